@@ -1,0 +1,75 @@
+//! What the manager reports in a `Federated<Kind>`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Where the object is, and why it is not everywhere that it should be.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FederatedStatus {
+    /// The generation that this status describes; -1 until the manager has seen the object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Propagation`, and `Ready`, `Reconciling` and `Stalled` as in the kstatus convention.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<FederatedCondition>,
+    /// Every member that was asked for or may still hold a copy, sorted by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterStatus>,
+    /// How many members hold an up-to-date copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_clusters: Option<i64>,
+    /// How many members should hold a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wanted_clusters: Option<i64>,
+}
+
+/// One aspect of the object's state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FederatedCondition {
+    /// The aspect: `Propagation`, `Ready`, `Reconciling` or `Stalled`.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// The cause, for programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The cause, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The generation that this condition describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// When the condition, or the members that it sums up, last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_update_time: Option<String>,
+    /// When the status or the reason last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<String>,
+}
+
+/// The state of the copy in one member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    /// The name of the member's KubeFedCluster.
+    pub name: String,
+    /// Absent when the copy is up to date; otherwise the reason that it is not, such as `ClusterNotReady`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    /// The cause, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The health of the copy, where it is collected: `Healthy`, `Progressing` or `Failed`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<String>,
+    /// The copy's own status, where it is collected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote_status: Option<Value>,
+}

@@ -1,0 +1,4 @@
+//! API types, schemas, defaults and validation of the federation API.
+
+pub mod federated;
+pub mod marks;

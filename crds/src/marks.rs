@@ -1,0 +1,24 @@
+//! The labels, annotations, finalizers and names that are stored in clusters.
+//!
+//! Each is part of the stored format: changing one needs a migration.
+
+/// Label on a copy. `"true"` marks it as managed; `"false"` tells the federation to keep its hands off.
+pub const MANAGED_LABEL: &str = "kubefed.io/managed";
+/// Annotation on a copy: `v1:` and a hash of the manifest that it was rendered to.
+pub const DIGEST_ANNOTATION: &str = "kubefed.io/digest";
+/// Annotation on a copy: `<federation id>/<object UID>/<generation>` of the last write.
+pub const SOURCE_ANNOTATION: &str = "kubefed.io/source";
+/// Annotation on a federated object. `"true"` keeps its copies when it is deleted.
+pub const ORPHAN_ANNOTATION: &str = "kubefed.io/orphan";
+/// Annotation on a host Namespace. `"true"` keeps the copies of its contents when its FederatedNamespace goes.
+pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
+/// Annotation on a federated object: JSON `DeleteOptions` for the deletion of its copies.
+pub const DELETE_OPTION_ANNOTATION: &str = "kubefed.io/deleteoption";
+/// Finalizer that keeps a federated object until its copies are dealt with.
+pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
+/// Finalizer that keeps a FederatedTypeConfig until its controllers have stopped.
+pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "federation";
+/// The system namespace, unless `--kubefed-namespace` names another.
+pub const DEFAULT_SYSTEM_NAMESPACE: &str = "kube-federation-system";

@@ -1,0 +1,1 @@
+//! One member: connection, health, watches, lane, apply, drift and removal.

@@ -1,0 +1,1 @@
+//! The host's controllers: types, clusters and sync.

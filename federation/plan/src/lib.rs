@@ -1,0 +1,1 @@
+//! Pure decisions: placement, rendering, per-kind rules and status.

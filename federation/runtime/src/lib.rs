@@ -1,0 +1,1 @@
+//! What any controller process needs: clients, watches, queues and events.

@@ -1,0 +1,1 @@
+//! Real Kubernetes control planes as local processes, for the demo and tests.
