@@ -14,6 +14,8 @@ pub const ORPHAN_ANNOTATION: &str = "kubefed.io/orphan";
 pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
 /// Annotation on a federated object: JSON `DeleteOptions` for the deletion of its copies.
 pub const DELETE_OPTION_ANNOTATION: &str = "kubefed.io/deleteoption";
+/// Annotation on a KubeFedCluster: the UID of the member's system namespace when it was joined.
+pub const CLUSTER_ID_ANNOTATION: &str = "kubefed.io/cluster-id";
 /// Finalizer that keeps a federated object until its copies are dealt with.
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
 /// Finalizer that keeps a FederatedTypeConfig until its controllers have stopped.

@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::schema::{any_object, any_value};
+
 /// The object to keep in member clusters, where to keep it, and how it differs from member to member.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -12,6 +14,7 @@ use serde_json::Value;
 pub struct FederatedSpec {
     /// The object as members receive it. Its name, namespace and kind come from the federated object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
     pub template: Option<Value>,
     /// The members that hold a copy. Without it, none does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,9 +49,20 @@ pub struct ClusterReference {
     pub name: String,
 }
 
+impl ClusterReference {
+    /// The member with this name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into() }
+    }
+}
+
 /// Changes to the template for one member, or for all that match a selector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!(has(self.clusterName) && has(self.clusterSelector))",
+    "message": "set clusterName or clusterSelector, not both",
+}]))]
 #[non_exhaustive]
 pub struct Override {
     /// The member that gets these changes.
@@ -65,16 +79,22 @@ pub struct Override {
 /// One change to the template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!(has(self.value) && has(self.valueTemplate))",
+    "message": "set value or valueTemplate, not both",
+}]))]
 #[non_exhaustive]
 pub struct PatchOperation {
     /// `add`, `remove` or `replace` (the default). `replace` also adds a key that is missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^(add|remove|replace)?$"))]
     pub op: Option<String>,
     /// A JSON Pointer from the root of the object, such as `/spec/replicas`. Beneath a list, a negative index counts
     /// from the end, `-` appends, and `[name=web]` is the item with that key.
     pub path: String,
     /// The new value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_value")]
     pub value: Option<Value>,
     /// A string to use in place of `value`, with `${cluster.name}` and `${cluster.labels.KEY}` filled in.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,9 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::schema::any_object;
+
 /// Where the object is, and why it is not everywhere that it should be.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+// Without a status, tools that follow kstatus would take an object that the manager has not yet seen for ready.
+#[schemars(extend("default" = {"observedGeneration": -1}))]
 #[non_exhaustive]
 pub struct FederatedStatus {
     /// The generation that this status describes; -1 until the manager has seen the object.
@@ -47,9 +51,11 @@ pub struct FederatedCondition {
     pub observed_generation: Option<i64>,
     /// When the condition, or the members that it sums up, last changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
     pub last_update_time: Option<String>,
     /// When the status or the reason last changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
     pub last_transition_time: Option<String>,
 }
 
@@ -71,5 +77,6 @@ pub struct ClusterStatus {
     pub health: Option<String>,
     /// The copy's own status, where it is collected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
     pub remote_status: Option<Value>,
 }

@@ -1,0 +1,169 @@
+# Generated; do not edit. To regenerate: UPDATE_MANIFESTS=1 cargo test -p federation-crds --test manifests
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: kubefedclusters.core.kubefed.io
+spec:
+  group: core.kubefed.io
+  names:
+    kind: KubeFedCluster
+    listKind: KubeFedClusterList
+    plural: kubefedclusters
+    shortNames:
+    - kfc
+    singular: kubefedcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: ready
+      type: string
+    - jsonPath: .status.kubernetesVersion
+      name: kubernetes-version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: reason
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A member cluster. Placements and overrides select it by its name or its labels.
+        properties:
+          spec:
+            description: How to reach the member's API server.
+            properties:
+              apiEndpoint:
+                description: "The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`."
+                maxLength: 2048
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be an http or https URL, a host or an IP address, with an optional port
+                    from 1 to 65535
+                  rule: >-
+                    isIP(self) ||
+                    self.matches(r'^(https?://)?([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/.*)?$')
+              caBundle:
+                description: >-
+                  The PEM certificates that the server's certificate must chain to. Without them,
+                  the system's roots are used.
+                format: byte
+                type: string
+              disabledTLSValidations:
+                description: "The checks of the server's certificate to skip: `SubjectName`, `ValidityPeriod`, or `*` alone for all."
+                items:
+                  description: A check of a server's certificate.
+                  enum:
+                  - "*"
+                  - SubjectName
+                  - ValidityPeriod
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-validations:
+                - message: "* must stand alone"
+                  rule: size(self) == 1 || !('*' in self)
+              proxyURL:
+                description: >-
+                  An `http`, `https` or `socks5` proxy through which to reach the server. Empty
+                  means none.
+                maxLength: 2048
+                type: string
+                x-kubernetes-validations:
+                - message: must be empty, or a URL with the scheme http, https or socks5
+                  rule: self == '' || (isURL(self) && self.matches('^(https?|socks5)://[^/]'))
+              secretRef:
+                description: The Secret, in this namespace, whose key `token` holds the bearer token.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
+              tlsServerName:
+                description: >-
+                  The name to expect in the server's certificate, where it is not the endpoint's
+                  host.
+                maxLength: 253
+                type: string
+            required:
+            - apiEndpoint
+            - secretRef
+            type: object
+          status:
+            description: What the manager last saw of the member.
+            properties:
+              clusterID:
+                description: "The member's identity: the UID of its system namespace."
+                type: string
+              conditions:
+                description: The member's health. It gets copies only while `Ready` is `True`.
+                items:
+                  description: One aspect of a member's health.
+                  properties:
+                    lastProbeTime:
+                      description: When the probe that this condition reports was made.
+                      format: date-time
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, in words.
+                      type: string
+                    reason:
+                      description: The cause, for programs.
+                      type: string
+                    status:
+                      description: "`True`, `False` or `Unknown`."
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: "The aspect: `Ready`, `Offline` or `ConfigMalformed`."
+                      enum:
+                      - Ready
+                      - Offline
+                      - ConfigMalformed
+                      type: string
+                  required:
+                  - lastProbeTime
+                  - status
+                  - type
+                  type: object
+                type: array
+              kubernetesVersion:
+                description: The version of the member's API server.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              region:
+                description: The region of the member's nodes.
+                type: string
+              zones:
+                description: The zones of the member's nodes, sorted.
+                items:
+                  type: string
+                type: array
+            required:
+            - conditions
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,197 @@
+//! KubeFedCluster: a member cluster and its health.
+
+use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::schema::DNS_SUBDOMAIN;
+
+/// How to reach the member's API server.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "core.kubefed.io",
+    version = "v1beta1",
+    kind = "KubeFedCluster",
+    namespaced,
+    shortname = "kfc",
+    status = "KubeFedClusterStatus",
+    derive = "Default",
+    derive = "PartialEq",
+    doc = "A member cluster. Placements and overrides select it by its name or its labels.",
+    printcolumn(name = "age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "kubernetes-version", type_ = "string", json_path = ".status.kubernetesVersion"),
+    printcolumn(name = "reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason")
+)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct KubeFedClusterSpec {
+    /// The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`.
+    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [endpoint_rule()]))]
+    pub api_endpoint: String,
+    /// The PEM certificates that the server's certificate must chain to. Without them, the system's roots are used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "byte"))]
+    pub ca_bundle: Option<ByteString>,
+    /// The Secret, in this namespace, whose key `token` holds the bearer token.
+    pub secret_ref: SecretReference,
+    /// The checks of the server's certificate to skip: `SubjectName`, `ValidityPeriod`, or `*` alone for all.
+    #[serde(rename = "disabledTLSValidations", default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), extend("x-kubernetes-validations" = [
+        {"rule": "size(self) == 1 || !('*' in self)", "message": "* must stand alone"}
+    ]))]
+    pub disabled_tls_validations: Vec<TlsValidation>,
+    /// An `http`, `https` or `socks5` proxy through which to reach the server. Empty means none.
+    #[serde(rename = "proxyURL", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [{
+        "rule": "self == '' || (isURL(self) && self.matches('^(https?|socks5)://[^/]'))",
+        "message": "must be empty, or a URL with the scheme http, https or socks5",
+    }]))]
+    pub proxy_url: Option<String>,
+    /// The name to expect in the server's certificate, where it is not the endpoint's host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub tls_server_name: Option<String>,
+}
+
+fn endpoint_rule() -> serde_json::Value {
+    let host = r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|\[[0-9A-Fa-f:.]+\]";
+    let port = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]";
+    serde_json::json!({
+        "rule": format!("isIP(self) || self.matches(r'^(https?://)?({host})(:({port}))?(/.*)?$')"),
+        "message": "must be an http or https URL, a host or an IP address, with an optional port from 1 to 65535",
+    })
+}
+
+impl KubeFedClusterSpec {
+    /// A member at `api_endpoint` whose token is in the Secret `secret_name`.
+    pub fn new(api_endpoint: impl Into<String>, secret_name: impl Into<String>) -> Self {
+        let secret_ref = SecretReference { name: secret_name.into() };
+        Self { api_endpoint: api_endpoint.into(), secret_ref, ..Self::default() }
+    }
+
+    /// The proxy, if there is one. KubeFed's clients store an empty string for none.
+    pub fn proxy(&self) -> Option<&str> {
+        self.proxy_url.as_deref().filter(|url| !url.is_empty())
+    }
+
+    /// Whether `check` is skipped, by name or through `*`.
+    pub fn skips(&self, check: TlsValidation) -> bool {
+        self.disabled_tls_validations.iter().any(|&skipped| skipped == check || skipped == TlsValidation::All)
+    }
+}
+
+/// A Secret in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SecretReference {
+    /// The Secret's name.
+    #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
+    pub name: String,
+}
+
+/// A check of a server's certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum TlsValidation {
+    /// Every check.
+    #[serde(rename = "*")]
+    All,
+    /// That the certificate is for the server's name.
+    SubjectName,
+    /// That the certificate is valid now.
+    ValidityPeriod,
+}
+
+/// What the manager last saw of the member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct KubeFedClusterStatus {
+    /// The member's health. It gets copies only while `Ready` is `True`.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub conditions: Vec<ClusterCondition>,
+    /// The version of the member's API server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
+    /// The region of the member's nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// The zones of the member's nodes, sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<String>,
+    /// The member's identity: the UID of its system namespace.
+    #[serde(rename = "clusterID", default, skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+}
+
+/// One aspect of a member's health.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterCondition {
+    /// The aspect: `Ready`, `Offline` or `ConfigMalformed`.
+    #[serde(rename = "type")]
+    #[schemars(extend("enum" = [Self::READY, Self::OFFLINE, Self::CONFIG_MALFORMED]))]
+    pub type_: String,
+    /// `True`, `False` or `Unknown`.
+    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
+    pub status: String,
+    /// When the probe that this condition reports was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(!default, !skip_serializing_if, with = "Time")]
+    pub last_probe_time: Option<Time>,
+    /// When the status last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+    /// The cause, for programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The cause, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl ClusterCondition {
+    /// The member is healthy and takes copies.
+    pub const READY: &'static str = "Ready";
+    /// The member cannot be reached.
+    pub const OFFLINE: &'static str = "Offline";
+    /// The spec or the Secret cannot be used.
+    pub const CONFIG_MALFORMED: &'static str = "ConfigMalformed";
+
+    /// A condition that a probe at `probed` found to hold or not.
+    pub fn new(type_: &str, holds: bool, reason: impl Into<String>, message: impl Into<String>, probed: Time) -> Self {
+        Self {
+            type_: type_.into(),
+            status: if holds { "True" } else { "False" }.into(),
+            last_probe_time: Some(probed.clone()),
+            last_transition_time: Some(probed),
+            reason: Some(reason.into()),
+            message: Some(message.into()),
+        }
+    }
+}
+
+impl KubeFedCluster {
+    /// The condition of this type, if the status has one.
+    pub fn condition(&self, type_: &str) -> Option<&ClusterCondition> {
+        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+
+    /// Whether the status says `Ready`.
+    pub fn is_ready(&self) -> bool {
+        self.condition(ClusterCondition::READY).is_some_and(|ready| ready.status == "True")
+    }
+
+    /// The member's identity as the manager last saw it, or else as `join` recorded it.
+    pub fn cluster_id(&self) -> Option<&str> {
+        let seen = self.status.as_ref().and_then(|status| status.cluster_id.as_deref());
+        seen.or_else(|| Some(self.metadata.annotations.as_ref()?.get(crate::marks::CLUSTER_ID_ANNOTATION)?))
+    }
+}

@@ -1,0 +1,65 @@
+//! The YAML under `config/` is generated from this crate.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use federation_crds::{definitions, federated::default_types};
+use serde_json::Value;
+
+const REGENERATE: &str = "UPDATE_MANIFESTS=1 cargo test -p federation-crds --test manifests";
+
+#[test]
+fn the_checked_in_manifests_are_current() {
+    let yaml = |documents: Vec<Value>| {
+        let body: String =
+            documents.iter().map(|doc| format!("---\n{}", serde_saphyr::to_string(doc).unwrap())).collect();
+        format!("# Generated; do not edit. To regenerate: {REGENERATE}\n{body}")
+    };
+    let mut wanted = BTreeMap::new();
+    for crd in definitions() {
+        let file = format!("crds/{}.yaml", crd.metadata.name.as_ref().unwrap());
+        wanted.insert(file, yaml(vec![sorted(&crd)]));
+    }
+    wanted.insert("default-types.yaml".into(), yaml(default_types().iter().map(|t| sorted(&t.config)).collect()));
+
+    let config = Path::new(env!("CARGO_MANIFEST_DIR")).join("../config");
+    if std::env::var_os("UPDATE_MANIFESTS").is_some() {
+        fs::remove_dir_all(config.join("crds")).ok();
+        fs::create_dir_all(config.join("crds")).unwrap();
+        wanted.iter().for_each(|(file, text)| fs::write(config.join(file), text).unwrap());
+    }
+    for (file, text) in &wanted {
+        let found = fs::read_to_string(config.join(file)).unwrap_or_default().replace("\r\n", "\n");
+        assert!(found == *text, "config/{file} is stale; run: {REGENERATE}");
+    }
+    for entry in fs::read_dir(config.join("crds")).unwrap() {
+        let file = format!("crds/{}", entry.unwrap().file_name().display());
+        assert!(wanted.contains_key(&file), "config/{file} is no longer generated; run: {REGENERATE}");
+    }
+}
+
+/// Key order would otherwise depend on which features of `serde_json` the build has.
+fn sorted(object: &impl serde::Serialize) -> Value {
+    let mut value = serde_json::json!(object);
+    value.sort_all_objects();
+    value
+}
+
+#[test]
+fn every_field_has_a_description() {
+    fn undescribed(schema: &Value, path: &str, found: &mut Vec<String>) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            if field["description"].as_str().is_none_or(str::is_empty) {
+                found.push(path.clone());
+            }
+            for nested in [field, &field["items"], &field["additionalProperties"]] {
+                undescribed(nested, &path, found);
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for crd in definitions() {
+        undescribed(&sorted(&crd.spec.versions[0].schema)["openAPIV3Schema"], &crd.spec.names.kind, &mut found);
+    }
+    assert_eq!(found, Vec::<String>::new());
+}
