@@ -53,6 +53,10 @@ spec:
                       description: A JSON Patch, applied in order and all or nothing.
                       items:
                         description: One change to the template.
+                        not:
+                          required:
+                          - value
+                          - valueTemplate
                         properties:
                           op:
                             description: "`add`, `remove` or `replace` (the default). `replace` also adds a key that is missing."
@@ -70,14 +74,11 @@ spec:
                           valueTemplate:
                             description: >-
                               A string to use in place of `value`, with `${cluster.name}` and
-                              `${cluster.labels.KEY}` filled in.
+                              `${cluster.labels.KEY}` filled in. Setting both is refused.
                             type: string
                         required:
                         - path
                         type: object
-                        x-kubernetes-validations:
-                        - message: set value or valueTemplate, not both
-                          rule: "!(has(self.value) && has(self.valueTemplate))"
                       type: array
                     clusterSelector:
                       description: The members that get these changes, by label. Use it in place of `clusterName`.

@@ -143,7 +143,10 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               leaderElect:
-                default: {}
+                default:
+                  leaseDuration: 15s
+                  renewDeadline: 10s
+                  retryPeriod: 5s
                 description: How the manager's replicas choose the one that acts.
                 properties:
                   leaseDuration:

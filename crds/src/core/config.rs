@@ -55,7 +55,12 @@ pub struct KubeFedConfigSpec {
     pub controller_duration: ControllerDuration,
     /// How the manager's replicas choose the one that acts.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(extend("default" = {}))]
+    // Spelled out, because the server checks a default against the rules before it defaults the fields inside.
+    #[schemars(extend("default" = {
+        "leaseDuration": GoDuration::from(LEASE_DURATION),
+        "renewDeadline": GoDuration::from(RENEW_DEADLINE),
+        "retryPeriod": GoDuration::from(RETRY_PERIOD),
+    }))]
     pub leader_elect: LeaderElect,
     /// Optional features. One that is not listed has its default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

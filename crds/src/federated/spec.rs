@@ -79,10 +79,8 @@ pub struct Override {
 /// One change to the template.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!(has(self.value) && has(self.valueTemplate))",
-    "message": "set value or valueTemplate, not both",
-}]))]
+// Not CEL, which cannot see a field that has no type.
+#[schemars(extend("not" = {"required": ["value", "valueTemplate"]}))]
 #[non_exhaustive]
 pub struct PatchOperation {
     /// `add`, `remove` or `replace` (the default). `replace` also adds a key that is missing.
@@ -96,7 +94,8 @@ pub struct PatchOperation {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_value")]
     pub value: Option<Value>,
-    /// A string to use in place of `value`, with `${cluster.name}` and `${cluster.labels.KEY}` filled in.
+    /// A string to use in place of `value`, with `${cluster.name}` and `${cluster.labels.KEY}` filled in. Setting
+    /// both is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value_template: Option<String>,
 }
