@@ -1,0 +1,70 @@
+//! Keys, certificates and tokens, made afresh for each control plane.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use ring::rand::SystemRandom;
+
+use crate::{Error, files};
+
+pub(crate) const CA: &str = "ca.crt";
+pub(crate) const SERVING_CERTIFICATE: &str = "serving.crt";
+pub(crate) const SERVING_KEY: &str = "serving.key";
+pub(crate) const TOKEN_SIGNING_KEY: &str = "service-accounts.key";
+pub(crate) const TOKEN_VERIFYING_KEY: &str = "service-accounts.pub";
+pub(crate) const STATIC_TOKENS: &str = "tokens.csv";
+
+/// A server's certificate and key, signed by an authority made for it alone.
+pub struct ServingCertificate {
+    pub ca_pem: String,
+    pub certificate_pem: String,
+    pub key_pem: String,
+}
+
+impl ServingCertificate {
+    /// Issues a certificate with the names and validity of `params`.
+    pub fn issue(mut params: CertificateParams) -> Result<Self, Error> {
+        let mut authority = CertificateParams::default();
+        authority.distinguished_name.push(DnType::CommonName, "federation sandbox authority");
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        params.distinguished_name.push(DnType::CommonName, "federation sandbox server");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let key = KeyPair::generate()?;
+        let certificate = params.signed_by(&key, &authority)?;
+        Ok(Self { ca_pem: authority.pem(), certificate_pem: certificate.pem(), key_pem: key.serialize_pem() })
+    }
+}
+
+/// What clients need of a control plane's credentials.
+pub(crate) struct Credentials {
+    pub ca_pem: String,
+    pub admin_token: String,
+}
+
+impl Credentials {
+    /// Writes the servers' halves into `dir`.
+    pub fn create(dir: &Path) -> Result<Self, Error> {
+        let serving = ServingCertificate::issue(CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?)?;
+        let signing = KeyPair::generate()?;
+        let secret = ring::rand::generate::<[u8; 32]>(&SystemRandom::new()).or(Err(rcgen::Error::RingUnspecified))?;
+        let admin_token = BASE64_URL_SAFE_NO_PAD.encode(secret.expose());
+        for (name, content) in [
+            (CA, &serving.ca_pem),
+            (SERVING_CERTIFICATE, &serving.certificate_pem),
+            (SERVING_KEY, &serving.key_pem),
+            (TOKEN_SIGNING_KEY, &signing.serialize_pem()),
+            (TOKEN_VERIFYING_KEY, &signing.public_key_pem()),
+            (STATIC_TOKENS, &format!("{admin_token},admin,admin,system:masters\n")),
+        ] {
+            files::write_private(&dir.join(name), content)?;
+        }
+        Ok(Self { ca_pem: serving.ca_pem, admin_token })
+    }
+}
