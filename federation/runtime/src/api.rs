@@ -1,0 +1,102 @@
+//! One API server: calls with deadlines on one connection, watches on others.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use crate::{ApiError, Limiter, Request, client::Dialer, describe};
+
+/// How long an ordinary call may take. Admission webhooks get 10 s each by default, and their refusal is worth having.
+pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
+/// An API server allows 100 streams on a connection by default, and a watch keeps its stream.
+const WATCHES_PER_CONNECTION: usize = 80;
+const MAX_RESPONSE_BYTES: usize = 512 << 20;
+
+/// A handle to one API server. Its connections close when the last clone goes.
+#[derive(Clone)]
+pub struct Api(Arc<Pools>);
+
+struct Pools {
+    dialer: Dialer,
+    calls: kube::Client,
+    watches: Mutex<Vec<Arc<kube::Client>>>,
+    limiter: Limiter,
+}
+
+impl Api {
+    pub fn new(dialer: Dialer) -> Self {
+        Self(Arc::new(Pools { calls: dialer.client(), dialer, watches: Mutex::default(), limiter: Limiter::new() }))
+    }
+
+    /// Says how many calls this server takes at once, going by its answers to [`Api::send`].
+    pub fn limiter(&self) -> &Limiter {
+        &self.0.limiter
+    }
+
+    pub(crate) fn client(&self) -> kube::Client {
+        self.0.calls.clone()
+    }
+
+    /// Makes a call and returns the body of a successful answer.
+    pub async fn send(&self, mut request: Request) -> Result<Bytes, ApiError> {
+        if request.is_write() {
+            // The server gives up just before we do, so a write that timed out does not land much later.
+            request = request.query("timeout", &format!("{}s", REQUEST_DEADLINE.as_secs() - 1));
+        }
+        let started = Instant::now();
+        let outcome = self.send_within(request, REQUEST_DEADLINE).await;
+        let throttled = outcome.as_ref().is_err_and(|error| error.code() == Some(429));
+        self.0.limiter.observe(started, throttled);
+        outcome
+    }
+
+    pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
+        fetch(&self.0.calls, request, deadline).await
+    }
+
+    /// Reads one object. `None` means that the server confirmed its absence.
+    pub async fn find(&self, request: Request) -> Result<Option<Bytes>, ApiError> {
+        match self.send(request).await {
+            Ok(object) => Ok(Some(object)),
+            Err(error) if error.missing_object().is_some() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A client with room for one more watch, for as long as the caller holds it.
+    pub(crate) fn watch_client(&self) -> Arc<kube::Client> {
+        let mut clients = self.0.watches.lock();
+        if let Some(client) = clients.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
+            return client.clone();
+        }
+        let client = Arc::new(self.0.dialer.client());
+        clients.push(client.clone());
+        client
+    }
+}
+
+pub(crate) async fn fetch(client: &kube::Client, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
+    within(deadline, async { read(open(client, request).await?).await }).await
+}
+
+/// Sends a request and returns the unread body of a successful answer.
+pub(crate) async fn open(client: &kube::Client, request: Request) -> Result<Body, ApiError> {
+    let (head, body) = client.send(request.into_http()?).await?.into_parts();
+    if head.status.is_success() { Ok(body) } else { Err(ApiError::refusal(head.status, &read(body).await?)) }
+}
+
+pub(crate) async fn within<T>(
+    deadline: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    timeout(deadline, call).await.unwrap_or(Err(ApiError::Deadline(deadline)))
+}
+
+async fn read(body: Body) -> Result<Bytes, ApiError> {
+    let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
+    Ok(collected.map_err(|error| ApiError::Transport(describe(error.as_ref())))?.to_bytes())
+}

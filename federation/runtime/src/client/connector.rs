@@ -1,0 +1,97 @@
+//! Opens the socket to an API server: TCP, an optional proxy, then TLS.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::{HeaderValue, Uri};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_util::{
+    client::legacy::connect::{
+        HttpConnector,
+        proxy::{SocksV5, Tunnel},
+    },
+    rt::TokioIo,
+};
+use percent_encoding::percent_decode_str;
+use rustls::ClientConfig;
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::net::TcpStream;
+use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
+
+use super::ConnectError;
+
+/// Covers the proxy and the TLS handshake too, so that a peer which accepts and says nothing holds no socket for long.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+
+/// A socket to the server's port, direct or through a proxy, which may itself be behind TLS.
+type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
+type Route = BoxCloneSyncService<Uri, Socket, BoxError>;
+
+pub(super) type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<Socket>, BoxError>;
+
+pub(super) fn build(config: &kube::Config, tls: ClientConfig) -> Result<Connector, ConnectError> {
+    let route = route(config.proxy_url.as_ref(), &tls)?;
+    let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = &config.tls_server_name {
+        let name = name.clone().try_into().map_err(|_| ConnectError::Tls(format!("{name:?} is no server name")))?;
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    Ok(Connector::new(Timeout::new(builder.enable_all_versions().wrap_connector(route), CONNECT_DEADLINE)))
+}
+
+fn route(proxy: Option<&Uri>, cluster_tls: &ClientConfig) -> Result<Route, ConnectError> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_keepalive(Some(Duration::from_secs(30)));
+
+    let Some(proxy) = proxy else {
+        return Ok(plain(tcp));
+    };
+    let login = login(proxy);
+    let hop = match proxy.scheme_str() {
+        Some("socks5" | "socks5h") => {
+            let socks = SocksV5::new(proxy.clone(), tcp);
+            return Ok(plain(match login {
+                Some((user, password)) => socks.with_auth(user, password),
+                None => socks,
+            }));
+        }
+        Some("http") => plain(tcp),
+        Some("https") => {
+            // The cluster's CA, client certificate and server name say nothing about the proxy.
+            let tls = ClientConfig::builder_with_provider(cluster_tls.crypto_provider().clone())
+                .with_safe_default_protocol_versions()
+                .and_then(BuilderVerifierExt::with_platform_verifier)
+                .map_err(|error| ConnectError::Tls(error.to_string()))?
+                .with_no_client_auth();
+            Route::new(
+                HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().wrap_connector(tcp),
+            )
+        }
+        _ => return Err(ConnectError::Proxy("its scheme must be http, https or socks5")),
+    };
+    let mut tunnel = Tunnel::new(proxy.clone(), hop);
+    if let Some((user, password)) = login {
+        let header = format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
+        let header = HeaderValue::from_str(&header).map_err(|_| ConnectError::Proxy("its login cannot be sent"))?;
+        tunnel = tunnel.with_auth(header);
+    }
+    Ok(Route::new(tunnel.map_err(BoxError::from)))
+}
+
+fn plain<S>(service: S) -> Route
+where
+    S: tower::Service<Uri, Response = TokioIo<TcpStream>> + Clone + Send + Sync + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send + 'static,
+{
+    Route::new(service.map_response(MaybeHttpsStream::Http).map_err(Into::into))
+}
+
+fn login(proxy: &Uri) -> Option<(String, String)> {
+    let (login, _) = proxy.authority()?.as_str().rsplit_once('@')?;
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    Some((decode(user), decode(password)))
+}

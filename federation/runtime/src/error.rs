@@ -1,0 +1,136 @@
+//! Failures of calls to an API server.
+
+use std::time::Duration;
+
+use kube::core::Status;
+
+/// Why a call did not succeed. After anything but a refusal, a write may or may not have been stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("the server gave no answer within {0:?}")]
+    Deadline(Duration),
+    #[error("{0}")]
+    Transport(String),
+    /// Holds the position only: the text around it may be a secret.
+    #[error("the server's answer is not the expected JSON (line {line}, column {column})")]
+    Undecodable { line: usize, column: usize },
+}
+
+impl ApiError {
+    /// The error in a response with this code. Proxies answer with anything, so the body need not be a `Status`.
+    pub(crate) fn refusal(code: http::StatusCode, body: &[u8]) -> Self {
+        let mut status = serde_json::from_slice::<Status>(body).unwrap_or_default().with_code(code.as_u16());
+        if status.message.is_empty() {
+            status.message = format!("the server answered {code}");
+        }
+        Self::Refused(Box::new(status))
+    }
+
+    /// The HTTP status code, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// The plural of the resource and the name that a "not found" is about. `None` when the path itself is unknown,
+    /// which says nothing about any object.
+    pub fn missing_object(&self) -> Option<(&str, &str)> {
+        let details = self.status().filter(|_| self.is_not_found())?.details.as_ref()?;
+        (!details.name.is_empty()).then_some((details.kind.as_str(), details.name.as_str()))
+    }
+
+    /// How long the server asked us to stay away.
+    pub fn retry_after(&self) -> Duration {
+        let seconds =
+            self.status().and_then(|status| status.details.as_ref()).map(|details| details.retry_after_seconds);
+        Duration::from_secs(seconds.unwrap_or(0).min(60).into())
+    }
+
+    /// The message without the server's own words, which can echo the values that were sent.
+    pub fn without_values(&self) -> String {
+        let Some(status) = self.status() else {
+            return self.to_string();
+        };
+        let mut text = format!("the server answered {}", status.code);
+        if status.reason.chars().all(|letter| letter.is_ascii_alphabetic()) && !status.reason.is_empty() {
+            text = format!("{text} {}", status.reason);
+        }
+        let is_path = |field: &str| !field.is_empty() && field.len() < 300 && !field.contains([' ', '"', '{']);
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).filter(|field| is_path(field)).collect();
+        if !fields.is_empty() {
+            text = format!("{text} for {}", fields.join(", "));
+        }
+        format!("{text} (its message is withheld because it may hold secret values)")
+    }
+
+    fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Refused(status) => Some(status),
+            _ => None,
+        }
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Undecodable { line: error.line(), column: error.column() }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            kube::Error::Service(cause) => Self::Transport(describe(cause.as_ref())),
+            other => Self::Transport(describe(&other)),
+        }
+    }
+}
+
+/// An error with its causes, each said once.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut cause = error.source();
+    while let Some(error) = cause {
+        let words = error.to_string();
+        if !text.contains(&words) {
+            text = format!("{text}: {words}");
+        }
+        cause = error.source();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use http::StatusCode;
+
+    use super::*;
+
+    #[test]
+    fn withholding_values_keeps_the_reason_and_the_field() {
+        let body = br#"{"message":"Invalid value: \"hunter2\"","reason":"Invalid","details":{"causes":[
+            {"field":"data[password]","message":"Invalid value: \"hunter2\""},{"field":"{\"a\": \"hunter2\"}"}]}}"#;
+        let text = ApiError::refusal(StatusCode::UNPROCESSABLE_ENTITY, body).without_values();
+        assert!(text.starts_with("the server answered 422 Invalid for data[password] ("), "{text}");
+        assert!(!text.contains("hunter2"));
+    }
+
+    #[test]
+    fn only_a_404_that_names_an_object_says_that_it_is_missing() {
+        let named = br#"{"message":"gone","details":{"kind":"configmaps","name":"flags"}}"#;
+        assert_eq!(ApiError::refusal(StatusCode::NOT_FOUND, named).missing_object(), Some(("configmaps", "flags")));
+        assert_eq!(ApiError::refusal(StatusCode::FORBIDDEN, named).missing_object(), None);
+        assert_eq!(ApiError::refusal(StatusCode::NOT_FOUND, b"404 page not found").missing_object(), None);
+    }
+}

@@ -1,0 +1,115 @@
+//! Adapts the number of calls in flight to what a server can take.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::{sync::Semaphore, time::Instant};
+
+const INITIAL: usize = 16;
+const MOST: usize = 32;
+/// An answer this late means that calls are queueing in the server.
+const SLOW: Duration = Duration::from_secs(2);
+
+/// Halves on a 429 or a slow answer, and grows by one for each full round of prompt ones.
+pub struct Limiter {
+    permits: Semaphore,
+    window: Mutex<Window>,
+}
+
+struct Window {
+    limit: usize,
+    /// Permits in use that must not come back, because the limit fell.
+    debt: usize,
+    prompt_answers: usize,
+    last_cut: Option<Instant>,
+}
+
+/// The right to one call in flight.
+pub(crate) struct Permit<'a>(&'a Limiter);
+
+impl Limiter {
+    pub(crate) fn new() -> Self {
+        let window = Window { limit: INITIAL, debt: 0, prompt_answers: 0, last_cut: None };
+        Self { permits: Semaphore::new(INITIAL), window: Mutex::new(window) }
+    }
+
+    pub(crate) async fn acquire(&self) -> Option<Permit<'_>> {
+        self.permits.acquire().await.ok()?.forget();
+        Some(Permit(self))
+    }
+
+    pub(crate) fn observe(&self, started: Instant, throttled: bool) {
+        let mut window = self.window.lock();
+        if throttled || started.elapsed() > SLOW {
+            // Calls that were already under way at the last cut report the same congestion.
+            if window.last_cut.is_none_or(|cut| started > cut) {
+                let cut = window.limit / 2;
+                window.limit -= cut;
+                window.debt += cut - self.permits.forget_permits(cut);
+                window.prompt_answers = 0;
+                window.last_cut = Some(Instant::now());
+            }
+        } else if window.limit < MOST {
+            window.prompt_answers += 1;
+            if window.prompt_answers >= window.limit {
+                window.prompt_answers = 0;
+                window.limit += 1;
+                self.release(&mut window);
+            }
+        }
+    }
+
+    fn release(&self, window: &mut Window) {
+        match window.debt.checked_sub(1) {
+            Some(debt) => window.debt = debt,
+            None => self.permits.add_permits(1),
+        }
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.0.release(&mut self.0.window.lock());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn take_all(limiter: &Limiter) -> Vec<Permit<'_>> {
+        std::iter::from_fn(|| tokio::task::unconstrained(limiter.acquire()).now_or_never().flatten()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wave_of_429s_halves_the_limit_once_and_prompt_answers_restore_it() {
+        let limiter = Limiter::new();
+        let in_flight = take_all(&limiter);
+        let started = Instant::now();
+        tokio::time::advance(Duration::from_millis(5)).await;
+        for _ in &in_flight {
+            limiter.observe(started, true);
+        }
+        drop(in_flight);
+        assert_eq!(take_all(&limiter).len(), INITIAL / 2);
+
+        for _ in 0..2_000 {
+            limiter.observe(Instant::now(), false);
+        }
+        assert_eq!(take_all(&limiter).len(), MOST);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_answers_never_close_the_lane() {
+        let limiter = Limiter::new();
+        for _ in 0..20 {
+            let started = Instant::now();
+            tokio::time::advance(SLOW * 2).await;
+            limiter.observe(started, false);
+            tokio::time::advance(Duration::from_millis(1)).await;
+        }
+        assert_eq!(take_all(&limiter).len(), 1);
+    }
+}

@@ -1,0 +1,118 @@
+//! A cache of all objects of a small resource, such as configuration.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+use crate::{
+    Api, Key, Meta,
+    watch::{Event, Query, follow},
+};
+
+/// What is known of a resource. An object can be called absent only in `Synced`.
+pub enum Contents<T> {
+    /// No list has succeeded yet; this is why, once one has failed.
+    Unknown(Option<String>),
+    Synced(BTreeMap<Key, Arc<T>>),
+}
+
+impl<T> Contents<T> {
+    pub fn synced(&self) -> Option<&BTreeMap<Key, Arc<T>>> {
+        match self {
+            Self::Unknown(_) => None,
+            Self::Synced(objects) => Some(objects),
+        }
+    }
+}
+
+pub type Store<T> = watch::Receiver<Contents<T>>;
+
+/// A store, and the future that keeps it current. `keep` picks what to hold of each object, and readers wake only when
+/// that changes.
+pub fn mirror<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    api: Api,
+    query: Query,
+    keep: Keep,
+) -> (Store<T>, impl Future<Output = ()>) {
+    let (contents, store) = watch::channel(Contents::Unknown(None));
+    let fill = async move {
+        let mut listed = BTreeMap::new();
+        let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(keep(meta, object))));
+        follow(&api, &query, |event| match event {
+            Event::ListStarted => listed.clear(),
+            Event::Listed(object) => listed.extend(decode(object)),
+            Event::ListDone(_) => {
+                let listed = std::mem::take(&mut listed);
+                contents.send_if_modified(|contents| {
+                    let changed = contents.synced() != Some(&listed);
+                    *contents = Contents::Synced(listed);
+                    changed
+                });
+            }
+            Event::Changed(object) | Event::Deleted(object) => {
+                contents.send_if_modified(|contents| match (contents, decode(object), &event) {
+                    (Contents::Synced(all), Some((key, _)), Event::Deleted(_)) => all.remove(&key).is_some(),
+                    (Contents::Synced(all), Some((key, kept)), _) => all.insert(key, kept.clone()) != Some(kept),
+                    _ => false,
+                });
+            }
+            Event::Watching => {}
+            Event::Failed { error, .. } => {
+                let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
+                tracing::warn!("{problem}");
+                contents.send_if_modified(|contents| match contents {
+                    Contents::Unknown(known) => known.replace(problem.clone()) != Some(problem),
+                    Contents::Synced(_) => false,
+                });
+            }
+        })
+        .await;
+    };
+    (store, fill)
+}
+
+/// An object whose parts are decoded apart, so that a bad spec can still be reported in its status.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object<Spec, Status> {
+    pub meta: Meta,
+    pub spec: Result<Spec, String>,
+    pub status: Option<Status>,
+}
+
+impl<Spec: DeserializeOwned, Status: DeserializeOwned> Object<Spec, Status> {
+    pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let parts = Parts::of(object);
+        let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(parts.spec()));
+        Self {
+            meta,
+            spec: spec.map_err(|error| format!("the spec cannot be decoded: {error}")),
+            status: parts.status().and_then(|status| serde_json::from_str(status).ok()),
+        }
+    }
+}
+
+/// The spec and status of an object, still as JSON.
+#[derive(Default, Deserialize)]
+pub struct Parts<'a> {
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn of(object: &'a [u8]) -> Self {
+        serde_json::from_slice(object).unwrap_or_default()
+    }
+
+    /// `null` where there is none, which decodes as no struct: a lost spec must not pass for an empty one.
+    pub fn spec(&self) -> &'a str {
+        self.spec.map_or("null", RawValue::get)
+    }
+
+    pub fn status(&self) -> Option<&'a str> {
+        self.status.map(RawValue::get)
+    }
+}

@@ -1,0 +1,60 @@
+//! Background work that ends with its owner.
+
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+/// A spawned future that ends when its token is cancelled or this handle is dropped.
+pub struct Task {
+    token: CancellationToken,
+    handle: AbortOnDropHandle<()>,
+}
+
+impl Task {
+    /// Runs `work` under a child of `parent`.
+    ///
+    /// A panic cancels `parent`: a process that lost one of its controllers must not go on looking healthy.
+    pub fn spawn(parent: &CancellationToken, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        let token = parent.child_token();
+        let (cancelled, parent) = (token.clone(), parent.clone());
+        let work = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(work));
+        let handle = tokio::spawn(async move {
+            if let Some(Err(_)) = cancelled.run_until_cancelled(work).await {
+                parent.cancel();
+            }
+        });
+        Self { token, handle: AbortOnDropHandle::new(handle) }
+    }
+
+    /// Cancels the work and waits until it has dropped all that it held.
+    pub async fn stop(self) {
+        self.token.cancel();
+        // The only error is a panic while dropping, which has been printed already.
+        let _ = self.handle.await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn stopping_waits_for_the_work_to_let_go_and_spares_the_parent() {
+        let (parent, resource) = (CancellationToken::new(), Arc::new(()));
+        let held = resource.clone();
+        let task = Task::spawn(&parent, async move {
+            std::future::pending::<()>().await;
+            drop(held);
+        });
+        task.stop().await;
+        assert_eq!(Arc::strong_count(&resource), 1);
+        assert!(!parent.is_cancelled());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_cancels_the_parent() {
+        let parent = CancellationToken::new();
+        let _task = Task::spawn(&parent, async { panic!("a bug") });
+        tokio::time::timeout(std::time::Duration::from_secs(1), parent.cancelled()).await.unwrap();
+    }
+}

@@ -1,0 +1,217 @@
+//! Lists a resource and then follows it.
+//!
+//! kube's watcher does not fit: its lists have no deadline, one undecodable object fails a whole page and is logged with
+//! it, and it keeps retrying a version that a restored server has never seen. Here objects stay bytes, and the handler
+//! decodes them one at a time.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    io::StreamReader,
+};
+
+use crate::{
+    Api, ApiError, Backoff, REQUEST_DEADLINE, Request, Resource, Version,
+    api::{fetch, open, within},
+    describe,
+};
+
+const PAGE_SIZE: &str = "250";
+const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+const MAX_EVENT_BYTES: usize = 32 << 20;
+/// A watch that lasted this long was healthy, so what ended it is a first failure.
+const STEADY: Duration = Duration::from_secs(5);
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
+
+/// Which objects to follow.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub resource: Resource,
+    pub namespace: Option<String>,
+    pub label_selector: Option<String>,
+    pub metadata_only: bool,
+}
+
+/// What the handler learns. Objects are JSON.
+pub enum Event<'a> {
+    /// A full list follows. This can recur at any time.
+    ListStarted,
+    Listed(&'a [u8]),
+    /// Whatever was not listed did not exist at this version. No `Deleted` will come for it.
+    ListDone(Version),
+    /// Changes are flowing.
+    Watching,
+    Changed(&'a [u8]),
+    /// The object was deleted, or no longer matches the selector.
+    Deleted(&'a [u8]),
+    /// The watch will try again; `failures` counts those in a row.
+    Failed {
+        error: &'a ApiError,
+        failures: u32,
+    },
+}
+
+/// Follows the query for ever.
+pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) {
+    for failures in 1.. {
+        let error = follow_while_served(api, query, &mut handle).await;
+        handle(Event::Failed { error: &error, failures });
+        sleep(RETRY.after(failures)).await;
+    }
+}
+
+/// Follows the query until the server answers that it has no such resource, and returns that answer.
+pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) -> ApiError {
+    let client = api.watch_client();
+    let mut position = None;
+    let mut failures = 0;
+    loop {
+        let mut watching_since = None;
+        let outcome = async {
+            let version = match position.take() {
+                Some(version) => version,
+                None => query.list(&client, &mut handle).await?,
+            };
+            watching_since = Some(Instant::now());
+            query.watch(&client, position.insert(version), &mut handle).await
+        }
+        .await;
+        failures = if watching_since.is_some_and(|since| since.elapsed() > STEADY) { 1 } else { failures + 1 };
+        let mut pause = RETRY.after(failures);
+        match outcome {
+            Ok(()) if failures == 1 => pause = Duration::ZERO,
+            Ok(()) => {}
+            Err(error) if error.is_not_found() => return error,
+            Err(error) => {
+                // After a break the server may be a restored one, which would wait for our version in silence.
+                if error.code() != Some(429) {
+                    position = None;
+                }
+                pause = pause.max(error.retry_after());
+                handle(Event::Failed { error: &error, failures });
+            }
+        }
+        sleep(pause).await;
+    }
+}
+
+/// Hands over every object that matches the query now.
+pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Result<(), ApiError> {
+    let mut listed = |event: Event<'_>| {
+        if let Event::Listed(object) = event {
+            handle(object);
+        }
+    };
+    query.list(&api.watch_client(), &mut listed).await.map(drop)
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    #[serde(default, rename = "continue")]
+    next_page: String,
+}
+
+#[derive(Deserialize)]
+struct Change<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Query {
+    /// Whole objects in one namespace or, without one, everywhere.
+    pub fn all(resource: Resource, namespace: Option<&str>) -> Self {
+        Self { resource, namespace: namespace.map(Into::into), label_selector: None, metadata_only: false }
+    }
+
+    fn request(&self) -> Request {
+        let request = Request::get(self.resource.collection_path(self.namespace.as_deref()));
+        match &self.label_selector {
+            Some(selector) => request.query("labelSelector", selector),
+            None => request,
+        }
+    }
+
+    async fn list(&self, client: &kube::Client, handle: &mut impl FnMut(Event<'_>)) -> Result<String, ApiError> {
+        handle(Event::ListStarted);
+        let mut first = self.request().query("limit", PAGE_SIZE);
+        if self.metadata_only {
+            first = first.metadata_list();
+        }
+        let mut request = first.clone();
+        loop {
+            let body = fetch(client, request, PAGE_DEADLINE).await?;
+            let page: Page<'_> = serde_json::from_slice(&body)?;
+            for item in page.items.unwrap_or_default() {
+                handle(Event::Listed(item.get().as_bytes()));
+            }
+            if page.metadata.next_page.is_empty() {
+                handle(Event::ListDone(Version::parse(&page.metadata.resource_version)));
+                return Ok(page.metadata.resource_version);
+            }
+            request = first.clone().query("continue", &page.metadata.next_page);
+        }
+    }
+
+    /// Follows changes after `version`, which it keeps current, until the server ends the stream.
+    async fn watch(
+        &self,
+        client: &kube::Client,
+        version: &mut String,
+        handle: &mut impl FnMut(Event<'_>),
+    ) -> Result<(), ApiError> {
+        // Varied, so that watches which began together do not all reopen together.
+        let lifetime = Duration::from_secs(fastrand::u64(300..600));
+        let mut request = self
+            .request()
+            .query("watch", "true")
+            .query("allowWatchBookmarks", "true")
+            .query("resourceVersion", version)
+            .query("timeoutSeconds", &lifetime.as_secs().to_string());
+        if self.metadata_only {
+            request = request.metadata();
+        }
+        let body = within(REQUEST_DEADLINE, open(client, request)).await?;
+        handle(Event::Watching);
+
+        let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
+        let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new_with_max_length(MAX_EVENT_BYTES), 1024);
+        within(lifetime + REQUEST_DEADLINE, async {
+            while let Some(line) = lines.next().await {
+                let line = line.map_err(|error| ApiError::Transport(describe(&error)))?;
+                let change: Change<'_> = serde_json::from_str(&line)?;
+                let object = change.object.get().as_bytes();
+                match change.kind {
+                    "ERROR" => return Err(ApiError::Refused(serde_json::from_slice(object)?)),
+                    "ADDED" | "MODIFIED" => handle(Event::Changed(object)),
+                    "DELETED" => handle(Event::Deleted(object)),
+                    _ => {}
+                }
+                #[derive(Deserialize)]
+                struct Versioned {
+                    metadata: Position,
+                }
+                *version = serde_json::from_slice::<Versioned>(object)?.metadata.resource_version;
+                tokio::task::coop::consume_budget().await;
+            }
+            Ok(())
+        })
+        .await
+    }
+}
