@@ -1,1 +1,26 @@
-//! Pure decisions: placement, rendering, per-kind rules and status.
+//! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
+
+mod copy;
+pub mod gate;
+mod kinds;
+mod manifest;
+mod overrides;
+pub mod ownership;
+mod patch;
+mod placement;
+mod problem;
+mod readiness;
+mod render;
+mod selector;
+pub mod status;
+pub mod step;
+#[cfg(test)]
+mod testing;
+
+pub use copy::{CopyRecord, Label, Origin, Source};
+pub use kinds::Target;
+pub use manifest::{Digest, Manifest, Preconditions};
+pub use placement::{Member, NamespaceGate, Placed, Selection, decode_spec, place};
+pub use problem::{Problem, Reason};
+pub use readiness::{Readiness, Thresholds};
+pub use render::Renderer;

@@ -1,0 +1,107 @@
+//! What we remember of an object in a member, and what we write on it to remember.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION};
+
+use crate::{Digest, ownership::Integrity};
+
+/// The federated object, at one generation, on whose behalf we write.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Source {
+    federation: Arc<str>,
+    uid: Box<str>,
+    pub(crate) object: u64,
+    pub(crate) generation: i64,
+}
+
+impl Source {
+    pub fn new(federation: Arc<str>, uid: &str, generation: i64) -> Self {
+        Self { federation, uid: uid.into(), object: fingerprint(uid.as_bytes()), generation }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}/{}", self.federation, self.uid, self.generation)
+    }
+}
+
+/// What the source annotation says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// There is none: KubeFed or a person made the object.
+    Unmarked,
+    Ours {
+        object: u64,
+        generation: i64,
+    },
+    /// Another federation's id, or an annotation that we cannot read.
+    Elsewhere(Box<str>),
+}
+
+impl Origin {
+    fn parse(annotation: &str, federation: &str) -> Self {
+        let (id, rest) = annotation.split_once('/').unwrap_or((annotation, ""));
+        let ours = rest.split_once('/').filter(|_| id == federation).and_then(|(uid, generation)| {
+            Some(Self::Ours { object: fingerprint(uid.as_bytes()), generation: generation.parse().ok()? })
+        });
+        ours.unwrap_or_else(|| Self::Elsewhere(format!("{id:.63}").into()))
+    }
+}
+
+/// What the managed label says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    Managed,
+    OptedOut,
+    Missing,
+}
+
+/// An object in a member that has the name of a copy. Its content is not kept.
+#[derive(Clone, Debug)]
+pub struct CopyRecord {
+    pub uid: Box<str>,
+    pub label: Label,
+    pub origin: Origin,
+    pub digest: Option<Digest>,
+    pub terminating: bool,
+    pub integrity: Integrity,
+}
+
+impl CopyRecord {
+    /// Reads our marks from an object's labels and annotations.
+    pub fn read(
+        federation: &str,
+        uid: &str,
+        labels: &BTreeMap<String, String>,
+        annotations: &BTreeMap<String, String>,
+        terminating: bool,
+        integrity: Integrity,
+    ) -> Self {
+        Self {
+            uid: uid.into(),
+            label: match labels.get(MANAGED_LABEL).map(String::as_str) {
+                Some("true") => Label::Managed,
+                Some("false") => Label::OptedOut,
+                _ => Label::Missing,
+            },
+            origin: annotations.get(SOURCE_ANNOTATION).map_or(Origin::Unmarked, |text| Origin::parse(text, federation)),
+            digest: annotations.get(DIGEST_ANNOTATION).and_then(|text| Digest::parse(text)),
+            terminating,
+            integrity,
+        }
+    }
+
+    /// Whether this federation manages the object.
+    pub fn is_ours(&self) -> bool {
+        self.label == Label::Managed && !matches!(self.origin, Origin::Elsewhere(_))
+    }
+}
+
+/// A short hash, for comparisons in memory only.
+pub(crate) fn fingerprint(bytes: &[u8]) -> u64 {
+    let mut short = [0; 8];
+    blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut short);
+    u64::from_le_bytes(short)
+}

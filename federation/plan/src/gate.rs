@@ -1,0 +1,134 @@
+//! The one decision through which every removal passes.
+//!
+//! Its evidence is read from the host just before, never from a cache. Where a read fails there is no evidence, and so
+//! no decision.
+
+use federation_crds::marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION};
+use serde::{Deserialize, Serialize};
+
+use crate::{Member, NamespaceGate, Placed, Problem, Reason, Selection, decode_spec, place};
+
+/// What the gate permits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Delete(DeleteOptions),
+    /// Keep the object, and take our marks off it.
+    Release,
+}
+
+/// The part of Kubernetes's `DeleteOptions` that a user may set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeleteOptions {
+    /// Always sent, because the server's own default leaves the Pods of a Job behind.
+    pub propagation_policy: Propagation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period_seconds: Option<u32>,
+    pub preconditions: DeletePreconditions,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Propagation {
+    #[default]
+    Background,
+    Foreground,
+    Orphan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeletePreconditions {
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+/// What the host says now about a federated object.
+#[derive(Clone, Debug)]
+pub struct Evidence<'a> {
+    pub spec: &'a str,
+    pub deleting: bool,
+    pub orphan: bool,
+    pub delete_option: Option<&'a str>,
+    pub namespace: NamespaceGate,
+    /// Its namespace or FederatedNamespace is going or gone, and was marked for orphaning.
+    pub namespace_orphaned: bool,
+    /// Its FederatedNamespace may be missing only because that CRD was deleted.
+    pub namespace_type_lost: bool,
+}
+
+/// How the copy in `member` may be removed, or why it may not.
+pub fn decide(evidence: &Evidence<'_>, member: &Member) -> Result<Removal, Problem> {
+    if evidence.deleting {
+        return if evidence.orphan || evidence.namespace_orphaned { Ok(Removal::Release) } else { delete(evidence) };
+    }
+    let selection = Selection::of(&decode_spec(evidence.spec)?)?;
+    match place(&selection, &evidence.namespace)?(member) {
+        Placed::Yes => Err(Problem::passing(Reason::Pending, "the host wants this copy again")),
+        Placed::OutsideNamespace if evidence.namespace_orphaned => Ok(Removal::Release),
+        Placed::OutsideNamespace if evidence.namespace_type_lost => Err(Problem::lasting(
+            Reason::RemovalHeld,
+            "the FederatedNamespace was lost with its CRD, so the copy is kept; create the FederatedNamespace again",
+        )),
+        Placed::OutsideNamespace | Placed::No => Ok(Removal::Delete(DeleteOptions::default())),
+    }
+}
+
+fn delete(evidence: &Evidence<'_>) -> Result<Removal, Problem> {
+    let options = evidence.delete_option.map_or(Ok(DeleteOptions::default()), serde_json::from_str);
+    options.map(Removal::Delete).map_err(|error| {
+        let remedy = format!("correct or remove it, or set {ORPHAN_ANNOTATION}=true");
+        Problem::lasting(Reason::DeletionFailed, format!("annotation {DELETE_OPTION_ANNOTATION}: {error}; {remedy}"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::member;
+
+    const ON_A: &str = r#"{"placement": {"clusters": [{"name": "a"}]}}"#;
+    const ON_B: &str = r#"{"placement": {"clusters": [{"name": "b"}]}}"#;
+
+    #[test]
+    fn only_positive_evidence_permits_a_removal() {
+        let live = Evidence {
+            spec: ON_A,
+            deleting: false,
+            orphan: false,
+            delete_option: None,
+            namespace: NamespaceGate::of(ON_A),
+            namespace_orphaned: false,
+            namespace_type_lost: false,
+        };
+        let deleting = Evidence { deleting: true, ..live.clone() };
+        let unfederated = Evidence { namespace: NamespaceGate::NotFederated, ..live.clone() };
+        let foreground = Some(r#"{"propagationPolicy": "Foreground", "kind": "DeleteOptions"}"#);
+        for (evidence, expected) in [
+            (live.clone(), "Pending"),
+            (Evidence { spec: ON_B, ..live.clone() }, "Background"),
+            (Evidence { spec: ON_B, delete_option: foreground, orphan: true, ..live.clone() }, "Background"),
+            (Evidence { spec: "null", ..live.clone() }, "ComputePlacementFailed"),
+            (Evidence { namespace: NamespaceGate::of(ON_B), ..live.clone() }, "Background"),
+            (Evidence { namespace: NamespaceGate::of("3"), ..live.clone() }, "ComputePlacementFailed"),
+            (unfederated.clone(), "Background"),
+            (Evidence { namespace_orphaned: true, ..unfederated.clone() }, "Release"),
+            (Evidence { namespace_type_lost: true, ..unfederated.clone() }, "RemovalHeld"),
+            (Evidence { spec: "null", ..deleting.clone() }, "Background"),
+            (Evidence { delete_option: foreground, ..deleting.clone() }, "Foreground"),
+            (Evidence { delete_option: Some("{"), ..deleting.clone() }, "DeletionFailed"),
+            (
+                Evidence { delete_option: Some(r#"{"propagationPolicy": "orphan"}"#), ..deleting.clone() },
+                "DeletionFailed",
+            ),
+            (Evidence { delete_option: Some("{"), orphan: true, ..deleting.clone() }, "Release"),
+            (Evidence { namespace_orphaned: true, ..deleting.clone() }, "Release"),
+        ] {
+            let verdict = match decide(&evidence, &member("a", &[])) {
+                Ok(Removal::Delete(options)) => format!("{:?}", options.propagation_policy),
+                Ok(Removal::Release) => "Release".into(),
+                Err(problem) => problem.reason.as_str().into(),
+            };
+            assert_eq!(verdict, expected, "{evidence:?}");
+        }
+    }
+}

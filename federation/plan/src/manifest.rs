@@ -1,0 +1,178 @@
+//! A rendered object, serialised once and shared among members.
+
+use std::fmt::{self, Write};
+
+use federation_crds::marks::{DIGEST_ANNOTATION, SOURCE_ANNOTATION};
+use serde_json::{Map, Value};
+
+use crate::Source;
+
+/// How every body begins, so that what differs between writes can be spliced in.
+const OPENING: &str = r#"{"metadata":{"annotations":{"#;
+
+/// Identifies the content of a manifest. It is stored on copies, so a change to how it is computed needs a new prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Digest([u8; 16]);
+
+impl Digest {
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text.strip_prefix("v1:")?, 16).ok().map(|number| Self(number.to_be_bytes()))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "v1:{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// What a member should hold.
+#[derive(PartialEq, Eq)]
+pub struct Manifest {
+    json: Box<str>,
+    digest: Digest,
+    version: Box<str>,
+    retained: Box<[&'static str]>,
+}
+
+/// What must be true of the stored object for a write to go through.
+#[derive(Clone, Debug, Default)]
+pub struct Preconditions {
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+impl Manifest {
+    /// `object` has a `metadata` map, whose `annotations`, if any, are a map without our own.
+    pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<&'static str>) -> Self {
+        let mut object = Value::Object(object);
+        object.sort_all_objects();
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(object.to_string().as_bytes()).update(retained.concat().as_bytes());
+        let mut digest = Digest([0; 16]);
+        hasher.finalize_xof().fill(&mut digest.0);
+        Self { json: serialise(object, digest), digest, version: version.into(), retained: retained.into() }
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The API version to write to, which an override may have changed.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// JSON Pointers to the fields that we set at creation only.
+    pub fn retained(&self) -> &[&'static str] {
+        &self.retained
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    /// The body of a write.
+    pub fn body(&self, source: &Source, preconditions: &Preconditions) -> Vec<u8> {
+        let mut body = String::with_capacity(self.json.len() + 256);
+        body += r#"{"metadata":{"#;
+        for (name, value) in [("uid", &preconditions.uid), ("resourceVersion", &preconditions.resource_version)] {
+            if let Some(value) = value {
+                body += &format!(r#""{name}":{},"#, Value::from(value.as_str()));
+            }
+        }
+        body += &format!(r#""annotations":{{"{SOURCE_ANNOTATION}":{},"#, Value::from(source.to_string()));
+        body += &self.json[OPENING.len()..];
+        body.into_bytes()
+    }
+
+    /// This manifest for an existing copy: each retained field has the value that `current` gives, or is left out.
+    pub fn retaining(&self, current: impl Fn(&str) -> Option<Value>) -> Self {
+        let mut object = self.to_value();
+        for pointer in &self.retained {
+            if let Some((parent, name)) = pointer.rsplit_once('/')
+                && let Some(Value::Object(parent)) = object.pointer_mut(parent)
+            {
+                match current(pointer) {
+                    Some(value) => parent.insert(name.into(), value),
+                    None => parent.remove(name),
+                };
+            }
+        }
+        Self {
+            json: serialise(object, self.digest),
+            digest: self.digest,
+            version: self.version.clone(),
+            retained: self.retained.clone(),
+        }
+    }
+}
+
+/// Shows no content, which may be a secret.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Manifest({})", self.digest)
+    }
+}
+
+fn serialise(mut object: Value, digest: Digest) -> Box<str> {
+    let take = |parent: &mut Value, name| parent.as_object_mut().and_then(|fields| fields.remove(name));
+    let mut metadata = take(&mut object, "metadata").unwrap_or_default();
+    let mut annotations = take(&mut metadata, "annotations").filter(Value::is_object).unwrap_or_default();
+    annotations[DIGEST_ANNOTATION] = digest.to_string().into();
+
+    // All three are maps with at least one key, so each continues the text without its opening brace.
+    let [annotations, metadata, object] = [annotations, metadata, object].map(|part| part.to_string());
+    escape_for_yaml(format!("{OPENING}{},{},{}", &annotations[1..], &metadata[1..], &object[1..])).into()
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON lets stand in a string.
+fn escape_for_yaml(json: String) -> String {
+    let is_unsafe =
+        |letter| matches!(letter, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_unsafe) {
+        return json;
+    }
+    json.chars().fold(String::new(), |mut escaped, letter| {
+        if is_unsafe(letter) {
+            // Writing to a string cannot fail.
+            let _ = write!(escaped, "\\u{:04x}", u32::from(letter));
+        } else {
+            escaped.push(letter);
+        }
+        escaped
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{manifest, seeded};
+
+    #[test]
+    fn the_stored_digest_never_changes() {
+        let digest = manifest("", "ConfigMap", json!({"data": {"b": "2", "a": "1"}})).digest();
+        assert_eq!(digest.to_string(), "v1:a065b7f8c0c7d562a58821b511951a16");
+        assert_eq!(Digest::parse(&digest.to_string()), Some(digest));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn a_body_is_the_manifest_plus_source_and_preconditions(key in "(?s).*", text in "(?s).*", uid in "(?s).*") {
+            let template = json!({"metadata": {"annotations": {&key: text}}, "data": {&key: text}});
+            let manifest = manifest("", "ConfigMap", template);
+            let source = Source::new("fleet".into(), "object-uid", 7);
+            let body = manifest.body(&source, &Preconditions { uid: Some(uid.clone()), resource_version: None });
+
+            let mut expected = manifest.to_value();
+            prop_assert_eq!(&expected["data"][&key], &text);
+            expected["metadata"]["uid"] = uid.into();
+            expected["metadata"]["annotations"][SOURCE_ANNOTATION] = "fleet/object-uid/7".into();
+            prop_assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);
+        }
+    }
+}

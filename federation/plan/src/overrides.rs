@@ -1,0 +1,123 @@
+//! Which overrides a member gets, and what they do to the template.
+
+use std::collections::{BTreeSet, HashMap};
+
+use federation_crds::federated::{Override, PatchOperation};
+use serde_json::Value;
+
+use crate::{
+    Member,
+    patch::{self, Op},
+    selector::Selector,
+};
+
+const FORBIDDEN_PATHS: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
+
+/// `spec.overrides`, indexed. A faulty entry fails only the members that it is for.
+pub struct Overrides<'a> {
+    entries: &'a [Override],
+    by_name: HashMap<&'a str, Vec<usize>>,
+    by_selector: Vec<(usize, Result<Selector, String>)>,
+}
+
+impl<'a> Overrides<'a> {
+    pub fn new(entries: &'a [Override]) -> Self {
+        let mut overrides = Self { entries, by_name: HashMap::new(), by_selector: Vec::new() };
+        for (index, entry) in entries.iter().enumerate() {
+            match (entry.cluster_name.as_deref().filter(|name| !name.is_empty()), &entry.cluster_selector) {
+                (Some(name), _) => overrides.by_name.entry(name).or_default().push(index),
+                (None, Some(selector)) => overrides.by_selector.push((index, Selector::parse(selector))),
+                (None, None) => {}
+            }
+        }
+        overrides
+    }
+
+    /// The indexes of the entries for this member, in the order in which they apply.
+    pub fn for_member(&self, member: &Member) -> Result<Vec<usize>, String> {
+        let mut chosen = Vec::new();
+        for (index, selector) in &self.by_selector {
+            // Nobody can tell whom an invalid selector was meant for, so it fails every member.
+            let selector =
+                selector.as_ref().map_err(|cause| format!("spec.overrides[{index}].clusterSelector: {cause}"))?;
+            if selector.matches(&member.labels) {
+                chosen.push(*index);
+            }
+        }
+        match self.by_name.get(&*member.name).map(Vec::as_slice).unwrap_or_default() {
+            [] => {}
+            [index] if self.entries[*index].cluster_selector.is_some() => {
+                return Err(format!("spec.overrides[{index}] has both clusterName and clusterSelector; keep one"));
+            }
+            [index] => chosen.push(*index),
+            [first, second, ..] => {
+                let name = &member.name;
+                return Err(format!("spec.overrides[{first}] and [{second}] both name cluster {name}; merge them"));
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// Whether these entries give different results for different members.
+    pub fn vary_by_member(&self, chosen: &[usize]) -> bool {
+        self.operations(chosen).any(|operation| operation.value_template.is_some())
+    }
+
+    /// Whether these entries decide the value at `path`.
+    pub fn set(&self, chosen: &[usize], path: &str) -> bool {
+        let covers =
+            |prefix: &str| path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.operations(chosen).any(|operation| covers(&operation.path))
+    }
+
+    pub fn apply(&self, chosen: &[usize], member: &Member, object: &mut Value) -> Result<(), String> {
+        for index in chosen {
+            let mut paths = BTreeSet::new();
+            for (step, operation) in self.entries[*index].cluster_overrides.iter().flatten().enumerate() {
+                let path = &operation.path;
+                apply_one(operation, !paths.insert(path), member, object).map_err(|cause| {
+                    format!("spec.overrides[{index}].clusterOverrides[{step}], path {path}: {cause}")
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn operations(&self, chosen: &[usize]) -> impl Iterator<Item = &PatchOperation> {
+        chosen.iter().flat_map(|index| self.entries[*index].cluster_overrides.iter().flatten())
+    }
+}
+
+fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object: &mut Value) -> Result<(), String> {
+    let (op, path) = (Op::parse(operation.op.as_deref())?, operation.path.as_str());
+    if FORBIDDEN_PATHS.contains(&path) {
+        return Err("an override cannot change which object this is".into());
+    }
+    // Adding to or removing from a list twice at one place makes sense. Any other repeat hides a mistake.
+    let in_list = path.rsplit('/').next().is_some_and(|last| last == "-" || last.parse::<isize>().is_ok());
+    if repeated && (op == Op::Replace || !in_list) {
+        return Err("the path occurs twice in this entry; keep one".into());
+    }
+    let value = match (&operation.value, &operation.value_template) {
+        (Some(_), Some(_)) => return Err("it has both value and valueTemplate; keep one".into()),
+        (None, Some(template)) => fill(template, member)?.into(),
+        (value, None) => value.clone().unwrap_or_default(),
+    };
+    patch::apply(object, op, path, value)
+}
+
+/// Fills in `${cluster...}`. Other `${...}` are left alone, because scripts and configuration files are full of them.
+fn fill(template: &str, member: &Member) -> Result<String, String> {
+    let mut pieces = template.split("${cluster.");
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (variable, rest) = piece.split_once('}').ok_or("valueTemplate has a \"${cluster.\" with no \"}\"")?;
+        filled += match variable.strip_prefix("labels.") {
+            Some(key) => member.labels.get(key).ok_or_else(|| format!("the cluster has no label {key:?}"))?,
+            None if variable == "name" => &*member.name,
+            None => return Err("valueTemplate knows only ${cluster.name} and ${cluster.labels.KEY}".into()),
+        };
+        filled += rest;
+    }
+    Ok(filled)
+}

@@ -1,0 +1,100 @@
+//! Whether our `managedFields` entry still covers every field of a manifest.
+//!
+//! A field set describes itself (`f:` field, `k:` keyed item, `v:` set item), so no schema is needed to walk it.
+
+use serde_json::{Map, Value};
+
+use super::{FieldsEntry, our_tree};
+use crate::{Manifest, Target};
+
+const UNTRACKED: [&str; 4] = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
+
+pub(super) struct Coverage {
+    pub complete: bool,
+    /// JSON Pointers to maps that we own either whole, or with no key left.
+    pub doubts: Vec<String>,
+}
+
+struct Walk<'a> {
+    retained: &'a [&'static str],
+    schemaless_maps: bool,
+    doubts: Vec<String>,
+}
+
+impl Coverage {
+    pub fn of(target: &Target, manifest: &Manifest, entries: &[FieldsEntry]) -> Self {
+        let rivals: Vec<Value> = entries.iter().filter(|entry| entry.is_rival()).map(FieldsEntry::tree).collect();
+        let mut walk =
+            Walk { retained: manifest.retained(), schemaless_maps: !target.is_built_in(), doubts: Vec::new() };
+        let complete = walk.fields(&manifest.to_value(), &our_tree(entries), &rivals.iter().collect::<Vec<_>>(), "");
+        Self { complete, doubts: walk.doubts }
+    }
+}
+
+impl Walk<'_> {
+    fn fields(&mut self, sent: &Value, ours: &Value, rivals: &[&Value], pointer: &str) -> bool {
+        sent.as_object().into_iter().flatten().all(|(name, sent)| {
+            let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
+            let step = format!("f:{name}");
+            UNTRACKED.contains(&pointer.as_str())
+                || self.retained.contains(&pointer.as_str())
+                || self.value(sent, ours.get(&step), &descend(rivals, &step), pointer)
+        })
+    }
+
+    fn value(&mut self, sent: &Value, ours: Option<&Value>, rivals: &[&Value], pointer: String) -> bool {
+        match (sent, ours) {
+            (Value::Null, None) => true,
+            // An empty keyed list is never recorded. An empty atomic one is, until somebody else takes it.
+            (Value::Array(items), None) => items.is_empty() && !rivals.iter().any(|rival| is_leaf(rival)),
+            (Value::Object(fields), None) => !fields.is_empty() && self.fields(sent, &Value::Null, rivals, &pointer),
+            (_, None) => false,
+            (Value::Object(fields), Some(ours)) if is_leaf(ours) => {
+                if self.schemaless_maps && !fields.is_empty() {
+                    self.doubts.push(pointer);
+                }
+                true
+            }
+            (Value::Object(_), Some(ours)) => self.fields(sent, ours, rivals, &pointer),
+            (Value::Array(items), Some(ours)) if !is_leaf(ours) => {
+                steps_for(items, ours).into_iter().zip(items).enumerate().all(|(index, (step, item))| {
+                    step.is_some_and(|step| {
+                        // An atomic item is a leaf; a keyed one always owns at least its key.
+                        is_leaf(&ours[step])
+                            || self.fields(item, &ours[step], &descend(rivals, step), &format!("{pointer}/{index}"))
+                    })
+                })
+            }
+            _ => true,
+        }
+    }
+}
+
+fn is_leaf(tree: &Value) -> bool {
+    tree.as_object().is_some_and(Map::is_empty)
+}
+
+fn descend<'a>(trees: &[&'a Value], step: &str) -> Vec<&'a Value> {
+    trees.iter().filter_map(|tree| tree.get(step)).collect()
+}
+
+/// For each item of a list, the step in `tree` that stands for it.
+pub(super) fn steps_for<'a>(items: &[Value], tree: &'a Value) -> Vec<Option<&'a str>> {
+    let steps = tree.as_object().into_iter().flatten().map(|(step, _)| step.as_str());
+    let mut unused: Vec<(&str, Value)> = steps
+        .filter(|step| step.starts_with("k:") || step.starts_with("v:"))
+        .filter_map(|step| Some((step, serde_json::from_str(&step[2..]).ok()?)))
+        .collect();
+    let mut found = vec![None; items.len()];
+    // A key carries defaults that an item may leave out. Exact matches go first, so that 53/UDP is not taken for 53/TCP.
+    for allow_defaults in [false, true] {
+        for (item, found) in items.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+            let matches = |(step, key): &(&str, Value)| match key.as_object().filter(|_| step.starts_with("k:")) {
+                Some(key) => key.iter().all(|(name, value)| item.get(name).map_or(allow_defaults, |own| own == value)),
+                None => key == item,
+            };
+            *found = unused.iter().position(matches).map(|position| unused.swap_remove(position).0);
+        }
+    }
+    found
+}

@@ -1,0 +1,168 @@
+//! Reads drift from `managedFields`.
+//!
+//! Whoever changes or removes a field takes it out of our entry. So metadata alone shows whether a copy still holds what
+//! we sent, whatever the server defaulted or a webhook rewrote.
+
+mod coverage;
+mod handover;
+
+use federation_crds::marks::FIELD_MANAGER;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use self::coverage::Coverage;
+pub use self::handover::{claim_displaced, without_our_updates};
+use crate::{Manifest, Target, copy::fingerprint};
+
+/// One item of `managedFields`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FieldsEntry {
+    manager: String,
+    operation: String,
+    api_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subresource: Option<String>,
+    fields_type: String,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<Box<RawValue>>,
+}
+
+impl FieldsEntry {
+    fn is_ours(&self) -> bool {
+        self.manager == FIELD_MANAGER && self.operation == "Apply" && self.subresource.is_none()
+    }
+
+    fn is_rival(&self) -> bool {
+        !self.is_ours() && self.subresource.as_deref() != Some("status")
+    }
+
+    fn json(&self) -> &str {
+        self.fields.as_deref().map_or("{}", RawValue::get)
+    }
+
+    fn tree(&self) -> Value {
+        serde_json::from_str(self.json()).unwrap_or_default()
+    }
+}
+
+/// Whether a copy still holds what its digest stands for.
+#[derive(Clone, Debug)]
+pub enum Integrity {
+    /// Not yet compared with a manifest. `baseline` is what we owned when it was last intact.
+    Unchecked { entries: Box<[FieldsEntry]>, baseline: Option<u64> },
+    /// `owned` is a hash of the fields that we own.
+    Intact { owned: u64 },
+    /// Ownership cannot tell for these fields, so their values must be read.
+    Doubtful { owned: u64, pointers: Box<[String]> },
+    /// `by` is the last other writer, if one left a trace.
+    Drifted { by: Option<Box<str>> },
+}
+
+impl Integrity {
+    /// For an object as a watch or a read shows it. `before` is the last state of the same copy at the same digest.
+    pub fn observed(mut entries: Vec<FieldsEntry>, before: Option<&Self>) -> Self {
+        entries.retain(|entry| entry.is_ours() || entry.is_rival());
+        let baseline = match before {
+            Some(Self::Intact { owned } | Self::Doubtful { owned, .. }) => Some(*owned),
+            Some(Self::Unchecked { baseline, .. }) => *baseline,
+            _ => None,
+        };
+        Self::Unchecked { entries: entries.into(), baseline }
+    }
+
+    /// For the server's answer to our own write, which is intact by definition.
+    pub fn written(entries: &[FieldsEntry], manifest: &Manifest) -> Self {
+        Self::Intact { owned: owned(entries, manifest) }
+    }
+
+    /// Settles `Unchecked`, given the manifest that has the copy's digest.
+    pub fn check(&mut self, target: &Target, manifest: &Manifest) {
+        let Self::Unchecked { entries, baseline } = self else {
+            return;
+        };
+        let rivals = || entries.iter().filter(|entry| entry.is_rival());
+        let owned = owned(entries, manifest);
+        let doubts = match baseline {
+            Some(baseline) => (*baseline == owned).then(Vec::new),
+            None => {
+                let coverage = Coverage::of(target, manifest, entries);
+                coverage.complete.then_some(coverage.doubts)
+            }
+        };
+        let side_door = target
+            .rules
+            .side_door
+            .filter(|(door, _)| rivals().any(|rival| rival.tree().get(format!("f:{door}")).is_some()));
+        *self = match doubts {
+            None => Self::Drifted { by: last_writer(entries) },
+            Some(mut pointers) => {
+                pointers.extend(side_door.map(|(_, field)| format!("/{field}")));
+                if pointers.is_empty() {
+                    Self::Intact { owned }
+                } else {
+                    Self::Doubtful { owned, pointers: pointers.into() }
+                }
+            }
+        };
+    }
+
+    /// Settles `Doubtful`, given the whole copy.
+    pub fn compare(&mut self, manifest: &Manifest, live: &Value) {
+        if let Self::Doubtful { owned, pointers } = self {
+            let sent = manifest.to_value();
+            let holds = |pointer: &String| {
+                sent.pointer(pointer).is_none_or(|sent| contains(live.pointer(pointer).unwrap_or(&Value::Null), sent))
+            };
+            *self =
+                if pointers.iter().all(holds) { Self::Intact { owned: *owned } } else { Self::Drifted { by: None } };
+        }
+    }
+}
+
+/// Whether we own the field that a JSON Pointer through maps leads to.
+pub fn owns(entries: &[FieldsEntry], pointer: &str) -> bool {
+    our_tree(entries).pointer(&pointer.replace('/', "/f:")).is_some()
+}
+
+fn our_tree(entries: &[FieldsEntry]) -> Value {
+    entries.iter().find(|entry| entry.is_ours()).map(FieldsEntry::tree).unwrap_or_default()
+}
+
+fn owned(entries: &[FieldsEntry], manifest: &Manifest) -> u64 {
+    if manifest.retained().is_empty() {
+        return fingerprint(entries.iter().find(|entry| entry.is_ours()).map_or("", FieldsEntry::json).as_bytes());
+    }
+    // Losing a retained field is no drift.
+    let mut tree = our_tree(entries);
+    for pointer in manifest.retained() {
+        if let Some((parent, name)) = pointer.replace('/', "/f:").rsplit_once('/')
+            && let Some(Value::Object(fields)) = tree.pointer_mut(parent)
+        {
+            fields.remove(name);
+        }
+    }
+    fingerprint(tree.to_string().as_bytes())
+}
+
+fn last_writer(entries: &[FieldsEntry]) -> Option<Box<str>> {
+    let rivals = entries.iter().filter(|entry| entry.is_rival());
+    rivals.max_by_key(|entry| &entry.time).map(|entry| entry.manager.as_str().into())
+}
+
+/// Whether `live` holds all of `sent`, and perhaps defaults beside it.
+fn contains(live: &Value, sent: &Value) -> bool {
+    match (sent, live) {
+        (Value::Null, _) => true,
+        (Value::Object(fields), _) => fields.iter().all(|(name, sent)| contains(&live[name], sent)),
+        (Value::Array(sent), Value::Array(live)) => {
+            sent.len() == live.len() && live.iter().zip(sent).all(|(live, sent)| contains(live, sent))
+        }
+        _ => sent == live,
+    }
+}
+
+#[cfg(test)]
+mod tests;

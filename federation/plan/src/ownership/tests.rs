@@ -1,0 +1,97 @@
+use serde_json::json;
+
+use super::*;
+use crate::testing::{manifest, member, render, target};
+
+fn entries(mut ours: Value, rival: Value) -> Vec<FieldsEntry> {
+    ours["f:metadata"] =
+        json!({"f:annotations": {"f:kubefed.io/digest": {}}, "f:labels": {"f:kubefed.io/managed": {}}});
+    let entries = json!([
+        {"manager": "federation", "operation": "Apply", "fieldsV1": ours},
+        {"manager": "kubectl-edit", "operation": "Update", "time": "2026-01-01T00:00:00Z", "fieldsV1": rival},
+        {"manager": "kubelet", "subresource": "status", "time": "2026-02-01T00:00:00Z", "fieldsV1": {"f:status": {}}},
+    ]);
+    serde_json::from_str(&entries.to_string()).unwrap()
+}
+
+fn checked(target: &Target, manifest: &Manifest, entries: Vec<FieldsEntry>, before: Option<&Integrity>) -> Integrity {
+    let mut integrity = Integrity::observed(entries, before);
+    integrity.check(target, manifest);
+    integrity
+}
+
+#[test]
+fn without_a_baseline_our_entry_must_cover_what_we_sent() {
+    let (tcp, udp) = (r#"k:{"port":53,"protocol":"TCP"}"#, r#"k:{"port":53,"protocol":"UDP"}"#);
+    let ports = json!({"ports": [{"port": 53}, {"port": 53, "protocol": "UDP"}]});
+    let (port, full_port) = (json!({".": {}, "f:port": {}}), json!({".": {}, "f:port": {}, "f:protocol": {}}));
+    for (sent, ours, rival, intact) in [
+        (json!({"a": 1, "b": 2}), json!({"f:a": {}, "f:b": {}}), json!({"f:c": {}}), true),
+        (json!({"a": 1, "b": 2}), json!({"f:a": {}}), json!({"f:b": {}}), false),
+        (json!({"selector": {"app": "x"}}), json!({"f:selector": {}}), json!({}), true),
+        (json!({"selector": {"app": "x"}}), json!({"f:other": {}}), json!({}), false),
+        (json!({"emptyDir": {}}), json!({"f:other": {}}), json!({}), false),
+        (ports.clone(), json!({"f:ports": {tcp: port, udp: full_port}}), json!({}), true),
+        (ports.clone(), json!({"f:ports": {udp: full_port}}), json!({}), false),
+        (ports.clone(), json!({"f:ports": {tcp: port, udp: port}}), json!({}), false),
+        (json!({"set": ["a", "b"]}), json!({"f:set": {"v:\"a\"": {}}}), json!({}), false),
+        (json!({"a": 1, "env": []}), json!({"f:a": {}}), json!({"f:env": {"k:{\"name\":\"x\"}": {}}}), true),
+        (json!({"a": 1, "ingress": []}), json!({"f:a": {}}), json!({"f:ingress": {}}), false),
+    ] {
+        let manifest = manifest("apps", "Thing", json!({"spec": sent}));
+        let seen = entries(json!({"f:spec": ours}), json!({"f:spec": rival}));
+        match checked(&target("apps", "Thing"), &manifest, seen, None) {
+            Integrity::Intact { .. } => assert!(intact, "{sent} under {ours}"),
+            Integrity::Drifted { by } => assert_eq!((intact, by.as_deref()), (false, Some("kubectl-edit")), "{sent}"),
+            other => panic!("{sent}: {other:?}"),
+        }
+    }
+}
+
+#[test]
+fn after_a_write_only_a_change_to_our_entry_is_drift() {
+    let target = target("apps", "Deployment");
+    let spec = json!({"retainReplicas": true, "template": {"spec": {"replicas": 1, "a": 1, "neverRecorded": 1}}});
+    let manifest = render(&target, &spec, &member("a", &[])).unwrap();
+    let owning = |fields| entries(json!({"f:spec": fields}), json!({}));
+    let written = Integrity::written(&owning(json!({"f:a": {}, "f:replicas": {}})), &manifest);
+
+    let scaled = checked(&target, &manifest, owning(json!({"f:a": {}})), Some(&written));
+    assert!(matches!(scaled, Integrity::Intact { .. }));
+    let edited = checked(&target, &manifest, owning(json!({"f:replicas": {}})), Some(&scaled));
+    assert!(matches!(edited, Integrity::Drifted { .. }));
+}
+
+#[test]
+fn values_decide_where_ownership_cannot() {
+    for (group, kind, field, ours, rival) in [
+        ("", "Secret", "data", json!({"f:data": {"f:k": {}}}), json!({"f:stringData": {"f:k": {}}})),
+        ("example.com", "Widget", "spec", json!({"f:spec": {}}), json!({})),
+    ] {
+        let manifest = manifest(group, kind, json!({field: {"k": "eA=="}}));
+        let doubtful = checked(&target(group, kind), &manifest, entries(ours, rival), None);
+        let verdict = |live| {
+            let mut integrity = doubtful.clone();
+            integrity.compare(&manifest, &json!({field: live}));
+            integrity
+        };
+        assert!(matches!(verdict(json!({"k": "eA==", "local": "eQ=="})), Integrity::Intact { .. }), "{kind}");
+        assert!(matches!(verdict(json!({"k": "eQ=="})), Integrity::Drifted { .. }), "{kind}");
+        assert!(matches!(verdict(json!({})), Integrity::Drifted { .. }), "{kind}");
+    }
+}
+
+#[test]
+fn only_an_item_in_the_place_of_ours_is_claimed() {
+    let manifest = manifest("", "Service", json!({"spec": {"ports": [{"name": "http", "port": 80}]}}));
+    let (moved, local) = (r#"k:{"port":81}"#, r#"k:{"port":90}"#);
+    let seen = entries(json!({}), json!({"f:spec": {"f:ports": {moved: {"f:name": {}}, local: {"f:name": {}}}}}));
+
+    let live = json!({"spec": {"ports": [{"name": "http", "port": 81}, {"name": "debug", "port": 90}]}});
+    let claimed = claim_displaced(&manifest, &live, &seen).unwrap();
+    assert_eq!(our_tree(&claimed)["f:spec"], json!({"f:ports": {moved: {}}}));
+    assert_eq!(claimed[0].tree()["f:spec"], json!({"f:ports": {local: {"f:name": {}}}}));
+
+    let live = json!({"spec": {"ports": [{"name": "http", "port": 80}, {"name": "debug", "port": 90}]}});
+    assert!(claim_displaced(&manifest, &live, &seen).is_none());
+}

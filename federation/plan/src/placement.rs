@@ -1,0 +1,190 @@
+//! Which members should hold a copy.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use federation_crds::federated::FederatedSpec;
+
+use crate::{Problem, Reason, selector::Selector};
+
+/// A registered member. Its readiness plays no part in placement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub name: Arc<str>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// A valid `spec.placement`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    Named(BTreeSet<String>),
+    Matching(Selector),
+}
+
+/// What the object's namespace allows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NamespaceGate {
+    /// The object is not subject to a FederatedNamespace.
+    Open,
+    /// The FederatedNamespace is confirmed absent, or is being deleted.
+    NotFederated,
+    Placed(Arc<Selection>),
+    /// The placement of the FederatedNamespace is unusable, for this reason.
+    Invalid(String),
+}
+
+/// The answer for one member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placed {
+    Yes,
+    No,
+    /// The object asks for the member, but its namespace is not there.
+    OutsideNamespace,
+}
+
+/// Decodes the JSON of a spec. The error gives the place but never the value, which may be part of a Secret.
+pub fn decode_spec(json: &str) -> Result<FederatedSpec, Problem> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+        let words = error.inner().to_string();
+        let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);
+        let cause = words.rsplit_once(", expected ").map_or(words.into(), |(_, wanted)| format!("expected {wanted}"));
+        let place = match error.path().iter().len() {
+            0 => "spec".into(),
+            _ => format!("spec.{:.200}", error.path().to_string()),
+        };
+        Problem::lasting(Reason::ComputePlacementFailed, format!("{place} cannot be decoded: {cause}"))
+    })
+}
+
+impl Selection {
+    pub fn of(spec: &FederatedSpec) -> Result<Self, Problem> {
+        let placement = spec.placement.as_ref();
+        match placement.map(|placement| (&placement.clusters, &placement.cluster_selector)) {
+            Some((Some(clusters), _)) => Ok(Self::Named(clusters.iter().map(|named| named.name.clone()).collect())),
+            Some((None, Some(selector))) => Selector::parse(selector).map(Self::Matching).map_err(|cause| {
+                Problem::lasting(Reason::ComputePlacementFailed, format!("spec.placement.clusterSelector: {cause}"))
+            }),
+            _ => Ok(Self::Named(BTreeSet::new())),
+        }
+    }
+
+    /// The members that were asked for by name, registered or not.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let names = match self {
+            Self::Named(names) => Some(names),
+            Self::Matching(_) => None,
+        };
+        names.into_iter().flatten().map(String::as_str)
+    }
+
+    fn includes(&self, member: &Member) -> bool {
+        match self {
+            Self::Named(names) => names.contains(&*member.name),
+            Self::Matching(selector) => selector.matches(&member.labels),
+        }
+    }
+}
+
+impl NamespaceGate {
+    /// The gate that a FederatedNamespace with this spec sets.
+    pub fn of(spec_json: &str) -> Self {
+        match decode_spec(spec_json).and_then(|spec| Selection::of(&spec)) {
+            Ok(selection) => Self::Placed(Arc::new(selection)),
+            Err(problem) => Self::Invalid(problem.message),
+        }
+    }
+}
+
+/// The rule that says, for any member, whether the object belongs there.
+pub fn place<'a>(
+    selection: &'a Selection,
+    gate: &'a NamespaceGate,
+) -> Result<impl Fn(&Member) -> Placed + 'a, Problem> {
+    if let NamespaceGate::Invalid(cause) = gate {
+        let message = format!("the FederatedNamespace of this namespace is unusable: {cause}");
+        return Err(Problem::lasting(Reason::ComputePlacementFailed, message));
+    }
+    Ok(move |member: &Member| match gate {
+        _ if !selection.includes(member) => Placed::No,
+        NamespaceGate::Open => Placed::Yes,
+        NamespaceGate::Placed(namespace) if namespace.includes(member) => Placed::Yes,
+        _ => Placed::OutsideNamespace,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::{member, seeded};
+
+    fn selected(placement: &Value, gate: &NamespaceGate) -> Result<String, Problem> {
+        let members = [member("a", &[("env", "prod")]), member("b", &[("env", "dev")]), member("c", &[])];
+        let selection = Selection::of(&decode_spec(&json!({"placement": placement}).to_string())?)?;
+        let rule = place(&selection, gate)?;
+        Ok(members.iter().filter(|member| rule(member) == Placed::Yes).map(|member| &*member.name).collect())
+    }
+
+    fn gate(placement: &Value) -> NamespaceGate {
+        NamespaceGate::of(&json!({"placement": placement}).to_string())
+    }
+
+    fn broken() -> Value {
+        json!({"matchExpressions": [{"key": "env", "operator": "Is"}]})
+    }
+
+    #[test]
+    fn a_list_beats_a_selector_and_nothing_selects_nothing() {
+        for (placement, expected) in [
+            (json!(null), ""),
+            (json!({}), ""),
+            (json!({"clusters": [{"name": "b"}, {"name": "x"}, {"name": "b"}], "clusterSelector": {}}), "b"),
+            (json!({"clusters": [], "clusterSelector": {}}), ""),
+            (json!({"clusters": [{"name": "a"}], "clusterSelector": broken()}), "a"),
+            (json!({"clusters": null, "clusterSelector": {}}), "abc"),
+            (json!({"clusterSelector": {"matchLabels": {"env": "prod"}}}), "a"),
+        ] {
+            assert_eq!(selected(&placement, &NamespaceGate::Open).unwrap(), expected, "{placement}");
+        }
+    }
+
+    #[test]
+    fn an_unusable_placement_is_an_error_whoever_has_it() {
+        let (good, bad) = (json!({"clusterSelector": {}}), json!({"clusterSelector": broken()}));
+        assert!(selected(&bad, &NamespaceGate::NotFederated).is_err());
+        assert!(selected(&good, &gate(&bad)).unwrap_err().message.contains("FederatedNamespace"));
+        assert_eq!(selected(&good, &NamespaceGate::NotFederated).unwrap(), "");
+    }
+
+    #[test]
+    fn a_decoding_error_names_the_place_and_not_the_value() {
+        let problem = decode_spec(r#"{"overrides": [{"clusterOverrides": "hunter2, expected x"}]}"#).unwrap_err();
+        assert_eq!(problem.message, "spec.overrides[0].clusterOverrides cannot be decoded: expected a sequence");
+        assert!(decode_spec("null").is_err());
+    }
+
+    fn placements() -> impl Strategy<Value = Value> {
+        prop_oneof![
+            prop::collection::vec("[a-d]", 0..4).prop_map(|names| {
+                json!({"clusters": names.iter().map(|name| json!({"name": name})).collect::<Vec<_>>()})
+            }),
+            ("In|NotIn", "prod|dev|test").prop_map(|(operator, value)| {
+                json!({"clusterSelector": {"matchExpressions": [{"key": "env", "operator": operator, "values": [value]}]}})
+            }),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn an_object_goes_exactly_where_both_it_and_its_namespace_do(own in placements(), namespace in placements()) {
+            let allowed = selected(&namespace, &NamespaceGate::Open).unwrap();
+            let both: String = selected(&own, &NamespaceGate::Open).unwrap().chars().filter(|m| allowed.contains(*m)).collect();
+            prop_assert_eq!(selected(&own, &gate(&namespace)).unwrap(), both);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Why an object or one of its copies is not as it should be.
+
+macro_rules! reasons {
+    ($($name:ident),* $(,)?) => {
+        /// Reasons appear in status, where scripts read them, so renaming one breaks users.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Reason { $($name),* }
+
+        impl Reason {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name)),* }
+            }
+        }
+    };
+}
+
+reasons! {
+    // Of a whole object.
+    CheckClusters,
+    ClusterRetrievalFailed,
+    ComputePlacementFailed,
+    EnsureFinalizerError,
+    InvalidName,
+    NamespaceNotFederated,
+    // Of one member.
+    AlreadyExists,
+    ApplyOverridesFailed,
+    CachedRetrievalFailed,
+    ClusterNotReady,
+    ComputeResourceFailed,
+    CreationFailed,
+    CreationTimedOut,
+    DeletionFailed,
+    DeletionTimedOut,
+    LabelRemovalFailed,
+    LabelRemovalTimedOut,
+    ManagedLabelFalse,
+    OwnedElsewhere,
+    Pending,
+    RemovalHeld,
+    RetrievalFailed,
+    TypeNotServed,
+    UnknownCluster,
+    UpdateFailed,
+    UpdateHeld,
+    UpdateTimedOut,
+    WaitingForRemoval,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub reason: Reason,
+    /// The cause and, where there is one, the remedy.
+    pub message: String,
+    /// Whether it will last until a person acts.
+    pub stalled: bool,
+}
+
+impl Problem {
+    /// A problem that may go away by itself.
+    pub fn passing(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), stalled: false }
+    }
+
+    /// A problem that waiting does not solve.
+    pub fn lasting(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), stalled: true }
+    }
+}

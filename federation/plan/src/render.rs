@@ -1,0 +1,190 @@
+//! Turns a template and its overrides into the manifest of each member.
+
+use std::{collections::HashMap, sync::Arc};
+
+use federation_crds::{
+    federated::FederatedSpec,
+    marks::{DIGEST_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION},
+};
+use serde_json::{Map, Value};
+
+use crate::{Digest, Manifest, Member, Problem, Reason, Target, overrides::Overrides};
+
+const REPLICAS: &str = "/spec/replicas";
+/// Found in templates that were exported from a live cluster. An apply that holds them is refused or never settles.
+const SERVER_METADATA: [&str; 9] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generateName",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+const TOOL_ANNOTATIONS: [&str; 3] =
+    [DIGEST_ANNOTATION, SOURCE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
+
+/// Renders one federated object. Members with equal results share one manifest.
+pub struct Renderer<'a> {
+    target: &'a Target,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    spec: &'a FederatedSpec,
+    overrides: Overrides<'a>,
+    by_overrides: HashMap<Vec<usize>, Result<Arc<Manifest>, Problem>>,
+    by_digest: HashMap<Digest, Arc<Manifest>>,
+}
+
+impl<'a> Renderer<'a> {
+    /// `namespace` and `name` are those of the copies.
+    pub fn new(target: &'a Target, namespace: Option<&'a str>, name: &'a str, spec: &'a FederatedSpec) -> Self {
+        let overrides = Overrides::new(spec.overrides.as_deref().unwrap_or_default());
+        Self { target, namespace, name, spec, overrides, by_overrides: HashMap::new(), by_digest: HashMap::new() }
+    }
+
+    /// What a user should know about a template that renders all the same.
+    pub fn remark(&self) -> Option<&'static str> {
+        let finalizers = self.spec.template.as_ref()?.pointer("/metadata/finalizers")?.as_array()?;
+        (!finalizers.is_empty()).then_some("the template's finalizers are not propagated; set them with an override")
+    }
+
+    pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {
+        let chosen = self.overrides.for_member(member).map_err(bad_override)?;
+        if let Some(rendered) = self.by_overrides.get(&chosen) {
+            return rendered.clone();
+        }
+        let rendered = self
+            .build(&chosen, member)
+            .map(|manifest| self.by_digest.entry(manifest.digest()).or_insert_with(|| Arc::new(manifest)).clone());
+        if !self.overrides.vary_by_member(&chosen) {
+            self.by_overrides.insert(chosen, rendered.clone());
+        }
+        rendered
+    }
+
+    fn build(&self, chosen: &[usize], member: &Member) -> Result<Manifest, Problem> {
+        let mut object = Value::Object(self.base().map_err(bad_template)?);
+        self.overrides.apply(chosen, member, &mut object).map_err(bad_override)?;
+        if self.target.is_built_in() {
+            drop_nulls(&mut object);
+        }
+        let Value::Object(mut fields) = object else {
+            return Err(bad_override("the overrides leave no object".into()));
+        };
+        let version = self.settle_identity(&mut fields).map_err(bad_override)?;
+        self.mark(&mut fields).and_then(|()| (self.target.rules.normalise)(&mut fields)).map_err(bad_template)?;
+        let retained = self.retained(chosen, &fields);
+        Ok(Manifest::new(fields, &version, retained))
+    }
+
+    /// The template as overrides see it.
+    fn base(&self) -> Result<Map<String, Value>, String> {
+        let mut fields = match &self.spec.template {
+            Some(Value::Object(fields)) => fields.clone(),
+            Some(_) => return Err("it is not an object".into()),
+            None => Map::new(),
+        };
+        fields.remove("kind");
+        let metadata = map_at(&mut fields, "metadata")?;
+        for field in ["name", "namespace", "generateName", "finalizers"] {
+            metadata.remove(field);
+        }
+        // So that an override can add one key, whether or not the template has others.
+        map_at(metadata, "labels")?;
+        map_at(metadata, "annotations")?;
+        self.settle_identity(&mut fields)?;
+        Ok(fields)
+    }
+
+    /// Fills in what says which object this is, refuses anything else there, and returns the API version.
+    ///
+    /// It looks at the result and not at override paths, so replacing a parent gets round nothing.
+    fn settle_identity(&self, fields: &mut Map<String, Value>) -> Result<String, String> {
+        let Target { group, version, kind, .. } = self.target;
+        fix(fields, "kind", Some(kind))?;
+        let metadata = map_at(fields, "metadata")?;
+        fix(metadata, "name", Some(self.name))?;
+        fix(metadata, "namespace", self.namespace)?;
+        fix(metadata, "generateName", None)?;
+
+        let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
+        let api_version = fields.entry("apiVersion").or_insert(Value::Null);
+        if api_version.is_null() || api_version == "" {
+            *api_version = format!("{prefix}{version}").into();
+        }
+        let is_version = |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let chosen = api_version.as_str().and_then(|text| text.strip_prefix(&prefix)).filter(is_version);
+        chosen
+            .map(Into::into)
+            .ok_or_else(|| format!("apiVersion must stay in the type's API group, as {prefix}{version} is"))
+    }
+
+    fn mark(&self, fields: &mut Map<String, Value>) -> Result<(), String> {
+        fields.remove("status");
+        let metadata = map_at(fields, "metadata")?;
+        metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
+        map_at(metadata, "labels")?.insert(MANAGED_LABEL.into(), "true".into());
+        let theirs = |name: &str| {
+            TOOL_ANNOTATIONS.iter().chain(self.target.rules.controller_annotations).any(|known| *known == name)
+        };
+        map_at(metadata, "annotations")?.retain(|name, _| !theirs(name));
+        Ok(())
+    }
+
+    fn retained(&self, chosen: &[usize], fields: &Map<String, Value>) -> Vec<&'static str> {
+        // "None" asks for a headless Service. It is no allocation, and a member that refuses it should say so.
+        let is_allocation = |pointer: &&str| {
+            let value = pointer[1..].split_once('/').and_then(|(parent, name)| fields.get(parent)?.get(name));
+            value.is_some_and(|value| value != "None" && value[0] != "None")
+        };
+        let allocated = self.target.rules.allocated.iter().copied().filter(is_allocation);
+        let replicas = (self.spec.retain_replicas == Some(true)).then_some(REPLICAS);
+        allocated.chain(replicas).filter(|pointer| !self.overrides.set(chosen, pointer)).collect()
+    }
+}
+
+fn bad_override(cause: String) -> Problem {
+    Problem::lasting(Reason::ApplyOverridesFailed, cause)
+}
+
+fn bad_template(cause: String) -> Problem {
+    Problem::lasting(Reason::ComputeResourceFailed, format!("the template is unusable: {cause}"))
+}
+
+fn map_at<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {
+    let value = parent.entry(name).or_insert(Value::Null);
+    if value.is_null() {
+        *value = Map::new().into();
+    }
+    value.as_object_mut().ok_or_else(|| format!("{name} must be a map"))
+}
+
+fn fix(fields: &mut Map<String, Value>, name: &str, required: Option<&str>) -> Result<(), String> {
+    let found = match required {
+        Some(required) => fields.insert(name.into(), required.into()),
+        None => fields.remove(name),
+    };
+    match found {
+        Some(found) if !found.is_null() && found != "" && found.as_str() != required => {
+            Err(format!("an override cannot change the object's {name}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// To a built-in kind null means unset, yet an apply would claim the field and take it from whoever fills it.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests;

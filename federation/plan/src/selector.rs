@@ -1,0 +1,127 @@
+//! Label selectors, as strict as Kubernetes's own.
+//!
+//! kube's conversion accepts `In` with no values, and any key. Such a selector matches nothing, which here would mean
+//! removing every copy, so it must be an error.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Requirement {
+    key: String,
+    /// Empty for any value.
+    values: Vec<String>,
+    negated: bool,
+}
+
+impl Selector {
+    pub fn parse(selector: &LabelSelector) -> Result<Self, String> {
+        let labels = selector.match_labels.iter().flatten();
+        let labels = labels.map(|(key, value)| Requirement::new(key, vec![value.clone()], false));
+        let expressions = selector.match_expressions.iter().flatten().map(Requirement::parse);
+        labels.chain(expressions).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|Requirement { key, values, negated }| {
+            labels.get(key).is_some_and(|value| values.is_empty() || values.contains(value)) != *negated
+        })
+    }
+}
+
+impl Requirement {
+    fn parse(LabelSelectorRequirement { key, operator, values }: &LabelSelectorRequirement) -> Result<Self, String> {
+        let values = values.clone().unwrap_or_default();
+        match (operator.as_str(), values.is_empty()) {
+            ("In", false) | ("Exists", true) => Self::new(key, values, false),
+            ("NotIn", false) | ("DoesNotExist", true) => Self::new(key, values, true),
+            ("In" | "NotIn", true) => Err(format!("operator {operator} on key {key:?} needs at least one value")),
+            ("Exists" | "DoesNotExist", false) => Err(format!("operator {operator} on key {key:?} takes no values")),
+            _ => Err(format!("{operator:?} is not an operator; use In, NotIn, Exists or DoesNotExist")),
+        }
+    }
+
+    fn new(key: &str, values: Vec<String>, negated: bool) -> Result<Self, String> {
+        const RULE: &str = "use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+        let valid_key = match key.split_once('/') {
+            Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_name(name),
+            None => is_label_name(key),
+        };
+        if !valid_key {
+            return Err(format!("{key:?} is not a label key; after an optional DNS prefix and '/', {RULE}"));
+        }
+        if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_label_name(value)) {
+            return Err(format!("{value:?} is not a label value; {RULE}"));
+        }
+        Ok(Self { key: key.into(), values, negated })
+    }
+}
+
+fn is_label_name(text: &str) -> bool {
+    let alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|letter| alphanumeric(letter) || "-_.".contains(letter))
+}
+
+fn is_dns_subdomain(text: &str) -> bool {
+    let is_part = |part: &str| is_label_name(part) && !part.contains(|c: char| c == '_' || c.is_ascii_uppercase());
+    text.len() <= 253 && text.split('.').all(is_part)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn expression(key: &str, operator: &str, values: &[&str]) -> Value {
+        json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
+    }
+
+    fn parse(selector: Value) -> Result<Selector, String> {
+        Selector::parse(&serde_json::from_value(selector).unwrap())
+    }
+
+    #[test]
+    fn matches_as_kubernetes_does() {
+        let labels = BTreeMap::from([("env".into(), "prod".into()), ("example.com/blank".into(), String::new())]);
+        for (selector, expected) in [
+            (json!({}), true),
+            (json!({"matchLabels": {}}), true),
+            (json!({"matchLabels": {"env": "prod", "example.com/blank": ""}}), true),
+            (json!({"matchLabels": {"env": "prod", "ring": "a"}}), false),
+            (json!({"matchLabels": {"ring": ""}}), false),
+            (expression("env", "In", &["dev", "prod"]), true),
+            (expression("ring", "In", &["a"]), false),
+            (expression("env", "NotIn", &["prod"]), false),
+            (expression("ring", "NotIn", &["a"]), true),
+            (expression("env", "Exists", &[]), true),
+            (expression("env", "DoesNotExist", &[]), false),
+            (expression("ring", "DoesNotExist", &[]), true),
+        ] {
+            assert_eq!(parse(selector.clone()).unwrap().matches(&labels), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn a_selector_that_cannot_be_meant_is_an_error_and_not_an_empty_match() {
+        for (selector, words) in [
+            (expression("env", "In", &[]), "needs at least one value"),
+            (expression("env", "Exists", &["prod"]), "takes no values"),
+            (expression("env", "in", &["prod"]), "is not an operator"),
+            (expression("", "Exists", &[]), "is not a label key"),
+            (expression("Example.com/env", "Exists", &[]), "is not a label key"),
+            (json!({"matchLabels": {"env=prod": "x"}}), "is not a label key"),
+            (json!({"matchLabels": {"env": "prod, dev"}}), "is not a label value"),
+            (json!({"matchLabels": {"env": "prod "}}), "is not a label value"),
+        ] {
+            assert!(parse(selector.clone()).unwrap_err().contains(words), "{selector}");
+        }
+    }
+}

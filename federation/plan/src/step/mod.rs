@@ -1,0 +1,145 @@
+//! The next step for one object in one member.
+
+use std::sync::Arc;
+
+use federation_crds::marks::{MANAGED_LABEL, SOURCE_ANNOTATION};
+
+use crate::{CopyRecord, Label, Manifest, Origin, Problem, Reason, Source, gate::Removal, ownership::Integrity};
+
+/// What the host wants of a member.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// Hold this manifest. With `expect_namesake`, look before creating: the ledger says that something is in the way.
+    Hold { manifest: Arc<Manifest>, source: Arc<Source>, expect_namesake: bool },
+    /// Hold no copy. Without a permit from the gate, this only finds out whether there is one.
+    Vacate { source: Arc<Source>, permit: Option<Arc<Removal>> },
+    /// No federated object has this name: take the label off an object that no federation has marked.
+    Disown,
+}
+
+/// What is known of the object in the member.
+#[derive(Clone, Debug)]
+pub enum Seen {
+    Unknown,
+    /// The watch does not show it. It may exist without our label, or the watch may lag.
+    Unlisted,
+    /// A direct read did not find it.
+    Absent,
+    Present(CopyRecord),
+}
+
+/// What holds for all objects of a type in a member.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub adopt: bool,
+    /// These are the host's own Namespaces, which hold the federated objects: always adopted, never deleted.
+    pub host_namespaces: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The copy is as ordered.
+    InSync,
+    /// No copy of ours is there.
+    Gone,
+    /// Read the object.
+    Look,
+    Create,
+    Update,
+    Delete,
+    /// Take our marks off.
+    Release,
+    AwaitPermit,
+    /// Nothing can be done until the object in the member changes.
+    Blocked(Problem),
+}
+
+pub fn next_step(order: &Order, seen: &Seen, policy: Policy) -> Step {
+    match (order, seen) {
+        (Order::Hold { expect_namesake: false, .. }, Seen::Unlisted) | (Order::Hold { .. }, Seen::Absent) => {
+            Step::Create
+        }
+        (_, Seen::Unknown | Seen::Unlisted) => Step::Look,
+        (Order::Hold { manifest, source, .. }, Seen::Present(copy)) => hold(manifest, source, copy, policy),
+        (Order::Vacate { source, permit }, Seen::Present(copy)) if copy.is_ours() => {
+            vacate(source, permit.as_deref(), copy, policy)
+        }
+        (Order::Disown, Seen::Present(copy))
+            if copy.is_ours() && copy.origin == Origin::Unmarked && !copy.terminating =>
+        {
+            Step::Release
+        }
+        _ => Step::Gone,
+    }
+}
+
+fn hold(manifest: &Manifest, source: &Source, copy: &CopyRecord, policy: Policy) -> Step {
+    let refuse = |reason, message: String| Step::Blocked(Problem::lasting(reason, message));
+    let same_content = copy.digest == Some(manifest.digest());
+    if copy.label != Label::Managed && copy.origin == Origin::Unmarked && !policy.adopt && !policy.host_namespaces {
+        let remedy = format!("delete it, label it {MANAGED_LABEL}=true, or enable adoptResources");
+        return refuse(Reason::AlreadyExists, format!("an object of this name exists and adoption is off; {remedy}"));
+    }
+    if copy.label == Label::OptedOut {
+        let message =
+            format!("the object in the member is labelled {MANAGED_LABEL}=false; remove that label to manage it");
+        return refuse(Reason::ManagedLabelFalse, message);
+    }
+    if let Origin::Elsewhere(id) = &copy.origin {
+        let remedy = format!("orphan it there, or remove its {SOURCE_ANNOTATION} annotation");
+        return refuse(
+            Reason::OwnedElsewhere,
+            format!("the object in the member belongs to federation {id:?}; {remedy}"),
+        );
+    }
+    if copy.terminating {
+        let message = "the copy is being deleted in the member, and will be created again once it is gone";
+        return Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message));
+    }
+    if !same_content && let Some(problem) = host_went_back(source, copy, Reason::UpdateHeld) {
+        return Step::Blocked(problem);
+    }
+    let stamped = matches!(copy.origin, Origin::Ours { object, .. } if object == source.object);
+    match copy.integrity {
+        _ if !same_content || !stamped || copy.label != Label::Managed => Step::Update,
+        Integrity::Intact { .. } => Step::InSync,
+        Integrity::Drifted { .. } => Step::Update,
+        Integrity::Unchecked { .. } | Integrity::Doubtful { .. } => Step::Look,
+    }
+}
+
+fn vacate(source: &Source, permit: Option<&Removal>, copy: &CopyRecord, policy: Policy) -> Step {
+    match permit {
+        // The host's Namespace cannot go until the federated objects in it have.
+        _ if copy.terminating && policy.host_namespaces => Step::Gone,
+        None => Step::AwaitPermit,
+        Some(Removal::Release) => Step::Release,
+        Some(Removal::Delete(_)) if policy.host_namespaces => Step::Release,
+        Some(Removal::Delete(_)) if copy.terminating => {
+            let message = "the copy is being deleted; it waits for its finalizers or dependents in the member";
+            Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message))
+        }
+        Some(Removal::Delete(_)) => {
+            host_went_back(source, copy, Reason::RemovalHeld).map_or(Step::Delete, Step::Blocked)
+        }
+    }
+}
+
+/// A copy that is newer than its source means that the host was restored, and what it says may be out of date.
+fn host_went_back(source: &Source, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
+    let cause = match copy.origin {
+        Origin::Ours { object, .. } if object != source.object => "another federated object of this name".into(),
+        Origin::Ours { generation, .. } if generation > source.generation => {
+            format!("the later generation {generation}")
+        }
+        _ => return None,
+    };
+    let remedy = format!("to go ahead, remove the copy's {SOURCE_ANNOTATION} annotation");
+    Some(Problem::lasting(
+        reason,
+        format!("the copy was written for {cause}, as after a restore of the host; {remedy}"),
+    ))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,126 @@
+use std::collections::BTreeMap;
+
+use federation_crds::marks::DIGEST_ANNOTATION;
+use proptest::{prelude::*, sample::select};
+use serde_json::json;
+
+use super::*;
+use crate::{
+    gate::DeleteOptions,
+    testing::{manifest, seeded},
+};
+
+const ADOPT: Policy = Policy { adopt: true, host_namespaces: false };
+const STRICT: Policy = Policy { adopt: false, host_namespaces: false };
+const HOST: Policy = Policy { adopt: false, host_namespaces: true };
+
+fn wanted() -> Arc<Manifest> {
+    manifest("", "ConfigMap", json!({}))
+}
+
+fn source() -> Arc<Source> {
+    Arc::new(Source::new("us".into(), "uid", 5))
+}
+
+fn hold() -> Order {
+    Order::Hold { manifest: wanted(), source: source(), expect_namesake: false }
+}
+
+fn vacate(permit: Option<Removal>) -> Order {
+    Order::Vacate { source: source(), permit: permit.map(Arc::new) }
+}
+
+fn delete() -> Order {
+    vacate(Some(Removal::Delete(DeleteOptions::default())))
+}
+
+/// An empty `label` or `source` is absent.
+fn copy(label: &str, source: &str, same_content: bool) -> CopyRecord {
+    let map = |pairs: &[(&str, &str)]| -> BTreeMap<String, String> {
+        pairs.iter().filter(|(_, value)| !value.is_empty()).map(|&(key, value)| (key.into(), value.into())).collect()
+    };
+    let digest = if same_content { wanted().digest().to_string() } else { "v1:0".into() };
+    let annotations = map(&[(SOURCE_ANNOTATION, source), (DIGEST_ANNOTATION, &digest)]);
+    CopyRecord::read("us", "copy", &map(&[(MANAGED_LABEL, label)]), &annotations, false, Integrity::Intact { owned: 0 })
+}
+
+fn outcome(order: &Order, copy: CopyRecord, policy: Policy) -> String {
+    match next_step(order, &Seen::Present(copy), policy) {
+        Step::Blocked(problem) => problem.reason.as_str().into(),
+        step => format!("{step:?}"),
+    }
+}
+
+#[test]
+fn marks_decide_what_happens_to_an_existing_object() {
+    for (label, source, same_content, policy, held, deleted) in [
+        ("true", "us/uid/5", true, ADOPT, "InSync", "Delete"),
+        ("true", "us/uid/2", true, ADOPT, "InSync", "Delete"),
+        ("true", "us/uid/4", false, STRICT, "Update", "Delete"),
+        ("true", "", false, STRICT, "Update", "Delete"),
+        ("", "", false, ADOPT, "Update", "Gone"),
+        ("", "", false, STRICT, "AlreadyExists", "Gone"),
+        ("", "us/uid/5", true, STRICT, "Update", "Gone"),
+        ("false", "", false, ADOPT, "ManagedLabelFalse", "Gone"),
+        ("false", "us/uid/5", true, STRICT, "ManagedLabelFalse", "Gone"),
+        ("true", "them/uid/5", true, ADOPT, "OwnedElsewhere", "Gone"),
+        ("true", "us/garbled", true, ADOPT, "OwnedElsewhere", "Gone"),
+        ("true", "us/uid/6", false, ADOPT, "UpdateHeld", "RemovalHeld"),
+        ("true", "us/uid/6", true, ADOPT, "InSync", "RemovalHeld"),
+        ("true", "us/other/1", false, ADOPT, "UpdateHeld", "RemovalHeld"),
+        ("true", "us/other/1", true, ADOPT, "Update", "RemovalHeld"),
+        ("", "", false, HOST, "Update", "Gone"),
+        ("true", "us/uid/5", true, HOST, "InSync", "Release"),
+    ] {
+        let outcomes = [hold(), delete()].map(|order| outcome(&order, copy(label, source, same_content), policy));
+        assert_eq!(outcomes, [held, deleted], "label {label:?}, source {source:?}, {policy:?}");
+    }
+}
+
+#[test]
+fn a_terminating_copy_is_no_success_and_is_waited_for() {
+    let terminating = || CopyRecord { terminating: true, ..copy("true", "us/uid/5", true) };
+    assert_eq!(outcome(&hold(), terminating(), ADOPT), "WaitingForRemoval");
+    assert_eq!(outcome(&delete(), terminating(), ADOPT), "WaitingForRemoval");
+    assert_eq!(outcome(&delete(), terminating(), HOST), "Gone");
+}
+
+#[test]
+fn only_a_direct_read_shows_that_a_copy_is_gone() {
+    let steps =
+        |order: &Order| [Seen::Unknown, Seen::Unlisted, Seen::Absent].map(|seen| next_step(order, &seen, ADOPT));
+    assert_eq!(steps(&delete()), [Step::Look, Step::Look, Step::Gone]);
+    assert_eq!(steps(&hold()), [Step::Look, Step::Create, Step::Create]);
+}
+
+#[test]
+fn a_stray_loses_its_label_only_if_no_federation_marked_it() {
+    let outcomes =
+        ["", "us/uid/5", "them/uid/5"].map(|source| outcome(&Order::Disown, copy("true", source, true), ADOPT));
+    assert_eq!(outcomes, ["Release", "Gone", "Gone"]);
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+    #[test]
+    fn nothing_is_deleted_without_a_permit_and_nothing_foreign_is_written(
+        order in select(vec![hold(), vacate(None), vacate(Some(Removal::Release)), delete(), Order::Disown]),
+        label in "true|false|yes|",
+        source in "((us|them)/(uid|other)/[4-6])?",
+        policy in select(vec![ADOPT, STRICT, HOST]),
+        (same_content, terminating, drifted) in any::<(bool, bool, bool)>(),
+    ) {
+        let mut copy = CopyRecord { terminating, ..copy(&label, &source, same_content) };
+        if drifted {
+            copy.integrity = Integrity::Drifted { by: None };
+        }
+        let step = next_step(&order, &Seen::Present(copy), policy);
+        if step == Step::Delete {
+            prop_assert!(order == delete() && label == "true" && !policy.host_namespaces);
+            prop_assert!(["", "us/uid/4", "us/uid/5"].contains(&source.as_str()));
+        }
+        if label == "false" || source.starts_with("them") {
+            prop_assert!(matches!(step, Step::Blocked(_) | Step::Gone), "{step:?}");
+        }
+    }
+}

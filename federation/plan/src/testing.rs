@@ -1,0 +1,29 @@
+//! Fixtures for this crate's tests.
+
+use std::sync::Arc;
+
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use crate::{Manifest, Member, Problem, Renderer, Target, decode_spec};
+
+/// The same cases on every run.
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(20_261_225), cases: 1_000, failure_persistence: None, ..Config::default() }
+}
+
+pub fn member(name: &str, labels: &[(&str, &str)]) -> Member {
+    Member { name: name.into(), labels: labels.iter().map(|&(key, value)| (key.into(), value.into())).collect() }
+}
+
+pub fn target(group: &str, kind: &str) -> Target {
+    Target::new(group, "v1", kind)
+}
+
+pub fn render(target: &Target, spec: &Value, member: &Member) -> Result<Arc<Manifest>, Problem> {
+    Renderer::new(target, Some("shop"), "web", &decode_spec(&spec.to_string())?).render(member)
+}
+
+pub fn manifest(group: &str, kind: &str, template: Value) -> Arc<Manifest> {
+    render(&target(group, kind), &json!({"template": template}), &member("a", &[])).unwrap()
+}
