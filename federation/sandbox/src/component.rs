@@ -36,6 +36,8 @@ impl Component {
         command.stdout(log.try_clone().map_err(Error::io("open", self.log()))?).stderr(log);
         // The user's ETCD_*, KUBE_* and proxy variables are meant for other clusters.
         command.env_clear();
+        // Trades memory for processor time, which is scarcer where several control planes share a machine.
+        command.env("GOGC", "300");
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }

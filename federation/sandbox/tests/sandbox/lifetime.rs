@@ -1,6 +1,9 @@
 //! Nothing outlives its parent. The parent is this test program, run again as [`parent`].
 
+use std::fs;
 use std::io::{BufRead, BufReader, stdin};
+use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -30,6 +33,7 @@ async fn parent() {
             let tether = Tether::new().unwrap();
             announce(&[sleeper(&tether).id()]);
         }
+        Ok("installer") => drop(Programs::locate()),
         _ => {}
     }
 }
@@ -37,6 +41,12 @@ async fn parent() {
 fn sleeper(tether: &Tether) -> Child {
     // Deaf to the hang-up that the kernel sends to an orphaned group with a stopped member.
     tether.bind(Command::new("sh").args(["-c", "trap '' HUP; exec sleep 600"])).spawn().unwrap()
+}
+
+fn parent_command(role: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", "lifetime::parent", "--ignored", "--nocapture"]).env(ROLE, role);
+    command
 }
 
 struct Family {
@@ -48,9 +58,8 @@ struct Family {
 impl Family {
     fn start(role: &str) -> Self {
         let temporary = tempfile::tempdir().unwrap();
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(["--exact", "lifetime::parent", "--ignored", "--nocapture"]);
-        command.env(ROLE, role).env("TMPDIR", temporary.path());
+        let mut command = parent_command(role);
+        command.env("TMPDIR", temporary.path());
         let mut parent = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(parent.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
         let pids = lines.find_map(|line| serde_json::from_str::<Vec<i32>>(line.strip_prefix("children: ")?).ok());
@@ -72,7 +81,7 @@ impl Family {
 
 /// A zombie counts as dead: in a container nobody may be there to reap it.
 fn is_alive(pid: Pid) -> bool {
-    match std::fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())) {
+    match fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_pid())) {
         Ok(stat) => !stat.contains(") Z "),
         Err(_) => rustix::process::test_kill_process(pid).is_ok(),
     }
@@ -121,4 +130,29 @@ fn children_are_outside_the_group_that_ctrl_c_reaches_and_end_on_drop() {
 
     assert!(!scratch.exists());
     wait_until("the child is gone", || child.try_wait().unwrap().is_some());
+}
+
+#[test]
+fn a_killed_installation_leaves_no_process_and_no_files() {
+    let (tools, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (conda, pid_file) = (tools.path().join("micromamba"), tools.path().join("micromamba.pid"));
+    fs::write(&conda, "#!/bin/sh\necho $$ > \"$0.pid\"; exec /bin/sleep 600\n").unwrap();
+    fs::set_permissions(&conda, PermissionsExt::from_mode(0o755)).unwrap();
+    symlink("/bin/rm", tools.path().join("rm")).unwrap();
+    // Should the stand-in fail, the downloads that follow end here.
+    let dead_end = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = parent_command("installer");
+    command.env_clear().env(ROLE, "installer").env("PATH", tools.path()).env("XDG_CACHE_HOME", cache.path());
+    command.env("ALL_PROXY", format!("http://{}", dead_end.local_addr().unwrap()));
+    let mut parent = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let conda_pid = || Pid::from_raw(fs::read_to_string(&pid_file).ok()?.trim().parse().ok()?);
+    wait_until("the installation is under way", || conda_pid().is_some());
+    let staging = cache.path().join("federation/staging");
+    assert!(!is_empty(&staging));
+
+    parent.kill().unwrap();
+    parent.wait().unwrap();
+
+    wait_until("the installer is gone", || !is_alive(conda_pid().unwrap()));
+    wait_until("its files are gone", || is_empty(&staging));
 }
