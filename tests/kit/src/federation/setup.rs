@@ -1,0 +1,153 @@
+//! Brings a federation to the state in which a test begins.
+
+use std::path::PathBuf;
+
+use federation_sandbox::{Access, ControlPlane, Tether, write_kubeconfig};
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::{Federation, Manager, Site, leftovers};
+use crate::fleet::Fleet;
+use crate::{Cluster, Relay, unique};
+
+/// Choices for a [`Federation`], from [`Federation::setup`].
+#[must_use = "nothing happens before `start`"]
+pub struct Setup {
+    binary: PathBuf,
+    members: Vec<String>,
+    install_flags: Vec<String>,
+    config_patches: Vec<Value>,
+    installs: bool,
+    joins_by_cli: bool,
+    runs_manager: bool,
+    bypasses_relays: bool,
+}
+
+impl Setup {
+    pub(super) fn new(binary: PathBuf) -> Self {
+        // The timeout stays long next to the period: a busy machine must not pass for a dead member.
+        let quick_probes = json!({"clusterHealthCheck": {"period": "250ms", "timeout": "2s"}});
+        Self {
+            binary,
+            members: ["a", "b", "c"].map(String::from).into(),
+            install_flags: Vec::new(),
+            config_patches: vec![quick_probes],
+            installs: true,
+            joins_by_cli: true,
+            runs_manager: true,
+            bypasses_relays: false,
+        }
+    }
+
+    /// Joins only these members.
+    pub fn members(self, members: &[&str]) -> Self {
+        Self { members: members.iter().map(ToString::to_string).collect(), ..self }
+    }
+
+    /// Joins with [`Federation::register`] and the admin token, instead of `federation join`.
+    pub fn fast_join(self) -> Self {
+        Self { joins_by_cli: false, ..self }
+    }
+
+    /// Adds flags to `federation install`.
+    pub fn install_flags(mut self, flags: &[&str]) -> Self {
+        self.install_flags.extend(flags.iter().map(ToString::to_string));
+        self
+    }
+
+    /// Merges `spec` into the KubeFedConfig's before the manager starts.
+    pub fn config(mut self, spec: Value) -> Self {
+        self.config_patches.push(spec);
+        self
+    }
+
+    /// Leaves starting the manager to the test.
+    pub fn without_manager(self) -> Self {
+        Self { runs_manager: false, ..self }
+    }
+
+    /// Installs, joins and runs nothing. The CRDs of earlier tests may still be there.
+    pub fn without_install(self) -> Self {
+        Self { installs: false, ..self }
+    }
+
+    /// Points the manager and the CLI straight at the API servers, for measuring speed. The relays then see nothing.
+    pub fn without_relays(self) -> Self {
+        Self { bypasses_relays: true, ..self }
+    }
+
+    /// Waits for this test's turn, and sets the federation up. The relays' records begin with the manager's start.
+    pub async fn start(self) -> Federation {
+        let federation = self.assemble().await;
+        leftovers::clear(&federation).await;
+        if self.installs {
+            self.install(&federation).await;
+            join_all(self.members.iter().map(|member| self.join(&federation, federation.site(member)))).await;
+            federation.forget_requests();
+            if self.runs_manager {
+                federation.manager.start();
+                let ready = join_all(self.members.iter().map(|member| federation.wait_until_ready(member)));
+                federation.manager.while_running(ready).await;
+            }
+        }
+        federation
+    }
+
+    async fn assemble(&self) -> Federation {
+        let (fleet, turn) = Fleet::take().await;
+        let site = async |plane: &'static ControlPlane| Site {
+            relay: Relay::start(plane.access()).await,
+            plane,
+            admin: Cluster::new(plane.access()),
+        };
+        let [host, a, b, c] = &fleet.planes;
+        let sites = [site(host).await, site(a).await, site(b).await, site(c).await];
+
+        let files = Tether::new().unwrap_or_else(|cause| panic!("{cause}"));
+        let write = |name, servers: [&Access; 4]| {
+            let path = files.scratch().join(name);
+            write_kubeconfig(&path, servers).unwrap_or_else(|cause| panic!("{cause}"));
+            path
+        };
+        let kubeconfig = write("kubeconfig", sites.each_ref().map(|site| self.route(site)));
+        let direct_kubeconfig = write("direct-kubeconfig", fleet.planes.each_ref().map(ControlPlane::access));
+
+        let system_namespace = unique("federation-system");
+        let [host, a, b, c] = sites;
+        Federation {
+            manager: Manager::new(self.binary.clone(), kubeconfig.clone(), system_namespace.clone()),
+            host,
+            a,
+            b,
+            c,
+            system_namespace,
+            kubeconfig,
+            direct_kubeconfig,
+            bypasses_relays: self.bypasses_relays,
+            binary: self.binary.clone(),
+            kubectl: fleet.programs.kubectl.clone(),
+            files,
+            _turn: turn,
+        }
+    }
+
+    fn route<'a>(&self, site: &'a Site) -> &'a Access {
+        if self.bypasses_relays { site.plane.access() } else { site.relay.access() }
+    }
+
+    async fn install(&self, federation: &Federation) {
+        let flags = self.install_flags.iter().map(String::as_str);
+        federation.cli(["install", "--no-workload"].into_iter().chain(flags)).await.success();
+        for spec in &self.config_patches {
+            federation.host.patch(&federation.system_object("KubeFedConfig", "kubefed"), json!({"spec": spec})).await;
+        }
+    }
+
+    async fn join(&self, federation: &Federation, member: &Site) {
+        if self.joins_by_cli {
+            federation.join(member.name()).await;
+        } else {
+            federation.register(member, self.route(member)).await;
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The harness for integration tests and the benchmark.
+//!
+//! ```text
+//! test --admin clients-------------------> host, a, b, c    (real control planes, shared by all tests)
+//! manager and CLI --> a relay for each --> host, a, b, c    (relays record requests and inject faults)
+//! ```
+//!
+//! A test begins with a [`Federation`]. Helpers panic rather than return errors, with what they saw in the message.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
+
+mod cluster;
+mod federation;
+mod fleet;
+mod metrics;
+mod objects;
+mod process;
+mod proxy;
+mod relay;
+mod transport;
+mod wait;
+mod watch;
+
+pub use cluster::{Cluster, Reply, Target};
+pub use federation::{Federation, Manager, Setup, Site};
+pub use federation_sandbox::{Access, write_kubeconfig};
+pub use metrics::{WriteCounts, WriteKind};
+pub use objects::{condition, config_map, federated, is_ready, member_status, object, unique};
+pub use process::{Output, Process};
+pub use proxy::Proxy;
+pub use relay::{Certificate, Relay, Request, Rule, RuleBuilder};
+pub use wait::{PATIENCE, consistently, eventually, eventually_within};
+pub use watch::Watch;
