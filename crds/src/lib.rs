@@ -21,6 +21,7 @@
 //! ```
 
 #![deny(missing_docs)]
+#![allow(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a repeat")]
 
 pub mod core;
 pub mod federated;

@@ -38,7 +38,7 @@ fn absent_and_zero_settings_have_their_defaults_and_retired_gates_are_ignored() 
 fn an_empty_proxy_is_none_and_a_cluster_without_a_ready_condition_is_not_ready() {
     let cluster: KubeFedCluster = from_value(json!({
         "metadata": {"name": "oslo"},
-        "spec": {"apiEndpoint": "oslo:6443", "proxyURL": "", "secretRef": {"name": "t"}, "disabledTLSValidations": ["*"]},
+        "spec": {"apiEndpoint": "oslo", "proxyURL": "", "secretRef": {"name": "t"}, "disabledTLSValidations": ["*"]},
         "status": {"conditions": [{"type": "Offline", "status": "True", "lastProbeTime": "2022-08-01T10:00:00Z"}]},
     }))
     .unwrap();
