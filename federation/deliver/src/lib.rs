@@ -1,1 +1,16 @@
 //! One member: connection, health, watches, lane, apply, drift and removal.
+
+mod apply;
+mod connection;
+mod health;
+mod lane;
+mod member;
+mod observe;
+mod push;
+mod remove;
+mod table;
+
+pub use connection::{Connection, Credentials, SettingsError};
+pub use health::{Probe, ProbeError, Topology};
+pub use member::{Channel, ChannelSpec, Member, Notice, Notify, Report};
+pub use push::PushMember;

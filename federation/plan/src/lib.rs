@@ -3,6 +3,7 @@
 mod copy;
 pub mod gate;
 mod kinds;
+pub mod ledger;
 mod manifest;
 mod overrides;
 pub mod ownership;

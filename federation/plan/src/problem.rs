@@ -17,7 +17,6 @@ macro_rules! reasons {
 reasons! {
     // Of a whole object.
     CheckClusters,
-    ClusterRetrievalFailed,
     ComputePlacementFailed,
     EnsureFinalizerError,
     InvalidName,

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedStatus};
 
-use crate::{Problem, Reason};
+use crate::{
+    Problem, Reason,
+    ledger::{has_reason, may_hold},
+};
 
-const PROPAGATION: &str = "Propagation";
+pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
@@ -52,22 +55,6 @@ impl Summary {
             State::Problem(problem) => problem.reason == Reason::WaitingForRemoval,
         })
     }
-}
-
-/// Whether an entry stands for a possible copy, and not just for a request that went nowhere.
-pub fn may_hold(entry: &ClusterStatus) -> bool {
-    ![Reason::UnknownCluster, Reason::NamespaceNotFederated].iter().any(|reason| has_reason(entry, *reason))
-}
-
-/// Whether an entry says that somebody else's object is in the way.
-pub fn met_namesake(entry: &ClusterStatus) -> bool {
-    [Reason::AlreadyExists, Reason::ManagedLabelFalse, Reason::OwnedElsewhere]
-        .iter()
-        .any(|reason| has_reason(entry, *reason))
-}
-
-fn has_reason(entry: &ClusterStatus, reason: Reason) -> bool {
-    entry.status.as_deref() == Some(reason.as_str())
 }
 
 /// The `Ready` condition, if it is false for a reason that an Event should draw attention to.
@@ -183,7 +170,7 @@ fn trouble<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(Reas
     Some((Reason::CheckClusters, worst.status.as_deref()?, message))
 }
 
-fn condition<'a>(status: &'a FederatedStatus, type_: &str) -> Option<&'a FederatedCondition> {
+pub(crate) fn condition<'a>(status: &'a FederatedStatus, type_: &str) -> Option<&'a FederatedCondition> {
     status.conditions.iter().find(|condition| condition.type_ == type_)
 }
 

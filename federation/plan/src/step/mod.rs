@@ -12,7 +12,8 @@ pub enum Order {
     /// Hold this manifest. With `expect_namesake`, look before creating: the ledger says that something is in the way.
     Hold { manifest: Arc<Manifest>, source: Arc<Source>, expect_namesake: bool },
     /// Hold no copy. Without a permit from the gate, this only finds out whether there is one.
-    Vacate { source: Arc<Source>, permit: Option<Arc<Removal>> },
+    /// `accounted` is false for a copy that the ledger knows nothing of.
+    Vacate { source: Arc<Source>, permit: Option<Arc<Removal>>, accounted: bool },
     /// No federated object has this name: take the label off an object that no federation has marked.
     Disown,
 }
@@ -61,8 +62,8 @@ pub fn next_step(order: &Order, seen: &Seen, policy: Policy) -> Step {
         }
         (_, Seen::Unknown | Seen::Unlisted) => Step::Look,
         (Order::Hold { manifest, source, .. }, Seen::Present(copy)) => hold(manifest, source, copy, policy),
-        (Order::Vacate { source, permit }, Seen::Present(copy)) if copy.is_ours() => {
-            vacate(source, permit.as_deref(), copy, policy)
+        (Order::Vacate { source, permit, accounted }, Seen::Present(copy)) if copy.is_ours() => {
+            vacate(source, permit.as_deref(), *accounted, copy, policy)
         }
         (Order::Disown, Seen::Present(copy))
             if copy.is_ours() && copy.origin == Origin::Unmarked && !copy.terminating =>
@@ -108,7 +109,7 @@ fn hold(manifest: &Manifest, source: &Source, copy: &CopyRecord, policy: Policy)
     }
 }
 
-fn vacate(source: &Source, permit: Option<&Removal>, copy: &CopyRecord, policy: Policy) -> Step {
+fn vacate(source: &Source, permit: Option<&Removal>, accounted: bool, copy: &CopyRecord, policy: Policy) -> Step {
     match permit {
         // The host's Namespace cannot go until the federated objects in it have.
         _ if copy.terminating && policy.host_namespaces => Step::Gone,
@@ -119,10 +120,19 @@ fn vacate(source: &Source, permit: Option<&Removal>, copy: &CopyRecord, policy: 
             let message = "the copy is being deleted; it waits for its finalizers or dependents in the member";
             Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message))
         }
+        Some(Removal::Delete(_)) if !accounted && copy.origin != Origin::Unmarked => Step::Blocked(unaccounted_copy()),
         Some(Removal::Delete(_)) => {
             host_went_back(source, copy, Reason::RemovalHeld).map_or(Step::Delete, Step::Blocked)
         }
     }
+}
+
+/// A member that joins again has lost its labels, and perhaps its name. That is no request to empty it.
+pub fn unaccounted_copy() -> Problem {
+    let cause = "the member holds a copy that was not placed there since it joined";
+    let remedy =
+        format!("place the object there to take it back, or remove its {SOURCE_ANNOTATION} annotation to let it go");
+    Problem::lasting(Reason::RemovalHeld, format!("{cause}; {remedy}"))
 }
 
 /// A copy that is newer than its source means that the host was restored, and what it says may be out of date.

@@ -27,7 +27,7 @@ fn hold() -> Order {
 }
 
 fn vacate(permit: Option<Removal>) -> Order {
-    Order::Vacate { source: source(), permit: permit.map(Arc::new) }
+    Order::Vacate { source: source(), permit: permit.map(Arc::new), accounted: true }
 }
 
 fn delete() -> Order {
@@ -83,6 +83,16 @@ fn a_terminating_copy_is_no_success_and_is_waited_for() {
     assert_eq!(outcome(&hold(), terminating(), ADOPT), "WaitingForRemoval");
     assert_eq!(outcome(&delete(), terminating(), ADOPT), "WaitingForRemoval");
     assert_eq!(outcome(&delete(), terminating(), HOST), "Gone");
+}
+
+#[test]
+fn a_copy_that_the_ledger_does_not_account_for_is_kept() {
+    let permit = Some(Arc::new(Removal::Delete(DeleteOptions::default())));
+    let order = Order::Vacate { source: source(), permit, accounted: false };
+    assert_eq!(
+        ["us/uid/5", ""].map(|source| outcome(&order, copy("true", source, true), ADOPT)),
+        ["RemovalHeld", "Delete"]
+    );
 }
 
 #[test]

@@ -1,0 +1,80 @@
+//! From a KubeFedCluster and its Secret to a client.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use federation_crds::core::{KubeFedClusterSpec, TlsValidation};
+use federation_runtime::{
+    Api,
+    client::{ConnectError, Dialer, SkippedChecks, certificates},
+};
+use k8s_openapi::api::core::v1::Secret;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingsError {
+    #[error("secret {0:?} needs a key \"token\", or the keys \"tls.crt\" and \"tls.key\"")]
+    NoCredential(String),
+    #[error("spec.{0} is not a URL or host:port")]
+    Address(&'static str),
+    #[error("{0}")]
+    Client(String),
+}
+
+impl From<ConnectError> for SettingsError {
+    fn from(error: ConnectError) -> Self {
+        Self::Client(error.to_string())
+    }
+}
+
+/// A bearer token, a client certificate, or both. Never a kubeconfig, which could run programs and read files.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credentials {
+    token: Option<String>,
+    certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Credentials {
+    pub fn from_secret(secret: &Secret) -> Result<Self, SettingsError> {
+        let value =
+            |key| secret.data.as_ref()?.get(key).map(|value| value.0.trim_ascii()).filter(|value| !value.is_empty());
+        let token = value("token").map(|token| String::from_utf8_lossy(token).into_owned());
+        let certificate_and_key = value("tls.crt").map(<[u8]>::to_vec).zip(value("tls.key").map(<[u8]>::to_vec));
+        if token.is_none() && certificate_and_key.is_none() {
+            return Err(SettingsError::NoCredential(secret.metadata.name.clone().unwrap_or_default()));
+        }
+        Ok(Self { token, certificate_and_key })
+    }
+}
+
+/// The way to one member's API server. Probes and deliveries share it, so that a probe proves what delivery needs.
+#[derive(Clone)]
+pub struct Connection {
+    pub(crate) api: Api,
+}
+
+impl Connection {
+    /// Checks the settings. Nothing is dialled until the first request.
+    pub fn open(spec: &KubeFedClusterSpec, credentials: &Credentials) -> Result<Self, SettingsError> {
+        let endpoint = spec.api_endpoint.trim();
+        let endpoint = if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") };
+        let mut config = kube::Config::new(address(&endpoint, "apiEndpoint")?);
+        config.proxy_url = spec.proxy().map(|proxy| address(proxy, "proxyURL")).transpose()?;
+        config.tls_server_name = spec.tls_server_name.clone().filter(|name| !name.is_empty());
+        config.accept_invalid_certs = spec.skips(TlsValidation::All);
+        let bundle = spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty());
+        config.root_cert = bundle.map(|bundle| certificates(&bundle.0)).transpose()?;
+        config.auth_info.token = credentials.token.clone().map(Into::into);
+        if let Some((certificate, key)) = &credentials.certificate_and_key {
+            config.auth_info.client_certificate_data = Some(STANDARD.encode([certificate, &b"\n"[..]].concat()));
+            config.auth_info.client_key_data = Some(STANDARD.encode([key, &b"\n"[..]].concat()).into());
+        }
+        let skipped = SkippedChecks {
+            subject_name: spec.skips(TlsValidation::SubjectName),
+            validity_period: spec.skips(TlsValidation::ValidityPeriod),
+        };
+        Ok(Self { api: Api::new(Dialer::new(config, skipped)?) })
+    }
+}
+
+/// The error leaves the text out, because a proxy URL may hold a password.
+fn address(text: &str, field: &'static str) -> Result<http::Uri, SettingsError> {
+    text.parse::<http::Uri>().ok().filter(|uri| uri.host().is_some()).ok_or(SettingsError::Address(field))
+}

@@ -1,0 +1,120 @@
+//! Takes one copy step by step to where its order wants it.
+
+use std::time::Duration;
+
+use federation_plan::{
+    Problem, Reason,
+    gate::Removal,
+    ownership::Integrity,
+    step::{Order, Step},
+};
+use federation_runtime::{ApiError, Key, Priority, Request, Resource};
+
+use crate::{
+    observe::not_served,
+    push::Copies,
+    table::{CopyMeta, Job},
+};
+
+/// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
+const MAX_STEPS: usize = 8;
+
+impl Copies {
+    pub(crate) async fn deliver(&self, key: Key) {
+        let mut conflict = None;
+        for taken in 0..=MAX_STEPS {
+            let job = {
+                let mut table = self.table.lock();
+                let Some(job) = table.job(&key, taken == 0) else { return table.rested(&key) };
+                job
+            };
+            if taken == MAX_STEPS {
+                return match conflict {
+                    Some(problem) => self.table.lock().failed(&key, &job, problem, Duration::ZERO),
+                    None => self.queue.push(key, Priority::Fresh),
+                };
+            }
+            match self.take_step(&key, &job).await {
+                Ok(()) => {}
+                // Every write states what it was decided on. Where that no longer holds, decide again.
+                Err(error) if error.is_conflict() || self.says_missing(&error) => {
+                    conflict = Some(self.explain(&job, &error));
+                    self.table.lock().outdated(&key, &job);
+                }
+                Err(error) => {
+                    let problem = self.explain(&job, &error);
+                    tracing::debug!(%key, reason = problem.reason.as_str(), "{problem}");
+                    return self.table.lock().failed(&key, &job, problem, error.retry_after());
+                }
+            }
+        }
+    }
+
+    async fn take_step(&self, key: &Key, job: &Job) -> Result<(), ApiError> {
+        match (&job.step, &job.order, &job.copy) {
+            (Step::Create, Order::Hold { manifest, source, .. }, _) => self.create(key, job, manifest, source).await,
+            (Step::Update, Order::Hold { manifest, source, .. }, Some(copy)) => {
+                self.update(key, job, copy, manifest, source).await
+            }
+            (Step::Delete, Order::Vacate { permit: Some(permit), .. }, Some(copy)) => match &**permit {
+                Removal::Delete(options) => self.delete(key, job, copy, options).await,
+                Removal::Release => self.release(key, job, copy).await,
+            },
+            (Step::Release, _, Some(copy)) => self.release(key, job, copy).await,
+            _ => self.look(key, job).await,
+        }
+    }
+
+    async fn look(&self, key: &Key, job: &Job) -> Result<(), ApiError> {
+        let doubtful = job.copy.as_ref().is_some_and(|copy| matches!(copy.integrity, Integrity::Doubtful { .. }));
+        let request = match doubtful {
+            true => Request::get(self.written_to(job).path(key)),
+            false => Request::get(self.served.lock().path(key)).metadata(),
+        };
+        match self.api.find(request).await? {
+            None => self.table.lock().not_found(key, job),
+            Some(object) => {
+                let whole = doubtful.then(|| serde_json::from_slice(&object)).transpose()?;
+                self.table.lock().read(key, job, CopyMeta::of(&object)?, whole.as_ref());
+            }
+        }
+        Ok(())
+    }
+
+    /// The type at the version of the job's manifest.
+    pub(crate) fn written_to(&self, job: &Job) -> Resource {
+        match &job.order {
+            Order::Hold { manifest, .. } => self.spec.resource.at_version(manifest.version()),
+            _ => self.spec.resource.clone(),
+        }
+    }
+
+    fn says_missing(&self, error: &ApiError) -> bool {
+        error.missing_object().is_some_and(|(plural, _)| plural == self.spec.resource.plural)
+    }
+
+    fn explain(&self, job: &Job, error: &ApiError) -> Problem {
+        let (failed, timed_out) = match job.step {
+            Step::Create => (Reason::CreationFailed, Reason::CreationTimedOut),
+            Step::Update => (Reason::UpdateFailed, Reason::UpdateTimedOut),
+            Step::Delete => (Reason::DeletionFailed, Reason::DeletionTimedOut),
+            Step::Release => (Reason::LabelRemovalFailed, Reason::LabelRemovalTimedOut),
+            _ => (Reason::RetrievalFailed, Reason::RetrievalFailed),
+        };
+        let sent_values = matches!(job.step, Step::Create | Step::Update) && self.spec.target.holds_secrets();
+        let message = if sent_values { error.without_values() } else { error.to_string() };
+        match (error, error.code(), error.missing_object()) {
+            (ApiError::Deadline(_), ..) => Problem::passing(timed_out, message),
+            (_, _, Some(("namespaces", name))) => {
+                Problem::passing(failed, format!("namespace {name:?} does not exist in the member"))
+            }
+            (_, Some(404), None) => not_served(&self.written_to(job)),
+            (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),
+            // An apply answers 500 to a field that the schema lacks.
+            (_, Some(500), _) if error.to_string().contains("failed to create typed patch") => {
+                Problem::lasting(failed, message)
+            }
+            _ => Problem::passing(failed, message),
+        }
+    }
+}

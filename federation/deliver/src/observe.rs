@@ -1,0 +1,124 @@
+//! Keeps the table current from a metadata watch of the objects that carry our label.
+
+use std::time::Duration;
+
+use federation_crds::marks::MANAGED_LABEL;
+use federation_plan::{Problem, Reason};
+use federation_runtime::{
+    ApiError, Backoff, Request, Resource,
+    watch::{Event, Query, follow_while_served},
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+
+use crate::{
+    push::{Arrival, Copies},
+    table::{CopyMeta, Outage},
+};
+
+const MISSING_TYPE: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
+/// A few failures are routine, and not worth a status write for every object.
+const FAILURES_TO_REPORT: u32 = 4;
+
+impl Copies {
+    pub(crate) async fn observe(&self) {
+        let mut misses = 0;
+        loop {
+            let query = Query {
+                resource: self.served.lock().clone(),
+                namespace: self.spec.namespace.clone(),
+                label_selector: Some(format!("{MANAGED_LABEL}=true")),
+                metadata_only: true,
+            };
+            let error = follow_while_served(&self.api, &query, |event| {
+                if matches!(event, Event::Watching) {
+                    misses = 0;
+                }
+                self.take(event);
+            })
+            .await;
+            misses += 1;
+            match self.served_version(error).await {
+                Ok(Some(served)) => *self.served.lock() = served,
+                Ok(None) => self.table.lock().set_outage(Some(Outage::NotServed(not_served(&self.spec.resource)))),
+                Err(error) => self.watch_failed(&error, misses),
+            }
+            if tokio::time::timeout(MISSING_TYPE.after(misses), self.definition_arrived()).await.is_ok() {
+                misses = 0;
+            }
+        }
+    }
+
+    fn take(&self, event: Event<'_>) {
+        let decoded =
+            |object| CopyMeta::of(object).inspect_err(|_| tracing::warn!("skipping undecodable metadata")).ok();
+        match event {
+            Event::ListStarted => self.table.lock().list_started(),
+            Event::Listed(object) => decoded(object).into_iter().for_each(|meta| self.table.lock().listed(meta)),
+            Event::ListDone(_) => self.table.lock().list_done(),
+            Event::Watching => self.table.lock().set_outage(None),
+            Event::Changed(object) => {
+                let Some(meta) = decoded(object) else { return };
+                let key = meta.key();
+                self.table.lock().changed(meta);
+                // Nobody may be listening, which is fine.
+                let _ = match (self.spec.target.is_namespace(), self.spec.target.kind.as_str()) {
+                    (true, _) => self.arrivals.send(Arrival::Namespace(key)),
+                    (_, "CustomResourceDefinition") => self.arrivals.send(Arrival::Definition),
+                    _ => return,
+                };
+            }
+            Event::Deleted(object) => decoded(object).into_iter().for_each(|meta| self.table.lock().left_watch(&meta)),
+            Event::Failed { error, failures } => self.watch_failed(error, failures),
+        }
+    }
+
+    fn watch_failed(&self, error: &ApiError, failures: u32) {
+        let name = self.spec.resource.qualified_name();
+        tracing::debug!(%error, "cannot watch {name}");
+        let mut table = self.table.lock();
+        let report = match error.code() {
+            Some(403) => true,
+            // The health probe reports a member that is down or refuses us, once and not for each object.
+            None | Some(401) if table.is_synced() => false,
+            _ => failures >= FAILURES_TO_REPORT,
+        };
+        if report {
+            let message = format!("cannot watch {name} in the member: {error}");
+            table.set_outage(Some(Outage::Blind(Problem::passing(Reason::CachedRetrievalFailed, message))));
+        }
+    }
+
+    /// Looks for the type at any version, since copies are the same objects at all of them.
+    ///
+    /// `None` counts as proof that no copy exists, so it needs discovery's word: any proxy can answer 404.
+    async fn served_version(&self, not_found: ApiError) -> Result<Option<Resource>, ApiError> {
+        let wanted = &self.spec.resource;
+        if wanted.group.is_empty() {
+            return Err(not_found);
+        }
+        let groups: APIGroupList = serde_json::from_slice(&self.api.send(Request::get("/apis")).await?)?;
+        if groups.groups.is_empty() {
+            return Err(not_found);
+        }
+        for version in groups.groups.iter().filter(|group| group.name == wanted.group).flat_map(|group| &group.versions)
+        {
+            let document = self.api.send(Request::get(format!("/apis/{}", version.group_version))).await?;
+            let listed: APIResourceList = serde_json::from_slice(&document)?;
+            if listed.resources.iter().any(|resource| resource.name == wanted.plural) {
+                return Ok(Some(wanted.at_version(&version.version)));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn definition_arrived(&self) {
+        let mut arrivals = self.arrivals.subscribe();
+        while matches!(arrivals.recv().await, Ok(Arrival::Namespace(_))) {}
+    }
+}
+
+pub(crate) fn not_served(resource: &Resource) -> Problem {
+    let (name, version) = (resource.qualified_name(), &resource.version);
+    let remedy = "install its CRD there, or override /apiVersion with a version that it serves";
+    Problem::passing(Reason::TypeNotServed, format!("the member does not serve {name} at version {version}; {remedy}"))
+}

@@ -1,0 +1,89 @@
+//! A member that this process reaches through its API server.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use federation_plan::step::Order;
+use federation_runtime::{Api, Key, Priority, Queue, Resource};
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use crate::{Channel, ChannelSpec, Connection, Member, Notify, Report, table::Table};
+
+pub struct PushMember {
+    api: Api,
+    arrivals: broadcast::Sender<Arrival>,
+}
+
+/// Something that other copies may be waiting for has appeared in the member.
+#[derive(Clone, Debug)]
+pub(crate) enum Arrival {
+    Namespace(Key),
+    Definition,
+}
+
+/// One type in one member: a watch fills the table, and a lane works through the queue.
+pub(crate) struct Copies {
+    pub api: Api,
+    pub spec: Arc<ChannelSpec>,
+    pub table: Mutex<Table>,
+    pub queue: Arc<Queue>,
+    /// The type at a version that this member serves, for all that does not depend on the version.
+    pub served: Mutex<Resource>,
+    pub refuses_create_only: AtomicBool,
+    pub arrivals: broadcast::Sender<Arrival>,
+}
+
+impl PushMember {
+    pub fn new(connection: &Connection) -> Self {
+        Self { api: connection.api.clone(), arrivals: broadcast::Sender::new(16) }
+    }
+}
+
+impl Member for PushMember {
+    fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
+        let queue = Arc::new(Queue::default());
+        let copies = Arc::new(Copies {
+            api: self.api.clone(),
+            table: Mutex::new(Table::new(spec.clone(), queue.clone(), notify)),
+            queue,
+            served: Mutex::new(spec.resource.clone()),
+            refuses_create_only: AtomicBool::new(false),
+            arrivals: self.arrivals.clone(),
+            spec,
+        });
+        let channel = copies.clone();
+        let run = async move {
+            let lane = copies.queue.work(copies.api.limiter(), |key, _| copies.deliver(key));
+            tokio::join!(lane, copies.observe(), copies.wake_on_namespaces());
+        };
+        (channel, Box::pin(run))
+    }
+}
+
+impl Copies {
+    async fn wake_on_namespaces(&self) {
+        let mut arrivals = self.arrivals.subscribe();
+        loop {
+            match arrivals.recv().await {
+                Ok(Arrival::Namespace(namespace)) => self.table.lock().retry_failed(Some(namespace.name())),
+                Ok(Arrival::Definition) => {}
+                Err(_missed_some) => self.table.lock().retry_failed(None),
+            }
+        }
+    }
+}
+
+impl Channel for Copies {
+    fn order(&self, key: &Key, order: Option<Order>, priority: Priority) {
+        self.table.lock().order(key, order, priority);
+    }
+
+    fn report(&self, key: &Key) -> Report {
+        self.table.lock().report(key)
+    }
+
+    fn holds_copy(&self, key: &Key) -> bool {
+        self.table.lock().holds_copy(key)
+    }
+}

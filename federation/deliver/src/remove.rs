@@ -1,0 +1,58 @@
+//! The only code that deletes a copy or lets go of one. A deletion takes the options in a permit from the gate.
+
+use federation_crds::marks::{DIGEST_ANNOTATION, FIELD_MANAGER, MANAGED_LABEL, SOURCE_ANNOTATION};
+use federation_plan::{CopyRecord, gate::DeleteOptions};
+use federation_runtime::{ApiError, Key, Request};
+use kube::core::Status;
+use serde_json::json;
+
+use crate::{
+    push::Copies,
+    table::{CopyMeta, Job},
+};
+
+impl Copies {
+    /// Deletes the very object and version that were judged, so that neither a namesake nor a late opt-out is hit.
+    pub(crate) async fn delete(
+        &self,
+        key: &Key,
+        job: &Job,
+        copy: &CopyRecord,
+        options: &DeleteOptions,
+    ) -> Result<(), ApiError> {
+        let mut options = options.clone();
+        let preconditions = &mut options.preconditions;
+        let ours = [Some(copy.uid.to_string()), job.version.precondition()];
+        for (asked, ours) in [&mut preconditions.uid, &mut preconditions.resource_version].into_iter().zip(ours) {
+            if asked.is_some() && *asked != ours {
+                let status =
+                    Status::failure("the copy does not meet the preconditions in the delete options", "Invalid");
+                return Err(ApiError::Refused(status.with_code(422).boxed()));
+            }
+            *asked = ours;
+        }
+        let path = self.served.lock().path(key);
+        self.api.send(Request::delete(path, &json!(options))).await?;
+        tracing::info!(kind = self.spec.target.kind, %key, uid = &*copy.uid, "deleted a copy");
+        // It may linger for its finalizers. A read tells.
+        self.table.lock().outdated(key, job);
+        Ok(())
+    }
+
+    /// Takes our marks off, and leaves the object.
+    pub(crate) async fn release(&self, key: &Key, job: &Job, copy: &CopyRecord) -> Result<(), ApiError> {
+        let mut patch = json!({"metadata": {
+            "uid": copy.uid,
+            "labels": {MANAGED_LABEL: null},
+            "annotations": {DIGEST_ANNOTATION: null, SOURCE_ANNOTATION: null},
+        }});
+        if let Some(version) = job.version.precondition() {
+            patch["metadata"]["resourceVersion"] = version.into();
+        }
+        let path = self.served.lock().path(key);
+        let released = self.api.send(Request::merge_patch(path, FIELD_MANAGER, &patch).metadata()).await?;
+        tracing::info!(kind = self.spec.target.kind, %key, "let go of a copy");
+        self.table.lock().read(key, job, CopyMeta::of(&released)?, None);
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! The standing order and the last sighting of every copy of one type in one member.
+
+mod setbacks;
+mod sightings;
+
+use std::{collections::HashMap, sync::Arc};
+
+use federation_plan::{
+    CopyRecord, Label, Problem,
+    ownership::FieldsEntry,
+    step::{Order, Seen, Step, next_step},
+};
+use federation_runtime::{Key, Meta, Priority, Queue, Version};
+
+use self::setbacks::Setback;
+use crate::{ChannelSpec, Notice, Notify, Report};
+
+pub(crate) type CopyMeta = Meta<Vec<FieldsEntry>>;
+
+pub(crate) struct Table {
+    spec: Arc<ChannelSpec>,
+    queue: Arc<Queue>,
+    notify: Notify,
+    slots: HashMap<Key, Slot>,
+    /// Kept apart, because few copies have one.
+    setbacks: HashMap<Key, Setback>,
+    synced: bool,
+    outage: Option<Outage>,
+}
+
+struct Slot {
+    order: Option<Order>,
+    seen: Seen,
+    /// The latest version seen, also of a deletion. Watch events and answers arrive in any order.
+    version: Version,
+    priority: Priority,
+    /// The order has been met once, so a further write undoes somebody's change.
+    delivered: bool,
+    /// The list in progress has shown the object.
+    listed: bool,
+}
+
+/// Why nothing of this type can be delivered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Outage {
+    NotServed(Problem),
+    Blind(Problem),
+}
+
+/// A request to make, and what it was decided on.
+pub(crate) struct Job {
+    pub step: Step,
+    pub order: Order,
+    pub copy: Option<CopyRecord>,
+    pub version: Version,
+    /// A write would undo somebody's change.
+    pub repairs: bool,
+}
+
+impl Table {
+    pub fn new(spec: Arc<ChannelSpec>, queue: Arc<Queue>, notify: Notify) -> Self {
+        Self { spec, queue, notify, slots: HashMap::new(), setbacks: HashMap::new(), synced: false, outage: None }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.synced
+    }
+
+    pub fn holds_copy(&self, key: &Key) -> bool {
+        self.slots.get(key).and_then(Slot::copy).is_some_and(CopyRecord::is_ours)
+    }
+
+    pub fn order(&mut self, key: &Key, order: Option<Order>, priority: Priority) {
+        match self.slots.get_mut(key) {
+            None if order.is_none() => return,
+            // Taking the new one all the same lets all members share one manifest.
+            Some(slot) if same_order(slot.order.as_ref(), order.as_ref()) => return slot.order = order,
+            _ => {}
+        }
+        self.setbacks.remove(key);
+        self.update(key, |slot| {
+            // A write under the old order may be in flight, so only a later read can show that nothing of ours is there.
+            if matches!(slot.seen, Seen::Absent) || slot.is_unwatched() {
+                slot.seen = Seen::Unknown;
+            }
+            (slot.order, slot.priority, slot.delivered) = (order, priority, false);
+        });
+    }
+
+    pub fn report(&self, key: &Key) -> Report {
+        let Some(slot) = self.slots.get(key) else {
+            return Report::Pending;
+        };
+        let setback = || self.setbacks.get(key);
+        match (&self.outage, &slot.order, self.step(slot)) {
+            (_, _, None) => Report::Pending,
+            (Some(Outage::NotServed(_)), Some(Order::Vacate { .. } | Order::Disown), _) => Report::Gone,
+            (Some(Outage::NotServed(problem) | Outage::Blind(problem)), _, _) => Report::Problem(problem.clone()),
+            (_, _, Some(Step::Gone)) => Report::Gone,
+            (_, _, Some(Step::AwaitPermit)) => Report::AwaitingPermit,
+            (_, _, Some(Step::Blocked(problem))) => Report::Problem(problem),
+            (_, _, Some(Step::InSync)) => setback().and_then(Setback::fight).map_or(Report::InSync, Report::Problem),
+            _ => setback().and_then(Setback::problem).map_or(Report::Pending, Report::Problem),
+        }
+    }
+
+    /// The request that the copy needs now, if any. With `recheck`, an object that the watch does not show is read anew.
+    pub fn job(&self, key: &Key, recheck: bool) -> Option<Job> {
+        let slot = self.slots.get(key).filter(|_| self.outage.is_none())?;
+        let step = match self.step(slot)? {
+            Step::Blocked(_) | Step::Update if recheck && slot.is_unwatched() => Step::Look,
+            step if needs_request(&step) && !self.is_yielding(key) => step,
+            _ => return None,
+        };
+        Some(Job {
+            step,
+            order: slot.order.clone()?,
+            copy: slot.copy().cloned(),
+            version: slot.version,
+            repairs: slot.delivered,
+        })
+    }
+
+    pub fn set_outage(&mut self, outage: Option<Outage>) {
+        if self.outage == outage {
+            return;
+        }
+        self.outage = outage;
+        self.setbacks.clear();
+        for (key, slot) in self.slots.iter().filter(|(_, slot)| slot.order.is_some()) {
+            (self.notify)(key, Notice::Progress);
+            self.queue.push(key.clone(), slot.priority);
+        }
+    }
+
+    fn step(&self, slot: &Slot) -> Option<Step> {
+        slot.order.as_ref().map(|order| next_step(order, &slot.seen, self.spec.policy))
+    }
+
+    /// Applies a change from outside the lane, and queues the copy if it now needs a request.
+    fn update(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) {
+        let held = self.holds_copy(key);
+        let Some(priority) = self.change(key, change) else { return };
+        // Catch-up work waits for the list, which answers for all copies at once.
+        let may_start = self.synced || priority == Priority::Fresh;
+        // A busy object must not defeat the backoff, but its coming or going is worth a new try.
+        let backing_off = self.setbacks.get(key).is_some_and(Setback::is_failing) && held == self.holds_copy(key);
+        if may_start && !backing_off {
+            self.queue.push(key.clone(), priority);
+        }
+    }
+
+    /// Applies a change and announces its effect. Returns how urgent a request is, if the copy needs one.
+    fn change(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) -> Option<Priority> {
+        let (reported, held) = (self.report(key), self.holds_copy(key));
+        let slot = self.slots.entry(key.clone()).or_insert_with(|| Slot {
+            order: None,
+            seen: if self.synced { Seen::Unlisted } else { Seen::Unknown },
+            version: Version::default(),
+            priority: Priority::CatchUp,
+            delivered: false,
+            listed: false,
+        });
+        change(slot);
+
+        let Some(order) = &slot.order else {
+            if !self.holds_copy(key) {
+                self.slots.remove(key);
+            } else if !held {
+                (self.notify)(key, Notice::Unordered);
+            }
+            return None;
+        };
+        if let (Order::Hold { manifest, .. }, Seen::Present(copy)) = (order, &mut slot.seen)
+            && copy.digest == Some(manifest.digest())
+        {
+            copy.integrity.check(&self.spec.target, manifest);
+        }
+        let step = next_step(order, &slot.seen, self.spec.policy);
+        slot.delivered |= step == Step::InSync;
+        let priority = if slot.delivered { Priority::Fresh } else { slot.priority };
+        self.announce(key, &reported);
+        needs_request(&step).then_some(priority)
+    }
+
+    fn announce(&self, key: &Key, reported: &Report) {
+        let report = self.report(key);
+        if report != *reported && report != Report::Pending {
+            (self.notify)(key, Notice::Progress);
+        }
+    }
+}
+
+impl Slot {
+    fn copy(&self) -> Option<&CopyRecord> {
+        match &self.seen {
+            Seen::Present(copy) => Some(copy),
+            _ => None,
+        }
+    }
+
+    /// The object lacks our label, so no event will tell of a change.
+    fn is_unwatched(&self) -> bool {
+        self.copy().is_some_and(|copy| copy.label != Label::Managed)
+    }
+}
+
+fn needs_request(step: &Step) -> bool {
+    matches!(step, Step::Look | Step::Create | Step::Update | Step::Delete | Step::Release)
+}
+
+fn same_order(old: Option<&Order>, new: Option<&Order>) -> bool {
+    match (old, new) {
+        (
+            Some(Order::Hold { manifest: a, source: from_a, .. }),
+            Some(Order::Hold { manifest: b, source: from_b, .. }),
+        ) => a.digest() == b.digest() && from_a == from_b,
+        _ => old == new,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,125 @@
+//! Paces the copies that do not settle: failed requests, objects in the way, and fights with other writers.
+
+use std::time::Duration;
+
+use federation_plan::{Problem, Reason, ownership::Integrity, step::Step};
+use federation_runtime::{Backoff, Key, Priority};
+use tokio::time::Instant;
+
+use super::{Job, Table};
+
+/// For a refusal that the same manifest will meet again.
+const LASTING: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(300) };
+/// Repairs that make a fight, when the copy is never left alone for `TRUCE` between them.
+const FIGHT_ROUNDS: u32 = 30;
+const TRUCE: Duration = Duration::from_secs(10);
+const FIGHT: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+
+#[derive(Default)]
+pub(super) struct Setback {
+    /// Tries in a row that failed, or found an object in the way.
+    tries: u32,
+    failure: Option<Problem>,
+    repairs: Option<Repairs>,
+}
+
+struct Repairs {
+    rounds: u32,
+    last: Instant,
+    next: Instant,
+    rival: Option<Box<str>>,
+}
+
+impl Setback {
+    pub fn is_failing(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        self.failure.clone().or_else(|| self.fight())
+    }
+
+    /// Stands between repairs too, so that status does not flap with every round.
+    pub fn fight(&self) -> Option<Problem> {
+        let repairs = self.repairs.as_ref().filter(|repairs| repairs.rounds >= FIGHT_ROUNDS)?;
+        let rival =
+            repairs.rival.as_ref().map_or("another writer".into(), |manager| format!("field manager {manager:?}"));
+        let remedy = "stop it, or take the contested field out of the template";
+        let message = format!("{rival} keeps undoing the copy, so repairs are slowed; {remedy}");
+        Some(Problem::lasting(Reason::UpdateFailed, message))
+    }
+}
+
+impl Table {
+    /// Records that a request failed, and schedules the next try.
+    pub fn failed(&mut self, key: &Key, job: &Job, problem: Problem, at_least: Duration) {
+        // A failure under an earlier order says nothing about this one, which is queued already.
+        if !super::same_order(self.slots.get(key).and_then(|slot| slot.order.as_ref()), Some(&job.order)) {
+            return;
+        }
+        let reported = self.report(key);
+        let setback = self.setbacks.entry(key.clone()).or_default();
+        setback.tries += 1;
+        let pause = if problem.stalled { LASTING } else { Backoff::DEFAULT }.after(setback.tries).max(at_least);
+        setback.failure = Some(problem);
+        self.queue.push_after(key.clone(), pause, Priority::CatchUp);
+        self.announce(key, &reported);
+    }
+
+    /// Records that the copy needs no request now, and schedules a look where no event would prompt one.
+    pub fn rested(&mut self, key: &Key) {
+        let reported = self.report(key);
+        let mut setback = self.setbacks.remove(key).unwrap_or_default();
+        let Some(slot) = self.slots.get(key).filter(|_| self.outage.is_none()) else { return };
+        let step = self.step(slot);
+        let now = Instant::now();
+        let contested = step.as_ref().is_some_and(super::needs_request);
+
+        setback.failure = None;
+        setback.repairs = setback.repairs.filter(|repairs| contested || now < repairs.last + TRUCE);
+        let pause = if matches!(step, Some(Step::Blocked(_))) && slot.is_unwatched() {
+            setback.tries += 1;
+            Some(Backoff::DEFAULT.after(setback.tries))
+        } else {
+            setback.tries = 0;
+            setback.repairs.as_ref().map(|repairs| if contested { repairs.next } else { repairs.last + TRUCE } - now)
+        };
+        if let Some(pause) = pause {
+            self.setbacks.insert(key.clone(), setback);
+            self.queue.push_after(key.clone(), pause, Priority::CatchUp);
+        }
+        self.announce(key, &reported);
+    }
+
+    /// Tries failed copies again now: those in one namespace, or all.
+    pub fn retry_failed(&self, namespace: Option<&str>) {
+        let failed = self.setbacks.iter().filter(|(_, setback)| setback.is_failing()).map(|(key, _)| key);
+        for key in failed.filter(|key| namespace.is_none() || key.namespace() == namespace) {
+            self.queue.push(key.clone(), Priority::Fresh);
+        }
+    }
+
+    pub(super) fn is_yielding(&self, key: &Key) -> bool {
+        let repairs = self.setbacks.get(key).and_then(|setback| setback.repairs.as_ref());
+        repairs.is_some_and(|repairs| Instant::now() < repairs.next)
+    }
+
+    pub(super) fn count_repair(&mut self, key: &Key, job: &Job) {
+        if !job.repairs {
+            return;
+        }
+        let (reported, now) = (self.report(key), Instant::now());
+        let fresh = Repairs { rounds: 0, last: now, next: now, rival: None };
+        let repairs = self.setbacks.entry(key.clone()).or_default().repairs.get_or_insert(fresh);
+        repairs.rounds += 1;
+        repairs.last = now;
+        if let Some(extra) = repairs.rounds.checked_sub(FIGHT_ROUNDS) {
+            repairs.next = now + FIGHT.after(extra + 1);
+        }
+        if let Some(Integrity::Drifted { by: Some(rival) }) = job.copy.as_ref().map(|copy| &copy.integrity) {
+            tracing::debug!(%key, %rival, "undid a change to a copy");
+            repairs.rival = Some(rival.clone());
+        }
+        self.announce(key, &reported);
+    }
+}

@@ -1,0 +1,127 @@
+//! Merges what the watch shows with the answers to our own requests.
+
+use federation_plan::{
+    CopyRecord, Manifest,
+    ownership::Integrity,
+    step::{Order, Seen},
+};
+use federation_runtime::{Key, Version};
+use serde_json::Value;
+
+use super::{CopyMeta, Job, Slot, Table};
+
+impl Table {
+    pub fn list_started(&mut self) {
+        self.slots.values_mut().for_each(|slot| slot.listed = false);
+    }
+
+    pub fn listed(&mut self, meta: CopyMeta) {
+        let federation = self.spec.federation_id.clone();
+        self.update(&meta.key(), |slot| {
+            slot.listed = true;
+            if meta.resource_version.supersedes(slot.version) || slot.order.is_none() {
+                slot.see(&federation, meta);
+            } else if meta.resource_version != slot.version {
+                // Either we wrote after the list was taken, or the member was restored.
+                slot.forget();
+            }
+        });
+    }
+
+    /// A list tells of deletions only by leaving objects out.
+    pub fn list_done(&mut self) {
+        self.synced = true;
+        let keys: Vec<Key> = self.slots.keys().cloned().collect();
+        for key in keys {
+            self.update(&key, |slot| match slot.seen {
+                _ if slot.listed => {}
+                Seen::Present(_) => slot.forget(),
+                Seen::Unknown if slot.version == Version::default() => slot.seen = Seen::Unlisted,
+                // Versions from before the list may be those of a past that the member no longer has.
+                _ => slot.version = Version::default(),
+            });
+        }
+    }
+
+    pub fn changed(&mut self, meta: CopyMeta) {
+        let (key, federation) = (meta.key(), self.spec.federation_id.clone());
+        if self.is_news(&key, meta.resource_version) {
+            self.update(&key, |slot| slot.see(&federation, meta));
+        }
+    }
+
+    /// The object was deleted or lost our label. Only a read tells which.
+    pub fn left_watch(&mut self, meta: &CopyMeta) {
+        let key = meta.key();
+        if self.is_news(&key, meta.resource_version) {
+            self.update(&key, |slot| (slot.seen, slot.version) = (Seen::Unknown, meta.resource_version));
+        }
+    }
+
+    /// Takes the answer to a read. `whole` is the object, if more than its metadata was read.
+    pub fn read(&mut self, key: &Key, job: &Job, meta: CopyMeta, whole: Option<&Value>) {
+        let spec = self.spec.clone();
+        self.answered(key, job, Some(meta.resource_version), |slot| {
+            slot.see(&spec.federation_id, meta);
+            if let (Some(Order::Hold { manifest, .. }), Seen::Present(copy), Some(whole)) =
+                (&slot.order, &mut slot.seen, whole)
+                && copy.digest == Some(manifest.digest())
+            {
+                copy.integrity.check(&spec.target, manifest);
+                copy.integrity.compare(manifest, whole);
+            }
+        });
+    }
+
+    /// Takes the answer to an apply of `manifest`.
+    pub fn applied(&mut self, key: &Key, job: &Job, meta: CopyMeta, manifest: &Manifest) {
+        let federation = self.spec.federation_id.clone();
+        self.count_repair(key, job);
+        self.answered(key, job, Some(meta.resource_version), |slot| {
+            let integrity = Integrity::written(&meta.managed_fields, manifest);
+            (slot.seen, slot.version) = (Seen::Present(record(&federation, &meta, integrity)), meta.resource_version);
+        });
+    }
+
+    pub fn not_found(&mut self, key: &Key, job: &Job) {
+        self.answered(key, job, None, |slot| slot.seen = Seen::Absent);
+    }
+
+    /// The object is no longer as the job saw it.
+    pub fn outdated(&mut self, key: &Key, job: &Job) {
+        self.answered(key, job, None, |slot| slot.seen = Seen::Unknown);
+    }
+
+    /// Applies an answer, unless the watch has shown something later while the request was under way.
+    fn answered(&mut self, key: &Key, job: &Job, version: Option<Version>, change: impl FnOnce(&mut Slot)) {
+        self.change(key, |slot| {
+            if slot.version == job.version
+                || version.is_some_and(|version| version == slot.version || version.supersedes(slot.version))
+            {
+                change(slot);
+            }
+        });
+    }
+
+    fn is_news(&self, key: &Key, version: Version) -> bool {
+        self.slots.get(key).is_none_or(|slot| version.supersedes(slot.version))
+    }
+}
+
+impl Slot {
+    fn see(&mut self, federation: &str, mut meta: CopyMeta) {
+        let entries = std::mem::take(&mut meta.managed_fields);
+        let mut copy = record(federation, &meta, Integrity::Drifted { by: None });
+        let before = self.copy().filter(|before| (&before.uid, before.digest) == (&copy.uid, copy.digest));
+        copy.integrity = Integrity::observed(entries, before.map(|before| &before.integrity));
+        (self.seen, self.version) = (Seen::Present(copy), meta.resource_version);
+    }
+
+    fn forget(&mut self) {
+        (self.seen, self.version) = (Seen::Unknown, Version::default());
+    }
+}
+
+fn record(federation: &str, meta: &CopyMeta, integrity: Integrity) -> CopyRecord {
+    CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity)
+}

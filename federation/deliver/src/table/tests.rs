@@ -1,0 +1,164 @@
+//! The orders of arrival that real servers produce too rarely to test there.
+
+use std::time::Duration;
+
+use federation_plan::{Manifest, Member, Reason, Renderer, Source, Target, decode_spec, step::Policy};
+use federation_runtime::Resource;
+use serde_json::json;
+
+use super::*;
+
+fn key() -> Key {
+    Key::new(Some("shop"), "flags")
+}
+
+fn source() -> Arc<Source> {
+    Arc::new(Source::new("us".into(), "object", 1))
+}
+
+fn manifest(value: &str) -> Arc<Manifest> {
+    let spec = decode_spec(&json!({"template": {"data": {"k": value}}}).to_string()).unwrap();
+    let member = Member { name: "a".into(), labels: Default::default() };
+    Renderer::new(&Target::new("", "v1", "ConfigMap"), Some("shop"), "flags", &spec).render(&member).unwrap()
+}
+
+fn hold(table: &mut Table, value: &str) {
+    let order = Order::Hold { manifest: manifest(value), source: source(), expect_namesake: false };
+    table.order(&key(), Some(order), Priority::Fresh);
+}
+
+fn vacate(table: &mut Table) {
+    table.order(&key(), Some(Order::Vacate { source: source(), permit: None, accounted: true }), Priority::Fresh);
+}
+
+/// The copy after a write of `value`; when `drifted`, somebody has since taken its data.
+fn stored(value: &str, version: u64, drifted: bool) -> CopyMeta {
+    let marks = json!({"f:annotations": {"f:kubefed.io/digest": {}}, "f:labels": {"f:kubefed.io/managed": {}}});
+    let (mut ours, mut theirs) = (json!({"f:metadata": marks}), json!({}));
+    (if drifted { &mut theirs } else { &mut ours })["f:data"] = json!({"f:k": {}});
+    let object = json!({"metadata": {
+        "namespace": "shop", "name": "flags", "uid": "copy", "resourceVersion": version.to_string(),
+        "labels": {"kubefed.io/managed": "true"},
+        "annotations": {"kubefed.io/source": "us/object/1", "kubefed.io/digest": manifest(value).digest().to_string()},
+        "managedFields": [
+            {"manager": "federation", "operation": "Apply", "fieldsV1": ours},
+            {"manager": "rival", "operation": "Update", "fieldsV1": theirs},
+        ],
+    }});
+    CopyMeta::of(object.to_string().as_bytes()).unwrap()
+}
+
+fn synced() -> Table {
+    let spec = ChannelSpec {
+        target: Target::new("", "v1", "ConfigMap"),
+        resource: Resource::new("", "v1", "configmaps"),
+        namespace: None,
+        federation_id: "us".into(),
+        policy: Policy { adopt: true, host_namespaces: false },
+    };
+    let mut table = Table::new(Arc::new(spec), Arc::default(), Arc::new(|_, _| {}));
+    table.list_done();
+    table
+}
+
+fn next(table: &Table) -> Option<Step> {
+    table.job(&key(), false).map(|job| job.step)
+}
+
+fn write(table: &mut Table, value: &str, version: u64) {
+    let job = table.job(&key(), false).unwrap();
+    table.applied(&key(), &job, stored(value, version, false), &manifest(value));
+    table.rested(&key());
+}
+
+fn delivered(version: u64) -> Table {
+    let mut table = synced();
+    hold(&mut table, "one");
+    write(&mut table, "one", version);
+    table
+}
+
+#[test]
+fn a_late_event_does_not_undo_the_answer_to_a_write() {
+    let mut table = delivered(5);
+    hold(&mut table, "two");
+    write(&mut table, "two", 6);
+    table.changed(stored("one", 5, false));
+    assert_eq!((table.report(&key()), next(&table)), (Report::InSync, None));
+}
+
+#[test]
+fn a_late_answer_does_not_bring_back_a_deleted_copy() {
+    let mut table = synced();
+    hold(&mut table, "one");
+    let create = table.job(&key(), false).unwrap();
+    table.changed(stored("one", 5, false));
+    table.left_watch(&stored("one", 6, false));
+    table.applied(&key(), &create, stored("one", 5, false), &manifest("one"));
+    assert_eq!(next(&table), Some(Step::Look));
+}
+
+#[test]
+fn a_late_not_found_does_not_hide_a_copy() {
+    let mut table = synced();
+    vacate(&mut table);
+    let look = table.job(&key(), false).unwrap();
+    table.changed(stored("one", 5, false));
+    table.not_found(&key(), &look);
+    assert_eq!(table.report(&key()), Report::AwaitingPermit);
+}
+
+#[test]
+fn an_absence_seen_before_a_create_does_not_confirm_a_removal() {
+    let mut table = synced();
+    hold(&mut table, "one");
+    let job = table.job(&key(), false).unwrap();
+    table.not_found(&key(), &job);
+    vacate(&mut table);
+    assert_eq!((table.report(&key()), next(&table)), (Report::Pending, Some(Step::Look)));
+}
+
+#[test]
+fn a_relist_finds_deletions_and_restored_members() {
+    for (listed, expected) in [(Some(50), None), (None, Some(Step::Look)), (Some(7), Some(Step::Look))] {
+        let mut table = delivered(50);
+        table.list_started();
+        listed.into_iter().for_each(|version| table.listed(stored("one", version, false)));
+        table.list_done();
+        assert_eq!(next(&table), expected, "listed at {listed:?}");
+    }
+}
+
+#[test]
+fn a_type_that_cannot_be_watched_is_never_called_gone() {
+    let mut table = delivered(5);
+    vacate(&mut table);
+    let blind = Problem::passing(Reason::CachedRetrievalFailed, "forbidden");
+    table.set_outage(Some(Outage::Blind(blind.clone())));
+    assert_eq!((table.report(&key()), next(&table)), (Report::Problem(blind), None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fight_is_slowed_and_reported_until_the_rival_stops() {
+    let mut table = delivered(1);
+    let mut version = 1;
+    let mut rounds = 0;
+    while rounds < 1_000 {
+        version += 2;
+        table.changed(stored("one", version, true));
+        if next(&table).is_none() {
+            break;
+        }
+        write(&mut table, "one", version + 1);
+        rounds += 1;
+    }
+    assert_eq!(rounds, 30);
+
+    tokio::time::advance(Duration::from_secs(1)).await;
+    write(&mut table, "one", version + 1);
+    assert!(matches!(table.report(&key()), Report::Problem(problem) if problem.message.contains("\"rival\"")));
+
+    tokio::time::advance(Duration::from_secs(10)).await;
+    table.rested(&key());
+    assert_eq!(table.report(&key()), Report::InSync);
+}

@@ -1,0 +1,108 @@
+//! Where a copy may exist, as far as a stored status can tell.
+
+use federation_crds::federated::{ClusterStatus, FederatedStatus};
+
+use crate::{
+    Reason,
+    status::{PROPAGATION, condition},
+};
+
+/// What the ledger says of one member. It goes back to `Clear` only on confirmed absence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ledger {
+    Clear,
+    /// There may be a copy, but nothing says that it was placed on the member as it is now registered.
+    Unaccounted,
+    Listed,
+}
+
+/// An object as a new manager finds it.
+#[derive(Clone, Copy, Debug)]
+pub struct Stored<'a> {
+    pub status: &'a FederatedStatus,
+    pub generation: i64,
+    pub deleting: bool,
+    pub has_finalizer: bool,
+}
+
+impl Stored<'_> {
+    /// `registered` is the RFC 3339 time at which the member's KubeFedCluster was created.
+    pub fn ledger(&self, member: &str, registered: &str) -> Ledger {
+        let entry = self.entry(member).filter(|entry| may_hold(entry));
+        let written = condition(self.status, PROPAGATION).and_then(|condition| condition.last_update_time.as_deref());
+        if entry.is_none() && !self.is_behind() {
+            Ledger::Clear
+        } else if entry.is_some_and(|entry| has_reason(entry, Reason::RemovalHeld))
+            || written.is_some_and(|written| written < registered)
+        {
+            Ledger::Unaccounted
+        } else {
+            Ledger::Listed
+        }
+    }
+
+    /// Whether the member was last found with somebody else's object in the way.
+    pub fn met_namesake(&self, member: &str) -> bool {
+        let reasons = [Reason::AlreadyExists, Reason::ManagedLabelFalse, Reason::OwnedElsewhere];
+        self.entry(member).is_some_and(|entry| reasons.iter().any(|reason| has_reason(entry, *reason)))
+    }
+
+    /// Whether copies may have been written that the status does not tell of.
+    fn is_behind(&self) -> bool {
+        match self.status.observed_generation.filter(|observed| *observed > 0) {
+            // The finalizer comes before any copy.
+            None => self.has_finalizer,
+            // Deletion itself counts as a generation.
+            Some(observed) => observed < self.generation - i64::from(self.deleting),
+        }
+    }
+
+    fn entry(&self, member: &str) -> Option<&ClusterStatus> {
+        self.status.clusters.iter().find(|entry| entry.name == member)
+    }
+}
+
+/// Whether an entry stands for a possible copy, and not just for a request that went nowhere.
+pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
+    !has_reason(entry, Reason::UnknownCluster) && !has_reason(entry, Reason::NamespaceNotFederated)
+}
+
+pub(crate) fn has_reason(entry: &ClusterStatus, reason: Reason) -> bool {
+    entry.status.as_deref() == Some(reason.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Ledger::*, *};
+
+    #[test]
+    fn a_status_that_is_behind_makes_every_member_a_possible_holder() {
+        let at = |observed: i64| {
+            json!({
+                "observedGeneration": observed,
+                "conditions": [{"type": "Propagation", "status": "False", "lastUpdateTime": "2026-02-01T00:00:00Z"}],
+                "clusters": [{"name": "a"}, {"name": "held", "status": "RemovalHeld"}, {"name": "typo", "status": "UnknownCluster"}],
+            })
+        };
+        let unseen = json!({"observedGeneration": -1});
+        for (status, deleting, has_finalizer, registered, expected) in [
+            (at(3), false, true, "2026-01", [Listed, Clear, Unaccounted, Clear]),
+            (at(2), true, true, "2026-01", [Listed, Clear, Unaccounted, Clear]),
+            (at(2), false, true, "2026-01", [Listed, Listed, Unaccounted, Listed]),
+            (at(1), true, true, "2026-01", [Listed, Listed, Unaccounted, Listed]),
+            (at(3), false, true, "2026-03", [Unaccounted, Clear, Unaccounted, Clear]),
+            (unseen.clone(), false, true, "2026-01", [Listed; 4]),
+            (unseen, false, false, "2026-01", [Clear; 4]),
+        ] {
+            let status = serde_json::from_value(status).unwrap();
+            let stored = Stored { status: &status, generation: 3, deleting, has_finalizer };
+            assert_eq!(
+                ["a", "b", "held", "typo"].map(|member| stored.ledger(member, registered)),
+                expected,
+                "{stored:?}"
+            );
+        }
+    }
+}
