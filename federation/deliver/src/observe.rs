@@ -54,7 +54,7 @@ impl Copies {
         match event {
             Event::ListStarted => self.table.lock().list_started(),
             Event::Listed(object) => decoded(object).into_iter().for_each(|meta| self.table.lock().listed(meta)),
-            Event::ListDone(_) => self.table.lock().list_done(),
+            Event::ListDone => self.table.lock().list_done(),
             Event::Watching => self.table.lock().set_outage(None),
             Event::Changed(object) => {
                 let Some(meta) = decoded(object) else { return };

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder};
 use tokio::sync::mpsc;
 
-use crate::{Api, REQUEST_DEADLINE};
+use crate::{Api, Key, REQUEST_DEADLINE, Resource};
 
 const BACKLOG: usize = 64;
 const SPACING: Duration = Duration::from_millis(200);
@@ -14,9 +14,23 @@ const MAX_NOTE_BYTES: usize = 1024;
 
 /// Something that went wrong with an object.
 pub struct Warning {
-    pub regarding: ObjectReference,
-    pub reason: String,
-    pub message: String,
+    regarding: Box<ObjectReference>,
+    reason: String,
+    message: String,
+}
+
+impl Warning {
+    pub fn new(resource: &Resource, kind: &str, key: &Key, uid: &str, reason: &str, message: String) -> Self {
+        let regarding = ObjectReference {
+            api_version: Some(resource.api_version()),
+            kind: Some(kind.into()),
+            namespace: key.namespace().map(Into::into),
+            name: Some(key.name().into()),
+            uid: Some(uid.into()),
+            ..ObjectReference::default()
+        };
+        Self { regarding: regarding.into(), reason: reason.into(), message }
+    }
 }
 
 /// Takes warnings for one reporting controller.

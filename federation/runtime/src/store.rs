@@ -12,6 +12,7 @@ use crate::{
 };
 
 /// What is known of a resource. An object can be called absent only in `Synced`.
+#[derive(PartialEq)]
 pub enum Contents<T> {
     /// No list has succeeded yet; this is why, once one has failed.
     Unknown(Option<String>),
@@ -19,6 +20,14 @@ pub enum Contents<T> {
 }
 
 impl<T> Contents<T> {
+    /// A snapshot of the objects, or why there is none yet.
+    pub fn known(&self) -> Result<BTreeMap<Key, Arc<T>>, Option<String>> {
+        match self {
+            Self::Unknown(cause) => Err(cause.clone()),
+            Self::Synced(objects) => Ok(objects.clone()),
+        }
+    }
+
     pub fn synced(&self) -> Option<&BTreeMap<Key, Arc<T>>> {
         match self {
             Self::Unknown(_) => None,
@@ -28,6 +37,16 @@ impl<T> Contents<T> {
 }
 
 pub type Store<T> = watch::Receiver<Contents<T>>;
+
+/// The keys that were added, changed or removed between two snapshots.
+pub fn differences<'a, T: PartialEq>(
+    before: &'a BTreeMap<Key, Arc<T>>,
+    after: &'a BTreeMap<Key, Arc<T>>,
+) -> impl Iterator<Item = &'a Key> {
+    let changed =
+        after.iter().filter(|(key, now)| before.get(key).is_none_or(|old| !Arc::ptr_eq(old, now) && old != *now));
+    changed.map(|(key, _)| key).chain(before.keys().filter(|key| !after.contains_key(key)))
+}
 
 /// A store, and the future that keeps it current. `keep` picks what to hold of each object, and readers wake only when
 /// that changes.
@@ -43,7 +62,7 @@ pub fn mirror<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
         follow(&api, &query, |event| match event {
             Event::ListStarted => listed.clear(),
             Event::Listed(object) => listed.extend(decode(object)),
-            Event::ListDone(_) => {
+            Event::ListDone => {
                 let listed = std::mem::take(&mut listed);
                 contents.send_if_modified(|contents| {
                     let changed = contents.synced() != Some(&listed);

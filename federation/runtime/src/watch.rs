@@ -17,7 +17,7 @@ use tokio_util::{
 };
 
 use crate::{
-    Api, ApiError, Backoff, REQUEST_DEADLINE, Request, Resource, Version,
+    Api, ApiError, Backoff, REQUEST_DEADLINE, Request, Resource,
     api::{fetch, open, within},
     describe,
 };
@@ -43,8 +43,8 @@ pub enum Event<'a> {
     /// A full list follows. This can recur at any time.
     ListStarted,
     Listed(&'a [u8]),
-    /// Whatever was not listed did not exist at this version. No `Deleted` will come for it.
-    ListDone(Version),
+    /// Whatever was not listed does not exist. No `Deleted` will come for it.
+    ListDone,
     /// Changes are flowing.
     Watching,
     Changed(&'a [u8]),
@@ -162,7 +162,7 @@ impl Query {
                 handle(Event::Listed(item.get().as_bytes()));
             }
             if page.metadata.next_page.is_empty() {
-                handle(Event::ListDone(Version::parse(&page.metadata.resource_version)));
+                handle(Event::ListDone);
                 return Ok(page.metadata.resource_version);
             }
             request = first.clone().query("continue", &page.metadata.next_page);

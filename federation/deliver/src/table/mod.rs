@@ -162,6 +162,9 @@ impl Table {
             listed: false,
         });
         change(slot);
+        // Nobody withdraws an order about a stray, so it ends by itself.
+        slot.order
+            .take_if(|order| *order == Order::Disown && next_step(order, &slot.seen, self.spec.policy) == Step::Gone);
 
         let Some(order) = &slot.order else {
             if !self.holds_copy(key) {

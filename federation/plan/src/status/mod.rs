@@ -7,6 +7,7 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSta
 use crate::{
     Problem, Reason,
     ledger::{has_reason, may_hold},
+    step::unaccounted_copy,
 };
 
 pub(crate) const PROPAGATION: &str = "Propagation";
@@ -43,6 +44,8 @@ pub enum State {
     InSync,
     /// No result yet. What status last said at this generation still stands.
     Pending,
+    /// As `Pending`, for a copy that the ledger does not account for.
+    Unaccounted,
     Problem(Problem),
 }
 
@@ -51,7 +54,7 @@ impl Summary {
     pub fn is_in_motion(&self) -> bool {
         self.entries.iter().any(|entry| match &entry.state {
             State::InSync => false,
-            State::Pending => true,
+            State::Pending | State::Unaccounted => true,
             State::Problem(problem) => problem.reason == Reason::WaitingForRemoval,
         })
     }
@@ -85,6 +88,15 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         };
         match state {
             State::InSync => {}
+            State::Unaccounted => {
+                let held =
+                    previous.clusters.iter().find(|old| *old.name == **member && has_reason(old, Reason::RemovalHeld));
+                describe(
+                    Reason::RemovalHeld,
+                    held.and_then(|old| old.message.as_deref()).unwrap_or(&unaccounted_copy().message),
+                );
+                stalled = true;
+            }
             State::Problem(problem) => {
                 describe(problem.reason, &problem.message);
                 stalled |= problem.stalled;

@@ -129,7 +129,7 @@ fn vacate(source: &Source, permit: Option<&Removal>, accounted: bool, copy: &Cop
 
 /// A member that joins again has lost its labels, and perhaps its name. That is no request to empty it.
 pub fn unaccounted_copy() -> Problem {
-    let cause = "the member holds a copy that was not placed there since it joined";
+    let cause = "a copy that was not placed on the member since it joined is not removed";
     let remedy =
         format!("place the object there to take it back, or remove its {SOURCE_ANNOTATION} annotation to let it go");
     Problem::lasting(Reason::RemovalHeld, format!("{cause}; {remedy}"))

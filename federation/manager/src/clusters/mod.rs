@@ -1,0 +1,170 @@
+//! Keeps a monitor running for each KubeFedCluster, and publishes the fleet.
+
+mod board;
+mod monitor;
+mod status;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
+use federation_deliver::{Credentials, Member};
+use federation_runtime::{
+    Events, Key, Meta, Resource, Task,
+    store::{Contents, Object, Store, mirror},
+    watch::Query,
+};
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Secret;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use self::{board::Board, monitor::Monitor};
+use crate::host::Host;
+
+type Cluster = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
+/// Credentials, or why there are none.
+type Access = Result<Credentials, String>;
+
+/// Every registered member, by name.
+pub(crate) type Fleet = Store<Registered>;
+
+#[derive(PartialEq)]
+pub(crate) struct Registered {
+    pub member: federation_plan::Member,
+    pub uid: String,
+    pub created: String,
+    pub link: Link,
+}
+
+#[derive(Clone)]
+pub(crate) enum Link {
+    /// Not yet reached, and not yet given up on.
+    Probing,
+    /// Not ready, with the reason of its condition.
+    Down(Arc<str>),
+    Up {
+        member: Arc<dyn Member>,
+        is_host: bool,
+    },
+}
+
+impl PartialEq for Link {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Probing, Self::Probing) => true,
+            (Self::Down(ours), Self::Down(theirs)) => ours == theirs,
+            (Self::Up { member: ours, .. }, Self::Up { member: theirs, .. }) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+}
+
+struct Controller {
+    host: Arc<Host>,
+    alive: CancellationToken,
+    board: Arc<Board>,
+    events: Arc<Events>,
+    monitors: BTreeMap<Key, Running>,
+}
+
+struct Running {
+    uid: String,
+    generation: i64,
+    access: Access,
+    task: Task,
+}
+
+/// The fleet, and the future that keeps it current.
+pub(crate) fn controller(host: Arc<Host>, alive: CancellationToken) -> (Fleet, impl Future<Output = ()>) {
+    let query = |resource| Query::all(resource, Some(&host.system_namespace));
+    let (mut clusters, watch_clusters) =
+        mirror(host.api.clone(), query(Resource::of::<KubeFedCluster>()), Cluster::decode);
+    let (mut secrets, watch_secrets) = mirror(host.api.clone(), query(Resource::of::<Secret>()), read_secret);
+    let (events, write_events) = Events::new(&host.api, "kubefedcluster-controller".into());
+    let (publish, fleet) = watch::channel(Contents::Unknown(None));
+
+    let mut controller =
+        Controller { host, alive, board: Arc::default(), events: events.into(), monitors: BTreeMap::new() };
+    let reconcile = async move {
+        loop {
+            let known =
+                clusters.borrow_and_update().known().and_then(|all| Ok((all, secrets.borrow_and_update().known()?)));
+            let contents = match known {
+                Ok((clusters, secrets)) => Contents::Synced(controller.reconcile(clusters, &secrets).await),
+                Err(cause) => Contents::Unknown(cause),
+            };
+            if *publish.borrow() != contents {
+                publish.send_replace(contents);
+            }
+            tokio::select! {
+                _ = clusters.changed() => {}
+                _ = secrets.changed() => {}
+                () = controller.board.changed() => {}
+            }
+        }
+    };
+    (fleet, futures::future::join4(watch_clusters, watch_secrets, write_events, reconcile).map(drop))
+}
+
+/// Keeps the credentials only: the namespace may hold large Secrets that are none of our business.
+fn read_secret(meta: Meta, object: &[u8]) -> Access {
+    let secret: Secret =
+        serde_json::from_slice(object).map_err(|_| format!("secret {:?} cannot be decoded", meta.name))?;
+    Credentials::from_secret(&secret).map_err(|error| error.to_string())
+}
+
+impl Controller {
+    async fn reconcile(
+        &mut self,
+        mut clusters: BTreeMap<Key, Arc<Cluster>>,
+        secrets: &BTreeMap<Key, Arc<Access>>,
+    ) -> BTreeMap<Key, Arc<Registered>> {
+        clusters.retain(|_, cluster| !cluster.meta.is_deleting());
+        let gone = |key: &Key, running: &mut Running| clusters.get(key).is_none_or(|now| now.meta.uid != running.uid);
+        for (key, running) in self.monitors.extract_if(.., gone).collect::<Vec<_>>() {
+            running.task.stop().await;
+            self.board.remove(key.name());
+        }
+        self.board.admit(clusters.iter().filter(|(key, _)| !self.monitors.contains_key(key)).map(|(_, new)| &**new));
+
+        let mut fleet = BTreeMap::new();
+        for (key, cluster) in clusters {
+            self.keep_monitored(key, &cluster, secrets).await;
+            let Meta { name, labels, uid, creation_timestamp, .. } = cluster.meta.clone();
+            let registered = Registered {
+                link: self.board.link(&name),
+                member: federation_plan::Member { name: name.as_str().into(), labels },
+                uid,
+                created: creation_timestamp.unwrap_or_default(),
+            };
+            fleet.insert(Key::new(None, &name), Arc::new(registered));
+        }
+        fleet
+    }
+
+    /// Starts the cluster's monitor, anew if its spec or its Secret has changed.
+    async fn keep_monitored(&mut self, key: Key, cluster: &Arc<Cluster>, secrets: &BTreeMap<Key, Arc<Access>>) {
+        let access = cluster.spec.as_ref().map_err(Clone::clone).and_then(|spec| {
+            let secret = Key::new(key.namespace(), &spec.secret_ref.name);
+            let missing = || Err(format!("secret \"{secret}\" does not exist; create it, or join the member again"));
+            secrets.get(&secret).map_or_else(missing, |access| (**access).clone())
+        });
+        let (uid, generation) = (cluster.meta.uid.clone(), cluster.meta.generation);
+        if self.monitors.get(&key).is_some_and(|running| running.generation == generation && running.access == access) {
+            return;
+        }
+        let replaced = self.monitors.remove(&key);
+        let settings_changed = replaced.is_some();
+        if let Some(replaced) = replaced {
+            replaced.task.stop().await;
+        }
+        let monitor = Monitor {
+            host: self.host.clone(),
+            board: self.board.clone(),
+            events: self.events.clone(),
+            cluster: cluster.clone(),
+        };
+        let task = Task::spawn(&self.alive, monitor.start(&access, settings_changed));
+        self.monitors.insert(key, Running { uid, generation, access, task });
+    }
+}

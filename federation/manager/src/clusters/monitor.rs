@@ -1,0 +1,152 @@
+//! Probes one member, and publishes whether it is ready.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::core::{KubeFedCluster, KubeFedClusterStatus};
+use federation_deliver::{Connection, Probe, ProbeError, PushMember};
+use federation_plan::{Readiness, Thresholds};
+use federation_runtime::{Events, Resource, Warning};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Access, Cluster, Link,
+    board::Board,
+    status::{self, Unready},
+};
+use crate::host::{Host, now};
+
+/// An unchanged status is rewritten this often, so that `lastProbeTime` shows a manager that has stopped.
+const REFRESH: Duration = Duration::from_secs(300);
+/// Listing nodes is dear in a large member, so it waits one more period for each so many of them.
+const NODES_PER_PERIOD: u32 = 25;
+
+pub(super) struct Monitor {
+    pub host: Arc<Host>,
+    pub board: Arc<Board>,
+    pub events: Arc<Events>,
+    pub cluster: Arc<Cluster>,
+}
+
+impl Monitor {
+    /// The first probe of new settings decides. Otherwise the thresholds count from the published state, so that a restart
+    /// flips nothing.
+    pub fn start(self, access: &Access, settings_changed: bool) -> impl Future<Output = ()> + use<> {
+        let connection = access.as_ref().map_err(Clone::clone).and_then(|credentials| {
+            let spec = self.cluster.spec.as_ref().map_err(Clone::clone)?;
+            Connection::open(spec, credentials).map_err(|error| error.to_string())
+        });
+        let published = self.cluster.status.as_ref().filter(|status| {
+            let current = status.observed_generation.is_none_or(|seen| seen == self.cluster.meta.generation);
+            current && !settings_changed && !status.conditions.is_empty()
+        });
+        let unready = published.map(status::unready_reason);
+        let ready = unready.map(|reason| reason.is_none());
+        self.board.set_link(self.name(), unready.flatten().map_or(Link::Probing, |reason| Link::Down(reason.into())));
+        self.run(connection, Readiness::starting_from(ready))
+    }
+
+    async fn run(self, connection: Result<Connection, String>, mut readiness: Readiness) {
+        let check = &self.host.config.cluster_health_check;
+        let thresholds = Thresholds { failures: check.failure_threshold(), successes: check.success_threshold() };
+        let mut published = self.cluster.status.clone().unwrap_or_default();
+        let mut status = published.clone();
+        let (mut refresh_at, mut topology_at) = (Instant::now() + REFRESH, Instant::now());
+        let mut linked_to = None;
+        loop {
+            let outcome = self.probe(&connection).await;
+            if outcome.as_ref().is_err_and(Unready::is_certain) {
+                readiness = Readiness::starting_from(Some(false));
+            }
+            if readiness.observe(outcome.is_ok(), thresholds) == outcome.is_ok() {
+                match (&outcome, &connection) {
+                    (Ok(probe), Ok(connection)) => {
+                        if linked_to.replace(probe.cluster_id.clone()).as_ref() != Some(&probe.cluster_id) {
+                            self.link_up(connection, probe);
+                        }
+                        if Instant::now() >= topology_at {
+                            topology_at = Instant::now() + self.read_topology(connection, &mut status).await;
+                        }
+                    }
+                    (Ok(_), Err(_)) => {}
+                    (Err(unready), _) => {
+                        linked_to = None;
+                        self.board.set_link(self.name(), Link::Down(unready.reason().into()));
+                    }
+                }
+                status::record(&mut status, &outcome, self.cluster.meta.generation, &now());
+                let news = !status::says_the_same(&status, &published);
+                if (news || Instant::now() >= refresh_at) && self.publish(&status).await {
+                    if news && let Err(unready) = &outcome {
+                        self.warn(unready);
+                    }
+                    (published, refresh_at) = (status.clone(), Instant::now() + REFRESH);
+                }
+            }
+            sleep(check.period().mul_f64(1.0 - fastrand::f64() / 10.0)).await;
+        }
+    }
+
+    async fn probe(&self, connection: &Result<Connection, String>) -> Result<Probe, Unready> {
+        let connection = connection.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
+        let timeout = self.host.config.cluster_health_check.timeout();
+        let probe = connection.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
+            ProbeError::Unhealthy => Unready::Unhealthy,
+            error => Unready::Unreachable(error.to_string()),
+        })?;
+        if let Some(id) = &probe.cluster_id {
+            self.board.claim(self.name(), id).map_err(Unready::Duplicate)?;
+        }
+        Ok(probe)
+    }
+
+    fn link_up(&self, connection: &Connection, probe: &Probe) {
+        tracing::info!(cluster = self.name(), version = ?probe.kubernetes_version, "the member is ready");
+        let is_host = probe.cluster_id.as_ref() == Some(&self.host.cluster_id);
+        self.board.set_link(self.name(), Link::Up { member: Arc::new(PushMember::new(connection)), is_host });
+    }
+
+    /// Returns how long the result is good for. Zones are a courtesy, so a failure keeps the last ones.
+    async fn read_topology(&self, connection: &Connection, status: &mut KubeFedClusterStatus) -> Duration {
+        let check = &self.host.config.cluster_health_check;
+        match tokio::time::timeout(check.timeout() * 5, connection.topology()).await {
+            Ok(Ok(topology)) => {
+                (status.zones, status.region) = (topology.zones.into_iter().collect(), topology.region);
+                (check.period() * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
+            }
+            failure => {
+                tracing::debug!(cluster = self.name(), ?failure, "cannot read zones and region from the nodes");
+                (check.period() * 6).min(REFRESH)
+            }
+        }
+    }
+
+    async fn publish(&self, status: &KubeFedClusterStatus) -> bool {
+        // In a merge patch, only null clears a field.
+        let patch = json!({"metadata": {"uid": self.cluster.meta.uid}, "status": {
+            "conditions": status.conditions,
+            "kubernetesVersion": status.kubernetes_version,
+            "region": status.region,
+            "zones": Some(&status.zones).filter(|zones| !zones.is_empty()),
+            "clusterID": status.cluster_id,
+            "observedGeneration": status.observed_generation,
+        }});
+        let path = Resource::of::<KubeFedCluster>().status_path(&self.cluster.meta.key());
+        let written = self.host.patch(path, &patch).await;
+        written
+            .inspect_err(|error| tracing::warn!(cluster = self.name(), %error, "cannot write the member's status"))
+            .is_ok()
+    }
+
+    fn warn(&self, unready: &Unready) {
+        let message = unready.message();
+        tracing::warn!(cluster = self.name(), "the member is not ready: {message}");
+        let reason = if unready.is_certain() { "MalformedClusterConfig" } else { "RetrievingClusterHealthFailed" };
+        let (resource, meta) = (Resource::of::<KubeFedCluster>(), &self.cluster.meta);
+        self.events.warn(Warning::new(&resource, "KubeFedCluster", &meta.key(), &meta.uid, reason, message));
+    }
+
+    fn name(&self) -> &str {
+        &self.cluster.meta.name
+    }
+}

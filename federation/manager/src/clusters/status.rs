@@ -1,0 +1,90 @@
+//! The status of a KubeFedCluster, in KubeFed's words.
+
+use federation_crds::core::{ClusterCondition, KubeFedClusterStatus};
+use federation_deliver::Probe;
+use federation_plan::status::shorten;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+#[derive(Clone, Debug)]
+pub(super) enum Unready {
+    Malformed(String),
+    /// The same cluster is registered under this other name.
+    Duplicate(String),
+    Unreachable(String),
+    Unhealthy,
+}
+
+impl Unready {
+    /// Whether more probes could not change the verdict, so that no threshold applies.
+    pub fn is_certain(&self) -> bool {
+        matches!(self, Self::Malformed(_) | Self::Duplicate(_))
+    }
+
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) => "ClusterConfigMalformed",
+            Self::Duplicate(_) => "DuplicateCluster",
+            Self::Unreachable(_) => "ClusterNotReachable",
+            Self::Unhealthy => "ClusterNotReady",
+        }
+    }
+
+    pub fn message(&self) -> String {
+        let message = match self {
+            Self::Malformed(cause) => format!("cluster's configuration may be malformed: {cause}"),
+            Self::Duplicate(name) => format!("this cluster is already joined as {name:?}; delete this KubeFedCluster"),
+            Self::Unreachable(cause) => format!("cluster is not reachable: {cause}"),
+            Self::Unhealthy => "/healthz responded without ok".into(),
+        };
+        shorten(&message, 1024)
+    }
+}
+
+/// Why the status does not call the member ready, or `None` if it does.
+pub(super) fn unready_reason(status: &KubeFedClusterStatus) -> Option<&str> {
+    let ready = status.conditions.iter().any(|each| each.type_ == ClusterCondition::READY && each.status == "True");
+    (!ready).then(|| status.conditions.first().and_then(|first| first.reason.as_deref()).unwrap_or("ClusterNotReady"))
+}
+
+pub(super) fn record(status: &mut KubeFedClusterStatus, outcome: &Result<Probe, Unready>, generation: i64, now: &Time) {
+    let make =
+        |type_, holds, reason: &str, message: &str| ClusterCondition::new(type_, holds, reason, message, now.clone());
+    let mut conditions = match outcome {
+        Ok(_) => vec![make(ClusterCondition::READY, true, "ClusterReady", "/healthz responded with ok")],
+        Err(unready) => {
+            let because = |type_, holds| make(type_, holds, unready.reason(), &unready.message());
+            // KubeFed's own condition comes first. It leaves `Ready` out, which shows as a blank column.
+            let not_ready = because(ClusterCondition::READY, false);
+            match unready {
+                Unready::Malformed(_) | Unready::Duplicate(_) => {
+                    vec![because(ClusterCondition::CONFIG_MALFORMED, true), not_ready]
+                }
+                Unready::Unreachable(_) => vec![because(ClusterCondition::OFFLINE, true), not_ready],
+                Unready::Unhealthy => {
+                    vec![not_ready, make(ClusterCondition::OFFLINE, false, "ClusterReachable", "cluster is reachable")]
+                }
+            }
+        }
+    };
+    let flipped = unready_reason(status).is_none() != outcome.is_ok();
+    let since = status.conditions.first().filter(|_| !flipped).and_then(|first| first.last_transition_time.clone());
+    for condition in &mut conditions {
+        condition.last_transition_time = since.clone().or(Some(now.clone()));
+    }
+    status.conditions = conditions;
+    status.observed_generation = Some(generation);
+    status.kubernetes_version = outcome.as_ref().ok().map(|probe| probe.kubernetes_version.clone());
+    if let Ok(probe) = outcome {
+        status.cluster_id.clone_from(&probe.cluster_id);
+    }
+}
+
+/// Whether two statuses differ in their probe times at most.
+pub(super) fn says_the_same(one: &KubeFedClusterStatus, other: &KubeFedClusterStatus) -> bool {
+    let timeless = |status: &KubeFedClusterStatus| {
+        let mut status = status.clone();
+        status.conditions.iter_mut().for_each(|condition| condition.last_probe_time = None);
+        status
+    };
+    timeless(one) == timeless(other)
+}

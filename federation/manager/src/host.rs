@@ -1,0 +1,59 @@
+//! The host cluster, and the reads and writes that all controllers make there.
+
+use std::sync::Arc;
+
+use federation_crds::{
+    core::{KubeFedConfigSpec, Scope},
+    marks::FIELD_MANAGER,
+};
+use federation_runtime::{Api, ApiError, Key, Meta, Request, Resource, Version};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Value, json};
+
+pub(crate) struct Host {
+    pub api: Api,
+    pub system_namespace: String,
+    /// The UID of the system namespace. A member with the same one is the host itself.
+    pub cluster_id: String,
+    pub federation_id: Arc<str>,
+    pub config: KubeFedConfigSpec,
+}
+
+impl Host {
+    /// The only namespace that this installation may look at, if it is confined to one.
+    pub fn confined_to(&self) -> Option<&str> {
+        (self.config.scope == Scope::Namespaced).then_some(&self.system_namespace)
+    }
+
+    pub async fn find_meta(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>, ApiError> {
+        let found = self.api.find(Request::get(resource.path(key)).metadata()).await?;
+        Ok(found.map(|object| Meta::of(&object)).transpose()?)
+    }
+
+    /// Adds or removes one finalizer. The list is written whole, so the write holds only at the version it was read at.
+    pub async fn set_finalizer(
+        &self,
+        path: String,
+        (finalizers, version): (&[String], Version),
+        finalizer: &str,
+        present: bool,
+    ) -> Result<Meta, ApiError> {
+        let others = finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
+        let finalizers: Vec<&str> = others.chain(present.then_some(finalizer)).collect();
+        self.patch(path, &json!({"metadata": {"resourceVersion": version.to_string(), "finalizers": finalizers}})).await
+    }
+
+    pub async fn patch(&self, path: String, patch: &Value) -> Result<Meta, ApiError> {
+        Ok(Meta::of(&self.api.send(Request::merge_patch(path, FIELD_MANAGER, patch).metadata()).await?)?)
+    }
+}
+
+pub(crate) fn namespaces() -> Resource {
+    Resource::new("", "v1", "namespaces")
+}
+
+/// Now, in the whole seconds that Kubernetes stores.
+pub(crate) fn now() -> Time {
+    let now = jiff::Timestamp::now();
+    Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))
+}

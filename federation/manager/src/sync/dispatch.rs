@@ -1,0 +1,215 @@
+//! Plans one object, and gives each member its order.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_crds::federated::FederatedSpec;
+use federation_plan::{
+    NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source, decode_spec,
+    ledger::{Ledger, Stored},
+    place,
+    step::Order,
+};
+use federation_runtime::{Key, Priority};
+
+use super::{
+    Controller, Seat, State,
+    object::{Decision, Declared, Intent, Pair},
+};
+use crate::namespaces::key_for;
+
+/// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
+const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
+
+/// One dispatch in progress.
+struct Dispatch<'a> {
+    copy: &'a Key,
+    seats: &'a BTreeMap<Arc<str>, Seat>,
+    /// The pairs of the last decision, which hold the ledger.
+    previous: Vec<Pair>,
+    /// Stands in for them at the first dispatch.
+    stored: Option<Stored<'a>>,
+    decision: Decision,
+}
+
+impl Controller {
+    pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
+        let mut state = self.state.lock();
+        let State { objects, seats, namespaces, strays, .. } = &mut *state;
+        let copy = self.copy_key(key);
+        let Some(tracked) = objects.get_mut(key) else {
+            let Some(copy) = copy else { return };
+            let channels = || seats.values().filter_map(Seat::channel);
+            channels().for_each(|channel| channel.order(&copy, None, priority));
+            if channels().any(|channel| channel.holds_copy(&copy)) && strays.insert(key.clone()) {
+                self.settle.push(key.clone(), Priority::CatchUp);
+            }
+            return;
+        };
+
+        let object = &tracked.object;
+        let Declared { uid, generation, deleting, .. } = &object.declared;
+        let previous = tracked.decision.take().map(|decision| decision.pairs);
+        let status = previous.is_none().then(|| object.status());
+        let has_finalizer = object.has_finalizer();
+        let mut dispatch = Dispatch {
+            copy: copy.as_ref().unwrap_or(key),
+            seats,
+            previous: previous.unwrap_or_default(),
+            stored: status.as_ref().map(|status| Stored {
+                status,
+                generation: *generation,
+                deleting: *deleting,
+                has_finalizer,
+            }),
+            decision: Decision {
+                source: Arc::new(Source::new(self.host.federation_id.clone(), uid, *generation)),
+                priority,
+                needs_finalizer: false,
+                failure: None,
+                remark: None,
+                pairs: Vec::new(),
+            },
+        };
+
+        if copy.is_none() {
+            let message = format!(
+                "a FederatedNamespace must be named {:?}, like its namespace",
+                key.namespace().unwrap_or_default()
+            );
+            dispatch.fail(Problem::lasting(Reason::InvalidName, message));
+        } else if self.is_built_in_namespace(key) {
+            dispatch.decision.remark =
+                Some("this namespace is never synced; its placement gates the objects in it".into());
+        } else if !has_finalizer {
+            dispatch.decision.needs_finalizer = !deleting;
+            dispatch.freeze();
+        } else if *deleting {
+            seats.values().for_each(|seat| dispatch.vacate(seat, false, true));
+        } else {
+            let gate = match (&self.namespace_resource, key.namespace()) {
+                (Some(_), Some(name)) => {
+                    namespaces.get(&key_for(name)).map_or(&NamespaceGate::NotFederated, |found| &found.gate)
+                }
+                _ => &NamespaceGate::Open,
+            };
+            let planned =
+                decode_spec(&object.declared.spec).and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
+            if let Err(problem) = planned {
+                dispatch.fail(problem);
+                dispatch.freeze();
+            }
+        }
+        dispatch.decision.pairs.shrink_to_fit();
+        tracked.decision = Some(dispatch.decision);
+        tracked.decided = true;
+        self.settle.push(key.clone(), priority);
+    }
+
+    pub(super) fn is_built_in_namespace(&self, key: &Key) -> bool {
+        self.target.is_namespace()
+            && (BUILT_IN_NAMESPACES.contains(&key.name()) || key.name() == self.host.system_namespace)
+    }
+
+    /// Fails, if at all, before any member has an order.
+    fn order_members(
+        &self,
+        dispatch: &mut Dispatch<'_>,
+        spec: &FederatedSpec,
+        gate: &NamespaceGate,
+    ) -> Result<(), Problem> {
+        let selection = Selection::of(spec)?;
+        let placed = place(&selection, gate)?;
+        let mut renderer = Renderer::new(&self.target, dispatch.copy.namespace(), dispatch.copy.name(), spec);
+        let federated = *gate != NamespaceGate::NotFederated;
+        let by_name = matches!(selection, Selection::Named(_));
+
+        let mut left_out = Vec::new();
+        for (name, seat) in dispatch.seats {
+            match placed(&seat.registered.member) {
+                Placed::Yes => match renderer.render(&seat.registered.member) {
+                    Ok(manifest) => {
+                        let expect_namesake = dispatch.stored.is_some_and(|stored| stored.met_namesake(name));
+                        let order = Order::Hold { manifest, source: dispatch.decision.source.clone(), expect_namesake };
+                        dispatch.give(seat, Some(order), Intent::Hold, Ledger::Listed);
+                    }
+                    Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
+                },
+                Placed::No => dispatch.vacate(seat, false, false),
+                Placed::OutsideNamespace => {
+                    left_out.push(&**name);
+                    dispatch.vacate(seat, by_name && federated, false);
+                }
+            }
+        }
+
+        if !federated {
+            let namespace = dispatch.copy.namespace().unwrap_or_default();
+            let message =
+                format!("namespace {namespace:?} is not federated; create a FederatedNamespace of that name in it");
+            dispatch.fail(Problem::passing(Reason::NamespaceNotFederated, message));
+            return Ok(());
+        }
+        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)) {
+            let problem = Problem::lasting(
+                Reason::UnknownCluster,
+                "no KubeFedCluster has this name; join it, or correct the placement",
+            );
+            dispatch.decision.pairs.push(Pair {
+                member: name.into(),
+                intent: Intent::Unmet(problem.into()),
+                ledger: Ledger::Clear,
+            });
+        }
+        dispatch.decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
+        let left_out = (!left_out.is_empty()).then(|| {
+            format!("left out because the FederatedNamespace is not placed there: {:.300}", left_out.join(", "))
+        });
+        let remarks: Vec<&str> = renderer.remark().into_iter().chain(left_out.as_deref()).collect();
+        dispatch.decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
+        Ok(())
+    }
+}
+
+impl Dispatch<'_> {
+    fn fail(&mut self, problem: Problem) {
+        self.decision.failure = Some(problem.into());
+    }
+
+    /// Touches no member, and keeps the ledger.
+    fn freeze(&mut self) {
+        for seat in self.seats.values() {
+            self.give(seat, None, Intent::Frozen, self.ledger(seat));
+        }
+    }
+
+    /// The order never carries a permit, so any change to an input sends a removal through the gate again.
+    fn vacate(&mut self, seat: &Seat, named: bool, deleting: bool) {
+        let found = seat.channel().is_some_and(|channel| channel.holds_copy(self.copy));
+        let ledger = self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear });
+        // Whoever deletes an object means every copy of it.
+        let ledger = if deleting && ledger != Ledger::Clear { Ledger::Listed } else { ledger };
+        let order =
+            Order::Vacate { source: self.decision.source.clone(), permit: None, accounted: ledger == Ledger::Listed };
+        self.give(seat, (ledger != Ledger::Clear).then_some(order), Intent::Vacate { named, refusal: None }, ledger);
+    }
+
+    fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {
+        if let Some(channel) = seat.channel() {
+            channel.order(self.copy, order, self.decision.priority);
+        }
+        if ledger != Ledger::Clear || matches!(intent, Intent::Vacate { named: true, .. }) {
+            self.decision.pairs.push(Pair { member: seat.registered.member.name.clone(), intent, ledger });
+        }
+    }
+
+    fn ledger(&self, seat: &Seat) -> Ledger {
+        let name = &seat.registered.member.name;
+        match self.stored {
+            Some(stored) => stored.ledger(name, &seat.registered.created),
+            None => self
+                .previous
+                .binary_search_by(|pair| pair.member.cmp(name))
+                .map_or(Ledger::Clear, |at| self.previous[at].ledger),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads the host afresh before any removal, and turns the gate's answer into permits.
+//!
+//! The caches say when to ask. Only what is read here can permit.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::core::KubeFedCluster;
+use federation_plan::{
+    Member, NamespaceGate, Problem, Reason, Source,
+    gate::{Evidence, Removal, decide},
+    ledger::Ledger,
+    step::Order,
+};
+use federation_runtime::{ApiError, Key, Meta, Priority, Request, Resource};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{
+    Controller, Seat, State,
+    object::{HostObject, Intent},
+};
+use crate::{
+    host::namespaces,
+    namespaces::{FederatedNamespace, keeps_contents, key_for},
+};
+
+const READS_AT_ONCE: usize = 8;
+const DEFINITION_POLL: Duration = Duration::from_secs(2);
+
+enum Answer {
+    /// One verdict for each member that was asked about.
+    Verdicts(Vec<Result<Removal, Problem>>),
+    /// The object is only going because its CRD is.
+    Abandon,
+    /// The cache is behind, and will bring a new decision.
+    Outdated,
+}
+
+impl Controller {
+    /// Returns whether the matter is settled. If not, it must be asked again.
+    pub(super) async fn ask_gate(&self, key: &Key, uid: &str, source: &Arc<Source>, members: &[Arc<str>]) -> bool {
+        let answer = self.read_and_decide(key, uid, members).await.unwrap_or_else(|error| {
+            let message = format!("the copy is kept until the host confirms its removal: {error}");
+            Answer::Verdicts(vec![Err(Problem::passing(Reason::DeletionFailed, message)); members.len()])
+        });
+
+        let mut state = self.state.lock();
+        let State { objects, seats, .. } = &mut *state;
+        let Some(tracked) = objects.get_mut(key).filter(|tracked| tracked.decided) else { return true };
+        let Some(decision) = tracked.decision.as_mut().filter(|decision| Arc::ptr_eq(&decision.source, source)) else {
+            return true;
+        };
+        let verdicts = match answer {
+            Answer::Verdicts(verdicts) => verdicts,
+            Answer::Outdated => return false,
+            Answer::Abandon => {
+                tracked.abandoned = true;
+                self.settle.push(key.clone(), Priority::Fresh);
+                return true;
+            }
+        };
+        let mut settled = true;
+        for (member, verdict) in members.iter().zip(verdicts) {
+            let pair = decision.pairs.iter_mut().find(|pair| pair.member == *member);
+            let (Some(pair), Some(channel), Some(copy)) =
+                (pair, seats.get(member).and_then(Seat::channel), self.copy_key(key))
+            else {
+                continue;
+            };
+            let Intent::Vacate { refusal, .. } = &mut pair.intent else { continue };
+            match verdict {
+                Ok(removal) => {
+                    let accounted = pair.ledger == Ledger::Listed;
+                    let order = Order::Vacate { source: source.clone(), permit: Some(Arc::new(removal)), accounted };
+                    channel.order(&copy, Some(order), decision.priority);
+                }
+                Err(problem) => {
+                    settled = false;
+                    *refusal = (problem.reason != Reason::Pending).then(|| problem.into());
+                }
+            }
+        }
+        if settled {
+            self.settle.push(key.clone(), decision.priority);
+        }
+        settled
+    }
+
+    async fn read_and_decide(&self, key: &Key, uid: &str, members: &[Arc<str>]) -> Result<Answer, ApiError> {
+        let Some((meta, json)) = self.read(&self.federated, key).await?.filter(|(meta, _)| meta.uid == uid) else {
+            return Ok(Answer::Outdated);
+        };
+        let created = meta.creation_timestamp.clone();
+        let declared = HostObject::decode(meta, &json).declared;
+        // Read after the object, so that a CRD which caused the deletion is seen going.
+        if declared.deleting && self.definition_is_going().await? {
+            return Ok(Answer::Abandon);
+        }
+        let mut evidence = Evidence {
+            spec: &declared.spec,
+            deleting: declared.deleting,
+            orphan: declared.orphan,
+            delete_option: declared.delete_option.as_deref(),
+            namespace: NamespaceGate::Open,
+            namespace_orphaned: false,
+            namespace_type_lost: false,
+        };
+        if let (Some(resource), Some(namespace)) = (&self.namespace_resource, key.namespace()) {
+            self.read_namespace(resource, namespace, created, &mut evidence).await?;
+        }
+
+        let evidence = &evidence;
+        let verdict = |name: Arc<str>| async move {
+            // Labels matter only to an object that stays.
+            if evidence.deleting {
+                return Ok(decide(evidence, &Member { name, labels: Default::default() }));
+            }
+            let key = Key::new(Some(&self.host.system_namespace), &name);
+            Ok::<_, ApiError>(match self.host.find_meta(&Resource::of::<KubeFedCluster>(), &key).await? {
+                Some(cluster) if !cluster.is_deleting() => decide(evidence, &Member { name, labels: cluster.labels }),
+                _ => Err(Problem::passing(Reason::Pending, "the member has left, and keeps its copies")),
+            })
+        };
+        stream::iter(members.to_vec()).map(verdict).buffered(READS_AT_ONCE).try_collect().await.map(Answer::Verdicts)
+    }
+
+    async fn read_namespace(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        object_created: Option<String>,
+        evidence: &mut Evidence<'_>,
+    ) -> Result<(), ApiError> {
+        let found =
+            self.read(resource, &key_for(namespace)).await?.map(|(meta, json)| FederatedNamespace::decode(meta, &json));
+        let orphan = found.as_ref().map(|found| found.orphan);
+        evidence.namespace = found.map_or(NamespaceGate::NotFederated, |found| found.gate);
+        let unfederated = evidence.namespace == NamespaceGate::NotFederated;
+
+        if orphan != Some(false) {
+            // Read second, because the mark is set before the FederatedNamespace goes.
+            let host_namespace =
+                self.host.find_meta(&namespaces(), &Key::new(None, namespace)).await?.unwrap_or_default();
+            let going = unfederated || host_namespace.is_deleting();
+            evidence.namespace_orphaned = going && orphan.unwrap_or_else(|| keeps_contents(&host_namespace));
+        }
+        if unfederated {
+            // A CRD that is younger than the object was deleted and installed again, and came back empty.
+            evidence.namespace_type_lost = self.definition(resource).await?.is_none_or(|definition| {
+                definition.is_deleting() || (orphan.is_none() && definition.creation_timestamp > object_created)
+            });
+        }
+        Ok(())
+    }
+
+    /// Lets go of objects that were already waiting for a member when their CRD was deleted. No event tells of that.
+    pub(super) async fn watch_for_lost_definition(&self) {
+        loop {
+            tokio::time::sleep(DEFINITION_POLL).await;
+            if self.state.lock().blocked.is_empty() || !matches!(self.definition_is_going().await, Ok(true)) {
+                continue;
+            }
+            let mut state = self.state.lock();
+            for key in std::mem::take(&mut state.blocked) {
+                if let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| tracked.object.declared.deleting) {
+                    tracked.abandoned = true;
+                    self.settle.push(key, Priority::CatchUp);
+                }
+            }
+        }
+    }
+
+    async fn definition_is_going(&self) -> Result<bool, ApiError> {
+        Ok(self.definition(&self.federated).await?.is_none_or(|definition| definition.is_deleting()))
+    }
+
+    async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
+        let definitions = Resource::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+        self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
+    }
+
+    async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Vec<u8>)>, ApiError> {
+        let Some(json) = self.host.api.find(Request::get(resource.path(key))).await? else { return Ok(None) };
+        Ok(Some((Meta::of(&json)?, json.into())))
+    }
+}

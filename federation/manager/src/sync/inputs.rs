@@ -1,0 +1,223 @@
+//! Follows what a plan depends on: the objects, the members and the FederatedNamespaces.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use federation_deliver::{ChannelSpec, Notice, Notify};
+use federation_plan::step::Policy;
+use federation_runtime::{
+    Key, Meta, Priority,
+    store::differences,
+    watch::{Event, Query, follow},
+};
+use futures::{
+    StreamExt,
+    future::{Abortable, BoxFuture, abortable},
+    stream::FuturesUnordered,
+};
+
+use super::{
+    Controller, Seat, State,
+    object::{HostObject, Tracked},
+};
+use crate::{
+    clusters::{Fleet, Link, Registered},
+    namespaces::{Namespaces, key_for},
+};
+
+/// A watch that breaks now and then is routine.
+const FAILURES_TO_REPORT: u32 = 3;
+
+#[derive(Clone, Copy)]
+enum Input {
+    Objects,
+    Fleet,
+    Namespaces,
+}
+
+/// For each input, whether it has been listed once, and why it cannot be followed now.
+#[derive(Default)]
+pub(super) struct Knowledge {
+    listed: [bool; 3],
+    troubles: [Option<String>; 3],
+}
+
+impl Knowledge {
+    pub fn is_complete(&self) -> bool {
+        self.listed == [true; 3]
+    }
+}
+
+impl Controller {
+    fn input_listed(&self, input: Input) {
+        self.state.lock().inputs.listed[input as usize] = true;
+        self.inputs_changed.notify_one();
+    }
+
+    fn input_trouble(&self, input: Input, trouble: Option<String>, report: &impl Fn(Option<String>)) {
+        let troubles = &mut self.state.lock().inputs.troubles;
+        troubles[input as usize] = trouble;
+        report(troubles.iter().flatten().next().cloned());
+    }
+
+    pub(super) async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
+        let query = Query::all(self.federated.clone(), self.host.confined_to());
+        follow(&self.host.api, &query, |event| match event {
+            Event::ListStarted => self.state.lock().objects.values_mut().for_each(|tracked| tracked.listed = false),
+            Event::Listed(object) => self.object_seen(object, true),
+            Event::Changed(object) => self.object_seen(object, false),
+            Event::Deleted(object) => {
+                if let Ok(meta) = <Meta>::of(object) {
+                    self.object_gone(&mut self.state.lock(), meta.key());
+                }
+            }
+            Event::ListDone => {
+                let mut state = self.state.lock();
+                let unlisted = state.objects.iter().filter(|(_, tracked)| !tracked.listed).map(|(key, _)| key.clone());
+                unlisted.collect::<Vec<_>>().into_iter().for_each(|key| self.object_gone(&mut state, key));
+                drop(state);
+                self.input_listed(Input::Objects);
+            }
+            Event::Watching => self.input_trouble(Input::Objects, None, report),
+            Event::Failed { error, failures } => {
+                let trouble = format!("cannot watch {} on the host: {error}", self.federated.qualified_name());
+                tracing::warn!("{trouble}");
+                if failures >= FAILURES_TO_REPORT {
+                    self.input_trouble(Input::Objects, Some(trouble), report);
+                }
+            }
+        })
+        .await;
+    }
+
+    fn object_seen(&self, json: &[u8], listed: bool) {
+        let Ok(meta) = <Meta>::of(json) else {
+            return tracing::warn!(kind = self.federated_kind, "skipping an object whose metadata cannot be decoded");
+        };
+        let key = meta.key();
+        let mut state = self.state.lock();
+        let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| *tracked.object.declared.uid == meta.uid)
+        else {
+            let object = HostObject::decode(meta, json);
+            let is_news = object.status().observed_generation != Some(object.declared.generation);
+            self.dispatch.push(key.clone(), if is_news { Priority::Fresh } else { Priority::CatchUp });
+            state.objects.insert(key, Tracked::new(object));
+            return;
+        };
+        tracked.listed = true;
+        // An event may be the echo of our own write. A list is believed even when older: the host may have been restored.
+        let known = tracked.object.version;
+        if meta.resource_version == known || !(listed || meta.resource_version.supersedes(known)) {
+            return;
+        }
+        let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
+        if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer() {
+            tracked.decided = false;
+            self.dispatch.push(key, Priority::Fresh);
+        } else {
+            self.settle.push(key, Priority::CatchUp);
+        }
+    }
+
+    fn object_gone(&self, state: &mut State, key: Key) {
+        state.objects.remove(&key);
+        state.blocked.remove(&key);
+        self.dispatch.push(key, Priority::Fresh);
+    }
+
+    pub(super) async fn follow_namespaces(&self, namespaces: Option<Namespaces>, report: &impl Fn(Option<String>)) {
+        let Some(Namespaces { mut store, .. }) = namespaces else {
+            return self.input_listed(Input::Namespaces);
+        };
+        loop {
+            let known = store.borrow_and_update().known();
+            self.input_trouble(Input::Namespaces, known.as_ref().err().cloned().flatten(), report);
+            if let Ok(current) = known {
+                let mut state = self.state.lock();
+                let before = std::mem::replace(&mut state.namespaces, current);
+                let changed: HashSet<_> = differences(&before, &state.namespaces).map(Key::namespace).collect();
+                for key in state.objects.keys().filter(|key| changed.contains(&key.namespace())) {
+                    self.dispatch.push(key.clone(), Priority::CatchUp);
+                }
+                drop(state);
+                self.input_listed(Input::Namespaces);
+            }
+            if store.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Keeps a channel open to each ready member, and drives them all.
+    pub(super) async fn follow_fleet(&self, mut fleet: Fleet, report: &impl Fn(Option<String>)) {
+        let mut channels = FuturesUnordered::new();
+        loop {
+            let known = fleet.borrow_and_update().known();
+            self.input_trouble(Input::Fleet, known.as_ref().err().cloned().flatten(), report);
+            if let Ok(members) = known {
+                channels.extend(self.reseat(members));
+                self.input_listed(Input::Fleet);
+            }
+            loop {
+                tokio::select! {
+                    Some(_closed) = channels.next() => {}
+                    changed = fleet.changed() => if changed.is_ok() { break } else { return },
+                }
+            }
+        }
+    }
+
+    /// Returns the work of the channels that it opened.
+    fn reseat(&self, members: BTreeMap<Key, Arc<Registered>>) -> Vec<Abortable<BoxFuture<'static, ()>>> {
+        let mut state = self.state.lock();
+        let mut before = std::mem::take(&mut state.seats);
+        let mut opened = Vec::new();
+        for registered in members.into_values() {
+            let name = registered.member.name.clone();
+            let channel = match (before.get_mut(&name), &registered.link) {
+                (Some(seat), link) if seat.registered.link == *link => seat.channel.take(),
+                (_, Link::Up { member, is_host }) => {
+                    let (channel, work) = member.open(self.channel_spec(*is_host), self.notifier());
+                    let (work, close) = abortable(work);
+                    opened.push(work);
+                    Some((channel, close))
+                }
+                _ => None,
+            };
+            if before.get(&name).is_some_and(|seat| seat.registered.uid != registered.uid) {
+                state.objects.values_mut().for_each(|tracked| tracked.forget_member(&name));
+            }
+            state.seats.insert(name, Seat { registered, channel });
+        }
+        before.into_values().filter_map(|seat| seat.channel).for_each(|(_, close)| close.abort());
+        for (key, tracked) in &mut state.objects {
+            tracked.decided = false;
+            self.dispatch.push(key.clone(), Priority::CatchUp);
+        }
+        opened
+    }
+
+    fn channel_spec(&self, is_host: bool) -> Arc<ChannelSpec> {
+        let adopt = self.host.config.sync_controller.adopts_resources();
+        Arc::new(ChannelSpec {
+            target: self.target.clone(),
+            resource: self.target_resource.clone(),
+            namespace: self.host.confined_to().map(Into::into),
+            federation_id: self.host.federation_id.clone(),
+            policy: Policy { adopt, host_namespaces: is_host && self.target.is_namespace() },
+        })
+    }
+
+    fn notifier(&self) -> Notify {
+        let (dispatch, settle, is_namespace) = (self.dispatch.clone(), self.settle.clone(), self.target.is_namespace());
+        Arc::new(move |copy, notice| {
+            let key = if is_namespace { key_for(copy.name()) } else { copy.clone() };
+            match notice {
+                Notice::Progress => settle.push(key, Priority::CatchUp),
+                Notice::Unordered => dispatch.push(key, Priority::CatchUp),
+            }
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! The sync controller of one type.
+//!
+//! Two queues drive it. `dispatch` plans an object and gives each member its order, and never waits. `settle` makes the
+//! one call to the host that the members' reports ask for. Everything runs in one task, so dropping it stops it whole.
+
+mod dispatch;
+mod evidence;
+mod inputs;
+mod object;
+mod settle;
+mod summary;
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use federation_crds::core::FederatedTypeConfigSpec;
+use federation_deliver::Channel;
+use federation_plan::Target;
+use federation_runtime::{Events, Key, Queue, Resource};
+use futures::future::AbortHandle;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use self::object::Tracked;
+use crate::{
+    clusters::{Fleet, Registered},
+    host::Host,
+    namespaces::{FederatedNamespace, Namespaces, key_for},
+};
+
+pub(crate) struct Inputs {
+    pub host: Arc<Host>,
+    pub fleet: Fleet,
+    /// `None` where no FederatedNamespace has a say: for cluster-scoped types, and in scope Namespaced.
+    pub namespaces: Option<Namespaces>,
+}
+
+struct Controller {
+    host: Arc<Host>,
+    target: Target,
+    target_resource: Resource,
+    federated: Resource,
+    federated_kind: String,
+    namespace_resource: Option<Resource>,
+    state: Mutex<State>,
+    dispatch: Arc<Queue>,
+    settle: Arc<Queue>,
+    events: Events,
+    /// Woken when an input has become known or has failed.
+    inputs_changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    objects: HashMap<Key, Tracked>,
+    seats: BTreeMap<Arc<str>, Seat>,
+    namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
+    /// Names of copies that have no federated object, and are yet to be looked into.
+    strays: HashSet<Key>,
+    /// Objects whose deletion waits for a member.
+    blocked: HashSet<Key>,
+    inputs: inputs::Knowledge,
+}
+
+/// A registered member and, while it is ready, the channel to it.
+struct Seat {
+    registered: Arc<Registered>,
+    channel: Option<(Arc<dyn Channel>, AbortHandle)>,
+}
+
+impl Seat {
+    fn channel(&self) -> Option<&dyn Channel> {
+        self.channel.as_ref().map(|(channel, _)| &**channel)
+    }
+}
+
+/// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
+pub(crate) async fn run(
+    Inputs { host, fleet, namespaces }: Inputs,
+    spec: FederatedTypeConfigSpec,
+    federated: Resource,
+    report_trouble: impl Fn(Option<String>),
+) {
+    let target = &spec.target_type;
+    let federated_kind = spec.federated_type.kind;
+    let (events, write_events) = Events::new(&host.api, format!("{}-controller", federated_kind.to_lowercase()));
+    let controller = Controller {
+        target: Target::new(&target.group, &target.version, &target.kind),
+        target_resource: Resource::new(&target.group, &target.version, &target.plural_name),
+        federated,
+        federated_kind,
+        namespace_resource: namespaces.as_ref().map(|namespaces| namespaces.resource.clone()),
+        state: Mutex::default(),
+        dispatch: Arc::default(),
+        settle: Arc::default(),
+        events,
+        inputs_changed: Notify::new(),
+        host,
+    };
+    let work = async {
+        // Until every input is known, a plan would mistake "not yet listed" for "not there".
+        while !controller.state.lock().inputs.is_complete() {
+            controller.inputs_changed.notified().await;
+        }
+        tokio::join!(
+            controller.dispatch.drain(|key, priority| controller.plan_and_order(&key, priority)),
+            controller.settle.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
+            controller.watch_for_lost_definition(),
+        );
+    };
+    tokio::join!(
+        controller.follow_objects(&report_trouble),
+        controller.follow_fleet(fleet, &report_trouble),
+        controller.follow_namespaces(namespaces, &report_trouble),
+        work,
+        write_events,
+    );
+}
+
+impl Controller {
+    /// The name of an object's copies. Only a FederatedNamespace has another, and a misnamed one has no copies.
+    fn copy_key(&self, key: &Key) -> Option<Key> {
+        match self.target.is_namespace() {
+            true => (*key == key_for(key.name())).then(|| Key::new(None, key.name())),
+            false => Some(key.clone()),
+        }
+    }
+}

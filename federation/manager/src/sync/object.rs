@@ -1,0 +1,121 @@
+//! A federated object as the controller holds it, and what was last decided for it.
+
+use std::sync::Arc;
+
+use federation_crds::{
+    federated::FederatedStatus,
+    marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, SYNC_FINALIZER},
+};
+use federation_plan::{Problem, Source, ledger::Ledger};
+use federation_runtime::{Meta, Priority, Version, store::Parts};
+use tokio::time::Instant;
+
+/// Spec and status stay JSON, which takes a fraction of the memory of their decoded forms. It has no `Debug`, because
+/// the spec may hold a Secret.
+pub(super) struct HostObject {
+    pub version: Version,
+    pub finalizers: Vec<String>,
+    pub declared: Declared,
+    pub status: Box<str>,
+}
+
+/// All of an object that a plan or a removal depends on.
+#[derive(PartialEq)]
+pub(super) struct Declared {
+    pub uid: Box<str>,
+    pub generation: i64,
+    pub deleting: bool,
+    pub orphan: bool,
+    pub delete_option: Option<Box<str>>,
+    pub spec: Box<str>,
+}
+
+impl HostObject {
+    pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let parts = Parts::of(object);
+        let declared = Declared {
+            uid: meta.uid.as_str().into(),
+            generation: meta.generation,
+            deleting: meta.is_deleting(),
+            orphan: meta.annotation(ORPHAN_ANNOTATION) == Some("true"),
+            delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
+            spec: parts.spec().into(),
+        };
+        let status = parts.status().unwrap_or_default().into();
+        Self { version: meta.resource_version, finalizers: meta.finalizers, declared, status }
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == SYNC_FINALIZER)
+    }
+
+    /// A status that cannot be decoded counts as missing, which makes every member a possible holder.
+    pub fn status(&self) -> FederatedStatus {
+        serde_json::from_str(&self.status).unwrap_or_default()
+    }
+}
+
+pub(super) struct Tracked {
+    pub object: HostObject,
+    /// `None` until the first dispatch, which reads the ledger from the stored status.
+    pub decision: Option<Decision>,
+    /// The decision is for the object as it is now. Until then, nothing is written to the host.
+    pub decided: bool,
+    /// The list in progress has shown the object.
+    pub listed: bool,
+    /// Its CRD is being deleted, so it goes and its copies stay.
+    pub abandoned: bool,
+    /// Since when a status write has been put off for results that are due.
+    pub waiting_since: Option<Instant>,
+    /// Calls to the host that failed in a row.
+    pub failures: u32,
+}
+
+impl Tracked {
+    pub fn new(object: HostObject) -> Self {
+        Self {
+            object,
+            decision: None,
+            decided: false,
+            listed: true,
+            abandoned: false,
+            waiting_since: None,
+            failures: 0,
+        }
+    }
+
+    /// The name now stands for another registration, of which the ledger knows nothing.
+    pub fn forget_member(&mut self, name: &str) {
+        self.decision.iter_mut().for_each(|decision| decision.pairs.retain(|pair| *pair.member != *name));
+    }
+}
+
+pub(super) struct Decision {
+    /// Each dispatch makes a new one, so its address also tells whether a permit is still for this decision.
+    pub source: Arc<Source>,
+    pub priority: Priority,
+    pub needs_finalizer: bool,
+    pub failure: Option<Box<Problem>>,
+    pub remark: Option<Box<str>>,
+    /// The members that were asked for or may hold a copy, sorted by name.
+    pub pairs: Vec<Pair>,
+}
+
+pub(super) struct Pair {
+    pub member: Arc<str>,
+    pub intent: Intent,
+    pub ledger: Ledger,
+}
+
+pub(super) enum Intent {
+    Hold,
+    /// Wanted, but there is nothing to send or nowhere to send it. Any copy stays as it is.
+    Unmet(Box<Problem>),
+    /// Nobody can tell whether it is wanted. Any copy stays as it is.
+    Frozen,
+    /// `named`: the object asks for the member by name, but its namespace is not there.
+    Vacate {
+        named: bool,
+        refusal: Option<Box<Problem>>,
+    },
+}

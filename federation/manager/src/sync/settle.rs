@@ -1,0 +1,224 @@
+//! The calls to the host for one object: its finalizer, the gate, and its status.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
+use federation_plan::{
+    Problem, Reason, Source,
+    status::{compose, warning},
+    step::Order,
+};
+use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{
+    Controller, Seat, State,
+    object::Tracked,
+    summary::{Survey, survey},
+};
+use crate::{host::now, namespaces::set_keep_contents};
+
+/// How long a status write waits for members that have not answered.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A long status is dear to write, so it waits once more for each so many members.
+const MEMBERS_PER_PATIENCE: usize = 250;
+
+enum Call {
+    AddFinalizer { finalizers: Vec<String>, version: Version },
+    RemoveFinalizer { finalizers: Vec<String>, version: Version, orphan: bool },
+    AskGate { uid: Box<str>, source: Arc<Source>, members: Vec<Arc<str>> },
+    WriteStatus { version: Version, status: FederatedStatus, warning: Option<Warning> },
+    CheckStray,
+}
+
+impl Controller {
+    pub(super) async fn settle_on_host(&self, key: Key) {
+        let Some(call) = self.next_call(&key, true) else { return };
+        let writes_status = matches!(call, Call::WriteStatus { .. });
+        let outcome = self.make(&key, call).await;
+        // Why the finalizer or the gate did not go through belongs in status.
+        if outcome.is_err()
+            && !writes_status
+            && let Some(call) = self.next_call(&key, false)
+        {
+            // The retry below covers this too.
+            let _ = self.make(&key, call).await;
+        }
+
+        let mut state = self.state.lock();
+        let tracked = state.objects.get_mut(&key);
+        let failures = tracked.map_or(6, |tracked| {
+            tracked.failures = if outcome.is_ok() { 0 } else { tracked.failures + 1 };
+            tracked.failures
+        });
+        if let Err(retry_after) = outcome {
+            self.settle.push_after(key, Backoff::DEFAULT.after(failures).max(retry_after), Priority::CatchUp);
+        }
+    }
+
+    /// Without `any_call`, only a status write is considered.
+    fn next_call(&self, key: &Key, any_call: bool) -> Option<Call> {
+        let mut state = self.state.lock();
+        let State { objects, seats, strays, blocked, .. } = &mut *state;
+        let is_stray = any_call && strays.remove(key);
+        let Some(Tracked { object, decision, decided, abandoned, waiting_since, .. }) = objects.get_mut(key) else {
+            return is_stray.then_some(Call::CheckStray);
+        };
+        let decision = decision.as_mut().filter(|_| *decided)?;
+        let (declared, version) = (&object.declared, object.version);
+        if declared.deleting && !object.has_finalizer() {
+            return None;
+        }
+        if decision.needs_finalizer && (any_call || decision.failure.is_none()) {
+            return any_call.then(|| Call::AddFinalizer { finalizers: object.finalizers.clone(), version });
+        }
+
+        let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
+        let Survey { summary, awaiting_permit } = survey(&copy, declared, decision, seats);
+        if declared.deleting && (*abandoned || decision.pairs.is_empty()) {
+            let finalizers = object.finalizers.clone();
+            return any_call.then_some(Call::RemoveFinalizer { finalizers, version, orphan: declared.orphan });
+        }
+        if declared.deleting {
+            blocked.insert(key.clone());
+        }
+        if any_call && !awaiting_permit.is_empty() {
+            return Some(Call::AskGate {
+                uid: declared.uid.clone(),
+                source: decision.source.clone(),
+                members: awaiting_permit,
+            });
+        }
+
+        if summary.is_in_motion() {
+            let rounds = u32::try_from(1 + summary.entries.len() / MEMBERS_PER_PATIENCE).unwrap_or(1);
+            let left = (*waiting_since.get_or_insert_with(Instant::now) + PATIENCE * rounds) - Instant::now();
+            if !left.is_zero() {
+                self.settle.push_after(key.clone(), left, decision.priority);
+                return None;
+            }
+        }
+        *waiting_since = None;
+        let previous = object.status();
+        let status = compose(&previous, &summary, &now().0.to_string())?;
+        let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {
+            Warning::new(&self.federated, &self.federated_kind, key, &declared.uid, reason, message.into())
+        });
+        Some(Call::WriteStatus { version, status, warning })
+    }
+
+    /// On failure, gives the least time to wait before the next try.
+    async fn make(&self, key: &Key, call: Call) -> Result<(), Duration> {
+        let (doing, outcome) = match call {
+            Call::AddFinalizer { finalizers, version } => {
+                ("add the finalizer", self.add_finalizer(key, &finalizers, version).await)
+            }
+            Call::RemoveFinalizer { finalizers, version, orphan } => {
+                ("remove the finalizer", self.remove_finalizer(key, &finalizers, version, orphan).await)
+            }
+            Call::WriteStatus { version, status, warning } => {
+                ("write the status", self.write_status(key, version, &status, warning).await)
+            }
+            Call::CheckStray => ("look for the object", self.check_stray(key).await),
+            Call::AskGate { uid, source, members } => {
+                return if self.ask_gate(key, &uid, &source, &members).await { Ok(()) } else { Err(Duration::ZERO) };
+            }
+        };
+        outcome.map_err(|error| {
+            // In both cases the watch is about to bring the news.
+            if !error.is_conflict() && !error.is_not_found() {
+                tracing::warn!(kind = self.federated_kind, %key, "cannot {doing}: {}", self.safe_words(&error));
+            }
+            error.retry_after()
+        })
+    }
+
+    async fn add_finalizer(&self, key: &Key, finalizers: &[String], version: Version) -> Result<(), ApiError> {
+        let outcome =
+            self.host.set_finalizer(self.federated.path(key), (finalizers, version), SYNC_FINALIZER, true).await;
+        let mut state = self.state.lock();
+        // At any other version, the watch has been quicker than the answer.
+        let tracked = state.objects.get_mut(key).filter(|tracked| tracked.object.version == version);
+        match (tracked, outcome) {
+            (Some(tracked), Ok(meta)) => {
+                (tracked.object.version, tracked.object.finalizers) = (meta.resource_version, meta.finalizers);
+                tracked.decided = false;
+                let priority = tracked.decision.as_ref().map_or(Priority::Fresh, |decision| decision.priority);
+                self.dispatch.push(key.clone(), priority);
+                Ok(())
+            }
+            (Some(Tracked { decision: Some(decision), .. }), Err(error)) if !error.is_conflict() => {
+                let message =
+                    format!("nothing is propagated until the finalizer is added: {}", self.safe_words(&error));
+                decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());
+                Err(error)
+            }
+            (_, outcome) => outcome.map(drop),
+        }
+    }
+
+    async fn remove_finalizer(
+        &self,
+        key: &Key,
+        finalizers: &[String],
+        version: Version,
+        orphan: bool,
+    ) -> Result<(), ApiError> {
+        if orphan && self.target.is_namespace() && self.copy_key(key).is_some() {
+            set_keep_contents(&self.host, key.name(), true).await?;
+        }
+        self.host.set_finalizer(self.federated.path(key), (finalizers, version), SYNC_FINALIZER, false).await?;
+        if let Some(tracked) =
+            self.state.lock().objects.get_mut(key).filter(|tracked| tracked.object.version == version)
+        {
+            tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER);
+        }
+        Ok(())
+    }
+
+    /// Holds only at `version`, so it never describes an object that has moved on, or drops another writer's condition.
+    async fn write_status(
+        &self,
+        key: &Key,
+        version: Version,
+        status: &FederatedStatus,
+        warning: Option<Warning>,
+    ) -> Result<(), ApiError> {
+        let mut patch = json!({"metadata": {"resourceVersion": version.to_string()}, "status": status});
+        let text = patch["status"].to_string();
+        if status.clusters.is_empty() {
+            patch["status"]["clusters"] = json!(null);
+        }
+        let written = self.host.patch(self.federated.status_path(key), &patch).await?.resource_version;
+        if let Some(tracked) =
+            self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
+        {
+            (tracked.object.version, tracked.object.status) = (written, text.into());
+        }
+        warning.into_iter().for_each(|warning| self.events.warn(warning));
+        Ok(())
+    }
+
+    /// A copy with no federated object is never deleted.
+    async fn check_stray(&self, key: &Key) -> Result<(), ApiError> {
+        let found = self.host.find_meta(&self.federated, key).await;
+        let mut state = self.state.lock();
+        if found.is_err() {
+            state.strays.insert(key.clone());
+        }
+        if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
+            let holders = state.seats.iter().filter_map(|(name, seat)| Some((name, Seat::channel(seat)?)));
+            for (name, channel) in holders.filter(|(_, channel)| channel.holds_copy(&copy)) {
+                tracing::warn!(cluster = &**name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
+                channel.order(&copy, Some(Order::Disown), Priority::CatchUp);
+            }
+        }
+        Ok(())
+    }
+
+    /// An admission webhook on the host may quote the object that it refuses.
+    fn safe_words(&self, error: &ApiError) -> String {
+        if self.target.holds_secrets() { error.without_values() } else { error.to_string() }
+    }
+}

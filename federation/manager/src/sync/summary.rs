@@ -1,0 +1,92 @@
+//! Joins the last decision for an object with what the members report.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_deliver::Report;
+use federation_plan::{
+    Problem, Reason,
+    ledger::Ledger,
+    status::{Entry, State, Summary},
+    step::unaccounted_copy,
+};
+use federation_runtime::Key;
+
+use super::{
+    Seat,
+    object::{Decision, Declared, Intent, Pair},
+};
+use crate::clusters::Link;
+
+pub(super) struct Survey {
+    pub summary: Summary,
+    /// The members with a copy to remove and no permit.
+    pub awaiting_permit: Vec<Arc<str>>,
+}
+
+/// Also strikes from the ledger each member that has confirmed that it holds no copy.
+pub(super) fn survey(
+    copy: &Key,
+    declared: &Declared,
+    decision: &mut Decision,
+    seats: &BTreeMap<Arc<str>, Seat>,
+) -> Survey {
+    let mut entries = Vec::with_capacity(decision.pairs.len());
+    let mut awaiting_permit = Vec::new();
+    decision.pairs.retain_mut(|Pair { member, intent, ledger }| {
+        let seat = seats.get(member);
+        let report = seat.map_or(Report::Pending, |seat| report_of(seat, copy));
+        if matches!(intent, Intent::Vacate { .. }) && report == Report::Gone {
+            *ledger = Ledger::Clear;
+            seat.and_then(Seat::channel).into_iter().for_each(|channel| channel.order(copy, None, decision.priority));
+        }
+        let state = match (&*intent, report) {
+            (Intent::Unmet(problem), _) => State::Problem((**problem).clone()),
+            (Intent::Vacate { named: false, .. }, _) if *ledger == Ledger::Clear => return false,
+            (Intent::Vacate { .. }, _) if *ledger == Ledger::Clear => State::Problem(Problem::passing(
+                Reason::NamespaceNotFederated,
+                "the FederatedNamespace is not placed on this member; add it there, or take it out here",
+            )),
+            (Intent::Frozen, _) => State::Problem(Problem::passing(
+                Reason::Pending,
+                "any copy is left as it is until the object is usable",
+            )),
+            (Intent::Vacate { refusal, .. }, Report::AwaitingPermit) => {
+                awaiting_permit.push(member.clone());
+                refusal.as_deref().cloned().map_or(State::Pending, State::Problem)
+            }
+            (_, Report::Problem(problem)) => State::Problem(problem),
+            (Intent::Hold, Report::InSync) => State::InSync,
+            _ => State::Pending,
+        };
+        // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
+        let state = match state {
+            State::Problem(Problem { reason: Reason::RemovalHeld, .. }) => state,
+            _ if *ledger != Ledger::Unaccounted => state,
+            State::Pending => State::Unaccounted,
+            _ => State::Problem(unaccounted_copy()),
+        };
+        let wanted = matches!(intent, Intent::Hold | Intent::Unmet(_) | Intent::Vacate { named: true, .. });
+        entries.push(Entry { member: member.clone(), wanted, state });
+        true
+    });
+    let summary = Summary {
+        generation: declared.generation,
+        deleting: declared.deleting,
+        failure: decision.failure.as_deref().cloned(),
+        remark: decision.remark.as_deref().map(Into::into),
+        entries,
+    };
+    Survey { summary, awaiting_permit }
+}
+
+fn report_of(seat: &Seat, copy: &Key) -> Report {
+    match (seat.channel(), &seat.registered.link) {
+        (Some(channel), _) => channel.report(copy),
+        // Only the reason, which is stable: each change of this text is a write for every object on the member.
+        (None, Link::Down(reason)) => Report::Problem(Problem::passing(
+            Reason::ClusterNotReady,
+            format!("the member is not ready ({reason}); its KubeFedCluster gives the cause"),
+        )),
+        (None, _) => Report::Pending,
+    }
+}

@@ -1,0 +1,34 @@
+//! Lets the objects of a stopped type be deleted. Their copies stay.
+
+use federation_crds::marks::SYNC_FINALIZER;
+use federation_runtime::{
+    ApiError, Meta, Resource,
+    watch::{Query, list},
+};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::host::Host;
+
+const AT_ONCE: usize = 8;
+
+/// Takes our finalizer off every object. A controller that starts again puts it back.
+pub(super) async fn release_objects(host: &Host, resource: &Resource) -> Result<(), ApiError> {
+    let mut held = Vec::new();
+    let query = Query { metadata_only: true, ..Query::all(resource.clone(), host.confined_to()) };
+    let listed = list(&host.api, &query, |object| {
+        let meta = <Meta>::of(object).ok().filter(|meta| meta.finalizers.iter().any(|each| each == SYNC_FINALIZER));
+        held.extend(meta.map(|meta| (meta.key(), meta.finalizers, meta.resource_version)));
+    });
+    ignore_missing(listed.await)?;
+    let release = |(key, finalizers, version): (_, Vec<String>, _)| async move {
+        ignore_missing(host.set_finalizer(resource.path(&key), (&finalizers, version), SYNC_FINALIZER, false).await)
+    };
+    stream::iter(held).map(Ok).try_for_each_concurrent(AT_ONCE, release).await
+}
+
+fn ignore_missing<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
+    match outcome {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,110 @@
+//! Whether a FederatedTypeConfig gets a sync controller, and why not.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus};
+use federation_runtime::{Key, Meta, Resource, store::Object};
+
+pub(super) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Verdict {
+    Run,
+    /// Switched off or being deleted: its objects must be able to go without it.
+    Off,
+    /// It would run, but for the missing `namespaces` type.
+    Waiting,
+    /// It never ran as it stands, and has no say over any object.
+    Refused {
+        reason: &'static str,
+        message: String,
+    },
+}
+
+/// Decodes a config and fills in its defaults. A wrong name makes the spec an error.
+pub(super) fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
+    let mut config = TypeConfig::decode(meta, object);
+    config.spec = config.spec.and_then(|spec| {
+        let filled = FederatedTypeConfig::new(&config.meta.name, spec).with_defaults();
+        filled.check_name().map_err(|mismatch| mismatch.to_string())?;
+        Ok(filled.spec)
+    });
+    config
+}
+
+pub(super) fn federated_resource(spec: &FederatedTypeConfigSpec) -> Resource {
+    Resource::new(&spec.federated_type.group, &spec.federated_type.version, &spec.federated_type.plural_name)
+}
+
+/// The type of FederatedNamespaces, if there is a usable `namespaces` config. It may be disabled.
+pub(super) fn namespace_resource(all: &BTreeMap<Key, Arc<TypeConfig>>) -> Option<Resource> {
+    let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES)?;
+    config.spec.as_ref().ok().filter(|_| !config.meta.is_deleting()).map(federated_resource)
+}
+
+pub(super) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
+    let refused = |reason, message| Verdict::Refused { reason, message };
+    let spec = match &config.spec {
+        Ok(spec) => spec,
+        Err(cause) => return refused("InvalidSpec", cause.clone()),
+    };
+    let name = spec.federated_type.qualified_name();
+    let rivals =
+        all.values().filter(|other| other.spec.as_ref().is_ok_and(|spec| spec.federated_type.qualified_name() == name));
+    let owner = rivals.min_by_key(|other| (&other.meta.creation_timestamp, &other.meta.name));
+    if let Some(owner) = owner.filter(|owner| owner.meta.name != config.meta.name) {
+        let message = format!("{name} already stands for the type {}; choose another federated group", owner.meta.name);
+        return refused("FederatedTypeInUse", message);
+    }
+    if confined && !spec.target_type.is_namespaced() {
+        return refused("ClusterScoped", "an installation of scope Namespaced syncs no cluster-scoped type".into());
+    }
+    if config.meta.is_deleting() || !spec.propagation.is_enabled() {
+        Verdict::Off
+    } else if spec.target_type.is_namespaced() && namespace_resource(all).is_none() {
+        Verdict::Waiting
+    } else {
+        Verdict::Run
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn config(name: &str, plural: &str, scope: &str, federated: &str, propagation: &str) -> Arc<TypeConfig> {
+        let resource =
+            |group, plural| json!({"group": group, "version": "v1", "kind": "K", "pluralName": plural, "scope": scope});
+        let spec = json!({
+            "targetType": resource("", plural), "federatedType": resource("types.example.com", federated), "propagation": propagation,
+        });
+        let object = json!({"metadata": {"name": name}, "spec": spec}).to_string();
+        Arc::new(decode(Meta::of(object.as_bytes()).unwrap(), object.as_bytes()))
+    }
+
+    #[test]
+    fn a_type_runs_only_when_it_is_valid_enabled_and_gated() {
+        let namespaces = config("namespaces", "namespaces", "Cluster", "fns", "Disabled");
+        let pods = config("pods", "pods", "Namespaced", "fpods", "Enabled");
+        let nodes = config("nodes", "nodes", "Cluster", "fnodes", "Enabled");
+        for (subject, others, confined, expected) in [
+            (pods.clone(), vec![namespaces.clone()], false, "Run"),
+            (pods.clone(), vec![], false, "Waiting"),
+            (nodes.clone(), vec![], false, "Run"),
+            (nodes, vec![], true, "ClusterScoped"),
+            (namespaces, vec![], false, "Off"),
+            (config("pod", "pods", "Namespaced", "fpods", "Enabled"), vec![], false, "InvalidSpec"),
+            (config("pods", "pods", "Namespaced", "fpods", "Maybe"), vec![], false, "InvalidSpec"),
+            (config("secrets", "secrets", "Namespaced", "fpods", "Disabled"), vec![pods], false, "FederatedTypeInUse"),
+        ] {
+            let all = others.into_iter().chain([subject.clone()]).map(|config| (config.meta.key(), config)).collect();
+            let verdict = match judge(&subject, &all, confined) {
+                Verdict::Refused { reason, .. } => reason.into(),
+                verdict => format!("{verdict:?}"),
+            };
+            assert_eq!(verdict, expected, "{}", subject.meta.name);
+        }
+    }
+}
