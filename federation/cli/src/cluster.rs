@@ -1,0 +1,274 @@
+//! Calls to one cluster. Each has a deadline, and each failure says what to do about it.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use federation_crds::marks::FIELD_MANAGER;
+use federation_runtime::{
+    ApiError, REQUEST_DEADLINE,
+    client::{ConnectError, connect},
+};
+use kube::{
+    api::{DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
+    client::AuthError,
+    core::{ApiResource, DynamicObject, Request, Resource},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::{
+    kubeconfig::Context,
+    object::ObjectRef,
+    output::inert,
+    report::{Action, Report},
+};
+
+/// Short, so that a wrong address is reported while the user is still looking.
+const CONTACT_DEADLINE: Duration = Duration::from_secs(8);
+/// Long, since a credential plugin may be waiting for a login in a browser.
+const PLUGIN_DEADLINE: Duration = Duration::from_secs(120);
+const BUSY_PAUSE: Duration = Duration::from_millis(500);
+const POLL_PERIOD: Duration = Duration::from_millis(100);
+
+/// A cluster that has answered. Writes go into the report, and in a dry run nowhere else.
+pub struct Cluster<'r> {
+    pub context: Context,
+    pub report: &'r Report,
+    client: kube::Client,
+}
+
+/// An object of any kind, less all but its metadata.
+#[derive(Deserialize)]
+pub struct Head {
+    pub metadata: ObjectMeta,
+}
+
+impl Head {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+}
+
+impl<'r> Cluster<'r> {
+    pub async fn connect(context: Context, report: &'r Report) -> Result<Self> {
+        let name = &context.name;
+        let client = timeout(PLUGIN_DEADLINE, connect(&context.config))
+            .await
+            .map_err(|_| {
+                anyhow!("the credential plugin of context {name:?} did not finish within {PLUGIN_DEADLINE:?}")
+            })?
+            .map_err(|error| anyhow!("cannot use context {name:?} of the kubeconfig: {}", without_secrets(&error)))?;
+        let cluster = Self { context, report, client };
+        match cluster.send::<Value>(http::Request::get("/version").body(Vec::new())?, CONTACT_DEADLINE).await {
+            // A cluster may hide its version and still allow all that we need.
+            Err(error) if error.code() != Some(403) => Err(cluster.explain("reach the API server", &error, false)),
+            _ => Ok(cluster),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.context.name
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// The server's URL, without any login or trailing slash.
+    pub fn endpoint(&self) -> String {
+        let url = &self.context.config.cluster_url;
+        let address = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
+        format!("{}://{address}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, object: &ObjectRef) -> Result<Option<T>> {
+        match self.send(object.requests().get(&object.name, &GetParams::default())?, REQUEST_DEADLINE).await {
+            Ok(found) => Ok(Some(found)),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(self.explain(&format!("read {object}"), &error, false)),
+        }
+    }
+
+    /// Lists whole objects, leaving out any that do not decode.
+    pub async fn list<K: Resource<DynamicType = ()> + DeserializeOwned>(&self, namespace: &str) -> Result<Vec<K>> {
+        let request = Request::new(K::url_path(&(), Some(namespace))).list(&ListParams::default())?;
+        let items: Vec<Value> = self.items(request, &K::plural(&()), namespace).await?;
+        Ok(items.into_iter().filter_map(|item| serde_json::from_value(item).ok()).collect())
+    }
+
+    pub async fn list_heads(&self, resource: &ApiResource, namespace: &str, which: &ListParams) -> Result<Vec<Head>> {
+        let request = Request::new(DynamicObject::url_path(resource, Some(namespace))).list_metadata(which)?;
+        self.items(request, &resource.plural, namespace).await
+    }
+
+    async fn items<T: DeserializeOwned>(&self, request: HttpRequest, plural: &str, namespace: &str) -> Result<Vec<T>> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            items: Option<Vec<T>>,
+        }
+        match self.send::<List<T>>(request, REQUEST_DEADLINE).await {
+            Ok(list) => Ok(list.items.unwrap_or_default()),
+            Err(error) => Err(self.explain(&format!("list {plural} in {namespace}"), &error, false)),
+        }
+    }
+
+    /// Creates an object that must not exist yet. A dry run returns `None`.
+    pub async fn create(&self, object: &ObjectRef, fields: Value) -> Result<Option<Head>> {
+        let mut created = None;
+        if !self.report.is_dry_run() {
+            let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+            let request = object.requests().create(&options, serde_json::to_vec(&object.manifest(fields))?)?;
+            created = Some(self.write("create", object, request).await?);
+        }
+        self.report.record(self.name(), object, Action::Created);
+        Ok(created)
+    }
+
+    /// Creates an object, unless there is one: that one stays as it is.
+    pub async fn create_if_absent(&self, object: &ObjectRef, fields: Value) -> Result<()> {
+        match self.get::<Head>(object).await? {
+            Some(_) => self.report.record(self.name(), object, Action::Unchanged),
+            None => drop(self.create(object, fields).await?),
+        }
+        Ok(())
+    }
+
+    /// Creates or updates an object by server-side apply.
+    pub async fn apply(&self, object: &ObjectRef, fields: Value) -> Result<()> {
+        self.patch(object, PatchParams::apply(FIELD_MANAGER).force(), Patch::Apply(object.manifest(fields))).await
+    }
+
+    /// Sets the given fields of an existing object, whoever owns them. A null removes a field.
+    pub async fn merge(&self, object: &ObjectRef, fields: Value) -> Result<()> {
+        self.patch(object, PatchParams::apply(FIELD_MANAGER), Patch::Merge(fields)).await
+    }
+
+    async fn patch(&self, object: &ObjectRef, mut options: PatchParams, patch: Patch<Value>) -> Result<()> {
+        options.dry_run = self.report.is_dry_run();
+        let request = object.requests().patch(&object.name, &options, &patch)?;
+        let action = match self.get::<Value>(object).await? {
+            // The server cannot rehearse this: the object's namespace may be still to come.
+            None if options.dry_run => Action::Created,
+            None => self.write::<Head>("create", object, request).await.map(|_| Action::Created)?,
+            Some(before) => {
+                let after = self.write("update", object, request).await?;
+                if declared_part(before) == declared_part(after) { Action::Unchanged } else { Action::Configured }
+            }
+        };
+        self.report.record(self.name(), object, action);
+        Ok(())
+    }
+
+    /// Deletes the object with this UID, if it is still there.
+    pub async fn delete(&self, object: &ObjectRef, uid: &str) -> Result<()> {
+        if !self.report.is_dry_run() {
+            let same = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+            let request = object.requests().delete(&object.name, &DeleteParams::background().preconditions(same))?;
+            if let Err(error) = self.send::<Value>(request, REQUEST_DEADLINE).await
+                && !error.is_not_found()
+            {
+                return Err(self.explain(&format!("delete {object}"), &error, false));
+            }
+        }
+        self.report.record(self.name(), object, Action::Deleted);
+        Ok(())
+    }
+
+    /// Asks a question that is put as a `create`, such as an access review.
+    pub async fn review(&self, kind: &ObjectRef, fields: Value) -> Result<Value> {
+        let request = kind.requests().create(&PostParams::default(), serde_json::to_vec(&kind.manifest(fields))?)?;
+        self.write("create a", kind, request).await
+    }
+
+    async fn write<T: DeserializeOwned>(&self, verb: &str, object: &ObjectRef, request: HttpRequest) -> Result<T> {
+        let is_secret = object.resource.kind == "Secret";
+        let outcome = self.send(request, REQUEST_DEADLINE).await;
+        outcome.map_err(|error| self.explain(&format!("{verb} {object}"), &error, is_secret))
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: HttpRequest, deadline: Duration) -> Result<T, ApiError> {
+        tracing::debug!(context = self.name(), method = %request.method(), path = request.uri().path(), "calling");
+        let give_up = Instant::now() + deadline;
+        loop {
+            let answer = timeout_at(give_up, self.client.request_text(request.clone())).await;
+            match answer.or(Err(ApiError::Deadline(deadline)))?.map_err(ApiError::from) {
+                // Also the answer for a new CRD, until the server has filled its cache.
+                Err(busy) if busy.code() == Some(429) && Instant::now() + BUSY_PAUSE * 2 < give_up => {
+                    sleep(BUSY_PAUSE).await;
+                }
+                body => return Ok(serde_json::from_str(&body?)?),
+            }
+        }
+    }
+
+    fn explain(&self, attempt: &str, error: &ApiError, sent_secret: bool) -> anyhow::Error {
+        let cause = if sent_secret { error.without_values() } else { error.to_string() };
+        let cause: String = inert(cause.trim()).chars().take(600).collect();
+        let remedy = match (error, error.code()) {
+            (_, Some(401)) => "The server does not accept this context's credentials: renew them, or log in again.",
+            (_, Some(403)) => "Get that right granted, or use a context that has it, and run the command again.",
+            (_, Some(409)) => "Something else changed it meanwhile: run the command again.",
+            (_, Some(400 | 422)) => "Correct that, and run the command again.",
+            (_, Some(429 | 500..)) => "Run the command again when the server is well.",
+            (ApiError::Refused(_) | ApiError::Undecodable { .. }, _) => {
+                "Check that the context points at a Kubernetes API server."
+            }
+            _ if cause.contains("certificate") => {
+                "Check the context's certificate-authority, tls-server-name and client certificate."
+            }
+            _ => "Check that the cluster is running, and that the context's server and proxy are right.",
+        };
+        anyhow!("cannot {attempt} in context {:?} ({}): {cause}\n{remedy}", self.name(), self.endpoint())
+    }
+}
+
+type HttpRequest = http::Request<Vec<u8>>;
+
+/// Repeats `check` until it gives something. `None` means that `limit` passed first.
+pub async fn wait_for<T>(limit: Duration, mut check: impl AsyncFnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let found = check().await?;
+        if found.is_some() || Instant::now() >= deadline {
+            return Ok(found);
+        }
+        sleep(POLL_PERIOD).await;
+    }
+}
+
+/// An object less what changes without anyone declaring it.
+fn declared_part(mut object: Value) -> Value {
+    for path in ["/status", "/metadata/managedFields", "/metadata/resourceVersion"] {
+        object.pointer_mut(path).map(Value::take);
+    }
+    object
+}
+
+/// kube quotes a failed plugin's standard output, which is where the credential goes.
+fn without_secrets(error: &ConnectError) -> String {
+    if let ConnectError::Settings(cause) = error
+        && let kube::Error::Auth(cause) = cause.as_ref()
+    {
+        return match cause {
+            AuthError::AuthExecRun { cmd, out } => {
+                let said = String::from_utf8_lossy(&out.stderr);
+                format!("its credential plugin {cmd} failed ({}) {}", out.status, inert(said.trim())).trim().into()
+            }
+            AuthError::AuthExecParse(_) => {
+                "its credential plugin printed something other than an ExecCredential".into()
+            }
+            AuthError::AuthExecStart(cause) => format!("its credential plugin cannot be run ({cause}): install it"),
+            other => other.to_string(),
+        };
+    }
+    error.to_string()
+}

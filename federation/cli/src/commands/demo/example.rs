@@ -1,0 +1,95 @@
+//! The example that the demo delivers, and what to do with it next.
+
+use std::{fmt::Write, path::Path, time::Duration};
+
+use anyhow::{Context, Result};
+use federation_crds::core::plural_of;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
+use kube::{
+    ResourceExt,
+    core::{ApiResource, DynamicObject, GroupVersionKind},
+};
+use serde_json::{Value, json};
+
+use super::{HOST, MEMBERS};
+use crate::{
+    cluster::{Cluster, wait_for},
+    host::CONTEXT_FLAG,
+    kubeconfig::Kubeconfig,
+    object::ObjectRef,
+    output::inert,
+    report::Report,
+};
+
+const MANIFESTS: &str = include_str!("../../../../../config/examples/hello.yaml");
+/// The name of the example's namespace, and of each object in it.
+const NAME: &str = "hello";
+const DELIVERY_LIMIT: Duration = Duration::from_secs(90);
+
+/// Declares the example on the host, and returns a table of what the members then hold.
+pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
+    let report = Report::default();
+    let connect = async |name| Cluster::connect(kubeconfig.context(Some(name), CONTEXT_FLAG)?, &report).await;
+    let host = connect(HOST).await?;
+    for manifest in serde_saphyr::from_multiple::<Value>(MANIFESTS)? {
+        let object: DynamicObject = serde_json::from_value(manifest)?;
+        let kind = GroupVersionKind::try_from(object.types.as_ref().context("an example has no kind")?)?;
+        let resource = ApiResource::from_gvk_with_plural(&kind, &plural_of(&kind.kind));
+        host.create(&ObjectRef { resource, namespace: object.namespace(), name: object.name_any() }, json!(object))
+            .await?;
+    }
+
+    let mut table = format!("A ConfigMap and a Deployment, both {NAME}/{NAME}, as read back from the members:\n\n");
+    writeln!(table, "  {:9}{:28}{:10}GREETING", "MEMBER", "LABELS", "REPLICAS")?;
+    for (name, region, env) in MEMBERS {
+        let member = connect(name).await?;
+        let (replicas, greeting) =
+            wait_for(DELIVERY_LIMIT, async || read_back(&member).await).await?.with_context(|| {
+                format!(
+                    "the example did not reach {name} within {DELIVERY_LIMIT:?}: run with -v 2 for the manager's log"
+                )
+            })?;
+        writeln!(table, "  {name:9}{:28}{replicas:<10}{}", format!("region={region},env={env}"), inert(&greeting))?;
+    }
+    Ok(table)
+}
+
+async fn read_back(member: &Cluster<'_>) -> Result<Option<(i32, String)>> {
+    let deployment = member.get::<Deployment>(&ObjectRef::namespaced::<Deployment>(NAME, NAME)).await?;
+    let config_map = member.get::<ConfigMap>(&ObjectRef::namespaced::<ConfigMap>(NAME, NAME)).await?;
+    let replicas = deployment.and_then(|deployment| deployment.spec?.replicas);
+    Ok(replicas.zip(config_map.and_then(|config_map| config_map.data?.remove("greeting"))))
+}
+
+pub fn next_steps(kubeconfig: &Path, kubectl: &Path, system_namespace: &str) -> String {
+    let (kubeconfig, tools) = (quoted(kubeconfig), quoted(kubectl.parent().unwrap_or(kubectl)));
+    let edit = json!({"spec": {"template": {"data": {"greeting": "Hi"}}}});
+    format!(
+        r#"The clusters have no nodes, so Pods stay Pending. In another terminal, try:
+
+  export KUBECONFIG={kubeconfig} PATH={tools}:"$PATH"
+
+  # The members, and where the example is
+  kubectl -n {system_namespace} get kubefedclusters
+  kubectl -n {NAME} get federatedconfigmaps,federateddeployments
+
+  # Edit on the host, read in a member
+  kubectl -n {NAME} patch federatedconfigmap {NAME} --type merge -p '{edit}'
+  kubectl --context member1 -n {NAME} get configmap {NAME} -o yaml
+
+  # Delete a copy, and it comes back
+  kubectl --context member2 -n {NAME} delete configmap {NAME} --wait=false
+  kubectl --context member2 -n {NAME} get configmap {NAME}
+"#
+    )
+}
+
+/// A path as one word of a POSIX shell.
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
+        text.into_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

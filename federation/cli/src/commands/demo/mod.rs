@@ -1,0 +1,110 @@
+//! `federation demo`
+
+mod example;
+mod folder;
+
+use std::{path::PathBuf, pin::pin, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use federation_manager::Settings;
+use federation_sandbox::{ControlPlane, Programs};
+use futures::future::try_join_all;
+use serde_json::json;
+use tokio::{task::spawn_blocking, time::timeout};
+
+use self::folder::Folder;
+use super::{install, join};
+use crate::{
+    cluster::Cluster,
+    host::{CONTEXT_FLAG, Host},
+    kubeconfig::Kubeconfig,
+    membership::MemberOptions,
+    options::{Global, UsageError},
+    output, process,
+    report::Report,
+};
+
+const HOST: &str = "host";
+/// Each member's name, and its labels `region` and `env`.
+const MEMBERS: [(&str, &str, &str); 3] =
+    [("member1", "europe", "staging"), ("member2", "europe", "prod"), ("member3", "asia", "prod")];
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to write the file `kubeconfig` [default: a temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+struct Fleet {
+    kubectl: PathBuf,
+    /// The host, then the members.
+    planes: Vec<ControlPlane>,
+    kubeconfig: kube::config::Kubeconfig,
+    host_config: kube::Config,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    if global.kubeconfig.is_some() || global.host_cluster_context.is_some() {
+        bail!(UsageError(format!(
+            "the demo starts clusters of its own, so --kubeconfig and {CONTEXT_FLAG} do not apply; --dir says where \
+             it writes its kubeconfig"
+        )));
+    }
+    let stop = process::stop_signal()?;
+    let folder = Folder::claim(options.dir)?;
+    let Some(fleet) = stop.run_until_cancelled(start_fleet(global)).await.transpose()? else { return Ok(()) };
+
+    let settings = Settings { system_namespace: global.system_namespace().to_owned() };
+    let mut manager = pin!(federation_manager::run(fleet.host_config.clone(), settings, stop.clone()));
+    tokio::select! {
+        biased;
+        () = stop.cancelled() => {}
+        outcome = &mut manager => return outcome.context("the manager stopped"),
+        outcome = present(&fleet, &folder, global) => return outcome,
+    }
+    output::note("Stopping.");
+    timeout(STOP_LIMIT, manager).await.context("the manager did not stop in time")?.context("the manager failed")
+}
+
+async fn start_fleet(global: &Global) -> Result<Fleet> {
+    let programs = spawn_blocking(Programs::locate).await??;
+    output::note("Starting four Kubernetes control planes: a host and three members.");
+    let names = [HOST].into_iter().chain(MEMBERS.map(|(name, ..)| name));
+    let planes = try_join_all(names.map(|name| ControlPlane::start(&programs, name, None))).await?;
+    let file: kube::config::Kubeconfig =
+        serde_json::from_value(federation_sandbox::kubeconfig(planes.iter().map(ControlPlane::access)))?;
+
+    output::note("Installing federation on the host, and joining the members.");
+    let (kubeconfig, report) = (Kubeconfig::from(file.clone()), Report::default());
+    let cluster = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
+    install::install(&cluster, global.system_namespace(), &install::Settings::default()).await?;
+    let host = Host::open(&kubeconfig, global, &report).await?;
+    try_join_all(MEMBERS.map(async |(name, region, env)| {
+        let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };
+        join::join(&host, &kubeconfig, &member, &join::Settings { secret_name: None, error_on_existing: true }).await?;
+        host.cluster
+            .merge(&host.member_ref(name), json!({"metadata": {"labels": {"region": region, "env": env}}}))
+            .await
+    }))
+    .await?;
+    Ok(Fleet { kubectl: programs.kubectl.clone(), planes, kubeconfig: file, host_config: cluster.context.config })
+}
+
+/// Delivers the example and says what to try, then returns only if a control plane dies.
+async fn present(fleet: &Fleet, folder: &Folder, global: &Global) -> Result<()> {
+    output::note("Running the manager, and declaring an example on the host.");
+    let delivered = example::deliver(&Kubeconfig::from(fleet.kubeconfig.clone())).await?;
+    let kubeconfig = folder.write_kubeconfig(&fleet.kubeconfig)?;
+    output::print(format_args!(
+        "\n{delivered}\n{}\nThe demo is ready. Press Ctrl-C to stop it.",
+        example::next_steps(&kubeconfig, &fleet.kubectl, global.system_namespace())
+    ))?;
+    let mut checks = tokio::time::interval(CHECK_PERIOD);
+    loop {
+        checks.tick().await;
+        fleet.planes.iter().try_for_each(ControlPlane::check_running)?;
+    }
+}

@@ -1,0 +1,161 @@
+//! `federation unjoin`
+
+use anyhow::{Result, bail};
+use federation_crds::{core::KubeFedCluster, marks::CLUSTER_ID_ANNOTATION};
+use kube::ResourceExt;
+
+use crate::{
+    cluster::{Cluster, Head},
+    host::Host,
+    kubeconfig::Kubeconfig,
+    membership::{ACCOUNT_ANNOTATION, Maker, MemberOptions, Membership, account::Account, has_endpoint, namespace},
+    options::Global,
+    report::{Report, ReportOptions},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    member: MemberOptions,
+    /// Remove the member from the host even if it cannot be reached or cleaned up
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]
+    force: bool,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+/// The cluster that the context leads to, and what to remove from it.
+struct Departing<'r> {
+    cluster: Cluster<'r>,
+    account: String,
+    /// Its id, if it is known to be the cluster that was joined. Only then do unsigned objects go, which are KubeFed's.
+    confirmed_id: Option<String>,
+}
+
+/// The KubeFedCluster goes first, so that the manager lets go before its credentials fail. The host's Secret outlasts
+/// the account, and tells a rerun which cluster and account are meant.
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::new(&options.report);
+    let kubeconfig = Kubeconfig::load(global.kubeconfig.as_deref())?;
+    let host = Host::open(&kubeconfig, global, &report).await?;
+    let membership = Membership::read(&host, &options.member).await?;
+    let name = membership.name();
+    let mut secrets = membership.host_secrets().await?;
+    let was_joined = membership.registered.is_some() || !secrets.is_empty();
+
+    let member = match find_member(&membership, &kubeconfig, &secrets, options.force).await {
+        Ok(member) => Some(member),
+        Err(error) if was_joined || options.force => forgive(error, options.force, &report).map(|()| None)?,
+        Err(error) => return Err(error.context(format!("{name} is not a member, and cannot be checked for leftovers"))),
+    };
+
+    if let Some(registered) = &membership.registered {
+        if let Some(member) = &member {
+            leave_record(&membership, member, &mut secrets).await?;
+        }
+        host.cluster.delete(&host.member_ref(name), &registered.uid().unwrap_or_default()).await?;
+    }
+    let mut removed = Vec::new();
+    if let Some(member) = &member {
+        let outcome = remove_account(&membership, member, &mut removed).await;
+        outcome.or_else(|error| forgive(error, options.force, &report))?;
+    }
+    for secret in &secrets {
+        host.cluster.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
+    }
+    if let Some(member) = &member {
+        let outcome = namespace::remove_if_unused(&membership, &member.cluster, &removed).await;
+        outcome.or_else(|error| forgive(error, options.force, &report))?;
+    }
+    report.finish(&if was_joined {
+        format!("Unjoined {name}. Its copies stay where they are.")
+    } else {
+        format!("{name} is not a member.")
+    })
+}
+
+/// A failure in the member stops the command, unless it is forced.
+fn forgive(error: anyhow::Error, force: bool, report: &Report) -> Result<()> {
+    if !force {
+        bail!("{error:#}\nTo remove the member from the host all the same, pass --force.");
+    }
+    let text = format!("{error:#}");
+    let cause = text.lines().next().unwrap_or_default();
+    report.note(format!("warning: the member may keep its account until unjoin is run again: {cause}"));
+    Ok(())
+}
+
+async fn find_member<'a>(
+    membership: &Membership<'a>,
+    kubeconfig: &Kubeconfig,
+    secrets: &[Head],
+    force: bool,
+) -> Result<Departing<'a>> {
+    let recorded = |key| secrets.iter().find_map(|secret| secret.annotation(key).filter(|text| !text.is_empty()));
+    let account = match membership.recorded_account().or(recorded(ACCOUNT_ANNOTATION)) {
+        Some(account) => account.to_owned(),
+        None => membership.requested_account()?,
+    };
+    let cluster = membership.connect(kubeconfig).await?;
+    let namespace = membership.host.namespace_ref();
+    let id = cluster.get::<Head>(&namespace).await?.map(|home| home.uid().to_owned());
+
+    let registered = membership.registered.as_ref();
+    let joined_id = registered.and_then(KubeFedCluster::cluster_id).or(recorded(CLUSTER_ID_ANNOTATION));
+    let difference = match (joined_id, registered) {
+        (Some(_), _) if id.is_none() => Some(format!("it has no {namespace}")),
+        (Some(_), _) => (id.as_deref() != joined_id).then(|| format!("its {namespace} is a different one")),
+        (None, Some(registered)) => (!has_endpoint(registered, &cluster.endpoint()))
+            .then(|| format!("that one is at {}", registered.spec.api_endpoint)),
+        // The host knows of nothing, but a join may have stopped before it got that far.
+        (None, None) => return Ok(Departing { cluster, account, confirmed_id: None }),
+    };
+    if let Some(evidence) = &difference {
+        let mismatch = format!(
+            "context {:?} is not the cluster that was joined as {:?}: {evidence}",
+            cluster.name(),
+            membership.name()
+        );
+        if !force {
+            bail!("{mismatch}\nName the right one with --cluster-context.");
+        }
+        cluster.report.note(format!("warning: the member may keep its account: {mismatch}"));
+    }
+    Ok(Departing { cluster, account, confirmed_id: id.filter(|_| difference.is_none()) })
+}
+
+/// KubeFed's Secrets say nothing of their member, so without this a rerun would not know what is left to remove.
+async fn leave_record(membership: &Membership<'_>, member: &Departing<'_>, secrets: &mut Vec<Head>) -> Result<()> {
+    let host = &membership.host.cluster;
+    let Some(id) = member.confirmed_id.as_deref() else { return Ok(()) };
+    let record = membership.record(Some(id), &member.account);
+    let is_current = |secret: &Head| {
+        membership.maker(secret) == Maker::ThisJoin && secret.annotation(CLUSTER_ID_ANNOTATION) == Some(id)
+    };
+    for secret in secrets.iter().filter(|secret| !is_current(secret)) {
+        host.merge(&membership.secret_ref(secret.name()), record.clone()).await?;
+    }
+    if secrets.is_empty() {
+        let stand_in = membership.secret_ref(&format!("{}-{id:.8}-unjoin", membership.name()));
+        secrets.extend(host.create(&stand_in, record).await?);
+    }
+    Ok(())
+}
+
+async fn remove_account(membership: &Membership<'_>, member: &Departing<'_>, removed: &mut Vec<String>) -> Result<()> {
+    let account = Account { namespace: &membership.host.namespace, name: &member.account };
+    let cluster = &member.cluster;
+    for (object, found) in account.find(cluster).await? {
+        match (membership.maker(&found), &member.confirmed_id) {
+            (Maker::ThisJoin, _) | (Maker::Unknown, Some(_)) => {
+                cluster.delete(&object, found.uid()).await?;
+                removed.push(found.uid().to_owned());
+            }
+            _ => {
+                cluster.report.note(format!("{}: {object} is kept, because this join did not make it", cluster.name()))
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The installation on the host cluster.
+
+use anyhow::{Result, bail};
+use federation_crds::core::{KubeFedCluster, KubeFedConfig, Scope};
+use k8s_openapi::api::core::v1::Namespace;
+
+use crate::{
+    cluster::{Cluster, Head},
+    kubeconfig::Kubeconfig,
+    object::ObjectRef,
+    options::Global,
+    report::Report,
+};
+
+pub const CONTEXT_FLAG: &str = "--host-cluster-context";
+
+pub struct Host<'r> {
+    pub cluster: Cluster<'r>,
+    /// The system namespace, which has this name in the members too.
+    pub namespace: String,
+    /// The UID of the system namespace.
+    pub id: String,
+    pub scope: Scope,
+}
+
+impl<'r> Host<'r> {
+    pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Self> {
+        let context = kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
+        let cluster = Cluster::connect(context, report).await?;
+        let namespace = global.system_namespace().to_owned();
+        let config_ref = ObjectRef::namespaced::<KubeFedConfig>(&namespace, KubeFedConfig::NAME);
+        let config = cluster.get::<KubeFedConfig>(&config_ref).await?;
+        let home = cluster.get::<Head>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
+        let (Some(config), Some(home)) = (config, home) else {
+            bail!(
+                "federation is not installed in context {:?}: there is no {config_ref}\nRun `federation install \
+                 --no-workload` there, or name the installation with {CONTEXT_FLAG} and --kubefed-namespace.",
+                cluster.name()
+            );
+        };
+        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, cluster, namespace })
+    }
+
+    pub fn member_ref(&self, name: &str) -> ObjectRef {
+        ObjectRef::namespaced::<KubeFedCluster>(&self.namespace, name)
+    }
+
+    /// The system namespace, in the host or in a member.
+    pub fn namespace_ref(&self) -> ObjectRef {
+        ObjectRef::cluster_scoped::<Namespace>(&self.namespace)
+    }
+}

@@ -1,0 +1,122 @@
+//! The ServiceAccount, token and roles through which the manager acts in a member. The names are KubeFed's.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use federation_crds::core::Scope;
+use k8s_openapi::api::{
+    core::v1::{Secret, ServiceAccount},
+    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
+};
+use kube::{api::ListParams, core::ApiResource};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, Head, wait_for},
+    object::ObjectRef,
+};
+
+const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+const TOKEN_OWNER_ANNOTATION: &str = "kubernetes.io/service-account.name";
+const TOKEN_LIMIT: Duration = Duration::from_secs(15);
+
+pub struct Account<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+/// What the member's controller manager puts in a token Secret.
+pub struct Token {
+    pub bearer: Vec<u8>,
+    pub cluster_ca: Option<Vec<u8>>,
+}
+
+impl Account<'_> {
+    /// Every object with its fields, in the order in which to create them.
+    pub fn objects(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
+        let account = json!({
+            "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
+            "automountServiceAccountToken": false,
+        });
+        let token = json!({"metadata": {"annotations": {TOKEN_OWNER_ANNOTATION: self.name}}, "type": TOKEN_TYPE});
+        let mut objects = vec![(self.account_ref(), account), (self.token_ref(self.name), token)];
+        objects.extend(self.grants(scope));
+        objects
+    }
+
+    /// What there is of the account, with roles of either scope, in the order in which to delete it.
+    pub async fn find(&self, member: &Cluster<'_>) -> Result<Vec<(ObjectRef, Head)>> {
+        let grants = [Scope::Cluster, Scope::Namespaced].into_iter().flat_map(|scope| self.grants(scope));
+        let mut candidates: Vec<_> = grants.map(|(object, _)| object).rev().collect();
+        // Before Kubernetes 1.24, tokens were made automatically and had generated names.
+        let tokens = ListParams::default().fields(&format!("type={TOKEN_TYPE}"));
+        for token in member.list_heads(&ApiResource::erase::<Secret>(&()), self.namespace, &tokens).await? {
+            if token.annotation(TOKEN_OWNER_ANNOTATION) == Some(self.name) {
+                candidates.push(self.token_ref(token.name()));
+            }
+        }
+        candidates.push(self.account_ref());
+
+        let mut found = Vec::new();
+        for object in candidates {
+            found.extend(member.get::<Head>(&object).await?.map(|head| (object, head)));
+        }
+        Ok(found)
+    }
+
+    pub async fn token(&self, member: &Cluster<'_>) -> Result<Token> {
+        let secret = self.token_ref(self.name);
+        let issued = wait_for(TOKEN_LIMIT, async || {
+            let mut data = member.get::<Secret>(&secret).await?.and_then(|secret| secret.data).unwrap_or_default();
+            let mut take = |key| data.remove(key).map(|value| value.0).filter(|value| !value.is_empty());
+            Ok(take("token").map(|bearer| Token { bearer, cluster_ca: take("ca.crt") }))
+        });
+        issued.await?.with_context(|| {
+            format!(
+                "context {:?} put no token into {secret} within {TOKEN_LIMIT:?}\nIts kube-controller-manager issues \
+                 tokens: check that it is running, and run the command again.",
+                member.name()
+            )
+        })
+    }
+
+    fn account_ref(&self) -> ObjectRef {
+        ObjectRef::namespaced::<ServiceAccount>(self.namespace, self.name)
+    }
+
+    fn token_ref(&self, name: &str) -> ObjectRef {
+        ObjectRef::namespaced::<Secret>(self.namespace, name)
+    }
+
+    fn grants(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
+        let Self { namespace, name } = *self;
+        let role = format!("kubefed-controller-manager:{name}");
+        let everything = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]});
+        if scope == Scope::Cluster {
+            let rules = json!([everything, {"nonResourceURLs": ["*"], "verbs": ["get"]}]);
+            return self.cluster_grant(&role, &rules).into();
+        }
+        let binding = ObjectRef::namespaced::<RoleBinding>(namespace, &role);
+        let own_namespace = self.grant(ObjectRef::namespaced::<Role>(namespace, &role), binding, &json!([everything]));
+        let health = json!([
+            {"nonResourceURLs": ["/healthz", "/version"], "verbs": ["get"]},
+            {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]},
+            {"apiGroups": [""], "resources": ["namespaces"], "resourceNames": [namespace], "verbs": ["get"]},
+        ]);
+        let health = self.cluster_grant(&format!("kubefed-controller-manager:{namespace}:healthcheck-{name}"), &health);
+        own_namespace.into_iter().chain(health).collect()
+    }
+
+    fn cluster_grant(&self, name: &str, rules: &Value) -> [(ObjectRef, Value); 2] {
+        let binding = ObjectRef::cluster_scoped::<ClusterRoleBinding>(name);
+        self.grant(ObjectRef::cluster_scoped::<ClusterRole>(name), binding, rules)
+    }
+
+    fn grant(&self, role: ObjectRef, binding: ObjectRef, rules: &Value) -> [(ObjectRef, Value); 2] {
+        let bound = json!({
+            "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": role.name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": self.namespace, "name": self.name}],
+        });
+        [(role, json!({"rules": rules})), (binding, bound)]
+    }
+}

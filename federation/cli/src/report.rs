@@ -1,0 +1,101 @@
+//! What a command did, object by object.
+
+use std::cell::RefCell;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::{
+    object::ObjectRef,
+    output::{self, Format},
+};
+
+/// The flags of commands that change clusters.
+#[derive(clap::Args)]
+pub struct ReportOptions {
+    /// Read the clusters and say what would change, but change nothing
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
+    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]
+    dry_run: bool,
+    /// Print the changes to standard output in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Created,
+    Configured,
+    Unchanged,
+    Deleted,
+}
+
+#[derive(Serialize)]
+struct Change {
+    context: String,
+    kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
+    name: String,
+    action: &'static str,
+}
+
+/// Shows each step as it happens, and keeps the steps for `--output`. The default one shows nothing.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    dry_run: bool,
+    changes: RefCell<Vec<Change>>,
+    notes: RefCell<Vec<String>>,
+    #[serde(skip)]
+    shows_steps: bool,
+    #[serde(skip)]
+    format: Option<Format>,
+}
+
+impl Report {
+    pub fn new(options: &ReportOptions) -> Self {
+        let ReportOptions { dry_run, output } = *options;
+        Self { dry_run, format: output, shows_steps: output.is_none(), ..Self::default() }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    pub fn record(&self, context: &str, object: &ObjectRef, action: Action) {
+        let action = match action {
+            Action::Created => "created",
+            Action::Configured => "configured",
+            Action::Unchanged => "unchanged",
+            Action::Deleted => "deleted",
+        };
+        if self.shows_steps {
+            output::note(format_args!("{context}: {object} {action}{}", if self.dry_run { " (dry run)" } else { "" }));
+        }
+        self.changes.borrow_mut().push(Change {
+            context: context.to_owned(),
+            kind: object.resource.kind.clone(),
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            action,
+        });
+    }
+
+    /// Says what was left undone, or is being waited for, and why.
+    pub fn note(&self, text: String) {
+        if self.shows_steps {
+            output::note(&text);
+        }
+        self.notes.borrow_mut().push(text);
+    }
+
+    pub fn finish(&self, summary: &str) -> Result<()> {
+        match self.format {
+            Some(format) => return format.print(self),
+            None if self.dry_run => output::note("This was a dry run: nothing was changed."),
+            None => output::note(summary),
+        }
+        Ok(())
+    }
+}

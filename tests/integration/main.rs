@@ -1,0 +1,15 @@
+//! The `federation` binary against real control planes. One test binary, so that they start once.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers fail their test by panicking")]
+
+#[cfg(feature = "demo")]
+mod demo;
+mod install;
+mod join;
+mod kubeconfig;
+mod membership;
+mod schema;
+mod unjoin;
+
+/// The program under test.
+const BINARY: &str = env!("CARGO_BIN_EXE_federation");
