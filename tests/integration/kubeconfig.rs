@@ -62,9 +62,11 @@ async fn a_credential_plugin_is_run_and_what_it_prints_is_never_shown() {
         (format!("echo '[{token}'"), "something other than an ExecCredential"),
     ] {
         write_script(&plugin, &script);
-        let output = join_with(&federation, "kubeconfig", "a", &[]).await;
-        assert!(!output.stderr.contains(token), "{output:?}");
-        output.failure(cause);
+        for command in [["join", "a"], ["manager", "--host-cluster-context=a"]] {
+            let output = federation.cli(command).await;
+            assert!(!output.stderr.contains(token), "{output:?}");
+            output.failure(cause);
+        }
     }
 
     write_script(&plugin, &format!("echo '{credential}'"));

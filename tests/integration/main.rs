@@ -4,11 +4,15 @@
 
 #[cfg(feature = "demo")]
 mod demo;
+mod fixtures;
+mod health;
 mod install;
 mod join;
 mod kubeconfig;
 mod membership;
 mod schema;
+mod sync;
+mod types;
 mod unjoin;
 
 /// The program under test.

@@ -4,13 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use federation_crds::marks::FIELD_MANAGER;
-use federation_runtime::{
-    ApiError, REQUEST_DEADLINE,
-    client::{ConnectError, connect},
-};
+use federation_runtime::{ApiError, REQUEST_DEADLINE, client::connect};
 use kube::{
     api::{DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
-    client::AuthError,
     core::{ApiResource, DynamicObject, Request, Resource},
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -66,7 +62,7 @@ impl<'r> Cluster<'r> {
             .map_err(|_| {
                 anyhow!("the credential plugin of context {name:?} did not finish within {PLUGIN_DEADLINE:?}")
             })?
-            .map_err(|error| anyhow!("cannot use context {name:?} of the kubeconfig: {}", without_secrets(&error)))?;
+            .map_err(|error| anyhow!("cannot use context {name:?} of the kubeconfig: {}", inert(&error.to_string())))?;
         let cluster = Self { context, report, client };
         match cluster.send::<Value>(http::Request::get("/version").body(Vec::new())?, CONTACT_DEADLINE).await {
             // A cluster may hide its version and still allow all that we need.
@@ -251,24 +247,4 @@ fn declared_part(mut object: Value) -> Value {
         object.pointer_mut(path).map(Value::take);
     }
     object
-}
-
-/// kube quotes a failed plugin's standard output, which is where the credential goes.
-fn without_secrets(error: &ConnectError) -> String {
-    if let ConnectError::Settings(cause) = error
-        && let kube::Error::Auth(cause) = cause.as_ref()
-    {
-        return match cause {
-            AuthError::AuthExecRun { cmd, out } => {
-                let said = String::from_utf8_lossy(&out.stderr);
-                format!("its credential plugin {cmd} failed ({}) {}", out.status, inert(said.trim())).trim().into()
-            }
-            AuthError::AuthExecParse(_) => {
-                "its credential plugin printed something other than an ExecCredential".into()
-            }
-            AuthError::AuthExecStart(cause) => format!("its credential plugin cannot be run ({cause}): install it"),
-            other => other.to_string(),
-        };
-    }
-    error.to_string()
 }

@@ -58,8 +58,19 @@ impl Stored<'_> {
     }
 
     fn entry(&self, member: &str) -> Option<&ClusterStatus> {
-        self.status.clusters.iter().find(|entry| entry.name == member)
+        entry(self.status, member)
     }
+}
+
+/// Decodes a stored status, with its members sorted, as KubeFed's are not. One that cannot be decoded counts as missing.
+pub fn decode_status(json: &str) -> FederatedStatus {
+    let mut status: FederatedStatus = serde_json::from_str(json).unwrap_or_default();
+    status.clusters.sort_by(|one, other| one.name.cmp(&other.name));
+    status
+}
+
+pub(crate) fn entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a ClusterStatus> {
+    status.clusters.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok().map(|at| &status.clusters[at])
 }
 
 /// Whether an entry stands for a possible copy, and not just for a request that went nowhere.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube::core::Status;
+use kube::{client::AuthError, core::Status};
 
 /// Why a call did not succeed. After anything but a refusal, a write may or may not have been stored.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -89,11 +89,31 @@ impl From<serde_json::Error> for ApiError {
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
+        if let Some(failure) = plugin_failure(&error) {
+            return Self::Transport(format!("the credential plugin {failure}"));
+        }
         match error {
             kube::Error::Api(status) => Self::Refused(status),
             kube::Error::Service(cause) => Self::Transport(describe(cause.as_ref())),
             other => Self::Transport(describe(&other)),
         }
+    }
+}
+
+/// kube quotes a failed plugin's standard output, which is where the credential goes. This does not.
+pub(crate) fn plugin_failure(error: &kube::Error) -> Option<String> {
+    let cause = match error {
+        kube::Error::Auth(cause) => cause,
+        kube::Error::Service(cause) => cause.downcast_ref()?,
+        _ => return None,
+    };
+    match cause {
+        AuthError::AuthExecRun { cmd, out } => {
+            Some(format!("{cmd} failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr).trim()).trim().into())
+        }
+        AuthError::AuthExecParse(_) => Some("printed something other than an ExecCredential".into()),
+        AuthError::AuthExecStart(cause) => Some(format!("cannot be run ({cause}): install it")),
+        _ => None,
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use kube::client::Body;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, IssuedCertificate};
 use crate::{Access, Component, Error, Programs, Tether, files, flags, write_kubeconfig};
 
 /// Generous, since several control planes may share two cores with a compiler.
@@ -28,6 +28,7 @@ const PORT_RACES: usize = 5;
 /// dropped or when this process dies.
 pub struct ControlPlane {
     access: Access,
+    admin_certificate: IssuedCertificate,
     port: u16,
     dir: PathBuf,
     // Fields drop in this order: clients before their servers, and all of them before the folder.
@@ -70,9 +71,10 @@ impl ControlPlane {
         let tether = Tether::new()?;
         let dir = dir.unwrap_or(tether.scratch()).to_owned();
         let dir_lock = claim_dir(&dir)?;
-        let Credentials { ca_pem, admin_token } = Credentials::create(&dir)?;
+        let Credentials { ca_pem, admin_token, admin_certificate } = Credentials::create(&dir)?;
         Ok(Self {
             access: Access { name: name.to_owned(), url: String::new(), ca_pem, token: admin_token },
+            admin_certificate,
             port: 0,
             controller_manager: Component::new("kube-controller-manager", &programs.controller_manager, &dir),
             api_server: Component::new("kube-apiserver", &programs.api_server, &dir),
@@ -98,6 +100,11 @@ impl ControlPlane {
 
     pub fn name(&self) -> &str {
         &self.access.name
+    }
+
+    /// A client certificate with every right.
+    pub fn admin_certificate(&self) -> &IssuedCertificate {
+        &self.admin_certificate
     }
 
     /// The URL, the certificate authority and a token with every right.

@@ -12,20 +12,21 @@ use ring::rand::SystemRandom;
 use crate::{Error, files};
 
 pub(crate) const CA: &str = "ca.crt";
+pub(crate) const CLIENT_CA: &str = "client-ca.crt";
 pub(crate) const SERVING_CERTIFICATE: &str = "serving.crt";
 pub(crate) const SERVING_KEY: &str = "serving.key";
 pub(crate) const TOKEN_SIGNING_KEY: &str = "service-accounts.key";
 pub(crate) const TOKEN_VERIFYING_KEY: &str = "service-accounts.pub";
 pub(crate) const STATIC_TOKENS: &str = "tokens.csv";
 
-/// A server's certificate and key, signed by an authority made for it alone.
-pub struct ServingCertificate {
+/// A certificate and its key, signed by an authority made for it alone.
+pub struct IssuedCertificate {
     pub ca_pem: String,
     pub certificate_pem: String,
     pub key_pem: String,
 }
 
-impl ServingCertificate {
+impl IssuedCertificate {
     /// Issues a certificate with the names and validity of `params`.
     pub fn issue(mut params: CertificateParams) -> Result<Self, Error> {
         let mut authority = CertificateParams::default();
@@ -34,8 +35,8 @@ impl ServingCertificate {
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
-        params.distinguished_name.push(DnType::CommonName, "federation sandbox server");
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.distinguished_name.push(DnType::CommonName, "federation sandbox");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &authority)?;
         Ok(Self { ca_pem: authority.pem(), certificate_pem: certificate.pem(), key_pem: key.serialize_pem() })
@@ -46,17 +47,22 @@ impl ServingCertificate {
 pub(crate) struct Credentials {
     pub ca_pem: String,
     pub admin_token: String,
+    pub admin_certificate: IssuedCertificate,
 }
 
 impl Credentials {
     /// Writes the servers' halves into `dir`.
     pub fn create(dir: &Path) -> Result<Self, Error> {
-        let serving = ServingCertificate::issue(CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?)?;
+        let serving = IssuedCertificate::issue(CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?)?;
+        let mut admin = CertificateParams::default();
+        admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let admin_certificate = IssuedCertificate::issue(admin)?;
         let signing = KeyPair::generate()?;
         let secret = ring::rand::generate::<[u8; 32]>(&SystemRandom::new()).or(Err(rcgen::Error::RingUnspecified))?;
         let admin_token = BASE64_URL_SAFE_NO_PAD.encode(secret.expose());
         for (name, content) in [
             (CA, &serving.ca_pem),
+            (CLIENT_CA, &admin_certificate.ca_pem),
             (SERVING_CERTIFICATE, &serving.certificate_pem),
             (SERVING_KEY, &serving.key_pem),
             (TOKEN_SIGNING_KEY, &signing.serialize_pem()),
@@ -65,6 +71,6 @@ impl Credentials {
         ] {
             files::write_private(&dir.join(name), content)?;
         }
-        Ok(Self { ca_pem: serving.ca_pem, admin_token })
+        Ok(Self { ca_pem: serving.ca_pem, admin_token, admin_certificate })
     }
 }

@@ -1,6 +1,8 @@
 //! The programs' command lines. Paths are relative to the control plane's folder.
 
-use crate::credentials::{CA, SERVING_CERTIFICATE, SERVING_KEY, STATIC_TOKENS, TOKEN_SIGNING_KEY, TOKEN_VERIFYING_KEY};
+use crate::credentials::{
+    CA, CLIENT_CA, SERVING_CERTIFICATE, SERVING_KEY, STATIC_TOKENS, TOKEN_SIGNING_KEY, TOKEN_VERIFYING_KEY,
+};
 
 pub(crate) const KUBECONFIG: &str = "kubeconfig";
 pub(crate) const ETCD_DATA: &str = "etcd-data";
@@ -56,6 +58,7 @@ pub(crate) fn api_server(port: u16) -> Vec<String> {
         "--endpoint-reconciler-type=none".into(),
         format!("--tls-cert-file={SERVING_CERTIFICATE}"),
         format!("--tls-private-key-file={SERVING_KEY}"),
+        format!("--client-ca-file={CLIENT_CA}"),
         format!("--token-auth-file={STATIC_TOKENS}"),
         "--authorization-mode=RBAC".into(),
         "--service-account-issuer=https://kubernetes.default.svc".into(),

@@ -28,7 +28,7 @@ mod tether;
 pub use access::{Access, kubeconfig, write_kubeconfig};
 pub use component::Component;
 pub use control_plane::ControlPlane;
-pub use credentials::ServingCertificate;
+pub use credentials::IssuedCertificate;
 pub use error::Error;
 pub use programs::{ETCD_VERSION, KUBERNETES_VERSION, Programs};
 pub use tether::Tether;

@@ -18,6 +18,8 @@ use crate::host::{Host, now};
 
 /// An unchanged status is rewritten this often, so that `lastProbeTime` shows a manager that has stopped.
 const REFRESH: Duration = Duration::from_secs(300);
+/// One fault can give another error at every probe, which is not worth a write each.
+const PERIODS_PER_REWORDING: u32 = 6;
 /// Listing nodes is dear in a large member, so it waits one more period for each so many of them.
 const NODES_PER_PERIOD: u32 = 25;
 
@@ -51,7 +53,8 @@ impl Monitor {
         let thresholds = Thresholds { failures: check.failure_threshold(), successes: check.success_threshold() };
         let mut published = self.cluster.status.clone().unwrap_or_default();
         let mut status = published.clone();
-        let (mut refresh_at, mut topology_at) = (Instant::now() + REFRESH, Instant::now());
+        let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
+        let started = Instant::now();
         let mut linked_to = None;
         loop {
             let outcome = self.probe(&connection).await;
@@ -75,12 +78,15 @@ impl Monitor {
                     }
                 }
                 status::record(&mut status, &outcome, self.cluster.meta.generation, &now());
-                let news = !status::says_the_same(&status, &published);
-                if (news || Instant::now() >= refresh_at) && self.publish(&status).await {
-                    if news && let Err(unready) = &outcome {
+                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= check.period() * PERIODS_PER_REWORDING);
+                let news = !status::says_the_same(&status, &published, to_the_word);
+                if (news || published_at.unwrap_or(started).elapsed() >= REFRESH) && self.publish(&status).await {
+                    if let Err(unready) = &outcome
+                        && !status::says_the_same(&status, &published, false)
+                    {
                         self.warn(unready);
                     }
-                    (published, refresh_at) = (status.clone(), Instant::now() + REFRESH);
+                    (published, published_at) = (status.clone(), Some(Instant::now()));
                 }
             }
             sleep(check.period().mul_f64(1.0 - fastrand::f64() / 10.0)).await;

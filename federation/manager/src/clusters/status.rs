@@ -79,11 +79,14 @@ pub(super) fn record(status: &mut KubeFedClusterStatus, outcome: &Result<Probe, 
     }
 }
 
-/// Whether two statuses differ in their probe times at most.
-pub(super) fn says_the_same(one: &KubeFedClusterStatus, other: &KubeFedClusterStatus) -> bool {
+/// Whether two statuses differ in their probe times at most or, unless `to_the_word`, in their messages.
+pub(super) fn says_the_same(one: &KubeFedClusterStatus, other: &KubeFedClusterStatus, to_the_word: bool) -> bool {
     let timeless = |status: &KubeFedClusterStatus| {
         let mut status = status.clone();
-        status.conditions.iter_mut().for_each(|condition| condition.last_probe_time = None);
+        for condition in &mut status.conditions {
+            condition.last_probe_time = None;
+            condition.message.take_if(|_| !to_the_word);
+        }
         status
     };
     timeless(one) == timeless(other)

@@ -24,10 +24,9 @@ const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"]
 struct Dispatch<'a> {
     copy: &'a Key,
     seats: &'a BTreeMap<Arc<str>, Seat>,
-    /// The pairs of the last decision, which hold the ledger.
-    previous: Vec<Pair>,
-    /// Stands in for them at the first dispatch.
-    stored: Option<Stored<'a>>,
+    /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
+    previous: Option<Vec<Pair>>,
+    stored: Stored<'a>,
     decision: Decision,
 }
 
@@ -49,18 +48,13 @@ impl Controller {
         let object = &tracked.object;
         let Declared { uid, generation, deleting, .. } = &object.declared;
         let previous = tracked.decision.take().map(|decision| decision.pairs);
-        let status = previous.is_none().then(|| object.status());
+        let status = object.status();
         let has_finalizer = object.has_finalizer();
         let mut dispatch = Dispatch {
             copy: copy.as_ref().unwrap_or(key),
             seats,
-            previous: previous.unwrap_or_default(),
-            stored: status.as_ref().map(|status| Stored {
-                status,
-                generation: *generation,
-                deleting: *deleting,
-                has_finalizer,
-            }),
+            previous,
+            stored: Stored { status: &status, generation: *generation, deleting: *deleting, has_finalizer },
             decision: Decision {
                 source: Arc::new(Source::new(self.host.federation_id.clone(), uid, *generation)),
                 priority,
@@ -128,7 +122,7 @@ impl Controller {
             match placed(&seat.registered.member) {
                 Placed::Yes => match renderer.render(&seat.registered.member) {
                     Ok(manifest) => {
-                        let expect_namesake = dispatch.stored.is_some_and(|stored| stored.met_namesake(name));
+                        let expect_namesake = dispatch.stored.met_namesake(name);
                         let order = Order::Hold { manifest, source: dispatch.decision.source.clone(), expect_namesake };
                         dispatch.give(seat, Some(order), Intent::Hold, Ledger::Listed);
                     }
@@ -204,12 +198,7 @@ impl Dispatch<'_> {
 
     fn ledger(&self, seat: &Seat) -> Ledger {
         let name = &seat.registered.member.name;
-        match self.stored {
-            Some(stored) => stored.ledger(name, &seat.registered.created),
-            None => self
-                .previous
-                .binary_search_by(|pair| pair.member.cmp(name))
-                .map_or(Ledger::Clear, |at| self.previous[at].ledger),
-        }
+        let Some(pairs) = &self.previous else { return self.stored.ledger(name, &seat.registered.created) };
+        pairs.binary_search_by(|pair| pair.member.cmp(name)).map_or(Ledger::Clear, |at| pairs[at].ledger)
     }
 }

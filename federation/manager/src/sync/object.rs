@@ -6,7 +6,10 @@ use federation_crds::{
     federated::FederatedStatus,
     marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, SYNC_FINALIZER},
 };
-use federation_plan::{Problem, Source, ledger::Ledger};
+use federation_plan::{
+    Problem, Source,
+    ledger::{Ledger, decode_status},
+};
 use federation_runtime::{Meta, Priority, Version, store::Parts};
 use tokio::time::Instant;
 
@@ -49,9 +52,8 @@ impl HostObject {
         self.finalizers.iter().any(|finalizer| finalizer == SYNC_FINALIZER)
     }
 
-    /// A status that cannot be decoded counts as missing, which makes every member a possible holder.
     pub fn status(&self) -> FederatedStatus {
-        serde_json::from_str(&self.status).unwrap_or_default()
+        decode_status(&self.status)
     }
 }
 

@@ -66,7 +66,7 @@ impl Integrity {
     pub fn observed(mut entries: Vec<FieldsEntry>, before: Option<&Self>) -> Self {
         entries.retain(|entry| entry.is_ours() || entry.is_rival());
         let baseline = match before {
-            Some(Self::Intact { owned } | Self::Doubtful { owned, .. }) => Some(*owned),
+            Some(Self::Intact { owned }) => Some(*owned),
             Some(Self::Unchecked { baseline, .. }) => *baseline,
             _ => None,
         };

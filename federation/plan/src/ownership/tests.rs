@@ -69,7 +69,8 @@ fn values_decide_where_ownership_cannot() {
         ("example.com", "Widget", "spec", json!({"f:spec": {}}), json!({})),
     ] {
         let manifest = manifest(group, kind, json!({field: {"k": "eA=="}}));
-        let doubtful = checked(&target(group, kind), &manifest, entries(ours, rival), None);
+        let listed = checked(&target(group, kind), &manifest, entries(ours.clone(), rival.clone()), None);
+        let doubtful = checked(&target(group, kind), &manifest, entries(ours, rival), Some(&listed));
         let verdict = |live| {
             let mut integrity = doubtful.clone();
             integrity.compare(&manifest, &json!({field: live}));

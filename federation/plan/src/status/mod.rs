@@ -6,7 +6,7 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSta
 
 use crate::{
     Problem, Reason,
-    ledger::{has_reason, may_hold},
+    ledger::{self, has_reason, may_hold},
     step::unaccounted_copy,
 };
 
@@ -89,8 +89,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         match state {
             State::InSync => {}
             State::Unaccounted => {
-                let held =
-                    previous.clusters.iter().find(|old| *old.name == **member && has_reason(old, Reason::RemovalHeld));
+                let held = ledger::entry(previous, member).filter(|old| has_reason(old, Reason::RemovalHeld));
                 describe(
                     Reason::RemovalHeld,
                     held.and_then(|old| old.message.as_deref()).unwrap_or(&unaccounted_copy().message),
@@ -101,18 +100,14 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
                 describe(problem.reason, &problem.message);
                 stalled |= problem.stalled;
             }
-            State::Pending => {
-                match previous.clusters.iter().find(|old| current && *old.name == **member && may_hold(old)) {
-                    Some(old) => {
-                        entry = old.clone();
-                        stalled |= was_stalled && old.status.is_some();
-                    }
-                    None if *is_wanted => describe(Reason::Pending, "waiting for the member to confirm the copy"),
-                    None => {
-                        describe(Reason::WaitingForRemoval, "waiting for the member to confirm that it holds no copy")
-                    }
+            State::Pending => match ledger::entry(previous, member).filter(|old| current && may_hold(old)) {
+                Some(old) => {
+                    entry = old.clone();
+                    stalled |= was_stalled && old.status.is_some();
                 }
-            }
+                None if *is_wanted => describe(Reason::Pending, "waiting for the member to confirm the copy"),
+                None => describe(Reason::WaitingForRemoval, "waiting for the member to confirm that it holds no copy"),
+            },
         }
         wanted += i64::from(*is_wanted);
         placed += i64::from(*is_wanted && entry.status.is_none());

@@ -18,7 +18,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use self::connector::Connector;
 pub use self::tls::{SkippedChecks, certificates};
-use crate::describe;
+use crate::{describe, error::plugin_failure};
 
 /// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -26,8 +26,10 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// Why no client can be built from a configuration.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
-    #[error("the credentials or TLS settings are unusable: {}", describe(.0))]
-    Settings(Box<kube::Error>),
+    #[error("the credentials or TLS settings are unusable: {0}")]
+    Settings(String),
+    #[error("its credential plugin {0}")]
+    Plugin(String),
     #[error("the bearer token holds characters that cannot be sent in a header")]
     Token,
     #[error("the TLS settings are unusable: {0}")]
@@ -40,7 +42,7 @@ pub enum ConnectError {
 
 impl From<kube::Error> for ConnectError {
     fn from(error: kube::Error) -> Self {
-        Self::Settings(Box::new(error))
+        plugin_failure(&error).map_or_else(|| Self::Settings(describe(&error)), Self::Plugin)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use federation_sandbox::ServingCertificate;
+use federation_sandbox::IssuedCertificate;
 use rcgen::{CertificateParams, date_time_ymd};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -31,7 +31,7 @@ impl Certificate {
         if self == Self::Expired {
             (params.not_before, params.not_after) = (date_time_ymd(2019, 1, 1), date_time_ymd(2020, 1, 1));
         }
-        let issued = ServingCertificate::issue(params).expect("a certificate can be issued");
+        let issued = IssuedCertificate::issue(params).expect("a certificate can be issued");
         let certificate = CertificateDer::from_pem_slice(issued.certificate_pem.as_bytes()).expect("it is PEM");
         let key = PrivateKeyDer::from_pem_slice(issued.key_pem.as_bytes()).expect("it is PEM");
         #[allow(deprecated, reason = "kube uses ring, and a second provider would make the default ambiguous")]

@@ -1,0 +1,169 @@
+//! Objects and waits that the controller tests share.
+
+use federation_testkit::{Cluster, Federation, Setup, config_map, federated, is_ready, member_status, object, unique};
+use serde_json::{Value, json};
+
+use crate::BINARY;
+
+pub const MANAGED: &str = "kubefed.io/managed";
+pub const SOURCE: &str = "kubefed.io/source";
+
+/// Members a and b, which are enough for most tests.
+pub fn two_members() -> Setup {
+    Federation::setup(BINARY).fast_join().members(&["a", "b"])
+}
+
+/// A running federation of a and b, and a namespace that is placed on both.
+pub async fn start() -> (Federation, String) {
+    let federation = two_members().start().await;
+    let namespace = federation.federated_namespace(&["*"]).await;
+    (federation, namespace)
+}
+
+pub fn settings(namespace: &str, name: &str) -> Value {
+    config_map(namespace, name, json!({"mode": "first"}))
+}
+
+pub fn workload(kind: &str, namespace: &str, name: &str) -> Value {
+    let mut workload = object("apps/v1", kind, namespace, name);
+    workload["spec"] = json!({
+        "replicas": 2,
+        "selector": {"matchLabels": {"app": name}},
+        "template": {
+            "metadata": {"labels": {"app": name}},
+            "spec": {"containers": [{"name": "main", "image": "shop:1", "args": ["serve"], "env": []}]},
+        },
+    });
+    workload
+}
+
+pub fn image(workload: &Value) -> &Value {
+    &workload["spec"]["template"]["spec"]["containers"][0]["image"]
+}
+
+pub fn uid(object: &Value) -> String {
+    object["metadata"]["uid"].as_str().unwrap().to_owned()
+}
+
+pub async fn uid_in(cluster: &Cluster, target: &Value) -> Option<String> {
+    cluster.get(target).await.as_ref().map(uid)
+}
+
+/// Federates `target`, and returns the federated object once it is ready.
+pub async fn place(federation: &Federation, target: &Value, members: &[&str]) -> Value {
+    create_ready(federation, &federated(target, members)).await
+}
+
+pub async fn create_ready(federation: &Federation, federated: &Value) -> Value {
+    federation.host.wait_for(&federation.host.create(federated).await, is_ready).await
+}
+
+/// Patches a federated object, and waits until it is ready at the new generation.
+pub async fn edit(federation: &Federation, federated: &Value, patch: Value) -> Value {
+    federation.host.patch(federated, patch).await;
+    federation.host.wait_for(federated, is_ready).await
+}
+
+pub fn set_mode(mode: &str) -> Value {
+    json!({"spec": {"template": {"data": {"mode": mode}}}})
+}
+
+pub fn place_on(members: &[&str]) -> Value {
+    json!({"spec": {"placement": {"clusters": members.iter().map(|name| json!({"name": name})).collect::<Value>()}}})
+}
+
+pub fn label(key: &str, value: Option<&str>) -> Value {
+    json!({"metadata": {"labels": {key: value}}})
+}
+
+pub fn annotate(key: &str, value: Option<&str>) -> Value {
+    json!({"metadata": {"annotations": {key: value}}})
+}
+
+/// Waits until the member has this reason at the current generation, and returns the message.
+pub async fn wait_for_reason(federation: &Federation, federated: &Value, member: &str, reason: &str) -> String {
+    let has_reason = |object: &Value| {
+        member_status(object, member)["status"] == reason
+            && object["status"]["observedGeneration"] == object["metadata"]["generation"]
+    };
+    let object = federation.host.wait_for(federated, has_reason).await;
+    member_status(&object, member)["message"].as_str().unwrap().to_owned()
+}
+
+/// Makes a member unreachable, and waits until the manager has noticed.
+pub async fn cut_off(federation: &Federation, member: &str) {
+    federation.site(member).relay.refuse();
+    federation.host.wait_for(&federation.system_object("KubeFedCluster", member), |cluster| !is_ready(cluster)).await;
+}
+
+pub fn assert_no_deletes(federation: &Federation) {
+    for member in federation.members() {
+        let deletes = member.relay.requests_where(|request| request.method == "DELETE");
+        assert!(deletes.is_empty(), "{} got {deletes:?}", member.name());
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, words: &str) {
+    let text = text.to_string();
+    assert!(text.contains(words), "{words:?} is not in {text:?}");
+}
+
+/// A namespaced, schemaless CRD that serves one version.
+pub fn definition(group: &str, version: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let mut definition =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{plural}.{group}"));
+    definition["spec"] = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{
+            "name": version, "served": true, "storage": true, "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+        }],
+    });
+    definition
+}
+
+pub async fn install(cluster: &Cluster, definition: &Value) {
+    cluster.apply(definition).await;
+    let spec = &definition["spec"];
+    let [group, version, plural] =
+        [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]].map(|part| part.as_str().unwrap());
+    cluster.wait_for(&format!("/apis/{group}/{version}/{plural}"), |_| true).await;
+}
+
+/// A type that is enabled with a federated CRD of its own. That CRD validates nothing, so it also stores nonsense.
+pub struct ExtraType {
+    pub definition: Value,
+}
+
+impl ExtraType {
+    pub async fn enable(federation: &Federation, group: &str, kind: &str) -> Self {
+        let federated_group = format!("{}.kubefed.io", unique("extra"));
+        let definition = definition(&federated_group, "v1", &format!("Federated{kind}"));
+        install(&federation.host, &definition).await;
+
+        let plural = format!("{}s", kind.to_lowercase());
+        let mut config =
+            federation.system_object("FederatedTypeConfig", format!("{plural}.{group}").trim_end_matches('.'));
+        config["spec"] = json!({
+            "propagation": "Enabled",
+            "targetType": {"group": group, "version": "v1", "kind": kind, "pluralName": plural, "scope": "Namespaced"},
+            "federatedType": {
+                "group": federated_group, "version": "v1", "scope": "Namespaced",
+                "kind": format!("Federated{kind}"), "pluralName": format!("federated{plural}"),
+            },
+        });
+        federation.host.apply(&config).await;
+        federation.host.wait_for(&config, is_ready).await;
+        Self { definition }
+    }
+
+    pub fn federated(&self, target: &Value, members: &[&str]) -> Value {
+        let mut federated = federated(target, members);
+        federated["apiVersion"] = format!("{}/v1", self.definition["spec"]["group"].as_str().unwrap()).into();
+        federated
+    }
+}

@@ -1,0 +1,145 @@
+//! Objects that were in a member before us, or that belong to somebody else.
+
+use federation_testkit::{federated, is_ready};
+use serde_json::json;
+
+use crate::fixtures::*;
+
+#[tokio::test]
+async fn a_namesake_is_untouched_until_it_is_placed_and_adoption_is_on() {
+    let adoption = |toggle| json!({"syncController": {"adoptResources": toggle}});
+    let f = two_members().config(adoption("Disabled")).start().await;
+    let namespace = f.federated_namespace(&["*"]).await;
+    let target = workload("Deployment", &namespace, "x");
+    let by_hand = f.a.create(&target).await;
+    f.forget_requests();
+
+    let elsewhere = place(&f, &target, &["b"]).await;
+    f.host.delete(&elsewhere).await;
+    f.host.wait_until_gone(&elsewhere).await;
+    assert_eq!(f.a.relay.writes().len(), 0);
+
+    let declared = f.host.create(&federated(&target, &["a"])).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "AlreadyExists").await, "adoption is off");
+    assert!(f.a.get(&target).await.unwrap()["metadata"]["labels"].is_null());
+
+    f.host.patch(&f.system_object("KubeFedConfig", "kubefed"), json!({"spec": adoption("Enabled")})).await;
+    f.manager.restart().await;
+    f.host.wait_for(&declared, is_ready).await;
+    let adopted = f.a.get(&target).await.unwrap();
+    assert_eq!((uid(&adopted), &adopted["metadata"]["labels"][MANAGED]), (uid(&by_hand), &json!("true")));
+}
+
+#[tokio::test]
+async fn an_opt_out_stops_updates_and_deletion_and_its_end_is_noticed() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["*"]).await;
+    for member in [&f.a, &f.b] {
+        member.patch(&target, label(MANAGED, Some("false"))).await;
+    }
+    f.host.patch(&declared, set_mode("second")).await;
+    wait_for_reason(&f, &declared, "a", "ManagedLabelFalse").await;
+
+    f.b.patch(&target, label(MANAGED, None)).await;
+    f.b.wait_for(&target, |copy| copy["data"]["mode"] == "second").await;
+    f.host.delete(&declared).await;
+    f.host.wait_until_gone(&declared).await;
+    assert_eq!(f.a.get(&target).await.unwrap()["data"]["mode"], "first");
+    assert_eq!(f.b.get(&target).await, None);
+}
+
+#[tokio::test]
+async fn an_opt_out_wins_against_a_write_that_is_already_under_way() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a", "b"]).await;
+    let stalls = [&f.a, &f.b].map(|member| member.relay.on(|request| request.is_write()).stall());
+    let mut update_a_and_delete_b = set_mode("second");
+    update_a_and_delete_b["spec"]["placement"] = json!({"clusters": [{"name": "a"}]});
+    f.host.patch(&declared, update_a_and_delete_b).await;
+    for (member, stall) in [&f.a, &f.b].into_iter().zip(stalls) {
+        stall.wait_for_hits(1).await;
+        member.patch(&target, label(MANAGED, Some("false"))).await;
+        stall.lift();
+    }
+    wait_for_reason(&f, &declared, "a", "ManagedLabelFalse").await;
+    f.settle().await;
+    for member in [&f.a, &f.b] {
+        assert_eq!(member.get(&target).await.unwrap()["data"]["mode"], "first");
+    }
+}
+
+#[tokio::test]
+async fn another_federations_copy_is_a_reported_conflict() {
+    let (f, namespace) = start().await;
+    let mut theirs = settings(&namespace, "flags");
+    theirs["metadata"]["labels"] = json!({MANAGED: "true"});
+    theirs["metadata"]["annotations"] = json!({SOURCE: "north/some-uid/4"});
+    let theirs = f.a.create(&theirs).await;
+    let declared = f.host.create(&federated(&settings(&namespace, "flags"), &["*"])).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "OwnedElsewhere").await, "\"north\"");
+    f.host.delete(&declared).await;
+    f.host.wait_until_gone(&declared).await;
+    assert_eq!(f.a.get(&theirs).await, Some(theirs));
+}
+
+#[tokio::test]
+async fn a_stray_is_kept_and_a_successor_with_other_content_is_held() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a"]).await;
+    f.manager.stop().await;
+    f.host.patch(&declared, json!({"metadata": {"finalizers": null}})).await;
+    f.host.delete(&declared).await;
+    let mut from_kubefed = settings(&namespace, "old");
+    from_kubefed["metadata"]["labels"] = json!({MANAGED: "true"});
+    f.a.create(&from_kubefed).await;
+    f.manager.start();
+    f.manager.wait_for_log("has no federated object").await;
+    f.a.wait_for(&from_kubefed, |copy| copy["metadata"]["labels"].is_null()).await;
+    assert_eq!(f.a.get(&target).await.unwrap()["metadata"]["labels"][MANAGED], "true");
+
+    let mut successor = federated(&target, &["a"]);
+    successor["spec"]["template"]["data"]["mode"] = "older".into();
+    f.host.create(&successor).await;
+    assert_mentions(wait_for_reason(&f, &successor, "a", "UpdateHeld").await, SOURCE);
+    assert_eq!(f.a.get(&target).await.unwrap()["data"]["mode"], "first");
+    f.a.patch(&target, annotate(SOURCE, None)).await;
+    f.a.wait_for(&target, |copy| copy["data"]["mode"] == "older").await;
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn a_member_that_joins_again_without_its_labels_loses_nothing() {
+    let (f, namespace) = start().await;
+    let cluster = f.system_object("KubeFedCluster", "a");
+    f.host.patch(&cluster, label("env", Some("prod"))).await;
+    let target = settings(&namespace, "flags");
+    let mut declared = federated(&target, &["*"]);
+    declared["spec"]["placement"]["clusterSelector"] = json!({"matchLabels": {"env": "prod"}});
+    f.host.create(&declared).await;
+    let copy = f.a.wait_for(&target, |_| true).await;
+
+    f.host.delete(&cluster).await;
+    f.register(&f.a, f.a.relay.access()).await;
+    wait_for_reason(&f, &declared, "a", "RemovalHeld").await;
+    f.manager.restart().await;
+    f.settle().await;
+    f.host.patch(&cluster, label("env", Some("prod"))).await;
+    f.host.wait_for(&declared, is_ready).await;
+    assert_eq!(f.a.get(&target).await, Some(copy));
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_a_create_only_apply_gets_a_plain_create() {
+    let (f, namespace) = start().await;
+    let create_only = |request: &federation_testkit::Request| request.json()["metadata"]["resourceVersion"] == "1";
+    let refusal =
+        f.a.relay.on(create_only).fail_with(500, "resourceVersion should not be set on objects to be created");
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a"]).await;
+    edit(&f, &declared, json!({"spec": {"template": {"data": {"mode": null, "other": "x"}}}})).await;
+    assert_eq!((refusal.hits(), &f.a.get(&target).await.unwrap()["data"]), (1, &json!({"other": "x"})));
+}

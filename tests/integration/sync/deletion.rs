@@ -1,0 +1,187 @@
+//! Removing copies, and keeping them.
+
+use federation_testkit::{Request, condition, eventually, federated, is_ready, member_status, object};
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+
+#[tokio::test]
+async fn deletion_waits_only_for_members_that_may_hold_a_copy() {
+    let (f, namespace) = start().await;
+    let only_a = place(&f, &settings(&namespace, "only-a"), &["a"]).await;
+    let target = settings(&namespace, "once-on-b");
+    let once_on_b = place(&f, &target, &["a", "b"]).await;
+    cut_off(&f, "b").await;
+    f.host.patch(&once_on_b, place_on(&["a"])).await;
+    wait_for_reason(&f, &once_on_b, "b", "ClusterNotReady").await;
+
+    // The ledger must outlive the process.
+    f.manager.kill().await;
+    f.host.delete(&only_a).await;
+    f.host.delete(&once_on_b).await;
+    f.manager.start();
+    f.host.wait_until_gone(&only_a).await;
+    let blocked = f.host.wait_for(&once_on_b, |object| member_status(object, "a").is_null()).await;
+    assert_mentions(&condition(&blocked, "Ready")["message"], "deletion waits for b");
+    assert_eq!(f.a.get(&target).await, None);
+
+    f.b.relay.resume();
+    f.host.wait_until_gone(&once_on_b).await;
+    assert_eq!(f.b.get(&target).await, None);
+}
+
+#[tokio::test]
+async fn unregistering_a_lost_member_ends_the_wait_and_keeps_its_copy() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a", "b"]).await;
+    cut_off(&f, "b").await;
+    f.host.delete(&declared).await;
+    wait_for_reason(&f, &declared, "b", "ClusterNotReady").await;
+    f.host.delete(&f.system_object("KubeFedCluster", "b")).await;
+    f.host.wait_until_gone(&declared).await;
+    assert!(f.b.get(&target).await.is_some());
+}
+
+#[tokio::test]
+async fn a_copy_created_just_before_a_crash_is_still_removed() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let no_status = f.host.relay.on(|request| request.subresource == "status" && request.name == "flags").stall();
+    let unanswered = f.a.relay.on(Request::is_write).withhold_reply();
+    let declared = f.host.create(&federated(&target, &["a"])).await;
+    unanswered.wait_for_hits(1).await;
+    f.manager.kill().await;
+    f.host.relay.cut_connections();
+    [no_status, unanswered].iter().for_each(|rule| rule.lift());
+    assert_eq!(f.host.get(&declared).await.unwrap()["status"], json!({"observedGeneration": -1}));
+
+    // With the member out of sight, only the rule that a missing status clears nobody keeps the object.
+    f.a.relay.refuse();
+    f.host.delete(&declared).await;
+    f.manager.start();
+    wait_for_reason(&f, &declared, "a", "ClusterNotReady").await;
+    f.a.relay.resume();
+    f.host.wait_until_gone(&declared).await;
+    assert_eq!(f.a.get(&target).await, None);
+}
+
+#[tokio::test]
+async fn deleting_a_job_goes_by_uid_and_collects_its_pod() {
+    let (f, namespace) = start().await;
+    let mut job = object("batch/v1", "Job", &namespace, "report");
+    job["spec"] =
+        json!({"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "report"}]}}});
+    let declared = place(&f, &job, &["a"]).await;
+    let pods = object("v1", "Pod", &namespace, "");
+    eventually("the Job has a Pod", async || f.a.list(&pods).await.len(), |count| *count == 1).await;
+    let created = uid_in(&f.a, &job).await.unwrap();
+
+    f.host.delete(&declared).await;
+    eventually("the Pod is collected", async || f.a.list(&pods).await.len(), |count| *count == 0).await;
+    let delete = f.a.relay.wait_for_request(|request| request.method == "DELETE").await;
+    assert_eq!(delete.json()["preconditions"]["uid"], created);
+}
+
+#[tokio::test]
+async fn orphaning_takes_our_marks_off_before_the_object_goes() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["*"]).await;
+    let refusal = f.b.relay.on(Request::is_write).fail(500);
+    f.host.patch(&declared, annotate("kubefed.io/orphan", Some("true"))).await;
+    f.host.delete(&declared).await;
+    wait_for_reason(&f, &declared, "b", "LabelRemovalFailed").await;
+    refusal.lift();
+    f.host.wait_until_gone(&declared).await;
+    for member in [&f.a, &f.b] {
+        let copy = member.get(&target).await.unwrap();
+        assert_eq!([&copy["metadata"]["labels"], &copy["metadata"]["annotations"]], [&Value::Null; 2]);
+        assert_eq!(copy["data"], target["data"]);
+    }
+}
+
+#[tokio::test]
+async fn delete_options_are_honoured_and_bad_ones_block_with_the_cause() {
+    let (f, namespace) = start().await;
+    let target = workload("Deployment", &namespace, "web");
+    let declared = place(&f, &target, &["a"]).await;
+    let replica_sets = object("apps/v1", "ReplicaSet", &namespace, "");
+    eventually("there is a ReplicaSet", async || f.a.list(&replica_sets).await.len(), |count| *count == 1).await;
+
+    f.host.patch(&declared, annotate("kubefed.io/deleteoption", Some("{propagationPolicy: Orphan}"))).await;
+    f.host.delete(&declared).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "DeletionFailed").await, "kubefed.io/deleteoption");
+    assert_no_deletes(&f);
+
+    f.host.patch(&declared, annotate("kubefed.io/deleteoption", Some(r#"{"propagationPolicy": "Orphan"}"#))).await;
+    f.host.wait_until_gone(&declared).await;
+    assert_eq!(f.a.get(&target).await, None);
+    assert!(f.a.list(&replica_sets).await[0]["metadata"]["ownerReferences"].is_null());
+}
+
+#[tokio::test]
+async fn a_terminating_copy_is_reported_and_waited_for() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a"]).await;
+    let finalizers = async |list: Value| f.a.patch(&target, json!({"metadata": {"finalizers": list}})).await;
+
+    finalizers(json!(["example.com/backup"])).await;
+    f.a.delete(&target).await;
+    wait_for_reason(&f, &declared, "a", "WaitingForRemoval").await;
+    finalizers(Value::Null).await;
+    f.host.wait_for(&declared, is_ready).await;
+
+    finalizers(json!(["example.com/backup"])).await;
+    f.host.delete(&declared).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "WaitingForRemoval").await, "finalizers");
+    finalizers(Value::Null).await;
+    f.host.wait_until_gone(&declared).await;
+}
+
+#[tokio::test]
+async fn a_removal_needs_the_hosts_word_and_not_the_caches() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a", "b"]).await;
+    let reads_it = |request: &Request| request.method == "GET" && request.name == "flags";
+
+    let refusal = f.host.relay.on(reads_it).fail(500);
+    f.host.patch(&declared, place_on(&["a"])).await;
+    assert_mentions(wait_for_reason(&f, &declared, "b", "DeletionFailed").await, "until the host confirms");
+
+    // The cache is kept on the mistaken placement while the host has the corrected one.
+    let stale = f.host.relay.on(|request| request.resource == "federatedconfigmaps" && request.name.is_empty()).stall();
+    f.host.relay.cut_connections();
+    stale.wait_for_hits(1).await;
+    f.host.patch(&declared, place_on(&["a", "b"])).await;
+    refusal.lift();
+    f.host.relay.forget_requests();
+    let rereads = async || f.host.relay.requests_where(|request| reads_it(request) && request.code == Some(200)).len();
+    eventually("the gate has asked twice", rereads, |count| *count >= 2).await;
+    stale.lift();
+    f.host.wait_for(&declared, is_ready).await;
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn deleting_a_federated_crd_keeps_every_copy_and_does_not_hang() {
+    let (f, namespace) = start().await;
+    let extra = ExtraType::enable(&f, "", "ConfigMap").await;
+    let [kept, blocked] = ["kept", "blocked"].map(|name| settings(&namespace, name));
+    let (_, waiting) = tokio::join!(async { create_ready(&f, &extra.federated(&kept, &["a", "b"])).await }, async {
+        create_ready(&f, &extra.federated(&blocked, &["b"])).await
+    },);
+    cut_off(&f, "b").await;
+    f.host.delete(&waiting).await;
+    wait_for_reason(&f, &waiting, "b", "ClusterNotReady").await;
+
+    f.host.delete(&extra.definition).await;
+    f.host.wait_until_gone(&extra.definition).await;
+    f.b.relay.resume();
+    f.wait_until_ready("b").await;
+    f.settle().await;
+    assert!(f.a.get(&kept).await.is_some() && f.b.get(&kept).await.is_some());
+    assert_no_deletes(&f);
+}

@@ -1,0 +1,11 @@
+//! The sync controller.
+
+mod adoption;
+mod costs;
+mod deletion;
+mod drift;
+mod faults;
+mod fields;
+mod namespaces;
+mod placement;
+mod status;
