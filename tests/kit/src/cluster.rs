@@ -104,6 +104,11 @@ impl Cluster {
         Self { access: Arc::new(Access { token: token.into(), ..Access::clone(&self.access) }), ..self.clone() }
     }
 
+    /// The same client, asking for only the metadata of the single objects that it reads or writes.
+    pub fn metadata_only(&self) -> Self {
+        self.accepting("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json")
+    }
+
     pub(crate) fn accepting(&self, accept: &'static str) -> Self {
         Self { accept, ..self.clone() }
     }

@@ -20,13 +20,18 @@ impl Watch {
 
     /// The next `{type, object}`, or `None` once the watch has ended or been cut. Cancelling it loses no event.
     pub async fn next(&mut self) -> Option<Value> {
+        timeout(PATIENCE, self.next_without_limit()).await.expect("the watch brought no event in time")
+    }
+
+    /// [`next`](Self::next), for a watch that may rightly stay silent.
+    pub async fn next_without_limit(&mut self) -> Option<Value> {
         loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 let event = serde_json::from_slice(&self.unread[..end]).expect("a watch event is JSON");
                 self.unread.drain(..=end);
                 return Some(event);
             }
-            let frame = timeout(PATIENCE, self.body.frame()).await.expect("the watch brought no event in time");
+            let frame = self.body.frame().await;
             self.unread.extend_from_slice(frame?.ok()?.data_ref()?);
         }
     }

@@ -1,0 +1,47 @@
+//! The command line.
+
+use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
+
+/// Measures the manager against a bare client, on one host and three members
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench performance --")]
+pub struct Options {
+    /// What to measure [default: everything]
+    parts: Vec<Part>,
+    /// How often each measurement is repeated
+    #[arg(long, default_value_t = 5, value_parser = positive())]
+    pub rounds: usize,
+    /// The size of a burst
+    #[arg(long, default_value_t = 1000, value_parser = positive())]
+    pub objects: usize,
+    /// Edits or drifts in a round, each on an object of its own
+    #[arg(long, default_value_t = 50, value_parser = positive())]
+    pub samples: usize,
+    /// Passed by `cargo bench`
+    #[arg(long, hide = true)]
+    pub bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Part {
+    /// From an edit on the host until every member shows it
+    Edit,
+    /// From a change to a copy until it is undone
+    Drift,
+    /// Edits while one member's API server is suspended
+    Frozen,
+    /// Many new objects at once: time, writes, memory and processor time
+    Burst,
+    /// A restart with a burst's objects in place
+    Restart,
+}
+
+impl Options {
+    pub fn includes(&self, part: Part) -> bool {
+        self.parts.is_empty() || self.parts.contains(&part)
+    }
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}

@@ -1,0 +1,98 @@
+//! Many new objects at once: the time, the writes, and what the manager's process takes.
+
+use std::time::Duration;
+
+use super::alternate;
+use crate::{
+    machine::Usage,
+    observers::MEMBERS,
+    options::Options,
+    report::{Measure, Report, Target},
+    stage::Stage,
+    turn::{BurstTimes, Side, Turn},
+    workload::{Revision, names},
+    writes::Writes,
+};
+
+const COPIES: Measure = Measure { name: "burst: all copies visible, s", decimals: 2, target: Target::Ratio(1.5) };
+const STATUSES: Measure = Measure { name: "burst: all statuses written, s", decimals: 2, target: Target::Ratio(1.5) };
+const MEMBER_WRITES: Measure =
+    Measure { name: "burst: member writes a copy", decimals: 3, target: Target::Always(1.0) };
+const HOST_WRITES: Measure = Measure { name: "burst: host writes an object", decimals: 3, target: Target::Always(2.0) };
+const RESIDENT: Measure =
+    Measure { name: "burst: resident afterwards, MiB", decimals: 1, target: Target::Always(40.0) };
+const PEAK: Measure = Measure { name: "burst: peak resident, MiB", decimals: 1, target: Target::None };
+const PROCESSOR: Measure = Measure { name: "burst: processor time a copy, ms", decimals: 2, target: Target::None };
+
+/// Objects in flight. An API server allows 100 streams on a connection.
+const CONCURRENCIES: [usize; 3] = [8, 32, 96];
+/// Longer than the manager puts off a status write.
+const QUIET: Duration = Duration::from_millis(1500);
+
+struct Outcome {
+    times: BurstTimes,
+    writes: Writes,
+    /// The manager's, before and after.
+    usage: Option<(Usage, Usage)>,
+}
+
+pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
+    let names = names(options.objects);
+    let concurrency = best_concurrency(stage, &names[..names.len().div_ceil(3)], report).await;
+    let (objects, copies) = (names.len() as f64, (names.len() * MEMBERS.len()) as f64);
+    for round in 0..options.rounds {
+        let sides = [Side::Manager, Side::Floor, Side::FloorWithStatusesLast];
+        let [manager, floor, statuses_last] =
+            alternate(round, sides, async |side| burst(stage, side, &names, concurrency).await).await;
+
+        let mut compare = |measure, time: fn(&Outcome) -> Duration| {
+            let quicker_floor = time(&floor).min(time(&statuses_last));
+            report.add(measure, time(&manager).as_secs_f64(), Some(quicker_floor.as_secs_f64()));
+        };
+        compare(COPIES, |outcome| outcome.times.copies);
+        compare(STATUSES, |outcome| outcome.times.statuses);
+
+        let member_writes = |outcome: &Outcome| outcome.writes.on_members() / copies;
+        // Creating the object is its owner's write.
+        let host_writes = |outcome: &Outcome| (outcome.writes.on_host() - objects) / objects;
+        report.add(MEMBER_WRITES, member_writes(&manager), Some(member_writes(&floor)));
+        report.add(HOST_WRITES, host_writes(&manager), Some(host_writes(&floor)));
+        if member_writes(&manager) > 1.0 || host_writes(&manager) > 2.0 {
+            report.note(format!("burst: all writes of a round with too many: {}", manager.writes));
+        }
+        if let Some((before, after)) = manager.usage {
+            report.add(RESIDENT, after.resident_mib, None);
+            report.add(PEAK, after.peak_mib, None);
+            report.add(PROCESSOR, (after.processor_ms - before.processor_ms) / copies, None);
+        }
+    }
+}
+
+async fn burst(stage: &Stage, side: Side, names: &[String], concurrency: usize) -> Outcome {
+    let federation = &stage.federation;
+    let usage = || (side == Side::Manager).then(|| Usage::of(federation.manager.pid())).flatten();
+    let mut turn = Turn::begin(stage, side).await;
+    let (writes_before, usage_before) = (Writes::read(federation).await, usage());
+    let times = turn.burst(names, Revision::fresh(), concurrency).await;
+    let writes = match side {
+        Side::Manager => Writes::when_quiet(federation, QUIET).await,
+        _ => Writes::read(federation).await,
+    };
+    let usage = usage_before.zip(usage());
+    turn.end().await;
+    Outcome { times, writes: writes.since(&writes_before), usage }
+}
+
+/// The concurrency at which the floor is quickest.
+async fn best_concurrency(stage: &Stage, names: &[String], report: &mut Report) -> usize {
+    // Untimed, or the first trial would pay for growing the servers' heaps and caches.
+    burst(stage, Side::Floor, names, CONCURRENCIES[1]).await;
+    let mut trials = Vec::new();
+    for concurrency in CONCURRENCIES {
+        trials.push((burst(stage, Side::Floor, names, concurrency).await.times.statuses, concurrency));
+    }
+    let (_, best) = *trials.iter().min().unwrap();
+    let tried: Vec<_> = trials.iter().map(|(time, concurrency)| format!("{time:.2?} at {concurrency}")).collect();
+    report.note(format!("burst: {best} objects in flight; for {} the floor took {}", names.len(), tried.join(", ")));
+    best
+}

@@ -1,0 +1,84 @@
+//! The fleet that the manager and the floor take turns on.
+
+use federation_crds::marks::MANAGED_LABEL;
+use federation_testkit::{Cluster, Federation, is_ready};
+use futures::{StreamExt, future::join_all, stream};
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    floor::Floor,
+    workload::{Revision, Workload},
+};
+
+const SPECIMEN: &str = "specimen";
+const CONCURRENT_REMOVALS: usize = 32;
+
+/// Between turns the manager is stopped, and there is no federated ConfigMap and no copy of one.
+pub struct Stage {
+    pub federation: Federation,
+    pub workload: Workload,
+    pub floor: Floor,
+}
+
+impl Stage {
+    /// Sets the fleet up, and proves that the floor stores what the manager stores.
+    pub async fn start() -> Self {
+        let default_probes = json!({"clusterHealthCheck": {"period": null, "timeout": null}});
+        let setup = Federation::setup(env!("CARGO_BIN_EXE_federation"));
+        let federation = setup.without_relays().config(default_probes).start().await;
+        let workload = Workload::new(&federation, federation.federated_namespace(&["*"]).await);
+
+        let revision = Revision::fresh();
+        workload.create(SPECIMEN, revision).await;
+        let mut delivered = federation.host.wait_for(&workload.federated_object(SPECIMEN), is_ready).await;
+        federation.manager.stop().await;
+        let floor = Floor::new(&federation, delivered["status"].take()).await;
+        let stage = Self { federation, workload, floor };
+        let by_manager = stage.specimen_fields().await;
+        stage.clear().await;
+
+        let Self { workload, floor, .. } = &stage;
+        let owner = workload.create(SPECIMEN, revision).await;
+        floor.add_finalizer(workload, SPECIMEN).await;
+        floor.apply_copies(workload, &owner, revision).await;
+        floor.write_status(workload, &owner).await;
+        assert_eq!(stage.specimen_fields().await, by_manager, "the floor must write the fields that the manager does");
+        stage.clear().await;
+        stage
+    }
+
+    /// Who wrote which fields of the federated object and of a copy.
+    async fn specimen_fields(&self) -> Vec<String> {
+        let federated = self.federation.host.get(&self.workload.federated_object(SPECIMEN)).await.unwrap();
+        let copy = self.federation.a.get(&self.workload.copy(SPECIMEN)).await.unwrap();
+        let entries =
+            [&federated, &copy].into_iter().flat_map(|it| it["metadata"]["managedFields"].as_array().unwrap());
+        let mut fields: Vec<_> =
+            entries.map(|entry| format!("{} {} {}", entry["manager"], entry["operation"], entry["fieldsV1"])).collect();
+        fields.sort();
+        fields
+    }
+
+    /// Removes every federated ConfigMap and every copy. The manager must be stopped.
+    pub async fn clear(&self) {
+        let Self { federation, workload, .. } = self;
+        let copies = format!("{}?labelSelector={MANAGED_LABEL}", workload.copies());
+        let members = join_all(federation.members().map(|member| delete_all(member, &copies)));
+        tokio::join!(self.clear_host(), members);
+    }
+
+    async fn clear_host(&self) {
+        let (host, objects) = (self.federation.host.metadata_only(), self.workload.federated_objects());
+        let remove = async |object: Value| {
+            let path = self.workload.federated_object(object["metadata"]["name"].as_str().unwrap());
+            host.patch(&path, json!({"metadata": {"finalizers": null}})).await;
+            host.delete(&path).await;
+        };
+        stream::iter(self.federation.host.list(&objects).await).for_each_concurrent(CONCURRENT_REMOVALS, remove).await;
+    }
+}
+
+async fn delete_all(cluster: &Cluster, collection: &str) {
+    cluster.request(Method::DELETE, collection, "application/json", &Value::Null).await.success();
+}

@@ -1,0 +1,126 @@
+//! One side's use of the fleet, from empty to empty.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use serde_json::Value;
+
+use crate::{
+    observers::{MEMBERS, Observers, Place},
+    stage::Stage,
+    workload::Revision,
+};
+
+const WARM_UP: &str = "warm-up";
+const WARM_UP_EDITS: usize = 10;
+/// For objects whose creation is not what is measured.
+const SEEDING_CONCURRENCY: usize = 16;
+
+/// Who carries the owner's writes on to the members.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Manager,
+    /// Writes each status as soon as the object's copies are there.
+    Floor,
+    /// Writes the statuses of a burst after all its copies, which gets those there sooner.
+    FloorWithStatusesLast,
+}
+
+/// How long a burst took until every copy, and until every status too, could be seen.
+#[derive(Clone, Copy)]
+pub struct BurstTimes {
+    pub copies: Duration,
+    pub statuses: Duration,
+}
+
+pub struct Turn<'a> {
+    stage: &'a Stage,
+    side: Side,
+    pub observers: Observers,
+}
+
+impl<'a> Turn<'a> {
+    /// Returns once the side has delivered an object and some edits, so that all its connections are warm.
+    pub async fn begin(stage: &'a Stage, side: Side) -> Self {
+        if side == Side::Manager {
+            stage.federation.manager.start();
+        }
+        let mut turn = Self { stage, side, observers: Observers::start(&stage.federation, &stage.workload).await };
+        turn.seed(&[WARM_UP.into()]).await;
+        for _ in 0..WARM_UP_EDITS {
+            turn.edit_and_settle(WARM_UP, &MEMBERS).await;
+        }
+        turn
+    }
+
+    pub async fn end(self) {
+        drop(self.observers);
+        if self.side == Side::Manager {
+            self.stage.federation.manager.stop().await;
+        }
+        self.stage.clear().await;
+    }
+
+    /// Has these objects delivered, and returns their content.
+    pub async fn seed(&mut self, names: &[String]) -> Revision {
+        let revision = Revision::fresh();
+        self.burst(names, revision, SEEDING_CONCURRENCY).await;
+        revision
+    }
+
+    /// Creates the objects, `concurrency` at a time.
+    pub async fn burst(&mut self, names: &[String], revision: Revision, concurrency: usize) -> BurstTimes {
+        let Stage { workload, floor, .. } = self.stage;
+        let start = Instant::now();
+        let creations = stream::iter(names).map(|name| self.create(name, revision));
+        let owners: Vec<_> = creations.buffer_unordered(concurrency).collect().await;
+        if self.side == Side::FloorWithStatusesLast {
+            stream::iter(&owners).for_each_concurrent(concurrency, |owner| floor.write_status(workload, owner)).await;
+        }
+
+        let (mut copies, mut statuses) = (start, start);
+        for name in names {
+            copies = copies.max(self.observers.shown(&MEMBERS, name, revision).await);
+            statuses = statuses.max(self.observers.shown(&[Place::Status], name, revision).await);
+        }
+        BurstTimes { copies: copies - start, statuses: statuses.max(copies) - start }
+    }
+
+    async fn create(&self, name: &str, revision: Revision) -> Value {
+        let Stage { workload, floor, .. } = self.stage;
+        let owner = workload.create(name, revision).await;
+        if self.side != Side::Manager {
+            floor.add_finalizer(workload, name).await;
+            floor.apply_copies(workload, &owner, revision).await;
+        }
+        if self.side == Side::Floor {
+            floor.write_status(workload, &owner).await;
+        }
+        owner
+    }
+
+    /// The time from sending an edit until all of `members` show it.
+    pub async fn edit(&mut self, name: &str, revision: Revision, members: &[Place]) -> Duration {
+        let Stage { workload, floor, .. } = self.stage;
+        let start = Instant::now();
+        let owner = workload.edit(name, revision).await;
+        if self.side != Side::Manager {
+            floor.apply_copies(workload, &owner, revision).await;
+            floor.write_status(workload, &owner).await;
+        }
+        self.observers.shown(members, name, revision).await - start
+    }
+
+    /// As [`edit`](Self::edit), but returns only when no work is left that could slow the next one.
+    pub async fn edit_and_settle(&mut self, name: &str, members: &[Place]) -> Duration {
+        let revision = Revision::fresh();
+        let latency = self.edit(name, revision, members).await;
+        self.settle(name, revision).await;
+        latency
+    }
+
+    pub async fn settle(&mut self, name: &str, revision: Revision) {
+        self.observers.shown(&MEMBERS, name, revision).await;
+        self.observers.shown(&[Place::Status], name, revision).await;
+    }
+}

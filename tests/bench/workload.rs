@@ -1,0 +1,76 @@
+//! The objects, and the requests that their owner makes. Both are the same for the manager and the floor.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use federation_testkit::{Cluster, Federation, config_map, federated};
+use http::Method;
+use serde_json::{Value, json};
+
+const PAYLOAD_BYTES: usize = 1024;
+const REVISION_DIGITS: usize = 10;
+
+/// Stands for one content of a ConfigMap. None recurs in a run, so an old event cannot pass for a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision(pub u64);
+
+impl Revision {
+    pub fn fresh() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn data(self) -> Value {
+        let number = format!("{:0REVISION_DIGITS$}", self.0);
+        json!({"payload": format!("{number:x<PAYLOAD_BYTES$}")})
+    }
+
+    pub fn in_data(data: &Value) -> Option<Self> {
+        let payload = data["payload"].as_str().filter(|payload| payload.len() == PAYLOAD_BYTES)?;
+        payload.get(..REVISION_DIGITS)?.parse().ok().map(Self)
+    }
+}
+
+/// Object names, in the order in which a server lists them.
+pub fn names(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("object-{number:06}")).collect()
+}
+
+pub struct Workload {
+    pub namespace: String,
+    host: Cluster,
+}
+
+impl Workload {
+    pub fn new(federation: &Federation, namespace: String) -> Self {
+        Self { namespace, host: Cluster::new(federation.host.plane.access()).metadata_only() }
+    }
+
+    pub fn federated_objects(&self) -> String {
+        format!("/apis/types.kubefed.io/v1beta1/namespaces/{}/federatedconfigmaps", self.namespace)
+    }
+
+    pub fn federated_object(&self, name: &str) -> String {
+        format!("{}/{name}", self.federated_objects())
+    }
+
+    pub fn copies(&self) -> String {
+        format!("/api/v1/namespaces/{}/configmaps", self.namespace)
+    }
+
+    pub fn copy(&self, name: &str) -> String {
+        format!("{}/{name}", self.copies())
+    }
+
+    /// Creates a federated object that is placed everywhere, and returns its metadata.
+    pub async fn create(&self, name: &str, revision: Revision) -> Value {
+        let object = federated(&config_map(&self.namespace, name, revision.data()), &["*"]);
+        let reply = self.host.request(Method::POST, &self.federated_objects(), "application/json", &object).await;
+        reply.success()["metadata"].take()
+    }
+
+    /// Edits a federated object, and returns its metadata.
+    pub async fn edit(&self, name: &str, revision: Revision) -> Value {
+        let patch = json!({"spec": {"template": {"data": revision.data()}}});
+        self.host.patch(&self.federated_object(name), patch).await["metadata"].take()
+    }
+}
