@@ -204,6 +204,9 @@ spec:
                 items:
                   description: The state of the copy in one member.
                   properties:
+                    createdDigest:
+                      description: "For a kind that runs once, such as a Job: the digest of the manifest that was created. It is not created again."
+                      type: string
                     health:
                       description: "The health of the copy, where it is collected: `Healthy`, `Progressing` or `Failed`."
                       type: string

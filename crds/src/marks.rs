@@ -10,6 +10,12 @@ pub const DIGEST_ANNOTATION: &str = "kubefed.io/digest";
 pub const SOURCE_ANNOTATION: &str = "kubefed.io/source";
 /// Annotation on a federated object. `"true"` keeps its copies when it is deleted.
 pub const ORPHAN_ANNOTATION: &str = "kubefed.io/orphan";
+/// Annotation on a federated object, a copy or a KubeFedCluster. `"true"` stops all writes there.
+pub const PAUSED_ANNOTATION: &str = "kubefed.io/paused";
+/// Annotation on a federated object. `"Recreate"` deletes and creates a copy whose member refuses a change as immutable.
+pub const ON_IMMUTABLE_ANNOTATION: &str = "kubefed.io/on-immutable";
+/// Annotation on a federated object. `"Remove"` also undoes fields that people added to a copy by hand.
+pub const FOREIGN_FIELDS_ANNOTATION: &str = "kubefed.io/foreign-fields";
 /// Annotation on a host Namespace. `"true"` keeps the copies of its contents when its FederatedNamespace goes.
 pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
 /// Annotation on a federated object: JSON `DeleteOptions` for the deletion of its copies.

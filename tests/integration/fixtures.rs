@@ -1,6 +1,8 @@
 //! Objects and waits that the controller tests share.
 
-use federation_testkit::{Cluster, Federation, Setup, config_map, federated, is_ready, member_status, object, unique};
+use federation_testkit::{
+    Cluster, Federation, Setup, condition, config_map, federated, is_ready, member_status, object, unique,
+};
 use serde_json::{Value, json};
 
 use crate::BINARY;
@@ -49,23 +51,33 @@ pub async fn uid_in(cluster: &Cluster, target: &Value) -> Option<String> {
     cluster.get(target).await.as_ref().map(uid)
 }
 
-/// Federates `target`, and returns the federated object once it is ready.
+/// Whether every member has this generation. With no kubelet, a workload gets no further.
+pub fn is_propagated(federated: &Value) -> bool {
+    let propagation = condition(federated, "Propagation");
+    propagation["status"] == "True" && propagation["observedGeneration"] == federated["metadata"]["generation"]
+}
+
+/// Federates `target`, and returns the federated object once it is propagated.
 pub async fn place(federation: &Federation, target: &Value, members: &[&str]) -> Value {
-    create_ready(federation, &federated(target, members)).await
+    deliver(federation, &federated(target, members)).await
 }
 
-pub async fn create_ready(federation: &Federation, federated: &Value) -> Value {
-    federation.host.wait_for(&federation.host.create(federated).await, is_ready).await
+pub async fn deliver(federation: &Federation, federated: &Value) -> Value {
+    federation.host.wait_for(&federation.host.create(federated).await, is_propagated).await
 }
 
-/// Patches a federated object, and waits until it is ready at the new generation.
+/// Patches a federated object, and waits until it is propagated at the new generation.
 pub async fn edit(federation: &Federation, federated: &Value, patch: Value) -> Value {
     federation.host.patch(federated, patch).await;
-    federation.host.wait_for(federated, is_ready).await
+    federation.host.wait_for(federated, is_propagated).await
 }
 
 pub fn set_mode(mode: &str) -> Value {
     json!({"spec": {"template": {"data": {"mode": mode}}}})
+}
+
+pub fn set_image(image: &str) -> Value {
+    json!([{"op": "replace", "path": "/spec/template/spec/template/spec/containers/0/image", "value": image}])
 }
 
 pub fn place_on(members: &[&str]) -> Value {

@@ -75,6 +75,9 @@ pub struct ClusterStatus {
     /// The health of the copy, where it is collected: `Healthy`, `Progressing` or `Failed`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<String>,
+    /// For a kind that runs once, such as a Job: the digest of the manifest that was created. It is not created again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created_digest: Option<String>,
     /// The copy's own status, where it is collected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]

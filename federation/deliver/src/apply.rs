@@ -5,18 +5,23 @@ use std::sync::atomic::Ordering;
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     CopyRecord, Manifest, Preconditions, Source,
-    ownership::{FieldsEntry, claim_displaced, owns, without_our_updates},
+    ownership::{FieldsEntry, claim_displaced, claim_hand_edits, owns, without_our_updates},
 };
-use federation_runtime::{ApiError, Key, Request, Version};
+use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
 
-use crate::{
-    push::Copies,
-    table::{CopyMeta, Job},
-};
+use crate::{push::Copies, sighting::Sighting, table::Job};
 
 /// An apply compares the version only if the object exists, and no object has this one. So it can only create.
 const CREATE_ONLY: &str = "1";
+
+/// How API servers and validation rules say that a field cannot be changed.
+const IMMUTABLE: [&str; 5] =
+    ["immutable", "updates to statefulset spec", "may not change", "cannot change", "cannot be changed"];
+
+pub(crate) fn is_immutable(error: &ApiError) -> bool {
+    error.code() == Some(422) && IMMUTABLE.iter().any(|words| error.to_string().contains(words))
+}
 
 impl Copies {
     /// Creates the copy, and fails with a conflict rather than touch an object that is there already.
@@ -27,6 +32,10 @@ impl Copies {
         manifest: &Manifest,
         source: &Source,
     ) -> Result<(), ApiError> {
+        if let Some((plural, name)) = self.spec.target.prerequisite(manifest) {
+            let path = Resource::new("", "v1", plural).path(&Key::new(key.namespace(), &name));
+            self.api.send(Request::get(path).metadata()).await?;
+        }
         let resource = self.written_to(job);
         if !self.refuses_create_only.load(Ordering::Relaxed) {
             let preconditions = Preconditions { uid: None, resource_version: Some(CREATE_ONLY.into()) };
@@ -46,7 +55,7 @@ impl Copies {
         // The result has no apply of ours on record, so the next step is an update, which mends that.
         let body = manifest.body(source, &Preconditions::default());
         let request = Request::create(resource.collection_path(key.namespace()), FIELD_MANAGER, body);
-        let created = CopyMeta::of(&self.api.send(request.metadata()).await?)?;
+        let created = self.send(request).await?;
         self.table.lock().read(key, job, created, None);
         Ok(())
     }
@@ -61,17 +70,21 @@ impl Copies {
         source: &Source,
     ) -> Result<(), ApiError> {
         let path = self.written_to(job).path(key);
-        let mut retaining = None;
-        if !manifest.retained().is_empty() {
-            let (meta, live) = self.read_whole(&path).await?;
-            if meta.resource_version != job.version {
-                self.table.lock().read(key, job, meta, Some(&live));
+        let terms = job.order.terms();
+        let (mut version, mut retaining) = (job.version, None);
+        if !manifest.retained().is_empty() || terms.undo_hand_edits {
+            let (found, live) = self.read_whole(&path).await?;
+            if found.meta.resource_version != version {
+                self.table.lock().read(key, job, found, Some(&live));
                 return Ok(());
             }
+            let entries = &found.meta.managed_fields;
             // Leaving out a field that only we own would reset it. Sending one that is not ours would claim it.
-            let current =
-                |pointer: &str| live.pointer(pointer).filter(|_| owns(&meta.managed_fields, pointer)).cloned();
-            retaining = Some(manifest.retaining(current));
+            retaining =
+                Some(manifest.retaining(|pointer| live.pointer(pointer).filter(|_| owns(entries, pointer)).cloned()));
+            if let Some(entries) = claim_hand_edits(manifest, entries).filter(|_| terms.undo_hand_edits) {
+                version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
+            }
         }
         let apply_at = |version: Version| {
             let preconditions =
@@ -79,36 +92,62 @@ impl Copies {
             self.apply(path.clone(), retaining.as_ref().unwrap_or(manifest).body(source, &preconditions))
         };
 
-        let mut written = match apply_at(job.version).await {
+        let mut written = match apply_at(version).await {
             Err(refusal) if refusal.code() == Some(422) => {
-                let (meta, live) = self.read_whole(&path).await?;
-                if *meta.uid != *copy.uid {
-                    self.table.lock().read(key, job, meta, Some(&live));
+                let (found, live) = self.read_whole(&path).await?;
+                if *found.meta.uid != *copy.uid {
+                    self.table.lock().read(key, job, found, Some(&live));
                     return Ok(());
                 }
-                let entries = claim_displaced(manifest, &live, &meta.managed_fields).ok_or(refusal)?;
-                apply_at(self.set_managed_fields(&path, job.version, &entries).await?.resource_version).await?
+                if terms.recreate_if_immutable
+                    && is_immutable(&refusal)
+                    && copy.is_ours()
+                    && self.spec.target.may_be_recreated()
+                {
+                    return self.propose_replacement(key, job, manifest, source).await;
+                }
+                let entries = claim_displaced(manifest, &live, &found.meta.managed_fields).ok_or(refusal)?;
+                apply_at(self.set_managed_fields(&path, version, &entries).await?.meta.resource_version).await?
             }
             outcome => outcome?,
         };
-        if let Some(entries) = without_our_updates(&written.managed_fields) {
-            written = self.set_managed_fields(&path, written.resource_version, &entries).await?;
+        if let Some(entries) = without_our_updates(&written.meta.managed_fields) {
+            written = self.set_managed_fields(&path, written.meta.resource_version, &entries).await?;
         }
         self.table.lock().applied(key, job, written, manifest);
         Ok(())
     }
 
-    async fn apply(&self, path: String, body: Vec<u8>) -> Result<CopyMeta, ApiError> {
-        Ok(CopyMeta::of(&self.api.send(Request::apply(path, FIELD_MANAGER, body).metadata()).await?)?)
+    /// Asks the gate to remove the copy, but only if the new one could be created in its place.
+    async fn propose_replacement(
+        &self,
+        key: &Key,
+        job: &Job,
+        manifest: &Manifest,
+        source: &Source,
+    ) -> Result<(), ApiError> {
+        let collection = self.written_to(job).collection_path(key.namespace());
+        let trial = Request::create(collection, FIELD_MANAGER, manifest.body(source, &Preconditions::default()));
+        match self.api.send(trial.query("dryRun", "All").metadata()).await {
+            // The name is checked last, after validation and admission.
+            Err(error) if error.is_conflict() => self.table.lock().needs_replacing(key, job),
+            Err(error) => return Err(error),
+            Ok(_) => self.table.lock().outdated(key, job),
+        }
+        Ok(())
     }
 
-    async fn read_whole(&self, path: &str) -> Result<(CopyMeta, Value), ApiError> {
+    async fn apply(&self, path: String, body: Vec<u8>) -> Result<Sighting, ApiError> {
+        self.send(Request::apply(path, FIELD_MANAGER, body)).await
+    }
+
+    async fn read_whole(&self, path: &str) -> Result<(Sighting, Value), ApiError> {
         let object = self.api.send(Request::get(path)).await?;
-        Ok((CopyMeta::of(&object)?, serde_json::from_slice(&object)?))
+        Ok((Sighting::decode(&self.spec, &object)?, serde_json::from_slice(&object)?))
     }
 
-    async fn set_managed_fields(&self, path: &str, at: Version, entries: &[FieldsEntry]) -> Result<CopyMeta, ApiError> {
+    async fn set_managed_fields(&self, path: &str, at: Version, entries: &[FieldsEntry]) -> Result<Sighting, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": at.to_string(), "managedFields": entries}});
-        Ok(CopyMeta::of(&self.api.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch).metadata()).await?)?)
+        self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
     }
 }

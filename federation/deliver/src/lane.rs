@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
 use federation_plan::{
     Problem, Reason,
     gate::Removal,
@@ -10,11 +11,7 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 
-use crate::{
-    observe::not_served,
-    push::Copies,
-    table::{CopyMeta, Job},
-};
+use crate::{apply::is_immutable, observe::not_served, push::Copies, sighting::Sighting, table::Job};
 
 /// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
 const MAX_STEPS: usize = 8;
@@ -56,10 +53,9 @@ impl Copies {
             (Step::Update, Order::Hold { manifest, source, .. }, Some(copy)) => {
                 self.update(key, job, copy, manifest, source).await
             }
-            (Step::Delete, Order::Vacate { permit: Some(permit), .. }, Some(copy)) => match &**permit {
-                Removal::Delete(options) => self.delete(key, job, copy, options).await,
-                Removal::Release => self.release(key, job, copy).await,
-            },
+            (Step::Delete, order, Some(copy)) if let Some(Removal::Delete(options)) = order.permit() => {
+                self.delete(key, job, copy, options).await
+            }
             (Step::Release, _, Some(copy)) => self.release(key, job, copy).await,
             _ => self.look(key, job).await,
         }
@@ -69,13 +65,13 @@ impl Copies {
         let doubtful = job.copy.as_ref().is_some_and(|copy| matches!(copy.integrity, Integrity::Doubtful { .. }));
         let request = match doubtful {
             true => Request::get(self.written_to(job).path(key)),
-            false => Request::get(self.served.lock().path(key)).metadata(),
+            false => self.lean(Request::get(self.served.lock().path(key))),
         };
         match self.api.find(request).await? {
             None => self.table.lock().not_found(key, job),
             Some(object) => {
                 let whole = doubtful.then(|| serde_json::from_slice(&object)).transpose()?;
-                self.table.lock().read(key, job, CopyMeta::of(&object)?, whole.as_ref());
+                self.table.lock().read(key, job, Sighting::decode(&self.spec, &object)?, whole.as_ref());
             }
         }
         Ok(())
@@ -107,6 +103,17 @@ impl Copies {
             (ApiError::Deadline(_), ..) => Problem::passing(timed_out, message),
             (_, _, Some(("namespaces", name))) => {
                 Problem::passing(failed, format!("namespace {name:?} does not exist in the member"))
+            }
+            (_, _, Some(("serviceaccounts", name))) => {
+                Problem::passing(failed, format!("ServiceAccount {name:?} does not exist in the member"))
+            }
+            _ if is_immutable(error)
+                && self.spec.target.may_be_recreated()
+                && !job.order.terms().recreate_if_immutable =>
+            {
+                let remedy =
+                    format!("undo the change, or allow deleting the copy with {ON_IMMUTABLE_ANNOTATION}=Recreate");
+                Problem::lasting(failed, format!("a field cannot be changed; {remedy}: {message}"))
             }
             (_, Some(404), None) => not_served(&self.written_to(job)),
             (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),

@@ -8,6 +8,7 @@ mod member;
 mod observe;
 mod push;
 mod remove;
+mod sighting;
 mod table;
 
 pub use connection::{Connection, Credentials, SettingsError};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use federation_plan::{
-    Problem, Target,
+    Observed, Problem, Target,
+    gate::Removal,
     step::{Order, Policy},
 };
 use federation_runtime::{Key, Priority, Resource};
@@ -19,11 +20,20 @@ pub trait Channel: Send + Sync {
     /// Replaces the standing order for a copy. With `None`, whatever is there is left alone.
     fn order(&self, key: &Key, order: Option<Order>, priority: Priority);
 
+    /// Passes on the gate's answer to a report of `AwaitingPermit`. Any new order voids it.
+    fn permit(&self, key: &Key, removal: Removal);
+
     /// How far the standing order has got.
     fn report(&self, key: &Key) -> Report;
 
     /// Whether an object that this federation manages is known to be there.
     fn holds_copy(&self, key: &Key) -> bool;
+
+    /// The health and status of that object, for types that have them.
+    fn observed(&self, key: &Key) -> Option<Arc<Observed>>;
+
+    /// Whether the member has said which copies it holds, so that any other is not there.
+    fn is_listed(&self) -> bool;
 }
 
 #[derive(Clone, Debug)]
@@ -34,12 +44,17 @@ pub struct ChannelSpec {
     pub namespace: Option<String>,
     pub federation_id: Arc<str>,
     pub policy: Policy,
+    pub collects_status: bool,
+    /// No order will come, so nothing that only orders need is kept.
+    pub observes_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Report {
     Pending,
     InSync,
+    /// The copy runs once, has been created, and is gone.
+    Spent,
     /// The member confirmed that it holds no copy.
     Gone,
     /// There is a copy to remove, and the gate has not yet permitted it.
@@ -48,12 +63,14 @@ pub enum Report {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Notice {
-    /// The report has changed.
-    Progress,
+pub enum Notice<'a> {
+    /// The report has changed, or what is observed.
+    Progress(&'a Key),
     /// A copy turned up for which there is no order.
-    Unordered,
+    Unordered(&'a Key),
+    /// The channel has come to be listed.
+    Listed,
 }
 
 /// Called with the channel locked, so it must not call back into it.
-pub type Notify = Arc<dyn Fn(&Key, Notice) + Send + Sync>;
+pub type Notify = Arc<dyn Fn(Notice<'_>) + Send + Sync>;

@@ -1,4 +1,4 @@
-//! Keeps the table current from a metadata watch of the objects that carry our label.
+//! Keeps the table current from a watch of the objects that carry our label.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceLi
 
 use crate::{
     push::{Arrival, Copies},
-    table::{CopyMeta, Outage},
+    sighting::Sighting,
+    table::Outage,
 };
 
 const MISSING_TYPE: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
@@ -27,7 +28,7 @@ impl Copies {
                 resource: self.served.lock().clone(),
                 namespace: self.spec.namespace.clone(),
                 label_selector: Some(format!("{MANAGED_LABEL}=true")),
-                metadata_only: true,
+                metadata_only: !self.spec.reads_bodies(),
             };
             let error = follow_while_served(&self.api, &query, |event| {
                 if matches!(event, Event::Watching) {
@@ -49,25 +50,27 @@ impl Copies {
     }
 
     fn take(&self, event: Event<'_>) {
-        let decoded =
-            |object| CopyMeta::of(object).inspect_err(|_| tracing::warn!("skipping undecodable metadata")).ok();
+        let decoded = |object| {
+            Sighting::decode(&self.spec, object).inspect_err(|_| tracing::warn!("skipping undecodable metadata")).ok()
+        };
         match event {
             Event::ListStarted => self.table.lock().list_started(),
-            Event::Listed(object) => decoded(object).into_iter().for_each(|meta| self.table.lock().listed(meta)),
+            Event::Listed(object) => decoded(object).into_iter().for_each(|copy| self.table.lock().listed(copy)),
             Event::ListDone => self.table.lock().list_done(),
             Event::Watching => self.table.lock().set_outage(None),
             Event::Changed(object) => {
-                let Some(meta) = decoded(object) else { return };
-                let key = meta.key();
-                self.table.lock().changed(meta);
-                // Nobody may be listening, which is fine.
-                let _ = match (self.spec.target.is_namespace(), self.spec.target.kind.as_str()) {
-                    (true, _) => self.arrivals.send(Arrival::Namespace(key)),
-                    (_, "CustomResourceDefinition") => self.arrivals.send(Arrival::Definition),
-                    _ => return,
+                let Some(copy) = decoded(object) else { return };
+                let arrival = match (self.spec.target.kind.as_str(), &copy.meta.namespace) {
+                    ("Namespace", None) => Some(Arrival::InNamespace(copy.meta.name.as_str().into())),
+                    ("ServiceAccount", Some(namespace)) => Some(Arrival::InNamespace(namespace.as_str().into())),
+                    ("CustomResourceDefinition", None) => Some(Arrival::Definition),
+                    _ => None,
                 };
+                self.table.lock().changed(copy);
+                // Nobody may be listening, which is fine.
+                let _ = arrival.map(|arrival| self.arrivals.send(arrival));
             }
-            Event::Deleted(object) => decoded(object).into_iter().for_each(|meta| self.table.lock().left_watch(&meta)),
+            Event::Deleted(object) => decoded(object).into_iter().for_each(|copy| self.table.lock().left_watch(copy)),
             Event::Failed { error, failures } => self.watch_failed(error, failures),
         }
     }
@@ -79,7 +82,7 @@ impl Copies {
         let report = match error.code() {
             Some(403) => true,
             // The health probe reports a member that is down or refuses us, once and not for each object.
-            None | Some(401) if table.is_synced() => false,
+            None | Some(401) if table.is_listed() => false,
             _ => failures >= FAILURES_TO_REPORT,
         };
         if report {
@@ -113,7 +116,7 @@ impl Copies {
 
     async fn definition_arrived(&self) {
         let mut arrivals = self.arrivals.subscribe();
-        while matches!(arrivals.recv().await, Ok(Arrival::Namespace(_))) {}
+        while matches!(arrivals.recv().await, Ok(Arrival::InNamespace(_))) {}
     }
 }
 

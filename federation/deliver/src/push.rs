@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use federation_plan::step::Order;
+use federation_plan::{Observed, gate::Removal, step::Order};
 use federation_runtime::{Api, Key, Priority, Queue, Resource};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -18,7 +18,8 @@ pub struct PushMember {
 /// Something that other copies may be waiting for has appeared in the member.
 #[derive(Clone, Debug)]
 pub(crate) enum Arrival {
-    Namespace(Key),
+    /// The namespace itself, or a ServiceAccount in it.
+    InNamespace(Box<str>),
     Definition,
 }
 
@@ -66,7 +67,7 @@ impl Copies {
         let mut arrivals = self.arrivals.subscribe();
         loop {
             match arrivals.recv().await {
-                Ok(Arrival::Namespace(namespace)) => self.table.lock().retry_failed(Some(namespace.name())),
+                Ok(Arrival::InNamespace(namespace)) => self.table.lock().retry_failed(Some(&namespace)),
                 Ok(Arrival::Definition) => {}
                 Err(_missed_some) => self.table.lock().retry_failed(None),
             }
@@ -77,6 +78,18 @@ impl Copies {
 impl Channel for Copies {
     fn order(&self, key: &Key, order: Option<Order>, priority: Priority) {
         self.table.lock().order(key, order, priority);
+    }
+
+    fn permit(&self, key: &Key, removal: Removal) {
+        self.table.lock().permit(key, removal);
+    }
+
+    fn observed(&self, key: &Key) -> Option<Arc<Observed>> {
+        self.table.lock().observed(key)
+    }
+
+    fn is_listed(&self) -> bool {
+        self.table.lock().is_listed()
     }
 
     fn report(&self, key: &Key) -> Report {

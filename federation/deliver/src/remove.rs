@@ -6,10 +6,7 @@ use federation_runtime::{ApiError, Key, Request};
 use kube::core::Status;
 use serde_json::json;
 
-use crate::{
-    push::Copies,
-    table::{CopyMeta, Job},
-};
+use crate::{push::Copies, table::Job};
 
 impl Copies {
     /// Deletes the very object and version that were judged, so that neither a namesake nor a late opt-out is hit.
@@ -50,9 +47,9 @@ impl Copies {
             patch["metadata"]["resourceVersion"] = version.into();
         }
         let path = self.served.lock().path(key);
-        let released = self.api.send(Request::merge_patch(path, FIELD_MANAGER, &patch).metadata()).await?;
+        let released = self.send(Request::merge_patch(path, FIELD_MANAGER, &patch)).await?;
         tracing::info!(kind = self.spec.target.kind, %key, "let go of a copy");
-        self.table.lock().read(key, job, CopyMeta::of(&released)?, None);
+        self.table.lock().read(key, job, released, None);
         Ok(())
     }
 }

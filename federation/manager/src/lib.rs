@@ -1,9 +1,11 @@
-//! The host's controllers: types, clusters and sync.
+//! The host's controllers: types, clusters, sync and status.
 
 mod clusters;
 mod host;
 mod installation;
 mod namespaces;
+mod seats;
+mod status;
 mod sync;
 mod types;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION};
+use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
 
 use crate::{Digest, ownership::Integrity};
 
@@ -18,6 +18,10 @@ pub struct Source {
 impl Source {
     pub fn new(federation: Arc<str>, uid: &str, generation: i64) -> Self {
         Self { federation, uid: uid.into(), object: fingerprint(uid.as_bytes()), generation }
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.generation
     }
 }
 
@@ -66,6 +70,7 @@ pub struct CopyRecord {
     pub origin: Origin,
     pub digest: Option<Digest>,
     pub terminating: bool,
+    pub paused: bool,
     pub integrity: Integrity,
 }
 
@@ -89,6 +94,7 @@ impl CopyRecord {
             origin: annotations.get(SOURCE_ANNOTATION).map_or(Origin::Unmarked, |text| Origin::parse(text, federation)),
             digest: annotations.get(DIGEST_ANNOTATION).and_then(|text| Digest::parse(text)),
             terminating,
+            paused: annotations.get(PAUSED_ANNOTATION).is_some_and(|value| value == "true"),
             integrity,
         }
     }

@@ -6,7 +6,10 @@
 use federation_crds::marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION};
 use serde::{Deserialize, Serialize};
 
-use crate::{Member, NamespaceGate, Placed, Problem, Reason, Selection, decode_spec, place};
+use crate::{
+    Member, NamespaceGate, Placed, Problem, Reason, Selection, decode_spec, place,
+    step::{PausedOn, Terms, paused_problem},
+};
 
 /// What the gate permits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +51,7 @@ pub struct Evidence<'a> {
     pub spec: &'a str,
     pub deleting: bool,
     pub orphan: bool,
+    pub terms: Terms,
     pub delete_option: Option<&'a str>,
     pub namespace: NamespaceGate,
     /// Its namespace or FederatedNamespace is going or gone, and was marked for orphaning.
@@ -56,14 +60,29 @@ pub struct Evidence<'a> {
     pub namespace_type_lost: bool,
 }
 
+/// Why the question is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Vacate,
+    /// To make way for a copy that was rendered from the object as it is now.
+    Replace,
+}
+
 /// How the copy in `member` may be removed, or why it may not.
-pub fn decide(evidence: &Evidence<'_>, member: &Member) -> Result<Removal, Problem> {
+pub fn decide(evidence: &Evidence<'_>, member: &Member, purpose: Purpose) -> Result<Removal, Problem> {
+    if let Some(paused) = evidence.terms.paused.or(member.paused.then_some(PausedOn::Cluster)) {
+        return Err(paused_problem(paused, "the copy is to be removed"));
+    }
+    let outdated = || Err(Problem::passing(Reason::Pending, "the host no longer asks for this removal"));
+    if purpose == Purpose::Replace {
+        return if evidence.terms.recreate_if_immutable && !evidence.deleting { delete(evidence) } else { outdated() };
+    }
     if evidence.deleting {
         return if evidence.orphan || evidence.namespace_orphaned { Ok(Removal::Release) } else { delete(evidence) };
     }
     let selection = Selection::of(&decode_spec(evidence.spec)?)?;
     match place(&selection, &evidence.namespace)?(member) {
-        Placed::Yes => Err(Problem::passing(Reason::Pending, "the host wants this copy again")),
+        Placed::Yes => outdated(),
         Placed::OutsideNamespace if evidence.namespace_orphaned => Ok(Removal::Release),
         Placed::OutsideNamespace if evidence.namespace_type_lost => Err(Problem::lasting(
             Reason::RemovalHeld,
@@ -95,6 +114,7 @@ mod tests {
             spec: ON_A,
             deleting: false,
             orphan: false,
+            terms: Terms::default(),
             delete_option: None,
             namespace: NamespaceGate::of(ON_A),
             namespace_orphaned: false,
@@ -105,6 +125,7 @@ mod tests {
         let foreground = Some(r#"{"propagationPolicy": "Foreground", "kind": "DeleteOptions"}"#);
         for (evidence, expected) in [
             (live.clone(), "Pending"),
+            (Evidence { terms: Terms { paused: Some(PausedOn::Object), ..live.terms }, ..deleting.clone() }, "Paused"),
             (Evidence { spec: ON_B, ..live.clone() }, "Background"),
             (Evidence { spec: ON_B, delete_option: foreground, orphan: true, ..live.clone() }, "Background"),
             (Evidence { spec: "null", ..live.clone() }, "ComputePlacementFailed"),
@@ -123,7 +144,7 @@ mod tests {
             (Evidence { delete_option: Some("{"), orphan: true, ..deleting.clone() }, "Release"),
             (Evidence { namespace_orphaned: true, ..deleting.clone() }, "Release"),
         ] {
-            let verdict = match decide(&evidence, &member("a", &[])) {
+            let verdict = match decide(&evidence, &member("a", &[]), Purpose::Vacate) {
                 Ok(Removal::Delete(options)) => format!("{:?}", options.propagation_policy),
                 Ok(Removal::Release) => "Release".into(),
                 Err(problem) => problem.reason.as_str().into(),

@@ -3,8 +3,9 @@
 use federation_crds::federated::{ClusterStatus, FederatedStatus};
 
 use crate::{
-    Reason,
+    Digest, Reason,
     status::{PROPAGATION, condition},
+    step::History,
 };
 
 /// What the ledger says of one member. It goes back to `Clear` only on confirmed absence.
@@ -41,10 +42,14 @@ impl Stored<'_> {
         }
     }
 
-    /// Whether the member was last found with somebody else's object in the way.
-    pub fn met_namesake(&self, member: &str) -> bool {
-        let reasons = [Reason::AlreadyExists, Reason::ManagedLabelFalse, Reason::OwnedElsewhere];
-        self.entry(member).is_some_and(|entry| reasons.iter().any(|reason| has_reason(entry, *reason)))
+    /// What was last found when `manifest` was wanted in the member.
+    pub fn history(&self, member: &str, manifest: Digest) -> History {
+        let namesakes = [Reason::AlreadyExists, Reason::ManagedLabelFalse, Reason::OwnedElsewhere];
+        match self.entry(member) {
+            Some(entry) if entry.created_digest.as_deref().and_then(Digest::parse) == Some(manifest) => History::Ran,
+            Some(entry) if namesakes.iter().any(|reason| has_reason(entry, *reason)) => History::Namesake,
+            _ => History::Nothing,
+        }
     }
 
     /// Whether copies may have been written that the status does not tell of.

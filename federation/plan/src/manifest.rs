@@ -15,6 +15,12 @@ const OPENING: &str = r#"{"metadata":{"annotations":{"#;
 pub struct Digest([u8; 16]);
 
 impl Digest {
+    pub fn of(content: &[u8]) -> Self {
+        let mut digest = Self([0; 16]);
+        blake3::Hasher::new().update(content).finalize_xof().fill(&mut digest.0);
+        digest
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         u128::from_str_radix(text.strip_prefix("v1:")?, 16).ok().map(|number| Self(number.to_be_bytes()))
     }
@@ -47,10 +53,7 @@ impl Manifest {
     pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<&'static str>) -> Self {
         let mut object = Value::Object(object);
         object.sort_all_objects();
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(object.to_string().as_bytes()).update(retained.concat().as_bytes());
-        let mut digest = Digest([0; 16]);
-        hasher.finalize_xof().fill(&mut digest.0);
+        let digest = Digest::of((object.to_string() + &retained.concat()).as_bytes());
         Self { json: serialise(object, digest), digest, version: version.into(), retained: retained.into() }
     }
 
@@ -124,6 +127,11 @@ fn serialise(mut object: Value, digest: Digest) -> Box<str> {
     // All three are maps with at least one key, so each continues the text without its opening brace.
     let [annotations, metadata, object] = [annotations, metadata, object].map(|part| part.to_string());
     escape_for_yaml(format!("{OPENING}{},{},{}", &annotations[1..], &metadata[1..], &object[1..])).into()
+}
+
+/// Any object as the body of an apply.
+pub fn apply_body(object: &Value) -> Vec<u8> {
+    escape_for_yaml(object.to_string()).into_bytes()
 }
 
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON lets stand in a string.

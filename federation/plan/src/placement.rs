@@ -14,6 +14,7 @@ use crate::{Problem, Reason, selector::Selector};
 pub struct Member {
     pub name: Arc<str>,
     pub labels: BTreeMap<String, String>,
+    pub paused: bool,
 }
 
 /// A valid `spec.placement`.

@@ -35,6 +35,7 @@ reasons! {
     LabelRemovalTimedOut,
     ManagedLabelFalse,
     OwnedElsewhere,
+    Paused,
     Pending,
     RemovalHeld,
     RetrievalFailed,

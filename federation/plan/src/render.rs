@@ -74,7 +74,7 @@ impl<'a> Renderer<'a> {
             return Err(bad_override("the overrides leave no object".into()));
         };
         let version = self.settle_identity(&mut fields).map_err(bad_override)?;
-        self.mark(&mut fields).and_then(|()| (self.target.rules.normalise)(&mut fields)).map_err(bad_template)?;
+        (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
         let retained = self.retained(chosen, &fields);
         Ok(Manifest::new(fields, &version, retained))
     }

@@ -13,7 +13,11 @@ pub fn seeded() -> Config {
 }
 
 pub fn member(name: &str, labels: &[(&str, &str)]) -> Member {
-    Member { name: name.into(), labels: labels.iter().map(|&(key, value)| (key.into(), value.into())).collect() }
+    Member {
+        name: name.into(),
+        labels: labels.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+        paused: false,
+    }
 }
 
 pub fn target(group: &str, kind: &str) -> Target {

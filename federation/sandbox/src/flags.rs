@@ -19,6 +19,7 @@ const CONTROLLERS: &[&str] = &[
     "garbagecollector",
     "job",
     "namespace",
+    "persistentvolume-binder",
     "pv-protection",
     "pvc-protection",
     "replicaset",

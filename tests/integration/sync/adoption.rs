@@ -25,7 +25,7 @@ async fn a_namesake_is_untouched_until_it_is_placed_and_adoption_is_on() {
 
     f.host.patch(&f.system_object("KubeFedConfig", "kubefed"), json!({"spec": adoption("Enabled")})).await;
     f.manager.restart().await;
-    f.host.wait_for(&declared, is_ready).await;
+    f.host.wait_for(&declared, is_propagated).await;
     let adopted = f.a.get(&target).await.unwrap();
     assert_eq!((uid(&adopted), &adopted["metadata"]["labels"][MANAGED]), (uid(&by_hand), &json!("true")));
 }

@@ -170,8 +170,8 @@ async fn deleting_a_federated_crd_keeps_every_copy_and_does_not_hang() {
     let (f, namespace) = start().await;
     let extra = ExtraType::enable(&f, "", "ConfigMap").await;
     let [kept, blocked] = ["kept", "blocked"].map(|name| settings(&namespace, name));
-    let (_, waiting) = tokio::join!(async { create_ready(&f, &extra.federated(&kept, &["a", "b"])).await }, async {
-        create_ready(&f, &extra.federated(&blocked, &["b"])).await
+    let (_, waiting) = tokio::join!(async { deliver(&f, &extra.federated(&kept, &["a", "b"])).await }, async {
+        deliver(&f, &extra.federated(&blocked, &["b"])).await
     },);
     cut_off(&f, "b").await;
     f.host.delete(&waiting).await;

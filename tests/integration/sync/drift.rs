@@ -36,11 +36,11 @@ async fn changes_to_our_fields_are_undone_and_additions_stay() {
 
     let local = json!([{"name": "LOCAL", "value": "1"}]);
     f.a.patch(&target, json!([{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": local}])).await;
-    f.stays_quiet().await;
     f.forget_requests();
+    f.settle().await;
+    assert_eq!(f.a.relay.writes().len(), 0);
     edit_by_hand_and_see_it_undone(&f, &target, false).await;
     edit_by_hand_and_see_it_undone(&f, &target, true).await;
-    assert_eq!(f.host.relay.writes().len(), 0, "a repair is no news for the host");
 
     let deleted = uid_in(&f.a, &target).await;
     f.a.delete(&target).await;
@@ -59,6 +59,7 @@ async fn a_secret_is_repaired_however_its_value_was_changed() {
     place(&f, &target, &["a"]).await;
     let is_right = |copy: &Value| copy["data"]["password"] == "cmlnaHQ=";
 
+    f.forget_requests();
     f.a.patch(&target, json!({"data": {"password": "d3Jvbmc="}})).await;
     f.a.wait_for(&target, is_right).await;
     for password in ["wrong", "wrong again"] {
@@ -66,6 +67,7 @@ async fn a_secret_is_repaired_however_its_value_was_changed() {
         f.a.wait_for(&target, is_right).await;
     }
     f.settle().await;
+    assert_eq!(f.host.relay.writes().len(), 0, "a repair is no news for the host");
 }
 
 #[tokio::test]

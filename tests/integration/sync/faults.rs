@@ -157,10 +157,9 @@ async fn nonsense_in_one_object_is_reported_there_and_the_rest_sync() {
             json!({"template": (0..200).fold(json!(1), |inner, _| json!([inner]))}),
         ),
     ];
-    let victims = join_all(
-        (0..nonsense.len()).map(|n| declare(&format!("bad-{n}"))).map(async |each| create_ready(&f, &each).await),
-    )
-    .await;
+    let victims =
+        join_all((0..nonsense.len()).map(|n| declare(&format!("bad-{n}"))).map(async |each| deliver(&f, &each).await))
+            .await;
     f.manager.stop().await;
     for (victim, (_, _, spec)) in victims.iter().zip(&nonsense) {
         f.kubectl([

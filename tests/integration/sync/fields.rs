@@ -5,10 +5,6 @@ use serde_json::{Value, json};
 
 use crate::fixtures::*;
 
-fn set_image(image: &str) -> Value {
-    json!([{"op": "replace", "path": "/spec/template/spec/template/spec/containers/0/image", "value": image}])
-}
-
 #[tokio::test]
 async fn an_exported_deployment_takes_one_write_for_an_edit_and_then_rests() {
     let (f, namespace) = start().await;
@@ -17,7 +13,7 @@ async fn an_exported_deployment_takes_one_write_for_an_edit_and_then_rests() {
     let exported = f.host.wait_for(&target, |live| !live["metadata"]["annotations"].is_null()).await;
     let mut declared = federated(&target, &["*"]);
     declared["spec"]["template"] = exported;
-    create_ready(&f, &declared).await;
+    deliver(&f, &declared).await;
     f.settle().await;
 
     f.forget_requests();
@@ -42,7 +38,7 @@ async fn retained_replicas_never_leave_the_members_value() {
             _ => stateful_sets.federated(&target, &["*"]),
         };
         declared["spec"]["retainReplicas"] = true.into();
-        create_ready(&f, &declared).await;
+        deliver(&f, &declared).await;
         f.a.patch_subresource(&target, "scale", json!({"spec": {"replicas": 7}})).await;
         let mut changes = f.a.watch(&target).await;
 
@@ -62,7 +58,7 @@ async fn retained_replicas_never_leave_the_members_value() {
     f.b.patch_subresource(&workload("Deployment", &namespace, "deployment"), "scale", json!({"spec": {"replicas": 1}}))
         .await;
     f.settle().await;
-    assert_eq!(f.writes().len(), 0, "scaling is no drift");
+    assert_eq!(f.b.relay.writes().len(), 0, "scaling is no drift");
 }
 
 #[tokio::test]

@@ -1,6 +1,9 @@
 //! The sync controller.
 
 mod adoption;
+mod annotations;
+mod awkward;
+mod collected;
 mod costs;
 mod deletion;
 mod drift;

@@ -97,7 +97,7 @@ async fn orphaning_a_federated_namespace_keeps_what_is_in_it() {
     assert_eq!(uid_in(&f.a, &target).await, copy);
     assert_no_deletes(&f);
 
-    create_ready(&f, &gate(&namespace)).await;
+    deliver(&f, &gate(&namespace)).await;
     f.host.wait_for(&declared, is_ready).await;
     assert_eq!(uid_in(&f.a, &target).await, copy);
     f.host.wait_for(&namespace_object(&namespace), |host| host["metadata"]["annotations"].is_null()).await;
@@ -147,7 +147,7 @@ async fn losing_the_federated_namespace_crd_removes_nothing() {
     let namespace = f.namespace().await;
     let mut placed = gate(&namespace);
     placed["apiVersion"] = format!("{group}/v1").into();
-    create_ready(&f, &placed).await;
+    deliver(&f, &placed).await;
     let declared = place(&f, &settings(&namespace, "flags"), &["*"]).await;
     // Creation times are in whole seconds.
     f.settle().await;

@@ -49,7 +49,7 @@ async fn overrides_apply_by_selector_and_then_by_name() {
             {"path": image_path, "valueTemplate": "shop:${cluster.name}"},
         ]},
     ]);
-    create_ready(&f, &declared).await;
+    deliver(&f, &declared).await;
     for (member, replicas, expected_image) in [(&f.a, 1, "shop:a"), (&f.b, 0, "shop:b")] {
         let copy = member.get(&target).await.unwrap();
         assert_eq!((&copy["spec"]["replicas"], image(&copy)), (&json!(replicas), &json!(expected_image)));

@@ -6,16 +6,14 @@ mod sightings;
 use std::{collections::HashMap, sync::Arc};
 
 use federation_plan::{
-    CopyRecord, Label, Problem,
-    ownership::FieldsEntry,
-    step::{Order, Seen, Step, next_step},
+    CopyRecord, Label, Observed, Problem,
+    gate::Removal,
+    step::{History, Order, Replace, Seen, Step, next_step},
 };
-use federation_runtime::{Key, Meta, Priority, Queue, Version};
+use federation_runtime::{Key, Priority, Queue, Version};
 
 use self::setbacks::Setback;
 use crate::{ChannelSpec, Notice, Notify, Report};
-
-pub(crate) type CopyMeta = Meta<Vec<FieldsEntry>>;
 
 pub(crate) struct Table {
     spec: Arc<ChannelSpec>,
@@ -31,6 +29,8 @@ pub(crate) struct Table {
 struct Slot {
     order: Option<Order>,
     seen: Seen,
+    /// From the last sighting. It outlasts the copy, for one that runs once.
+    observed: Option<Arc<Observed>>,
     /// The latest version seen, also of a deletion. Watch events and answers arrive in any order.
     version: Version,
     priority: Priority,
@@ -62,8 +62,34 @@ impl Table {
         Self { spec, queue, notify, slots: HashMap::new(), setbacks: HashMap::new(), synced: false, outage: None }
     }
 
-    pub fn is_synced(&self) -> bool {
-        self.synced
+    /// A type that the member lacks has no copies, which is as good as a list.
+    pub fn is_listed(&self) -> bool {
+        self.synced || matches!(self.outage, Some(Outage::NotServed(_)))
+    }
+
+    pub fn observed(&self, key: &Key) -> Option<Arc<Observed>> {
+        let slot = self.slots.get(key)?;
+        let is_about_our_copy =
+            |observed: &Arc<Observed>| slot.copy().map_or(observed.ran.is_some(), CopyRecord::is_ours);
+        slot.observed.clone().filter(is_about_our_copy)
+    }
+
+    pub fn permit(&mut self, key: &Key, removal: Removal) {
+        self.setbacks.remove(key);
+        self.update(key, |slot| {
+            if let Some(order) = &mut slot.order {
+                order.grant(removal);
+            }
+        });
+    }
+
+    /// The member will not change the copy into the job's manifest, but would create it.
+    pub fn needs_replacing(&mut self, key: &Key, job: &Job) {
+        self.change(key, |slot| {
+            if let Some(Order::Hold { replace, .. }) = slot.order.as_mut().filter(|order| order.is_like(&job.order)) {
+                *replace = Replace::Needed;
+            }
+        });
     }
 
     pub fn holds_copy(&self, key: &Key) -> bool {
@@ -74,13 +100,19 @@ impl Table {
         match self.slots.get_mut(key) {
             None if order.is_none() => return,
             // Taking the new one all the same lets all members share one manifest.
-            Some(slot) if same_order(slot.order.as_ref(), order.as_ref()) => return slot.order = order,
+            Some(slot) if same_order(slot.order.as_ref(), order.as_ref()) => {
+                slot.order = order;
+                return slot.revise_order();
+            }
             _ => {}
         }
         self.setbacks.remove(key);
         self.update(key, |slot| {
             // A write under the old order may be in flight, so only a later read can show that nothing of ours is there.
-            if matches!(slot.seen, Seen::Absent) || slot.is_unwatched() {
+            let unconfirmed = matches!(slot.seen, Seen::Absent) || slot.is_unwatched();
+            // What people added was passed over when the copy was last checked.
+            let undoes = |order: &Option<Order>| order.as_ref().map(|order| order.terms().undo_hand_edits);
+            if unconfirmed || (undoes(&slot.order), undoes(&order)) == (Some(false), Some(true)) {
                 slot.seen = Seen::Unknown;
             }
             (slot.order, slot.priority, slot.delivered) = (order, priority, false);
@@ -97,6 +129,7 @@ impl Table {
             (Some(Outage::NotServed(_)), Some(Order::Vacate { .. } | Order::Disown), _) => Report::Gone,
             (Some(Outage::NotServed(problem) | Outage::Blind(problem)), _, _) => Report::Problem(problem.clone()),
             (_, _, Some(Step::Gone)) => Report::Gone,
+            (_, _, Some(Step::Spent)) => Report::Spent,
             (_, _, Some(Step::AwaitPermit)) => Report::AwaitingPermit,
             (_, _, Some(Step::Blocked(problem))) => Report::Problem(problem),
             (_, _, Some(Step::InSync)) => setback().and_then(Setback::fight).map_or(Report::InSync, Report::Problem),
@@ -127,8 +160,9 @@ impl Table {
         }
         self.outage = outage;
         self.setbacks.clear();
+        (self.notify)(Notice::Listed);
         for (key, slot) in self.slots.iter().filter(|(_, slot)| slot.order.is_some()) {
-            (self.notify)(key, Notice::Progress);
+            (self.notify)(Notice::Progress(key));
             self.queue.push(key.clone(), slot.priority);
         }
     }
@@ -152,9 +186,10 @@ impl Table {
 
     /// Applies a change and announces its effect. Returns how urgent a request is, if the copy needs one.
     fn change(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) -> Option<Priority> {
-        let (reported, held) = (self.report(key), self.holds_copy(key));
+        let (reported, held, observed) = (self.report(key), self.holds_copy(key), self.observed(key));
         let slot = self.slots.entry(key.clone()).or_insert_with(|| Slot {
             order: None,
+            observed: None,
             seen: if self.synced { Seen::Unlisted } else { Seen::Unknown },
             version: Version::default(),
             priority: Priority::CatchUp,
@@ -162,39 +197,59 @@ impl Table {
             listed: false,
         });
         change(slot);
+        slot.revise_order();
         // Nobody withdraws an order about a stray, so it ends by itself.
         slot.order
             .take_if(|order| *order == Order::Disown && next_step(order, &slot.seen, self.spec.policy) == Step::Gone);
 
-        let Some(order) = &slot.order else {
-            if !self.holds_copy(key) {
-                self.slots.remove(key);
-            } else if !held {
-                (self.notify)(key, Notice::Unordered);
-            }
-            return None;
-        };
-        if let (Order::Hold { manifest, .. }, Seen::Present(copy)) = (order, &mut slot.seen)
-            && copy.digest == Some(manifest.digest())
-        {
-            copy.integrity.check(&self.spec.target, manifest);
+        let urgency = slot.judge(&self.spec);
+
+        if slot.order.is_none() && !self.holds_copy(key) {
+            self.slots.remove(key);
+        } else if !held && self.slots.get(key).is_some_and(|slot| slot.order.is_none()) {
+            (self.notify)(Notice::Unordered(key));
         }
-        let step = next_step(order, &slot.seen, self.spec.policy);
-        slot.delivered |= step == Step::InSync;
-        let priority = if slot.delivered { Priority::Fresh } else { slot.priority };
+        if self.observed(key) != observed {
+            (self.notify)(Notice::Progress(key));
+        }
         self.announce(key, &reported);
-        needs_request(&step).then_some(priority)
+        urgency
     }
 
     fn announce(&self, key: &Key, reported: &Report) {
         let report = self.report(key);
         if report != *reported && report != Report::Pending {
-            (self.notify)(key, Notice::Progress);
+            (self.notify)(Notice::Progress(key));
         }
     }
 }
 
 impl Slot {
+    /// Notes in the order what has become of the copy since it was given.
+    fn revise_order(&mut self) {
+        let Some(Order::Hold { manifest, history, replace, .. }) = &mut self.order else { return };
+        if self.observed.as_ref().is_some_and(|observed| observed.ran == Some(manifest.digest())) {
+            *history = History::Ran;
+        }
+        // A permit is for the copy that was refused, and not for whatever comes after it.
+        if !matches!(self.seen, Seen::Present(_)) {
+            *replace = Replace::No;
+        }
+    }
+
+    /// Checks the copy against the order. Returns how urgent a request is, if it needs one.
+    fn judge(&mut self, spec: &ChannelSpec) -> Option<Priority> {
+        let order = self.order.as_ref()?;
+        if let (Order::Hold { manifest, terms, .. }, Seen::Present(copy)) = (order, &mut self.seen)
+            && copy.digest == Some(manifest.digest())
+        {
+            copy.integrity.check(&spec.target, manifest, terms.undo_hand_edits);
+        }
+        let step = next_step(order, &self.seen, spec.policy);
+        self.delivered |= step == Step::InSync;
+        needs_request(&step).then_some(if self.delivered { Priority::Fresh } else { self.priority })
+    }
+
     fn copy(&self) -> Option<&CopyRecord> {
         match &self.seen {
             Seen::Present(copy) => Some(copy),
@@ -213,13 +268,7 @@ fn needs_request(step: &Step) -> bool {
 }
 
 fn same_order(old: Option<&Order>, new: Option<&Order>) -> bool {
-    match (old, new) {
-        (
-            Some(Order::Hold { manifest: a, source: from_a, .. }),
-            Some(Order::Hold { manifest: b, source: from_b, .. }),
-        ) => a.digest() == b.digest() && from_a == from_b,
-        _ => old == new,
-    }
+    old.zip(new).map_or(old.is_none() && new.is_none(), |(old, new)| old.is_like(new))
 }
 
 #[cfg(test)]

@@ -8,20 +8,21 @@ use federation_plan::{
 use federation_runtime::{Key, Version};
 use serde_json::Value;
 
-use super::{CopyMeta, Job, Slot, Table};
+use super::{Job, Slot, Table};
+use crate::{Notice, sighting::Sighting};
 
 impl Table {
     pub fn list_started(&mut self) {
         self.slots.values_mut().for_each(|slot| slot.listed = false);
     }
 
-    pub fn listed(&mut self, meta: CopyMeta) {
+    pub fn listed(&mut self, copy: Sighting) {
         let federation = self.spec.federation_id.clone();
-        self.update(&meta.key(), |slot| {
+        self.update(&copy.meta.key(), |slot| {
             slot.listed = true;
-            if meta.resource_version.supersedes(slot.version) || slot.order.is_none() {
-                slot.see(&federation, meta);
-            } else if meta.resource_version != slot.version {
+            if copy.meta.resource_version.supersedes(slot.version) || slot.order.is_none() {
+                slot.see(&federation, copy);
+            } else if copy.meta.resource_version != slot.version {
                 // Either we wrote after the list was taken, or the member was restored.
                 slot.forget();
             }
@@ -41,45 +42,50 @@ impl Table {
                 _ => slot.version = Version::default(),
             });
         }
+        (self.notify)(Notice::Listed);
     }
 
-    pub fn changed(&mut self, meta: CopyMeta) {
-        let (key, federation) = (meta.key(), self.spec.federation_id.clone());
-        if self.is_news(&key, meta.resource_version) {
-            self.update(&key, |slot| slot.see(&federation, meta));
+    pub fn changed(&mut self, copy: Sighting) {
+        let (key, federation) = (copy.meta.key(), self.spec.federation_id.clone());
+        if self.is_news(&key, copy.meta.resource_version) {
+            self.update(&key, |slot| slot.see(&federation, copy));
         }
     }
 
     /// The object was deleted or lost our label. Only a read tells which.
-    pub fn left_watch(&mut self, meta: &CopyMeta) {
-        let key = meta.key();
-        if self.is_news(&key, meta.resource_version) {
-            self.update(&key, |slot| (slot.seen, slot.version) = (Seen::Unknown, meta.resource_version));
+    pub fn left_watch(&mut self, copy: Sighting) {
+        let key = copy.meta.key();
+        if self.is_news(&key, copy.meta.resource_version) {
+            self.update(&key, |slot| {
+                (slot.seen, slot.version, slot.observed) = (Seen::Unknown, copy.meta.resource_version, copy.observed);
+            });
         }
     }
 
     /// Takes the answer to a read. `whole` is the object, if more than its metadata was read.
-    pub fn read(&mut self, key: &Key, job: &Job, meta: CopyMeta, whole: Option<&Value>) {
+    pub fn read(&mut self, key: &Key, job: &Job, copy: Sighting, whole: Option<&Value>) {
         let spec = self.spec.clone();
-        self.answered(key, job, Some(meta.resource_version), |slot| {
-            slot.see(&spec.federation_id, meta);
-            if let (Some(Order::Hold { manifest, .. }), Seen::Present(copy), Some(whole)) =
+        self.answered(key, job, Some(copy.meta.resource_version), |slot| {
+            slot.see(&spec.federation_id, copy);
+            if let (Some(Order::Hold { manifest, terms, .. }), Seen::Present(copy), Some(whole)) =
                 (&slot.order, &mut slot.seen, whole)
                 && copy.digest == Some(manifest.digest())
             {
-                copy.integrity.check(&spec.target, manifest);
+                copy.integrity.check(&spec.target, manifest, terms.undo_hand_edits);
                 copy.integrity.compare(manifest, whole);
             }
         });
     }
 
     /// Takes the answer to an apply of `manifest`.
-    pub fn applied(&mut self, key: &Key, job: &Job, meta: CopyMeta, manifest: &Manifest) {
+    pub fn applied(&mut self, key: &Key, job: &Job, copy: Sighting, manifest: &Manifest) {
         let federation = self.spec.federation_id.clone();
         self.count_repair(key, job);
-        self.answered(key, job, Some(meta.resource_version), |slot| {
-            let integrity = Integrity::written(&meta.managed_fields, manifest);
-            (slot.seen, slot.version) = (Seen::Present(record(&federation, &meta, integrity)), meta.resource_version);
+        self.answered(key, job, Some(copy.meta.resource_version), |slot| {
+            let integrity = Integrity::written(&copy.meta.managed_fields, manifest);
+            (slot.seen, slot.version) =
+                (Seen::Present(record(&federation, &copy, integrity)), copy.meta.resource_version);
+            slot.observed = copy.observed;
         });
     }
 
@@ -109,12 +115,13 @@ impl Table {
 }
 
 impl Slot {
-    fn see(&mut self, federation: &str, mut meta: CopyMeta) {
-        let entries = std::mem::take(&mut meta.managed_fields);
-        let mut copy = record(federation, &meta, Integrity::Drifted { by: None });
+    fn see(&mut self, federation: &str, mut sighting: Sighting) {
+        let entries = std::mem::take(&mut sighting.meta.managed_fields);
+        let mut copy = record(federation, &sighting, Integrity::Drifted { by: None });
         let before = self.copy().filter(|before| (&before.uid, before.digest) == (&copy.uid, copy.digest));
         copy.integrity = Integrity::observed(entries, before.map(|before| &before.integrity));
-        (self.seen, self.version) = (Seen::Present(copy), meta.resource_version);
+        (self.seen, self.version, self.observed) =
+            (Seen::Present(copy), sighting.meta.resource_version, sighting.observed);
     }
 
     fn forget(&mut self) {
@@ -122,6 +129,6 @@ impl Slot {
     }
 }
 
-fn record(federation: &str, meta: &CopyMeta, integrity: Integrity) -> CopyRecord {
+fn record(federation: &str, Sighting { meta, .. }: &Sighting, integrity: Integrity) -> CopyRecord {
     CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity)
 }

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
-use federation_plan::{Manifest, Member, Reason, Renderer, Source, Target, decode_spec, step::Policy};
-use federation_runtime::Resource;
+use federation_plan::{
+    Manifest, Member, Reason, Renderer, Source, Target, decode_spec,
+    step::{Policy, Terms},
+};
+use federation_runtime::{Meta, Resource};
 use serde_json::json;
 
 use super::*;
+use crate::sighting::Sighting;
 
 fn key() -> Key {
     Key::new(Some("shop"), "flags")
@@ -18,21 +22,31 @@ fn source() -> Arc<Source> {
 
 fn manifest(value: &str) -> Arc<Manifest> {
     let spec = decode_spec(&json!({"template": {"data": {"k": value}}}).to_string()).unwrap();
-    let member = Member { name: "a".into(), labels: Default::default() };
+    let member = Member { name: "a".into(), labels: Default::default(), paused: false };
     Renderer::new(&Target::new("", "v1", "ConfigMap"), Some("shop"), "flags", &spec).render(&member).unwrap()
 }
 
 fn hold(table: &mut Table, value: &str) {
-    let order = Order::Hold { manifest: manifest(value), source: source(), expect_namesake: false };
+    let order = Order::Hold {
+        manifest: manifest(value),
+        source: source(),
+        terms: Terms::default(),
+        history: History::Nothing,
+        replace: Replace::No,
+    };
     table.order(&key(), Some(order), Priority::Fresh);
 }
 
 fn vacate(table: &mut Table) {
-    table.order(&key(), Some(Order::Vacate { source: source(), permit: None, accounted: true }), Priority::Fresh);
+    table.order(
+        &key(),
+        Some(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true }),
+        Priority::Fresh,
+    );
 }
 
 /// The copy after a write of `value`; when `drifted`, somebody has since taken its data.
-fn stored(value: &str, version: u64, drifted: bool) -> CopyMeta {
+fn stored(value: &str, version: u64, drifted: bool) -> Sighting {
     let marks = json!({"f:annotations": {"f:kubefed.io/digest": {}}, "f:labels": {"f:kubefed.io/managed": {}}});
     let (mut ours, mut theirs) = (json!({"f:metadata": marks}), json!({}));
     (if drifted { &mut theirs } else { &mut ours })["f:data"] = json!({"f:k": {}});
@@ -45,7 +59,7 @@ fn stored(value: &str, version: u64, drifted: bool) -> CopyMeta {
             {"manager": "rival", "operation": "Update", "fieldsV1": theirs},
         ],
     }});
-    CopyMeta::of(object.to_string().as_bytes()).unwrap()
+    Sighting { meta: Meta::of(object.to_string().as_bytes()).unwrap(), observed: None }
 }
 
 fn synced() -> Table {
@@ -55,8 +69,10 @@ fn synced() -> Table {
         namespace: None,
         federation_id: "us".into(),
         policy: Policy { adopt: true, host_namespaces: false },
+        collects_status: false,
+        observes_only: false,
     };
-    let mut table = Table::new(Arc::new(spec), Arc::default(), Arc::new(|_, _| {}));
+    let mut table = Table::new(Arc::new(spec), Arc::default(), Arc::new(|_| {}));
     table.list_done();
     table
 }
@@ -93,7 +109,7 @@ fn a_late_answer_does_not_bring_back_a_deleted_copy() {
     hold(&mut table, "one");
     let create = table.job(&key(), false).unwrap();
     table.changed(stored("one", 5, false));
-    table.left_watch(&stored("one", 6, false));
+    table.left_watch(stored("one", 6, false));
     table.applied(&key(), &create, stored("one", 5, false), &manifest("one"));
     assert_eq!(next(&table), Some(Step::Look));
 }

@@ -7,6 +7,7 @@ mod status;
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
+use federation_crds::marks::PAUSED_ANNOTATION;
 use federation_deliver::{Credentials, Member};
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
@@ -106,6 +107,12 @@ pub(crate) fn controller(host: Arc<Host>, alive: CancellationToken) -> (Fleet, i
     (fleet, futures::future::join4(watch_clusters, watch_secrets, write_events, reconcile).map(drop))
 }
 
+/// What a plan needs of a KubeFedCluster.
+pub(crate) fn member_of(cluster: &Meta) -> federation_plan::Member {
+    let paused = cluster.annotation(PAUSED_ANNOTATION) == Some("true");
+    federation_plan::Member { name: cluster.name.as_str().into(), labels: cluster.labels.clone(), paused }
+}
+
 /// Keeps the credentials only: the namespace may hold large Secrets that are none of our business.
 fn read_secret(meta: Meta, object: &[u8]) -> Access {
     let secret: Secret =
@@ -130,10 +137,10 @@ impl Controller {
         let mut fleet = BTreeMap::new();
         for (key, cluster) in clusters {
             self.keep_monitored(key, &cluster, secrets).await;
-            let Meta { name, labels, uid, creation_timestamp, .. } = cluster.meta.clone();
+            let Meta { name, uid, creation_timestamp, .. } = cluster.meta.clone();
             let registered = Registered {
                 link: self.board.link(&name),
-                member: federation_plan::Member { name: name.as_str().into(), labels },
+                member: member_of(&cluster.meta),
                 uid,
                 created: creation_timestamp.unwrap_or_default(),
             };

@@ -1,21 +1,24 @@
 //! Plans one object, and gives each member its order.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use federation_crds::federated::FederatedSpec;
 use federation_plan::{
-    NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source, decode_spec,
+    Manifest, NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source, decode_spec,
     ledger::{Ledger, Stored},
     place,
-    step::Order,
+    step::{History, Order, PausedOn, Replace, Terms},
 };
 use federation_runtime::{Key, Priority};
 
 use super::{
-    Controller, Seat, State,
+    Controller, State,
     object::{Decision, Declared, Intent, Pair},
 };
-use crate::namespaces::key_for;
+use crate::{
+    namespaces::key_for,
+    seats::{Seat, Seats},
+};
 
 /// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
 const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
@@ -23,10 +26,11 @@ const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"]
 /// One dispatch in progress.
 struct Dispatch<'a> {
     copy: &'a Key,
-    seats: &'a BTreeMap<Arc<str>, Seat>,
+    seats: &'a Seats,
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
     previous: Option<Vec<Pair>>,
     stored: Stored<'a>,
+    terms: Terms,
     decision: Decision,
 }
 
@@ -46,7 +50,7 @@ impl Controller {
         };
 
         let object = &tracked.object;
-        let Declared { uid, generation, deleting, .. } = &object.declared;
+        let Declared { uid, generation, deleting, terms, .. } = &object.declared;
         let previous = tracked.decision.take().map(|decision| decision.pairs);
         let status = object.status();
         let has_finalizer = object.has_finalizer();
@@ -54,6 +58,7 @@ impl Controller {
             copy: copy.as_ref().unwrap_or(key),
             seats,
             previous,
+            terms: *terms,
             stored: Stored { status: &status, generation: *generation, deleting: *deleting, has_finalizer },
             decision: Decision {
                 source: Arc::new(Source::new(self.host.federation_id.clone(), uid, *generation)),
@@ -121,11 +126,7 @@ impl Controller {
         for (name, seat) in dispatch.seats {
             match placed(&seat.registered.member) {
                 Placed::Yes => match renderer.render(&seat.registered.member) {
-                    Ok(manifest) => {
-                        let expect_namesake = dispatch.stored.met_namesake(name);
-                        let order = Order::Hold { manifest, source: dispatch.decision.source.clone(), expect_namesake };
-                        dispatch.give(seat, Some(order), Intent::Hold, Ledger::Listed);
-                    }
+                    Ok(manifest) => dispatch.hold(seat, manifest),
                     Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
                 },
                 Placed::No => dispatch.vacate(seat, false, false),
@@ -152,6 +153,7 @@ impl Controller {
                 member: name.into(),
                 intent: Intent::Unmet(problem.into()),
                 ledger: Ledger::Clear,
+                refusal: None,
             });
         }
         dispatch.decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
@@ -169,6 +171,25 @@ impl Dispatch<'_> {
         self.decision.failure = Some(problem.into());
     }
 
+    fn hold(&mut self, seat: &Seat, manifest: Arc<Manifest>) {
+        // A status that is yet to be rewritten may list a copy that has since been removed.
+        let history = match self.ledger(seat) {
+            Ledger::Clear => History::Nothing,
+            _ => self.stored.history(&seat.registered.member.name, manifest.digest()),
+        };
+        let (source, terms) = (self.decision.source.clone(), self.terms(seat));
+        self.give(
+            seat,
+            Some(Order::Hold { manifest, source, terms, history, replace: Replace::No }),
+            Intent::Hold,
+            Ledger::Listed,
+        );
+    }
+
+    fn terms(&self, seat: &Seat) -> Terms {
+        Terms { paused: self.terms.paused.or(seat.registered.member.paused.then_some(PausedOn::Cluster)), ..self.terms }
+    }
+
     /// Touches no member, and keeps the ledger.
     fn freeze(&mut self) {
         for seat in self.seats.values() {
@@ -182,9 +203,13 @@ impl Dispatch<'_> {
         let ledger = self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear });
         // Whoever deletes an object means every copy of it.
         let ledger = if deleting && ledger != Ledger::Clear { Ledger::Listed } else { ledger };
-        let order =
-            Order::Vacate { source: self.decision.source.clone(), permit: None, accounted: ledger == Ledger::Listed };
-        self.give(seat, (ledger != Ledger::Clear).then_some(order), Intent::Vacate { named, refusal: None }, ledger);
+        let order = Order::Vacate {
+            source: self.decision.source.clone(),
+            terms: self.terms(seat),
+            permit: None,
+            accounted: ledger == Ledger::Listed,
+        };
+        self.give(seat, (ledger != Ledger::Clear).then_some(order), Intent::Vacate { named }, ledger);
     }
 
     fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {
@@ -192,7 +217,12 @@ impl Dispatch<'_> {
             channel.order(self.copy, order, self.decision.priority);
         }
         if ledger != Ledger::Clear || matches!(intent, Intent::Vacate { named: true, .. }) {
-            self.decision.pairs.push(Pair { member: seat.registered.member.name.clone(), intent, ledger });
+            self.decision.pairs.push(Pair {
+                member: seat.registered.member.name.clone(),
+                intent,
+                ledger,
+                refusal: None,
+            });
         }
     }
 

@@ -4,23 +4,21 @@
 
 use std::{sync::Arc, time::Duration};
 
-use federation_crds::core::KubeFedCluster;
+use federation_crds::{core::KubeFedCluster, marks::FIELD_MANAGER};
 use federation_plan::{
-    Member, NamespaceGate, Problem, Reason, Source,
-    gate::{Evidence, Removal, decide},
-    ledger::Ledger,
-    step::Order,
+    NamespaceGate, Problem, Reason, Source,
+    gate::{Evidence, Purpose, Removal, decide},
 };
 use federation_runtime::{ApiError, Key, Meta, Priority, Request, Resource};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
 
-use super::{
-    Controller, Seat, State,
-    object::{HostObject, Intent},
-};
+use super::{Controller, State, object::HostObject};
 use crate::{
+    clusters::member_of,
     host::namespaces,
     namespaces::{FederatedNamespace, keeps_contents, key_for},
+    seats::Seat,
 };
 
 const READS_AT_ONCE: usize = 8;
@@ -37,8 +35,14 @@ enum Answer {
 
 impl Controller {
     /// Returns whether the matter is settled. If not, it must be asked again.
-    pub(super) async fn ask_gate(&self, key: &Key, uid: &str, source: &Arc<Source>, members: &[Arc<str>]) -> bool {
-        let answer = self.read_and_decide(key, uid, members).await.unwrap_or_else(|error| {
+    pub(super) async fn ask_gate(
+        &self,
+        key: &Key,
+        uid: &str,
+        source: &Arc<Source>,
+        members: &[(Arc<str>, Purpose)],
+    ) -> bool {
+        let answer = self.read_and_decide(key, (uid, source.generation()), members).await.unwrap_or_else(|error| {
             let message = format!("the copy is kept until the host confirms its removal: {error}");
             Answer::Verdicts(vec![Err(Problem::passing(Reason::DeletionFailed, message)); members.len()])
         });
@@ -59,23 +63,18 @@ impl Controller {
             }
         };
         let mut settled = true;
-        for (member, verdict) in members.iter().zip(verdicts) {
+        for ((member, _), verdict) in members.iter().zip(verdicts) {
             let pair = decision.pairs.iter_mut().find(|pair| pair.member == *member);
             let (Some(pair), Some(channel), Some(copy)) =
                 (pair, seats.get(member).and_then(Seat::channel), self.copy_key(key))
             else {
                 continue;
             };
-            let Intent::Vacate { refusal, .. } = &mut pair.intent else { continue };
             match verdict {
-                Ok(removal) => {
-                    let accounted = pair.ledger == Ledger::Listed;
-                    let order = Order::Vacate { source: source.clone(), permit: Some(Arc::new(removal)), accounted };
-                    channel.order(&copy, Some(order), decision.priority);
-                }
+                Ok(removal) => channel.permit(&copy, removal),
                 Err(problem) => {
                     settled = false;
-                    *refusal = (problem.reason != Reason::Pending).then(|| problem.into());
+                    pair.refusal = (problem.reason != Reason::Pending).then(|| problem.into());
                 }
             }
         }
@@ -85,8 +84,15 @@ impl Controller {
         settled
     }
 
-    async fn read_and_decide(&self, key: &Key, uid: &str, members: &[Arc<str>]) -> Result<Answer, ApiError> {
-        let Some((meta, json)) = self.read(&self.federated, key).await?.filter(|(meta, _)| meta.uid == uid) else {
+    async fn read_and_decide(
+        &self,
+        key: &Key,
+        planned: (&str, i64),
+        members: &[(Arc<str>, Purpose)],
+    ) -> Result<Answer, ApiError> {
+        let Some((meta, json)) =
+            self.read(&self.federated, key).await?.filter(|(meta, _)| (meta.uid.as_str(), meta.generation) == planned)
+        else {
             return Ok(Answer::Outdated);
         };
         let created = meta.creation_timestamp.clone();
@@ -99,6 +105,7 @@ impl Controller {
             spec: &declared.spec,
             deleting: declared.deleting,
             orphan: declared.orphan,
+            terms: declared.terms,
             delete_option: declared.delete_option.as_deref(),
             namespace: NamespaceGate::Open,
             namespace_orphaned: false,
@@ -109,14 +116,10 @@ impl Controller {
         }
 
         let evidence = &evidence;
-        let verdict = |name: Arc<str>| async move {
-            // Labels matter only to an object that stays.
-            if evidence.deleting {
-                return Ok(decide(evidence, &Member { name, labels: Default::default() }));
-            }
+        let verdict = |(name, purpose): (Arc<str>, Purpose)| async move {
             let key = Key::new(Some(&self.host.system_namespace), &name);
             Ok::<_, ApiError>(match self.host.find_meta(&Resource::of::<KubeFedCluster>(), &key).await? {
-                Some(cluster) if !cluster.is_deleting() => decide(evidence, &Member { name, labels: cluster.labels }),
+                Some(cluster) if !cluster.is_deleting() => decide(evidence, &member_of(&cluster), purpose),
                 _ => Err(Problem::passing(Reason::Pending, "the member has left, and keeps its copies")),
             })
         };
@@ -170,7 +173,29 @@ impl Controller {
     }
 
     async fn definition_is_going(&self) -> Result<bool, ApiError> {
-        Ok(self.definition(&self.federated).await?.is_none_or(|definition| definition.is_deleting()))
+        match self.definition(&self.federated).await {
+            Err(error) if error.code() == Some(403) => self.type_takes_no_objects().await,
+            found => Ok(found?.is_none_or(|definition| definition.is_deleting())),
+        }
+    }
+
+    /// For credentials that may not read CRDs: a server refuses any create, even a dry run, while the CRD is being deleted.
+    async fn type_takes_no_objects(&self) -> Result<bool, ApiError> {
+        let (api_version, kind) = (self.federated.api_version(), &self.federated_kind);
+        let trial =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"generateName": "trial-"}, "spec": {}});
+        let collection = self.federated.collection_path(Some(&self.host.system_namespace));
+        let request = Request::create(collection, FIELD_MANAGER, trial.to_string().into_bytes()).query("dryRun", "All");
+        match self.host.api.send(request.metadata()).await {
+            Err(error) if error.to_string().contains("custom resource definition is terminating") => Ok(true),
+            // Validation and admission come after that check.
+            Err(error)
+                if matches!(error.code(), Some(400 | 422)) || error.to_string().contains("is being terminated") =>
+            {
+                Ok(false)
+            }
+            outcome => outcome.map(|_| false),
+        }
     }
 
     async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {

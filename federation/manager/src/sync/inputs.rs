@@ -1,30 +1,22 @@
 //! Follows what a plan depends on: the objects, the members and the FederatedNamespaces.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
-use federation_deliver::{ChannelSpec, Notice, Notify};
-use federation_plan::step::Policy;
+use federation_deliver::{Notice, Notify};
 use federation_runtime::{
     Key, Meta, Priority,
     store::differences,
     watch::{Event, Query, follow},
 };
-use futures::{
-    StreamExt,
-    future::{Abortable, BoxFuture, abortable},
-    stream::FuturesUnordered,
-};
 
 use super::{
-    Controller, Seat, State,
+    Controller, State,
     object::{HostObject, Tracked},
 };
 use crate::{
-    clusters::{Fleet, Link, Registered},
+    clusters::{Fleet, Registered},
     namespaces::{Namespaces, key_for},
+    seats,
 };
 
 /// A watch that breaks now and then is routine.
@@ -150,74 +142,36 @@ impl Controller {
         }
     }
 
-    /// Keeps a channel open to each ready member, and drives them all.
-    pub(super) async fn follow_fleet(&self, mut fleet: Fleet, report: &impl Fn(Option<String>)) {
-        let mut channels = FuturesUnordered::new();
-        loop {
-            let known = fleet.borrow_and_update().known();
+    pub(super) async fn follow_fleet(&self, fleet: Fleet, report: &impl Fn(Option<String>)) {
+        let notify = self.notifier();
+        seats::follow(fleet, |known| {
             self.input_trouble(Input::Fleet, known.as_ref().err().cloned().flatten(), report);
-            if let Ok(members) = known {
-                channels.extend(self.reseat(members));
-                self.input_listed(Input::Fleet);
+            let Ok(members) = known else { return Vec::new() };
+            let mut state = self.state.lock();
+            let State { seats, objects, .. } = &mut *state;
+            let registered_anew =
+                |now: &&Arc<Registered>| seats.get(&now.member.name).is_some_and(|seat| seat.registered.uid != now.uid);
+            let anew: Vec<_> = members.values().filter(registered_anew).map(|now| now.member.name.clone()).collect();
+            let opened = seats::reseat(seats, members, &self.channel, &notify);
+            for (key, tracked) in objects {
+                anew.iter().for_each(|name| tracked.forget_member(name));
+                tracked.decided = false;
+                self.dispatch.push(key.clone(), Priority::CatchUp);
             }
-            loop {
-                tokio::select! {
-                    Some(_closed) = channels.next() => {}
-                    changed = fleet.changed() => if changed.is_ok() { break } else { return },
-                }
-            }
-        }
-    }
-
-    /// Returns the work of the channels that it opened.
-    fn reseat(&self, members: BTreeMap<Key, Arc<Registered>>) -> Vec<Abortable<BoxFuture<'static, ()>>> {
-        let mut state = self.state.lock();
-        let mut before = std::mem::take(&mut state.seats);
-        let mut opened = Vec::new();
-        for registered in members.into_values() {
-            let name = registered.member.name.clone();
-            let channel = match (before.get_mut(&name), &registered.link) {
-                (Some(seat), link) if seat.registered.link == *link => seat.channel.take(),
-                (_, Link::Up { member, is_host }) => {
-                    let (channel, work) = member.open(self.channel_spec(*is_host), self.notifier());
-                    let (work, close) = abortable(work);
-                    opened.push(work);
-                    Some((channel, close))
-                }
-                _ => None,
-            };
-            if before.get(&name).is_some_and(|seat| seat.registered.uid != registered.uid) {
-                state.objects.values_mut().for_each(|tracked| tracked.forget_member(&name));
-            }
-            state.seats.insert(name, Seat { registered, channel });
-        }
-        before.into_values().filter_map(|seat| seat.channel).for_each(|(_, close)| close.abort());
-        for (key, tracked) in &mut state.objects {
-            tracked.decided = false;
-            self.dispatch.push(key.clone(), Priority::CatchUp);
-        }
-        opened
-    }
-
-    fn channel_spec(&self, is_host: bool) -> Arc<ChannelSpec> {
-        let adopt = self.host.config.sync_controller.adopts_resources();
-        Arc::new(ChannelSpec {
-            target: self.target.clone(),
-            resource: self.target_resource.clone(),
-            namespace: self.host.confined_to().map(Into::into),
-            federation_id: self.host.federation_id.clone(),
-            policy: Policy { adopt, host_namespaces: is_host && self.target.is_namespace() },
+            drop(state);
+            self.input_listed(Input::Fleet);
+            opened
         })
+        .await;
     }
 
     fn notifier(&self) -> Notify {
         let (dispatch, settle, is_namespace) = (self.dispatch.clone(), self.settle.clone(), self.target.is_namespace());
-        Arc::new(move |copy, notice| {
-            let key = if is_namespace { key_for(copy.name()) } else { copy.clone() };
-            match notice {
-                Notice::Progress => settle.push(key, Priority::CatchUp),
-                Notice::Unordered => dispatch.push(key, Priority::CatchUp),
-            }
+        let key_of = move |copy: &Key| if is_namespace { key_for(copy.name()) } else { copy.clone() };
+        Arc::new(move |notice| match notice {
+            Notice::Progress(copy) => settle.push(key_of(copy), Priority::CatchUp),
+            Notice::Unordered(copy) => dispatch.push(key_of(copy), Priority::CatchUp),
+            Notice::Listed => {}
         })
     }
 }

@@ -15,19 +15,19 @@ use std::{
     sync::Arc,
 };
 
-use federation_crds::core::FederatedTypeConfigSpec;
-use federation_deliver::Channel;
+use federation_crds::core::{Feature, FederatedTypeConfigSpec};
+use federation_deliver::ChannelSpec;
 use federation_plan::Target;
 use federation_runtime::{Events, Key, Queue, Resource};
-use futures::future::AbortHandle;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::object::Tracked;
 use crate::{
-    clusters::{Fleet, Registered},
+    clusters::Fleet,
     host::Host,
     namespaces::{FederatedNamespace, Namespaces, key_for},
+    seats::{Seats, channel_spec},
 };
 
 pub(crate) struct Inputs {
@@ -40,7 +40,7 @@ pub(crate) struct Inputs {
 struct Controller {
     host: Arc<Host>,
     target: Target,
-    target_resource: Resource,
+    channel: ChannelSpec,
     federated: Resource,
     federated_kind: String,
     namespace_resource: Option<Resource>,
@@ -55,25 +55,13 @@ struct Controller {
 #[derive(Default)]
 struct State {
     objects: HashMap<Key, Tracked>,
-    seats: BTreeMap<Arc<str>, Seat>,
+    seats: Seats,
     namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
     /// Names of copies that have no federated object, and are yet to be looked into.
     strays: HashSet<Key>,
     /// Objects whose deletion waits for a member.
     blocked: HashSet<Key>,
     inputs: inputs::Knowledge,
-}
-
-/// A registered member and, while it is ready, the channel to it.
-struct Seat {
-    registered: Arc<Registered>,
-    channel: Option<(Arc<dyn Channel>, AbortHandle)>,
-}
-
-impl Seat {
-    fn channel(&self) -> Option<&dyn Channel> {
-        self.channel.as_ref().map(|(channel, _)| &**channel)
-    }
 }
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
@@ -83,12 +71,13 @@ pub(crate) async fn run(
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
 ) {
-    let target = &spec.target_type;
+    let collects_status = spec.collects_status() && host.config.is_enabled(Feature::RawResourceStatusCollection);
+    let channel = ChannelSpec { collects_status, ..channel_spec(&host, &spec.target_type) };
     let federated_kind = spec.federated_type.kind;
     let (events, write_events) = Events::new(&host.api, format!("{}-controller", federated_kind.to_lowercase()));
     let controller = Controller {
-        target: Target::new(&target.group, &target.version, &target.kind),
-        target_resource: Resource::new(&target.group, &target.version, &target.plural_name),
+        target: channel.target.clone(),
+        channel,
         federated,
         federated_kind,
         namespace_resource: namespaces.as_ref().map(|namespaces| namespaces.resource.clone()),

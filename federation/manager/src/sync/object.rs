@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use federation_crds::{
     federated::FederatedStatus,
-    marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, SYNC_FINALIZER},
+    marks::{
+        DELETE_OPTION_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION,
+        PAUSED_ANNOTATION, SYNC_FINALIZER,
+    },
 };
 use federation_plan::{
     Problem, Source,
     ledger::{Ledger, decode_status},
+    step::{PausedOn, Terms},
 };
 use federation_runtime::{Meta, Priority, Version, store::Parts};
 use tokio::time::Instant;
@@ -29,6 +33,7 @@ pub(super) struct Declared {
     pub generation: i64,
     pub deleting: bool,
     pub orphan: bool,
+    pub terms: Terms,
     pub delete_option: Option<Box<str>>,
     pub spec: Box<str>,
 }
@@ -41,6 +46,11 @@ impl HostObject {
             generation: meta.generation,
             deleting: meta.is_deleting(),
             orphan: meta.annotation(ORPHAN_ANNOTATION) == Some("true"),
+            terms: Terms {
+                paused: (meta.annotation(PAUSED_ANNOTATION) == Some("true")).then_some(PausedOn::Object),
+                recreate_if_immutable: meta.annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
+                undo_hand_edits: meta.annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
+            },
             delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             spec: parts.spec().into(),
         };
@@ -107,6 +117,8 @@ pub(super) struct Pair {
     pub member: Arc<str>,
     pub intent: Intent,
     pub ledger: Ledger,
+    /// Why the gate gave no permit.
+    pub refusal: Option<Box<Problem>>,
 }
 
 pub(super) enum Intent {
@@ -118,6 +130,5 @@ pub(super) enum Intent {
     /// `named`: the object asks for the member by name, but its namespace is not there.
     Vacate {
         named: bool,
-        refusal: Option<Box<Problem>>,
     },
 }

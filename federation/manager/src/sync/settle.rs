@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason, Source,
+    gate::Purpose,
     status::{compose, warning},
     step::Order,
 };
@@ -13,11 +14,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Controller, Seat, State,
+    Controller, State,
     object::Tracked,
     summary::{Survey, survey},
 };
-use crate::{host::now, namespaces::set_keep_contents};
+use crate::{host::now, namespaces::set_keep_contents, seats::Seat};
 
 /// How long a status write waits for members that have not answered.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -27,7 +28,7 @@ const MEMBERS_PER_PATIENCE: usize = 250;
 enum Call {
     AddFinalizer { finalizers: Vec<String>, version: Version },
     RemoveFinalizer { finalizers: Vec<String>, version: Version, orphan: bool },
-    AskGate { uid: Box<str>, source: Arc<Source>, members: Vec<Arc<str>> },
+    AskGate { uid: Box<str>, source: Arc<Source>, members: Vec<(Arc<str>, Purpose)> },
     WriteStatus { version: Version, status: FederatedStatus, warning: Option<Warning> },
     CheckStray,
 }
@@ -91,7 +92,8 @@ impl Controller {
             });
         }
 
-        if summary.is_in_motion() {
+        let previous = object.status();
+        if summary.is_in_motion(&previous) {
             let rounds = u32::try_from(1 + summary.entries.len() / MEMBERS_PER_PATIENCE).unwrap_or(1);
             let left = (*waiting_since.get_or_insert_with(Instant::now) + PATIENCE * rounds) - Instant::now();
             if !left.is_zero() {
@@ -100,7 +102,6 @@ impl Controller {
             }
         }
         *waiting_since = None;
-        let previous = object.status();
         let status = compose(&previous, &summary, &now().0.to_string())?;
         let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {
             Warning::new(&self.federated, &self.federated_kind, key, &declared.uid, reason, message.into())
@@ -208,7 +209,11 @@ impl Controller {
             state.strays.insert(key.clone());
         }
         if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
-            let holders = state.seats.iter().filter_map(|(name, seat)| Some((name, Seat::channel(seat)?)));
+            let holders = state
+                .seats
+                .iter()
+                .filter(|(_, seat)| !seat.registered.member.paused)
+                .filter_map(|(name, seat)| Some((name, Seat::channel(seat)?)));
             for (name, channel) in holders.filter(|(_, channel)| channel.holds_copy(&copy)) {
                 tracing::warn!(cluster = &**name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
                 channel.order(&copy, Some(Order::Disown), Priority::CatchUp);

@@ -1,38 +1,34 @@
 //! Joins the last decision for an object with what the members report.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use federation_deliver::Report;
 use federation_plan::{
     Problem, Reason,
+    gate::Purpose,
     ledger::Ledger,
     status::{Entry, State, Summary},
     step::unaccounted_copy,
 };
 use federation_runtime::Key;
 
-use super::{
-    Seat,
-    object::{Decision, Declared, Intent, Pair},
+use super::object::{Decision, Declared, Intent, Pair};
+use crate::{
+    clusters::Link,
+    seats::{Seat, Seats},
 };
-use crate::clusters::Link;
 
 pub(super) struct Survey {
     pub summary: Summary,
     /// The members with a copy to remove and no permit.
-    pub awaiting_permit: Vec<Arc<str>>,
+    pub awaiting_permit: Vec<(Arc<str>, Purpose)>,
 }
 
 /// Also strikes from the ledger each member that has confirmed that it holds no copy.
-pub(super) fn survey(
-    copy: &Key,
-    declared: &Declared,
-    decision: &mut Decision,
-    seats: &BTreeMap<Arc<str>, Seat>,
-) -> Survey {
+pub(super) fn survey(copy: &Key, declared: &Declared, decision: &mut Decision, seats: &Seats) -> Survey {
     let mut entries = Vec::with_capacity(decision.pairs.len());
     let mut awaiting_permit = Vec::new();
-    decision.pairs.retain_mut(|Pair { member, intent, ledger }| {
+    decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal }| {
         let seat = seats.get(member);
         let report = seat.map_or(Report::Pending, |seat| report_of(seat, copy));
         if matches!(intent, Intent::Vacate { .. }) && report == Report::Gone {
@@ -41,7 +37,7 @@ pub(super) fn survey(
         }
         let state = match (&*intent, report) {
             (Intent::Unmet(problem), _) => State::Problem((**problem).clone()),
-            (Intent::Vacate { named: false, .. }, _) if *ledger == Ledger::Clear => return false,
+            (Intent::Vacate { named: false }, _) if *ledger == Ledger::Clear => return false,
             (Intent::Vacate { .. }, _) if *ledger == Ledger::Clear => State::Problem(Problem::passing(
                 Reason::NamespaceNotFederated,
                 "the FederatedNamespace is not placed on this member; add it there, or take it out here",
@@ -50,12 +46,14 @@ pub(super) fn survey(
                 Reason::Pending,
                 "any copy is left as it is until the object is usable",
             )),
-            (Intent::Vacate { refusal, .. }, Report::AwaitingPermit) => {
-                awaiting_permit.push(member.clone());
+            (_, Report::AwaitingPermit) => {
+                let purpose = if matches!(intent, Intent::Hold) { Purpose::Replace } else { Purpose::Vacate };
+                awaiting_permit.push((member.clone(), purpose));
                 refusal.as_deref().cloned().map_or(State::Pending, State::Problem)
             }
             (_, Report::Problem(problem)) => State::Problem(problem),
             (Intent::Hold, Report::InSync) => State::InSync,
+            (Intent::Hold, Report::Spent) => State::Spent,
             _ => State::Pending,
         };
         // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
@@ -65,8 +63,9 @@ pub(super) fn survey(
             State::Pending => State::Unaccounted,
             _ => State::Problem(unaccounted_copy()),
         };
-        let wanted = matches!(intent, Intent::Hold | Intent::Unmet(_) | Intent::Vacate { named: true, .. });
-        entries.push(Entry { member: member.clone(), wanted, state });
+        let wanted = matches!(intent, Intent::Hold | Intent::Unmet(_) | Intent::Vacate { named: true });
+        let observed = seat.and_then(Seat::channel).and_then(|channel| channel.observed(copy));
+        entries.push(Entry { member: member.clone(), wanted, state, observed });
         true
     });
     let summary = Summary {

@@ -1,6 +1,7 @@
-//! Starts, restarts and stops a sync controller for each FederatedTypeConfig.
+//! Starts, restarts and stops the sync and status controllers of each FederatedTypeConfig.
 
 mod release;
+mod running;
 mod status;
 mod verdict;
 
@@ -9,11 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use dashmap::DashMap;
-use federation_crds::{
-    core::{FederatedTypeConfig, FederatedTypeConfigSpec},
-    marks::TYPE_CONFIG_FINALIZER,
-};
+use federation_crds::{core::FederatedTypeConfig, marks::TYPE_CONFIG_FINALIZER};
 use federation_runtime::{
     ApiError, Backoff, Key, Priority, Queue, Resource, Task, Version,
     store::{Store, mirror},
@@ -23,6 +20,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use self::running::{Controllers, Launch};
 use self::verdict::{TypeConfig, Verdict, federated_resource, judge, namespace_resource};
 use crate::{
     clusters::Fleet,
@@ -37,19 +35,9 @@ struct Controller {
     alive: CancellationToken,
     configs: Store<TypeConfig>,
     queue: Arc<Queue>,
-    /// By the name of the config. Each task has its own child of `alive`.
-    running: DashMap<String, Running>,
+    controllers: Controllers,
     namespaces: Mutex<Option<(Namespaces, Task)>>,
     progress: Mutex<HashMap<Key, Progress>>,
-}
-
-struct Running {
-    /// The config's UID and generation, and its view of the FederatedNamespaces. A change of any restarts it.
-    started_for: (String, i64, Option<Namespaces>),
-    federated: Resource,
-    /// Why the controller cannot work, while it cannot.
-    trouble: Arc<Mutex<Option<String>>>,
-    task: Task,
 }
 
 #[derive(Clone, Default)]
@@ -65,18 +53,23 @@ struct Progress {
 pub(crate) async fn run(host: Arc<Host>, fleet: Fleet, alive: CancellationToken) {
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (configs, watch) = mirror(host.api.clone(), query, verdict::decode);
+    let queue = Arc::<Queue>::default();
     let controller = Controller {
+        controllers: Controllers::new(alive.clone(), queue.clone()),
         host,
         fleet,
         alive,
         configs,
-        queue: Arc::default(),
-        running: DashMap::new(),
+        queue,
         namespaces: Mutex::default(),
         progress: Mutex::default(),
     };
     let work = controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key));
     tokio::join!(watch, controller.notice_changes(), work);
+}
+
+fn status_name(name: &str) -> String {
+    format!("{name}/status")
 }
 
 impl Controller {
@@ -139,14 +132,16 @@ impl Controller {
             version = *progress.written.insert(set_finalizer(version, true).await?.resource_version);
         }
 
-        match accepted.filter(|_| *verdict == Verdict::Run) {
-            Some(spec) => self.start(config, spec, namespaces).await?,
-            None => self.stop(&meta.name).await,
-        }
-
-        let trouble = self.running.get(&meta.name).and_then(|running| running.trouble.lock().clone());
-        let status =
-            status::compose(config, verdict, trouble.as_deref().or(progress.release_failure.as_deref()), now());
+        let collects = self.run_controllers(config, verdict, namespaces).await?;
+        let trouble =
+            self.controllers.trouble(&meta.name).or_else(|| self.controllers.trouble(&status_name(&meta.name)));
+        let status = status::compose(
+            config,
+            verdict,
+            collects,
+            trouble.as_deref().or(progress.release_failure.as_deref()),
+            now(),
+        );
         if config.status.as_ref() != Some(&status) {
             let patch = json!({"metadata": {"resourceVersion": version.to_string()}, "status": status});
             version = *progress
@@ -173,51 +168,56 @@ impl Controller {
         Ok(())
     }
 
-    async fn start(
+    /// Starts, restarts or stops the config's two controllers. Returns whether the one for status runs.
+    async fn run_controllers(
         &self,
         config: &TypeConfig,
-        spec: &FederatedTypeConfigSpec,
+        verdict: &Verdict,
         namespaces: Option<Namespaces>,
-    ) -> Result<(), ApiError> {
-        let name = &config.meta.name;
-        let namespaces = namespaces.filter(|_| spec.target_type.is_namespaced());
-        let started_for = (config.meta.uid.clone(), config.meta.generation, namespaces.clone());
-        let current =
-            self.running.get(name).map(|running| (running.started_for == started_for, running.federated.clone()));
-        let federated = federated_resource(spec);
-        match current {
-            Some((true, _)) => return Ok(()),
-            Some((false, previous)) => {
-                self.stop(name).await;
-                if previous.qualified_name() != federated.qualified_name() {
-                    release::release_objects(&self.host, &previous).await?;
-                }
-            }
-            None => {}
+    ) -> Result<bool, ApiError> {
+        let (meta, sync_name, status_name) = (&config.meta, &config.meta.name, status_name(&config.meta.name));
+        let Some(spec) =
+            config.spec.as_ref().ok().filter(|_| matches!(verdict, Verdict::Run | Verdict::Off) && !meta.is_deleting())
+        else {
+            self.stop(sync_name).await;
+            return Ok(false);
+        };
+        let launch = Launch {
+            config: meta.key(),
+            uid: meta.uid.clone(),
+            generation: meta.generation,
+            federated: federated_resource(spec),
+            namespaces: namespaces.filter(|_| spec.target_type.is_namespaced()),
+        };
+        let previous = self.controllers.launch_of(sync_name).map(|previous| previous.federated);
+        if let Some(previous) =
+            previous.filter(|previous| previous.qualified_name() != launch.federated.qualified_name())
+        {
+            self.stop(sync_name).await;
+            release::release_objects(&self.host, &previous).await?;
         }
 
-        tracing::info!(r#type = name, "starting the sync controller");
-        let trouble = Arc::new(Mutex::new(None));
-        let report = {
-            let (trouble, queue, key) = (trouble.clone(), self.queue.clone(), config.meta.key());
-            move |now: Option<String>| {
-                if std::mem::replace(&mut *trouble.lock(), now.clone()) != now {
-                    queue.push(key.clone(), Priority::Fresh);
-                }
-            }
+        let (host, fleet) = (&self.host, &self.fleet);
+        if *verdict == Verdict::Run {
+            let inputs =
+                sync::Inputs { host: host.clone(), fleet: fleet.clone(), namespaces: launch.namespaces.clone() };
+            let start = |report| sync::run(inputs, spec.clone(), launch.federated.clone(), report);
+            self.controllers.keep_running(sync_name, &launch, start).await;
+        } else {
+            self.controllers.stop(sync_name).await;
+        }
+        let Some(status_type) = spec.status_type.clone().filter(|_| spec.collects_status()) else {
+            self.controllers.stop(&status_name).await;
+            return Ok(false);
         };
-        let inputs = sync::Inputs { host: self.host.clone(), fleet: self.fleet.clone(), namespaces };
-        let task = Task::spawn(&self.alive, sync::run(inputs, spec.clone(), federated.clone(), report));
-        self.running.insert(name.clone(), Running { started_for, federated, trouble, task });
-        Ok(())
+        let start = |report| crate::status::run(host.clone(), fleet.clone(), spec.clone(), status_type, report);
+        self.controllers.keep_running(&status_name, &launch, start).await;
+        Ok(true)
     }
 
-    /// When this returns, the controller has no request in flight and no watch open.
     async fn stop(&self, name: &str) {
-        if let Some((_, running)) = self.running.remove(name) {
-            running.task.stop().await;
-            tracing::info!(r#type = name, "stopped the sync controller");
-        }
+        self.controllers.stop(name).await;
+        self.controllers.stop(&status_name(name)).await;
     }
 
     /// Keeps one watch of FederatedNamespaces for all types, while there is a `namespaces` config.

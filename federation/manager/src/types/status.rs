@@ -10,6 +10,7 @@ use super::verdict::{TypeConfig, Verdict};
 pub(super) fn compose(
     config: &TypeConfig,
     verdict: &Verdict,
+    collects: bool,
     trouble: Option<&str>,
     now: Time,
 ) -> FederatedTypeConfigStatus {
@@ -28,9 +29,9 @@ pub(super) fn compose(
 
     let mut status = FederatedTypeConfigStatus::default();
     status.observed_generation = config.meta.generation;
-    status.propagation_controller =
-        if *verdict == Verdict::Run { ControllerState::Running } else { ControllerState::NotRunning };
-    status.status_controller = Some(ControllerState::NotRunning);
+    let state = |runs| if runs { ControllerState::Running } else { ControllerState::NotRunning };
+    (status.propagation_controller, status.status_controller) =
+        (state(*verdict == Verdict::Run), Some(state(collects)));
     status.conditions = vec![Condition {
         type_: "Ready".into(),
         status: ready.into(),

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus};
 use federation_runtime::{Key, Meta, Resource, store::Object};
 
+use crate::seats::resource_of;
+
 pub(super) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +35,7 @@ pub(super) fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
 }
 
 pub(super) fn federated_resource(spec: &FederatedTypeConfigSpec) -> Resource {
-    Resource::new(&spec.federated_type.group, &spec.federated_type.version, &spec.federated_type.plural_name)
+    resource_of(&spec.federated_type)
 }
 
 /// The type of FederatedNamespaces, if there is a usable `namespaces` config. It may be disabled.

@@ -3,7 +3,7 @@
 use federation_crds::marks::FIELD_MANAGER;
 use serde_json::{Value, json, value::to_raw_value};
 
-use super::{FieldsEntry, coverage::steps_for};
+use super::{FieldsEntry, by_hand::merge, coverage::steps_for};
 use crate::Manifest;
 
 /// Entries in which we own the list items that stand in the place of ours, or `None` if there are none.
@@ -19,30 +19,11 @@ pub fn claim_displaced(manifest: &Manifest, live: &Value, entries: &[FieldsEntry
         take_displaced(&sent, live, &mut tree, &mut Vec::new(), &mut claimed);
         entry.fields = to_raw_value(&tree).ok();
     }
-    if claimed.is_empty() {
-        return None;
+    let mut fields = json!({});
+    for path in &claimed {
+        merge(&mut fields, path.iter().rfold(json!({}), |below, step| json!({step: below})));
     }
-    let mut ours = match entries.iter().position(FieldsEntry::is_ours) {
-        Some(position) => entries.remove(position),
-        None => FieldsEntry {
-            manager: FIELD_MANAGER.into(),
-            operation: "Apply".into(),
-            api_version: sent["apiVersion"].as_str()?.into(),
-            fields_type: "FieldsV1".into(),
-            ..FieldsEntry::default()
-        },
-    };
-    let mut tree = ours.tree();
-    for path in claimed {
-        let mut node = &mut tree;
-        for step in path {
-            node = node.as_object_mut()?.entry(step).or_insert(json!({}));
-        }
-        *node = json!({});
-    }
-    ours.fields = to_raw_value(&tree).ok();
-    entries.push(ours);
-    Some(entries)
+    (!claimed.is_empty()).then(|| super::with_ours(entries, manifest, fields))
 }
 
 fn take_displaced(sent: &Value, live: &Value, tree: &mut Value, path: &mut Vec<String>, taken: &mut Vec<Vec<String>>) {

@@ -3,6 +3,7 @@
 //! Whoever changes or removes a field takes it out of our entry. So metadata alone shows whether a copy still holds what
 //! we sent, whatever the server defaulted or a webhook rewrote.
 
+mod by_hand;
 mod coverage;
 mod handover;
 
@@ -10,6 +11,7 @@ use federation_crds::marks::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
+pub use self::by_hand::claim_hand_edits;
 use self::coverage::Coverage;
 pub use self::handover::{claim_displaced, without_our_updates};
 use crate::{Manifest, Target, copy::fingerprint};
@@ -79,7 +81,7 @@ impl Integrity {
     }
 
     /// Settles `Unchecked`, given the manifest that has the copy's digest.
-    pub fn check(&mut self, target: &Target, manifest: &Manifest) {
+    pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool) {
         let Self::Unchecked { entries, baseline } = self else {
             return;
         };
@@ -96,7 +98,7 @@ impl Integrity {
             .rules
             .side_door
             .filter(|(door, _)| rivals().any(|rival| rival.tree().get(format!("f:{door}")).is_some()));
-        *self = match doubts {
+        *self = match doubts.filter(|_| !undo_hand_edits || claim_hand_edits(manifest, entries).is_none()) {
             None => Self::Drifted { by: last_writer(entries) },
             Some(mut pointers) => {
                 pointers.extend(side_door.map(|(_, field)| format!("/{field}")));
@@ -129,6 +131,25 @@ pub fn owns(entries: &[FieldsEntry], pointer: &str) -> bool {
 
 fn our_tree(entries: &[FieldsEntry]) -> Value {
     entries.iter().find(|entry| entry.is_ours()).map(FieldsEntry::tree).unwrap_or_default()
+}
+
+/// The entries, with these fields added to ours.
+fn with_ours(mut entries: Vec<FieldsEntry>, manifest: &Manifest, fields: Value) -> Vec<FieldsEntry> {
+    let mut ours = match entries.iter().position(FieldsEntry::is_ours) {
+        Some(position) => entries.remove(position),
+        None => FieldsEntry {
+            manager: FIELD_MANAGER.into(),
+            operation: "Apply".into(),
+            api_version: manifest.to_value()["apiVersion"].as_str().unwrap_or_default().into(),
+            fields_type: "FieldsV1".into(),
+            ..FieldsEntry::default()
+        },
+    };
+    let mut tree = ours.tree();
+    by_hand::merge(&mut tree, fields);
+    ours.fields = serde_json::value::to_raw_value(&tree).ok();
+    entries.push(ours);
+    entries
 }
 
 fn owned(entries: &[FieldsEntry], manifest: &Manifest) -> u64 {

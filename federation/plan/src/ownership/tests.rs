@@ -16,7 +16,7 @@ fn entries(mut ours: Value, rival: Value) -> Vec<FieldsEntry> {
 
 fn checked(target: &Target, manifest: &Manifest, entries: Vec<FieldsEntry>, before: Option<&Integrity>) -> Integrity {
     let mut integrity = Integrity::observed(entries, before);
-    integrity.check(target, manifest);
+    integrity.check(target, manifest, false);
     integrity
 }
 
@@ -80,6 +80,17 @@ fn values_decide_where_ownership_cannot() {
         assert!(matches!(verdict(json!({"k": "eQ=="})), Integrity::Drifted { .. }), "{kind}");
         assert!(matches!(verdict(json!({})), Integrity::Drifted { .. }), "{kind}");
     }
+}
+
+#[test]
+fn what_people_added_is_claimed_but_not_their_annotations() {
+    let manifest = manifest("", "ConfigMap", json!({}));
+    let noted = json!({"f:metadata": {"f:annotations": {"f:note": {}}}});
+    let mut edited = noted.clone();
+    edited["f:data"] = json!({"f:extra": {}});
+    let claimed = claim_hand_edits(&manifest, &entries(json!({}), edited)).unwrap();
+    assert_eq!((claimed[0].tree(), &our_tree(&claimed)["f:data"]), (noted, &json!({"f:extra": {}})));
+    assert!(claim_hand_edits(&manifest, &claimed).is_none());
 }
 
 #[test]

@@ -1,14 +1,13 @@
 //! The status of a federated object, which is also the ledger of where a copy may exist.
 
-use std::sync::Arc;
+mod conditions;
+mod entry;
 
-use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedStatus};
+use federation_crds::federated::{FederatedCondition, FederatedStatus};
 
-use crate::{
-    Problem, Reason,
-    ledger::{self, has_reason, may_hold},
-    step::unaccounted_copy,
-};
+pub use self::entry::{Entry, State};
+use self::{conditions::conditions, entry::Context};
+use crate::{Health, Problem, Reason, ledger};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
@@ -32,30 +31,19 @@ pub struct Summary {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub member: Arc<str>,
-    pub wanted: bool,
-    pub state: State,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum State {
-    InSync,
-    /// No result yet. What status last said at this generation still stands.
-    Pending,
-    /// As `Pending`, for a copy that the ledger does not account for.
-    Unaccounted,
-    Problem(Problem),
-}
-
 impl Summary {
-    /// Whether a result is due, so that writing now would mean writing twice.
-    pub fn is_in_motion(&self) -> bool {
-        self.entries.iter().any(|entry| match &entry.state {
-            State::InSync => false,
-            State::Pending | State::Unaccounted => true,
-            State::Problem(problem) => problem.reason == Reason::WaitingForRemoval,
+    /// Whether more news is due, so that writing now would mean writing twice.
+    ///
+    /// Delivery is reported as soon as it is complete. After that, members that are still on their way report in bursts.
+    pub fn is_in_motion(&self, previous: &FederatedStatus) -> bool {
+        let reported = previous.observed_generation == Some(self.generation);
+        self.entries.iter().any(|entry| match (&entry.state, &entry.observed) {
+            (State::Pending | State::Unaccounted, _) => true,
+            (State::Problem(problem), _) if problem.reason == Reason::WaitingForRemoval => true,
+            (_, Some(observed)) => {
+                reported && (observed.health == Some(Health::Progressing) || observed.status.is_some())
+            }
+            _ => false,
         })
     }
 }
@@ -63,9 +51,19 @@ impl Summary {
 /// The `Ready` condition, if it is false for a reason that an Event should draw attention to.
 pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
     // A lost member gets one Event of its own, not one for each object.
-    let routine = [Reason::Pending, Reason::WaitingForRemoval, Reason::ClusterNotReady, Reason::NamespaceNotFederated];
+    let routine = [
+        Reason::Pending,
+        Reason::WaitingForRemoval,
+        Reason::ClusterNotReady,
+        Reason::NamespaceNotFederated,
+        Reason::Paused,
+    ]
+    .map(Reason::as_str);
     let ready = condition(status, READY).filter(|ready| ready.status == "False")?;
-    let reason = ready.reason.as_deref().filter(|reason| routine.iter().all(|known| known.as_str() != *reason))?;
+    let reason = ready
+        .reason
+        .as_deref()
+        .filter(|reason| !routine.contains(reason) && *reason != Health::Progressing.as_str())?;
     Some((reason, ready.message.as_deref()?))
 }
 
@@ -73,45 +71,21 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
 pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Option<FederatedStatus> {
     let current = previous.observed_generation == Some(summary.generation);
     let was_stalled = condition(previous, STALLED).is_some_and(|stalled| stalled.status == "True");
-    let troubled = summary.entries.iter().filter(|entry| entry.state != State::InSync).count();
-    let room = (MESSAGE_BUDGET / troubled.max(1)).min(LONGEST_MESSAGE);
+    let has_message = |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some();
+    let message_room =
+        (MESSAGE_BUDGET / summary.entries.iter().filter(has_message).count().max(1)).min(LONGEST_MESSAGE);
 
     let mut status = FederatedStatus::default();
     let mut stalled = summary.failure.as_ref().is_some_and(|failure| failure.stalled);
     let (mut placed, mut wanted) = (0, 0);
-    for Entry { member, wanted: is_wanted, state } in &summary.entries {
-        let mut entry = ClusterStatus::default();
-        entry.name = member.to_string();
-        let mut describe = |reason: Reason, message: &str| {
-            entry.status = Some(reason.as_str().into());
-            entry.message = Some(shorten(message, room));
-        };
-        match state {
-            State::InSync => {}
-            State::Unaccounted => {
-                let held = ledger::entry(previous, member).filter(|old| has_reason(old, Reason::RemovalHeld));
-                describe(
-                    Reason::RemovalHeld,
-                    held.and_then(|old| old.message.as_deref()).unwrap_or(&unaccounted_copy().message),
-                );
-                stalled = true;
-            }
-            State::Problem(problem) => {
-                describe(problem.reason, &problem.message);
-                stalled |= problem.stalled;
-            }
-            State::Pending => match ledger::entry(previous, member).filter(|old| current && may_hold(old)) {
-                Some(old) => {
-                    entry = old.clone();
-                    stalled |= was_stalled && old.status.is_some();
-                }
-                None if *is_wanted => describe(Reason::Pending, "waiting for the member to confirm the copy"),
-                None => describe(Reason::WaitingForRemoval, "waiting for the member to confirm that it holds no copy"),
-            },
-        }
-        wanted += i64::from(*is_wanted);
-        placed += i64::from(*is_wanted && entry.status.is_none());
-        status.clusters.push(entry);
+    for entry in &summary.entries {
+        let old = ledger::entry(previous, &entry.member);
+        let (written, stalls) =
+            entry.write(Context { old, current, was_stalled, message_room, members: summary.entries.len() });
+        stalled |= stalls;
+        wanted += i64::from(entry.wanted);
+        placed += i64::from(entry.wanted && written.status.is_none());
+        status.clusters.push(written);
     }
     status.observed_generation = Some(summary.generation);
     (status.placed_clusters, status.wanted_clusters) = (Some(placed), Some(wanted));
@@ -131,50 +105,6 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     }
     status.conditions.first_mut()?.last_update_time = Some(now.into());
     Some(status)
-}
-
-/// `Propagation` comes first, where scripts written for KubeFed look for it.
-fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled: bool) -> Vec<FederatedCondition> {
-    let make = |type_: &str, holds: bool, reason: Option<&str>, message: Option<&str>| {
-        let mut condition = FederatedCondition::default();
-        condition.type_ = type_.into();
-        condition.status = if holds { "True" } else { "False" }.into();
-        condition.reason = reason.map(Into::into);
-        condition.message = message.map(|message| shorten(message, LONGEST_MESSAGE));
-        condition.observed_generation = Some(summary.generation);
-        condition
-    };
-    let Some((overall, reason, message)) = trouble(summary, clusters) else {
-        return vec![
-            make(PROPAGATION, true, None, None),
-            make(READY, true, Some("Propagated"), summary.remark.as_deref()),
-            make(RECONCILING, false, None, None),
-            make(STALLED, false, None, None),
-        ];
-    };
-    let abnormal = |type_, holds: bool| make(type_, holds, holds.then_some(reason), holds.then_some(message.as_str()));
-    vec![
-        make(PROPAGATION, false, Some(overall.as_str()), Some(&message)),
-        make(READY, false, Some(reason), Some(&message)),
-        abnormal(RECONCILING, !stalled),
-        abnormal(STALLED, stalled),
-    ]
-}
-
-/// KubeFed's overall reason, the most telling particular one, and a message.
-fn trouble<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(Reason, &'a str, String)> {
-    if let Some(failure) = &summary.failure {
-        return Some((failure.reason, failure.reason.as_str(), failure.message.clone()));
-    }
-    let troubled: Vec<&ClusterStatus> = clusters.iter().filter(|entry| entry.status.is_some()).collect();
-    let worst = troubled.iter().min_by_key(|entry| has_reason(entry, Reason::Pending))?;
-    let lead = if summary.deleting { "deletion waits for " } else { "" };
-    let more = match troubled.len() - 1 {
-        0 => String::new(),
-        others => format!(" (and {others} more)"),
-    };
-    let message = format!("{lead}{}{more}: {}", worst.name, worst.message.as_deref().unwrap_or_default());
-    Some((Reason::CheckClusters, worst.status.as_deref()?, message))
 }
 
 pub(crate) fn condition<'a>(status: &'a FederatedStatus, type_: &str) -> Option<&'a FederatedCondition> {

@@ -1,10 +1,10 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::seeded;
+use crate::{Digest, Observed, testing::seeded};
 
 fn summary(generation: i64, states: Vec<State>) -> Summary {
-    let entry = |(index, state)| Entry { member: format!("m{index:04}").into(), wanted: true, state };
+    let entry = |(index, state)| Entry { member: format!("m{index:04}").into(), wanted: true, state, observed: None };
     Summary { generation, entries: states.into_iter().enumerate().map(entry).collect(), ..Summary::default() }
 }
 
@@ -30,6 +30,37 @@ fn conditions_sum_up_the_members() {
     ] {
         let status = first(&summary(1, states));
         assert_eq!((digest(&status).as_str(), status.placed_clusters), (expected, Some(placed)));
+    }
+}
+
+fn observing(state: State, health: Health) -> Summary {
+    let mut summary = summary(1, vec![state]);
+    summary.entries[0].observed =
+        Some(Observed { health: Some(health), ran: Some(Digest::of(b"job")), ..Observed::default() }.into());
+    summary
+}
+
+#[test]
+fn ready_needs_health_and_propagation_does_not() {
+    for (health, expected) in [
+        (Health::Healthy, "True/ True/Healthy False/ False/"),
+        (Health::Progressing, "True/ False/Progressing True/Progressing False/"),
+        (Health::Failed, "True/ False/Failed False/ True/Failed"),
+    ] {
+        assert_eq!(digest(&first(&observing(State::InSync, health))), expected);
+    }
+}
+
+#[test]
+fn the_record_of_a_run_outlasts_an_outage_and_an_edit() {
+    for (last_seen, expected) in [(Health::Healthy, "Healthy"), (Health::Progressing, "Failed")] {
+        let mut status = first(&observing(State::InSync, last_seen));
+        let down = State::Problem(Problem::passing(Reason::ClusterNotReady, "down"));
+        for (generation, state) in [(1, down), (2, State::Pending), (2, State::Spent)] {
+            status = compose(&status, &summary(generation, vec![state]), "t1").unwrap();
+        }
+        assert_eq!(status.clusters[0].created_digest, Some(Digest::of(b"job").to_string()));
+        assert_eq!(status.clusters[0].health.as_deref(), Some(expected));
     }
 }
 

@@ -1,22 +1,11 @@
 //! The next step for one object in one member.
 
-use std::sync::Arc;
+mod order;
 
-use federation_crds::marks::{MANAGED_LABEL, SOURCE_ANNOTATION};
+use federation_crds::marks::{MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
 
+pub use self::order::{History, Order, PausedOn, Replace, Terms};
 use crate::{CopyRecord, Label, Manifest, Origin, Problem, Reason, Source, gate::Removal, ownership::Integrity};
-
-/// What the host wants of a member.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Order {
-    /// Hold this manifest. With `expect_namesake`, look before creating: the ledger says that something is in the way.
-    Hold { manifest: Arc<Manifest>, source: Arc<Source>, expect_namesake: bool },
-    /// Hold no copy. Without a permit from the gate, this only finds out whether there is one.
-    /// `accounted` is false for a copy that the ledger knows nothing of.
-    Vacate { source: Arc<Source>, permit: Option<Arc<Removal>>, accounted: bool },
-    /// No federated object has this name: take the label off an object that no federation has marked.
-    Disown,
-}
 
 /// What is known of the object in the member.
 #[derive(Clone, Debug)]
@@ -41,6 +30,8 @@ pub struct Policy {
 pub enum Step {
     /// The copy is as ordered.
     InSync,
+    /// The copy runs once, has been created, and is gone.
+    Spent,
     /// No copy of ours is there.
     Gone,
     /// Read the object.
@@ -56,14 +47,43 @@ pub enum Step {
 }
 
 pub fn next_step(order: &Order, seen: &Seen, policy: Policy) -> Step {
+    let step = step_unless_paused(order, seen, policy);
+    let copy_paused = matches!(seen, Seen::Present(copy) if copy.paused).then_some(PausedOn::Copy);
+    let difference = match (order, &step) {
+        (_, Step::InSync | Step::Spent | Step::Gone | Step::Look | Step::Blocked(_)) => return step,
+        (Order::Hold { .. }, Step::Create) => "the copy is missing",
+        (Order::Hold { .. }, _) => "the copy differs from what would be written",
+        _ => "the copy is to be removed",
+    };
+    order.terms().paused.or(copy_paused).map_or(step, |paused| Step::Blocked(paused_problem(paused, difference)))
+}
+
+pub(crate) fn paused_problem(paused: PausedOn, difference: &str) -> Problem {
+    let holder = match paused {
+        PausedOn::Object => "the federated object",
+        PausedOn::Cluster => "the KubeFedCluster",
+        PausedOn::Copy => "the copy",
+    };
+    Problem::lasting(Reason::Paused, format!("{difference}, but {holder} has the annotation {PAUSED_ANNOTATION}"))
+}
+
+fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
     match (order, seen) {
-        (Order::Hold { expect_namesake: false, .. }, Seen::Unlisted) | (Order::Hold { .. }, Seen::Absent) => {
+        (Order::Hold { history: History::Ran, .. }, Seen::Unlisted | Seen::Absent) => Step::Spent,
+        (Order::Hold { history: History::Ran, .. }, Seen::Present(copy)) if copy.terminating => Step::Spent,
+        (Order::Hold { history: History::Nothing, .. }, Seen::Unlisted) | (Order::Hold { .. }, Seen::Absent) => {
             Step::Create
         }
         (_, Seen::Unknown | Seen::Unlisted) => Step::Look,
-        (Order::Hold { manifest, source, .. }, Seen::Present(copy)) => hold(manifest, source, copy, policy),
-        (Order::Vacate { source, permit, accounted }, Seen::Present(copy)) if copy.is_ours() => {
-            vacate(source, permit.as_deref(), *accounted, copy, policy)
+        (Order::Hold { manifest, source, replace, .. }, Seen::Present(copy)) => {
+            match (hold(manifest, source, copy, policy), replace) {
+                (Step::Update, Replace::Needed) if copy.is_ours() => Step::AwaitPermit,
+                (Step::Update, Replace::Permitted(_)) if copy.is_ours() => Step::Delete,
+                (step, _) => step,
+            }
+        }
+        (Order::Vacate { source, accounted, .. }, Seen::Present(copy)) if copy.is_ours() => {
+            vacate(source, order.permit(), *accounted, copy, policy)
         }
         (Order::Disown, Seen::Present(copy))
             if copy.is_ours() && copy.origin == Origin::Unmarked && !copy.terminating =>

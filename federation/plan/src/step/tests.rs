@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::marks::DIGEST_ANNOTATION;
 use proptest::{prelude::*, sample::select};
@@ -23,11 +23,15 @@ fn source() -> Arc<Source> {
 }
 
 fn hold() -> Order {
-    Order::Hold { manifest: wanted(), source: source(), expect_namesake: false }
+    hold_with(Terms::default(), History::Nothing, Replace::No)
+}
+
+fn hold_with(terms: Terms, history: History, replace: Replace) -> Order {
+    Order::Hold { manifest: wanted(), source: source(), terms, history, replace }
 }
 
 fn vacate(permit: Option<Removal>) -> Order {
-    Order::Vacate { source: source(), permit: permit.map(Arc::new), accounted: true }
+    Order::Vacate { source: source(), terms: Terms::default(), permit: permit.map(Arc::new), accounted: true }
 }
 
 fn delete() -> Order {
@@ -88,11 +92,42 @@ fn a_terminating_copy_is_no_success_and_is_waited_for() {
 #[test]
 fn a_copy_that_the_ledger_does_not_account_for_is_kept() {
     let permit = Some(Arc::new(Removal::Delete(DeleteOptions::default())));
-    let order = Order::Vacate { source: source(), permit, accounted: false };
+    let order = Order::Vacate { source: source(), terms: Terms::default(), permit, accounted: false };
     assert_eq!(
         ["us/uid/5", ""].map(|source| outcome(&order, copy("true", source, true), ADOPT)),
         ["RemovalHeld", "Delete"]
     );
+}
+
+#[test]
+fn a_pause_stops_every_write_and_hides_no_difference() {
+    let terms = Terms { paused: Some(PausedOn::Cluster), ..Terms::default() };
+    let paused = hold_with(terms, History::Nothing, Replace::No);
+    assert_eq!([true, false].map(|same| outcome(&paused, copy("true", "us/uid/5", same), ADOPT)), ["InSync", "Paused"]);
+    assert!(
+        matches!(next_step(&paused, &Seen::Absent, ADOPT), Step::Blocked(problem) if problem.message.contains("missing"))
+    );
+    for order in [hold(), delete(), vacate(Some(Removal::Release)), Order::Disown] {
+        assert_eq!(outcome(&order, CopyRecord { paused: true, ..copy("true", "", false) }, ADOPT), "Paused");
+    }
+}
+
+#[test]
+fn a_copy_is_replaced_only_with_a_permit_and_only_if_it_is_ours_and_outdated() {
+    let needed = hold_with(Terms::default(), History::Nothing, Replace::Needed);
+    let mut permitted = needed.clone();
+    permitted.grant(Removal::Delete(DeleteOptions::default()));
+    for (label, source, same_content, expected) in [
+        ("true", "us/uid/4", false, ["AwaitPermit", "Delete"]),
+        ("true", "us/uid/5", true, ["InSync", "InSync"]),
+        ("true", "us/uid/6", false, ["UpdateHeld", "UpdateHeld"]),
+        ("", "", false, ["Update", "Update"]),
+    ] {
+        assert_eq!(
+            [&needed, &permitted].map(|order| outcome(order, copy(label, source, same_content), ADOPT)),
+            expected
+        );
+    }
 }
 
 #[test]

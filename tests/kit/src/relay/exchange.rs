@@ -37,6 +37,12 @@ pub(super) async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>
             rule.count_hit();
             answer
         }
+        Effect::Answer(reply) => {
+            rule.count_hit();
+            let mut answer = Response::new(Either::Right(Full::from(reply(&Request::new(&head, body)).to_string())));
+            answer.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+            record(answer)
+        }
         Effect::Stall => {
             rule.count_hit();
             rule.lifted().await;

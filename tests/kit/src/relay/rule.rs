@@ -15,6 +15,7 @@ type Matcher = Box<dyn Fn(&Request) -> bool + Send + Sync>;
 
 pub(super) enum Effect {
     Fail { code: StatusCode, message: String },
+    Answer(fn(&Request) -> serde_json::Value),
     Stall,
     WithholdReply,
 }
@@ -51,6 +52,11 @@ impl<'a> RuleBuilder<'a> {
     pub fn fail_with(self, code: u16, message: &str) -> Rule {
         let code = StatusCode::from_u16(code).expect("the code is an HTTP status");
         self.add(Effect::Fail { code, message: message.into() })
+    }
+
+    /// Answers with this JSON instead of forwarding, as an admission webhook would.
+    pub fn answer(self, reply: fn(&Request) -> serde_json::Value) -> Rule {
+        self.add(Effect::Answer(reply))
     }
 
     /// Holds the request until the rule is lifted. If its caller gives up first, the server never sees it.

@@ -1,0 +1,49 @@
+//! What we take from a member's JSON of a copy. The rest is dropped at once.
+
+use std::sync::Arc;
+
+use federation_crds::marks::DIGEST_ANNOTATION;
+use federation_plan::{Contents, Digest, Observed, ownership::FieldsEntry};
+use federation_runtime::{ApiError, Meta, Request, store::Parts};
+
+use crate::{ChannelSpec, push::Copies};
+
+pub(crate) struct Sighting {
+    pub meta: Meta<Vec<FieldsEntry>>,
+    pub observed: Option<Arc<Observed>>,
+}
+
+impl ChannelSpec {
+    /// Whether metadata is not enough.
+    pub(crate) fn reads_bodies(&self) -> bool {
+        self.collects_status || self.target.has_health()
+    }
+}
+
+impl Sighting {
+    pub fn decode(spec: &ChannelSpec, object: &[u8]) -> Result<Self, ApiError> {
+        let mut meta: Meta<Vec<FieldsEntry>> = Meta::of(object)?;
+        if spec.observes_only {
+            meta.managed_fields.clear();
+        }
+        let observed = spec.reads_bodies().then(|| {
+            let parts = Parts::of(object);
+            let digest = meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
+            let copy = Contents { generation: meta.generation, digest, spec: parts.spec(), status: parts.status() };
+            Observed::of(&spec.target, &copy, spec.collects_status)
+        });
+        Ok(Self { meta, observed: observed.filter(|observed| *observed != Observed::default()).map(Arc::new) })
+    }
+}
+
+impl Copies {
+    /// Asks for no more of the copy than a sighting needs.
+    pub(crate) fn lean(&self, request: Request) -> Request {
+        if self.spec.reads_bodies() { request } else { request.metadata() }
+    }
+
+    /// Makes a request that is answered with the copy.
+    pub(crate) async fn send(&self, request: Request) -> Result<Sighting, ApiError> {
+        Sighting::decode(&self.spec, &self.api.send(self.lean(request)).await?)
+    }
+}

@@ -1,0 +1,167 @@
+//! What is special about a kind, in one table.
+
+mod health;
+mod normalise;
+
+use serde_json::{Map, Value};
+
+pub use self::health::Health;
+pub(crate) use self::health::Subject;
+
+/// The type of a federated object's copies.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub(crate) rules: &'static Rules,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rules {
+    /// Allocated by the member, or fixed at creation. Where a template sets one, an existing copy keeps its own value.
+    pub allocated: &'static [&'static str],
+    /// Written by the member's controllers, and found in templates that were exported from a live cluster.
+    pub controller_annotations: &'static [&'static str],
+    pub normalise: fn(&mut Map<String, Value>) -> Result<(), String>,
+    /// The plural and name of a core object that must be in the namespace before the copy is created.
+    pub prerequisite: Option<fn(&Value) -> Option<(&'static str, &str)>>,
+    /// A write-only field, and the field that it changes without taking it over.
+    pub side_door: Option<(&'static str, &'static str)>,
+    pub health: Option<health::Rule>,
+    pub holds_secrets: bool,
+    /// Creating it again would do its work again.
+    pub runs_once: bool,
+    /// Deleting it deletes other objects' data, so it is never deleted just to be changed.
+    pub contains_others: bool,
+}
+
+const ORDINARY: Rules = Rules {
+    allocated: &[],
+    controller_annotations: &[],
+    normalise: |_| Ok(()),
+    prerequisite: None,
+    side_door: None,
+    health: None,
+    holds_secrets: false,
+    runs_once: false,
+    contains_others: false,
+};
+const CUSTOM: Rules = Rules { health: Some(health::kstatus), ..ORDINARY };
+
+#[rustfmt::skip]
+const KINDS: &[(&str, &str, Rules)] = &[
+    ("", "Namespace", Rules { contains_others: true, ..ORDINARY }),
+    ("", "PersistentVolumeClaim", Rules {
+        allocated: &["/spec/volumeName"],
+        controller_annotations: &[
+            "pv.kubernetes.io/bind-completed",
+            "pv.kubernetes.io/bound-by-controller",
+            "volume.beta.kubernetes.io/storage-provisioner",
+            "volume.kubernetes.io/selected-node",
+            "volume.kubernetes.io/storage-provisioner",
+        ],
+        normalise: normalise::leave_binding_to_the_member,
+        health: Some(health::claim),
+        ..ORDINARY
+    }),
+    ("", "Pod", Rules { health: Some(health::pod), ..ORDINARY }),
+    ("", "Secret", Rules {
+        controller_annotations: &["kubernetes.io/service-account.uid"],
+        normalise: normalise::secret,
+        prerequisite: Some(normalise::account_of_token),
+        side_door: Some(("stringData", "data")),
+        holds_secrets: true,
+        ..ORDINARY
+    }),
+    ("", "Service", Rules {
+        allocated: &["/spec/clusterIP", "/spec/clusterIPs", "/spec/healthCheckNodePort"],
+        normalise: normalise::leave_blanks_to_the_allocator,
+        health: Some(health::service),
+        ..ORDINARY
+    }),
+    ("", "ServiceAccount", Rules { normalise: normalise::leave_secrets_to_the_member, ..ORDINARY }),
+    ("apiextensions.k8s.io", "CustomResourceDefinition", Rules {
+        health: Some(health::definition),
+        contains_others: true,
+        ..ORDINARY
+    }),
+    ("apps", "DaemonSet", Rules {
+        controller_annotations: &["deprecated.daemonset.template.generation"],
+        health: Some(health::daemon_set),
+        ..ORDINARY
+    }),
+    ("apps", "Deployment", Rules {
+        controller_annotations: &["deployment.kubernetes.io/revision"],
+        health: Some(health::deployment),
+        ..ORDINARY
+    }),
+    ("apps", "ReplicaSet", Rules { health: Some(health::replica_set), ..ORDINARY }),
+    ("apps", "StatefulSet", Rules { health: Some(health::stateful_set), ..ORDINARY }),
+    ("batch", "Job", Rules {
+        normalise: normalise::leave_the_selector_to_the_member,
+        health: Some(health::job),
+        runs_once: true,
+        ..ORDINARY
+    }),
+    ("rbac.authorization.k8s.io", "ClusterRole", Rules { normalise: normalise::leave_aggregated_rules, ..ORDINARY }),
+];
+
+/// Kubernetes's own groups that end in `.k8s.io`. Others with that suffix, such as the Gateway API's, are CRDs.
+const BUILT_IN_GROUPS: [&str; 14] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
+impl Target {
+    pub fn new(group: &str, version: &str, kind: &str) -> Self {
+        let known = KINDS.iter().find(|known| (known.0, known.1) == (group, kind)).map(|known| &known.2);
+        let rules = known.unwrap_or(if is_built_in(group) { &ORDINARY } else { &CUSTOM });
+        Self { group: group.into(), version: version.into(), kind: kind.into(), rules }
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.kind == "Namespace"
+    }
+
+    /// Whether a server's words about such an object must be withheld.
+    pub fn holds_secrets(&self) -> bool {
+        self.rules.holds_secrets
+    }
+
+    /// Whether copies have a health, which takes more than their metadata to tell.
+    pub fn has_health(&self) -> bool {
+        self.rules.health.is_some()
+    }
+
+    pub fn may_be_recreated(&self) -> bool {
+        !self.rules.contains_others
+    }
+
+    /// The plural and name of a core object that must be in the copy's namespace first.
+    pub fn prerequisite(&self, manifest: &crate::Manifest) -> Option<(&'static str, String)> {
+        let rule = self.rules.prerequisite?;
+        rule(&manifest.to_value()).map(|(plural, name)| (plural, name.to_owned()))
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        is_built_in(&self.group)
+    }
+}
+
+/// The group of a custom resource always has a dot.
+fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+}

@@ -1,0 +1,94 @@
+//! What a copy says about itself, in a form that is small enough to keep.
+
+use serde_json::{Map, Value};
+
+use crate::{Digest, Health, Target, kinds::Subject, status::shorten};
+
+/// The key that marks a collected status from which fields were left out.
+const CUT_MARK: &str = "kubefed.io/truncated";
+const LARGEST_STATUS: usize = 64 * 1024;
+/// What all members' statuses may add to one object, which the host limits to about 1.5 MiB.
+const STATUS_BUDGET: usize = 256 * 1024;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Observed {
+    pub health: Option<Health>,
+    /// Why it is not healthy.
+    pub message: Option<Box<str>>,
+    /// Its `status` as JSON, where that is collected.
+    pub status: Option<Box<str>>,
+    /// For a kind that runs once, the manifest that it was created from.
+    pub ran: Option<Digest>,
+}
+
+/// The parts of a copy, with spec and status as JSON.
+pub struct Contents<'a> {
+    pub generation: i64,
+    pub digest: Option<Digest>,
+    pub spec: &'a str,
+    pub status: Option<&'a str>,
+}
+
+impl Observed {
+    pub fn of(target: &Target, copy: &Contents<'_>, collects_status: bool) -> Self {
+        let decode = |json| serde_json::from_str::<Value>(json).unwrap_or_default();
+        let status = copy.status.map(decode).unwrap_or_default();
+        let verdict = target.rules.health.and_then(|rule| {
+            // Only the rules of built-in kinds look at the spec.
+            let spec = if target.is_built_in() { decode(copy.spec) } else { Value::Null };
+            rule(&Subject { generation: copy.generation, spec: &spec, status: &status })
+        });
+        let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
+        Self {
+            health: verdict.as_ref().map(|(health, _)| *health),
+            message: verdict.filter(|(_, words)| !words.is_empty()).map(|(_, words)| shorten(&words, 1024).into()),
+            status: collected.map(|fields| cut(fields, LARGEST_STATUS).to_string().into()),
+            ran: copy.digest.filter(|_| target.rules.runs_once),
+        }
+    }
+
+    /// The collected status, cut to the share of one among so many members.
+    pub fn status_among(&self, members: usize) -> Option<Value> {
+        let fields: Map<String, Value> = serde_json::from_str(self.status.as_deref()?).ok()?;
+        Some(cut(&fields, STATUS_BUDGET / members.max(1)))
+    }
+}
+
+pub(crate) fn is_cut(status: &Value) -> bool {
+    status.get(CUT_MARK).is_some()
+}
+
+/// Keeps whole top-level fields, the smallest first: those are the counters and conditions that people look for.
+fn cut(fields: &Map<String, Value>, room: usize) -> Value {
+    let mut sized: Vec<_> =
+        fields.iter().map(|(name, value)| (name.len() + value.to_string().len() + 4, name, value)).collect();
+    sized.sort_by_key(|(size, name, _)| (*size, *name));
+    let mut used = 0;
+    let fitting = sized.into_iter().take_while(|(size, ..)| {
+        used += size;
+        used <= room
+    });
+    let mut kept: Map<String, Value> = fitting.map(|(_, name, value)| (name.clone(), value.clone())).collect();
+    if kept.len() < fields.len() {
+        kept.insert(CUT_MARK.into(), true.into());
+    }
+    kept.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::target;
+
+    #[test]
+    fn a_large_status_keeps_its_small_fields_and_is_marked() {
+        let status = json!({"phase": "Up", "log": "x".repeat(800 << 10), "peers": "y".repeat(9_000)}).to_string();
+        let copy = Contents { generation: 1, digest: None, spec: "{}", status: Some(&status) };
+        let observed = Observed::of(&target("example.com", "Widget"), &copy, true);
+        assert_eq!(observed.status_among(3), Some(json!({"phase": "Up", "peers": "y".repeat(9_000), CUT_MARK: true})));
+        assert_eq!(observed.status_among(1_000), Some(json!({"phase": "Up", CUT_MARK: true})));
+        assert_eq!(Observed::of(&target("example.com", "Widget"), &copy, false).status, None);
+    }
+}

@@ -1,0 +1,54 @@
+//! Fields that people added to a copy, for objects that ask to have them removed.
+
+use serde_json::{Value, json, value::to_raw_value};
+
+use super::FieldsEntry;
+use crate::Manifest;
+
+/// How the field managers of interactive tools begin. A list of these, and not of controllers, errs towards keeping.
+const TOOLS: [&str; 9] = [
+    "before-first-apply",
+    "curl",
+    "dashboard",
+    "headlamp",
+    "k9s",
+    "kubectl",
+    "Mozilla",
+    "node-fetch",
+    "OpenAPI-Generator",
+];
+/// KubeFed kept the first two, and removing the third would change what is garbage-collected.
+const KEPT: [&str; 3] = ["/metadata/annotations", "/metadata/finalizers", "/metadata/ownerReferences"];
+
+/// Entries in which we own what people added, so that the next apply drops it. `None` if they added nothing.
+pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
+    let is_a_persons = |entry: &&mut FieldsEntry| {
+        entry.subresource.is_none() && TOOLS.iter().any(|tool| entry.manager.starts_with(tool))
+    };
+    let mut entries = entries.to_vec();
+    let mut claimed = json!({});
+    for entry in entries.iter_mut().filter(is_a_persons) {
+        let (mut theirs, mut kept) = (entry.tree(), json!({}));
+        for pointer in KEPT.iter().chain(manifest.retained()) {
+            if let Some((parent, name)) = pointer.replace('/', "/f:")[1..].split_once('/')
+                && let Some(Value::Object(fields)) = theirs.get_mut(parent)
+                && let Some(field) = fields.remove(name)
+            {
+                merge(&mut kept, json!({parent: {name: field}}));
+                if fields.keys().all(|step| step == ".") {
+                    theirs.as_object_mut().and_then(|root| root.remove(parent));
+                }
+            }
+        }
+        merge(&mut claimed, theirs);
+        entry.fields = to_raw_value(&kept).ok();
+    }
+    (claimed != json!({})).then(|| super::with_ours(entries, manifest, claimed))
+}
+
+/// The union of two field sets.
+pub(super) fn merge(into: &mut Value, from: Value) {
+    if let (Value::Object(into), Value::Object(from)) = (into, from) {
+        from.into_iter().for_each(|(step, below)| merge(into.entry(step).or_insert(json!({})), below));
+    }
+}

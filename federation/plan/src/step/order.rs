@@ -1,0 +1,87 @@
+//! What the host wants of a member.
+
+use std::sync::Arc;
+
+use crate::{Manifest, Source, gate::Removal};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    /// Hold this manifest.
+    Hold { manifest: Arc<Manifest>, source: Arc<Source>, terms: Terms, history: History, replace: Replace },
+    /// Hold no copy. Without a permit from the gate, this only finds out whether there is one. `accounted` is false for
+    /// a copy that the ledger knows nothing of.
+    Vacate { source: Arc<Source>, terms: Terms, permit: Option<Arc<Removal>>, accounted: bool },
+    /// No federated object has this name: take the label off an object that no federation has marked.
+    Disown,
+}
+
+/// What annotations on the host ask for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    pub paused: Option<PausedOn>,
+    pub recreate_if_immutable: bool,
+    pub undo_hand_edits: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PausedOn {
+    Object,
+    Cluster,
+    Copy,
+}
+
+/// What the ledger says of this manifest in this member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum History {
+    Nothing,
+    /// Somebody else's object was in the way, so look before creating.
+    Namesake,
+    /// It runs once, and has been created.
+    Ran,
+}
+
+/// Whether the copy has to go, because the member will not change it into the manifest.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Replace {
+    No,
+    Needed,
+    Permitted(Arc<Removal>),
+}
+
+impl Order {
+    pub fn terms(&self) -> Terms {
+        match self {
+            Self::Hold { terms, .. } | Self::Vacate { terms, .. } => *terms,
+            Self::Disown => Terms::default(),
+        }
+    }
+
+    pub fn permit(&self) -> Option<&Removal> {
+        match self {
+            Self::Hold { replace: Replace::Permitted(permit), .. } | Self::Vacate { permit: Some(permit), .. } => {
+                Some(permit)
+            }
+            _ => None,
+        }
+    }
+
+    /// Attaches the gate's permit, if the order waits for one.
+    pub fn grant(&mut self, removal: Removal) {
+        match self {
+            Self::Hold { replace: replace @ Replace::Needed, .. } => *replace = Replace::Permitted(removal.into()),
+            Self::Vacate { permit, .. } => *permit = Some(removal.into()),
+            _ => {}
+        }
+    }
+
+    /// Whether both ask for the same. History is only advice, and comparing digests spares comparing manifests.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (
+                Self::Hold { manifest, source, terms, replace, .. },
+                Self::Hold { manifest: m, source: s, terms: t, replace: r, .. },
+            ) => (manifest.digest(), source, terms, replace) == (m.digest(), s, t, r),
+            _ => self == other,
+        }
+    }
+}

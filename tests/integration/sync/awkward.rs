@@ -1,0 +1,185 @@
+//! Kinds that run once, allocate, bind, aggregate or refuse to change.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use federation_testkit::{Federation, Relay, eventually, federated, is_ready, member_status, object, unique};
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+
+const ON_IMMUTABLE: &str = "kubefed.io/on-immutable";
+
+fn job(namespace: &str) -> Value {
+    let mut job = object("batch/v1", "Job", namespace, "report");
+    job["spec"] =
+        json!({"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "shop:1"}]}}});
+    job
+}
+
+async fn let_the_pod_succeed(f: &Federation, namespace: &str) {
+    let pods = object("v1", "Pod", namespace, "");
+    let pods = eventually("the Job has a Pod", async || f.a.list(&pods).await, |pods| pods.len() == 1).await;
+    let pod = object("v1", "Pod", namespace, pods[0]["metadata"]["name"].as_str().unwrap());
+    f.a.patch_subresource(&pod, "status", json!({"status": {"phase": "Succeeded"}})).await;
+}
+
+#[tokio::test]
+async fn a_job_that_was_cleaned_up_runs_again_only_when_its_manifest_changes() {
+    let (f, namespace) = start().await;
+    let mut target = job(&namespace);
+    target["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    let declared = place(&f, &target, &["a"]).await;
+    let_the_pod_succeed(&f, &namespace).await;
+    f.a.wait_until_gone(&target).await;
+    let spent =
+        |object: &Value| is_ready(object) && member_status(object, "a")["message"] == "it ran and has been cleaned up";
+    f.host.wait_for(&declared, spent).await;
+
+    f.forget_requests();
+    cut_off(&f, "a").await;
+    f.host.patch(&declared, place_on(&["a", "b"])).await;
+    wait_for_reason(&f, &declared, "a", "ClusterNotReady").await;
+    f.manager.restart().await;
+    f.a.relay.resume();
+    f.host
+        .wait_for(&declared, |object| is_propagated(object) && member_status(object, "a")["health"] == "Healthy")
+        .await;
+    assert_eq!((f.a.relay.writes().len(), f.a.get(&target).await), (0, None));
+
+    f.host.patch(&declared, set_image("shop:2")).await;
+    f.a.wait_for(&target, |again| image(again) == "shop:2").await;
+}
+
+#[tokio::test]
+async fn an_immutable_change_is_reported_and_recreates_only_on_request() {
+    let (f, namespace) = start().await;
+    let stateful_sets = ExtraType::enable(&f, "apps", "StatefulSet").await;
+    let mut database = workload("StatefulSet", &namespace, "db");
+    let claim = |size| json!([{"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}}]);
+    database["spec"]["volumeClaimTemplates"] = claim("1Gi");
+    let bigger = json!({"spec": {"template": {"spec": {"volumeClaimTemplates": claim("2Gi")}}}});
+    let report = job(&namespace);
+
+    for (target, declared, change) in [
+        (&report, federated(&report, &["a"]), set_image("shop:2")),
+        (&database, stateful_sets.federated(&database, &["a"]), bigger),
+    ] {
+        deliver(&f, &declared).await;
+        let created = f.a.get(target).await.unwrap();
+        edit(&f, &declared, json!({"spec": {"template": label("team", Some("shop"))}})).await;
+        assert_eq!(f.a.get(target).await.unwrap()["spec"]["selector"], created["spec"]["selector"]);
+
+        f.forget_requests();
+        f.host.patch(&declared, change).await;
+        assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, ON_IMMUTABLE);
+        // The second try comes after seconds, so the fleet counts as settled before it.
+        f.settle().await;
+
+        // A manifest that could not be created either must not cost the copy that there is.
+        let mut invalid = annotate(ON_IMMUTABLE, Some("Recreate"));
+        invalid["spec"] = json!({"template": label("team", Some("not valid"))});
+        f.host.patch(&declared, invalid).await;
+        assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, "not valid");
+        assert_no_deletes(&f);
+
+        edit(&f, &declared, json!({"spec": {"template": label("team", Some("shop"))}})).await;
+        assert_ne!(uid_in(&f.a, target).await.unwrap(), uid(&created));
+    }
+}
+
+#[tokio::test]
+async fn each_member_issues_its_own_token_whichever_comes_first() {
+    let (f, namespace) = start().await;
+    let mut secret = object("v1", "Secret", &namespace, "robot-token");
+    secret["type"] = "kubernetes.io/service-account-token".into();
+    secret["metadata"]["annotations"] =
+        json!({"kubernetes.io/service-account.name": "robot", "kubernetes.io/service-account.uid": "the-hosts"});
+    secret["data"] = json!({"token": BASE64_STANDARD.encode("the host's")});
+    let declared = f.host.create(&federated(&secret, &["*"])).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "CreationFailed").await, "ServiceAccount \"robot\"");
+    place(&f, &object("v1", "ServiceAccount", &namespace, "robot"), &["*"]).await;
+
+    let token_in = async |member: &federation_testkit::Site| {
+        let issued = member.wait_for(&secret, |copy| copy["data"]["token"].is_string()).await;
+        String::from_utf8(BASE64_STANDARD.decode(issued["data"]["token"].as_str().unwrap()).unwrap()).unwrap()
+    };
+    let tokens = [token_in(&f.a).await, token_in(&f.b).await];
+    edit(&f, &declared, json!({"spec": {"template": label("team", Some("shop"))}})).await;
+    for (member, token) in [&f.a, &f.b].into_iter().zip(tokens) {
+        assert_eq!(token_in(member).await, token);
+        assert!(member.with_token(&token).get("/apis").await.is_some(), "discovery needs a valid token");
+    }
+    f.settle().await;
+}
+
+#[tokio::test]
+async fn a_bound_claim_and_an_aggregated_role_keep_what_the_member_gave_them() {
+    let (f, namespace) = start().await;
+    let claims = ExtraType::enable(&f, "", "PersistentVolumeClaim").await;
+    let class = unique("class");
+    let mut volume = object("v1", "PersistentVolume", "", &unique("volume"));
+    volume["spec"] = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/none"}});
+    f.a.create(&volume).await;
+    let mut claim = object("v1", "PersistentVolumeClaim", &namespace, "data");
+    claim["spec"] = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let declared_claim = f.host.wait_for(&f.host.create(&claims.federated(&claim, &["a"])).await, is_ready).await;
+
+    let mut role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", &unique("viewer"));
+    let viewers = json!({"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}});
+    (role["aggregationRule"], role["rules"]) = (json!({"clusterRoleSelectors": [viewers]}), json!([]));
+    let declared_role = place(&f, &role, &["a"]).await;
+    let rules = f.a.wait_for(&role, |copy| copy["rules"][0].is_object()).await["rules"].take();
+
+    f.settle().await;
+    f.forget_requests();
+    for declared in [&declared_claim, &declared_role] {
+        edit(&f, declared, json!({"spec": {"template": label("team", Some("shop"))}})).await;
+    }
+    f.settle().await;
+    assert_eq!(f.a.get(&claim).await.unwrap()["spec"]["volumeName"], volume["metadata"]["name"]);
+    assert_eq!((&f.a.get(&role).await.unwrap()["rules"], f.a.relay.writes().len()), (&rules, 2));
+}
+
+#[tokio::test]
+async fn what_a_webhook_rewrites_is_no_drift() {
+    let (f, namespace) = start().await;
+    let webhook = Relay::start(f.a.plane.access()).await;
+    webhook.on(|_| true).answer(|review| {
+        let patch =
+            json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "mirror/shop:1"}]);
+        let response = json!({
+            "uid": review.json()["request"]["uid"], "allowed": true,
+            "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string()),
+        });
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+    });
+    let mut configuration = object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", "mirror");
+    configuration["webhooks"] = json!([{
+        "name": "mirror.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": webhook.access().url, "caBundle": BASE64_STANDARD.encode(&webhook.access().ca_pem)},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE", "UPDATE"]}],
+    }]);
+    f.a.create(&configuration).await;
+    let trial = workload("Deployment", &namespace, "trial");
+    eventually(
+        "the webhook is in force",
+        async || f.a.apply(&trial).await,
+        |applied| image(applied) == "mirror/shop:1",
+    )
+    .await;
+
+    let target = workload("Deployment", &namespace, "web");
+    place(&f, &target, &["a"]).await;
+    f.a.as_manager("tuner").patch(&target, json!({"spec": {"minReadySeconds": 9}})).await;
+    f.settle().await;
+    f.forget_requests();
+    f.manager.restart().await;
+    f.a.relay.wait_for_request(|request| request.is_watch() && request.resource == "deployments").await;
+    f.stays_quiet().await;
+    assert_eq!(f.a.relay.writes().len(), 0);
+
+    f.a.patch(&target, json!({"spec": {"replicas": 5}})).await;
+    let repaired = f.a.wait_for(&target, |copy| copy["spec"]["replicas"] == 2).await;
+    assert_eq!((image(&repaired), &repaired["spec"]["minReadySeconds"]), (&json!("mirror/shop:1"), &json!(9)));
+    f.a.delete(&configuration).await;
+}
