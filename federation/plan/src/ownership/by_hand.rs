@@ -6,17 +6,8 @@ use super::FieldsEntry;
 use crate::Manifest;
 
 /// How the field managers of interactive tools begin. A list of these, and not of controllers, errs towards keeping.
-const TOOLS: [&str; 9] = [
-    "before-first-apply",
-    "curl",
-    "dashboard",
-    "headlamp",
-    "k9s",
-    "kubectl",
-    "Mozilla",
-    "node-fetch",
-    "OpenAPI-Generator",
-];
+const TOOLS: [&str; 8] =
+    ["curl", "dashboard", "headlamp", "k9s", "kubectl", "Mozilla", "node-fetch", "OpenAPI-Generator"];
 /// KubeFed kept the first two, and removing the third would change what is garbage-collected.
 const KEPT: [&str; 3] = ["/metadata/annotations", "/metadata/finalizers", "/metadata/ownerReferences"];
 
