@@ -10,6 +10,7 @@ mod install;
 mod join;
 mod kubeconfig;
 mod membership;
+mod replicas;
 mod schema;
 mod sync;
 mod types;

@@ -1,18 +1,23 @@
 //! What the host's controllers ask of a member, however it is reached.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use federation_plan::{
     Observed, Problem, Target,
     gate::Removal,
     step::{Order, Policy},
 };
-use federation_runtime::{Key, Priority, Resource};
+use federation_runtime::{ApiError, Key, Priority, Resource};
 use futures::future::BoxFuture;
+
+use crate::{Answer, Query};
 
 pub trait Member: Send + Sync {
     /// Starts delivering one type. The channel works while the future is polled, and dropping that ends every request.
     fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>);
+
+    /// Asks one question, and gives up after `deadline`.
+    fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>>;
 }
 
 /// The copies of one type in one member. No method waits, so a member cannot hold up its caller.

@@ -1,14 +1,17 @@
 //! A member that this process reaches through its API server.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use federation_plan::{Observed, gate::Removal, step::Order};
-use federation_runtime::{Api, Key, Priority, Queue, Resource};
+use federation_runtime::{Api, ApiError, Key, Priority, Queue, Resource};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use crate::{Channel, ChannelSpec, Connection, Member, Notify, Report, table::Table};
+use crate::{Answer, Channel, ChannelSpec, Connection, Member, Notify, Query, Report, table::Table};
 
 pub struct PushMember {
     api: Api,
@@ -59,6 +62,10 @@ impl Member for PushMember {
             tokio::join!(lane, copies.observe(), copies.wake_on_namespaces());
         };
         (channel, Box::pin(run))
+    }
+
+    fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
+        Box::pin(query.answer(&self.api, deadline))
     }
 }
 

@@ -4,6 +4,7 @@ mod clusters;
 mod host;
 mod installation;
 mod namespaces;
+mod replicas;
 mod seats;
 mod status;
 mod sync;
@@ -53,7 +54,12 @@ pub async fn run(config: kube::Config, settings: Settings, shutdown: Cancellatio
     let (fleet, run_clusters) = clusters::controller(host.clone(), alive.clone());
     let mut tasks = vec![Task::spawn(&alive, run_clusters)];
     if host.config.is_enabled(Feature::PushReconciler) {
-        tasks.push(Task::spawn(&alive, types::run(host, fleet, alive.clone())));
+        let scheduler = host.config.is_enabled(Feature::SchedulerPreferences).then(|| {
+            let (scheduler, run_scheduler) = replicas::Scheduler::start(host.clone(), fleet.clone());
+            tasks.push(Task::spawn(&alive, run_scheduler));
+            scheduler
+        });
+        tasks.push(Task::spawn(&alive, types::run(host, fleet, scheduler, alive.clone())));
     }
 
     alive.cancelled().await;

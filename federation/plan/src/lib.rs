@@ -13,6 +13,7 @@ mod placement;
 mod problem;
 mod readiness;
 mod render;
+pub mod replicas;
 mod selector;
 pub mod status;
 pub mod step;

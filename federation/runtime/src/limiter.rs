@@ -29,8 +29,13 @@ pub(crate) struct Permit<'a>(&'a Limiter);
 
 impl Limiter {
     pub(crate) fn new() -> Self {
-        let window = Window { limit: INITIAL, debt: 0, prompt_answers: 0, last_cut: None };
-        Self { permits: Semaphore::new(INITIAL), window: Mutex::new(window) }
+        Self::fixed(INITIAL)
+    }
+
+    /// A bound that stays as it is, since no server's answers are reported to it.
+    pub fn fixed(limit: usize) -> Self {
+        let window = Window { limit, debt: 0, prompt_answers: 0, last_cut: None };
+        Self { permits: Semaphore::new(limit), window: Mutex::new(window) }
     }
 
     pub(crate) async fn acquire(&self) -> Option<Permit<'_>> {

@@ -37,7 +37,7 @@ struct Dispatch<'a> {
 impl Controller {
     pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
         let mut state = self.state.lock();
-        let State { objects, seats, namespaces, strays, .. } = &mut *state;
+        let State { objects, seats, namespaces, claims, strays, .. } = &mut *state;
         let copy = self.copy_key(key);
         let Some(tracked) = objects.get_mut(key) else {
             let Some(copy) = copy else { return };
@@ -91,8 +91,12 @@ impl Controller {
                 }
                 _ => &NamespaceGate::Open,
             };
-            let planned =
-                decode_spec(&object.declared.spec).and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
+            let planned = decode_spec(&object.declared.spec)
+                .and_then(|spec| match claims.get(key) {
+                    Some(claim) => claim.apply(&self.federated_kind, spec),
+                    None => Ok(spec),
+                })
+                .and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
             if let Err(problem) = planned {
                 dispatch.fail(problem);
                 dispatch.freeze();

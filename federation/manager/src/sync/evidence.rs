@@ -101,8 +101,13 @@ impl Controller {
         if declared.deleting && self.definition_is_going().await? {
             return Ok(Answer::Abandon);
         }
+        let scheduled = if declared.deleting { None } else { self.read_scheduled_spec(key, &declared.spec).await? };
+        let scheduled = match scheduled.transpose() {
+            Ok(scheduled) => scheduled,
+            Err(problem) => return Ok(Answer::Verdicts(vec![Err(problem); members.len()])),
+        };
         let mut evidence = Evidence {
-            spec: &declared.spec,
+            spec: scheduled.as_deref().unwrap_or(&declared.spec),
             deleting: declared.deleting,
             orphan: declared.orphan,
             terms: declared.terms,
@@ -203,7 +208,7 @@ impl Controller {
         self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
     }
 
-    async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Vec<u8>)>, ApiError> {
+    pub(super) async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Vec<u8>)>, ApiError> {
         let Some(json) = self.host.api.find(Request::get(resource.path(key))).await? else { return Ok(None) };
         Ok(Some((Meta::of(&json)?, json.into())))
     }

@@ -23,32 +23,33 @@ use crate::{
 const FAILURES_TO_REPORT: u32 = 3;
 
 #[derive(Clone, Copy)]
-enum Input {
+pub(super) enum Input {
     Objects,
     Fleet,
     Namespaces,
+    Preferences,
 }
 
 /// For each input, whether it has been listed once, and why it cannot be followed now.
 #[derive(Default)]
 pub(super) struct Knowledge {
-    listed: [bool; 3],
-    troubles: [Option<String>; 3],
+    listed: [bool; 4],
+    troubles: [Option<String>; 4],
 }
 
 impl Knowledge {
     pub fn is_complete(&self) -> bool {
-        self.listed == [true; 3]
+        self.listed == [true; 4]
     }
 }
 
 impl Controller {
-    fn input_listed(&self, input: Input) {
+    pub(super) fn input_listed(&self, input: Input) {
         self.state.lock().inputs.listed[input as usize] = true;
         self.inputs_changed.notify_one();
     }
 
-    fn input_trouble(&self, input: Input, trouble: Option<String>, report: &impl Fn(Option<String>)) {
+    pub(super) fn input_trouble(&self, input: Input, trouble: Option<String>, report: &impl Fn(Option<String>)) {
         let troubles = &mut self.state.lock().inputs.troubles;
         troubles[input as usize] = trouble;
         report(troubles.iter().flatten().next().cloned());
@@ -116,6 +117,7 @@ impl Controller {
     fn object_gone(&self, state: &mut State, key: Key) {
         state.objects.remove(&key);
         state.blocked.remove(&key);
+        self.wake_scheduler(state, &key);
         self.dispatch.push(key, Priority::Fresh);
     }
 

@@ -7,6 +7,7 @@ mod dispatch;
 mod evidence;
 mod inputs;
 mod object;
+mod preferences;
 mod settle;
 mod summary;
 
@@ -17,7 +18,10 @@ use std::{
 
 use federation_crds::core::{Feature, FederatedTypeConfigSpec};
 use federation_deliver::ChannelSpec;
-use federation_plan::Target;
+use federation_plan::{
+    Target,
+    replicas::{Claim, Scaling},
+};
 use federation_runtime::{Events, Key, Queue, Resource};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -27,6 +31,7 @@ use crate::{
     clusters::Fleet,
     host::Host,
     namespaces::{FederatedNamespace, Namespaces, key_for},
+    replicas::Scheduler,
     seats::{Seats, channel_spec},
 };
 
@@ -35,6 +40,8 @@ pub(crate) struct Inputs {
     pub fleet: Fleet,
     /// `None` where no FederatedNamespace has a say: for cluster-scoped types, and in scope Namespaced.
     pub namespaces: Option<Namespaces>,
+    /// `None` while replica scheduling is switched off.
+    pub scheduler: Option<Scheduler>,
 }
 
 struct Controller {
@@ -44,6 +51,8 @@ struct Controller {
     federated: Resource,
     federated_kind: String,
     namespace_resource: Option<Resource>,
+    /// `None` where no ReplicaSchedulingPreference has a say.
+    scheduler: Option<Scheduler>,
     state: Mutex<State>,
     dispatch: Arc<Queue>,
     settle: Arc<Queue>,
@@ -57,6 +66,8 @@ struct State {
     objects: HashMap<Key, Tracked>,
     seats: Seats,
     namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
+    /// Only those that concern this type.
+    claims: BTreeMap<Key, Claim>,
     /// Names of copies that have no federated object, and are yet to be looked into.
     strays: HashSet<Key>,
     /// Objects whose deletion waits for a member.
@@ -66,13 +77,15 @@ struct State {
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
 pub(crate) async fn run(
-    Inputs { host, fleet, namespaces }: Inputs,
+    Inputs { host, fleet, namespaces, scheduler }: Inputs,
     spec: FederatedTypeConfigSpec,
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
 ) {
     let collects_status = spec.collects_status() && host.config.is_enabled(Feature::RawResourceStatusCollection);
     let channel = ChannelSpec { collects_status, ..channel_spec(&host, &spec.target_type) };
+    let may_scale = spec.target_type.is_namespaced()
+        && Scaling::of(&spec.target_type.group, &spec.target_type.plural_name) != Scaling::Never;
     let federated_kind = spec.federated_type.kind;
     let (events, write_events) = Events::new(&host.api, format!("{}-controller", federated_kind.to_lowercase()));
     let controller = Controller {
@@ -81,6 +94,7 @@ pub(crate) async fn run(
         federated,
         federated_kind,
         namespace_resource: namespaces.as_ref().map(|namespaces| namespaces.resource.clone()),
+        scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
         dispatch: Arc::default(),
         settle: Arc::default(),
@@ -103,6 +117,7 @@ pub(crate) async fn run(
         controller.follow_objects(&report_trouble),
         controller.follow_fleet(fleet, &report_trouble),
         controller.follow_namespaces(namespaces, &report_trouble),
+        controller.follow_preferences(&report_trouble),
         work,
         write_events,
     );

@@ -35,6 +35,8 @@ enum Call {
 
 impl Controller {
     pub(super) async fn settle_on_host(&self, key: Key) {
+        // Every change to the object, to its inputs or to a report ends here.
+        self.wake_scheduler(&self.state.lock(), &key);
         let Some(call) = self.next_call(&key, true) else { return };
         let writes_status = matches!(call, Call::WriteStatus { .. });
         let outcome = self.make(&key, call).await;

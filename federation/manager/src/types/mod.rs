@@ -21,17 +21,19 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use self::running::{Controllers, Launch};
-use self::verdict::{TypeConfig, Verdict, federated_resource, judge, namespace_resource};
+use self::verdict::{TypeConfig, Verdict, federated_resource, judge, namespace_resource, workload_types};
 use crate::{
     clusters::Fleet,
     host::{Host, now},
     namespaces::Namespaces,
+    replicas::Scheduler,
     sync,
 };
 
 struct Controller {
     host: Arc<Host>,
     fleet: Fleet,
+    scheduler: Option<Scheduler>,
     alive: CancellationToken,
     configs: Store<TypeConfig>,
     queue: Arc<Queue>,
@@ -50,7 +52,7 @@ struct Progress {
     release_failure: Option<String>,
 }
 
-pub(crate) async fn run(host: Arc<Host>, fleet: Fleet, alive: CancellationToken) {
+pub(crate) async fn run(host: Arc<Host>, fleet: Fleet, scheduler: Option<Scheduler>, alive: CancellationToken) {
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (configs, watch) = mirror(host.api.clone(), query, verdict::decode);
     let queue = Arc::<Queue>::default();
@@ -58,6 +60,7 @@ pub(crate) async fn run(host: Arc<Host>, fleet: Fleet, alive: CancellationToken)
         controllers: Controllers::new(alive.clone(), queue.clone()),
         host,
         fleet,
+        scheduler,
         alive,
         configs,
         queue,
@@ -79,6 +82,10 @@ impl Controller {
         while configs.changed().await.is_ok() {
             let Ok(current) = configs.borrow_and_update().known() else { continue };
             known.keys().chain(current.keys()).for_each(|key: &Key| self.queue.push(key.clone(), Priority::Fresh));
+            if let Some(scheduler) = &self.scheduler {
+                let confined = self.host.confined_to().is_some();
+                scheduler.set_types(workload_types(&current, confined, self.follow_namespaces(&current).as_ref()));
+            }
             known = current;
         }
     }
@@ -199,8 +206,12 @@ impl Controller {
 
         let (host, fleet) = (&self.host, &self.fleet);
         if *verdict == Verdict::Run {
-            let inputs =
-                sync::Inputs { host: host.clone(), fleet: fleet.clone(), namespaces: launch.namespaces.clone() };
+            let inputs = sync::Inputs {
+                scheduler: self.scheduler.clone(),
+                host: host.clone(),
+                fleet: fleet.clone(),
+                namespaces: launch.namespaces.clone(),
+            };
             let start = |report| sync::run(inputs, spec.clone(), launch.federated.clone(), report);
             self.controllers.keep_running(sync_name, &launch, start).await;
         } else {

@@ -7,6 +7,8 @@ use federation_runtime::{Key, Meta, Resource, store::Object};
 
 use crate::seats::resource_of;
 
+use crate::{namespaces::Namespaces, replicas::WorkloadType};
+
 pub(super) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +70,23 @@ pub(super) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, c
     } else {
         Verdict::Run
     }
+}
+
+/// The types that a ReplicaSchedulingPreference can name.
+pub(super) fn workload_types(
+    all: &BTreeMap<Key, Arc<TypeConfig>>,
+    confined: bool,
+    namespaces: Option<&Namespaces>,
+) -> Vec<WorkloadType> {
+    let running = all.values().filter(|config| judge(config, all, confined) == Verdict::Run);
+    let specs = running.filter_map(|config| config.spec.as_ref().ok()).filter(|spec| spec.target_type.is_namespaced());
+    let workload_type = |spec: &FederatedTypeConfigSpec| WorkloadType {
+        federated_kind: spec.federated_type.kind.clone(),
+        federated: federated_resource(spec),
+        target: Resource::new(&spec.target_type.group, &spec.target_type.version, &spec.target_type.plural_name),
+        namespaces: namespaces.cloned(),
+    };
+    specs.map(workload_type).collect()
 }
 
 #[cfg(test)]

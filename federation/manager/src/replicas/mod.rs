@@ -1,0 +1,149 @@
+//! Keeps the split of each ReplicaSchedulingPreference in its status, from where the sync controllers take it.
+//!
+//! The caches only say when to look. Each pass reads the preference and its workload afresh, and asks the members.
+
+mod fleet;
+mod reconcile;
+mod record;
+mod survey;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use federation_crds::scheduling::{
+    ReplicaSchedulingPreference, ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus,
+};
+use federation_plan::replicas::{Claim, Split};
+use federation_runtime::{
+    Backoff, Key, Limiter, Meta, Priority, Queue, Resource,
+    store::{Object, Store, differences, mirror},
+    watch::Query,
+};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use self::{fleet::Roster, reconcile::Pass};
+use crate::{clusters::Fleet, host::Host, namespaces::Namespaces};
+
+/// Far more than a server takes at once: most passes only wait for a member, and must not keep others from starting.
+const PASSES_AT_ONCE: usize = 1024;
+const HOST_CALLS_AT_ONCE: usize = 8;
+const RECHECK: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(10) };
+
+type Stored = Object<ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus>;
+
+/// What is cached of a preference.
+#[derive(PartialEq)]
+pub(crate) struct Preference {
+    pub claim: Claim,
+    /// UID and generation, so that every edit shows as a change.
+    revision: (String, i64),
+}
+
+/// A namespaced type that is being propagated.
+#[derive(Clone, PartialEq)]
+pub(crate) struct WorkloadType {
+    pub federated_kind: String,
+    pub federated: Resource,
+    pub target: Resource,
+    pub namespaces: Option<Namespaces>,
+}
+
+/// The other controllers' handle to replica scheduling.
+#[derive(Clone)]
+pub(crate) struct Scheduler {
+    pub preferences: Store<Preference>,
+    queue: Arc<Queue>,
+    /// `None` until the type configs have been listed.
+    types: Arc<Mutex<Option<Vec<WorkloadType>>>>,
+}
+
+struct Controller {
+    host: Arc<Host>,
+    scheduler: Scheduler,
+    /// `None` until the fleet has been listed.
+    roster: Mutex<Option<Arc<Roster>>>,
+    host_calls: Semaphore,
+    /// For each unsettled preference, the passes in a row that changed nothing.
+    idle_passes: Mutex<HashMap<Key, u32>>,
+}
+
+impl Preference {
+    pub fn resource() -> Resource {
+        Resource::of::<ReplicaSchedulingPreference>()
+    }
+
+    pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let Stored { meta, spec, status } = Stored::decode(meta, object);
+        let target_kind = spec.map(|spec| spec.target_kind).unwrap_or_default();
+        let claim = Claim { target_kind, split: status.as_ref().and_then(Split::of) };
+        Self { claim, revision: (meta.uid, meta.generation) }
+    }
+}
+
+impl Scheduler {
+    /// The handle, and the future that does the work.
+    pub fn start(host: Arc<Host>, fleet: Fleet) -> (Self, impl Future<Output = ()>) {
+        let query = Query::all(Preference::resource(), host.confined_to());
+        let (preferences, watch) = mirror(host.api.clone(), query, Preference::decode);
+        let scheduler = Self { preferences, queue: Arc::default(), types: Arc::default() };
+        let controller = Controller {
+            host,
+            scheduler: scheduler.clone(),
+            roster: Mutex::default(),
+            host_calls: Semaphore::new(HOST_CALLS_AT_ONCE),
+            idle_passes: Mutex::default(),
+        };
+        let work = async move {
+            let limiter = Limiter::fixed(PASSES_AT_ONCE);
+            let passes = controller.scheduler.queue.work(&limiter, |key, _| controller.handle(key));
+            tokio::join!(passes, controller.follow_preferences(), controller.follow_fleet(fleet));
+        };
+        (scheduler, futures::future::join(watch, work).map(drop))
+    }
+
+    /// Tells that the workload of this name, its namespace or one of its copies has changed.
+    pub fn wake(&self, key: &Key) {
+        self.queue.push(key.clone(), Priority::CatchUp);
+    }
+
+    pub fn set_types(&self, types: Vec<WorkloadType>) {
+        if self.types.lock().replace(types.clone()) != Some(types) {
+            self.wake_all();
+        }
+    }
+
+    fn wake_all(&self) {
+        self.preferences.borrow().synced().into_iter().flat_map(BTreeMap::keys).for_each(|key| self.wake(key));
+    }
+}
+
+impl Controller {
+    async fn follow_preferences(&self) {
+        let (mut store, mut known) = (self.scheduler.preferences.clone(), BTreeMap::new());
+        while store.changed().await.is_ok() {
+            let Ok(current) = store.borrow_and_update().known() else { continue };
+            differences(&known, &current).for_each(|key| self.scheduler.queue.push(key.clone(), Priority::Fresh));
+            known = current;
+        }
+    }
+
+    async fn handle(&self, key: Key) {
+        let pass = self.reconcile(&key).await.unwrap_or_else(|error| {
+            if !error.is_conflict() && !error.is_not_found() {
+                tracing::warn!(%key, %error, "cannot reconcile the ReplicaSchedulingPreference");
+            }
+            Pass { unsettled: true, wrote: false }
+        });
+        let mut idle_passes = self.idle_passes.lock();
+        let idle = idle_passes.remove(&key).filter(|_| !pass.wrote).unwrap_or(0).saturating_add(1);
+        if pass.unsettled {
+            idle_passes.insert(key.clone(), idle);
+            self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::CatchUp);
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! One pass over one preference.
+
+use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus as Status};
+use federation_plan::{
+    NamespaceGate, decode_spec,
+    ledger::decode_status,
+    replicas::{
+        Candidate, Count, Occasion, Preferences, Sight, Split, Standing, Verdict, eligible, inherit, judge, schedule,
+        set_conditions, set_mirror_failure, summarise,
+    },
+};
+use federation_runtime::{ApiError, Key, store::Parts};
+use futures::future::join_all;
+
+use super::{Controller, Preference, Stored, WorkloadType, fleet::Seat, record::Workload, survey::replicas_path};
+use crate::{host::now, namespaces::key_for};
+
+#[derive(Default)]
+pub(super) struct Pass {
+    /// Something may change of which no event will tell.
+    pub unsettled: bool,
+    pub wrote: bool,
+}
+
+struct Scheduled {
+    /// `None` where the split stands and too little is known to say anything new about it.
+    verdict: Option<Verdict>,
+    unsettled: bool,
+    to_mirror: Option<Workload>,
+}
+
+/// Why there is no new split. The last one stays in force.
+enum Halt {
+    /// An input has not been listed yet. Its arrival brings another pass.
+    Early,
+    /// Its cause ends with an event that brings another pass.
+    Refused(Verdict),
+    Retry(Verdict),
+}
+
+impl From<Verdict> for Halt {
+    fn from(verdict: Verdict) -> Self {
+        Self::Refused(verdict)
+    }
+}
+
+impl Controller {
+    pub(super) async fn reconcile(&self, key: &Key) -> Result<Pass, ApiError> {
+        let Some((meta, json)) = self.read(&Preference::resource(), key).await? else { return Ok(Pass::default()) };
+        let mut stored = Stored::decode(meta, &json);
+        let mut status = stored.status.clone().unwrap_or_default();
+        let halted = |verdict, unsettled| Scheduled { verdict: Some(verdict), unsettled, to_mirror: None };
+        let Scheduled { verdict, unsettled, to_mirror } = match self.split(key, &stored, &mut status).await {
+            Ok(scheduled) => scheduled,
+            Err(Halt::Early) => return Ok(Pass::default()),
+            Err(Halt::Refused(verdict)) => halted(verdict, false),
+            Err(Halt::Retry(verdict)) => halted(verdict, true),
+        };
+        if let Some(verdict) = verdict {
+            set_conditions(&mut status, &verdict, stored.meta.generation, &now());
+        }
+        // Status first: a mirror of a split that was never stored would outlive the preference.
+        let wrote = self.write_status(&mut stored, &status).await?;
+
+        let mirrored = match to_mirror.zip(Split::of(&status)) {
+            Some((workload, split)) => self.mirror(workload, &split).await,
+            None => Ok(()),
+        };
+        let failure = match mirrored {
+            Err(error) if error.is_conflict() || error.is_not_found() => return Ok(Pass { unsettled: true, wrote }),
+            mirrored => mirrored.err().map(|error| error.to_string()),
+        };
+        set_mirror_failure(&mut status, failure.as_deref(), &now());
+        self.write_status(&mut stored, &status).await?;
+        Ok(Pass { unsettled: unsettled || failure.is_some(), wrote })
+    }
+
+    /// Puts the next split into `status`, which is left alone on failure.
+    async fn split(&self, key: &Key, stored: &Stored, status: &mut Status) -> Result<Scheduled, Halt> {
+        let spec = stored.spec.as_ref().map_err(|cause| Verdict::stalled("InvalidSpec", cause))?;
+        let preferences = Preferences::of(spec)?;
+        let kind = self.workload_type(&spec.target_kind)?;
+        let (workload, workload_status) = self.read_workload(&kind, key).await?;
+        let roster = self.roster.lock().clone().ok_or(Halt::Early)?;
+        let members = roster.seats.values().map(|seat| &seat.registered.member);
+        let members = eligible(members, &workload.spec, spec.intersect_with_cluster_selector, &gate(&kind, key)?)?;
+        let seats: Vec<&Seat> = members.iter().filter_map(|member| roster.seats.get(&member.name)).collect();
+
+        let known_path = Split::of(status)
+            .and(status.replicas_path.clone())
+            .filter(|_| status.target_kind.as_ref() == Some(&spec.target_kind));
+        let (occasion, path) = match known_path {
+            Some(path) if status.scheduled_generation == Some(stored.meta.generation) => (Occasion::Routine, path),
+            Some(path) => (Occasion::Edited, replicas_path(&kind.target, &seats).await.unwrap_or(path)),
+            None => (Occasion::First, replicas_path(&kind.target, &seats).await.map_err(Halt::Retry)?),
+        };
+        let is_awaited =
+            |seat: &&Seat| seat.standing == Standing::Probing && preferences.covers(&seat.registered.member.name);
+        if occasion == Occasion::First && seats.iter().any(is_awaited) {
+            // A first split that did not know what runs there could move it.
+            return Err(Verdict::waiting("Pending", "waiting for the first health check of a member").into());
+        }
+        let previous = match occasion {
+            Occasion::First => inherit(&workload.spec, &decode_status(&workload_status), &path, &members),
+            _ => status.clusters.clone(),
+        };
+
+        let candidates = join_all(seats.iter().map(|seat| async {
+            let name = seat.registered.member.name.clone();
+            let may_run_replicas = match occasion {
+                Occasion::First => preferences.covers(&name),
+                _ => replicas_of(&previous, &name) > 0,
+            };
+            let sight = if seat.is_up() && !may_run_replicas {
+                Sight::Counted(Count::default())
+            } else {
+                seat.look(&kind.target, key, &path).await
+            };
+            Candidate { name, standing: seat.standing, sight }
+        }))
+        .await;
+        let shares = schedule(&preferences, &key.to_string(), occasion, &previous, &candidates);
+        if shares.is_empty() {
+            let message = "no eligible member has been ready for availableDelay; their KubeFedClusters give the cause";
+            return Err(Verdict::waiting("ClusterNotReady", message).into());
+        }
+
+        let is_up = |each: &&Candidate| matches!(each.standing, Standing::Recent | Standing::Available);
+        let unsettled = candidates.iter().filter(is_up).any(|each| {
+            let at_rest = Count { ready: replicas_of(&shares, &each.name), capacity: None };
+            each.sight != Sight::Counted(at_rest)
+        });
+        // Otherwise each start of the manager would reword the conditions, and then word them back.
+        let partly_known = candidates.iter().any(|each| each.standing == Standing::Probing)
+            || candidates.iter().filter(is_up).any(|each| each.sight == Sight::Unasked);
+        let is_news = occasion != Occasion::Routine || shares != previous || !partly_known;
+        let verdict = is_news.then(|| judge(&preferences, &shares, &candidates, roster.frozen));
+
+        status.scheduled_generation = Some(stored.meta.generation);
+        status.target_kind = Some(spec.target_kind.clone());
+        (status.replicas_path, status.summary, status.clusters) = (Some(path), Some(summarise(&shares)), shares);
+        Ok(Scheduled { verdict, unsettled, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
+    }
+
+    fn workload_type(&self, kind: &str) -> Result<WorkloadType, Halt> {
+        let types = self.scheduler.types.lock();
+        let mut matching = types.as_ref().ok_or(Halt::Early)?.iter().filter(|each| each.federated_kind == kind);
+        let message = match (matching.next(), matching.next()) {
+            (Some(only), None) => return Ok(only.clone()),
+            (None, _) => {
+                format!("no enabled namespaced type has the kind {kind:?}; enable it, or correct spec.targetKind")
+            }
+            (Some(_), Some(_)) => format!("several enabled types have the kind {kind:?}; disable all but one"),
+        };
+        Err(Verdict::stalled("UnknownTargetKind", message).into())
+    }
+
+    /// The workload, and the JSON of its status.
+    async fn read_workload(&self, kind: &WorkloadType, key: &Key) -> Result<(Workload, String), Halt> {
+        let name = format!("{} \"{key}\"", kind.federated_kind);
+        let found = self.read(&kind.federated, key).await.map_err(|error| {
+            Halt::Retry(Verdict::waiting("RetrievalFailed", format!("cannot read {name} on the host: {error}")))
+        })?;
+        let (meta, json) = found.filter(|(meta, _)| !meta.is_deleting()).ok_or_else(|| {
+            Verdict::waiting("TargetNotFound", format!("there is no {name}; a preference has the name of its workload"))
+        })?;
+        let parts = Parts::of(&json);
+        let spec = decode_spec(parts.spec())
+            .map_err(|problem| Verdict::stalled("ComputePlacementFailed", format!("{name}: {problem}")))?;
+        let workload = Workload { path: kind.federated.path(key), version: meta.resource_version, spec };
+        Ok((workload, parts.status().unwrap_or_default().into()))
+    }
+}
+
+fn gate(kind: &WorkloadType, key: &Key) -> Result<NamespaceGate, Halt> {
+    let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace()) else { return Ok(NamespaceGate::Open) };
+    let store = namespaces.store.borrow();
+    let found = store.synced().ok_or(Halt::Early)?.get(&key_for(name));
+    Ok(found.map_or(NamespaceGate::NotFederated, |found| found.gate.clone()))
+}
+
+/// Shares are sorted by name.
+fn replicas_of(shares: &[ClusterShare], member: &str) -> u32 {
+    shares.binary_search_by(|share| share.name.as_str().cmp(member)).map_or(0, |at| shares[at].replicas)
+}

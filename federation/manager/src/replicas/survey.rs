@@ -1,0 +1,97 @@
+//! The questions that scheduling puts to members.
+
+use std::time::Duration;
+
+use federation_deliver::{Answer, Member, Query};
+use federation_plan::replicas::{Count, Scaling, Sight, Verdict, replicas_path_in};
+use federation_runtime::{ApiError, Key, Resource};
+use futures::{StreamExt, stream::FuturesUnordered};
+use serde_json::Value;
+use tokio::{sync::SemaphorePermit, time::timeout};
+
+use super::fleet::Seat;
+use crate::{clusters::Link, host::now};
+
+/// For the wait for a turn, and then for each question.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+impl Seat {
+    pub fn is_up(&self) -> bool {
+        matches!(self.registered.link, Link::Up { .. })
+    }
+
+    /// Counts the replicas of one copy.
+    pub async fn look(&self, target: &Resource, key: &Key, path: &str) -> Sight {
+        let Some((member, _turn)) = self.take_turn().await else { return Sight::Unasked };
+        count(member, target, key, path).await.map_or_else(|error| Sight::Failed(error.to_string()), Sight::Counted)
+    }
+
+    async fn take_turn(&self) -> Option<(&dyn Member, SemaphorePermit<'_>)> {
+        let Link::Up { member, .. } = &self.registered.link else { return None };
+        Some((&**member, timeout(DEADLINE, self.turns.acquire()).await.ok()?.ok()?))
+    }
+}
+
+async fn count(member: &dyn Member, target: &Resource, key: &Key, path: &str) -> Result<Count, ApiError> {
+    let ask = |query| member.query(query, DEADLINE);
+    let Answer::Object(copy) = ask(Query::Object { resource: target.clone(), key: key.clone() }).await? else {
+        return Ok(Count::default());
+    };
+    let number = |path| copy.pointer(path).and_then(Value::as_u64).and_then(|number| u32::try_from(number).ok());
+    let (wanted, ready) = (number(path).unwrap_or(0), number("/status/readyReplicas"));
+    let without_pods = |ready| Ok(Count { ready, capacity: None });
+    if wanted == ready.unwrap_or(0) {
+        return without_pods(wanted);
+    }
+    let selector = match ask(Query::Scale { resource: target.clone(), key: key.clone() }).await? {
+        Answer::Scale { selector: Some(selector), .. } => selector,
+        Answer::Scale { replicas, selector: None } => return without_pods(ready.unwrap_or(replicas)),
+        _ => return without_pods(0),
+    };
+    match ask(Query::Pods { namespace: key.namespace().unwrap_or_default().into(), selector }).await? {
+        Answer::Pods(pods) => Ok(Count::of(&pods, wanted, now().0.as_second())),
+        _ => without_pods(0),
+    }
+}
+
+/// Where the type keeps its replicas. For a custom type, the first member whose CRD has a scale subresource decides.
+pub(super) async fn replicas_path(target: &Resource, seats: &[&Seat]) -> Result<String, Verdict> {
+    let name = target.qualified_name();
+    let not_scalable = || {
+        let message = format!("{name} has no scale subresource; correct spec.targetKind, or delete this preference");
+        Verdict::stalled("NotScalable", message)
+    };
+    match Scaling::of(&target.group, &target.plural) {
+        Scaling::At(path) => return Ok(path.into()),
+        Scaling::Never => return Err(not_scalable()),
+        Scaling::AsDefined => {}
+    }
+    let mut answers: FuturesUnordered<_> = seats.iter().map(|seat| definition(seat, &name)).collect();
+    let (mut answered, mut failures) = (false, Vec::new());
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Some(Ok(Answer::Object(definition))) => match replicas_path_in(&definition, &target.version) {
+                Some(path) => return Ok(path),
+                None => answered = true,
+            },
+            Some(Ok(_)) => answered = true,
+            Some(Err(failure)) => failures.push(failure),
+            None => {}
+        }
+    }
+    // The least and not the first, so that the message does not depend on who was quicker.
+    Err(match failures.into_iter().min() {
+        None if answered => not_scalable(),
+        cause => {
+            let cause = cause.unwrap_or_else(|| "no member is ready".into());
+            Verdict::waiting("RetrievalFailed", format!("the manager must be able to get the CRD {name}: {cause}"))
+        }
+    })
+}
+
+async fn definition(seat: &Seat, name: &str) -> Option<Result<Answer, String>> {
+    let (member, _turn) = seat.take_turn().await?;
+    let resource = Resource::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+    let answer = member.query(Query::Object { resource, key: Key::new(None, name) }, DEADLINE).await;
+    Some(answer.map_err(|error| format!("in {}: {error}", seat.registered.member.name)))
+}

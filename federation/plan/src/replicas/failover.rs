@@ -1,0 +1,152 @@
+//! When a member that is not ready is given up, and when one that is ready again is trusted.
+//!
+//! This is judged once for the whole fleet, so that all workloads agree. Times are spans since any fixed start.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+/// What the health checks say of a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Unknown,
+    Up,
+    Down,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Probing,
+    /// Ready, but not yet for `availableDelay`.
+    Recent,
+    Available,
+    /// Not ready, and not yet given up.
+    Unreachable,
+    Lost,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outlook {
+    pub standings: BTreeMap<Arc<str>, Standing>,
+    /// Most members are unreachable at once. The fault is then more likely the host's, so none is given up.
+    pub frozen: bool,
+}
+
+#[derive(Debug)]
+pub struct Failover {
+    available_delay: Duration,
+    unavailable_delay: Duration,
+    members: BTreeMap<Arc<str>, Record>,
+    /// The last loss or thaw. The next loss comes a whole `unavailableDelay` later at the earliest.
+    calm_since: Duration,
+    frozen: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Record {
+    reach: Reach,
+    since: Duration,
+    lost: bool,
+}
+
+impl Failover {
+    pub fn new(available_delay: Duration, unavailable_delay: Duration) -> Self {
+        Self { available_delay, unavailable_delay, members: BTreeMap::new(), calm_since: Duration::ZERO, frozen: false }
+    }
+
+    /// Takes the whole fleet. Returns how it stands, and the time at which that changes by itself.
+    pub fn observe(
+        &mut self,
+        now: Duration,
+        fleet: impl Iterator<Item = (Arc<str>, Reach)>,
+    ) -> (Outlook, Option<Duration>) {
+        let before = std::mem::take(&mut self.members);
+        self.members.extend(fleet.map(|(name, reach)| {
+            let unchanged = before.get(&name).filter(|record| record.reach == reach).copied();
+            (name, unchanged.unwrap_or(Record { reach, since: now, lost: false }))
+        }));
+
+        let counted = || self.members.values().filter(|record| !record.lost);
+        let frozen = counted().filter(|record| record.reach == Reach::Down).count() * 2 > counted().count();
+        // Members that went together come back one by one, and the last must not be given up for that.
+        if std::mem::replace(&mut self.frozen, frozen) && !frozen {
+            self.calm_since = now;
+        }
+        if let Some((due, record)) = self.next_loss()
+            && due <= now
+        {
+            record.lost = true;
+            self.calm_since = now;
+        }
+
+        let mut changes_at = Vec::from_iter(self.next_loss().map(|(due, _)| due));
+        let standings = self.members.iter().map(|(name, record)| {
+            let trusted_at = record.since.saturating_add(self.available_delay);
+            let standing = match record.reach {
+                Reach::Unknown => Standing::Probing,
+                Reach::Up if now < trusted_at => {
+                    changes_at.push(trusted_at);
+                    Standing::Recent
+                }
+                Reach::Up => Standing::Available,
+                Reach::Down if record.lost => Standing::Lost,
+                Reach::Down => Standing::Unreachable,
+            };
+            (name.clone(), standing)
+        });
+        (Outlook { standings: standings.collect(), frozen }, changes_at.into_iter().min())
+    }
+
+    fn next_loss(&mut self) -> Option<(Duration, &mut Record)> {
+        let waiting = self.members.values_mut().filter(|record| record.reach == Reach::Down && !record.lost);
+        let longest = waiting.min_by_key(|record| record.since).filter(|_| !self.frozen)?;
+        Some((longest.since.max(self.calm_since).saturating_add(self.unavailable_delay), longest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each step is a time, each member's reach, the initials of their standings (`!` if frozen), and the next change.
+    fn play(steps: &[(u64, &str, &str, Option<u64>)]) {
+        let mut failover = Failover::new(Duration::from_secs(20), Duration::from_secs(60));
+        for (now, reaches, standings, next) in steps {
+            let fleet = reaches
+                .char_indices()
+                .map(|(index, sign)| (index.to_string().into(), if sign == '+' { Reach::Up } else { Reach::Down }));
+            let (outlook, changes_at) = failover.observe(Duration::from_secs(*now), fleet);
+            let initials = outlook.standings.values().filter_map(|standing| format!("{standing:?}").chars().next());
+            let found: String = initials.chain(outlook.frozen.then_some('!')).collect();
+            assert_eq!((&*found, changes_at), (*standings, next.map(Duration::from_secs)), "at {now}");
+        }
+    }
+
+    #[test]
+    fn both_delays_start_anew_when_a_member_flaps() {
+        play(&[
+            (0, "++", "RR", Some(20)),
+            (20, "+-", "AU", Some(80)),
+            (79, "++", "AR", Some(99)),
+            (81, "+-", "AU", Some(141)),
+            (141, "+-", "AL", None),
+            (150, "++", "AR", Some(170)),
+            (170, "++", "AA", None),
+        ]);
+    }
+
+    #[test]
+    fn members_are_given_up_one_at_a_time() {
+        play(&[(0, "++--", "RRUU", Some(20)), (60, "++--", "AALU", Some(120)), (120, "++--", "AALL", None)]);
+    }
+
+    #[test]
+    fn losing_most_together_freezes_but_losing_them_in_turn_does_not() {
+        play(&[
+            (0, "+--", "RUU!", Some(20)),
+            (500, "+--", "AUU!", None),
+            (510, "++-", "ARU", Some(530)),
+            (570, "++-", "AAL", None),
+            (600, "+--", "AUL", Some(660)),
+            (660, "+--", "ALL", None),
+        ]);
+    }
+}

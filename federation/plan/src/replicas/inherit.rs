@@ -1,0 +1,67 @@
+//! What a preference without a split starts from: whatever the workload's own spec has put in the members.
+
+use federation_crds::{
+    federated::{FederatedSpec, FederatedStatus},
+    scheduling::{ClusterShare, ShareState},
+};
+use serde_json::Value;
+
+use crate::{Member, NamespaceGate, Placed, Selection, overrides::Overrides, place};
+
+/// A share for each member that the spec places. Only one with a number under its own name, as a mirror has it, takes
+/// part. The others are listed so that one which cannot be reached keeps its copy.
+pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, members: &[&Member]) -> Vec<ClusterShare> {
+    // An unusable placement does not say where copies are, so any member may have one.
+    let selection = Selection::of(spec).ok();
+    let placed = selection.as_ref().and_then(|selection| place(selection, &NamespaceGate::Open).ok());
+    let entries = spec.overrides.as_deref().unwrap_or_default();
+    let overrides = Overrides::new(entries);
+    let number = |value: Option<&Value>| value?.as_u64().and_then(|number| i32::try_from(number).ok()?.try_into().ok());
+    let in_template = number(spec.template.as_ref().and_then(|template| template.pointer(path))).unwrap_or(1);
+
+    let share = |member: &&Member| {
+        let chosen = overrides.for_member(member).unwrap_or_default();
+        let overridden = chosen.iter().rev().filter_map(|index| entries.get(*index)).find_map(|entry| {
+            let operation = entry.cluster_overrides.iter().flatten().find(|operation| operation.path == path)?;
+            Some((number(operation.value.as_ref())?, entry.cluster_name.is_some()))
+        });
+        let may_hold_copy = status.clusters.iter().any(|entry| *entry.name == *member.name);
+        let mut share = ClusterShare::default();
+        share.name = member.name.to_string();
+        (share.replicas, share.state) = match overridden {
+            Some((replicas, true)) => (replicas, ShareState::Active),
+            _ if !may_hold_copy => (0, ShareState::FailedOver),
+            _ => (overridden.map_or(in_template, |(replicas, _)| replicas), ShareState::FailedOver),
+        };
+        share.target_replicas = share.replicas;
+        share
+    };
+    members
+        .iter()
+        .filter(|member| placed.as_ref().is_none_or(|placed| placed(member) == Placed::Yes))
+        .map(share)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::member;
+
+    #[test]
+    fn a_mirror_takes_part_and_other_copies_are_counted_as_they_were_sent() {
+        let spec = json!({
+            "template": {"n": 3},
+            "placement": {"clusters": [{"name": "a"}, {"name": "b"}, {"name": "c"}]},
+            "overrides": [{"clusterName": "a", "clusterOverrides": [{"path": "/n", "value": 5}]}],
+        });
+        let status = serde_json::from_value(json!({"clusters": [{"name": "b"}]})).unwrap();
+        let members = ["a", "b", "c", "d"].map(|name| member(name, &[]));
+        let shares = inherit(&serde_json::from_value(spec).unwrap(), &status, "/n", &members.each_ref());
+        let found: Vec<_> =
+            shares.iter().map(|share| (&*share.name, share.replicas, share.state.takes_part())).collect();
+        assert_eq!(found, [("a", 5, true), ("b", 3, false), ("c", 0, false)]);
+    }
+}

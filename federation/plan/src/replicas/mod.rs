@@ -1,0 +1,23 @@
+//! How the replicas of a workload are split among members.
+//!
+//! `failover` judges the members and `pods` counts what runs in them. `schedule` takes the last split to the next, with
+//! the arithmetic of `planner`, and `status` explains it. `overlay` puts a split into the workload's spec.
+
+mod failover;
+mod inherit;
+mod overlay;
+mod planner;
+mod pods;
+mod preferences;
+mod scale;
+mod schedule;
+mod status;
+
+pub use failover::{Failover, Outlook, Reach, Standing};
+pub use inherit::inherit;
+pub use overlay::{Claim, Split, overlay};
+pub use pods::{Count, Pod};
+pub use preferences::{Preferences, eligible};
+pub use scale::{Scaling, replicas_path_in};
+pub use schedule::{Candidate, Occasion, Sight, schedule};
+pub use status::{Verdict, judge, set_conditions, set_mirror_failure, summarise};

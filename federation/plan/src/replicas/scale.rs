@@ -1,0 +1,35 @@
+//! Where a type keeps its number of replicas.
+
+use serde_json::Value;
+
+const BUILT_IN: [(&str, &str); 4] =
+    [("", "replicationcontrollers"), ("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets")];
+
+/// What the name of a type tells about its scale subresource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaling {
+    At(&'static str),
+    /// Its CRD tells, if it has one.
+    AsDefined,
+    Never,
+}
+
+impl Scaling {
+    pub fn of(group: &str, plural: &str) -> Self {
+        if BUILT_IN.contains(&(group, plural)) {
+            Self::At("/spec/replicas")
+        } else if group.contains('.') {
+            Self::AsDefined
+        } else {
+            // The group of a CRD always has a dot.
+            Self::Never
+        }
+    }
+}
+
+/// The JSON Pointer that the scale subresource of a CRD writes to, if this version has one.
+pub fn replicas_path_in(definition: &Value, version: &str) -> Option<String> {
+    let version = definition["spec"]["versions"].as_array()?.iter().find(|each| each["name"] == version)?;
+    let dotted = version["subresources"]["scale"]["specReplicasPath"].as_str()?;
+    Some(dotted.replace('~', "~0").replace('/', "~1").replace('.', "/"))
+}

@@ -1,0 +1,199 @@
+//! Takes the last split to the next one: who takes part, what each is meant to have, and what it must keep for now.
+
+use std::{collections::HashMap, sync::Arc};
+
+use federation_crds::scheduling::{ClusterShare, ShareState};
+
+use super::{
+    Count, Preferences, Standing,
+    planner::{Allotment, Site, plan},
+};
+
+/// An eligible member.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub name: Arc<str>,
+    pub standing: Standing,
+    pub sight: Sight,
+}
+
+/// What is known of the copy in a member.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Counted(Count),
+    /// The member could not be asked.
+    Unasked,
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    /// There is no split yet, and the previous shares are inherited.
+    First,
+    Edited,
+    /// The preference is as it was for the last split.
+    Routine,
+}
+
+struct Seat<'a> {
+    name: &'a str,
+    state: ShareState,
+    count: Option<Count>,
+    previous: Option<&'a ClusterShare>,
+}
+
+/// The next split, in the order of `candidates`. With inputs that stay the same, it comes to rest.
+pub fn schedule(
+    preferences: &Preferences,
+    key: &str,
+    occasion: Occasion,
+    previous: &[ClusterShare],
+    candidates: &[Candidate],
+) -> Vec<ClusterShare> {
+    let by_name: HashMap<&str, _> = previous.iter().map(|share| (share.name.as_str(), share)).collect();
+    let seats: Vec<_> =
+        candidates.iter().filter_map(|each| Seat::new(each, by_name.get(&*each.name).copied(), occasion)).collect();
+    let mut shares: Vec<_> = seats.iter().map(Seat::carried_over).collect();
+
+    let routine = occasion == Occasion::Routine;
+    let taking_part = || seats.iter().filter(|seat| seat.state.takes_part());
+    let gained = taking_part().any(|seat| !seat.took_part());
+    let changed = gained
+        || taking_part().count() != previous.iter().filter(|share| share.state.takes_part()).count()
+        || taking_part().any(|seat| seat.capacity() != seat.previous.and_then(|share| share.capacity));
+    // Planning around a silent member could round differently, so silence alone is no reason to plan.
+    if !routine || changed || taking_part().all(|seat| seat.count.is_some()) {
+        let current = |seat: &Seat<'_>| match (seat.count, occasion) {
+            (None, _) => seat.last_target(),
+            // Replicas on their way count as running, or a move would be taken back before it is done.
+            (Some(_), Occasion::Routine) if !gained => seat.last_target(),
+            (Some(_), Occasion::First) if is_whole_mirror(previous, preferences) => seat.last_target(),
+            (Some(count), _) => count.ready,
+        };
+        set_targets(preferences, key, routine, &seats, current, &mut shares);
+    }
+    keep_until_replaced(preferences.total, routine, &seats, &mut shares);
+    shares
+}
+
+fn is_whole_mirror(inherited: &[ClusterShare], preferences: &Preferences) -> bool {
+    inherited.iter().all(|share| share.state.takes_part())
+        && inherited.iter().map(|share| u64::from(share.replicas)).sum::<u64>() == u64::from(preferences.total)
+}
+
+/// Only an edit changes the share of a silent member: failing over to it would help nobody.
+fn set_targets(
+    preferences: &Preferences,
+    key: &str,
+    routine: bool,
+    seats: &[Seat<'_>],
+    current: impl Fn(&Seat<'_>) -> u32,
+    shares: &mut [ClusterShare],
+) {
+    let taking_part = seats.iter().zip(shares).filter(|(seat, _)| seat.state.takes_part());
+    let (pinned, free): (Vec<_>, Vec<_>) = taking_part.partition(|(seat, _)| routine && seat.count.is_none());
+    let total = pinned.iter().fold(preferences.total, |left, (_, share)| left.saturating_sub(fitting(share)));
+    let sites: Vec<_> = free
+        .iter()
+        .map(|(seat, _)| Site { name: seat.name, current: current(seat), capacity: seat.capacity() })
+        .collect();
+    for ((seat, share), allotment) in free.into_iter().zip(plan(preferences, total, key, &sites)) {
+        share.target_replicas = allotment.planned.saturating_add(allotment.overflow);
+        let as_before = |last: &ClusterShare| {
+            last.state.takes_part() && (last.target_replicas, last.capacity) == (share.target_replicas, share.capacity)
+        };
+        // The reason that a number came about stays its reason, though by now it is merely being kept.
+        if !(routine && seat.previous.is_some_and(as_before)) {
+            share.message = explain(preferences, share, allotment);
+        }
+    }
+}
+
+/// Growth is at once. A member gives up replicas that may be serving only as fast as others become ready, unless an
+/// edit asks for it.
+fn keep_until_replaced(total: u32, routine: bool, seats: &[Seat<'_>], shares: &mut [ClusterShare]) {
+    let serving =
+        seats.iter().zip(&*shares).filter_map(|(seat, share)| Some(seat.count?.ready.min(share.target_replicas)));
+    let mut missing = serving.fold(total, u32::saturating_sub);
+    for (seat, share) in seats.iter().zip(shares) {
+        let had = seat.previous.map_or(0, |last| last.replicas);
+        let worth_keeping = match seat.count {
+            _ if !seat.state.takes_part() => had,
+            _ if !routine => 0,
+            Some(count) => had.min(count.ready),
+            None => had,
+        };
+        let kept = worth_keeping.saturating_sub(share.target_replicas).min(missing);
+        missing -= kept;
+        share.replicas = share.target_replicas + kept;
+    }
+}
+
+/// The part of a share that the member has room for.
+pub(super) fn fitting(share: &ClusterShare) -> u32 {
+    share.target_replicas.min(share.capacity.unwrap_or(u32::MAX))
+}
+
+fn explain(preferences: &Preferences, share: &ClusterShare, allotment: Allotment) -> String {
+    let Some(preference) = preferences.for_member(&share.name) else {
+        return "spec.clusters has no entry for this member, and no \"*\"".into();
+    };
+    let Allotment { planned, overflow, minimum, kept } = allotment;
+    let parts = [
+        (minimum > 0).then(|| format!("{minimum} as its minimum")),
+        (kept > 0).then(|| format!("{kept} kept in place as rebalance is off")),
+        Some(format!("{} by weight {}", planned - minimum - kept, preference.weight)),
+        (planned == preference.max).then(|| "at its maximum".into()),
+        share.capacity.map(|capacity| format!("room for only {capacity}")),
+        (overflow > 0).then(|| format!("{overflow} more waiting for room")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+impl<'a> Seat<'a> {
+    /// A member that is in the split stays in it, whatever its health. One that is not enters only to take part.
+    fn new(candidate: &'a Candidate, previous: Option<&'a ClusterShare>, occasion: Occasion) -> Option<Self> {
+        let took_part = previous.is_some_and(|share| share.state.takes_part());
+        let state = match candidate.standing {
+            Standing::Available => ShareState::Active,
+            Standing::Probing | Standing::Recent if occasion == Occasion::First => ShareState::Active,
+            Standing::Probing => previous?.state,
+            Standing::Recent if took_part => ShareState::Active,
+            Standing::Recent => ShareState::Returning,
+            Standing::Unreachable if took_part => ShareState::Unreachable,
+            Standing::Unreachable | Standing::Lost => ShareState::FailedOver,
+        };
+        let count = if let Sight::Counted(count) = candidate.sight { Some(count) } else { None };
+        (state.takes_part() || previous.is_some()).then_some(Self { name: &candidate.name, state, count, previous })
+    }
+
+    fn took_part(&self) -> bool {
+        self.previous.is_some_and(|share| share.state.takes_part())
+    }
+
+    fn last_target(&self) -> u32 {
+        self.previous.map_or(0, |share| share.target_replicas)
+    }
+
+    fn capacity(&self) -> Option<u32> {
+        self.count.map_or(self.previous.and_then(|share| share.capacity), |count| count.capacity)
+    }
+
+    fn carried_over(&self) -> ClusterShare {
+        let mut share = ClusterShare::default();
+        (share.name, share.state) = (self.name.into(), self.state);
+        share.message = match self.state {
+            ShareState::FailedOver => "none while the member is not ready".into(),
+            ShareState::Returning => "none until the member has been ready for availableDelay".into(),
+            ShareState::Active | ShareState::Unreachable => {
+                (share.target_replicas, share.capacity) = (self.last_target(), self.capacity());
+                let last = self.previous.filter(|_| self.took_part());
+                last.map_or("none until the member answers", |last| &last.message).into()
+            }
+        };
+        share
+    }
+}
+
+#[cfg(test)]
+mod tests;

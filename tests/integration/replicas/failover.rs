@@ -1,0 +1,47 @@
+//! What a split does when members cannot be reached.
+
+use std::time::Duration;
+
+use federation_testkit::{consistently, federated, member_status};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::fixtures::*;
+
+#[tokio::test]
+async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes() {
+    let f = two_members()
+        .config(json!({"controllerDuration": {"availableDelay": "1s", "unavailableDelay": "1s"}}))
+        .start()
+        .await;
+    let target = workload("Deployment", &f.federated_namespace(&["*"]).await, "web");
+    let wanted = f.host.create(&preference(&target, 6, json!({"rebalance": true}))).await;
+    f.host.create(&federated(&target, &["a", "b"])).await;
+    wait_for_replicas(&f, &target, &[3, 3]).await;
+    tokio::join!(set_pods(&f.a, &target, 3, running()), set_pods(&f.b, &target, 3, running()));
+    let uids = async || [uid_in(&f.a, &target).await, uid_in(&f.b, &target).await];
+    let first_uids = uids().await;
+
+    tokio::join!(cut_off(&f, "a"), cut_off(&f, "b"));
+    let frozen = wait_for_split(&f, &wanted, "a=3 b=3", "FailoverFrozen").await;
+    let status = async || f.host.get(&wanted).await.unwrap()["status"].clone();
+    consistently(Duration::from_millis(1500), "the split is frozen", status, |now| *now == frozen["status"]).await;
+
+    f.a.relay.resume();
+    let moving = wait_for_split(&f, &wanted, "a=6 b=3", "Moving").await;
+    assert_eq!(member_status(&moving, "b")["state"], "FailedOver");
+    set_pods(&f.a, &target, 6, running()).await;
+    wait_for_split(&f, &wanted, "a=6 b=0", "Scheduled").await;
+
+    // On its return the member is scaled down as ordered, so its next Pods are new ones.
+    f.b.relay.resume();
+    wait_for_split(&f, &wanted, "a=6 b=3", "Moving").await;
+    let is_regrown = |copy: &Value| copy["metadata"]["generation"] == 3 && copy["status"]["observedGeneration"] == 3;
+    f.b.wait_for(&target, is_regrown).await;
+    set_pods(&f.b, &target, 3, running()).await;
+    wait_for_split(&f, &wanted, "a=3 b=3", "Scheduled").await;
+    wait_for_replicas(&f, &target, &[3, 3]).await;
+    assert_eq!(sent_replicas(&f, "a"), [3, 6, 3]);
+    assert_eq!(uids().await, first_uids);
+    assert_no_deletes(&f);
+}
