@@ -11,8 +11,10 @@ mod join;
 mod kubeconfig;
 mod membership;
 mod replicas;
+mod namespace_scope;
 mod schema;
 mod sync;
+mod takeover;
 mod types;
 mod unjoin;
 

@@ -191,7 +191,7 @@ impl<'r> Cluster<'r> {
         outcome.map_err(|error| self.explain(&format!("{verb} {object}"), &error, is_secret))
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: HttpRequest, deadline: Duration) -> Result<T, ApiError> {
+    pub async fn send<T: DeserializeOwned>(&self, request: HttpRequest, deadline: Duration) -> Result<T, ApiError> {
         tracing::debug!(context = self.name(), method = %request.method(), path = request.uri().path(), "calling");
         let give_up = Instant::now() + deadline;
         loop {
@@ -206,7 +206,7 @@ impl<'r> Cluster<'r> {
         }
     }
 
-    fn explain(&self, attempt: &str, error: &ApiError, sent_secret: bool) -> anyhow::Error {
+    pub fn explain(&self, attempt: &str, error: &ApiError, sent_secret: bool) -> anyhow::Error {
         let cause = if sent_secret { error.without_values() } else { error.to_string() };
         let cause: String = inert(cause.trim()).chars().take(600).collect();
         let remedy = match (error, error.code()) {

@@ -10,6 +10,7 @@ mod options;
 mod output;
 mod process;
 mod report;
+mod rights;
 
 use std::process::ExitCode;
 

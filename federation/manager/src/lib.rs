@@ -3,6 +3,7 @@
 mod clusters;
 mod host;
 mod installation;
+mod kubefed_lock;
 mod namespaces;
 mod replicas;
 mod seats;
@@ -18,6 +19,8 @@ use federation_runtime::{
     client::{ConnectError, Dialer},
 };
 use tokio_util::sync::CancellationToken;
+
+use crate::{host::Host, kubefed_lock::KubeFedLock};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -47,22 +50,38 @@ pub async fn run(config: kube::Config, settings: Settings, shutdown: Cancellatio
     let Some(host) = shutdown.run_until_cancelled(start).await.transpose()?.map(Arc::new) else {
         return Ok(());
     };
-    // Any controller that panics cancels this.
-    let alive = shutdown.child_token();
+    let mut lock = KubeFedLock::new(&host);
+    let outcome = loop {
+        match shutdown.run_until_cancelled(lock.acquire()).await {
+            Some(Ok(())) => tracing::info!("promoted as leader"),
+            ended => break ended.unwrap_or(Ok(())),
+        }
+        // Any controller that panics cancels this.
+        let alive = shutdown.child_token();
+        let tasks = start_controllers(host.clone(), &alive);
+        let lost_lock = alive.run_until_cancelled(lock.keep()).await.is_some();
+        alive.cancel();
+        futures::future::join_all(tasks.into_iter().map(Task::stop)).await;
+        if !lost_lock {
+            break if shutdown.is_cancelled() { Ok(()) } else { Err(Error::ControllerFailed) };
+        }
+        tracing::warn!("stopped every controller, because KubeFed's leader lock is no longer safely ours");
+    };
+    lock.release().await;
+    outcome
+}
 
+fn start_controllers(host: Arc<Host>, alive: &CancellationToken) -> Vec<Task> {
     tracing::info!("Starting cluster controller");
     let (fleet, run_clusters) = clusters::controller(host.clone(), alive.clone());
-    let mut tasks = vec![Task::spawn(&alive, run_clusters)];
+    let mut tasks = vec![Task::spawn(alive, run_clusters)];
     if host.config.is_enabled(Feature::PushReconciler) {
         let scheduler = host.config.is_enabled(Feature::SchedulerPreferences).then(|| {
             let (scheduler, run_scheduler) = replicas::Scheduler::start(host.clone(), fleet.clone());
-            tasks.push(Task::spawn(&alive, run_scheduler));
+            tasks.push(Task::spawn(alive, run_scheduler));
             scheduler
         });
-        tasks.push(Task::spawn(&alive, types::run(host, fleet, scheduler, alive.clone())));
+        tasks.push(Task::spawn(alive, types::run(host, fleet, scheduler, alive.clone())));
     }
-
-    alive.cancelled().await;
-    futures::future::join_all(tasks.into_iter().map(Task::stop)).await;
-    if shutdown.is_cancelled() { Ok(()) } else { Err(Error::ControllerFailed) }
+    tasks
 }

@@ -52,8 +52,9 @@ pub async fn join(host: &Host<'_>, kubeconfig: &Kubeconfig, who: &MemberOptions,
     let member = membership.connect(kubeconfig).await?;
     let home = namespace::settled(&membership, &member).await?;
     refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
+    let account_objects = account.objects(&member, host.scope).await?;
     if settings.error_on_existing {
-        refuse_foreign_objects(&membership, &member, &account, settings).await?;
+        refuse_foreign_objects(&membership, &member, &account_objects, settings).await?;
     }
     let earlier_secrets = membership.host_secrets().await?;
 
@@ -61,7 +62,7 @@ pub async fn join(host: &Host<'_>, kubeconfig: &Kubeconfig, who: &MemberOptions,
         Some(home) => Some(home),
         None => member.create(&host.namespace_ref(), membership.signed(json!({}))).await?,
     };
-    for (object, fields) in account.objects(host.scope) {
+    for (object, fields) in account_objects {
         member.apply(&object, membership.signed(fields)).await?;
     }
 
@@ -149,13 +150,13 @@ fn refuse_clashes(
 async fn refuse_foreign_objects(
     membership: &Membership<'_>,
     member: &Cluster<'_>,
-    account: &Account<'_>,
+    account_objects: &[(ObjectRef, Value)],
     settings: &Settings,
 ) -> Result<()> {
     let host = membership.host;
     let mut objects: Vec<(&Cluster<'_>, ObjectRef)> = vec![(&host.cluster, host.member_ref(membership.name()))];
     objects.extend(settings.secret_name.iter().map(|name| (&host.cluster, membership.secret_ref(name))));
-    objects.extend(account.objects(host.scope).into_iter().map(|(object, _)| (member, object)));
+    objects.extend(account_objects.iter().map(|(object, _)| (member, object.clone())));
     for (cluster, object) in objects {
         let maker = match cluster.get::<Head>(&object).await?.map(|found| membership.maker(&found)) {
             None | Some(Maker::ThisJoin) => continue,

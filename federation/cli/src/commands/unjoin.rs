@@ -146,7 +146,7 @@ async fn leave_record(membership: &Membership<'_>, member: &Departing<'_>, secre
 async fn remove_account(membership: &Membership<'_>, member: &Departing<'_>, removed: &mut Vec<String>) -> Result<()> {
     let account = Account { namespace: &membership.host.namespace, name: &member.account };
     let cluster = &member.cluster;
-    for (object, found) in account.find(cluster).await? {
+    for (object, found) in account.find(cluster, membership.host.scope).await? {
         match (membership.maker(&found), &member.confirmed_id) {
             (Maker::ThisJoin, _) | (Maker::Unknown, Some(_)) => {
                 cluster.delete(&object, found.uid()).await?;

@@ -33,7 +33,7 @@ pub struct Token {
 
 impl Account<'_> {
     /// Every object with its fields, in the order in which to create them.
-    pub fn objects(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
+    pub async fn objects(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Value)>> {
         let account = json!({
             "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
             "automountServiceAccountToken": false,
@@ -41,13 +41,31 @@ impl Account<'_> {
         let token = json!({"metadata": {"annotations": {TOKEN_OWNER_ANNOTATION: self.name}}, "type": TOKEN_TYPE});
         let mut objects = vec![(self.account_ref(), account), (self.token_ref(self.name), token)];
         objects.extend(self.grants(scope));
-        objects
+        if scope == Scope::Namespaced && !member.may("create", &any_cluster_binding()).await? {
+            // Only zones and region need these: anyone may ask a server for its health and version.
+            objects.retain(|(object, _)| object.namespace.is_some());
+            member.report.note(format!(
+                "{}: the account cannot list nodes, because this context may not create ClusterRoleBindings; the \
+                 member's zones and region will not be reported",
+                member.name()
+            ));
+        }
+        Ok(objects)
     }
 
-    /// What there is of the account, with roles of either scope, in the order in which to delete it.
-    pub async fn find(&self, member: &Cluster<'_>) -> Result<Vec<(ObjectRef, Head)>> {
-        let grants = [Scope::Cluster, Scope::Namespaced].into_iter().flat_map(|scope| self.grants(scope));
-        let mut candidates: Vec<_> = grants.map(|(object, _)| object).rev().collect();
+    /// What there is of the account, in the order in which to delete it.
+    pub async fn find(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Head)>> {
+        let mut grants = self.grants(Scope::Namespaced);
+        // The names of these say nothing of the namespace, so in scope Namespaced they are another installation's.
+        if scope == Scope::Cluster {
+            grants.splice(..0, self.grants(Scope::Cluster));
+        } else if !member.may("delete", &any_cluster_binding()).await? {
+            for (object, _) in grants.extract_if(.., |(object, _)| object.namespace.is_none()) {
+                let context = member.name();
+                member.report.note(format!("{context}: {object} stays if it exists: this context may not delete it"));
+            }
+        }
+        let mut candidates: Vec<_> = grants.into_iter().map(|(object, _)| object).rev().collect();
         // Before Kubernetes 1.24, tokens were made automatically and had generated names.
         let tokens = ListParams::default().fields(&format!("type={TOKEN_TYPE}"));
         for token in member.list_heads(&ApiResource::erase::<Secret>(&()), self.namespace, &tokens).await? {
@@ -119,4 +137,8 @@ impl Account<'_> {
         });
         [(role, json!({"rules": rules})), (binding, bound)]
     }
+}
+
+fn any_cluster_binding() -> ObjectRef {
+    ObjectRef::cluster_scoped::<ClusterRoleBinding>("")
 }

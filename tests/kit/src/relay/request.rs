@@ -74,9 +74,10 @@ impl Request {
         !self.method.is_safe() && self.parameter("dryRun").is_none() && !is_review
     }
 
-    /// Whether it concerns what a manager at rest may write: a Lease, or a member's health.
+    /// Whether it concerns what a manager at rest may write: a leader lock, or a member's health.
     pub fn is_heartbeat(&self) -> bool {
-        self.resource == "leases" || (self.resource == "kubefedclusters" && self.subresource == "status")
+        let is_lock = self.resource == "leases" || self.name == "kubefed-controller-manager";
+        is_lock || (self.resource == "kubefedclusters" && self.subresource == "status")
     }
 }
 

@@ -1,30 +1,27 @@
 //! `federation install`
 
-use std::time::Duration;
+mod annotations;
+mod definitions;
+mod webhooks;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use federation_crds::{
-    core::{FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope},
-    definitions,
+    core::{FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope, Toggle},
     federated::default_types,
+    marks::FIELD_MANAGER,
 };
-use k8s_openapi::{
-    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, wait_for},
+    cluster::Cluster,
     host::CONTEXT_FLAG,
     kubeconfig::Kubeconfig,
     object::ObjectRef,
     options::{Global, UsageError, dns_label},
-    output::inert,
     report::{Action, Report, ReportOptions},
 };
-
-const ESTABLISH_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,6 +43,15 @@ pub struct Settings {
     /// The mark on this federation's copies. Give the old one to rebuild a host [default: chosen by the manager]
     #[arg(long, value_name = "ID", value_parser = dns_label)]
     federation_id: Option<String>,
+}
+
+/// What is on the host before the first write.
+struct Installation<'a> {
+    host: &'a Cluster<'a>,
+    namespace: &'a str,
+    scope: Scope,
+    types: Vec<FederatedTypeConfig>,
+    made_by_kubefed: bool,
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
@@ -71,17 +77,39 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
         refuse_contradictions(&existing.spec, settings, namespace)?;
     }
 
-    apply_definitions(host).await?;
-    host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
-    for federated in default_types() {
-        let config = ObjectRef::namespaced::<FederatedTypeConfig>(namespace, &federated.config.name_any());
-        host.create_if_absent(&config, json!({"spec": federated.config.spec})).await?;
+    let scope = existing.as_ref().map_or(settings.scope.unwrap_or_default(), |existing| existing.spec.scope);
+    let types = match existing {
+        Some(_) => host.list::<FederatedTypeConfig>(namespace).await?,
+        None => Vec::new(),
+    };
+    let installation = Installation {
+        host,
+        namespace,
+        scope,
+        types: types.into_iter().map(FederatedTypeConfig::with_defaults).collect(),
+        made_by_kubefed: existing.as_ref().is_some_and(|config| !is_our_work(config)),
+    };
+
+    // Every refusal comes before the first write.
+    let changes_definitions = definitions::may_change(host).await?;
+    if !changes_definitions {
+        refuse_scope_beyond_rights(&installation).await?;
+        definitions::require_current(&installation).await?;
     }
+    if installation.made_by_kubefed {
+        annotations::announce(&installation).await?;
+    }
+    webhooks::remove(&installation).await?;
+    if changes_definitions {
+        definitions::apply(&installation).await?;
+    }
+    host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
+    add_default_types(&installation).await?;
 
     // Last, because the other commands take the KubeFedConfig for a finished installation.
     match (existing, &settings.federation_id) {
         (None, id) => {
-            let mut spec = KubeFedConfigSpec::new(settings.scope.unwrap_or_default());
+            let mut spec = KubeFedConfigSpec::new(scope);
             spec.federation_id.clone_from(id);
             host.create(&config_ref, json!({"spec": spec})).await?;
         }
@@ -91,6 +119,40 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
             host.merge(&config_ref, json!({"metadata": unchanged, "spec": {"federationID": id}})).await?;
         }
         (Some(_), _) => host.report.record(host.name(), &config_ref, Action::Unchanged),
+    }
+    Ok(())
+}
+
+/// Whether `install` created the config. We set its scope then, and never again.
+fn is_our_work(config: &KubeFedConfig) -> bool {
+    let ours = config.managed_fields().iter().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+    ours.filter_map(|entry| entry.fields_v1.as_ref()).any(|fields| fields.0.pointer("/f:spec/f:scope").is_some())
+}
+
+async fn add_default_types(installation: &Installation<'_>) -> Result<()> {
+    let Installation { host, namespace, types, made_by_kubefed, .. } = installation;
+    for mut config in default_types().into_iter().map(|federated| federated.config) {
+        let object = ObjectRef::namespaced::<FederatedTypeConfig>(namespace, &config.name_any());
+        // `kubefedctl disable` deletes the config and leaves the objects, which must not start to propagate now.
+        if *made_by_kubefed && !types.iter().any(|known| known.name_any() == object.name) {
+            config.spec.propagation = Toggle::Disabled;
+            host.report.note(format!("{}: {object} is added as Disabled, because it was not enabled", host.name()));
+        }
+        host.create_if_absent(&object, json!({"spec": config.spec})).await?;
+    }
+    Ok(())
+}
+
+/// The scope cannot be changed later, so a forgotten flag must not fix it at one that these credentials cannot run.
+async fn refuse_scope_beyond_rights(installation: &Installation<'_>) -> Result<()> {
+    let host = installation.host;
+    if installation.scope == Scope::Cluster && !host.may("list", &ObjectRef::cluster_scoped::<Namespace>("")).await? {
+        bail!(
+            "context {:?} may not list namespaces, and the scope Cluster spans all of them\nPass --scope Namespaced to \
+             federate {} only, or use an administrator's context.",
+            host.name(),
+            installation.namespace
+        );
     }
     Ok(())
 }
@@ -112,34 +174,6 @@ fn refuse_contradictions(existing: &KubeFedConfigSpec, settings: &Settings, name
         );
     }
     Ok(())
-}
-
-async fn apply_definitions(host: &Cluster<'_>) -> Result<()> {
-    let mut applied = Vec::new();
-    for definition in definitions() {
-        let object = ObjectRef::cluster_scoped::<CustomResourceDefinition>(&definition.name_any());
-        host.apply(&object, json!(definition)).await?;
-        applied.push(object);
-    }
-    if !host.report.is_dry_run() {
-        for object in &applied {
-            wait_for(ESTABLISH_LIMIT, async || Ok(is_established(host, object).await?.then_some(())))
-                .await?
-                .with_context(|| format!("{object} is not served after {ESTABLISH_LIMIT:?}: look at its status"))?;
-        }
-    }
-    Ok(())
-}
-
-async fn is_established(host: &Cluster<'_>, object: &ObjectRef) -> Result<bool> {
-    let definition = host.get::<CustomResourceDefinition>(object).await?;
-    let conditions = definition.and_then(|definition| definition.status?.conditions).unwrap_or_default();
-    let find = |type_, status| conditions.iter().find(|found| found.type_ == type_ && found.status == status);
-    if let Some(refusal) = find("NamesAccepted", "False") {
-        let cause = inert(refusal.message.as_deref().unwrap_or_default());
-        bail!("the host refuses the names of {object}: {cause}\nRemove the CRD that has them, and install again.");
-    }
-    Ok(find("Established", "True").is_some())
 }
 
 fn scope(text: &str) -> Result<Scope, &'static str> {

@@ -1,0 +1,73 @@
+//! Lists the template annotations that KubeFed dropped and we deliver, since one may change what a member does.
+
+use anyhow::Result;
+use federation_crds::core::{FederatedTypeConfigSpec, Scope};
+use federation_plan::{Member, Renderer, Target, decode_spec};
+use federation_runtime::REQUEST_DEADLINE;
+use kube::{api::ListParams, core::Request};
+use serde_json::{Value, json};
+
+use super::Installation;
+use crate::output::inert;
+
+const PAGE: u32 = 200;
+
+pub async fn announce(installation: &Installation<'_>) -> Result<()> {
+    for config in installation.types.iter().filter(|config| config.spec.propagation.is_enabled()) {
+        if installation.scope == Scope::Cluster || config.spec.target_type.is_namespaced() {
+            announce_type(installation, &config.spec).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn announce_type(installation: &Installation<'_>, config: &FederatedTypeConfigSpec) -> Result<()> {
+    let Installation { host, namespace, scope, .. } = *installation;
+    let FederatedTypeConfigSpec { federated_type: federated, target_type: target, .. } = config;
+    let target = Target::new(&target.group, &target.version, &target.kind);
+    let resource = federation_runtime::Resource::new(&federated.group, &federated.version, &federated.plural_name);
+    let requests = Request::new(resource.collection_path((scope == Scope::Namespaced).then_some(namespace)));
+    let mut which = ListParams::default().limit(PAGE);
+    loop {
+        let page = match host.send::<Value>(requests.list(&which)?, REQUEST_DEADLINE).await {
+            Ok(page) => page,
+            Err(error) if error.is_not_found() => return Ok(()),
+            Err(error) => return Err(host.explain(&format!("list {}", federated.plural_name), &error, false)),
+        };
+        for object in page["items"].as_array().into_iter().flatten().filter(|object| !is_taken_over(object)) {
+            let keys = arriving(&target, object);
+            if !keys.is_empty() {
+                let name: Vec<_> =
+                    ["namespace", "name"].iter().filter_map(|part| object["metadata"][part].as_str()).collect();
+                host.report.note(inert(&format!(
+                    "{}: {} {} will deliver annotations that KubeFed dropped: {}",
+                    host.name(),
+                    federated.kind,
+                    name.join("/"),
+                    keys.join(", ")
+                )));
+            }
+        }
+        match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
+            Some(token) => which = which.continue_token(token),
+            None => return Ok(()),
+        }
+    }
+}
+
+/// KubeFed writes no `Ready` condition.
+fn is_taken_over(object: &Value) -> bool {
+    object["status"]["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == "Ready")
+}
+
+/// The keys of the template's annotations that rendering keeps. Overrides may still remove one for some members.
+fn arriving(target: &Target, object: &Value) -> Vec<String> {
+    let declared = &object["spec"]["template"]["metadata"]["annotations"];
+    let Some(keys) = declared.as_object().map(|annotations| annotations.keys()) else { return Vec::new() };
+    let anyone = Member { name: "".into(), labels: Default::default() };
+    let rendered = decode_spec(&json!({"template": {"metadata": {"annotations": declared}}}).to_string())
+        .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&anyone))
+        .map(|manifest| manifest.to_value())
+        .unwrap_or_default();
+    keys.filter(|key| rendered["metadata"]["annotations"][key] == declared[key]).cloned().collect()
+}

@@ -1,0 +1,4 @@
+//! Taking over from KubeFed.
+
+mod install;
+mod lock;
