@@ -8,6 +8,8 @@ pub const MANAGED_LABEL: &str = "kubefed.io/managed";
 pub const DIGEST_ANNOTATION: &str = "kubefed.io/digest";
 /// Annotation on a copy: `<federation id>/<object UID>/<generation>` of the last write.
 pub const SOURCE_ANNOTATION: &str = "kubefed.io/source";
+/// Annotation on a copy: JSON that says where its manifest has unknown fields, or list items that share a key.
+pub const FLAWS_ANNOTATION: &str = "kubefed.io/flaws";
 /// Annotation on a federated object. `"true"` keeps its copies when it is deleted.
 pub const ORPHAN_ANNOTATION: &str = "kubefed.io/orphan";
 /// Annotation on a federated object, a copy or a KubeFedCluster. `"true"` stops all writes there.

@@ -5,12 +5,21 @@ use std::sync::atomic::Ordering;
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     CopyRecord, Manifest, Preconditions, Source,
-    ownership::{FieldsEntry, claim_displaced, claim_hand_edits, owns, without_our_updates},
+    ownership::{
+        FieldsEntry, claim_displaced, claim_hand_edits, owns,
+        takeover::{kubefed_owns_fields, may_be_kubefeds, take_over},
+        without_our_updates,
+    },
 };
 use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
 
-use crate::{push::Copies, sighting::Sighting, table::Job};
+use crate::{
+    flawed::{Write, is_flaw},
+    push::Copies,
+    sighting::Sighting,
+    table::Job,
+};
 
 /// An apply compares the version only if the object exists, and no object has this one. So it can only create.
 const CREATE_ONLY: &str = "1";
@@ -37,13 +46,25 @@ impl Copies {
             self.api.send(Request::get(path).metadata()).await?;
         }
         let resource = self.written_to(job);
+        let mut annotated = None;
         if !self.refuses_create_only.load(Ordering::Relaxed) {
             let preconditions = Preconditions { uid: None, resource_version: Some(CREATE_ONLY.into()) };
-            match self.apply(resource.path(key), manifest.body(source, &preconditions)).await {
+            let write = Write { path: &resource.path(key), manifest, source, preconditions };
+            let mut outcome = self.send(write.apply(manifest)).await;
+            if outcome.as_ref().is_err_and(is_flaw) {
+                let flaws = self.learn_flaws(&write).await?;
+                if flaws.has_repeats() {
+                    annotated = Some(flaws.annotated(manifest));
+                } else {
+                    outcome = self.send(write.apply(&flaws.applicable(manifest))).await;
+                }
+            }
+            match outcome {
                 Ok(created) => {
                     self.table.lock().applied(key, job, created, manifest);
                     return Ok(());
                 }
+                Err(_) if annotated.is_some() => {}
                 Err(error)
                     if !error.is_conflict() && error.to_string().contains("resourceVersion should not be set") =>
                 {
@@ -53,7 +74,7 @@ impl Copies {
             }
         }
         // The result has no apply of ours on record, so the next step is an update, which mends that.
-        let body = manifest.body(source, &Preconditions::default());
+        let body = annotated.as_ref().unwrap_or(manifest).body(source, &Preconditions::default());
         let request = Request::create(resource.collection_path(key.namespace()), FIELD_MANAGER, body);
         let created = self.send(request).await?;
         self.table.lock().read(key, job, created, None);
@@ -71,28 +92,37 @@ impl Copies {
     ) -> Result<(), ApiError> {
         let path = self.written_to(job).path(key);
         let terms = job.order.terms();
+        let at = |version: Version| Preconditions {
+            uid: Some(copy.uid.to_string()),
+            resource_version: version.precondition(),
+        };
         let (mut version, mut retaining) = (job.version, None);
-        if !manifest.retained().is_empty() || terms.undo_hand_edits {
+        if !manifest.retained().is_empty() || terms.undo_hand_edits || may_be_kubefeds(copy) {
             let (found, live) = self.read_whole(&path).await?;
             if found.meta.resource_version != version {
                 self.table.lock().read(key, job, found, Some(&live));
                 return Ok(());
             }
-            let entries = &found.meta.managed_fields;
+            let mut claimed = None;
+            if may_be_kubefeds(copy) && kubefed_owns_fields(&found.meta.managed_fields, manifest) {
+                let keeping = manifest.retaining(|pointer| live.pointer(pointer).cloned());
+                let rehearsed = self.rehearse_plain_update(&path, keeping.body(source, &at(version))).await?;
+                claimed = Some(take_over(&found.meta.managed_fields, manifest, rehearsed.as_ref()));
+            }
+            let entries = claimed.as_ref().unwrap_or(&found.meta.managed_fields);
             // Leaving out a field that only we own would reset it. Sending one that is not ours would claim it.
             retaining =
                 Some(manifest.retaining(|pointer| live.pointer(pointer).filter(|_| owns(entries, pointer)).cloned()));
-            if let Some(entries) = claim_hand_edits(manifest, entries).filter(|_| terms.undo_hand_edits) {
+            if let Some(entries) = claim_hand_edits(manifest, entries).filter(|_| terms.undo_hand_edits).or(claimed) {
                 version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
             }
         }
         let apply_at = |version: Version| {
-            let preconditions =
-                Preconditions { uid: Some(copy.uid.to_string()), resource_version: version.precondition() };
-            self.apply(path.clone(), retaining.as_ref().unwrap_or(manifest).body(source, &preconditions))
+            let manifest = retaining.as_ref().unwrap_or(manifest);
+            self.apply(Write { path: &path, manifest, source, preconditions: at(version) }, version, copy)
         };
 
-        let mut written = match apply_at(version).await {
+        let written = match apply_at(version).await {
             Err(refusal) if refusal.code() == Some(422) => {
                 let (found, live) = self.read_whole(&path).await?;
                 if *found.meta.uid != *copy.uid {
@@ -111,9 +141,6 @@ impl Copies {
             }
             outcome => outcome?,
         };
-        if let Some(entries) = without_our_updates(&written.meta.managed_fields) {
-            written = self.set_managed_fields(&path, written.meta.resource_version, &entries).await?;
-        }
         self.table.lock().applied(key, job, written, manifest);
         Ok(())
     }
@@ -128,7 +155,7 @@ impl Copies {
     ) -> Result<(), ApiError> {
         let collection = self.written_to(job).collection_path(key.namespace());
         let trial = Request::create(collection, FIELD_MANAGER, manifest.body(source, &Preconditions::default()));
-        match self.api.send(trial.query("dryRun", "All").metadata()).await {
+        match self.api.send(trial.dry_run().metadata()).await {
             // The name is checked last, after validation and admission.
             Err(error) if error.is_conflict() => self.table.lock().needs_replacing(key, job),
             Err(error) => return Err(error),
@@ -137,8 +164,27 @@ impl Copies {
         Ok(())
     }
 
-    async fn apply(&self, path: String, body: Vec<u8>) -> Result<Sighting, ApiError> {
-        self.send(Request::apply(path, FIELD_MANAGER, body)).await
+    async fn apply(&self, write: Write<'_>, at: Version, copy: &CopyRecord) -> Result<Sighting, ApiError> {
+        if copy.flaws.is_some() {
+            return self.update_flawed(write, at).await;
+        }
+        let written = match self.send(write.apply(write.manifest)).await {
+            Err(error) if is_flaw(&error) => return self.update_flawed(write, at).await,
+            outcome => outcome?,
+        };
+        match without_our_updates(&written.meta.managed_fields) {
+            Some(entries) => self.set_managed_fields(write.path, written.meta.resource_version, &entries).await,
+            None => Ok(written),
+        }
+    }
+
+    /// What KubeFed's next write would have stored. `None` if the member would refuse it, as it does for a Job.
+    async fn rehearse_plain_update(&self, path: &str, body: Vec<u8>) -> Result<Option<Value>, ApiError> {
+        match self.api.send(Request::replace(path.into(), FIELD_MANAGER, body).dry_run()).await {
+            Ok(object) => Ok(Some(serde_json::from_slice(&object)?)),
+            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     async fn read_whole(&self, path: &str) -> Result<(Sighting, Value), ApiError> {
@@ -146,7 +192,12 @@ impl Copies {
         Ok((Sighting::decode(&self.spec, &object)?, serde_json::from_slice(&object)?))
     }
 
-    async fn set_managed_fields(&self, path: &str, at: Version, entries: &[FieldsEntry]) -> Result<Sighting, ApiError> {
+    pub(crate) async fn set_managed_fields(
+        &self,
+        path: &str,
+        at: Version,
+        entries: &[FieldsEntry],
+    ) -> Result<Sighting, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": at.to_string(), "managedFields": entries}});
         self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
     }

@@ -11,7 +11,7 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 
-use crate::{apply::is_immutable, observe::not_served, push::Copies, sighting::Sighting, table::Job};
+use crate::{apply::is_immutable, flawed::is_flaw, observe::not_served, push::Copies, sighting::Sighting, table::Job};
 
 /// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
 const MAX_STEPS: usize = 8;
@@ -117,10 +117,8 @@ impl Copies {
             }
             (_, Some(404), None) => not_served(&self.written_to(job)),
             (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),
-            // An apply answers 500 to a field that the schema lacks.
-            (_, Some(500), _) if error.to_string().contains("failed to create typed patch") => {
-                Problem::lasting(failed, message)
-            }
+            // An apply answers 500 to a value of the wrong type.
+            _ if is_flaw(error) => Problem::lasting(failed, message),
             _ => Problem::passing(failed, message),
         }
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod connection;
+mod flawed;
 mod health;
 mod lane;
 mod member;

@@ -1,6 +1,6 @@
 //! The only code that deletes a copy or lets go of one. A deletion takes the options in a permit from the gate.
 
-use federation_crds::marks::{DIGEST_ANNOTATION, FIELD_MANAGER, MANAGED_LABEL, SOURCE_ANNOTATION};
+use federation_crds::marks::{DIGEST_ANNOTATION, FIELD_MANAGER, FLAWS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION};
 use federation_plan::{CopyRecord, gate::DeleteOptions};
 use federation_runtime::{ApiError, Key, Request};
 use kube::core::Status;
@@ -41,7 +41,7 @@ impl Copies {
         let mut patch = json!({"metadata": {
             "uid": copy.uid,
             "labels": {MANAGED_LABEL: null},
-            "annotations": {DIGEST_ANNOTATION: null, SOURCE_ANNOTATION: null},
+            "annotations": {DIGEST_ANNOTATION: null, FLAWS_ANNOTATION: null, SOURCE_ANNOTATION: null},
         }});
         if let Some(version) = job.version.precondition() {
             patch["metadata"]["resourceVersion"] = version.into();

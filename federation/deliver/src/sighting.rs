@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use federation_crds::marks::DIGEST_ANNOTATION;
-use federation_plan::{Contents, Digest, Observed, ownership::FieldsEntry};
+use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION};
+use federation_plan::{Contents, Digest, Observed, flaws::FlawRecord, ownership::FieldsEntry};
 use federation_runtime::{ApiError, Meta, Request, store::Parts};
 
 use crate::{ChannelSpec, push::Copies};
@@ -26,12 +26,15 @@ impl Sighting {
         if spec.observes_only {
             meta.managed_fields.clear();
         }
-        let observed = spec.reads_bodies().then(|| {
+        let mut observed = spec.reads_bodies().then(|| {
             let parts = Parts::of(object);
             let digest = meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
             let copy = Contents { generation: meta.generation, digest, spec: parts.spec(), status: parts.status() };
             Observed::of(&spec.target, &copy, spec.collects_status)
         });
+        if let Some(flaws) = meta.annotation(FLAWS_ANNOTATION).and_then(FlawRecord::parse) {
+            observed.get_or_insert_default().warn(flaws.warning());
+        }
         Ok(Self { meta, observed: observed.filter(|observed| *observed != Observed::default()).map(Arc::new) })
     }
 }

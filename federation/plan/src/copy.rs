@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
+use federation_crds::marks::{
+    DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION,
+};
+use serde_json::Value;
 
-use crate::{Digest, ownership::Integrity};
+use crate::{Digest, Manifest, Target, flaws::FlawRecord, ownership::Integrity};
 
 /// The federated object, at one generation, on whose behalf we write.
 #[derive(Debug, PartialEq, Eq)]
@@ -72,6 +75,7 @@ pub struct CopyRecord {
     pub terminating: bool,
     pub paused: bool,
     pub integrity: Integrity,
+    pub flaws: Option<Box<FlawRecord>>,
 }
 
 impl CopyRecord {
@@ -96,6 +100,23 @@ impl CopyRecord {
             terminating,
             paused: annotations.get(PAUSED_ANNOTATION).is_some_and(|value| value == "true"),
             integrity,
+            flaws: annotations.get(FLAWS_ANNOTATION).and_then(|text| FlawRecord::parse(text)).map(Box::new),
+        }
+    }
+
+    /// Settles the integrity as far as metadata can, and with the `whole` copy altogether. `manifest` has its digest.
+    pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool, whole: Option<&Value>) {
+        let mut applied = None;
+        if let Some(flaws) = self.flaws.as_ref().filter(|_| !matches!(self.integrity, Integrity::Intact { .. })) {
+            if matches!(&self.integrity, Integrity::Unchecked { entries, .. } if !flaws.repeats_stand(entries)) {
+                self.integrity = Integrity::Drifted { by: None };
+            }
+            applied = Some(flaws.applicable(manifest));
+        }
+        let manifest = applied.as_ref().unwrap_or(manifest);
+        self.integrity.check(target, manifest, undo_hand_edits);
+        if let Some(whole) = whole {
+            self.integrity.compare(manifest, whole);
         }
     }
 

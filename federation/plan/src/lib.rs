@@ -1,6 +1,7 @@
 //! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
 
 mod copy;
+pub mod flaws;
 pub mod gate;
 mod kinds;
 pub mod ledger;

@@ -102,6 +102,11 @@ impl Manifest {
                 };
             }
         }
+        self.with_content(object)
+    }
+
+    /// What is sent in this manifest's place, under its digest.
+    pub(crate) fn with_content(&self, object: Value) -> Self {
         Self {
             json: serialise(object, self.digest),
             digest: self.digest,

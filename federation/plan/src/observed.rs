@@ -47,6 +47,12 @@ impl Observed {
         }
     }
 
+    /// Adds a remark about the copy. It goes first, where no shortening can take it.
+    pub fn warn(&mut self, warning: String) {
+        self.message =
+            Some(self.message.as_ref().map(|health| format!("{warning}; {health}")).unwrap_or(warning).into());
+    }
+
     /// The collected status, cut to the share of one among so many members.
     pub fn status_among(&self, members: usize) -> Option<Value> {
         let fields: Map<String, Value> = serde_json::from_str(self.status.as_deref()?).ok()?;

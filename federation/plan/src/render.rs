@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use federation_crds::{
     federated::FederatedSpec,
-    marks::{DIGEST_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION},
+    marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION},
 };
 use serde_json::{Map, Value};
 
@@ -23,8 +23,8 @@ const SERVER_METADATA: [&str; 9] = [
     "selfLink",
     "uid",
 ];
-const TOOL_ANNOTATIONS: [&str; 3] =
-    [DIGEST_ANNOTATION, SOURCE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
+const TOOL_ANNOTATIONS: [&str; 4] =
+    [FLAWS_ANNOTATION, DIGEST_ANNOTATION, SOURCE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
 
 /// Renders one federated object. Members with equal results share one manifest.
 pub struct Renderer<'a> {

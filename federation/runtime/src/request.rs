@@ -91,6 +91,10 @@ impl Request {
         Self::new(Method::POST, collection, JSON, object).query("fieldManager", manager)
     }
 
+    pub fn replace(path: String, manager: &str, object: Vec<u8>) -> Self {
+        Self::new(Method::PUT, path, JSON, object).query("fieldManager", manager)
+    }
+
     /// A server-side apply that takes over fields from other managers.
     pub fn apply(path: String, manager: &str, object: Vec<u8>) -> Self {
         Self::new(Method::PATCH, path, "application/apply-patch+yaml", object)
@@ -112,6 +116,11 @@ impl Request {
         // Writing to a string cannot fail.
         let _ = write!(self.uri, "{separator}{name}={}", escape(value));
         self
+    }
+
+    /// Has the server go through a write without storing the result.
+    pub fn dry_run(self) -> Self {
+        self.query("dryRun", "All")
     }
 
     /// Asks for the object's metadata only.

@@ -150,7 +150,7 @@ async fn nonsense_in_one_object_is_reported_there_and_the_rest_sync() {
     let nonsense = [
         ("ComputePlacementFailed", "spec.placement.clusters", json!({"placement": {"clusters": "everywhere"}})),
         ("ComputeResourceFailed", "not an object", json!({"template": [1]})),
-        ("UpdateFailed", "bogus", json!({"template": {"bogus": true}})),
+        ("UpdateFailed", "expected string", json!({"template": {"data": {"mode": 7}}})),
         (
             "ComputePlacementFailed",
             "recursion",

@@ -1,4 +1,5 @@
 //! Taking over from KubeFed.
 
+mod copies;
 mod install;
 mod lock;

@@ -243,7 +243,7 @@ impl Slot {
         if let (Order::Hold { manifest, terms, .. }, Seen::Present(copy)) = (order, &mut self.seen)
             && copy.digest == Some(manifest.digest())
         {
-            copy.integrity.check(&spec.target, manifest, terms.undo_hand_edits);
+            copy.check(&spec.target, manifest, terms.undo_hand_edits, None);
         }
         let step = next_step(order, &self.seen, spec.policy);
         self.delivered |= step == Step::InSync;

@@ -71,8 +71,7 @@ impl Table {
                 (&slot.order, &mut slot.seen, whole)
                 && copy.digest == Some(manifest.digest())
             {
-                copy.integrity.check(&spec.target, manifest, terms.undo_hand_edits);
-                copy.integrity.compare(manifest, whole);
+                copy.check(&spec.target, manifest, terms.undo_hand_edits, Some(whole));
             }
         });
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json, value::to_raw_value};
 
-use super::FieldsEntry;
+use super::{FieldsEntry, field_set::unite};
 use crate::Manifest;
 
 /// How the field managers of interactive tools begin. A list of these, and not of controllers, errs towards keeping.
@@ -25,21 +25,14 @@ pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<
                 && let Some(Value::Object(fields)) = theirs.get_mut(parent)
                 && let Some(field) = fields.remove(name)
             {
-                merge(&mut kept, json!({parent: {name: field}}));
+                unite(&mut kept, json!({parent: {name: field}}));
                 if fields.keys().all(|step| step == ".") {
                     theirs.as_object_mut().and_then(|root| root.remove(parent));
                 }
             }
         }
-        merge(&mut claimed, theirs);
+        unite(&mut claimed, theirs);
         entry.fields = to_raw_value(&kept).ok();
     }
     (claimed != json!({})).then(|| super::with_ours(entries, manifest, claimed))
-}
-
-/// The union of two field sets.
-pub(super) fn merge(into: &mut Value, from: Value) {
-    if let (Value::Object(into), Value::Object(from)) = (into, from) {
-        from.into_iter().for_each(|(step, below)| merge(into.entry(step).or_insert(json!({})), below));
-    }
 }

@@ -1,6 +1,5 @@
 //! Rewrites of `managedFields` that let the next apply do what it otherwise could not.
 
-use federation_crds::marks::FIELD_MANAGER;
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::{FieldsEntry, by_hand::merge, coverage::steps_for};
@@ -66,7 +65,6 @@ fn take_displaced(sent: &Value, live: &Value, tree: &mut Value, path: &mut Vec<S
 ///
 /// Its fields would otherwise stay when a later apply drops them.
 pub fn without_our_updates(entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
-    let is_our_update = |entry: &FieldsEntry| entry.manager == FIELD_MANAGER && entry.operation == "Update";
-    let others = || entries.iter().filter(|entry| !is_our_update(entry)).cloned().collect();
-    entries.iter().any(is_our_update).then(others)
+    let others = || entries.iter().filter(|entry| !entry.is_our_update()).cloned().collect();
+    entries.iter().any(FieldsEntry::is_our_update).then(others)
 }

@@ -5,7 +5,10 @@
 
 mod by_hand;
 mod coverage;
+mod field_set;
 mod handover;
+pub(crate) mod repeats;
+pub mod takeover;
 
 use federation_crds::marks::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
@@ -33,6 +36,20 @@ pub struct FieldsEntry {
 }
 
 impl FieldsEntry {
+    fn under_our_name(operation: &str, manifest: &Manifest) -> Self {
+        Self {
+            manager: FIELD_MANAGER.into(),
+            operation: operation.into(),
+            api_version: manifest.to_value()["apiVersion"].as_str().unwrap_or_default().into(),
+            fields_type: "FieldsV1".into(),
+            ..Self::default()
+        }
+    }
+
+    fn is_our_update(&self) -> bool {
+        self.manager == FIELD_MANAGER && self.operation == "Update"
+    }
+
     fn is_ours(&self) -> bool {
         self.manager == FIELD_MANAGER && self.operation == "Apply" && self.subresource.is_none()
     }
@@ -47,6 +64,10 @@ impl FieldsEntry {
 
     fn tree(&self) -> Value {
         serde_json::from_str(self.json()).unwrap_or_default()
+    }
+
+    fn set_tree(&mut self, tree: &Value) {
+        self.fields = serde_json::value::to_raw_value(tree).ok();
     }
 }
 
@@ -135,19 +156,11 @@ fn our_tree(entries: &[FieldsEntry]) -> Value {
 
 /// The entries, with these fields added to ours.
 fn with_ours(mut entries: Vec<FieldsEntry>, manifest: &Manifest, fields: Value) -> Vec<FieldsEntry> {
-    let mut ours = match entries.iter().position(FieldsEntry::is_ours) {
-        Some(position) => entries.remove(position),
-        None => FieldsEntry {
-            manager: FIELD_MANAGER.into(),
-            operation: "Apply".into(),
-            api_version: manifest.to_value()["apiVersion"].as_str().unwrap_or_default().into(),
-            fields_type: "FieldsV1".into(),
-            ..FieldsEntry::default()
-        },
-    };
+    let position = entries.iter().position(FieldsEntry::is_ours);
+    let mut ours = position.map_or_else(|| FieldsEntry::under_our_name("Apply", manifest), |at| entries.remove(at));
     let mut tree = ours.tree();
-    by_hand::merge(&mut tree, fields);
-    ours.fields = serde_json::value::to_raw_value(&tree).ok();
+    field_set::unite(&mut tree, fields);
+    ours.set_tree(&tree);
     entries.push(ours);
     entries
 }

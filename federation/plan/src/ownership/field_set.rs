@@ -1,0 +1,42 @@
+//! Arithmetic on the trees in `managedFields`, where an empty map is a member and `.` makes a parent one.
+
+use serde_json::{Map, Value, json};
+
+pub(super) fn is_empty(tree: &Value) -> bool {
+    tree.as_object().is_none_or(Map::is_empty)
+}
+
+pub(super) fn unite(tree: &mut Value, other: Value) {
+    let (Value::Object(tree), Value::Object(other)) = (tree, other) else { return };
+    for (step, other) in other {
+        let Some(own) = tree.get_mut(&step) else {
+            tree.insert(step, other);
+            continue;
+        };
+        let one_is_leaf = is_empty(own) != is_empty(&other);
+        unite(own, other);
+        if one_is_leaf && let Value::Object(own) = own {
+            own.insert(".".into(), json!({}));
+        }
+    }
+}
+
+/// The tree whose only member is at the end of `path`.
+pub(super) fn only(path: &[String]) -> Value {
+    path.iter().rev().fold(json!({}), |below, step| json!({step: below}))
+}
+
+/// Removes all at the end of `path`, and each parent that would be left to read as a member.
+pub(super) fn remove(tree: &mut Value, path: &[String]) {
+    let (Value::Object(tree), Some((step, rest))) = (tree, path.split_first()) else { return };
+    let Some(below) = tree.get_mut(step).filter(|below| rest.is_empty() || !is_empty(below)) else { return };
+    remove(below, rest);
+    if rest.is_empty() || below.as_object().is_some_and(|steps| steps.keys().all(|step| step == ".")) {
+        tree.remove(step);
+    }
+}
+
+pub(super) fn count_leaves(tree: &Value) -> usize {
+    let children = tree.as_object().into_iter().flatten().filter(|(step, _)| *step != ".");
+    children.map(|(_, below)| count_leaves(below).max(1)).sum()
+}
