@@ -24,6 +24,8 @@ pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
 pub const DELETE_OPTION_ANNOTATION: &str = "kubefed.io/deleteoption";
 /// Annotation on a KubeFedCluster: the UID of the member's system namespace when it was joined.
 pub const CLUSTER_ID_ANNOTATION: &str = "kubefed.io/cluster-id";
+/// Annotation on a CRD that `enable` made: the `plural.group` of the type that it stands for.
+pub const TARGET_TYPE_ANNOTATION: &str = "kubefed.io/target-type";
 /// Finalizer that keeps a federated object until its copies are dealt with.
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
 /// Finalizer that keeps a FederatedTypeConfig until its controllers have stopped.

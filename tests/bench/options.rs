@@ -34,6 +34,8 @@ pub enum Part {
     Burst,
     /// A restart with a burst's objects in place
     Restart,
+    /// `federate --contents` of a namespace with a burst's objects
+    Federate,
 }
 
 impl Options {

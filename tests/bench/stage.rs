@@ -79,6 +79,6 @@ impl Stage {
     }
 }
 
-async fn delete_all(cluster: &Cluster, collection: &str) {
+pub async fn delete_all(cluster: &Cluster, collection: &str) {
     cluster.request(Method::DELETE, collection, "application/json", &Value::Null).await.success();
 }

@@ -105,5 +105,5 @@ async fn a_missing_or_broken_file_is_named_without_quoting_it() {
     fs::write(folder.path().join("broken"), "users:\n- name: me\n  user: hunter2\n").unwrap();
     let output = run(&["join", "a", "--kubeconfig", "broken"]).await;
     assert!(!output.stderr.contains("hunter2"), "{output:?}");
-    output.failure("broken is not a valid kubeconfig at line 3");
+    output.failure("the kubeconfig broken, document 1, line 3: users[0].user");
 }

@@ -4,9 +4,13 @@
 
 #[cfg(feature = "demo")]
 mod demo;
+mod enable;
+mod federate;
+mod files;
 mod fixtures;
 mod health;
 mod install;
+mod invocation;
 mod join;
 mod kubeconfig;
 mod membership;
@@ -16,6 +20,7 @@ mod schema;
 mod sync;
 mod takeover;
 mod types;
+mod uninstall;
 mod unjoin;
 
 /// The program under test.

@@ -1,13 +1,13 @@
 //! Calls to one cluster. Each has a deadline, and each failure says what to do about it.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::{Result, anyhow};
 use federation_crds::marks::FIELD_MANAGER;
 use federation_runtime::{ApiError, REQUEST_DEADLINE, client::connect};
 use kube::{
     api::{DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
-    core::{ApiResource, DynamicObject, Request, Resource},
+    core::{ApiResource, DynamicObject, ListMeta, Request, Resource},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -25,6 +25,7 @@ const CONTACT_DEADLINE: Duration = Duration::from_secs(8);
 /// Long, since a credential plugin may be waiting for a login in a browser.
 const PLUGIN_DEADLINE: Duration = Duration::from_secs(120);
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
+const PAGE_SIZE: u32 = 500;
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 /// A cluster that has answered. Writes go into the report, and in a dry run nowhere else.
@@ -117,6 +118,46 @@ impl<'r> Cluster<'r> {
         }
     }
 
+    /// Every object in a namespace or, without one, in the cluster. A type that is not served has none.
+    pub async fn list_all<T: Listed>(&self, resource: &ApiResource, namespace: Option<&str>) -> Result<Vec<T>> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            metadata: ListMeta,
+            items: Option<Vec<T>>,
+        }
+        let collection = Request::new(DynamicObject::url_path(resource, namespace));
+        let (mut all, mut which) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+        loop {
+            let request = if T::METADATA_ONLY { collection.list_metadata(&which) } else { collection.list(&which) };
+            let page: Page<T> = match self.send(request?, REQUEST_DEADLINE).await {
+                Ok(page) => page,
+                Err(error) if error.is_not_found() => return Ok(Vec::new()),
+                Err(error) => return Err(self.explain(&format!("list {}", resource.plural), &error, false)),
+            };
+            all.extend(page.items.into_iter().flatten());
+            which.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if which.continue_token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Reads something that is no object, such as a discovery document.
+    pub async fn fetch<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T> {
+        let request = http::Request::get(path).header(http::header::ACCEPT, accept).body(Vec::new())?;
+        self.send(request, REQUEST_DEADLINE).await.map_err(|error| self.explain(&format!("read {path}"), &error, false))
+    }
+
+    /// A merge patch in one call, which the report does not list. A dry run does nothing.
+    pub async fn amend(&self, object: &ObjectRef, fields: Value) -> Result<()> {
+        if !self.report.is_dry_run() {
+            let options = PatchParams::apply(FIELD_MANAGER);
+            let request = object.requests().patch_metadata(&object.name, &options, &Patch::Merge(fields))?;
+            self.write::<Head>("update", object, request).await?;
+        }
+        Ok(())
+    }
+
     /// Creates an object that must not exist yet. A dry run returns `None`.
     pub async fn create(&self, object: &ObjectRef, fields: Value) -> Result<Option<Head>> {
         let mut created = None;
@@ -186,7 +227,7 @@ impl<'r> Cluster<'r> {
     }
 
     async fn write<T: DeserializeOwned>(&self, verb: &str, object: &ObjectRef, request: HttpRequest) -> Result<T> {
-        let is_secret = object.resource.kind == "Secret";
+        let is_secret = object.resource.kind.ends_with("Secret");
         let outcome = self.send(request, REQUEST_DEADLINE).await;
         outcome.map_err(|error| self.explain(&format!("{verb} {object}"), &error, is_secret))
     }
@@ -223,8 +264,49 @@ impl<'r> Cluster<'r> {
             }
             _ => "Check that the cluster is running, and that the context's server and proxy are right.",
         };
-        anyhow!("cannot {attempt} in context {:?} ({}): {cause}\n{remedy}", self.name(), self.endpoint())
+        let message = format!("cannot {attempt} in context {:?} ({}): {cause}\n{remedy}", self.name(), self.endpoint());
+        FailedCall { message, code: error.code() }.into()
     }
+}
+
+#[derive(Debug)]
+struct FailedCall {
+    message: String,
+    code: Option<u16>,
+}
+
+impl fmt::Display for FailedCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for FailedCall {}
+
+/// The HTTP status with which a server refused a call of [`Cluster`].
+pub fn refusal_code(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref::<FailedCall>()?.code
+}
+
+/// Turns a lack of rights into `None`.
+pub fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if refusal_code(&error) == Some(403) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// What the items of a list are read as.
+pub trait Listed: DeserializeOwned {
+    const METADATA_ONLY: bool;
+}
+
+impl Listed for Head {
+    const METADATA_ONLY: bool = true;
+}
+
+impl Listed for Value {
+    const METADATA_ONLY: bool = false;
 }
 
 type HttpRequest = http::Request<Vec<u8>>;

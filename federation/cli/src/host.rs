@@ -14,6 +14,12 @@ use crate::{
 
 pub const CONTEXT_FLAG: &str = "--host-cluster-context";
 
+/// Connects to the host, whether or not anything is installed there.
+pub async fn connect<'r>(global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
+    let kubeconfig = Kubeconfig::load(global.kubeconfig.as_deref())?;
+    Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, report).await
+}
+
 pub struct Host<'r> {
     pub cluster: Cluster<'r>,
     /// The system namespace, which has this name in the members too.

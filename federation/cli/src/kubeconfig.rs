@@ -8,8 +8,10 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use http::Uri;
-use kube::config::{AuthInfo, Cluster, KubeconfigError};
+use kube::config::{AuthInfo, Cluster};
 use secrecy::ExposeSecret;
+
+use crate::input;
 
 /// The merged kubeconfig files.
 pub struct Kubeconfig(kube::config::Kubeconfig);
@@ -101,28 +103,33 @@ fn usual_files() -> Vec<PathBuf> {
 }
 
 fn read(file: &Path) -> Result<kube::config::Kubeconfig> {
-    let shown = file.display();
     // Beside a bare file name, a plugin called `./login` would be looked for on PATH.
-    let absolute = path::absolute(file).with_context(|| format!("cannot read the kubeconfig {shown:?}"))?;
-    let mut config = kube::config::Kubeconfig::read_from(absolute).map_err(|error| match error {
-        KubeconfigError::ReadConfig(cause, _) => anyhow!("cannot read the kubeconfig {shown}: {cause}"),
-        // The parser's own message quotes the file, which holds credentials.
-        KubeconfigError::Parse(cause) => {
-            let place = cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-            anyhow!(
-                "{shown} is not a valid kubeconfig{}: look there for bad YAML, a repeated key or a misplaced field",
-                place.unwrap_or_default()
-            )
-        }
-        other => anyhow!("cannot use the kubeconfig {shown}: {other}"),
-    })?;
+    let absolute = path::absolute(file).with_context(|| format!("cannot read the kubeconfig {file:?}"))?;
+    let mut config = kube::config::Kubeconfig::default();
+    for document in input::read(file, "the kubeconfig")? {
+        config = config.merge(document.decode()?).map_err(|error| anyhow!("{}: {error}", document.origin))?;
+    }
     config.current_context.take_if(|name| name.is_empty());
+    resolve_paths(&mut config, absolute.parent().unwrap_or(&absolute));
     Ok(config)
+}
+
+fn resolve_paths(config: &mut kube::config::Kubeconfig, folder: &Path) {
+    let resolve = |file: &mut Option<String>| {
+        *file = file.take().filter(|file| !file.is_empty()).map(|file| folder.join(file).to_string_lossy().into());
+    };
+    for cluster in config.clusters.iter_mut().filter_map(|entry| entry.cluster.as_mut()) {
+        resolve(&mut cluster.certificate_authority);
+    }
+    for user in config.auth_infos.iter_mut().filter_map(|entry| entry.auth_info.as_mut()) {
+        [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().for_each(resolve);
+        let plugin = user.exec.iter_mut().map(|exec| &mut exec.command);
+        plugin.filter(|name| name.as_ref().is_some_and(|name| name.contains(path::MAIN_SEPARATOR))).for_each(resolve);
+    }
 }
 
 fn normalize_cluster(cluster: &mut Cluster) {
     unwrap_base64(&mut cluster.certificate_authority_data);
-    cluster.certificate_authority.take_if(|file| is_unset_path(file));
     for field in [&mut cluster.server, &mut cluster.proxy_url, &mut cluster.tls_server_name] {
         field.take_if(|text| text.is_empty());
     }
@@ -138,9 +145,6 @@ fn normalize_user(user: &mut AuthInfo) -> Result<()> {
     user.client_key_data = key.map(Into::into);
     user.token.take_if(|token| token.expose_secret().is_empty());
     user.username.take_if(|name| name.is_empty());
-    for file in [&mut user.client_certificate, &mut user.client_key, &mut user.token_file] {
-        file.take_if(|file| is_unset_path(file));
-    }
     if let Some(file) = &user.token_file {
         let token = fs::read_to_string(file).with_context(|| format!("cannot read its tokenFile {file}"))?;
         // kube rereads a token file, which is worth keeping, but would send a trailing newline along.
@@ -153,11 +157,6 @@ fn normalize_user(user: &mut AuthInfo) -> Result<()> {
 fn unwrap_base64(data: &mut Option<String>) {
     data.iter_mut().for_each(|text| text.retain(|letter| !letter.is_ascii_whitespace()));
     data.take_if(|text| text.is_empty());
-}
-
-/// kube resolves an empty path to the kubeconfig's folder.
-fn is_unset_path(file: &str) -> bool {
-    file.is_empty() || file.ends_with(path::MAIN_SEPARATOR)
 }
 
 fn is_loopback(url: &Uri) -> bool {

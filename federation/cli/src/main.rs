@@ -2,7 +2,10 @@
 
 mod cluster;
 mod commands;
+mod federating;
 mod host;
+mod input;
+mod invocation;
 mod kubeconfig;
 mod membership;
 mod object;
@@ -11,6 +14,7 @@ mod output;
 mod process;
 mod report;
 mod rights;
+mod types;
 
 use std::process::ExitCode;
 
@@ -33,7 +37,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    match run(Arguments::parse()) {
+    match run(invocation::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));

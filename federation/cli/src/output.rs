@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -16,17 +17,57 @@ pub enum Format {
 
 impl Format {
     pub fn print(self, value: &impl Serialize) -> Result<()> {
-        let text = match self {
-            Self::Json => serde_json::to_string_pretty(value)?,
-            Self::Yaml => serde_saphyr::to_string(value)?,
-        };
-        print(text.trim_end())
+        write_result(&self.render(value)?)
+    }
+
+    /// Prints objects as kubectl takes them: YAML documents, or a JSON `List`.
+    pub fn print_objects(self, objects: &[Value]) -> Result<()> {
+        if matches!(self, Self::Json) {
+            return self.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects}));
+        }
+        let documents = objects.iter().map(|object| Ok(format!("---\n{}", self.render(object)?)));
+        write_result(&documents.collect::<Result<String>>()?)
+    }
+
+    /// Text that reads back as `value`, and cannot steer a terminal.
+    fn render(self, value: &impl Serialize) -> Result<String> {
+        if matches!(self, Self::Yaml) {
+            let yaml = serde_saphyr::to_string(value)?;
+            // A YAML block has no escapes. JSON has, and is YAML too.
+            if !yaml.contains(needs_escape) {
+                return Ok(yaml);
+            }
+        }
+        let mut text = String::new();
+        for character in serde_json::to_string_pretty(value)?.chars() {
+            if needs_escape(character) {
+                text.push_str(&format!("\\u{:04x}", u32::from(character)));
+            } else {
+                text.push(character);
+            }
+        }
+        Ok(text + "\n")
     }
 }
 
-/// Prints a result. A reader that has gone, such as `head`, is no failure.
+/// Also what kubectl's YAML takes for a line break, or refuses.
+fn needs_escape(character: char) -> bool {
+    (steers_terminal(character) && !matches!(character, '\n' | '\t'))
+        || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Prints a result.
 pub fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{}", inert_lines(text)) {
+    write_result(&(inert_lines(text) + "\n"))
+}
+
+/// Prints text as it is. A reader that has gone, such as `head`, is no failure.
+pub fn write_result(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write to standard output"),
     }
@@ -41,8 +82,7 @@ pub fn note(text: impl Display) {
 pub fn inert(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
+        if steers_terminal(character) {
             line.extend(character.escape_default());
         } else {
             line.push(character);

@@ -1,6 +1,6 @@
 //! What a command did, object by object.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, fmt::Display};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -10,13 +10,19 @@ use crate::{
     output::{self, Format},
 };
 
-/// The flags of commands that change clusters.
-#[derive(clap::Args)]
-pub struct ReportOptions {
+#[derive(clap::Args, Clone, Copy)]
+pub struct DryRun {
     /// Read the clusters and say what would change, but change nothing
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]
     dry_run: bool,
+}
+
+/// The flags of commands that change clusters.
+#[derive(clap::Args)]
+pub struct ReportOptions {
+    #[command(flatten)]
+    dry_run: DryRun,
     /// Print the changes to standard output in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -55,8 +61,23 @@ pub struct Report {
 
 impl Report {
     pub fn new(options: &ReportOptions) -> Self {
-        let ReportOptions { dry_run, output } = *options;
+        let ReportOptions { dry_run: DryRun { dry_run }, output } = *options;
         Self { dry_run, format: output, shows_steps: output.is_none(), ..Self::default() }
+    }
+
+    /// For commands that tell their steps in KubeFed's words, with [`Self::say`].
+    pub fn unlisted(DryRun { dry_run }: DryRun) -> Self {
+        Self { dry_run, ..Self::default() }
+    }
+
+    /// Prints a step to standard output.
+    pub fn say(&self, step: impl Display) -> Result<()> {
+        output::print(format_args!("{step}{}", self.caveat()))
+    }
+
+    /// What follows each step that was not really taken.
+    pub fn caveat(&self) -> &'static str {
+        if self.dry_run { " (dry run)" } else { "" }
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -71,7 +92,7 @@ impl Report {
             Action::Deleted => "deleted",
         };
         if self.shows_steps {
-            output::note(format_args!("{context}: {object} {action}{}", if self.dry_run { " (dry run)" } else { "" }));
+            output::note(format_args!("{context}: {object} {action}{}", self.caveat()));
         }
         self.changes.borrow_mut().push(Change {
             context: context.to_owned(),

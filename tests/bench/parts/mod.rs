@@ -3,6 +3,7 @@
 mod burst;
 mod drift;
 mod edit;
+mod federate;
 mod frozen;
 mod restart;
 
@@ -37,6 +38,9 @@ pub async fn run(stage: &Stage, options: &Options) -> Report {
     }
     if begins("restart", options.includes(Part::Restart)) {
         restart::measure(stage, options, &mut report).await;
+    }
+    if begins("federate", options.includes(Part::Federate)) {
+        federate::measure(stage, options, &mut report).await;
     }
     begins("done", true);
     report

@@ -1,5 +1,7 @@
 //! The four control planes that all tests in a process share.
 
+use std::path::PathBuf;
+
 use federation_sandbox::{ControlPlane, Error, Programs};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
@@ -32,6 +34,11 @@ impl Fleet {
         let planes = tokio::try_join!(start("host"), start("a"), start("b"), start("c"))?.into();
         Ok(Self { programs, planes })
     }
+}
+
+/// The real kubectl, for tests that need no cluster.
+pub fn kubectl_program() -> PathBuf {
+    Programs::locate().unwrap_or_else(|cause| panic!("{cause}")).kubectl
 }
 
 /// Undoes the faults that an earlier test left in place.

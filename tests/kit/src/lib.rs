@@ -24,6 +24,7 @@ mod watch;
 pub use cluster::{Cluster, Reply, Target};
 pub use federation::{Federation, Manager, Setup, Site};
 pub use federation_sandbox::{Access, Programs, write_kubeconfig};
+pub use fleet::kubectl_program;
 pub use metrics::{WriteCounts, WriteKind};
 pub use objects::{condition, config_map, federated, is_ready, member_status, object, unique};
 pub use process::{Output, Process};

@@ -1,10 +1,16 @@
 //! The subcommands, a file for each.
 
+mod completion;
 #[cfg(feature = "demo")]
 mod demo;
+mod disable;
+mod enable;
+mod federate;
 mod install;
 mod join;
 mod manager;
+mod orphaning_deletion;
+mod uninstall;
 mod unjoin;
 mod version;
 
@@ -19,12 +25,24 @@ pub enum Command {
     Demo(demo::Options),
     /// Put the CRDs, the settings and the default types on the host cluster
     Install(install::Options),
+    /// Remove the installation and its federated objects from the host, leaving every copy in place
+    Uninstall(uninstall::Options),
     /// Run the controllers that keep the members in step with the host
     Manager(manager::Options),
     /// Make a cluster a member
     Join(join::Options),
     /// Remove a member, leaving its copies in place
     Unjoin(unjoin::Options),
+    /// Make a type federated
+    Enable(enable::Options),
+    /// Stop federating a type, leaving its copies in place
+    Disable(disable::Options),
+    /// Make federated objects from ordinary ones, on the host or in a file
+    Federate(federate::Options),
+    /// Choose whether a federated object's copies stay when it is deleted
+    OrphaningDeletion(orphaning_deletion::Options),
+    /// Print a shell's completion script
+    Completion(completion::Options),
     /// Print the version of this program
     Version(version::Options),
 }
@@ -38,6 +56,12 @@ impl Command {
             Self::Manager(options) => manager::run(options, global).await,
             Self::Join(options) => join::run(options, global).await,
             Self::Unjoin(options) => unjoin::run(options, global).await,
+            Self::Uninstall(options) => uninstall::run(options, global).await,
+            Self::Enable(options) => enable::run(options, global).await,
+            Self::Disable(options) => disable::run(options, global).await,
+            Self::Federate(options) => federate::run(options, global).await,
+            Self::OrphaningDeletion(options) => orphaning_deletion::run(options, global).await,
+            Self::Completion(options) => completion::run(&options),
             Self::Version(options) => version::run(&options),
         }
     }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::output::{self, Format};
+use crate::{
+    invocation,
+    output::{self, Format},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,7 +35,8 @@ pub fn run(options: &Options) -> Result<()> {
     match options.output {
         Some(format) => format.print(&build),
         None => {
-            output::print(format_args!("federation version: {version}, commit {git_commit}, {compiler}, {platform}"))
+            let name = invocation::program_name();
+            output::print(format_args!("{name} version: {version}, commit {git_commit}, {compiler}, {platform}"))
         }
     }
 }

@@ -9,12 +9,13 @@ use kube::{
     ResourceExt,
     core::{ApiResource, DynamicObject, GroupVersionKind},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{HOST, MEMBERS};
 use crate::{
     cluster::{Cluster, wait_for},
     host::CONTEXT_FLAG,
+    input,
     kubeconfig::Kubeconfig,
     object::ObjectRef,
     output::inert,
@@ -31,8 +32,8 @@ pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
     let report = Report::default();
     let connect = async |name| Cluster::connect(kubeconfig.context(Some(name), CONTEXT_FLAG)?, &report).await;
     let host = connect(HOST).await?;
-    for manifest in serde_saphyr::from_multiple::<Value>(MANIFESTS)? {
-        let object: DynamicObject = serde_json::from_value(manifest)?;
+    for document in input::documents(MANIFESTS, "the example")? {
+        let object: DynamicObject = document.decode()?;
         let kind = GroupVersionKind::try_from(object.types.as_ref().context("an example has no kind")?)?;
         let resource = ApiResource::from_gvk_with_plural(&kind, &plural_of(&kind.kind));
         host.create(&ObjectRef { resource, namespace: object.namespace(), name: object.name_any() }, json!(object))

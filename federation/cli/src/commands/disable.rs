@@ -1,0 +1,132 @@
+//! `federation disable`
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use federation_crds::{
+    core::ApiResource,
+    federated::{DEFAULT_GROUP, default_types},
+    marks::TARGET_TYPE_ANNOTATION,
+};
+use kube::ResourceExt;
+
+use crate::{
+    cluster::{Cluster, Head},
+    host,
+    options::{Global, dotted_group, switch},
+    output::inert,
+    report::{DryRun, Report},
+    types::{definition_ref, retiring::Retirement, served::Catalog},
+};
+
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(mut_arg("delete_crd", switch), mut_arg("force", switch))]
+pub struct Options {
+    /// The type, as for `enable`, or the name of its FederatedTypeConfig
+    name: String,
+    /// Also delete the CRD of the federated type
+    #[arg(long)]
+    delete_crd: bool,
+    /// Go on if the manager does not answer and, with --delete-crd, if federated objects exist: they are deleted
+    #[arg(long)]
+    force: bool,
+    /// The version in which to look NAME up
+    #[arg(long, requires = "delete_crd")]
+    version: Option<String>,
+    /// The group of the CRD, if the FederatedTypeConfig is gone [default: types.kubefed.io]
+    #[arg(long, value_name = "GROUP", value_parser = dotted_group, requires = "delete_crd")]
+    federated_group: Option<String>,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::unlisted(options.dry_run);
+    let host = host::connect(global, &report).await?;
+    let catalog = Catalog::read(&host).await?;
+    // The config of a type that the host no longer serves must still be removable.
+    let name = match catalog.find(&options.name, options.version.as_deref()) {
+        Ok(served) => served.resource.qualified_name(),
+        Err(_) if options.name.contains('.') => options.name.to_lowercase(),
+        Err(error) => return Err(error),
+    };
+    let full_name = format!("{}/{name}", global.system_namespace());
+    let retirement = Retirement::survey(&host, global.system_namespace(), |config| config == name).await?;
+    let config = retirement.leaving.first();
+    let federated = match config {
+        Some(config) => Some(config.spec.federated_type.clone()),
+        None => {
+            report.say(format_args!("FederatedTypeConfig {full_name:?} does not exist"))?;
+            left_behind(&host, &catalog, &name, &options).await?
+        }
+    };
+    let Some(federated) = federated else { return Ok(()) };
+    if options.delete_crd {
+        check_deletable(&host, &retirement, &federated, options.force).await?;
+    }
+
+    if config.is_some() {
+        if !retirement.stop(STOP_LIMIT).await? && !options.force {
+            bail!(
+                "propagation of {name} is now Disabled, but the manager has not confirmed that within \
+                 {STOP_LIMIT:?}\nStart the manager and run the command again, or pass --force."
+            );
+        }
+        report.say(format_args!("Disabled propagation for FederatedTypeConfig {full_name:?}"))?;
+        retirement.release(&federated).await?;
+    }
+    if options.delete_crd && retirement.remove_definition(&federated).await? {
+        report.say(format_args!("customresourcedefinition {:?} deleted", federated.qualified_name()))?;
+    }
+    if let Some(config) = config {
+        retirement.remove_config(config).await?;
+        report.say(format_args!("federatedtypeconfig {full_name:?} deleted"))?;
+    }
+    Ok(())
+}
+
+/// The federated type to delete when no config names it.
+async fn left_behind(
+    host: &Cluster<'_>,
+    catalog: &Catalog,
+    name: &str,
+    options: &Options,
+) -> Result<Option<ApiResource>> {
+    if !options.delete_crd {
+        return Ok(None);
+    }
+    let plural = name.split('.').next().unwrap_or(name);
+    let definition = format!("federated{plural}.{}", options.federated_group.as_deref().unwrap_or(DEFAULT_GROUP));
+    let Some(found) = host.get::<Head>(&definition_ref(&definition)).await? else {
+        return host.report.say(format_args!("customresourcedefinition {definition:?} does not exist")).map(|()| None);
+    };
+    let mut defaults = default_types().into_iter().map(|default| default.config);
+    let default = defaults.find(|config| config.spec.federated_type.qualified_name() == definition);
+    let target = found.annotation(TARGET_TYPE_ANNOTATION).map(inert).or(default.map(|config| config.name_any()));
+    if let Some(other) = target.filter(|target| target != name) {
+        bail!("the CRD {definition} belongs to {other}\nName the group of this type's CRD with --federated-group.");
+    }
+    Ok(Some(catalog.find(&definition, None)?.resource.clone()))
+}
+
+async fn check_deletable(
+    host: &Cluster<'_>,
+    retirement: &Retirement<'_>,
+    federated: &ApiResource,
+    force: bool,
+) -> Result<()> {
+    let name = federated.qualified_name();
+    if let Some(reason) = retirement.other_user(federated) {
+        bail!("the CRD {name} cannot be deleted, because {reason}\nLeave out --delete-crd.");
+    }
+    let count = host.list_all::<Head>(&federated.into(), None).await?.len();
+    if count > 0 && !force {
+        bail!(
+            "the CRD {name} still has objects ({count}), so nothing was changed\nPass --force to delete them with it. \
+             Their copies stay in the members."
+        );
+    }
+    Ok(())
+}

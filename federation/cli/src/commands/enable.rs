@@ -1,0 +1,127 @@
+//! `federation enable`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use federation_crds::federated::{DEFAULT_GROUP, DEFAULT_VERSION, FederatedType};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    cluster::Head,
+    host,
+    input::{self, Document, Origin},
+    options::{Global, dns_label, dotted_group},
+    output::Format,
+    report::{DryRun, Report},
+    types::{
+        enabling::{self, FederatedApi},
+        served::Catalog,
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A type that the host serves: its plural, singular, kind or short name, with `.GROUP` if need be
+    #[arg(value_name = "NAME", required_unless_present = "filename", conflicts_with = "filename")]
+    names: Vec<String>,
+    /// The version of the type [default: the host's preferred one]
+    #[arg(long, conflicts_with = "filename")]
+    version: Option<String>,
+    /// The API group of the federated type
+    #[arg(long, value_name = "GROUP", default_value = DEFAULT_GROUP, value_parser = dotted_group, conflicts_with = "filename")]
+    federated_group: String,
+    /// The API version of the federated type
+    #[arg(long, value_name = "VERSION", default_value = DEFAULT_VERSION, value_parser = dns_label, conflicts_with = "filename")]
+    federated_version: String,
+    /// A file of EnableTypeDirectives, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+    /// Print the FederatedTypeConfig and the CRD in this format, and change nothing
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+struct Wish {
+    name: String,
+    version: Option<String>,
+    api: FederatedApi,
+    origin: Option<Origin>,
+}
+
+#[derive(Deserialize)]
+struct Directive {
+    #[serde(flatten)]
+    head: Head,
+    spec: Option<DirectiveSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct DirectiveSpec {
+    target_version: Option<String>,
+    federated_group: Option<String>,
+    federated_version: Option<String>,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let wishes = wishes(&options)?;
+    let report = Report::unlisted(options.dry_run);
+    let host = host::connect(global, &report).await?;
+    let catalog = Catalog::read(&host).await?;
+    let mut types = Vec::<FederatedType>::new();
+    for Wish { name, version, api, origin } in wishes {
+        let target = match (catalog.find(&name, version.as_deref()), origin) {
+            (target, Some(origin)) => target.with_context(|| origin.to_string())?,
+            (target, None) => target?,
+        };
+        let described = enabling::describe(&host, &catalog, target, api).await?;
+        match types.iter().find(|earlier| earlier.config.metadata.name == described.config.metadata.name) {
+            None => types.push(described),
+            Some(earlier) if *earlier == described => {}
+            Some(_) => bail!("{name} is asked for twice, with different settings: keep one"),
+        }
+    }
+    match options.output {
+        Some(format) => {
+            let objects = types.iter().flat_map(|described| [json!(described.config), enabling::definition(described)]);
+            format.print_objects(&objects.collect::<Vec<_>>())
+        }
+        None => enabling::enable(&host, global.system_namespace(), &catalog, &types).await,
+    }
+}
+
+fn wishes(options: &Options) -> Result<Vec<Wish>> {
+    if options.names.is_empty() {
+        return input::read_objects(&options.filename)?.iter().map(read_directive).collect();
+    }
+    let wish = |name: &String| Wish {
+        name: name.clone(),
+        version: options.version.clone().filter(|version| !version.is_empty()),
+        api: FederatedApi { group: options.federated_group.clone(), version: options.federated_version.clone() },
+        origin: None,
+    };
+    Ok(options.names.iter().map(wish).collect())
+}
+
+fn read_directive(document: &Document) -> Result<Wish> {
+    let origin = &document.origin;
+    if document.value["kind"] != "EnableTypeDirective" {
+        bail!("{origin}: the kind must be EnableTypeDirective. To enable a CRD's type, give its name in place of -f");
+    }
+    let Directive { head, spec } = document.decode()?;
+    let spec = spec.unwrap_or_default();
+    let stated = |field: Option<String>| field.filter(|text| !text.is_empty());
+    let group = dotted_group(stated(spec.federated_group).as_deref().unwrap_or(DEFAULT_GROUP))
+        .map_err(|remedy| anyhow!("{origin}: for spec.federatedGroup, {remedy}"))?;
+    let version = dns_label(stated(spec.federated_version).as_deref().unwrap_or(DEFAULT_VERSION))
+        .map_err(|remedy| anyhow!("{origin}: for spec.federatedVersion, {remedy}"))?;
+    Ok(Wish {
+        name: head.name().to_owned(),
+        version: stated(spec.target_version),
+        api: FederatedApi { group, version },
+        origin: Some(origin.clone()),
+    })
+}

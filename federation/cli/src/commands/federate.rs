@@ -1,0 +1,238 @@
+//! `federation federate`
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use federation_crds::{
+    core::{FederatedTypeConfig, FederatedTypeConfigSpec},
+    federated::FederatedType,
+};
+use futures::{StreamExt, stream};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
+    federating::{
+        Draft,
+        contents::{self, Batch},
+        files::Conversion,
+        placement::PlacementOptions,
+    },
+    host, input,
+    options::{Global, UsageError, dns_label, dns_subdomain, dotted_group, switch},
+    output::{self, Format},
+    report::{DryRun, Report},
+    types::{
+        self,
+        enabling::{self, FederatedApi},
+        object_ref,
+        served::Catalog,
+    },
+};
+
+const CREATES_AT_ONCE: usize = 16;
+/// With several API servers, one may not yet serve a CRD that another does.
+const NEW_TYPE_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(mut_arg("enable_type", switch), mut_arg("contents", switch))]
+pub struct Options {
+    /// The type of an object on the host, as for `enable`
+    #[arg(value_name = "TYPE", required_unless_present = "filename", requires = "name")]
+    type_name: Option<String>,
+    /// Its name
+    #[arg(value_parser = dns_subdomain)]
+    name: Option<String>,
+    /// Its namespace [default: the context's, else default]. With -f, that of objects which name none
+    #[arg(short, long, value_parser = dns_label)]
+    namespace: Option<String>,
+    /// Print the federated form of the objects in a file, or - for standard input. Needs no cluster
+    #[arg(short, long, value_name = "FILE", conflicts_with = "type_name")]
+    filename: Vec<PathBuf>,
+    /// With -f, the federated group of custom kinds [default: types.kubefed.io]
+    #[arg(long, value_name = "GROUP", value_parser = dotted_group, conflicts_with = "type_name")]
+    federated_group: Option<String>,
+    /// Print in this format, and create nothing
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Enable the types that are not enabled yet
+    #[arg(short = 't', long)]
+    enable_type: bool,
+    /// For a namespace: also federate what people have put in it
+    #[arg(short, long)]
+    contents: bool,
+    /// With --contents, types and API groups to leave out
+    #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
+    skip_api_resources: Vec<String>,
+    #[command(flatten)]
+    placement: PlacementOptions,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let placement = options.placement.placement();
+    let (Some(type_name), Some(name)) = (&options.type_name, &options.name) else {
+        return convert_files(&options, &placement);
+    };
+    if options.enable_type && options.output.is_some() {
+        bail!(UsageError("--output changes nothing, so it cannot go with --enable-type: leave one out".into()));
+    }
+    if !options.contents && !options.skip_api_resources.is_empty() {
+        output::note("warning: --skip-api-resources is ignored without --contents");
+    }
+    let report = Report::unlisted(options.dry_run);
+    let host = host::connect(global, &report).await?;
+    let (catalog, configs) = tokio::join!(Catalog::read(&host), types::configs(&host, Some(global.system_namespace())));
+    let configs = if options.output.is_some() { if_allowed(configs)?.unwrap_or_default() } else { configs? };
+    let catalog = catalog?;
+
+    let batches = read_sources(&host, &catalog, type_name, name, &options).await?;
+    if options.output.is_none() {
+        ensure_enabled(&host, global.system_namespace(), &catalog, &configs, &batches, options.enable_type).await?;
+    }
+    let mut drafts = Vec::new();
+    for (served, objects) in batches {
+        let types = match config_for(&configs, &served.resource.qualified_name()) {
+            Some(types) => types.clone(),
+            None => FederatedType::for_target(served.resource.clone()).config.spec,
+        };
+        for object in objects {
+            drafts.push(Draft::new(object, &types, &placement)?);
+        }
+    }
+    match options.output {
+        Some(format) => format.print_objects(&drafts.iter().map(Draft::manifest).collect::<Vec<_>>()),
+        None => create_all(&host, &drafts).await,
+    }
+}
+
+fn convert_files(options: &Options, placement: &Value) -> Result<()> {
+    if options.enable_type || options.contents || !options.skip_api_resources.is_empty() {
+        output::note("warning: --enable-type, --contents and --skip-api-resources are ignored with --filename");
+    }
+    let conversion = Conversion {
+        namespace: options.namespace.as_deref(),
+        custom_group: options.federated_group.as_deref(),
+        placement,
+    };
+    let manifests = conversion.run(input::read_objects(&options.filename)?)?;
+    options.output.unwrap_or(Format::Yaml).print_objects(&manifests)
+}
+
+fn config_for<'c>(configs: &'c [FederatedTypeConfig], name: &str) -> Option<&'c FederatedTypeConfigSpec> {
+    configs.iter().find(|config| config.name_any() == name).map(|config| &config.spec)
+}
+
+/// The named object comes first.
+async fn read_sources<'c>(
+    host: &Cluster<'_>,
+    catalog: &'c Catalog,
+    type_name: &str,
+    name: &str,
+    options: &Options,
+) -> Result<Vec<Batch<'c>>> {
+    let served = catalog.find(type_name, None)?;
+    if options.contents {
+        contents::check_applies_to(&served.resource)?;
+    }
+    let namespace = options.namespace.as_deref().unwrap_or(&host.context.config.default_namespace);
+    let address = object_ref(&served.resource, Some(namespace), name);
+    let source = host.get::<Value>(&address).await?;
+    let source = source.with_context(|| format!("there is no {address}: check the name and --namespace"))?;
+    let mut batches = vec![(served, vec![source])];
+    if options.contents {
+        batches.extend(contents::read(host, catalog, name, &options.skip_api_resources).await?);
+    }
+    Ok(batches)
+}
+
+async fn ensure_enabled(
+    host: &Cluster<'_>,
+    namespace: &str,
+    catalog: &Catalog,
+    configs: &[FederatedTypeConfig],
+    batches: &[Batch<'_>],
+    may_enable: bool,
+) -> Result<()> {
+    let mut missing = Vec::new();
+    for (served, _) in batches {
+        let name = served.resource.qualified_name();
+        match config_for(configs, &name) {
+            None => missing.push(*served),
+            Some(types) if types.propagation.is_enabled() => {}
+            Some(_) => output::note(format_args!("warning: {name} reach no member until `federation enable {name}`")),
+        }
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    if !may_enable {
+        let names: Vec<_> = missing.iter().map(|served| served.resource.qualified_name()).collect();
+        bail!(
+            "not enabled in {namespace}, so nothing was created: {}\nPass --enable-type, or run `federation enable` first.",
+            names.join(", ")
+        );
+    }
+    let mut described = Vec::new();
+    for served in missing {
+        described.push(enabling::describe(host, catalog, served, FederatedApi::default()).await?);
+    }
+    enabling::enable(host, namespace, catalog, &described).await
+}
+
+/// One that exists does not stop the others, so that a second run finishes what a first one began.
+async fn create_all(host: &Cluster<'_>, drafts: &[Draft]) -> Result<()> {
+    let attempt = async |draft| (draft, create(host, draft).await);
+    // A namespace goes ahead of its contents.
+    let (first, rest) = drafts.split_at(drafts.len().min(1));
+    let rest = stream::iter(rest).map(attempt).buffer_unordered(CREATES_AT_ONCE);
+    let mut outcomes = std::pin::pin!(stream::iter(first).then(attempt).chain(rest).enumerate());
+    let (total, mut existing) = (drafts.len(), Vec::new());
+    while let Some((done, (Draft { address, source_kind, .. }, outcome))) = outcomes.next().await {
+        let is_new = match outcome {
+            Err(error) if done > 0 => return Err(error.context(format!("stopped after {done} of {total} objects"))),
+            outcome => outcome?,
+        };
+        let progress = if total > 1 { format!(" ({}/{total})", done + 1) } else { String::new() };
+        if is_new {
+            let name = address.namespace.iter().chain([&address.name]).cloned().collect::<Vec<_>>().join("/");
+            let (kind, caveat) = (&address.resource.kind, host.report.caveat());
+            output::note(format_args!("Successfully created {kind} {name:?} from {source_kind}{progress}{caveat}"));
+        } else {
+            existing.push(address);
+            if total > 1 {
+                output::note(format_args!("{address} already exists{progress}"));
+            }
+        }
+    }
+    match existing[..] {
+        [] => Ok(()),
+        [only] if total == 1 => bail!("{only} already exists: edit it, or print a new one with -o yaml and apply that"),
+        _ => bail!(
+            "{} of {total} federated objects already existed, and are unchanged; none is missing now\nTo replace them, \
+             print all with -o yaml and apply that.",
+            existing.len()
+        ),
+    }
+}
+
+/// Returns whether the object is new.
+async fn create(host: &Cluster<'_>, draft: &Draft) -> Result<bool> {
+    if host.report.is_dry_run() {
+        return Ok(host.get::<Head>(&draft.address).await?.is_none());
+    }
+    let attempt = async || match host.create(&draft.address, json!({"spec": draft.spec})).await {
+        Err(error) if refusal_code(&error) == Some(404) => Ok(None),
+        Err(error) if refusal_code(&error) == Some(409) => Ok(Some(false)),
+        outcome => outcome.map(|_| Some(true)),
+    };
+    wait_for(NEW_TYPE_LIMIT, attempt).await?.with_context(|| {
+        let kind = &draft.source_kind;
+        format!(
+            "cannot create {}, because the host does not serve its type: run `federation enable {kind}`",
+            draft.address
+        )
+    })
+}

@@ -1,0 +1,129 @@
+//! `federation uninstall`
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Result;
+use federation_crds::{
+    core::{ApiResource, KubeFedCluster, Scope},
+    definitions,
+    marks::TARGET_TYPE_ANNOTATION,
+};
+use k8s_openapi::{
+    api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::ResourceExt;
+
+use crate::{
+    cluster::{Cluster, Head},
+    host,
+    membership::ACCOUNT_ANNOTATION,
+    object::ObjectRef,
+    options::Global,
+    report::{Report, ReportOptions},
+    types::{self, definition_ref, retiring::Retirement, settings_ref},
+};
+
+/// Short, since there may be no manager, and a late one deletes no copy either.
+const STOP_LIMIT: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+/// Each record outlasts what it names, so that a rerun finds the rest: a type config its CRD, a KubeFedCluster its
+/// Secret, and the KubeFedConfig them all.
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::new(&options.report);
+    let host = host::connect(global, &report).await?;
+    let namespace = global.system_namespace();
+    let retirement = Retirement::survey(&host, namespace, |_| true).await?;
+    if let Some(id) = retirement.settings.as_ref().and_then(|settings| settings.spec.federation_id.as_deref()) {
+        report
+            .note(format!("The federation id is {id}. To manage the copies again, install with --federation-id {id}"));
+    }
+
+    if !retirement.stop(STOP_LIMIT).await? {
+        report.note("No manager has answered; going on without one.".into());
+    }
+    let other_installation = retirement.other_installation();
+    let mut shared: BTreeMap<_, _> = definitions().iter().map(|crd| (crd.name_any(), resource_of(crd))).collect();
+    // FederatedNamespaces go last: until then they say where the other objects belong.
+    let mut leaving: Vec<_> = retirement.leaving.iter().collect();
+    leaving.sort_by_key(|config| config.spec.targets_namespaces());
+    for config in leaving {
+        let federated = &config.spec.federated_type;
+        let name = federated.qualified_name();
+        retirement.release(federated).await?;
+        if other_installation.is_none() || !shared.contains_key(&name) {
+            match retirement.other_user(federated) {
+                Some(reason) => report.note(format!("The CRD {name} and its objects are kept, because {reason}.")),
+                None => drop(retirement.remove_definition(federated).await?),
+            }
+            shared.remove(&name);
+        }
+        retirement.remove_config(config).await?;
+    }
+    remove_members(&host, namespace).await?;
+    if let Some(settings) = &retirement.settings {
+        host.delete(&settings_ref(namespace), &settings.uid().unwrap_or_default()).await?;
+    }
+
+    match other_installation {
+        Some(reason) => report.note(format!("The common CRDs and their objects are kept, because {reason}.")),
+        None => {
+            shared.extend(disabled_earlier(&host, &retirement).await?);
+            for definition in shared.values() {
+                retirement.remove_definition(definition).await?;
+            }
+        }
+    }
+    report.finish(&match retirement.settings {
+        Some(_) => format!("Uninstalled. Every copy stays, and so does the namespace {namespace}. Stop the manager."),
+        None => format!("Nothing is installed in the namespace {namespace}."),
+    })
+}
+
+/// Only the host's side: a member's context is not known here.
+async fn remove_members(host: &Cluster<'_>, namespace: &str) -> Result<()> {
+    for member in types::list::<KubeFedCluster>(host, Some(namespace)).await? {
+        let secret = ObjectRef::namespaced::<Secret>(namespace, &member.spec.secret_ref.name);
+        if !secret.name.is_empty()
+            && let Some(found) = host.get::<Head>(&secret).await?
+        {
+            match found.annotation(ACCOUNT_ANNOTATION) {
+                Some(_) => host.delete(&secret, found.uid()).await?,
+                None => host.report.note(format!("{secret} is kept, because `join` did not make it.")),
+            }
+        }
+        let name = member.name_any();
+        host.delete(&ObjectRef::namespaced::<KubeFedCluster>(namespace, &name), &member.uid().unwrap_or_default())
+            .await?;
+        host.report.note(format!("warning: {name} was not unjoined, so it keeps its account in {namespace}"));
+    }
+    Ok(())
+}
+
+/// The CRDs that `enable` made and `disable` left.
+async fn disabled_earlier(host: &Cluster<'_>, retirement: &Retirement<'_>) -> Result<Vec<(String, ApiResource)>> {
+    let is_handled =
+        |name: &str| retirement.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
+    let mut found = Vec::new();
+    for head in host.list_all::<Head>(&definition_ref("").resource, None).await? {
+        if head.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(head.name()) {
+            let definition = host.get::<CustomResourceDefinition>(&definition_ref(head.name())).await?;
+            found.extend(definition.map(|crd| (crd.name_any(), resource_of(&crd))));
+        }
+    }
+    Ok(found)
+}
+
+fn resource_of(definition: &CustomResourceDefinition) -> ApiResource {
+    let spec = &definition.spec;
+    let version = spec.versions.first().map_or("", |version| &version.name);
+    let scope = if spec.scope == "Namespaced" { Scope::Namespaced } else { Scope::Cluster };
+    let mut resource = ApiResource::new(&spec.group, version, &spec.names.kind, scope);
+    resource.plural_name.clone_from(&spec.names.plural);
+    resource
+}

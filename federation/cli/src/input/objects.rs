@@ -1,0 +1,70 @@
+//! The Kubernetes objects in files.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::{Document, Origin, read};
+use crate::output::inert;
+
+/// The objects in all of `files`, with `List`s unwrapped. Each has a kind, a version and a name.
+pub fn read_objects(files: &[PathBuf]) -> Result<Vec<Document>> {
+    let mut objects = Vec::new();
+    for file in files {
+        for document in read(file, "the file")? {
+            collect(document, &mut objects)?;
+        }
+    }
+    if objects.is_empty() {
+        bail!("the input holds no objects: check the file, or the command that feeds it");
+    }
+    Ok(objects)
+}
+
+fn collect(Document { mut value, origin }: Document, objects: &mut Vec<Document>) -> Result<()> {
+    let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let items = value.get_mut("items").filter(|items| items.is_array() || items.is_null());
+    let (Some(item_kind), Some(items)) = (item_kind, items) else {
+        check(&value, &origin)?;
+        objects.push(Document { value, origin });
+        return Ok(());
+    };
+    let Value::Array(items) = items.take() else { return Ok(()) };
+    for (index, mut item) in items.into_iter().enumerate() {
+        // A server's own lists, such as a PodList, state the type only once.
+        if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
+            item["kind"] = item_kind.as_str().into();
+            item["apiVersion"] = value["apiVersion"].clone();
+        }
+        collect(Document { value: item, origin: origin.at(["items".to_owned(), index.to_string()]) }, objects)?;
+    }
+    Ok(())
+}
+
+fn check(object: &Value, origin: &Origin) -> Result<()> {
+    if !object.is_object() {
+        bail!("{origin}: this is not an object: give a mapping with apiVersion, kind and metadata");
+    }
+    let field = |path: &[&str]| path.iter().fold(object, |value, key| &value[key]);
+    let fail = |path: &[&str], fault| bail!("{}: {} {fault}", origin.at(path), inert(&path.join(".")));
+    let check_text = |path: &[&str]| match field(path) {
+        Value::String(_) | Value::Null => Ok(()),
+        _ => fail(path, "must be text: put it in quotes"),
+    };
+    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
+        check_text(path)?;
+        if field(path).as_str().is_none_or(str::is_empty) {
+            return fail(path, "is missing: add it");
+        }
+    }
+    check_text(&["metadata", "namespace"])?;
+    for marks in ["labels", "annotations"] {
+        match field(&["metadata", marks]) {
+            Value::Null => {}
+            Value::Object(found) => found.keys().try_for_each(|key| check_text(&["metadata", marks, key]))?,
+            _ => return fail(&["metadata", marks], "must be a mapping: write `key: value` lines"),
+        }
+    }
+    Ok(())
+}

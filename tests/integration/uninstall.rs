@@ -1,0 +1,78 @@
+//! `uninstall`.
+
+use federation_testkit::{Cluster, Federation, unique};
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use crate::{
+    BINARY,
+    fixtures::{MANAGED, assert_mentions, assert_no_deletes, place, settings, start},
+};
+
+async fn our_definitions(host: &Cluster) -> Vec<String> {
+    let all = host.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").await;
+    let names = all.iter().map(|definition| definition["metadata"]["name"].as_str().unwrap().to_owned());
+    let is_ours =
+        |name: &String| ["core", "scheduling", "types"].iter().any(|it| name.ends_with(&format!(".{it}.kubefed.io")));
+    names.filter(is_ours).collect()
+}
+
+#[tokio::test]
+async fn beneath_a_running_manager_everything_goes_but_the_copies() {
+    let federation = Federation::setup(BINARY).members(&["a"]).start().await;
+    let (Federation { host, a, .. }, namespace) = (&federation, federation.federated_namespace(&["*"]).await);
+    let targets: Vec<_> = (0..20).map(|n| settings(&namespace, &format!("s{n}"))).collect();
+    join_all(targets.iter().map(|target| place(&federation, target, &["*"]))).await;
+    federation.cli(["enable", "quota"]).await.success();
+    federation.cli(["disable", "quota"]).await.success();
+    let config = host.get(&federation.system_object("KubeFedConfig", "kubefed")).await.unwrap();
+
+    federation.forget_requests();
+    assert_mentions(federation.cli(["uninstall", "--dry-run"]).await.stderr, "KubeFedCluster");
+    assert!(host.relay.requests_where(|request| request.method == "DELETE").is_empty());
+
+    let output = federation.cli(["uninstall"]).await;
+    assert_mentions(&output.stderr, &format!("--federation-id {}", config["spec"]["federationID"].as_str().unwrap()));
+    assert_mentions(&output.stderr, "a was not unjoined");
+    output.success();
+    assert_eq!(our_definitions(host).await, [""; 0]);
+    assert!(host.list(&format!("/api/v1/namespaces/{}/secrets", federation.system_namespace)).await.is_empty());
+    let again: Value = serde_json::from_str(&federation.cli(["uninstall", "-o", "json"]).await.success()).unwrap();
+    assert_eq!(again["changes"], json!([]));
+
+    federation.manager.stop().await;
+    assert_no_deletes(&federation);
+    assert_eq!(a.list(&format!("/api/v1/namespaces/{namespace}/configmaps?labelSelector={MANAGED}")).await.len(), 20);
+}
+
+#[tokio::test]
+async fn without_a_manager_objects_are_let_go_and_another_installation_keeps_what_it_uses() {
+    let (federation, namespace) = start().await;
+    let host = &federation.host;
+    let target = settings(&namespace, "ours");
+    let ours = place(&federation, &target, &["*"]).await;
+    federation.manager.stop().await;
+    let neighbour = unique("neighbour");
+    federation
+        .cli(["install", "--no-workload", "--scope=Namespaced", "--kubefed-namespace", &neighbour])
+        .await
+        .success();
+    let mut theirs = federation_testkit::federated(&settings(&neighbour, "theirs"), &[]);
+    theirs["metadata"]["finalizers"] = ours["metadata"]["finalizers"].clone();
+    let theirs = host.create(&theirs).await;
+    let shared = our_definitions(host).await;
+    federation.cli(["enable", "podtemplates"]).await.success();
+    federation
+        .cli(["disable", "cm", "--delete-crd", "--force"])
+        .await
+        .failure(&format!("{neighbour}/configmaps uses it"));
+
+    let output = federation.cli(["uninstall"]).await;
+    assert_mentions(&output.stderr, "No manager has answered");
+    output.success();
+    assert_eq!(our_definitions(host).await, shared);
+    assert!(host.list(&federation.system_object("FederatedTypeConfig", "")).await.is_empty());
+    assert_eq!(host.get(&ours).await.unwrap()["metadata"]["finalizers"], Value::Null);
+    assert_eq!(host.get(&theirs).await, Some(theirs));
+    assert!(federation.a.get(&target).await.is_some());
+}
