@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     BINARY,
-    fixtures::{assert_mentions, assert_no_deletes, create_ready, definition, install, start},
+    fixtures::{assert_mentions, assert_no_deletes, definition, deliver, install, start},
 };
 
 const GROUP: &str = "knit.example.com";
@@ -61,7 +61,7 @@ async fn a_namesake_of_a_core_type_is_enabled_beside_it_and_disabled_with_its_co
         target["spec"] = json!({"yarn": "wool"});
         let mut declared = federated(target, &["a"]);
         declared["apiVersion"] = "federated.knit.example.com/v1beta1".into();
-        create_ready(&federation, &declared).await
+        deliver(&federation, &declared).await
     }))
     .await;
 

@@ -75,7 +75,7 @@ async fn two_teams_with_a_namespace_each_share_a_host_and_a_member() {
         team.cli(&install).await.success();
         team.cli(&["join", "a"]).await.success();
         managers.push(team.spawn(&["manager"]));
-        create_ready(&f, &declared(team)).await;
+        deliver(&f, &declared(team)).await;
     }
     let blue_copy = f.a.get(&flags(blue)).await.unwrap();
     edit(&f, &declared(red), set_mode("second")).await;

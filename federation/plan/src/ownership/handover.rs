@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json, value::to_raw_value};
 
-use super::{FieldsEntry, by_hand::merge, coverage::steps_for};
+use super::{
+    FieldsEntry,
+    coverage::steps_for,
+    field_set::{only, unite},
+};
 use crate::Manifest;
 
 /// Entries in which we own the list items that stand in the place of ours, or `None` if there are none.
@@ -20,7 +24,7 @@ pub fn claim_displaced(manifest: &Manifest, live: &Value, entries: &[FieldsEntry
     }
     let mut fields = json!({});
     for path in &claimed {
-        merge(&mut fields, path.iter().rfold(json!({}), |below, step| json!({step: below})));
+        unite(&mut fields, only(path));
     }
     (!claimed.is_empty()).then(|| super::with_ours(entries, manifest, fields))
 }
