@@ -20,6 +20,12 @@ spec:
     - jsonPath: .spec.federationID
       name: Federation-ID
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Available')].status
+      name: Available
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Degraded')].status
+      name: Degraded
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -82,7 +88,7 @@ spec:
                       rule: duration(self) > duration('0s')
                   cacheSyncTimeout:
                     default: 300s
-                    description: How long the first listing of a type may take.
+                    description: How long the first listing of a type may keep a replica from being ready.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -233,8 +239,134 @@ spec:
             required:
             - scope
             type: object
+          status:
+            description: The state of the installation, as its leader last wrote it.
+            properties:
+              conditions:
+                description: "`Available`, `Progressing`, `Degraded` and `Upgradeable`, and then the conditions of the controllers that have something to report."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              controllers:
+                description: Which controllers are switched on.
+                items:
+                  description: One of the manager's controllers.
+                  properties:
+                    message:
+                      description: Why it is switched off.
+                      type: string
+                    name:
+                      description: Its name in `--controllers`.
+                      type: string
+                    state:
+                      description: Whether it is switched on. The conditions say if it fails.
+                      enum:
+                      - Running
+                      - NotRunning
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+              effectiveConfiguration:
+                description: >-
+                  The spec that is in force. Where the spec has a bad value, this has the last
+                  good one.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              observedGeneration:
+                description: The generation that this status is about.
+                format: int64
+                type: integer
+              relatedObjects:
+                description: What to look at when something is wrong.
+                items:
+                  description: An object on the host, or all of one resource.
+                  properties:
+                    group:
+                      description: The API group, which is empty for the core group.
+                      type: string
+                    name:
+                      description: Empty for all objects of the resource.
+                      type: string
+                    namespace:
+                      description: Empty for a cluster-scoped object.
+                      type: string
+                    resource:
+                      description: The plural.
+                      type: string
+                  required:
+                  - group
+                  - name
+                  - namespace
+                  - resource
+                  type: object
+                type: array
+              versions:
+                description: The versions of the manager and of the host's Kubernetes.
+                items:
+                  description: The version of one program.
+                  properties:
+                    name:
+                      description: The program.
+                      type: string
+                    version:
+                      description: Its version.
+                      type: string
+                  required:
+                  - name
+                  - version
+                  type: object
+                type: array
+            type: object
         required:
         - spec
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}

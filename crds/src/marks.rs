@@ -34,3 +34,5 @@ pub const TYPE_CONFIG_FINALIZER: &str = "core.kubefed.io/federated-type-config";
 pub const FIELD_MANAGER: &str = "federation";
 /// The system namespace, unless `--kubefed-namespace` names another.
 pub const DEFAULT_SYSTEM_NAMESPACE: &str = "kube-federation-system";
+/// On what the manager makes for itself on the host. Its value is the system namespace.
+pub const INSTALLATION_LABEL: &str = "kubefed.io/installation";

@@ -125,7 +125,7 @@ async fn the_manager_names_what_keeps_it_from_starting() {
     f.cli(["manager"]).await.failure("kubefedconfigs is forbidden");
     denied.lift();
     f.host.relay.refuse();
-    f.cli(["manager"]).await.failure("check the host's address");
+    f.cli(["manager", "--startup-timeout=1s"]).await.failure("check the host's address");
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GoDuration, Scope, Toggle};
+use super::{GoDuration, KubeFedConfigStatus, Scope, Toggle};
 use crate::schema::positive_duration;
 
 const AVAILABLE_DELAY: Duration = Duration::from_secs(20);
@@ -31,11 +31,14 @@ const CONCURRENT_RECONCILES: u32 = 1;
     version = "v1beta1",
     kind = "KubeFedConfig",
     namespaced,
+    status = "KubeFedConfigStatus",
     derive = "Default",
     derive = "PartialEq",
     doc = "The settings of an installation. Only the one named `kubefed` in the system namespace is read.",
     printcolumn(name = "Scope", type_ = "string", json_path = ".spec.scope"),
     printcolumn(name = "Federation-ID", type_ = "string", json_path = ".spec.federationID"),
+    printcolumn(name = "Available", type_ = "string", json_path = ".status.conditions[?(@.type=='Available')].status"),
+    printcolumn(name = "Degraded", type_ = "string", json_path = ".status.conditions[?(@.type=='Degraded')].status"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
@@ -115,7 +118,7 @@ pub struct ControllerDuration {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "positive_duration", extend("default" = GoDuration::from(UNAVAILABLE_DELAY)))]
     pub unavailable_delay: Option<GoDuration>,
-    /// How long the first listing of a type may take.
+    /// How long the first listing of a type may keep a replica from being ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "positive_duration", extend("default" = GoDuration::from(CACHE_SYNC_TIMEOUT)))]
     pub cache_sync_timeout: Option<GoDuration>,

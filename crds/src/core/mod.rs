@@ -2,6 +2,7 @@
 
 mod cluster;
 mod config;
+mod config_status;
 mod propagated_version;
 mod service_status;
 mod type_config;
@@ -15,6 +16,7 @@ pub use config::{
     ClusterHealthCheck, ControllerDuration, Feature, FeatureGate, KubeFedConfig, KubeFedConfigSpec, LeaderElect,
     ResourceLock, StatusController, SyncController,
 };
+pub use config_status::{ComponentVersion, ControllerStatus, KubeFedConfigStatus, RelatedObject};
 /// A duration in Go's notation, such as `20s` or `1h30m`.
 pub use kube::core::Duration as GoDuration;
 pub use propagated_version::{

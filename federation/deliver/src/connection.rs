@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use federation_crds::core::{KubeFedClusterSpec, TlsValidation};
 use federation_runtime::{
-    Api,
+    Api, Conduct,
     client::{ConnectError, Dialer, SkippedChecks, certificates},
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -52,7 +52,7 @@ pub struct Connection {
 
 impl Connection {
     /// Checks the settings. Nothing is dialled until the first request.
-    pub fn open(spec: &KubeFedClusterSpec, credentials: &Credentials) -> Result<Self, SettingsError> {
+    pub fn open(spec: &KubeFedClusterSpec, credentials: &Credentials, conduct: Conduct) -> Result<Self, SettingsError> {
         let endpoint = spec.api_endpoint.trim();
         let endpoint = if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") };
         let mut config = kube::Config::new(address(&endpoint, "apiEndpoint")?);
@@ -70,7 +70,7 @@ impl Connection {
             subject_name: spec.skips(TlsValidation::SubjectName),
             validity_period: spec.skips(TlsValidation::ValidityPeriod),
         };
-        Ok(Self { api: Api::new(Dialer::new(config, skipped)?) })
+        Ok(Self { api: Api::with_conduct(Dialer::new(config, skipped)?, conduct) })
     }
 }
 

@@ -25,6 +25,7 @@ impl Copies {
         let mut misses = 0;
         loop {
             let query = Query {
+                name: None,
                 resource: self.served.lock().clone(),
                 namespace: self.spec.namespace.clone(),
                 label_selector: Some(format!("{MANAGED_LABEL}=true")),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use federation_crds::{
-    core::{KubeFedConfigSpec, Scope},
+    core::{KubeFedConfig, KubeFedConfigSpec, Scope},
     marks::FIELD_MANAGER,
 };
-use federation_runtime::{Api, ApiError, Key, Meta, Request, Resource, Version};
+use federation_runtime::{Api, ApiError, Conduct, Key, Meta, Request, Resource, Version};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
@@ -17,12 +17,35 @@ pub(crate) struct Host {
     pub cluster_id: String,
     pub federation_id: Arc<str>,
     pub config: KubeFedConfigSpec,
+    /// For clients of members, whose writes must be fenced too.
+    pub member_conduct: Conduct,
 }
 
 impl Host {
     /// The only namespace that this installation may look at, if it is confined to one.
     pub fn confined_to(&self) -> Option<&str> {
         (self.config.scope == Scope::Namespaced).then_some(&self.system_namespace)
+    }
+
+    /// Whether this replica may write. A standby only keeps its caches of the host warm.
+    pub fn leads(&self) -> bool {
+        self.member_conduct.fence.is_open()
+    }
+
+    /// Waits until this replica leads. When it no longer does, every controller is stopped.
+    pub async fn leading(&self) {
+        self.member_conduct.fence.opened().await;
+    }
+
+    /// Applies one of the manager's own objects, unless it already has all that `object` says.
+    pub async fn ensure(&self, resource: &Resource, key: &Key, object: &Value) -> Result<(), ApiError> {
+        let live = self.api.find(Request::get(resource.path(key))).await?;
+        let live: Option<Value> = live.map(|json| serde_json::from_slice(&json)).transpose()?;
+        if live.is_none_or(|live| !federation_plan::ownership::contains(&live, object)) {
+            let body = federation_plan::apply_body(object);
+            self.api.send(Request::apply(resource.path(key), FIELD_MANAGER, body).metadata()).await?;
+        }
+        Ok(())
     }
 
     pub async fn find_meta(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>, ApiError> {
@@ -46,6 +69,10 @@ impl Host {
     pub async fn patch(&self, path: String, patch: &Value) -> Result<Meta, ApiError> {
         Ok(Meta::of(&self.api.send(Request::merge_patch(path, FIELD_MANAGER, patch).metadata()).await?)?)
     }
+}
+
+pub(crate) fn config_key(system_namespace: &str) -> Key {
+    Key::new(Some(system_namespace), KubeFedConfig::NAME)
 }
 
 pub(crate) fn namespaces() -> Resource {

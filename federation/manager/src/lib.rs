@@ -1,30 +1,47 @@
-//! The host's controllers: types, clusters, sync and status.
+//! The manager: the host's controllers, and the process around them.
 
+mod accounts;
+mod checks;
 mod clusters;
+mod configuration;
 mod host;
-mod installation;
-mod kubefed_lock;
+mod leadership;
 mod namespaces;
+mod operator;
+mod options;
+mod process;
+mod registry;
 mod replicas;
 mod seats;
+mod serving;
+mod startup;
 mod status;
 mod sync;
 mod types;
 
 use std::sync::Arc;
 
-use federation_crds::core::Feature;
-use federation_runtime::{
-    Api, ApiError, Task,
-    client::{ConnectError, Dialer},
-};
+use federation_crds::core::Scope;
+use federation_runtime::{ApiError, client::ConnectError, conditions::Aspect};
+use futures::{StreamExt, stream::BoxStream};
 use tokio_util::sync::CancellationToken;
 
-use crate::{host::Host, kubefed_lock::KubeFedLock};
+use crate::process::Process;
+pub use crate::{options::Options, startup::InitialConfig};
 
-#[derive(Clone, Debug)]
 pub struct Settings {
     pub system_namespace: String,
+    pub options: Options,
+    /// The options after each change of their file, or what is wrong with it.
+    pub reloads: BoxStream<'static, Result<Options, String>>,
+    pub initial_config: InitialConfig,
+}
+
+impl Settings {
+    pub fn new(system_namespace: String, options: Options) -> Self {
+        let reloads = futures::stream::empty().boxed();
+        Self { system_namespace, options, reloads, initial_config: InitialConfig::Stored }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,51 +54,74 @@ pub enum Error {
     NotInstalled(String),
     #[error("KubeFedConfig \"{namespace}/kubefed\" is invalid: {cause}")]
     InvalidConfig { namespace: String, cause: String },
-    #[error("a controller failed; the cause is in the log above")]
-    ControllerFailed,
+    #[error(
+        "the installation has the scope {0}, which cannot become {1}; correct --kubefed-config or DEFAULT_KUBEFED_SCOPE"
+    )]
+    ScopeDiffers(Scope, Scope),
+    #[error("the --leader-elect flags do not fit each other or the KubeFedConfig: {0}")]
+    ElectionFlags(String),
+    #[error("{0}; that is fatal because of --fatal-controller-errors")]
+    ControllerFailed(String),
 }
 
-/// Runs every controller until `shutdown` is cancelled.
+/// Runs the manager until `shutdown` is cancelled.
 pub async fn run(config: kube::Config, settings: Settings, shutdown: CancellationToken) -> Result<(), Error> {
-    let start = async {
-        let api = Api::new(Dialer::load(&config).await.map_err(Error::Connect)?);
-        installation::load(api, settings.system_namespace).await
-    };
-    let Some(host) = shutdown.run_until_cancelled(start).await.transpose()?.map(Arc::new) else {
-        return Ok(());
-    };
-    let mut lock = KubeFedLock::new(&host);
-    let outcome = loop {
-        match shutdown.run_until_cancelled(lock.acquire()).await {
-            Some(Ok(())) => tracing::info!("promoted as leader"),
-            ended => break ended.unwrap_or(Ok(())),
+    let Settings { system_namespace, options, reloads, initial_config } = settings;
+    let process = Arc::new(Process::new(system_namespace, options, shutdown.child_token()));
+    let control = async {
+        let _finish = process.finished.drop_guard_ref();
+        tokio::select! {
+            outcome = control(&process, config, &initial_config) => outcome,
+            () = follow_reloads(&process, reloads) => Ok(()),
         }
-        // Any controller that panics cancels this.
-        let alive = shutdown.child_token();
-        let tasks = start_controllers(host.clone(), &alive);
-        let lost_lock = alive.run_until_cancelled(lock.keep()).await.is_some();
-        alive.cancel();
-        futures::future::join_all(tasks.into_iter().map(Task::stop)).await;
-        if !lost_lock {
-            break if shutdown.is_cancelled() { Ok(()) } else { Err(Error::ControllerFailed) };
-        }
-        tracing::warn!("stopped every controller, because KubeFed's leader lock is no longer safely ours");
     };
-    lock.release().await;
-    outcome
+    let (control, serve) = (std::pin::pin!(control), serve(&process));
+    match futures::future::select(control, std::pin::pin!(serve)).await {
+        futures::future::Either::Left((outcome, serve)) => {
+            let drain = *process.options.borrow().drain_timeout;
+            let _ = tokio::time::timeout(drain, serve).await;
+            outcome
+        }
+        futures::future::Either::Right(((), control)) => control.await,
+    }
 }
 
-fn start_controllers(host: Arc<Host>, alive: &CancellationToken) -> Vec<Task> {
-    tracing::info!("Starting cluster controller");
-    let (fleet, run_clusters) = clusters::controller(host.clone(), alive.clone());
-    let mut tasks = vec![Task::spawn(alive, run_clusters)];
-    if host.config.is_enabled(Feature::PushReconciler) {
-        let scheduler = host.config.is_enabled(Feature::SchedulerPreferences).then(|| {
-            let (scheduler, run_scheduler) = replicas::Scheduler::start(host.clone(), fleet.clone());
-            tasks.push(Task::spawn(alive, run_scheduler));
-            scheduler
-        });
-        tasks.push(Task::spawn(alive, types::run(host, fleet, scheduler, alive.clone())));
+async fn control(process: &Arc<Process>, config: kube::Config, initial: &InitialConfig) -> Result<(), Error> {
+    let (installation, follow_stored) = tokio::select! {
+        loaded = startup::load(process, config, initial) => loaded?,
+        outcome = process.ending() => return outcome,
+    };
+    let installation = process.installation.get_or_init(|| installation);
+    let background = futures::future::join3(
+        follow_stored,
+        configuration::follow(process, installation),
+        process.keep_vitals(installation),
+    );
+    tokio::select! {
+        outcome = leadership::run_terms(process, installation) => outcome,
+        _ = background => Ok(()),
     }
-    tasks
+}
+
+async fn serve(process: &Arc<Process>) {
+    let conditions = process.findings.reporter("serving");
+    let report = |failure| conditions.set(Aspect::Degraded, "ControllerFailed", failure);
+    process.supervisor.supervise("serving", report, |_| serving::run(process.clone())).await;
+}
+
+/// Never returns.
+async fn follow_reloads(process: &Process, mut reloads: BoxStream<'static, Result<Options, String>>) {
+    let conditions = process.findings.reporter("configuration");
+    while let Some(reloaded) = reloads.next().await {
+        let problem = reloaded.as_ref().err().map(|cause| format!("the last good settings stay in force: {cause}"));
+        conditions.set_certain(Aspect::Degraded, "InvalidConfigFile", problem.clone());
+        let blocker = problem.as_ref().map(|_| "a new replica would not start with this --config file".into());
+        conditions.set_certain(Aspect::NotUpgradeable, "InvalidConfigFile", blocker);
+        problem.inspect(|problem| tracing::warn!("{problem}"));
+        if let Ok(options) = reloaded {
+            tracing::info!("reloaded the --config file");
+            process.options.send_replace(options.into());
+        }
+    }
+    std::future::pending().await
 }

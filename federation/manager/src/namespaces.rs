@@ -65,9 +65,11 @@ impl Namespaces {
 
 /// Copies each FederatedNamespace's orphan annotation onto its Namespace, which outlives it and all that is inside.
 async fn mark_orphaned(host: Arc<Host>, store: Store<FederatedNamespace>) {
+    host.leading().await;
     let queue = Queue::default();
     let notice = async {
         let (mut store, mut known) = (store.clone(), BTreeMap::new());
+        store.mark_changed();
         while store.changed().await.is_ok() {
             let Ok(current) = store.borrow_and_update().known() else { continue };
             differences(&known, &current).for_each(|key| queue.push(key.clone(), Priority::CatchUp));

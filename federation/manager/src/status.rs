@@ -75,12 +75,17 @@ pub(crate) async fn run(
         opened
     });
     let work = async {
-        // Before that, every member would seem to have left. An error means that the manager is stopping.
-        if fleet.clone().wait_for(|fleet| fleet.synced().is_some()).await.is_ok() {
-            controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key)).await;
-        }
+        controller.host.leading().await;
+        let follow_host = controller.follow_host(report_trouble);
+        let write = async {
+            // Before that, every member would seem to have left. An error means that the manager is stopping.
+            if fleet.clone().wait_for(|fleet| fleet.synced().is_some()).await.is_ok() {
+                controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key)).await;
+            }
+        };
+        tokio::join!(follow_host, write);
     };
-    tokio::join!(watch_owners, watch_written, write_events, follow_fleet, controller.follow_host(report_trouble), work);
+    tokio::join!(watch_owners, watch_written, write_events, follow_fleet, work);
 }
 
 impl Controller {

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::{ApiError, Limiter, Request, client::Dialer, describe};
+use crate::{ApiError, Conduct, Limiter, Request, client::Dialer, describe};
 
 /// How long an ordinary call may take. Admission webhooks get 10 s each by default, and their refusal is worth having.
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
@@ -25,11 +26,29 @@ struct Pools {
     calls: kube::Client,
     watches: Mutex<Vec<Arc<kube::Client>>>,
     limiter: Limiter,
+    rate: Option<DefaultDirectRateLimiter>,
+    conduct: Conduct,
 }
 
 impl Api {
     pub fn new(dialer: Dialer) -> Self {
-        Self(Arc::new(Pools { calls: dialer.client(), dialer, watches: Mutex::default(), limiter: Limiter::new() }))
+        Self::with_conduct(dialer, Conduct::default())
+    }
+
+    pub fn with_conduct(dialer: Dialer, conduct: Conduct) -> Self {
+        let quota = conduct.pace.rate.map(|(per_second, burst)| Quota::per_second(per_second).allow_burst(burst));
+        Self(Arc::new(Pools {
+            calls: dialer.client(),
+            dialer,
+            watches: Mutex::default(),
+            limiter: Limiter::adaptive(conduct.pace.workers),
+            rate: quota.map(RateLimiter::direct),
+            conduct,
+        }))
+    }
+
+    pub(crate) fn conduct(&self) -> &Conduct {
+        &self.0.conduct
     }
 
     /// Says how many calls this server takes at once, going by its answers to [`Api::send`].
@@ -47,6 +66,9 @@ impl Api {
             // The server gives up just before we do, so a write that timed out does not land much later.
             request = request.query("timeout", &format!("{}s", REQUEST_DEADLINE.as_secs() - 1));
         }
+        if let Some(rate) = &self.0.rate {
+            rate.until_ready().await;
+        }
         let started = Instant::now();
         let outcome = self.send_within(request, REQUEST_DEADLINE).await;
         let throttled = outcome.as_ref().is_err_and(|error| error.code() == Some(429));
@@ -54,8 +76,11 @@ impl Api {
         outcome
     }
 
+    /// For probes and locks, which must not wait behind other calls: the rate limit does not apply.
     pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
-        fetch(&self.0.calls, request, deadline).await
+        let is_write = request.is_write();
+        let call = fetch(&self.0.calls, request, deadline);
+        if is_write { self.0.conduct.fence.pass(call).await } else { call.await }
     }
 
     /// Reads one object. `None` means that the server confirmed its absence.

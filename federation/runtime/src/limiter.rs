@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 
 const INITIAL: usize = 16;
-const MOST: usize = 32;
 /// An answer this late means that calls are queueing in the server.
 const SLOW: Duration = Duration::from_secs(2);
 
@@ -18,6 +17,7 @@ pub struct Limiter {
 
 struct Window {
     limit: usize,
+    most: usize,
     /// Permits in use that must not come back, because the limit fell.
     debt: usize,
     prompt_answers: usize,
@@ -28,13 +28,17 @@ struct Window {
 pub(crate) struct Permit<'a>(&'a Limiter);
 
 impl Limiter {
-    pub(crate) fn new() -> Self {
-        Self::fixed(INITIAL)
+    pub(crate) fn adaptive(most: usize) -> Self {
+        Self::between(INITIAL.min(most), most)
     }
 
     /// A bound that stays as it is, since no server's answers are reported to it.
     pub fn fixed(limit: usize) -> Self {
-        let window = Window { limit, debt: 0, prompt_answers: 0, last_cut: None };
+        Self::between(limit, limit)
+    }
+
+    fn between(limit: usize, most: usize) -> Self {
+        let window = Window { limit, most, debt: 0, prompt_answers: 0, last_cut: None };
         Self { permits: Semaphore::new(limit), window: Mutex::new(window) }
     }
 
@@ -54,7 +58,7 @@ impl Limiter {
                 window.prompt_answers = 0;
                 window.last_cut = Some(Instant::now());
             }
-        } else if window.limit < MOST {
+        } else if window.limit < window.most {
             window.prompt_answers += 1;
             if window.prompt_answers >= window.limit {
                 window.prompt_answers = 0;
@@ -90,7 +94,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_wave_of_429s_halves_the_limit_once_and_prompt_answers_restore_it() {
-        let limiter = Limiter::new();
+        let limiter = Limiter::adaptive(32);
         let in_flight = take_all(&limiter);
         let started = Instant::now();
         tokio::time::advance(Duration::from_millis(5)).await;
@@ -103,12 +107,12 @@ mod tests {
         for _ in 0..2_000 {
             limiter.observe(Instant::now(), false);
         }
-        assert_eq!(take_all(&limiter).len(), MOST);
+        assert_eq!(take_all(&limiter).len(), 32);
     }
 
     #[tokio::test(start_paused = true)]
     async fn slow_answers_never_close_the_lane() {
-        let limiter = Limiter::new();
+        let limiter = Limiter::adaptive(32);
         for _ in 0..20 {
             let started = Instant::now();
             tokio::time::advance(SLOW * 2).await;

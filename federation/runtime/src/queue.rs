@@ -88,6 +88,7 @@ impl Queue {
     ///
     /// One key may always run without a permit, so queues that share a limiter cannot lock each other out.
     pub async fn work<Work: Future<Output = ()>>(&self, limiter: &Limiter, handle: impl Fn(Key, Priority) -> Work) {
+        self.state.lock().requeue_abandoned();
         let mut running = FuturesUnordered::new();
         loop {
             let idle = running.is_empty();
@@ -168,6 +169,14 @@ impl State {
         }
         if self.stages.is_empty() {
             self.stages.shrink_to(16);
+        }
+    }
+
+    /// An earlier consumer may have been dropped with work in flight.
+    fn requeue_abandoned(&mut self) {
+        let abandoned = self.stages.extract_if(|_, stage| matches!(stage, Stage::Running { .. })).map(|(key, _)| key);
+        for key in abandoned.collect::<Vec<_>>() {
+            self.push(key, Priority::CatchUp);
         }
     }
 
@@ -266,7 +275,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn ten_pushes_during_work_cost_one_more_run_after_it() {
-        let (queue, limiter, starts, start) = (Queue::default(), Limiter::new(), Mutex::new(vec![]), Instant::now());
+        let (queue, limiter, starts, start) =
+            (Queue::default(), Limiter::adaptive(32), Mutex::new(vec![]), Instant::now());
         queue.push(key("a"), Fresh);
         let work = queue.work(&limiter, |key, _| {
             starts.lock().push(start.elapsed().as_secs());
@@ -281,7 +291,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_hung_queue_does_not_lock_out_another_on_the_same_limiter() {
-        let (hung, healthy, limiter, done) = (Queue::default(), Queue::default(), Limiter::new(), Mutex::new(0));
+        let (hung, healthy, limiter, done) = (Queue::default(), Queue::default(), Limiter::adaptive(32), Mutex::new(0));
         for number in 0..100 {
             hung.push(key(&number.to_string()), Fresh);
             healthy.push_after(key(&number.to_string()), Duration::from_secs(1), Fresh);

@@ -56,40 +56,47 @@ pub fn mirror<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
     keep: Keep,
 ) -> (Store<T>, impl Future<Output = ()>) {
     let (contents, store) = watch::channel(Contents::Unknown(None));
-    let fill = async move {
-        let mut listed = BTreeMap::new();
-        let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(keep(meta, object))));
-        follow(&api, &query, |event| match event {
-            Event::ListStarted => listed.clear(),
-            Event::Listed(object) => listed.extend(decode(object)),
-            Event::ListDone => {
-                let listed = std::mem::take(&mut listed);
-                contents.send_if_modified(|contents| {
-                    let changed = contents.synced() != Some(&listed);
-                    *contents = Contents::Synced(listed);
-                    changed
-                });
-            }
-            Event::Changed(object) | Event::Deleted(object) => {
-                contents.send_if_modified(|contents| match (contents, decode(object), &event) {
-                    (Contents::Synced(all), Some((key, _)), Event::Deleted(_)) => all.remove(&key).is_some(),
-                    (Contents::Synced(all), Some((key, kept)), _) => all.insert(key, kept.clone()) != Some(kept),
-                    _ => false,
-                });
-            }
-            Event::Watching => {}
-            Event::Failed { error, .. } => {
-                let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
-                tracing::warn!("{problem}");
-                contents.send_if_modified(|contents| match contents {
-                    Contents::Unknown(known) => known.replace(problem.clone()) != Some(problem),
-                    Contents::Synced(_) => false,
-                });
-            }
-        })
-        .await;
-    };
-    (store, fill)
+    (store, mirror_into(contents, api, query, keep))
+}
+
+/// Keeps a store current that outlives this future, and so its readers need not restart with it.
+pub async fn mirror_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    contents: watch::Sender<Contents<T>>,
+    api: Api,
+    query: Query,
+    keep: Keep,
+) {
+    let mut listed = BTreeMap::new();
+    let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(keep(meta, object))));
+    follow(&api, &query, |event| match event {
+        Event::ListStarted => listed.clear(),
+        Event::Listed(object) => listed.extend(decode(object)),
+        Event::ListDone => {
+            let listed = std::mem::take(&mut listed);
+            contents.send_if_modified(|contents| {
+                let changed = contents.synced() != Some(&listed);
+                *contents = Contents::Synced(listed);
+                changed
+            });
+        }
+        Event::Changed(object) | Event::Deleted(object) => {
+            contents.send_if_modified(|contents| match (contents, decode(object), &event) {
+                (Contents::Synced(all), Some((key, _)), Event::Deleted(_)) => all.remove(&key).is_some(),
+                (Contents::Synced(all), Some((key, kept)), _) => all.insert(key, kept.clone()) != Some(kept),
+                _ => false,
+            });
+        }
+        Event::Watching => {}
+        Event::Failed { error, .. } => {
+            let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
+            tracing::warn!("{problem}");
+            contents.send_if_modified(|contents| match contents {
+                Contents::Unknown(known) => known.replace(problem.clone()) != Some(problem),
+                Contents::Synced(_) => false,
+            });
+        }
+    })
+    .await;
 }
 
 /// An object whose parts are decoded apart, so that a bad spec can still be reported in its status.

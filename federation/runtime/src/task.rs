@@ -11,7 +11,7 @@ pub struct Task {
 impl Task {
     /// Runs `work` under a child of `parent`.
     ///
-    /// A panic cancels `parent`: a process that lost one of its controllers must not go on looking healthy.
+    /// A panic cancels `parent`: a controller that lost one of its tasks must not go on looking healthy.
     pub fn spawn(parent: &CancellationToken, work: impl Future<Output = ()> + Send + 'static) -> Self {
         let token = parent.child_token();
         let (cancelled, parent) = (token.clone(), parent.clone());

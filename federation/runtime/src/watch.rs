@@ -10,14 +10,14 @@ use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
     io::StreamReader,
 };
 
 use crate::{
-    Api, ApiError, Backoff, REQUEST_DEADLINE, Request, Resource,
+    Api, ApiError, Backoff, Key, REQUEST_DEADLINE, Request, Resource,
     api::{fetch, open, within},
     describe,
 };
@@ -35,6 +35,8 @@ pub struct Query {
     pub resource: Resource,
     pub namespace: Option<String>,
     pub label_selector: Option<String>,
+    /// Only the object of this name.
+    pub name: Option<String>,
     pub metadata_only: bool,
 }
 
@@ -69,22 +71,35 @@ pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>))
 /// Follows the query until the server answers that it has no such resource, and returns that answer.
 pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) -> ApiError {
     let client = api.watch_client();
-    let mut position = None;
+    let mut first_list = Some(api.conduct().first_lists.begin(query.resource.qualified_name()));
+    let (mut position, mut resync_at) = (None, None);
     let mut failures = 0;
     loop {
         let mut watching_since = None;
         let outcome = async {
             let version = match position.take() {
                 Some(version) => version,
-                None => query.list(&client, &mut handle).await?,
+                None => {
+                    let version = query.list(&client, &mut handle).await?;
+                    first_list = None;
+                    resync_at =
+                        api.conduct().pace.resync.map(|period| Instant::now() + period.mul_f64(1.0 + fastrand::f64()));
+                    version
+                }
             };
             watching_since = Some(Instant::now());
-            query.watch(&client, position.insert(version), &mut handle).await
+            tokio::select! {
+                outcome = query.watch(&client, position.insert(version), &mut handle) => outcome,
+                () = sleep_until(resync_at.unwrap_or_else(Instant::now)), if resync_at.is_some() => Ok(()),
+            }
         }
         .await;
         failures = if watching_since.is_some_and(|since| since.elapsed() > STEADY) { 1 } else { failures + 1 };
         let mut pause = RETRY.after(failures);
         match outcome {
+            Ok(()) if resync_at.is_some_and(|at| at <= Instant::now()) => {
+                (position, failures, pause) = (None, 0, Duration::ZERO)
+            }
             Ok(()) if failures == 1 => pause = Duration::ZERO,
             Ok(()) => {}
             Err(error) if error.is_not_found() => return error,
@@ -137,11 +152,18 @@ struct Change<'a> {
 impl Query {
     /// Whole objects in one namespace or, without one, everywhere.
     pub fn all(resource: Resource, namespace: Option<&str>) -> Self {
-        Self { resource, namespace: namespace.map(Into::into), label_selector: None, metadata_only: false }
+        Self { resource, namespace: namespace.map(Into::into), label_selector: None, name: None, metadata_only: false }
+    }
+
+    pub fn one(resource: Resource, key: &Key) -> Self {
+        Self { name: Some(key.name().into()), ..Self::all(resource, key.namespace()) }
     }
 
     fn request(&self) -> Request {
-        let request = Request::get(self.resource.collection_path(self.namespace.as_deref()));
+        let mut request = Request::get(self.resource.collection_path(self.namespace.as_deref()));
+        if let Some(name) = &self.name {
+            request = request.query("fieldSelector", &format!("metadata.name={name}"));
+        }
         match &self.label_selector {
             Some(selector) => request.query("labelSelector", selector),
             None => request,

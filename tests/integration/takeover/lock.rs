@@ -44,12 +44,14 @@ async fn the_manager_writes_only_while_it_safely_holds_the_lock() {
     let renew_and_look = async || {
         round += 1;
         renew_as_kubefed(&f, &lock, round).await;
-        f.sites().map(|site| site.relay.requests_where(|request| request.is_write())).concat()
+        f.sites()
+            .map(|site| site.relay.requests_where(|request| request.is_write() && request.resource != "leases"))
+            .concat()
     };
     consistently(LEASE + Duration::from_secs(1), "a standby writes nothing", renew_and_look, Vec::is_empty).await;
 
     f.host.wait_for(&namespace, is_ready).await;
-    assert_mentions(holder(&f.host.get(&lock).await.unwrap()), "federation-");
+    assert_mentions(holder(&f.host.get(&lock).await.unwrap()), "federation/");
     assert_eq!(f.host.get(&other_form).await, None);
 
     // Renewals hang, while all else would still go through.
@@ -63,7 +65,7 @@ async fn the_manager_writes_only_while_it_safely_holds_the_lock() {
     // A KubeFed that starts late finds no lock in the form that it uses, and leads at once.
     renew_as_kubefed(&f, &other_form, 0).await;
     wait_for_stops(&f, 2).await;
-    f.host.wait_for(&other_form, |lock| holder(lock).starts_with("federation-")).await;
+    f.host.wait_for(&other_form, |lock| holder(lock).starts_with("federation/")).await;
     edit(&f, &declared, set_mode("second")).await;
 
     f.manager.stop().await;

@@ -30,5 +30,6 @@ pub use objects::{condition, config_map, federated, is_ready, member_status, obj
 pub use process::{Output, Process};
 pub use proxy::Proxy;
 pub use relay::{Certificate, Relay, Request, Rule, RuleBuilder};
+pub use rustix::process::Signal;
 pub use wait::{PATIENCE, consistently, eventually, eventually_within};
 pub use watch::Watch;

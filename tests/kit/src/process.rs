@@ -89,9 +89,13 @@ impl Process {
         self.end_with(Signal::KILL).await
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
+    }
+
     async fn end_with(&mut self, signal: Signal) -> Output {
         if self.is_running() {
-            kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
+            self.signal(signal);
         }
         self.wait().await
     }

@@ -28,7 +28,7 @@ pub enum Command {
     /// Remove the installation and its federated objects from the host, leaving every copy in place
     Uninstall(uninstall::Options),
     /// Run the controllers that keep the members in step with the host
-    Manager(manager::Options),
+    Manager(Box<manager::Options>),
     /// Make a cluster a member
     Join(join::Options),
     /// Remove a member, leaving its copies in place
@@ -53,7 +53,7 @@ impl Command {
             #[cfg(feature = "demo")]
             Self::Demo(options) => demo::run(options, global).await,
             Self::Install(options) => install::run(options, global).await,
-            Self::Manager(options) => manager::run(options, global).await,
+            Self::Manager(options) => manager::run(*options, global).await,
             Self::Join(options) => join::run(options, global).await,
             Self::Unjoin(options) => unjoin::run(options, global).await,
             Self::Uninstall(options) => uninstall::run(options, global).await,

@@ -25,7 +25,7 @@ impl Origin {
     }
 
     /// The origin of a field beneath this one.
-    pub(super) fn at(&self, path: impl IntoIterator<Item: ToString>) -> Self {
+    pub fn at(&self, path: impl IntoIterator<Item: ToString>) -> Self {
         let mut origin = self.clone();
         origin.path.extend(path.into_iter().map(|step| step.to_string()));
         origin

@@ -91,7 +91,7 @@ pub async fn prove(
 }
 
 async fn check_connection(host: &Host<'_>, cluster_id: &str, spec: &KubeFedClusterSpec, token: &Token) -> Result<()> {
-    let connection = Connection::open(spec, &Credentials::from_secret(&secret(token))?)?;
+    let connection = Connection::open(spec, &Credentials::from_secret(&secret(token))?, Default::default())?;
     let probe = connection.probe(&host.namespace, PROBE_DEADLINE).await?;
     let seen = probe.cluster_id.with_context(|| format!("the account cannot read the namespace {}", host.namespace))?;
     ensure!(seen == cluster_id, "they lead to another cluster ({seen}, not {cluster_id})");

@@ -11,16 +11,21 @@ use federation_crds::marks::PAUSED_ANNOTATION;
 use federation_deliver::{Credentials, Member};
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
+    conditions::{Aspect, Reporter, some_of},
     store::{Contents, Object, Store, mirror},
     watch::Query,
 };
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
-use tokio::sync::watch;
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use self::{board::Board, monitor::Monitor};
-use crate::host::Host;
+use crate::{
+    accounts::{READ, Reach, Right},
+    host::Host,
+    registry::{Context, Descriptor, related},
+};
 
 type Cluster = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
 /// Credentials, or why there are none.
@@ -75,18 +80,32 @@ struct Running {
     task: Task,
 }
 
-/// The fleet, and the future that keeps it current.
-pub(crate) fn controller(host: Arc<Host>, alive: CancellationToken) -> (Fleet, impl Future<Output = ()>) {
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    is_essential: true,
+    settings: |configuration| json!(configuration.spec.cluster_health_check),
+    apis: || vec![Resource::of::<KubeFedCluster>()],
+    rights: Some(|| {
+        let on_clusters = |verbs| Right::new(Reach::System, Resource::of::<KubeFedCluster>(), verbs);
+        let secrets = Right::new(Reach::System, Resource::of::<Secret>(), READ);
+        vec![on_clusters(READ), on_clusters(&["patch"]).status(), secrets, Right::events(Reach::System)]
+    }),
+    related: |configuration| vec![related(&Resource::of::<KubeFedCluster>(), &configuration.system_namespace, "")],
+    ..Descriptor::new("clusters", |context| Box::pin(run(context).map(Ok)))
+};
+
+async fn run(Context { host, shared, conditions, alive, .. }: Context) {
     let query = |resource| Query::all(resource, Some(&host.system_namespace));
     let (mut clusters, watch_clusters) =
         mirror(host.api.clone(), query(Resource::of::<KubeFedCluster>()), Cluster::decode);
     let (mut secrets, watch_secrets) = mirror(host.api.clone(), query(Resource::of::<Secret>()), read_secret);
     let (events, write_events) = Events::new(&host.api, "kubefedcluster-controller".into());
-    let (publish, fleet) = watch::channel(Contents::Unknown(None));
 
     let mut controller =
         Controller { host, alive, board: Arc::default(), events: events.into(), monitors: BTreeMap::new() };
     let reconcile = async move {
+        // A standby leaves the members alone. With the fleet unknown, no other controller plans anything.
+        controller.host.leading().await;
+        tracing::info!("Starting cluster controller");
         loop {
             let known =
                 clusters.borrow_and_update().known().and_then(|all| Ok((all, secrets.borrow_and_update().known()?)));
@@ -94,8 +113,9 @@ pub(crate) fn controller(host: Arc<Host>, alive: CancellationToken) -> (Fleet, i
                 Ok((clusters, secrets)) => Contents::Synced(controller.reconcile(clusters, &secrets).await),
                 Err(cause) => Contents::Unknown(cause),
             };
-            if *publish.borrow() != contents {
-                publish.send_replace(contents);
+            report(&conditions, &contents);
+            if *shared.fleet.borrow() != contents {
+                shared.fleet.send_replace(contents);
             }
             tokio::select! {
                 _ = clusters.changed() => {}
@@ -104,7 +124,20 @@ pub(crate) fn controller(host: Arc<Host>, alive: CancellationToken) -> (Fleet, i
             }
         }
     };
-    (fleet, futures::future::join4(watch_clusters, watch_secrets, write_events, reconcile).map(drop))
+    tokio::join!(watch_clusters, watch_secrets, write_events, reconcile);
+}
+
+/// Lost members degrade the installation, but never make it unavailable: the manager still does all that it can.
+fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
+    let members = |chosen: fn(&Link) -> bool, state: &str| {
+        let mut names =
+            fleet.synced()?.values().filter(|each| chosen(&each.link)).map(|each| &each.member.name).peekable();
+        names.peek().is_some().then(|| format!("{state}: {}", some_of(names)))
+    };
+    conditions.set(Aspect::Degraded, "MembersNotReady", members(|link| matches!(link, Link::Down(_)), "not ready"));
+    conditions.set(Aspect::Progressing, "Probing", members(|link| matches!(link, Link::Probing), "not yet reached"));
+    let unknown = if let Contents::Unknown(cause) = fleet { cause.clone() } else { None };
+    conditions.set(Aspect::Unavailable, "WatchFailed", unknown);
 }
 
 /// What a plan needs of a KubeFedCluster.

@@ -36,7 +36,7 @@ impl Monitor {
     pub fn start(self, access: &Access, settings_changed: bool) -> impl Future<Output = ()> + use<> {
         let connection = access.as_ref().map_err(Clone::clone).and_then(|credentials| {
             let spec = self.cluster.spec.as_ref().map_err(Clone::clone)?;
-            Connection::open(spec, credentials).map_err(|error| error.to_string())
+            Connection::open(spec, credentials, self.host.member_conduct.clone()).map_err(|error| error.to_string())
         });
         let published = self.cluster.status.as_ref().filter(|status| {
             let current = status.observed_generation.is_none_or(|seen| seen == self.cluster.meta.generation);

@@ -13,21 +13,29 @@ use std::{
     time::Duration,
 };
 
+use federation_crds::core::Feature;
 use federation_crds::scheduling::{
     ReplicaSchedulingPreference, ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus,
 };
 use federation_plan::replicas::{Claim, Split};
 use federation_runtime::{
     Backoff, Key, Limiter, Meta, Priority, Queue, Resource,
-    store::{Object, Store, differences, mirror},
+    store::{Contents, Object, differences, mirror_into},
     watch::Query,
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
 
 use self::{fleet::Roster, reconcile::Pass};
-use crate::{clusters::Fleet, host::Host, namespaces::Namespaces};
+use crate::{
+    accounts::{READ, Reach, Right},
+    host::Host,
+    namespaces::Namespaces,
+    registry::{Context, Descriptor, gated, related},
+    types,
+};
 
 /// Far more than a server takes at once: most passes only wait for a member, and must not keep others from starting.
 const PASSES_AT_ONCE: usize = 1024;
@@ -56,7 +64,7 @@ pub(crate) struct WorkloadType {
 /// The other controllers' handle to replica scheduling.
 #[derive(Clone)]
 pub(crate) struct Scheduler {
-    pub preferences: Store<Preference>,
+    pub preferences: watch::Sender<Contents<Preference>>,
     queue: Arc<Queue>,
     /// `None` until the type configs have been listed.
     types: Arc<Mutex<Option<Vec<WorkloadType>>>>,
@@ -85,27 +93,46 @@ impl Preference {
     }
 }
 
-impl Scheduler {
-    /// The handle, and the future that does the work.
-    pub fn start(host: Arc<Host>, fleet: Fleet) -> (Self, impl Future<Output = ()>) {
-        let query = Query::all(Preference::resource(), host.confined_to());
-        let (preferences, watch) = mirror(host.api.clone(), query, Preference::decode);
-        let scheduler = Self { preferences, queue: Arc::default(), types: Arc::default() };
-        let controller = Controller {
-            host,
-            scheduler: scheduler.clone(),
-            roster: Mutex::default(),
-            host_calls: Semaphore::new(HOST_CALLS_AT_ONCE),
-            idle_passes: Mutex::default(),
-        };
-        let work = async move {
-            let limiter = Limiter::fixed(PASSES_AT_ONCE);
-            let passes = controller.scheduler.queue.work(&limiter, |key, _| controller.handle(key));
-            tokio::join!(passes, controller.follow_preferences(), controller.follow_fleet(fleet));
-        };
-        (scheduler, futures::future::join(watch, work).map(drop))
-    }
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    off_because: |configuration| {
+        gated(configuration, Feature::SchedulerPreferences).or_else(|| types::CONTROLLER.needed(configuration))
+    },
+    settings: |configuration| json!(configuration.spec.controller_duration),
+    apis: || vec![Preference::resource()],
+    rights: Some(|| {
+        let on_preferences = |verbs| Right::new(Reach::Scope, Preference::resource(), verbs);
+        vec![on_preferences(READ), on_preferences(&["patch"]).status(), Right::on_federated_types(&["get", "patch"])]
+    }),
+    related: |_| vec![related(&Preference::resource(), "", "")],
+    ..Descriptor::new("replicas", |context| Box::pin(run(context).map(Ok)))
+};
 
+async fn run(Context { host, shared, .. }: Context) {
+    let query = Query::all(Preference::resource(), host.confined_to());
+    let watch = mirror_into(shared.scheduler.preferences.clone(), host.api.clone(), query, Preference::decode);
+    let controller = Controller {
+        host,
+        scheduler: shared.scheduler.clone(),
+        roster: Mutex::default(),
+        host_calls: Semaphore::new(HOST_CALLS_AT_ONCE),
+        idle_passes: Mutex::default(),
+    };
+    let work = async {
+        controller.host.leading().await;
+        let limiter = Limiter::fixed(PASSES_AT_ONCE);
+        let passes = controller.scheduler.queue.work(&limiter, |key, _| controller.handle(key));
+        tokio::join!(passes, controller.follow_preferences(), controller.follow_fleet(shared.fleet.subscribe()));
+    };
+    tokio::join!(watch, work);
+}
+
+impl Default for Scheduler {
+    fn default() -> Self {
+        Self { preferences: watch::Sender::new(Contents::Unknown(None)), queue: Arc::default(), types: Arc::default() }
+    }
+}
+
+impl Scheduler {
     /// Tells that the workload of this name, its namespace or one of its copies has changed.
     pub fn wake(&self, key: &Key) {
         self.queue.push(key.clone(), Priority::CatchUp);
@@ -124,7 +151,8 @@ impl Scheduler {
 
 impl Controller {
     async fn follow_preferences(&self) {
-        let (mut store, mut known) = (self.scheduler.preferences.clone(), BTreeMap::new());
+        let (mut store, mut known) = (self.scheduler.preferences.subscribe(), BTreeMap::new());
+        store.mark_changed();
         while store.changed().await.is_ok() {
             let Ok(current) = store.borrow_and_update().known() else { continue };
             differences(&known, &current).for_each(|key| self.scheduler.queue.push(key.clone(), Priority::Fresh));

@@ -43,10 +43,32 @@ impl Knowledge {
     }
 }
 
+/// An object whose status is behind goes ahead of those that only need checking.
+fn urgency(object: &HostObject) -> Priority {
+    let is_news = object.status().observed_generation != Some(object.declared.generation);
+    if is_news { Priority::Fresh } else { Priority::CatchUp }
+}
+
 impl Controller {
     pub(super) fn input_listed(&self, input: Input) {
-        self.state.lock().inputs.listed[input as usize] = true;
-        self.inputs_changed.notify_one();
+        let mut state = self.state.lock();
+        if !std::mem::replace(&mut state.inputs.listed[input as usize], true) {
+            self.replan_all(&state);
+            self.inputs_changed.notify_one();
+        }
+    }
+
+    /// Nothing is queued until every input is known, because on a standby the queue would grow for ever.
+    pub(super) fn replan(&self, inputs: &Knowledge, key: &Key, priority: Priority) {
+        if inputs.is_complete() {
+            self.dispatch.push(key.clone(), priority);
+        }
+    }
+
+    fn replan_all(&self, state: &State) {
+        if state.inputs.is_complete() {
+            state.objects.iter().for_each(|(key, tracked)| self.dispatch.push(key.clone(), urgency(&tracked.object)));
+        }
     }
 
     pub(super) fn input_trouble(&self, input: Input, trouble: Option<String>, report: &impl Fn(Option<String>)) {
@@ -70,6 +92,8 @@ impl Controller {
                 let mut state = self.state.lock();
                 let unlisted = state.objects.iter().filter(|(_, tracked)| !tracked.listed).map(|(key, _)| key.clone());
                 unlisted.collect::<Vec<_>>().into_iter().for_each(|key| self.object_gone(&mut state, key));
+                // A later list is also the resync.
+                self.replan_all(&state);
                 drop(state);
                 self.input_listed(Input::Objects);
             }
@@ -94,8 +118,7 @@ impl Controller {
         let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| *tracked.object.declared.uid == meta.uid)
         else {
             let object = HostObject::decode(meta, json);
-            let is_news = object.status().observed_generation != Some(object.declared.generation);
-            self.dispatch.push(key.clone(), if is_news { Priority::Fresh } else { Priority::CatchUp });
+            self.replan(&state.inputs, &key, urgency(&object));
             state.objects.insert(key, Tracked::new(object));
             return;
         };
@@ -108,8 +131,8 @@ impl Controller {
         let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
         if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer() {
             tracked.decided = false;
-            self.dispatch.push(key, Priority::Fresh);
-        } else {
+            self.replan(&state.inputs, &key, Priority::Fresh);
+        } else if state.inputs.is_complete() {
             self.settle.push(key, Priority::CatchUp);
         }
     }
@@ -118,7 +141,7 @@ impl Controller {
         state.objects.remove(&key);
         state.blocked.remove(&key);
         self.wake_scheduler(state, &key);
-        self.dispatch.push(key, Priority::Fresh);
+        self.replan(&state.inputs, &key, Priority::Fresh);
     }
 
     pub(super) async fn follow_namespaces(&self, namespaces: Option<Namespaces>, report: &impl Fn(Option<String>)) {
@@ -133,7 +156,7 @@ impl Controller {
                 let before = std::mem::replace(&mut state.namespaces, current);
                 let changed: HashSet<_> = differences(&before, &state.namespaces).map(Key::namespace).collect();
                 for key in state.objects.keys().filter(|key| changed.contains(&key.namespace())) {
-                    self.dispatch.push(key.clone(), Priority::CatchUp);
+                    self.replan(&state.inputs, key, Priority::CatchUp);
                 }
                 drop(state);
                 self.input_listed(Input::Namespaces);

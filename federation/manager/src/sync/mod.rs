@@ -35,6 +35,7 @@ use crate::{
     seats::{Seats, channel_spec},
 };
 
+#[derive(Clone)]
 pub(crate) struct Inputs {
     pub host: Arc<Host>,
     pub fleet: Fleet,

@@ -11,7 +11,7 @@ use crate::replicas::Preference;
 
 impl Controller {
     pub(super) async fn follow_preferences(&self, report: &impl Fn(Option<String>)) {
-        let Some(mut store) = self.scheduler.as_ref().map(|scheduler| scheduler.preferences.clone()) else {
+        let Some(mut store) = self.scheduler.as_ref().map(|scheduler| scheduler.preferences.subscribe()) else {
             return self.input_listed(Input::Preferences);
         };
         loop {
@@ -30,18 +30,20 @@ impl Controller {
 
     fn replace_claims(&self, current: BTreeMap<Key, Claim>) {
         let mut state = self.state.lock();
-        let State { objects, claims, .. } = &mut *state;
+        let State { objects, claims, inputs, .. } = &mut *state;
         for key in claims.keys().chain(current.keys()).filter(|key| claims.get(key) != current.get(key)) {
             if let Some(tracked) = objects.get_mut(key) {
                 tracked.decided = false;
-                self.dispatch.push(key.clone(), Priority::Fresh);
+                self.replan(inputs, key, Priority::Fresh);
             }
         }
         *claims = current;
     }
 
     pub(super) fn wake_scheduler(&self, state: &State, key: &Key) {
-        if let Some(scheduler) = self.scheduler.as_ref().filter(|_| state.claims.contains_key(key)) {
+        if let Some(scheduler) =
+            self.scheduler.as_ref().filter(|_| state.inputs.is_complete() && state.claims.contains_key(key))
+        {
             scheduler.wake(key);
         }
     }

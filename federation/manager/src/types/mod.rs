@@ -10,23 +10,33 @@ use std::{
     sync::Arc,
 };
 
-use federation_crds::{core::FederatedTypeConfig, marks::TYPE_CONFIG_FINALIZER};
+use federation_crds::{
+    core::{Feature, FederatedTypeConfig, KubeFedCluster},
+    marks::TYPE_CONFIG_FINALIZER,
+};
 use federation_runtime::{
     ApiError, Backoff, Key, Priority, Queue, Resource, Task, Version,
+    conditions::{Aspect, Reporter, some_of},
     store::{Store, mirror},
     watch::Query,
 };
+use futures::FutureExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use self::running::{Controllers, Launch};
+pub(crate) use self::verdict::decode as decode_type_config;
 use self::verdict::{TypeConfig, Verdict, federated_resource, judge, namespace_resource, workload_types};
 use crate::{
-    clusters::Fleet,
+    accounts::{Reach, Right},
+    clusters::{self, Fleet},
+    configuration::Configuration,
     host::{Host, now},
     namespaces::Namespaces,
-    replicas::Scheduler,
+    registry::{Context, Descriptor, gated, related},
+    replicas::{self, Preference, Scheduler},
     sync,
 };
 
@@ -34,6 +44,7 @@ struct Controller {
     host: Arc<Host>,
     fleet: Fleet,
     scheduler: Option<Scheduler>,
+    conditions: Reporter,
     alive: CancellationToken,
     configs: Store<TypeConfig>,
     queue: Arc<Queue>,
@@ -52,15 +63,54 @@ struct Progress {
     release_failure: Option<String>,
 }
 
-pub(crate) async fn run(host: Arc<Host>, fleet: Fleet, scheduler: Option<Scheduler>, alive: CancellationToken) {
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    is_essential: true,
+    off_because: |configuration| {
+        gated(configuration, Feature::PushReconciler).or_else(|| clusters::CONTROLLER.needed(configuration))
+    },
+    settings: |configuration| {
+        let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
+        json!([configuration.spec.sync_controller.adopts_resources(), raw_status, schedules(configuration)])
+    },
+    apis: || vec![Resource::of::<FederatedTypeConfig>()],
+    rights: Some(rights),
+    related: |configuration| vec![related(&Resource::of::<FederatedTypeConfig>(), &configuration.system_namespace, "")],
+    ..Descriptor::new("types", |context| Box::pin(run(context).map(Ok)))
+};
+
+fn schedules(configuration: &Configuration) -> bool {
+    replicas::CONTROLLER.why_off(configuration).is_none()
+}
+
+fn rights() -> Vec<Right> {
+    const MANAGE: &[&str] = &["get", "list", "watch", "patch"];
+    let on_configs = |verbs| Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), verbs);
+    vec![
+        on_configs(MANAGE),
+        on_configs(&["patch"]).status(),
+        Right::on_federated_types(MANAGE),
+        Right::on_federated_types(&["patch"]).status(),
+        Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
+        Right::events(Reach::Scope),
+        // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
+        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get"]),
+        Right::new(Reach::Scope, Preference::resource(), &["get"]),
+        Right::new(Reach::Cluster, crate::host::namespaces(), &["get", "patch"]),
+        Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
+        Right::on_federated_types(&["create"]).within(Reach::System),
+    ]
+}
+
+async fn run(Context { host, configuration, process, shared, conditions, alive }: Context) {
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (configs, watch) = mirror(host.api.clone(), query, verdict::decode);
     let queue = Arc::<Queue>::default();
     let controller = Controller {
-        controllers: Controllers::new(alive.clone(), queue.clone()),
+        controllers: Controllers::new(alive.clone(), process.supervisor.clone(), queue.clone()),
         host,
-        fleet,
-        scheduler,
+        fleet: shared.fleet.subscribe(),
+        scheduler: schedules(&configuration).then(|| shared.scheduler.clone()),
+        conditions,
         alive,
         configs,
         queue,
@@ -68,7 +118,12 @@ pub(crate) async fn run(host: Arc<Host>, fleet: Fleet, scheduler: Option<Schedul
         progress: Mutex::default(),
     };
     let work = controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key));
-    tokio::join!(watch, controller.notice_changes(), work);
+    let take_the_lead = async {
+        controller.host.leading().await;
+        let configs = controller.configs.borrow().known().unwrap_or_default();
+        configs.into_keys().for_each(|key| controller.queue.push(key, Priority::Fresh));
+    };
+    tokio::join!(watch, controller.notice_changes(), work, take_the_lead);
 }
 
 fn status_name(name: &str) -> String {
@@ -80,7 +135,9 @@ impl Controller {
     async fn notice_changes(&self) {
         let (mut configs, mut known) = (self.configs.clone(), BTreeMap::new());
         while configs.changed().await.is_ok() {
-            let Ok(current) = configs.borrow_and_update().known() else { continue };
+            let listed = configs.borrow_and_update().known();
+            self.conditions.set(Aspect::Unavailable, "WatchFailed", listed.as_ref().err().cloned().flatten());
+            let Ok(current) = listed else { continue };
             known.keys().chain(current.keys()).for_each(|key: &Key| self.queue.push(key.clone(), Priority::Fresh));
             if let Some(scheduler) = &self.scheduler {
                 let confined = self.host.confined_to().is_some();
@@ -95,7 +152,8 @@ impl Controller {
         let namespaces = self.follow_namespaces(&all);
         let mut progress = self.progress.lock().remove(&key).unwrap_or_default();
         let Some(config) = all.get(&key) else {
-            return self.stop(key.name()).await;
+            self.stop(key.name()).await;
+            return self.report_troubles();
         };
         let verdict = judge(config, &all, self.host.confined_to().is_some());
         match self.reconcile(config, &verdict, namespaces, &mut progress).await {
@@ -109,6 +167,13 @@ impl Controller {
             }
         }
         self.progress.lock().insert(key, progress);
+        self.report_troubles();
+    }
+
+    fn report_troubles(&self) {
+        let troubled = self.controllers.troubled();
+        let message = format!("these cannot work, and their FederatedTypeConfigs say why: {}", some_of(&troubled));
+        self.conditions.set(Aspect::Degraded, "TypesFailing", (!troubled.is_empty()).then_some(message));
     }
 
     async fn reconcile(
@@ -135,6 +200,14 @@ impl Controller {
         };
         let has_finalizer = meta.finalizers.iter().any(|each| each == TYPE_CONFIG_FINALIZER);
         let accepted = config.spec.as_ref().ok().filter(|_| !matches!(verdict, Verdict::Refused { .. }));
+        if !self.host.leads() {
+            // A standby runs a type's controllers for their caches, once a leader has taken the config on.
+            return if has_finalizer {
+                self.run_controllers(config, verdict, namespaces).await.map(drop)
+            } else {
+                Ok(())
+            };
+        }
         if accepted.is_some() && !has_finalizer && !meta.is_deleting() {
             version = *progress.written.insert(set_finalizer(version, true).await?.resource_version);
         }
@@ -201,7 +274,9 @@ impl Controller {
             previous.filter(|previous| previous.qualified_name() != launch.federated.qualified_name())
         {
             self.stop(sync_name).await;
-            release::release_objects(&self.host, &previous).await?;
+            if self.host.leads() {
+                release::release_objects(&self.host, &previous).await?;
+            }
         }
 
         let (host, fleet) = (&self.host, &self.fleet);
@@ -212,7 +287,8 @@ impl Controller {
                 fleet: fleet.clone(),
                 namespaces: launch.namespaces.clone(),
             };
-            let start = |report| sync::run(inputs, spec.clone(), launch.federated.clone(), report);
+            let (spec, federated) = (spec.clone(), launch.federated.clone());
+            let start = move |report| sync::run(inputs.clone(), spec.clone(), federated.clone(), report);
             self.controllers.keep_running(sync_name, &launch, start).await;
         } else {
             self.controllers.stop(sync_name).await;
@@ -221,7 +297,9 @@ impl Controller {
             self.controllers.stop(&status_name).await;
             return Ok(false);
         };
-        let start = |report| crate::status::run(host.clone(), fleet.clone(), spec.clone(), status_type, report);
+        let (host, fleet, spec) = (host.clone(), fleet.clone(), spec.clone());
+        let start =
+            move |report| crate::status::run(host.clone(), fleet.clone(), spec.clone(), status_type.clone(), report);
         self.controllers.keep_running(&status_name, &launch, start).await;
         Ok(true)
     }

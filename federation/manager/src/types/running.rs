@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use federation_runtime::{Key, Priority, Queue, Resource, Task};
+use federation_runtime::{Key, Priority, Queue, Resource, Supervisor, Task};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +26,7 @@ pub(super) type ReportTrouble = Box<dyn Fn(Option<String>) + Send + Sync>;
 pub(super) struct Controllers {
     /// Each task has a child of this token.
     alive: CancellationToken,
+    supervisor: Supervisor,
     /// Takes the config of a controller whose trouble has changed.
     queue: Arc<Queue>,
     running: DashMap<String, Running>,
@@ -32,13 +34,14 @@ pub(super) struct Controllers {
 
 struct Running {
     launch: Launch,
-    trouble: Arc<Mutex<Option<String>>>,
+    /// Its last failure, and then what it reports itself.
+    troubles: Arc<Mutex<[Option<String>; 2]>>,
     task: Task,
 }
 
 impl Controllers {
-    pub fn new(alive: CancellationToken, queue: Arc<Queue>) -> Self {
-        Self { alive, queue, running: DashMap::new() }
+    pub fn new(alive: CancellationToken, supervisor: Supervisor, queue: Arc<Queue>) -> Self {
+        Self { alive, supervisor, queue, running: DashMap::new() }
     }
 
     pub fn launch_of(&self, name: &str) -> Option<Launch> {
@@ -46,12 +49,24 @@ impl Controllers {
     }
 
     pub fn trouble(&self, name: &str) -> Option<String> {
-        self.running.get(name).and_then(|running| running.trouble.lock().clone())
+        self.running.get(name).and_then(|running| running.troubles.lock().iter().flatten().next().cloned())
+    }
+
+    /// The names of those with trouble, sorted.
+    pub fn troubled(&self) -> Vec<String> {
+        let troubled = self.running.iter().filter(|running| running.troubles.lock().iter().any(Option::is_some));
+        let mut names: Vec<_> = troubled.map(|running| running.key().clone()).collect();
+        names.sort();
+        names
     }
 
     /// Leaves a controller that has this launch alone, and replaces any other.
-    pub async fn keep_running<Work>(&self, name: &str, launch: &Launch, start: impl FnOnce(ReportTrouble) -> Work)
-    where
+    pub async fn keep_running<Work>(
+        &self,
+        name: &str,
+        launch: &Launch,
+        start: impl Fn(ReportTrouble) -> Work + Send + Sync + 'static,
+    ) where
         Work: Future<Output = ()> + Send + 'static,
     {
         if self.launch_of(name).as_ref() == Some(launch) {
@@ -59,15 +74,21 @@ impl Controllers {
         }
         self.stop(name).await;
         tracing::info!(controller = name, "starting");
-        let trouble = Arc::new(Mutex::new(None));
-        let (shared, queue, config) = (trouble.clone(), self.queue.clone(), launch.config.clone());
-        let report = move |now: Option<String>| {
-            if std::mem::replace(&mut *shared.lock(), now.clone()) != now {
-                queue.push(config.clone(), Priority::Fresh);
+        let troubles = Arc::<Mutex<[Option<String>; 2]>>::default();
+        let reporter = |slot: usize| {
+            let (troubles, queue, config) = (troubles.clone(), self.queue.clone(), launch.config.clone());
+            move |now: Option<String>| {
+                if std::mem::replace(&mut troubles.lock()[slot], now.clone()) != now {
+                    queue.push(config.clone(), Priority::Fresh);
+                }
             }
         };
-        let task = Task::spawn(&self.alive, start(Box::new(report)));
-        self.running.insert(name.into(), Running { launch: launch.clone(), trouble, task });
+        // Supervised one by one, so that one type's panic restarts no other.
+        let (supervisor, label) = (self.supervisor.clone(), format!("the controller of {name}"));
+        let (report_failure, report) = (reporter(0), reporter(1));
+        let attempt = move |_| start(Box::new(report.clone())).map(Ok);
+        let task = Task::spawn(&self.alive, async move { supervisor.supervise(&label, report_failure, attempt).await });
+        self.running.insert(name.into(), Running { launch: launch.clone(), troubles, task });
     }
 
     /// When this returns, the controller has no request in flight and no watch open.

@@ -5,11 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus};
 use federation_runtime::{Key, Meta, Resource, store::Object};
 
-use crate::seats::resource_of;
+use crate::{namespaces::Namespaces, replicas::WorkloadType, seats::resource_of};
 
-use crate::{namespaces::Namespaces, replicas::WorkloadType};
-
-pub(super) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
+pub(crate) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Verdict {
@@ -26,7 +24,7 @@ pub(super) enum Verdict {
 }
 
 /// Decodes a config and fills in its defaults. A wrong name makes the spec an error.
-pub(super) fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
+pub(crate) fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
     let mut config = TypeConfig::decode(meta, object);
     config.spec = config.spec.and_then(|spec| {
         let filled = FederatedTypeConfig::new(&config.meta.name, spec).with_defaults();

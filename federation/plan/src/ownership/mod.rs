@@ -187,7 +187,7 @@ fn last_writer(entries: &[FieldsEntry]) -> Option<Box<str>> {
 }
 
 /// Whether `live` holds all of `sent`, and perhaps defaults beside it.
-fn contains(live: &Value, sent: &Value) -> bool {
+pub fn contains(live: &Value, sent: &Value) -> bool {
     match (sent, live) {
         (Value::Null, _) => true,
         (Value::Object(fields), _) => fields.iter().all(|(name, sent)| contains(&live[name], sent)),

@@ -6,20 +6,25 @@
 mod connector;
 mod tls;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use http::{HeaderValue, header::USER_AGENT};
+use http::{
+    HeaderValue,
+    header::{AUTHORIZATION, USER_AGENT},
+};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{
     Body, ConfigExt,
     middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
 };
+use parking_lot::RwLock;
 use tower::{BoxError, ServiceBuilder};
 
 use self::connector::Connector;
 pub use self::tls::{SkippedChecks, certificates};
 use crate::{describe, error::plugin_failure};
 
+const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
 /// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -52,12 +57,36 @@ pub async fn connect(config: &kube::Config) -> Result<kube::Client, ConnectError
 }
 
 /// Makes clients that share credentials and TLS settings, but no connection.
+#[derive(Clone)]
 pub struct Dialer {
     connector: Connector,
     base_uri: BaseUriLayer,
-    auth: Option<AuthLayer>,
+    auth: Option<Arc<AuthLayer>>,
+    token: Option<SharedToken>,
+    agent: HeaderValue,
     headers: ExtraHeadersLayer,
     default_namespace: String,
+}
+
+/// A bearer token that can be replaced beneath live connections.
+#[derive(Clone)]
+pub struct SharedToken(Arc<RwLock<HeaderValue>>);
+
+impl SharedToken {
+    pub fn new(token: &str) -> Result<Self, ConnectError> {
+        Ok(Self(Arc::new(RwLock::new(bearer(token)?))))
+    }
+
+    pub fn replace(&self, token: &str) -> Result<(), ConnectError> {
+        *self.0.write() = bearer(token)?;
+        Ok(())
+    }
+}
+
+fn bearer(token: &str) -> Result<HeaderValue, ConnectError> {
+    let mut header = HeaderValue::from_str(&format!("Bearer {}", token.trim())).map_err(|_| ConnectError::Token)?;
+    header.set_sensitive(true);
+    Ok(header)
 }
 
 impl Dialer {
@@ -71,10 +100,6 @@ impl Dialer {
 
     /// For a configuration that holds its credentials inline.
     pub fn new(mut config: kube::Config, skipped: SkippedChecks) -> Result<Self, ConnectError> {
-        if !config.headers.iter().any(|(name, _)| name == USER_AGENT) {
-            let agent = HeaderValue::from_static(concat!("federation/", env!("CARGO_PKG_VERSION")));
-            config.headers.push((USER_AGENT, agent));
-        }
         // kube panics on a token that is no valid header value.
         if let Some(token) = &mut config.auth_info.token {
             let trimmed = secrecy::ExposeSecret::expose_secret(token).trim().to_owned();
@@ -84,10 +109,23 @@ impl Dialer {
         Ok(Self {
             connector: connector::build(&config, tls::client_config(&config, skipped)?)?,
             base_uri: config.base_uri_layer(),
-            auth: config.auth_layer()?,
+            auth: config.auth_layer()?.map(Arc::new),
+            token: None,
+            agent: HeaderValue::from_static(AGENT),
             headers: config.extra_headers_layer()?,
             default_namespace: config.default_namespace,
         })
+    }
+
+    /// Says in the user agent which part of the program is calling.
+    pub fn named(&self, part: &str) -> Self {
+        let agent = HeaderValue::from_str(&format!("{AGENT} ({part})"));
+        Self { agent: agent.unwrap_or_else(|_| self.agent.clone()), ..self.clone() }
+    }
+
+    /// Sends this token, in place of any in the configuration.
+    pub fn with_token(self, token: SharedToken) -> Self {
+        Self { token: Some(token), auth: None, ..self }
     }
 
     pub fn client(&self) -> kube::Client {
@@ -100,10 +138,18 @@ impl Dialer {
             .http2_keep_alive_timeout(PING_INTERVAL)
             .http2_keep_alive_while_idle(true)
             .build::<_, Body>(self.connector.clone());
+        let (agent, token) = (self.agent.clone(), self.token.clone());
+        let identify = move |mut request: http::Request<Body>| {
+            let headers = request.headers_mut();
+            headers.entry(USER_AGENT).or_insert_with(|| agent.clone());
+            headers.extend(token.as_ref().map(|token| (AUTHORIZATION, token.0.read().clone())));
+            request
+        };
         let service = ServiceBuilder::new()
             .layer(self.base_uri.clone())
-            .option_layer(self.auth.as_ref())
+            .option_layer(self.auth.as_deref())
             .layer(self.headers.clone())
+            .map_request(identify)
             .map_err(BoxError::from)
             .service(pool);
         kube::Client::new(service, self.default_namespace.clone())

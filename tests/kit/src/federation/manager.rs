@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::process::Signal;
 
 use super::cli_command;
 use crate::{Output, Process, eventually};
@@ -32,7 +33,22 @@ impl Manager {
 
     /// Starts it with more flags or environment variables.
     pub fn start_with(&self, adjust: impl FnOnce(&mut Command) -> &mut Command) {
-        let mut command = cli_command(&self.binary, &self.kubeconfig, &self.system_namespace, ["manager"]);
+        self.spawn(&[], adjust);
+    }
+
+    /// Starts it with these flags, which replace any that the harness would give.
+    pub fn start_with_flags(&self, flags: &[&str]) {
+        self.spawn(flags, |command| command);
+    }
+
+    /// Another replica, not yet started.
+    pub fn replica(&self) -> Self {
+        Self::new(self.binary.clone(), self.kubeconfig.clone(), self.system_namespace.clone())
+    }
+
+    fn spawn(&self, flags: &[&str], adjust: impl FnOnce(&mut Command) -> &mut Command) {
+        let arguments = ["manager"].iter().chain(flags);
+        let mut command = cli_command(&self.binary, &self.kubeconfig, &self.system_namespace, arguments);
         let mut process = self.process.lock();
         assert!(process.is_none(), "the manager was started twice");
         *process = Some(Process::spawn(adjust(&mut command)));
@@ -58,6 +74,10 @@ impl Manager {
     /// Waits until it ends of its own accord.
     pub async fn wait_for_exit(&self) -> Output {
         self.keep_log(self.take().wait().await)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.lock().as_ref().expect("the manager was started").signal(signal);
     }
 
     pub fn is_running(&self) -> bool {

@@ -167,13 +167,19 @@ fn cli_command(
 ) -> Command {
     let mut command = isolated_command(binary, kubeconfig);
     command.args(arguments);
-    for (flag, value) in [("--kubeconfig", kubeconfig.as_os_str()), ("--kubefed-namespace", system_namespace.as_ref())]
-    {
-        if !command.get_args().any(|argument| argument.to_string_lossy().starts_with(flag)) {
-            command.arg(flag).arg(value);
-        }
+    add_unless_given(&mut command, "--kubeconfig", kubeconfig);
+    add_unless_given(&mut command, "--kubefed-namespace", system_namespace);
+    if command.get_args().any(|argument| argument == "manager") {
+        add_unless_given(&mut command, "--healthz-addr", "127.0.0.1:0");
+        add_unless_given(&mut command, "--metrics-addr", "127.0.0.1:0");
     }
     command
+}
+
+fn add_unless_given(command: &mut Command, flag: &str, value: impl AsRef<OsStr>) {
+    if !command.get_args().any(|argument| argument.to_string_lossy().starts_with(flag)) {
+        command.arg(flag).arg(value);
+    }
 }
 
 /// A command that can find neither the user's own clusters nor their proxy.

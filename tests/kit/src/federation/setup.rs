@@ -17,6 +17,7 @@ pub struct Setup {
     members: Vec<String>,
     install_flags: Vec<String>,
     config_patches: Vec<Value>,
+    manager_flags: Vec<String>,
     installs: bool,
     joins_by_cli: bool,
     runs_manager: bool,
@@ -32,6 +33,7 @@ impl Setup {
             members: ["a", "b", "c"].map(String::from).into(),
             install_flags: Vec::new(),
             config_patches: vec![quick_probes],
+            manager_flags: Vec::new(),
             installs: true,
             joins_by_cli: true,
             runs_manager: true,
@@ -52,6 +54,12 @@ impl Setup {
     /// Adds flags to `federation install`.
     pub fn install_flags(mut self, flags: &[&str]) -> Self {
         self.install_flags.extend(flags.iter().map(ToString::to_string));
+        self
+    }
+
+    /// Adds flags to the first start of the manager.
+    pub fn manager_flags(mut self, flags: &[&str]) -> Self {
+        self.manager_flags.extend(flags.iter().map(ToString::to_string));
         self
     }
 
@@ -85,7 +93,7 @@ impl Setup {
             join_all(self.members.iter().map(|member| self.join(&federation, federation.site(member)))).await;
             federation.forget_requests();
             if self.runs_manager {
-                federation.manager.start();
+                federation.manager.start_with_flags(&self.manager_flags.iter().map(String::as_str).collect::<Vec<_>>());
                 let ready = join_all(self.members.iter().map(|member| federation.wait_until_ready(member)));
                 federation.manager.while_running(ready).await;
             }

@@ -28,6 +28,7 @@ const HOST: &str = "host";
 /// Each member's name, and its labels `region` and `env`.
 const MEMBERS: [(&str, &str, &str); 3] =
     [("member1", "europe", "staging"), ("member2", "europe", "prod"), ("member3", "asia", "prod")];
+const MANAGER_FLAGS: [&str; 2] = ["--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 
@@ -57,7 +58,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let folder = Folder::claim(options.dir)?;
     let Some(fleet) = stop.run_until_cancelled(start_fleet(global)).await.transpose()? else { return Ok(()) };
 
-    let settings = Settings { system_namespace: global.system_namespace().to_owned() };
+    let settings =
+        Settings::new(global.system_namespace().to_owned(), federation_manager::Options::parse(MANAGER_FLAGS)?);
     let mut manager = pin!(federation_manager::run(fleet.host_config.clone(), settings, stop.clone()));
     tokio::select! {
         biased;

@@ -176,7 +176,7 @@ fn refuse_contradictions(existing: &KubeFedConfigSpec, settings: &Settings, name
     Ok(())
 }
 
-fn scope(text: &str) -> Result<Scope, &'static str> {
+pub fn scope(text: &str) -> Result<Scope, &'static str> {
     let known = [Scope::Cluster, Scope::Namespaced];
     known.into_iter().find(|scope| scope.to_string().eq_ignore_ascii_case(text)).ok_or("use Cluster or Namespaced")
 }

@@ -5,32 +5,32 @@
 
 use std::{sync::Arc, time::Duration};
 
-use federation_crds::{
-    core::{LeaderElect, ResourceLock},
-    marks::FIELD_MANAGER,
-};
-use federation_runtime::{ApiError, Key, Meta, Request, Resource};
+use federation_crds::{core::ResourceLock, marks::FIELD_MANAGER};
+use federation_runtime::{Api, ApiError, Bolt, Key, Meta, Request, Resource, election::Timing};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout_at},
+};
 
-use crate::{Error, host::Host};
+use super::{IDENTITY_PREFIX, LOCK_NAME as NAME};
+use crate::{Error, configuration::Configuration};
 
-const NAME: &str = "kubefed-controller-manager";
 const RECORD_ANNOTATION: &str = "control-plane.alpha.kubernetes.io/leader";
-/// Tries in one retry period after a failure, so that one lost request does not cost the lock.
-const TRIES_WHEN_FAILING: u32 = 5;
 
 /// The lock in both of its forms, since a running KubeFed may have read an earlier `resourceLock`.
 pub(crate) struct KubeFedLock([Lock; 2]);
 
 struct Lock {
-    host: Arc<Host>,
+    api: Api,
+    configuration: watch::Receiver<Arc<Configuration>>,
+    /// Whether we hold the Lease whenever we ask for this lock, so that no other manager of our kind can be acting.
+    under_lease: bool,
     identity: String,
     resource: Resource,
-    /// Whether the KubeFedConfig names this form. The other one is ignored where we may not read it.
-    configured: bool,
+    form: ResourceLock,
     standing: Standing,
     failing: bool,
 }
@@ -60,15 +60,20 @@ struct Record {
 }
 
 impl KubeFedLock {
-    pub fn new(host: &Arc<Host>) -> Self {
-        let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| "manager".into());
-        let identity = format!("federation-{machine}_{:032x}", fastrand::u128(..));
+    pub fn new(
+        api: &Api,
+        identity: &str,
+        configuration: watch::Receiver<Arc<Configuration>>,
+        under_lease: bool,
+    ) -> Self {
         Self([(ResourceLock::ConfigMaps, "configmaps"), (ResourceLock::Endpoints, "endpoints")].map(
             |(form, plural)| Lock {
-                host: host.clone(),
-                identity: identity.clone(),
+                api: api.clone(),
+                configuration: configuration.clone(),
+                under_lease,
+                identity: identity.into(),
                 resource: Resource::new("", "v1", plural),
-                configured: form == host.config.leader_elect.resource_lock(),
+                form,
                 standing: Standing::Unknown,
                 failing: false,
             },
@@ -88,12 +93,14 @@ impl KubeFedLock {
         }
     }
 
-    /// Renews the lock, and returns as soon as acting is no longer safe.
-    pub async fn keep(&mut self) {
+    /// Renews the lock and keeps the bolt open, until acting is no longer safe.
+    pub async fn keep(&mut self, bolt: Bolt) {
         while self.may_act() {
             let deadline = self.0.iter().filter_map(Lock::ours_until).min();
+            bolt.open(deadline);
+            let pause = deadline.map_or(Duration::MAX, |deadline| (deadline - Instant::now()) / 2).min(self.pause());
             let round = async {
-                sleep(self.pause()).await;
+                sleep(pause).await;
                 self.try_all().await;
             };
             match deadline {
@@ -122,8 +129,7 @@ impl KubeFedLock {
     }
 
     fn pause(&self) -> Duration {
-        let tries = if self.0.iter().any(|lock| lock.failing) { TRIES_WHEN_FAILING } else { 1 };
-        self.0[0].timing().retry_period() / tries
+        self.0[0].timing().pause(self.0.iter().any(|lock| lock.failing))
     }
 
     async fn try_all(&mut self) -> Vec<ApiError> {
@@ -156,7 +162,8 @@ impl Lock {
         };
         let mut record = Record::of(&meta);
         if record.holder_identity != self.identity {
-            if !record.holder_identity.is_empty() && self.is_live(&meta, &record) {
+            let is_deposed = self.under_lease && record.holder_identity.starts_with(IDENTITY_PREFIX);
+            if !record.holder_identity.is_empty() && !is_deposed && self.is_live(&meta, &record) {
                 return Ok(());
             }
             if !matches!(self.standing, Standing::Theirs { .. }) {
@@ -166,10 +173,9 @@ impl Lock {
             record.acquire_time = Some(time_stamp());
             record.leader_transitions = record.leader_transitions.saturating_add(1);
         }
-        let lease = self.timing().lease_duration();
-        record.lease_duration_seconds = u32::try_from(lease.as_millis().div_ceil(1000)).unwrap_or(u32::MAX);
+        record.lease_duration_seconds = self.timing().lease_seconds();
         // Counted from before the request: others count from when they see its effect, which is later.
-        let until = Instant::now() + self.timing().renew_deadline();
+        let until = Instant::now() + self.timing().renew_deadline;
         self.write(&meta, record).await?;
         if self.ours_until().is_none() {
             tracing::info!(form = self.resource.plural, "holding KubeFed's leader lock");
@@ -185,7 +191,7 @@ impl Lock {
             Standing::Theirs { .. } => {}
             _ => tracing::info!(holder = ?record.holder_identity, "standing by while KubeFed's leader lock is live"),
         }
-        let lease = self.timing().lease_duration().max(Duration::from_secs(record.lease_duration_seconds.into()));
+        let lease = self.timing().lease_duration.max(Duration::from_secs(record.lease_duration_seconds.into()));
         self.standing = Standing::Theirs { record: text.into(), expires: Instant::now() + lease };
         true
     }
@@ -203,7 +209,7 @@ impl Lock {
         match self.send(Request::get(self.path())).await {
             Ok(meta) => Ok(Some(meta)),
             Err(error) if error.missing_object().is_some() => Ok(None),
-            Err(error) if error.code() == Some(403) && !self.configured && self.is_unseen() => Ok(None),
+            Err(error) if error.code() == Some(403) && !self.is_configured() && self.is_unseen() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -217,7 +223,7 @@ impl Lock {
     }
 
     async fn send(&self, request: Request) -> Result<Meta, ApiError> {
-        Ok(Meta::of(&self.host.api.send_within(request.metadata(), self.timing().renew_deadline() / 2).await?)?)
+        Ok(Meta::of(&self.api.send_within(request.metadata(), self.timing().renew_deadline / 2).await?)?)
     }
 
     fn is_unseen(&self) -> bool {
@@ -232,11 +238,16 @@ impl Lock {
     }
 
     fn path(&self) -> String {
-        self.resource.path(&Key::new(Some(&self.host.system_namespace), NAME))
+        self.resource.path(&Key::new(Some(&self.configuration.borrow().system_namespace), NAME))
     }
 
-    fn timing(&self) -> &LeaderElect {
-        &self.host.config.leader_elect
+    /// The form that the KubeFedConfig does not name is ignored where we may not read it.
+    fn is_configured(&self) -> bool {
+        self.form == self.configuration.borrow().spec.leader_elect.resource_lock()
+    }
+
+    fn timing(&self) -> Timing {
+        self.configuration.borrow().election
     }
 }
 

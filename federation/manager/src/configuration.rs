@@ -1,0 +1,173 @@
+//! The settings in force: the flags, and the KubeFedConfig with the last good value in place of any bad one.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::core::{KubeFedConfigSpec, KubeFedConfigStatus, Scope};
+use federation_runtime::{conditions::Aspect, election::Timing, flags::Period, store::Object};
+
+use crate::{
+    Options,
+    process::{Installation, Process},
+};
+
+/// Anything shorter is a typing error, and would have the manager call a server in a tight loop.
+const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
+
+pub(crate) type StoredConfig = Object<KubeFedConfigSpec, KubeFedConfigStatus>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Configuration {
+    pub system_namespace: String,
+    pub options: Arc<Options>,
+    /// It always has a federation id.
+    pub spec: KubeFedConfigSpec,
+    pub election: Timing,
+}
+
+impl Configuration {
+    /// Starts from the spec that was last in force, or from the defaults.
+    pub fn new(system_namespace: String, options: Arc<Options>, spec: KubeFedConfigSpec) -> Self {
+        let election = timing(&options, &spec).unwrap_or_else(|_| stored_timing(&spec));
+        Self { system_namespace, options, spec, election }
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.spec.scope == Scope::Namespaced
+    }
+
+    /// Takes on all that is good of new settings, and says what is not.
+    pub fn update(&mut self, options: Arc<Options>, spec: Result<&KubeFedConfigSpec, &str>) -> Vec<String> {
+        let mut problems = Vec::new();
+        let mut next = spec.inspect_err(|cause| problems.push((*cause).into())).unwrap_or(&self.spec).clone();
+        if next.scope != self.spec.scope {
+            problems.push(format!("spec.scope changes to {} only when the manager restarts", next.scope));
+            next.scope = self.spec.scope;
+        }
+        if next.federation_id.take_if(|id| id.contains('/')).is_some() {
+            problems.push("spec.federationID must not contain \"/\"".into());
+        }
+        next.federation_id = next.federation_id.filter(|id| !id.is_empty()).or(self.spec.federation_id.take());
+        let probes = &next.cluster_health_check;
+        if probes.period().min(probes.timeout()) < SHORTEST_PERIOD {
+            problems.push(format!("spec.clusterHealthCheck: period and timeout must be at least {SHORTEST_PERIOD:?}"));
+            next.cluster_health_check = self.spec.cluster_health_check.clone();
+        }
+        match timing(&options, &next) {
+            Ok(timing) => self.election = timing,
+            Err(cause) => {
+                problems.push(format!("spec.leaderElect, with any --leader-elect flags: {cause}"));
+                next.leader_elect = self.spec.leader_elect.clone();
+            }
+        }
+        (self.options, self.spec) = (options, next);
+        problems
+    }
+}
+
+fn stored_timing(spec: &KubeFedConfigSpec) -> Timing {
+    let stored = &spec.leader_elect;
+    Timing {
+        lease_duration: stored.lease_duration(),
+        renew_deadline: stored.renew_deadline(),
+        retry_period: stored.retry_period(),
+    }
+}
+
+pub(crate) fn timing(options: &Options, spec: &KubeFedConfigSpec) -> Result<Timing, String> {
+    let stored = stored_timing(spec);
+    let or = |flag: Option<Period>, stored| flag.map_or(stored, |flag| *flag);
+    let lease_duration = or(options.leader_elect_lease_duration, stored.lease_duration);
+    let renew_deadline = or(options.leader_elect_renew_deadline, stored.renew_deadline);
+    let retry_period = or(options.leader_elect_retry_period, stored.retry_period);
+    if lease_duration <= renew_deadline {
+        Err(format!("the lease duration ({lease_duration:?}) must exceed the renew deadline ({renew_deadline:?})"))
+    } else if renew_deadline <= retry_period.mul_f64(1.2) {
+        Err(format!("the renew deadline ({renew_deadline:?}) must exceed 1.2 retry periods ({retry_period:?})"))
+    } else if retry_period < SHORTEST_PERIOD {
+        Err(format!("the retry period must be at least {SHORTEST_PERIOD:?}"))
+    } else {
+        Ok(Timing { lease_duration, renew_deadline, retry_period })
+    }
+}
+
+/// Keeps the configuration in step with the flags and the KubeFedConfig, for ever.
+pub(crate) async fn follow(process: &Process, installation: &Installation) {
+    let (mut options, mut store) = (process.options.subscribe(), installation.stored.clone());
+    let (conditions, mut reported) = (process.findings.reporter("configuration"), None);
+    loop {
+        let known = store.borrow_and_update().known();
+        let mut next = Configuration::clone(&installation.configuration.borrow());
+        let last_good = next.spec.clone();
+        let spec = match known.as_ref().map(|all| all.values().next()) {
+            Ok(Some(stored)) => stored.spec.as_ref().map_err(String::as_str),
+            Ok(None) => Err("it has been deleted; run `federation install`"),
+            Err(_) => Ok(&last_good),
+        };
+        let problems = next.update(options.borrow_and_update().clone(), spec);
+        let problem = (!problems.is_empty())
+            .then(|| format!("the last good values of the KubeFedConfig stay in force: {}", problems.join("; ")));
+        if let Some(problem) = problem.as_ref().filter(|_| problem != reported) {
+            tracing::warn!("{problem}");
+        }
+        conditions.set_certain(Aspect::Degraded, "InvalidKubeFedConfig", problem.clone());
+        reported = problem;
+        if **installation.configuration.borrow() != next {
+            tracing::info!("the configuration has changed");
+            installation.configuration.send_replace(next.into());
+        }
+        tokio::select! {
+            _ = options.changed() => {}
+            _ = store.changed() => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn spec(mut fields: Value) -> KubeFedConfigSpec {
+        fields.as_object_mut().unwrap().entry("scope").or_insert("Cluster".into());
+        serde_json::from_value(fields).unwrap()
+    }
+
+    #[test]
+    fn a_bad_value_keeps_the_last_good_one_and_stops_no_other_change() {
+        let good = json!({"federationID": "one", "clusterHealthCheck": {"period": "7s"}, "leaderElect": {"retryPeriod": "1s"}});
+        for (field, bad, flag, named) in [
+            ("scope", json!("Namespaced"), "--workers=1", "spec.scope"),
+            ("federationID", json!("a/b"), "--workers=1", "spec.federationID"),
+            ("clusterHealthCheck", json!({"period": "1ns"}), "--workers=1", "at least 50ms"),
+            ("leaderElect", json!({"retryPeriod": "9s"}), "--workers=1", "1.2 retry periods"),
+            (
+                "leaderElect",
+                json!({"renewDeadline": "14s"}),
+                "--leader-elect-lease-duration=12s",
+                "lease duration (12s)",
+            ),
+        ] {
+            let options = Arc::new(Options::parse([flag]).unwrap());
+            let mut configuration = Configuration::new("system".into(), options.clone(), spec(good.clone()));
+            let (mut expected, timing) = (good.clone(), configuration.election);
+            expected["syncController"] = json!({"adoptResources": "Disabled"});
+            let mut edited = expected.clone();
+            edited[field] = bad;
+
+            let problems = configuration.update(options, Ok(&spec(edited)));
+            assert!(matches!(&problems[..], [only] if only.contains(named)), "{problems:?}");
+            assert_eq!((configuration.spec, configuration.election), (spec(expected), timing));
+        }
+    }
+
+    #[test]
+    fn a_wiped_id_and_an_unreadable_spec_change_nothing() {
+        let options = Arc::new(Options::parse(["--workers=1"]).unwrap());
+        let before = Configuration::new("system".into(), options.clone(), spec(json!({"federationID": "one"})));
+        let mut after = before.clone();
+        assert!(after.update(options.clone(), Ok(&spec(json!({})))).is_empty());
+        assert_eq!(after.update(options, Err("nonsense")), ["nonsense"]);
+        assert_eq!(after, before);
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs the controllers in terms. A term begins as a standby, is promoted at most once, and ends when the lead is lost.
+//!
+//! Nothing that a term decided outlives it: the next one lists the host afresh.
+
+mod kubefed_lock;
+
+use std::{sync::Arc, time::Duration};
+
+use federation_runtime::{Api, Bolt, Fence, Key, election::Election};
+use tokio::time::{Instant, timeout};
+
+use self::kubefed_lock::KubeFedLock;
+use crate::{
+    Error,
+    configuration::Configuration,
+    process::{Installation, Process},
+    registry::Term,
+};
+
+/// The name of the Lease, and of KubeFed's lock.
+pub(crate) const LOCK_NAME: &str = "kubefed-controller-manager";
+/// KubeFed's identities begin with a host name, which has no slash.
+const IDENTITY_PREFIX: &str = "federation/";
+/// A lock that cannot be released in this time is left to expire.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+
+struct Candidate<'a> {
+    process: &'a Process,
+    installation: &'a Installation,
+    election: Option<Election>,
+    kubefed_lock: KubeFedLock,
+    has_led: bool,
+}
+
+/// Returns when the process is to end, with its writes drained and its locks released.
+pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installation) -> Result<(), Error> {
+    let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| "manager".into());
+    let identity = format!("{IDENTITY_PREFIX}{machine}_{:032x}", fastrand::u128(..));
+    // A connection of its own with no rate limit, so that no other load can delay a renewal.
+    let api = Api::new(installation.dialer.named("leader-election"));
+    let mut configuration = installation.configuration.subscribe();
+    loop {
+        let lease = lease_key(&configuration.borrow_and_update());
+        let mut candidate = Candidate {
+            process,
+            installation,
+            election: lease.clone().map(|key| Election::new(api.clone(), key, identity.clone())),
+            kubefed_lock: KubeFedLock::new(&api, &identity, configuration.clone(), lease.is_some()),
+            has_led: false,
+        };
+        let mut outcome = None;
+        let mut is_over = false;
+        while !is_over {
+            let fence = Fence::default();
+            let bolts = [fence.add_bolt(), fence.add_bolt()];
+            let term = Term::begin(process, fence.clone());
+            let wind_down = async {
+                tokio::select! {
+                    ending = process.ending() => outcome = Some(ending),
+                    _ = configuration.wait_for(|now| lease_key(now) != lease) => {}
+                }
+                is_over = true;
+                let limit = *process.options.borrow().drain_timeout;
+                if !fence.drain(limit).await {
+                    tracing::warn!("gave up on writes that took longer than --drain-timeout");
+                }
+            };
+            let held = tokio::select! {
+                () = wind_down => Ok(()),
+                held = candidate.hold(bolts) => held,
+            };
+            term.end().await;
+            match held {
+                Err(error) => (outcome, is_over) = (Some(Err(error)), true),
+                Ok(()) if is_over => {}
+                Ok(()) => tracing::warn!("stopped every controller, because the lead is no longer safely ours"),
+            }
+        }
+        candidate.release().await;
+        if let Some(outcome) = outcome {
+            return outcome;
+        }
+    }
+}
+
+pub(crate) fn lease_key(configuration: &Configuration) -> Option<Key> {
+    let Configuration { options, system_namespace, .. } = configuration;
+    options.leader_elect.then(|| match &options.leader_elect_resource_namespace {
+        // Other installations may keep their Leases there too.
+        Some(shared) if shared != system_namespace => {
+            Key::new(Some(shared), &format!("{LOCK_NAME}.{system_namespace}"))
+        }
+        _ => Key::new(Some(system_namespace), LOCK_NAME),
+    })
+}
+
+impl Candidate<'_> {
+    /// Takes the Lease and then KubeFed's lock, and returns when either is lost.
+    async fn hold(&mut self, [lease_bolt, lock_bolt]: [Bolt; 2]) -> Result<(), Error> {
+        let Self { process, installation, election, kubefed_lock, has_led } = self;
+        let lead = async {
+            kubefed_lock.acquire().await?;
+            tracing::info!("promoted as leader");
+            kubefed_lock.keep(lock_bolt).await;
+            Ok(())
+        };
+        let Some(election) = election else {
+            *process.vitals.election_due.lock() = None;
+            lease_bolt.open(None);
+            return lead.await;
+        };
+        let timing = || {
+            let timing = installation.configuration.borrow().election;
+            *process.vitals.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
+            timing
+        };
+        let action = "use the leader's Lease".into();
+        let until = election.acquire(timing).await.map_err(|cause| Error::Host { action, cause })?;
+        *has_led = true;
+        tokio::select! {
+            () = election.keep(until, lease_bolt, timing) => Ok(()),
+            outcome = lead => outcome,
+        }
+    }
+
+    async fn release(&self) {
+        // The Lease last, so that the next leader finds both free.
+        let _ = timeout(RELEASE_DEADLINE, self.kubefed_lock.release()).await;
+        if let Some(election) = &self.election
+            && let Err(error) = election.release(RELEASE_DEADLINE).await
+            && self.has_led
+        {
+            tracing::warn!(%error, "cannot release the Lease; it will expire");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What lasts as long as the manager's process, whether it leads or not.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use federation_runtime::{
+    Api, FirstLists, Supervisor, client::Dialer, conditions::Findings, pki::Served, store::Store,
+};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Error, Options,
+    checks::Vitals,
+    configuration::{Configuration, StoredConfig},
+};
+
+pub(crate) struct Process {
+    pub system_namespace: String,
+    pub options: watch::Sender<Arc<Options>>,
+    /// Set once the host has answered.
+    pub installation: OnceLock<Installation>,
+    pub findings: Findings,
+    pub first_lists: FirstLists,
+    pub supervisor: Supervisor,
+    pub vitals: Vitals,
+    pub certificates: Arc<Served>,
+    /// Cancelled when the process has been asked to stop.
+    pub stopping: CancellationToken,
+    /// Cancelled once the controllers have stopped too.
+    pub finished: CancellationToken,
+}
+
+pub(crate) struct Installation {
+    /// With the manager's own credentials.
+    pub dialer: Dialer,
+    /// How to reach the host, without any credentials.
+    pub address: kube::Config,
+    /// Not fenced, so it is for reads and reviews only.
+    pub api: Api,
+    /// The UID of the system namespace.
+    pub cluster_id: String,
+    pub kubernetes_version: watch::Sender<String>,
+    pub stored: Store<StoredConfig>,
+    pub configuration: watch::Sender<Arc<Configuration>>,
+}
+
+impl Process {
+    pub fn new(system_namespace: String, options: Options, stopping: CancellationToken) -> Self {
+        let options = watch::Sender::new(Arc::new(options));
+        let current = options.subscribe();
+        Self {
+            system_namespace,
+            options,
+            installation: OnceLock::new(),
+            findings: Findings::default(),
+            first_lists: FirstLists::default(),
+            supervisor: Supervisor::new(move || current.borrow().fatal_controller_errors),
+            vitals: Vitals::default(),
+            certificates: Arc::default(),
+            stopping,
+            finished: CancellationToken::new(),
+        }
+    }
+
+    /// Waits for a reason to end the process.
+    pub async fn ending(&self) -> Result<(), Error> {
+        tokio::select! {
+            () = self.stopping.cancelled() => Ok(()),
+            failure = self.supervisor.fatal_failure() => Err(Error::ControllerFailed(failure)),
+        }
+    }
+
+    /// The flags and the KubeFedConfig that are in force.
+    pub fn effective_configuration(&self) -> Value {
+        let spec = self.installation.get().map(|installation| installation.configuration.borrow().spec.clone());
+        json!({"manager": **self.options.borrow(), "kubefedconfig": spec})
+    }
+
+    /// Answers an AdmissionReview, or gives `None` while no webhook runs.
+    pub async fn admit(&self, _review: Bytes) -> Option<Vec<u8>> {
+        None
+    }
+}

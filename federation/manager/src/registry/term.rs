@@ -1,0 +1,166 @@
+//! Keeps each controller running, with the configuration of the moment, for one term.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_runtime::{
+    Api, Backoff, Conduct, Failure, Fence, Task,
+    client::Dialer,
+    conditions::{Aspect, Reporter},
+};
+use futures::future::join_all;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::{CONTROLLERS, Context, Descriptor, Shared};
+use crate::{
+    accounts::Account,
+    configuration::Configuration,
+    host::Host,
+    process::{Installation, Process},
+};
+
+const DISCOVERY_RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
+
+pub(crate) struct Term(Vec<Task>);
+
+struct Slot {
+    descriptor: &'static Descriptor,
+    process: Arc<Process>,
+    shared: Arc<Shared>,
+    fence: Fence,
+}
+
+impl Term {
+    pub fn begin(process: &Arc<Process>, fence: Fence) -> Self {
+        let shared = Arc::<Shared>::default();
+        let (interval, mut delay) = (*process.options.borrow().controller_start_interval, Duration::ZERO);
+        let start = |descriptor| {
+            let slot = Slot { descriptor, process: process.clone(), shared: shared.clone(), fence: fence.clone() };
+            let task = Task::spawn(&process.finished, slot.keep_filled(delay));
+            delay += interval.mul_f64(1.0 + fastrand::f64());
+            task
+        };
+        Self(CONTROLLERS.iter().map(start).collect())
+    }
+
+    pub async fn end(self) {
+        join_all(self.0.into_iter().map(Task::stop)).await;
+    }
+}
+
+impl Slot {
+    async fn keep_filled(self, delay: Duration) {
+        let Some(installation) = self.process.installation.get() else { return };
+        let starting = self.process.first_lists.begin(format!("what {} watches", self.descriptor.name));
+        sleep(delay).await;
+        drop(starting);
+        let mut configuration = installation.configuration.subscribe();
+        loop {
+            let current = configuration.borrow_and_update().clone();
+            let started_with = self.restarts_for(&current);
+            let changed = async { drop(configuration.wait_for(|now| self.restarts_for(now) != started_with).await) };
+            let run = async {
+                self.run(installation, &current).await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = changed => {}
+                () = run => {}
+            }
+        }
+    }
+
+    fn restarts_for(&self, configuration: &Configuration) -> impl PartialEq + Send + Sync + use<> {
+        let Configuration { options, spec, .. } = configuration;
+        let common = (
+            options.host_pace(),
+            options.member_pace(),
+            options.use_service_account_credentials,
+            spec.federation_id.clone(),
+        );
+        self.descriptor
+            .why_off(configuration)
+            .map_or_else(|| Ok((common, (self.descriptor.settings)(configuration))), Err)
+    }
+
+    async fn run(&self, installation: &Installation, configuration: &Arc<Configuration>) {
+        let name = self.descriptor.name;
+        if let Some(reason) = self.descriptor.why_off(configuration) {
+            return tracing::info!(controller = name, "not running: {reason}");
+        }
+        let conditions = self.process.findings.reporter(name);
+        self.await_apis(&installation.api, &conditions).await;
+        let report = |failure| self.report(&conditions, "ControllerFailed", failure);
+        let attempt = |alive| self.attempt(installation, configuration, alive);
+        self.process.supervisor.supervise(&format!("the controller {name}"), report, attempt).await;
+    }
+
+    /// Only a clear answer holds a controller back. It can cope with a host that gives none.
+    async fn await_apis(&self, api: &Api, conditions: &Reporter) {
+        for resource in (self.descriptor.apis)() {
+            let mut rounds = 0;
+            while let Ok(false) = api.serves(&resource).await {
+                let reason = format!(
+                    "the controller {} is skipped until the host serves {}; run `federation install`",
+                    self.descriptor.name,
+                    resource.qualified_name()
+                );
+                if rounds == 0 {
+                    tracing::warn!("{reason}");
+                }
+                self.report(conditions, "ApiMissing", Some(reason));
+                rounds += 1;
+                sleep(DISCOVERY_RETRY.after(rounds)).await;
+            }
+        }
+        self.report(conditions, "ApiMissing", None);
+    }
+
+    fn report(&self, conditions: &Reporter, reason: &'static str, trouble: Option<String>) {
+        conditions.set(Aspect::Unavailable, reason, trouble.clone().filter(|_| self.descriptor.is_essential));
+        conditions.set(Aspect::Degraded, reason, trouble);
+    }
+
+    async fn attempt(
+        &self,
+        installation: &Installation,
+        configuration: &Arc<Configuration>,
+        alive: CancellationToken,
+    ) -> Result<(), Failure> {
+        let Descriptor { name, rights, run, .. } = self.descriptor;
+        let start = |dialer: &Dialer| {
+            tracing::debug!(controller = name, "starting");
+            run(Context {
+                host: self.host(installation, configuration, dialer.named(name)).into(),
+                configuration: configuration.clone(),
+                process: self.process.clone(),
+                shared: self.shared.clone(),
+                conditions: self.process.findings.reporter(name),
+                alive,
+            })
+        };
+        if rights.is_none() || !configuration.options.use_service_account_credentials {
+            return start(&installation.dialer).await;
+        }
+        let pending = self.process.first_lists.begin(format!("what {name} watches"));
+        let account = Account::sign_in(installation, &configuration.system_namespace, name).await?;
+        drop(pending);
+        tokio::select! {
+            outcome = start(&account.dialer) => outcome,
+            failure = account.stay_signed_in() => Err(failure),
+        }
+    }
+
+    fn host(&self, installation: &Installation, configuration: &Configuration, dialer: Dialer) -> Host {
+        let Configuration { system_namespace, options, spec, .. } = configuration;
+        let (fence, first_lists) = (self.fence.clone(), self.process.first_lists.clone());
+        Host {
+            api: Api::with_conduct(dialer, Conduct { pace: options.host_pace(), fence: fence.clone(), first_lists }),
+            member_conduct: Conduct { pace: options.member_pace(), fence, ..Conduct::default() },
+            system_namespace: system_namespace.clone(),
+            cluster_id: installation.cluster_id.clone(),
+            federation_id: spec.federation_id.as_deref().unwrap_or(&installation.cluster_id).into(),
+            config: spec.clone(),
+        }
+    }
+}

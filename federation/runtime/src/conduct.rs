@@ -1,0 +1,59 @@
+//! How a client behaves towards its server.
+
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::Fence;
+
+#[derive(Clone, Default)]
+pub struct Conduct {
+    pub pace: Pace,
+    pub fence: Fence,
+    pub first_lists: FirstLists,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pace {
+    /// Calls a second, and how many may come at once. Without it, only the server's answers slow a client down.
+    pub rate: Option<(NonZeroU32, NonZeroU32)>,
+    /// The most calls that queues may have in flight.
+    pub workers: usize,
+    /// About how often a watch lists everything again.
+    pub resync: Option<Duration>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { rate: None, workers: 32, resync: None }
+    }
+}
+
+/// The watches that have yet to fill their caches.
+#[derive(Clone, Default)]
+pub struct FirstLists(Arc<Mutex<BTreeMap<(Instant, u64), String>>>);
+
+/// Counts as pending until it is dropped.
+pub struct FirstList(FirstLists, (Instant, u64));
+
+impl FirstLists {
+    pub fn begin(&self, resource: String) -> FirstList {
+        let key = (Instant::now(), fastrand::u64(..));
+        self.0.lock().insert(key, resource);
+        FirstList(self.clone(), key)
+    }
+
+    /// The resources, sorted, whose first list began within `patience` and has not ended.
+    pub fn pending(&self, patience: Duration) -> Vec<String> {
+        let lists = self.0.lock();
+        let recent = lists.iter().filter(|((began, _), _)| began.elapsed() < patience);
+        recent.map(|(_, name)| name.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl Drop for FirstList {
+    fn drop(&mut self) {
+        self.0.0.lock().remove(&self.1);
+    }
+}

@@ -1,0 +1,215 @@
+//! Leader election on a Lease.
+//!
+//! Every write holds only at the version that was read. Time stamps in the Lease are never compared with our clock: a
+//! holder is live until its Lease has stood unchanged for the lease duration, on our monotonic clock.
+
+use std::time::Duration;
+
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout, timeout_at},
+};
+
+use crate::{
+    Api, ApiError, Bolt, Key, Request, Resource,
+    watch::{Event, Query, follow},
+};
+
+const FIELD_MANAGER: &str = "leader-election";
+/// Tries in one retry period after a failure, so that one lost request does not cost the lead.
+const TRIES_WHEN_FAILING: u32 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// How long others wait after the last renewal that they saw.
+    pub lease_duration: Duration,
+    /// How long a leader acts after the last renewal that it sent.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+impl Timing {
+    pub fn lease_seconds(&self) -> u32 {
+        u32::try_from(self.lease_duration.as_millis().div_ceil(1000)).unwrap_or(u32::MAX)
+    }
+
+    /// The pause before the next round.
+    pub fn pause(&self, failing: bool) -> Duration {
+        self.retry_period / if failing { TRIES_WHEN_FAILING } else { 1 }
+    }
+}
+
+/// One candidate. Give it a client of its own, so that no other load can delay a renewal.
+pub struct Election {
+    api: Api,
+    key: Key,
+    identity: String,
+    /// Another's Lease as last read, and when it runs out.
+    rival: Option<(LeaseSpec, Instant)>,
+    failing: bool,
+}
+
+impl Election {
+    pub fn new(api: Api, key: Key, identity: String) -> Self {
+        Self { api, key, identity, rival: None, failing: false }
+    }
+
+    /// Returns once the Lease is ours, with the moment until which we may act. Only missing rights end it early.
+    pub async fn acquire(&mut self, timing: impl Fn() -> Timing) -> Result<Instant, ApiError> {
+        let changed = Notify::new();
+        let watch = self.watch(&changed);
+        let campaign = async {
+            loop {
+                match self.try_once(timing()).await {
+                    Ok(Some(until)) => return Ok(until),
+                    Err(error) if error.code() == Some(403) || error.is_not_found() => return Err(error),
+                    _ => {}
+                }
+                let retry_at = Instant::now() + timing().pause(self.failing);
+                let expiry = self.rival.as_ref().map(|(_, expiry)| *expiry).filter(|_| !self.failing);
+                let _ = timeout_at(expiry.map_or(retry_at, |expiry| expiry.min(retry_at)), changed.notified()).await;
+            }
+        };
+        tokio::select! {
+            outcome = campaign => outcome,
+            never = watch => match never {},
+        }
+    }
+
+    /// Renews the Lease and keeps the bolt open, until that is no longer safe.
+    pub async fn keep(&mut self, mut until: Instant, bolt: Bolt, timing: impl Fn() -> Timing) {
+        let taken = Notify::new();
+        let watch = self.watch(&taken);
+        let renew = async {
+            while Instant::now() < until {
+                bolt.open(Some(until));
+                // The deadline stems from the timing of the last renewal, which may have been a much shorter one.
+                let pause = timing().pause(self.failing).min((until - Instant::now()) / 2);
+                let round = async {
+                    let _ = timeout(pause, taken.notified()).await;
+                    self.try_once(timing()).await
+                };
+                match timeout_at(until, round).await {
+                    Ok(Ok(Some(renewed))) => until = renewed,
+                    Ok(Err(_)) => {}
+                    Ok(Ok(None)) | Err(_) => return,
+                }
+            }
+        };
+        tokio::select! {
+            () = renew => {}
+            never = watch => match never {},
+        }
+    }
+
+    /// Lets the next leader start at once. Call it only when nothing writes any more.
+    pub async fn release(&self, deadline: Duration) -> Result<(), ApiError> {
+        let Some(mut lease) = self.read(deadline).await? else { return Ok(()) };
+        let spec = lease.spec.get_or_insert_default();
+        if spec.holder_identity.take_if(|holder| *holder == self.identity).is_none() {
+            return Ok(());
+        }
+        self.write(&lease, deadline).await
+    }
+
+    /// Wakes a round on any change but our own. It only saves time: each round reads the Lease afresh.
+    fn watch<'a>(&self, changed: &'a Notify) -> impl Future<Output = std::convert::Infallible> + use<'a> {
+        let (api, query, identity) =
+            (self.api.clone(), Query::one(Resource::of::<Lease>(), &self.key), self.identity.clone());
+        async move {
+            loop {
+                follow(&api, &query, |event| match event {
+                    Event::Changed(json) | Event::Listed(json) if !is_held_by(json, &identity) => changed.notify_one(),
+                    Event::Deleted(_) => changed.notify_one(),
+                    _ => {}
+                })
+                .await;
+            }
+        }
+    }
+
+    /// The moment until which we may act, or `None` while another holds the Lease.
+    async fn try_once(&mut self, timing: Timing) -> Result<Option<Instant>, ApiError> {
+        let outcome = self.take_or_renew(timing).await;
+        if let Err(error) = &outcome
+            && !self.failing
+            && !error.is_conflict()
+        {
+            tracing::warn!(lease = %self.key, %error, "cannot read or renew the Lease");
+        }
+        self.failing = outcome.is_err();
+        outcome
+    }
+
+    async fn take_or_renew(&mut self, timing: Timing) -> Result<Option<Instant>, ApiError> {
+        let deadline = timing.renew_deadline / 2;
+        let mut lease = self.read(deadline).await?.unwrap_or_default();
+        if self.rival_is_live(&lease, timing) {
+            return Ok(None);
+        }
+        let now = Some(MicroTime(Timestamp::now()));
+        let is_new = lease.metadata.resource_version.is_none();
+        let spec = lease.spec.get_or_insert_default();
+        if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {
+            spec.acquire_time.clone_from(&now);
+            spec.lease_transitions = Some(spec.lease_transitions.unwrap_or(0).saturating_add((!is_new).into()));
+        }
+        spec.renew_time = now;
+        spec.lease_duration_seconds = Some(i32::try_from(timing.lease_seconds()).unwrap_or(i32::MAX));
+        // Counted from before the request: others count from when they see its effect, which is later.
+        let until = Instant::now() + timing.renew_deadline;
+        self.write(&lease, deadline).await?;
+        self.rival = None;
+        Ok(Some(until))
+    }
+
+    fn rival_is_live(&mut self, lease: &Lease, timing: Timing) -> bool {
+        match (holder(lease), &lease.spec) {
+            // A deleted Lease frees nobody: its holder acts until it notices.
+            _ if lease.metadata.resource_version.is_none() => {}
+            (Some(holder), Some(spec)) if holder != self.identity => {
+                if self.rival.as_ref().is_none_or(|(known, _)| known.holder_identity != spec.holder_identity) {
+                    tracing::info!(leader = ?holder, "standing by");
+                }
+                if self.rival.as_ref().is_none_or(|(known, _)| known != spec) {
+                    let theirs = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+                    let duration = theirs.map_or(timing.lease_duration, Duration::from_secs);
+                    self.rival = Some((spec.clone(), Instant::now() + duration));
+                }
+            }
+            _ => self.rival = None,
+        }
+        self.rival.as_ref().is_some_and(|(_, expiry)| Instant::now() < *expiry)
+    }
+
+    async fn read(&self, deadline: Duration) -> Result<Option<Lease>, ApiError> {
+        match self.api.send_within(Request::get(Resource::of::<Lease>().path(&self.key)), deadline).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => Ok(Some(serde_json::from_slice(&found?)?)),
+        }
+    }
+
+    async fn write(&self, lease: &Lease, deadline: Duration) -> Result<(), ApiError> {
+        let (leases, mut lease) = (Resource::of::<Lease>(), lease.clone());
+        lease.metadata.name = Some(self.key.name().into());
+        let body = serde_json::to_vec(&lease)?;
+        let request = match lease.metadata.resource_version {
+            Some(_) => Request::replace(leases.path(&self.key), FIELD_MANAGER, body),
+            None => Request::create(leases.collection_path(self.key.namespace()), FIELD_MANAGER, body),
+        };
+        self.api.send_within(request.metadata(), deadline).await.map(drop)
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+fn is_held_by(json: &[u8], identity: &str) -> bool {
+    serde_json::from_slice(json).is_ok_and(|lease| holder(&lease) == Some(identity))
+}

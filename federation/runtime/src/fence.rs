@@ -1,0 +1,156 @@
+//! Stops a process from writing once it may no longer be the leader. A lease alone fences nothing.
+
+use std::time::Duration;
+
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout, timeout_at},
+};
+use tokio_util::task::TaskTracker;
+
+use crate::ApiError;
+
+/// Lets writes pass while all of its bolts are open. One without bolts is always open.
+#[derive(Clone, Default)]
+pub struct Fence {
+    bolts: watch::Sender<Vec<Setting>>,
+    writes: TaskTracker,
+}
+
+/// One condition for writing. It begins shut, and shuts when it is dropped.
+pub struct Bolt {
+    bolts: watch::Sender<Vec<Setting>>,
+    index: usize,
+}
+
+/// In order of what they allow, so that the least is the fence's own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Setting {
+    Shut,
+    OpenUntil(Instant),
+    Open,
+}
+
+impl Setting {
+    fn of(bolts: &[Self]) -> Self {
+        bolts.iter().copied().min().unwrap_or(Self::Open)
+    }
+
+    /// Goes by the clock and not by a timer, so it is right at once in a process that has been paused.
+    fn is_open(self) -> bool {
+        self > Self::OpenUntil(Instant::now())
+    }
+}
+
+impl Fence {
+    pub fn add_bolt(&self) -> Bolt {
+        let mut index = 0;
+        self.bolts.send_modify(|bolts| {
+            index = bolts.len();
+            bolts.push(Setting::Shut);
+        });
+        Bolt { bolts: self.bolts.clone(), index }
+    }
+
+    pub fn is_open(&self) -> bool {
+        Setting::of(&self.bolts.borrow()).is_open()
+    }
+
+    pub async fn opened(&self) {
+        // It fails only without a sender, and this is one.
+        let _ = self.bolts.subscribe().wait_for(|bolts| Setting::of(bolts).is_open()).await;
+    }
+
+    async fn shut(&self) {
+        let mut bolts = self.bolts.subscribe();
+        loop {
+            let setting = Setting::of(&bolts.borrow_and_update());
+            match setting {
+                _ if !setting.is_open() => return,
+                Setting::OpenUntil(deadline) => drop(timeout_at(deadline, bolts.changed()).await),
+                _ => drop(bolts.changed().await),
+            }
+        }
+    }
+
+    /// Lets no new write begin, and waits for those under way. Returns whether they all ended in time.
+    pub async fn drain(&self, limit: Duration) -> bool {
+        self.writes.close();
+        timeout(limit, self.writes.wait()).await.is_ok()
+    }
+
+    /// Abandons the write when the fence shuts, because it may still be waiting for a connection.
+    pub(crate) async fn pass<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        let under_way = self.writes.token();
+        if self.writes.is_closed() {
+            // An error would be logged and retried, though the caller is about to be stopped.
+            drop(under_way);
+            return std::future::pending().await;
+        }
+        tokio::select! {
+            biased;
+            () = self.shut() => Err(ApiError::Transport("this replica is not the leader".into())),
+            outcome = write => outcome,
+        }
+    }
+}
+
+impl Bolt {
+    /// Opens it until `deadline` or, without one, for good.
+    pub fn open(&self, deadline: Option<Instant>) {
+        self.set(deadline.map_or(Setting::Open, Setting::OpenUntil));
+    }
+
+    fn set(&self, setting: Setting) {
+        self.bolts.send_if_modified(|bolts| std::mem::replace(&mut bolts[self.index], setting) != setting);
+    }
+}
+
+impl Drop for Bolt {
+    fn drop(&mut self) {
+        self.set(Setting::Shut);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    async fn write(fence: &Fence, takes: Duration) -> bool {
+        let call = async {
+            sleep(takes).await;
+            Ok(())
+        };
+        fence.pass(call).await.is_ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_passes_only_while_every_bolt_is_open() {
+        let fence = Fence::default();
+        assert!(write(&fence, SECOND).await);
+        let (lease, lock) = (fence.add_bolt(), fence.add_bolt());
+        lease.open(Some(Instant::now() + SECOND * 3));
+        assert!(!write(&fence, Duration::ZERO).await);
+        lock.open(None);
+        assert!(write(&fence, SECOND).await);
+        assert!(!write(&fence, SECOND * 5).await, "the deadline passed while it waited");
+        lease.open(None);
+        drop(lock);
+        assert!(!write(&fence, Duration::ZERO).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn draining_awaits_the_writes_under_way_and_starts_no_other() {
+        let fence = Fence::default();
+        let late = timeout(SECOND * 60, write(&fence, Duration::ZERO));
+        let (early, drained, late) = tokio::join!(biased; write(&fence, SECOND), fence.drain(SECOND * 2), late);
+        assert!(early && drained && late.is_err());
+
+        let fence = Fence::default();
+        assert!(!tokio::join!(biased; write(&fence, SECOND * 3), fence.drain(SECOND)).1);
+    }
+}
