@@ -15,6 +15,7 @@ mod join;
 mod kubeconfig;
 mod membership;
 mod namespace_scope;
+mod process;
 mod replicas;
 mod schema;
 mod sync;
