@@ -56,10 +56,6 @@ impl Api {
         &self.0.limiter
     }
 
-    pub(crate) fn client(&self) -> kube::Client {
-        self.0.calls.clone()
-    }
-
     /// Makes a call and returns the body of a successful answer.
     pub async fn send(&self, mut request: Request) -> Result<Bytes, ApiError> {
         if request.is_write() {

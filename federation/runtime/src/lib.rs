@@ -1,5 +1,6 @@
 //! What any controller process needs: clients, watches, queues and events. It knows nothing of federation.
 
+mod allowance;
 mod api;
 mod backoff;
 pub mod client;
@@ -12,12 +13,17 @@ mod events;
 mod fence;
 pub mod files;
 pub mod flags;
+pub mod health;
 mod key;
 mod limiter;
+pub mod logging;
 mod meta;
 pub mod pki;
+pub mod metrics;
+pub mod profiling;
 mod queue;
 mod request;
+pub mod serving;
 pub mod store;
 mod supervisor;
 mod task;

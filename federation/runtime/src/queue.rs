@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
     time::Duration,
 };
 
@@ -9,7 +10,10 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Key, Limiter};
+use crate::{
+    Key, Limiter,
+    metrics::queue::{Meter, Ticket},
+};
 
 /// One turn in this many goes to catch-up work, so that steady edits cannot starve it.
 const CATCH_UP_SHARE: u32 = 8;
@@ -32,7 +36,8 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    stages: HashMap<Key, Stage>,
+    meter: Option<Arc<Meter>>,
+    stages: HashMap<Key, (Stage, Option<Ticket>)>,
     /// By priority. A promoted key stands in both, and is skipped where its stage disagrees.
     lines: [Line; 2],
     turn: u32,
@@ -54,6 +59,11 @@ struct Line {
 }
 
 impl Queue {
+    /// A queue that shows in the metrics, added to any others of this name.
+    pub fn named(name: &str) -> Self {
+        Self { state: State { meter: Some(Meter::named(name)), ..State::default() }.into(), ..Self::default() }
+    }
+
     pub fn push(&self, key: Key, priority: Priority) {
         self.state.lock().push(key, priority);
         self.wake.notify_one();
@@ -64,6 +74,7 @@ impl Queue {
         let at = Instant::now() + pause;
         let mut state = self.state.lock();
         if state.due.get(&key).is_none_or(|(earlier, _)| at < *earlier) {
+            state.meter.iter().for_each(|meter| meter.retries.increment());
             state.clear_timer(&key);
             state.due.insert(key.clone(), (at, priority));
             state.timers.insert((at, key));
@@ -136,10 +147,14 @@ impl Queue {
 impl State {
     fn push(&mut self, key: Key, priority: Priority) {
         match self.stages.get_mut(&key) {
-            Some(Stage::Running { again }) => *again = (*again).max(Some(priority)),
-            Some(Stage::Waiting(waiting)) if *waiting >= priority => {}
-            _ => {
-                self.stages.insert(key.clone(), Stage::Waiting(priority));
+            Some((Stage::Running { again }, _)) => *again = (*again).max(Some(priority)),
+            Some((Stage::Waiting(waiting), _)) if *waiting >= priority => {}
+            Some((Stage::Waiting(waiting), _)) => {
+                *waiting = priority;
+                self.lines[priority as usize].push(key);
+            }
+            None => {
+                self.stages.insert(key.clone(), (Stage::Waiting(priority), self.meter.as_ref().map(Meter::enter)));
                 self.lines[priority as usize].push(key);
             }
         }
@@ -153,7 +168,10 @@ impl State {
         };
         for priority in order {
             while let Some(key) = self.lines[priority as usize].pop() {
-                if let Some(stage) = self.stages.get_mut(&key).filter(|stage| **stage == Stage::Waiting(priority)) {
+                if let Some((stage, ticket)) = self.stages.get_mut(&key)
+                    && *stage == Stage::Waiting(priority)
+                {
+                    ticket.iter_mut().for_each(Ticket::start_work);
                     *stage = Stage::Running { again: None };
                     self.clear_timer(&key);
                     return Some((key, priority));
@@ -164,7 +182,7 @@ impl State {
     }
 
     fn finish(&mut self, key: Key) {
-        if let Some(Stage::Running { again: Some(priority) }) = self.stages.remove(&key) {
+        if let Some((Stage::Running { again: Some(priority) }, _)) = self.stages.remove(&key) {
             self.push(key, priority);
         }
         if self.stages.is_empty() {

@@ -22,7 +22,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use self::connector::Connector;
 pub use self::tls::{SkippedChecks, certificates};
-use crate::{describe, error::plugin_failure};
+use crate::{describe, error::plugin_failure, metrics::requests::Requests};
 
 const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
 /// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
@@ -66,6 +66,7 @@ pub struct Dialer {
     agent: HeaderValue,
     headers: ExtraHeadersLayer,
     default_namespace: String,
+    requests: std::sync::Arc<Requests>,
 }
 
 /// A bearer token that can be replaced beneath live connections.
@@ -107,6 +108,7 @@ impl Dialer {
             *token = trimmed.into();
         }
         Ok(Self {
+            requests: Requests::to(&config.cluster_url),
             connector: connector::build(&config, tls::client_config(&config, skipped)?)?,
             base_uri: config.base_uri_layer(),
             auth: config.auth_layer()?.map(Arc::new),
@@ -151,7 +153,7 @@ impl Dialer {
             .layer(self.headers.clone())
             .map_request(identify)
             .map_err(BoxError::from)
-            .service(pool);
+            .service(self.requests.clone().count(pool));
         kube::Client::new(service, self.default_namespace.clone())
     }
 }
