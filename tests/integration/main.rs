@@ -18,6 +18,7 @@ mod namespace_scope;
 mod process;
 mod replicas;
 mod schema;
+mod serving;
 mod sync;
 mod takeover;
 mod types;

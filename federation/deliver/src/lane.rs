@@ -48,6 +48,7 @@ impl Copies {
     }
 
     async fn take_step(&self, key: &Key, job: &Job) -> Result<(), ApiError> {
+        let _timer = crate::metrics::time(&job.step);
         match (&job.step, &job.order, &job.copy) {
             (Step::Create, Order::Hold { manifest, source, .. }, _) => self.create(key, job, manifest, source).await,
             (Step::Update, Order::Hold { manifest, source, .. }, Some(copy)) => {

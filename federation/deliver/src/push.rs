@@ -46,7 +46,7 @@ impl PushMember {
 
 impl Member for PushMember {
     fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
-        let queue = Arc::new(Queue::default());
+        let queue = Arc::new(Queue::named(&format!("{}-members", spec.resource.qualified_name())));
         let copies = Arc::new(Copies {
             api: self.api.clone(),
             table: Mutex::new(Table::new(spec.clone(), queue.clone(), notify)),

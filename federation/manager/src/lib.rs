@@ -6,6 +6,7 @@ mod clusters;
 mod configuration;
 mod host;
 mod leadership;
+mod metrics;
 mod namespaces;
 mod operator;
 mod options;
@@ -18,6 +19,7 @@ mod startup;
 mod status;
 mod sync;
 mod types;
+mod version;
 
 use std::sync::Arc;
 
@@ -27,7 +29,11 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::process::Process;
-pub use crate::{options::Options, startup::InitialConfig};
+pub use crate::{
+    options::Options,
+    startup::InitialConfig,
+    version::{BUILD, Build},
+};
 
 pub struct Settings {
     pub system_namespace: String,

@@ -66,7 +66,7 @@ impl Namespaces {
 /// Copies each FederatedNamespace's orphan annotation onto its Namespace, which outlives it and all that is inside.
 async fn mark_orphaned(host: Arc<Host>, store: Store<FederatedNamespace>) {
     host.leading().await;
-    let queue = Queue::default();
+    let queue = Queue::named("namespace-marks");
     let notice = async {
         let (mut store, mut known) = (store.clone(), BTreeMap::new());
         store.mark_changed();

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use crate::{
     clusters::{Fleet, Link},
     host::Host,
+    metrics::{Outcome, Reconciles},
     namespaces::key_for,
     seats::{self, Seats, channel_spec, resource_of},
 };
@@ -39,6 +40,7 @@ struct Controller {
     seats: Mutex<Seats>,
     queue: Arc<Queue>,
     events: Events,
+    reconciles: Reconciles,
 }
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
@@ -54,7 +56,8 @@ pub(crate) async fn run(
     let (owners, watch_owners) = mirror(host.api.clone(), query(&spec.federated_type), owner);
     let digest = |meta: Meta, _: &[u8]| meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
     let (written, watch_written) = mirror(host.api.clone(), query(&status_type), digest);
-    let (events, write_events) = Events::new(&host.api, format!("{}-controller", status_type.kind.to_lowercase()));
+    let name = status_type.kind.to_lowercase();
+    let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let controller = Controller {
         channel: ChannelSpec { collects_status: true, observes_only: true, ..channel_spec(&host, &spec.target_type) },
         federated: spec.federated_type,
@@ -62,7 +65,8 @@ pub(crate) async fn run(
         owners,
         written,
         seats: Mutex::default(),
-        queue: Arc::default(),
+        queue: Queue::named(&name).into(),
+        reconciles: Reconciles::new(&name, host.api.limiter()),
         events,
         host,
     };
@@ -125,11 +129,13 @@ impl Controller {
     }
 
     async fn handle(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
         let Some(uid) = self.owners.borrow().synced().and_then(|all| (**all.get(&key)?).clone()) else { return };
         let Some(written) = self.written.borrow().synced().map(|all| all.get(&key).and_then(|digest| **digest)) else {
-            return;
+            return reconcile.note(Outcome::NotSynced);
         };
         if let Err(error) = self.write(&key, &uid, written).await {
+            reconcile.note(Outcome::of(&error));
             let message = format!("cannot write the {}: {error}", self.status_type.kind);
             tracing::warn!(%key, "{message}");
             let federated = resource_of(&self.federated);

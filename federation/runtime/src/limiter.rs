@@ -37,6 +37,11 @@ impl Limiter {
         Self::between(limit, limit)
     }
 
+    /// The limit never rises above this.
+    pub fn most(&self) -> usize {
+        self.window.lock().most
+    }
+
     fn between(limit: usize, most: usize) -> Self {
         let window = Window { limit, most, debt: 0, prompt_answers: 0, last_cut: None };
         Self { permits: Semaphore::new(limit), window: Mutex::new(window) }

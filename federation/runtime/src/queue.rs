@@ -192,7 +192,8 @@ impl State {
 
     /// An earlier consumer may have been dropped with work in flight.
     fn requeue_abandoned(&mut self) {
-        let abandoned = self.stages.extract_if(|_, stage| matches!(stage, Stage::Running { .. })).map(|(key, _)| key);
+        let abandoned =
+            self.stages.extract_if(|_, (stage, _)| matches!(stage, Stage::Running { .. })).map(|(key, _)| key);
         for key in abandoned.collect::<Vec<_>>() {
             self.push(key, Priority::CatchUp);
         }

@@ -18,6 +18,7 @@ mod process;
 mod proxy;
 mod relay;
 mod transport;
+mod visitor;
 mod wait;
 mod watch;
 
@@ -31,5 +32,6 @@ pub use process::{Output, Process};
 pub use proxy::Proxy;
 pub use relay::{Certificate, Relay, Request, Rule, RuleBuilder};
 pub use rustix::process::Signal;
+pub use visitor::{Page, Visitor};
 pub use wait::{PATIENCE, consistently, eventually, eventually_within};
 pub use watch::Watch;

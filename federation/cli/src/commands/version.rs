@@ -1,7 +1,7 @@
 //! `federation version`
 
 use anyhow::Result;
-use serde::Serialize;
+use federation_manager::{BUILD, Build};
 
 use crate::{
     invocation,
@@ -15,25 +15,10 @@ pub struct Options {
     output: Option<Format>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Build {
-    version: &'static str,
-    git_commit: &'static str,
-    compiler: &'static str,
-    platform: &'static str,
-}
-
 pub fn run(options: &Options) -> Result<()> {
-    let build = Build {
-        version: env!("CARGO_PKG_VERSION"),
-        git_commit: option_env!("FEDERATION_COMMIT").unwrap_or("unknown"),
-        compiler: env!("FEDERATION_COMPILER"),
-        platform: env!("FEDERATION_PLATFORM"),
-    };
-    let Build { version, git_commit, compiler, platform } = build;
+    let Build { version, git_commit, compiler, platform } = BUILD;
     match options.output {
-        Some(format) => format.print(&build),
+        Some(format) => format.print(&BUILD),
         None => {
             let name = invocation::program_name();
             output::print(format_args!("{name} version: {version}, commit {git_commit}, {compiler}, {platform}"))

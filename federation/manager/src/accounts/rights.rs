@@ -50,7 +50,7 @@ impl Right {
     }
 
     pub fn events(reach: Reach) -> Self {
-        Self::new(reach, Resource::new("events.k8s.io", "v1", "events"), &["create", "patch"])
+        Self::new(reach, Resource::new("", "v1", "events"), &["create", "patch"])
     }
 
     pub fn within(self, reach: Reach) -> Self {

@@ -14,7 +14,10 @@ use super::{
     board::Board,
     status::{self, Unready},
 };
-use crate::host::{Host, now};
+use crate::{
+    host::{Host, now},
+    metrics::MemberHealth,
+};
 
 /// An unchanged status is rewritten this often, so that `lastProbeTime` shows a manager that has stopped.
 const REFRESH: Duration = Duration::from_secs(300);
@@ -34,8 +37,10 @@ impl Monitor {
     /// The first probe of new settings decides. Otherwise the thresholds count from the published state, so that a restart
     /// flips nothing.
     pub fn start(self, access: &Access, settings_changed: bool) -> impl Future<Output = ()> + use<> {
+        let health = MemberHealth::new(self.name());
         let connection = access.as_ref().map_err(Clone::clone).and_then(|credentials| {
             let spec = self.cluster.spec.as_ref().map_err(Clone::clone)?;
+            let _timer = health.connection_time.time();
             Connection::open(spec, credentials, self.host.member_conduct.clone()).map_err(|error| error.to_string())
         });
         let published = self.cluster.status.as_ref().filter(|status| {
@@ -45,10 +50,11 @@ impl Monitor {
         let unready = published.map(status::unready_reason);
         let ready = unready.map(|reason| reason.is_none());
         self.board.set_link(self.name(), unready.flatten().map_or(Link::Probing, |reason| Link::Down(reason.into())));
-        self.run(connection, Readiness::starting_from(ready))
+        unready.inspect(|reason| health.show(*reason));
+        self.run(connection, Readiness::starting_from(ready), health)
     }
 
-    async fn run(self, connection: Result<Connection, String>, mut readiness: Readiness) {
+    async fn run(self, connection: Result<Connection, String>, mut readiness: Readiness, health: MemberHealth) {
         let check = &self.host.config.cluster_health_check;
         let thresholds = Thresholds { failures: check.failure_threshold(), successes: check.success_threshold() };
         let mut published = self.cluster.status.clone().unwrap_or_default();
@@ -57,11 +63,14 @@ impl Monitor {
         let started = Instant::now();
         let mut linked_to = None;
         loop {
+            let timer = health.probe_time.time();
             let outcome = self.probe(&connection).await;
+            drop(timer);
             if outcome.as_ref().is_err_and(Unready::is_certain) {
                 readiness = Readiness::starting_from(Some(false));
             }
             if readiness.observe(outcome.is_ok(), thresholds) == outcome.is_ok() {
+                health.show(outcome.as_ref().err().map(Unready::reason));
                 match (&outcome, &connection) {
                     (Ok(probe), Ok(connection)) => {
                         if linked_to.replace(probe.cluster_id.clone()).as_ref() != Some(&probe.cluster_id) {

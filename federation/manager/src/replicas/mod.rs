@@ -32,6 +32,7 @@ use self::{fleet::Roster, reconcile::Pass};
 use crate::{
     accounts::{READ, Reach, Right},
     host::Host,
+    metrics::{Outcome, Reconciles},
     namespaces::Namespaces,
     registry::{Context, Descriptor, gated, related},
     types,
@@ -40,6 +41,7 @@ use crate::{
 /// Far more than a server takes at once: most passes only wait for a member, and must not keep others from starting.
 const PASSES_AT_ONCE: usize = 1024;
 const HOST_CALLS_AT_ONCE: usize = 8;
+const METRIC_NAME: &str = "replicaschedulingpreference";
 const RECHECK: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(10) };
 
 type Stored = Object<ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus>;
@@ -76,6 +78,7 @@ struct Controller {
     /// `None` until the fleet has been listed.
     roster: Mutex<Option<Arc<Roster>>>,
     host_calls: Semaphore,
+    reconciles: Reconciles,
     /// For each unsettled preference, the passes in a row that changed nothing.
     idle_passes: Mutex<HashMap<Key, u32>>,
 }
@@ -110,7 +113,9 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 async fn run(Context { host, shared, .. }: Context) {
     let query = Query::all(Preference::resource(), host.confined_to());
     let watch = mirror_into(shared.scheduler.preferences.clone(), host.api.clone(), query, Preference::decode);
+    let limiter = Limiter::fixed(PASSES_AT_ONCE);
     let controller = Controller {
+        reconciles: Reconciles::new(METRIC_NAME, &limiter),
         host,
         scheduler: shared.scheduler.clone(),
         roster: Mutex::default(),
@@ -119,7 +124,7 @@ async fn run(Context { host, shared, .. }: Context) {
     };
     let work = async {
         controller.host.leading().await;
-        let limiter = Limiter::fixed(PASSES_AT_ONCE);
+
         let passes = controller.scheduler.queue.work(&limiter, |key, _| controller.handle(key));
         tokio::join!(passes, controller.follow_preferences(), controller.follow_fleet(shared.fleet.subscribe()));
     };
@@ -128,7 +133,11 @@ async fn run(Context { host, shared, .. }: Context) {
 
 impl Default for Scheduler {
     fn default() -> Self {
-        Self { preferences: watch::Sender::new(Contents::Unknown(None)), queue: Arc::default(), types: Arc::default() }
+        Self {
+            preferences: watch::Sender::new(Contents::Unknown(None)),
+            queue: Queue::named(METRIC_NAME).into(),
+            types: Arc::default(),
+        }
     }
 }
 
@@ -161,7 +170,9 @@ impl Controller {
     }
 
     async fn handle(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
         let pass = self.reconcile(&key).await.unwrap_or_else(|error| {
+            reconcile.note(Outcome::of(&error));
             if !error.is_conflict() && !error.is_not_found() {
                 tracing::warn!(%key, %error, "cannot reconcile the ReplicaSchedulingPreference");
             }
@@ -170,6 +181,7 @@ impl Controller {
         let mut idle_passes = self.idle_passes.lock();
         let idle = idle_passes.remove(&key).filter(|_| !pass.wrote).unwrap_or(0).saturating_add(1);
         if pass.unsettled {
+            reconcile.note(Outcome::NeedsRecheck);
             idle_passes.insert(key.clone(), idle);
             self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::CatchUp);
         }

@@ -1,30 +1,44 @@
-//! The manager's ports.
+//! The manager's ports: health checks, metrics, and TLS for the webhook and diagnostics.
+
+mod options;
+mod routes;
 
 use std::sync::Arc;
 
-use federation_runtime::Failure;
-use serde::Serialize;
+use federation_runtime::{
+    Failure,
+    conditions::Aspect,
+    metrics::watch_process,
+    serving::{Binding, Port},
+};
 
-use crate::process::Process;
-
-#[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
-#[group(id = "serving")]
-#[command(next_help_heading = "Serving")]
-#[serde(rename_all = "kebab-case")]
-pub struct Options {
-    /// The address for health checks
-    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
-    pub healthz_addr: String,
-    /// The address for metrics
-    #[arg(long, value_name = "ADDRESS", default_value = ":9090")]
-    pub metrics_addr: String,
-    /// The address of the TLS port, for the webhook and diagnostics
-    #[arg(long, value_name = "ADDRESS")]
-    pub listen: Option<String>,
-}
+pub use self::options::Options;
+use self::routes::{Door, Routes};
+use crate::{metrics, process::Process};
 
 /// Serves until the process has finished, and then drains.
 pub(crate) async fn run(process: Arc<Process>) -> Result<(), Failure> {
-    process.finished.cancelled().await;
+    let routes = Arc::new(Routes::new(process.clone()));
+    let serve = async |door, name| {
+        let conditions = process.findings.reporter("serving");
+        let port = Port {
+            name,
+            certificates: (door == Door::Tls).then(|| process.certificates.clone() as _),
+            report_trouble: Box::new(move |trouble| conditions.set(Aspect::Degraded, "CannotListen", trouble)),
+        };
+        let handler = |binding: Binding| {
+            let routes = routes.clone();
+            move |request| routes.clone().answer(door, binding.address, request)
+        };
+        let binding = |options: &Arc<crate::Options>| options.serving.binding(door);
+        port.serve(process.options.subscribe(), binding, handler, &process.finished).await;
+    };
+    let _constant = metrics::constants();
+    tokio::join!(
+        serve(Door::Health, "health checks"),
+        serve(Door::Metrics, "metrics"),
+        serve(Door::Tls, "HTTPS"),
+        process.finished.run_until_cancelled(watch_process()),
+    );
     Ok(())
 }

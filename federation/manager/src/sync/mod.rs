@@ -30,6 +30,7 @@ use self::object::Tracked;
 use crate::{
     clusters::Fleet,
     host::Host,
+    metrics::Reconciles,
     namespaces::{FederatedNamespace, Namespaces, key_for},
     replicas::Scheduler,
     seats::{Seats, channel_spec},
@@ -58,6 +59,7 @@ struct Controller {
     dispatch: Arc<Queue>,
     settle: Arc<Queue>,
     events: Events,
+    reconciles: Reconciles,
     /// Woken when an input has become known or has failed.
     inputs_changed: Notify,
 }
@@ -88,7 +90,8 @@ pub(crate) async fn run(
     let may_scale = spec.target_type.is_namespaced()
         && Scaling::of(&spec.target_type.group, &spec.target_type.plural_name) != Scaling::Never;
     let federated_kind = spec.federated_type.kind;
-    let (events, write_events) = Events::new(&host.api, format!("{}-controller", federated_kind.to_lowercase()));
+    let name = federated_kind.to_lowercase();
+    let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let controller = Controller {
         target: channel.target.clone(),
         channel,
@@ -97,8 +100,9 @@ pub(crate) async fn run(
         namespace_resource: namespaces.as_ref().map(|namespaces| namespaces.resource.clone()),
         scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
-        dispatch: Arc::default(),
-        settle: Arc::default(),
+        dispatch: Queue::named(&name).into(),
+        settle: Queue::named(&format!("{name}-host")).into(),
+        reconciles: Reconciles::of_federated_type(&name, host.api.limiter()),
         events,
         inputs_changed: Notify::new(),
         host,

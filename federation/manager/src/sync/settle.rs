@@ -18,7 +18,12 @@ use super::{
     object::Tracked,
     summary::{Survey, survey},
 };
-use crate::{host::now, namespaces::set_keep_contents, seats::Seat};
+use crate::{
+    host::now,
+    metrics::{Outcome, Reconcile},
+    namespaces::set_keep_contents,
+    seats::Seat,
+};
 
 /// How long a status write waits for members that have not answered.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -35,18 +40,19 @@ enum Call {
 
 impl Controller {
     pub(super) async fn settle_on_host(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
         // Every change to the object, to its inputs or to a report ends here.
         self.wake_scheduler(&self.state.lock(), &key);
         let Some(call) = self.next_call(&key, true) else { return };
         let writes_status = matches!(call, Call::WriteStatus { .. });
-        let outcome = self.make(&key, call).await;
+        let outcome = self.make(&key, call, &mut reconcile).await;
         // Why the finalizer or the gate did not go through belongs in status.
         if outcome.is_err()
             && !writes_status
             && let Some(call) = self.next_call(&key, false)
         {
             // The retry below covers this too.
-            let _ = self.make(&key, call).await;
+            let _ = self.make(&key, call, &mut reconcile).await;
         }
 
         let mut state = self.state.lock();
@@ -112,7 +118,7 @@ impl Controller {
     }
 
     /// On failure, gives the least time to wait before the next try.
-    async fn make(&self, key: &Key, call: Call) -> Result<(), Duration> {
+    async fn make(&self, key: &Key, call: Call, reconcile: &mut Reconcile<'_>) -> Result<(), Duration> {
         let (doing, outcome) = match call {
             Call::AddFinalizer { finalizers, version } => {
                 ("add the finalizer", self.add_finalizer(key, &finalizers, version).await)
@@ -121,14 +127,20 @@ impl Controller {
                 ("remove the finalizer", self.remove_finalizer(key, &finalizers, version, orphan).await)
             }
             Call::WriteStatus { version, status, warning } => {
+                if federation_plan::status::warning(&status).is_some() {
+                    reconcile.note(Outcome::Error);
+                }
                 ("write the status", self.write_status(key, version, &status, warning).await)
             }
             Call::CheckStray => ("look for the object", self.check_stray(key).await),
             Call::AskGate { uid, source, members } => {
-                return if self.ask_gate(key, &uid, &source, &members).await { Ok(()) } else { Err(Duration::ZERO) };
+                let decided = self.ask_gate(key, &uid, &source, &members).await;
+                reconcile.note(if decided { Outcome::Success } else { Outcome::NeedsRecheck });
+                return if decided { Ok(()) } else { Err(Duration::ZERO) };
             }
         };
         outcome.map_err(|error| {
+            reconcile.note(Outcome::of(&error));
             // In both cases the watch is about to bring the news.
             if !error.is_conflict() && !error.is_not_found() {
                 tracing::warn!(kind = self.federated_kind, %key, "cannot {doing}: {}", self.safe_words(&error));

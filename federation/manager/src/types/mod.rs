@@ -34,6 +34,7 @@ use crate::{
     clusters::{self, Fleet},
     configuration::Configuration,
     host::{Host, now},
+    metrics::{Outcome, Reconciles},
     namespaces::Namespaces,
     registry::{Context, Descriptor, gated, related},
     replicas::{self, Preference, Scheduler},
@@ -48,6 +49,7 @@ struct Controller {
     alive: CancellationToken,
     configs: Store<TypeConfig>,
     queue: Arc<Queue>,
+    reconciles: Reconciles,
     controllers: Controllers,
     namespaces: Mutex<Option<(Namespaces, Task)>>,
     progress: Mutex<HashMap<Key, Progress>>,
@@ -104,8 +106,9 @@ fn rights() -> Vec<Right> {
 async fn run(Context { host, configuration, process, shared, conditions, alive }: Context) {
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (configs, watch) = mirror(host.api.clone(), query, verdict::decode);
-    let queue = Arc::<Queue>::default();
+    let queue = Arc::new(Queue::named("federatedtypeconfig"));
     let controller = Controller {
+        reconciles: Reconciles::new("federatedtypeconfig", host.api.limiter()),
         controllers: Controllers::new(alive.clone(), process.supervisor.clone(), queue.clone()),
         host,
         fleet: shared.fleet.subscribe(),
@@ -148,7 +151,8 @@ impl Controller {
     }
 
     async fn handle(&self, key: Key) {
-        let Ok(all) = self.configs.borrow().known() else { return };
+        let mut reconcile = self.reconciles.begin();
+        let Ok(all) = self.configs.borrow().known() else { return reconcile.note(Outcome::NotSynced) };
         let namespaces = self.follow_namespaces(&all);
         let mut progress = self.progress.lock().remove(&key).unwrap_or_default();
         let Some(config) = all.get(&key) else {
@@ -162,6 +166,7 @@ impl Controller {
                 if !error.is_conflict() && !error.is_not_found() {
                     tracing::warn!(r#type = key.name(), %error, "cannot reconcile the FederatedTypeConfig");
                 }
+                reconcile.note(Outcome::of(&error));
                 progress.failures += 1;
                 self.queue.push_after(key.clone(), Backoff::DEFAULT.after(progress.failures), Priority::Fresh);
             }

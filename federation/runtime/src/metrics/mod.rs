@@ -58,7 +58,7 @@ impl<K: Kind, const LABELS: usize> Family<K, LABELS> {
     /// The series with these label values. All who ask for the same share one.
     #[must_use = "the series is served only while its handle is kept"]
     pub fn with(&'static self, values: [&str; LABELS]) -> Arc<K> {
-        self.listed.call_once(|| drop(FAMILIES.lock().insert(self.name, self)));
+        self.listed.call_once(|| FAMILIES.lock().extend([(self.name, self as &dyn Render)]));
         let escape = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         let pairs = self.labels.iter().zip(values).map(|(name, value)| format!("{name}=\"{}\"", escape(value)));
         let labels = pairs.collect::<Vec<_>>().join(",");

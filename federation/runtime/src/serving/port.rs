@@ -36,8 +36,8 @@ pub struct Port {
     pub name: &'static str,
     /// With these it speaks TLS.
     pub certificates: Option<Arc<dyn ResolvesServerCert>>,
- /// Learns why it cannot listen, or that it can.
- pub report_trouble: Box<dyn Fn(Option<String>) + Send + Sync>,
+    /// Learns why it cannot listen, or that it can.
+    pub report_trouble: Box<dyn Fn(Option<String>) + Send + Sync>,
 }
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Port {
                 next = changed => next,
             };
             retire.cancel();
-(self.report_trouble)(None);
+            (self.report_trouble)(None);
             if next.address != binding.address && listener.take().is_some() {
                 tracing::info!(port = self.name, "stopped listening on {}", binding.address);
             }
@@ -124,17 +124,18 @@ impl Port {
                 Ok(Some(listener)) => {
                     let bound = listener.local_addr().map_or(address, Address::At);
                     tracing::info!("serving {} on {bound}", self.name);
-(self.report_trouble)(None);
+                    (self.report_trouble)(None);
                     return listener;
                 }
                 Ok(None) => std::future::pending().await,
                 // About every five minutes.
                 Err(error) if failures.is_multiple_of(64) => {
- let trouble = format!("cannot serve {} on {address}: {error}; free the port or choose another", self.name);
- tracing::warn!("{trouble}");
- (self.report_trouble)(Some(trouble));
-}
-Err(_) => {}
+                    let trouble =
+                        format!("cannot serve {} on {address}: {error}; free the port or choose another", self.name);
+                    tracing::warn!("{trouble}");
+                    (self.report_trouble)(Some(trouble));
+                }
+                Err(_) => {}
             }
             failures = failures.wrapping_add(1);
             sleep(RETRY.after(failures)).await;
@@ -160,8 +161,8 @@ impl Connections {
 
 fn acceptor(certificates: Arc<dyn ResolvesServerCert>, http2: bool) -> Result<TlsAcceptor, rustls::Error> {
     #[allow(deprecated, reason = "kube uses ring, and a second provider would make the default ambiguous")]
- let provider = rustls::crypto::ring::default_provider();
- let mut config = ServerConfig::builder_with_provider(provider.into())
+    let provider = rustls::crypto::ring::default_provider();
+    let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(certificates);

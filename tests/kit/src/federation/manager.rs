@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use super::cli_command;
-use crate::{Output, Process, eventually};
+use crate::{Output, Process, Visitor, eventually};
 
 const LINES_SHOWN_ON_FAILURE: usize = 300;
 
@@ -103,6 +103,17 @@ impl Manager {
 
     pub async fn wait_for_log(&self, text: &str) {
         eventually(&format!("the manager logs {text:?}"), async || self.log().contains(text), |&found| found).await;
+    }
+
+    /// Waits until this run has logged where it serves `health checks`, `metrics` or `HTTPS`, and takes the latest.
+    pub async fn port(&self, name: &str) -> Visitor {
+        let announcement = format!("serving {name} on ");
+        let find = async || {
+            let log = printed(&self.process.lock().as_mut().expect("the manager was started").output());
+            let (rest_of_line, _) = log.rsplit_once(&announcement)?.1.split_once('\n')?;
+            rest_of_line.split('"').next()?.parse().ok()
+        };
+        Visitor::new(self.while_running(eventually(&announcement, find, Option::is_some)).await.unwrap())
     }
 
     #[track_caller]

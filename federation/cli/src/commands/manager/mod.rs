@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use federation_crds::core::{KubeFedConfig, Scope};
 use federation_manager::{InitialConfig, Settings};
 use federation_runtime::files::WatchedFile;
+use futures::{StreamExt, TryStreamExt};
 use http::Uri;
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +43,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         tokio::spawn(stop_on_change(WatchedFile::new(path.clone()).await, path, stop.clone()));
     }
     let (manager_options, reloads) = options.flags.with_file(options.config).await?;
+    manager_options.serving.apply_to_log();
+    let reloads = reloads.inspect_ok(|options| options.serving.apply_to_log()).boxed();
     let initial_config = match &options.kubefed_config {
         Some(path) => read_kubefed_config(path)?,
         None => options.default_scope.map_or(InitialConfig::Stored, InitialConfig::DefaultScope),

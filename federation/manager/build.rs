@@ -1,4 +1,4 @@
-//! Records the compiler and the commit for `federation version`.
+//! Records the compiler and the commit for `federation version` and `/version`.
 
 use std::{env, path::Path, process::Command};
 
