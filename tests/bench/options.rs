@@ -34,6 +34,8 @@ pub enum Part {
     Burst,
     /// A restart with a burst's objects in place
     Restart,
+    /// A standby takes over, after a clean stop and after a crash
+    Handover,
     /// `federate --contents` of a namespace with a burst's objects
     Federate,
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use crate::Fence;
 
@@ -12,6 +13,7 @@ pub struct Conduct {
     pub pace: Pace,
     pub fence: Fence,
     pub first_lists: FirstLists,
+    pub broken_watches: BrokenWatches,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,10 @@ impl Default for Pace {
 #[derive(Clone, Default)]
 pub struct FirstLists(Arc<Mutex<BTreeMap<(Instant, u64), String>>>);
 
+/// Counts the watches that have broken off and not yet listed again, and whose caches are so of unknown age.
+#[derive(Clone, Default)]
+pub struct BrokenWatches(TaskTracker);
+
 /// Counts as pending until it is dropped.
 pub struct FirstList(FirstLists, (Instant, u64));
 
@@ -49,6 +55,16 @@ impl FirstLists {
         let lists = self.0.lock();
         let recent = lists.iter().filter(|((began, _), _)| began.elapsed() < patience);
         recent.map(|(_, name)| name.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl BrokenWatches {
+    pub(crate) fn add(&self) -> TaskTrackerToken {
+        self.0.token()
+    }
+
+    pub fn any(&self) -> bool {
+        !self.0.is_empty()
     }
 }
 

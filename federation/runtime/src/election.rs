@@ -23,6 +23,10 @@ use crate::{
 const FIELD_MANAGER: &str = "leader-election";
 /// Tries in one retry period after a failure, so that one lost request does not cost the lead.
 const TRIES_WHEN_FAILING: u32 = 5;
+/// A round that ends this long after its time shows a process that was paused, or a link that hung.
+const LATE: Duration = Duration::from_secs(3);
+/// Longer than pings take to find a dead connection.
+const DOUBT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -52,11 +56,19 @@ pub struct Election {
     /// Another's Lease as last read, and when it runs out.
     rival: Option<(LeaseSpec, Instant)>,
     failing: bool,
+    /// When the next round should have ended.
+    round_due: Option<Instant>,
+    last_lapse: Option<Instant>,
 }
 
 impl Election {
     pub fn new(api: Api, key: Key, identity: String) -> Self {
-        Self { api, key, identity, rival: None, failing: false }
+        Self { api, key, identity, rival: None, failing: false, round_due: None, last_lapse: None }
+    }
+
+    /// Whether a round has lately failed or come late. Other connections may then be dead and not know it yet.
+    pub fn was_out_of_touch(&self) -> bool {
+        self.last_lapse.is_some_and(|lapse| lapse.elapsed() < DOUBT)
     }
 
     /// Returns once the Lease is ours, with the moment until which we may act. Only missing rights end it early.
@@ -143,6 +155,11 @@ impl Election {
             tracing::warn!(lease = %self.key, %error, "cannot read or renew the Lease");
         }
         self.failing = outcome.is_err();
+        let now = Instant::now();
+        let is_late = self.round_due.replace(now + timing.retry_period + LATE).is_some_and(|due| due < now);
+        if is_late || outcome.as_ref().is_err_and(|error| !error.is_conflict()) {
+            self.last_lapse = Some(now);
+        }
         outcome
     }
 

@@ -31,7 +31,7 @@ pub mod watch;
 
 pub use api::{Api, REQUEST_DEADLINE};
 pub use backoff::Backoff;
-pub use conduct::{Conduct, FirstLists, Pace};
+pub use conduct::{BrokenWatches, Conduct, FirstLists, Pace};
 pub use error::{ApiError, describe};
 pub use events::{Events, Warning};
 pub use fence::{Bolt, Fence};

@@ -72,7 +72,7 @@ pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>))
 pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) -> ApiError {
     let client = api.watch_client();
     let mut first_list = Some(api.conduct().first_lists.begin(query.resource.qualified_name()));
-    let (mut position, mut resync_at) = (None, None);
+    let (mut position, mut resync_at, mut broken) = (None, None, None);
     let mut failures = 0;
     loop {
         let mut watching_since = None;
@@ -81,7 +81,7 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
                 Some(version) => version,
                 None => {
                     let version = query.list(&client, &mut handle).await?;
-                    first_list = None;
+                    (first_list, broken) = (None, None);
                     resync_at =
                         api.conduct().pace.resync.map(|period| Instant::now() + period.mul_f64(1.0 + fastrand::f64()));
                     version
@@ -107,6 +107,7 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
                 // After a break the server may be a restored one, which would wait for our version in silence.
                 if error.code() != Some(429) {
                     position = None;
+                    broken.get_or_insert_with(|| api.conduct().broken_watches.add());
                 }
                 pause = pause.max(error.retry_after());
                 handle(Event::Failed { error: &error, failures });

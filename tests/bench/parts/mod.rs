@@ -5,6 +5,7 @@ mod drift;
 mod edit;
 mod federate;
 mod frozen;
+mod handover;
 mod restart;
 
 use std::time::Instant;
@@ -38,6 +39,9 @@ pub async fn run(stage: &Stage, options: &Options) -> Report {
     }
     if begins("restart", options.includes(Part::Restart)) {
         restart::measure(stage, options, &mut report).await;
+    }
+    if begins("handover", options.includes(Part::Handover)) {
+        handover::measure(stage, options, &mut report).await;
     }
     if begins("federate", options.includes(Part::Federate)) {
         federate::measure(stage, options, &mut report).await;

@@ -72,6 +72,29 @@ async fn a_warm_standby_takes_over_at_once_after_a_stop_and_within_the_lease_aft
 }
 
 #[tokio::test]
+async fn a_standby_whose_cache_is_behind_lists_again_before_it_leads() {
+    let (f, namespace) = start().await;
+    let [gone, kept] = ["gone", "kept"].map(|name| settings(&namespace, name));
+    let (doomed, declared) = (place(&f, &gone, &["*"]).await, place(&f, &kept, &["*"]).await);
+    let (second, relay) = standby(&f, &[]).await;
+    relay.wait_for_request(|request| request.resource == "federatedconfigmaps" && request.is_watch()).await;
+    let blind = relay.on(|request| request.resource == "federatedconfigmaps").fail(500);
+    relay.cut_connections();
+    blind.wait_for_hits(1).await;
+    f.host.delete(&doomed).await;
+    f.host.wait_until_gone(&doomed).await;
+
+    f.manager.stop().await;
+    f.forget_requests();
+    second.wait_for_log(PROMOTED).await;
+    f.a.relay.wait_for_request(|request| request.resource == "configmaps" && request.is_watch()).await;
+    consistently(Duration::from_secs(1), "nothing is made again", async || f.a.get(&gone).await, Option::is_none).await;
+    blind.lift();
+    edit(&f, &declared, set_mode("second")).await;
+    assert_eq!(f.a.get(&gone).await, None);
+}
+
+#[tokio::test]
 async fn a_leader_that_was_paused_or_cut_off_past_its_deadline_writes_nothing_more() {
     let f = two_members().members(&["a"]).config(timing("4s", "3s")).start().await;
     let namespace = f.federated_namespace(&["*"]).await;

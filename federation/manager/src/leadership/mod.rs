@@ -53,7 +53,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
         while !is_over {
             let fence = Fence::default();
             let bolts = [fence.add_bolt(), fence.add_bolt()];
-            let term = Term::begin(process, fence.clone());
+            let mut term = Term::begin(process, fence.clone());
             let wind_down = async {
                 tokio::select! {
                     ending = process.ending() => outcome = Some(ending),
@@ -67,7 +67,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
             };
             let held = tokio::select! {
                 () = wind_down => Ok(()),
-                held = candidate.hold(bolts) => held,
+                held = candidate.hold(bolts, &mut term) => held,
             };
             term.end().await;
             match held {
@@ -96,10 +96,11 @@ pub(crate) fn lease_key(configuration: &Configuration) -> Option<Key> {
 
 impl Candidate<'_> {
     /// Takes the Lease and then KubeFed's lock, and returns when either is lost.
-    async fn hold(&mut self, [lease_bolt, lock_bolt]: [Bolt; 2]) -> Result<(), Error> {
+    async fn hold(&mut self, [lease_bolt, lock_bolt]: [Bolt; 2], term: &mut Term) -> Result<(), Error> {
         let Self { process, installation, election, kubefed_lock, has_led } = self;
-        let lead = async {
+        let lead = async |was_out_of_touch| {
             kubefed_lock.acquire().await?;
+            term.drop_doubtful_caches(was_out_of_touch).await;
             tracing::info!("promoted as leader");
             kubefed_lock.keep(lock_bolt).await;
             Ok(())
@@ -107,7 +108,7 @@ impl Candidate<'_> {
         let Some(election) = election else {
             *process.vitals.election_due.lock() = None;
             lease_bolt.open(None);
-            return lead.await;
+            return lead(false).await;
         };
         let timing = || {
             let timing = installation.configuration.borrow().election;
@@ -117,6 +118,7 @@ impl Candidate<'_> {
         let action = "use the leader's Lease".into();
         let until = election.acquire(timing).await.map_err(|cause| Error::Host { action, cause })?;
         *has_led = true;
+        let lead = lead(election.was_out_of_touch());
         tokio::select! {
             () = election.keep(until, lease_bolt, timing) => Ok(()),
             outcome = lead => outcome,

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_runtime::{
-    Api, Backoff, Conduct, Failure, Fence, Task,
+    Api, Backoff, BrokenWatches, Conduct, Failure, Fence, Task,
     client::Dialer,
     conditions::{Aspect, Reporter},
 };
@@ -21,30 +21,52 @@ use crate::{
 
 const DISCOVERY_RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
 
-pub(crate) struct Term(Vec<Task>);
+pub(crate) struct Term {
+    process: Arc<Process>,
+    fence: Fence,
+    broken_watches: BrokenWatches,
+    tasks: Vec<Task>,
+}
 
 struct Slot {
     descriptor: &'static Descriptor,
     process: Arc<Process>,
     shared: Arc<Shared>,
     fence: Fence,
+    broken_watches: BrokenWatches,
 }
 
 impl Term {
     pub fn begin(process: &Arc<Process>, fence: Fence) -> Self {
-        let shared = Arc::<Shared>::default();
+        let (shared, broken_watches) = (Arc::<Shared>::default(), BrokenWatches::default());
         let (interval, mut delay) = (*process.options.borrow().controller_start_interval, Duration::ZERO);
         let start = |descriptor| {
-            let slot = Slot { descriptor, process: process.clone(), shared: shared.clone(), fence: fence.clone() };
+            let slot = Slot {
+                descriptor,
+                process: process.clone(),
+                shared: shared.clone(),
+                fence: fence.clone(),
+                broken_watches: broken_watches.clone(),
+            };
             let task = Task::spawn(&process.finished, slot.keep_filled(delay));
             delay += interval.mul_f64(1.0 + fastrand::f64());
             task
         };
-        Self(CONTROLLERS.iter().map(start).collect())
+        let tasks = CONTROLLERS.iter().map(start).collect();
+        Self { process: process.clone(), fence, broken_watches, tasks }
     }
 
-    pub async fn end(self) {
-        join_all(self.0.into_iter().map(Task::stop)).await;
+    /// Caches of unknown age must not be led from: a copy whose object is long gone would be made again.
+    pub async fn drop_doubtful_caches(&mut self, was_out_of_touch: bool) {
+        if was_out_of_touch || self.broken_watches.any() {
+            tracing::info!("listing the host again before leading, because the caches may be behind");
+            self.end().await;
+            *self = Self::begin(&self.process, self.fence.clone());
+        }
+    }
+
+    pub async fn end(&mut self) {
+        join_all(self.tasks.drain(..).map(Task::stop)).await;
     }
 }
 
@@ -155,7 +177,15 @@ impl Slot {
         let Configuration { system_namespace, options, spec, .. } = configuration;
         let (fence, first_lists) = (self.fence.clone(), self.process.first_lists.clone());
         Host {
-            api: Api::with_conduct(dialer, Conduct { pace: options.host_pace(), fence: fence.clone(), first_lists }),
+            api: Api::with_conduct(
+                dialer,
+                Conduct {
+                    pace: options.host_pace(),
+                    fence: fence.clone(),
+                    first_lists,
+                    broken_watches: self.broken_watches.clone(),
+                },
+            ),
             member_conduct: Conduct { pace: options.member_pace(), fence, ..Conduct::default() },
             system_namespace: system_namespace.clone(),
             cluster_id: installation.cluster_id.clone(),
