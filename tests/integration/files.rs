@@ -55,6 +55,21 @@ async fn files_mean_what_they_mean_to_kubectl_and_so_does_our_output() {
 }
 
 #[tokio::test]
+async fn a_folder_stands_for_the_manifests_that_kubectl_finds_in_it() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("below.yaml")).unwrap();
+    for (index, file) in ["b.yml", "a.yaml", "c.json", "notes.txt", "below.yaml/d.yaml"].into_iter().enumerate() {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{index}")}});
+        fs::write(folder.path().join(file), secret.to_string()).unwrap();
+    }
+    let path = folder.path().to_str().unwrap();
+    let expected = run(kubectl_program(), &["label", "--local", "-f", path, "absent-", "-o", "name"], "").await;
+    assert_eq!(expected.success(), "secret/s1\nsecret/s0\nsecret/s2\n");
+    let found = items(&run(BINARY, &["federate", "-f", path, "-ojson"], "").await.success());
+    assert_eq!(found.iter().map(|object| &object["metadata"]["name"]).collect::<Vec<_>>(), ["s1", "s0", "s2"]);
+}
+
+#[tokio::test]
 async fn a_fault_is_placed_without_quoting_the_file_and_nothing_is_printed() {
     let deep = format!("a: {}{}", "[".repeat(100), "]".repeat(100));
     let deep_json = format!("{}1{}", r#"{"a":"#.repeat(100), "}".repeat(100));

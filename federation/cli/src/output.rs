@@ -34,7 +34,7 @@ impl Format {
         if matches!(self, Self::Yaml) {
             let yaml = serde_saphyr::to_string(value)?;
             // A YAML block has no escapes. JSON has, and is YAML too.
-            if !yaml.contains(needs_escape) {
+            if !yaml.contains(needs_escape) && !opens_block_with_tab(&yaml) {
                 return Ok(yaml);
             }
         }
@@ -48,6 +48,13 @@ impl Format {
         }
         Ok(text + "\n")
     }
+}
+
+/// kubectl takes a tab at the start of a block's text for indentation, and refuses it.
+fn opens_block_with_tab(yaml: &str) -> bool {
+    let lines = yaml.lines().map(|line| line.trim_start_matches(' ')).filter(|line| !line.is_empty());
+    let is_header = |line: &str| line.trim_end_matches(['-', '+']).ends_with(['|', '>']);
+    lines.clone().zip(lines.skip(1)).any(|(line, next)| is_header(line) && next.starts_with('\t'))
 }
 
 /// Also what kubectl's YAML takes for a line break, or refuses.

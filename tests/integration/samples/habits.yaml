@@ -41,7 +41,7 @@ spec:
 
     and another
   long: "a line that is longer than a writer's margin,  with two spaces in a row, which goes on and on and on, and ends in one "
-  blanks: ["\n", "\n\n a", "a \nb ", "\ta\n", " \n"]
+  blanks: ["\n", "\n\n a", "a \nb ", " \n"]
   letters: Åse drinks 茶 🍵
 ...
 ---
@@ -52,4 +52,6 @@ items:
   kind: Sample
   metadata: {name: escapes}
   spec: {text: "\e[2J\r\n\u0085\u2028\u202e\x7f\ufeff", "\t": "\0"}
+- {apiVersion: example.com/v1, kind: Sample, metadata: {name: tab}, spec: {text: "\ta\n"}}
+- {apiVersion: example.com/v1, kind: Sample, metadata: {name: later-tab}, spec: {text: "\n\ta"}}
 - {apiVersion: example.com/v1, kind: Sample, metadata: {name: flow}, spec: {a: [1, 2,],}}

@@ -12,7 +12,7 @@ use crate::{
     host,
     input::{self, Document, Origin},
     options::{Global, dns_label, dotted_group},
-    output::Format,
+    output::{self, Format},
     report::{DryRun, Report},
     types::{
         enabling::{self, FederatedApi},
@@ -26,15 +26,15 @@ pub struct Options {
     #[arg(value_name = "NAME", required_unless_present = "filename", conflicts_with = "filename")]
     names: Vec<String>,
     /// The version of the type [default: the host's preferred one]
-    #[arg(long, conflicts_with = "filename")]
+    #[arg(long)]
     version: Option<String>,
     /// The API group of the federated type
-    #[arg(long, value_name = "GROUP", default_value = DEFAULT_GROUP, value_parser = dotted_group, conflicts_with = "filename")]
+    #[arg(long, value_name = "GROUP", default_value = DEFAULT_GROUP, value_parser = dotted_group)]
     federated_group: String,
     /// The API version of the federated type
-    #[arg(long, value_name = "VERSION", default_value = DEFAULT_VERSION, value_parser = dns_label, conflicts_with = "filename")]
+    #[arg(long, value_name = "VERSION", default_value = DEFAULT_VERSION, value_parser = dns_label)]
     federated_version: String,
-    /// A file of EnableTypeDirectives, or - for standard input
+    /// A file or folder of EnableTypeDirectives, or - for standard input
     #[arg(short, long, value_name = "FILE")]
     filename: Vec<PathBuf>,
     /// Print the FederatedTypeConfig and the CRD in this format, and change nothing
@@ -95,6 +95,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 
 fn wishes(options: &Options) -> Result<Vec<Wish>> {
     if options.names.is_empty() {
+        let Options { version, federated_group, federated_version, .. } = options;
+        if version.is_some() || federated_group != DEFAULT_GROUP || federated_version != DEFAULT_VERSION {
+            output::note("warning: --version, --federated-group and --federated-version are ignored with --filename");
+        }
         return input::read_objects(&options.filename)?.iter().map(read_directive).collect();
     }
     let wish = |name: &String| Wish {

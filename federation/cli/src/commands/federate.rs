@@ -47,7 +47,7 @@ pub struct Options {
     /// Its namespace [default: the context's, else default]. With -f, that of objects which name none
     #[arg(short, long, value_parser = dns_label)]
     namespace: Option<String>,
-    /// Print the federated form of the objects in a file, or - for standard input. Needs no cluster
+    /// Print the federated form of the objects in a file or folder, or - for standard input. Needs no cluster
     #[arg(short, long, value_name = "FILE", conflicts_with = "type_name")]
     filename: Vec<PathBuf>,
     /// With -f, the federated group of custom kinds [default: types.kubefed.io]

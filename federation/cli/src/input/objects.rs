@@ -1,25 +1,43 @@
 //! The Kubernetes objects in files.
 
-use std::path::PathBuf;
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::{Document, Origin, read};
 use crate::output::inert;
 
-/// The objects in all of `files`, with `List`s unwrapped. Each has a kind, a version and a name.
-pub fn read_objects(files: &[PathBuf]) -> Result<Vec<Document>> {
+const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+
+/// The objects in files and folders, with `List`s unwrapped. Each has a kind, a version and a name.
+pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
     let mut objects = Vec::new();
-    for file in files {
-        for document in read(file, "the file")? {
-            collect(document, &mut objects)?;
+    for path in paths {
+        for file in files_at(path).with_context(|| format!("cannot read the folder {}", path.display()))? {
+            for document in read(&file, "the file")? {
+                collect(document, &mut objects)?;
+            }
         }
     }
     if objects.is_empty() {
         bail!("the input holds no objects: check the file, or the command that feeds it");
     }
     Ok(objects)
+}
+
+/// As for kubectl, a folder stands for the manifests directly in it.
+fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if path == Path::new("-") || !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| !file.is_dir() && EXTENSIONS.iter().any(|known| file.extension() == Some(known.as_ref())));
+    files.sort();
+    Ok(files)
 }
 
 fn collect(Document { mut value, origin }: Document, objects: &mut Vec<Document>) -> Result<()> {

@@ -10,6 +10,8 @@ use crate::output::inert;
 const DEPTH_LIMIT: usize = 64;
 /// More than fits into an object that a server would store, but a `List` holds many.
 const NODE_LIMIT: usize = 2_000_000;
+/// How many values aliases may add to one document. Low, because a few lines can ask for any number.
+const REPEAT_LIMIT: usize = 100_000;
 /// How much aliases may add to the size of a file.
 const EXPANSION_LIMIT_MIB: usize = 64;
 
@@ -96,6 +98,7 @@ pub(super) fn yaml_options() -> Options {
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         emit_comments: false,
         with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: REPEAT_LIMIT },
         budget: serde_saphyr::budget! {
             max_depth: DEPTH_LIMIT,
             max_nodes: NODE_LIMIT,
@@ -136,8 +139,8 @@ fn describe(error: &Error) -> String {
 
 fn past_limits() -> String {
     format!(
-        "this is past the limits ({DEPTH_LIMIT} levels, {NODE_LIMIT} values, {EXPANSION_LIMIT_MIB} MiB from aliases): \
-         flatten or split it"
+        "this is past the limits ({DEPTH_LIMIT} levels, {NODE_LIMIT} values, and {REPEAT_LIMIT} values or \
+         {EXPANSION_LIMIT_MIB} MiB from aliases): flatten or split it"
     )
 }
 
