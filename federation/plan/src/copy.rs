@@ -124,6 +124,15 @@ impl CopyRecord {
     pub fn is_ours(&self) -> bool {
         self.label == Label::Managed && !matches!(self.origin, Origin::Elsewhere(_))
     }
+
+    /// Whether this federation manages the object, or will once it is placed there.
+    pub fn may_be_ours(&self, adopt: bool) -> bool {
+        match (self.label, &self.origin) {
+            (Label::OptedOut, _) | (_, Origin::Elsewhere(_)) => false,
+            (Label::Missing, Origin::Unmarked) => adopt,
+            _ => true,
+        }
+    }
 }
 
 /// A short hash, for comparisons in memory only.

@@ -122,3 +122,25 @@ async fn a_split_that_kubefed_mirrored_is_taken_over_as_it_is_and_a_restart_writ
     f.stays_quiet().await;
     assert!(f.writes().is_empty(), "{:?}", f.writes());
 }
+
+#[tokio::test]
+async fn an_edit_counts_on_neither_a_namesake_nor_a_member_that_has_only_just_joined() {
+    let f = two_members().config(json!({"controllerDuration": {"availableDelay": "1h"}})).start().await;
+    let target = workload("Deployment", &f.federated_namespace(&["*"]).await, "web");
+    let mut namesake = target.clone();
+    namesake["metadata"]["labels"] = json!({MANAGED: "false"});
+    f.b.create(&namesake).await;
+    set_pods(&f.b, &target, 2, running()).await;
+    let wanted = f.host.create(&preference(&target, 4, json!({}))).await;
+    f.host.create(&federated(&target, &["*"])).await;
+    wait_for_split(&f, &wanted, "a=2 b=2", "Scheduled").await;
+    f.host.patch(&wanted, json!({"spec": {"clusters": {"a": {"weight": 3}, "b": {"weight": 1}}}})).await;
+    wait_for_split(&f, &wanted, "a=3 b=1", "Scheduled").await;
+
+    f.register(&f.c, f.c.relay.access()).await;
+    f.wait_until_ready("c").await;
+    f.host.patch(&wanted, json!({"spec": {"clusters": {"a": null, "b": null, "c": {"weight": 1}}}})).await;
+    let waiting = wait_for_split(&f, &wanted, "a=3 b=1", "Pending").await;
+    assert_mentions(&condition(&waiting, "Ready")["message"], "the edit needs c");
+    wait_for_replicas(&f, &target, &[3]).await;
+}

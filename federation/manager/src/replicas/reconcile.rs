@@ -5,8 +5,8 @@ use federation_plan::{
     NamespaceGate, decode_spec,
     ledger::decode_status,
     replicas::{
-        Candidate, Count, Occasion, Preferences, Sight, Split, Standing, Verdict, eligible, inherit, judge, schedule,
-        set_conditions, set_mirror_failure, summarise,
+        Candidate, Count, Occasion, Preferences, Sight, Split, Standing, Verdict, awaited, eligible, inherit, judge,
+        schedule, set_conditions, set_mirror_failure, summarise,
     },
 };
 use federation_runtime::{ApiError, Key, store::Parts};
@@ -114,7 +114,7 @@ impl Controller {
             let sight = if seat.is_up() && !may_run_replicas {
                 Sight::Counted(Count::default())
             } else {
-                seat.look(&kind.target, key, &path).await
+                seat.look(&self.host, &kind.target, key, &path).await
             };
             Candidate { name, standing: seat.standing, sight }
         }))
@@ -123,6 +123,13 @@ impl Controller {
         if shares.is_empty() {
             let message = "no eligible member has been ready for availableDelay; their KubeFedClusters give the cause";
             return Err(Verdict::waiting("ClusterNotReady", message).into());
+        }
+
+        if let Some(name) =
+            awaited(&preferences, &previous, &shares, &candidates).filter(|_| occasion == Occasion::Edited)
+        {
+            let message = format!("the edit needs {name}, and waits until that has been ready for availableDelay");
+            return Err(Verdict::waiting("Pending", message).into());
         }
 
         let is_up = |each: &&Candidate| matches!(each.standing, Standing::Recent | Standing::Available);

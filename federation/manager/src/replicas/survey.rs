@@ -3,14 +3,21 @@
 use std::time::Duration;
 
 use federation_deliver::{Answer, Member, Query};
-use federation_plan::replicas::{Count, Scaling, Sight, Verdict, replicas_path_in};
-use federation_runtime::{ApiError, Key, Resource};
+use federation_plan::{
+    CopyRecord,
+    ownership::Integrity,
+    replicas::{Count, Scaling, Sight, Verdict, replicas_path_in},
+};
+use federation_runtime::{ApiError, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::Value;
 use tokio::{sync::SemaphorePermit, time::timeout};
 
 use super::fleet::Seat;
-use crate::{clusters::Link, host::now};
+use crate::{
+    clusters::Link,
+    host::{Host, now},
+};
 
 /// For the wait for a turn, and then for each question.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -21,9 +28,11 @@ impl Seat {
     }
 
     /// Counts the replicas of one copy.
-    pub async fn look(&self, target: &Resource, key: &Key, path: &str) -> Sight {
+    pub async fn look(&self, host: &Host, target: &Resource, key: &Key, path: &str) -> Sight {
         let Some((member, _turn)) = self.take_turn().await else { return Sight::Unasked };
-        count(member, target, key, path).await.map_or_else(|error| Sight::Failed(error.to_string()), Sight::Counted)
+        count(host, member, target, key, path)
+            .await
+            .map_or_else(|error| Sight::Failed(error.to_string()), Sight::Counted)
     }
 
     async fn take_turn(&self) -> Option<(&dyn Member, SemaphorePermit<'_>)> {
@@ -32,11 +41,15 @@ impl Seat {
     }
 }
 
-async fn count(member: &dyn Member, target: &Resource, key: &Key, path: &str) -> Result<Count, ApiError> {
+async fn count(host: &Host, member: &dyn Member, target: &Resource, key: &Key, path: &str) -> Result<Count, ApiError> {
     let ask = |query| member.query(query, DEADLINE);
     let Answer::Object(copy) = ask(Query::Object { resource: target.clone(), key: key.clone() }).await? else {
         return Ok(Count::default());
     };
+    // The Pods of somebody else's namesake replace none of ours.
+    if !may_be_ours(host, serde_json::from_value(copy["metadata"].clone())?) {
+        return Ok(Count::default());
+    }
     let number = |path| copy.pointer(path).and_then(Value::as_u64).and_then(|number| u32::try_from(number).ok());
     let (wanted, ready) = (number(path).unwrap_or(0), number("/status/readyReplicas"));
     let without_pods = |ready| Ok(Count { ready, capacity: None });
@@ -52,6 +65,13 @@ async fn count(member: &dyn Member, target: &Resource, key: &Key, path: &str) ->
         Answer::Pods(pods) => Ok(Count::of(&pods, wanted, now().0.as_second())),
         _ => without_pods(0),
     }
+}
+
+fn may_be_ours(host: &Host, meta: Meta) -> bool {
+    let (terminating, integrity) = (meta.is_deleting(), Integrity::Drifted { by: None });
+    let copy =
+        CopyRecord::read(&host.federation_id, &meta.uid, &meta.labels, &meta.annotations, terminating, integrity);
+    !copy.terminating && copy.may_be_ours(host.config.sync_controller.adopts_resources())
 }
 
 /// Where the type keeps its replicas. For a custom type, the first member whose CRD has a scale subresource decides.

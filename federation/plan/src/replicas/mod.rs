@@ -19,5 +19,5 @@ pub use overlay::{Claim, Split, overlay};
 pub use pods::{Count, Pod};
 pub use preferences::{Preferences, eligible};
 pub use scale::{Scaling, replicas_path_in};
-pub use schedule::{Candidate, Occasion, Sight, schedule};
+pub use schedule::{Candidate, Occasion, Sight, awaited, schedule};
 pub use status::{Verdict, judge, set_conditions, set_mirror_failure, summarise};

@@ -3,7 +3,7 @@
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus, ShareState};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::{Candidate, Preferences, Sight, schedule::fitting};
+use super::{Candidate, Preferences, Sight, schedule::unplaced};
 use crate::status::shorten;
 
 const MIRROR_FAILED: &str = "MirrorFailed";
@@ -54,7 +54,7 @@ pub fn judge(preferences: &Preferences, shares: &[ClusterShare], candidates: &[C
     let strangers = list(preferences.names().filter(|name| candidates.iter().all(|each| *each.name != **name)));
     let strangers = strangers.map(|names| format!("; not joined, or outside the namespace or the selector: {names}"));
     let strangers = strangers.unwrap_or_default();
-    let unplaced = shares.iter().map(fitting).fold(total, u32::saturating_sub);
+    let unplaced = unplaced(preferences, shares);
     if unplaced > 0 {
         let remedy = "raise a weight or a maximum, or add a ready member or nodes";
         let message = format!("{unplaced} of {total} replicas fit nowhere; {remedy}{strangers}");

@@ -96,6 +96,39 @@ fn cases() -> impl Strategy<Value = (Preferences, Vec<Site<'static>>)> {
     })
 }
 
+/// The plan and overflow of each site by the plain rules, with no shortcut.
+fn round_by_round(wishes: &Preferences, sites: &[Site<'_>]) -> Vec<(u32, u32)> {
+    let wish = |at: usize| wishes.for_member(sites[at].name).unwrap();
+    let weight = |at: usize| u32::try_from(wish(at).weight).unwrap();
+    let room = |at: usize| sites[at].capacity.unwrap_or(u32::MAX);
+    let mut open: Vec<_> = (0..sites.len()).collect();
+    open.sort_by_key(|at| (Reverse(weight(*at)), fnv1(sites[*at].name.bytes())));
+
+    let (mut left, [mut planned, mut credit, mut overflow]) = (wishes.total, [[0; NAMES.len()]; 3]);
+    for &at in &open {
+        planned[at] = wish(at).min.min(room(at)).min(left);
+        left -= planned[at];
+    }
+    for &at in open.iter().filter(|_| !wishes.rebalance) {
+        credit[at] = sites[at].current.min(wish(at).max).min(room(at)).saturating_sub(planned[at]).min(left);
+        planned[at] += credit[at];
+        left -= credit[at];
+    }
+    while let (pot @ 1.., weights @ 1..) = (left, open.iter().map(|at| weight(*at)).sum::<u32>()) {
+        open.retain(|&at| {
+            let share = (pot * weight(at)).div_ceil(weights).min(left);
+            let offered = planned[at] + share.saturating_sub(credit[at]);
+            credit[at] = credit[at].saturating_sub(share);
+            let taken = offered.min(wish(at).max).min(room(at));
+            overflow[at] = offered.min(wish(at).max) - taken;
+            left -= taken - std::mem::replace(&mut planned[at], taken);
+            taken == offered
+        });
+    }
+    let most = if wishes.rebalance { u32::MAX } else { left };
+    (0..sites.len()).map(|at| (planned[at], overflow[at].min(most))).collect()
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -112,6 +145,12 @@ proptest! {
             prop_assert!(minimums > wishes.total || found.planned >= min.min(room));
             prop_assert!(placed == wishes.total || weight == 0 || found.planned == room);
         }
+    }
+
+    #[test]
+    fn skipping_the_rounds_that_credit_pays_changes_no_result((wishes, sites) in cases()) {
+        let found = plan(&wishes, wishes.total, "", &sites);
+        prop_assert_eq!(found.iter().map(|each| (each.planned, each.overflow)).collect::<Vec<_>>(), round_by_round(&wishes, &sites));
     }
 
     #[test]

@@ -42,6 +42,14 @@ struct Seat<'a> {
     previous: Option<&'a ClusterShare>,
 }
 
+/// How sure it is that replicas serve. The surest are the last to go.
+#[derive(Clone, Copy)]
+enum Assurance {
+    Ready,
+    Unseen,
+    GivenUp,
+}
+
 /// The next split, in the order of `candidates`. With inputs that stay the same, it comes to rest.
 pub fn schedule(
     preferences: &Preferences,
@@ -115,22 +123,40 @@ fn keep_until_replaced(total: u32, routine: bool, seats: &[Seat<'_>], shares: &m
     let serving =
         seats.iter().zip(&*shares).filter_map(|(seat, share)| Some(seat.count?.ready.min(share.target_replicas)));
     let mut missing = serving.fold(total, u32::saturating_sub);
-    for (seat, share) in seats.iter().zip(shares) {
-        let had = seat.previous.map_or(0, |last| last.replicas);
-        let worth_keeping = match seat.count {
-            _ if !seat.state.takes_part() => had,
-            _ if !routine => 0,
-            Some(count) => had.min(count.ready),
-            None => had,
-        };
-        let kept = worth_keeping.saturating_sub(share.target_replicas).min(missing);
-        missing -= kept;
-        share.replicas = share.target_replicas + kept;
+    shares.iter_mut().for_each(|share| share.replicas = share.target_replicas);
+    for assurance in [Assurance::Ready, Assurance::Unseen, Assurance::GivenUp] {
+        for (seat, share) in seats.iter().zip(&mut *shares).filter(|(seat, _)| routine || !seat.state.takes_part()) {
+            let kept = seat.had(assurance).saturating_sub(share.replicas).min(missing);
+            missing -= kept;
+            share.replicas += kept;
+        }
     }
 }
 
+/// A member for which an edit must wait: without it, `shares` would take replicas away that then fit nowhere.
+pub fn awaited<'a>(
+    preferences: &Preferences,
+    previous: &[ClusterShare],
+    shares: &[ClusterShare],
+    candidates: &'a [Candidate],
+) -> Option<&'a str> {
+    let by_name: HashMap<&str, _> = shares.iter().map(|share| (share.name.as_str(), share)).collect();
+    let shrinks = |last: &ClusterShare| by_name.get(&*last.name).map_or(0, |share| share.replicas) < last.replicas;
+    let is_due = |each: &&Candidate| {
+        matches!(each.standing, Standing::Probing | Standing::Recent)
+            && preferences.covers(&each.name)
+            && by_name.get(&*each.name).is_none_or(|share| !share.state.takes_part())
+    };
+    let loses_replicas = unplaced(preferences, shares) > 0 && previous.iter().any(shrinks);
+    candidates.iter().find(is_due).filter(|_| loses_replicas).map(|each| &*each.name)
+}
+
+pub(super) fn unplaced(preferences: &Preferences, shares: &[ClusterShare]) -> u32 {
+    shares.iter().map(fitting).fold(preferences.total, u32::saturating_sub)
+}
+
 /// The part of a share that the member has room for.
-pub(super) fn fitting(share: &ClusterShare) -> u32 {
+fn fitting(share: &ClusterShare) -> u32 {
     share.target_replicas.min(share.capacity.unwrap_or(u32::MAX))
 }
 
@@ -173,6 +199,16 @@ impl<'a> Seat<'a> {
 
     fn last_target(&self) -> u32 {
         self.previous.map_or(0, |share| share.target_replicas)
+    }
+
+    /// Its replicas in the last split, as far as they have this assurance.
+    fn had(&self, assurance: Assurance) -> u32 {
+        let had = self.previous.map_or(0, |last| last.replicas);
+        match (assurance, self.count, self.state.takes_part()) {
+            (Assurance::Ready, Some(count), _) => had.min(count.ready),
+            (Assurance::Unseen, None, true) | (Assurance::GivenUp, _, false) => had,
+            _ => 0,
+        }
     }
 
     fn capacity(&self) -> Option<u32> {

@@ -31,15 +31,18 @@ impl Story {
     }
 
     fn next(&mut self, occasion: Occasion, members: &[Seen]) -> Vec<u32> {
-        let candidate = |(name, (standing, count)): (&str, &Seen)| Candidate {
-            name: name.into(),
-            standing: *standing,
-            sight: count.map_or(Sight::Unasked, Sight::Counted),
-        };
-        let candidates: Vec<_> = ["a", "b", "c"].into_iter().zip(members).map(candidate).collect();
-        self.shares = schedule(&self.wishes, "shop/web", occasion, &self.shares, &candidates);
+        self.shares = schedule(&self.wishes, "shop/web", occasion, &self.shares, &candidates(members));
         self.shares.iter().map(|share| share.replicas).collect()
     }
+}
+
+fn candidates(members: &[Seen]) -> Vec<Candidate> {
+    let candidate = |(name, (standing, count)): (&str, &Seen)| Candidate {
+        name: name.into(),
+        standing: *standing,
+        sight: count.map_or(Sight::Unasked, Sight::Counted),
+    };
+    ["a", "b", "c"].into_iter().zip(members).map(candidate).collect()
 }
 
 #[test]
@@ -87,6 +90,37 @@ fn an_edit_moves_running_replicas_at_once_but_only_with_rebalancing() {
     }
 }
 
+#[test]
+fn the_replicas_of_a_lost_member_go_before_any_that_may_serve() {
+    for b in [up(3), (Available, None)] {
+        let mut story = Story::new(6, true, json!({"*": {"weight": 1}, "c": {"minReplicas": 6}}));
+        assert_eq!(story.next(First, &[up(0), up(0)]), [3, 3]);
+        assert_eq!(story.next(Routine, &[up(3), up(3), up(0)]), [3, 3, 6]);
+        assert_eq!(story.next(Routine, &[LOST, b, up(3)]), [0, 3, 6], "{b:?}");
+    }
+}
+
+#[test]
+fn an_edit_waits_for_a_newcomer_only_if_it_would_lose_replicas_without_it() {
+    let (recent, one) = ((Recent, up(0).1), json!({"weight": 1}));
+    for (total, clusters, b, expected) in [
+        (6, json!({"b": one}), recent, Some("b")),
+        (6, json!({"b": one}), (Probing, None), Some("b")),
+        (6, json!({"b": one}), up(0), None),
+        (6, json!({"b": one}), SILENT, None),
+        (4, json!({"*": one}), recent, None),
+        (9, json!({"*": {"weight": 1, "maxReplicas": 7}}), recent, None),
+        (6, json!({"a": {"weight": 1, "maxReplicas": 2}}), recent, None),
+    ] {
+        let mut story = Story::new(6, true, json!({}));
+        story.next(First, &[up(0)]);
+        let (previous, members) = (story.shares.clone(), [up(6), b]);
+        story.wishes = preferences(total, true, clusters.clone()).unwrap();
+        story.next(Edited, &members);
+        assert_eq!(awaited(&story.wishes, &previous, &story.shares, &candidates(&members)), expected, "{clusters}");
+    }
+}
+
 fn members() -> impl Strategy<Value = Vec<Seen>> {
     let silent =
         prop::sample::select(vec![Probing, Available, Unreachable, Lost]).prop_map(|standing| (standing, None));
@@ -108,6 +142,11 @@ proptest! {
             let before = story.shares.clone();
             let after = story.next(Routine, &members);
             prop_assert_eq!(after.len(), 3);
+            let serving = |shares: &[ClusterShare]| -> i64 {
+                let ready = |(share, (_, count)): (&ClusterShare, &Seen)| Some((*count)?.ready.min(share.replicas));
+                shares.iter().zip(&members).filter_map(ready).map(i64::from).sum()
+            };
+            prop_assert!(serving(&story.shares) >= serving(&before).min(total), "ready replicas went unreplaced");
             for ((before, after), (_, count)) in before.iter().zip(after).zip(&members) {
                 prop_assert!(count.is_some() || after <= before.replicas, "a silent member grew");
             }
