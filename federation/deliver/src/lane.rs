@@ -32,6 +32,7 @@ impl Copies {
                 };
             }
             match self.take_step(&key, &job).await {
+                Ok(()) if self.table.lock().take_halt(&key) => return,
                 Ok(()) => {}
                 // Every write states what it was decided on. Where that no longer holds, decide again.
                 Err(error) if error.is_conflict() || self.says_missing(&error) => {
@@ -97,8 +98,8 @@ impl Copies {
             Step::Release => (Reason::LabelRemovalFailed, Reason::LabelRemovalTimedOut),
             _ => (Reason::RetrievalFailed, Reason::RetrievalFailed),
         };
-        let sent_values = matches!(job.step, Step::Create | Step::Update) && self.spec.target.holds_secrets();
-        let message = if sent_values { error.without_values() } else { error.to_string() };
+        // Admission sees the stored object on a delete too, and may quote it.
+        let message = if self.spec.target.holds_secrets() { error.without_values() } else { error.to_string() };
         match (error, error.code(), error.missing_object()) {
             (ApiError::Deadline(_), ..) => Problem::passing(timed_out, message),
             (_, _, Some(("namespaces", name))) => {

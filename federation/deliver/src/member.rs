@@ -69,7 +69,7 @@ pub enum Report {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice<'a> {
-    /// The report has changed, or what is observed.
+    /// The report or what is observed has changed, or anything in a copy of a custom kind.
     Progress(&'a Key),
     /// A copy turned up for which there is no order.
     Unordered(&'a Key),

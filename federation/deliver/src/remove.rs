@@ -1,9 +1,10 @@
 //! The only code that deletes a copy or lets go of one. A deletion takes the options in a permit from the gate.
 
-use federation_crds::marks::{DIGEST_ANNOTATION, FIELD_MANAGER, FLAWS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION};
-use federation_plan::{CopyRecord, gate::DeleteOptions};
+use federation_crds::marks::{
+    DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, FLAWS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION,
+};
+use federation_plan::{CopyRecord, Problem, Reason, gate::DeleteOptions};
 use federation_runtime::{ApiError, Key, Request};
-use kube::core::Status;
 use serde_json::json;
 
 use crate::{push::Copies, table::Job};
@@ -22,9 +23,11 @@ impl Copies {
         let ours = [Some(copy.uid.to_string()), job.version.precondition()];
         for (asked, ours) in [&mut preconditions.uid, &mut preconditions.resource_version].into_iter().zip(ours) {
             if asked.is_some() && *asked != ours {
-                let status =
-                    Status::failure("the copy does not meet the preconditions in the delete options", "Invalid");
-                return Err(ApiError::Refused(status.with_code(422).boxed()));
+                let message = format!(
+                    "the copy does not meet the preconditions in {DELETE_OPTION_ANNOTATION}; correct or remove them"
+                );
+                self.table.lock().halt(key, job, Problem::lasting(Reason::DeletionFailed, message));
+                return Ok(());
             }
             *asked = ours;
         }
@@ -49,7 +52,7 @@ impl Copies {
         let path = self.served.lock().path(key);
         let released = self.send(Request::merge_patch(path, FIELD_MANAGER, &patch)).await?;
         tracing::info!(kind = self.spec.target.kind, %key, "let go of a copy");
-        self.table.lock().read(key, job, released, None);
+        self.table.lock().released(key, job, released);
         Ok(())
     }
 }

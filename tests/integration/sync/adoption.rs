@@ -100,6 +100,11 @@ async fn a_stray_is_kept_and_a_successor_with_other_content_is_held() {
     f.a.wait_for(&from_kubefed, |copy| copy["metadata"]["labels"].is_null()).await;
     assert_eq!(f.a.get(&target).await.unwrap()["metadata"]["labels"][MANAGED], "true");
 
+    // An operator that copies labels to what it creates puts ours back.
+    f.a.patch(&from_kubefed, label(MANAGED, Some("true"))).await;
+    f.settle().await;
+    assert_eq!(f.a.get(&from_kubefed).await.unwrap()["metadata"]["labels"][MANAGED], "true");
+
     let mut successor = federated(&target, &["a"]);
     successor["spec"]["template"]["data"]["mode"] = "older".into();
     f.host.create(&successor).await;

@@ -140,12 +140,14 @@ async fn a_bound_claim_and_an_aggregated_role_keep_what_the_member_gave_them() {
 }
 
 #[tokio::test]
-async fn what_a_webhook_rewrites_is_no_drift() {
+async fn what_a_webhook_rewrites_is_no_drift_and_the_loss_of_our_marks_is_reported() {
     let (f, namespace) = start().await;
     let webhook = Relay::start(f.a.plane.access()).await;
     webhook.on(|_| true).answer(|review| {
-        let patch =
-            json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "mirror/shop:1"}]);
+        let patch = match review.json()["request"]["name"].as_str() {
+            Some("stripped") => json!([{"op": "add", "path": "/metadata/annotations", "value": {}}]),
+            _ => json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "mirror/shop:1"}]),
+        };
         let response = json!({
             "uid": review.json()["request"]["uid"], "allowed": true,
             "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string()),
@@ -181,5 +183,10 @@ async fn what_a_webhook_rewrites_is_no_drift() {
     f.a.patch(&target, json!({"spec": {"replicas": 5}})).await;
     let repaired = f.a.wait_for(&target, |copy| copy["spec"]["replicas"] == 2).await;
     assert_eq!((image(&repaired), &repaired["spec"]["minReadySeconds"]), (&json!("mirror/shop:1"), &json!(9)));
+
+    let stripped = f.host.create(&federated(&workload("Deployment", &namespace, "stripped"), &["a"])).await;
+    assert_mentions(wait_for_reason(&f, &stripped, "a", "UpdateFailed").await, "mutating webhooks");
+    f.settle().await;
     f.a.delete(&configuration).await;
+    f.host.wait_for(&stripped, is_propagated).await;
 }

@@ -3,7 +3,10 @@
 mod setbacks;
 mod sightings;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use federation_plan::{
     CopyRecord, Label, Observed, Problem,
@@ -15,6 +18,9 @@ use federation_runtime::{Key, Priority, Queue, Version};
 use self::setbacks::Setback;
 use crate::{ChannelSpec, Notice, Notify, Report};
 
+/// Past this many, strays keep their label until the channel is opened again.
+const MAX_DISOWNED: usize = 4096;
+
 pub(crate) struct Table {
     spec: Arc<ChannelSpec>,
     queue: Arc<Queue>,
@@ -22,6 +28,8 @@ pub(crate) struct Table {
     slots: HashMap<Key, Slot>,
     /// Kept apart, because few copies have one.
     setbacks: HashMap<Key, Setback>,
+    /// The UIDs of strays that have lost our label. Operators that copy labels to what they create would put it back.
+    disowned: HashSet<Box<str>>,
     synced: bool,
     outage: Option<Outage>,
 }
@@ -59,7 +67,16 @@ pub(crate) struct Job {
 
 impl Table {
     pub fn new(spec: Arc<ChannelSpec>, queue: Arc<Queue>, notify: Notify) -> Self {
-        Self { spec, queue, notify, slots: HashMap::new(), setbacks: HashMap::new(), synced: false, outage: None }
+        Self {
+            spec,
+            queue,
+            notify,
+            slots: HashMap::new(),
+            setbacks: HashMap::new(),
+            disowned: HashSet::new(),
+            synced: false,
+            outage: None,
+        }
     }
 
     /// A type that the member lacks has no copies, which is as good as a list.
@@ -97,6 +114,7 @@ impl Table {
     }
 
     pub fn order(&mut self, key: &Key, order: Option<Order>, priority: Priority) {
+        let order = order.filter(|order| *order != Order::Disown || self.may_disown(key));
         match self.slots.get_mut(key) {
             None if order.is_none() => return,
             // Taking the new one all the same lets all members share one manifest.
@@ -165,6 +183,11 @@ impl Table {
             (self.notify)(Notice::Progress(key));
             self.queue.push(key.clone(), slot.priority);
         }
+    }
+
+    fn may_disown(&self, key: &Key) -> bool {
+        let copy = self.slots.get(key).and_then(Slot::copy);
+        self.disowned.len() < MAX_DISOWNED && copy.is_none_or(|copy| !self.disowned.contains(&copy.uid))
     }
 
     fn step(&self, slot: &Slot) -> Option<Step> {

@@ -20,6 +20,8 @@ pub(super) struct Setback {
     /// Tries in a row that failed, or found an object in the way.
     tries: u32,
     failure: Option<Problem>,
+    /// The lane has yet to learn of the failure.
+    halts: bool,
     repairs: Option<Repairs>,
 }
 
@@ -66,6 +68,16 @@ impl Table {
         self.announce(key, &reported);
     }
 
+    /// Records a failure that is no refusal by the member. Going on would only repeat the step.
+    pub fn halt(&mut self, key: &Key, job: &Job, problem: Problem) {
+        self.failed(key, job, problem, Duration::ZERO);
+        self.setbacks.get_mut(key).into_iter().for_each(|setback| setback.halts = setback.is_failing());
+    }
+
+    pub fn take_halt(&mut self, key: &Key) -> bool {
+        self.setbacks.get_mut(key).is_some_and(|setback| std::mem::take(&mut setback.halts))
+    }
+
     /// Records that the copy needs no request now, and schedules a look where no event would prompt one.
     pub fn rested(&mut self, key: &Key) {
         let reported = self.report(key);
@@ -91,9 +103,10 @@ impl Table {
         self.announce(key, &reported);
     }
 
-    /// Tries failed copies again now: those in one namespace, or all.
+    /// Tries again now the copies whose failure may pass: those in one namespace, or all.
     pub fn retry_failed(&self, namespace: Option<&str>) {
-        let failed = self.setbacks.iter().filter(|(_, setback)| setback.is_failing()).map(|(key, _)| key);
+        let may_pass = |setback: &Setback| setback.failure.as_ref().is_some_and(|problem| !problem.stalled);
+        let failed = self.setbacks.iter().filter(|(_, setback)| may_pass(setback)).map(|(key, _)| key);
         for key in failed.filter(|key| namespace.is_none() || key.namespace() == namespace) {
             self.queue.push(key.clone(), Priority::Fresh);
         }

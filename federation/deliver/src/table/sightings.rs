@@ -1,9 +1,9 @@
 //! Merges what the watch shows with the answers to our own requests.
 
 use federation_plan::{
-    CopyRecord, Manifest,
+    CopyRecord, Manifest, Problem, Reason,
     ownership::Integrity,
-    step::{Order, Seen},
+    step::{Order, Seen, Step, next_step},
 };
 use federation_runtime::{Key, Version};
 use serde_json::Value;
@@ -49,6 +49,10 @@ impl Table {
         let (key, federation) = (copy.meta.key(), self.spec.federation_id.clone());
         if self.is_news(&key, copy.meta.resource_version) {
             self.update(&key, |slot| slot.see(&federation, copy));
+            // A custom kind may count its replicas in fields of which its health says nothing.
+            if !self.spec.target.is_built_in() {
+                (self.notify)(Notice::Progress(&key));
+            }
         }
     }
 
@@ -78,14 +82,29 @@ impl Table {
 
     /// Takes the answer to an apply of `manifest`.
     pub fn applied(&mut self, key: &Key, job: &Job, copy: Sighting, manifest: &Manifest) {
-        let federation = self.spec.federation_id.clone();
+        let integrity = Integrity::written(&copy.meta.managed_fields, manifest);
+        let seen = Seen::Present(record(&self.spec.federation_id, &copy, integrity));
+        let marks_lost = next_step(&job.order, &seen, self.spec.policy) == Step::Update;
         self.count_repair(key, job);
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
-            let integrity = Integrity::written(&copy.meta.managed_fields, manifest);
-            (slot.seen, slot.version) =
-                (Seen::Present(record(&federation, &copy, integrity)), copy.meta.resource_version);
-            slot.observed = copy.observed;
+            (slot.seen, slot.version, slot.observed) = (seen, copy.meta.resource_version, copy.observed);
         });
+        if marks_lost {
+            self.halt(key, job, marks_rewritten(Reason::UpdateFailed));
+        }
+    }
+
+    /// Takes the answer to taking our marks off.
+    pub fn released(&mut self, key: &Key, job: &Job, copy: Sighting) {
+        let marks_stay = record(&self.spec.federation_id, &copy, Integrity::Drifted { by: None }).is_ours();
+        if job.order == Order::Disown {
+            self.disowned.insert(copy.meta.uid.as_str().into());
+            self.change(key, |slot| drop(slot.order.take_if(|order| *order == Order::Disown)));
+        }
+        self.read(key, job, copy, None);
+        if marks_stay {
+            self.halt(key, job, marks_rewritten(Reason::LabelRemovalFailed));
+        }
     }
 
     pub fn not_found(&mut self, key: &Key, job: &Job) {
@@ -126,6 +145,11 @@ impl Slot {
     fn forget(&mut self) {
         (self.seen, self.version) = (Seen::Unknown, Version::default());
     }
+}
+
+fn marks_rewritten(reason: Reason) -> Problem {
+    let cause = "the member rewrites the copy's kubefed.io label or annotations";
+    Problem::lasting(reason, format!("{cause}; exempt them from its mutating webhooks and policies"))
 }
 
 fn record(federation: &str, Sighting { meta, .. }: &Sighting, integrity: Integrity) -> CopyRecord {

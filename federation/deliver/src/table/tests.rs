@@ -63,8 +63,12 @@ fn stored(value: &str, version: u64, drifted: bool) -> Sighting {
 }
 
 fn synced() -> Table {
+    synced_for(Target::new("", "v1", "ConfigMap"), Arc::new(|_| {}))
+}
+
+fn synced_for(target: Target, notify: Notify) -> Table {
     let spec = ChannelSpec {
-        target: Target::new("", "v1", "ConfigMap"),
+        target,
         resource: Resource::new("", "v1", "configmaps"),
         namespace: None,
         federation_id: "us".into(),
@@ -72,7 +76,7 @@ fn synced() -> Table {
         collects_status: false,
         observes_only: false,
     };
-    let mut table = Table::new(Arc::new(spec), Arc::default(), Arc::new(|_| {}));
+    let mut table = Table::new(Arc::new(spec), Arc::default(), notify);
     table.list_done();
     table
 }
@@ -152,6 +156,50 @@ fn a_type_that_cannot_be_watched_is_never_called_gone() {
     let blind = Problem::passing(Reason::CachedRetrievalFailed, "forbidden");
     table.set_outage(Some(Outage::Blind(blind.clone())));
     assert_eq!((table.report(&key()), next(&table)), (Report::Problem(blind), None));
+}
+
+#[test]
+fn any_change_to_a_copy_of_a_custom_kind_is_announced() {
+    for (group, expected) in [("example.com", 1), ("", 0)] {
+        let notices = Arc::new(parking_lot::Mutex::new(0));
+        let heard = notices.clone();
+        let mut table = synced_for(Target::new(group, "v1", "Pool"), Arc::new(move |_| *heard.lock() += 1));
+        table.changed(stored("one", 5, false));
+        *notices.lock() = 0;
+        table.changed(stored("one", 6, false));
+        assert_eq!(*notices.lock(), expected, "{group:?}");
+    }
+}
+
+#[test]
+fn a_label_that_the_member_keeps_on_ends_the_turn_and_is_reported() {
+    let mut table = delivered(5);
+    vacate(&mut table);
+    table.permit(&key(), Removal::Release);
+    let job = table.job(&key(), false).unwrap();
+    table.released(&key(), &job, stored("one", 6, false));
+    assert!(table.take_halt(&key()));
+    assert!(matches!(table.report(&key()), Report::Problem(problem) if problem.reason == Reason::LabelRemovalFailed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_arrival_hastens_only_failures_that_may_pass() {
+    for (stalled, expected) in [(false, 1), (true, 0)] {
+        let mut table = synced();
+        hold(&mut table, "one");
+        let job = table.job(&key(), false).unwrap();
+        table.queue = Arc::default();
+        table.failed(
+            &key(),
+            &job,
+            Problem { reason: Reason::CreationFailed, message: String::new(), stalled },
+            Duration::ZERO,
+        );
+        table.retry_failed(Some("shop"));
+        let mut turns = 0;
+        tokio::time::timeout(Duration::from_millis(100), table.queue.drain(|_, _| turns += 1)).await.unwrap_err();
+        assert_eq!(turns, expected, "stalled: {stalled}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -66,6 +66,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
         ..ORDINARY
     }),
     ("", "Pod", Rules { health: Some(health::pod), ..ORDINARY }),
+    ("", "ReplicationController", Rules { health: Some(health::replica_set), ..ORDINARY }),
     ("", "Secret", Rules {
         controller_annotations: &["kubernetes.io/service-account.uid"],
         normalise: normalise::secret,
@@ -156,7 +157,7 @@ impl Target {
         rule(&manifest.to_value()).map(|(plural, name)| (plural, name.to_owned()))
     }
 
-    pub(crate) fn is_built_in(&self) -> bool {
+    pub fn is_built_in(&self) -> bool {
         is_built_in(&self.group)
     }
 }
