@@ -83,7 +83,8 @@ pub fn decide(evidence: &Evidence<'_>, member: &Member, purpose: Purpose) -> Res
     let selection = Selection::of(&decode_spec(evidence.spec)?)?;
     match place(&selection, &evidence.namespace)?(member) {
         Placed::Yes => outdated(),
-        Placed::OutsideNamespace if evidence.namespace_orphaned => Ok(Removal::Release),
+        // A namespace that goes takes its preferences along, and with them what placed a workload.
+        _ if evidence.namespace_orphaned => Ok(Removal::Release),
         Placed::OutsideNamespace if evidence.namespace_type_lost => Err(Problem::lasting(
             Reason::RemovalHeld,
             "the FederatedNamespace was lost with its CRD, so the copy is kept; create the FederatedNamespace again",
@@ -133,6 +134,7 @@ mod tests {
             (Evidence { namespace: NamespaceGate::of("3"), ..live.clone() }, "ComputePlacementFailed"),
             (unfederated.clone(), "Background"),
             (Evidence { namespace_orphaned: true, ..unfederated.clone() }, "Release"),
+            (Evidence { namespace_orphaned: true, spec: ON_B, ..live.clone() }, "Release"),
             (Evidence { namespace_type_lost: true, ..unfederated.clone() }, "RemovalHeld"),
             (Evidence { spec: "null", ..deleting.clone() }, "Background"),
             (Evidence { delete_option: foreground, ..deleting.clone() }, "Foreground"),

@@ -47,10 +47,18 @@ async fn unregistering_a_lost_member_ends_the_wait_and_keeps_its_copy() {
 async fn a_copy_created_just_before_a_crash_is_still_removed() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
-    let no_status = f.host.relay.on(|request| request.subresource == "status" && request.name == "flags").stall();
+    // This one reaches the member by a label, so its status still looks up to date.
+    let selected = settings(&namespace, "selected");
+    let mut selecting = federated(&selected, &["*"]);
+    selecting["spec"]["placement"]["clusterSelector"] = json!({"matchLabels": {"ring": "prod"}});
+    deliver(&f, &selecting).await;
+
+    let no_status =
+        f.host.relay.on(|request| request.subresource == "status" && request.resource == "federatedconfigmaps").stall();
     let unanswered = f.a.relay.on(Request::is_write).withhold_reply();
     let declared = f.host.create(&federated(&target, &["a"])).await;
-    unanswered.wait_for_hits(1).await;
+    f.host.patch(&f.system_object("KubeFedCluster", "a"), label("ring", Some("prod"))).await;
+    unanswered.wait_for_hits(2).await;
     f.manager.kill().await;
     f.host.relay.cut_connections();
     [no_status, unanswered].iter().for_each(|rule| rule.lift());
@@ -59,11 +67,16 @@ async fn a_copy_created_just_before_a_crash_is_still_removed() {
     // With the member out of sight, only the rule that a missing status clears nobody keeps the object.
     f.a.relay.refuse();
     f.host.delete(&declared).await;
+    f.host.delete(&selecting).await;
     f.manager.start();
-    wait_for_reason(&f, &declared, "a", "ClusterNotReady").await;
+    for declared in [&declared, &selecting] {
+        wait_for_reason(&f, declared, "a", "ClusterNotReady").await;
+    }
     f.a.relay.resume();
-    f.host.wait_until_gone(&declared).await;
-    assert_eq!(f.a.get(&target).await, None);
+    for (declared, target) in [(&declared, &target), (&selecting, &selected)] {
+        f.host.wait_until_gone(declared).await;
+        assert_eq!(f.a.get(target).await, None);
+    }
 }
 
 #[tokio::test]
@@ -112,6 +125,11 @@ async fn delete_options_are_honoured_and_bad_ones_block_with_the_cause() {
     f.host.patch(&declared, annotate("kubefed.io/deleteoption", Some("{propagationPolicy: Orphan}"))).await;
     f.host.delete(&declared).await;
     assert_mentions(wait_for_reason(&f, &declared, "a", "DeletionFailed").await, "kubefed.io/deleteoption");
+    f.host
+        .patch(&declared, annotate("kubefed.io/deleteoption", Some(r#"{"preconditions": {"uid": "another"}}"#)))
+        .await;
+    let says_why = |found: &Value| member_status(found, "a")["message"].to_string().contains("meet the preconditions");
+    f.host.wait_for(&declared, says_why).await;
     assert_no_deletes(&f);
 
     f.host.patch(&declared, annotate("kubefed.io/deleteoption", Some(r#"{"propagationPolicy": "Orphan"}"#))).await;

@@ -60,7 +60,7 @@ async fn a_condition_of_another_writer_is_kept() {
 }
 
 #[tokio::test]
-async fn nothing_is_propagated_until_the_finalizer_is_in_place() {
+async fn a_finalizer_that_cannot_be_added_or_removed_is_reported_and_waited_for() {
     let (f, namespace) = start().await;
     let adds_it = |request: &Request| request.is_write() && request.name == "flags" && request.subresource.is_empty();
     let denied = f.host.relay.on(adds_it).fail_with(403, "patch is forbidden");
@@ -72,6 +72,15 @@ async fn nothing_is_propagated_until_the_finalizer_is_in_place() {
     assert_eq!(f.a.get(&target).await, None);
     denied.lift();
     f.host.wait_for(&declared, is_ready).await;
+
+    let denied = f.host.relay.on(adds_it).fail_with(403, "patch is forbidden");
+    f.host.delete(&declared).await;
+    let says_why = |object: &serde_json::Value| {
+        condition(object, "Ready")["message"].to_string().contains("finalizer is removed: patch is forbidden")
+    };
+    f.host.wait_for(&declared, says_why).await;
+    denied.lift();
+    f.host.wait_until_gone(&declared).await;
 }
 
 #[tokio::test]
@@ -88,6 +97,15 @@ async fn a_secrets_value_stays_out_of_status_events_and_the_log() {
     for member in ["a", "b"] {
         assert_mentions(wait_for_reason(&f, &declared, member, "CreationFailed").await, "withheld");
     }
+
+    // Admission also sees what is being deleted.
+    let stored =
+        json!({"template": {"data": null, "stringData": {"pin": CANARY}}, "placement": {"clusters": [{"name": "a"}]}});
+    edit(&f, &declared, json!({"spec": stored})).await;
+    f.a.relay.on(|request| request.method == "DELETE").fail_with(403, &format!("the policy protects {CANARY}"));
+    f.host.delete(&declared).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "DeletionFailed").await, "withheld");
+
     let events = object("v1", "Event", &namespace, "");
     let events =
         eventually("there is a warning", async || f.host.list(&events).await, |events| !events.is_empty()).await;

@@ -70,6 +70,20 @@ impl Controller {
             },
         };
 
+        let gate = match (&self.namespace_resource, key.namespace()) {
+            (Some(_), Some(name)) => {
+                namespaces.get(&key_for(name)).map_or(&NamespaceGate::NotFederated, |found| &found.gate)
+            }
+            _ => &NamespaceGate::Open,
+        };
+        let scheduled_spec = || {
+            let spec = decode_spec(&object.declared.spec)?;
+            match claims.get(key) {
+                Some(claim) => claim.apply(&self.federated_kind, spec),
+                None => Ok(spec),
+            }
+        };
+
         if copy.is_none() {
             let message = format!(
                 "a FederatedNamespace must be named {:?}, like its namespace",
@@ -83,20 +97,18 @@ impl Controller {
             dispatch.decision.needs_finalizer = !deleting;
             dispatch.freeze();
         } else if *deleting {
-            seats.values().for_each(|seat| dispatch.vacate(seat, false, true));
+            // A member that came to be selected may have got its copy just before a crash. No generation tells of that.
+            let unrecorded = dispatch.previous.is_none() && status.observed_generation != Some(*generation);
+            let selection = unrecorded.then(|| Selection::of(&scheduled_spec()?)).and_then(Result::ok);
+            let placed = selection.as_ref().and_then(|selection| place(selection, gate).ok());
+            for seat in seats.values() {
+                let selected = placed.as_ref().is_some_and(|placed| placed(&seat.registered.member) == Placed::Yes);
+                // Whoever deletes an object means every copy of it.
+                let may_hold = selected || dispatch.ledger_or_sighting(seat) != Ledger::Clear;
+                dispatch.vacate(seat, false, if may_hold { Ledger::Listed } else { Ledger::Clear });
+            }
         } else {
-            let gate = match (&self.namespace_resource, key.namespace()) {
-                (Some(_), Some(name)) => {
-                    namespaces.get(&key_for(name)).map_or(&NamespaceGate::NotFederated, |found| &found.gate)
-                }
-                _ => &NamespaceGate::Open,
-            };
-            let planned = decode_spec(&object.declared.spec)
-                .and_then(|spec| match claims.get(key) {
-                    Some(claim) => claim.apply(&self.federated_kind, spec),
-                    None => Ok(spec),
-                })
-                .and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
+            let planned = scheduled_spec().and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
             if let Err(problem) = planned {
                 dispatch.fail(problem);
                 dispatch.freeze();
@@ -133,10 +145,10 @@ impl Controller {
                     Ok(manifest) => dispatch.hold(seat, manifest),
                     Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
                 },
-                Placed::No => dispatch.vacate(seat, false, false),
+                Placed::No => dispatch.vacate(seat, false, dispatch.ledger_or_sighting(seat)),
                 Placed::OutsideNamespace => {
                     left_out.push(&**name);
-                    dispatch.vacate(seat, by_name && federated, false);
+                    dispatch.vacate(seat, by_name && federated, dispatch.ledger_or_sighting(seat));
                 }
             }
         }
@@ -202,11 +214,7 @@ impl Dispatch<'_> {
     }
 
     /// The order never carries a permit, so any change to an input sends a removal through the gate again.
-    fn vacate(&mut self, seat: &Seat, named: bool, deleting: bool) {
-        let found = seat.channel().is_some_and(|channel| channel.holds_copy(self.copy));
-        let ledger = self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear });
-        // Whoever deletes an object means every copy of it.
-        let ledger = if deleting && ledger != Ledger::Clear { Ledger::Listed } else { ledger };
+    fn vacate(&mut self, seat: &Seat, named: bool, ledger: Ledger) {
         let order = Order::Vacate {
             source: self.decision.source.clone(),
             terms: self.terms(seat),
@@ -228,6 +236,11 @@ impl Dispatch<'_> {
                 refusal: None,
             });
         }
+    }
+
+    fn ledger_or_sighting(&self, seat: &Seat) -> Ledger {
+        let found = seat.channel().is_some_and(|channel| channel.holds_copy(self.copy));
+        self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear })
     }
 
     fn ledger(&self, seat: &Seat) -> Ledger {

@@ -18,7 +18,7 @@ use super::{
     object::Tracked,
     summary::{Survey, survey},
 };
-use crate::{host::now, namespaces::set_keep_contents, seats::Seat};
+use crate::{host::now, namespaces::set_keep_contents};
 
 /// How long a status write waits for members that have not answered.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -70,6 +70,7 @@ impl Controller {
         };
         let decision = decision.as_mut().filter(|_| *decided)?;
         let (declared, version) = (&object.declared, object.version);
+        blocked.remove(key);
         if declared.deleting && !object.has_finalizer() {
             return None;
         }
@@ -79,11 +80,12 @@ impl Controller {
 
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
         let Survey { summary, awaiting_permit } = survey(&copy, declared, decision, seats);
-        if declared.deleting && (*abandoned || decision.pairs.is_empty()) {
+        let may_go = declared.deleting && (*abandoned || decision.pairs.is_empty());
+        if may_go && (any_call || decision.failure.is_none()) {
             let finalizers = object.finalizers.clone();
             return any_call.then_some(Call::RemoveFinalizer { finalizers, version, orphan: declared.orphan });
         }
-        if declared.deleting {
+        if declared.deleting && !may_go {
             blocked.insert(key.clone());
         }
         if any_call && !awaiting_permit.is_empty() {
@@ -168,16 +170,25 @@ impl Controller {
         version: Version,
         orphan: bool,
     ) -> Result<(), ApiError> {
-        if orphan && self.target.is_namespace() && self.copy_key(key).is_some() {
-            set_keep_contents(&self.host, key.name(), true).await?;
+        let outcome = async {
+            if orphan && self.target.is_namespace() && self.copy_key(key).is_some() {
+                set_keep_contents(&self.host, key.name(), true).await?;
+            }
+            self.host.set_finalizer(self.federated.path(key), (finalizers, version), SYNC_FINALIZER, false).await
         }
-        self.host.set_finalizer(self.federated.path(key), (finalizers, version), SYNC_FINALIZER, false).await?;
-        if let Some(tracked) =
-            self.state.lock().objects.get_mut(key).filter(|tracked| tracked.object.version == version)
-        {
-            tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER);
+        .await;
+        let mut state = self.state.lock();
+        match (state.objects.get_mut(key).filter(|tracked| tracked.object.version == version), &outcome) {
+            (Some(tracked), Ok(_)) => tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER),
+            (Some(Tracked { decision: Some(decision), .. }), Err(error))
+                if !error.is_conflict() && !error.is_not_found() =>
+            {
+                let message = format!("the object stays until the finalizer is removed: {}", self.safe_words(error));
+                decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());
+            }
+            _ => {}
         }
-        Ok(())
+        outcome.map(drop)
     }
 
     /// Holds only at `version`, so it never describes an object that has moved on, or drops another writer's condition.
@@ -211,14 +222,10 @@ impl Controller {
             state.strays.insert(key.clone());
         }
         if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
-            let holders = state
-                .seats
-                .iter()
-                .filter(|(_, seat)| !seat.registered.member.paused)
-                .filter_map(|(name, seat)| Some((name, Seat::channel(seat)?)));
-            for (name, channel) in holders.filter(|(_, channel)| channel.holds_copy(&copy)) {
-                tracing::warn!(cluster = &**name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
-                channel.order(&copy, Some(Order::Disown), Priority::CatchUp);
+            let channels = state.seats.values().filter_map(|seat| Some((&seat.registered.member, seat.channel()?)));
+            for (member, channel) in channels.filter(|(_, channel)| channel.holds_copy(&copy)) {
+                tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
+                channel.order(&copy, (!member.paused).then_some(Order::Disown), Priority::CatchUp);
             }
         }
         Ok(())
