@@ -17,6 +17,9 @@ pub struct Target {
     pub(crate) rules: &'static Rules,
 }
 
+/// Gives the plural and name of a core object that must be in the namespace before the copy is created.
+type Prerequisite = fn(&Value) -> Option<(&'static str, &str)>;
+
 #[derive(Debug)]
 pub(crate) struct Rules {
     /// Allocated by the member, or fixed at creation. Where a template sets one, an existing copy keeps its own value.
@@ -24,8 +27,7 @@ pub(crate) struct Rules {
     /// Written by the member's controllers, and found in templates that were exported from a live cluster.
     pub controller_annotations: &'static [&'static str],
     pub normalise: fn(&mut Map<String, Value>) -> Result<(), String>,
-    /// The plural and name of a core object that must be in the namespace before the copy is created.
-    pub prerequisite: Option<fn(&Value) -> Option<(&'static str, &str)>>,
+    pub prerequisite: Option<Prerequisite>,
     /// A write-only field, and the field that it changes without taking it over.
     pub side_door: Option<(&'static str, &'static str)>,
     pub health: Option<health::Rule>,
