@@ -51,7 +51,10 @@ async fn a_namesake_of_a_core_type_is_enabled_beside_it_and_disabled_with_its_co
     let mut directive = object("core.kubefed.io/v1beta1", "EnableTypeDirective", "", name);
     directive["spec"] = json!({"federatedGroup": "federated.knit.example.com"});
     fs::write(&file, directive.to_string()).unwrap();
-    assert_mentions(federation.cli(["enable", "-f", file.to_str().unwrap()]).await.success(), "updated in namespace");
+    let from_file = ["enable", "-f", file.to_str().unwrap(), "--federated-version=v2"];
+    let output = federation.cli(from_file).await;
+    assert_mentions(&output.stderr, "are ignored with --filename");
+    assert_mentions(output.success(), "updated in namespace");
     assert_eq!(host.get(&config).await.unwrap()["spec"]["statusCollection"], "Enabled");
 
     // The target has no schema, and its template must survive all the same.
@@ -64,6 +67,21 @@ async fn a_namesake_of_a_core_type_is_enabled_beside_it_and_disabled_with_its_co
         deliver(&federation, &declared).await
     }))
     .await;
+
+    // A config that is created or edited while Disabled starts nothing, not even for a moment.
+    let mut disabled = config.clone();
+    disabled["spec"] = host.get(&config).await.unwrap()["spec"].take();
+    disabled["spec"]["propagation"] = "Disabled".into();
+    federation.cli(["disable", name]).await.success();
+    a.delete(&targets[0]).await;
+    let is_observed = |config: &Value| config["status"]["observedGeneration"] == config["metadata"]["generation"];
+    host.wait_for(&host.create(&disabled).await, is_observed).await;
+    host.patch(&config, json!({"spec": {"statusCollection": "Disabled"}})).await;
+    host.wait_for(&config, is_observed).await;
+    federation.settle().await;
+    assert_eq!(a.get(&targets[0]).await, None);
+    federation.cli(from_file).await.success();
+    a.wait_for(&targets[0], |_| true).await;
 
     federation.cli(["disable", name, "--delete-crd"]).await.failure("still has objects (20)");
     federation.cli(["disable", name, "--delete-crd", "--force", "--dry-run"]).await.success();

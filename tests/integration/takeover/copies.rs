@@ -39,14 +39,8 @@ fn env(pairs: &[&str]) -> Value {
     pairs.iter().map(|pair| json!({"name": pair[..1], "value": pair[1..]})).collect()
 }
 
-/// No pod runs, so a workload is delivered without ever being ready.
 async fn delivered(f: &Federation, declared: &Value) -> Value {
-    let is_delivered = |object: &Value| {
-        let status = &object["status"];
-        status["observedGeneration"] == object["metadata"]["generation"]
-            && status["placedClusters"] == status["wantedClusters"]
-    };
-    f.host.wait_for(declared, is_delivered).await
+    f.host.wait_for(declared, is_propagated).await
 }
 
 async fn assert_quiet_across_a_restart(f: &Federation) {
@@ -134,6 +128,62 @@ async fn members_are_taken_over_one_at_a_time_and_only_dropped_fields_go() {
         assert_eq!(copy["spec"]["replicas"], 5);
         member.patch(service, json!({"metadata": {"finalizers": null}})).await;
     }
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn a_split_and_values_that_the_server_rewrites_stand_and_so_they_do_after_a_return_to_kubefed() {
+    let (f, namespace) = left_by_kubefed().await;
+    let mut web = workload("Deployment", &namespace, "web");
+    web["metadata"]["annotations"] = json!({"example.com/owner": "shop"});
+    web["spec"]["template"]["spec"]["containers"][0]["resources"] =
+        json!({"requests": {"cpu": 0.25, "memory": "0.5Gi"}});
+    let mut db = workload("StatefulSet", &namespace, "db");
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    db["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+    let mut secret = object("v1", "Secret", &namespace, "db");
+    secret["stringData"] = json!({"user": "shop", "dropped": "later"});
+    f.cli(["enable", "statefulsets"]).await.success();
+    let mut declared = [federated(&web, &["a", "b"]), federated(&db, &["*"]), federated(&secret, &["*"])];
+
+    let (mut before, mut mirror) = (Vec::new(), Vec::new());
+    for (member, replicas) in [(&f.a, 4), (&f.b, 2)] {
+        web["spec"]["replicas"] = replicas.into();
+        let count = json!({"path": "/spec/replicas", "value": replicas});
+        mirror.push(json!({"clusterName": member.name(), "clusterOverrides": [count]}));
+        for target in [&web, &db, &secret] {
+            before.push((member, copy_as_kubefed_did(member, "controller-manager", target).await));
+        }
+    }
+    declared[0]["spec"]["overrides"] = mirror.into();
+    let mut split = object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", &namespace, "web");
+    let weights = json!({"a": {"weight": 2}, "b": {"weight": 1}});
+    split["spec"] = json!({"targetKind": "FederatedDeployment", "totalReplicas": 6, "clusters": weights});
+    for each in declared.iter().chain([&split]) {
+        f.host.create(each).await;
+    }
+    f.manager.start();
+    for each in &declared {
+        f.host.wait_for(each, is_propagated).await;
+    }
+    assert_quiet_across_a_restart(&f).await;
+    assert_eq!(f.host.get(&split).await.unwrap()["status"]["summary"], "a=4 b=2");
+    for (member, old) in &before {
+        let new = member.get(old).await.unwrap();
+        assert_eq!((uid(&new), &new["spec"], &new["data"]), (uid(old), &old["spec"], &old["data"]));
+        assert_eq!(member.list(&object("apps/v1", "ReplicaSet", &namespace, "")).await.len(), 1);
+    }
+
+    // KubeFed runs again and delivers a key. The migration guide has the source annotation removed after that.
+    let set_keys = |keys: Value| json!({"spec": {"template": {"stringData": keys}}});
+    f.manager.stop().await;
+    f.host.patch(&declared[2], set_keys(json!({"interim": "1"}))).await;
+    f.a.as_manager("controller-manager").patch(&secret, json!({"stringData": {"interim": "1"}})).await;
+    f.a.patch(&secret, annotate(SOURCE, None)).await;
+    f.manager.start();
+    f.host.wait_for(&declared[2], is_propagated).await;
+    edit(&f, &declared[2], set_keys(json!({"interim": null, "dropped": null}))).await;
+    assert_eq!(f.a.get(&secret).await.unwrap()["data"], json!({"user": "c2hvcA=="}));
     assert_no_deletes(&f);
 }
 

@@ -74,6 +74,7 @@ async fn crds_are_upgraded_webhooks_removed_and_arriving_annotations_listed() {
     let plan = f.cli(["install", "--no-workload", "--dry-run"]).await;
     assert!(f.writes().is_empty(), "{:?}", f.writes());
     let done = f.cli(["install", "--no-workload"]).await;
+    assert_mentions(&done.stderr, "members stay joined");
     for output in [plan, done] {
         assert!(output.code == Some(0) && !output.stderr.contains("hunter2"), "{output:?}");
         assert_mentions(&output.stderr, "/db will deliver annotations that KubeFed dropped: example.com/reload\n");

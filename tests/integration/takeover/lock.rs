@@ -66,8 +66,12 @@ async fn the_manager_writes_only_while_it_safely_holds_the_lock() {
     f.host.wait_for(&other_form, |lock| holder(lock).starts_with("federation-")).await;
     edit(&f, &declared, set_mode("second")).await;
 
+    // The last step of a migration.
+    f.host.delete(&lock).await;
+    let is_absent = |found: &Option<Value>| found.is_none();
+    consistently(LEASE, "the lock is not made again", async || f.host.get(&lock).await, is_absent).await;
+    edit(&f, &declared, set_mode("third")).await;
+
     f.manager.stop().await;
-    for lock in [lock, other_form] {
-        assert_eq!(holder(&f.host.get(&lock).await.unwrap()), "");
-    }
+    assert_eq!(holder(&f.host.get(&other_form).await.unwrap()), "");
 }

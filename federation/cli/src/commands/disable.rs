@@ -22,6 +22,7 @@ use crate::{
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
+#[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
 #[command(mut_arg("delete_crd", switch), mut_arg("force", switch))]
 pub struct Options {
     /// The type, as for `enable`, or the name of its FederatedTypeConfig

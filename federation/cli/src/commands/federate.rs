@@ -36,6 +36,7 @@ const CREATES_AT_ONCE: usize = 16;
 const NEW_TYPE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
+#[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
 #[command(mut_arg("enable_type", switch), mut_arg("contents", switch))]
 pub struct Options {
     /// The type of an object on the host, as for `enable`

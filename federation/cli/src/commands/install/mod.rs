@@ -66,11 +66,17 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let kubeconfig = Kubeconfig::load(global.kubeconfig.as_deref())?;
     let context = kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
     let host = Cluster::connect(context, &report).await?;
-    install(&host, global.system_namespace(), &options.settings).await?;
-    report.finish("Installed. Next, run `federation manager`, and `federation join NAME` for each member.")
+    let was_kubefeds = install(&host, global.system_namespace(), &options.settings).await?;
+    report.finish(if was_kubefeds {
+        "Installed over KubeFed, whose members stay joined. To cut over one at a time, annotate each KubeFedCluster \
+         with kubefed.io/paused=true. Then run `federation manager`, and stop KubeFed."
+    } else {
+        "Installed. Next, run `federation manager`, and `federation join NAME` for each member."
+    })
 }
 
-pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -> Result<()> {
+/// Returns whether KubeFed made the installation.
+pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -> Result<bool> {
     let config_ref = ObjectRef::namespaced::<KubeFedConfig>(namespace, KubeFedConfig::NAME);
     let existing = host.get::<KubeFedConfig>(&config_ref).await?;
     if let Some(existing) = &existing {
@@ -120,7 +126,7 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
         }
         (Some(_), _) => host.report.record(host.name(), &config_ref, Action::Unchanged),
     }
-    Ok(())
+    Ok(installation.made_by_kubefed)
 }
 
 /// Whether `install` created the config. We set its scope then, and never again.
