@@ -1,8 +1,9 @@
-//! The four control planes that all tests in a process share.
+//! The control planes that all tests in a process share.
 
 use std::path::PathBuf;
 
 use federation_sandbox::{ControlPlane, Error, Programs};
+use futures::future::select_all;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 pub(crate) struct Fleet {
@@ -11,17 +12,21 @@ pub(crate) struct Fleet {
     pub planes: [ControlPlane; 4],
 }
 
-/// The sole right to use the fleet.
+/// Tests spend half their time waiting, so two at once keep two cores busy. The second starts only when it is needed.
+const FLEETS: usize = 2;
+
+/// The sole right to use one fleet.
 pub(crate) type Turn = MutexGuard<'static, ()>;
 
 impl Fleet {
-    /// Waits until no other test uses the fleet, and returns it with every program running.
+    /// Waits for a fleet that no other test uses, and returns it with every program running.
     pub async fn take() -> (&'static Self, Turn) {
-        static TURN: Mutex<()> = Mutex::const_new(());
+        static TURNS: [Mutex<()>; FLEETS] = [const { Mutex::const_new(()) }; FLEETS];
         // A failure is kept too, so that every test does not wait for it afresh.
-        static FLEET: OnceCell<Result<Fleet, Error>> = OnceCell::const_new();
-        let turn = TURN.lock().await;
-        let fleet = FLEET.get_or_init(Self::start).await.as_ref().unwrap_or_else(|cause| panic!("{cause}"));
+        static STARTED: [OnceCell<Result<Fleet, Error>>; FLEETS] = [const { OnceCell::const_new() }; FLEETS];
+        let (turn, index, others) = select_all(TURNS.iter().map(|turn| Box::pin(turn.lock()))).await;
+        drop(others);
+        let fleet = STARTED[index].get_or_init(Self::start).await.as_ref().unwrap_or_else(|cause| panic!("{cause}"));
         for plane in &fleet.planes {
             revive(plane).await.unwrap_or_else(|cause| panic!("{cause}"));
         }

@@ -23,6 +23,9 @@ use crate::{
 /// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
 const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
 
+/// A spec can hold more names than a status has room to explain.
+const UNKNOWN_NAMES_LISTED: usize = 1000;
+
 /// One dispatch in progress.
 struct Dispatch<'a> {
     copy: &'a Key,
@@ -160,7 +163,7 @@ impl Controller {
             dispatch.fail(Problem::passing(Reason::NamespaceNotFederated, message));
             return Ok(());
         }
-        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)) {
+        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)).take(UNKNOWN_NAMES_LISTED) {
             let problem = Problem::lasting(
                 Reason::UnknownCluster,
                 "no KubeFedCluster has this name; join it, or correct the placement",

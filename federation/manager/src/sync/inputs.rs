@@ -14,9 +14,9 @@ use super::{
     object::{HostObject, Tracked},
 };
 use crate::{
-    clusters::{Fleet, Registered},
+    clusters::Fleet,
     namespaces::{Namespaces, key_for},
-    seats,
+    seats::{self, Seat},
 };
 
 /// A watch that breaks now and then is routine.
@@ -151,12 +151,15 @@ impl Controller {
             let Ok(members) = known else { return Vec::new() };
             let mut state = self.state.lock();
             let State { seats, objects, .. } = &mut *state;
-            let registered_anew =
-                |now: &&Arc<Registered>| seats.get(&now.member.name).is_some_and(|seat| seat.registered.uid != now.uid);
-            let anew: Vec<_> = members.values().filter(registered_anew).map(|now| now.member.name.clone()).collect();
+            // Now and not at the next dispatch, by when the name may stand for another registration.
+            let stays = |name: &str, seat: &Seat| {
+                members.get(&Key::new(None, name)).is_some_and(|now| now.uid == seat.registered.uid)
+            };
+            let left: Vec<_> =
+                seats.iter().filter(|(name, seat)| !stays(name, seat)).map(|(name, _)| name.clone()).collect();
             let opened = seats::reseat(seats, members, &self.channel, &notify);
             for (key, tracked) in objects {
-                anew.iter().for_each(|name| tracked.forget_member(name));
+                left.iter().for_each(|name| tracked.forget_member(name));
                 tracked.decided = false;
                 self.dispatch.push(key.clone(), Priority::CatchUp);
             }

@@ -96,7 +96,7 @@ impl Tracked {
         }
     }
 
-    /// The name now stands for another registration, of which the ledger knows nothing.
+    /// The member has left. The ledger knows nothing of any that joins under its name.
     pub fn forget_member(&mut self, name: &str) {
         self.decision.iter_mut().for_each(|decision| decision.pairs.retain(|pair| *pair.member != *name));
     }

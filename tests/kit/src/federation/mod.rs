@@ -39,7 +39,7 @@ impl Deref for Site {
     }
 }
 
-/// An installation in a system namespace of its own. Only one exists at a time in a process; others wait their turn.
+/// An installation in a system namespace of its own. It has its control planes to itself; others wait their turn.
 pub struct Federation {
     // First, so that it has stopped before its relays close and the next test begins.
     pub manager: Manager,
