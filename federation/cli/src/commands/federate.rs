@@ -36,6 +36,7 @@ const CREATES_AT_ONCE: usize = 16;
 const NEW_TYPE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
+#[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
 #[command(mut_arg("enable_type", switch), mut_arg("contents", switch))]
 pub struct Options {
     /// The type of an object on the host, as for `enable`
@@ -47,7 +48,7 @@ pub struct Options {
     /// Its namespace [default: the context's, else default]. With -f, that of objects which name none
     #[arg(short, long, value_parser = dns_label)]
     namespace: Option<String>,
-    /// Print the federated form of the objects in a file, or - for standard input. Needs no cluster
+    /// Print the federated form of the objects in a file or folder, or - for standard input. Needs no cluster
     #[arg(short, long, value_name = "FILE", conflicts_with = "type_name")]
     filename: Vec<PathBuf>,
     /// With -f, the federated group of custom kinds [default: types.kubefed.io]

@@ -23,6 +23,9 @@ use crate::{
 /// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
 const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
 
+/// A spec can hold more names than a status has room to explain.
+const UNKNOWN_NAMES_LISTED: usize = 1000;
+
 /// One dispatch in progress.
 struct Dispatch<'a> {
     copy: &'a Key,
@@ -70,6 +73,20 @@ impl Controller {
             },
         };
 
+        let gate = match (&self.namespace_resource, key.namespace()) {
+            (Some(_), Some(name)) => {
+                namespaces.get(&key_for(name)).map_or(&NamespaceGate::NotFederated, |found| &found.gate)
+            }
+            _ => &NamespaceGate::Open,
+        };
+        let scheduled_spec = || {
+            let spec = decode_spec(&object.declared.spec)?;
+            match claims.get(key) {
+                Some(claim) => claim.apply(&self.federated_kind, spec),
+                None => Ok(spec),
+            }
+        };
+
         if copy.is_none() {
             let message = format!(
                 "a FederatedNamespace must be named {:?}, like its namespace",
@@ -83,20 +100,18 @@ impl Controller {
             dispatch.decision.needs_finalizer = !deleting;
             dispatch.freeze();
         } else if *deleting {
-            seats.values().for_each(|seat| dispatch.vacate(seat, false, true));
+            // A member that came to be selected may have got its copy just before a crash. No generation tells of that.
+            let unrecorded = dispatch.previous.is_none() && status.observed_generation != Some(*generation);
+            let selection = unrecorded.then(|| Selection::of(&scheduled_spec()?)).and_then(Result::ok);
+            let placed = selection.as_ref().and_then(|selection| place(selection, gate).ok());
+            for seat in seats.values() {
+                let selected = placed.as_ref().is_some_and(|placed| placed(&seat.registered.member) == Placed::Yes);
+                // Whoever deletes an object means every copy of it.
+                let may_hold = selected || dispatch.ledger_or_sighting(seat) != Ledger::Clear;
+                dispatch.vacate(seat, false, if may_hold { Ledger::Listed } else { Ledger::Clear });
+            }
         } else {
-            let gate = match (&self.namespace_resource, key.namespace()) {
-                (Some(_), Some(name)) => {
-                    namespaces.get(&key_for(name)).map_or(&NamespaceGate::NotFederated, |found| &found.gate)
-                }
-                _ => &NamespaceGate::Open,
-            };
-            let planned = decode_spec(&object.declared.spec)
-                .and_then(|spec| match claims.get(key) {
-                    Some(claim) => claim.apply(&self.federated_kind, spec),
-                    None => Ok(spec),
-                })
-                .and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
+            let planned = scheduled_spec().and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
             if let Err(problem) = planned {
                 dispatch.fail(problem);
                 dispatch.freeze();
@@ -133,10 +148,10 @@ impl Controller {
                     Ok(manifest) => dispatch.hold(seat, manifest),
                     Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
                 },
-                Placed::No => dispatch.vacate(seat, false, false),
+                Placed::No => dispatch.vacate(seat, false, dispatch.ledger_or_sighting(seat)),
                 Placed::OutsideNamespace => {
                     left_out.push(&**name);
-                    dispatch.vacate(seat, by_name && federated, false);
+                    dispatch.vacate(seat, by_name && federated, dispatch.ledger_or_sighting(seat));
                 }
             }
         }
@@ -148,7 +163,7 @@ impl Controller {
             dispatch.fail(Problem::passing(Reason::NamespaceNotFederated, message));
             return Ok(());
         }
-        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)) {
+        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)).take(UNKNOWN_NAMES_LISTED) {
             let problem = Problem::lasting(
                 Reason::UnknownCluster,
                 "no KubeFedCluster has this name; join it, or correct the placement",
@@ -202,11 +217,7 @@ impl Dispatch<'_> {
     }
 
     /// The order never carries a permit, so any change to an input sends a removal through the gate again.
-    fn vacate(&mut self, seat: &Seat, named: bool, deleting: bool) {
-        let found = seat.channel().is_some_and(|channel| channel.holds_copy(self.copy));
-        let ledger = self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear });
-        // Whoever deletes an object means every copy of it.
-        let ledger = if deleting && ledger != Ledger::Clear { Ledger::Listed } else { ledger };
+    fn vacate(&mut self, seat: &Seat, named: bool, ledger: Ledger) {
         let order = Order::Vacate {
             source: self.decision.source.clone(),
             terms: self.terms(seat),
@@ -228,6 +239,11 @@ impl Dispatch<'_> {
                 refusal: None,
             });
         }
+    }
+
+    fn ledger_or_sighting(&self, seat: &Seat) -> Ledger {
+        let found = seat.channel().is_some_and(|channel| channel.holds_copy(self.copy));
+        self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear })
     }
 
     fn ledger(&self, seat: &Seat) -> Ledger {
