@@ -67,6 +67,13 @@ spec:
                 x-kubernetes-validations:
                 - message: "* must stand alone"
                   rule: size(self) == 1 || !('*' in self)
+              latencyProfile:
+                description: The kind of link to a member.
+                enum:
+                - Default
+                - Medium
+                - Slow
+                type: string
               proxyURL:
                 description: >-
                   An `http`, `https` or `socks5` proxy through which to reach the server. Empty
@@ -97,6 +104,12 @@ spec:
             - apiEndpoint
             - secretRef
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .latencyProfile
+              message: >-
+                cannot change directly between Default (or absent) and Slow; set it to Medium
+                first
+              rule: "(has(self.latencyProfile) ? self.latencyProfile : 'Default') == (has(oldSelf.latencyProfile) ? oldSelf.latencyProfile : 'Default') || (has(self.latencyProfile) ? self.latencyProfile : 'Default') == 'Medium' || (has(oldSelf.latencyProfile) ? oldSelf.latencyProfile : 'Default') == 'Medium'"
           status:
             description: What the manager last saw of the member.
             properties:
@@ -130,11 +143,12 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: "The aspect: `Ready`, `Offline` or `ConfigMalformed`."
+                      description: "The aspect: `Ready`, `Offline`, `ConfigMalformed` or `CredentialsExpiring`."
                       enum:
                       - Ready
                       - Offline
                       - ConfigMalformed
+                      - CredentialsExpiring
                       type: string
                   required:
                   - lastProbeTime

@@ -194,6 +194,100 @@ spec:
                   rule: >-
                     double(int(duration(self.renewDeadline))) > 1.2 *
                     double(int(duration(self.retryPeriod)))
+              resourceSync:
+                description: >-
+                  ConfigMaps and Secrets of the system namespace to keep copied elsewhere. No
+                  copy is ever deleted.
+                items:
+                  description: >-
+                    A ConfigMap or Secret of the host's system namespace, and where to keep copies
+                    of it under the same name.
+                  properties:
+                    clusterSelector:
+                      description: >-
+                        The members that get copies, by the labels of their KubeFedCluster. Absent
+                        means all.
+                      properties:
+                        matchExpressions:
+                          description: >-
+                            matchExpressions is a list of label selector requirements. The requirements are
+                            ANDed.
+                          items:
+                            description: >-
+                              A label selector requirement is a selector that contains values, a key, and an
+                              operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: >-
+                                  operator represents a key's relationship to a set of values. Valid operators
+                                  are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: >-
+                                  values is an array of string values. If the operator is In or NotIn, the values
+                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                  array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains only "value". The
+                            requirements are ANDed.
+                          type: object
+                      type: object
+                    hostNamespaces:
+                      description: The namespaces of the host that get a copy.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    kind:
+                      description: "`ConfigMap` or `Secret`. A Secret also needs the annotation `kubefed.io/allow-sync: \"true\"`."
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    memberNamespaces:
+                      description: The namespaces of each selected member that get a copy.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    name:
+                      description: The name of the source, and of every copy.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: name the destinations in hostNamespaces, memberNamespaces or both
+                    rule: has(self.hostNamespaces) || has(self.memberNamespaces)
+                  - message: clusterSelector needs memberNamespaces
+                    rule: "!has(self.clusterSelector) || has(self.memberNamespaces)"
+                maxItems: 64
+                type: array
               scope:
                 description: "`Cluster` federates every namespace; `Namespaced` only the system namespace. It cannot be changed."
                 enum:

@@ -24,6 +24,14 @@ pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
 pub const DELETE_OPTION_ANNOTATION: &str = "kubefed.io/deleteoption";
 /// Annotation on a KubeFedCluster: the UID of the member's system namespace when it was joined.
 pub const CLUSTER_ID_ANNOTATION: &str = "kubefed.io/cluster-id";
+/// Annotation on a KubeFedCluster and its Secret: the ServiceAccount in the member that `join` made.
+pub const ACCOUNT_ANNOTATION: &str = "kubefed.io/service-account";
+/// Annotation on a member's Secret: the lifetime to ask for at each renewal, or `unlimited`.
+pub const TOKEN_LIFETIME_ANNOTATION: &str = "kubefed.io/token-lifetime";
+/// Annotation on a member's Secret: a hash of the token that we stored. Any other token there is not ours to renew.
+pub const TOKEN_DIGEST_ANNOTATION: &str = "kubefed.io/token-digest";
+/// Annotation on a Secret in the system namespace. `"true"` lets `resourceSync` copy it.
+pub const ALLOW_SYNC_ANNOTATION: &str = "kubefed.io/allow-sync";
 /// Annotation on a CRD that `enable` made: the `plural.group` of the type that it stands for.
 pub const TARGET_TYPE_ANNOTATION: &str = "kubefed.io/target-type";
 /// Finalizer that keeps a federated object until its copies are dealt with.

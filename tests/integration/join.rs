@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{BINARY, membership::*};
 
-const CLUSTER_ACCOUNT: [&str; 4] = ["ServiceAccount", "Secret", "ClusterRole", "ClusterRoleBinding"];
+const CLUSTER_ACCOUNT: [&str; 3] = ["ServiceAccount", "ClusterRole", "ClusterRoleBinding"];
 
 fn route_through(federation: &Federation, name: &str, relay: &Relay, extra: Value) {
     edit_kubeconfig(federation, "cluster", name, |cluster| {
@@ -25,6 +25,7 @@ async fn a_join_stores_a_working_token_and_the_identity_and_never_prints_the_tok
     let token = stored_token(&federation, "a").await;
     assert!(!output.stderr.contains(&token) && !output.stderr.contains(&BASE64_STANDARD.encode(&token)));
     assert_eq!(output.success(), "");
+    assert_eq!(lifetime_of(&token), 7 * 24 * 3600);
     federation.a.with_token(&token).create(&object("v1", "Namespace", "", "made-with-the-joined-token")).await;
     let identity = &federation.a.get(&system_namespace(&federation)).await.unwrap()["metadata"]["uid"];
     let cluster = registration(&federation, "a").await.unwrap();
@@ -59,7 +60,7 @@ async fn a_second_join_changes_nothing_and_a_new_secret_name_leaves_no_old_secre
 
     let report: Value = serde_json::from_str(&federation.cli(["join", "a", "-o", "json"]).await.success()).unwrap();
     let actions: Vec<_> = report["changes"].as_array().unwrap().iter().map(|change| text(&change["action"])).collect();
-    assert_eq!(actions, ["unchanged"; 6]);
+    assert_eq!(actions, ["unchanged"; 5]);
     assert_eq!(registration(&federation, "a").await, before);
 
     federation.cli(["join", "a", "--secret-name", "chosen"]).await.success();
@@ -110,25 +111,41 @@ async fn an_account_of_another_federation_is_not_taken_over() {
 async fn a_dry_run_lists_the_changes_and_makes_none() {
     let federation = bare_host().await;
     let report = federation.cli(["join", "a", "--dry-run", "-o", "yaml"]).await.success();
-    assert_eq!(report.matches("action: created").count(), 7, "{report}");
+    assert_eq!(report.matches("action: created").count(), 6, "{report}");
     assert!(federation.writes().is_empty(), "{:?}", federation.writes());
 
     federation.join("a").await;
     federation.forget_requests();
     let report = federation.cli(["unjoin", "a", "--dry-run", "-o", "yaml"]).await.success();
-    assert_eq!(report.matches("action: deleted").count(), 7, "{report}");
+    assert_eq!(report.matches("action: deleted").count(), 6, "{report}");
     assert!(federation.writes().is_empty(), "{:?}", federation.writes());
 }
 
 #[tokio::test]
-async fn a_stopped_controller_manager_is_named_and_a_rerun_finishes_the_join() {
+async fn only_a_permanent_token_needs_the_controller_manager_and_a_short_lived_one_retires_it() {
     let federation = bare_host().await;
+    let permanent = ["join", "a", "--token-lifetime=unlimited"];
     federation.a.plane.controller_manager().stop();
-    federation.cli(["join", "a"]).await.failure("kube-controller-manager");
+    federation.cli(permanent).await.failure("kube-controller-manager");
     assert_eq!(registration(&federation, "a").await, None);
+    federation.join("a").await;
 
     federation.a.plane.start_controller_manager().unwrap();
+    federation.cli(permanent).await.success();
     federation.join("a").await;
+    assert_eq!(claims(&stored_token(&federation, "a").await)["exp"], Value::Null);
+    assert!(account_objects(&federation, &federation.a).await.contains(&"Secret"));
+
+    federation.cli(["join", "a", "--token-lifetime=1h"]).await.success();
+    assert_eq!(lifetime_of(&stored_token(&federation, "a").await), 3600);
+    assert_eq!(account_objects(&federation, &federation.a).await, CLUSTER_ACCOUNT);
+
+    // Deleting the account revokes its tokens, though the server remembers them for a moment.
+    let revoked = stored_token(&federation, "a").await;
+    federation.a.delete(&object("v1", "ServiceAccount", &federation.system_namespace, "a-host")).await;
+    federation.join("a").await;
+    let token = stored_token(&federation, "a").await;
+    assert!(token != revoked && lifetime_of(&token) == 3600);
 }
 
 #[tokio::test]
@@ -193,6 +210,7 @@ async fn bad_input_is_explained_and_nothing_is_written() {
     join(&["nowhere"]).await.failure("--cluster-context (known contexts: a, b, c, host)");
     join(&["a", "--host-cluster-context", "b"]).await.failure("federation install");
     assert_eq!(join(&["Not_A_Name"]).await.code, Some(2));
+    assert_eq!(join(&["a", "--token-lifetime=5m"]).await.code, Some(2));
     assert_eq!(join(&["a", "--host-cluster-name", "arn:aws/host"]).await.code, Some(2));
 
     federation.a.relay.refuse();

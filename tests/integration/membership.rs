@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use federation_testkit::{Federation, Process, Site, config_map, object};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use federation_testkit::{Federation, Process, Request, Site, config_map, object};
 use serde_json::{Value, json};
 
 use crate::BINARY;
@@ -33,6 +33,15 @@ pub async fn stored_token(federation: &Federation, name: &str) -> String {
     let secret = object("v1", "Secret", &federation.system_namespace, text(&cluster["spec"]["secretRef"]["name"]));
     let secret = federation.host.get(&secret).await.expect("the member's Secret exists");
     String::from_utf8(BASE64_STANDARD.decode(text(&secret["data"]["token"])).unwrap()).unwrap()
+}
+
+pub fn claims(token: &str) -> Value {
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap()).unwrap()
+}
+
+/// In seconds.
+pub fn lifetime_of(token: &str) -> u64 {
+    claims(token)["exp"].as_u64().unwrap() - claims(token)["iat"].as_u64().unwrap()
 }
 
 /// The kinds of the accounts, tokens and roles that joins have left in a cluster.
@@ -93,17 +102,18 @@ pub async fn writes_of(federation: &Federation, arguments: [&str; 2]) -> Vec<(&'
     federation.cli(arguments).await.success();
     let mut writes = federation.writes();
     writes.sort_by_key(|(_, request)| request.arrived);
-    writes
-        .into_iter()
-        .map(|(site, request)| (if site == "host" { "host" } else { "member" }, request.resource))
-        .collect()
+    writes.into_iter().map(|(site, write)| (if site == "host" { "host" } else { "member" }, written(&write))).collect()
+}
+
+fn written(request: &Request) -> String {
+    format!("{}/{}", request.resource, request.subresource).trim_end_matches('/').into()
 }
 
 /// Kills a command on member `a` once a server has carried out this write, before the command hears of it.
 pub async fn interrupt_after(federation: &Federation, command: &str, (site, resource): &(&str, String)) {
     let relay = if *site == "host" { &federation.host.relay } else { &federation.a.relay };
     let resource = resource.clone();
-    let rule = relay.on(move |request| request.is_write() && request.resource == resource).withhold_reply();
+    let rule = relay.on(move |request| request.is_write() && written(request) == resource).withhold_reply();
     let mut process = Process::spawn(&mut federation.cli_command([command, "a"]));
     rule.wait_for_hits(1).await;
     process.kill().await;

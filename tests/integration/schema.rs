@@ -51,6 +51,10 @@ async fn a_config_is_defaulted_to_what_the_accessors_give_and_checked() {
         (json!({"featureGates": [gate("Warp")]}), "Warp"),
         (json!({"featureGates": [gate("PushReconciler"), gate("PushReconciler")]}), "only once"),
         (json!({"federationID": "a/b"}), "federationID"),
+        (json!({"resourceSync": [{"kind": "Secret", "name": "pull", "memberNamespaces": ["1-shop"]}]}), ""),
+        (json!({"resourceSync": [{"kind": "Secret", "name": "pull"}]}), "name the destinations"),
+        (json!({"resourceSync": [{"kind": "Secret", "name": "pull", "hostNamespaces": ["*"]}]}), "hostNamespaces[0]"),
+        (json!({"resourceSync": [{"kind": "Pod", "name": "pull", "hostNamespaces": ["shop"]}]}), "Pod"),
     ];
     assert_verdicts(&federation, &stored, &cases).await;
 }
@@ -77,6 +81,15 @@ async fn a_cluster_needs_a_usable_endpoint_proxy_and_tls_setting() {
         (json!({"secretRef": null}), "secretRef: Required"),
     ]);
     assert_verdicts(&federation, &stored, &cases).await;
+
+    let profile = |name: Option<&str>| json!({"latencyProfile": name});
+    let names = [None, Some("Default"), Some("Medium"), Some("Slow")];
+    for (step, from) in names.into_iter().enumerate() {
+        federation.host.patch(&stored, json!({"spec": profile(from)})).await;
+        let refused: &[_] = [&names[3..], &names[3..], &[], &names[..2]][step];
+        let cases = names.map(|to| (profile(to), if refused.contains(&to) { "set it to Medium first" } else { "" }));
+        assert_verdicts(&federation, &stored, &cases).await;
+    }
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ async fn an_unjoin_that_is_interrupted_after_any_write_succeeds_when_rerun() {
     let federation = bare_host().await;
     federation.join("b").await;
     let writes = writes_of(&federation, ["unjoin", "b"]).await;
-    assert_eq!((writes.len(), writes[0].1.as_str()), (7, "kubefedclusters"), "{writes:?}");
+    assert_eq!((writes.len(), writes[0].1.as_str()), (6, "kubefedclusters"), "{writes:?}");
 
     for write in &writes {
         // A rerun has to find this account without being told.

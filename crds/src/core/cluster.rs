@@ -25,6 +25,7 @@ use crate::schema::DNS_SUBDOMAIN;
     printcolumn(name = "reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [latency_rule()]))]
 #[non_exhaustive]
 pub struct KubeFedClusterSpec {
     /// The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`.
@@ -53,6 +54,21 @@ pub struct KubeFedClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub tls_server_name: Option<String>,
+    /// How patiently the member is probed. Absent means `Default`. A change between `Default` and `Slow` goes through
+    /// `Medium`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_profile: Option<LatencyProfile>,
+}
+
+/// It is on the spec, because a rule on the field would not run when the field is added or removed.
+fn latency_rule() -> serde_json::Value {
+    let profile = |spec| format!("(has({spec}.latencyProfile) ? {spec}.latencyProfile : 'Default')");
+    let (new, old) = (profile("self"), profile("oldSelf"));
+    serde_json::json!({
+        "rule": format!("{new} == {old} || {new} == 'Medium' || {old} == 'Medium'"),
+        "fieldPath": ".latencyProfile",
+        "message": "cannot change directly between Default (or absent) and Slow; set it to Medium first",
+    })
 }
 
 fn endpoint_rule() -> serde_json::Value {
@@ -80,6 +96,19 @@ impl KubeFedClusterSpec {
     pub fn skips(&self, check: TlsValidation) -> bool {
         self.disabled_tls_validations.iter().any(|&skipped| skipped == check || skipped == TlsValidation::All)
     }
+}
+
+/// The kind of link to a member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum LatencyProfile {
+    /// Probed as the KubeFedConfig's `clusterHealthCheck` says.
+    #[default]
+    Default,
+    /// Probed every 20 s, and not ready after 2 minutes without a good probe.
+    Medium,
+    /// Probed every minute, and not ready after 5 minutes without a good probe.
+    Slow,
 }
 
 /// A Secret in the same namespace.
@@ -135,9 +164,9 @@ pub struct KubeFedClusterStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ClusterCondition {
-    /// The aspect: `Ready`, `Offline` or `ConfigMalformed`.
+    /// The aspect: `Ready`, `Offline`, `ConfigMalformed` or `CredentialsExpiring`.
     #[serde(rename = "type")]
-    #[schemars(extend("enum" = [Self::READY, Self::OFFLINE, Self::CONFIG_MALFORMED]))]
+    #[schemars(extend("enum" = [Self::READY, Self::OFFLINE, Self::CONFIG_MALFORMED, Self::CREDENTIALS_EXPIRING]))]
     pub type_: String,
     /// `True`, `False` or `Unknown`.
     #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
@@ -164,6 +193,8 @@ impl ClusterCondition {
     pub const OFFLINE: &'static str = "Offline";
     /// The spec or the Secret cannot be used.
     pub const CONFIG_MALFORMED: &'static str = "ConfigMalformed";
+    /// The stored credentials will run out unless someone acts. Absent if they name no expiry.
+    pub const CREDENTIALS_EXPIRING: &'static str = "CredentialsExpiring";
 
     /// A condition that a probe at `probed` found to hold or not.
     pub fn new(type_: &str, holds: bool, reason: impl Into<String>, message: impl Into<String>, probed: Time) -> Self {

@@ -85,6 +85,10 @@ pub struct KubeFedConfigSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("default" = {}))]
     pub status_controller: StatusController,
+    /// ConfigMaps and Secrets of the system namespace to keep copied elsewhere. No copy is ever deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub resource_sync: Vec<super::SyncedResource>,
 }
 
 impl KubeFedConfig {

@@ -4,13 +4,15 @@ mod cluster;
 mod config;
 mod config_status;
 mod propagated_version;
+mod resource_sync;
 mod service_status;
 mod type_config;
 
 use std::fmt;
 
 pub use cluster::{
-    ClusterCondition, KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus, SecretReference, TlsValidation,
+    ClusterCondition, KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus, LatencyProfile, SecretReference,
+    TlsValidation,
 };
 pub use config::{
     ClusterHealthCheck, ControllerDuration, Feature, FeatureGate, KubeFedConfig, KubeFedConfigSpec, LeaderElect,
@@ -23,6 +25,7 @@ pub use propagated_version::{
     ClusterObjectVersion, ClusterPropagatedVersion, ClusterPropagatedVersionFields, PropagatedVersion,
     PropagatedVersionFields, PropagatedVersionStatus,
 };
+pub use resource_sync::{SyncedKind, SyncedResource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use service_status::{FederatedServiceStatus, FederatedServiceStatusFields, MemberServiceStatus};

@@ -6,7 +6,8 @@ use federation_runtime::{
     Api, Conduct,
     client::{ConnectError, Dialer, SkippedChecks, certificates},
 };
-use k8s_openapi::api::core::v1::Secret;
+
+use crate::Credentials;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SettingsError {
@@ -21,26 +22,6 @@ pub enum SettingsError {
 impl From<ConnectError> for SettingsError {
     fn from(error: ConnectError) -> Self {
         Self::Client(error.to_string())
-    }
-}
-
-/// A bearer token, a client certificate, or both. Never a kubeconfig, which could run programs and read files.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Credentials {
-    token: Option<String>,
-    certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
-}
-
-impl Credentials {
-    pub fn from_secret(secret: &Secret) -> Result<Self, SettingsError> {
-        let value =
-            |key| secret.data.as_ref()?.get(key).map(|value| value.0.trim_ascii()).filter(|value| !value.is_empty());
-        let token = value("token").map(|token| String::from_utf8_lossy(token).into_owned());
-        let certificate_and_key = value("tls.crt").map(<[u8]>::to_vec).zip(value("tls.key").map(<[u8]>::to_vec));
-        if token.is_none() && certificate_and_key.is_none() {
-            return Err(SettingsError::NoCredential(secret.metadata.name.clone().unwrap_or_default()));
-        }
-        Ok(Self { token, certificate_and_key })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod apply;
 mod connection;
+mod credentials;
 mod flawed;
 mod health;
 mod lane;
@@ -11,12 +12,15 @@ mod observe;
 mod push;
 mod query;
 mod remove;
+mod renewal;
 mod sighting;
 mod table;
 
-pub use connection::{Connection, Credentials, SettingsError};
+pub use connection::{Connection, SettingsError};
+pub use credentials::Credentials;
 pub use health::{Probe, ProbeError, Topology};
 pub use member::{Channel, ChannelSpec, Member, Notice, Notify, Report};
 pub use metrics::KUBEFED_BUCKETS;
 pub use push::PushMember;
 pub use query::{Answer, Query};
+pub use renewal::{Joined, RenewalError};

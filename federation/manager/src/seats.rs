@@ -45,7 +45,11 @@ pub(crate) fn channel_spec(host: &Host, target: &ApiResource) -> ChannelSpec {
         resource: resource_of(target),
         namespace: host.confined_to().map(Into::into),
         federation_id: host.federation_id.clone(),
-        policy: Policy { adopt: host.config.sync_controller.adopts_resources(), host_namespaces: false },
+        policy: Policy {
+            adopt: host.config.sync_controller.adopts_resources(),
+            host_namespaces: false,
+            marked_only: false,
+        },
         collects_status: false,
         observes_only: false,
     }

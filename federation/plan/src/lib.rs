@@ -1,6 +1,7 @@
 //! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
 
 mod copy;
+pub mod credentials;
 pub mod flaws;
 pub mod gate;
 mod kinds;
@@ -15,6 +16,7 @@ mod problem;
 mod readiness;
 mod render;
 pub mod replicas;
+pub mod resource_sync;
 mod selector;
 pub mod status;
 pub mod step;
@@ -27,5 +29,5 @@ pub use manifest::{Digest, Manifest, Preconditions, apply_body};
 pub use observed::{Contents, Observed};
 pub use placement::{Member, NamespaceGate, Placed, Selection, decode_spec, place};
 pub use problem::{Problem, Reason};
-pub use readiness::{Readiness, Thresholds};
+pub use readiness::{Cadence, Readiness, Thresholds};
 pub use render::Renderer;

@@ -1,5 +1,29 @@
 //! Whether a member counts as ready, given its probes.
 
+use std::time::Duration;
+
+use federation_crds::core::{ClusterHealthCheck, LatencyProfile};
+
+/// How one member is probed.
+#[derive(Clone, Copy, Debug)]
+pub struct Cadence {
+    pub period: Duration,
+    pub thresholds: Thresholds,
+    /// How long after a good probe a failed one does not count.
+    grace: Duration,
+}
+
+impl Cadence {
+    pub fn of(profile: LatencyProfile, check: &ClusterHealthCheck) -> Self {
+        let (period, grace, failures) = match profile {
+            LatencyProfile::Medium => (Duration::from_secs(20), Duration::from_secs(120), 1),
+            LatencyProfile::Slow => (Duration::from_secs(60), Duration::from_secs(300), 1),
+            _ => (check.period(), Duration::ZERO, check.failure_threshold()),
+        };
+        Self { period, grace, thresholds: Thresholds { failures, successes: check.success_threshold() } }
+    }
+}
+
 /// How many like results in a row it takes to flip.
 #[derive(Clone, Copy, Debug)]
 pub struct Thresholds {
@@ -19,6 +43,12 @@ impl Readiness {
         Self { ready, against: 0 }
     }
 
+    /// As [`Self::observe`], for a probe that ended `silence` after the last good one.
+    pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, cadence: Cadence) -> bool {
+        let forgiven = self.ready == Some(true) && silence < cadence.grace;
+        self.observe(succeeded || forgiven, cadence.thresholds)
+    }
+
     /// Takes a probe's result, and returns whether the member is ready.
     pub fn observe(&mut self, succeeded: bool, thresholds: Thresholds) -> bool {
         self.against = if self.ready == Some(succeeded) { 0 } else { self.against + 1 };
@@ -33,6 +63,24 @@ impl Readiness {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_silent_member_stays_ready_for_the_grace_of_its_profile() {
+        for (profile, period, unready_after) in
+            [(LatencyProfile::Default, 10, 30), (LatencyProfile::Medium, 20, 120), (LatencyProfile::Slow, 60, 300)]
+        {
+            let cadence = Cadence::of(profile, &ClusterHealthCheck::default());
+            let mut readiness = Readiness::starting_from(Some(true));
+            let mut silences = (1..100).map(|probes| cadence.period * probes);
+            let flipped = silences.find(|silence| !readiness.observe_with_grace(false, *silence, cadence));
+            assert_eq!((cadence.period.as_secs(), flipped), (period, Some(Duration::from_secs(unready_after))));
+
+            for never_ready in [None, Some(false)] {
+                assert!(!Readiness::starting_from(never_ready).observe_with_grace(false, Duration::ZERO, cadence));
+            }
+            assert!(readiness.observe_with_grace(true, Duration::MAX, cadence));
+        }
+    }
 
     #[test]
     fn thresholds_count_like_results_in_a_row() {

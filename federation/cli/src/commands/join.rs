@@ -2,6 +2,9 @@
 
 use anyhow::{Result, bail};
 use federation_crds::core::KubeFedClusterSpec;
+use federation_deliver::Credentials;
+use federation_plan::credentials::Lifetime;
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -9,7 +12,7 @@ use crate::{
     cluster::{Cluster, Head},
     host::Host,
     kubeconfig::Kubeconfig,
-    membership::{Maker, MemberOptions, Membership, account::Account, has_endpoint, namespace, proof},
+    membership::{Maker, MemberOptions, Membership, account::Account, has_endpoint, namespace, proof, token},
     object::ObjectRef,
     options::{Global, dns_subdomain},
     report::{Action, Report, ReportOptions},
@@ -30,6 +33,9 @@ pub struct Settings {
     /// The host's Secret for the member's token [default: NAME- and the start of the member's id]
     #[arg(long, value_name = "SECRET", value_parser = dns_subdomain)]
     pub secret_name: Option<String>,
+    /// How long each of the member's tokens lasts: from 10m, or `unlimited` [default: as joined before, else 168h]
+    #[arg(long, value_name = "DURATION")]
+    pub token_lifetime: Option<Lifetime>,
     /// Refuse to take over objects that this same join did not make
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = true)]
     #[arg(action = clap::ArgAction::Set, value_name = "BOOL")]
@@ -52,7 +58,9 @@ pub async fn join(host: &Host<'_>, kubeconfig: &Kubeconfig, who: &MemberOptions,
     let member = membership.connect(kubeconfig).await?;
     let home = namespace::settled(&membership, &member).await?;
     refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
-    let account_objects = account.objects(&member, host.scope).await?;
+    let stored = stored_secret(&membership).await?;
+    let lifetime = settings.token_lifetime.or(stored.as_ref().and_then(token::recorded_lifetime)).unwrap_or_default();
+    let account_objects = account.objects(&member, host.scope, lifetime).await?;
     if settings.error_on_existing {
         refuse_foreign_objects(&membership, &member, &account_objects, settings).await?;
     }
@@ -70,26 +78,52 @@ pub async fn join(host: &Host<'_>, kubeconfig: &Kubeconfig, who: &MemberOptions,
     let secret = membership.secret_ref(&choose_secret(&membership, cluster_id, settings));
     let record = membership.record(cluster_id, &account_name);
     let mut spec = proof::spec_from_context(&member, &secret.name);
+    let kept = token::still_good(&account, &member, stored.as_ref(), lifetime).await?;
     if host.cluster.report.is_dry_run() {
         let exists = host.cluster.get::<Head>(&secret).await?.is_some();
-        host.cluster.report.record(
-            host.cluster.name(),
-            &secret,
-            if exists { Action::Unchanged } else { Action::Created },
-        );
+        let stays = match lifetime {
+            Lifetime::Limited(_) => kept.is_some(),
+            Lifetime::Unlimited => stored.as_ref().and_then(token::recorded_lifetime) == Some(lifetime),
+        };
+        let if_there = if stays { Action::Unchanged } else { Action::Configured };
+        host.cluster.report.record(host.cluster.name(), &secret, if exists { if_there } else { Action::Created });
     } else {
-        let token = account.token(&member).await?;
-        spec = proof::prove(host, &member, cluster_id.unwrap_or_default(), spec, &token).await?;
-        let mut fields = json!(proof::secret(&token));
-        fields["metadata"] = record["metadata"].clone();
-        host.cluster.apply(&secret, fields).await?;
+        let candidates = proof::candidates(host, &member, spec).await?;
+        let prove = async |credentials: Credentials| {
+            let proven = proof::prove(host, &member, cluster_id.unwrap_or_default(), &candidates, &credentials).await;
+            proven.map(|spec| (spec, credentials))
+        };
+        let credentials;
+        (spec, credentials) = match kept {
+            Some(kept) if let Ok(proven) = prove(kept.clone()).await => proven,
+            _ => prove(token::issue(&account, &member, lifetime).await?).await?,
+        };
+        token::warn_if_capped(&member, &credentials);
+        host.cluster.apply(&secret, secret_fields(&credentials, &record)).await?;
     }
     register(&membership, record, &spec).await?;
 
     for stale in earlier_secrets.iter().filter(|earlier| earlier.name() != secret.name) {
         host.cluster.delete(&membership.secret_ref(stale.name()), stale.uid()).await?;
     }
+    if lifetime != Lifetime::Unlimited {
+        token::retire_permanent(&membership, &account, &member).await?;
+    }
     Ok(())
+}
+
+async fn stored_secret(membership: &Membership<'_>) -> Result<Option<Secret>> {
+    let Some(registered) = &membership.registered else { return Ok(None) };
+    membership.host.cluster.get(&membership.secret_ref(&registered.spec.secret_ref.name)).await
+}
+
+fn secret_fields(credentials: &Credentials, record: &Value) -> Value {
+    let mut fields = credentials.secret_fields();
+    fields["type"] = json!("Opaque");
+    for (name, value) in record["metadata"]["annotations"].as_object().into_iter().flatten() {
+        fields["metadata"]["annotations"][name] = value.clone();
+    }
+    fields
 }
 
 /// A rerun keeps the account, even from a kubeconfig that has another name for the host.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use federation_crds::{
     core::{ApiResource, KubeFedCluster, Scope},
     definitions,
-    marks::TARGET_TYPE_ANNOTATION,
+    marks::{ACCOUNT_ANNOTATION, TARGET_TYPE_ANNOTATION},
 };
 use k8s_openapi::{
     api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -16,7 +16,6 @@ use kube::ResourceExt;
 use crate::{
     cluster::{Cluster, Head},
     host,
-    membership::ACCOUNT_ANNOTATION,
     object::ObjectRef,
     options::Global,
     report::{Report, ReportOptions},

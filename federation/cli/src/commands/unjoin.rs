@@ -1,14 +1,17 @@
 //! `federation unjoin`
 
 use anyhow::{Result, bail};
-use federation_crds::{core::KubeFedCluster, marks::CLUSTER_ID_ANNOTATION};
+use federation_crds::{
+    core::KubeFedCluster,
+    marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
+};
 use kube::ResourceExt;
 
 use crate::{
     cluster::{Cluster, Head},
     host::Host,
     kubeconfig::Kubeconfig,
-    membership::{ACCOUNT_ANNOTATION, Maker, MemberOptions, Membership, account::Account, has_endpoint, namespace},
+    membership::{Maker, MemberOptions, Membership, account::Account, has_endpoint, namespace},
     options::Global,
     report::{Report, ReportOptions},
 };

@@ -1,9 +1,8 @@
 //! The ServiceAccount, token and roles through which the manager acts in a member. The names are KubeFed's.
 
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use federation_crds::core::Scope;
+use federation_plan::credentials::Lifetime;
 use k8s_openapi::api::{
     core::v1::{Secret, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
@@ -12,34 +11,35 @@ use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, Head, wait_for},
+    cluster::{Cluster, Head},
     object::ObjectRef,
 };
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 const TOKEN_OWNER_ANNOTATION: &str = "kubernetes.io/service-account.name";
-const TOKEN_LIMIT: Duration = Duration::from_secs(15);
 
 pub struct Account<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
 }
 
-/// What the member's controller manager puts in a token Secret.
-pub struct Token {
-    pub bearer: Vec<u8>,
-    pub cluster_ca: Option<Vec<u8>>,
-}
-
 impl Account<'_> {
     /// Every object with its fields, in the order in which to create them.
-    pub async fn objects(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Value)>> {
+    pub async fn objects(
+        &self,
+        member: &Cluster<'_>,
+        scope: Scope,
+        lifetime: Lifetime,
+    ) -> Result<Vec<(ObjectRef, Value)>> {
         let account = json!({
             "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
             "automountServiceAccountToken": false,
         });
-        let token = json!({"metadata": {"annotations": {TOKEN_OWNER_ANNOTATION: self.name}}, "type": TOKEN_TYPE});
-        let mut objects = vec![(self.account_ref(), account), (self.token_ref(self.name), token)];
+        let mut objects = vec![(self.account_ref(), account)];
+        if lifetime == Lifetime::Unlimited {
+            let token = json!({"metadata": {"annotations": {TOKEN_OWNER_ANNOTATION: self.name}}, "type": TOKEN_TYPE});
+            objects.push((self.token_ref(self.name), token));
+        }
         objects.extend(self.grants(scope));
         if scope == Scope::Namespaced && !member.may("create", &any_cluster_binding()).await? {
             // Only zones and region need these: anyone may ask a server for its health and version.
@@ -66,13 +66,7 @@ impl Account<'_> {
             }
         }
         let mut candidates: Vec<_> = grants.into_iter().map(|(object, _)| object).rev().collect();
-        // Before Kubernetes 1.24, tokens were made automatically and had generated names.
-        let tokens = ListParams::default().fields(&format!("type={TOKEN_TYPE}"));
-        for token in member.list_heads(&ApiResource::erase::<Secret>(&()), self.namespace, &tokens).await? {
-            if token.annotation(TOKEN_OWNER_ANNOTATION) == Some(self.name) {
-                candidates.push(self.token_ref(token.name()));
-            }
-        }
+        candidates.extend(self.permanent_tokens(member).await?.into_iter().map(|(token, _)| token));
         candidates.push(self.account_ref());
 
         let mut found = Vec::new();
@@ -82,27 +76,19 @@ impl Account<'_> {
         Ok(found)
     }
 
-    pub async fn token(&self, member: &Cluster<'_>) -> Result<Token> {
-        let secret = self.token_ref(self.name);
-        let issued = wait_for(TOKEN_LIMIT, async || {
-            let mut data = member.get::<Secret>(&secret).await?.and_then(|secret| secret.data).unwrap_or_default();
-            let mut take = |key| data.remove(key).map(|value| value.0).filter(|value| !value.is_empty());
-            Ok(take("token").map(|bearer| Token { bearer, cluster_ca: take("ca.crt") }))
-        });
-        issued.await?.with_context(|| {
-            format!(
-                "context {:?} put no token into {secret} within {TOKEN_LIMIT:?}\nIts kube-controller-manager issues \
-                 tokens: check that it is running, and run the command again.",
-                member.name()
-            )
-        })
+    /// The Secrets that hold tokens of the account. Before Kubernetes 1.24 they had generated names.
+    pub async fn permanent_tokens(&self, member: &Cluster<'_>) -> Result<Vec<(ObjectRef, Head)>> {
+        let which = ListParams::default().fields(&format!("type={TOKEN_TYPE}"));
+        let mut tokens = member.list_heads(&ApiResource::erase::<Secret>(&()), self.namespace, &which).await?;
+        tokens.retain(|token| token.annotation(TOKEN_OWNER_ANNOTATION) == Some(self.name));
+        Ok(tokens.into_iter().map(|token| (self.token_ref(token.name()), token)).collect())
     }
 
-    fn account_ref(&self) -> ObjectRef {
+    pub fn account_ref(&self) -> ObjectRef {
         ObjectRef::namespaced::<ServiceAccount>(self.namespace, self.name)
     }
 
-    fn token_ref(&self, name: &str) -> ObjectRef {
+    pub fn token_ref(&self, name: &str) -> ObjectRef {
         ObjectRef::namespaced::<Secret>(self.namespace, name)
     }
 

@@ -6,9 +6,13 @@
 pub mod account;
 pub mod namespace;
 pub mod proof;
+pub mod token;
 
 use anyhow::Result;
-use federation_crds::{core::KubeFedCluster, marks::CLUSTER_ID_ANNOTATION};
+use federation_crds::{
+    core::KubeFedCluster,
+    marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
@@ -23,8 +27,6 @@ use crate::{
 
 /// On all that a join makes: `<UID of the host's system namespace>/<member name>`.
 const JOINED_BY_ANNOTATION: &str = "kubefed.io/joined-by";
-/// On the KubeFedCluster and its Secret: the ServiceAccount in the member.
-pub const ACCOUNT_ANNOTATION: &str = "kubefed.io/service-account";
 
 /// Which member a command is about.
 #[derive(clap::Args)]

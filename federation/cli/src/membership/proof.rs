@@ -7,13 +7,12 @@ use federation_crds::core::{KubeFedClusterSpec, Scope, TlsValidation};
 use federation_deliver::{Connection, Credentials};
 use k8s_openapi::{
     ByteString,
-    api::{authorization::v1::SelfSubjectAccessReview, core::v1::Secret},
+    api::{authorization::v1::SelfSubjectAccessReview, core::v1::ConfigMap},
 };
 use kube::config::AuthInfo;
 use pem::{EncodeConfig, LineEnding, Pem};
 use serde_json::json;
 
-use super::account::Token;
 use crate::{
     cluster::{Cluster, wait_for},
     host::Host,
@@ -43,30 +42,37 @@ pub fn spec_from_context(member: &Cluster<'_>, secret_name: &str) -> KubeFedClus
     spec
 }
 
-/// The fields of the host's Secret.
-pub fn secret(token: &Token) -> Secret {
-    let data = [("token".to_owned(), ByteString(token.bearer.clone()))];
-    Secret { data: Some(data.into()), type_: Some("Opaque".into()), ..Secret::default() }
+/// The specs to try, the best first.
+pub async fn candidates(
+    host: &Host<'_>,
+    member: &Cluster<'_>,
+    spec: KubeFedClusterSpec,
+) -> Result<Vec<KubeFedClusterSpec>> {
+    if spec.ca_bundle.is_some() || spec.skips(TlsValidation::All) {
+        return Ok(vec![spec]);
+    }
+    // The context trusts this machine's roots, which the manager may not have. The cluster's own CA is surer.
+    let published = ObjectRef::namespaced::<ConfigMap>(&host.namespace, "kube-root-ca.crt");
+    let published = wait_for(SETTLE_LIMIT, async || member.get::<ConfigMap>(&published).await).await?;
+    let pinned = published.and_then(|found| found.data?.remove("ca.crt")).map(|authority| {
+        let mut pinned = spec.clone();
+        pinned.ca_bundle = Some(ByteString(authority.into_bytes()));
+        pinned
+    });
+    Ok(pinned.into_iter().chain([spec]).collect())
 }
 
-/// Returns a spec with which `token` reaches the cluster `cluster_id` and has the rights that the manager needs.
+/// Returns the first spec with which `token` reaches the cluster `cluster_id` and has the rights that the manager needs.
 pub async fn prove(
     host: &Host<'_>,
     member: &Cluster<'_>,
     cluster_id: &str,
-    spec: KubeFedClusterSpec,
-    token: &Token,
+    candidates: &[KubeFedClusterSpec],
+    token: &Credentials,
 ) -> Result<KubeFedClusterSpec> {
-    let mut candidates = vec![spec.clone()];
-    // The context trusts this machine's roots, which the manager may not have. The cluster's own CA is surer.
-    if spec.ca_bundle.is_none() && !spec.skips(TlsValidation::All) && token.cluster_ca.is_some() {
-        let mut pinned = spec;
-        pinned.ca_bundle = token.cluster_ca.clone().map(ByteString);
-        candidates.insert(0, pinned);
-    }
     let mut failure = anyhow!("they were not tried");
     let proven = wait_for(SETTLE_LIMIT, async || {
-        for spec in &candidates {
+        for spec in candidates {
             let attempt = async {
                 check_connection(host, cluster_id, spec, token).await?;
                 check_rights(host, member, token).await
@@ -90,18 +96,22 @@ pub async fn prove(
     })
 }
 
-async fn check_connection(host: &Host<'_>, cluster_id: &str, spec: &KubeFedClusterSpec, token: &Token) -> Result<()> {
-    let connection = Connection::open(spec, &Credentials::from_secret(&secret(token))?, Default::default())?;
+async fn check_connection(
+    host: &Host<'_>,
+    cluster_id: &str,
+    spec: &KubeFedClusterSpec,
+    token: &Credentials,
+) -> Result<()> {
+    let connection = Connection::open(spec, token, Default::default())?;
     let probe = connection.probe(&host.namespace, PROBE_DEADLINE).await?;
     let seen = probe.cluster_id.with_context(|| format!("the account cannot read the namespace {}", host.namespace))?;
     ensure!(seen == cluster_id, "they lead to another cluster ({seen}, not {cluster_id})");
     Ok(())
 }
 
-async fn check_rights(host: &Host<'_>, member: &Cluster<'_>, token: &Token) -> Result<()> {
+async fn check_rights(host: &Host<'_>, member: &Cluster<'_>, token: &Credentials) -> Result<()> {
     let mut config = member.context.config.clone();
-    let bearer = String::from_utf8_lossy(&token.bearer).into_owned();
-    config.auth_info = AuthInfo { token: Some(bearer.into()), ..AuthInfo::default() };
+    config.auth_info = AuthInfo { token: token.token().map(Into::into), ..AuthInfo::default() };
     config.headers.clear();
     let context = Context { name: member.name().to_owned(), config, own_proxy: None };
     let as_account = Cluster::connect(context, member.report).await?;

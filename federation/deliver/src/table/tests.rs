@@ -68,7 +68,7 @@ fn synced() -> Table {
         resource: Resource::new("", "v1", "configmaps"),
         namespace: None,
         federation_id: "us".into(),
-        policy: Policy { adopt: true, host_namespaces: false },
+        policy: Policy { adopt: true, host_namespaces: false, marked_only: false },
         collects_status: false,
         observes_only: false,
     };

@@ -24,6 +24,8 @@ pub struct Policy {
     pub adopt: bool,
     /// These are the host's own Namespaces, which hold the federated objects: always adopted, never deleted.
     pub host_namespaces: bool,
+    /// Even our label does not make an object ours: only our source annotation does.
+    pub marked_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,6 +99,10 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
 fn hold(manifest: &Manifest, source: &Source, copy: &CopyRecord, policy: Policy) -> Step {
     let refuse = |reason, message: String| Step::Blocked(Problem::lasting(reason, message));
     let same_content = copy.digest == Some(manifest.digest());
+    if policy.marked_only && !matches!(copy.origin, Origin::Ours { .. }) {
+        let message = "another object of this name is there, and is left alone; delete it, or choose another name";
+        return refuse(Reason::AlreadyExists, message.into());
+    }
     if copy.label != Label::Managed && copy.origin == Origin::Unmarked && !policy.adopt && !policy.host_namespaces {
         let remedy = format!("delete it, label it {MANAGED_LABEL}=true, or enable adoptResources");
         return refuse(Reason::AlreadyExists, format!("an object of this name exists and adoption is off; {remedy}"));

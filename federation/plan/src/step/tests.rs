@@ -10,9 +10,9 @@ use crate::{
     testing::{manifest, seeded},
 };
 
-const ADOPT: Policy = Policy { adopt: true, host_namespaces: false };
-const STRICT: Policy = Policy { adopt: false, host_namespaces: false };
-const HOST: Policy = Policy { adopt: false, host_namespaces: true };
+const ADOPT: Policy = Policy { adopt: true, host_namespaces: false, marked_only: false };
+const STRICT: Policy = Policy { adopt: false, host_namespaces: false, marked_only: false };
+const HOST: Policy = Policy { adopt: false, host_namespaces: true, marked_only: false };
 
 fn wanted() -> Arc<Manifest> {
     manifest("", "ConfigMap", json!({}))
@@ -168,4 +168,16 @@ proptest! {
             prop_assert!(matches!(step, Step::Blocked(_) | Step::Gone), "{step:?}");
         }
     }
+}
+
+#[test]
+fn where_only_marked_objects_are_ours_nothing_else_is_written_to() {
+    let step = |label, source| {
+        next_step(&hold(), &Seen::Present(copy(label, source, false)), Policy { marked_only: true, ..ADOPT })
+    };
+    for (label, source) in [("", ""), ("true", ""), ("true", "them/uid/1")] {
+        let refused = matches!(step(label, source), Step::Blocked(Problem { reason: Reason::AlreadyExists, .. }));
+        assert!(refused, "{label:?} {source:?}");
+    }
+    assert_eq!(step("true", "us/uid/5"), Step::Update);
 }

@@ -86,7 +86,13 @@ async fn start_fleet(global: &Global) -> Result<Fleet> {
     let host = Host::open(&kubeconfig, global, &report).await?;
     try_join_all(MEMBERS.map(async |(name, region, env)| {
         let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };
-        join::join(&host, &kubeconfig, &member, &join::Settings { secret_name: None, error_on_existing: true }).await?;
+        join::join(
+            &host,
+            &kubeconfig,
+            &member,
+            &join::Settings { secret_name: None, token_lifetime: None, error_on_existing: true },
+        )
+        .await?;
         host.cluster
             .merge(&host.member_ref(name), json!({"metadata": {"labels": {"region": region, "env": env}}}))
             .await
