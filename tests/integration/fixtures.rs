@@ -102,6 +102,18 @@ pub async fn wait_for_reason(federation: &Federation, federated: &Value, member:
     member_status(&object, member)["message"].as_str().unwrap().to_owned()
 }
 
+/// Waits until this condition of the KubeFedConfig mentions `words`, and returns its message.
+pub async fn wait_for_finding(federation: &Federation, type_: &str, words: &str) -> String {
+    let message = |config: &Value| condition(config, type_)["message"].as_str().unwrap_or_default().to_owned();
+    let config = federation.system_object("KubeFedConfig", "kubefed");
+    message(&federation.host.wait_for(&config, |config| message(config).contains(words)).await)
+}
+
+pub async fn wait_for_no_finding(federation: &Federation, type_: &str) {
+    let config = federation.system_object("KubeFedConfig", "kubefed");
+    federation.host.wait_for(&config, |config| condition(config, type_).is_null()).await;
+}
+
 /// Makes a member unreachable, and waits until the manager has noticed.
 pub async fn cut_off(federation: &Federation, member: &str) {
     federation.site(member).relay.refuse();

@@ -58,6 +58,33 @@ async fn thresholds_count_in_a_row_and_a_restart_flips_nothing() {
 }
 
 #[tokio::test]
+async fn a_latency_profile_slows_probes_and_forgives_failures_without_a_relist() {
+    let f = two_members().members(&["a"]).start().await;
+    f.federated_namespace(&["a"]).await;
+    f.settle().await;
+    let cluster = f.system_object("KubeFedCluster", "a");
+    let choose =
+        async |profile: Option<&str>| f.host.patch(&cluster, json!({"spec": {"latencyProfile": profile}})).await;
+    f.forget_requests();
+    let generation = choose(Some("Medium")).await["metadata"]["generation"].take();
+    f.host.wait_for(&cluster, |cluster| cluster["status"]["observedGeneration"] == generation).await;
+
+    // Each change brings a probe, so these are more failures in a row than the configured threshold.
+    let failing = f.a.relay.on(is_probe).fail(500);
+    for (round, profile) in ["Slow", "Medium", "Slow", "Medium"].into_iter().enumerate() {
+        choose(Some(profile)).await;
+        failing.wait_for_hits(round + 1).await;
+    }
+    f.stays_quiet().await;
+    assert_eq!(failing.hits(), 4);
+    assert_eq!(condition(&f.host.get(&cluster).await.unwrap(), "Ready")["status"], "True");
+    assert_eq!(f.a.relay.requests_where(Request::is_watch).len(), 0);
+
+    choose(None).await;
+    wait_until_unready(&f, "a", "ClusterNotReachable").await;
+}
+
+#[tokio::test]
 async fn a_member_without_its_secret_says_so_and_the_others_carry_on() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
@@ -170,6 +197,8 @@ async fn a_client_certificate_works_in_place_of_a_token() {
         json!({"data": {"token": null}, "stringData": {"tls.crt": issued.certificate_pem, "tls.key": issued.key_pem}});
     f.host.patch(&object("v1", "Secret", &f.system_namespace, "a"), credentials).await;
     f.federated_namespace(&["a"]).await;
+    let cluster = f.system_object("KubeFedCluster", "a");
+    f.host.wait_for(&cluster, |cluster| condition(cluster, "CredentialsExpiring")["reason"] == "NotRenewed").await;
 }
 
 #[tokio::test]

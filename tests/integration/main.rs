@@ -2,12 +2,14 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
+mod credentials;
 #[cfg(feature = "demo")]
 mod demo;
 mod enable;
 mod federate;
 mod files;
 mod fixtures;
+mod garbage;
 mod health;
 mod install;
 mod invocation;
@@ -17,6 +19,7 @@ mod membership;
 mod namespace_scope;
 mod process;
 mod replicas;
+mod resource_sync;
 mod schema;
 mod serving;
 mod sync;

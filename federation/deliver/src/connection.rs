@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use federation_crds::core::{KubeFedClusterSpec, TlsValidation};
 use federation_runtime::{
     Api, Conduct,
-    client::{ConnectError, Dialer, SkippedChecks, certificates},
+    client::{ConnectError, Dialer, SharedToken, SkippedChecks, certificates},
 };
 
 use crate::Credentials;
@@ -29,6 +29,7 @@ impl From<ConnectError> for SettingsError {
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) api: Api,
+    token: Option<SharedToken>,
 }
 
 impl Connection {
@@ -42,7 +43,7 @@ impl Connection {
         config.accept_invalid_certs = spec.skips(TlsValidation::All);
         let bundle = spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty());
         config.root_cert = bundle.map(|bundle| certificates(&bundle.0)).transpose()?;
-        config.auth_info.token = credentials.token.clone().map(Into::into);
+        let token = credentials.token().map(SharedToken::new).transpose()?;
         if let Some((certificate, key)) = &credentials.certificate_and_key {
             config.auth_info.client_certificate_data = Some(STANDARD.encode([certificate, &b"\n"[..]].concat()));
             config.auth_info.client_key_data = Some(STANDARD.encode([key, &b"\n"[..]].concat()).into());
@@ -51,7 +52,21 @@ impl Connection {
             subject_name: spec.skips(TlsValidation::SubjectName),
             validity_period: spec.skips(TlsValidation::ValidityPeriod),
         };
-        Ok(Self { api: Api::with_conduct(Dialer::new(config, skipped)?, conduct) })
+        let mut dialer = Dialer::new(config, skipped)?;
+        if let Some(token) = &token {
+            dialer = dialer.with_token(token.clone());
+        }
+        Ok(Self { api: Api::with_conduct(dialer, conduct), token })
+    }
+
+    /// For a cluster that the process has a client for already, such as the host.
+    pub fn over(api: Api) -> Self {
+        Self { api, token: None }
+    }
+
+    /// Sends the token of `renewed` from now on. Connections and watches stay open.
+    pub fn carry_on_with(&self, renewed: &Credentials) -> Result<(), SettingsError> {
+        self.token.as_ref().zip(renewed.token()).map_or(Ok(()), |(shared, token)| Ok(shared.replace(token)?))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::SettingsError;
 /// A bearer token, a client certificate, or both. Never a kubeconfig, which could run programs and read files.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
-    pub(crate) token: Option<String>,
+    token: Option<String>,
     pub(crate) certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
     /// What was asked for, if we stored this very token.
     lifetime: Option<Lifetime>,

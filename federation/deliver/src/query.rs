@@ -24,6 +24,8 @@ pub enum Query {
         namespace: String,
         selector: String,
     },
+    /// The API group versions whose discovery fails.
+    FailingApis,
 }
 
 /// It has no `Debug`, because an object may be a Secret.
@@ -38,6 +40,7 @@ pub enum Answer {
         selector: Option<String>,
     },
     Pods(Vec<Pod>),
+    FailingApis(Vec<String>),
 }
 
 impl Query {
@@ -47,6 +50,7 @@ impl Query {
                 Self::Object { resource, key } => object(api, resource.path(&key)).await,
                 Self::Scale { resource, key } => scale(api, resource.path(&key) + "/scale").await,
                 Self::Pods { namespace, selector } => pods(api, &namespace, selector).await,
+                Self::FailingApis => crate::health::failing_apis(api).await.map(Answer::FailingApis),
             }
         };
         tokio::time::timeout(deadline, answer).await.unwrap_or(Err(ApiError::Deadline(deadline)))

@@ -15,7 +15,7 @@ pub enum RenewalError {
     Request(ApiError),
     #[error("the member's answer holds no expiring token of the same account")]
     Unusable,
-    #[error("the new token cannot be used: {0}")]
+    #[error("the connection settings cannot be used: {0}")]
     Settings(#[from] SettingsError),
     #[error("the new token did not pass its trial: {0}")]
     Trial(#[from] ProbeError),

@@ -9,7 +9,7 @@ use federation_runtime::{
 };
 use serde::Serialize;
 
-use crate::{registry, serving};
+use crate::{credentials, garbage, registry, serving};
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]
 #[group(id = "manager")]
@@ -76,6 +76,12 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", value_parser = Period::positive, help_heading = "Leader election")]
     pub(crate) leader_elect_retry_period: Option<Period>,
 
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) credentials: credentials::Options,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) garbage: garbage::Options,
     #[command(flatten)]
     #[serde(flatten)]
     pub serving: serving::Options,

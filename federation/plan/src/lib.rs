@@ -29,5 +29,5 @@ pub use manifest::{Digest, Manifest, Preconditions, apply_body};
 pub use observed::{Contents, Observed};
 pub use placement::{Member, NamespaceGate, Placed, Selection, decode_spec, place};
 pub use problem::{Problem, Reason};
-pub use readiness::{Cadence, Readiness, Thresholds};
+pub use readiness::{Cadence, Readiness};
 pub use render::Renderer;

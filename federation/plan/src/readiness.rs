@@ -8,7 +8,7 @@ use federation_crds::core::{ClusterHealthCheck, LatencyProfile};
 #[derive(Clone, Copy, Debug)]
 pub struct Cadence {
     pub period: Duration,
-    pub thresholds: Thresholds,
+    thresholds: Thresholds,
     /// How long after a good probe a failed one does not count.
     grace: Duration,
 }
@@ -26,9 +26,9 @@ impl Cadence {
 
 /// How many like results in a row it takes to flip.
 #[derive(Clone, Copy, Debug)]
-pub struct Thresholds {
-    pub failures: u32,
-    pub successes: u32,
+struct Thresholds {
+    failures: u32,
+    successes: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,14 +43,13 @@ impl Readiness {
         Self { ready, against: 0 }
     }
 
-    /// As [`Self::observe`], for a probe that ended `silence` after the last good one.
+    /// Takes the result of a probe that ended `silence` after the last good one, and returns whether the member is ready.
     pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, cadence: Cadence) -> bool {
         let forgiven = self.ready == Some(true) && silence < cadence.grace;
         self.observe(succeeded || forgiven, cadence.thresholds)
     }
 
-    /// Takes a probe's result, and returns whether the member is ready.
-    pub fn observe(&mut self, succeeded: bool, thresholds: Thresholds) -> bool {
+    fn observe(&mut self, succeeded: bool, thresholds: Thresholds) -> bool {
         self.against = if self.ready == Some(succeeded) { 0 } else { self.against + 1 };
         let needed = if succeeded { thresholds.successes } else { thresholds.failures };
         if self.ready.is_none() || self.against >= needed {

@@ -75,6 +75,11 @@ impl Route {
         })
     }
 
+    /// Every namespace that may get a copy in some cluster.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.host_namespaces.union(&self.member_namespaces).map(String::as_str)
+    }
+
     /// The host's system namespace has the source itself, and so gets no copy.
     pub fn on_host(&self) -> impl Iterator<Item = &str> {
         self.host_namespaces.iter().map(String::as_str).filter(|namespace| *namespace != self.system_namespace)

@@ -12,6 +12,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const DISCOVERY: &str = "application/json;as=APIGroupDiscoveryList;g=apidiscovery.k8s.io;v=v2,application/json";
 
 /// A kind of object, as it is named in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -127,6 +128,11 @@ impl Request {
     pub fn metadata(mut self) -> Self {
         self.accept = METADATA;
         self
+    }
+
+    /// Asks for every API group with its resources and freshness. A server before 1.30 lists only the names.
+    pub fn aggregated_discovery() -> Self {
+        Self { accept: DISCOVERY, ..Self::get("/apis") }
     }
 
     pub(crate) fn metadata_list(mut self) -> Self {

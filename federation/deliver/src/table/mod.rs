@@ -93,7 +93,7 @@ impl Table {
     }
 
     pub fn holds_copy(&self, key: &Key) -> bool {
-        self.slots.get(key).and_then(Slot::copy).is_some_and(CopyRecord::is_ours)
+        self.slots.get(key).and_then(Slot::copy).is_some_and(|copy| self.spec.policy.owns(copy))
     }
 
     pub fn order(&mut self, key: &Key, order: Option<Order>, priority: Priority) {

@@ -18,11 +18,16 @@ use federation_runtime::{
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::{board::Board, monitor::Monitor};
+use self::{
+    board::Board,
+    monitor::{Monitor, Settings},
+};
 use crate::{
     accounts::{READ, Reach, Right},
+    credentials::Renewals,
     host::Host,
     registry::{Context, Descriptor, related},
 };
@@ -70,13 +75,13 @@ struct Controller {
     alive: CancellationToken,
     board: Arc<Board>,
     events: Arc<Events>,
+    renewals: Renewals,
     monitors: BTreeMap<Key, Running>,
 }
 
 struct Running {
     uid: String,
-    generation: i64,
-    access: Access,
+    settings: watch::Sender<Settings>,
     task: Task,
 }
 
@@ -100,8 +105,14 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
     let (mut secrets, watch_secrets) = mirror(host.api.clone(), query(Resource::of::<Secret>()), read_secret);
     let (events, write_events) = Events::new(&host.api, "kubefedcluster-controller".into());
 
-    let mut controller =
-        Controller { host, alive, board: Arc::default(), events: events.into(), monitors: BTreeMap::new() };
+    let mut controller = Controller {
+        host,
+        alive,
+        board: Arc::default(),
+        events: events.into(),
+        renewals: shared.renewals.clone(),
+        monitors: BTreeMap::new(),
+    };
     let reconcile = async move {
         // A standby leaves the members alone. With the fleet unknown, no other controller plans anything.
         controller.host.leading().await;
@@ -147,7 +158,7 @@ pub(crate) fn member_of(cluster: &Meta) -> federation_plan::Member {
 }
 
 /// Keeps the credentials only: the namespace may hold large Secrets that are none of our business.
-fn read_secret(meta: Meta, object: &[u8]) -> Access {
+pub(crate) fn read_secret(meta: Meta, object: &[u8]) -> Access {
     let secret: Secret =
         serde_json::from_slice(object).map_err(|_| format!("secret {:?} cannot be decoded", meta.name))?;
     Credentials::from_secret(&secret).map_err(|error| error.to_string())
@@ -182,15 +193,15 @@ impl Controller {
         fleet
     }
 
-    /// Starts the cluster's monitor, anew if its spec or its Secret has changed.
+    /// Starts the cluster's monitor, anew if its spec or its Secret calls for another connection.
     async fn keep_monitored(&mut self, key: Key, cluster: &Arc<Cluster>, secrets: &BTreeMap<Key, Arc<Access>>) {
         let access = cluster.spec.as_ref().map_err(Clone::clone).and_then(|spec| {
             let secret = Key::new(key.namespace(), &spec.secret_ref.name);
             let missing = || Err(format!("secret \"{secret}\" does not exist; create it, or join the member again"));
             secrets.get(&secret).map_or_else(missing, |access| (**access).clone())
         });
-        let (uid, generation) = (cluster.meta.uid.clone(), cluster.meta.generation);
-        if self.monitors.get(&key).is_some_and(|running| running.generation == generation && running.access == access) {
+        let settings = Settings { cluster: cluster.clone(), access };
+        if self.monitors.get(&key).is_some_and(|running| settings.offer_to(&running.settings)) {
             return;
         }
         let replaced = self.monitors.remove(&key);
@@ -202,9 +213,11 @@ impl Controller {
             host: self.host.clone(),
             board: self.board.clone(),
             events: self.events.clone(),
+            renewals: self.renewals.clone(),
             cluster: cluster.clone(),
         };
-        let task = Task::spawn(&self.alive, monitor.start(&access, settings_changed));
-        self.monitors.insert(key, Running { uid, generation, access, task });
+        let (settings, current) = watch::channel(settings);
+        let task = Task::spawn(&self.alive, monitor.start(current, settings_changed));
+        self.monitors.insert(key, Running { uid: cluster.meta.uid.clone(), settings, task });
     }
 }

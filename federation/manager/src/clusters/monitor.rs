@@ -2,12 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use federation_crds::core::{KubeFedCluster, KubeFedClusterStatus};
-use federation_deliver::{Connection, Probe, ProbeError, PushMember};
-use federation_plan::{Readiness, Thresholds};
+use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
+use federation_deliver::{Connection, Credentials, Probe, ProbeError, PushMember};
+use federation_plan::{Cadence, Readiness};
 use federation_runtime::{Events, Resource, Warning};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{
     Access, Cluster, Link,
@@ -15,6 +18,7 @@ use super::{
     status::{self, Unready},
 };
 use crate::{
+    credentials::Renewals,
     host::{Host, now},
     metrics::MemberHealth,
 };
@@ -30,15 +34,50 @@ pub(super) struct Monitor {
     pub host: Arc<Host>,
     pub board: Arc<Board>,
     pub events: Arc<Events>,
+    pub renewals: Renewals,
     pub cluster: Arc<Cluster>,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub cluster: Arc<Cluster>,
+    pub access: Access,
+}
+
+impl Settings {
+    /// Hands them to a running monitor, unless they need another connection. A renewed token and a new latency profile
+    /// do not, and so cost no relist.
+    pub fn offer_to(&self, running: &watch::Sender<Self>) -> bool {
+        let old = running.borrow().clone();
+        if old.cluster.meta.generation == self.cluster.meta.generation && old.access == self.access {
+            return true;
+        }
+        let same_account = matches!((&self.access, &old.access), (Ok(new), Ok(old)) if new.continues(old));
+        let fits = same_account && self.route() == old.route();
+        if fits {
+            running.send_replace(self.clone());
+        }
+        fits
+    }
+
+    /// All of the spec that a connection depends on.
+    fn route(&self) -> Result<KubeFedClusterSpec, String> {
+        let mut spec = self.cluster.spec.clone()?;
+        spec.latency_profile = None;
+        Ok(spec)
+    }
 }
 
 impl Monitor {
     /// The first probe of new settings decides. Otherwise the thresholds count from the published state, so that a restart
     /// flips nothing.
-    pub fn start(self, access: &Access, settings_changed: bool) -> impl Future<Output = ()> + use<> {
+    pub fn start(
+        self,
+        settings: watch::Receiver<Settings>,
+        settings_changed: bool,
+    ) -> impl Future<Output = ()> + use<> {
         let health = MemberHealth::new(self.name());
-        let connection = access.as_ref().map_err(Clone::clone).and_then(|credentials| {
+        let connection = settings.borrow().access.as_ref().map_err(Clone::clone).and_then(|credentials| {
             let spec = self.cluster.spec.as_ref().map_err(Clone::clone)?;
             let _timer = health.connection_time.time();
             Connection::open(spec, credentials, self.host.member_conduct.clone()).map_err(|error| error.to_string())
@@ -51,25 +90,39 @@ impl Monitor {
         let ready = unready.map(|reason| reason.is_none());
         self.board.set_link(self.name(), unready.flatten().map_or(Link::Probing, |reason| Link::Down(reason.into())));
         unready.inspect(|reason| health.show(*reason));
-        self.run(connection, Readiness::starting_from(ready), health)
+        self.run(connection, settings, Readiness::starting_from(ready), health)
     }
 
-    async fn run(self, connection: Result<Connection, String>, mut readiness: Readiness, health: MemberHealth) {
-        let check = &self.host.config.cluster_health_check;
-        let thresholds = Thresholds { failures: check.failure_threshold(), successes: check.success_threshold() };
+    async fn run(
+        mut self,
+        opened: Result<Connection, String>,
+        mut settings: watch::Receiver<Settings>,
+        mut readiness: Readiness,
+        health: MemberHealth,
+    ) {
         let mut published = self.cluster.status.clone().unwrap_or_default();
         let mut status = published.clone();
         let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
         let started = Instant::now();
-        let mut linked_to = None;
+        let (mut linked_to, mut answered_at) = (None, started);
         loop {
+            let Settings { cluster, access } = settings.borrow_and_update().clone();
+            self.cluster = cluster;
+            let connection = opened.clone().and_then(|connection| {
+                connection.carry_on_with(access.as_ref()?).map_err(|error| error.to_string())?;
+                Ok(connection)
+            });
+            let cadence = self.cadence();
             let timer = health.probe_time.time();
             let outcome = self.probe(&connection).await;
             drop(timer);
             if outcome.as_ref().is_err_and(Unready::is_certain) {
                 readiness = Readiness::starting_from(Some(false));
             }
-            if readiness.observe(outcome.is_ok(), thresholds) == outcome.is_ok() {
+            if outcome.is_ok() {
+                answered_at = Instant::now();
+            }
+            if readiness.observe_with_grace(outcome.is_ok(), answered_at.elapsed(), cadence) == outcome.is_ok() {
                 health.show(outcome.as_ref().err().map(Unready::reason));
                 match (&outcome, &connection) {
                     (Ok(probe), Ok(connection)) => {
@@ -86,8 +139,10 @@ impl Monitor {
                         self.board.set_link(self.name(), Link::Down(unready.reason().into()));
                     }
                 }
-                status::record(&mut status, &outcome, self.cluster.meta.generation, &now());
-                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= check.period() * PERIODS_PER_REWORDING);
+                let term = access.as_ref().ok().and_then(Credentials::term);
+                let expiry = term.map(|term| self.renewals.condition(self.name(), term, &now()));
+                status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
+                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= cadence.period * PERIODS_PER_REWORDING);
                 let news = !status::says_the_same(&status, &published, to_the_word);
                 if (news || published_at.unwrap_or(started).elapsed() >= REFRESH) && self.publish(&status).await {
                     if let Err(unready) = &outcome
@@ -98,8 +153,16 @@ impl Monitor {
                     (published, published_at) = (status.clone(), Some(Instant::now()));
                 }
             }
-            sleep(check.period().mul_f64(1.0 - fastrand::f64() / 10.0)).await;
+            tokio::select! {
+                () = sleep(cadence.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
+                Ok(()) = settings.changed() => {}
+            }
         }
+    }
+
+    fn cadence(&self) -> Cadence {
+        let profile = self.cluster.spec.as_ref().ok().and_then(|spec| spec.latency_profile);
+        Cadence::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
     }
 
     async fn probe(&self, connection: &Result<Connection, String>) -> Result<Probe, Unready> {
@@ -123,15 +186,15 @@ impl Monitor {
 
     /// Returns how long the result is good for. Zones are a courtesy, so a failure keeps the last ones.
     async fn read_topology(&self, connection: &Connection, status: &mut KubeFedClusterStatus) -> Duration {
-        let check = &self.host.config.cluster_health_check;
-        match tokio::time::timeout(check.timeout() * 5, connection.topology()).await {
+        let (timeout, period) = (self.host.config.cluster_health_check.timeout(), self.cadence().period);
+        match tokio::time::timeout(timeout * 5, connection.topology()).await {
             Ok(Ok(topology)) => {
                 (status.zones, status.region) = (topology.zones.into_iter().collect(), topology.region);
-                (check.period() * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
+                (period * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
             }
             failure => {
                 tracing::debug!(cluster = self.name(), ?failure, "cannot read zones and region from the nodes");
-                (check.period() * 6).min(REFRESH)
+                (period * 6).min(REFRESH)
             }
         }
     }

@@ -46,7 +46,13 @@ pub(super) fn unready_reason(status: &KubeFedClusterStatus) -> Option<&str> {
     (!ready).then(|| status.conditions.first().and_then(|first| first.reason.as_deref()).unwrap_or("ClusterNotReady"))
 }
 
-pub(super) fn record(status: &mut KubeFedClusterStatus, outcome: &Result<Probe, Unready>, generation: i64, now: &Time) {
+pub(super) fn record(
+    status: &mut KubeFedClusterStatus,
+    outcome: &Result<Probe, Unready>,
+    expiry: Option<ClusterCondition>,
+    generation: i64,
+    now: &Time,
+) {
     let make =
         |type_, holds, reason: &str, message: &str| ClusterCondition::new(type_, holds, reason, message, now.clone());
     let mut conditions = match outcome {
@@ -71,6 +77,11 @@ pub(super) fn record(status: &mut KubeFedClusterStatus, outcome: &Result<Probe, 
     for condition in &mut conditions {
         condition.last_transition_time = since.clone().or(Some(now.clone()));
     }
+    conditions.extend(expiry.map(|mut expiry| {
+        let same = status.conditions.iter().find(|old| old.type_ == expiry.type_ && old.status == expiry.status);
+        expiry.last_transition_time = same.and_then(|old| old.last_transition_time.clone()).or(Some(now.clone()));
+        expiry
+    }));
     status.conditions = conditions;
     status.observed_generation = Some(generation);
     status.kubernetes_version = outcome.as_ref().ok().map(|probe| probe.kubernetes_version.clone());

@@ -15,25 +15,42 @@ use crate::{
     accounts,
     clusters::{self, Registered},
     configuration::Configuration,
+    credentials::{self, Renewals},
+    garbage::{self, Register},
     operator,
     replicas::{self, Scheduler},
-    types,
+    resource_sync, types,
 };
 
 /// In the order in which they start.
-pub(crate) static CONTROLLERS: &[Descriptor] =
-    &[accounts::CONTROLLER, clusters::CONTROLLER, replicas::CONTROLLER, types::CONTROLLER, operator::CONTROLLER];
+pub(crate) static CONTROLLERS: &[Descriptor] = &[
+    credentials::CONTROLLER,
+    accounts::CONTROLLER,
+    clusters::CONTROLLER,
+    replicas::CONTROLLER,
+    types::CONTROLLER,
+    resource_sync::CONTROLLER,
+    garbage::CONTROLLER,
+    operator::CONTROLLER,
+];
 
 /// What controllers tell each other. It lasts for a term, so that one can restart without the others.
 pub(crate) struct Shared {
     /// Known only on the leader.
     pub fleet: watch::Sender<Contents<Registered>>,
     pub scheduler: Scheduler,
+    pub renewals: Renewals,
+    pub garbage: Register,
 }
 
 impl Default for Shared {
     fn default() -> Self {
-        Self { fleet: watch::Sender::new(Contents::Unknown(None)), scheduler: Scheduler::default() }
+        Self {
+            fleet: watch::Sender::new(Contents::Unknown(None)),
+            scheduler: Scheduler::default(),
+            renewals: Renewals::default(),
+            garbage: Register::default(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod dispatch;
 mod evidence;
+mod garbage;
 mod inputs;
 mod object;
 mod preferences;
@@ -29,6 +30,7 @@ use tokio::sync::Notify;
 use self::object::Tracked;
 use crate::{
     clusters::Fleet,
+    garbage::Register,
     host::Host,
     metrics::Reconciles,
     namespaces::{FederatedNamespace, Namespaces, key_for},
@@ -40,6 +42,7 @@ use crate::{
 pub(crate) struct Inputs {
     pub host: Arc<Host>,
     pub fleet: Fleet,
+    pub garbage: Register,
     /// `None` where no FederatedNamespace has a say: for cluster-scoped types, and in scope Namespaced.
     pub namespaces: Option<Namespaces>,
     /// `None` while replica scheduling is switched off.
@@ -73,6 +76,8 @@ struct State {
     claims: BTreeMap<Key, Claim>,
     /// Names of copies that have no federated object, and are yet to be looked into.
     strays: HashSet<Key>,
+    /// Those that the host has confirmed to have none.
+    kept_strays: HashSet<Key>,
     /// Objects whose deletion waits for a member.
     blocked: HashSet<Key>,
     inputs: inputs::Knowledge,
@@ -80,7 +85,7 @@ struct State {
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
 pub(crate) async fn run(
-    Inputs { host, fleet, namespaces, scheduler }: Inputs,
+    Inputs { host, fleet, garbage, namespaces, scheduler }: Inputs,
     spec: FederatedTypeConfigSpec,
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
@@ -116,6 +121,7 @@ pub(crate) async fn run(
             controller.dispatch.drain(|key, priority| controller.plan_and_order(&key, priority)),
             controller.settle.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
             controller.watch_for_lost_definition(),
+            garbage.answer(|deleted_before| controller.garbage(deleted_before)),
         );
     };
     tokio::join!(

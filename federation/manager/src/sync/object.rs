@@ -22,6 +22,8 @@ use tokio::time::Instant;
 pub(super) struct HostObject {
     pub version: Version,
     pub finalizers: Vec<String>,
+    /// When its deletion was asked for, as Unix time.
+    pub deleted_at: Option<i64>,
     pub declared: Declared,
     pub status: Box<str>,
 }
@@ -55,7 +57,8 @@ impl HostObject {
             spec: parts.spec().into(),
         };
         let status = parts.status().unwrap_or_default().into();
-        Self { version: meta.resource_version, finalizers: meta.finalizers, declared, status }
+        let deleted_at = meta.deletion_timestamp.and_then(|at| Some(at.parse::<jiff::Timestamp>().ok()?.as_second()));
+        Self { version: meta.resource_version, finalizers: meta.finalizers, deleted_at, declared, status }
     }
 
     pub fn has_finalizer(&self) -> bool {

@@ -223,6 +223,7 @@ impl Controller {
             state.strays.insert(key.clone());
         }
         if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
+            state.kept_strays.insert(key.clone());
             let holders = state
                 .seats
                 .iter()

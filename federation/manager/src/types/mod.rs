@@ -33,6 +33,7 @@ use crate::{
     accounts::{Reach, Right},
     clusters::{self, Fleet},
     configuration::Configuration,
+    garbage::Register,
     host::{Host, now},
     metrics::{Outcome, Reconciles},
     namespaces::Namespaces,
@@ -44,6 +45,7 @@ use crate::{
 struct Controller {
     host: Arc<Host>,
     fleet: Fleet,
+    garbage: Register,
     scheduler: Option<Scheduler>,
     conditions: Reporter,
     alive: CancellationToken,
@@ -112,6 +114,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
         controllers: Controllers::new(alive.clone(), process.supervisor.clone(), queue.clone()),
         host,
         fleet: shared.fleet.subscribe(),
+        garbage: shared.garbage.clone(),
         scheduler: schedules(&configuration).then(|| shared.scheduler.clone()),
         conditions,
         alive,
@@ -290,6 +293,7 @@ impl Controller {
                 scheduler: self.scheduler.clone(),
                 host: host.clone(),
                 fleet: fleet.clone(),
+                garbage: self.garbage.clone(),
                 namespaces: launch.namespaces.clone(),
             };
             let (spec, federated) = (spec.clone(), launch.federated.clone());

@@ -6,9 +6,6 @@ use std::time::Duration;
 
 pub use self::token::{Claims, Lifetime, digest};
 
-/// With the default lifetime this leaves six days, at the worst moment, for a manager or a member that is away.
-pub const DEFAULT_RENEWAL_AGE: Duration = Duration::from_hours(24);
-
 /// When a token or a certificate is good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Validity {

@@ -17,20 +17,12 @@ fn token(payload: &Value) -> String {
 }
 
 #[test]
-fn the_defaults_outlast_a_long_weekend_that_begins_just_before_a_renewal() {
-    let Lifetime::Limited(length) = Lifetime::default() else { panic!("the default token never expires") };
-    let validity = lasting(length);
-    let due = ISSUED + validity.renewal_in(DEFAULT_RENEWAL_AGE, ISSUED, None);
-    assert_eq!(validity.left(due), 6 * 24 * HOUR);
-}
-
-#[test]
 fn renewal_comes_at_the_wanted_age_or_sooner_for_a_short_token() {
     for (length, age, held_for, wait) in
         [(168, 0, None, 24), (168, 20, None, 4), (168, 200, None, 0), (24, 0, None, 6), (168, 30, Some(1), 23)]
     {
         let held_for = held_for.map(|hours| hours * HOUR);
-        let found = lasting(length * HOUR).renewal_in(DEFAULT_RENEWAL_AGE, ISSUED + age * HOUR, held_for);
+        let found = lasting(length * HOUR).renewal_in(24 * HOUR, ISSUED + age * HOUR, held_for);
         assert_eq!(found, wait * HOUR, "{length} h long, {age} h old");
     }
 }

@@ -49,6 +49,7 @@ impl Validity {
 }
 
 fn payload(token: &str) -> Option<Value> {
+    let token = Some(token).filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()))?;
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
 }
 

@@ -28,6 +28,12 @@ pub struct Policy {
     pub marked_only: bool,
 }
 
+impl Policy {
+    pub fn owns(self, copy: &CopyRecord) -> bool {
+        copy.is_ours() && !(self.marked_only && copy.origin == Origin::Unmarked)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// The copy is as ordered.
@@ -84,11 +90,11 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
                 (step, _) => step,
             }
         }
-        (Order::Vacate { source, accounted, .. }, Seen::Present(copy)) if copy.is_ours() => {
+        (Order::Vacate { source, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
             vacate(source, order.permit(), *accounted, copy, policy)
         }
         (Order::Disown, Seen::Present(copy))
-            if copy.is_ours() && copy.origin == Origin::Unmarked && !copy.terminating =>
+            if policy.owns(copy) && copy.origin == Origin::Unmarked && !copy.terminating =>
         {
             Step::Release
         }
