@@ -233,6 +233,7 @@ impl Controller {
             state.strays.insert(key.clone());
         }
         if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
+            state.kept_strays.insert(key.clone());
             let channels = state.seats.values().filter_map(|seat| Some((&seat.registered.member, seat.channel()?)));
             for (member, channel) in channels.filter(|(_, channel)| channel.holds_copy(&copy)) {
                 tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
