@@ -1,6 +1,6 @@
 //! FederatedTypeConfigs start and stop sync controllers while the manager runs.
 
-use federation_testkit::{Federation, condition, eventually, federated, is_ready, object, unique};
+use federation_testkit::{Federation, Request, condition, eventually, federated, is_ready, object, unique};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -121,6 +121,10 @@ async fn the_manager_names_what_keeps_it_from_starting() {
     let f = two_members().members(&[]).without_manager().start().await;
     f.cli(["manager", "--kubefed-namespace", "elsewhere"]).await.failure("federation install");
     f.cli(["manager", "--host-cluster-context", "nowhere"]).await.failure("nowhere");
+    let pruned = |_: &Request| json!({"metadata": {"name": "kubefed"}, "spec": {"scope": "Cluster"}});
+    f.host.relay.on(|request| request.resource == "kubefedconfigs" && request.is_write()).answer(pruned);
+    f.cli(["manager"]).await.failure("CRDs are still KubeFed's");
+    f.host.relay.resume();
     let denied = f.host.relay.on(|_| true).fail_with(403, "kubefedconfigs is forbidden");
     f.cli(["manager"]).await.failure("kubefedconfigs is forbidden");
     denied.lift();

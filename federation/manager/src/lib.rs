@@ -64,6 +64,10 @@ pub enum Error {
     #[error("KubeFedConfig \"{namespace}/kubefed\" is invalid: {cause}")]
     InvalidConfig { namespace: String, cause: String },
     #[error(
+        "the host's CRDs are still KubeFed's, and drop the fields that this manager stores; run `federation install`"
+    )]
+    DefinitionsOutdated,
+    #[error(
         "the installation has the scope {0}, which cannot become {1}; correct --kubefed-config or DEFAULT_KUBEFED_SCOPE"
     )]
     ScopeDiffers(Scope, Scope),

@@ -110,7 +110,10 @@ impl Startup<'_> {
         let configuration = self.configure(&stored, &cluster_id)?;
         if stored.spec.as_ref().is_ok_and(|spec| spec.federation_id.as_ref().is_none_or(String::is_empty)) {
             // Before any copy bears it.
-            self.patch(&stored, json!({"federationID": configuration.spec.federation_id})).await?;
+            let patched = self.patch(&stored, json!({"federationID": configuration.spec.federation_id})).await?;
+            if patched.spec.is_ok_and(|spec| spec.federation_id.is_none()) {
+                return Err(Error::DefinitionsOutdated);
+            }
         }
         Ok((version.git_version, cluster_id, configuration))
     }

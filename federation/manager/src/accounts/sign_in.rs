@@ -19,6 +19,7 @@ const LIFETIME: Duration = Duration::from_secs(600);
 /// An account that was deleted and made again voids its tokens, and nothing announces that.
 const CHECK_PERIOD: Duration = Duration::from_secs(30);
 const WAIT_FOR_ACCOUNT: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(2) };
+const ROUNDS_TO_WARN: u32 = 8;
 
 pub(crate) struct Account {
     pub dialer: Dialer,
@@ -37,6 +38,11 @@ impl Account {
             match uid_of(&manager, &key).await? {
                 Some(uid) => break uid,
                 None => rounds += 1,
+            }
+            if rounds == ROUNDS_TO_WARN {
+                tracing::warn!(
+                    "waiting for the service account \"{key}\", which the leader's controller accounts makes"
+                );
             }
             sleep(WAIT_FOR_ACCOUNT.after(rounds)).await;
         };
