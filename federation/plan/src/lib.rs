@@ -1,5 +1,6 @@
 //! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
 
+pub mod admission;
 mod copy;
 pub mod credentials;
 pub mod flaws;

@@ -36,26 +36,48 @@ impl<'a> Overrides<'a> {
     /// The indexes of the entries for this member, in the order in which they apply.
     pub fn for_member(&self, member: &Member) -> Result<Vec<usize>, String> {
         let mut chosen = Vec::new();
-        for (index, selector) in &self.by_selector {
+        for entry in self.selectors() {
             // Nobody can tell whom an invalid selector was meant for, so it fails every member.
-            let selector =
-                selector.as_ref().map_err(|cause| format!("spec.overrides[{index}].clusterSelector: {cause}"))?;
+            let (index, selector) = entry?;
             if selector.matches(&member.labels) {
-                chosen.push(*index);
+                chosen.push(index);
             }
         }
-        match self.by_name.get(&*member.name).map(Vec::as_slice).unwrap_or_default() {
-            [] => {}
-            [index] if self.entries[*index].cluster_selector.is_some() => {
-                return Err(format!("spec.overrides[{index}] has both clusterName and clusterSelector; keep one"));
-            }
-            [index] => chosen.push(*index),
-            [first, second, ..] => {
-                let name = &member.name;
-                return Err(format!("spec.overrides[{first}] and [{second}] both name cluster {name}; merge them"));
-            }
-        }
+        chosen.extend(self.named(&member.name)?);
         Ok(chosen)
+    }
+
+    /// What is wrong whatever the template and the members are.
+    pub fn faults(&self) -> Vec<String> {
+        let mut faults: Vec<_> = self.selectors().filter_map(Result::err).collect();
+        for (index, entry) in self.entries.iter().enumerate() {
+            faults.extend(entry.cluster_name.as_ref().and_then(|name| self.named(name).err()));
+            for (operation, repeated, at) in self.steps(index) {
+                let filled = operation.value_template.as_ref().map(|template| fill(template, "", |_| Some("")));
+                faults.extend(check(operation, repeated).and(filled.transpose()).err().map(at));
+            }
+        }
+        faults
+    }
+
+    fn selectors(&self) -> impl Iterator<Item = Result<(usize, &Selector), String>> {
+        self.by_selector.iter().map(|(index, selector)| match selector {
+            Ok(selector) => Ok((*index, selector)),
+            Err(cause) => Err(format!("spec.overrides[{index}].clusterSelector: {cause}")),
+        })
+    }
+
+    fn named(&self, name: &str) -> Result<Option<usize>, String> {
+        match self.by_name.get(name).map(Vec::as_slice).unwrap_or_default() {
+            [] => Ok(None),
+            [index] if self.entries[*index].cluster_selector.is_some() => {
+                Err(format!("spec.overrides[{index}] has both clusterName and clusterSelector; keep one"))
+            }
+            [index] => Ok(Some(*index)),
+            [first, second, ..] => {
+                Err(format!("spec.overrides[{first}] and [{second}] both name cluster {name}; merge them"))
+            }
+        }
     }
 
     /// Whether these entries give different results for different members.
@@ -71,16 +93,20 @@ impl<'a> Overrides<'a> {
     }
 
     pub fn apply(&self, chosen: &[usize], member: &Member, object: &mut Value) -> Result<(), String> {
-        for index in chosen {
-            let mut paths = BTreeSet::new();
-            for (step, operation) in self.entries[*index].cluster_overrides.iter().flatten().enumerate() {
-                let path = &operation.path;
-                apply_one(operation, !paths.insert(path), member, object).map_err(|cause| {
-                    format!("spec.overrides[{index}].clusterOverrides[{step}], path {path}: {cause}")
-                })?;
-            }
+        for (operation, repeated, at) in chosen.iter().flat_map(|index| self.steps(*index)) {
+            apply_one(operation, repeated, member, object).map_err(at)?;
         }
         Ok(())
+    }
+
+    /// Each operation of an entry, whether its path came before, and what puts its place in front of a cause.
+    fn steps(&self, index: usize) -> impl Iterator<Item = (&PatchOperation, bool, impl Fn(String) -> String)> {
+        let mut paths = BTreeSet::new();
+        self.entries[index].cluster_overrides.iter().flatten().enumerate().map(move |(step, operation)| {
+            let path = &operation.path;
+            let at = move |cause| format!("spec.overrides[{index}].clusterOverrides[{step}], path {path}: {cause}");
+            (operation, !paths.insert(path), at)
+        })
     }
 
     fn operations(&self, chosen: &[usize]) -> impl Iterator<Item = &PatchOperation> {
@@ -88,7 +114,7 @@ impl<'a> Overrides<'a> {
     }
 }
 
-fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object: &mut Value) -> Result<(), String> {
+fn check(operation: &PatchOperation, repeated: bool) -> Result<Op, String> {
     let (op, path) = (Op::parse(operation.op.as_deref())?, operation.path.as_str());
     if FORBIDDEN_PATHS.contains(&path) {
         return Err("an override cannot change which object this is".into());
@@ -98,23 +124,30 @@ fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object
     if repeated && (op == Op::Replace || !in_list) {
         return Err("the path occurs twice in this entry; keep one".into());
     }
-    let value = match (&operation.value, &operation.value_template) {
-        (Some(_), Some(_)) => return Err("it has both value and valueTemplate; keep one".into()),
-        (None, Some(template)) => fill(template, member)?.into(),
-        (value, None) => value.clone().unwrap_or_default(),
+    if operation.value.is_some() && operation.value_template.is_some() {
+        return Err("it has both value and valueTemplate; keep one".into());
+    }
+    Ok(op)
+}
+
+fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object: &mut Value) -> Result<(), String> {
+    let op = check(operation, repeated)?;
+    let value = match &operation.value_template {
+        Some(template) => fill(template, &member.name, |key| member.labels.get(key).map(String::as_str))?.into(),
+        None => operation.value.clone().unwrap_or_default(),
     };
-    patch::apply(object, op, path, value)
+    patch::apply(object, op, &operation.path, value)
 }
 
 /// Fills in `${cluster...}`. Other `${...}` are left alone, because scripts and configuration files are full of them.
-fn fill(template: &str, member: &Member) -> Result<String, String> {
+fn fill<'a>(template: &str, name: &str, label: impl Fn(&str) -> Option<&'a str>) -> Result<String, String> {
     let mut pieces = template.split("${cluster.");
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (variable, rest) = piece.split_once('}').ok_or("valueTemplate has a \"${cluster.\" with no \"}\"")?;
         filled += match variable.strip_prefix("labels.") {
-            Some(key) => member.labels.get(key).ok_or_else(|| format!("the cluster has no label {key:?}"))?,
-            None if variable == "name" => &*member.name,
+            Some(key) => label(key).ok_or_else(|| format!("the cluster has no label {key:?}"))?,
+            None if variable == "name" => name,
             None => return Err("valueTemplate knows only ${cluster.name} and ${cluster.labels.KEY}".into()),
         };
         filled += rest;
