@@ -35,7 +35,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 ///
 /// Install these rather than a kind's own `crd()`, which would store explicit nulls instead of defaulting them.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    let fixed = [
+    let mut all = fixed_definitions();
+    all.extend(federated::default_types().iter().map(federated::FederatedType::definition));
+    all
+}
+
+/// The CRDs that every installation has, whichever types it federates.
+pub fn fixed_definitions() -> Vec<CustomResourceDefinition> {
+    vec![
         schema::definition::<core::ClusterPropagatedVersion>(),
         schema::definition::<core::FederatedServiceStatus>(),
         schema::definition::<core::FederatedTypeConfig>(),
@@ -43,6 +50,5 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         schema::definition::<core::KubeFedConfig>(),
         schema::definition::<core::PropagatedVersion>(),
         scheduling::ReplicaSchedulingPreference::definition(),
-    ];
-    fixed.into_iter().chain(federated::default_types().iter().map(federated::FederatedType::definition)).collect()
+    ]
 }

@@ -1,6 +1,7 @@
 //! The manager: the host's controllers, and the process around them.
 
 mod accounts;
+mod certificates;
 mod checks;
 mod clusters;
 mod configuration;
@@ -19,10 +20,12 @@ mod resource_sync;
 mod seats;
 mod serving;
 mod startup;
+mod static_resources;
 mod status;
 mod sync;
 mod types;
 mod version;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -35,6 +38,7 @@ use crate::process::Process;
 pub use crate::{
     options::Options,
     startup::InitialConfig,
+    static_resources::Owned,
     version::{BUILD, Build},
 };
 

@@ -85,6 +85,15 @@ pub struct Options {
     #[command(flatten)]
     #[serde(flatten)]
     pub serving: serving::Options,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) webhook: crate::webhook::Options,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) certificates: crate::certificates::Options,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) static_resources: crate::static_resources::Options,
 }
 
 /// A server allows 100 streams on a connection by default.

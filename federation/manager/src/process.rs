@@ -26,6 +26,7 @@ pub(crate) struct Process {
     pub supervisor: Supervisor,
     pub vitals: Vitals,
     pub certificates: Arc<Served>,
+    pub reviewer: parking_lot::Mutex<std::sync::Weak<crate::webhook::Reviewer>>,
     /// Cancelled when the process has been asked to stop.
     pub stopping: CancellationToken,
     /// Cancelled once the controllers have stopped too.
@@ -59,6 +60,7 @@ impl Process {
             supervisor: Supervisor::new(move || current.borrow().fatal_controller_errors),
             vitals: Vitals::default(),
             certificates: Arc::default(),
+            reviewer: Default::default(),
             stopping,
             finished: CancellationToken::new(),
         }
@@ -79,7 +81,8 @@ impl Process {
     }
 
     /// Answers an AdmissionReview, or gives `None` while no webhook runs.
-    pub async fn admit(&self, _review: Bytes) -> Option<Vec<u8>> {
-        None
+    pub async fn admit(&self, review: Bytes) -> Option<Vec<u8>> {
+        let reviewer = self.reviewer.lock().upgrade()?;
+        Some(reviewer.admit(&review).await)
     }
 }

@@ -32,3 +32,4 @@ pub use placement::{Member, NamespaceGate, Placed, Selection, decode_spec, place
 pub use problem::{Problem, Reason};
 pub use readiness::{Cadence, Readiness};
 pub use render::Renderer;
+pub use selector::Selector;

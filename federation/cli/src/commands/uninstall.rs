@@ -6,15 +6,16 @@ use anyhow::Result;
 use federation_crds::{
     core::{ApiResource, KubeFedCluster, Scope},
     definitions,
-    marks::{ACCOUNT_ANNOTATION, TARGET_TYPE_ANNOTATION},
+    marks::{ACCOUNT_ANNOTATION, INSTALLATION_LABEL, TARGET_TYPE_ANNOTATION},
 };
+use federation_manager::Owned;
 use k8s_openapi::{
     api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{Cluster, Head},
+    cluster::{Cluster, Head, if_allowed},
     host,
     object::ObjectRef,
     options::Global,
@@ -69,6 +70,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         host.delete(&settings_ref(namespace), &settings.uid().unwrap_or_default()).await?;
     }
 
+    remove_managers_objects(&host, namespace).await?;
+
     match other_installation {
         Some(reason) => report.note(format!("The common CRDs and their objects are kept, because {reason}.")),
         None => {
@@ -82,6 +85,27 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         Some(_) => format!("Uninstalled. Every copy stays, and so does the namespace {namespace}. Stop the manager."),
         None => format!("Nothing is installed in the namespace {namespace}."),
     })
+}
+
+/// After the KubeFedConfig, without which a running manager does not make them again. Their names are fixed.
+async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> Result<()> {
+    for Owned { resource, namespace, name, .. } in Owned::all(system_namespace) {
+        let object = ObjectRef { resource, namespace, name };
+        // With rights in one namespace only, the manager has not made a cluster-scoped one either.
+        let found = if_allowed(host.get::<Head>(&object).await)?.flatten();
+        let is_ours = |found: &Head| {
+            found
+                .metadata
+                .labels
+                .as_ref()
+                .and_then(|all| all.get(INSTALLATION_LABEL))
+                .is_some_and(|it| it == system_namespace)
+        };
+        if let Some(found) = found.filter(is_ours) {
+            host.delete(&object, found.uid()).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Only the host's side: a member's context is not known here.

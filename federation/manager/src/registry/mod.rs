@@ -12,14 +12,14 @@ pub(crate) use self::{
     term::Term,
 };
 use crate::{
-    accounts,
+    accounts, certificates,
     clusters::{self, Registered},
     configuration::Configuration,
     credentials::{self, Renewals},
     garbage::{self, Register},
     operator,
     replicas::{self, Scheduler},
-    resource_sync, types,
+    resource_sync, static_resources, types, webhook,
 };
 
 /// In the order in which they start.
@@ -31,6 +31,9 @@ pub(crate) static CONTROLLERS: &[Descriptor] = &[
     types::CONTROLLER,
     resource_sync::CONTROLLER,
     garbage::CONTROLLER,
+    certificates::CONTROLLER,
+    webhook::CONTROLLER,
+    static_resources::CONTROLLER,
     operator::CONTROLLER,
 ];
 

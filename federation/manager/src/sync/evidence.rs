@@ -95,10 +95,10 @@ impl Controller {
         else {
             return Ok(Answer::Outdated);
         };
-        let created = meta.creation_timestamp.clone();
+        let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
         let declared = HostObject::decode(meta, &json).declared;
         // Read after the object, so that a CRD which caused the deletion is seen going.
-        if declared.deleting && self.definition_is_going().await? {
+        if declared.deleting && self.definition_is_going(deleted).await? {
             return Ok(Answer::Abandon);
         }
         let scheduled = if declared.deleting { None } else { self.read_scheduled_spec(key, &declared.spec).await? };
@@ -164,7 +164,7 @@ impl Controller {
     pub(super) async fn watch_for_lost_definition(&self) {
         loop {
             tokio::time::sleep(DEFINITION_POLL).await;
-            if self.state.lock().blocked.is_empty() || !matches!(self.definition_is_going().await, Ok(true)) {
+            if self.state.lock().blocked.is_empty() || !matches!(self.definition_is_going(None).await, Ok(true)) {
                 continue;
             }
             let mut state = self.state.lock();
@@ -177,10 +177,13 @@ impl Controller {
         }
     }
 
-    async fn definition_is_going(&self) -> Result<bool, ApiError> {
+    /// A CRD that is younger than an object's deletion has gone and been made again, and may have caused it.
+    async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
         match self.definition(&self.federated).await {
             Err(error) if error.code() == Some(403) => self.type_takes_no_objects().await,
-            found => Ok(found?.is_none_or(|definition| definition.is_deleting())),
+            found => Ok(found?.is_none_or(|definition| {
+                definition.is_deleting() || (object_deleted.is_some() && definition.creation_timestamp > object_deleted)
+            })),
         }
     }
 

@@ -27,8 +27,8 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use self::running::{Controllers, Launch};
-pub(crate) use self::verdict::decode as decode_type_config;
-use self::verdict::{TypeConfig, Verdict, federated_resource, judge, namespace_resource, workload_types};
+pub(crate) use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge, namespace_resource};
+use self::verdict::{federated_resource, workload_types};
 use crate::{
     accounts::{Reach, Right},
     clusters::{self, Fleet},

@@ -10,7 +10,7 @@ use crate::{namespaces::Namespaces, replicas::WorkloadType, seats::resource_of};
 pub(crate) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     Run,
     /// Switched off or being deleted: its objects must be able to go without it.
     Off,
@@ -39,12 +39,12 @@ pub(super) fn federated_resource(spec: &FederatedTypeConfigSpec) -> Resource {
 }
 
 /// The type of FederatedNamespaces, if there is a usable `namespaces` config. It may be disabled.
-pub(super) fn namespace_resource(all: &BTreeMap<Key, Arc<TypeConfig>>) -> Option<Resource> {
+pub(crate) fn namespace_resource(all: &BTreeMap<Key, Arc<TypeConfig>>) -> Option<Resource> {
     let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES)?;
     config.spec.as_ref().ok().filter(|_| !config.meta.is_deleting()).map(federated_resource)
 }
 
-pub(super) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
+pub(crate) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
     let refused = |reason, message| Verdict::Refused { reason, message };
     let spec = match &config.spec {
         Ok(spec) => spec,

@@ -1,25 +1,11 @@
-//! The certificates of this process.
+//! A signer, its bundle and a serving certificate that renew themselves. Storing them is the caller's part.
 
-use std::sync::Arc;
+mod certificate;
+mod provided;
+mod rotation;
+mod served;
 
-use parking_lot::RwLock;
-use rustls::{
-    server::{ClientHello, ResolvesServerCert},
-    sign::CertifiedKey,
-};
-
-/// The certificate that new TLS connections are served, once there is one.
-#[derive(Debug, Default)]
-pub struct Served(RwLock<Option<Arc<CertifiedKey>>>);
-
-impl Served {
-    pub fn set(&self, certificate: CertifiedKey) {
-        *self.0.write() = Some(Arc::new(certificate));
-    }
-}
-
-impl ResolvesServerCert for Served {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.read().clone()
-    }
-}
+pub use certificate::{Certificate, Error, Identity, Seconds};
+pub use provided::{Files, Provided};
+pub use rotation::{Policy, State, Step};
+pub use served::Served;

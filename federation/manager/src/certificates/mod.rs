@@ -1,0 +1,140 @@
+//! The certificate of the TLS port. The leader renews what is stored, and every replica serves it, or a provided one.
+
+mod presenting;
+mod stored;
+
+use std::{net::IpAddr, path::PathBuf, time::Duration};
+
+use federation_runtime::{
+    Failure,
+    flags::Period,
+    pki::{Policy, Provided, Seconds},
+    serving::Address,
+};
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::watch;
+
+use crate::{
+    accounts::{Reach, Right},
+    configuration::Configuration,
+    registry::{Context, Descriptor},
+    static_resources::{KEEP, Owned, Pass, Setback, Upkeep},
+};
+
+/// Renewal at 80% must leave a second or two, which is all the precision that a certificate has.
+const SHORTEST_LIFE: Duration = Duration::from_secs(10);
+/// Timers stand still while a machine is suspended, and do not follow a clock that is set.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
+#[group(id = "certificates")]
+#[command(next_help_heading = "Certificates")]
+#[serde(rename_all = "kebab-case")]
+pub struct Options {
+    /// A folder whose tls.crt, tls.key and optional ca.crt are served in place of the manager's own certificate
+    #[arg(long, value_name = "DIR")]
+    cert_dir: Option<PathBuf>,
+    /// More DNS names or IP addresses for the manager's own certificate
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = server_name)]
+    cert_names: Vec<String>,
+    /// How long the manager's own certificate is valid
+    #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = lifetime)]
+    cert_lifetime: Period,
+    /// How long the authority that signs it is valid
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = lifetime)]
+    signer_lifetime: Period,
+}
+
+fn lifetime(text: &str) -> Result<Period, &'static str> {
+    Some(text.parse::<Period>()?).filter(|life| **life >= SHORTEST_LIFE).ok_or("give a duration of at least 10s")
+}
+
+pub(crate) fn server_name(text: &str) -> Result<String, &'static str> {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len()) && label.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
+    };
+    let is_name = text.strip_prefix("*.").unwrap_or(text).split('.').all(is_label) || text.parse::<IpAddr>().is_ok();
+    is_name.then(|| text.into()).ok_or("give a DNS name or an IP address, without a port")
+}
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    off_because: |configuration| {
+        (configuration.options.serving.tls_address() == Address::Off).then(|| "the TLS port (--listen) is off".into())
+    },
+    settings: |configuration| json!([configuration.options.certificates, names(configuration)]),
+    rights: Some(|| {
+        let keep = |object: Owned| Right::new(Reach::System, object.collection(), KEEP);
+        vec![Upkeep::right(), keep(Owned::signer("")), keep(Owned::bundle(""))]
+    }),
+    related: |configuration| objects(&configuration.system_namespace).iter().map(Owned::related).collect(),
+    ..Descriptor::new("certificates", |context| Box::pin(run(context)))
+};
+
+/// In the order in which they are written.
+fn objects(namespace: &str) -> [Owned; 3] {
+    [Owned::signer(namespace), Owned::bundle(namespace), Owned::serving(namespace)]
+}
+
+/// The loopback names are for `kubectl port-forward`.
+fn names(configuration: &Configuration) -> Vec<String> {
+    let (options, namespace) = (&configuration.options, &configuration.system_namespace);
+    let service = format!("{}.{namespace}", Owned::service(namespace).name);
+    let mut names = vec![format!("{service}.svc"), service, "localhost".into(), "127.0.0.1".into(), "::1".into()];
+    for name in options.webhook.host().iter().chain(&options.certificates.cert_names) {
+        names.extend((!names.contains(name)).then(|| name.clone()));
+    }
+    names
+}
+
+fn now() -> Seconds {
+    jiff::Timestamp::now().as_second()
+}
+
+async fn run(context: Context) -> Result<(), Failure> {
+    let upkeep = Upkeep::new(&context, "RotationFailed");
+    let (provide, provided) = watch::channel(None);
+    let folder = presenting::Folder::open(&context, provide).await;
+    let rotate = async {
+        context.host.leading().await;
+        let watches = objects(&context.host.system_namespace).map(|object| upkeep.watch(object.query()));
+        tokio::join!(
+            futures::future::join_all(watches),
+            upkeep.notice(provided.clone()),
+            upkeep.repeat(|| rotate(&upkeep, &provided)),
+        );
+    };
+    tokio::join!(folder.follow(), presenting::keep_presenting(&context, &provided), rotate);
+    Ok(())
+}
+
+async fn rotate(upkeep: &Upkeep<'_>, provided: &watch::Receiver<Option<Provided>>) -> Pass {
+    let configuration = &upkeep.context.configuration;
+    let Options { cert_lifetime, signer_lifetime, .. } = configuration.options.certificates;
+    let seconds = |life: Period| life.as_secs().try_into().unwrap_or(Seconds::MAX);
+    let policy = Policy {
+        signer_name: "federation-signer".into(),
+        signer_life: seconds(signer_lifetime),
+        serving_life: seconds(cert_lifetime),
+        names: names(configuration),
+        provided: provided.borrow().iter().flat_map(|provided| provided.authorities.clone()).collect(),
+    };
+    let [signer, bundle, serving] = &objects(&configuration.system_namespace);
+    let stored = tokio::try_join!(upkeep.read(signer), upkeep.read(bundle), upkeep.read(serving))?;
+    let (old_signer, old_bundle, old_serving) = (stored.0.as_ref(), stored.1.as_ref(), stored.2.as_ref());
+
+    let mut state = old_signer.map(stored::signers).unwrap_or_default();
+    state.serving = old_serving.and_then(stored::identity);
+    let (published, began) = (old_bundle.map(stored::published).unwrap_or_default(), now());
+    let steps = state.advance(&policy, &published, began).map_err(|error| Setback::Failed(error.to_string()))?;
+    upkeep.store(signer, old_signer, stored::signer_secret(&state, old_signer)).await?;
+    upkeep.store(bundle, old_bundle, stored::bundle_map(&state)).await?;
+    upkeep.store(serving, old_serving, stored::serving_secret(&state, old_serving)).await?;
+    if !steps.is_empty() {
+        tracing::info!(?steps, "rotated the certificates");
+    }
+
+    let until = |at: Seconds| at.saturating_mul(1000).saturating_sub(jiff::Timestamp::now().as_millisecond());
+    let pause = state.next_change(&policy, began).map(|at| Duration::from_millis(until(at).try_into().unwrap_or(0)));
+    Ok(Some(pause.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE)))
+}

@@ -1,0 +1,48 @@
+//! Whether the CRD of ReplicaSchedulingPreferences can come back without removing a copy.
+//!
+//! While it is missing, the removal gate cannot learn whether an object has a preference, and permits nothing. Once it is
+//! back, and empty, each workload falls back on its own placement, which an unmirrored split may have gone beyond.
+
+use federation_crds::core::{FederatedTypeConfigSpec, KubeFedCluster};
+use federation_plan::{Member, NamespaceGate, Placed, Selection, decode_spec, ledger::decode_status, place};
+use federation_runtime::{
+    ApiError, Meta, Resource,
+    store::Parts,
+    watch::{Query, list},
+};
+
+use crate::{clusters::member_of, host::Host, seats::resource_of};
+
+/// An object that has a copy where its own placement wants none.
+pub(super) async fn first_dependent(
+    host: &Host,
+    types: &[FederatedTypeConfigSpec],
+) -> Result<Option<String>, ApiError> {
+    let mut members = Vec::new();
+    let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
+    list(&host.api, &clusters, |json| members.extend(Meta::of(json).ok().as_ref().map(member_of))).await?;
+    let mut found = None;
+    for spec in types.iter().filter(|spec| spec.target_type.is_namespaced()) {
+        let objects = Query::all(resource_of(&spec.federated_type), host.confined_to());
+        let look = |json: &[u8]| {
+            if found.is_none() && is_beyond_placement(json, &members) {
+                found = <Meta>::of(json).ok().map(|meta| format!("{} {}", spec.federated_type.kind, meta.key()));
+            }
+        };
+        match list(&host.api, &objects, look).await {
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
+fn is_beyond_placement(object: &[u8], members: &[Member]) -> bool {
+    let parts = Parts::of(object);
+    // An unusable placement removes nothing.
+    let Ok(selection) = decode_spec(parts.spec()).and_then(|spec| Selection::of(&spec)) else { return false };
+    let Ok(placed) = place(&selection, &NamespaceGate::Open) else { return false };
+    let status = decode_status(parts.status().unwrap_or_default());
+    let is_listed = |member: &&Member| status.clusters.iter().any(|entry| entry.name == *member.name);
+    members.iter().filter(is_listed).any(|member| placed(member) == Placed::No)
+}

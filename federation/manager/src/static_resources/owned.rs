@@ -1,0 +1,190 @@
+//! The objects that the manager makes for itself, and how one is kept as it should be.
+
+use std::fmt;
+
+use federation_crds::{
+    core::RelatedObject,
+    marks::{FIELD_MANAGER, INSTALLATION_LABEL},
+};
+use federation_runtime::{Api, ApiError, Key, Request, Resource, watch::Query};
+use k8s_openapi::api::{
+    admissionregistration::v1::ValidatingWebhookConfiguration,
+    core::v1::{ConfigMap, Secret, Service},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::core::ApiResource;
+use serde_json::{Value, json};
+
+use crate::registry::related;
+
+/// Fields to which nobody can add without changing what ours mean.
+const WHOLE: [&str; 4] = ["clientConfig", "data", "objectSelector", "selector"];
+
+/// One object of one installation. The names are stored format.
+#[derive(Clone, Debug)]
+pub struct Owned {
+    pub resource: ApiResource,
+    pub namespace: Option<String>,
+    pub name: String,
+    installation: String,
+}
+
+impl Owned {
+    /// All that a manager in this system namespace may have made, the webhook configuration first.
+    pub fn all(installation: &str) -> [Self; 6] {
+        [Self::webhooks, Self::service, Self::budget, Self::serving, Self::bundle, Self::signer]
+            .map(|of| of(installation))
+    }
+
+    pub(crate) fn webhooks(installation: &str) -> Self {
+        let name = format!("federation-webhook-{installation}");
+        Self { namespace: None, ..Self::new::<ValidatingWebhookConfiguration>(installation, &name) }
+    }
+
+    pub(crate) fn service(installation: &str) -> Self {
+        Self::new::<Service>(installation, "federation-webhook")
+    }
+
+    pub(crate) fn budget(installation: &str) -> Self {
+        Self::new::<PodDisruptionBudget>(installation, "federation-manager")
+    }
+
+    pub(crate) fn signer(installation: &str) -> Self {
+        Self::new::<Secret>(installation, "federation-signer")
+    }
+
+    pub(crate) fn serving(installation: &str) -> Self {
+        Self::new::<Secret>(installation, "federation-serving-cert")
+    }
+
+    pub(crate) fn bundle(installation: &str) -> Self {
+        Self::new::<ConfigMap>(installation, "federation-ca-bundle")
+    }
+
+    fn new<K: kube::Resource<DynamicType = ()>>(installation: &str, name: &str) -> Self {
+        let (resource, namespace) = (ApiResource::erase::<K>(&()), Some(installation.into()));
+        Self { resource, namespace, name: name.into(), installation: installation.into() }
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        Key::new(self.namespace.as_deref(), &self.name)
+    }
+
+    pub(crate) fn collection(&self) -> Resource {
+        Resource::new(&self.resource.group, &self.resource.version, &self.resource.plural)
+    }
+
+    pub(crate) fn query(&self) -> Query {
+        Query { name: Some(self.name.clone()), ..Query::all(self.collection(), self.namespace.as_deref()) }
+    }
+
+    pub(crate) fn related(&self) -> RelatedObject {
+        related(&self.collection(), self.namespace.as_deref().unwrap_or_default(), &self.name)
+    }
+
+    pub(crate) async fn read(&self, api: &Api) -> Result<Option<Value>, ApiError> {
+        let found = api.find(Request::get(self.collection().path(&self.key()))).await?;
+        Ok(found.map(|json| serde_json::from_slice(&json)).transpose()?)
+    }
+
+    /// The object to write so that `stored` has the `wanted` fields and lacks the null ones. `None` if it is so already.
+    pub(crate) fn revise(&self, stored: Option<&Value>, mut wanted: Value) -> Option<Value> {
+        wanted["metadata"]["labels"][INSTALLATION_LABEL] = self.installation.as_str().into();
+        let new = json!({
+            "apiVersion": self.resource.api_version,
+            "kind": self.resource.kind,
+            "metadata": {"name": self.name, "namespace": self.namespace},
+        });
+        let mut object = stored.cloned().unwrap_or(new);
+        let is_due = !covers(&object, &wanted) && object["metadata"]["deletionTimestamp"].is_null();
+        is_due.then(|| {
+            merge(&mut object, wanted);
+            object
+        })
+    }
+
+    /// Stores a revision, which holds only at the version that it was made from.
+    pub(crate) async fn write(&self, api: &Api, object: &Value) -> Result<(), ApiError> {
+        let (resource, body) = (self.collection(), object.to_string().into_bytes());
+        let request = match object["metadata"].get("resourceVersion") {
+            Some(_) => Request::replace(resource.path(&self.key()), FIELD_MANAGER, body),
+            None => Request::create(resource.collection_path(self.namespace.as_deref()), FIELD_MANAGER, body),
+        };
+        api.send(request.metadata()).await?;
+        tracing::info!("wrote {self}");
+        Ok(())
+    }
+
+    pub(crate) async fn remove(&self, api: &Api) -> Result<(), ApiError> {
+        let Some(stored) = self.read(api).await? else { return Ok(()) };
+        let metadata = &stored["metadata"];
+        if metadata["labels"][INSTALLATION_LABEL] == self.installation && metadata["deletionTimestamp"].is_null() {
+            let options = json!({"preconditions": {"uid": metadata["uid"]}});
+            api.find(Request::delete(self.collection().path(&self.key()), &options)).await?;
+            tracing::info!("removed {self}");
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Owned {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.resource.kind, self.key())
+    }
+}
+
+/// Defaults, and the fields that others add, are no difference: some providers add a selector to every webhook.
+fn covers(stored: &Value, wanted: &Value) -> bool {
+    match (stored, wanted) {
+        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match WHOLE.contains(&name.as_str()) {
+            true => stored[name] == *wanted,
+            false => covers(&stored[name], wanted),
+        }),
+        (Value::Array(stored), Value::Array(wanted)) => {
+            stored.len() == wanted.len() && stored.iter().zip(wanted).all(|(stored, wanted)| covers(stored, wanted))
+        }
+        _ => stored == wanted,
+    }
+}
+
+/// A null is left in place, since to the API server it means unset.
+fn merge(stored: &mut Value, wanted: Value) {
+    match wanted {
+        Value::Object(fields) if stored.is_object() => {
+            for (name, wanted) in fields {
+                match WHOLE.contains(&name.as_str()) {
+                    true => stored[name] = wanted,
+                    false => merge(&mut stored[name], wanted),
+                }
+            }
+        }
+        wanted => *stored = wanted,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_difference_in_our_fields_is_written_and_the_rest_is_kept() {
+        let service = Owned::service("shop");
+        let ours = json!({"selector": {"app": "a"}, "ports": [{"port": 443}], "externalName": null});
+        let revise = |stored: &Value| service.revise(Some(stored), json!({"spec": ours}));
+        let mut right = service.revise(None, json!({"spec": ours})).unwrap();
+        merge(&mut right, json!({"spec": {"clusterIP": "10.0.0.1"}}));
+        for (change, is_written) in [
+            (json!({"metadata": {"labels": {"team": "x"}}}), false),
+            (json!({"spec": {"ports": [{"port": 443, "protocol": "TCP"}]}}), false),
+            (json!({"metadata": {"deletionTimestamp": "now"}, "spec": {"ports": []}}), false),
+            (json!({"metadata": {"labels": {INSTALLATION_LABEL: "other"}}}), true),
+            (json!({"spec": {"selector": {"app": "a", "more": "b"}}}), true),
+            (json!({"spec": {"ports": [{"port": 443}, {"port": 80}]}}), true),
+            (json!({"spec": {"externalName": "elsewhere"}}), true),
+        ] {
+            let mut stored = right.clone();
+            merge(&mut stored, change.clone());
+            assert_eq!(revise(&stored), is_written.then(|| right.clone()), "{change}");
+        }
+    }
+}

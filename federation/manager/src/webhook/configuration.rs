@@ -1,0 +1,73 @@
+//! The ValidatingWebhookConfiguration: which requests the API server sends, and where.
+
+use federation_crds::{
+    core::{FederatedTypeConfig, KubeFedCluster, KubeFedConfig},
+    marks::FIELD_MANAGER,
+    scheduling::ReplicaSchedulingPreference,
+};
+use federation_runtime::Resource;
+use serde_json::{Value, json};
+
+/// With `failurePolicy: Ignore`, this is all that a hung replica costs a write.
+const TIMEOUT_SECONDS: u32 = 3;
+
+pub(super) struct Wanted<'a> {
+    /// A `clientConfig`.
+    pub client: Value,
+    pub system_namespace: &'a str,
+    pub system_namespace_uid: &'a str,
+    pub confined: bool,
+    pub federated: Vec<Resource>,
+}
+
+impl Wanted<'_> {
+    pub fn manifest(mut self) -> Value {
+        self.federated.push(Resource::of::<ReplicaSchedulingPreference>());
+        let settings =
+            [Resource::of::<FederatedTypeConfig>(), Resource::of::<KubeFedCluster>(), Resource::of::<KubeFedConfig>()];
+        // Deleting the namespace is an uninstall too, and would leave this behind.
+        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": self.system_namespace, "uid": self.system_namespace_uid});
+        json!({
+            "metadata": {"ownerReferences": [owner]},
+            "webhooks": [self.hook("objects", &self.federated, self.confined), self.hook("settings", &settings, true)],
+        })
+    }
+
+    fn hook(&self, name: &str, resources: &[Resource], system_namespace_only: bool) -> Value {
+        // A plural alone matches no subresource, so status is never sent.
+        let rule = |resource: &Resource| {
+            json!({
+                "operations": ["CREATE", "UPDATE"],
+                "apiGroups": [resource.group],
+                "apiVersions": [resource.version],
+                "resources": [resource.plural],
+                "scope": if system_namespace_only { "Namespaced" } else { "*" },
+            })
+        };
+        let mut hook = json!({
+            "name": format!("{name}.admission.kubefed.io"),
+            "clientConfig": self.client,
+            "rules": resources.iter().map(rule).collect::<Value>(),
+            "matchConditions": [{"name": "is-an-edit-by-others", "expression": is_edit_by_others()}],
+            "matchPolicy": "Equivalent",
+            "objectSelector": {},
+            "failurePolicy": "Ignore",
+            "sideEffects": "None",
+            "timeoutSeconds": TIMEOUT_SECONDS,
+            "admissionReviewVersions": ["v1"],
+        });
+        if system_namespace_only {
+            hook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": self.system_namespace}});
+        }
+        hook
+    }
+}
+
+/// The generation moves exactly when the spec does, and comparing it costs the same for any size of object.
+fn is_edit_by_others() -> String {
+    format!(
+        "request.operation == 'CREATE' || (object.metadata.generation != oldObject.metadata.generation && \
+         !has(object.metadata.deletionTimestamp) && \
+         !(has(request.options.fieldManager) && request.options.fieldManager == '{FIELD_MANAGER}'))"
+    )
+}

@@ -1,0 +1,151 @@
+//! What to do with a signer, its bundle and a serving certificate, given only what is stored and the time.
+//!
+//! ```text
+//! life of a signer   0% ------------------- 80% ------------- 90% ------------- 100%
+//!                    signs                  its successor     the successor     it leaves
+//!                                           is in the bundle  signs             the bundle
+//! ```
+
+use super::{Certificate, Error, Identity, Seconds};
+
+/// Bounds the bundle where provided authorities are replaced long before they expire.
+const MOST_REPLACED_AUTHORITIES: usize = 8;
+
+/// What is asked for.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub signer_name: String,
+    pub signer_life: Seconds,
+    pub serving_life: Seconds,
+    /// The DNS names and IP addresses of the server.
+    pub names: Vec<String>,
+    /// What clients must trust for the sake of a provided certificate.
+    pub provided: Vec<Certificate>,
+}
+
+/// What is stored. A part that cannot be read is absent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub signer: Option<Identity>,
+    pub successor: Option<Identity>,
+    /// When the successor was first seen in the published bundle.
+    pub announced: Option<Seconds>,
+    /// Every signer that has not expired: earlier ones, the present one and its successor.
+    pub authorities: Vec<Certificate>,
+    /// The authorities of provided certificates, oldest first. They vouch for the server, never for a client.
+    pub provided: Vec<Certificate>,
+    pub serving: Option<Identity>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Let the successor sign.
+    Promote,
+    /// There is no valid signer, so there is nothing to wait for.
+    StartAfresh,
+    MakeSuccessor,
+    /// Put new authorities into the bundle, and take expired ones out.
+    Bundle,
+    /// Note that clients can now learn of the successor.
+    Announce,
+    IssueServing,
+}
+
+impl State {
+    /// What clients should trust.
+    pub fn bundle(&self) -> Vec<Certificate> {
+        self.authorities.iter().chain(&self.provided).cloned().collect()
+    }
+
+    /// Takes every step that is due, and returns them. `published` is the bundle that clients can read now.
+    ///
+    /// The result must be stored in this order: the signers, the published bundle, the serving certificate.
+    pub fn advance(&mut self, policy: &Policy, published: &[Certificate], now: Seconds) -> Result<Vec<Step>, Error> {
+        let mut taken = Vec::new();
+        while let Some(step) = self.step(policy, published, now).filter(|step| !taken.contains(step)) {
+            self.take(step, policy, now)?;
+            taken.push(step);
+        }
+        Ok(taken)
+    }
+
+    /// The first moment after `now` at which time alone can make a step due.
+    pub fn next_change(&self, policy: &Policy, now: Seconds) -> Option<Seconds> {
+        let renewals = [(&self.signer, policy.signer_life), (&self.serving, policy.serving_life)];
+        let renewals = renewals.into_iter().filter_map(|(held, life)| Some(held.as_ref()?.certificate.renewal(life)));
+        let expiries = self.authorities.iter().chain(&self.provided).map(|authority| authority.expires);
+        renewals.chain(expiries).chain(self.promotion(policy)).filter(|at| *at > now).min()
+    }
+
+    fn step(&self, policy: &Policy, published: &[Certificate], now: Seconds) -> Option<Step> {
+        let valid = |held: &Option<Identity>| Some(held.as_ref()?.certificate.clone()).filter(|it| it.is_valid_at(now));
+        let (signer, successor) = match (valid(&self.signer), valid(&self.successor)) {
+            (None, None) => return Some(Step::StartAfresh),
+            (None, Some(_)) => return Some(Step::Promote),
+            (Some(signer), successor) => (signer, successor),
+        };
+        match successor {
+            None if now >= signer.renewal(policy.signer_life) => return Some(Step::MakeSuccessor),
+            Some(_) if self.promotion(policy).is_some_and(|at| now >= at) => return Some(Step::Promote),
+            Some(next) if self.announced.is_none() && published.contains(&next) => return Some(Step::Announce),
+            _ => {}
+        }
+        let serves = valid(&self.serving).is_some_and(|serving| {
+            // A certificate that ends with its signer gains nothing from renewal.
+            let can_wait = now < serving.renewal(policy.serving_life)
+                || (serving.expires >= signer.expires && signer.expires <= now + policy.serving_life);
+            can_wait && serving.is_signed_by(&signer) && policy.names.iter().all(|name| serving.has_name(name))
+        });
+        let (authorities, provided) = self.bundled(policy, now);
+        if authorities != self.authorities || provided != self.provided {
+            Some(Step::Bundle)
+        } else {
+            (!serves).then_some(Step::IssueServing)
+        }
+    }
+
+    /// Clients get half of the time that the old signer has left to learn of the new one.
+    fn promotion(&self, policy: &Policy) -> Option<Seconds> {
+        let (announced, expires) = (self.announced?, self.signer.as_ref()?.certificate.expires);
+        Some(announced + ((expires - announced) / 2).min(policy.signer_life / 10))
+    }
+
+    fn bundled(&self, policy: &Policy, now: Seconds) -> (Vec<Certificate>, Vec<Certificate>) {
+        let merge = |held: &[Certificate], wanted: &[Certificate]| {
+            let mut all = held.to_vec();
+            for each in wanted {
+                all.extend((!all.contains(each)).then(|| each.clone()));
+            }
+            all.retain(|each| each.expires > now);
+            all
+        };
+        let signers: Vec<_> = self.signer.iter().chain(&self.successor).map(|it| it.certificate.clone()).collect();
+        let mut provided = merge(&self.provided, &policy.provided);
+        let is_replaced = |each: &Certificate| !policy.provided.contains(each);
+        while provided.iter().filter(|each| is_replaced(each)).count() > MOST_REPLACED_AUTHORITIES
+            && let Some(oldest) = provided.iter().position(is_replaced)
+        {
+            provided.remove(oldest);
+        }
+        (merge(&self.authorities, &signers), provided)
+    }
+
+    fn take(&mut self, step: Step, policy: &Policy, now: Seconds) -> Result<(), Error> {
+        let new_signer = || Identity::new_signer(&policy.signer_name, now, policy.signer_life).map(Some);
+        match step {
+            Step::Promote => (self.signer, self.announced) = (self.successor.take(), None),
+            Step::StartAfresh => (self.signer, self.successor, self.announced) = (new_signer()?, None, None),
+            Step::MakeSuccessor => (self.successor, self.announced) = (new_signer()?, None),
+            Step::Bundle => (self.authorities, self.provided) = self.bundled(policy, now),
+            Step::Announce => self.announced = Some(now),
+            Step::IssueServing => {
+                let issue = |signer: &Identity| signer.issue_for_server(&policy.names, now, policy.serving_life);
+                self.serving = self.signer.as_ref().map(issue).transpose()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;
