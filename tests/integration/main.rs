@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
+mod certificates;
 mod credentials;
 #[cfg(feature = "demo")]
 mod demo;
@@ -22,11 +23,13 @@ mod replicas;
 mod resource_sync;
 mod schema;
 mod serving;
+mod static_resources;
 mod sync;
 mod takeover;
 mod types;
 mod uninstall;
 mod unjoin;
+mod webhook;
 
 /// The program under test.
 const BINARY: &str = env!("CARGO_BIN_EXE_federation");

@@ -36,7 +36,7 @@ impl<'a> Team<'a> {
         self.spawn(arguments).wait().await
     }
 
-    fn spawn(&self, arguments: &[&str]) -> Process {
+    pub fn spawn(&self, arguments: &[&str]) -> Process {
         let own = ["--kubeconfig", self.kubeconfig.to_str().unwrap(), "--kubefed-namespace", &self.namespace];
         Process::spawn(&mut self.federation.cli_command(arguments.iter().chain(&own)))
     }

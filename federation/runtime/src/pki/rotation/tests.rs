@@ -65,7 +65,8 @@ impl World {
             let valid = bundle.iter().filter(|root| root.is_valid_at(START + age));
             roots.add_parsable_certificates(valid.map(|root| root.der.clone()));
             let now = UnixTime::since_unix_epoch(Duration::from_secs((START + age).unsigned_abs()));
-            let provider = rustls::ClientConfig::builder().crypto_provider().clone();
+            #[expect(deprecated, reason = "it lacks post-quantum key exchange, which plays no part here")]
+            let provider = rustls::crypto::ring::default_provider().into();
             WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().is_ok_and(|verifier| {
                 verifier.verify_server_cert(&serving.certificate.der, &[], &NAME.try_into().unwrap(), &[], now).is_ok()
             })
