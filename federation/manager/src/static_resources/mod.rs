@@ -2,6 +2,7 @@
 
 mod definitions;
 mod owned;
+mod quarrel;
 mod upkeep;
 mod workload;
 

@@ -8,20 +8,21 @@ use federation_runtime::{
     conditions::Aspect,
     watch::{Event, Query, follow},
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     sync::{Notify, watch},
     time::{sleep, timeout},
 };
 
-use super::Owned;
+use super::{Owned, quarrel::Quarrel};
 use crate::{
     accounts::{Reach, Right},
     host::config_key,
     registry::Context,
 };
 
-/// Keeps a quarrel with another writer slow, and makes one pass of a burst of changes.
+/// Makes one pass of a burst of changes.
 const BETWEEN_PASSES: Duration = Duration::from_millis(200);
 const UNINSTALLED_POLL: Duration = Duration::from_secs(5);
 const RIGHTS_POLL: Duration = Duration::from_secs(60);
@@ -32,6 +33,7 @@ pub(crate) struct Upkeep<'a> {
     /// Of the condition that a lasting failure raises.
     reason: &'static str,
     due: Notify,
+    quarrel: Mutex<Quarrel>,
 }
 
 /// Why a pass ended early.
@@ -49,7 +51,7 @@ pub(crate) type Pass = Result<Option<Duration>, Setback>;
 
 impl<'a> Upkeep<'a> {
     pub fn new(context: &'a Context, reason: &'static str) -> Self {
-        Self { context, reason, due: Notify::new() }
+        Self { context, reason, due: Notify::new(), quarrel: Mutex::default() }
     }
 
     /// What every user of this loop needs.
@@ -100,8 +102,9 @@ impl<'a> Upkeep<'a> {
                     RIGHTS_POLL
                 }
             };
-            sleep(BETWEEN_PASSES).await;
-            let _ = timeout(pause.saturating_sub(BETWEEN_PASSES), self.due.notified()).await;
+            let rest = self.quarrel.lock().take_pause().max(BETWEEN_PASSES);
+            sleep(rest).await;
+            let _ = timeout(pause.saturating_sub(rest), self.due.notified()).await;
         }
     }
 
@@ -140,9 +143,17 @@ impl<'a> Upkeep<'a> {
 
     /// Gives the object, as it was read, the `wanted` fields. It writes only if that changes something.
     pub async fn store(&self, object: &Owned, stored: Option<&Value>, wanted: Value) -> Result<(), Setback> {
-        let Some(revised) = object.revise(stored, wanted) else { return Ok(()) };
+        let Some(revised) = object.revise(stored, wanted.clone()) else { return Ok(()) };
         self.confirm_installed().await?;
+        self.note_write(&object.name, &wanted);
         object.write(&self.context.host.api, &revised).await.map_err(|error| self.setback_with(object, &error))
+    }
+
+    /// Slows the passes down if the same has to be written again and again.
+    pub fn note_write(&self, name: &str, wanted: &Value) {
+        if self.quarrel.lock().note(name, wanted) {
+            tracing::warn!("another writer keeps undoing {name}; see its managedFields");
+        }
     }
 
     /// Makes the object as `wanted` or, with `None`, removes it.

@@ -63,11 +63,13 @@ impl Wanted<'_> {
     }
 }
 
-/// The generation moves exactly when the spec does, and comparing it costs the same for any size of object.
+/// The generation moves exactly when the spec does, and comparing it costs the same for any size of object. The only
+/// create that the manager makes of these types is a dry run; the CLI's, under the same field manager, are reviewed.
 fn is_edit_by_others() -> String {
+    let is_ours = format!("(has(request.options.fieldManager) && request.options.fieldManager == '{FIELD_MANAGER}')");
     format!(
-        "request.operation == 'CREATE' || (object.metadata.generation != oldObject.metadata.generation && \
-         !has(object.metadata.deletionTimestamp) && \
-         !(has(request.options.fieldManager) && request.options.fieldManager == '{FIELD_MANAGER}'))"
+        "request.operation == 'CREATE' ? !({is_ours} && request.dryRun) : \
+         (object.metadata.generation != oldObject.metadata.generation && \
+         !has(object.metadata.deletionTimestamp) && !{is_ours})"
     )
 }

@@ -183,6 +183,7 @@ impl Healer<'_> {
         known.learn(&stored);
         if stored["metadata"]["deletionTimestamp"].is_null() && repair::repair(&mut stored, &known.definition(name)) {
             self.upkeep.confirm_installed().await?;
+            self.upkeep.note_write(name, &stored["spec"]);
             let replace = Request::replace(path, FIELD_MANAGER, stored.to_string().into_bytes());
             api.send(replace.metadata()).await.map_err(failed)?;
             tracing::warn!("gave CustomResourceDefinition {name} back the parts that it lacked");

@@ -99,7 +99,8 @@ fn each_step_comes_at_its_time() {
 #[test]
 fn whatever_was_lost_or_changed_one_pass_recovers() {
     let afresh = &[StartAfresh, Bundle, IssueServing][..];
-    let cases: [(&str, fn(&mut World), Seconds, &[Step]); 10] = [
+    type Change = fn(&mut World);
+    let cases: [(&str, Change, Seconds, &[Step]); 10] = [
         ("a restart", |_| {}, 10, &[]),
         ("off past the serving certificate", |_| {}, 500, &[IssueServing]),
         ("off past the signer", |_| {}, 5_000, afresh),

@@ -1,0 +1,57 @@
+//! Notices another writer that keeps undoing ours, such as a GitOps tool with its own copy of the object.
+
+use std::{collections::HashMap, time::Duration};
+
+use federation_plan::Digest;
+use federation_runtime::Backoff;
+use serde_json::Value;
+use tokio::time::Instant;
+
+/// As many repairs as a person might cause in a row.
+const TOLERATED: u32 = 5;
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub(super) struct Quarrel {
+    /// By object: what was last written, when, and how often in a row.
+    writes: HashMap<String, (Digest, Instant, u32)>,
+    pause: Duration,
+}
+
+impl Quarrel {
+    /// Returns whether this write is the one that shows a quarrel.
+    pub fn note(&mut self, name: &str, wanted: &Value) -> bool {
+        let digest = Digest::of(wanted.to_string().as_bytes());
+        self.writes.retain(|_, (_, at, _)| at.elapsed() < FORGOTTEN_AFTER);
+        let count = self.writes.get(name).filter(|(last, ..)| *last == digest).map_or(0, |(.., count)| *count) + 1;
+        self.writes.insert(name.into(), (digest, Instant::now(), count));
+        if count > TOLERATED {
+            self.pause = Backoff::DEFAULT.after(count - TOLERATED);
+        }
+        count == TOLERATED + 1
+    }
+
+    /// How long to stay away after the last pass.
+    pub fn take_pause(&mut self) -> Duration {
+        std::mem::take(&mut self.pause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_writing_the_same_again_and_again_is_slowed() {
+        let mut quarrel = Quarrel::default();
+        let mut pause_after = |values: Vec<u32>| {
+            values.into_iter().for_each(|value| _ = quarrel.note("service", &value.into()));
+            quarrel.take_pause()
+        };
+        assert_eq!(pause_after((1..20).collect()), Duration::ZERO);
+        assert_eq!(pause_after(vec![0; 5]), Duration::ZERO);
+        assert!(pause_after(vec![0; 10]) > Duration::from_secs(20));
+        tokio::time::sleep(FORGOTTEN_AFTER).await;
+        assert_eq!(pause_after(vec![0]), Duration::ZERO);
+    }
+}
