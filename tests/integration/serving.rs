@@ -1,12 +1,12 @@
 //! Health checks, metrics, diagnostics, logs and Events.
 
 use std::{
-    io::Read,
     net::{TcpListener, TcpStream},
     path::Path,
 };
 
-use federation_testkit::{Federation, Visitor, condition, eventually, object};
+use federation_testkit::{Federation, Visitor, condition, eventually, object, unique};
+use http::{Method, Version};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -68,6 +68,16 @@ async fn metrics_and_events_follow_the_fleet() {
     for (series, least) in [(&*deletes_in_b, 1.0), ("process_resident_memory_bytes", 1e6), ("tokio_alive_tasks", 9.0)] {
         wait_for_metric(&metrics, series, |value| value >= least).await;
     }
+
+    let standby = f.manager.replica();
+    standby.start();
+    standby.port("health checks").await.wait_for("/readyz", 200).await;
+    let leading = r#"leader_election_master_status{name="kubefed-controller-manager"}"#;
+    assert_eq!(
+        [metrics.metric(leading).await, standby.port("metrics").await.metric(leading).await],
+        [Some(1.0), Some(0.0)]
+    );
+    standby.stop().await;
 
     // The same failure twice is one Event.
     let errors = r#"controller_runtime_reconcile_errors_total{controller="federatedconfigmap"}"#;
@@ -155,12 +165,66 @@ async fn a_replica_lives_without_its_host_and_its_ports_and_log_follow_the_confi
     let cpu = tokio::select! { cpu = health.get("/debug/pprof/profile?seconds=1") => cpu, never = keep_busy => never };
     assert!(cpu.code == 200 && cpu.text().contains("federation_runtime::metrics::render"), "{cpu:?}");
     assert_eq!(health.get("/debug/pprof/profile?seconds=301").await.code, 400);
-    let mut heap = Vec::new();
-    flate2::read::GzDecoder::new(&health.get("/debug/pprof/heap").await.body[..]).read_to_end(&mut heap).unwrap();
-    assert!(["inuse_space", "federation_manager::"].iter().all(|word| String::from_utf8_lossy(&heap).contains(word)));
+    let heap = health.get("/debug/pprof/heap").await;
+    assert!(["inuse_space", "federation_manager::"].iter().all(|word| heap.text().contains(word)), "{heap:?}");
 
     configure(&file, json!({"listen": "127.0.0.1:0", "serving": false}));
     let open = async || [health.address, metrics.address, moved].map(|address| TcpStream::connect(address).is_ok());
     eventually("every port closes", open, |open| *open == [false; 3]).await;
     f.manager.stop().await;
+}
+
+/// The token of a new service account, and its user name.
+async fn new_account(f: &Federation, name: &str) -> (String, String) {
+    f.host.create(&object("v1", "ServiceAccount", &f.system_namespace, name)).await;
+    let token = f.kubectl(["create", "token", name, "-n", &f.system_namespace]).await.success();
+    (token.trim().into(), format!("system:serviceaccount:{}:{name}", f.system_namespace))
+}
+
+#[tokio::test]
+async fn the_tls_port_shows_diagnostics_to_those_whom_the_host_allows_on_a_standby_too() {
+    let f = Federation::setup(crate::BINARY).members(&[]).manager_flags(&["--listen=127.0.0.1:0"]).start().await;
+    let ((reader, reader_name), (stranger, _)) = (new_account(&f, "reader").await, new_account(&f, "stranger").await);
+    let role = unique("metrics");
+    f.kubectl(["create", "clusterrole", &role, "--verb=get", "--non-resource-url=/metrics"]).await.success();
+    f.kubectl(["create", "clusterrolebinding", &role, "--clusterrole", &role, "--user", &reader_name]).await.success();
+    f.manager.wait_for_log("promoted as leader").await;
+
+    let (standby, file) = (f.manager.replica(), f.scratch().join("standby.json"));
+    configure(&file, json!({}));
+    standby.start_with_flags(&["--listen=127.0.0.1:0", "--v=6", "--config", file.to_str().unwrap()]);
+    let bundle = object("v1", "ConfigMap", &f.system_namespace, "federation-ca-bundle");
+    let bundle = f.host.wait_for(&bundle, |bundle| bundle["data"]["ca.crt"].is_string()).await;
+    let tls = standby.port("HTTPS").await.trusting(bundle["data"]["ca.crt"].as_str().unwrap(), "localhost");
+    assert_eq!(tls.wait_for("/readyz", 200).await.version, Version::HTTP_2);
+
+    let code = async |token: &str, path| tls.with_token(token).get(path).await.code;
+    for path in ["/metrics", "/configz", "/version", "/debug/pprof/profile", "/debug/pprof/heap"] {
+        assert_eq!([tls.get(path).await.code, code("made-up", path).await], [401, 401], "{path}");
+    }
+    assert_mentions(tls.with_token(&reader).wait_for("/metrics", 200).await.text(), "process_start_time_seconds");
+    assert_eq!([code(&reader, "/configz").await, code(&stranger, "/metrics").await], [403, 403]);
+    assert_eq!(code(&f.host.relay.access().token, "/configz").await, 200);
+
+    // While the host cannot say, a recent verdict stands and nobody new is let in.
+    let outage = f.host.relay.on(|request| request.resource == "tokenreviews").fail_with(500, &stranger);
+    assert_eq!([code(&reader, "/metrics").await, code(&stranger, "/configz").await], [200, 503]);
+    assert_eq!(outage.hits(), 1);
+    outage.lift();
+    assert!(!standby.log().contains(&stranger) && !standby.log().contains(&reader));
+
+    let unwell = f.host.relay.on(|request| request.path == "/readyz").fail(500);
+    assert_mentions(tls.wait_for("/readyz", 500).await.text(), "[-]host-api failed: reason withheld");
+    assert_mentions(tls.with_token(&reader).get("/readyz/host-api").await.text(), "reason withheld");
+    let admin = tls.with_token(&f.host.relay.access().token);
+    assert_mentions(admin.get("/readyz/host-api").await.text(), "the host does not answer");
+    assert_eq!(tls.get("/livez").await.code, 200);
+    unwell.lift();
+
+    assert_eq!(tls.get("/admit").await.code, 405);
+    assert_eq!(tls.send(Method::POST, "/admit", vec![b' '; 8 << 20].into()).await.unwrap().code, 413);
+    configure(&file, json!({"http2": false}));
+    let version = async || tls.try_get("/livez").await.ok().map(|page| page.version);
+    eventually("HTTP/2 is no longer offered", version, |version| *version == Some(Version::HTTP_11)).await;
+    f.kubectl(["delete", "clusterrole,clusterrolebinding", &role]).await.success();
 }

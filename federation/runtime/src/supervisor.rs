@@ -9,13 +9,19 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Backoff, describe};
+use crate::{
+    Backoff, describe,
+    metrics::{Counter, Family},
+};
 
 /// Why supervised work ended. Its text reaches logs and status.
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Work that has run for this long has recovered.
 const STEADY: Duration = Duration::from_secs(10);
+
+static FAILURES: Family<Counter, 1> =
+    Family::new("controller_failures_total", "How often a controller failed or panicked.", ["controller"]);
 
 #[derive(Clone)]
 pub struct Supervisor {
@@ -38,7 +44,7 @@ impl Supervisor {
         report: impl Fn(Option<String>),
         mut start: impl FnMut(CancellationToken) -> Work,
     ) {
-        let mut failures = 0;
+        let (mut failures, all_failures) = (0, FAILURES.with([name]));
         loop {
             let ended = {
                 let alive = CancellationToken::new();
@@ -61,6 +67,7 @@ impl Supervisor {
                 Some(Err(_)) | None => format!("{name} panicked; the manager's log says where"),
             };
             failures += 1;
+            all_failures.increment();
             tracing::error!("{message}");
             report(Some(message.clone()));
             if (self.is_fatal)() {

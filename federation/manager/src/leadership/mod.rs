@@ -98,9 +98,11 @@ impl Candidate<'_> {
     /// Takes the Lease and then KubeFed's lock, and returns when either is lost.
     async fn hold(&mut self, [lease_bolt, lock_bolt]: [Bolt; 2], term: &mut Term) -> Result<(), Error> {
         let Self { process, installation, election, kubefed_lock, has_led } = self;
+        let leading = crate::metrics::LEADING.with([LOCK_NAME]);
         let lead = async |was_out_of_touch| {
             kubefed_lock.acquire().await?;
             term.drop_doubtful_caches(was_out_of_touch).await;
+            leading.set(1.0);
             tracing::info!("promoted as leader");
             kubefed_lock.keep(lock_bolt).await;
             Ok(())

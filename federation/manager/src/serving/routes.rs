@@ -169,6 +169,7 @@ impl Routes {
             let status = match error {
                 ProfileError::Busy => StatusCode::CONFLICT,
                 ProfileError::NotSampling => StatusCode::NOT_FOUND,
+                ProfileError::NoRoom { .. } => StatusCode::INSUFFICIENT_STORAGE,
                 ProfileError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
             };
             let mut response = text(status, format_args!("{error}\n"));

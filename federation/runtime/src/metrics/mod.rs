@@ -18,6 +18,7 @@ use std::{
 
 pub use kinds::{Counter, Gauge, Histogram, Summary, Timer};
 use parking_lot::Mutex;
+pub(crate) use process::resident_bytes;
 pub use process::watch_process;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

@@ -23,7 +23,7 @@ static STARTED: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
 type Read = fn(&RuntimeMetrics) -> Option<f64>;
 
 static GAUGES: [(Family<Gauge, 0>, Read); 9] = [
-    (Family::new("process_resident_memory_bytes", "Resident memory.", []), |_| Some(status("VmRSS:")? * 1024.0)),
+    (Family::new("process_resident_memory_bytes", "Resident memory.", []), |_| resident_bytes()),
     (Family::new("process_virtual_memory_bytes", "Virtual memory.", []), |_| Some(status("VmSize:")? * 1024.0)),
     (Family::new("process_threads", "Threads.", []), |_| status("Threads:")),
     (Family::new("process_open_fds", "Open file descriptors.", []), |_| {
@@ -75,6 +75,10 @@ pub async fn watch_process() {
         tokio::time::sleep_until(due).await;
         delay.observe(due.elapsed());
     }
+}
+
+pub(crate) fn resident_bytes() -> Option<f64> {
+    Some(status("VmRSS:")? * 1024.0)
 }
 
 fn status(field: &str) -> Option<f64> {

@@ -35,13 +35,15 @@ pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Response> + 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Activity {
     busy: bool,
-    idle_at: Instant,
+    since: Instant,
+    /// How long it may stay idle.
+    patience: Duration,
     requests: usize,
 }
 
 impl Activity {
     pub fn new() -> Self {
-        Self { busy: false, idle_at: Instant::now() + FIRST_REQUEST, requests: 0 }
+        Self { busy: false, since: Instant::now(), patience: FIRST_REQUEST, requests: 0 }
     }
 }
 
@@ -57,7 +59,7 @@ impl Answering {
     fn count(&self, change: isize) {
         let mut activity = self.0.lock();
         let requests = activity.requests.saturating_add_signed(change);
-        *activity = Activity { busy: requests > 0, idle_at: Instant::now() + IDLE, requests };
+        *activity = Activity { busy: requests > 0, since: Instant::now(), patience: IDLE, requests };
     }
 }
 
@@ -129,7 +131,8 @@ impl Connection {
 
     async fn idle(&self) {
         loop {
-            let Activity { busy, idle_at, .. } = *self.activity.lock();
+            let Activity { busy, since, patience, .. } = *self.activity.lock();
+            let idle_at = since + patience;
             match idle_at <= Instant::now() {
                 true if !busy => return,
                 true => sleep_until(Instant::now() + IDLE).await,

@@ -262,6 +262,20 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn newcomers_displace_kept_connections_and_not_each_other() {
+        let (server, mut kept) = (Server::start(), Vec::new());
+        for _ in 0..MAX_CONNECTIONS {
+            let mut socket = server.send("GET / HTTP/1.1\r\n\r\n").await;
+            socket.read_u8().await.unwrap();
+            kept.push(socket);
+        }
+        let mut first = server.send("").await;
+        assert!(rest(server.get("/").await).await.ends_with("done"));
+        first.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
+        assert!(rest(first).await.ends_with("done"));
+    }
+
+    #[tokio::test]
     async fn a_head_is_bounded_in_size_and_in_time() {
         let server = Server::start();
         let large = server.send(&format!("GET / HTTP/1.1\r\nX: {}", "x".repeat(33 << 10))).await;

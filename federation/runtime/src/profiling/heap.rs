@@ -1,0 +1,21 @@
+//! Reports the allocations that the allocator has sampled.
+
+use std::{error::Error, io::Read};
+
+use flate2::read::GzDecoder;
+use prost::Message;
+
+use super::format::Profile;
+
+/// Without this, pprof would put every byte down to the sampler's own innermost function.
+const ALLOCATOR_FRAMES: &str =
+    "(__rustc::)?__rust_(alloc|alloc_zeroed|realloc)|<?(pprof_alloc|alloc::alloc|alloc::raw_vec)::.*";
+
+pub(super) fn report() -> Result<Vec<u8>, Box<dyn Error>> {
+    let mut profile = Vec::new();
+    GzDecoder::new(&pprof_alloc::generate_pprof()?[..]).read_to_end(&mut profile)?;
+    // Protobuf messages merge when they are joined, which keeps the fields that our type lacks.
+    let drop_frames = Profile::decode(&profile[..])?.strings.len().try_into()?;
+    Profile { strings: vec![ALLOCATOR_FRAMES.into()], drop_frames, ..Profile::default() }.encode(&mut profile)?;
+    Ok(profile)
+}
