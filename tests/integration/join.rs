@@ -31,6 +31,15 @@ async fn a_join_stores_a_working_token_and_the_identity_and_never_prints_the_tok
     let cluster = registration(&federation, "a").await.unwrap();
     assert_eq!(&cluster["metadata"]["annotations"]["kubefed.io/cluster-id"], identity);
     assert_eq!(account_objects(&federation, &federation.a).await, CLUSTER_ACCOUNT);
+
+    // A context that trusts the machine's roots gets the cluster's own authority, which the manager can rely on.
+    let (direct, roots) = (federation.b.plane.access(), federation.scratch().join("roots.pem"));
+    std::fs::write(&roots, &direct.ca_pem).unwrap();
+    edit_kubeconfig(&federation, "cluster", "b", |cluster| *cluster = json!({"server": direct.url}));
+    let mut command = federation.cli_command(["join", "b"]);
+    federation_testkit::Process::spawn(command.env("SSL_CERT_FILE", &roots)).wait().await.success();
+    let stored = &registration(&federation, "b").await.unwrap()["spec"]["caBundle"];
+    assert_eq!(text(stored), BASE64_STANDARD.encode(&direct.ca_pem));
 }
 
 #[tokio::test]
