@@ -19,8 +19,15 @@ async fn our_definitions(host: &Cluster) -> Vec<String> {
 
 #[tokio::test]
 async fn beneath_a_running_manager_everything_goes_but_the_copies() {
-    let federation = Federation::setup(BINARY).members(&["a"]).start().await;
+    let federation =
+        Federation::setup(BINARY).members(&["a"]).manager_flags(&["--use-service-account-credentials"]).start().await;
     let (Federation { host, a, .. }, namespace) = (&federation, federation.federated_namespace(&["*"]).await);
+    let roles = format!(
+        "/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=kubefed.io/installation={}",
+        federation.system_namespace
+    );
+    let granted = json!(host.list(&roles).await).to_string();
+    assert!(granted.contains(":types") && !granted.contains(":resource-sync"), "only what runs has rights: {granted}");
     let targets: Vec<_> = (0..20).map(|n| settings(&namespace, &format!("s{n}"))).collect();
     join_all(targets.iter().map(|target| place(&federation, target, &["*"]))).await;
     federation.cli(["enable", "quota"]).await.success();
@@ -41,6 +48,7 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     assert_eq!(again["changes"], json!([]));
 
     federation.manager.stop().await;
+    assert_eq!(host.list(&roles).await.len(), 0);
     assert_no_deletes(&federation);
     assert_eq!(a.list(&format!("/api/v1/namespaces/{namespace}/configmaps?labelSelector={MANAGED}")).await.len(), 20);
 }

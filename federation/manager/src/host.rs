@@ -37,17 +37,6 @@ impl Host {
         self.member_conduct.fence.opened().await;
     }
 
-    /// Applies one of the manager's own objects, unless it already has all that `object` says.
-    pub async fn ensure(&self, resource: &Resource, key: &Key, object: &Value) -> Result<(), ApiError> {
-        let live = self.api.find(Request::get(resource.path(key))).await?;
-        let live: Option<Value> = live.map(|json| serde_json::from_slice(&json)).transpose()?;
-        if live.is_none_or(|live| !federation_plan::ownership::contains(&live, object)) {
-            let body = federation_plan::apply_body(object);
-            self.api.send(Request::apply(resource.path(key), FIELD_MANAGER, body).metadata()).await?;
-        }
-        Ok(())
-    }
-
     pub async fn find_meta(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>, ApiError> {
         let found = self.api.find(Request::get(resource.path(key)).metadata()).await?;
         Ok(found.map(|object| Meta::of(&object)).transpose()?)

@@ -1,9 +1,10 @@
 //! What a controller's service account may do, and the RBAC objects that grant it.
 
-use federation_runtime::{Key, Resource};
+use federation_runtime::Resource;
 use serde_json::{Value, json};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::{configuration::Configuration, registry::Descriptor, static_resources::Owned};
+
 pub(crate) const READ: &[&str] = &["get", "list", "watch"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,51 +77,30 @@ impl Right {
     }
 }
 
-pub(super) fn account_key(namespace: &str, controller: &str) -> Key {
-    Key::new(Some(namespace), &format!("federation-{controller}"))
-}
-
-pub(super) fn service_accounts() -> Resource {
-    Resource::new("", "v1", "serviceaccounts")
-}
-
-/// Roles, bindings and last the account, so that whoever can sign in has the rights already.
+/// Roles, bindings and last the account, so that whoever can sign in has the rights already. Each has its fields, or
+/// `None` if it is not to exist: a controller that is switched off keeps no right.
 pub(super) fn objects(
-    namespace: &str,
-    is_confined: bool,
-    controller: &str,
-    rights: &[Right],
+    configuration: &Configuration,
+    controller: &Descriptor,
     types: &EnabledTypes,
-) -> Vec<(Resource, Key, Value)> {
-    let account = account_key(namespace, controller);
-    let object = |resource: Resource, kind: &str, key: &Key, mut fields: Value| {
-        fields["apiVersion"] = resource.api_version().into();
-        fields["kind"] = kind.into();
-        fields["metadata"] =
-            json!({"name": key.name(), "labels": {federation_crds::marks::INSTALLATION_LABEL: namespace}});
-        (resource, key.clone(), fields)
-    };
-    let is_local = |right: &&Right| right.reach == Reach::System || (right.reach == Reach::Scope && is_confined);
-    let (local, wide): (Vec<_>, Vec<_>) = rights.iter().partition(is_local);
-    let wide_key = Key::new(None, &format!("federation:{namespace}:{controller}"));
-    let roles = [("Role", &account, local), ("ClusterRole", &wide_key, if is_confined { Vec::new() } else { wide })];
+) -> Vec<(Owned, Option<Value>)> {
+    let Some(rights) = controller.rights.map(|rights| rights()) else { return Vec::new() };
+    let (namespace, is_confined) = (&configuration.system_namespace, configuration.is_confined());
+    let (account, runs) = (Owned::account(namespace, controller.name), controller.why_off(configuration).is_none());
+    let is_wide = |right: &Right| right.reach == Reach::Cluster || (right.reach == Reach::Scope && !is_confined);
 
     let mut objects = Vec::new();
-    for (kind, key, rights) in roles.into_iter().filter(|(.., rights)| !rights.is_empty()) {
-        let rules: Vec<Value> = rights.iter().flat_map(|right| right.rules(types)).collect();
-        let resource = |suffix| Resource::new(RBAC, "v1", &format!("{}{suffix}", kind.to_lowercase()));
-        objects.push(object(resource("s"), kind, key, json!({"rules": Some(rules).filter(|rules| !rules.is_empty())})));
-        let binding = json!({
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": key.name()},
-            "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account.name()}],
+    for wide in [false, true].into_iter().filter(|wide| !(*wide && is_confined)) {
+        let granted = rights.iter().filter(|right| runs && is_wide(right) == wide);
+        let rules: Vec<Value> = granted.flat_map(|right| right.rules(types)).collect();
+        let [role, binding] = Owned::grant(namespace, controller.name, wide);
+        let bound = json!({
+            "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": role.name},
+            "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account.name}],
         });
-        objects.push(object(resource("bindings"), &format!("{kind}Binding"), key, binding));
+        let exists = !rules.is_empty();
+        objects.extend([(role, exists.then(|| json!({"rules": rules}))), (binding, exists.then_some(bound))]);
     }
-    objects.push(object(
-        service_accounts(),
-        "ServiceAccount",
-        &account,
-        json!({"automountServiceAccountToken": false}),
-    ));
+    objects.push((account, runs.then(|| json!({"automountServiceAccountToken": false}))));
     objects
 }

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_runtime::{
-    Api, ApiError, Backoff, Failure, Key, Meta, Request,
+    Api, ApiError, Backoff, Failure, Key, Meta, Request, Resource,
     client::{Dialer, SharedToken},
 };
-use k8s_openapi::api::authentication::v1::TokenRequest;
+use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1::ServiceAccount};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::rights::{account_key, service_accounts};
-use crate::process::Installation;
+use crate::{process::Installation, static_resources::Owned};
 
 /// The least that a server grants, so that none can cut it short.
 const LIFETIME: Duration = Duration::from_secs(600);
@@ -32,7 +31,7 @@ pub(crate) struct Account {
 impl Account {
     /// Waits until the leader has made the account.
     pub async fn sign_in(installation: &Installation, namespace: &str, controller: &str) -> Result<Self, Failure> {
-        let (manager, key) = (installation.api.clone(), account_key(namespace, controller));
+        let (manager, key) = (installation.api.clone(), Owned::account(namespace, controller).key());
         let mut rounds = 0;
         let uid = loop {
             match uid_of(&manager, &key).await? {
@@ -71,13 +70,14 @@ impl Account {
 }
 
 async fn uid_of(manager: &Api, key: &Key) -> Result<Option<String>, ApiError> {
-    let found = manager.find(Request::get(service_accounts().path(key)).metadata()).await?;
+    let found = manager.find(Request::get(Resource::of::<ServiceAccount>().path(key)).metadata()).await?;
     Ok(found.map(|json| <Meta>::of(&json)).transpose()?.map(|meta| meta.uid))
 }
 
 async fn request_token(manager: &Api, key: &Key) -> Result<String, Failure> {
     let body = json!({"spec": {"expirationSeconds": LIFETIME.as_secs()}}).to_string().into_bytes();
-    let issued = manager.send(Request::create(service_accounts().path(key) + "/token", FIELD_MANAGER, body)).await;
+    let issued =
+        manager.send(Request::create(Resource::of::<ServiceAccount>().path(key) + "/token", FIELD_MANAGER, body)).await;
     let issued = issued.and_then(|json| Ok(serde_json::from_slice::<TokenRequest>(&json)?));
     let issued = issued.map_err(|error| format!("cannot get a token for the service account \"{key}\": {error}"))?;
     Ok(issued.status.map(|status| status.token).unwrap_or_default())

@@ -165,8 +165,10 @@ impl Slot {
             return start(&installation.dialer).await;
         }
         let pending = self.process.first_lists.begin(format!("what {name} watches"));
+        let waiting = self.process.findings.reporter(name);
+        self.report(&waiting, "NoAccount", Some(format!("the controller {name} is waiting for its service account")));
         let account = Account::sign_in(installation, &configuration.system_namespace, name).await?;
-        drop(pending);
+        drop((pending, waiting));
         tokio::select! {
             outcome = start(&account.dialer) => outcome,
             failure = account.stay_signed_in() => Err(failure),

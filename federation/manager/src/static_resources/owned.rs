@@ -9,13 +9,14 @@ use federation_crds::{
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch::Query};
 use k8s_openapi::api::{
     admissionregistration::v1::ValidatingWebhookConfiguration,
-    core::v1::{ConfigMap, Secret, Service},
+    core::v1::{ConfigMap, Secret, Service, ServiceAccount},
     policy::v1::PodDisruptionBudget,
+    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 use kube::core::ApiResource;
 use serde_json::{Value, json};
 
-use crate::registry::related;
+use crate::registry::{CONTROLLERS, Descriptor, related};
 
 /// Fields to which nobody can add without changing what ours mean.
 const WHOLE: [&str; 4] = ["clientConfig", "data", "objectSelector", "selector"];
@@ -31,9 +32,30 @@ pub struct Owned {
 
 impl Owned {
     /// All that a manager in this system namespace may have made, the webhook configuration first.
-    pub fn all(installation: &str) -> [Self; 6] {
-        [Self::webhooks, Self::service, Self::budget, Self::serving, Self::bundle, Self::signer]
-            .map(|of| of(installation))
+    pub fn all(installation: &str) -> impl Iterator<Item = Self> {
+        let fixed = [Self::webhooks, Self::service, Self::budget, Self::serving, Self::bundle, Self::signer];
+        let with_accounts = CONTROLLERS.iter().filter(|controller| controller.rights.is_some());
+        let accounts = with_accounts.flat_map(move |Descriptor { name, .. }| {
+            let grants = [false, true].into_iter().flat_map(move |is_wide| Self::grant(installation, name, is_wide));
+            grants.chain([Self::account(installation, name)])
+        });
+        fixed.map(|of| of(installation)).into_iter().chain(accounts)
+    }
+
+    pub(crate) fn account(installation: &str, controller: &str) -> Self {
+        Self::new::<ServiceAccount>(installation, &format!("federation-{controller}"))
+    }
+
+    /// The role of a controller's account, and its binding: for the whole cluster, or for the system namespace.
+    pub(crate) fn grant(installation: &str, controller: &str, is_wide: bool) -> [Self; 2] {
+        if is_wide {
+            let name = format!("federation:{installation}:{controller}");
+            [Self::new::<ClusterRole>, Self::new::<ClusterRoleBinding>]
+                .map(|new| Self { namespace: None, ..new(installation, &name) })
+        } else {
+            let name = Self::account(installation, controller).name;
+            [Self::new::<Role>, Self::new::<RoleBinding>].map(|new| new(installation, &name))
+        }
     }
 
     pub(crate) fn webhooks(installation: &str) -> Self {
