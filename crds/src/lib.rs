@@ -35,20 +35,19 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 ///
 /// Install these rather than a kind's own `crd()`, which would store explicit nulls instead of defaulting them.
 pub fn definitions() -> Vec<CustomResourceDefinition> {
-    let mut all = fixed_definitions();
-    all.extend(federated::default_types().iter().map(federated::FederatedType::definition));
-    all
+    fixed_definitions().chain(federated::default_types().iter().map(federated::FederatedType::definition)).collect()
 }
 
-/// The CRDs that every installation has, whichever types it federates.
-pub fn fixed_definitions() -> Vec<CustomResourceDefinition> {
-    vec![
-        schema::definition::<core::ClusterPropagatedVersion>(),
-        schema::definition::<core::FederatedServiceStatus>(),
-        schema::definition::<core::FederatedTypeConfig>(),
-        schema::definition::<core::KubeFedCluster>(),
-        schema::definition::<core::KubeFedConfig>(),
-        schema::definition::<core::PropagatedVersion>(),
-        scheduling::ReplicaSchedulingPreference::definition(),
-    ]
+/// The CRDs that every installation has, whichever types it federates. Each is built when it is asked for.
+pub fn fixed_definitions() -> impl Iterator<Item = CustomResourceDefinition> {
+    let builders = [
+        schema::definition::<core::ClusterPropagatedVersion>,
+        schema::definition::<core::FederatedServiceStatus>,
+        schema::definition::<core::FederatedTypeConfig>,
+        schema::definition::<core::KubeFedCluster>,
+        schema::definition::<core::KubeFedConfig>,
+        schema::definition::<core::PropagatedVersion>,
+        scheduling::ReplicaSchedulingPreference::definition,
+    ];
+    builders.into_iter().map(|build| build())
 }

@@ -7,6 +7,7 @@ pub mod client;
 pub mod conditions;
 mod conduct;
 mod discovery;
+mod download;
 pub mod election;
 mod error;
 mod events;

@@ -4,7 +4,10 @@
 use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
 use federation_crds::core::{ApiResource, KubeFedCluster};
-use federation_plan::{Member, NamespaceGate, Target, admission::Shape};
+use federation_plan::{
+    Member, NamespaceGate, Target,
+    admission::{Abridged, Shape},
+};
 use federation_runtime::{
     Meta, Request, Resource,
     watch::{Query, list},
@@ -73,7 +76,11 @@ impl Facts {
     pub async fn shape(&self, of: &ApiResource, recency: Recency) -> Option<Arc<Shape>> {
         let (host, target) = (self.host.clone(), Target::new(&of.group, &of.version, &of.kind));
         let path = format!("/openapi/v3{}/{}", resource_of(of).group_path(), of.version);
-        let read = async move { Shape::of(&host.api.send(Request::get(path)).await.ok()?, &target).map(Arc::new) };
+        let read = async move {
+            let mut document = Abridged::default();
+            host.api.download(path, |piece| document.push(piece)).await.ok()?;
+            Shape::of(document.json(), &target).map(Arc::new)
+        };
         self.shapes.recall(of.clone(), recency, read).await
     }
 

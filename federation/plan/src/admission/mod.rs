@@ -2,11 +2,13 @@
 //!
 //! The checks are the controllers' own. Like them, they name places and never values.
 
+mod abridged;
 mod federated;
 mod registration;
 mod scheduling;
 mod shape;
 
+pub use abridged::Abridged;
 pub use federated::{Setting, Subject, review_federated};
 pub use registration::{Registration, review_registration};
 pub use scheduling::review_preference;

@@ -76,8 +76,7 @@ pub(super) async fn keep(context: &Context) {
     let (heads, follow_heads) = mirror(api(), Query { metadata_only: true, ..Query::all(resource(), None) }, head);
     let (enabled, follow_configs) = mirror(api(), configs(context), enabled_spec);
 
-    let mut known: HashMap<_, _> =
-        fixed_definitions().into_iter().map(|crd| (crd.name_any(), Known::new(None, false))).collect();
+    let mut known: HashMap<_, _> = fixed_definitions().map(|crd| (crd.name_any(), Known::new(None, false))).collect();
     known.extend(default_types().into_iter().map(|each| (name_of(&each.config.spec), Known::new(Some(each), false))));
     let healer = Healer { upkeep, heads, enabled, known: known.into() };
     tokio::join!(
@@ -109,7 +108,7 @@ impl Known {
 
     fn definition(&self, name: &str) -> Value {
         let Some(federated) = &self.federated else {
-            return json!(fixed_definitions().into_iter().find(|definition| definition.name_any() == name));
+            return json!(fixed_definitions().find(|definition| definition.name_any() == name));
         };
         let mut definition = federated.definition();
         if self.made_by_enable {
