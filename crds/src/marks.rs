@@ -44,3 +44,8 @@ pub const FIELD_MANAGER: &str = "federation";
 pub const DEFAULT_SYSTEM_NAMESPACE: &str = "kube-federation-system";
 /// On what the manager makes for itself on the host. Its value is the system namespace.
 pub const INSTALLATION_LABEL: &str = "kubefed.io/installation";
+
+/// Whether the orphan or the paused annotation is set. Case does not count, since both exist to prevent a loss.
+pub fn is_set(value: Option<&str>) -> bool {
+    value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+}

@@ -81,6 +81,7 @@ async fn a_fault_is_placed_without_quoting_the_file_and_nothing_is_printed() {
         ("# note\nhunter2\n", "line 7: this is not an object"),
         ("kind: Secret\napiVersion: v1\n", "line 6: metadata.name is missing"),
         (&format!("{GOOD}  labels:\n    a: b\n    live: yes\n"), "line 12: metadata.labels.live must be text"),
+        (&format!("{GOOD}  namspace: shop\n"), "line 10: metadata.namspace is no field"),
         ("kind: List\nitems:\n\n- {kind: Secret}\n", "line 9: apiVersion is missing"),
         (&GOOD.replace("good", "system:good"), "line 6: the name of Secret"),
         ("apiVersion: serving.example.com/v1\nkind: Service\nmetadata: {name: a}", "--federated-group"),

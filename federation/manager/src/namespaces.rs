@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::marks::{KEEP_CONTENTS_ANNOTATION, ORPHAN_ANNOTATION};
+use federation_crds::marks::{KEEP_CONTENTS_ANNOTATION, ORPHAN_ANNOTATION, is_set};
 use federation_plan::NamespaceGate;
 use federation_runtime::{
     ApiError, Backoff, Key, Meta, Priority, Queue, Request, Resource,
@@ -44,7 +44,7 @@ impl FederatedNamespace {
             } else {
                 NamespaceGate::of(Parts::of(object).spec())
             },
-            orphan: meta.annotation(ORPHAN_ANNOTATION) == Some("true"),
+            orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
         }
     }
 }

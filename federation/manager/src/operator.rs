@@ -44,13 +44,14 @@ async fn run(context: Context) -> Result<(), Failure> {
     context.host.leading().await;
     installation.stored.clone().wait_for(|stored| stored.synced().is_some()).await?;
     let (began, caches) = (Instant::now(), context.process.findings.reporter("caches"));
-    let (mut failures, mut replaced) = (0, None);
+    let (mut failures, mut replaced, mut inertia) = (0, None, Inertia::default());
     loop {
+        inertia.observed_for = began.elapsed();
         caches.set(Aspect::Progressing, "Syncing", context.process.unsynced());
         let stored = installation.stored.borrow().synced().and_then(|all| all.values().next().cloned());
         // Until the cache has our last write, it would be made again.
         if let Some(stored) = stored.filter(|stored| replaced != Some(stored.meta.resource_version)) {
-            match publish(&context, installation, &stored, began.elapsed()).await {
+            match publish(&context, installation, &stored, &mut inertia).await {
                 Ok(wrote) => (failures, replaced) = (0, wrote),
                 Err(error) if error.is_conflict() => {}
                 Err(error) => {
@@ -69,7 +70,7 @@ async fn publish(
     Context { host, process, .. }: &Context,
     installation: &Installation,
     stored: &StoredConfig,
-    observed_for: Duration,
+    inertia: &mut Inertia,
 ) -> Result<Option<Version>, ApiError> {
     let configuration = installation.configuration.borrow().clone();
     let (resource, key, version) = (Resource::of::<KubeFedConfig>(), stored.meta.key(), stored.meta.resource_version);
@@ -80,7 +81,7 @@ async fn publish(
     }
 
     let previous = stored.status.clone().unwrap_or_default();
-    let inertia = Inertia { degraded: *configuration.options.degraded_inertia, observed_for };
+    inertia.degraded = *configuration.options.degraded_inertia;
     let mut status = describe(&configuration, &installation.kubernetes_version.borrow());
     status.observed_generation = Some(stored.meta.generation);
     status.conditions =

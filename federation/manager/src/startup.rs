@@ -77,7 +77,7 @@ impl Startup<'_> {
     async fn persist(&self) -> Result<(String, String, Configuration), Error> {
         let limit = *self.process.options.borrow().startup_timeout;
         let deadline = Instant::now() + limit;
-        let (mut last, mut failures) = (failed("reach the API server")(ApiError::Deadline(limit)), 0);
+        let (mut last, mut failures) = (failed("call the API server")(ApiError::Deadline(limit)), 0);
         while Instant::now() < deadline {
             match timeout_at(deadline, self.read_all()).await {
                 Ok(Err(Error::Host { action, cause })) if matches!(cause.code(), None | Some(409 | 429 | 500..)) => {
@@ -96,7 +96,7 @@ impl Startup<'_> {
 
     async fn read_all(&self) -> Result<(String, String, Configuration), Error> {
         // A server that is still starting says of every custom resource that it does not exist.
-        self.api.send(Request::get("/readyz")).await.map_err(failed("reach the API server"))?;
+        self.api.send(Request::get("/readyz")).await.map_err(failed("call the API server"))?;
         self.api.send(Request::get("/apis")).await.map_err(failed("read discovery"))?;
         let version = self.api.send(Request::get("/version")).await;
         let version: Info =

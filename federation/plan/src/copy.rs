@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use federation_crds::marks::{
-    DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION,
+    DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION, is_set,
 };
 use serde_json::Value;
 
@@ -98,7 +98,7 @@ impl CopyRecord {
             origin: annotations.get(SOURCE_ANNOTATION).map_or(Origin::Unmarked, |text| Origin::parse(text, federation)),
             digest: annotations.get(DIGEST_ANNOTATION).and_then(|text| Digest::parse(text)),
             terminating,
-            paused: annotations.get(PAUSED_ANNOTATION).is_some_and(|value| value == "true"),
+            paused: is_set(annotations.get(PAUSED_ANNOTATION).map(String::as_str)),
             integrity,
             flaws: annotations.get(FLAWS_ANNOTATION).and_then(|text| FlawRecord::parse(text)).map(Box::new),
         }

@@ -112,6 +112,7 @@ async fn controllers_and_flags_follow_the_config_file() {
         ("controllers: ['*', -typs]", "controllers: there is no such controller"),
         ("leader-elect: maybe", "leader-elect: give one of true, false"),
         ("workers: [1, 2]", "workers: give one value"),
+        ("kubeconfig: here", "kubeconfig: this cannot change while the manager runs"),
         ("load: {workers: 4}", "load: give a plain value"),
         ("leader-elect-renew-deadline: 1h", "must exceed the renew deadline"),
     ] {

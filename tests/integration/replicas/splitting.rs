@@ -50,6 +50,11 @@ async fn counts_follow_the_preference_and_survive_a_reverted_mirror_a_bad_edit_a
     ] {
         assert_mentions(f.host.try_patch(&wanted, json!({"spec": spec})).await.body, words);
     }
+    let names = f.host.get(&wanted).await.unwrap()["spec"]["clusters"].clone();
+    let name = |clusters| json!([{"op": "add", "path": "/spec/clusters", "value": clusters}]);
+    f.host.patch(&wanted, name(json!({"nobody": {"weight": 1}}))).await;
+    wait_for_split(&f, &wanted, "a=1 b=5", "NoEligibleClusters").await;
+    f.host.patch(&wanted, name(names)).await;
     f.host.patch(&wanted, json!({"spec": {"targetKind": "FederatedDeploymnet"}})).await;
     wait_for_split(&f, &wanted, "a=1 b=5", "UnknownTargetKind").await;
     denied.lift();

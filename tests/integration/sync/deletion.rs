@@ -102,7 +102,7 @@ async fn orphaning_takes_our_marks_off_before_the_object_goes() {
     let target = settings(&namespace, "flags");
     let declared = place(&f, &target, &["*"]).await;
     let refusal = f.b.relay.on(Request::is_write).fail(500);
-    f.host.patch(&declared, annotate("kubefed.io/orphan", Some("true"))).await;
+    f.host.patch(&declared, annotate("kubefed.io/orphan", Some("True"))).await;
     f.host.delete(&declared).await;
     wait_for_reason(&f, &declared, "b", "LabelRemovalFailed").await;
     refusal.lift();

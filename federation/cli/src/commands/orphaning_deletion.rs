@@ -56,7 +56,9 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let found = found.with_context(|| format!("there is no {object}: check the name and --namespace"))?;
     let current = found.annotation(ORPHAN_ANNOTATION);
     let wanted = match options.action {
-        Action::Status => return output::print(if current == Some("true") { "Enabled" } else { "Disabled" }),
+        Action::Status => {
+            return output::print(if federation_crds::marks::is_set(current) { "Enabled" } else { "Disabled" });
+        }
         Action::Enable => Some("true"),
         Action::Disable => None,
     };

@@ -12,6 +12,9 @@ use super::{Document, Origin, read};
 use crate::output::inert;
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+/// Most are left out of a template, so no server would ever see a misspelt one.
+const METADATA: &str = "annotations clusterName creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
+    generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
 
 /// The objects in files and folders, with `List`s unwrapped. Each has a kind, a version and a name.
 pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
@@ -75,6 +78,10 @@ fn check(object: &Value, origin: &Origin) -> Result<()> {
         if field(path).as_str().is_none_or(str::is_empty) {
             return fail(path, "is missing: add it");
         }
+    }
+    let mut keys = object["metadata"].as_object().into_iter().flat_map(|metadata| metadata.keys());
+    if let Some(unknown) = keys.find(|key| !METADATA.split(' ').any(|known| known == *key)) {
+        return fail(&["metadata", unknown], "is no field of metadata: check its spelling and indentation");
     }
     check_text(&["metadata", "namespace"])?;
     for marks in ["labels", "annotations"] {

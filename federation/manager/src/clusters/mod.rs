@@ -7,7 +7,7 @@ mod status;
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
-use federation_crds::marks::PAUSED_ANNOTATION;
+use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
 use federation_deliver::{Credentials, Member};
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
@@ -153,7 +153,7 @@ fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
 
 /// What a plan needs of a KubeFedCluster.
 pub(crate) fn member_of(cluster: &Meta) -> federation_plan::Member {
-    let paused = cluster.annotation(PAUSED_ANNOTATION) == Some("true");
+    let paused = is_set(cluster.annotation(PAUSED_ANNOTATION));
     federation_plan::Member { name: cluster.name.as_str().into(), labels: cluster.labels.clone(), paused }
 }
 

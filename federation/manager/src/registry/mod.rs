@@ -77,10 +77,11 @@ pub(crate) fn gated(configuration: &Configuration, feature: Feature) -> Option<S
     (!configuration.spec.is_enabled(feature)).then(|| format!("the feature gate {} is off", feature.name()))
 }
 
-/// The first mention of the name decides, and otherwise `*` does.
+/// The first mention of the name decides, and otherwise `*` does. A list that only takes away implies it.
 fn is_chosen(name: &str, choices: &[String]) -> bool {
     let mention = choices.iter().find(|choice| choice.strip_prefix('-').unwrap_or(choice) == name);
-    mention.map_or_else(|| choices.iter().any(|choice| choice == "*"), |choice| choice == name)
+    let by_default = choices.iter().any(|choice| choice == "*") || choices.iter().all(|choice| choice.starts_with('-'));
+    mention.map_or(by_default, |choice| choice == name)
 }
 
 pub(crate) fn parse_choice(text: &str) -> Result<String, String> {
@@ -96,10 +97,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn controllers_are_chosen_as_in_kube_controller_manager() {
-        for (list, chosen) in
-            [("*", true), ("*,-types", false), ("-types,*", false), ("types", true), ("clusters", false)]
-        {
+    fn a_name_beats_the_star() {
+        for (list, chosen) in [
+            ("*", true),
+            ("*,-types", false),
+            ("-types,*", false),
+            ("types", true),
+            ("clusters", false),
+            ("-clusters", true),
+        ] {
             let choices: Vec<_> = list.split(',').map(|choice| parse_choice(choice).unwrap()).collect();
             assert_eq!(is_chosen("types", &choices), chosen, "{list}");
         }

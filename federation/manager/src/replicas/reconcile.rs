@@ -84,6 +84,7 @@ impl Controller {
         let roster = self.roster.lock().clone().ok_or(Halt::Early)?;
         let members = roster.seats.values().map(|seat| &seat.registered.member);
         let members = eligible(members, &workload.spec, spec.intersect_with_cluster_selector, &gate(&kind, key)?)?;
+        preferences.require_any(&members)?;
         let seats: Vec<&Seat> = members.iter().filter_map(|member| roster.seats.get(&member.name)).collect();
 
         let known_path = Split::of(status)

@@ -6,7 +6,7 @@ use federation_crds::{
     federated::FederatedStatus,
     marks::{
         DELETE_OPTION_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION,
-        PAUSED_ANNOTATION, SYNC_FINALIZER,
+        PAUSED_ANNOTATION, SYNC_FINALIZER, is_set,
     },
 };
 use federation_plan::{
@@ -47,9 +47,9 @@ impl HostObject {
             uid: meta.uid.as_str().into(),
             generation: meta.generation,
             deleting: meta.is_deleting(),
-            orphan: meta.annotation(ORPHAN_ANNOTATION) == Some("true"),
+            orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
             terms: Terms {
-                paused: (meta.annotation(PAUSED_ANNOTATION) == Some("true")).then_some(PausedOn::Object),
+                paused: is_set(meta.annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
                 recreate_if_immutable: meta.annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
                 undo_hand_edits: meta.annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
             },

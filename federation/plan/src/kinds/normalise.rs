@@ -1,6 +1,9 @@
 //! Rewrites what a member would store in another form, fill in itself, or fight over.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{
+    Engine, alphabet,
+    engine::general_purpose::{GeneralPurpose, PAD, STANDARD},
+};
 use serde_json::{Map, Value};
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
@@ -14,7 +17,19 @@ pub(super) fn secret(secret: &mut Map<String, Value>) -> Result<(), String> {
         }
         secret.retain(|field, value| field != "data" || *value != Value::from(Map::new()));
     }
-    Ok(())
+    require_base64(secret)
+}
+
+/// The member would answer with a 500 whose words must be withheld, and so name no field.
+fn require_base64(secret: &Map<String, Value>) -> Result<(), String> {
+    // As lenient as Go's decoder.
+    let decoder = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    let decodes =
+        |value: &Value| value.as_str().is_none_or(|text| decoder.decode(text.replace(['\r', '\n'], "")).is_ok());
+    match secret.get("data").and_then(Value::as_object).into_iter().flatten().find(|(_, value)| !decodes(value)) {
+        Some((key, _)) => Err(format!("data.{key} is not base64; encode it, or put it under stringData")),
+        None => Ok(()),
+    }
 }
 
 /// The member deletes a token Secret whose account it does not have.

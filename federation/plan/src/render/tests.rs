@@ -48,6 +48,15 @@ fn an_exported_object_loses_what_its_server_wrote() {
 }
 
 #[test]
+fn a_secrets_value_that_is_not_base64_is_named_but_not_quoted() {
+    let secret =
+        |value| render(&target("", "Secret"), &json!({"template": {"data": {"key": value}}}), &member("a", &[]));
+    assert!(secret("eQ\r\n==").is_ok() && secret("eR==").is_ok() && secret("").is_ok());
+    let message = secret("hunter2!").err().unwrap().to_string();
+    assert!(message.contains("data.key is not base64") && !message.contains("hunter2"), "{message}");
+}
+
+#[test]
 fn each_kind_follows_its_rules() {
     for (group, kind, template, pointer, expected) in [
         ("", "Secret", json!({"data": {"a": "eA=="}, "stringData": {"a": "y"}}), "/data", json!({"a": "eQ=="})),

@@ -49,6 +49,15 @@ impl Preferences {
         self.for_member(member).is_some()
     }
 
+    /// Names that all miss are a typing error far more often than a wish to stop every replica.
+    pub fn require_any(&self, eligible: &[&Member]) -> Result<(), Verdict> {
+        if self.total == 0 || eligible.iter().any(|member| self.covers(&member.name)) {
+            return Ok(());
+        }
+        let message = "spec.clusters names no eligible member; correct the names, or set totalReplicas to 0";
+        Err(Verdict::stalled("NoEligibleClusters", message))
+    }
+
     pub(super) fn for_member(&self, member: &str) -> Option<Preference> {
         self.by_member.get(member).or_else(|| self.by_member.get(EVERY_OTHER)).copied()
     }

@@ -1,6 +1,9 @@
 //! From findings to `Available`, `Progressing`, `Degraded` and `Upgradeable`, and each part's own conditions.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -11,12 +14,14 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 /// For all but `Degraded`. It hides the moments in which a healthy process starts.
 const BRIEF: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Default)]
 pub struct Inertia {
     /// How long a finding must last before it makes `Degraded` true.
     pub degraded: Duration,
     /// How long findings have been gathered. Until a part has had time to look, its last condition stands.
     pub observed_for: Duration,
+    /// The conditions that have been found in that time, and so need no standing in for.
+    pub confirmed: BTreeSet<String>,
 }
 
 impl Aspect {
@@ -35,7 +40,7 @@ impl Aspect {
 pub fn merge(
     previous: &[Condition],
     findings: &[Finding],
-    inertia: Inertia,
+    inertia: &mut Inertia,
     generation: i64,
     now: &Time,
 ) -> Vec<Condition> {
@@ -62,11 +67,16 @@ pub fn merge(
         for finding in findings.iter().filter(|finding| finding.aspect == aspect) {
             let own_type = pascal_case(finding.source) + type_;
             if finding.age.is_none_or(|age| age >= wait) || published.clone().any(|old| old.type_ == own_type) {
+                inertia.confirmed.insert(own_type.clone());
                 found.entry(own_type).or_default().push((finding.reason, &finding.message));
             }
         }
         // A condition for an older generation may be about a setting that has been mended since.
-        for old in published.filter(|old| inertia.observed_for < wait && old.observed_generation == Some(generation)) {
+        for old in published.filter(|old| {
+            inertia.observed_for < wait
+                && old.observed_generation == Some(generation)
+                && !inertia.confirmed.contains(&old.type_)
+        }) {
             found.entry(old.type_.clone()).or_insert_with(|| vec![(&old.reason, &old.message)]);
         }
 
@@ -111,7 +121,11 @@ mod tests {
     }
 
     fn merge_at(second: u64, previous: &[Condition], findings: &[Finding]) -> Vec<Condition> {
-        let inertia = Inertia { degraded: Duration::from_secs(60), observed_for: Duration::from_secs(second) };
+        let inertia = &mut Inertia {
+            degraded: Duration::from_secs(60),
+            observed_for: Duration::from_secs(second),
+            ..Inertia::default()
+        };
         merge(previous, findings, inertia, 1, &Time(Timestamp::from_second(second.cast_signed()).unwrap()))
     }
 
@@ -139,6 +153,14 @@ mod tests {
         ] {
             assert_eq!(states(&merge_at(100, &[], &findings)), expected);
         }
+    }
+
+    #[test]
+    fn what_a_new_leader_has_found_itself_goes_as_soon_as_it_is_mended() {
+        let (mut inertia, now) =
+            (Inertia { degraded: Duration::from_secs(60), ..Inertia::default() }, Time(Timestamp::UNIX_EPOCH));
+        let broken = merge(&[], &[finding("config", Aspect::Degraded, None)], &mut inertia, 1, &now);
+        assert_eq!([&broken[2].status, &merge(&broken, &[], &mut inertia, 1, &now)[2].status], ["True", "False"]);
     }
 
     #[test]

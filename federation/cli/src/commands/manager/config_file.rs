@@ -22,6 +22,15 @@ use futures::{
 use serde_json::Value;
 
 use crate::{input, output::inert};
+const COMMAND_LINE_ONLY: [&str; 7] = [
+    "config",
+    "host-cluster-context",
+    "kubeconfig",
+    "kubefed-config",
+    "kubefed-namespace",
+    "master",
+    "terminate-on-files",
+];
 
 /// The manager's flags as they were typed, by name. Those that were not typed are left to the file.
 #[derive(Clone)]
@@ -85,6 +94,9 @@ fn read(path: &Path) -> Result<BTreeMap<String, Vec<OsString>>> {
         };
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
             let fault = |cause: &str| anyhow!("{}: {}: {}", document.origin.at([key]), inert(key), inert(cause));
+            if COMMAND_LINE_ONLY.contains(&key.as_str()) {
+                return Err(fault("this cannot change while the manager runs; give it on the command line"));
+            }
             let word = |value: &Value| match value {
                 Value::String(text) => Ok(format!("--{key}={text}").into()),
                 Value::Bool(_) | Value::Number(_) => Ok(format!("--{key}={value}").into()),
