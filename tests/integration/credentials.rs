@@ -51,6 +51,7 @@ async fn renewals_disturb_nothing_spare_other_tokens_and_end_with_unjoin() {
     wait_for_outlook(&f, "c", "NotRenewed").await;
     assert_eq!(condition(&f.wait_until_ready("b").await, "CredentialsExpiring"), &Value::Null);
     next_token(&f, "a").await;
+    f.wait_until_started().await;
 
     f.forget_requests();
     let tokens = [next_token(&f, "a").await, next_token(&f, "a").await, next_token(&f, "a").await];

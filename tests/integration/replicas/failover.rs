@@ -41,7 +41,12 @@ async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes(
     set_pods(&f.b, &target, 3, running()).await;
     wait_for_split(&f, &wanted, "a=3 b=3", "Scheduled").await;
     wait_for_replicas(&f, &target, &[3, 3]).await;
-    assert_eq!(sent_replicas(&f, "a"), [3, 6, 3]);
+    // Pods turn ready one by one, and a gives way to each.
+    let sent = sent_replicas(&f, "a");
+    assert!(
+        sent[..2] == [3, 6] && sent[1..].is_sorted_by(|more, fewer| more > fewer) && sent.ends_with(&[3]),
+        "{sent:?}"
+    );
     assert_eq!(uids().await, first_uids);
     assert_no_deletes(&f);
 }

@@ -73,6 +73,23 @@ async fn without_a_mirror_the_spec_is_untouched_and_removals_go_by_the_live_spli
     failing.wait_for_hits(3).await;
     assert_eq!((f.a.relay.writes().len(), f.b.relay.writes().len()), (0, 0));
 
+    // Nor are they without their controller.
+    f.manager.stop().await;
+    failing.lift();
+    f.manager.start_with_flags(&["--controllers=-replicas"]);
+    edit(&f, &declared, set_image("shop:2")).await;
+    assert_eq!(f.a.get(&target).await.unwrap()["spec"]["replicas"], 6);
+
+    // Nor when they go with their CRD.
+    let going = |_: &Request| json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+    f.host
+        .relay
+        .on(|request| request.name == "replicaschedulingpreferences.scheduling.kubefed.io" && !request.is_write())
+        .answer(going);
+    f.host.delete(&wanted).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "RemovalHeld").await, "is being deleted");
+    assert_no_deletes(&f);
+
     f.manager.stop().await;
     let gates = json!({"spec": {"featureGates": [{"name": "SchedulerPreferences", "configuration": "Disabled"}]}});
     f.host.patch(&f.system_object("KubeFedConfig", "kubefed"), gates).await;

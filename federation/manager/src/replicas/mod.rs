@@ -111,8 +111,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 };
 
 async fn run(Context { host, shared, .. }: Context) {
-    let query = Query::all(Preference::resource(), host.confined_to());
-    let watch = mirror_into(shared.scheduler.preferences.clone(), host.api.clone(), query, Preference::decode);
+    let watch = shared.scheduler.follow(&host);
     let limiter = Limiter::fixed(PASSES_AT_ONCE);
     let controller = Controller {
         reconciles: Reconciles::new(METRIC_NAME, &limiter),
@@ -142,6 +141,12 @@ impl Default for Scheduler {
 }
 
 impl Scheduler {
+    /// Keeps `preferences` current.
+    pub fn follow(&self, host: &Host) -> impl Future<Output = ()> + use<> {
+        let query = Query::all(Preference::resource(), host.confined_to());
+        mirror_into(self.preferences.clone(), host.api.clone(), query, Preference::decode)
+    }
+
     /// Tells that the workload of this name, its namespace or one of its copies has changed.
     pub fn wake(&self, key: &Key) {
         self.queue.push(key.clone(), Priority::CatchUp);

@@ -206,7 +206,7 @@ impl Controller {
         }
     }
 
-    async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
+    pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
         let definitions = Resource::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
         self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use federation_plan::{Problem, decode_spec, replicas::Claim};
+use federation_plan::{Problem, Reason, decode_spec, replicas::Claim};
 use federation_runtime::{ApiError, Key, Priority};
 use serde_json::json;
 
@@ -57,9 +57,22 @@ impl Controller {
         if self.scheduler.is_none() {
             return Ok(None);
         }
-        Ok(self.read(&Preference::resource(), key).await?.map(|(meta, json)| {
+        let found = self.read(&Preference::resource(), key).await?;
+        if found.is_none() && self.preferences_are_going().await? {
+            let message = "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
+            return Ok(Some(Err(Problem::passing(Reason::RemovalHeld, message))));
+        }
+        Ok(found.map(|(meta, json)| {
             let claim = Preference::decode(meta, &json).claim;
             Ok(json!(claim.apply(&self.federated_kind, decode_spec(spec)?)?).to_string())
         }))
+    }
+
+    /// Once the CRD has gone, reading a preference fails, which holds the removal too.
+    async fn preferences_are_going(&self) -> Result<bool, ApiError> {
+        match self.definition(&Preference::resource()).await {
+            Err(error) if error.code() == Some(403) && self.host.confined_to().is_some() => Ok(false),
+            found => Ok(found?.is_none_or(|definition| definition.is_deleting())),
+        }
     }
 }

@@ -20,7 +20,7 @@ use federation_runtime::{
     store::{Store, mirror},
     watch::Query,
 };
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -30,7 +30,7 @@ use self::running::{Controllers, Launch};
 pub(crate) use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge, namespace_resource};
 use self::verdict::{federated_resource, workload_types};
 use crate::{
-    accounts::{Reach, Right},
+    accounts::{READ, Reach, Right},
     clusters::{self, Fleet},
     configuration::Configuration,
     garbage::Register,
@@ -74,13 +74,23 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     },
     settings: |configuration| {
         let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
-        json!([configuration.spec.sync_controller.adopts_resources(), raw_status, schedules(configuration)])
+        json!([
+            configuration.spec.sync_controller.adopts_resources(),
+            raw_status,
+            honours_splits(configuration),
+            schedules(configuration)
+        ])
     },
     apis: || vec![Resource::of::<FederatedTypeConfig>()],
     rights: Some(rights),
     related: |configuration| vec![related(&Resource::of::<FederatedTypeConfig>(), &configuration.system_namespace, "")],
     ..Descriptor::new("types", |context| Box::pin(run(context).map(Ok)))
 };
+
+/// Stored splits stay in force without the controller that makes them: leaving it out must remove no copy.
+fn honours_splits(configuration: &Configuration) -> bool {
+    configuration.spec.is_enabled(Feature::SchedulerPreferences)
+}
 
 fn schedules(configuration: &Configuration) -> bool {
     replicas::CONTROLLER.why_off(configuration).is_none()
@@ -98,7 +108,7 @@ fn rights() -> Vec<Right> {
         Right::events(Reach::Scope),
         // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
         Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get"]),
-        Right::new(Reach::Scope, Preference::resource(), &["get"]),
+        Right::new(Reach::Scope, Preference::resource(), READ),
         Right::new(Reach::Cluster, crate::host::namespaces(), &["get", "patch"]),
         Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
         Right::on_federated_types(&["create"]).within(Reach::System),
@@ -115,7 +125,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
         host,
         fleet: shared.fleet.subscribe(),
         garbage: shared.garbage.clone(),
-        scheduler: schedules(&configuration).then(|| shared.scheduler.clone()),
+        scheduler: honours_splits(&configuration).then(|| shared.scheduler.clone()),
         conditions,
         alive,
         configs,
@@ -129,7 +139,9 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
         let configs = controller.configs.borrow().known().unwrap_or_default();
         configs.into_keys().for_each(|key| controller.queue.push(key, Priority::Fresh));
     };
-    tokio::join!(watch, controller.notice_changes(), work, take_the_lead);
+    let unscheduled = controller.scheduler.as_ref().filter(|_| !schedules(&configuration));
+    let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
+    tokio::join!(watch, controller.notice_changes(), work, take_the_lead, follow_splits);
 }
 
 fn status_name(name: &str) -> String {

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 pub use self::manager::Manager;
 pub use self::setup::Setup;
 use crate::fleet::Turn;
-use crate::{Cluster, Output, Process, Relay, federated, is_ready, object, unique};
+use crate::{Cluster, Output, Process, Relay, condition, federated, is_ready, object, unique};
 
 const CORE_API: &str = "core.kubefed.io/v1beta1";
 
@@ -141,6 +141,12 @@ impl Federation {
     /// Waits until the manager calls a member ready, and returns its KubeFedCluster.
     pub async fn wait_until_ready(&self, member: &str) -> Value {
         self.host.wait_for(&self.system_object("KubeFedCluster", member), is_ready).await
+    }
+
+    /// Waits for the installation's status, which the last controller to start writes.
+    pub async fn wait_until_started(&self) {
+        let config = self.system_object("KubeFedConfig", "kubefed");
+        self.host.wait_for(&config, |config| condition(config, "Progressing")["status"] == "False").await;
     }
 
     /// Creates a namespace with a new name on the host.

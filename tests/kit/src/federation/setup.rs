@@ -95,7 +95,7 @@ impl Setup {
             if self.runs_manager {
                 federation.manager.start_with_flags(&self.manager_flags.iter().map(String::as_str).collect::<Vec<_>>());
                 let ready = join_all(self.members.iter().map(|member| federation.wait_until_ready(member)));
-                federation.manager.while_running(ready).await;
+                federation.manager.while_running(futures::future::join(ready, federation.wait_until_started())).await;
             }
         }
         federation
