@@ -1,6 +1,6 @@
 //! Stops a process from writing once it may no longer be the leader. A lease alone fences nothing.
 
-use std::time::Duration;
+use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use tokio::{
     sync::watch,
@@ -87,11 +87,13 @@ impl Fence {
             drop(under_way);
             return std::future::pending().await;
         }
-        tokio::select! {
-            biased;
-            () = self.shut() => Err(ApiError::Transport("this replica is not the leader".into())),
-            outcome = write => outcome,
-        }
+        let (mut shut, mut write) = (pin!(self.shut()), pin!(write));
+        // After a pause, a connection can wake the write before the timer of the deadline has fired.
+        poll_fn(|context| match self.is_open() && shut.as_mut().poll(context).is_pending() {
+            true => write.as_mut().poll(context),
+            false => Poll::Ready(Err(ApiError::Transport("this replica is not the leader".into()))),
+        })
+        .await
     }
 }
 
@@ -114,6 +116,7 @@ impl Drop for Bolt {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use tokio::time::sleep;
 
     use super::*;
@@ -141,6 +144,19 @@ mod tests {
         lease.open(None);
         drop(lock);
         assert!(!write(&fence, Duration::ZERO).await);
+    }
+
+    #[tokio::test]
+    async fn a_write_that_wakes_after_a_pause_takes_no_further_step() {
+        let (fence, (connect, connection)) = (Fence::default(), tokio::sync::oneshot::channel());
+        let (lease, deadline) = (fence.add_bolt(), Instant::now() + SECOND / 5);
+        lease.open(Some(deadline));
+        let mut write = pin!(fence.pass(async { Ok(connection.await) }));
+        assert!((&mut write).now_or_never().is_none());
+        // Blocking the only thread keeps timers from firing, as a pause does.
+        std::thread::sleep(deadline - Instant::now());
+        connect.send(()).unwrap();
+        assert!(write.await.is_err());
     }
 
     #[tokio::test(start_paused = true)]
