@@ -27,6 +27,8 @@ const TRIES_WHEN_FAILING: u32 = 5;
 const LATE: Duration = Duration::from_secs(3);
 /// Longer than pings take to find a dead connection.
 const DOUBT: Duration = Duration::from_secs(30);
+/// An API server that restarts refuses service accounts until it has read its roles.
+const REFUSALS_BORNE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -56,6 +58,7 @@ pub struct Election {
     /// Another's Lease as last read, and when it runs out.
     rival: Option<(LeaseSpec, Instant)>,
     failing: bool,
+    has_been_allowed: bool,
     /// When the next round should have ended.
     round_due: Option<Instant>,
     last_lapse: Option<Instant>,
@@ -63,7 +66,16 @@ pub struct Election {
 
 impl Election {
     pub fn new(api: Api, key: Key, identity: String) -> Self {
-        Self { api, key, identity, rival: None, failing: false, round_due: None, last_lapse: None }
+        Self {
+            api,
+            key,
+            identity,
+            rival: None,
+            failing: false,
+            has_been_allowed: false,
+            round_due: None,
+            last_lapse: None,
+        }
     }
 
     /// Whether a round has lately failed or come late. Other connections may then be dead and not know it yet.
@@ -71,16 +83,23 @@ impl Election {
         self.last_lapse.is_some_and(|lapse| lapse.elapsed() < DOUBT)
     }
 
-    /// Returns once the Lease is ours, with the moment until which we may act. Only missing rights end it early.
+    /// Returns once the Lease is ours, with the moment until which we may act. Only missing rights end it early:
+    /// at once if no round has ever succeeded, and otherwise when they stay missing.
     pub async fn acquire(&mut self, timing: impl Fn() -> Timing) -> Result<Instant, ApiError> {
         let changed = Notify::new();
         let watch = self.watch(&changed);
         let campaign = async {
+            let mut refused_since = None;
             loop {
                 match self.try_once(timing()).await {
                     Ok(Some(until)) => return Ok(until),
-                    Err(error) if error.code() == Some(403) || error.is_not_found() => return Err(error),
-                    _ => {}
+                    Err(error) if error.code() == Some(403) || error.is_not_found() => {
+                        let since = refused_since.get_or_insert_with(Instant::now);
+                        if !self.has_been_allowed || since.elapsed() > REFUSALS_BORNE {
+                            return Err(error);
+                        }
+                    }
+                    _ => refused_since = None,
                 }
                 let retry_at = Instant::now() + timing().pause(self.failing);
                 let expiry = self.rival.as_ref().map(|(_, expiry)| *expiry).filter(|_| !self.failing);
@@ -102,11 +121,12 @@ impl Election {
                 bolt.open(Some(until));
                 // The deadline stems from the timing of the last renewal, which may have been a much shorter one.
                 let pause = timing().pause(self.failing).min((until - Instant::now()) / 2);
-                let round = async {
-                    let _ = timeout(pause, taken.notified()).await;
-                    self.try_once(timing()).await
-                };
-                match timeout_at(until, round).await {
+                let _ = timeout(pause, taken.notified()).await;
+                // A renewal whose answer is lost may still have told the others of a shorter lease.
+                let timing = timing();
+                until = until.min(Instant::now() + timing.renew_deadline);
+                bolt.open(Some(until));
+                match timeout_at(until, self.try_once(timing)).await {
                     Ok(Ok(Some(renewed))) => until = renewed,
                     Ok(Err(_)) => {}
                     Ok(Ok(None)) | Err(_) => return,
@@ -155,6 +175,7 @@ impl Election {
             tracing::warn!(lease = %self.key, %error, "cannot read or renew the Lease");
         }
         self.failing = outcome.is_err();
+        self.has_been_allowed |= outcome.is_ok();
         let now = Instant::now();
         let is_late = self.round_due.replace(now + timing.retry_period + LATE).is_some_and(|due| due < now);
         if is_late || outcome.as_ref().is_err_and(|error| !error.is_conflict()) {

@@ -20,6 +20,10 @@ fn timing(lease: &str, renew: &str) -> Value {
     json!({"leaderElect": {"leaseDuration": lease, "renewDeadline": renew, "retryPeriod": "300ms"}})
 }
 
+fn is_round(request: &Request) -> bool {
+    request.resource == "leases" && !request.is_watch() && !request.is_list()
+}
+
 /// A standby that reaches the host through a relay of its own.
 async fn standby(f: &Federation, flags: &[&str]) -> (Manager, Relay) {
     let (replica, relay) = (f.manager.replica(), Relay::start(f.host.plane.access()).await);
@@ -51,11 +55,21 @@ async fn a_warm_standby_takes_over_at_once_after_a_stop_and_within_the_lease_aft
     relay.forget_requests();
     f.manager.stop().await;
     second.wait_for_log(PROMOTED).await;
+    // An edit that has to wait for a member costs a second status.
+    for member in [&f.a, &f.b] {
+        member.relay.wait_for_request(|request| request.resource == "configmaps" && request.is_watch()).await;
+    }
+    let written = async || relay.writes().iter().map(Request::json).collect::<Vec<_>>();
+    consistently(Duration::from_secs(1), "the handover writes nothing", written, Vec::is_empty).await;
     edit(&f, &declared, set_mode("third")).await;
     assert_eq!(relay.requests_where(|request| is_config_maps(request) && request.is_list()).len(), 0);
     assert_eq!((f.a.relay.writes().len(), relay.writes().len()), (1, 1), "{:?}", relay.writes());
 
+    // A shorter deadline holds from the first try, which the others may have seen succeed.
+    let unanswered = relay.on(is_round).fail(504);
     f.host.patch(&super::config(&f), json!({"spec": timing("4s", "3s")})).await;
+    second.wait_for_log(DEPOSED).await;
+    unanswered.lift();
     f.host.wait_for(&lease(&f), |lease| lease["spec"]["leaseDurationSeconds"] == LEASE.as_secs()).await;
     let (third, _relay) = standby(&f, &[]).await;
     let before = f.host.get(&lease(&f)).await.unwrap();
@@ -127,7 +141,12 @@ async fn a_leader_that_was_paused_or_cut_off_past_its_deadline_writes_nothing_mo
     repairs.lift();
     f.stays_quiet().await;
     assert_eq!(f.a.get(&flags).await.unwrap()["data"]["mode"], "by hand");
+
+    // A host that comes back refuses everybody at first, which must not end the process.
+    let refusals = f.host.relay.on(is_round).fail(403);
     renewals.lift();
+    refusals.wait_for_hits(5).await;
+    refusals.lift();
     f.a.wait_for(&flags, |copy| copy["data"]["mode"] == "first").await;
 }
 
