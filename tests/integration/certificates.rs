@@ -106,9 +106,20 @@ async fn expired_lost_and_provided_certificates_are_replaced_while_the_manager_r
     assert!(writes.iter().all(|(_, write)| write.resource == "kubefedconfigs"), "{writes:?}");
 
     // Deleting the signer withdraws the trust in it.
-    f.host.delete(&secret(&f, "federation-signer")).await;
+    let (signer, config) = (secret(&f, "federation-signer"), f.system_object("KubeFedConfig", "kubefed"));
+    let theirs = json!({"matchExpressions": [{"key": "unguarded", "operator": "DoesNotExist"}]});
+    let narrow = json!([{"op": "replace", "path": "/webhooks/0/namespaceSelector", "value": theirs}]);
+    let narrowed = f.host.patch(&configuration(&f.system_namespace), narrow).await;
+    f.host.patch(&signer, json!({"metadata": {"finalizers": ["example.com/backup"]}})).await;
+    f.host.delete(&signer).await;
+    f.host.wait_for(&config, |found| condition(found, "Degraded")["reason"] == "RotationFailed").await;
+    f.host.patch(&signer, json!({"metadata": {"finalizers": null}})).await;
     let own = eventually("the bundle is new", async || bundle(&f).await, |bundle| !bundle.contains(&first)).await;
     wait_until_accepted(&port, &own).await;
+    let is_renewed = |found: &Value| found["webhooks"][0]["clientConfig"] != narrowed["webhooks"][0]["clientConfig"];
+    assert_eq!(f.host.wait_for(&narrowed, is_renewed).await["webhooks"][0]["namespaceSelector"], theirs);
+    f.host.delete(&narrowed).await;
+    f.host.wait_for(&narrowed, |found| found["metadata"]["uid"] != narrowed["metadata"]["uid"]).await;
     wait_until_guarded(&f, &f.system_namespace).await;
 
     fs::create_dir(&folder).unwrap();
@@ -136,8 +147,8 @@ async fn expired_lost_and_provided_certificates_are_replaced_while_the_manager_r
     }
 
     write("tls.key", issue(0).1.key_pem());
-    let config = f.system_object("KubeFedConfig", "kubefed");
-    let degraded = f.host.wait_for(&config, |found| condition(found, "Degraded")["status"] == "True").await;
+    let degraded =
+        f.host.wait_for(&config, |found| condition(found, "Degraded")["reason"] == "InvalidCertificate").await;
     assert_mentions(
         &condition(&degraded, "Degraded")["message"],
         "tls.key: the key does not belong to the certificate",

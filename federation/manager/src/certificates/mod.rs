@@ -12,7 +12,7 @@ use federation_runtime::{
     serving::Address,
 };
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::{
@@ -123,6 +123,8 @@ async fn rotate(upkeep: &Upkeep<'_>, provided: &watch::Receiver<Option<Provided>
     let stored = tokio::try_join!(upkeep.read(signer), upkeep.read(bundle), upkeep.read(serving))?;
     let (old_signer, old_bundle, old_serving) = (stored.0.as_ref(), stored.1.as_ref(), stored.2.as_ref());
 
+    // Nothing may be issued from a signer that cannot be stored.
+    require_writable(signer, old_signer)?;
     let mut state = old_signer.map(stored::signers).unwrap_or_default();
     state.serving = old_serving.and_then(stored::identity);
     let (published, began) = (old_bundle.map(stored::published).unwrap_or_default(), now());
@@ -134,7 +136,19 @@ async fn rotate(upkeep: &Upkeep<'_>, provided: &watch::Receiver<Option<Provided>
         tracing::info!(?steps, "rotated the certificates");
     }
 
+    require_writable(bundle, old_bundle)?;
+    require_writable(serving, old_serving)?;
+
     let until = |at: Seconds| at.saturating_mul(1000).saturating_sub(jiff::Timestamp::now().as_millisecond());
     let pause = state.next_change(&policy, began).map(|at| Duration::from_millis(until(at).try_into().unwrap_or(0)));
     Ok(Some(pause.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE)))
+}
+
+fn require_writable(object: &Owned, stored: Option<&Value>) -> Result<(), Setback> {
+    match stored.is_some_and(|stored| !stored["metadata"]["deletionTimestamp"].is_null()) {
+        true => {
+            Err(Setback::Failed(format!("{object} is being deleted, and cannot be renewed; remove its finalizers")))
+        }
+        false => Ok(()),
+    }
 }

@@ -14,7 +14,7 @@ use k8s_openapi::api::{
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 use kube::core::ApiResource;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::registry::{CONTROLLERS, Descriptor, related};
 
@@ -169,19 +169,35 @@ fn covers(stored: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// A null is left in place, since to the API server it means unset.
+/// A null unsets a field. A list becomes ours, but an item that has a name keeps what others added to it.
 fn merge(stored: &mut Value, wanted: Value) {
-    match wanted {
-        Value::Object(fields) if stored.is_object() => {
+    *stored = match (stored.take(), wanted) {
+        (old, Value::Object(fields)) => {
+            let mut merged = if let Value::Object(old) = old { old } else { Map::new() };
             for (name, wanted) in fields {
-                match WHOLE.contains(&name.as_str()) {
-                    true => stored[name] = wanted,
-                    false => merge(&mut stored[name], wanted),
+                if wanted.is_null() {
+                    merged.remove(&name);
+                } else if WHOLE.contains(&name.as_str()) {
+                    merged.insert(name, wanted);
+                } else {
+                    merge(merged.entry(name).or_insert(Value::Null), wanted);
                 }
             }
+            merged.into()
         }
-        wanted => *stored = wanted,
-    }
+        (old, Value::Array(items)) => {
+            let merged = |wanted: Value| {
+                let is_same = |old: &&Value| {
+                    wanted["name"].is_string() && old["name"] == wanted["name"] && old["kind"] == wanted["kind"]
+                };
+                let mut item = old.as_array().into_iter().flatten().find(is_same).cloned().unwrap_or_default();
+                merge(&mut item, wanted);
+                item
+            };
+            items.into_iter().map(merged).collect()
+        }
+        (_, wanted) => wanted,
+    };
 }
 
 #[cfg(test)]
@@ -208,5 +224,20 @@ mod tests {
             merge(&mut stored, change.clone());
             assert_eq!(revise(&stored), is_written.then(|| right.clone()), "{change}");
         }
+    }
+
+    #[test]
+    fn a_write_keeps_what_others_added_to_a_named_item() {
+        let hook = |name: &str, bundle: &str| json!({"name": name, "clientConfig": {"caBundle": bundle}});
+        let mut narrowed = hook("objects", "old");
+        narrowed["namespaceSelector"] = json!({"matchLabels": {"theirs": "x", "once-ours": "y"}});
+        let stored = json!({"webhooks": [hook("stranger", "old"), hook("settings", "old"), narrowed]});
+        let mut wanted = json!({"webhooks": [hook("objects", "new"), hook("settings", "new")]});
+        wanted["webhooks"][0]["namespaceSelector"] = json!({"matchLabels": {"once-ours": null}});
+
+        let revised = Owned::webhooks("shop").revise(Some(&stored), wanted.clone()).unwrap();
+        assert_eq!(Owned::webhooks("shop").revise(Some(&revised), wanted.clone()), None);
+        wanted["webhooks"][0]["namespaceSelector"] = json!({"matchLabels": {"theirs": "x"}});
+        assert_eq!(revised["webhooks"], wanted["webhooks"]);
     }
 }

@@ -44,22 +44,21 @@ impl Wanted<'_> {
                 "scope": if system_namespace_only { "Namespaced" } else { "*" },
             })
         };
-        let mut hook = json!({
+        // Otherwise null, which clears the label that an installation of the other scope has left.
+        let only_namespace = system_namespace_only.then_some(self.system_namespace);
+        json!({
             "name": format!("{name}.admission.kubefed.io"),
             "clientConfig": self.client,
             "rules": resources.iter().map(rule).collect::<Value>(),
             "matchConditions": [{"name": "is-an-edit-by-others", "expression": is_edit_by_others()}],
             "matchPolicy": "Equivalent",
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": only_namespace}},
             "objectSelector": {},
             "failurePolicy": "Ignore",
             "sideEffects": "None",
             "timeoutSeconds": TIMEOUT_SECONDS,
             "admissionReviewVersions": ["v1"],
-        });
-        if system_namespace_only {
-            hook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": self.system_namespace}});
-        }
-        hook
+        })
     }
 }
 
