@@ -126,6 +126,23 @@ async fn a_split_that_kubefed_mirrored_is_taken_over_as_it_is_and_a_restart_writ
     f.b.relay.wait_for_request(|request| request.resource == "pods").await;
     f.stays_quiet().await;
     assert!(f.writes().is_empty(), "{:?}", f.writes());
+
+    // A preference that went while scheduling was off is not planned from when it is on again.
+    let config = f.system_object("KubeFedConfig", "kubefed");
+    let gate =
+        |setting| json!({"spec": {"featureGates": [{"name": "SchedulerPreferences", "configuration": setting}]}});
+    f.host.patch(&config, gate("Disabled")).await;
+    f.manager.wait_for_log("the feature gate SchedulerPreferences is off").await;
+    f.host.delete(&wanted).await;
+    f.host.patch(&declared, json!({"spec": {"overrides": null}})).await;
+    wait_for_replicas(&f, &target, &[2, 2]).await;
+    let unlisted = f.host.relay.on(|request| request.resource == "replicaschedulingpreferences").stall();
+    f.forget_requests();
+    f.host.patch(&config, gate("Enabled")).await;
+    f.b.relay.wait_for_request(|request| request.resource == "deployments" && request.is_watch()).await;
+    f.stays_quiet().await;
+    unlisted.lift();
+    assert_eq!(sent_replicas(&f, "a"), [0; 0]);
 }
 
 #[tokio::test]

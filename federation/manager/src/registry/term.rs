@@ -6,6 +6,7 @@ use federation_runtime::{
     Api, Backoff, BrokenWatches, Conduct, Failure, Fence, Task,
     client::Dialer,
     conditions::{Aspect, Reporter},
+    store::Contents,
 };
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -14,9 +15,11 @@ use tokio_util::sync::CancellationToken;
 use super::{CONTROLLERS, Context, Descriptor, Shared};
 use crate::{
     accounts::Account,
+    clusters,
     configuration::Configuration,
     host::Host,
     process::{Installation, Process},
+    replicas,
 };
 
 const DISCOVERY_RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
@@ -108,6 +111,7 @@ impl Slot {
     async fn run(&self, installation: &Installation, configuration: &Arc<Configuration>) {
         let name = self.descriptor.name;
         if let Some(reason) = self.descriptor.why_off(configuration) {
+            self.withdraw_cache();
             return tracing::info!(controller = name, "not running: {reason}");
         }
         let conditions = self.process.findings.reporter(name);
@@ -115,6 +119,15 @@ impl Slot {
         let report = |failure| self.report(&conditions, "ControllerFailed", failure);
         let attempt = |alive| self.attempt(installation, configuration, alive);
         self.process.supervisor.supervise(&format!("the controller {name}"), report, attempt).await;
+    }
+
+    /// What a controller shared would age while it is off, and be planned from when it is switched on again.
+    fn withdraw_cache(&self) {
+        if self.descriptor.name == clusters::CONTROLLER.name {
+            self.shared.fleet.send_replace(Contents::Unknown(None));
+        } else if self.descriptor.name == replicas::CONTROLLER.name {
+            self.shared.scheduler.preferences.send_replace(Contents::Unknown(None));
+        }
     }
 
     /// Only a clear answer holds a controller back. It can cope with a host that gives none.
