@@ -81,6 +81,11 @@ fn check_names(
     if members.is_some() {
         strangers.iter().for_each(|name| review.doubt(not_a_member("spec.placement.clusters", name)));
     }
+    if let (Selection::Matching(selector), Some(members @ [_, ..])) = (selection, members)
+        && !members.iter().any(|member| selector.matches(&member.labels))
+    {
+        review.doubt("spec.placement.clusterSelector matches no member, so any copies are removed; check its labels");
+    }
     for (index, entry) in spec.overrides.iter().flatten().enumerate() {
         match entry.cluster_name.as_deref().filter(|name| !name.is_empty()) {
             Some(name) if members.is_some() && !joined.contains(name) => {

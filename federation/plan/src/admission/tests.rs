@@ -90,6 +90,8 @@ fn refuses_what_cannot_work_and_doubts_what_may_not() {
         (templated("${cluster.zone}"), "fault: knows only"),
         (templated("${cluster.labels.tier}"), "doubt: for \"b\", spec.overrides[0]"),
         (on(&["a", "z"]), "doubt: spec.placement.clusters names \"z\", which is not a member"),
+        (json!({"placement": {"clusterSelector": {"matchLabels": {"tier": "gold"}}}}), ""),
+        (json!({"placement": {"clusterSelector": {"matchLabels": {"tier": "glod"}}}}), "doubt: matches no member"),
         (on(&["a", "a"]), "doubt: names \"a\" twice"),
         (on_all(json!([set("z", "/spec/size")])), "doubt: spec.overrides[0] names \"z\""),
         (on_all(json!([{}])), "doubt: is for no member"),
