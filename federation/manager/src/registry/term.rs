@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use federation_crds::core::Feature;
 use federation_runtime::{
     Api, Backoff, BrokenWatches, Conduct, Failure, Fence, Task,
     client::Dialer,
@@ -19,7 +20,7 @@ use crate::{
     configuration::Configuration,
     host::Host,
     process::{Installation, Process},
-    replicas,
+    replicas, types,
 };
 
 const DISCOVERY_RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
@@ -111,7 +112,7 @@ impl Slot {
     async fn run(&self, installation: &Installation, configuration: &Arc<Configuration>) {
         let name = self.descriptor.name;
         if let Some(reason) = self.descriptor.why_off(configuration) {
-            self.withdraw_cache();
+            self.withdraw_cache(configuration);
             return tracing::info!(controller = name, "not running: {reason}");
         }
         let conditions = self.process.findings.reporter(name);
@@ -122,10 +123,13 @@ impl Slot {
     }
 
     /// What a controller shared would age while it is off, and be planned from when it is switched on again.
-    fn withdraw_cache(&self) {
+    fn withdraw_cache(&self, configuration: &Configuration) {
+        // While the gate is on, `types` follows the preferences in place of `replicas`.
+        let are_followed = configuration.spec.is_enabled(Feature::SchedulerPreferences)
+            && types::CONTROLLER.why_off(configuration).is_none();
         if self.descriptor.name == clusters::CONTROLLER.name {
             self.shared.fleet.send_replace(Contents::Unknown(None));
-        } else if self.descriptor.name == replicas::CONTROLLER.name {
+        } else if self.descriptor.name == replicas::CONTROLLER.name && !are_followed {
             self.shared.scheduler.preferences.send_replace(Contents::Unknown(None));
         }
     }
