@@ -5,7 +5,7 @@ use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 use futures::FutureExt;
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +19,7 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Work that has run for this long has recovered.
 const STEADY: Duration = Duration::from_secs(10);
+const STEADY_AT_MOST: Duration = Duration::from_secs(600);
 
 static FAILURES: Family<Counter, 1> =
     Family::new("controller_failures_total", "How often a controller failed or panicked.", ["controller"]);
@@ -45,13 +46,15 @@ impl Supervisor {
         mut start: impl FnMut(CancellationToken) -> Work,
     ) {
         let (mut failures, all_failures) = (0, FAILURES.with([name]));
+        let mut steady = STEADY;
         loop {
+            let began = Instant::now();
             let ended = {
                 let alive = CancellationToken::new();
                 let _stop_tasks = alive.drop_guard_ref();
                 let work = AssertUnwindSafe(async { start(alive.clone()).await }).catch_unwind();
                 let mut work = pin!(alive.run_until_cancelled(Box::pin(work)));
-                match timeout(STEADY, &mut work).await {
+                match timeout(steady, &mut work).await {
                     Ok(ended) => ended,
                     Err(_) => {
                         failures = 0;
@@ -65,6 +68,12 @@ impl Supervisor {
                 Some(Ok(Err(failure))) => format!("{name} failed: {}", describe(failure.as_ref())),
                 // A panic's own words could quote an object.
                 Some(Err(_)) | None => format!("{name} panicked; the manager's log says where"),
+            };
+            // Work that keeps failing soon after its recovery must come to count as broken.
+            steady = if began.elapsed() > STEADY_AT_MOST {
+                STEADY
+            } else {
+                steady.max(began.elapsed() * 2).min(STEADY_AT_MOST)
             };
             failures += 1;
             all_failures.increment();
@@ -88,7 +97,6 @@ impl Supervisor {
 #[cfg(test)]
 mod tests {
     use parking_lot::Mutex;
-    use tokio::time::Instant;
 
     use super::*;
     use crate::Task;
@@ -116,6 +124,18 @@ mod tests {
         assert_eq!(*reports.lock(), [Some("sync failed: no disk".into()), panicked.clone(), panicked, None, None]);
         let pauses: Vec<_> = starts.lock().windows(2).map(|pair| pair[1] - pair[0]).collect();
         assert!(pauses.len() == 3 && pauses.is_sorted() && !pauses[0].is_zero(), "{pauses:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_keeps_relapsing_is_called_recovered_only_once() {
+        let recoveries = Mutex::new(0);
+        let relapse = |_| async {
+            sleep(STEADY * 3).await;
+            Err("again".into())
+        };
+        let report = |failure: Option<String>| *recoveries.lock() += u32::from(failure.is_none());
+        let _ = timeout(STEADY * 100, Supervisor::new(|| false).supervise("sync", report, relapse)).await;
+        assert_eq!(*recoveries.lock(), 1);
     }
 
     #[tokio::test(start_paused = true)]

@@ -17,7 +17,7 @@ use federation_crds::{
 use federation_runtime::{
     ApiError, Backoff, Key, Priority, Queue, Resource, Task, Version,
     conditions::{Aspect, Reporter, some_of},
-    store::{Store, mirror},
+    store::{Contents, Store, mirror},
     watch::Query,
 };
 use futures::{FutureExt, future::OptionFuture};
@@ -140,6 +140,8 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
         configs.into_keys().for_each(|key| controller.queue.push(key, Priority::Fresh));
     };
     let unscheduled = controller.scheduler.as_ref().filter(|_| !schedules(&configuration));
+    // What was followed before the gate went off may be of any age.
+    unscheduled.inspect(|scheduler| drop(scheduler.preferences.send_replace(Contents::Unknown(None))));
     let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
     tokio::join!(watch, controller.notice_changes(), work, take_the_lead, follow_splits);
 }
