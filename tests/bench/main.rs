@@ -28,7 +28,7 @@ async fn main() {
     }
     let load_at_start = machine::load();
     eprintln!("starting four control planes");
-    let stage = Stage::start().await;
+    let stage = Stage::start(options.manager_flags.clone()).await;
     let setting = machine::describe(&stage.federation, &load_at_start).await;
     let report = parts::run(&stage, &options).await;
     let Options { rounds, objects, samples, .. } = options;

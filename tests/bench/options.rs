@@ -17,6 +17,9 @@ pub struct Options {
     /// Edits or drifts in a round, each on an object of its own
     #[arg(long, default_value_t = 50, value_parser = positive())]
     pub samples: usize,
+    /// A flag for the manager that begins each turn, such as --manager-flag=--workers=8
+    #[arg(long = "manager-flag", value_name = "FLAG")]
+    pub manager_flags: Vec<String>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     pub bench: bool,

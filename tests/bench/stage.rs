@@ -19,11 +19,12 @@ pub struct Stage {
     pub federation: Federation,
     pub workload: Workload,
     pub floor: Floor,
+    pub manager_flags: Vec<String>,
 }
 
 impl Stage {
     /// Sets the fleet up, and proves that the floor stores what the manager stores.
-    pub async fn start() -> Self {
+    pub async fn start(manager_flags: Vec<String>) -> Self {
         let default_probes = json!({"clusterHealthCheck": {"period": null, "timeout": null}});
         let setup = Federation::setup(env!("CARGO_BIN_EXE_federation"));
         let federation = setup.without_relays().config(default_probes).start().await;
@@ -34,7 +35,7 @@ impl Stage {
         let mut delivered = federation.host.wait_for(&workload.federated_object(SPECIMEN), is_ready).await;
         federation.manager.stop().await;
         let floor = Floor::new(&federation, delivered["status"].take()).await;
-        let stage = Self { federation, workload, floor };
+        let stage = Self { federation, workload, floor, manager_flags };
         let by_manager = stage.specimen_fields().await;
         stage.clear().await;
 

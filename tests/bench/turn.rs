@@ -43,7 +43,7 @@ impl<'a> Turn<'a> {
     /// Returns once the side has delivered an object and some edits, so that all its connections are warm.
     pub async fn begin(stage: &'a Stage, side: Side) -> Self {
         if side == Side::Manager {
-            stage.federation.manager.start();
+            stage.federation.manager.start_with_flags(&Vec::from_iter(stage.manager_flags.iter().map(String::as_str)));
         }
         let mut turn = Self { stage, side, observers: Observers::start(&stage.federation, &stage.workload).await };
         turn.seed(&[WARM_UP.into()]).await;

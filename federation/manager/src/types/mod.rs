@@ -1,5 +1,6 @@
 //! Starts, restarts and stops the sync and status controllers of each FederatedTypeConfig.
 
+mod descriptor;
 mod release;
 mod running;
 mod status;
@@ -10,35 +11,31 @@ use std::{
     sync::Arc,
 };
 
-use federation_crds::{
-    core::{Feature, FederatedTypeConfig, KubeFedCluster},
-    marks::TYPE_CONFIG_FINALIZER,
-};
+use federation_crds::{core::FederatedTypeConfig, marks::TYPE_CONFIG_FINALIZER};
 use federation_runtime::{
     ApiError, Backoff, Key, Priority, Queue, Resource, Task, Version,
     conditions::{Aspect, Reporter, some_of},
     store::{Contents, Store, mirror},
     watch::Query,
 };
-use futures::{FutureExt, future::OptionFuture};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::descriptor::CONTROLLER;
+use self::descriptor::{honours_splits, schedules};
 use self::running::{Controllers, Launch};
 pub(crate) use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge, namespace_resource};
 use self::verdict::{federated_resource, workload_types};
 use crate::{
-    accounts::{READ, Reach, Right},
-    clusters::{self, Fleet},
-    configuration::Configuration,
+    clusters::Fleet,
     garbage::Register,
     host::{Host, now},
     metrics::{Outcome, Reconciles},
     namespaces::Namespaces,
-    registry::{Context, Descriptor, gated, related},
-    replicas::{self, Preference, Scheduler},
+    registry::Context,
+    replicas::Scheduler,
     sync,
 };
 
@@ -65,54 +62,6 @@ struct Progress {
     /// The UID and generation for which the objects have been let go.
     released: Option<(String, i64)>,
     release_failure: Option<String>,
-}
-
-pub(crate) const CONTROLLER: Descriptor = Descriptor {
-    is_essential: true,
-    off_because: |configuration| {
-        gated(configuration, Feature::PushReconciler).or_else(|| clusters::CONTROLLER.needed(configuration))
-    },
-    settings: |configuration| {
-        let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
-        json!([
-            configuration.spec.sync_controller.adopts_resources(),
-            raw_status,
-            honours_splits(configuration),
-            schedules(configuration)
-        ])
-    },
-    apis: || vec![Resource::of::<FederatedTypeConfig>()],
-    rights: Some(rights),
-    related: |configuration| vec![related(&Resource::of::<FederatedTypeConfig>(), &configuration.system_namespace, "")],
-    ..Descriptor::new("types", |context| Box::pin(run(context).map(Ok)))
-};
-
-/// Stored splits stay in force without the controller that makes them: leaving it out must remove no copy.
-fn honours_splits(configuration: &Configuration) -> bool {
-    configuration.spec.is_enabled(Feature::SchedulerPreferences)
-}
-
-fn schedules(configuration: &Configuration) -> bool {
-    replicas::CONTROLLER.why_off(configuration).is_none()
-}
-
-fn rights() -> Vec<Right> {
-    const MANAGE: &[&str] = &["get", "list", "watch", "patch"];
-    let on_configs = |verbs| Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), verbs);
-    vec![
-        on_configs(MANAGE),
-        on_configs(&["patch"]).status(),
-        Right::on_federated_types(MANAGE),
-        Right::on_federated_types(&["patch"]).status(),
-        Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
-        Right::events(Reach::Scope),
-        // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
-        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get"]),
-        Right::new(Reach::Scope, Preference::resource(), READ),
-        Right::new(Reach::Cluster, crate::host::namespaces(), &["get", "patch"]),
-        Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
-        Right::on_federated_types(&["create"]).within(Reach::System),
-    ]
 }
 
 async fn run(Context { host, configuration, process, shared, conditions, alive }: Context) {

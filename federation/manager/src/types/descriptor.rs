@@ -1,0 +1,63 @@
+//! The entry of the controller `types` in the registry.
+
+use federation_crds::core::{Feature, FederatedTypeConfig, KubeFedCluster};
+use federation_runtime::Resource;
+use futures::FutureExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::json;
+
+use crate::{
+    accounts::{READ, Reach, Right},
+    clusters,
+    configuration::Configuration,
+    registry::{Descriptor, gated, related},
+    replicas::{self, Preference},
+};
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    is_essential: true,
+    off_because: |configuration| {
+        gated(configuration, Feature::PushReconciler).or_else(|| clusters::CONTROLLER.needed(configuration))
+    },
+    settings: |configuration| {
+        let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
+        json!([
+            configuration.spec.sync_controller.adopts_resources(),
+            raw_status,
+            honours_splits(configuration),
+            schedules(configuration)
+        ])
+    },
+    apis: || vec![Resource::of::<FederatedTypeConfig>()],
+    rights: Some(rights),
+    related: |configuration| vec![related(&Resource::of::<FederatedTypeConfig>(), &configuration.system_namespace, "")],
+    ..Descriptor::new("types", |context| Box::pin(super::run(context).map(Ok)))
+};
+
+/// Stored splits stay in force without the controller that makes them: leaving it out must remove no copy.
+pub(super) fn honours_splits(configuration: &Configuration) -> bool {
+    configuration.spec.is_enabled(Feature::SchedulerPreferences)
+}
+
+pub(super) fn schedules(configuration: &Configuration) -> bool {
+    replicas::CONTROLLER.why_off(configuration).is_none()
+}
+
+fn rights() -> Vec<Right> {
+    const MANAGE: &[&str] = &["get", "list", "watch", "patch"];
+    let on_configs = |verbs| Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), verbs);
+    vec![
+        on_configs(MANAGE),
+        on_configs(&["patch"]).status(),
+        Right::on_federated_types(MANAGE),
+        Right::on_federated_types(&["patch"]).status(),
+        Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
+        Right::events(Reach::Scope),
+        // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
+        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get"]),
+        Right::new(Reach::Scope, Preference::resource(), READ),
+        Right::new(Reach::Cluster, crate::host::namespaces(), &["get", "patch"]),
+        Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
+        Right::on_federated_types(&["create"]).within(Reach::System),
+    ]
+}
