@@ -140,7 +140,7 @@ async fn a_split_that_kubefed_mirrored_is_taken_over_as_it_is_and_a_restart_writ
     f.forget_requests();
     f.host.patch(&config, gate("Enabled")).await;
     f.b.relay.wait_for_request(|request| request.resource == "deployments" && request.is_watch()).await;
-    f.stays_quiet().await;
+    f.members_stay_quiet().await;
     unlisted.lift();
     assert_eq!(sent_replicas(&f, "a"), [0; 0]);
 }

@@ -32,6 +32,14 @@ impl Federation {
         self.manager.assert_running();
     }
 
+    /// For when the host is due a write of its own, as the installation's status is after each change of its settings.
+    pub async fn members_stay_quiet(&self) {
+        let start = Instant::now();
+        let writes = async || self.writes_since(start).into_iter().filter(|(site, _)| *site != "host").collect();
+        consistently(QUIET_WINDOW, "no member is written to", writes, Vec::is_empty).await;
+        self.manager.assert_running();
+    }
+
     /// Lets the manager finish: waits until it has written nothing for a short while, and fails if it never stops.
     pub async fn settle(&self) {
         let start = Instant::now();
