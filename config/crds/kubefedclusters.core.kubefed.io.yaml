@@ -25,6 +25,17 @@ spec:
     - jsonPath: .status.kubernetesVersion
       name: kubernetes-version
       type: string
+    - jsonPath: .spec.mode
+      name: mode
+      type: string
+    - jsonPath: .status.agent.version
+      name: agent
+      priority: 1
+      type: string
+    - jsonPath: .status.agent.lastContactTime
+      name: contact
+      priority: 1
+      type: date
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: reason
       type: string
@@ -34,7 +45,7 @@ spec:
         description: A member cluster. Placements and overrides select it by its name or its labels.
         properties:
           spec:
-            description: How to reach the member's API server.
+            description: How the member is reached.
             properties:
               apiEndpoint:
                 description: "The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`."
@@ -74,6 +85,12 @@ spec:
                 - Medium
                 - Slow
                 type: string
+              mode:
+                description: Which side opens the connection.
+                enum:
+                - Push
+                - Pull
+                type: string
               proxyURL:
                 description: >-
                   An `http`, `https` or `socks5` proxy through which to reach the server. Empty
@@ -110,9 +127,34 @@ spec:
                 cannot change directly between Default (or absent) and Slow; set it to Medium
                 first
               rule: "(has(self.latencyProfile) ? self.latencyProfile : 'Default') == (has(oldSelf.latencyProfile) ? oldSelf.latencyProfile : 'Default') || (has(self.latencyProfile) ? self.latencyProfile : 'Default') == 'Medium' || (has(oldSelf.latencyProfile) ? oldSelf.latencyProfile : 'Default') == 'Medium'"
+            - fieldPath: .apiEndpoint
+              message: give it, or set spec.mode to Pull
+              reason: FieldValueRequired
+              rule: has(self.apiEndpoint) || (has(self.mode) && self.mode == 'Pull')
+            - fieldPath: .secretRef
+              message: give it, or set spec.mode to Pull
+              reason: FieldValueRequired
+              rule: has(self.secretRef) || (has(self.mode) && self.mode == 'Pull')
           status:
             description: What the manager last saw of the member.
             properties:
+              agent:
+                description: The agent of a pull member, once it has connected.
+                properties:
+                  certificateExpiryTime:
+                    description: When its certificate expires.
+                    format: date-time
+                    type: string
+                  lastContactTime:
+                    description: >-
+                      When it was last heard from. While it stays connected, this is written every
+                      five minutes.
+                    format: date-time
+                    type: string
+                  version:
+                    description: Its release.
+                    type: string
+                type: object
               clusterID:
                 description: "The member's identity: the UID of its system namespace."
                 type: string

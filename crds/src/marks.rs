@@ -26,6 +26,10 @@ pub const DELETE_OPTION_ANNOTATION: &str = "kubefed.io/deleteoption";
 pub const CLUSTER_ID_ANNOTATION: &str = "kubefed.io/cluster-id";
 /// Annotation on a KubeFedCluster and its Secret: the ServiceAccount in the member that `join` made.
 pub const ACCOUNT_ANNOTATION: &str = "kubefed.io/service-account";
+/// Annotation on a pull member's KubeFedCluster: `<hash of its join token>/<Unix time at which that expires>`.
+pub const JOIN_TOKEN_ANNOTATION: &str = "kubefed.io/join-token";
+/// Annotation on a pull member's KubeFedCluster: `<hash of the last used join token>/<hash of the key that used it>`.
+pub const ENROLMENT_ANNOTATION: &str = "kubefed.io/enrolment";
 /// Annotation on a member's Secret: the lifetime to ask for at each renewal, or `unlimited`.
 pub const TOKEN_LIFETIME_ANNOTATION: &str = "kubefed.io/token-lifetime";
 /// Annotation on a member's Secret: a hash of the token that we stored. Any other token there is not ours to renew.

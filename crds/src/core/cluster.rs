@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::DNS_SUBDOMAIN;
 
-/// How to reach the member's API server.
+/// How the member is reached.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "core.kubefed.io",
@@ -22,20 +22,30 @@ use crate::schema::DNS_SUBDOMAIN;
     printcolumn(name = "age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "kubernetes-version", type_ = "string", json_path = ".status.kubernetesVersion"),
+    printcolumn(name = "mode", type_ = "string", json_path = ".spec.mode"),
+    printcolumn(name = "agent", type_ = "string", json_path = ".status.agent.version", priority = 1),
+    printcolumn(name = "contact", type_ = "date", json_path = ".status.agent.lastContactTime", priority = 1),
     printcolumn(name = "reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason")
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [latency_rule()]))]
+#[schemars(extend("x-kubernetes-validations" = [latency_rule(), needed_for_push("apiEndpoint"), needed_for_push("secretRef")]))]
 #[non_exhaustive]
 pub struct KubeFedClusterSpec {
+    /// Who opens the connection. With `Pull`, the member's agent does, and the fields that lead to the API server are
+    /// not used. Absent means `Push`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
     /// The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`.
-    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [endpoint_rule()]))]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(!default, length(max = 2048), extend("x-kubernetes-validations" = [endpoint_rule()]))]
     pub api_endpoint: String,
     /// The PEM certificates that the server's certificate must chain to. Without them, the system's roots are used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "byte"))]
     pub ca_bundle: Option<ByteString>,
     /// The Secret, in this namespace, whose key `token` holds the bearer token.
+    #[serde(default, skip_serializing_if = "SecretReference::is_empty")]
+    #[schemars(!default)]
     pub secret_ref: SecretReference,
     /// The checks of the server's certificate to skip: `SubjectName`, `ValidityPeriod`, or `*` alone for all.
     #[serde(rename = "disabledTLSValidations", default, skip_serializing_if = "Vec::is_empty")]
@@ -71,6 +81,15 @@ fn latency_rule() -> serde_json::Value {
     })
 }
 
+fn needed_for_push(field: &str) -> serde_json::Value {
+    serde_json::json!({
+        "rule": format!("has(self.{field}) || (has(self.mode) && self.mode == 'Pull')"),
+        "fieldPath": format!(".{field}"),
+        "reason": "FieldValueRequired",
+        "message": "give it, or set spec.mode to Pull",
+    })
+}
+
 fn endpoint_rule() -> serde_json::Value {
     let host = r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|\[[0-9A-Fa-f:.]+\]";
     let port = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]";
@@ -87,6 +106,16 @@ impl KubeFedClusterSpec {
         Self { api_endpoint: api_endpoint.into(), secret_ref, ..Self::default() }
     }
 
+    /// A member whose agent connects to the manager.
+    pub fn pull() -> Self {
+        Self { mode: Some(Mode::Pull), ..Self::default() }
+    }
+
+    /// Whether the member's agent connects to the manager.
+    pub fn is_pull(&self) -> bool {
+        self.mode == Some(Mode::Pull)
+    }
+
     /// The proxy, if there is one. KubeFed's clients store an empty string for none.
     pub fn proxy(&self) -> Option<&str> {
         self.proxy_url.as_deref().filter(|url| !url.is_empty())
@@ -96,6 +125,17 @@ impl KubeFedClusterSpec {
     pub fn skips(&self, check: TlsValidation) -> bool {
         self.disabled_tls_validations.iter().any(|&skipped| skipped == check || skipped == TlsValidation::All)
     }
+}
+
+/// Which side opens the connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The manager calls the member's API server, with credentials that the host stores.
+    #[default]
+    Push,
+    /// An agent in the member calls the manager. The host stores no credentials.
+    Pull,
 }
 
 /// The kind of link to a member.
@@ -118,6 +158,12 @@ pub struct SecretReference {
     /// The Secret's name.
     #[schemars(length(max = 253), pattern(DNS_SUBDOMAIN))]
     pub name: String,
+}
+
+impl SecretReference {
+    fn is_empty(&self) -> bool {
+        self.name.is_empty()
+    }
 }
 
 /// A check of a server's certificate.
@@ -157,6 +203,25 @@ pub struct KubeFedClusterStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// The agent of a pull member, once it has connected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentStatus>,
+}
+
+/// The agent that last connected for a pull member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AgentStatus {
+    /// Its release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// When it was last heard from. While it stays connected, this is written every five minutes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_contact_time: Option<Time>,
+    /// When its certificate expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry_time: Option<Time>,
 }
 
 /// One aspect of a member's health.

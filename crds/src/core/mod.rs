@@ -11,8 +11,8 @@ mod type_config;
 use std::fmt;
 
 pub use cluster::{
-    ClusterCondition, KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus, LatencyProfile, SecretReference,
-    TlsValidation,
+    AgentStatus, ClusterCondition, KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus, LatencyProfile, Mode,
+    SecretReference, TlsValidation,
 };
 pub use config::{
     ClusterHealthCheck, ControllerDuration, Feature, FeatureGate, KubeFedConfig, KubeFedConfigSpec, LeaderElect,

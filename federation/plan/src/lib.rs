@@ -3,6 +3,7 @@
 pub mod admission;
 mod copy;
 pub mod credentials;
+pub mod enrolment;
 pub mod flaws;
 pub mod gate;
 mod kinds;

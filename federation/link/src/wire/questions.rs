@@ -1,0 +1,116 @@
+//! Bounded questions to a member, and their answers.
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Question {
+    #[prost(uint64, tag = "1")]
+    pub number: u64,
+    #[prost(uint32, tag = "2")]
+    pub deadline_millis: u32,
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8")]
+    pub subject: Option<Subject>,
+}
+
+#[derive(Clone, PartialEq, prost::Oneof)]
+pub enum Subject {
+    #[prost(message, tag = "3")]
+    Probe(()),
+    #[prost(message, tag = "4")]
+    Topology(()),
+    #[prost(message, tag = "5")]
+    Object(Reference),
+    #[prost(message, tag = "6")]
+    Scale(Reference),
+    #[prost(message, tag = "7")]
+    Pods(PodSelector),
+    #[prost(message, tag = "8")]
+    FailingApis(()),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Reference {
+    #[prost(string, tag = "1")]
+    pub group: String,
+    #[prost(string, tag = "2")]
+    pub version: String,
+    #[prost(string, tag = "3")]
+    pub plural: String,
+    #[prost(string, tag = "4")]
+    pub key: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct PodSelector {
+    #[prost(string, tag = "1")]
+    pub namespace: String,
+    #[prost(string, tag = "2")]
+    pub selector: String,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct Reply {
+    #[prost(uint64, tag = "1")]
+    pub number: u64,
+    #[prost(oneof = "Answer", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, PartialEq, prost::Oneof)]
+#[prost(skip_debug)]
+pub enum Answer {
+    #[prost(string, tag = "2")]
+    Failed(String),
+    /// The member's Kubernetes version.
+    #[prost(string, tag = "3")]
+    Healthy(String),
+    #[prost(message, tag = "4")]
+    Unhealthy(()),
+    #[prost(message, tag = "5")]
+    Topology(Topology),
+    #[prost(message, tag = "6")]
+    Absent(()),
+    /// JSON.
+    #[prost(string, tag = "7")]
+    Object(String),
+    #[prost(message, tag = "8")]
+    Scale(Scale),
+    #[prost(message, tag = "9")]
+    Pods(Pods),
+    #[prost(message, tag = "10")]
+    FailingApis(Names),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Topology {
+    #[prost(string, repeated, tag = "1")]
+    pub zones: Vec<String>,
+    #[prost(string, optional, tag = "2")]
+    pub region: Option<String>,
+    #[prost(uint32, tag = "3")]
+    pub nodes: u32,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Scale {
+    #[prost(uint32, tag = "1")]
+    pub replicas: u32,
+    #[prost(string, optional, tag = "2")]
+    pub selector: Option<String>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Pods {
+    #[prost(uint32, tag = "1")]
+    pub ready: u32,
+    #[prost(uint32, tag = "2")]
+    pub not_ready: u32,
+    /// Unix time, for each Pod that fits no node.
+    #[prost(int64, repeated, tag = "3")]
+    pub unschedulable_since: Vec<i64>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Names {
+    #[prost(string, repeated, tag = "1")]
+    pub names: Vec<String>,
+}

@@ -1,0 +1,5 @@
+//! Which agent may speak for a pull member.
+
+mod invitation;
+
+pub use invitation::Invitation;
