@@ -22,5 +22,5 @@ pub use health::{Probe, ProbeError, Topology};
 pub use member::{Channel, ChannelSpec, Member, Notice, Notify, Report};
 pub use metrics::KUBEFED_BUCKETS;
 pub use push::PushMember;
-pub use query::{Answer, Query};
+pub use query::{Answer, MAX_PODS, Query};
 pub use renewal::{Joined, RenewalError};

@@ -39,6 +39,9 @@ pub trait Channel: Send + Sync {
 
     /// Whether the member has said which copies it holds, so that any other is not there.
     fn is_listed(&self) -> bool;
+
+    /// Every name that has an order or a copy.
+    fn keys(&self) -> Vec<Key>;
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +76,8 @@ pub enum Notice<'a> {
     Progress(&'a Key),
     /// A copy turned up for which there is no order.
     Unordered(&'a Key),
+    /// The copy has come or gone, or its report is `Pending` again. Only who mirrors the channel needs to know.
+    Minor(&'a Key),
     /// The channel has come to be listed.
     Listed,
 }

@@ -99,6 +99,10 @@ impl Channel for Copies {
         self.table.lock().is_listed()
     }
 
+    fn keys(&self) -> Vec<Key> {
+        self.table.lock().keys()
+    }
+
     fn report(&self, key: &Key) -> Report {
         self.table.lock().report(key)
     }

@@ -7,7 +7,7 @@ use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::Value;
 
-const MAX_PODS: usize = 20_000;
+pub const MAX_PODS: usize = 20_000;
 
 #[derive(Clone, Debug)]
 pub enum Query {

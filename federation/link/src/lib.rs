@@ -1,7 +1,13 @@
 //! The protocol between manager and agent, both ends.
 
+mod convert;
+mod deputy;
 pub mod joining;
+mod line;
+mod outbox;
 mod pipe;
 pub mod wire;
 
+pub use deputy::{Deputy, Unsaved};
+pub use line::{Agent, Contact, Delivery, Line, Lines};
 pub use pipe::Pipe;

@@ -102,6 +102,7 @@ impl Controller {
                 Notice::Progress(copy) | Notice::Unordered(copy) => {
                     later(if is_namespace { key_for(copy.name()) } else { copy.clone() })
                 }
+                Notice::Minor(_) => {}
                 Notice::Listed => {
                     owners.borrow().synced().into_iter().flat_map(BTreeMap::keys).cloned().for_each(later)
                 }

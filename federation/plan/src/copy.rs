@@ -23,6 +23,10 @@ impl Source {
         Self { federation, uid: uid.into(), object: fingerprint(uid.as_bytes()), generation }
     }
 
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
     pub fn generation(&self) -> i64 {
         self.generation
     }

@@ -38,7 +38,7 @@ pub struct Manifest {
     json: Box<str>,
     digest: Digest,
     version: Box<str>,
-    retained: Box<[&'static str]>,
+    retained: Box<[Box<str>]>,
 }
 
 /// What must be true of the stored object for a write to go through.
@@ -54,7 +54,24 @@ impl Manifest {
         let mut object = Value::Object(object);
         object.sort_all_objects();
         let digest = Digest::of((object.to_string() + &retained.concat()).as_bytes());
-        Self { json: serialise(object, digest), digest, version: version.into(), retained: retained.into() }
+        Self {
+            json: serialise(object, digest),
+            digest,
+            version: version.into(),
+            retained: retained.into_iter().map(Into::into).collect(),
+        }
+    }
+
+    /// A manifest that another process has rendered, from what its accessors gave. `None` if `json` is not one.
+    pub fn from_parts(json: &[u8], digest: Digest, version: &str, retained: &[String]) -> Option<Self> {
+        let json = str::from_utf8(json).ok().filter(|json| json.starts_with(OPENING))?;
+        let are_pointers = retained.iter().all(|pointer| pointer.starts_with('/'));
+        let retained = retained.iter().map(|pointer| pointer.as_str().into()).collect();
+        are_pointers.then(|| Self { json: json.into(), digest, version: version.into(), retained })
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
     }
 
     pub fn digest(&self) -> Digest {
@@ -67,7 +84,7 @@ impl Manifest {
     }
 
     /// JSON Pointers to the fields that we set at creation only.
-    pub fn retained(&self) -> &[&'static str] {
+    pub fn retained(&self) -> &[Box<str>] {
         &self.retained
     }
 

@@ -10,6 +10,10 @@ macro_rules! reasons {
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$name => stringify!($name)),* }
             }
+
+            pub fn parse(text: &str) -> Option<Self> {
+                [$(Self::$name),*].into_iter().find(|reason| reason.as_str() == text)
+            }
         }
     };
 }

@@ -56,6 +56,15 @@ impl Fence {
         Setting::of(&self.bolts.borrow()).is_open()
     }
 
+    /// How long it is sure to stay open, up to `longest`, unless this process shuts it. Zero if it is shut.
+    pub fn open_for(&self, longest: Duration) -> Duration {
+        match Setting::of(&self.bolts.borrow()) {
+            Setting::Shut => Duration::ZERO,
+            Setting::OpenUntil(deadline) => (deadline - Instant::now()).min(longest),
+            Setting::Open => longest,
+        }
+    }
+
     pub async fn opened(&self) {
         // It fails only without a sender, and this is one.
         let _ = self.bolts.subscribe().wait_for(|bolts| Setting::of(bolts).is_open()).await;

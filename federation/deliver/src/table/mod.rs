@@ -11,7 +11,7 @@ use std::{
 use federation_plan::{
     CopyRecord, Label, Observed, Problem,
     gate::Removal,
-    step::{History, Order, Replace, Seen, Step, next_step},
+    step::{Order, Replace, Seen, Step, next_step},
 };
 use federation_runtime::{Key, Priority, Queue, Version};
 
@@ -82,6 +82,10 @@ impl Table {
     /// A type that the member lacks has no copies, which is as good as a list.
     pub fn is_listed(&self) -> bool {
         self.synced || matches!(self.outage, Some(Outage::NotServed(_)))
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.slots.keys().cloned().collect()
     }
 
     pub fn observed(&self, key: &Key) -> Option<Arc<Observed>> {
@@ -232,6 +236,9 @@ impl Table {
         } else if !held && self.slots.get(key).is_some_and(|slot| slot.order.is_none()) {
             (self.notify)(Notice::Unordered(key));
         }
+        if self.holds_copy(key) != held {
+            (self.notify)(Notice::Minor(key));
+        }
         if self.observed(key) != observed {
             (self.notify)(Notice::Progress(key));
         }
@@ -241,8 +248,8 @@ impl Table {
 
     fn announce(&self, key: &Key, reported: &Report) {
         let report = self.report(key);
-        if report != *reported && report != Report::Pending {
-            (self.notify)(Notice::Progress(key));
+        if report != *reported {
+            (self.notify)(if report == Report::Pending { Notice::Minor(key) } else { Notice::Progress(key) });
         }
     }
 }
@@ -250,12 +257,12 @@ impl Table {
 impl Slot {
     /// Notes in the order what has become of the copy since it was given.
     fn revise_order(&mut self) {
-        let Some(Order::Hold { manifest, history, replace, .. }) = &mut self.order else { return };
-        if self.observed.as_ref().is_some_and(|observed| observed.ran == Some(manifest.digest())) {
-            *history = History::Ran;
-        }
+        let Some(order) = &mut self.order else { return };
+        self.observed.iter().for_each(|observed| order.note_run(observed));
         // A permit is for the copy that was refused, and not for whatever comes after it.
-        if !matches!(self.seen, Seen::Present(_)) {
+        if let Order::Hold { replace, .. } = order
+            && !matches!(self.seen, Seen::Present(_))
+        {
             *replace = Replace::No;
         }
     }

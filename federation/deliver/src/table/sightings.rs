@@ -32,8 +32,7 @@ impl Table {
     /// A list tells of deletions only by leaving objects out.
     pub fn list_done(&mut self) {
         self.synced = true;
-        let keys: Vec<Key> = self.slots.keys().cloned().collect();
-        for key in keys {
+        for key in self.keys() {
             self.update(&key, |slot| match slot.seen {
                 _ if slot.listed => {}
                 Seen::Present(_) => slot.forget(),

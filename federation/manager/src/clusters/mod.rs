@@ -2,6 +2,7 @@
 
 mod board;
 mod monitor;
+mod route;
 mod status;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -9,6 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
 use federation_deliver::{Credentials, Member};
+use federation_link::Lines;
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
     conditions::{Aspect, Reporter, some_of},
@@ -76,6 +78,7 @@ struct Controller {
     board: Arc<Board>,
     events: Arc<Events>,
     renewals: Renewals,
+    lines: Arc<Lines>,
     monitors: BTreeMap<Key, Running>,
 }
 
@@ -111,6 +114,7 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
         board: Arc::default(),
         events: events.into(),
         renewals: shared.renewals.clone(),
+        lines: shared.lines.clone(),
         monitors: BTreeMap::new(),
     };
     let reconcile = async move {
@@ -200,7 +204,8 @@ impl Controller {
             let missing = || Err(format!("secret \"{secret}\" does not exist; create it, or join the member again"));
             secrets.get(&secret).map_or_else(missing, |access| (**access).clone())
         });
-        let settings = Settings { cluster: cluster.clone(), access };
+        let is_pull = cluster.spec.as_ref().is_ok_and(KubeFedClusterSpec::is_pull);
+        let settings = Settings { cluster: cluster.clone(), access: Some(access).filter(|_| !is_pull) };
         if self.monitors.get(&key).is_some_and(|running| settings.offer_to(&running.settings)) {
             return;
         }
@@ -214,6 +219,7 @@ impl Controller {
             board: self.board.clone(),
             events: self.events.clone(),
             renewals: self.renewals.clone(),
+            lines: self.lines.clone(),
             cluster: cluster.clone(),
         };
         let (settings, current) = watch::channel(settings);

@@ -3,9 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
-use federation_deliver::{Connection, Credentials, Probe, ProbeError, PushMember};
+use federation_deliver::{Connection, Credentials, Probe, ProbeError};
+use federation_link::{Delivery, Lines};
 use federation_plan::{Cadence, Readiness};
 use federation_runtime::{Events, Resource, Warning};
+use futures::future::OptionFuture;
 use serde_json::json;
 use tokio::{
     sync::watch,
@@ -15,6 +17,7 @@ use tokio::{
 use super::{
     Access, Cluster, Link,
     board::Board,
+    route::Route,
     status::{self, Unready},
 };
 use crate::{
@@ -35,13 +38,15 @@ pub(super) struct Monitor {
     pub board: Arc<Board>,
     pub events: Arc<Events>,
     pub renewals: Renewals,
+    pub lines: Arc<Lines>,
     pub cluster: Arc<Cluster>,
 }
 
 #[derive(Clone)]
 pub(super) struct Settings {
     pub cluster: Arc<Cluster>,
-    pub access: Access,
+    /// `None` for a pull member.
+    pub access: Option<Access>,
 }
 
 impl Settings {
@@ -52,7 +57,10 @@ impl Settings {
         if old.cluster.meta.generation == self.cluster.meta.generation && old.access == self.access {
             return true;
         }
-        let same_account = matches!((&self.access, &old.access), (Ok(new), Ok(old)) if new.continues(old));
+        let same_account = match (&self.access, &old.access) {
+            (Some(Ok(new)), Some(Ok(old))) => new.continues(old),
+            (new, old) => new.is_none() && old.is_none(),
+        };
         let fits = same_account && self.route() == old.route();
         if fits {
             running.send_replace(self.clone());
@@ -77,11 +85,7 @@ impl Monitor {
         settings_changed: bool,
     ) -> impl Future<Output = ()> + use<> {
         let health = MemberHealth::new(self.name());
-        let connection = settings.borrow().access.as_ref().map_err(Clone::clone).and_then(|credentials| {
-            let spec = self.cluster.spec.as_ref().map_err(Clone::clone)?;
-            let _timer = health.connection_time.time();
-            Connection::open(spec, credentials, self.host.member_conduct.clone()).map_err(|error| error.to_string())
-        });
+        let route = self.open(settings.borrow().access.as_ref(), &health);
         let published = self.cluster.status.as_ref().filter(|status| {
             let current = status.observed_generation.is_none_or(|seen| seen == self.cluster.meta.generation);
             current && !settings_changed && !status.conditions.is_empty()
@@ -90,12 +94,22 @@ impl Monitor {
         let ready = unready.map(|reason| reason.is_none());
         self.board.set_link(self.name(), unready.flatten().map_or(Link::Probing, |reason| Link::Down(reason.into())));
         unready.inspect(|reason| health.show(*reason));
-        self.run(connection, settings, Readiness::starting_from(ready), health)
+        self.run(route, settings, Readiness::starting_from(ready), health)
+    }
+
+    fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Route, String> {
+        let conduct = &self.host.member_conduct;
+        let Some(access) = access else {
+            return Ok(Route::Pull(self.lines.line(&self.cluster.meta.uid, &conduct.fence)));
+        };
+        let (credentials, spec) = (access.as_ref()?, self.cluster.spec.as_ref()?);
+        let _timer = health.connection_time.time();
+        Connection::open(spec, credentials, conduct.clone()).map(Route::Push).map_err(|error| error.to_string())
     }
 
     async fn run(
         mut self,
-        opened: Result<Connection, String>,
+        opened: Result<Route, String>,
         mut settings: watch::Receiver<Settings>,
         mut readiness: Readiness,
         health: MemberHealth,
@@ -104,17 +118,19 @@ impl Monitor {
         let mut status = published.clone();
         let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
         let started = Instant::now();
-        let (mut linked_to, mut answered_at) = (None, started);
+        let (mut linked, mut answered_at) = (None, started);
         loop {
             let Settings { cluster, access } = settings.borrow_and_update().clone();
             self.cluster = cluster;
-            let connection = opened.clone().and_then(|connection| {
-                connection.carry_on_with(access.as_ref()?).map_err(|error| error.to_string())?;
-                Ok(connection)
+            let route = opened.clone().and_then(|route| {
+                if let (Route::Push(connection), Some(access)) = (&route, &access) {
+                    connection.carry_on_with(access.as_ref()?).map_err(|error| error.to_string())?;
+                }
+                Ok(route)
             });
             let cadence = self.cadence();
             let timer = health.probe_time.time();
-            let outcome = self.probe(&connection).await;
+            let outcome = self.probe(&route).await;
             drop(timer);
             if outcome.as_ref().is_err_and(Unready::is_certain) {
                 readiness = Readiness::starting_from(Some(false));
@@ -124,24 +140,25 @@ impl Monitor {
             }
             if readiness.observe_with_grace(outcome.is_ok(), answered_at.elapsed(), cadence) == outcome.is_ok() {
                 health.show(outcome.as_ref().err().map(Unready::reason));
-                match (&outcome, &connection) {
-                    (Ok(probe), Ok(connection)) => {
-                        if linked_to.replace(probe.cluster_id.clone()).as_ref() != Some(&probe.cluster_id) {
-                            self.link_up(connection, probe);
+                match (&outcome, &route) {
+                    (Ok(probe), Ok(route)) => {
+                        if linked.as_ref().is_none_or(|(cluster_id, _)| *cluster_id != probe.cluster_id) {
+                            linked = Some((probe.cluster_id.clone(), self.link_up(route, probe)));
                         }
                         if Instant::now() >= topology_at {
-                            topology_at = Instant::now() + self.read_topology(connection, &mut status).await;
+                            topology_at = Instant::now() + self.read_topology(route, &mut status).await;
                         }
                     }
                     (Ok(_), Err(_)) => {}
                     (Err(unready), _) => {
-                        linked_to = None;
+                        linked = None;
                         self.board.set_link(self.name(), Link::Down(unready.reason().into()));
                     }
                 }
-                let term = access.as_ref().ok().and_then(Credentials::term);
+                let term = access.iter().flatten().find_map(Credentials::term);
                 let expiry = term.map(|term| self.renewals.condition(self.name(), term, &now()));
                 status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
+                route.iter().for_each(|route| status.agent = route.agent_status(status.agent.take()));
                 let to_the_word = published_at.is_none_or(|at| at.elapsed() >= cadence.period * PERIODS_PER_REWORDING);
                 let news = !status::says_the_same(&status, &published, to_the_word);
                 if (news || published_at.unwrap_or(started).elapsed() >= REFRESH) && self.publish(&status).await {
@@ -156,6 +173,7 @@ impl Monitor {
             tokio::select! {
                 () = sleep(cadence.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
                 Ok(()) = settings.changed() => {}
+                Some(()) = OptionFuture::from(route.as_ref().ok().map(Route::agent_arrived)), if outcome.is_err() => {}
             }
         }
     }
@@ -165,10 +183,10 @@ impl Monitor {
         Cadence::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
     }
 
-    async fn probe(&self, connection: &Result<Connection, String>) -> Result<Probe, Unready> {
-        let connection = connection.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
+    async fn probe(&self, route: &Result<Route, String>) -> Result<Probe, Unready> {
+        let route = route.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
         let timeout = self.host.config.cluster_health_check.timeout();
-        let probe = connection.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
+        let probe = route.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
             ProbeError::Unhealthy => Unready::Unhealthy,
             error => Unready::Unreachable(error.to_string()),
         })?;
@@ -178,17 +196,19 @@ impl Monitor {
         Ok(probe)
     }
 
-    fn link_up(&self, connection: &Connection, probe: &Probe) {
+    fn link_up(&self, route: &Route, probe: &Probe) -> Option<Delivery> {
         tracing::info!(cluster = self.name(), version = ?probe.kubernetes_version, "the member is ready");
         let is_host = probe.cluster_id.as_ref() == Some(&self.host.cluster_id);
-        self.board.set_link(self.name(), Link::Up { member: Arc::new(PushMember::new(connection)), is_host });
+        let (member, delivery) = route.deliver();
+        self.board.set_link(self.name(), Link::Up { member, is_host });
+        delivery
     }
 
     /// Returns how long the result is good for. Zones are a courtesy, so a failure keeps the last ones.
-    async fn read_topology(&self, connection: &Connection, status: &mut KubeFedClusterStatus) -> Duration {
+    async fn read_topology(&self, route: &Route, status: &mut KubeFedClusterStatus) -> Duration {
         let (timeout, period) = (self.host.config.cluster_health_check.timeout(), self.cadence().period);
-        match tokio::time::timeout(timeout * 5, connection.topology()).await {
-            Ok(Ok(topology)) => {
+        match route.topology(timeout * 5).await {
+            Ok(topology) => {
                 (status.zones, status.region) = (topology.zones.into_iter().collect(), topology.region);
                 (period * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
             }
@@ -207,6 +227,7 @@ impl Monitor {
             "region": status.region,
             "zones": Some(&status.zones).filter(|zones| !zones.is_empty()),
             "clusterID": status.cluster_id,
+            "agent": status.agent,
             "observedGeneration": status.observed_generation,
         }});
         let path = Resource::of::<KubeFedCluster>().status_path(&self.cluster.meta.key());

@@ -90,7 +90,7 @@ pub(super) fn record(
     }
 }
 
-/// Whether two statuses differ in their probe times at most or, unless `to_the_word`, in their messages.
+/// Whether two statuses differ in their times of probe and contact at most or, unless `to_the_word`, in their messages.
 pub(super) fn says_the_same(one: &KubeFedClusterStatus, other: &KubeFedClusterStatus, to_the_word: bool) -> bool {
     let timeless = |status: &KubeFedClusterStatus| {
         let mut status = status.clone();
@@ -98,6 +98,7 @@ pub(super) fn says_the_same(one: &KubeFedClusterStatus, other: &KubeFedClusterSt
             condition.last_probe_time = None;
             condition.message.take_if(|_| !to_the_word);
         }
+        status.agent.iter_mut().for_each(|agent| agent.last_contact_time = None);
         status
     };
     timeless(one) == timeless(other)

@@ -3,7 +3,10 @@
 mod descriptor;
 mod term;
 
+use std::sync::Arc;
+
 use federation_crds::core::Feature;
+use federation_link::Lines;
 use federation_runtime::store::Contents;
 use tokio::sync::watch;
 
@@ -44,6 +47,7 @@ pub(crate) struct Shared {
     pub scheduler: Scheduler,
     pub renewals: Renewals,
     pub garbage: Register,
+    pub lines: Arc<Lines>,
 }
 
 impl Default for Shared {
@@ -53,6 +57,7 @@ impl Default for Shared {
             scheduler: Scheduler::default(),
             renewals: Renewals::default(),
             garbage: Register::default(),
+            lines: Arc::default(),
         }
     }
 }

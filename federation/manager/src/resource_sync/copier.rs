@@ -136,6 +136,7 @@ impl Copier {
         Arc::new(move |notice| match notice {
             Notice::Unordered(copy) => drop(known.lock().insert(copy.clone())),
             Notice::Progress(_) | Notice::Listed => wake.notify_one(),
+            Notice::Minor(_) => {}
         })
     }
 

@@ -199,7 +199,7 @@ impl Controller {
         Arc::new(move |notice| match notice {
             Notice::Progress(copy) => settle.push(key_of(copy), Priority::CatchUp),
             Notice::Unordered(copy) => dispatch.push(key_of(copy), Priority::CatchUp),
-            Notice::Listed => {}
+            Notice::Minor(_) | Notice::Listed => {}
         })
     }
 }

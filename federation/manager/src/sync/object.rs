@@ -52,6 +52,7 @@ impl HostObject {
                 paused: is_set(meta.annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
                 recreate_if_immutable: meta.annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
                 undo_hand_edits: meta.annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
+                remembered: false,
             },
             delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             spec: parts.spec().into(),

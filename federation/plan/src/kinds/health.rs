@@ -10,6 +10,10 @@ pub enum Health {
 }
 
 impl Health {
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::Healthy, Self::Progressing, Self::Failed].into_iter().find(|health| health.as_str() == text)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Healthy => "Healthy",

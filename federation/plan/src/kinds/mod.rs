@@ -149,6 +149,11 @@ impl Target {
         self.rules.health.is_some()
     }
 
+    /// Whether creating a copy again would do its work again.
+    pub fn runs_once(&self) -> bool {
+        self.rules.runs_once
+    }
+
     pub fn may_be_recreated(&self) -> bool {
         !self.rules.contains_others
     }

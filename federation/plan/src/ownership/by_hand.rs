@@ -20,7 +20,7 @@ pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<
     let mut claimed = json!({});
     for entry in entries.iter_mut().filter(is_a_persons) {
         let (mut theirs, mut kept) = (entry.tree(), json!({}));
-        for pointer in KEPT.iter().chain(manifest.retained()) {
+        for pointer in KEPT.iter().copied().chain(manifest.retained().iter().map(AsRef::as_ref)) {
             if let Some((parent, name)) = pointer.replace('/', "/f:")[1..].split_once('/')
                 && let Some(Value::Object(fields)) = theirs.get_mut(parent)
                 && let Some(field) = fields.remove(name)

@@ -16,7 +16,7 @@ pub(super) struct Coverage {
 }
 
 struct Walk<'a> {
-    retained: &'a [&'static str],
+    retained: &'a [Box<str>],
     schemaless_maps: bool,
     doubts: Vec<String>,
 }
@@ -37,7 +37,7 @@ impl Walk<'_> {
             let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
             let step = format!("f:{name}");
             UNTRACKED.contains(&pointer.as_str())
-                || self.retained.contains(&pointer.as_str())
+                || self.retained.iter().any(|retained| **retained == pointer)
                 || self.value(sent, ours.get(&step), &descend(rivals, &step), pointer)
         })
     }

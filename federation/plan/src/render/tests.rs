@@ -182,7 +182,7 @@ fn an_override_beats_a_retained_field() {
         "overrides": [{"clusterName": "a", "clusterOverrides": [{"path": "/spec/replicas", "value": 2}]}],
     });
     let [a, b] = ["a", "b"].map(|name| deployment(spec.clone(), &member(name, &[])).unwrap());
-    assert_eq!((a.retained(), b.retained()), (&[][..], &[REPLICAS][..]));
+    assert_eq!((a.retained(), b.retained()), (&[][..], &[REPLICAS.into()][..]));
     assert_ne!(a.digest(), b.digest());
     assert_eq!(b.retaining(|_| Some(json!(7))).to_value()["spec"], json!({"replicas": 7}));
     assert_eq!(b.retaining(|_| None).to_value()["spec"], json!({}));
@@ -191,7 +191,7 @@ fn an_override_beats_a_retained_field() {
 #[test]
 fn a_pinned_cluster_ip_is_retained_but_headless_is_not() {
     let service = |ip| manifest("", "Service", json!({"spec": {"clusterIP": ip, "clusterIPs": [ip]}}));
-    assert_eq!(service("10.0.0.9").retained(), ["/spec/clusterIP", "/spec/clusterIPs"]);
+    assert_eq!(service("10.0.0.9").retained(), ["/spec/clusterIP", "/spec/clusterIPs"].map(Box::from));
     assert!(service("None").retained().is_empty());
 }
 

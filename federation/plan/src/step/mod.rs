@@ -83,8 +83,11 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
             Step::Create
         }
         (_, Seen::Unknown | Seen::Unlisted) => Step::Look,
-        (Order::Hold { manifest, source, replace, .. }, Seen::Present(copy)) => {
+        (Order::Hold { manifest, source, replace, terms, .. }, Seen::Present(copy)) => {
             match (hold(manifest, source, copy, policy), replace) {
+                (Step::Update, _) if terms.remembered && may_be_later(copy, manifest, source) => {
+                    Step::Blocked(Problem::passing(Reason::UpdateHeld, "the copy may be newer than the agent's memory"))
+                }
                 (Step::Update, Replace::Needed) if copy.is_ours() => Step::AwaitPermit,
                 (Step::Update, Replace::Permitted(_)) if copy.is_ours() => Step::Delete,
                 (step, _) => step,
@@ -139,6 +142,12 @@ fn hold(manifest: &Manifest, source: &Source, copy: &CopyRecord, policy: Policy)
         Integrity::Drifted { .. } => Step::Update,
         Integrity::Unchecked { .. } | Integrity::Doubtful { .. } => Step::Look,
     }
+}
+
+/// One generation can give several manifests, as when a member's labels or a replica split change.
+fn may_be_later(copy: &CopyRecord, manifest: &Manifest, source: &Source) -> bool {
+    copy.digest.is_some_and(|digest| digest != manifest.digest())
+        && matches!(copy.origin, Origin::Ours { generation, .. } if generation >= source.generation)
 }
 
 fn vacate(source: &Source, permit: Option<&Removal>, accounted: bool, copy: &CopyRecord, policy: Policy) -> Step {

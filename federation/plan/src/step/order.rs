@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Manifest, Source, gate::Removal};
+use crate::{Manifest, Observed, Source, gate::Removal};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
@@ -15,12 +15,14 @@ pub enum Order {
     Disown,
 }
 
-/// What annotations on the host ask for.
+/// How an order is to be carried out. All but the last are what annotations on the host ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
     pub paused: Option<PausedOn>,
     pub recreate_if_immutable: bool,
     pub undo_hand_edits: bool,
+    /// An agent follows the order from memory, and the host may since have given a later one.
+    pub remembered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +58,13 @@ impl Order {
         }
     }
 
+    pub fn manifest(&self) -> Option<&Arc<Manifest>> {
+        match self {
+            Self::Hold { manifest, .. } => Some(manifest),
+            _ => None,
+        }
+    }
+
     pub fn permit(&self) -> Option<&Removal> {
         match self {
             Self::Hold { replace: Replace::Permitted(permit), .. } | Self::Vacate { permit: Some(permit), .. } => {
@@ -71,6 +80,15 @@ impl Order {
             Self::Hold { replace: replace @ Replace::Needed, .. } => *replace = Replace::Permitted(removal.into()),
             Self::Vacate { permit, .. } => *permit = Some(removal.into()),
             _ => {}
+        }
+    }
+
+    /// Takes note if what was observed is a run of this very manifest.
+    pub fn note_run(&mut self, observed: &Observed) {
+        if let Self::Hold { manifest, history, .. } = self
+            && observed.ran == Some(manifest.digest())
+        {
+            *history = History::Ran;
         }
     }
 

@@ -181,3 +181,17 @@ fn where_only_marked_objects_are_ours_nothing_else_is_written_to() {
     }
     assert_eq!(step("true", "us/uid/5"), Step::Update);
 }
+
+#[test]
+fn a_remembered_order_repairs_and_updates_but_never_rolls_back() {
+    let remembered = hold_with(Terms { remembered: true, ..Terms::default() }, History::Nothing, Replace::No);
+    let drifted = CopyRecord { integrity: Integrity::Drifted { by: None }, ..copy("true", "us/uid/5", true) };
+    for (copy, expected) in [
+        (drifted, "Update"),
+        (copy("true", "us/uid/4", false), "Update"),
+        (copy("true", "us/uid/5", false), "UpdateHeld"),
+        (copy("true", "us/uid/6", false), "UpdateHeld"),
+    ] {
+        assert_eq!(outcome(&remembered, copy, ADOPT), expected);
+    }
+}

@@ -1,0 +1,312 @@
+//! One type in the agent: the orders that it has, and the channel of `deliver` that carries them out.
+
+use std::{collections::HashMap, sync::Arc};
+
+use federation_deliver::{Channel, ChannelSpec, Member, Notice, Report};
+use federation_plan::{
+    Problem, Reason,
+    gate::Removal,
+    step::{History, Order, PausedOn},
+};
+use federation_runtime::{Key, Priority};
+use futures::future::{AbortHandle, abortable};
+
+use super::{Subject, memory::Memory, office::Work};
+use crate::{
+    convert::{
+        orders::{Unread, read_order, read_permit, read_spec, write_order},
+        read_key, sightings,
+    },
+    outbox::{Lane, Outbox},
+    wire::{self, ToManager},
+};
+
+pub(super) struct Desk {
+    number: u32,
+    pub spec: wire::Spec,
+    local: Arc<ChannelSpec>,
+    channel: Arc<dyn Channel>,
+    stop: AbortHandle,
+    outbox: Arc<Outbox<Subject>>,
+    /// To hold or to vacate. Only the former outlast a manager's guidance.
+    orders: HashMap<Key, Order>,
+    guidance: Option<Guidance>,
+}
+
+/// What one channel of the manager has said, and been told.
+struct Guidance {
+    channel: u32,
+    is_caught_up: bool,
+    copies: HashMap<Key, Exchange>,
+    /// Orders to vacate that wait until a revision has been stored.
+    deferred: HashMap<Key, Deferred>,
+}
+
+#[derive(Default)]
+struct Exchange {
+    standing: Standing,
+    /// The fingerprint of the sighting that the manager has.
+    seen: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Standing {
+    /// Any order that we have is from before, and is not followed.
+    #[default]
+    Unconfirmed,
+    LacksManifest {
+        has_asked: bool,
+    },
+    Confirmed {
+        serial: u64,
+    },
+}
+
+struct Deferred {
+    revision: u64,
+    priority: Priority,
+    permit: Option<Removal>,
+}
+
+impl Desk {
+    pub fn open(number: u32, spec: wire::Spec, member: &dyn Member, outbox: Arc<Outbox<Subject>>) -> (Self, Work) {
+        let local = Arc::new(read_spec(&spec));
+        let (notices, is_custom) = (outbox.clone(), !local.target.is_built_in() && !spec.observes_only);
+        let notify = move |notice: Notice<'_>| {
+            let subject = match notice {
+                Notice::Progress(key) if is_custom => Subject::Stirred(number, key.clone()),
+                Notice::Progress(key) | Notice::Unordered(key) | Notice::Minor(key) => {
+                    Subject::Copy(number, key.clone())
+                }
+                Notice::Listed => Subject::Sweep(number),
+            };
+            notices.push(Lane::Fresh, subject);
+        };
+        let (channel, work) = member.open(local.clone(), Arc::new(notify));
+        let (work, stop) = abortable(work);
+        (Self { number, spec, local, channel, stop, outbox, orders: HashMap::new(), guidance: None }, work)
+    }
+
+    pub fn is_for_the_same_copies(&self, spec: &wire::Spec) -> bool {
+        let own = &self.spec;
+        (&own.federation_id, &own.group, &own.plural, own.observes_only)
+            == (&spec.federation_id, &spec.group, &spec.plural, spec.observes_only)
+    }
+
+    pub fn channel_number(&self) -> Option<u32> {
+        self.guidance.as_ref().map(|guidance| guidance.channel)
+    }
+
+    pub fn holds(&self) -> impl Iterator<Item = (&Key, &Order)> {
+        self.orders.iter().filter(|(_, order)| is_hold(order))
+    }
+
+    pub fn snapshot(&self) -> wire::Remembered {
+        let mut orders: Vec<_> =
+            self.holds().map(|(key, order)| write_order(key, Some(&lasting(order)), true)).collect();
+        orders.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        wire::Remembered { spec: Some(self.spec.clone()), orders }
+    }
+
+    /// Takes stored orders, and follows none of them yet.
+    pub fn recall(&mut self, stored: &[wire::Order]) {
+        for message in stored {
+            match (read_key(&message.key), read_order(message, &self.local, None)) {
+                (Ok(key), Ok(Some(order))) if is_hold(&order) => {
+                    self.channel.order(&key, suspended(&order), Priority::CatchUp);
+                    self.orders.insert(key, order);
+                }
+                _ => tracing::warn!(key = ?message.key, "skipping a stored order that cannot be read"),
+            }
+        }
+    }
+
+    pub fn suspend(&mut self) {
+        self.unbind(suspended);
+    }
+
+    pub fn act_alone(&mut self) {
+        let runs_once = self.local.target.runs_once();
+        self.unbind(|order| remembered(order, runs_once));
+    }
+
+    /// Ends every removal, and has the channel follow what `stand_in` makes of each order.
+    fn unbind(&mut self, stand_in: impl Fn(&Order) -> Option<Order>) {
+        self.guidance = None;
+        self.orders.retain(|key, order| {
+            self.channel.order(key, stand_in(order), Priority::CatchUp);
+            is_hold(order)
+        });
+    }
+
+    pub fn bind(&mut self, channel: u32) {
+        if self.guidance.is_some() {
+            self.suspend();
+        }
+        self.guidance =
+            Some(Guidance { channel, is_caught_up: false, copies: HashMap::new(), deferred: HashMap::new() });
+    }
+
+    pub fn caught_up(&mut self) {
+        self.guidance.iter_mut().for_each(|guidance| guidance.is_caught_up = true);
+        self.sweep();
+    }
+
+    pub fn forget_unconfirmed(&mut self, memory: &mut Memory) {
+        let Some(guidance) = &self.guidance else { return };
+        let is_unconfirmed =
+            |key: &Key| guidance.copies.get(key).is_none_or(|exchange| exchange.standing == Standing::Unconfirmed);
+        for (key, _) in self.orders.extract_if(|key, _| is_unconfirmed(key)) {
+            self.channel.order(&key, None, Priority::CatchUp);
+            memory.withdrew();
+        }
+    }
+
+    pub fn order(&mut self, message: &wire::Order, memory: &mut Memory) -> Result<(), String> {
+        let key = read_key(&message.key)?;
+        let Some(guidance) = &mut self.guidance else { return Ok(()) };
+        let (priority, lane) =
+            if message.fresh { (Priority::Fresh, Lane::Fresh) } else { (Priority::CatchUp, Lane::Bulk) };
+        // Later on, a sighting may be on its way that the manager did not have when it wrote.
+        let seen = if guidance.is_caught_up { 0 } else { message.seen };
+        let exchange = guidance.copies.entry(key.clone()).or_insert(Exchange { seen, ..Exchange::default() });
+        let was_confirmed = matches!(exchange.standing, Standing::Confirmed { .. });
+        self.outbox.push(lane, Subject::Copy(self.number, key.clone()));
+
+        let earlier = self.orders.remove(&key);
+        let was_deferred = guidance.deferred.remove(&key).is_some();
+        let order = match read_order(message, &self.local, earlier.as_ref()) {
+            Ok(order) => order,
+            Err(unread) => {
+                exchange.standing = Standing::LacksManifest { has_asked: false };
+                self.channel.order(&key, earlier.as_ref().and_then(suspended), priority);
+                self.orders.extend(earlier.filter(is_hold).map(|earlier| (key.clone(), earlier)));
+                return match unread {
+                    Unread::NeedsManifest => Ok(()),
+                    Unread::Malformed => Err(format!("the order for {key} cannot be read; upgrade the agent")),
+                };
+            }
+        };
+        let is_unchanged = earlier.as_ref().zip(order.as_ref()).is_some_and(|(old, new)| old.is_like(new));
+        match (earlier.as_ref().is_some_and(is_hold), order.as_ref().is_some_and(is_hold)) {
+            (true, false) => memory.withdrew(),
+            (_, true) if !is_unchanged => memory.changed(),
+            _ => {}
+        }
+        let standing = order.clone().filter(|order| *order != Order::Disown);
+        exchange.standing =
+            if standing.is_some() { Standing::Confirmed { serial: message.serial } } else { Standing::Unconfirmed };
+        self.orders.extend(standing.map(|order| (key.clone(), order)));
+
+        let permit = message.permit.as_ref().and_then(read_permit);
+        let is_in_force = is_unchanged && was_confirmed && !was_deferred;
+        if matches!(order, Some(Order::Vacate { .. }))
+            && !is_in_force
+            && let Some(revision) = memory.await_withdrawals()
+        {
+            self.channel.order(&key, None, priority);
+            guidance.deferred.insert(key, Deferred { revision, priority, permit });
+            return Ok(());
+        }
+        // Giving the order again would void the channel's finding that the copy must be replaced.
+        if !(is_in_force && permit.is_some()) {
+            self.channel.order(&key, order, priority);
+        }
+        permit.into_iter().for_each(|removal| self.channel.permit(&key, removal));
+        Ok(())
+    }
+
+    pub fn resume_removals(&mut self, memory: &Memory) {
+        let Some(guidance) = &mut self.guidance else { return };
+        guidance.deferred.retain(|key, Deferred { revision, priority, permit }| {
+            self.outbox.push(Lane::Fresh, Subject::Copy(self.number, key.clone()));
+            if memory.has(*revision) {
+                self.channel.order(key, self.orders.get(key).cloned(), *priority);
+                permit.take().into_iter().for_each(|removal| self.channel.permit(key, removal));
+            }
+            !memory.has(*revision)
+        });
+    }
+
+    /// Has every copy looked at, and then the manager told that there are no others.
+    pub fn sweep(&self) {
+        let Some(guidance) = self.guidance.as_ref().filter(|it| it.is_caught_up && self.channel.is_listed()) else {
+            return;
+        };
+        for key in guidance.copies.keys().cloned().chain(self.channel.keys()) {
+            self.outbox.push(Lane::Bulk, Subject::Copy(self.number, key));
+        }
+        self.outbox.push(Lane::Bulk, Subject::Listed { channel: guidance.channel });
+    }
+
+    /// What the manager should hear of this copy. Unless `is_stirred`, that is nothing which it has heard before.
+    pub fn word(&mut self, key: &Key, is_stirred: bool, memory: &Memory) -> Option<ToManager> {
+        let guidance = self.guidance.as_mut().filter(|it| it.is_caught_up || it.copies.contains_key(key))?;
+        let (channel, exchange) = (guidance.channel, guidance.copies.entry(key.clone()).or_default());
+        let (serial, report) = match exchange.standing {
+            Standing::LacksManifest { has_asked: false } => {
+                exchange.standing = Standing::LacksManifest { has_asked: true };
+                return Some(ToManager::Want(wire::Want { channel, key: key.to_string() }));
+            }
+            Standing::Unconfirmed | Standing::LacksManifest { .. } => (0, Report::Pending),
+            Standing::Confirmed { serial } if guidance.deferred.contains_key(key) => (serial, awaiting_save(memory)),
+            Standing::Confirmed { serial } => (serial, self.channel.report(key)),
+        };
+        // Until the list, what the manager has is better than what we know.
+        if report == Report::Pending && !self.channel.is_listed() {
+            return None;
+        }
+        let sighting =
+            sightings::write(serial, report, self.channel.holds_copy(key), self.channel.observed(key).as_deref());
+        let fingerprint = sightings::fingerprint(&sighting);
+        let is_news = std::mem::replace(&mut exchange.seen, fingerprint) != fingerprint;
+        if fingerprint == 0 && exchange.standing == Standing::Unconfirmed && guidance.is_caught_up {
+            guidance.copies.remove(key);
+        }
+        (is_news || is_stirred)
+            .then(|| ToManager::Sighting(wire::Sighting { channel, key: key.to_string(), ..sighting }))
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        self.stop.abort();
+    }
+}
+
+fn is_hold(order: &Order) -> bool {
+    order.manifest().is_some()
+}
+
+/// Without its history, which is advice for the moment and would make the stored form change at each failover.
+fn lasting(order: &Order) -> Order {
+    let mut order = order.clone();
+    if let Order::Hold { history, .. } = &mut order {
+        *history = History::Nothing;
+    }
+    order
+}
+
+/// Paused rather than withdrawn, so that the channel keeps what it knows of a run that has been cleaned up.
+fn suspended(order: &Order) -> Option<Order> {
+    let mut order = order.clone();
+    let Order::Hold { terms, .. } = &mut order else { return None };
+    (terms.paused, terms.remembered) = (Some(PausedOn::Cluster), true);
+    Some(order)
+}
+
+/// Only the host knows whether a copy that runs once has run, so none is created from memory.
+fn remembered(order: &Order, runs_once: bool) -> Option<Order> {
+    let mut order = order.clone();
+    let Order::Hold { terms, history, .. } = &mut order else { return None };
+    terms.remembered = true;
+    *history = if runs_once { History::Ran } else { History::Namesake };
+    Some(order)
+}
+
+fn awaiting_save(memory: &Memory) -> Report {
+    memory.failure.as_ref().map_or(Report::Pending, |cause| {
+        let message = format!("the copy stays until the agent can store its state in the member: {cause}");
+        Report::Problem(Problem::passing(Reason::DeletionFailed, message))
+    })
+}

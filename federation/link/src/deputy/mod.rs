@@ -1,0 +1,123 @@
+//! The agent's end: it carries out the manager's orders through `deliver`, and keeps to them while it is alone.
+
+mod answers;
+mod desk;
+mod grant;
+mod memory;
+mod office;
+mod session;
+
+use std::{sync::Arc, time::Duration};
+
+use federation_deliver::{Connection, Member, PushMember};
+use federation_runtime::Key;
+use futures::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::sleep_until};
+
+pub use self::memory::Unsaved;
+use self::office::Office;
+use crate::{outbox::Outbox, wire};
+
+/// How long after a manager has begun to state its orders those that it has not named are forgotten. They are not
+/// followed meanwhile, and forgetting one removes nothing.
+const FORGET_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Deputy {
+    connection: Connection,
+    system_namespace: String,
+    member: Arc<dyn Member>,
+    office: Mutex<Office>,
+    outbox: Arc<Outbox<Subject>>,
+    /// Tells `run` of a new channel or a new time to forget.
+    wake: tokio::sync::Notify,
+}
+
+/// What the manager has yet to be told. A bare number before a key, or in a sweep, is a desk's.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Subject {
+    Ping(u64),
+    Copy(u32, Key),
+    /// A copy of a custom kind has changed, perhaps in nothing that a sighting tells.
+    Stirred(u32, Key),
+    /// Every copy is to be looked at.
+    Sweep(u32),
+    Listed {
+        channel: u32,
+    },
+}
+
+impl Deputy {
+    /// `memory` is what was stored, split in any way. Nothing is written before `serve` or `act_alone`.
+    pub fn new(connection: Connection, system_namespace: &str, memory: Vec<wire::Remembered>) -> Self {
+        let member = Arc::new(PushMember::new(&connection));
+        Self::over(member, connection, system_namespace, memory)
+    }
+
+    fn over(
+        member: Arc<dyn Member>,
+        connection: Connection,
+        system_namespace: &str,
+        memory: Vec<wire::Remembered>,
+    ) -> Self {
+        let outbox = Arc::new(Outbox::new());
+        let office = Mutex::new(Office::new(member.clone(), outbox.clone(), memory));
+        Self { connection, system_namespace: system_namespace.into(), member, office, outbox, wake: Default::default() }
+    }
+
+    /// Drives the watches and the lanes, for ever. Poll it in the same task as `serve`, so that a sighting is of one
+    /// moment.
+    pub async fn run(&self) {
+        let mut channels = FuturesUnordered::new();
+        loop {
+            let forget_at = {
+                let mut office = self.office.lock();
+                channels.extend(office.take_opened());
+                office.forget_at()
+            };
+            tokio::select! {
+                Some(_closed) = channels.next() => {}
+                () = self.wake.notified() => {}
+                () = async { if let Some(at) = forget_at { sleep_until(at).await } }, if forget_at.is_some() => {
+                    self.office.lock().forget_unconfirmed();
+                }
+            }
+        }
+    }
+
+    /// Repairs drift by the last orders until a manager speaks again. It removes nothing.
+    pub fn act_alone(&self) {
+        self.office.lock().act_alone();
+    }
+
+    /// Drops every order and watch. The copies stay.
+    pub fn forget(&self) {
+        self.office.lock().forget_all();
+    }
+
+    pub fn unsaved(&self) -> watch::Receiver<Unsaved> {
+        self.office.lock().memory.unsaved()
+    }
+
+    /// The revision, and what there is to store at it.
+    pub fn snapshot(&self) -> (u64, Vec<wire::Remembered>) {
+        self.office.lock().snapshot()
+    }
+
+    /// The next start will find this revision, or a later one.
+    pub fn saved(&self, revision: u64) {
+        self.office.lock().change_memory(|memory| memory.saved(revision));
+    }
+
+    pub fn cannot_save(&self, cause: String) {
+        self.office.lock().change_memory(|memory| memory.failure = Some(cause));
+    }
+
+    /// How many copies there are orders to hold.
+    pub fn copies(&self) -> usize {
+        self.office.lock().copies()
+    }
+}
+
+#[cfg(test)]
+mod tests;

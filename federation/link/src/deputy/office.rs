@@ -1,0 +1,162 @@
+//! All of an agent's desks, and which of the manager's channels each one serves.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_deliver::Member;
+use futures::future::{Abortable, BoxFuture};
+use tokio::time::Instant;
+
+use super::{FORGET_AFTER, Subject, desk::Desk, memory::Memory};
+use crate::{
+    outbox::Outbox,
+    wire::{self, ToManager},
+};
+
+pub(super) type Work = Abortable<BoxFuture<'static, ()>>;
+
+pub(super) struct Office {
+    member: Arc<dyn Member>,
+    outbox: Arc<Outbox<Subject>>,
+    desks: BTreeMap<u32, Desk>,
+    last_desk: u32,
+    opened: Vec<Work>,
+    mode: Mode,
+    pub memory: Memory,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// A manager may be about to speak, and to say that what was stored no longer holds.
+    Starting,
+    Guided {
+        forget_at: Option<Instant>,
+    },
+    Alone,
+}
+
+impl Office {
+    pub fn new(member: Arc<dyn Member>, outbox: Arc<Outbox<Subject>>, stored: Vec<wire::Remembered>) -> Self {
+        let (desks, opened, memory) = Default::default();
+        let mut office = Self { member, outbox, desks, last_desk: 0, opened, mode: Mode::Starting, memory };
+        for wire::Remembered { spec, orders } in stored {
+            let Some(spec) = spec else { continue };
+            let number = office.desk_for(spec);
+            office.desks.get_mut(&number).into_iter().for_each(|desk| desk.recall(&orders));
+        }
+        office
+    }
+
+    pub fn take_opened(&mut self) -> Vec<Work> {
+        std::mem::take(&mut self.opened)
+    }
+
+    pub fn forget_at(&self) -> Option<Instant> {
+        match self.mode {
+            Mode::Guided { forget_at } => forget_at,
+            _ => None,
+        }
+    }
+
+    pub fn begin(&mut self) {
+        self.mode = Mode::Guided { forget_at: Some(Instant::now() + FORGET_AFTER) };
+        self.desks.values_mut().for_each(Desk::suspend);
+    }
+
+    pub fn act_alone(&mut self) {
+        if std::mem::replace(&mut self.mode, Mode::Alone) != Mode::Alone {
+            // A desk that only observes is of no use without a manager.
+            self.desks.retain(|_, desk| !desk.spec.observes_only);
+            self.desks.values_mut().for_each(Desk::act_alone);
+        }
+    }
+
+    pub fn forget_unconfirmed(&mut self) {
+        if self.forget_at().is_some_and(|at| at <= Instant::now()) {
+            self.mode = Mode::Guided { forget_at: None };
+            self.dismiss(|desk| desk.channel_number().is_none());
+            self.desks.values_mut().for_each(|desk| desk.forget_unconfirmed(&mut self.memory));
+        }
+    }
+
+    pub fn forget_all(&mut self) {
+        self.dismiss(|_| true);
+    }
+
+    pub fn open(&mut self, channel: u32, spec: wire::Spec) {
+        if matches!(self.mode, Mode::Guided { .. }) {
+            let number = self.desk_for(spec);
+            self.desks.get_mut(&number).into_iter().for_each(|desk| desk.bind(channel));
+            // What this desk held for an earlier channel may now go unnamed.
+            self.mode = Mode::Guided { forget_at: Some(Instant::now() + FORGET_AFTER) };
+        }
+    }
+
+    pub fn close(&mut self, channel: u32) {
+        self.dismiss(|desk| desk.channel_number() == Some(channel));
+    }
+
+    pub fn caught_up(&mut self, channel: u32) {
+        serving(&mut self.desks, channel).into_iter().for_each(Desk::caught_up);
+    }
+
+    pub fn order(&mut self, order: &wire::Order) -> Result<(), String> {
+        serving(&mut self.desks, order.channel).map_or(Ok(()), |desk| desk.order(order, &mut self.memory))
+    }
+
+    pub fn change_memory(&mut self, change: impl FnOnce(&mut Memory)) {
+        change(&mut self.memory);
+        self.desks.values_mut().for_each(|desk| desk.resume_removals(&self.memory));
+    }
+
+    pub fn snapshot(&self) -> (u64, Vec<wire::Remembered>) {
+        let remembered = self.desks.values().map(Desk::snapshot).filter(|each| !each.orders.is_empty());
+        (self.memory.revision(), remembered.collect())
+    }
+
+    pub fn copies(&self) -> usize {
+        self.desks.values().map(|desk| desk.holds().count()).sum()
+    }
+
+    pub fn word(&mut self, subject: Subject) -> Option<ToManager> {
+        match subject {
+            Subject::Ping(number) => Some(ToManager::Ping(number)),
+            Subject::Copy(desk, key) => self.desks.get_mut(&desk)?.word(&key, false, &self.memory),
+            Subject::Stirred(desk, key) => self.desks.get_mut(&desk)?.word(&key, true, &self.memory),
+            Subject::Listed { channel } => Some(ToManager::Listed(channel)),
+            Subject::Sweep(desk) => {
+                self.desks.get(&desk)?.sweep();
+                None
+            }
+        }
+    }
+
+    /// The desk with this very spec. One for the same copies under other settings hands its orders on.
+    fn desk_for(&mut self, spec: wire::Spec) -> u32 {
+        let earlier = self.desks.iter().find(|(_, desk)| desk.is_for_the_same_copies(&spec));
+        let earlier = match earlier {
+            Some((number, desk)) if desk.spec == spec => return *number,
+            earlier => earlier.map(|(number, _)| *number).and_then(|number| self.desks.remove(&number)),
+        };
+        self.last_desk += 1;
+        let (mut desk, work) = Desk::open(self.last_desk, spec, &*self.member, self.outbox.clone());
+        if let Some(orders) = earlier.map(|earlier| earlier.snapshot().orders).filter(|orders| !orders.is_empty()) {
+            desk.recall(&orders);
+            self.memory.changed();
+        }
+        self.opened.push(work);
+        self.desks.insert(self.last_desk, desk);
+        self.last_desk
+    }
+
+    fn dismiss(&mut self, is_chosen: impl Fn(&Desk) -> bool) {
+        for (_, desk) in self.desks.extract_if(.., |_, desk| is_chosen(desk)) {
+            if desk.holds().next().is_some() {
+                self.memory.withdrew();
+            }
+        }
+    }
+}
+
+fn serving(desks: &mut BTreeMap<u32, Desk>, channel: u32) -> Option<&mut Desk> {
+    desks.values_mut().find(|desk| desk.channel_number() == Some(channel))
+}

@@ -1,0 +1,85 @@
+//! Asks the agent, and waits for its reply.
+
+use std::time::Duration;
+
+use federation_deliver::{Probe, ProbeError, Topology};
+use federation_runtime::ApiError;
+use tokio::{sync::oneshot, time::timeout};
+
+use super::{Line, Subject};
+use crate::{
+    convert::questions::{read_failure, read_name, read_topology},
+    outbox::Lane,
+    wire::{self, Answer},
+};
+
+/// Added to a deadline, so that the agent's own account of a timeout can arrive.
+const ROUND_TRIP: Duration = Duration::from_secs(1);
+
+struct Asked<'a> {
+    line: &'a Line,
+    number: u32,
+}
+
+impl Line {
+    /// Has the agent probe its member. The member's identity is the one that the agent was admitted with.
+    pub async fn probe(&self, deadline: Duration) -> Result<Probe, ProbeError> {
+        match self.ask(wire::Subject::Probe(()), deadline).await? {
+            Answer::Healthy(version) => {
+                let cluster_id = self.contact().map(|contact| contact.agent.cluster_id);
+                Ok(Probe { cluster_id, kubernetes_version: read_name(&version) })
+            }
+            Answer::Unhealthy(()) => Err(ProbeError::Unhealthy),
+            other => Err(read_failure(other).into()),
+        }
+    }
+
+    pub async fn topology(&self, deadline: Duration) -> Result<Topology, ApiError> {
+        match self.ask(wire::Subject::Topology(()), deadline).await? {
+            Answer::Topology(topology) => Ok(read_topology(topology)),
+            other => Err(read_failure(other)),
+        }
+    }
+
+    /// Waits as long again for an agent to connect.
+    pub(super) async fn ask(&self, subject: wire::Subject, deadline: Duration) -> Result<Answer, ApiError> {
+        let _ = timeout(deadline, async { self.connected().wait_for(|connected| *connected).await.is_ok() }).await;
+        let (asker, reply) = oneshot::channel();
+        let _asked = self.pose(subject, deadline, asker)?;
+        match timeout(deadline + ROUND_TRIP, reply).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(_)) => Err(self.absence()),
+            Err(_) => Err(ApiError::Transport(format!("its agent gave no answer within {deadline:?}"))),
+        }
+    }
+
+    fn pose(
+        &self,
+        subject: wire::Subject,
+        deadline: Duration,
+        asker: oneshot::Sender<Answer>,
+    ) -> Result<Asked<'_>, ApiError> {
+        let mut state = self.state.lock();
+        let number = state.next_number();
+        let deadline_millis = deadline.as_millis().try_into().unwrap_or(u32::MAX);
+        let question = wire::Question { number: number.into(), deadline_millis, subject: Some(subject) };
+        let Some(session) = &mut state.session else {
+            drop(state);
+            return Err(self.absence());
+        };
+        session.questions.insert(number, (question, asker));
+        state.tell(Lane::Control, Subject::Question(number));
+        Ok(Asked { line: self, number })
+    }
+
+    fn absence(&self) -> ApiError {
+        let unheard_of = "no agent is connected; start member-agent, or see its log";
+        ApiError::Transport(self.state.lock().absence.clone().unwrap_or_else(|| unheard_of.into()))
+    }
+}
+
+impl Drop for Asked<'_> {
+    fn drop(&mut self) {
+        self.line.state.lock().session.iter_mut().for_each(|session| drop(session.questions.remove(&self.number)));
+    }
+}

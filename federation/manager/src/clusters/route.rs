@@ -1,0 +1,67 @@
+//! The way to a member: its API server, or its agent.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::core::AgentStatus;
+use federation_deliver::{Connection, Member, Probe, ProbeError, PushMember, Topology};
+use federation_link::{Contact, Delivery, Line};
+use federation_runtime::ApiError;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+#[derive(Clone)]
+pub(super) enum Route {
+    Push(Connection),
+    Pull(Arc<Line>),
+}
+
+impl Route {
+    pub async fn probe(&self, system_namespace: &str, timeout: Duration) -> Result<Probe, ProbeError> {
+        match self {
+            Self::Push(connection) => connection.probe(system_namespace, timeout).await,
+            Self::Pull(line) => line.probe(timeout).await,
+        }
+    }
+
+    pub async fn topology(&self, deadline: Duration) -> Result<Topology, ApiError> {
+        match self {
+            Self::Push(connection) => {
+                tokio::time::timeout(deadline, connection.topology()).await.unwrap_or(Err(ApiError::Deadline(deadline)))
+            }
+            Self::Pull(line) => line.topology(deadline).await,
+        }
+    }
+
+    /// The member for the controllers and, for an agent, what keeps it following them.
+    pub fn deliver(&self) -> (Arc<dyn Member>, Option<Delivery>) {
+        match self {
+            Self::Push(connection) => (Arc::new(PushMember::new(connection)), None),
+            Self::Pull(line) => {
+                let delivery = line.deliver();
+                (delivery.member(), Some(delivery))
+            }
+        }
+    }
+
+    /// Ends when an agent connects where none is now, which is worth a probe at once.
+    pub async fn agent_arrived(&self) {
+        if let Self::Pull(line) = self {
+            let mut connected = line.connected();
+            if !*connected.borrow_and_update() && connected.wait_for(|connected| *connected).await.is_ok() {
+                return;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Until this manager has heard from an agent, what `earlier` says stands.
+    pub fn agent_status(&self, earlier: Option<AgentStatus>) -> Option<AgentStatus> {
+        let Self::Pull(line) = self else { return None };
+        let Some(Contact { agent, last_heard }) = line.contact() else { return earlier };
+        let time = |seconds| jiff::Timestamp::from_second(seconds).ok().map(Time);
+        let mut status = AgentStatus::default();
+        status.version = Some(agent.release);
+        status.last_contact_time = jiff::Timestamp::try_from(last_heard).ok().and_then(|at| time(at.as_second()));
+        status.certificate_expiry_time = time(agent.certificate_expiry);
+        Some(status)
+    }
+}
