@@ -248,7 +248,8 @@ impl Desk {
                 exchange.standing = Standing::LacksManifest { has_asked: true };
                 return Some(ToManager::Want(wire::Want { channel, key: key.to_string() }));
             }
-            Standing::Unconfirmed | Standing::LacksManifest { .. } => (0, Report::Pending),
+            Standing::LacksManifest { has_asked: true } => return None,
+            Standing::Unconfirmed => (0, Report::Pending),
             Standing::Confirmed { serial } if guidance.deferred.contains_key(key) => (serial, awaiting_save(memory)),
             Standing::Confirmed { serial } => (serial, self.channel.report(key)),
         };

@@ -126,7 +126,7 @@ impl Mirror {
             if entry.permit.take().is_some() {
                 entry.renumber(&mut self.last_serial);
             }
-            entry.unsent = Some(Sending::default());
+            entry.unsent.get_or_insert_default();
         }
         self.keys()
     }
