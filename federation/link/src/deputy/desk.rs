@@ -3,15 +3,16 @@
 use std::{collections::HashMap, sync::Arc};
 
 use federation_deliver::{Channel, ChannelSpec, Member, Notice, Report};
-use federation_plan::{
-    Problem, Reason,
-    gate::Removal,
-    step::{History, Order, PausedOn},
-};
+use federation_plan::{Problem, Reason, gate::Removal, step::Order};
 use federation_runtime::{Key, Priority};
 use futures::future::{AbortHandle, abortable};
 
-use super::{Subject, memory::Memory, office::Work};
+use super::{
+    Subject,
+    memory::Memory,
+    office::Work,
+    stand_ins::{lasting, remembered, suspended},
+};
 use crate::{
     convert::{
         orders::{Unread, read_order, read_permit, read_spec, write_order},
@@ -277,32 +278,6 @@ impl Drop for Desk {
 
 fn is_hold(order: &Order) -> bool {
     order.manifest().is_some()
-}
-
-/// Without its history, which is advice for the moment and would make the stored form change at each failover.
-fn lasting(order: &Order) -> Order {
-    let mut order = order.clone();
-    if let Order::Hold { history, .. } = &mut order {
-        *history = History::Nothing;
-    }
-    order
-}
-
-/// Paused rather than withdrawn, so that the channel keeps what it knows of a run that has been cleaned up.
-fn suspended(order: &Order) -> Option<Order> {
-    let mut order = order.clone();
-    let Order::Hold { terms, .. } = &mut order else { return None };
-    (terms.paused, terms.remembered) = (Some(PausedOn::Cluster), true);
-    Some(order)
-}
-
-/// Only the host knows whether a copy that runs once has run, so none is created from memory.
-fn remembered(order: &Order, runs_once: bool) -> Option<Order> {
-    let mut order = order.clone();
-    let Order::Hold { terms, history, .. } = &mut order else { return None };
-    terms.remembered = true;
-    *history = if runs_once { History::Ran } else { History::Namesake };
-    Some(order)
 }
 
 fn awaiting_save(memory: &Memory) -> Report {

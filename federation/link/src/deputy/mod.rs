@@ -6,6 +6,7 @@ mod grant;
 mod memory;
 mod office;
 mod session;
+mod stand_ins;
 
 use std::{sync::Arc, time::Duration};
 

@@ -131,7 +131,8 @@ async fn what_a_leader_sent_is_refused_once_its_time_is_up_unless_it_still_leads
 
 #[tokio::test(start_paused = true)]
 async fn a_closed_channel_is_forgotten_but_not_that_of_a_leader_which_stops_or_gives_the_member_up() {
-    let ends: [(fn(&mut Leader), usize); 3] =
+    type Prelude = fn(&mut Leader);
+    let ends: [(Prelude, usize); 3] =
         [(|_| (), 0), (|leader| leader.bolt.open(Some(Instant::now())), 1), (|leader| leader.delivery = None, 1)];
     for (before_closing, remembered) in ends {
         let (cluster, mut leader, process, _stream) = start().await;

@@ -41,7 +41,7 @@ impl Obedient {
     }
 
     pub fn delete_by_hand(&self, name: &str) {
-        self.change(&key(name), |cluster| drop(cluster.copies.remove(&key(name))));
+        self.change(&key(name), |cluster| _ = cluster.copies.remove(&key(name)));
     }
 
     fn change(&self, key: &Key, change: impl FnOnce(&mut Cluster)) {
@@ -83,7 +83,7 @@ impl Channel for Obedient {
     }
 
     fn permit(&self, key: &Key, removal: Removal) {
-        self.change(key, |cluster| drop(cluster.orders.get_mut(key).map(|order| order.grant(removal))));
+        self.change(key, |cluster| _ = cluster.orders.get_mut(key).map(|order| order.grant(removal)));
     }
 
     fn report(&self, key: &Key) -> Report {

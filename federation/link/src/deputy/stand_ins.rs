@@ -1,0 +1,29 @@
+//! What stands in for an order that no manager vouches for at the moment. Nothing stands in for a removal.
+
+use federation_plan::step::{History, Order, PausedOn};
+
+/// Without its history, which is advice for the moment and would make the stored form change at each failover.
+pub(super) fn lasting(order: &Order) -> Order {
+    let mut order = order.clone();
+    if let Order::Hold { history, .. } = &mut order {
+        *history = History::Nothing;
+    }
+    order
+}
+
+/// Paused rather than withdrawn, so that the channel keeps what it knows of a run that has been cleaned up.
+pub(super) fn suspended(order: &Order) -> Option<Order> {
+    let mut order = order.clone();
+    let Order::Hold { terms, .. } = &mut order else { return None };
+    (terms.paused, terms.remembered) = (Some(PausedOn::Cluster), true);
+    Some(order)
+}
+
+/// Only the host knows whether a copy that runs once has run, so none is created from memory.
+pub(super) fn remembered(order: &Order, runs_once: bool) -> Option<Order> {
+    let mut order = order.clone();
+    let Order::Hold { terms, history, .. } = &mut order else { return None };
+    terms.remembered = true;
+    *history = if runs_once { History::Ran } else { History::Namesake };
+    Some(order)
+}
