@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use federation_crds::{
     core::{KubeFedConfig, KubeFedConfigSpec, Scope},
     marks::FIELD_MANAGER,
@@ -35,6 +36,12 @@ impl Host {
     /// Waits until this replica leads. When it no longer does, every controller is stopped.
     pub async fn leading(&self) {
         self.member_conduct.fence.opened().await;
+    }
+
+    /// An object's metadata and its JSON, read afresh. `None` means that the host confirmed its absence.
+    pub async fn find(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Bytes)>, ApiError> {
+        let Some(json) = self.api.find(Request::get(resource.path(key))).await? else { return Ok(None) };
+        Ok(Some((Meta::of(&json)?, json)))
     }
 
     pub async fn find_meta(&self, resource: &Resource, key: &Key) -> Result<Option<Meta>, ApiError> {

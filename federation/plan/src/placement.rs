@@ -10,7 +10,7 @@ use federation_crds::federated::FederatedSpec;
 use crate::{Problem, Reason, selector::Selector};
 
 /// A registered member. Its readiness plays no part in placement.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
     pub name: Arc<str>,
     pub labels: BTreeMap<String, String>,

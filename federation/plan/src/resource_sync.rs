@@ -43,7 +43,7 @@ impl Content {
 
     /// The copy for one namespace, which is the same in every cluster.
     pub fn render(&self, target: &Target, namespace: &str, name: &str) -> Result<Arc<Manifest>, String> {
-        let anyone = Member { name: "".into(), labels: Default::default(), paused: false };
+        let anyone = Member::default();
         Renderer::new(target, Some(namespace), name, &self.0).render(&anyone).map_err(|problem| problem.to_string())
     }
 }

@@ -1,8 +1,9 @@
 //! The scheduler's reads and writes on the host.
 
+use bytes::Bytes;
 use federation_crds::{federated::FederatedSpec, scheduling::ReplicaSchedulingPreferenceStatus};
 use federation_plan::replicas::{Split, overlay};
-use federation_runtime::{ApiError, Key, Meta, Request, Resource, Version};
+use federation_runtime::{ApiError, Key, Meta, Resource, Version};
 use serde_json::{Value, json};
 
 use super::{Controller, Preference, Stored};
@@ -15,10 +16,9 @@ pub(super) struct Workload {
 }
 
 impl Controller {
-    pub(super) async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Vec<u8>)>, ApiError> {
+    pub(super) async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Bytes)>, ApiError> {
         let _turn = self.host_calls.acquire().await;
-        let Some(json) = self.host.api.find(Request::get(resource.path(key))).await? else { return Ok(None) };
-        Ok(Some((Meta::of(&json)?, json.into())))
+        self.host.find(resource, key).await
     }
 
     /// Writes the status if it is news, and says whether it was. It holds only for the preference as it was read.

@@ -10,6 +10,7 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 use tokio::{sync::SemaphorePermit, time::timeout};
 
@@ -111,7 +112,7 @@ pub(super) async fn replicas_path(target: &Resource, seats: &[&Seat]) -> Result<
 
 async fn definition(seat: &Seat, name: &str) -> Option<Result<Answer, String>> {
     let (member, _turn) = seat.take_turn().await?;
-    let resource = Resource::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+    let resource = Resource::of::<CustomResourceDefinition>();
     let answer = member.query(Query::Object { resource, key: Key::new(None, name) }, DEADLINE).await;
     Some(answer.map_err(|error| format!("in {}: {error}", seat.registered.member.name)))
 }

@@ -11,6 +11,7 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Key, Meta, Priority, Request, Resource};
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
 
 use super::{Controller, State, object::HostObject};
@@ -90,8 +91,11 @@ impl Controller {
         planned: (&str, i64),
         members: &[(Arc<str>, Purpose)],
     ) -> Result<Answer, ApiError> {
-        let Some((meta, json)) =
-            self.read(&self.federated, key).await?.filter(|(meta, _)| (meta.uid.as_str(), meta.generation) == planned)
+        let Some((meta, json)) = self
+            .host
+            .find(&self.federated, key)
+            .await?
+            .filter(|(meta, _)| (meta.uid.as_str(), meta.generation) == planned)
         else {
             return Ok(Answer::Outdated);
         };
@@ -138,8 +142,11 @@ impl Controller {
         object_created: Option<String>,
         evidence: &mut Evidence<'_>,
     ) -> Result<(), ApiError> {
-        let found =
-            self.read(resource, &key_for(namespace)).await?.map(|(meta, json)| FederatedNamespace::decode(meta, &json));
+        let found = self
+            .host
+            .find(resource, &key_for(namespace))
+            .await?
+            .map(|(meta, json)| FederatedNamespace::decode(meta, &json));
         let orphan = found.as_ref().map(|found| found.orphan);
         evidence.namespace = found.map_or(NamespaceGate::NotFederated, |found| found.gate);
         let unfederated = evidence.namespace == NamespaceGate::NotFederated;
@@ -207,12 +214,7 @@ impl Controller {
     }
 
     pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
-        let definitions = Resource::new("apiextensions.k8s.io", "v1", "customresourcedefinitions");
+        let definitions = Resource::of::<CustomResourceDefinition>();
         self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
-    }
-
-    pub(super) async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Vec<u8>)>, ApiError> {
-        let Some(json) = self.host.api.find(Request::get(resource.path(key))).await? else { return Ok(None) };
-        Ok(Some((Meta::of(&json)?, json.into())))
     }
 }

@@ -57,7 +57,7 @@ impl Controller {
         if self.scheduler.is_none() {
             return Ok(None);
         }
-        let found = self.read(&Preference::resource(), key).await?;
+        let found = self.host.find(&Preference::resource(), key).await?;
         if found.is_none() && self.preferences_are_going().await? {
             let message = "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
             return Ok(Some(Err(Problem::passing(Reason::RemovalHeld, message))));

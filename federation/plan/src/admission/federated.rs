@@ -162,5 +162,5 @@ fn depends_on_labels(entry: &Override) -> bool {
 }
 
 fn stand_in(name: &str) -> Member {
-    Member { name: name.into(), labels: Default::default(), paused: false }
+    Member { name: name.into(), ..Member::default() }
 }

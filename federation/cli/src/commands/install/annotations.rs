@@ -64,7 +64,7 @@ fn is_taken_over(object: &Value) -> bool {
 fn arriving(target: &Target, object: &Value) -> Vec<String> {
     let declared = &object["spec"]["template"]["metadata"]["annotations"];
     let Some(keys) = declared.as_object().map(|annotations| annotations.keys()) else { return Vec::new() };
-    let anyone = Member { name: "".into(), labels: Default::default(), paused: false };
+    let anyone = Member::default();
     let rendered = decode_spec(&json!({"template": {"metadata": {"annotations": declared}}}).to_string())
         .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&anyone))
         .map(|manifest| manifest.to_value())
