@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use federation_plan::{
     Manifest, Member, Reason, Renderer, Source, Target, decode_spec,
-    step::{Policy, Terms},
+    step::{History, Policy, Terms},
 };
 use federation_runtime::{Meta, Resource};
 use serde_json::json;
