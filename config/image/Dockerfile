@@ -1,0 +1,11 @@
+# From the repository's root: docker build --file config/image/Dockerfile --tag federation:0.1.0 .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN config/image/build --root /image
+
+FROM scratch
+COPY --from=build /image /
+USER 1001:1001
+ENV PATH=/usr/local/bin
+CMD ["federation", "--help"]
