@@ -1,0 +1,33 @@
+name: e2e
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: e2e-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  kind:
+    # This image comes with Docker, kind, kubectl, Helm, jq and rustup.
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+    - uses: actions/checkout@v4
+      with:
+        persist-credentials: false
+    - name: Install Rust
+      run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+    - name: Allow enough inotify instances for three clusters
+      run: sudo sysctl fs.inotify.max_user_instances=512
+    - run: e2e/run
+    - if: failure()
+      uses: actions/upload-artifact@v4
+      with:
+        name: e2e-logs
+        path: target/e2e/logs
