@@ -14,7 +14,7 @@ concurrency:
 
 jobs:
   kind:
-    # This image comes with Docker, kind, kubectl, Helm, jq and rustup.
+    # This image comes with Docker, Go, kubectl, Helm, jq and rustup.
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
@@ -23,6 +23,8 @@ jobs:
         persist-credentials: false
     - name: Install Rust
       run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+    - name: Install kind
+      run: go install sigs.k8s.io/kind@v0.31.0 && echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
     - name: Allow enough inotify instances for three clusters
       run: sudo sysctl fs.inotify.max_user_instances=512
     - run: e2e/run

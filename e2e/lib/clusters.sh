@@ -43,6 +43,7 @@ save_logs() {
     {
       "$E2E_PROVIDER" node "$cluster" journalctl --no-pager >"$folder/journal.log"
       audit_log "$cluster" >"$folder/audit.log"
+      denials "$cluster" >"$folder/denials.txt"
       local ask=(on "$cluster" --request-timeout=20s)
       "${ask[@]}" get nodes,pods,deployments,services,leases -A -o yaml >"$folder/objects.yaml" || continue
       "${ask[@]}" get events -A --sort-by=.lastTimestamp >"$folder/events.txt"
