@@ -1,4 +1,4 @@
-//! The YAML under `config/` is generated from this crate.
+//! The chart's CRDs and default types are generated from this crate.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -19,21 +19,21 @@ fn the_checked_in_manifests_are_current() {
         let file = format!("crds/{}.yaml", crd.metadata.name.as_ref().unwrap());
         wanted.insert(file, yaml(vec![sorted(&crd)]));
     }
-    wanted.insert("default-types.yaml".into(), yaml(default_types().iter().map(|t| sorted(&t.config)).collect()));
+    wanted.insert("base/default-types.yaml".into(), yaml(default_types().iter().map(|t| sorted(&t.config)).collect()));
 
-    let config = Path::new(env!("CARGO_MANIFEST_DIR")).join("../config");
+    let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("../config/chart");
     if std::env::var_os("UPDATE_MANIFESTS").is_some() {
-        fs::remove_dir_all(config.join("crds")).ok();
-        fs::create_dir_all(config.join("crds")).unwrap();
-        wanted.iter().for_each(|(file, text)| fs::write(config.join(file), text).unwrap());
+        fs::remove_dir_all(chart.join("crds")).ok();
+        fs::create_dir_all(chart.join("crds")).unwrap();
+        wanted.iter().for_each(|(file, text)| fs::write(chart.join(file), text).unwrap());
     }
     for (file, text) in &wanted {
-        let found = fs::read_to_string(config.join(file)).unwrap_or_default().replace("\r\n", "\n");
-        assert!(found == *text, "config/{file} is stale; run: {REGENERATE}");
+        let found = fs::read_to_string(chart.join(file)).unwrap_or_default().replace("\r\n", "\n");
+        assert!(found == *text, "config/chart/{file} is stale; run: {REGENERATE}");
     }
-    for entry in fs::read_dir(config.join("crds")).unwrap() {
+    for entry in fs::read_dir(chart.join("crds")).unwrap() {
         let file = format!("crds/{}", entry.unwrap().file_name().display());
-        assert!(wanted.contains_key(&file), "config/{file} is no longer generated; run: {REGENERATE}");
+        assert!(wanted.contains_key(&file), "config/chart/{file} is no longer generated; run: {REGENERATE}");
     }
 }
 

@@ -63,7 +63,7 @@ pub(crate) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, c
     }
     if config.meta.is_deleting() || !spec.propagation.is_enabled() {
         Verdict::Off
-    } else if spec.target_type.is_namespaced() && namespace_resource(all).is_none() {
+    } else if !confined && spec.target_type.is_namespaced() && namespace_resource(all).is_none() {
         Verdict::Waiting
     } else {
         Verdict::Run
