@@ -3,8 +3,9 @@
 use std::{env, path::PathBuf};
 
 use clap::{Arg, ArgAction, Parser, parser::ValueSource};
+use federation_runtime::flags::Switch;
 
-use crate::{options::switch, output};
+use crate::output;
 
 const KUBECTL_PLUGIN: &str = "kubectl-federation";
 
@@ -42,7 +43,7 @@ pub fn parse<Arguments: Parser>() -> Arguments {
     let matches = Arguments::command()
         .name(name)
         .bin_name(if name == KUBECTL_PLUGIN { "kubectl federation" } else { name })
-        .args(LOG_SWITCHES.map(hidden).map(switch))
+        .args(LOG_SWITCHES.map(hidden).map(|flag| flag.switch(false)))
         .args(LOG_SETTINGS.map(hidden))
         .get_matches();
     for (flag, _) in LOG_SWITCHES.into_iter().chain(LOG_SETTINGS) {

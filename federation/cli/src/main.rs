@@ -4,9 +4,7 @@ mod cluster;
 mod commands;
 mod federating;
 mod host;
-mod input;
 mod invocation;
-mod kubeconfig;
 mod membership;
 mod object;
 mod options;
@@ -20,6 +18,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use federation_runtime::{input, kubeconfig};
 
 use crate::{
     commands::Command,

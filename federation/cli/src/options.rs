@@ -39,12 +39,6 @@ impl fmt::Display for UsageError {
 
 impl std::error::Error for UsageError {}
 
-/// Makes a flag a switch that also takes `=true` and `=false`, as Go's do.
-pub fn switch(flag: clap::Arg) -> clap::Arg {
-    let optional_value = flag.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-    optional_value.default_missing_value("true").default_value("false").hide_default_value(true)
-}
-
 /// An API group that a CRD may have.
 pub fn dotted_group(text: &str) -> Result<String, &'static str> {
     dns_subdomain(text).ok().filter(|group| group.contains('.')).ok_or("use a domain name such as types.example.com")

@@ -6,6 +6,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+pub use federation_runtime::terminal::inert;
+use federation_runtime::terminal::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -63,10 +65,6 @@ fn needs_escape(character: char) -> bool {
         || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn steers_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// Prints a result.
 pub fn print(text: impl Display) -> Result<()> {
     write_result(&(inert_lines(text) + "\n"))
@@ -85,29 +83,6 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", inert_lines(text));
 }
 
-/// One line that cannot steer a terminal, for text that comes from a cluster.
-pub fn inert(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        if steers_terminal(character) {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line
-}
-
 fn inert_lines(text: impl Display) -> String {
     text.to_string().split('\n').map(inert).collect::<Vec<_>>().join("\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_characters_are_spelled_out_and_other_text_is_kept() {
-        assert_eq!(inert("\u{1b}[2J\u{9b}x\r\n\u{202e}\"Åse\""), r#"\u{1b}[2J\u{9b}x\r\n\u{202e}"Åse""#);
-    }
 }

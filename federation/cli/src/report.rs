@@ -3,6 +3,7 @@
 use std::{cell::RefCell, fmt::Display};
 
 use anyhow::Result;
+use federation_runtime::flags::Switch;
 use serde::Serialize;
 
 use crate::{
@@ -13,8 +14,7 @@ use crate::{
 #[derive(clap::Args, Clone, Copy)]
 pub struct DryRun {
     /// Read the clusters and say what would change, but change nothing
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
-    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]
+    #[arg(long, switch = false)]
     dry_run: bool,
 }
 

@@ -6,8 +6,10 @@ pub mod joining;
 mod line;
 mod outbox;
 mod pipe;
+pub mod transport;
 pub mod wire;
 
 pub use deputy::{Deputy, Unsaved};
 pub use line::{Agent, Contact, Delivery, Line, Lines};
+pub use outbox::SILENCE;
 pub use pipe::Pipe;

@@ -13,7 +13,7 @@ use tokio::{
 };
 
 /// How long either end waits for the other to speak or to read.
-pub(crate) const SILENCE: Duration = Duration::from_secs(15);
+pub const SILENCE: Duration = Duration::from_secs(15);
 
 /// An earlier lane is emptied first. Each is first in, first out.
 #[derive(Clone, Copy)]

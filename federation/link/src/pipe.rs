@@ -1,12 +1,36 @@
 //! One end of an open stream.
 
-use futures::stream::BoxStream;
-use tokio::sync::mpsc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream::BoxStream};
+use tokio::{sync::mpsc, time::timeout};
+
+/// How long a last message may take to be read.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// The messages of a stream. An error says why it broke.
+pub trait Incoming<Message>: Stream<Item = Result<Message, String>> + Unpin {}
+
+impl<Message, Messages: Stream<Item = Result<Message, String>> + Unpin> Incoming<Message> for Messages {}
 
 /// Dropping it closes the connection.
 pub struct Pipe<In, Out> {
-    /// An error says why the stream broke.
     pub incoming: BoxStream<'static, Result<In, String>>,
     /// It has room for a few messages only, so a peer that does not read makes a send wait.
     pub outgoing: mpsc::Sender<Out>,
+}
+
+impl<In, Out> Pipe<In, Out> {
+    /// Sends a last message, and gives the other end a moment to read it and hang up.
+    pub async fn close_with(self, last: Out) {
+        let Self { mut incoming, outgoing } = self;
+        let farewell = async move {
+            let _ = outgoing.send(last).await;
+            drop(outgoing);
+            while let Some(Ok(_)) = incoming.next().await {
+                tokio::task::coop::consume_budget().await;
+            }
+        };
+        let _ = timeout(FAREWELL, farewell).await;
+    }
 }

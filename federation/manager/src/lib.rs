@@ -1,6 +1,7 @@
 //! The manager: the host's controllers, and the process around them.
 
 mod accounts;
+mod agents;
 mod certificates;
 mod checks;
 mod clusters;

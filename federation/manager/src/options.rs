@@ -45,7 +45,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "200", help_heading = "Load")]
     rest_config_burst: NonZeroU32,
     /// The most objects that each controller works on at once on the host
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = workers(), help_heading = "Load")]
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = Pace::workers(), help_heading = "Load")]
     workers: u8,
     /// Calls a second to each member. With 0, the member's answers set the pace
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Load")]
@@ -54,7 +54,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "30", help_heading = "Load")]
     member_burst: NonZeroU32,
     /// The most copies that are worked on at once in each member
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = workers(), help_heading = "Load")]
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = Pace::workers(), help_heading = "Load")]
     member_workers: u8,
     /// The least time before everything is listed and judged again. Up to as much again is added at random; 0 is never
     #[arg(long, value_name = "DURATION", default_value = "12h", help_heading = "Load")]
@@ -90,15 +90,13 @@ pub struct Options {
     pub(crate) webhook: crate::webhook::Options,
     #[command(flatten)]
     #[serde(flatten)]
+    pub(crate) agents: crate::agents::Options,
+    #[command(flatten)]
+    #[serde(flatten)]
     pub(crate) certificates: crate::certificates::Options,
     #[command(flatten)]
     #[serde(flatten)]
     pub(crate) static_resources: crate::static_resources::Options,
-}
-
-/// A server allows 100 streams on a connection by default.
-fn workers() -> impl clap::builder::TypedValueParser {
-    clap::value_parser!(u8).range(1..=90)
 }
 
 impl Options {
@@ -112,15 +110,10 @@ impl Options {
     }
 
     pub(crate) fn host_pace(&self) -> Pace {
-        self.pace(self.rest_config_qps, self.rest_config_burst, self.workers)
+        Pace::new(self.rest_config_qps, self.rest_config_burst, self.workers, *self.resync_period)
     }
 
     pub(crate) fn member_pace(&self) -> Pace {
-        self.pace(self.member_qps, self.member_burst, self.member_workers)
-    }
-
-    fn pace(&self, qps: u32, burst: NonZeroU32, workers: u8) -> Pace {
-        let resync = Some(*self.resync_period).filter(|period| !period.is_zero());
-        Pace { rate: NonZeroU32::new(qps).map(|qps| (qps, burst)), workers: workers.into(), resync }
+        Pace::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
     }
 }

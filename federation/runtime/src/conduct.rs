@@ -26,6 +26,19 @@ pub struct Pace {
     pub resync: Option<Duration>,
 }
 
+impl Pace {
+    /// From flags, in which zero switches the rate limit or the resync off.
+    pub fn new(qps: u32, burst: NonZeroU32, workers: u8, resync: Duration) -> Self {
+        let resync = Some(resync).filter(|period| !period.is_zero());
+        Self { rate: NonZeroU32::new(qps).map(|qps| (qps, burst)), workers: workers.into(), resync }
+    }
+
+    /// The value parser for a number of workers. A server allows 100 streams on a connection by default.
+    pub fn workers() -> impl clap::builder::TypedValueParser {
+        clap::value_parser!(u8).range(1..=90)
+    }
+}
+
 impl Default for Pace {
     fn default() -> Self {
         Self { rate: None, workers: 32, resync: None }

@@ -50,6 +50,12 @@ impl Timing {
     }
 }
 
+/// A name for this process that no other has, not even an earlier one in the same pod.
+pub fn new_identity(program: &str) -> String {
+    let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| program.into());
+    format!("{machine}_{:032x}", fastrand::u128(..))
+}
+
 /// One candidate. Give it a client of its own, so that no other load can delay a renewal.
 pub struct Election {
     api: Api,

@@ -17,8 +17,8 @@ pub enum Format {
 type Lines = Box<dyn Layer<Registry> + Send + Sync>;
 
 struct Controls {
-    /// The prefix of the targets that the verbosity applies to. Libraries only warn.
-    ours: &'static str,
+    /// The prefixes of the targets that the verbosity applies to. Libraries only warn.
+    ours: &'static [&'static str],
     lines: reload::Handle<Lines, Registry>,
     filter: reload::Handle<EnvFilter, Layered<reload::Layer<Lines, Registry>, Registry>>,
 }
@@ -26,7 +26,7 @@ struct Controls {
 static CONTROLS: OnceLock<Controls> = OnceLock::new();
 
 /// Starts the log, as text. `verbosity` is klog's `--v`; `RUST_LOG` overrides it.
-pub fn start(ours: &'static str, verbosity: u8) {
+pub fn start(ours: &'static [&'static str], verbosity: u8) {
     let (lines_layer, lines) = reload::Layer::new(lines(Format::Text));
     let (filter_layer, filter) = reload::Layer::new(filter(ours, verbosity));
     // kube's client logs whole bodies that it cannot decode, and those may be Secrets.
@@ -45,7 +45,7 @@ pub fn set_format(format: Format) {
     let _ = CONTROLS.get().map(|controls| controls.lines.reload(lines(format)));
 }
 
-fn filter(ours: &str, verbosity: u8) -> EnvFilter {
+fn filter(ours: &[&str], verbosity: u8) -> EnvFilter {
     let level = match verbosity {
         0 => "warn",
         1..=3 => "info",
@@ -53,7 +53,8 @@ fn filter(ours: &str, verbosity: u8) -> EnvFilter {
         _ => "trace",
     };
     let from_environment = std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty());
-    EnvFilter::new(from_environment.unwrap_or_else(|| format!("warn,{ours}={level}")))
+    let by_verbosity = ours.iter().fold("warn".to_owned(), |all, prefix| format!("{all},{prefix}={level}"));
+    EnvFilter::new(from_environment.unwrap_or(by_verbosity))
 }
 
 fn lines(format: Format) -> Lines {

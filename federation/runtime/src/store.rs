@@ -38,6 +38,11 @@ impl<T> Contents<T> {
 
 pub type Store<T> = watch::Receiver<Contents<T>>;
 
+/// The object in a store of one name, if it is known to exist. It marks the store as seen.
+pub fn only<T: Clone>(store: &mut Store<T>) -> Option<T> {
+    store.borrow_and_update().synced()?.values().next().map(|found| (**found).clone())
+}
+
 /// The keys that were added, changed or removed between two snapshots.
 pub fn differences<'a, T: PartialEq>(
     before: &'a BTreeMap<Key, Arc<T>>,

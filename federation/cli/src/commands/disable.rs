@@ -8,12 +8,13 @@ use federation_crds::{
     federated::{DEFAULT_GROUP, default_types},
     marks::TARGET_TYPE_ANNOTATION,
 };
+use federation_runtime::flags::Switch;
 use kube::ResourceExt;
 
 use crate::{
     cluster::{Cluster, Head},
     host,
-    options::{Global, dotted_group, switch},
+    options::{Global, dotted_group},
     output::inert,
     report::{DryRun, Report},
     types::{definition_ref, retiring::Retirement, served::Catalog},
@@ -23,15 +24,14 @@ const STOP_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
-#[command(mut_arg("delete_crd", switch), mut_arg("force", switch))]
 pub struct Options {
     /// The type, as for `enable`, or the name of its FederatedTypeConfig
     name: String,
     /// Also delete the CRD of the federated type
-    #[arg(long)]
+    #[arg(long, switch = false)]
     delete_crd: bool,
     /// Go on if the manager does not answer and, with --delete-crd, if federated objects exist: they are deleted
-    #[arg(long)]
+    #[arg(long, switch = false)]
     force: bool,
     /// The version in which to look NAME up
     #[arg(long, requires = "delete_crd")]

@@ -7,6 +7,7 @@ use federation_crds::{
     core::{FederatedTypeConfig, FederatedTypeConfigSpec},
     federated::FederatedType,
 };
+use federation_runtime::flags::Switch;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -20,7 +21,7 @@ use crate::{
         placement::PlacementOptions,
     },
     host, input,
-    options::{Global, UsageError, dns_label, dns_subdomain, dotted_group, switch},
+    options::{Global, UsageError, dns_label, dns_subdomain, dotted_group},
     output::{self, Format},
     report::{DryRun, Report},
     types::{
@@ -37,7 +38,6 @@ const NEW_TYPE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
-#[command(mut_arg("enable_type", switch), mut_arg("contents", switch))]
 pub struct Options {
     /// The type of an object on the host, as for `enable`
     #[arg(value_name = "TYPE", required_unless_present = "filename", requires = "name")]
@@ -58,10 +58,10 @@ pub struct Options {
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     /// Enable the types that are not enabled yet
-    #[arg(short = 't', long)]
+    #[arg(short = 't', long, switch = false)]
     enable_type: bool,
     /// For a namespace: also federate what people have put in it
-    #[arg(short, long)]
+    #[arg(short, long, switch = false)]
     contents: bool,
     /// With --contents, types and API groups to leave out
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]

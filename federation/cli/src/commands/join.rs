@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use federation_crds::core::KubeFedClusterSpec;
 use federation_deliver::Credentials;
 use federation_plan::credentials::Lifetime;
+use federation_runtime::flags::Switch;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -37,8 +38,7 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION")]
     pub token_lifetime: Option<Lifetime>,
     /// Refuse to take over objects that this same join did not make
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = true)]
-    #[arg(action = clap::ArgAction::Set, value_name = "BOOL")]
+    #[arg(long, switch = true)]
     pub error_on_existing: bool,
 }
 

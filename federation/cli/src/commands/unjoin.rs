@@ -5,6 +5,7 @@ use federation_crds::{
     core::KubeFedCluster,
     marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
 };
+use federation_runtime::flags::Switch;
 use kube::ResourceExt;
 
 use crate::{
@@ -21,8 +22,7 @@ pub struct Options {
     #[command(flatten)]
     member: MemberOptions,
     /// Remove the member from the host even if it cannot be reached or cleaned up
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value_t = false)]
-    #[arg(action = clap::ArgAction::Set, value_name = "BOOL", hide_default_value = true)]
+    #[arg(long, switch = false)]
     force: bool,
     #[command(flatten)]
     report: ReportOptions,

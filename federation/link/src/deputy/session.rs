@@ -1,6 +1,6 @@
 //! One stream to the manager, from its welcome to its end.
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::StreamExt;
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout_at},
@@ -8,8 +8,8 @@ use tokio::{
 
 use super::{Deputy, Subject, grant::Grants};
 use crate::{
-    Pipe,
     outbox::{Lane, SILENCE},
+    pipe::Incoming,
     wire::{Down, Question, ToAgent, Up},
 };
 
@@ -23,7 +23,7 @@ struct Attached<'a>(&'a Deputy);
 
 impl Deputy {
     /// Runs a stream that has been welcomed, and returns why it ended. After that the agent acts alone.
-    pub async fn serve(&self, Pipe { incoming, outgoing }: Pipe<Down, Up>) -> String {
+    pub async fn serve(&self, incoming: impl Incoming<Down>, outgoing: &mpsc::Sender<Up>) -> String {
         self.outbox.open();
         let _attached = Attached(self);
         let (pose, mut posed) = mpsc::channel(QUESTIONS_WAITING);
@@ -35,17 +35,13 @@ impl Deputy {
         tokio::select! {
             biased;
             cause = self.listen(incoming, &pose) => cause,
-            cause = self.outbox.send_all(&outgoing, |subject| Ok(self.office.lock().word(subject).map(Up::from))) => cause,
+            cause = self.outbox.send_all(outgoing, |subject| Ok(self.office.lock().word(subject).map(Up::from))) => cause,
             () = answer_all => String::new(),
         }
     }
 
     /// A message counts only under a grant. One that came without waits for the next, which vouches for it too.
-    async fn listen(
-        &self,
-        mut incoming: BoxStream<'static, Result<Down, String>>,
-        pose: &mpsc::Sender<Question>,
-    ) -> String {
+    async fn listen(&self, mut incoming: impl Incoming<Down>, pose: &mpsc::Sender<Question>) -> String {
         let (mut grants, mut held, mut held_bytes) = (Grants::new(Instant::now()), Vec::new(), 0);
         loop {
             if let Some(number) = grants.ping(Instant::now()) {

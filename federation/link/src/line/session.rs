@@ -2,15 +2,18 @@
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
-use futures::{StreamExt, stream::BoxStream};
-use tokio::{sync::oneshot, time::timeout};
+use futures::StreamExt;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Agent, Contact, Line, State, Subject};
 use crate::{
-    Pipe,
     convert::{orders, questions::read_name, read_key},
     outbox::{Lane, Outbox, SILENCE},
+    pipe::Incoming,
     wire::{self, Down, ToAgent, ToManager, Up},
 };
 
@@ -31,7 +34,7 @@ struct Attached<'a> {
 
 impl Line {
     /// Runs a stream that has been welcomed, in place of any other, and returns why it ended.
-    pub async fn serve(&self, agent: Agent, Pipe { incoming, outgoing }: Pipe<Up, Down>) -> String {
+    pub async fn serve(&self, agent: Agent, incoming: impl Incoming<Up>, outgoing: &mpsc::Sender<Down>) -> String {
         let (outbox, replaced) = (Arc::new(Outbox::new()), CancellationToken::new());
         outbox.open();
         let attached = self.attach(agent, outbox.clone(), replaced.clone());
@@ -39,7 +42,7 @@ impl Line {
             biased;
             () = replaced.cancelled() => REPLACED.into(),
             cause = attached.listen(incoming) => cause,
-            cause = outbox.send_all(&outgoing, |subject| attached.word(subject)) => cause,
+            cause = outbox.send_all(outgoing, |subject| attached.word(subject)) => cause,
         };
         let _ = attached.with_state(|state| Ok(state.absence.replace(format!("the link to its agent broke: {cause}"))));
         cause
@@ -76,7 +79,7 @@ impl Attached<'_> {
         }
     }
 
-    async fn listen(&self, mut incoming: BoxStream<'static, Result<Up, String>>) -> String {
+    async fn listen(&self, mut incoming: impl Incoming<Up>) -> String {
         loop {
             let taken = match timeout(SILENCE, incoming.next()).await {
                 Ok(Some(Ok(Up { message }))) => self.with_state(|state| take(state, message)),

@@ -25,6 +25,25 @@ pub struct Hello {
     pub enrolment: Option<Enrolment>,
 }
 
+impl Hello {
+    /// From an agent of this release.
+    pub fn new(member: &str, cluster_id: &str, enrolment: Option<Enrolment>) -> Self {
+        let (oldest_version, newest_version) = VERSIONS.into_inner();
+        let (release, member, cluster_id) = (env!("CARGO_PKG_VERSION").into(), member.into(), cluster_id.into());
+        Self { oldest_version, newest_version, release, member, cluster_id, enrolment }
+    }
+
+    /// The newest version that both ends speak, or which end is to be upgraded.
+    pub fn agree(&self, spoken: &RangeInclusive<u32>) -> Result<u32, &'static str> {
+        let version = self.newest_version.min(*spoken.end());
+        match version {
+            _ if version < *spoken.start() => Err("the agent is too old for this manager; upgrade the agent"),
+            _ if version < self.oldest_version => Err("the agent is too new for this manager; upgrade the manager"),
+            _ => Ok(version),
+        }
+    }
+}
+
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
 pub struct Enrolment {
@@ -53,6 +72,13 @@ pub struct Refusal {
     pub revoked: bool,
 }
 
+impl Refusal {
+    /// One that revokes nothing.
+    pub fn new(cause: impl ToString) -> Self {
+        Self { message: cause.to_string(), revoked: false }
+    }
+}
+
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Trust {
     /// PEM. They replace those that the agent has pinned.
@@ -70,4 +96,24 @@ pub struct Grant {
     pub ping: u64,
     #[prost(uint32, tag = "2")]
     pub millis: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ends_agree_on_the_newest_version_that_both_speak() {
+        for ((oldest_version, newest_version), expected) in [
+            ((2, 3), Ok(3)),
+            ((1, 2), Ok(2)),
+            ((3, 4), Ok(3)),
+            ((1, 1), Err("upgrade the agent")),
+            ((0, 0), Err("upgrade the agent")),
+            ((4, 5), Err("upgrade the manager")),
+        ] {
+            let agreed = Hello { oldest_version, newest_version, ..Hello::default() }.agree(&(2..=3));
+            assert_eq!(agreed.map_err(|words| words.rsplit("; ").next().unwrap()), expected);
+        }
+    }
 }

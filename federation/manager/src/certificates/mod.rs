@@ -1,14 +1,14 @@
-//! The certificate of the TLS port. The leader renews what is stored, and every replica serves it, or a provided one.
+//! The certificate of the TLS port and the agents' port. The leader renews what is stored, and every replica serves it, or a provided one.
 
 mod presenting;
-mod stored;
+pub(crate) mod stored;
 
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use federation_runtime::{
     Failure,
     flags::Period,
-    pki::{Policy, Provided, Seconds},
+    pki::{Policy, Provided, Seconds, now},
     serving::Address,
 };
 use serde::Serialize;
@@ -46,7 +46,7 @@ pub struct Options {
     signer_lifetime: Period,
 }
 
-fn lifetime(text: &str) -> Result<Period, &'static str> {
+pub(crate) fn lifetime(text: &str) -> Result<Period, &'static str> {
     Some(text.parse::<Period>()?).filter(|life| **life >= SHORTEST_LIFE).ok_or("give a duration of at least 10s")
 }
 
@@ -60,9 +60,13 @@ pub(crate) fn server_name(text: &str) -> Result<String, &'static str> {
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
     off_because: |configuration| {
-        (configuration.options.serving.tls_address() == Address::Off).then(|| "the TLS port (--listen) is off".into())
+        let options = &configuration.options;
+        (options.serving.tls_address() == Address::Off && !options.agents.is_on())
+            .then(|| "the TLS ports (--listen and --agent-listen) are off".into())
     },
-    settings: |configuration| json!([configuration.options.certificates, names(configuration)]),
+    settings: |configuration| {
+        json!([configuration.options.certificates, names(configuration), configuration.options.agents.is_on()])
+    },
     rights: Some(|| {
         let keep = |object: Owned| Right::new(Reach::System, object.collection(), KEEP);
         vec![Upkeep::right(), keep(Owned::signer("")), keep(Owned::bundle(""))]
@@ -85,10 +89,6 @@ fn names(configuration: &Configuration) -> Vec<String> {
         names.extend((!names.contains(name)).then(|| name.clone()));
     }
     names
-}
-
-fn now() -> Seconds {
-    jiff::Timestamp::now().as_second()
 }
 
 async fn run(context: Context) -> Result<(), Failure> {
@@ -130,7 +130,7 @@ async fn rotate(upkeep: &Upkeep<'_>, provided: &watch::Receiver<Option<Provided>
     let (published, began) = (old_bundle.map(stored::published).unwrap_or_default(), now());
     let steps = state.advance(&policy, &published, began).map_err(|error| Setback::Failed(error.to_string()))?;
     upkeep.store(signer, old_signer, stored::signer_secret(&state, old_signer)).await?;
-    upkeep.store(bundle, old_bundle, stored::bundle_map(&state)).await?;
+    upkeep.store(bundle, old_bundle, stored::bundle_map(&state, configuration.options.agents.is_on())).await?;
     upkeep.store(serving, old_serving, stored::serving_secret(&state, old_serving)).await?;
     if !steps.is_empty() {
         tracing::info!(?steps, "rotated the certificates");

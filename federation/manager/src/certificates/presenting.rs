@@ -7,7 +7,7 @@ use federation_runtime::{
     conditions::Aspect,
     metrics::{Family, Gauge},
     pki::{Certificate, Files, Identity, Provided, Seconds},
-    store::{Store, mirror},
+    store::{mirror, only},
 };
 use serde_json::Value;
 use tokio::{
@@ -115,10 +115,6 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
 fn count_down(gauge: &Gauge, certificate: Option<Certificate>) {
     let expires = certificate.map(|certificate| certificate.expires);
     gauge.follow(move || Some((expires? - now()) as f64));
-}
-
-fn only<T: Clone>(store: &mut Store<T>) -> Option<T> {
-    store.borrow_and_update().synced()?.values().next().map(|found| (**found).clone())
 }
 
 struct Offer {

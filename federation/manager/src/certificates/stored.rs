@@ -1,5 +1,6 @@
 //! The stored form of the certificates. A key that cannot be read counts as missing, and rotation replaces it.
 
+use federation_link::joining::AGENT_AUTHORITIES_KEY;
 use federation_runtime::pki::{Certificate, Identity, State};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -20,12 +21,12 @@ fn identity_at(secret: &Value, [chain, key]: [&str; 2]) -> Option<Identity> {
     Identity::from_pem(&bytes(secret, chain), &bytes(secret, key)).ok()
 }
 
-pub(super) fn identity(secret: &Value) -> Option<Identity> {
+pub(crate) fn identity(secret: &Value) -> Option<Identity> {
     identity_at(secret, CURRENT)
 }
 
 /// All of the state but the serving certificate.
-pub(super) fn signers(secret: &Value) -> State {
+pub(crate) fn signers(secret: &Value) -> State {
     let certificates = |key| Certificate::all_in(&bytes(secret, key)).unwrap_or_default();
     let successor = identity_at(secret, SUCCESSOR);
     let announced = String::from_utf8_lossy(&bytes(secret, ANNOUNCED)).parse::<u32>().ok().map(Into::into);
@@ -55,8 +56,13 @@ pub(super) fn serving_secret(state: &State, stored: Option<&Value>) -> Value {
     secret(entries(CURRENT, state.serving.as_ref()), stored)
 }
 
-pub(super) fn bundle_map(state: &State) -> Value {
-    json!({"data": {AUTHORITIES: Certificate::to_pem(&state.bundle())}})
+/// Agents trust no provided authority, which may vouch for any number of other servers.
+pub(super) fn bundle_map(state: &State, takes_agents: bool) -> Value {
+    let mut data = json!({AUTHORITIES: Certificate::to_pem(&state.bundle())});
+    if takes_agents {
+        data[AGENT_AUTHORITIES_KEY] = Certificate::to_pem(&state.authorities).into();
+    }
+    json!({"data": data})
 }
 
 fn entries([chain, key]: [&'static str; 2], identity: Option<&Identity>) -> Vec<(&'static str, String)> {

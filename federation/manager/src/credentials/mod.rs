@@ -146,7 +146,7 @@ fn registration(meta: Meta, json: &[u8]) -> Option<Arc<Registration>> {
     // What `join` saw goes first: status follows whichever cluster answers at the address.
     let joined = meta.annotation(CLUSTER_ID_ANNOTATION).filter(|id| !id.is_empty()).map(String::from);
     let cluster_id = joined.or(status.and_then(|status| status.cluster_id));
-    Some(Registration { spec: spec.ok().filter(|_| !meta.is_deleting())?, cluster_id }.into())
+    Some(Registration { spec: spec.ok().filter(|spec| !meta.is_deleting() && !spec.is_pull())?, cluster_id }.into())
 }
 
 fn stored(meta: Meta, json: &[u8]) -> Option<Arc<Stored>> {

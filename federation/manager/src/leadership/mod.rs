@@ -6,7 +6,10 @@ mod kubefed_lock;
 
 use std::{sync::Arc, time::Duration};
 
-use federation_runtime::{Api, Bolt, Fence, Key, election::Election};
+use federation_runtime::{
+    Api, Bolt, Fence, Key,
+    election::{Election, new_identity},
+};
 use tokio::time::{Instant, timeout};
 
 use self::kubefed_lock::KubeFedLock;
@@ -34,8 +37,7 @@ struct Candidate<'a> {
 
 /// Returns when the process is to end, with its writes drained and its locks released.
 pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installation) -> Result<(), Error> {
-    let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| "manager".into());
-    let identity = format!("{IDENTITY_PREFIX}{machine}_{:032x}", fastrand::u128(..));
+    let identity = format!("{IDENTITY_PREFIX}{}", new_identity("manager"));
     // A connection of its own with no rate limit, so that no other load can delay a renewal.
     let api = Api::new(installation.dialer.named("leader-election"));
     let mut configuration = installation.configuration.subscribe();

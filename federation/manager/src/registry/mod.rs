@@ -15,7 +15,7 @@ pub(crate) use self::{
     term::Term,
 };
 use crate::{
-    accounts, certificates,
+    accounts, agents, certificates,
     clusters::{self, Registered},
     configuration::Configuration,
     credentials::{self, Renewals},
@@ -35,6 +35,7 @@ pub(crate) static CONTROLLERS: &[Descriptor] = &[
     resource_sync::CONTROLLER,
     garbage::CONTROLLER,
     certificates::CONTROLLER,
+    agents::CONTROLLER,
     webhook::CONTROLLER,
     static_resources::CONTROLLER,
     operator::CONTROLLER,

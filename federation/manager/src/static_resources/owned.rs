@@ -9,6 +9,7 @@ use federation_crds::{
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch::Query};
 use k8s_openapi::api::{
     admissionregistration::v1::ValidatingWebhookConfiguration,
+    coordination::v1::Lease,
     core::v1::{ConfigMap, Secret, Service, ServiceAccount},
     policy::v1::PodDisruptionBudget,
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
@@ -33,7 +34,15 @@ pub struct Owned {
 impl Owned {
     /// All that a manager in this system namespace may have made, the webhook configuration first.
     pub fn all(installation: &str) -> impl Iterator<Item = Self> {
-        let fixed = [Self::webhooks, Self::service, Self::budget, Self::serving, Self::bundle, Self::signer];
+        let fixed = [
+            Self::webhooks,
+            Self::service,
+            Self::budget,
+            Self::serving,
+            Self::bundle,
+            Self::signer,
+            Self::agent_address,
+        ];
         let with_accounts = CONTROLLERS.iter().filter(|controller| controller.rights.is_some());
         let accounts = with_accounts.flat_map(move |Descriptor { name, .. }| {
             let grants = [false, true].into_iter().flat_map(move |is_wide| Self::grant(installation, name, is_wide));
@@ -79,7 +88,12 @@ impl Owned {
         Self::new::<Secret>(installation, "federation-serving-cert")
     }
 
-    pub(crate) fn bundle(installation: &str) -> Self {
+    /// Its holder is the address at which the leader takes agents from the other replicas.
+    pub(crate) fn agent_address(installation: &str) -> Self {
+        Self::new::<Lease>(installation, "federation-agents")
+    }
+
+    pub fn bundle(installation: &str) -> Self {
         Self::new::<ConfigMap>(installation, "federation-ca-bundle")
     }
 

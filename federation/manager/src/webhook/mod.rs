@@ -8,7 +8,7 @@ mod review;
 use std::sync::Arc;
 
 use federation_crds::core::{FederatedTypeConfig, KubeFedCluster};
-use federation_runtime::{Failure, Resource, pki::Certificate, store::mirror, watch::Query};
+use federation_runtime::{Failure, Resource, pki::Certificate, serving::Address, store::mirror, watch::Query};
 use k8s_openapi::ByteString;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -61,7 +61,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     off_because: |configuration| {
         let options = &configuration.options;
         let is_reachable = options.webhook.webhook_url.is_some() || options.static_resources.deployment().is_some();
-        (certificates::CONTROLLER.off_because)(configuration)
+        (configuration.options.serving.tls_address() == Address::Off)
+            .then(|| "the TLS port (--listen) is off".into())
             .or_else(|| certificates::CONTROLLER.needed(configuration))
             .or_else(|| (!is_reachable).then(|| "outside a pod it needs --webhook-url".into()))
     },

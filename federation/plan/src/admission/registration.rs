@@ -24,7 +24,7 @@ impl Registration {
 pub fn review_registration(subject: &Registration, all: &[Registration]) -> Review {
     let mut review = Review::default();
     for other in all.iter().filter(|other| other.name != subject.name) {
-        let same_route = other.route() == subject.route();
+        let same_route = !subject.spec.is_pull() && !other.spec.is_pull() && other.route() == subject.route();
         // A gateway can lead to many clusters from one address, by the credentials.
         let same_access = same_route && other.spec.secret_ref == subject.spec.secret_ref;
         if same_access || (subject.id.is_some() && subject.id == other.id) {

@@ -1,4 +1,4 @@
-//! Opens the socket to an API server: TCP, an optional proxy, then TLS.
+//! Opens the socket to a server: TCP, an optional proxy, then TLS.
 
 use std::time::Duration;
 
@@ -29,10 +29,20 @@ type Route = BoxCloneSyncService<Uri, Socket, BoxError>;
 
 pub(super) type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<Socket>, BoxError>;
 
-pub(super) fn build(config: &kube::Config, tls: ClientConfig) -> Result<Connector, ConnectError> {
-    let route = route(config.proxy_url.as_ref(), &tls)?;
+/// One TLS connection to the host and port of an `https` URL.
+pub async fn dial(
+    server: Uri,
+    proxy: Option<&Uri>,
+    tls: ClientConfig,
+) -> Result<impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + use<>, String> {
+    let connector = build(proxy, None, tls).map_err(|error| error.to_string())?;
+    connector.oneshot(server).await.map_err(|error| crate::describe(error.as_ref()))
+}
+
+pub(super) fn build(proxy: Option<&Uri>, name: Option<&String>, tls: ClientConfig) -> Result<Connector, ConnectError> {
+    let route = route(proxy, &tls)?;
     let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    if let Some(name) = &config.tls_server_name {
+    if let Some(name) = name {
         let name = name.clone().try_into().map_err(|_| ConnectError::Tls(format!("{name:?} is no server name")))?;
         builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
     }

@@ -21,7 +21,11 @@ use parking_lot::RwLock;
 use tower::{BoxError, ServiceBuilder};
 
 use self::connector::Connector;
-pub use self::tls::{SkippedChecks, certificates};
+pub(crate) use self::tls::Relaxed;
+pub use self::{
+    connector::dial,
+    tls::{SkippedChecks, certificates},
+};
 use crate::{describe, error::plugin_failure, metrics::requests::Requests};
 
 const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
@@ -109,7 +113,11 @@ impl Dialer {
         }
         Ok(Self {
             requests: Requests::to(&config.cluster_url),
-            connector: connector::build(&config, tls::client_config(&config, skipped)?)?,
+            connector: connector::build(
+                config.proxy_url.as_ref(),
+                config.tls_server_name.as_ref(),
+                tls::client_config(&config, skipped)?,
+            )?,
             base_uri: config.base_uri_layer(),
             auth: config.auth_layer()?.map(Arc::new),
             token: None,

@@ -52,9 +52,9 @@ fn strict_verifier(config: &kube::Config, tls: &ClientConfig) -> Result<Arc<dyn 
 }
 
 #[derive(Debug)]
-struct Relaxed {
-    strict: Arc<dyn ServerCertVerifier>,
-    skipped: SkippedChecks,
+pub(crate) struct Relaxed {
+    pub strict: Arc<dyn ServerCertVerifier>,
+    pub skipped: SkippedChecks,
 }
 
 impl ServerCertVerifier for Relaxed {

@@ -4,6 +4,7 @@ use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PublicKeyData, SubjectPublicKeyInfo,
 };
 use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -13,6 +14,10 @@ use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
 /// Seconds since 1970, the precision of a certificate.
 pub type Seconds = i64;
+
+pub fn now() -> Seconds {
+    k8s_openapi::jiff::Timestamp::now().as_second()
+}
 
 /// A certificate is valid from this long before it was made, for the sake of clients whose clocks are behind.
 const BACKDATING: Seconds = 300;
@@ -28,6 +33,8 @@ pub enum Error {
     Mismatch,
     #[error("cannot issue a certificate: {0}")]
     Issue(String),
+    #[error("the certificates are of no use for TLS: {0}")]
+    Tls(String),
 }
 
 impl From<rcgen::Error> for Error {
@@ -55,7 +62,7 @@ impl Certificate {
         all.into_iter().map(|each| pem::encode_config(&pem::Pem::new("CERTIFICATE", &*each.der), style)).collect()
     }
 
-    fn from_der(der: CertificateDer<'static>) -> Option<Self> {
+    pub(super) fn from_der(der: CertificateDer<'static>) -> Option<Self> {
         let validity = parse_x509_certificate(&der).ok()?.1.validity().clone();
         Some(Self { not_before: validity.not_before.timestamp(), expires: validity.not_after.timestamp(), der })
     }
@@ -64,9 +71,19 @@ impl Certificate {
         (self.not_before..self.expires).contains(&now)
     }
 
+    /// When it was made, if we made it.
+    pub fn made(&self) -> Seconds {
+        (self.not_before + BACKDATING).min(self.expires)
+    }
+
+    pub fn common_name(&self) -> Option<String> {
+        let (_, parsed) = parse_x509_certificate(&self.der).ok()?;
+        parsed.subject().iter_common_name().next()?.as_str().ok().map(Into::into)
+    }
+
     /// When 80% of its life is over, or of `longest` if that is shorter.
     pub(super) fn renewal(&self, longest: Seconds) -> Seconds {
-        let made = (self.not_before + BACKDATING).min(self.expires);
+        let made = self.made();
         made + (self.expires - made).min(longest) * 4 / 5
     }
 
@@ -130,13 +147,28 @@ impl Identity {
 
     /// A server's certificate for these DNS names and IP addresses. It does not outlive this signer.
     pub fn issue_for_server(&self, names: &[String], now: Seconds, life: Seconds) -> Result<Self, Error> {
+        let key = NewKey::generate()?;
+        let params = dated(CertificateParams::new(names)?, "server", now, (now + life).min(self.certificate.expires));
+        key.certified(&self.sign(params, &key.0, ExtendedKeyUsagePurpose::ServerAuth)?)
+    }
+
+    /// A client's certificate for a DER SubjectPublicKeyInfo. It does not outlive this signer, and no server can use it.
+    pub fn issue_for_client(&self, name: &str, key: &[u8], now: Seconds, life: Seconds) -> Result<Certificate, Error> {
+        let params = dated(CertificateParams::default(), name, now, (now + life).min(self.certificate.expires));
+        self.sign(params, &SubjectPublicKeyInfo::from_der(key)?, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn sign(
+        &self,
+        mut params: CertificateParams,
+        key: &impl PublicKeyData,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<Certificate, Error> {
         let issuer = Issuer::from_ca_cert_der(&self.certificate.der, KeyPair::from_pem(&self.key_pem)?)?;
-        let (key, expires) = (KeyPair::generate()?, (now + life).min(self.certificate.expires));
-        let mut params = dated(CertificateParams::new(names)?, "server", now, expires);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
-        Self::from_pem(params.signed_by(&key, &issuer)?.pem().as_bytes(), key.serialize_pem().as_bytes())
+        Certificate::from_der(params.signed_by(key, &issuer)?.into()).ok_or(Error::Certificate)
     }
 
     pub fn chain_pem(&self) -> String {
@@ -166,6 +198,32 @@ impl PartialEq for Identity {
 impl fmt::Debug for Identity {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.certificate.fmt(formatter)
+    }
+}
+
+/// A key that has no certificate yet.
+pub struct NewKey(KeyPair);
+
+impl NewKey {
+    pub fn generate() -> Result<Self, Error> {
+        Ok(Self(KeyPair::generate()?))
+    }
+
+    pub fn from_pem(pem: &str) -> Result<Self, Error> {
+        KeyPair::from_pem(pem).map(Self).or(Err(Error::Key))
+    }
+
+    pub fn to_pem(&self) -> String {
+        self.0.serialize_pem()
+    }
+
+    /// A DER SubjectPublicKeyInfo.
+    pub fn public_key(&self) -> Vec<u8> {
+        self.0.subject_public_key_info()
+    }
+
+    pub fn certified(&self, certificate: &Certificate) -> Result<Identity, Error> {
+        Identity::from_pem(Certificate::to_pem([certificate]).as_bytes(), self.to_pem().as_bytes())
     }
 }
 

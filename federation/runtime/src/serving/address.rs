@@ -17,7 +17,7 @@ pub enum Address {
 }
 
 impl Address {
-    pub(super) async fn bind(self) -> io::Result<Option<TcpListener>> {
+    pub async fn bind(self) -> io::Result<Option<TcpListener>> {
         let listener = match self {
             Self::Off => return Ok(None),
             Self::At(address) => TcpListener::bind(address).await?,

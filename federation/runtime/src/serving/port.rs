@@ -160,9 +160,7 @@ impl Connections {
 }
 
 fn acceptor(certificates: Arc<dyn ResolvesServerCert>, http2: bool) -> Result<TlsAcceptor, rustls::Error> {
-    #[allow(deprecated, reason = "kube uses ring, and a second provider would make the default ambiguous")]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut config = ServerConfig::builder_with_provider(provider.into())
+    let mut config = ServerConfig::builder_with_provider(crate::pki::mutual::provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(certificates);

@@ -4,7 +4,7 @@ mod config_file;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedConfig, Scope};
 use federation_manager::{InitialConfig, Settings};
 use federation_runtime::files::WatchedFile;
@@ -13,7 +13,7 @@ use http::Uri;
 use tokio_util::sync::CancellationToken;
 
 use self::config_file::Flags;
-use crate::{host::CONTEXT_FLAG, input, kubeconfig::Kubeconfig, options::Global, process};
+use crate::{host::CONTEXT_FLAG, input, kubeconfig::own_cluster, options::Global, process};
 
 #[derive(clap::Args)]
 #[command(version)]
@@ -49,19 +49,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         Some(path) => read_kubefed_config(path)?,
         None => options.default_scope.map_or(InitialConfig::Stored, InitialConfig::DefaultScope),
     };
-    let (mut config, system_namespace) = match Kubeconfig::find(global.kubeconfig.as_deref())? {
-        Some(kubeconfig) => {
-            let context = kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
-            (context.config, global.system_namespace().to_owned())
-        }
-        None => {
-            let config = kube::Config::incluster()
-                .ok()
-                .context("there is no kubeconfig, and this is not a pod with a service account: pass --kubeconfig")?;
-            let namespace = global.kubefed_namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-            (config, namespace)
-        }
-    };
+    let (mut config, pod_namespace) =
+        own_cluster(global.kubeconfig.as_deref(), global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
+    let system_namespace =
+        global.kubefed_namespace.clone().or(pod_namespace).unwrap_or_else(|| global.system_namespace().into());
     if let Some(url) = options.master {
         config.cluster_url = url;
     }

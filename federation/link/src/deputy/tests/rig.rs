@@ -168,7 +168,7 @@ impl Leader {
     pub fn serve(&self, pipe: Pipe<Up, Down>) -> AbortOnDropHandle<String> {
         let (line, agent) =
             (self.line.clone(), Agent { release: "1".into(), cluster_id: "id".into(), certificate_expiry: 0 });
-        AbortOnDropHandle::new(tokio::spawn(async move { line.serve(agent, pipe).await }))
+        AbortOnDropHandle::new(tokio::spawn(async move { line.serve(agent, pipe.incoming, &pipe.outgoing).await }))
     }
 }
 
@@ -215,8 +215,7 @@ impl Stream {
     pub fn between(leader: &Leader, process: &Process) -> Self {
         let ((to_agent, from_leader, down), (to_leader, from_agent, up)) = (direction(), direction());
         let deputy = process.deputy.clone();
-        let at_agent =
-            tokio::spawn(async move { deputy.serve(Pipe { incoming: from_leader, outgoing: to_leader }).await });
+        let at_agent = tokio::spawn(async move { deputy.serve(from_leader, &to_leader).await });
         let at_leader = leader.serve(Pipe { incoming: from_agent, outgoing: to_agent });
         Self { down, up, at_agent: AbortOnDropHandle::new(at_agent), _at_leader: at_leader }
     }

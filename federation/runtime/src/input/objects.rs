@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::{Document, Origin, read};
-use crate::output::inert;
+use crate::terminal::inert;
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 /// Most are left out of a template, so no server would ever see a misspelt one.

@@ -86,6 +86,18 @@ impl Kubeconfig {
     }
 }
 
+/// The cluster of a program that may run as a pod: the kubeconfig's if there is one, else the pod's, with its namespace.
+pub fn own_cluster(file: Option<&Path>, context: Option<&str>, flag: &str) -> Result<(kube::Config, Option<String>)> {
+    if let Some(kubeconfig) = Kubeconfig::find(file)? {
+        return Ok((kubeconfig.context(context, flag)?.config, None));
+    }
+    let config = kube::Config::incluster()
+        .ok()
+        .context("there is no kubeconfig, and this is not a pod with a service account: pass --kubeconfig")?;
+    let namespace = config.default_namespace.clone();
+    Ok((config, Some(namespace)))
+}
+
 impl From<kube::config::Kubeconfig> for Kubeconfig {
     fn from(config: kube::config::Kubeconfig) -> Self {
         Self(config)

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Error, Options};
 
 use super::{Document, Origin, value::Coerced};
-use crate::output::inert;
+use crate::terminal::inert;
 
 const DEPTH_LIMIT: usize = 64;
 /// More than fits into an object that a server would store, but a `List` holds many.

@@ -20,7 +20,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 pub use self::{objects::read_objects, origin::Origin, parse::documents};
-use crate::output::inert;
+use crate::terminal::inert;
 
 const SIZE_LIMIT_MIB: u64 = 32;
 

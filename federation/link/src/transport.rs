@@ -1,0 +1,143 @@
+//! A [`Pipe`] as the one gRPC stream of an HTTP/2 connection.
+
+use std::{convert::Infallible, sync::Arc};
+
+use federation_runtime::{client::dial, describe};
+use futures::{StreamExt, TryStreamExt};
+use http::{Uri, uri::PathAndQuery};
+use hyper::{body::Incoming, client, server, service::service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+use rustls::ClientConfig;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Status, Streaming, body::Body};
+use tonic_prost::ProstCodec;
+
+use crate::{
+    Pipe, SILENCE,
+    wire::{Down, LARGEST_MESSAGE, METHOD, Up},
+};
+
+/// Enough for a burst to share its frames. It is also what a peer that never reads can make us hold.
+const QUEUED_MESSAGES: usize = 8;
+const WINDOW_BYTES: u32 = 1 << 20;
+/// A caller without a certificate has only a hello to say.
+const STRANGER_BYTES: u32 = 16 << 10;
+const HEAD_BYTES: u32 = 8 << 10;
+
+/// Where an agent finds the manager.
+pub struct Destination {
+    server: Uri,
+    proxy: Option<Uri>,
+}
+
+impl Destination {
+    /// `address` is `HOST:PORT`. No error repeats the proxy's URL, which may hold a password.
+    pub fn new(address: &str, proxy_url: Option<&str>) -> Result<Self, &'static str> {
+        let is_bare = |server: &Uri| {
+            let whole = server.host().zip(server.port_u16()).map(|(host, port)| format!("{host}:{port}"));
+            whole.as_deref() == Some(address) && !address.starts_with(':') && server.port_u16() != Some(0)
+        };
+        let server = format!("https://{address}").parse().ok().filter(is_bare);
+        let is_proxy = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https" | "socks5"));
+        let proxy = proxy_url.map(|url| url.parse().ok().filter(is_proxy));
+        Ok(Self {
+            server: server.ok_or("give the manager's address as HOST:PORT, such as federation.example.com:8444")?,
+            proxy: proxy.map(|url| url.ok_or("give the proxy as an http, https or socks5 URL")).transpose()?,
+        })
+    }
+
+    /// The agent's end.
+    pub async fn open(&self, tls: ClientConfig) -> Result<Pipe<Down, Up>, String> {
+        let socket = dial(self.server.clone(), self.proxy.as_ref(), tls).await?;
+        let opening = async {
+            let (mut sender, connection) = client::conn::http2::Builder::new(TokioExecutor::new())
+                .initial_stream_window_size(WINDOW_BYTES)
+                .initial_connection_window_size(WINDOW_BYTES)
+                .handshake(socket)
+                .await
+                .map_err(|error| describe(&error))?;
+            let connection = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
+            let service = tower::service_fn(move |request: http::Request<Body>| sender.send_request(request));
+            let mut grpc = tonic::client::Grpc::with_origin(service, self.server.clone())
+                .max_decoding_message_size(LARGEST_MESSAGE);
+            let (outgoing, mut queue) = mpsc::channel(QUEUED_MESSAGES);
+            let request = tonic::Request::new(futures::stream::poll_fn(move |context| queue.poll_recv(context)));
+            let response = grpc.streaming(request, PathAndQuery::from_static(METHOD), ProstCodec::default()).await;
+            Ok(pipe(response.map_err(cause)?.into_inner(), outgoing, connection))
+        };
+        timeout(SILENCE, opening).await.unwrap_or_else(|_| Err(format!("it gave no answer within {SILENCE:?}")))
+    }
+}
+
+/// The manager's end, once the caller has opened its stream. The deadline for that is the caller's to set.
+pub async fn accept(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    has_certificate: bool,
+) -> Option<Pipe<Up, Down>> {
+    let (window, largest) =
+        if has_certificate { (WINDOW_BYTES, LARGEST_MESSAGE) } else { (STRANGER_BYTES, STRANGER_BYTES as usize) };
+    let (hand_over, handed_over) = oneshot::channel();
+    let hand_over = Arc::new(Mutex::new(Some(hand_over)));
+    let service = service_fn(move |request: http::Request<Incoming>| {
+        let mut hand_over = hand_over.lock().take().filter(|_| request.uri().path() == METHOD);
+        let open = tower::service_fn(move |request: tonic::Request<Streaming<Up>>| {
+            let (outgoing, mut queue) = mpsc::channel::<Down>(QUEUED_MESSAGES);
+            let taken = hand_over.take().and_then(|taker| taker.send((request.into_inner(), outgoing)).ok());
+            let messages = futures::stream::poll_fn(move |context| queue.poll_recv(context)).map(Ok);
+            let refusal = || Status::unimplemented(format!("a connection carries one call of {METHOD}"));
+            std::future::ready(taken.map(|()| tonic::Response::new(messages)).ok_or_else(refusal))
+        });
+        let mut grpc = tonic::server::Grpc::new(ProstCodec::default()).max_decoding_message_size(largest);
+        async move { Ok::<_, Infallible>(grpc.streaming(open, request).await) }
+    });
+    let connection = server::conn::http2::Builder::new(TokioExecutor::new())
+        .max_concurrent_streams(1)
+        .max_header_list_size(HEAD_BYTES)
+        .initial_stream_window_size(window)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .serve_connection(TokioIo::new(socket), service);
+    let connection = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
+    let (incoming, outgoing) = handed_over.await.ok()?;
+    Some(pipe(incoming, outgoing, connection))
+}
+
+fn pipe<In: 'static, Out>(
+    messages: Streaming<In>,
+    outgoing: mpsc::Sender<Out>,
+    connection: AbortOnDropHandle<()>,
+) -> Pipe<In, Out> {
+    let incoming = messages.map_err(move |status| {
+        let _lasts_as_long_as_the_stream = &connection;
+        cause(status)
+    });
+    Pipe { incoming: incoming.boxed(), outgoing }
+}
+
+/// The text may be the other end's own.
+fn cause(status: Status) -> String {
+    let text = std::error::Error::source(&status).map_or_else(|| status.message().into(), describe);
+    text.chars().filter(|letter| !letter.is_control()).take(300).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_a_host_and_a_port_and_nothing_else() {
+        for good in ["host.example.com:443", "10.0.0.1:8444", "[::1]:8444"] {
+            assert!(Destination::new(good, Some("http://user:secret@proxy:3128")).is_ok(), "{good}");
+        }
+        for bad in ["", "host", ":8444", "host:0", "host:70000", "https://host:1", "host:1/path", "me@host:1", "::1:1"]
+        {
+            assert!(Destination::new(bad, None).is_err(), "{bad}");
+        }
+        assert!(["proxy:3128", "ftp://proxy", ""].iter().all(|bad| Destination::new("host:1", Some(bad)).is_err()));
+    }
+}

@@ -1,0 +1,166 @@
+//! From a connection to a certificate, a welcome or a refusal.
+
+use federation_crds::{
+    core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus},
+    marks::{CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION},
+};
+use federation_link::{
+    Pipe, transport,
+    wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up, VERSIONS},
+};
+use federation_plan::enrolment::{Applicant, Denial, Seat};
+use federation_runtime::{
+    ApiError, Key, Meta, Resource, Version,
+    pki::{Certificate, mutual, now},
+    store::Object,
+};
+use futures::StreamExt;
+use serde_json::json;
+use tokio::net::TcpStream;
+
+use super::{Reception, keys::Keys, lobby::Place};
+
+fn denied(denial: Denial) -> Refusal {
+    Refusal { revoked: denial.revokes(), ..Refusal::new(denial) }
+}
+
+fn host_failed(error: ApiError) -> Refusal {
+    Refusal::new(format_args!("the manager cannot use the member's KubeFedCluster at the moment: {error}"))
+}
+
+/// `None` for a KubeFedCluster that is being deleted.
+pub(super) fn seat(meta: Meta, json: &[u8]) -> Option<Seat> {
+    let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
+    let (is_pull, probed_id) = (spec.is_ok_and(|spec| spec.is_pull()), status.and_then(|status| status.cluster_id));
+    (!meta.is_deleting()).then(|| Seat::new(&meta.uid, is_pull, &meta.annotations, probed_id.as_deref()))
+}
+
+impl Reception {
+    pub(super) async fn admit(&self, socket: TcpStream, place: Place) {
+        let peer = socket.peer_addr().ok();
+        let Some(Some((hello, certificate, pipe))) = place.wait(self.greet(socket)).await else { return };
+        let last = match place.wait(self.judge(&hello, certificate.as_ref())).await {
+            Some(Ok(Verdict::Enrolled(trust))) => ToAgent::Trust(trust),
+            Some(Ok(Verdict::Admitted(pass))) => {
+                drop(place);
+                return self.stay(pass, pipe).await;
+            }
+            Some(Err(refusal)) => {
+                self.refusals.increment();
+                tracing::debug!(?peer, "refused a caller: {}", refusal.message);
+                ToAgent::Refusal(refusal)
+            }
+            None => return,
+        };
+        place.wait(pipe.close_with(last.into())).await;
+    }
+
+    async fn greet(&self, socket: TcpStream) -> Option<(Hello, Option<Certificate>, Pipe<Up, Down>)> {
+        let keys = self.keys.clone().wait_for(Option::is_some).await.ok()?.clone()?;
+        let accepted = keys.acceptor.accept(socket).await;
+        let socket = accepted.inspect_err(|error| tracing::debug!(%error, "a caller's TLS handshake failed")).ok()?;
+        let certificate = mutual::client_certificate(socket.get_ref().1);
+        let mut pipe = transport::accept(socket, certificate.is_some()).await?;
+        match pipe.incoming.next().await?.ok()?.message? {
+            ToManager::Hello(hello) => Some((hello, certificate, pipe)),
+            _ => None,
+        }
+    }
+
+    async fn judge(&self, hello: &Hello, certificate: Option<&Certificate>) -> Result<Verdict, Refusal> {
+        // They go into a path and an annotation.
+        let is_plain = |text: &str| {
+            (1..=253).contains(&text.len())
+                && text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+        };
+        if !is_plain(&hello.member) || !is_plain(&hello.cluster_id) {
+            return Err(Refusal::new("the hello names no member or no cluster"));
+        }
+        let key = Key::new(Some(&self.host.system_namespace), &hello.member);
+        match (&hello.enrolment, certificate) {
+            (Some(enrolment), _) => self.enrol(&key, hello, enrolment).await.map(Verdict::Enrolled),
+            (None, Some(certificate)) => {
+                let subject = certificate.common_name().unwrap_or_default();
+                let uid = self.confirm(&key, &subject, &hello.cluster_id).await?;
+                let version = hello.agree(&VERSIONS).map_err(|cause| self.tell_member(&uid, Refusal::new(cause)))?;
+                let (hello, certificate) = (hello.clone(), certificate.clone());
+                Ok(Verdict::Admitted(Box::new(Pass { key, uid, subject, version, hello, certificate })))
+            }
+            (None, None) => Err(Refusal::new("the caller has neither a certificate nor a join token")),
+        }
+    }
+
+    /// Gives the member's UID. It asks the host and not a cache, so a revocation is certain and holds at once.
+    pub(super) async fn confirm(&self, key: &Key, subject: &str, cluster_id: &str) -> Result<String, Refusal> {
+        let (seat, _) = self.read(key).await?.ok_or(denied(Denial::NoMember))?;
+        match seat.admit(subject, cluster_id) {
+            Ok(()) => Ok(seat.uid),
+            Err(denial @ (Denial::NoMember | Denial::Replaced)) => Err(denied(denial)),
+            Err(denial) => Err(self.tell_member(&seat.uid, denied(denial))),
+        }
+    }
+
+    async fn enrol(&self, key: &Key, hello: &Hello, enrolment: &Enrolment) -> Result<Trust, Refusal> {
+        let Enrolment { token, public_key } = enrolment;
+        let applicant = Applicant { token, public_key, cluster_id: &hello.cluster_id };
+        // The cache first, so that strangers put no load on the host.
+        let fleet = self.members.borrow().known().map_err(|_| Refusal::new("the manager is starting"))?;
+        let judge = |seat: &Seat| {
+            let others = fleet.iter().filter(|(other, _)| *other != key).filter_map(|(_, seat)| seat.as_ref().as_ref());
+            seat.enrol(&applicant, others, now()).map_err(|denial| match denial {
+                Denial::UnknownToken => denied(denial),
+                _ => self.tell_member(&seat.uid, denied(denial)),
+            })
+        };
+        judge(fleet.get(key).and_then(|seat| seat.as_ref().as_ref()).ok_or(denied(Denial::UnknownToken))?)?;
+
+        let (seat, version) = self.read(key).await?.ok_or(denied(Denial::UnknownToken))?;
+        let enrolment = judge(&seat)?;
+        let (trust, _) = self.issue(&seat.subject(&enrolment), public_key)?;
+        if seat.enrolment.as_ref() != Some(&enrolment) {
+            // Of two callers with one token, only one write holds.
+            let patch = json!({"metadata": {"resourceVersion": version.to_string(), "annotations": {
+                ENROLMENT_ANNOTATION: enrolment.annotation(),
+                CLUSTER_ID_ANNOTATION: hello.cluster_id,
+            }}});
+            self.host.patch(Resource::of::<KubeFedCluster>().path(key), &patch).await.map_err(host_failed)?;
+            tracing::info!(cluster = key.name(), "an agent has used its join token");
+        }
+        Ok(trust)
+    }
+
+    pub(super) fn issue(&self, subject: &str, public_key: &[u8]) -> Result<(Trust, Certificate), Refusal> {
+        let keys = self.keys.borrow().clone().ok_or_else(|| Refusal::new("the manager has no signer"))?;
+        let Keys { signer, authorities, .. } = &*keys;
+        let issued = signer.issue_for_client(subject, public_key, now(), self.certificate_life);
+        let issued = issued.map_err(Refusal::new)?;
+        Ok((Trust { authorities: authorities.clone(), certificate: Some(Certificate::to_pem([&issued])) }, issued))
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<(Seat, Version)>, Refusal> {
+        let found = self.host.find(&Resource::of::<KubeFedCluster>(), key).await.map_err(host_failed)?;
+        Ok(found.and_then(|(meta, json)| Some((seat(meta.clone(), &json)?, meta.resource_version))))
+    }
+
+    /// Puts a refusal into the member's status. It is for callers who hold that member's token or certificate.
+    fn tell_member(&self, uid: &str, refusal: Refusal) -> Refusal {
+        self.lines.line(uid, &self.host.member_conduct.fence).turned_away(refusal.message.clone());
+        refusal
+    }
+}
+
+enum Verdict {
+    Enrolled(Trust),
+    Admitted(Box<Pass>),
+}
+
+/// An agent that may speak for a member.
+pub(super) struct Pass {
+    pub key: Key,
+    pub uid: String,
+    pub subject: String,
+    pub version: u32,
+    pub hello: Hello,
+    pub certificate: Certificate,
+}

@@ -1,0 +1,63 @@
+use super::{Denial::*, *};
+
+const EXPIRY: i64 = 1_000;
+
+fn invited(uid: &str, token: &str, cluster_id: Option<&str>) -> Seat {
+    let annotations = [(JOIN_TOKEN_ANNOTATION.into(), Invitation::new(token, EXPIRY).to_string())].into();
+    Seat::new(uid, true, &annotations, cluster_id)
+}
+
+fn applicant<'a>(token: &'a str, key: &'a str, cluster_id: &'a str) -> Applicant<'a> {
+    Applicant { token, public_key: key.as_bytes(), cluster_id }
+}
+
+fn enrolled(seat: Seat, token: &str) -> Seat {
+    let stored = seat.enrol(&applicant(token, "key", "oslo"), [].iter(), 0).unwrap().annotation();
+    Seat { enrolment: Enrolment::parse(&stored), cluster_id: Some("oslo".into()), ..seat }
+}
+
+#[test]
+fn a_token_serves_one_key_in_one_cluster_until_it_expires() {
+    let (fresh, known) = (invited("u", "token", None), invited("u", "token", Some("oslo")));
+    let used = enrolled(fresh.clone(), "token");
+    let invited_again = Seat { invitation: Some(Invitation::new("next", EXPIRY)), ..used.clone() };
+    let others = [invited("v", "theirs", Some("lima"))];
+    for (seat, (token, key, cluster_id), now, expected) in [
+        (&fresh, ("token", "key", "oslo"), EXPIRY - 1, None),
+        (&fresh, ("token", "key", "oslo"), EXPIRY, Some(TokenExpired)),
+        (&fresh, ("theirs", "key", "oslo"), 0, Some(UnknownToken)),
+        (&fresh, ("guess", "key", "lima"), EXPIRY, Some(UnknownToken)),
+        (&fresh, ("token", "key", "lima"), 0, Some(ClusterTaken)),
+        (&known, ("token", "key", "pune"), 0, Some(OtherCluster)),
+        (&used, ("token", "key", "oslo"), 0, None),
+        (&used, ("token", "key", "oslo"), EXPIRY, Some(TokenExpired)),
+        (&used, ("token", "other", "oslo"), 0, Some(TokenUsed)),
+        (&invited_again, ("next", "other", "oslo"), 0, None),
+        (&invited_again, ("token", "key", "oslo"), 0, Some(UnknownToken)),
+        (&Seat::default(), ("", "", ""), 0, Some(UnknownToken)),
+    ] {
+        let verdict = seat.enrol(&applicant(token, key, cluster_id), others.iter(), now);
+        assert_eq!(verdict.err(), expected, "{token} {key} {cluster_id} at {now} for {seat:?}");
+    }
+}
+
+#[test]
+fn a_certificate_counts_for_its_own_object_cluster_and_enrolment() {
+    let uid = "6f1c1c1e-7a0b-4d53-9c35-0e6f4c1b2a90";
+    let seat = enrolled(invited(uid, "token", None), "token");
+    let subject = seat.subject(seat.enrolment.as_ref().unwrap());
+    assert!(subject.len() <= 64, "X.509 allows no longer common name");
+    let invited_again = Seat { invitation: Some(Invitation::new("next", EXPIRY)), ..seat.clone() };
+    for (seat, cluster_id, expected) in [
+        (seat.clone(), "oslo", None),
+        (seat.clone(), "lima", Some(OtherCluster)),
+        (invited_again.clone(), "oslo", None),
+        (enrolled(invited_again, "next"), "oslo", Some(Replaced)),
+        (Seat { enrolment: None, ..seat.clone() }, "oslo", Some(Replaced)),
+        (Seat { uid: "recreated".into(), ..seat.clone() }, "oslo", Some(NoMember)),
+        (Seat { is_pull: false, ..seat.clone() }, "oslo", Some(NotPull)),
+    ] {
+        assert_eq!(seat.admit(&subject, cluster_id).err(), expected, "{cluster_id} for {seat:?}");
+    }
+    assert_eq!(Seat::default().admit("", ""), Err(NoMember));
+}

@@ -1,0 +1,28 @@
+//! Text from elsewhere, made safe to print.
+
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line that cannot steer a terminal, for text that comes from a cluster.
+pub fn inert(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers_terminal(character) {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out_and_other_text_is_kept() {
+        assert_eq!(inert("\u{1b}[2J\u{9b}x\r\n\u{202e}\"Åse\""), r#"\u{1b}[2J\u{9b}x\r\n\u{202e}"Åse""#);
+    }
+}
