@@ -1,3 +1,65 @@
-//! The agent of a pull member.
+//! The `member-agent` command.
 
-fn main() {}
+mod caller;
+mod duty;
+mod keyring;
+mod leadership;
+mod options;
+mod secrets;
+mod serving;
+mod state;
+mod vitals;
+
+use std::{process::ExitCode, sync::Arc};
+
+use anyhow::{Context, Result, anyhow};
+use federation_crds::marks::DEFAULT_SYSTEM_NAMESPACE;
+use federation_runtime::{client::Dialer, kubeconfig::own_cluster, logging, signals::stop_signal, terminal::inert};
+use tokio_util::sync::CancellationToken;
+
+use crate::{options::Options, vitals::Vitals};
+
+/// What lasts as long as the process.
+struct Agent {
+    options: Options,
+    system_namespace: String,
+    dialer: Dialer,
+    vitals: Arc<Vitals>,
+    stopping: CancellationToken,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse_checked();
+    logging::start(&["federation", "member_agent"], options.verbosity);
+    logging::set_format(options.logging_format);
+    match start(options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", inert(line)));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn start(options: Options) -> Result<()> {
+    // One thread is enough for one member, and spares the memory of more.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let outcome = runtime.block_on(run(options));
+    // Dropping the runtime would wait for a credential plugin that we have given up on.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(options: Options) -> Result<()> {
+    let stopping = stop_signal()?;
+    let (config, pod_namespace) = own_cluster(options.kubeconfig.as_deref(), options.context.as_deref(), "--context")?;
+    let system_namespace =
+        options.kubefed_namespace.clone().or(pod_namespace).unwrap_or(DEFAULT_SYSTEM_NAMESPACE.into());
+    let Some(dialer) = stopping.run_until_cancelled(Dialer::load(&config)).await else { return Ok(()) };
+    let dialer = dialer.map_err(|error| anyhow!("cannot connect to the member: {error}"))?;
+    let agent = Agent { options, system_namespace, dialer, vitals: Arc::new(Vitals::new(stopping.clone())), stopping };
+    tokio::select! {
+        outcome = leadership::run(&agent) => outcome,
+        () = serving::run(&agent) => Ok(()),
+    }
+}

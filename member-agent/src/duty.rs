@@ -1,0 +1,56 @@
+//! One term: load what was stored, then deliver, call the manager and store, all at once.
+
+use std::time::Duration;
+
+use federation_deliver::Connection;
+use federation_link::Deputy;
+use federation_runtime::{Api, ApiError, Backoff, Conduct, Fence, Key, Meta, Request, Resource};
+use k8s_openapi::api::core::v1::Namespace;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{Agent, caller::Caller, keyring::Keyring, leadership::Joined, secrets::Secrets, state::State};
+
+const LOAD_RETRY: Backoff = Backoff { longest: Duration::from_secs(5), ..Backoff::DEFAULT };
+/// Well within the grace period of a pod.
+const LAST_SAVE: Duration = Duration::from_secs(5);
+const DRAIN: Duration = Duration::from_millis(500);
+
+/// Returns once the process is to stop, and nothing writes any more.
+pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Receiver<Option<Joined>>) {
+    let api = |name, pace| {
+        Api::with_conduct(agent.dialer.named(name), Conduct { pace, fence: fence.clone(), ..Conduct::default() })
+    };
+    let secrets = Secrets::new(api("agent-state", Default::default()), &agent.system_namespace, join_uid);
+    let load = async {
+        let mut failures = 0;
+        loop {
+            match tokio::try_join!(cluster_id(agent, &secrets.api), Keyring::load(&secrets), State::load(&secrets)) {
+                Ok(loaded) => return loaded,
+                Err(error) => tracing::warn!("cannot read what the agent has stored in the member: {error}"),
+            }
+            failures += 1;
+            sleep(LOAD_RETRY.after(failures)).await;
+        }
+    };
+    let Some((cluster_id, keyring, (mut state, memory))) = agent.stopping.run_until_cancelled(load).await else {
+        return;
+    };
+    let connection = Connection::over(api("agent", agent.options.pace()));
+    let deputy = Deputy::new(connection, &agent.system_namespace, memory);
+    let caller = Caller { deputy: &deputy, keyring, cluster_id, vitals: &agent.vitals };
+    let work = async { tokio::join!(deputy.run(), caller.run(joined), state.keep(&deputy, &agent.vitals)) };
+    agent.stopping.run_until_cancelled(work).await;
+
+    if !matches!(timeout(LAST_SAVE, state.save(&deputy)).await, Ok(Ok(()))) {
+        tracing::warn!("stopping with the latest orders not stored; the manager will give them again");
+    }
+    fence.drain(DRAIN).await;
+}
+
+async fn cluster_id(agent: &Agent, api: &Api) -> Result<String, ApiError> {
+    let path = Resource::of::<Namespace>().path(&Key::new(None, &agent.system_namespace));
+    Ok(<Meta>::of(&api.send(Request::get(path).metadata()).await?)?.uid)
+}

@@ -1,0 +1,108 @@
+//! The agent's key and certificate, and the authorities that it pins. Nothing is used before it is stored.
+
+use federation_runtime::{
+    ApiError,
+    pki::{Certificate, Identity, NewKey},
+};
+use k8s_openapi::ByteString;
+use tokio::sync::{Mutex, watch};
+
+use crate::secrets::{Data, Secrets, text};
+
+const SECRET: &str = "member-agent-identity";
+const CHAIN: &str = "tls.crt";
+const KEY: &str = "tls.key";
+const AUTHORITIES: &str = "ca.crt";
+const TOKEN_DIGEST: &str = "token-digest";
+/// The key that a join token is being used with. A token serves no other, so a restart must find it again.
+const NEXT_KEY: &str = "next.key";
+
+#[derive(Clone, PartialEq)]
+pub struct Credentials {
+    pub identity: Identity,
+    pub authorities: Vec<Certificate>,
+    /// Of the join token from which the certificate stems.
+    pub token_digest: String,
+}
+
+pub struct Keyring<'a> {
+    secrets: &'a Secrets,
+    pub credentials: watch::Sender<Option<Credentials>>,
+    /// Locked for each write of the Secret.
+    next_key: Mutex<String>,
+}
+
+impl<'a> Keyring<'a> {
+    pub async fn load(secrets: &'a Secrets) -> Result<Self, ApiError> {
+        let data = secrets.read(SECRET).await?.unwrap_or_default();
+        Ok(Self {
+            secrets,
+            credentials: watch::Sender::new(decode(&data)),
+            next_key: Mutex::new(text(&data, NEXT_KEY).into()),
+        })
+    }
+
+    pub async fn key_for_enrolment(&self) -> Result<NewKey, String> {
+        let mut next_key = self.next_key.lock().await;
+        if let Ok(key) = NewKey::from_pem(&next_key) {
+            return Ok(key);
+        }
+        let (key, current) = (NewKey::generate().map_err(|error| error.to_string())?, self.current());
+        self.store(current.as_ref(), &key.to_pem()).await?;
+        *next_key = key.to_pem();
+        Ok(key)
+    }
+
+    pub async fn enrolled(&self, credentials: Credentials) -> Result<(), String> {
+        let mut next_key = self.next_key.lock().await;
+        self.store(Some(&credentials), "").await?;
+        next_key.clear();
+        self.credentials.send_replace(Some(credentials));
+        Ok(())
+    }
+
+    /// Takes what a stream under the token with this digest has brought, unless a later token has been used since.
+    pub async fn renewed(
+        &self,
+        token_digest: &str,
+        authorities: Vec<Certificate>,
+        identity: Option<Identity>,
+    ) -> Result<(), String> {
+        let next_key = self.next_key.lock().await;
+        let Some(old) = self.current().filter(|old| old.token_digest == token_digest) else { return Ok(()) };
+        let new = Credentials { identity: identity.unwrap_or(old.identity.clone()), authorities, ..old.clone() };
+        if new != old {
+            self.store(Some(&new), &next_key).await?;
+            self.credentials.send_replace(Some(new));
+        }
+        Ok(())
+    }
+
+    pub fn current(&self) -> Option<Credentials> {
+        self.credentials.borrow().clone()
+    }
+
+    async fn store(&self, credentials: Option<&Credentials>, next_key: &str) -> Result<(), String> {
+        let held = credentials.into_iter().flat_map(|Credentials { identity, authorities, token_digest }| {
+            [
+                (CHAIN, identity.chain_pem()),
+                (KEY, identity.key_pem().into()),
+                (AUTHORITIES, Certificate::to_pem(authorities)),
+                (TOKEN_DIGEST, token_digest.clone()),
+            ]
+        });
+        let filled = held.chain([(NEXT_KEY, next_key.into())]).filter(|(_, text)| !text.is_empty());
+        self.secrets
+            .write(SECRET, "identity", filled.map(|(key, text)| (key.into(), ByteString(text.into()))).collect())
+            .await
+    }
+}
+
+fn decode(data: &Data) -> Option<Credentials> {
+    let bytes = |key| text(data, key).as_bytes();
+    Some(Credentials {
+        identity: Identity::from_pem(bytes(CHAIN), bytes(KEY)).ok()?,
+        authorities: Certificate::all_in(bytes(AUTHORITIES)).ok()?,
+        token_digest: text(data, TOKEN_DIGEST).into(),
+    })
+}

@@ -1,0 +1,66 @@
+//! The Secrets that the agent writes for itself. The join Secret owns them, so they go with it.
+
+use std::collections::BTreeMap;
+
+use federation_crds::marks::FIELD_MANAGER;
+use federation_link::joining::{AGENT_DATA_LABEL, JOIN_SECRET};
+use federation_runtime::{
+    Api, ApiError, Key, Meta, Request, Resource,
+    watch::{Query, list},
+};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde_json::json;
+
+pub type Data = BTreeMap<String, ByteString>;
+
+pub struct Secrets {
+    pub api: Api,
+    namespace: String,
+    pub owner_uid: String,
+}
+
+impl Secrets {
+    pub fn new(api: Api, namespace: &str, owner_uid: &str) -> Self {
+        Self { api, namespace: namespace.into(), owner_uid: owner_uid.into() }
+    }
+
+    /// One that is left from an earlier join counts as absent.
+    pub async fn read(&self, name: &str) -> Result<Option<Data>, ApiError> {
+        let Some(json) = self.api.find(Request::get(self.path(name))).await? else { return Ok(None) };
+        let Secret { metadata, data, .. } = serde_json::from_slice(&json)?;
+        Ok(data.filter(|_| metadata.owner_references.iter().flatten().any(|owner| owner.uid == self.owner_uid)))
+    }
+
+    /// `content` is the value of the label. The error holds none of the data.
+    pub async fn write(&self, name: &str, content: &str, data: Data) -> Result<(), String> {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": data, "metadata": {
+            "name": name,
+            "labels": {AGENT_DATA_LABEL: content},
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Secret", "name": JOIN_SECRET, "uid": self.owner_uid}],
+        }});
+        let request = Request::apply(self.path(name), FIELD_MANAGER, secret.to_string().into_bytes());
+        let written = self.api.send(request.metadata()).await;
+        written.map(drop).map_err(|error| format!("cannot write Secret {name:?}: {}", error.without_values()))
+    }
+
+    /// The UID of each Secret with this content, by name.
+    pub async fn list(&self, content: &str) -> Result<BTreeMap<String, String>, ApiError> {
+        let all = Query::all(Resource::of::<Secret>(), Some(&self.namespace));
+        let query = Query { label_selector: Some(format!("{AGENT_DATA_LABEL}={content}")), metadata_only: true, ..all };
+        let mut found = BTreeMap::new();
+        list(&self.api, &query, |json| found.extend(<Meta>::of(json).map(|meta| (meta.name, meta.uid)))).await?;
+        Ok(found)
+    }
+
+    pub async fn delete(&self, name: &str, uid: &str) -> Result<(), ApiError> {
+        self.api.find(Request::delete(self.path(name), &json!({"preconditions": {"uid": uid}}))).await.map(drop)
+    }
+
+    fn path(&self, name: &str) -> String {
+        Resource::of::<Secret>().path(&Key::new(Some(&self.namespace), name))
+    }
+}
+
+pub fn text<'a>(data: &'a Data, key: &str) -> &'a str {
+    data.get(key).and_then(|value| str::from_utf8(&value.0).ok()).unwrap_or_default()
+}

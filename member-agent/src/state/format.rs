@@ -1,0 +1,96 @@
+//! The stored form of the orders.
+//!
+//! The orders of a type are cut into runs. Each run is a `Remembered` message, in one or more compressed parts that
+//! are named for their content. An index lists the parts of each run.
+
+use std::io::{self, Read, Write};
+
+use federation_link::wire::{Order, Remembered};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use prost::Message;
+
+pub const VERSION: &str = "1";
+/// Before compression, so that even random bytes stay well under the 1 MiB of a Secret.
+const PART_BYTES: usize = 768 << 10;
+/// A run ends at this size, or after about one name in 256. So an edit changes one run, and seldom those that follow.
+const RUN_BYTES: usize = 512 << 10;
+
+/// The digests of the parts of each run.
+pub type Index = Vec<Vec<String>>;
+
+/// Each run, encoded. The orders are sorted by name.
+pub fn runs(Remembered { spec, orders }: Remembered) -> impl Iterator<Item = Vec<u8>> {
+    let mut orders = orders.into_iter();
+    std::iter::from_fn(move || {
+        let (mut run, mut size) = (Vec::<Order>::new(), 0);
+        while size < RUN_BYTES && run.last().is_none_or(|last| blake3::hash(last.key.as_bytes()).as_bytes()[0] != 0) {
+            let Some(order) = orders.next() else { break };
+            size += order.encoded_len();
+            run.push(order);
+        }
+        (!run.is_empty()).then(|| Remembered { spec: spec.clone(), orders: run }.encode_to_vec())
+    })
+}
+
+pub fn parts(run: &[u8]) -> impl Iterator<Item = &[u8]> {
+    run.chunks(PART_BYTES)
+}
+
+/// `salt` keeps the names apart from those of an earlier join, which the garbage collector may be deleting.
+pub fn digest(salt: &str, part: &[u8]) -> String {
+    blake3::Hasher::new().update(salt.as_bytes()).update(part).finalize().to_hex()[..32].into()
+}
+
+pub fn pack(part: &[u8]) -> io::Result<Vec<u8>> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+    packed.write_all(part)?;
+    packed.finish()
+}
+
+pub fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
+    let mut part = Vec::new();
+    GzDecoder::new(packed).take(PART_BYTES as u64).read_to_end(&mut part).map(|_| part)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use federation_link::wire::{Hold, Wish};
+
+    use super::*;
+
+    fn order(number: usize, json: Vec<u8>) -> Order {
+        let hold = Hold { json: Some(json.into()), ..Hold::default() };
+        Order { key: format!("shop/item-{number:05}"), wish: Some(Wish::Hold(hold)), ..Order::default() }
+    }
+
+    fn digests(orders: &[Order]) -> BTreeSet<String> {
+        runs(Remembered { spec: None, orders: orders.into() }).map(|run| digest("", &run)).collect()
+    }
+
+    #[test]
+    fn orders_of_any_size_come_back_from_parts_that_fit_a_secret() {
+        let mut random = vec![0; 3 << 20];
+        blake3::Hasher::new().finalize_xof().fill(&mut random);
+        let orders = vec![order(0, b"small".into()), order(1, random), order(2, b"last".into())];
+        let mut read = Vec::new();
+        for run in runs(Remembered { spec: None, orders: orders.clone() }) {
+            let packed: Vec<_> = parts(&run).map(|part| pack(part).unwrap()).collect();
+            assert!(packed.iter().all(|part| part.len() < 800 << 10));
+            let joined: Vec<u8> = packed.iter().flat_map(|part| unpack(part).unwrap()).collect();
+            read.extend(Remembered::decode(&joined[..]).unwrap().orders);
+        }
+        assert!(read == orders);
+    }
+
+    #[test]
+    fn an_edit_or_a_removal_changes_one_run_of_many() {
+        let mut orders: Vec<_> = (0..10_000).map(|number| order(number, vec![b'x'; 100])).collect();
+        let before = digests(&orders);
+        assert!((20..80).contains(&before.len()), "{}", before.len());
+        orders[5_000] = order(5_000, b"edited".into());
+        orders.remove(10);
+        assert_eq!(digests(&orders).difference(&before).count(), 2);
+    }
+}

@@ -1,0 +1,147 @@
+//! Keeps the orders in the member, so that an agent that starts without its host knows what to repair.
+
+mod format;
+
+use std::time::Duration;
+
+use federation_link::{Deputy, wire::Remembered};
+use federation_runtime::{ApiError, Backoff};
+use k8s_openapi::ByteString;
+use prost::Message;
+use tokio::time::{Instant, sleep, timeout};
+
+use self::format::Index;
+use crate::{
+    secrets::{Data, Secrets, text},
+    vitals::Vitals,
+};
+
+const INDEX_SECRET: &str = "member-agent-state";
+const VERSION_KEY: &str = "version";
+const INDEX_KEY: &str = "index";
+const PART_KEY: &str = "orders.gz";
+const PART_LABEL: &str = "orders";
+/// Changes within this time share one save.
+const COALESCING: Duration = Duration::from_secs(2);
+/// The same for removals, which wait for the save.
+const URGENT_COALESCING: Duration = Duration::from_millis(20);
+/// A pause lasts so many times as long as the last save, so that saving takes little from a burst of deliveries.
+const PAUSE_PER_SAVE: u32 = 9;
+const RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
+
+pub struct State<'a> {
+    secrets: &'a Secrets,
+    /// What is stored, unless that is in doubt.
+    index: Option<Index>,
+    revision: u64,
+}
+
+impl<'a> State<'a> {
+    /// What is missing or damaged is left out: an order that is not there removes nothing.
+    pub async fn load(secrets: &'a Secrets) -> Result<(Self, Vec<Remembered>), ApiError> {
+        let mut index = secrets.read(INDEX_SECRET).await?.map_or(Some(Index::new()), |data| decode_index(&data));
+        let mut memory = Vec::new();
+        for digests in index.clone().unwrap_or_default() {
+            match read_run(secrets, &digests).await? {
+                Some(run) => memory.push(run),
+                None => index = None,
+            }
+        }
+        if index.is_none() {
+            tracing::warn!("some stored orders are damaged, or from a later release; the manager will give them again");
+        }
+        Ok((Self { secrets, index, revision: 0 }, memory))
+    }
+
+    /// Never returns.
+    pub async fn keep(&mut self, deputy: &Deputy, vitals: &Vitals) {
+        let (mut unsaved, mut pause, mut failures) = (deputy.unsaved(), COALESCING, 0);
+        loop {
+            vitals.copies.set(deputy.copies() as f64);
+            let saved = self.revision;
+            // They fail only without the deputy.
+            let _ = unsaved.wait_for(|unsaved| unsaved.revision > saved).await;
+            let _ = timeout(pause, async { unsaved.wait_for(|unsaved| unsaved.is_urgent).await.is_ok() }).await;
+            sleep(URGENT_COALESCING).await;
+            let began = Instant::now();
+            let outcome = self.save(deputy).await;
+            vitals.save_failing.set(outcome.is_err().into());
+            pause = COALESCING.max(began.elapsed() * PAUSE_PER_SAVE).min(COALESCING * 15);
+            failures = if outcome.is_err() { failures + 1 } else { 0 };
+            if let Err(cause) = outcome {
+                tracing::warn!("cannot store the orders: {cause}");
+                deputy.cannot_save(cause);
+                sleep(RETRY.after(failures)).await;
+            }
+        }
+    }
+
+    /// New parts, then the index, then the deletion of old parts: wherever it stops, the stored state is whole.
+    pub async fn save(&mut self, deputy: &Deputy) -> Result<(), String> {
+        if deputy.unsaved().borrow().revision == self.revision {
+            return Ok(());
+        }
+        let (revision, memory) = deputy.snapshot();
+        let stored = self.secrets.list(PART_LABEL).await.map_err(|error| format!("cannot list Secrets: {error}"))?;
+        let mut index = Index::new();
+        for run in memory.into_iter().flat_map(format::runs) {
+            let mut digests = Vec::new();
+            for part in format::parts(&run) {
+                let digest = format::digest(&self.secrets.owner_uid, part);
+                if !stored.contains_key(&part_name(&digest)) || self.index.is_none() {
+                    let packed = format::pack(part).map_err(|error| error.to_string())?;
+                    self.secrets
+                        .write(&part_name(&digest), PART_LABEL, [(PART_KEY.into(), ByteString(packed))].into())
+                        .await?;
+                }
+                digests.push(digest);
+            }
+            index.push(digests);
+            tokio::task::yield_now().await;
+        }
+        index.sort_unstable();
+        // A write that fails may have been stored all the same.
+        if self.index.take().as_ref() != Some(&index) {
+            self.secrets.write(INDEX_SECRET, "index", encode_index(&index)).await?;
+        }
+        let mut unused = stored;
+        index.iter().flatten().for_each(|digest| drop(unused.remove(&part_name(digest))));
+        (self.index, self.revision) = (Some(index), revision);
+        deputy.saved(revision);
+        for (name, uid) in unused {
+            // The next save tries again.
+            let _ = self
+                .secrets
+                .delete(&name, &uid)
+                .await
+                .inspect_err(|error| tracing::warn!(%error, "cannot delete Secret {name:?}"));
+        }
+        Ok(())
+    }
+}
+
+fn part_name(digest: &str) -> String {
+    format!("{INDEX_SECRET}-{digest}")
+}
+
+async fn read_run(secrets: &Secrets, digests: &[String]) -> Result<Option<Remembered>, ApiError> {
+    let mut run = Vec::new();
+    for digest in digests {
+        let data = secrets.read(&part_name(digest)).await?.unwrap_or_default();
+        let part = data.get(PART_KEY).and_then(|packed| format::unpack(&packed.0).ok());
+        let Some(part) = part.filter(|part| format::digest(&secrets.owner_uid, part) == *digest) else {
+            return Ok(None);
+        };
+        run.extend(part);
+    }
+    Ok(Remembered::decode(&run[..]).ok())
+}
+
+fn decode_index(data: &Data) -> Option<Index> {
+    serde_json::from_str(text(data, INDEX_KEY)).ok().filter(|_| text(data, VERSION_KEY) == format::VERSION)
+}
+
+fn encode_index(index: &Index) -> Data {
+    let entries = [(VERSION_KEY, format::VERSION.into()), (INDEX_KEY, serde_json::json!(index).to_string())];
+    entries.map(|(key, text)| (key.into(), ByteString(text.into()))).into()
+}
