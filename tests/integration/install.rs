@@ -60,8 +60,9 @@ async fn an_id_can_be_added_but_neither_it_nor_the_scope_changed() {
     federation.cli(["install", "--no-workload", "--federation-id", "second"]).await.failure(r#"id "first""#);
     federation.cli(["install", "--no-workload", "--scope", "Namespaced"]).await.failure("has the scope Cluster");
     assert_eq!(federation.cli(["install", "--no-workload", "--federation-id", "a/b"]).await.code, Some(2));
-    let with_workload = federation.cli(["install"]).await;
-    assert!(with_workload.code == Some(2) && with_workload.stderr.contains("not available yet"), "{with_workload:?}");
+    for flag in ["--image=federation:1", "--replicas=1"] {
+        assert_eq!(federation.cli(["install", "--no-workload", flag]).await.code, Some(2), "{flag}");
+    }
     assert!(federation.writes().is_empty(), "{:?}", federation.writes());
 }
 

@@ -44,10 +44,13 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     output.success();
     assert_eq!(our_definitions(host).await, [""; 0]);
     assert!(host.list(&format!("/api/v1/namespaces/{}/secrets", federation.system_namespace)).await.is_empty());
-    let again: Value = serde_json::from_str(&federation.cli(["uninstall", "-o", "json"]).await.success()).unwrap();
-    assert_eq!(again["changes"], json!([]));
 
     federation.manager.stop().await;
+    // While it ran, the manager may have made its Lease again.
+    let again: Value = serde_json::from_str(&federation.cli(["uninstall", "-o", "json"]).await.success()).unwrap();
+    assert!(again["changes"].as_array().unwrap().iter().all(|change| change["kind"] == "Lease"), "{again}");
+    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", federation.system_namespace);
+    assert!(host.list(&leases).await.is_empty());
     assert_eq!(host.list(&roles).await.len(), 0);
     assert_no_deletes(&federation);
     assert_eq!(a.list(&format!("/api/v1/namespaces/{namespace}/configmaps?labelSelector={MANAGED}")).await.len(), 20);

@@ -19,6 +19,7 @@ spec:
         app.kubernetes.io/name: federation
     spec:
       serviceAccountName: member-agent
+      automountServiceAccountToken: true
       securityContext:
         runAsNonRoot: true
         runAsUser: 1001

@@ -17,6 +17,7 @@ spec:
         app.kubernetes.io/name: federation
     spec:
       serviceAccountName: kubefed-controller
+      automountServiceAccountToken: true
       securityContext:
         runAsNonRoot: true
         runAsUser: 1001

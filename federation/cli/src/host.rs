@@ -39,8 +39,8 @@ impl<'r> Host<'r> {
         let home = cluster.get::<Head>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
         let (Some(config), Some(home)) = (config, home) else {
             bail!(
-                "federation is not installed in context {:?}: there is no {config_ref}\nRun `federation install \
-                 --no-workload` there, or name the installation with {CONTEXT_FLAG} and --kubefed-namespace.",
+                "federation is not installed in context {:?}: there is no {config_ref}\nRun `federation install` \
+                 there, or name the installation with {CONTEXT_FLAG} and --kubefed-namespace.",
                 cluster.name()
             );
         };

@@ -13,6 +13,7 @@ mod process;
 mod report;
 mod rights;
 mod types;
+mod workload;
 
 use std::process::ExitCode;
 

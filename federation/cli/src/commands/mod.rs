@@ -23,7 +23,7 @@ pub enum Command {
     /// Run a host and three members on this machine, with an example delivered, until Ctrl-C
     #[cfg(feature = "demo")]
     Demo(demo::Options),
-    /// Put the CRDs, the settings and the default types on the host cluster
+    /// Put the CRDs, the settings, the default types and the manager on the host cluster, or upgrade them
     Install(install::Options),
     /// Remove the installation and its federated objects from the host, leaving every copy in place
     Uninstall(uninstall::Options),

@@ -21,6 +21,7 @@ use crate::{
     options::Global,
     report::{Report, ReportOptions},
     types::{self, definition_ref, retiring::Retirement, settings_ref},
+    workload::{Maker, manager},
 };
 
 /// Short, since there may be no manager, and a late one deletes no copy either.
@@ -47,6 +48,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     if !retirement.stop(STOP_LIMIT).await? {
         report.note("No manager has answered; going on without one.".into());
     }
+    let deployed_by = manager::remove(&host, namespace).await?;
     let other_installation = retirement.other_installation();
     let mut shared: BTreeMap<_, _> = definitions().iter().map(|crd| (crd.name_any(), resource_of(crd))).collect();
     // FederatedNamespaces go last: until then they say where the other objects belong.
@@ -81,8 +83,13 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             }
         }
     }
+    let rest = match deployed_by {
+        Some(Maker::Command) => "",
+        Some(Maker::Chart) => " Remove the manager with `helm uninstall`.",
+        Some(Maker::Stranger) | None => " Stop any manager that still runs.",
+    };
     report.finish(&match retirement.settings {
-        Some(_) => format!("Uninstalled. Every copy stays, and so does the namespace {namespace}. Stop the manager."),
+        Some(_) => format!("Uninstalled. Every copy stays, and so does the namespace {namespace}.{rest}"),
         None => format!("Nothing is installed in the namespace {namespace}."),
     })
 }

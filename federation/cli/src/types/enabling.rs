@@ -21,6 +21,7 @@ use super::{
 use crate::{
     cluster::{Cluster, if_allowed, refusal_code, wait_for},
     output::{self, inert},
+    workload::grant_type,
 };
 
 const SERVING_LIMIT: Duration = Duration::from_secs(30);
@@ -98,6 +99,7 @@ pub async fn enable(host: &Cluster<'_>, namespace: &str, catalog: &Catalog, type
     }
 
     for (described, was_defined) in types.iter().zip(were_defined) {
+        grant_type(host, namespace, settings.spec.scope, &described.config.spec).await?;
         write_definition(host, described, was_defined).await?;
         let (name, spec) = (described.config.name_any(), &described.config.spec);
         let object = config_ref(namespace, &name);

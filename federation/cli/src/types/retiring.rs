@@ -18,6 +18,7 @@ use super::{config_ref, configs, definition_ref, list, object_ref, settings_ref}
 use crate::{
     cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
     object::ObjectRef,
+    workload::revoke_type,
 };
 
 const WRITES_AT_ONCE: usize = 16;
@@ -140,7 +141,9 @@ impl<'a> Retirement<'a> {
         self.wait_until_gone(&object, async |found| {
             remove_finalizer(self.host, &object, found, TYPE_CONFIG_FINALIZER).await
         })
-        .await
+        .await?;
+        let scope = self.settings.as_ref().map(|settings| settings.spec.scope).unwrap_or_default();
+        revoke_type(self.host, self.namespace, scope, &config.spec).await
     }
 
     async fn wait_until_gone(&self, object: &ObjectRef, help: impl AsyncFn(&Head) -> Result<()>) -> Result<()> {

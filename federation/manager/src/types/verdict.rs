@@ -111,6 +111,7 @@ mod tests {
         for (subject, others, confined, expected) in [
             (pods.clone(), vec![namespaces.clone()], false, "Run"),
             (pods.clone(), vec![], false, "Waiting"),
+            (pods.clone(), vec![], true, "Run"),
             (nodes.clone(), vec![], false, "Run"),
             (nodes, vec![], true, "ClusterScoped"),
             (namespaces, vec![], false, "Off"),

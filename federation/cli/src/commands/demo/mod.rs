@@ -82,7 +82,7 @@ async fn start_fleet(global: &Global) -> Result<Fleet> {
     output::note("Installing federation on the host, and joining the members.");
     let (kubeconfig, report) = (Kubeconfig::from(file.clone()), Report::default());
     let cluster = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
-    install::install(&cluster, global.system_namespace(), &install::Settings::default()).await?;
+    install::install(&cluster, global.system_namespace(), &install::Settings::default(), None).await?;
     let host = Host::open(&kubeconfig, global, &report).await?;
     try_join_all(MEMBERS.map(async |(name, region, env)| {
         let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };

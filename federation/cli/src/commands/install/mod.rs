@@ -16,20 +16,27 @@ use serde_json::json;
 
 use crate::{
     cluster::Cluster,
-    host::CONTEXT_FLAG,
-    kubeconfig::Kubeconfig,
+    host,
     object::ObjectRef,
-    options::{Global, UsageError, dns_label},
+    options::{Global, dns_label},
     report::{Action, Report, ReportOptions},
+    workload::{
+        self, Maker,
+        manager::{Plan, Shape},
+    },
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Leave out the manager's own Deployment; you run `federation manager` yourself
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["workload", "manager-workload"])]
     no_workload: bool,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    workload: workload::Options,
+    #[command(flatten)]
+    shape: Shape,
     #[command(flatten)]
     report: ReportOptions,
 }
@@ -55,28 +62,28 @@ struct Installation<'a> {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    if !options.no_workload {
-        bail!(UsageError(
-            "deploying the manager into the cluster is not available yet: pass --no-workload, then run `federation \
-             manager` yourself"
-                .into()
-        ));
-    }
     let report = Report::new(&options.report);
-    let kubeconfig = Kubeconfig::load(global.kubeconfig.as_deref())?;
-    let context = kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
-    let host = Cluster::connect(context, &report).await?;
-    let was_kubefeds = install(&host, global.system_namespace(), &options.settings).await?;
-    report.finish(if was_kubefeds {
-        "Installed over KubeFed, whose members stay joined. To cut over one at a time, annotate each KubeFedCluster \
-         with kubefed.io/paused=true. Then run `federation manager`, and stop KubeFed."
-    } else {
-        "Installed. Next, run `federation manager`, and `federation join NAME` for each member."
+    let host = host::connect(global, &report).await?;
+    let deployed = (!options.no_workload).then_some((&options.workload, &options.shape));
+    let was_kubefeds = install(&host, global.system_namespace(), &options.settings, deployed).await?;
+    report.finish(match (options.no_workload, was_kubefeds) {
+        (false, _) if options.workload.timeout.is_zero() => "Installed, without waiting for the manager.",
+        (false, _) => "Installed, and the manager is ready. Next, run `federation join NAME` for each member.",
+        (true, false) => "Installed. Next, run `federation manager`, and `federation join NAME` for each member.",
+        (true, true) => {
+            "Installed over KubeFed, whose members stay joined. To cut over one at a time, annotate each \
+             KubeFedCluster with kubefed.io/paused=true. Then run `federation manager`, and stop KubeFed."
+        }
     })
 }
 
-/// Returns whether KubeFed made the installation.
-pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -> Result<bool> {
+/// Deploys the manager too, if told how. Returns whether KubeFed made the installation.
+pub async fn install(
+    host: &Cluster<'_>,
+    namespace: &str,
+    settings: &Settings,
+    deployed: Option<(&workload::Options, &Shape)>,
+) -> Result<bool> {
     let config_ref = ObjectRef::namespaced::<KubeFedConfig>(namespace, KubeFedConfig::NAME);
     let existing = host.get::<KubeFedConfig>(&config_ref).await?;
     if let Some(existing) = &existing {
@@ -88,12 +95,13 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
         Some(_) => host.list::<FederatedTypeConfig>(namespace).await?,
         None => Vec::new(),
     };
+    let made_by_chart = existing.as_ref().is_some_and(|config| Maker::of(&config.metadata, namespace) == Maker::Chart);
     let installation = Installation {
         host,
         namespace,
         scope,
         types: types.into_iter().map(FederatedTypeConfig::with_defaults).collect(),
-        made_by_kubefed: existing.as_ref().is_some_and(|config| !is_our_work(config)),
+        made_by_kubefed: !made_by_chart && existing.as_ref().is_some_and(|config| !is_our_work(config)),
     };
 
     // Every refusal comes before the first write.
@@ -101,6 +109,11 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
     if !changes_definitions {
         refuse_scope_beyond_rights(&installation).await?;
         definitions::require_current(&installation).await?;
+    }
+    let mut plan = None;
+    if let Some(how) = deployed {
+        let spec = existing.as_ref().map_or_else(|| KubeFedConfigSpec::new(scope), |config| config.spec.clone());
+        plan = Some(Plan::make(host, namespace, (&spec, &installation.types), how).await?);
     }
     if installation.made_by_kubefed {
         annotations::announce(&installation).await?;
@@ -110,9 +123,12 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
         definitions::apply(&installation).await?;
     }
     host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
-    add_default_types(&installation).await?;
+    // The chart's values say which types its installation has.
+    if plan.is_some() || !made_by_chart {
+        add_default_types(&installation).await?;
+    }
 
-    // Last, because the other commands take the KubeFedConfig for a finished installation.
+    // After the types, because the other commands take the KubeFedConfig for a finished installation.
     match (existing, &settings.federation_id) {
         (None, id) => {
             let mut spec = KubeFedConfigSpec::new(scope);
@@ -125,6 +141,9 @@ pub async fn install(host: &Cluster<'_>, namespace: &str, settings: &Settings) -
             host.merge(&config_ref, json!({"metadata": unchanged, "spec": {"federationID": id}})).await?;
         }
         (Some(_), _) => host.report.record(host.name(), &config_ref, Action::Unchanged),
+    }
+    if let Some((plan, (options, _))) = plan.zip(deployed) {
+        plan.carry_out(host, options).await?;
     }
     Ok(installation.made_by_kubefed)
 }

@@ -1,0 +1,31 @@
+//! The agent's Deployment in a pull member.
+#![allow(dead_code)]
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::Deployment;
+use serde_json::{Value, json};
+
+use super::{Options, add_arguments, read_base, wait_until_ready};
+use crate::{cluster::Cluster, object::ObjectRef};
+
+const BASE: &str = include_str!("../../../../config/chart/base/agent.yaml");
+
+/// `running` is the Deployment that the member has now, or null.
+pub fn agent_deployment(namespace: &str, options: &Options, running: &Value) -> Result<Value> {
+    let mut deployment: Value = read_base(BASE)?;
+    deployment["metadata"]["namespace"] = json!(namespace);
+    if let Some(replicas) = running["spec"]["replicas"].as_u64().filter(|replicas| *replicas > 0) {
+        deployment["spec"]["replicas"] = json!(replicas);
+    }
+    options.set_image(&mut deployment, running);
+    add_arguments(&mut deployment, [format!("--kubefed-namespace={namespace}")]);
+    Ok(deployment)
+}
+
+/// Creates or upgrades the Deployment, and waits until it is ready.
+pub async fn deploy_agent(member: &Cluster<'_>, namespace: &str, options: &Options) -> Result<()> {
+    let object = ObjectRef::namespaced::<Deployment>(namespace, "member-agent");
+    let running = member.get::<Value>(&object).await?.unwrap_or_default();
+    member.apply(&object, agent_deployment(namespace, options, &running)?).await?;
+    wait_until_ready(member, &object, *options.timeout).await
+}

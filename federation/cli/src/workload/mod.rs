@@ -1,0 +1,64 @@
+//! Runs our programs in a cluster, from the base manifests of the Helm chart.
+
+mod agent;
+mod hindrance;
+pub mod manager;
+mod options;
+mod rights;
+mod rollout;
+
+use anyhow::{Context, Result};
+use federation_crds::marks::INSTALLATION_LABEL;
+use kube::api::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+#[allow(unused_imports)]
+pub use self::agent::{agent_deployment, deploy_agent};
+pub use self::{
+    options::Options,
+    rights::{grant_type, revoke_type},
+    rollout::wait_until_ready,
+};
+
+const NAME_LABEL: &str = "app.kubernetes.io/name";
+const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+const PRODUCT: &str = "federation";
+
+/// Who put an object of an installation there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Maker {
+    Command,
+    Chart,
+    /// Such as KubeFed, or another installation.
+    Stranger,
+}
+
+impl Maker {
+    pub fn of(object: &ObjectMeta, namespace: &str) -> Self {
+        let has = |key, value| object.labels.as_ref().and_then(|all| all.get(key)).is_some_and(|found| found == value);
+        match (has(NAME_LABEL, PRODUCT) && has(INSTALLATION_LABEL, namespace), has(MANAGED_BY_LABEL, PRODUCT)) {
+            (true, true) => Self::Command,
+            (true, false) => Self::Chart,
+            (false, _) => Self::Stranger,
+        }
+    }
+}
+
+/// Marks an object as made by this command for the installation in `namespace`.
+fn labelled(mut object: Value, namespace: &str) -> Value {
+    for (key, value) in [(NAME_LABEL, PRODUCT), (MANAGED_BY_LABEL, PRODUCT), (INSTALLATION_LABEL, namespace)] {
+        object["metadata"]["labels"][key] = json!(value);
+    }
+    object
+}
+
+fn read_base<T: DeserializeOwned>(yaml: &str) -> Result<T> {
+    serde_saphyr::from_str(yaml).context("a manifest that is built into this program is faulty")
+}
+
+fn add_arguments(deployment: &mut Value, more: impl IntoIterator<Item = String>) {
+    let arguments = &mut deployment["spec"]["template"]["spec"]["containers"][0]["args"];
+    let first = arguments.as_array().cloned().unwrap_or_default();
+    *arguments = first.into_iter().chain(more.into_iter().map(Value::from)).collect();
+}

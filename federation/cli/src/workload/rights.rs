@@ -1,0 +1,151 @@
+//! The manager's account and roles, and the roles for people.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use federation_crds::{
+    core::{FederatedTypeConfigSpec, KubeFedConfigSpec, Scope},
+    federated::DEFAULT_GROUP,
+};
+use k8s_openapi::api::{
+    core::v1::ServiceAccount,
+    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Maker, labelled, manager::remove_if_ours, read_base};
+use crate::{
+    cluster::{Cluster, Head, if_allowed},
+    object::ObjectRef,
+    output,
+};
+
+const RIGHTS: &str = include_str!("../../../../config/chart/base/rights.yaml");
+const USER_ROLES: &str = include_str!("../../../../config/chart/base/user-roles.yaml");
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Rights {
+    always: Purpose,
+    type_verbs: Vec<String>,
+    tls_port: Purpose,
+    resource_sync: Purpose,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Purpose {
+    system: Vec<Value>,
+    scope: Vec<Value>,
+    cluster: Vec<Value>,
+}
+
+fn account(namespace: &str) -> ObjectRef {
+    ObjectRef::namespaced::<ServiceAccount>(namespace, "kubefed-controller")
+}
+
+pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Result<Vec<(ObjectRef, Value)>> {
+    let rights: Rights = read_base(&RIGHTS.replace("SYSTEM_NAMESPACE", namespace))?;
+    let on_types = json!({"apiGroups": [DEFAULT_GROUP], "resources": ["*"], "verbs": rights.type_verbs});
+    let mut purposes = vec![rights.always, Purpose { scope: vec![on_types], ..Purpose::default() }, rights.tls_port];
+    if !settings.resource_sync.is_empty() {
+        purposes.push(rights.resource_sync);
+    }
+    let (mut local, mut wide) = (Vec::new(), Vec::new());
+    for Purpose { system, scope, cluster } in purposes {
+        local.extend(system);
+        match settings.scope {
+            Scope::Cluster => wide.extend(scope.into_iter().chain(cluster)),
+            Scope::Namespaced => local.extend(scope),
+        }
+    }
+    let mut objects = vec![(account(namespace), json!({}))];
+    objects.extend(grant(namespace, Scope::Namespaced, "federation-manager", &local));
+    if !wide.is_empty() {
+        objects.extend(grant(namespace, Scope::Cluster, &format!("federation:{namespace}:manager"), &wide));
+    }
+    Ok(objects)
+}
+
+pub(super) fn of_users() -> Result<Vec<(ObjectRef, Value)>> {
+    let roles: BTreeMap<String, Value> = read_base(USER_ROLES)?;
+    Ok(roles.into_iter().map(|(name, role)| (ObjectRef::cluster_scoped::<ClusterRole>(&name), role)).collect())
+}
+
+/// What a type needs beyond the manager's own roles: nothing, unless it is in a group of its own.
+pub(super) fn of_type(
+    namespace: &str,
+    scope: Scope,
+    spec: &FederatedTypeConfigSpec,
+) -> Result<Vec<(ObjectRef, Value)>> {
+    let verbs = read_base::<Rights>(RIGHTS)?.type_verbs;
+    let rules: Vec<_> = std::iter::once(&spec.federated_type)
+        .chain(&spec.status_type)
+        .filter(|each| each.group != DEFAULT_GROUP && each.group != "core.kubefed.io")
+        .map(|each| {
+            let resources = [each.plural_name.clone(), format!("{}/status", each.plural_name)];
+            json!({"apiGroups": [each.group], "resources": resources, "verbs": verbs})
+        })
+        .collect();
+    let name = format!("federation:{namespace}:{}", spec.federated_type.qualified_name());
+    Ok(if rules.is_empty() { Vec::new() } else { grant(namespace, scope, &name, &rules).into() })
+}
+
+/// A role that reaches as far as `scope`, and its binding to the manager's account.
+fn grant(namespace: &str, scope: Scope, name: &str, rules: &[Value]) -> [(ObjectRef, Value); 2] {
+    let (role, binding) = match scope {
+        Scope::Cluster => {
+            (ObjectRef::cluster_scoped::<ClusterRole>(name), ObjectRef::cluster_scoped::<ClusterRoleBinding>(name))
+        }
+        Scope::Namespaced => {
+            (ObjectRef::namespaced::<Role>(namespace, name), ObjectRef::namespaced::<RoleBinding>(namespace, name))
+        }
+    };
+    let bound = json!({
+        "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account(namespace).name}],
+    });
+    [(role, json!({"rules": rules})), (binding, bound)]
+}
+
+/// Lets a manager that the chart or `install` deployed work on a type. Any other has rights that we know nothing of.
+pub async fn grant_type(
+    host: &Cluster<'_>,
+    namespace: &str,
+    scope: Scope,
+    spec: &FederatedTypeConfigSpec,
+) -> Result<()> {
+    let objects = of_type(namespace, scope, spec)?;
+    if objects.is_empty() {
+        return Ok(());
+    }
+    let found = if_allowed(host.get::<Head>(&account(namespace)).await)?.flatten();
+    if found.is_none_or(|found| Maker::of(&found.metadata, namespace) == Maker::Stranger) {
+        return Ok(());
+    }
+    for (object, fields) in objects {
+        if if_allowed(host.apply(&object, labelled(fields, namespace)).await)?.is_none() {
+            output::note(format_args!(
+                "warning: this context may not write {object}, so the manager may lack its rights on this type. Add {} \
+                 to the chart's controllermanager.rbac.federatedGroups, or have an administrator run this command.",
+                spec.federated_type.group
+            ));
+            return Ok(());
+        }
+        output::note(format_args!("{object} lets the manager work on this type{}", host.report.caveat()));
+    }
+    Ok(())
+}
+
+pub async fn revoke_type(
+    host: &Cluster<'_>,
+    namespace: &str,
+    scope: Scope,
+    spec: &FederatedTypeConfigSpec,
+) -> Result<()> {
+    for (object, _) in of_type(namespace, scope, spec)? {
+        if_allowed(remove_if_ours(host, namespace, &object).await)?;
+    }
+    Ok(())
+}
