@@ -25,7 +25,7 @@ pub struct ReportOptions {
     dry_run: DryRun,
     /// Print the changes to standard output in this format
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    pub output: Option<Format>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,6 +63,11 @@ impl Report {
     pub fn new(options: &ReportOptions) -> Self {
         let ReportOptions { dry_run: DryRun { dry_run }, output } = *options;
         Self { dry_run, format: output, shows_steps: output.is_none(), ..Self::default() }
+    }
+
+    /// For a command whose `--output` is manifests and not changes. The steps still go to standard error.
+    pub fn beside_manifests(options: &ReportOptions) -> Self {
+        Self { dry_run: options.dry_run.dry_run, shows_steps: true, ..Self::default() }
     }
 
     /// For commands that tell their steps in KubeFed's words, with [`Self::say`].

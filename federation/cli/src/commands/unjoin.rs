@@ -5,6 +5,7 @@ use federation_crds::{
     core::KubeFedCluster,
     marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
 };
+use federation_link::joining::AGENT_NAME;
 use federation_runtime::flags::Switch;
 use kube::ResourceExt;
 
@@ -12,7 +13,7 @@ use crate::{
     cluster::{Cluster, Head},
     host::Host,
     kubeconfig::Kubeconfig,
-    membership::{Maker, MemberOptions, Membership, account::Account, has_endpoint, namespace},
+    membership::{Maker, MemberOptions, Membership, account::Account, agent, has_endpoint, namespace},
     options::Global,
     report::{Report, ReportOptions},
 };
@@ -49,6 +50,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 
     let member = match find_member(&membership, &kubeconfig, &secrets, options.force).await {
         Ok(member) => Some(member),
+        // Its certificate must be revoked, and it is usual that such a member cannot be reached.
+        Err(error) if membership.is_pull() => forgive(error, true, &report).map(|()| None)?,
         Err(error) if was_joined || options.force => forgive(error, options.force, &report).map(|()| None)?,
         Err(error) => return Err(error.context(format!("{name} is not a member, and cannot be checked for leftovers"))),
     };
@@ -98,6 +101,7 @@ async fn find_member<'a>(
     let recorded = |key| secrets.iter().find_map(|secret| secret.annotation(key).filter(|text| !text.is_empty()));
     let account = match membership.recorded_account().or(recorded(ACCOUNT_ANNOTATION)) {
         Some(account) => account.to_owned(),
+        None if membership.is_pull() => AGENT_NAME.into(),
         None => membership.requested_account()?,
     };
     let cluster = membership.connect(kubeconfig).await?;
@@ -109,10 +113,10 @@ async fn find_member<'a>(
     let difference = match (joined_id, registered) {
         (Some(_), _) if id.is_none() => Some(format!("it has no {namespace}")),
         (Some(_), _) => (id.as_deref() != joined_id).then(|| format!("its {namespace} is a different one")),
-        (None, Some(registered)) => (!has_endpoint(registered, &cluster.endpoint()))
+        (None, Some(registered)) if !membership.is_pull() => (!has_endpoint(registered, &cluster.endpoint()))
             .then(|| format!("that one is at {}", registered.spec.api_endpoint)),
-        // The host knows of nothing, but a join may have stopped before it got that far.
-        (None, None) => return Ok(Departing { cluster, account, confirmed_id: None }),
+        // The host knows of no cluster, but a join may have stopped before it got that far.
+        (None, _) => return Ok(Departing { cluster, account, confirmed_id: None }),
     };
     if let Some(evidence) = &difference {
         let mismatch = format!(
@@ -147,18 +151,10 @@ async fn leave_record(membership: &Membership<'_>, member: &Departing<'_>, secre
 }
 
 async fn remove_account(membership: &Membership<'_>, member: &Departing<'_>, removed: &mut Vec<String>) -> Result<()> {
-    let account = Account { namespace: &membership.host.namespace, name: &member.account };
-    let cluster = &member.cluster;
-    for (object, found) in account.find(cluster, membership.host.scope).await? {
-        match (membership.maker(&found), &member.confirmed_id) {
-            (Maker::ThisJoin, _) | (Maker::Unknown, Some(_)) => {
-                cluster.delete(&object, found.uid()).await?;
-                removed.push(found.uid().to_owned());
-            }
-            _ => {
-                cluster.report.note(format!("{}: {object} is kept, because this join did not make it", cluster.name()))
-            }
-        }
+    agent::remove(membership, &member.cluster, removed).await?;
+    if member.account == AGENT_NAME {
+        return Ok(());
     }
-    Ok(())
+    let account = Account { namespace: &membership.host.namespace, name: &member.account };
+    account.remove(membership, &member.cluster, member.confirmed_id.is_some(), removed).await
 }

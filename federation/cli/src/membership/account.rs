@@ -1,7 +1,8 @@
-//! The ServiceAccount, token and roles through which the manager acts in a member. The names are KubeFed's.
+//! The ServiceAccount, token and roles through which the manager or an agent acts in a member. The names are KubeFed's.
 
 use anyhow::Result;
 use federation_crds::core::Scope;
+use federation_link::joining::AGENT_NAME;
 use federation_plan::credentials::Lifetime;
 use k8s_openapi::api::{
     core::v1::{Secret, ServiceAccount},
@@ -10,6 +11,7 @@ use k8s_openapi::api::{
 use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
 
+use super::{Maker, Membership};
 use crate::{
     cluster::{Cluster, Head},
     object::ObjectRef,
@@ -41,6 +43,16 @@ impl Account<'_> {
             objects.push((self.token_ref(self.name), token));
         }
         objects.extend(self.grants(scope));
+        Self::leave_out_forbidden(member, scope, &mut objects).await?;
+        Ok(objects)
+    }
+
+    /// Credentials of one namespace can join without the objects outside it.
+    pub async fn leave_out_forbidden(
+        member: &Cluster<'_>,
+        scope: Scope,
+        objects: &mut Vec<(ObjectRef, Value)>,
+    ) -> Result<()> {
         if scope == Scope::Namespaced && !member.may("create", &any_cluster_binding()).await? {
             // Only zones and region need these: anyone may ask a server for its health and version.
             objects.retain(|(object, _)| object.namespace.is_some());
@@ -50,11 +62,34 @@ impl Account<'_> {
                 member.name()
             ));
         }
-        Ok(objects)
+        Ok(())
+    }
+
+    /// Adds the UIDs to `removed`. Unsigned objects, which are KubeFed's, go only from a cluster that `is_confirmed` to
+    /// be the one that was joined.
+    pub async fn remove(
+        &self,
+        membership: &Membership<'_>,
+        member: &Cluster<'_>,
+        is_confirmed: bool,
+        removed: &mut Vec<String>,
+    ) -> Result<()> {
+        for (object, found) in self.find(member, membership.host.scope).await? {
+            match (membership.maker(&found), is_confirmed) {
+                (Maker::ThisJoin, _) | (Maker::Unknown, true) => {
+                    member.delete(&object, found.uid()).await?;
+                    removed.push(found.uid().to_owned());
+                }
+                _ => member
+                    .report
+                    .note(format!("{}: {object} is kept, because this join did not make it", member.name())),
+            }
+        }
+        Ok(())
     }
 
     /// What there is of the account, in the order in which to delete it.
-    pub async fn find(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Head)>> {
+    async fn find(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Head)>> {
         let mut grants = self.grants(Scope::Namespaced);
         // The names of these say nothing of the namespace, so in scope Namespaced they are another installation's.
         if scope == Scope::Cluster {
@@ -92,9 +127,13 @@ impl Account<'_> {
         ObjectRef::namespaced::<Secret>(self.namespace, name)
     }
 
-    fn grants(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
+    pub fn grants(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
         let Self { namespace, name } = *self;
-        let role = format!("kubefed-controller-manager:{name}");
+        // Every agent's account has one name, so its roles are named for the installation too.
+        let role = match name {
+            AGENT_NAME => format!("kubefed-controller-manager:{namespace}:{name}"),
+            _ => format!("kubefed-controller-manager:{name}"),
+        };
         let everything = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]});
         if scope == Scope::Cluster {
             let rules = json!([everything, {"nonResourceURLs": ["*"], "verbs": ["get"]}]);

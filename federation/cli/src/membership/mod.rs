@@ -4,6 +4,7 @@
 //! join made it, so that a later run tells its own work from someone else's.
 
 pub mod account;
+pub mod agent;
 pub mod namespace;
 pub mod proof;
 pub mod token;
@@ -72,6 +73,10 @@ impl<'a> Membership<'a> {
         &self.options.name
     }
 
+    pub fn is_pull(&self) -> bool {
+        self.registered.as_ref().is_some_and(|registered| registered.spec.is_pull())
+    }
+
     pub async fn connect(&self, kubeconfig: &Kubeconfig) -> Result<Cluster<'a>> {
         let name = self.options.cluster_context.as_deref().filter(|name| !name.is_empty()).unwrap_or(self.name());
         Cluster::connect(kubeconfig.context(Some(name), "--cluster-context")?, self.host.cluster.report).await
@@ -122,6 +127,11 @@ impl<'a> Membership<'a> {
         ObjectRef::namespaced::<Secret>(&self.host.namespace, name)
     }
 
+    /// The host's Secret that the KubeFedCluster refers to. A pull member has none.
+    pub fn secret_in_use(&self) -> Option<&str> {
+        Some(self.registered.as_ref()?.spec.secret_ref.name.as_str()).filter(|name| !name.is_empty())
+    }
+
     /// Whether another member's KubeFedCluster refers to this Secret of the host.
     pub fn is_shared(&self, secret: &str) -> bool {
         self.others.iter().any(|other| other.spec.secret_ref.name == secret)
@@ -131,7 +141,7 @@ impl<'a> Membership<'a> {
     pub async fn host_secrets(&self) -> Result<Vec<Head>> {
         let (all, resource) = (ListParams::default(), ApiResource::erase::<Secret>(&()));
         let mut secrets = self.host.cluster.list_heads(&resource, &self.host.namespace, &all).await?;
-        let in_use = self.registered.as_ref().map(|cluster| cluster.spec.secret_ref.name.as_str());
+        let in_use = self.secret_in_use();
         secrets.retain(|secret| {
             // A host that is its own member also has the account's token here, which is signed but is no record.
             let is_record = self.maker(secret) == Maker::ThisJoin && secret.annotation(ACCOUNT_ANNOTATION).is_some();

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use federation_runtime::REQUEST_DEADLINE;
 use kube::{
     Discovery,
-    api::ListParams,
     discovery::{Scope, verbs},
 };
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::{Maker, Membership};
@@ -18,8 +18,6 @@ use crate::{
 };
 
 const TERMINATION_LIMIT: Duration = Duration::from_secs(45);
-/// More than Kubernetes and a join together put there of any one kind.
-const SAMPLE: u32 = 50;
 
 /// Reads the namespace. One that an `unjoin` has just deleted takes no new objects, so it is waited out.
 pub async fn settled(membership: &Membership<'_>, member: &Cluster<'_>) -> Result<Option<Head>> {
@@ -43,7 +41,16 @@ pub async fn settled(membership: &Membership<'_>, member: &Cluster<'_>) -> Resul
     })
 }
 
-/// Deletes the namespace if this join made it and it holds nothing but the objects with the UIDs in `leaving`.
+/// Creates the namespace, unless it was `found`. A dry run may so give none.
+pub async fn ensure(membership: &Membership<'_>, member: &Cluster<'_>, found: Option<Head>) -> Result<Option<Head>> {
+    match found {
+        None => member.create(&membership.host.namespace_ref(), membership.signed(json!({}))).await,
+        found => Ok(found),
+    }
+}
+
+/// Deletes the namespace if this join made it and it holds nothing but the objects with the UIDs in `leaving`, and
+/// what those own.
 pub async fn remove_if_unused(membership: &Membership<'_>, member: &Cluster<'_>, leaving: &[String]) -> Result<()> {
     let namespace = membership.host.namespace_ref();
     let Some(found) = member.get::<Head>(&namespace).await?.filter(|head| head.metadata.deletion_timestamp.is_none())
@@ -71,7 +78,7 @@ async fn first_tenant(member: &Cluster<'_>, namespace: &str, leaving: &[String])
         if abilities.scope != Scope::Namespaced || !abilities.supports_operation(verbs::LIST) {
             continue;
         }
-        let objects = member.list_heads(&resource, namespace, &ListParams::default().limit(SAMPLE)).await?;
+        let objects = member.list_all::<Head>(&resource, Some(namespace)).await?;
         let is_furniture = |object: &Head| {
             matches!(
                 (resource.group.as_str(), resource.kind.as_str(), object.name()),
@@ -80,7 +87,10 @@ async fn first_tenant(member: &Cluster<'_>, namespace: &str, leaving: &[String])
                     | ("" | "events.k8s.io", "Event", _)
             )
         };
-        let is_leaving = |object: &Head| leaving.iter().any(|uid| uid == object.uid());
+        let is_leaving = |object: &Head| {
+            let owners = object.metadata.owner_references.iter().flatten().map(|owner| owner.uid.as_str());
+            owners.chain([object.uid()]).any(|uid| leaving.iter().any(|leaving| leaving == uid))
+        };
         if let Some(tenant) = objects.iter().find(|object| !is_furniture(object) && !is_leaving(object)) {
             return Ok(Some(inert(&format!("{} {}", resource.kind, tenant.name()))));
         }

@@ -1,7 +1,7 @@
 //! The agent's Deployment in a pull member.
-#![allow(dead_code)]
 
 use anyhow::Result;
+use federation_link::joining::AGENT_NAME;
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ pub fn agent_deployment(namespace: &str, options: &Options, running: &Value) -> 
 
 /// Creates or upgrades the Deployment, and waits until it is ready.
 pub async fn deploy_agent(member: &Cluster<'_>, namespace: &str, options: &Options) -> Result<()> {
-    let object = ObjectRef::namespaced::<Deployment>(namespace, "member-agent");
+    let object = ObjectRef::namespaced::<Deployment>(namespace, AGENT_NAME);
     let running = member.get::<Value>(&object).await?.unwrap_or_default();
     member.apply(&object, agent_deployment(namespace, options, &running)?).await?;
     wait_until_ready(member, &object, *options.timeout).await

@@ -13,12 +13,11 @@ use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-#[allow(unused_imports)]
-pub use self::agent::{agent_deployment, deploy_agent};
 pub use self::{
+    agent::{agent_deployment, deploy_agent},
     options::Options,
     rights::{grant_type, revoke_type},
-    rollout::wait_until_ready,
+    rollout::{read_log, wait_until_ready},
 };
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";

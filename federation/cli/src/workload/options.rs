@@ -24,6 +24,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn names_an_image(&self) -> bool {
+        self.image.is_some() || self.image_pull_policy.is_some() || !self.image_pull_secret.is_empty()
+    }
+
     /// Says where the image comes from. What the flags leave open stays as in the `running` Deployment, or null.
     pub(super) fn set_image(&self, deployment: &mut Value, running: &Value) {
         let (pod, earlier) = (&mut deployment["spec"]["template"]["spec"], &running["spec"]["template"]["spec"]);

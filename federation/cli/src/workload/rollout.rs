@@ -34,7 +34,9 @@ pub async fn wait_until_ready(cluster: &Cluster<'_>, deployment: &ObjectRef, lim
         let mut hindrance = look_into(cluster, deployment, &found).await?;
         if started.elapsed() >= limit || matches!(hindrance, Hindrance::InvalidImage(_)) {
             if let Hindrance::NotReady { pod, log } = &mut hindrance {
-                *log = read_log(cluster, deployment, pod).await.unwrap_or_default();
+                *log = read_log(cluster, deployment.namespace.as_deref().unwrap_or_default(), pod)
+                    .await
+                    .unwrap_or_default();
             }
             bail!(
                 "{deployment} in context {:?} is not ready after {}s: {hindrance}\n{} It stays deployed, and the \
@@ -67,8 +69,8 @@ async fn look_into(cluster: &Cluster<'_>, deployment: &ObjectRef, found: &Value)
     Ok(sets.zip(pods).map_or(Hindrance::Hidden, |(sets, pods)| hindrance::find(found, &sets, &pods)))
 }
 
-async fn read_log(cluster: &Cluster<'_>, deployment: &ObjectRef, pod: &str) -> Option<String> {
-    let pods = ObjectRef::namespaced::<Pod>(deployment.namespace.as_deref()?, pod).requests();
+pub async fn read_log(cluster: &Cluster<'_>, namespace: &str, pod: &str) -> Option<String> {
+    let pods = ObjectRef::namespaced::<Pod>(namespace, pod).requests();
     let request = pods.logs(pod, &LogParams { tail_lines: Some(LOG_LINES), ..LogParams::default() }).ok()?;
     timeout(REQUEST_DEADLINE, cluster.client().request_text(request)).await.ok()?.ok()
 }

@@ -10,3 +10,11 @@ pub use certificate::{Certificate, Error, Identity, NewKey, Seconds, now};
 pub use provided::{Files, Provided};
 pub use rotation::{Policy, State, Step};
 pub use served::Served;
+
+/// 256 random bits, as text for a URL or a YAML file.
+pub fn random_token() -> Result<String, Error> {
+    let mut bytes = [0; 32];
+    let filled = ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes);
+    filled.map_err(|_| Error::Issue("the system gives no random numbers".into()))?;
+    Ok(base64::Engine::encode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, bytes))
+}

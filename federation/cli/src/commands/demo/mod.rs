@@ -1,5 +1,6 @@
 //! `federation demo`
 
+mod agent;
 mod example;
 mod folder;
 
@@ -12,8 +13,8 @@ use futures::future::try_join_all;
 use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use self::folder::Folder;
-use super::{install, join};
+use self::{agent::Agent, folder::Folder};
+use super::{install, join, join::pull::Pull};
 use crate::{
     cluster::Cluster,
     host::{CONTEXT_FLAG, Host},
@@ -28,6 +29,7 @@ const HOST: &str = "host";
 /// Each member's name, and its labels `region` and `env`.
 const MEMBERS: [(&str, &str, &str); 3] =
     [("member1", "europe", "staging"), ("member2", "europe", "prod"), ("member3", "asia", "prod")];
+const PULL_MEMBER: &str = MEMBERS[2].0;
 const MANAGER_FLAGS: [&str; 2] = ["--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -58,14 +60,16 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let folder = Folder::claim(options.dir)?;
     let Some(fleet) = stop.run_until_cancelled(start_fleet(global)).await.transpose()? else { return Ok(()) };
 
-    let settings =
-        Settings::new(global.system_namespace().to_owned(), federation_manager::Options::parse(MANAGER_FLAGS)?);
+    let agent = Agent::find()?;
+    let agent_flag = agent.as_ref().map(|agent| format!("--agent-listen={}", agent.manager_address));
+    let options = federation_manager::Options::parse(MANAGER_FLAGS.into_iter().chain(agent_flag.as_deref()))?;
+    let settings = Settings::new(global.system_namespace().to_owned(), options);
     let mut manager = pin!(federation_manager::run(fleet.host_config.clone(), settings, stop.clone()));
     tokio::select! {
         biased;
         () = stop.cancelled() => {}
         outcome = &mut manager => return outcome.context("the manager stopped"),
-        outcome = present(&fleet, &folder, global) => return outcome,
+        outcome = present(&fleet, agent.as_ref(), &folder, global) => return outcome,
     }
     output::note("Stopping.");
     timeout(STOP_LIMIT, manager).await.context("the manager did not stop in time")?.context("the manager failed")
@@ -79,32 +83,40 @@ async fn start_fleet(global: &Global) -> Result<Fleet> {
     let file: kube::config::Kubeconfig =
         serde_json::from_value(federation_sandbox::kubeconfig(planes.iter().map(ControlPlane::access)))?;
 
-    output::note("Installing federation on the host, and joining the members.");
+    output::note("Installing federation on the host.");
     let (kubeconfig, report) = (Kubeconfig::from(file.clone()), Report::default());
     let cluster = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
     install::install(&cluster, global.system_namespace(), &install::Settings::default(), None).await?;
-    let host = Host::open(&kubeconfig, global, &report).await?;
-    try_join_all(MEMBERS.map(async |(name, region, env)| {
-        let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };
-        join::join(
-            &host,
-            &kubeconfig,
-            &member,
-            &join::Settings { secret_name: None, token_lifetime: None, error_on_existing: true },
-        )
-        .await?;
-        host.cluster
-            .merge(&host.member_ref(name), json!({"metadata": {"labels": {"region": region, "env": env}}}))
-            .await
-    }))
-    .await?;
     Ok(Fleet { kubectl: programs.kubectl.clone(), planes, kubeconfig: file, host_config: cluster.context.config })
 }
 
+async fn join_members(kubeconfig: &Kubeconfig, agent: Option<&Agent>, global: &Global) -> Result<()> {
+    let (report, settings) = (Report::default(), join::Settings::default());
+    let host = Host::open(kubeconfig, global, &report).await?;
+    let joins = MEMBERS.map(async |(name, region, env)| {
+        let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };
+        match agent.filter(|_| name == PULL_MEMBER) {
+            Some(agent) => {
+                output::note(format_args!("{name} is in pull mode: its agent calls the manager."));
+                let pull = Pull { manager_address: agent.manager_address.to_string(), proxy_url: None, workload: None };
+                join::pull::join(&host, kubeconfig, &member, &settings, &pull).await?;
+            }
+            None => join::push::join(&host, kubeconfig, &member, &settings).await?,
+        }
+        let labels = json!({"metadata": {"labels": {"region": region, "env": env}}});
+        host.cluster.merge(&host.member_ref(name), labels).await
+    });
+    try_join_all(joins).await.map(drop)
+}
+
 /// Delivers the example and says what to try, then returns only if a control plane dies.
-async fn present(fleet: &Fleet, folder: &Folder, global: &Global) -> Result<()> {
-    output::note("Running the manager, and declaring an example on the host.");
-    let delivered = example::deliver(&Kubeconfig::from(fleet.kubeconfig.clone())).await?;
+async fn present(fleet: &Fleet, agent: Option<&Agent>, folder: &Folder, global: &Global) -> Result<()> {
+    output::note("Running the manager, joining the members, and declaring an example on the host.");
+    let kubeconfig = Kubeconfig::from(fleet.kubeconfig.clone());
+    join_members(&kubeconfig, agent, global).await?;
+    let pull_member = fleet.planes.iter().find(|plane| plane.access().name == PULL_MEMBER);
+    let mut agent = agent.zip(pull_member).map(|(agent, member)| agent.start(member, global)).transpose()?;
+    let delivered = example::deliver(&kubeconfig).await?;
     let kubeconfig = folder.write_kubeconfig(&fleet.kubeconfig)?;
     output::print(format_args!(
         "\n{delivered}\n{}\nThe demo is ready. Press Ctrl-C to stop it.",
@@ -114,5 +126,6 @@ async fn present(fleet: &Fleet, folder: &Folder, global: &Global) -> Result<()> 
     loop {
         checks.tick().await;
         fleet.planes.iter().try_for_each(ControlPlane::check_running)?;
+        agent.iter_mut().try_for_each(agent::Running::check_running)?;
     }
 }
