@@ -6,6 +6,7 @@ mod certificates;
 mod credentials;
 #[cfg(feature = "demo")]
 mod demo;
+mod deployed;
 mod enable;
 mod federate;
 mod files;

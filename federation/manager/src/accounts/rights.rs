@@ -104,3 +104,49 @@ pub(super) fn objects(
     objects.push((account, runs.then(|| json!({"automountServiceAccountToken": false}))));
     objects
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::registry::CONTROLLERS;
+
+    fn items(list: &Value) -> &[Value] {
+        list.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn grants(given: &Value, needed: &Value, verb: &Value) -> bool {
+        let has = |field: &str, wanted: &Value| items(&given[field]).iter().any(|it| it == wanted || it == "*");
+        has("apiGroups", &needed["apiGroups"][0]) && has("resources", &needed["resources"][0]) && has("verbs", verb)
+    }
+
+    #[test]
+    fn the_chart_grants_every_right_of_every_controller() {
+        let chart: Value = serde_saphyr::from_str(include_str!("../../../../config/chart/base/rights.yaml")).unwrap();
+        let on_types =
+            json!({"scope": [{"apiGroups": ["types.kubefed.io"], "resources": ["*"], "verbs": chart["typeVerbs"]}]});
+        let types = EnabledTypes {
+            federated: vec![Resource::new("types.kubefed.io", "v1beta1", "federatedwidgets")],
+            status: vec![Resource::new("core.kubefed.io", "v1alpha1", "federatedservicestatuses")],
+        };
+        for controller in CONTROLLERS {
+            let mut purposes = vec![&chart["always"], &chart["tlsPort"], &on_types];
+            purposes.extend((controller.name == "resource-sync").then_some(&chart["resourceSync"]));
+            for right in controller.rights.map_or_else(Vec::new, |rights| rights()) {
+                let lists: &[&str] = match right.reach {
+                    Reach::System => &["system", "scope"],
+                    Reach::Scope => &["scope"],
+                    Reach::Cluster => &["cluster"],
+                };
+                let given = || purposes.iter().flat_map(|purpose| lists.iter().flat_map(|list| items(&purpose[list])));
+                for needed in right.rules(&types) {
+                    let is_given = |verb| given().any(|rule| grants(rule, &needed, verb));
+                    let (name, list) = (controller.name, lists[0]);
+                    assert!(
+                        items(&needed["verbs"]).iter().all(is_given),
+                        "{name} needs {needed}: add it under {list} in config/chart/base/rights.yaml"
+                    );
+                }
+            }
+        }
+    }
+}
