@@ -117,9 +117,6 @@ spec:
                   host.
                 maxLength: 253
                 type: string
-            required:
-            - apiEndpoint
-            - secretRef
             type: object
             x-kubernetes-validations:
             - fieldPath: .latencyProfile

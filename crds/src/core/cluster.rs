@@ -37,7 +37,7 @@ pub struct KubeFedClusterSpec {
     pub mode: Option<Mode>,
     /// The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(!default, length(max = 2048), extend("x-kubernetes-validations" = [endpoint_rule()]))]
+    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [endpoint_rule()]))]
     pub api_endpoint: String,
     /// The PEM certificates that the server's certificate must chain to. Without them, the system's roots are used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,7 +45,6 @@ pub struct KubeFedClusterSpec {
     pub ca_bundle: Option<ByteString>,
     /// The Secret, in this namespace, whose key `token` holds the bearer token.
     #[serde(default, skip_serializing_if = "SecretReference::is_empty")]
-    #[schemars(!default)]
     pub secret_ref: SecretReference,
     /// The checks of the server's certificate to skip: `SubjectName`, `ValidityPeriod`, or `*` alone for all.
     #[serde(rename = "disabledTLSValidations", default, skip_serializing_if = "Vec::is_empty")]
