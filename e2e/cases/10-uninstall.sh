@@ -9,8 +9,7 @@ absent host -n "$SYSTEM" kubefedcluster/lima
 prints "$before" pods shop web
 
 step "helm uninstalls while oslo is a member"
-helm uninstall federation --namespace "$SYSTEM" --wait --timeout "${PATIENCE}s"
-no_managers
+remove_release
 prints "$before" pods shop web
 
 step "oslo is unjoined, and the rest is uninstalled"

@@ -25,8 +25,7 @@ for member in "${MEMBERS[@]}"; do absent "$member" configmap/outside; done
 
 step "unjoining and uninstalling leave the pods running"
 for member in "${MEMBERS[@]}"; do federation unjoin "$member"; done
-helm uninstall federation --namespace "$SYSTEM" --wait --timeout "${PATIENCE}s"
-no_managers
+remove_release
 federation uninstall
 prints "$before" pods "$SYSTEM" web
 for cluster in "${CLUSTERS[@]}"; do on "$cluster" delete namespace "$SYSTEM" --wait=false; done

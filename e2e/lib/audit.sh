@@ -1,19 +1,17 @@
 # shellcheck shell=bash
 # Finds refused requests in the API servers' audit logs, which cover every service account outside kube-system.
 
-declare -A audited_before
-
 audit_log() { "$E2E_PROVIDER" node "$1" cat /var/log/audit/audit.log; }
 
-# What earlier runs left in kept clusters does not count.
-start_audit() {
+# audit_from_now CLUSTER...: what has been logged so far no longer counts.
+audit_from_now() {
   local cluster
-  for cluster in "${CLUSTERS[@]}"; do audited_before[$cluster]=$(audit_log "$cluster" | wc -l); done
+  for cluster; do audit_log "$cluster" | wc -l >"$E2E_STATE/$cluster.audited"; done
 }
 
 # Status 403 also covers a refused escalation, which the authoriser does not see. A line that is being written is skipped.
 denials() {
-  audit_log "$1" | tail -n "+$((audited_before[$1] + 1))" | jq --raw-input --raw-output 'fromjson?
+  audit_log "$1" | tail -n "+$(($(<"$E2E_STATE/$1.audited") + 1))" | jq --raw-input --raw-output 'fromjson?
     | select(.responseStatus.code == 403 and (.responseStatus.message // "" | contains("is being terminated") | not))
     | "\(.user.username) may not \(.verb) \(.requestURI | sub("[?].*"; ""))"' | sort | uniq -c
 }

@@ -109,4 +109,12 @@ spec:
 END
 }
 
+# Helm takes the roles away without waiting for the pods, so the managers' last requests are refused. Those do not count.
+remove_release() {
+  no_denials
+  helm uninstall federation --namespace "$SYSTEM" --wait --timeout "${PATIENCE}s"
+  no_managers
+  audit_from_now host
+}
+
 no_managers() { eventually "the managers have gone" absent host -n "$SYSTEM" pods -l "$MANAGER_PODS"; }

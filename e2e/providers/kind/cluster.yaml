@@ -13,6 +13,7 @@ nodes:
       extraArgs:
         audit-policy-file: /etc/audit-policy.yaml
         audit-log-path: /var/log/audit/audit.log
+        audit-log-maxsize: "10000"
       extraVolumes:
       - {name: audit-policy, hostPath: /etc/audit-policy.yaml, mountPath: /etc/audit-policy.yaml, readOnly: true}
       - {name: audit-log, hostPath: /var/log/audit, mountPath: /var/log/audit, pathType: DirectoryOrCreate}

@@ -16,6 +16,7 @@ apiServer:
   extraArgs:
   - {name: audit-policy-file, value: /etc/audit-policy.yaml}
   - {name: audit-log-path, value: /var/log/audit/audit.log}
+  - {name: audit-log-maxsize, value: "10000"}
   extraVolumes:
   - {name: programs, hostPath: /usr/local/bin, mountPath: /usr/local/bin, readOnly: true}
   - {name: audit-policy, hostPath: /etc/audit-policy.yaml, mountPath: /etc/audit-policy.yaml, readOnly: true}
