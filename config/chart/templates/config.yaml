@@ -6,6 +6,14 @@ only a running manager removes.
 {{- $kept := dict "helm.sh/resource-policy" "keep" }}
 {{- $scope := include "federation.scope" . }}
 
+{{- /* The CRD would refuse it too, but only after the roles had changed. `helm template` looks nothing up. */}}
+{{- if .Capabilities.APIVersions.Has "core.kubefed.io/v1beta1/KubeFedConfig" }}
+{{- $stored := (lookup "core.kubefed.io/v1beta1" "KubeFedConfig" .Release.Namespace "kubefed").spec }}
+{{- if and $stored (ne ($stored).scope $scope) }}
+{{- fail (printf "the installation has the scope %s, which cannot be changed: set global.scope to it" $stored.scope) }}
+{{- end }}
+{{- end }}
+
 {{- $spec := dict "scope" $scope }}
 {{- $gates := list }}
 {{- range $name, $configuration := $values.featureGates }}

@@ -51,6 +51,10 @@ async fn its_rights_suffice_and_neither_an_upgrade_nor_its_removal_disturbs_a_co
     assert!(!may_read(&f, &token, "/api/v1/secrets").await);
     assert!(!may_read(&f, &token, "/apis/apps/v1/deployments").await);
 
+    f.forget_requests();
+    helm(&f, &["upgrade", "federation", CHART, "--set=global.scope=Namespaced"]).await.failure("has the scope Cluster");
+    assert!(f.writes().is_empty(), "{:?}", f.writes());
+
     let config = f.system_object("KubeFedConfig", "kubefed");
     let id = host.get(&config).await.unwrap()["spec"]["federationID"].clone();
     let synced = json!([{"kind": "ConfigMap", "name": "roots", "hostNamespaces": [namespace]}]);

@@ -93,7 +93,7 @@ async fn kubefeds_values_reach_their_fields_and_text_stays_text() {
 
 #[tokio::test]
 async fn a_wrong_value_is_named() {
-    let kubefeds_image = json!({"repository": "quay.io/kubernetes-multicluster", "image": "kubefed"});
+    let kubefeds_image = json!({"repository": "registry.example.com/kubernetes-multicluster", "image": "kubefed"});
     for (path, value, named) in [
         ("global.scope", json!("cluster"), "scope"),
         ("controllermanager.clusterAvailableDelay", json!("20"), "clusterAvailableDelay"),

@@ -65,25 +65,28 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
     let deployed = (!options.no_workload).then_some((&options.workload, &options.shape));
-    let was_kubefeds = install(&host, global.system_namespace(), &options.settings, deployed).await?;
-    report.finish(match (options.no_workload, was_kubefeds) {
+    let maker = install(&host, global.system_namespace(), &options.settings, deployed).await?;
+    report.finish(match (options.no_workload, maker) {
         (false, _) if options.workload.timeout.is_zero() => "Installed, without waiting for the manager.",
         (false, _) => "Installed, and the manager is ready. Next, run `federation join NAME` for each member.",
-        (true, false) => "Installed. Next, run `federation manager`, and `federation join NAME` for each member.",
-        (true, true) => {
+        (true, Maker::Chart) => "The CRDs are up to date. The rest is the Helm chart's, and is left as it is.",
+        (true, Maker::Command) => {
+            "Installed. Next, run `federation manager`, and `federation join NAME` for each member."
+        }
+        (true, Maker::Stranger) => {
             "Installed over KubeFed, whose members stay joined. To cut over one at a time, annotate each \
              KubeFedCluster with kubefed.io/paused=true. Then run `federation manager`, and stop KubeFed."
         }
     })
 }
 
-/// Deploys the manager too, if told how. Returns whether KubeFed made the installation.
+/// Deploys the manager too, if told how. Returns who made the installation.
 pub async fn install(
     host: &Cluster<'_>,
     namespace: &str,
     settings: &Settings,
     deployed: Option<(&workload::Options, &Shape)>,
-) -> Result<bool> {
+) -> Result<Maker> {
     let config_ref = ObjectRef::namespaced::<KubeFedConfig>(namespace, KubeFedConfig::NAME);
     let existing = host.get::<KubeFedConfig>(&config_ref).await?;
     if let Some(existing) = &existing {
@@ -95,13 +98,17 @@ pub async fn install(
         Some(_) => host.list::<FederatedTypeConfig>(namespace).await?,
         None => Vec::new(),
     };
-    let made_by_chart = existing.as_ref().is_some_and(|config| Maker::of(&config.metadata, namespace) == Maker::Chart);
+    let maker = match &existing {
+        Some(config) if Maker::of(&config.metadata, namespace) == Maker::Chart => Maker::Chart,
+        Some(config) if !is_our_work(config) => Maker::Stranger,
+        _ => Maker::Command,
+    };
     let installation = Installation {
         host,
         namespace,
         scope,
         types: types.into_iter().map(FederatedTypeConfig::with_defaults).collect(),
-        made_by_kubefed: !made_by_chart && existing.as_ref().is_some_and(|config| !is_our_work(config)),
+        made_by_kubefed: maker == Maker::Stranger,
     };
 
     // Every refusal comes before the first write.
@@ -124,7 +131,7 @@ pub async fn install(
     }
     host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
     // The chart's values say which types its installation has.
-    if plan.is_some() || !made_by_chart {
+    if plan.is_some() || maker != Maker::Chart {
         add_default_types(&installation).await?;
     }
 
@@ -145,7 +152,7 @@ pub async fn install(
     if let Some((plan, (options, _))) = plan.zip(deployed) {
         plan.carry_out(host, options).await?;
     }
-    Ok(installation.made_by_kubefed)
+    Ok(maker)
 }
 
 /// Whether `install` created the config. We set its scope then, and never again.
