@@ -71,6 +71,9 @@ async fn a_cluster_needs_a_usable_endpoint_proxy_and_tls_setting() {
     let mut cases: Vec<_> = valid.map(|endpoint| (json!({"apiEndpoint": endpoint}), "")).into();
     cases.extend(invalid.map(|endpoint| (json!({"apiEndpoint": endpoint}), "optional port")));
     cases.extend([
+        (json!({"apiEndpoint": null}), "set spec.mode to Pull"),
+        (json!({"secretRef": null, "mode": "Push"}), "set spec.mode to Pull"),
+        (json!({"apiEndpoint": null, "secretRef": null, "mode": "Pull"}), ""),
         (json!({"proxyURL": "socks5://me:pw@localhost:1080"}), ""),
         (json!({"proxyURL": "localhost:3128"}), "scheme"),
         (json!({"proxyURL": "http://local host"}), "scheme"),

@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, TcpListener};
 
-use federation_testkit::{Federation, Manager, Reply, eventually, federated, is_ready, object, unique};
+use federation_testkit::{Daemon, Federation, Reply, eventually, federated, is_ready, object, unique};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ impl Port {
         [format!("--listen={}", self.0), format!("--webhook-url={}", called.url())]
     }
 
-    pub fn start(&self, manager: &Manager, more: &[&str]) {
+    pub fn start(&self, manager: &Daemon, more: &[&str]) {
         manager.start_with(|command| command.args(self.flags(self)).args(more));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use federation_testkit::{Manager, Signal};
+use federation_testkit::{Daemon, Signal};
 
 use crate::{
     observers::MEMBERS,
@@ -26,7 +26,7 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
     let edited = names.last().unwrap();
     let mut turn = Turn::begin(stage, Side::Manager).await;
     turn.seed(&names).await;
-    let mut hand_over = async |from: &Manager, to: &Manager, signal| {
+    let mut hand_over = async |from: &Daemon, to: &Daemon, signal| {
         to.start();
         tokio::time::sleep(WARM_UP).await;
         let (revision, start) = (Revision::fresh(), Instant::now());

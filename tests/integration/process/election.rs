@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use federation_testkit::{
-    Federation, Manager, Relay, Request, Signal, consistently, eventually, federated, is_ready, object, unique,
+    Daemon, Federation, Relay, Request, Signal, consistently, eventually, federated, is_ready, object, unique,
     write_kubeconfig,
 };
 use futures::future::join_all;
@@ -25,7 +25,7 @@ fn is_round(request: &Request) -> bool {
 }
 
 /// A standby that reaches the host through a relay of its own.
-async fn standby(f: &Federation, flags: &[&str]) -> (Manager, Relay) {
+async fn standby(f: &Federation, flags: &[&str]) -> (Daemon, Relay) {
     let (replica, relay) = (f.manager.replica(), Relay::start(f.host.plane.access()).await);
     let kubeconfig = f.scratch().join(unique("standby"));
     write_kubeconfig(&kubeconfig, [relay.access()]).unwrap();

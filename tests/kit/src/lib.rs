@@ -3,6 +3,7 @@
 //! ```text
 //! test --admin clients-------------------> host, a, b, c    (real control planes, shared by all tests)
 //! manager and CLI --> a relay for each --> host, a, b, c    (relays record requests and inject faults)
+//! agents ------------> a wire for each --> manager          (in pull mode; each uses its own member's relay)
 //! ```
 //!
 //! A test begins with a [`Federation`]. Helpers panic rather than return errors, with what they saw in the message.
@@ -21,9 +22,10 @@ mod transport;
 mod visitor;
 mod wait;
 mod watch;
+mod wire;
 
 pub use cluster::{Cluster, Reply, Target};
-pub use federation::{Federation, Manager, Setup, Site};
+pub use federation::{Daemon, Federation, Setup, Site};
 pub use federation_sandbox::{Access, Programs, write_kubeconfig};
 pub use fleet::kubectl_program;
 pub use metrics::{WriteCounts, WriteKind};
@@ -35,3 +37,4 @@ pub use rustix::process::Signal;
 pub use visitor::{Page, Visitor};
 pub use wait::{PATIENCE, consistently, eventually, eventually_within};
 pub use watch::Watch;
+pub use wire::Wire;

@@ -1,4 +1,4 @@
-//! The manager as a child process.
+//! The manager or an agent as a child process.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,18 +13,31 @@ use crate::{Output, Process, Visitor, eventually};
 /// Few enough that the failure itself, which comes first, survives in the tail of a CI log.
 const LINES_SHOWN_ON_FAILURE: usize = 40;
 
-/// Starts and stops `federation manager`. Its log is printed if the test fails.
-pub struct Manager {
+/// Starts and stops `federation manager` or `member-agent`. Its log is printed if the test fails.
+pub struct Daemon {
+    /// What messages call it.
+    role: String,
     binary: PathBuf,
+    /// For every start. A flag has the form `--name=value`, and gives way to one of the test's.
+    arguments: Vec<String>,
     kubeconfig: PathBuf,
     system_namespace: String,
     process: Mutex<Option<Process>>,
     earlier_logs: Mutex<String>,
 }
 
-impl Manager {
-    pub(super) fn new(binary: PathBuf, kubeconfig: PathBuf, system_namespace: String) -> Self {
-        Self { binary, kubeconfig, system_namespace, process: Mutex::default(), earlier_logs: Mutex::default() }
+impl Daemon {
+    pub(super) fn new(role: &str, binary: PathBuf, arguments: &[&str], kubeconfig: PathBuf, namespace: &str) -> Self {
+        let ports = ["--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
+        Self {
+            role: role.into(),
+            binary,
+            arguments: arguments.iter().chain(&ports).map(ToString::to_string).collect(),
+            kubeconfig,
+            system_namespace: namespace.into(),
+            process: Mutex::default(),
+            earlier_logs: Mutex::default(),
+        }
     }
 
     /// Starts it, without waiting for anything.
@@ -44,14 +57,26 @@ impl Manager {
 
     /// Another replica, not yet started.
     pub fn replica(&self) -> Self {
-        Self::new(self.binary.clone(), self.kubeconfig.clone(), self.system_namespace.clone())
+        Self {
+            role: format!("a replica of {}", self.role),
+            binary: self.binary.clone(),
+            arguments: self.arguments.clone(),
+            kubeconfig: self.kubeconfig.clone(),
+            system_namespace: self.system_namespace.clone(),
+            process: Mutex::default(),
+            earlier_logs: Mutex::default(),
+        }
     }
 
     fn spawn(&self, flags: &[&str], adjust: impl FnOnce(&mut Command) -> &mut Command) {
-        let arguments = ["manager"].iter().chain(flags);
+        let is_given = |ours: &&str| {
+            ours.split_once('=').is_some_and(|(name, _)| flags.iter().any(|flag| flag.split('=').next() == Some(name)))
+        };
+        let ours = self.arguments.iter().map(String::as_str).filter(|ours| !is_given(ours));
+        let arguments = ours.chain(flags.iter().copied());
         let mut command = cli_command(&self.binary, &self.kubeconfig, &self.system_namespace, arguments);
         let mut process = self.process.lock();
-        assert!(process.is_none(), "the manager was started twice");
+        assert!(process.is_none(), "{} was started twice", self.role);
         *process = Some(Process::spawn(adjust(&mut command)));
     }
 
@@ -78,7 +103,7 @@ impl Manager {
     }
 
     pub fn signal(&self, signal: Signal) {
-        self.process.lock().as_ref().expect("the manager was started").signal(signal);
+        self.process.lock().as_ref().expect("it was started").signal(signal);
     }
 
     pub fn is_running(&self) -> bool {
@@ -86,12 +111,12 @@ impl Manager {
     }
 
     pub fn pid(&self) -> u32 {
-        self.process.lock().as_ref().expect("the manager was started").pid()
+        self.process.lock().as_ref().expect("it was started").pid()
     }
 
     /// The resident memory, in KiB. Linux only.
     pub fn resident_kib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("the manager runs");
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("it runs");
         let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
         size.expect("a running process has a resident size")
     }
@@ -103,14 +128,14 @@ impl Manager {
     }
 
     pub async fn wait_for_log(&self, text: &str) {
-        eventually(&format!("the manager logs {text:?}"), async || self.log().contains(text), |&found| found).await;
+        eventually(&format!("{} logs {text:?}", self.role), async || self.log().contains(text), |&found| found).await;
     }
 
-    /// Waits until this run has logged where it serves `health checks`, `metrics` or `HTTPS`, and takes the latest.
+    /// Waits until this run has logged where it serves `health checks`, `metrics`, `HTTPS` or `agents`, and takes the latest.
     pub async fn port(&self, name: &str) -> Visitor {
         let announcement = format!("serving {name} on ");
         let find = async || {
-            let log = printed(&self.process.lock().as_mut().expect("the manager was started").output());
+            let log = printed(&self.process.lock().as_mut().expect("it was started").output());
             let (rest_of_line, _) = log.rsplit_once(&announcement)?.1.split_once('\n')?;
             rest_of_line.split('"').next()?.parse().ok()
         };
@@ -119,10 +144,10 @@ impl Manager {
 
     #[track_caller]
     pub(super) fn assert_running(&self) {
-        assert!(self.is_running(), "the manager is not running");
+        assert!(self.is_running(), "{} is not running", self.role);
     }
 
-    /// Fails as soon as the manager dies, where `work` would only time out.
+    /// Fails as soon as it dies, where `work` would only time out.
     pub(super) async fn while_running<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
@@ -134,7 +159,7 @@ impl Manager {
     }
 
     fn take(&self) -> Process {
-        self.process.lock().take().expect("the manager was started")
+        self.process.lock().take().expect("it was started")
     }
 
     fn keep_log(&self, output: Output) -> Output {
@@ -147,14 +172,14 @@ fn printed(output: &Output) -> String {
     format!("{}{}", output.stdout, output.stderr)
 }
 
-impl Drop for Manager {
+impl Drop for Daemon {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            let log = self.log();
+        let log = if std::thread::panicking() { self.log() } else { String::new() };
+        if !log.is_empty() {
             let lines: Vec<_> = log.lines().collect();
             let shown = &lines[lines.len().saturating_sub(LINES_SHOWN_ON_FAILURE)..];
             let state = if self.is_running() { "running" } else { "not running" };
-            eprintln!("--- the manager is {state}; the last {} of its {} log lines:", shown.len(), lines.len());
+            eprintln!("--- {} is {state}; the last {} of its {} log lines:", self.role, shown.len(), lines.len());
             eprintln!("{}", shown.join("\n"));
         }
     }

@@ -1,11 +1,13 @@
 //! One test's federation, on the shared control planes.
 
+mod daemon;
 mod leftovers;
-mod manager;
+mod pull;
 mod quiet;
 mod setup;
 
 use std::ffi::OsStr;
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,15 +17,19 @@ use federation_crds::marks::CLUSTER_ID_ANNOTATION;
 use federation_sandbox::{Access, ControlPlane, Tether};
 use serde_json::{Value, json};
 
-pub use self::manager::Manager;
+pub use self::daemon::Daemon;
 pub use self::setup::Setup;
 use crate::fleet::Turn;
-use crate::{Cluster, Output, Process, Relay, condition, federated, is_ready, object, unique};
+use crate::{Cluster, Output, Process, Relay, Wire, condition, federated, is_ready, object, unique};
 
 const CORE_API: &str = "core.kubefed.io/v1beta1";
 
 /// One of the four clusters. It dereferences to an admin client that bypasses the relay.
 pub struct Site {
+    /// It runs only in a pull member, and reaches its cluster through the relay.
+    pub agent: Daemon,
+    /// What the agent reaches the manager through.
+    pub wire: Wire,
     /// What the manager and the CLI reach this cluster through.
     pub relay: Relay,
     /// For faults in the servers themselves. They are undone before the next test.
@@ -42,7 +48,7 @@ impl Deref for Site {
 /// An installation in a system namespace of its own. It has its control planes to itself; others wait their turn.
 pub struct Federation {
     // First, so that it has stopped before its relays close and the next test begins.
-    pub manager: Manager,
+    pub manager: Daemon,
     pub host: Site,
     pub a: Site,
     pub b: Site,
@@ -50,6 +56,9 @@ pub struct Federation {
     pub system_namespace: String,
     /// Has the contexts `host` (current), `a`, `b` and `c`, which lead through the relays.
     pub kubeconfig: PathBuf,
+    /// Where the manager takes agents, in a federation that was set up with [`Setup::pull`].
+    pub agent_address: SocketAddr,
+    is_pull: bool,
     direct_kubeconfig: PathBuf,
     bypasses_relays: bool,
     binary: PathBuf,
@@ -118,11 +127,18 @@ impl Federation {
 
     /// Joins a member with `federation join`.
     pub async fn join(&self, member: &str) {
+        if self.is_pull {
+            return self.join_pull(member).await;
+        }
         self.cli(["join", member]).await.success();
     }
 
     /// Joins a member quickly, by writing its Secret and KubeFedCluster directly. Both bear `access.name`.
+    /// In pull mode it is the same as [`join`](Self::join).
     pub async fn register(&self, member: &Site, access: &Access) {
+        if self.is_pull {
+            return self.join_pull(member.name()).await;
+        }
         let identity = member.apply(&object("v1", "Namespace", "", &self.system_namespace)).await;
         let mut secret = object("v1", "Secret", &self.system_namespace, &access.name);
         secret["data"] = json!({"token": BASE64_STANDARD.encode(&access.token)});

@@ -6,9 +6,9 @@ use federation_sandbox::{Access, ControlPlane, Tether, write_kubeconfig};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Federation, Manager, Site, leftovers};
+use super::{Daemon, Federation, Site, leftovers, pull};
 use crate::fleet::Fleet;
-use crate::{Cluster, Relay, unique};
+use crate::{Cluster, Relay, Wire, unique};
 
 /// Choices for a [`Federation`], from [`Federation::setup`].
 #[must_use = "nothing happens before `start`"]
@@ -22,6 +22,8 @@ pub struct Setup {
     joins_by_cli: bool,
     runs_manager: bool,
     bypasses_relays: bool,
+    is_pull: bool,
+    takes_agents: bool,
 }
 
 impl Setup {
@@ -38,6 +40,8 @@ impl Setup {
             joins_by_cli: true,
             runs_manager: true,
             bypasses_relays: false,
+            is_pull: false,
+            takes_agents: false,
         }
     }
 
@@ -49,6 +53,16 @@ impl Setup {
     /// Joins with [`Federation::register`] and the admin token, instead of `federation join`.
     pub fn fast_join(self) -> Self {
         Self { joins_by_cli: false, ..self }
+    }
+
+    /// Joins members in pull mode, also later ones.
+    pub fn pull(self) -> Self {
+        Self { is_pull: true, ..self.taking_agents() }
+    }
+
+    /// Gives every start of the manager `--agent-listen`.
+    pub fn taking_agents(self) -> Self {
+        Self { takes_agents: true, ..self }
     }
 
     /// Adds flags to `federation install`.
@@ -88,14 +102,25 @@ impl Setup {
     pub async fn start(self) -> Federation {
         let federation = self.assemble().await;
         leftovers::clear(&federation).await;
-        if self.installs {
-            self.install(&federation).await;
-            join_all(self.members.iter().map(|member| self.join(&federation, federation.site(member)))).await;
-            federation.forget_requests();
-            if self.runs_manager {
-                federation.manager.start_with_flags(&self.manager_flags.iter().map(String::as_str).collect::<Vec<_>>());
-                let ready = join_all(self.members.iter().map(|member| federation.wait_until_ready(member)));
-                federation.manager.while_running(futures::future::join(ready, federation.wait_until_started())).await;
+        if !self.installs {
+            return federation;
+        }
+        self.install(&federation).await;
+        let join = || join_all(self.members.iter().map(|member| self.join(&federation, federation.site(member))));
+        if !self.is_pull {
+            join().await;
+        }
+        federation.forget_requests();
+        if self.runs_manager || self.is_pull {
+            federation.manager.start_with_flags(&self.manager_flags.iter().map(String::as_str).collect::<Vec<_>>());
+            if self.is_pull {
+                federation.manager.while_running(federation.wait_until_started()).await;
+                join().await;
+            }
+            let ready = join_all(self.members.iter().map(|member| federation.wait_until_ready(member)));
+            federation.manager.while_running(futures::future::join(ready, federation.wait_until_started())).await;
+            if !self.runs_manager {
+                federation.manager.stop().await;
             }
         }
         federation
@@ -103,33 +128,42 @@ impl Setup {
 
     async fn assemble(&self) -> Federation {
         let (fleet, turn) = Fleet::take().await;
-        let site = async |plane: &'static ControlPlane| Site {
-            relay: Relay::start(plane.access()).await,
-            plane,
-            admin: Cluster::new(plane.access()),
+        let files = Tether::new().unwrap_or_else(|cause| panic!("{cause}"));
+        let [kubeconfig, direct_kubeconfig] =
+            ["kubeconfig", "direct-kubeconfig"].map(|name| files.scratch().join(name));
+        let (system_namespace, agent_address) = (unique("federation-system"), pull::address_of_its_own());
+        let site = async |plane: &'static ControlPlane| {
+            let (name, program) = (&plane.access().name, pull::agent_program(&self.binary));
+            let (role, context) = (format!("the agent of {name}"), format!("--context={name}"));
+            Site {
+                agent: Daemon::new(&role, program, &[&context], kubeconfig.clone(), &system_namespace),
+                wire: Wire::start(agent_address).await,
+                relay: Relay::start(plane.access()).await,
+                plane,
+                admin: Cluster::new(plane.access()),
+            }
         };
         let [host, a, b, c] = &fleet.planes;
         let sites = [site(host).await, site(a).await, site(b).await, site(c).await];
 
-        let files = Tether::new().unwrap_or_else(|cause| panic!("{cause}"));
-        let write = |name, servers: [&Access; 4]| {
-            let path = files.scratch().join(name);
-            write_kubeconfig(&path, servers).unwrap_or_else(|cause| panic!("{cause}"));
-            path
-        };
-        let kubeconfig = write("kubeconfig", sites.each_ref().map(|site| self.route(site)));
-        let direct_kubeconfig = write("direct-kubeconfig", fleet.planes.each_ref().map(ControlPlane::access));
+        let write =
+            |path, servers: [&Access; 4]| write_kubeconfig(path, servers).unwrap_or_else(|cause| panic!("{cause}"));
+        write(&kubeconfig, sites.each_ref().map(|site| self.route(site)));
+        write(&direct_kubeconfig, fleet.planes.each_ref().map(ControlPlane::access));
 
-        let system_namespace = unique("federation-system");
+        let listen = format!("--agent-listen={agent_address}");
+        let arguments = if self.takes_agents { &["manager", &listen][..] } else { &["manager"] };
         let [host, a, b, c] = sites;
         Federation {
-            manager: Manager::new(self.binary.clone(), kubeconfig.clone(), system_namespace.clone()),
+            manager: Daemon::new("the manager", self.binary.clone(), arguments, kubeconfig.clone(), &system_namespace),
             host,
             a,
             b,
             c,
             system_namespace,
             kubeconfig,
+            agent_address,
+            is_pull: self.is_pull,
             direct_kubeconfig,
             bypasses_relays: self.bypasses_relays,
             binary: self.binary.clone(),

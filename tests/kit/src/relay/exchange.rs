@@ -19,6 +19,10 @@ pub(super) async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>
     let (head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     let request = Request::new(&head, body.clone());
+    if request.is_bookkeeping() {
+        shared.record.lock().bookkeeping.push(request);
+        return Ok(forward(&shared, head, body).await);
+    }
     let rule = shared.rules.lock().iter().find(|rule| rule.claims(&request)).cloned();
     let index = {
         let requests = &mut shared.record.lock().requests;

@@ -56,6 +56,7 @@ struct Shared {
 struct Record {
     requests: Vec<Request>,
     forgotten: usize,
+    bookkeeping: Vec<Request>,
 }
 
 impl Relay {
@@ -141,6 +142,13 @@ impl Relay {
     pub fn forget_requests(&self) {
         let mut record = self.shared.record.lock();
         record.forgotten = record.requests.len();
+        record.bookkeeping.clear();
+    }
+
+    /// An agent's writes of its own Secrets. No rule strikes them, and they are on no other record.
+    pub fn agent_state_writes(&self) -> Vec<Request> {
+        let record = self.shared.record.lock();
+        record.bookkeeping.iter().filter(|request| request.is_write() && !request.is_heartbeat()).cloned().collect()
     }
 
     /// Waits until a request that `matches` is on record, and returns the first.

@@ -74,6 +74,14 @@ impl Request {
         !self.method.is_safe() && self.parameter("dryRun").is_none() && !is_review
     }
 
+    /// Whether an agent made it for its own state or Lease, and not for a copy.
+    pub(super) fn is_bookkeeping(&self) -> bool {
+        self.headers
+            .get(http::header::USER_AGENT)
+            .and_then(|agent| agent.to_str().ok())
+            .is_some_and(|agent| agent.contains("(agent-"))
+    }
+
     /// Whether it concerns what a manager at rest may write: a leader lock, or a member's health.
     pub fn is_heartbeat(&self) -> bool {
         let is_lock = self.resource == "leases" || self.name == "kubefed-controller-manager";
