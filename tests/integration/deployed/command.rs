@@ -144,6 +144,15 @@ async fn it_names_what_holds_the_pods_up_and_returns_when_they_are_ready() {
     host.patch_subresource(&pod, "status", json!({"status": {"containerStatuses": [status]}})).await;
     let mut patient = Process::spawn(&mut f.cli_command(["install"]));
     patient.wait_for_output("the image x:1 cannot be pulled: ImagePullBackOff: not found").await;
+
+    let mut running = status.clone();
+    running["state"] = json!({"running": {}});
+    host.patch_subresource(&pod, "status", json!({"status": {"containerStatuses": [running]}})).await;
+    host.relay.on(|request| request.subresource == "log").answer(|_| json!("12:00 WARN leases is forbidden"));
+    let unready = f.cli(impatient).await;
+    assert_mentions(&unready.stderr, "Its service account lacks that right");
+    unready.failure("WARN leases is forbidden");
+
     let ready = json!([{"type": "Ready", "status": "True"}]);
     host.patch_subresource(&pod, "status", json!({"status": {"phase": "Running", "conditions": ready}})).await;
     assert_mentions(patient.wait().await.stderr, "the manager is ready");
