@@ -41,6 +41,10 @@ pub enum Part {
     Handover,
     /// `federate --contents` of a namespace with a burst's objects
     Federate,
+    /// Pull mode beside push: edits, and an agent's memory with a burst's objects
+    Pull,
+    /// An agent reconnects, with ten times a burst's objects in place
+    Reconnect,
 }
 
 impl Options {

@@ -49,6 +49,11 @@ impl Stage {
         stage
     }
 
+    pub fn start_manager(&self, extra_flag: Option<&str>) {
+        let flags = self.manager_flags.iter().map(String::as_str).chain(extra_flag);
+        self.federation.manager.start_with_flags(&Vec::from_iter(flags));
+    }
+
     /// Who wrote which fields of the federated object and of a copy.
     async fn specimen_fields(&self) -> Vec<String> {
         let federated = self.federation.host.get(&self.workload.federated_object(SPECIMEN)).await.unwrap();

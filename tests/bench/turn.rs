@@ -43,8 +43,25 @@ impl<'a> Turn<'a> {
     /// Returns once the side has delivered an object and some edits, so that all its connections are warm.
     pub async fn begin(stage: &'a Stage, side: Side) -> Self {
         if side == Side::Manager {
-            stage.federation.manager.start_with_flags(&Vec::from_iter(stage.manager_flags.iter().map(String::as_str)));
+            stage.start_manager(None);
         }
+        Self::warm_up(stage, side).await
+    }
+
+    /// The manager's turn, with every member in pull mode and a new agent in each. `wired` ones dial through a wire.
+    pub async fn begin_pulling(stage: &'a Stage, wired: bool) -> Self {
+        let federation = &stage.federation;
+        stage.start_manager(Some(&format!("--agent-listen={}", federation.agent_address)));
+        for member in federation.members() {
+            let address = if wired { member.wire.address() } else { federation.agent_address };
+            let address = format!("--manager-address={address}");
+            federation.cli(["join", member.name(), "--pull", "--no-workload", &address]).await.success();
+            member.agent.start();
+        }
+        Self::warm_up(stage, Side::Manager).await
+    }
+
+    async fn warm_up(stage: &'a Stage, side: Side) -> Self {
         let mut turn = Self { stage, side, observers: Observers::start(&stage.federation, &stage.workload).await };
         turn.seed(&[WARM_UP.into()]).await;
         for _ in 0..WARM_UP_EDITS {
@@ -57,6 +74,10 @@ impl<'a> Turn<'a> {
         drop(self.observers);
         if self.side == Side::Manager {
             self.stage.federation.manager.stop().await;
+        }
+        for member in self.stage.federation.members().into_iter().filter(|member| member.agent.is_running()) {
+            member.agent.stop().await;
+            self.stage.federation.join(member.name()).await;
         }
         self.stage.clear().await;
     }

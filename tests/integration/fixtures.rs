@@ -17,7 +17,11 @@ pub fn two_members() -> Setup {
 
 /// A running federation of a and b, and a namespace that is placed on both.
 pub async fn start() -> (Federation, String) {
-    let federation = two_members().start().await;
+    with_namespace(two_members()).await
+}
+
+pub async fn with_namespace(setup: Setup) -> (Federation, String) {
+    let federation = setup.start().await;
     let namespace = federation.federated_namespace(&["*"]).await;
     (federation, namespace)
 }

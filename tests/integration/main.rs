@@ -20,6 +20,7 @@ mod kubeconfig;
 mod membership;
 mod namespace_scope;
 mod process;
+mod pull;
 mod replicas;
 mod resource_sync;
 mod schema;

@@ -15,14 +15,13 @@ const LATENCY: Measure = Measure { name: "edit: visible on all members, ms", dec
 pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
     let names = names(options.samples);
     for round in 0..options.rounds {
-        let sample = async |side| median_latency(stage, side, &names).await;
+        let sample = async |side| median_latency(Turn::begin(stage, side).await, &names).await;
         let [manager, floor] = alternate(round, [Side::Manager, Side::Floor], sample).await;
         report.add(LATENCY, manager, Some(floor));
     }
 }
 
-async fn median_latency(stage: &Stage, side: Side, names: &[String]) -> f64 {
-    let mut turn = Turn::begin(stage, side).await;
+pub async fn median_latency(mut turn: Turn<'_>, names: &[String]) -> f64 {
     turn.seed(names).await;
     let mut latencies = Vec::new();
     for name in names {

@@ -6,6 +6,7 @@ mod edit;
 mod federate;
 mod frozen;
 mod handover;
+mod pull;
 mod restart;
 
 use std::time::Instant;
@@ -45,6 +46,13 @@ pub async fn run(stage: &Stage, options: &Options) -> Report {
     }
     if begins("federate", options.includes(Part::Federate)) {
         federate::measure(stage, options, &mut report).await;
+    }
+    // Last, because a switch of modes replaces the credentials that the floor uses.
+    if begins("pull", options.includes(Part::Pull)) {
+        pull::measure(stage, options, &mut report).await;
+    }
+    if begins("reconnect", options.includes(Part::Reconnect)) {
+        pull::measure_reconnect(stage, options, &mut report).await;
     }
     begins("done", true);
     report

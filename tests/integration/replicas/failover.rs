@@ -5,8 +5,8 @@ use std::time::Duration;
 use federation_testkit::{consistently, federated, member_status};
 use serde_json::{Value, json};
 
+use super::fixtures::*;
 use super::*;
-use crate::fixtures::*;
 
 #[tokio::test]
 async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes() {

@@ -3,8 +3,8 @@
 use federation_testkit::{Request, federated, member_status, object, unique};
 use serde_json::{Value, json};
 
+use super::fixtures::*;
 use super::*;
-use crate::fixtures::*;
 
 #[tokio::test]
 async fn any_type_with_a_scale_subresource_is_split_at_its_own_path() {

@@ -7,6 +7,8 @@ mod splitting;
 use federation_testkit::{Cluster, Federation, condition, eventually, object};
 use serde_json::{Value, json};
 
+use super::fixtures;
+
 /// A preference for `target`, with `spec` added to its own.
 fn preference(target: &Value, total: u32, mut spec: Value) -> Value {
     let [namespace, name] = ["namespace", "name"].map(|field| target["metadata"][field].as_str().unwrap());

@@ -3,8 +3,8 @@
 use federation_testkit::{condition, federated, member_status};
 use serde_json::{Value, json};
 
+use super::fixtures::*;
 use super::*;
-use crate::fixtures::*;
 
 fn count(replicas: u32) -> Value {
     json!({"path": "/spec/replicas", "value": replicas})

@@ -3,7 +3,7 @@
 use federation_testkit::{federated, is_ready};
 use serde_json::json;
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 #[tokio::test]
 async fn a_namesake_is_untouched_until_it_is_placed_and_adoption_is_on() {

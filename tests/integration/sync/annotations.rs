@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 const PAUSED: &str = "kubefed.io/paused";
 

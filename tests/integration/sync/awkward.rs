@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_testkit::{Federation, Relay, eventually, federated, is_ready, member_status, object, unique};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 const ON_IMMUTABLE: &str = "kubefed.io/on-immutable";
 
@@ -175,7 +175,7 @@ async fn what_a_webhook_rewrites_is_no_drift_and_the_loss_of_our_marks_is_report
     f.a.as_manager("tuner").patch(&target, json!({"spec": {"minReadySeconds": 9}})).await;
     f.settle().await;
     f.forget_requests();
-    f.manager.restart().await;
+    f.restart().await;
     f.a.relay.wait_for_request(|request| request.is_watch() && request.resource == "deployments").await;
     f.stays_quiet().await;
     assert_eq!(f.a.relay.writes().len(), 0);

@@ -4,7 +4,7 @@ use federation_testkit::{Federation, Site, condition, eventually, federated, is_
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 async fn with_raw_status() -> (Federation, String) {
     let gate = json!({"featureGates": [{"name": "RawResourceStatusCollection", "configuration": "Enabled"}]});

@@ -1,10 +1,10 @@
 //! What the manager asks of the servers.
 
-use federation_testkit::{Federation, federated};
+use federation_testkit::{Federation, eventually, federated};
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 /// Writes on the host, a and b since the last call.
 async fn writes(f: &Federation) -> [usize; 3] {
@@ -64,7 +64,7 @@ async fn a_restart_writes_nothing_even_with_objects_in_trouble() {
     cut_off(&f, "c").await;
     writes(&f).await;
 
-    f.manager.restart().await;
+    f.restart().await;
     for resource in ["configmaps", "deployments", "namespaces"] {
         f.a.relay.wait_for_request(|request| request.is_watch() && request.resource == resource).await;
     }
@@ -84,6 +84,7 @@ async fn members_are_watched_by_label_and_metadata_over_two_connections() {
         assert_eq!(watch.headers["accept"].to_str().unwrap().contains("as=PartialObjectMetadata;"), !has_health);
     }
     assert!(f.a.relay.requests().iter().all(|request| request.version == http::Version::HTTP_2));
-    federation_testkit::eventually("spare connections close", async || f.a.relay.open_connections(), |open| *open == 2)
-        .await;
+    // An agent has more, for its Lease and its own Secrets.
+    let expected = if f.is_pull() { 7 } else { 2 };
+    eventually("spare connections close", async || f.a.relay.open_connections(), |open| *open == expected).await;
 }

@@ -3,7 +3,7 @@
 use federation_testkit::{Request, condition, eventually, federated, is_ready, member_status, object};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 #[tokio::test]
 async fn deletion_waits_only_for_members_that_may_hold_a_copy() {

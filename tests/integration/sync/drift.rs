@@ -3,7 +3,7 @@
 use federation_testkit::{Federation, is_ready, member_status, object};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 async fn edit_by_hand_and_see_it_undone(f: &Federation, target: &Value, restart: bool) {
     let container = "/spec/template/spec/containers/0";

@@ -4,7 +4,7 @@ use federation_testkit::{Request, condition, eventually, eventually_within, fede
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::json;
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 #[tokio::test]
 async fn failing_lists_on_the_host_remove_nothing() {

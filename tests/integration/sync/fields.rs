@@ -3,7 +3,7 @@
 use federation_testkit::{config_map, federated, object};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 #[tokio::test]
 async fn an_exported_deployment_takes_one_write_for_an_edit_and_then_rests() {

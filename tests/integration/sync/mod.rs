@@ -1,4 +1,4 @@
-//! The sync controller.
+//! The sync controller. These tests run twice: `fixtures` says whether with push members or with pull members.
 
 mod adoption;
 mod annotations;
@@ -12,3 +12,5 @@ mod fields;
 mod namespaces;
 mod placement;
 mod status;
+
+use super::fixtures;

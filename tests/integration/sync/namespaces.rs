@@ -3,7 +3,7 @@
 use federation_testkit::{Federation, condition, federated, is_ready, member_status, object};
 use serde_json::{Value, json};
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 fn namespace_object(name: &str) -> Value {
     object("v1", "Namespace", "", name)

@@ -3,7 +3,7 @@
 use federation_testkit::{condition, federated, is_ready, member_status, object, unique};
 use serde_json::json;
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 #[tokio::test]
 async fn copies_follow_the_labels_of_members() {

@@ -3,7 +3,7 @@
 use federation_testkit::{Request, condition, eventually, federated, is_ready, member_status, object};
 use serde_json::json;
 
-use crate::fixtures::*;
+use super::fixtures::*;
 
 #[tokio::test]
 async fn kubectl_wait_passes_only_once_every_member_has_the_edit() {

@@ -23,8 +23,7 @@ impl Federation {
 
     /// Runs `join --pull`, which needs the manager, with the member's wire as the address. The relays see none of it.
     pub async fn invite(&self, member: &str, flags: &[&str]) -> Output {
-        let address = if self.bypasses_relays { self.agent_address } else { self.site(member).wire.address() };
-        let address = format!("--manager-address={address}");
+        let address = format!("--manager-address={}", self.site(member).wire.address());
         let kubeconfig = format!("--kubeconfig={}", self.direct_kubeconfig.display());
         self.cli(["join", member, "--pull", &address, &kubeconfig].iter().chain(flags)).await
     }

@@ -1,0 +1,89 @@
+//! Members in pull mode: edits beside push, the agent's memory, and a reconnect.
+
+use std::time::{Duration, Instant};
+
+use federation_testkit::Site;
+
+use super::{alternate, edit::median_latency};
+use crate::{
+    machine::Usage,
+    observers::MEMBERS,
+    options::Options,
+    report::{Measure, Report, Target, highest, milliseconds},
+    stage::Stage,
+    turn::{Side, Turn},
+    workload::names,
+    writes::Writes,
+};
+
+const LATENCY: Measure = Measure { name: "pull: edit, against push, ms", decimals: 2, target: Target::Ratio(1.5) };
+const MEMORY: Measure = Measure { name: "pull: largest agent, MiB", decimals: 1, target: Target::Always(20.0) };
+const MANAGER_MEMORY: Measure = Measure { name: "pull: manager, MiB", decimals: 1, target: Target::None };
+const RECONNECT: Measure = Measure { name: "reconnect: cut to idle, ms", decimals: 0, target: Target::Always(2000.0) };
+const WRITES: Measure = Measure { name: "reconnect: member writes", decimals: 0, target: Target::Always(0.0) };
+const TRAFFIC: Measure = Measure { name: "reconnect: bytes a copy", decimals: 0, target: Target::None };
+const LARGE_MEMORY: Measure = Measure { name: "reconnect: agent, MiB", decimals: 1, target: Target::None };
+
+/// Longer than an agent puts off a save after a burst.
+const SAVED: Duration = Duration::from_secs(8);
+const LOOK: Duration = Duration::from_millis(20);
+/// Longer than the first pause of an agent that has lost its stream.
+const IDLE: Duration = Duration::from_millis(500);
+/// A ping or a probe is smaller.
+const CHATTER_BYTES: usize = 512;
+
+pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
+    let (edited, federation) = (names(options.samples), &stage.federation);
+    for round in 0..options.rounds {
+        let sample = async |pulls| {
+            let turn = if pulls { Turn::begin_pulling(stage, false).await } else { Turn::begin(stage, Side::Manager).await };
+            median_latency(turn, &edited).await
+        };
+        let [pull, push] = alternate(round, [true, false], sample).await;
+        report.add(LATENCY, pull, Some(push));
+
+        let mut turn = Turn::begin_pulling(stage, false).await;
+        turn.seed(&names(options.objects)).await;
+        Writes::when_quiet(federation, SAVED).await;
+        let resident = |pid| Usage::of(pid).map(|usage| usage.resident_mib);
+        if let Some(manager) = resident(federation.manager.pid()) {
+            report.add(MEMORY, highest(&federation.members().map(|it| resident(it.agent.pid()).unwrap())), None);
+            report.add(MANAGER_MEMORY, manager, None);
+        }
+        turn.end().await;
+    }
+}
+
+pub async fn measure_reconnect(stage: &Stage, options: &Options, report: &mut Report) {
+    let (names, federation) = (names(options.objects * 10), &stage.federation);
+    let mut turn = Turn::begin_pulling(stage, true).await;
+    turn.seed(&names).await;
+    for _ in 0..options.rounds {
+        let before = Writes::when_quiet(federation, SAVED * 4).await;
+        let (bytes, connections) = (federation.a.wire.bytes(), federation.a.wire.connections());
+        federation.a.wire.resume();
+        report.add(RECONNECT, milliseconds(time_to_idle(&federation.a).await), None);
+        assert_eq!(federation.a.wire.connections(), connections + 1, "the agent must have called again");
+        report.add(TRAFFIC, (federation.a.wire.bytes() - bytes) as f64 / names.len() as f64, None);
+        report.add(WRITES, Writes::when_quiet(federation, SAVED).await.since(&before).on_members(), None);
+    }
+    turn.edit_and_settle(&names[0], &MEMBERS).await;
+    Usage::of(federation.a.agent.pid()).inspect(|usage| report.add(LARGE_MEMORY, usage.resident_mib, None));
+    turn.end().await;
+}
+
+/// Until the last moment at which the wire carried more than chatter, or the agent used the processor.
+async fn time_to_idle(member: &Site) -> Duration {
+    let read = || (member.wire.bytes(), Usage::of(member.agent.pid()).map(|usage| usage.processor_ms));
+    let (start, mut before) = (Instant::now(), read());
+    let mut last_busy = start;
+    while last_busy.elapsed() < IDLE {
+        tokio::time::sleep(LOOK).await;
+        let now = read();
+        if now.0 - before.0 > CHATTER_BYTES || now.1 != before.1 {
+            last_busy = Instant::now();
+        }
+        before = now;
+    }
+    last_busy - start
+}

@@ -1,0 +1,170 @@
+//! An agent without its host, and its return.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use federation_runtime::pki::random_token;
+use federation_testkit::{Federation, Site, config_map, eventually, federated, is_ready, object, unique};
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use super::fixtures::*;
+
+/// As the agent's metric says once a save has ended.
+async fn wait_until_stored(member: &Site, copies: u32) {
+    let metrics = member.agent.port("metrics").await;
+    let stored = async || metrics.metric("federation_agent_copies").await;
+    eventually("the agent has stored its orders", stored, |stored| *stored == Some(copies.into())).await;
+}
+
+async fn uids(member: &Site, targets: &[Value]) -> Vec<String> {
+    join_all(targets.iter().map(|target| uid_in(member, target))).await.into_iter().map(Option::unwrap).collect()
+}
+
+async fn remove_from_host(f: &Federation, object: &Value) {
+    f.host.patch(object, json!({"metadata": {"finalizers": null}})).await;
+    f.host.delete(object).await;
+}
+
+#[tokio::test]
+async fn an_agent_repairs_alone_even_after_a_crash_and_removes_nothing_until_the_host_says_so() {
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let group = format!("{}.example.com", unique("offline"));
+    let widgets = definition(&group, "v1", "Widget");
+    f.cli(["enable", "customresourcedefinitions.apiextensions.k8s.io"]).await.success();
+    place(&f, &widgets, &["a"]).await;
+    let widget = object(&format!("{group}/v1"), "Widget", &namespace, "one");
+    deliver(&f, &ExtraType::enable(&f, &group, "Widget").await.federated(&widget, &["a"])).await;
+    // More than one Secret can hold, however it is compressed.
+    let random: String = (0..24_000).map(|_| random_token().unwrap()).collect();
+    let mut large = config_map(&namespace, "large", Value::Null);
+    large["binaryData"] = json!({"noise": BASE64_STANDARD.encode(&random[..1_000_000])});
+    let (flags, doomed) = (settings(&namespace, "flags"), settings(&namespace, "doomed"));
+    let [declared, condemned, _] =
+        [place(&f, &flags, &["a"]).await, place(&f, &doomed, &["a"]).await, place(&f, &large, &["a"]).await];
+    wait_until_stored(&f.a, 6).await;
+    let targets = [widgets, widget, flags.clone(), doomed.clone()];
+    let before = uids(&f.a, &targets).await;
+
+    f.a.wire.refuse();
+    f.host.delete(&condemned).await;
+    f.host.patch(&declared, set_mode("second")).await;
+    drift_is_undone(&f.a, &flags, "first").await;
+    let no_rights = f.a.relay.on(|_| true).fail(403);
+    f.a.relay.cut_connections();
+    no_rights.wait_for_hits(10).await;
+    f.a.relay.resume();
+
+    f.a.agent.kill().await;
+    f.a.patch(&flags, json!({"data": {"mode": "drifted"}})).await;
+    f.a.delete(&large).await;
+    f.a.agent.start_with_flags(&["--leader-elect=false"]);
+    f.a.wait_for(&flags, |copy| copy["data"]["mode"] == "first").await;
+    f.a.wait_for(&large, |copy| copy["binaryData"] == large["binaryData"]).await;
+    assert_eq!(uids(&f.a, &targets).await, before);
+    assert_no_deletes(&f);
+
+    f.a.wire.resume();
+    f.a.wait_for(&flags, |copy| copy["data"]["mode"] == "second").await;
+    f.a.wait_until_gone(&doomed).await;
+    // With no time to store anything more, it must still not bring the copy back.
+    f.a.agent.kill().await;
+    f.a.wire.refuse();
+    f.a.agent.start_with_flags(&["--leader-elect=false"]);
+    f.a.delete(&large).await;
+    f.a.wait_for(&large, |_| true).await;
+    f.settle().await;
+    assert_eq!(f.a.get(&doomed).await, None);
+}
+
+#[tokio::test]
+async fn damaged_state_costs_only_the_orders_in_it() {
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let (flags, web) = (settings(&namespace, "flags"), workload("Deployment", &namespace, "web"));
+    let declared = place(&f, &flags, &["a"]).await;
+    place(&f, &web, &["a"]).await;
+    f.a.agent.stop().await;
+    let index = f.a.get(&secret(&f, "member-agent-state")).await.unwrap();
+    let runs: Vec<Vec<String>> = serde_json::from_str(&entry(&index, "index")).unwrap();
+    assert_eq!((entry(&index, "version"), runs.len()), ("1".into(), 3), "a clean stop stores what is left");
+    let part = |run: usize| secret(&f, &format!("member-agent-state-{}", runs[run][0]));
+    f.a.delete(&part(0)).await;
+    f.a.patch(&part(1), json!({"data": {"orders.gz": "AAAA"}})).await;
+
+    f.a.wire.refuse();
+    f.a.agent.start();
+    f.a.agent.wait_for_log("some stored orders are damaged").await;
+    wait_until_stored(&f.a, 1).await;
+    f.a.wire.resume();
+    wait_until_stored(&f.a, 3).await;
+    f.host.wait_for(&declared, is_ready).await;
+
+    f.a.wire.refuse();
+    f.a.agent.restart().await;
+    wait_until_stored(&f.a, 3).await;
+    drift_is_undone(&f.a, &flags, "first").await;
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn a_new_and_empty_host_at_the_same_address_removes_nothing_and_takes_the_copies_back() {
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let targets = [settings(&namespace, "flags"), object("v1", "Namespace", "", &namespace)];
+    let declared = targets.each_ref().map(|target| federated(target, &["*"]));
+    deliver(&f, &declared[0]).await;
+    let before = uids(&f.a, &targets).await;
+
+    f.manager.stop().await;
+    let trust = [
+        f.system_object("KubeFedCluster", "a"),
+        secret(&f, "federation-signer"),
+        secret(&f, "federation-serving-cert"),
+    ];
+    for object in declared.iter().chain(&trust) {
+        remove_from_host(&f, object).await;
+    }
+    f.manager.start();
+    f.a.agent.wait_for_log("UnknownIssuer").await;
+    drift_is_undone(&f.a, &targets[0], "first").await;
+
+    f.join("a").await;
+    f.wait_until_ready("a").await;
+    f.manager.wait_for_log("has no federated object").await;
+    f.settle().await;
+    assert_eq!(uids(&f.a, &targets).await, before);
+    f.host.create(&declared[1]).await;
+    edit(&f, &deliver(&f, &declared[0]).await, set_mode("second")).await;
+    assert_eq!(uids(&f.a, &targets).await, before);
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn only_differences_cross_after_a_break_and_many_changes_share_a_save() {
+    const COUNT: u32 = 40;
+    const BYTES: usize = 20_000;
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let target =
+        |number| config_map(&namespace, &format!("bulk-{number}"), json!({"mode": "first", "text": "x".repeat(BYTES)}));
+    f.forget_requests();
+    let declared = join_all((0..COUNT).map(async |number| place(&f, &target(number), &["a"]).await)).await;
+    wait_until_stored(&f.a, COUNT + 1).await;
+    let saves = f.a.relay.agent_state_writes().iter().filter(|write| write.name == "member-agent-state").count();
+    assert!((1..COUNT as usize / 4).contains(&saves), "{saves}");
+
+    f.settle().await;
+    f.forget_requests();
+    let (bytes, log) = (f.a.wire.bytes(), f.a.agent.log());
+    f.a.wire.resume();
+    logs_again(&f.a, &log, "connected").await;
+    let log = f.a.agent.log();
+    f.restart().await;
+    logs_again(&f.a, &log, "connected").await;
+    f.stays_quiet_for(std::time::Duration::from_secs(3)).await;
+    assert_eq!((f.writes().len(), f.a.relay.agent_state_writes().len()), (0, 0), "{:?}", f.writes());
+
+    f.a.wire.refuse();
+    f.host.patch(&declared[0], set_mode("second")).await;
+    f.a.wire.resume();
+    f.host.wait_for(&declared[0], is_propagated).await;
+    assert_eq!(f.a.relay.writes().len(), 1);
+    let crossed = f.a.wire.bytes() - bytes;
+    assert!((BYTES..BYTES * COUNT as usize / 4).contains(&crossed), "{crossed} bytes");
+}
