@@ -36,7 +36,8 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
     let (edited, federation) = (names(options.samples), &stage.federation);
     for round in 0..options.rounds {
         let sample = async |pulls| {
-            let turn = if pulls { Turn::begin_pulling(stage, false).await } else { Turn::begin(stage, Side::Manager).await };
+            let turn =
+                if pulls { Turn::begin_pulling(stage, false).await } else { Turn::begin(stage, Side::Manager).await };
             median_latency(turn, &edited).await
         };
         let [pull, push] = alternate(round, [true, false], sample).await;

@@ -56,7 +56,11 @@ async fn on_request_fields_added_by_hand_go_and_those_of_controllers_stay() {
 
     f.host.patch(&declared, annotate("kubefed.io/foreign-fields", Some("Remove"))).await;
     f.a.wait_for(&target, |copy| copy["metadata"]["labels"] == json!({MANAGED: "true", "mesh": "on"})).await;
+    // It takes two writes to drop a field, and a busy object changes between them.
+    f.settle().await;
+    let second_write = f.a.relay.on(|request| request.parameter("force").is_some()).times(1).fail(409);
     by_hand(&["set", "env", "deployment/web", "DEBUG=1"]).await;
+    second_write.wait_for_hits(1).await;
     let has_no_env = |copy: &Value| copy["spec"]["template"]["spec"]["containers"][0]["env"].is_null();
     let copy = f.a.wait_for(&target, has_no_env).await;
     assert_eq!((&copy["metadata"]["annotations"]["note"], image(&copy)), (&json!("kept"), &json!("shop:1")));

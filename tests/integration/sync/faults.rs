@@ -69,6 +69,8 @@ async fn missing_rights_for_one_type_in_one_member_stop_nothing_else() {
     let (f, namespace) = start().await;
     f.manager.stop().await;
     let denied = f.b.relay.on(|request| request.resource == "configmaps").fail_with(403, "configmaps is forbidden");
+    // An agent's watch would last.
+    f.b.relay.cut_connections();
     f.manager.start();
     let target = settings(&namespace, "flags");
     let declared = f.host.create(&federated(&target, &["*"])).await;

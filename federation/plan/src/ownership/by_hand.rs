@@ -1,5 +1,6 @@
 //! Fields that people added to a copy, for objects that ask to have them removed.
 
+use federation_crds::marks::MANAGED_LABEL;
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::{FieldsEntry, field_set::unite};
@@ -34,5 +35,17 @@ pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<
         unite(&mut claimed, theirs);
         entry.fields = to_raw_value(&kept).ok();
     }
-    (claimed != json!({})).then(|| super::with_ours(entries, manifest, claimed))
+    (claimed != json!({})).then(|| unfinished(super::with_ours(entries, manifest, claimed)))
+}
+
+/// Gives up our label, which stays where it is, until the apply. If that never comes, the claimed fields must not pass for part of an intact copy.
+fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
+    for ours in entries.iter_mut().filter(|entry| entry.is_ours()) {
+        let mut tree = ours.tree();
+        if let Some(Value::Object(labels)) = tree.pointer_mut("/f:metadata/f:labels") {
+            labels.remove(&format!("f:{MANAGED_LABEL}"));
+        }
+        ours.set_tree(&tree);
+    }
+    entries
 }

@@ -91,6 +91,8 @@ fn what_people_added_is_claimed_but_not_their_annotations() {
     let claimed = claim_hand_edits(&manifest, &entries(json!({}), edited)).unwrap();
     assert_eq!((claimed[0].tree(), &our_tree(&claimed)["f:data"]), (noted, &json!({"f:extra": {}})));
     assert!(claim_hand_edits(&manifest, &claimed).is_none());
+    let without_the_apply = checked(&target("", "ConfigMap"), &manifest, claimed, None);
+    assert!(matches!(without_the_apply, Integrity::Drifted { .. }), "{without_the_apply:?}");
 }
 
 #[test]
