@@ -233,6 +233,7 @@ async fn each_installation_heals_and_removes_only_its_own_configuration() {
     let (team, teams_port) = (Team::new(&f).await, Port::free());
     team.cli(&["install", "--no-workload", "--scope=Namespaced"]).await.success();
     let [listen, url] = teams_port.flags(&teams_port);
+    f.host.relay.forget_requests();
     let mut manager = team.spawn(&["manager", &listen, &url, "--degraded-inertia=0s"]);
     for words in
         ["not keeping validatingwebhookconfigurations", "not keeping customresourcedefinitions", "serving a new"]
@@ -243,5 +244,7 @@ async fn each_installation_heals_and_removes_only_its_own_configuration() {
     let config =
         f.host.get(&object("core.kubefed.io/v1beta1", "KubeFedConfig", &team.namespace, "kubefed")).await.unwrap();
     assert_eq!(federation_testkit::condition(&config, "Degraded")["status"], "False", "{config}");
+    let refused: Vec<_> = f.host.relay.requests().into_iter().filter(|request| request.code == Some(403)).collect();
+    assert!(refused.is_empty(), "{refused:?}");
     team.cli(&["uninstall"]).await.success();
 }

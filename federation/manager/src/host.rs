@@ -8,7 +8,7 @@ use federation_crds::{
     marks::FIELD_MANAGER,
 };
 use federation_runtime::{Api, ApiError, Conduct, Key, Meta, Request, Resource, Version};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::{api::authorization::v1::SelfSubjectAccessReview, apimachinery::pkg::apis::meta::v1::Time};
 use serde_json::{Value, json};
 
 pub(crate) struct Host {
@@ -26,6 +26,19 @@ impl Host {
     /// The only namespace that this installation may look at, if it is confined to one.
     pub fn confined_to(&self) -> Option<&str> {
         (self.config.scope == Scope::Namespaced).then_some(&self.system_namespace)
+    }
+
+    /// Whether a cluster-scoped resource is within reach. A confined installation asks and does not try, since a refused
+    /// request looks like an intrusion in the host's audit log.
+    pub async fn reaches(&self, verb: &str, resource: &Resource, name: Option<&str>) -> Result<bool, ApiError> {
+        if self.confined_to().is_none() {
+            return Ok(true);
+        }
+        let action = json!({"verb": verb, "group": resource.group, "resource": resource.plural, "name": name});
+        let review = json!({"spec": {"resourceAttributes": action}}).to_string().into_bytes();
+        let path = Resource::of::<SelfSubjectAccessReview>().collection_path(None);
+        let answer = self.api.send(Request::create(path, FIELD_MANAGER, review)).await?;
+        Ok(serde_json::from_slice::<SelfSubjectAccessReview>(&answer)?.status.is_some_and(|status| status.allowed))
     }
 
     /// Whether this replica may write. A standby only keeps its caches of the host warm.

@@ -140,8 +140,9 @@ impl Request {
         self
     }
 
+    /// A question about rights is a POST, but changes nothing, so a standby may ask it too.
     pub(crate) fn is_write(&self) -> bool {
-        self.method != Method::GET
+        self.method != Method::GET && !self.uri.starts_with("/apis/authorization.k8s.io/")
     }
 
     pub(crate) fn into_http(self) -> Result<http::Request<kube::client::Body>, ApiError> {

@@ -4,7 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use federation_crds::core::KubeFedConfig;
 use federation_runtime::{
-    ApiError, Backoff, Request, Resource,
+    ApiError, Backoff, Resource,
     conditions::Aspect,
     watch::{Event, Query, follow},
 };
@@ -110,13 +110,11 @@ impl<'a> Upkeep<'a> {
 
     /// In scope Namespaced, waits until the manager may read this cluster-scoped resource, which may be never.
     pub async fn await_reach(&self, resource: &Resource) {
-        let host = &self.context.host;
-        let list = Request::get(resource.collection_path(None)).query("fieldSelector", "metadata.name=-");
         let mut has_said = false;
-        while host.confined_to().is_some() {
-            match host.api.send(list.clone()).await {
-                Ok(_) => return,
-                Err(error) if error.code() == Some(403) => {
+        loop {
+            match self.context.host.reaches("list", resource, None).await {
+                Ok(true) => return,
+                Ok(false) => {
                     if !std::mem::replace(&mut has_said, true) {
                         say_skipped(&resource.plural);
                     }

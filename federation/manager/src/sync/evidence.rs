@@ -186,6 +186,9 @@ impl Controller {
 
     /// A CRD that is younger than an object's deletion has gone and been made again, and may have caused it.
     async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
+        if !self.reaches_definition(&self.federated).await? {
+            return self.type_takes_no_objects().await;
+        }
         match self.definition(&self.federated).await {
             Err(error) if error.code() == Some(403) => self.type_takes_no_objects().await,
             found => Ok(found?.is_none_or(|definition| {
@@ -211,6 +214,10 @@ impl Controller {
             }
             outcome => outcome.map(|_| false),
         }
+    }
+
+    pub(super) async fn reaches_definition(&self, of: &Resource) -> Result<bool, ApiError> {
+        self.host.reaches("get", &Resource::of::<CustomResourceDefinition>(), Some(&of.qualified_name())).await
     }
 
     pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {

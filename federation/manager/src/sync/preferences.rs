@@ -70,9 +70,8 @@ impl Controller {
 
     /// Once the CRD has gone, reading a preference fails, which holds the removal too.
     async fn preferences_are_going(&self) -> Result<bool, ApiError> {
-        match self.definition(&Preference::resource()).await {
-            Err(error) if error.code() == Some(403) && self.host.confined_to().is_some() => Ok(false),
-            found => Ok(found?.is_none_or(|definition| definition.is_deleting())),
-        }
+        let preferences = Preference::resource();
+        Ok(self.reaches_definition(&preferences).await?
+            && self.definition(&preferences).await?.is_none_or(|definition| definition.is_deleting()))
     }
 }
