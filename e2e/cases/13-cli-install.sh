@@ -4,7 +4,10 @@ SYSTEM=without-helm
 install=(federation install --agent-service-type NodePort)
 
 step "install names an image that cannot be pulled"
-refuses 'registry.invalid/federation:none' "${install[@]}" --image registry.invalid/federation:none --timeout 30s
+refuses 'registry.invalid/federation:none cannot be pulled' "${install[@]}" --image registry.invalid/federation:none --timeout 30s
+
+step "and one whose program cannot start"
+refuses 'executable file not found' "${install[@]}" --image workload:e2e --timeout 30s
 
 step "a rerun with a good image mends it"
 "${install[@]}" --image federation:e2e --timeout "${PATIENCE}s"
