@@ -47,6 +47,20 @@ async fn the_start_waits_for_the_host_and_a_controller_for_its_api() {
 }
 
 #[tokio::test]
+async fn a_rolling_update_can_switch_accounts_on() {
+    let f = two_members().members(&["a"]).start().await;
+    let namespace = f.federated_namespace(&["a"]).await;
+    let successor = f.manager.replica();
+    successor.start_with_flags(&["--use-service-account-credentials"]);
+    successor.wait_for_log("waiting for the service account").await;
+    successor.port("health checks").await.wait_for("/readyz", 200).await;
+
+    f.manager.stop().await;
+    deliver(&f, &federated(&config_map(&namespace, "flags", json!({})), &["a"])).await;
+    successor.stop().await;
+}
+
+#[tokio::test]
 async fn each_controller_works_with_an_account_of_its_own_and_is_restarted_when_it_fails() {
     let f = two_members().without_manager().start().await;
     let flags = ["--use-service-account-credentials", "--degraded-inertia=0s"];

@@ -29,6 +29,10 @@ pub(crate) struct Account {
 }
 
 impl Account {
+    pub async fn is_missing(installation: &Installation, namespace: &str, controller: &str) -> Result<bool, ApiError> {
+        Ok(uid_of(&installation.api, &Owned::account(namespace, controller).key()).await?.is_none())
+    }
+
     /// Waits until the leader has made the account.
     pub async fn sign_in(installation: &Installation, namespace: &str, controller: &str) -> Result<Self, Failure> {
         let (manager, key) = (installation.api.clone(), Owned::account(namespace, controller).key());

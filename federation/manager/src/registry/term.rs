@@ -1,6 +1,6 @@
 //! Keeps each controller running, with the configuration of the moment, for one term.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use federation_crds::core::Feature;
 use federation_runtime::{
@@ -181,15 +181,35 @@ impl Slot {
         if rights.is_none() || !configuration.options.use_service_account_credentials {
             return start(&installation.dialer).await;
         }
-        let pending = self.process.first_lists.begin(format!("what {name} watches"));
-        let waiting = self.process.findings.reporter(name);
-        self.report(&waiting, "NoAccount", Some(format!("the controller {name} is waiting for its service account")));
-        let account = Account::sign_in(installation, &configuration.system_namespace, name).await?;
-        drop((pending, waiting));
+        let account = self.sign_in(installation, &configuration.system_namespace).await?;
         tokio::select! {
             outcome = start(&account.dialer) => outcome,
             failure = account.stay_signed_in() => Err(failure),
         }
+    }
+
+    /// The replica is unready meanwhile, unless it is a standby whose account is missing: the leader may have other
+    /// flags and never make it, and a rolling update keeps that leader until this replica is ready.
+    async fn sign_in(&self, installation: &Installation, namespace: &str) -> Result<Account, Failure> {
+        let name = self.descriptor.name;
+        let be_unready = || {
+            let waiting = self.process.findings.reporter(name);
+            let trouble = format!("the controller {name} is waiting for its service account");
+            self.report(&waiting, "NoAccount", Some(trouble));
+            (self.process.first_lists.begin(format!("what {name} watches")), waiting)
+        };
+        let mut unready = be_unready();
+        let mut signing_in = pin!(Account::sign_in(installation, namespace, name));
+        if !self.fence.is_open() && Account::is_missing(installation, namespace, name).await? {
+            drop(unready);
+            tokio::select! {
+                account = &mut signing_in => return account,
+                _ = self.fence.opened() => unready = be_unready(),
+            }
+        }
+        let account = signing_in.await;
+        drop(unready);
+        account
     }
 
     fn host(&self, installation: &Installation, configuration: &Configuration, dialer: Dialer) -> Host {
