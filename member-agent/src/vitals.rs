@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 static LEADING: Family<Gauge, 0> = Family::new("federation_agent_leading", "Whether this replica acts.", []);
 static CONNECTED: Family<Gauge, 0> =
     Family::new("federation_agent_connected", "Whether the manager has admitted this agent's stream.", []);
-static COPIES: Family<Gauge, 0> = Family::new("federation_agent_copies", "The copies that it has orders to hold.", []);
+static COPIES: Family<Gauge, 0> =
+    Family::new("federation_agent_copies", "The copies that the stored orders are to hold.", []);
 static SAVE_FAILING: Family<Gauge, 0> =
     Family::new("federation_agent_save_failing", "Whether the last attempt to store the orders failed.", []);
 static TIME_LEFT: Family<Gauge, 0> =

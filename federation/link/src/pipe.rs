@@ -27,7 +27,7 @@ impl<In, Out> Pipe<In, Out> {
         let farewell = async move {
             let _ = outgoing.send(last).await;
             drop(outgoing);
-            while let Some(Ok(_)) = incoming.next().await {
+            while incoming.next().await.is_some() {
                 tokio::task::coop::consume_budget().await;
             }
         };

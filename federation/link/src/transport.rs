@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use federation_runtime::{client::dial, describe};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::{Uri, uri::PathAndQuery};
 use hyper::{body::Incoming, client, server, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -67,7 +67,7 @@ impl Destination {
             let mut grpc = tonic::client::Grpc::with_origin(service, self.server.clone())
                 .max_decoding_message_size(LARGEST_MESSAGE);
             let (outgoing, mut queue) = mpsc::channel(QUEUED_MESSAGES);
-            let request = tonic::Request::new(futures::stream::poll_fn(move |context| queue.poll_recv(context)));
+            let request = tonic::Request::new(stream::poll_fn(move |context| queue.poll_recv(context)));
             let response = grpc.streaming(request, PathAndQuery::from_static(METHOD), ProstCodec::default()).await;
             Ok(pipe(response.map_err(cause)?.into_inner(), outgoing, connection))
         };
@@ -89,7 +89,7 @@ pub async fn accept(
         let open = tower::service_fn(move |request: tonic::Request<Streaming<Up>>| {
             let (outgoing, mut queue) = mpsc::channel::<Down>(QUEUED_MESSAGES);
             let taken = hand_over.take().and_then(|taker| taker.send((request.into_inner(), outgoing)).ok());
-            let messages = futures::stream::poll_fn(move |context| queue.poll_recv(context)).map(Ok);
+            let messages = stream::poll_fn(move |context| queue.poll_recv(context)).map(Ok);
             let refusal = || Status::unimplemented(format!("a connection carries one call of {METHOD}"));
             std::future::ready(taken.map(|()| tonic::Response::new(messages)).ok_or_else(refusal))
         });
@@ -107,21 +107,22 @@ pub async fn accept(
     Some(pipe(incoming, outgoing, connection))
 }
 
-fn pipe<In: 'static, Out>(
+fn pipe<In: Send + 'static, Out>(
     messages: Streaming<In>,
     outgoing: mpsc::Sender<Out>,
     connection: AbortOnDropHandle<()>,
 ) -> Pipe<In, Out> {
-    let incoming = messages.map_err(move |status| {
-        let _lasts_as_long_as_the_stream = &connection;
-        cause(status)
-    });
+    // It ends with the connection, so that whoever waits for that knows that a last message has left.
+    let incoming = messages.map_err(cause).chain(stream::once(connection).filter_map(async |_| None));
     Pipe { incoming: incoming.boxed(), outgoing }
 }
 
 /// The text may be the other end's own.
 fn cause(status: Status) -> String {
     let text = std::error::Error::source(&status).map_or_else(|| status.message().into(), describe);
+    if text.contains("close_notify") {
+        return "the other end has closed the connection".into();
+    }
     text.chars().filter(|letter| !letter.is_control()).take(300).collect()
 }
 

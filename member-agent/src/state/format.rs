@@ -56,7 +56,7 @@ pub fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use federation_link::wire::{Hold, Wish};
+    use federation_link::wire::{Hold, Spec, Terms, Wish};
 
     use super::*;
 
@@ -82,6 +82,31 @@ mod tests {
             read.extend(Remembered::decode(&joined[..]).unwrap().orders);
         }
         assert!(read == orders);
+    }
+
+    /// These bytes are in members, so neither they nor their meaning may change.
+    #[test]
+    fn a_run_of_version_1_still_reads() {
+        let stored = b"\x0a\x1e\x12\x02v1\x1a\x06Secret\x22\x07secrets\x32\x05fleet\x38\x01\
+            \x12\x27\x12\x06shop/a\x32\x03uid\x38\x07\x42\x02\x08\x01\x52\x12\x0a\x04v1:0\x12\x02{}\x1a\x02v1\x22\x02/x";
+        let spec = Spec {
+            version: "v1".into(),
+            kind: "Secret".into(),
+            plural: "secrets".into(),
+            federation_id: "fleet".into(),
+            adopt: true,
+            ..Spec::default()
+        };
+        let (digest, json, version, retained) = ("v1:0".into(), Some("{}".into()), "v1".into(), vec!["/x".into()]);
+        let order = Order {
+            key: "shop/a".into(),
+            source_uid: "uid".into(),
+            source_generation: 7,
+            terms: Some(Terms { paused: true, ..Terms::default() }),
+            wish: Some(Wish::Hold(Hold { digest, json, version, retained, ..Hold::default() })),
+            ..Order::default()
+        };
+        assert!(Remembered::decode(&stored[..]).unwrap() == Remembered { spec: Some(spec), orders: vec![order] });
     }
 
     #[test]

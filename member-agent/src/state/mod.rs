@@ -34,6 +34,7 @@ pub struct State<'a> {
     /// What is stored, unless that is in doubt.
     index: Option<Index>,
     revision: u64,
+    copies: usize,
 }
 
 impl<'a> State<'a> {
@@ -50,14 +51,14 @@ impl<'a> State<'a> {
         if index.is_none() {
             tracing::warn!("some stored orders are damaged, or from a later release; the manager will give them again");
         }
-        Ok((Self { secrets, index, revision: 0 }, memory))
+        Ok((Self { secrets, index, revision: 0, copies: count(&memory) }, memory))
     }
 
     /// Never returns.
     pub async fn keep(&mut self, deputy: &Deputy, vitals: &Vitals) {
         let (mut unsaved, mut pause, mut failures) = (deputy.unsaved(), COALESCING, 0);
         loop {
-            vitals.copies.set(deputy.copies() as f64);
+            vitals.copies.set(self.copies as f64);
             let saved = self.revision;
             // They fail only without the deputy.
             let _ = unsaved.wait_for(|unsaved| unsaved.revision > saved).await;
@@ -82,6 +83,7 @@ impl<'a> State<'a> {
             return Ok(());
         }
         let (revision, memory) = deputy.snapshot();
+        let copies = count(&memory);
         let stored = self.secrets.list(PART_LABEL).await.map_err(|error| format!("cannot list Secrets: {error}"))?;
         let mut index = Index::new();
         for run in memory.into_iter().flat_map(format::runs) {
@@ -106,7 +108,7 @@ impl<'a> State<'a> {
         }
         let mut unused = stored;
         index.iter().flatten().for_each(|digest| drop(unused.remove(&part_name(digest))));
-        (self.index, self.revision) = (Some(index), revision);
+        (self.index, self.revision, self.copies) = (Some(index), revision, copies);
         deputy.saved(revision);
         for (name, uid) in unused {
             // The next save tries again.
@@ -118,6 +120,10 @@ impl<'a> State<'a> {
         }
         Ok(())
     }
+}
+
+fn count(memory: &[Remembered]) -> usize {
+    memory.iter().map(|each| each.orders.len()).sum()
 }
 
 fn part_name(digest: &str) -> String {

@@ -85,10 +85,14 @@ async fn a_token_serves_once_and_a_certificate_only_its_own_member() {
     // A later join replaces a certificate, and the end of the object revokes it, also on a stream that is open.
     f.b.agent.stop().await;
     let mut open = b.saying(|hello| hello.newest_version = 99).welcomed().await;
-    f.join("b").await;
+    f.invite("b", &["--no-workload"]).await.success();
+    let successor = b.enrolling(&StandIn::of(&f, &f.b).await.token);
+    eventually("the token is known", async || matches!(successor.call().await.0, ToAgent::Trust(_)), |ok| *ok).await;
     while !matches!(next(&mut open).await.unwrap(), ToAgent::Refusal(_)) {}
     assert_mentions(b.refusal().await.message, "a later join has replaced");
-    f.b.wait_for(&secret(&f, "member-agent-identity"), |held| held["data"]["next.key"].is_null()).await;
+    let log = f.b.agent.log();
+    f.join("b").await;
+    logs_again(&f.b, &log, "has used its join token").await;
     f.b.agent.stop().await;
     let b = StandIn::of(&f, &f.b).await;
     let mut open = b.welcomed().await;

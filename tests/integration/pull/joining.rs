@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::fixtures::*;
 use crate::{
     BINARY,
-    membership::{RBAC, account_objects, bare_host, host_secrets, registration, system_namespace},
+    membership::{RBAC, bare_host, host_secrets, registration, system_namespace},
     namespace_scope::Team,
 };
 
@@ -127,7 +127,11 @@ async fn a_member_switches_to_pull_and_back_with_no_copy_written() {
     f.join_pull("a").await;
     let switched = f.host.wait_for(&cluster, |it| is_ready_anew(it) && it["status"]["agent"].is_object()).await;
     assert_eq!(switched["spec"], json!({"mode": "Pull"}));
-    assert_eq!(account_objects(&f, &f.a).await, [""; 0]);
+    assert_eq!(
+        names(&f.a, &object("v1", "ServiceAccount", &f.system_namespace, "")).await,
+        ["default", "member-agent"]
+    );
+    assert_eq!(f.a.get(&object(RBAC, "ClusterRoleBinding", "", "kubefed-controller-manager:a-host")).await, None);
     let stored = host_secrets(&f).await;
     assert!(stored.iter().all(|secret| !secret["metadata"]["name"].as_str().unwrap().starts_with("a-")));
     assert_copies_unwritten().await;

@@ -113,11 +113,6 @@ impl Deputy {
     pub fn cannot_save(&self, cause: String) {
         self.office.lock().change_memory(|memory| memory.failure = Some(cause));
     }
-
-    /// How many copies there are orders to hold.
-    pub fn copies(&self) -> usize {
-        self.office.lock().copies()
-    }
 }
 
 #[cfg(test)]

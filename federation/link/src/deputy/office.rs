@@ -113,10 +113,6 @@ impl Office {
         (self.memory.revision(), remembered.collect())
     }
 
-    pub fn copies(&self) -> usize {
-        self.desks.values().map(|desk| desk.holds().count()).sum()
-    }
-
     pub fn word(&mut self, subject: Subject) -> Option<ToManager> {
         match subject {
             Subject::Ping(number) => Some(ToManager::Ping(number)),

@@ -38,12 +38,18 @@ pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<
     (claimed != json!({})).then(|| unfinished(super::with_ours(entries, manifest, claimed)))
 }
 
-/// Gives up our label, which stays where it is, until the apply. If that never comes, the claimed fields must not pass for part of an intact copy.
+/// Disowns our label until the apply. If that never comes, the claimed fields must not pass for part of an intact copy.
 fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
     for ours in entries.iter_mut().filter(|entry| entry.is_ours()) {
         let mut tree = ours.tree();
-        if let Some(Value::Object(labels)) = tree.pointer_mut("/f:metadata/f:labels") {
+        if let Some(Value::Object(metadata)) = tree.get_mut("f:metadata")
+            && let Some(Value::Object(labels)) = metadata.get_mut("f:labels")
+        {
             labels.remove(&format!("f:{MANAGED_LABEL}"));
+            // An empty set would stand for all labels.
+            if labels.keys().all(|step| step == ".") {
+                metadata.remove("f:labels");
+            }
         }
         ours.set_tree(&tree);
     }

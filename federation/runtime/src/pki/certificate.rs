@@ -136,7 +136,7 @@ impl Identity {
 
     /// A self-signed authority. It names no purpose, so it can vouch for servers and for clients.
     pub fn new_signer(name: &str, now: Seconds, life: Seconds) -> Result<Self, Error> {
-        let key = KeyPair::generate()?;
+        let NewKey(key) = NewKey::generate()?;
         // Signers in one bundle should differ by name, or a client has to try each.
         let name = format!("{name}@{now}-{:08x}", fastrand::u32(..));
         let mut params = dated(CertificateParams::default(), &name, now, now + life);
@@ -206,7 +206,7 @@ pub struct NewKey(KeyPair);
 
 impl NewKey {
     pub fn generate() -> Result<Self, Error> {
-        Ok(Self(KeyPair::generate()?))
+        Ok(Self(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?))
     }
 
     pub fn from_pem(pem: &str) -> Result<Self, Error> {

@@ -139,7 +139,8 @@ async fn a_closed_channel_is_forgotten_but_not_that_of_a_leader_which_stops_or_g
         before_closing(&mut leader);
         leader.open = None;
         sleep(FORGET_AFTER * 2).await;
-        assert_eq!((process.deputy.copies(), cluster.has("flags")), (remembered, Some(digest(1))));
+        let copies: usize = process.deputy.snapshot().1.iter().map(|each| each.orders.len()).sum();
+        assert_eq!((copies, cluster.has("flags")), (remembered, Some(digest(1))));
     }
 }
 
