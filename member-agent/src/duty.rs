@@ -7,15 +7,24 @@ use federation_link::Deputy;
 use federation_runtime::{Api, ApiError, Backoff, Conduct, Fence, Key, Meta, Request, Resource};
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::{
-    sync::watch,
+    sync::{Notify, mpsc, watch},
     time::{sleep, timeout},
 };
 
-use crate::{Agent, caller::Caller, keyring::Keyring, leadership::Joined, secrets::Secrets, state::State};
+use crate::{
+    Agent,
+    caller::Caller,
+    joined::Joined,
+    keyring::{self, Keyring},
+    secrets::Secrets,
+    state::State,
+};
 
 const LOAD_RETRY: Backoff = Backoff { longest: Duration::from_secs(5), ..Backoff::DEFAULT };
 /// Well within the grace period of a pod.
 const LAST_SAVE: Duration = Duration::from_secs(5);
+/// Most are the agent's own, during a save. What is missed is written at the next one.
+const DELETIONS_WAITING: usize = 1024;
 const DRAIN: Duration = Duration::from_millis(500);
 
 /// Returns once the process is to stop, and nothing writes any more.
@@ -41,7 +50,20 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Re
     let connection = Connection::over(api("agent", agent.options.pace()));
     let deputy = Deputy::new(connection, &agent.system_namespace, memory);
     let caller = Caller { deputy: &deputy, keyring, cluster_id, vitals: &agent.vitals };
-    let work = async { tokio::join!(deputy.run(), caller.run(joined), state.keep(&deputy, &agent.vitals)) };
+    let (identity_deleted, (tell_state, state_deleted)) = (Notify::new(), mpsc::channel(DELETIONS_WAITING));
+    let sort_deletion = |name: String| match name == keyring::SECRET {
+        true => identity_deleted.notify_one(),
+        false => drop(tell_state.try_send(name)),
+    };
+    let work = async {
+        tokio::join!(
+            deputy.run(),
+            caller.run(joined),
+            caller.keyring.restore(&identity_deleted),
+            state.keep(&deputy, state_deleted, &agent.vitals),
+            secrets.follow_deletions(sort_deletion),
+        )
+    };
     agent.stopping.run_until_cancelled(work).await;
 
     if !matches!(timeout(LAST_SAVE, state.save(&deputy)).await, Ok(Ok(()))) {

@@ -5,11 +5,14 @@ use federation_runtime::{
     pki::{Certificate, Identity, NewKey},
 };
 use k8s_openapi::ByteString;
-use tokio::sync::{Mutex, watch};
+use tokio::{
+    sync::{Mutex, Notify, watch},
+    time::sleep,
+};
 
-use crate::secrets::{Data, Secrets, text};
+use crate::secrets::{Data, RESTORE_AFTER, Secrets, text};
 
-const SECRET: &str = "member-agent-identity";
+pub const SECRET: &str = "member-agent-identity";
 const CHAIN: &str = "tls.crt";
 const KEY: &str = "tls.key";
 const AUTHORITIES: &str = "ca.crt";
@@ -76,6 +79,20 @@ impl<'a> Keyring<'a> {
             self.credentials.send_replace(Some(new));
         }
         Ok(())
+    }
+
+    /// Writes the Secret again whenever it has been `deleted`, for ever. It is the only place that has the key.
+    pub async fn restore(&self, deleted: &Notify) {
+        loop {
+            deleted.notified().await;
+            sleep(RESTORE_AFTER).await;
+            tracing::warn!("writing Secret {SECRET:?} again, because it was deleted");
+            let next_key = self.next_key.lock().await;
+            if let Err(cause) = self.store(self.current().as_ref(), &next_key).await {
+                tracing::warn!("{cause}");
+                deleted.notify_one();
+            }
+        }
     }
 
     pub fn current(&self) -> Option<Credentials> {

@@ -3,68 +3,28 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use federation_link::joining::{AGENT_NAME, JOIN_SECRET, JoinSettings};
+use federation_link::joining::AGENT_NAME;
 use federation_runtime::{
-    Api, Fence, Key, Meta, Resource,
+    Api, Fence, Key,
     election::{Election, new_identity},
-    store::{Contents, Store, mirror},
-    watch::Query,
 };
-use k8s_openapi::api::core::v1::Secret;
 use tokio::{sync::watch, time::Instant};
 
-use crate::{Agent, duty, vitals::Raised};
+use crate::{
+    Agent, duty,
+    joined::{self, Joined},
+    vitals::Raised,
+};
 
 /// A Lease that cannot be released in this time is left to expire.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
 
-/// The member's join Secret.
-#[derive(Clone, PartialEq)]
-pub struct Joined {
-    pub uid: String,
-    pub settings: JoinSettings,
-}
-
 /// Returns when the process is to end, with its orders stored and its Lease released.
 pub async fn run(agent: &Agent) -> Result<()> {
-    let key = Key::new(Some(&agent.system_namespace), JOIN_SECRET);
-    let api = Api::new(agent.dialer.named("agent-state"));
-    let (secret, follow_secret) = mirror(api, Query::one(Resource::of::<Secret>(), &key), decode);
     let (publish, joined) = watch::channel(None);
     tokio::select! {
         outcome = run_terms(agent, joined) => outcome,
-        _ = futures::future::join(follow_secret, announce(agent, secret, publish)) => Ok(()),
-    }
-}
-
-fn decode(meta: Meta, json: &[u8]) -> Result<Joined, String> {
-    let secret = serde_json::from_slice(json).map_err(|_| format!("Secret {JOIN_SECRET:?} cannot be decoded"))?;
-    Ok(Joined { uid: meta.uid, settings: JoinSettings::from_secret(&secret)? })
-}
-
-/// A bad edit leaves the last good settings in force. Only the Secret's deletion takes them away.
-async fn announce(agent: &Agent, mut secret: Store<Result<Joined, String>>, publish: watch::Sender<Option<Joined>>) {
-    while secret.changed().await.is_ok() {
-        let problem = match &*secret.borrow_and_update() {
-            Contents::Unknown(cause) => cause.clone(),
-            Contents::Synced(found) => match found.values().next().map(|found| (**found).clone()) {
-                Some(Ok(joined)) => {
-                    publish.send_replace(Some(joined));
-                    None
-                }
-                Some(Err(problem)) => Some(problem),
-                None => {
-                    publish.send_replace(None);
-                    let namespace = &agent.system_namespace;
-                    Some(format!(
-                        "waiting for Secret \"{namespace}/{JOIN_SECRET}\"; run `federation join --pull`, or correct \
-                         --context or --kubefed-namespace"
-                    ))
-                }
-            },
-        };
-        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-        *agent.vitals.unjoined.lock() = problem;
+        () = joined::follow(agent, publish) => Ok(()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod caller;
 mod duty;
+mod joined;
 mod keyring;
 mod leadership;
 mod options;

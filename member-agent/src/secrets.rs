@@ -1,15 +1,18 @@
 //! The Secrets that the agent writes for itself. The join Secret owns them, so they go with it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_link::joining::{AGENT_DATA_LABEL, JOIN_SECRET};
 use federation_runtime::{
     Api, ApiError, Key, Meta, Request, Resource,
-    watch::{Query, list},
+    watch::{Event, Query, follow, list},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
+
+/// Before a deleted Secret is written again. If it went with the join Secret, the term has ended by then.
+pub const RESTORE_AFTER: Duration = Duration::from_secs(2);
 
 pub type Data = BTreeMap<String, ByteString>;
 
@@ -45,15 +48,29 @@ impl Secrets {
 
     /// The UID of each Secret with this content, by name.
     pub async fn list(&self, content: &str) -> Result<BTreeMap<String, String>, ApiError> {
-        let all = Query::all(Resource::of::<Secret>(), Some(&self.namespace));
-        let query = Query { label_selector: Some(format!("{AGENT_DATA_LABEL}={content}")), metadata_only: true, ..all };
+        let query = self.labelled(format!("{AGENT_DATA_LABEL}={content}"));
         let mut found = BTreeMap::new();
         list(&self.api, &query, |json| found.extend(<Meta>::of(json).map(|meta| (meta.name, meta.uid)))).await?;
         Ok(found)
     }
 
+    /// Tells the name of each that is deleted, for ever.
+    pub async fn follow_deletions(&self, deleted: impl Fn(String)) {
+        follow(&self.api, &self.labelled(AGENT_DATA_LABEL.into()), |event| {
+            if let Event::Deleted(json) = event {
+                <Meta>::of(json).into_iter().for_each(|meta| deleted(meta.name));
+            }
+        })
+        .await;
+    }
+
     pub async fn delete(&self, name: &str, uid: &str) -> Result<(), ApiError> {
         self.api.find(Request::delete(self.path(name), &json!({"preconditions": {"uid": uid}}))).await.map(drop)
+    }
+
+    fn labelled(&self, selector: String) -> Query {
+        let all = Query::all(Resource::of::<Secret>(), Some(&self.namespace));
+        Query { label_selector: Some(selector), metadata_only: true, ..all }
     }
 
     fn path(&self, name: &str) -> String {

@@ -48,6 +48,8 @@ async fn a_rerun_keeps_settings_disabled_types_and_the_id_and_restores_what_is_m
     assert_eq!(config["spec"]["federationID"], "shop-fleet");
     assert_eq!(federation.host.get(&config).await, Some(config));
     assert_eq!(federation.host.get(&secrets).await, Some(secrets));
+    let restored = federation.host.get(&federation.system_object("FederatedTypeConfig", "services")).await.unwrap();
+    assert_eq!(restored["spec"]["propagation"], "Disabled");
     assert_eq!(type_configs(&federation).await.len(), 10);
 }
 

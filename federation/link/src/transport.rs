@@ -31,6 +31,7 @@ const STRANGER_BYTES: u32 = 16 << 10;
 const HEAD_BYTES: u32 = 8 << 10;
 
 /// Where an agent finds the manager.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Destination {
     server: Uri,
     proxy: Option<Uri>,
@@ -54,7 +55,9 @@ impl Destination {
 
     /// The agent's end.
     pub async fn open(&self, tls: ClientConfig) -> Result<Pipe<Down, Up>, String> {
-        let socket = dial(self.server.clone(), self.proxy.as_ref(), tls).await?;
+        let way = self.proxy.as_ref().and_then(Uri::host).map(|proxy| format!("through the proxy {proxy}: "));
+        let socket = dial(self.server.clone(), self.proxy.as_ref(), tls).await;
+        let socket = socket.map_err(|cause| way.unwrap_or_default() + &cause)?;
         let opening = async {
             let (mut sender, connection) = client::conn::http2::Builder::new(TokioExecutor::new())
                 .initial_stream_window_size(WINDOW_BYTES)

@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use federation_link::{
     Deputy, Pipe, SILENCE,
-    joining::JoinSettings,
-    transport::Destination,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Up},
 };
 use federation_plan::credentials::digest;
@@ -22,8 +20,8 @@ use tokio::{
 };
 
 use crate::{
+    joined::Joined,
     keyring::{Credentials, Keyring},
-    leadership::Joined,
     vitals::Vitals,
 };
 
@@ -66,40 +64,38 @@ impl Caller<'_> {
             let Some(current) = joined.borrow_and_update().clone() else { return std::future::pending().await };
             let changed = joined.wait_for(|now| now.as_ref() != Some(&current));
             tokio::select! {
-                _ = futures::future::join(self.use_token(&current.settings), self.stay_linked(&current.settings)) => {}
+                _ = futures::future::join(self.use_token(&current), self.stay_linked(&current)) => {}
                 _ = changed => tracing::info!("the join Secret has changed"),
             }
         }
     }
 
     /// An earlier certificate stays in use until this succeeds.
-    async fn use_token(&self, settings: &JoinSettings) {
-        let (token_digest, mut retries) = (digest(&settings.token), Retries::default());
+    async fn use_token(&self, joined: &Joined) {
+        let (token_digest, mut retries) = (digest(&joined.settings.token), Retries::default());
         while self.keyring.current().is_none_or(|held| held.token_digest != token_digest) {
-            match self.enrol(settings).await {
-                Ok(()) => tracing::info!(member = settings.member, "has used its join token"),
+            match self.enrol(joined).await {
+                Ok(()) => tracing::info!(member = joined.settings.member, "has used its join token"),
                 Err(cause) => {
                     if self.keyring.current().is_none() {
                         self.deputy.act_alone();
                     }
-                    retries.pause("cannot use the join token", &settings.manager_address, cause).await;
+                    retries.pause("cannot use the join token", &joined.settings.manager_address, cause).await;
                 }
             }
         }
     }
 
-    async fn enrol(&self, settings: &JoinSettings) -> Result<(), String> {
-        let pinned = Certificate::all_in(settings.authorities.as_bytes());
-        let pinned = pinned.map_err(|error| format!("the join Secret's ca.crt is unusable: {error}"))?;
+    async fn enrol(&self, joined: &Joined) -> Result<(), String> {
         let key = self.keyring.key_for_enrolment().await?;
-        let enrolment = Enrolment { token: settings.token.clone(), public_key: key.public_key() };
-        let (answer, _) = self.call(settings, &pinned, None, Some(enrolment)).await?;
+        let enrolment = Enrolment { token: joined.settings.token.clone(), public_key: key.public_key() };
+        let (answer, _) = self.call(joined, &joined.authorities, None, Some(enrolment)).await?;
         match answer {
             ToAgent::Trust(trust) => {
                 let (authorities, identity) = stream::read_trust(&trust, Some(&key))?;
                 let identity = identity.ok_or("the manager sent no certificate")?;
                 self.keyring
-                    .enrolled(Credentials { identity, authorities, token_digest: digest(&settings.token) })
+                    .enrolled(Credentials { identity, authorities, token_digest: digest(&joined.settings.token) })
                     .await
             }
             other => Err(unwelcome(other).message),
@@ -107,11 +103,11 @@ impl Caller<'_> {
     }
 
     /// Never returns.
-    async fn stay_linked(&self, settings: &JoinSettings) {
+    async fn stay_linked(&self, joined: &Joined) {
         let (mut credentials, mut retries) = (self.keyring.credentials.subscribe(), Retries::default());
         while let Ok(Some(held)) = credentials.wait_for(Option::is_some).await.map(|held| held.clone()) {
             let began = Instant::now();
-            let Refusal { message, revoked } = match self.link(settings, &held).await {
+            let Refusal { message, revoked } = match self.link(joined, &held).await {
                 Ok(pipe) => {
                     let ending = self.serve(pipe, &held.token_digest).await;
                     if began.elapsed() >= STEADY {
@@ -128,19 +124,19 @@ impl Caller<'_> {
             let attempt =
                 if revoked { "revoked, and leaving the copies as they are" } else { "no link to the manager" };
             tokio::select! {
-                () = retries.pause(attempt, &settings.manager_address, message) => {}
+                () = retries.pause(attempt, &joined.settings.manager_address, message) => {}
                 _ = credentials.wait_for(|now| now.as_ref().is_some_and(|now| now.token_digest != held.token_digest)) => {}
             }
         }
     }
 
-    async fn link(&self, settings: &JoinSettings, held: &Credentials) -> Result<Pipe<Down, Up>, Refusal> {
+    async fn link(&self, joined: &Joined, held: &Credentials) -> Result<Pipe<Down, Up>, Refusal> {
         if now() >= held.identity.certificate.expires {
             return Err(Refusal::new("the agent's certificate has expired; run `federation join --pull` again"));
         }
-        match self.call(settings, &held.authorities, Some(&held.identity), None).await.map_err(Refusal::new)? {
+        match self.call(joined, &held.authorities, Some(&held.identity), None).await.map_err(Refusal::new)? {
             (ToAgent::Welcome(welcome), pipe) => {
-                tracing::info!(manager = settings.manager_address, release = ?welcome.release, "connected");
+                tracing::info!(manager = joined.settings.manager_address, release = ?welcome.release, "connected");
                 Ok(pipe)
             }
             (other, _) => Err(unwelcome(other)),
@@ -150,19 +146,17 @@ impl Caller<'_> {
     /// Says hello, and gives the manager's answer.
     async fn call(
         &self,
-        settings: &JoinSettings,
+        joined: &Joined,
         authorities: &[Certificate],
         identity: Option<&Identity>,
         enrolment: Option<Enrolment>,
     ) -> Result<(ToAgent, Pipe<Down, Up>), String> {
-        let destination = Destination::new(&settings.manager_address, settings.proxy_url.as_deref());
-        let destination = destination.map_err(|remedy| format!("the join Secret is unusable: {remedy}"))?;
         let tls = mutual::client(identity, authorities).map_err(|error| error.to_string())?;
-        let mut pipe = destination.open(tls).await?;
+        let mut pipe = joined.destination.open(tls).await?;
         // If the stream has ended, its other half says why.
         let _ = pipe
             .outgoing
-            .send(ToManager::Hello(Hello::new(&settings.member, &self.cluster_id, enrolment)).into())
+            .send(ToManager::Hello(Hello::new(&joined.settings.member, &self.cluster_id, enrolment)).into())
             .await;
         let answer = timeout(SILENCE, pipe.incoming.next()).await.ok().flatten().transpose()?;
         Ok((answer.and_then(|answer| answer.message).ok_or("the manager did not answer the hello")?, pipe))

@@ -8,11 +8,14 @@ use federation_link::{Deputy, wire::Remembered};
 use federation_runtime::{ApiError, Backoff};
 use k8s_openapi::ByteString;
 use prost::Message;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
 
 use self::format::Index;
 use crate::{
-    secrets::{Data, Secrets, text},
+    secrets::{Data, RESTORE_AFTER, Secrets, text},
     vitals::Vitals,
 };
 
@@ -33,7 +36,8 @@ pub struct State<'a> {
     secrets: &'a Secrets,
     /// What is stored, unless that is in doubt.
     index: Option<Index>,
-    revision: u64,
+    /// The revision of the orders that are stored.
+    revision: Option<u64>,
     copies: usize,
 }
 
@@ -51,17 +55,25 @@ impl<'a> State<'a> {
         if index.is_none() {
             tracing::warn!("some stored orders are damaged, or from a later release; the manager will give them again");
         }
-        Ok((Self { secrets, index, revision: 0, copies: count(&memory) }, memory))
+        Ok((Self { secrets, index, revision: Some(0), copies: count(&memory) }, memory))
     }
 
-    /// Never returns.
-    pub async fn keep(&mut self, deputy: &Deputy, vitals: &Vitals) {
+    /// Never returns. `deleted` has the names of Secrets that have gone.
+    pub async fn keep(&mut self, deputy: &Deputy, mut deleted: mpsc::Receiver<String>, vitals: &Vitals) {
         let (mut unsaved, mut pause, mut failures) = (deputy.unsaved(), COALESCING, 0);
         loop {
             vitals.copies.set(self.copies as f64);
             let saved = self.revision;
-            // They fail only without the deputy.
-            let _ = unsaved.wait_for(|unsaved| unsaved.revision > saved).await;
+            tokio::select! {
+                _ = async { unsaved.wait_for(|now| Some(now.revision) != saved).await.is_ok() } => {}
+                Some(name) = deleted.recv() => {
+                    if !self.uses(&name) {
+                        continue;
+                    }
+                    tracing::warn!("storing the orders again, because Secret {name:?} was deleted");
+                    (self.index, self.revision, pause) = (None, None, RESTORE_AFTER);
+                }
+            }
             let _ = timeout(pause, async { unsaved.wait_for(|unsaved| unsaved.is_urgent).await.is_ok() }).await;
             sleep(URGENT_COALESCING).await;
             let began = Instant::now();
@@ -77,9 +89,13 @@ impl<'a> State<'a> {
         }
     }
 
+    fn uses(&self, secret: &str) -> bool {
+        secret == INDEX_SECRET || self.index.iter().flatten().flatten().any(|digest| part_name(digest) == secret)
+    }
+
     /// New parts, then the index, then the deletion of old parts: wherever it stops, the stored state is whole.
     pub async fn save(&mut self, deputy: &Deputy) -> Result<(), String> {
-        if deputy.unsaved().borrow().revision == self.revision {
+        if Some(deputy.unsaved().borrow().revision) == self.revision {
             return Ok(());
         }
         let (revision, memory) = deputy.snapshot();
@@ -108,7 +124,7 @@ impl<'a> State<'a> {
         }
         let mut unused = stored;
         index.iter().flatten().for_each(|digest| drop(unused.remove(&part_name(digest))));
-        (self.index, self.revision, self.copies) = (Some(index), revision, copies);
+        (self.index, self.revision, self.copies) = (Some(index), Some(revision), copies);
         deputy.saved(revision);
         for (name, uid) in unused {
             // The next save tries again.

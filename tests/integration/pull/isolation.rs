@@ -56,7 +56,7 @@ async fn a_token_serves_once_and_a_certificate_only_its_own_member() {
         (a.enrolling("guess").saying(|hello| hello.member = "nobody".into()), "no such join token"),
         (c.enrolling(&c.token).saying(|hello| hello.cluster_id.clone_from(&b.hello.cluster_id)), "another cluster"),
         (anonymous, "neither a certificate nor a join token"),
-        (StandIn { hello: a.hello.clone(), ..b.clone() }, "not for a present member of this name"),
+        (StandIn { hello: a.hello.clone(), ..b.clone() }, "for a member of another name"),
         (a.saying(|hello| hello.cluster_id.clone_from(&b.hello.cluster_id)), "another cluster"),
         (a.saying(|hello| hello.member = "../secrets".into()), "names no member"),
         (a.saying(|hello| (hello.oldest_version, hello.newest_version) = (0, 0)), "upgrade the agent"),
@@ -64,6 +64,8 @@ async fn a_token_serves_once_and_a_certificate_only_its_own_member() {
     ] {
         assert_mentions(caller.refusal().await.message, cause);
     }
+
+    assert!(!a.saying(|hello| hello.member = "typo".into()).refusal().await.revoked);
 
     let expired = Invitation::new(&c.token, 1).to_string();
     f.host.patch(&f.system_object("KubeFedCluster", "c"), annotate("kubefed.io/join-token", Some(&expired))).await;

@@ -79,10 +79,27 @@ async fn an_unjoin_takes_all_of_the_agent_but_no_copy_and_a_running_agent_waits_
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
     let declared = place(&f, &target, &["*"]).await;
-    let (copy, health) = (f.a.get(&target).await, f.a.agent.port("health checks").await);
+    let health = f.a.agent.port("health checks").await;
     f.a.wait_for(&secret(&f, "member-agent-state"), |_| true).await;
     let twin = f.cli(["join", "a2", "--cluster-context=a", "--pull", "--manager-address=localhost:1"]).await;
     twin.failure("already joined as \"a\"");
+
+    f.cli(["unjoin", "a", "--cluster-context=b"]).await.failure("is not the cluster that was joined");
+
+    // A bad edit is reported, and the last good settings stay in force.
+    let joined = secret(&f, "member-agent-join");
+    f.a.patch(&joined, json!({"stringData": {"manager-address": "localhost"}})).await;
+    health.wait_for("/readyz", 500).await;
+    drift_is_undone(&f.a, &target, "first").await;
+    let copy = f.a.get(&target).await;
+    let proxy = Proxy::http().await;
+    for (flags, expected) in
+        [(&["--proxy-url", proxy.url()][..], proxy.url()), (&[], proxy.url()), (&["--proxy-url="], "")]
+    {
+        f.invite("a", &[flags, &["--no-workload"]].concat()).await.success();
+        assert_eq!(entry(&f.a.get(&joined).await.unwrap(), "proxy-url"), expected);
+    }
+    health.wait_for("/readyz", 200).await;
 
     f.cli(["unjoin", "a"]).await.success();
     f.a.wait_until_gone(&system_namespace(&f)).await;
@@ -117,6 +134,7 @@ async fn a_member_switches_to_pull_and_back_with_no_copy_written() {
         assert!(writes.iter().all(|write| write.namespace != namespace && write.name != namespace), "{writes:#?}");
     };
 
+    f.invite("a", &["--dry-run"]).await.success();
     // No node runs the agent's pod, so the member must stay as it is.
     f.invite("a", &["--timeout=1s"]).await.failure("is not ready after");
     assert!(registration(&f, "a").await.unwrap()["spec"]["mode"].is_null());

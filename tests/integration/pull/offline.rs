@@ -76,7 +76,7 @@ async fn an_agent_repairs_alone_even_after_a_crash_and_removes_nothing_until_the
 }
 
 #[tokio::test]
-async fn damaged_state_costs_only_the_orders_in_it() {
+async fn damaged_state_costs_only_the_orders_in_it_and_deleted_secrets_come_back() {
     let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
     let (flags, web) = (settings(&namespace, "flags"), workload("Deployment", &namespace, "web"));
     let declared = place(&f, &flags, &["a"]).await;
@@ -98,9 +98,14 @@ async fn damaged_state_costs_only_the_orders_in_it() {
     f.host.wait_for(&declared, is_ready).await;
 
     f.a.wire.refuse();
+    let own = [secret(&f, "member-agent-identity"), part(2), secret(&f, "member-agent-state")];
+    join_all(own.iter().map(|secret| f.a.delete(secret))).await;
+    join_all(own.iter().map(|secret| f.a.wait_for(secret, |_| true))).await;
     f.a.agent.restart().await;
     wait_until_stored(&f.a, 3).await;
     drift_is_undone(&f.a, &flags, "first").await;
+    f.a.wire.resume();
+    edit(&f, &declared, set_mode("second")).await;
     assert_no_deletes(&f);
 }
 

@@ -31,6 +31,13 @@ async fn any_type_with_a_scale_subresource_is_split_at_its_own_path() {
         member.wait_for(&pool, |copy| copy["spec"] == json!({"size": 2})).await;
     }
 
+    // Once the host has the CRD, no member has a say in what is written to the others.
+    install(&f.host, &scalable).await;
+    scalable["spec"]["versions"][0]["subresources"]["scale"]["specReplicasPath"] = ".spec.retention".into();
+    tokio::join!(install(&f.a, &scalable), install(&f.b, &scalable));
+    f.host.patch(&wanted, json!({"spec": {"totalReplicas": 6}})).await;
+    f.a.wait_for(&pool, |copy| copy["spec"] == json!({"size": 3})).await;
+
     let set = workload("StatefulSet", &namespace, "db");
     f.host.create(&preference(&set, 6, json!({}))).await;
     f.host.create(&sets.federated(&set, &["*"])).await;

@@ -130,7 +130,9 @@ async fn remove_members(host: &Cluster<'_>, namespace: &str) -> Result<()> {
         let name = member.name_any();
         host.delete(&ObjectRef::namespaced::<KubeFedCluster>(namespace, &name), &member.uid().unwrap_or_default())
             .await?;
-        host.report.note(format!("warning: {name} was not unjoined, so it keeps its account in {namespace}"));
+        let agent = " and its agent, which goes on repairing its copies until you delete deployment/member-agent";
+        let agent = if member.spec.is_pull() { agent } else { "" };
+        host.report.note(format!("warning: {name} was not unjoined, so it keeps its account in {namespace}{agent}"));
     }
     Ok(())
 }

@@ -48,10 +48,14 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let mut secrets = membership.host_secrets().await?;
     let was_joined = membership.registered.is_some() || !secrets.is_empty();
 
-    let member = match find_member(&membership, &kubeconfig, &secrets, options.force).await {
-        Ok(member) => Some(member),
+    let found = match membership.connect(&kubeconfig).await {
+        Ok(cluster) => identify(&membership, cluster, &secrets, options.force).await.map(Some),
         // Its certificate must be revoked, and it is usual that such a member cannot be reached.
-        Err(error) if membership.is_pull() => forgive(error, true, &report).map(|()| None)?,
+        Err(error) if membership.is_pull() => forgive(error, true, &report).map(|()| None),
+        Err(error) => Err(error),
+    };
+    let member = match found {
+        Ok(member) => member,
         Err(error) if was_joined || options.force => forgive(error, options.force, &report).map(|()| None)?,
         Err(error) => return Err(error.context(format!("{name} is not a member, and cannot be checked for leftovers"))),
     };
@@ -88,13 +92,14 @@ fn forgive(error: anyhow::Error, force: bool, report: &Report) -> Result<()> {
     }
     let text = format!("{error:#}");
     let cause = text.lines().next().unwrap_or_default();
-    report.note(format!("warning: the member may keep its account until unjoin is run again: {cause}"));
+    report
+        .note(format!("warning: the member may keep its account until unjoin is run again with its context: {cause}"));
     Ok(())
 }
 
-async fn find_member<'a>(
+async fn identify<'a>(
     membership: &Membership<'a>,
-    kubeconfig: &Kubeconfig,
+    cluster: Cluster<'a>,
     secrets: &[Head],
     force: bool,
 ) -> Result<Departing<'a>> {
@@ -104,7 +109,6 @@ async fn find_member<'a>(
         None if membership.is_pull() => AGENT_NAME.into(),
         None => membership.requested_account()?,
     };
-    let cluster = membership.connect(kubeconfig).await?;
     let namespace = membership.host.namespace_ref();
     let id = cluster.get::<Head>(&namespace).await?.map(|home| home.uid().to_owned());
 

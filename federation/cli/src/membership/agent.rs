@@ -34,6 +34,12 @@ pub fn objects(host: &Host<'_>, settings: &JoinSettings) -> Vec<(ObjectRef, Valu
     objects
 }
 
+/// What an earlier join has left for the agent.
+pub async fn settings(member: &Cluster<'_>, namespace: &str) -> Result<Option<JoinSettings>> {
+    let secret = member.get(&ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET)).await?;
+    Ok(secret.and_then(|secret| JoinSettings::from_secret(&secret).ok()))
+}
+
 /// Removes the agent, if this join made it, and adds the UIDs to `removed`. The account goes last, and tells a rerun
 /// that there is more to do.
 pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: &mut Vec<String>) -> Result<()> {
@@ -41,6 +47,13 @@ pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: 
     let join_secret = ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET);
     let marked = [member.get::<Head>(&account.account_ref()).await?, member.get(&join_secret).await?];
     if !marked.iter().flatten().any(|found| membership.maker(found) == Maker::ThisJoin) {
+        if marked[1].is_some() {
+            member.report.note(format!(
+                "warning: {} has the agent of another join, which goes on restoring its own copies; if that \
+                 federation is gone, delete {join_secret} and deployment/{AGENT_NAME}",
+                member.name()
+            ));
+        }
         return Ok(());
     }
     let mut delete = async |object: ObjectRef| {

@@ -17,7 +17,7 @@ pub fn agent_deployment(namespace: &str, options: &Options, running: &Value) -> 
     if let Some(replicas) = running["spec"]["replicas"].as_u64().filter(|replicas| *replicas > 0) {
         deployment["spec"]["replicas"] = json!(replicas);
     }
-    options.set_image(&mut deployment, running);
+    options.complete(&mut deployment, running);
     add_arguments(&mut deployment, [format!("--kubefed-namespace={namespace}")]);
     Ok(deployment)
 }

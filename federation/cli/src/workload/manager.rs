@@ -83,7 +83,7 @@ impl Plan {
         let mut deployment: Value = read_base(DEPLOYMENT)?;
         let replicas = shape.replicas.map(u64::from).or(running["spec"]["replicas"].as_u64().filter(|n| *n > 0));
         deployment["spec"]["replicas"] = json!(replicas.unwrap_or(2));
-        options.set_image(&mut deployment, &running);
+        options.complete(&mut deployment, &running);
         add_arguments(&mut deployment, [format!("--kubefed-namespace={namespace}"), "--v=2".into()]);
         add_arguments(&mut deployment, agents.map(|_| "--agent-listen=:8444".into()));
         objects.push((deployment_ref(namespace), deployment));

@@ -28,8 +28,8 @@ impl Options {
         self.image.is_some() || self.image_pull_policy.is_some() || !self.image_pull_secret.is_empty()
     }
 
-    /// Says where the image comes from. What the flags leave open stays as in the `running` Deployment, or null.
-    pub(super) fn set_image(&self, deployment: &mut Value, running: &Value) {
+    /// Sets the image and the resources. What the flags leave open stays as in the `running` Deployment, or null.
+    pub(super) fn complete(&self, deployment: &mut Value, running: &Value) {
         let (pod, earlier) = (&mut deployment["spec"]["template"]["spec"], &running["spec"]["template"]["spec"]);
         let mut containers = earlier["containers"].as_array().into_iter().flatten();
         let ours = containers.find(|each| each["name"] == pod["containers"][0]["name"]).unwrap_or(&Value::Null);
@@ -39,6 +39,10 @@ impl Options {
         let policy = self.image_pull_policy.as_deref().or(ours["imagePullPolicy"].as_str());
         pod["containers"][0]["image"] = json!(image);
         pod["containers"][0]["imagePullPolicy"] = json!(policy.unwrap_or("IfNotPresent"));
+        // No flag sets them, and a large fleet needs more than the default.
+        if let Some(resources) = ours.get("resources") {
+            pod["containers"][0]["resources"] = resources.clone();
+        }
         if !self.image_pull_secret.is_empty() {
             pod["imagePullSecrets"] = self.image_pull_secret.iter().map(|name| json!({"name": name})).collect();
         } else if let Some(secrets) = earlier.get("imagePullSecrets") {

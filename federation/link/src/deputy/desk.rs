@@ -39,7 +39,7 @@ struct Guidance {
     channel: u32,
     is_caught_up: bool,
     copies: HashMap<Key, Exchange>,
-    /// Orders to vacate that wait until a revision has been stored.
+    /// Orders that wait until a revision has been stored.
     deferred: HashMap<Key, Deferred>,
 }
 
@@ -191,6 +191,7 @@ impl Desk {
         let is_unchanged = earlier.as_ref().zip(order.as_ref()).is_some_and(|(old, new)| old.is_like(new));
         match (earlier.as_ref().is_some_and(is_hold), order.as_ref().is_some_and(is_hold)) {
             (true, false) => memory.withdrew(),
+            (true, true) if !is_unchanged && order.as_ref().is_some_and(may_remove) => memory.withdrew(),
             (_, true) if !is_unchanged => memory.changed(),
             _ => {}
         }
@@ -201,7 +202,7 @@ impl Desk {
 
         let permit = message.permit.as_ref().and_then(read_permit);
         let is_in_force = is_unchanged && was_confirmed && !was_deferred;
-        if matches!(order, Some(Order::Vacate { .. }))
+        if order.as_ref().is_some_and(may_remove)
             && !is_in_force
             && let Some(revision) = memory.await_withdrawals()
         {
@@ -278,6 +279,11 @@ impl Drop for Desk {
 
 fn is_hold(order: &Order) -> bool {
     order.manifest().is_some()
+}
+
+/// Such an order waits for a save, or a restart could make the old copy again from the order before it.
+fn may_remove(order: &Order) -> bool {
+    matches!(order, Order::Vacate { .. }) || order.terms().recreate_if_immutable
 }
 
 fn awaiting_save(memory: &Memory) -> Report {

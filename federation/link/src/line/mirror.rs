@@ -98,7 +98,9 @@ impl Mirror {
         let is_unknown = digest(&earlier) != digest(&entry.order) && (earlier.is_some() || priority == Priority::Fresh);
         entry.permit = None;
         entry.renumber(&mut self.last_serial);
-        self.unordered_bytes -= std::mem::take(&mut entry.charged);
+        if entry.is_placed() {
+            self.unordered_bytes -= std::mem::take(&mut entry.charged);
+        }
         let sending = entry.unsent.get_or_insert_default();
         sending.fresh |= priority == Priority::Fresh;
         sending.with_manifest |= is_unknown;
@@ -177,7 +179,7 @@ impl Mirror {
         (entry.holds_copy, entry.observed) = (sighting.holds_copy, observed.map(Arc::new));
         entry.note_run();
 
-        let charge = if entry.order.is_some() { 0 } else { OVERHEAD + key.name().len() + entry.observed_bytes() };
+        let charge = if entry.is_placed() { 0 } else { OVERHEAD + key.name().len() + entry.observed_bytes() };
         self.unordered_bytes = self.unordered_bytes + charge - std::mem::replace(&mut entry.charged, charge);
         if self.unordered_bytes > UNORDERED_BUDGET {
             (entry.holds_copy, entry.seen) = (false, 0);
@@ -226,6 +228,11 @@ impl Entry {
         }
     }
 
+    /// An order about a stray is only an answer to what the agent has said, so it earns the agent no more room.
+    fn is_placed(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| *order != Order::Disown)
+    }
+
     fn is_too_large(&self) -> bool {
         self.order.as_ref().and_then(Order::manifest).is_some_and(|manifest| manifest.json().len() > LARGEST_MANIFEST)
     }
@@ -233,5 +240,24 @@ impl Entry {
     fn observed_bytes(&self) -> usize {
         let texts = self.observed.iter().flat_map(|observed| [&observed.message, &observed.status]);
         texts.flatten().map(|text| text.len()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn made_up_copies_use_up_the_budget_even_when_each_is_disowned() {
+        let mut mirror = Mirror::new(orders::read_spec(&wire::Spec::default()).into(), Arc::new(|_| {}));
+        let refused = (0..UNORDERED_BUDGET / OVERHEAD).find(|number| {
+            let key = Key::new(Some("shop"), &format!("made-up-{number}"));
+            let outcome =
+                mirror.sighted(wire::Sighting { key: key.to_string(), holds_copy: true, ..Default::default() });
+            mirror.order(&key, Some(Order::Disown), Priority::CatchUp);
+            mirror.take_unsent(&key);
+            outcome.is_err()
+        });
+        assert!(refused.is_some_and(|count| count > 100_000), "{refused:?}");
     }
 }

@@ -93,12 +93,24 @@ impl Reception {
 
     /// Gives the member's UID. It asks the host and not a cache, so a revocation is certain and holds at once.
     pub(super) async fn confirm(&self, key: &Key, subject: &str, cluster_id: &str) -> Result<String, Refusal> {
-        let (seat, _) = self.read(key).await?.ok_or(denied(Denial::NoMember))?;
+        let seat = self.read(key).await?.map(|(seat, _)| seat).unwrap_or_default();
         match seat.admit(subject, cluster_id) {
             Ok(()) => Ok(seat.uid),
+            // A mistyped name must not pass for a revocation.
+            Err(Denial::NoMember) if self.is_for_another(key, subject, cluster_id) => {
+                Err(Refusal::new("the certificate is for a member of another name; correct the join Secret"))
+            }
             Err(denial @ (Denial::NoMember | Denial::Replaced)) => Err(denied(denial)),
             Err(denial) => Err(self.tell_member(&seat.uid, denied(denial))),
         }
+    }
+
+    fn is_for_another(&self, key: &Key, subject: &str, cluster_id: &str) -> bool {
+        let members = self.members.borrow();
+        let mut others = members.synced().into_iter().flatten().filter(|(other, _)| *other != key);
+        others.any(|(_, seat)| {
+            seat.as_ref().as_ref().is_some_and(|seat| seat.admit(subject, cluster_id) != Err(Denial::NoMember))
+        })
     }
 
     async fn enrol(&self, key: &Key, hello: &Hello, enrolment: &Enrolment) -> Result<Trust, Refusal> {

@@ -24,6 +24,7 @@ use federation_runtime::{
     watch::Query,
 };
 use futures::FutureExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Semaphore, watch};
@@ -104,7 +105,13 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     apis: || vec![Preference::resource()],
     rights: Some(|| {
         let on_preferences = |verbs| Right::new(Reach::Scope, Preference::resource(), verbs);
-        vec![on_preferences(READ), on_preferences(&["patch"]).status(), Right::on_federated_types(&["get", "patch"])]
+        let definitions = Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]);
+        vec![
+            on_preferences(READ),
+            on_preferences(&["patch"]).status(),
+            definitions,
+            Right::on_federated_types(&["get", "patch"]),
+        ]
     }),
     related: |_| vec![related(&Preference::resource(), "", "")],
     ..Descriptor::new("replicas", |context| Box::pin(run(context).map(Ok)))

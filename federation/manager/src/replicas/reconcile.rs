@@ -92,8 +92,8 @@ impl Controller {
             .filter(|_| status.target_kind.as_ref() == Some(&spec.target_kind));
         let (occasion, path) = match known_path {
             Some(path) if status.scheduled_generation == Some(stored.meta.generation) => (Occasion::Routine, path),
-            Some(path) => (Occasion::Edited, replicas_path(&kind.target, &seats).await.unwrap_or(path)),
-            None => (Occasion::First, replicas_path(&kind.target, &seats).await.map_err(Halt::Retry)?),
+            Some(path) => (Occasion::Edited, replicas_path(&self.host, &kind.target, &seats).await.unwrap_or(path)),
+            None => (Occasion::First, replicas_path(&self.host, &kind.target, &seats).await.map_err(Halt::Retry)?),
         };
         let is_awaited =
             |seat: &&Seat| seat.standing == Standing::Probing && preferences.covers(&seat.registered.member.name);

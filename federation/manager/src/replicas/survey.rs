@@ -75,8 +75,9 @@ fn may_be_ours(host: &Host, meta: Meta) -> bool {
     !copy.terminating && copy.may_be_ours(host.config.sync_controller.adopts_resources())
 }
 
-/// Where the type keeps its replicas. For a custom type, the first member whose CRD has a scale subresource decides.
-pub(super) async fn replicas_path(target: &Resource, seats: &[&Seat]) -> Result<String, Verdict> {
+/// Where the type keeps its replicas. For a custom type the host's CRD decides, since the answer is written to every
+/// member. Without one, the first member whose CRD has a scale subresource does.
+pub(super) async fn replicas_path(host: &Host, target: &Resource, seats: &[&Seat]) -> Result<String, Verdict> {
     let name = target.qualified_name();
     let not_scalable = || {
         let message = format!("{name} has no scale subresource; correct spec.targetKind, or delete this preference");
@@ -86,6 +87,12 @@ pub(super) async fn replicas_path(target: &Resource, seats: &[&Seat]) -> Result<
         Scaling::At(path) => return Ok(path.into()),
         Scaling::Never => return Err(not_scalable()),
         Scaling::AsDefined => {}
+    }
+    let unread = |cause: String| {
+        Verdict::waiting("RetrievalFailed", format!("the manager must be able to get the CRD {name}: {cause}"))
+    };
+    if let Some(definition) = hosts_definition(host, &name).await.map_err(|error| unread(error.to_string()))? {
+        return replicas_path_in(&definition, &target.version).ok_or_else(not_scalable);
     }
     let mut answers: FuturesUnordered<_> = seats.iter().map(|seat| definition(seat, &name)).collect();
     let (mut answered, mut failures) = (false, Vec::new());
@@ -103,11 +110,17 @@ pub(super) async fn replicas_path(target: &Resource, seats: &[&Seat]) -> Result<
     // The least and not the first, so that the message does not depend on who was quicker.
     Err(match failures.into_iter().min() {
         None if answered => not_scalable(),
-        cause => {
-            let cause = cause.unwrap_or_else(|| "no member is ready".into());
-            Verdict::waiting("RetrievalFailed", format!("the manager must be able to get the CRD {name}: {cause}"))
-        }
+        cause => unread(cause.unwrap_or_else(|| "no member is ready".into())),
     })
+}
+
+/// An installation of scope Namespaced may not read it.
+async fn hosts_definition(host: &Host, name: &str) -> Result<Option<Value>, ApiError> {
+    if host.confined_to().is_some() {
+        return Ok(None);
+    }
+    let found = host.find(&Resource::of::<CustomResourceDefinition>(), &Key::new(None, name)).await?;
+    Ok(found.map(|(_, json)| serde_json::from_slice(&json)).transpose()?)
 }
 
 async fn definition(seat: &Seat, name: &str) -> Option<Result<Answer, String>> {

@@ -46,7 +46,9 @@ pub enum Denial {
     TokenExpired,
     #[error("the join token has been used with another key; run `federation join --pull` again")]
     TokenUsed,
-    #[error("the agent runs in another cluster than the one that was joined under this name; unjoin that one first")]
+    #[error(
+        "the agent runs in another cluster than the one that was joined under this name; run it in that one or, if that is gone, unjoin the name first"
+    )]
     OtherCluster,
     #[error("this cluster is already joined under another name; unjoin that name first")]
     ClusterTaken,

@@ -132,7 +132,7 @@ pub async fn install(
     host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
     // The chart's values say which types its installation has.
     if plan.is_some() || maker != Maker::Chart {
-        add_default_types(&installation).await?;
+        add_default_types(&installation, existing.is_some()).await?;
     }
 
     // After the types, because the other commands take the KubeFedConfig for a finished installation.
@@ -161,12 +161,12 @@ fn is_our_work(config: &KubeFedConfig) -> bool {
     ours.filter_map(|entry| entry.fields_v1.as_ref()).any(|fields| fields.0.pointer("/f:spec/f:scope").is_some())
 }
 
-async fn add_default_types(installation: &Installation<'_>) -> Result<()> {
-    let Installation { host, namespace, types, made_by_kubefed, .. } = installation;
+async fn add_default_types(installation: &Installation<'_>, was_installed: bool) -> Result<()> {
+    let Installation { host, namespace, types, .. } = installation;
     for mut config in default_types().into_iter().map(|federated| federated.config) {
         let object = ObjectRef::namespaced::<FederatedTypeConfig>(namespace, &config.name_any());
-        // `kubefedctl disable` deletes the config and leaves the objects, which must not start to propagate now.
-        if *made_by_kubefed && !types.iter().any(|known| known.name_any() == object.name) {
+        // `disable` deletes the config and leaves the objects, which must not start to propagate now.
+        if was_installed && !types.iter().any(|known| known.name_any() == object.name) {
             config.spec.propagation = Toggle::Disabled;
             host.report.note(format!("{}: {object} is added as Disabled, because it was not enabled", host.name()));
         }

@@ -53,7 +53,7 @@ pub struct Options {
     /// Where the agent reaches the manager's --agent-listen port
     #[arg(long, value_name = "HOST:PORT")]
     manager_address: Option<String>,
-    /// An http, https or socks5 proxy through which the agent calls
+    /// An http, https or socks5 proxy through which the agent calls; "" for none [default: as joined before]
     #[arg(long, value_name = "URL")]
     proxy_url: Option<String>,
     /// Leave out the agent's Deployment, to run member-agent some other way
@@ -87,7 +87,8 @@ impl Options {
         if settings.token_lifetime == Some(Lifetime::Unlimited) {
             return misuse("a join token must expire: give --token-lifetime a duration");
         }
-        Destination::new(&manager_address, proxy_url.as_deref()).map_err(|remedy| UsageError(remedy.into()))?;
+        let proxy = proxy_url.as_deref().filter(|url| !url.is_empty());
+        Destination::new(&manager_address, proxy).map_err(|remedy| UsageError(remedy.into()))?;
         Ok(Some(Pull { manager_address, proxy_url, workload: (!no_workload).then_some(workload) }))
     }
 }
@@ -104,7 +105,11 @@ pub async fn join(
     let member = membership.connect(kubeconfig).await?;
     let home = namespace::settled(&membership, &member).await?;
     refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
-    let (join_settings, invitation) = prepare(&membership, settings, pull).await?;
+    let (mut join_settings, invitation) = prepare(&membership, settings, pull).await?;
+    if pull.proxy_url.is_none() {
+        join_settings.proxy_url =
+            agent::settings(&member, &host.namespace).await?.and_then(|earlier| earlier.proxy_url);
+    }
     let mut objects = agent::objects(host, &join_settings);
     Account::leave_out_forbidden(&member, host.scope, &mut objects).await?;
     refuse_foreign_objects(&membership, Some((&member, &objects)), settings).await?;
@@ -228,7 +233,8 @@ async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Cluster<'_
     for secret in membership.host_secrets().await? {
         host.cluster.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
     }
-    let spec: Value = PUSH_FIELDS.into_iter().map(|field| (field, Value::Null)).collect();
+    let mut spec = json!(KubeFedClusterSpec::pull());
+    PUSH_FIELDS.into_iter().for_each(|field| spec[field] = Value::Null);
     host.cluster.merge(&object, json!({"metadata": {"annotations": {ACCOUNT_ANNOTATION: null}}, "spec": spec})).await
 }
 

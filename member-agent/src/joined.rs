@@ -1,0 +1,75 @@
+//! The member's join Secret, which says where the manager is and who the agent is to be.
+
+use std::fmt::Display;
+
+use federation_link::{
+    joining::{JOIN_SECRET, JoinSettings},
+    transport::Destination,
+};
+use federation_runtime::{
+    Api, Key, Meta, Resource,
+    pki::Certificate,
+    store::{Contents, Store, mirror},
+    watch::Query,
+};
+use k8s_openapi::api::core::v1::Secret;
+use tokio::sync::watch;
+
+use crate::Agent;
+
+#[derive(Clone, PartialEq)]
+pub struct Joined {
+    pub uid: String,
+    pub settings: JoinSettings,
+    pub destination: Destination,
+    /// What the manager's certificate must stem from while the token is used.
+    pub authorities: Vec<Certificate>,
+}
+
+/// Publishes each usable state of the Secret, for ever.
+pub async fn follow(agent: &Agent, publish: watch::Sender<Option<Joined>>) {
+    let key = Key::new(Some(&agent.system_namespace), JOIN_SECRET);
+    let api = Api::new(agent.dialer.named("agent-state"));
+    let (secret, follow_secret) = mirror(api, Query::one(Resource::of::<Secret>(), &key), decode);
+    tokio::join!(follow_secret, announce(agent, secret, publish));
+}
+
+fn decode(meta: Meta, json: &[u8]) -> Result<Joined, String> {
+    let secret = serde_json::from_slice(json).map_err(|_| format!("Secret {JOIN_SECRET:?} cannot be decoded"))?;
+    let settings = JoinSettings::from_secret(&secret)?;
+    let unusable = |cause: &dyn Display| format!("Secret {JOIN_SECRET:?} is unusable: {cause}");
+    let destination = Destination::new(&settings.manager_address, settings.proxy_url.as_deref());
+    let authorities = Certificate::all_in(settings.authorities.as_bytes());
+    Ok(Joined {
+        uid: meta.uid,
+        destination: destination.map_err(|remedy| unusable(&remedy))?,
+        authorities: authorities.map_err(|error| unusable(&format_args!("as for ca.crt, {error}")))?,
+        settings,
+    })
+}
+
+/// A bad edit leaves the last good settings in force. Only the Secret's deletion takes them away.
+async fn announce(agent: &Agent, mut secret: Store<Result<Joined, String>>, publish: watch::Sender<Option<Joined>>) {
+    while secret.changed().await.is_ok() {
+        let problem = match &*secret.borrow_and_update() {
+            Contents::Unknown(cause) => cause.clone(),
+            Contents::Synced(found) => match found.values().next().map(|found| (**found).clone()) {
+                Some(Ok(joined)) => {
+                    publish.send_replace(Some(joined));
+                    None
+                }
+                Some(Err(problem)) => Some(problem),
+                None => {
+                    publish.send_replace(None);
+                    let namespace = &agent.system_namespace;
+                    Some(format!(
+                        "waiting for Secret \"{namespace}/{JOIN_SECRET}\"; run `federation join --pull`, or correct \
+                         --context or --kubefed-namespace"
+                    ))
+                }
+            },
+        };
+        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+        *agent.vitals.unjoined.lock() = problem;
+    }
+}
