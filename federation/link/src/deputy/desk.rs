@@ -206,7 +206,7 @@ impl Desk {
             && !is_in_force
             && let Some(revision) = memory.await_withdrawals()
         {
-            self.channel.order(&key, None, priority);
+            self.channel.order(&key, order.as_ref().and_then(suspended), priority);
             guidance.deferred.insert(key, Deferred { revision, priority, permit });
             return Ok(());
         }

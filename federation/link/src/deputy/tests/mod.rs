@@ -6,6 +6,7 @@ mod rig;
 use std::time::Duration;
 
 use federation_deliver::Report;
+use federation_plan::step::Terms;
 use federation_runtime::Priority::{CatchUp, Fresh};
 use tokio::time::{Instant, sleep};
 
@@ -184,4 +185,15 @@ async fn an_agent_that_never_reads_or_reports_without_end_is_dropped() {
         let cause = served.await.unwrap();
         assert!(cause.contains(expected), "{cause}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_order_that_may_replace_a_copy_waits_until_the_one_before_it_is_no_longer_stored() {
+    let (cluster, leader, process, _stream) = start().await;
+    leader.hold_on_terms("flags", 2, Terms { recreate_if_immutable: true, ..Terms::default() }, Fresh);
+    settle().await;
+    assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(1)), Report::Pending));
+    process.save();
+    settle().await;
+    assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(2)), Report::InSync));
 }

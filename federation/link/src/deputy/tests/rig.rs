@@ -142,9 +142,13 @@ impl Leader {
     }
 
     pub fn hold(&self, name: &str, content: u8, priority: Priority) {
+        self.hold_on_terms(name, content, Terms::default(), priority);
+    }
+
+    pub fn hold_on_terms(&self, name: &str, content: u8, terms: Terms, priority: Priority) {
         let json = format!(r#"{{"metadata":{{"annotations":{{"n":"{content}"}}}}}}"#);
         let manifest = Manifest::from_parts(json.as_bytes(), digest(content), "v1", &[]).unwrap().into();
-        let (terms, history, replace) = (Terms::default(), History::Nothing, Replace::No);
+        let (history, replace) = (History::Nothing, Replace::No);
         self.channel.order(
             &key(name),
             Some(Order::Hold { manifest, source: source(), terms, history, replace }),
