@@ -34,8 +34,9 @@ edits_go_on
 
 step "helm upgrade replaces both managers during edits"
 old=$(managers)
+prints 2 wc -w <<<"$old"
 release --set-string "controllermanager.controller.podAnnotations.batch=$batch"
-prints '' comm -12 <(sort <<<"$old") <(managers | sort)
+for pod in $old; do absent host -n "$SYSTEM" "$pod"; done
 edits_go_on
 
 step "the leader is killed, with no chance to hand over"
