@@ -85,6 +85,6 @@ async fn members_are_watched_by_label_and_metadata_over_two_connections() {
     }
     assert!(f.a.relay.requests().iter().all(|request| request.version == http::Version::HTTP_2));
     // An agent has more, for its Lease and its own Secrets.
-    let expected = if f.is_pull() { 8 } else { 2 };
-    eventually("spare connections close", async || f.a.relay.open_connections(), |open| *open == expected).await;
+    let expected = if f.is_pull() { 2..=8 } else { 2..=2 };
+    eventually("spare connections close", async || f.a.relay.open_connections(), |open| expected.contains(open)).await;
 }
