@@ -1,4 +1,4 @@
-//! The certificate of the TLS port and the agents' port. The leader renews what is stored, and every replica serves it, or a provided one.
+//! The certificate of the TLS ports. The leader renews what is stored, and every replica serves it, or a provided one.
 
 mod presenting;
 pub(crate) mod stored;

@@ -212,7 +212,8 @@ async fn invite(membership: &Membership<'_>, cluster_id: Option<&str>, invitatio
     host.create(&object, fields).await.map(drop)
 }
 
-/// The mode goes first, so that the manager lets go before its credentials fail. What names them goes last, for a rerun.
+/// The mode goes first, so that the manager lets go before its credentials fail. What names them goes last, for
+/// a rerun.
 async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Cluster<'_>>) -> Result<()> {
     if membership.secret_in_use().is_none() {
         return Ok(());
