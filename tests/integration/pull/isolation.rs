@@ -156,7 +156,8 @@ async fn an_agent_gets_only_its_own_copies_and_reports_only_for_itself() {
 
 #[tokio::test]
 async fn oversized_malformed_silent_and_deaf_callers_are_cut_off() {
-    let (f, namespace) = start().await;
+    // So that b stays ready, and is sent all that is placed on it.
+    let (f, namespace) = with_namespace(two_members().config(json!({"clusterHealthCheck": {"timeout": "10m"}}))).await;
     let bystander = Bystander::new(&f, &namespace).await;
     f.b.agent.stop().await;
     let b = StandIn::of(&f, &f.b).await;

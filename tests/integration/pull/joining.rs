@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use federation_testkit::{
-    Federation, Process, Proxy, Site, consistently, federated, is_ready, object, write_kubeconfig,
+    Federation, Process, Proxy, Site, consistently, eventually, federated, is_ready, object, write_kubeconfig,
 };
 use serde_json::{Value, json};
 
@@ -16,6 +16,12 @@ use crate::{
 
 async fn names(site: &Site, collection: &Value) -> Vec<String> {
     site.list(collection).await.iter().map(|each| each["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+}
+
+/// An agent that is still running may have been saving, and then the garbage collector has the last word.
+async fn wait_for_no_secrets(site: &Site, namespace: &str) {
+    let secrets = object("v1", "Secret", namespace, "");
+    eventually("the agent's Secrets are gone", async || names(site, &secrets).await, Vec::is_empty).await;
 }
 
 async fn agent_role(f: &Federation, site: &Site) -> Option<Value> {
@@ -162,7 +168,8 @@ async fn a_member_switches_to_pull_and_back_with_no_copy_written() {
     let back = f.host.wait_for(&cluster, |it| is_ready_anew(it) && it["status"]["agent"].is_null()).await;
     assert!(back["spec"]["mode"].is_null() && back["metadata"]["annotations"]["kubefed.io/enrolment"].is_null());
     f.a.agent.wait_for_log("waiting for Secret").await;
-    assert_eq!((names(&f.a, &secret(&f, "")).await, agent_role(&f, &f.a).await), (vec![], None));
+    wait_for_no_secrets(&f.a, &f.system_namespace).await;
+    assert_eq!(agent_role(&f, &f.a).await, None);
     assert_copies_unwritten().await;
     edit(&f, &declared, set_mode("pushed again")).await;
 }
@@ -186,7 +193,7 @@ async fn a_team_with_one_namespace_joins_a_pull_member() {
     f.host.delete(&declared).await;
     f.a.wait_until_gone(&target).await;
     team.cli(&["unjoin", "a"]).await.success();
-    assert_eq!(names(&f.a, &object("v1", "Secret", &team.namespace, "")).await, [""; 0]);
+    wait_for_no_secrets(&f.a, &team.namespace).await;
     manager.terminate().await.success();
 }
 

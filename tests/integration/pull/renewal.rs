@@ -39,8 +39,8 @@ async fn the_agent_renews_through_a_new_signer_with_no_outage_and_a_join_brings_
     f.a.wire.refuse();
     f.a.agent.wait_for_log("the agent's certificate has expired").await;
     f.a.wire.resume();
+    f.host.wait_for(&cluster, |cluster| !is_ready(cluster)).await;
     drift_is_undone(&f.a, &target, "second").await;
-    assert!(!is_ready(&f.host.get(&cluster).await.unwrap()));
     f.join("a").await;
     edit(&f, &declared, set_mode("third")).await;
 }
