@@ -98,11 +98,14 @@ async fn an_unjoin_takes_all_of_the_agent_but_no_copy_and_a_running_agent_waits_
     health.wait_for("/readyz", 500).await;
     drift_is_undone(&f.a, &target, "first").await;
     let copy = f.a.get(&target).await;
-    let proxy = Proxy::http().await;
+    let proxy = Proxy::socks5().await;
     for (flags, expected) in
         [(&["--proxy-url", proxy.url()][..], proxy.url()), (&[], proxy.url()), (&["--proxy-url="], "")]
     {
+        let log = f.a.agent.log();
         f.invite("a", &[flags, &["--no-workload"]].concat()).await.success();
+        logs_again(&f.a, &log, "has used its join token").await;
+        assert!(proxy.tunnels() > 0);
         assert_eq!(entry(&f.a.get(&joined).await.unwrap(), "proxy-url"), expected);
     }
     health.wait_for("/readyz", 200).await;
@@ -183,6 +186,10 @@ async fn a_team_with_one_namespace_joins_a_pull_member() {
     let mut manager = team.spawn(&["manager", &format!("--agent-listen={}", f.agent_address)]);
     let address = format!("--manager-address={}", f.a.wire.address());
     manager.wait_for_output("promoted as leader").await;
+    let printed: Value =
+        serde_json::from_str(&team.cli(&["join", "a", "--pull", &address, "-o=json"]).await.success()).unwrap();
+    let kinds = printed["items"].as_array().unwrap().iter().map(|each| each["kind"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(kinds), ["ServiceAccount", "Role", "RoleBinding", "Secret", "Deployment"]);
     team.cli(&["join", "a", "--pull", &address, "--no-workload"]).await.success();
     start_with_own_account(&f, &f.a, &team.namespace).await;
 

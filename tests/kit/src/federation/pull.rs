@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use futures::future::join_all;
+
 use super::Federation;
 use crate::Output;
 
@@ -15,10 +17,14 @@ impl Federation {
     /// Restarts all that delivers: the manager, and each agent that runs.
     pub async fn restart(&self) {
         self.manager.stop().await;
-        for agent in self.sites().map(|site| &site.agent).into_iter().filter(|agent| agent.is_running()) {
-            agent.restart().await;
-        }
+        let agents: Vec<_> = self.sites().map(|site| &site.agent).into_iter().filter(|it| it.is_running()).collect();
+        join_all(agents.iter().map(|agent| agent.stop())).await;
         self.manager.start();
+        for agent in agents {
+            // An agent that called too early would pause for a time that depends on the machine's load.
+            self.manager.port("agents").await;
+            agent.start();
+        }
     }
 
     /// Runs `join --pull`, which needs the manager, with the member's wire as the address. The relays see none of it.
