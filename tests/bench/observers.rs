@@ -35,7 +35,7 @@ type News = Result<(Subject, Sighting), Place>;
 pub struct Observers {
     news: mpsc::UnboundedReceiver<News>,
     latest: HashMap<Subject, Sighting>,
-    _watches: JoinSet<()>,
+    watches: JoinSet<()>,
 }
 
 impl Observers {
@@ -48,7 +48,11 @@ impl Observers {
         for (member, place) in federation.members().into_iter().zip(MEMBERS) {
             watches.spawn(follow(member.watch(&workload.copies()).await, place, sender.clone()));
         }
-        Self { news, latest: HashMap::new(), _watches: watches }
+        Self { news, latest: HashMap::new(), watches }
+    }
+
+    pub fn stop(&mut self) {
+        self.watches.abort_all();
     }
 
     /// Waits until all of `places` show the revision, and returns when the last of them began to.

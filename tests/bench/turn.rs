@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use federation_crds::marks::MANAGED_LABEL;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
@@ -9,12 +10,15 @@ use crate::{
     observers::{MEMBERS, Observers, Place},
     stage::Stage,
     workload::Revision,
+    writes::Writes,
 };
 
 const WARM_UP: &str = "warm-up";
 const WARM_UP_EDITS: usize = 10;
 /// For objects whose creation is not what is measured.
 const SEEDING_CONCURRENCY: usize = 16;
+/// Longer than an agent ever puts off a save.
+const SEEDING_PAUSE: Duration = Duration::from_secs(32);
 
 /// Who carries the owner's writes on to the members.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +91,19 @@ impl<'a> Turn<'a> {
         let revision = Revision::fresh();
         self.burst(names, revision, SEEDING_CONCURRENCY).await;
         revision
+    }
+
+    /// For so many objects that a server would drop our watches as too slow.
+    pub async fn seed_unobserved(&mut self, names: &[String]) {
+        let (Stage { federation, workload, .. }, revision) = (self.stage, Revision::fresh());
+        self.observers.stop();
+        let create = async |name: &String| drop(workload.create(name, revision).await);
+        stream::iter(names).for_each_concurrent(SEEDING_CONCURRENCY, create).await;
+        Writes::when_quiet(federation, SEEDING_PAUSE).await;
+        for member in federation.members() {
+            let copies = member.list(&format!("{}?labelSelector={MANAGED_LABEL}", workload.copies())).await;
+            assert_eq!(copies.len(), names.len() + 1, "every copy must be there, and that of the warm-up");
+        }
     }
 
     /// Creates the objects, `concurrency` at a time.

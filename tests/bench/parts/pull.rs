@@ -7,12 +7,11 @@ use federation_testkit::Site;
 use super::{alternate, edit::median_latency};
 use crate::{
     machine::Usage,
-    observers::MEMBERS,
     options::Options,
     report::{Measure, Report, Target, highest, milliseconds},
     stage::Stage,
     turn::{Side, Turn},
-    workload::names,
+    workload::{Revision, names},
     writes::Writes,
 };
 
@@ -58,9 +57,9 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
 pub async fn measure_reconnect(stage: &Stage, options: &Options, report: &mut Report) {
     let (names, federation) = (names(options.objects * 10), &stage.federation);
     let mut turn = Turn::begin_pulling(stage, true).await;
-    turn.seed(&names).await;
+    turn.seed_unobserved(&names).await;
     for _ in 0..options.rounds {
-        let before = Writes::when_quiet(federation, SAVED * 4).await;
+        let before = Writes::read(federation).await;
         let (bytes, connections) = (federation.a.wire.bytes(), federation.a.wire.connections());
         federation.a.wire.resume();
         report.add(RECONNECT, milliseconds(time_to_idle(&federation.a).await), None);
@@ -68,7 +67,9 @@ pub async fn measure_reconnect(stage: &Stage, options: &Options, report: &mut Re
         report.add(TRAFFIC, (federation.a.wire.bytes() - bytes) as f64 / names.len() as f64, None);
         report.add(WRITES, Writes::when_quiet(federation, SAVED).await.since(&before).on_members(), None);
     }
-    turn.edit_and_settle(&names[0], &MEMBERS).await;
+    let revision = Revision::fresh();
+    stage.workload.edit(&names[0], revision).await;
+    federation.a.wait_for(&stage.workload.copy(&names[0]), |copy| copy["data"] == revision.data()).await;
     Usage::of(federation.a.agent.pid()).inspect(|usage| report.add(LARGE_MEMORY, usage.resident_mib, None));
     turn.end().await;
 }
