@@ -6,6 +6,13 @@ only a running manager removes.
 {{- $kept := dict "helm.sh/resource-policy" "keep" }}
 {{- $scope := include "federation.scope" . }}
 
+{{- /* The schema lets a parent chart's globals pass, and the scope that a slip would leave cannot be changed. */}}
+{{- range $name, $_ := .Values.global }}
+{{- if and (ne $name "scope") (regexMatch "(?i)^s[cop]{2,4}e?s?$" $name) }}
+{{- fail (printf "global.%s has no effect: write global.scope" $name) }}
+{{- end }}
+{{- end }}
+
 {{- /* The CRD would refuse it too, but only after the roles had changed. `helm template` looks nothing up. */}}
 {{- if .Capabilities.APIVersions.Has "core.kubefed.io/v1beta1/KubeFedConfig" }}
 {{- $stored := (lookup "core.kubefed.io/v1beta1" "KubeFedConfig" .Release.Namespace "kubefed").spec }}

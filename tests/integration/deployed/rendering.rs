@@ -96,6 +96,10 @@ async fn a_wrong_value_is_named() {
     let kubefeds_image = json!({"repository": "registry.example.com/kubernetes-multicluster", "image": "kubefed"});
     for (path, value, named) in [
         ("global.scope", json!("cluster"), "scope"),
+        ("global.Scope", json!("Namespaced"), "write global.scope"),
+        ("controllermanager.controller.image", json!("federation:0.1.0"), "image"),
+        ("controllermanager.controller.repository", json!("registry.example.com/"), "repository"),
+        ("controllermanager.controller.resources.limits.memory", json!("1GB"), "memory"),
         ("controllermanager.clusterAvailableDelay", json!("20"), "clusterAvailableDelay"),
         ("controllermanager.controller.replicas", json!(3), "replicas"),
         ("controllermanager.featureGates.PushReconciler", json!(true), "PushReconciler"),
