@@ -8,7 +8,7 @@ use federation_crds::{
     marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION},
 };
 use federation_link::{
-    joining::{AGENT_AUTHORITIES_KEY, AGENT_NAME, JoinSettings},
+    joining::{AGENT_AUTHORITIES_KEY, JoinSettings},
     transport::Destination,
 };
 use federation_manager::Owned;
@@ -262,13 +262,14 @@ async fn await_agent(
     if wait_for(limit, check).await?.is_some() {
         return Ok(());
     }
-    let conditions = last.and_then(|cluster| cluster.status).map(|status| status.conditions).unwrap_or_default();
-    let on_host = conditions.into_iter().find_map(|condition| condition.message).unwrap_or_default();
+    let conditions = last.filter(|cluster| !cluster.is_ready()).and_then(|cluster| cluster.status);
+    let on_host = conditions.into_iter().flat_map(|status| status.conditions).find_map(|condition| condition.message);
+    let on_host = on_host.unwrap_or_else(|| "nothing".into());
     let in_log = agent::last_warning(member, &host.namespace).await.unwrap_or_else(|| "nothing".into());
     bail!(
-        "after {limit:?}, the agent in context {:?} {complaint}\nIts log says: {}\nThe host says: {}\nCheck that \
-         --manager-address leads from that cluster's pods to the manager, and run the command again. The log is that \
-         of deployment/{AGENT_NAME}.",
+        "after {limit:?}, the agent in context {:?} {complaint}\nIts log says: {}\nThe host says: {}\nThe agent \
+         keeps to this --manager-address, even if an earlier one worked. Check that it leads from that cluster's pods \
+         to the manager, and run the command again.",
         member.name(),
         inert(&in_log),
         inert(&on_host),
