@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use federation_crds::marks::MANAGED_LABEL;
+use federation_testkit::eventually_within;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
@@ -17,8 +18,8 @@ const WARM_UP: &str = "warm-up";
 const WARM_UP_EDITS: usize = 10;
 /// For objects whose creation is not what is measured.
 const SEEDING_CONCURRENCY: usize = 16;
-/// Longer than an agent ever puts off a save.
-const SEEDING_PAUSE: Duration = Duration::from_secs(32);
+const SEEDING_LIMIT: Duration = Duration::from_secs(900);
+const QUIET: Duration = Duration::from_secs(5);
 
 /// Who carries the owner's writes on to the members.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,16 +94,24 @@ impl<'a> Turn<'a> {
         revision
     }
 
-    /// For so many objects that a server would drop our watches as too slow.
-    pub async fn seed_unobserved(&mut self, names: &[String]) {
+    /// Returns once every agent has delivered and stored these objects. It ends the observers, whose watches a server
+    /// drops when they fall behind.
+    pub async fn seed_through_agents(&mut self, names: &[String]) {
         let (Stage { federation, workload, .. }, revision) = (self.stage, Revision::fresh());
         self.observers.stop();
         let create = async |name: &String| drop(workload.create(name, revision).await);
         stream::iter(names).for_each_concurrent(SEEDING_CONCURRENCY, create).await;
-        Writes::when_quiet(federation, SEEDING_PAUSE).await;
+        for member in federation.members() {
+            let metrics = member.agent.port("metrics").await;
+            let stored = async || metrics.metric("federation_agent_copies").await;
+            // The namespace and the warm-up are copies too.
+            let all = Some(names.len() as f64 + 2.0);
+            eventually_within(SEEDING_LIMIT, "the agent has stored its orders", stored, |stored| *stored == all).await;
+        }
+        Writes::when_quiet(federation, QUIET).await;
         for member in federation.members() {
             let copies = member.list(&format!("{}?labelSelector={MANAGED_LABEL}", workload.copies())).await;
-            assert_eq!(copies.len(), names.len() + 1, "every copy must be there, and that of the warm-up");
+            assert_eq!(copies.len(), names.len() + 1, "every copy must be there");
         }
     }
 

@@ -23,8 +23,8 @@ const WRITES: Measure = Measure { name: "reconnect: member writes", decimals: 0,
 const TRAFFIC: Measure = Measure { name: "reconnect: bytes a copy", decimals: 0, target: Target::None };
 const LARGE_MEMORY: Measure = Measure { name: "reconnect: agent, MiB", decimals: 1, target: Target::None };
 
-/// Longer than an agent puts off a save after a burst.
-const SAVED: Duration = Duration::from_secs(8);
+/// Longer than an agent at rest puts off a save, and than a stream must last for the next pause to be the shortest.
+const SAVED: Duration = Duration::from_secs(5);
 const LOOK: Duration = Duration::from_millis(20);
 /// Longer than the first pause of an agent that has lost its stream.
 const IDLE: Duration = Duration::from_millis(500);
@@ -43,8 +43,7 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
         report.add(LATENCY, pull, Some(push));
 
         let mut turn = Turn::begin_pulling(stage, false).await;
-        turn.seed(&names(options.objects)).await;
-        Writes::when_quiet(federation, SAVED).await;
+        turn.seed_through_agents(&names(options.objects)).await;
         let resident = |pid| Usage::of(pid).map(|usage| usage.resident_mib);
         if let Some(manager) = resident(federation.manager.pid()) {
             report.add(MEMORY, highest(&federation.members().map(|it| resident(it.agent.pid()).unwrap())), None);
@@ -57,7 +56,7 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
 pub async fn measure_reconnect(stage: &Stage, options: &Options, report: &mut Report) {
     let (names, federation) = (names(options.objects * 10), &stage.federation);
     let mut turn = Turn::begin_pulling(stage, true).await;
-    turn.seed_unobserved(&names).await;
+    turn.seed_through_agents(&names).await;
     for _ in 0..options.rounds {
         let before = Writes::read(federation).await;
         let (bytes, connections) = (federation.a.wire.bytes(), federation.a.wire.connections());
