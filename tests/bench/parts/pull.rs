@@ -53,6 +53,7 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
     }
 }
 
+/// It must come last: it leaves its objects, because a server cannot delete so many in one call.
 pub async fn measure_reconnect(stage: &Stage, options: &Options, report: &mut Report) {
     let (names, federation) = (names(options.objects * 10), &stage.federation);
     let mut turn = Turn::begin_pulling(stage, true).await;
@@ -70,7 +71,6 @@ pub async fn measure_reconnect(stage: &Stage, options: &Options, report: &mut Re
     stage.workload.edit(&names[0], revision).await;
     federation.a.wait_for(&stage.workload.copy(&names[0]), |copy| copy["data"] == revision.data()).await;
     Usage::of(federation.a.agent.pid()).inspect(|usage| report.add(LARGE_MEMORY, usage.resident_mib, None));
-    turn.end().await;
 }
 
 /// Until the last moment at which the wire carried more than chatter, or the agent used the processor.
