@@ -163,6 +163,7 @@ pub async fn install(cluster: &Cluster, definition: &Value) {
 }
 
 /// A type that is enabled with a federated CRD of its own. That CRD validates nothing, so it also stores nonsense.
+/// It outlasts its test, so every test gives kubectl a short name or a group, never a bare federated kind.
 pub struct ExtraType {
     pub definition: Value,
 }

@@ -92,7 +92,7 @@ async fn metrics_and_events_follow_the_fleet() {
         edit(&f, &declared, json!({"spec": {"template": {"data": {"not a key": null}}}})).await;
     }
     wait_for_metric(&metrics, errors, |errors| errors >= 2.0).await;
-    let described = f.kubectl(["describe", "federatedconfigmap", "flags", "-n", &namespace]).await.success();
+    let described = f.kubectl(["describe", "fcm", "flags", "-n", &namespace]).await.success();
     assert_mentions(described, "(x2 over");
 
     let state = |state| format!("kubefedcluster_total{{cluster=\"b\",state=\"{state}\"}}");
