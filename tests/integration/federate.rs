@@ -64,7 +64,9 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
 
     assert_eq!(run("orphaning-deletion enable fcm flags --dry-run").await.success(), "");
     assert_eq!(run("orphaning-deletion status fcm flags").await.success(), "Disabled\n");
-    for line in ["enable fcm flags", "enable fcm flags", "enable fcm late", "disable federatedconfigmap late"] {
+    for line in
+        ["enable fcm flags", "enable fcm flags", "enable fcm late", "disable federatedconfigmap.types.kubefed.io late"]
+    {
         assert_eq!(run(&format!("orphaning-deletion {line}")).await.success(), "");
     }
     assert_eq!(run("orphaning-deletion status fcm flags").await.success(), "Enabled\n");
