@@ -55,10 +55,8 @@ impl ControlPlane {
         ports: impl Iterator<Item = u16>,
     ) -> Result<Self, Error> {
         let mut plane = Self::prepare(programs, name, dir)?;
-        plane.etcd.spawn(&plane.tether, flags::etcd())?;
         // The API server backs off for a second if its first connection fails.
-        let socket = plane.dir.join(flags::ETCD_SOCKET);
-        plane.wait_for(&plane.etcd, || async { fs::metadata(&socket).map(drop).map_err(|e| e.to_string()) }).await?;
+        plane.start_etcd().await?;
         plane.claim_port(ports).await?;
         write_kubeconfig(&plane.kubeconfig_path(), [&plane.access])?;
         plane.start_controller_manager()?;
@@ -134,6 +132,17 @@ impl ControlPlane {
         &self.controller_manager
     }
 
+    /// Starts etcd if it is stopped, with the same data, and waits until it listens.
+    pub async fn start_etcd(&self) -> Result<(), Error> {
+        let socket = self.dir.join(flags::ETCD_SOCKET);
+        if self.etcd.pid().is_none() {
+            // A killed etcd leaves its socket behind.
+            let _ = fs::remove_file(&socket);
+        }
+        self.etcd.spawn(&self.tether, flags::etcd())?;
+        self.wait_for(&self.etcd, || async { fs::metadata(&socket).map(drop).map_err(|e| e.to_string()) }).await
+    }
+
     /// Starts the API server if it is stopped, at the same address and with the same data, and waits until it is ready.
     pub async fn start_api_server(&self) -> Result<(), Error> {
         self.api_server.spawn(&self.tether, flags::api_server(self.port))?;
@@ -143,6 +152,11 @@ impl ControlPlane {
     /// Starts the controller manager if it is stopped. Its controllers get going about a second later.
     pub fn start_controller_manager(&self) -> Result<(), Error> {
         self.controller_manager.spawn(&self.tether, flags::controller_manager())
+    }
+
+    /// Kills all three programs. The data stays.
+    pub fn stop(&self) {
+        [&self.controller_manager, &self.api_server, &self.etcd].into_iter().for_each(Component::stop);
     }
 
     /// Fails, with the end of the log, if a program has exited without being told to.
@@ -209,7 +223,6 @@ fn claim_dir(dir: &Path) -> Result<File, Error> {
         TryLockError::Error(cause) => Error::io("lock", dir)(cause),
     })?;
     fs::set_permissions(dir, PermissionsExt::from_mode(0o700)).map_err(Error::io("restrict", dir))?;
-    let _ = fs::remove_file(dir.join(flags::ETCD_SOCKET));
     let data = dir.join(flags::ETCD_DATA);
     match fs::remove_dir_all(&data) {
         Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io("remove", data)(cause)),

@@ -40,7 +40,7 @@ pub(crate) fn etcd() -> Vec<String> {
         format!("--listen-peer-urls=unix://{ETCD_PEER_SOCKET}"),
         format!("--initial-advertise-peer-urls=unix://{ETCD_PEER_SOCKET}"),
         format!("--initial-cluster=default=unix://{ETCD_PEER_SOCKET}"),
-        // The data is never read again after a crash.
+        // The data must outlast a killed etcd, but not a crash of the machine.
         "--unsafe-no-fsync".into(),
         // A lone member still waits out one election before it serves.
         "--election-timeout=500".into(),

@@ -74,6 +74,20 @@ async fn the_api_server_can_be_frozen_and_restarted() {
 }
 
 #[tokio::test]
+async fn a_killed_etcd_comes_back_with_its_data() {
+    let plane = shared().await;
+    let read = || kubectl(&plane, "get namespace default -o jsonpath={.metadata.uid}");
+    let before = read().unwrap();
+
+    plane.etcd().stop();
+    plane.start_etcd().await.unwrap();
+    plane.start_api_server().await.unwrap();
+
+    wait_until("the API server can write", || kubectl(&plane, "annotate namespace default back=yes").is_ok());
+    assert_eq!(read().unwrap(), before);
+}
+
+#[tokio::test]
 async fn the_controller_manager_can_be_restarted() {
     let plane = shared().await;
     let has_account = || kubectl(&plane, "get serviceaccount default -n late").is_ok();
