@@ -16,7 +16,21 @@ pub(crate) struct Fleet {
 const FLEETS: usize = 2;
 
 /// The sole right to use one fleet.
-pub(crate) type Turn = MutexGuard<'static, ()>;
+pub(crate) enum Turn {
+    Shared {
+        _guard: MutexGuard<'static, ()>,
+    },
+    /// The fleet ends with the turn.
+    Only(&'static Fleet),
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if let Self::Only(fleet) = self {
+            fleet.planes.iter().for_each(ControlPlane::stop);
+        }
+    }
+}
 
 impl Fleet {
     /// Waits for a fleet that no other test uses, and returns it with every program running.
@@ -30,7 +44,13 @@ impl Fleet {
         for plane in &fleet.planes {
             revive(plane).await.unwrap_or_else(|cause| panic!("{cause}"));
         }
-        (fleet, turn)
+        (fleet, Turn::Shared { _guard: turn })
+    }
+
+    /// Starts a fleet for one test.
+    pub async fn start_own() -> (&'static Self, Turn) {
+        let fleet = Box::leak(Box::new(Self::start().await.unwrap_or_else(|cause| panic!("{cause}"))));
+        (fleet, Turn::Only(fleet))
     }
 
     async fn start() -> Result<Self, Error> {
@@ -51,6 +71,7 @@ async fn revive(plane: &ControlPlane) -> Result<(), Error> {
     for component in [plane.etcd(), plane.api_server(), plane.controller_manager()] {
         component.thaw();
     }
+    plane.start_etcd().await?;
     if plane.api_server().pid().is_none() {
         plane.start_api_server().await?;
     }

@@ -12,8 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub struct Wire {
     address: SocketAddr,
-    /// Each change cuts the open connections.
-    target: watch::Sender<Option<SocketAddr>>,
+    /// New connections go to each in turn. Each change cuts the open ones.
+    targets: watch::Sender<Vec<SocketAddr>>,
     usual_target: SocketAddr,
     bytes: Arc<AtomicUsize>,
     connections: Arc<AtomicUsize>,
@@ -24,7 +24,7 @@ impl Wire {
     pub async fn start(usual_target: SocketAddr) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.expect("loopback has a free port");
         let address = listener.local_addr().expect("the listener is bound");
-        let (target, mut current) = watch::channel(Some(usual_target));
+        let (targets, mut current) = watch::channel(vec![usual_target]);
         let [bytes, connections] = [(); 2].map(|()| Arc::<AtomicUsize>::default());
         let (byte_count, connection_count) = (bytes.clone(), connections.clone());
         let server = tokio::spawn(async move {
@@ -35,13 +35,14 @@ impl Wire {
                     Ok(()) = current.changed() => open.abort_all(),
                     Some(_) = open.join_next() => {}
                     Ok((caller, _)) = listener.accept() => {
-                        connection_count.fetch_add(1, Ordering::SeqCst);
-                        open.spawn(carry(caller, *current.borrow(), byte_count.clone()));
+                        let earlier = connection_count.fetch_add(1, Ordering::SeqCst);
+                        let target = current.borrow().iter().cycle().nth(earlier).copied();
+                        open.spawn(carry(caller, target, byte_count.clone()));
                     }
                 }
             }
         });
-        Self { address, target, usual_target, bytes, connections, _server: AbortOnDropHandle::new(server) }
+        Self { address, targets, usual_target, bytes, connections, _server: AbortOnDropHandle::new(server) }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -50,7 +51,7 @@ impl Wire {
 
     /// Cuts the open connections, and each new one.
     pub fn refuse(&self) {
-        self.target.send_replace(None);
+        self.spread_over(&[]);
     }
 
     /// Cuts the open connections, and leads new ones to the manager's usual address.
@@ -59,7 +60,12 @@ impl Wire {
     }
 
     pub fn lead_to(&self, target: SocketAddr) {
-        self.target.send_replace(Some(target));
+        self.spread_over(&[target]);
+    }
+
+    /// Cuts the open connections, and leads new ones to each target in turn, as a Service would.
+    pub fn spread_over(&self, targets: &[SocketAddr]) {
+        self.targets.send_replace(targets.into());
     }
 
     /// So far, in both directions.

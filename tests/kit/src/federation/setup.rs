@@ -24,6 +24,7 @@ pub struct Setup {
     bypasses_relays: bool,
     is_pull: bool,
     takes_agents: bool,
+    has_own_fleet: bool,
 }
 
 impl Setup {
@@ -42,6 +43,7 @@ impl Setup {
             bypasses_relays: false,
             is_pull: false,
             takes_agents: false,
+            has_own_fleet: false,
         }
     }
 
@@ -98,6 +100,11 @@ impl Setup {
         Self { bypasses_relays: true, ..self }
     }
 
+    /// Starts control planes for this test alone, which may then leave them in any state.
+    pub fn own_fleet(self) -> Self {
+        Self { has_own_fleet: true, ..self }
+    }
+
     /// Waits for this test's turn, and sets the federation up. The relays' records begin with the manager's start.
     pub async fn start(self) -> Federation {
         let federation = self.assemble().await;
@@ -127,7 +134,7 @@ impl Setup {
     }
 
     async fn assemble(&self) -> Federation {
-        let (fleet, turn) = Fleet::take().await;
+        let (fleet, turn) = if self.has_own_fleet { Fleet::start_own().await } else { Fleet::take().await };
         let files = Tether::new().unwrap_or_else(|cause| panic!("{cause}"));
         let [kubeconfig, direct_kubeconfig] =
             ["kubeconfig", "direct-kubeconfig"].map(|name| files.scratch().join(name));
