@@ -1,0 +1,10 @@
+//! The soak, and the scenarios that are too large or too long for every run. `docs/soak.md` describes them.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers fail their test by panicking")]
+
+mod credentials;
+mod fixtures;
+mod scale;
+mod silent_member;
+mod soak;
+mod vitals;
