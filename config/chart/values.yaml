@@ -21,6 +21,7 @@ controllermanager:
   clusterHealthCheckTimeout:
   syncController: {}
   statusController: {}
+  deletionGuard: {}
   featureGates: {}
   resourceSync: []
   # Only for a rebuilt host, which needs its predecessor's. Otherwise the manager chooses one.

@@ -14,6 +14,12 @@ pub const FLAWS_ANNOTATION: &str = "kubefed.io/flaws";
 pub const ORPHAN_ANNOTATION: &str = "kubefed.io/orphan";
 /// Annotation on a federated object, a copy or a KubeFedCluster. `"true"` stops all writes there.
 pub const PAUSED_ANNOTATION: &str = "kubefed.io/paused";
+/// Annotation on a federated object. `"true"` holds the removal of its copies until it is approved.
+pub const PROTECT_ANNOTATION: &str = "kubefed.io/protect";
+/// Annotation on a host Namespace. `"true"` holds the removals that follow when its FederatedNamespace has gone.
+pub const PROTECT_CONTENTS_ANNOTATION: &str = "kubefed.io/protect-contents";
+/// Label on a ConfigMap in the system namespace that answers holds. Its value is the version of the format.
+pub const APPROVAL_LABEL: &str = "kubefed.io/approval";
 /// Annotation on a federated object. `"Recreate"` deletes and creates a copy whose member refuses a change as immutable.
 pub const ON_IMMUTABLE_ANNOTATION: &str = "kubefed.io/on-immutable";
 /// Annotation on a federated object. `"Remove"` also undoes fields that people added to a copy by hand.
@@ -49,7 +55,7 @@ pub const DEFAULT_SYSTEM_NAMESPACE: &str = "kube-federation-system";
 /// On what the manager makes for itself on the host. Its value is the system namespace.
 pub const INSTALLATION_LABEL: &str = "kubefed.io/installation";
 
-/// Whether the orphan or the paused annotation is set. Case does not count, since both exist to prevent a loss.
+/// Whether the orphan, paused or protect annotation is set. Case does not count, since all exist to prevent a loss.
 pub fn is_set(value: Option<&str>) -> bool {
     value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }

@@ -7,7 +7,7 @@ always:
   - {apiGroups: [core.kubefed.io], resources: [kubefedconfigs, kubefedclusters, federatedtypeconfigs], verbs: [get, list, watch, patch]}
   - {apiGroups: [core.kubefed.io], resources: [kubefedclusters/status, federatedtypeconfigs/status], verbs: [patch]}
   - {apiGroups: [core.kubefed.io], resources: [kubefedconfigs/status], verbs: [update]}
-  # Members' credentials, and certificates.
+  # Members' credentials, certificates and approvals.
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
   # KubeFed's leader lock, where it is of this kind.
@@ -23,7 +23,7 @@ always:
   - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   cluster:
-  - {apiGroups: [""], resources: [namespaces], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch, create, update]}
 
 # On federated types and their status types, within the scope. All of the group types.kubefed.io are covered.

@@ -26,7 +26,7 @@ only a running manager removes.
 {{- range $name, $configuration := $values.featureGates }}
 {{- if $configuration }}{{ $gates = append $gates (dict "name" $name "configuration" $configuration) }}{{ end }}
 {{- end }}
-{{- include "federation.fill" (list $spec (dict "featureGates" $gates "resourceSync" $values.resourceSync "federationID" $values.federationID)) }}
+{{- include "federation.fill" (list $spec (dict "featureGates" $gates "resourceSync" $values.resourceSync "federationID" $values.federationID "deletionGuard" $values.deletionGuard)) }}
 {{- $sections := dict
   "controllerDuration" (dict
     "availableDelay" $values.clusterAvailableDelay

@@ -1,6 +1,9 @@
 //! KubeFedCluster: a member cluster and its health.
 
-use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
+use k8s_openapi::{
+    ByteString,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, Time},
+};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -67,6 +70,10 @@ pub struct KubeFedClusterSpec {
     /// `Medium`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latency_profile: Option<LatencyProfile>,
+    /// Which host namespaces may place objects on this member, by their labels. Absent means all. It has no effect in
+    /// scope `Namespaced`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
 }
 
 /// It is on the spec, because a rule on the field would not run when the field is added or removed.

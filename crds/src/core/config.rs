@@ -85,6 +85,10 @@ pub struct KubeFedConfigSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("default" = {}))]
     pub status_controller: StatusController,
+    /// Which removals wait for `federation approve`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("default" = {}))]
+    pub deletion_guard: super::DeletionGuard,
     /// ConfigMaps and Secrets of the system namespace to keep copied elsewhere. No copy is ever deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]

@@ -3,6 +3,7 @@
 mod cluster;
 mod config;
 mod config_status;
+mod deletion_guard;
 mod propagated_version;
 mod resource_sync;
 mod service_status;
@@ -19,6 +20,7 @@ pub use config::{
     ResourceLock, StatusController, SyncController,
 };
 pub use config_status::{ComponentVersion, ControllerStatus, KubeFedConfigStatus, RelatedObject};
+pub use deletion_guard::DeletionGuard;
 /// A duration in Go's notation, such as `20s` or `1h30m`.
 pub use kube::core::Duration as GoDuration;
 pub use propagated_version::{

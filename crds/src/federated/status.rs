@@ -28,6 +28,9 @@ pub struct FederatedStatus {
     /// How many members should hold a copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wanted_clusters: Option<i64>,
+    /// The JSON of the selector that last chose the members. It tells an edit of the placement from a change of labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selected_by: Option<String>,
 }
 
 /// One aspect of the object's state.
@@ -82,4 +85,23 @@ pub struct ClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub remote_status: Option<Value>,
+    /// An edit of the selector took this member out of the placement.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unplaced: bool,
+    /// What waits for `federation approve`. It stays until the action is done, or is no longer asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+}
+
+/// An action on one copy that needs a person's approval.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Hold {
+    /// New with each hold, so that no earlier approval counts for it.
+    pub id: String,
+    /// `Remove`, `Replace` or `Update`.
+    pub action: String,
+    /// Why, for programs: `Protected` or `MemberLabels`, for example.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
 }

@@ -1,7 +1,7 @@
 //! The installation on the host cluster.
 
 use anyhow::{Result, bail};
-use federation_crds::core::{KubeFedCluster, KubeFedConfig, Scope};
+use federation_crds::core::{KubeFedCluster, KubeFedConfig, KubeFedConfigSpec, Scope};
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::{
@@ -27,6 +27,7 @@ pub struct Host<'r> {
     /// The UID of the system namespace.
     pub id: String,
     pub scope: Scope,
+    pub settings: KubeFedConfigSpec,
 }
 
 impl<'r> Host<'r> {
@@ -44,7 +45,12 @@ impl<'r> Host<'r> {
                 cluster.name()
             );
         };
-        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, cluster, namespace })
+        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, settings: config.spec, cluster, namespace })
+    }
+
+    /// The only namespace that the installation federates, if it is confined to one.
+    pub fn confined_to(&self) -> Option<&str> {
+        (self.scope == Scope::Namespaced).then_some(&self.namespace)
     }
 
     pub fn member_ref(&self, name: &str) -> ObjectRef {

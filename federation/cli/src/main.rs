@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod federating;
+mod holds;
 mod host;
 mod invocation;
 mod membership;

@@ -9,6 +9,7 @@ mod lane;
 mod member;
 mod metrics;
 mod observe;
+mod occupants;
 mod push;
 mod query;
 mod remove;

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use federation_plan::replicas::Pod;
+use federation_plan::{Target, replicas::Pod};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::Value;
+
+use crate::occupants;
 
 pub const MAX_PODS: usize = 20_000;
 
@@ -26,6 +28,15 @@ pub enum Query {
     },
     /// The API group versions whose discovery fails.
     FailingApis,
+    /// Some of the claims, and of the workloads that this federation has not placed, in a namespace.
+    NamespaceOccupants {
+        name: String,
+        federation_id: String,
+    },
+    /// Some of the instances of a CRD.
+    DefinitionOccupants {
+        name: String,
+    },
 }
 
 /// It has no `Debug`, because an object may be a Secret.
@@ -41,9 +52,19 @@ pub enum Answer {
     },
     Pods(Vec<Pod>),
     FailingApis(Vec<String>),
+    Occupants(Vec<String>),
 }
 
 impl Query {
+    /// What to ask before the copy of this name is deleted, for the kinds that contain others.
+    pub fn occupants(target: &Target, name: &str, federation_id: &str) -> Option<Self> {
+        let (name, federation_id) = (name.into(), federation_id.into());
+        if target.is_namespace() {
+            return Some(Self::NamespaceOccupants { name, federation_id });
+        }
+        target.is_definition().then_some(Self::DefinitionOccupants { name })
+    }
+
     pub(crate) async fn answer(self, api: &Api, deadline: Duration) -> Result<Answer, ApiError> {
         let answer = async {
             match self {
@@ -51,6 +72,10 @@ impl Query {
                 Self::Scale { resource, key } => scale(api, resource.path(&key) + "/scale").await,
                 Self::Pods { namespace, selector } => pods(api, &namespace, selector).await,
                 Self::FailingApis => crate::health::failing_apis(api).await.map(Answer::FailingApis),
+                Self::NamespaceOccupants { name, federation_id } => {
+                    occupants::of_namespace(api, &name, &federation_id).await.map(Answer::Occupants)
+                }
+                Self::DefinitionOccupants { name } => occupants::of_definition(api, &name).await.map(Answer::Occupants),
             }
         };
         tokio::time::timeout(deadline, answer).await.unwrap_or(Err(ApiError::Deadline(deadline)))

@@ -8,6 +8,7 @@ mod clusters;
 mod configuration;
 mod credentials;
 mod garbage;
+mod guard;
 mod host;
 mod leadership;
 mod metrics;

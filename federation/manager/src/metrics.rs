@@ -48,6 +48,8 @@ static JOIN_TIME: Family<Histogram, 0> =
 static UNJOIN_TIME: Family<Histogram, 0> =
     Family::new("unjoin_cluster_duration_seconds", UNUSED, []).buckets(KUBEFED_BUCKETS);
 
+pub(crate) static HOLDS: Family<Gauge, 1> =
+    Family::new("federation_holds", "Copies whose removal or update waits for an approval.", ["kind"]);
 pub(crate) static LEADING: Family<Gauge, 1> =
     Family::new("leader_election_master_status", "1 on the leader, 0 on a standby.", ["name"]);
 static BUILD_INFO: Family<Gauge, 2> = Family::new("federation_build_info", "Always 1.", ["commit", "version"]);

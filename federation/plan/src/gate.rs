@@ -1,13 +1,13 @@
 //! The one decision through which every removal passes.
 //!
 //! Its evidence is read from the host just before, never from a cache. Where a read fails there is no evidence, and so
-//! no decision.
+//! no decision. What it would delete, the [guard](crate::guard) may still hold.
 
 use federation_crds::marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Member, NamespaceGate, Placed, Problem, Reason, Selection, decode_spec, place,
+    Admits, Member, NamespaceGate, Placed, Problem, Reason, Selection, decode_spec, place,
     step::{PausedOn, Terms, paused_problem},
 };
 
@@ -56,8 +56,6 @@ pub struct Evidence<'a> {
     pub namespace: NamespaceGate,
     /// Its namespace or FederatedNamespace is going or gone, and was marked for orphaning.
     pub namespace_orphaned: bool,
-    /// Its FederatedNamespace may be missing only because that CRD was deleted.
-    pub namespace_type_lost: bool,
 }
 
 /// Why the question is asked.
@@ -85,11 +83,11 @@ pub fn decide(evidence: &Evidence<'_>, member: &Member, purpose: Purpose) -> Res
         Placed::Yes => outdated(),
         // A namespace that goes takes its preferences along, and with them what placed a workload.
         _ if evidence.namespace_orphaned => Ok(Removal::Release),
-        Placed::OutsideNamespace if evidence.namespace_type_lost => Err(Problem::lasting(
-            Reason::RemovalHeld,
-            "the FederatedNamespace was lost with its CRD, so the copy is kept; create the FederatedNamespace again",
+        Placed::Barred if let Admits::Invalid(cause) = &member.admits => Err(Problem::lasting(
+            Reason::ComputePlacementFailed,
+            format!("the copy is left as it is until the KubeFedCluster is corrected: {cause}"),
         )),
-        Placed::OutsideNamespace | Placed::No => Ok(Removal::Delete(DeleteOptions::default())),
+        Placed::OutsideNamespace | Placed::Barred | Placed::No => Ok(Removal::Delete(DeleteOptions::default())),
     }
 }
 
@@ -119,7 +117,6 @@ mod tests {
             delete_option: None,
             namespace: NamespaceGate::of(ON_A),
             namespace_orphaned: false,
-            namespace_type_lost: false,
         };
         let deleting = Evidence { deleting: true, ..live.clone() };
         let unfederated = Evidence { namespace: NamespaceGate::NotFederated, ..live.clone() };
@@ -135,7 +132,6 @@ mod tests {
             (unfederated.clone(), "Background"),
             (Evidence { namespace_orphaned: true, ..unfederated.clone() }, "Release"),
             (Evidence { namespace_orphaned: true, spec: ON_B, ..live.clone() }, "Release"),
-            (Evidence { namespace_type_lost: true, ..unfederated.clone() }, "RemovalHeld"),
             (Evidence { spec: "null", ..deleting.clone() }, "Background"),
             (Evidence { delete_option: foreground, ..deleting.clone() }, "Foreground"),
             (Evidence { delete_option: Some("{"), ..deleting.clone() }, "DeletionFailed"),
@@ -153,5 +149,7 @@ mod tests {
             };
             assert_eq!(verdict, expected, "{evidence:?}");
         }
+        let broken = Member { admits: Admits::Invalid("a typo".into()), ..member("a", &[]) };
+        assert_eq!(decide(&live, &broken, Purpose::Vacate).unwrap_err().reason, Reason::ComputePlacementFailed);
     }
 }

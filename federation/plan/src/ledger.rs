@@ -4,6 +4,7 @@ use federation_crds::federated::{ClusterStatus, FederatedStatus};
 
 use crate::{
     Digest, Reason,
+    guard::{Cause, Causes},
     status::{PROPAGATION, condition},
     step::History,
 };
@@ -33,9 +34,7 @@ impl Stored<'_> {
         let written = condition(self.status, PROPAGATION).and_then(|condition| condition.last_update_time.as_deref());
         if entry.is_none() && !self.is_behind() {
             Ledger::Clear
-        } else if entry.is_some_and(|entry| has_reason(entry, Reason::RemovalHeld))
-            || written.is_some_and(|written| written < registered)
-        {
+        } else if entry.is_some_and(is_unaccounted) || written.is_some_and(|written| written < registered) {
             Ledger::Unaccounted
         } else {
             Ledger::Listed
@@ -53,7 +52,7 @@ impl Stored<'_> {
     }
 
     /// Whether copies may have been written that the status does not tell of.
-    fn is_behind(&self) -> bool {
+    pub(crate) fn is_behind(&self) -> bool {
         match self.status.observed_generation.filter(|observed| *observed > 0) {
             // The finalizer comes before any copy.
             None => self.has_finalizer,
@@ -80,7 +79,14 @@ pub(crate) fn entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a
 
 /// Whether an entry stands for a possible copy, and not just for a request that went nowhere.
 pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
-    !has_reason(entry, Reason::UnknownCluster) && !has_reason(entry, Reason::NamespaceNotFederated)
+    let nowhere = [Reason::UnknownCluster, Reason::NamespaceNotFederated, Reason::NamespaceNotAllowed];
+    !nowhere.iter().any(|reason| has_reason(entry, *reason))
+}
+
+/// A removal that is held for no stated cause counts too.
+fn is_unaccounted(entry: &ClusterStatus) -> bool {
+    has_reason(entry, Reason::RemovalHeld)
+        && entry.hold.as_ref().is_none_or(|hold| Causes::of(hold).has(Cause::Unaccounted))
 }
 
 pub(crate) fn has_reason(entry: &ClusterStatus, reason: Reason) -> bool {

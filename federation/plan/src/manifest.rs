@@ -24,6 +24,11 @@ impl Digest {
     pub fn parse(text: &str) -> Option<Self> {
         u128::from_str_radix(text.strip_prefix("v1:")?, 16).ok().map(|number| Self(number.to_be_bytes()))
     }
+
+    /// Ten hexadecimal digits, for a person to type.
+    pub fn short(self) -> String {
+        format!("{:010x}", u128::from_be_bytes(self.0) >> 88)
+    }
 }
 
 impl fmt::Display for Digest {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use federation_crds::federated::FederatedSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{Problem, Reason, selector::Selector};
 
@@ -15,6 +16,38 @@ pub struct Member {
     pub name: Arc<str>,
     pub labels: BTreeMap<String, String>,
     pub paused: bool,
+    pub admits: Admits,
+}
+
+/// The labels of a host Namespace, if they are known.
+pub type NamespaceLabels = Option<Arc<BTreeMap<String, String>>>;
+
+/// Which host namespaces may place objects on a member.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Admits {
+    #[default]
+    All,
+    Matching(Selector),
+    /// Nothing is placed on the member, and nothing is removed for it, for this reason.
+    Invalid(String),
+}
+
+impl Admits {
+    pub fn of(selector: Option<&LabelSelector>) -> Self {
+        match selector.map(Selector::parse) {
+            None => Self::All,
+            Some(Ok(selector)) => Self::Matching(selector),
+            Some(Err(cause)) => Self::Invalid(format!("spec.namespaceSelector: {cause}")),
+        }
+    }
+
+    fn includes(&self, namespace: &NamespaceLabels) -> bool {
+        match (self, namespace) {
+            (Self::All, _) => true,
+            (Self::Matching(selector), Some(labels)) => selector.matches(labels),
+            _ => false,
+        }
+    }
 }
 
 /// A valid `spec.placement`.
@@ -27,11 +60,13 @@ pub enum Selection {
 /// What the object's namespace allows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NamespaceGate {
-    /// The object is not subject to a FederatedNamespace.
+    /// The object is not subject to a namespace.
     Open,
+    /// The object is the FederatedNamespace.
+    Itself(NamespaceLabels),
     /// The FederatedNamespace is confirmed absent, or is being deleted.
     NotFederated,
-    Placed(Arc<Selection>),
+    Placed(Arc<Selection>, NamespaceLabels),
     /// The placement of the FederatedNamespace is unusable, for this reason.
     Invalid(String),
 }
@@ -43,6 +78,8 @@ pub enum Placed {
     No,
     /// The object asks for the member, but its namespace is not there.
     OutsideNamespace,
+    /// The object asks for the member, but the member does not admit its namespace.
+    Barred,
 }
 
 /// Decodes the JSON of a spec. The error gives the place but never the value, which may be part of a Secret.
@@ -80,7 +117,7 @@ impl Selection {
         names.into_iter().flatten().map(String::as_str)
     }
 
-    fn includes(&self, member: &Member) -> bool {
+    pub(crate) fn includes(&self, member: &Member) -> bool {
         match self {
             Self::Named(names) => names.contains(&*member.name),
             Self::Matching(selector) => selector.matches(&member.labels),
@@ -92,9 +129,22 @@ impl NamespaceGate {
     /// The gate that a FederatedNamespace with this spec sets.
     pub fn of(spec_json: &str) -> Self {
         match decode_spec(spec_json).and_then(|spec| Selection::of(&spec)) {
-            Ok(selection) => Self::Placed(Arc::new(selection)),
+            Ok(selection) => Self::Placed(Arc::new(selection), None),
             Err(problem) => Self::Invalid(problem.message),
         }
+    }
+
+    /// Without its labels, a namespace is admitted only where all are.
+    pub fn labelled(self, labels: NamespaceLabels) -> Self {
+        match self {
+            Self::Placed(selection, _) => Self::Placed(selection, labels),
+            other => other,
+        }
+    }
+
+    /// Whether the member's `namespaceSelector` keeps the namespace out.
+    pub(crate) fn is_barred_from(&self, member: &Member) -> bool {
+        matches!(self, Self::Itself(labels) | Self::Placed(_, labels) if !member.admits.includes(labels))
     }
 }
 
@@ -109,9 +159,10 @@ pub fn place<'a>(
     }
     Ok(move |member: &Member| match gate {
         _ if !selection.includes(member) => Placed::No,
-        NamespaceGate::Open => Placed::Yes,
-        NamespaceGate::Placed(namespace) if namespace.includes(member) => Placed::Yes,
-        _ => Placed::OutsideNamespace,
+        NamespaceGate::NotFederated => Placed::OutsideNamespace,
+        NamespaceGate::Placed(namespace, _) if !namespace.includes(member) => Placed::OutsideNamespace,
+        _ if gate.is_barred_from(member) => Placed::Barred,
+        _ => Placed::Yes,
     })
 }
 
@@ -159,6 +210,28 @@ mod tests {
         assert!(selected(&bad, &NamespaceGate::NotFederated).is_err());
         assert!(selected(&good, &gate(&bad)).unwrap_err().message.contains("FederatedNamespace"));
         assert_eq!(selected(&good, &NamespaceGate::NotFederated).unwrap(), "");
+    }
+
+    #[test]
+    fn a_member_admits_only_the_namespaces_that_it_selects() {
+        let team = |name: &str| Some(Arc::new(member("", &[("team", name)]).labels));
+        let not_lab = json!({"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["lab"]}]});
+        for (selector, labels, expected) in [
+            (json!(null), None, Placed::Yes),
+            (json!({}), team("lab"), Placed::Yes),
+            (not_lab.clone(), team("shop"), Placed::Yes),
+            (not_lab.clone(), team("lab"), Placed::Barred),
+            (not_lab, None, Placed::Barred),
+            (broken(), team("shop"), Placed::Barred),
+        ] {
+            let admits = Admits::of(serde_json::from_value::<Option<_>>(selector.clone()).unwrap().as_ref());
+            let (member, own) = (Member { admits, ..member("a", &[]) }, Selection::Named(["a".into()].into()));
+            let everywhere = gate(&json!({"clusterSelector": {}})).labelled(labels.clone());
+            for namespace in [everywhere, NamespaceGate::Itself(labels)] {
+                assert_eq!(place(&own, &namespace).unwrap()(&member), expected, "{selector} {namespace:?}");
+            }
+            assert_eq!(place(&own, &NamespaceGate::Open).unwrap()(&member), Placed::Yes);
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Why an object or one of its copies is not as it should be.
 
+use crate::guard::Causes;
+
 macro_rules! reasons {
     ($($name:ident),* $(,)?) => {
         /// Reasons appear in status, where scripts read them, so renaming one breaks users.
@@ -38,6 +40,7 @@ reasons! {
     LabelRemovalFailed,
     LabelRemovalTimedOut,
     ManagedLabelFalse,
+    NamespaceNotAllowed,
     OwnedElsewhere,
     Paused,
     Pending,
@@ -59,16 +62,23 @@ pub struct Problem {
     pub message: String,
     /// Whether it will last until a person acts.
     pub stalled: bool,
+    /// Not empty if an approval would end it.
+    pub held_for: Causes,
 }
 
 impl Problem {
     /// A problem that may go away by itself.
     pub fn passing(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), stalled: false }
+        Self { reason, message: message.into(), stalled: false, held_for: Causes::NONE }
     }
 
     /// A problem that waiting does not solve.
     pub fn lasting(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), stalled: true }
+        Self { reason, message: message.into(), stalled: true, held_for: Causes::NONE }
+    }
+
+    /// An action that waits for an approval. `words` say what would happen and why.
+    pub fn held(reason: Reason, causes: impl Into<Causes>, words: &str) -> Self {
+        Self { held_for: causes.into(), ..Self::lasting(reason, format!("{words}; see `federation holds`")) }
     }
 }

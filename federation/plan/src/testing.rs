@@ -16,7 +16,7 @@ pub fn member(name: &str, labels: &[(&str, &str)]) -> Member {
     Member {
         name: name.into(),
         labels: labels.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
-        paused: false,
+        ..Member::default()
     }
 }
 

@@ -1,11 +1,13 @@
 //! The subcommands, a file for each.
 
+mod approve;
 mod completion;
 #[cfg(feature = "demo")]
 mod demo;
 mod disable;
 mod enable;
 mod federate;
+mod holds;
 mod install;
 mod join;
 mod manager;
@@ -31,7 +33,7 @@ pub enum Command {
     Manager(Box<manager::Options>),
     /// Make a cluster a member
     Join(join::Options),
-    /// Remove a member, leaving its copies in place
+    /// Remove a member, leaving its copies in place unless --purge is given
     Unjoin(unjoin::Options),
     /// Make a type federated
     Enable(enable::Options),
@@ -41,6 +43,10 @@ pub enum Command {
     Federate(federate::Options),
     /// Choose whether a federated object's copies stay when it is deleted
     OrphaningDeletion(orphaning_deletion::Options),
+    /// List the removals and updates that wait for an approval
+    Holds(holds::Options),
+    /// Let what is held go ahead, or keep the copies and let go of them
+    Approve(approve::Options),
     /// Print a shell's completion script
     Completion(completion::Options),
     /// Print the version of this program
@@ -61,6 +67,8 @@ impl Command {
             Self::Disable(options) => disable::run(options, global).await,
             Self::Federate(options) => federate::run(options, global).await,
             Self::OrphaningDeletion(options) => orphaning_deletion::run(options, global).await,
+            Self::Holds(options) => holds::run(options, global).await,
+            Self::Approve(options) => approve::run(options, global).await,
             Self::Completion(options) => completion::run(&options),
             Self::Version(options) => version::run(&options),
         }

@@ -13,7 +13,7 @@ use crate::{
     cluster::{Cluster, Head},
     host::Host,
     kubeconfig::Kubeconfig,
-    membership::{Maker, MemberOptions, Membership, account::Account, agent, has_endpoint, namespace},
+    membership::{Maker, MemberOptions, Membership, account::Account, agent, has_endpoint, namespace, purge::Purge},
     options::Global,
     report::{Report, ReportOptions},
 };
@@ -25,6 +25,12 @@ pub struct Options {
     /// Remove the member from the host even if it cannot be reached or cleaned up
     #[arg(long, switch = false)]
     force: bool,
+    /// Also delete the member's copies, after listing them. On a terminal, it asks first
+    #[arg(long, switch = false)]
+    purge: bool,
+    /// Do not ask
+    #[arg(long, switch = false, requires = "purge")]
+    yes: bool,
     #[command(flatten)]
     report: ReportOptions,
 }
@@ -60,6 +66,20 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         Err(error) => return Err(error.context(format!("{name} is not a member, and cannot be checked for leftovers"))),
     };
 
+    let purge = match member.as_ref().filter(|_| options.purge) {
+        Some(Departing { cluster, confirmed_id: Some(id), .. }) => {
+            Some(Purge::plan(&host, cluster, *id == host.id).await?)
+        }
+        _ if options.purge => bail!(
+            "nothing was changed, because --purge needs a context that is known to lead to the member {name}\nName it \
+             with --cluster-context, or leave out --purge."
+        ),
+        _ => None,
+    };
+    if let Some(purge) = purge.as_ref().filter(|_| !options.yes && !report.is_dry_run()) {
+        purge.confirm(name)?;
+    }
+
     if let Some(registered) = &membership.registered {
         if let Some(member) = &member {
             leave_record(&membership, member, &mut secrets).await?;
@@ -69,7 +89,13 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let mut removed = Vec::new();
     if let Some(member) = &member {
         let outcome = remove_account(&membership, member, &mut removed).await;
-        outcome.or_else(|error| forgive(error, options.force, &report))?;
+        // An agent that is left would make the copies again.
+        if let Some(purge) = &purge {
+            outcome?;
+            purge.carry_out(&member.cluster).await?;
+        } else {
+            outcome.or_else(|error| forgive(error, options.force, &report))?;
+        }
     }
     for secret in &secrets {
         host.cluster.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
@@ -78,10 +104,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         let outcome = namespace::remove_if_unused(&membership, &member.cluster, &removed).await;
         outcome.or_else(|error| forgive(error, options.force, &report))?;
     }
-    report.finish(&if was_joined {
-        format!("Unjoined {name}. Its copies stay where they are.")
-    } else {
-        format!("{name} is not a member.")
+    report.finish(&match purge {
+        Some(purge) => format!("Unjoined {name}, and deleted {} of its copies.", purge.len()),
+        None if was_joined => format!("Unjoined {name}. Its copies stay where they are."),
+        None => format!("{name} is not a member."),
     })
 }
 

@@ -7,6 +7,7 @@ pub mod account;
 pub mod agent;
 pub mod namespace;
 pub mod proof;
+pub mod purge;
 pub mod token;
 
 use anyhow::Result;

@@ -22,7 +22,7 @@ fn source() -> Arc<Source> {
 
 fn manifest(value: &str) -> Arc<Manifest> {
     let spec = decode_spec(&json!({"template": {"data": {"k": value}}}).to_string()).unwrap();
-    let member = Member { name: "a".into(), labels: Default::default(), paused: false };
+    let member = Member { name: "a".into(), ..Member::default() };
     Renderer::new(&Target::new("", "v1", "ConfigMap"), Some("shop"), "flags", &spec).render(&member).unwrap()
 }
 
@@ -189,12 +189,7 @@ async fn an_arrival_hastens_only_failures_that_may_pass() {
         hold(&mut table, "one");
         let job = table.job(&key(), false).unwrap();
         table.queue = Arc::default();
-        table.failed(
-            &key(),
-            &job,
-            Problem { reason: Reason::CreationFailed, message: String::new(), stalled },
-            Duration::ZERO,
-        );
+        table.failed(&key(), &job, Problem { stalled, ..Problem::passing(Reason::CreationFailed, "") }, Duration::ZERO);
         table.retry_failed(Some("shop"));
         let mut turns = 0;
         tokio::time::timeout(Duration::from_millis(100), table.queue.drain(|_, _| turns += 1)).await.unwrap_err();

@@ -80,9 +80,11 @@ pub(crate) fn write_order(key: &Key, order: Option<&Order>, with_manifest: bool)
     }
 }
 
-fn write_terms(Terms { paused, recreate_if_immutable, undo_hand_edits, remembered: _ }: Terms) -> wire::Terms {
+fn write_terms(
+    Terms { paused, recreate_if_immutable, undo_hand_edits, overrules_newer, remembered: _ }: Terms,
+) -> wire::Terms {
     let paused_on_cluster = paused == Some(PausedOn::Cluster);
-    wire::Terms { paused: paused.is_some(), paused_on_cluster, recreate_if_immutable, undo_hand_edits }
+    wire::Terms { paused: paused.is_some(), paused_on_cluster, recreate_if_immutable, undo_hand_edits, overrules_newer }
 }
 
 /// Why a message gives no order.
@@ -126,6 +128,7 @@ fn read_terms(terms: wire::Terms) -> Terms {
         paused: terms.paused.then_some(if terms.paused_on_cluster { PausedOn::Cluster } else { PausedOn::Object }),
         recreate_if_immutable: terms.recreate_if_immutable,
         undo_hand_edits: terms.undo_hand_edits,
+        overrules_newer: terms.overrules_newer,
         remembered: false,
     }
 }

@@ -25,6 +25,10 @@ pub(crate) fn write_query(query: Query) -> Subject {
         Query::Scale { resource, key } => Subject::Scale(reference(resource, key)),
         Query::Pods { namespace, selector } => Subject::Pods(wire::PodSelector { namespace, selector }),
         Query::FailingApis => Subject::FailingApis(()),
+        Query::NamespaceOccupants { name, federation_id } => {
+            Subject::NamespaceOccupants(wire::Occupied { name, federation_id })
+        }
+        Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
     }
 }
 
@@ -36,6 +40,10 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         Subject::Scale(named) => Query::Scale { resource: resource(&named), key: read_key(&named.key).ok()? },
         Subject::Pods(wire::PodSelector { namespace, selector }) => Query::Pods { namespace, selector },
         Subject::FailingApis(()) => Query::FailingApis,
+        Subject::NamespaceOccupants(wire::Occupied { name, federation_id }) => {
+            Query::NamespaceOccupants { name, federation_id }
+        }
+        Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
         Subject::Probe(()) | Subject::Topology(()) => return None,
     })
 }
@@ -46,6 +54,7 @@ pub(crate) fn write_answer(answer: Answer) -> wire::Answer {
         Answer::Object(object) => wire::Answer::Object(object.to_string()),
         Answer::Scale { replicas, selector } => wire::Answer::Scale(wire::Scale { replicas, selector }),
         Answer::FailingApis(names) => wire::Answer::FailingApis(wire::Names { names }),
+        Answer::Occupants(names) => wire::Answer::Occupants(wire::Names { names }),
         Answer::Pods(pods) => {
             let mut counted = wire::Pods::default();
             for pod in pods {
@@ -66,6 +75,7 @@ pub(crate) fn read_answer(answer: wire::Answer) -> Result<Answer, ApiError> {
         wire::Answer::Object(json) => Answer::Object(serde_json::from_str(&json)?),
         wire::Answer::Scale(wire::Scale { replicas, selector }) => Answer::Scale { replicas, selector },
         wire::Answer::FailingApis(wire::Names { names }) => Answer::FailingApis(read_names(names).collect()),
+        wire::Answer::Occupants(wire::Names { names }) => Answer::Occupants(read_names(names).collect()),
         wire::Answer::Pods(wire::Pods { ready, not_ready, unschedulable_since }) => {
             let scheduled = repeat_n(Pod::Ready, ready as usize).chain(repeat_n(Pod::NotReady, not_ready as usize));
             let unschedulable = unschedulable_since.into_iter().map(|since| Pod::Unschedulable(since.max(0)));

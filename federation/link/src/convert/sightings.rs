@@ -1,7 +1,7 @@
 //! What an agent says of a copy.
 
 use federation_deliver::Report;
-use federation_plan::{Digest, Health, Observed, Problem, Reason, status::shorten};
+use federation_plan::{Digest, Health, Observed, Problem, Reason, guard::Causes, status::shorten};
 use prost::Message;
 
 use crate::wire::{self, Progress};
@@ -19,9 +19,12 @@ pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Opt
         Report::Spent => (Progress::Spent, None),
         Report::Gone => (Progress::Gone, None),
         Report::AwaitingPermit => (Progress::AwaitingPermit, None),
-        Report::Problem(Problem { reason, message, stalled }) => {
+        Report::Problem(Problem { reason, message, stalled, held_for }) => {
             let message = shorten(&message, LONGEST_MESSAGE);
-            (Progress::Pending, Some(wire::Problem { reason: reason.as_str().into(), message, stalled }))
+            (
+                Progress::Pending,
+                Some(wire::Problem { reason: reason.as_str().into(), message, stalled, held_for: held_for.names() }),
+            )
         }
     };
     let observed = observed.map(|Observed { health, message, status, ran }| wire::Observed {
@@ -45,9 +48,16 @@ pub(crate) fn fingerprint(sighting: &wire::Sighting) -> u64 {
 
 /// A progress that this release does not know reads as `Pending`.
 pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
-    if let Some(wire::Problem { reason, message, stalled }) = &sighting.problem {
+    if let Some(wire::Problem { reason, message, stalled, held_for }) = &sighting.problem {
         let reason = Reason::parse(reason).unwrap_or(Reason::UpdateFailed);
-        return Report::Problem(Problem { reason, message: shorten(message, LONGEST_MESSAGE), stalled: *stalled });
+        // The other causes are the host's to find.
+        let held_for = Causes::parse(held_for).among(Causes::OF_THE_COPY);
+        return Report::Problem(Problem {
+            reason,
+            message: shorten(message, LONGEST_MESSAGE),
+            stalled: *stalled,
+            held_for,
+        });
     }
     match sighting.progress() {
         Progress::Pending => Report::Pending,

@@ -2,11 +2,11 @@
 
 use federation_plan::step::{History, Order, PausedOn};
 
-/// Without its history, which is advice for the moment and would make the stored form change at each failover.
+/// Without an approval or its history, which are for the moment and would make the stored form change at each failover.
 pub(super) fn lasting(order: &Order) -> Order {
     let mut order = order.clone();
-    if let Order::Hold { history, .. } = &mut order {
-        *history = History::Nothing;
+    if let Order::Hold { history, terms, .. } = &mut order {
+        (*history, terms.overrules_newer) = (History::Nothing, false);
     }
     order
 }

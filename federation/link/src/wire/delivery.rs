@@ -106,6 +106,8 @@ pub struct Terms {
     pub recreate_if_immutable: bool,
     #[prost(bool, tag = "4")]
     pub undo_hand_edits: bool,
+    #[prost(bool, tag = "5")]
+    pub overrules_newer: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -169,6 +171,9 @@ pub struct Problem {
     pub message: String,
     #[prost(bool, tag = "3")]
     pub stalled: bool,
+    /// The causes of a hold.
+    #[prost(string, repeated, tag = "4")]
+    pub held_for: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -6,7 +6,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10")]
     pub subject: Option<Subject>,
 }
 
@@ -24,6 +24,19 @@ pub enum Subject {
     Pods(PodSelector),
     #[prost(message, tag = "8")]
     FailingApis(()),
+    #[prost(message, tag = "9")]
+    NamespaceOccupants(Occupied),
+    /// The name of the CRD.
+    #[prost(string, tag = "10")]
+    DefinitionOccupants(String),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Occupied {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub federation_id: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -51,7 +64,7 @@ pub struct PodSelector {
 pub struct Reply {
     #[prost(uint64, tag = "1")]
     pub number: u64,
-    #[prost(oneof = "Answer", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Answer", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     pub answer: Option<Answer>,
 }
 
@@ -78,6 +91,8 @@ pub enum Answer {
     Pods(Pods),
     #[prost(message, tag = "10")]
     FailingApis(Names),
+    #[prost(message, tag = "11")]
+    Occupants(Names),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -11,6 +11,7 @@ use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterSt
 use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
 use federation_deliver::{Credentials, Member};
 use federation_link::Lines;
+use federation_plan::Admits;
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
     conditions::{Aspect, Reporter, some_of},
@@ -156,9 +157,20 @@ fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
 }
 
 /// What a plan needs of a KubeFedCluster.
-pub(crate) fn member_of(cluster: &Meta) -> federation_plan::Member {
-    let paused = is_set(cluster.annotation(PAUSED_ANNOTATION));
-    federation_plan::Member { name: cluster.name.as_str().into(), labels: cluster.labels.clone(), paused }
+pub(crate) fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Member {
+    member_of(&Cluster::decode(meta, object))
+}
+
+fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::Member {
+    federation_plan::Member {
+        name: meta.name.as_str().into(),
+        labels: meta.labels.clone(),
+        paused: is_set(meta.annotation(PAUSED_ANNOTATION)),
+        admits: match spec {
+            Ok(spec) => Admits::of(spec.namespace_selector.as_ref()),
+            Err(cause) => Admits::Invalid(cause.clone()),
+        },
+    }
 }
 
 /// Keeps the credentials only: the namespace may hold large Secrets that are none of our business.
@@ -188,7 +200,7 @@ impl Controller {
             let Meta { name, uid, creation_timestamp, .. } = cluster.meta.clone();
             let registered = Registered {
                 link: self.board.link(&name),
-                member: member_of(&cluster.meta),
+                member: member_of(&cluster),
                 uid,
                 created: creation_timestamp.unwrap_or_default(),
             };

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use federation_crds::federated::FederatedSpec;
 use federation_plan::{
-    Manifest, NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source, decode_spec,
+    Manifest, NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source,
+    guard::{Action, Approvals, Cause, Causes, Choice, Placer},
     ledger::{Ledger, Stored},
     place,
+    status::ChosenBy,
     step::{History, Order, PausedOn, Replace, Terms},
 };
 use federation_runtime::{Key, Priority};
@@ -16,7 +18,8 @@ use super::{
     object::{Decision, Declared, Intent, Pair},
 };
 use crate::{
-    namespaces::key_for,
+    namespaces::{Role, key_for},
+    replicas::Preference,
     seats::{Seat, Seats},
 };
 
@@ -33,6 +36,7 @@ struct Dispatch<'a> {
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
     previous: Option<Vec<Pair>>,
     stored: Stored<'a>,
+    approvals: &'a Approvals,
     terms: Terms,
     decision: Decision,
 }
@@ -40,7 +44,7 @@ struct Dispatch<'a> {
 impl Controller {
     pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
         let mut state = self.state.lock();
-        let State { objects, seats, namespaces, claims, strays, .. } = &mut *state;
+        let State { objects, seats, namespaces, preferences, approvals, strays, .. } = &mut *state;
         let copy = self.copy_key(key);
         let Some(tracked) = objects.get_mut(key) else {
             let Some(copy) = copy else { return };
@@ -61,6 +65,7 @@ impl Controller {
             copy: copy.as_ref().unwrap_or(key),
             seats,
             previous,
+            approvals,
             terms: *terms,
             stored: Stored { status: &status, generation: *generation, deleting: *deleting, has_finalizer },
             decision: Decision {
@@ -69,23 +74,19 @@ impl Controller {
                 needs_finalizer: false,
                 failure: None,
                 remark: None,
+                chosen_by: ChosenBy::Nothing,
                 pairs: Vec::new(),
             },
         };
 
-        let gate = match (&self.namespace_resource, key.namespace()) {
-            (Some(_), Some(name)) => {
-                namespaces.get(&key_for(name)).map_or(&NamespaceGate::NotFederated, |found| &found.gate)
-            }
-            _ => &NamespaceGate::Open,
+        let home = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
+        let gate = &match self.role {
+            Role::Gated => home.map_or(NamespaceGate::NotFederated, |home| home.gate.clone()),
+            Role::Itself => NamespaceGate::Itself(home.and_then(|home| home.labels.clone())),
+            Role::Ungated => NamespaceGate::Open,
         };
-        let scheduled_spec = || {
-            let spec = decode_spec(&object.declared.spec)?;
-            match claims.get(key) {
-                Some(claim) => claim.apply(&self.federated_kind, spec),
-                None => Ok(spec),
-            }
-        };
+        let scheduled_spec =
+            || Preference::schedule(preferences.get(key).map(Arc::as_ref), &self.federated_kind, &object.declared.spec);
 
         if copy.is_none() {
             let message = format!(
@@ -102,16 +103,18 @@ impl Controller {
         } else if *deleting {
             // A member that came to be selected may have got its copy just before a crash. No generation tells of that.
             let unrecorded = dispatch.previous.is_none() && status.observed_generation != Some(*generation);
-            let selection = unrecorded.then(|| Selection::of(&scheduled_spec()?)).and_then(Result::ok);
+            let selection = unrecorded.then(|| Selection::of(&scheduled_spec()?.0)).and_then(Result::ok);
             let placed = selection.as_ref().and_then(|selection| place(selection, gate).ok());
             for seat in seats.values() {
                 let selected = placed.as_ref().is_some_and(|placed| placed(&seat.registered.member) == Placed::Yes);
                 // Whoever deletes an object means every copy of it.
                 let may_hold = selected || dispatch.ledger_or_sighting(seat) != Ledger::Clear;
-                dispatch.vacate(seat, false, if may_hold { Ledger::Listed } else { Ledger::Clear });
+                let ledger = if may_hold { Ledger::Listed } else { Ledger::Clear };
+                dispatch.vacate(seat, Intent::Vacate { denied: None, unplaced: false }, ledger);
             }
         } else {
-            let planned = scheduled_spec().and_then(|spec| self.order_members(&mut dispatch, &spec, gate));
+            let planned =
+                scheduled_spec().and_then(|(spec, placer)| self.order_members(&mut dispatch, &spec, placer, gate));
             if let Err(problem) = planned {
                 dispatch.fail(problem);
                 dispatch.freeze();
@@ -133,27 +136,43 @@ impl Controller {
         &self,
         dispatch: &mut Dispatch<'_>,
         spec: &FederatedSpec,
+        placer: Placer,
         gate: &NamespaceGate,
     ) -> Result<(), Problem> {
-        let selection = Selection::of(spec)?;
-        let placed = place(&selection, gate)?;
+        let choice = Choice::of(spec, placer, dispatch.stored.status, dispatch.stored.generation)?;
+        let selection = choice.selection();
+        let placed = place(selection, gate)?;
+        dispatch.decision.chosen_by = ChosenBy::of(spec);
         let mut renderer = Renderer::new(&self.target, dispatch.copy.namespace(), dispatch.copy.name(), spec);
         let federated = *gate != NamespaceGate::NotFederated;
         let by_name = matches!(selection, Selection::Named(_));
 
-        let mut left_out = Vec::new();
+        let (mut left_out, mut barred) = (Vec::new(), Vec::new());
         for (name, seat) in dispatch.seats {
-            match placed(&seat.registered.member) {
-                Placed::Yes => match renderer.render(&seat.registered.member) {
-                    Ok(manifest) => dispatch.hold(seat, manifest),
-                    Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
-                },
-                Placed::No => dispatch.vacate(seat, false, dispatch.ledger_or_sighting(seat)),
+            let member = &seat.registered.member;
+            let denied = match placed(member) {
+                Placed::Yes => {
+                    match renderer.render(member) {
+                        Ok(manifest) => dispatch.hold(seat, manifest),
+                        Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
+                    }
+                    continue;
+                }
+                Placed::No => None,
                 Placed::OutsideNamespace => {
                     left_out.push(&**name);
-                    dispatch.vacate(seat, by_name && federated, dispatch.ledger_or_sighting(seat));
+                    Some(Reason::NamespaceNotFederated)
                 }
-            }
+                Placed::Barred => {
+                    barred.push(&**name);
+                    Some(Reason::NamespaceNotAllowed)
+                }
+            };
+            let intent = Intent::Vacate {
+                denied: denied.filter(|_| by_name && federated),
+                unplaced: choice.has_unplaced(member),
+            };
+            dispatch.vacate(seat, intent, dispatch.ledger_or_sighting(seat));
         }
 
         if !federated {
@@ -176,10 +195,12 @@ impl Controller {
             });
         }
         dispatch.decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
-        let left_out = (!left_out.is_empty()).then(|| {
-            format!("left out because the FederatedNamespace is not placed there: {:.300}", left_out.join(", "))
-        });
-        let remarks: Vec<&str> = renderer.remark().into_iter().chain(left_out.as_deref()).collect();
+        let absences =
+            [("the FederatedNamespace is not placed there", left_out), ("of their namespaceSelector", barred)];
+        let absences = absences.iter().filter(|(_, members)| !members.is_empty());
+        let absences =
+            absences.map(|(cause, members)| format!("left out because {cause}: {:.300}", members.join(", ")));
+        let remarks: Vec<String> = renderer.remark().map(String::from).into_iter().chain(absences).collect();
         dispatch.decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
         Ok(())
     }
@@ -196,7 +217,7 @@ impl Dispatch<'_> {
             Ledger::Clear => History::Nothing,
             _ => self.stored.history(&seat.registered.member.name, manifest.digest()),
         };
-        let (source, terms) = (self.decision.source.clone(), self.terms(seat));
+        let (source, terms) = (self.decision.source.clone(), self.terms(seat, Action::Update));
         self.give(
             seat,
             Some(Order::Hold { manifest, source, terms, history, replace: Replace::No }),
@@ -205,8 +226,17 @@ impl Dispatch<'_> {
         );
     }
 
-    fn terms(&self, seat: &Seat) -> Terms {
-        Terms { paused: self.terms.paused.or(seat.registered.member.paused.then_some(PausedOn::Cluster)), ..self.terms }
+    fn terms(&self, seat: &Seat, action: Action) -> Terms {
+        Terms {
+            paused: self.terms.paused.or(seat.registered.member.paused.then_some(PausedOn::Cluster)),
+            overrules_newer: self.approved(seat, action).has(Cause::NewerCopy),
+            ..self.terms
+        }
+    }
+
+    fn approved(&self, seat: &Seat, action: Action) -> Causes {
+        let object = (self.decision.source.uid(), self.stored.generation);
+        self.approvals.precedent(object, self.stored.status, &seat.registered.member.name, action).approved()
     }
 
     /// Touches no member, and keeps the ledger.
@@ -217,21 +247,24 @@ impl Dispatch<'_> {
     }
 
     /// The order never carries a permit, so any change to an input sends a removal through the gate again.
-    fn vacate(&mut self, seat: &Seat, named: bool, ledger: Ledger) {
+    fn vacate(&mut self, seat: &Seat, intent: Intent, ledger: Ledger) {
+        let is_vouched_for =
+            ledger == Ledger::Unaccounted && self.approved(seat, Action::Remove).has(Cause::Unaccounted);
+        let ledger = if is_vouched_for { Ledger::Listed } else { ledger };
         let order = Order::Vacate {
             source: self.decision.source.clone(),
-            terms: self.terms(seat),
+            terms: self.terms(seat, Action::Remove),
             permit: None,
             accounted: ledger == Ledger::Listed,
         };
-        self.give(seat, (ledger != Ledger::Clear).then_some(order), Intent::Vacate { named }, ledger);
+        self.give(seat, (ledger != Ledger::Clear).then_some(order), intent, ledger);
     }
 
     fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {
         if let Some(channel) = seat.channel() {
             channel.order(self.copy, order, self.decision.priority);
         }
-        if ledger != Ledger::Clear || matches!(intent, Intent::Vacate { named: true, .. }) {
+        if ledger != Ledger::Clear || matches!(intent, Intent::Vacate { denied: Some(_), .. }) {
             self.decision.pairs.push(Pair {
                 member: seat.registered.member.name.clone(),
                 intent,

@@ -1,227 +1,124 @@
-//! Reads the host afresh before any removal, and turns the gate's answer into permits.
-//!
-//! The caches say when to ask. Only what is read here can permit.
+//! Reads the host afresh before any removal. The caches say when to ask, but only what is read here can permit.
 
-use std::{sync::Arc, time::Duration};
-
-use federation_crds::{core::KubeFedCluster, marks::FIELD_MANAGER};
+use federation_crds::federated::FederatedStatus;
 use federation_plan::{
-    NamespaceGate, Problem, Reason, Source,
-    gate::{Evidence, Purpose, Removal, decide},
+    NamespaceGate, Problem,
+    gate::Evidence,
+    guard::{Choice, Surroundings},
 };
-use federation_runtime::{ApiError, Key, Meta, Priority, Request, Resource};
-use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use federation_runtime::{ApiError, Key, Version};
 use serde_json::json;
+use tokio::time::Instant;
 
-use super::{Controller, State, object::HostObject};
+use super::{
+    Controller,
+    object::{Declared, HostObject},
+    verdict::Question,
+};
 use crate::{
-    clusters::member_of,
     host::namespaces,
-    namespaces::{FederatedNamespace, keeps_contents, key_for},
-    seats::Seat,
+    namespaces::{Declaration, Standing, key_for},
 };
 
-const READS_AT_ONCE: usize = 8;
-const DEFINITION_POLL: Duration = Duration::from_secs(2);
-
-enum Answer {
-    /// One verdict for each member that was asked about.
-    Verdicts(Vec<Result<Removal, Problem>>),
+pub(super) enum Reading {
+    Facts(Box<Facts>),
+    /// Nobody can tell where the object belongs.
+    Unusable(Problem),
     /// The object is only going because its CRD is.
     Abandon,
-    /// The cache is behind, and will bring a new decision.
+    /// The cache is not what the host has, and will bring a new decision.
     Outdated,
 }
 
-impl Controller {
-    /// Returns whether the matter is settled. If not, it must be asked again.
-    pub(super) async fn ask_gate(
-        &self,
-        key: &Key,
-        uid: &str,
-        source: &Arc<Source>,
-        members: &[(Arc<str>, Purpose)],
-    ) -> bool {
-        let answer = self.read_and_decide(key, (uid, source.generation()), members).await.unwrap_or_else(|error| {
-            let message = format!("the copy is kept until the host confirms its removal: {error}");
-            Answer::Verdicts(vec![Err(Problem::passing(Reason::DeletionFailed, message)); members.len()])
-        });
+/// What the host says of an object, for all members alike.
+pub(super) struct Facts {
+    pub declared: Declared,
+    pub status: FederatedStatus,
+    /// `None` if the object is being deleted.
+    pub choice: Option<Choice>,
+    pub standing: Standing,
+    /// That of the FederatedNamespace.
+    pub namespace_version: Version,
+    /// When the reading began.
+    pub asked: Instant,
+    /// With any preference's split in it.
+    scheduled_spec: String,
+}
 
-        let mut state = self.state.lock();
-        let State { objects, seats, .. } = &mut *state;
-        let Some(tracked) = objects.get_mut(key).filter(|tracked| tracked.decided) else { return true };
-        let Some(decision) = tracked.decision.as_mut().filter(|decision| Arc::ptr_eq(&decision.source, source)) else {
-            return true;
-        };
-        let verdicts = match answer {
-            Answer::Verdicts(verdicts) => verdicts,
-            Answer::Outdated => return false,
-            Answer::Abandon => {
-                tracked.abandoned = true;
-                self.settle.push(key.clone(), Priority::Fresh);
-                return true;
-            }
-        };
-        let mut settled = true;
-        for ((member, _), verdict) in members.iter().zip(verdicts) {
-            let pair = decision.pairs.iter_mut().find(|pair| pair.member == *member);
-            let (Some(pair), Some(channel), Some(copy)) =
-                (pair, seats.get(member).and_then(Seat::channel), self.copy_key(key))
-            else {
-                continue;
-            };
-            match verdict {
-                Ok(removal) => channel.permit(&copy, removal),
-                Err(problem) => {
-                    settled = false;
-                    pair.refusal = (problem.reason != Reason::Pending).then(|| problem.into());
-                }
-            }
+impl Facts {
+    pub fn evidence(&self) -> Evidence<'_> {
+        Evidence {
+            spec: &self.scheduled_spec,
+            deleting: self.declared.deleting,
+            orphan: self.declared.orphan,
+            terms: self.declared.terms,
+            delete_option: self.declared.delete_option.as_deref(),
+            namespace: self.standing.around.gate.clone(),
+            namespace_orphaned: self.standing.orphaned,
         }
-        if settled {
-            self.settle.push(key.clone(), decision.priority);
-        }
-        settled
     }
+}
 
-    async fn read_and_decide(
+impl Controller {
+    pub(super) async fn read_host(
         &self,
         key: &Key,
-        planned: (&str, i64),
-        members: &[(Arc<str>, Purpose)],
-    ) -> Result<Answer, ApiError> {
-        let Some((meta, json)) = self
-            .host
-            .find(&self.federated, key)
-            .await?
-            .filter(|(meta, _)| (meta.uid.as_str(), meta.generation) == planned)
-        else {
-            return Ok(Answer::Outdated);
-        };
+        Question { source, version, .. }: &Question,
+    ) -> Result<Reading, ApiError> {
+        let asked = Instant::now();
+        let Some((meta, json)) = self.host.find(&self.federated, key).await? else { return Ok(Reading::Outdated) };
+        // An older version than ours means a restored host, of which our ledger knows too much.
+        if (meta.uid.as_str(), meta.generation) != (source.uid(), source.generation())
+            || version.supersedes(meta.resource_version)
+        {
+            return Ok(Reading::Outdated);
+        }
         let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
-        let declared = HostObject::decode(meta, &json).declared;
-        // Read after the object, so that a CRD which caused the deletion is seen going.
-        if declared.deleting && self.definition_is_going(deleted).await? {
-            return Ok(Answer::Abandon);
-        }
-        let scheduled = if declared.deleting { None } else { self.read_scheduled_spec(key, &declared.spec).await? };
-        let scheduled = match scheduled.transpose() {
-            Ok(scheduled) => scheduled,
-            Err(problem) => return Ok(Answer::Verdicts(vec![Err(problem); members.len()])),
-        };
-        let mut evidence = Evidence {
-            spec: scheduled.as_deref().unwrap_or(&declared.spec),
-            deleting: declared.deleting,
-            orphan: declared.orphan,
-            terms: declared.terms,
-            delete_option: declared.delete_option.as_deref(),
-            namespace: NamespaceGate::Open,
-            namespace_orphaned: false,
-            namespace_type_lost: false,
-        };
-        if let (Some(resource), Some(namespace)) = (&self.namespace_resource, key.namespace()) {
-            self.read_namespace(resource, namespace, created, &mut evidence).await?;
-        }
+        let object = HostObject::decode(meta, &json);
+        let (status, declared) = (object.status(), object.declared);
 
-        let evidence = &evidence;
-        let verdict = |(name, purpose): (Arc<str>, Purpose)| async move {
-            let key = Key::new(Some(&self.host.system_namespace), &name);
-            Ok::<_, ApiError>(match self.host.find_meta(&Resource::of::<KubeFedCluster>(), &key).await? {
-                Some(cluster) if !cluster.is_deleting() => decide(evidence, &member_of(&cluster), purpose),
-                _ => Err(Problem::passing(Reason::Pending, "the member has left, and keeps its copies")),
-            })
+        let (mut choice, mut scheduled_spec) = (None, String::new());
+        if !declared.deleting {
+            let scheduled = self.read_scheduled_spec(key, &declared.spec).await?.and_then(|(spec, placer)| {
+                Ok((Some(Choice::of(&spec, placer, &status, declared.generation)?), json!(spec).to_string()))
+            });
+            (choice, scheduled_spec) = match scheduled {
+                Ok(scheduled) => scheduled,
+                Err(problem) => return Ok(Reading::Unusable(problem)),
+            };
+        // Read after the object, so that a CRD which caused the deletion is seen going.
+        } else if self.definition_is_going(deleted).await? {
+            return Ok(Reading::Abandon);
+        }
+        let (standing, namespace_version) = match key.namespace() {
+            Some(namespace) => self.read_namespace(namespace, created).await?,
+            None => (Standing { around: Surroundings::NONE, orphaned: false }, Version::default()),
         };
-        stream::iter(members.to_vec()).map(verdict).buffered(READS_AT_ONCE).try_collect().await.map(Answer::Verdicts)
+        Ok(Reading::Facts(
+            Facts { declared, status, choice, standing, namespace_version, asked, scheduled_spec }.into(),
+        ))
     }
 
     async fn read_namespace(
         &self,
-        resource: &Resource,
-        namespace: &str,
+        name: &str,
         object_created: Option<String>,
-        evidence: &mut Evidence<'_>,
-    ) -> Result<(), ApiError> {
-        let found = self
-            .host
-            .find(resource, &key_for(namespace))
-            .await?
-            .map(|(meta, json)| FederatedNamespace::decode(meta, &json));
-        let orphan = found.as_ref().map(|found| found.orphan);
-        evidence.namespace = found.map_or(NamespaceGate::NotFederated, |found| found.gate);
-        let unfederated = evidence.namespace == NamespaceGate::NotFederated;
-
-        if orphan != Some(false) {
-            // Read second, because the mark is set before the FederatedNamespace goes.
-            let host_namespace =
-                self.host.find_meta(&namespaces(), &Key::new(None, namespace)).await?.unwrap_or_default();
-            let going = unfederated || host_namespace.is_deleting();
-            evidence.namespace_orphaned = going && orphan.unwrap_or_else(|| keeps_contents(&host_namespace));
+    ) -> Result<(Standing, Version), ApiError> {
+        let (mut declared, mut version) = (None, Version::default());
+        if let Some(resource) = &self.namespace_resource
+            && let Some((meta, json)) = self.host.find(resource, &key_for(name)).await?
+        {
+            version = meta.resource_version;
+            declared = Some(Declaration::decode(meta, &json));
         }
-        if unfederated {
+        let namespace = self.host.find_meta(&namespaces(), &Key::new(None, name)).await?.unwrap_or_default();
+        let mut standing = Standing::of(self.role, declared.as_ref(), &namespace);
+        if let (Some(resource), NamespaceGate::NotFederated) = (&self.namespace_resource, &standing.around.gate) {
             // A CRD that is younger than the object was deleted and installed again, and came back empty.
-            evidence.namespace_type_lost = self.definition(resource).await?.is_none_or(|definition| {
-                definition.is_deleting() || (orphan.is_none() && definition.creation_timestamp > object_created)
+            standing.around.type_lost = self.definition(resource).await?.is_none_or(|definition| {
+                definition.is_deleting() || (declared.is_none() && definition.creation_timestamp > object_created)
             });
         }
-        Ok(())
-    }
-
-    /// Lets go of objects that were already waiting for a member when their CRD was deleted. No event tells of that.
-    pub(super) async fn watch_for_lost_definition(&self) {
-        loop {
-            tokio::time::sleep(DEFINITION_POLL).await;
-            if self.state.lock().blocked.is_empty() || !matches!(self.definition_is_going(None).await, Ok(true)) {
-                continue;
-            }
-            let mut state = self.state.lock();
-            for key in std::mem::take(&mut state.blocked) {
-                if let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| tracked.object.declared.deleting) {
-                    tracked.abandoned = true;
-                    self.settle.push(key, Priority::CatchUp);
-                }
-            }
-        }
-    }
-
-    /// A CRD that is younger than an object's deletion has gone and been made again, and may have caused it.
-    async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
-        if !self.reaches_definition(&self.federated).await? {
-            return self.type_takes_no_objects().await;
-        }
-        match self.definition(&self.federated).await {
-            Err(error) if error.code() == Some(403) => self.type_takes_no_objects().await,
-            found => Ok(found?.is_none_or(|definition| {
-                definition.is_deleting() || (object_deleted.is_some() && definition.creation_timestamp > object_deleted)
-            })),
-        }
-    }
-
-    /// For credentials that may not read CRDs: a server refuses any create, even a dry run, while the CRD is being deleted.
-    async fn type_takes_no_objects(&self) -> Result<bool, ApiError> {
-        let (api_version, kind) = (self.federated.api_version(), &self.federated_kind);
-        let trial =
-            json!({"apiVersion": api_version, "kind": kind, "metadata": {"generateName": "trial-"}, "spec": {}});
-        let collection = self.federated.collection_path(Some(&self.host.system_namespace));
-        let request = Request::create(collection, FIELD_MANAGER, trial.to_string().into_bytes()).query("dryRun", "All");
-        match self.host.api.send(request.metadata()).await {
-            Err(error) if error.to_string().contains("custom resource definition is terminating") => Ok(true),
-            // Validation and admission come after that check.
-            Err(error)
-                if matches!(error.code(), Some(400 | 422)) || error.to_string().contains("is being terminated") =>
-            {
-                Ok(false)
-            }
-            outcome => outcome.map(|_| false),
-        }
-    }
-
-    pub(super) async fn reaches_definition(&self, of: &Resource) -> Result<bool, ApiError> {
-        self.host.reaches("get", &Resource::of::<CustomResourceDefinition>(), Some(&of.qualified_name())).await
-    }
-
-    pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
-        let definitions = Resource::of::<CustomResourceDefinition>();
-        self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
+        Ok((standing, version))
     }
 }

@@ -3,14 +3,17 @@
 //! Two queues drive it. `dispatch` plans an object and gives each member its order, and never waits. `settle` makes the
 //! one call to the host that the members' reports ask for. Everything runs in one task, so dropping it stops it whole.
 
+mod definition;
 mod dispatch;
 mod evidence;
 mod garbage;
+mod holds;
 mod inputs;
 mod object;
 mod preferences;
 mod settle;
 mod summary;
+mod verdict;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -19,22 +22,20 @@ use std::{
 
 use federation_crds::core::{Feature, FederatedTypeConfigSpec};
 use federation_deliver::ChannelSpec;
-use federation_plan::{
-    Target,
-    replicas::{Claim, Scaling},
-};
+use federation_plan::{Target, guard::Approvals, replicas::Scaling};
 use federation_runtime::{Events, Key, Queue, Resource};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::object::Tracked;
+use self::{holds::Held, object::Tracked};
 use crate::{
     clusters::Fleet,
     garbage::Register,
+    guard::Guard,
     host::Host,
     metrics::Reconciles,
-    namespaces::{FederatedNamespace, Namespaces, key_for},
-    replicas::Scheduler,
+    namespaces::{FederatedNamespace, Namespaces, Role, key_for},
+    replicas::{Preference, Scheduler},
     seats::{Seats, channel_spec},
 };
 
@@ -43,7 +44,8 @@ pub(crate) struct Inputs {
     pub host: Arc<Host>,
     pub fleet: Fleet,
     pub garbage: Register,
-    /// `None` where no FederatedNamespace has a say: for cluster-scoped types, and in scope Namespaced.
+    pub guard: Arc<Guard>,
+    /// `None` where no namespace has a say: for other cluster-scoped types, and in scope Namespaced.
     pub namespaces: Option<Namespaces>,
     /// `None` while replica scheduling is switched off.
     pub scheduler: Option<Scheduler>,
@@ -55,6 +57,10 @@ struct Controller {
     channel: ChannelSpec,
     federated: Resource,
     federated_kind: String,
+    guard: Arc<Guard>,
+    held: Held,
+    role: Role,
+    /// Only for `Role::Gated`.
     namespace_resource: Option<Resource>,
     /// `None` where no ReplicaSchedulingPreference has a say.
     scheduler: Option<Scheduler>,
@@ -73,7 +79,8 @@ struct State {
     seats: Seats,
     namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
     /// Only those that concern this type.
-    claims: BTreeMap<Key, Claim>,
+    preferences: BTreeMap<Key, Arc<Preference>>,
+    approvals: Arc<Approvals>,
     /// Names of copies that have no federated object, and are yet to be looked into.
     strays: HashSet<Key>,
     /// Those that the host has confirmed to have none.
@@ -85,7 +92,7 @@ struct State {
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
 pub(crate) async fn run(
-    Inputs { host, fleet, garbage, namespaces, scheduler }: Inputs,
+    Inputs { host, fleet, garbage, guard, namespaces, scheduler }: Inputs,
     spec: FederatedTypeConfigSpec,
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
@@ -97,12 +104,16 @@ pub(crate) async fn run(
     let federated_kind = spec.federated_type.kind;
     let name = federated_kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
+    let role = Role::of(&channel.target, namespaces.is_some());
     let controller = Controller {
+        guard,
+        held: Held::new(&federated_kind),
+        role,
         target: channel.target.clone(),
         channel,
         federated,
         federated_kind,
-        namespace_resource: namespaces.as_ref().map(|namespaces| namespaces.resource.clone()),
+        namespace_resource: namespaces.as_ref().filter(|_| role == Role::Gated).map(|it| it.resource.clone()),
         scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
         dispatch: Queue::named(&name).into(),
@@ -129,6 +140,7 @@ pub(crate) async fn run(
         controller.follow_fleet(fleet, &report_trouble),
         controller.follow_namespaces(namespaces, &report_trouble),
         controller.follow_preferences(&report_trouble),
+        controller.follow_approvals(),
         work,
         write_events,
     );

@@ -6,12 +6,13 @@ use federation_crds::{
     federated::FederatedStatus,
     marks::{
         DELETE_OPTION_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION,
-        PAUSED_ANNOTATION, SYNC_FINALIZER, is_set,
+        PAUSED_ANNOTATION, PROTECT_ANNOTATION, SYNC_FINALIZER, is_set,
     },
 };
 use federation_plan::{
-    Problem, Source,
+    Problem, Reason, Source,
     ledger::{Ledger, decode_status},
+    status::ChosenBy,
     step::{PausedOn, Terms},
 };
 use federation_runtime::{Meta, Priority, Version, store::Parts};
@@ -35,6 +36,7 @@ pub(super) struct Declared {
     pub generation: i64,
     pub deleting: bool,
     pub orphan: bool,
+    pub protected: bool,
     pub terms: Terms,
     pub delete_option: Option<Box<str>>,
     pub spec: Box<str>,
@@ -48,11 +50,12 @@ impl HostObject {
             generation: meta.generation,
             deleting: meta.is_deleting(),
             orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
+            protected: is_set(meta.annotation(PROTECT_ANNOTATION)),
             terms: Terms {
                 paused: is_set(meta.annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
                 recreate_if_immutable: meta.annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
                 undo_hand_edits: meta.annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
-                remembered: false,
+                ..Terms::default()
             },
             delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             spec: parts.spec().into(),
@@ -113,6 +116,7 @@ pub(super) struct Decision {
     pub needs_finalizer: bool,
     pub failure: Option<Box<Problem>>,
     pub remark: Option<Box<str>>,
+    pub chosen_by: ChosenBy,
     /// The members that were asked for or may hold a copy, sorted by name.
     pub pairs: Vec<Pair>,
 }
@@ -122,7 +126,20 @@ pub(super) struct Pair {
     pub intent: Intent,
     pub ledger: Ledger,
     /// Why the gate gave no permit.
-    pub refusal: Option<Box<Problem>>,
+    pub refusal: Option<Box<Refusal>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Refusal {
+    pub problem: Problem,
+    /// Only a new decision can end it, so the gate need not be asked again.
+    pub is_settled: bool,
+}
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self { problem, is_settled: false }
+    }
 }
 
 pub(super) enum Intent {
@@ -131,8 +148,10 @@ pub(super) enum Intent {
     Unmet(Box<Problem>),
     /// Nobody can tell whether it is wanted. Any copy stays as it is.
     Frozen,
-    /// `named`: the object asks for the member by name, but its namespace is not there.
     Vacate {
-        named: bool,
+        /// Why the member gets no copy although the object asks for it by name.
+        denied: Option<Reason>,
+        /// An edit of the selector has left it out.
+        unplaced: bool,
     },
 }

@@ -1,10 +1,10 @@
 //! How ReplicaSchedulingPreferences reach the objects of this type: from the cache for a plan, live for a removal.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use federation_plan::{Problem, Reason, decode_spec, replicas::Claim};
+use federation_crds::federated::FederatedSpec;
+use federation_plan::{Problem, Reason, guard::Placer};
 use federation_runtime::{ApiError, Key, Priority};
-use serde_json::json;
 
 use super::{Controller, State, inputs::Input};
 use crate::replicas::Preference;
@@ -19,7 +19,7 @@ impl Controller {
             self.input_trouble(Input::Preferences, known.as_ref().err().cloned().flatten(), report);
             if let Ok(mut current) = known {
                 current.retain(|_, preference| preference.claim.concerns(&self.federated_kind));
-                self.replace_claims(current.into_iter().map(|(key, each)| (key, each.claim.clone())).collect());
+                self.replace_preferences(current);
                 self.input_listed(Input::Preferences);
             }
             if store.changed().await.is_err() {
@@ -28,44 +28,44 @@ impl Controller {
         }
     }
 
-    fn replace_claims(&self, current: BTreeMap<Key, Claim>) {
+    fn replace_preferences(&self, current: BTreeMap<Key, Arc<Preference>>) {
         let mut state = self.state.lock();
-        let State { objects, claims, inputs, .. } = &mut *state;
-        for key in claims.keys().chain(current.keys()).filter(|key| claims.get(key) != current.get(key)) {
+        let State { objects, preferences, inputs, .. } = &mut *state;
+        let differs = |key: &&Key| preferences.get(key).map(|old| &old.claim) != current.get(key).map(|new| &new.claim);
+        for key in preferences.keys().chain(current.keys()).filter(differs) {
             if let Some(tracked) = objects.get_mut(key) {
                 tracked.decided = false;
                 self.replan(inputs, key, Priority::Fresh);
             }
         }
-        *claims = current;
+        *preferences = current;
     }
 
     pub(super) fn wake_scheduler(&self, state: &State, key: &Key) {
         if let Some(scheduler) =
-            self.scheduler.as_ref().filter(|_| state.inputs.is_complete() && state.claims.contains_key(key))
+            self.scheduler.as_ref().filter(|_| state.inputs.is_complete() && state.preferences.contains_key(key))
         {
             scheduler.wake(key);
         }
     }
 
-    /// The JSON of `spec` under the preference that the host has now. `None` if there is no preference.
+    /// `spec` under the preference that the host has now, if there is one.
     pub(super) async fn read_scheduled_spec(
         &self,
         key: &Key,
         spec: &str,
-    ) -> Result<Option<Result<String, Problem>>, ApiError> {
-        if self.scheduler.is_none() {
-            return Ok(None);
+    ) -> Result<Result<(FederatedSpec, Placer), Problem>, ApiError> {
+        let mut found = None;
+        if self.scheduler.is_some() {
+            found =
+                self.host.find(&Preference::resource(), key).await?.map(|(meta, json)| Preference::decode(meta, &json));
+            if found.is_none() && self.preferences_are_going().await? {
+                let message =
+                    "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
+                return Ok(Err(Problem::passing(Reason::RemovalHeld, message)));
+            }
         }
-        let found = self.host.find(&Preference::resource(), key).await?;
-        if found.is_none() && self.preferences_are_going().await? {
-            let message = "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
-            return Ok(Some(Err(Problem::passing(Reason::RemovalHeld, message))));
-        }
-        Ok(found.map(|(meta, json)| {
-            let claim = Preference::decode(meta, &json).claim;
-            Ok(json!(claim.apply(&self.federated_kind, decode_spec(spec)?)?).to_string())
-        }))
+        Ok(Preference::schedule(found.as_ref(), &self.federated_kind, spec))
     }
 
     /// Once the CRD has gone, reading a preference fails, which holds the removal too.

@@ -1,12 +1,11 @@
 //! The calls to the host for one object: its finalizer, the gate, and its status.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
-    Problem, Reason, Source,
-    gate::Purpose,
-    status::{compose, warning},
+    Problem, Reason,
+    status::{compose, holds, warning},
     step::Order,
 };
 use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning};
@@ -17,11 +16,12 @@ use super::{
     Controller, State,
     object::Tracked,
     summary::{Survey, survey},
+    verdict::Question,
 };
 use crate::{
     host::now,
     metrics::{Outcome, Reconcile},
-    namespaces::set_keep_contents,
+    namespaces::Marks,
 };
 
 /// How long a status write waits for members that have not answered.
@@ -31,8 +31,8 @@ const MEMBERS_PER_PATIENCE: usize = 250;
 
 enum Call {
     AddFinalizer { finalizers: Vec<String>, version: Version },
-    RemoveFinalizer { finalizers: Vec<String>, version: Version, orphan: bool },
-    AskGate { uid: Box<str>, source: Arc<Source>, members: Vec<(Arc<str>, Purpose)> },
+    RemoveFinalizer { finalizers: Vec<String>, version: Version, marks: Marks },
+    AskGate(Question),
     WriteStatus { version: Version, status: FederatedStatus, warning: Option<Warning> },
     CheckStray,
 }
@@ -84,21 +84,21 @@ impl Controller {
         }
 
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
-        let Survey { summary, awaiting_permit } = survey(&copy, declared, decision, seats);
+        let Survey { summary, awaiting_permit } = survey(&copy, object, decision, seats);
         let may_go = declared.deleting && (*abandoned || decision.pairs.is_empty());
         if may_go && (any_call || decision.failure.is_none()) {
-            let finalizers = object.finalizers.clone();
-            return any_call.then_some(Call::RemoveFinalizer { finalizers, version, orphan: declared.orphan });
+            let marks = Marks { orphan: declared.orphan, protect: declared.protected };
+            return any_call.then(|| Call::RemoveFinalizer { finalizers: object.finalizers.clone(), version, marks });
         }
         if declared.deleting && !may_go {
             blocked.insert(key.clone());
         }
         if any_call && !awaiting_permit.is_empty() {
-            return Some(Call::AskGate {
-                uid: declared.uid.clone(),
+            return Some(Call::AskGate(Question {
                 source: decision.source.clone(),
+                version,
                 members: awaiting_permit,
-            });
+            }));
         }
 
         let previous = object.status();
@@ -111,7 +111,9 @@ impl Controller {
             }
         }
         *waiting_since = None;
-        let status = compose(&previous, &summary, &now().0.to_string())?;
+        let status = compose(&previous, &summary, &now().0.to_string());
+        self.held.set(key, holds(status.as_ref().unwrap_or(&previous)).count());
+        let status = status?;
         let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {
             Warning::new(&self.federated, &self.federated_kind, key, &declared.uid, reason, message.into())
         });
@@ -124,8 +126,8 @@ impl Controller {
             Call::AddFinalizer { finalizers, version } => {
                 ("add the finalizer", self.add_finalizer(key, &finalizers, version).await)
             }
-            Call::RemoveFinalizer { finalizers, version, orphan } => {
-                ("remove the finalizer", self.remove_finalizer(key, &finalizers, version, orphan).await)
+            Call::RemoveFinalizer { finalizers, version, marks } => {
+                ("remove the finalizer", self.remove_finalizer(key, &finalizers, version, marks).await)
             }
             Call::WriteStatus { version, status, warning } => {
                 if federation_plan::status::warning(&status).is_some() {
@@ -134,8 +136,8 @@ impl Controller {
                 ("write the status", self.write_status(key, version, &status, warning).await)
             }
             Call::CheckStray => ("look for the object", self.check_stray(key).await),
-            Call::AskGate { uid, source, members } => {
-                let decided = self.ask_gate(key, &uid, &source, &members).await;
+            Call::AskGate(question) => {
+                let decided = self.ask_gate(key, &question).await;
                 reconcile.note(if decided { Outcome::Success } else { Outcome::NeedsRecheck });
                 return if decided { Ok(()) } else { Err(Duration::ZERO) };
             }
@@ -179,11 +181,11 @@ impl Controller {
         key: &Key,
         finalizers: &[String],
         version: Version,
-        orphan: bool,
+        marks: Marks,
     ) -> Result<(), ApiError> {
         let outcome = async {
-            if orphan && self.target.is_namespace() && self.copy_key(key).is_some() {
-                set_keep_contents(&self.host, key.name(), true).await?;
+            if marks != Marks::default() && self.target.is_namespace() && self.copy_key(key).is_some() {
+                marks.put_on(&self.host, key.name()).await?;
             }
             self.host.set_finalizer(self.federated.path(key), (finalizers, version), SYNC_FINALIZER, false).await
         }
@@ -215,6 +217,7 @@ impl Controller {
         if status.clusters.is_empty() {
             patch["status"]["clusters"] = json!(null);
         }
+        patch["status"]["selectedBy"] = json!(status.selected_by);
         let written = self.host.patch(self.federated.status_path(key), &patch).await?.resource_version;
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))

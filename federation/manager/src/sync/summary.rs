@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use federation_deliver::Report;
 use federation_plan::{
-    Problem, Reason,
+    Admits, Problem, Reason,
     gate::Purpose,
+    guard::Cause,
     ledger::Ledger,
-    status::{Entry, State, Summary},
+    status::{Course, Entry, State, Summary},
     step::unaccounted_copy,
 };
 use federation_runtime::Key;
 
-use super::object::{Decision, Declared, Intent, Pair};
+use super::object::{Decision, HostObject, Intent, Pair};
 use crate::{
     clusters::Link,
     seats::{Seat, Seats},
@@ -25,7 +26,7 @@ pub(super) struct Survey {
 }
 
 /// Also strikes from the ledger each member that has confirmed that it holds no copy.
-pub(super) fn survey(copy: &Key, declared: &Declared, decision: &mut Decision, seats: &Seats) -> Survey {
+pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, seats: &Seats) -> Survey {
     let mut entries = Vec::with_capacity(decision.pairs.len());
     let mut awaiting_permit = Vec::new();
     decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal }| {
@@ -37,19 +38,20 @@ pub(super) fn survey(copy: &Key, declared: &Declared, decision: &mut Decision, s
         }
         let state = match (&*intent, report) {
             (Intent::Unmet(problem), _) => State::Problem((**problem).clone()),
-            (Intent::Vacate { named: false }, _) if *ledger == Ledger::Clear => return false,
-            (Intent::Vacate { .. }, _) if *ledger == Ledger::Clear => State::Problem(Problem::passing(
-                Reason::NamespaceNotFederated,
-                "the FederatedNamespace is not placed on this member; add it there, or take it out here",
-            )),
+            (Intent::Vacate { denied: None, .. }, _) if *ledger == Ledger::Clear => return false,
+            (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == Ledger::Clear => {
+                State::Problem(denial(*reason, seat))
+            }
             (Intent::Frozen, _) => State::Problem(Problem::passing(
                 Reason::Pending,
                 "any copy is left as it is until the object is usable",
             )),
             (_, Report::AwaitingPermit) => {
                 let purpose = if matches!(intent, Intent::Hold) { Purpose::Replace } else { Purpose::Vacate };
-                awaiting_permit.push((member.clone(), purpose));
-                refusal.as_deref().cloned().map_or(State::Pending, State::Problem)
+                if refusal.as_ref().is_none_or(|refusal| !refusal.is_settled) {
+                    awaiting_permit.push((member.clone(), purpose));
+                }
+                refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()))
             }
             (_, Report::Problem(problem)) => State::Problem(problem),
             (Intent::Hold, Report::InSync) => State::InSync,
@@ -58,17 +60,27 @@ pub(super) fn survey(copy: &Key, declared: &Declared, decision: &mut Decision, s
         };
         // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
         let state = match state {
-            State::Problem(Problem { reason: Reason::RemovalHeld, .. }) => state,
             _ if *ledger != Ledger::Unaccounted => state,
+            State::Problem(problem) if !problem.held_for.is_empty() => {
+                State::Problem(Problem { held_for: problem.held_for | Cause::Unaccounted.into(), ..problem })
+            }
             State::Pending => State::Unaccounted,
             _ => State::Problem(unaccounted_copy()),
         };
-        let wanted = matches!(intent, Intent::Hold | Intent::Unmet(_) | Intent::Vacate { named: true });
+        let wanted = matches!(intent, Intent::Hold | Intent::Unmet(_) | Intent::Vacate { denied: Some(_), .. });
+        let course = match *intent {
+            Intent::Vacate { unplaced, .. } if *ledger != Ledger::Clear => Course::Leaves { unplaced },
+            Intent::Frozen => Course::Unknown,
+            _ => Course::Stays,
+        };
         let observed = seat.and_then(Seat::channel).and_then(|channel| channel.observed(copy));
-        entries.push(Entry { member: member.clone(), wanted, state, observed });
+        entries.push(Entry { member: member.clone(), wanted, course, state, observed });
         true
     });
+    let declared = &object.declared;
     let summary = Summary {
+        occasion: format!("{}/{}", declared.uid, object.version),
+        chosen_by: decision.chosen_by.clone(),
         generation: declared.generation,
         deleting: declared.deleting,
         failure: decision.failure.as_deref().cloned(),
@@ -76,6 +88,20 @@ pub(super) fn survey(copy: &Key, declared: &Declared, decision: &mut Decision, s
         entries,
     };
     Survey { summary, awaiting_permit }
+}
+
+fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
+    match (reason, seat.map(|seat| &seat.registered.member.admits)) {
+        (Reason::NamespaceNotFederated, _) => Problem::passing(
+            reason,
+            "the FederatedNamespace is not placed on this member; add it there, or take it out here",
+        ),
+        (_, Some(Admits::Invalid(cause))) => Problem::lasting(reason, format!("correct the KubeFedCluster: {cause}")),
+        _ => Problem::lasting(
+            reason,
+            "the member's namespaceSelector does not match this namespace; have the namespace labelled, or take the member out here",
+        ),
+    }
 }
 
 fn report_of(seat: &Seat, copy: &Key) -> Report {

@@ -23,6 +23,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
         let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
         json!([
             configuration.spec.sync_controller.adopts_resources(),
+            configuration.spec.deletion_guard,
             raw_status,
             honours_splits(configuration),
             schedules(configuration)
@@ -54,10 +55,13 @@ fn rights() -> Vec<Right> {
         Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
         Right::events(Reach::Scope),
         // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
-        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get"]),
+        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get", "list"]),
+        Right::new(Reach::System, crate::host::namespaces(), &["get"]),
         Right::new(Reach::Scope, Preference::resource(), READ),
-        Right::new(Reach::Cluster, crate::host::namespaces(), &["get", "patch"]),
+        Right::new(Reach::Cluster, crate::host::namespaces(), MANAGE),
         Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
         Right::on_federated_types(&["create"]).within(Reach::System),
+        // Approvals.
+        Right::new(Reach::System, Resource::new("", "v1", "configmaps"), READ),
     ]
 }

@@ -31,6 +31,7 @@ use self::verdict::{federated_resource, workload_types};
 use crate::{
     clusters::Fleet,
     garbage::Register,
+    guard::Guard,
     host::{Host, now},
     metrics::{Outcome, Reconciles},
     namespaces::Namespaces,
@@ -43,6 +44,7 @@ struct Controller {
     host: Arc<Host>,
     fleet: Fleet,
     garbage: Register,
+    guard: Arc<Guard>,
     scheduler: Option<Scheduler>,
     conditions: Reporter,
     alive: CancellationToken,
@@ -68,7 +70,9 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (configs, watch) = mirror(host.api.clone(), query, verdict::decode);
     let queue = Arc::new(Queue::named("federatedtypeconfig"));
+    let (guard, follow_approvals) = Guard::follow(host.clone(), configs.clone(), honours_splits(&configuration));
     let controller = Controller {
+        guard,
         reconciles: Reconciles::new("federatedtypeconfig", host.api.limiter()),
         controllers: Controllers::new(alive.clone(), process.supervisor.clone(), queue.clone()),
         host,
@@ -92,7 +96,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
     // What was followed before the gate went off may be of any age.
     unscheduled.inspect(|scheduler| drop(scheduler.preferences.send_replace(Contents::Unknown(None))));
     let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
-    tokio::join!(watch, controller.notice_changes(), work, take_the_lead, follow_splits);
+    tokio::join!(watch, controller.notice_changes(), work, take_the_lead, follow_splits, follow_approvals);
 }
 
 fn status_name(name: &str) -> String {
@@ -238,7 +242,8 @@ impl Controller {
             uid: meta.uid.clone(),
             generation: meta.generation,
             federated: federated_resource(spec),
-            namespaces: namespaces.filter(|_| spec.target_type.is_namespaced()),
+            namespaces: namespaces
+                .filter(|_| spec.target_type.is_namespaced() || meta.name == FederatedTypeConfig::NAMESPACES),
         };
         let previous = self.controllers.launch_of(sync_name).map(|previous| previous.federated);
         if let Some(previous) =
@@ -257,6 +262,7 @@ impl Controller {
                 host: host.clone(),
                 fleet: fleet.clone(),
                 garbage: self.garbage.clone(),
+                guard: self.guard.clone(),
                 namespaces: launch.namespaces.clone(),
             };
             let (spec, federated) = (spec.clone(), launch.federated.clone());

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    clusters::member_of,
+    clusters::read_member,
     host::Host,
     namespaces::{FederatedNamespace, key_for},
     seats::resource_of,
@@ -55,7 +55,7 @@ impl Facts {
         let host = self.host.clone();
         let read = async move {
             let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
-            let member = |meta: Meta, _: &[u8]| Some(member_of(&meta));
+            let member = |meta: Meta, json: &[u8]| Some(read_member(meta, json));
             list_living(&host, Query { metadata_only: true, ..clusters }, member).await.map(Into::into)
         };
         self.members.recall((), recency, read).await

@@ -3,6 +3,7 @@
 use federation_crds::core::KubeFedClusterSpec;
 
 use super::Review;
+use crate::Admits;
 
 /// What says which cluster a KubeFedCluster stands for.
 #[derive(Clone, Debug)]
@@ -23,6 +24,9 @@ impl Registration {
 
 pub fn review_registration(subject: &Registration, all: &[Registration]) -> Review {
     let mut review = Review::default();
+    if let Admits::Invalid(cause) = Admits::of(subject.spec.namespace_selector.as_ref()) {
+        review.fault(cause);
+    }
     for other in all.iter().filter(|other| other.name != subject.name) {
         let same_route = !subject.spec.is_pull() && !other.spec.is_pull() && other.route() == subject.route();
         // A gateway can lead to many clusters from one address, by the credentials.

@@ -139,6 +139,14 @@ impl Target {
         self.group.is_empty() && self.kind == "Namespace"
     }
 
+    pub fn is_definition(&self) -> bool {
+        self.group == "apiextensions.k8s.io" && self.kind == "CustomResourceDefinition"
+    }
+
+    pub fn is_volume_claim(&self) -> bool {
+        self.group.is_empty() && self.kind == "PersistentVolumeClaim"
+    }
+
     /// Whether a server's words about such an object must be withheld.
     pub fn holds_secrets(&self) -> bool {
         self.rules.holds_secrets

@@ -1,8 +1,10 @@
 //! The conditions that sum up an object's members.
 
+use std::cmp::Reverse;
+
 use federation_crds::federated::{ClusterStatus, FederatedCondition};
 
-use super::{LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, STALLED, Summary, shorten};
+use super::{LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, STALLED, Summary, is_held, shorten};
 use crate::{Health, Reason, ledger::has_reason};
 
 /// `Propagation` comes first, where scripts written for KubeFed look for it. It means delivered; `Ready` means healthy too.
@@ -44,7 +46,7 @@ fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(
         return Some((failure.reason, failure.reason.as_str(), failure.message.clone()));
     }
     let troubled = clusters.iter().filter(|entry| entry.status.is_some());
-    let (worst, message) = worst_of(troubled.collect(), |entry| !has_reason(entry, Reason::Pending))?;
+    let (worst, message) = worst_of(troubled.collect(), |entry| (is_held(entry), !has_reason(entry, Reason::Pending)))?;
     let lead = if summary.deleting { "deletion waits for " } else { "" };
     Some((Reason::CheckClusters, worst.status.as_deref()?, format!("{lead}{message}")))
 }
@@ -55,11 +57,11 @@ fn unhealthy(clusters: &[ClusterStatus]) -> Option<(&str, String)> {
     Some((worst.health.as_deref()?, message))
 }
 
-fn worst_of(
+fn worst_of<Gravity: Ord>(
     entries: Vec<&ClusterStatus>,
-    is_grave: impl Fn(&ClusterStatus) -> bool,
+    gravity: impl Fn(&ClusterStatus) -> Gravity,
 ) -> Option<(&ClusterStatus, String)> {
-    let worst = *entries.iter().min_by_key(|entry| !is_grave(entry))?;
+    let worst = *entries.iter().min_by_key(|entry| Reverse(gravity(entry)))?;
     let more = match entries.len() - 1 {
         0 => String::new(),
         others => format!(" (and {others} more)"),

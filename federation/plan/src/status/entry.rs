@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use federation_crds::federated::ClusterStatus;
+use federation_crds::federated::{ClusterStatus, Hold};
 
 use super::{conditions::has_health, shorten};
 use crate::{
-    Health, Observed, Problem, Reason,
+    Digest, Health, Observed, Problem, Reason,
+    guard::{Action, Cause, Causes},
     ledger::{has_reason, may_hold},
     observed::is_cut,
     step::unaccounted_copy,
@@ -16,8 +17,20 @@ use crate::{
 pub struct Entry {
     pub member: Arc<str>,
     pub wanted: bool,
+    pub course: Course,
     pub state: State,
     pub observed: Option<Arc<Observed>>,
+}
+
+/// What is to become of any copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    Stays,
+    /// `unplaced`: because of an edit of the selector.
+    Leaves {
+        unplaced: bool,
+    },
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,20 +53,28 @@ pub(super) struct Context<'a> {
     pub was_stalled: bool,
     pub message_room: usize,
     pub members: usize,
+    pub occasion: &'a str,
 }
 
 impl Entry {
     /// The entry as it is stored, and whether it needs a person.
     pub(super) fn write(
         &self,
-        Context { old, current, was_stalled, message_room, members }: Context<'_>,
+        Context { old, current, was_stalled, message_room, members, occasion }: Context<'_>,
     ) -> (ClusterStatus, bool) {
-        if let Some(old) = old.filter(|old| self.state == State::Pending && current && may_hold(old)) {
+        let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, occasion);
+        let unplaced = match self.course {
+            Course::Unknown => old.is_some_and(|old| old.unplaced),
+            course => course == Course::Leaves { unplaced: true },
+        };
+        let still_stands =
+            |old: &&ClusterStatus| current && may_hold(old) && (&old.hold, old.unplaced) == (&hold, unplaced);
+        if let Some(old) = old.filter(|_| self.state == State::Pending).filter(still_stands) {
             return (old.clone(), was_stalled && old.status.is_some());
         }
         let observed = self.observed.as_deref();
         let mut entry = ClusterStatus::default();
-        entry.name = self.member.to_string();
+        (entry.name, entry.hold, entry.unplaced) = (self.member.to_string(), hold, unplaced);
         entry.remote_status = observed.and_then(|observed| observed.status_among(members));
         // Whatever else happens to the member, this is what keeps a Job from running again.
         entry.created_digest =
@@ -97,6 +118,38 @@ impl Entry {
         entry.status = reason.map(|reason| reason.as_str().into());
         entry.message = message.map(|message: String| shorten(&message, message_room));
         (entry, stalled)
+    }
+
+    /// A hold outlasts outages and its own approval, for as long as its action is asked for and not done.
+    fn hold(&self, old: Option<&Hold>, current: bool, occasion: &str) -> Option<Hold> {
+        let is_removal = |hold: &Hold| Action::of(hold) == Some(Action::Remove);
+        let old = old.filter(|old| match self.course {
+            Course::Stays => current && !is_removal(old) && !matches!(self.state, State::InSync | State::Spent),
+            // The ledger is read from it.
+            _ if self.state == State::Unaccounted => is_removal(old) && Causes::of(old).has(Cause::Unaccounted),
+            Course::Leaves { .. } => is_removal(old),
+            Course::Unknown => true,
+        });
+        let problem = match &self.state {
+            State::Problem(problem) if !problem.held_for.is_empty() => problem,
+            _ => return old.cloned(),
+        };
+        let action = match (self.course, problem.reason) {
+            (Course::Leaves { .. }, _) => Action::Remove,
+            (_, Reason::UpdateHeld) => Action::Update,
+            _ => Action::Replace,
+        };
+        let earlier = old.filter(|_| current).map(Causes::of).unwrap_or_default();
+        // What was approved on the way to this hold has to stay approved with it.
+        let causes = problem.held_for
+            | if Causes::OF_THE_COPY.covers(problem.held_for) { earlier } else { earlier.among(Causes::OF_THE_COPY) };
+        let mut hold = Hold::default();
+        hold.id = match old {
+            Some(old) if earlier.covers(causes) => old.id.clone(),
+            _ => Digest::of(format!("{occasion}/{}", self.member).as_bytes()).short(),
+        };
+        (hold.action, hold.causes) = (action.as_str().into(), causes.names());
+        Some(hold)
     }
 }
 

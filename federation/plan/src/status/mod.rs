@@ -3,9 +3,11 @@
 mod conditions;
 mod entry;
 
-use federation_crds::federated::{FederatedCondition, FederatedStatus};
+use std::sync::Arc;
 
-pub use self::entry::{Entry, State};
+use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSpec, FederatedStatus, Hold};
+
+pub use self::entry::{Course, Entry, State};
 use self::{conditions::conditions, entry::Context};
 use crate::{Health, Problem, Reason, ledger};
 
@@ -23,12 +25,34 @@ const LONGEST_MESSAGE: usize = 1024;
 pub struct Summary {
     pub generation: i64,
     pub deleting: bool,
+    /// Unique to the object and the version that is written over. New holds get their ids from it.
+    pub occasion: String,
+    pub chosen_by: ChosenBy,
     /// What is wrong with the object as a whole.
     pub failure: Option<Problem>,
     /// What a user should know although nothing is wrong.
     pub remark: Option<String>,
     /// Sorted by member.
     pub entries: Vec<Entry>,
+}
+
+/// How the members were chosen.
+#[derive(Clone, Debug, Default)]
+pub enum ChosenBy {
+    /// They were not, so the last choice stands.
+    #[default]
+    Nothing,
+    Name,
+    /// Its JSON.
+    Selector(Arc<str>),
+}
+
+impl ChosenBy {
+    pub fn of(spec: &FederatedSpec) -> Self {
+        let by_selector = spec.placement.as_ref().filter(|placement| placement.clusters.is_none());
+        let selector = by_selector.and_then(|placement| placement.cluster_selector.as_ref());
+        selector.map_or(Self::Name, |selector| Self::Selector(serde_json::json!(selector).to_string().into()))
+    }
 }
 
 impl Summary {
@@ -80,8 +104,8 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     let (mut placed, mut wanted) = (0, 0);
     for entry in &summary.entries {
         let old = ledger::entry(previous, &entry.member);
-        let (written, stalls) =
-            entry.write(Context { old, current, was_stalled, message_room, members: summary.entries.len() });
+        let (members, occasion) = (summary.entries.len(), &summary.occasion);
+        let (written, stalls) = entry.write(Context { old, current, was_stalled, message_room, members, occasion });
         stalled |= stalls;
         wanted += i64::from(entry.wanted);
         placed += i64::from(entry.wanted && written.status.is_none());
@@ -89,6 +113,11 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     }
     status.observed_generation = Some(summary.generation);
     (status.placed_clusters, status.wanted_clusters) = (Some(placed), Some(wanted));
+    status.selected_by = match &summary.chosen_by {
+        ChosenBy::Nothing => previous.selected_by.clone(),
+        ChosenBy::Name => None,
+        ChosenBy::Selector(selector) => Some(selector.to_string()),
+    };
     status.conditions = conditions(summary, &status.clusters, stalled);
 
     for new in &mut status.conditions {
@@ -105,6 +134,16 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     }
     status.conditions.first_mut()?.last_update_time = Some(now.into());
     Some(status)
+}
+
+/// The holds that wait for a person, each with its entry.
+pub fn holds(status: &FederatedStatus) -> impl Iterator<Item = (&ClusterStatus, &Hold)> {
+    status.clusters.iter().filter(|entry| is_held(entry)).filter_map(|entry| Some((entry, entry.hold.as_ref()?)))
+}
+
+fn is_held(entry: &ClusterStatus) -> bool {
+    entry.hold.is_some()
+        && [Reason::RemovalHeld, Reason::UpdateHeld].iter().any(|held| ledger::has_reason(entry, *held))
 }
 
 pub(crate) fn condition<'a>(status: &'a FederatedStatus, type_: &str) -> Option<&'a FederatedCondition> {

@@ -4,7 +4,13 @@ use super::*;
 use crate::{Digest, Observed, testing::seeded};
 
 fn summary(generation: i64, states: Vec<State>) -> Summary {
-    let entry = |(index, state)| Entry { member: format!("m{index:04}").into(), wanted: true, state, observed: None };
+    let entry = |(index, state)| Entry {
+        member: format!("m{index:04}").into(),
+        wanted: true,
+        course: Course::Stays,
+        state,
+        observed: None,
+    };
     Summary { generation, entries: states.into_iter().enumerate().map(entry).collect(), ..Summary::default() }
 }
 
@@ -99,7 +105,10 @@ fn states() -> impl Strategy<Value = State> {
     prop_oneof![
         Just(State::InSync),
         Just(State::Pending),
-        problem.prop_map(|(reason, message, stalled)| State::Problem(Problem { reason, message, stalled })),
+        problem.prop_map(|(reason, message, stalled)| State::Problem(Problem {
+            stalled,
+            ..Problem::passing(reason, message)
+        })),
     ]
 }
 

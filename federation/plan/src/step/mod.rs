@@ -5,7 +5,9 @@ mod order;
 use federation_crds::marks::{MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
 
 pub use self::order::{History, Order, PausedOn, Replace, Terms};
-use crate::{CopyRecord, Label, Manifest, Origin, Problem, Reason, Source, gate::Removal, ownership::Integrity};
+use crate::{
+    CopyRecord, Label, Manifest, Origin, Problem, Reason, Source, gate::Removal, guard::Cause, ownership::Integrity,
+};
 
 /// What is known of the object in the member.
 #[derive(Clone, Debug)]
@@ -84,7 +86,7 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
         }
         (_, Seen::Unknown | Seen::Unlisted) => Step::Look,
         (Order::Hold { manifest, source, replace, terms, .. }, Seen::Present(copy)) => {
-            match (hold(manifest, source, copy, policy), replace) {
+            match (hold(manifest, source, *terms, copy, policy), replace) {
                 (Step::Update, _) if terms.remembered && may_be_later(copy, manifest, source) => {
                     Step::Blocked(Problem::passing(Reason::UpdateHeld, "the copy may be newer than the agent's memory"))
                 }
@@ -93,8 +95,8 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
                 (step, _) => step,
             }
         }
-        (Order::Vacate { source, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
-            vacate(source, order.permit(), *accounted, copy, policy)
+        (Order::Vacate { source, terms, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
+            vacate(source, *terms, order.permit(), *accounted, copy, policy)
         }
         (Order::Disown, Seen::Present(copy))
             if policy.owns(copy) && copy.origin == Origin::Unmarked && !copy.terminating =>
@@ -105,7 +107,7 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
     }
 }
 
-fn hold(manifest: &Manifest, source: &Source, copy: &CopyRecord, policy: Policy) -> Step {
+fn hold(manifest: &Manifest, source: &Source, terms: Terms, copy: &CopyRecord, policy: Policy) -> Step {
     let refuse = |reason, message: String| Step::Blocked(Problem::lasting(reason, message));
     let same_content = copy.digest == Some(manifest.digest());
     if policy.marked_only && !matches!(copy.origin, Origin::Ours { .. }) {
@@ -132,7 +134,7 @@ fn hold(manifest: &Manifest, source: &Source, copy: &CopyRecord, policy: Policy)
         let message = "the copy is being deleted in the member, and will be created again once it is gone";
         return Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message));
     }
-    if !same_content && let Some(problem) = host_went_back(source, copy, Reason::UpdateHeld) {
+    if !same_content && let Some(problem) = host_went_back(source, terms, copy, Reason::UpdateHeld) {
         return Step::Blocked(problem);
     }
     let stamped = matches!(copy.origin, Origin::Ours { object, .. } if object == source.object);
@@ -150,7 +152,14 @@ fn may_be_later(copy: &CopyRecord, manifest: &Manifest, source: &Source) -> bool
         && matches!(copy.origin, Origin::Ours { generation, .. } if generation >= source.generation)
 }
 
-fn vacate(source: &Source, permit: Option<&Removal>, accounted: bool, copy: &CopyRecord, policy: Policy) -> Step {
+fn vacate(
+    source: &Source,
+    terms: Terms,
+    permit: Option<&Removal>,
+    accounted: bool,
+    copy: &CopyRecord,
+    policy: Policy,
+) -> Step {
     match permit {
         // The host's Namespace cannot go until the federated objects in it have.
         _ if copy.terminating && policy.host_namespaces => Step::Gone,
@@ -161,35 +170,36 @@ fn vacate(source: &Source, permit: Option<&Removal>, accounted: bool, copy: &Cop
             let message = "the copy is being deleted; it waits for its finalizers or dependents in the member";
             Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message))
         }
-        Some(Removal::Delete(_)) if !accounted && copy.origin != Origin::Unmarked => Step::Blocked(unaccounted_copy()),
         Some(Removal::Delete(_)) => {
-            host_went_back(source, copy, Reason::RemovalHeld).map_or(Step::Delete, Step::Blocked)
+            let unaccounted = (!accounted && copy.origin != Origin::Unmarked).then(unaccounted_copy);
+            let holds = host_went_back(source, terms, copy, Reason::RemovalHeld).into_iter().chain(unaccounted);
+            let both =
+                |first: Problem, second: Problem| Problem { held_for: first.held_for | second.held_for, ..first };
+            holds.reduce(both).map_or(Step::Delete, Step::Blocked)
         }
     }
 }
 
 /// A member that joins again has lost its labels, and perhaps its name. That is no request to empty it.
 pub fn unaccounted_copy() -> Problem {
-    let cause = "a copy that was not placed on the member since it joined is not removed";
-    let remedy =
-        format!("place the object there to take it back, or remove its {SOURCE_ANNOTATION} annotation to let it go");
-    Problem::lasting(Reason::RemovalHeld, format!("{cause}; {remedy}"))
+    let words =
+        "the copy would be deleted, but it was not placed on the member since that joined or the host was restored";
+    Problem::held(Reason::RemovalHeld, Cause::Unaccounted, words)
 }
 
 /// A copy that is newer than its source means that the host was restored, and what it says may be out of date.
-fn host_went_back(source: &Source, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
-    let cause = match copy.origin {
+fn host_went_back(source: &Source, terms: Terms, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
+    let writer = match copy.origin {
+        _ if terms.overrules_newer && !terms.remembered => return None,
         Origin::Ours { object, .. } if object != source.object => "another federated object of this name".into(),
         Origin::Ours { generation, .. } if generation > source.generation => {
             format!("the later generation {generation}")
         }
         _ => return None,
     };
-    let remedy = format!("to go ahead, remove the copy's {SOURCE_ANNOTATION} annotation");
-    Some(Problem::lasting(
-        reason,
-        format!("the copy was written for {cause}, as after a restore of the host; {remedy}"),
-    ))
+    let fate = if reason == Reason::UpdateHeld { "overwritten" } else { "deleted" };
+    let words = format!("the copy would be {fate}, but it was written for {writer}, as after a restore of the host");
+    Some(Problem::held(reason, Cause::NewerCopy, &words))
 }
 
 #[cfg(test)]

@@ -15,12 +15,14 @@ pub enum Order {
     Disown,
 }
 
-/// How an order is to be carried out. All but the last are what annotations on the host ask for.
+/// How an order is to be carried out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
     pub paused: Option<PausedOn>,
     pub recreate_if_immutable: bool,
     pub undo_hand_edits: bool,
+    /// A person has approved changing a copy that is newer than its source.
+    pub overrules_newer: bool,
     /// An agent follows the order from memory, and the host may since have given a later one.
     pub remembered: bool,
 }

@@ -11,7 +11,7 @@ use federation_runtime::{
     watch::{Query, list},
 };
 
-use crate::{clusters::member_of, host::Host, seats::resource_of};
+use crate::{clusters::read_member, host::Host, seats::resource_of};
 
 /// An object that has a copy where its own placement wants none.
 pub(super) async fn first_dependent(
@@ -20,7 +20,7 @@ pub(super) async fn first_dependent(
 ) -> Result<Option<String>, ApiError> {
     let mut members = Vec::new();
     let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
-    list(&host.api, &clusters, |json| members.extend(Meta::of(json).ok().as_ref().map(member_of))).await?;
+    list(&host.api, &clusters, |json| members.extend(Meta::of(json).map(|meta| read_member(meta, json)))).await?;
     let mut found = None;
     for spec in types.iter().filter(|spec| spec.target_type.is_namespaced()) {
         let objects = Query::all(resource_of(&spec.federated_type), host.confined_to());

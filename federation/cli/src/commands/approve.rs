@@ -1,0 +1,95 @@
+//! `federation approve`
+
+use anyhow::{Result, bail};
+use federation_plan::guard::{Action, Answer};
+use federation_runtime::flags::Switch;
+
+use crate::{
+    holds::{self, HeldCopy, Listing, approvals},
+    host::Host,
+    kubeconfig::Kubeconfig,
+    options::Global,
+    report::{Report, ReportOptions},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The holds, as `federation holds` lists them
+    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+    ids: Vec<String>,
+    /// Answer every hold that there is now
+    #[arg(long)]
+    all: bool,
+    /// Leave the copies in the members, and let go of them
+    #[arg(long, switch = false)]
+    keep: bool,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::new(&options.report);
+    let host = Host::open(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, &report).await?;
+    let stored = approvals::Stored::read(&host).await?;
+    let found = holds::read(&host, &stored.approvals()).await?;
+    let all = holds::group(found.waiting);
+    let mut chosen = if options.all { all.iter().collect() } else { holds::choose(&all, &options.ids)? };
+
+    let answer = if options.keep { Answer::Keep } else { Answer::Proceed };
+    for listing in chosen.extract_if(.., |listing| objection(listing, answer).is_some()) {
+        let refusal = format!("{}: {}", listing.headline(), objection(listing, answer).unwrap_or_default());
+        if !options.all {
+            bail!("nothing was approved, because of {refusal}");
+        }
+        report.note(format!("skipping {refusal}"));
+    }
+    let mut copies: Vec<&HeldCopy> = chosen.iter().flat_map(|listing| &listing.copies).collect();
+    let verb = if options.keep { "keeping" } else { "approving" };
+    chosen.iter().for_each(|listing| report.note(format!("{verb} {}", listing.headline())));
+    if options.keep {
+        for namespace in namespaces_around(&copies, &all) {
+            report.note(format!(
+                "keeping Namespace {} in {} too, which would take them along",
+                namespace.name, namespace.member
+            ));
+            copies.push(namespace);
+        }
+        // An interruption must not leave a Namespace free to go around copies that are kept.
+        copies.sort_by_key(|copy| !copy.is_namespace);
+    }
+
+    approvals::store(&host, answer, &copies.iter().map(|copy| &*copy.ticket).collect::<Vec<_>>()).await?;
+    stored.prune(&host, &found.open_tickets).await?;
+    report.finish(&match (copies.len(), answer) {
+        (0, _) => "Nothing was approved.".into(),
+        (count, Answer::Proceed) => format!("The manager goes ahead with {}.", count_of(count)),
+        (count, Answer::Keep) => format!("The manager lets go of {}, and deletes none of them.", count_of(count)),
+    })
+}
+
+fn count_of(copies: usize) -> String {
+    format!("{copies} {}", if copies == 1 { "copy" } else { "copies" })
+}
+
+fn objection(listing: &Listing, answer: Answer) -> Option<&'static str> {
+    match answer {
+        Answer::Keep if listing.action != Action::Remove.as_str() => Some(
+            "the copy is still placed there, and stays as it is while it is held. To keep it for good, edit the \
+             federated object to match it",
+        ),
+        Answer::Proceed if listing.answer == Some(Answer::Keep.key()) => Some("it has been answered with --keep"),
+        _ => None,
+    }
+}
+
+/// The held Namespaces that have some of `kept` in them, and are not among them.
+fn namespaces_around<'a>(kept: &[&HeldCopy], all: &'a [Listing]) -> Vec<&'a HeldCopy> {
+    let held = all.iter().flat_map(|listing| &listing.copies);
+    let namespaces = held.filter(|copy| copy.is_namespace && copy.action == Action::Remove);
+    let needs_keeping = |namespace: &&HeldCopy| {
+        let mut there =
+            kept.iter().filter(|copy| copy.member == namespace.member && copy.home() == namespace.home()).peekable();
+        there.peek().is_some() && there.all(|copy| !copy.is_namespace)
+    };
+    namespaces.filter(needs_keeping).collect()
+}

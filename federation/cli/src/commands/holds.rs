@@ -1,0 +1,60 @@
+//! `federation holds`
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    holds::{self, Listing, approvals::Stored},
+    host::Host,
+    kubeconfig::Kubeconfig,
+    options::Global,
+    output::{self, Format},
+    report::Report,
+};
+
+const COPIES_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Show only these holds, with all their copies
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Print the holds in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::default();
+    let host = Host::open(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, &report).await?;
+    let approvals = Stored::read(&host).await?.approvals();
+    let all = holds::group(holds::read(&host, &approvals).await?.waiting);
+    let (shown, copies_shown) = match options.ids.as_slice() {
+        [] => (all.iter().collect(), COPIES_SHOWN),
+        ids => (holds::choose(&all, ids)?, usize::MAX),
+    };
+    if let Some(format) = options.output {
+        return format.print(&json!({"holds": shown}));
+    }
+    for listing in &shown {
+        output::print(describe(listing, copies_shown))?;
+    }
+    output::note(if shown.is_empty() {
+        "Nothing is held."
+    } else {
+        "Undo the cause, go ahead with `federation approve ID`, or add --keep to leave the copies unmanaged."
+    });
+    Ok(())
+}
+
+fn describe(listing: &Listing, copies_shown: usize) -> String {
+    let mut lines = vec![listing.headline(), format!("  {}", listing.message)];
+    lines.extend(listing.answer.map(|answer| format!("  answered with {answer:?}; the manager has yet to act")));
+    if listing.copies.len() > 1 {
+        lines.extend(listing.copies.iter().take(copies_shown).map(|copy| format!("  - {copy}")));
+    }
+    if let more @ 1.. = listing.copies.len().saturating_sub(copies_shown) {
+        lines.push(format!("  - and {more} more, which `federation holds {}` lists", listing.id));
+    }
+    lines.join("\n")
+}

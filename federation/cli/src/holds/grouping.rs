@@ -1,0 +1,150 @@
+//! Puts the copies that one cause holds under one id.
+
+use std::{collections::BTreeMap, fmt};
+
+use federation_plan::{
+    Digest,
+    guard::{Action, Answer, Cause, Causes},
+};
+use serde::Serialize;
+
+/// Causes that are about one object, which a person should judge by itself.
+const PARTICULAR: Causes =
+    Causes::from_list(&[Cause::Protected, Cause::ProtectedContents, Cause::InUse, Cause::NewerCopy]);
+const MEMBER_WIDE: Causes = Causes::from_list(&[Cause::MemberLabels, Cause::NamespaceSelector, Cause::Unaccounted]);
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HeldCopy {
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
+    #[serde(skip)]
+    pub is_namespace: bool,
+    #[serde(skip)]
+    pub member: String,
+    #[serde(skip)]
+    pub action: Action,
+    #[serde(skip)]
+    pub causes: Causes,
+    #[serde(skip)]
+    pub message: String,
+    #[serde(skip)]
+    pub ticket: String,
+    #[serde(skip)]
+    pub answer: Option<Answer>,
+}
+
+impl HeldCopy {
+    /// The namespace that it is or is in.
+    pub fn home(&self) -> Option<&str> {
+        if self.is_namespace { Some(&self.name) } else { self.namespace.as_deref() }
+    }
+}
+
+impl fmt::Display for HeldCopy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None if self.is_namespace => write!(f, "{} {}, with all that is in it", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Listing {
+    /// A digest of the very holds, so that nobody approves more than was shown.
+    pub id: String,
+    pub member: String,
+    pub action: &'static str,
+    pub causes: Vec<String>,
+    pub message: String,
+    /// The approval that the manager has yet to act on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<&'static str>,
+    /// Namespaces first.
+    pub copies: Vec<HeldCopy>,
+}
+
+impl Listing {
+    pub fn headline(&self) -> String {
+        let what = match self.copies.as_slice() {
+            [only] => only.to_string(),
+            copies => format!("{} copies", copies.len()),
+        };
+        format!("{}  {}: {} {what} ({})", self.id, self.member, self.action, self.causes.join(", "))
+    }
+}
+
+pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
+    copies.sort_by_cached_key(|copy| (!copy.is_namespace, copy.to_string()));
+    let mut groups = BTreeMap::<_, Vec<HeldCopy>>::new();
+    for copy in copies {
+        let scope = match copy.causes {
+            causes if !causes.among(PARTICULAR).is_empty() => Some(copy.to_string()),
+            causes if MEMBER_WIDE.covers(causes) => None,
+            _ => copy.home().map(Into::into),
+        };
+        groups.entry((copy.member.clone(), scope, copy.action, copy.causes, copy.answer)).or_default().push(copy);
+    }
+    let list = |((member, _, action, causes, answer), copies): (
+        (String, _, Action, Causes, Option<Answer>),
+        Vec<HeldCopy>,
+    )| {
+        let tickets: Vec<&str> = copies.iter().map(|copy| &*copy.ticket).collect();
+        let message = copies.last().map_or("", |copy| &copy.message);
+        Listing {
+            id: Digest::of(tickets.join("\n").as_bytes()).short(),
+            member,
+            action: action.as_str(),
+            causes: causes.names(),
+            message: message.trim_end_matches("; see `federation holds`").into(),
+            answer: answer.map(Answer::key),
+            copies,
+        }
+    };
+    groups.into_iter().map(list).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn held(member: &str, namespace: &str, name: &str, cause: Cause) -> HeldCopy {
+        HeldCopy {
+            kind: "Secret".into(),
+            namespace: Some(namespace.into()),
+            name: name.into(),
+            is_namespace: false,
+            member: member.into(),
+            action: Action::Remove,
+            causes: cause.into(),
+            message: String::new(),
+            ticket: format!("{member}{namespace}{name}"),
+            answer: None,
+        }
+    }
+
+    #[test]
+    fn one_cause_in_one_member_has_one_id_which_changes_with_its_copies() {
+        let mut copies = vec![
+            held("a", "shop", "one", Cause::MemberLabels),
+            held("a", "lab", "two", Cause::MemberLabels),
+            held("b", "shop", "one", Cause::MemberLabels),
+            held("c", "shop", "one", Cause::NamespaceDeletion),
+            held("c", "shop", "two", Cause::NamespaceDeletion),
+            held("c", "lab", "one", Cause::NamespaceDeletion),
+            held("d", "shop", "one", Cause::Protected),
+            held("d", "shop", "two", Cause::Protected),
+        ];
+        let before = group(copies.clone());
+        let sizes: Vec<_> = before.iter().map(|each| format!("{}{}", each.member, each.copies.len())).collect();
+        assert_eq!(sizes, ["a2", "b1", "c1", "c2", "d1", "d1"]);
+
+        copies.reverse();
+        copies.push(held("b", "lab", "late", Cause::MemberLabels));
+        let after = group(copies);
+        assert_eq!([before[0].id == after[0].id, before[1].id == after[1].id], [true, false]);
+    }
+}

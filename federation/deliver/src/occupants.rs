@@ -1,0 +1,113 @@
+//! What would be lost with a Namespace or a CRD.
+
+use std::collections::BTreeMap;
+
+use federation_plan::{CopyRecord, ownership::Integrity};
+use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde::Deserialize;
+
+/// Enough to tell a person what is at stake.
+const NAMED: usize = 3;
+
+const WORKLOADS: [(&str, &str, &str); 8] = [
+    ("apps", "statefulsets", "StatefulSet"),
+    ("apps", "deployments", "Deployment"),
+    ("apps", "daemonsets", "DaemonSet"),
+    ("batch", "cronjobs", "CronJob"),
+    ("batch", "jobs", "Job"),
+    ("apps", "replicasets", "ReplicaSet"),
+    ("", "replicationcontrollers", "ReplicationController"),
+    ("", "pods", "Pod"),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Head {
+    name: String,
+    namespace: Option<String>,
+    deletion_timestamp: Option<String>,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    owner_references: Vec<Owner>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Owner {
+    api_version: String,
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    metadata: Head,
+}
+
+impl Head {
+    /// What another workload has made is judged by that one.
+    fn is_members_own(&self, federation: &str) -> bool {
+        let is_workload = |owner: &Owner| {
+            let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+            WORKLOADS.iter().any(|(known, _, kind)| (*known, *kind) == (group, &*owner.kind))
+        };
+        let marks =
+            CopyRecord::read(federation, "", &self.labels, &self.annotations, false, Integrity::Drifted { by: None });
+        !marks.is_ours() && !self.owner_references.iter().any(is_workload)
+    }
+}
+
+/// Volume claims, and workloads that this federation has not placed.
+pub(crate) async fn of_namespace(api: &Api, namespace: &str, federation: &str) -> Result<Vec<String>, ApiError> {
+    let mut found = Found::default();
+    let claims = Resource::new("", "v1", "persistentvolumeclaims");
+    found.add(api, claims, Some(namespace), |head| Some(format!("PersistentVolumeClaim {}", head.name))).await?;
+    for (group, plural, kind) in WORKLOADS {
+        let describe = |head: &Head| head.is_members_own(federation).then(|| format!("{kind} {}", head.name));
+        found.add(api, Resource::new(group, "v1", plural), Some(namespace), describe).await?;
+    }
+    Ok(found.0)
+}
+
+pub(crate) async fn of_definition(api: &Api, name: &str) -> Result<Vec<String>, ApiError> {
+    let path = Resource::of::<CustomResourceDefinition>().path(&Key::new(None, name));
+    let Some(json) = api.find(Request::get(path)).await? else { return Ok(Vec::new()) };
+    let spec = serde_json::from_slice::<CustomResourceDefinition>(&json)?.spec;
+    // The stored version needs no conversion webhook.
+    let Some(version) = spec.versions.iter().filter(|version| version.served).max_by_key(|version| version.storage)
+    else {
+        return Ok(vec!["what cannot be listed, because no version is served".into()]);
+    };
+    let mut found = Found::default();
+    let describe =
+        |head: &Head| Some(format!("{} {}", spec.names.kind, Key::new(head.namespace.as_deref(), &head.name)));
+    found.add(api, Resource::new(&spec.group, &version.name, &spec.names.plural), None, describe).await?;
+    Ok(found.0)
+}
+
+/// The first few names, and a last item if there are others. No count, which would change a status too often.
+#[derive(Default)]
+struct Found(Vec<String>);
+
+impl Found {
+    async fn add(
+        &mut self,
+        api: &Api,
+        resource: Resource,
+        namespace: Option<&str>,
+        describe: impl Fn(&Head) -> Option<String>,
+    ) -> Result<(), ApiError> {
+        let query = watch::Query { metadata_only: true, ..watch::Query::all(resource, namespace) };
+        let mut fault = None;
+        let look = |json: &[u8]| match serde_json::from_slice::<Item>(json) {
+            Ok(Item { metadata }) if self.0.len() <= NAMED && metadata.deletion_timestamp.is_none() => {
+                let is_beyond = self.0.len() == NAMED;
+                self.0.extend(describe(&metadata).map(|name| if is_beyond { "and more".into() } else { name }));
+            }
+            Ok(_) => {}
+            Err(error) => fault = Some(error),
+        };
+        watch::list(api, &query, look).await?;
+        fault.map_or(Ok(()), |error| Err(error.into()))
+    }
+}

@@ -1,0 +1,72 @@
+//! Whether a federated type's CRD is going, which deletes its objects and must keep their copies.
+
+use std::time::Duration;
+
+use federation_crds::marks::FIELD_MANAGER;
+use federation_runtime::{ApiError, Key, Meta, Priority, Request, Resource};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::json;
+
+use super::Controller;
+
+const DEFINITION_POLL: Duration = Duration::from_secs(2);
+
+impl Controller {
+    /// Lets go of objects that were already waiting for a member when their CRD was deleted. No event tells of that.
+    pub(super) async fn watch_for_lost_definition(&self) {
+        loop {
+            tokio::time::sleep(DEFINITION_POLL).await;
+            if self.state.lock().blocked.is_empty() || !matches!(self.definition_is_going(None).await, Ok(true)) {
+                continue;
+            }
+            let mut state = self.state.lock();
+            for key in std::mem::take(&mut state.blocked) {
+                if let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| tracked.object.declared.deleting) {
+                    tracked.abandoned = true;
+                    self.settle.push(key, Priority::CatchUp);
+                }
+            }
+        }
+    }
+
+    /// A CRD that is younger than an object's deletion has gone and been made again, and may have caused it.
+    pub(super) async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
+        if !self.reaches_definition(&self.federated).await? {
+            return self.type_takes_no_objects().await;
+        }
+        match self.definition(&self.federated).await {
+            Err(error) if error.code() == Some(403) => self.type_takes_no_objects().await,
+            found => Ok(found?.is_none_or(|definition| {
+                definition.is_deleting() || (object_deleted.is_some() && definition.creation_timestamp > object_deleted)
+            })),
+        }
+    }
+
+    /// For credentials that may not read CRDs: a server refuses any create, even a dry run, while the CRD is being deleted.
+    async fn type_takes_no_objects(&self) -> Result<bool, ApiError> {
+        let (api_version, kind) = (self.federated.api_version(), &self.federated_kind);
+        let trial =
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"generateName": "trial-"}, "spec": {}});
+        let collection = self.federated.collection_path(Some(&self.host.system_namespace));
+        let request = Request::create(collection, FIELD_MANAGER, trial.to_string().into_bytes()).query("dryRun", "All");
+        match self.host.api.send(request.metadata()).await {
+            Err(error) if error.to_string().contains("custom resource definition is terminating") => Ok(true),
+            // Validation and admission come after that check.
+            Err(error)
+                if matches!(error.code(), Some(400 | 422)) || error.to_string().contains("is being terminated") =>
+            {
+                Ok(false)
+            }
+            outcome => outcome.map(|_| false),
+        }
+    }
+
+    pub(super) async fn reaches_definition(&self, of: &Resource) -> Result<bool, ApiError> {
+        self.host.reaches("get", &Resource::of::<CustomResourceDefinition>(), Some(&of.qualified_name())).await
+    }
+
+    pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
+        let definitions = Resource::of::<CustomResourceDefinition>();
+        self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
+    }
+}
