@@ -210,6 +210,26 @@ spec:
                     health:
                       description: "The health of the copy, where it is collected: `Healthy`, `Progressing` or `Failed`."
                       type: string
+                    hold:
+                      description: >-
+                        What waits for `federation approve`. It stays until the action is done, or is
+                        no longer asked for.
+                      properties:
+                        action:
+                          description: "`Remove`, `Replace` or `Update`."
+                          type: string
+                        causes:
+                          description: "Why, for programs: `Protected` or `MemberLabels`, for example."
+                          items:
+                            type: string
+                          type: array
+                        id:
+                          description: New with each hold, so that no earlier approval counts for it.
+                          type: string
+                      required:
+                      - action
+                      - id
+                      type: object
                     message:
                       description: The cause, in words.
                       type: string
@@ -225,6 +245,9 @@ spec:
                         Absent when the copy is up to date; otherwise the reason that it is not, such
                         as `ClusterNotReady`.
                       type: string
+                    unplaced:
+                      description: An edit of the selector took this member out of the placement.
+                      type: boolean
                   required:
                   - name
                   type: object
@@ -273,6 +296,11 @@ spec:
                 description: How many members hold an up-to-date copy.
                 format: int64
                 type: integer
+              selectedBy:
+                description: >-
+                  The JSON of the selector that last chose the members. It tells an edit of the
+                  placement from a change of labels.
+                type: string
               wantedClusters:
                 description: How many members should hold a copy.
                 format: int64

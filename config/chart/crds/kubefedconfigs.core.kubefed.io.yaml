@@ -105,6 +105,25 @@ spec:
                     - message: must be a duration above zero, such as 20s or 1m30s
                       rule: duration(self) > duration('0s')
                 type: object
+              deletionGuard:
+                default: {}
+                description: Which removals wait for `federation approve`.
+                properties:
+                  bulkLimit:
+                    default: 25
+                    description: >-
+                      The most copies that one indirect cause, such as a change of labels, may take
+                      from a member unapproved.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  enabled:
+                    default: true
+                    description: >-
+                      Whether to hold removals in bulk, and those of Namespaces and CRDs that are in
+                      use. The annotation `kubefed.io/protect` counts either way.
+                    type: boolean
+                type: object
               featureGates:
                 default:
                 - configuration: Enabled

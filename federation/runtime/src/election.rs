@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    Api, ApiError, Bolt, Key, Request, Resource,
+    Api, ApiError, Bolt, Key, Meta, Request, Resource, Version,
     watch::{Event, Query, follow},
 };
 
@@ -68,6 +68,8 @@ pub struct Election {
     /// When the next round should have ended.
     round_due: Option<Instant>,
     last_lapse: Option<Instant>,
+    /// The version of our last write.
+    written: Option<Version>,
 }
 
 impl Election {
@@ -81,6 +83,7 @@ impl Election {
             has_been_allowed: false,
             round_due: None,
             last_lapse: None,
+            written: None,
         }
     }
 
@@ -152,7 +155,7 @@ impl Election {
         if spec.holder_identity.take_if(|holder| *holder == self.identity).is_none() {
             return Ok(());
         }
-        self.write(&lease, deadline).await
+        self.write(&lease, deadline).await.map(drop)
     }
 
     /// Wakes a round on any change but our own. It only saves time: each round reads the Lease afresh.
@@ -193,6 +196,13 @@ impl Election {
     async fn take_or_renew(&mut self, timing: Timing) -> Result<Option<Instant>, ApiError> {
         let deadline = timing.renew_deadline / 2;
         let mut lease = self.read(deadline).await?.unwrap_or_default();
+        let found = lease.metadata.resource_version.as_deref().map(Version::parse);
+        // Whatever we remember may be from a future that has been undone, so the term has to end.
+        if found.is_some_and(|found| self.written.take_if(|written| written.supersedes(found)).is_some()) {
+            tracing::warn!(lease = %self.key, "the Lease is older than our last renewal, as after a restore of the host");
+            self.last_lapse = Some(Instant::now());
+            return Ok(None);
+        }
         if self.rival_is_live(&lease, timing) {
             return Ok(None);
         }
@@ -207,7 +217,7 @@ impl Election {
         spec.lease_duration_seconds = Some(i32::try_from(timing.lease_seconds()).unwrap_or(i32::MAX));
         // Counted from before the request: others count from when they see its effect, which is later.
         let until = Instant::now() + timing.renew_deadline;
-        self.write(&lease, deadline).await?;
+        self.written = Some(self.write(&lease, deadline).await?);
         self.rival = None;
         Ok(Some(until))
     }
@@ -238,7 +248,7 @@ impl Election {
         }
     }
 
-    async fn write(&self, lease: &Lease, deadline: Duration) -> Result<(), ApiError> {
+    async fn write(&self, lease: &Lease, deadline: Duration) -> Result<Version, ApiError> {
         let (leases, mut lease) = (Resource::of::<Lease>(), lease.clone());
         lease.metadata.name = Some(self.key.name().into());
         let body = serde_json::to_vec(&lease)?;
@@ -246,7 +256,7 @@ impl Election {
             Some(_) => Request::replace(leases.path(&self.key), FIELD_MANAGER, body),
             None => Request::create(leases.collection_path(self.key.namespace()), FIELD_MANAGER, body),
         };
-        self.api.send_within(request.metadata(), deadline).await.map(drop)
+        Ok(<Meta>::of(&self.api.send_within(request.metadata(), deadline).await?)?.resource_version)
     }
 }
 

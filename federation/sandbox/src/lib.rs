@@ -23,6 +23,7 @@ mod error;
 mod files;
 mod flags;
 mod programs;
+mod snapshot;
 mod tether;
 
 pub use access::{Access, kubeconfig, write_kubeconfig};

@@ -108,7 +108,7 @@ async fn a_stray_is_kept_and_a_successor_with_other_content_is_held() {
     let mut successor = federated(&target, &["a"]);
     successor["spec"]["template"]["data"]["mode"] = "older".into();
     f.host.create(&successor).await;
-    assert_mentions(wait_for_reason(&f, &successor, "a", "UpdateHeld").await, SOURCE);
+    assert_mentions(wait_for_reason(&f, &successor, "a", "UpdateHeld").await, "another federated object");
     assert_eq!(f.a.get(&target).await.unwrap()["data"]["mode"], "first");
     f.a.patch(&target, annotate(SOURCE, None)).await;
     f.a.wait_for(&target, |copy| copy["data"]["mode"] == "older").await;

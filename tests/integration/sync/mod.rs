@@ -9,6 +9,7 @@ mod deletion;
 mod drift;
 mod faults;
 mod fields;
+mod guard;
 mod namespaces;
 mod placement;
 mod status;

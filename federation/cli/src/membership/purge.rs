@@ -55,7 +55,7 @@ impl Purge {
         }
         candidates.sort_by_key(|candidate| !candidate.target.may_be_recreated());
 
-        let dialer = Dialer::new(member.context.config.clone(), Default::default())?;
+        let dialer = Dialer::load(&member.context.config).await?;
         let asked = PushMember::new(&Connection::over(Api::new(dialer)));
         let (mut doomed, mut occupied) = (Vec::new(), HashSet::new());
         for Candidate { object, uid, target, mut spared_because } in candidates {

@@ -124,3 +124,34 @@ proptest! {
         prop_assert_eq!(compose(&stored, &summary(3, so_far.collect()), "later"), None);
     }
 }
+
+#[test]
+fn a_hold_keeps_its_id_until_it_grows_or_its_action_is_no_longer_asked_for() {
+    use crate::guard::{Cause, Causes};
+    let held = |causes: &[Cause]| State::Problem(Problem::held(Reason::RemovalHeld, Causes::from_list(causes), ""));
+    let down = State::Problem(Problem::passing(Reason::ClusterNotReady, "down"));
+    let leaves = Course::Leaves { unplaced: false };
+    let (mut status, mut ids) = (FederatedStatus::default(), Vec::new());
+    for (version, (course, state, expected)) in [
+        (leaves, held(&[Cause::MemberLabels]), "0 MemberLabels"),
+        (leaves, down, "0 MemberLabels"),
+        (Course::Unknown, State::Pending, "0 MemberLabels"),
+        (leaves, held(&[Cause::MemberLabels, Cause::Protected]), "1 Protected+MemberLabels"),
+        (leaves, held(&[Cause::Protected]), "1 Protected"),
+        (leaves, held(&[Cause::NewerCopy]), "2 Protected+NewerCopy"),
+        (Course::Stays, State::Pending, ""),
+        (leaves, held(&[Cause::MemberLabels]), "3 MemberLabels"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let mut summary = Summary { occasion: version.to_string(), ..summary(1, vec![state]) };
+        summary.entries[0].course = course;
+        status = compose(&status, &summary, "t0").unwrap_or(status);
+        let seen = status.clusters[0].hold.as_ref().map(|hold| {
+            ids.extend((!ids.contains(&hold.id)).then(|| hold.id.clone()));
+            format!("{} {}", ids.iter().position(|id| *id == hold.id).unwrap(), hold.causes.join("+"))
+        });
+        assert_eq!(seen.unwrap_or_default(), expected, "step {version}");
+    }
+}

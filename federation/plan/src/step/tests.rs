@@ -195,3 +195,15 @@ fn a_remembered_order_repairs_and_updates_but_never_rolls_back() {
         assert_eq!(outcome(&remembered, copy, ADOPT), expected);
     }
 }
+
+#[test]
+fn a_newer_copy_is_overruled_only_by_an_approval_that_a_manager_vouches_for() {
+    for (overrules_newer, remembered, expected) in
+        [(true, false, "Update"), (true, true, "UpdateHeld"), (false, false, "UpdateHeld")]
+    {
+        let order = hold_with(Terms { overrules_newer, remembered, ..Terms::default() }, History::Nothing, Replace::No);
+        for source in ["us/uid/6", "us/other/1"] {
+            assert_eq!(outcome(&order, copy("true", source, false), ADOPT), expected, "{source}");
+        }
+    }
+}

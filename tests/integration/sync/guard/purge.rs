@@ -1,0 +1,35 @@
+//! `federation unjoin --purge`
+
+use super::*;
+
+#[tokio::test]
+async fn a_purge_shows_what_goes_and_spares_what_would_be_held() {
+    let (f, emptied) = start().await;
+    let spared = f.federated_namespace(&["*"]).await;
+    let going = [settings(&emptied, "flags"), settings(&spared, "flags")];
+    let mut staying = vec![settings(&spared, "protected"), settings(&spared, "local"), settings(&spared, "stray")];
+    join_all(going.iter().map(|target| place(&f, target, &["*"]))).await;
+    f.host.patch(&place(&f, &staying[0], &["*"]).await, annotate(PROTECT, Some("true"))).await;
+    f.a.create(&staying[1]).await;
+    staying[2]["metadata"] = json!({"name": "stray", "namespace": spared, "labels": {MANAGED: "true"}});
+    staying[2]["metadata"]["annotations"] = f.a.get(&going[0]).await.unwrap()["metadata"]["annotations"].take();
+    f.a.create(&staying[2]).await;
+    let before = uids(&f.a, &staying).await;
+
+    f.cli(["unjoin", "a", "--purge", "--force", "--cluster-context", "b"]).await.failure("nothing was changed");
+    let preview = f.cli(["unjoin", "a", "--purge", "--dry-run"]).await.stderr;
+    assert_mentions(&preview, &format!("Namespace {emptied} will be deleted, with all that is in it"));
+    assert_mentions(&preview, &format!("ConfigMap {spared}/protected stays, because it is protected"));
+    assert_mentions(&preview, &format!("Namespace {spared} stays, because it holds copies that stay"));
+    assert_no_deletes(&f);
+
+    // The test's manager and agent have an administrator's token, which unjoin does not revoke.
+    f.manager.stop().await;
+    if f.is_pull() {
+        f.a.agent.stop().await;
+    }
+    assert_mentions(f.cli(["unjoin", "a", "--purge"]).await.stderr, "deleted 3 of its copies");
+    assert_eq!(uids(&f.a, &going).await, [None, None]);
+    assert_eq!(uids(&f.a, &staying).await, before);
+    assert!(uids(&f.b, &going).await.iter().all(Option::is_some));
+}
