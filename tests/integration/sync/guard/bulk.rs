@@ -14,7 +14,7 @@ async fn a_lost_label_holds_its_removals_over_all_types_until_it_is_back_or_they
 
     f.manager.stop().await;
     set_env(&f, "a", None).await;
-    f.restart().await;
+    f.manager.start();
     let held = wait_for_holds(&f, &["a Remove MemberLabels 50"]).await;
     assert_mentions(wait_for_reason(&f, &declared[0], "a", "RemovalHeld").await, "the member's labels");
     assert_mentions(f.cli(["holds"]).await.success(), &format!("- ConfigMap {namespace}/flags-0\n"));

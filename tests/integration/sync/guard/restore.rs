@@ -68,7 +68,7 @@ async fn objects_that_come_back_with_new_uids_and_no_status_take_their_copies_ba
     let before = [uids(&f.a, &targets).await, uids(&f.b, &targets).await];
 
     lose(&f, &backup).await;
-    f.restart().await;
+    f.manager.start();
     f.manager.wait_for_log("has no federated object").await;
     // The FederatedNamespace comes last, so for a while the host says that no copy belongs anywhere.
     for object in &backup[..3] {
@@ -97,7 +97,7 @@ async fn copies_pass_to_another_federation_id_once_they_are_let_go() {
 
     f.manager.stop().await;
     f.host.patch(&f.system_object("KubeFedConfig", "kubefed"), json!({"spec": {"federationID": "successor"}})).await;
-    f.restart().await;
+    f.manager.start();
     wait_for_reason(&f, &declared, "a", "OwnedElsewhere").await;
     let unmark = [
         "annotate",
