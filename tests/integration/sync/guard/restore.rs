@@ -76,7 +76,7 @@ async fn objects_that_come_back_with_new_uids_and_no_status_take_their_copies_ba
         wait_for_reason(&f, object, "a", "RemovalHeld").await;
     }
     f.host.create(&exported(&backup[3])).await;
-    let held = wait_for_holds(&f, &["a Update NewerCopy 1", "b Remove NewerCopy+Unaccounted 1"]).await;
+    let held = wait_for_holds(&f, &["a Update NewerCopy 1", "b Remove NewerCopy 1"]).await;
     f.host.wait_for(&backup[0], is_ready).await;
     assert_eq!([uids(&f.a, &targets).await, uids(&f.b, &targets).await], before);
     assert_eq!(f.a.get(&targets[1]).await.unwrap()["data"]["mode"], "second");
