@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use federation_crds::marks::{FIELD_MANAGER, MANAGED_LABEL};
 use federation_plan::{CopyRecord, ownership::Integrity};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
 
+use crate::Connection;
+
+const LISTS_AT_ONCE: usize = 8;
 /// Enough to tell a person what is at stake.
 const NAMED: usize = 3;
 
@@ -30,6 +35,13 @@ struct Head {
     labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
     owner_references: Vec<Owner>,
+    managed_fields: Vec<Writer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Writer {
+    manager: String,
 }
 
 #[derive(Deserialize)]
@@ -85,11 +97,46 @@ pub(crate) async fn of_definition(api: &Api, name: &str) -> Result<Vec<String>, 
     Ok(found.0)
 }
 
+impl Connection {
+    /// As [`Query::Leftovers`](crate::Query), less the labelled copies of the types that the caller has `judged` itself.
+    pub async fn leftovers(&self, namespace: &str, judged: &[String]) -> Result<Vec<String>, ApiError> {
+        leftovers(&self.api, namespace, judged).await
+    }
+}
+
+/// A copy that was let go has no mark left but our entry in its `managedFields`.
+pub(crate) async fn leftovers(api: &Api, namespace: &str, judged: &[String]) -> Result<Vec<String>, ApiError> {
+    let look = |(resource, kind): (Resource, String)| async move {
+        let (mut found, is_judged) = (Found::default(), judged.contains(&resource.qualified_name()));
+        let describe = |head: &Head| {
+            let was_written = head.managed_fields.iter().any(|writer| writer.manager == FIELD_MANAGER);
+            let is_copy = head.labels.get(MANAGED_LABEL).is_some_and(|managed| managed == "true");
+            (was_written && !(is_judged && is_copy)).then(|| format!("{kind} {}", head.name))
+        };
+        match found.add(api, resource, Some(namespace), describe).await {
+            // Its CRD has gone since it was discovered.
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            outcome => outcome.map(|()| found.0),
+        }
+    };
+    let all: Vec<String> =
+        stream::iter(api.contents_of_namespaces().await?).map(look).buffered(LISTS_AT_ONCE).try_concat().await?;
+    let mut found = Found::default();
+    all.into_iter().for_each(|name| found.note(name));
+    Ok(found.0)
+}
+
 /// The first few names, and a last item if there are others. No count, which would change a status too often.
 #[derive(Default)]
 struct Found(Vec<String>);
 
 impl Found {
+    fn note(&mut self, name: String) {
+        if self.0.len() <= NAMED {
+            self.0.push(if self.0.len() == NAMED { "and more".into() } else { name });
+        }
+    }
+
     async fn add(
         &mut self,
         api: &Api,
@@ -100,9 +147,8 @@ impl Found {
         let query = watch::Query { metadata_only: true, ..watch::Query::all(resource, namespace) };
         let mut fault = None;
         let look = |json: &[u8]| match serde_json::from_slice::<Item>(json) {
-            Ok(Item { metadata }) if self.0.len() <= NAMED && metadata.deletion_timestamp.is_none() => {
-                let is_beyond = self.0.len() == NAMED;
-                self.0.extend(describe(&metadata).map(|name| if is_beyond { "and more".into() } else { name }));
+            Ok(Item { metadata }) if metadata.deletion_timestamp.is_none() => {
+                describe(&metadata).into_iter().for_each(|name| self.note(name));
             }
             Ok(_) => {}
             Err(error) => fault = Some(error),

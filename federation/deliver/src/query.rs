@@ -33,6 +33,10 @@ pub enum Query {
         name: String,
         federation_id: String,
     },
+    /// Some of the objects in a namespace that a federation has written, whether or not it has let go of them since.
+    Leftovers {
+        namespace: String,
+    },
     /// Some of the instances of a CRD.
     DefinitionOccupants {
         name: String,
@@ -74,6 +78,9 @@ impl Query {
                 Self::FailingApis => crate::health::failing_apis(api).await.map(Answer::FailingApis),
                 Self::NamespaceOccupants { name, federation_id } => {
                     occupants::of_namespace(api, &name, &federation_id).await.map(Answer::Occupants)
+                }
+                Self::Leftovers { namespace } => {
+                    occupants::leftovers(api, &namespace, &[]).await.map(Answer::Occupants)
                 }
                 Self::DefinitionOccupants { name } => occupants::of_definition(api, &name).await.map(Answer::Occupants),
             }

@@ -49,13 +49,11 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     if options.keep {
         for namespace in namespaces_around(&copies, &all) {
             report.note(format!(
-                "keeping Namespace {} in {} too, which would take them along",
+                "keeping Namespace {} in {} too, since they are in it",
                 namespace.name, namespace.member
             ));
             copies.push(namespace);
         }
-        // An interruption must not leave a Namespace free to go around copies that are kept.
-        copies.sort_by_key(|copy| !copy.is_namespace);
     }
 
     approvals::store(&host, answer, &copies.iter().map(|copy| &*copy.ticket).collect::<Vec<_>>()).await?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use federation_crds::{
     core::KubeFedCluster,
-    marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
+    marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, PAUSED_ANNOTATION, is_set},
 };
 use federation_link::joining::AGENT_NAME;
 use federation_runtime::flags::Switch;
@@ -25,7 +25,7 @@ pub struct Options {
     /// Remove the member from the host even if it cannot be reached or cleaned up
     #[arg(long, switch = false)]
     force: bool,
-    /// Also delete the member's copies, after listing them. On a terminal, it asks first
+    /// Also delete the member's copies, after listing them and asking
     #[arg(long, switch = false)]
     purge: bool,
     /// Do not ask
@@ -54,6 +54,15 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let mut secrets = membership.host_secrets().await?;
     let was_joined = membership.registered.is_some() || !secrets.is_empty();
 
+    let is_paused = |cluster: &KubeFedCluster| is_set(cluster.annotations().get(PAUSED_ANNOTATION).map(String::as_str));
+    if options.purge && !was_joined {
+        bail!("{name} is not a member, so nothing was changed\nCheck the name, or join it again to purge it.");
+    } else if options.purge && membership.registered.as_ref().is_some_and(is_paused) {
+        bail!(
+            "{name} is paused, so nothing was changed\nRemove the annotation {PAUSED_ANNOTATION}, or leave out --purge."
+        );
+    }
+
     let found = match membership.connect(&kubeconfig).await {
         Ok(cluster) => identify(&membership, cluster, &secrets, options.force).await.map(Some),
         // Its certificate must be revoked, and it is usual that such a member cannot be reached.
@@ -77,7 +86,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         _ => None,
     };
     if let Some(purge) = purge.as_ref().filter(|_| !options.yes && !report.is_dry_run()) {
-        purge.confirm(name)?;
+        purge.confirm(name, options.report.output.is_none())?;
     }
 
     if let Some(registered) = &membership.registered {

@@ -56,12 +56,23 @@ impl Purge {
         candidates.sort_by_key(|candidate| !candidate.target.may_be_recreated());
 
         let dialer = Dialer::load(&member.context.config).await?;
-        let asked = PushMember::new(&Connection::over(Api::new(dialer)));
+        let connection = Connection::over(Api::new(dialer));
+        let asked = PushMember::new(&connection);
+        let judged: Vec<String> = configs.iter().map(|config| config.spec.target_type.qualified_name()).collect();
         let (mut doomed, mut occupied) = (Vec::new(), HashSet::new());
         for Candidate { object, uid, target, mut spared_because } in candidates {
-            if target.is_namespace() && (is_host || occupied.contains(&object.name)) {
-                spared_because
-                    .get_or_insert(if is_host { "it is the host's own" } else { "it holds copies that stay" }.into());
+            if target.is_namespace() && spared_because.is_none() {
+                let leftovers = async || {
+                    connection
+                        .leftovers(&object.name, &judged)
+                        .await
+                        .map_err(|error| member.explain(&format!("look into {object}"), &error, false))
+                };
+                if is_host {
+                    spared_because = Some("it is the host's own".into());
+                } else if occupied.contains(&object.name) || !leftovers().await?.is_empty() {
+                    spared_because = Some("it holds copies that stay".into());
+                }
             }
             let query = Query::occupants(&target, &object.name, &id);
             if let Some(query) = query.filter(|_| spared_because.is_none() && host.settings.deletion_guard.is_enabled())
@@ -94,10 +105,20 @@ impl Purge {
         self.0.len()
     }
 
-    /// A script has said what it wants with the flag. A person is asked.
-    pub fn confirm(&self, name: &str) -> Result<()> {
-        if self.0.is_empty() || !stdin().is_terminal() {
+    /// Asks a person. `is_shown`: the report has listed the copies already.
+    pub fn confirm(&self, name: &str, is_shown: bool) -> Result<()> {
+        if self.0.is_empty() {
             return Ok(());
+        }
+        self.0
+            .iter()
+            .filter(|_| !is_shown)
+            .for_each(|(object, _)| output::note(format_args!("{object} will be deleted")));
+        if !stdin().is_terminal() {
+            bail!(
+                "nothing was changed, because there is no terminal to ask on\nTo delete these {} copies, add --yes.",
+                self.len()
+            );
         }
         output::note(format_args!("To delete these {} copies, type the member's name, {name}:", self.len()));
         let mut typed = String::new();

@@ -28,6 +28,7 @@ pub(crate) fn write_query(query: Query) -> Subject {
         Query::NamespaceOccupants { name, federation_id } => {
             Subject::NamespaceOccupants(wire::Occupied { name, federation_id })
         }
+        Query::Leftovers { namespace } => Subject::Leftovers(namespace),
         Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
     }
 }
@@ -43,6 +44,7 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         Subject::NamespaceOccupants(wire::Occupied { name, federation_id }) => {
             Query::NamespaceOccupants { name, federation_id }
         }
+        Subject::Leftovers(namespace) => Query::Leftovers { namespace },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
         Subject::Probe(()) | Subject::Topology(()) => return None,
     })

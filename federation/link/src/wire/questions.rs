@@ -6,7 +6,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11")]
     pub subject: Option<Subject>,
 }
 
@@ -29,6 +29,9 @@ pub enum Subject {
     /// The name of the CRD.
     #[prost(string, tag = "10")]
     DefinitionOccupants(String),
+    /// The name of the namespace.
+    #[prost(string, tag = "11")]
+    Leftovers(String),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

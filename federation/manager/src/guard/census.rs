@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use federation_crds::{
-    core::KubeFedCluster,
-    marks::{PROTECT_ANNOTATION, SYNC_FINALIZER, is_set},
-};
+use federation_crds::{core::KubeFedCluster, marks::SYNC_FINALIZER};
 use federation_plan::{
     Target,
     guard::{Choice, Counted, Surroundings, Tally},
@@ -67,8 +64,7 @@ impl Guard {
                 let has_finalizer = meta.finalizers.iter().any(|finalizer| finalizer == SYNC_FINALIZER);
                 let object = Counted {
                     namespace,
-                    is_namespace: role == Role::Itself,
-                    protected: is_set(meta.annotation(PROTECT_ANNOTATION)),
+                    content: (role != Role::Itself).then_some((&spec.federated_type.kind, &meta.name)),
                     stored: Stored {
                         status: &status,
                         generation: meta.generation,

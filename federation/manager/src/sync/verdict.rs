@@ -3,7 +3,7 @@
 use std::{fmt::Display, sync::Arc, time::Duration};
 
 use federation_crds::core::KubeFedCluster;
-use federation_deliver::{Answer as Reply, Query};
+use federation_deliver::{Answer as Reply, Member, Query};
 use federation_plan::{
     Problem, Reason, Source,
     gate::{Purpose, Removal, decide},
@@ -41,6 +41,15 @@ fn unconfirmed(who: &str, cause: impl Display) -> Problem {
 
 fn unconfirmed_by_host(cause: impl Display) -> Problem {
     unconfirmed("the host confirms its removal", cause)
+}
+
+async fn names_from(member: &dyn Member, query: Query) -> Result<Vec<String>, Problem> {
+    const WHO: &str = "the member says what is in it";
+    match member.query(query, OCCUPANTS_DEADLINE).await {
+        Ok(Reply::Occupants(names)) => Ok(names),
+        Ok(_) => Err(unconfirmed(WHO, "its answer does not fit the question")),
+        Err(error) => Err(unconfirmed(WHO, error)),
+    }
 }
 
 impl Controller {
@@ -148,19 +157,17 @@ impl Controller {
         if let Some(batch) = case.batch() {
             findings.batch = self.guard.size(batch, stamp, facts.asked).await.map_err(unconfirmed_by_host)?;
         }
-        if self.target.is_namespace() {
-            let tally = self.guard.tally(Some(key.name()), facts.asked).await.map_err(unconfirmed_by_host)?;
-            findings.inside = tally.inside(&member, key.name());
-        }
         if let Some(query) =
             Query::occupants(&self.target, key.name(), &self.host.federation_id).filter(|_| case.needs_occupants())
         {
-            let unanswered = |cause: &dyn Display| unconfirmed("the member says what is in it", cause);
-            findings.occupants = match remote.query(query, OCCUPANTS_DEADLINE).await {
-                Ok(Reply::Occupants(names)) => names,
-                Ok(_) => return Err(unanswered(&"its answer does not fit the question").into()),
-                Err(error) => return Err(unanswered(&error).into()),
-            };
+            findings.occupants = names_from(&*remote, query).await?;
+        }
+        if case.needs_contents(&findings) {
+            let tally = self.guard.tally(Some(key.name()), facts.asked).await.map_err(unconfirmed_by_host)?;
+            findings.inside = tally.inside(&member, key.name());
+            if findings.inside.is_none() {
+                findings.leftovers = names_from(&*remote, Query::Leftovers { namespace: key.name().into() }).await?;
+            }
         }
         case.review(&findings).map(|()| removal).map_err(|problem| Refusal {
             is_settled: !problem.held_for.is_empty() && !case.may_clear_unnoticed(),

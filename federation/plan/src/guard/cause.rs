@@ -23,8 +23,8 @@ macro_rules! causes {
 causes! {
     Protected,
     NamespaceProtected,
-    /// A Namespace that would take a protected copy along.
-    ProtectedContents,
+    /// A Namespace that would take along copies which were meant to stay.
+    KeptContents,
     /// A Namespace or a CRD that is in use, or a volume claim whose namespace is going.
     InUse,
     MemberLabels,

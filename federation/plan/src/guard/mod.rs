@@ -13,7 +13,7 @@ pub use self::{
     blame::{Choice, Placer, Surroundings, indirect_cause},
     cause::{Action, Cause, Causes},
     purge::{Claimant, reason_to_spare},
-    tally::{Batch, Counted, Inside, Size, Tally},
+    tally::{Batch, Counted, Size, Tally},
 };
 use crate::{Member, Problem, Reason, Target};
 
@@ -37,7 +37,10 @@ pub struct Case<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     pub batch: Size,
-    pub inside: Inside,
+    /// An object in a Namespace whose own removal is not done.
+    pub inside: Option<String>,
+    /// Once there is none, some of the copies that are there all the same: kept, orphaned, strays, or of a disabled type.
+    pub leftovers: Vec<String>,
     /// Some of what would be lost with a Namespace or a CRD.
     pub occupants: Vec<String>,
 }
@@ -51,6 +54,13 @@ impl Case<'_> {
 
     pub fn needs_occupants(&self) -> bool {
         self.settings.is_enabled() && (self.target.is_namespace() || self.target.is_definition())
+    }
+
+    /// Whether to look for copies in a Namespace, which is dear. `so_far` has all the other findings.
+    pub fn needs_contents(&self, so_far: &Findings) -> bool {
+        self.target.is_namespace()
+            && !self.precedent.approved().has(Cause::KeptContents)
+            && (self.precedent.held_for.has(Cause::KeptContents) || self.review(so_far).is_ok())
     }
 
     /// Whether a hold can end without a change to anything that a plan depends on.
@@ -78,7 +88,13 @@ impl Case<'_> {
                 "the copy stays until other objects' statuses say how many would go with it",
             ));
         }
-        Ok(())
+        // A Namespace goes last, so that it cannot take along what is paused or held.
+        findings.inside.as_ref().map_or(Ok(()), |object| {
+            Err(Problem::passing(
+                Reason::WaitingForRemoval,
+                format!("the Namespace stays until the copy of {object} is gone"),
+            ))
+        })
     }
 
     fn grounds(&self, findings: &Findings) -> Vec<(Cause, String)> {
@@ -91,8 +107,11 @@ impl Case<'_> {
         if follows_namespace && self.around.protected {
             grounds.push((Cause::NamespaceProtected, format!("its namespace has the annotation {PROTECT_ANNOTATION}")));
         }
-        if findings.inside.protected {
-            grounds.push((Cause::ProtectedContents, "it holds the copy of a protected object".into()));
+        if !findings.leftovers.is_empty() {
+            grounds.push((
+                Cause::KeptContents,
+                format!("it holds copies that were to stay: {}", findings.leftovers.join(", ")),
+            ));
         }
         if !findings.occupants.is_empty() {
             grounds.push((Cause::InUse, format!("it holds {}", findings.occupants.join(", "))));
@@ -102,7 +121,7 @@ impl Case<'_> {
             grounds.push((Cause::InUse, "it is a volume claim that would only go with its namespace".into()));
         }
         if let Some(cause) = self.batch_cause()
-            && (self.stays_in_batch() || findings.inside.held || findings.batch.exceeds(self.settings))
+            && (self.stays_in_batch() || findings.batch.exceeds(self.settings))
         {
             let what = match cause {
                 Cause::MemberLabels => "the member's labels",

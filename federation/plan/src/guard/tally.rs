@@ -7,7 +7,7 @@ use std::{
 
 use federation_crds::core::DeletionGuard;
 
-use super::{Cause, Causes, Choice, Surroundings, indirect_cause};
+use super::{Cause, Choice, Surroundings, indirect_cause};
 use crate::{
     Member,
     ledger::{Stored, entry, may_hold},
@@ -50,19 +50,11 @@ impl Size {
     }
 }
 
-/// The copies that a Namespace would take along.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Inside {
-    pub protected: bool,
-    /// Some are held as part of a batch.
-    pub held: bool,
-}
-
 /// A federated object, as the host has it.
 pub struct Counted<'a> {
     pub namespace: Option<&'a str>,
-    pub is_namespace: bool,
-    pub protected: bool,
+    /// Its kind and name, unless it is the FederatedNamespace.
+    pub content: Option<(&'a str, &'a str)>,
     pub stored: Stored<'a>,
     /// `None` if it is being deleted, or its placement is unusable.
     pub choice: Option<&'a Choice>,
@@ -71,11 +63,16 @@ pub struct Counted<'a> {
 #[derive(Debug, Default)]
 pub struct Tally {
     batches: HashMap<Batch, Size>,
-    inside: HashMap<(Arc<str>, Box<str>), Inside>,
+    /// For a member and a namespace, one object that may have a copy there.
+    inside: HashMap<(Arc<str>, Box<str>), String>,
 }
 
 impl Tally {
     pub fn add(&mut self, object: &Counted<'_>, around: &Surroundings, members: &BTreeMap<Arc<str>, Member>) {
+        // We have let it go, and its status is out of date.
+        if object.stored.deleting && !object.stored.has_finalizer {
+            return;
+        }
         let status = object.stored.status;
         let candidates: Vec<&Member> = match object.stored.is_behind() {
             true => members.values().collect(),
@@ -86,16 +83,12 @@ impl Tally {
             if entry.is_none() && !object.stored.is_behind() {
                 continue;
             }
-            let cause = indirect_cause(object.choice, around, member);
-            if let Some(cause) = cause {
+            if let Some(cause) = indirect_cause(object.choice, around, member) {
                 let size = self.batches.entry(Batch::new(member, cause, object.namespace)).or_default();
                 *if entry.is_some() { &mut size.listed } else { &mut size.possible } += 1;
             }
-            let held_for = entry.and_then(|entry| entry.hold.as_ref()).map(Causes::of).unwrap_or_default();
-            let held = cause.is_some() && !held_for.among(Causes::BULK).is_empty();
-            if let Some(namespace) = object.namespace.filter(|_| !object.is_namespace && (held || object.protected)) {
-                let inside = self.inside.entry((member.name.clone(), namespace.into())).or_default();
-                (inside.held, inside.protected) = (inside.held || held, inside.protected || object.protected);
+            if let Some((namespace, (kind, name))) = object.namespace.zip(object.content) {
+                self.inside.entry((member.name.clone(), namespace.into())).or_insert_with(|| format!("{kind} {name}"));
             }
         }
     }
@@ -104,7 +97,8 @@ impl Tally {
         self.batches.get(batch).copied().unwrap_or_default()
     }
 
-    pub fn inside(&self, member: &Member, namespace: &str) -> Inside {
-        self.inside.get(&(member.name.clone(), namespace.into())).copied().unwrap_or_default()
+    /// An object in the namespace that may still have a copy in the member.
+    pub fn inside(&self, member: &Member, namespace: &str) -> Option<String> {
+        self.inside.get(&(member.name.clone(), namespace.into())).cloned()
     }
 }

@@ -98,25 +98,25 @@ fn a_tally_keeps_causes_and_namespaces_apart_and_doubts_a_status_that_is_behind(
     let members = BTreeMap::from([("a".into(), dev())]);
     let listed = json!({"observedGeneration": 2, "clusters": [{"name": "a"}]});
     let mut tally = Tally::default();
-    for (namespace, env, around, stored, protected) in [
-        ("shop", "prod", Surroundings::NONE, listed.clone(), false),
-        ("lab", "prod", Surroundings::NONE, listed.clone(), false),
-        ("lab", "prod", Surroundings::NONE, json!({}), false),
-        ("lab", "prod", Surroundings::NONE, json!({"observedGeneration": 2}), true),
-        ("shop", "dev", Surroundings::NONE, listed.clone(), true),
-        ("old", "dev", unfederated(), listed.clone(), false),
-        ("older", "dev", unfederated(), listed, false),
+    for (namespace, env, around, stored) in [
+        ("shop", "prod", Surroundings::NONE, listed.clone()),
+        ("lab", "prod", Surroundings::NONE, listed.clone()),
+        ("lab", "prod", Surroundings::NONE, json!({})),
+        ("lab", "prod", Surroundings::NONE, json!({"observedGeneration": 2})),
+        ("shop", "dev", Surroundings::NONE, listed.clone()),
+        ("old", "dev", unfederated(), listed.clone()),
+        ("older", "dev", unfederated(), listed),
     ] {
         let (status, choice) = (status(&stored), by_selector(env));
         let stored = Stored { status: &status, generation: GENERATION, deleting: false, has_finalizer: true };
         let object =
-            Counted { namespace: Some(namespace), is_namespace: false, protected, stored, choice: Some(&choice) };
+            Counted { namespace: Some(namespace), content: Some(("Kind", env)), stored, choice: Some(&choice) };
         tally.add(&object, &around, &members);
     }
     let size = |cause, namespace| tally.size(&Batch::new(&dev(), cause, Some(namespace)));
     assert_eq!(size(Cause::MemberLabels, "any"), Size { listed: 2, possible: 1 });
     assert_eq!(size(Cause::NamespacePlacement, "old"), Size { listed: 1, possible: 0 });
-    assert_eq!(["shop", "lab"].map(|namespace| tally.inside(&dev(), namespace).protected), [true, false]);
+    assert_eq!(["old", "other"].map(|namespace| tally.inside(&dev(), namespace)), [Some("Kind dev".into()), None]);
 }
 
 fn verdict(case: Case<'_>, findings: &Findings) -> String {
@@ -150,7 +150,8 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (Case { choice: Some(&prod), ..deleted }, Case { choice: Some(&wants), around: &gone, ..deleted });
     let held = |answer| Precedent { held_for: Cause::MemberLabels.into(), answer };
     let batch = |listed, possible| Findings { batch: Size { listed, possible }, ..Findings::default() };
-    let inside = |protected, held| Findings { inside: Inside { protected, held }, ..Findings::default() };
+    let inside = Findings { inside: Some("FederatedSecret paused".into()), ..Findings::default() };
+    let left_over = Findings { leftovers: vec!["Secret kept".into()], ..Findings::default() };
     let occupied = Findings { occupants: vec!["Pod own".into()], ..Findings::default() };
     for (case, findings, expected) in [
         (deleted, batch(0, 0), "Delete"),
@@ -174,8 +175,8 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (Case { target: &claim, ..deleted }, batch(0, 0), "Delete"),
         (Case { target: &namespace, ..deleted }, batch(25, 0), "Delete"),
         (Case { target: &namespace, ..deleted }, batch(26, 0), "NamespacePlacement"),
-        (Case { target: &namespace, ..deleted }, inside(false, true), "NamespacePlacement"),
-        (Case { target: &namespace, ..deleted }, inside(true, false), "ProtectedContents"),
+        (Case { target: &namespace, ..deleted }, inside, "Wait"),
+        (Case { target: &namespace, settings: &off, ..deleted }, left_over, "KeptContents"),
         (Case { target: &namespace, ..deleted }, occupied, "InUse"),
     ] {
         assert_eq!(verdict(case, &findings), expected, "{case:?} {findings:?}");
@@ -212,7 +213,7 @@ proptest! {
         listed in 0..50_usize,
         others in subsequence(Cause::ALL, 0..Cause::ALL.len()),
     ) {
-        let [protected, deleting, guarded, type_lost, is_live, holds_protected, is_occupied] = flags;
+        let [protected, deleting, guarded, type_lost, is_live, holds_kept, is_occupied] = flags;
         let (settings, target, member, own) = (DeletionGuard::default(), target("", &kind), dev(), by_selector("dev"));
         let case = Case {
             settings: &settings,
@@ -227,7 +228,8 @@ proptest! {
         };
         let findings = Findings {
             batch: Size { listed: if case.batch().is_some() { listed } else { 0 }, possible: 0 },
-            inside: Inside { protected: holds_protected, held: false },
+            inside: None,
+            leftovers: holds_kept.then(|| "Secret kept".into()).into_iter().collect(),
             occupants: is_occupied.then(|| "Pod own".into()).into_iter().collect(),
         };
         let shown = case.review(&findings).err().map(|problem| problem.held_for).unwrap_or_default();

@@ -171,7 +171,7 @@ fn vacate(
             Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message))
         }
         Some(Removal::Delete(_)) => {
-            let unaccounted = (!accounted && copy.origin != Origin::Unmarked).then(unaccounted_copy);
+            let unaccounted = (!accounted).then(unaccounted_copy);
             let holds = host_went_back(source, terms, copy, Reason::RemovalHeld).into_iter().chain(unaccounted);
             let both =
                 |first: Problem, second: Problem| Problem { held_for: first.held_for | second.held_for, ..first };

@@ -95,7 +95,7 @@ fn a_copy_that_the_ledger_does_not_account_for_is_kept() {
     let order = Order::Vacate { source: source(), terms: Terms::default(), permit, accounted: false };
     assert_eq!(
         ["us/uid/5", ""].map(|source| outcome(&order, copy("true", source, true), ADOPT)),
-        ["RemovalHeld", "Delete"]
+        ["RemovalHeld", "RemovalHeld"]
     );
 }
 

@@ -50,3 +50,28 @@ async fn a_definition_with_instances_stays_until_its_removal_is_approved() {
     f.host.wait_until_gone(&declared).await;
     assert_eq!(f.a.get(&target).await, None);
 }
+
+#[tokio::test]
+async fn a_namespace_goes_last_and_only_with_approval_if_copies_in_it_were_to_stay() {
+    let f = two_members().start().await;
+    let namespace = f.federated_namespace(&["a"]).await;
+    let mut targets = vec![settings(&namespace, "paused"), object("v1", "Secret", &namespace, "of-a-disabled-type")];
+    let declared = join_all(targets.iter().map(|target| place(&f, target, &["a"]))).await;
+    f.cli(["disable", "secrets"]).await.success();
+    f.a.patch(&targets[0], annotate("kubefed.io/paused", Some("true"))).await;
+    targets.push(namespace_object(&namespace));
+
+    let gate = federated_namespace(&namespace);
+    f.host.delete(&gate).await;
+    wait_for_reason(&f, &declared[0], "a", "Paused").await;
+    f.host
+        .wait_for(&gate, |it| it["status"].to_string().contains("until the copy of FederatedConfigMap paused is gone"))
+        .await;
+    assert_no_deletes(&f);
+
+    f.a.patch(&targets[0], annotate("kubefed.io/paused", None)).await;
+    assert_mentions(wait_for_reason(&f, &gate, "a", "RemovalHeld").await, "were to stay: Secret of-a-disabled-type;");
+    let held = wait_for_holds(&f, &["a Remove KeptContents 1"]).await;
+    f.cli(["approve", &held[0]]).await.success();
+    wait_until_all_gone(&f.a, &targets).await;
+}

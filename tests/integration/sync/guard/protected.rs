@@ -20,12 +20,15 @@ async fn a_protected_copy_is_neither_deleted_nor_replaced_nor_taken_along_unappr
     f.a.wait_for(&target, |copy| copy["data"]["mode"] == "second").await;
 
     f.host.patch(&federated_namespace(&namespace), place_on(&["a"])).await;
-    let held = wait_for_holds(&f, &["b Remove Protected 1", "b Remove ProtectedContents 1"]).await;
-    assert_mentions(
-        f.cli(["approve", &held[0], "--keep"]).await.stderr,
-        &format!("keeping Namespace {namespace} in b too"),
-    );
+    let held = wait_for_holds(&f, &["b Remove Protected 1"]).await;
+    let gate = federated_namespace(&namespace);
+    f.host
+        .wait_for(&gate, |it| it["status"].to_string().contains("until the copy of FederatedConfigMap flags is gone"))
+        .await;
+    f.cli(["approve", &held[0], "--keep"]).await.success();
     assert_eq!(wait_until_released(&f.b, &target).await, in_b);
+    wait_for_holds(&f, &["b Remove KeptContents 1"]).await;
+    f.cli(["approve", "--all", "--keep"]).await.success();
     wait_until_released(&f.b, &namespace_object(&namespace)).await;
 
     f.host.delete(&declared).await;

@@ -1,5 +1,9 @@
 //! `federation unjoin --purge`
 
+use std::process::Stdio;
+
+use federation_testkit::Process;
+
 use super::*;
 
 #[tokio::test]
@@ -17,6 +21,14 @@ async fn a_purge_shows_what_goes_and_spares_what_would_be_held() {
     let before = uids(&f.a, &staying).await;
 
     f.cli(["unjoin", "a", "--purge", "--force", "--cluster-context", "b"]).await.failure("nothing was changed");
+    let cluster = f.system_object("KubeFedCluster", "a");
+    f.host.patch(&cluster, annotate("kubefed.io/paused", Some("true"))).await;
+    f.cli(["unjoin", "a", "--purge", "--yes"]).await.failure("a is paused");
+    f.host.patch(&cluster, annotate("kubefed.io/paused", None)).await;
+    let mut unasked = f.cli_command(["unjoin", "a", "--purge", "-o", "json"]);
+    let unasked = Process::spawn(unasked.stdin(Stdio::null())).wait().await;
+    assert_mentions(&unasked.stderr, &format!("ConfigMap {emptied}/flags will be deleted"));
+    unasked.failure("add --yes");
     let preview = f.cli(["unjoin", "a", "--purge", "--dry-run"]).await.stderr;
     assert_mentions(&preview, &format!("Namespace {emptied} will be deleted, with all that is in it"));
     assert_mentions(&preview, &format!("ConfigMap {spared}/protected stays, because it is protected"));
@@ -28,7 +40,7 @@ async fn a_purge_shows_what_goes_and_spares_what_would_be_held() {
     if f.is_pull() {
         f.a.agent.stop().await;
     }
-    assert_mentions(f.cli(["unjoin", "a", "--purge"]).await.stderr, "deleted 3 of its copies");
+    assert_mentions(f.cli(["unjoin", "a", "--purge", "--yes"]).await.stderr, "deleted 3 of its copies");
     assert_eq!(uids(&f.a, &going).await, [None, None]);
     assert_eq!(uids(&f.a, &staying).await, before);
     assert!(uids(&f.b, &going).await.iter().all(Option::is_some));
