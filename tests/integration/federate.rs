@@ -7,8 +7,9 @@ use crate::fixtures::{assert_mentions, settings, two_members, workload};
 
 #[tokio::test]
 async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabled_on_the_way() {
-    let federation = two_members().start().await;
-    let (Federation { host, a, b, .. }, namespace) = (&federation, federation.namespace().await);
+    let federation = two_members().taking_agents().start().await;
+    federation.join_pull("c").await;
+    let (Federation { host, a, b, c, .. }, namespace) = (&federation, federation.namespace().await);
     let named = |api_version, kind, name| object(api_version, kind, &namespace, name);
     let mut secret = named("v1", "Secret", "login");
     secret["stringData"] = json!({"password": "hunter2"});
@@ -41,7 +42,7 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
     assert_mentions(run(&format!("{whole} -t --dry-run")).await.stderr, "(7/7) (dry run)");
     assert!(host.get(&federated(&object("v1", "Namespace", "", &namespace), &[])).await.is_none());
 
-    let output = run(&format!("{whole} -t --clusters a -v 6")).await;
+    let output = run(&format!("{whole} -t --clusters a,c -v 6")).await;
     assert!(!format!("{output:?}").contains("hunter2"));
     assert_mentions(
         &output.stderr,
@@ -49,7 +50,7 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
     );
     output.success();
     for object in &declared {
-        a.wait_for(object, |_| true).await;
+        tokio::join!(a.wait_for(object, |_| true), c.wait_for(object, |_| true));
     }
     let [secret, service, .., flags, _] = &declared;
     assert_eq!(a.get(service).await.unwrap()["spec"]["clusterIP"], "None");
@@ -76,4 +77,19 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
         host.wait_until_gone(&federated(target, &[])).await;
     }
     assert!(a.get(flags).await.is_some() && a.get(&late).await.is_none());
+}
+
+#[tokio::test]
+async fn the_contents_of_a_system_namespace_include_no_credential_and_nothing_of_the_installation() {
+    let f = two_members().members(&["a"]).taking_agents().start().await;
+    let system = f.system_namespace.as_str();
+    f.cli(["join", "host"]).await.success();
+    f.host.wait_for(&object("v1", "ConfigMap", system, "federation-ca-bundle"), |_| true).await;
+    f.host.create(&settings(system, "flags")).await;
+
+    let output = f.cli(["federate", "ns", system, "--contents", "-o", "json"]).await;
+    let printed: Value = serde_json::from_str(&output.clone().success()).unwrap();
+    let names: Vec<_> = printed["items"].as_array().unwrap().iter().map(|item| &item["metadata"]["name"]).collect();
+    assert_eq!(names, [system, "flags"]);
+    assert_mentions(&output.stderr, "Secrets are left out");
 }

@@ -89,7 +89,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let configs = if options.output.is_some() { if_allowed(configs)?.unwrap_or_default() } else { configs? };
     let catalog = catalog?;
 
-    let batches = read_sources(&host, &catalog, type_name, name, &options).await?;
+    let batches = read_sources(&host, &catalog, type_name, name, global.system_namespace(), &options).await?;
     if options.output.is_none() {
         ensure_enabled(&host, global.system_namespace(), &catalog, &configs, &batches, options.enable_type).await?;
     }
@@ -132,6 +132,7 @@ async fn read_sources<'c>(
     catalog: &'c Catalog,
     type_name: &str,
     name: &str,
+    system_namespace: &str,
     options: &Options,
 ) -> Result<Vec<Batch<'c>>> {
     let served = catalog.find(type_name, None)?;
@@ -144,7 +145,7 @@ async fn read_sources<'c>(
     let source = source.with_context(|| format!("there is no {address}: check the name and --namespace"))?;
     let mut batches = vec![(served, vec![source])];
     if options.contents {
-        batches.extend(contents::read(host, catalog, name, &options.skip_api_resources).await?);
+        batches.extend(contents::read(host, catalog, name, system_namespace, &options.skip_api_resources).await?);
     }
     Ok(batches)
 }

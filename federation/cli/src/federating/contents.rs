@@ -1,7 +1,10 @@
 //! What people have put in a namespace, as against what controllers made there.
 
 use anyhow::{Context, Result, bail};
-use federation_crds::core::{ApiResource, Scope};
+use federation_crds::{
+    core::{ApiResource, Scope},
+    marks::{APPROVAL_LABEL, INSTALLATION_LABEL},
+};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
@@ -11,6 +14,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, if_allowed},
+    membership::JOINED_BY_ANNOTATION,
     options::{UsageError, dns_subdomain},
     output,
     types::served::{Catalog, Served},
@@ -29,6 +33,7 @@ pub async fn read<'c>(
     host: &Cluster<'_>,
     catalog: &'c Catalog,
     namespace: &str,
+    system_namespace: &str,
     skipped: &[String],
 ) -> Result<Vec<Batch<'c>>> {
     let mut types: Vec<_> = catalog.preferred().filter(|served| holds_declarations(served)).collect();
@@ -38,6 +43,11 @@ pub async fn read<'c>(
             output::note(format_args!("warning: the host has no type or group {name:?} to skip"));
         }
         types.retain(|served| !is_meant(served));
+    }
+    // Members' tokens and the signer's key must not travel, and those that KubeFed or a person stored bear no mark.
+    if namespace == system_namespace {
+        types.retain(|served| served.resource.qualified_name() != "secrets");
+        output::note("warning: the system namespace's Secrets are left out; federate your own among them by name");
     }
     for api in &catalog.unavailable {
         output::note(format_args!("warning: objects of {api} are left out, because its server does not answer"));
@@ -100,7 +110,9 @@ fn is_generated(object: &Value, resource: &ApiResource, claim_prefixes: &[String
         }
         _ => false,
     };
-    by_kind || metadata["ownerReferences"][0].is_object() || metadata["deletionTimestamp"].is_string()
+    let by_us = [APPROVAL_LABEL, INSTALLATION_LABEL].iter().any(|label| metadata["labels"][label].is_string())
+        || metadata["annotations"][JOINED_BY_ANNOTATION].is_string();
+    by_kind || by_us || metadata["ownerReferences"][0].is_object() || metadata["deletionTimestamp"].is_string()
 }
 
 fn is_customised(account: &Value) -> bool {

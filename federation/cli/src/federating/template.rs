@@ -2,7 +2,9 @@
 
 use federation_crds::{
     core::ApiResource,
-    marks::{DIGEST_ANNOTATION, KEEP_CONTENTS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION},
+    marks::{
+        DIGEST_ANNOTATION, KEEP_CONTENTS_ANNOTATION, MANAGED_LABEL, PROTECT_CONTENTS_ANNOTATION, SOURCE_ANNOTATION,
+    },
 };
 use serde_json::{Map, Value};
 
@@ -12,6 +14,7 @@ pub(super) const TOKEN_SECRET: &str = "kubernetes.io/service-account-token";
 const TOOL_ANNOTATIONS: &[&str] = &[
     DIGEST_ANNOTATION,
     KEEP_CONTENTS_ANNOTATION,
+    PROTECT_CONTENTS_ANNOTATION,
     SOURCE_ANNOTATION,
     "argocd.argoproj.io/tracking-id",
     "autoscaling.alpha.kubernetes.io/conditions",

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// On all that a join makes: `<UID of the host's system namespace>/<member name>`.
-const JOINED_BY_ANNOTATION: &str = "kubefed.io/joined-by";
+pub const JOINED_BY_ANNOTATION: &str = "kubefed.io/joined-by";
 
 /// Which member a command is about.
 #[derive(clap::Args)]
