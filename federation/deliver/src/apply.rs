@@ -25,8 +25,8 @@ use crate::{
 const CREATE_ONLY: &str = "1";
 
 /// How API servers and validation rules say that a field cannot be changed.
-const IMMUTABLE: [&str; 5] =
-    ["immutable", "updates to statefulset spec", "may not change", "cannot change", "cannot be changed"];
+const IMMUTABLE: [&str; 6] =
+    ["immutable", "updates to ", "may not change", "may not be changed", "cannot change", "cannot be changed"];
 
 pub(crate) fn is_immutable(error: &ApiError) -> bool {
     error.code() == Some(422) && IMMUTABLE.iter().any(|words| error.to_string().contains(words))

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_testkit::{Federation, Relay, eventually, federated, is_ready, member_status, object, unique};
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
@@ -43,6 +44,8 @@ async fn a_job_that_was_cleaned_up_runs_again_only_when_its_manifest_changes() {
     f.host
         .wait_for(&declared, |object| is_propagated(object) && member_status(object, "a")["health"] == "Healthy")
         .await;
+    f.restart().await;
+    edit(&f, &declared, place_on(&["a"])).await;
     assert_eq!((f.a.relay.writes().len(), f.a.get(&target).await), (0, None));
 
     f.host.patch(&declared, set_image("shop:2")).await;
@@ -59,9 +62,9 @@ async fn an_immutable_change_is_reported_and_recreates_only_on_request() {
     let bigger = json!({"spec": {"template": {"spec": {"volumeClaimTemplates": claim("2Gi")}}}});
     let report = job(&namespace);
 
-    for (target, declared, change) in [
-        (&report, federated(&report, &["a"]), set_image("shop:2")),
-        (&database, stateful_sets.federated(&database, &["a"]), bigger),
+    for (target, declared, change, refusal) in [
+        (&report, federated(&report, &["a"]), set_image("shop:2"), "spec.template: Invalid value"),
+        (&database, stateful_sets.federated(&database, &["a"]), bigger, "updates to statefulset spec"),
     ] {
         deliver(&f, &declared).await;
         let created = f.a.get(target).await.unwrap();
@@ -70,8 +73,9 @@ async fn an_immutable_change_is_reported_and_recreates_only_on_request() {
 
         f.forget_requests();
         f.host.patch(&declared, change).await;
-        assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, ON_IMMUTABLE);
-        // The second try comes after seconds, so the fleet counts as settled before it.
+        let message = wait_for_reason(&f, &declared, "a", "UpdateFailed").await;
+        assert!(message.contains(ON_IMMUTABLE) && message.contains(refusal), "{message}");
+        // Only tries that are seconds apart leave a pause that counts as settled.
         f.settle().await;
 
         // A manifest that could not be created either must not cost the copy that there is.
@@ -84,6 +88,32 @@ async fn an_immutable_change_is_reported_and_recreates_only_on_request() {
         edit(&f, &declared, json!({"spec": {"template": label("team", Some("shop"))}})).await;
         assert_ne!(uid_in(&f.a, target).await.unwrap(), uid(&created));
     }
+}
+
+#[tokio::test]
+async fn every_wording_of_an_immutable_field_is_understood() {
+    let (f, namespace) = start().await;
+    f.cli(["enable", "priorityclasses", "storageclasses", "rolebindings"]).await.success();
+    let bound_to = |role| json!({"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role}});
+    let cases = [
+        ("v1", "ConfigMap", json!({"immutable": true, "data": {"mode": "first"}}), json!({"data": {"mode": "second"}})),
+        ("v1", "Secret", json!({"type": "Opaque"}), json!({"type": "example.com/other"})),
+        ("rbac.authorization.k8s.io/v1", "RoleBinding", bound_to("reader"), bound_to("writer")),
+        ("scheduling.k8s.io/v1", "PriorityClass", json!({"value": 1}), json!({"value": 2})),
+        ("storage.k8s.io/v1", "StorageClass", json!({"provisioner": "one"}), json!({"provisioner": "other"})),
+    ];
+    join_all(cases.map(async |(api_version, kind, template, change)| {
+        let target = object(api_version, kind, &namespace, &unique("fixed"));
+        let mut declared = federated(&target, &["a"]);
+        declared["spec"]["template"] = template;
+        deliver(&f, &declared).await;
+        let first = uid_in(&f.a, &target).await;
+        f.host.patch(&declared, json!({"spec": {"template": change}})).await;
+        assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, ON_IMMUTABLE);
+        edit(&f, &declared, annotate(ON_IMMUTABLE, Some("Recreate"))).await;
+        f.a.wait_for(&target, |copy| Some(uid(copy)) != first).await;
+    }))
+    .await;
 }
 
 #[tokio::test]
