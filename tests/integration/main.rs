@@ -28,6 +28,7 @@ mod serving;
 mod static_resources;
 mod sync;
 mod takeover;
+mod tenants;
 mod types;
 mod uninstall;
 mod unjoin;

@@ -183,7 +183,9 @@ impl Controller {
 
     /// The status in each member that is not known to be down: empty without a copy, and `None` while it is unknown.
     fn collect(&self, key: &Key) -> Vec<(Arc<str>, Option<Value>)> {
-        let copy = if self.channel.target.is_namespace() { Key::new(None, key.name()) } else { key.clone() };
+        // A misnamed FederatedNamespace learns nothing of the namespace whose name it has.
+        let is_namespace = self.channel.target.is_namespace() && *key == key_for(key.name());
+        let copy = if is_namespace { Key::new(None, key.name()) } else { key.clone() };
         let seats = self.seats.lock();
         let candidates = seats.iter().filter(|(_, seat)| !matches!(seat.registered.link, Link::Down(_)));
         let status = |channel: &dyn federation_deliver::Channel| {

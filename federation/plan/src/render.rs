@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use federation_crds::{
     federated::FederatedSpec,
-    marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION},
+    marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION},
 };
 use serde_json::{Map, Value};
 
@@ -12,19 +12,26 @@ use crate::{Digest, Manifest, Member, Problem, Reason, Target, overrides::Overri
 
 const REPLICAS: &str = "/spec/replicas";
 /// Found in templates that were exported from a live cluster. An apply that holds them is refused or never settles.
-const SERVER_METADATA: [&str; 9] = [
+const SERVER_METADATA: [&str; 10] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",
     "generateName",
     "generation",
     "managedFields",
+    "ownerReferences",
     "resourceVersion",
     "selfLink",
     "uid",
 ];
-const TOOL_ANNOTATIONS: [&str; 4] =
-    [FLAWS_ANNOTATION, DIGEST_ANNOTATION, SOURCE_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
+/// A pause is among them, because no later write could take it off the copy again.
+const TOOL_ANNOTATIONS: [&str; 5] = [
+    DIGEST_ANNOTATION,
+    FLAWS_ANNOTATION,
+    PAUSED_ANNOTATION,
+    SOURCE_ANNOTATION,
+    "kubectl.kubernetes.io/last-applied-configuration",
+];
 
 /// Renders one federated object. Members with equal results share one manifest.
 pub struct Renderer<'a> {
@@ -46,8 +53,11 @@ impl<'a> Renderer<'a> {
 
     /// What a user should know about a template that renders all the same.
     pub fn remark(&self) -> Option<&'static str> {
-        let finalizers = self.spec.template.as_ref()?.pointer("/metadata/finalizers")?.as_array()?;
-        (!finalizers.is_empty()).then_some("the template's finalizers are not propagated; set them with an override")
+        let metadata = self.spec.template.as_ref()?.get("metadata")?;
+        if !metadata["finalizers"][0].is_null() {
+            return Some("the template's finalizers are not propagated; set them with an override");
+        }
+        (!metadata["ownerReferences"][0].is_null()).then_some("the template's ownerReferences are not propagated")
     }
 
     pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {
@@ -66,7 +76,13 @@ impl<'a> Renderer<'a> {
 
     fn build(&self, chosen: &[usize], member: &Member) -> Result<Manifest, Problem> {
         let mut object = Value::Object(self.base().map_err(bad_template)?);
+        let exported_owners = object["metadata"]["ownerReferences"].clone();
         self.overrides.apply(chosen, member, &mut object).map_err(bad_override)?;
+        // A member deletes an object whose owner it lacks, and that removal would pass no gate.
+        let owners = &object["metadata"]["ownerReferences"];
+        if !owners[0].is_null() && *owners != exported_owners {
+            return Err(bad_override("an override cannot set ownerReferences; set them in the member".into()));
+        }
         if self.target.is_built_in() {
             drop_nulls(&mut object);
         }

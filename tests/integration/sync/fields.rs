@@ -13,7 +13,11 @@ async fn an_exported_deployment_takes_one_write_for_an_edit_and_then_rests() {
     let exported = f.host.wait_for(&target, |live| !live["metadata"]["annotations"].is_null()).await;
     let mut declared = federated(&target, &["*"]);
     declared["spec"]["template"] = exported;
+    // A member would collect a copy whose owner is in another cluster.
+    declared["spec"]["template"]["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "release", "uid": "the-hosts"}]);
     deliver(&f, &declared).await;
+    assert_eq!(f.a.get(&target).await.unwrap()["metadata"]["ownerReferences"], Value::Null);
     f.settle().await;
 
     f.forget_requests();

@@ -7,6 +7,7 @@ use base64::{
 use serde_json::{Map, Value};
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 
 pub(super) fn secret(secret: &mut Map<String, Value>) -> Result<(), String> {
     encode_string_data(secret)?;
@@ -16,8 +17,20 @@ pub(super) fn secret(secret: &mut Map<String, Value>) -> Result<(), String> {
             data.retain(|key, _| !["token", "ca.crt", "namespace"].contains(&key.as_str()));
         }
         secret.retain(|field, value| field != "data" || *value != Value::from(Map::new()));
+        require_account_name(secret)?;
     }
     require_base64(secret)
+}
+
+/// The account is looked up with the member's credentials, and a gateway in front of it may resolve `..` in a path.
+fn require_account_name(secret: &Map<String, Value>) -> Result<(), String> {
+    let is_label = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    match secret.get("metadata").and_then(|metadata| metadata["annotations"][ACCOUNT_NAME].as_str()) {
+        Some(name) if !name.split('.').all(is_label) => {
+            Err(format!("annotation {ACCOUNT_NAME} must be the name of a ServiceAccount in this namespace"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The member would answer with a 500 whose words must be withheld, and so name no field.
@@ -34,7 +47,7 @@ fn require_base64(secret: &Map<String, Value>) -> Result<(), String> {
 
 /// The member deletes a token Secret whose account it does not have.
 pub(super) fn account_of_token(secret: &Value) -> Option<(&'static str, &str)> {
-    let account = secret["metadata"]["annotations"]["kubernetes.io/service-account.name"].as_str()?;
+    let account = secret["metadata"]["annotations"][ACCOUNT_NAME].as_str()?;
     (secret["type"] == TOKEN_TYPE).then_some(("serviceaccounts", account))
 }
 

@@ -28,8 +28,11 @@ fn an_exported_object_loses_what_its_server_wrote() {
             "apiVersion": "apps/v1", "kind": "Other", "status": {"replicas": 1},
             "metadata": {
                 "name": "old", "namespace": "old", "uid": "1", "resourceVersion": "2", "generation": 3, "managedFields": [],
-                "finalizers": ["x"], "labels": {"app": "web", MANAGED_LABEL: "false"},
-                "annotations": {"team": "shop", "deployment.kubernetes.io/revision": "4", SOURCE_ANNOTATION: "x/y/1"},
+                "finalizers": ["x"], "ownerReferences": [{"uid": "2"}], "labels": {"app": "web", MANAGED_LABEL: "false"},
+                "annotations": {
+                    "team": "shop", "deployment.kubernetes.io/revision": "4",
+                    SOURCE_ANNOTATION: "x/y/1", PAUSED_ANNOTATION: "true",
+                },
             },
             "spec": {"replicas": null, "template": {"metadata": {"creationTimestamp": null}}},
         }),
@@ -54,6 +57,17 @@ fn a_secrets_value_that_is_not_base64_is_named_but_not_quoted() {
     assert!(secret("eQ\r\n==").is_ok() && secret("eR==").is_ok() && secret("").is_ok());
     let message = secret("hunter2!").err().unwrap().to_string();
     assert!(message.contains("data.key is not base64") && !message.contains("hunter2"), "{message}");
+}
+
+#[test]
+fn a_token_secret_names_an_account_and_no_path() {
+    let is_accepted = |account| {
+        let metadata = json!({"annotations": {"kubernetes.io/service-account.name": account}});
+        let template = json!({"type": "kubernetes.io/service-account-token", "metadata": metadata});
+        render(&target("", "Secret"), &json!({"template": template}), &member("a", &[])).is_ok()
+    };
+    assert!(is_accepted("robot-1.shop"));
+    assert_eq!(["", "..", "../../pods/web", "robot/token", "a%2Fb"].map(is_accepted), [false; 5]);
 }
 
 #[test]
@@ -151,6 +165,7 @@ fn overrides_that_do_not_are_refused_with_the_cause() {
         (json!([{"path": "/metadata", "value": {"namespace": "kube-system"}}]), "the object's namespace"),
         (json!([{"path": "", "value": {"kind": "ClusterRole"}}]), "the object's kind"),
         (json!([{"path": "", "value": 3}]), "no object"),
+        (json!([{"path": "/metadata", "value": {"ownerReferences": [{"uid": "1"}]}}]), "cannot set ownerReferences"),
         (json!([{"path": "/apiVersion", "value": "batch/v1"}]), "API group"),
         (json!([{"path": "/apiVersion", "value": "apps/v1/../../x"}]), "API group"),
         (json!([{"path": "/spec/a", "value": 1}, {"path": "/spec/a", "value": 2}]), "occurs twice"),

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::kinds::is_built_in;
+
 const BUILT_IN: [(&str, &str); 4] =
     [("", "replicationcontrollers"), ("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets")];
 
@@ -18,11 +20,11 @@ impl Scaling {
     pub fn of(group: &str, plural: &str) -> Self {
         if BUILT_IN.contains(&(group, plural)) {
             Self::At("/spec/replicas")
-        } else if group.contains('.') {
-            Self::AsDefined
-        } else {
-            // The group of a CRD always has a dot.
+        } else if is_built_in(group) {
+            // Or a preference could hold back a policy or a role binding that its author has no right to change.
             Self::Never
+        } else {
+            Self::AsDefined
         }
     }
 }
