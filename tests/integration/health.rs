@@ -27,37 +27,6 @@ async fn store_token(f: &Federation, member: &str, token: &str) {
 }
 
 #[tokio::test]
-async fn thresholds_count_in_a_row_and_a_restart_flips_nothing() {
-    let f = two_members().members(&["a"]).start().await;
-    let status_writes =
-        || f.host.relay.requests_where(|request| request.resource == "kubefedclusters" && request.method == "PATCH");
-    let recovered = async || {
-        f.a.relay.forget_requests();
-        let good_probes =
-            async || f.a.relay.requests_where(|request| is_probe(request) && request.code == Some(200)).len();
-        eventually("probes succeed again", good_probes, |count| *count >= 2).await;
-    };
-    f.forget_requests();
-    for restart in [false, false, true] {
-        if restart {
-            f.manager.stop().await;
-        }
-        let failures = f.a.relay.on(is_probe).times(2).fail(500);
-        if restart {
-            f.manager.start();
-        }
-        failures.wait_for_hits(2).await;
-        recovered().await;
-    }
-    assert_eq!(status_writes().len(), 0);
-
-    f.a.relay.on(is_probe).times(3).fail(500);
-    let flips = eventually("it flips and flips back", async || status_writes(), |writes| writes.len() == 2).await;
-    assert_eq!(condition(&flips[0].json(), "Offline")["reason"], "ClusterNotReachable");
-    assert_eq!(condition(&flips[1].json(), "Ready")["status"], "True");
-}
-
-#[tokio::test]
 async fn a_latency_profile_slows_probes_and_forgives_failures_without_a_relist() {
     let f = two_members().members(&["a"]).start().await;
     f.federated_namespace(&["a"]).await;

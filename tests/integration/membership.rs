@@ -97,7 +97,10 @@ pub fn edit_kubeconfig(federation: &Federation, part: &str, name: &str, edit: im
 }
 
 /// The cluster and resource of each write that a command makes, with `member` standing for the member's name.
-pub async fn writes_of(federation: &Federation, arguments: [&str; 2]) -> Vec<(&'static str, String)> {
+pub async fn writes_of(
+    federation: &Federation,
+    arguments: impl IntoIterator<Item = &str>,
+) -> Vec<(&'static str, String)> {
     federation.forget_requests();
     federation.cli(arguments).await.success();
     let mut writes = federation.writes();
@@ -109,12 +112,12 @@ fn written(request: &Request) -> String {
     format!("{}/{}", request.resource, request.subresource).trim_end_matches('/').into()
 }
 
-/// Kills a command on member `a` once a server has carried out this write, before the command hears of it.
+/// Kills a command, which may have flags, on member `a` once a server has carried out this write, before the command hears of it.
 pub async fn interrupt_after(federation: &Federation, command: &str, (site, resource): &(&str, String)) {
     let relay = if *site == "host" { &federation.host.relay } else { &federation.a.relay };
     let resource = resource.clone();
     let rule = relay.on(move |request| request.is_write() && written(request) == resource).withhold_reply();
-    let mut process = Process::spawn(&mut federation.cli_command([command, "a"]));
+    let mut process = Process::spawn(&mut federation.cli_command(command.split(' ').chain(["a"])));
     rule.wait_for_hits(1).await;
     process.kill().await;
     relay.resume();

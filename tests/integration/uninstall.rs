@@ -19,9 +19,10 @@ async fn our_definitions(host: &Cluster) -> Vec<String> {
 
 #[tokio::test]
 async fn beneath_a_running_manager_everything_goes_but_the_copies() {
-    let federation =
-        Federation::setup(BINARY).members(&["a"]).manager_flags(&["--use-service-account-credentials"]).start().await;
-    let (Federation { host, a, .. }, namespace) = (&federation, federation.federated_namespace(&["*"]).await);
+    let setup = Federation::setup(BINARY).members(&["a"]).taking_agents();
+    let federation = setup.manager_flags(&["--use-service-account-credentials"]).start().await;
+    federation.join_pull("b").await;
+    let (Federation { host, a, b, .. }, namespace) = (&federation, federation.federated_namespace(&["*"]).await);
     let roles = format!(
         "/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=kubefed.io/installation={}",
         federation.system_namespace
@@ -53,7 +54,8 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     assert!(host.list(&leases).await.is_empty());
     assert_eq!(host.list(&roles).await.len(), 0);
     assert_no_deletes(&federation);
-    assert_eq!(a.list(&format!("/api/v1/namespaces/{namespace}/configmaps?labelSelector={MANAGED}")).await.len(), 20);
+    let copies = format!("/api/v1/namespaces/{namespace}/configmaps?labelSelector={MANAGED}");
+    assert_eq!([a.list(&copies).await.len(), b.list(&copies).await.len()], [20, 20]);
 }
 
 #[tokio::test]

@@ -124,6 +124,11 @@ impl ControlPlane {
         &self.etcd
     }
 
+    /// Where etcd takes clients, by gRPC or by its JSON gateway.
+    pub fn etcd_socket(&self) -> PathBuf {
+        self.dir.join(flags::ETCD_SOCKET)
+    }
+
     pub fn api_server(&self) -> &Component {
         &self.api_server
     }
@@ -134,7 +139,7 @@ impl ControlPlane {
 
     /// Starts etcd if it is stopped, with the same data, and waits until it listens.
     pub async fn start_etcd(&self) -> Result<(), Error> {
-        let socket = self.dir.join(flags::ETCD_SOCKET);
+        let socket = self.etcd_socket();
         if self.etcd.pid().is_none() {
             // A killed etcd leaves its socket behind.
             let _ = fs::remove_file(&socket);

@@ -35,12 +35,17 @@ pub async fn logs_again(member: &Site, before: &str, words: &str) {
     eventually(&format!("the agent logs {words:?}"), count, |count| *count > before.matches(words).count()).await;
 }
 
+pub fn agent_role_name(f: &Federation) -> String {
+    format!("kubefed-controller-manager:{}:member-agent", f.system_namespace)
+}
+
 /// Starts the agent with the rights that `join` gave it, and no others.
-pub async fn start_with_own_account(f: &Federation, member: &Site, namespace: &str) {
+pub async fn start_with_own_account(f: &Federation, member: &Site, namespace: &str, more_flags: &[&str]) {
     let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/member-agent/token");
     let issued = member.request(Method::POST, &path, "application/json", &json!({"spec": {}})).await.success();
     let access = Access { token: issued["status"]["token"].as_str().unwrap().into(), ..member.relay.access().clone() };
     let kubeconfig = f.scratch().join(unique("agent"));
     write_kubeconfig(&kubeconfig, [&access]).unwrap();
-    member.agent.start_with_flags(&["--kubeconfig", kubeconfig.to_str().unwrap(), "--kubefed-namespace", namespace]);
+    let flags = ["--kubeconfig", kubeconfig.to_str().unwrap(), "--kubefed-namespace", namespace];
+    member.agent.start_with_flags(&[&flags, more_flags].concat());
 }

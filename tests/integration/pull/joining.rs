@@ -25,8 +25,7 @@ async fn wait_for_no_secrets(site: &Site, namespace: &str) {
 }
 
 async fn agent_role(f: &Federation, site: &Site) -> Option<Value> {
-    let name = format!("kubefed-controller-manager:{}:member-agent", f.system_namespace);
-    site.get(&object(RBAC, "ClusterRole", "", &name)).await
+    site.get(&object(RBAC, "ClusterRole", "", &agent_role_name(f))).await
 }
 
 #[tokio::test]
@@ -42,7 +41,7 @@ async fn printed_manifests_join_a_member_through_a_proxy_and_an_unjoin_from_afar
     assert_eq!(applied.stderr, "");
     assert_mentions(applied.success(), "deployment.apps/member-agent created");
 
-    start_with_own_account(&f, &f.a, &f.system_namespace).await;
+    start_with_own_account(&f, &f.a, &f.system_namespace, &[]).await;
     let cluster = f.wait_until_ready("a").await;
     let agent = &cluster["status"]["agent"];
     assert_eq!(agent["version"], env!("CARGO_PKG_VERSION"));
@@ -110,7 +109,9 @@ async fn an_unjoin_takes_all_of_the_agent_but_no_copy_and_a_running_agent_waits_
     }
     health.wait_for("/readyz", 200).await;
 
-    f.cli(["unjoin", "a"]).await.success();
+    for _ in 0..2 {
+        f.cli(["unjoin", "a"]).await.success();
+    }
     f.a.wait_until_gone(&system_namespace(&f)).await;
     assert_eq!(agent_role(&f, &f.a).await, None);
     health.wait_for("/readyz", 500).await;
@@ -191,7 +192,7 @@ async fn a_team_with_one_namespace_joins_a_pull_member() {
     let kinds = printed["items"].as_array().unwrap().iter().map(|each| each["kind"].as_str().unwrap());
     assert_eq!(Vec::from_iter(kinds), ["ServiceAccount", "Role", "RoleBinding", "Secret", "Deployment"]);
     team.cli(&["join", "a", "--pull", &address, "--no-workload"]).await.success();
-    start_with_own_account(&f, &f.a, &team.namespace).await;
+    start_with_own_account(&f, &f.a, &team.namespace, &[]).await;
 
     let target = settings(&team.namespace, "flags");
     let declared = f.host.create(&federated(&target, &["a"])).await;

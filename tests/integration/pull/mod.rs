@@ -6,6 +6,7 @@ mod failover;
 mod fixtures;
 mod isolation;
 mod joining;
+mod mishaps;
 mod offline;
 mod renewal;
 #[path = "../replicas/mod.rs"]

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
+use crate::membership::RBAC;
 
 /// As the agent's metric says once a save has ended.
 async fn wait_until_stored(member: &Site, copies: u32) {
@@ -27,6 +28,8 @@ async fn remove_from_host(f: &Federation, object: &Value) {
 #[tokio::test]
 async fn an_agent_repairs_alone_even_after_a_crash_and_removes_nothing_until_the_host_says_so() {
     let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    f.a.agent.stop().await;
+    start_with_own_account(&f, &f.a, &f.system_namespace, &["--leader-elect=false"]).await;
     let group = format!("{}.example.com", unique("offline"));
     let widgets = definition(&group, "v1", "Widget");
     f.cli(["enable", "customresourcedefinitions.apiextensions.k8s.io"]).await.success();
@@ -48,10 +51,19 @@ async fn an_agent_repairs_alone_even_after_a_crash_and_removes_nothing_until_the
     f.host.delete(&condemned).await;
     f.host.patch(&declared, set_mode("second")).await;
     drift_is_undone(&f.a, &flags, "first").await;
-    let no_rights = f.a.relay.on(|_| true).fail(403);
+    let rights = object(RBAC, "ClusterRoleBinding", "", &agent_role_name(&f));
+    let subjects = f.a.get(&rights).await.unwrap()["subjects"].take();
+    f.a.patch(&rights, json!({"subjects": null})).await;
+    let account = format!("--as=system:serviceaccount:{}:member-agent", f.system_namespace);
+    let may_list = async || f.kubectl(["--context=a", "auth", "can-i", "list", "configmaps", &account]).await.stdout;
+    eventually("the rights have ended", may_list, |answer| answer.starts_with("no")).await;
+    // A watch that is open outlasts the right to it.
     f.a.relay.cut_connections();
-    no_rights.wait_for_hits(10).await;
-    f.a.relay.resume();
+    for held in ["configmaps", "customresourcedefinitions", "widgets"] {
+        f.a.relay.wait_for_request(|request| request.resource == held && request.code == Some(403)).await;
+    }
+    f.a.patch(&rights, json!({"subjects": subjects})).await;
+    drift_is_undone(&f.a, &flags, "first").await;
 
     f.a.agent.kill().await;
     f.a.patch(&flags, json!({"data": {"mode": "drifted"}})).await;

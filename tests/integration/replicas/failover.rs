@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use federation_testkit::{consistently, federated, member_status};
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
@@ -49,4 +50,28 @@ async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes(
     );
     assert_eq!(uids().await, first_uids);
     assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn a_host_that_loses_all_its_links_and_regains_them_moves_and_removes_nothing() {
+    let (f, namespace) = start().await;
+    let targets = [workload("Deployment", &namespace, "web"), settings(&namespace, "flags")];
+    let wanted = f.host.create(&preference(&targets[0], 6, json!({"rebalance": true}))).await;
+    let declared = [place(&f, &targets[0], &["a", "b"]).await, place(&f, &targets[1], &["a", "b"]).await];
+    wait_for_split(&f, &wanted, "a=3 b=3", "Scheduled").await;
+    let members = [&f.a, &f.b];
+    let uids = async || join_all(members.iter().flat_map(|member| targets.iter().map(|it| uid_in(member, it)))).await;
+    let before = uids().await;
+
+    members.iter().for_each(|member| if f.is_pull() { member.wire.refuse() } else { member.relay.refuse() });
+    wait_for_split(&f, &wanted, "a=3 b=3", "FailoverFrozen").await;
+
+    for member in members {
+        member.wire.resume();
+        member.relay.resume();
+    }
+    wait_for_split(&f, &wanted, "a=3 b=3", "Scheduled").await;
+    join_all(declared.iter().map(|each| f.host.wait_for(each, is_propagated))).await;
+    assert_eq!([sent_replicas(&f, "a"), sent_replicas(&f, "b")], [[3], [3]]);
+    assert_eq!(uids().await, before);
 }

@@ -1,6 +1,7 @@
 //! Removing copies, and keeping them.
 
 use federation_testkit::{Request, condition, eventually, federated, is_ready, member_status, object};
+use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
@@ -31,14 +32,18 @@ async fn deletion_waits_only_for_members_that_may_hold_a_copy() {
 }
 
 #[tokio::test]
-async fn unregistering_a_lost_member_ends_the_wait_and_keeps_its_copy() {
+async fn a_forced_unjoin_of_a_lost_member_ends_the_wait_and_keeps_its_copy() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
     let declared = place(&f, &target, &["a", "b"]).await;
     cut_off(&f, "b").await;
     f.host.delete(&declared).await;
     wait_for_reason(&f, &declared, "b", "ClusterNotReady").await;
-    f.host.delete(&f.system_object("KubeFedCluster", "b")).await;
+    let blocked = f.host.wait_for(&declared, |object| member_status(object, "a").is_null()).await;
+    assert_mentions(&condition(&blocked, "Ready")["message"], "deletion waits for b");
+    assert_eq!(f.a.get(&target).await, None);
+
+    f.cli(["unjoin", "b", "--force"]).await.success();
     f.host.wait_until_gone(&declared).await;
     assert!(f.b.get(&target).await.is_some());
 }
@@ -60,6 +65,9 @@ async fn a_copy_created_just_before_a_crash_is_still_removed() {
     f.host.patch(&f.system_object("KubeFedCluster", "a"), label("ring", Some("prod"))).await;
     unanswered.wait_for_hits(2).await;
     f.manager.kill().await;
+    if f.is_pull() {
+        f.a.agent.kill().await;
+    }
     f.host.relay.cut_connections();
     [no_status, unanswered].iter().for_each(|rule| rule.lift());
     assert_eq!(f.host.get(&declared).await.unwrap()["status"], json!({"observedGeneration": -1}));
@@ -73,6 +81,9 @@ async fn a_copy_created_just_before_a_crash_is_still_removed() {
         wait_for_reason(&f, declared, "a", "ClusterNotReady").await;
     }
     f.a.relay.resume();
+    if f.is_pull() {
+        f.a.agent.start_with_flags(&["--leader-elect=false"]);
+    }
     for (declared, target) in [(&declared, &target), (&selecting, &selected)] {
         f.host.wait_until_gone(declared).await;
         assert_eq!(f.a.get(target).await, None);
@@ -184,22 +195,31 @@ async fn a_removal_needs_the_hosts_word_and_not_the_caches() {
 }
 
 #[tokio::test]
-async fn deleting_a_federated_crd_keeps_every_copy_and_does_not_hang() {
+async fn deleting_a_federated_crd_directly_or_by_disabling_its_type_keeps_every_copy_and_does_not_hang() {
     let (f, namespace) = start().await;
-    let extra = ExtraType::enable(&f, "", "ConfigMap").await;
-    let [kept, blocked] = ["kept", "blocked"].map(|name| settings(&namespace, name));
-    let (_, waiting) = tokio::join!(async { deliver(&f, &extra.federated(&kept, &["a", "b"])).await }, async {
-        deliver(&f, &extra.federated(&blocked, &["b"])).await
-    },);
+    let (maps, accounts) =
+        tokio::join!(ExtraType::enable(&f, "", "ConfigMap"), ExtraType::enable(&f, "", "ServiceAccount"));
+    let live = (0..20).flat_map(|number| {
+        let name = format!("kept-{number}");
+        [(&maps, settings(&namespace, &name)), (&accounts, object("v1", "ServiceAccount", &namespace, &name))]
+    });
+    let (live, waiting) = (Vec::from_iter(live), maps.federated(&settings(&namespace, "blocked"), &["b"]));
+    let declared = Vec::from_iter(live.iter().map(|(extra, target)| extra.federated(target, &["a", "b"])));
+    join_all(declared.iter().chain([&waiting]).map(|each| deliver(&f, each))).await;
+    let copies = async || join_all(live.iter().flat_map(|(_, target)| [f.a.get(target), f.b.get(target)])).await;
+    let before = copies().await;
+
+    f.cli(["disable", "serviceaccounts", "--delete-crd", "--force"]).await.success();
+    assert_eq!(f.host.get(&accounts.definition).await, None);
+
     cut_off(&f, "b").await;
     f.host.delete(&waiting).await;
     wait_for_reason(&f, &waiting, "b", "ClusterNotReady").await;
-
-    f.host.delete(&extra.definition).await;
-    f.host.wait_until_gone(&extra.definition).await;
+    f.host.delete(&maps.definition).await;
+    f.host.wait_until_gone(&maps.definition).await;
     f.b.relay.resume();
     f.wait_until_ready("b").await;
     f.settle().await;
-    assert!(f.a.get(&kept).await.is_some() && f.b.get(&kept).await.is_some());
+    assert_eq!(copies().await, before);
     assert_no_deletes(&f);
 }

@@ -9,7 +9,13 @@ use super::fixtures::*;
 #[tokio::test]
 async fn failing_lists_on_the_host_remove_nothing() {
     let (f, namespace) = start().await;
-    let declared = place(&f, &settings(&namespace, "flags"), &["*"]).await;
+    let mut declared = federated(&settings(&namespace, "flags"), &["*"]);
+    declared["spec"]["placement"]["clusterSelector"] = json!({"matchLabels": {"env": "prod"}});
+    f.host.create(&declared).await;
+    for member in [&f.a, &f.b] {
+        f.host.patch(&f.system_object("KubeFedCluster", member.name()), label("env", Some("prod"))).await;
+        member.wait_for(&settings(&namespace, "flags"), |_| true).await;
+    }
     let config = f.system_object("FederatedTypeConfig", "configmaps");
     for resource in ["kubefedclusters", "secrets", "federatednamespaces", "federatedconfigmaps", "federatedtypeconfigs"]
     {

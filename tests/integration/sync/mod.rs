@@ -11,6 +11,7 @@ mod faults;
 mod fields;
 mod guard;
 mod namespaces;
+mod outages;
 mod placement;
 mod status;
 

@@ -4,6 +4,7 @@ mod daemon;
 mod leftovers;
 mod pull;
 mod quiet;
+mod servers;
 mod setup;
 
 use std::ffi::OsStr;
