@@ -213,7 +213,7 @@ impl<'r> Cluster<'r> {
             if let Err(error) = self.send::<Value>(request, REQUEST_DEADLINE).await
                 && !error.is_not_found()
             {
-                return Err(self.explain(&format!("delete {object}"), &error, false));
+                return Err(self.explain(&format!("delete {object}"), &error, is_secret(object)));
             }
         }
         self.report.record(self.name(), object, Action::Deleted);
@@ -227,9 +227,8 @@ impl<'r> Cluster<'r> {
     }
 
     async fn write<T: DeserializeOwned>(&self, verb: &str, object: &ObjectRef, request: HttpRequest) -> Result<T> {
-        let is_secret = object.resource.kind.ends_with("Secret");
         let outcome = self.send(request, REQUEST_DEADLINE).await;
-        outcome.map_err(|error| self.explain(&format!("{verb} {object}"), &error, is_secret))
+        outcome.map_err(|error| self.explain(&format!("{verb} {object}"), &error, is_secret(object)))
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: HttpRequest, deadline: Duration) -> Result<T, ApiError> {
@@ -242,6 +241,7 @@ impl<'r> Cluster<'r> {
                 Err(busy) if busy.code() == Some(429) && Instant::now() + BUSY_PAUSE * 2 < give_up => {
                     sleep(BUSY_PAUSE).await;
                 }
+                Err(error) if request.method().is_safe() => return Err(error.of_reading(request.uri().path())),
                 body => return Ok(serde_json::from_str(&body?)?),
             }
         }
@@ -267,6 +267,11 @@ impl<'r> Cluster<'r> {
         let message = format!("cannot {attempt} in context {:?} ({}): {cause}\n{remedy}", self.name(), self.endpoint());
         FailedCall { message, code: error.code() }.into()
     }
+}
+
+/// Admission sees such an object when it is written or deleted, and may quote it.
+fn is_secret(object: &ObjectRef) -> bool {
+    object.resource.kind.ends_with("Secret")
 }
 
 #[derive(Debug)]

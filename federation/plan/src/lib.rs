@@ -5,6 +5,8 @@ mod copy;
 pub mod credentials;
 pub mod enrolment;
 pub mod flaws;
+#[cfg(test)]
+mod fuzz;
 pub mod gate;
 pub mod guard;
 mod kinds;

@@ -69,10 +69,13 @@ impl Manifest {
 
     /// A manifest that another process has rendered, from what its accessors gave. `None` if `json` is not one.
     pub fn from_parts(json: &[u8], digest: Digest, version: &str, retained: &[String]) -> Option<Self> {
-        let json = str::from_utf8(json).ok().filter(|json| json.starts_with(OPENING))?;
+        let json = str::from_utf8(json).ok()?;
+        // A write splices its source in before the first annotation, and edits the decoded form.
+        let is_whole = json.strip_prefix(OPENING).is_some_and(|rest| rest.starts_with('"'))
+            && serde_json::from_str::<Value>(json).is_ok_and(|object| object["metadata"]["annotations"].is_object());
         let are_pointers = retained.iter().all(|pointer| pointer.starts_with('/'));
         let retained = retained.iter().map(|pointer| pointer.as_str().into()).collect();
-        are_pointers.then(|| Self { json: json.into(), digest, version: version.into(), retained })
+        (is_whole && are_pointers).then(|| Self { json: json.into(), digest, version: version.into(), retained })
     }
 
     pub fn json(&self) -> &str {
@@ -151,9 +154,11 @@ fn serialise(mut object: Value, digest: Digest) -> Box<str> {
     let mut annotations = take(&mut metadata, "annotations").filter(Value::is_object).unwrap_or_default();
     annotations[DIGEST_ANNOTATION] = digest.to_string().into();
 
-    // All three are maps with at least one key, so each continues the text without its opening brace.
+    // Each map continues the text without its opening brace.
     let [annotations, metadata, object] = [annotations, metadata, object].map(|part| part.to_string());
-    escape_for_yaml(format!("{OPENING}{},{},{}", &annotations[1..], &metadata[1..], &object[1..])).into()
+    let comma = |map: &str| if map == "{}" { "" } else { "," };
+    let rest = [&annotations[1..], comma(&metadata), &metadata[1..], comma(&object), &object[1..]];
+    escape_for_yaml(OPENING.to_owned() + &rest.concat()).into()
 }
 
 /// Any object as the body of an apply.

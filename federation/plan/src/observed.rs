@@ -38,6 +38,7 @@ impl Observed {
             let spec = if target.is_built_in() { decode(copy.spec) } else { Value::Null };
             rule(&Subject { generation: copy.generation, spec: &spec, status: &status })
         });
+        let collects_status = collects_status && !target.holds_secrets();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
             health: verdict.as_ref().map(|(health, _)| *health),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     Member,
     patch::{self, Op},
-    selector::Selector,
+    selector::{Selector, is_label_key},
 };
 
 const FORBIDDEN_PATHS: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
@@ -146,6 +146,10 @@ fn fill<'a>(template: &str, name: &str, label: impl Fn(&str) -> Option<&'a str>)
     for piece in pieces {
         let (variable, rest) = piece.split_once('}').ok_or("valueTemplate has a \"${cluster.\" with no \"}\"")?;
         filled += match variable.strip_prefix("labels.") {
+            // With its brace forgotten, a variable runs on into text that may be a secret.
+            Some(key) if !is_label_key(key) => {
+                return Err("valueTemplate has no label key after \"${cluster.labels.\"".into());
+            }
             Some(key) => label(key).ok_or_else(|| format!("the cluster has no label {key:?}"))?,
             None if variable == "name" => name,
             None => return Err("valueTemplate knows only ${cluster.name} and ${cluster.labels.KEY}".into()),

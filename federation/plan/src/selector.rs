@@ -47,17 +47,20 @@ impl Requirement {
 
     fn new(key: &str, values: Vec<String>, negated: bool) -> Result<Self, String> {
         const RULE: &str = "use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
-        let valid_key = match key.split_once('/') {
-            Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_name(name),
-            None => is_label_name(key),
-        };
-        if !valid_key {
+        if !is_label_key(key) {
             return Err(format!("{key:?} is not a label key; after an optional DNS prefix and '/', {RULE}"));
         }
         if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_label_name(value)) {
             return Err(format!("{value:?} is not a label value; {RULE}"));
         }
         Ok(Self { key: key.into(), values, negated })
+    }
+}
+
+pub(crate) fn is_label_key(key: &str) -> bool {
+    match key.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_name(name),
+        None => is_label_name(key),
     }
 }
 

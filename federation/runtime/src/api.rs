@@ -106,8 +106,14 @@ pub(crate) async fn fetch(client: &kube::Client, request: Request, deadline: Dur
 
 /// Sends a request and returns the unread body of a successful answer.
 pub(crate) async fn open(client: &kube::Client, request: Request) -> Result<Body, ApiError> {
-    let (head, body) = client.send(request.into_http()?).await?.into_parts();
-    if head.status.is_success() { Ok(body) } else { Err(ApiError::refusal(head.status, &read(body).await?)) }
+    let request = request.into_http()?;
+    let read_of = request.method().is_safe().then(|| request.uri().clone());
+    let (head, body) = client.send(request).await?.into_parts();
+    if head.status.is_success() {
+        return Ok(body);
+    }
+    let refusal = ApiError::refusal(head.status, &read(body).await?);
+    Err(refusal.of_reading(read_of.as_ref().map_or("", http::Uri::path)))
 }
 
 pub(crate) async fn within<T>(

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use kube::{client::AuthError, core::Status};
 
+use crate::discretion::without_tokens;
+
 /// Why a call did not succeed. After anything but a refusal, a write may or may not have been stored.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -25,7 +27,12 @@ impl ApiError {
         if status.message.is_empty() {
             status.message = format!("the server answered {code}");
         }
-        Self::Refused(Box::new(status))
+        Self::refused(Box::new(status))
+    }
+
+    pub(crate) fn refused(mut status: Box<Status>) -> Self {
+        status.message = without_tokens(&status.message);
+        Self::Refused(status)
     }
 
     /// The HTTP status code, if the server answered.
@@ -55,25 +62,7 @@ impl ApiError {
         Duration::from_secs(seconds.unwrap_or(0).min(60).into())
     }
 
-    /// The message without the server's own words, which can echo the values that were sent.
-    pub fn without_values(&self) -> String {
-        let Some(status) = self.status() else {
-            return self.to_string();
-        };
-        let mut text = format!("the server answered {}", status.code);
-        if status.reason.chars().all(|letter| letter.is_ascii_alphabetic()) && !status.reason.is_empty() {
-            text = format!("{text} {}", status.reason);
-        }
-        let is_path = |field: &str| !field.is_empty() && field.len() < 300 && !field.contains([' ', '"', '{']);
-        let causes = status.details.iter().flat_map(|details| &details.causes);
-        let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).filter(|field| is_path(field)).collect();
-        if !fields.is_empty() {
-            text = format!("{text} for {}", fields.join(", "));
-        }
-        format!("{text} (its message is withheld because it may hold secret values)")
-    }
-
-    fn status(&self) -> Option<&Status> {
+    pub(crate) fn status(&self) -> Option<&Status> {
         match self {
             Self::Refused(status) => Some(status),
             _ => None,
@@ -93,7 +82,7 @@ impl From<kube::Error> for ApiError {
             return Self::Transport(format!("the credential plugin {failure}"));
         }
         match error {
-            kube::Error::Api(status) => Self::Refused(status),
+            kube::Error::Api(status) => Self::refused(status),
             kube::Error::Service(cause) => Self::Transport(describe(cause.as_ref())),
             other => Self::Transport(describe(&other)),
         }
@@ -136,15 +125,6 @@ mod tests {
     use http::StatusCode;
 
     use super::*;
-
-    #[test]
-    fn withholding_values_keeps_the_reason_and_the_field() {
-        let body = br#"{"message":"Invalid value: \"hunter2\"","reason":"Invalid","details":{"causes":[
-            {"field":"data[password]","message":"Invalid value: \"hunter2\""},{"field":"{\"a\": \"hunter2\"}"}]}}"#;
-        let text = ApiError::refusal(StatusCode::UNPROCESSABLE_ENTITY, body).without_values();
-        assert!(text.starts_with("the server answered 422 Invalid for data[password] ("), "{text}");
-        assert!(!text.contains("hunter2"));
-    }
 
     #[test]
     fn only_a_404_that_names_an_object_says_that_it_is_missing() {

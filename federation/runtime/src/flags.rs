@@ -35,7 +35,9 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // Go's own limit, which also keeps sums with the present time from overflowing.
         let longest = Duration::from_nanos(i64::MAX.unsigned_abs());
-        let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative());
+        // kube takes an empty text for zero, which would let an unset variable switch something off.
+        let has_number = text.contains(|letter: char| letter.is_ascii_digit());
+        let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| has_number && !parsed.is_negative());
         parsed
             .map(Duration::from)
             .filter(|parsed| *parsed <= longest)

@@ -7,6 +7,7 @@ pub mod client;
 pub mod conditions;
 mod conduct;
 mod discovery;
+mod discretion;
 mod download;
 pub mod election;
 mod error;
@@ -14,6 +15,8 @@ mod events;
 mod fence;
 pub mod files;
 pub mod flags;
+#[cfg(test)]
+mod fuzz;
 pub mod health;
 pub mod input;
 mod key;

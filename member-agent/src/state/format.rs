@@ -5,7 +5,7 @@
 
 use std::io::{self, Read, Write};
 
-use federation_link::wire::{Order, Remembered};
+use federation_link::wire::{LARGEST_MESSAGE, Order, Remembered};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use prost::Message;
 
@@ -14,9 +14,21 @@ pub const VERSION: &str = "1";
 const PART_BYTES: usize = 768 << 10;
 /// A run ends at this size, or after about one name in 256. So an edit changes one run, and seldom those that follow.
 const RUN_BYTES: usize = 512 << 10;
+const MOST_PARTS: usize = (RUN_BYTES + LARGEST_MESSAGE).div_ceil(PART_BYTES);
+const DIGEST_DIGITS: usize = 32;
 
-/// The digests of the parts of each run.
+/// The digests of the parts of each run, sorted.
 pub type Index = Vec<Vec<String>>;
+
+/// `None` for one that we cannot have written. It could name Secrets that no server lets us ask for, or one part so
+/// often that memory runs out, and the agent would then never start.
+pub fn read_index(json: &str) -> Option<Index> {
+    let is_digest = |text: &String| text.len() == DIGEST_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_run = |run: &Vec<String>| run.len() <= MOST_PARTS && run.iter().all(is_digest);
+    serde_json::from_str(json)
+        .ok()
+        .filter(|index: &Index| index.is_sorted_by(|one, next| one < next) && index.iter().all(is_run))
+}
 
 /// Each run, encoded. The orders are sorted by name.
 pub fn runs(Remembered { spec, orders }: Remembered) -> impl Iterator<Item = Vec<u8>> {
@@ -38,7 +50,7 @@ pub fn parts(run: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// `salt` keeps the names apart from those of an earlier join, which the garbage collector may be deleting.
 pub fn digest(salt: &str, part: &[u8]) -> String {
-    blake3::Hasher::new().update(salt.as_bytes()).update(part).finalize().to_hex()[..32].into()
+    blake3::Hasher::new().update(salt.as_bytes()).update(part).finalize().to_hex()[..DIGEST_DIGITS].into()
 }
 
 pub fn pack(part: &[u8]) -> io::Result<Vec<u8>> {
@@ -47,7 +59,12 @@ pub fn pack(part: &[u8]) -> io::Result<Vec<u8>> {
     packed.finish()
 }
 
-pub fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
+/// The part, if it is the one that `expected` names.
+pub fn unpack_as(expected: &str, salt: &str, packed: &[u8]) -> Option<Vec<u8>> {
+    unpack(packed).ok().filter(|part| digest(salt, part) == expected)
+}
+
+fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
     let mut part = Vec::new();
     GzDecoder::new(packed).take(PART_BYTES as u64).read_to_end(&mut part).map(|_| part)
 }

@@ -1,6 +1,8 @@
 //! Keeps the orders in the member, so that an agent that starts without its host knows what to repair.
 
 mod format;
+#[cfg(test)]
+mod fuzz;
 
 use std::time::Duration;
 
@@ -150,17 +152,15 @@ async fn read_run(secrets: &Secrets, digests: &[String]) -> Result<Option<Rememb
     let mut run = Vec::new();
     for digest in digests {
         let data = secrets.read(&part_name(digest)).await?.unwrap_or_default();
-        let part = data.get(PART_KEY).and_then(|packed| format::unpack(&packed.0).ok());
-        let Some(part) = part.filter(|part| format::digest(&secrets.owner_uid, part) == *digest) else {
-            return Ok(None);
-        };
+        let part = data.get(PART_KEY).and_then(|packed| format::unpack_as(digest, &secrets.owner_uid, &packed.0));
+        let Some(part) = part else { return Ok(None) };
         run.extend(part);
     }
     Ok(Remembered::decode(&run[..]).ok())
 }
 
 fn decode_index(data: &Data) -> Option<Index> {
-    serde_json::from_str(text(data, INDEX_KEY)).ok().filter(|_| text(data, VERSION_KEY) == format::VERSION)
+    format::read_index(text(data, INDEX_KEY)).filter(|_| text(data, VERSION_KEY) == format::VERSION)
 }
 
 fn encode_index(index: &Index) -> Data {

@@ -13,6 +13,7 @@ mod guard;
 mod namespaces;
 mod outages;
 mod placement;
+mod secrecy;
 mod status;
 
 use super::fixtures;

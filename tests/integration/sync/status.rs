@@ -82,33 +82,3 @@ async fn a_finalizer_that_cannot_be_added_or_removed_is_reported_and_waited_for(
     denied.lift();
     f.host.wait_until_gone(&declared).await;
 }
-
-#[tokio::test]
-async fn a_secrets_value_stays_out_of_status_events_and_the_log() {
-    const CANARY: &str = "8675309012";
-    let f = two_members().without_manager().start().await;
-    f.manager.start_with(|command| command.env("RUST_LOG", "debug"));
-    let namespace = f.federated_namespace(&["*"]).await;
-    f.b.relay.on(Request::is_write).fail_with(400, &format!("the webhook dislikes {CANARY}"));
-    // The server quotes a value of the wrong type.
-    let mut secret = object("v1", "Secret", &namespace, "login");
-    secret["data"] = json!({"pin": CANARY.parse::<u64>().unwrap()});
-    let declared = f.host.create(&federated(&secret, &["*"])).await;
-    for member in ["a", "b"] {
-        assert_mentions(wait_for_reason(&f, &declared, member, "CreationFailed").await, "withheld");
-    }
-
-    // Admission also sees what is being deleted.
-    let stored =
-        json!({"template": {"data": null, "stringData": {"pin": CANARY}}, "placement": {"clusters": [{"name": "a"}]}});
-    edit(&f, &declared, json!({"spec": stored})).await;
-    f.a.relay.on(|request| request.method == "DELETE").fail_with(403, &format!("the policy protects {CANARY}"));
-    f.host.delete(&declared).await;
-    assert_mentions(wait_for_reason(&f, &declared, "a", "DeletionFailed").await, "withheld");
-
-    let events = object("v1", "Event", &namespace, "");
-    let events =
-        eventually("there is a warning", async || f.host.list(&events).await, |events| !events.is_empty()).await;
-    let everything = format!("{} {events:?} {}", f.host.get(&declared).await.unwrap()["status"], f.manager.log());
-    assert!(!everything.contains(CANARY), "{everything}");
-}

@@ -6,6 +6,8 @@
 mod by_hand;
 mod coverage;
 mod field_set;
+#[cfg(test)]
+mod fuzz;
 mod handover;
 pub(crate) mod repeats;
 pub mod takeover;

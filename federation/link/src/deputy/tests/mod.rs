@@ -1,5 +1,6 @@
 //! The protocol's rules, on virtual time.
 
+mod fuzz;
 mod random;
 mod rig;
 
