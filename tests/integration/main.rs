@@ -18,6 +18,7 @@ mod install;
 mod invocation;
 mod join;
 mod kubeconfig;
+mod limits;
 mod membership;
 mod namespace_scope;
 mod process;

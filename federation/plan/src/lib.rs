@@ -11,6 +11,7 @@ pub mod gate;
 pub mod guard;
 mod kinds;
 pub mod ledger;
+pub mod limits;
 mod manifest;
 mod observed;
 mod overrides;

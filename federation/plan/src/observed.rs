@@ -2,13 +2,17 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Digest, Health, Target, kinds::Subject, status::shorten};
+use crate::{
+    Digest, Health, Target,
+    kinds::Subject,
+    limits::{COLLECTED_BYTES, COLLECTED_BYTES_OF_ONE, NESTING, nesting, stored_length},
+    status::shorten,
+};
 
 /// The key that marks a collected status from which fields were left out.
 const CUT_MARK: &str = "kubefed.io/truncated";
-const LARGEST_STATUS: usize = 64 * 1024;
-/// What all members' statuses may add to one object, which the host limits to about 1.5 MiB.
-const STATUS_BUDGET: usize = 256 * 1024;
+/// What a collected status takes in a member's entry even when all of it is cut.
+const LEAST_BYTES: usize = r#","remoteStatus":{"":true}"#.len() + CUT_MARK.len();
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observed {
@@ -43,7 +47,7 @@ impl Observed {
         Self {
             health: verdict.as_ref().map(|(health, _)| *health),
             message: verdict.filter(|(_, words)| !words.is_empty()).map(|(_, words)| shorten(&words, 1024).into()),
-            status: collected.map(|fields| cut(fields, LARGEST_STATUS).to_string().into()),
+            status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
         }
     }
@@ -56,8 +60,12 @@ impl Observed {
 
     /// The collected status, cut to the share of one among so many members.
     pub fn status_among(&self, members: usize) -> Option<Value> {
+        self.status_within(COLLECTED_BYTES / members.max(1))
+    }
+
+    pub(crate) fn status_within(&self, bytes: usize) -> Option<Value> {
         let fields: Map<String, Value> = serde_json::from_str(self.status.as_deref()?).ok()?;
-        Some(cut(&fields, STATUS_BUDGET / members.max(1)))
+        Some(cut(&fields, bytes.checked_sub(LEAST_BYTES)?))
     }
 }
 
@@ -67,8 +75,13 @@ pub(crate) fn is_cut(status: &Value) -> bool {
 
 /// Keeps whole top-level fields, the smallest first: those are the counters and conditions that people look for.
 fn cut(fields: &Map<String, Value>, room: usize) -> Value {
-    let mut sized: Vec<_> =
-        fields.iter().map(|(name, value)| (name.len() + value.to_string().len() + 4, name, value)).collect();
+    let shallow = fields.iter().filter_map(|(name, value)| {
+        let json = value.to_string();
+        let size = stored_length(&Value::from(name.as_str()).to_string()) + stored_length(&json) + 2;
+        // A deeper one could make the status that holds it unreadable.
+        (nesting(&json) < NESTING.most).then_some((size, name, value))
+    });
+    let mut sized: Vec<_> = shallow.collect();
     sized.sort_by_key(|(size, name, _)| (*size, *name));
     let mut used = 0;
     let fitting = sized.into_iter().take_while(|(size, ..)| {

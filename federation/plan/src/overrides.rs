@@ -1,31 +1,41 @@
 //! Which overrides a member gets, and what they do to the template.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use federation_crds::federated::{Override, PatchOperation};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    Member,
+    Member, Problem, Reason, limits,
     patch::{self, Op},
     selector::{Selector, is_label_key},
 };
 
 const FORBIDDEN_PATHS: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
+const VARIABLE: &str = "${cluster.";
+const LONGEST_LABEL_VALUE: usize = 63;
 
 /// `spec.overrides`, indexed. A faulty entry fails only the members that it is for.
 pub struct Overrides<'a> {
     entries: &'a [Override],
     by_name: HashMap<&'a str, Vec<usize>>,
     by_selector: Vec<(usize, Result<Selector, String>)>,
+    /// For each named entry, the first that has the same operations. Their members need one rendering between them.
+    first_alike: HashMap<usize, usize>,
 }
 
 impl<'a> Overrides<'a> {
     pub fn new(entries: &'a [Override]) -> Self {
-        let mut overrides = Self { entries, by_name: HashMap::new(), by_selector: Vec::new() };
+        let mut overrides =
+            Self { entries, by_name: HashMap::new(), by_selector: Vec::new(), first_alike: HashMap::new() };
+        let mut by_operations = HashMap::new();
         for (index, entry) in entries.iter().enumerate() {
             match (entry.cluster_name.as_deref().filter(|name| !name.is_empty()), &entry.cluster_selector) {
-                (Some(name), _) => overrides.by_name.entry(name).or_default().push(index),
+                (Some(name), _) => {
+                    overrides.by_name.entry(name).or_default().push(index);
+                    let first = by_operations.entry(json!(entry.cluster_overrides).to_string()).or_insert(index);
+                    overrides.first_alike.insert(index, *first);
+                }
                 (None, Some(selector)) => overrides.by_selector.push((index, Selector::parse(selector))),
                 (None, None) => {}
             }
@@ -33,18 +43,53 @@ impl<'a> Overrides<'a> {
         overrides
     }
 
-    /// The indexes of the entries for this member, in the order in which they apply.
-    pub fn for_member(&self, member: &Member) -> Result<Vec<usize>, String> {
+    /// The indexes of entries that do what is meant for this member, in the order in which they apply.
+    pub fn for_member(&self, member: &Member) -> Result<Vec<usize>, Problem> {
+        let faulty = |cause: String| Problem::lasting(Reason::ApplyOverridesFailed, cause);
         let mut chosen = Vec::new();
         for entry in self.selectors() {
             // Nobody can tell whom an invalid selector was meant for, so it fails every member.
-            let (index, selector) = entry?;
+            let (index, selector) = entry.map_err(faulty)?;
             if selector.matches(&member.labels) {
                 chosen.push(index);
             }
         }
-        chosen.extend(self.named(&member.name)?);
+        chosen.extend(self.named(&member.name).map_err(faulty)?.and_then(|own| self.first_alike.get(&own)));
+        let count = |index: &usize| self.entries[*index].cluster_overrides.as_ref().map_or(0, Vec::len);
+        chosen.retain(|index| count(index) > 0);
+        limits::OPERATIONS.check("this member", chosen.iter().map(count).sum())?;
         Ok(chosen)
+    }
+
+    /// Names the member's own entry in a problem that was found in one like it.
+    pub fn as_meant_for(&self, member: &Member, mut problem: Problem) -> Problem {
+        if let Ok(Some(own)) = self.named(&member.name)
+            && let Some(first) = self.first_alike.get(&own)
+            && let Some(rest) = problem.message.strip_prefix(&format!("spec.overrides[{first}]"))
+        {
+            problem.message = format!("spec.overrides[{own}]{rest}");
+        }
+        problem
+    }
+
+    /// The size of all the renderings that these members need, with each variable at its longest.
+    pub fn bytes_of_variants(&self, template_bytes: usize, members: &[&Member]) -> usize {
+        let weigh = |entry: &Override| {
+            entry.cluster_overrides.iter().flatten().fold((0, 0), |(bytes, variables), operation| {
+                let value = operation.value.as_ref().map_or(0, |value| value.to_string().len());
+                let template = operation.value_template.as_deref().unwrap_or_default();
+                (bytes + operation.path.len() + value + template.len(), variables + template.matches(VARIABLE).count())
+            })
+        };
+        let weights: Vec<(usize, usize)> = self.entries.iter().map(weigh).collect();
+        let mut shared = HashSet::new();
+        let rendering = |member: &&Member| {
+            let chosen = self.for_member(member).ok()?;
+            let longest = LONGEST_LABEL_VALUE.max(member.name.len());
+            let added: usize = chosen.iter().map(|index| weights[*index].0 + weights[*index].1 * longest).sum();
+            (self.vary_by_member(&chosen) || shared.insert(chosen)).then_some(template_bytes + added)
+        };
+        members.iter().filter_map(rendering).fold(0, usize::saturating_add)
     }
 
     /// What is wrong whatever the template and the members are.
@@ -63,7 +108,7 @@ impl<'a> Overrides<'a> {
     fn selectors(&self) -> impl Iterator<Item = Result<(usize, &Selector), String>> {
         self.by_selector.iter().map(|(index, selector)| match selector {
             Ok(selector) => Ok((*index, selector)),
-            Err(cause) => Err(format!("spec.overrides[{index}].clusterSelector: {cause}")),
+            Err(cause) => Err(format!("spec.overrides[{index}].clusterSelector: {cause:.500}")),
         })
     }
 
@@ -75,7 +120,7 @@ impl<'a> Overrides<'a> {
             }
             [index] => Ok(Some(*index)),
             [first, second, ..] => {
-                Err(format!("spec.overrides[{first}] and [{second}] both name cluster {name}; merge them"))
+                Err(format!("spec.overrides[{first}] and [{second}] both name cluster {name:.253}; merge them"))
             }
         }
     }
@@ -104,7 +149,9 @@ impl<'a> Overrides<'a> {
         let mut paths = BTreeSet::new();
         self.entries[index].cluster_overrides.iter().flatten().enumerate().map(move |(step, operation)| {
             let path = &operation.path;
-            let at = move |cause| format!("spec.overrides[{index}].clusterOverrides[{step}], path {path}: {cause}");
+            let at = move |cause| {
+                format!("spec.overrides[{index}].clusterOverrides[{step}], path {path:.300}: {cause:.500}")
+            };
             (operation, !paths.insert(path), at)
         })
     }
@@ -141,7 +188,7 @@ fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object
 
 /// Fills in `${cluster...}`. Other `${...}` are left alone, because scripts and configuration files are full of them.
 fn fill<'a>(template: &str, name: &str, label: impl Fn(&str) -> Option<&'a str>) -> Result<String, String> {
-    let mut pieces = template.split("${cluster.");
+    let mut pieces = template.split(VARIABLE);
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (variable, rest) = piece.split_once('}').ok_or("valueTemplate has a \"${cluster.\" with no \"}\"")?;

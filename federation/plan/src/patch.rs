@@ -4,6 +4,8 @@
 
 use serde_json::Value;
 
+use crate::limits::NESTING;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
     Add,
@@ -22,18 +24,15 @@ impl Op {
     }
 }
 
-/// Deeper than this, the result could not be decoded again.
-const MAX_SEGMENTS: usize = 100;
-
 pub fn apply(document: &mut Value, op: Op, path: &str, value: Value) -> Result<(), String> {
     if path.is_empty() && op != Op::Remove {
         *document = value;
         return Ok(());
     }
     let segments: Vec<&str> = path.strip_prefix('/').ok_or("the path must begin with \"/\"")?.split('/').collect();
-    let Some((last, parents)) = segments.split_last().filter(|_| segments.len() <= MAX_SEGMENTS) else {
-        return Err(format!("the path has more than {MAX_SEGMENTS} segments"));
-    };
+    // One operation after another could otherwise nest until the stack is full.
+    NESTING.check("the path", segments.len()).map_err(|problem| problem.message)?;
+    let Some((last, parents)) = segments.split_last() else { return Ok(()) };
     let mut parent = document;
     for (depth, segment) in parents.iter().enumerate() {
         let missing = || format!("/{} does not exist in the template", segments[..=depth].join("/"));

@@ -8,7 +8,7 @@ use std::{
 use federation_crds::federated::FederatedSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::{Problem, Reason, selector::Selector};
+use crate::{Problem, Reason, limits, selector::Selector};
 
 /// A registered member. Its readiness plays no part in placement.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -84,6 +84,10 @@ pub enum Placed {
 
 /// Decodes the JSON of a spec. The error gives the place but never the value, which may be part of a Secret.
 pub fn decode_spec(json: &str) -> Result<FederatedSpec, Problem> {
+    limits::decode_within(json, || decode(json))
+}
+
+fn decode(json: &str) -> Result<FederatedSpec, Problem> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
         let words = error.inner().to_string();
         let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);

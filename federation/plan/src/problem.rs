@@ -26,6 +26,7 @@ reasons! {
     ComputePlacementFailed,
     EnsureFinalizerError,
     InvalidName,
+    LimitExceeded,
     NamespaceNotFederated,
     // Of one member.
     AlreadyExists,

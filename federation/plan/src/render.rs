@@ -8,9 +8,11 @@ use federation_crds::{
 };
 use serde_json::{Map, Value};
 
-use crate::{Digest, Manifest, Member, Problem, Reason, Target, overrides::Overrides};
+use crate::{Digest, Manifest, Member, Problem, Reason, Target, limits, overrides::Overrides};
 
 const REPLICAS: &str = "/spec/replicas";
+/// A version is a DNS label. It also travels beside the manifest, in a message of limited size.
+const LONGEST_VERSION: usize = 63;
 /// Found in templates that were exported from a live cluster. An apply that holds them is refused or never settles.
 const SERVER_METADATA: [&str; 10] = [
     "creationTimestamp",
@@ -61,7 +63,11 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {
-        let chosen = self.overrides.for_member(member).map_err(bad_override)?;
+        let chosen = self.overrides.for_member(member)?;
+        self.render_chosen(chosen, member).map_err(|problem| self.overrides.as_meant_for(member, problem))
+    }
+
+    fn render_chosen(&mut self, chosen: Vec<usize>, member: &Member) -> Result<Arc<Manifest>, Problem> {
         if let Some(rendered) = self.by_overrides.get(&chosen) {
             return rendered.clone();
         }
@@ -92,7 +98,8 @@ impl<'a> Renderer<'a> {
         let version = self.settle_identity(&mut fields).map_err(bad_override)?;
         (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
         let retained = self.retained(chosen, &fields);
-        Ok(Manifest::new(fields, &version, retained))
+        let manifest = Manifest::new(fields, &version, retained);
+        limits::check_manifest(&manifest).map(|()| manifest)
     }
 
     /// The template as overrides see it.
@@ -130,7 +137,9 @@ impl<'a> Renderer<'a> {
         if api_version.is_null() || api_version == "" {
             *api_version = format!("{prefix}{version}").into();
         }
-        let is_version = |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let is_version = |text: &&str| {
+            (1..=LONGEST_VERSION).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        };
         let chosen = api_version.as_str().and_then(|text| text.strip_prefix(&prefix)).filter(is_version);
         chosen
             .map(Into::into)
@@ -166,7 +175,7 @@ fn bad_override(cause: String) -> Problem {
 }
 
 fn bad_template(cause: String) -> Problem {
-    Problem::lasting(Reason::ComputeResourceFailed, format!("the template is unusable: {cause}"))
+    Problem::lasting(Reason::ComputeResourceFailed, format!("the template is unusable: {cause:.500}"))
 }
 
 fn map_at<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {

@@ -31,3 +31,8 @@ pub fn render(target: &Target, spec: &Value, member: &Member) -> Result<Arc<Mani
 pub fn manifest(group: &str, kind: &str, template: Value) -> Arc<Manifest> {
     render(&target(group, kind), &json!({"template": template}), &member("a", &[])).unwrap()
 }
+
+/// Maps within each other, so many levels deep.
+pub fn nested(levels: usize) -> Value {
+    (0..levels).fold(json!(1), |inner, _| json!({"a": inner}))
+}

@@ -221,7 +221,10 @@ impl Query {
                 let change: Change<'_> = serde_json::from_str(&line)?;
                 let object = change.object.get().as_bytes();
                 match change.kind {
-                    "ERROR" => return Err(ApiError::Refused(serde_json::from_slice(object)?)),
+                    "ERROR" => {
+                        let refusal = ApiError::refused(serde_json::from_slice(object)?);
+                        return Err(refusal.of_reading(&self.resource.collection_path(None)));
+                    }
                     "ADDED" | "MODIFIED" => handle(Event::Changed(object)),
                     "DELETED" => handle(Event::Deleted(object)),
                     _ => {}

@@ -33,7 +33,8 @@ fn indexes() -> impl Strategy<Value = String> {
 
 #[test]
 fn the_largest_run_has_an_index_that_reads() {
-    let run = runs(remembered(vec![vec![0; 500 << 10], vec![0; 3 << 20]])).last().unwrap();
+    let run =
+        runs(remembered(vec![vec![0; 500 << 10], vec![0; federation_plan::limits::MANIFEST.most]])).last().unwrap();
     let index = vec![parts(&run).map(|part| digest("salt", part)).collect::<Vec<_>>()];
     assert_eq!(read_index(&json!(index).to_string()), Some(index));
 }

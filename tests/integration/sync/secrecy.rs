@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::fixtures::*;
 use crate::{
     canary::{Search, WORD, encoded},
-    webhook::Port,
+    webhook::{Port, configuration},
 };
 
 #[tokio::test]
@@ -30,6 +30,8 @@ async fn no_secret_reaches_a_log_an_event_a_status_a_metric_or_an_output() {
     let lists = [(&f.host, "/v1beta1/federatedsecrets"), (&f.a, "/v1/secrets")]
         .map(|(site, path)| site.relay.on(first_list(path)).times(1).fail_with(500, &echo()));
     f.manager.start_with(|command| command.args(port.flags(&port)).env("RUST_LOG", "trace"));
+    // By then it has the certificate that a pull member's join waits for.
+    f.host.wait_for(&configuration(&f.system_namespace), |_| true).await;
     join(&f, &mut search).await;
     f.host.wait_for(&placed, |placed| is_ready(placed) && placed["status"]["placedClusters"] == 1).await;
     f.manager.wait_for_log("cannot watch federatedsecrets").await;

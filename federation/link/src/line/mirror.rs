@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use federation_deliver::{ChannelSpec, Notice, Notify, Report};
-use federation_plan::{Observed, Problem, Reason, gate::Removal, step::Order};
+use federation_plan::{Observed, gate::Removal, step::Order};
 use federation_runtime::{Key, Priority};
 
 use crate::{
@@ -11,8 +11,6 @@ use crate::{
     wire,
 };
 
-/// What an API server takes in a request. It leaves room in a message for the rest of the order.
-const LARGEST_MANIFEST: usize = 3 << 20;
 /// What an agent may make us keep of copies that have no order.
 const UNORDERED_BUDGET: usize = 64 << 20;
 /// What such a copy costs beside its texts, here and in the controllers.
@@ -55,14 +53,7 @@ impl Mirror {
     }
 
     pub fn report(&self, key: &Key) -> Report {
-        match self.entries.get(key) {
-            Some(entry) if entry.is_too_large() => {
-                let message =
-                    format!("the manifest exceeds the {} MiB that an API server takes", LARGEST_MANIFEST >> 20);
-                Report::Problem(Problem::lasting(Reason::ComputeResourceFailed, message))
-            }
-            entry => entry.map_or(Report::Pending, |entry| entry.report.clone()),
-        }
+        self.entries.get(key).map_or(Report::Pending, |entry| entry.report.clone())
     }
 
     pub fn holds_copy(&self, key: &Key) -> bool {
@@ -138,13 +129,12 @@ impl Mirror {
         let entry = self.entries.get_mut(key)?;
         let Sending { fresh, with_manifest } = entry.unsent.take()?;
         entry.note_run();
-        let order = entry.order.as_ref().filter(|_| !entry.is_too_large());
         let message = wire::Order {
             serial: entry.serial,
             seen: entry.seen,
             fresh,
             permit: entry.permit.as_deref().map(orders::write_permit),
-            ..orders::write_order(key, order, with_manifest)
+            ..orders::write_order(key, entry.order.as_ref(), with_manifest)
         };
         // Nobody withdraws an order about a stray. It ends by itself in the agent.
         entry.order.take_if(|order| *order == Order::Disown);
@@ -231,10 +221,6 @@ impl Entry {
     /// An order about a stray is only an answer to what the agent has said, so it earns the agent no more room.
     fn is_placed(&self) -> bool {
         self.order.as_ref().is_some_and(|order| *order != Order::Disown)
-    }
-
-    fn is_too_large(&self) -> bool {
-        self.order.as_ref().and_then(Order::manifest).is_some_and(|manifest| manifest.json().len() > LARGEST_MANIFEST)
     }
 
     fn observed_bytes(&self) -> usize {

@@ -13,8 +13,8 @@ pub use questions::*;
 
 /// The one gRPC method, which streams both ways.
 pub const METHOD: &str = "/federation.link.v1.Link/Connect";
-/// An API server takes 3 MiB in a request.
-pub const LARGEST_MESSAGE: usize = 4 << 20;
+/// The largest manifest, and ample room for the rest of its order.
+pub const LARGEST_MESSAGE: usize = federation_plan::limits::MANIFEST.most + (1 << 20);
 
 /// From the manager to an agent.
 #[derive(Clone, PartialEq, prost::Message)]

@@ -7,6 +7,7 @@ use federation_plan::{
     Manifest, NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source,
     guard::{Action, Approvals, Cause, Causes, Choice, Placer},
     ledger::{Ledger, Stored},
+    limits::check_spread,
     place,
     status::ChosenBy,
     step::{History, Order, PausedOn, Replace, Terms},
@@ -26,12 +27,10 @@ use crate::{
 /// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
 const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
 
-/// A spec can hold more names than a status has room to explain.
-const UNKNOWN_NAMES_LISTED: usize = 1000;
-
 /// One dispatch in progress.
 struct Dispatch<'a> {
     copy: &'a Key,
+    spec_bytes: usize,
     seats: &'a Seats,
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
     previous: Option<Vec<Pair>>,
@@ -63,6 +62,7 @@ impl Controller {
         let has_finalizer = object.has_finalizer();
         let mut dispatch = Dispatch {
             copy: copy.as_ref().unwrap_or(key),
+            spec_bytes: object.declared.spec.len(),
             seats,
             previous,
             approvals,
@@ -142,6 +142,8 @@ impl Controller {
         let choice = Choice::of(spec, placer, dispatch.stored.status, dispatch.stored.generation)?;
         let selection = choice.selection();
         let placed = place(selection, gate)?;
+        let members = dispatch.seats.values().map(|seat| &seat.registered.member);
+        check_spread(dispatch.spec_bytes, spec, selection, members.filter(|member| placed(member) == Placed::Yes))?;
         dispatch.decision.chosen_by = ChosenBy::of(spec);
         let mut renderer = Renderer::new(&self.target, dispatch.copy.namespace(), dispatch.copy.name(), spec);
         let federated = *gate != NamespaceGate::NotFederated;
@@ -182,7 +184,7 @@ impl Controller {
             dispatch.fail(Problem::passing(Reason::NamespaceNotFederated, message));
             return Ok(());
         }
-        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)).take(UNKNOWN_NAMES_LISTED) {
+        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)) {
             let problem = Problem::lasting(
                 Reason::UnknownCluster,
                 "no KubeFedCluster has this name; join it, or correct the placement",

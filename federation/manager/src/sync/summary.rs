@@ -83,6 +83,7 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         chosen_by: decision.chosen_by.clone(),
         generation: declared.generation,
         deleting: declared.deleting,
+        spec_bytes: declared.spec.len(),
         failure: decision.failure.as_deref().cloned(),
         remark: decision.remark.as_deref().map(Into::into),
         entries,

@@ -5,7 +5,10 @@ use std::collections::{BTreeSet, HashSet};
 use federation_crds::federated::{FederatedSpec, Override};
 
 use super::{Review, Shape, not_a_member};
-use crate::{Member, NamespaceGate, Placed, Renderer, Selection, Target, decode_spec, overrides::Overrides, place};
+use crate::{
+    Member, NamespaceGate, Placed, Renderer, Selection, Target, decode_spec, limits::check_spread,
+    overrides::Overrides, place,
+};
 
 /// A review renders about this much at most, however many members there are.
 const RENDERED_BYTES: usize = 1 << 20;
@@ -52,7 +55,12 @@ pub fn review_federated(subject: Subject<'_>, setting: Setting<'_>) -> Review {
     let strangers = check_names(&spec, &selection, setting.members, &mut review);
     let members = setting.members.unwrap_or_default();
     check_gate(&selection, setting.gate, members, &mut review);
-    if can_render && let Ok(placed) = place(&selection, &NamespaceGate::Open) {
+    if let Ok(placed) = place(&selection, setting.gate)
+        && let placed = members.iter().filter(|member| placed(member) == Placed::Yes)
+        && let Err(problem) = check_spread(subject.spec.len(), &spec, &selection, placed)
+    {
+        review.fault(problem.message);
+    } else if can_render && let Ok(placed) = place(&selection, &NamespaceGate::Open) {
         let placed = members.iter().chain(&strangers).filter(|member| placed(member) == Placed::Yes);
         let subject = Subject { namespace: subject.namespace.filter(|_| !is_namespace), ..subject };
         check_copies(subject, &spec, placed, setting.shape, &mut review);

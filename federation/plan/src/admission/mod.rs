@@ -14,6 +14,8 @@ pub use registration::{Registration, review_registration};
 pub use scheduling::review_preference;
 pub use shape::Shape;
 
+use crate::limits::FOUND;
+
 /// The findings about one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Review {
@@ -55,9 +57,10 @@ fn add_once(all: &mut Vec<String>, message: String) {
     }
 }
 
-/// A fault stays the same when an edit moves it within its list, or changes that list's length.
+/// A fault stays the same when an edit moves it within its list, or changes the figure that it gives.
 fn without_positions(message: &str) -> String {
-    let message = message.split(" (its length is ").next().unwrap_or(message);
+    let message =
+        [" (its length is ", FOUND].iter().fold(message, |text, figure| text.split(figure).next().unwrap_or(text));
     message.split('[').map(|piece| piece.trim_start_matches(|letter: char| letter.is_ascii_digit())).collect()
 }
 

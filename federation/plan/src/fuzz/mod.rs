@@ -3,4 +3,5 @@
 #[path = "../../../../tests/fuzz/inputs.rs"]
 pub mod inputs;
 mod marks;
+mod overrides;
 mod refusals;

@@ -52,7 +52,7 @@ pub(super) struct Context<'a> {
     pub current: bool,
     pub was_stalled: bool,
     pub message_room: usize,
-    pub members: usize,
+    pub collected_room: usize,
     pub occasion: &'a str,
 }
 
@@ -60,7 +60,7 @@ impl Entry {
     /// The entry as it is stored, and whether it needs a person.
     pub(super) fn write(
         &self,
-        Context { old, current, was_stalled, message_room, members, occasion }: Context<'_>,
+        Context { old, current, was_stalled, message_room, collected_room, occasion }: Context<'_>,
     ) -> (ClusterStatus, bool) {
         let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, occasion);
         let unplaced = match self.course {
@@ -75,7 +75,7 @@ impl Entry {
         let observed = self.observed.as_deref();
         let mut entry = ClusterStatus::default();
         (entry.name, entry.hold, entry.unplaced) = (self.member.to_string(), hold, unplaced);
-        entry.remote_status = observed.and_then(|observed| observed.status_among(members));
+        entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room));
         // Whatever else happens to the member, this is what keeps a Job from running again.
         entry.created_digest =
             observed.and_then(|observed| Some(observed.ran?.to_string())).or_else(|| old?.created_digest.clone());

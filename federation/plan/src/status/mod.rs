@@ -9,15 +9,13 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSpe
 
 pub use self::entry::{Course, Entry, State};
 use self::{conditions::conditions, entry::Context};
-use crate::{Health, Problem, Reason, ledger};
+use crate::{Health, Problem, Reason, ledger, limits::StatusRoom};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
 
-/// Messages share this much, so that a status stays far below the size limit of an object.
-const MESSAGE_BUDGET: usize = 64 * 1024;
 const LONGEST_MESSAGE: usize = 1024;
 
 /// What is known of an object now.
@@ -25,6 +23,8 @@ const LONGEST_MESSAGE: usize = 1024;
 pub struct Summary {
     pub generation: i64,
     pub deleting: bool,
+    /// The length of its spec as JSON, beside which the status must fit.
+    pub spec_bytes: usize,
     /// Unique to the object and the version that is written over. New holds get their ids from it.
     pub occasion: String,
     pub chosen_by: ChosenBy,
@@ -96,16 +96,30 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     let current = previous.observed_generation == Some(summary.generation);
     let was_stalled = condition(previous, STALLED).is_some_and(|stalled| stalled.status == "True");
     let has_message = |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some();
-    let message_room =
-        (MESSAGE_BUDGET / summary.entries.iter().filter(has_message).count().max(1)).min(LONGEST_MESSAGE);
+    let selected_by = match &summary.chosen_by {
+        ChosenBy::Nothing => previous.selected_by.clone(),
+        ChosenBy::Name => None,
+        ChosenBy::Selector(selector) => Some(selector.to_string()),
+    };
+    let members = summary.entries.iter().map(|entry| &*entry.member);
+    let room = StatusRoom::beside(summary.spec_bytes, selected_by.as_deref(), members);
+    let message_share =
+        (room.messages / summary.entries.iter().filter(has_message).count().max(1)).min(LONGEST_MESSAGE);
+    let collected_room = room.collected / summary.entries.len().max(1);
 
     let mut status = FederatedStatus::default();
     let mut stalled = summary.failure.as_ref().is_some_and(|failure| failure.stalled);
-    let (mut placed, mut wanted) = (0, 0);
+    let (mut placed, mut wanted, mut gravest) = (0, 0, (false, false));
     for entry in &summary.entries {
         let old = ledger::entry(previous, &entry.member);
-        let (members, occasion) = (summary.entries.len(), &summary.occasion);
-        let (written, stalls) = entry.write(Context { old, current, was_stalled, message_room, members, occasion });
+        // The conditions quote the first of the gravest problems, so that is given in full however many there are.
+        let gravity = |problem: &Problem| (!problem.held_for.is_empty(), problem.reason != Reason::Pending);
+        let is_graver = matches!(&entry.state, State::Problem(problem) if gravity(problem) > gravest);
+        let (message_room, occasion) = (if is_graver { LONGEST_MESSAGE } else { message_share }, &summary.occasion);
+        let (written, stalls) =
+            entry.write(Context { old, current, was_stalled, message_room, collected_room, occasion });
+        gravest = gravest
+            .max((is_held(&written), written.status.is_some() && !ledger::has_reason(&written, Reason::Pending)));
         stalled |= stalls;
         wanted += i64::from(entry.wanted);
         placed += i64::from(entry.wanted && written.status.is_none());
@@ -113,11 +127,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     }
     status.observed_generation = Some(summary.generation);
     (status.placed_clusters, status.wanted_clusters) = (Some(placed), Some(wanted));
-    status.selected_by = match &summary.chosen_by {
-        ChosenBy::Nothing => previous.selected_by.clone(),
-        ChosenBy::Name => None,
-        ChosenBy::Selector(selector) => Some(selector.to_string()),
-    };
+    status.selected_by = selected_by;
     status.conditions = conditions(summary, &status.clusters, stalled);
 
     for new in &mut status.conditions {
