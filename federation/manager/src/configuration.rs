@@ -116,6 +116,7 @@ pub(crate) async fn follow(process: &Process, installation: &Installation) {
             installation.configuration.send_replace(next.into());
         }
         tokio::select! {
+            biased;
             _ = options.changed() => {}
             _ = store.changed() => {}
         }

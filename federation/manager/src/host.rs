@@ -90,6 +90,6 @@ pub(crate) fn namespaces() -> Resource {
 
 /// Now, in the whole seconds that Kubernetes stores.
 pub(crate) fn now() -> Time {
-    let now = jiff::Timestamp::now();
+    let now = federation_runtime::simulation::now();
     Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))
 }

@@ -90,6 +90,7 @@ pub async fn run(config: kube::Config, settings: Settings, shutdown: Cancellatio
     let control = async {
         let _finish = process.finished.drop_guard_ref();
         tokio::select! {
+            biased;
             outcome = control(&process, config, &initial_config) => outcome,
             () = follow_reloads(&process, reloads) => Ok(()),
         }
@@ -107,6 +108,7 @@ pub async fn run(config: kube::Config, settings: Settings, shutdown: Cancellatio
 
 async fn control(process: &Arc<Process>, config: kube::Config, initial: &InitialConfig) -> Result<(), Error> {
     let (installation, follow_stored) = tokio::select! {
+        biased;
         loaded = startup::load(process, config, initial) => loaded?,
         outcome = process.ending() => return outcome,
     };
@@ -117,6 +119,7 @@ async fn control(process: &Arc<Process>, config: kube::Config, initial: &Initial
         process.keep_vitals(installation),
     );
     tokio::select! {
+        biased;
         outcome = leadership::run_terms(process, installation) => outcome,
         _ = background => Ok(()),
     }

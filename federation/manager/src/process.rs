@@ -69,6 +69,7 @@ impl Process {
     /// Waits for a reason to end the process.
     pub async fn ending(&self) -> Result<(), Error> {
         tokio::select! {
+            biased;
             () = self.stopping.cancelled() => Ok(()),
             failure = self.supervisor.fatal_failure() => Err(Error::ControllerFailed(failure)),
         }

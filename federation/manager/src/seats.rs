@@ -63,6 +63,7 @@ pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<Members, Op
         channels.extend(changed(known));
         loop {
             tokio::select! {
+                biased;
                 Some(_closed) = channels.next() => {}
                 changed = fleet.changed() => if changed.is_ok() { break } else { return },
             }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
-    jiff::Timestamp,
 };
 use tokio::{
     sync::Notify,
@@ -116,6 +115,7 @@ impl Election {
             }
         };
         tokio::select! {
+            biased;
             outcome = campaign => outcome,
             never = watch => match never {},
         }
@@ -143,6 +143,7 @@ impl Election {
             }
         };
         tokio::select! {
+            biased;
             () = renew => {}
             never = watch => match never {},
         }
@@ -206,7 +207,7 @@ impl Election {
         if self.rival_is_live(&lease, timing) {
             return Ok(None);
         }
-        let now = Some(MicroTime(Timestamp::now()));
+        let now = Some(MicroTime(crate::simulation::now()));
         let is_new = lease.metadata.resource_version.is_none();
         let spec = lease.spec.get_or_insert_default();
         if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {

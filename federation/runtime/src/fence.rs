@@ -1,9 +1,10 @@
 //! Stops a process from writing once it may no longer be the leader. A lease alone fences nothing.
 
-use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
-    sync::watch,
+    sync::Notify,
     time::{Instant, timeout, timeout_at},
 };
 use tokio_util::task::TaskTracker;
@@ -13,14 +14,21 @@ use crate::ApiError;
 /// Lets writes pass while all of its bolts are open. One without bolts is always open.
 #[derive(Clone, Default)]
 pub struct Fence {
-    bolts: watch::Sender<Vec<Setting>>,
+    bolts: Arc<Bolts>,
     writes: TaskTracker,
 }
 
 /// One condition for writing. It begins shut, and shuts when it is dropped.
 pub struct Bolt {
-    bolts: watch::Sender<Vec<Setting>>,
+    bolts: Arc<Bolts>,
     index: usize,
+}
+
+/// Not a watch channel, which wakes the writes that wait on it in an order that no seed repeats.
+#[derive(Default)]
+struct Bolts {
+    settings: Mutex<Vec<Setting>>,
+    changed: Notify,
 }
 
 /// In order of what they allow, so that the least is the fence's own.
@@ -31,11 +39,13 @@ enum Setting {
     Open,
 }
 
-impl Setting {
-    fn of(bolts: &[Self]) -> Self {
-        bolts.iter().copied().min().unwrap_or(Self::Open)
+impl Bolts {
+    fn least(&self) -> Setting {
+        self.settings.lock().iter().copied().min().unwrap_or(Setting::Open)
     }
+}
 
+impl Setting {
     /// Goes by the clock and not by a timer, so it is right at once in a process that has been paused.
     fn is_open(self) -> bool {
         self > Self::OpenUntil(Instant::now())
@@ -44,21 +54,22 @@ impl Setting {
 
 impl Fence {
     pub fn add_bolt(&self) -> Bolt {
-        let mut index = 0;
-        self.bolts.send_modify(|bolts| {
-            index = bolts.len();
-            bolts.push(Setting::Shut);
-        });
+        let index = {
+            let mut settings = self.bolts.settings.lock();
+            settings.push(Setting::Shut);
+            settings.len() - 1
+        };
+        self.bolts.changed.notify_waiters();
         Bolt { bolts: self.bolts.clone(), index }
     }
 
     pub fn is_open(&self) -> bool {
-        Setting::of(&self.bolts.borrow()).is_open()
+        self.bolts.least().is_open()
     }
 
     /// How long it is sure to stay open, up to `longest`, unless this process shuts it. Zero if it is shut.
     pub fn open_for(&self, longest: Duration) -> Duration {
-        match Setting::of(&self.bolts.borrow()) {
+        match self.bolts.least() {
             Setting::Shut => Duration::ZERO,
             Setting::OpenUntil(deadline) => (deadline - Instant::now()).min(longest),
             Setting::Open => longest,
@@ -66,18 +77,23 @@ impl Fence {
     }
 
     pub async fn opened(&self) {
-        // It fails only without a sender, and this is one.
-        let _ = self.bolts.subscribe().wait_for(|bolts| Setting::of(bolts).is_open()).await;
+        loop {
+            let changed = self.bolts.changed.notified();
+            if self.is_open() {
+                return;
+            }
+            changed.await;
+        }
     }
 
     async fn shut(&self) {
-        let mut bolts = self.bolts.subscribe();
         loop {
-            let setting = Setting::of(&bolts.borrow_and_update());
+            let changed = self.bolts.changed.notified();
+            let setting = self.bolts.least();
             match setting {
                 _ if !setting.is_open() => return,
-                Setting::OpenUntil(deadline) => drop(timeout_at(deadline, bolts.changed()).await),
-                _ => drop(bolts.changed().await),
+                Setting::OpenUntil(deadline) => drop(timeout_at(deadline, changed).await),
+                _ => changed.await,
             }
         }
     }
@@ -113,7 +129,10 @@ impl Bolt {
     }
 
     fn set(&self, setting: Setting) {
-        self.bolts.send_if_modified(|bolts| std::mem::replace(&mut bolts[self.index], setting) != setting);
+        let before = std::mem::replace(&mut self.bolts.settings.lock()[self.index], setting);
+        if before != setting {
+            self.bolts.changed.notify_waiters();
+        }
     }
 }
 

@@ -17,6 +17,7 @@ pub mod files;
 pub mod flags;
 #[cfg(test)]
 mod fuzz;
+pub mod hash;
 pub mod health;
 pub mod input;
 mod key;
@@ -31,6 +32,7 @@ mod queue;
 mod request;
 pub mod serving;
 pub mod signals;
+pub mod simulation;
 pub mod store;
 mod supervisor;
 mod task;

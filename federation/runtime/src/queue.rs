@@ -1,7 +1,7 @@
 //! A work queue of keys.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -12,6 +12,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     Key, Limiter,
+    hash::HashMap,
     metrics::queue::{Meter, Ticket},
 };
 

@@ -16,11 +16,11 @@ impl Task {
         let token = parent.child_token();
         let (cancelled, parent) = (token.clone(), parent.clone());
         let work = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(work));
-        let handle = tokio::spawn(async move {
+        let handle = tokio::spawn(crate::simulation::inherit(async move {
             if let Some(Err(_)) = cancelled.run_until_cancelled(work).await {
                 parent.cancel();
             }
-        });
+        }));
         Self { token, handle: AbortOnDropHandle::new(handle) }
     }
 

@@ -89,6 +89,7 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
             };
             watching_since = Some(Instant::now());
             tokio::select! {
+                biased;
                 outcome = query.watch(&client, position.insert(version), &mut handle) => outcome,
                 () = sleep_until(resync_at.unwrap_or_else(Instant::now)), if resync_at.is_some() => Ok(()),
             }

@@ -3,17 +3,17 @@
 mod setbacks;
 mod sightings;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use federation_plan::{
     CopyRecord, Label, Observed, Problem,
     gate::Removal,
     step::{Order, Replace, Seen, Step, next_step},
 };
-use federation_runtime::{Key, Priority, Queue, Version};
+use federation_runtime::{
+    Key, Priority, Queue, Version,
+    hash::{HashMap, HashSet},
+};
 
 use self::setbacks::Setback;
 use crate::{ChannelSpec, Notice, Notify, Report};
@@ -71,9 +71,9 @@ impl Table {
             spec,
             queue,
             notify,
-            slots: HashMap::new(),
-            setbacks: HashMap::new(),
-            disowned: HashSet::new(),
+            slots: HashMap::default(),
+            setbacks: HashMap::default(),
+            disowned: HashSet::default(),
             synced: false,
             outage: None,
         }

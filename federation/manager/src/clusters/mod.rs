@@ -134,6 +134,7 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
                 shared.fleet.send_replace(contents);
             }
             tokio::select! {
+                biased;
                 _ = clusters.changed() => {}
                 _ = secrets.changed() => {}
                 () = controller.board.changed() => {}

@@ -171,6 +171,7 @@ impl Monitor {
                 }
             }
             tokio::select! {
+                biased;
                 () = sleep(cadence.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
                 Ok(()) = settings.changed() => {}
                 Some(()) = OptionFuture::from(route.as_ref().ok().map(Route::agent_arrived)), if outcome.is_err() => {}

@@ -263,5 +263,5 @@ impl Record {
 
 /// With fractions of a second, because others see a renewal only as a change of the record.
 fn time_stamp() -> String {
-    format!("{:.6}", jiff::Timestamp::now())
+    format!("{:.6}", federation_runtime::simulation::now())
 }

@@ -58,6 +58,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
             let mut term = Term::begin(process, fence.clone());
             let wind_down = async {
                 tokio::select! {
+                    biased;
                     ending = process.ending() => outcome = Some(ending),
                     _ = configuration.wait_for(|now| lease_key(now) != lease) => {}
                 }
@@ -68,6 +69,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
                 }
             };
             let held = tokio::select! {
+                biased;
                 () = wind_down => Ok(()),
                 held = candidate.hold(bolts, &mut term) => held,
             };
@@ -124,6 +126,7 @@ impl Candidate<'_> {
         *has_led = true;
         let lead = lead(election.was_out_of_touch());
         tokio::select! {
+            biased;
             () = election.keep(until, lease_bolt, timing) => Ok(()),
             outcome = lead => outcome,
         }

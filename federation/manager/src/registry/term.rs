@@ -90,6 +90,7 @@ impl Slot {
                 std::future::pending().await
             };
             tokio::select! {
+                biased;
                 () = changed => {}
                 () = run => {}
             }
@@ -183,6 +184,7 @@ impl Slot {
         }
         let account = self.sign_in(installation, &configuration.system_namespace).await?;
         tokio::select! {
+            biased;
             outcome = start(&account.dialer) => outcome,
             failure = account.stay_signed_in() => Err(failure),
         }
@@ -203,6 +205,7 @@ impl Slot {
         if !self.fence.is_open() && Account::is_missing(installation, namespace, name).await? {
             drop(unready);
             tokio::select! {
+                biased;
                 account = &mut signing_in => return account,
                 _ = self.fence.opened() => unready = be_unready(),
             }

@@ -15,15 +15,15 @@ mod settle;
 mod summary;
 mod verdict;
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{Feature, FederatedTypeConfigSpec};
 use federation_deliver::ChannelSpec;
 use federation_plan::{Target, guard::Approvals, replicas::Scaling};
-use federation_runtime::{Events, Key, Queue, Resource};
+use federation_runtime::{
+    Events, Key, Queue, Resource,
+    hash::{HashMap, HashSet},
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 

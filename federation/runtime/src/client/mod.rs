@@ -26,7 +26,12 @@ pub use self::{
     connector::dial,
     tls::{SkippedChecks, certificates},
 };
-use crate::{describe, error::plugin_failure, metrics::requests::Requests};
+use crate::{
+    describe,
+    error::plugin_failure,
+    metrics::requests::Requests,
+    simulation::{self, Simulator},
+};
 
 const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
 /// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
@@ -63,7 +68,7 @@ pub async fn connect(config: &kube::Config) -> Result<kube::Client, ConnectError
 /// Makes clients that share credentials and TLS settings, but no connection.
 #[derive(Clone)]
 pub struct Dialer {
-    connector: Connector,
+    transport: Transport,
     base_uri: BaseUriLayer,
     auth: Option<Arc<AuthLayer>>,
     token: Option<SharedToken>,
@@ -71,6 +76,12 @@ pub struct Dialer {
     headers: ExtraHeadersLayer,
     default_namespace: String,
     requests: std::sync::Arc<Requests>,
+}
+
+#[derive(Clone)]
+enum Transport {
+    Network(Connector),
+    Simulated(Arc<dyn Simulator>, http::Uri),
 }
 
 /// A bearer token that can be replaced beneath live connections.
@@ -98,6 +109,10 @@ impl Dialer {
     /// For a configuration from a kubeconfig, whose exec plugin may block.
     pub async fn load(config: &kube::Config) -> Result<Self, ConnectError> {
         let config = config.clone();
+        if simulation::current().is_some() {
+            // No seed says when another thread is done.
+            return Self::new(config, SkippedChecks::default());
+        }
         tokio::task::spawn_blocking(move || Self::new(config, SkippedChecks::default()))
             .await
             .map_err(|_| ConnectError::Interrupted)?
@@ -111,13 +126,17 @@ impl Dialer {
             HeaderValue::from_str(&trimmed).map_err(|_| ConnectError::Token)?;
             *token = trimmed.into();
         }
-        Ok(Self {
-            requests: Requests::to(&config.cluster_url),
-            connector: connector::build(
+        let transport = match simulation::current() {
+            Some(simulator) => Transport::Simulated(simulator, config.cluster_url.clone()),
+            None => Transport::Network(connector::build(
                 config.proxy_url.as_ref(),
                 config.tls_server_name.as_ref(),
                 tls::client_config(&config, skipped)?,
-            )?,
+            )?),
+        };
+        Ok(Self {
+            requests: Requests::to(&config.cluster_url),
+            transport,
             base_uri: config.base_uri_layer(),
             auth: config.auth_layer()?.map(Arc::new),
             token: None,
@@ -139,6 +158,10 @@ impl Dialer {
     }
 
     pub fn client(&self) -> kube::Client {
+        let connector = match &self.transport {
+            Transport::Network(connector) => connector.clone(),
+            Transport::Simulated(simulator, server) => return simulator.client(server),
+        };
         let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
@@ -147,7 +170,7 @@ impl Dialer {
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_keep_alive_timeout(PING_INTERVAL)
             .http2_keep_alive_while_idle(true)
-            .build::<_, Body>(self.connector.clone());
+            .build::<_, Body>(connector);
         let (agent, token) = (self.agent.clone(), self.token.clone());
         let identify = move |mut request: http::Request<Body>| {
             let headers = request.headers_mut();

@@ -4,7 +4,7 @@ mod correlator;
 
 use std::time::Duration;
 
-use k8s_openapi::{api::core::v1::ObjectReference, jiff::Timestamp};
+use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
 
@@ -74,7 +74,7 @@ async fn record(api: &Api, controller: &str, warning: Warning, entry: Entry) -> 
         message.insert_str(0, "(combined from similar events): ");
     }
     message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-    let (events, now) = (Resource::new("", "v1", "events"), format!("{:.0}", Timestamp::now()));
+    let (events, now) = (Resource::new("", "v1", "events"), format!("{:.0}", crate::simulation::now()));
     let name = regarding.name.as_deref().unwrap_or_default();
     let stem = name[..name.floor_char_boundary(MAX_STEM_BYTES)].trim_end_matches(['.', '-']);
     let key = Key::new(regarding.namespace.as_deref().or(Some("default")), &format!("{stem}.{:016x}", entry.id));
