@@ -1,0 +1,230 @@
+//! What goes wrong with the network, the servers and the managers.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    network::Link,
+    process::Process,
+    server::{Kind, Refusal, kinds::*},
+    world::{HOST, Step, World},
+};
+
+pub static FAULTS: &[Step] = &[
+    Step { name: "refuse some requests", weight: 3, take: |world| spell(world, Trouble::Refusals) },
+    Step { name: "lose some messages", weight: 2, take: |world| spell(world, Trouble::Losses) },
+    Step { name: "delay some messages", weight: 3, take: |world| spell(world, Trouble::Delays) },
+    Step { name: "partition in silence", weight: 2, take: |world| spell(world, Trouble::Silence) },
+    Step { name: "partition with resets", weight: 2, take: |world| spell(world, Trouble::Resets) },
+    Step { name: "hold a watch back", weight: 4, take: hold_watch },
+    Step { name: "compact", weight: 1, take: compact },
+    Step { name: "crash the leader after a write", weight: 4, take: arm_crash },
+    Step { name: "crash the leader", weight: 1, take: |world| leader(world).map(|process| process.kill()) },
+    Step { name: "stop the leader", weight: 2, take: |world| leader(world).map(|process| process.stop.cancel()) },
+    Step { name: "freeze the leader", weight: 1, take: freeze_leader },
+];
+
+/// The faults that are in force.
+#[derive(Default)]
+pub struct Weather {
+    spells: Vec<Spell>,
+    /// How many more writes a manager makes before it dies.
+    crash_after: Option<u8>,
+    /// By when all that has been set off is over.
+    clear_at: Option<Instant>,
+}
+
+struct Spell {
+    trouble: Trouble,
+    cluster: usize,
+    /// `None` for all.
+    replica: Option<usize>,
+    until: Instant,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    Refusals,
+    Losses,
+    Delays,
+    Silence,
+    Resets,
+    StaleWatch(&'static Kind),
+}
+
+/// What becomes of one request.
+pub struct Fate {
+    pub way_there: Duration,
+    pub way_back: Duration,
+    /// Whether the server acts on it.
+    pub arrives: bool,
+    pub ending: Ending,
+}
+
+pub enum Ending {
+    Answered,
+    Refused(Refusal),
+    Reset,
+}
+
+pub enum Flow {
+    Free,
+    HeldUntil(Instant),
+    Broken,
+}
+
+/// Longer than any deadline of the manager's.
+const NEVER: Duration = Duration::from_secs(90);
+
+/// Most are shorter than a lease or a member's grace, and some outlast them.
+fn some_length(world: &mut World) -> Instant {
+    let until = Instant::now() + if world.one_in(4) { world.millis(5000..25_000) } else { world.millis(100..5000) };
+    world.weather.lasts(until);
+    until
+}
+
+fn some_cluster(world: &mut World) -> usize {
+    if world.one_in(3) { HOST } else { world.some_member() }
+}
+
+fn spell(world: &mut World, trouble: Trouble) -> Option<()> {
+    let cluster = some_cluster(world);
+    cast(world, cluster, trouble)
+}
+
+fn cast(world: &mut World, cluster: usize, trouble: Trouble) -> Option<()> {
+    let (until, replica) =
+        (some_length(world), world.leader.as_ref().filter(|_| world.rng.bool()).map(|it| it.replica));
+    let length = until - Instant::now();
+    world.trace(format_args!("fault  {trouble:?} for {length:?} on cluster {cluster}, for replica {replica:?}"));
+    world.weather.spells.push(Spell { trouble, cluster, replica, until });
+    if let Trouble::Resets = trouble {
+        world.watchers.iter().for_each(|watcher| watcher.wake(cluster));
+    }
+    Some(())
+}
+
+fn hold_watch(world: &mut World) -> Option<()> {
+    let (cluster, kinds): (usize, &[&'static Kind]) = match world.one_in(3) {
+        true => (world.some_member(), &[&CONFIG_MAP, &NAMESPACE]),
+        false => (HOST, &[&FEDERATED_CONFIG_MAP, &FEDERATED_NAMESPACE, &CLUSTER]),
+    };
+    let kind = *world.rng.choice(kinds)?;
+    cast(world, cluster, Trouble::StaleWatch(kind))
+}
+
+fn compact(world: &mut World) -> Option<()> {
+    let cluster = some_cluster(world);
+    world.servers[cluster].compact();
+    Some(())
+}
+
+/// For when a watch has been held back, which is when a compaction matters.
+pub fn compact_at_times(world: &mut World, cluster: usize) {
+    if world.one_in(3) {
+        world.servers[cluster].compact();
+    }
+}
+
+fn arm_crash(world: &mut World) -> Option<()> {
+    world.weather.crash_after = Some(world.rng.u8(..4));
+    Some(())
+}
+
+pub fn leader(world: &World) -> Option<Arc<Process>> {
+    world.leader.as_ref().map(|leader| leader.process.clone()).filter(|process| !process.is_dead())
+}
+
+fn freeze_leader(world: &mut World) -> Option<()> {
+    leader(world)?.freeze(some_length(world));
+    Some(())
+}
+
+impl Weather {
+    fn lasts(&mut self, until: Instant) {
+        self.clear_at = self.clear_at.max(Some(until));
+    }
+
+    /// Sets off nothing more, and says when the rest is over.
+    pub fn clear(&mut self) -> Instant {
+        self.crash_after = None;
+        self.clear_at.unwrap_or_else(Instant::now)
+    }
+
+    /// Counts a write that has been stored, and says whether its writer dies before it hears of that.
+    pub fn crashes_now(&mut self) -> bool {
+        let left = self.crash_after.take();
+        self.crash_after = left.and_then(|left| left.checked_sub(1));
+        left == Some(0)
+    }
+
+    fn troubles(&mut self, link: Link) -> Vec<(Trouble, Instant)> {
+        self.spells.retain(|spell| spell.until > Instant::now());
+        let applies =
+            |spell: &&Spell| spell.cluster == link.cluster && spell.replica.is_none_or(|it| it == link.replica);
+        self.spells.iter().filter(applies).map(|spell| (spell.trouble, spell.until)).collect()
+    }
+
+    pub fn flow(&mut self, link: Link, watched: &Kind) -> Flow {
+        let flow = |(trouble, until)| match trouble {
+            Trouble::Resets => Some(Flow::Broken),
+            Trouble::Silence => Some(Flow::HeldUntil(until)),
+            Trouble::StaleWatch(kind) if kind == watched => Some(Flow::HeldUntil(until)),
+            _ => None,
+        };
+        self.troubles(link).into_iter().find_map(flow).unwrap_or(Flow::Free)
+    }
+}
+
+impl Fate {
+    pub fn draw(world: &mut World, link: Link, is_write: bool) -> Self {
+        let (way_there, way_back) = (world.millis(1..15), world.millis(1..15));
+        let mut fate = Self { way_there, way_back, arrives: true, ending: Ending::Answered };
+        for (trouble, until) in world.weather.troubles(link) {
+            match trouble {
+                Trouble::Resets => (fate.arrives, fate.ending) = (false, Ending::Reset),
+                Trouble::Silence => {
+                    (fate.arrives, fate.way_back, fate.ending) = (false, until - Instant::now(), Ending::Reset);
+                }
+                Trouble::Refusals if world.rng.bool() => fate.refuse(world, is_write),
+                Trouble::Losses if world.one_in(3) => fate.lose(world),
+                Trouble::Delays if world.rng.bool() => fate.delay(world),
+                _ => {}
+            }
+        }
+        fate
+    }
+
+    fn refuse(&mut self, world: &mut World, is_write: bool) {
+        let failure = || Refusal::new(500, "InternalError", "etcdserver: leader changed");
+        let (name, arrives, refusal) = match world.rng.u8(..4) {
+            0 if is_write => ("409", false, Refusal::conflict("the object has been modified")),
+            1 if is_write => ("500 for a write that was stored", self.arrives, failure()),
+            2 => ("429", false, Refusal::throttled(world.rng.u8(..3))),
+            _ => ("500", false, failure()),
+        };
+        world.count(name);
+        (self.arrives, self.ending) = (arrives, Ending::Refused(refusal));
+    }
+
+    fn lose(&mut self, world: &mut World) {
+        self.arrives &= !world.one_in(3);
+        world.count(if self.arrives { "lost reply" } else { "lost request" });
+        self.ending = Ending::Reset;
+        if world.one_in(4) {
+            self.way_back = NEVER;
+        }
+    }
+
+    fn delay(&mut self, world: &mut World) {
+        if world.one_in(3) {
+            world.count("late request");
+            self.way_there = world.millis(50..3000);
+        } else {
+            world.count("late reply");
+            self.way_back = if world.one_in(8) { world.millis(3000..25_000) } else { world.millis(50..3000) };
+        }
+        world.weather.lasts(Instant::now() + self.way_there + self.way_back);
+    }
+}

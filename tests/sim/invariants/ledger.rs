@@ -1,0 +1,22 @@
+//! A federated object goes only when its copies have. Nothing would remove them afterwards.
+
+use super::{Write, marks::*};
+use crate::{
+    setup::{SHOP, TYPES},
+    world::{CLUSTERS, World},
+};
+
+pub fn check(world: &mut World, Write { change, .. }: &Write) -> Result<(), String> {
+    let object = change.object();
+    let Some((_, target)) = TYPES.iter().find(|(federated, _)| change.after.is_none() && *federated == object.kind)
+    else {
+        return Ok(());
+    };
+    let holds_copy = |member: &usize| {
+        world.servers[*member].get(target, SHOP, &object.name).is_some_and(|copy| owner(copy) == Owner::Us)
+    };
+    match world.members().find(holds_copy) {
+        Some(member) => Err(format!("{object} is gone, and has left a copy in {}", CLUSTERS[member])),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,33 @@
+//! The labels and annotations that the manual promises.
+
+use crate::{server::Object, setup::FEDERATION_ID};
+
+pub const MANAGED: &str = "kubefed.io/managed";
+pub const SOURCE: &str = "kubefed.io/source";
+pub const ORPHAN: &str = "kubefed.io/orphan";
+pub const PAUSED: &str = "kubefed.io/paused";
+pub const PROTECT: &str = "kubefed.io/protect";
+pub const APPROVAL: &str = "kubefed.io/approval";
+pub const KEEP_CONTENTS: &str = "kubefed.io/keep-contents";
+
+/// Whose an object in a member is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    Us,
+    Nobody,
+    OptedOut,
+    AnotherFederation,
+}
+
+pub fn is_set(object: &Object, annotation: &str) -> bool {
+    object.annotation(annotation) == Some("true")
+}
+
+pub fn owner(object: &Object) -> Owner {
+    match (object.label(MANAGED), object.annotation(SOURCE).and_then(|source| source.split('/').next())) {
+        (Some("false"), _) => Owner::OptedOut,
+        (_, Some(FEDERATION_ID)) => Owner::Us,
+        (_, Some(_)) => Owner::AnotherFederation,
+        (_, None) => Owner::Nobody,
+    }
+}

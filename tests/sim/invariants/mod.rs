@@ -1,0 +1,59 @@
+//! What must hold whatever happens. Nothing here uses the product's code: the rules are those in the manual.
+
+mod cause;
+pub mod convergence;
+mod foreign;
+mod ledger;
+pub mod marks;
+pub mod protection;
+pub mod quiet;
+mod wishes;
+
+use crate::{
+    server::Change,
+    world::{Author, World},
+};
+
+#[derive(Debug)]
+pub struct Violation {
+    pub invariant: &'static str,
+    pub message: String,
+}
+
+/// What the invariants remember.
+#[derive(Default)]
+pub struct Witness {
+    pub activity: quiet::Activity,
+    answers: protection::Answers,
+    causes: cause::Causes,
+    past: wishes::Past,
+}
+
+/// A change that a server has just stored.
+pub struct Write {
+    pub cluster: usize,
+    pub author: Author,
+    pub change: Change,
+}
+
+type Check = fn(&mut World, &Write) -> Result<(), String>;
+
+/// Checked after every write. `convergence` and `quiet` are checked once the faults are over.
+const AFTER_EACH_WRITE: &[(&str, Check)] = &[
+    ("no foreign object is touched", foreign::check),
+    ("no removal without cause", cause::check),
+    ("no protected copy is deleted unapproved", protection::check),
+    ("no copy outlives its object", ledger::check),
+];
+
+impl Write {
+    pub fn check(&self, world: &mut World) {
+        world.witness.past.note(self);
+        world.witness.answers.note(self);
+        for (invariant, check) in AFTER_EACH_WRITE {
+            if let Err(message) = check(world, self) {
+                world.fail(invariant, message);
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! A fleet that has converged sees no more writes, heartbeats aside.
+
+use std::collections::BTreeSet;
+
+use tokio::time::Instant;
+
+use crate::{
+    server::{Call, kinds::*},
+    world::CLUSTERS,
+};
+
+pub const NAME: &str = "the fleet stays quiet";
+
+/// The writes that managers try, whether or not they change anything.
+#[derive(Default)]
+pub struct Activity {
+    pub last_write: Option<Instant>,
+    /// Since the fleet came to rest.
+    rest: Option<Rest>,
+}
+
+#[derive(Default)]
+struct Rest {
+    /// A member's status is refreshed every five minutes, so once in a rest is right.
+    refreshed: BTreeSet<String>,
+    disturbance: Option<String>,
+}
+
+impl Activity {
+    pub fn note(&mut self, cluster: usize, call: &Call) {
+        if call.kind == &LEASE {
+            return;
+        }
+        self.last_write = Some(Instant::now());
+        if let Some(rest) = &mut self.rest
+            && !(call.kind == &CLUSTER && rest.refreshed.insert(call.name.clone()))
+        {
+            let Call { verb, kind, name, .. } = call;
+            rest.disturbance.get_or_insert(format!("{verb:?} of {} {name} on {}", kind.name, CLUSTERS[cluster]));
+        }
+    }
+
+    pub fn begin_rest(&mut self) {
+        self.rest = Some(Rest::default());
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        self.rest.as_ref().and_then(|rest| rest.disturbance.clone()).map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,98 @@
+//! What the host asks of each member, worked out from its stored objects alone.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use super::{Write, marks::*};
+use crate::{
+    server::{Kind, Object, kinds::*},
+    setup::{SHOP, SYSTEM, TYPES},
+    world::{CLUSTERS, HOST, World},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wish {
+    Hold,
+    Delete,
+    /// The object stays, without our marks.
+    Release,
+    Paused,
+}
+
+/// What the host once held, and shows no more.
+#[derive(Default)]
+pub struct Past {
+    pub federated_names: BTreeSet<String>,
+    /// The latest FederatedNamespace was marked for orphaning.
+    namespace_orphaned: bool,
+    pub namespace_protected: bool,
+}
+
+impl Past {
+    pub fn note(&mut self, write: &Write) {
+        let object = write.change.object();
+        if write.change.before.is_none() && object.kind.is_federated() {
+            self.federated_names.insert(object.name.clone());
+        }
+        if object.kind == &FEDERATED_NAMESPACE {
+            (self.namespace_orphaned, self.namespace_protected) = (is_set(object, ORPHAN), is_set(object, PROTECT));
+        }
+    }
+}
+
+/// Every federated object, with the kind of its copies.
+pub fn federated_objects(world: &World) -> Vec<(Arc<Object>, &'static Kind)> {
+    let of_type = |(federated, target): (&Kind, &'static Kind)| {
+        world.servers[HOST].all(federated).map(move |object| (object.clone(), target))
+    };
+    TYPES.into_iter().flat_map(of_type).collect()
+}
+
+pub fn wish(world: &World, object: &Object, member: usize) -> Wish {
+    let namespace = world.servers[HOST].get(&FEDERATED_NAMESPACE, SHOP, SHOP).filter(|it| !it.is_deleting());
+    let is_placed = is_chosen(world, object, member) && namespace.is_some_and(|it| is_chosen(world, it, member));
+    if is_set(object, PAUSED) || is_set(registration(world, member), PAUSED) {
+        Wish::Paused
+    } else if is_placed && !object.is_deleting() {
+        Wish::Hold
+    } else if (object.is_deleting() && is_set(object, ORPHAN))
+        || (namespace.is_none() && world.witness.past.namespace_orphaned)
+    {
+        Wish::Release
+    } else {
+        Wish::Delete
+    }
+}
+
+fn registration(world: &World, member: usize) -> &Object {
+    world.servers[HOST].get(&CLUSTER, SYSTEM, CLUSTERS[member]).expect("members never leave")
+}
+
+/// Whether the object's own placement includes the member.
+pub fn is_chosen(world: &World, object: &Object, member: usize) -> bool {
+    let cluster = registration(world, member);
+    let placement = &object.value["spec"]["placement"];
+    if let Some(named) = placement["clusters"].as_array() {
+        return named.iter().any(|named| named["name"] == cluster.name);
+    }
+    items(&placement["clusterSelector"]["matchExpressions"]).all(|rule| {
+        assert_eq!(rule["operator"], "In");
+        items(&rule["values"]).any(|value| value.as_str() == cluster.label(rule["key"].as_str().unwrap()))
+    })
+}
+
+/// The `data` that a copy is to have.
+pub fn data(object: &Object, member: usize) -> Value {
+    let mut copy = object.value["spec"]["template"].clone();
+    for entry in items(&object.value["spec"]["overrides"]).filter(|entry| entry["clusterName"] == CLUSTERS[member]) {
+        for change in items(&entry["clusterOverrides"]) {
+            *copy.pointer_mut(change["path"].as_str().unwrap()).unwrap() = change["value"].clone();
+        }
+    }
+    copy["data"].take()
+}
+
+pub fn items(list: &Value) -> std::slice::Iter<'_, Value> {
+    list.as_array().map(|items| items.iter()).unwrap_or_default()
+}

@@ -1,0 +1,83 @@
+//! The fleet that a run begins with.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::{
+    actions::{self, ACTIONS},
+    faults::FAULTS,
+    server::{Kind, kinds::*},
+    world::{CLUSTERS, HOST, Step, World},
+};
+
+pub const SYSTEM: &str = "kube-federation-system";
+/// The namespace of all federated objects.
+pub const SHOP: &str = "shop";
+pub const FEDERATION_ID: &str = "simulated";
+/// Each federated kind, with the kind of its copies.
+pub static TYPES: [(&Kind, &Kind); 2] = [(&FEDERATED_NAMESPACE, &NAMESPACE), (&FEDERATED_CONFIG_MAP, &CONFIG_MAP)];
+
+pub struct Setup {
+    pub members: usize,
+    pub replicas: usize,
+    /// The names that FederatedConfigMaps may have. There are few, so that steps collide.
+    pub names: &'static [&'static str],
+    pub adopts: bool,
+    /// Each stands here as often as its weight says.
+    pub steps: Vec<&'static Step>,
+}
+
+impl Setup {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let mut steps = Vec::new();
+        for step in ACTIONS.iter().chain(FAULTS).filter(|_| rng.u8(..3) > 0) {
+            steps.extend((0..step.weight).map(|_| step));
+        }
+        Self {
+            members: 2 + usize::from(rng.u8(..4) == 0),
+            replicas: 1 + usize::from(rng.u8(..3) == 0),
+            names: &["flags", "menu", "prices"][..rng.usize(1..=3)],
+            adopts: rng.bool(),
+            steps,
+        }
+    }
+}
+
+/// What `federation install` and `join` would leave, and some objects to deliver.
+pub fn install(world: &mut World) -> Option<()> {
+    for cluster in 0..world.servers.len() {
+        world.create(cluster, &NAMESPACE, ("", SYSTEM), json!({}))?;
+        world.servers[cluster].longest_page = if world.one_in(4) { 1 } else { usize::MAX };
+    }
+    let spec = json!({
+        "scope": "Cluster",
+        "federationID": FEDERATION_ID,
+        "syncController": {"adoptResources": if world.setup.adopts { "Enabled" } else { "Disabled" }},
+        "deletionGuard": {"bulkLimit": if world.one_in(3) { 1 } else { 25 }},
+        "clusterHealthCheck": {"failureThreshold": world.rng.u8(1..=3)},
+    });
+    world.create(HOST, &CONFIG, (SYSTEM, "kubefed"), json!({"spec": spec}))?;
+    for (federated, target) in TYPES {
+        let spec = json!({"federatedType": api(federated), "targetType": api(target), "propagation": "Enabled"});
+        world.create(HOST, &TYPE_CONFIG, (SYSTEM, target.plural), json!({"spec": spec}))?;
+        world.create(HOST, &DEFINITION, ("", &format!("{}.types.kubefed.io", federated.plural)), json!({}))?;
+    }
+    world.create(HOST, &SECRET, (SYSTEM, "token"), json!({"data": {"token": "c2ltdWxhdGVk"}}))?;
+    for name in &CLUSTERS[world.members()] {
+        let spec = json!({"apiEndpoint": name, "secretRef": {"name": "token"}});
+        let labels = json!({"ring": actions::some_ring(world)});
+        world.create(HOST, &CLUSTER, (SYSTEM, name), json!({"metadata": {"labels": labels}, "spec": spec}))?;
+    }
+    world.create(HOST, &NAMESPACE, ("", SHOP), json!({}))?;
+    actions::create_namespace(world)?;
+    for _ in world.setup.names {
+        actions::create_object(world);
+    }
+    Some(())
+}
+
+fn api(kind: &Kind) -> Value {
+    let (group, version) = kind.api_version.split_once('/').unwrap_or(("", kind.api_version));
+    let scope = if kind.namespaced { "Namespaced" } else { "Cluster" };
+    json!({"group": group, "version": version, "kind": kind.name, "pluralName": kind.plural, "scope": scope})
+}
