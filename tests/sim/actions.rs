@@ -21,6 +21,7 @@ pub static ACTIONS: &[Step] = &[
     Step { name: "delete an object", weight: 4, take: delete_object },
     Step { name: "relabel a member", weight: 5, take: relabel_member },
     Step { name: "move a member to a new ring, with its objects", weight: 3, take: rename_ring },
+    Step { name: "undo an edit", weight: 2, take: undo },
     Step { name: "create the FederatedNamespace", weight: 4, take: create_namespace },
     Step { name: "move the FederatedNamespace", weight: 2, take: move_namespace },
     Step { name: "delete the FederatedNamespace", weight: 1, take: delete_namespace },
@@ -138,24 +139,24 @@ fn place(world: &mut World, object: &Object, placement: Value) -> Option<()> {
     world.edit(HOST, object, |it| it["spec"]["placement"] = placement)
 }
 
-fn move_object(world: &mut World) -> Option<()> {
+pub fn move_object(world: &mut World) -> Option<()> {
     let (object, placement) = (world.some(HOST, &FEDERATED_CONFIG_MAP)?, some_placement(world));
     place(world, &object, placement)
 }
 
-fn delete_object(world: &mut World) -> Option<()> {
+pub fn delete_object(world: &mut World) -> Option<()> {
     let object = world.some(HOST, &FEDERATED_CONFIG_MAP)?;
     world.delete(HOST, &object)
 }
 
-fn relabel_member(world: &mut World) -> Option<()> {
+pub fn relabel_member(world: &mut World) -> Option<()> {
     let member = world.some(HOST, &CLUSTER)?;
     let ring = if member.label("ring")? == "prod" { "canary" } else { "prod" };
     world.patch(HOST, &member, json!({"metadata": {"labels": {"ring": ring}}}))
 }
 
 /// The careful way to rename a label: no state on the way unplaces the member. A mix of old and new states does.
-fn rename_ring(world: &mut World) -> Option<()> {
+pub fn rename_ring(world: &mut World) -> Option<()> {
     let member = world.some(HOST, &CLUSTER)?;
     let (old, new) = (member.label("ring")?, fresh_value(world));
     let select = |world: &mut World, from: &str, to: &[&str]| {
@@ -172,6 +173,20 @@ fn rename_ring(world: &mut World) -> Option<()> {
     Some(())
 }
 
+/// Takes back the latest change to a spec or to labels on the host.
+pub fn undo(world: &mut World) -> Option<()> {
+    let host = &world.servers[HOST];
+    let earlier = host.history.iter().rev().find_map(|change| {
+        let (before, after) = change.before.as_ref().zip(change.after.as_ref())?;
+        let is_edit = before.value["spec"] != after.value["spec"] || before.meta("labels") != after.meta("labels");
+        (is_edit && before.kind != &LEASE).then(|| before.clone())
+    })?;
+    let object = host.get(earlier.kind, &earlier.namespace, &earlier.name)?.clone();
+    world.edit(HOST, &object, |it| {
+        (it["spec"], it["metadata"]["labels"]) = (earlier.value["spec"].clone(), earlier.meta("labels").clone());
+    })
+}
+
 fn namespace_placement(world: &mut World) -> Value {
     if world.one_in(3) { some_placement(world) } else { json!({"clusterSelector": {}}) }
 }
@@ -181,7 +196,7 @@ pub fn create_namespace(world: &mut World) -> Option<()> {
     world.create(HOST, &FEDERATED_NAMESPACE, (SHOP, SHOP), json!({"spec": spec}))
 }
 
-fn move_namespace(world: &mut World) -> Option<()> {
+pub fn move_namespace(world: &mut World) -> Option<()> {
     let (object, placement) = (world.some(HOST, &FEDERATED_NAMESPACE)?, namespace_placement(world));
     place(world, &object, placement)
 }
@@ -207,7 +222,7 @@ fn toggle_member_pause(world: &mut World) -> Option<()> {
     toggle(world, &member, PAUSED)
 }
 
-fn some_copy(world: &mut World) -> Option<(usize, Arc<Object>)> {
+pub fn some_copy(world: &mut World) -> Option<(usize, Arc<Object>)> {
     let member = world.some_member();
     Some((member, world.some(member, &CONFIG_MAP)?))
 }

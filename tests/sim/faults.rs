@@ -17,9 +17,9 @@ pub static FAULTS: &[Step] = &[
     Step { name: "delay some messages", weight: 3, take: |world| spell(world, Trouble::Delays) },
     Step { name: "partition in silence", weight: 2, take: |world| spell(world, Trouble::Silence) },
     Step { name: "partition with resets", weight: 2, take: |world| spell(world, Trouble::Resets) },
-    Step { name: "hold a watch back", weight: 4, take: hold_watch },
+    Step { name: "hold a watch back", weight: 2, take: hold_watch },
     Step { name: "compact", weight: 1, take: compact },
-    Step { name: "crash the leader after a write", weight: 4, take: arm_crash },
+    Step { name: "crash the leader after a write", weight: 3, take: arm_crash },
     Step { name: "crash the leader", weight: 1, take: |world| leader(world).map(|process| process.kill()) },
     Step { name: "stop the leader", weight: 2, take: |world| leader(world).map(|process| process.stop.cancel()) },
     Step { name: "freeze the leader", weight: 1, take: freeze_leader },
@@ -29,10 +29,16 @@ pub static FAULTS: &[Step] = &[
 #[derive(Default)]
 pub struct Weather {
     spells: Vec<Spell>,
-    /// How many more writes a manager makes before it dies.
-    crash_after: Option<u8>,
+    pub crash: Option<Crash>,
     /// By when all that has been set off is over.
     clear_at: Option<Instant>,
+}
+
+/// A manager dies right after a write.
+pub struct Crash {
+    /// How many it gets through first.
+    pub spared: u8,
+    pub in_members_only: bool,
 }
 
 struct Spell {
@@ -44,7 +50,7 @@ struct Spell {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Trouble {
+pub enum Trouble {
     Refusals,
     Losses,
     Delays,
@@ -93,7 +99,7 @@ fn spell(world: &mut World, trouble: Trouble) -> Option<()> {
     cast(world, cluster, trouble)
 }
 
-fn cast(world: &mut World, cluster: usize, trouble: Trouble) -> Option<()> {
+pub fn cast(world: &mut World, cluster: usize, trouble: Trouble) -> Option<()> {
     let (until, replica) =
         (some_length(world), world.leader.as_ref().filter(|_| world.rng.bool()).map(|it| it.replica));
     let length = until - Instant::now();
@@ -128,7 +134,7 @@ pub fn compact_at_times(world: &mut World, cluster: usize) {
 }
 
 fn arm_crash(world: &mut World) -> Option<()> {
-    world.weather.crash_after = Some(world.rng.u8(..4));
+    world.weather.crash = Some(Crash { spared: world.rng.u8(..4), in_members_only: false });
     Some(())
 }
 
@@ -148,15 +154,15 @@ impl Weather {
 
     /// Sets off nothing more, and says when the rest is over.
     pub fn clear(&mut self) -> Instant {
-        self.crash_after = None;
+        self.crash = None;
         self.clear_at.unwrap_or_else(Instant::now)
     }
 
     /// Counts a write that has been stored, and says whether its writer dies before it hears of that.
-    pub fn crashes_now(&mut self) -> bool {
-        let left = self.crash_after.take();
-        self.crash_after = left.and_then(|left| left.checked_sub(1));
-        left == Some(0)
+    pub fn crashes_now(&mut self, cluster: usize) -> bool {
+        let Some(crash) = self.crash.take_if(|crash| cluster != HOST || !crash.in_members_only) else { return false };
+        self.crash = crash.spared.checked_sub(1).map(|spared| Crash { spared, ..crash });
+        self.crash.is_none()
     }
 
     fn troubles(&mut self, link: Link) -> Vec<(Trouble, Instant)> {

@@ -1,6 +1,6 @@
 //! The real manager on virtual time, against API servers in memory. `docs/simulation.md` is the manual.
 //!
-//! To extend it, add a row to the table in `actions`, `faults` or `invariants`.
+//! To extend it, add a row to the table in `actions`, `faults`, `plots` or `invariants`.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 
@@ -9,6 +9,7 @@ mod conformance;
 mod faults;
 mod invariants;
 mod network;
+mod plots;
 mod process;
 mod run;
 mod server;
@@ -68,7 +69,7 @@ fn every_invariant_holds_under_random_edits_and_faults() {
     println!("seeds {seeds:?}: {tally:#?}");
     assert!(failed.is_empty(), "seeds {failed:?} fail; set SIM_SEEDS to one of them to replay it with a trace");
     if seeds == QUICK_SET {
-        let steps = actions::ACTIONS.iter().chain(faults::FAULTS).map(|step| &step.name);
+        let steps = setup::steps().map(|step| &step.name);
         let missed: Vec<_> = steps.chain(OUTCOMES).filter(|what| !tally.contains_key(*what)).collect();
         assert!(missed.is_empty(), "these never happened: {missed:?}");
     }

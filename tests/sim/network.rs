@@ -148,7 +148,7 @@ impl Connection {
         } else if world.leader.replace(leader()).is_some_and(|last| last.replica != replica) {
             world.count("another replica leads");
         }
-        if world.weather.crashes_now() {
+        if world.weather.crashes_now(cluster) {
             world.count("crash after a write");
             self.process.kill();
         }

@@ -47,17 +47,13 @@ pub fn run(seed: u64, traced: bool) -> Record {
 async fn storm(shared: &Shared) {
     let (steps, start, manager_wrote) = {
         let mut world = shared.lock();
-        (world.rng.u8(8..24), world.millis(0..1500), world.manager_wrote.clone())
+        (world.rng.u8(6..16), world.millis(0..1500), world.manager_wrote.clone())
     };
     sleep(start).await;
     for _ in 0..steps {
+        take_step(shared).await;
         let (pause, follows_write) = {
             let world = &mut *shared.lock();
-            if let Some(step) = world.rng.choice(&world.setup.steps).copied()
-                && (step.take)(world).is_some()
-            {
-                world.count(step.name);
-            }
             // While no manager leads, steps would only pile up.
             let is_led = faults::leader(world).is_some();
             match world.rng.u8(..8) {
@@ -71,6 +67,23 @@ async fn storm(shared: &Shared) {
         };
         // Right after a write, the manager has the most that it has yet to record.
         if follows_write { drop(timeout(pause, manager_wrote.notified()).await) } else { sleep(pause).await }
+    }
+}
+
+async fn take_step(shared: &Shared) {
+    {
+        let world = &mut *shared.lock();
+        if let Some(step) = world.rng.choice(&world.setup.steps).copied()
+            && (step.take)(world).is_some()
+        {
+            world.count(step.name);
+        }
+    }
+    loop {
+        let Some(take) = shared.lock().sequel.pop_front() else { return };
+        let pause = shared.lock().millis(20..200);
+        sleep(pause).await;
+        take(&mut shared.lock());
     }
 }
 

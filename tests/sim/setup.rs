@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     actions::{self, ACTIONS},
     faults::FAULTS,
+    plots::PLOTS,
     server::{Kind, kinds::*},
     world::{CLUSTERS, HOST, Step, World},
 };
@@ -27,15 +28,19 @@ pub struct Setup {
     pub steps: Vec<&'static Step>,
 }
 
+pub fn steps() -> impl Iterator<Item = &'static Step> {
+    ACTIONS.iter().chain(FAULTS).chain(PLOTS)
+}
+
 impl Setup {
     pub fn draw(rng: &mut Rng) -> Self {
         let mut steps = Vec::new();
-        for step in ACTIONS.iter().chain(FAULTS).filter(|_| rng.u8(..3) > 0) {
+        for step in self::steps().filter(|_| rng.u8(..3) > 0) {
             steps.extend((0..step.weight).map(|_| step));
         }
         Self {
             members: 2 + usize::from(rng.u8(..4) == 0),
-            replicas: 1 + usize::from(rng.u8(..3) == 0),
+            replicas: 1 + usize::from(rng.u8(..4) == 0),
             names: &["flags", "menu", "prices"][..rng.usize(1..=3)],
             adopts: rng.bool(),
             steps,

@@ -1,6 +1,11 @@
 //! All that one run consists of: the clusters, the managers, the faults in force, and the record of what happened.
 
-use std::{collections::BTreeMap, fmt::Arguments, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt::Arguments,
+    sync::Arc,
+    time::Duration,
+};
 
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -30,6 +35,8 @@ pub struct World {
     pub servers: Vec<Server>,
     pub leader: Option<Leader>,
     pub weather: Weather,
+    /// What a plot has yet to do. It goes before any other step.
+    pub sequel: VecDeque<Take>,
     pub watchers: Vec<Watcher>,
     pub witness: Witness,
     pub manager_wrote: Arc<Notify>,
@@ -65,9 +72,11 @@ pub enum Author {
 pub struct Step {
     pub name: &'static str,
     pub weight: u32,
-    /// Gives `None` where there is nothing to do it to.
-    pub take: fn(&mut World) -> Option<()>,
+    pub take: Take,
 }
+
+/// Gives `None` where there is nothing to do it to.
+pub type Take = fn(&mut World) -> Option<()>;
 
 impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
@@ -79,6 +88,7 @@ impl World {
             setup,
             leader: None,
             weather: Weather::default(),
+            sequel: VecDeque::new(),
             watchers: Vec::new(),
             witness: Witness::default(),
             manager_wrote: Arc::default(),

@@ -54,16 +54,14 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
     println!("compared {compared} answers and {events} events");
     assert!(events > 0);
 
-    let mut pair = Pair { seed: 0, sides: [Side::real(client), Side::in_memory(compacted_server())] };
+    let pair = Pair { seed: 0, sides: [Side::real(client), Side::in_memory(compacted_server())] };
     let too_old = (["1".into(), "1".into()], Ask::get(format!("{}?limit=9", collection(&FEDERATED_CONFIG_MAP, "a"))));
     assert_eq!(pair.watch(vec![too_old]).await, 1, "a watch from before a compaction ends with one error");
 }
 
 fn compacted_server() -> Server {
     let mut server = Server::new(0);
-    for name in ["one", "two"] {
-        server.write(Call::new(Verb::Create, &NAMESPACE, "", name), jiff::Timestamp::UNIX_EPOCH).unwrap();
-    }
+    server.write(Call::new(Verb::Create, &NAMESPACE, "", "default"), jiff::Timestamp::UNIX_EPOCH).unwrap();
     server.compact();
     server
 }

@@ -23,6 +23,11 @@ pub fn check(world: &World) -> Result<(), String> {
             return Err(format!("{cluster} is not ready"));
         }
     }
+    for config in host.all(&TYPE_CONFIG) {
+        if config.value["status"]["conditions"][0]["status"] != "True" {
+            return Err(format!("{config} is not ready"));
+        }
+    }
     for (object, target) in federated_objects(world) {
         if object.is_deleting() {
             return Err(format!("{object} is still being deleted: {}", object.value["status"]["clusters"]));

@@ -74,7 +74,7 @@ impl Owners {
             let slot = &mut section.of_mut(object)[item];
             if slot.as_str() != Some(value) {
                 *slot = (*value).into();
-                self.0.values_mut().for_each(|owned| drop(owned.remove(field)));
+                self.0.values_mut().for_each(|owned| owned.retain(|other| other != field));
             }
         }
         for field @ (section, item) in earlier.iter().filter(|field| !sent.contains_key(field)) {

@@ -55,7 +55,12 @@ impl From<Refusal> for Reply {
 
 impl Server {
     pub fn new(number: usize) -> Self {
-        Self { number, objects: BTreeMap::new(), history: Vec::new(), compacted: 0, longest_page: usize::MAX }
+        let mut server =
+            Self { number, objects: BTreeMap::new(), history: Vec::new(), compacted: 0, longest_page: usize::MAX };
+        // The manager counts on none of its objects having version 1.
+        let first = Call::new(Verb::Create, &kinds::NAMESPACE, "", "kube-system");
+        server.write(first, Timestamp::UNIX_EPOCH).expect("an empty server takes a Namespace");
+        server
     }
 
     pub fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Arc<Object>> {
