@@ -52,18 +52,11 @@ async fn a_forced_unjoin_of_a_lost_member_ends_the_wait_and_keeps_its_copy() {
 async fn a_copy_created_just_before_a_crash_is_still_removed() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
-    // This one reaches the member by a label, so its status still looks up to date.
-    let selected = settings(&namespace, "selected");
-    let mut selecting = federated(&selected, &["*"]);
-    selecting["spec"]["placement"]["clusterSelector"] = json!({"matchLabels": {"ring": "prod"}});
-    deliver(&f, &selecting).await;
-
     let no_status =
         f.host.relay.on(|request| request.subresource == "status" && request.resource == "federatedconfigmaps").stall();
     let unanswered = f.a.relay.on(Request::is_write).withhold_reply();
     let declared = f.host.create(&federated(&target, &["a"])).await;
-    f.host.patch(&f.system_object("KubeFedCluster", "a"), label("ring", Some("prod"))).await;
-    unanswered.wait_for_hits(2).await;
+    unanswered.wait_for_hits(1).await;
     f.manager.kill().await;
     if f.is_pull() {
         f.a.agent.kill().await;
@@ -75,19 +68,41 @@ async fn a_copy_created_just_before_a_crash_is_still_removed() {
     // With the member out of sight, only the rule that a missing status clears nobody keeps the object.
     f.a.relay.refuse();
     f.host.delete(&declared).await;
-    f.host.delete(&selecting).await;
     f.manager.start();
-    for declared in [&declared, &selecting] {
-        wait_for_reason(&f, declared, "a", "ClusterNotReady").await;
-    }
+    wait_for_reason(&f, &declared, "a", "ClusterNotReady").await;
     f.a.relay.resume();
     if f.is_pull() {
         f.a.agent.start_with_flags(&["--leader-elect=false"]);
     }
-    for (declared, target) in [(&declared, &target), (&selecting, &selected)] {
-        f.host.wait_until_gone(declared).await;
-        assert_eq!(f.a.get(target).await, None);
-    }
+    f.host.wait_until_gone(&declared).await;
+    assert_eq!(f.a.get(&target).await, None);
+}
+
+#[tokio::test]
+async fn a_copy_that_a_label_brought_just_before_a_crash_is_removed_though_the_label_is_gone() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    let mut selecting = federated(&target, &["*"]);
+    selecting["spec"]["placement"]["clusterSelector"] = json!({"matchLabels": {"ring": "prod"}});
+    deliver(&f, &selecting).await;
+
+    let is_status = |request: &Request| request.subresource == "status" && request.resource == "federatedconfigmaps";
+    let no_status = f.host.relay.on(is_status).fail(500);
+    let member = f.system_object("KubeFedCluster", "a");
+    f.host.patch(&member, label("ring", Some("prod"))).await;
+    no_status.wait_for_hits(2).await;
+    assert_eq!(f.a.get(&target).await, None, "no copy is made before status lists the member");
+
+    let unanswered = f.a.relay.on(Request::is_write).withhold_reply();
+    no_status.lift();
+    f.a.wait_for(&target, |_| true).await;
+    f.manager.kill().await;
+    unanswered.lift();
+    f.host.patch(&member, label("ring", None)).await;
+    f.host.delete(&selecting).await;
+    f.manager.start();
+    f.host.wait_until_gone(&selecting).await;
+    assert_eq!(f.a.get(&target).await, None);
 }
 
 #[tokio::test]

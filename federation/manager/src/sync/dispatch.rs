@@ -35,6 +35,8 @@ struct Dispatch<'a> {
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
     previous: Option<Vec<Pair>>,
     stored: Stored<'a>,
+    /// No write of ours can still replace the stored status.
+    is_stored_certain: bool,
     approvals: &'a Approvals,
     terms: Terms,
     decision: Decision,
@@ -65,6 +67,7 @@ impl Controller {
             spec_bytes: object.declared.spec.len(),
             seats,
             previous,
+            is_stored_certain: tracked.unanswered != Some(object.version),
             approvals,
             terms: *terms,
             stored: Stored { status: &status, generation: *generation, deleting: *deleting, has_finalizer },
@@ -101,14 +104,9 @@ impl Controller {
             dispatch.decision.needs_finalizer = !deleting;
             dispatch.freeze();
         } else if *deleting {
-            // A member that came to be selected may have got its copy just before a crash. No generation tells of that.
-            let unrecorded = dispatch.previous.is_none() && status.observed_generation != Some(*generation);
-            let selection = unrecorded.then(|| Selection::of(&scheduled_spec()?.0)).and_then(Result::ok);
-            let placed = selection.as_ref().and_then(|selection| place(selection, gate).ok());
             for seat in seats.values() {
-                let selected = placed.as_ref().is_some_and(|placed| placed(&seat.registered.member) == Placed::Yes);
                 // Whoever deletes an object means every copy of it.
-                let may_hold = selected || dispatch.ledger_or_sighting(seat) != Ledger::Clear;
+                let may_hold = dispatch.ledger_or_sighting(seat) != Ledger::Clear;
                 let ledger = if may_hold { Ledger::Listed } else { Ledger::Clear };
                 dispatch.vacate(seat, Intent::Vacate { denied: None, unplaced: false }, ledger);
             }
@@ -193,6 +191,7 @@ impl Controller {
                 member: name.into(),
                 intent: Intent::Unmet(problem.into()),
                 ledger: Ledger::Clear,
+                recorded: false,
                 refusal: None,
             });
         }
@@ -214,6 +213,10 @@ impl Dispatch<'_> {
     }
 
     fn hold(&mut self, seat: &Seat, manifest: Arc<Manifest>) {
+        // An edit leaves status behind, which tells the next manager enough. Nothing tells it of a change of labels.
+        if !self.is_recorded(seat) {
+            return self.give(seat, None, Intent::Announce, Ledger::Listed);
+        }
         // A status that is yet to be rewritten may list a copy that has since been removed.
         let history = match self.ledger(seat) {
             Ledger::Clear => History::Nothing,
@@ -271,6 +274,7 @@ impl Dispatch<'_> {
                 member: seat.registered.member.name.clone(),
                 intent,
                 ledger,
+                recorded: self.is_recorded(seat),
                 refusal: None,
             });
         }
@@ -282,8 +286,24 @@ impl Dispatch<'_> {
     }
 
     fn ledger(&self, seat: &Seat) -> Ledger {
-        let name = &seat.registered.member.name;
-        let Some(pairs) = &self.previous else { return self.stored.ledger(name, &seat.registered.created) };
-        pairs.binary_search_by(|pair| pair.member.cmp(name)).map_or(Ledger::Clear, |at| pairs[at].ledger)
+        match self.previous {
+            None => self.stored_ledger(seat),
+            Some(_) => self.previous_pair(seat).map_or(Ledger::Clear, |pair| pair.ledger),
+        }
+    }
+
+    /// Once it is, it stays so while it is in the ledger, since every status that we write lists it.
+    fn is_recorded(&self, seat: &Seat) -> bool {
+        self.previous_pair(seat).is_some_and(|pair| pair.recorded && pair.ledger != Ledger::Clear)
+            || (self.is_stored_certain && self.stored_ledger(seat) != Ledger::Clear)
+    }
+
+    fn stored_ledger(&self, seat: &Seat) -> Ledger {
+        self.stored.ledger(&seat.registered.member.name, &seat.registered.created)
+    }
+
+    fn previous_pair(&self, seat: &Seat) -> Option<&Pair> {
+        let pairs = self.previous.as_ref()?;
+        pairs.get(pairs.binary_search_by(|pair| pair.member.cmp(&seat.registered.member.name)).ok()?)
     }
 }

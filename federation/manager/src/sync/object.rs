@@ -86,6 +86,8 @@ pub(super) struct Tracked {
     pub abandoned: bool,
     /// Since when a status write has been put off for results that are due.
     pub waiting_since: Option<Instant>,
+    /// The version at which a status write has gone unanswered. While that is the object's, the write may yet land.
+    pub unanswered: Option<Version>,
     /// Calls to the host that failed in a row.
     pub failures: u32,
 }
@@ -99,6 +101,7 @@ impl Tracked {
             listed: true,
             abandoned: false,
             waiting_since: None,
+            unanswered: None,
             failures: 0,
         }
     }
@@ -121,10 +124,18 @@ pub(super) struct Decision {
     pub pairs: Vec<Pair>,
 }
 
+impl Decision {
+    pub fn announces(&self) -> bool {
+        self.pairs.iter().any(|pair| matches!(pair.intent, Intent::Announce))
+    }
+}
+
 pub(super) struct Pair {
     pub member: Arc<str>,
     pub intent: Intent,
     pub ledger: Ledger,
+    /// A manager that took over now would count the member as a possible holder.
+    pub recorded: bool,
     /// Why the gate gave no permit.
     pub refusal: Option<Box<Refusal>>,
 }
@@ -144,6 +155,8 @@ impl From<Problem> for Refusal {
 
 pub(super) enum Intent {
     Hold,
+    /// Wanted, but the order waits until status lists the member.
+    Announce,
     /// Wanted, but there is nothing to send or nowhere to send it. Any copy stays as it is.
     Unmet(Box<Problem>),
     /// Nobody can tell whether it is wanted. Any copy stays as it is.

@@ -70,7 +70,9 @@ impl Controller {
         let mut state = self.state.lock();
         let State { objects, seats, strays, blocked, .. } = &mut *state;
         let is_stray = any_call && strays.remove(key);
-        let Some(Tracked { object, decision, decided, abandoned, waiting_since, .. }) = objects.get_mut(key) else {
+        let Some(Tracked { object, decision, decided, abandoned, waiting_since, unanswered, .. }) =
+            objects.get_mut(key)
+        else {
             return is_stray.then_some(Call::CheckStray);
         };
         let decision = decision.as_mut().filter(|_| *decided)?;
@@ -102,7 +104,7 @@ impl Controller {
         }
 
         let previous = object.status();
-        if summary.is_in_motion(&previous) {
+        if summary.is_in_motion(&previous) && !decision.announces() {
             let rounds = u32::try_from(1 + summary.entries.len() / MEMBERS_PER_PATIENCE).unwrap_or(1);
             let left = (*waiting_since.get_or_insert_with(Instant::now) + PATIENCE * rounds) - Instant::now();
             if !left.is_zero() {
@@ -113,7 +115,9 @@ impl Controller {
         *waiting_since = None;
         let status = compose(&previous, &summary, &now().0.to_string());
         self.held.set(key, holds(status.as_ref().unwrap_or(&previous)).count());
-        let status = status?;
+        // Only an answer shows that no earlier write has struck the member out.
+        let status = status.or_else(|| decision.announces().then(|| previous.clone()))?;
+        *unanswered = Some(version);
         let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {
             Warning::new(&self.federated, &self.federated_kind, key, &declared.uid, reason, message.into())
         });
@@ -222,7 +226,11 @@ impl Controller {
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
-            (tracked.object.version, tracked.object.status) = (written, text.into());
+            (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
+            if let Some(decision) = tracked.decision.as_ref().filter(|decision| decision.announces()) {
+                tracked.decided = false;
+                self.dispatch.push(key.clone(), decision.priority);
+            }
         }
         warning.into_iter().for_each(|warning| self.events.warn(warning));
         Ok(())

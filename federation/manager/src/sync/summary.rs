@@ -29,7 +29,7 @@ pub(super) struct Survey {
 pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, seats: &Seats) -> Survey {
     let mut entries = Vec::with_capacity(decision.pairs.len());
     let mut awaiting_permit = Vec::new();
-    decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal }| {
+    decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal, .. }| {
         let seat = seats.get(member);
         let report = seat.map_or(Report::Pending, |seat| report_of(seat, copy));
         if matches!(intent, Intent::Vacate { .. }) && report == Report::Gone {
@@ -67,7 +67,10 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
             State::Pending => State::Unaccounted,
             _ => State::Problem(unaccounted_copy()),
         };
-        let wanted = matches!(intent, Intent::Hold | Intent::Unmet(_) | Intent::Vacate { denied: Some(_), .. });
+        let wanted = matches!(
+            intent,
+            Intent::Hold | Intent::Announce | Intent::Unmet(_) | Intent::Vacate { denied: Some(_), .. }
+        );
         let course = match *intent {
             Intent::Vacate { unplaced, .. } if *ledger != Ledger::Clear => Course::Leaves { unplaced },
             Intent::Frozen => Course::Unknown,
