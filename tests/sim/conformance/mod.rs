@@ -8,7 +8,6 @@ use std::time::Duration;
 use fastrand::Rng;
 use federation_sandbox::{ControlPlane, Programs};
 use futures::future::join_all;
-use http::Method;
 use serde_json::{Value, json};
 
 use self::{
@@ -31,32 +30,31 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
     let client = federation_runtime::client::connect(&plane.config()).await.unwrap();
     define_federated_kind(&client).await;
 
-    let (mut watches, mut compared) = (Vec::new(), 0);
-    for seed in chosen_seeds().unwrap_or(0..6) {
-        let mut pair = Pair { seed, sides: [Side::real(client.clone()), Side::in_memory(Server::new(0))] };
-        let mut requests = Requests::new(seed);
-        let mut rng = Rng::with_seed(!seed);
-        let mut begun = Vec::new();
-        for round in 0..REQUESTS_PER_SEED {
-            let ask = requests.next(round * 10 / REQUESTS_PER_SEED);
-            let answer = pair.ask(&ask).await;
-            requests.learn(&ask, &answer);
-            if rng.u8(..15) == 0 {
-                let list = requests.list();
-                begun.push((pair.list(&list, &mut requests).await, list));
-            }
-        }
-        compared += pair.sides[0].asked;
-        watches.push(pair.watch(begun));
-    }
-    // Each takes a second, because only its timeout tells that nothing more comes.
-    let events: usize = join_all(watches).await.iter().sum();
-    println!("compared {compared} answers and {events} events");
+    let runs = chosen_seeds().unwrap_or(0..8).map(|seed| tokio::spawn(compare_under(seed, client.clone())));
+    let (answers, events): (Vec<usize>, Vec<usize>) = join_all(runs).await.into_iter().map(Result::unwrap).unzip();
+    let [answers, events] = [answers, events].map(|counts| counts.iter().sum::<usize>());
+    println!("compared {answers} answers and {events} events");
     assert!(events > 0);
 
     let pair = Pair { seed: 0, sides: [Side::real(client), Side::in_memory(compacted_server())] };
     let too_old = (["1".into(), "1".into()], Ask::get(format!("{}?limit=9", collection(&FEDERATED_CONFIG_MAP, "a"))));
     assert_eq!(pair.watch(vec![too_old]).await, 1, "a watch from before a compaction ends with one error");
+}
+
+/// Returns how many answers and events were alike.
+async fn compare_under(seed: u64, client: kube::Client) -> (usize, usize) {
+    let mut pair = Pair { seed, sides: [Side::real(client), Side::in_memory(Server::new(0))] };
+    let (mut requests, mut rng, mut lists) = (Requests::new(seed), Rng::with_seed(!seed), Vec::new());
+    for round in 0..REQUESTS_PER_SEED {
+        let ask = requests.next(round * 10 / REQUESTS_PER_SEED);
+        let answer = pair.ask(&ask).await;
+        requests.learn(&ask, &answer);
+        if rng.u8(..15) == 0 {
+            let list = requests.list();
+            lists.push((pair.list(&list, &mut requests).await, list));
+        }
+    }
+    (pair.sides[0].asked, pair.watch(lists).await)
 }
 
 fn compacted_server() -> Server {
@@ -116,16 +114,19 @@ impl Pair {
 
     /// Watches from where each list ended. Returns how many events there were.
     async fn watch(mut self, lists: Vec<([String; 2], Ask)>) -> usize {
-        let watch = |at: usize, (versions, list): &([String; 2], Ask)| {
-            let path = format!("{}&watch=true&timeoutSeconds=2&resourceVersion={}", list.path, versions[at]);
-            Ask { method: Method::GET, path, body: json!(null), ..list.clone() }
+        let watch = |at: usize, (versions, list): &([String; 2], Ask)| Ask {
+            path: format!("{}&watch=true&resourceVersion={}", list.path, versions[at]),
+            ..list.clone()
         };
-        let mut count = 0;
-        let real = join_all(lists.iter().map(|list| self.sides[0].stream(watch(0, list)))).await;
-        for (list, real) in lists.iter().zip(real) {
-            let ours = self.sides[1].stream(watch(1, list)).await;
-            count += real.len();
-            self.compare(&list.1, [real, ours]);
+        let sides = &self.sides;
+        let both = |list| async move {
+            let ours = sides[1].stream(watch(1, list), 0).await;
+            [sides[0].stream(watch(0, list), ours.len()).await, ours]
+        };
+        let (streams, mut count) = (join_all(lists.iter().map(both)).await, 0);
+        for ((_, list), events) in lists.iter().zip(streams) {
+            count += events[0].len();
+            self.compare(list, events);
         }
         count
     }

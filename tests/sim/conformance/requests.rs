@@ -111,6 +111,8 @@ impl Requests {
                 object["metadata"][section] = self.map();
             }
         }
+        // As on a copy. A real server stops tracking an object of which nobody owns anything, and that is not modelled.
+        object["metadata"]["labels"]["always"] = "there".into();
         if kind.namespaced && self.rng.u8(..3) == 0 {
             object["metadata"]["finalizers"] = json!([format!("example.com/{}", self.rng.u8(..2))]);
         }

@@ -1,7 +1,10 @@
 //! One of the two servers, with its answers in a form that can be compared.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::Request;
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -44,11 +47,11 @@ impl Side {
         vec![serde_json::from_str(&body).unwrap(), code.into()]
     }
 
-    /// All events of a watch.
-    pub async fn stream(&self, ask: Ask) -> Vec<Value> {
+    /// The events of a watch. A real one never says that it has caught up, so it is told how many to wait for.
+    pub async fn stream(&self, ask: Ask, expected: usize) -> Vec<Value> {
         let request = self.request(&ask);
         let lines = match &self.backend {
-            Backend::Real(client) => fetch(client, request).await.1,
+            Backend::Real(client) => follow(client, request, expected).await,
             Backend::InMemory(server) => {
                 server.lock().events(&mut Call::parse(&request).unwrap().unwrap(), false).unwrap_or_else(|end| end)
             }
@@ -115,4 +118,14 @@ impl Side {
 async fn fetch(client: &kube::Client, request: Request<Bytes>) -> (u16, String) {
     let (head, body) = client.send(request.map(Into::into)).await.unwrap().into_parts();
     (head.status.as_u16(), String::from_utf8(body.collect_bytes().await.unwrap().into()).unwrap())
+}
+
+/// Also lingers for any lines beyond those. On a slow machine it may miss them, but it never cuts a watch short.
+async fn follow(client: &kube::Client, request: Request<Bytes>, expected: usize) -> String {
+    let (mut body, mut text) = (client.send(request.map(Into::into)).await.unwrap().into_body(), String::new());
+    loop {
+        let patience = Duration::from_millis(if text.matches('\n').count() < expected { 60_000 } else { 300 });
+        let Ok(Some(frame)) = tokio::time::timeout(patience, body.frame()).await else { return text };
+        text += str::from_utf8(&frame.unwrap().into_data().unwrap()).unwrap();
+    }
 }

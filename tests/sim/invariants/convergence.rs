@@ -28,6 +28,12 @@ pub fn check(world: &World) -> Result<(), String> {
             return Err(format!("{config} is not ready"));
         }
     }
+    if let Some((declared, home)) = host.get(&FEDERATED_NAMESPACE, SHOP, SHOP).zip(host.get(&NAMESPACE, "", SHOP)) {
+        let differs = |(wish, mark): &(&str, &str)| is_set(declared, wish) != is_set(home, mark);
+        if let Some((_, mark)) = [(ORPHAN, KEEP_CONTENTS), (PROTECT, PROTECT_CONTENTS)].into_iter().find(differs) {
+            return Err(format!("{mark} on the host's {home} is out of date"));
+        }
+    }
     for (object, target) in federated_objects(world) {
         if object.is_deleting() {
             return Err(format!("{object} is still being deleted: {}", object.value["status"]["clusters"]));

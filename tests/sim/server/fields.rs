@@ -59,7 +59,7 @@ impl Owners {
         let (old, new) = (fields(old), fields(new));
         let changed = || new.iter().filter(|(field, value)| old.get(field) != Some(value)).map(|(field, _)| field);
         for owned in self.0.values_mut() {
-            owned.retain(|field| new.get(field).is_some_and(|value| old.get(field) == Some(value)));
+            owned.retain(|field| old.get(field) == new.get(field));
         }
         self.0.entry((manager.into(), false)).or_default().extend(changed().cloned());
         self.0.retain(|_, owned| !owned.is_empty());
@@ -71,6 +71,9 @@ impl Owners {
         sent.retain(|(_, item), _| !item.is_empty());
         let earlier = self.0.remove(&(manager.into(), true)).unwrap_or_default();
         for (field @ (section, item), value) in &sent {
+            if section.of(object).is_null() {
+                self.0.values_mut().for_each(|owned| owned.retain(|(other, _)| other != section));
+            }
             let slot = &mut section.of_mut(object)[item];
             if slot.as_str() != Some(value) {
                 *slot = (*value).into();

@@ -121,12 +121,18 @@ impl Server {
         let written = if old.is_deleting() && finalizers(&new).is_empty() && call.kind != &NAMESPACE {
             self.commit(Some(old), None);
             Arc::new(Object::new(call.kind, new, owners))
-        } else if new == old.value && owners == old.owners {
+        } else if new == old.value && owners == old.owners && !self.lacks_stored_default(&old) {
             old
         } else {
             self.store(call.kind, Some(old), new, owners)
         };
         Ok((200, Some(written)))
+    }
+
+    /// A new federated object shows the default status, but only its next write stores it.
+    fn lacks_stored_default(&self, object: &Object) -> bool {
+        let version: usize = object.meta("resourceVersion").as_str().unwrap().parse().unwrap();
+        object.kind.is_federated() && self.history[version - 1].before.is_none()
     }
 
     fn delete(&mut self, call: &Call, preconditions: &Value, now: Timestamp) -> Written {
