@@ -6,13 +6,14 @@ mod side;
 use std::time::Duration;
 
 use fastrand::Rng;
+use federation_runtime::client::connect;
 use federation_sandbox::{ControlPlane, Programs};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
 use self::{
     requests::{Ask, Requests, collection},
-    side::Side,
+    side::{Side, Watch},
 };
 use crate::{
     chosen_seeds,
@@ -27,34 +28,38 @@ async fn the_in_memory_server_answers_as_a_real_one_does() {
     let plane = ControlPlane::start(&Programs::locate().unwrap(), "conformance", None).await.unwrap();
     // Its controllers would write in between.
     plane.controller_manager().stop();
-    let client = federation_runtime::client::connect(&plane.config()).await.unwrap();
+    let client = connect(&plane.config()).await.unwrap();
     define_federated_kind(&client).await;
 
-    let runs = chosen_seeds().unwrap_or(0..8).map(|seed| tokio::spawn(compare_under(seed, client.clone())));
+    let runs = chosen_seeds().unwrap_or(0..8).map(|seed| tokio::spawn(compare_under(seed, plane.config())));
     let (answers, events): (Vec<usize>, Vec<usize>) = join_all(runs).await.into_iter().map(Result::unwrap).unzip();
     let [answers, events] = [answers, events].map(|counts| counts.iter().sum::<usize>());
     println!("compared {answers} answers and {events} events");
     assert!(events > 0);
 
     let pair = Pair { seed: 0, sides: [Side::real(client), Side::in_memory(compacted_server())] };
-    let too_old = (["1".into(), "1".into()], Ask::get(format!("{}?limit=9", collection(&FEDERATED_CONFIG_MAP, "a"))));
-    assert_eq!(pair.watch(vec![too_old]).await, 1, "a watch from before a compaction ends with one error");
+    let list = Ask::get(format!("{}?limit=9", collection(&FEDERATED_CONFIG_MAP, "default")));
+    let too_old = pair.open_watch(list, ["1".into(), "1".into()]).await;
+    assert_eq!(pair.compare_watches(vec![too_old]).await, 1, "a watch from before a compaction ends with one error");
 }
 
 /// Returns how many answers and events were alike.
-async fn compare_under(seed: u64, client: kube::Client) -> (usize, usize) {
+async fn compare_under(seed: u64, config: kube::Config) -> (usize, usize) {
+    // Of its own, since a connection carries only so many watches.
+    let client = connect(&config).await.unwrap();
     let mut pair = Pair { seed, sides: [Side::real(client), Side::in_memory(Server::new(0))] };
-    let (mut requests, mut rng, mut lists) = (Requests::new(seed), Rng::with_seed(!seed), Vec::new());
+    let (mut requests, mut rng, mut watches) = (Requests::new(seed), Rng::with_seed(!seed), Vec::new());
     for round in 0..REQUESTS_PER_SEED {
         let ask = requests.next(round * 10 / REQUESTS_PER_SEED);
         let answer = pair.ask(&ask).await;
         requests.learn(&ask, &answer);
         if rng.u8(..15) == 0 {
             let list = requests.list();
-            lists.push((pair.list(&list, &mut requests).await, list));
+            let versions = pair.list(&list, &mut requests).await;
+            watches.push(pair.open_watch(list, versions).await);
         }
     }
-    (pair.sides[0].asked, pair.watch(lists).await)
+    (pair.sides[0].asked, pair.compare_watches(watches).await)
 }
 
 fn compacted_server() -> Server {
@@ -77,6 +82,9 @@ async fn define_federated_kind(client: &kube::Client) {
     };
     tokio::time::timeout(Duration::from_secs(120), is_served).await.expect("the server serves the federated kind");
 }
+
+/// A list, and on each side a watch from where it ended.
+type Watching = (Ask, [Watch; 2]);
 
 struct Pair {
     seed: u64,
@@ -112,21 +120,24 @@ impl Pair {
         versions
     }
 
-    /// Watches from where each list ended. Returns how many events there were.
-    async fn watch(mut self, lists: Vec<([String; 2], Ask)>) -> usize {
-        let watch = |at: usize, (versions, list): &([String; 2], Ask)| Ask {
-            path: format!("{}&watch=true&resourceVersion={}", list.path, versions[at]),
-            ..list.clone()
-        };
+    /// At once, because a real server soon forgets changes.
+    async fn open_watch(&self, list: Ask, versions: [String; 2]) -> Watching {
+        let [real, ours] = versions
+            .map(|version| Ask { path: format!("{}&watch=true&resourceVersion={version}", list.path), ..list.clone() });
+        (list, [self.sides[0].watch(&real).await, self.sides[1].watch(&ours).await])
+    }
+
+    /// Returns how many events there were.
+    async fn compare_watches(mut self, watches: Vec<Watching>) -> usize {
         let sides = &self.sides;
-        let both = |list| async move {
-            let ours = sides[1].stream(watch(1, list), 0).await;
-            [sides[0].stream(watch(0, list), ours.len()).await, ours]
+        let both = |(list, [real, ours]): Watching| async move {
+            let ours = sides[1].events(ours, 0).await;
+            (list, [sides[0].events(real, ours.len()).await, ours])
         };
-        let (streams, mut count) = (join_all(lists.iter().map(both)).await, 0);
-        for ((_, list), events) in lists.iter().zip(streams) {
+        let mut count = 0;
+        for (list, events) in join_all(watches.into_iter().map(both)).await {
             count += events[0].len();
-            self.compare(list, events);
+            self.compare(&list, events);
         }
         count
     }

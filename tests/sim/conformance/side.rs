@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use http_body_util::BodyExt;
+use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -14,6 +15,11 @@ use crate::server::{Call, Server};
 enum Backend {
     Real(kube::Client),
     InMemory(Mutex<Server>),
+}
+
+pub enum Watch {
+    Real(Body),
+    InMemory(Box<Call>),
 }
 
 /// UIDs and versions differ between servers. Requests and compared answers name them by their order of appearance.
@@ -47,14 +53,22 @@ impl Side {
         vec![serde_json::from_str(&body).unwrap(), code.into()]
     }
 
-    /// The events of a watch. A real one never says that it has caught up, so it is told how many to wait for.
-    pub async fn stream(&self, ask: Ask, expected: usize) -> Vec<Value> {
-        let request = self.request(&ask);
-        let lines = match &self.backend {
-            Backend::Real(client) => follow(client, request, expected).await,
-            Backend::InMemory(server) => {
-                server.lock().events(&mut Call::parse(&request).unwrap().unwrap(), false).unwrap_or_else(|end| end)
+    pub async fn watch(&self, ask: &Ask) -> Watch {
+        let request = self.request(ask);
+        match &self.backend {
+            Backend::Real(client) => Watch::Real(client.send(request.map(Into::into)).await.unwrap().into_body()),
+            Backend::InMemory(_) => Watch::InMemory(Call::parse(&request).unwrap().unwrap().into()),
+        }
+    }
+
+    /// A real server never says that a watch has caught up, so it is told how many events to wait for.
+    pub async fn events(&self, watch: Watch, expected: usize) -> Vec<Value> {
+        let lines = match (watch, &self.backend) {
+            (Watch::Real(body), _) => follow(body, expected).await,
+            (Watch::InMemory(mut call), Backend::InMemory(server)) => {
+                server.lock().events(&mut call, false).unwrap_or_else(|end| end)
             }
+            _ => panic!("the watch is the other side's"),
         };
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
@@ -121,8 +135,8 @@ async fn fetch(client: &kube::Client, request: Request<Bytes>) -> (u16, String) 
 }
 
 /// Also lingers for any lines beyond those. On a slow machine it may miss them, but it never cuts a watch short.
-async fn follow(client: &kube::Client, request: Request<Bytes>, expected: usize) -> String {
-    let (mut body, mut text) = (client.send(request.map(Into::into)).await.unwrap().into_body(), String::new());
+async fn follow(mut body: Body, expected: usize) -> String {
+    let mut text = String::new();
     loop {
         let patience = Duration::from_millis(if text.matches('\n').count() < expected { 60_000 } else { 300 });
         let Ok(Some(frame)) = tokio::time::timeout(patience, body.frame()).await else { return text };
