@@ -138,7 +138,8 @@ impl World {
     pub fn change<T>(&mut self, cluster: usize, author: Author, act: impl FnOnce(&mut Server, Timestamp) -> T) -> T {
         let (known, now) = (self.servers[cluster].history.len(), self.now());
         let outcome = act(&mut self.servers[cluster], now);
-        for change in self.servers[cluster].history[known..].to_vec() {
+        let changes = self.servers[cluster].history[known..].to_vec();
+        for change in changes {
             let object = change.object();
             if let Author::Other = author {
                 let after = change.after.as_ref().map_or(&Value::Null, |after| &after.value);
