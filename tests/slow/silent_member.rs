@@ -18,8 +18,9 @@ const ROUNDS: usize = 3;
 /// Long enough for calls and pings to time out, and for new connections to hang too.
 const SILENCE: Duration = Duration::from_secs(60);
 const SECOND: Duration = Duration::from_secs(1);
-/// Connections that are being dialled while those that they replace have yet to close.
-const SPARE_SOCKETS: u64 = 8;
+/// Without a connection each request dials for itself: the member's 32 calls, a call and a watch more for each of the
+/// ten types, and a probe.
+const SPARE_SOCKETS: u64 = 32 + 2 * 10 + 1;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_silent_push_member_slows_no_other_and_costs_little() {

@@ -1,5 +1,7 @@
 //! The kinds that the server knows.
 
+use serde_json::{Value, json};
+
 #[derive(Debug)]
 pub struct Kind {
     pub api_version: &'static str,
@@ -85,6 +87,14 @@ static USED: [&Kind; 11] = [
 impl Kind {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         USED.into_iter().chain(&UNUSED)
+    }
+
+    /// As discovery describes it.
+    pub fn resource(&self) -> Value {
+        json!({
+            "name": self.plural, "singularName": "", "kind": self.name, "namespaced": self.namespaced,
+            "verbs": ["list", "delete"],
+        })
     }
 
     pub fn is_federated(&self) -> bool {

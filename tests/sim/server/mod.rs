@@ -9,6 +9,7 @@ mod writes;
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
+use serde_json::json;
 
 pub use self::{
     call::{Call, Refusal, Verb},
@@ -93,14 +94,14 @@ impl Server {
 
     /// Answers a path that names no resource.
     pub fn document(path: &str) -> Reply {
-        let body = match (path, path.strip_prefix("/apis/")) {
+        let body = match (path, path.strip_prefix("/apis/").or(path.strip_prefix("/api/"))) {
             ("/healthz" | "/readyz", _) => "ok".into(),
             ("/version", _) => r#"{"gitVersion":"v1.34.0"}"#.into(),
             ("/apis", _) => r#"{"groups":[]}"#.into(),
             (_, Some(api_version)) => {
                 let served = Kind::all().filter(|kind| kind.api_version == api_version);
-                let served: Vec<_> = served.map(|kind| format!(r#"{{"name":"{}"}}"#, kind.plural)).collect();
-                format!(r#"{{"resources":[{}]}}"#, served.join(","))
+                let served: Vec<_> = served.map(Kind::resource).collect();
+                json!({"groupVersion": api_version, "resources": served}).to_string()
             }
             _ => return Refusal::unsupported(path.into()).into(),
         };

@@ -156,7 +156,10 @@ proptest! {
     #[test]
     fn a_damaged_template_grows_no_more_than_its_variables_and_is_not_quoted(template in damaged(templates().prop_map(|it| it.0))) {
         match filled(&template) {
-            Ok(text) => prop_assert!(text.len() <= template.len() && (text == template || template.contains("${cluster."))),
+            Ok(text) => {
+                let has_variable = template.contains("${cluster.");
+                prop_assert!(text.len() <= template.len() && (text == template || has_variable));
+            }
             Err(error) => prop_assert!(!error.contains(" hunter2"), "{error}"),
         }
     }

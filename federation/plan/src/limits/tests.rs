@@ -204,7 +204,7 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
     let before = compose(&FederatedStatus::default(), &summary(State::InSync), "2026-01-01T00:00:00Z").unwrap();
     let causes = Causes::from_list(&[
         Cause::NamespaceProtected,
-        Cause::ProtectedContents,
+        Cause::KeptContents,
         Cause::InUse,
         Cause::NamespacePlacement,
     ]);
