@@ -208,31 +208,3 @@ async fn a_copy_beyond_a_limit_fails_only_its_member_and_the_largest_secret_arri
     }
     assert_eq!(f.b.get(&target).await, Some(kept));
 }
-
-#[tokio::test]
-async fn real_crds_temporary() {
-    let (f, _) = push_and_pull().await;
-    f.cli(["enable", "customresourcedefinitions"]).await.success();
-    for name in ["workflows.argoproj.io", "clustertrainingruntimes.trainer.kubeflow.org"] {
-        let file = format!("/tmp/limits/real/{name}.json");
-        let mut object: Value =
-            serde_json::from_str(&f.cli(["federate", "-f", &file, "-o", "json"]).await.success()).unwrap();
-        if object["kind"] == "List" {
-            object = object["items"][0].take();
-        }
-        let names: Vec<String> = ["a".to_owned(), "b".to_owned()]
-            .into_iter()
-            .chain((2..1000).map(|n| format!("store-{n:04}.eu-north")))
-            .collect();
-        object["spec"]["placement"] = json!({"clusters": names.iter().map(|n| json!({"name": n})).collect::<Value>()});
-        object["spec"]["overrides"] =
-            names.iter().enumerate().map(|(i, n)| entry(n, "/metadata/labels/shard", (i % 3).to_string())).collect();
-        f.host.metadata_only().create(&object).await;
-        let done = wait_for_status(&f, &object, |o| is_on(o, "a") && is_on(o, "b")).await;
-        eprintln!(
-            "REAL {name}: {} bytes stored, {} entries",
-            done.to_string().len(),
-            done["status"]["clusters"].as_array().unwrap().len()
-        );
-    }
-}
