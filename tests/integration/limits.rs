@@ -183,15 +183,13 @@ async fn a_copy_beyond_a_limit_fails_only_its_member_and_the_largest_secret_arri
         assert_mentions(&member_status(&wait_for_status(&f, &flags, fails).await, "b")["message"], words);
         assert_eq!(f.a.get(&target).await.unwrap()["data"], spec["template"]["data"]);
     }
-    // The harness cannot decode this one, so it goes before anything can fail.
     let bottomless = declared(&namespace, "bottomless", deep(&["a"], 200));
     f.host.metadata_only().create(&bottomless).await;
     let waited = ["wait", "fcm/bottomless", "-n", &namespace, "--for=condition=Stalled"];
-    let (stalled, installed) = (f.kubectl(waited).await, f.cli(["install", "--no-workload"]).await);
+    f.kubectl(waited).await.success();
+    f.cli(["install", "--no-workload"]).await.success();
     f.host.delete(&bottomless).await;
     f.host.wait_until_gone(&bottomless).await;
-    stalled.success();
-    installed.success();
 
     for op in ["copy", "move", "test"] {
         let unknown = declared(&namespace, op, for_b(json!([{"op": op, "path": "/data/twice"}])));

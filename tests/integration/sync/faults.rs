@@ -159,11 +159,7 @@ async fn nonsense_in_one_object_is_reported_there_and_the_rest_sync() {
         ("ComputePlacementFailed", "spec.placement.clusters", json!({"placement": {"clusters": "everywhere"}})),
         ("ComputeResourceFailed", "not an object", json!({"template": [1]})),
         ("UpdateFailed", "expected string", json!({"template": {"data": {"mode": 7}}})),
-        (
-            "ComputePlacementFailed",
-            "recursion",
-            json!({"template": (0..200).fold(json!(1), |inner, _| json!([inner]))}),
-        ),
+        ("LimitExceeded", "levels of nesting", json!({"template": (0..200).fold(json!(1), |inner, _| json!([inner]))})),
     ];
     let victims =
         join_all((0..nonsense.len()).map(|n| declare(&format!("bad-{n}"))).map(async |each| deliver(&f, &each).await))
@@ -193,7 +189,7 @@ async fn nonsense_in_one_object_is_reported_there_and_the_rest_sync() {
         assert_mentions(eventually("the object reports its fault", read, |ready| ready.contains(reason)).await, words);
     }
     assert_no_deletes(&f);
-    // It can still be deleted, which also spares the next test a list that it cannot decode.
+    // It can still be deleted.
     f.kubectl(["delete", &reference(&victims[3]), "-n", &namespace]).await.success();
     assert_eq!(f.a.get(&settings(&namespace, "bad-3")).await, None);
 }

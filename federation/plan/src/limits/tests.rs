@@ -202,12 +202,8 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
     };
     // An entry is longest where it has a problem, and keeps the health of a run from before.
     let before = compose(&FederatedStatus::default(), &summary(State::InSync), "2026-01-01T00:00:00Z").unwrap();
-    let causes = Causes::from_list(&[
-        Cause::NamespaceProtected,
-        Cause::KeptContents,
-        Cause::InUse,
-        Cause::NamespacePlacement,
-    ]);
+    let causes =
+        Causes::from_list(&[Cause::NamespaceProtected, Cause::KeptContents, Cause::InUse, Cause::NamespacePlacement]);
     let mut problem = Problem::lasting(Reason::NamespaceNotFederated, "<".repeat(2_000));
     if is_held {
         (problem.reason, problem.held_for) = (Reason::RemovalHeld, causes);

@@ -106,11 +106,11 @@ impl<'a> Collection<'a> {
     }
 
     async fn force_out(&self, object: &Value) {
-        let path = self.path(object);
+        let (cluster, path) = (self.cluster.metadata_only(), self.path(object));
         if !object["metadata"]["finalizers"].is_null() {
-            self.cluster.try_patch(&path, json!({"metadata": {"finalizers": null}})).await.found();
+            cluster.try_patch(&path, json!({"metadata": {"finalizers": null}})).await.found();
         }
-        self.cluster.delete(&path).await;
+        cluster.delete(&path).await;
     }
 
     async fn unmark(&self, query: &str) {
@@ -124,8 +124,10 @@ impl<'a> Collection<'a> {
     }
 
     async fn list(&self, query: &str) -> Vec<Value> {
+        // Metadata alone, as a test may have left a spec that is too deep to decode.
+        let metadata = self.cluster.accepting("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
         // The type may be gone by now, if an earlier test deleted its CRD.
-        let list = self.cluster.get(&format!("{}/{}?{query}", self.api, self.plural)).await;
+        let list = metadata.get(&format!("{}/{}?{query}", self.api, self.plural)).await;
         list.and_then(|mut list| serde_json::from_value(list["items"].take()).ok()).unwrap_or_default()
     }
 
