@@ -10,6 +10,7 @@ use federation_crds::{
 use federation_runtime::{Api, ApiError, Conduct, Key, Meta, Request, Resource, Version};
 use k8s_openapi::{api::authorization::v1::SelfSubjectAccessReview, apimachinery::pkg::apis::meta::v1::Time};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) struct Host {
     pub api: Api,
@@ -20,6 +21,8 @@ pub(crate) struct Host {
     pub config: KubeFedConfigSpec,
     /// For clients of members, whose writes must be fenced too.
     pub member_conduct: Conduct,
+    /// Cancel it on finding that the host has gone back. That ends the term, since any cache may be of the undone future.
+    pub restored: CancellationToken,
 }
 
 impl Host {

@@ -1,4 +1,5 @@
-//! Runs the controllers in terms. A term begins as a standby, is promoted at most once, and ends when the lead is lost.
+//! Runs the controllers in terms. A term begins as a standby, is promoted at most once, and ends when the lead is lost
+//! or the host turns out to have been restored.
 //!
 //! Nothing that a term decided outlives it: the next one lists the host afresh.
 
@@ -11,6 +12,7 @@ use federation_runtime::{
     election::{Election, new_identity},
 };
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use self::kubefed_lock::KubeFedLock;
 use crate::{
@@ -55,7 +57,8 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
         while !is_over {
             let fence = Fence::default();
             let bolts = [fence.add_bolt(), fence.add_bolt()];
-            let mut term = Term::begin(process, fence.clone());
+            let restored = CancellationToken::new();
+            let mut term = Term::begin(process, fence.clone(), restored.clone());
             let wind_down = async {
                 tokio::select! {
                     biased;
@@ -71,12 +74,16 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
             let held = tokio::select! {
                 biased;
                 () = wind_down => Ok(()),
+                () = restored.cancelled() => Ok(()),
                 held = candidate.hold(bolts, &mut term) => held,
             };
             term.end().await;
             match held {
                 Err(error) => (outcome, is_over) = (Some(Err(error)), true),
                 Ok(()) if is_over => {}
+                Ok(()) if restored.is_cancelled() => {
+                    tracing::warn!("stopped every controller, to list the host afresh")
+                }
                 Ok(()) => tracing::warn!("stopped every controller, because the lead is no longer safely ours"),
             }
         }

@@ -28,6 +28,7 @@ const DISCOVERY_RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..B
 pub(crate) struct Term {
     process: Arc<Process>,
     fence: Fence,
+    restored: CancellationToken,
     broken_watches: BrokenWatches,
     tasks: Vec<Task>,
 }
@@ -37,11 +38,12 @@ struct Slot {
     process: Arc<Process>,
     shared: Arc<Shared>,
     fence: Fence,
+    restored: CancellationToken,
     broken_watches: BrokenWatches,
 }
 
 impl Term {
-    pub fn begin(process: &Arc<Process>, fence: Fence) -> Self {
+    pub fn begin(process: &Arc<Process>, fence: Fence, restored: CancellationToken) -> Self {
         let (shared, broken_watches) = (Arc::<Shared>::default(), BrokenWatches::default());
         let (interval, mut delay) = (*process.options.borrow().controller_start_interval, Duration::ZERO);
         let start = |descriptor| {
@@ -50,6 +52,7 @@ impl Term {
                 process: process.clone(),
                 shared: shared.clone(),
                 fence: fence.clone(),
+                restored: restored.clone(),
                 broken_watches: broken_watches.clone(),
             };
             let task = Task::spawn(&process.finished, slot.keep_filled(delay));
@@ -57,7 +60,7 @@ impl Term {
             task
         };
         let tasks = CONTROLLERS.iter().map(start).collect();
-        Self { process: process.clone(), fence, broken_watches, tasks }
+        Self { process: process.clone(), fence, restored, broken_watches, tasks }
     }
 
     /// Caches of unknown age must not be led from: a copy whose object is long gone would be made again.
@@ -65,7 +68,7 @@ impl Term {
         if was_out_of_touch || self.broken_watches.any() {
             tracing::info!("listing the host again before leading, because the caches may be behind");
             self.end().await;
-            *self = Self::begin(&self.process, self.fence.clone());
+            *self = Self::begin(&self.process, self.fence.clone(), self.restored.clone());
         }
     }
 
@@ -229,6 +232,7 @@ impl Slot {
                 },
             ),
             member_conduct: Conduct { pace: options.member_pace(), fence, ..Conduct::default() },
+            restored: self.restored.clone(),
             system_namespace: system_namespace.clone(),
             cluster_id: installation.cluster_id.clone(),
             federation_id: spec.federation_id.as_deref().unwrap_or(&installation.cluster_id).into(),

@@ -80,7 +80,9 @@ impl Controller {
     pub(super) async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
         let query = Query::all(self.federated.clone(), self.host.confined_to());
         follow(&self.host.api, &query, |event| match event {
-            Event::ListStarted => self.state.lock().objects.values_mut().for_each(|tracked| tracked.listed = false),
+            Event::ListStarted => {
+                self.state.lock().objects.values_mut().for_each(|it| it.unlisted = Some(it.object.version));
+            }
             Event::Listed(object) => self.object_seen(object, true),
             Event::Changed(object) => self.object_seen(object, false),
             Event::Deleted(object) => {
@@ -90,7 +92,7 @@ impl Controller {
             }
             Event::ListDone => {
                 let mut state = self.state.lock();
-                let unlisted = state.objects.iter().filter(|(_, tracked)| !tracked.listed).map(|(key, _)| key.clone());
+                let unlisted = state.objects.iter().filter(|(_, it)| it.unlisted.is_some()).map(|(key, _)| key.clone());
                 unlisted.collect::<Vec<_>>().into_iter().for_each(|key| self.object_gone(&mut state, key));
                 // A later list is also the resync.
                 self.replan_all(&state);
@@ -115,6 +117,12 @@ impl Controller {
         };
         let key = meta.key();
         let mut state = self.state.lock();
+        let before_list = state.objects.get_mut(&key).and_then(|tracked| tracked.unlisted.take());
+        if before_list.is_some_and(|known| known != meta.resource_version && known.supersedes(meta.resource_version)) {
+            // Left at the version that the host has forgotten, the object passes neither the gate nor a status write.
+            tracing::warn!(kind = self.federated_kind, %key, "an object has gone back, as after a restore of the host");
+            return self.host.restored.cancel();
+        }
         let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| *tracked.object.declared.uid == meta.uid)
         else {
             let object = HostObject::decode(meta, json);
@@ -122,8 +130,7 @@ impl Controller {
             state.objects.insert(key, Tracked::new(object));
             return;
         };
-        tracked.listed = true;
-        // An event may be the echo of our own write. A list is believed even when older: the host may have been restored.
+        // An event may be the echo of our own write. A list is believed even when older, and the watch brings the rest.
         let known = tracked.object.version;
         if meta.resource_version == known || !(listed || meta.resource_version.supersedes(known)) {
             return;

@@ -80,8 +80,8 @@ pub(super) struct Tracked {
     pub decision: Option<Decision>,
     /// The decision is for the object as it is now. Until then, nothing is written to the host.
     pub decided: bool,
-    /// The list in progress has shown the object.
-    pub listed: bool,
+    /// The version that it had when the list in progress began, until that list has shown it.
+    pub unlisted: Option<Version>,
     /// Its CRD is being deleted, so it goes and its copies stay.
     pub abandoned: bool,
     /// Since when a status write has been put off for results that are due.
@@ -98,7 +98,7 @@ impl Tracked {
             object,
             decision: None,
             decided: false,
-            listed: true,
+            unlisted: None,
             abandoned: false,
             waiting_since: None,
             unanswered: None,

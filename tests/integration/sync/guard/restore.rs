@@ -1,12 +1,22 @@
 //! A host that has gone back in time.
 
-use federation_testkit::is_ready;
+use federation_testkit::{Setup, is_ready};
 
 use super::*;
 
 #[tokio::test]
 async fn an_older_etcd_snapshot_takes_nothing_from_the_members_and_rolls_nothing_back_unapproved() {
-    let (f, namespace) = start().await;
+    restore_under_a_running_manager(two_members()).await;
+}
+
+/// An older Lease tells of the restore too, but the watches may meet the restored host first.
+#[tokio::test]
+async fn a_restore_is_noticed_without_the_lease() {
+    restore_under_a_running_manager(two_members().manager_flags(&["--leader-elect=false"])).await;
+}
+
+async fn restore_under_a_running_manager(setup: Setup) {
+    let (f, namespace) = with_namespace(setup).await;
     set_env(&f, "a", Some("prod")).await;
     let targets = ["edited", "widened", "selected", "later"].map(|name| settings(&namespace, name));
     let edited = place(&f, &targets[0], &["a"]).await;
