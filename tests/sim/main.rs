@@ -20,7 +20,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use crate::run::run;
 
-const QUICK_SET: Range<u64> = 0..100;
+const QUICK_SET: Range<u64> = 0..300;
 /// What the steps are there to bring about. A quick set in which one of these never happens proves too little.
 const OUTCOMES: &[&str] = &[
     "409",
