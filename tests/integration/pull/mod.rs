@@ -9,8 +9,21 @@ mod joining;
 mod mishaps;
 mod offline;
 mod renewal;
+#[cfg(feature = "all-pull-tests")]
 #[path = "../replicas/mod.rs"]
 mod replicas;
 mod stand_in;
+#[cfg(feature = "all-pull-tests")]
 #[path = "../sync/mod.rs"]
 mod sync;
+
+/// All of them take too long for every run. These are the ones about losing a copy or showing a secret.
+#[cfg(not(feature = "all-pull-tests"))]
+#[path = "../sync"]
+mod sync {
+    mod deletion;
+    mod guard;
+    mod secrecy;
+
+    use super::fixtures;
+}

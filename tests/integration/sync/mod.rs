@@ -1,4 +1,4 @@
-//! The sync controller. These tests run twice: `fixtures` says whether with push members or with pull members.
+//! The sync controller. These tests can run twice: `fixtures` says whether with push members or with pull members.
 
 mod adoption;
 mod annotations;
