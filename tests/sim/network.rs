@@ -93,10 +93,11 @@ impl Connection {
         let (sent, is_write, call) = (Instant::now(), request.method() != Method::GET, Call::parse(&request));
         let fate = {
             let mut world = self.world.lock();
+            let fate = Fate::draw(&mut world, self.link, is_write);
             if let (Ok(Some(call)), true) = (&call, is_write) {
-                world.witness.activity.note(self.link.cluster, call);
+                world.witness.activity.note(self.link.cluster, call, fate.way_there.saturating_add(fate.way_back));
             }
-            Fate::draw(&mut world, self.link, is_write)
+            fate
         };
         sleep(fate.way_there).await;
         let (mut reply, mut watch) = (Reply::default(), None);

@@ -1,7 +1,8 @@
 //! A fleet that has converged sees no more writes, heartbeats aside.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
+use federation_runtime::REQUEST_DEADLINE;
 use tokio::time::Instant;
 
 use crate::{
@@ -27,11 +28,13 @@ struct Rest {
 }
 
 impl Activity {
-    pub fn note(&mut self, cluster: usize, call: &Call) {
+    pub fn note(&mut self, cluster: usize, call: &Call, takes: Duration) {
         if call.kind == &LEASE {
             return;
         }
-        self.last_write = Some(Instant::now());
+        // Events are written one at a time, so others may wait behind one that gets no answer.
+        let lasts = if call.kind == &EVENT { takes.min(REQUEST_DEADLINE) } else { Duration::ZERO };
+        self.last_write = self.last_write.max(Some(Instant::now() + lasts));
         if let Some(rest) = &mut self.rest
             && !(call.kind == &CLUSTER && rest.refreshed.insert(call.name.clone()))
         {
