@@ -2,6 +2,7 @@
 
 mod health;
 mod normalise;
+mod secret;
 
 use serde_json::{Map, Value};
 
@@ -71,8 +72,8 @@ const KINDS: &[(&str, &str, Rules)] = &[
     ("", "ReplicationController", Rules { health: Some(health::replica_set), ..ORDINARY }),
     ("", "Secret", Rules {
         controller_annotations: &["kubernetes.io/service-account.uid"],
-        normalise: normalise::secret,
-        prerequisite: Some(normalise::account_of_token),
+        normalise: secret::normalise,
+        prerequisite: Some(secret::account_of_token),
         side_door: Some(("stringData", "data")),
         holds_secrets: true,
         ..ORDINARY

@@ -60,6 +60,24 @@ fn a_secrets_value_that_is_not_base64_is_named_but_not_quoted() {
 }
 
 #[test]
+fn the_usual_mistakes_in_a_secret_are_named_with_no_value() {
+    let secret = |template| render(&target("", "Secret"), &json!({"template": template}), &member("a", &[]));
+    let halves = |more: usize| json!({"stringData": {"a": "x".repeat(1 << 19), "b": "x".repeat((1 << 19) + more)}});
+    assert!(secret(halves(0)).is_ok() && secret(json!({"data": {".a-B_9": "", "unset": null}})).is_ok());
+    for (template, words) in [
+        (json!({"data": {"pin": 4711}}), "data.pin is not base64"),
+        (json!({"data": {"my key": ""}}), "a key in data is invalid"),
+        (json!({"stringData": {"pin=4711": 1}}), "a key in stringData is invalid"),
+        (json!({"metadata": {"labels": {"v": 4711}}}), "metadata.labels.v must be a string"),
+        (json!({"metadata": {"annotations": {"on": true}}}), "metadata.annotations.on must be a string"),
+        (halves(1), "over the 1048576 bytes"),
+    ] {
+        let message = secret(template).err().unwrap().to_string();
+        assert!(message.contains(words) && !message.contains("4711"), "{message}");
+    }
+}
+
+#[test]
 fn a_token_secret_names_an_account_and_no_path() {
     let is_accepted = |account| {
         let metadata = json!({"annotations": {"kubernetes.io/service-account.name": account}});

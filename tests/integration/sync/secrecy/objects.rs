@@ -51,6 +51,8 @@ pub async fn store_faulty(f: &Federation, namespace: &str) -> Vec<Faulty> {
     for (number, (operation, reason, words)) in [
         (json!({"path": "/data/key", "value": format!("{WORD}!")}), template, "is not base64"),
         (json!({"path": "/stringData/password", "value": [WORD, PIN]}), template, "must be a string"),
+        (json!({"path": "/data/key", "value": PIN}), template, "is not base64"),
+        (json!({"path": "/stringData", "value": {format!("password={WORD}"): ""}}), template, "is invalid"),
         (json!({"path": "/stringData", "value": WORD}), template, "must be maps"),
         (json!({"path": "/no/such", "value": WORD}), overrides, "does not exist"),
         (json!({"path": "/data/key/deeper", "value": WORD}), overrides, "neither an object nor a list"),
@@ -102,11 +104,11 @@ pub async fn our_own_refusals(f: &Federation, port: &Port, faulty: &[Faulty]) ->
 
 pub async fn refusals_of_a_member(f: &Federation, namespace: &str) {
     let mut direct = secret(namespace, "direct");
-    direct["data"]["key"] = PIN.into();
+    direct["type"] = PIN.into();
     assert_mentions(f.a.try_apply(&direct).await.body, &PIN.to_string());
     for (name, operation, words) in [
-        ("number", json!({"path": "/data/key", "value": PIN}), "500"),
-        ("list", json!({"path": "/data/key", "value": [WORD]}), "500"),
+        ("number", json!({"path": "/type", "value": PIN}), "500"),
+        ("list", json!({"path": "/type", "value": [WORD]}), "500"),
         ("flag", json!({"path": "/immutable", "value": WORD}), "500"),
         ("typed", json!({"path": "/type", "value": "kubernetes.io/tls"}), "422 Invalid for data[tls.crt]"),
     ] {

@@ -1,0 +1,101 @@
+//! Secrets. What a member says of one must be withheld, so the usual mistakes are named here, with no value.
+
+use base64::{
+    Engine, alphabet,
+    engine::general_purpose::{GeneralPurpose, PAD, STANDARD},
+};
+use serde_json::{Map, Value};
+
+const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
+/// Kubernetes's own limits.
+const LONGEST_KEY: usize = 253;
+const MOST_BYTES: usize = 1 << 20;
+
+pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), String> {
+    require_valid_keys(secret)?;
+    require_text_in_metadata(secret)?;
+    encode_string_data(secret)?;
+    // Each member issues its own token. One from another cluster is worthless there, and should not travel.
+    if secret.get("type").is_some_and(|type_| type_ == TOKEN_TYPE) {
+        if let Some(Value::Object(data)) = secret.get_mut("data") {
+            data.retain(|key, _| !["token", "ca.crt", "namespace"].contains(&key.as_str()));
+        }
+        secret.retain(|field, value| field != "data" || *value != Value::from(Map::new()));
+        require_account_name(secret)?;
+    }
+    require_storable_data(secret)
+}
+
+/// The account is looked up with the member's credentials, and a gateway in front of it may resolve `..` in a path.
+fn require_account_name(secret: &Map<String, Value>) -> Result<(), String> {
+    let is_label = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    match secret.get("metadata").and_then(|metadata| metadata["annotations"][ACCOUNT_NAME].as_str()) {
+        Some(name) if !name.split('.').all(is_label) => {
+            Err(format!("annotation {ACCOUNT_NAME} must be the name of a ServiceAccount in this namespace"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn entries(map: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
+    map.and_then(Value::as_object).into_iter().flatten()
+}
+
+/// An invalid key is not quoted, since it may be a line such as `password=…`.
+fn require_valid_keys(secret: &Map<String, Value>) -> Result<(), String> {
+    let is_valid = |key: &str| {
+        (1..=LONGEST_KEY).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    match ["data", "stringData"].into_iter().find(|field| !entries(secret.get(*field)).all(|(key, _)| is_valid(key))) {
+        Some(field) => Err(format!("a key in {field} is invalid; use up to {LONGEST_KEY} letters, digits, -, _ and .")),
+        None => Ok(()),
+    }
+}
+
+fn require_text_in_metadata(secret: &Map<String, Value>) -> Result<(), String> {
+    for field in ["labels", "annotations"] {
+        let mut entries = entries(secret.get("metadata").and_then(|metadata| metadata.get(field)));
+        if let Some((key, _)) = entries.find(|(_, value)| !value.is_string()) {
+            return Err(format!("metadata.{field}.{key} must be a string; put it in quotes"));
+        }
+    }
+    Ok(())
+}
+
+fn require_storable_data(secret: &Map<String, Value>) -> Result<(), String> {
+    // As lenient as Go's decoder.
+    let decoder = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    let mut bytes = 0;
+    for (key, value) in entries(secret.get("data")) {
+        let decoded = value.as_str().and_then(|text| decoder.decode(text.replace(['\r', '\n'], "")).ok());
+        bytes +=
+            decoded.ok_or_else(|| format!("data.{key} is not base64; encode it, or put it under stringData"))?.len();
+    }
+    match bytes {
+        ..=MOST_BYTES => Ok(()),
+        _ => Err(format!("the values are over the {MOST_BYTES} bytes that a Secret may hold; split it")),
+    }
+}
+
+/// The member deletes a token Secret whose account it does not have.
+pub(super) fn account_of_token(secret: &Value) -> Option<(&'static str, &str)> {
+    let account = secret["metadata"]["annotations"][ACCOUNT_NAME].as_str()?;
+    (secret["type"] == TOKEN_TYPE).then_some(("serviceaccounts", account))
+}
+
+/// We would own `stringData`, which the server never stores, and so miss every edit of `data`.
+fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
+    let Some(plain) = secret.remove("stringData") else {
+        return Ok(());
+    };
+    let data = secret.entry("data").or_insert_with(|| Map::new().into());
+    let (Value::Object(plain), Value::Object(data)) = (plain, data) else {
+        return Err("data and stringData must be maps".into());
+    };
+    for (key, value) in plain {
+        let text = value.as_str().ok_or_else(|| format!("stringData.{key} must be a string; put it in quotes"))?;
+        data.insert(key, STANDARD.encode(text).into());
+    }
+    Ok(())
+}
