@@ -19,6 +19,10 @@ struct Requirement {
 }
 
 impl Selector {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn parse(selector: &LabelSelector) -> Result<Self, String> {
         let labels = selector.match_labels.iter().flatten();
         let labels = labels.map(|(key, value)| Requirement::new(key, vec![value.clone()], false));

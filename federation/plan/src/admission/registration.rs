@@ -24,8 +24,14 @@ impl Registration {
 
 pub fn review_registration(subject: &Registration, all: &[Registration]) -> Review {
     let mut review = Review::default();
-    if let Admits::Invalid(cause) = Admits::of(subject.spec.namespace_selector.as_ref()) {
-        review.fault(cause);
+    match Admits::of(subject.spec.namespace_selector.as_ref()) {
+        Admits::Invalid(cause) => review.fault(cause),
+        // The server has pruned any labels that were typed straight under it.
+        Admits::Matching(selector) if selector.is_empty() => {
+            review
+                .doubt("spec.namespaceSelector is empty, and so admits every namespace; put labels under matchLabels");
+        }
+        _ => {}
     }
     for other in all.iter().filter(|other| other.name != subject.name) {
         let same_route = !subject.spec.is_pull() && !other.spec.is_pull() && other.route() == subject.route();

@@ -185,6 +185,20 @@ fn a_preference_is_doubted_where_it_cannot_be_met() {
 }
 
 #[test]
+fn a_namespace_selector_that_limits_nothing_is_doubted() {
+    for (selector, expected) in [
+        (json!(null), ""),
+        (json!({"matchLabels": {"tier": "prod"}}), ""),
+        (json!({}), "doubt: admits every namespace"),
+        (json!({"matchLabels": {}}), "doubt: admits every namespace"),
+    ] {
+        let mut spec = KubeFedClusterSpec::new("oslo", "oslo");
+        spec.namespace_selector = serde_json::from_value(selector).unwrap();
+        assert_finds(review_registration(&Registration { name: "oslo".into(), id: None, spec }, &[]), expected);
+    }
+}
+
+#[test]
 fn a_cluster_joins_once() {
     let cluster = |name: &str, id: Option<&str>, endpoint: &str, secret: &str| Registration {
         name: name.into(),
