@@ -206,3 +206,20 @@ async fn a_copy_beyond_a_limit_fails_only_its_member_and_the_largest_secret_arri
     }
     assert_eq!(f.b.get(&target).await, Some(kept));
 }
+
+#[tokio::test]
+async fn an_object_whose_annotations_leave_no_room_for_status_gets_an_event() {
+    let (f, namespace) = start().await;
+    let bulk = json!([entry("nobody", "/data/pad", "x".repeat(1_270_000))]);
+    let mut crowded = declared(&namespace, "crowded", spec(&["a"], 1_000, bulk));
+    crowded["metadata"]["annotations"] = json!({"notes": "x".repeat(260_000)});
+    f.host.metadata_only().create(&crowded).await;
+
+    let events = object("v1", "Event", &namespace, "");
+    let says_so = |event: &Value| {
+        event["reason"] == "StatusRefused" && event["message"].as_str().unwrap().contains("shorten its annotations")
+    };
+    eventually("there is a warning", async || f.host.list(&events).await, |events| events.iter().any(says_so)).await;
+    f.host.metadata_only().patch(&crowded, annotate("notes", None)).await;
+    wait_for_status(&f, &crowded, |object| is_on(object, "a")).await;
+}

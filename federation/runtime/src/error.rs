@@ -48,6 +48,13 @@ impl ApiError {
         self.code() == Some(409)
     }
 
+    /// etcd's refusal, and that of the API server's client of it, come as a 500.
+    pub fn is_too_large(&self) -> bool {
+        let says_so =
+            |message: &str| ["request is too large", "message larger than max"].iter().any(|it| message.contains(it));
+        self.status().is_some_and(|status| status.code == 413 || (status.code == 500 && says_so(&status.message)))
+    }
+
     /// The plural of the resource and the name that a "not found" is about. `None` when the path itself is unknown,
     /// which says nothing about any object.
     pub fn missing_object(&self) -> Option<(&str, &str)> {

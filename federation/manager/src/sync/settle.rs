@@ -222,7 +222,8 @@ impl Controller {
             patch["status"]["clusters"] = json!(null);
         }
         patch["status"]["selectedBy"] = json!(status.selected_by);
-        let written = self.host.patch(self.federated.status_path(key), &patch).await?.resource_version;
+        let answer = self.host.patch(self.federated.status_path(key), &patch).await;
+        let written = answer.inspect_err(|error| self.warn_of_refused_status(key, error))?.resource_version;
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
@@ -234,6 +235,19 @@ impl Controller {
         }
         warning.into_iter().for_each(|warning| self.events.warn(warning));
         Ok(())
+    }
+
+    /// Otherwise only the log would say why status stands still.
+    fn warn_of_refused_status(&self, key: &Key, error: &ApiError) {
+        let cause = match error.code() {
+            _ if error.is_too_large() => "the host cannot store so large an object; shorten its annotations".into(),
+            Some(400 | 403 | 422) => self.safe_words(error),
+            _ => return,
+        };
+        if let Some(tracked) = self.state.lock().objects.get(key) {
+            let (uid, message) = (&tracked.object.declared.uid, format!("cannot write the status: {cause}"));
+            self.events.warn(Warning::new(&self.federated, &self.federated_kind, key, uid, "StatusRefused", message));
+        }
     }
 
     /// A copy with no federated object is never deleted.
