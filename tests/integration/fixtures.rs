@@ -1,7 +1,7 @@
 //! Objects and waits that the controller tests share.
 
 use federation_testkit::{
-    Cluster, Federation, Setup, condition, config_map, federated, is_ready, member_status, object, unique,
+    Cluster, Federation, Setup, Site, condition, config_map, federated, is_ready, member_status, object, unique,
 };
 use serde_json::{Value, json};
 
@@ -122,6 +122,17 @@ pub async fn wait_for_no_finding(federation: &Federation, type_: &str) {
 pub async fn cut_off(federation: &Federation, member: &str) {
     federation.site(member).relay.refuse();
     federation.host.wait_for(&federation.system_object("KubeFedCluster", member), |cluster| !is_ready(cluster)).await;
+}
+
+/// As [`cut_off`], but the agent of a pull member vanishes too, and reports nothing.
+pub async fn lose_touch(federation: &Federation, member: &str) {
+    federation.site(member).wire.refuse();
+    cut_off(federation, member).await;
+}
+
+pub fn regain_touch(member: &Site) {
+    member.relay.resume();
+    member.wire.resume();
 }
 
 pub fn assert_no_deletes(federation: &Federation) {

@@ -57,12 +57,12 @@ async fn relisting_everything_at_once_keeps_the_lease_and_takes_no_memory_for_un
     let (f, namespace) = push_and_pull(setup()).await;
     seed(&f, &namespace).await;
     let watches = [&f.host, &f.a, &f.b].map(|site| (site, open_watches(site)));
+    let terms_before = [&f.manager, &f.b.agent].map(terms);
     let alone = peaks_of_relists(&f, &watches).await;
 
     // Their names fall among those of the copies, so every page of a list has to pass over some.
     let unmanaged = |n| settings(&namespace, &format!("flags-{}-local-{}", n % MANAGED, n / MANAGED), "local");
     join_all([&f.a, &f.b].map(|member| create_all(member, UNMANAGED, unmanaged))).await;
-    let terms_before = [&f.manager, &f.b.agent].map(terms);
     let crowded = peaks_of_relists(&f, &watches).await;
 
     assert_eq!([&f.manager, &f.b.agent].map(terms), terms_before, "the manager or the agent lost its Lease");

@@ -23,19 +23,19 @@ async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes(
     let uids = async || [uid_in(&f.a, &target).await, uid_in(&f.b, &target).await];
     let first_uids = uids().await;
 
-    tokio::join!(cut_off(&f, "a"), cut_off(&f, "b"));
+    tokio::join!(lose_touch(&f, "a"), lose_touch(&f, "b"));
     let frozen = wait_for_split(&f, &wanted, "a=3 b=3", "FailoverFrozen").await;
     let status = async || f.host.get(&wanted).await.unwrap()["status"].clone();
     consistently(Duration::from_millis(1500), "the split is frozen", status, |now| *now == frozen["status"]).await;
 
-    f.a.relay.resume();
+    regain_touch(&f.a);
     let moving = wait_for_split(&f, &wanted, "a=6 b=3", "Moving").await;
     assert_eq!(member_status(&moving, "b")["state"], "FailedOver");
     set_pods(&f.a, &target, 6, running()).await;
     wait_for_split(&f, &wanted, "a=6 b=0", "Scheduled").await;
 
     // On its return the member is scaled down as ordered, so its next Pods are new ones.
-    f.b.relay.resume();
+    regain_touch(&f.b);
     wait_for_split(&f, &wanted, "a=6 b=3", "Moving").await;
     let is_regrown = |copy: &Value| copy["metadata"]["generation"] == 3 && copy["status"]["observedGeneration"] == 3;
     f.b.wait_for(&target, is_regrown).await;
@@ -66,10 +66,7 @@ async fn a_host_that_loses_all_its_links_and_regains_them_moves_and_removes_noth
     members.iter().for_each(|member| if f.is_pull() { member.wire.refuse() } else { member.relay.refuse() });
     wait_for_split(&f, &wanted, "a=3 b=3", "FailoverFrozen").await;
 
-    for member in members {
-        member.wire.resume();
-        member.relay.resume();
-    }
+    members.into_iter().for_each(regain_touch);
     wait_for_split(&f, &wanted, "a=3 b=3", "Scheduled").await;
     join_all(declared.iter().map(|each| f.host.wait_for(each, is_propagated))).await;
     assert_eq!([sent_replicas(&f, "a"), sent_replicas(&f, "b")], [[3], [3]]);

@@ -12,7 +12,7 @@ async fn deletion_waits_only_for_members_that_may_hold_a_copy() {
     let only_a = place(&f, &settings(&namespace, "only-a"), &["a"]).await;
     let target = settings(&namespace, "once-on-b");
     let once_on_b = place(&f, &target, &["a", "b"]).await;
-    cut_off(&f, "b").await;
+    lose_touch(&f, "b").await;
     f.host.patch(&once_on_b, place_on(&["a"])).await;
     wait_for_reason(&f, &once_on_b, "b", "ClusterNotReady").await;
 
@@ -26,7 +26,7 @@ async fn deletion_waits_only_for_members_that_may_hold_a_copy() {
     assert_mentions(&condition(&blocked, "Ready")["message"], "deletion waits for b");
     assert_eq!(f.a.get(&target).await, None);
 
-    f.b.relay.resume();
+    regain_touch(&f.b);
     f.host.wait_until_gone(&once_on_b).await;
     assert_eq!(f.b.get(&target).await, None);
 }
@@ -36,7 +36,7 @@ async fn a_forced_unjoin_of_a_lost_member_ends_the_wait_and_keeps_its_copy() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
     let declared = place(&f, &target, &["a", "b"]).await;
-    cut_off(&f, "b").await;
+    lose_touch(&f, "b").await;
     f.host.delete(&declared).await;
     wait_for_reason(&f, &declared, "b", "ClusterNotReady").await;
     let blocked = f.host.wait_for(&declared, |object| member_status(object, "a").is_null()).await;

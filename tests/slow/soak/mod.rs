@@ -60,6 +60,7 @@ async fn nothing_is_lost_or_leaked_while_every_process_is_killed_and_frozen() {
 
     println!("\n{:.0?} of soak; the slowest recovery took {slowest:.0?}", start.elapsed());
     println!("edits: {:#?}\nfaults: {:#?}\n{}", editor.tally, faults.tally(), model.borrow().summary());
+    model.borrow().assert_watched();
     growth.assert_flat();
     stage.assert_no_panic();
 }

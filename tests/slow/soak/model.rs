@@ -177,6 +177,11 @@ impl Model {
         Ok(())
     }
 
+    /// Lists fail during a storm. Were they all to, nothing would have been checked.
+    pub fn assert_watched(&self) {
+        assert!(self.followed > 0 && self.sightings > 5 * self.followed, "too little was seen: {}", self.summary());
+    }
+
     pub fn summary(&self) -> String {
         format!("{} UIDs were followed, through {} sightings", self.followed, self.sightings)
     }

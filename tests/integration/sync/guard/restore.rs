@@ -99,6 +99,32 @@ async fn objects_that_come_back_with_new_uids_and_no_status_take_their_copies_ba
 }
 
 #[tokio::test]
+async fn a_new_installation_leaves_the_copies_alone_until_it_is_given_their_federation_id() {
+    let (f, namespace) = start().await;
+    let targets = [settings(&namespace, "flags"), namespace_object(&namespace)];
+    let backup = [place(&f, &targets[0], &["a"]).await, f.host.get(&federated_namespace(&namespace)).await.unwrap()];
+    let config = f.host.get(&f.system_object("KubeFedConfig", "kubefed")).await.unwrap();
+    let copies = async || join_all(targets.iter().map(|target| f.a.get(target))).await;
+    let (before, uids_before) = (copies().await, uids(&f.a, &targets).await);
+    let install_anew = async |id: &str| {
+        lose(&f, &[backup[0].clone(), backup[1].clone(), config.clone()]).await;
+        f.cli(["install", "--no-workload", "--federation-id", id]).await.success();
+        join_all(backup.iter().map(async |object| f.host.create(&exported(object)).await)).await;
+        f.manager.start();
+    };
+
+    install_anew("stranger").await;
+    wait_for_reason(&f, &backup[0], "a", "OwnedElsewhere").await;
+    f.settle().await;
+    assert_eq!(copies().await, before);
+
+    install_anew(config["spec"]["federationID"].as_str().unwrap()).await;
+    edit(&f, &f.host.wait_for(&backup[0], is_ready).await, set_mode("second")).await;
+    assert_eq!(uids(&f.a, &targets).await, uids_before);
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
 async fn copies_pass_to_another_federation_id_once_they_are_let_go() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");
