@@ -5,6 +5,7 @@
 //! | [`core`] | `core.kubefed.io`: member clusters, enabled types and the installation's settings |
 //! | [`federated`] | The spec and status that every `Federated<Kind>` shares, its CRD, and the default types |
 //! | [`scheduling`] | `scheduling.kubefed.io`: how replicas are split among members |
+//! | [`rollout`] | `scheduling.kubefed.io`: how edits are released in stages |
 //! | [`marks`] | Labels, annotations and finalizers |
 //!
 //! [`definitions`] returns the CRDs of an installation. The crate does no I/O.
@@ -26,6 +27,7 @@
 pub mod core;
 pub mod federated;
 pub mod marks;
+pub mod rollout;
 pub mod scheduling;
 mod schema;
 
@@ -48,6 +50,7 @@ pub fn fixed_definitions() -> impl Iterator<Item = CustomResourceDefinition> {
         schema::definition::<core::KubeFedConfig>,
         schema::definition::<core::PropagatedVersion>,
         scheduling::ReplicaSchedulingPreference::definition,
+        rollout::RolloutPolicy::definition,
     ];
     builders.into_iter().map(|build| build())
 }

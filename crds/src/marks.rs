@@ -12,7 +12,8 @@ pub const SOURCE_ANNOTATION: &str = "kubefed.io/source";
 pub const FLAWS_ANNOTATION: &str = "kubefed.io/flaws";
 /// Annotation on a federated object. `"true"` keeps its copies when it is deleted.
 pub const ORPHAN_ANNOTATION: &str = "kubefed.io/orphan";
-/// Annotation on a federated object, a copy or a KubeFedCluster. `"true"` stops all writes there.
+/// Annotation on a federated object, a copy or a KubeFedCluster. `"true"` stops all writes there. On a RolloutPolicy
+/// it keeps further members from being updated.
 pub const PAUSED_ANNOTATION: &str = "kubefed.io/paused";
 /// Annotation on a federated object. `"true"` holds the removal of its copies until it is approved.
 pub const PROTECT_ANNOTATION: &str = "kubefed.io/protect";
@@ -44,6 +45,18 @@ pub const TOKEN_DIGEST_ANNOTATION: &str = "kubefed.io/token-digest";
 pub const ALLOW_SYNC_ANNOTATION: &str = "kubefed.io/allow-sync";
 /// Annotation on a CRD that `enable` made: the `plural.group` of the type that it stands for.
 pub const TARGET_TYPE_ANNOTATION: &str = "kubefed.io/target-type";
+/// Annotation on a RolloutPolicy: `<its UID>/<status.run>/<stage>` lets a stage with `approval` begin.
+pub const PROMOTE_ANNOTATION: &str = "kubefed.io/promote";
+/// Annotation on a RolloutPolicy: `<its UID>/<status.run>/<revision>` brings the members to that revision.
+pub const UNDO_ANNOTATION: &str = "kubefed.io/undo";
+/// Annotation on a RolloutPolicy: `<its UID>/<status.run>/<status.latestRevision>` releases that revision again.
+pub const RETRY_ANNOTATION: &str = "kubefed.io/retry";
+/// Label on a Secret in the system namespace that holds part of a revision. Its value is the version of the format.
+pub const REVISION_LABEL: &str = "kubefed.io/revision";
+/// On such a Secret: as an annotation, `<namespace>/<name>` of its RolloutPolicy; as a label, a hash of that.
+pub const POLICY_MARK: &str = "kubefed.io/rollout-policy";
+/// Annotation on an agent's Deployment: `<UID of a RolloutPolicy>/<the image before that policy changed it>`.
+pub const EARLIER_IMAGE_ANNOTATION: &str = "kubefed.io/earlier-image";
 /// Finalizer that keeps a federated object until its copies are dealt with.
 pub const SYNC_FINALIZER: &str = "kubefed.io/sync-controller";
 /// Finalizer that keeps a FederatedTypeConfig until its controllers have stopped.

@@ -154,12 +154,9 @@ impl ReplicaSchedulingPreference {
     /// workload, so that it decodes and has no effect.
     pub(crate) fn definition() -> CustomResourceDefinition {
         let mut crd = schema::definition::<Self>();
+        schema::default_status(&mut crd);
         if let Some(root) = schema::root_mut(&mut crd) {
             root.required = None;
-            if let Some(status) = schema::property_mut(root, "status") {
-                // So that a preference which nobody has looked at yet does not pass for a finished one.
-                status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
-            }
             if let Some(spec) = schema::property_mut(root, "spec") {
                 spec.default = Some(JSON(serde_json::json!(ReplicaSchedulingPreferenceSpec::default())));
             }

@@ -1,7 +1,7 @@
 //! Turns derived schemas into the ones that are installed.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use kube::CustomResourceExt;
 use schemars::{Schema, SchemaGenerator, json_schema};
@@ -25,6 +25,13 @@ pub(crate) fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
         tidy(root);
     }
     crd
+}
+
+/// So that an object which nobody has looked at yet does not pass for a finished one.
+pub(crate) fn default_status(crd: &mut CustomResourceDefinition) {
+    if let Some(status) = root_mut(crd).and_then(|root| property_mut(root, "status")) {
+        status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
+    }
 }
 
 pub(crate) fn root_mut(crd: &mut CustomResourceDefinition) -> Option<&mut JSONSchemaProps> {
@@ -71,5 +78,44 @@ pub(crate) fn positive_duration(_: &mut SchemaGenerator) -> Schema {
             "rule": "duration(self) > duration('0s')",
             "message": "must be a duration above zero, such as 20s or 1m30s",
         }],
+    })
+}
+
+/// A label selector that the server itself checks, so that an invalid one is refused where no webhook runs.
+pub(crate) fn label_selector(_: &mut SchemaGenerator) -> Schema {
+    let name = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
+    let key = format!("^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{name}$");
+    let value = serde_json::json!({"type": "string", "pattern": format!("^({name})?$")});
+    json_schema!({
+        "type": "object",
+        "properties": {
+            "matchLabels": {
+                "description": "Labels that must all be there.",
+                "type": "object",
+                "additionalProperties": value,
+            },
+            "matchExpressions": {
+                "description": "Requirements that must all hold.",
+                "type": "array",
+                "maxItems": 64,
+                "items": {
+                    "type": "object",
+                    "required": ["key", "operator"],
+                    "properties": {
+                        "key": {"description": "The key of the label.", "type": "string", "pattern": key},
+                        "operator": {
+                            "description": "How the label relates to the values.",
+                            "type": "string",
+                            "enum": ["In", "NotIn", "Exists", "DoesNotExist"],
+                        },
+                        "values": {"description": "For `In` and `NotIn`.", "type": "array", "items": value},
+                    },
+                    "x-kubernetes-validations": [{
+                        "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+                        "message": "In and NotIn need values; Exists and DoesNotExist take none",
+                    }],
+                },
+            },
+        },
     })
 }

@@ -174,3 +174,42 @@ async fn kubectl_shows_the_columns_and_explains_the_fields() {
     let explain = async || federation.kubectl(["explain", "fdeploy.spec.placement"]).await.stdout;
     federation_testkit::eventually("the schema is published", explain, |text| text.contains("Members by name")).await;
 }
+
+#[tokio::test]
+async fn an_invalid_rollout_policy_is_refused_with_its_field() {
+    let federation = bare_host().await;
+    let bare = with_spec(&federation, "scheduling.kubefed.io/v1alpha1", "RolloutPolicy", json!({"selector": {}}));
+    let stored = federation.host.create(&bare).await;
+    assert_eq!(stored["status"]["observedGeneration"], -1);
+
+    let stage = |field: &str, value: Value| {
+        let mut stage = json!({"name": "canary", "clusterSelector": {}});
+        stage[field] = value;
+        json!({"stages": [stage]})
+    };
+    let expression = |operator: &str| json!({"matchExpressions": [{"key": "example.com/ring", "operator": operator}]});
+    let cases = [
+        (stage("maxConcurrent", json!("25%")), ""),
+        (stage("maxConcurrent", json!(3)), ""),
+        (stage("soak", json!("0s")), ""),
+        (stage("clusterSelector", expression("Exists")), ""),
+        (json!({"selector": null, "agentImage": "example.com:5000/agent:1.2@sha256:0a"}), ""),
+        (stage("maxConcurrent", json!(0)), "spec.stages[0].maxConcurrent"),
+        (stage("maxConcurrent", json!("101%")), "spec.stages[0].maxConcurrent"),
+        (stage("maxConcurrent", json!("2")), "without quotes"),
+        (stage("soak", json!("1d")), "spec.stages[0].soak"),
+        (stage("soak", json!("-1s")), "spec.stages[0].soak"),
+        (stage("name", json!("rest")), "spec.stages[0].name"),
+        (stage("clusterSelector", json!(null)), "spec.stages[0].clusterSelector"),
+        (stage("clusterSelector", expression("In")), "spec.stages[0].clusterSelector.matchExpressions[0]"),
+        (stage("clusterSelector", expression("Equals")), "matchExpressions[0].operator"),
+        (json!({"stages": vec![json!({"name": "a", "clusterSelector": {}}); 2]}), "a name of its own"),
+        (json!({"selector": {"matchLabels": {"app": "two words"}}}), "spec.selector.matchLabels.app"),
+        (json!({"selector": null}), "spec.selector"),
+        (json!({"agentImage": "agent:2"}), "not both"),
+        (json!({"progressDeadline": "0s"}), "spec.progressDeadline"),
+        (json!({"onFailure": "Retry"}), "spec.onFailure"),
+        (json!({"revisionHistoryLimit": 0}), "spec.revisionHistoryLimit"),
+    ];
+    assert_verdicts(&federation, &stored, &cases).await;
+}

@@ -6,7 +6,7 @@ use federation_testkit::{Daemon, Federation, Reply, eventually, federated, is_re
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, namespace_scope::Team};
+use crate::{fixtures::*, namespace_scope::Team, releases::{policy, stage}};
 
 /// A TLS port that the API server can be told of before the manager starts.
 pub struct Port(SocketAddr);
@@ -126,6 +126,8 @@ async fn refuses_what_cannot_work_warns_of_the_doubtful_and_is_never_in_the_way(
         (renaming(&secret), "cannot change which object this is"),
         (federated(&secret, &["a"]), "stringData.pin must be a string"),
         (twice, "both name cluster a"),
+        (policy(&namespace, json!({"agentImage": "agent:2"})), "spec.agentImage: only a policy in the system namespace"),
+        (policy(&namespace, json!({"selector": {"matchLabels": {"a b": "c"}}})), "spec.selector: "),
         (twin, "already joined as"),
         (garbled, "holds no PEM certificate"),
         (rival, "already stands for the type configmaps"),
@@ -145,6 +147,8 @@ async fn refuses_what_cannot_work_warns_of_the_doubtful_and_is_never_in_the_way(
     let mut preference = object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", &namespace, "web");
     preference["spec"] = json!({"targetKind": "Deployment", "totalReplicas": 4});
     wait_for_warnings(&f, &preference, &["is not an enabled federated kind"]).await;
+    let unlabelled = policy(&namespace, json!({"stages": [stage("canary", json!({}))]}));
+    wait_for_warnings(&f, &unlabelled, &["gives stage \"canary\" no member"]).await;
 
     // A custom type, enabled while the manager runs.
     let group = format!("{}.example.com", unique("knit"));

@@ -7,8 +7,9 @@ always:
   - {apiGroups: [core.kubefed.io], resources: [kubefedconfigs, kubefedclusters, federatedtypeconfigs], verbs: [get, list, watch, patch]}
   - {apiGroups: [core.kubefed.io], resources: [kubefedclusters/status, federatedtypeconfigs/status], verbs: [patch]}
   - {apiGroups: [core.kubefed.io], resources: [kubefedconfigs/status], verbs: [update]}
-  # Members' credentials, certificates and approvals.
+  # Members' credentials, certificates, approvals and revisions.
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
   # KubeFed's leader lock, where it is of this kind.
   - {apiGroups: [""], resources: [endpoints], resourceNames: [kubefed-controller-manager], verbs: [get, patch]}
@@ -19,8 +20,8 @@ always:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, update, delete]}
   scope:
   - {apiGroups: [core.kubefed.io], resources: [federatedservicestatuses], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences], verbs: [get, list, watch]}
-  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences/status], verbs: [patch]}
+  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences, rolloutpolicies], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences/status, rolloutpolicies/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   cluster:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, patch]}

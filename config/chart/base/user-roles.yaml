@@ -7,7 +7,7 @@ kubefed-admin:
     resources: [federatedconfigmaps, federateddeployments, federatedingresses, federatedjobs, federatednamespaces,
       federatedreplicasets, federatedsecrets, federatedserviceaccounts, federatedservices]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
+  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences, rolloutpolicies], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
   - {apiGroups: [core.kubefed.io], resources: [federatedservicestatuses], verbs: [get, list, watch]}
 
 # A FederatedNamespace decides which members a whole namespace reaches, so an editor only reads it.
@@ -20,7 +20,7 @@ kubefed-edit:
       federatedsecrets, federatedserviceaccounts, federatedservices]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - {apiGroups: [types.kubefed.io], resources: [federatednamespaces], verbs: [get, list, watch]}
-  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
+  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences, rolloutpolicies], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
   - {apiGroups: [core.kubefed.io], resources: [federatedservicestatuses], verbs: [get, list, watch]}
 
 # Without federatedsecrets, as Kubernetes's own view is without secrets.
@@ -32,5 +32,5 @@ kubefed-view:
     resources: [federatedconfigmaps, federateddeployments, federatedingresses, federatedjobs, federatednamespaces,
       federatedreplicasets, federatedserviceaccounts, federatedservices]
     verbs: [get, list, watch]
-  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.kubefed.io], resources: [replicaschedulingpreferences, rolloutpolicies], verbs: [get, list, watch]}
   - {apiGroups: [core.kubefed.io], resources: [federatedservicestatuses], verbs: [get, list, watch]}

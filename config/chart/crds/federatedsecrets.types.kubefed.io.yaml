@@ -253,7 +253,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Propagation`, and `Ready`, `Reconciling` and `Stalled` as in the kstatus convention."
+                description: "`Propagation`, and `Ready`, `Reconciling` and `Stalled` as in the kstatus convention. Under a RolloutPolicy, also `Released`."
                 items:
                   description: One aspect of the object's state.
                   properties:
@@ -279,7 +279,7 @@ spec:
                       description: "`True`, `False` or `Unknown`."
                       type: string
                     type:
-                      description: "The aspect: `Propagation`, `Ready`, `Reconciling` or `Stalled`."
+                      description: "The aspect: `Propagation`, `Ready`, `Reconciling`, `Stalled` or `Released`."
                       type: string
                   required:
                   - status

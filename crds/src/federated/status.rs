@@ -16,7 +16,8 @@ pub struct FederatedStatus {
     /// The generation that this status describes; -1 until the manager has seen the object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Propagation`, and `Ready`, `Reconciling` and `Stalled` as in the kstatus convention.
+    /// `Propagation`, and `Ready`, `Reconciling` and `Stalled` as in the kstatus convention. Under a RolloutPolicy,
+    /// also `Released`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<FederatedCondition>,
     /// Every member that was asked for or may still hold a copy, sorted by name.
@@ -38,7 +39,7 @@ pub struct FederatedStatus {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FederatedCondition {
-    /// The aspect: `Propagation`, `Ready`, `Reconciling` or `Stalled`.
+    /// The aspect: `Propagation`, `Ready`, `Reconciling`, `Stalled` or `Released`.
     #[serde(rename = "type")]
     pub type_: String,
     /// `True`, `False` or `Unknown`.

@@ -293,6 +293,11 @@ pub fn refusal_code(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<FailedCall>()?.code
 }
 
+/// Whether a call of [`Cluster`] failed in a way that a later one may not.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<FailedCall>().is_some_and(|call| matches!(call.code, None | Some(429 | 500..)))
+}
+
 /// Turns a lack of rights into `None`.
 pub fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {

@@ -33,6 +33,10 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
     /// Checks the settings. Nothing is dialled until the first request.
     pub fn open(spec: &KubeFedClusterSpec, credentials: &Credentials, conduct: Conduct) -> Result<Self, SettingsError> {
         let endpoint = spec.api_endpoint.trim();

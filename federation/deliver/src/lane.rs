@@ -120,7 +120,9 @@ impl Copies {
             (_, Some(404), None) => not_served(&self.written_to(job)),
             (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),
             // An apply answers 500 to a value of the wrong type.
-            _ if is_flaw(error) => Problem::lasting(failed, message),
+            _ if is_flaw(error) || error.is_too_large() => Problem::lasting(failed, message),
+            // Admission or a quota, either of which may relent.
+            (_, Some(403), _) => Problem::passing(failed, message).as_refusal(),
             _ => Problem::passing(failed, message),
         }
     }

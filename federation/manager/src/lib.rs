@@ -19,6 +19,7 @@ mod process;
 mod registry;
 mod replicas;
 mod resource_sync;
+mod rollouts;
 mod seats;
 mod serving;
 mod startup;

@@ -1,6 +1,7 @@
 //! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
 
 pub mod admission;
+mod conditions;
 mod copy;
 pub mod credentials;
 pub mod enrolment;
@@ -23,12 +24,14 @@ mod readiness;
 mod render;
 pub mod replicas;
 pub mod resource_sync;
+pub mod rollout;
 mod selector;
 pub mod status;
 pub mod step;
 #[cfg(test)]
 mod testing;
 
+pub use conditions::Verdict;
 pub use copy::{CopyRecord, Label, Origin, Source};
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};

@@ -47,6 +47,7 @@ reasons! {
     Pending,
     RemovalHeld,
     RetrievalFailed,
+    RolloutPending,
     TypeNotServed,
     UnknownCluster,
     UpdateFailed,
@@ -63,6 +64,8 @@ pub struct Problem {
     pub message: String,
     /// Whether it will last until a person acts.
     pub stalled: bool,
+    /// The member has answered that it does not take the copy as it is.
+    pub refused: bool,
     /// Not empty if an approval would end it.
     pub held_for: Causes,
 }
@@ -70,12 +73,16 @@ pub struct Problem {
 impl Problem {
     /// A problem that may go away by itself.
     pub fn passing(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), stalled: false, held_for: Causes::NONE }
+        Self { reason, message: message.into(), stalled: false, refused: false, held_for: Causes::NONE }
     }
 
     /// A problem that waiting does not solve.
     pub fn lasting(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), stalled: true, held_for: Causes::NONE }
+        Self { reason, message: message.into(), stalled: true, refused: false, held_for: Causes::NONE }
+    }
+
+    pub fn as_refusal(self) -> Self {
+        Self { refused: true, ..self }
     }
 
     /// An action that waits for an approval. `words` say what would happen and why.

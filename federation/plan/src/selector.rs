@@ -3,7 +3,7 @@
 //! kube's conversion accepts `In` with no values, and any key. Such a selector matches nothing, which here would mean
 //! removing every copy, so it must be an error.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
@@ -34,6 +34,20 @@ impl Selector {
         self.0.iter().all(|Requirement { key, values, negated }| {
             labels.get(key).is_some_and(|value| values.is_empty() || values.contains(value)) != *negated
         })
+    }
+}
+
+/// As the `labelSelector` of a request.
+impl fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let write = |Requirement { key, values, negated }: &Requirement| match (&values[..], negated) {
+            ([], false) => key.clone(),
+            ([], true) => format!("!{key}"),
+            ([value], false) => format!("{key}={value}"),
+            (_, false) => format!("{key} in ({})", values.join(",")),
+            (_, true) => format!("{key} notin ({})", values.join(",")),
+        };
+        formatter.write_str(&self.0.iter().map(write).collect::<Vec<_>>().join(","))
     }
 }
 

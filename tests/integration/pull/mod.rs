@@ -1,4 +1,4 @@
-//! Pull members: the sync and replica tests once more, and what only an agent has.
+//! Pull members: the sync, replica and rollout tests once more, and what only an agent has.
 
 #![allow(clippy::duplicate_mod, reason = "the same tests are compiled with other fixtures")]
 
@@ -12,10 +12,14 @@ mod renewal;
 #[cfg(feature = "all-pull-tests")]
 #[path = "../replicas/mod.rs"]
 mod replicas;
+#[path = "../rollouts/mod.rs"]
+#[cfg(feature = "all-pull-tests")]
+mod rollouts;
 mod stand_in;
 #[cfg(feature = "all-pull-tests")]
 #[path = "../sync/mod.rs"]
 mod sync;
+mod upgrades;
 
 /// All of them take too long for every run. These are the ones about losing a copy or showing a secret.
 #[cfg(not(feature = "all-pull-tests"))]

@@ -12,6 +12,7 @@ mod install;
 mod join;
 mod manager;
 mod orphaning_deletion;
+mod rollout;
 mod uninstall;
 mod unjoin;
 mod version;
@@ -47,6 +48,9 @@ pub enum Command {
     Holds(holds::Options),
     /// Let what is held go ahead, or keep the copies and let go of them
     Approve(approve::Options),
+    /// Follow and steer the staged release of a RolloutPolicy
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Print a shell's completion script
     Completion(completion::Options),
     /// Print the version of this program
@@ -69,6 +73,7 @@ impl Command {
             Self::OrphaningDeletion(options) => orphaning_deletion::run(options, global).await,
             Self::Holds(options) => holds::run(options, global).await,
             Self::Approve(options) => approve::run(options, global).await,
+            Self::Rollout(command) => command.run(global).await,
             Self::Completion(options) => completion::run(&options),
             Self::Version(options) => version::run(&options),
         }

@@ -6,13 +6,13 @@ use anyhow::Result;
 use federation_crds::{
     core::{ApiResource, KubeFedCluster, Scope},
     definitions,
-    marks::{ACCOUNT_ANNOTATION, INSTALLATION_LABEL, TARGET_TYPE_ANNOTATION},
+    marks::{ACCOUNT_ANNOTATION, INSTALLATION_LABEL, REVISION_LABEL, TARGET_TYPE_ANNOTATION},
 };
 use federation_manager::Owned;
 use k8s_openapi::{
     api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ListParams};
 
 use crate::{
     cluster::{Cluster, Head, if_allowed},
@@ -73,6 +73,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
 
     remove_managers_objects(&host, namespace).await?;
+    remove_revisions(&host, namespace).await?;
 
     match other_installation {
         Some(reason) => report.note(format!("The common CRDs and their objects are kept, because {reason}.")),
@@ -111,6 +112,15 @@ async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> 
         if let Some(found) = found.filter(is_ours) {
             host.delete(&object, found.uid()).await?;
         }
+    }
+    Ok(())
+}
+
+/// They hold templates, which may be those of Secrets.
+async fn remove_revisions(host: &Cluster<'_>, namespace: &str) -> Result<()> {
+    let part = |name: &str| ObjectRef::namespaced::<Secret>(namespace, name);
+    for found in host.list_heads(&part("").resource, namespace, &ListParams::default().labels(REVISION_LABEL)).await? {
+        host.delete(&part(found.name()), found.uid()).await?;
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         }
         Subject::Leftovers(namespace) => Query::Leftovers { namespace },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
-        Subject::Probe(()) | Subject::Topology(()) => return None,
+        Subject::Probe(()) | Subject::Topology(()) | Subject::Upgrade(_) => return None,
     })
 }
 

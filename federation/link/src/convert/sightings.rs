@@ -19,11 +19,17 @@ pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Opt
         Report::Spent => (Progress::Spent, None),
         Report::Gone => (Progress::Gone, None),
         Report::AwaitingPermit => (Progress::AwaitingPermit, None),
-        Report::Problem(Problem { reason, message, stalled, held_for }) => {
+        Report::Problem(Problem { reason, message, stalled, refused, held_for }) => {
             let message = shorten(&message, LONGEST_MESSAGE);
             (
                 Progress::Pending,
-                Some(wire::Problem { reason: reason.as_str().into(), message, stalled, held_for: held_for.names() }),
+                Some(wire::Problem {
+                    reason: reason.as_str().into(),
+                    message,
+                    stalled,
+                    refused,
+                    held_for: held_for.names(),
+                }),
             )
         }
     };
@@ -48,7 +54,7 @@ pub(crate) fn fingerprint(sighting: &wire::Sighting) -> u64 {
 
 /// A progress that this release does not know reads as `Pending`.
 pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
-    if let Some(wire::Problem { reason, message, stalled, held_for }) = &sighting.problem {
+    if let Some(wire::Problem { reason, message, stalled, refused, held_for }) = &sighting.problem {
         let reason = Reason::parse(reason).unwrap_or(Reason::UpdateFailed);
         // The other causes are the host's to find.
         let held_for = Causes::parse(held_for).among(Causes::OF_THE_COPY);
@@ -56,6 +62,7 @@ pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
             reason,
             message: shorten(message, LONGEST_MESSAGE),
             stalled: *stalled,
+            refused: *refused,
             held_for,
         });
     }

@@ -38,6 +38,9 @@ impl Deputy {
                 let topology = self.connection.topology().await.map_err(|error| error.to_string())?;
                 Ok(Answer::Topology(write_topology(topology)))
             }
+            Some(Subject::Upgrade(upgrade)) => {
+                self.upgrade(&upgrade).await.map_err(|error| format!("cannot change the agent's Deployment: {error}"))
+            }
             subject => {
                 let query = subject.and_then(read_query).ok_or("the agent does not know this question; upgrade it")?;
                 self.member.query(query, deadline).await.map(write_answer).map_err(|error| error.to_string())

@@ -7,6 +7,7 @@ mod memory;
 mod office;
 mod session;
 mod stand_ins;
+mod upgrade;
 
 use std::{sync::Arc, time::Duration};
 

@@ -41,6 +41,22 @@ impl Line {
         }
     }
 
+    /// Has the agent's Deployment run `image`, or the one from before this policy. Tells whether the agent that
+    /// answers is of that image. `None` if it has no Deployment.
+    pub async fn upgrade(
+        &self,
+        policy: &str,
+        image: Option<&str>,
+        deadline: Duration,
+    ) -> Result<Option<bool>, ApiError> {
+        let upgrade = wire::Upgrade { policy: policy.into(), image: image.map(Into::into) };
+        match self.ask(wire::Subject::Upgrade(upgrade), deadline).await? {
+            Answer::Upgraded(is_running) => Ok(Some(is_running)),
+            Answer::Absent(()) => Ok(None),
+            other => Err(read_failure(other)),
+        }
+    }
+
     /// Waits as long again for an agent to connect.
     pub(super) async fn ask(&self, subject: wire::Subject, deadline: Duration) -> Result<Answer, ApiError> {
         let _ = timeout(deadline, async { self.connected().wait_for(|connected| *connected).await.is_ok() }).await;

@@ -174,6 +174,8 @@ pub struct Problem {
     /// The causes of a hold.
     #[prost(string, repeated, tag = "4")]
     pub held_for: Vec<String>,
+    #[prost(bool, tag = "5")]
+    pub refused: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -6,7 +6,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub subject: Option<Subject>,
 }
 
@@ -32,6 +32,19 @@ pub enum Subject {
     /// The name of the namespace.
     #[prost(string, tag = "11")]
     Leftovers(String),
+    #[prost(message, tag = "12")]
+    Upgrade(Upgrade),
+}
+
+/// Has the agent set the image of its own Deployment. The answer is `Upgraded`, or `Absent` where there is none.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Upgrade {
+    /// The UID of the RolloutPolicy that asks.
+    #[prost(string, tag = "1")]
+    pub policy: String,
+    /// Absent for the one that it had before that policy.
+    #[prost(string, optional, tag = "2")]
+    pub image: Option<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -67,7 +80,7 @@ pub struct PodSelector {
 pub struct Reply {
     #[prost(uint64, tag = "1")]
     pub number: u64,
-    #[prost(oneof = "Answer", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Answer", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub answer: Option<Answer>,
 }
 
@@ -96,6 +109,9 @@ pub enum Answer {
     FailingApis(Names),
     #[prost(message, tag = "11")]
     Occupants(Names),
+    /// Whether the agent that answers was started from the Deployment as it is now.
+    #[prost(bool, tag = "12")]
+    Upgraded(bool),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -47,6 +47,7 @@ pub(crate) struct Registered {
     pub member: federation_plan::Member,
     pub uid: String,
     pub created: String,
+    pub is_pull: bool,
     pub link: Link,
 }
 
@@ -202,6 +203,7 @@ impl Controller {
             let registered = Registered {
                 link: self.board.link(&name),
                 member: member_of(&cluster),
+                is_pull: cluster.spec.as_ref().is_ok_and(KubeFedClusterSpec::is_pull),
                 uid,
                 created: creation_timestamp.unwrap_or_default(),
             };

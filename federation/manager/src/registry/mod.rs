@@ -22,7 +22,9 @@ use crate::{
     garbage::{self, Register},
     operator,
     replicas::{self, Scheduler},
-    resource_sync, static_resources, types, webhook,
+    resource_sync,
+    rollouts::{self, Releases},
+    static_resources, types, webhook,
 };
 
 /// In the order in which they start.
@@ -31,6 +33,7 @@ pub(crate) static CONTROLLERS: &[Descriptor] = &[
     accounts::CONTROLLER,
     clusters::CONTROLLER,
     replicas::CONTROLLER,
+    rollouts::CONTROLLER,
     types::CONTROLLER,
     resource_sync::CONTROLLER,
     garbage::CONTROLLER,
@@ -46,6 +49,7 @@ pub(crate) struct Shared {
     /// Known only on the leader.
     pub fleet: watch::Sender<Contents<Registered>>,
     pub scheduler: Scheduler,
+    pub releases: Releases,
     pub renewals: Renewals,
     pub garbage: Register,
     pub lines: Arc<Lines>,
@@ -56,6 +60,7 @@ impl Default for Shared {
         Self {
             fleet: watch::Sender::new(Contents::Unknown(None)),
             scheduler: Scheduler::default(),
+            releases: Releases::default(),
             renewals: Renewals::default(),
             garbage: Register::default(),
             lines: Arc::default(),

@@ -2,11 +2,11 @@
 
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus as Status};
 use federation_plan::{
-    NamespaceGate, decode_spec,
+    NamespaceGate, Verdict, decode_spec,
     ledger::decode_status,
     replicas::{
-        Candidate, Count, Occasion, Preferences, Sight, Split, Standing, Verdict, awaited, eligible, inherit, judge,
-        schedule, set_conditions, set_mirror_failure, summarise,
+        Candidate, Count, Occasion, Preferences, Sight, Split, Standing, awaited, eligible, inherit, judge, schedule,
+        set_conditions, set_mirror_failure, summarise,
     },
 };
 use federation_runtime::{ApiError, Key, store::Parts};

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use federation_deliver::{Answer, Member, Query};
 use federation_plan::{
-    CopyRecord,
+    CopyRecord, Verdict,
     ownership::Integrity,
-    replicas::{Count, Scaling, Sight, Verdict, replicas_path_in},
+    replicas::{Count, Scaling, Sight, replicas_path_in},
 };
 use federation_runtime::{ApiError, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};

@@ -9,6 +9,7 @@ use federation_plan::{
     ledger::{Ledger, Stored},
     limits::check_spread,
     place,
+    rollout::{Release, StagedRenderer},
     status::ChosenBy,
     step::{History, Order, PausedOn, Replace, Terms},
 };
@@ -17,6 +18,7 @@ use federation_runtime::{Key, Priority};
 use super::{
     Controller, State,
     object::{Decision, Declared, Intent, Pair},
+    policies::Mandate,
 };
 use crate::{
     namespaces::{Role, key_for},
@@ -45,9 +47,10 @@ struct Dispatch<'a> {
 impl Controller {
     pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
         let mut state = self.state.lock();
-        let State { objects, seats, namespaces, preferences, approvals, strays, .. } = &mut *state;
+        let State { objects, seats, namespaces, preferences, policies, approvals, strays, .. } = &mut *state;
         let copy = self.copy_key(key);
         let Some(tracked) = objects.get_mut(key) else {
+            self.consult_policies(policies, key, None, None);
             let Some(copy) = copy else { return };
             let channels = || seats.values().filter_map(Seat::channel);
             channels().for_each(|channel| channel.order(&copy, None, priority));
@@ -57,10 +60,20 @@ impl Controller {
             return;
         };
 
+        let status = tracked.object.status();
+        tracked.recall_release(&status);
+        let count_path =
+            preferences.get(key).and_then(|preference| preference.claim.replicas_path(&self.federated_kind));
+        let mandate = self.consult_policies(policies, key, Some(tracked), count_path);
+        if mandate.as_ref().is_some_and(|mandate| mandate.grants.is_none()) {
+            // The last orders stand. The grants bring the next dispatch.
+            tracked.decided = false;
+            return;
+        }
+
         let object = &tracked.object;
         let Declared { uid, generation, deleting, terms, .. } = &object.declared;
         let previous = tracked.decision.take().map(|decision| decision.pairs);
-        let status = object.status();
         let has_finalizer = object.has_finalizer();
         let mut dispatch = Dispatch {
             copy: copy.as_ref().unwrap_or(key),
@@ -78,6 +91,7 @@ impl Controller {
                 failure: None,
                 remark: None,
                 chosen_by: ChosenBy::Nothing,
+                release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.policy.name()).into()),
                 pairs: Vec::new(),
             },
         };
@@ -111,11 +125,15 @@ impl Controller {
                 dispatch.vacate(seat, Intent::Vacate { denied: None, unplaced: false }, ledger);
             }
         } else {
-            let planned =
-                scheduled_spec().and_then(|(spec, placer)| self.order_members(&mut dispatch, &spec, placer, gate));
+            let planned = scheduled_spec()
+                .and_then(|(spec, placer)| self.order_members(&mut dispatch, &spec, placer, gate, mandate.as_ref()));
             if let Err(problem) = planned {
                 dispatch.fail(problem);
                 dispatch.freeze();
+            } else if dispatch.decision.release.as_ref().is_none_or(|release| release.is_whole()) {
+                tracked.released = Some(object.declared.spec.clone());
+            } else if mandate.is_some_and(|mandate| mandate.is_in_a_revision()) {
+                tracked.released = None;
             }
         }
         dispatch.decision.pairs.shrink_to_fit();
@@ -136,14 +154,26 @@ impl Controller {
         spec: &FederatedSpec,
         placer: Placer,
         gate: &NamespaceGate,
+        mandate: Option<&Mandate>,
     ) -> Result<(), Problem> {
         let choice = Choice::of(spec, placer, dispatch.stored.status, dispatch.stored.generation)?;
         let selection = choice.selection();
         let placed = place(selection, gate)?;
         let members = dispatch.seats.values().map(|seat| &seat.registered.member);
-        check_spread(dispatch.spec_bytes, spec, selection, members.filter(|member| placed(member) == Placed::Yes))?;
+        let members = members.filter(|member| placed(member) == Placed::Yes);
+        check_spread(dispatch.spec_bytes, spec, selection, members.clone())?;
+        let variants = match mandate {
+            Some(Mandate { grants: Some(grants), object, .. }) => {
+                Some(grants.clone()?.variants(object, (spec, selection), members))
+            }
+            _ => None,
+        };
         dispatch.decision.chosen_by = ChosenBy::of(spec);
-        let mut renderer = Renderer::new(&self.target, dispatch.copy.namespace(), dispatch.copy.name(), spec);
+        dispatch.decision.release = variants.as_ref().map(|variants| variants.release.clone());
+        let copy = dispatch.copy;
+        let mut renderer = StagedRenderer::new(spec, variants.as_ref(), |spec| {
+            Renderer::new(&self.target, copy.namespace(), copy.name(), spec)
+        });
         let federated = *gate != NamespaceGate::NotFederated;
         let by_name = matches!(selection, Selection::Named(_));
 
@@ -201,7 +231,7 @@ impl Controller {
         let absences = absences.iter().filter(|(_, members)| !members.is_empty());
         let absences =
             absences.map(|(cause, members)| format!("left out because {cause}: {:.300}", members.join(", ")));
-        let remarks: Vec<String> = renderer.remark().map(String::from).into_iter().chain(absences).collect();
+        let remarks: Vec<String> = renderer.declared.remark().map(String::from).into_iter().chain(absences).collect();
         dispatch.decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
         Ok(())
     }

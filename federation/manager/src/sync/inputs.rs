@@ -28,18 +28,19 @@ pub(super) enum Input {
     Fleet,
     Namespaces,
     Preferences,
+    Policies,
 }
 
 /// For each input, whether it has been listed once, and why it cannot be followed now.
 #[derive(Default)]
 pub(super) struct Knowledge {
-    listed: [bool; 4],
-    troubles: [Option<String>; 4],
+    listed: [bool; 5],
+    troubles: [Option<String>; 5],
 }
 
 impl Knowledge {
     pub fn is_complete(&self) -> bool {
-        self.listed == [true; 4]
+        self.listed == [true; 5]
     }
 }
 

@@ -10,6 +10,7 @@ mod garbage;
 mod holds;
 mod inputs;
 mod object;
+mod policies;
 mod preferences;
 mod settle;
 mod summary;
@@ -36,6 +37,7 @@ use crate::{
     metrics::Reconciles,
     namespaces::{FederatedNamespace, Namespaces, Role, key_for},
     replicas::{Preference, Scheduler},
+    rollouts::{Desk, Policies, Releases},
     seats::{Seats, channel_spec},
 };
 
@@ -49,6 +51,7 @@ pub(crate) struct Inputs {
     pub namespaces: Option<Namespaces>,
     /// `None` while replica scheduling is switched off.
     pub scheduler: Option<Scheduler>,
+    pub releases: Releases,
 }
 
 struct Controller {
@@ -64,6 +67,8 @@ struct Controller {
     namespace_resource: Option<Resource>,
     /// `None` where no ReplicaSchedulingPreference has a say.
     scheduler: Option<Scheduler>,
+    /// `None` where no RolloutPolicy has a say: for cluster-scoped types, and FederatedNamespaces.
+    desk: Option<Desk>,
     state: Mutex<State>,
     dispatch: Arc<Queue>,
     settle: Arc<Queue>,
@@ -80,6 +85,7 @@ struct State {
     namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
     /// Only those that concern this type.
     preferences: BTreeMap<Key, Arc<Preference>>,
+    policies: Policies,
     approvals: Arc<Approvals>,
     /// Names of copies that have no federated object, and are yet to be looked into.
     strays: HashSet<Key>,
@@ -92,7 +98,7 @@ struct State {
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
 pub(crate) async fn run(
-    Inputs { host, fleet, garbage, guard, namespaces, scheduler }: Inputs,
+    Inputs { host, fleet, garbage, guard, namespaces, scheduler, releases }: Inputs,
     spec: FederatedTypeConfigSpec,
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
@@ -111,6 +117,7 @@ pub(crate) async fn run(
         role,
         target: channel.target.clone(),
         channel,
+        desk: spec.target_type.is_namespaced().then(|| Desk::new(releases, &federated.qualified_name())),
         federated,
         federated_kind,
         namespace_resource: namespaces.as_ref().filter(|_| role == Role::Gated).map(|it| it.resource.clone()),
@@ -140,6 +147,7 @@ pub(crate) async fn run(
         controller.follow_fleet(fleet, &report_trouble),
         controller.follow_namespaces(namespaces, &report_trouble),
         controller.follow_preferences(&report_trouble),
+        controller.follow_policies(&report_trouble),
         controller.follow_approvals(),
         work,
         write_events,

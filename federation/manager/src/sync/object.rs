@@ -12,10 +12,12 @@ use federation_crds::{
 use federation_plan::{
     Problem, Reason, Source,
     ledger::{Ledger, decode_status},
-    status::ChosenBy,
+    rollout::Release,
+    status::{ChosenBy, is_released},
     step::{PausedOn, Terms},
 };
 use federation_runtime::{Meta, Priority, Version, store::Parts};
+use serde_json::json;
 use tokio::time::Instant;
 
 /// Spec and status stay JSON, which takes a fraction of the memory of their decoded forms. It has no `Debug`, because
@@ -39,7 +41,9 @@ pub(super) struct Declared {
     pub protected: bool,
     pub terms: Terms,
     pub delete_option: Option<Box<str>>,
-    pub spec: Box<str>,
+    /// JSON, or empty for none.
+    pub labels: Box<str>,
+    pub spec: Arc<str>,
 }
 
 impl HostObject {
@@ -58,6 +62,7 @@ impl HostObject {
                 ..Terms::default()
             },
             delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
+            labels: if meta.labels.is_empty() { "".into() } else { json!(meta.labels).to_string().into() },
             spec: parts.spec().into(),
         };
         let status = parts.status().unwrap_or_default().into();
@@ -80,6 +85,8 @@ pub(super) struct Tracked {
     pub decision: Option<Decision>,
     /// The decision is for the object as it is now. Until then, nothing is written to the host.
     pub decided: bool,
+    /// The last spec that every member was given. A RolloutPolicy that takes the object on starts from it.
+    pub released: Option<Arc<str>>,
     /// The version that it had when the list in progress began, until that list has shown it.
     pub unlisted: Option<Version>,
     /// Its CRD is being deleted, so it goes and its copies stay.
@@ -98,11 +105,19 @@ impl Tracked {
             object,
             decision: None,
             decided: false,
+            released: None,
             unlisted: None,
             abandoned: false,
             waiting_since: None,
             unanswered: None,
             failures: 0,
+        }
+    }
+
+    /// Until the first decision, only status can tell.
+    pub fn recall_release(&mut self, status: &FederatedStatus) {
+        if self.decision.is_none() && is_released(status, self.object.declared.generation) {
+            self.released = Some(self.object.declared.spec.clone());
         }
     }
 
@@ -120,6 +135,8 @@ pub(super) struct Decision {
     pub failure: Option<Box<Problem>>,
     pub remark: Option<Box<str>>,
     pub chosen_by: ChosenBy,
+    /// Under a RolloutPolicy.
+    pub release: Option<Arc<Release>>,
     /// The members that were asked for or may hold a copy, sorted by name.
     pub pairs: Vec<Pair>,
 }

@@ -87,6 +87,7 @@ impl Controller {
 
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
         let Survey { summary, awaiting_permit } = survey(&copy, object, decision, seats);
+        self.report_to_policy(key, &summary);
         let may_go = declared.deleting && (*abandoned || decision.pairs.is_empty());
         if may_go && (any_call || decision.failure.is_none()) {
             let marks = Marks { orphan: declared.orphan, protect: declared.protected };

@@ -89,6 +89,7 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         spec_bytes: declared.spec.len(),
         failure: decision.failure.as_deref().cloned(),
         remark: decision.remark.as_deref().map(Into::into),
+        release: decision.release.clone(),
         entries,
     };
     Survey { summary, awaiting_permit }

@@ -12,6 +12,7 @@ use crate::{
     configuration::Configuration,
     registry::{Descriptor, gated, related},
     replicas::{self, Preference},
+    rollouts::{self, Policy},
 };
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
@@ -26,7 +27,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
             configuration.spec.deletion_guard,
             raw_status,
             honours_splits(configuration),
-            schedules(configuration)
+            schedules(configuration),
+            unattended_policies(configuration)
         ])
     },
     apis: || vec![Resource::of::<FederatedTypeConfig>()],
@@ -44,6 +46,11 @@ pub(super) fn schedules(configuration: &Configuration) -> bool {
     replicas::CONTROLLER.why_off(configuration).is_none()
 }
 
+/// Why no rollout will move. The policies hold all the same: leaving their controller out must release nothing.
+pub(super) fn unattended_policies(configuration: &Configuration) -> Option<String> {
+    rollouts::CONTROLLER.why_off(configuration).map(|cause| format!("the controller rollouts is off, as {cause}"))
+}
+
 fn rights() -> Vec<Right> {
     const MANAGE: &[&str] = &["get", "list", "watch", "patch"];
     let on_configs = |verbs| Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), verbs);
@@ -58,6 +65,7 @@ fn rights() -> Vec<Right> {
         Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get", "list"]),
         Right::new(Reach::System, crate::host::namespaces(), &["get"]),
         Right::new(Reach::Scope, Preference::resource(), READ),
+        Right::new(Reach::Scope, Policy::resource(), READ),
         Right::new(Reach::Cluster, crate::host::namespaces(), MANAGE),
         Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
         Right::on_federated_types(&["create"]).within(Reach::System),

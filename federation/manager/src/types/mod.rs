@@ -24,7 +24,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::descriptor::CONTROLLER;
-use self::descriptor::{honours_splits, schedules};
+use self::descriptor::{honours_splits, schedules, unattended_policies};
 use self::running::{Controllers, Launch};
 pub(crate) use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge, namespace_resource};
 use self::verdict::{federated_resource, workload_types};
@@ -37,6 +37,7 @@ use crate::{
     namespaces::Namespaces,
     registry::Context,
     replicas::Scheduler,
+    rollouts::Releases,
     sync,
 };
 
@@ -46,6 +47,7 @@ struct Controller {
     garbage: Register,
     guard: Arc<Guard>,
     scheduler: Option<Scheduler>,
+    releases: Releases,
     conditions: Reporter,
     alive: CancellationToken,
     configs: Store<TypeConfig>,
@@ -79,6 +81,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
         fleet: shared.fleet.subscribe(),
         garbage: shared.garbage.clone(),
         scheduler: honours_splits(&configuration).then(|| shared.scheduler.clone()),
+        releases: shared.releases.clone(),
         conditions,
         alive,
         configs,
@@ -96,7 +99,10 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
     // What was followed before the gate went off may be of any age.
     unscheduled.inspect(|scheduler| drop(scheduler.preferences.send_replace(Contents::Unknown(None))));
     let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
-    tokio::join!(watch, controller.notice_changes(), work, take_the_lead, follow_splits, follow_approvals);
+    let follow_policies =
+        controller.releases.follow(&controller.host, unattended_policies(&configuration).map(Into::into));
+    let follow_inputs = async { tokio::join!(follow_policies, follow_splits, follow_approvals) };
+    tokio::join!(follow_inputs, watch, controller.notice_changes(), work, take_the_lead);
 }
 
 fn status_name(name: &str) -> String {
@@ -112,9 +118,11 @@ impl Controller {
             self.conditions.set(Aspect::Unavailable, "WatchFailed", listed.as_ref().err().cloned().flatten());
             let Ok(current) = listed else { continue };
             known.keys().chain(current.keys()).for_each(|key: &Key| self.queue.push(key.clone(), Priority::Fresh));
+            let confined = self.host.confined_to().is_some();
+            let types = workload_types(&current, confined, self.follow_namespaces(&current).as_ref());
+            self.releases.set_types(types.iter().map(|each| each.federated.clone()).collect());
             if let Some(scheduler) = &self.scheduler {
-                let confined = self.host.confined_to().is_some();
-                scheduler.set_types(workload_types(&current, confined, self.follow_namespaces(&current).as_ref()));
+                scheduler.set_types(types);
             }
             known = current;
         }
@@ -259,6 +267,7 @@ impl Controller {
         if *verdict == Verdict::Run {
             let inputs = sync::Inputs {
                 scheduler: self.scheduler.clone(),
+                releases: self.releases.clone(),
                 host: host.clone(),
                 fleet: fleet.clone(),
                 garbage: self.garbage.clone(),

@@ -70,7 +70,7 @@ pub(crate) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, c
     }
 }
 
-/// The types that a ReplicaSchedulingPreference can name.
+/// The types that a ReplicaSchedulingPreference can name, and a RolloutPolicy select.
 pub(super) fn workload_types(
     all: &BTreeMap<Key, Arc<TypeConfig>>,
     confined: bool,

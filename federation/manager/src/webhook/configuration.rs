@@ -3,6 +3,7 @@
 use federation_crds::{
     core::{FederatedTypeConfig, KubeFedCluster, KubeFedConfig},
     marks::FIELD_MANAGER,
+    rollout::RolloutPolicy,
     scheduling::ReplicaSchedulingPreference,
 };
 use federation_runtime::Resource;
@@ -22,7 +23,7 @@ pub(super) struct Wanted<'a> {
 
 impl Wanted<'_> {
     pub fn manifest(mut self) -> Value {
-        self.federated.push(Resource::of::<ReplicaSchedulingPreference>());
+        self.federated.extend([Resource::of::<ReplicaSchedulingPreference>(), Resource::of::<RolloutPolicy>()]);
         let settings =
             [Resource::of::<FederatedTypeConfig>(), Resource::of::<KubeFedCluster>(), Resource::of::<KubeFedConfig>()];
         // Deleting the namespace is an uninstall too, and would leave this behind.

@@ -11,7 +11,9 @@ use federation_crds::{
 };
 use federation_plan::{
     NamespaceGate, Target,
-    admission::{Registration, Review, Setting, Subject, review_federated, review_preference, review_registration},
+    admission::{
+        Registration, Review, Setting, Subject, review_federated, review_policy, review_preference, review_registration,
+    },
 };
 use federation_runtime::{
     Meta, Resource,
@@ -29,6 +31,7 @@ use super::{
 use crate::{
     host::Host,
     replicas::Preference,
+    rollouts::Policy,
     seats::resource_of,
     types::{TypeConfig, Verdict, decode_type_config, judge, namespace_resource},
 };
@@ -136,6 +139,15 @@ impl Reviewer {
             let members = self.facts.members(recency).await;
             return change.review(|version| match serde_json::from_str(version.spec()) {
                 Ok(spec) => review_preference(&spec, &kinds, members.as_deref()),
+                Err(_) => Review::default(),
+            });
+        }
+
+        if resource == Policy::resource().qualified_name() {
+            let members = self.facts.members(recency).await;
+            let in_system_namespace = change.new.meta.namespace.as_ref() == Some(&self.host.system_namespace);
+            return change.review(|version| match serde_json::from_str(version.spec()) {
+                Ok(spec) => review_policy(&spec, in_system_namespace, members.as_deref()),
                 Err(_) => Review::default(),
             });
         }

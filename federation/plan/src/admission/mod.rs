@@ -5,12 +5,14 @@
 mod abridged;
 mod federated;
 mod registration;
+mod rollout;
 mod scheduling;
 mod shape;
 
 pub use abridged::Abridged;
 pub use federated::{Setting, Subject, review_federated};
 pub use registration::{Registration, review_registration};
+pub use rollout::review_policy;
 pub use scheduling::review_preference;
 pub use shape::Shape;
 

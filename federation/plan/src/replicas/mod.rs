@@ -20,4 +20,4 @@ pub use pods::{Count, Pod};
 pub use preferences::{Preferences, eligible};
 pub use scale::{Scaling, replicas_path_in};
 pub use schedule::{Candidate, Occasion, Sight, awaited, schedule};
-pub use status::{Verdict, judge, set_conditions, set_mirror_failure, summarise};
+pub use status::{judge, set_conditions, set_mirror_failure, summarise};

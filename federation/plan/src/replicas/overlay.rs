@@ -34,6 +34,11 @@ impl Split {
 }
 
 impl Claim {
+    /// Where the copies of a workload of this kind have the counts of the split.
+    pub fn replicas_path(&self, kind: &str) -> Option<&str> {
+        self.split.as_ref().filter(|split| split.kind == kind).map(|split| &*split.path)
+    }
+
     /// A split holds until another replaces it, so that a mistyped `targetKind` moves nothing.
     pub fn concerns(&self, kind: &str) -> bool {
         self.target_kind == kind || self.split.as_ref().is_some_and(|split| split.kind == kind)

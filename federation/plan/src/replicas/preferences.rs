@@ -7,8 +7,7 @@ use federation_crds::{
     scheduling::{ClusterPreference, ReplicaSchedulingPreferenceSpec},
 };
 
-use super::Verdict;
-use crate::{Member, NamespaceGate, Placed, Selection, place, selector::Selector};
+use crate::{Member, NamespaceGate, Placed, Selection, Verdict, place, selector::Selector};
 
 const EVERY_OTHER: &str = "*";
 

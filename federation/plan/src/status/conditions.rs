@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use federation_crds::federated::{ClusterStatus, FederatedCondition};
 
-use super::{LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, STALLED, Summary, is_held, shorten};
-use crate::{Health, Reason, ledger::has_reason};
+use super::{
+    LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, RELEASED, STALLED, Summary, is_held, is_waiting, shorten,
+};
+use crate::{Health, Reason, Verdict, ledger::has_reason};
 
 /// `Propagation` comes first, where scripts written for KubeFed look for it. It means delivered; `Ready` means healthy too.
 pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled: bool) -> Vec<FederatedCondition> {
@@ -23,21 +25,36 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
         Some((overall, _, message)) => make(PROPAGATION, false, Some(overall.as_str()), Some(message)),
         None => make(PROPAGATION, true, None, None),
     };
-    let Some((reason, message)) =
-        undelivered.map(|(_, reason, message)| (reason, message)).or_else(|| unhealthy(clusters))
-    else {
+    let verdict = summary.release.as_ref().and_then(|release| release.verdict.as_ref());
+    let of_rollout = verdict.map(|verdict| (verdict.reason, verdict.message.clone()));
+    let is_set_back = verdict.is_some_and(Verdict::is_stalled);
+    let trouble = match undelivered.map(|(_, reason, message)| (reason, message)) {
+        _ if is_set_back => of_rollout,
+        Some((reason, _)) if reason == Reason::RolloutPending.as_str() && verdict.is_some() => of_rollout,
+        undelivered => undelivered.or_else(|| unhealthy(clusters)).or(of_rollout),
+    };
+    let mut all = vec![propagation];
+    if let Some((reason, message)) = trouble {
+        let has_failed = |entry| has_health(entry, Health::Failed) && !has_reason(entry, Reason::RolloutPending);
+        let stalled = stalled || is_set_back || clusters.iter().any(has_failed);
+        let abnormal = |type_, holds: bool| make(type_, holds, holds.then_some(reason), holds.then_some(&message));
+        all.extend([
+            make(READY, false, Some(reason), Some(&message)),
+            abnormal(RECONCILING, !stalled),
+            abnormal(STALLED, stalled),
+        ]);
+    } else {
         let healthy = clusters.iter().any(|entry| entry.health.is_some());
         let ready = make(READY, true, Some(if healthy { "Healthy" } else { "Propagated" }), summary.remark.as_deref());
-        return vec![propagation, ready, make(RECONCILING, false, None, None), make(STALLED, false, None, None)];
-    };
-    let stalled = stalled || clusters.iter().any(|entry| has_health(entry, Health::Failed));
-    let abnormal = |type_, holds: bool| make(type_, holds, holds.then_some(reason), holds.then_some(message.as_str()));
-    vec![
-        propagation,
-        make(READY, false, Some(reason), Some(&message)),
-        abnormal(RECONCILING, !stalled),
-        abnormal(STALLED, stalled),
-    ]
+        all.extend([ready, make(RECONCILING, false, None, None), make(STALLED, false, None, None)]);
+    }
+    all.extend(summary.release.as_ref().map(|release| {
+        let is_whole = release.is_whole() && summary.failure.is_none();
+        let members = if is_whole { "every member" } else { "not every member" };
+        let message = format!("RolloutPolicy {:?} has given this spec to {members}", release.policy);
+        make(RELEASED, is_whole, (!is_whole).then_some(Reason::RolloutPending.as_str()), Some(&message))
+    }));
+    all
 }
 
 /// KubeFed's overall reason, the most telling particular one, and a message.
@@ -46,7 +63,7 @@ fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(
         return Some((failure.reason, failure.reason.as_str(), failure.message.clone()));
     }
     let troubled = clusters.iter().filter(|entry| entry.status.is_some());
-    let (worst, message) = worst_of(troubled.collect(), |entry| (is_held(entry), !has_reason(entry, Reason::Pending)))?;
+    let (worst, message) = worst_of(troubled.collect(), |entry| (is_held(entry), !is_waiting(entry)))?;
     let lead = if summary.deleting { "deletion waits for " } else { "" };
     Some((Reason::CheckClusters, worst.status.as_deref()?, format!("{lead}{message}")))
 }

@@ -54,13 +54,15 @@ pub(super) struct Context<'a> {
     pub message_room: usize,
     pub collected_room: usize,
     pub occasion: &'a str,
+    /// Why a rollout keeps the member behind the declared spec.
+    pub delay: Option<String>,
 }
 
 impl Entry {
     /// The entry as it is stored, and whether it needs a person.
     pub(super) fn write(
         &self,
-        Context { old, current, was_stalled, message_room, collected_room, occasion }: Context<'_>,
+        Context { old, current, was_stalled, message_room, collected_room, occasion, delay }: Context<'_>,
     ) -> (ClusterStatus, bool) {
         let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, occasion);
         let unplaced = match self.course {
@@ -109,6 +111,14 @@ impl Entry {
                 (Some(Reason::RemovalHeld), None, Some(held.unwrap_or_else(|| unaccounted_copy().message)), true)
             }
             State::Problem(problem) => (Some(problem.reason), None, Some(problem.message.clone()), problem.stalled),
+        };
+        // What an earlier revision does in the member is no verdict on this generation.
+        let stalled = stalled && (delay.is_none() || entry.hold.is_some());
+        let (reason, message) = match delay.filter(|_| reason.is_none()) {
+            Some(delay) => {
+                (Some(Reason::RolloutPending), Some(message.map_or(delay.clone(), |own| format!("{delay}; {own}"))))
+            }
+            None => (reason, message),
         };
         // A run's result must outlast an outage of the member, since the copy may not.
         let result = || {

@@ -9,14 +9,17 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSpe
 
 pub use self::entry::{Course, Entry, State};
 use self::{conditions::conditions, entry::Context};
-use crate::{Health, Problem, Reason, ledger, limits::StatusRoom};
+use crate::{Health, Problem, Reason, ledger, limits::StatusRoom, rollout::Release};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
+const RELEASED: &str = "Released";
 
 const LONGEST_MESSAGE: usize = 1024;
+/// Reasons that say less than any other.
+const WAITING: [Reason; 2] = [Reason::Pending, Reason::RolloutPending];
 
 /// What is known of an object now.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +35,8 @@ pub struct Summary {
     pub failure: Option<Problem>,
     /// What a user should know although nothing is wrong.
     pub remark: Option<String>,
+    /// Under a RolloutPolicy.
+    pub release: Option<Arc<Release>>,
     /// Sorted by member.
     pub entries: Vec<Entry>,
 }
@@ -81,6 +86,7 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
         Reason::ClusterNotReady,
         Reason::NamespaceNotFederated,
         Reason::Paused,
+        Reason::RolloutPending,
     ]
     .map(Reason::as_str);
     let ready = condition(status, READY).filter(|ready| ready.status == "False")?;
@@ -95,7 +101,9 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
 pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Option<FederatedStatus> {
     let current = previous.observed_generation == Some(summary.generation);
     let was_stalled = condition(previous, STALLED).is_some_and(|stalled| stalled.status == "True");
-    let has_message = |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some();
+    let delay = |entry: &Entry| summary.release.as_ref()?.delay(&entry.member);
+    let has_message =
+        |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some() || delay(entry).is_some();
     let selected_by = match &summary.chosen_by {
         ChosenBy::Nothing => previous.selected_by.clone(),
         ChosenBy::Name => None,
@@ -113,13 +121,19 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     for entry in &summary.entries {
         let old = ledger::entry(previous, &entry.member);
         // The conditions quote the first of the gravest problems, so that is given in full however many there are.
-        let gravity = |problem: &Problem| (!problem.held_for.is_empty(), problem.reason != Reason::Pending);
+        let gravity = |problem: &Problem| (!problem.held_for.is_empty(), !WAITING.contains(&problem.reason));
         let is_graver = matches!(&entry.state, State::Problem(problem) if gravity(problem) > gravest);
         let (message_room, occasion) = (if is_graver { LONGEST_MESSAGE } else { message_share }, &summary.occasion);
-        let (written, stalls) =
-            entry.write(Context { old, current, was_stalled, message_room, collected_room, occasion });
-        gravest = gravest
-            .max((is_held(&written), written.status.is_some() && !ledger::has_reason(&written, Reason::Pending)));
+        let (written, stalls) = entry.write(Context {
+            old,
+            current,
+            was_stalled,
+            message_room,
+            collected_room,
+            occasion,
+            delay: delay(entry),
+        });
+        gravest = gravest.max((is_held(&written), written.status.is_some() && !is_waiting(&written)));
         stalled |= stalls;
         wanted += i64::from(entry.wanted);
         placed += i64::from(entry.wanted && written.status.is_none());
@@ -136,8 +150,10 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         new.last_transition_time = unchanged.and_then(|old| old.last_transition_time.clone()).or(Some(now.into()));
         new.last_update_time = old.and_then(|old| old.last_update_time.clone());
     }
-    let others =
-        previous.conditions.iter().filter(|old| ![PROPAGATION, READY, RECONCILING, STALLED].contains(&&*old.type_));
+    let others = previous
+        .conditions
+        .iter()
+        .filter(|old| ![PROPAGATION, READY, RECONCILING, STALLED, RELEASED].contains(&&*old.type_));
     status.conditions.extend(others.cloned());
     if status == *previous {
         return None;
@@ -149,6 +165,15 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
 /// The holds that wait for a person, each with its entry.
 pub fn holds(status: &FederatedStatus) -> impl Iterator<Item = (&ClusterStatus, &Hold)> {
     status.clusters.iter().filter(|entry| is_held(entry)).filter_map(|entry| Some((entry, entry.hold.as_ref()?)))
+}
+
+/// Whether every member has been given the spec of this generation.
+pub fn is_released(status: &FederatedStatus, generation: i64) -> bool {
+    status.observed_generation == Some(generation) && condition(status, RELEASED).is_none_or(|it| it.status == "True")
+}
+
+fn is_waiting(entry: &ClusterStatus) -> bool {
+    WAITING.iter().any(|reason| ledger::has_reason(entry, *reason))
 }
 
 fn is_held(entry: &ClusterStatus) -> bool {

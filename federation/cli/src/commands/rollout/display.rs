@@ -1,0 +1,99 @@
+//! Shows a rollout's progress: redrawn in place on a terminal, and as a log of changes elsewhere.
+
+use std::io::{IsTerminal, stdout};
+
+use anyhow::Result;
+use federation_crds::rollout::{
+    LAST_STAGE, MemberProgress, MemberState, RolloutPolicySpec, RolloutPolicyStatus as Status,
+};
+
+use crate::output::{self, inert, table};
+
+const BAR_WIDTH: usize = 20;
+/// So that the picture fits a window, which redrawing needs.
+const MEMBERS_SHOWN: usize = 10;
+const MESSAGE_WIDTH: usize = 80;
+
+#[derive(Default)]
+pub struct Display {
+    shown: Vec<String>,
+}
+
+impl Display {
+    pub fn show(&mut self, spec: &RolloutPolicySpec, status: &Status) -> Result<()> {
+        if !stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+            let lines = log(status);
+            let before = std::mem::replace(&mut self.shown, lines);
+            return self.shown.iter().filter(|line| !before.contains(line)).try_for_each(output::print);
+        }
+        let lines = picture(spec, status);
+        if lines != self.shown {
+            let erase = if self.shown.is_empty() { String::new() } else { format!("\x1b[{}F\x1b[J", self.shown.len()) };
+            // Wrapping is off meanwhile, so that each line is one row.
+            output::write_result(&format!("{erase}\x1b[?7l{}\n\x1b[?7h", lines.join("\n")))?;
+            self.shown = lines;
+        }
+        Ok(())
+    }
+}
+
+fn headline(status: &Status) -> String {
+    inert(&format!("{}: {}", status.phase.map_or("Pending".into(), |phase| format!("{phase:?}")), status.message))
+}
+
+fn standing(member: &MemberProgress) -> String {
+    let cause = member.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    format!("{:?} at revision {}{cause}", member.state, member.revision)
+}
+
+fn log(status: &Status) -> Vec<String> {
+    let line = |member: &MemberProgress| inert(&format!("  {} ({}): {}", member.name, member.stage, standing(member)));
+    status.clusters.iter().map(line).chain([headline(status)]).collect()
+}
+
+fn picture(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
+    let stages = spec.stages.iter().map(|stage| &*stage.name).chain([LAST_STAGE]);
+    let stage_row = |name: &str| {
+        let states: Vec<_> = status.clusters.iter().filter(|member| member.stage == name).map(|it| it.state).collect();
+        let done = states.iter().filter(|state| **state == MemberState::Done).count();
+        let filled = (done * BAR_WIDTH).checked_div(states.len())?;
+        Some([name.into(), format!("[{:.<BAR_WIDTH$}]", "#".repeat(filled)), format!("{done}/{}", states.len())])
+    };
+    let mut lines = table(stages.filter_map(stage_row));
+    let mut notable: Vec<_> =
+        status.clusters.iter().filter(|it| !matches!(it.state, MemberState::Done | MemberState::Waiting)).collect();
+    notable.sort_by_key(|member| member.state != MemberState::Failed);
+    lines.extend(table(
+        notable.iter().take(MEMBERS_SHOWN).map(|member| [format!("  {}", member.name), standing(member)]),
+    ));
+    lines.extend(notable.len().checked_sub(MEMBERS_SHOWN + 1).map(|more| format!("  and {} more", more + 1)));
+    lines.extend(textwrap::wrap(&headline(status), MESSAGE_WIDTH).into_iter().map(Into::into));
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_picture_has_a_bar_for_each_stage_with_members_and_names_who_is_not_at_rest() {
+        let stage = |name| json!({"name": name, "clusterSelector": {}});
+        let spec = json!({"stages": [stage("canary"), stage("empty"), stage("prod")]});
+        let status = json!({"phase": "Progressing", "message": "releasing revision 2", "clusters": [
+            {"name": "a", "stage": "canary", "revision": 2, "state": "Done"},
+            {"name": "b", "stage": "prod", "revision": 2, "state": "Done"},
+            {"name": "c", "stage": "prod", "revision": 2, "state": "Updating", "message": "0 of 1\u{1b}[2J"},
+            {"name": "d", "stage": "rest", "revision": 1, "state": "Waiting"},
+        ]});
+        let expected = [
+            "canary   [####################]   1/1",
+            "prod     [##########..........]   1/2",
+            "rest     [....................]   0/1",
+            r"  c   Updating at revision 2: 0 of 1\u{1b}[2J",
+            "Progressing: releasing revision 2",
+        ];
+        assert_eq!(picture(&serde_json::from_value(spec).unwrap(), &serde_json::from_value(status).unwrap()), expected);
+    }
+}

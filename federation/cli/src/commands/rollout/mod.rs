@@ -1,0 +1,47 @@
+//! `federation rollout`. It needs no right outside the policy's namespace.
+
+mod display;
+mod history;
+mod policy;
+mod status;
+mod steer;
+
+use anyhow::Result;
+
+use self::steer::Steering;
+use crate::options::Global;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Follow a rollout until it ends, and fail if it does
+    Status(status::Options),
+    /// List the stored revisions
+    History(history::Options),
+    /// Let the stage that waits for approval begin
+    Promote(steer::Options),
+    /// Update no further member
+    Pause(steer::Options),
+    /// Go on after a pause, or release the declared revision again after a failure or an undo
+    Resume(steer::Options),
+    /// Return the members to an earlier revision, leaving the federated objects as they are
+    Undo {
+        #[command(flatten)]
+        options: steer::Options,
+        /// The revision [default: the last good one before this]
+        #[arg(long, value_name = "NUMBER")]
+        to_revision: Option<i64>,
+    },
+}
+
+impl Command {
+    pub async fn run(self, global: &Global) -> Result<()> {
+        match self {
+            Self::Status(options) => status::run(options, global).await,
+            Self::History(options) => history::run(options, global).await,
+            Self::Promote(options) => steer::run(Steering::Promote, options, global).await,
+            Self::Pause(options) => steer::run(Steering::Pause, options, global).await,
+            Self::Resume(options) => steer::run(Steering::Resume, options, global).await,
+            Self::Undo { options, to_revision } => steer::run(Steering::Undo(to_revision), options, global).await,
+        }
+    }
+}

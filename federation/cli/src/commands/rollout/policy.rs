@@ -1,0 +1,47 @@
+//! Finds the policy that a command names.
+
+use anyhow::{Result, bail};
+use federation_crds::rollout::{RolloutPolicy, RolloutPolicyStatus};
+use federation_runtime::conditions::some_of;
+
+use crate::{
+    cluster::{Cluster, Head, if_allowed},
+    object::ObjectRef,
+    options::{dns_label, dns_subdomain},
+};
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// The name of the RolloutPolicy
+    #[arg(value_parser = policy_name)]
+    policy: String,
+    /// Its namespace [default: the context's, else default]
+    #[arg(short, long, value_parser = dns_label)]
+    namespace: Option<String>,
+}
+
+/// Also as `kubectl get -o name` prints it.
+fn policy_name(text: &str) -> Result<String, &'static str> {
+    dns_subdomain(
+        text.split_once('/').filter(|(kind, _)| kind.starts_with("rolloutpolic")).map_or(text, |(_, name)| name),
+    )
+}
+
+impl Named {
+    pub fn on(&self, host: &Cluster<'_>) -> ObjectRef {
+        let namespace = self.namespace.as_deref().unwrap_or(&host.context.config.default_namespace);
+        ObjectRef::namespaced::<RolloutPolicy>(namespace, &self.policy)
+    }
+}
+
+pub async fn read(host: &Cluster<'_>, object: &ObjectRef) -> Result<(RolloutPolicy, RolloutPolicyStatus)> {
+    if let Some(mut policy) = host.get::<RolloutPolicy>(object).await? {
+        let status = policy.status.take().unwrap_or_default();
+        return Ok((policy, status));
+    }
+    let others = if_allowed(host.list_all::<Head>(&object.resource, object.namespace.as_deref()).await)?;
+    match others.unwrap_or_default().as_slice() {
+        [] => bail!("there is no {object}: check the name and --namespace"),
+        others => bail!("there is no {object}; that namespace has {}", some_of(others.iter().map(Head::name))),
+    }
+}

@@ -1,0 +1,97 @@
+//! Agents as the members of a rollout. A revision is an image, and an agent is healthy once it calls from that image.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use federation_plan::rollout::{Library, Selected, Sight, is_in_flight};
+use futures::{StreamExt, stream};
+
+use super::{
+    Controller,
+    members::{Outlook, Participants, absence},
+};
+use crate::clusters::{Link, Registered};
+
+const ANSWER_DEADLINE: Duration = Duration::from_secs(3);
+const AGENTS_AT_ONCE: usize = 64;
+const WHILE_UPDATING: Duration = Duration::from_secs(1);
+const WHILE_SILENT: Duration = Duration::from_secs(30);
+
+/// The agents that need no asking while their revision and their link stay the same, and whether they take part.
+pub(super) type Confirmed = BTreeMap<Arc<str>, (i64, Link, bool)>;
+
+/// The one object of such a policy.
+pub(super) fn selected(image: &str) -> Selected {
+    Selected { uid: "agents".into(), name: image.into(), spec: image.into(), released: None, count_path: None }
+}
+
+/// One round of questions.
+pub(super) struct Round<'a> {
+    pub outlook: Outlook<'a>,
+    pub policy_uid: &'a str,
+    pub library: &'a Library,
+    pub object: &'a Selected,
+}
+
+impl Controller {
+    /// Tells each agent the image that it has been granted. Also returns when to ask again.
+    pub(super) async fn ask_agents(
+        &self,
+        round: &Round<'_>,
+        confirmed: &mut Confirmed,
+    ) -> (Participants, Option<Duration>) {
+        let Outlook { fleet, grants, status, .. } = round.outlook;
+        let known = &std::mem::take(confirmed);
+        let ask = |registered: Arc<Registered>| async move {
+            let (name, revision) = (&registered.member.name, grants.revision_of(&registered.member));
+            let is_updating = status.clusters.iter().any(|member| *member.name == **name && is_in_flight(member));
+            let sight = match known.get(name).filter(|(at, link, _)| (*at, link) == (revision, &registered.link)) {
+                Some((.., takes_part)) if !is_updating => takes_part.then_some(Sight::Healthy),
+                _ => match self.ask_agent(round, &registered, revision).await {
+                    // Silence is what a bad image looks like, so it runs into the deadline.
+                    Some(Sight::Unreachable(cause)) if is_updating => Some(Sight::Progressing(cause)),
+                    sight => sight,
+                },
+            };
+            (registered, revision, sight)
+        };
+        let pull_members: Vec<_> = fleet.values().filter(|registered| registered.is_pull).cloned().collect();
+        let answers: Vec<_> = stream::iter(pull_members).map(ask).buffer_unordered(AGENTS_AT_ONCE).collect().await;
+
+        let mut participants = Participants::new();
+        let mut pauses = Vec::from_iter(status.clusters.iter().any(is_in_flight).then_some(WHILE_UPDATING));
+        for (registered, revision, sight) in answers {
+            let name = &registered.member.name;
+            match &sight {
+                None | Some(Sight::Healthy) => {
+                    confirmed.insert(name.clone(), (revision, registered.link.clone(), sight.is_some()));
+                }
+                Some(Sight::Progressing(_)) => pauses.push(WHILE_UPDATING),
+                Some(_) => pauses.push(WHILE_SILENT),
+            }
+            if let Some(sight) = sight {
+                let excused = matches!(sight, Sight::Unreachable(_) | Sight::Paused(_)) && revision != status.revision;
+                participants.insert(name.to_string(), round.outlook.participant(&registered, sight, excused));
+            }
+        }
+        (participants, pauses.into_iter().min())
+    }
+
+    /// `None` for an agent that does not run from a Deployment.
+    async fn ask_agent(&self, round: &Round<'_>, registered: &Registered, revision: i64) -> Option<Sight> {
+        if let Some(sight) = absence(registered, registered.member.paused) {
+            return Some(sight);
+        }
+        let image = round.library.spec(round.object, revision);
+        if image.is_none() && revision > 0 {
+            // Its revision is lost, so it stays as it is.
+            return Some(Sight::Healthy);
+        }
+        let line = self.lines.line(&registered.uid, &self.host.member_conduct.fence);
+        match line.upgrade(round.policy_uid, image.map(|image| &**image), ANSWER_DEADLINE).await {
+            Ok(Some(true)) => Some(Sight::Healthy),
+            Ok(Some(false)) => Some(Sight::Progressing("no agent of the new image has connected".into())),
+            Ok(None) => None,
+            Err(error) => Some(Sight::Unreachable(error.to_string())),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Takes edits in: waits until they are all there, and makes one revision of them.
+
+use std::time::Duration;
+
+use federation_crds::rollout::{RolloutPolicyStatus as Status, SelectedType};
+use federation_plan::{
+    Selector, Verdict,
+    rollout::{Selected, account_for, fingerprint, needed, record},
+};
+use federation_runtime::{
+    ApiError, Meta, Resource, simulation,
+    watch::{Query, list},
+};
+use futures::future::try_join_all;
+use tokio::time::Instant;
+
+use super::{
+    Controller,
+    archive::{LARGEST_REVISION, Parcel},
+    board::Entry,
+    reconcile::Memory,
+};
+use crate::host::now;
+
+/// Edits with less than this between them make one revision.
+const QUIET: Duration = Duration::from_secs(2);
+/// For a change that makes no revision, so that a burst of them is checked against the host once.
+const CALM: Duration = Duration::from_millis(100);
+/// Edits that never cease are taken in this often.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const RECHECK: Duration = Duration::from_secs(1);
+
+pub(super) enum Intake {
+    /// Status accounts for every object as it is declared.
+    Whole,
+    /// `verdict` is what to say of it, unless it is too brief to mention.
+    Waiting { verdict: Option<Verdict>, pause: Duration },
+}
+
+/// What a policy selects, going by the board.
+pub(super) struct Selection<'a> {
+    pub selector: &'a Selector,
+    /// The same as JSON.
+    pub selected_by: String,
+    pub entries: &'a [Entry],
+    /// Those that no older policy has.
+    pub objects: &'a [&'a Selected],
+}
+
+impl Controller {
+    pub(super) async fn take_in(
+        &self,
+        policy: &Meta,
+        Selection { selector, selected_by, entries, objects }: Selection<'_>,
+        status: &mut Status,
+        memory: &mut Memory,
+    ) -> Result<Intake, ApiError> {
+        let Some(types) = self.releases.types.lock().clone() else {
+            return Ok(Intake::Waiting { verdict: None, pause: RECHECK });
+        };
+        let posted: Vec<_> = types.iter().map(|resource| posted(resource, entries)).collect();
+        let changes = memory.library(status).changes(objects);
+        if changes.is_some() || posted != status.selected || status.selected_by.as_ref() != Some(&selected_by) {
+            let collecting =
+                changes.as_ref().map(|names| Verdict::waiting("Collecting", format!("collecting edits of {names}")));
+            let latest = *memory.behind_since.get_or_insert_with(Instant::now) + LONGEST_WAIT;
+            let edited = self.releases.board.lock().edited.get(&policy.key()).copied();
+            let rest = if changes.is_some() { QUIET } else { CALM };
+            let pause = edited.map_or(Duration::ZERO, |edited| latest.min(edited + rest) - Instant::now());
+            if !pause.is_zero() {
+                return Ok(Intake::Waiting { verdict: collecting, pause });
+            }
+            // The board is of several watches, any of which may lag. Half an edit must not become a revision.
+            let listed = try_join_all(types.iter().map(|resource| self.listed(resource, policy, selector))).await?;
+            if let Some((lagging, _)) = listed.iter().zip(&posted).find(|(listed, posted)| listed != posted) {
+                let message =
+                    format!("waiting for the controller of {}; see its FederatedTypeConfig", lagging.resource);
+                let stuck = (latest < Instant::now()).then(|| Verdict::waiting("Collecting", message));
+                return Ok(Intake::Waiting { verdict: stuck.or(collecting), pause: RECHECK });
+            }
+        }
+        let intake = self.cut(policy, objects, status, memory).await?;
+        if matches!(intake, Intake::Whole) {
+            (status.selected, status.selected_by, memory.behind_since) = (posted, Some(selected_by), None);
+        }
+        Ok(intake)
+    }
+
+    /// Makes a revision of `objects` if they call for one. They must be all that the policy has.
+    pub(super) async fn cut(
+        &self,
+        policy: &Meta,
+        objects: &[&Selected],
+        status: &mut Status,
+        memory: &mut Memory,
+    ) -> Result<Intake, ApiError> {
+        let library = memory.library(status);
+        let Some(changes) = library.changes(objects) else {
+            account_for(status, &library, objects);
+            return Ok(Intake::Whole);
+        };
+        let stalled = |reason, message| {
+            Ok(Intake::Waiting { verdict: Some(Verdict::stalled(reason, message)), pause: LONGEST_WAIT })
+        };
+        let oldest = needed(status).into_iter().chain(status.revisions.first().map(|it| it.number)).min();
+        let revision = library.next(objects, oldest.unwrap_or(0));
+        let Some(mut parcel) = Parcel::of(status.latest_revision + 1, &revision) else {
+            let limit = LARGEST_REVISION >> 20;
+            let message =
+                format!("the objects make a revision of over {limit} MiB; divide them among several policies");
+            return stalled("LimitExceeded", message);
+        };
+        match self.store(policy, &parcel).await {
+            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
+                let cause = error.without_values();
+                return stalled("RevisionRefused", format!("cannot store a Secret in the system namespace: {cause}"));
+            }
+            outcome => outcome?,
+        }
+        (parcel.record.changes, parcel.record.creation_time) = (changes, Some(now()));
+        memory.revisions.insert(parcel.record.number, (parcel.record.digest.clone(), revision.into()));
+        let is_proven = objects.iter().all(|object| library.is_current(object, status.stable_revision));
+        record(status, parcel.record, is_proven, simulation::now());
+        account_for(status, &memory.library(status), objects);
+        Ok(Intake::Whole)
+    }
+
+    async fn listed(&self, resource: &Resource, policy: &Meta, selector: &Selector) -> Result<SelectedType, ApiError> {
+        let all = Query::all(resource.clone(), policy.namespace.as_deref());
+        let query = Query { label_selector: Some(selector.to_string()), metadata_only: true, ..all };
+        let mut found = Vec::new();
+        let keep = |json: &[u8]| {
+            found.extend(<Meta>::of(json).ok().filter(|it| !it.is_deleting()).map(|it| (it.uid, it.generation)))
+        };
+        // A type without a CRD has no objects.
+        list(&self.host.api, &query, keep)
+            .await
+            .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })?;
+        Ok(selected_type(resource, found.iter().map(|(uid, generation)| (&**uid, *generation))))
+    }
+}
+
+fn posted(resource: &Resource, entries: &[Entry]) -> SelectedType {
+    let name = resource.qualified_name();
+    let postings = entries.iter().filter(|entry| *entry.type_name == name).map(|entry| &entry.posting);
+    selected_type(resource, postings.map(|posting| (&*posting.object.uid, posting.generation)))
+}
+
+fn selected_type<'a>(resource: &Resource, objects: impl Iterator<Item = (&'a str, i64)>) -> SelectedType {
+    let mut selected = SelectedType::default();
+    (selected.api_version, selected.resource) = (resource.api_version(), resource.plural.clone());
+    selected.digest = fingerprint(objects);
+    selected
+}

@@ -1,0 +1,62 @@
+//! Sums up each member from what the sync controllers have found of its copies.
+
+use std::collections::BTreeMap;
+
+use federation_crds::rollout::RolloutPolicyStatus;
+use federation_plan::rollout::{Grants, Participant, Rules, Sight};
+use federation_runtime::Key;
+
+use super::board::Entry;
+use crate::{
+    clusters::{Link, Registered},
+    seats::Members,
+};
+
+pub(super) type Participants = BTreeMap<String, Participant>;
+
+/// What a member is judged by.
+#[derive(Clone, Copy)]
+pub(super) struct Outlook<'a> {
+    pub fleet: &'a Members,
+    pub rules: &'a Rules,
+    /// As it is stored.
+    pub status: &'a RolloutPolicyStatus,
+    /// Of that status.
+    pub grants: &'a Grants,
+}
+
+impl Outlook<'_> {
+    /// The members on which any of the objects is placed. `None` while one has not been heard of.
+    pub fn holders(&self, entries: &[&Entry]) -> Option<Participants> {
+        let mut sights = BTreeMap::<&str, Vec<(i64, &Sight)>>::new();
+        for entry in entries {
+            for (name, revision, sight) in &entry.findings.as_ref()?.members {
+                sights.entry(name).or_default().push((*revision, sight));
+            }
+        }
+        let participant = |(name, sights): (&str, Vec<(i64, &Sight)>)| {
+            let registered = self.fleet.get(&Key::new(None, name))?;
+            let given = self.grants.revision_of(&registered.member);
+            let seen =
+                sights.into_iter().map(|(ordered, sight)| if ordered == given { sight } else { &Sight::Unknown });
+            let is_passed_over = registered.member.paused && given != self.status.revision;
+            let sight = absence(registered, is_passed_over).or(seen.max().cloned())?;
+            Some((name.to_owned(), self.participant(registered, sight, is_passed_over)))
+        };
+        Some(sights.into_iter().filter_map(participant).collect())
+    }
+
+    pub fn participant(&self, registered: &Registered, sight: Sight, excused: bool) -> Participant {
+        Participant { stage: self.rules.stage_of(&registered.member.labels).into(), sight, excused }
+    }
+}
+
+/// Why nothing can be asked of the member now.
+pub(super) fn absence(registered: &Registered, is_paused: bool) -> Option<Sight> {
+    match &registered.link {
+        _ if is_paused => Some(Sight::Paused("its KubeFedCluster is paused".into())),
+        Link::Probing => Some(Sight::Unknown),
+        Link::Down(reason) => Some(Sight::Unreachable(format!("the member is not ready ({reason})"))),
+        Link::Up { .. } => None,
+    }
+}

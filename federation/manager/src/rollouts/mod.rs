@@ -1,0 +1,164 @@
+//! Takes each RolloutPolicy's rollout step by step, and keeps its revisions.
+//!
+//! The sync controllers post the selected objects on a board, and deliver by the grants that come back. Grants are only
+//! ever made from a stored status, so no member has a revision that the next leader would not know of.
+
+mod agents;
+mod archive;
+mod board;
+mod intake;
+mod members;
+mod policies;
+mod reconcile;
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::rollout::{RolloutPolicySpec, RolloutPolicyStatus};
+use federation_link::Lines;
+use federation_runtime::{
+    Backoff, Events, Key, Limiter, Priority, Queue, Resource,
+    hash::HashMap,
+    store::{Contents, Object},
+};
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Secret;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::{board::Board, reconcile::Memory};
+pub(crate) use self::{
+    board::{Desk, Findings, Posting},
+    policies::{Policies, Policy, by_age},
+};
+use crate::{
+    accounts::{Reach, Right},
+    clusters::Fleet,
+    host::Host,
+    metrics::{Outcome, Reconciles},
+    registry::{Context, Descriptor, related},
+    types,
+};
+
+const PASSES_AT_ONCE: usize = 16;
+const METRIC_NAME: &str = "rolloutpolicy";
+const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
+
+type Stored = Object<RolloutPolicySpec, RolloutPolicyStatus>;
+
+/// The other controllers' handle to rollouts.
+#[derive(Clone)]
+pub(crate) struct Releases {
+    /// Known only on the leader.
+    pub policies: watch::Sender<Contents<Policy>>,
+    board: Arc<Mutex<Board>>,
+    queue: Arc<Queue>,
+    /// The federated types whose objects a policy can select. `None` until the type configs have been listed.
+    types: Arc<Mutex<Option<Vec<Resource>>>>,
+}
+
+struct Controller {
+    host: Arc<Host>,
+    releases: Releases,
+    fleet: Fleet,
+    lines: Arc<Lines>,
+    events: Events,
+    reconciles: Reconciles,
+    memories: Mutex<HashMap<Key, Memory>>,
+}
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    off_because: |configuration| types::CONTROLLER.needed(configuration),
+    apis: || vec![Policy::resource()],
+    rights: Some(|| {
+        let on_policies = |verbs| Right::new(Reach::Scope, Policy::resource(), verbs);
+        vec![
+            on_policies(&["get"]),
+            on_policies(&["patch"]).status(),
+            Right::on_federated_types(&["list"]),
+            Right::new(Reach::System, Resource::of::<Secret>(), &["get", "list", "create", "delete"]),
+            Right::events(Reach::Scope),
+        ]
+    }),
+    related: |_| vec![related(&Policy::resource(), "", "")],
+    ..Descriptor::new("rollouts", |context| Box::pin(run(context).map(Ok)))
+};
+
+async fn run(Context { host, shared, .. }: Context) {
+    host.leading().await;
+    let limiter = Limiter::fixed(PASSES_AT_ONCE);
+    let (events, write_events) = Events::new(&host.api, format!("{METRIC_NAME}-controller"));
+    let controller = Controller {
+        host,
+        releases: shared.releases.clone(),
+        fleet: shared.fleet.subscribe(),
+        lines: shared.lines.clone(),
+        events,
+        reconciles: Reconciles::new(METRIC_NAME, &limiter),
+        memories: Mutex::default(),
+    };
+    let passes = controller.releases.queue.work(&limiter, |key, _| controller.handle(key));
+    tokio::join!(passes, controller.follow_fleet(), controller.wake_owners_of_revisions(), write_events);
+}
+
+impl Default for Releases {
+    fn default() -> Self {
+        Self {
+            policies: watch::Sender::new(Contents::Unknown(None)),
+            board: Arc::default(),
+            queue: Queue::named(METRIC_NAME).into(),
+            types: Arc::default(),
+        }
+    }
+}
+
+impl Releases {
+    pub fn set_types(&self, types: Vec<Resource>) {
+        if self.types.lock().replace(types.clone()) != Some(types) {
+            self.wake_where(|_| true);
+        }
+    }
+
+    fn wake(&self, policy: &Key) {
+        self.queue.push(policy.clone(), Priority::Fresh);
+    }
+
+    fn wake_where(&self, is_concerned: impl Fn(&Policy) -> bool) {
+        let policies = self.policies.borrow();
+        policies.synced().into_iter().flatten().filter(|(_, it)| is_concerned(it)).for_each(|(key, _)| self.wake(key));
+    }
+}
+
+impl Controller {
+    async fn follow_fleet(&self) {
+        let mut fleet = self.fleet.clone();
+        fleet.mark_changed();
+        while fleet.changed().await.is_ok() {
+            self.releases.wake_where(|_| true);
+        }
+    }
+
+    async fn handle(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
+        let mut memory = self.memories.lock().remove(&key).unwrap_or_default();
+        let pause = match self.reconcile(&key, &mut memory).await {
+            Ok(pause) => {
+                memory.failures = 0;
+                pause
+            }
+            Err(error) => {
+                reconcile.note(Outcome::of(&error));
+                if !error.is_conflict() && !error.is_not_found() {
+                    tracing::warn!(%key, "cannot reconcile the RolloutPolicy: {}", error.without_values());
+                }
+                memory.failures += 1;
+                Some(RETRY.after(memory.failures).max(error.retry_after()))
+            }
+        };
+        if let Some(pause) = pause {
+            self.releases.queue.push_after(key.clone(), pause, Priority::Fresh);
+        }
+        if memory.failures > 0 || !memory.uid.is_empty() {
+            self.memories.lock().insert(key, memory);
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! A RolloutPolicy.
+
+use federation_crds::rollout::RolloutPolicySpec;
+
+use super::Review;
+use crate::{Member, rollout::Rules};
+
+pub fn review_policy(spec: &RolloutPolicySpec, in_system_namespace: bool, members: Option<&[Member]>) -> Review {
+    let mut review = Review::default();
+    match (Rules::of(spec, in_system_namespace), members) {
+        (Err(fault), _) => review.fault(fault),
+        (Ok(rules), Some(members)) => {
+            for (index, stage) in spec.stages.iter().enumerate() {
+                if members.iter().all(|member| rules.stage_of(&member.labels) != stage.name) {
+                    review.doubt(format!(
+                        "spec.stages[{index}].clusterSelector gives stage {:?} no member, so nothing is tried there",
+                        stage.name
+                    ));
+                }
+            }
+        }
+        (Ok(_), None) => {}
+    }
+    review
+}

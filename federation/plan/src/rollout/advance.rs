@@ -1,0 +1,194 @@
+//! One step of a rollout: who is done, who has failed, and whose turn it is.
+
+use std::collections::BTreeMap;
+
+use federation_crds::rollout::{MemberProgress, MemberState, Outcome};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Requests, Rules, Sight, Status,
+    history::{find, set_outcome},
+    judge::Standard,
+    rules::Stage,
+    run::{begin, give, is_halted, is_in_flight, is_settled, revision_of_stage, settle, turn_back},
+};
+use crate::status::shorten;
+
+const FAILURE_BYTES: usize = 700;
+
+pub struct Facts<'a> {
+    pub rules: &'a Rules,
+    /// The members that take part, by name. `None` while some object has not been heard of.
+    pub members: Option<&'a BTreeMap<String, Participant>>,
+    /// Why no member may begin: an edit is being collected, or an object is unusable.
+    pub blocked: Option<&'a str>,
+    /// Whether the stable revision has anything to go back to.
+    pub can_return: bool,
+    pub requests: &'a Requests,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Participant {
+    pub stage: String,
+    /// Under the revision that status gives it.
+    pub sight: Sight,
+    /// It is away for a reason that says nothing of its workloads, so it does not count against `maxConcurrent`.
+    pub excused: bool,
+}
+
+/// Returns when time alone brings the next step.
+pub fn advance(status: &mut Status, facts: &Facts<'_>) -> Option<Timestamp> {
+    if let Some(members) = facts.members {
+        enrol(status, members, facts);
+        judge(status, members, facts);
+    }
+    let run = status.run;
+    obey(status, facts);
+    if is_halted(status) && facts.rules.rolls_back && facts.can_return {
+        turn_back(status, facts.now);
+    }
+    // What was seen and asked for is of the run before.
+    if status.run != run {
+        return Some(facts.now);
+    }
+    let members = facts.members?;
+    if !is_halted(status) && !facts.requests.paused && facts.blocked.is_none() {
+        proceed(status, members, facts);
+    }
+    let due = |stage: &Stage| {
+        let standard = standard(status, stage, facts);
+        in_stage(status, stage).filter_map(|member| standard.due(member)).filter(|due| *due > facts.now).min()
+    };
+    facts.rules.stages.iter().filter_map(due).min()
+}
+
+fn enrol(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
+    let mut known: BTreeMap<_, _> = status.clusters.drain(..).map(|member| (member.name.clone(), member)).collect();
+    // An unusable object does not say where it is placed.
+    known.retain(|name, _| facts.blocked.is_some() || members.contains_key(name));
+    for (name, participant) in members {
+        let member = known.entry(name.clone()).or_insert_with(|| {
+            let mut member = MemberProgress::default();
+            (member.name, member.revision) = (name.clone(), revision_of_stage(status, &participant.stage));
+            if is_settled(status) {
+                member.state = MemberState::Done;
+            } else if member.revision == status.revision {
+                give(&mut member, status.revision, false, facts.now);
+                member.ahead = true;
+            }
+            member
+        });
+        member.stage.clone_from(&participant.stage);
+    }
+    status.clusters = known.into_values().collect();
+}
+
+/// A revision that has passed every stage before needs neither soak nor approval.
+pub(super) fn is_known_good(status: &Status) -> bool {
+    is_settled(status) || find(status, status.revision).is_some_and(|record| record.outcome == Some(Outcome::Complete))
+}
+
+fn standard(status: &Status, stage: &Stage, facts: &Facts<'_>) -> Standard {
+    Standard {
+        revision: status.revision,
+        on_trial: !is_settled(status),
+        soak: if is_known_good(status) { SignedDuration::ZERO } else { stage.soak },
+        deadline: facts.rules.deadline,
+        now: facts.now,
+    }
+}
+
+fn judge(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
+    let mut failure = None;
+    for stage in &facts.rules.stages {
+        let standard = standard(status, stage, facts);
+        for member in status.clusters.iter_mut().filter(|member| member.stage == stage.name) {
+            if let Some(cause) = members.get(&member.name).and_then(|seen| standard.judge(member, &seen.sight)) {
+                failure.get_or_insert(format!("revision {} failed in {}: {cause}", member.revision, member.name));
+            }
+        }
+    }
+    if let Some(failure) = failure.filter(|_| !is_settled(status) && status.failure.is_none()) {
+        status.failure = Some(shorten(&failure, FAILURE_BYTES));
+        set_outcome(status, status.revision, |_| Some(Outcome::Failed));
+    }
+}
+
+fn obey(status: &mut Status, Facts { requests, now, .. }: &Facts<'_>) {
+    let exists = |number: &i64| *number == status.stable_revision || find(status, *number).is_some();
+    if let Some(revision) = requests.undo.filter(exists).filter(|revision| *revision != status.revision) {
+        let undone = |outcome: Option<Outcome>| outcome.filter(|it| *it == Outcome::Failed).or(Some(Outcome::Undone));
+        set_outcome(status, status.revision, undone);
+        if revision == status.stable_revision { turn_back(status, *now) } else { begin(status, revision, *now) }
+    } else if requests.retry {
+        begin(status, status.latest_revision, *now);
+    }
+}
+
+fn proceed(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
+    let mut all_passed = true;
+    for stage in &facts.rules.stages {
+        if !is_settled(status) && !status.open_stages.contains(&stage.name) {
+            if !all_passed || (needs_approval(status, stage) && facts.requests.promote.as_ref() != Some(&stage.name)) {
+                all_passed = false;
+                continue;
+            }
+            status.open_stages.push(stage.name.clone());
+        }
+        take_turns(status, stage, members, facts.now);
+        all_passed &= has_passed(status, stage, facts.rules);
+    }
+    if all_passed && !is_settled(status) {
+        settle(status, facts.now);
+    }
+}
+
+pub(super) fn needs_approval(status: &Status, stage: &Stage) -> bool {
+    stage.approval && !is_known_good(status) && !status.open_stages.contains(&stage.name)
+}
+
+pub(super) fn in_stage<'a>(status: &'a Status, stage: &'a Stage) -> impl Iterator<Item = &'a MemberProgress> {
+    status.clusters.iter().filter(|member| member.stage == stage.name)
+}
+
+pub(super) fn is_away(member: &MemberProgress) -> bool {
+    matches!(member.state, MemberState::Unreachable | MemberState::Paused)
+}
+
+pub(super) fn is_unavailable(member: &MemberProgress, members: &BTreeMap<String, Participant>) -> bool {
+    !is_in_flight(member) && members.get(&member.name).is_some_and(|it| it.sight != Sight::Healthy && !it.excused)
+}
+
+/// Members that are away do not hold a stage up, but they prove nothing either. So a stage that others rely on needs
+/// one that is done, and so does the rollout as a whole.
+pub(super) fn has_passed(status: &Status, stage: &Stage, rules: &Rules) -> bool {
+    let is_done = |member: &MemberProgress| member.state == MemberState::Done;
+    let mut later = rules.stages.iter().skip_while(|each| each.name != stage.name).skip(1);
+    let is_proven = in_stage(status, stage).next().is_none()
+        || in_stage(status, stage).any(is_done)
+        || (later.all(|each| in_stage(status, each).next().is_none()) && status.clusters.iter().any(is_done));
+    is_proven && in_stage(status, stage).all(|member| is_done(member) || is_away(member))
+}
+
+fn take_turns(status: &mut Status, stage: &Stage, members: &BTreeMap<String, Participant>, now: Timestamp) {
+    let counted = in_stage(status, stage).filter(|member| members.get(&member.name).is_some_and(|it| !it.excused));
+    let limit = stage.limit(counted.count());
+    let mut in_flight = in_stage(status, stage).filter(|member| is_in_flight(member)).count();
+    let mut unavailable = in_stage(status, stage).filter(|member| is_unavailable(member, members)).count();
+
+    let (revision, on_trial) = (status.revision, !is_settled(status));
+    let waits = |member: &&mut MemberProgress| member.stage == stage.name && member.state == MemberState::Waiting;
+    let seen = status.clusters.iter_mut().filter(waits).filter_map(|it| Some((&members.get(&it.name)?.sight, it)));
+    let mut waiting: Vec<_> = seen.filter(|(sight, _)| **sight != Sight::Unknown).collect();
+    waiting.sort_by_key(|(sight, member)| (!member.ahead, **sight == Sight::Healthy));
+    for (sight, member) in waiting {
+        // Updating one that is down already takes nothing more down.
+        let is_down = *sight != Sight::Healthy;
+        if in_flight + if is_down { 0 } else { unavailable } < limit {
+            (in_flight, unavailable) = (in_flight + 1, unavailable.saturating_sub(is_down.into()));
+            give(member, revision, matches!(sight, Sight::Failed(_) | Sight::Refused(_)), now);
+            member.ahead = on_trial;
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The part of a spec that is staged: all but its placement and the counts of a ReplicaSchedulingPreference.
+
+use federation_crds::federated::{FederatedSpec, Override, PatchOperation};
+
+use crate::decode_spec;
+
+/// Whether two specs, as JSON, would be the same revision of an object.
+pub(super) fn is_same(one: &str, other: &str, count_path: Option<&str>) -> bool {
+    let staged = |json| decode_spec(json).ok().map(|spec| staged_part(spec, count_path));
+    one == other || staged(one).is_some_and(|one| Some(one) == staged(other))
+}
+
+fn staged_part(mut spec: FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
+    spec.placement = None;
+    let entries = spec.overrides.get_or_insert_default();
+    take_counts(entries, count_path);
+    entries.retain(|entry| entry.cluster_overrides.as_ref().is_some_and(|operations| !operations.is_empty()));
+    spec
+}
+
+/// `earlier` with the counts that `live` has.
+pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
+    let entries = earlier.overrides.get_or_insert_default();
+    take_counts(entries, count_path);
+    for (name, counts) in take_counts(&mut live.overrides.clone().unwrap_or_default(), count_path) {
+        let at = entries.iter().position(|entry| entry.cluster_name.as_ref() == Some(&name)).unwrap_or_else(|| {
+            let mut entry = Override::default();
+            entry.cluster_name = Some(name);
+            entries.push(entry);
+            entries.len() - 1
+        });
+        entries[at].cluster_overrides.get_or_insert_default().extend(counts);
+    }
+    earlier
+}
+
+fn take_counts(entries: &mut [Override], count_path: Option<&str>) -> Vec<(String, Vec<PatchOperation>)> {
+    let take = |entry: &mut Override| {
+        let (path, name) = (count_path?, entry.cluster_name.clone().filter(|name| !name.is_empty())?);
+        let counts: Vec<_> = entry.cluster_overrides.as_mut()?.extract_if(.., |each| each.path == path).collect();
+        (!counts.is_empty()).then_some((name, counts))
+    };
+    entries.iter_mut().filter_map(take).collect()
+}

@@ -1,0 +1,140 @@
+//! Says in a policy's status how its rollout stands, and what it waits for.
+
+use federation_crds::rollout::{MemberProgress, MemberState, Phase};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{
+    Facts, Status,
+    advance::{has_passed, in_stage, is_away, is_unavailable, needs_approval},
+    rules::Stage,
+    run::{is_halted, is_in_flight, is_settled},
+};
+use crate::{
+    conditions::{Conditions, Verdict, list},
+    status::shorten,
+};
+
+const MESSAGE_BYTES: usize = 1024;
+
+/// `upcoming` is about edits that are in no revision yet.
+pub fn describe(status: &mut Status, facts: &Facts<'_>, upcoming: Option<Verdict>, now: &Time) {
+    let stage = current_stage(status, facts);
+    let (phase, verdict) = match upcoming {
+        Some(verdict) => (if verdict.is_stalled() { Phase::Failed } else { Phase::Progressing }, verdict),
+        None => standing(status, facts, stage),
+    };
+    let done = status.clusters.iter().filter(|member| member.state == MemberState::Done).count();
+    status.progress = Some(format!("{done}/{}", status.clusters.len()));
+    status.stage = stage.map(|stage| stage.name.clone());
+    state(status, phase, &verdict, now);
+}
+
+/// For a policy that cannot be followed. Members keep what they have been given.
+pub fn refuse(status: &mut Status, reason: &'static str, cause: &str, now: &Time) {
+    state(status, Phase::Failed, &Verdict::stalled(reason, format!("nothing is released: {cause}")), now);
+}
+
+/// `taken` are the objects that an older policy selects too, each with the name of that policy.
+pub fn set_overlap(status: &mut Status, taken: &[(String, String)], now: &Time) {
+    let pairs: Vec<_> = taken.iter().map(|(object, policy)| format!("{object} by {policy}")).collect();
+    let message = list(pairs.iter().map(String::as_str))
+        .map(|pairs| format!("an older policy releases these, so narrow one of the selectors: {pairs}"));
+    conditions(status, now).set("Overlapping", message.as_deref().map(|message| (true, "OlderPolicy", message)));
+}
+
+fn state(status: &mut Status, phase: Phase, verdict: &Verdict, now: &Time) {
+    (status.phase, status.message) = (Some(phase), shorten(&verdict.message, MESSAGE_BYTES));
+    conditions(status, now).state(verdict);
+}
+
+fn conditions<'a>(status: &'a mut Status, now: &'a Time) -> Conditions<'a> {
+    Conditions { all: &mut status.conditions, generation: status.observed_generation, now }
+}
+
+fn current_stage<'a>(status: &Status, facts: &Facts<'a>) -> Option<&'a Stage> {
+    let stages = || facts.rules.stages.iter();
+    let has = |stage: &Stage, test: fn(&MemberProgress) -> bool| in_stage(status, stage).any(test);
+    let failed = stages().find(|stage| has(stage, |member| member.state == MemberState::Failed));
+    failed.or_else(|| match is_settled(status) {
+        true => stages().find(|stage| has(stage, is_busy)),
+        false => stages().find(|stage| needs_approval(status, stage) || !has_passed(status, stage, facts.rules)),
+    })
+}
+
+fn is_busy(member: &MemberProgress) -> bool {
+    is_in_flight(member) || member.state == MemberState::Waiting
+}
+
+fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase, Verdict) {
+    let Status { revision, latest_revision: latest, .. } = *status;
+    let named = |test: fn(&MemberProgress) -> bool| names(status.clusters.iter().filter(|member| test(member)));
+    let aside = |lead: &str, names: Option<String>| names.map(|names| format!("; {lead}: {names}")).unwrap_or_default();
+    let away = aside("unreachable", named(|member| member.state == MemberState::Unreachable))
+        + &aside("paused or held", named(|member| member.state == MemberState::Paused));
+    let failed = named(|member| member.state == MemberState::Failed);
+    let is_behind = revision != latest || status.failure.is_some();
+    let why_behind = status.failure.clone().unwrap_or_else(|| format!("revision {latest} was undone"));
+    let earlier =
+        if revision == 0 { "what they had before this policy".into() } else { format!("revision {revision}") };
+
+    if is_halted(status) {
+        let remedy = "Correct the objects, or use `federation rollout undo` or `resume`";
+        return (Phase::Failed, Verdict::stalled("RolloutFailed", format!("{why_behind}. {remedy}{away}")));
+    }
+    if is_settled(status) && !status.clusters.iter().any(is_busy) {
+        return match failed {
+            _ if is_behind => {
+                let unwell = aside("still not healthy", failed);
+                let message = format!(
+                    "{why_behind}. Members are back at {earlier}, behind what is declared; \
+                     correct the objects, or use `federation rollout resume`{unwell}{away}"
+                );
+                (Phase::RolledBack, Verdict::stalled("RolledBack", message))
+            }
+            Some(failed) => {
+                let message = format!("revision {revision} is released, but fails in {failed}{away}");
+                (Phase::Failed, Verdict::stalled("RolloutFailed", message))
+            }
+            None if facts.rules.selector.is_some() && status.selected.iter().all(|each| each.digest.is_none()) => {
+                (Phase::Complete, Verdict::ready("NoObjects", "the selector matches no federated object"))
+            }
+            None if status.clusters.is_empty() => {
+                (Phase::Complete, Verdict::ready("NoMembers", "no member gets anything from this policy"))
+            }
+            None => (Phase::Complete, Verdict::ready("Complete", format!("revision {revision} is released{away}"))),
+        };
+    }
+    if facts.requests.paused && (!is_settled(status) || status.clusters.iter().any(|it| it.revision != revision)) {
+        let message = format!("revision {revision} is paused until `federation rollout resume`{away}");
+        return (Phase::Paused, Verdict::waiting("Paused", message));
+    }
+    if let Some(stage) = stage.filter(|stage| needs_approval(status, stage) && facts.blocked.is_none()) {
+        let message = format!("stage {} waits for `federation rollout promote`{away}", stage.name);
+        return (Phase::AwaitingApproval, Verdict::waiting("AwaitingApproval", message));
+    }
+    let activity = facts.blocked.map(Into::into).or_else(|| Some(activity(status, facts, stage?)));
+    let activity = activity.map(|words| format!(": {words}")).unwrap_or_default();
+    if is_behind {
+        let message = format!("{why_behind}. Members are returning to {earlier}{activity}{away}");
+        return (Phase::RollingBack, Verdict::waiting("RollingBack", message));
+    }
+    (Phase::Progressing, Verdict::waiting("Progressing", format!("releasing revision {revision}{activity}{away}")))
+}
+
+fn activity(status: &Status, facts: &Facts<'_>, stage: &Stage) -> String {
+    let (name, members) = (&stage.name, || in_stage(status, stage));
+    let unavailable = facts.members.and_then(|seen| names(members().filter(|it| is_unavailable(it, seen))));
+    if let Some(busy) = names(members().filter(|member| is_in_flight(member))) {
+        format!("stage {name} waits for {busy}")
+    } else if members().all(is_away) {
+        format!("stage {name} waits for one of its members to come back")
+    } else if let Some(unavailable) = unavailable {
+        format!("stage {name} waits, because unavailable members use up maxConcurrent: {unavailable}")
+    } else {
+        format!("stage {name} is next")
+    }
+}
+
+fn names<'a>(members: impl Iterator<Item = &'a MemberProgress>) -> Option<String> {
+    list(members.map(|member| &*member.name))
+}

@@ -1,0 +1,104 @@
+//! What each member is to hold, going by a policy's stored status.
+
+use std::collections::BTreeMap;
+
+use federation_crds::{federated::FederatedSpec, rollout::Phase};
+
+use super::{Library, Release, Rules, Selected, Status, Variants, content::with_counts, run::revision_of_stage};
+use crate::{Member, Reason, conditions::Verdict, decode_spec, limits::check_spread, placement::Selection};
+
+/// It differs from the last only where that matters to an object, since each change has all of them planned again.
+#[derive(PartialEq)]
+pub struct Grants {
+    policy: String,
+    library: Library,
+    rules: Option<Rules>,
+    by_member: BTreeMap<String, i64>,
+    /// For members that status does not list yet.
+    by_stage: BTreeMap<String, i64>,
+    stable: i64,
+    latest: i64,
+    phase: Option<Phase>,
+    /// Why the rollout has stopped or turned back.
+    setback: Option<String>,
+}
+
+impl Grants {
+    /// `rules` is `None` for a policy that cannot be followed.
+    pub fn new(policy: &str, status: &Status, rules: Option<Rules>, library: Library) -> Self {
+        let is_set_back = matches!(status.phase, Some(Phase::Failed | Phase::RollingBack | Phase::RolledBack));
+        let cause = || match status.phase {
+            Some(Phase::Failed) => status.message.clone(),
+            _ => status.failure.clone().unwrap_or_else(|| format!("revision {} was undone", status.latest_revision)),
+        };
+        Self {
+            policy: policy.into(),
+            library,
+            rules,
+            by_member: status.clusters.iter().map(|member| (member.name.clone(), member.revision)).collect(),
+            by_stage: status.open_stages.iter().map(|name| (name.clone(), revision_of_stage(status, name))).collect(),
+            stable: status.stable_revision,
+            latest: status.latest_revision,
+            phase: status.phase,
+            setback: is_set_back.then(cause),
+        }
+    }
+
+    pub fn revision_of(&self, member: &Member) -> i64 {
+        let of_stage = || self.by_stage.get(self.rules.as_ref()?.stage_of(&member.labels));
+        self.by_member.get(&*member.name).or_else(of_stage).copied().unwrap_or(self.stable)
+    }
+
+    /// Whether a revision has the object, so that what it was before no longer matters.
+    pub fn has(&self, object: &Selected) -> bool {
+        self.library.has(object)
+    }
+
+    /// `live` is the declared spec with any split in it, and `members` are those that it is placed on.
+    pub fn variants<'a>(
+        &self,
+        object: &Selected,
+        (live, selection): (&FederatedSpec, &Selection),
+        members: impl Iterator<Item = &'a Member>,
+    ) -> Variants {
+        let mut by_revision = BTreeMap::<i64, Vec<&Member>>::new();
+        members.for_each(|member| by_revision.entry(self.revision_of(member)).or_default().push(member));
+        let mut earlier = BTreeMap::new();
+        let mut release = Release::unplanned(&self.policy);
+        for (revision, members) in by_revision {
+            let is_behind = !self.library.is_current(object, revision);
+            release.members.extend(members.iter().map(|member| (member.name.clone(), (revision, is_behind))));
+            if is_behind {
+                // The limits may refuse what they refused when it was declared. That must not stop a later revision.
+                let usable = self.library.spec(object, revision).and_then(|json| {
+                    let spec = with_counts(decode_spec(json).ok()?, live, self.library.count_path(object));
+                    check_spread(json.len(), &spec, selection, members.iter().copied()).ok().map(|()| spec)
+                });
+                earlier.insert(revision, usable);
+            }
+        }
+        release.verdict = self.verdict(object, !earlier.is_empty());
+        Variants { earlier, release: release.into() }
+    }
+
+    fn verdict(&self, object: &Selected, is_behind: bool) -> Option<Verdict> {
+        let policy = format!("RolloutPolicy {:?}", self.policy);
+        let waiting =
+            |words: &str| Some(Verdict::waiting(Reason::RolloutPending.as_str(), format!("{policy} {words}")));
+        match (self.phase, &self.setback) {
+            // An edit after a failure is a new attempt, and must not be reported as failed.
+            _ if is_behind && !self.library.is_current(object, self.latest) => waiting("is about to release this edit"),
+            (Some(Phase::Failed), Some(cause)) => {
+                Some(Verdict::stalled("RolloutFailed", format!("{policy} has stopped: {cause}")))
+            }
+            (_, Some(cause)) if is_behind => {
+                Some(Verdict::stalled("RolledBack", format!("{policy} keeps the fleet behind this spec: {cause}")))
+            }
+            (Some(Phase::AwaitingApproval), _) => waiting("waits for `federation rollout promote`"),
+            (Some(Phase::Paused), _) => waiting("is paused"),
+            (Some(Phase::Progressing | Phase::RollingBack), _) => waiting("is updating members"),
+            _ if is_behind => waiting("has members that are yet to catch up"),
+            _ => None,
+        }
+    }
+}

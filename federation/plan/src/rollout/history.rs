@@ -1,0 +1,68 @@
+//! The list of stored revisions.
+
+use std::collections::BTreeSet;
+
+use federation_crds::rollout::{Outcome, RevisionRecord};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    Rules, Status,
+    run::{begin, turn_back},
+};
+
+/// Enters a revision that has been stored, and begins its run. One that `is_proven` has the content of the stable
+/// revision, and takes its place without a run.
+pub fn record(status: &mut Status, record: RevisionRecord, is_proven: bool, now: Timestamp) {
+    let number = record.number;
+    status.revisions.push(record);
+    status.latest_revision = number;
+    status.departed.clear();
+    if !is_proven {
+        return begin(status, number, now);
+    }
+    let stable = std::mem::replace(&mut status.stable_revision, number);
+    status.clusters.iter_mut().filter(|member| member.revision == stable).for_each(|member| member.revision = number);
+    status.failure = None;
+    turn_back(status, now);
+}
+
+/// The revisions that members are served from, or would be after a failure.
+pub fn needed(status: &Status) -> BTreeSet<i64> {
+    let held = status.clusters.iter().map(|member| member.revision);
+    held.chain([status.revision, status.stable_revision, status.latest_revision]).collect()
+}
+
+/// Strikes out the oldest that nobody needs, down to the limit.
+pub fn prune(status: &mut Status, rules: &Rules) {
+    let needed = needed(status);
+    let mut surplus = status.revisions.len().saturating_sub(rules.history);
+    status.revisions.retain(|record| {
+        let goes = surplus > 0 && !needed.contains(&record.number);
+        surplus -= usize::from(goes);
+        !goes
+    });
+}
+
+/// Strikes out one that is no longer stored. Members that hold it keep their copies as they are.
+pub fn forget(status: &mut Status, number: i64) {
+    status.revisions.retain(|record| record.number != number);
+}
+
+/// Where a plain undo leads.
+pub fn previous_good(status: &Status) -> Option<i64> {
+    if !super::is_settled(status) {
+        return Some(status.stable_revision);
+    }
+    let earlier = status.revisions.iter().rev().filter(|record| record.number < status.revision);
+    earlier.filter(|record| record.outcome == Some(Outcome::Complete)).map(|record| record.number).next()
+}
+
+pub(super) fn find(status: &Status, number: i64) -> Option<&RevisionRecord> {
+    status.revisions.iter().find(|record| record.number == number)
+}
+
+pub(super) fn set_outcome(status: &mut Status, number: i64, change: impl FnOnce(Option<Outcome>) -> Option<Outcome>) {
+    if let Some(record) = status.revisions.iter_mut().find(|record| record.number == number) {
+        record.outcome = change(record.outcome);
+    }
+}

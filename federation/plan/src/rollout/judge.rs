@@ -1,0 +1,82 @@
+//! Brings one member's state up to date with what is seen of it.
+
+use federation_crds::rollout::{MemberProgress, MemberState};
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::{SignedDuration, Timestamp},
+};
+
+use super::{
+    Sight,
+    run::{give, rest},
+};
+use crate::{conditions::LIST_BYTES, status::shorten};
+
+/// What a member is held to.
+pub(super) struct Standard {
+    pub revision: i64,
+    /// The revision is not the stable one, so even a member that is done can fail it.
+    pub on_trial: bool,
+    pub soak: SignedDuration,
+    pub deadline: SignedDuration,
+    pub now: Timestamp,
+}
+
+impl Standard {
+    /// Returns the cause in full if the member has just failed.
+    pub fn judge(&self, member: &mut MemberProgress, sight: &Sight) -> Option<String> {
+        use MemberState::{Done, Failed, Paused, Unreachable, Updating, Waiting};
+        let brief = |words: &str| Some(shorten(words, LIST_BYTES));
+        let is_given = member.revision == self.revision;
+        let mut failure = None;
+        match (member.state, sight) {
+            (_, Sight::Unknown) => {}
+            (Done, Sight::Failed(cause) | Sight::Refused(cause)) if is_given && self.on_trial => {
+                failure = Some(cause.clone());
+            }
+            (Done, _) if is_given => {}
+            // On trial, the failure stands until a person answers it.
+            (Failed, sight) if is_given && (self.on_trial || *sight != Sight::Healthy) => {}
+            (_, Sight::Unreachable(cause)) => rest(member, Unreachable, brief(cause)),
+            (_, Sight::Paused(cause)) => rest(member, Paused, brief(cause)),
+            _ if !is_given => rest(member, Waiting, None),
+            (state, sight) => {
+                if matches!(state, Unreachable | Paused | Waiting | Failed) {
+                    give(member, self.revision, member.recovering, self.now);
+                }
+                match sight {
+                    Sight::Refused(cause) => failure = Some(cause.clone()),
+                    Sight::Failed(cause) if !member.recovering => failure = Some(cause.clone()),
+                    Sight::Failed(cause) | Sight::Progressing(cause) => {
+                        (member.state, member.message) = (Updating, brief(cause));
+                        let is_late = self.due(member).is_some_and(|due| due <= self.now);
+                        failure = is_late.then(|| format!("not healthy within {:#}: {cause}", self.deadline));
+                    }
+                    _ => self.soak(member),
+                }
+            }
+        }
+        failure.inspect(|cause| rest(member, Failed, brief(cause)))
+    }
+
+    fn soak(&self, member: &mut MemberProgress) {
+        if member.state != MemberState::Soaking {
+            (member.state, member.soak_time) = (MemberState::Soaking, Some(MicroTime(self.now)));
+            (member.message, member.recovering) = (None, false);
+        }
+        if self.due(member).is_none_or(|due| due <= self.now) {
+            rest(member, MemberState::Done, None);
+        }
+    }
+
+    /// When the member's soak is over, or its time is up. A soak that was broken off is not held against it.
+    pub fn due(&self, member: &MemberProgress) -> Option<Timestamp> {
+        let (from, span) = match (member.state, &member.soak_time) {
+            (MemberState::Soaking, since) => (since, self.soak),
+            (MemberState::Updating, None) => (&member.start_time, self.deadline),
+            (MemberState::Updating, Some(_)) => (&member.start_time, self.deadline.saturating_add(self.soak)),
+            _ => return None,
+        };
+        Some(from.as_ref()?.0.checked_add(span).unwrap_or(Timestamp::MAX))
+    }
+}

@@ -1,0 +1,33 @@
+//! What people ask of a rollout. They ask in annotations, so that editing a policy is all the right that it takes.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use federation_crds::marks::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RETRY_ANNOTATION, UNDO_ANNOTATION, is_set};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Requests {
+    pub paused: bool,
+    /// A stage.
+    pub promote: Option<String>,
+    /// A revision.
+    pub undo: Option<i64>,
+    pub retry: bool,
+}
+
+/// The value of an annotation. It holds for one run of one policy, so a copy in Git or in a backup does nothing.
+pub fn address(uid: &str, run: i64, subject: impl Display) -> String {
+    format!("{uid}/{run}/{subject}")
+}
+
+impl Requests {
+    pub fn read(annotations: &BTreeMap<String, String>, uid: &str, run: i64) -> Self {
+        let prefix = address(uid, run, "");
+        let subject = |name: &str| annotations.get(name)?.strip_prefix(&prefix);
+        Self {
+            paused: is_set(annotations.get(PAUSED_ANNOTATION).map(String::as_str)),
+            promote: subject(PROMOTE_ANNOTATION).map(Into::into),
+            undo: subject(UNDO_ANNOTATION).and_then(|number| number.parse().ok()),
+            retry: subject(RETRY_ANNOTATION).is_some(),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A policy's spec, checked and with its defaults.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use federation_crds::{
+    core::GoDuration,
+    rollout::{self, LAST_STAGE, OnFailure, RolloutPolicySpec},
+};
+use k8s_openapi::{apimachinery::pkg::util::intstr::IntOrString, jiff::SignedDuration};
+
+use crate::Selector;
+
+const DEADLINE: SignedDuration = SignedDuration::from_mins(10);
+const HISTORY: usize = 5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    /// `None` for agents.
+    pub selector: Option<Selector>,
+    /// The last takes every member.
+    pub(super) stages: Vec<Stage>,
+    pub(super) deadline: SignedDuration,
+    pub(super) rolls_back: bool,
+    pub(super) history: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Stage {
+    pub name: String,
+    pub soak: SignedDuration,
+    pub approval: bool,
+    selector: Option<Selector>,
+    pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Pace {
+    Members(usize),
+    Percent(usize),
+}
+
+impl Rules {
+    /// The error names the field.
+    pub fn of(spec: &RolloutPolicySpec, in_system_namespace: bool) -> Result<Self, String> {
+        let selector = match (&spec.selector, &spec.agent_image) {
+            (Some(selector), None) => {
+                Some(Selector::parse(selector).map_err(|cause| format!("spec.selector: {cause:.500}"))?)
+            }
+            (None, Some(_)) if in_system_namespace => None,
+            (None, Some(_)) => {
+                return Err("spec.agentImage: only a policy in the system namespace upgrades agents; move it".into());
+            }
+            _ => return Err("spec.selector: set it or agentImage, but not both".into()),
+        };
+        let pace = if selector.is_some() { Pace::Percent(100) } else { Pace::Members(1) };
+        let mut names = BTreeSet::from([LAST_STAGE]);
+        let mut stages = Vec::new();
+        for (index, stage) in spec.stages.iter().enumerate() {
+            let checked = match names.insert(&stage.name) {
+                true => Stage::of(stage, pace),
+                false => Err(format!("name: {:?} is taken; choose another", stage.name)),
+            };
+            stages.push(checked.map_err(|cause| format!("spec.stages[{index}].{cause:.500}"))?);
+        }
+        stages.push(Stage {
+            name: LAST_STAGE.into(),
+            soak: SignedDuration::ZERO,
+            approval: false,
+            selector: None,
+            pace,
+        });
+        Ok(Self {
+            selector,
+            stages,
+            deadline: spec.progress_deadline.map_or(DEADLINE, duration),
+            rolls_back: spec.on_failure == Some(OnFailure::Rollback),
+            history: spec.revision_history_limit.and_then(|limit| limit.try_into().ok()).unwrap_or(HISTORY),
+        })
+    }
+
+    /// The name of the stage of a member with these labels.
+    pub fn stage_of(&self, labels: &BTreeMap<String, String>) -> &str {
+        let takes = |stage: &&Stage| stage.selector.as_ref().is_some_and(|selector| selector.matches(labels));
+        self.stages.iter().find(takes).map_or(LAST_STAGE, |stage| &stage.name)
+    }
+}
+
+impl Stage {
+    fn of(stage: &rollout::Stage, default_pace: Pace) -> Result<Self, String> {
+        let selector = Selector::parse(&stage.cluster_selector).map_err(|cause| format!("clusterSelector: {cause}"))?;
+        let pace = match &stage.max_concurrent {
+            None => Some(default_pace),
+            Some(IntOrString::Int(members)) => usize::try_from(*members).ok().map(Pace::Members),
+            Some(IntOrString::String(text)) => text.strip_suffix('%').and_then(|it| it.parse().ok()).map(Pace::Percent),
+        };
+        let Some(pace @ (Pace::Members(1..) | Pace::Percent(1..=100))) = pace else {
+            return Err("maxConcurrent: must be a number above zero, or a percentage from 1% to 100%".into());
+        };
+        let soak = stage.soak.map_or(SignedDuration::ZERO, duration);
+        Ok(Self { name: stage.name.clone(), soak, approval: stage.approval, selector: Some(selector), pace })
+    }
+
+    /// How many of so many members may be updating or unavailable at once.
+    pub fn limit(&self, members: usize) -> usize {
+        match self.pace {
+            Pace::Members(limit) => limit,
+            Pace::Percent(share) => (members * share / 100).max(1),
+        }
+    }
+}
+
+fn duration(duration: GoDuration) -> SignedDuration {
+    std::time::Duration::from(duration).try_into().unwrap_or(SignedDuration::MAX)
+}

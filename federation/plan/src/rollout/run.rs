@@ -1,0 +1,81 @@
+//! How a run begins and ends.
+
+use federation_crds::rollout::{MemberProgress, MemberState, Outcome};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+
+use super::{Status, history::set_outcome};
+
+/// No revision is on trial. Members that have missed the stable one may still be catching up.
+pub fn is_settled(status: &Status) -> bool {
+    status.revision == status.stable_revision
+}
+
+pub(super) fn is_halted(status: &Status) -> bool {
+    status.failure.is_some() && !is_settled(status)
+}
+
+pub fn is_in_flight(member: &MemberProgress) -> bool {
+    matches!(member.state, MemberState::Updating | MemberState::Soaking)
+}
+
+/// The revision for a member of this stage that has none yet.
+pub(super) fn revision_of_stage(status: &Status, stage: &str) -> i64 {
+    let is_given = !is_halted(status) && status.open_stages.iter().any(|open| open == stage);
+    if is_given { status.revision } else { status.stable_revision }
+}
+
+pub(super) fn give(member: &mut MemberProgress, revision: i64, recovering: bool, now: Timestamp) {
+    (member.revision, member.state, member.recovering) = (revision, MemberState::Updating, recovering);
+    (member.start_time, member.soak_time, member.message) = (Some(MicroTime(now)), None, None);
+}
+
+pub(super) fn rest(member: &mut MemberProgress, state: MemberState, message: Option<String>) {
+    (member.state, member.message, member.start_time, member.soak_time) = (state, message, None, None);
+}
+
+/// Makes `revision` the one that members are brought to. Each keeps what it has until its turn.
+pub(super) fn begin(status: &mut Status, revision: i64, now: Timestamp) {
+    if revision != status.revision {
+        let ended = status.revision;
+        set_outcome(status, ended, |outcome| outcome.or(Some(Outcome::Superseded)));
+        status.open_stages.clear();
+    }
+    set_outcome(status, revision, |outcome| outcome.filter(|outcome| *outcome == Outcome::Complete));
+    (status.revision, status.failure) = (revision, None);
+    status.run += 1;
+    for member in &mut status.clusters {
+        match member.state {
+            MemberState::Unreachable | MemberState::Paused => {}
+            _ if member.revision != revision => rest(member, MemberState::Waiting, None),
+            MemberState::Failed | MemberState::Waiting => give(member, revision, true, now),
+            _ => {}
+        }
+    }
+    if is_settled(status) {
+        settle(status, now);
+    }
+}
+
+/// Ends the run with `revision` as the stable one. Whoever holds an unproven revision gets this one at once.
+pub(super) fn settle(status: &mut Status, now: Timestamp) {
+    let revision = status.revision;
+    status.stable_revision = revision;
+    status.open_stages.clear();
+    set_outcome(status, revision, |_| Some(Outcome::Complete));
+    for member in &mut status.clusters {
+        if std::mem::take(&mut member.ahead) && member.revision != revision {
+            give(member, revision, true, now);
+        }
+    }
+}
+
+/// Returns every updated member to the stable revision.
+pub(super) fn turn_back(status: &mut Status, now: Timestamp) {
+    let (stable, failure) = (status.stable_revision, status.failure.take());
+    // They were never touched, so there is nothing to wait for.
+    for member in status.clusters.iter_mut().filter(|member| member.revision == stable && !is_in_flight(member)) {
+        rest(member, MemberState::Done, None);
+    }
+    begin(status, stable, now);
+    status.failure = failure;
+}

@@ -1,0 +1,129 @@
+//! The engine on a fleet that exists only as a table.
+
+mod contents;
+mod properties;
+mod turns;
+
+use std::collections::BTreeMap;
+
+use federation_crds::rollout::{MemberProgress, Phase, RevisionRecord, SelectedType};
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::Time,
+    jiff::{SignedDuration, Timestamp},
+};
+use serde_json::{Value, json};
+
+use super::*;
+
+/// Members are named after their stage: `prod1` is in `prod`.
+struct Fleet {
+    rules: Rules,
+    status: Status,
+    sights: BTreeMap<String, Sight>,
+    requests: Requests,
+    now: Timestamp,
+}
+
+fn rules(mut spec: Value) -> Result<Rules, String> {
+    spec["selector"] = json!({});
+    for stage in spec["stages"].as_array_mut().into_iter().flatten() {
+        stage["clusterSelector"] = json!({"matchLabels": {"ring": stage["name"]}});
+    }
+    Rules::of(&serde_json::from_value(spec).unwrap(), false)
+}
+
+fn stage_of(member: &str) -> &str {
+    member.trim_end_matches(char::is_numeric)
+}
+
+fn unhealthy() -> Sight {
+    Sight::Progressing("0 of 1".into())
+}
+
+fn failed() -> Sight {
+    Sight::Failed("it crashed".into())
+}
+
+fn unreachable() -> Sight {
+    Sight::Unreachable("no route".into())
+}
+
+impl Fleet {
+    /// Settled at revision 1.
+    fn new(spec: Value, members: &[&str]) -> Self {
+        let sights = members.iter().map(|name| ((*name).into(), Sight::Healthy)).collect();
+        let (status, requests, now) = (Status::default(), Requests::default(), Timestamp::UNIX_EPOCH);
+        let mut fleet = Self { rules: rules(spec).unwrap(), status, sights, requests, now };
+        let mut selected = SelectedType::default();
+        selected.digest = fingerprint([("uid", 1)]);
+        fleet.status.selected.push(selected);
+        fleet.edit(true);
+        fleet.step();
+        fleet
+    }
+
+    fn edit(&mut self, is_proven: bool) {
+        let mut new = RevisionRecord::default();
+        new.number = self.status.latest_revision + 1;
+        record(&mut self.status, new, is_proven, self.now);
+    }
+
+    /// One pass. Whoever gets another revision in it has no result yet.
+    fn step(&mut self) -> Option<Timestamp> {
+        let before = self.status.clusters.clone();
+        let participant = |(name, sight): (&String, &Sight)| {
+            (name.clone(), Participant { stage: stage_of(name).into(), sight: sight.clone(), excused: false })
+        };
+        let members = self.sights.iter().map(participant).collect();
+        let Self { rules, status, requests, now, .. } = self;
+        let facts = Facts { rules, members: Some(&members), blocked: None, can_return: true, requests, now: *now };
+        let run = status.run;
+        let due = advance(status, &facts);
+        prune(status, rules);
+        describe(status, &facts, None, &Time(*now));
+        if status.run != run {
+            *requests = Requests { paused: requests.paused, ..Requests::default() };
+        }
+        for old in before {
+            if self.member(&old.name).is_some_and(|new| new.revision != old.revision) {
+                self.sights.entry(old.name).and_modify(|sight| {
+                    if *sight != unreachable() {
+                        *sight = Sight::Unknown;
+                    }
+                });
+            }
+        }
+        due
+    }
+
+    fn see(&mut self, member: &str, sight: Sight) -> String {
+        self.sights.insert(member.into(), sight);
+        self.step();
+        self.picture()
+    }
+
+    fn wait(&mut self, seconds: i64) -> String {
+        self.now += SignedDuration::from_secs(seconds);
+        self.step();
+        self.picture()
+    }
+
+    /// All members are well, and every approval is given, until nothing changes.
+    fn heal(&mut self) {
+        for _ in 0..8 + 4 * self.sights.len() {
+            self.sights.values_mut().for_each(|sight| *sight = Sight::Healthy);
+            self.requests.promote.clone_from(&self.status.stage);
+            self.wait(30);
+        }
+    }
+
+    fn member(&self, name: &str) -> Option<&MemberProgress> {
+        self.status.clusters.iter().find(|member| member.name == name)
+    }
+
+    /// The phase, and each member's revision and state.
+    fn picture(&self) -> String {
+        let members = self.status.clusters.iter().map(|it| format!(" {}{:?}", it.revision, it.state));
+        format!("{:?}:{}", self.status.phase.unwrap(), String::from_iter(members))
+    }
+}

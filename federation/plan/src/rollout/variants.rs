@@ -1,0 +1,71 @@
+//! One object under a policy, as each of its members is to have it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_crds::federated::FederatedSpec;
+
+use crate::{Manifest, Member, Problem, Reason, Renderer, Verdict};
+
+pub struct Variants {
+    /// By revision, where that is not the declared spec. `None` leaves any copy as it is.
+    pub(super) earlier: BTreeMap<i64, Option<FederatedSpec>>,
+    pub release: Arc<Release>,
+}
+
+/// How one object stands in its rollout.
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub policy: String,
+    /// Each member's revision, and whether that is behind the declared spec.
+    pub members: BTreeMap<Arc<str>, (i64, bool)>,
+    /// `None` once the rollout is over and has left no member behind.
+    pub verdict: Option<Verdict>,
+}
+
+/// Renders each member's own revision.
+pub struct StagedRenderer<'a> {
+    pub declared: Renderer<'a>,
+    earlier: BTreeMap<i64, Renderer<'a>>,
+    release: Option<&'a Release>,
+}
+
+impl Release {
+    pub fn unplanned(policy: &str) -> Self {
+        Self { policy: policy.into(), members: BTreeMap::new(), verdict: None }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.members.values().all(|(_, is_behind)| !is_behind)
+    }
+
+    /// Why the member's copy is not the declared one, if it is not.
+    pub fn delay(&self, member: &str) -> Option<String> {
+        let (revision, _) = self.members.get(member).filter(|(_, is_behind)| *is_behind)?;
+        Some(format!("RolloutPolicy {:?} keeps this member at revision {revision}", self.policy))
+    }
+}
+
+impl<'a> StagedRenderer<'a> {
+    /// Without `variants`, every member gets the declared spec.
+    pub fn new(
+        declared: &'a FederatedSpec,
+        variants: Option<&'a Variants>,
+        renderer: impl Fn(&'a FederatedSpec) -> Renderer<'a>,
+    ) -> Self {
+        let specs = variants.into_iter().flat_map(|variants| &variants.earlier);
+        let earlier = specs.filter_map(|(revision, spec)| Some((*revision, renderer(spec.as_ref()?)))).collect();
+        Self { declared: renderer(declared), earlier, release: variants.map(|variants| &*variants.release) }
+    }
+
+    pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {
+        let Some((release, (revision, true))) = self.release.and_then(|it| Some((it, it.members.get(&member.name)?)))
+        else {
+            return self.declared.render(member);
+        };
+        self.earlier.get_mut(revision).map(|renderer| renderer.render(member)).unwrap_or_else(|| {
+            let delay = release.delay(&member.name).unwrap_or_default();
+            let message = format!("{delay}, which lacks this object; any copy stays as it is");
+            Err(Problem::passing(Reason::RolloutPending, message))
+        })
+    }
+}
