@@ -41,6 +41,8 @@ pub enum Part {
     Handover,
     /// `federate --contents` of a namespace with a burst's objects
     Federate,
+    /// Under a RolloutPolicy with no soak: from one stage to the next
+    Stages,
     /// Pull mode beside push: edits, and an agent's memory with a burst's objects
     Pull,
     /// An agent reconnects, with ten times a burst's objects in place

@@ -6,7 +6,11 @@ use federation_testkit::{Daemon, Federation, Reply, eventually, federated, is_re
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, namespace_scope::Team, releases::{policy, stage}};
+use crate::{
+    fixtures::*,
+    namespace_scope::Team,
+    releases::{policy, stage},
+};
 
 /// A TLS port that the API server can be told of before the manager starts.
 pub struct Port(SocketAddr);
@@ -126,7 +130,10 @@ async fn refuses_what_cannot_work_warns_of_the_doubtful_and_is_never_in_the_way(
         (renaming(&secret), "cannot change which object this is"),
         (federated(&secret, &["a"]), "stringData.pin must be a string"),
         (twice, "both name cluster a"),
-        (policy(&namespace, json!({"agentImage": "agent:2"})), "spec.agentImage: only a policy in the system namespace"),
+        (
+            policy(&namespace, json!({"agentImage": "agent:2"})),
+            "spec.agentImage: only a policy in the system namespace",
+        ),
         (policy(&namespace, json!({"selector": {"matchLabels": {"a b": "c"}}})), "spec.selector: "),
         (twin, "already joined as"),
         (garbled, "holds no PEM certificate"),

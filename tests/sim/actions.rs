@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     invariants::{marks::*, protection::tickets},
+    rollouts::APP,
     server::{Object, kinds::*},
     setup::{SHOP, SYSTEM},
     world::{CLUSTERS, HOST, Step, World},
@@ -40,7 +41,7 @@ pub static ACTIONS: &[Step] = &[
 
 /// Undoes what would rightly keep the fleet from converging.
 pub fn lift_obstacles(world: &mut World) {
-    for kind in [&FEDERATED_NAMESPACE, &FEDERATED_CONFIG_MAP, &CLUSTER] {
+    for kind in [&FEDERATED_NAMESPACE, &FEDERATED_CONFIG_MAP, &CLUSTER, &POLICY] {
         for paused in world.all(HOST, kind).iter().filter(|object| is_set(object, PAUSED)) {
             toggle(world, paused, PAUSED);
         }
@@ -126,11 +127,11 @@ pub fn create_object(world: &mut World) -> Option<()> {
         HOST,
         &FEDERATED_CONFIG_MAP,
         (SHOP, name),
-        json!({"metadata": {"annotations": annotations}, "spec": spec}),
+        json!({"metadata": {"labels": {APP: SHOP}, "annotations": annotations}, "spec": spec}),
     )
 }
 
-fn edit_template(world: &mut World) -> Option<()> {
+pub fn edit_template(world: &mut World) -> Option<()> {
     let (object, content) = (world.some(HOST, &FEDERATED_CONFIG_MAP)?, some_content(world));
     world.edit(HOST, &object, |it| (it["spec"]["template"], it["spec"]["overrides"]) = content)
 }
@@ -206,7 +207,7 @@ fn delete_namespace(world: &mut World) -> Option<()> {
     world.delete(HOST, &object)
 }
 
-fn toggle(world: &mut World, object: &Object, annotation: &str) -> Option<()> {
+pub fn toggle(world: &mut World, object: &Object, annotation: &str) -> Option<()> {
     let value = (!is_set(object, annotation)).then_some("true");
     world.patch(HOST, object, json!({"metadata": {"annotations": {annotation: value}}}))
 }

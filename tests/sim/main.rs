@@ -1,6 +1,6 @@
 //! The real manager on virtual time, against API servers in memory. `docs/simulation.md` is the manual.
 //!
-//! To extend it, add a row to the table in `actions`, `faults`, `plots` or `invariants`.
+//! To extend it, add a row to the table in `actions`, `faults`, `plots`, `rollouts` or `invariants`.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 
@@ -11,6 +11,7 @@ mod invariants;
 mod network;
 mod plots;
 mod process;
+mod rollouts;
 mod run;
 mod server;
 mod setup;
@@ -39,6 +40,10 @@ const OUTCOMES: &[&str] = &[
     "lost reply",
     "lost request",
     "restart at rest",
+    "revision given to a stage",
+    "revision pruned",
+    "rollback",
+    "write of an older revision",
 ];
 
 /// `SIM_SEEDS` is one seed, or a range such as `0..10000`.
@@ -69,7 +74,7 @@ fn every_invariant_holds_under_random_edits_and_faults() {
     println!("seeds {seeds:?}: {tally:#?}");
     assert!(failed.is_empty(), "seeds {failed:?} fail; set SIM_SEEDS to one of them to replay it with a trace");
     if seeds == QUICK_SET {
-        let steps = setup::steps().map(|step| &step.name);
+        let steps = setup::steps().chain(rollouts::STEPS).map(|step| &step.name);
         let missed: Vec<_> = steps.chain(OUTCOMES).filter(|what| !tally.contains_key(*what)).collect();
         assert!(missed.is_empty(), "these never happened: {missed:?}");
     }

@@ -135,6 +135,9 @@ impl Connection {
 
     fn serve(&self, world: &mut World, call: Call, sent: Instant) -> Reply {
         let Link { replica, cluster } = self.link;
+        if let Some(refusal) = crate::rollouts::refusal(cluster, &call) {
+            return refusal.into();
+        }
         let (is_lease, known) = (call.kind == &LEASE, world.servers[cluster].history.len());
         let reply = world.change(cluster, Author::Manager { sent }, |server, now| server.answer(call, now));
         if reply.0 == 410 {

@@ -28,7 +28,8 @@ fn crash_while_placing(world: &mut World) -> Option<()> {
 
 /// Leaves the manager with a mix of old and new.
 fn change_host_unseen(world: &mut World) -> Option<()> {
-    let kind = [&CLUSTER, &FEDERATED_CONFIG_MAP, &FEDERATED_NAMESPACE][world.rng.usize(..3)];
+    let kind = [&CLUSTER, &FEDERATED_CONFIG_MAP, &FEDERATED_NAMESPACE, &POLICY]
+        [world.rng.usize(..3 + usize::from(world.setup.is_staged))];
     cast(world, HOST, Trouble::StaleWatch(kind))?;
     for _ in 0..2 {
         let take = one_of(world, &[rename_ring, rename_ring, relabel_member, move_object, delete_object]);

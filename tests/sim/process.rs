@@ -25,7 +25,7 @@ use crate::{
 };
 
 static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
-    Options::parse(["--controllers=clusters,types", "--serving=false", "--fatal-controller-errors"]).unwrap()
+    Options::parse(["--controllers=clusters,types,rollouts", "--serving=false", "--fatal-controller-errors"]).unwrap()
 });
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use crate::{
     actions, faults,
     invariants::{convergence, quiet},
-    process,
+    process, rollouts,
     server::kinds::{CONFIG_MAP, NAMESPACE},
     setup::{self, SHOP},
     world::{Author, Record, Shared, World},
@@ -47,11 +47,19 @@ pub fn run(seed: u64, traced: bool) -> Record {
 async fn storm(shared: &Shared) {
     let (steps, start, manager_wrote) = {
         let mut world = shared.lock();
-        (world.rng.u8(6..16), world.millis(0..1500), world.manager_wrote.clone())
+        (
+            world.rng.u8(6..16) * (1 + u8::from(world.setup.is_staged)),
+            world.millis(0..1500),
+            world.manager_wrote.clone(),
+        )
     };
     sleep(start).await;
     for _ in 0..steps {
         take_step(shared).await;
+        let respite = std::mem::take(&mut shared.lock().respite);
+        if !respite.is_zero() {
+            sleep(respite).await;
+        }
         let (pause, follows_write) = {
             let world = &mut *shared.lock();
             // While no manager leads, steps would only pile up.
@@ -90,6 +98,7 @@ async fn take_step(shared: &Shared) {
 /// Returns whether the fleet has come to rest with every invariant intact.
 async fn converge(shared: &Shared) -> bool {
     actions::lift_obstacles(&mut shared.lock());
+    rollouts::lift_obstacles(&mut shared.lock());
     loop {
         // A delay that is drawn meanwhile moves the end.
         let clear_at = shared.lock().weather.clear();
@@ -107,6 +116,7 @@ async fn converge(shared: &Shared) -> bool {
             return false;
         }
         actions::answer_holds(&mut world);
+        rollouts::attend(&mut world);
         let is_busy = world.witness.activity.last_write.is_some_and(|write| write.elapsed() < SETTLING);
         let is_led = faults::leader(&world).and(world.leader.as_ref()).is_some_and(|it| it.renewed > calm);
         let is_late = calm.elapsed() > CONVERGENCE_DEADLINE;

@@ -7,6 +7,7 @@ use crate::{
     actions::{self, ACTIONS},
     faults::FAULTS,
     plots::PLOTS,
+    rollouts,
     server::{Kind, kinds::*},
     world::{CLUSTERS, HOST, Step, World},
 };
@@ -24,6 +25,8 @@ pub struct Setup {
     /// The names that FederatedConfigMaps may have. There are few, so that steps collide.
     pub names: &'static [&'static str],
     pub adopts: bool,
+    /// There is a RolloutPolicy.
+    pub is_staged: bool,
     /// Each stands here as often as its weight says.
     pub steps: Vec<&'static Step>,
 }
@@ -33,9 +36,9 @@ pub fn steps() -> impl Iterator<Item = &'static Step> {
 }
 
 impl Setup {
-    pub fn draw(rng: &mut Rng) -> Self {
+    pub fn draw(rng: &mut Rng, is_staged: bool) -> Self {
         let mut steps = Vec::new();
-        for step in self::steps().filter(|_| rng.u8(..3) > 0) {
+        for step in self::steps().filter(|_| rng.u8(..3) > 0).chain(rollouts::STEPS.iter().filter(|_| is_staged)) {
             steps.extend((0..step.weight).map(|_| step));
         }
         Self {
@@ -43,6 +46,7 @@ impl Setup {
             replicas: 1 + usize::from(rng.u8(..4) == 0),
             names: &["flags", "menu", "prices"][..rng.usize(1..=3)],
             adopts: rng.bool(),
+            is_staged,
             steps,
         }
     }
@@ -75,6 +79,9 @@ pub fn install(world: &mut World) -> Option<()> {
     }
     world.create(HOST, &NAMESPACE, ("", SHOP), json!({}))?;
     actions::create_namespace(world)?;
+    if world.setup.is_staged {
+        rollouts::create_policy(world)?;
+    }
     for _ in world.setup.names {
         actions::create_object(world);
     }

@@ -37,6 +37,8 @@ pub struct World {
     pub weather: Weather,
     /// What a plot has yet to do. It goes before any other step.
     pub sequel: VecDeque<Take>,
+    /// How long the last step wants the next to wait.
+    pub respite: Duration,
     pub watchers: Vec<Watcher>,
     pub witness: Witness,
     pub manager_wrote: Arc<Notify>,
@@ -81,7 +83,7 @@ pub type Take = fn(&mut World) -> Option<()>;
 impl World {
     pub fn new(seed: u64, traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let setup = Setup::draw(&mut rng);
+        let setup = Setup::draw(&mut rng, seed % 4 == 3);
         Self {
             rng,
             servers: (0..=setup.members).map(Server::new).collect(),
@@ -89,6 +91,7 @@ impl World {
             leader: None,
             weather: Weather::default(),
             sequel: VecDeque::new(),
+            respite: Duration::ZERO,
             watchers: Vec::new(),
             witness: Witness::default(),
             manager_wrote: Arc::default(),

@@ -48,6 +48,11 @@ impl ApiError {
         self.code() == Some(409)
     }
 
+    /// Other conflicts, such as one over a quota's count, have stored nothing.
+    pub fn already_exists(&self) -> bool {
+        self.is_conflict() && self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
     /// etcd's refusal, and that of the API server's client of it, come as a 500.
     pub fn is_too_large(&self) -> bool {
         let says_so =

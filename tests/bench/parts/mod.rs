@@ -8,6 +8,7 @@ mod frozen;
 mod handover;
 mod pull;
 mod restart;
+mod stages;
 
 use std::time::Instant;
 
@@ -46,6 +47,9 @@ pub async fn run(stage: &Stage, options: &Options) -> Report {
     }
     if begins("federate", options.includes(Part::Federate)) {
         federate::measure(stage, options, &mut report).await;
+    }
+    if begins("stages", options.includes(Part::Stages)) {
+        stages::measure(stage, options, &mut report).await;
     }
     // Last, because a switch of modes replaces the credentials that the floor uses.
     if begins("pull", options.includes(Part::Pull)) {

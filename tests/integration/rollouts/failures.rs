@@ -54,6 +54,7 @@ async fn a_failed_copy_or_the_deadline_stops_at_the_canary_and_a_new_edit_starts
     f.forget_requests();
     let set = |spec| json!({"spec": {"template": {"spec": spec}}});
 
+    f.host.patch(&object, set_image("shop:2")).await;
     f.host.patch(&object, set(json!({"replicas": 1, "progressDeadlineSeconds": 1}))).await;
     let found = wait_for_phase(&f, &policy, "Failed", 2).await;
     assert_mentions(&found["status"]["failure"], "revision 2 failed in a: FederatedDeployment/web: ");
@@ -75,6 +76,7 @@ async fn a_failed_copy_or_the_deadline_stops_at_the_canary_and_a_new_edit_starts
             json!({"spec": {"progressDeadline": null, "stages": [stage("canary", json!({"approval": true}))]}}),
         )
         .await;
+    f.host.patch(&object, set_image("shop:1")).await;
     f.host.patch(&object, set(json!({"replicas": 0, "progressDeadlineSeconds": null}))).await;
     wait_for_phase(&f, &policy, "Complete", 4).await;
     assert_eq!(f.a.get(&web).await.unwrap()["spec"]["replicas"], 0);

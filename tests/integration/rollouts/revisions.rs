@@ -27,6 +27,7 @@ async fn a_revision_counts_once_it_is_wholly_stored_and_goes_when_nothing_needs_
     assert_mentions(&condition(&found, "Overlapping")["message"], "FederatedConfigMap/app by shop");
 
     // Together these need two Secrets. The manager dies between them.
+    f.host.relay.on(|request| request.method == "POST" && request.path.ends_with("/secrets")).times(1).fail(409);
     let second_part =
         f.host.relay.on(|request| request.method == "POST" && request.path.ends_with("/secrets")).after(1).stall();
     f.forget_requests();

@@ -28,6 +28,9 @@ pub fn check(world: &World) -> Result<(), String> {
             return Err(format!("{config} is not ready"));
         }
     }
+    if let Some(policy) = host.all(&POLICY).find(|policy| policy.value["status"]["phase"] != "Complete") {
+        return Err(format!("{policy} has not ended: {}", policy.value["status"]));
+    }
     if let Some((declared, home)) = host.get(&FEDERATED_NAMESPACE, SHOP, SHOP).zip(host.get(&NAMESPACE, "", SHOP)) {
         let differs = |(wish, mark): &(&str, &str)| is_set(declared, wish) != is_set(home, mark);
         if let Some((_, mark)) = [(ORPHAN, KEEP_CONTENTS), (PROTECT, PROTECT_CONTENTS)].into_iter().find(differs) {
@@ -68,7 +71,7 @@ fn check_pair(world: &World, object: &Object, target: &Kind, member: usize, entr
     }
     let copy = copy.filter(|copy| !copy.is_deleting()).ok_or("the copy is missing")?;
     let reasons: &[_] = match owner(copy) {
-        Owner::Us if holds(copy, &data(object, member)) => &[None],
+        Owner::Us if holds(copy, &data(&object.value["spec"], member)) => &[None],
         Owner::Us => return Err("the copy has other data"),
         Owner::Nobody if world.setup.adopts => return Err("the object there is not adopted"),
         Owner::Nobody => &[Some("AlreadyExists")],
@@ -78,7 +81,7 @@ fn check_pair(world: &World, object: &Object, target: &Kind, member: usize, entr
     if !entry.is_null() && reasons.contains(&reason) { Ok(()) } else { Err("the status is wrong") }
 }
 
-fn holds(copy: &Object, wanted: &Value) -> bool {
+pub fn holds(copy: &Object, wanted: &Value) -> bool {
     let mut found = copy.value["data"].clone();
     found.as_object_mut().map(|found| found.remove(LOCAL_KEY));
     found == *wanted

@@ -3,7 +3,7 @@
 use super::{Write, marks::*};
 use crate::{
     actions::LOCAL_KEY,
-    server::kinds::CLUSTER,
+    server::kinds::{CLUSTER, POLICY},
     world::{Author, CLUSTERS, HOST, World},
 };
 
@@ -12,7 +12,7 @@ pub fn check(world: &mut World, Write { cluster, author, change }: &Write) -> Re
     let (after, place) = (change.after.as_deref(), CLUSTERS[*cluster]);
     let kept = after.filter(|after| after.is_deleting() == before.is_deleting());
     if *cluster == HOST {
-        let is_declared = before.kind.is_federated() || before.kind == &CLUSTER;
+        let is_declared = before.kind.is_federated() || [&CLUSTER, &POLICY].contains(&before.kind);
         let is_intact = kept.map_or(before.is_deleting(), |kept| {
             kept.meta("generation") == before.meta("generation")
                 && ["labels", "annotations"].iter().all(|field| kept.meta(field) == before.meta(field))

@@ -7,6 +7,7 @@ pub const SOURCE: &str = "kubefed.io/source";
 pub const ORPHAN: &str = "kubefed.io/orphan";
 pub const PAUSED: &str = "kubefed.io/paused";
 pub const PROTECT: &str = "kubefed.io/protect";
+pub const PROMOTE: &str = "kubefed.io/promote";
 pub const APPROVAL: &str = "kubefed.io/approval";
 pub const PROTECT_CONTENTS: &str = "kubefed.io/protect-contents";
 pub const KEEP_CONTENTS: &str = "kubefed.io/keep-contents";

@@ -7,6 +7,7 @@ mod ledger;
 pub mod marks;
 pub mod protection;
 pub mod quiet;
+mod stages;
 mod wishes;
 
 use crate::{
@@ -26,6 +27,7 @@ pub struct Witness {
     pub activity: quiet::Activity,
     answers: protection::Answers,
     causes: cause::Causes,
+    grants: stages::Grants,
     past: wishes::Past,
 }
 
@@ -44,6 +46,7 @@ const AFTER_EACH_WRITE: &[(&str, Check)] = &[
     ("no removal without cause", cause::check),
     ("no protected copy is deleted unapproved", protection::check),
     ("no copy outlives its object", ledger::check),
+    ("no member runs a revision that its stage has not been given", stages::check),
 ];
 
 impl Write {

@@ -83,9 +83,9 @@ pub fn is_chosen(world: &World, object: &Object, member: usize) -> bool {
 }
 
 /// The `data` that a copy is to have.
-pub fn data(object: &Object, member: usize) -> Value {
-    let mut copy = object.value["spec"]["template"].clone();
-    for entry in items(&object.value["spec"]["overrides"]).filter(|entry| entry["clusterName"] == CLUSTERS[member]) {
+pub fn data(spec: &Value, member: usize) -> Value {
+    let mut copy = spec["template"].clone();
+    for entry in items(&spec["overrides"]).filter(|entry| entry["clusterName"] == CLUSTERS[member]) {
         for change in items(&entry["clusterOverrides"]) {
             *copy.pointer_mut(change["path"].as_str().unwrap()).unwrap() = change["value"].clone();
         }

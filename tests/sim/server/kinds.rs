@@ -48,6 +48,7 @@ pub static CLUSTER: Kind = kind(CORE, "KubeFedCluster", "kubefedclusters", Famil
 pub static TYPE_CONFIG: Kind = kind(CORE, "FederatedTypeConfig", "federatedtypeconfigs", Family::Custom);
 pub static FEDERATED_NAMESPACE: Kind = kind(TYPES, "FederatedNamespace", "federatednamespaces", Family::Custom);
 pub static FEDERATED_CONFIG_MAP: Kind = kind(TYPES, "FederatedConfigMap", "federatedconfigmaps", Family::Custom);
+pub static POLICY: Kind = kind("scheduling.kubefed.io/v1alpha1", "RolloutPolicy", "rolloutpolicies", Family::Custom);
 
 /// The manager reads these, and finds none.
 static UNUSED: [Kind; 12] = [
@@ -70,7 +71,7 @@ static UNUSED: [Kind; 12] = [
     ),
 ];
 
-static USED: [&Kind; 11] = [
+static USED: [&Kind; 12] = [
     &CONFIG_MAP,
     &LEASE,
     &FEDERATED_CONFIG_MAP,
@@ -82,6 +83,7 @@ static USED: [&Kind; 11] = [
     &DEFINITION,
     &CONFIG,
     &TYPE_CONFIG,
+    &POLICY,
 ];
 
 impl Kind {

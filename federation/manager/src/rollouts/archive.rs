@@ -40,7 +40,7 @@ impl Parcel {
     pub fn of(number: i64, revision: &Revision) -> Option<Self> {
         let json = serde_json::to_vec(revision).ok().filter(|json| json.len() <= LARGEST_REVISION)?;
         let mut packed = Vec::new();
-        GzEncoder::new(&json[..], Compression::fast()).read_to_end(&mut packed).ok()?;
+        GzEncoder::new(&json[..], Compression::default()).read_to_end(&mut packed).ok()?;
         let mut record = RevisionRecord::default();
         (record.number, record.digest) = (number, Digest::of(&packed).short());
         record.parts = packed.len().div_ceil(PART_BYTES).try_into().ok()?;
@@ -86,12 +86,11 @@ impl Controller {
             });
             let create = Request::create(collection.clone(), FIELD_MANAGER, secret.to_string().into_bytes());
             // One of this name has this content, and is from an earlier attempt.
-            self.host
-                .api
-                .send(create.metadata())
-                .await
-                .map(drop)
-                .or_else(|it| if it.is_conflict() { Ok(()) } else { Err(it) })?;
+            if let Err(error) = self.host.api.send(create.metadata()).await
+                && !error.already_exists()
+            {
+                return Err(error);
+            }
         }
         Ok(())
     }

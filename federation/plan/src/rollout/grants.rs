@@ -64,7 +64,8 @@ impl Grants {
         let mut by_revision = BTreeMap::<i64, Vec<&Member>>::new();
         members.for_each(|member| by_revision.entry(self.revision_of(member)).or_default().push(member));
         let mut earlier = BTreeMap::new();
-        let mut release = Release::unplanned(&self.policy);
+        let mut release =
+            Release { is_proven: self.library.is_current(object, self.stable), ..Release::unplanned(&self.policy) };
         for (revision, members) in by_revision {
             let is_behind = !self.library.is_current(object, revision);
             release.members.extend(members.iter().map(|member| (member.name.clone(), (revision, is_behind))));

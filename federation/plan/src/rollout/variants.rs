@@ -18,6 +18,8 @@ pub struct Release {
     pub policy: String,
     /// Each member's revision, and whether that is behind the declared spec.
     pub members: BTreeMap<Arc<str>, (i64, bool)>,
+    /// The stable revision has the declared spec.
+    pub(super) is_proven: bool,
     /// `None` once the rollout is over and has left no member behind.
     pub verdict: Option<Verdict>,
 }
@@ -31,11 +33,12 @@ pub struct StagedRenderer<'a> {
 
 impl Release {
     pub fn unplanned(policy: &str) -> Self {
-        Self { policy: policy.into(), members: BTreeMap::new(), verdict: None }
+        Self { policy: policy.into(), members: BTreeMap::new(), is_proven: false, verdict: None }
     }
 
+    /// Whether every member has the declared spec, and any other would get it.
     pub fn is_whole(&self) -> bool {
-        self.members.values().all(|(_, is_behind)| !is_behind)
+        self.is_proven && self.members.values().all(|(_, is_behind)| !is_behind)
     }
 
     /// Why the member's copy is not the declared one, if it is not.

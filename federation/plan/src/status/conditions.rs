@@ -50,8 +50,8 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
     }
     all.extend(summary.release.as_ref().map(|release| {
         let is_whole = release.is_whole() && summary.failure.is_none();
-        let members = if is_whole { "every member" } else { "not every member" };
-        let message = format!("RolloutPolicy {:?} has given this spec to {members}", release.policy);
+        let has = if is_whole { "has" } else { "has not" };
+        let message = format!("RolloutPolicy {:?} {has} given this spec to every member", release.policy);
         make(RELEASED, is_whole, (!is_whole).then_some(Reason::RolloutPending.as_str()), Some(&message))
     }));
     all

@@ -93,3 +93,16 @@ fn an_object_has_no_past_from_before_it_last_came_under_the_policy() {
     let back = object(&rejoined, None);
     assert_eq!([1, 2].map(|revision| shelf.copy(&back, revision).unwrap()), ["outside x1", "rejoined x1"]);
 }
+
+#[test]
+fn a_spec_that_is_placed_nowhere_is_not_thereby_released() {
+    let (mut shelf, object) = (Shelf::default(), object(&spec("v1", &[]), None));
+    shelf.take_in(&[&object]);
+    let live = decode_spec(&object.spec).unwrap();
+    for stable in [0, 1] {
+        shelf.status.stable_revision = stable;
+        let grants = Grants::new("shop", &shelf.status, None, shelf.library());
+        let variants = grants.variants(&object, (&live, &Selection::of(&live).unwrap()), [].into_iter());
+        assert_eq!(variants.release.is_whole(), stable == 1);
+    }
+}
