@@ -193,7 +193,7 @@ async fn an_invalid_rollout_policy_is_refused_with_its_field() {
         (stage("maxConcurrent", json!(3)), ""),
         (stage("soak", json!("0s")), ""),
         (stage("clusterSelector", expression("Exists")), ""),
-        (json!({"selector": null, "agentImage": "example.com:5000/agent:1.2@sha256:0a"}), ""),
+        (json!({"selector": null, "agentImage": "example.com:5000/agent:1.2@sha256:0a"}), "for good"),
         (stage("maxConcurrent", json!(0)), "spec.stages[0].maxConcurrent"),
         (stage("maxConcurrent", json!("101%")), "spec.stages[0].maxConcurrent"),
         (stage("maxConcurrent", json!("2")), "without quotes"),

@@ -17,6 +17,9 @@ spec:
     - jsonPath: .status.revision
       name: Revision
       type: integer
+    - jsonPath: .status.latestRevision
+      name: Latest
+      type: integer
     - jsonPath: .status.stage
       name: Stage
       type: string
@@ -61,8 +64,8 @@ spec:
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration above zero, such as 20s or 1m30s
-                  rule: duration(self) > duration('0s')
+                - message: must be a duration above zero, such as 20s or 1h30m
+                  rule: self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) > duration('0s')
               revisionHistoryLimit:
                 description: >-
                   How many revisions are kept. Those that a member holds or a rollback needs are
@@ -196,7 +199,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a duration, such as 0s, 20s or 1h30m
-                        rule: duration(self) >= duration('0s')
+                        rule: self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) >= duration('0s')
                   required:
                   - clusterSelector
                   - name
@@ -213,6 +216,9 @@ spec:
                 set selector to release federated objects, or agentImage to upgrade agents, but
                 not both
               rule: has(self.selector) != has(self.agentImage)
+            - fieldPath: .agentImage
+              message: a policy is for objects or for agents for good; create another
+              rule: has(self.agentImage) == has(oldSelf.agentImage)
           status:
             default:
               observedGeneration: -1
@@ -249,7 +255,7 @@ spec:
                       description: Its stage.
                       type: string
                     startTime:
-                      description: When its update began.
+                      description: When its update began or, once it is done, since when it has not been healthy.
                       format: date-time
                       type: string
                     state:
@@ -399,6 +405,10 @@ spec:
                       type: string
                     parts:
                       description: The number of Secrets in the system namespace that hold it.
+                      format: int64
+                      type: integer
+                    sameAs:
+                      description: The earlier revision whose content it repeats, as after a revert.
                       format: int64
                       type: integer
                   required:

@@ -15,7 +15,7 @@ pub use self::status::{
 };
 use crate::{
     core::GoDuration,
-    schema::{self, label_selector, positive_duration},
+    schema::{self, label_selector},
 };
 
 /// The stage of the members that match no other. It goes last.
@@ -33,6 +33,7 @@ pub const LAST_STAGE: &str = "rest";
     derive = "PartialEq",
     doc = "Releases edits of the selected federated objects as numbered revisions, stage by stage.",
     printcolumn(name = "Revision", type_ = "integer", json_path = ".status.revision"),
+    printcolumn(name = "Latest", type_ = "integer", json_path = ".status.latestRevision"),
     printcolumn(name = "Stage", type_ = "string", json_path = ".status.stage"),
     printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
@@ -44,6 +45,10 @@ pub const LAST_STAGE: &str = "rest";
     "rule": "has(self.selector) != has(self.agentImage)",
     "message": "set selector to release federated objects, or agentImage to upgrade agents, but not both",
     "fieldPath": ".selector",
+}, {
+    "rule": "has(self.agentImage) == has(oldSelf.agentImage)",
+    "message": "a policy is for objects or for agents for good; create another",
+    "fieldPath": ".agentImage",
 }]))]
 #[non_exhaustive]
 pub struct RolloutPolicySpec {
@@ -64,7 +69,7 @@ pub struct RolloutPolicySpec {
     pub stages: Vec<Stage>,
     /// How long a member may take to become healthy. Absent means 10m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "positive_duration")]
+    #[schemars(schema_with = "deadline")]
     pub progress_deadline: Option<GoDuration>,
     /// `Pause` (the default) stops a failed rollout where it is. `Rollback` returns the updated members.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -124,14 +129,18 @@ impl RolloutPolicy {
 }
 
 fn soak(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "string",
-        "maxLength": 64,
-        "x-kubernetes-validations": [{
-            "rule": "duration(self) >= duration('0s')",
-            "message": "must be a duration, such as 0s, 20s or 1h30m",
-        }],
-    })
+    duration(">=", "must be a duration, such as 0s, 20s or 1h30m")
+}
+
+fn deadline(_: &mut SchemaGenerator) -> Schema {
+    duration(">", "must be a duration above zero, such as 20s or 1h30m")
+}
+
+/// The form is checked first, since the error of a failed conversion would bury the message.
+fn duration(relation_to_zero: &str, message: &str) -> Schema {
+    let rule =
+        format!("self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) {relation_to_zero} duration('0s')");
+    json_schema!({"type": "string", "maxLength": 64, "x-kubernetes-validations": [{"rule": rule, "message": message}]})
 }
 
 fn number_or_percentage(_: &mut SchemaGenerator) -> Schema {

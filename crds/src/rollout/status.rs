@@ -107,7 +107,7 @@ pub struct MemberProgress {
     /// It had failed before it was given this revision, so it has until the deadline to recover.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recovering: bool,
-    /// When its update began.
+    /// When its update began or, once it is done, since when it has not been healthy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_time: Option<MicroTime>,
     /// When its soak last began.
@@ -152,6 +152,9 @@ pub struct RevisionRecord {
     pub creation_time: Option<Time>,
     /// The objects that differ from the revision before. A long list is cut short.
     pub changes: String,
+    /// The earlier revision whose content it repeats, as after a revert.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<i64>,
     /// What became of it. Absent while it is being released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,

@@ -45,6 +45,7 @@ async fn a_revision_counts_once_it_is_wholly_stored_and_goes_when_nothing_needs_
     f.manager.start_with_flags(&["--leader-elect=false"]);
     let found = wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;
     assert_eq!(found["status"]["revisions"][1]["parts"], 2);
+    assert_mentions(&found["status"]["message"], "stages with no member: gate");
     assert_eq!(modes(&f, &config).await, ["second", "first"]);
 
     // Revision 1 is kept beyond the limit, for b. Revision 2 goes once a has left it.

@@ -37,8 +37,22 @@ async fn one_apply_is_one_revision_that_goes_stage_by_stage_and_outlasts_a_resta
     let table = f.kubectl(["get", "rolloutpolicy", "-n", &namespace]).await.success();
     let cells: Vec<_> = table.split_whitespace().collect();
     assert_eq!(
-        cells[..11],
-        ["NAME", "REVISION", "STAGE", "PROGRESS", "PHASE", "AGE", "shop", "2", "prod", "1/2", "AwaitingApproval"]
+        cells[..13],
+        [
+            "NAME",
+            "REVISION",
+            "LATEST",
+            "STAGE",
+            "PROGRESS",
+            "PHASE",
+            "AGE",
+            "shop",
+            "2",
+            "2",
+            "prod",
+            "1/2",
+            "AwaitingApproval"
+        ]
     );
 
     // Whoever waits is kept at its own revision, by a manager that has only the host to go by.
@@ -68,7 +82,9 @@ async fn one_apply_is_one_revision_that_goes_stage_by_stage_and_outlasts_a_resta
 
     // An undo needs no approval, and deletes nothing.
     rollout(&f, &policy, &["undo"]).await.success();
-    rollout(&f, &policy, &["status"]).await.failure("was rolled back");
+    let output = rollout(&f, &policy, &["status"]).await;
+    assert_mentions(&output.stdout, "it lacks these, whose copies stay as they are: FederatedConfigMap/extra");
+    output.failure("was rolled back");
     assert_eq!(modes(&f, &config).await, ["first"; 3]);
     let history: Value =
         serde_json::from_str(&rollout(&f, &policy, &["history", "-o", "json"]).await.success()).unwrap();
@@ -117,4 +133,20 @@ async fn unavailable_members_count_against_the_limit_and_catch_up_while_counts_a
     regain_touch(&f.c);
     wait_for_member(&f, &policy, "c", "Done", 2).await;
     assert_eq!(modes(&f, &config).await, ["second"; 3]);
+}
+
+#[tokio::test]
+async fn an_edit_that_a_pause_has_kept_back_is_staged_by_a_later_policy() {
+    let (f, namespace) = start().await;
+    let config = settings(&namespace, "app");
+    let object = deliver(&f, &in_shop(&config, &["*"])).await;
+    f.host.patch(&object, annotate("kubefed.io/paused", Some("true"))).await;
+    f.host.patch(&object, set_mode("second")).await;
+    wait_for_reason(&f, &object, "a", "Paused").await;
+    let gate = json!({"name": "all", "clusterSelector": {}, "approval": true});
+    let policy = f.host.create(&policy(&namespace, json!({"stages": [gate]}))).await;
+    wait_for_phase(&f, &policy, "AwaitingApproval", 1).await;
+    f.host.patch(&object, annotate("kubefed.io/paused", None)).await;
+    f.b.patch(&config, json!({"data": {"mode": "by hand"}})).await;
+    f.b.wait_for(&config, |copy| copy["data"]["mode"] == "first").await;
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use federation_crds::rollout::MemberState;
 use federation_plan::rollout::{Library, Selected, Sight, is_in_flight};
 use futures::{StreamExt, stream};
 
@@ -43,12 +44,18 @@ impl Controller {
         let known = &std::mem::take(confirmed);
         let ask = |registered: Arc<Registered>| async move {
             let (name, revision) = (&registered.member.name, grants.revision_of(&registered.member));
-            let is_updating = status.clusters.iter().any(|member| *member.name == **name && is_in_flight(member));
+            let progress = status.clusters.iter().find(|member| *member.name == **name);
+            let is_updating = progress.is_some_and(is_in_flight);
+            let is_ahead = progress.is_some_and(|member| member.ahead);
             let sight = match known.get(name).filter(|(at, link, _)| (*at, link) == (revision, &registered.link)) {
+                // Asking would set the failed image again, over whatever a person has put there.
+                _ if is_ahead && progress.is_some_and(|member| member.state == MemberState::Failed) => {
+                    Some(Sight::Unknown)
+                }
                 Some((.., takes_part)) if !is_updating => takes_part.then_some(Sight::Healthy),
                 _ => match self.ask_agent(round, &registered, revision).await {
                     // Silence is what a bad image looks like, so it runs into the deadline.
-                    Some(Sight::Unreachable(cause)) if is_updating => Some(Sight::Progressing(cause)),
+                    Some(Sight::Unreachable(cause)) if is_updating || is_ahead => Some(Sight::Progressing(cause)),
                     sight => sight,
                 },
             };
@@ -65,7 +72,6 @@ impl Controller {
                 None | Some(Sight::Healthy) => {
                     confirmed.insert(name.clone(), (revision, registered.link.clone(), sight.is_some()));
                 }
-                Some(Sight::Progressing(_)) => pauses.push(WHILE_UPDATING),
                 Some(_) => pauses.push(WHILE_SILENT),
             }
             if let Some(sight) = sight {

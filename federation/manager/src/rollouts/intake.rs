@@ -54,9 +54,9 @@ impl Controller {
         Selection { selector, selected_by, entries, objects }: Selection<'_>,
         status: &mut Status,
         memory: &mut Memory,
-    ) -> Result<Intake, ApiError> {
+    ) -> Intake {
         let Some(types) = self.releases.types.lock().clone() else {
-            return Ok(Intake::Waiting { verdict: None, pause: RECHECK });
+            return Intake::Waiting { verdict: None, pause: RECHECK };
         };
         let posted: Vec<_> = types.iter().map(|resource| posted(resource, entries)).collect();
         let changes = memory.library(status).changes(objects);
@@ -68,22 +68,27 @@ impl Controller {
             let rest = if changes.is_some() { QUIET } else { CALM };
             let pause = edited.map_or(Duration::ZERO, |edited| latest.min(edited + rest) - Instant::now());
             if !pause.is_zero() {
-                return Ok(Intake::Waiting { verdict: collecting, pause });
+                return Intake::Waiting { verdict: collecting, pause };
             }
             // The board is of several watches, any of which may lag. Half an edit must not become a revision.
-            let listed = try_join_all(types.iter().map(|resource| self.listed(resource, policy, selector))).await?;
-            if let Some((lagging, _)) = listed.iter().zip(&posted).find(|(listed, posted)| listed != posted) {
-                let message =
-                    format!("waiting for the controller of {}; see its FederatedTypeConfig", lagging.resource);
+            let listed = try_join_all(types.iter().map(|resource| self.listed(resource, policy, selector))).await;
+            let obstacle = listed.map_or_else(
+                |error| Some(format!("cannot list the selected objects: {error}")),
+                |listed| {
+                    let (lagging, _) = listed.iter().zip(&posted).find(|(listed, posted)| listed != posted)?;
+                    Some(format!("waiting for the controller of {}; see its FederatedTypeConfig", lagging.resource))
+                },
+            );
+            if let Some(message) = obstacle {
                 let stuck = (latest < Instant::now()).then(|| Verdict::waiting("Collecting", message));
-                return Ok(Intake::Waiting { verdict: stuck.or(collecting), pause: RECHECK });
+                return Intake::Waiting { verdict: stuck.or(collecting), pause: RECHECK };
             }
         }
-        let intake = self.cut(policy, objects, status, memory).await?;
+        let intake = self.cut(policy, objects, status, memory).await;
         if matches!(intake, Intake::Whole) {
             (status.selected, status.selected_by, memory.behind_since) = (posted, Some(selected_by), None);
         }
-        Ok(intake)
+        intake
     }
 
     /// Makes a revision of `objects` if they call for one. They must be all that the policy has.
@@ -93,15 +98,15 @@ impl Controller {
         objects: &[&Selected],
         status: &mut Status,
         memory: &mut Memory,
-    ) -> Result<Intake, ApiError> {
+    ) -> Intake {
         let library = memory.library(status);
-        let Some(changes) = library.changes(objects) else {
+        let reverted = || library.is_reverted(objects, status.stable_revision).then(|| "objects were removed".into());
+        let Some(changes) = library.changes(objects).or_else(reverted) else {
             account_for(status, &library, objects);
-            return Ok(Intake::Whole);
+            return Intake::Whole;
         };
-        let stalled = |reason, message| {
-            Ok(Intake::Waiting { verdict: Some(Verdict::stalled(reason, message)), pause: LONGEST_WAIT })
-        };
+        let stalled =
+            |reason, message| Intake::Waiting { verdict: Some(Verdict::stalled(reason, message)), pause: LONGEST_WAIT };
         let oldest = needed(status).into_iter().chain(status.revisions.first().map(|it| it.number)).min();
         let revision = library.next(objects, oldest.unwrap_or(0));
         let Some(mut parcel) = Parcel::of(status.latest_revision + 1, &revision) else {
@@ -110,19 +115,19 @@ impl Controller {
                 format!("the objects make a revision of over {limit} MiB; divide them among several policies");
             return stalled("LimitExceeded", message);
         };
-        match self.store(policy, &parcel).await {
-            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
-                let cause = error.without_values();
-                return stalled("RevisionRefused", format!("cannot store a Secret in the system namespace: {cause}"));
-            }
-            outcome => outcome?,
+        if let Err(error) = self.store(policy, &parcel).await {
+            let message = format!("cannot store a Secret in the system namespace: {}", error.without_values());
+            return match error.code() {
+                Some(400 | 403 | 422) => stalled("RevisionRefused", message),
+                _ => Intake::Waiting { verdict: Some(Verdict::waiting("Collecting", message)), pause: RECHECK },
+            };
         }
         (parcel.record.changes, parcel.record.creation_time) = (changes, Some(now()));
         memory.revisions.insert(parcel.record.number, (parcel.record.digest.clone(), revision.into()));
         let is_proven = objects.iter().all(|object| library.is_current(object, status.stable_revision));
         record(status, parcel.record, is_proven, simulation::now());
         account_for(status, &memory.library(status), objects);
-        Ok(Intake::Whole)
+        Intake::Whole
     }
 
     async fn listed(&self, resource: &Resource, policy: &Meta, selector: &Selector) -> Result<SelectedType, ApiError> {

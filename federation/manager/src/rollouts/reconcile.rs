@@ -36,6 +36,7 @@ pub(super) struct Memory {
     /// The digests in status when the stored revisions were last swept.
     swept: Option<Vec<String>>,
     agents: Confirmed,
+    listening_since: Option<jiff::Timestamp>,
 }
 
 /// What a pass has found, apart from the policy itself.
@@ -44,6 +45,7 @@ struct Survey {
     members: Option<Participants>,
     blocked: Option<String>,
     can_return: bool,
+    lacking: BTreeMap<i64, String>,
     /// When to look again although no event says so.
     pause: Option<Duration>,
 }
@@ -101,8 +103,8 @@ impl Controller {
             (Ok((rules, spec)), None) => {
                 let Ok(fleet) = self.fleet.borrow().known() else { return Ok(None) };
                 let outlook = Outlook { fleet: &fleet, rules, status: &stored, grants: &grants };
-                let survey = self.survey(&meta, spec, outlook, &mut status, memory).await?;
-                pause = step(&meta, outlook, survey, &mut status);
+                let survey = self.survey(&meta, spec, outlook, &mut status, memory).await;
+                pause = step(&meta, outlook, survey, &mut status, memory);
             }
         }
         if status != stored {
@@ -156,34 +158,45 @@ impl Controller {
         outlook: Outlook<'_>,
         status: &mut Status,
         memory: &mut Memory,
-    ) -> Result<Survey, ApiError> {
+    ) -> Survey {
         let Some(selector) = &outlook.rules.selector else {
             let object = &agents::selected(spec.agent_image.as_deref().unwrap_or_default());
             let round = Round { outlook, policy_uid: &policy.uid, library: &memory.library(status), object };
             let (members, pause) = self.ask_agents(&round, &mut memory.agents).await;
-            let intake = self.cut(policy, &[object], status, memory).await?;
+            let intake = self.cut(policy, &[object], status, memory).await;
             (status.selected, status.selected_by) = (Vec::new(), None);
-            return Ok(Survey { intake, members: Some(members), blocked: None, can_return: true, pause });
+            return Survey {
+                intake,
+                members: Some(members),
+                blocked: None,
+                can_return: true,
+                lacking: BTreeMap::new(),
+                pause,
+            };
         };
         let entries = &self.releases.board.lock().selected_by(&policy.key(), &policy.uid);
         let (own, taken): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| *entry.posting.policies[0].1 == policy.uid);
         let objects = &own.iter().map(|entry| &entry.posting.object).collect::<Vec<_>>();
         let selection = Selection { selector, selected_by: json!(spec.selector).to_string(), entries, objects };
-        let intake = self.take_in(policy, selection, status, memory).await?;
+        let intake = self.take_in(policy, selection, status, memory).await;
         let is_whole = matches!(intake, Intake::Whole);
         if is_whole {
             let taken = taken.iter().map(|it| (it.posting.object.name.clone(), it.posting.policies[0].0.name().into()));
             set_overlap(status, &taken.collect::<Vec<_>>(), &now());
         }
         let library = memory.library(status);
-        Ok(Survey {
+        // What fails meanwhile is a failure all the same.
+        let is_taking_in = matches!(intake, Intake::Waiting { verdict: Some(_), .. });
+        let unusable = own.iter().find_map(|entry| entry.findings.as_ref()?.failure.clone());
+        Survey {
             intake,
-            members: outlook.holders(&own).filter(|_| is_whole),
-            blocked: own.iter().find_map(|entry| entry.findings.as_ref()?.failure.clone()),
+            members: outlook.holders(&own).filter(|_| is_whole || is_taking_in),
+            blocked: unusable.or(is_taking_in.then(|| "an edit is being taken in".into())),
             can_return: objects.iter().any(|object| library.spec(object, status.stable_revision).is_some()),
+            lacking: library.lacking(objects),
             pause: None,
-        })
+        }
     }
 
     /// Holds only for the policy as it was read. This write is what gives a member its revision.
@@ -212,17 +225,27 @@ impl Controller {
 }
 
 /// Takes `status` a step further, and returns when the next is due.
-fn step(policy: &Meta, outlook: Outlook<'_>, survey: Survey, status: &mut Status) -> Option<Duration> {
-    let Survey { intake, members, blocked, can_return, pause } = survey;
+fn step(
+    policy: &Meta,
+    outlook: Outlook<'_>,
+    survey: Survey,
+    status: &mut Status,
+    memory: &mut Memory,
+) -> Option<Duration> {
+    let Survey { intake, members, blocked, can_return, lacking, pause } = survey;
     let (upcoming, next_intake) = match intake {
         Intake::Whole => (None, None),
         Intake::Waiting { verdict, pause } => (verdict, Some(pause)),
     };
+    let is_listening = members.is_some() && blocked.is_none();
+    memory.listening_since = is_listening.then(|| memory.listening_since.unwrap_or_else(simulation::now));
     let facts = Facts {
+        listening_since: memory.listening_since,
         rules: outlook.rules,
         members: members.as_ref(),
         blocked: blocked.as_deref(),
         can_return,
+        lacking: &lacking,
         requests: &Requests::read(&policy.annotations, &policy.uid, status.run),
         now: simulation::now(),
     };

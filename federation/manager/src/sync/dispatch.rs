@@ -130,7 +130,7 @@ impl Controller {
             if let Err(problem) = planned {
                 dispatch.fail(problem);
                 dispatch.freeze();
-            } else if dispatch.decision.release.as_ref().is_none_or(|release| release.is_whole()) {
+            } else if dispatch.decision.gives_spec_to_all() && terms.paused.is_none() {
                 tracked.released = Some(object.declared.spec.clone());
             } else if mandate.is_some_and(|mandate| mandate.is_in_a_revision()) {
                 tracked.released = None;

@@ -142,6 +142,10 @@ pub(super) struct Decision {
 }
 
 impl Decision {
+    pub fn gives_spec_to_all(&self) -> bool {
+        self.failure.is_none() && self.release.as_ref().is_none_or(|release| release.is_whole())
+    }
+
     pub fn announces(&self) -> bool {
         self.pairs.iter().any(|pair| matches!(pair.intent, Intent::Announce))
     }

@@ -10,7 +10,7 @@ use super::{
     history::{find, set_outcome},
     judge::Standard,
     rules::Stage,
-    run::{begin, give, is_halted, is_in_flight, is_settled, revision_of_stage, settle, turn_back},
+    run::{begin, give, has_lapsed, is_halted, is_in_flight, is_settled, revision_of_stage, settle, turn_back},
 };
 use crate::status::shorten;
 
@@ -22,8 +22,12 @@ pub struct Facts<'a> {
     pub members: Option<&'a BTreeMap<String, Participant>>,
     /// Why no member may begin: an edit is being collected, or an object is unusable.
     pub blocked: Option<&'a str>,
+    /// Since when `members` has been known and nothing has been blocked.
+    pub listening_since: Option<Timestamp>,
     /// Whether the stable revision has anything to go back to.
     pub can_return: bool,
+    /// By revision, the names of the objects that it does not have.
+    pub lacking: &'a BTreeMap<i64, String>,
     pub requests: &'a Requests,
     pub now: Timestamp,
 }
@@ -48,6 +52,7 @@ pub fn advance(status: &mut Status, facts: &Facts<'_>) -> Option<Timestamp> {
     if is_halted(status) && facts.rules.rolls_back && facts.can_return {
         turn_back(status, facts.now);
     }
+    recall_from_absent(status);
     // What was seen and asked for is of the run before.
     if status.run != run {
         return Some(facts.now);
@@ -58,7 +63,11 @@ pub fn advance(status: &mut Status, facts: &Facts<'_>) -> Option<Timestamp> {
     }
     let due = |stage: &Stage| {
         let standard = standard(status, stage, facts);
-        in_stage(status, stage).filter_map(|member| standard.due(member)).filter(|due| *due > facts.now).min()
+        in_stage(status, stage)
+            .flat_map(|member| [standard.due(member), standard.end_of_silence(member)])
+            .flatten()
+            .filter(|due| *due > facts.now)
+            .min()
     };
     facts.rules.stages.iter().filter_map(due).min()
 }
@@ -71,11 +80,9 @@ fn enrol(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &F
         let member = known.entry(name.clone()).or_insert_with(|| {
             let mut member = MemberProgress::default();
             (member.name, member.revision) = (name.clone(), revision_of_stage(status, &participant.stage));
-            if is_settled(status) {
-                member.state = MemberState::Done;
-            } else if member.revision == status.revision {
+            if member.revision == status.revision {
                 give(&mut member, status.revision, false, facts.now);
-                member.ahead = true;
+                member.ahead = !is_settled(status);
             }
             member
         });
@@ -95,6 +102,7 @@ fn standard(status: &Status, stage: &Stage, facts: &Facts<'_>) -> Standard {
         on_trial: !is_settled(status),
         soak: if is_known_good(status) { SignedDuration::ZERO } else { stage.soak },
         deadline: facts.rules.deadline,
+        listening_since: facts.listening_since,
         now: facts.now,
     }
 }
@@ -104,7 +112,9 @@ fn judge(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &F
     for stage in &facts.rules.stages {
         let standard = standard(status, stage, facts);
         for member in status.clusters.iter_mut().filter(|member| member.stage == stage.name) {
-            if let Some(cause) = members.get(&member.name).and_then(|seen| standard.judge(member, &seen.sight)) {
+            // The copies that are left out may be the ones that fail.
+            let seen = members.get(&member.name).filter(|seen| seen.sight != Sight::Healthy || facts.blocked.is_none());
+            if let Some(cause) = seen.and_then(|seen| standard.judge(member, &seen.sight)) {
                 failure.get_or_insert(format!("revision {} failed in {}: {cause}", member.revision, member.name));
             }
         }
@@ -115,11 +125,23 @@ fn judge(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &F
     }
 }
 
+/// A member that is away may not have got its revision yet, and must not get a failed or abandoned one on its return.
+fn recall_from_absent(status: &mut Status) {
+    let (is_halted, revision, stable) = (is_halted(status), status.revision, status.stable_revision);
+    for member in status.clusters.iter_mut().filter(|member| member.ahead && is_away(member)) {
+        if is_halted || member.revision != revision {
+            (member.revision, member.ahead) = (stable, false);
+        }
+    }
+}
+
 fn obey(status: &mut Status, Facts { requests, now, .. }: &Facts<'_>) {
     let exists = |number: &i64| *number == status.stable_revision || find(status, *number).is_some();
     if let Some(revision) = requests.undo.filter(exists).filter(|revision| *revision != status.revision) {
         let undone = |outcome: Option<Outcome>| outcome.filter(|it| *it == Outcome::Failed).or(Some(Outcome::Undone));
-        set_outcome(status, status.revision, undone);
+        if revision < status.revision {
+            set_outcome(status, status.revision, undone);
+        }
         if revision == status.stable_revision { turn_back(status, *now) } else { begin(status, revision, *now) }
     } else if requests.retry {
         begin(status, status.latest_revision, *now);
@@ -127,21 +149,22 @@ fn obey(status: &mut Status, Facts { requests, now, .. }: &Facts<'_>) {
 }
 
 fn proceed(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
-    let mut all_passed = true;
+    if is_settled(status) {
+        return facts.rules.stages.iter().for_each(|stage| take_turns(status, stage, members, facts.now));
+    }
     for stage in &facts.rules.stages {
-        if !is_settled(status) && !status.open_stages.contains(&stage.name) {
-            if !all_passed || (needs_approval(status, stage) && facts.requests.promote.as_ref() != Some(&stage.name)) {
-                all_passed = false;
-                continue;
-            }
+        if needs_approval(status, stage) && facts.requests.promote.as_ref() != Some(&stage.name) {
+            return;
+        }
+        if !status.open_stages.contains(&stage.name) {
             status.open_stages.push(stage.name.clone());
         }
         take_turns(status, stage, members, facts.now);
-        all_passed &= has_passed(status, stage, facts.rules);
+        if !has_passed(status, stage, facts.rules) {
+            return;
+        }
     }
-    if all_passed && !is_settled(status) {
-        settle(status, facts.now);
-    }
+    settle(status, facts.now);
 }
 
 pub(super) fn needs_approval(status: &Status, stage: &Stage) -> bool {
@@ -163,7 +186,7 @@ pub(super) fn is_unavailable(member: &MemberProgress, members: &BTreeMap<String,
 /// Members that are away do not hold a stage up, but they prove nothing either. So a stage that others rely on needs
 /// one that is done, and so does the rollout as a whole.
 pub(super) fn has_passed(status: &Status, stage: &Stage, rules: &Rules) -> bool {
-    let is_done = |member: &MemberProgress| member.state == MemberState::Done;
+    let is_done = |member: &MemberProgress| member.state == MemberState::Done && !has_lapsed(member);
     let mut later = rules.stages.iter().skip_while(|each| each.name != stage.name).skip(1);
     let is_proven = in_stage(status, stage).next().is_none()
         || in_stage(status, stage).any(is_done)
@@ -176,6 +199,7 @@ fn take_turns(status: &mut Status, stage: &Stage, members: &BTreeMap<String, Par
     let limit = stage.limit(counted.count());
     let mut in_flight = in_stage(status, stage).filter(|member| is_in_flight(member)).count();
     let mut unavailable = in_stage(status, stage).filter(|member| is_unavailable(member, members)).count();
+    let absent = in_stage(status, stage).filter(|member| is_away(member) && is_unavailable(member, members)).count();
 
     let (revision, on_trial) = (status.revision, !is_settled(status));
     let waits = |member: &&mut MemberProgress| member.stage == stage.name && member.state == MemberState::Waiting;
@@ -183,11 +207,16 @@ fn take_turns(status: &mut Status, stage: &Stage, members: &BTreeMap<String, Par
     let mut waiting: Vec<_> = seen.filter(|(sight, _)| **sight != Sight::Unknown).collect();
     waiting.sort_by_key(|(sight, member)| (!member.ahead, **sight == Sight::Healthy));
     for (sight, member) in waiting {
-        // Updating one that is down already takes nothing more down.
-        let is_down = *sight != Sight::Healthy;
-        if in_flight + if is_down { 0 } else { unavailable } < limit {
+        // Updating one that is down takes nothing more down. One that progresses may be taking over an absent one's load.
+        let (is_down, has_failed) = (*sight != Sight::Healthy, matches!(sight, Sight::Failed(_) | Sight::Refused(_)));
+        let others = match (has_failed, is_down) {
+            (true, _) => 0,
+            (_, true) => absent,
+            _ => unavailable,
+        };
+        if in_flight + others < limit {
             (in_flight, unavailable) = (in_flight + 1, unavailable.saturating_sub(is_down.into()));
-            give(member, revision, matches!(sight, Sight::Failed(_) | Sight::Refused(_)), now);
+            give(member, revision, has_failed, now);
             member.ahead = on_trial;
         }
     }

@@ -1,19 +1,21 @@
 //! Says in a policy's status how its rollout stands, and what it waits for.
 
-use federation_crds::rollout::{MemberProgress, MemberState, Phase};
+use federation_crds::rollout::{LAST_STAGE, MemberProgress, MemberState, Phase};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Facts, Status,
     advance::{has_passed, in_stage, is_away, is_unavailable, needs_approval},
     rules::Stage,
-    run::{is_halted, is_in_flight, is_settled},
+    run::{has_lapsed, is_halted, is_in_flight, is_settled},
 };
 use crate::{
     conditions::{Conditions, Verdict, list},
     status::shorten,
 };
 
+const FAILED: &str = "RolloutFailed";
+const OVERLAPPING: &str = "Overlapping";
 const MESSAGE_BYTES: usize = 1024;
 
 /// `upcoming` is about edits that are in no revision yet.
@@ -39,7 +41,12 @@ pub fn set_overlap(status: &mut Status, taken: &[(String, String)], now: &Time) 
     let pairs: Vec<_> = taken.iter().map(|(object, policy)| format!("{object} by {policy}")).collect();
     let message = list(pairs.iter().map(String::as_str))
         .map(|pairs| format!("an older policy releases these, so narrow one of the selectors: {pairs}"));
-    conditions(status, now).set("Overlapping", message.as_deref().map(|message| (true, "OlderPolicy", message)));
+    conditions(status, now).set(OVERLAPPING, message.as_deref().map(|message| (true, "OlderPolicy", message)));
+}
+
+/// Whether it has failed at taking edits in, and not in a member.
+pub fn is_jammed(status: &Status) -> bool {
+    status.phase == Some(Phase::Failed) && status.conditions.iter().all(|condition| condition.reason != FAILED)
 }
 
 fn state(status: &mut Status, phase: Phase, verdict: &Verdict, now: &Time) {
@@ -68,9 +75,7 @@ fn is_busy(member: &MemberProgress) -> bool {
 fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase, Verdict) {
     let Status { revision, latest_revision: latest, .. } = *status;
     let named = |test: fn(&MemberProgress) -> bool| names(status.clusters.iter().filter(|member| test(member)));
-    let aside = |lead: &str, names: Option<String>| names.map(|names| format!("; {lead}: {names}")).unwrap_or_default();
-    let away = aside("unreachable", named(|member| member.state == MemberState::Unreachable))
-        + &aside("paused or held", named(|member| member.state == MemberState::Paused));
+    let remarks = remarks(status, facts);
     let failed = named(|member| member.state == MemberState::Failed);
     let is_behind = revision != latest || status.failure.is_some();
     let why_behind = status.failure.clone().unwrap_or_else(|| format!("revision {latest} was undone"));
@@ -79,52 +84,80 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
 
     if is_halted(status) {
         let remedy = "Correct the objects, or use `federation rollout undo` or `resume`";
-        return (Phase::Failed, Verdict::stalled("RolloutFailed", format!("{why_behind}. {remedy}{away}")));
+        return (Phase::Failed, Verdict::stalled(FAILED, format!("{why_behind}{remarks}. {remedy}")));
     }
     if is_settled(status) && !status.clusters.iter().any(is_busy) {
         return match failed {
             _ if is_behind => {
-                let unwell = aside("still not healthy", failed);
-                let message = format!(
-                    "{why_behind}. Members are back at {earlier}, behind what is declared; \
-                     correct the objects, or use `federation rollout resume`{unwell}{away}"
-                );
-                (Phase::RolledBack, Verdict::stalled("RolledBack", message))
+                let lacking =
+                    aside("it lacks these, whose copies stay as they are", facts.lacking.get(&revision).cloned());
+                let message = format!("{why_behind}. Members are back at {earlier}, behind what is declared{lacking}");
+                let remedy = "Correct the objects, or use `federation rollout resume`";
+                match failed {
+                    Some(failed) => (
+                        Phase::Failed,
+                        Verdict::stalled(FAILED, format!("{message}; still not healthy: {failed}{remarks}. {remedy}")),
+                    ),
+                    None => {
+                        (Phase::RolledBack, Verdict::stalled("RolledBack", format!("{message}{remarks}. {remedy}")))
+                    }
+                }
             }
             Some(failed) => {
-                let message = format!("revision {revision} is released, but fails in {failed}{away}");
-                (Phase::Failed, Verdict::stalled("RolloutFailed", message))
+                let message = format!("revision {revision} is released, but fails in {failed}{remarks}");
+                (Phase::Failed, Verdict::stalled(FAILED, message))
             }
             None if facts.rules.selector.is_some() && status.selected.iter().all(|each| each.digest.is_none()) => {
                 (Phase::Complete, Verdict::ready("NoObjects", "the selector matches no federated object"))
             }
-            None if status.clusters.is_empty() => {
-                (Phase::Complete, Verdict::ready("NoMembers", "no member gets anything from this policy"))
-            }
-            None => (Phase::Complete, Verdict::ready("Complete", format!("revision {revision} is released{away}"))),
+            None if status.clusters.is_empty() => (
+                Phase::Complete,
+                Verdict::ready("NoMembers", format!("no member gets anything from this policy{remarks}")),
+            ),
+            None => (Phase::Complete, Verdict::ready("Complete", format!("revision {revision} is released{remarks}"))),
         };
     }
     if facts.requests.paused && (!is_settled(status) || status.clusters.iter().any(|it| it.revision != revision)) {
-        let message = format!("revision {revision} is paused until `federation rollout resume`{away}");
+        let message = format!("revision {revision} waits{remarks}");
         return (Phase::Paused, Verdict::waiting("Paused", message));
     }
     if let Some(stage) = stage.filter(|stage| needs_approval(status, stage) && facts.blocked.is_none()) {
-        let message = format!("stage {} waits for `federation rollout promote`{away}", stage.name);
+        let message = format!("stage {} waits for `federation rollout promote`{remarks}", stage.name);
         return (Phase::AwaitingApproval, Verdict::waiting("AwaitingApproval", message));
     }
     let activity = facts.blocked.map(Into::into).or_else(|| Some(activity(status, facts, stage?)));
     let activity = activity.map(|words| format!(": {words}")).unwrap_or_default();
     if is_behind {
-        let message = format!("{why_behind}. Members are returning to {earlier}{activity}{away}");
+        let message = format!("{why_behind}. Members are returning to {earlier}{activity}{remarks}");
         return (Phase::RollingBack, Verdict::waiting("RollingBack", message));
     }
-    (Phase::Progressing, Verdict::waiting("Progressing", format!("releasing revision {revision}{activity}{away}")))
+    (Phase::Progressing, Verdict::waiting("Progressing", format!("releasing revision {revision}{activity}{remarks}")))
+}
+
+/// What a person should know in any phase.
+fn remarks(status: &Status, facts: &Facts<'_>) -> String {
+    let in_state = |state| names(status.clusters.iter().filter(|member| member.state == state));
+    let declared = facts.rules.stages.iter().filter(|stage| stage.name != LAST_STAGE && !status.clusters.is_empty());
+    let empty = declared.filter(|stage| in_stage(status, stage).next().is_none());
+    let overlap = status.conditions.iter().find(|condition| condition.type_ == OVERLAPPING);
+    [
+        aside("unreachable", in_state(MemberState::Unreachable)),
+        aside("paused or held", in_state(MemberState::Paused)),
+        aside("stages with no member", list(empty.map(|stage| &*stage.name))),
+        overlap.map(|overlap| format!("; {}", overlap.message)).unwrap_or_default(),
+        if facts.requests.paused { "; the policy is paused until `federation rollout resume`" } else { "" }.into(),
+    ]
+    .concat()
+}
+
+fn aside(lead: &str, names: Option<String>) -> String {
+    names.map(|names| format!("; {lead}: {names}")).unwrap_or_default()
 }
 
 fn activity(status: &Status, facts: &Facts<'_>, stage: &Stage) -> String {
     let (name, members) = (&stage.name, || in_stage(status, stage));
     let unavailable = facts.members.and_then(|seen| names(members().filter(|it| is_unavailable(it, seen))));
-    if let Some(busy) = names(members().filter(|member| is_in_flight(member))) {
+    if let Some(busy) = names(members().filter(|member| is_in_flight(member) || has_lapsed(member))) {
         format!("stage {name} waits for {busy}")
     } else if members().all(is_away) {
         format!("stage {name} waits for one of its members to come back")

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use federation_crds::{federated::FederatedSpec, rollout::Phase};
 
-use super::{Library, Release, Rules, Selected, Status, Variants, content::with_counts, run::revision_of_stage};
+use super::{
+    Library, Release, Rules, Selected, Status, Variants, content::with_counts, is_jammed, run::revision_of_stage,
+};
 use crate::{Member, Reason, conditions::Verdict, decode_spec, limits::check_spread, placement::Selection};
 
 /// It differs from the last only where that matters to an object, since each change has all of them planned again.
@@ -21,6 +23,8 @@ pub struct Grants {
     phase: Option<Phase>,
     /// Why the rollout has stopped or turned back.
     setback: Option<String>,
+    /// No edit gets into a revision until a person acts.
+    is_jammed: bool,
 }
 
 impl Grants {
@@ -40,6 +44,7 @@ impl Grants {
             stable: status.stable_revision,
             latest: status.latest_revision,
             phase: status.phase,
+            is_jammed: is_jammed(status),
             setback: is_set_back.then(cause),
         }
     }
@@ -88,7 +93,9 @@ impl Grants {
             |words: &str| Some(Verdict::waiting(Reason::RolloutPending.as_str(), format!("{policy} {words}")));
         match (self.phase, &self.setback) {
             // An edit after a failure is a new attempt, and must not be reported as failed.
-            _ if is_behind && !self.library.is_current(object, self.latest) => waiting("is about to release this edit"),
+            _ if is_behind && !self.is_jammed && !self.library.is_current(object, self.latest) => {
+                waiting("is about to release this edit")
+            }
             (Some(Phase::Failed), Some(cause)) => {
                 Some(Verdict::stalled("RolloutFailed", format!("{policy} has stopped: {cause}")))
             }

@@ -12,8 +12,9 @@ use super::{
 
 /// Enters a revision that has been stored, and begins its run. One that `is_proven` has the content of the stable
 /// revision, and takes its place without a run.
-pub fn record(status: &mut Status, record: RevisionRecord, is_proven: bool, now: Timestamp) {
+pub fn record(status: &mut Status, mut record: RevisionRecord, is_proven: bool, now: Timestamp) {
     let number = record.number;
+    record.same_as = Some(original(status, status.stable_revision)).filter(|stable| is_proven && *stable > 0);
     status.revisions.push(record);
     status.latest_revision = number;
     status.departed.clear();
@@ -54,7 +55,12 @@ pub fn previous_good(status: &Status) -> Option<i64> {
         return Some(status.stable_revision);
     }
     let earlier = status.revisions.iter().rev().filter(|record| record.number < status.revision);
+    let earlier = earlier.filter(|record| original(status, record.number) != original(status, status.revision));
     earlier.filter(|record| record.outcome == Some(Outcome::Complete)).map(|record| record.number).next()
+}
+
+fn original(status: &Status, number: i64) -> i64 {
+    find(status, number).and_then(|record| record.same_as).unwrap_or(number)
 }
 
 pub(super) fn find(status: &Status, number: i64) -> Option<&RevisionRecord> {

@@ -19,6 +19,8 @@ pub(super) struct Standard {
     pub on_trial: bool,
     pub soak: SignedDuration,
     pub deadline: SignedDuration,
+    /// Since when this leader could have heard of every copy, if it can now.
+    pub listening_since: Option<Timestamp>,
     pub now: Timestamp,
 }
 
@@ -30,11 +32,20 @@ impl Standard {
         let is_given = member.revision == self.revision;
         let mut failure = None;
         match (member.state, sight) {
+            (Updating, Sight::Unknown) if self.end_of_silence(member).is_some_and(|end| end <= self.now) => {
+                failure = Some(self.late("it has reported no result"));
+            }
             (_, Sight::Unknown) => {}
             (Done, Sight::Failed(cause) | Sight::Refused(cause)) if is_given && self.on_trial => {
                 failure = Some(cause.clone());
             }
-            (Done, _) if is_given => {}
+            // It needs no second soak, or a fleet with autoscalers would never be through.
+            (Done, Sight::Progressing(cause)) if is_given && self.on_trial => {
+                member.start_time.get_or_insert(MicroTime(self.now));
+                member.message = brief(cause);
+                failure = self.due(member).filter(|due| *due <= self.now).map(|_| self.late(cause));
+            }
+            (Done, _) if is_given => rest(member, Done, None),
             // On trial, the failure stands until a person answers it.
             (Failed, sight) if is_given && (self.on_trial || *sight != Sight::Healthy) => {}
             (_, Sight::Unreachable(cause)) => rest(member, Unreachable, brief(cause)),
@@ -49,14 +60,23 @@ impl Standard {
                     Sight::Failed(cause) if !member.recovering => failure = Some(cause.clone()),
                     Sight::Failed(cause) | Sight::Progressing(cause) => {
                         (member.state, member.message) = (Updating, brief(cause));
-                        let is_late = self.due(member).is_some_and(|due| due <= self.now);
-                        failure = is_late.then(|| format!("not healthy within {:#}: {cause}", self.deadline));
+                        failure = self.due(member).filter(|due| *due <= self.now).map(|_| self.late(cause));
                     }
                     _ => self.soak(member),
                 }
             }
         }
         failure.inspect(|cause| rest(member, Failed, brief(cause)))
+    }
+
+    fn late(&self, cause: &str) -> String {
+        format!("not healthy within {:#}: {cause}", self.deadline)
+    }
+
+    /// A new leader has heard nothing yet, which is no fault of the member's.
+    pub fn end_of_silence(&self, member: &MemberProgress) -> Option<Timestamp> {
+        let due = self.due(member).filter(|_| member.state == MemberState::Updating)?;
+        Some(due.max(self.listening_since?.checked_add(self.deadline).ok()?))
     }
 
     fn soak(&self, member: &mut MemberProgress) {
@@ -73,7 +93,7 @@ impl Standard {
     pub fn due(&self, member: &MemberProgress) -> Option<Timestamp> {
         let (from, span) = match (member.state, &member.soak_time) {
             (MemberState::Soaking, since) => (since, self.soak),
-            (MemberState::Updating, None) => (&member.start_time, self.deadline),
+            (MemberState::Updating | MemberState::Done, None) => (&member.start_time, self.deadline),
             (MemberState::Updating, Some(_)) => (&member.start_time, self.deadline.saturating_add(self.soak)),
             _ => return None,
         };

@@ -95,6 +95,21 @@ impl Library {
         list(changed.map(|object| &*object.name))
     }
 
+    /// For each revision that lacks some of the objects, their names.
+    pub fn lacking(&self, objects: &[&Selected]) -> BTreeMap<i64, String> {
+        let lacks = |revision: i64| {
+            let missing = objects.iter().filter(|object| self.spec(object, revision).is_none());
+            Some((revision, list(missing.map(|object| &*object.name))?))
+        };
+        self.revisions.keys().copied().chain([0]).filter_map(lacks).collect()
+    }
+
+    /// Whether deleting objects has left just what the stable revision has. `objects` must be all that the policy has.
+    pub fn is_reverted(&self, objects: &[&Selected], stable: i64) -> bool {
+        let has_lost_some = self.revisions.get(&self.latest).is_some_and(|latest| latest.objects.len() > objects.len());
+        stable != self.latest && has_lost_some && objects.iter().all(|object| self.is_current(object, stable))
+    }
+
     /// The revision after the latest. `oldest` is the oldest that a member holds or may be given.
     pub fn next(&self, objects: &[&Selected], oldest: i64) -> Revision {
         let entry = |object: &&Selected| {

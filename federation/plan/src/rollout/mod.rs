@@ -22,7 +22,7 @@ use federation_crds::rollout::RolloutPolicyStatus as Status;
 
 pub use self::{
     advance::{Facts, Participant, advance},
-    describe::{describe, refuse, set_overlap},
+    describe::{describe, is_jammed, refuse, set_overlap},
     grants::Grants,
     history::{forget, needed, previous_good, prune, record},
     library::{Library, Revision, Selected, account_for, fingerprint},

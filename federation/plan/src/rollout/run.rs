@@ -18,6 +18,11 @@ pub fn is_in_flight(member: &MemberProgress) -> bool {
     matches!(member.state, MemberState::Updating | MemberState::Soaking)
 }
 
+/// It is done, but is not healthy at the moment.
+pub(super) fn has_lapsed(member: &MemberProgress) -> bool {
+    member.state == MemberState::Done && member.start_time.is_some()
+}
+
 /// The revision for a member of this stage that has none yet.
 pub(super) fn revision_of_stage(status: &Status, stage: &str) -> i64 {
     let is_given = !is_halted(status) && status.open_stages.iter().any(|open| open == stage);
@@ -73,7 +78,7 @@ pub(super) fn settle(status: &mut Status, now: Timestamp) {
 pub(super) fn turn_back(status: &mut Status, now: Timestamp) {
     let (stable, failure) = (status.stable_revision, status.failure.take());
     // They were never touched, so there is nothing to wait for.
-    for member in status.clusters.iter_mut().filter(|member| member.revision == stable && !is_in_flight(member)) {
+    for member in status.clusters.iter_mut().filter(|it| (it.revision, it.state) == (stable, MemberState::Waiting)) {
         rest(member, MemberState::Done, None);
     }
     begin(status, stable, now);

@@ -9,7 +9,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sight {
     Healthy,
-    /// No result yet. It never ends an update, for better or worse.
+    /// No result yet. It never passes for health.
     Unknown,
     Progressing(String),
     /// A person keeps it as it is.

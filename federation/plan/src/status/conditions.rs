@@ -62,8 +62,13 @@ fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(
     if let Some(failure) = &summary.failure {
         return Some((failure.reason, failure.reason.as_str(), failure.message.clone()));
     }
-    let troubled = clusters.iter().filter(|entry| entry.status.is_some());
-    let (worst, message) = worst_of(troubled.collect(), |entry| (is_held(entry), !is_waiting(entry)))?;
+    // Members that a rollout spares do not share the trouble of those that it has reached.
+    let (spared, troubled): (Vec<_>, Vec<_>) = clusters
+        .iter()
+        .filter(|entry| entry.status.is_some())
+        .partition(|entry| has_reason(entry, Reason::RolloutPending));
+    let troubled = if troubled.is_empty() { spared } else { troubled };
+    let (worst, message) = worst_of(troubled, |entry| (is_held(entry), !is_waiting(entry)))?;
     let lead = if summary.deleting { "deletion waits for " } else { "" };
     Some((Reason::CheckClusters, worst.status.as_deref()?, format!("{lead}{message}")))
 }

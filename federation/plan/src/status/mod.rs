@@ -169,7 +169,12 @@ pub fn holds(status: &FederatedStatus) -> impl Iterator<Item = (&ClusterStatus, 
 
 /// Whether every member has been given the spec of this generation.
 pub fn is_released(status: &FederatedStatus, generation: i64) -> bool {
-    status.observed_generation == Some(generation) && condition(status, RELEASED).is_none_or(|it| it.status == "True")
+    let was_planned =
+        |it: &FederatedCondition| it.status == "True" || it.reason.as_deref() == Some(Reason::CheckClusters.as_str());
+    status.observed_generation == Some(generation)
+        && condition(status, PROPAGATION).is_some_and(was_planned)
+        && condition(status, RELEASED).is_none_or(|released| released.status == "True")
+        && !status.clusters.iter().any(|entry| ledger::has_reason(entry, Reason::Paused))
 }
 
 fn is_waiting(entry: &ClusterStatus) -> bool {

@@ -56,7 +56,7 @@ fn picture(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
     let stage_row = |name: &str| {
         let states: Vec<_> = status.clusters.iter().filter(|member| member.stage == name).map(|it| it.state).collect();
         let done = states.iter().filter(|state| **state == MemberState::Done).count();
-        let filled = (done * BAR_WIDTH).checked_div(states.len())?;
+        let filled = (done * BAR_WIDTH).checked_div(states.len()).or((name != LAST_STAGE).then_some(0))?;
         Some([name.into(), format!("[{:.<BAR_WIDTH$}]", "#".repeat(filled)), format!("{done}/{}", states.len())])
     };
     let mut lines = table(stages.filter_map(stage_row));
@@ -78,7 +78,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_picture_has_a_bar_for_each_stage_with_members_and_names_who_is_not_at_rest() {
+    fn the_picture_has_a_bar_for_each_stage_and_names_who_is_not_at_rest() {
         let stage = |name| json!({"name": name, "clusterSelector": {}});
         let spec = json!({"stages": [stage("canary"), stage("empty"), stage("prod")]});
         let status = json!({"phase": "Progressing", "message": "releasing revision 2", "clusters": [
@@ -89,6 +89,7 @@ mod tests {
         ]});
         let expected = [
             "canary   [####################]   1/1",
+            "empty    [....................]   0/0",
             "prod     [##########..........]   1/2",
             "rest     [....................]   0/1",
             r"  c   Updating at revision 2: 0 of 1\u{1b}[2J",

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use federation_crds::rollout::{Phase, RolloutPolicy, RolloutPolicyStatus as Status, SelectedType};
-use federation_plan::{Selector, rollout::fingerprint};
+use federation_plan::{
+    Selector,
+    rollout::{fingerprint, is_jammed},
+};
 use federation_runtime::flags::{Period, Switch};
 use futures::future::try_join_all;
 use kube::{api::ListParams, core::ApiResource};
@@ -50,7 +53,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let (started, mut answered) = (Instant::now(), Instant::now());
     let (mut policy, mut status) = look(&host, &object).await?;
     loop {
-        let has_ended = matches!(status.phase, Some(Phase::Complete | Phase::Failed | Phase::RolledBack));
+        let has_ended = has_ended(&status);
         let is_late = options.timeout.filter(|limit| started.elapsed() >= **limit);
         let is_last = has_ended || is_late.is_some() || !options.watch;
         match options.output {
@@ -78,8 +81,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 /// Right after an edit, status still tells how the rollout before it ended. That must not pass for this one's end.
 async fn look(host: &Cluster<'_>, object: &ObjectRef) -> Result<(RolloutPolicy, Status)> {
     let (policy, mut status) = policy::read(host, object).await?;
-    let claims_an_end = matches!(status.phase, Some(Phase::Complete | Phase::RolledBack))
-        || (status.phase == Some(Phase::Failed) && is_about_members(&status));
+    // A status that is jammed never comes to account for the objects.
+    let claims_an_end = has_ended(&status) && !is_jammed(&status);
     if status.observed_generation != policy.metadata.generation
         || (claims_an_end && !accounts_for_objects(host, &policy, &status).await?)
     {
@@ -89,9 +92,8 @@ async fn look(host: &Cluster<'_>, object: &ObjectRef) -> Result<(RolloutPolicy, 
     Ok((policy, status))
 }
 
-/// Other failures are of taking edits in, so status never comes to account for them.
-fn is_about_members(status: &Status) -> bool {
-    status.conditions.iter().any(|condition| condition.reason == "RolloutFailed")
+fn has_ended(status: &Status) -> bool {
+    matches!(status.phase, Some(Phase::Complete | Phase::Failed | Phase::RolledBack))
 }
 
 async fn accounts_for_objects(host: &Cluster<'_>, policy: &RolloutPolicy, status: &Status) -> Result<bool> {

@@ -81,6 +81,9 @@ pub async fn run(steering: Steering, options: Options, global: &Global) -> Resul
             );
         }
     }
+    if report.is_dry_run() {
+        report.note(summary.clone());
+    }
     report.finish(&summary)
 }
 
@@ -107,6 +110,9 @@ fn request(steering: Steering, policy: &RolloutPolicy, status: &Status) -> Resul
             };
             (PAUSED_ANNOTATION, None, Effect::LeavesPhase(Phase::Paused), summary.into())
         }
+        Steering::Undo(Some(asked)) if asked == status.latest_revision && asked != status.revision => {
+            bail!("revision {asked} is the declared one; `federation rollout resume` releases it again")
+        }
         Steering::Resume if is_set_back(status) => {
             let revision = status.latest_revision;
             let summary = format!("Revision {revision} is being released again.");
@@ -117,8 +123,9 @@ fn request(steering: Steering, policy: &RolloutPolicy, status: &Status) -> Resul
             let revision = undo_target(status, asked)?;
             let waits = if is_paused && revision != status.stable_revision { " once the pause is over" } else { "" };
             let summary = format!(
-                "Members return to revision {revision}{waits}. The federated objects stay as they are, so correct them \
-                 too: the next edit releases all that they declare."
+                "Members return to {}{waits}. The federated objects stay as they are, so correct them \
+                 too: the next edit releases all that they declare.",
+                if revision == 0 { "what they had before this policy".into() } else { format!("revision {revision}") }
             );
             (UNDO_ANNOTATION, to_this_run(&revision.to_string()), Effect::NewRun { revision }, summary)
         }
@@ -133,9 +140,14 @@ fn is_set_back(status: &Status) -> bool {
 fn undo_target(status: &Status, asked: Option<i64>) -> Result<i64> {
     const SEE: &str = "see `federation rollout history`";
     let revision = asked.or_else(|| previous_good(status));
-    let revision = revision.with_context(|| format!("no good revision before {} is stored; {SEE}", status.revision))?;
+    let already = if is_set_back(status) { "members have been turned back already, and " } else { "" };
+    let revision = revision
+        .with_context(|| format!("{already}no other good revision before {} is stored; {SEE}", status.revision))?;
     let is_stored = revision == status.stable_revision || status.revisions.iter().any(|it| it.number == revision);
     ensure!(is_stored, "revision {revision} is not stored; {SEE}");
-    ensure!(revision != status.revision, "revision {revision} is the one that members are given already; {SEE}");
+    ensure!(
+        revision != status.revision,
+        "revision {revision} is the one that members are being brought to already; {SEE}"
+    );
     Ok(revision)
 }

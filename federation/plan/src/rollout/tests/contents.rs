@@ -106,3 +106,16 @@ fn a_spec_that_is_placed_nowhere_is_not_thereby_released() {
         assert_eq!(variants.release.is_whole(), stable == 1);
     }
 }
+
+#[test]
+fn deleting_what_a_revision_added_is_a_revert() {
+    let (mut shelf, old) = (Shelf::default(), object(&spec("v1", &[]), None));
+    let added = Selected { uid: "added".into(), ..old.clone() };
+    shelf.take_in(&[&old]);
+    shelf.take_in(&[&old, &added]);
+    let is_reverted = |objects: &[&Selected], stable| shelf.library().is_reverted(objects, stable);
+    assert_eq!(
+        [is_reverted(&[&old], 1), is_reverted(&[&old], 2), is_reverted(&[&old, &added], 1), is_reverted(&[&added], 1)],
+        [true, false, false, false]
+    );
+}

@@ -21,12 +21,14 @@ struct Fleet {
     status: Status,
     sights: BTreeMap<String, Sight>,
     requests: Requests,
+    blocked: Option<&'static str>,
+    listening_since: Timestamp,
     now: Timestamp,
 }
 
 fn rules(mut spec: Value) -> Result<Rules, String> {
     spec["selector"] = json!({});
-    for stage in spec["stages"].as_array_mut().into_iter().flatten() {
+    for stage in spec.get_mut("stages").and_then(Value::as_array_mut).into_iter().flatten() {
         stage["clusterSelector"] = json!({"matchLabels": {"ring": stage["name"]}});
     }
     Rules::of(&serde_json::from_value(spec).unwrap(), false)
@@ -53,7 +55,8 @@ impl Fleet {
     fn new(spec: Value, members: &[&str]) -> Self {
         let sights = members.iter().map(|name| ((*name).into(), Sight::Healthy)).collect();
         let (status, requests, now) = (Status::default(), Requests::default(), Timestamp::UNIX_EPOCH);
-        let mut fleet = Self { rules: rules(spec).unwrap(), status, sights, requests, now };
+        let mut fleet =
+            Self { rules: rules(spec).unwrap(), status, sights, requests, blocked: None, listening_since: now, now };
         let mut selected = SelectedType::default();
         selected.digest = fingerprint([("uid", 1)]);
         fleet.status.selected.push(selected);
@@ -75,8 +78,18 @@ impl Fleet {
             (name.clone(), Participant { stage: stage_of(name).into(), sight: sight.clone(), excused: false })
         };
         let members = self.sights.iter().map(participant).collect();
-        let Self { rules, status, requests, now, .. } = self;
-        let facts = Facts { rules, members: Some(&members), blocked: None, can_return: true, requests, now: *now };
+        let Self { rules, status, requests, now, blocked, listening_since, .. } = self;
+        let listening_since = Some(*listening_since);
+        let facts = Facts {
+            rules,
+            members: Some(&members),
+            blocked: *blocked,
+            listening_since,
+            can_return: true,
+            lacking: &BTreeMap::new(),
+            requests,
+            now: *now,
+        };
         let run = status.run;
         let due = advance(status, &facts);
         prune(status, rules);

@@ -36,6 +36,8 @@ fn unavailable_members_go_first_and_count_against_the_limit() {
         (json!(2), [well(), unhealthy(), unhealthy(), unhealthy()], "1Waiting 2Updating 2Updating 1Waiting"),
         (json!(2), [well(), well(), unreachable(), well()], "2Updating 1Waiting 1Unreachable 1Waiting"),
         (json!(1), [well(), well(), unreachable(), well()], "1Waiting 1Waiting 1Unreachable 1Waiting"),
+        (json!(1), [unhealthy(), well(), unreachable(), well()], "1Waiting 1Waiting 1Unreachable 1Waiting"),
+        (json!(1), [failed(), well(), unreachable(), well()], "2Updating 1Waiting 1Unreachable 1Waiting"),
         (json!(1), [Sight::Unknown, well(), well(), well()], "1Waiting 1Waiting 1Waiting 1Waiting"),
     ] {
         let stages = json!([{"name": "all", "maxConcurrent": limit}]);
@@ -69,14 +71,15 @@ fn a_canary_that_is_away_proves_nothing_but_a_last_stage_may_catch_up_later() {
 }
 
 #[test]
-fn each_kind_of_failure_pauses_or_returns_and_silence_is_none() {
+fn each_kind_of_failure_pauses_or_returns() {
     for (on_failure, sight, seconds, expected) in [
         ("Pause", Sight::Refused("denied".into()), 0, "Failed: 2Done 2Failed 1Waiting"),
         ("Pause", failed(), 0, "Failed: 2Done 2Failed 1Waiting"),
         ("Pause", unhealthy(), 599, "Progressing: 2Done 2Updating 1Waiting"),
         ("Pause", unhealthy(), 600, "Failed: 2Done 2Failed 1Waiting"),
         ("Rollback", unhealthy(), 600, "RollingBack: 1Updating 1Updating 1Done"),
-        ("Rollback", Sight::Unknown, 9999, "Progressing: 2Done 2Updating 1Waiting"),
+        ("Pause", Sight::Unknown, 600, "Failed: 2Done 2Failed 1Waiting"),
+        ("Rollback", unreachable(), 9999, "Progressing: 2Done 2Unreachable 1Waiting"),
     ] {
         let spec = json!({"stages": [{"name": "canary"}, {"name": "prod"}], "onFailure": on_failure});
         let mut fleet = releasing(spec, &["canary", "prod", "rest"]);
@@ -96,6 +99,51 @@ fn a_canary_that_fails_after_its_soak_still_stops_the_rollout() {
     fleet.requests.promote = Some("prod".into());
     assert_eq!(fleet.see("canary", failed()), "RollingBack: 1Updating 1Done");
     assert_eq!(fleet.see("canary", Sight::Healthy), "RolledBack: 1Done 1Done");
+}
+
+#[test]
+fn a_canary_that_lapses_after_its_soak_holds_the_next_stage_until_it_recovers_or_is_late() {
+    for (recovery, expected) in
+        [(Sight::Healthy, "Progressing: 2Done 2Updating"), (unhealthy(), "Failed: 2Failed 1Waiting")]
+    {
+        let stages = json!([{"name": "canary", "soak": "1h"}, {"name": "prod", "approval": true}]);
+        let mut fleet = releasing(json!({"stages": stages}), &["canary", "prod"]);
+        fleet.step();
+        fleet.see("canary", Sight::Healthy);
+        fleet.wait(3600);
+        fleet.requests.promote = Some("prod".into());
+        fleet.see("canary", unhealthy());
+        assert_eq!(fleet.wait(599), "Progressing: 2Done 1Waiting");
+        fleet.sights.insert("canary".into(), recovery);
+        assert_eq!(fleet.wait(1), expected);
+    }
+}
+
+#[test]
+fn nothing_is_concluded_from_an_incomplete_view() {
+    let mut fleet = releasing(json!({}), &["rest"]);
+    fleet.step();
+    fleet.listening_since += SignedDuration::from_secs(9000);
+    assert_eq!(fleet.wait(9599), "Progressing: 2Updating", "a new leader has heard nothing");
+    fleet.blocked = Some("an object is unusable");
+    assert_eq!(fleet.see("rest", Sight::Healthy), "Progressing: 2Updating");
+}
+
+#[test]
+fn a_member_that_is_away_at_a_failure_does_not_come_back_to_the_failed_revision() {
+    let mut fleet = releasing(json!({}), &["rest1", "rest2"]);
+    fleet.step();
+    fleet.see("rest2", unreachable());
+    assert_eq!(fleet.see("rest1", failed()), "Failed: 2Failed 1Unreachable");
+    fleet.edit(true);
+    fleet.see("rest1", Sight::Healthy);
+    assert_eq!(fleet.picture(), "Complete: 3Done 3Unreachable", "a revert names whom it has not seen");
+}
+
+#[test]
+fn a_member_that_is_new_to_a_settled_fleet_is_done_only_once_it_is_healthy() {
+    let mut fleet = Fleet::new(json!({}), &["rest1"]);
+    assert_eq!(fleet.see("rest2", Sight::Refused("denied".into())), "Failed: 1Done 1Failed");
 }
 
 #[test]
@@ -123,6 +171,8 @@ fn each_undo_goes_one_good_revision_further_back_at_the_stage_s_pace() {
         assert_eq!(fleet.see("all2", Sight::Healthy), format!("RolledBack: {to}Done {to}Done"));
     }
     assert_eq!(previous_good(&fleet.status), None);
+    fleet.edit(true);
+    assert_eq!(previous_good(&fleet.status), None, "revision 4 is revision 1 again");
 }
 
 #[test]
