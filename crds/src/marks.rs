@@ -37,6 +37,8 @@ pub const ACCOUNT_ANNOTATION: &str = "kubefed.io/service-account";
 pub const JOIN_TOKEN_ANNOTATION: &str = "kubefed.io/join-token";
 /// Annotation on a pull member's KubeFedCluster: `<hash of the last used join token>/<hash of the key that used it>`.
 pub const ENROLMENT_ANNOTATION: &str = "kubefed.io/enrolment";
+/// Annotation on a pull member's KubeFedCluster: the `HOST:PORT` at which its agent was told to find the manager.
+pub const MANAGER_ADDRESS_ANNOTATION: &str = "kubefed.io/manager-address";
 /// Annotation on a member's Secret: the lifetime to ask for at each renewal, or `unlimited`.
 pub const TOKEN_LIFETIME_ANNOTATION: &str = "kubefed.io/token-lifetime";
 /// Annotation on a member's Secret: a hash of the token that we stored. Any other token there is not ours to renew.

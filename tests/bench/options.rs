@@ -45,6 +45,8 @@ pub enum Part {
     Stages,
     /// Pull mode beside push: edits, and an agent's memory with a burst's objects
     Pull,
+    /// `status` and the dashboard, with ten times a burst's objects in place
+    Status,
     /// An agent reconnects, with ten times a burst's objects in place
     Reconnect,
 }

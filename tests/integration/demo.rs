@@ -2,7 +2,7 @@
 
 use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
-use federation_testkit::{Federation, Process, eventually};
+use federation_testkit::{Federation, Process, Visitor, eventually};
 use kube::config::Kubeconfig;
 
 use crate::BINARY;
@@ -36,6 +36,10 @@ async fn the_demo_delivers_its_example_and_its_suggestions_work_and_it_stops_cle
     let file = Kubeconfig::read_from(&kubeconfig).unwrap();
     assert_eq!(file.current_context.as_deref(), Some("host"));
     demo(folder.path()).wait().await.failure("another demo is running");
+
+    let dashboard = shown.split("The dashboard is at http://").nth(1).unwrap().split('/').next().unwrap();
+    let fleet = Visitor::new(dashboard.parse().unwrap()).get("/api/fleet").await.json();
+    assert_eq!(fleet["members"][2]["mode"], "Pull");
 
     let suggestions: Vec<_> = shown.lines().map(str::trim).collect();
     let export = suggestions.iter().find(|line| line.starts_with("export ")).unwrap();

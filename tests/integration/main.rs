@@ -29,6 +29,7 @@ mod resource_sync;
 mod rollouts;
 mod schema;
 mod serving;
+mod sight;
 mod static_resources;
 mod sync;
 mod takeover;

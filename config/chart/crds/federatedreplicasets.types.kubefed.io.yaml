@@ -237,6 +237,22 @@ spec:
                       - action
                       - id
                       type: object
+                    lastDrift:
+                      description: The last change to the copy that had to be undone.
+                      properties:
+                        deleted:
+                          description: The copy had been deleted.
+                          type: boolean
+                        manager:
+                          description: The field manager that had last written to the copy. A deletion names none.
+                          type: string
+                        time:
+                          description: When it was undone. Repeats by the same writer within a minute are not recorded.
+                          format: date-time
+                          type: string
+                      required:
+                      - time
+                      type: object
                     message:
                       description: The cause, in words.
                       type: string

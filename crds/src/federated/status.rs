@@ -92,6 +92,24 @@ pub struct ClusterStatus {
     /// What waits for `federation approve`. It stays until the action is done, or is no longer asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
+    /// The last change to the copy that had to be undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_drift: Option<Drift>,
+}
+
+/// A change that somebody made to a copy in the member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Drift {
+    /// When it was undone. Repeats by the same writer within a minute are not recorded.
+    #[schemars(extend("format" = "date-time"))]
+    pub time: String,
+    /// The field manager that had last written to the copy. A deletion names none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manager: Option<String>,
+    /// The copy had been deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deleted: bool,
 }
 
 /// An action on one copy that needs a person's approval.

@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use anyhow::{Result, anyhow};
 use federation_crds::marks::FIELD_MANAGER;
-use federation_runtime::{ApiError, REQUEST_DEADLINE, client::connect};
+use federation_runtime::{Api, ApiError, REQUEST_DEADLINE, client::Dialer};
 use kube::{
     api::{DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
     core::{ApiResource, DynamicObject, ListMeta, Request, Resource},
@@ -33,6 +33,7 @@ pub struct Cluster<'r> {
     pub context: Context,
     pub report: &'r Report,
     client: kube::Client,
+    dialer: Dialer,
 }
 
 /// An object of any kind, less all but its metadata.
@@ -58,13 +59,13 @@ impl Head {
 impl<'r> Cluster<'r> {
     pub async fn connect(context: Context, report: &'r Report) -> Result<Self> {
         let name = &context.name;
-        let client = timeout(PLUGIN_DEADLINE, connect(&context.config))
+        let dialer = timeout(PLUGIN_DEADLINE, Dialer::load(&context.config))
             .await
             .map_err(|_| {
                 anyhow!("the credential plugin of context {name:?} did not finish within {PLUGIN_DEADLINE:?}")
             })?
             .map_err(|error| anyhow!("cannot use context {name:?} of the kubeconfig: {}", inert(&error.to_string())))?;
-        let cluster = Self { context, report, client };
+        let cluster = Self { context, report, client: dialer.client(), dialer };
         match cluster.send::<Value>(http::Request::get("/version").body(Vec::new())?, CONTACT_DEADLINE).await {
             // A cluster may hide its version and still allow all that we need.
             Err(error) if error.code() != Some(403) => Err(cluster.explain("reach the API server", &error, false)),
@@ -78,6 +79,16 @@ impl<'r> Cluster<'r> {
 
     pub fn client(&self) -> kube::Client {
         self.client.clone()
+    }
+
+    /// For watches, and for reading objects as bytes.
+    pub fn api(&self) -> Api {
+        Api::new(self.dialer.clone())
+    }
+
+    /// The cluster, as errors name it.
+    pub fn place(&self) -> String {
+        format!("context {:?} ({})", self.name(), self.endpoint())
     }
 
     /// The server's URL, without any login or trailing slash.
@@ -248,25 +259,29 @@ impl<'r> Cluster<'r> {
     }
 
     pub fn explain(&self, attempt: &str, error: &ApiError, sent_secret: bool) -> anyhow::Error {
-        let cause = if sent_secret { error.without_values() } else { error.to_string() };
-        let cause: String = inert(cause.trim()).chars().take(600).collect();
-        let remedy = match (error, error.code()) {
-            (_, Some(401)) => "The server does not accept this context's credentials: renew them, or log in again.",
-            (_, Some(403)) => "Get that right granted, or use a context that has it, and run the command again.",
-            (_, Some(409)) => "Something else changed it meanwhile: run the command again.",
-            (_, Some(400 | 422)) => "Correct that, and run the command again.",
-            (_, Some(429 | 500..)) => "Run the command again when the server is well.",
-            (ApiError::Refused(_) | ApiError::Undecodable { .. }, _) => {
-                "Check that the context points at a Kubernetes API server."
-            }
-            _ if cause.contains("certificate") => {
-                "Check the context's certificate-authority, tls-server-name and client certificate."
-            }
-            _ => "Check that the cluster is running, and that the context's server and proxy are right.",
-        };
-        let message = format!("cannot {attempt} in context {:?} ({}): {cause}\n{remedy}", self.name(), self.endpoint());
-        FailedCall { message, code: error.code() }.into()
+        explain(&self.place(), attempt, error, sent_secret)
     }
+}
+
+pub fn explain(place: &str, attempt: &str, error: &ApiError, sent_secret: bool) -> anyhow::Error {
+    let cause = if sent_secret { error.without_values() } else { error.to_string() };
+    let cause: String = inert(cause.trim()).chars().take(600).collect();
+    let remedy = match (error, error.code()) {
+        (_, Some(401)) => "The server does not accept this context's credentials: renew them, or log in again.",
+        (_, Some(403)) => "Get that right granted, or use a context that has it, and run the command again.",
+        (_, Some(409)) => "Something else changed it meanwhile: run the command again.",
+        (_, Some(400 | 422)) => "Correct that, and run the command again.",
+        (_, Some(429 | 500..)) => "Run the command again when the server is well.",
+        (ApiError::Refused(_) | ApiError::Undecodable { .. }, _) => {
+            "Check that the context points at a Kubernetes API server."
+        }
+        _ if cause.contains("certificate") => {
+            "Check the context's certificate-authority, tls-server-name and client certificate."
+        }
+        _ => "Check that the cluster is running, and that the context's server and proxy are right.",
+    };
+    let message = format!("cannot {attempt} in {place}: {cause}\n{remedy}");
+    FailedCall { message, code: error.code() }.into()
 }
 
 /// Admission sees such an object when it is written or deleted, and may quote it.

@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod federating;
+mod fleet;
 mod holds;
 mod host;
 mod invocation;
@@ -13,6 +14,8 @@ mod output;
 mod process;
 mod report;
 mod rights;
+mod screen;
+mod suggest;
 mod types;
 mod workload;
 
@@ -38,16 +41,15 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    match run(invocation::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::note(format_args!("error: {error:#}"));
-            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
-        }
-    }
+    let arguments: Arguments = invocation::parse();
+    let failure_code = arguments.command.failure_code();
+    run(arguments).unwrap_or_else(|error| {
+        output::note(format_args!("error: {error:#}"));
+        ExitCode::from(if error.is::<UsageError>() { 2 } else { failure_code })
+    })
 }
 
-fn run(Arguments { command, global }: Arguments) -> anyhow::Result<()> {
+fn run(Arguments { command, global }: Arguments) -> anyhow::Result<ExitCode> {
     process::start_logging(global.verbosity.unwrap_or(command.default_verbosity()));
     let runtime = tokio::runtime::Runtime::new().context("cannot start worker threads")?;
     let outcome = runtime.block_on(command.run(&global));

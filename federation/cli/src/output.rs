@@ -32,7 +32,7 @@ impl Format {
     }
 
     /// Text that reads back as `value`, and cannot steer a terminal.
-    fn render(self, value: &impl Serialize) -> Result<String> {
+    pub fn render(self, value: &impl Serialize) -> Result<String> {
         if matches!(self, Self::Yaml) {
             let yaml = serde_saphyr::to_string(value)?;
             // A YAML block has no escapes. JSON has, and is YAML too.
@@ -65,18 +65,6 @@ fn needs_escape(character: char) -> bool {
         || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// One line for each row, with the columns aligned.
-pub fn table<const COLUMNS: usize>(rows: impl Iterator<Item = [String; COLUMNS]>) -> Vec<String> {
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| inert(&cell))).collect();
-    let widths: [usize; COLUMNS] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; COLUMNS]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("   ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
-}
-
 /// Prints a result.
 pub fn print(text: impl Display) -> Result<()> {
     write_result(&(inert_lines(text) + "\n"))
@@ -95,6 +83,6 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", inert_lines(text));
 }
 
-fn inert_lines(text: impl Display) -> String {
+pub fn inert_lines(text: impl Display) -> String {
     text.to_string().split('\n').map(inert).collect::<Vec<_>>().join("\n")
 }

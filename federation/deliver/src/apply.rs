@@ -103,17 +103,10 @@ impl Copies {
                 self.table.lock().read(key, job, found, Some(&live));
                 return Ok(());
             }
-            let mut claimed = None;
-            if may_be_kubefeds(copy) && kubefed_owns_fields(&found.meta.managed_fields, manifest) {
-                let keeping = manifest.retaining(|pointer| live.pointer(pointer).cloned());
-                let rehearsed = self.rehearse_plain_update(&path, keeping.body(source, &at(version))).await?;
-                claimed = Some(take_over(&found.meta.managed_fields, manifest, rehearsed.as_ref()));
-            }
-            let entries = claimed.as_ref().unwrap_or(&found.meta.managed_fields);
-            // Leaving out a field that only we own would reset it. Sending one that is not ours would claim it.
-            retaining =
-                Some(manifest.retaining(|pointer| live.pointer(pointer).filter(|_| owns(entries, pointer)).cloned()));
-            if let Some(entries) = claim_hand_edits(manifest, entries).filter(|_| terms.undo_hand_edits).or(claimed) {
+            let write = Write { path: &path, manifest, source, preconditions: at(version) };
+            let (kept, claimed) = self.prepare_update(&write, job, &found.meta.managed_fields, &live).await?;
+            retaining = Some(kept);
+            if let Some(entries) = claimed {
                 version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
             }
         }
@@ -143,6 +136,26 @@ impl Copies {
         };
         self.table.lock().applied(key, job, written, manifest);
         Ok(())
+    }
+
+    /// The manifest with what it retains of the live copy, and any `managedFields` that must be set before the apply.
+    pub(crate) async fn prepare_update(
+        &self,
+        Write { path, manifest, source, preconditions }: &Write<'_>,
+        job: &Job,
+        entries: &[FieldsEntry],
+        live: &Value,
+    ) -> Result<(Manifest, Option<Vec<FieldsEntry>>), ApiError> {
+        let mut claimed = None;
+        if job.copy.as_ref().is_some_and(may_be_kubefeds) && kubefed_owns_fields(entries, manifest) {
+            let keeping = manifest.retaining(|pointer| live.pointer(pointer).cloned());
+            let rehearsed = self.rehearse_plain_update(path, keeping.body(source, preconditions)).await?;
+            claimed = Some(take_over(entries, manifest, rehearsed.as_ref()));
+        }
+        let entries = claimed.as_deref().unwrap_or(entries);
+        // Leaving out a field that only we own would reset it. Sending one that is not ours would claim it.
+        let retaining = manifest.retaining(|pointer| live.pointer(pointer).filter(|_| owns(entries, pointer)).cloned());
+        Ok((retaining, claim_hand_edits(manifest, entries).filter(|_| job.order.terms().undo_hand_edits).or(claimed)))
     }
 
     /// Asks the gate to remove the copy, but only if the new one could be created in its place.

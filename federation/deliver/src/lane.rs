@@ -91,7 +91,7 @@ impl Copies {
         error.missing_object().is_some_and(|(plural, _)| plural == self.spec.resource.plural)
     }
 
-    fn explain(&self, job: &Job, error: &ApiError) -> Problem {
+    pub(crate) fn explain(&self, job: &Job, error: &ApiError) -> Problem {
         let (failed, timed_out) = match job.step {
             Step::Create => (Reason::CreationFailed, Reason::CreationTimedOut),
             Step::Update => (Reason::UpdateFailed, Reason::UpdateTimedOut),

@@ -14,7 +14,7 @@ use tokio::sync::broadcast;
 use crate::{Answer, Channel, ChannelSpec, Connection, Member, Notify, Query, Report, table::Table};
 
 pub struct PushMember {
-    api: Api,
+    pub(crate) api: Api,
     arrivals: broadcast::Sender<Arrival>,
 }
 
@@ -42,12 +42,9 @@ impl PushMember {
     pub fn new(connection: &Connection) -> Self {
         Self { api: connection.api.clone(), arrivals: broadcast::Sender::new(16) }
     }
-}
 
-impl Member for PushMember {
-    fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
-        let queue = Arc::new(Queue::named(&format!("{}-members", spec.resource.qualified_name())));
-        let copies = Arc::new(Copies {
+    pub(crate) fn copies(&self, spec: Arc<ChannelSpec>, queue: Arc<Queue>, notify: Notify) -> Copies {
+        Copies {
             api: self.api.clone(),
             table: Mutex::new(Table::new(spec.clone(), queue.clone(), notify)),
             queue,
@@ -55,7 +52,14 @@ impl Member for PushMember {
             refuses_create_only: AtomicBool::new(false),
             arrivals: self.arrivals.clone(),
             spec,
-        });
+        }
+    }
+}
+
+impl Member for PushMember {
+    fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
+        let queue = Queue::named(&format!("{}-members", spec.resource.qualified_name()));
+        let copies = Arc::new(self.copies(spec, queue.into(), notify));
         let channel = copies.clone();
         let run = async move {
             let lane = copies.queue.work(copies.api.limiter(), |key, _| copies.deliver(key));
@@ -65,7 +69,7 @@ impl Member for PushMember {
     }
 
     fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
-        Box::pin(query.answer(&self.api, deadline))
+        Box::pin(query.answer(self, deadline))
     }
 }
 

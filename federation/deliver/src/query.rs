@@ -1,13 +1,14 @@
 //! Bounded questions to a member. Questions and answers are plain data, so that they can also travel over a stream.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use federation_plan::{Target, replicas::Pod};
+use federation_crds::marks::MANAGED_LABEL;
+use federation_plan::{Target, ownership::Integrity, replicas::Pod, step::Order};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::occupants;
+use crate::{ChannelSpec, PushMember, occupants, sighting::Sighting};
 
 pub const MAX_PODS: usize = 20_000;
 
@@ -41,6 +42,14 @@ pub enum Query {
     DefinitionOccupants {
         name: String,
     },
+    /// What this order would do, by dry runs. The answer is an object that decodes as a [`Forecast`](crate::Forecast).
+    Rehearse {
+        spec: Arc<ChannelSpec>,
+        key: Key,
+        order: Order,
+    },
+    /// The keys of this federation's copies of a type, as a JSON list. `Absent` if the member does not serve the type.
+    Copies(Arc<ChannelSpec>),
 }
 
 /// It has no `Debug`, because an object may be a Secret.
@@ -69,12 +78,18 @@ impl Query {
         target.is_definition().then_some(Self::DefinitionOccupants { name })
     }
 
-    pub(crate) async fn answer(self, api: &Api, deadline: Duration) -> Result<Answer, ApiError> {
+    pub(crate) async fn answer(self, member: &PushMember, deadline: Duration) -> Result<Answer, ApiError> {
+        let api = &member.api;
         let answer = async {
             match self {
                 Self::Object { resource, key } => object(api, resource.path(&key)).await,
                 Self::Scale { resource, key } => scale(api, resource.path(&key) + "/scale").await,
                 Self::Pods { namespace, selector } => pods(api, &namespace, selector).await,
+                Self::Rehearse { spec, key, order } => {
+                    let copies = member.copies(spec, Arc::default(), Arc::new(|_| {}));
+                    Ok(Answer::Object(json!(copies.rehearse(&key, order).await?)))
+                }
+                Self::Copies(spec) => copies(api, &spec).await,
                 Self::FailingApis => crate::health::failing_apis(api).await.map(Answer::FailingApis),
                 Self::NamespaceOccupants { name, federation_id } => {
                     occupants::of_namespace(api, &name, &federation_id).await.map(Answer::Occupants)
@@ -92,6 +107,22 @@ impl Query {
 async fn object(api: &Api, path: String) -> Result<Answer, ApiError> {
     let Some(json) = api.find(Request::get(path)).await? else { return Ok(Answer::Absent) };
     Ok(Answer::Object(serde_json::from_slice(&json)?))
+}
+
+async fn copies(api: &Api, spec: &ChannelSpec) -> Result<Answer, ApiError> {
+    let all = watch::Query::all(spec.resource.clone(), spec.namespace.as_deref());
+    let query = watch::Query { label_selector: Some(format!("{MANAGED_LABEL}=true")), metadata_only: true, ..all };
+    let mut keys = Vec::new();
+    let keep = |json: &[u8]| {
+        let is_ours =
+            |copy: &Sighting| spec.policy.owns(&copy.record(&spec.federation_id, Integrity::Drifted { by: None }));
+        let copy = Sighting::decode(spec, json).ok().filter(|copy| !copy.meta.is_deleting()).filter(is_ours);
+        keys.extend(copy.map(|copy| copy.meta.key().to_string()));
+    };
+    match watch::list(api, &query, keep).await {
+        Err(error) if error.is_not_found() => Ok(Answer::Absent),
+        outcome => outcome.map(|()| Answer::Object(json!(keys))),
+    }
 }
 
 async fn scale(api: &Api, path: String) -> Result<Answer, ApiError> {

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION};
-use federation_plan::{Contents, Digest, Observed, flaws::FlawRecord, ownership::FieldsEntry};
+use federation_plan::{
+    Contents, CopyRecord, Digest, Observed,
+    flaws::FlawRecord,
+    ownership::{FieldsEntry, Integrity},
+};
 use federation_runtime::{ApiError, Meta, Request, store::Parts};
 
 use crate::{ChannelSpec, push::Copies};
@@ -21,6 +25,11 @@ impl ChannelSpec {
 }
 
 impl Sighting {
+    pub fn record(&self, federation: &str, integrity: Integrity) -> CopyRecord {
+        let meta = &self.meta;
+        CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity)
+    }
+
     pub fn decode(spec: &ChannelSpec, object: &[u8]) -> Result<Self, ApiError> {
         let mut meta: Meta<Vec<FieldsEntry>> = Meta::of(object)?;
         if spec.observes_only {

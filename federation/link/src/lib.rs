@@ -2,6 +2,7 @@
 
 mod convert;
 mod deputy;
+mod inquirer;
 pub mod joining;
 mod line;
 mod outbox;
@@ -10,6 +11,7 @@ pub mod transport;
 pub mod wire;
 
 pub use deputy::{Deputy, Unsaved};
+pub use inquirer::{INQUIRER, Inquirer};
 pub use line::{Agent, Contact, Delivery, Line, Lines};
 pub use outbox::SILENCE;
 pub use pipe::Pipe;

@@ -45,6 +45,20 @@ pub use crate::{
     version::{BUILD, Build},
 };
 
+/// How the controllers read the host's objects, for the commands that must come to the same conclusions.
+pub mod reading {
+    pub use crate::{
+        certificates::stored::identity,
+        clusters::read_member,
+        leadership::LOCK_NAME,
+        namespaces::{Declaration, Role, Standing, unsynced_namespace},
+        replicas::Preference,
+        rollouts::{Policy, by_age, read_revision},
+        static_resources::definitions::repair::repair,
+        types::{TypeConfig, Verdict, decode_type_config, judge},
+    };
+}
+
 pub struct Settings {
     pub system_namespace: String,
     pub options: Options,

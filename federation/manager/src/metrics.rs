@@ -48,6 +48,8 @@ static JOIN_TIME: Family<Histogram, 0> =
 static UNJOIN_TIME: Family<Histogram, 0> =
     Family::new("unjoin_cluster_duration_seconds", UNUSED, []).buckets(KUBEFED_BUCKETS);
 
+pub(crate) static STALLED: Family<Gauge, 1> =
+    Family::new("federation_stalled_objects", "Federated objects that need a person.", ["kind"]);
 pub(crate) static HOLDS: Family<Gauge, 1> =
     Family::new("federation_holds", "Copies whose removal or update waits for an approval.", ["kind"]);
 pub(crate) static LEADING: Family<Gauge, 1> =

@@ -9,6 +9,7 @@ pub mod flaws;
 #[cfg(test)]
 mod fuzz;
 pub mod gate;
+mod grounds;
 pub mod guard;
 mod kinds;
 pub mod ledger;
@@ -26,6 +27,7 @@ pub mod replicas;
 pub mod resource_sync;
 pub mod rollout;
 mod selector;
+pub mod shown;
 pub mod status;
 pub mod step;
 #[cfg(test)]
@@ -33,9 +35,10 @@ mod testing;
 
 pub use conditions::Verdict;
 pub use copy::{CopyRecord, Label, Origin, Source};
+pub use grounds::grounds;
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};
-pub use observed::{Contents, Observed};
+pub use observed::{Contents, Observed, Repair};
 pub use placement::{Admits, Member, NamespaceGate, NamespaceLabels, Placed, Selection, decode_spec, place};
 pub use problem::{Problem, Reason};
 pub use readiness::{Cadence, Readiness};

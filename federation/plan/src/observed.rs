@@ -1,5 +1,9 @@
 //! What a copy says about itself, in a form that is small enough to keep.
 
+use std::sync::Arc;
+
+use federation_crds::federated::Drift;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::{
@@ -9,6 +13,7 @@ use crate::{
     status::shorten,
 };
 
+const REPEAT_SECONDS: i64 = 60;
 /// The key that marks a collected status from which fields were left out.
 const CUT_MARK: &str = "kubefed.io/truncated";
 /// What a collected status takes in a member's entry even when all of it is cut.
@@ -23,6 +28,33 @@ pub struct Observed {
     pub status: Option<Box<str>>,
     /// For a kind that runs once, the manifest that it was created from.
     pub ran: Option<Digest>,
+    pub repair: Option<Arc<Repair>>,
+}
+
+/// The last time that somebody's change to the copy was undone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repair {
+    /// Unix time.
+    pub at: i64,
+    /// The field manager that had last written, if one left a trace.
+    pub by: Option<Box<str>>,
+    pub deleted: bool,
+}
+
+impl Repair {
+    /// What status says once it knows of this. A fight over a copy must not become a stream of writes to the host.
+    pub(crate) fn recorded(&self, old: Option<&Drift>) -> Option<Drift> {
+        let is_repeat = |old: &&Drift| {
+            (old.manager.as_deref(), old.deleted) == (self.by.as_deref(), self.deleted)
+                && old.time.parse::<Timestamp>().is_ok_and(|time| self.at < time.as_second() + REPEAT_SECONDS)
+        };
+        old.filter(is_repeat).cloned().or_else(|| {
+            let mut drift = Drift::default();
+            drift.time = Timestamp::from_second(self.at).ok()?.to_string();
+            (drift.manager, drift.deleted) = (self.by.as_deref().map(Into::into), self.deleted);
+            Some(drift)
+        })
+    }
 }
 
 /// The parts of a copy, with spec and status as JSON.
@@ -49,6 +81,7 @@ impl Observed {
             message: verdict.filter(|(_, words)| !words.is_empty()).map(|(_, words)| shorten(&words, 1024).into()),
             status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
+            repair: None,
         }
     }
 

@@ -61,6 +61,15 @@ impl<'a> Overrides<'a> {
         Ok(chosen)
     }
 
+    /// Each operation that is meant for this member, with the index of its entry, in the order in which they apply.
+    pub fn meant_for(&self, member: &Member) -> Vec<(usize, &'a PatchOperation)> {
+        let own = self.named(&member.name).ok().flatten();
+        let as_written = |index: usize| own.filter(|own| self.first_alike.get(own) == Some(&index)).unwrap_or(index);
+        let chosen = self.for_member(member).unwrap_or_default().into_iter().map(as_written);
+        let entries = self.entries;
+        chosen.flat_map(|index| entries[index].cluster_overrides.iter().flatten().map(move |it| (index, it))).collect()
+    }
+
     /// Names the member's own entry in a problem that was found in one like it.
     pub fn as_meant_for(&self, member: &Member, mut problem: Problem) -> Problem {
         if let Ok(Some(own)) = self.named(&member.name)

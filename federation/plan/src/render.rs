@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use federation_crds::{
-    federated::FederatedSpec,
+    federated::{FederatedSpec, PatchOperation},
     marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION},
 };
 use serde_json::{Map, Value};
@@ -14,7 +14,7 @@ const REPLICAS: &str = "/spec/replicas";
 /// A version is a DNS label. It also travels beside the manifest, in a message of limited size.
 const LONGEST_VERSION: usize = 63;
 /// Found in templates that were exported from a live cluster. An apply that holds them is refused or never settles.
-const SERVER_METADATA: [&str; 10] = [
+pub(crate) const SERVER_METADATA: [&str; 10] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",
@@ -27,7 +27,7 @@ const SERVER_METADATA: [&str; 10] = [
     "uid",
 ];
 /// A pause is among them, because no later write could take it off the copy again.
-const TOOL_ANNOTATIONS: [&str; 5] = [
+pub(crate) const TOOL_ANNOTATIONS: [&str; 5] = [
     DIGEST_ANNOTATION,
     FLAWS_ANNOTATION,
     PAUSED_ANNOTATION,
@@ -60,6 +60,11 @@ impl<'a> Renderer<'a> {
             return Some("the template's finalizers are not propagated; set them with an override");
         }
         (!metadata["ownerReferences"][0].is_null()).then_some("the template's ownerReferences are not propagated")
+    }
+
+    /// The overrides of this member in the order in which they apply, each with its place in `spec.overrides`.
+    pub fn overrides_of(&self, member: &Member) -> Vec<(usize, &'a PatchOperation)> {
+        self.overrides.meant_for(member)
     }
 
     pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {

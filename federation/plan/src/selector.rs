@@ -31,9 +31,15 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|Requirement { key, values, negated }| {
-            labels.get(key).is_some_and(|value| values.is_empty() || values.contains(value)) != *negated
-        })
+        self.0.iter().all(|requirement| requirement.holds(labels))
+    }
+
+    /// The first requirement that these labels miss, in words.
+    pub fn miss(&self, labels: &BTreeMap<String, String>) -> Option<String> {
+        let missed @ Requirement { key, .. } = self.0.iter().find(|requirement| !requirement.holds(labels))?;
+        let found =
+            labels.get(key).map_or(format!("there is no label {key}"), |value| format!("the label is {key}={value}"));
+        Some(format!("asks for {}, and {found}", Self(vec![missed.clone()])))
     }
 }
 
@@ -52,6 +58,10 @@ impl fmt::Display for Selector {
 }
 
 impl Requirement {
+    fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
+        labels.get(&self.key).is_some_and(|value| self.values.is_empty() || self.values.contains(value)) != self.negated
+    }
+
     fn parse(LabelSelectorRequirement { key, operator, values }: &LabelSelectorRequirement) -> Result<Self, String> {
         let values = values.clone().unwrap_or_default();
         match (operator.as_str(), values.is_empty()) {

@@ -60,7 +60,7 @@ fn plural_in(path: &str) -> &str {
 }
 
 /// Masks whatever follows `Bearer`, and anything in the form of a JSON Web Token.
-pub(crate) fn without_tokens(message: &str) -> String {
+pub fn without_tokens(message: &str) -> String {
     let ends_word = |letter: char| !letter.is_ascii_alphanumeric() && !"-._~+/=".contains(letter);
     let (mut masked, mut before) = (String::new(), "");
     for piece in message.split_inclusive(ends_word) {

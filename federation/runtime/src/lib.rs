@@ -42,6 +42,7 @@ pub mod watch;
 pub use api::{Api, REQUEST_DEADLINE};
 pub use backoff::Backoff;
 pub use conduct::{BrokenWatches, Conduct, FirstLists, Pace};
+pub use discretion::without_tokens;
 pub use error::{ApiError, describe};
 pub use events::{Events, Warning};
 pub use fence::{Bolt, Fence};

@@ -9,6 +9,7 @@ mod handover;
 mod pull;
 mod restart;
 mod stages;
+mod status;
 
 use std::time::Instant;
 
@@ -50,6 +51,9 @@ pub async fn run(stage: &Stage, options: &Options) -> Report {
     }
     if begins("stages", options.includes(Part::Stages)) {
         stages::measure(stage, options, &mut report).await;
+    }
+    if begins("status", options.includes(Part::Status)) {
+        status::measure(stage, options, &mut report).await;
     }
     // Last, because a switch of modes replaces the credentials that the floor uses.
     if begins("pull", options.includes(Part::Pull)) {

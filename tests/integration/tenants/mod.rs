@@ -23,7 +23,7 @@ async fn person(f: &Federation, role: &str, namespace: &str) -> Cluster {
 }
 
 /// The host's token of somebody who has this one of Kubernetes's roles in the namespace.
-async fn token_for(f: &Federation, role: &str, namespace: &str) -> String {
+pub async fn token_for(f: &Federation, role: &str, namespace: &str) -> String {
     for (name, mut shipped) in serde_saphyr::from_str::<BTreeMap<String, Value>>(USER_ROLES).unwrap() {
         (shipped["apiVersion"], shipped["kind"]) = (json!(RBAC), json!("ClusterRole"));
         shipped["metadata"]["name"] = name.into();

@@ -2,10 +2,14 @@
 
 mod approve;
 mod completion;
+mod dashboard;
 #[cfg(feature = "demo")]
 mod demo;
+mod diff;
 mod disable;
+mod doctor;
 mod enable;
+mod explain;
 mod federate;
 mod holds;
 mod install;
@@ -13,9 +17,12 @@ mod join;
 mod manager;
 mod orphaning_deletion;
 mod rollout;
+mod status;
 mod uninstall;
 mod unjoin;
 mod version;
+
+use std::process::ExitCode;
 
 use anyhow::Result;
 
@@ -44,6 +51,16 @@ pub enum Command {
     Federate(federate::Options),
     /// Choose whether a federated object's copies stay when it is deleted
     OrphaningDeletion(orphaning_deletion::Options),
+    /// Show the members, and each federated object in each of them, problems first
+    Status(status::Options),
+    /// Say why each member has or lacks an object, and what it gets
+    Explain(explain::Options),
+    /// Show what files, or the host as it is, would change in the members
+    Diff(diff::Options),
+    /// Check the installation and its members, and say how to mend what is wrong
+    Doctor(doctor::Options),
+    /// Serve a read-only page of the fleet on this machine, until Ctrl-C
+    Dashboard(dashboard::Options),
     /// List the removals and updates that wait for an approval
     Holds(holds::Options),
     /// Let what is held go ahead, or keep the copies and let go of them
@@ -58,8 +75,13 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self, global: &Global) -> Result<()> {
-        match self {
+    pub async fn run(self, global: &Global) -> Result<ExitCode> {
+        let outcome = match self {
+            Self::Diff(options) => return diff::run(options, global).await,
+            Self::Status(options) => status::run(options, global).await,
+            Self::Explain(options) => explain::run(options, global).await,
+            Self::Doctor(options) => doctor::run(options, global).await,
+            Self::Dashboard(options) => dashboard::run(options, global).await,
             #[cfg(feature = "demo")]
             Self::Demo(options) => demo::run(options, global).await,
             Self::Install(options) => install::run(options, global).await,
@@ -76,7 +98,13 @@ impl Command {
             Self::Rollout(command) => command.run(global).await,
             Self::Completion(options) => completion::run(&options),
             Self::Version(options) => version::run(&options),
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+
+    /// As with `kubectl diff`, 1 is taken there.
+    pub fn failure_code(&self) -> u8 {
+        if matches!(self, Self::Diff(_)) { 2 } else { 1 }
     }
 
     /// The manager's log is its output. The other commands have their own.

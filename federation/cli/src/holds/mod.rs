@@ -4,11 +4,12 @@ pub mod approvals;
 mod grouping;
 
 use anyhow::{Result, bail};
-use federation_crds::federated::FederatedStatus;
+use federation_crds::{core::ApiResource, federated::FederatedStatus};
 use federation_plan::{
     guard::{Action, Approvals, Causes, ticket},
     status::holds,
 };
+use federation_runtime::Key;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -44,30 +45,43 @@ pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
         }
         for Federated { metadata, status } in host.cluster.list_all(&federated.into(), host.confined_to()).await? {
             let status: FederatedStatus = serde_json::from_value(status).unwrap_or_default();
-            let generation = metadata.generation.unwrap_or_default();
-            let ticket =
-                |member: &str, hold| ticket(metadata.uid.as_deref().unwrap_or_default(), generation, member, hold);
-            let open = status.clusters.iter().filter_map(|entry| Some(ticket(&entry.name, entry.hold.as_ref()?)));
+            let object = (metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default());
+            let open =
+                status.clusters.iter().filter_map(|it| Some(ticket(object.0, object.1, &it.name, it.hold.as_ref()?)));
             found.open_tickets.extend(open);
-            // A hold of an earlier generation says nothing of what would happen now.
-            for (entry, hold) in holds(&status).filter(|_| status.observed_generation == Some(generation)) {
-                let (Some(action), ticket) = (Action::of(hold), ticket(&entry.name, hold)) else { continue };
-                found.waiting.push(HeldCopy {
-                    kind: target.kind.clone(),
-                    namespace: metadata.namespace.clone().filter(|_| target.is_namespaced()),
-                    name: metadata.name.clone().unwrap_or_default(),
-                    is_namespace: target.group.is_empty() && target.kind == "Namespace",
-                    member: entry.name.clone(),
-                    action,
-                    causes: Causes::of(hold),
-                    message: entry.message.clone().unwrap_or_default(),
-                    answer: approvals.answer(&ticket),
-                    ticket,
-                });
-            }
+            let key = Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
+            found.waiting.extend(held_copies(target, &key, object, &status, approvals));
         }
     }
     Ok(found)
+}
+
+/// What waits of one object, given its UID and generation.
+pub fn held_copies(
+    target: &ApiResource,
+    key: &Key,
+    (uid, generation): (&str, i64),
+    status: &FederatedStatus,
+    approvals: &Approvals,
+) -> Vec<HeldCopy> {
+    // A hold of an earlier generation says nothing of what would happen now.
+    let current = holds(status).filter(|_| status.observed_generation == Some(generation));
+    let copies = current.filter_map(|(entry, hold)| {
+        let ticket = ticket(uid, generation, &entry.name, hold);
+        Some(HeldCopy {
+            kind: target.kind.clone(),
+            namespace: key.namespace().filter(|_| target.is_namespaced()).map(Into::into),
+            name: key.name().into(),
+            is_namespace: target.group.is_empty() && target.kind == "Namespace",
+            member: entry.name.clone(),
+            action: Action::of(hold)?,
+            causes: Causes::of(hold),
+            message: entry.message.clone().unwrap_or_default(),
+            answer: approvals.answer(&ticket),
+            ticket,
+        })
+    });
+    copies.collect()
 }
 
 /// The listings with these ids, or an error if one is not there.

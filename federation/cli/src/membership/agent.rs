@@ -78,7 +78,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: 
 /// The last complaint in the log of any of the agent's pods.
 pub async fn last_warning(member: &Cluster<'_>, namespace: &str) -> Option<String> {
     for pod in pods(member, namespace).await.ok()? {
-        let log = workload::read_log(member, namespace, pod.name()).await;
+        let log = workload::read_log(member, namespace, pod.name(), workload::LOG_LINES).await;
         if let Some(line) = log.unwrap_or_default().lines().rfind(|line| line.contains("WARN")) {
             return Some(line.into());
         }

@@ -4,7 +4,7 @@ mod agent;
 mod hindrance;
 pub mod manager;
 mod options;
-mod rights;
+pub mod rights;
 mod rollout;
 
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ pub use self::{
     agent::{agent_deployment, deploy_agent},
     options::Options,
     rights::{grant_type, revoke_type},
-    rollout::{read_log, wait_until_ready},
+    rollout::{LOG_LINES, read_log, wait_until_ready},
 };
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";

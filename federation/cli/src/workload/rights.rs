@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use federation_crds::{
-    core::{FederatedTypeConfigSpec, KubeFedConfigSpec, Scope},
+    core::{ApiResource, FederatedTypeConfigSpec, KubeFedConfigSpec, Scope},
     federated::DEFAULT_GROUP,
 };
 use k8s_openapi::api::{
@@ -66,6 +66,34 @@ pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Resul
         objects.extend(grant(namespace, Scope::Cluster, &format!("federation:{namespace}:manager"), &wide));
     }
     Ok(objects)
+}
+
+/// What every manager must be allowed, each as the `resourceAttributes` of an access review.
+pub fn needs_of_manager(namespace: &str, scope: Scope, federated: &[&ApiResource]) -> Result<Vec<Value>> {
+    let Rights { always: mut purpose, type_verbs, .. } = read_base(RIGHTS)?;
+    for ApiResource { group, plural_name, .. } in federated {
+        purpose.scope.push(json!({"apiGroups": [group], "resources": [plural_name], "verbs": type_verbs}));
+        purpose
+            .scope
+            .push(json!({"apiGroups": [group], "resources": [format!("{plural_name}/status")], "verbs": ["patch"]}));
+    }
+    let reaches = match scope {
+        Scope::Cluster => vec![(purpose.system, namespace), (purpose.scope, ""), (purpose.cluster, "")],
+        Scope::Namespaced => vec![(purpose.system, namespace), (purpose.scope, namespace)],
+    };
+    let mut needs = Vec::new();
+    for (rule, within) in reaches.iter().flat_map(|(rules, within)| rules.iter().map(move |rule| (rule, within))) {
+        let each = |field: &str| rule[field].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for (resource, part) in each("resources").map(|name| name.split_once('/').unwrap_or((name, ""))) {
+            needs.extend(each("verbs").map(|verb| {
+                json!({
+                    "verb": verb, "group": rule["apiGroups"][0], "resource": resource, "subresource": part,
+                    "namespace": within, "name": rule["resourceNames"][0],
+                })
+            }));
+        }
+    }
+    Ok(needs)
 }
 
 pub(super) fn of_users() -> Result<Vec<(ObjectRef, Value)>> {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
-const LOG_LINES: i64 = 50;
+pub const LOG_LINES: i64 = 50;
 
 /// Returns when every pod is of the present revision and available. A dry run and a zero `limit` do not wait.
 ///
@@ -34,7 +34,7 @@ pub async fn wait_until_ready(cluster: &Cluster<'_>, deployment: &ObjectRef, lim
         let mut hindrance = look_into(cluster, deployment, &found).await?;
         if started.elapsed() >= limit || matches!(hindrance, Hindrance::InvalidImage(_)) {
             if let Hindrance::NotReady { pod, log } = &mut hindrance {
-                *log = read_log(cluster, deployment.namespace.as_deref().unwrap_or_default(), pod)
+                *log = read_log(cluster, deployment.namespace.as_deref().unwrap_or_default(), pod, LOG_LINES)
                     .await
                     .unwrap_or_default();
             }
@@ -69,8 +69,8 @@ async fn look_into(cluster: &Cluster<'_>, deployment: &ObjectRef, found: &Value)
     Ok(sets.zip(pods).map_or(Hindrance::Hidden, |(sets, pods)| hindrance::find(found, &sets, &pods)))
 }
 
-pub async fn read_log(cluster: &Cluster<'_>, namespace: &str, pod: &str) -> Option<String> {
+pub async fn read_log(cluster: &Cluster<'_>, namespace: &str, pod: &str, lines: i64) -> Option<String> {
     let pods = ObjectRef::namespaced::<Pod>(namespace, pod).requests();
-    let request = pods.logs(pod, &LogParams { tail_lines: Some(LOG_LINES), ..LogParams::default() }).ok()?;
+    let request = pods.logs(pod, &LogParams { tail_lines: Some(lines), ..LogParams::default() }).ok()?;
     timeout(REQUEST_DEADLINE, cluster.client().request_text(request)).await.ok()?.ok()
 }

@@ -6,7 +6,7 @@ mod sightings;
 use std::sync::Arc;
 
 use federation_plan::{
-    CopyRecord, Label, Observed, Problem,
+    CopyRecord, Label, Observed, Problem, Repair,
     gate::Removal,
     step::{Order, Replace, Seen, Step, next_step},
 };
@@ -39,6 +39,7 @@ struct Slot {
     seen: Seen,
     /// From the last sighting. It outlasts the copy, for one that runs once.
     observed: Option<Arc<Observed>>,
+    repair: Option<Arc<Repair>>,
     /// The latest version seen, also of a deletion. Watch events and answers arrive in any order.
     version: Version,
     priority: Priority,
@@ -92,7 +93,13 @@ impl Table {
         let slot = self.slots.get(key)?;
         let is_about_our_copy =
             |observed: &Arc<Observed>| slot.copy().map_or(observed.ran.is_some(), CopyRecord::is_ours);
-        slot.observed.clone().filter(is_about_our_copy)
+        let observed = slot.observed.clone().filter(is_about_our_copy);
+        match &slot.repair {
+            Some(_) => Some(
+                Observed { repair: slot.repair.clone(), ..observed.as_deref().cloned().unwrap_or_default() }.into(),
+            ),
+            None => observed,
+        }
     }
 
     pub fn permit(&mut self, key: &Key, removal: Removal) {
@@ -217,6 +224,7 @@ impl Table {
         let slot = self.slots.entry(key.clone()).or_insert_with(|| Slot {
             order: None,
             observed: None,
+            repair: None,
             seen: if self.synced { Seen::Unlisted } else { Seen::Unknown },
             version: Version::default(),
             priority: Priority::CatchUp,

@@ -1,11 +1,12 @@
 //! Merges what the watch shows with the answers to our own requests.
 
+use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    CopyRecord, Manifest, Problem, Reason,
+    Manifest, Problem, Reason, Repair,
     ownership::Integrity,
     step::{Order, Seen, Step, next_step},
 };
-use federation_runtime::{Key, Version};
+use federation_runtime::{Key, Version, simulation};
 use serde_json::Value;
 
 use super::{Job, Slot, Table};
@@ -82,12 +83,15 @@ impl Table {
     /// Takes the answer to an apply of `manifest`.
     pub fn applied(&mut self, key: &Key, job: &Job, copy: Sighting, manifest: &Manifest) {
         let integrity = Integrity::written(&copy.meta.managed_fields, manifest);
-        let seen = Seen::Present(record(&self.spec.federation_id, &copy, integrity));
+        let seen = Seen::Present(copy.record(&self.spec.federation_id, integrity));
         let marks_lost = next_step(&job.order, &seen, self.spec.policy) == Step::Update;
         self.count_repair(key, job);
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
             (slot.seen, slot.version, slot.observed) = (seen, copy.meta.resource_version, copy.observed);
         });
+        if let Some(repair) = repair_by(job, manifest) {
+            self.change(key, |slot| slot.repair = Some(repair.into()));
+        }
         if marks_lost {
             self.halt(key, job, marks_rewritten(Reason::UpdateFailed));
         }
@@ -95,7 +99,7 @@ impl Table {
 
     /// Takes the answer to taking our marks off.
     pub fn released(&mut self, key: &Key, job: &Job, copy: Sighting) {
-        let marks_stay = record(&self.spec.federation_id, &copy, Integrity::Drifted { by: None }).is_ours();
+        let marks_stay = copy.record(&self.spec.federation_id, Integrity::Drifted { by: None }).is_ours();
         if job.order == Order::Disown {
             self.disowned.insert(copy.meta.uid.as_str().into());
             self.change(key, |slot| drop(slot.order.take_if(|order| *order == Order::Disown)));
@@ -134,7 +138,7 @@ impl Table {
 impl Slot {
     fn see(&mut self, federation: &str, mut sighting: Sighting) {
         let entries = std::mem::take(&mut sighting.meta.managed_fields);
-        let mut copy = record(federation, &sighting, Integrity::Drifted { by: None });
+        let mut copy = sighting.record(federation, Integrity::Drifted { by: None });
         let before = self.copy().filter(|before| (&before.uid, before.digest) == (&copy.uid, copy.digest));
         copy.integrity = Integrity::observed(entries, before.map(|before| &before.integrity));
         (self.seen, self.version, self.observed) =
@@ -146,11 +150,18 @@ impl Slot {
     }
 }
 
+/// `None` for a write that brought news from the host.
+fn repair_by(job: &Job, manifest: &Manifest) -> Option<Repair> {
+    let by = match job.copy.as_ref().map(|copy| (&copy.integrity, copy.digest == Some(manifest.digest()))) {
+        Some((Integrity::Drifted { by }, true)) if job.repairs || by.is_some() => by.clone(),
+        _ if job.repairs => None,
+        _ => return None,
+    };
+    let repair = Repair { at: simulation::now().as_second(), by, deleted: job.copy.is_none() };
+    Some(repair).filter(|repair| repair.by.as_deref() != Some(FIELD_MANAGER))
+}
+
 fn marks_rewritten(reason: Reason) -> Problem {
     let cause = "the member rewrites the copy's kubefed.io label or annotations";
     Problem::lasting(reason, format!("{cause}; exempt them from its mutating webhooks and policies"))
-}
-
-fn record(federation: &str, Sighting { meta, .. }: &Sighting, integrity: Integrity) -> CopyRecord {
-    CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity)
 }

@@ -6,7 +6,10 @@ use federation_deliver::{Answer, MAX_PODS, Query, Topology};
 use federation_plan::{replicas::Pod, status::shorten};
 use federation_runtime::{ApiError, Key, Resource};
 
-use super::read_key;
+use super::{
+    orders::{read_order, read_spec, write_order, write_spec},
+    read_key,
+};
 use crate::wire::{self, Subject};
 
 /// Names from an agent end up in statuses on the host, so their length and number are bounded.
@@ -30,6 +33,11 @@ pub(crate) fn write_query(query: Query) -> Subject {
         }
         Query::Leftovers { namespace } => Subject::Leftovers(namespace),
         Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
+        Query::Rehearse { spec, key, order } => {
+            let (spec, order) = (Some(write_spec(&spec)), Some(write_order(&key, Some(&order), true)));
+            Subject::Rehearse(wire::Rehearsal { spec, order }.into())
+        }
+        Query::Copies(spec) => Subject::Copies(write_spec(&spec)),
     }
 }
 
@@ -46,6 +54,15 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         }
         Subject::Leftovers(namespace) => Query::Leftovers { namespace },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
+        Subject::Rehearse(rehearsal) => {
+            let (spec, order) = (read_spec(&rehearsal.spec?), rehearsal.order?);
+            Query::Rehearse {
+                key: read_key(&order.key).ok()?,
+                order: read_order(&order, &spec, None).ok()??,
+                spec: spec.into(),
+            }
+        }
+        Subject::Copies(spec) => Query::Copies(read_spec(&spec).into()),
         Subject::Probe(()) | Subject::Topology(()) | Subject::Upgrade(_) => return None,
     })
 }

@@ -1,7 +1,9 @@
 //! What an agent says of a copy.
 
 use federation_deliver::Report;
-use federation_plan::{Digest, Health, Observed, Problem, Reason, guard::Causes, status::shorten};
+use federation_plan::{
+    Digest, Health, Observed, Problem, Reason, Repair, guard::Causes, ownership::writer_name, status::shorten,
+};
 use prost::Message;
 
 use crate::wire::{self, Progress};
@@ -33,11 +35,16 @@ pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Opt
             )
         }
     };
-    let observed = observed.map(|Observed { health, message, status, ran }| wire::Observed {
+    let observed = observed.map(|Observed { health, message, status, ran, repair }| wire::Observed {
         health: health.map(|health| health.as_str().into()),
         message: message.as_deref().map(Into::into),
         status: status.as_deref().map(Into::into),
         ran: ran.map(|digest| digest.to_string()),
+        repair: repair.as_deref().map(|it| wire::Repair {
+            at: it.at,
+            by: it.by.as_deref().map(Into::into),
+            deleted: it.deleted,
+        }),
     });
     wire::Sighting { serial, progress: progress.into(), problem, holds_copy, observed, ..wire::Sighting::default() }
 }
@@ -81,5 +88,10 @@ pub(crate) fn read_observed(observed: wire::Observed, collects_status: bool) -> 
         message: observed.message.map(|message| shorten(&message, LONGEST_MESSAGE).into()),
         status: observed.status.filter(|status| collects_status && status.len() <= LARGEST_STATUS).map(Into::into),
         ran: observed.ran.as_deref().and_then(Digest::parse),
+        // Status takes a year of four digits.
+        repair: observed
+            .repair
+            .filter(|repair| repair.at >= 0)
+            .map(|wire::Repair { at, by, deleted }| Repair { at, by: by.as_deref().map(writer_name), deleted }.into()),
     }
 }

@@ -91,7 +91,12 @@ impl Deputy {
             }
             // Without room, the manager's deadline passes.
             ToAgent::Question(question) => drop(pose.try_send(question)),
-            ToAgent::Welcome(_) | ToAgent::Refusal(_) | ToAgent::Trust(_) | ToAgent::Rekey(()) | ToAgent::Grant(_) => {}
+            ToAgent::Welcome(_)
+            | ToAgent::Refusal(_)
+            | ToAgent::Trust(_)
+            | ToAgent::Rekey(())
+            | ToAgent::Grant(_)
+            | ToAgent::Reply(_) => {}
         }
         Ok(())
     }

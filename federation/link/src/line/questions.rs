@@ -15,6 +15,7 @@ use crate::{
 
 /// Added to a deadline, so that the agent's own account of a timeout can arrive.
 const ROUND_TRIP: Duration = Duration::from_secs(1);
+const LONGEST_INQUIRY: Duration = Duration::from_secs(20);
 
 struct Asked<'a> {
     line: &'a Line,
@@ -55,6 +56,17 @@ impl Line {
             Answer::Absent(()) => Ok(None),
             other => Err(read_failure(other)),
         }
+    }
+
+    /// Passes on a command's question, if it is one that changes nothing and shows no secret.
+    pub async fn pass_on(&self, wire::Question { deadline_millis, subject, .. }: wire::Question) -> Answer {
+        use wire::Subject::{Copies, DefinitionOccupants, NamespaceOccupants, Rehearse};
+        let Some(subject @ (Rehearse(_) | Copies(_) | NamespaceOccupants(_) | DefinitionOccupants(_))) = subject else {
+            return Answer::Failed("the manager does not pass this question on".into());
+        };
+        let deadline = Duration::from_millis(deadline_millis.into()).min(LONGEST_INQUIRY);
+        let answer = if *self.connected.borrow() { self.ask(subject, deadline).await } else { Err(self.absence()) };
+        answer.unwrap_or_else(|error| Answer::Failed(error.to_string()))
     }
 
     /// Waits as long again for an agent to connect.

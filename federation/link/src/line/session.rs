@@ -138,7 +138,7 @@ fn take(state: &mut State, message: Option<ToManager>) -> Result<(), String> {
             // The asker may have given up this very moment.
             let _ = asked.zip(answer).map(|((_, asker), answer)| asker.send(answer));
         }
-        Some(ToManager::Hello(_) | ToManager::PublicKey(_)) | None => {}
+        Some(ToManager::Hello(_) | ToManager::Inquiry(_) | ToManager::PublicKey(_)) | None => {}
     }
     Ok(())
 }

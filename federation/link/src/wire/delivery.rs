@@ -188,6 +188,19 @@ pub struct Observed {
     pub status: Option<String>,
     #[prost(string, optional, tag = "4")]
     pub ran: Option<String>,
+    #[prost(message, optional, tag = "5")]
+    pub repair: Option<Repair>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Repair {
+    /// Unix time.
+    #[prost(int64, tag = "1")]
+    pub at: i64,
+    #[prost(string, optional, tag = "2")]
+    pub by: Option<String>,
+    #[prost(bool, tag = "3")]
+    pub deleted: bool,
 }
 
 /// What an agent keeps of one type: orders to hold, each with its manifest.

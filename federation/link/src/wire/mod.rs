@@ -20,7 +20,7 @@ pub const LARGEST_MESSAGE: usize = federation_plan::limits::MANIFEST.most + (1 <
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
 pub struct Down {
-    #[prost(oneof = "ToAgent", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "ToAgent", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13")]
     pub message: Option<ToAgent>,
 }
 
@@ -57,13 +57,16 @@ pub enum ToAgent {
     Close(u32),
     #[prost(message, tag = "12")]
     Question(Question),
+    /// Only to a command, for its [`Inquiry`].
+    #[prost(message, tag = "13")]
+    Reply(Reply),
 }
 
 /// From an agent to the manager.
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
 pub struct Up {
-    #[prost(oneof = "ToManager", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "ToManager", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub message: Option<ToManager>,
 }
 
@@ -88,6 +91,9 @@ pub enum ToManager {
     Listed(u32),
     #[prost(message, tag = "7")]
     Reply(Reply),
+    /// Only from a command.
+    #[prost(message, tag = "8")]
+    Inquiry(Inquiry),
 }
 
 impl From<ToAgent> for Down {

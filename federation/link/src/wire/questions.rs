@@ -1,16 +1,20 @@
 //! Bounded questions to a member, and their answers.
 
+use super::{Order, Spec};
+
 #[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
 pub struct Question {
     #[prost(uint64, tag = "1")]
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14")]
     pub subject: Option<Subject>,
 }
 
 #[derive(Clone, PartialEq, prost::Oneof)]
+#[prost(skip_debug)]
 pub enum Subject {
     #[prost(message, tag = "3")]
     Probe(()),
@@ -34,6 +38,30 @@ pub enum Subject {
     Leftovers(String),
     #[prost(message, tag = "12")]
     Upgrade(Upgrade),
+    #[prost(message, boxed, tag = "13")]
+    Rehearse(Box<Rehearsal>),
+    #[prost(message, tag = "14")]
+    Copies(Spec),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct Rehearsal {
+    #[prost(message, optional, tag = "1")]
+    pub spec: Option<Spec>,
+    /// With its manifest.
+    #[prost(message, optional, tag = "2")]
+    pub order: Option<Order>,
+}
+
+/// A question from a command, which the manager passes on to this member's agent.
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct Inquiry {
+    #[prost(string, tag = "1")]
+    pub member: String,
+    #[prost(message, optional, tag = "2")]
+    pub question: Option<Question>,
 }
 
 /// Has the agent set the image of its own Deployment. The answer is `Upgraded`, or `Absent` where there is none.

@@ -5,7 +5,7 @@ use federation_crds::{
     marks::{CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION},
 };
 use federation_link::{
-    Pipe, transport,
+    INQUIRER, Pipe, transport,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up, VERSIONS},
 };
 use federation_plan::enrolment::{Applicant, Denial, Seat};
@@ -39,6 +39,10 @@ impl Reception {
     pub(super) async fn admit(&self, socket: TcpStream, place: Place) {
         let peer = socket.peer_addr().ok();
         let Some(Some((hello, certificate, pipe))) = place.wait(self.greet(socket)).await else { return };
+        if let Some(certificate) = certificate.as_ref().filter(|it| it.common_name().as_deref() == Some(INQUIRER)) {
+            drop(place);
+            return self.serve_inquirer(certificate, pipe).await;
+        }
         let last = match place.wait(self.judge(&hello, certificate.as_ref())).await {
             Some(Ok(Verdict::Enrolled(trust))) => ToAgent::Trust(trust),
             Some(Ok(Verdict::Admitted(pass))) => {

@@ -1,6 +1,7 @@
 //! The port that agents dial. The leader admits them to their members' lines, and a standby passes them on.
 
 mod admission;
+mod inquiries;
 mod keys;
 mod lobby;
 mod relay;

@@ -21,7 +21,7 @@ fn identity_at(secret: &Value, [chain, key]: [&str; 2]) -> Option<Identity> {
     Identity::from_pem(&bytes(secret, chain), &bytes(secret, key)).ok()
 }
 
-pub(crate) fn identity(secret: &Value) -> Option<Identity> {
+pub fn identity(secret: &Value) -> Option<Identity> {
     identity_at(secret, CURRENT)
 }
 

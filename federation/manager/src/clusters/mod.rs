@@ -159,7 +159,7 @@ fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
 }
 
 /// What a plan needs of a KubeFedCluster.
-pub(crate) fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Member {
+pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Member {
     member_of(&Cluster::decode(meta, object))
 }
 

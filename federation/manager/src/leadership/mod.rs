@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The name of the Lease, and of KubeFed's lock.
-pub(crate) const LOCK_NAME: &str = "kubefed-controller-manager";
+pub const LOCK_NAME: &str = "kubefed-controller-manager";
 /// KubeFed's identities begin with a host name, which has no slash.
 const IDENTITY_PREFIX: &str = "federation/";
 /// A lock that cannot be released in this time is left to expire.

@@ -15,10 +15,8 @@ use federation_runtime::{
 use futures::FutureExt;
 use tokio::sync::watch;
 
-pub(crate) use self::{
-    marks::Marks,
-    standing::{Declaration, Role, Standing},
-};
+pub(crate) use self::marks::Marks;
+pub use self::standing::{Declaration, Role, Standing};
 use crate::host::{Host, namespaces};
 
 /// The FederatedNamespaces of the host.
@@ -66,6 +64,21 @@ impl FederatedNamespace {
 /// The FederatedNamespace that counts for a namespace. Any other in it is misnamed.
 pub(crate) fn key_for(namespace: &str) -> Key {
     Key::new(Some(namespace), namespace)
+}
+
+/// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
+fn is_built_in(name: &str, system_namespace: &str) -> bool {
+    ["default", "kube-public", "kube-system", system_namespace].contains(&name)
+}
+
+/// Why the FederatedNamespace with this key has no copies, if it has none.
+pub fn unsynced_namespace(key: &Key, system_namespace: &str) -> Option<String> {
+    if *key != key_for(key.name()) {
+        let namespace = key.namespace().unwrap_or_default();
+        return Some(format!("a FederatedNamespace must be named {namespace:?}, like its namespace"));
+    }
+    is_built_in(key.name(), system_namespace)
+        .then(|| "this namespace is never synced; its placement gates the objects in it".into())
 }
 
 impl Namespaces {

@@ -13,7 +13,7 @@ use super::{FederatedNamespace, Marks};
 
 /// How a type's objects relate to FederatedNamespaces.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
+pub enum Role {
     /// A cluster-scoped type, or any in scope Namespaced.
     Ungated,
     Gated,
@@ -31,7 +31,7 @@ impl Role {
 }
 
 /// A FederatedNamespace, with what its status says of its placement.
-pub(crate) struct Declaration {
+pub struct Declaration {
     federated: FederatedNamespace,
     choice: Option<Arc<Choice>>,
 }
@@ -46,7 +46,7 @@ impl Declaration {
     }
 }
 
-pub(crate) struct Standing {
+pub struct Standing {
     pub around: Surroundings,
     /// The namespace or its FederatedNamespace is going or gone, and was marked for orphaning.
     pub orphaned: bool,

@@ -51,7 +51,7 @@ type Stored = Object<ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenc
 
 /// What is cached of a preference.
 #[derive(PartialEq)]
-pub(crate) struct Preference {
+pub struct Preference {
     pub claim: Claim,
     follows_selector: bool,
     /// UID and generation, so that every edit shows as a change.

@@ -11,7 +11,7 @@ use federation_crds::{
 };
 use federation_plan::{Digest, rollout::Revision};
 use federation_runtime::{
-    ApiError, Backoff, Key, Meta, Request, Resource,
+    Api, ApiError, Backoff, Key, Meta, Request, Resource,
     watch::{Query, list},
 };
 use flate2::{
@@ -64,11 +64,28 @@ fn label_of(policy: &Key) -> String {
     Digest::of(policy.to_string().as_bytes()).short()
 }
 
-impl Controller {
-    fn part_path(&self, name: &str) -> String {
-        Resource::of::<Secret>().path(&Key::new(Some(&self.host.system_namespace), name))
-    }
+fn part_path(system_namespace: &str, name: &str) -> String {
+    Resource::of::<Secret>().path(&Key::new(Some(system_namespace), name))
+}
 
+/// `None` if the host confirms that a part is missing, or the parts are not what was stored.
+pub async fn read_revision(
+    host: &Api,
+    system_namespace: &str,
+    policy_uid: &str,
+    record: &RevisionRecord,
+) -> Result<Option<Revision>, ApiError> {
+    let mut packed = Vec::new();
+    for index in 0..record.parts {
+        let path = part_path(system_namespace, &format!("{}{index}", stem(policy_uid, record)));
+        let Some(json) = host.find(Request::get(path)).await? else { return Ok(None) };
+        let data = serde_json::from_slice::<Secret>(&json).ok().and_then(|secret| secret.data?.remove(DATA_KEY));
+        packed.extend(data.unwrap_or_default().0);
+    }
+    Ok(unpack(&packed, record))
+}
+
+impl Controller {
     pub(super) async fn store(&self, policy: &Meta, Parcel { record, packed }: &Parcel) -> Result<(), ApiError> {
         let collection = Resource::of::<Secret>().collection_path(Some(&self.host.system_namespace));
         for (index, part) in packed.chunks(PART_BYTES).enumerate() {
@@ -95,18 +112,6 @@ impl Controller {
         Ok(())
     }
 
-    /// `None` if the host confirms that a part is missing, or the parts are not what was stored.
-    pub(super) async fn load(&self, policy_uid: &str, record: &RevisionRecord) -> Result<Option<Revision>, ApiError> {
-        let mut packed = Vec::new();
-        for index in 0..record.parts {
-            let path = self.part_path(&format!("{}{index}", stem(policy_uid, record)));
-            let Some(json) = self.host.api.find(Request::get(path)).await? else { return Ok(None) };
-            let data = serde_json::from_slice::<Secret>(&json).ok().and_then(|secret| secret.data?.remove(DATA_KEY));
-            packed.extend(data.unwrap_or_default().0);
-        }
-        Ok(unpack(&packed, record))
-    }
-
     /// Deletes what the policy of this name has no use for. `present` is its UID and stored status, if it exists.
     pub(super) async fn sweep(&self, key: &Key, present: Option<(&str, &RolloutPolicyStatus)>) -> Result<(), ApiError> {
         let is_wanted = |name: &str| {
@@ -120,7 +125,10 @@ impl Controller {
         for part in self.parts(format!("{POLICY_MARK}={}", label_of(key))).await? {
             if part.annotation(POLICY_MARK) == Some(&key.to_string()) && !is_wanted(&part.name) {
                 let options = json!({"preconditions": {"uid": part.uid}});
-                self.host.api.find(Request::delete(self.part_path(&part.name), &options)).await?;
+                self.host
+                    .api
+                    .find(Request::delete(part_path(&self.host.system_namespace, &part.name), &options))
+                    .await?;
             }
         }
         Ok(())

@@ -25,10 +25,14 @@ use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+pub use self::{
+    archive::read_revision,
+    policies::{Policy, by_age},
+};
 use self::{board::Board, reconcile::Memory};
 pub(crate) use self::{
     board::{Desk, Findings, Posting},
-    policies::{Policies, Policy, by_age},
+    policies::Policies,
 };
 use crate::{
     accounts::{Reach, Right},

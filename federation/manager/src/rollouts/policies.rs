@@ -20,7 +20,7 @@ use crate::host::Host;
 const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Policy {
+pub struct Policy {
     pub uid: Arc<str>,
     /// Its creation time, by which the older of two wins.
     created: Option<String>,
@@ -38,7 +38,7 @@ impl Policy {
         Resource::of::<RolloutPolicy>()
     }
 
-    fn decode(meta: Meta, json: &[u8]) -> Self {
+    pub fn decode(meta: Meta, json: &[u8]) -> Self {
         let Stored { meta, spec, status } = Stored::decode(meta, json);
         let is_for_agents = spec.as_ref().is_ok_and(|spec| spec.agent_image.is_some());
         // A mistyped selector must not let the objects go.
@@ -61,7 +61,7 @@ impl Policy {
 }
 
 /// The policies of a namespace, the oldest first.
-pub(crate) fn by_age<'a>(policies: &'a Policies, namespace: &str) -> Vec<(&'a Key, &'a Arc<Policy>)> {
+pub fn by_age<'a>(policies: &'a Policies, namespace: &str) -> Vec<(&'a Key, &'a Arc<Policy>)> {
     if policies.is_empty() {
         return Vec::new();
     }

@@ -21,6 +21,7 @@ use super::{
     by_age,
     intake::{Intake, Selection},
     members::{Outlook, Participants},
+    read_revision,
 };
 use crate::host::now;
 
@@ -131,7 +132,9 @@ impl Controller {
             if memory.revisions.contains_key(&record.number) {
                 continue;
             }
-            if let Some(revision) = self.load(&policy.uid, &record).await? {
+            if let Some(revision) =
+                read_revision(&self.host.api, &self.host.system_namespace, &policy.uid, &record).await?
+            {
                 memory.revisions.insert(record.number, (record.digest, revision.into()));
             } else {
                 forget(status, record.number);

@@ -1,6 +1,6 @@
 //! Heals what the manager needs on the host: its CRDs, its Service and its PodDisruptionBudget.
 
-mod definitions;
+pub(crate) mod definitions;
 mod owned;
 mod quarrel;
 mod upkeep;

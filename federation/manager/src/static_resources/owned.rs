@@ -67,7 +67,7 @@ impl Owned {
         }
     }
 
-    pub(crate) fn webhooks(installation: &str) -> Self {
+    pub fn webhooks(installation: &str) -> Self {
         let name = format!("federation-webhook-{installation}");
         Self { namespace: None, ..Self::new::<ValidatingWebhookConfiguration>(installation, &name) }
     }
@@ -80,11 +80,11 @@ impl Owned {
         Self::new::<PodDisruptionBudget>(installation, "federation-manager")
     }
 
-    pub(crate) fn signer(installation: &str) -> Self {
+    pub fn signer(installation: &str) -> Self {
         Self::new::<Secret>(installation, "federation-signer")
     }
 
-    pub(crate) fn serving(installation: &str) -> Self {
+    pub fn serving(installation: &str) -> Self {
         Self::new::<Secret>(installation, "federation-serving-cert")
     }
 
@@ -102,11 +102,11 @@ impl Owned {
         Self { resource, namespace, name: name.into(), installation: installation.into() }
     }
 
-    pub(crate) fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         Key::new(self.namespace.as_deref(), &self.name)
     }
 
-    pub(crate) fn collection(&self) -> Resource {
+    pub fn collection(&self) -> Resource {
         Resource::new(&self.resource.group, &self.resource.version, &self.resource.plural)
     }
 

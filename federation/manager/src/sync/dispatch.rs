@@ -21,13 +21,10 @@ use super::{
     policies::Mandate,
 };
 use crate::{
-    namespaces::{Role, key_for},
+    namespaces::{Role, key_for, unsynced_namespace},
     replicas::Preference,
     seats::{Seat, Seats},
 };
-
-/// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
-const BUILT_IN_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
 
 /// One dispatch in progress.
 struct Dispatch<'a> {
@@ -105,15 +102,13 @@ impl Controller {
         let scheduled_spec =
             || Preference::schedule(preferences.get(key).map(Arc::as_ref), &self.federated_kind, &object.declared.spec);
 
-        if copy.is_none() {
-            let message = format!(
-                "a FederatedNamespace must be named {:?}, like its namespace",
-                key.namespace().unwrap_or_default()
-            );
-            dispatch.fail(Problem::lasting(Reason::InvalidName, message));
-        } else if self.is_built_in_namespace(key) {
-            dispatch.decision.remark =
-                Some("this namespace is never synced; its placement gates the objects in it".into());
+        let unsynced =
+            self.target.is_namespace().then(|| unsynced_namespace(key, &self.host.system_namespace)).flatten();
+        if let Some(cause) = unsynced {
+            match copy {
+                None => dispatch.fail(Problem::lasting(Reason::InvalidName, cause)),
+                Some(_) => dispatch.decision.remark = Some(cause.into()),
+            }
         } else if !has_finalizer {
             dispatch.decision.needs_finalizer = !deleting;
             dispatch.freeze();
@@ -140,11 +135,6 @@ impl Controller {
         tracked.decision = Some(dispatch.decision);
         tracked.decided = true;
         self.settle.push(key.clone(), priority);
-    }
-
-    pub(super) fn is_built_in_namespace(&self, key: &Key) -> bool {
-        self.target.is_namespace()
-            && (BUILT_IN_NAMESPACES.contains(&key.name()) || key.name() == self.host.system_namespace)
     }
 
     /// Fails, if at all, before any member has an order.

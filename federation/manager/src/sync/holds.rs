@@ -1,35 +1,10 @@
-//! Wakes the objects whose holds have been answered, and counts those that wait.
+//! Wakes the objects whose holds have been answered.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::HashSet;
 
-use federation_runtime::{Key, Priority, metrics::Gauge};
-use parking_lot::Mutex;
+use federation_runtime::Priority;
 
 use super::{Controller, State};
-use crate::metrics::HOLDS;
-
-/// How many copies of each object are held.
-pub(super) struct Held {
-    copies: Mutex<HashMap<Key, usize>>,
-    total: Arc<Gauge>,
-}
-
-impl Held {
-    pub fn new(kind: &str) -> Self {
-        let total = HOLDS.with([kind]);
-        total.set(0.0);
-        Self { copies: Mutex::default(), total }
-    }
-
-    pub fn set(&self, key: &Key, count: usize) {
-        let mut copies = self.copies.lock();
-        let before = if count == 0 { copies.remove(key) } else { copies.insert(key.clone(), count) };
-        self.total.add(count as f64 - before.unwrap_or(0) as f64);
-    }
-}
 
 impl Controller {
     pub(super) async fn follow_approvals(&self) {

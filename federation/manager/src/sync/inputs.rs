@@ -148,7 +148,7 @@ impl Controller {
     fn object_gone(&self, state: &mut State, key: Key) {
         state.objects.remove(&key);
         state.blocked.remove(&key);
-        self.held.set(&key, 0);
+        self.gauges.set(&key, None);
         self.wake_scheduler(state, &key);
         self.replan(&state.inputs, &key, Priority::Fresh);
     }

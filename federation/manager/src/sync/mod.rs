@@ -7,6 +7,7 @@ mod definition;
 mod dispatch;
 mod evidence;
 mod garbage;
+mod gauges;
 mod holds;
 mod inputs;
 mod object;
@@ -28,7 +29,7 @@ use federation_runtime::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::{holds::Held, object::Tracked};
+use self::{gauges::Gauges, object::Tracked};
 use crate::{
     clusters::Fleet,
     garbage::Register,
@@ -61,7 +62,7 @@ struct Controller {
     federated: Resource,
     federated_kind: String,
     guard: Arc<Guard>,
-    held: Held,
+    gauges: Gauges,
     role: Role,
     /// Only for `Role::Gated`.
     namespace_resource: Option<Resource>,
@@ -113,7 +114,7 @@ pub(crate) async fn run(
     let role = Role::of(&channel.target, namespaces.is_some());
     let controller = Controller {
         guard,
-        held: Held::new(&federated_kind),
+        gauges: Gauges::new(&federated_kind),
         role,
         target: channel.target.clone(),
         channel,

@@ -4,17 +4,14 @@ use std::sync::Arc;
 
 use federation_crds::{
     federated::FederatedStatus,
-    marks::{
-        DELETE_OPTION_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION,
-        PAUSED_ANNOTATION, PROTECT_ANNOTATION, SYNC_FINALIZER, is_set,
-    },
+    marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, PROTECT_ANNOTATION, SYNC_FINALIZER, is_set},
 };
 use federation_plan::{
     Problem, Reason, Source,
     ledger::{Ledger, decode_status},
     rollout::Release,
     status::{ChosenBy, is_released},
-    step::{PausedOn, Terms},
+    step::Terms,
 };
 use federation_runtime::{Meta, Priority, Version, store::Parts};
 use serde_json::json;
@@ -55,12 +52,7 @@ impl HostObject {
             deleting: meta.is_deleting(),
             orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
             protected: is_set(meta.annotation(PROTECT_ANNOTATION)),
-            terms: Terms {
-                paused: is_set(meta.annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
-                recreate_if_immutable: meta.annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
-                undo_hand_edits: meta.annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
-                ..Terms::default()
-            },
+            terms: Terms::of(&meta.annotations),
             delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             labels: if meta.labels.is_empty() { "".into() } else { json!(meta.labels).to_string().into() },
             spec: parts.spec().into(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason,
-    status::{compose, holds, warning},
+    status::{compose, warning},
     step::Order,
 };
 use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning};
@@ -115,7 +115,7 @@ impl Controller {
         }
         *waiting_since = None;
         let status = compose(&previous, &summary, &now().0.to_string());
-        self.held.set(key, holds(status.as_ref().unwrap_or(&previous)).count());
+        self.gauges.set(key, Some(status.as_ref().unwrap_or(&previous)));
         // Only an answer shows that no earlier write has struck the member out.
         let status = status.or_else(|| decision.announces().then(|| previous.clone()))?;
         *unanswered = Some(version);

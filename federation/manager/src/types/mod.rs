@@ -26,7 +26,8 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::descriptor::CONTROLLER;
 use self::descriptor::{honours_splits, schedules, unattended_policies};
 use self::running::{Controllers, Launch};
-pub(crate) use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge, namespace_resource};
+pub(crate) use self::verdict::namespace_resource;
+pub use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge};
 use self::verdict::{federated_resource, workload_types};
 use crate::{
     clusters::Fleet,

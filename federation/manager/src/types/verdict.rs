@@ -7,10 +7,10 @@ use federation_runtime::{Key, Meta, Resource, store::Object};
 
 use crate::{namespaces::Namespaces, replicas::WorkloadType, seats::resource_of};
 
-pub(crate) type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
+pub type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Run,
     /// Switched off or being deleted: its objects must be able to go without it.
     Off,
@@ -24,7 +24,7 @@ pub(crate) enum Verdict {
 }
 
 /// Decodes a config and fills in its defaults. A wrong name makes the spec an error.
-pub(crate) fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
+pub fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
     let mut config = TypeConfig::decode(meta, object);
     config.spec = config.spec.and_then(|spec| {
         let filled = FederatedTypeConfig::new(&config.meta.name, spec).with_defaults();
@@ -44,7 +44,7 @@ pub(crate) fn namespace_resource(all: &BTreeMap<Key, Arc<TypeConfig>>) -> Option
     config.spec.as_ref().ok().filter(|_| !config.meta.is_deleting()).map(federated_resource)
 }
 
-pub(crate) fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
+pub fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
     let refused = |reason, message| Verdict::Refused { reason, message };
     let spec = match &config.spec {
         Ok(spec) => spec,

@@ -9,6 +9,7 @@ mod field_set;
 #[cfg(test)]
 mod fuzz;
 mod handover;
+mod released;
 pub(crate) mod repeats;
 pub mod takeover;
 
@@ -16,9 +17,9 @@ use federation_crds::marks::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-pub use self::by_hand::claim_hand_edits;
 use self::coverage::Coverage;
 pub use self::handover::{claim_displaced, without_our_updates};
+pub use self::{by_hand::claim_hand_edits, released::drop_released};
 use crate::{Manifest, Target, copy::fingerprint};
 
 /// One item of `managedFields`.
@@ -183,9 +184,15 @@ fn owned(entries: &[FieldsEntry], manifest: &Manifest) -> u64 {
     fingerprint(tree.to_string().as_bytes())
 }
 
+/// A field manager's name as it is kept. Any client can choose one.
+pub fn writer_name(manager: &str) -> Box<str> {
+    let plain = |letter: char| if letter.is_ascii_alphanumeric() || " -_./:@".contains(letter) { letter } else { '?' };
+    manager.chars().take(128).map(plain).collect::<String>().into()
+}
+
 fn last_writer(entries: &[FieldsEntry]) -> Option<Box<str>> {
     let rivals = entries.iter().filter(|entry| entry.is_rival());
-    rivals.max_by_key(|entry| &entry.time).map(|entry| entry.manager.as_str().into())
+    rivals.max_by_key(|entry| &entry.time).map(|entry| writer_name(&entry.manager))
 }
 
 /// Whether `live` holds all of `sent`, and perhaps defaults beside it.

@@ -4,6 +4,7 @@
 //! the arithmetic of `planner`, and `status` explains it. `overlay` puts a split into the workload's spec.
 
 mod failover;
+mod forecast;
 mod inherit;
 mod overlay;
 mod planner;
@@ -14,6 +15,7 @@ mod schedule;
 mod status;
 
 pub use failover::{Failover, Outlook, Reach, Standing};
+pub use forecast::forecast;
 pub use inherit::inherit;
 pub use overlay::{Claim, Split, overlay};
 pub use pods::{Count, Pod};

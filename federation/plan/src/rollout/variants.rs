@@ -48,6 +48,16 @@ impl Release {
     }
 }
 
+impl Variants {
+    /// The spec that the member is served from, if any. `declared` is the one that these were made for.
+    pub fn spec_of<'a>(&'a self, member: &str, declared: &'a FederatedSpec) -> Option<&'a FederatedSpec> {
+        match self.release.members.get(member) {
+            Some((revision, true)) => self.earlier.get(revision)?.as_ref(),
+            _ => Some(declared),
+        }
+    }
+}
+
 impl<'a> StagedRenderer<'a> {
     /// Without `variants`, every member gets the declared spec.
     pub fn new(

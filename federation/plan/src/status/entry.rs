@@ -13,6 +13,9 @@ use crate::{
     step::unaccounted_copy,
 };
 
+/// With the longest name of a field manager that is kept.
+const DRIFT_BYTES: usize = 256;
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub member: Arc<str>,
@@ -81,6 +84,13 @@ impl Entry {
         // Whatever else happens to the member, this is what keeps a Job from running again.
         entry.created_digest =
             observed.and_then(|observed| Some(observed.ran?.to_string())).or_else(|| old?.created_digest.clone());
+        let old_drift = old.and_then(|old| old.last_drift.as_ref());
+        let drift = observed.and_then(|observed| observed.repair.as_ref()?.recorded(old_drift)).or(old_drift.cloned());
+        // It has the lowest claim to the room that is left.
+        entry.last_drift = drift.filter(|_| collected_room >= DRIFT_BYTES);
+        if entry.last_drift.is_some() {
+            entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room - DRIFT_BYTES));
+        }
 
         let (reason, health, message, stalled) = match &self.state {
             State::InSync => {

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod entry;
+pub mod standing;
 
 use std::sync::Arc;
 
@@ -100,7 +101,7 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
 /// The status to write, or `None` if `previous` says the same. `now` is an RFC 3339 time.
 pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Option<FederatedStatus> {
     let current = previous.observed_generation == Some(summary.generation);
-    let was_stalled = condition(previous, STALLED).is_some_and(|stalled| stalled.status == "True");
+    let was_stalled = is_stalled(previous);
     let delay = |entry: &Entry| summary.release.as_ref()?.delay(&entry.member);
     let has_message =
         |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some() || delay(entry).is_some();
@@ -175,6 +176,10 @@ pub fn is_released(status: &FederatedStatus, generation: i64) -> bool {
         && condition(status, PROPAGATION).is_some_and(was_planned)
         && condition(status, RELEASED).is_none_or(|released| released.status == "True")
         && !status.clusters.iter().any(|entry| ledger::has_reason(entry, Reason::Paused))
+}
+
+pub fn is_stalled(status: &FederatedStatus) -> bool {
+    condition(status, STALLED).is_some_and(|stalled| stalled.status == "True")
 }
 
 fn is_waiting(entry: &ClusterStatus) -> bool {

@@ -1,6 +1,8 @@
 //! What the host wants of a member.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+use federation_crds::marks::{FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, PAUSED_ANNOTATION, is_set};
 
 use crate::{Manifest, Observed, Source, gate::Removal};
 
@@ -50,6 +52,19 @@ pub enum Replace {
     No,
     Needed,
     Permitted(Arc<Removal>),
+}
+
+impl Terms {
+    /// What a federated object with these annotations asks for.
+    pub fn of(annotations: &BTreeMap<String, String>) -> Self {
+        let annotation = |name: &str| annotations.get(name).map(String::as_str);
+        Self {
+            paused: is_set(annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
+            recreate_if_immutable: annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
+            undo_hand_edits: annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
+            ..Self::default()
+        }
+    }
 }
 
 impl Order {

@@ -9,4 +9,4 @@ mod port;
 pub use access::{Denial, Gatekeeper};
 pub use address::Address;
 pub use message::{Bodies, Request, Response, content, query, text};
-pub use port::{Binding, Port};
+pub use port::{Binding, Port, serve_plainly};

@@ -105,16 +105,7 @@ impl Port {
             Some(listener) => listener,
             None => listener.insert(self.bind(binding.address).await),
         };
-        loop {
-            match listener.accept().await {
-                Ok((socket, _)) => connections.admit(socket, tls.clone(), handler.clone(), retire.clone()),
-                // Most likely the process has run out of file descriptors, and trying again at once would spin.
-                Err(error) => {
-                    tracing::warn!(port = self.name, %error, "cannot accept a connection");
-                    sleep(Duration::from_secs(1)).await;
-                }
-            }
-        }
+        connections.accept(self.name, listener, tls, handler, retire).await;
     }
 
     async fn bind(&self, address: Address) -> TcpListener {
@@ -143,7 +134,37 @@ impl Port {
     }
 }
 
+/// Serves plain HTTP on a socket that is bound already, until the future is dropped.
+pub async fn serve_plainly<Answer: Future<Output = Response> + Send + 'static>(
+    listener: TcpListener,
+    handle: impl Fn(Request) -> Answer + Send + Sync + 'static,
+) {
+    let handler: Handler = Arc::new(move |request| handle(request).boxed());
+    Connections::default().accept("HTTP", &listener, None, handler, &CancellationToken::new()).await;
+}
+
 impl Connections {
+    /// Never returns.
+    async fn accept(
+        &mut self,
+        port: &str,
+        listener: &TcpListener,
+        tls: Option<TlsAcceptor>,
+        handler: Handler,
+        retire: &CancellationToken,
+    ) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => self.admit(socket, tls.clone(), handler.clone(), retire.clone()),
+                // Most likely the process has run out of file descriptors, and trying again at once would spin.
+                Err(error) => {
+                    tracing::warn!(port, %error, "cannot accept a connection");
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
     /// At the limit the idlest connection makes way, so that silent clients cannot lock out a liveness probe.
     fn admit(&mut self, socket: TcpStream, tls: Option<TlsAcceptor>, handler: Handler, retire: CancellationToken) {
         while self.tasks.try_join_next().is_some() {}

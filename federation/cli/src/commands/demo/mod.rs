@@ -14,7 +14,11 @@ use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
 use self::{agent::Agent, folder::Folder};
-use super::{install, join, join::pull::Pull};
+use super::{
+    dashboard::{self, Dashboard},
+    install, join,
+    join::pull::Pull,
+};
 use crate::{
     cluster::Cluster,
     host::{CONTEXT_FLAG, Host},
@@ -117,14 +121,22 @@ async fn present(fleet: &Fleet, agent: Option<&Agent>, folder: &Folder, global: 
     let pull_member = fleet.planes.iter().find(|plane| plane.access().name == PULL_MEMBER);
     let mut agent = agent.zip(pull_member).map(|(agent, member)| agent.start(member, global)).transpose()?;
     let delivered = example::deliver(&kubeconfig).await?;
+    let report = Report::default();
+    let host = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
+    let dashboard = Dashboard::open(&host, global, &dashboard::Options::default()).await?;
     let kubeconfig = folder.write_kubeconfig(&fleet.kubeconfig)?;
     output::print(format_args!(
-        "\n{delivered}\n{}\nThe demo is ready. Press Ctrl-C to stop it.",
-        example::next_steps(&kubeconfig, &fleet.kubectl, global.system_namespace())
+        "\n{delivered}\n{}\nThe dashboard is at {}\nThe demo is ready. Press Ctrl-C to stop it.",
+        example::next_steps(&kubeconfig, &fleet.kubectl, global.system_namespace()),
+        dashboard.url()
     ))?;
+    let mut dashboard = pin!(dashboard.serve());
     let mut checks = tokio::time::interval(CHECK_PERIOD);
     loop {
-        checks.tick().await;
+        tokio::select! {
+        _ = checks.tick() => {}
+        () = &mut dashboard => return Ok(()),
+        }
         fleet.planes.iter().try_for_each(ControlPlane::check_running)?;
         agent.iter_mut().try_for_each(agent::Running::check_running)?;
     }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use federation_crds::{
     core::{KubeFedCluster, KubeFedClusterSpec, Scope},
-    marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION},
+    marks::{
+        ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION,
+        MANAGER_ADDRESS_ANNOTATION,
+    },
 };
 use federation_link::{
     joining::{AGENT_AUTHORITIES_KEY, JoinSettings},
@@ -115,7 +118,7 @@ pub async fn join(
     refuse_foreign_objects(&membership, Some((&member, &objects)), settings).await?;
 
     let home = namespace::ensure(&membership, &member, home).await?;
-    invite(&membership, home.as_ref().map(Head::uid), &invitation).await?;
+    invite(&membership, pull, home.as_ref().map(Head::uid), &invitation).await?;
     for (object, fields) in objects {
         member.apply(&object, membership.signed(fields)).await?;
     }
@@ -158,7 +161,7 @@ pub(super) async fn invite_from_afar(
     if let Some(workload) = &pull.workload {
         manifests.push(workload::agent_deployment(&host.namespace, workload, &Value::Null)?);
     }
-    invite(&membership, None, &invitation).await?;
+    invite(&membership, pull, None, &invitation).await?;
     leave_push_mode(&membership, None).await?;
     Ok(manifests)
 }
@@ -198,10 +201,15 @@ async fn authorities(host: &Host<'_>) -> Result<String> {
     })
 }
 
-async fn invite(membership: &Membership<'_>, cluster_id: Option<&str>, invitation: &Invitation) -> Result<()> {
+async fn invite(
+    membership: &Membership<'_>,
+    pull: &Pull,
+    cluster_id: Option<&str>,
+    invitation: &Invitation,
+) -> Result<()> {
     let (host, object) = (&membership.host.cluster, membership.host.member_ref(membership.name()));
     let mut fields =
-        membership.signed(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string()}}}));
+        membership.signed(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string(), MANAGER_ADDRESS_ANNOTATION: pull.manager_address}}}));
     if let Some(id) = cluster_id {
         fields["metadata"]["annotations"][CLUSTER_ID_ANNOTATION] = json!(id);
     }

@@ -1,13 +1,14 @@
 //! Shows a rollout's progress: redrawn in place on a terminal, and as a log of changes elsewhere.
 
-use std::io::{IsTerminal, stdout};
-
 use anyhow::Result;
 use federation_crds::rollout::{
     LAST_STAGE, MemberProgress, MemberState, RolloutPolicySpec, RolloutPolicyStatus as Status,
 };
 
-use crate::output::{self, inert, table};
+use crate::{
+    output::{self, inert},
+    screen::{is_terminal, table},
+};
 
 const BAR_WIDTH: usize = 20;
 /// So that the picture fits a window, which redrawing needs.
@@ -21,7 +22,7 @@ pub struct Display {
 
 impl Display {
     pub fn show(&mut self, spec: &RolloutPolicySpec, status: &Status) -> Result<()> {
-        if !stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+        if !is_terminal() {
             let lines = log(status);
             let before = std::mem::replace(&mut self.shown, lines);
             return self.shown.iter().filter(|line| !before.contains(line)).try_for_each(output::print);
@@ -57,7 +58,7 @@ fn picture(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
         let states: Vec<_> = status.clusters.iter().filter(|member| member.stage == name).map(|it| it.state).collect();
         let done = states.iter().filter(|state| **state == MemberState::Done).count();
         let filled = (done * BAR_WIDTH).checked_div(states.len()).or((name != LAST_STAGE).then_some(0))?;
-        Some([name.into(), format!("[{:.<BAR_WIDTH$}]", "#".repeat(filled)), format!("{done}/{}", states.len())])
+        Some([name.to_owned(), format!("[{:.<BAR_WIDTH$}]", "#".repeat(filled)), format!("{done}/{}", states.len())])
     };
     let mut lines = table(stages.filter_map(stage_row));
     let mut notable: Vec<_> =

@@ -10,6 +10,7 @@ use crate::{
     options::Global,
     output::{self, Format},
     report::Report,
+    screen,
 };
 
 #[derive(clap::Args)]
@@ -50,5 +51,5 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         ]
     };
     let header = ["REVISION", "CREATED", "OUTCOME", "MEMBERS", "CHANGES"].map(String::from);
-    output::print(output::table([header].into_iter().chain(status.revisions.iter().map(row))).join("\n"))
+    screen::show(&screen::table([header].into_iter().chain(status.revisions.iter().map(row))))
 }

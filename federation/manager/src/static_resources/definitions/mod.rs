@@ -1,6 +1,6 @@
 //! Makes our CRDs again when they are deleted, and repairs them when they lose a part.
 
-mod repair;
+pub(crate) mod repair;
 mod splits;
 
 use std::{

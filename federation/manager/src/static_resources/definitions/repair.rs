@@ -8,7 +8,7 @@ use serde_json::Value;
 const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 
 /// Returns whether it changed `stored`.
-pub(super) fn repair(stored: &mut Value, ours: &Value) -> bool {
+pub fn repair(stored: &mut Value, ours: &Value) -> bool {
     let ours = &ours["spec"]["versions"][0];
     let Some(versions) = stored.pointer_mut("/spec/versions").and_then(Value::as_array_mut) else { return false };
     let is_served = versions.iter().any(|version| version["served"] == true);

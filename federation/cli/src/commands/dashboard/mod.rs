@@ -1,0 +1,92 @@
+//! `federation dashboard`
+
+mod pages;
+mod routes;
+
+use std::{
+    io::ErrorKind,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use federation_runtime::serving::serve_plainly;
+use tokio::net::TcpListener;
+
+use self::routes::Site;
+use crate::{
+    cluster::Cluster,
+    fleet::{installation::Installation, live::Live, overview::Scope, reader::Reader},
+    host,
+    options::{Global, dns_label},
+    output, process,
+    report::Report,
+};
+
+const USUAL_PORT: u16 = 8070;
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// The port on 127.0.0.1; 0 takes any free one [default: 8070, or any free one if that is taken]
+    #[arg(short, long)]
+    port: Option<u16>,
+    /// Only this namespace [default: all]
+    #[arg(short, long, value_parser = dns_label)]
+    namespace: Option<String>,
+    /// Print the address in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<output::Format>,
+}
+
+/// A dashboard that listens, and has read the fleet once.
+pub struct Dashboard {
+    listener: TcpListener,
+    site: Arc<Site>,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let (stop, report) = (process::stop_signal()?, Report::default());
+    let serve = async {
+        let dashboard = Dashboard::open(&host::connect(global, &report).await?, global, &options).await?;
+        match options.output {
+            Some(format) => format.print(&serde_json::json!({"url": dashboard.url()}))?,
+            None => output::print(format_args!("The dashboard is at {} until you press Ctrl-C.", dashboard.url()))?,
+        }
+        dashboard.serve().await;
+        Ok(())
+    };
+    stop.run_until_cancelled(serve).await.unwrap_or(Ok(()))
+}
+
+impl Dashboard {
+    pub async fn open(host: &Cluster<'_>, global: &Global, options: &Options) -> Result<Self> {
+        let bind = |port| TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let listener = match bind(options.port.unwrap_or(USUAL_PORT)).await {
+            Err(error) if error.kind() == ErrorKind::AddrInUse && options.port.is_none() => bind(0).await,
+            outcome => outcome,
+        };
+        let listener = listener.context("cannot listen on that port; choose another with --port")?;
+        let installation = Installation::read(Reader::new(host), global.system_namespace()).await?;
+        let scope = Scope {
+            namespace: options.namespace.clone(),
+            only: None,
+            home: host.context.config.default_namespace.clone(),
+        };
+        let site = Site {
+            live: Live::start(installation, scope).await?,
+            context: host.name().into(),
+            port: listener.local_addr()?.port(),
+        };
+        Ok(Self { listener, site: site.into() })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}:{}/", Ipv4Addr::LOCALHOST, self.site.port)
+    }
+
+    /// Never returns.
+    pub async fn serve(self) {
+        let site = self.site.clone();
+        tokio::join!(self.site.live.run(), serve_plainly(self.listener, move |request| site.clone().answer(request)));
+    }
+}

@@ -1,0 +1,89 @@
+//! Who is answered, and with what.
+
+use std::sync::Arc;
+
+use federation_runtime::{
+    Key,
+    serving::{Request, Response, content, query, text},
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
+
+use super::pages;
+use crate::fleet::{explanation::explain, live::Live};
+
+const JSON: &str = "application/json";
+const FILES: [(&str, &str, &str); 6] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("/main.js", "text/javascript; charset=utf-8", include_str!("page/main.js")),
+    ("/parts.js", "text/javascript; charset=utf-8", include_str!("page/parts.js")),
+    ("/views.js", "text/javascript; charset=utf-8", include_str!("page/views.js")),
+    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+];
+const GUARDS: [(HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    (header::CACHE_CONTROL, "no-store"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+];
+
+pub(super) struct Site {
+    pub live: Arc<Live>,
+    /// The name of the host's context.
+    pub context: String,
+    pub port: u16,
+}
+
+impl Site {
+    pub async fn answer(self: Arc<Self>, request: Request) -> Response {
+        let (uri, file) = (request.uri(), FILES.iter().find(|(path, ..)| *path == request.uri().path()));
+        let mut response = match (uri.path(), file) {
+            _ if !self.is_own(request.headers()) => {
+                text(StatusCode::FORBIDDEN, "the Host or Origin is not this dashboard's\n")
+            }
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+                text(StatusCode::METHOD_NOT_ALLOWED, "the dashboard only reads\n")
+            }
+            (_, Some((_, content_type, body))) => content(content_type, *body),
+            ("/api/fleet", _) => content(JSON, pages::fleet(&self.live.view.borrow(), &self.context, uri).to_string()),
+            ("/api/explain", _) => self.explain(uri).await,
+            _ => text(StatusCode::NOT_FOUND, "there is no such page\n"),
+        };
+        response.headers_mut().extend(GUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+
+    /// Another site's page can reach loopback: under its own name by DNS rebinding, or under ours with its Origin.
+    fn is_own(&self, headers: &HeaderMap) -> bool {
+        let all_are = |name, scheme: &str| {
+            let is_ours = |value: &HeaderValue| {
+                ["127.0.0.1", "localhost"].iter().any(|host| {
+                    *value == format!("{scheme}{host}:{}", self.port)
+                        || (self.port == 80 && *value == format!("{scheme}{host}"))
+                })
+            };
+            headers.get_all(name).iter().all(is_ours)
+        };
+        headers.contains_key(header::HOST) && all_are(header::HOST, "") && all_are(header::ORIGIN, "http://")
+    }
+
+    async fn explain(&self, uri: &Uri) -> Response {
+        let [type_name, namespace, name] =
+            ["type", "namespace", "name"].map(|name| query(uri, name).next().unwrap_or_default());
+        let key = Key::new(Some(&namespace), &name);
+        let (installation, is_shown) = {
+            let view = self.live.view.borrow();
+            (view.installation.clone(), view.overview.objects.contains_key(&(key.clone(), type_name.clone())))
+        };
+        let Some(type_) = installation.types.iter().find(|each| each.name == type_name).filter(|_| is_shown) else {
+            return text(StatusCode::NOT_FOUND, "There is no such object. It may have been deleted.");
+        };
+        match explain(&installation, type_, &key).await.and_then(|explanation| pages::explanation(&explanation)) {
+            Ok(page) => content(JSON, page.to_string()),
+            Err(error) => text(StatusCode::BAD_GATEWAY, format_args!("{error:#}")),
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! Asks each member what its orders would do, and folds equal answers together.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use federation_deliver::{Answer, Effect, Forecast, Query};
+use federation_plan::{Problem, Reason, guard::Tally, step::Order};
+use federation_runtime::{ApiError, Key, Resource};
+use futures::{StreamExt, future::join_all, stream};
+use serde::Serialize;
+use serde_json::Value;
+use similar::TextDiff;
+
+use super::{
+    guard,
+    proposal::Proposal,
+    wishes::{is_alike, wishes},
+};
+use crate::{
+    cluster::if_allowed,
+    fleet::{
+        declared::{Declared, Subject},
+        installation::Installation,
+        reach::{self, Way, channel_spec},
+    },
+    kubeconfig::Kubeconfig,
+    output::Format,
+};
+
+const QUESTIONS_PER_MEMBER: usize = 8;
+/// After so many failures in a row, a member is not asked the rest.
+const PATIENCE: usize = QUESTIONS_PER_MEMBER;
+
+#[derive(Serialize)]
+pub(super) struct Outcome {
+    pub changes: Vec<Change>,
+    /// The number of copies that were compared and would stay as they are.
+    pub unchanged: usize,
+    pub unasked: Vec<Unasked>,
+    pub unlisted: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    pub kind: String,
+    /// `namespace/name`, or only a name.
+    pub object: String,
+    pub clusters: Vec<Arc<str>>,
+    pub effect: Effect,
+    pub message: Option<String>,
+    /// Unified.
+    pub diff: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Unasked {
+    pub cluster: Arc<str>,
+    pub copies: usize,
+    pub cause: String,
+}
+
+/// For one subject, by its place among all.
+type Question = (usize, Order);
+/// By subject, then by member. An object that is frozen has no member.
+type Forecasts = BTreeMap<usize, Vec<(Option<Arc<str>>, Forecast)>>;
+
+struct Survey<'a> {
+    installation: &'a Installation,
+    declared: &'a Declared,
+    subjects: &'a [Subject<'a>],
+    tally: Tally,
+    /// The UID of the host's system namespace, if the user may read it.
+    host_id: Option<String>,
+}
+
+pub(super) async fn compare(
+    installation: &Installation,
+    proposal: &Proposal,
+    kubeconfig: &Kubeconfig,
+    reach: &reach::Options,
+) -> Result<Outcome> {
+    let declared = &proposal.after;
+    let objects = installation
+        .types
+        .iter()
+        .flat_map(|type_| declared.objects.get(&type_.name).into_iter().flatten().map(move |(_, raw)| (type_, raw)));
+    let subjects = &objects.map(|(type_, raw)| declared.subject(installation, type_, raw)).collect::<Vec<_>>();
+    let (questions, mut forecasts) = concerned(installation, proposal, subjects);
+
+    let clusters: Vec<_> = questions.keys().filter_map(|name| declared.cluster(name)).collect();
+    let ways = reach::find(installation, kubeconfig, reach, &clusters).await;
+    let home =
+        installation.reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace)).await;
+    let host_id = if_allowed(home)?.flatten().map(|home| home.meta.uid);
+    let survey = Survey { installation, declared, subjects, tally: guard::tally(declared, subjects), host_id };
+    let ask = async |(member, questions): (Arc<str>, Vec<Question>)| {
+        let copies = questions.len();
+        let (answers, cause) = match ways.get(&*member) {
+            Some(Ok(way)) => survey.ask_member(&member, way, questions).await,
+            Some(Err(cause)) => (Vec::new(), Some(cause.clone())),
+            None => (Vec::new(), Some("its KubeFedCluster cannot be decoded".into())),
+        };
+        let unasked = cause.map(|cause| Unasked { cluster: member.clone(), copies: copies - answers.len(), cause });
+        (member, answers, unasked)
+    };
+    let mut outcome = Outcome {
+        changes: Vec::new(),
+        unchanged: 0,
+        unasked: Vec::new(),
+        unlisted: proposal.unlisted.clone(),
+        notes: proposal.notes.clone(),
+    };
+    for (member, answers, unasked) in join_all(questions.into_iter().map(ask)).await {
+        outcome.unasked.extend(unasked);
+        for (at, forecast) in answers {
+            match forecast.effect {
+                Effect::Unchanged => outcome.unchanged += 1,
+                _ => forecasts.entry(at).or_default().push((Some(member.clone()), forecast)),
+            }
+        }
+    }
+    let policies: BTreeSet<_> = forecasts
+        .keys()
+        .filter_map(|at| declared.policy_of(subjects[*at].type_, &subjects[*at].raw.meta))
+        .map(|it| it.meta.key())
+        .collect();
+    outcome.notes.extend(
+        policies.iter().map(|key| format!("RolloutPolicy {key} releases edits in stages; this is where they end")),
+    );
+    for (at, forecasts) in forecasts {
+        outcome.changes.extend(fold(&subjects[at], forecasts)?);
+    }
+    Ok(outcome)
+}
+
+/// The questions for each member, and what is known without asking.
+fn concerned(
+    installation: &Installation,
+    proposal: &Proposal,
+    subjects: &[Subject<'_>],
+) -> (BTreeMap<Arc<str>, Vec<Question>>, Forecasts) {
+    let (mut questions, mut forecasts) = (BTreeMap::<_, Vec<_>>::new(), Forecasts::new());
+    for (at, subject) in subjects.iter().enumerate() {
+        let key = subject.raw.meta.key();
+        let before =
+            proposal.before.as_ref().filter(|_| !proposal.named.contains(&(subject.type_.name.clone(), key.clone())));
+        let before = before.and_then(|before| {
+            Some((before, before.subject(installation, subject.type_, before.object(subject.type_, &key)?)))
+        });
+        // A FederatedNamespace of a built-in namespace has no copies by design.
+        let is_only_a_gate =
+            |problem: &&Problem| problem.reason == Reason::InvalidName && key.namespace() == Some(key.name());
+        let frozen =
+            subject.plan.as_ref().err().filter(|problem| !is_only_a_gate(problem) && !subject.raw.meta.is_deleting());
+        if let Some(problem) =
+            frozen.filter(|now| before.as_ref().is_none_or(|(_, before)| before.plan.as_ref().err() != Some(now)))
+        {
+            let message = format!("no member would be touched: {problem}");
+            forecasts.entry(at).or_default().push((None, Forecast::of(Effect::Refused, Some(message))));
+        }
+        let earlier = before.map(|(declared, subject)| wishes(installation, declared, &subject)).unwrap_or_default();
+        for (member, wish) in wishes(installation, &proposal.after, subject) {
+            match wish {
+                wish if is_alike(earlier.get(&member), &wish) => {}
+                Ok(order) => questions.entry(member).or_default().push((at, order)),
+                Err(problem) => forecasts
+                    .entry(at)
+                    .or_default()
+                    .push((Some(member), Forecast::of_problem(problem, Effect::Refused))),
+            }
+        }
+    }
+    (questions, forecasts)
+}
+
+impl Survey<'_> {
+    /// Also returns why some have no answer.
+    async fn ask_member(
+        &self,
+        member: &str,
+        way: &Way,
+        questions: Vec<Question>,
+    ) -> (Vec<(usize, Forecast)>, Option<String>) {
+        let is_host = self.host_id.is_some()
+            && self.declared.cluster(member).is_some_and(|it| it.cluster_id() == self.host_id.as_deref());
+        let ask = |(at, order): Question| async move {
+            (at, self.ask(&self.subjects[at], member, is_host, way, order).await)
+        };
+        let mut outcomes = stream::iter(questions).map(ask).buffer_unordered(QUESTIONS_PER_MEMBER);
+        let (mut answers, mut cause, mut failures) = (Vec::new(), None, 0);
+        while failures < PATIENCE
+            && let Some((at, outcome)) = outcomes.next().await
+        {
+            failures = if outcome.is_ok() { 0 } else { failures + 1 };
+            match outcome {
+                Ok(forecast) => answers.push((at, forecast)),
+                Err(error) if self.subjects[at].type_.rules().holds_secrets() => cause = Some(error.without_values()),
+                Err(error) => cause = Some(error.to_string()),
+            }
+        }
+        (answers, cause)
+    }
+
+    async fn ask(
+        &self,
+        subject: &Subject<'_>,
+        member: &str,
+        is_host: bool,
+        way: &Way,
+        order: Order,
+    ) -> Result<Forecast, ApiError> {
+        let (spec, key) =
+            (channel_spec(self.installation, subject.type_, is_host), subject.type_.copy_key(&subject.raw.meta.key()));
+        let Answer::Object(answer) = way.ask(Query::Rehearse { spec, key, order }).await? else {
+            return Err(ApiError::Transport("its answer does not fit the question".into()));
+        };
+        let forecast: Forecast = serde_json::from_value(answer)?;
+        match self.declared.members.get(member).filter(|_| matches!(forecast.effect, Effect::Remove | Effect::Replace))
+        {
+            Some(member) => guard::review(self.installation, (subject, member), (&self.tally, way), forecast).await,
+            None => Ok(forecast),
+        }
+    }
+}
+
+fn fold(subject: &Subject<'_>, forecasts: Vec<(Option<Arc<str>>, Forecast)>) -> Result<Vec<Change>> {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for (member, Forecast { effect, before, after, message }) in forecasts {
+        let diff = after.is_some().then(|| unified(before.as_ref(), after.as_ref())).transpose()?;
+        alike.entry((effect, message, diff)).or_default().extend(member);
+    }
+    let change = |((effect, message, diff), mut clusters): (_, Vec<Arc<str>>)| {
+        clusters.sort();
+        let (kind, object) =
+            (subject.type_.target.kind.clone(), subject.type_.copy_key(&subject.raw.meta.key()).to_string());
+        Change { kind, object, clusters, effect, message, diff }
+    };
+    let mut changes: Vec<_> = alike.into_iter().map(change).collect();
+    changes.sort_by(|one, other| one.clusters.cmp(&other.clusters));
+    Ok(changes)
+}
+
+fn unified(before: Option<&Value>, after: Option<&Value>) -> Result<String> {
+    let [before, after] =
+        [before, after].map(|side| side.map_or(Ok(String::new()), |object| Format::Yaml.render(object)));
+    Ok(TextDiff::from_lines(&before?, &after?).unified_diff().header("live", "planned").to_string())
+}

@@ -1,0 +1,64 @@
+//! `federation diff`
+
+mod comparison;
+mod guard;
+mod proposal;
+mod splits;
+mod text;
+mod wishes;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, bail};
+
+use self::proposal::Proposal;
+use crate::{
+    cluster::Cluster,
+    fleet::{installation::Installation, reach, reader::Reader},
+    host::CONTEXT_FLAG,
+    input,
+    kubeconfig::Kubeconfig,
+    options::{Global, dns_label},
+    output::Format,
+    report::Report,
+    screen,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Federated objects, ReplicaSchedulingPreferences or KubeFedClusters: a file, a folder, or - [default: the host as it is]
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// For objects in files that name none [default: the context's]. Without files, the only one to compare
+    #[arg(short, long, value_parser = dns_label)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    reach: reach::Options,
+    /// Print the changes in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
+    let documents = if options.files.is_empty() { Vec::new() } else { input::read_objects(&options.files)? };
+    let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
+    let host =
+        Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, &report).await?;
+    let installation = &Installation::read(Reader::new(&host), global.system_namespace()).await?;
+    let proposal = match documents.is_empty() {
+        true => Proposal::of_host(installation, options.namespace.as_deref()).await?,
+        false => {
+            let namespace = options.namespace.as_ref().unwrap_or(&host.context.config.default_namespace);
+            Proposal::of_files(installation, documents, namespace).await?
+        }
+    };
+    let outcome = comparison::compare(installation, &proposal, &kubeconfig, &options.reach).await?;
+    match options.output {
+        Some(format) => format.print(&outcome)?,
+        None => screen::show(&text::lines(&outcome))?,
+    }
+    if !outcome.unasked.is_empty() || !outcome.unlisted.is_empty() {
+        bail!("the comparison is not complete");
+    }
+    Ok(ExitCode::from(u8::from(!outcome.changes.is_empty())))
+}

@@ -1,0 +1,56 @@
+//! The comparison, for people.
+
+use std::collections::BTreeMap;
+
+use federation_deliver::Effect;
+
+use super::comparison::{Change, Outcome, Unasked};
+use crate::screen::{Tone, paint};
+
+fn words(effect: Effect) -> (&'static str, Tone) {
+    match effect {
+        Effect::Unchanged => ("unchanged", Tone::Plain),
+        Effect::Create => ("created", Tone::Good),
+        Effect::Change => ("changed", Tone::Warning),
+        Effect::Replace => ("deleted and created again", Tone::Bad),
+        Effect::Remove => ("removed", Tone::Bad),
+        Effect::Release => ("left unmanaged", Tone::Warning),
+        Effect::Held => ("held for approval", Tone::Bad),
+        Effect::Blocked => ("left as it is", Tone::Warning),
+        Effect::Refused => ("refused", Tone::Bad),
+    }
+}
+
+pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
+    let (mut lines, mut counts) = (Vec::new(), BTreeMap::new());
+    for Change { kind, object, clusters, effect, message, diff } in &outcome.changes {
+        let (fate, tone) = words(*effect);
+        let place = if clusters.is_empty() { String::new() } else { format!(" in {}", clusters.join(", ")) };
+        lines
+            .push(paint(&format!("{kind} {object}"), Tone::Strong) + &paint(&format!(" would be {fate}{place}"), tone));
+        lines.extend(message.iter().map(|message| paint(&format!("  {message}"), Tone::Plain)));
+        lines.extend(diff.iter().flat_map(|diff| diff.lines()).map(|line| match line.as_bytes().first() {
+            Some(b'+') => paint(line, Tone::Good),
+            Some(b'-') => paint(line, Tone::Bad),
+            _ => paint(line, Tone::Plain),
+        }));
+        lines.extend(diff.is_some().then(String::new));
+        *counts.entry(*effect).or_insert(0) += clusters.len().max(1);
+    }
+    for Unasked { cluster, copies, cause } in &outcome.unasked {
+        lines.push(paint(&format!("Could not ask {cluster} about {copies} of its copies: {cause}"), Tone::Bad));
+    }
+    if !outcome.unlisted.is_empty() {
+        lines.push(paint(
+            &format!("Not compared, since you may not list them: {}", outcome.unlisted.join(", ")),
+            Tone::Bad,
+        ));
+    }
+    lines.extend(outcome.notes.iter().map(|note| paint(&format!("Note: {note}"), Tone::Plain)));
+    let counts = counts.into_iter().chain([(Effect::Unchanged, outcome.unchanged)]);
+    lines.push(format!(
+        "Copies: {}",
+        Vec::from_iter(counts.map(|(effect, count)| format!("{count} {}", words(effect).0))).join(", ")
+    ));
+    lines
+}

@@ -1,0 +1,71 @@
+//! The CRDs and the type configs.
+
+use anyhow::Result;
+use federation_crds::{core::FederatedTypeConfig, federated::FederatedType, fixed_definitions};
+use federation_manager::reading::repair;
+use federation_runtime::conditions::some_of;
+use futures::future::try_join_all;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::{Finding, Patient};
+use crate::{
+    cluster::if_allowed,
+    types::{self, definition_ref, served::Catalog},
+};
+
+const INSTALL: &str =
+    "run this release's `federation install --no-workload`, or `federation enable` for a type of your own";
+
+pub(super) async fn crds(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let of_types = installation.types.iter().map(|each| {
+        let mut federated = FederatedType::for_target(each.target.clone());
+        federated.config.spec.federated_type = each.federated.clone();
+        federated.definition()
+    });
+    let catalog = Catalog::read(host).await?;
+    let is_served =
+        |ours: &CustomResourceDefinition| catalog.preferred().any(|it| it.resource.qualified_name() == ours.name_any());
+    let (served, missing): (Vec<_>, Vec<_>) = fixed_definitions().chain(of_types).partition(is_served);
+    let read =
+        async |ours: &CustomResourceDefinition| if_allowed(host.get::<Value>(&definition_ref(&ours.name_any())).await);
+    let stored = try_join_all(served.iter().map(read)).await?;
+    let mut findings = Vec::new();
+    if !missing.is_empty() {
+        findings.push(Finding::failure(
+            format!("not served: {}", some_of(missing.iter().map(ResourceExt::name_any))),
+            INSTALL,
+        ));
+    }
+    if stored.contains(&None) {
+        findings.push(Finding::skipped("you may not read the CRDs, so their fields are not checked"));
+    }
+    let is_outdated = |(ours, stored): (&CustomResourceDefinition, Option<Option<Value>>)| {
+        repair(&mut stored.flatten()?, &json!(ours)).then(|| ours.name_any())
+    };
+    let outdated: Vec<_> = served.iter().zip(stored).filter_map(is_outdated).collect();
+    if !outdated.is_empty() {
+        findings.push(Finding::failure(format!("these lack fields of this release: {}", some_of(&outdated)), INSTALL));
+    }
+    Ok(findings)
+}
+
+pub(super) async fn type_configs(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let trouble = |config: &FederatedTypeConfig| {
+        let ready = config.status.as_ref()?.conditions.iter().find(|it| it.type_ == "Ready" && it.status == "False")?;
+        let remedy = format!("mend that, or stop federating it with `federation disable {}`", config.name_any());
+        Some(Finding::failure(format!("{}: {}", config.name_any(), ready.message), remedy))
+    };
+    // An installation of one namespace has the same default configs, and uses none that is cluster-scoped.
+    let is_in_use = |config: &&FederatedTypeConfig| {
+        config.spec.propagation.is_enabled()
+            && (installation.confined_to().is_none() || config.spec.target_type.is_namespaced())
+    };
+    Ok(types::configs(host, Some(&installation.namespace))
+        .await?
+        .iter()
+        .filter(is_in_use)
+        .filter_map(trouble)
+        .collect())
+}

@@ -1,0 +1,78 @@
+//! Certificates and tokens that run out.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use federation_crds::core::ClusterCondition;
+use federation_deliver::Credentials;
+use federation_manager::{Owned, reading::identity};
+use federation_plan::credentials::Outlook;
+use federation_runtime::pki::{Seconds, now};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::{Finding, Patient};
+use crate::{cluster::if_allowed, object::ObjectRef};
+
+const DAY: Seconds = 86_400;
+
+/// Each is renewed long before its end, so one that is near it shows that renewal fails.
+fn judge(what: &str, left: Seconds, margin: Seconds, remedy: &str) -> Option<Finding> {
+    match left {
+        ..=0 => Some(Finding::failure(format!("{what} has expired"), remedy)),
+        _ if left < margin => Some(Finding::warning(format!("{what} expires in {} minutes", left / 60), remedy)),
+        _ => None,
+    }
+}
+
+pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let (mut findings, mut is_whole) = (Vec::new(), true);
+    let mut read = async |name: &str| {
+        let found =
+            if_allowed(host.get::<Value>(&ObjectRef::namespaced::<Secret>(&installation.namespace, name)).await)?;
+        is_whole &= found.is_some();
+        anyhow::Ok(found.flatten())
+    };
+    for Owned { name, .. } in [Owned::signer, Owned::serving].map(|of| of(&installation.namespace)) {
+        findings.extend(read(&name).await?.as_ref().and_then(identity).and_then(|own| {
+            let (certificate, remedy) =
+                (&own.certificate, "have a manager with a TLS port lead: it renews the certificate");
+            let margin = (certificate.expires - certificate.made()) / 10;
+            judge(&format!("the certificate in Secret {name}"), certificate.expires - now(), margin, remedy)
+        }));
+    }
+    for cluster in patient.clusters()? {
+        let name = cluster.name_any();
+        if cluster.spec.is_pull() {
+            let agent =
+                cluster.status.as_ref().and_then(|status| status.agent.as_ref()?.certificate_expiry_time.as_ref());
+            let remedy =
+                format!("let its agent connect; once it has expired, run `federation join {name} --pull` again");
+            let margin = if cluster.is_ready() { 0 } else { 3 * DAY };
+            findings.extend(agent.and_then(|end| {
+                judge(&format!("the certificate of {name}'s agent"), end.0.as_second() - now(), margin, &remedy)
+            }));
+            continue;
+        }
+        let secret = read(&cluster.spec.secret_ref.name).await?.and_then(|secret| serde_json::from_value(secret).ok());
+        let term = secret.and_then(|secret| Credentials::from_secret(&secret).ok()?.term());
+        let time = Duration::from_secs(now().try_into().unwrap_or(0));
+        let remedy = format!("have a manager reach it, or run `federation join {name}` again");
+        let reported = cluster.condition(ClusterCondition::CREDENTIALS_EXPIRING).filter(|it| it.status == "True");
+        findings.extend(match term.filter(|term| Outlook::of(*term, time, false).needs_attention()) {
+            Some(term) => judge(
+                &format!("the token of {name}"),
+                term.validity.left(time).as_secs().try_into()?,
+                Seconds::MAX,
+                &remedy,
+            ),
+            None => reported
+                .map(|it| Finding::warning(format!("{name}: {}", it.message.as_deref().unwrap_or_default()), remedy)),
+        });
+    }
+    findings.extend(
+        (!is_whole).then(|| Finding::skipped("you may not read the Secrets, so only what statuses say is checked")),
+    );
+    Ok(findings)
+}

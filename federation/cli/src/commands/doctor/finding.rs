@@ -1,0 +1,66 @@
+//! What a check has found, and what to do about it.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::screen::{Cell, Tone, table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) enum Severity {
+    Ok,
+    /// The check could not be made.
+    Skipped,
+    Warning,
+    Failure,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Finding {
+    check: &'static str,
+    pub severity: Severity,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+}
+
+impl Finding {
+    pub fn failure(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { check: "", severity: Severity::Failure, message: message.into(), remedy: Some(remedy.into()) }
+    }
+
+    pub fn warning(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::failure(message, remedy) }
+    }
+
+    pub fn skipped(message: impl Into<String>) -> Self {
+        Self { check: "", severity: Severity::Skipped, message: message.into(), remedy: None }
+    }
+}
+
+/// A check that has found nothing says so, and one that could not be made says why.
+pub(super) fn conclude(check: &'static str, outcome: Result<Vec<Finding>>, all_well: &str) -> Vec<Finding> {
+    let findings = match outcome {
+        Ok(none) if none.is_empty() => vec![Finding { severity: Severity::Ok, ..Finding::skipped(all_well) }],
+        Ok(findings) => findings,
+        Err(error) => {
+            let text = format!("{error:#}");
+            let (cause, remedy) =
+                text.split_once('\n').map_or((&*text, None), |(cause, remedy)| (cause, Some(remedy.into())));
+            vec![Finding { remedy, ..Finding::skipped(cause) }]
+        }
+    };
+    findings.into_iter().map(|finding| Finding { check, ..finding }).collect()
+}
+
+pub(super) fn lines(findings: &[Finding]) -> Vec<String> {
+    table(findings.iter().flat_map(|Finding { check, severity, message, remedy }| {
+        let (word, tone) = match severity {
+            Severity::Ok => ("ok", Tone::Good),
+            Severity::Skipped => ("skipped", Tone::Plain),
+            Severity::Warning => ("WARNING", Tone::Warning),
+            Severity::Failure => ("FAILURE", Tone::Bad),
+        };
+        let remedy = remedy.as_ref().map(|remedy| ["".into(), "".into(), format!("Remedy: {remedy}").into()]);
+        [[Cell(word.into(), tone), (*check).into(), message.as_str().into()]].into_iter().chain(remedy)
+    }))
+}

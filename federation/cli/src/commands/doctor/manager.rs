@@ -1,0 +1,122 @@
+//! The manager: its rights, its lead and its webhook.
+
+use anyhow::Result;
+use federation_crds::{core::ControllerState, rollout::RolloutPolicy};
+use federation_manager::{Owned, reading::LOCK_NAME};
+use federation_runtime::{REQUEST_DEADLINE, conditions::some_of, simulation::now};
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview, coordination::v1::Lease};
+use kube::api::PostParams;
+use serde_json::{Value, json};
+
+use super::{Finding, Patient};
+use crate::{cluster::Head, object::ObjectRef, workload::rights::needs_of_manager};
+
+const REVIEWS_AT_ONCE: usize = 16;
+/// Allowed for the difference between this machine's clock and the leader's.
+const CLOCK_SECONDS: i64 = 5;
+
+fn logs(namespace: &str) -> String {
+    format!("`kubectl -n {namespace} logs deployment/{LOCK_NAME}`")
+}
+
+pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let namespace = &installation.namespace;
+    let Some(deployment) = host.get::<Value>(&ObjectRef::namespaced::<Deployment>(namespace, LOCK_NAME)).await? else {
+        return Ok(vec![Finding::skipped(format!(
+            "there is no Deployment {LOCK_NAME}, so the manager's account is unknown"
+        ))]);
+    };
+    let account = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+    let user = &format!("system:serviceaccount:{namespace}:{account}");
+    let groups = &[
+        "system:serviceaccounts".into(),
+        format!("system:serviceaccounts:{namespace}"),
+        "system:authenticated".into(),
+    ];
+    let federated: Vec<_> = installation.types.iter().map(|each| &each.federated).collect();
+    let lacks = async |need: Value| {
+        let question = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": need}});
+        let answer = host.review(&ObjectRef::cluster_scoped::<SubjectAccessReview>(""), question).await?;
+        let [verb, resource, part] =
+            ["verb", "resource", "subresource"].map(|field| need[field].as_str().unwrap_or_default());
+        anyhow::Ok(
+            (answer["status"]["allowed"] != true)
+                .then(|| format!("{verb} {}", format!("{resource}/{part}").trim_end_matches('/'))),
+        )
+    };
+    let needs = stream::iter(needs_of_manager(namespace, installation.settings.scope, &federated)?);
+    let lacking: Vec<_> = needs.map(lacks).buffered(REVIEWS_AT_ONCE).try_collect().await?;
+    let lacking: Vec<_> = lacking.into_iter().flatten().collect();
+    let finding = Finding::failure(
+        format!("the account {account} may not {}", some_of(&lacking)),
+        "restore its roles with `helm upgrade`, or with `federation install` if that deployed it",
+    );
+    Ok(Vec::from_iter((!lacking.is_empty()).then_some(finding)))
+}
+
+pub(super) async fn leader(Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let namespace = &installation.namespace;
+    let lease =
+        host.get::<Lease>(&ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME)).await?.and_then(|lease| lease.spec);
+    let lease = lease.unwrap_or_default();
+    let age = lease.renew_time.map(|renewed| now().as_second() - renewed.0.as_second());
+    let is_held = lease.holder_identity.as_deref().is_some_and(|holder| !holder.is_empty())
+        && age.is_some_and(|age| age <= i64::from(lease.lease_duration_seconds.unwrap_or(0)) + CLOCK_SECONDS);
+    if !is_held {
+        let since = age.map(|age| format!(", and its Lease was last renewed {age} s ago")).unwrap_or_default();
+        let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");
+        let remedy = format!("start one, or read {}. One with --leader-elect=false holds no Lease", logs(namespace));
+        return Ok(vec![Finding::failure(message, remedy)]);
+    }
+    // The other checks tell of members, types and garbage first hand.
+    let is_covered =
+        |type_: &str| ["Degraded", "ClustersDegraded", "TypesDegraded", "GarbageDegraded"].contains(&type_);
+    let findings = status.conditions.iter().filter_map(|condition| {
+        let (message, remedy) = (
+            format!("{}: {}", condition.reason, condition.message),
+            format!("mend that; {} says more", logs(namespace)),
+        );
+        match (&*condition.type_, condition.status == "True") {
+            ("Available", false) => Some(Finding::failure(message, remedy)),
+            ("Upgradeable", false) => Some(Finding::warning(message, remedy)),
+            (type_, true) if type_.ends_with("Degraded") && !is_covered(type_) => {
+                Some(Finding::warning(message, remedy))
+            }
+            _ => None,
+        }
+    });
+    Ok(findings.collect())
+}
+
+/// Its failure policy is `Ignore`, so only a refusal shows that it is reached. This one is of a dry run.
+pub(super) async fn webhook(Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let switched_off =
+        status.controllers.iter().find(|it| it.name == "webhook" && it.state == ControllerState::NotRunning);
+    if let Some(controller) = switched_off {
+        return Ok(vec![Finding::skipped(format!(
+            "it is off, as {}",
+            controller.message.as_deref().unwrap_or("configured")
+        ))]);
+    }
+    let Owned { resource, namespace, name, .. } = Owned::webhooks(&installation.namespace);
+    let configuration = ObjectRef { resource, namespace, name };
+    if host.get::<Head>(&configuration).await?.is_none() {
+        let remedy = format!("a leader with --listen makes it; read {}", logs(&installation.namespace));
+        return Ok(vec![Finding::warning(
+            format!("there is no {configuration}, so mistakes show only in status"),
+            remedy,
+        )]);
+    }
+    let trial = ObjectRef::namespaced::<RolloutPolicy>(&installation.namespace, "doctor-trial");
+    let faulty = trial.manifest(json!({"spec": {"selector": {"matchLabels": {"not a key": ""}}}}));
+    let options = PostParams { dry_run: true, field_manager: Some("federation-doctor".into()) };
+    match host.send::<Value>(trial.requests().create(&options, serde_json::to_vec(&faulty)?)?, REQUEST_DEADLINE).await {
+        Err(refusal) if refusal.to_string().contains(".admission.kubefed.io") => Ok(Vec::new()),
+        Err(error) => Err(host.explain("try it with a dry run", &error, false)),
+        Ok(_) => Ok(vec![Finding::failure(
+            "the API server does not reach it: a faulty object passed a dry run",
+            "check that a manager is ready, and that the API server may connect to the Service federation-webhook or to --webhook-url",
+        )]),
+    }
+}

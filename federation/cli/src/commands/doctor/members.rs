@@ -1,0 +1,164 @@
+//! The members: whether they answer, what they serve and hold, and their versions.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use federation_crds::core::ClusterCondition;
+use federation_deliver::{Answer, Query};
+use federation_manager::BUILD;
+use federation_runtime::{Key, conditions::some_of};
+use futures::future::{join_all, try_join_all};
+use kube::ResourceExt;
+
+use super::{Finding, Patient};
+use crate::fleet::{
+    installation::{Installation, Type},
+    overview::{Overview, Source},
+    reach::{Way, Ways, channel_spec},
+};
+
+/// More minor versions than this apart, and templates that one server takes may not suit the other.
+const KUBERNETES_SKEW: u32 = 3;
+
+/// By member, then by type: the keys of our copies, or `None` if it is not served. The error says why it is unknown.
+pub(super) type Stock = BTreeMap<String, Result<BTreeMap<String, Option<Vec<String>>>, String>>;
+
+pub(super) async fn take_stock(installation: &Installation, ways: &Ways) -> Stock {
+    let of_type = async |way: &Way, type_: &Type| {
+        let keys = match way.ask(Query::Copies(channel_spec(installation, type_, false))).await {
+            Ok(Answer::Object(keys)) => Some(serde_json::from_value(keys).unwrap_or_default()),
+            Ok(_) => None,
+            Err(error) => return Err(format!("cannot list {}: {error}", type_.name)),
+        };
+        Ok((type_.name.clone(), keys))
+    };
+    let of_member = async |(name, way): (&String, &Result<Way, String>)| {
+        let stock = match way {
+            Ok(way) => {
+                try_join_all(installation.types.iter().map(|type_| of_type(way, type_))).await.map(BTreeMap::from_iter)
+            }
+            Err(cause) => Err(cause.clone()),
+        };
+        (name.clone(), stock)
+    };
+    join_all(ways.iter().map(of_member)).await.into_iter().collect()
+}
+
+pub(super) fn reachability(patient: &Patient<'_>, stock: &Stock) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for cluster in patient.clusters()? {
+        let name = cluster.name_any();
+        let report =
+            cluster.condition(ClusterCondition::READY).or(cluster.status.as_ref().and_then(|it| it.conditions.first()));
+        if !cluster.is_ready() {
+            let cause = report.and_then(|it| it.message.as_deref()).unwrap_or("no manager has reported on it");
+            let way = if cluster.spec.is_pull() {
+                "its agent's pod and log"
+            } else {
+                "the way from the host to its API server"
+            };
+            let remedy =
+                format!("check {way}; if the cluster is gone for good, run `federation unjoin {name} --force`");
+            findings.push(Finding::failure(format!("{name} is not ready: {cause}"), remedy));
+        } else if let Some(Err(cause)) = stock.get(&name) {
+            let remedy = format!("to check its types and strays, add a context named {name} to your kubeconfig");
+            findings.push(Finding::warning(
+                format!("{name} is reported ready, but cannot be asked from here: {cause}"),
+                remedy,
+            ));
+        }
+    }
+    let none = || Finding::warning("there is no member", "add one with `federation join`");
+    findings.extend(patient.clusters()?.is_empty().then(none));
+    Ok(findings)
+}
+
+fn answers(stock: &Stock) -> Result<impl Iterator<Item = (&String, &String, &Option<Vec<String>>)>> {
+    anyhow::ensure!(stock.values().any(Result::is_ok), "no member could be asked");
+    Ok(stock.iter().flat_map(|(member, types)| types.iter().flatten().map(move |(type_, keys)| (member, type_, keys))))
+}
+
+pub(super) fn served_types(stock: &Stock) -> Result<Vec<Finding>> {
+    let mut lacking = BTreeMap::<_, Vec<_>>::new();
+    answers(stock)?
+        .filter(|(.., keys)| keys.is_none())
+        .for_each(|(member, type_, _)| lacking.entry(type_).or_default().push(member));
+    let finding = |(type_, members): (_, Vec<_>)| {
+        Finding::warning(
+            format!("{type_} is not served in {}", some_of(members)),
+            "install its CRD there, or place no such object there",
+        )
+    };
+    Ok(lacking.into_iter().map(finding).collect())
+}
+
+pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Option<&Overview>) -> Result<Vec<Finding>> {
+    let overview = overview.context("the federated objects cannot be listed")?;
+    let mut strays = Vec::new();
+    for (member, type_name, keys) in answers(stock)? {
+        let listed = overview.sources.iter().find_map(|(source, within)| match source {
+            Source::Objects(type_) if type_.name == *type_name => Some((type_, within.as_deref())),
+            _ => None,
+        });
+        let Some((type_, within)) = listed else { continue };
+        for copy in keys.iter().flatten() {
+            let (namespace, name) =
+                copy.split_once('/').map_or((None, &**copy), |(namespace, name)| (Some(namespace), name));
+            let key = Key::new(if type_.is_namespace() { Some(name) } else { namespace }, name);
+            let is_synced = installation.settings.resource_sync.iter().any(|it| {
+                (it.kind.plural(), &*it.name) == (type_name, name)
+                    && it.member_namespaces.iter().any(|to| Some(&**to) == namespace)
+            });
+            let was_looked_for = within.is_none() || within == key.namespace();
+            if was_looked_for && !is_synced && !overview.objects.contains_key(&(key, type_name.clone())) {
+                strays.push(format!("{} {copy} in {member}", type_.target.kind));
+            }
+        }
+    }
+    let message = format!("these copies have no federated object, and are kept: {}", some_of(&strays));
+    Ok(Vec::from_iter(
+        (!strays.is_empty()).then(|| Finding::warning(message, "declare each again, or delete it in the member")),
+    ))
+}
+
+fn minor(version: &str) -> Option<u32> {
+    version.split('.').nth(1)?.trim_end_matches('+').parse().ok()
+}
+
+pub(super) fn skew(patient: &Patient<'_>) -> Result<Vec<Finding>> {
+    let version = |name: &str| patient.status.versions.iter().find(|it| it.name == name).map(|it| &*it.version);
+    let manager = version("manager").context("no manager has reported its version")?;
+    let mut findings = Vec::new();
+    if manager != BUILD.version {
+        let message = format!("this command is of release {}, and the manager of {manager}", BUILD.version);
+        findings.push(Finding::warning(
+            message,
+            "use the manager's release, or `diff` and `explain` may come to other conclusions",
+        ));
+    }
+    let (mut agents, mut servers) = (Vec::new(), Vec::new());
+    for (name, status) in patient.clusters()?.iter().filter_map(|it| Some((it.name_any(), it.status.as_ref()?))) {
+        let agent = status.agent.as_ref().and_then(|agent| agent.version.as_deref());
+        agents.extend(agent.filter(|agent| *agent != manager).map(|agent| format!("{name} ({agent})")));
+        let is_far = |its: &&str| {
+            minor(its)
+                .zip(version("kubernetes").and_then(minor))
+                .is_some_and(|(its, host)| its.abs_diff(host) > KUBERNETES_SKEW)
+        };
+        servers.extend(status.kubernetes_version.as_deref().filter(is_far).map(|its| format!("{name} ({its})")));
+    }
+    if !agents.is_empty() {
+        let message = format!("the manager is of release {manager}, but not these agents: {}", some_of(&agents));
+        findings.push(Finding::warning(
+            message,
+            "upgrade them with a RolloutPolicy's agentImage, before the manager's next upgrade",
+        ));
+    }
+    if !servers.is_empty() {
+        let message =
+            format!("Kubernetes is over {KUBERNETES_SKEW} minor versions from the host's in {}", some_of(&servers));
+        findings
+            .push(Finding::warning(message, "upgrade the older side, and until then try edits with `federation diff`"));
+    }
+    Ok(findings)
+}

@@ -1,0 +1,126 @@
+//! `federation doctor`
+
+mod bundle;
+mod definitions;
+mod expiry;
+mod finding;
+mod manager;
+mod members;
+mod objects;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use federation_crds::core::{KubeFedCluster, KubeFedConfig, KubeFedConfigStatus};
+use serde_json::json;
+
+use self::finding::{Finding, Severity, conclude};
+use crate::{
+    cluster::{Cluster, if_allowed},
+    fleet::{
+        installation::Installation,
+        overview::{Overview, Scope},
+        reach,
+        reader::Reader,
+    },
+    host::CONTEXT_FLAG,
+    kubeconfig::Kubeconfig,
+    options::Global,
+    output::{self, Format},
+    report::Report,
+    screen, types,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also write a support archive (.tar.gz), with no template, override or credential in it
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    reach: reach::Options,
+    /// Print the findings in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+/// What every check starts from.
+struct Patient<'a> {
+    host: &'a Cluster<'a>,
+    installation: &'a Installation,
+    /// As the leader last wrote it.
+    status: KubeFedConfigStatus,
+    /// `None` if the user may not list them.
+    clusters: Option<Vec<KubeFedCluster>>,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
+    let host =
+        &Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, &report).await?;
+    let installation = &Installation::read(Reader::new(host), global.system_namespace()).await?;
+    let config = if_allowed(host.get::<KubeFedConfig>(&types::settings_ref(&installation.namespace)).await)?.flatten();
+    let clusters = if_allowed(types::list(host, Some(&installation.namespace)).await)?;
+    let patient =
+        &Patient { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
+
+    // Copies before objects, so that the copy of a new object cannot pass for a stray.
+    let ways =
+        reach::find(installation, &kubeconfig, &options.reach, patient.clusters.as_deref().unwrap_or_default()).await;
+    let stock = &members::take_stock(installation, &ways).await;
+    let scope = Scope { namespace: None, only: None, home: host.context.config.default_namespace.clone() };
+    let overview = Overview::read(installation, &scope).await;
+    let of_objects =
+        |check: fn(&Overview) -> Vec<Finding>| overview.as_ref().map(check).map_err(|error| anyhow::anyhow!("{error}"));
+    let (crds, rights, leader, webhook, expiry, types) = tokio::join!(
+        definitions::crds(patient),
+        manager::rights(patient),
+        manager::leader(patient),
+        manager::webhook(patient),
+        expiry::check(patient),
+        definitions::type_configs(patient),
+    );
+    let findings = [
+        conclude("crds", crds, "every CRD is served, with the fields of this release"),
+        conclude("types", types, "every enabled type is being synced"),
+        conclude("rights", rights, "the manager's account has what it needs"),
+        conclude("leader", leader, "a manager leads, and reports no fault"),
+        conclude("webhook", webhook, "the API server reaches it"),
+        conclude("expiry", expiry, "no certificate or token is about to expire"),
+        conclude("members", members::reachability(patient, stock), "every member is ready, and answers"),
+        conclude("served", members::served_types(stock), "every member that answers serves every enabled type"),
+        conclude(
+            "versions",
+            members::skew(patient),
+            "the command, the manager, the agents and Kubernetes fit each other",
+        ),
+        conclude(
+            "strays",
+            members::strays(installation, stock, overview.as_ref().ok()),
+            "every copy has its federated object",
+        ),
+        conclude("deletions", of_objects(objects::stuck_deletions), "none is stuck"),
+        conclude("objects", of_objects(objects::troubles), "none has a problem, and nothing is held"),
+    ]
+    .concat();
+    match options.output {
+        Some(format) => format.print(&json!({"findings": findings}))?,
+        None => screen::show(&finding::lines(&findings))?,
+    }
+    if let Some(path) = &options.bundle {
+        bundle::write(path, patient, &findings, overview.as_ref().ok()).await?;
+        output::note(format_args!(
+            "Wrote {}. It names your clusters and objects, so read it before you share it.",
+            path.display()
+        ));
+    }
+    match findings.iter().filter(|finding| finding.severity == Severity::Failure).count() {
+        0 => Ok(()),
+        count => bail!("{count} of the findings must be mended"),
+    }
+}
+
+impl Patient<'_> {
+    fn clusters(&self) -> Result<&[KubeFedCluster]> {
+        self.clusters.as_deref().ok_or_else(|| anyhow::anyhow!("you may not list the KubeFedClusters"))
+    }
+}

@@ -1,0 +1,135 @@
+//! `federation explain`
+
+use anyhow::{Result, bail};
+use federation_crds::federated::Drift;
+use federation_runtime::Key;
+
+use crate::{
+    fleet::{
+        explanation::{Account, Explanation, Setting, explain},
+        installation::Installation,
+        reader::Reader,
+    },
+    host,
+    options::{Global, dns_label},
+    output::Format,
+    report::Report,
+    screen::{self, Tone, paint},
+    suggest::suggestion,
+};
+
+const LONGEST_VALUE: usize = 80;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The type, by any of its names: deployments, federateddeployment, fdeploy
+    #[arg(value_name = "TYPE")]
+    type_name: String,
+    /// The name of the federated object
+    name: String,
+    /// Its namespace [default: the context's, else default]
+    #[arg(short, long, value_parser = dns_label)]
+    namespace: Option<String>,
+    /// Only this member
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// Print the explanation in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::default();
+    let host = host::connect(global, &report).await?;
+    let installation = Installation::read(Reader::new(&host), global.system_namespace()).await?;
+    let type_ = installation.find_type(&host, &options.type_name).await?;
+    let implied = if type_.is_namespace() { &options.name } else { &host.context.config.default_namespace };
+    let namespace = options.namespace.as_ref().unwrap_or(implied);
+    let key = Key::new(type_.federated.is_namespaced().then_some(namespace), &options.name);
+    let mut explanation = explain(&installation, &type_, &key).await?;
+    if let Some(name) = &options.cluster {
+        let names = explanation.clusters.iter().map(|account| (&*account.name, &*account.name));
+        if names.clone().all(|(known, _)| known != name) {
+            bail!("there is no member {name:?}.{}", suggestion(name, names));
+        }
+        explanation.clusters.retain(|account| account.name == *name);
+    }
+    match options.output {
+        Some(format) => format.print(&explanation),
+        None => screen::show(&lines(&key, &explanation)?),
+    }
+}
+
+fn field(name: &str, text: Option<impl AsRef<str>>) -> Option<String> {
+    Some(paint(&format!("  {name:10}{}", text?.as_ref()), Tone::Plain))
+}
+
+fn with_message(reason: &str, message: &str) -> String {
+    if message.is_empty() { reason.into() } else { format!("{reason}: {message}") }
+}
+
+fn lines(key: &Key, explanation: &Explanation) -> Result<Vec<String>> {
+    let Explanation { kind, standing, frozen_because, replicas, rollout, clusters, notes, .. } = explanation;
+    let state = paint(&with_message(&standing.reason, &standing.message), standing.level.into());
+    let mut lines = vec![format!("{} is {state}", paint(&format!("{kind} {key}"), Tone::Strong))];
+    lines.extend(
+        [
+            field("Frozen", frozen_because.as_ref()),
+            field("Replicas", replicas.as_ref()),
+            field("Rollout", rollout.as_ref()),
+        ]
+        .into_iter()
+        .flatten(),
+    );
+    lines.extend(notes.iter().filter_map(|note| field("Note", Some(note))));
+    lines.extend(clusters.iter().flat_map(account));
+
+    let mut manifests: Vec<(_, Vec<&str>)> = Vec::new();
+    for (manifest, name) in clusters.iter().filter_map(|account| Some((account.manifest.as_ref()?, &account.name))) {
+        match manifests.iter_mut().find(|(known, _)| *known == manifest) {
+            Some((_, names)) => names.push(name),
+            None => manifests.push((manifest, vec![name])),
+        }
+    }
+    for (manifest, names) in manifests {
+        lines.extend([String::new(), paint(&format!("Manifest for {}", names.join(", ")), Tone::Strong)]);
+        lines.extend(Format::Yaml.render(manifest)?.lines().map(|line| paint(&format!("  {line}"), Tone::Plain)));
+    }
+    Ok(lines)
+}
+
+fn account(account: &Account) -> Vec<String> {
+    let verdict = match account.chosen {
+        Some(chosen) => format!(" is {}chosen: {}", if chosen { "" } else { "not " }, account.because),
+        None => String::new(),
+    };
+    let mut lines = vec![String::new(), paint(&account.name, Tone::Strong) + &paint(&verdict, Tone::Plain)];
+    let state = account.status.as_ref().map(|it| paint(&with_message(&it.reason, &it.message), it.level.into()));
+    lines.extend(state.map(|state| format!("  {:10}{state}", "Status")));
+    lines.extend(account.overrides.iter().filter_map(|it| field("Override", Some(setting(it)))));
+    let fields = [
+        field("Replicas", account.replicas.as_ref().map(|share| format!("{}: {}", share.replicas, share.message))),
+        field("Drift", account.last_drift.as_ref().map(drift)),
+        field("Hold", account.hold.as_ref()),
+        field("Rollout", account.rollout.as_ref()),
+        field("Manifest", account.no_manifest_because.as_ref().map(|cause| format!("none: {cause}"))),
+    ];
+    lines.extend(fields.into_iter().flatten());
+    lines
+}
+
+fn setting(Setting { source, op, path, value }: &Setting) -> String {
+    let value = value
+        .as_ref()
+        .map(|value| format!(" = {}", federation_plan::status::shorten(&value.to_string(), LONGEST_VALUE)));
+    format!("{op} {path}{} ({source})", value.unwrap_or_default())
+}
+
+fn drift(drift: &Drift) -> String {
+    let cause = match &drift.manager {
+        Some(manager) => format!("a change by field manager {manager:?}"),
+        None if drift.deleted => "a deletion, which names nobody,".into(),
+        None => "a change that left no name".into(),
+    };
+    format!("{cause} was undone at {}", drift.time)
+}

@@ -1,0 +1,107 @@
+//! The status, for people.
+
+use std::collections::BTreeMap;
+
+use federation_crds::rollout::Phase;
+use federation_plan::status::standing::{Level, Standing};
+use federation_runtime::conditions::some_of;
+
+use super::Shown;
+use crate::{
+    fleet::overview::{MemberRow, ObjectRow},
+    screen::{Cell, Tone, heading, paint, table},
+};
+
+/// So that the problems above them stay on the screen.
+const WELL_OBJECTS_SHOWN: usize = 20;
+/// With more members than fit a line, each object gets counts instead.
+const MOST_COLUMNS: usize = 8;
+
+pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec<String> {
+    let mut parts = vec![members(&shown.members), objects(&shown.objects, columns, lists_all)];
+    let unfinished = shown.rollouts.iter().filter(|rollout| rollout.status.phase != Some(Phase::Complete));
+    let rollouts = unfinished.map(|it| {
+        format!("RolloutPolicy {}/{}: {}", it.namespace.as_deref().unwrap_or_default(), it.name, it.status.message)
+    });
+    let holds = shown.holds.iter().map(|listing| format!("Hold {}", listing.headline()));
+    let notes = shown.notes.iter().map(|note| format!("Note: {note}"));
+    parts.push(rollouts.chain(holds).chain(notes).map(|line| paint(&line, Tone::Warning)).collect());
+    parts.retain(|part| !part.is_empty());
+    parts.join(&String::new())
+}
+
+fn cell(standing: &Standing) -> Cell {
+    Cell(standing.reason.clone(), standing.level.into())
+}
+
+fn members(members: &[&MemberRow]) -> Vec<String> {
+    if members.is_empty() {
+        return Vec::new();
+    }
+    let mut members = members.to_vec();
+    members.sort_by_key(|member| member.standing.level);
+    let row = |member: &&MemberRow| {
+        let mode = member
+            .agent_version
+            .as_ref()
+            .map_or(member.mode.into(), |version| format!("{} (agent {version})", member.mode));
+        let version = member.kubernetes_version.as_deref().unwrap_or("-");
+        let ready = if member.ready { "yes" } else { "no" };
+        vec![
+            member.name.as_str().into(),
+            ready.into(),
+            cell(&member.standing),
+            version.into(),
+            Cell::from(mode),
+            member.standing.message.as_str().into(),
+        ]
+    };
+    table([heading(["MEMBER", "READY", "STATE", "VERSION", "MODE"])].into_iter().chain(members.iter().map(row)))
+}
+
+fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String> {
+    let count = |level| all.iter().filter(|row| row.standing.level == level).count();
+    let (problems, waiting, well) = (count(Level::Problem), count(Level::Waiting), count(Level::Ok));
+    let rows = &all[..if lists_all { all.len() } else { problems + waiting + well.min(WELL_OBJECTS_SHOWN) }];
+    let is_grid = columns.len() <= MOST_COLUMNS;
+    let row = |row: &&ObjectRow| {
+        let of = |member: &&str| {
+            row.clusters.iter().find(|copy| copy.name == *member).map_or("-".into(), |copy| cell(&copy.standing))
+        };
+        let well = row.clusters.iter().filter(|copy| copy.standing.level == Level::Ok).count();
+        let copies = if is_grid {
+            columns.iter().map(of).collect()
+        } else {
+            vec![format!("{well}/{}", row.clusters.len()).into()]
+        };
+        [row.title().into(), cell(&row.standing)].into_iter().chain(copies).collect()
+    };
+    let header =
+        heading(["OBJECT", "STATE"].into_iter().chain(if is_grid { columns } else { &["WELL"] }.iter().copied()));
+    let mut aligned = table([header].into_iter().chain(rows.iter().map(row))).into_iter();
+    let mut lines = Vec::from_iter(aligned.next().filter(|_| !rows.is_empty()));
+    for (line, row) in aligned.zip(rows) {
+        lines.push(line);
+        lines.extend(messages(row).iter().map(|message| paint(&format!("    {message}"), Tone::Plain)));
+    }
+    let hidden = Some(all.len() - rows.len())
+        .filter(|hidden| *hidden > 0)
+        .map(|it| format!("; --all lists {it} more"))
+        .unwrap_or_default();
+    lines.push(format!("Objects: {problems} with problems, {waiting} waiting, {well} well{hidden}"));
+    lines
+}
+
+/// Members with the same message share a line.
+fn messages(row: &ObjectRow) -> Vec<String> {
+    let mut by_message = BTreeMap::<_, Vec<&str>>::new();
+    for copy in row.clusters.iter().filter(|copy| copy.standing.level != Level::Ok && !copy.standing.message.is_empty())
+    {
+        by_message.entry((copy.standing.level, &copy.standing.message)).or_default().push(&copy.name);
+    }
+    let own = &row.standing.message;
+    let is_news =
+        row.standing.level != Level::Ok && !own.is_empty() && !by_message.keys().any(|(_, it)| own.ends_with(*it));
+    let of_copies = by_message.iter().map(|((_, message), members)| format!("{}: {message}", some_of(members)));
+    is_news.then(|| own.clone()).into_iter().chain(of_copies).collect()
+}

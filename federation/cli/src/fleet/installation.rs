@@ -1,0 +1,175 @@
+//! The installation's settings and types, as far as the user may read them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Result, bail};
+use federation_crds::{
+    core::{ApiResource, Feature, FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope},
+    federated::default_types,
+};
+use federation_manager::reading::{Role, Verdict, decode_type_config, judge};
+use federation_plan::Target;
+use federation_runtime::{Key, Resource};
+
+use super::reader::Reader;
+use crate::{
+    cluster::{Cluster, if_allowed},
+    host::CONTEXT_FLAG,
+    suggest::suggestion,
+    types::served::Catalog,
+};
+
+#[derive(Clone)]
+pub struct Installation {
+    pub reader: Reader,
+    /// The system namespace.
+    pub namespace: String,
+    /// The defaults, for a user who may not read them.
+    pub settings: KubeFedConfigSpec,
+    /// Those that are being synced, by name.
+    pub types: Vec<Arc<Type>>,
+    /// What had to be assumed.
+    pub notes: Vec<String>,
+}
+
+#[derive(PartialEq)]
+pub struct Type {
+    /// That of its FederatedTypeConfig.
+    pub name: String,
+    pub target: ApiResource,
+    pub federated: ApiResource,
+}
+
+pub fn resource_of(resource: &ApiResource) -> Resource {
+    Resource::new(&resource.group, &resource.version, &resource.plural_name)
+}
+
+impl Type {
+    pub fn resource(&self) -> Resource {
+        resource_of(&self.federated)
+    }
+
+    pub fn rules(&self) -> Target {
+        Target::new(&self.target.group, &self.target.version, &self.target.kind)
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.name == FederatedTypeConfig::NAMESPACES
+    }
+
+    /// The key of the copies of the federated object with this key.
+    pub fn copy_key(&self, key: &Key) -> Key {
+        Key::new(key.namespace().filter(|_| self.target.is_namespaced()), key.name())
+    }
+}
+
+impl Installation {
+    pub async fn read(reader: Reader, namespace: &str) -> Result<Self> {
+        let (of_settings, of_types) = (Resource::of::<KubeFedConfig>(), Resource::of::<FederatedTypeConfig>());
+        let key = Key::new(Some(namespace), KubeFedConfig::NAME);
+        let (settings, configs) = tokio::join!(reader.get(&of_settings, &key), reader.list(&of_types, Some(namespace)));
+        let settings = match if_allowed(settings)? {
+            Some(Some(stored)) => serde_json::from_slice::<KubeFedConfig>(&stored.json)?.spec,
+            Some(None) => bail!(
+                "federation is not installed here: there is no KubeFedConfig {key}\nRun `federation install`, or name the \
+                 installation with {CONTEXT_FLAG} and --kubefed-namespace."
+            ),
+            None => KubeFedConfigSpec::new(Scope::Cluster),
+        };
+        let mut notes = Vec::new();
+        let specs: Vec<_> = match if_allowed(configs)? {
+            Some(configs) => {
+                let all: BTreeMap<_, _> =
+                    configs.iter().map(|it| (it.meta.key(), Arc::new(it.decode(decode_type_config)))).collect();
+                let running =
+                    all.values().filter(|it| judge(it, &all, settings.scope == Scope::Namespaced) == Verdict::Run);
+                running.filter_map(|config| config.spec.clone().ok()).collect()
+            }
+            None => {
+                notes.push(format!(
+                    "you may not list the FederatedTypeConfigs in {namespace}, so the default types are assumed"
+                ));
+                default_types().into_iter().map(|each| each.config.spec).collect()
+            }
+        };
+        let types = specs.into_iter().map(|spec| {
+            Arc::new(Type {
+                name: spec.target_type.qualified_name(),
+                target: spec.target_type,
+                federated: spec.federated_type,
+            })
+        });
+        Ok(Self { reader, namespace: namespace.into(), settings, types: types.collect(), notes })
+    }
+
+    pub fn confined_to(&self) -> Option<&str> {
+        (self.settings.scope == Scope::Namespaced).then_some(&self.namespace)
+    }
+
+    pub fn namespace_type(&self) -> Option<&Arc<Type>> {
+        self.types.iter().find(|each| each.is_namespace())
+    }
+
+    pub fn role_of(&self, type_: &Type) -> Role {
+        Role::of(&type_.rules(), type_.target.is_namespaced() && self.confined_to().is_none())
+    }
+
+    pub fn honours_splits(&self) -> bool {
+        self.settings.is_enabled(Feature::SchedulerPreferences)
+    }
+
+    /// By any name of the federated type or of its target, short names included.
+    pub async fn find_type(&self, host: &Cluster<'_>, typed: &str) -> Result<Arc<Type>> {
+        let spellings = |each: &'_ Type| {
+            let of = |it: &ApiResource| [it.qualified_name(), it.plural_name.clone(), it.kind.clone()];
+            [of(&each.target), of(&each.federated)].concat()
+        };
+        let known: Vec<_> = self.types.iter().map(|each| (spellings(each), each)).collect();
+        let spelt = known.iter().filter(|(names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(typed)));
+        let mut found: Vec<_> = spelt.map(|(_, each)| *each).collect();
+        if found.is_empty() {
+            let catalog = Catalog::read(host).await?;
+            let served: Vec<_> =
+                catalog.preferred().filter(|it| it.answers_to(typed)).map(|it| it.resource.qualified_name()).collect();
+            found.extend(
+                known.iter().filter(|(names, _)| served.iter().any(|it| names.contains(it))).map(|(_, each)| *each),
+            );
+            if let ([], [first, ..]) = (&found[..], &served[..]) {
+                bail!("the type {first} is not being synced; see `federation enable`, and its FederatedTypeConfig");
+            }
+        }
+        match found
+            .iter()
+            .find(|each| each.name.eq_ignore_ascii_case(typed))
+            .or(found.first().filter(|_| found.len() == 1))
+        {
+            Some(only) => Ok(Arc::clone(only)),
+            None if found.is_empty() => {
+                let candidates = known.iter().flat_map(|(names, each)| names.iter().map(|name| (&**name, &*each.name)));
+                let all: Vec<_> = self.types.iter().map(|each| &*each.name).collect();
+                bail!(
+                    "there is no federated type {typed:?}.{}\nThe types are {}.",
+                    suggestion(typed, candidates),
+                    all.join(", ")
+                )
+            }
+            None => bail!(
+                "{typed:?} names several types: choose one of {}",
+                Vec::from_iter(found.iter().map(|it| &*it.name)).join(", ")
+            ),
+        }
+    }
+}
+
+/// The error for an object that is not among `known`.
+pub fn no_such_object<'a>(type_: &Type, typed: &Key, known: impl Iterator<Item = &'a Key>) -> anyhow::Error {
+    let how_to_name = |key: &Key| match key.namespace().filter(|_| key.namespace() != typed.namespace()) {
+        Some(namespace) => format!("{} -n {namespace}", key.name()),
+        None => key.name().to_owned(),
+    };
+    let mut known: Vec<_> =
+        known.map(|key| (key.namespace() != typed.namespace(), key.name(), how_to_name(key))).collect();
+    known.sort();
+    let suggestion = suggestion(typed.name(), known.iter().map(|(_, name, words)| (*name, words.as_str())));
+    anyhow::anyhow!("there is no {} {typed}.{suggestion}", type_.federated.kind)
+}

@@ -1,0 +1,9 @@
+//! The fleet as the commands that only look see it. Nothing in here stores anything in a cluster.
+
+pub mod declared;
+pub mod explanation;
+pub mod installation;
+pub mod live;
+pub mod overview;
+pub mod reach;
+pub mod reader;

@@ -1,0 +1,297 @@
+//! Members, objects and rollouts, as their statuses on the host have them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use federation_crds::{
+    core::{ClusterCondition, KubeFedCluster},
+    federated::ClusterStatus,
+    marks::{PAUSED_ANNOTATION, is_set},
+    rollout::{RolloutPolicy, RolloutPolicyStatus},
+};
+use federation_plan::{
+    guard::Approvals,
+    ledger::decode_status,
+    status::standing::{Level, Standing},
+};
+use federation_runtime::{Key, Meta, Resource};
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::installation::{Installation, Type};
+use crate::{
+    cluster::if_allowed,
+    holds::{self, HeldCopy, Listing},
+};
+
+/// One list on the host.
+#[derive(Clone, PartialEq)]
+pub enum Source {
+    Members,
+    Policies,
+    Objects(Arc<Type>),
+}
+
+/// What to look at.
+#[derive(Clone)]
+pub struct Scope {
+    /// `None` for all.
+    pub namespace: Option<String>,
+    pub only: Option<Arc<Type>>,
+    /// Where to look if the user may not list across namespaces.
+    pub home: String,
+}
+
+#[derive(Default)]
+pub struct Overview {
+    pub members: BTreeMap<Key, MemberRow>,
+    /// By the name of the type, too.
+    pub objects: BTreeMap<(Key, String), ObjectRow>,
+    pub rollouts: BTreeMap<Key, RolloutRow>,
+    /// What is missing from it, and why.
+    pub notes: Vec<String>,
+    /// The lists that it is made of, each with its namespace.
+    pub sources: Vec<(Source, Option<String>)>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberRow {
+    pub name: String,
+    pub ready: bool,
+    #[serde(flatten)]
+    pub standing: Standing,
+    pub mode: &'static str,
+    pub kubernetes_version: Option<String>,
+    pub agent_version: Option<String>,
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRow {
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// That of its copies.
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_timestamp: Option<String>,
+    pub clusters: Vec<CopyRow>,
+    #[serde(skip)]
+    held: Vec<HeldCopy>,
+}
+
+#[derive(Serialize)]
+pub struct CopyRow {
+    pub name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+#[derive(Serialize)]
+pub struct RolloutRow {
+    pub namespace: Option<String>,
+    pub name: String,
+    /// The declared ones, in order.
+    pub stages: Vec<String>,
+    pub status: RolloutPolicyStatus,
+}
+
+impl Source {
+    pub fn resource(&self) -> Resource {
+        match self {
+            Self::Members => Resource::of::<KubeFedCluster>(),
+            Self::Policies => Resource::of::<RolloutPolicy>(),
+            Self::Objects(type_) => type_.resource(),
+        }
+    }
+}
+
+impl Overview {
+    /// What the user may not list is left out, with a note.
+    pub async fn read(installation: &Installation, scope: &Scope) -> Result<Self> {
+        let namespace = scope.namespace.as_deref().or(installation.confined_to());
+        let mut overview = Self::read_within(installation, scope, namespace).await?;
+        let has_objects =
+            |overview: &Self| overview.sources.iter().any(|(source, _)| matches!(source, Source::Objects(_)));
+        if namespace.is_none() && !has_objects(&overview) && !installation.types.is_empty() {
+            overview = Self::read_within(installation, scope, Some(&scope.home)).await?;
+            overview
+                .notes
+                .push(format!("you may not list across namespaces, so this is {} alone; choose with -n", scope.home));
+        }
+        anyhow::ensure!(
+            has_objects(&overview) || installation.types.is_empty(),
+            "you may not list these federated objects in {}; choose another namespace with -n, or get the right granted",
+            namespace.unwrap_or(&scope.home)
+        );
+        Ok(overview)
+    }
+
+    async fn read_within(installation: &Installation, scope: &Scope, namespace: Option<&str>) -> Result<Self> {
+        let chosen = |each: &&Arc<Type>| match &scope.only {
+            Some(only) => *only == **each,
+            None => each.federated.is_namespaced() || namespace.is_none(),
+        };
+        let objects = installation.types.iter().filter(chosen);
+        let objects =
+            objects.map(|each| (Source::Objects(each.clone()), namespace.filter(|_| each.federated.is_namespaced())));
+        let fixed = [(Source::Members, Some(&*installation.namespace)), (Source::Policies, namespace)];
+        let overview = Mutex::new(Self { notes: installation.notes.clone(), ..Self::default() });
+        let read = async |(source, namespace): (Source, Option<&str>)| {
+            let resource = source.resource();
+            let listed =
+                installation.reader.each(&resource, namespace, |json| drop(overview.lock().put(&source, json)));
+            anyhow::Ok((if_allowed(listed.await)?.is_some(), source, namespace.map(String::from)))
+        };
+        let outcomes = try_join_all(fixed.into_iter().chain(objects).map(read)).await?;
+        let mut overview = overview.into_inner();
+        let denied: Vec<_> =
+            outcomes.iter().filter(|(allowed, ..)| !allowed).map(|(_, it, _)| it.resource().plural).collect();
+        overview.notes.extend(
+            (!denied.is_empty()).then(|| format!("left out, since you may not list them: {}", denied.join(", "))),
+        );
+        overview.sources =
+            outcomes.into_iter().filter(|(allowed, ..)| *allowed).map(|(_, it, within)| (it, within)).collect();
+        Ok(overview)
+    }
+
+    /// Returns the key, unless the object cannot be decoded.
+    pub fn put(&mut self, source: &Source, json: &[u8]) -> Option<Key> {
+        #[derive(Deserialize)]
+        struct Stored<'a> {
+            metadata: Meta,
+            #[serde(borrow)]
+            status: Option<&'a RawValue>,
+        }
+        let Stored { metadata, status } = serde_json::from_slice(json).ok()?;
+        let key = metadata.key();
+        match source {
+            Source::Members => drop(self.members.insert(key.clone(), MemberRow::of(metadata, json))),
+            Source::Policies => {
+                let RolloutPolicy { spec, status, .. } = serde_json::from_slice(json).ok()?;
+                let (stages, status) =
+                    (spec.stages.into_iter().map(|stage| stage.name).collect(), status.unwrap_or_default());
+                self.rollouts.insert(
+                    key.clone(),
+                    RolloutRow { namespace: metadata.namespace, name: metadata.name, stages, status },
+                );
+            }
+            Source::Objects(type_) => {
+                let row = ObjectRow::of(type_, metadata, status.map_or("", RawValue::get));
+                self.objects.insert((key.clone(), type_.name.clone()), row);
+            }
+        }
+        Some(key)
+    }
+
+    pub fn remove(&mut self, source: &Source, key: Key) {
+        match source {
+            Source::Members => drop(self.members.remove(&key)),
+            Source::Policies => drop(self.rollouts.remove(&key)),
+            Source::Objects(type_) => drop(self.objects.remove(&(key, type_.name.clone()))),
+        }
+    }
+
+    pub fn keys(&self, source: &Source) -> Vec<Key> {
+        match source {
+            Source::Members => self.members.keys().cloned().collect(),
+            Source::Policies => self.rollouts.keys().cloned().collect(),
+            Source::Objects(type_) => {
+                self.objects.keys().filter(|(_, of)| *of == type_.name).map(|(key, _)| key.clone()).collect()
+            }
+        }
+    }
+
+    pub fn problems_first(&self, is_wanted: impl Fn(&ObjectRow) -> bool) -> Vec<&ObjectRow> {
+        let mut rows: Vec<_> = self.objects.values().filter(|row| is_wanted(row)).collect();
+        rows.sort_by_key(|row| row.standing.level);
+        rows
+    }
+
+    /// Every member that is registered, or that one of these objects names.
+    pub fn columns<'a>(&'a self, rows: &[&'a ObjectRow]) -> Vec<&'a str> {
+        let named = rows.iter().flat_map(|row| &row.clusters).map(|copy| &*copy.name);
+        let all: BTreeSet<_> = self.members.values().map(|member| &*member.name).chain(named).collect();
+        all.into_iter().collect()
+    }
+
+    pub fn holds(&self) -> Vec<Listing> {
+        holds::group(self.objects.values().flat_map(|row| row.held.clone()).collect())
+    }
+}
+
+impl MemberRow {
+    fn of(meta: Meta, json: &[u8]) -> Self {
+        let cluster = serde_json::from_slice::<KubeFedCluster>(json).ok();
+        let (status, ready) = (
+            cluster.as_ref().and_then(|it| it.status.as_ref()),
+            cluster.as_ref().is_some_and(KubeFedCluster::is_ready),
+        );
+        let condition = |name| cluster.as_ref()?.condition(name);
+        let is_true = |condition: &&ClusterCondition| condition.status == "True";
+        let from = |level, it: &ClusterCondition| {
+            Standing::new(level, it.reason.as_deref().unwrap_or(&it.type_), it.message.as_deref())
+        };
+        let standing = match (ready, condition(ClusterCondition::CREDENTIALS_EXPIRING).filter(is_true)) {
+            (false, _) => match condition(ClusterCondition::READY).or(status.and_then(|it| it.conditions.first())) {
+                Some(cause) => from(Level::Problem, cause),
+                None => Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on it yet")),
+            },
+            (_, Some(expiring)) => from(Level::Problem, expiring),
+            _ if is_set(meta.annotation(PAUSED_ANNOTATION)) => {
+                Standing::new(Level::Waiting, "Paused", Some("nothing is written to it"))
+            }
+            _ => Standing::new(Level::Ok, "Ready", None),
+        };
+        Self {
+            ready,
+            standing,
+            mode: if cluster.as_ref().is_some_and(|it| it.spec.is_pull()) { "Pull" } else { "Push" },
+            kubernetes_version: status.and_then(|it| it.kubernetes_version.clone()),
+            agent_version: status.and_then(|it| it.agent.as_ref()?.version.clone()),
+            labels: meta.labels,
+            name: meta.name,
+        }
+    }
+}
+
+impl ObjectRow {
+    fn of(type_: &Type, meta: Meta, status: &str) -> Self {
+        let status = decode_status(status);
+        let copy = |entry: &ClusterStatus| CopyRow { name: entry.name.clone(), standing: Standing::of_copy(entry) };
+        Self {
+            type_name: type_.name.clone(),
+            kind: type_.target.kind.clone(),
+            standing: Standing::of_object(&status, meta.generation),
+            clusters: status.clusters.iter().map(copy).collect(),
+            held: holds::held_copies(
+                &type_.target,
+                &meta.key(),
+                (&meta.uid, meta.generation),
+                &status,
+                &Approvals::default(),
+            ),
+            deletion_timestamp: meta.deletion_timestamp,
+            namespace: meta.namespace,
+            name: meta.name,
+        }
+    }
+
+    pub fn title(&self) -> String {
+        format!(
+            "{} {}",
+            self.kind,
+            Key::new(self.namespace.as_deref().filter(|_| self.type_name != "namespaces"), &self.name)
+        )
+    }
+}

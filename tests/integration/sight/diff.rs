@@ -1,0 +1,132 @@
+//! `diff`. Each forecast is held against what the manager then does.
+
+use federation_testkit::{federated, object};
+
+use super::*;
+use crate::releases::put_in_ring;
+
+async fn diff(f: &Federation, objects: &[&Value], flags: &[&str]) -> Output {
+    let path = f.scratch().join("objects.yaml");
+    std::fs::write(&path, objects.iter().map(|object| format!("---\n{object}\n")).collect::<String>()).unwrap();
+    on_host(f, None, &[&["diff", "-f", path.to_str().unwrap()], flags].concat()).await
+}
+
+/// Each change as `Effect Kind name members`.
+fn changes(output: &Output) -> Vec<String> {
+    let line = |change: &Value| {
+        let [effect, kind, object] = ["effect", "kind", "object"].map(|field| change[field].as_str().unwrap());
+        let members: String =
+            change["clusters"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()).collect();
+        format!("{effect} {kind} {} {members}", object.rsplit('/').next().unwrap())
+    };
+    json_of(output)["changes"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[tokio::test]
+async fn diff_foretells_what_files_would_do_in_push_and_pull_members_and_writes_nothing() {
+    let (f, namespace) = mixed_fleet(two_members().config(json!({"deletionGuard": {"bulkLimit": 1}}))).await;
+    let (config, web, namespace) =
+        (settings(&namespace, "app"), workload("Deployment", &namespace, "web"), &*namespace);
+    let (mut app, mut secret) = (federated(&config, &["*"]), federated(&login(namespace, "hunter2"), &["a", "b"]));
+    let mut ringed = ["one", "two"].map(|name| federated(&settings(namespace, name), &[]));
+    put_in_ring(&f, "b", "prod").await;
+    for object in &mut ringed {
+        object["spec"]["placement"] = json!({"clusterSelector": {"matchLabels": {"ring": "prod"}}});
+    }
+    for object in [&app, &secret, &ringed[0], &ringed[1], &federated(&web, &["*"])] {
+        deliver(&f, object).await;
+    }
+    f.settle().await;
+    f.forget_requests();
+    let same = diff(&f, &[&app, &secret], &[]).await;
+    assert_eq!((same.code, same.stdout.trim()), (Some(0), "Copies: 5 unchanged"), "{same:?}");
+
+    app["spec"]["template"]["data"]["mode"] = json!("second");
+    app["spec"]["placement"] = place_on(&["a", "b"])["spec"]["placement"].take();
+    secret["spec"]["template"]["stringData"]["password"] = json!("hunter3");
+    let mut invalid = federated(&settings(namespace, "invalid"), &["b"]);
+    invalid["spec"]["template"]["data"]["no spaces"] = json!("");
+    let new = federated(&settings(namespace, "new"), &["*"]);
+    let mut preference = object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", namespace, "web");
+    let weights = json!({"a": {"weight": 1}, "b": {"weight": 2}});
+    preference["spec"] =
+        json!({"targetKind": "FederatedDeployment", "totalReplicas": 9, "clusters": weights, "rebalance": true});
+    let edits = [&app, &secret, &invalid, &new, &preference];
+    let text = diff(&f, &edits, &[]).await;
+    assert_eq!(text.code, Some(1), "{text:?}");
+    for words in [
+        "would be changed in a, b\n",
+        "-  mode: first\n+  mode: second\n",
+        "*** (after)",
+        "+  replicas: 3\n",
+        "+  replicas: 6\n",
+    ] {
+        assert_mentions(&text.stdout, words);
+    }
+    assert_no_secret(&text.stdout);
+    let expected = [
+        "Change ConfigMap app ab",
+        "Remove ConfigMap app c",
+        "Refused ConfigMap invalid b",
+        "Create ConfigMap new abc",
+        "Change Deployment web a",
+        "Change Deployment web b",
+        "Change Deployment web c",
+        "Change Secret login ab",
+    ];
+    assert_eq!(changes(&diff(&f, &edits, &["-o", "json"]).await), expected);
+
+    let mut relabelled = f.system_object("KubeFedCluster", "b");
+    relabelled["metadata"]["labels"] = json!({"ring": "canary"});
+    assert_eq!(
+        changes(&diff(&f, &[&relabelled], &["-o", "json"]).await),
+        ["Held ConfigMap one b", "Held ConfigMap two b"]
+    );
+    let mut misspelt = app.clone();
+    misspelt["spec"]["placement"] = json!({"clusterSelecter": {}});
+    let refused = diff(&f, &[&misspelt], &[]).await;
+    assert_eq!(refused.code, Some(2));
+    assert_mentions(refused.stderr, "there is no field spec.placement.clusterSelecter");
+    assert_only_dry_runs(&f);
+
+    put_in_ring(&f, "b", "canary").await;
+    wait_for_reason(&f, &ringed[0], "b", "RemovalHeld").await;
+    f.host.create(&preference).await;
+    for (member, replicas) in [(&f.a, 3), (&f.b, 6), (&f.c, 0)] {
+        member.wait_for(&web, |copy| copy["spec"]["replicas"] == replicas).await;
+    }
+
+    f.c.relay.refuse();
+    let partial = diff(&f, &[&new], &[]).await;
+    assert_eq!(partial.code, Some(2));
+    assert_mentions(&partial.stdout, "would be created in a, b\n");
+    assert_mentions(&partial.stdout, "Could not ask c about 1 of its copies");
+}
+
+#[tokio::test]
+async fn without_files_diff_shows_what_a_takeover_would_change() {
+    let f = two_members().without_manager().start().await;
+    let namespace = f.namespace().await;
+    let (home, web) = (object("v1", "Namespace", "", &namespace), workload("Deployment", &namespace, "web"));
+    let config = settings(&namespace, "app");
+    for target in [&home, &web, &config] {
+        f.host.create(&federated(target, &["*"])).await;
+        for member in [&f.a, &f.b] {
+            let mut copy = target.clone();
+            copy["metadata"]["labels"][MANAGED] = json!("true");
+            if member.name() == "b" && *target == config {
+                copy["data"]["dropped"] = json!("since");
+            }
+            member.as_manager("controller-manager").create(&copy).await;
+        }
+    }
+    f.forget_requests();
+    let before = on_host(&f, None, &["diff", "-o", "json"]).await;
+    assert_eq!(changes(&before), ["Change ConfigMap app b"]);
+    assert_mentions(json_of(&before)["changes"][0]["diff"].as_str().unwrap(), "\n-  dropped: since\n");
+    assert_only_dry_runs(&f);
+
+    f.manager.start();
+    f.b.wait_for(&config, |copy| copy["data"] == config["data"]).await;
+    assert_eq!(on_host(&f, None, &["diff"]).await.success().trim(), "Copies: 6 unchanged");
+}
