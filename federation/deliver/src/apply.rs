@@ -166,15 +166,29 @@ impl Copies {
         manifest: &Manifest,
         source: &Source,
     ) -> Result<(), ApiError> {
+        if self.only_name_is_taken(key, job, manifest, source).await? {
+            self.table.lock().needs_replacing(key, job);
+        } else {
+            self.table.lock().outdated(key, job);
+        }
+        Ok(())
+    }
+
+    /// Tries a create as a dry run. False if even the name is free.
+    pub(crate) async fn only_name_is_taken(
+        &self,
+        key: &Key,
+        job: &Job,
+        manifest: &Manifest,
+        source: &Source,
+    ) -> Result<bool, ApiError> {
         let collection = self.written_to(job).collection_path(key.namespace());
         let trial = Request::create(collection, FIELD_MANAGER, manifest.body(source, &Preconditions::default()));
         match self.api.send(trial.dry_run().metadata()).await {
             // The name is checked last, after validation and admission.
-            Err(error) if error.is_conflict() => self.table.lock().needs_replacing(key, job),
-            Err(error) => return Err(error),
-            Ok(_) => self.table.lock().outdated(key, job),
+            Err(error) if error.is_conflict() => Ok(true),
+            outcome => outcome.map(|_| false),
         }
-        Ok(())
     }
 
     async fn apply(&self, write: Write<'_>, at: Version, copy: &CopyRecord) -> Result<Sighting, ApiError> {

@@ -69,6 +69,12 @@ impl Copies {
             found => found?,
         };
         let live = json.as_deref().map(serde_json::from_slice::<Value>).transpose()?;
+        // The caller names both the path and the kind, and only the kind decides what is masked.
+        if live.as_ref().is_some_and(|live| {
+            !self.spec.target.holds_secrets() && live["kind"] == "Secret" && live["apiVersion"] == "v1"
+        }) {
+            return Err(ApiError::Transport(format!("{key} is a Secret, and no {}", self.spec.target.kind)));
+        }
         let found = json.as_deref().map(|json| Sighting::decode(&self.spec, json)).transpose()?;
         job.copy = found.as_ref().map(|found| {
             let mut copy =
@@ -84,7 +90,7 @@ impl Copies {
             (Step::Create, Order::Hold { manifest, source, .. }, _) => self.try_create(path, manifest, source).await,
             (Step::Update, Order::Hold { manifest, source, .. }, Some(copy)) => {
                 let write = Write { path, manifest, source, preconditions: Preconditions::default() };
-                self.try_update(&write, &job, copy).await
+                self.try_update(key, &write, &job, copy).await
             }
             (Step::Delete, ..) => Ok(Forecast::of(Effect::Remove, None)),
             (Step::Release, ..) => Ok(Forecast::of(Effect::Release, None)),
@@ -94,7 +100,11 @@ impl Copies {
         let mut forecast = match outcome {
             // With these the question has failed, and not the write.
             Err(error) if matches!(error.code(), None | Some(401 | 429 | 502..)) || lacks_right(&error) => {
-                return Err(error);
+                return Err(if self.spec.target.holds_secrets() {
+                    ApiError::Transport(error.without_values())
+                } else {
+                    error
+                });
             }
             Err(error) => Forecast::of_problem(self.explain(&job, &error), Effect::Refused),
             Ok(forecast) => forecast,
@@ -103,13 +113,17 @@ impl Copies {
             [forecast.before, forecast.after] = shown::side_by_side(&self.spec.target, [live, forecast.after]);
         }
         // Only our marks would be written.
-        Ok(if forecast.after.is_some() && forecast.before == forecast.after { Forecast::default() } else { forecast })
+        Ok(if forecast.after.is_some() && forecast.before == forecast.after && forecast.message.is_none() {
+            Forecast::default()
+        } else {
+            forecast
+        })
     }
 
     async fn try_create(&self, path: &str, manifest: &Manifest, source: &Source) -> Result<Forecast, ApiError> {
         let write = Write { path, manifest, source, preconditions: Preconditions::default() };
         let untried = match self.try_apply(&write).await {
-            Ok(_) => None,
+            Ok((.., warning)) => warning,
             Err(error) => match error.missing_object() {
                 Some((plural @ ("namespaces" | "serviceaccounts"), name)) => {
                     Some(format!("no dry run is possible until the member has {plural}/{name}"))
@@ -123,23 +137,29 @@ impl Copies {
 
     async fn try_update(
         &self,
+        key: &Key,
         write: &Write<'_>,
         job: &Job,
         (found, live): (&Sighting, &Value),
     ) -> Result<Forecast, ApiError> {
         let entries = &found.meta.managed_fields;
         let (manifest, claimed) = &self.prepare_update(write, job, entries, live).await?;
-        let may_recreate = job.order.terms().recreate_if_immutable && self.spec.target.may_be_recreated();
+        let may_recreate = job.order.terms().recreate_if_immutable
+            && job.copy.as_ref().is_some_and(|copy| copy.is_ours())
+            && self.spec.target.may_be_recreated();
         let untried = |effect, cause: &str| {
             let message = format!("{cause}, so the live copy is set against the bare manifest");
             Ok(Forecast { after: Some(manifest.to_value()), ..Forecast::of(effect, Some(message)) })
         };
         match self.try_apply(&Write { manifest, preconditions: Preconditions::default(), ..*write }).await {
-            Ok((result, mut after)) => {
+            Ok((result, mut after, warning)) => {
                 claimed.iter().for_each(|claimed| drop_released(&mut after, &result.meta.managed_fields, claimed));
-                Ok(Forecast { after: Some(after), ..Forecast::of(Effect::Change, None) })
+                Ok(Forecast { after: Some(after), ..Forecast::of(Effect::Change, warning) })
             }
-            Err(error) if is_immutable(&error) && may_recreate => untried(Effect::Replace, "a field cannot be changed"),
+            Err(error) if is_immutable(&error) && may_recreate => {
+                self.only_name_is_taken(key, job, write.manifest, write.source).await?;
+                untried(Effect::Replace, "a field cannot be changed")
+            }
             Err(error)
                 if error.code() == Some(422)
                     && !is_immutable(&error)
@@ -151,7 +171,8 @@ impl Copies {
         }
     }
 
-    async fn try_apply(&self, write: &Write<'_>) -> Result<(Sighting, Value), ApiError> {
+    /// Also returns a warning of what the member would ignore.
+    async fn try_apply(&self, write: &Write<'_>) -> Result<(Sighting, Value, Option<String>), ApiError> {
         let (json, flaws) = match self.api.send(write.apply(write.manifest).dry_run()).await {
             Err(error) if is_flaw(&error) => {
                 let flaws = self.learn_flaws(write).await?;
@@ -164,7 +185,7 @@ impl Copies {
             .iter()
             .filter(|flaws| flaws.has_repeats())
             .for_each(|flaws| flaws.restore_repeats(write.manifest, &mut object));
-        Ok((Sighting::decode(&self.spec, &json)?, object))
+        Ok((Sighting::decode(&self.spec, &json)?, object, flaws.map(|flaws| flaws.record().warning())))
     }
 }
 

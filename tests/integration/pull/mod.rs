@@ -26,7 +26,6 @@ mod upgrades;
 #[path = "../sync"]
 mod sync {
     mod deletion;
-    mod guard;
     mod secrecy;
 
     use super::fixtures;

@@ -1,9 +1,17 @@
 //! `diff`. Each forecast is held against what the manager then does.
 
+use std::time::Duration;
+
+use federation_deliver::{ChannelSpec, Connection, Member, PushMember, Query};
+use federation_plan::{
+    Target,
+    step::{Order, Policy},
+};
+use federation_runtime::{Api, Key, Resource, client::Dialer};
 use federation_testkit::{federated, object};
 
 use super::*;
-use crate::releases::put_in_ring;
+use crate::{releases::put_in_ring, tenants::token_for};
 
 async fn diff(f: &Federation, objects: &[&Value], flags: &[&str]) -> Output {
     let path = f.scratch().join("objects.yaml");
@@ -87,7 +95,28 @@ async fn diff_foretells_what_files_would_do_in_push_and_pull_members_and_writes_
     let refused = diff(&f, &[&misspelt], &[]).await;
     assert_eq!(refused.code, Some(2));
     assert_mentions(refused.stderr, "there is no field spec.placement.clusterSelecter");
+    for (path, value, words) in [
+        ("/spec", json!(null), "has no spec"),
+        ("/apiVersion", json!("types.kubefed.io/v1"), "is no enabled federated type"),
+        ("/metadata/namespace", json!(format!("{namespace}x")), &*format!("Did you mean {namespace}?")),
+        ("/spec/placement/clusters", json!([{"name": "bb"}]), "there is no member \"bb\". Did you mean b?"),
+        ("/spec/template", json!({"dta": {}}), "does not know /dta"),
+    ] {
+        let mut mistaken = app.clone();
+        *mistaken.pointer_mut(path).unwrap() = value;
+        let told = diff(&f, &[&mistaken], &[]).await;
+        assert_mentions(told.stdout + &told.stderr, words);
+    }
     assert_only_dry_runs(&f);
+
+    // An annotation that was applied goes with the next apply.
+    let mut guarded = federated(&settings(namespace, "guarded"), &["a"]);
+    let last_applied = json!({"metadata": {"annotations": {"kubefed.io/protect": "true"}}}).to_string();
+    guarded["metadata"]["annotations"] =
+        json!({"kubefed.io/protect": "true", "kubectl.kubernetes.io/last-applied-configuration": last_applied});
+    deliver(&f, &guarded).await;
+    let unguarded = federated(&settings(namespace, "guarded"), &[]);
+    assert_eq!(changes(&diff(&f, &[&unguarded], &["-o", "json"]).await), ["Remove ConfigMap guarded a"]);
 
     put_in_ring(&f, "b", "canary").await;
     wait_for_reason(&f, &ringed[0], "b", "RemovalHeld").await;
@@ -120,13 +149,47 @@ async fn without_files_diff_shows_what_a_takeover_would_change() {
             member.as_manager("controller-manager").create(&copy).await;
         }
     }
+    let mut stray = settings(&namespace, "stray");
+    stray["metadata"]["labels"][MANAGED] = json!("true");
+    f.a.as_manager("controller-manager").create(&stray).await;
     f.forget_requests();
     let before = on_host(&f, None, &["diff", "-o", "json"]).await;
-    assert_eq!(changes(&before), ["Change ConfigMap app b"]);
+    assert_eq!(changes(&before), ["Change ConfigMap app b", "Release ConfigMap stray a"]);
     assert_mentions(json_of(&before)["changes"][0]["diff"].as_str().unwrap(), "\n-  dropped: since\n");
     assert_only_dry_runs(&f);
 
     f.manager.start();
     f.b.wait_for(&config, |copy| copy["data"] == config["data"]).await;
+    f.a.wait_for(&stray, |copy| copy["metadata"]["labels"][MANAGED].is_null()).await;
     assert_eq!(on_host(&f, None, &["diff"]).await.success().trim(), "Copies: 6 unchanged");
+
+    // A Namespace waits for what stays in it.
+    f.host.patch(&federated(&config, &[]), json!({"metadata": {"annotations": {"kubefed.io/paused": "true"}}})).await;
+    let narrowed = diff(&f, &[&federated(&home, &["a"])], &["-o", "json"]).await;
+    let of_home = format!("Blocked Namespace {namespace} b");
+    assert_eq!(changes(&narrowed), ["Blocked ConfigMap app b", "Remove Deployment web b", &of_home]);
+
+    // Without the federation's id, no removal could be told.
+    let viewer = token_for(&f, "view", &namespace).await;
+    assert_mentions(on_host(&f, Some(&viewer), &["diff"]).await.stderr, "you may not get the KubeFedConfig");
+}
+
+#[tokio::test]
+async fn a_dry_run_does_not_show_a_secret_under_the_name_of_another_kind() {
+    let f = two_members().without_manager().start().await;
+    let secret = f.a.create(&login(&f.system_namespace, "hunter2")).await;
+    let spec = ChannelSpec {
+        target: Target::new("", "v1", "ConfigMap"),
+        resource: Resource::new("", "v1", "secrets"),
+        namespace: None,
+        federation_id: "any".into(),
+        policy: Policy { adopt: true, host_namespaces: false, marked_only: false },
+        collects_status: false,
+        observes_only: false,
+    };
+    let key = Key::new(secret["metadata"]["namespace"].as_str(), "login");
+    let api = Api::new(Dialer::load(&f.a.plane.access().config()).await.unwrap());
+    let question = Query::Rehearse { spec: spec.into(), key, order: Order::Disown };
+    let answer = PushMember::new(&Connection::over(api)).query(question, Duration::from_secs(60)).await;
+    assert_mentions(answer.err().unwrap().to_string(), "is a Secret, and no ConfigMap");
 }

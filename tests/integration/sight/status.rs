@@ -35,8 +35,9 @@ async fn status_puts_problems_first_and_explain_says_why_for_push_and_pull_membe
     assert_eq!(rows[5..7], ["OBJECT STATE a b c nobody", &first_object]);
     assert_mentions(&rows[7], "nobody: no KubeFedCluster has this name");
     assert!(!shown.contains('\u{1b}'));
-    let one = json_of(&f.cli(["status", "fcm", "app", "-o", "json"]).await);
+    let one = json_of(&f.cli(["status", "fcm/app", "-o", "json"]).await);
     assert_eq!((one["objects"].as_array().unwrap().len(), &one["objects"][0]["level"]), (1, &json!("Ok")));
+    f.cli(["status", "-n", &format!("{namespace}x")]).await.failure(&format!("Did you mean {namespace}?"));
     f.cli(["status", "confgmaps"]).await.failure("Did you mean configmaps?");
     f.cli(["status", "cm", "apq"]).await.failure(&format!("Did you mean app -n {namespace}?"));
     f.cli(["explain", "configmap", "apq", "-n", namespace]).await.failure("Did you mean app?");

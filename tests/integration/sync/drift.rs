@@ -67,7 +67,8 @@ async fn a_secret_is_repaired_however_its_value_was_changed() {
         f.a.wait_for(&target, is_right).await;
     }
     f.settle().await;
-    assert_eq!(f.host.relay.writes().len(), 0, "a repair is no news for the host");
+    let writes = f.host.relay.writes();
+    assert!(writes.len() <= 3, "a repair costs the host no more than its record in status: {writes:#?}");
 }
 
 #[tokio::test]
@@ -100,7 +101,9 @@ async fn a_writer_that_keeps_fighting_is_named_in_status() {
     }
     assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, "stubborn-operator");
     let after_truce = f.host.wait_for(&declared, is_ready).await;
-    assert_eq!(*member_status(&after_truce, "a"), json!({"name": "a"}));
+    let entry = member_status(&after_truce, "a");
+    let last_drift = json!({"manager": "stubborn-operator", "time": entry["lastDrift"]["time"]});
+    assert_eq!(*entry, json!({"name": "a", "lastDrift": last_drift}));
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use federation_runtime::Key;
 use crate::{
     fleet::{
         explanation::{Account, Explanation, Setting, explain},
-        installation::Installation,
+        installation::{Installation, type_and_name},
         reader::Reader,
     },
     host,
@@ -25,8 +25,8 @@ pub struct Options {
     /// The type, by any of its names: deployments, federateddeployment, fdeploy
     #[arg(value_name = "TYPE")]
     type_name: String,
-    /// The name of the federated object
-    name: String,
+    /// The name of the federated object, unless it is given as TYPE/NAME
+    name: Option<String>,
     /// Its namespace [default: the context's, else default]
     #[arg(short, long, value_parser = dns_label)]
     namespace: Option<String>,
@@ -39,13 +39,16 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let (type_name, Some(name)) = type_and_name(&options.type_name, options.name.as_deref()) else {
+        bail!("name the object too, as in `federation explain deployment web`");
+    };
     let report = Report::default();
     let host = host::connect(global, &report).await?;
     let installation = Installation::read(Reader::new(&host), global.system_namespace()).await?;
-    let type_ = installation.find_type(&host, &options.type_name).await?;
-    let implied = if type_.is_namespace() { &options.name } else { &host.context.config.default_namespace };
-    let namespace = options.namespace.as_ref().unwrap_or(implied);
-    let key = Key::new(type_.federated.is_namespaced().then_some(namespace), &options.name);
+    let type_ = installation.find_type(&host, type_name).await?;
+    let implied = if type_.is_namespace() { name } else { &host.context.config.default_namespace };
+    let namespace = options.namespace.as_deref().unwrap_or(implied);
+    let key = Key::new(type_.federated.is_namespaced().then_some(namespace), name);
     let mut explanation = explain(&installation, &type_, &key).await?;
     if let Some(name) = &options.cluster {
         let names = explanation.clusters.iter().map(|account| (&*account.name, &*account.name));

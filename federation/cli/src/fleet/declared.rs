@@ -33,7 +33,7 @@ pub struct Declared {
     /// What a plan needs of `clusters`.
     pub members: BTreeMap<Arc<str>, Member>,
     /// The host's Namespaces.
-    pub homes: BTreeMap<String, Meta>,
+    pub homes: BTreeMap<String, Raw>,
     /// By the name of their type.
     pub objects: BTreeMap<String, Objects>,
     pub preferences: Objects,
@@ -83,7 +83,7 @@ impl Declared {
             list(installation.honours_splits().then(Preference::resource)),
             async { if_allowed(list(Some(Policy::resource())).await) },
         )?;
-        self.homes.extend(homes.into_iter().map(|home| (home.meta.name.clone(), home.meta)));
+        self.homes.extend(homes.into_iter().map(|home| (home.meta.name.clone(), home)));
         gates.into_iter().zip([declarations]).for_each(|(gates, all)| self.add(gates, all));
         self.preferences.extend(by_key(preferences));
         self.policies.extend(by_key(policies.unwrap_or_default()));
@@ -142,7 +142,11 @@ impl Declared {
         let Some(name) = key.namespace() else { return Standing { around: Surroundings::NONE, orphaned: false } };
         let declared = installation.namespace_type().and_then(|gates| self.object(gates, &Key::new(Some(name), name)));
         let declared = declared.map(|raw| raw.decode(Declaration::decode));
-        Standing::of(installation.role_of(type_), declared.as_ref(), self.homes.get(name).unwrap_or(&Meta::default()))
+        Standing::of(
+            installation.role_of(type_),
+            declared.as_ref(),
+            self.homes.get(name).map_or(&Meta::default(), |home| &home.meta),
+        )
     }
 
     pub fn subject<'a>(&self, installation: &Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {

@@ -159,7 +159,11 @@ impl Explanation {
             status: Some(Standing::of_copy(entry)),
             last_drift: entry.last_drift.clone(),
             hold: entry.hold.as_ref().map(|hold| {
-                format!("{} waits for `federation approve`, because of {}", hold.action, hold.causes.join(", "))
+                format!(
+                    "{} waits for `federation approve`, because of {}; `federation holds` has its ID",
+                    hold.action,
+                    hold.causes.join(", ")
+                )
             }),
             ..Account::default()
         };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use federation_crds::{
     core::{ApiResource, Feature, FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope},
     federated::default_types,
@@ -10,6 +10,7 @@ use federation_crds::{
 use federation_manager::reading::{Role, Verdict, decode_type_config, judge};
 use federation_plan::Target;
 use federation_runtime::{Key, Resource};
+use k8s_openapi::api::core::v1::Namespace;
 
 use super::reader::Reader;
 use crate::{
@@ -26,6 +27,7 @@ pub struct Installation {
     pub namespace: String,
     /// The defaults, for a user who may not read them.
     pub settings: KubeFedConfigSpec,
+    settings_are_assumed: bool,
     /// Those that are being synced, by name.
     pub types: Vec<Arc<Type>>,
     /// What had to be assumed.
@@ -68,7 +70,9 @@ impl Installation {
         let (of_settings, of_types) = (Resource::of::<KubeFedConfig>(), Resource::of::<FederatedTypeConfig>());
         let key = Key::new(Some(namespace), KubeFedConfig::NAME);
         let (settings, configs) = tokio::join!(reader.get(&of_settings, &key), reader.list(&of_types, Some(namespace)));
-        let settings = match if_allowed(settings)? {
+        let settings = if_allowed(settings)?;
+        let settings_are_assumed = settings.is_none();
+        let settings = match settings {
             Some(Some(stored)) => serde_json::from_slice::<KubeFedConfig>(&stored.json)?.spec,
             Some(None) => bail!(
                 "federation is not installed here: there is no KubeFedConfig {key}\nRun `federation install`, or name the \
@@ -99,7 +103,32 @@ impl Installation {
                 federated: spec.federated_type,
             })
         });
-        Ok(Self { reader, namespace: namespace.into(), settings, types: types.collect(), notes })
+        Ok(Self { reader, namespace: namespace.into(), settings, settings_are_assumed, types: types.collect(), notes })
+    }
+
+    /// Without the federation's id, all its copies would pass for another's.
+    pub fn require_settings(&self) -> Result<()> {
+        ensure!(
+            !self.settings_are_assumed,
+            "you may not get the KubeFedConfig in {}, which tells whose a copy is\nGet that right granted.",
+            self.namespace
+        );
+        Ok(())
+    }
+
+    /// Passes for a user who may not look.
+    pub async fn require_namespace(&self, name: Option<&str>) -> Result<()> {
+        let Some(name) = name else { return Ok(()) };
+        match if_allowed(self.reader.get(&Resource::of::<Namespace>(), &Key::new(None, name)).await)? {
+            Some(None) => bail!(self.no_such_namespace(name).await),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn no_such_namespace(&self, name: &str) -> String {
+        let known = self.reader.list(&Resource::of::<Namespace>(), None).await.unwrap_or_default();
+        let known = known.iter().map(|home| (&*home.meta.name, &*home.meta.name));
+        format!("the host has no namespace {name:?}.{}", suggestion(name, known))
     }
 
     pub fn confined_to(&self) -> Option<&str> {
@@ -159,6 +188,11 @@ impl Installation {
             ),
         }
     }
+}
+
+/// Takes kubectl's `TYPE/NAME` as well as the two words.
+pub fn type_and_name<'a>(first: &'a str, second: Option<&'a str>) -> (&'a str, Option<&'a str>) {
+    first.split_once('/').filter(|_| second.is_none()).map_or((first, second), |(type_, name)| (type_, Some(name)))
 }
 
 /// The error for an object that is not among `known`.

@@ -37,6 +37,7 @@ pub struct Live {
 
 impl Live {
     pub async fn start(installation: Installation, scope: Scope) -> Result<Arc<Self>> {
+        installation.require_namespace(scope.namespace.as_deref()).await?;
         let overview = Overview::read(&installation, &scope).await?;
         Ok(Arc::new(Self {
             scope,

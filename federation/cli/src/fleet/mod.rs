@@ -7,3 +7,4 @@ pub mod live;
 pub mod overview;
 pub mod reach;
 pub mod reader;
+pub mod stock;

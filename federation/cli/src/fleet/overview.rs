@@ -125,13 +125,11 @@ impl Overview {
             |overview: &Self| overview.sources.iter().any(|(source, _)| matches!(source, Source::Objects(_)));
         if namespace.is_none() && !has_objects(&overview) && !installation.types.is_empty() {
             overview = Self::read_within(installation, scope, Some(&scope.home)).await?;
-            overview
-                .notes
-                .push(format!("you may not list across namespaces, so this is {} alone; choose with -n", scope.home));
+            overview.notes.push(format!("you may not list across namespaces, so this is {} alone", scope.home));
         }
         anyhow::ensure!(
             has_objects(&overview) || installation.types.is_empty(),
-            "you may not list these federated objects in {}; choose another namespace with -n, or get the right granted",
+            "you may not list these federated objects in {}; choose another namespace, or get the right granted",
             namespace.unwrap_or(&scope.home)
         );
         Ok(overview)

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use federation_crds::{core::KubeFedCluster, marks::MANAGER_ADDRESS_ANNOTATION};
-use federation_deliver::{Answer, ChannelSpec, Connection, Credentials, Member, PushMember, Query};
+use federation_deliver::{Answer, ChannelSpec, Connection, Credentials, Forecast, Member, PushMember, Query};
 use federation_link::{INQUIRER, Inquirer, joining::AGENT_AUTHORITIES_KEY, transport::Destination};
 use federation_manager::{Owned, reading::identity};
-use federation_plan::step::Policy;
+use federation_plan::step::{Order, Policy};
 use federation_runtime::{
     ApiError, Conduct, Key, Request, Resource,
     pki::{Certificate, NewKey, mutual, now},
@@ -54,6 +54,13 @@ impl Way {
         match self {
             Self::Direct(member) => member.query(query, ANSWER_DEADLINE).await,
             Self::Agent { inquirer, member } => inquirer.ask(member, query, ANSWER_DEADLINE).await,
+        }
+    }
+
+    pub async fn rehearse(&self, spec: Arc<ChannelSpec>, key: Key, order: Order) -> Result<Forecast, ApiError> {
+        match self.ask(Query::Rehearse { spec, key, order }).await? {
+            Answer::Object(forecast) => Ok(serde_json::from_value(forecast)?),
+            _ => Err(ApiError::Transport("its answer does not fit the question".into())),
         }
     }
 }

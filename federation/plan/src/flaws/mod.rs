@@ -23,6 +23,7 @@ const UNKNOWN: &str = ": field not declared in schema";
 const REPEATED: &str = ": duplicate entries for key ";
 /// Bounds the rounds of learning, and the annotation. A manifest with more is of the wrong kind altogether.
 const MOST_FLAWS: usize = 50;
+pub const WARNING_LEAD: &str = "warning: ";
 const FLAWS_IN_WARNING: usize = 3;
 
 /// The flaws of one manifest in one member, as far as they have been learnt.
@@ -98,7 +99,7 @@ impl Flaws {
         self.unknown.len() + self.repeated.len()
     }
 
-    fn record(&self) -> FlawRecord {
+    pub fn record(&self) -> FlawRecord {
         let mut repeated: Vec<_> = self.repeated.iter().map(Repeated::pointers).collect();
         // The server names flaws in no fixed order.
         repeated.sort();
@@ -120,7 +121,7 @@ impl FlawRecord {
             let more = flaws.split_off(FLAWS_IN_WARNING).len();
             flaws.push(format!("{more} more are in the copy's {FLAWS_ANNOTATION} annotation"));
         }
-        format!("warning: {}; correct the template or its overrides", flaws.join("; "))
+        format!("{WARNING_LEAD}{}; correct the template or its overrides", flaws.join("; "))
     }
 
     /// Whether nobody has touched the repeated items.

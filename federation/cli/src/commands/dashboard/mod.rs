@@ -61,11 +61,12 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 impl Dashboard {
     pub async fn open(host: &Cluster<'_>, global: &Global, options: &Options) -> Result<Self> {
         let bind = |port| TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-        let listener = match bind(options.port.unwrap_or(USUAL_PORT)).await {
+        let port = options.port.unwrap_or(USUAL_PORT);
+        let listener = match bind(port).await {
             Err(error) if error.kind() == ErrorKind::AddrInUse && options.port.is_none() => bind(0).await,
             outcome => outcome,
         };
-        let listener = listener.context("cannot listen on that port; choose another with --port")?;
+        let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
         let installation = Installation::read(Reader::new(host), global.system_namespace()).await?;
         let scope = Scope {
             namespace: options.namespace.clone(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use federation_deliver::{Answer, Effect, Forecast, Query};
+use federation_deliver::{Effect, Forecast};
 use federation_plan::{Problem, Reason, guard::Tally, step::Order};
 use federation_runtime::{ApiError, Key, Resource};
 use futures::{StreamExt, future::join_all, stream};
@@ -15,8 +15,9 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
-    guard,
+    guard::{self, Contents},
     proposal::Proposal,
+    strays,
     wishes::{is_alike, wishes},
 };
 use crate::{
@@ -25,6 +26,7 @@ use crate::{
         declared::{Declared, Subject},
         installation::Installation,
         reach::{self, Way, channel_spec},
+        stock::{self, Stock},
     },
     kubeconfig::Kubeconfig,
     output::Format,
@@ -89,10 +91,16 @@ pub(super) async fn compare(
         .iter()
         .flat_map(|type_| declared.objects.get(&type_.name).into_iter().flatten().map(move |(_, raw)| (type_, raw)));
     let subjects = &objects.map(|(type_, raw)| declared.subject(installation, type_, raw)).collect::<Vec<_>>();
-    let (questions, mut forecasts) = concerned(installation, proposal, subjects);
+    let find = async |is_wanted: &dyn Fn(&str) -> bool| {
+        let names = declared.members.keys().filter(|name| is_wanted(name));
+        reach::find(installation, kubeconfig, reach, &Vec::from_iter(names.filter_map(|it| declared.cluster(it)))).await
+    };
+    // Without files, every member is searched for copies that the host has no record of.
+    let mut ways = find(&|_| proposal.before.is_none()).await;
+    let stock = stock::take(installation, &proposal.searched(installation), proposal.namespace.as_deref(), &ways).await;
+    let (questions, mut forecasts) = concerned(installation, proposal, subjects, &stock);
+    ways.extend(find(&|name| proposal.before.is_some() && questions.contains_key(name)).await);
 
-    let clusters: Vec<_> = questions.keys().filter_map(|name| declared.cluster(name)).collect();
-    let ways = reach::find(installation, kubeconfig, reach, &clusters).await;
     let home =
         installation.reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace)).await;
     let host_id = if_allowed(home)?.flatten().map(|home| home.meta.uid);
@@ -123,6 +131,15 @@ pub(super) async fn compare(
             }
         }
     }
+    let (strays, unasked) = strays::released(installation, declared, (&ways, &stock)).await;
+    let unsearched = stock.iter().filter_map(|(member, holdings)| {
+        Some(Unasked { cluster: (**member).into(), copies: 0, cause: holdings.as_ref().err()?.clone() })
+    });
+    for member in unasked.into_iter().chain(unsearched) {
+        if outcome.unasked.iter().all(|named| named.cluster != member.cluster) {
+            outcome.unasked.push(member);
+        }
+    }
     let policies: BTreeSet<_> = forecasts
         .keys()
         .filter_map(|at| declared.policy_of(subjects[*at].type_, &subjects[*at].raw.meta))
@@ -134,6 +151,7 @@ pub(super) async fn compare(
     for (at, forecasts) in forecasts {
         outcome.changes.extend(fold(&subjects[at], forecasts)?);
     }
+    outcome.changes.extend(strays);
     Ok(outcome)
 }
 
@@ -142,6 +160,7 @@ fn concerned(
     installation: &Installation,
     proposal: &Proposal,
     subjects: &[Subject<'_>],
+    stock: &Stock,
 ) -> (BTreeMap<Arc<str>, Vec<Question>>, Forecasts) {
     let (mut questions, mut forecasts) = (BTreeMap::<_, Vec<_>>::new(), Forecasts::new());
     for (at, subject) in subjects.iter().enumerate() {
@@ -162,8 +181,9 @@ fn concerned(
             let message = format!("no member would be touched: {problem}");
             forecasts.entry(at).or_default().push((None, Forecast::of(Effect::Refused, Some(message))));
         }
-        let earlier = before.map(|(declared, subject)| wishes(installation, declared, &subject)).unwrap_or_default();
-        for (member, wish) in wishes(installation, &proposal.after, subject) {
+        let earlier =
+            before.map(|(declared, subject)| wishes(installation, declared, &subject, stock)).unwrap_or_default();
+        for (member, wish) in wishes(installation, &proposal.after, subject, stock) {
             match wish {
                 wish if is_alike(earlier.get(&member), &wish) => {}
                 Ok(order) => questions.entry(member).or_default().push((at, order)),
@@ -187,19 +207,24 @@ impl Survey<'_> {
     ) -> (Vec<(usize, Forecast)>, Option<String>) {
         let is_host = self.host_id.is_some()
             && self.declared.cluster(member).is_some_and(|it| it.cluster_id() == self.host_id.as_deref());
-        let ask = |(at, order): Question| async move {
-            (at, self.ask(&self.subjects[at], member, is_host, way, order).await)
-        };
-        let mut outcomes = stream::iter(questions).map(ask).buffer_unordered(QUESTIONS_PER_MEMBER);
         let (mut answers, mut cause, mut failures) = (Vec::new(), None, 0);
-        while failures < PATIENCE
-            && let Some((at, outcome)) = outcomes.next().await
-        {
-            failures = if outcome.is_ok() { 0 } else { failures + 1 };
-            match outcome {
-                Ok(forecast) => answers.push((at, forecast)),
-                Err(error) if self.subjects[at].type_.rules().holds_secrets() => cause = Some(error.without_values()),
-                Err(error) => cause = Some(error.to_string()),
+        // Namespaces last, since what stays in one keeps it.
+        let rounds: (Vec<_>, Vec<_>) =
+            questions.into_iter().partition(|(at, _)| !self.subjects[*at].type_.is_namespace());
+        for questions in [rounds.0, rounds.1] {
+            let contents = &Contents::of(answers.iter().map(|(at, forecast)| (&self.subjects[*at], forecast)));
+            let ask = |(at, order): Question| async move {
+                (at, self.ask(&self.subjects[at], (member, is_host, way), contents, order).await)
+            };
+            let mut outcomes = stream::iter(questions).map(ask).buffer_unordered(QUESTIONS_PER_MEMBER);
+            while failures < PATIENCE
+                && let Some((at, outcome)) = outcomes.next().await
+            {
+                failures = if outcome.is_ok() { 0 } else { failures + 1 };
+                match outcome {
+                    Ok(forecast) => answers.push((at, forecast)),
+                    Err(error) => cause = Some(error.to_string()),
+                }
             }
         }
         (answers, cause)
@@ -208,20 +233,18 @@ impl Survey<'_> {
     async fn ask(
         &self,
         subject: &Subject<'_>,
-        member: &str,
-        is_host: bool,
-        way: &Way,
+        (member, is_host, way): (&str, bool, &Way),
+        contents: &Contents,
         order: Order,
     ) -> Result<Forecast, ApiError> {
         let (spec, key) =
             (channel_spec(self.installation, subject.type_, is_host), subject.type_.copy_key(&subject.raw.meta.key()));
-        let Answer::Object(answer) = way.ask(Query::Rehearse { spec, key, order }).await? else {
-            return Err(ApiError::Transport("its answer does not fit the question".into()));
-        };
-        let forecast: Forecast = serde_json::from_value(answer)?;
+        let forecast = way.rehearse(spec, key, order).await?;
         match self.declared.members.get(member).filter(|_| matches!(forecast.effect, Effect::Remove | Effect::Replace))
         {
-            Some(member) => guard::review(self.installation, (subject, member), (&self.tally, way), forecast).await,
+            Some(member) => {
+                guard::review(self.installation, (subject, member), (&self.tally, contents, way), forecast).await
+            }
             None => Ok(forecast),
         }
     }

@@ -1,5 +1,7 @@
 //! Puts a deletion to the gate and the guard, as the sync controller would.
 
+use std::collections::BTreeMap;
+
 use federation_crds::marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, PROTECT_ANNOTATION, is_set};
 use federation_deliver::{Answer, Effect, Forecast, Query};
 use federation_plan::{
@@ -17,6 +19,28 @@ use crate::fleet::{
     reach::Way,
 };
 
+/// By namespace: what would keep it in one member.
+pub(super) struct Contents(BTreeMap<String, Findings>);
+
+impl Contents {
+    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Subject<'a>, &'a Forecast)>) -> Self {
+        let mut all = BTreeMap::<_, Findings>::new();
+        for (Subject { type_, raw, .. }, forecast) in forecasts {
+            let findings = all.entry(raw.meta.namespace.clone().unwrap_or_default()).or_default();
+            match forecast.effect {
+                Effect::Release if findings.leftovers.is_empty() => {
+                    findings.leftovers.push(format!("{} {}", type_.target.kind, raw.meta.name));
+                }
+                Effect::Held | Effect::Blocked => {
+                    findings.inside = Some(format!("{} {}", type_.federated.kind, raw.meta.name));
+                }
+                _ => {}
+            }
+        }
+        Self(all)
+    }
+}
+
 pub(super) fn tally(declared: &Declared, subjects: &[Subject<'_>]) -> Tally {
     let mut tally = Tally::default();
     for subject in subjects {
@@ -32,7 +56,7 @@ pub(super) fn tally(declared: &Declared, subjects: &[Subject<'_>]) -> Tally {
 pub(super) async fn review(
     installation: &Installation,
     (subject, member): (&Subject<'_>, &Member),
-    (tally, way): (&Tally, &Way),
+    (tally, contents, way): (&Tally, &Contents, &Way),
     forecast: Forecast,
 ) -> Result<Forecast, ApiError> {
     let (meta, plan, target) = (&subject.raw.meta, subject.plan.as_ref().ok(), subject.type_.rules());
@@ -73,8 +97,16 @@ pub(super) async fn review(
     {
         findings.occupants = names;
     }
+    if let Some(Findings { inside, leftovers, .. }) =
+        contents.0.get(&meta.name).filter(|_| case.needs_contents(&findings))
+    {
+        findings.inside.clone_from(inside);
+        findings.leftovers.extend(leftovers.iter().filter(|_| inside.is_none()).cloned());
+    }
     Ok(match case.review(&findings) {
-        Err(problem) if !problem.held_for.is_empty() => Forecast::of_problem(problem, Effect::Held),
+        Err(problem) if !problem.held_for.is_empty() || findings.inside.is_some() => {
+            Forecast::of_problem(problem, Effect::Blocked)
+        }
         _ => forecast,
     })
 }

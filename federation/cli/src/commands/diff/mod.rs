@@ -1,9 +1,12 @@
 //! `federation diff`
 
 mod comparison;
+mod edit;
 mod guard;
+mod marks;
 mod proposal;
 mod splits;
+mod strays;
 mod text;
 mod wishes;
 
@@ -45,8 +48,12 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let host =
         Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, &report).await?;
     let installation = &Installation::read(Reader::new(&host), global.system_namespace()).await?;
+    installation.require_settings()?;
     let proposal = match documents.is_empty() {
-        true => Proposal::of_host(installation, options.namespace.as_deref()).await?,
+        true => {
+            installation.require_namespace(options.namespace.as_deref()).await?;
+            Proposal::of_host(installation, options.namespace.as_deref()).await?
+        }
         false => {
             let namespace = options.namespace.as_ref().unwrap_or(&host.context.config.default_namespace);
             Proposal::of_files(installation, documents, namespace).await?

@@ -1,9 +1,6 @@
 //! The host as it is, and as it would be with the files applied.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 use federation_crds::{
@@ -12,16 +9,18 @@ use federation_crds::{
     scheduling::ReplicaSchedulingPreferenceSpec,
 };
 use federation_manager::reading::Preference;
+use federation_plan::replicas::Preferences;
 use federation_runtime::{Key, Resource, input::Document};
-use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::splits;
+use super::{
+    edit::{edited, required_spec},
+    splits,
+};
 use crate::{
     fleet::{
         declared::Declared,
         installation::{Installation, Type},
-        reader::Raw,
     },
     suggest::suggestion,
 };
@@ -30,6 +29,8 @@ pub(super) struct Proposal {
     /// `None` without files, when every object is compared.
     pub before: Option<Declared>,
     pub after: Declared,
+    /// Without files: the only namespace that is compared.
+    pub namespace: Option<String>,
     /// The objects in the files, by the name of their type. They are compared even if the files change nothing.
     pub named: BTreeSet<(String, Key)>,
     /// The types that matter, but that the user may not list.
@@ -58,7 +59,7 @@ impl Proposal {
         after.read_surroundings(installation, namespace).await?;
         let unlisted = after.read_objects(installation, &types, namespace).await?;
         splits::forecast_all(installation, &mut after, false, &mut notes);
-        Ok(Self { before: None, after, named: BTreeSet::new(), unlisted, notes })
+        Ok(Self { before: None, after, namespace: namespace.map(Into::into), named: BTreeSet::new(), unlisted, notes })
     }
 
     pub async fn of_files(installation: &Installation, documents: Vec<Document>, namespace: &str) -> Result<Self> {
@@ -88,14 +89,34 @@ impl Proposal {
             );
         }
         let (before, unlisted) = read_concerned(installation, &edits).await?;
-        let mut proposal =
-            Self { after: before.clone(), before: Some(before), named: BTreeSet::new(), unlisted, notes };
+        let mut proposal = Self {
+            after: before.clone(),
+            before: Some(before),
+            namespace: None,
+            named: BTreeSet::new(),
+            unlisted,
+            notes,
+        };
         for (kind, document) in &edits {
             proposal.apply(installation, kind, document)?;
+        }
+        for (kind, document) in &edits {
+            let is_homeless = |name: &&str| !matches!(kind, Kind::Cluster) && !proposal.after.homes.contains_key(*name);
+            if let Some(name) = key_of(document).namespace().filter(is_homeless) {
+                bail!("{}: {}", document.origin, installation.no_such_namespace(name).await);
+            }
         }
         let moves_members = edits.iter().any(|(kind, _)| !matches!(kind, Kind::Preference));
         splits::forecast_all(installation, &mut proposal.after, moves_members, &mut proposal.notes);
         Ok(proposal)
+    }
+
+    /// The types of which every object in `namespace` has been read.
+    pub fn searched(&self, installation: &Installation) -> Vec<Arc<Type>> {
+        let is_read = |type_: &&Arc<Type>| {
+            self.after.objects.contains_key(&type_.name) && (self.namespace.is_none() || type_.target.is_namespaced())
+        };
+        installation.types.iter().filter(is_read).cloned().collect()
     }
 
     fn apply(&mut self, installation: &Installation, kind: &Kind, document: &Document) -> Result<()> {
@@ -103,11 +124,18 @@ impl Proposal {
         match kind {
             Kind::Federated(type_) => {
                 let edited = edited::<FederatedSpec>(after.object(type_, &key), document)?;
+                let spec: FederatedSpec = required_spec(document)?;
+                let placed = spec.placement.iter().flat_map(|it| it.clusters.iter().flatten()).map(|it| &it.name);
+                let overridden = spec.overrides.iter().flatten().filter_map(|it| it.cluster_name.as_ref());
+                self.notes.extend(unknown_members(after, document, placed.chain(overridden)));
                 after.add(type_, vec![edited]);
                 self.named.insert((type_.name.clone(), key));
             }
             Kind::Preference => {
                 let edited = edited::<ReplicaSchedulingPreferenceSpec>(after.preferences.get(&key), document)?;
+                let spec: ReplicaSchedulingPreferenceSpec = required_spec(document)?;
+                Preferences::of(&spec).map_err(|verdict| anyhow!("{}: {}", document.origin, verdict.message))?;
+                self.notes.extend(unknown_members(after, document, spec.clusters.keys().filter(|name| *name != "*")));
                 after.preferences.insert(key, edited);
             }
             Kind::Cluster => {
@@ -126,17 +154,23 @@ impl Proposal {
                 after.put_member(edited::<KubeFedClusterSpec>(Some(stored), document)?);
             }
             Kind::Namespace => {
-                let home = after.homes.entry(key.name().into()).or_default();
-                home.labels.extend(
-                    serde_json::from_value::<Option<BTreeMap<_, _>>>(document.value["metadata"]["labels"].clone())?
-                        .unwrap_or_default(),
-                );
+                let mut home = edited::<Value>(after.homes.get(key.name()), document)?;
                 // The API server sets it.
-                home.labels.insert("kubernetes.io/metadata.name".into(), key.name().into());
+                home.meta.labels.insert("kubernetes.io/metadata.name".into(), key.name().into());
+                after.homes.insert(key.name().into(), home);
             }
         }
         Ok(())
     }
+}
+
+fn unknown_members<'a>(host: &Declared, document: &Document, names: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let unknown: BTreeSet<_> = names.filter(|name| !host.members.contains_key(name.as_str())).collect();
+    let note = |name: &String| {
+        let known = host.members.keys().map(|name| (&**name, &**name));
+        format!("{}: there is no member {name:?}.{}", document.origin, suggestion(name, known))
+    };
+    unknown.into_iter().map(note).collect()
 }
 
 fn key_of(document: &Document) -> Key {
@@ -148,7 +182,8 @@ fn key_of(document: &Document) -> Key {
 fn kind_of(installation: &Installation, Document { value, origin }: &Document) -> Result<Option<Kind>> {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| value[field].as_str().unwrap_or_default());
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-    let federated = installation.types.iter().find(|it| (&*it.federated.group, &*it.federated.kind) == (group, kind));
+    let federated =
+        installation.types.iter().find(|it| it.federated.kind == kind && it.resource().api_version() == api_version);
     Ok(match (federated, kind) {
         (Some(type_), _) => Some(Kind::Federated(type_.clone())),
         (_, "ReplicaSchedulingPreference") if group == Preference::resource().group => {
@@ -201,60 +236,4 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
         }
     }
     Ok((declared, unlisted))
-}
-
-/// The stored object with the document's spec and labels in place of its own, and its annotations added.
-fn edited<Spec: DeserializeOwned + Serialize>(stored: Option<&Raw>, document: &Document) -> Result<Raw> {
-    #[derive(serde::Deserialize)]
-    struct WithSpec<Spec> {
-        spec: Option<Spec>,
-    }
-    let (given, understood) = (&document.value, json!(document.decode::<WithSpec<Spec>>()?.spec));
-    if let Some(path) = unknown_field(&given["spec"], &understood) {
-        let path: Vec<_> = ["spec".to_owned()].into_iter().chain(path).collect();
-        bail!(
-            "{}: there is no field {}: check its spelling and indentation",
-            document.origin.at(&path),
-            path.join(".")
-        );
-    }
-    let new = || json!({"metadata": {"name": given["metadata"]["name"], "namespace": given["metadata"]["namespace"]}, "spec": {}});
-    let mut object: Value = stored.map_or(Ok(new()), |stored| serde_json::from_slice(&stored.json))?;
-    if stored.is_none() || (!understood.is_null() && object["spec"] != understood) {
-        object["metadata"]["generation"] = json!(stored.map_or(0, |stored| stored.meta.generation) + 1);
-    }
-    if !understood.is_null() {
-        object["spec"] = understood;
-    }
-    let marks = |name: &str| {
-        given["metadata"].get(name).map(|all| all.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null()))
-    };
-    if let Some(labels) = marks("labels") {
-        object["metadata"]["labels"] = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
-    }
-    marks("annotations")
-        .into_iter()
-        .flatten()
-        .for_each(|(key, value)| object["metadata"]["annotations"][key] = value.clone());
-    Raw::of(object.to_string().as_bytes()).ok_or_else(|| anyhow!("{}: the metadata cannot be decoded", document.origin))
-}
-
-/// The way to a field that decoding has dropped. A misspelt placement would otherwise read as none, and as a removal.
-fn unknown_field(given: &Value, understood: &Value) -> Option<Vec<String>> {
-    let says_nothing = |value: &Value| [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value);
-    let below: Vec<(String, &Value, Option<&Value>)> = match given {
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| (name.clone(), value, understood.get(name))).collect()
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(at, value)| (at.to_string(), value, understood.get(at))).collect()
-        }
-        _ => Vec::new(),
-    };
-    below.into_iter().find_map(|(step, given, understood)| match understood {
-        Some(understood) => unknown_field(given, understood).map(|rest| [vec![step], rest].concat()),
-        // An empty selector says a great deal, and is never dropped if it is spelt right.
-        None => (!says_nothing(given) || (given.is_object() && step != "clusters" && step != "secretRef"))
-            .then(|| vec![step]),
-    })
 }

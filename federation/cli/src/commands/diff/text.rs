@@ -16,19 +16,30 @@ fn words(effect: Effect) -> (&'static str, Tone) {
         Effect::Remove => ("removed", Tone::Bad),
         Effect::Release => ("left unmanaged", Tone::Warning),
         Effect::Held => ("held for approval", Tone::Bad),
-        Effect::Blocked => ("left as it is", Tone::Warning),
+        Effect::Blocked => ("left alone", Tone::Warning),
         Effect::Refused => ("refused", Tone::Bad),
     }
 }
 
 pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
     let (mut lines, mut counts) = (Vec::new(), BTreeMap::new());
-    for Change { kind, object, clusters, effect, message, diff } in &outcome.changes {
+    // A message that several in a row share is given once, after the last.
+    let is_alike = |one: &Change, next: &Change| {
+        (one.effect, &one.message, &one.diff, &next.diff) == (next.effect, &next.message, &None, &None)
+    };
+    let changes = outcome
+        .changes
+        .chunk_by(is_alike)
+        .flat_map(|alike| alike.iter().zip(1..).map(move |(it, at)| (it, (at == alike.len()).then_some(at))));
+    for (Change { kind, object, clusters, effect, message, diff }, last_of) in changes {
         let (fate, tone) = words(*effect);
         let place = if clusters.is_empty() { String::new() } else { format!(" in {}", clusters.join(", ")) };
         lines
             .push(paint(&format!("{kind} {object}"), Tone::Strong) + &paint(&format!(" would be {fate}{place}"), tone));
-        lines.extend(message.iter().map(|message| paint(&format!("  {message}"), Tone::Plain)));
+        lines.extend(message.iter().zip(last_of).map(|(message, count)| match count {
+            1 => paint(&format!("  {message}"), Tone::Plain),
+            _ => paint(&format!("  {message} (these {count})"), Tone::Plain),
+        }));
         lines.extend(diff.iter().flat_map(|diff| diff.lines()).map(|line| match line.as_bytes().first() {
             Some(b'+') => paint(line, Tone::Good),
             Some(b'-') => paint(line, Tone::Bad),
@@ -38,7 +49,8 @@ pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
         *counts.entry(*effect).or_insert(0) += clusters.len().max(1);
     }
     for Unasked { cluster, copies, cause } in &outcome.unasked {
-        lines.push(paint(&format!("Could not ask {cluster} about {copies} of its copies: {cause}"), Tone::Bad));
+        let about = if *copies == 0 { String::new() } else { format!(" about {copies} of its copies") };
+        lines.push(paint(&format!("Could not ask {cluster}{about}: {cause}"), Tone::Bad));
     }
     if !outcome.unlisted.is_empty() {
         lines.push(paint(

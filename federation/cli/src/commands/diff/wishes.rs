@@ -11,13 +11,14 @@ use federation_plan::{
 use crate::fleet::{
     declared::{Declared, Subject},
     installation::Installation,
+    stock::{self, Stock},
 };
 
-/// By member. One that is to have no copy, and has none on record, is left out.
+/// By member. One that is to have no copy, and has none on record or in stock, is left out.
 pub(super) type Wishes = BTreeMap<Arc<str>, Result<Order, Problem>>;
 
 /// Empty for an object that is frozen.
-pub(super) fn wishes(installation: &Installation, declared: &Declared, subject: &Subject<'_>) -> Wishes {
+pub(super) fn wishes(installation: &Installation, declared: &Declared, subject: &Subject<'_>, stock: &Stock) -> Wishes {
     let (meta, target, stored) = (&subject.raw.meta, subject.type_.rules(), subject.stored());
     let copy = subject.type_.copy_key(&meta.key());
     let federation = installation.settings.federation_id.as_deref().unwrap_or_default();
@@ -44,7 +45,7 @@ pub(super) fn wishes(installation: &Installation, declared: &Declared, subject: 
                 };
                 wishes.insert(name.clone(), renderer.render(member).map(hold));
             }
-            None if ledger == Ledger::Clear => {}
+            None if ledger == Ledger::Clear && !stock::copies(stock, name, subject.type_).contains(&meta.key()) => {}
             None => {
                 let accounted = ledger == Ledger::Listed || meta.is_deleting();
                 wishes.insert(name.clone(), Ok(Order::Vacate { source, terms, permit: None, accounted }));

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::screen::{Cell, Tone, table};
+use crate::{
+    cluster::is_passing,
+    screen::{Cell, Tone, table},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(super) enum Severity {
@@ -35,6 +38,16 @@ impl Finding {
     pub fn skipped(message: impl Into<String>) -> Self {
         Self { check: "", severity: Severity::Skipped, message: message.into(), remedy: None }
     }
+
+    /// A host that fails to answer is a fault, whereas a lack of rights or of facts is none.
+    pub fn of_error(error: &anyhow::Error) -> Self {
+        let text = format!("{error:#}");
+        let (cause, remedy) = text.split_once('\n').map_or((&*text, None), |(cause, remedy)| (cause, Some(remedy)));
+        match is_passing(error) {
+            true => Self::failure(cause, remedy.unwrap_or("check the host's API server, and run this again")),
+            false => Self { remedy: remedy.map(Into::into), ..Self::skipped(cause) },
+        }
+    }
 }
 
 /// A check that has found nothing says so, and one that could not be made says why.
@@ -42,12 +55,7 @@ pub(super) fn conclude(check: &'static str, outcome: Result<Vec<Finding>>, all_w
     let findings = match outcome {
         Ok(none) if none.is_empty() => vec![Finding { severity: Severity::Ok, ..Finding::skipped(all_well) }],
         Ok(findings) => findings,
-        Err(error) => {
-            let text = format!("{error:#}");
-            let (cause, remedy) =
-                text.split_once('\n').map_or((&*text, None), |(cause, remedy)| (cause, Some(remedy.into())));
-            vec![Finding { remedy, ..Finding::skipped(cause) }]
-        }
+        Err(error) => vec![Finding::of_error(&error)],
     };
     findings.into_iter().map(|finding| Finding { check, ..finding }).collect()
 }

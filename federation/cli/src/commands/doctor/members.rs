@@ -1,48 +1,22 @@
 //! The members: whether they answer, what they serve and hold, and their versions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use federation_crds::core::ClusterCondition;
-use federation_deliver::{Answer, Query};
 use federation_manager::BUILD;
 use federation_runtime::{Key, conditions::some_of};
-use futures::future::{join_all, try_join_all};
 use kube::ResourceExt;
 
 use super::{Finding, Patient};
 use crate::fleet::{
-    installation::{Installation, Type},
+    installation::Installation,
     overview::{Overview, Source},
-    reach::{Way, Ways, channel_spec},
+    stock::Stock,
 };
 
 /// More minor versions than this apart, and templates that one server takes may not suit the other.
 const KUBERNETES_SKEW: u32 = 3;
-
-/// By member, then by type: the keys of our copies, or `None` if it is not served. The error says why it is unknown.
-pub(super) type Stock = BTreeMap<String, Result<BTreeMap<String, Option<Vec<String>>>, String>>;
-
-pub(super) async fn take_stock(installation: &Installation, ways: &Ways) -> Stock {
-    let of_type = async |way: &Way, type_: &Type| {
-        let keys = match way.ask(Query::Copies(channel_spec(installation, type_, false))).await {
-            Ok(Answer::Object(keys)) => Some(serde_json::from_value(keys).unwrap_or_default()),
-            Ok(_) => None,
-            Err(error) => return Err(format!("cannot list {}: {error}", type_.name)),
-        };
-        Ok((type_.name.clone(), keys))
-    };
-    let of_member = async |(name, way): (&String, &Result<Way, String>)| {
-        let stock = match way {
-            Ok(way) => {
-                try_join_all(installation.types.iter().map(|type_| of_type(way, type_))).await.map(BTreeMap::from_iter)
-            }
-            Err(cause) => Err(cause.clone()),
-        };
-        (name.clone(), stock)
-    };
-    join_all(ways.iter().map(of_member)).await.into_iter().collect()
-}
 
 pub(super) fn reachability(patient: &Patient<'_>, stock: &Stock) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
@@ -73,7 +47,7 @@ pub(super) fn reachability(patient: &Patient<'_>, stock: &Stock) -> Result<Vec<F
     Ok(findings)
 }
 
-fn answers(stock: &Stock) -> Result<impl Iterator<Item = (&String, &String, &Option<Vec<String>>)>> {
+fn answers(stock: &Stock) -> Result<impl Iterator<Item = (&String, &String, &Option<BTreeSet<Key>>)>> {
     anyhow::ensure!(stock.values().any(Result::is_ok), "no member could be asked");
     Ok(stock.iter().flat_map(|(member, types)| types.iter().flatten().map(move |(type_, keys)| (member, type_, keys))))
 }
@@ -93,6 +67,7 @@ pub(super) fn served_types(stock: &Stock) -> Result<Vec<Finding>> {
 }
 
 pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Option<&Overview>) -> Result<Vec<Finding>> {
+    installation.require_settings()?;
     let overview = overview.context("the federated objects cannot be listed")?;
     let mut strays = Vec::new();
     for (member, type_name, keys) in answers(stock)? {
@@ -101,17 +76,15 @@ pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Optio
             _ => None,
         });
         let Some((type_, within)) = listed else { continue };
-        for copy in keys.iter().flatten() {
-            let (namespace, name) =
-                copy.split_once('/').map_or((None, &**copy), |(namespace, name)| (Some(namespace), name));
-            let key = Key::new(if type_.is_namespace() { Some(name) } else { namespace }, name);
+        for key in keys.iter().flatten() {
+            let (namespace, name) = (key.namespace(), key.name());
             let is_synced = installation.settings.resource_sync.iter().any(|it| {
                 (it.kind.plural(), &*it.name) == (type_name, name)
                     && it.member_namespaces.iter().any(|to| Some(&**to) == namespace)
             });
             let was_looked_for = within.is_none() || within == key.namespace();
-            if was_looked_for && !is_synced && !overview.objects.contains_key(&(key, type_name.clone())) {
-                strays.push(format!("{} {copy} in {member}", type_.target.kind));
+            if was_looked_for && !is_synced && !overview.objects.contains_key(&(key.clone(), type_name.clone())) {
+                strays.push(format!("{} {} in {member}", type_.target.kind, type_.copy_key(key)));
             }
         }
     }
@@ -127,7 +100,8 @@ fn minor(version: &str) -> Option<u32> {
 
 pub(super) fn skew(patient: &Patient<'_>) -> Result<Vec<Finding>> {
     let version = |name: &str| patient.status.versions.iter().find(|it| it.name == name).map(|it| &*it.version);
-    let manager = version("manager").context("no manager has reported its version")?;
+    let manager =
+        version("manager").context("the manager's version is not in the KubeFedConfig, or you may not read that")?;
     let mut findings = Vec::new();
     if manager != BUILD.version {
         let message = format!("this command is of release {}, and the manager of {manager}", BUILD.version);

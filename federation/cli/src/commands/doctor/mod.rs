@@ -22,6 +22,7 @@ use crate::{
         overview::{Overview, Scope},
         reach,
         reader::Reader,
+        stock,
     },
     host::CONTEXT_FLAG,
     kubeconfig::Kubeconfig,
@@ -66,11 +67,12 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     // Copies before objects, so that the copy of a new object cannot pass for a stray.
     let ways =
         reach::find(installation, &kubeconfig, &options.reach, patient.clusters.as_deref().unwrap_or_default()).await;
-    let stock = &members::take_stock(installation, &ways).await;
+    let stock = &stock::take(installation, &installation.types, None, &ways).await;
     let scope = Scope { namespace: None, only: None, home: host.context.config.default_namespace.clone() };
     let overview = Overview::read(installation, &scope).await;
-    let of_objects =
-        |check: fn(&Overview) -> Vec<Finding>| overview.as_ref().map(check).map_err(|error| anyhow::anyhow!("{error}"));
+    let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
+        Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))
+    };
     let (crds, rights, leader, webhook, expiry, types) = tokio::join!(
         definitions::crds(patient),
         manager::rights(patient),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{
     fleet::{
-        installation::{Installation, no_such_object},
+        installation::{Installation, no_such_object, type_and_name},
         live::Live,
         overview::{MemberRow, ObjectRow, Overview, RolloutRow, Scope},
         reader::Reader,
@@ -56,7 +56,11 @@ struct Shown<'a> {
     notes: Vec<&'a String>,
 }
 
-pub async fn run(options: Options, global: &Global) -> Result<()> {
+pub async fn run(mut options: Options, global: &Global) -> Result<()> {
+    if let Some(first) = options.type_name.take() {
+        let (type_name, name) = type_and_name(&first, options.name.as_deref());
+        (options.type_name, options.name) = (Some(type_name.into()), name.map(Into::into));
+    }
     let report = Report::default();
     let host = host::connect(global, &report).await?;
     let installation = Installation::read(Reader::new(&host), global.system_namespace()).await?;

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use federation_crds::rollout::Phase;
-use federation_plan::status::standing::{Level, Standing};
+use federation_plan::{
+    flaws::WARNING_LEAD,
+    status::standing::{Level, Standing},
+};
 use federation_runtime::conditions::some_of;
 
 use super::Shown;
@@ -18,7 +21,7 @@ const WELL_OBJECTS_SHOWN: usize = 20;
 const MOST_COLUMNS: usize = 8;
 
 pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec<String> {
-    let mut parts = vec![members(&shown.members), objects(&shown.objects, columns, lists_all)];
+    let mut parts = vec![members(&shown.members)];
     let unfinished = shown.rollouts.iter().filter(|rollout| rollout.status.phase != Some(Phase::Complete));
     let rollouts = unfinished.map(|it| {
         format!("RolloutPolicy {}/{}: {}", it.namespace.as_deref().unwrap_or_default(), it.name, it.status.message)
@@ -26,6 +29,7 @@ pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec
     let holds = shown.holds.iter().map(|listing| format!("Hold {}", listing.headline()));
     let notes = shown.notes.iter().map(|note| format!("Note: {note}"));
     parts.push(rollouts.chain(holds).chain(notes).map(|line| paint(&line, Tone::Warning)).collect());
+    parts.push(objects(&shown.objects, columns, lists_all));
     parts.retain(|part| !part.is_empty());
     parts.join(&String::new())
 }
@@ -80,9 +84,16 @@ fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String>
         heading(["OBJECT", "STATE"].into_iter().chain(if is_grid { columns } else { &["WELL"] }.iter().copied()));
     let mut aligned = table([header].into_iter().chain(rows.iter().map(row))).into_iter();
     let mut lines = Vec::from_iter(aligned.next().filter(|_| !rows.is_empty()));
-    for (line, row) in aligned.zip(rows) {
+    let mut rows_with_messages = aligned.zip(rows.iter().map(|row| messages(row))).peekable();
+    let mut alike = 0;
+    while let Some((line, messages)) = rows_with_messages.next() {
         lines.push(line);
-        lines.extend(messages(row).iter().map(|message| paint(&format!("    {message}"), Tone::Plain)));
+        alike += 1;
+        if rows_with_messages.peek().is_none_or(|(_, next)| *next != messages) {
+            let scope = if alike > 1 { format!(" (these {alike} objects)") } else { String::new() };
+            lines.extend(messages.iter().map(|message| paint(&format!("    {message}{scope}"), Tone::Plain)));
+            alike = 0;
+        }
     }
     let hidden = Some(all.len() - rows.len())
         .filter(|hidden| *hidden > 0)
@@ -92,11 +103,12 @@ fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String>
     lines
 }
 
-/// Members with the same message share a line.
+/// Members with the same message share a line. A copy that is well has one only as a warning.
 fn messages(row: &ObjectRow) -> Vec<String> {
+    let is_notable =
+        |it: &Standing| it.message.contains(WARNING_LEAD) || (it.level != Level::Ok && !it.message.is_empty());
     let mut by_message = BTreeMap::<_, Vec<&str>>::new();
-    for copy in row.clusters.iter().filter(|copy| copy.standing.level != Level::Ok && !copy.standing.message.is_empty())
-    {
+    for copy in row.clusters.iter().filter(|copy| is_notable(&copy.standing)) {
         by_message.entry((copy.standing.level, &copy.standing.message)).or_default().push(&copy.name);
     }
     let own = &row.standing.message;

@@ -1,0 +1,57 @@
+//! The copies that members hold, whatever the host has on record.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use federation_deliver::{Answer, ChannelSpec, Query};
+use federation_runtime::Key;
+use futures::future::{join_all, try_join_all};
+
+use super::{
+    installation::{Installation, Type},
+    reach::{Way, Ways, channel_spec},
+};
+
+/// By type: the keys that our copies' federated objects would have, or `None` if it is not served.
+pub type Holdings = BTreeMap<String, Option<BTreeSet<Key>>>;
+/// By member. The error says why it is unknown.
+pub type Stock = BTreeMap<String, Result<Holdings, String>>;
+
+pub async fn take(installation: &Installation, types: &[Arc<Type>], namespace: Option<&str>, ways: &Ways) -> Stock {
+    let of_type = async |way: &Way, type_: &Type| {
+        let spec = Arc::unwrap_or_clone(channel_spec(installation, type_, false));
+        let namespace = namespace.map(String::from).or(spec.namespace.clone());
+        let keys = match way.ask(Query::Copies(ChannelSpec { namespace, ..spec }.into())).await {
+            Ok(Answer::Object(copies)) => {
+                let copies = copies.as_array().into_iter().flatten().filter_map(|copy| copy.as_str());
+                Some(copies.map(|copy| federated_key(type_, copy)).collect())
+            }
+            Ok(_) => None,
+            Err(error) => return Err(format!("cannot list {}: {error}", type_.name)),
+        };
+        Ok((type_.name.clone(), keys))
+    };
+    let of_member = async |(name, way): (&String, &Result<Way, String>)| {
+        let holdings = match way {
+            Ok(way) => try_join_all(types.iter().map(|type_| of_type(way, type_))).await.map(BTreeMap::from_iter),
+            Err(cause) => Err(cause.clone()),
+        };
+        (name.clone(), holdings)
+    };
+    join_all(ways.iter().map(of_member)).await.into_iter().collect()
+}
+
+/// Empty where they are unknown.
+pub fn copies<'a>(stock: &'a Stock, member: &str, type_: &Type) -> &'a BTreeSet<Key> {
+    static NONE: BTreeSet<Key> = BTreeSet::new();
+    stock.get(member).and_then(|holdings| holdings.as_ref().ok()?.get(&type_.name)?.as_ref()).unwrap_or(&NONE)
+}
+
+fn federated_key(type_: &Type, copy: &str) -> Key {
+    match copy.split_once('/') {
+        Some((namespace, name)) => Key::new(Some(namespace), name),
+        None => Key::new(type_.is_namespace().then_some(copy), copy),
+    }
+}
