@@ -17,7 +17,7 @@ use federation_plan::{
     guard::{Claimant, reason_to_spare},
     ownership::Integrity,
 };
-use federation_runtime::{Api, REQUEST_DEADLINE, client::Dialer};
+use federation_runtime::REQUEST_DEADLINE;
 use kube::ResourceExt;
 
 use crate::{
@@ -55,8 +55,7 @@ impl Purge {
         }
         candidates.sort_by_key(|candidate| !candidate.target.may_be_recreated());
 
-        let dialer = Dialer::load(&member.context.config).await?;
-        let connection = Connection::over(Api::new(dialer));
+        let connection = Connection::over(member.api());
         let asked = PushMember::new(&connection);
         let judged: Vec<String> = configs.iter().map(|config| config.spec.target_type.qualified_name()).collect();
         let (mut doomed, mut occupied) = (Vec::new(), HashSet::new());
