@@ -16,7 +16,11 @@ pub const CONTEXT_FLAG: &str = "--host-cluster-context";
 
 /// Connects to the host, whether or not anything is installed there.
 pub async fn connect<'r>(global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
-    let kubeconfig = Kubeconfig::load(global.kubeconfig.as_deref())?;
+    connect_with(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, report).await
+}
+
+/// For a command that needs the kubeconfig for members too.
+pub async fn connect_with<'r>(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
     Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, report).await
 }
 
@@ -32,8 +36,7 @@ pub struct Host<'r> {
 
 impl<'r> Host<'r> {
     pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Self> {
-        let context = kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
-        let cluster = Cluster::connect(context, report).await?;
+        let cluster = connect_with(kubeconfig, global, report).await?;
         let namespace = global.system_namespace().to_owned();
         let config_ref = ObjectRef::namespaced::<KubeFedConfig>(&namespace, KubeFedConfig::NAME);
         let config = cluster.get::<KubeFedConfig>(&config_ref).await?;

@@ -16,10 +16,8 @@ use anyhow::{Result, bail};
 
 use self::proposal::Proposal;
 use crate::{
-    cluster::Cluster,
     fleet::{installation::Installation, reach, reader::Reader},
-    host::CONTEXT_FLAG,
-    input,
+    host, input,
     kubeconfig::Kubeconfig,
     options::{Global, dns_label},
     output::Format,
@@ -45,8 +43,7 @@ pub struct Options {
 pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let documents = if options.files.is_empty() { Vec::new() } else { input::read_objects(&options.files)? };
     let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
-    let host =
-        Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, &report).await?;
+    let host = host::connect_with(&kubeconfig, global, &report).await?;
     let installation = &Installation::read(Reader::new(&host), global.system_namespace()).await?;
     installation.require_settings()?;
     let proposal = match documents.is_empty() {

@@ -24,7 +24,7 @@ use crate::{
         reader::Reader,
         stock,
     },
-    host::CONTEXT_FLAG,
+    host,
     kubeconfig::Kubeconfig,
     options::Global,
     output::{self, Format},
@@ -56,8 +56,7 @@ struct Patient<'a> {
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
-    let host =
-        &Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, &report).await?;
+    let host = &host::connect_with(&kubeconfig, global, &report).await?;
     let installation = &Installation::read(Reader::new(host), global.system_namespace()).await?;
     let config = if_allowed(host.get::<KubeFedConfig>(&types::settings_ref(&installation.namespace)).await)?.flatten();
     let clusters = if_allowed(types::list(host, Some(&installation.namespace)).await)?;
