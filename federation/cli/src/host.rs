@@ -10,6 +10,7 @@ use crate::{
     object::ObjectRef,
     options::Global,
     report::Report,
+    types::settings_ref,
 };
 
 pub const CONTEXT_FLAG: &str = "--host-cluster-context";
@@ -38,7 +39,7 @@ impl<'r> Host<'r> {
     pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Self> {
         let cluster = connect_with(kubeconfig, global, report).await?;
         let namespace = global.system_namespace().to_owned();
-        let config_ref = ObjectRef::namespaced::<KubeFedConfig>(&namespace, KubeFedConfig::NAME);
+        let config_ref = settings_ref(&namespace);
         let config = cluster.get::<KubeFedConfig>(&config_ref).await?;
         let home = cluster.get::<Head>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
         let (Some(config), Some(home)) = (config, home) else {

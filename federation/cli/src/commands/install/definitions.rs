@@ -16,27 +16,28 @@ use crate::{
     cluster::{Cluster, wait_for},
     object::ObjectRef,
     output::inert,
+    types::definition_ref,
 };
 
 const ESTABLISH_LIMIT: Duration = Duration::from_secs(60);
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
 pub async fn may_change(host: &Cluster<'_>) -> Result<bool> {
-    host.may("patch", &reference("")).await
+    host.may("patch", &definition_ref("")).await
 }
 
 pub async fn apply(installation: &Installation<'_>) -> Result<()> {
     let host = installation.host;
     let mut wanted = Vec::new();
     for ours in definitions() {
-        let stored = host.get::<Definition>(&reference(&ours.name_any())).await?;
+        let stored = host.get::<Definition>(&definition_ref(&ours.name_any())).await?;
         wanted.push(match stored {
             Some(stored) => upgrade(stored, ours),
             None => ours,
         });
     }
     for federated in other_types(installation) {
-        let object = reference(&federated.definition().name_any());
+        let object = definition_ref(&federated.definition().name_any());
         let Some(stored) = host.get::<Definition>(&object).await? else { continue };
         // A config can name any CRD, and replacing the schema of a stranger's would prune its objects.
         if has_spec_field(&stored, "placement") {
@@ -49,10 +50,10 @@ pub async fn apply(installation: &Installation<'_>) -> Result<()> {
     }
 
     for definition in &wanted {
-        host.apply(&reference(&definition.name_any()), json!(definition)).await?;
+        host.apply(&definition_ref(&definition.name_any()), json!(definition)).await?;
     }
     if !host.report.is_dry_run() {
-        for object in wanted.iter().map(|definition| reference(&definition.name_any())) {
+        for object in wanted.iter().map(|definition| definition_ref(&definition.name_any())) {
             wait_for(ESTABLISH_LIMIT, async || Ok(is_established(host, &object).await?.then_some(())))
                 .await?
                 .with_context(|| format!("{object} is not served after {ESTABLISH_LIMIT:?}: look at its status"))?;
@@ -145,10 +146,6 @@ fn upgrade(stored: Definition, mut ours: Definition) -> Definition {
 fn has_spec_field(definition: &Definition, field: &str) -> bool {
     let pointer = format!("/openAPIV3Schema/properties/spec/properties/{field}");
     definition.spec.versions.iter().any(|version| json!(version.schema).pointer(&pointer).is_some())
-}
-
-fn reference(name: &str) -> ObjectRef {
-    ObjectRef::cluster_scoped::<Definition>(name)
 }
 
 async fn is_established(host: &Cluster<'_>, object: &ObjectRef) -> Result<bool> {

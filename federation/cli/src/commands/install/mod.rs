@@ -20,6 +20,7 @@ use crate::{
     object::ObjectRef,
     options::{Global, dns_label},
     report::{Action, Report, ReportOptions},
+    types,
     workload::{
         self, Maker,
         manager::{Plan, Shape},
@@ -87,7 +88,7 @@ pub async fn install(
     settings: &Settings,
     deployed: Option<(&workload::Options, &Shape)>,
 ) -> Result<Maker> {
-    let config_ref = ObjectRef::namespaced::<KubeFedConfig>(namespace, KubeFedConfig::NAME);
+    let config_ref = types::settings_ref(namespace);
     let existing = host.get::<KubeFedConfig>(&config_ref).await?;
     if let Some(existing) = &existing {
         refuse_contradictions(&existing.spec, settings, namespace)?;
@@ -164,7 +165,7 @@ fn is_our_work(config: &KubeFedConfig) -> bool {
 async fn add_default_types(installation: &Installation<'_>, was_installed: bool) -> Result<()> {
     let Installation { host, namespace, types, .. } = installation;
     for mut config in default_types().into_iter().map(|federated| federated.config) {
-        let object = ObjectRef::namespaced::<FederatedTypeConfig>(namespace, &config.name_any());
+        let object = types::config_ref(namespace, &config.name_any());
         // `disable` deletes the config and leaves the objects, which must not start to propagate now.
         if was_installed && !types.iter().any(|known| known.name_any() == object.name) {
             config.spec.propagation = Toggle::Disabled;
