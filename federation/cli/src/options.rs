@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use federation_crds::marks::DEFAULT_SYSTEM_NAMESPACE;
+use federation_crds::{core::Scope, marks::DEFAULT_SYSTEM_NAMESPACE};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -38,6 +38,11 @@ impl fmt::Display for UsageError {
 }
 
 impl std::error::Error for UsageError {}
+
+pub fn scope_name(text: &str) -> Result<Scope, &'static str> {
+    let known = [Scope::Cluster, Scope::Namespaced];
+    known.into_iter().find(|scope| scope.to_string().eq_ignore_ascii_case(text)).ok_or("use Cluster or Namespaced")
+}
 
 /// An API group that a CRD may have.
 pub fn dotted_group(text: &str) -> Result<String, &'static str> {

@@ -18,7 +18,7 @@ use crate::{
     cluster::Cluster,
     host,
     object::ObjectRef,
-    options::{Global, dns_label},
+    options::{Global, dns_label, scope_name},
     report::{Action, Report, ReportOptions},
     types,
     workload::{
@@ -46,7 +46,7 @@ pub struct Options {
 #[derive(clap::Args, Default)]
 pub struct Settings {
     /// Cluster federates every namespace, Namespaced only the system namespace [default: Cluster]
-    #[arg(long, value_parser = scope)]
+    #[arg(long, value_parser = scope_name)]
     scope: Option<Scope>,
     /// The mark on this federation's copies. Give the old one to rebuild a host [default: chosen by the manager]
     #[arg(long, value_name = "ID", value_parser = dns_label)]
@@ -207,9 +207,4 @@ fn refuse_contradictions(existing: &KubeFedConfigSpec, settings: &Settings, name
         );
     }
     Ok(())
-}
-
-pub fn scope(text: &str) -> Result<Scope, &'static str> {
-    let known = [Scope::Cluster, Scope::Namespaced];
-    known.into_iter().find(|scope| scope.to_string().eq_ignore_ascii_case(text)).ok_or("use Cluster or Namespaced")
 }

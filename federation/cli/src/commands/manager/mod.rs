@@ -13,7 +13,13 @@ use http::Uri;
 use tokio_util::sync::CancellationToken;
 
 use self::config_file::Flags;
-use crate::{host::CONTEXT_FLAG, input, kubeconfig::own_cluster, options::Global, process};
+use crate::{
+    host::CONTEXT_FLAG,
+    input,
+    kubeconfig::own_cluster,
+    options::{Global, scope_name},
+    process,
+};
 
 #[derive(clap::Args)]
 #[command(version)]
@@ -28,7 +34,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     kubefed_config: Option<PathBuf>,
     /// The scope of the KubeFedConfig to create if there is none
-    #[arg(long, env = "DEFAULT_KUBEFED_SCOPE", value_name = "SCOPE", value_parser = super::install::scope, hide = true)]
+    #[arg(long, env = "DEFAULT_KUBEFED_SCOPE", value_name = "SCOPE", value_parser = scope_name, hide = true)]
     default_scope: Option<Scope>,
     /// Stop cleanly when one of these files changes, appears or goes
     #[arg(long, value_name = "FILES", value_delimiter = ',')]
