@@ -10,7 +10,7 @@ use kube::{
     core::{ApiResource, DynamicObject, ListMeta, Request, Resource},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
@@ -331,6 +331,10 @@ impl Listed for Head {
 }
 
 impl Listed for Value {
+    const METADATA_ONLY: bool = false;
+}
+
+impl Listed for Box<RawValue> {
     const METADATA_ONLY: bool = false;
 }
 

@@ -3,25 +3,10 @@
 use anyhow::Result;
 use federation_crds::core::{FederatedTypeConfigSpec, Scope};
 use federation_plan::{Member, Renderer, Target, decode_spec};
-use federation_runtime::REQUEST_DEADLINE;
-use kube::{
-    api::ListParams,
-    core::{ListMeta, Request},
-};
-use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::Installation;
 use crate::output::inert;
-
-const PAGE: u32 = 200;
-
-/// Its items are decoded one by one, so that one which is nested too deeply stops no installation.
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Option<Vec<Box<RawValue>>>,
-}
 
 pub async fn announce(installation: &Installation<'_>) -> Result<()> {
     for config in installation.types.iter().filter(|config| config.spec.propagation.is_enabled()) {
@@ -36,35 +21,25 @@ async fn announce_type(installation: &Installation<'_>, config: &FederatedTypeCo
     let Installation { host, namespace, scope, .. } = *installation;
     let FederatedTypeConfigSpec { federated_type: federated, target_type: target, .. } = config;
     let target = Target::new(&target.group, &target.version, &target.kind);
-    let resource = federation_runtime::Resource::new(&federated.group, &federated.version, &federated.plural_name);
-    let requests = Request::new(resource.collection_path((scope == Scope::Namespaced).then_some(namespace)));
-    let mut which = ListParams::default().limit(PAGE);
-    loop {
-        let page = match host.send::<Page>(requests.list(&which)?, REQUEST_DEADLINE).await {
-            Ok(page) => page,
-            Err(error) if error.is_not_found() => return Ok(()),
-            Err(error) => return Err(host.explain(&format!("list {}", federated.plural_name), &error, false)),
-        };
-        let objects = page.items.iter().flatten().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok());
-        for object in objects.filter(|object| !is_taken_over(object)) {
-            let keys = arriving(&target, &object);
-            if !keys.is_empty() {
-                let name: Vec<_> =
-                    ["namespace", "name"].iter().filter_map(|part| object["metadata"][part].as_str()).collect();
-                host.report.note(inert(&format!(
-                    "{}: {} {} will deliver annotations that KubeFed dropped: {}",
-                    host.name(),
-                    federated.kind,
-                    name.join("/"),
-                    keys.join(", ")
-                )));
-            }
-        }
-        match page.metadata.continue_.as_deref().filter(|token| !token.is_empty()) {
-            Some(token) => which = which.continue_token(token),
-            None => return Ok(()),
+    let within = (scope == Scope::Namespaced).then_some(namespace);
+    // Decoded one by one, so that one which is nested too deeply stops no installation.
+    let items: Vec<Box<RawValue>> = host.list_all(&federated.into(), within).await?;
+    let objects = items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok());
+    for object in objects.filter(|object| !is_taken_over(object)) {
+        let keys = arriving(&target, &object);
+        if !keys.is_empty() {
+            let name: Vec<_> =
+                ["namespace", "name"].iter().filter_map(|part| object["metadata"][part].as_str()).collect();
+            host.report.note(inert(&format!(
+                "{}: {} {} will deliver annotations that KubeFed dropped: {}",
+                host.name(),
+                federated.kind,
+                name.join("/"),
+                keys.join(", ")
+            )));
         }
     }
+    Ok(())
 }
 
 /// KubeFed writes no `Ready` condition.
