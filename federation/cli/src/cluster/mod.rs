@@ -1,6 +1,8 @@
 //! Calls to one cluster. Each has a deadline, and each failure says what to do about it.
 
-use std::{fmt, time::Duration};
+mod failure;
+
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use federation_crds::marks::FIELD_MANAGER;
@@ -13,6 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+pub use self::failure::{explain, if_allowed, is_passing, refusal_code};
 use crate::{
     kubeconfig::Context,
     object::ObjectRef,
@@ -263,62 +266,9 @@ impl<'r> Cluster<'r> {
     }
 }
 
-pub fn explain(place: &str, attempt: &str, error: &ApiError, sent_secret: bool) -> anyhow::Error {
-    let cause = if sent_secret { error.without_values() } else { error.to_string() };
-    let cause: String = inert(cause.trim()).chars().take(600).collect();
-    let remedy = match (error, error.code()) {
-        (_, Some(401)) => "The server does not accept this context's credentials: renew them, or log in again.",
-        (_, Some(403)) => "Get that right granted, or use a context that has it, and run the command again.",
-        (_, Some(409)) => "Something else changed it meanwhile: run the command again.",
-        (_, Some(400 | 422)) => "Correct that, and run the command again.",
-        (_, Some(429 | 500..)) => "Run the command again when the server is well.",
-        (ApiError::Refused(_) | ApiError::Undecodable { .. }, _) => {
-            "Check that the context points at a Kubernetes API server."
-        }
-        _ if cause.contains("certificate") => {
-            "Check the context's certificate-authority, tls-server-name and client certificate."
-        }
-        _ => "Check that the cluster is running, and that the context's server and proxy are right.",
-    };
-    let message = format!("cannot {attempt} in {place}: {cause}\n{remedy}");
-    FailedCall { message, code: error.code() }.into()
-}
-
 /// Admission sees such an object when it is written or deleted, and may quote it.
 fn is_secret(object: &ObjectRef) -> bool {
     object.resource.kind.ends_with("Secret")
-}
-
-#[derive(Debug)]
-struct FailedCall {
-    message: String,
-    code: Option<u16>,
-}
-
-impl fmt::Display for FailedCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for FailedCall {}
-
-/// The HTTP status with which a server refused a call of [`Cluster`].
-pub fn refusal_code(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref::<FailedCall>()?.code
-}
-
-/// Whether a call of [`Cluster`] failed in a way that a later one may not.
-pub fn is_passing(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<FailedCall>().is_some_and(|call| matches!(call.code, None | Some(429 | 500..)))
-}
-
-/// Turns a lack of rights into `None`.
-pub fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if refusal_code(&error) == Some(403) => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
 
 /// What the items of a list are read as.
