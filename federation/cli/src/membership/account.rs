@@ -6,7 +6,7 @@ use federation_link::joining::AGENT_NAME;
 use federation_plan::credentials::Lifetime;
 use k8s_openapi::api::{
     core::v1::{Secret, ServiceAccount},
-    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
+    rbac::v1::ClusterRoleBinding,
 };
 use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
@@ -15,6 +15,7 @@ use super::{Maker, Membership};
 use crate::{
     cluster::{Cluster, Head},
     object::ObjectRef,
+    rights::grant,
 };
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
@@ -136,31 +137,18 @@ impl Account<'_> {
         };
         let everything = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]});
         if scope == Scope::Cluster {
-            let rules = json!([everything, {"nonResourceURLs": ["*"], "verbs": ["get"]}]);
-            return self.cluster_grant(&role, &rules).into();
+            let rules = [everything, json!({"nonResourceURLs": ["*"], "verbs": ["get"]})];
+            return grant(namespace, name, Scope::Cluster, &role, &rules).into();
         }
-        let binding = ObjectRef::namespaced::<RoleBinding>(namespace, &role);
-        let own_namespace = self.grant(ObjectRef::namespaced::<Role>(namespace, &role), binding, &json!([everything]));
-        let health = json!([
-            {"nonResourceURLs": ["/healthz", "/version"], "verbs": ["get"]},
-            {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]},
-            {"apiGroups": [""], "resources": ["namespaces"], "resourceNames": [namespace], "verbs": ["get"]},
-        ]);
-        let health = self.cluster_grant(&format!("kubefed-controller-manager:{namespace}:healthcheck-{name}"), &health);
+        let own_namespace = grant(namespace, name, Scope::Namespaced, &role, &[everything]);
+        let health_role = format!("kubefed-controller-manager:{namespace}:healthcheck-{name}");
+        let health_rules = [
+            json!({"nonResourceURLs": ["/healthz", "/version"], "verbs": ["get"]}),
+            json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}),
+            json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": [namespace], "verbs": ["get"]}),
+        ];
+        let health = grant(namespace, name, Scope::Cluster, &health_role, &health_rules);
         own_namespace.into_iter().chain(health).collect()
-    }
-
-    fn cluster_grant(&self, name: &str, rules: &Value) -> [(ObjectRef, Value); 2] {
-        let binding = ObjectRef::cluster_scoped::<ClusterRoleBinding>(name);
-        self.grant(ObjectRef::cluster_scoped::<ClusterRole>(name), binding, rules)
-    }
-
-    fn grant(&self, role: ObjectRef, binding: ObjectRef, rules: &Value) -> [(ObjectRef, Value); 2] {
-        let bound = json!({
-            "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": role.name},
-            "subjects": [{"kind": "ServiceAccount", "namespace": self.namespace, "name": self.name}],
-        });
-        [(role, json!({"rules": rules})), (binding, bound)]
     }
 }
 

@@ -7,10 +7,7 @@ use federation_crds::{
     core::{ApiResource, FederatedTypeConfigSpec, KubeFedConfigSpec, Scope},
     federated::DEFAULT_GROUP,
 };
-use k8s_openapi::api::{
-    core::v1::ServiceAccount,
-    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
-};
+use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::ClusterRole};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,8 +16,10 @@ use crate::{
     cluster::{Cluster, Head, if_allowed},
     object::ObjectRef,
     output,
+    rights::grant,
 };
 
+const ACCOUNT: &str = "kubefed-controller";
 const RIGHTS: &str = include_str!("../../../../config/chart/base/rights.yaml");
 const USER_ROLES: &str = include_str!("../../../../config/chart/base/user-roles.yaml");
 
@@ -42,7 +41,7 @@ struct Purpose {
 }
 
 fn account(namespace: &str) -> ObjectRef {
-    ObjectRef::namespaced::<ServiceAccount>(namespace, "kubefed-controller")
+    ObjectRef::namespaced::<ServiceAccount>(namespace, ACCOUNT)
 }
 
 pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Result<Vec<(ObjectRef, Value)>> {
@@ -61,9 +60,9 @@ pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Resul
         }
     }
     let mut objects = vec![(account(namespace), json!({}))];
-    objects.extend(grant(namespace, Scope::Namespaced, "federation-manager", &local));
+    objects.extend(grant(namespace, ACCOUNT, Scope::Namespaced, "federation-manager", &local));
     if !wide.is_empty() {
-        objects.extend(grant(namespace, Scope::Cluster, &format!("federation:{namespace}:manager"), &wide));
+        objects.extend(grant(namespace, ACCOUNT, Scope::Cluster, &format!("federation:{namespace}:manager"), &wide));
     }
     Ok(objects)
 }
@@ -117,24 +116,7 @@ pub(super) fn of_type(
         })
         .collect();
     let name = format!("federation:{namespace}:{}", spec.federated_type.qualified_name());
-    Ok(if rules.is_empty() { Vec::new() } else { grant(namespace, scope, &name, &rules).into() })
-}
-
-/// A role that reaches as far as `scope`, and its binding to the manager's account.
-fn grant(namespace: &str, scope: Scope, name: &str, rules: &[Value]) -> [(ObjectRef, Value); 2] {
-    let (role, binding) = match scope {
-        Scope::Cluster => {
-            (ObjectRef::cluster_scoped::<ClusterRole>(name), ObjectRef::cluster_scoped::<ClusterRoleBinding>(name))
-        }
-        Scope::Namespaced => {
-            (ObjectRef::namespaced::<Role>(namespace, name), ObjectRef::namespaced::<RoleBinding>(namespace, name))
-        }
-    };
-    let bound = json!({
-        "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account(namespace).name}],
-    });
-    [(role, json!({"rules": rules})), (binding, bound)]
+    Ok(if rules.is_empty() { Vec::new() } else { grant(namespace, ACCOUNT, scope, &name, &rules).into() })
 }
 
 /// Lets a manager that the chart or `install` deployed work on a type. Any other has rights that we know nothing of.

@@ -1,9 +1,12 @@
-//! Asks a cluster what a context may do, for the steps that credentials of one namespace have to go without.
+//! Rights in a cluster. The steps that credentials of one namespace have to go without ask for theirs first.
+
+mod grant;
 
 use anyhow::Result;
 use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use serde_json::json;
 
+pub use self::grant::grant;
 use crate::{cluster::Cluster, object::ObjectRef};
 
 impl Cluster<'_> {
