@@ -17,7 +17,7 @@ use k8s_openapi::api::{
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::{Maker, Options, add_arguments, labelled, read_base, rights, wait_until_ready};
+use super::{Maker, Options, add_arguments, labelled, read_base, remove_if_ours, rights, wait_until_ready};
 use crate::{
     cluster::{Cluster, Head, if_allowed, wait_for},
     object::ObjectRef,
@@ -147,15 +147,6 @@ async fn rehearse(host: &Cluster<'_>, object: &ObjectRef, fields: &Value) -> Res
     match host.send::<Head>(request, REQUEST_DEADLINE).await {
         // Its namespace, or the role that it binds, is still to come.
         Err(error) if !error.is_not_found() => Err(host.explain(&format!("write {object}"), &error, false)),
-        _ => Ok(()),
-    }
-}
-
-pub(super) async fn remove_if_ours(host: &Cluster<'_>, namespace: &str, object: &ObjectRef) -> Result<()> {
-    match host.get::<Head>(object).await? {
-        Some(found) if Maker::of(&found.metadata, namespace) == Maker::Command => {
-            host.delete(object, found.uid()).await
-        }
         _ => Ok(()),
     }
 }

@@ -19,6 +19,10 @@ pub use self::{
     rights::{grant_type, revoke_type},
     rollout::{LOG_LINES, read_log, wait_until_ready},
 };
+use crate::{
+    cluster::{Cluster, Head},
+    object::ObjectRef,
+};
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
 const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -50,6 +54,15 @@ fn labelled(mut object: Value, namespace: &str) -> Value {
         object["metadata"]["labels"][key] = json!(value);
     }
     object
+}
+
+async fn remove_if_ours(host: &Cluster<'_>, namespace: &str, object: &ObjectRef) -> Result<()> {
+    match host.get::<Head>(object).await? {
+        Some(found) if Maker::of(&found.metadata, namespace) == Maker::Command => {
+            host.delete(object, found.uid()).await
+        }
+        _ => Ok(()),
+    }
 }
 
 fn read_base<T: DeserializeOwned>(yaml: &str) -> Result<T> {

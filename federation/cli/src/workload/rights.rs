@@ -11,7 +11,7 @@ use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::ClusterRole};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Maker, labelled, manager::remove_if_ours, read_base};
+use super::{Maker, labelled, read_base, remove_if_ours};
 use crate::{
     cluster::{Cluster, Head, if_allowed},
     object::ObjectRef,
