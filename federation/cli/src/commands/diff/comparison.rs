@@ -10,12 +10,12 @@ use federation_deliver::{Effect, Forecast};
 use federation_plan::{Problem, Reason, guard::Tally, step::Order};
 use federation_runtime::{ApiError, Key, Resource};
 use futures::{StreamExt, future::join_all, stream};
-use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
     guard::{self, Contents},
+    outcome::{Change, Outcome, Unasked},
     proposal::Proposal,
     strays,
     wishes::{is_alike, wishes},
@@ -35,35 +35,6 @@ use crate::{
 const QUESTIONS_PER_MEMBER: usize = 8;
 /// After so many failures in a row, a member is not asked the rest.
 const PATIENCE: usize = QUESTIONS_PER_MEMBER;
-
-#[derive(Serialize)]
-pub(super) struct Outcome {
-    pub changes: Vec<Change>,
-    /// The number of copies that were compared and would stay as they are.
-    pub unchanged: usize,
-    pub unasked: Vec<Unasked>,
-    pub unlisted: Vec<String>,
-    pub notes: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Change {
-    pub kind: String,
-    /// `namespace/name`, or only a name.
-    pub object: String,
-    pub clusters: Vec<Arc<str>>,
-    pub effect: Effect,
-    pub message: Option<String>,
-    /// Unified.
-    pub diff: Option<String>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Unasked {
-    pub cluster: Arc<str>,
-    pub copies: usize,
-    pub cause: String,
-}
 
 /// For one subject, by its place among all.
 type Question = (usize, Order);

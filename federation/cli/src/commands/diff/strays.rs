@@ -6,7 +6,7 @@ use federation_deliver::Effect;
 use federation_plan::step::Order;
 use futures::future::join_all;
 
-use super::comparison::{Change, Unasked};
+use super::outcome::{Change, Unasked};
 use crate::fleet::{
     declared::Declared,
     installation::Installation,

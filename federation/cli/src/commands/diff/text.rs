@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use federation_deliver::Effect;
 
-use super::comparison::{Change, Outcome, Unasked};
+use super::outcome::{Change, Outcome, Unasked};
 use crate::screen::{Tone, paint};
 
 fn words(effect: Effect) -> (&'static str, Tone) {
