@@ -7,7 +7,8 @@ use federation_runtime::Key;
 use crate::{
     fleet::{
         explanation::{Account, Explanation, Setting, explain},
-        installation::{Installation, type_and_name},
+        installation::Installation,
+        naming::type_and_name,
         reader::Reader,
     },
     host,

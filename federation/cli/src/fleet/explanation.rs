@@ -21,7 +21,8 @@ use serde_json::Value;
 
 use super::{
     declared::{Declared, Plan, Subject},
-    installation::{Installation, Type, no_such_object},
+    installation::{Installation, Type},
+    naming::no_such_object,
     reader::Raw,
 };
 use crate::cluster::{if_allowed, refusal_code};

@@ -4,6 +4,7 @@ pub mod declared;
 pub mod explanation;
 pub mod installation;
 pub mod live;
+pub mod naming;
 pub mod overview;
 pub mod reach;
 pub mod reader;

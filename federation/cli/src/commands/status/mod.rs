@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use crate::{
     fleet::{
-        installation::{Installation, no_such_object, type_and_name},
+        installation::Installation,
         live::Live,
+        naming::{no_such_object, type_and_name},
         overview::{MemberRow, ObjectRow, Overview, RolloutRow, Scope},
         reader::Reader,
     },
