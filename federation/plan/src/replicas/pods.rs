@@ -1,13 +1,13 @@
 //! Counts the replicas that serve in a member, and those for which it has no room.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// How long a Pod may wait for a node, which gives the member's autoscaler its chance.
 const UNSCHEDULABLE_SECONDS: i64 = 60;
 
 /// What scheduling needs to know of a Pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pod {
     Ready,
     NotReady,

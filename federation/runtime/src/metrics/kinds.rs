@@ -2,7 +2,7 @@
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -55,15 +55,6 @@ impl Gauge {
     /// From now on `read` gives the value at each scrape, or nothing to leave the series out.
     pub fn follow(&self, read: impl Fn() -> Option<f64> + Send + 'static) {
         *self.0.lock() = Level::Read(Box::new(read));
-    }
-
-    /// From now on the value is the seconds left until `end`, and negative after it.
-    pub fn count_down_to(&self, end: impl Into<SystemTime>) {
-        let end = end.into();
-        self.follow(move || {
-            let left = end.duration_since(SystemTime::now());
-            Some(left.map_or_else(|past| -past.duration().as_secs_f64(), |left| left.as_secs_f64()))
-        });
     }
 }
 
