@@ -20,6 +20,7 @@ mod overrides;
 pub mod ownership;
 mod patch;
 mod placement;
+mod pointer;
 mod problem;
 mod readiness;
 mod render;

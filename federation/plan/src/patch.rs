@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use crate::limits::NESTING;
+use crate::{limits::NESTING, pointer::unescape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
@@ -78,10 +78,6 @@ fn position(items: &[Value], segment: &str, spare: usize) -> Option<usize> {
     let index: isize = segment.parse().ok()?;
     let index = if index < 0 { places.checked_sub(index.unsigned_abs())? } else { index.unsigned_abs() };
     (index < places).then_some(index)
-}
-
-fn unescape(segment: &str) -> String {
-    segment.replace("~1", "/").replace("~0", "~")
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use self::{place::Place, repeated::Repeated};
 use crate::{
     Manifest,
     ownership::{FieldsEntry, repeats},
+    pointer::unescape,
 };
 
 const REFUSAL: &str = "failed to create typed patch object";
@@ -136,7 +137,7 @@ impl FlawRecord {
         doomed.sort_by_key(|pointer| std::cmp::Reverse((pointer.matches('/').count(), pointer.len(), *pointer)));
         for (parent, last) in doomed.into_iter().filter_map(|pointer| pointer.rsplit_once('/')) {
             match (object.pointer_mut(parent), last.parse::<usize>()) {
-                (Some(Value::Object(fields)), _) => drop(fields.remove(&last.replace("~1", "/").replace("~0", "~"))),
+                (Some(Value::Object(fields)), _) => drop(fields.remove(&unescape(last))),
                 (Some(Value::Array(items)), Ok(index)) if index < items.len() => drop(items.remove(index)),
                 _ => {}
             }

@@ -4,6 +4,8 @@
 
 use serde_json::{Deserializer, Map, Value};
 
+use crate::pointer::escape;
+
 /// The fields that identify an item of a list, with their values.
 pub(super) type ItemKey = Map<String, Value>;
 
@@ -28,8 +30,7 @@ impl Place {
             Value::Object(fields) => {
                 for (name, value) in fields {
                     if let Some(rest) = path.strip_prefix('.').and_then(|path| path.strip_prefix(name.as_str())) {
-                        let escaped = name.replace('~', "~0").replace('/', "~1");
-                        self.child(&escaped, format!("f:{name}")).descend(value, rest, found);
+                        self.child(&escape(name), format!("f:{name}")).descend(value, rest, found);
                     }
                 }
             }

@@ -5,7 +5,7 @@
 use serde_json::{Map, Value};
 
 use super::{FieldsEntry, our_tree};
-use crate::{Manifest, Target};
+use crate::{Manifest, Target, pointer::escape};
 
 const UNTRACKED: [&str; 4] = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
 
@@ -34,7 +34,7 @@ impl Coverage {
 impl Walk<'_> {
     fn fields(&mut self, sent: &Value, ours: &Value, rivals: &[&Value], pointer: &str) -> bool {
         sent.as_object().into_iter().flatten().all(|(name, sent)| {
-            let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
+            let pointer = format!("{pointer}/{}", escape(name));
             let step = format!("f:{name}");
             UNTRACKED.contains(&pointer.as_str())
                 || self.retained.iter().any(|retained| **retained == pointer)

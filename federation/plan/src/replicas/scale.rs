@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::kinds::is_built_in;
+use crate::{kinds::is_built_in, pointer::escape};
 
 const BUILT_IN: [(&str, &str); 4] =
     [("", "replicationcontrollers"), ("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets")];
@@ -33,5 +33,5 @@ impl Scaling {
 pub fn replicas_path_in(definition: &Value, version: &str) -> Option<String> {
     let version = definition["spec"]["versions"].as_array()?.iter().find(|each| each["name"] == version)?;
     let dotted = version["subresources"]["scale"]["specReplicasPath"].as_str()?;
-    Some(dotted.replace('~', "~0").replace('/', "~1").replace('.', "/"))
+    Some(escape(dotted).replace('.', "/"))
 }
