@@ -1,6 +1,7 @@
 //! Heals what the manager needs on the host: its CRDs, its Service and its PodDisruptionBudget.
 
 pub(crate) mod definitions;
+mod fields;
 mod owned;
 mod quarrel;
 mod upkeep;

@@ -15,12 +15,10 @@ use k8s_openapi::api::{
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 use kube::core::ApiResource;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::fields::{covers, merge};
 use crate::registry::{CONTROLLERS, Descriptor, related};
-
-/// Fields to which nobody can add without changing what ours mean.
-const WHOLE: [&str; 4] = ["clientConfig", "data", "objectSelector", "selector"];
 
 /// One object of one installation. The names are stored format.
 #[derive(Clone, Debug)]
@@ -167,51 +165,6 @@ impl fmt::Display for Owned {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.resource.kind, self.key())
     }
-}
-
-/// Defaults, and the fields that others add, are no difference: some providers add a selector to every webhook.
-fn covers(stored: &Value, wanted: &Value) -> bool {
-    match (stored, wanted) {
-        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match WHOLE.contains(&name.as_str()) {
-            true => stored[name] == *wanted,
-            false => covers(&stored[name], wanted),
-        }),
-        (Value::Array(stored), Value::Array(wanted)) => {
-            stored.len() == wanted.len() && stored.iter().zip(wanted).all(|(stored, wanted)| covers(stored, wanted))
-        }
-        _ => stored == wanted,
-    }
-}
-
-/// A null unsets a field. A list becomes ours, but an item that has a name keeps what others added to it.
-fn merge(stored: &mut Value, wanted: Value) {
-    *stored = match (stored.take(), wanted) {
-        (old, Value::Object(fields)) => {
-            let mut merged = if let Value::Object(old) = old { old } else { Map::new() };
-            for (name, wanted) in fields {
-                if wanted.is_null() {
-                    merged.remove(&name);
-                } else if WHOLE.contains(&name.as_str()) {
-                    merged.insert(name, wanted);
-                } else {
-                    merge(merged.entry(name).or_insert(Value::Null), wanted);
-                }
-            }
-            merged.into()
-        }
-        (old, Value::Array(items)) => {
-            let merged = |wanted: Value| {
-                let is_same = |old: &&Value| {
-                    wanted["name"].is_string() && old["name"] == wanted["name"] && old["kind"] == wanted["kind"]
-                };
-                let mut item = old.as_array().into_iter().flatten().find(is_same).cloned().unwrap_or_default();
-                merge(&mut item, wanted);
-                item
-            };
-            items.into_iter().map(merged).collect()
-        }
-        (_, wanted) => wanted,
-    };
 }
 
 #[cfg(test)]
