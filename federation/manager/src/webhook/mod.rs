@@ -2,6 +2,7 @@
 
 mod configuration;
 mod facts;
+mod memory;
 mod protocol;
 mod review;
 

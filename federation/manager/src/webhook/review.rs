@@ -25,7 +25,8 @@ use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
-    facts::{Facts, Recency},
+    facts::Facts,
+    memory::Recency,
     protocol::{self, Question},
 };
 use crate::{
