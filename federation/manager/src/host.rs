@@ -83,6 +83,14 @@ impl Host {
     }
 }
 
+/// For a call that has nothing to do where the object, or its whole type, is not there.
+pub(crate) fn ignore_missing<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
+    match outcome {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn config_key(system_namespace: &str) -> Key {
     Key::new(Some(system_namespace), KubeFedConfig::NAME)
 }

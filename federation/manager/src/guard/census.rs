@@ -17,7 +17,7 @@ use federation_runtime::{
 use super::Guard;
 use crate::{
     clusters::read_member,
-    host::namespaces,
+    host::{ignore_missing, namespaces},
     namespaces::{Declaration, Role, Standing, key_for},
     replicas::Preference,
     seats::resource_of,
@@ -100,11 +100,7 @@ impl Guard {
     async fn each(&self, query: Query, mut handle: impl FnMut(Meta, &[u8])) -> Result<(), String> {
         let listed =
             list(&self.host.api, &query, |json| Meta::of(json).into_iter().for_each(|meta| handle(meta, json)));
-        match listed.await {
-            Err(error) if !error.is_not_found() => {
-                Err(format!("cannot list {}: {error}", query.resource.qualified_name()))
-            }
-            _ => Ok(()),
-        }
+        ignore_missing(listed.await)
+            .map_err(|error| format!("cannot list {}: {error}", query.resource.qualified_name()))
     }
 }

@@ -20,7 +20,7 @@ use super::{
     board::Entry,
     reconcile::Memory,
 };
-use crate::host::now;
+use crate::host::{ignore_missing, now};
 
 /// Edits with less than this between them make one revision.
 const QUIET: Duration = Duration::from_secs(2);
@@ -138,9 +138,7 @@ impl Controller {
             found.extend(<Meta>::of(json).ok().filter(|it| !it.is_deleting()).map(|it| (it.uid, it.generation)))
         };
         // A type without a CRD has no objects.
-        list(&self.host.api, &query, keep)
-            .await
-            .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })?;
+        ignore_missing(list(&self.host.api, &query, keep).await)?;
         Ok(selected_type(resource, found.iter().map(|(uid, generation)| (&**uid, *generation))))
     }
 }

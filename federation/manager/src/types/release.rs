@@ -7,7 +7,7 @@ use federation_runtime::{
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::host::Host;
+use crate::host::{Host, ignore_missing};
 
 const AT_ONCE: usize = 8;
 
@@ -24,11 +24,4 @@ pub(super) async fn release_objects(host: &Host, resource: &Resource) -> Result<
         ignore_missing(host.set_finalizer(resource.path(&key), (&finalizers, version), SYNC_FINALIZER, false).await)
     };
     stream::iter(held).map(Ok).try_for_each_concurrent(AT_ONCE, release).await
-}
-
-fn ignore_missing<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
-    match outcome {
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(()),
-    }
 }

@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Pass, Setback, Upkeep};
-use crate::{registry::Context, replicas::Preference, types::decode_type_config};
+use crate::{host::ignore_missing, registry::Context, replicas::Preference, types::decode_type_config};
 
 /// The removal gate knows a CRD that was lost by its being younger than an object, in whole seconds.
 const ABSENCE: Duration = Duration::from_secs(3);
@@ -197,10 +197,9 @@ impl Healer<'_> {
         // Afresh, because `disable` and `uninstall` turn a type off just before they delete its CRD.
         let mut enabled = Vec::new();
         let collect = |json: &[u8]| enabled.extend(Meta::of(json).ok().and_then(|meta| enabled_spec(meta, json)));
-        match list(&host.api, &configs(self.upkeep.context), collect).await {
-            Err(error) if !error.is_not_found() => return Err(failed(error)),
-            _ if known.federated.is_some() && !enabled.iter().any(|spec| name_of(spec) == name) => return Ok(()),
-            _ => {}
+        ignore_missing(list(&host.api, &configs(self.upkeep.context), collect).await).map_err(failed)?;
+        if known.federated.is_some() && !enabled.iter().any(|spec| name_of(spec) == name) {
+            return Ok(());
         }
         if name == Preference::resource().qualified_name()
             && let Some(workload) = splits::first_dependent(host, &enabled).await.map_err(failed)?

@@ -11,7 +11,11 @@ use federation_runtime::{
     watch::{Query, list},
 };
 
-use crate::{clusters::read_member, host::Host, seats::resource_of};
+use crate::{
+    clusters::read_member,
+    host::{Host, ignore_missing},
+    seats::resource_of,
+};
 
 /// An object that has a copy where its own placement wants none.
 pub(super) async fn first_dependent(
@@ -29,10 +33,7 @@ pub(super) async fn first_dependent(
                 found = <Meta>::of(json).ok().map(|meta| format!("{} {}", spec.federated_type.kind, meta.key()));
             }
         };
-        match list(&host.api, &objects, look).await {
-            Err(error) if !error.is_not_found() => return Err(error),
-            _ => {}
-        }
+        ignore_missing(list(&host.api, &objects, look).await)?;
     }
     Ok(found)
 }
