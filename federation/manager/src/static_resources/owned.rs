@@ -109,7 +109,7 @@ impl Owned {
     }
 
     pub(crate) fn query(&self) -> Query {
-        Query { name: Some(self.name.clone()), ..Query::all(self.collection(), self.namespace.as_deref()) }
+        Query::one(self.collection(), &self.key())
     }
 
     pub(crate) fn related(&self) -> RelatedObject {

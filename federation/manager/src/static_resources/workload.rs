@@ -14,7 +14,7 @@ use crate::{configuration::Configuration, registry::Context, webhook::SERVICE_PO
 pub(super) async fn keep(context: &Context) {
     let Some(name) = context.configuration.options.static_resources.deployment() else { return };
     let (upkeep, namespace) = (Upkeep::new(context, "WorkloadNotKept"), context.host.system_namespace.as_str());
-    let deployment = Query { name: Some(name.into()), ..Query::all(Resource::of::<Deployment>(), Some(namespace)) };
+    let deployment = Query::one(Resource::of::<Deployment>(), &Key::new(Some(namespace), name));
     tokio::join!(
         upkeep.watch(deployment),
         upkeep.watch(Owned::service(namespace).query()),

@@ -81,7 +81,7 @@ pub(super) fn workload_types(
     let workload_type = |spec: &FederatedTypeConfigSpec| WorkloadType {
         federated_kind: spec.federated_type.kind.clone(),
         federated: federated_resource(spec),
-        target: Resource::new(&spec.target_type.group, &spec.target_type.version, &spec.target_type.plural_name),
+        target: resource_of(&spec.target_type),
         namespaces: namespaces.cloned(),
     };
     specs.map(workload_type).collect()

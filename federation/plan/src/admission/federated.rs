@@ -33,7 +33,7 @@ pub struct Setting<'a> {
 
 pub fn review_federated(subject: Subject<'_>, setting: Setting<'_>) -> Review {
     let mut review = Review::default();
-    let is_namespace = subject.target.group.is_empty() && subject.target.kind == "Namespace";
+    let is_namespace = subject.target.is_namespace();
     if let Some(namespace) = subject.namespace.filter(|namespace| is_namespace && *namespace != subject.name) {
         review.fault(format!("a FederatedNamespace must be named {namespace:?}, like its namespace"));
     }
