@@ -42,9 +42,10 @@ impl Controller {
     ) -> (Participants, Option<Duration>) {
         let Outlook { fleet, grants, status, .. } = round.outlook;
         let known = &std::mem::take(confirmed);
+        let by_name = &status.clusters.iter().map(|it| (it.name.as_str(), it)).collect::<BTreeMap<_, _>>();
         let ask = |registered: Arc<Registered>| async move {
             let (name, revision) = (&registered.member.name, grants.revision_of(&registered.member));
-            let progress = status.clusters.iter().find(|member| *member.name == **name);
+            let progress = by_name.get(&**name).copied();
             let is_updating = progress.is_some_and(is_in_flight);
             let is_ahead = progress.is_some_and(|member| member.ahead);
             let sight = match known.get(name).filter(|(at, link, _)| (*at, link) == (revision, &registered.link)) {

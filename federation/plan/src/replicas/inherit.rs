@@ -1,5 +1,7 @@
 //! What a preference without a split starts from: whatever the workload's own spec has put in the members.
 
+use std::collections::HashSet;
+
 use federation_crds::{
     federated::{FederatedSpec, FederatedStatus},
     scheduling::{ClusterShare, ShareState},
@@ -18,6 +20,7 @@ pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, membe
     let overrides = Overrides::new(entries);
     let number = |value: Option<&Value>| value?.as_u64().and_then(|number| i32::try_from(number).ok()?.try_into().ok());
     let in_template = number(spec.template.as_ref().and_then(|template| template.pointer(path))).unwrap_or(1);
+    let listed: HashSet<&str> = status.clusters.iter().map(|entry| entry.name.as_str()).collect();
 
     let share = |member: &&Member| {
         let chosen = overrides.for_member(member).unwrap_or_default();
@@ -25,7 +28,7 @@ pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, membe
             let operation = entry.cluster_overrides.iter().flatten().find(|operation| operation.path == path)?;
             Some((number(operation.value.as_ref())?, entry.cluster_name.is_some()))
         });
-        let may_hold_copy = status.clusters.iter().any(|entry| *entry.name == *member.name);
+        let may_hold_copy = listed.contains(&*member.name);
         let mut share = ClusterShare::default();
         share.name = member.name.to_string();
         (share.replicas, share.state) = match overridden {

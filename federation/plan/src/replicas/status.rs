@@ -1,5 +1,7 @@
 //! Says in conditions how a split stands.
 
+use std::collections::HashSet;
+
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus, ShareState};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -31,7 +33,8 @@ pub fn judge(preferences: &Preferences, shares: &[ClusterShare], candidates: &[C
     }
 
     let total = preferences.total;
-    let strangers = list(preferences.names().filter(|name| candidates.iter().all(|each| *each.name != **name)));
+    let eligible: HashSet<&str> = candidates.iter().map(|each| &*each.name).collect();
+    let strangers = list(preferences.names().filter(|name| !eligible.contains(name)));
     let strangers = strangers.map(|names| format!("; not joined, or outside the namespace or the selector: {names}"));
     let strangers = strangers.unwrap_or_default();
     let unplaced = unplaced(preferences, shares);

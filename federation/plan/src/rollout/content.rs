@@ -1,5 +1,7 @@
 //! The part of a spec that is staged: all but its placement and the counts of a ReplicaSchedulingPreference.
 
+use std::collections::HashMap;
+
 use federation_crds::federated::{FederatedSpec, Override, PatchOperation};
 
 use crate::decode_spec;
@@ -22,10 +24,13 @@ fn staged_part(mut spec: FederatedSpec, count_path: Option<&str>) -> FederatedSp
 pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
     let entries = earlier.overrides.get_or_insert_default();
     take_counts(entries, count_path);
+    // From the end, so that the first of two entries for one member wins.
+    let mut places: HashMap<String, usize> =
+        entries.iter().enumerate().rev().filter_map(|(at, entry)| Some((entry.cluster_name.clone()?, at))).collect();
     for (name, counts) in take_counts(&mut live.overrides.clone().unwrap_or_default(), count_path) {
-        let at = entries.iter().position(|entry| entry.cluster_name.as_ref() == Some(&name)).unwrap_or_else(|| {
+        let at = *places.entry(name).or_insert_with_key(|name| {
             let mut entry = Override::default();
-            entry.cluster_name = Some(name);
+            entry.cluster_name = Some(name.clone());
             entries.push(entry);
             entries.len() - 1
         });

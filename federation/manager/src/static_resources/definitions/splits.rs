@@ -3,6 +3,8 @@
 //! While it is missing, the removal gate cannot learn whether an object has a preference, and permits nothing. Once it is
 //! back, and empty, each workload falls back on its own placement, which an unmirrored split may have gone beyond.
 
+use std::collections::HashSet;
+
 use federation_crds::core::{FederatedTypeConfigSpec, KubeFedCluster};
 use federation_plan::{Member, NamespaceGate, Placed, Selection, decode_spec, ledger::decode_status, place};
 use federation_runtime::{
@@ -44,6 +46,6 @@ fn is_beyond_placement(object: &[u8], members: &[Member]) -> bool {
     let Ok(selection) = decode_spec(parts.spec()).and_then(|spec| Selection::of(&spec)) else { return false };
     let Ok(placed) = place(&selection, &NamespaceGate::Open) else { return false };
     let status = decode_status(parts.status().unwrap_or_default());
-    let is_listed = |member: &&Member| status.clusters.iter().any(|entry| entry.name == *member.name);
-    members.iter().filter(is_listed).any(|member| placed(member) == Placed::No)
+    let listed: HashSet<&str> = status.clusters.iter().map(|entry| entry.name.as_str()).collect();
+    members.iter().any(|member| listed.contains(&*member.name) && placed(member) == Placed::No)
 }
