@@ -215,7 +215,8 @@ impl Reviewer {
 
 fn registration(meta: Meta, json: &[u8]) -> Option<Registration> {
     let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
-    let id = meta.annotation(CLUSTER_ID_ANNOTATION).map(Into::into).or(status.and_then(|status| status.cluster_id));
+    let joined = meta.annotation(CLUSTER_ID_ANNOTATION).filter(|id| !id.is_empty()).map(String::from);
+    let id = joined.or(status.and_then(|status| status.cluster_id));
     Some(Registration { name: meta.name, id, spec: spec.ok()? })
 }
 
