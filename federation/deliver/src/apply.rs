@@ -118,7 +118,7 @@ impl Copies {
         let written = match apply_at(version).await {
             Err(refusal) if refusal.code() == Some(422) => {
                 let (found, live) = self.read_whole(&path).await?;
-                if *found.meta.uid != *copy.uid {
+                if copy.uid != found.meta.uid.as_str().into() {
                     self.table.lock().read(key, job, found, Some(&live));
                     return Ok(());
                 }

@@ -33,7 +33,7 @@ impl Copies {
         }
         let path = self.served.lock().path(key);
         self.api.send(Request::delete(path, &json!(options))).await?;
-        tracing::info!(kind = self.spec.target.kind, %key, uid = &*copy.uid, "deleted a copy");
+        tracing::info!(kind = self.spec.target.kind, %key, uid = copy.uid.to_string(), "deleted a copy");
         // It may linger for its finalizers. A read tells.
         self.table.lock().outdated(key, job);
         Ok(())
@@ -42,7 +42,7 @@ impl Copies {
     /// Takes our marks off, and leaves the object.
     pub(crate) async fn release(&self, key: &Key, job: &Job, copy: &CopyRecord) -> Result<(), ApiError> {
         let mut patch = json!({"metadata": {
-            "uid": copy.uid,
+            "uid": copy.uid.to_string(),
             "labels": {MANAGED_LABEL: null},
             "annotations": {DIGEST_ANNOTATION: null, FLAWS_ANNOTATION: null, SOURCE_ANNOTATION: null},
         }});

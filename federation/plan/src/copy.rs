@@ -6,6 +6,7 @@ use federation_crds::marks::{
     DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION, is_set,
 };
 use serde_json::Value;
+use uuid::Uuid;
 
 use crate::{Digest, Manifest, Target, flaws::FlawRecord, ownership::Integrity};
 
@@ -69,10 +70,35 @@ pub enum Label {
     Missing,
 }
 
+/// A copy's UID. There is one for each pair, so the usual form takes no allocation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Uid {
+    Usual(Uuid),
+    /// An aggregated server may use any text.
+    Other(Box<str>),
+}
+
+impl From<&str> for Uid {
+    fn from(text: &str) -> Self {
+        // It goes back to the server as a precondition, so it must print as it was read.
+        let prints_alike = |uuid: &Uuid| uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()) == text;
+        Uuid::try_parse(text).ok().filter(prints_alike).map_or_else(|| Self::Other(text.into()), Self::Usual)
+    }
+}
+
+impl fmt::Display for Uid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Usual(uuid) => uuid.fmt(formatter),
+            Self::Other(text) => text.fmt(formatter),
+        }
+    }
+}
+
 /// An object in a member that has the name of a copy. Its content is not kept.
 #[derive(Clone, Debug)]
 pub struct CopyRecord {
-    pub uid: Box<str>,
+    pub uid: Uid,
     pub label: Label,
     pub origin: Origin,
     pub digest: Option<Digest>,
@@ -112,7 +138,7 @@ impl CopyRecord {
     pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool, whole: Option<&Value>) {
         let mut applied = None;
         if let Some(flaws) = self.flaws.as_ref().filter(|_| !matches!(self.integrity, Integrity::Intact { .. })) {
-            if matches!(&self.integrity, Integrity::Unchecked { entries, .. } if !flaws.repeats_stand(entries)) {
+            if matches!(&self.integrity, Integrity::Unchecked(owners) if !flaws.repeats_stand(&owners.entries)) {
                 self.integrity = Integrity::Drifted { by: None };
             }
             applied = Some(flaws.applicable(manifest));
@@ -144,4 +170,18 @@ pub(crate) fn fingerprint(bytes: &[u8]) -> u64 {
     let mut short = [0; 8];
     blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut short);
     u64::from_le_bytes(short)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_uid_prints_as_it_was_read() {
+        let usual = "0f8fad5b-d9cb-469f-a165-70867728950e";
+        assert!(matches!(Uid::from(usual), Uid::Usual(_)));
+        for text in [usual, &usual.to_uppercase(), &usual.replace('-', ""), &format!("{{{usual}}}"), "", "node/7"] {
+            assert_eq!(Uid::from(text).to_string(), text);
+        }
+    }
 }

@@ -35,7 +35,7 @@ pub mod step;
 mod testing;
 
 pub use conditions::Verdict;
-pub use copy::{CopyRecord, Label, Origin, Source};
+pub use copy::{CopyRecord, Label, Origin, Source, Uid};
 pub use grounds::grounds;
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};

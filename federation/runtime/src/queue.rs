@@ -188,6 +188,7 @@ impl State {
         }
         if self.stages.is_empty() {
             self.stages.shrink_to(16);
+            self.due.shrink_to(16.max(self.due.len() * 4));
         }
     }
 

@@ -1,6 +1,24 @@
 //! Background work that ends with its owner.
 
+use std::{future::poll_fn, task::Poll};
+
+use futures::FutureExt;
+use tokio::task::coop;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+/// For one of many futures in a `FuturesUnordered`: has the whole set give way once the task's turn is used up.
+///
+/// Otherwise the set polls every ready future in vain at each turn, so that its work grows with the square of its size.
+pub fn giving_way<Work: Future + Unpin>(mut work: Work) -> impl Future<Output = Work::Output> + Unpin {
+    poll_fn(move |context| {
+        if coop::has_budget_remaining() {
+            return work.poll_unpin(context);
+        }
+        // The set yields when its futures wake themselves, which those that tokio stops do only later.
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
 
 /// A spawned future that ends when its token is cancelled or this handle is dropped.
 pub struct Task {
@@ -15,7 +33,7 @@ impl Task {
     pub fn spawn(parent: &CancellationToken, work: impl Future<Output = ()> + Send + 'static) -> Self {
         let token = parent.child_token();
         let (cancelled, parent) = (token.clone(), parent.clone());
-        let work = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(work));
+        let work = std::panic::AssertUnwindSafe(work).catch_unwind();
         let handle = tokio::spawn(crate::simulation::inherit(async move {
             if let Some(Err(_)) = cancelled.run_until_cancelled(work).await {
                 parent.cancel();

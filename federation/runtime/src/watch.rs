@@ -17,13 +17,15 @@ use tokio_util::{
 };
 
 use crate::{
-    Api, ApiError, Backoff, Key, REQUEST_DEADLINE, Request, Resource,
+    Api, ApiError, Backoff, Key, Meta, REQUEST_DEADLINE, Request, Resource,
     api::{fetch, open, within},
     describe,
 };
 
 const PAGE_SIZE: &str = "250";
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+/// The fewest events that an API server keeps for a resource.
+const RECENT_WRITES: u64 = 100;
 const MAX_EVENT_BYTES: usize = 32 << 20;
 /// A watch that lasted this long was healthy, so what ended it is a first failure.
 const STEADY: Duration = Duration::from_secs(5);
@@ -126,6 +128,27 @@ pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Re
         }
     };
     query.list(&api.watch_client(), &mut listed).await.map(drop)
+}
+
+/// Names the objects that the server's last writes have changed, and then each one that changes, until the watch ends.
+///
+/// It is a hint for use beside a long list, and says nothing of an object's state.
+pub async fn recent_changes(api: &Api, query: &Query, mut changed: impl FnMut(Key)) -> Result<(), ApiError> {
+    let (client, query) = (api.watch_client(), Query { metadata_only: true, ..query.clone() });
+    let page = fetch(&client, query.request().query("limit", "1").metadata_list(), REQUEST_DEADLINE).await?;
+    let mut now = serde_json::from_slice::<Page<'_>>(&page)?.metadata.resource_version;
+    let mut earlier =
+        now.parse::<u64>().map_or(now.clone(), |now| now.saturating_sub(RECENT_WRITES).max(1).to_string());
+    let mut handle = |event: Event<'_>| {
+        if let Event::Changed(object) = event {
+            <Meta>::of(object).iter().map(Meta::key).for_each(&mut changed);
+        }
+    };
+    match query.watch(&client, &mut earlier, &mut handle).await {
+        // A server that has only just started has no history.
+        Err(error) if error.code() == Some(410) => query.watch(&client, &mut now, &mut handle).await,
+        outcome => outcome,
+    }
 }
 
 #[derive(Deserialize)]

@@ -10,6 +10,7 @@ mod drift;
 mod faults;
 mod fields;
 mod guard;
+mod long_list;
 mod namespaces;
 mod outages;
 mod placement;

@@ -6,7 +6,7 @@ mod sightings;
 use std::sync::Arc;
 
 use federation_plan::{
-    CopyRecord, Label, Observed, Problem, Repair,
+    CopyRecord, Label, Observed, Problem, Repair, Uid,
     gate::Removal,
     step::{Order, Replace, Seen, Step, next_step},
 };
@@ -25,11 +25,13 @@ pub(crate) struct Table {
     spec: Arc<ChannelSpec>,
     queue: Arc<Queue>,
     notify: Notify,
-    slots: HashMap<Key, Slot>,
-    /// Kept apart, because few copies have one.
+    /// Boxed, because up to half of a map's room is empty.
+    slots: HashMap<Key, Box<Slot>>,
+    /// These two are kept apart, because few copies have one.
     setbacks: HashMap<Key, Setback>,
+    repairs: HashMap<Key, Arc<Repair>>,
     /// The UIDs of strays that have lost our label. Operators that copy labels to what they create would put it back.
-    disowned: HashSet<Box<str>>,
+    disowned: HashSet<Uid>,
     synced: bool,
     outage: Option<Outage>,
 }
@@ -39,7 +41,6 @@ struct Slot {
     seen: Seen,
     /// From the last sighting. It outlasts the copy, for one that runs once.
     observed: Option<Arc<Observed>>,
-    repair: Option<Arc<Repair>>,
     /// The latest version seen, also of a deletion. Watch events and answers arrive in any order.
     version: Version,
     priority: Priority,
@@ -74,6 +75,7 @@ impl Table {
             notify,
             slots: HashMap::default(),
             setbacks: HashMap::default(),
+            repairs: HashMap::default(),
             disowned: HashSet::default(),
             synced: false,
             outage: None,
@@ -94,9 +96,9 @@ impl Table {
         let is_about_our_copy =
             |observed: &Arc<Observed>| slot.copy().map_or(observed.ran.is_some(), CopyRecord::is_ours);
         let observed = slot.observed.clone().filter(is_about_our_copy);
-        match &slot.repair {
-            Some(_) => Some(
-                Observed { repair: slot.repair.clone(), ..observed.as_deref().cloned().unwrap_or_default() }.into(),
+        match self.repairs.get(key) {
+            Some(repair) => Some(
+                Observed { repair: Some(repair.clone()), ..observed.as_deref().cloned().unwrap_or_default() }.into(),
             ),
             None => observed,
         }
@@ -121,7 +123,7 @@ impl Table {
     }
 
     pub fn holds_copy(&self, key: &Key) -> bool {
-        self.slots.get(key).and_then(Slot::copy).is_some_and(|copy| self.spec.policy.owns(copy))
+        self.copy(key).is_some_and(|copy| self.spec.policy.owns(copy))
     }
 
     pub fn order(&mut self, key: &Key, order: Option<Order>, priority: Priority) {
@@ -136,6 +138,10 @@ impl Table {
             _ => {}
         }
         self.setbacks.remove(key);
+        // The caller's key is shared by all members. One that came from a list is this member's own.
+        if let Some(slot) = self.slots.remove(key) {
+            self.slots.insert(key.clone(), slot);
+        }
         self.update(key, |slot| {
             // A write under the old order may be in flight, so only a later read can show that nothing of ours is there.
             let unconfirmed = matches!(slot.seen, Seen::Absent) || slot.is_unwatched();
@@ -196,8 +202,12 @@ impl Table {
         }
     }
 
+    fn copy(&self, key: &Key) -> Option<&CopyRecord> {
+        self.slots.get(key)?.copy()
+    }
+
     fn may_disown(&self, key: &Key) -> bool {
-        let copy = self.slots.get(key).and_then(Slot::copy);
+        let copy = self.copy(key);
         self.disowned.len() < MAX_DISOWNED && copy.is_none_or(|copy| !self.disowned.contains(&copy.uid))
     }
 
@@ -221,15 +231,16 @@ impl Table {
     /// Applies a change and announces its effect. Returns how urgent a request is, if the copy needs one.
     fn change(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) -> Option<Priority> {
         let (reported, held, observed) = (self.report(key), self.holds_copy(key), self.observed(key));
-        let slot = self.slots.entry(key.clone()).or_insert_with(|| Slot {
-            order: None,
-            observed: None,
-            repair: None,
-            seen: if self.synced { Seen::Unlisted } else { Seen::Unknown },
-            version: Version::default(),
-            priority: Priority::CatchUp,
-            delivered: false,
-            listed: false,
+        let slot = self.slots.entry(key.clone()).or_insert_with(|| {
+            Box::new(Slot {
+                order: None,
+                observed: None,
+                seen: if self.synced { Seen::Unlisted } else { Seen::Unknown },
+                version: Version::default(),
+                priority: Priority::CatchUp,
+                delivered: false,
+                listed: false,
+            })
         });
         change(slot);
         slot.revise_order();
@@ -241,6 +252,7 @@ impl Table {
 
         if slot.order.is_none() && !self.holds_copy(key) {
             self.slots.remove(key);
+            self.repairs.remove(key);
         } else if !held && self.slots.get(key).is_some_and(|slot| slot.order.is_none()) {
             (self.notify)(Notice::Unordered(key));
         }

@@ -89,8 +89,9 @@ impl Table {
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
             (slot.seen, slot.version, slot.observed) = (seen, copy.meta.resource_version, copy.observed);
         });
-        if let Some(repair) = repair_by(job, manifest) {
-            self.change(key, |slot| slot.repair = Some(repair.into()));
+        if let Some(repair) = repair_by(job, manifest).filter(|_| self.slots.contains_key(key)) {
+            self.repairs.insert(key.clone(), repair.into());
+            (self.notify)(Notice::Progress(key));
         }
         if marks_lost {
             self.halt(key, job, marks_rewritten(Reason::UpdateFailed));

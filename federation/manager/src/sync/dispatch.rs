@@ -44,9 +44,13 @@ struct Dispatch<'a> {
 impl Controller {
     pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
         let mut state = self.state.lock();
-        let State { objects, seats, namespaces, preferences, policies, approvals, strays, .. } = &mut *state;
+        let State { objects, seats, namespaces, preferences, policies, approvals, strays, inputs, .. } = &mut *state;
         let copy = self.copy_key(key);
         let Some(tracked) = objects.get_mut(key) else {
+            if !inputs.is_complete() {
+                inputs.awaiting_list.insert(key.clone());
+                return;
+            }
             self.consult_policies(policies, key, None, None);
             let Some(copy) = copy else { return };
             let channels = || seats.values().filter_map(Seat::channel);
@@ -90,6 +94,7 @@ impl Controller {
                 chosen_by: ChosenBy::Nothing,
                 release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.policy.name()).into()),
                 pairs: Vec::new(),
+                lull: None,
             },
         };
 
@@ -174,7 +179,7 @@ impl Controller {
                 Placed::Yes => {
                     match renderer.render(member) {
                         Ok(manifest) => dispatch.hold(seat, manifest),
-                        Err(problem) => dispatch.give(seat, None, Intent::Unmet(problem.into()), Ledger::Listed),
+                        Err(problem) => dispatch.leave_unmet(seat, problem),
                     }
                     continue;
                 }
@@ -209,10 +214,10 @@ impl Controller {
             );
             dispatch.decision.pairs.push(Pair {
                 member: name.into(),
-                intent: Intent::Unmet(problem.into()),
+                intent: Intent::Unmet,
                 ledger: Ledger::Clear,
                 recorded: false,
-                refusal: None,
+                refusal: Some(Box::new(problem.into())),
             });
         }
         dispatch.decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
@@ -249,6 +254,13 @@ impl Dispatch<'_> {
             Intent::Hold,
             Ledger::Listed,
         );
+    }
+
+    fn leave_unmet(&mut self, seat: &Seat, problem: Problem) {
+        self.give(seat, None, Intent::Unmet, Ledger::Listed);
+        if let Some(pair) = self.decision.pairs.last_mut() {
+            pair.refusal = Some(Box::new(problem.into()));
+        }
     }
 
     fn terms(&self, seat: &Seat, action: Action) -> Terms {

@@ -11,6 +11,8 @@ mod gauges;
 mod holds;
 mod inputs;
 mod object;
+mod objects;
+mod patience;
 mod policies;
 mod preferences;
 mod settle;
@@ -81,7 +83,7 @@ struct Controller {
 
 #[derive(Default)]
 struct State {
-    objects: HashMap<Key, Tracked>,
+    objects: HashMap<Key, Box<Tracked>>,
     seats: Seats,
     namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
     /// Only those that concern this type.
@@ -132,8 +134,7 @@ pub(crate) async fn run(
         host,
     };
     let work = async {
-        // Until every input is known, a plan would mistake "not yet listed" for "not there".
-        while !controller.state.lock().inputs.is_complete() {
+        while !controller.state.lock().inputs.allow_plans() {
             controller.inputs_changed.notified().await;
         }
         tokio::join!(

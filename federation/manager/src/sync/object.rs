@@ -14,6 +14,7 @@ use federation_plan::{
     step::Terms,
 };
 use federation_runtime::{Meta, Priority, Version, store::Parts};
+use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -69,6 +70,17 @@ impl HostObject {
     pub fn status(&self) -> FederatedStatus {
         decode_status(&self.status)
     }
+
+    /// One whose status is behind goes ahead of those that only need checking.
+    pub fn urgency(&self) -> Priority {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Progress {
+            observed_generation: i64,
+        }
+        let observed = serde_json::from_str::<Progress>(&self.status).ok().map(|status| status.observed_generation);
+        if observed == Some(self.declared.generation) { Priority::CatchUp } else { Priority::Fresh }
+    }
 }
 
 pub(super) struct Tracked {
@@ -81,6 +93,8 @@ pub(super) struct Tracked {
     pub released: Option<Arc<str>>,
     /// The version that it had when the list in progress began, until that list has shown it.
     pub unlisted: Option<Version>,
+    /// It was read ahead of the first list, which may so bring earlier states, as may the watch after it.
+    pub is_ahead: bool,
     /// Its CRD is being deleted, so it goes and its copies stay.
     pub abandoned: bool,
     /// Since when a status write has been put off for results that are due.
@@ -99,11 +113,17 @@ impl Tracked {
             decided: false,
             released: None,
             unlisted: None,
+            is_ahead: false,
             abandoned: false,
             waiting_since: None,
             unanswered: None,
             failures: 0,
         }
+    }
+
+    /// Whether the list or the watch is behind what was read ahead, in showing the object at this version.
+    pub fn is_ahead_of(&self, version: Version) -> bool {
+        self.is_ahead && !version.supersedes(self.object.version)
     }
 
     /// Until the first decision, only status can tell.
@@ -131,6 +151,13 @@ pub(super) struct Decision {
     pub release: Option<Arc<Release>>,
     /// The members that were asked for or may hold a copy, sorted by name.
     pub pairs: Vec<Pair>,
+    pub lull: Option<Box<Lull>>,
+}
+
+/// While this member has not answered, the others' answers are not gone through one by one.
+pub(super) struct Lull {
+    pub member: Arc<str>,
+    pub until: Instant,
 }
 
 impl Decision {
@@ -149,7 +176,7 @@ pub(super) struct Pair {
     pub ledger: Ledger,
     /// A manager that took over now would count the member as a possible holder.
     pub recorded: bool,
-    /// Why the gate gave no permit.
+    /// Why the gate gave no permit, or why the intent is `Unmet`.
     pub refusal: Option<Box<Refusal>>,
 }
 
@@ -171,7 +198,7 @@ pub(super) enum Intent {
     /// Wanted, but the order waits until status lists the member.
     Announce,
     /// Wanted, but there is nothing to send or nowhere to send it. Any copy stays as it is.
-    Unmet(Box<Problem>),
+    Unmet,
     /// Nobody can tell whether it is wanted. Any copy stays as it is.
     Frozen,
     Vacate {

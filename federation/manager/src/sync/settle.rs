@@ -14,7 +14,8 @@ use tokio::time::Instant;
 
 use super::{
     Controller, State,
-    object::Tracked,
+    object::{Lull, Tracked},
+    patience,
     summary::{Survey, survey},
     verdict::Question,
 };
@@ -23,11 +24,6 @@ use crate::{
     metrics::{Outcome, Reconcile},
     namespaces::Marks,
 };
-
-/// How long a status write waits for members that have not answered.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// A long status is dear to write, so it waits once more for each so many members.
-const MEMBERS_PER_PATIENCE: usize = 250;
 
 enum Call {
     AddFinalizer { finalizers: Vec<String>, version: Version },
@@ -68,15 +64,21 @@ impl Controller {
     /// Without `any_call`, only a status write is considered.
     fn next_call(&self, key: &Key, any_call: bool) -> Option<Call> {
         let mut state = self.state.lock();
-        let State { objects, seats, strays, blocked, .. } = &mut *state;
+        let State { objects, seats, strays, blocked, inputs, .. } = &mut *state;
         let is_stray = any_call && strays.remove(key);
         let Some(Tracked { object, decision, decided, abandoned, waiting_since, unanswered, .. }) =
-            objects.get_mut(key)
+            objects.get_mut(key).map(Box::as_mut)
         else {
             return is_stray.then_some(Call::CheckStray);
         };
         let decision = decision.as_mut().filter(|_| *decided)?;
         let (declared, version) = (&object.declared, object.version);
+        let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
+        if let Some(left) = decision.lull.as_ref().and_then(|lull| lull.left(&copy, seats)) {
+            self.settle.push_after(key.clone(), left, decision.priority);
+            return None;
+        }
+        decision.lull = None;
         blocked.remove(key);
         if declared.deleting && !object.has_finalizer() {
             return None;
@@ -85,7 +87,6 @@ impl Controller {
             return any_call.then(|| Call::AddFinalizer { finalizers: object.finalizers.clone(), version });
         }
 
-        let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
         let Survey { summary, awaiting_permit } = survey(&copy, object, decision, seats);
         self.report_to_policy(key, &summary);
         let may_go = declared.deleting && (*abandoned || decision.pairs.is_empty());
@@ -96,7 +97,8 @@ impl Controller {
         if declared.deleting && !may_go {
             blocked.insert(key.clone());
         }
-        if any_call && !awaiting_permit.is_empty() {
+        // Nothing is removed on half a list. Its end brings the object here again.
+        if any_call && inputs.is_complete() && !awaiting_permit.is_empty() {
             return Some(Call::AskGate(Question {
                 source: decision.source.clone(),
                 version,
@@ -106,14 +108,15 @@ impl Controller {
 
         let previous = object.status();
         if summary.is_in_motion(&previous) && !decision.announces() {
-            let rounds = u32::try_from(1 + summary.entries.len() / MEMBERS_PER_PATIENCE).unwrap_or(1);
-            let left = (*waiting_since.get_or_insert_with(Instant::now) + PATIENCE * rounds) - Instant::now();
+            decision.lull = Lull::after(&summary).map(Box::new);
+            let allowed = patience::allowed(&summary)?;
+            let left = (*waiting_since.get_or_insert_with(Instant::now) + allowed) - Instant::now();
             if !left.is_zero() {
                 self.settle.push_after(key.clone(), left, decision.priority);
                 return None;
             }
         }
-        *waiting_since = None;
+        (*waiting_since, decision.lull) = (None, None);
         let status = compose(&previous, &summary, &now().0.to_string());
         self.gauges.set(key, Some(status.as_ref().unwrap_or(&previous)));
         // Only an answer shows that no earlier write has struck the member out.
@@ -162,7 +165,7 @@ impl Controller {
             self.host.set_finalizer(self.federated.path(key), (finalizers, version), SYNC_FINALIZER, true).await;
         let mut state = self.state.lock();
         // At any other version, the watch has been quicker than the answer.
-        let tracked = state.objects.get_mut(key).filter(|tracked| tracked.object.version == version);
+        let tracked = state.objects.get_mut(key).map(Box::as_mut).filter(|tracked| tracked.object.version == version);
         match (tracked, outcome) {
             (Some(tracked), Ok(meta)) => {
                 (tracked.object.version, tracked.object.finalizers) = (meta.resource_version, meta.finalizers);
@@ -196,7 +199,10 @@ impl Controller {
         }
         .await;
         let mut state = self.state.lock();
-        match (state.objects.get_mut(key).filter(|tracked| tracked.object.version == version), &outcome) {
+        match (
+            state.objects.get_mut(key).map(Box::as_mut).filter(|tracked| tracked.object.version == version),
+            &outcome,
+        ) {
             (Some(tracked), Ok(_)) => tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER),
             (Some(Tracked { decision: Some(decision), .. }), Err(error))
                 if !error.is_conflict() && !error.is_not_found() =>

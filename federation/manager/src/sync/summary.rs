@@ -36,8 +36,9 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
             *ledger = Ledger::Clear;
             seat.and_then(Seat::channel).into_iter().for_each(|channel| channel.order(copy, None, decision.priority));
         }
+        let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
         let state = match (&*intent, report) {
-            (Intent::Unmet(problem), _) => State::Problem((**problem).clone()),
+            (Intent::Unmet, _) => refused(),
             (Intent::Vacate { denied: None, .. }, _) if *ledger == Ledger::Clear => return false,
             (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == Ledger::Clear => {
                 State::Problem(denial(*reason, seat))
@@ -51,7 +52,7 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
                 if refusal.as_ref().is_none_or(|refusal| !refusal.is_settled) {
                     awaiting_permit.push((member.clone(), purpose));
                 }
-                refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()))
+                refused()
             }
             (_, Report::Problem(problem)) => State::Problem(problem),
             (Intent::Hold, Report::InSync) => State::InSync,
@@ -67,10 +68,8 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
             State::Pending => State::Unaccounted,
             _ => State::Problem(unaccounted_copy()),
         };
-        let wanted = matches!(
-            intent,
-            Intent::Hold | Intent::Announce | Intent::Unmet(_) | Intent::Vacate { denied: Some(_), .. }
-        );
+        let wanted =
+            matches!(intent, Intent::Hold | Intent::Announce | Intent::Unmet | Intent::Vacate { denied: Some(_), .. });
         let course = match *intent {
             Intent::Vacate { unplaced, .. } if *ledger != Ledger::Clear => Course::Leaves { unplaced },
             Intent::Frozen => Course::Unknown,
@@ -109,7 +108,7 @@ fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
     }
 }
 
-fn report_of(seat: &Seat, copy: &Key) -> Report {
+pub(super) fn report_of(seat: &Seat, copy: &Key) -> Report {
     match (seat.channel(), &seat.registered.link) {
         (Some(channel), _) => channel.report(copy),
         // Only the reason, which is stable: each change of this text is a write for every object on the member.

@@ -77,14 +77,27 @@ impl FieldsEntry {
 /// Whether a copy still holds what its digest stands for.
 #[derive(Clone, Debug)]
 pub enum Integrity {
-    /// Not yet compared with a manifest. `baseline` is what we owned when it was last intact.
-    Unchecked { entries: Box<[FieldsEntry]>, baseline: Option<u64> },
+    /// Not yet compared with a manifest.
+    Unchecked(Box<Owners>),
     /// `owned` is a hash of the fields that we own.
     Intact { owned: u64 },
     /// Ownership cannot tell for these fields, so their values must be read.
-    Doubtful { owned: u64, pointers: Box<[String]> },
+    Doubtful(Box<Doubts>),
     /// `by` is the last other writer, if one left a trace.
     Drifted { by: Option<Box<str>> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Owners {
+    pub(crate) entries: Box<[FieldsEntry]>,
+    /// What we owned when the copy was last intact.
+    baseline: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Doubts {
+    owned: u64,
+    pointers: Vec<String>,
 }
 
 impl Integrity {
@@ -93,10 +106,10 @@ impl Integrity {
         entries.retain(|entry| entry.is_ours() || entry.is_rival());
         let baseline = match before {
             Some(Self::Intact { owned }) => Some(*owned),
-            Some(Self::Unchecked { baseline, .. }) => *baseline,
+            Some(Self::Unchecked(owners)) => owners.baseline,
             _ => None,
         };
-        Self::Unchecked { entries: entries.into(), baseline }
+        Self::Unchecked(Owners { entries: entries.into(), baseline }.into())
     }
 
     /// For the server's answer to our own write, which is intact by definition.
@@ -106,9 +119,8 @@ impl Integrity {
 
     /// Settles `Unchecked`, given the manifest that has the copy's digest.
     pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool) {
-        let Self::Unchecked { entries, baseline } = self else {
-            return;
-        };
+        let Self::Unchecked(owners) = self else { return };
+        let Owners { entries, baseline } = &**owners;
         let rivals = || entries.iter().filter(|entry| entry.is_rival());
         let owned = owned(entries, manifest);
         let doubts = match baseline {
@@ -129,7 +141,7 @@ impl Integrity {
                 if pointers.is_empty() {
                     Self::Intact { owned }
                 } else {
-                    Self::Doubtful { owned, pointers: pointers.into() }
+                    Self::Doubtful(Doubts { owned, pointers }.into())
                 }
             }
         };
@@ -137,7 +149,8 @@ impl Integrity {
 
     /// Settles `Doubtful`, given the whole copy.
     pub fn compare(&mut self, manifest: &Manifest, live: &Value) {
-        if let Self::Doubtful { owned, pointers } = self {
+        if let Self::Doubtful(doubts) = self {
+            let Doubts { owned, pointers } = &**doubts;
             let sent = manifest.to_value();
             let holds = |pointer: &String| {
                 sent.pointer(pointer).is_none_or(|sent| contains(live.pointer(pointer).unwrap_or(&Value::Null), sent))

@@ -1,0 +1,67 @@
+//! How long an object's status waits for members that have not answered.
+
+use std::time::Duration;
+
+use federation_deliver::Report;
+use federation_plan::status::{State, Summary};
+use federation_runtime::Key;
+use tokio::time::Instant;
+
+use super::{object::Lull, summary::report_of};
+use crate::seats::Seats;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A long status is dear to write, so it waits once more for each so many members.
+const MEMBERS_PER_PATIENCE: u32 = 250;
+/// From this many on, a status is not written only to say that none has answered yet.
+const MANY_MEMBERS: u32 = 50;
+/// A survey goes through every member, so one for each answer would grow with the square of their number.
+const LULL_PER_MEMBER: Duration = Duration::from_micros(250);
+
+fn members(summary: &Summary) -> u32 {
+    summary.entries.len().try_into().unwrap_or(u32::MAX)
+}
+
+/// `None` while the wait has not begun. The first answer begins it, and a member that is given up on counts as one.
+pub(super) fn allowed(summary: &Summary) -> Option<Duration> {
+    let is_silent = summary.entries.iter().all(|entry| entry.state == State::Pending);
+    (members(summary) < MANY_MEMBERS || !is_silent).then(|| PATIENCE * (1 + members(summary) / MEMBERS_PER_PATIENCE))
+}
+
+impl Lull {
+    /// Members get their orders by name, so the last one is likely to answer last.
+    pub fn after(summary: &Summary) -> Option<Self> {
+        let last = summary.entries.iter().rfind(|entry| entry.state == State::Pending)?;
+        Some(Self { member: last.member.clone(), until: Instant::now() + LULL_PER_MEMBER * members(summary) })
+    }
+
+    /// `None` once it is over.
+    pub fn left(&self, copy: &Key, seats: &Seats) -> Option<Duration> {
+        let is_silent = seats.get(&self.member).is_some_and(|seat| report_of(seat, copy) == Report::Pending);
+        Some(self.until - Instant::now()).filter(|left| is_silent && !left.is_zero())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use federation_plan::status::{Course, Entry};
+
+    use super::*;
+
+    #[test]
+    fn a_large_status_waits_longer_and_only_from_the_first_answer() {
+        for (members, answered, seconds) in
+            [(3, 0, Some(1)), (49, 0, Some(1)), (50, 0, None), (50, 1, Some(1)), (1000, 0, None), (1000, 1, Some(5))]
+        {
+            let entry = |number| Entry {
+                member: format!("m{number}").into(),
+                wanted: true,
+                course: Course::Stays,
+                state: if number < answered { State::InSync } else { State::Pending },
+                observed: None,
+            };
+            let summary = Summary { entries: (0..members).map(entry).collect(), ..Summary::default() };
+            assert_eq!(allowed(&summary), seconds.map(Duration::from_secs), "{answered} of {members}");
+        }
+    }
+}
