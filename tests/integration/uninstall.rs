@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     BINARY,
-    fixtures::{MANAGED, assert_mentions, assert_no_deletes, place, settings, start},
+    fixtures::{ExtraType, MANAGED, assert_mentions, assert_no_deletes, place, settings, start},
 };
 
 async fn our_definitions(host: &Cluster) -> Vec<String> {
@@ -33,6 +33,8 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     join_all(targets.iter().map(|target| place(&federation, target, &["*"]))).await;
     federation.cli(["enable", "quota"]).await.success();
     federation.cli(["disable", "quota"]).await.success();
+    let strangers = ExtraType::enable(&federation, "", "LimitRange").await.definition;
+    federation.cli(["disable", "limitranges", "--delete-crd", "--force"]).await.failure("it has no spec.placement");
     let config = host.get(&federation.system_object("KubeFedConfig", "kubefed")).await.unwrap();
 
     federation.forget_requests();
@@ -44,6 +46,7 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     assert_mentions(&output.stderr, "a was not unjoined");
     output.success();
     assert_eq!(our_definitions(host).await, [""; 0]);
+    assert!(host.get(&strangers).await.is_some(), "a config does not make a CRD ours");
     assert!(host.list(&format!("/api/v1/namespaces/{}/secrets", federation.system_namespace)).await.is_empty());
 
     federation.manager.stop().await;

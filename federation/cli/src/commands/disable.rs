@@ -119,7 +119,7 @@ async fn check_deletable(
     force: bool,
 ) -> Result<()> {
     let name = federated.qualified_name();
-    if let Some(reason) = retirement.other_user(federated) {
+    if let Some(reason) = retirement.reason_to_keep(federated).await? {
         bail!("the CRD {name} cannot be deleted, because {reason}\nLeave out --delete-crd.");
     }
     let count = host.list_all::<Head>(&federated.into(), None).await?.len();

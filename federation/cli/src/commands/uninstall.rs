@@ -59,7 +59,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         let name = federated.qualified_name();
         retirement.release(federated).await?;
         if other_installation.is_none() || !shared.contains_key(&name) {
-            match retirement.other_user(federated) {
+            match retirement.reason_to_keep(federated).await? {
                 Some(reason) => report.note(format!("The CRD {name} and its objects are kept, because {reason}.")),
                 None => drop(retirement.remove_definition(federated).await?),
             }

@@ -10,7 +10,7 @@ use federation_crds::core::{ApiResource, FederatedTypeConfig, KubeFedConfig};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     cluster::{Cluster, if_allowed},
@@ -23,6 +23,11 @@ pub fn config_ref(namespace: &str, name: &str) -> ObjectRef {
 
 pub fn definition_ref(name: &str) -> ObjectRef {
     ObjectRef::cluster_scoped::<CustomResourceDefinition>(name)
+}
+
+pub fn has_spec_field(definition: &CustomResourceDefinition, field: &str) -> bool {
+    let pointer = format!("/openAPIV3Schema/properties/spec/properties/{field}");
+    definition.spec.versions.iter().any(|version| json!(version.schema).pointer(&pointer).is_some())
 }
 
 pub fn settings_ref(namespace: &str) -> ObjectRef {

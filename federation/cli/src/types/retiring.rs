@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{config_ref, configs, definition_ref, list, object_ref, settings_ref};
+use super::{config_ref, configs, definition_ref, has_spec_field, list, object_ref, settings_ref};
 use crate::{
     cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
     object::ObjectRef,
@@ -61,7 +61,17 @@ impl<'a> Retirement<'a> {
     }
 
     /// Why the CRD of a federated type must stay, if it must.
-    pub fn other_user(&self, federated: &ApiResource) -> Option<String> {
+    pub async fn reason_to_keep(&self, federated: &ApiResource) -> Result<Option<String>> {
+        if let Some(reason) = self.other_user(federated) {
+            return Ok(Some(reason));
+        }
+        // A config can name any CRD, and deleting a stranger's would delete its objects.
+        let stored = self.host.get(&definition_ref(&federated.qualified_name())).await?;
+        let is_foreign = stored.is_some_and(|stored| !has_spec_field(&stored, "placement"));
+        Ok(is_foreign.then(|| "it has no spec.placement, as a federated type would".into()))
+    }
+
+    fn other_user(&self, federated: &ApiResource) -> Option<String> {
         let user = self.users(federated).next();
         let user = user.map(|config| format!("the FederatedTypeConfig {} uses it", super::full_name(config)));
         user.or_else(|| self.other_installation().filter(|_| self.installations.is_none()))

@@ -16,7 +16,7 @@ use crate::{
     cluster::{Cluster, wait_for},
     object::ObjectRef,
     output::inert,
-    types::definition_ref,
+    types::{definition_ref, has_spec_field},
 };
 
 const ESTABLISH_LIMIT: Duration = Duration::from_secs(60);
@@ -141,11 +141,6 @@ fn upgrade(stored: Definition, mut ours: Definition) -> Definition {
         ours.spec.versions.push(CustomResourceDefinitionVersion { storage: false, ..current });
     }
     ours
-}
-
-fn has_spec_field(definition: &Definition, field: &str) -> bool {
-    let pointer = format!("/openAPIV3Schema/properties/spec/properties/{field}");
-    definition.spec.versions.iter().any(|version| json!(version.schema).pointer(&pointer).is_some())
 }
 
 async fn is_established(host: &Cluster<'_>, object: &ObjectRef) -> Result<bool> {
