@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_crds::marks::{DIGEST_ANNOTATION, FIELD_MANAGER, MANAGED_LABEL, SOURCE_ANNOTATION, SYNC_FINALIZER};
-use federation_testkit::{Cluster, Federation, Site, config_map};
+use federation_testkit::{Cluster, Federation, Site};
 use futures::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
@@ -36,15 +36,16 @@ impl Floor {
     /// Applies to all members at once. `owner` is the metadata of the federated object.
     pub async fn apply_copies(&self, workload: &Workload, owner: &Value, revision: Revision) {
         let [name, uid] = ["name", "uid"].map(|field| owner[field].as_str().unwrap());
-        let mut copy = config_map(&workload.namespace, name, revision.data());
-        copy["metadata"]["labels"] = json!({MANAGED_LABEL: "true"});
-        copy["metadata"]["annotations"] = json!({
+        let annotations = json!({
             // To a server a digest is only so many bytes that change with the content.
             DIGEST_ANNOTATION: format!("v1:{:032x}", revision.0),
             SOURCE_ANNOTATION: format!("{}/{uid}/{}", self.federation_id, owner["generation"]),
         });
         let path = format!("{}?fieldManager={FIELD_MANAGER}&force=true", workload.copy(name));
         let apply = async |member: &Cluster| {
+            let mut copy = workload.manifest(name, revision, Some(member.name()));
+            copy["metadata"]["labels"][MANAGED_LABEL] = "true".into();
+            copy["metadata"]["annotations"] = annotations.clone();
             member.request(Method::PATCH, &path, "application/apply-patch+yaml", &copy).await.success()
         };
         join_all(self.members.iter().map(apply)).await;

@@ -1,6 +1,9 @@
 //! What the figures were measured on, and what a process takes of it. Without Linux's `/proc`, much is unknown.
 
-use std::process::Command;
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use federation_testkit::{Federation, Process, Programs};
 
@@ -62,6 +65,19 @@ impl Usage {
             peak_mib: mebibytes(&status, "VmHWM")?,
             processor_ms: ticks * MILLISECONDS_PER_TICK,
         })
+    }
+}
+
+/// Waits until each of these processes takes under a third of a core, and returns since when that has been so.
+pub async fn until_idle(pids: &[u32]) -> Instant {
+    const WINDOW: Duration = Duration::from_secs(1);
+    let used = || pids.iter().map(|pid| Usage::of(*pid).map_or(0.0, |usage| usage.processor_ms)).collect::<Vec<_>>();
+    loop {
+        let (start, before) = (Instant::now(), used());
+        tokio::time::sleep(WINDOW).await;
+        if used().iter().zip(before).all(|(now, before)| now - before < WINDOW.as_millis() as f64 / 3.0) {
+            return start;
+        }
     }
 }
 

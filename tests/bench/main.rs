@@ -4,12 +4,14 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a broken run must not yield figures")]
 
+mod deployment;
 mod floor;
 mod machine;
 mod observers;
 mod options;
 mod parts;
 mod report;
+mod simulated;
 mod stage;
 mod turn;
 mod workload;
@@ -17,20 +19,19 @@ mod writes;
 
 use clap::Parser;
 
-use crate::{options::Options, stage::Stage};
+use crate::options::Options;
 
 #[tokio::main]
 async fn main() {
     let options = Options::parse();
+    if let Some(members) = options.simulate {
+        return simulated::serve(members).await;
+    }
     // `cargo test --all-targets` starts this program too, but without the flag.
     if !options.bench {
         return;
     }
-    let load_at_start = machine::load();
-    eprintln!("starting four control planes");
-    let stage = Stage::start(options.manager_flags.clone()).await;
-    let setting = machine::describe(&stage.federation, &load_at_start).await;
-    let report = parts::run(&stage, &options).await;
+    let (setting, report) = parts::run(&options).await;
     let Options { rounds, objects, samples, .. } = options;
     println!("\n{setting}\n{rounds} rounds, {samples} samples a round, bursts of {objects} objects\n\n{report}");
 }

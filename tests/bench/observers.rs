@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use federation_testkit::{Federation, Watch, is_ready};
+use federation_testkit::{Cluster, Federation, Watch};
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 
-use crate::workload::{Revision, Workload};
+use crate::workload::{Kind, Revision, Workload};
 
 /// A run is given up when no cluster shows any change for this long.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -43,10 +43,11 @@ impl Observers {
         let (sender, news) = mpsc::unbounded_channel();
         // A task each, so that an event is timed when it arrives and not when it is asked for.
         let mut watches = JoinSet::new();
-        let statuses = federation.host.watch(&workload.federated_objects()).await;
-        watches.spawn(follow(statuses, Place::Status, sender.clone()));
-        for (member, place) in federation.members().into_iter().zip(MEMBERS) {
-            watches.spawn(follow(member.watch(&workload.copies()).await, place, sender.clone()));
+        let members = federation.members().into_iter().zip(MEMBERS).map(|(site, at)| (site, workload.copies(), at));
+        for (site, path, place) in members.chain([(&federation.host, workload.federated_objects(), Place::Status)]) {
+            let observer = Observer { cluster: Cluster::clone(site), path, place, kind: workload.kind };
+            let first = observer.cluster.watch(&observer.path).await;
+            watches.spawn(observer.follow(first, sender.clone()));
         }
         Self { news, latest: HashMap::new(), watches }
     }
@@ -80,20 +81,43 @@ impl Observers {
     }
 }
 
-async fn follow(mut watch: Watch, place: Place, sender: mpsc::UnboundedSender<News>) {
-    while let Some(event) = watch.next_without_limit().await {
-        let (at, object) = (Instant::now(), &event["object"]);
-        let Some(name) = object["metadata"]["name"].as_str() else { break };
-        let revision = revision_shown(place, object).filter(|_| event["type"] != "DELETED");
-        let _ = sender.send(Ok(((place, name.to_owned()), Sighting { revision, at })));
-    }
-    let _ = sender.send(Err(place));
+struct Observer {
+    cluster: Cluster,
+    path: String,
+    place: Place,
+    kind: Kind,
 }
 
-fn revision_shown(place: Place, object: &Value) -> Option<Revision> {
-    match place {
-        Place::Member(_) => Revision::in_data(&object["data"]),
-        Place::Status => Revision::in_data(&object["spec"]["template"]["data"])
-            .filter(|_| is_ready(object) && object["status"]["placedClusters"] == MEMBERS.len()),
+impl Observer {
+    /// A server closes a watch that falls behind. What the next one brings is timed late, for whichever side it is.
+    async fn follow(self, mut watch: Watch, sender: mpsc::UnboundedSender<News>) {
+        let mut version = String::new();
+        loop {
+            let Some(event) = watch.next_without_limit().await else {
+                watch = self.cluster.watch_after(&self.path, &version).await.expect("the server has its cache");
+                continue;
+            };
+            let (at, object) = (Instant::now(), &event["object"]);
+            let Some(name) = object["metadata"]["name"].as_str() else { break };
+            object["metadata"]["resourceVersion"].as_str().unwrap().clone_into(&mut version);
+            let revision = self.revision_shown(object).filter(|_| event["type"] != "DELETED");
+            let _ = sender.send(Ok(((self.place, name.to_owned()), Sighting { revision, at })));
+        }
+        let _ = sender.send(Err(self.place));
     }
+
+    fn revision_shown(&self, object: &Value) -> Option<Revision> {
+        match self.place {
+            Place::Member(_) => self.kind.revision_in(object),
+            Place::Status => {
+                self.kind.revision_in(&object["spec"]["template"]).filter(|_| is_placed(object, MEMBERS.len()))
+            }
+        }
+    }
+}
+
+/// Whether the status of this generation counts so many members as up to date.
+pub fn is_placed(object: &Value, members: usize) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+        && object["status"]["placedClusters"] == members
 }

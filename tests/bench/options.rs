@@ -1,8 +1,10 @@
 //! The command line.
 
+use std::path::PathBuf;
+
 use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
 
-/// Measures the manager against a bare client, on one host and three members
+/// Measures the manager against a bare client on real control planes, and at scale on simulated members
 #[derive(Parser)]
 #[command(bin_name = "cargo bench --bench performance --")]
 pub struct Options {
@@ -17,6 +19,15 @@ pub struct Options {
     /// Edits or drifts in a round, each on an object of its own
     #[arg(long, default_value_t = 50, value_parser = positive())]
     pub samples: usize,
+    /// The sizes of the simulated fleets
+    #[arg(long, value_delimiter = ',', default_value = "100,1000", value_parser = RangedU64ValueParser::<usize>::new().range(10..))]
+    pub members: Vec<usize>,
+    /// Where to draw the simulated fleets' memory and time, as SVG
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
+    /// Be the process that simulates so many members
+    #[arg(long, hide = true)]
+    pub simulate: Option<usize>,
     /// A flag for the manager that begins each turn, such as --manager-flag=--workers=8
     #[arg(long = "manager-flag", value_name = "FLAG")]
     pub manager_flags: Vec<String>,
@@ -25,7 +36,8 @@ pub struct Options {
     pub bench: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+/// In the order in which they run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, ValueEnum)]
 pub enum Part {
     /// From an edit on the host until every member shows it
     Edit,
@@ -43,12 +55,21 @@ pub enum Part {
     Federate,
     /// Under a RolloutPolicy with no soak: from one stage to the next
     Stages,
-    /// Pull mode beside push: edits, and an agent's memory with a burst's objects
-    Pull,
     /// `status` and the dashboard, with ten times a burst's objects in place
     Status,
+    // A switch of modes replaces the credentials that the floor uses, so these two are the last on the shared stage.
+    /// Pull mode beside push, and an agent's memory with a burst's objects
+    Pull,
     /// An agent reconnects, with ten times a burst's objects in place
     Reconnect,
+    /// Edits and a burst of Deployments, with overrides and health
+    Deployments,
+    /// A burst of ten times the size, with an edit beside it and a restart after it
+    Large,
+    /// Simulated members in push mode, each with a burst's objects
+    Fleet,
+    /// Simulated members whose agents all reconnect at once
+    Agents,
 }
 
 impl Options {

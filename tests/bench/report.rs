@@ -25,9 +25,12 @@ pub enum Target {
 pub struct Report {
     rows: Vec<Row>,
     notes: Vec<String>,
+    /// Goes before the name of each figure that is added.
+    pub heading: String,
 }
 
 struct Row {
+    name: String,
     measure: Measure,
     figures: Vec<f64>,
     /// Empty, or one for each figure.
@@ -37,8 +40,9 @@ struct Row {
 impl Report {
     /// Adds one round's figure, with the baseline of the same round.
     pub fn add(&mut self, measure: Measure, figure: f64, baseline: Option<f64>) {
-        let index = self.rows.iter().position(|row| row.measure.name == measure.name).unwrap_or_else(|| {
-            self.rows.push(Row { measure, figures: Vec::new(), baselines: Vec::new() });
+        let name = format!("{}: {}", self.heading, measure.name);
+        let index = self.rows.iter().position(|row| row.name == name).unwrap_or_else(|| {
+            self.rows.push(Row { name, measure, figures: Vec::new(), baselines: Vec::new() });
             self.rows.len() - 1
         });
         self.rows[index].figures.push(figure);
@@ -47,6 +51,7 @@ impl Report {
 
     /// Adds a line beneath the table, unless it is there already.
     pub fn note(&mut self, note: String) {
+        let note = format!("{}: {note}", self.heading);
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
@@ -55,7 +60,7 @@ impl Report {
 
 impl Row {
     fn cells(&self) -> [String; 6] {
-        let Measure { name, decimals, target } = self.measure;
+        let Measure { decimals, target, .. } = self.measure;
         let ratios: Vec<_> = self.figures.iter().zip(&self.baselines).map(|(figure, base)| figure / base).collect();
         let judged = match target {
             Target::None => None,
@@ -66,7 +71,7 @@ impl Row {
         let (target, verdict) =
             judged.map(|(target, met)| (target, if met { "met" } else { "MISSED" })).unwrap_or_default();
         let (figures, baselines) = (spread(&self.figures, decimals), spread(&self.baselines, decimals));
-        [name.into(), figures, baselines, spread(&ratios, 2), target, verdict.into()]
+        [self.name.clone(), figures, baselines, spread(&ratios, 2), target, verdict.into()]
     }
 }
 
@@ -93,6 +98,13 @@ pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
+}
+
+/// The value that 99 in 100 do not exceed.
+pub fn p99(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() * 99).div_ceil(100) - 1]
 }
 
 pub fn highest(values: &[f64]) -> f64 {

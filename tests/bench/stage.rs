@@ -1,20 +1,27 @@
 //! The fleet that the manager and the floor take turns on.
 
 use federation_crds::marks::MANAGED_LABEL;
-use federation_testkit::{Cluster, Federation, is_ready};
+use federation_testkit::{Cluster, Federation, Setup};
 use futures::{StreamExt, future::join_all, stream};
 use http::Method;
 use serde_json::{Value, json};
 
 use crate::{
     floor::Floor,
-    workload::{Revision, Workload},
+    observers::{MEMBERS, is_placed},
+    workload::{Kind, Revision, Workload},
 };
 
 const SPECIMEN: &str = "specimen";
 const CONCURRENT_REMOVALS: usize = 32;
 
-/// Between turns the manager is stopped, and there is no federated ConfigMap and no copy of one.
+/// Control planes of its own, with nothing between them and the manager, and the default health checks.
+pub fn setup() -> Setup {
+    let default_probes = json!({"clusterHealthCheck": {"period": null, "timeout": null}});
+    Federation::setup(env!("CARGO_BIN_EXE_federation")).own_fleet().without_relays().config(default_probes)
+}
+
+/// Between turns the manager is stopped, and the workload has no federated object and no copy.
 pub struct Stage {
     pub federation: Federation,
     pub workload: Workload,
@@ -24,15 +31,15 @@ pub struct Stage {
 
 impl Stage {
     /// Sets the fleet up, and proves that the floor stores what the manager stores.
-    pub async fn start(manager_flags: Vec<String>) -> Self {
-        let default_probes = json!({"clusterHealthCheck": {"period": null, "timeout": null}});
-        let setup = Federation::setup(env!("CARGO_BIN_EXE_federation"));
-        let federation = setup.without_relays().config(default_probes).start().await;
-        let workload = Workload::new(&federation, federation.federated_namespace(&["*"]).await);
+    pub async fn start(kind: Kind, manager_flags: Vec<String>) -> Self {
+        let federation = setup().start().await;
+        let mut workload = Workload::new(&federation, federation.federated_namespace(&["*"]).await);
+        workload.kind = kind;
 
         let revision = Revision::fresh();
         workload.create(SPECIMEN, revision).await;
-        let mut delivered = federation.host.wait_for(&workload.federated_object(SPECIMEN), is_ready).await;
+        let specimen = workload.federated_object(SPECIMEN);
+        let mut delivered = federation.host.wait_for(&specimen, |found| is_placed(found, MEMBERS.len())).await;
         federation.manager.stop().await;
         let floor = Floor::new(&federation, delivered["status"].take()).await;
         let stage = Self { federation, workload, floor, manager_flags };
@@ -60,13 +67,15 @@ impl Stage {
         let copy = self.federation.a.get(&self.workload.copy(SPECIMEN)).await.unwrap();
         let entries =
             [&federated, &copy].into_iter().flat_map(|it| it["metadata"]["managedFields"].as_array().unwrap());
+        // A member's controllers come in their own time.
+        let entries = entries.filter(|entry| entry["manager"] != "kube-controller-manager");
         let mut fields: Vec<_> =
             entries.map(|entry| format!("{} {} {}", entry["manager"], entry["operation"], entry["fieldsV1"])).collect();
         fields.sort();
         fields
     }
 
-    /// Removes every federated ConfigMap and every copy. The manager must be stopped.
+    /// Removes every federated object of the workload and every copy. The manager must be stopped.
     pub async fn clear(&self) {
         let Self { federation, workload, .. } = self;
         let copies = format!("{}?labelSelector={MANAGED_LABEL}", workload.copies());

@@ -25,10 +25,18 @@ const QUIET: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
     Manager,
+    /// The manager, with every member in pull mode. After it, the floor's credentials are void.
+    Agents,
     /// Writes each status as soon as the object's copies are there.
     Floor,
     /// Writes the statuses of a burst after all its copies, which gets those there sooner.
     FloorWithStatusesLast,
+}
+
+impl Side {
+    pub fn is_floor(self) -> bool {
+        matches!(self, Self::Floor | Self::FloorWithStatusesLast)
+    }
 }
 
 /// How long a burst took until every copy, and until every status too, could be seen.
@@ -47,8 +55,10 @@ pub struct Turn<'a> {
 impl<'a> Turn<'a> {
     /// Returns once the side has delivered an object and some edits, so that all its connections are warm.
     pub async fn begin(stage: &'a Stage, side: Side) -> Self {
-        if side == Side::Manager {
-            stage.start_manager(None);
+        match side {
+            Side::Agents => return Self::begin_pulling(stage, false).await,
+            Side::Manager => stage.start_manager(None),
+            Side::Floor | Side::FloorWithStatusesLast => {}
         }
         Self::warm_up(stage, side).await
     }
@@ -63,7 +73,7 @@ impl<'a> Turn<'a> {
             federation.cli(["join", member.name(), "--pull", "--no-workload", &address]).await.success();
             member.agent.start();
         }
-        Self::warm_up(stage, Side::Manager).await
+        Self::warm_up(stage, Side::Agents).await
     }
 
     async fn warm_up(stage: &'a Stage, side: Side) -> Self {
@@ -77,7 +87,7 @@ impl<'a> Turn<'a> {
 
     pub async fn end(self) {
         drop(self.observers);
-        if self.side == Side::Manager {
+        if !self.side.is_floor() {
             self.stage.federation.manager.stop().await;
         }
         for member in self.stage.federation.members().into_iter().filter(|member| member.agent.is_running()) {
@@ -136,7 +146,7 @@ impl<'a> Turn<'a> {
     async fn create(&self, name: &str, revision: Revision) -> Value {
         let Stage { workload, floor, .. } = self.stage;
         let owner = workload.create(name, revision).await;
-        if self.side != Side::Manager {
+        if self.side.is_floor() {
             floor.add_finalizer(workload, name).await;
             floor.apply_copies(workload, &owner, revision).await;
         }
@@ -151,7 +161,7 @@ impl<'a> Turn<'a> {
         let Stage { workload, floor, .. } = self.stage;
         let start = Instant::now();
         let owner = workload.edit(name, revision).await;
-        if self.side != Side::Manager {
+        if self.side.is_floor() {
             floor.apply_copies(workload, &owner, revision).await;
             floor.write_status(workload, &owner).await;
         }

@@ -6,10 +6,12 @@ use federation_testkit::{Cluster, Federation, config_map, federated};
 use http::Method;
 use serde_json::{Value, json};
 
+use crate::deployment;
+
 const PAYLOAD_BYTES: usize = 1024;
 const REVISION_DIGITS: usize = 10;
 
-/// Stands for one content of a ConfigMap. None recurs in a run, so an old event cannot pass for a new one.
+/// Stands for one content of an object. None recurs in a run, so an old event cannot pass for a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revision(pub u64);
 
@@ -35,18 +37,43 @@ pub fn names(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("object-{number:06}")).collect()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    ConfigMap,
+    Deployment,
+}
+
+impl Kind {
+    /// In a copy or a template.
+    pub fn revision_in(self, object: &Value) -> Option<Revision> {
+        match self {
+            Self::ConfigMap => Revision::in_data(&object["data"]),
+            Self::Deployment => deployment::revision_in(object),
+        }
+    }
+
+    /// Its API's path, and its plural.
+    fn address(self) -> (&'static str, &'static str) {
+        match self {
+            Self::ConfigMap => ("/api/v1", "configmaps"),
+            Self::Deployment => ("/apis/apps/v1", "deployments"),
+        }
+    }
+}
+
 pub struct Workload {
     pub namespace: String,
+    pub kind: Kind,
     host: Cluster,
 }
 
 impl Workload {
     pub fn new(federation: &Federation, namespace: String) -> Self {
-        Self { namespace, host: Cluster::new(federation.host.plane.access()).metadata_only() }
+        Self { namespace, kind: Kind::ConfigMap, host: Cluster::new(federation.host.plane.access()).metadata_only() }
     }
 
     pub fn federated_objects(&self) -> String {
-        format!("/apis/types.kubefed.io/v1beta1/namespaces/{}/federatedconfigmaps", self.namespace)
+        format!("/apis/types.kubefed.io/v1beta1/namespaces/{}/federated{}", self.namespace, self.kind.address().1)
     }
 
     pub fn federated_object(&self, name: &str) -> String {
@@ -54,23 +81,38 @@ impl Workload {
     }
 
     pub fn copies(&self) -> String {
-        format!("/api/v1/namespaces/{}/configmaps", self.namespace)
+        let (api, plural) = self.kind.address();
+        format!("{api}/namespaces/{}/{plural}", self.namespace)
     }
 
     pub fn copy(&self, name: &str) -> String {
         format!("{}/{name}", self.copies())
     }
 
+    /// The template or, with `member`, what that member is to hold.
+    pub fn manifest(&self, name: &str, revision: Revision, member: Option<&str>) -> Value {
+        match self.kind {
+            Kind::ConfigMap => config_map(&self.namespace, name, revision.data()),
+            Kind::Deployment => deployment::manifest(&self.namespace, name, revision, member),
+        }
+    }
+
     /// Creates a federated object that is placed everywhere, and returns its metadata.
     pub async fn create(&self, name: &str, revision: Revision) -> Value {
-        let object = federated(&config_map(&self.namespace, name, revision.data()), &["*"]);
+        let mut object = federated(&self.manifest(name, revision, None), &["*"]);
+        if self.kind == Kind::Deployment {
+            object["spec"]["overrides"] = deployment::overrides();
+        }
         let reply = self.host.request(Method::POST, &self.federated_objects(), "application/json", &object).await;
         reply.success()["metadata"].take()
     }
 
     /// Edits a federated object, and returns its metadata.
     pub async fn edit(&self, name: &str, revision: Revision) -> Value {
-        let patch = json!({"spec": {"template": {"data": revision.data()}}});
-        self.host.patch(&self.federated_object(name), patch).await["metadata"].take()
+        let template = match self.kind {
+            Kind::ConfigMap => json!({"data": revision.data()}),
+            Kind::Deployment => deployment::edit(revision),
+        };
+        self.host.patch(&self.federated_object(name), json!({"spec": {"template": template}})).await["metadata"].take()
     }
 }

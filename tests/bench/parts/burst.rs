@@ -10,34 +10,36 @@ use crate::{
     report::{Measure, Report, Target},
     stage::Stage,
     turn::{BurstTimes, Side, Turn},
-    workload::{Revision, names},
+    workload::{Kind, Revision, names},
     writes::Writes,
 };
 
-const COPIES: Measure = Measure { name: "burst: all copies visible, s", decimals: 2, target: Target::Ratio(1.5) };
-const STATUSES: Measure = Measure { name: "burst: all statuses written, s", decimals: 2, target: Target::Ratio(1.5) };
-const MEMBER_WRITES: Measure =
-    Measure { name: "burst: member writes a copy", decimals: 3, target: Target::Always(1.0) };
-const HOST_WRITES: Measure = Measure { name: "burst: host writes an object", decimals: 3, target: Target::Always(2.0) };
-const RESIDENT: Measure =
-    Measure { name: "burst: resident afterwards, MiB", decimals: 1, target: Target::Always(40.0) };
-const PEAK: Measure = Measure { name: "burst: peak resident, MiB", decimals: 1, target: Target::None };
-const PROCESSOR: Measure = Measure { name: "burst: processor time a copy, ms", decimals: 2, target: Target::None };
+pub const COPIES: Measure = Measure { name: "all copies visible, s", decimals: 2, target: Target::Ratio(1.25) };
+pub const STATUSES: Measure = Measure { name: "all statuses written, s", decimals: 2, target: Target::Ratio(1.25) };
+const MEMBER_WRITES: Measure = Measure { name: "member writes a copy", decimals: 3, target: Target::Always(1.0) };
+const HOST_WRITES: Measure = Measure { name: "host writes an object", decimals: 3, target: Target::Always(2.0) };
+const RESIDENT: Measure = Measure { name: "resident afterwards, MiB", decimals: 1, target: Target::Always(30.0) };
+const PEAK: Measure = Measure { name: "peak resident, MiB", decimals: 1, target: Target::None };
+pub const PROCESSOR: Measure = Measure { name: "processor time a copy, ms", decimals: 3, target: Target::Median(0.3) };
 
 /// Objects in flight. An API server allows 100 streams on a connection.
-const CONCURRENCIES: [usize; 3] = [8, 32, 96];
+const CONCURRENCIES: [usize; 3] = [8, USUAL_CONCURRENCY, 96];
+pub const USUAL_CONCURRENCY: usize = 32;
 /// Longer than the manager puts off a status write.
 const QUIET: Duration = Duration::from_millis(1500);
 
-struct Outcome {
-    times: BurstTimes,
+pub struct Outcome {
+    pub times: BurstTimes,
     writes: Writes,
     /// The manager's, before and after.
-    usage: Option<(Usage, Usage)>,
+    pub usage: Option<(Usage, Usage)>,
 }
 
 pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
-    let names = names(options.objects);
+    let is_plain = stage.workload.kind == Kind::ConfigMap;
+    // A Deployment's pods are many writes more, and each change in its health is one to the host.
+    let names = names(if is_plain { options.objects } else { options.objects.div_ceil(5) });
+    let judged = |measure| if is_plain { measure } else { Measure { target: Target::None, ..measure } };
     let concurrency = best_concurrency(stage, &names[..names.len().div_ceil(3)], report).await;
     let (objects, copies) = (names.len() as f64, (names.len() * MEMBERS.len()) as f64);
     for round in 0..options.rounds {
@@ -55,29 +57,26 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
         let member_writes = |outcome: &Outcome| outcome.writes.on_members() / copies;
         // Creating the object is its owner's write.
         let host_writes = |outcome: &Outcome| (outcome.writes.on_host() - objects) / objects;
-        report.add(MEMBER_WRITES, member_writes(&manager), Some(member_writes(&floor)));
-        report.add(HOST_WRITES, host_writes(&manager), Some(host_writes(&floor)));
-        if member_writes(&manager) > 1.0 || host_writes(&manager) > 2.0 {
-            report.note(format!("burst: all writes of a round with too many: {}", manager.writes));
+        report.add(judged(MEMBER_WRITES), member_writes(&manager), Some(member_writes(&floor)));
+        report.add(judged(HOST_WRITES), host_writes(&manager), Some(host_writes(&floor)));
+        if is_plain && (member_writes(&manager) > 1.0 || host_writes(&manager) > 2.0) {
+            report.note(format!("all writes of a round with too many: {}", manager.writes));
         }
         if let Some((before, after)) = manager.usage {
-            report.add(RESIDENT, after.resident_mib, None);
+            report.add(judged(RESIDENT), after.resident_mib, None);
             report.add(PEAK, after.peak_mib, None);
             report.add(PROCESSOR, (after.processor_ms - before.processor_ms) / copies, None);
         }
     }
 }
 
-async fn burst(stage: &Stage, side: Side, names: &[String], concurrency: usize) -> Outcome {
+pub async fn burst(stage: &Stage, side: Side, names: &[String], concurrency: usize) -> Outcome {
     let federation = &stage.federation;
-    let usage = || (side == Side::Manager).then(|| Usage::of(federation.manager.pid())).flatten();
+    let usage = || (!side.is_floor()).then(|| Usage::of(federation.manager.pid())).flatten();
     let mut turn = Turn::begin(stage, side).await;
     let (writes_before, usage_before) = (Writes::read(federation).await, usage());
     let times = turn.burst(names, Revision::fresh(), concurrency).await;
-    let writes = match side {
-        Side::Manager => Writes::when_quiet(federation, QUIET).await,
-        _ => Writes::read(federation).await,
-    };
+    let writes = Writes::when_quiet(federation, QUIET).await;
     let usage = usage_before.zip(usage());
     turn.end().await;
     Outcome { times, writes: writes.since(&writes_before), usage }
@@ -86,13 +85,13 @@ async fn burst(stage: &Stage, side: Side, names: &[String], concurrency: usize) 
 /// The concurrency at which the floor is quickest.
 async fn best_concurrency(stage: &Stage, names: &[String], report: &mut Report) -> usize {
     // Untimed, or the first trial would pay for growing the servers' heaps and caches.
-    burst(stage, Side::Floor, names, CONCURRENCIES[1]).await;
+    burst(stage, Side::Floor, names, USUAL_CONCURRENCY).await;
     let mut trials = Vec::new();
     for concurrency in CONCURRENCIES {
         trials.push((burst(stage, Side::Floor, names, concurrency).await.times.statuses, concurrency));
     }
     let (_, best) = *trials.iter().min().unwrap();
     let tried: Vec<_> = trials.iter().map(|(time, concurrency)| format!("{time:.2?} at {concurrency}")).collect();
-    report.note(format!("burst: {best} objects in flight; for {} the floor took {}", names.len(), tried.join(", ")));
+    report.note(format!("{best} objects in flight; for {} the floor took {}", names.len(), tried.join(", ")));
     best
 }

@@ -13,8 +13,7 @@ use crate::{
     workload::{Revision, Workload, names},
 };
 
-const CONTENTS: Measure =
-    Measure { name: "federate: a namespace's contents, s", decimals: 2, target: Target::Ratio(2.0) };
+const CONTENTS: Measure = Measure { name: "a namespace's contents, s", decimals: 2, target: Target::Ratio(2.0) };
 const SEEDING_CONCURRENCY: usize = 16;
 
 #[derive(Clone, Copy)]

@@ -15,7 +15,7 @@ use crate::{
     workload::{Revision, names},
 };
 
-const LATENCY: Measure = Measure { name: "frozen: edit on the other two, ms", decimals: 2, target: Target::Ratio(2.0) };
+const LATENCY: Measure = Measure { name: "edit on the other two, ms", decimals: 2, target: Target::Ratio(2.0) };
 const OTHERS: [Place; 2] = [MEMBERS[0], MEMBERS[1]];
 /// Long enough for the manager to stop waiting for the frozen member, and to write statuses without it.
 const SPELL: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
         report.add(LATENCY, frozen, Some(healthy));
     }
     turn.end().await;
-    report.note("frozen: the floor is the manager itself, with no member frozen".into());
+    report.note("the floor is the manager itself, with no member frozen".into());
 }
 
 async fn with_none_frozen(turn: &mut Turn<'_>, names: &[String]) -> f64 {

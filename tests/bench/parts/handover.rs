@@ -13,11 +13,9 @@ use crate::{
     workload::{Revision, names},
 };
 
-const STOP: Measure =
-    Measure { name: "handover: stop to edit visible, ms", decimals: 0, target: Target::Median(1000.0) };
+const STOP: Measure = Measure { name: "stop to edit visible, ms", decimals: 0, target: Target::Median(1000.0) };
 /// The default lease lasts 15 s.
-const CRASH: Measure =
-    Measure { name: "handover: crash to edit visible, s", decimals: 2, target: Target::Always(16.0) };
+const CRASH: Measure = Measure { name: "crash to edit visible, s", decimals: 2, target: Target::Always(16.0) };
 /// For a standby to fill its caches, which it does not announce.
 const WARM_UP: Duration = Duration::from_secs(2);
 

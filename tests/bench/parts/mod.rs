@@ -6,6 +6,7 @@ mod edit;
 mod federate;
 mod frozen;
 mod handover;
+mod large;
 mod pull;
 mod restart;
 mod stages;
@@ -13,57 +14,55 @@ mod status;
 
 use std::time::Instant;
 
+use clap::ValueEnum;
+
 use crate::{
+    machine,
     options::{Options, Part},
     report::Report,
+    simulated,
     stage::Stage,
+    workload::Kind,
 };
 
-pub async fn run(stage: &Stage, options: &Options) -> Report {
-    let mut report = Report::default();
-    let start = Instant::now();
-    let begins = |name: &str, included: bool| {
-        if included {
-            eprintln!("{:>4} s  {name}", start.elapsed().as_secs());
+/// Returns what it was measured on, and the figures.
+pub async fn run(options: &Options) -> (String, Report) {
+    let (start, load_at_start, mut report) = (Instant::now(), machine::load(), Report::default());
+    let new_stage = async |kind| Stage::start(kind, options.manager_flags.clone()).await;
+    let first = new_stage(Kind::ConfigMap).await;
+    let setting = machine::describe(&first.federation, &load_at_start).await;
+    let mut shared = Some(first);
+    for part in Part::value_variants().iter().filter(|part| options.includes(**part)) {
+        let report = &mut report;
+        report.heading = part.to_possible_value().unwrap().get_name().into();
+        eprintln!("{:>4} s  {}", start.elapsed().as_secs(), report.heading);
+        // Idle servers take processor time too.
+        shared.take_if(|_| *part >= Part::Deployments);
+        match (part, &shared) {
+            (Part::Edit, Some(stage)) => edit::measure(stage, options, report).await,
+            (Part::Drift, Some(stage)) => drift::measure(stage, options, report).await,
+            (Part::Frozen, Some(stage)) => frozen::measure(stage, options, report).await,
+            (Part::Burst, Some(stage)) => burst::measure(stage, options, report).await,
+            (Part::Restart, Some(stage)) => restart::measure(stage, options, report).await,
+            (Part::Handover, Some(stage)) => handover::measure(stage, options, report).await,
+            (Part::Federate, Some(stage)) => federate::measure(stage, options, report).await,
+            (Part::Stages, Some(stage)) => stages::measure(stage, options, report).await,
+            (Part::Status, Some(stage)) => status::measure(stage, options, report).await,
+            (Part::Pull, Some(stage)) => pull::measure(stage, options, report).await,
+            (Part::Reconnect, Some(stage)) => pull::measure_reconnect(stage, options, report).await,
+            (Part::Deployments, _) => {
+                let stage = new_stage(Kind::Deployment).await;
+                edit::measure(&stage, options, report).await;
+                burst::measure(&stage, options, report).await;
+            }
+            (Part::Large, _) => large::measure(options, report).await,
+            (Part::Fleet, _) => simulated::measure_push(options, report).await,
+            (Part::Agents, _) => simulated::measure_pull(options, report).await,
+            (_, None) => unreachable!("the parts on the shared stage come first"),
         }
-        included
-    };
-    if begins("edit", options.includes(Part::Edit)) {
-        edit::measure(stage, options, &mut report).await;
     }
-    if begins("drift", options.includes(Part::Drift)) {
-        drift::measure(stage, options, &mut report).await;
-    }
-    if begins("frozen", options.includes(Part::Frozen)) {
-        frozen::measure(stage, options, &mut report).await;
-    }
-    if begins("burst", options.includes(Part::Burst)) {
-        burst::measure(stage, options, &mut report).await;
-    }
-    if begins("restart", options.includes(Part::Restart)) {
-        restart::measure(stage, options, &mut report).await;
-    }
-    if begins("handover", options.includes(Part::Handover)) {
-        handover::measure(stage, options, &mut report).await;
-    }
-    if begins("federate", options.includes(Part::Federate)) {
-        federate::measure(stage, options, &mut report).await;
-    }
-    if begins("stages", options.includes(Part::Stages)) {
-        stages::measure(stage, options, &mut report).await;
-    }
-    if begins("status", options.includes(Part::Status)) {
-        status::measure(stage, options, &mut report).await;
-    }
-    // Last, because a switch of modes replaces the credentials that the floor uses.
-    if begins("pull", options.includes(Part::Pull)) {
-        pull::measure(stage, options, &mut report).await;
-    }
-    if begins("reconnect", options.includes(Part::Reconnect)) {
-        pull::measure_reconnect(stage, options, &mut report).await;
-    }
-    begins("done", true);
-    report
+    eprintln!("{:>4} s  done", start.elapsed().as_secs());
+    (setting, report)
 }
 
 /// Runs each variant, and returns the results in the order given. They take turns at going first, since servers age.

@@ -1,27 +1,32 @@
-//! Members in pull mode: edits beside push, the agent's memory, and a reconnect.
+//! Members in pull mode: edits, drift and a burst beside push, the agent's memory, and a reconnect.
 
 use std::time::{Duration, Instant};
 
 use federation_testkit::Site;
 
-use super::{alternate, edit::median_latency};
+use super::{alternate, burst, drift, edit};
 use crate::{
     machine::Usage,
+    observers::MEMBERS,
     options::Options,
-    report::{Measure, Report, Target, highest, milliseconds},
+    report::{Measure, Report, Target, highest, median, milliseconds, p99},
     stage::Stage,
     turn::{Side, Turn},
     workload::{Revision, names},
     writes::Writes,
 };
 
-const LATENCY: Measure = Measure { name: "pull: edit, against push, ms", decimals: 2, target: Target::Ratio(1.5) };
-const MEMORY: Measure = Measure { name: "pull: largest agent, MiB", decimals: 1, target: Target::Always(20.0) };
-const MANAGER_MEMORY: Measure = Measure { name: "pull: manager, MiB", decimals: 1, target: Target::None };
-const RECONNECT: Measure = Measure { name: "reconnect: cut to idle, ms", decimals: 0, target: Target::Always(2000.0) };
-const WRITES: Measure = Measure { name: "reconnect: member writes", decimals: 0, target: Target::Always(0.0) };
-const TRAFFIC: Measure = Measure { name: "reconnect: bytes a copy", decimals: 0, target: Target::None };
-const LARGE_MEMORY: Measure = Measure { name: "reconnect: agent, MiB", decimals: 1, target: Target::None };
+const LATENCY: Measure = Measure { name: "edit, against push, ms", decimals: 2, target: Target::Ratio(1.5) };
+const TAIL: Measure = Measure { name: "edit, p99, against push, ms", decimals: 2, target: Target::None };
+const DRIFT: Measure = Measure { name: "drift, against push, ms", decimals: 2, target: Target::None };
+const BURST: Measure = Measure { name: "burst, against push, s", decimals: 2, target: Target::None };
+const PROCESSOR: Measure = Measure { name: "manager's processor time a copy, ms", decimals: 3, target: Target::None };
+const MEMORY: Measure = Measure { name: "largest agent, MiB", decimals: 1, target: Target::Always(20.0) };
+const MANAGER_MEMORY: Measure = Measure { name: "manager, MiB", decimals: 1, target: Target::None };
+const RECONNECT: Measure = Measure { name: "cut to idle, ms", decimals: 0, target: Target::Always(2000.0) };
+const WRITES: Measure = Measure { name: "member writes", decimals: 0, target: Target::Always(0.0) };
+const TRAFFIC: Measure = Measure { name: "bytes a copy", decimals: 0, target: Target::None };
+const LARGE_MEMORY: Measure = Measure { name: "agent, MiB", decimals: 1, target: Target::None };
 
 /// Longer than an agent at rest puts off a save, and than a stream must last for the next pause to be the shortest.
 const SAVED: Duration = Duration::from_secs(5);
@@ -32,18 +37,27 @@ const IDLE: Duration = Duration::from_millis(500);
 const CHATTER_BYTES: usize = 512;
 
 pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
-    let (edited, federation) = (names(options.samples), &stage.federation);
+    const SIDES: [Side; 2] = [Side::Agents, Side::Manager];
+    let (edited, many, federation) = (names(options.samples), names(options.objects), &stage.federation);
     for round in 0..options.rounds {
-        let sample = async |pulls| {
-            let turn =
-                if pulls { Turn::begin_pulling(stage, false).await } else { Turn::begin(stage, Side::Manager).await };
-            median_latency(turn, &edited).await
-        };
-        let [pull, push] = alternate(round, [true, false], sample).await;
-        report.add(LATENCY, pull, Some(push));
+        let [pull, push] = alternate(round, SIDES, async |side| edit::latencies(stage, side, &edited).await).await;
+        report.add(LATENCY, median(&pull), Some(median(&push)));
+        report.add(TAIL, p99(&pull), Some(p99(&push)));
+        let [pull, push] = alternate(round, SIDES, async |side| drift::latencies(stage, side, &edited).await).await;
+        report.add(DRIFT, median(&pull), Some(median(&push)));
+        let burst = async |side| burst::burst(stage, side, &many, burst::USUAL_CONCURRENCY).await;
+        let [pull, push] = alternate(round, SIDES, burst).await;
+        report.add(BURST, pull.times.statuses.as_secs_f64(), Some(push.times.statuses.as_secs_f64()));
+        if let Some((before, after)) = pull.usage {
+            report.add(
+                PROCESSOR,
+                (after.processor_ms - before.processor_ms) / (many.len() * MEMBERS.len()) as f64,
+                None,
+            );
+        }
 
         let mut turn = Turn::begin_pulling(stage, false).await;
-        turn.seed_through_agents(&names(options.objects)).await;
+        turn.seed_through_agents(&many).await;
         let resident = |pid| Usage::of(pid).map(|usage| usage.resident_mib);
         if let Some(manager) = resident(federation.manager.pid()) {
             report.add(MEMORY, highest(&federation.members().map(|it| resident(it.agent.pid()).unwrap())), None);

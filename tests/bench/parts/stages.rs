@@ -12,8 +12,8 @@ use crate::{
     workload::{Revision, names},
 };
 
-const STEP: Measure = Measure { name: "stages: one to the next, ms", decimals: 1, target: Target::Median(250.0) };
-const SLOWEST: Measure = Measure { name: "stages: slowest step, ms", decimals: 1, target: Target::Always(250.0) };
+const STEP: Measure = Measure { name: "one to the next, ms", decimals: 1, target: Target::Median(250.0) };
+const SLOWEST: Measure = Measure { name: "slowest step, ms", decimals: 1, target: Target::Always(250.0) };
 /// Each takes over two seconds, which is how long the manager waits for further edits.
 const ROLLOUTS: usize = 5;
 /// About an application's worth.

@@ -14,10 +14,9 @@ use crate::{
     workload::{Revision, names},
 };
 
-const STATUS: Measure = Measure { name: "status: against the bare lists, s", decimals: 2, target: Target::Ratio(1.5) };
-const PAGE: Measure = Measure { name: "status: the page's slowest query, ms", decimals: 1, target: Target::None };
-const PAGE_SIZE: Measure =
-    Measure { name: "status: the page's largest answer, KiB", decimals: 0, target: Target::None };
+const STATUS: Measure = Measure { name: "against the bare lists, s", decimals: 2, target: Target::Ratio(1.5) };
+const PAGE: Measure = Measure { name: "the page's slowest query, ms", decimals: 1, target: Target::None };
+const PAGE_SIZE: Measure = Measure { name: "the page's largest answer, KiB", decimals: 0, target: Target::None };
 const SEEDING_CONCURRENCY: usize = 16;
 const QUERIES: [&str; 4] = ["", "q=object-0099", "level=Ok&page=150", "member=b&kind=ConfigMap"];
 

@@ -128,11 +128,17 @@ impl Cluster {
     pub async fn watch(&self, target: impl Into<Target<'_>>) -> Watch {
         let path = self.collection_path(target).await;
         let page = self.read(&with_query(&path, "limit=1")).await.success();
-        let query = format!("watch=true&resourceVersion={}", text(&page["metadata"]["resourceVersion"]));
-        let open = async || self.send(Method::GET, &with_query(&path, &query), JSON, &Value::Null).await;
-        let response = eventually(&format!("{path} can be watched"), open, |response| response.status() != 429).await;
-        assert!(response.status().is_success(), "watching {path} was answered with {}", response.status());
-        Watch::new(response.into_body())
+        let open = async || self.watch_after(&path, text(&page["metadata"]["resourceVersion"])).await;
+        eventually(&format!("{path} can be watched"), open, Option::is_some).await.expect("the wait ended on a watch")
+    }
+
+    /// The changes to a collection after a resource version. `None` while the server fills its cache.
+    pub async fn watch_after(&self, path: &str, version: &str) -> Option<Watch> {
+        let path = with_query(path, &format!("watch=true&resourceVersion={version}"));
+        let response = self.send(Method::GET, &path, JSON, &Value::Null).await;
+        let code = response.status();
+        assert!(code.is_success() || code == 429, "{path} was answered with {code}");
+        code.is_success().then(|| Watch::new(response.into_body()))
     }
 
     pub async fn create(&self, object: &Value) -> Value {

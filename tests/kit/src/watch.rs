@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use crate::PATIENCE;
 
 /// An open watch, from [`Cluster::watch`](crate::Cluster::watch).
+#[derive(Debug)]
 pub struct Watch {
     body: Incoming,
     unread: Vec<u8>,

@@ -1,24 +1,36 @@
-//! Faults in a cluster's own servers.
+//! A cluster's own servers: their faults and their size.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::Site;
-use crate::{object, unique};
+use crate::{object, objects::text, unique};
 
 impl Site {
     /// Drops all history, so that no watch can resume from before now.
     pub async fn compact_etcd(&self) {
         // A write, because only its version is sure to be the latest.
         let latest = self.create(&object("v1", "ConfigMap", "default", &unique("compaction"))).await;
-        let body = json!({"revision": latest["metadata"]["resourceVersion"], "physical": true}).to_string();
-        let request = format!("POST /v3/kv/compaction HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let revision = &latest["metadata"]["resourceVersion"];
+        self.ask_etcd("kv/compaction", json!({"revision": revision, "physical": true})).await;
+    }
+
+    /// The bytes in use in etcd's database, history included.
+    pub async fn etcd_bytes(&self) -> u64 {
+        let status = self.ask_etcd("maintenance/status", json!({})).await;
+        text(&status["dbSizeInUse"]).parse().expect("etcd gives its size")
+    }
+
+    async fn ask_etcd(&self, path: &str, body: Value) -> Value {
+        let body = body.to_string();
+        let request = format!("POST /v3/{path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
         let mut etcd = UnixStream::connect(self.plane.etcd_socket()).await.expect("etcd listens");
         etcd.write_all(request.as_bytes()).await.expect("etcd reads");
         let mut answer = String::new();
         etcd.read_to_string(&mut answer).await.expect("etcd answers");
-        assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+        let (_, body) = answer.split_once("\r\n\r\n").filter(|_| answer.starts_with("HTTP/1.0 200")).expect(&answer);
+        serde_json::from_str(body).expect("etcd answers in JSON")
     }
 
     /// Kills the API server, and returns once it and the controllers work again.

@@ -22,7 +22,7 @@ impl Certificate {
     pub const OTHER_NAME: &str = "elsewhere.test";
 
     /// Returns the authority as PEM, and an acceptor that presents this certificate.
-    pub(super) fn issue(self) -> (String, TlsAcceptor) {
+    pub fn issue(self) -> (String, TlsAcceptor) {
         let names = match self {
             Self::WrongName => vec![Self::OTHER_NAME.into()],
             Self::Valid | Self::Expired => vec!["127.0.0.1".into(), "localhost".into()],
