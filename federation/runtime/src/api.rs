@@ -1,15 +1,25 @@
 //! One API server: calls with deadlines on one connection, watches on others.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
+use tower::ServiceExt;
 
-use crate::{ApiError, Conduct, Limiter, Request, client::Dialer, describe};
+use crate::{
+    ApiError, Conduct, Limiter, Request,
+    client::{Answer, Dialer, Pool},
+    describe,
+};
 
 /// How long an ordinary call may take. Admission webhooks get 10 s each by default, and their refusal is worth having.
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
@@ -23,8 +33,10 @@ pub struct Api(Arc<Pools>);
 
 struct Pools {
     dialer: Dialer,
-    calls: kube::Client,
-    watches: Mutex<Vec<Arc<kube::Client>>>,
+    calls: Pool,
+    watches: Mutex<Vec<Arc<Pool>>>,
+    /// Going by the last answer to a call.
+    speaks_http2: AtomicBool,
     limiter: Limiter,
     rate: Option<DefaultDirectRateLimiter>,
     conduct: Conduct,
@@ -38,10 +50,11 @@ impl Api {
     pub fn with_conduct(dialer: Dialer, conduct: Conduct) -> Self {
         let quota = conduct.pace.rate.map(|(per_second, burst)| Quota::per_second(per_second).allow_burst(burst));
         Self(Arc::new(Pools {
-            calls: dialer.client(),
+            calls: dialer.pool(false),
             dialer,
             watches: Mutex::default(),
-            limiter: Limiter::adaptive(conduct.pace.workers),
+            speaks_http2: AtomicBool::new(false),
+            limiter: Limiter::adaptive(conduct.pace.workers).among(conduct.crowd.clone()),
             rate: quota.map(RateLimiter::direct),
             conduct,
         }))
@@ -75,7 +88,15 @@ impl Api {
     /// For probes and locks, which must not wait behind other calls: the rate limit does not apply.
     pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
         let is_write = request.is_write();
-        let call = fetch(&self.0.calls, request, deadline);
+        let call = within(deadline, async {
+            let response = open(&self.0.calls, request).await?;
+            let speaks_http2 = response.version() == http::Version::HTTP_2;
+            if self.0.speaks_http2.swap(speaks_http2, Ordering::Relaxed) && !speaks_http2 {
+                // Those pools could no longer connect. Their watches take another at their next try.
+                self.0.watches.lock().clear();
+            }
+            read(response.into_body()).await
+        });
         if is_write { self.0.conduct.fence.pass(call).await } else { call.await }
     }
 
@@ -89,30 +110,30 @@ impl Api {
     }
 
     /// A client with room for one more watch, for as long as the caller holds it.
-    pub(crate) fn watch_client(&self) -> Arc<kube::Client> {
+    pub(crate) fn watch_client(&self) -> Arc<Pool> {
         let mut clients = self.0.watches.lock();
         if let Some(client) = clients.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
             return client.clone();
         }
-        let client = Arc::new(self.0.dialer.client());
+        let client = Arc::new(self.0.dialer.pool(self.0.speaks_http2.load(Ordering::Relaxed)));
         clients.push(client.clone());
         client
     }
 }
 
-pub(crate) async fn fetch(client: &kube::Client, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
-    within(deadline, async { read(open(client, request).await?).await }).await
+pub(crate) async fn fetch(client: &Pool, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
+    within(deadline, async { read(open(client, request).await?.into_body()).await }).await
 }
 
-/// Sends a request and returns the unread body of a successful answer.
-pub(crate) async fn open(client: &kube::Client, request: Request) -> Result<Body, ApiError> {
+/// Sends a request and returns a successful answer, with its body unread.
+pub(crate) async fn open(client: &Pool, request: Request) -> Result<http::Response<Answer>, ApiError> {
     let request = request.into_http()?;
     let read_of = request.method().is_safe().then(|| request.uri().clone());
-    let (head, body) = client.send(request).await?.into_parts();
-    if head.status.is_success() {
-        return Ok(body);
+    let response = client.clone().oneshot(request).await?;
+    if response.status().is_success() {
+        return Ok(response);
     }
-    let refusal = ApiError::refusal(head.status, &read(body).await?);
+    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?);
     Err(refusal.of_reading(read_of.as_ref().map_or("", http::Uri::path)))
 }
 
@@ -123,7 +144,7 @@ pub(crate) async fn within<T>(
     timeout(deadline, call).await.unwrap_or(Err(ApiError::Deadline(deadline)))
 }
 
-async fn read(body: Body) -> Result<Bytes, ApiError> {
+async fn read(body: Answer) -> Result<Bytes, ApiError> {
     let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
     Ok(collected.map_err(|error| ApiError::Transport(describe(error.as_ref())))?.to_bytes())
 }

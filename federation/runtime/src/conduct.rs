@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use crate::Fence;
+use crate::{Fence, limiter::Crowd};
 
 #[derive(Clone, Default)]
 pub struct Conduct {
@@ -14,6 +14,7 @@ pub struct Conduct {
     pub fence: Fence,
     pub first_lists: FirstLists,
     pub broken_watches: BrokenWatches,
+    pub crowd: Crowd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

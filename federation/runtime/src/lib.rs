@@ -52,4 +52,4 @@ pub use meta::{Meta, Version};
 pub use queue::{Priority, Queue};
 pub use request::{Request, Resource};
 pub use supervisor::{Failure, Supervisor};
-pub use task::{Task, giving_way};
+pub use task::{Task, account_for, giving_way};

@@ -4,15 +4,36 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 const INITIAL: usize = 16;
 /// An answer this late means that calls are queueing in the server.
 const SLOW: Duration = Duration::from_secs(2);
 
+/// What the busy queues of a crowd may have in flight together. Each call takes some tens of KiB.
+const CROWD_CALLS: usize = 1024;
+const LEAST_SHARE: usize = 2;
+
+/// Queues that work on many servers in one process. Each has an equal share, so none ever waits for another's calls.
+#[derive(Clone, Default)]
+pub struct Crowd(TaskTracker);
+
+impl Crowd {
+    /// A queue counts as busy while it holds this.
+    pub(crate) fn join(&self) -> TaskTrackerToken {
+        self.0.token()
+    }
+
+    pub(crate) fn share(&self) -> usize {
+        (CROWD_CALLS / self.0.len().max(1)).max(LEAST_SHARE)
+    }
+}
+
 /// Halves on a 429 or a slow answer, and grows by one for each full round of prompt ones.
 pub struct Limiter {
     permits: Semaphore,
     window: Mutex<Window>,
+    pub(crate) crowd: Crowd,
 }
 
 struct Window {
@@ -32,6 +53,10 @@ impl Limiter {
         Self::between(INITIAL.min(most), most)
     }
 
+    pub(crate) fn among(self, crowd: Crowd) -> Self {
+        Self { crowd, ..self }
+    }
+
     /// A bound that stays as it is, since no server's answers are reported to it.
     pub fn fixed(limit: usize) -> Self {
         Self::between(limit, limit)
@@ -44,7 +69,7 @@ impl Limiter {
 
     fn between(limit: usize, most: usize) -> Self {
         let window = Window { limit, most, debt: 0, prompt_answers: 0, last_cut: None };
-        Self { permits: Semaphore::new(limit), window: Mutex::new(window) }
+        Self { permits: Semaphore::new(limit), window: Mutex::new(window), crowd: Crowd::default() }
     }
 
     pub(crate) async fn acquire(&self) -> Option<Permit<'_>> {

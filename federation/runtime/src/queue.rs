@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    Key, Limiter,
+    Key, Limiter, account_for,
     hash::HashMap,
     metrics::queue::{Meter, Ticket},
 };
@@ -84,14 +84,16 @@ impl Queue {
     }
 
     /// Handles keys one at a time, for work that never waits. It never returns.
-    pub async fn drain(&self, mut handle: impl FnMut(Key, Priority)) {
+    ///
+    /// `handle` returns the size of what it has done, for [`account_for`].
+    pub async fn drain(&self, mut handle: impl FnMut(Key, Priority) -> usize) {
         loop {
             self.work_waiting().await;
             let next = self.state.lock().pop();
             if let Some((key, priority)) = next {
-                handle(key.clone(), priority);
+                let size = handle(key.clone(), priority);
                 self.state.lock().finish(key);
-                tokio::task::coop::consume_budget().await;
+                account_for(size).await;
             }
         }
     }
@@ -101,9 +103,10 @@ impl Queue {
     /// One key may always run without a permit, so queues that share a limiter cannot lock each other out.
     pub async fn work<Work: Future<Output = ()>>(&self, limiter: &Limiter, handle: impl Fn(Key, Priority) -> Work) {
         self.state.lock().requeue_abandoned();
-        let mut running = FuturesUnordered::new();
+        let (mut running, mut busy) = (FuturesUnordered::new(), None);
         loop {
             let idle = running.is_empty();
+            busy = (!idle).then(|| busy.unwrap_or_else(|| limiter.crowd.join()));
             let admitted = async {
                 self.work_waiting().await;
                 if idle { None } else { limiter.acquire().await }
@@ -111,7 +114,7 @@ impl Queue {
             tokio::select! {
                 biased;
                 Some(key) = running.next() => self.state.lock().finish(key),
-                permit = admitted => {
+                permit = admitted, if running.len() < limiter.crowd.share() => {
                     let next = self.state.lock().pop();
                     if let Some((key, priority)) = next {
                         let work = handle(key.clone(), priority);
@@ -252,7 +255,10 @@ mod tests {
     /// What the queue hands out within a minute, with the second at which it does.
     async fn handed_out(queue: &Queue) -> Vec<(String, u64)> {
         let (start, mut seen) = (Instant::now(), Vec::new());
-        let drain = queue.drain(|key, _| seen.push((key.to_string(), start.elapsed().as_secs())));
+        let drain = queue.drain(|key, _| {
+            seen.push((key.to_string(), start.elapsed().as_secs()));
+            1
+        });
         tokio::time::timeout(Duration::from_secs(60), drain).await.unwrap_err();
         seen
     }
@@ -261,6 +267,21 @@ mod tests {
         let queue = Queue::default();
         pushes.iter().for_each(|(name, priority)| queue.push(key(name), *priority));
         handed_out(&queue).await.into_iter().map(|(key, _)| key).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_queue_keeps_to_its_share_among_the_busy_ones_of_its_crowd() {
+        for (others, share) in [(0, 32), (63, 16), (5000, 2)] {
+            let (queue, limiter, started) = (Queue::default(), Limiter::fixed(31), std::cell::Cell::new(0));
+            let _busy: Vec<_> = (0..others).map(|_| limiter.crowd.join()).collect();
+            (0..100).for_each(|number| queue.push(key(&number.to_string()), Fresh));
+            let hang = |_, _| {
+                started.set(started.get() + 1);
+                std::future::pending()
+            };
+            tokio::time::timeout(Duration::from_secs(60), queue.work(&limiter, hang)).await.unwrap_err();
+            assert_eq!(started.get(), share, "beside {others} others");
+        }
     }
 
     #[tokio::test(start_paused = true)]

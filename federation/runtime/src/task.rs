@@ -20,6 +20,15 @@ pub fn giving_way<Work: Future + Unpin>(mut work: Work) -> impl Future<Output = 
     })
 }
 
+/// Charges the task for having gone through so many items without a wait, so that its other work keeps its share.
+pub async fn account_for(items: usize) {
+    /// About as dear as one step of I/O, which is what tokio counts.
+    const ITEMS_PER_STEP: usize = 16;
+    for _ in 0..=items / ITEMS_PER_STEP {
+        coop::consume_budget().await;
+    }
+}
+
 /// A spawned future that ends when its token is cancelled or this handle is dropped.
 pub struct Task {
     token: CancellationToken,

@@ -19,6 +19,7 @@ use tokio_util::{
 use crate::{
     Api, ApiError, Backoff, Key, Meta, REQUEST_DEADLINE, Request, Resource,
     api::{fetch, open, within},
+    client::Pool,
     describe,
 };
 
@@ -72,12 +73,11 @@ pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>))
 
 /// Follows the query until the server answers that it has no such resource, and returns that answer.
 pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) -> ApiError {
-    let client = api.watch_client();
     let mut first_list = Some(api.conduct().first_lists.begin(query.resource.qualified_name()));
     let (mut position, mut resync_at, mut broken) = (None, None, None);
     let mut failures = 0;
     loop {
-        let mut watching_since = None;
+        let (client, mut watching_since) = (api.watch_client(), None);
         let outcome = async {
             let version = match position.take() {
                 Some(version) => version,
@@ -195,7 +195,7 @@ impl Query {
         }
     }
 
-    async fn list(&self, client: &kube::Client, handle: &mut impl FnMut(Event<'_>)) -> Result<String, ApiError> {
+    async fn list(&self, client: &Pool, handle: &mut impl FnMut(Event<'_>)) -> Result<String, ApiError> {
         handle(Event::ListStarted);
         let mut first = self.request().query("limit", PAGE_SIZE);
         if self.metadata_only {
@@ -219,7 +219,7 @@ impl Query {
     /// Follows changes after `version`, which it keeps current, until the server ends the stream.
     async fn watch(
         &self,
-        client: &kube::Client,
+        client: &Pool,
         version: &mut String,
         handle: &mut impl FnMut(Event<'_>),
     ) -> Result<(), ApiError> {
@@ -234,7 +234,7 @@ impl Query {
         if self.metadata_only {
             request = request.metadata();
         }
-        let body = within(REQUEST_DEADLINE, open(client, request)).await?;
+        let body = within(REQUEST_DEADLINE, open(client, request)).await?.into_body();
         handle(Event::Watching);
 
         let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));

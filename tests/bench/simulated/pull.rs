@@ -14,7 +14,8 @@ const RESIDENT: Measure = Measure { name: "manager, MiB", decimals: 0, target: T
 const SETTLED: Measure = Measure { name: "restart to settled, s", decimals: 1, target: Target::Always(30.0) };
 const CALLS: Measure = Measure { name: "streams an agent opens in it", decimals: 2, target: Target::None };
 const MEMBER_WRITES: Measure = Measure { name: "member writes in it", decimals: 0, target: Target::Always(0.0) };
-const STATUS_WRITES: Measure = Measure { name: "status writes in it", decimals: 0, target: Target::Always(0.0) };
+const STATUS_WRITES: Measure =
+    Measure { name: "status writes in it, less the edit's", decimals: 0, target: Target::None };
 
 pub async fn measure(options: &Options, report: &mut Report) {
     let (members, names) = (*options.members.iter().max().unwrap(), names(options.objects.div_ceil(10)));

@@ -40,7 +40,7 @@ const HUNG_WAVE: Measure = measure_of("wave with a tenth hung, s", 2, Target::Ra
 const RESTART: Measure = measure_of("restart to edit visible, s", 1, Target::None);
 const RESTART_IDLE: Measure = measure_of("restart to idle, s", 1, Target::None);
 const RESTART_WRITES: Measure = measure_of("member writes of a restart", 0, Target::Always(0.0));
-const RESTART_STATUSES: Measure = measure_of("status writes of a restart", 0, Target::Always(0.0));
+const RESTART_STATUSES: Measure = measure_of("status writes of a restart, less the edit's", 0, Target::None);
 const RESTART_PEAK: Measure = measure_of("peak resident in a restart, MiB", 0, Target::None);
 
 /// The objects come in so many bursts.

@@ -192,7 +192,15 @@ async fn an_arrival_hastens_only_failures_that_may_pass() {
         table.failed(&key(), &job, Problem { stalled, ..Problem::passing(Reason::CreationFailed, "") }, Duration::ZERO);
         table.retry_failed(Some("shop"));
         let mut turns = 0;
-        tokio::time::timeout(Duration::from_millis(100), table.queue.drain(|_, _| turns += 1)).await.unwrap_err();
+        tokio::time::timeout(
+            Duration::from_millis(100),
+            table.queue.drain(|_, _| {
+                turns += 1;
+                1
+            }),
+        )
+        .await
+        .unwrap_err();
         assert_eq!(turns, expected, "stalled: {stalled}");
     }
 }

@@ -5,7 +5,7 @@ mod monitor;
 mod route;
 mod status;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
@@ -34,6 +34,9 @@ use crate::{
     host::Host,
     registry::{Context, Descriptor, related},
 };
+
+/// Every object is planned anew for each state of the fleet, so a large fleet's changes are published in batches.
+const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
 
 type Cluster = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
 /// Credentials, or why there are none.
@@ -131,9 +134,11 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
                 Err(cause) => Contents::Unknown(cause),
             };
             report(&conditions, &contents);
+            let members = contents.synced().map_or(0, BTreeMap::len).try_into().unwrap_or(u32::MAX);
             if *shared.fleet.borrow() != contents {
                 shared.fleet.send_replace(contents);
             }
+            tokio::time::sleep(PAUSE_PER_MEMBER * members).await;
             tokio::select! {
                 biased;
                 _ = clusters.changed() => {}

@@ -229,6 +229,7 @@ impl Slot {
                     fence: fence.clone(),
                     first_lists,
                     broken_watches: self.broken_watches.clone(),
+                    ..Conduct::default()
                 },
             ),
             member_conduct: Conduct { pace: options.member_pace(), fence, ..Conduct::default() },

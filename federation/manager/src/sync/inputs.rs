@@ -114,7 +114,7 @@ impl Controller {
                 left.iter().for_each(|name| tracked.forget_member(name));
                 tracked.decided = false;
                 // An edit that waits for its members must not wait for their lists too.
-                let is_waiting = tracked.waiting_since.is_some();
+                let is_waiting = tracked.decision.as_ref().is_some_and(|decision| decision.lull.is_some());
                 self.dispatch.push(key.clone(), if is_waiting { tracked.object.urgency() } else { Priority::CatchUp });
             }
             drop(state);

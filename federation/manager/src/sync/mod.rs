@@ -138,7 +138,10 @@ pub(crate) async fn run(
             controller.inputs_changed.notified().await;
         }
         tokio::join!(
-            controller.dispatch.drain(|key, priority| controller.plan_and_order(&key, priority)),
+            controller.dispatch.drain(|key, priority| {
+                controller.plan_and_order(&key, priority);
+                controller.state.lock().seats.len()
+            }),
             controller.settle.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
             controller.watch_for_lost_definition(),
             garbage.answer(|deleted_before| controller.garbage(deleted_before)),

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use federation_deliver::Report;
 use federation_plan::status::{State, Summary};
-use federation_runtime::Key;
+use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
 
-use super::{object::Lull, summary::report_of};
+use super::{
+    object::{Decision, Declared, Intent, Lull},
+    summary::report_of,
+};
 use crate::seats::Seats;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A long status is dear to write, so it waits once more for each so many members.
 const MEMBERS_PER_PATIENCE: u32 = 250;
-/// From this many on, a status is not written only to say that none has answered yet.
 const MANY_MEMBERS: u32 = 50;
 /// A survey goes through every member, so one for each answer would grow with the square of their number.
 const LULL_PER_MEMBER: Duration = Duration::from_micros(250);
@@ -22,17 +24,33 @@ fn members(summary: &Summary) -> u32 {
     summary.entries.len().try_into().unwrap_or(u32::MAX)
 }
 
-/// `None` while the wait has not begun. The first answer begins it, and a member that is given up on counts as one.
+/// Among many members, those that come and go do so in droves, and each would rewrite every status.
+pub(super) fn gathers_news(summary: &Summary, decision: &Decision) -> bool {
+    members(summary) >= MANY_MEMBERS && decision.priority == Priority::CatchUp
+}
+
+/// `None` while the wait has not begun: among many members, no status is written only to say that none has answered.
+/// One that is given up on counts as an answer.
 pub(super) fn allowed(summary: &Summary) -> Option<Duration> {
     let is_silent = summary.entries.iter().all(|entry| entry.state == State::Pending);
-    (members(summary) < MANY_MEMBERS || !is_silent).then(|| PATIENCE * (1 + members(summary) / MEMBERS_PER_PATIENCE))
+    (members(summary) < MANY_MEMBERS || !is_silent).then(|| longest(summary))
+}
+
+fn longest(summary: &Summary) -> Duration {
+    PATIENCE * (1 + members(summary) / MEMBERS_PER_PATIENCE)
 }
 
 impl Lull {
-    /// Members get their orders by name, so the last one is likely to answer last.
-    pub fn after(summary: &Summary) -> Option<Self> {
+    /// `left` is what remains of the status's wait, once that has begun.
+    pub fn after(summary: &Summary, decision: &Decision, declared: &Declared, left: Option<Duration>) -> Option<Self> {
+        // Members get their orders by name, so the last one is likely to answer last.
         let last = summary.entries.iter().rfind(|entry| entry.state == State::Pending)?;
-        Some(Self { member: last.member.clone(), until: Instant::now() + LULL_PER_MEMBER * members(summary) })
+        // A rollout and the gate act on each member's answer, and must not wait for another's.
+        let is_only_for_status = decision.release.is_none()
+            && !declared.terms.recreate_if_immutable
+            && !decision.pairs.iter().any(|pair| matches!(pair.intent, Intent::Vacate { .. }));
+        let length = if is_only_for_status { longest(summary) } else { LULL_PER_MEMBER * members(summary) };
+        Some(Self { member: last.member.clone(), until: Instant::now() + left.map_or(length, |left| left.min(length)) })
     }
 
     /// `None` once it is over.

@@ -107,17 +107,20 @@ impl Controller {
         }
 
         let previous = object.status();
-        if summary.is_in_motion(&previous) && !decision.announces() {
-            decision.lull = Lull::after(&summary).map(Box::new);
-            let allowed = patience::allowed(&summary)?;
-            let left = (*waiting_since.get_or_insert_with(Instant::now) + allowed) - Instant::now();
-            if !left.is_zero() {
-                self.settle.push_after(key.clone(), left, decision.priority);
+        let composed = || compose(&previous, &summary, &now().0.to_string());
+        let waits =
+            summary.is_in_motion(&previous) || (patience::gathers_news(&summary, decision) && composed().is_some());
+        if waits && !decision.announces() {
+            let left = patience::allowed(&summary)
+                .map(|it| *waiting_since.get_or_insert_with(Instant::now) + it - Instant::now());
+            if left != Some(Duration::ZERO) {
+                decision.lull = Lull::after(&summary, decision, declared, left).map(Box::new);
+                self.settle.push_after(key.clone(), left?, decision.priority);
                 return None;
             }
         }
-        (*waiting_since, decision.lull) = (None, None);
-        let status = compose(&previous, &summary, &now().0.to_string());
+        *waiting_since = None;
+        let status = composed();
         self.gauges.set(key, Some(status.as_ref().unwrap_or(&previous)));
         // Only an answer shows that no earlier write has struck the member out.
         let status = status.or_else(|| decision.announces().then(|| previous.clone()))?;

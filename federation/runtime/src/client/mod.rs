@@ -8,17 +8,19 @@ mod tls;
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use http::{
-    HeaderValue,
+    HeaderValue, Request, Response,
     header::{AUTHORIZATION, USER_AGENT},
 };
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{
     Body, ConfigExt,
     middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
 };
 use parking_lot::RwLock;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use self::connector::Connector;
 pub(crate) use self::tls::Relaxed;
@@ -36,6 +38,10 @@ use crate::{
 const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
 /// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Connections to one server. A `kube::Client` would put a task and a queue before them.
+pub(crate) type Pool = BoxCloneSyncService<Request<Body>, Response<Answer>, kube::Error>;
+pub(crate) type Answer = UnsyncBoxBody<Bytes, kube::Error>;
 
 /// Why no client can be built from a configuration.
 #[derive(Debug, thiserror::Error)]
@@ -158,11 +164,24 @@ impl Dialer {
     }
 
     pub fn client(&self) -> kube::Client {
+        kube::Client::new(self.pool(false), self.default_namespace.clone())
+    }
+
+    /// Until it knows that a server speaks HTTP/2, a pool dials once for each request that finds no connection.
+    pub(crate) fn pool(&self, speaks_http2: bool) -> Pool {
         let connector = match &self.transport {
             Transport::Network(connector) => connector.clone(),
-            Transport::Simulated(simulator, server) => return simulator.client(server),
+            Transport::Simulated(simulator, server) => {
+                let client = simulator.client(server);
+                let send = move |request| {
+                    let client = client.clone();
+                    async move { client.send(request).await }
+                };
+                return boxed(tower::service_fn(send));
+            }
         };
         let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .http2_only(speaks_http2)
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             // The next write should find a warm connection, however long the fleet was at rest.
@@ -172,7 +191,7 @@ impl Dialer {
             .http2_keep_alive_while_idle(true)
             .build::<_, Body>(connector);
         let (agent, token) = (self.agent.clone(), self.token.clone());
-        let identify = move |mut request: http::Request<Body>| {
+        let identify = move |mut request: Request<Body>| {
             let headers = request.headers_mut();
             headers.entry(USER_AGENT).or_insert_with(|| agent.clone());
             headers.extend(token.as_ref().map(|token| (AUTHORIZATION, token.0.read().clone())));
@@ -185,6 +204,23 @@ impl Dialer {
             .map_request(identify)
             .map_err(BoxError::from)
             .service(self.requests.clone().count(pool));
-        kube::Client::new(service, self.default_namespace.clone())
+        boxed(service)
     }
+}
+
+fn boxed<S, B>(service: S) -> Pool
+where
+    S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    let box_body = |response: Response<B>| response.map(|body| body.map_err(kube_error).boxed_unsync());
+    Pool::new(service.map_response(box_body).map_err(kube_error))
+}
+
+fn kube_error(cause: impl Into<BoxError>) -> kube::Error {
+    cause.into().downcast().map_or_else(kube::Error::Service, |error| *error)
 }

@@ -33,10 +33,10 @@ impl Requests {
     pub fn count<In, Out, S>(
         self: Arc<Self>,
         service: S,
-    ) -> impl Service<Request<In>, Response = Response<Out>, Error = S::Error, Future: Send> + Clone + Send
+    ) -> impl Service<Request<In>, Response = Response<Out>, Error = S::Error, Future: Send> + Clone + Send + Sync
     where
         In: Send,
-        S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send,
+        S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + Sync,
     {
         tower::service_fn(move |request: Request<In>| {
             let in_flight = InFlight(self.clone(), (request.method().clone(), None));
