@@ -140,6 +140,13 @@ async fn an_object_at_a_limit_is_delivered_and_one_beyond_it_is_refused_and_remo
         let answer = async || host.request(Method::POST, &rehearsal, "application/json", &beyond).await;
         assert_mentions(&eventually("it is refused", answer, |reply| reply.code == 403).await.body["message"], words);
     }
+    // Members count also where a selector chooses them.
+    let mut selecting = declared(&namespace, "selecting", large(&["a", "b"], 1_536_100));
+    selecting["spec"]["placement"] = json!({"clusterSelector": {}});
+    assert_eq!(
+        f.host.metadata_only().request(Method::POST, &rehearsal, "application/json", &selecting).await.code,
+        403
+    );
     place(&f, &settings(&namespace, "flags"), &["a", "b"]).await;
     assert_no_deletes(&f);
 

@@ -46,7 +46,7 @@ impl Facts {
         let read = async move {
             let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
             let member = |meta: Meta, json: &[u8]| Some(read_member(meta, json));
-            list_living(&host, Query { metadata_only: true, ..clusters }, member).await.map(Into::into)
+            list_living(&host, clusters, member).await.map(Into::into)
         };
         self.members.recall((), recency, read).await
     }
