@@ -34,7 +34,13 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     federation.cli(["enable", "quota"]).await.success();
     federation.cli(["disable", "quota"]).await.success();
     let strangers = ExtraType::enable(&federation, "", "LimitRange").await.definition;
-    federation.cli(["disable", "limitranges", "--delete-crd", "--force"]).await.failure("it has no spec.placement");
+    let mut versions = host.get(&strangers).await.unwrap()["spec"]["versions"].take();
+    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"] = json!({
+        "type": "object",
+        "properties": {"placement": {"type": "object"}, "template": {"type": "object"}},
+    });
+    host.patch(&strangers, json!({"spec": {"versions": versions}})).await;
+    federation.cli(["disable", "limitranges", "--delete-crd", "--force"]).await.failure("lacks a federated type's");
     let config = host.get(&federation.system_object("KubeFedConfig", "kubefed")).await.unwrap();
 
     federation.forget_requests();

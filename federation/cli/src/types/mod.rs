@@ -25,6 +25,13 @@ pub fn definition_ref(name: &str) -> ObjectRef {
     ObjectRef::cluster_scoped::<CustomResourceDefinition>(name)
 }
 
+/// A config can name any CRD as its federated type, and strangers' CRDs often have one or two of these fields.
+pub fn is_federated(definition: &CustomResourceDefinition) -> bool {
+    ["template", "placement", "overrides"].iter().all(|field| has_spec_field(definition, field))
+}
+
+pub const NOT_FEDERATED: &str = "its spec lacks a federated type's template, placement or overrides";
+
 pub fn has_spec_field(definition: &CustomResourceDefinition, field: &str) -> bool {
     let pointer = format!("/openAPIV3Schema/properties/spec/properties/{field}");
     definition.spec.versions.iter().any(|version| json!(version.schema).pointer(&pointer).is_some())

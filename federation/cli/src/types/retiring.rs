@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{config_ref, configs, definition_ref, has_spec_field, list, object_ref, settings_ref};
+use super::{NOT_FEDERATED, config_ref, configs, definition_ref, is_federated, list, object_ref, settings_ref};
 use crate::{
     cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
     object::ObjectRef,
@@ -65,10 +65,9 @@ impl<'a> Retirement<'a> {
         if let Some(reason) = self.other_user(federated) {
             return Ok(Some(reason));
         }
-        // A config can name any CRD, and deleting a stranger's would delete its objects.
+        // Deleting a stranger's CRD would delete its objects.
         let stored = self.host.get(&definition_ref(&federated.qualified_name())).await?;
-        let is_foreign = stored.is_some_and(|stored| !has_spec_field(&stored, "placement"));
-        Ok(is_foreign.then(|| "it has no spec.placement, as a federated type would".into()))
+        Ok(stored.is_some_and(|stored| !is_federated(&stored)).then(|| NOT_FEDERATED.into()))
     }
 
     fn other_user(&self, federated: &ApiResource) -> Option<String> {

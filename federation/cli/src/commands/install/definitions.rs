@@ -16,7 +16,7 @@ use crate::{
     cluster::{Cluster, wait_for},
     object::ObjectRef,
     output::inert,
-    types::{definition_ref, has_spec_field},
+    types::{NOT_FEDERATED, definition_ref, has_spec_field, is_federated},
 };
 
 const ESTABLISH_LIMIT: Duration = Duration::from_secs(60);
@@ -39,13 +39,13 @@ pub async fn apply(installation: &Installation<'_>) -> Result<()> {
     for federated in other_types(installation) {
         let object = definition_ref(&federated.definition().name_any());
         let Some(stored) = host.get::<Definition>(&object).await? else { continue };
-        // A config can name any CRD, and replacing the schema of a stranger's would prune its objects.
-        if has_spec_field(&stored, "placement") {
+        // Replacing the schema of a stranger's CRD would prune its objects.
+        if is_federated(&stored) {
             let federated =
                 if has_spec_field(&stored, "retainReplicas") { federated.with_replicas() } else { federated };
             wanted.push(upgrade(stored, federated.definition()));
         } else {
-            host.report.note(format!("{}: {object} is kept as it is, because it has no spec.placement", host.name()));
+            host.report.note(format!("{}: {object} is kept as it is, because {NOT_FEDERATED}", host.name()));
         }
     }
 
