@@ -64,8 +64,9 @@ pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<Members, Op
         loop {
             tokio::select! {
                 biased;
-                Some(_closed) = channels.next() => {}
+                // First, because busy channels use up the task's turn, and a pause must not wait for their rest.
                 changed = fleet.changed() => if changed.is_ok() { break } else { return },
+                Some(_closed) = channels.next() => {}
             }
         }
     }

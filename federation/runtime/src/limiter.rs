@@ -4,28 +4,27 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
-use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+use tokio_util::task::TaskTracker;
 
 const INITIAL: usize = 16;
 /// An answer this late means that calls are queueing in the server.
 const SLOW: Duration = Duration::from_secs(2);
 
-/// What the busy queues of a crowd may have in flight together. Each call takes some tens of KiB.
+/// With this many calls in flight, the queues of a crowd keep to their shares. Each call takes some tens of KiB.
 const CROWD_CALLS: usize = 1024;
 const LEAST_SHARE: usize = 2;
 
-/// Queues that work on many servers in one process. Each has an equal share, so none ever waits for another's calls.
+/// Queues that work on many servers in one process. Each is sure of an equal share, whatever the others hold.
 #[derive(Clone, Default)]
-pub struct Crowd(TaskTracker);
+pub struct Crowd {
+    pub(crate) busy_queues: TaskTracker,
+    pub(crate) calls: TaskTracker,
+}
 
 impl Crowd {
-    /// A queue counts as busy while it holds this.
-    pub(crate) fn join(&self) -> TaskTrackerToken {
-        self.0.token()
-    }
-
-    pub(crate) fn share(&self) -> usize {
-        (CROWD_CALLS / self.0.len().max(1)).max(LEAST_SHARE)
+    /// Whether a queue with so many calls in flight may make another.
+    pub(crate) fn admits(&self, running: usize) -> bool {
+        self.calls.len() < CROWD_CALLS || running < (CROWD_CALLS / self.busy_queues.len().max(1)).max(LEAST_SHARE)
     }
 }
 

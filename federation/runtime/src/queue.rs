@@ -105,22 +105,26 @@ impl Queue {
         self.state.lock().requeue_abandoned();
         let (mut running, mut busy) = (FuturesUnordered::new(), None);
         loop {
-            let idle = running.is_empty();
-            busy = (!idle).then(|| busy.unwrap_or_else(|| limiter.crowd.join()));
+            let in_flight = running.len();
+            busy = (in_flight > 0).then(|| busy.unwrap_or_else(|| limiter.crowd.busy_queues.token()));
             let admitted = async {
                 self.work_waiting().await;
-                if idle { None } else { limiter.acquire().await }
+                // The crowd may have gone by the next push, while our own calls still hang.
+                while !limiter.crowd.admits(in_flight) {
+                    self.wake.notified().await;
+                }
+                if in_flight == 0 { None } else { limiter.acquire().await }
             };
             tokio::select! {
                 biased;
                 Some(key) = running.next() => self.state.lock().finish(key),
-                permit = admitted, if running.len() < limiter.crowd.share() => {
+                permit = admitted => {
                     let next = self.state.lock().pop();
                     if let Some((key, priority)) = next {
-                        let work = handle(key.clone(), priority);
+                        let (work, call) = (handle(key.clone(), priority), limiter.crowd.calls.token());
                         running.push(async move {
                             work.await;
-                            drop(permit);
+                            drop((permit, call));
                             key
                         });
                     }
@@ -270,17 +274,24 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_queue_keeps_to_its_share_among_the_busy_ones_of_its_crowd() {
-        for (others, share) in [(0, 32), (63, 16), (5000, 2)] {
+    async fn a_queue_keeps_to_its_share_only_while_its_crowd_is_full() {
+        for (others, their_calls, share) in [(0, 0, 32), (512, 512, 32), (63, 1024, 16), (5000, 5000, 2)] {
             let (queue, limiter, started) = (Queue::default(), Limiter::fixed(31), std::cell::Cell::new(0));
-            let _busy: Vec<_> = (0..others).map(|_| limiter.crowd.join()).collect();
+            let busy = (0..others).map(|_| limiter.crowd.busy_queues.token());
+            let crowd: Vec<_> = busy.chain((0..their_calls).map(|_| limiter.crowd.calls.token())).collect();
             (0..100).for_each(|number| queue.push(key(&number.to_string()), Fresh));
             let hang = |_, _| {
                 started.set(started.get() + 1);
                 std::future::pending()
             };
-            tokio::time::timeout(Duration::from_secs(60), queue.work(&limiter, hang)).await.unwrap_err();
+            let mut work = std::pin::pin!(queue.work(&limiter, hang));
+            tokio::time::timeout(Duration::from_secs(60), &mut work).await.unwrap_err();
             assert_eq!(started.get(), share, "beside {others} others");
+
+            drop(crowd);
+            queue.push(key("later"), Fresh);
+            tokio::time::timeout(Duration::from_secs(60), &mut work).await.unwrap_err();
+            assert_eq!(started.get(), 32, "after {others} others have gone");
         }
     }
 

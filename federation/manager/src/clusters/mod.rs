@@ -1,11 +1,12 @@
 //! Keeps a monitor running for each KubeFedCluster, and publishes the fleet.
 
+mod batching;
 mod board;
 mod monitor;
 mod route;
 mod status;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
@@ -34,9 +35,6 @@ use crate::{
     host::Host,
     registry::{Context, Descriptor, related},
 };
-
-/// Every object is planned anew for each state of the fleet, so a large fleet's changes are published in batches.
-const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
 
 type Cluster = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
 /// Credentials, or why there are none.
@@ -129,16 +127,16 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
         loop {
             let known =
                 clusters.borrow_and_update().known().and_then(|all| Ok((all, secrets.borrow_and_update().known()?)));
+            let seen = known.as_ref().map(|(clusters, _)| clusters.clone()).unwrap_or_default();
             let contents = match known {
                 Ok((clusters, secrets)) => Contents::Synced(controller.reconcile(clusters, &secrets).await),
                 Err(cause) => Contents::Unknown(cause),
             };
             report(&conditions, &contents);
-            let members = contents.synced().map_or(0, BTreeMap::len).try_into().unwrap_or(u32::MAX);
             if *shared.fleet.borrow() != contents {
                 shared.fleet.send_replace(contents);
             }
-            tokio::time::sleep(PAUSE_PER_MEMBER * members).await;
+            batching::pause(&seen, clusters.clone()).await;
             tokio::select! {
                 biased;
                 _ = clusters.changed() => {}

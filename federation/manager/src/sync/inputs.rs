@@ -31,6 +31,10 @@ pub(super) struct Knowledge {
 }
 
 impl Knowledge {
+    pub fn has_listed(&self, input: Input) -> bool {
+        self.listed[input as usize]
+    }
+
     pub fn is_complete(&self) -> bool {
         self.listed == [true; 5]
     }
@@ -107,11 +111,10 @@ impl Controller {
             let stays = |name: &str, seat: &Seat| {
                 members.get(&Key::new(None, name)).is_some_and(|now| now.uid == seat.registered.uid)
             };
-            let left: Vec<_> =
-                seats.iter().filter(|(name, seat)| !stays(name, seat)).map(|(name, _)| name.clone()).collect();
+            let left = seats.iter().filter(|(name, seat)| !stays(name, seat)).map(|(name, _)| name.clone()).collect();
             let opened = seats::reseat(seats, members, &self.channel, &notify);
             for (key, tracked) in objects {
-                left.iter().for_each(|name| tracked.forget_member(name));
+                tracked.forget_members(&left);
                 tracked.decided = false;
                 // An edit that waits for its members must not wait for their lists too.
                 let is_waiting = tracked.decision.as_ref().is_some_and(|decision| decision.lull.is_some());

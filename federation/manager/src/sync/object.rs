@@ -1,6 +1,6 @@
 //! A federated object as the controller holds it, and what was last decided for it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::{
     federated::FederatedStatus,
@@ -133,9 +133,11 @@ impl Tracked {
         }
     }
 
-    /// The member has left. The ledger knows nothing of any that joins under its name.
-    pub fn forget_member(&mut self, name: &str) {
-        self.decision.iter_mut().for_each(|decision| decision.pairs.retain(|pair| *pair.member != *name));
+    /// These members have left. The ledger knows nothing of any that join under their names.
+    pub fn forget_members(&mut self, names: &BTreeSet<Arc<str>>) {
+        if let Some(decision) = self.decision.as_mut().filter(|_| !names.is_empty()) {
+            decision.pairs.retain(|pair| !names.contains(&pair.member));
+        }
     }
 }
 
@@ -154,15 +156,21 @@ pub(super) struct Decision {
     pub lull: Option<Box<Lull>>,
 }
 
-/// While this member has not answered, the others' answers are not gone through one by one.
+/// A time in which the members' answers are not gone through one by one.
 pub(super) struct Lull {
-    pub member: Arc<str>,
+    /// Its answer ends the lull early.
+    pub member: Option<Arc<str>>,
     pub until: Instant,
 }
 
 impl Decision {
     pub fn gives_spec_to_all(&self) -> bool {
         self.failure.is_none() && self.release.as_ref().is_none_or(|release| release.is_whole())
+    }
+
+    pub fn pair_mut(&mut self, member: &str) -> Option<&mut Pair> {
+        let place = self.pairs.binary_search_by(|pair| (*pair.member).cmp(member)).ok()?;
+        self.pairs.get_mut(place)
     }
 
     pub fn announces(&self) -> bool {

@@ -89,7 +89,9 @@ impl Controller {
         let unlisted = state.objects.iter().filter(|(_, it)| it.unlisted.is_some()).map(|(key, _)| key.clone());
         unlisted.collect::<Vec<_>>().into_iter().for_each(|key| self.object_gone(&mut state, key));
         // A later list is also the resync.
-        self.replan_all(&state);
+        if state.inputs.has_listed(Input::Objects) {
+            self.replan_all(&state);
+        }
         drop(state);
         self.input_listed(Input::Objects);
     }

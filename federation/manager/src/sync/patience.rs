@@ -33,30 +33,32 @@ pub(super) fn gathers_news(summary: &Summary, decision: &Decision) -> bool {
 /// One that is given up on counts as an answer.
 pub(super) fn allowed(summary: &Summary) -> Option<Duration> {
     let is_silent = summary.entries.iter().all(|entry| entry.state == State::Pending);
-    (members(summary) < MANY_MEMBERS || !is_silent).then(|| longest(summary))
-}
-
-fn longest(summary: &Summary) -> Duration {
-    PATIENCE * (1 + members(summary) / MEMBERS_PER_PATIENCE)
+    let members = members(summary);
+    (members < MANY_MEMBERS || !is_silent).then(|| PATIENCE * (1 + members / MEMBERS_PER_PATIENCE))
 }
 
 impl Lull {
     /// `left` is what remains of the status's wait, once that has begun.
     pub fn after(summary: &Summary, decision: &Decision, declared: &Declared, left: Option<Duration>) -> Option<Self> {
         // Members get their orders by name, so the last one is likely to answer last.
-        let last = summary.entries.iter().rfind(|entry| entry.state == State::Pending)?;
+        let last = summary.entries.iter().rfind(|entry| entry.state == State::Pending);
+        if last.is_none() && members(summary) < MANY_MEMBERS {
+            return None;
+        }
         // A rollout and the gate act on each member's answer, and must not wait for another's.
         let is_only_for_status = decision.release.is_none()
             && !declared.terms.recreate_if_immutable
             && !decision.pairs.iter().any(|pair| matches!(pair.intent, Intent::Vacate { .. }));
-        let length = if is_only_for_status { longest(summary) } else { LULL_PER_MEMBER * members(summary) };
-        Some(Self { member: last.member.clone(), until: Instant::now() + left.map_or(length, |left| left.min(length)) })
+        let brief = LULL_PER_MEMBER * members(summary);
+        let length =
+            left.map_or(brief, |left| if is_only_for_status && last.is_some() { left } else { left.min(brief) });
+        Some(Self { member: last.map(|last| last.member.clone()), until: Instant::now() + length })
     }
 
     /// `None` once it is over.
     pub fn left(&self, copy: &Key, seats: &Seats) -> Option<Duration> {
-        let is_silent = seats.get(&self.member).is_some_and(|seat| report_of(seat, copy) == Report::Pending);
-        Some(self.until - Instant::now()).filter(|left| is_silent && !left.is_zero())
+        let is_silent = |member| seats.get(member).is_some_and(|seat| report_of(seat, copy) == Report::Pending);
+        Some(self.until - Instant::now()).filter(|left| self.member.as_ref().is_none_or(is_silent) && !left.is_zero())
     }
 }
 

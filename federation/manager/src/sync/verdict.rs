@@ -98,7 +98,7 @@ impl Controller {
         let State { objects, seats, .. } = &mut *state;
         let decision = objects.get_mut(key).filter(|tracked| tracked.decided).and_then(|it| it.decision.as_mut());
         let decision = decision.filter(|decision| Arc::ptr_eq(&decision.source, &question.source));
-        let pair = decision.and_then(|decision| decision.pairs.iter_mut().find(|pair| *pair.member == *member));
+        let pair = decision.and_then(|decision| decision.pair_mut(member));
         let (Some(pair), Some(channel), Some(copy)) =
             (pair, seats.get(member).and_then(Seat::channel), self.copy_key(key))
         else {
