@@ -201,6 +201,16 @@ impl ExtraType {
         Self { definition }
     }
 
+    /// Commands tell a federated CRD from a stranger's by the fields that its spec declares.
+    pub async fn declare_fields(&self, federation: &Federation, fields: &[&str]) {
+        let anything = json!({"x-kubernetes-preserve-unknown-fields": true});
+        let properties = Value::from_iter(fields.iter().map(|field| (*field, anything.clone())));
+        let mut versions = self.definition["spec"]["versions"].clone();
+        versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
+            json!({"type": "object", "properties": properties});
+        federation.host.patch(&self.definition, json!({"spec": {"versions": versions}})).await;
+    }
+
     pub fn federated(&self, target: &Value, members: &[&str]) -> Value {
         let mut federated = federated(target, members);
         federated["apiVersion"] = format!("{}/v1", self.definition["spec"]["group"].as_str().unwrap()).into();

@@ -33,13 +33,9 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     join_all(targets.iter().map(|target| place(&federation, target, &["*"]))).await;
     federation.cli(["enable", "quota"]).await.success();
     federation.cli(["disable", "quota"]).await.success();
-    let strangers = ExtraType::enable(&federation, "", "LimitRange").await.definition;
-    let mut versions = host.get(&strangers).await.unwrap()["spec"]["versions"].take();
-    versions[0]["schema"]["openAPIV3Schema"]["properties"]["spec"] = json!({
-        "type": "object",
-        "properties": {"placement": {"type": "object"}, "template": {"type": "object"}},
-    });
-    host.patch(&strangers, json!({"spec": {"versions": versions}})).await;
+    let strangers = ExtraType::enable(&federation, "", "LimitRange").await;
+    strangers.declare_fields(&federation, &["template", "placement"]).await;
+    let strangers = strangers.definition;
     federation.cli(["disable", "limitranges", "--delete-crd", "--force"]).await.failure("lacks a federated type's");
     let config = host.get(&federation.system_object("KubeFedConfig", "kubefed")).await.unwrap();
 

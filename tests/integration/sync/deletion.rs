@@ -214,6 +214,7 @@ async fn deleting_a_federated_crd_directly_or_by_disabling_its_type_keeps_every_
     let (f, namespace) = start().await;
     let (maps, accounts) =
         tokio::join!(ExtraType::enable(&f, "", "ConfigMap"), ExtraType::enable(&f, "", "ServiceAccount"));
+    accounts.declare_fields(&f, &["template", "placement", "overrides"]).await;
     let live = (0..20).flat_map(|number| {
         let name = format!("kept-{number}");
         [(&maps, settings(&namespace, &name)), (&accounts, object("v1", "ServiceAccount", &namespace, &name))]

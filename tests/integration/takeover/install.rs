@@ -15,7 +15,10 @@ async fn enable_as_kubefed_did(f: &Federation, namespace: &str) -> Value {
     let mut generated = definition(&group, "v1alpha1", "FederatedStatefulSet");
     generated["spec"]["names"]["shortNames"] = json!(["fsts"]);
     let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let spec = json!({"template": anything, "placement": anything, "retainReplicas": {"type": "boolean"}});
+    let spec = json!({
+        "template": anything, "placement": anything, "overrides": {"type": "array", "items": anything},
+        "retainReplicas": {"type": "boolean"},
+    });
     generated["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
         json!({"type": "object", "properties": {"spec": {"type": "object", "properties": spec}}});
     let generated = f.host.as_manager("kubefedctl").create(&generated).await;
