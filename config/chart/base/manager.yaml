@@ -53,7 +53,7 @@ spec:
           timeoutSeconds: 3
         resources:
           requests: {cpu: 100m, memory: 64Mi}
-          limits: {cpu: 500m, memory: 512Mi}
+          limits: {cpu: "1", memory: 512Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
