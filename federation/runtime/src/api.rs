@@ -1,6 +1,7 @@
 //! One API server: calls with deadlines on one connection, watches on others.
 
 use std::{
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -88,7 +89,8 @@ impl Api {
     /// For probes and locks, which must not wait behind other calls: the rate limit does not apply.
     pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
         let is_write = request.is_write();
-        let call = within(deadline, async {
+        // Pinned here, or each function that it is passed to would hold room for it twice.
+        let exchange = pin!(async {
             let response = open(&self.0.calls, request).await?;
             let speaks_http2 = response.version() == http::Version::HTTP_2;
             if self.0.speaks_http2.swap(speaks_http2, Ordering::Relaxed) && !speaks_http2 {
@@ -97,6 +99,7 @@ impl Api {
             }
             read(response.into_body()).await
         });
+        let call = within(deadline, exchange);
         if is_write { self.0.conduct.fence.pass(call).await } else { call.await }
     }
 
@@ -122,7 +125,7 @@ impl Api {
 }
 
 pub(crate) async fn fetch(client: &Pool, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
-    within(deadline, async { read(open(client, request).await?.into_body()).await }).await
+    within(deadline, pin!(async { read(open(client, request).await?.into_body()).await })).await
 }
 
 /// Sends a request and returns a successful answer, with its body unread.

@@ -121,7 +121,8 @@ impl Queue {
                 permit = admitted => {
                     let next = self.state.lock().pop();
                     if let Some((key, priority)) = next {
-                        let (work, call) = (handle(key.clone(), priority), limiter.crowd.calls.token());
+                        // Boxed, because even an empty set holds room for one future, and each member has many sets.
+                        let (work, call) = (Box::pin(handle(key.clone(), priority)), limiter.crowd.calls.token());
                         running.push(async move {
                             work.await;
                             drop((permit, call));

@@ -6,7 +6,7 @@ use kube::client::ConfigExt;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
-        WebPkiServerVerifier,
+        Resumption, WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
@@ -33,6 +33,8 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, ConnectError> {
 
 pub(super) fn client_config(config: &kube::Config, skipped: SkippedChecks) -> Result<ClientConfig, ConnectError> {
     let mut tls = config.rustls_client_config()?;
+    // Connections last, and a cache of sessions would take 14 KiB for each member.
+    tls.resumption = Resumption::disabled();
     if skipped != SkippedChecks::default() && !config.accept_invalid_certs {
         let strict = strict_verifier(config, &tls).map_err(|error| ConnectError::Tls(error.to_string()))?;
         tls.dangerous().set_certificate_verifier(Arc::new(Relaxed { strict, skipped }));
