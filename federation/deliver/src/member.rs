@@ -23,7 +23,7 @@ pub trait Member: Send + Sync {
 /// The copies of one type in one member. No method waits, so a member cannot hold up its caller.
 pub trait Channel: Send + Sync {
     /// Replaces the standing order for a copy. With `None`, whatever is there is left alone.
-    fn order(&self, key: &Key, order: Option<Order>, priority: Priority);
+    fn order(&self, key: &Key, order: Option<Arc<Order>>, priority: Priority);
 
     /// Passes on the gate's answer to a report of `AwaitingPermit`. Any new order voids it.
     fn permit(&self, key: &Key, removal: Removal);

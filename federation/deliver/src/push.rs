@@ -87,7 +87,7 @@ impl Copies {
 }
 
 impl Channel for Copies {
-    fn order(&self, key: &Key, order: Option<Order>, priority: Priority) {
+    fn order(&self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {
         self.table.lock().order(key, order, priority);
     }
 

@@ -1,10 +1,12 @@
 //! The name of an object within one cluster and type.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
-/// `namespace/name`, or just the name of a cluster-scoped object. Cheap to clone.
+use arcstr::ArcStr;
+
+/// `namespace/name`, or just the name of a cluster-scoped object. Cheap to clone, and the size of one pointer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(Arc<str>);
+pub struct Key(ArcStr);
 
 impl Key {
     pub fn new(namespace: Option<&str>, name: &str) -> Self {

@@ -2,11 +2,12 @@
 
 mod setbacks;
 mod sightings;
+mod slots;
 
 use std::sync::Arc;
 
 use federation_plan::{
-    CopyRecord, Label, Observed, Problem, Repair, Uid,
+    CopyRecord, Observed, Problem, Repair, Uid,
     gate::Removal,
     step::{Order, Replace, Seen, Step, next_step},
 };
@@ -15,7 +16,10 @@ use federation_runtime::{
     hash::{HashMap, HashSet},
 };
 
-use self::setbacks::Setback;
+use self::{
+    setbacks::Setback,
+    slots::{Slot, Slots},
+};
 use crate::{ChannelSpec, Notice, Notify, Report};
 
 /// Past this many, strays keep their label until the channel is opened again.
@@ -25,8 +29,7 @@ pub(crate) struct Table {
     spec: Arc<ChannelSpec>,
     queue: Arc<Queue>,
     notify: Notify,
-    /// Boxed, because up to half of a map's room is empty.
-    slots: HashMap<Key, Box<Slot>>,
+    slots: Slots,
     /// These two are kept apart, because few copies have one.
     setbacks: HashMap<Key, Setback>,
     repairs: HashMap<Key, Arc<Repair>>,
@@ -34,20 +37,6 @@ pub(crate) struct Table {
     disowned: HashSet<Uid>,
     synced: bool,
     outage: Option<Outage>,
-}
-
-struct Slot {
-    order: Option<Order>,
-    seen: Seen,
-    /// From the last sighting. It outlasts the copy, for one that runs once.
-    observed: Option<Arc<Observed>>,
-    /// The latest version seen, also of a deletion. Watch events and answers arrive in any order.
-    version: Version,
-    priority: Priority,
-    /// The order has been met once, so a further write undoes somebody's change.
-    delivered: bool,
-    /// The list in progress has shown the object.
-    listed: bool,
 }
 
 /// Why nothing of this type can be delivered.
@@ -73,7 +62,7 @@ impl Table {
             spec,
             queue,
             notify,
-            slots: HashMap::default(),
+            slots: Slots::default(),
             setbacks: HashMap::default(),
             repairs: HashMap::default(),
             disowned: HashSet::default(),
@@ -88,7 +77,7 @@ impl Table {
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        self.slots.keys().cloned().collect()
+        self.slots.iter().map(|slot| slot.key.clone()).collect()
     }
 
     pub fn observed(&self, key: &Key) -> Option<Arc<Observed>> {
@@ -108,7 +97,7 @@ impl Table {
         self.setbacks.remove(key);
         self.update(key, |slot| {
             if let Some(order) = &mut slot.order {
-                order.grant(removal);
+                Arc::make_mut(order).grant(removal);
             }
         });
     }
@@ -116,8 +105,8 @@ impl Table {
     /// The member will not change the copy into the job's manifest, but would create it.
     pub fn needs_replacing(&mut self, key: &Key, job: &Job) {
         self.change(key, |slot| {
-            if let Some(Order::Hold { replace, .. }) = slot.order.as_mut().filter(|order| order.is_like(&job.order)) {
-                *replace = Replace::Needed;
+            if let Some(order) = slot.order.as_mut().filter(|order| order.is_like(&job.order)) {
+                order.set_replace(Replace::Needed);
             }
         });
     }
@@ -126,27 +115,25 @@ impl Table {
         self.copy(key).is_some_and(|copy| self.spec.policy.owns(copy))
     }
 
-    pub fn order(&mut self, key: &Key, order: Option<Order>, priority: Priority) {
-        let order = order.filter(|order| *order != Order::Disown || self.may_disown(key));
+    pub fn order(&mut self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {
+        let order = order.filter(|order| **order != Order::Disown || self.may_disown(key));
         match self.slots.get_mut(key) {
             None if order.is_none() => return,
             // Taking the new one all the same lets all members share one manifest.
-            Some(slot) if same_order(slot.order.as_ref(), order.as_ref()) => {
+            Some(slot) if same_order(slot.order.as_deref(), order.as_deref()) => {
                 slot.order = order;
                 return slot.revise_order();
             }
             _ => {}
         }
         self.setbacks.remove(key);
-        // The caller's key is shared by all members. One that came from a list is this member's own.
-        if let Some(slot) = self.slots.remove(key) {
-            self.slots.insert(key.clone(), slot);
-        }
         self.update(key, |slot| {
+            // The caller's key is shared by all members. One that came from a list is this member's own.
+            slot.key = key.clone();
             // A write under the old order may be in flight, so only a later read can show that nothing of ours is there.
             let unconfirmed = matches!(slot.seen, Seen::Absent) || slot.is_unwatched();
             // What people added was passed over when the copy was last checked.
-            let undoes = |order: &Option<Order>| order.as_ref().map(|order| order.terms().undo_hand_edits);
+            let undoes = |order: &Option<Arc<Order>>| order.as_ref().map(|order| order.terms().undo_hand_edits);
             if unconfirmed || (undoes(&slot.order), undoes(&order)) == (Some(false), Some(true)) {
                 slot.seen = Seen::Unknown;
             }
@@ -159,7 +146,7 @@ impl Table {
             return Report::Pending;
         };
         let setback = || self.setbacks.get(key);
-        match (&self.outage, &slot.order, self.step(slot)) {
+        match (&self.outage, slot.order.as_deref(), self.step(slot)) {
             (_, _, None) => Report::Pending,
             (Some(Outage::NotServed(_)), Some(Order::Vacate { .. } | Order::Disown), _) => Report::Gone,
             (Some(Outage::NotServed(problem) | Outage::Blind(problem)), _, _) => Report::Problem(problem.clone()),
@@ -182,7 +169,7 @@ impl Table {
         };
         Some(Job {
             step,
-            order: slot.order.clone()?,
+            order: slot.order.as_deref()?.clone(),
             copy: slot.copy().cloned(),
             version: slot.version,
             repairs: slot.delivered,
@@ -196,9 +183,9 @@ impl Table {
         self.outage = outage;
         self.setbacks.clear();
         (self.notify)(Notice::Listed);
-        for (key, slot) in self.slots.iter().filter(|(_, slot)| slot.order.is_some()) {
-            (self.notify)(Notice::Progress(key));
-            self.queue.push(key.clone(), slot.priority);
+        for slot in self.slots.iter().filter(|slot| slot.order.is_some()) {
+            (self.notify)(Notice::Progress(&slot.key));
+            self.queue.push(slot.key.clone(), slot.priority);
         }
     }
 
@@ -231,22 +218,12 @@ impl Table {
     /// Applies a change and announces its effect. Returns how urgent a request is, if the copy needs one.
     fn change(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) -> Option<Priority> {
         let (reported, held, observed) = (self.report(key), self.holds_copy(key), self.observed(key));
-        let slot = self.slots.entry(key.clone()).or_insert_with(|| {
-            Box::new(Slot {
-                order: None,
-                observed: None,
-                seen: if self.synced { Seen::Unlisted } else { Seen::Unknown },
-                version: Version::default(),
-                priority: Priority::CatchUp,
-                delivered: false,
-                listed: false,
-            })
-        });
+        let slot = self.slots.get_or_add(key, if self.synced { Seen::Unlisted } else { Seen::Unknown });
         change(slot);
         slot.revise_order();
         // Nobody withdraws an order about a stray, so it ends by itself.
         slot.order
-            .take_if(|order| *order == Order::Disown && next_step(order, &slot.seen, self.spec.policy) == Step::Gone);
+            .take_if(|order| **order == Order::Disown && next_step(order, &slot.seen, self.spec.policy) == Step::Gone);
 
         let urgency = slot.judge(&self.spec);
 
@@ -271,45 +248,6 @@ impl Table {
         if report != *reported {
             (self.notify)(if report == Report::Pending { Notice::Minor(key) } else { Notice::Progress(key) });
         }
-    }
-}
-
-impl Slot {
-    /// Notes in the order what has become of the copy since it was given.
-    fn revise_order(&mut self) {
-        let Some(order) = &mut self.order else { return };
-        self.observed.iter().for_each(|observed| order.note_run(observed));
-        // A permit is for the copy that was refused, and not for whatever comes after it.
-        if let Order::Hold { replace, .. } = order
-            && !matches!(self.seen, Seen::Present(_))
-        {
-            *replace = Replace::No;
-        }
-    }
-
-    /// Checks the copy against the order. Returns how urgent a request is, if it needs one.
-    fn judge(&mut self, spec: &ChannelSpec) -> Option<Priority> {
-        let order = self.order.as_ref()?;
-        if let (Order::Hold { manifest, terms, .. }, Seen::Present(copy)) = (order, &mut self.seen)
-            && copy.digest == Some(manifest.digest())
-        {
-            copy.check(&spec.target, manifest, terms.undo_hand_edits, None);
-        }
-        let step = next_step(order, &self.seen, spec.policy);
-        self.delivered |= step == Step::InSync;
-        needs_request(&step).then_some(if self.delivered { Priority::Fresh } else { self.priority })
-    }
-
-    fn copy(&self) -> Option<&CopyRecord> {
-        match &self.seen {
-            Seen::Present(copy) => Some(copy),
-            _ => None,
-        }
-    }
-
-    /// The object lacks our label, so no event will tell of a change.
-    fn is_unwatched(&self) -> bool {
-        self.copy().is_some_and(|copy| copy.label != Label::Managed)
     }
 }
 

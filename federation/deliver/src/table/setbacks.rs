@@ -56,7 +56,7 @@ impl Table {
     /// Records that a request failed, and schedules the next try.
     pub fn failed(&mut self, key: &Key, job: &Job, problem: Problem, at_least: Duration) {
         // A failure under an earlier order says nothing about this one, which is queued already.
-        if !super::same_order(self.slots.get(key).and_then(|slot| slot.order.as_ref()), Some(&job.order)) {
+        if !super::same_order(self.slots.get(key).and_then(|slot| slot.order.as_deref()), Some(&job.order)) {
             return;
         }
         let reported = self.report(key);
@@ -131,7 +131,7 @@ impl Table {
         }
         if let Some(Integrity::Drifted { by: Some(rival) }) = job.copy.as_ref().map(|copy| &copy.integrity) {
             tracing::debug!(%key, %rival, "undid a change to a copy");
-            repairs.rival = Some(rival.clone());
+            repairs.rival = Some(rival.as_str().into());
         }
         self.announce(key, &reported);
     }

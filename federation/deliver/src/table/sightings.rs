@@ -14,7 +14,7 @@ use crate::{Notice, sighting::Sighting};
 
 impl Table {
     pub fn list_started(&mut self) {
-        self.slots.values_mut().for_each(|slot| slot.listed = false);
+        self.slots.iter_mut().for_each(|slot| slot.listed = false);
     }
 
     pub fn listed(&mut self, copy: Sighting) {
@@ -72,7 +72,7 @@ impl Table {
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
             slot.see(&spec.federation_id, copy);
             if let (Some(Order::Hold { manifest, terms, .. }), Seen::Present(copy), Some(whole)) =
-                (&slot.order, &mut slot.seen, whole)
+                (slot.order.as_deref(), &mut slot.seen, whole)
                 && copy.digest == Some(manifest.digest())
             {
                 copy.check(&spec.target, manifest, terms.undo_hand_edits, Some(whole));
@@ -89,7 +89,7 @@ impl Table {
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
             (slot.seen, slot.version, slot.observed) = (seen, copy.meta.resource_version, copy.observed);
         });
-        if let Some(repair) = repair_by(job, manifest).filter(|_| self.slots.contains_key(key)) {
+        if let Some(repair) = repair_by(job, manifest).filter(|_| self.slots.get(key).is_some()) {
             self.repairs.insert(key.clone(), repair.into());
             (self.notify)(Notice::Progress(key));
         }
@@ -103,7 +103,7 @@ impl Table {
         let marks_stay = copy.record(&self.spec.federation_id, Integrity::Drifted { by: None }).is_ours();
         if job.order == Order::Disown {
             self.disowned.insert(copy.meta.uid.as_str().into());
-            self.change(key, |slot| drop(slot.order.take_if(|order| *order == Order::Disown)));
+            self.change(key, |slot| drop(slot.order.take_if(|order| **order == Order::Disown)));
         }
         self.read(key, job, copy, None);
         if marks_stay {
@@ -154,7 +154,7 @@ impl Slot {
 /// `None` for a write that brought news from the host.
 fn repair_by(job: &Job, manifest: &Manifest) -> Option<Repair> {
     let by = match job.copy.as_ref().map(|copy| (&copy.integrity, copy.digest == Some(manifest.digest()))) {
-        Some((Integrity::Drifted { by }, true)) if job.repairs || by.is_some() => by.clone(),
+        Some((Integrity::Drifted { by }, true)) if job.repairs || by.is_some() => by.as_deref().map(Into::into),
         _ if job.repairs => None,
         _ => return None,
     };

@@ -34,13 +34,13 @@ fn hold(table: &mut Table, value: &str) {
         history: History::Nothing,
         replace: Replace::No,
     };
-    table.order(&key(), Some(order), Priority::Fresh);
+    table.order(&key(), Some(order.into()), Priority::Fresh);
 }
 
 fn vacate(table: &mut Table) {
     table.order(
         &key(),
-        Some(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true }),
+        Some(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true }.into()),
         Priority::Fresh,
     );
 }

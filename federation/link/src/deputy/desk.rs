@@ -132,7 +132,7 @@ impl Desk {
     }
 
     /// Ends every removal, and has the channel follow what `stand_in` makes of each order.
-    fn unbind(&mut self, stand_in: impl Fn(&Order) -> Option<Order>) {
+    fn unbind(&mut self, stand_in: impl Fn(&Order) -> Option<Arc<Order>>) {
         self.guidance = None;
         self.orders.retain(|key, order| {
             self.channel.order(key, stand_in(order), Priority::CatchUp);
@@ -212,7 +212,7 @@ impl Desk {
         }
         // Giving the order again would void the channel's finding that the copy must be replaced.
         if !(is_in_force && permit.is_some()) {
-            self.channel.order(&key, order, priority);
+            self.channel.order(&key, order.map(Arc::new), priority);
         }
         permit.into_iter().for_each(|removal| self.channel.permit(&key, removal));
         Ok(())
@@ -223,7 +223,7 @@ impl Desk {
         guidance.deferred.retain(|key, Deferred { revision, priority, permit }| {
             self.outbox.push(Lane::Fresh, Subject::Copy(self.number, key.clone()));
             if memory.has(*revision) {
-                self.channel.order(key, self.orders.get(key).cloned(), *priority);
+                self.channel.order(key, self.orders.get(key).cloned().map(Arc::new), *priority);
                 permit.take().into_iter().for_each(|removal| self.channel.permit(key, removal));
             }
             !memory.has(*revision)

@@ -1,5 +1,7 @@
 //! What stands in for an order that no manager vouches for at the moment. Nothing stands in for a removal.
 
+use std::sync::Arc;
+
 use federation_plan::step::{History, Order, PausedOn};
 
 /// Without an approval or its history, which are for the moment and would make the stored form change at each failover.
@@ -12,18 +14,18 @@ pub(super) fn lasting(order: &Order) -> Order {
 }
 
 /// Paused rather than withdrawn, so that the channel keeps what it knows of a run that has been cleaned up.
-pub(super) fn suspended(order: &Order) -> Option<Order> {
+pub(super) fn suspended(order: &Order) -> Option<Arc<Order>> {
     let mut order = order.clone();
     let Order::Hold { terms, .. } = &mut order else { return None };
     (terms.paused, terms.remembered) = (Some(PausedOn::Cluster), true);
-    Some(order)
+    Some(order.into())
 }
 
 /// Only the host knows whether a copy that runs once has run, so none is created from memory.
-pub(super) fn remembered(order: &Order, runs_once: bool) -> Option<Order> {
+pub(super) fn remembered(order: &Order, runs_once: bool) -> Option<Arc<Order>> {
     let mut order = order.clone();
     let Order::Hold { terms, history, .. } = &mut order else { return None };
     terms.remembered = true;
     *history = if runs_once { History::Ran } else { History::Namesake };
-    Some(order)
+    Some(order.into())
 }

@@ -109,7 +109,7 @@ impl PullChannel {
 }
 
 impl Channel for PullChannel {
-    fn order(&self, key: &Key, order: Option<Order>, priority: Priority) {
+    fn order(&self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {
         self.change(key, priority, |mirror| mirror.order(key, order, priority));
     }
 

@@ -26,7 +26,7 @@ pub(super) struct Mirror {
 }
 
 struct Entry {
-    order: Option<Order>,
+    order: Option<Arc<Order>>,
     permit: Option<Box<Removal>>,
     /// 0 without an order.
     serial: u64,
@@ -73,13 +73,13 @@ impl Mirror {
     }
 
     /// Returns whether the agent must be told.
-    pub fn order(&mut self, key: &Key, order: Option<Order>, priority: Priority) -> bool {
+    pub fn order(&mut self, key: &Key, order: Option<Arc<Order>>, priority: Priority) -> bool {
         if order.is_none() && self.entries.get(key).is_none_or(|entry| entry.order.is_none()) {
             return false;
         }
         let entry = self.entries.entry(key.clone()).or_insert_with(Entry::blank);
         let earlier = std::mem::replace(&mut entry.order, order);
-        let digest = |order: &Option<Order>| Some(order.as_ref()?.manifest()?.digest());
+        let digest = |order: &Option<Arc<Order>>| Some(order.as_ref()?.manifest()?.digest());
         if earlier.as_ref().zip(entry.order.as_ref()).is_some_and(|(old, new)| old.is_like(new))
             && entry.permit.is_none()
         {
@@ -134,10 +134,10 @@ impl Mirror {
             seen: entry.seen,
             fresh,
             permit: entry.permit.as_deref().map(orders::write_permit),
-            ..orders::write_order(key, entry.order.as_ref(), with_manifest)
+            ..orders::write_order(key, entry.order.as_deref(), with_manifest)
         };
         // Nobody withdraws an order about a stray. It ends by itself in the agent.
-        entry.order.take_if(|order| *order == Order::Disown);
+        entry.order.take_if(|order| **order == Order::Disown);
         self.drop_if_blank(key);
         Some(message)
     }
@@ -220,7 +220,7 @@ impl Entry {
 
     /// An order about a stray is only an answer to what the agent has said, so it earns the agent no more room.
     fn is_placed(&self) -> bool {
-        self.order.as_ref().is_some_and(|order| *order != Order::Disown)
+        self.order.as_deref().is_some_and(|order| *order != Order::Disown)
     }
 
     fn observed_bytes(&self) -> usize {
@@ -240,7 +240,7 @@ mod tests {
             let key = Key::new(Some("shop"), &format!("made-up-{number}"));
             let outcome =
                 mirror.sighted(wire::Sighting { key: key.to_string(), holds_copy: true, ..Default::default() });
-            mirror.order(&key, Some(Order::Disown), Priority::CatchUp);
+            mirror.order(&key, Some(Order::Disown.into()), Priority::CatchUp);
             mirror.take_unsent(&key);
             outcome.is_err()
         });

@@ -197,7 +197,7 @@ impl Copier {
                     history: History::Namesake,
                     replace: Replace::No,
                 });
-                channel.order(copy, order, Priority::CatchUp);
+                channel.order(copy, order.map(Arc::new), Priority::CatchUp);
                 if let Report::Problem(problem) = channel.report(copy)
                     && problem.reason != Reason::Paused
                 {

@@ -38,6 +38,8 @@ struct Dispatch<'a> {
     is_stored_certain: bool,
     approvals: &'a Approvals,
     terms: Terms,
+    /// The next member most likely gets the same.
+    last_order: Option<Arc<Order>>,
     decision: Decision,
 }
 
@@ -84,6 +86,7 @@ impl Controller {
             is_stored_certain: tracked.unanswered != Some(object.version),
             approvals,
             terms: *terms,
+            last_order: None,
             stored: Stored { status: &status, generation: *generation, deleting: *deleting, has_finalizer },
             decision: Decision {
                 source: Arc::new(Source::new(self.host.federation_id.clone(), uid, *generation)),
@@ -299,7 +302,7 @@ impl Dispatch<'_> {
 
     fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {
         if let Some(channel) = seat.channel() {
-            channel.order(self.copy, order, self.decision.priority);
+            channel.order(self.copy, order.map(|order| self.share(order)), self.decision.priority);
         }
         if ledger != Ledger::Clear || matches!(intent, Intent::Vacate { denied: Some(_), .. }) {
             self.decision.pairs.push(Pair {
@@ -310,6 +313,11 @@ impl Dispatch<'_> {
                 refusal: None,
             });
         }
+    }
+
+    fn share(&mut self, order: Order) -> Arc<Order> {
+        self.last_order.take_if(|last| **last != order);
+        self.last_order.get_or_insert_with(|| order.into()).clone()
     }
 
     fn ledger_or_sighting(&self, seat: &Seat) -> Ledger {

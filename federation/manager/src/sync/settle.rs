@@ -272,7 +272,7 @@ impl Controller {
             let channels = state.seats.values().filter_map(|seat| Some((&seat.registered.member, seat.channel()?)));
             for (member, channel) in channels.filter(|(_, channel)| channel.holds_copy(&copy)) {
                 tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
-                channel.order(&copy, (!member.paused).then_some(Order::Disown), Priority::CatchUp);
+                channel.order(&copy, (!member.paused).then(|| Order::Disown.into()), Priority::CatchUp);
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ mod released;
 pub(crate) mod repeats;
 pub mod takeover;
 
+use arcstr::ArcStr;
 use federation_crds::marks::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
@@ -83,8 +84,8 @@ pub enum Integrity {
     Intact { owned: u64 },
     /// Ownership cannot tell for these fields, so their values must be read.
     Doubtful(Box<Doubts>),
-    /// `by` is the last other writer, if one left a trace.
-    Drifted { by: Option<Box<str>> },
+    /// `by` is the last other writer, if one left a trace. Its pointer is thin, because each pair has room for it.
+    Drifted { by: Option<ArcStr> },
 }
 
 #[derive(Clone, Debug)]
@@ -203,9 +204,9 @@ pub fn writer_name(manager: &str) -> Box<str> {
     manager.chars().take(128).map(plain).collect::<String>().into()
 }
 
-fn last_writer(entries: &[FieldsEntry]) -> Option<Box<str>> {
+fn last_writer(entries: &[FieldsEntry]) -> Option<ArcStr> {
     let rivals = entries.iter().filter(|entry| entry.is_rival());
-    rivals.max_by_key(|entry| &entry.time).map(|entry| writer_name(&entry.manager))
+    rivals.max_by_key(|entry| &entry.time).map(|entry| writer_name(&entry.manager).into())
 }
 
 /// Whether `live` holds all of `sent`, and perhaps defaults beside it.

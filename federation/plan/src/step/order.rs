@@ -6,6 +6,7 @@ use federation_crds::marks::{FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION,
 
 use crate::{Manifest, Observed, Source, gate::Removal};
 
+/// Members that are given the same share one, until one of them has something to note in it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     /// Hold this manifest.
@@ -101,11 +102,20 @@ impl Order {
     }
 
     /// Takes note if what was observed is a run of this very manifest.
-    pub fn note_run(&mut self, observed: &Observed) {
-        if let Self::Hold { manifest, history, .. } = self
-            && observed.ran == Some(manifest.digest())
+    pub fn note_run(self: &mut Arc<Self>, observed: &Observed) {
+        if matches!(&**self, Self::Hold { manifest, .. } if observed.ran == Some(manifest.digest()))
+            && let Self::Hold { history, .. } = Arc::make_mut(self)
         {
             *history = History::Ran;
+        }
+    }
+
+    /// Takes note that the copy has to go, or no longer has to.
+    pub fn set_replace(self: &mut Arc<Self>, found: Replace) {
+        if matches!(&**self, Self::Hold { replace, .. } if *replace != found)
+            && let Self::Hold { replace, .. } = Arc::make_mut(self)
+        {
+            *replace = found;
         }
     }
 

@@ -75,10 +75,10 @@ impl Member for Obedient {
 }
 
 impl Channel for Obedient {
-    fn order(&self, key: &Key, order: Option<Order>, _: Priority) {
+    fn order(&self, key: &Key, order: Option<Arc<Order>>, _: Priority) {
         self.change(key, |cluster| {
             cluster.orders.remove(key);
-            cluster.orders.extend(order.map(|order| (key.clone(), order)));
+            cluster.orders.extend(order.map(|order| (key.clone(), Arc::unwrap_or_clone(order))));
         });
     }
 
@@ -151,14 +151,14 @@ impl Leader {
         let (history, replace) = (History::Nothing, Replace::No);
         self.channel.order(
             &key(name),
-            Some(Order::Hold { manifest, source: source(), terms, history, replace }),
+            Some(Order::Hold { manifest, source: source(), terms, history, replace }.into()),
             priority,
         );
     }
 
     pub fn vacate(&self, name: &str) {
         let order = Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true };
-        self.channel.order(&key(name), Some(order), Priority::Fresh);
+        self.channel.order(&key(name), Some(order.into()), Priority::Fresh);
     }
 
     pub fn permit(&self, name: &str) {
