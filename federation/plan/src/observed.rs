@@ -67,11 +67,9 @@ pub struct Contents<'a> {
 
 impl Observed {
     pub fn of(target: &Target, copy: &Contents<'_>, collects_status: bool) -> Self {
-        let decode = |json| serde_json::from_str::<Value>(json).unwrap_or_default();
-        let status = copy.status.map(decode).unwrap_or_default();
+        let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let verdict = target.rules.health.and_then(|rule| {
-            // Only the rules of built-in kinds look at the spec.
-            let spec = if target.is_built_in() { decode(copy.spec) } else { Value::Null };
+            let spec = serde_json::from_str(copy.spec).unwrap_or_default();
             rule(&Subject { generation: copy.generation, spec: &spec, status: &status })
         });
         let collects_status = collects_status && !target.holds_secrets();

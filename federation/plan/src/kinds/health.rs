@@ -1,5 +1,6 @@
 //! Whether a copy does what it is for, going by its status.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,9 +24,20 @@ impl Health {
     }
 }
 
+/// What the rules read of a spec. Decoding its pod template too would be most of the cost of a change in status.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Wish {
+    replicas: Value,
+    update_strategy: Value,
+    suspend: Value,
+    #[serde(rename = "type")]
+    type_: Value,
+}
+
 pub(crate) struct Subject<'a> {
     pub generation: i64,
-    pub spec: &'a Value,
+    pub spec: &'a Wish,
     pub status: &'a Value,
 }
 
@@ -45,7 +57,7 @@ impl Subject<'_> {
     }
 
     fn replicas(&self) -> i64 {
-        self.spec["replicas"].as_i64().unwrap_or(1)
+        self.spec.replicas.as_i64().unwrap_or(1)
     }
 
     fn condition(&self, type_: &str) -> &Value {
@@ -98,7 +110,7 @@ pub(super) fn replica_set(it: &Subject<'_>) -> Verdict {
 }
 
 pub(super) fn stateful_set(it: &Subject<'_>) -> Verdict {
-    let strategy = &it.spec["updateStrategy"];
+    let strategy = &it.spec.update_strategy;
     let held_back = match strategy["type"].as_str() {
         Some("OnDelete") => it.replicas(),
         _ => strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0),
@@ -112,7 +124,7 @@ pub(super) fn stateful_set(it: &Subject<'_>) -> Verdict {
 
 pub(super) fn daemon_set(it: &Subject<'_>) -> Verdict {
     let nodes = it.count("desiredNumberScheduled");
-    let rolls = it.spec["updateStrategy"]["type"] != "OnDelete";
+    let rolls = it.spec.update_strategy["type"] != "OnDelete";
     it.unobserved()
         .or_else(|| it.short_of(nodes, "updatedNumberScheduled", "pods are updated").filter(|_| rolls))
         .or_else(|| it.short_of(nodes, "numberAvailable", "pods are available"))
@@ -123,7 +135,7 @@ pub(super) fn job(it: &Subject<'_>) -> Verdict {
     it.when("Failed", "True", Health::Failed)
         .or_else(|| HEALTHY.filter(|_| it.condition("Complete")["status"] == "True"))
         .or_else(|| {
-            progressing(if it.spec["suspend"] == true { "the Job is suspended" } else { "the Job has not finished" })
+            progressing(if it.spec.suspend == true { "the Job is suspended" } else { "the Job has not finished" })
         })
 }
 
@@ -137,7 +149,7 @@ pub(super) fn pod(it: &Subject<'_>) -> Verdict {
 }
 
 pub(super) fn service(it: &Subject<'_>) -> Verdict {
-    let unassigned = it.spec["type"] == "LoadBalancer" && it.status["loadBalancer"]["ingress"][0].is_null();
+    let unassigned = it.spec.type_ == "LoadBalancer" && it.status["loadBalancer"]["ingress"][0].is_null();
     progressing("the load balancer has no address").filter(|_| unassigned).or(HEALTHY)
 }
 
@@ -238,7 +250,8 @@ mod tests {
             (kstatus, &none, condition("Stalled", "True"), Some(Failed)),
         ];
         for (row, (rule, spec, status, expected)) in cases.into_iter().enumerate() {
-            let health = rule(&Subject { generation: 2, spec, status: &status }).map(|(health, _)| health);
+            let wish = Wish::deserialize(spec).unwrap();
+            let health = rule(&Subject { generation: 2, spec: &wish, status: &status }).map(|(health, _)| health);
             assert_eq!(health, expected, "row {row}: {spec} {status}");
         }
     }
