@@ -1,6 +1,6 @@
 //! `uninstall`.
 
-use federation_testkit::{Cluster, Federation, unique};
+use federation_testkit::{Cluster, Federation, object, unique};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -39,6 +39,11 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     federation.cli(["disable", "limitranges", "--delete-crd", "--force"]).await.failure("lacks a federated type's");
     let config = host.get(&federation.system_object("KubeFedConfig", "kubefed")).await.unwrap();
 
+    let mut approval = object("v1", "ConfigMap", &federation.system_namespace, "approval-proceed-0");
+    approval["metadata"]["labels"] = json!({"kubefed.io/approval": "v1"});
+    host.create(&approval).await;
+    let unrelated = host.create(&object("v1", "ConfigMap", &federation.system_namespace, "notes")).await;
+
     federation.forget_requests();
     assert_mentions(federation.cli(["uninstall", "--dry-run"]).await.stderr, "KubeFedCluster");
     assert!(host.relay.requests_where(|request| request.method == "DELETE").is_empty());
@@ -49,6 +54,7 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     output.success();
     assert_eq!(our_definitions(host).await, [""; 0]);
     assert!(host.get(&strangers).await.is_some(), "a config does not make a CRD ours");
+    assert_eq!([host.get(&approval).await, host.get(&unrelated).await], [None, Some(unrelated)]);
     assert!(host.list(&format!("/api/v1/namespaces/{}/secrets", federation.system_namespace)).await.is_empty());
 
     federation.manager.stop().await;

@@ -40,6 +40,7 @@ pub use grounds::grounds;
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};
 pub use observed::{Contents, Observed, Repair};
+pub use overrides::value_for;
 pub use placement::{Admits, Member, NamespaceGate, NamespaceLabels, Placed, Selection, decode_spec, place};
 pub use problem::{Problem, Reason};
 pub use readiness::{Cadence, Readiness};

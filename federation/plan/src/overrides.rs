@@ -188,11 +188,13 @@ fn check(operation: &PatchOperation, repeated: bool) -> Result<Op, String> {
 
 fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object: &mut Value) -> Result<(), String> {
     let op = check(operation, repeated)?;
-    let value = match &operation.value_template {
-        Some(template) => fill(template, &member.name, |key| member.labels.get(key).map(String::as_str))?.into(),
-        None => operation.value.clone().unwrap_or_default(),
-    };
-    patch::apply(object, op, &operation.path, value)
+    patch::apply(object, op, &operation.path, value_for(operation, member)?.unwrap_or_default())
+}
+
+/// The value that an operation has for this member, or why its template cannot be filled in.
+pub fn value_for(operation: &PatchOperation, member: &Member) -> Result<Option<Value>, String> {
+    let Some(template) = &operation.value_template else { return Ok(operation.value.clone()) };
+    fill(template, &member.name, |key| member.labels.get(key).map(String::as_str)).map(|text| Some(text.into()))
 }
 
 /// Fills in `${cluster...}`. Other `${...}` are left alone, because scripts and configuration files are full of them.

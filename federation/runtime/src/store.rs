@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::{
     Api, Key, Meta,
-    watch::{Event, Query, follow},
+    watch::{Event, Query, follow, log_failure},
 };
 
 /// What is known of a resource. An object can be called absent only in `Synced`.
@@ -92,9 +92,9 @@ pub async fn mirror_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
             });
         }
         Event::Watching => {}
-        Event::Failed { error, .. } => {
+        Event::Failed { error, failures } => {
             let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
-            tracing::warn!("{problem}");
+            log_failure(&problem, error, failures);
             contents.send_if_modified(|contents| match contents {
                 Contents::Unknown(known) => known.replace(problem.clone()) != Some(problem),
                 Contents::Synced(_) => false,

@@ -14,8 +14,7 @@ async fn status_puts_problems_first_and_explain_says_why_for_push_and_pull_membe
     let mut declared = in_shop(&config, &[]);
     declared["spec"]["placement"] =
         json!({"clusterSelector": {"matchExpressions": [{"key": "ring", "operator": "Exists"}]}});
-    declared["spec"]["overrides"] =
-        json!([{"clusterName": "b", "clusterOverrides": [{"path": "/data/zone", "value": "\u{1b}[2Jwest"}]}]);
+    declared["spec"]["overrides"] = json!([{"clusterName": "b", "clusterOverrides": [{"path": "/data/zone", "valueTemplate": "\u{1b}[2J${cluster.name}"}]}]);
     let declared = deliver(&f, &declared).await;
     let mut secret = federated(&login(namespace, "hunter2"), &["a"]);
     secret["spec"]["overrides"] =
@@ -58,7 +57,7 @@ async fn status_puts_problems_first_and_explain_says_why_for_push_and_pull_membe
     for words in [
         "a is chosen: spec.placement.clusterSelector matches its labels: ring",
         "c is not chosen: spec.placement.clusterSelector asks for ring, and there is no label ring",
-        r#"replace /data/zone = "\u001b[2Jwest" (spec.overrides[0], by name)"#,
+        r#"replace /data/zone = "\u001b[2Jb" (spec.overrides[0], by name)"#,
         "a deletion, which names nobody, was undone",
         "a change by field manager \"kubectl-edit\" was undone",
         "stage prod waits for `federation rollout promote`",

@@ -6,11 +6,13 @@ use anyhow::Result;
 use federation_crds::{
     core::{ApiResource, KubeFedCluster, Scope},
     definitions,
-    marks::{ACCOUNT_ANNOTATION, INSTALLATION_LABEL, REVISION_LABEL, TARGET_TYPE_ANNOTATION},
+    marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL, TARGET_TYPE_ANNOTATION},
 };
 use federation_manager::Owned;
+use federation_plan::guard::APPROVAL_FORMAT;
 use k8s_openapi::{
-    api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::{ConfigMap, Secret},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{ResourceExt, api::ListParams};
 
@@ -73,7 +75,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
 
     remove_managers_objects(&host, namespace).await?;
-    remove_revisions(&host, namespace).await?;
+    // Revisions hold templates, which may be those of Secrets.
+    remove_labelled(&host, &ObjectRef::namespaced::<Secret>(namespace, ""), REVISION_LABEL).await?;
+    let approvals = format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}");
+    remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), &approvals).await?;
 
     match other_installation {
         Some(reason) => report.note(format!("The common CRDs and their objects are kept, because {reason}.")),
@@ -116,11 +121,11 @@ async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> 
     Ok(())
 }
 
-/// They hold templates, which may be those of Secrets.
-async fn remove_revisions(host: &Cluster<'_>, namespace: &str) -> Result<()> {
-    let part = |name: &str| ObjectRef::namespaced::<Secret>(namespace, name);
-    for found in host.list_heads(&part("").resource, namespace, &ListParams::default().labels(REVISION_LABEL)).await? {
-        host.delete(&part(found.name()), found.uid()).await?;
+/// Of the type, and in the namespace, of `like`.
+async fn remove_labelled(host: &Cluster<'_>, like: &ObjectRef, selector: &str) -> Result<()> {
+    let (namespace, which) = (like.namespace.as_deref().unwrap_or_default(), ListParams::default().labels(selector));
+    for found in host.list_heads(&like.resource, namespace, &which).await? {
+        host.delete(&ObjectRef { name: found.name().into(), ..like.clone() }, found.uid()).await?;
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use federation_plan::{
     rollout::{Grants, Library, Rules, Selected, Variants, needed},
     shown,
     status::standing::Standing,
+    value_for,
 };
 use federation_runtime::{Key, store::Parts};
 use serde::Serialize;
@@ -258,7 +259,8 @@ impl Account {
         let mut renderer = Renderer::new(&target, copy.namespace(), copy.name(), spec);
         let setting = |(index, operation): (usize, &PatchOperation)| {
             let is_named = spec.overrides.iter().flatten().nth(index).is_some_and(|entry| entry.cluster_name.is_some());
-            let value = operation.value.clone().or(operation.value_template.clone().map(Into::into));
+            let value =
+                value_for(operation, member).unwrap_or_else(|_| operation.value_template.clone().map(Into::into));
             Setting {
                 source: match count_path == Some(&operation.path) && is_named {
                     true => "the ReplicaSchedulingPreference".into(),

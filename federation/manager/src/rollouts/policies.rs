@@ -7,7 +7,7 @@ use federation_plan::{Selector, rollout::Grants};
 use federation_runtime::{
     Key, Meta, Resource,
     store::Contents,
-    watch::{Event, Query, follow},
+    watch::{Event, Query, follow, log_failure},
 };
 use futures::{StreamExt, channel::mpsc};
 use tokio_util::time::DelayQueue;
@@ -97,9 +97,9 @@ impl Releases {
             Event::Watching => {}
             // Until `install` or the manager adds the CRD, there can be no policy. Those that are known stay.
             Event::Failed { error, .. } if error.is_not_found() => self.enter([]),
-            Event::Failed { error, .. } => {
+            Event::Failed { error, failures } => {
                 let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
-                tracing::warn!("{problem}");
+                log_failure(&problem, error, failures);
                 self.policies.send_if_modified(|contents| match contents {
                     Contents::Unknown(known) => known.replace(problem.clone()) != Some(problem),
                     Contents::Synced(_) => false,

@@ -5,7 +5,7 @@
 
 use federation_runtime::{
     Key, Meta, Priority, Queue,
-    watch::{Event, Query, follow, recent_changes},
+    watch::{Event, Query, follow, log_failure, recent_changes},
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -58,7 +58,7 @@ impl Controller {
             Event::Failed { error, failures } => {
                 under_way = None;
                 let trouble = format!("cannot watch {} on the host: {error}", self.federated.qualified_name());
-                tracing::warn!("{trouble}");
+                log_failure(&trouble, error, failures);
                 if failures >= FAILURES_TO_REPORT {
                     self.input_trouble(Input::Objects, Some(trouble), report);
                 }
