@@ -68,6 +68,16 @@ impl Usage {
     }
 }
 
+/// The processor time that the machine has spent on anything but this process and `other`.
+pub fn processor_ms_of_the_rest(other: Option<u32>) -> Option<f64> {
+    // The first line sums all cores: user, nice and system time come first.
+    let stat = read("stat")?;
+    let ticks: f64 =
+        stat.split_whitespace().skip(1).take(3).map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<_>>()?;
+    let ours = other.into_iter().chain([std::process::id()]).map(|pid| Some(Usage::of(pid)?.processor_ms));
+    Some(ticks * MILLISECONDS_PER_TICK - ours.sum::<Option<f64>>()?)
+}
+
 /// Waits until each of these processes takes under a third of a core, and returns since when that has been so.
 pub async fn until_idle(pids: &[u32]) -> Instant {
     const WINDOW: Duration = Duration::from_secs(1);

@@ -44,6 +44,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The members' controllers make ten more writes for each copy of a Deployment.
+    pub fn share_of(self, objects: usize) -> usize {
+        if self == Self::Deployment { objects.div_ceil(10) } else { objects }
+    }
+
     /// In a copy or a template.
     pub fn revision_in(self, object: &Value) -> Option<Revision> {
         match self {

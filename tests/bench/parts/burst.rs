@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::alternate;
 use crate::{
-    machine::Usage,
+    machine::{Usage, processor_ms_of_the_rest},
     observers::MEMBERS,
     options::Options,
     report::{Measure, Report, Target},
@@ -20,6 +20,8 @@ const MEMBER_WRITES: Measure = Measure { name: "member writes a copy", decimals:
 const HOST_WRITES: Measure = Measure { name: "host writes an object", decimals: 3, target: Target::Always(2.0) };
 const RESIDENT: Measure = Measure { name: "resident afterwards, MiB", decimals: 1, target: Target::Always(30.0) };
 const PEAK: Measure = Measure { name: "peak resident, MiB", decimals: 1, target: Target::None };
+const SERVERS: Measure = Measure { name: "the servers' processor time, s", decimals: 1, target: Target::None };
+const OWN: Measure = Measure { name: "the manager's processor time, s", decimals: 1, target: Target::None };
 pub const PROCESSOR: Measure = Measure { name: "processor time a copy, ms", decimals: 3, target: Target::Median(0.3) };
 
 /// Objects in flight. An API server allows 100 streams on a connection.
@@ -31,14 +33,15 @@ const QUIET: Duration = Duration::from_millis(1500);
 pub struct Outcome {
     pub times: BurstTimes,
     writes: Writes,
+    servers_ms: Option<f64>,
     /// The manager's, before and after.
     pub usage: Option<(Usage, Usage)>,
 }
 
 pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
     let is_plain = stage.workload.kind == Kind::ConfigMap;
-    // A Deployment's pods are many writes more, and each change in its health is one to the host.
-    let names = names(if is_plain { options.objects } else { options.objects.div_ceil(5) });
+    let names = names(stage.workload.kind.share_of(options.objects));
+    // Each change in a Deployment's health is a write to the host.
     let judged = |measure| if is_plain { measure } else { Measure { target: Target::None, ..measure } };
     let concurrency = best_concurrency(stage, &names[..names.len().div_ceil(3)], report).await;
     let (objects, copies) = (names.len() as f64, (names.len() * MEMBERS.len()) as f64);
@@ -62,7 +65,11 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
         if is_plain && (member_writes(&manager) > 1.0 || host_writes(&manager) > 2.0) {
             report.note(format!("all writes of a round with too many: {}", manager.writes));
         }
+        if let [Some(own), Some(one), Some(other)] = [&manager, &floor, &statuses_last].map(|it| it.servers_ms) {
+            report.add(SERVERS, own / 1000.0, Some(one.min(other) / 1000.0));
+        }
         if let Some((before, after)) = manager.usage {
+            report.add(OWN, (after.processor_ms - before.processor_ms) / 1000.0, None);
             report.add(judged(RESIDENT), after.resident_mib, None);
             report.add(PEAK, after.peak_mib, None);
             report.add(PROCESSOR, (after.processor_ms - before.processor_ms) / copies, None);
@@ -75,11 +82,14 @@ pub async fn burst(stage: &Stage, side: Side, names: &[String], concurrency: usi
     let usage = || (!side.is_floor()).then(|| Usage::of(federation.manager.pid())).flatten();
     let mut turn = Turn::begin(stage, side).await;
     let (writes_before, usage_before) = (Writes::read(federation).await, usage());
+    let servers = || processor_ms_of_the_rest((!side.is_floor()).then(|| federation.manager.pid()));
+    let servers_before = servers();
     let times = turn.burst(names, Revision::fresh(), concurrency).await;
+    let servers_ms = servers().zip(servers_before).map(|(after, before)| after - before);
     let writes = Writes::when_quiet(federation, QUIET).await;
     let usage = usage_before.zip(usage());
     turn.end().await;
-    Outcome { times, writes: writes.since(&writes_before), usage }
+    Outcome { times, writes: writes.since(&writes_before), servers_ms, usage }
 }
 
 /// The concurrency at which the floor is quickest.

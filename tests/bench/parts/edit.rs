@@ -16,7 +16,7 @@ const TAIL: Measure = Measure { name: "edit visible, p99, ms", decimals: 2, targ
 const PASSES: usize = 6;
 
 pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
-    let names = names(options.samples);
+    let names = names(stage.workload.kind.share_of(options.samples));
     for round in 0..options.rounds {
         let sample = async |side| latencies(stage, side, &names).await;
         let [manager, floor] = alternate(round, [Side::Manager, Side::Floor], sample).await;
