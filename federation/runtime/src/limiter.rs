@@ -1,6 +1,6 @@
 //! Adapts the number of calls in flight to what a server can take.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
@@ -13,15 +13,23 @@ const SLOW: Duration = Duration::from_secs(2);
 /// With this many calls in flight, the queues of a crowd keep to their shares. Each call takes some tens of KiB.
 const CROWD_CALLS: usize = 1024;
 const LEAST_SHARE: usize = 2;
+/// Decoding less than this takes about as long as a call does.
+const LONG_PAGE_BYTES: usize = 16 << 10;
 
 /// Queues that work on many servers in one process. Each is sure of an equal share, whatever the others hold.
 #[derive(Clone, Default)]
 pub struct Crowd {
     pub(crate) busy_queues: TaskTracker,
     pub(crate) calls: TaskTracker,
+    decoding: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Crowd {
+    /// Long pages wait in a line of their own, or each step of an edit would wait for a page from every server.
+    pub(crate) async fn turn_to_decode(&self, bytes: usize) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        if bytes < LONG_PAGE_BYTES { None } else { Some(self.decoding.lock().await) }
+    }
+
     /// Whether a queue with so many calls in flight may make another.
     pub(crate) fn admits(&self, running: usize) -> bool {
         self.calls.len() < CROWD_CALLS || running < (CROWD_CALLS / self.busy_queues.len().max(1)).max(LEAST_SHARE)
@@ -137,6 +145,16 @@ mod tests {
             limiter.observe(Instant::now(), false);
         }
         assert_eq!(take_all(&limiter).len(), 32);
+    }
+
+    #[tokio::test]
+    async fn only_a_long_page_waits_for_another() {
+        let crowd = Crowd::default();
+        let first = crowd.turn_to_decode(LONG_PAGE_BYTES).await;
+        let waits = |bytes| crowd.turn_to_decode(bytes).now_or_never().is_none();
+        assert_eq!([waits(LONG_PAGE_BYTES), waits(LONG_PAGE_BYTES - 1)], [true, false]);
+        drop(first);
+        assert!(!waits(LONG_PAGE_BYTES));
     }
 
     #[tokio::test(start_paused = true)]

@@ -17,10 +17,11 @@ use tokio_util::{
 };
 
 use crate::{
-    Api, ApiError, Backoff, Key, Meta, REQUEST_DEADLINE, Request, Resource,
+    Api, ApiError, Backoff, Key, Meta, REQUEST_DEADLINE, Request, Resource, account_for,
     api::{fetch, open, within},
     client::Pool,
     describe,
+    limiter::Crowd,
 };
 
 const PAGE_SIZE: &str = "250";
@@ -30,6 +31,7 @@ const RECENT_WRITES: u64 = 100;
 const MAX_EVENT_BYTES: usize = 32 << 20;
 /// A watch that lasted this long was healthy, so what ended it is a first failure.
 const STEADY: Duration = Duration::from_secs(5);
+const ROUTINE_FAILURES: u32 = 3;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
 
 /// Which objects to follow.
@@ -62,6 +64,16 @@ pub enum Event<'a> {
     },
 }
 
+/// Logs a failure of a watch. One that any healthy server gives now and then is no warning, unless it persists.
+pub fn log_failure(words: &str, error: &ApiError, failures: u32) {
+    // History has been compacted, or the cache of a new type is still filling.
+    if matches!(error.code(), Some(410 | 429)) && failures <= ROUTINE_FAILURES {
+        tracing::debug!("{words}");
+    } else {
+        tracing::warn!("{words}");
+    }
+}
+
 /// Follows the query for ever.
 pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) {
     for failures in 1.. {
@@ -82,7 +94,7 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
             let version = match position.take() {
                 Some(version) => version,
                 None => {
-                    let version = query.list(&client, &mut handle).await?;
+                    let version = query.list(&client, &api.conduct().crowd, &mut handle).await?;
                     (first_list, broken) = (None, None);
                     resync_at =
                         api.conduct().pace.resync.map(|period| Instant::now() + period.mul_f64(1.0 + fastrand::f64()));
@@ -127,7 +139,7 @@ pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Re
             handle(object);
         }
     };
-    query.list(&api.watch_client(), &mut listed).await.map(drop)
+    query.list(&api.watch_client(), &api.conduct().crowd, &mut listed).await.map(drop)
 }
 
 /// Names the objects that the server's last writes have changed, and then each one that changes, until the watch ends.
@@ -195,7 +207,7 @@ impl Query {
         }
     }
 
-    async fn list(&self, client: &Pool, handle: &mut impl FnMut(Event<'_>)) -> Result<String, ApiError> {
+    async fn list(&self, client: &Pool, crowd: &Crowd, handle: &mut impl FnMut(Event<'_>)) -> Result<String, ApiError> {
         handle(Event::ListStarted);
         let mut first = self.request().query("limit", PAGE_SIZE);
         if self.metadata_only {
@@ -204,10 +216,12 @@ impl Query {
         let mut request = first.clone();
         loop {
             let body = fetch(client, request, PAGE_DEADLINE).await?;
+            let _turn = crowd.turn_to_decode(body.len()).await;
             let page: Page<'_> = serde_json::from_slice(&body)?;
-            for item in page.items.unwrap_or_default() {
-                handle(Event::Listed(item.get().as_bytes()));
-            }
+            let items = page.items.unwrap_or_default();
+            items.iter().for_each(|item| handle(Event::Listed(item.get().as_bytes())));
+            // With the turn held, so that the pages which have arrived meanwhile find it taken.
+            account_for(items.len()).await;
             if page.metadata.next_page.is_empty() {
                 handle(Event::ListDone);
                 return Ok(page.metadata.resource_version);

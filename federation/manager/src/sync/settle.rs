@@ -8,7 +8,7 @@ use federation_plan::{
     status::{compose, warning},
     step::Order,
 };
-use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning};
+use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, account_for};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -38,6 +38,8 @@ impl Controller {
         let mut reconcile = self.reconciles.begin();
         // Every change to the object, to its inputs or to a report ends here.
         self.wake_scheduler(&self.state.lock(), &key);
+        let Some(members) = self.members_to_survey(&key) else { return };
+        account_for(members).await;
         let Some(call) = self.next_call(&key, true) else { return };
         let writes_status = matches!(call, Call::WriteStatus { .. });
         let outcome = self.make(&key, call, &mut reconcile).await;
@@ -61,6 +63,19 @@ impl Controller {
         }
     }
 
+    /// `None` during a lull, whose end brings the object here again.
+    fn members_to_survey(&self, key: &Key) -> Option<usize> {
+        let state = self.state.lock();
+        let tracked = state.objects.get(key).filter(|tracked| tracked.decided);
+        let Some(decision) = tracked.and_then(|tracked| tracked.decision.as_ref()) else { return Some(0) };
+        let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
+        if let Some(left) = decision.lull.as_ref().and_then(|lull| lull.left(&copy, &state.seats)) {
+            self.settle.push_after(key.clone(), left, decision.priority);
+            return None;
+        }
+        Some(decision.pairs.len())
+    }
+
     /// Without `any_call`, only a status write is considered.
     fn next_call(&self, key: &Key, any_call: bool) -> Option<Call> {
         let mut state = self.state.lock();
@@ -74,10 +89,6 @@ impl Controller {
         let decision = decision.as_mut().filter(|_| *decided)?;
         let (declared, version) = (&object.declared, object.version);
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
-        if let Some(left) = decision.lull.as_ref().and_then(|lull| lull.left(&copy, seats)) {
-            self.settle.push_after(key.clone(), left, decision.priority);
-            return None;
-        }
         decision.lull = None;
         blocked.remove(key);
         if declared.deleting && !object.has_finalizer() {
