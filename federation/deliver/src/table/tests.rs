@@ -119,6 +119,17 @@ fn a_late_answer_does_not_bring_back_a_deleted_copy() {
 }
 
 #[test]
+fn a_permit_for_one_member_is_none_for_another_with_the_same_order() {
+    let order = Arc::new(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true });
+    let mut tables = [delivered(5), delivered(5)];
+    tables.iter_mut().for_each(|table| table.order(&key(), Some(order.clone()), Priority::Fresh));
+    drop(order);
+    tables[0].permit(&key(), Removal::Delete(Default::default()));
+    assert_eq!(tables.each_ref().map(next), [Some(Step::Delete), None]);
+    assert_eq!(tables[1].report(&key()), Report::AwaitingPermit);
+}
+
+#[test]
 fn a_late_not_found_does_not_hide_a_copy() {
     let mut table = synced();
     vacate(&mut table);
