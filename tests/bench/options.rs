@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
 
@@ -22,8 +22,8 @@ pub struct Options {
     /// The sizes of the simulated fleets
     #[arg(long, value_delimiter = ',', default_value = "100,1000", value_parser = RangedU64ValueParser::<usize>::new().range(10..))]
     pub members: Vec<usize>,
-    /// Where to draw the simulated fleets' memory and time, as SVG
-    #[arg(long, value_name = "FILE")]
+    /// Where to draw the simulated fleets' memory and time, as SVG, counted from the repository's root
+    #[arg(long, value_name = "FILE", value_parser = file_to_write)]
     pub plot: Option<PathBuf>,
     /// Be the process that simulates so many members
     #[arg(long, hide = true)]
@@ -80,4 +80,11 @@ impl Options {
 
 fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..)
+}
+
+/// Cargo starts a benchmark in its package's folder. The file is written last, when a mistake would cost the whole run.
+fn file_to_write(text: &str) -> Result<PathBuf, &'static str> {
+    let path = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).join(text);
+    let is_writable = !path.is_dir() && path.parent().is_some_and(Path::is_dir);
+    is_writable.then_some(path).ok_or("name a file in a folder that exists")
 }
