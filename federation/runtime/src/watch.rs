@@ -139,7 +139,8 @@ pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Re
             handle(object);
         }
     };
-    query.list(&api.watch_client(), &api.conduct().crowd, &mut listed).await.map(drop)
+    // The caller has a deadline, so it does not wait in line with the lists that begin watches.
+    query.list(&api.watch_client(), &Crowd::default(), &mut listed).await.map(drop)
 }
 
 /// Names the objects that the server's last writes have changed, and then each one that changes, until the watch ends.
