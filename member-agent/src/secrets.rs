@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_link::joining::{AGENT_DATA_LABEL, JOIN_SECRET};
+use federation_plan::without_copies;
 use federation_runtime::{
     Api, ApiError, Key, Meta, Request, Resource,
     watch::{Event, Query, follow, list},
@@ -70,7 +71,7 @@ impl Secrets {
 
     fn labelled(&self, selector: String) -> Query {
         let all = Query::all(Resource::of::<Secret>(), Some(&self.namespace));
-        Query { label_selector: Some(selector), metadata_only: true, ..all }
+        Query { label_selector: Some(without_copies(&selector)), metadata_only: true, ..all }
     }
 
     fn path(&self, name: &str) -> String {

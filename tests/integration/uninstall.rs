@@ -42,6 +42,9 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     let mut approval = object("v1", "ConfigMap", &federation.system_namespace, "approval-proceed-0");
     approval["metadata"]["labels"] = json!({"kubefed.io/approval": "v1"});
     host.create(&approval).await;
+    let mut copy = object("v1", "ConfigMap", &federation.system_namespace, "copy");
+    copy["metadata"]["labels"] = json!({"kubefed.io/approval": "v1", MANAGED: "true"});
+    let copy = host.create(&copy).await;
     let unrelated = host.create(&object("v1", "ConfigMap", &federation.system_namespace, "notes")).await;
 
     federation.forget_requests();
@@ -55,6 +58,7 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     assert_eq!(our_definitions(host).await, [""; 0]);
     assert!(host.get(&strangers).await.is_some(), "a config does not make a CRD ours");
     assert_eq!([host.get(&approval).await, host.get(&unrelated).await], [None, Some(unrelated)]);
+    assert_eq!(host.get(&copy).await, Some(copy));
     assert!(host.list(&format!("/api/v1/namespaces/{}/secrets", federation.system_namespace)).await.is_empty());
 
     federation.manager.stop().await;

@@ -45,4 +45,4 @@ pub use placement::{Admits, Member, NamespaceGate, NamespaceLabels, Placed, Sele
 pub use problem::{Problem, Reason};
 pub use readiness::{Cadence, Readiness};
 pub use render::Renderer;
-pub use selector::Selector;
+pub use selector::{Selector, without_copies};

@@ -5,7 +5,13 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use federation_crds::marks::MANAGED_LABEL;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+
+/// For finding what we store for ourselves. A copy may have any label, and must not be taken for that and deleted.
+pub fn without_copies(selector: &str) -> String {
+    format!("{selector},!{MANAGED_LABEL}")
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selector(Vec<Requirement>);

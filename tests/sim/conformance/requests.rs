@@ -52,8 +52,14 @@ impl Requests {
 
     pub fn list(&mut self) -> Ask {
         let kind = [&CONFIG_MAP, &FEDERATED_CONFIG_MAP][self.rng.usize(..2)];
-        let filter = ["", "&labelSelector=x%3D1", "&labelSelector=y", "&fieldSelector=metadata.name%3Da"];
-        let (limit, filter) = (self.rng.u8(1..4), filter[self.rng.usize(..4)]);
+        let filter = [
+            "",
+            "&labelSelector=x%3D1",
+            "&labelSelector=y",
+            "&labelSelector=x%3D1%2C%21y",
+            "&fieldSelector=metadata.name%3Da",
+        ];
+        let (limit, filter) = (self.rng.u8(1..4), filter[self.rng.usize(..filter.len())]);
         let path = format!("{}?limit={limit}{filter}", collection(kind, &self.namespace));
         Ask { metadata_only: self.rng.bool(), ..Ask::get(path) }
     }

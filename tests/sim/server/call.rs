@@ -29,7 +29,8 @@ pub struct Call {
     pub of_status: bool,
     pub metadata_only: bool,
     pub manager: String,
-    pub label: Option<(String, String)>,
+    /// The selector's terms: `key`, `!key` or `key=value`.
+    pub labels: Vec<String>,
     pub limit: usize,
     pub next_page: Option<String>,
     pub since: usize,
@@ -55,7 +56,7 @@ impl Call {
             of_status: false,
             metadata_only: false,
             manager: String::new(),
-            label: None,
+            labels: Vec::new(),
             limit: usize::MAX,
             next_page: None,
             since: 0,
@@ -112,9 +113,8 @@ impl Call {
             ("watch", "true") => self.verb = Verb::Watch,
             ("fieldManager", _) => self.manager = value.into(),
             ("fieldSelector", _) => self.name = value.strip_prefix("metadata.name=")?.into(),
-            ("labelSelector", _) if !value.contains([',', '!', ' ']) => {
-                let (key, value) = value.split_once('=').unwrap_or((value, ""));
-                self.label = Some((key.into(), value.into()));
+            ("labelSelector", _) if !value.contains(' ') && !value.contains("!=") => {
+                self.labels = value.split(',').map(Into::into).collect();
             }
             ("limit", _) => self.limit = value.parse().ok()?,
             ("continue", _) => self.next_page = Some(value.into()),
@@ -126,12 +126,15 @@ impl Call {
     }
 
     pub fn selects(&self, object: &Object) -> bool {
-        let has_label =
-            |(key, value): &(String, String)| object.label(key).is_some_and(|found| value.is_empty() || found == value);
+        let holds = |term: &String| match (term.strip_prefix('!'), term.split_once('=')) {
+            (Some(key), _) => object.label(key).is_none(),
+            (None, Some((key, value))) => object.label(key) == Some(value),
+            (None, None) => object.label(term).is_some(),
+        };
         object.kind == self.kind
             && (self.namespace.is_empty() || object.namespace == self.namespace)
             && (self.name.is_empty() || object.name == self.name)
-            && self.label.as_ref().is_none_or(has_label)
+            && self.labels.iter().all(holds)
     }
 }
 

@@ -9,7 +9,7 @@ use federation_crds::{
     marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL, TARGET_TYPE_ANNOTATION},
 };
 use federation_manager::Owned;
-use federation_plan::guard::APPROVAL_FORMAT;
+use federation_plan::{guard::APPROVAL_FORMAT, without_copies};
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -123,7 +123,8 @@ async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> 
 
 /// Of the type, and in the namespace, of `like`.
 async fn remove_labelled(host: &Cluster<'_>, like: &ObjectRef, selector: &str) -> Result<()> {
-    let (namespace, which) = (like.namespace.as_deref().unwrap_or_default(), ListParams::default().labels(selector));
+    let namespace = like.namespace.as_deref().unwrap_or_default();
+    let which = ListParams::default().labels(&without_copies(selector));
     for found in host.list_heads(&like.resource, namespace, &which).await? {
         host.delete(&ObjectRef { name: found.name().into(), ..like.clone() }, found.uid()).await?;
     }

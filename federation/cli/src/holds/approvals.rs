@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use federation_crds::marks::APPROVAL_LABEL;
+use federation_crds::marks::{APPROVAL_LABEL, MANAGED_LABEL};
 use federation_plan::{
     Digest,
     guard::{APPROVAL_FORMAT, Answer, Approvals},
@@ -23,6 +23,8 @@ impl Stored {
     pub async fn read(host: &Host<'_>) -> Result<Self> {
         let mut all = types::list::<ConfigMap>(&host.cluster, Some(&host.namespace)).await?;
         all.retain(|each| each.labels().get(APPROVAL_LABEL).is_some_and(|format| format == APPROVAL_FORMAT));
+        // Where the host is a member, a copy could pose as an approval.
+        all.retain(|each| !each.labels().contains_key(MANAGED_LABEL));
         Ok(Self(all))
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use federation_link::joining::{AGENT_DATA_LABEL, AGENT_NAME, JOIN_SECRET, JoinSettings};
+use federation_plan::without_copies;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     coordination::v1::Lease,
@@ -67,7 +68,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: 
         wait_for(STOP_LIMIT, async || Ok(pods(member, namespace).await?.is_empty().then_some(()))).await?;
     }
     delete(join_secret).await?;
-    let own_data = ListParams::default().labels(AGENT_DATA_LABEL);
+    let own_data = ListParams::default().labels(&without_copies(AGENT_DATA_LABEL));
     for found in member.list_heads(&ApiResource::erase::<Secret>(&()), namespace, &own_data).await? {
         delete(ObjectRef::namespaced::<Secret>(namespace, found.name())).await?;
     }

@@ -9,7 +9,7 @@ use federation_crds::{
     marks::{FIELD_MANAGER, POLICY_MARK, REVISION_LABEL},
     rollout::{RevisionRecord, RolloutPolicyStatus},
 };
-use federation_plan::{Digest, rollout::Revision};
+use federation_plan::{Digest, rollout::Revision, without_copies};
 use federation_runtime::{
     Api, ApiError, Backoff, Key, Meta, Request, Resource,
     watch::{Query, list},
@@ -150,7 +150,7 @@ impl Controller {
 
     async fn parts(&self, selector: String) -> Result<Vec<Meta>, ApiError> {
         let all = Query::all(Resource::of::<Secret>(), Some(&self.host.system_namespace));
-        let query = Query { label_selector: Some(selector), metadata_only: true, ..all };
+        let query = Query { label_selector: Some(without_copies(&selector)), metadata_only: true, ..all };
         let mut parts = Vec::new();
         list(&self.host.api, &query, |json| parts.extend(Meta::of(json))).await?;
         Ok(parts)

@@ -54,7 +54,11 @@ async fn an_approval_counts_once_and_a_batch_stays_held_as_it_shrinks_unless_the
     let declared = deliver_to_prod(&f, &targets).await;
     set_env(&f, "a", None).await;
     wait_for_holds(&f, &["a Remove MemberLabels 3"]).await;
+    let mut copy = object("v1", "ConfigMap", &f.system_namespace, "copy");
+    copy["metadata"]["labels"] = json!({"kubefed.io/approval": "v1", "kubefed.io/managed": "true"});
+    let copy = f.host.create(&copy).await;
     f.cli(["approve", "--all"]).await.success();
+    assert_eq!(f.host.get(&copy).await, Some(copy), "a copy is no spent approval");
     join_all(declared.iter().map(|each| f.host.wait_for(each, |it| it["status"]["clusters"].is_null()))).await;
 
     set_env(&f, "a", Some("prod")).await;
