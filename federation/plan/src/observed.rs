@@ -69,7 +69,8 @@ impl Observed {
     pub fn of(target: &Target, copy: &Contents<'_>, collects_status: bool) -> Self {
         let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let verdict = target.rules.health.and_then(|rule| {
-            let spec = serde_json::from_str(copy.spec).unwrap_or_default();
+            // Only the rules of built-in kinds look at the spec.
+            let spec = target.is_built_in().then(|| serde_json::from_str(copy.spec).ok()).flatten().unwrap_or_default();
             rule(&Subject { generation: copy.generation, spec: &spec, status: &status })
         });
         let collects_status = collects_status && !target.holds_secrets();
