@@ -110,8 +110,11 @@ impl<'r> Cluster<'r> {
     }
 
     /// Lists whole objects, leaving out any that do not decode.
-    pub async fn list<K: Resource<DynamicType = ()> + DeserializeOwned>(&self, namespace: &str) -> Result<Vec<K>> {
-        let request = Request::new(K::url_path(&(), Some(namespace))).list(&ListParams::default())?;
+    pub async fn list<K>(&self, namespace: &str, which: &ListParams) -> Result<Vec<K>>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let request = Request::new(K::url_path(&(), Some(namespace))).list(which)?;
         let items: Vec<Value> = self.items(request, &K::plural(&()), namespace).await?;
         Ok(items.into_iter().filter_map(|item| serde_json::from_value(item).ok()).collect())
     }

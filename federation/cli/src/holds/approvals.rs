@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use federation_crds::marks::{APPROVAL_LABEL, MANAGED_LABEL};
+use federation_crds::marks::APPROVAL_LABEL;
 use federation_plan::{
     Digest,
-    guard::{APPROVAL_FORMAT, Answer, Approvals},
+    guard::{APPROVAL_FORMAT, Answer, Approvals, approval_selector},
 };
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 
-use crate::{host::Host, object::ObjectRef, types};
+use crate::{host::Host, object::ObjectRef};
 
 /// With the longest member names, still less than the 1 MiB that a ConfigMap holds.
 const TICKETS_PER_CONFIG_MAP: usize = 3000;
@@ -21,11 +21,7 @@ pub struct Stored(Vec<ConfigMap>);
 
 impl Stored {
     pub async fn read(host: &Host<'_>) -> Result<Self> {
-        let mut all = types::list::<ConfigMap>(&host.cluster, Some(&host.namespace)).await?;
-        all.retain(|each| each.labels().get(APPROVAL_LABEL).is_some_and(|format| format == APPROVAL_FORMAT));
-        // Where the host is a member, a copy could pose as an approval.
-        all.retain(|each| !each.labels().contains_key(MANAGED_LABEL));
-        Ok(Self(all))
+        host.cluster.list(&host.namespace, &ListParams::default().labels(&approval_selector())).await.map(Self)
     }
 
     pub fn approvals(&self) -> Approvals {

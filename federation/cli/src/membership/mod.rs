@@ -65,7 +65,7 @@ pub enum Maker {
 impl<'a> Membership<'a> {
     pub async fn read(host: &'a Host<'a>, options: &'a MemberOptions) -> Result<Self> {
         let registered = host.cluster.get(&host.member_ref(&options.name)).await?;
-        let mut others = host.cluster.list::<KubeFedCluster>(&host.namespace).await?;
+        let mut others = host.cluster.list::<KubeFedCluster>(&host.namespace, &Default::default()).await?;
         others.retain(|other| other.name_any() != options.name);
         Ok(Self { host, options, registered, others })
     }

@@ -4,8 +4,7 @@ mod census;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use federation_crds::marks::{APPROVAL_LABEL, MANAGED_LABEL};
-use federation_plan::guard::{APPROVAL_FORMAT, Approvals, Batch, Size, Tally};
+use federation_plan::guard::{Approvals, Batch, Size, Tally, approval_selector};
 use federation_runtime::{
     Meta, Resource, Version,
     store::{Store, mirror},
@@ -45,12 +44,9 @@ impl Guard {
         honours_splits: bool,
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let mut query = Query::all(Resource::of::<ConfigMap>(), Some(&host.system_namespace));
-        query.label_selector = Some(format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}"));
-        let (mut stored, watch) = mirror(host.api.clone(), query, |meta: Meta, object: &[u8]| {
-            // Where the host is a member, a copy could pose as an approval.
-            let stored =
-                serde_json::from_slice::<ConfigMap>(object).ok().filter(|_| !meta.labels.contains_key(MANAGED_LABEL));
-            stored.and_then(|stored| stored.data).unwrap_or_default()
+        query.label_selector = Some(approval_selector());
+        let (mut stored, watch) = mirror(host.api.clone(), query, |_: Meta, object: &[u8]| {
+            serde_json::from_slice::<ConfigMap>(object).ok().and_then(|stored| stored.data).unwrap_or_default()
         });
         let (publish, approvals) = watch::channel(Arc::default());
         let merge = async move {

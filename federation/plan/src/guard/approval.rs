@@ -4,13 +4,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use federation_crds::federated::{FederatedStatus, Hold};
+use federation_crds::{
+    federated::{FederatedStatus, Hold},
+    marks::APPROVAL_LABEL,
+};
 
 use super::{Action, Causes};
-use crate::ledger;
+use crate::{ledger, without_copies};
 
 /// The value of the approval label.
 pub const APPROVAL_FORMAT: &str = "v1";
+
+/// Where the host is a member, a copy could pose as an approval.
+pub fn approval_selector() -> String {
+    without_copies(&format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}"))
+}
 
 /// Where both are given, the later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

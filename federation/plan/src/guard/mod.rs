@@ -9,7 +9,7 @@ mod tally;
 use federation_crds::{core::DeletionGuard, marks::PROTECT_ANNOTATION};
 
 pub use self::{
-    approval::{APPROVAL_FORMAT, Answer, Approvals, Precedent, ticket},
+    approval::{APPROVAL_FORMAT, Answer, Approvals, Precedent, approval_selector, ticket},
     blame::{Choice, Placer, Surroundings, indirect_cause},
     cause::{Action, Cause, Causes},
     purge::{Claimant, reason_to_spare},

@@ -96,7 +96,7 @@ pub async fn install(
 
     let scope = existing.as_ref().map_or(settings.scope.unwrap_or_default(), |existing| existing.spec.scope);
     let types = match existing {
-        Some(_) => host.list::<FederatedTypeConfig>(namespace).await?,
+        Some(_) => host.list::<FederatedTypeConfig>(namespace, &Default::default()).await?,
         None => Vec::new(),
     };
     let maker = match &existing {
