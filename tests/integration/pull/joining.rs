@@ -40,6 +40,10 @@ async fn printed_manifests_join_a_member_through_a_proxy_and_an_unjoin_from_afar
     let applied = f.kubectl(["--context=a", "apply", "-f", manifests.to_str().unwrap()]).await;
     assert_eq!(applied.stderr, "");
     assert_mentions(applied.success(), "deployment.apps/member-agent created");
+    // A copy that the member has taken over. Its other label must not make it pass for the agent's data.
+    let mut lookalike = secret(&f, "copy");
+    lookalike["metadata"]["labels"] = json!({"kubefed.io/agent-data": "orders", MANAGED: "false"});
+    f.a.create(&lookalike).await;
 
     start_with_own_account(&f, &f.a, &f.system_namespace, &[]).await;
     let cluster = f.wait_until_ready("a").await;
@@ -59,6 +63,7 @@ async fn printed_manifests_join_a_member_through_a_proxy_and_an_unjoin_from_afar
     assert_eq!(metrics.metric("federation_agent_connected").await, Some(1.0));
     assert!(metrics.metric("federation_agent_certificate_seconds_left").await.unwrap() > 6.0 * 86_400.0);
 
+    f.a.wait_for(&secret(&f, "member-agent-state"), |_| true).await;
     let copy = uid_in(&f.a, &target).await;
     let unjoined = f.cli(["unjoin", "a", &afar]).await;
     assert_mentions(&unjoined.stderr, "until unjoin is run again");
@@ -71,7 +76,7 @@ async fn printed_manifests_join_a_member_through_a_proxy_and_an_unjoin_from_afar
     // The namespace is not the join's, so it stays, and with it the member's identity.
     f.a.agent.stop().await;
     f.cli(["unjoin", "a"]).await.success();
-    assert_eq!((names(&f.a, &secret(&f, "")).await, agent_role(&f, &f.a).await), (vec![], None));
+    assert_eq!((names(&f.a, &secret(&f, "")).await, agent_role(&f, &f.a).await), (vec!["copy".into()], None));
     assert!(f.a.get(&object("apps/v1", "Deployment", &f.system_namespace, "member-agent")).await.is_none());
     f.join("a").await;
     edit(&f, &declared, set_mode("second")).await;

@@ -70,7 +70,15 @@ async fn a_revision_counts_once_it_is_wholly_stored_and_goes_when_nothing_needs_
     f.manager.stop().await;
     f.host.delete(&younger).await;
     f.host.delete(&policy).await;
+    let (part, mut copy) =
+        (stored_parts(&f).await.remove(0), federation_testkit::object("v1", "Secret", &f.system_namespace, "copy"));
+    for marks in ["labels", "annotations"] {
+        copy["metadata"][marks] = part["metadata"][marks].clone();
+    }
+    copy["metadata"]["labels"][crate::fixtures::MANAGED] = json!("true");
+    let copy = f.host.create(&copy).await;
     f.manager.start_with_flags(&["--leader-elect=false"]);
     f.b.wait_for(&config, |copy| copy["data"]["mode"] == "third").await;
     eventually("no revision is left", async || stored_parts(&f).await.len(), |parts| *parts == 0).await;
+    assert_eq!(f.host.get(&copy).await, Some(copy), "a copy is no revision, whatever its labels");
 }
