@@ -65,7 +65,9 @@ pub(crate) fn api_server(port: u16) -> Vec<String> {
         "--service-account-issuer=https://kubernetes.default.svc".into(),
         format!("--service-account-key-file={TOKEN_VERIFYING_KEY}"),
         format!("--service-account-signing-key-file={TOKEN_SIGNING_KEY}"),
-        "--service-cluster-ip-range=10.96.0.0/16".into(),
+        // An API server dials the Service of each webhook and API service that it is given. With the usual range, that
+        // call would go to the user's own network.
+        "--service-cluster-ip-range=127.96.0.0/16".into(),
         "--allow-privileged".into(),
         "--profiling=false".into(),
     ]
