@@ -1,6 +1,7 @@
 //! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
 
 pub mod admission;
+pub mod ambient;
 mod conditions;
 mod copy;
 pub mod credentials;
