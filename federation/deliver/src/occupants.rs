@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use federation_crds::marks::{FIELD_MANAGER, MANAGED_LABEL};
-use federation_plan::{CopyRecord, ownership::Integrity};
+use federation_plan::{CopyRecord, ambient::is_in_every_namespace, ownership::Integrity};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -24,6 +24,15 @@ const WORKLOADS: [(&str, &str, &str); 8] = [
     ("apps", "replicasets", "ReplicaSet"),
     ("", "replicationcontrollers", "ReplicationController"),
     ("", "pods", "Pod"),
+];
+
+/// The groups and plurals of types whose objects only record what happens to other objects.
+const RECORDS: [(&str, &str); 5] = [
+    ("", "endpoints"),
+    ("", "events"),
+    ("coordination.k8s.io", "leases"),
+    ("discovery.k8s.io", "endpointslices"),
+    ("events.k8s.io", "events"),
 ];
 
 #[derive(Default, Deserialize)]
@@ -63,9 +72,12 @@ impl Head {
             let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
             WORKLOADS.iter().any(|(known, _, kind)| (*known, *kind) == (group, &*owner.kind))
         };
-        let marks =
-            CopyRecord::read(federation, "", &self.labels, &self.annotations, false, Integrity::Drifted { by: None });
-        !marks.is_ours() && !self.owner_references.iter().any(is_workload)
+        !self.is_copy(federation) && !self.owner_references.iter().any(is_workload)
+    }
+
+    fn is_copy(&self, federation: &str) -> bool {
+        let integrity = Integrity::Drifted { by: None };
+        CopyRecord::read(federation, "", &self.labels, &self.annotations, false, integrity).is_ours()
     }
 }
 
@@ -77,6 +89,38 @@ pub(crate) async fn of_namespace(api: &Api, namespace: &str, federation: &str) -
     for (group, plural, kind) in WORKLOADS {
         let describe = |head: &Head| head.is_members_own(federation).then(|| format!("{kind} {}", head.name));
         found.add(api, Resource::new(group, "v1", plural), Some(namespace), describe).await?;
+    }
+    Ok(found.0)
+}
+
+/// The answer to [`Query::OwnObjects`](crate::Query).
+pub(crate) async fn own_objects(api: &Api, namespace: &str, federation: &str) -> Result<Vec<String>, ApiError> {
+    let mut own = of_namespace(api, namespace, federation).await?;
+    let is_left_to_list = |(resource, _): &(Resource, String)| {
+        let name = (resource.group.as_str(), resource.plural.as_str());
+        let is_listed =
+            name == ("", "persistentvolumeclaims") || WORKLOADS.iter().any(|known| (known.0, known.1) == name);
+        !is_listed && !RECORDS.contains(&name)
+    };
+    let list = |(resource, kind): (Resource, String)| async move {
+        let (mut found, group) = (Found::default(), resource.group.clone());
+        let describe = |head: &Head| {
+            let is_own = head.owner_references.is_empty()
+                && !head.is_copy(federation)
+                && !is_in_every_namespace(&group, &kind, &head.name, &head.labels, &head.annotations);
+            is_own.then(|| format!("{kind} {}", head.name))
+        };
+        found.add(api, resource, Some(namespace), describe).await.map(|()| found.0)
+    };
+    let discovered = api.namespaced_types().await?;
+    let types = discovered.types.into_iter().filter(is_left_to_list);
+    own.extend(stream::iter(types).map(list).buffered(LISTS_AT_ONCE).try_concat().await?);
+    own.extend(
+        discovered.unanswered.iter().map(|version| format!("unknown objects of {version}, which does not answer")),
+    );
+    let mut found = Found::default();
+    for name in own {
+        found.note(name);
     }
     Ok(found.0)
 }
@@ -120,7 +164,7 @@ pub(crate) async fn leftovers(api: &Api, namespace: &str, judged: &[String]) -> 
         }
     };
     let all: Vec<String> =
-        stream::iter(api.contents_of_namespaces().await?).map(look).buffered(LISTS_AT_ONCE).try_concat().await?;
+        stream::iter(api.namespaced_types().await?.types).map(look).buffered(LISTS_AT_ONCE).try_concat().await?;
     let mut found = Found::default();
     all.into_iter().for_each(|name| found.note(name));
     Ok(found.0)

@@ -34,6 +34,13 @@ pub enum Query {
         name: String,
         federation_id: String,
     },
+    /// Some of what is the member's own in a namespace, of every type: the occupants, and any other object that has no
+    /// owner, is no copy and is not put into every namespace. What cannot be looked at is named too, so an empty answer
+    /// means that there is nothing.
+    OwnObjects {
+        namespace: String,
+        federation: String,
+    },
     /// Some of the objects in a namespace that a federation has written, whether or not it has let go of them since.
     Leftovers {
         namespace: String,
@@ -93,6 +100,9 @@ impl Query {
                 Self::FailingApis => crate::health::failing_apis(api).await.map(Answer::FailingApis),
                 Self::NamespaceOccupants { name, federation_id } => {
                     occupants::of_namespace(api, &name, &federation_id).await.map(Answer::Occupants)
+                }
+                Self::OwnObjects { namespace, federation } => {
+                    occupants::own_objects(api, &namespace, &federation).await.map(Answer::Occupants)
                 }
                 Self::Leftovers { namespace } => {
                     occupants::leftovers(api, &namespace, &[]).await.map(Answer::Occupants)

@@ -7,10 +7,17 @@ use crate::{Api, ApiError, Request, Resource};
 
 const GROUPS_AT_ONCE: usize = 8;
 
+/// What discovery says of the types whose objects go with their Namespace.
+#[derive(Default)]
+pub struct NamespacedTypes {
+    /// Each with its kind.
+    pub types: Vec<(Resource, String)>,
+    /// The group versions that did not say which types they have, as when their extension server is down.
+    pub unanswered: Vec<String>,
+}
+
 impl Api {
-    /// The types, each with its kind, whose objects go with their Namespace. Those of an extension server that is down are
-    /// left out, since many clusters have one.
-    pub async fn contents_of_namespaces(&self) -> Result<Vec<(Resource, String)>, ApiError> {
+    pub async fn namespaced_types(&self) -> Result<NamespacedTypes, ApiError> {
         let listed: APIGroupList = serde_json::from_slice(&self.send(Request::get("/apis")).await?)?;
         let named = listed.groups.into_iter().flat_map(|group| {
             // The preferred version comes first.
@@ -19,18 +26,26 @@ impl Api {
         let groups: Vec<Resource> = std::iter::once(Resource::new("", "v1", "")).chain(named).collect();
         let read = |group: Resource| async move {
             let served = match self.send(Request::get(format!("{}/{}", group.group_path(), group.version))).await {
-                Err(error) if matches!(error.code(), Some(404 | 503)) && !group.group.is_empty() => Vec::new(),
+                Err(error) if matches!(error.code(), Some(404 | 503)) && !group.group.is_empty() => {
+                    let unanswered = vec![format!("{}/{}", group.group, group.version)];
+                    return Ok(NamespacedTypes { types: Vec::new(), unanswered });
+                }
                 listed => serde_json::from_slice::<APIResourceList>(&listed?)?.resources,
             };
             let is_content = |served: &APIResource| {
                 served.namespaced && ["list", "delete"].iter().all(|verb| served.verbs.iter().any(|has| has == verb))
             };
             let typed = |served: APIResource| (Resource::new(&group.group, &group.version, &served.name), served.kind);
-            Ok::<Vec<_>, ApiError>(served.into_iter().filter(is_content).map(typed).collect())
+            let types = served.into_iter().filter(is_content).map(typed).collect();
+            Ok::<_, ApiError>(NamespacedTypes { types, unanswered: Vec::new() })
         };
-        let mut all = stream::iter(groups).map(read).buffered(GROUPS_AT_ONCE).try_concat().await?;
+        let mut all = NamespacedTypes::default();
+        for group in stream::iter(groups).map(read).buffered(GROUPS_AT_ONCE).try_collect::<Vec<_>>().await? {
+            all.types.extend(group.types);
+            all.unanswered.extend(group.unanswered);
+        }
         let mut seen = std::collections::BTreeSet::new();
-        all.retain(|(resource, _)| seen.insert(resource.qualified_name()));
+        all.types.retain(|(resource, _)| seen.insert(resource.qualified_name()));
         Ok(all)
     }
 

@@ -31,6 +31,9 @@ pub(crate) fn write_query(query: Query) -> Subject {
         Query::NamespaceOccupants { name, federation_id } => {
             Subject::NamespaceOccupants(wire::Occupied { name, federation_id })
         }
+        Query::OwnObjects { namespace, federation } => {
+            Subject::OwnObjects(wire::Occupied { name: namespace, federation_id: federation })
+        }
         Query::Leftovers { namespace } => Subject::Leftovers(namespace),
         Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
         Query::Rehearse { spec, key, order } => {
@@ -51,6 +54,9 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         Subject::FailingApis(()) => Query::FailingApis,
         Subject::NamespaceOccupants(wire::Occupied { name, federation_id }) => {
             Query::NamespaceOccupants { name, federation_id }
+        }
+        Subject::OwnObjects(wire::Occupied { name, federation_id }) => {
+            Query::OwnObjects { namespace: name, federation: federation_id }
         }
         Subject::Leftovers(namespace) => Query::Leftovers { namespace },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },

@@ -42,7 +42,7 @@ impl Deputy {
                 self.upgrade(&upgrade).await.map_err(|error| format!("cannot change the agent's Deployment: {error}"))
             }
             subject => {
-                let query = subject.and_then(read_query).ok_or("the agent does not know this question; upgrade it")?;
+                let query = subject.and_then(read_query).ok_or(wire::UNKNOWN_QUESTION)?;
                 self.member.query(query, deadline).await.map(write_answer).map_err(|error| error.to_string())
             }
         }

@@ -60,8 +60,10 @@ impl Line {
 
     /// Passes on a command's question, if it is one that changes nothing and shows no secret.
     pub async fn pass_on(&self, wire::Question { deadline_millis, subject, .. }: wire::Question) -> Answer {
-        use wire::Subject::{Copies, DefinitionOccupants, NamespaceOccupants, Rehearse};
-        let Some(subject @ (Rehearse(_) | Copies(_) | NamespaceOccupants(_) | DefinitionOccupants(_))) = subject else {
+        use wire::Subject::{Copies, DefinitionOccupants, NamespaceOccupants, OwnObjects, Rehearse};
+        let Some(subject @ (Rehearse(_) | Copies(_) | NamespaceOccupants(_) | OwnObjects(_) | DefinitionOccupants(_))) =
+            subject
+        else {
             return Answer::Failed("the manager does not pass this question on".into());
         };
         let deadline = Duration::from_millis(deadline_millis.into()).min(LONGEST_INQUIRY);
@@ -69,8 +71,24 @@ impl Line {
         answer.unwrap_or_else(|error| Answer::Failed(error.to_string()))
     }
 
-    /// Waits as long again for an agent to connect.
+    /// An agent that cannot look at every type in a namespace is asked for the occupants, and the rest is said to be
+    /// unknown. A person can then approve the removal, which an error would not allow.
     pub(super) async fn ask(&self, subject: wire::Subject, deadline: Duration) -> Result<Answer, ApiError> {
+        let wire::Subject::OwnObjects(namespace) = &subject else { return self.ask_once(subject, deadline).await };
+        let narrower = wire::Subject::NamespaceOccupants(namespace.clone());
+        let answer = self.ask_once(subject, deadline).await?;
+        if !matches!(&answer, Answer::Failed(cause) if cause == wire::UNKNOWN_QUESTION) {
+            return Ok(answer);
+        }
+        let mut answer = self.ask_once(narrower, deadline).await?;
+        if let Answer::Occupants(occupants) = &mut answer {
+            occupants.names.push("unknown objects of types that the agent cannot list until it is upgraded".into());
+        }
+        Ok(answer)
+    }
+
+    /// Waits as long again for an agent to connect.
+    async fn ask_once(&self, subject: wire::Subject, deadline: Duration) -> Result<Answer, ApiError> {
         let _ = timeout(deadline, async { self.connected().wait_for(|connected| *connected).await.is_ok() }).await;
         let (asker, reply) = oneshot::channel();
         let _asked = self.pose(subject, deadline, asker)?;

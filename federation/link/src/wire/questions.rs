@@ -2,6 +2,9 @@
 
 use super::{Order, Spec};
 
+/// The text of [`Answer::Failed`] with which an agent answers a question of a later release. It is protocol.
+pub const UNKNOWN_QUESTION: &str = "the agent does not know this question; upgrade it";
+
 #[derive(Clone, PartialEq, prost::Message)]
 #[prost(skip_debug)]
 pub struct Question {
@@ -9,7 +12,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
     pub subject: Option<Subject>,
 }
 
@@ -42,6 +45,8 @@ pub enum Subject {
     Rehearse(Box<Rehearsal>),
     #[prost(message, tag = "14")]
     Copies(Spec),
+    #[prost(message, tag = "15")]
+    OwnObjects(Occupied),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
