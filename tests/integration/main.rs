@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
+mod absence;
 mod canary;
 mod certificates;
 mod credentials;

@@ -57,7 +57,7 @@ impl Connection {
         let (namespace, version) = tokio::join!(get(Request::get(namespace).metadata()), get(Request::get("/version")));
         let cluster_id = match namespace {
             Ok(namespace) => Some(<Meta>::of(&namespace).map_err(ApiError::from)?.uid),
-            Err(error) if error.missing_object().is_some() => None,
+            Err(error) if error.is_absent() => None,
             Err(error) => return Err(error.into()),
         };
         let version: Info = serde_json::from_slice(&version?).map_err(ApiError::from)?;

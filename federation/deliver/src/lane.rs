@@ -35,7 +35,7 @@ impl Copies {
                 Ok(()) if self.table.lock().take_halt(&key) => return,
                 Ok(()) => {}
                 // Every write states what it was decided on. Where that no longer holds, decide again.
-                Err(error) if error.is_conflict() || self.says_missing(&error) => {
+                Err(error) if error.is_conflict() || error.is_absent() => {
                     conflict = Some(self.explain(&job, &error));
                     self.table.lock().outdated(&key, &job);
                 }
@@ -87,10 +87,6 @@ impl Copies {
         }
     }
 
-    fn says_missing(&self, error: &ApiError) -> bool {
-        error.missing_object().is_some_and(|(plural, _)| plural == self.spec.resource.plural)
-    }
-
     pub(crate) fn explain(&self, job: &Job, error: &ApiError) -> Problem {
         let (failed, timed_out) = match job.step {
             Step::Create => (Reason::CreationFailed, Reason::CreationTimedOut),
@@ -117,7 +113,7 @@ impl Copies {
                     format!("undo the change, or allow deleting the copy with {ON_IMMUTABLE_ANNOTATION}=Recreate");
                 Problem::lasting(failed, format!("a field cannot be changed; {remedy}: {message}"))
             }
-            (_, Some(404), None) => not_served(&self.written_to(job)),
+            (ApiError::NotServed(_), ..) => not_served(&self.written_to(job)),
             (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),
             // An apply answers 500 to a value of the wrong type.
             _ if is_flaw(error) || error.is_too_large() => Problem::lasting(failed, message),

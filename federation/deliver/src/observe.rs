@@ -5,10 +5,9 @@ use std::time::Duration;
 use federation_crds::marks::MANAGED_LABEL;
 use federation_plan::{Problem, Reason};
 use federation_runtime::{
-    ApiError, Backoff, Request, Resource,
+    ApiError, Backoff, Resource,
     watch::{Event, Query, follow_while_served},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 
 use crate::{
     push::{Arrival, Copies},
@@ -31,7 +30,7 @@ impl Copies {
                 label_selector: Some(format!("{MANAGED_LABEL}=true")),
                 metadata_only: !self.spec.reads_bodies(),
             };
-            let error = follow_while_served(&self.api, &query, |event| {
+            follow_while_served(&self.api, &query, |event| {
                 if matches!(event, Event::Watching) {
                     misses = 0;
                 }
@@ -39,7 +38,8 @@ impl Copies {
             })
             .await;
             misses += 1;
-            match self.served_version(error).await {
+            // Copies are the same objects at every version of their type.
+            match self.api.served_version(&self.spec.resource).await {
                 Ok(Some(served)) => *self.served.lock() = served,
                 Ok(None) => self.table.lock().set_outage(Some(Outage::NotServed(not_served(&self.spec.resource)))),
                 Err(error) => self.watch_failed(&error, misses),
@@ -90,29 +90,6 @@ impl Copies {
             let message = format!("cannot watch {name} in the member: {error}");
             table.set_outage(Some(Outage::Blind(Problem::passing(Reason::CachedRetrievalFailed, message))));
         }
-    }
-
-    /// Looks for the type at any version, since copies are the same objects at all of them.
-    ///
-    /// `None` counts as proof that no copy exists, so it needs discovery's word: any proxy can answer 404.
-    async fn served_version(&self, not_found: ApiError) -> Result<Option<Resource>, ApiError> {
-        let wanted = &self.spec.resource;
-        if wanted.group.is_empty() {
-            return Err(not_found);
-        }
-        let groups: APIGroupList = serde_json::from_slice(&self.api.send(Request::get("/apis")).await?)?;
-        if groups.groups.is_empty() {
-            return Err(not_found);
-        }
-        for version in groups.groups.iter().filter(|group| group.name == wanted.group).flat_map(|group| &group.versions)
-        {
-            let document = self.api.send(Request::get(format!("/apis/{}", version.group_version))).await?;
-            let listed: APIResourceList = serde_json::from_slice(&document)?;
-            if listed.resources.iter().any(|resource| resource.name == wanted.plural) {
-                return Ok(Some(wanted.at_version(&version.version)));
-            }
-        }
-        Ok(None)
     }
 
     async fn definition_arrived(&self) {

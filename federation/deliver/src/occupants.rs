@@ -159,7 +159,7 @@ pub(crate) async fn leftovers(api: &Api, namespace: &str, judged: &[String]) -> 
         };
         match found.add(api, resource, Some(namespace), describe).await {
             // Its CRD has gone since it was discovered.
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            Err(error) if error.is_not_served() => Ok(Vec::new()),
             outcome => outcome.map(|()| found.0),
         }
     };

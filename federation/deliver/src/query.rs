@@ -130,7 +130,7 @@ async fn copies(api: &Api, spec: &ChannelSpec) -> Result<Answer, ApiError> {
         keys.extend(copy.map(|copy| copy.meta.key().to_string()));
     };
     match watch::list(api, &query, keep).await {
-        Err(error) if error.is_not_found() => Ok(Answer::Absent),
+        Err(error) if error.is_not_served() => Ok(Answer::Absent),
         outcome => outcome.map(|()| Answer::Object(json!(keys))),
     }
 }

@@ -65,7 +65,7 @@ impl Copies {
         let path = &self.written_to(&job).path(key);
         let json = match self.api.find(Request::get(path)).await {
             // The type is not served, which a create finds out too.
-            Err(error) if error.is_not_found() => None,
+            Err(error) if error.is_not_served() => None,
             found => found?,
         };
         let live = json.as_deref().map(serde_json::from_slice::<Value>).transpose()?;

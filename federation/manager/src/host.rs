@@ -83,10 +83,10 @@ impl Host {
     }
 }
 
-/// For a call that has nothing to do where the object, or its whole type, is not there.
+/// For a call that has nothing to do where the object, or its whole type, is proved not to be there.
 pub(crate) fn ignore_missing<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
     match outcome {
-        Err(error) if !error.is_not_found() => Err(error),
+        Err(error) if !error.is_missing() => Err(error),
         _ => Ok(()),
     }
 }

@@ -78,7 +78,7 @@ pub(crate) enum Outcome {
 impl Outcome {
     /// Losing a race with another writer is no error.
     pub fn of(error: &ApiError) -> Self {
-        if error.is_conflict() || error.is_not_found() { Self::NeedsRecheck } else { Self::Error }
+        if error.is_conflict() || error.is_missing() { Self::NeedsRecheck } else { Self::Error }
     }
 }
 

@@ -151,13 +151,13 @@ impl Startup<'_> {
             InitialConfig::Given(spec) => Some((**spec).clone()),
         };
         let found = match (self.api.send(Request::get(resource.path(key))).await, &wanted) {
-            (Err(error), Some(spec)) if error.missing_object().is_some() => {
+            (Err(error), Some(spec)) if error.is_absent() => {
                 let config = json!(KubeFedConfig::new(key.name(), spec.clone())).to_string().into_bytes();
                 self.api.send(Request::create(resource.collection_path(key.namespace()), FIELD_MANAGER, config)).await
             }
             (found, _) => found,
         };
-        if found.as_ref().is_err_and(ApiError::is_not_found) {
+        if found.as_ref().is_err_and(|error| error.is_not_served() || error.missing_object().is_some()) {
             return Err(Error::NotInstalled(self.process.system_namespace.clone()));
         }
         let stored = found.and_then(|json| decode(&json)).map_err(failed(format!("read KubeFedConfig \"{key}\"")))?;

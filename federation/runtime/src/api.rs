@@ -71,7 +71,16 @@ impl Api {
     }
 
     /// Makes a call and returns the body of a successful answer.
-    pub async fn send(&self, mut request: Request) -> Result<Bytes, ApiError> {
+    pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
+        let path = request.path().to_owned();
+        match self.send_paced(request).await {
+            Err(error) => Err(self.diagnose(&path, error).await),
+            answer => answer,
+        }
+    }
+
+    /// Like [`Api::send`], but does not ask discovery about a 404.
+    pub(crate) async fn send_paced(&self, mut request: Request) -> Result<Bytes, ApiError> {
         if request.is_write() {
             // The server gives up just before we do, so a write that timed out does not land much later.
             request = request.query("timeout", &format!("{}s", REQUEST_DEADLINE.as_secs() - 1));
@@ -86,7 +95,8 @@ impl Api {
         outcome
     }
 
-    /// For probes and locks, which must not wait behind other calls: the rate limit does not apply.
+    /// For probes and locks, which must not wait behind other calls: the rate limit does not apply, and
+    /// discovery is not asked about a 404.
     pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
         let is_write = request.is_write();
         // Pinned here, or each function that it is passed to would hold room for it twice.
@@ -107,7 +117,7 @@ impl Api {
     pub async fn find(&self, request: Request) -> Result<Option<Bytes>, ApiError> {
         match self.send(request).await {
             Ok(object) => Ok(Some(object)),
-            Err(error) if error.missing_object().is_some() => Ok(None),
+            Err(error) if error.is_absent() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -131,13 +141,13 @@ pub(crate) async fn fetch(client: &Pool, request: Request, deadline: Duration) -
 /// Sends a request and returns a successful answer, with its body unread.
 pub(crate) async fn open(client: &Pool, request: Request) -> Result<http::Response<Answer>, ApiError> {
     let request = request.into_http()?;
-    let read_of = request.method().is_safe().then(|| request.uri().clone());
+    let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
     let response = client.clone().oneshot(request).await?;
     if response.status().is_success() {
         return Ok(response);
     }
-    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?);
-    Err(refusal.of_reading(read_of.as_ref().map_or("", http::Uri::path)))
+    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?).about(uri.path());
+    Err(if is_read { refusal.of_reading(uri.path()) } else { refusal })
 }
 
 pub(crate) async fn within<T>(

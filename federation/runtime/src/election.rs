@@ -101,7 +101,7 @@ impl Election {
             loop {
                 match self.try_once(timing()).await {
                     Ok(Some(until)) => return Ok(until),
-                    Err(error) if error.code() == Some(403) || error.is_not_found() => {
+                    Err(error) if error.code() == Some(403) || error.missing_object().is_some() => {
                         let since = refused_since.get_or_insert_with(Instant::now);
                         if !self.has_been_allowed || since.elapsed() > REFUSALS_BORNE {
                             return Err(error);
@@ -244,7 +244,7 @@ impl Election {
 
     async fn read(&self, deadline: Duration) -> Result<Option<Lease>, ApiError> {
         match self.api.send_within(Request::get(Resource::of::<Lease>().path(&self.key)), deadline).await {
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_absent() => Ok(None),
             found => Ok(Some(serde_json::from_slice(&found?)?)),
         }
     }

@@ -11,6 +11,12 @@ use crate::discretion::without_tokens;
 pub enum ApiError {
     #[error("{}", .0.message)]
     Refused(Box<Status>),
+    /// The API server has said that the object of the request does not exist.
+    #[error("{}", .0.message)]
+    Absent(Box<Status>),
+    /// Discovery has confirmed that the server does not serve the type of the request at its version.
+    #[error("{}", .0.message)]
+    NotServed(Box<Status>),
     #[error("the server gave no answer within {0:?}")]
     Deadline(Duration),
     #[error("{0}")]
@@ -40,8 +46,19 @@ impl ApiError {
         self.status().map(|status| status.code)
     }
 
-    pub fn is_not_found(&self) -> bool {
-        self.code() == Some(404)
+    /// Whether the object of the request is proved not to exist. Never test for the code 404, which any proxy can send.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent(_))
+    }
+
+    /// Whether the type of the request is proved not to be served.
+    pub fn is_not_served(&self) -> bool {
+        matches!(self, Self::NotServed(_))
+    }
+
+    /// Whether the object of the request, or its whole type, is proved not to be there.
+    pub fn is_missing(&self) -> bool {
+        self.is_absent() || self.is_not_served()
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -60,13 +77,6 @@ impl ApiError {
         self.status().is_some_and(|status| status.code == 413 || (status.code == 500 && says_so(&status.message)))
     }
 
-    /// The plural of the resource and the name that a "not found" is about. `None` when the path itself is unknown,
-    /// which says nothing about any object.
-    pub fn missing_object(&self) -> Option<(&str, &str)> {
-        let details = self.status().filter(|_| self.is_not_found())?.details.as_ref()?;
-        (!details.name.is_empty()).then_some((details.kind.as_str(), details.name.as_str()))
-    }
-
     /// How long the server asked us to stay away.
     pub fn retry_after(&self) -> Duration {
         let seconds =
@@ -76,7 +86,7 @@ impl ApiError {
 
     pub(crate) fn status(&self) -> Option<&Status> {
         match self {
-            Self::Refused(status) => Some(status),
+            Self::Refused(status) | Self::Absent(status) | Self::NotServed(status) => Some(status),
             _ => None,
         }
     }
@@ -130,19 +140,4 @@ pub fn describe(error: &dyn std::error::Error) -> String {
         cause = error.source();
     }
     text
-}
-
-#[cfg(test)]
-mod tests {
-    use http::StatusCode;
-
-    use super::*;
-
-    #[test]
-    fn only_a_404_that_names_an_object_says_that_it_is_missing() {
-        let named = br#"{"message":"gone","details":{"kind":"configmaps","name":"flags"}}"#;
-        assert_eq!(ApiError::refusal(StatusCode::NOT_FOUND, named).missing_object(), Some(("configmaps", "flags")));
-        assert_eq!(ApiError::refusal(StatusCode::FORBIDDEN, named).missing_object(), None);
-        assert_eq!(ApiError::refusal(StatusCode::NOT_FOUND, b"404 page not found").missing_object(), None);
-    }
 }

@@ -1,5 +1,6 @@
 //! What any controller process needs: clients, watches, queues and events. It knows nothing of federation.
 
+mod absence;
 mod allowance;
 mod api;
 mod backoff;

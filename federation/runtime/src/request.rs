@@ -135,6 +135,10 @@ impl Request {
         Self { accept: DISCOVERY, ..Self::get("/apis") }
     }
 
+    pub(crate) fn path(&self) -> &str {
+        self.uri.split_once('?').map_or(&self.uri, |(path, _)| path)
+    }
+
     pub(crate) fn metadata_list(mut self) -> Self {
         self.accept = METADATA_LIST;
         self

@@ -83,7 +83,7 @@ pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>))
     }
 }
 
-/// Follows the query until the server answers that it has no such resource, and returns that answer.
+/// Follows the query until the server is proved not to serve its type, and returns that error.
 pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) -> ApiError {
     let mut first_list = Some(api.conduct().first_lists.begin(query.resource.qualified_name()));
     let (mut position, mut resync_at, mut broken) = (None, None, None);
@@ -111,13 +111,13 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
         .await;
         failures = if watching_since.is_some_and(|since| since.elapsed() > STEADY) { 1 } else { failures + 1 };
         let mut pause = RETRY.after(failures);
-        match outcome {
+        match query.diagnosed(api, outcome).await {
             Ok(()) if resync_at.is_some_and(|at| at <= Instant::now()) => {
                 (position, failures, pause) = (None, 0, Duration::ZERO)
             }
             Ok(()) if failures == 1 => pause = Duration::ZERO,
             Ok(()) => {}
-            Err(error) if error.is_not_found() => return error,
+            Err(error) if error.is_not_served() => return error,
             Err(error) => {
                 // After a break the server may be a restored one, which would wait for our version in silence.
                 if error.code() != Some(429) {
@@ -140,7 +140,8 @@ pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Re
         }
     };
     // The caller has a deadline, so it does not wait in line with the lists that begin watches.
-    query.list(&api.watch_client(), &Crowd::default(), &mut listed).await.map(drop)
+    let outcome = query.list(&api.watch_client(), &Crowd::default(), &mut listed).await;
+    query.diagnosed(api, outcome.map(drop)).await
 }
 
 /// Names the objects that the server's last writes have changed, and then each one that changes, until the watch ends.
@@ -195,6 +196,11 @@ impl Query {
 
     pub fn one(resource: Resource, key: &Key) -> Self {
         Self { name: Some(key.name().into()), ..Self::all(resource, key.namespace()) }
+    }
+
+    async fn diagnosed(&self, api: &Api, outcome: Result<(), ApiError>) -> Result<(), ApiError> {
+        let Err(error) = outcome else { return Ok(()) };
+        Err(api.diagnose(&self.resource.collection_path(None), error).await)
     }
 
     fn request(&self) -> Request {

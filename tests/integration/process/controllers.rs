@@ -22,7 +22,10 @@ fn caller(request: &Request) -> &str {
 async fn the_start_waits_for_the_host_and_a_controller_for_its_api() {
     let f = two_members().members(&["a"]).without_manager().start().await;
     let starting = f.host.relay.on(|request| request.path == "/readyz").fail(500);
-    let missing = f.host.relay.on(|request| request.path.starts_with("/apis/scheduling.kubefed.io")).fail(404);
+    let missing =
+        f.host.relay.on(|request| request.path.starts_with("/apis/scheduling.kubefed.io/v1alpha1/")).fail(404);
+    let unlisted = f.host.relay.on(|request| request.path == "/apis/scheduling.kubefed.io/v1alpha1");
+    let unlisted = unlisted.answer(|_| json!({"groupVersion": "scheduling.kubefed.io/v1alpha1", "resources": []}));
     f.manager.start_with_flags(&["--degraded-inertia=0s"]);
     starting.wait_for_hits(2).await;
     assert_eq!(f.host.relay.requests_where(|request| request.path != "/readyz").len(), 0);
@@ -35,6 +38,7 @@ async fn the_start_waits_for_the_host_and_a_controller_for_its_api() {
     place(&f, &settings(&namespace, "flags"), &["*"]).await;
 
     missing.lift();
+    unlisted.lift();
     wait_for_condition(&f, "Degraded", "False").await;
     place(&f, &workload("Deployment", &namespace, "web"), &["*"]).await;
     let requests = f.host.relay.requests();

@@ -6,7 +6,10 @@ pub mod kinds;
 mod object;
 mod writes;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -97,7 +100,11 @@ impl Server {
         let body = match (path, path.strip_prefix("/apis/").or(path.strip_prefix("/api/"))) {
             ("/healthz" | "/readyz", _) => "ok".into(),
             ("/version", _) => r#"{"gitVersion":"v1.34.0"}"#.into(),
-            ("/apis", _) => r#"{"groups":[]}"#.into(),
+            ("/apis", _) => {
+                let named: BTreeSet<_> = Kind::all().filter_map(|kind| kind.api_version.split_once('/')).collect();
+                let group = |(name, version)| json!({"name": name, "versions": [{"groupVersion": format!("{name}/{version}"), "version": version}]});
+                json!({"groups": named.into_iter().map(group).collect::<Vec<_>>()}).to_string()
+            }
             (_, Some(api_version)) => {
                 let served = Kind::all().filter(|kind| kind.api_version == api_version);
                 let served: Vec<_> = served.map(Kind::resource).collect();

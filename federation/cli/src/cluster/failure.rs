@@ -16,8 +16,10 @@ pub fn explain(place: &str, attempt: &str, error: &ApiError, sent_secret: bool) 
         (_, Some(409)) => "Something else changed it meanwhile: run the command again.",
         (_, Some(400 | 422)) => "Correct that, and run the command again.",
         (_, Some(429 | 500..)) => "Run the command again when the server is well.",
+        (ApiError::Absent(_), _) => "Something else deleted it meanwhile: run the command again.",
+        (ApiError::NotServed(_), _) => "The server does not serve this type: install its CRD there.",
         (ApiError::Refused(_) | ApiError::Undecodable { .. }, _) => {
-            "Check that the context points at a Kubernetes API server."
+            "Check that the context points at a Kubernetes API server, and that no proxy answers in its place."
         }
         _ if cause.contains("certificate") => {
             "Check the context's certificate-authority, tls-server-name and client certificate."
@@ -25,13 +27,14 @@ pub fn explain(place: &str, attempt: &str, error: &ApiError, sent_secret: bool) 
         _ => "Check that the cluster is running, and that the context's server and proxy are right.",
     };
     let message = format!("cannot {attempt} in {place}: {cause}\n{remedy}");
-    FailedCall { message, code: error.code() }.into()
+    FailedCall { message, code: error.code(), is_missing: error.is_missing() }.into()
 }
 
 #[derive(Debug)]
 struct FailedCall {
     message: String,
     code: Option<u16>,
+    is_missing: bool,
 }
 
 impl fmt::Display for FailedCall {
@@ -45,6 +48,11 @@ impl std::error::Error for FailedCall {}
 /// The HTTP status with which a server refused a call of [`super::Cluster`].
 pub fn refusal_code(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref::<FailedCall>()?.code
+}
+
+/// Whether a call of [`super::Cluster`] failed because its object, or its whole type, is proved not to be there.
+pub fn is_missing(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<FailedCall>().is_some_and(|call| call.is_missing)
 }
 
 /// Whether a call of [`super::Cluster`] failed in a way that a later one may not.

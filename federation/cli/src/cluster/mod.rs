@@ -15,7 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-pub use self::failure::{explain, if_allowed, is_passing, refusal_code};
+pub use self::failure::{explain, if_allowed, is_missing, is_passing, refusal_code};
 use crate::{
     kubeconfig::Context,
     object::ObjectRef,
@@ -36,7 +36,7 @@ pub struct Cluster<'r> {
     pub context: Context,
     pub report: &'r Report,
     client: kube::Client,
-    dialer: Dialer,
+    api: Api,
 }
 
 /// An object of any kind, less all but its metadata.
@@ -68,7 +68,7 @@ impl<'r> Cluster<'r> {
                 anyhow!("the credential plugin of context {name:?} did not finish within {PLUGIN_DEADLINE:?}")
             })?
             .map_err(|error| anyhow!("cannot use context {name:?} of the kubeconfig: {}", inert(&error.to_string())))?;
-        let cluster = Self { context, report, client: dialer.client(), dialer };
+        let cluster = Self { context, report, client: dialer.client(), api: Api::new(dialer) };
         match cluster.send::<Value>(http::Request::get("/version").body(Vec::new())?, CONTACT_DEADLINE).await {
             // A cluster may hide its version and still allow all that we need.
             Err(error) if error.code() != Some(403) => Err(cluster.explain("reach the API server", &error, false)),
@@ -86,7 +86,7 @@ impl<'r> Cluster<'r> {
 
     /// For watches, and for reading objects as bytes.
     pub fn api(&self) -> Api {
-        Api::new(self.dialer.clone())
+        self.api.clone()
     }
 
     /// The cluster, as errors name it.
@@ -104,7 +104,7 @@ impl<'r> Cluster<'r> {
     pub async fn get<T: DeserializeOwned>(&self, object: &ObjectRef) -> Result<Option<T>> {
         match self.send(object.requests().get(&object.name, &GetParams::default())?, REQUEST_DEADLINE).await {
             Ok(found) => Ok(Some(found)),
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(self.explain(&format!("read {object}"), &error, false)),
         }
     }
@@ -148,7 +148,7 @@ impl<'r> Cluster<'r> {
             let request = if T::METADATA_ONLY { collection.list_metadata(&which) } else { collection.list(&which) };
             let page: Page<T> = match self.send(request?, REQUEST_DEADLINE).await {
                 Ok(page) => page,
-                Err(error) if error.is_not_found() => return Ok(Vec::new()),
+                Err(error) if error.is_not_served() => return Ok(Vec::new()),
                 Err(error) => return Err(self.explain(&format!("list {}", resource.plural), &error, false)),
             };
             all.extend(page.items.into_iter().flatten());
@@ -228,7 +228,7 @@ impl<'r> Cluster<'r> {
             let same = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
             let request = object.requests().delete(&object.name, &DeleteParams::background().preconditions(same))?;
             if let Err(error) = self.send::<Value>(request, REQUEST_DEADLINE).await
-                && !error.is_not_found()
+                && !error.is_missing()
             {
                 return Err(self.explain(&format!("delete {object}"), &error, is_secret(object)));
             }
@@ -258,8 +258,15 @@ impl<'r> Cluster<'r> {
                 Err(busy) if busy.code() == Some(429) && Instant::now() + BUSY_PAUSE * 2 < give_up => {
                     sleep(BUSY_PAUSE).await;
                 }
-                Err(error) if request.method().is_safe() => return Err(error.of_reading(request.uri().path())),
-                body => return Ok(serde_json::from_str(&body?)?),
+                Err(error) => {
+                    let error = self.api.diagnose(request.uri().path(), error).await;
+                    return Err(if request.method().is_safe() {
+                        error.of_reading(request.uri().path())
+                    } else {
+                        error
+                    });
+                }
+                Ok(body) => return Ok(serde_json::from_str(&body)?),
             }
         }
     }

@@ -102,7 +102,7 @@ impl Live {
                 });
             }
             Event::Watching => self.set_trouble(&name, None),
-            Event::Failed { error, .. } if error.is_not_found() => {}
+            Event::Failed { error, .. } if error.is_not_served() => {}
             Event::Failed { error, .. } => self.set_trouble(&name, Some(format!("cannot watch {name}: {error}"))),
         })
         .await;

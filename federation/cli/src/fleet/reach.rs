@@ -151,7 +151,7 @@ impl Finder<'_> {
         let id = match connection.api().send_within(Request::get(home).metadata(), CONTACT_DEADLINE).await {
             Ok(found) => Some(<federation_runtime::Meta>::of(&found)?.uid),
             Err(error) if error.code() == Some(403) => return Ok(()),
-            Err(error) if error.is_not_found() => None,
+            Err(error) if error.is_absent() => None,
             Err(error) => bail!(error),
         };
         ensure!(cluster.cluster_id().is_none_or(|joined| id.as_deref() == Some(joined)), "it leads to another cluster");

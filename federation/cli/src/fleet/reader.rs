@@ -51,14 +51,18 @@ impl Reader {
             #[serde(borrow)]
             items: Option<Vec<&'a RawValue>>,
         }
-        let listed = self.api.send_within(Request::get(resource.collection_path(namespace)), LIST_DEADLINE).await;
+        let path = resource.collection_path(namespace);
+        let listed = match self.api.send_within(Request::get(&path), LIST_DEADLINE).await {
+            Err(error) => Err(self.api.diagnose(&path, error).await),
+            listed => listed,
+        };
         let handled = listed.and_then(|body| {
             let items = serde_json::from_slice::<List<'_>>(&body)?.items.unwrap_or_default();
             items.into_iter().map(|item| item.get().as_bytes()).for_each(handle);
             Ok(())
         });
         match handled {
-            Err(error) if !error.is_not_found() => Err(self.explain(&format!("list {}", resource.plural), &error)),
+            Err(error) if !error.is_not_served() => Err(self.explain(&format!("list {}", resource.plural), &error)),
             _ => Ok(()),
         }
     }
@@ -73,7 +77,7 @@ impl Reader {
     pub async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<Raw>> {
         match self.api.send(Request::get(resource.path(key))).await {
             Ok(json) => Ok(Raw::of(&json)),
-            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(self.explain(&format!("read {} {key}", resource.plural), &error)),
         }
     }

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::{NOT_FEDERATED, config_ref, configs, definition_ref, is_federated, list, object_ref, settings_ref};
 use crate::{
-    cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
+    cluster::{Cluster, Head, if_allowed, is_missing, refusal_code, wait_for},
     object::ObjectRef,
     workload::revoke_type,
 };
@@ -184,7 +184,7 @@ async fn remove_finalizer(host: &Cluster<'_>, address: &ObjectRef, object: &Head
     let others: Vec<_> = object.metadata.finalizers.iter().flatten().filter(|each| *each != finalizer).collect();
     let patch = json!({"metadata": {"finalizers": others, "resourceVersion": object.metadata.resource_version}});
     match host.amend(address, patch).await {
-        Err(error) if matches!(refusal_code(&error), Some(404 | 409)) => Ok(()),
+        Err(error) if is_missing(&error) || refusal_code(&error) == Some(409) => Ok(()),
         outcome => outcome,
     }
 }

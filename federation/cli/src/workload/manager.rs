@@ -146,7 +146,9 @@ async fn rehearse(host: &Cluster<'_>, object: &ObjectRef, fields: &Value) -> Res
     let request = object.requests().patch(&object.name, &options, &Patch::Apply(object.manifest(fields.clone())))?;
     match host.send::<Head>(request, REQUEST_DEADLINE).await {
         // Its namespace, or the role that it binds, is still to come.
-        Err(error) if !error.is_not_found() => Err(host.explain(&format!("write {object}"), &error, false)),
+        Err(error) if error.missing_object().is_none() && !error.is_not_served() => {
+            Err(host.explain(&format!("write {object}"), &error, false))
+        }
         _ => Ok(()),
     }
 }

@@ -208,7 +208,7 @@ impl Lock {
     async fn read(&self) -> Result<Option<Meta>, ApiError> {
         match self.send(Request::get(self.path())).await {
             Ok(meta) => Ok(Some(meta)),
-            Err(error) if error.missing_object().is_some() => Ok(None),
+            Err(error) if error.is_absent() => Ok(None),
             Err(error) if error.code() == Some(403) && !self.is_configured() && self.is_unseen() => Ok(None),
             Err(error) => Err(error),
         }

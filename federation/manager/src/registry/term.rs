@@ -142,7 +142,7 @@ impl Slot {
     async fn await_apis(&self, api: &Api, conditions: &Reporter) {
         for resource in (self.descriptor.apis)() {
             let mut rounds = 0;
-            while let Ok(false) = api.serves(&resource).await {
+            while let Ok(true) = api.lacks(&resource).await {
                 let reason = format!(
                     "the controller {} is skipped until the host serves {}; run `federation install`",
                     self.descriptor.name,

@@ -200,7 +200,7 @@ impl Controller {
         let mut reconcile = self.reconciles.begin();
         let pass = self.reconcile(&key).await.unwrap_or_else(|error| {
             reconcile.note(Outcome::of(&error));
-            if !error.is_conflict() && !error.is_not_found() {
+            if !error.is_conflict() && !error.is_missing() {
                 tracing::warn!(%key, %error, "cannot reconcile the ReplicaSchedulingPreference");
             }
             Pass { unsettled: true, wrote: false }

@@ -67,7 +67,7 @@ impl Controller {
             None => Ok(()),
         };
         let failure = match mirrored {
-            Err(error) if error.is_conflict() || error.is_not_found() => return Ok(Pass { unsettled: true, wrote }),
+            Err(error) if error.is_conflict() || error.is_missing() => return Ok(Pass { unsettled: true, wrote }),
             mirrored => mirrored.err().map(|error| error.to_string()),
         };
         set_mirror_failure(&mut status, failure.as_deref(), &now());

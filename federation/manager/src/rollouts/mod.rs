@@ -151,7 +151,7 @@ impl Controller {
             }
             Err(error) => {
                 reconcile.note(Outcome::of(&error));
-                if !error.is_conflict() && !error.is_not_found() {
+                if !error.is_conflict() && !error.is_missing() {
                     tracing::warn!(%key, "cannot reconcile the RolloutPolicy: {}", error.without_values());
                 }
                 memory.failures += 1;

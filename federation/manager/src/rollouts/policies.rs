@@ -96,7 +96,7 @@ impl Releases {
             }
             Event::Watching => {}
             // Until `install` or the manager adds the CRD, there can be no policy. Those that are known stay.
-            Event::Failed { error, .. } if error.is_not_found() => self.enter([]),
+            Event::Failed { error, .. } if error.is_not_served() => self.enter([]),
             Event::Failed { error, failures } => {
                 let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
                 log_failure(&problem, error, failures);

@@ -130,7 +130,7 @@ impl<'a> Upkeep<'a> {
         let host = &self.context.host;
         match host.find_meta(&Resource::of::<KubeFedConfig>(), &config_key(&host.system_namespace)).await {
             Ok(Some(config)) if !config.is_deleting() => Ok(()),
-            Err(error) if !error.is_not_found() => Err(self.setback("the KubeFedConfig", false, &error)),
+            Err(error) if !error.is_missing() => Err(self.setback("the KubeFedConfig", false, &error)),
             _ => Err(Setback::Uninstalled),
         }
     }

@@ -167,7 +167,7 @@ impl Controller {
         outcome.map_err(|error| {
             reconcile.note(Outcome::of(&error));
             // In both cases the watch is about to bring the news.
-            if !error.is_conflict() && !error.is_not_found() {
+            if !error.is_conflict() && !error.is_missing() {
                 tracing::warn!(kind = self.federated_kind, %key, "cannot {doing}: {}", self.safe_words(&error));
             }
             error.retry_after()
@@ -219,7 +219,7 @@ impl Controller {
         ) {
             (Some(tracked), Ok(_)) => tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER),
             (Some(Tracked { decision: Some(decision), .. }), Err(error))
-                if !error.is_conflict() && !error.is_not_found() =>
+                if !error.is_conflict() && !error.is_missing() =>
             {
                 let message = format!("the object stays until the finalizer is removed: {}", self.safe_words(error));
                 decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());

@@ -142,7 +142,7 @@ impl Controller {
         match self.reconcile(config, &verdict, namespaces, &mut progress).await {
             Ok(()) => progress.failures = 0,
             Err(error) => {
-                if !error.is_conflict() && !error.is_not_found() {
+                if !error.is_conflict() && !error.is_missing() {
                     tracing::warn!(r#type = key.name(), %error, "cannot reconcile the FederatedTypeConfig");
                 }
                 reconcile.note(Outcome::of(&error));

@@ -83,7 +83,7 @@ async fn record(api: &Api, controller: &str, warning: Warning, entry: Entry) -> 
         let patch = json!({"count": entry.count, "lastTimestamp": now, "message": message});
         match api.send(Request::merge_patch(events.path(&key), controller, &patch).metadata()).await {
             // It has expired, or the first write failed.
-            Err(error) if error.is_not_found() => {}
+            Err(error) if error.is_absent() => {}
             outcome => return outcome.map(drop),
         }
     }

@@ -83,7 +83,7 @@ pub async fn require_current(installation: &Installation<'_>) -> Result<()> {
                     outdated.push(name);
                 }
             }
-            Err(error) if error.is_not_found() => missing.push(name),
+            Err(error) if error.is_not_served() => missing.push(name),
             Err(error) if error.code() == Some(403) => forbidden.push(name),
             Err(error) => return Err(host.explain(&format!("list {name} in {namespace}"), &error, false)),
         }

@@ -18,7 +18,7 @@ use super::{
     policy::{self, Named},
 };
 use crate::{
-    cluster::{Cluster, Head, if_allowed, is_passing, refusal_code},
+    cluster::{Cluster, Head, if_allowed, is_missing, is_passing},
     host,
     object::ObjectRef,
     options::Global,
@@ -110,7 +110,7 @@ async fn accounts_for_objects(host: &Cluster<'_>, policy: &RolloutPolicy, status
             plural: resource.clone(),
         };
         let heads = match host.list_heads(&resource, namespace.unwrap_or_default(), &which).await {
-            Err(error) if refusal_code(&error) == Some(404) => Ok(Vec::new()),
+            Err(error) if is_missing(&error) => Ok(Vec::new()),
             outcome => outcome,
         };
         // Whoever may not list a type has hardly just edited it.
