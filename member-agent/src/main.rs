@@ -6,15 +6,13 @@ mod joined;
 mod keyring;
 mod leadership;
 mod options;
-mod secrets;
 mod serving;
-mod state;
-mod vitals;
 
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
 use federation_crds::marks::DEFAULT_SYSTEM_NAMESPACE;
+use federation_member_agent::{secrets, state, vitals};
 use federation_runtime::{client::Dialer, kubeconfig::own_cluster, logging, signals::stop_signal, terminal::inert};
 use tokio_util::sync::CancellationToken;
 

@@ -5,15 +5,21 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    invariants::{marks::*, protection::tickets},
+    invariants::{
+        marks::*,
+        protection::tickets,
+        wishes::{federated_objects, items},
+    },
     rollouts::APP,
     server::{Object, kinds::*},
     setup::{SHOP, SYSTEM},
-    world::{CLUSTERS, HOST, Step, World},
+    world::{CLUSTERS, HOST, Step, Take, World},
 };
 
 /// A key that people add to copies, and that no template has.
 pub const LOCAL_KEY: &str = "local";
+
+const CREATE_NAMESPACE: &str = "create the FederatedNamespace";
 
 pub static ACTIONS: &[Step] = &[
     Step { name: "create an object", weight: 5, take: create_object },
@@ -23,7 +29,7 @@ pub static ACTIONS: &[Step] = &[
     Step { name: "relabel a member", weight: 5, take: relabel_member },
     Step { name: "move a member to a new ring, with its objects", weight: 3, take: rename_ring },
     Step { name: "undo an edit", weight: 2, take: undo },
-    Step { name: "create the FederatedNamespace", weight: 4, take: create_namespace },
+    Step { name: CREATE_NAMESPACE, weight: 4, take: create_namespace },
     Step { name: "move the FederatedNamespace", weight: 2, take: move_namespace },
     Step { name: "delete the FederatedNamespace", weight: 1, take: delete_namespace },
     Step { name: "toggle orphaning", weight: 2, take: |world| toggle_on_object(world, ORPHAN) },
@@ -53,6 +59,12 @@ pub fn lift_obstacles(world: &mut World) {
     }
 }
 
+/// Gives the manager time to deliver what has been declared, before the next step.
+pub fn let_settle(world: &mut World) -> Option<()> {
+    world.respite = world.millis(300..1000);
+    Some(())
+}
+
 /// Answers every hold that has no answer yet.
 pub fn answer_holds(world: &mut World) {
     for ticket in open_holds(world) {
@@ -78,7 +90,13 @@ fn answer_some_hold(world: &mut World) -> Option<()> {
 }
 
 fn answer(world: &mut World, ticket: &str) -> Option<()> {
-    let answer = if world.one_in(4) { "keep" } else { "proceed" };
+    // A copy that is still placed cannot be kept unmanaged.
+    let is_update = |entry: &Value| {
+        entry["status"] == "UpdateHeld" && entry["hold"]["id"].as_str().is_some_and(|id| ticket.ends_with(id))
+    };
+    let holds_update =
+        federated_objects(world).iter().any(|(it, _)| items(&it.value["status"]["clusters"]).any(is_update));
+    let answer = if !holds_update && world.one_in(4) { "keep" } else { "proceed" };
     world.count("hold answered");
     let approval = json!({"metadata": {"labels": {APPROVAL: "v1"}}, "data": {answer: ticket}});
     world.create(HOST, &CONFIG_MAP, (SYSTEM, &approval_name(ticket)), approval)
@@ -204,6 +222,11 @@ pub fn move_namespace(world: &mut World) -> Option<()> {
 
 fn delete_namespace(world: &mut World) -> Option<()> {
     let object = world.some(HOST, &FEDERATED_NAMESPACE)?;
+    if world.rng.bool() {
+        world
+            .sequel
+            .extend([let_settle as Take, |world| create_namespace(world).map(|()| world.count(CREATE_NAMESPACE))]);
+    }
     world.delete(HOST, &object)
 }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    network::Link,
+    network::{Caller, Link},
     process::Process,
     server::{Kind, Refusal, kinds::*},
     world::{HOST, Step, World},
@@ -17,6 +17,9 @@ pub static FAULTS: &[Step] = &[
     Step { name: "delay some messages", weight: 3, take: |world| spell(world, Trouble::Delays) },
     Step { name: "partition in silence", weight: 2, take: |world| spell(world, Trouble::Silence) },
     Step { name: "partition with resets", weight: 2, take: |world| spell(world, Trouble::Resets) },
+    Step { name: "answer some requests with a 404", weight: 2, take: |world| spell(world, Trouble::SomeNotFound) },
+    Step { name: "answer all requests with a 404", weight: 2, take: |world| spell(world, Trouble::AllNotFound) },
+    Step { name: "answer for one kind with a 404", weight: 2, take: hide_some_kind },
     Step { name: "hold a watch back", weight: 2, take: hold_watch },
     Step { name: "compact", weight: 1, take: compact },
     Step { name: "crash the leader after a write", weight: 3, take: arm_crash },
@@ -57,7 +60,22 @@ pub enum Trouble {
     Silence,
     Resets,
     StaleWatch(&'static Kind),
+    /// A proxy answers one request in five with a 404 of its own.
+    SomeNotFound,
+    AllNotFound,
+    /// It answers every request for this kind, and half of those for discovery.
+    KindNotFound(&'static Kind),
+    /// These two strike the link between a pull member's agent and the manager.
+    CutLink,
+    SilentLink,
 }
+
+/// What proxies send with a 404.
+const NOT_FOUND_PAGES: [&str; 3] = [
+    "404 page not found",
+    "<html><body><h1>404 Not Found</h1></body></html>",
+    r#"{"kind":"Status","status":"Failure","code":404,"reason":"NotFound","message":"not found","details":{}}"#,
+];
 
 /// What becomes of one request.
 pub struct Fate {
@@ -71,6 +89,7 @@ pub struct Fate {
 pub enum Ending {
     Answered,
     Refused(Refusal),
+    NotFound(&'static str),
     Reset,
 }
 
@@ -84,7 +103,7 @@ pub enum Flow {
 const NEVER: Duration = Duration::from_secs(90);
 
 /// Most are shorter than a lease or a member's grace, and some outlast them.
-fn some_length(world: &mut World) -> Instant {
+pub fn some_length(world: &mut World) -> Instant {
     let until = Instant::now() + if world.one_in(4) { world.millis(5000..25_000) } else { world.millis(100..5000) };
     world.weather.lasts(until);
     until
@@ -111,13 +130,22 @@ pub fn cast(world: &mut World, cluster: usize, trouble: Trouble) -> Option<()> {
     Some(())
 }
 
-fn hold_watch(world: &mut World) -> Option<()> {
+fn some_watched_kind(world: &mut World) -> Option<(usize, &'static Kind)> {
     let (cluster, kinds): (usize, &[&'static Kind]) = match world.one_in(3) {
         true => (world.some_member(), &[&CONFIG_MAP, &NAMESPACE]),
         false => (HOST, &[&FEDERATED_CONFIG_MAP, &FEDERATED_NAMESPACE, &CLUSTER]),
     };
-    let kind = *world.rng.choice(kinds)?;
+    Some((cluster, *world.rng.choice(kinds)?))
+}
+
+fn hold_watch(world: &mut World) -> Option<()> {
+    let (cluster, kind) = some_watched_kind(world)?;
     cast(world, cluster, Trouble::StaleWatch(kind))
+}
+
+fn hide_some_kind(world: &mut World) -> Option<()> {
+    let (cluster, kind) = some_watched_kind(world)?;
+    cast(world, cluster, Trouble::KindNotFound(kind))
 }
 
 fn compact(world: &mut World) -> Option<()> {
@@ -167,9 +195,25 @@ impl Weather {
 
     fn troubles(&mut self, link: Link) -> Vec<(Trouble, Instant)> {
         self.spells.retain(|spell| spell.until > Instant::now());
-        let applies =
-            |spell: &&Spell| spell.cluster == link.cluster && spell.replica.is_none_or(|it| it == link.replica);
+        let applies = |spell: &&Spell| {
+            spell.cluster == link.cluster
+                && match link.caller {
+                    Caller::Manager(replica) => spell.replica.is_none_or(|it| it == replica),
+                    Caller::Agent(_) => true,
+                }
+        };
         self.spells.iter().filter(applies).map(|spell| (spell.trouble, spell.until)).collect()
+    }
+
+    /// What becomes of the messages between a pull member's agent and the manager.
+    pub fn link_flow(&mut self, member: usize) -> Flow {
+        let flow = |(trouble, until)| match trouble {
+            Trouble::CutLink => Some(Flow::Broken),
+            Trouble::SilentLink => Some(Flow::HeldUntil(until)),
+            _ => None,
+        };
+        let link = Link { caller: Caller::Agent(member), cluster: member };
+        self.troubles(link).into_iter().find_map(flow).unwrap_or(Flow::Free)
     }
 
     pub fn flow(&mut self, link: Link, watched: &Kind) -> Flow {
@@ -184,7 +228,8 @@ impl Weather {
 }
 
 impl Fate {
-    pub fn draw(world: &mut World, link: Link, is_write: bool) -> Self {
+    /// `kind` is `None` for a path that names no resource.
+    pub fn draw(world: &mut World, link: Link, kind: Option<&Kind>, is_write: bool) -> Self {
         let (way_there, way_back) = (world.millis(1..15), world.millis(1..15));
         let mut fate = Self { way_there, way_back, arrives: true, ending: Ending::Answered };
         for (trouble, until) in world.weather.troubles(link) {
@@ -196,6 +241,11 @@ impl Fate {
                 Trouble::Refusals if world.rng.bool() => fate.refuse(world, is_write),
                 Trouble::Losses if world.one_in(3) => fate.lose(world),
                 Trouble::Delays if world.rng.bool() => fate.delay(world),
+                Trouble::SomeNotFound if world.one_in(5) => fate.misroute(world),
+                Trouble::AllNotFound => fate.misroute(world),
+                Trouble::KindNotFound(hidden) if kind.map_or_else(|| world.rng.bool(), |kind| kind == hidden) => {
+                    fate.misroute(world)
+                }
                 _ => {}
             }
         }
@@ -212,6 +262,12 @@ impl Fate {
         };
         world.count(name);
         (self.arrives, self.ending) = (arrives, Ending::Refused(refusal));
+    }
+
+    fn misroute(&mut self, world: &mut World) {
+        world.count("404 from a proxy");
+        (self.arrives, self.ending) =
+            (false, Ending::NotFound(NOT_FOUND_PAGES[world.rng.usize(..NOT_FOUND_PAGES.len())]));
     }
 
     fn lose(&mut self, world: &mut World) {

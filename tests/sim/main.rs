@@ -1,16 +1,18 @@
 //! The real manager on virtual time, against API servers in memory. `docs/simulation.md` is the manual.
 //!
-//! To extend it, add a row to the table in `actions`, `faults`, `plots`, `rollouts` or `invariants`.
+//! To extend it, add a row to the table in `actions`, `agents`, `faults`, `plots`, `restores`, `rollouts` or `invariants`.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 
 mod actions;
+mod agents;
 mod conformance;
 mod faults;
 mod invariants;
 mod network;
 mod plots;
 mod process;
+mod restores;
 mod rollouts;
 mod run;
 mod server;
@@ -24,12 +26,14 @@ use crate::run::run;
 const QUICK_SET: Range<u64> = 0..300;
 /// What the steps are there to bring about. A quick set in which one of these never happens proves too little.
 const OUTCOMES: &[&str] = &[
+    "404 from a proxy",
     "409",
     "410",
     "429",
     "500",
     "500 for a write that was stored",
     "adoption",
+    "agent starts with stored orders",
     "another replica leads",
     "copy deleted",
     "copy let go of",
@@ -39,7 +43,10 @@ const OUTCOMES: &[&str] = &[
     "late request",
     "lost reply",
     "lost request",
+    "newer copy overwritten",
+    "repair by an agent that is alone",
     "restart at rest",
+    "restore beneath a running manager",
     "revision given to a stage",
     "revision pruned",
     "rollback",
@@ -74,7 +81,7 @@ fn every_invariant_holds_under_random_edits_and_faults() {
     println!("seeds {seeds:?}: {tally:#?}");
     assert!(failed.is_empty(), "seeds {failed:?} fail; set SIM_SEEDS to one of them to replay it with a trace");
     if seeds == QUICK_SET {
-        let steps = setup::steps().chain(rollouts::STEPS).map(|step| &step.name);
+        let steps = setup::steps().chain(rollouts::STEPS).chain(agents::STEPS).map(|step| &step.name);
         let missed: Vec<_> = steps.chain(OUTCOMES).filter(|what| !tally.contains_key(*what)).collect();
         assert!(missed.is_empty(), "these never happened: {missed:?}");
     }

@@ -1,4 +1,4 @@
-//! Carries requests and watches between a manager and a server, as the faults allow.
+//! Carries requests and watches between a process and a server, as the faults allow.
 
 use std::{
     io,
@@ -17,9 +17,13 @@ use tokio::{
 };
 
 use crate::{
+    agents,
     faults::{Ending, Fate, Flow, compact_at_times},
     process::Process,
-    server::{Call, Kind, Refusal, Reply, Server, Verb, kinds::LEASE},
+    server::{
+        Call, Kind, Refusal, Reply, Server, Verb,
+        kinds::{LEASE, SECRET},
+    },
     world::{Author, CLUSTERS, Leader, Shared, World},
 };
 
@@ -27,8 +31,16 @@ type Body = UnsyncBoxBody<Bytes, io::Error>;
 type Feed = mpsc::UnboundedSender<io::Result<Frame<Bytes>>>;
 
 #[derive(Clone, Copy)]
+pub enum Caller {
+    /// With the number of its replica.
+    Manager(usize),
+    /// With its member.
+    Agent(usize),
+}
+
+#[derive(Clone, Copy)]
 pub struct Link {
-    pub replica: usize,
+    pub caller: Caller,
     pub cluster: usize,
 }
 
@@ -64,7 +76,16 @@ impl Watcher {
 
 impl std::fmt::Display for Link {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "mgr-{}  {}", self.replica, CLUSTERS[self.cluster])
+        write!(formatter, "{}  {}", self.caller, CLUSTERS[self.cluster])
+    }
+}
+
+impl std::fmt::Display for Caller {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Manager(replica) => write!(formatter, "mgr-{replica}"),
+            Self::Agent(member) => write!(formatter, "agt-{member}"),
+        }
     }
 }
 
@@ -91,9 +112,11 @@ impl Connection {
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect_bytes().await.unwrap());
         let (sent, is_write, call) = (Instant::now(), request.method() != Method::GET, Call::parse(&request));
+        let restores = self.restores();
         let fate = {
             let mut world = self.world.lock();
-            let fate = Fate::draw(&mut world, self.link, is_write);
+            let kind = call.as_ref().ok().and_then(Option::as_ref).map(|call| call.kind);
+            let fate = Fate::draw(&mut world, self.link, kind, is_write);
             if let (Ok(Some(call)), true) = (&call, is_write) {
                 world.witness.activity.note(self.link.cluster, call, fate.way_there.saturating_add(fate.way_back));
             }
@@ -101,7 +124,7 @@ impl Connection {
         };
         sleep(fate.way_there).await;
         let (mut reply, mut watch) = (Reply::default(), None);
-        if fate.arrives {
+        if fate.arrives && self.restores() == restores {
             let mut world = self.world.lock();
             let (method, uri, body) = (request.method(), request.uri(), str::from_utf8(request.body()).unwrap());
             world.trace(format_args!("{} {method} {uri} {body}", self.link));
@@ -120,7 +143,9 @@ impl Connection {
         }
         sleep(fate.way_back).await;
         let (code, body) = match fate.ending {
+            _ if self.restores() != restores => (0, String::new()),
             Ending::Answered => reply,
+            Ending::NotFound(page) => (404, page.into()),
             Ending::Refused(refusal) => refusal.into(),
             Ending::Reset => (0, String::new()),
         };
@@ -133,24 +158,44 @@ impl Connection {
         Ok(Response::builder().status(code).body(body).unwrap())
     }
 
+    fn restores(&self) -> usize {
+        self.world.lock().servers[self.link.cluster].restores
+    }
+
+    fn author(&self, world: &mut World, call: &Call, sent: Instant) -> Author {
+        match self.link.caller {
+            // The agent's own state is no copy.
+            Caller::Agent(_) if call.kind == &SECRET => Author::Other,
+            Caller::Agent(member) if call.verb == Verb::Apply && !agents::is_in_step(world, member) => {
+                world.count("repair by an agent that is alone");
+                Author::Manager { sent: world.began }
+            }
+            _ => Author::Manager { sent },
+        }
+    }
+
     fn serve(&self, world: &mut World, call: Call, sent: Instant) -> Reply {
-        let Link { replica, cluster } = self.link;
+        let Link { caller, cluster } = self.link;
         if let Some(refusal) = crate::rollouts::refusal(cluster, &call) {
             return refusal.into();
         }
         let (is_lease, known) = (call.kind == &LEASE, world.servers[cluster].history.len());
-        let reply = world.change(cluster, Author::Manager { sent }, |server, now| server.answer(call, now));
+        let author = self.author(world, &call, sent);
+        let reply = world.change(cluster, author, |server, now| server.answer(call, now));
         if reply.0 == 410 {
             world.count("410");
         }
         if world.servers[cluster].history.len() == known {
             return reply;
         }
-        let leader = || Leader { replica, process: self.process.clone(), renewed: Instant::now() };
-        if !is_lease {
-            world.manager_wrote.notify_waiters();
-        } else if world.leader.replace(leader()).is_some_and(|last| last.replica != replica) {
-            world.count("another replica leads");
+        match caller {
+            Caller::Manager(replica) if is_lease => {
+                let leader = Leader { replica, process: self.process.clone(), renewed: Instant::now() };
+                if world.leader.replace(leader).is_some_and(|last| last.replica != replica) {
+                    world.count("another replica leads");
+                }
+            }
+            _ => world.manager_wrote.notify_waiters(),
         }
         if world.weather.crashes_now(cluster) {
             world.count("crash after a write");
@@ -162,17 +207,19 @@ impl Connection {
     fn open_watch(self, call: Call) -> Body {
         let (feed, mut lines) = mpsc::unbounded_channel();
         let lifetime = Duration::from_secs(call.timeout_seconds);
-        tokio::spawn(timeout(lifetime, self.feed_watch(call, feed)));
+        let restores = self.restores();
+        tokio::spawn(timeout(lifetime, self.feed_watch(call, feed, restores)));
         StreamBody::new(stream::poll_fn(move |context| lines.poll_recv(context))).boxed_unsync()
     }
 
-    async fn feed_watch(self, mut call: Call, feed: Feed) {
+    async fn feed_watch(self, mut call: Call, feed: Feed, restores: usize) {
         let (news, cluster) = (Arc::new(Notify::new()), self.link.cluster);
         self.world.lock().watchers.push(Watcher { cluster, kind: call.kind, news: Arc::downgrade(&news) });
         let mut is_open = false;
         while !feed.is_closed() {
             let flow = self.world.lock().weather.flow(self.link, call.kind);
             match flow {
+                _ if self.restores() != restores => return drop(feed.send(Err(reset()))),
                 Flow::Broken => return drop(feed.send(Err(reset()))),
                 Flow::HeldUntil(end) => {
                     sleep_until(end).await;

@@ -2,7 +2,7 @@
 
 use crate::{
     actions::*,
-    faults::{Crash, Trouble, cast},
+    faults::{Crash, Trouble, cast, leader},
     server::kinds::*,
     world::{HOST, Step, Take, World},
 };
@@ -11,9 +11,10 @@ pub static PLOTS: &[Step] = &[
     Step { name: "crash while placing, and take it back", weight: 4, take: crash_while_placing },
     Step { name: "change the host behind a lagging watch", weight: 3, take: change_host_unseen },
     Step { name: "delete a copy behind a lagging watch", weight: 2, take: delete_copy_unseen },
+    Step { name: "hide a kind from a new leader", weight: 3, take: hide_kind_from_new_leader },
 ];
 
-fn one_of(world: &mut World, takes: &[Take]) -> Take {
+pub fn one_of(world: &mut World, takes: &[Take]) -> Take {
     takes[world.rng.usize(..takes.len())]
 }
 
@@ -43,4 +44,14 @@ fn delete_copy_unseen(world: &mut World) -> Option<()> {
     let (member, copy) = some_copy(world)?;
     cast(world, member, Trouble::StaleWatch(&CONFIG_MAP))?;
     world.delete(member, &copy)
+}
+
+/// A first list is all that a new leader knows of a kind.
+fn hide_kind_from_new_leader(world: &mut World) -> Option<()> {
+    let kinds = [&CLUSTER, &FEDERATED_CONFIG_MAP, &FEDERATED_NAMESPACE, &TYPE_CONFIG];
+    let kind = if world.setup.is_staged { &POLICY } else { world.rng.choice(kinds)? };
+    leader(world)?.stop.cancel();
+    cast(world, HOST, Trouble::KindNotFound(kind))?;
+    world.sequel.push_back(edit_template);
+    Some(())
 }

@@ -1,25 +1,28 @@
-//! The real manager as a process that can be stopped, frozen and killed.
+//! The real manager, or an agent, as a process that can be stopped, frozen and killed.
 
 use std::{
     collections::BTreeMap,
     future::poll_fn,
-    sync::{Arc, LazyLock},
+    sync::{Arc, LazyLock, Weak},
     task::{Context, Poll, Wake, Waker},
 };
 
 use fastrand::Rng;
+use federation_link::Lines;
 use federation_manager::{Error, Options, Settings};
 use federation_runtime::simulation::{Simulator, within};
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
+    task::JoinHandle,
     time::{Instant, sleep, sleep_until},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    network::{Connection, Link},
+    agents,
+    network::{Caller, Connection, Link},
     setup::SYSTEM,
     world::{CLUSTERS, HOST, Shared},
 };
@@ -32,6 +35,9 @@ static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
 pub struct Process {
     /// Asks it to stop, as a signal would.
     pub stop: CancellationToken,
+    pub died: CancellationToken,
+    /// Where a manager's agents connect.
+    pub lines: watch::Sender<Weak<Lines>>,
     schedule: Mutex<Schedule>,
     changed: Notify,
 }
@@ -42,7 +48,6 @@ struct Schedule {
     /// The tasks that have been woken, by their number.
     due: BTreeMap<u64, Waker>,
     frozen_until: Option<Instant>,
-    is_dead: bool,
 }
 
 /// Stands between a task and all that wakes it.
@@ -62,12 +67,12 @@ impl Wake for Turn {
 impl Process {
     /// None of its code runs again.
     pub fn kill(&self) {
-        self.schedule.lock().is_dead = true;
+        self.died.cancel();
         self.changed.notify_one();
     }
 
     pub fn is_dead(&self) -> bool {
-        self.schedule.lock().is_dead
+        self.died.is_cancelled()
     }
 
     pub fn freeze(&self, until: Instant) {
@@ -82,11 +87,10 @@ impl Process {
             if let Some(thaw) = frozen_until {
                 sleep_until(thaw).await;
             }
-            let mut schedule = self.schedule.lock();
-            if schedule.is_dead {
+            if self.is_dead() {
                 return;
             }
-            let mut due: Vec<Waker> = std::mem::take(&mut schedule.due).into_values().collect();
+            let mut due: Vec<Waker> = std::mem::take(&mut self.schedule.lock().due).into_values().collect();
             rng.shuffle(&mut due);
             due.into_iter().for_each(Waker::wake);
         }
@@ -96,7 +100,7 @@ impl Process {
 struct Surroundings {
     world: Shared,
     process: Arc<Process>,
-    replica: usize,
+    caller: Caller,
 }
 
 impl Simulator for Surroundings {
@@ -106,7 +110,7 @@ impl Simulator for Surroundings {
 
     fn client(&self, server: &http::Uri) -> kube::Client {
         let cluster = CLUSTERS.iter().position(|name| server.host() == Some(name)).unwrap();
-        let link = Link { replica: self.replica, cluster };
+        let link = Link { caller: self.caller, cluster };
         Connection { world: self.world.clone(), process: self.process.clone(), link }.client()
     }
 
@@ -127,27 +131,49 @@ impl Simulator for Surroundings {
     }
 }
 
-/// Starts a replica again whenever it ends, as its Deployment would.
-pub async fn keep_running(world: Shared, replica: usize) {
+/// Starts a task of the process.
+pub fn spawn(
+    world: &Shared,
+    process: &Arc<Process>,
+    caller: Caller,
+    task: impl Future<Output = ()> + Send + 'static,
+) -> JoinHandle<()> {
+    let surroundings: Arc<dyn Simulator> =
+        Arc::new(Surroundings { world: world.clone(), process: process.clone(), caller });
+    tokio::spawn(within(&surroundings, task))
+}
+
+/// Starts a manager or an agent again whenever it ends, as its Deployment would.
+pub async fn keep_running(world: Shared, caller: Caller) {
     loop {
         let process = Arc::<Process>::default();
         let (rng, pause) = {
             let mut world = world.lock();
-            world.trace(format_args!("mgr-{replica}  starts"));
+            world.trace(format_args!("{caller}  starts"));
             (world.rng.fork(), world.millis(1..2000))
         };
-        let surroundings: Arc<dyn Simulator> =
-            Arc::new(Surroundings { world: world.clone(), process: process.clone(), replica });
-        let main = AbortOnDropHandle::new(tokio::spawn(within(&surroundings, main(world.clone(), process.clone()))));
-        process.run_tasks(rng).await;
+        let main = match caller {
+            Caller::Manager(_) => manager(world.clone(), process.clone()).boxed(),
+            Caller::Agent(member) => agents::main(world.clone(), process.clone(), member).boxed(),
+        };
+        let mut main = AbortOnDropHandle::new(spawn(&world, &process, caller, main));
+        tokio::select! {
+            biased;
+            Err(panic) = &mut main => world.lock().fail("no failure", panic.to_string()),
+            () = process.run_tasks(rng) => {}
+        }
         drop(main);
         sleep(pause).await;
     }
 }
 
-async fn main(world: Shared, process: Arc<Process>) {
-    let config = kube::Config::new(format!("https://{}", CLUSTERS[HOST]).parse().unwrap());
-    match federation_manager::run(config, Settings::new(SYSTEM.into(), OPTIONS.clone()), process.stop.clone()).await {
+pub fn config(cluster: usize) -> kube::Config {
+    kube::Config::new(format!("https://{}", CLUSTERS[cluster]).parse().unwrap())
+}
+
+async fn manager(world: Shared, process: Arc<Process>) {
+    let settings = Settings { lines: process.lines.clone(), ..Settings::new(SYSTEM.into(), OPTIONS.clone()) };
+    match federation_manager::run(config(HOST), settings, process.stop.clone()).await {
         // It gives up on a host that it cannot reach at the start.
         Ok(()) | Err(Error::Host { .. }) => {}
         Err(error) => world.lock().fail("no failure", error.to_string()),

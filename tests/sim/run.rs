@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use crate::{
     actions, faults,
     invariants::{convergence, quiet},
+    network::Caller,
     process, rollouts,
     server::kinds::{CONFIG_MAP, NAMESPACE},
     setup::{self, SHOP},
@@ -35,7 +36,10 @@ pub fn run(seed: u64, traced: bool) -> Record {
         // So that what the managers write is younger than the installation, in the whole seconds that are stored.
         sleep(SECOND).await;
         let replicas = world.lock().setup.replicas;
-        (0..replicas).for_each(|replica| drop(tokio::spawn(process::keep_running(world.clone(), replica))));
+        let agents = world.lock().setup.pull_members.clone().into_iter().map(Caller::Agent);
+        for caller in (0..replicas).map(Caller::Manager).chain(agents) {
+            tokio::spawn(process::keep_running(world.clone(), caller));
+        }
         storm(&world).await;
         if converge(&world).await {
             rest(&world).await;
@@ -90,7 +94,8 @@ async fn take_step(shared: &Shared) {
     loop {
         let Some(take) = shared.lock().sequel.pop_front() else { return };
         let pause = shared.lock().millis(20..200);
-        sleep(pause).await;
+        let respite = std::mem::take(&mut shared.lock().respite);
+        sleep(pause + respite).await;
         take(&mut shared.lock());
     }
 }

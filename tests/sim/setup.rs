@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{
     actions::{self, ACTIONS},
+    agents,
     faults::FAULTS,
     plots::PLOTS,
-    rollouts,
+    restores, rollouts,
     server::{Kind, kinds::*},
     world::{CLUSTERS, HOST, Step, World},
 };
@@ -21,6 +22,8 @@ pub static TYPES: [(&Kind, &Kind); 2] = [(&FEDERATED_NAMESPACE, &NAMESPACE), (&F
 
 pub struct Setup {
     pub members: usize,
+    /// Those of the members that have an agent.
+    pub pull_members: Vec<usize>,
     pub replicas: usize,
     /// The names that FederatedConfigMaps may have. There are few, so that steps collide.
     pub names: &'static [&'static str],
@@ -32,17 +35,21 @@ pub struct Setup {
 }
 
 pub fn steps() -> impl Iterator<Item = &'static Step> {
-    ACTIONS.iter().chain(FAULTS).chain(PLOTS)
+    ACTIONS.iter().chain(FAULTS).chain(PLOTS).chain(restores::STEPS)
 }
 
 impl Setup {
     pub fn draw(rng: &mut Rng, is_staged: bool) -> Self {
+        let (members, has_agents) = (2 + usize::from(rng.u8(..4) == 0), rng.u8(..3) == 0);
+        let pull_members = (1..=members).filter(|member| has_agents && (*member == 1 || rng.bool())).collect();
+        let special = rollouts::STEPS.iter().filter(|_| is_staged).chain(agents::STEPS.iter().filter(|_| has_agents));
         let mut steps = Vec::new();
-        for step in self::steps().filter(|_| rng.u8(..3) > 0).chain(rollouts::STEPS.iter().filter(|_| is_staged)) {
+        for step in self::steps().filter(|_| rng.u8(..3) > 0).chain(special) {
             steps.extend((0..step.weight).map(|_| step));
         }
         Self {
-            members: 2 + usize::from(rng.u8(..4) == 0),
+            members,
+            pull_members,
             replicas: 1 + usize::from(rng.u8(..4) == 0),
             names: &["flags", "menu", "prices"][..rng.usize(1..=3)],
             adopts: rng.bool(),
@@ -72,18 +79,29 @@ pub fn install(world: &mut World) -> Option<()> {
         world.create(HOST, &DEFINITION, ("", &format!("{}.types.kubefed.io", federated.plural)), json!({}))?;
     }
     world.create(HOST, &SECRET, (SYSTEM, "token"), json!({"data": {"token": "c2ltdWxhdGVk"}}))?;
-    for name in &CLUSTERS[world.members()] {
-        let spec = json!({"apiEndpoint": name, "secretRef": {"name": "token"}});
+    for member in world.members() {
+        let name = CLUSTERS[member];
+        let spec = match world.setup.pull_members.contains(&member) {
+            true => json!({"mode": "Pull"}),
+            false => json!({"apiEndpoint": name, "secretRef": {"name": "token"}}),
+        };
         let labels = json!({"ring": actions::some_ring(world)});
         world.create(HOST, &CLUSTER, (SYSTEM, name), json!({"metadata": {"labels": labels}, "spec": spec}))?;
     }
     world.create(HOST, &NAMESPACE, ("", SHOP), json!({}))?;
+    if world.setup.adopts && world.one_in(6) {
+        let member = world.some_member();
+        world.create(member, &NAMESPACE, ("", SHOP), json!({}))?;
+    }
     actions::create_namespace(world)?;
     if world.setup.is_staged {
         rollouts::create_policy(world)?;
     }
     for _ in world.setup.names {
         actions::create_object(world);
+    }
+    for server in &mut world.servers {
+        server.installed_at = server.history.len();
     }
     Some(())
 }

@@ -14,6 +14,7 @@ use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
+    agents::RunningAgent,
     faults::Weather,
     invariants::{Violation, Witness, Write},
     network::Watcher,
@@ -34,7 +35,11 @@ pub struct World {
     pub setup: Setup,
     pub servers: Vec<Server>,
     pub leader: Option<Leader>,
+    /// By member.
+    pub agents: BTreeMap<usize, RunningAgent>,
     pub weather: Weather,
+    /// The version of the host that a restore will go back to.
+    pub snapshot: usize,
     /// What a plot has yet to do. It goes before any other step.
     pub sequel: VecDeque<Take>,
     /// How long the last step wants the next to wait.
@@ -44,7 +49,7 @@ pub struct World {
     pub manager_wrote: Arc<Notify>,
     pub namespace_deleted: Arc<Notify>,
     pub record: Record,
-    began: Instant,
+    pub began: Instant,
 }
 
 /// Who last wrote the Lease.
@@ -66,7 +71,10 @@ pub struct Record {
 
 #[derive(Clone, Copy)]
 pub enum Author {
-    Manager { sent: Instant },
+    /// A manager or an agent. `sent` is the earliest moment at which it can have decided on the write.
+    Manager {
+        sent: Instant,
+    },
     Other,
 }
 
@@ -89,6 +97,8 @@ impl World {
             servers: (0..=setup.members).map(Server::new).collect(),
             setup,
             leader: None,
+            agents: BTreeMap::new(),
+            snapshot: 0,
             weather: Weather::default(),
             sequel: VecDeque::new(),
             respite: Duration::ZERO,

@@ -30,11 +30,13 @@ mod types;
 mod version;
 mod webhook;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use federation_crds::core::Scope;
+use federation_link::Lines;
 use federation_runtime::{ApiError, client::ConnectError, conditions::Aspect};
 use futures::{StreamExt, stream::BoxStream};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::process::Process;
@@ -65,12 +67,20 @@ pub struct Settings {
     /// The options after each change of their file, or what is wrong with it.
     pub reloads: BoxStream<'static, Result<Options, String>>,
     pub initial_config: InitialConfig,
+    /// Each term publishes the lines of its pull members here, so that a simulation can connect agents without a port.
+    pub lines: watch::Sender<Weak<Lines>>,
 }
 
 impl Settings {
     pub fn new(system_namespace: String, options: Options) -> Self {
         let reloads = futures::stream::empty().boxed();
-        Self { system_namespace, options, reloads, initial_config: InitialConfig::Stored }
+        Self {
+            system_namespace,
+            options,
+            reloads,
+            initial_config: InitialConfig::Stored,
+            lines: watch::Sender::default(),
+        }
     }
 }
 
@@ -100,8 +110,8 @@ pub enum Error {
 
 /// Runs the manager until `shutdown` is cancelled.
 pub async fn run(config: kube::Config, settings: Settings, shutdown: CancellationToken) -> Result<(), Error> {
-    let Settings { system_namespace, options, reloads, initial_config } = settings;
-    let process = Arc::new(Process::new(system_namespace, options, shutdown.child_token()));
+    let Settings { system_namespace, options, reloads, initial_config, lines } = settings;
+    let process = Arc::new(Process::new(system_namespace, options, lines, shutdown.child_token()));
     let control = async {
         let _finish = process.finished.drop_guard_ref();
         tokio::select! {

@@ -1,8 +1,9 @@
 //! What lasts as long as the manager's process, whether it leads or not.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
+use federation_link::Lines;
 use federation_runtime::{
     Api, FirstLists, Supervisor, client::Dialer, conditions::Findings, pki::Served, store::Store,
 };
@@ -26,7 +27,9 @@ pub(crate) struct Process {
     pub supervisor: Supervisor,
     pub vitals: Vitals,
     pub certificates: Arc<Served>,
-    pub reviewer: parking_lot::Mutex<std::sync::Weak<crate::webhook::Reviewer>>,
+    pub reviewer: parking_lot::Mutex<Weak<crate::webhook::Reviewer>>,
+    /// The lines of the current term.
+    pub lines: watch::Sender<Weak<Lines>>,
     /// Cancelled when the process has been asked to stop.
     pub stopping: CancellationToken,
     /// Cancelled once the controllers have stopped too.
@@ -48,7 +51,12 @@ pub(crate) struct Installation {
 }
 
 impl Process {
-    pub fn new(system_namespace: String, options: Options, stopping: CancellationToken) -> Self {
+    pub fn new(
+        system_namespace: String,
+        options: Options,
+        lines: watch::Sender<Weak<Lines>>,
+        stopping: CancellationToken,
+    ) -> Self {
         let options = watch::Sender::new(Arc::new(options));
         let current = options.subscribe();
         Self {
@@ -61,6 +69,7 @@ impl Process {
             vitals: Vitals::default(),
             certificates: Arc::default(),
             reviewer: Default::default(),
+            lines,
             stopping,
             finished: CancellationToken::new(),
         }

@@ -67,15 +67,16 @@ impl<'a> State<'a> {
             vitals.copies.set(self.copies as f64);
             let saved = self.revision;
             tokio::select! {
-                _ = async { unsaved.wait_for(|now| Some(now.revision) != saved).await.is_ok() } => {}
-                Some(name) = deleted.recv() => {
-                    if !self.uses(&name) {
-                        continue;
-                    }
-                    tracing::warn!("storing the orders again, because Secret {name:?} was deleted");
-                    (self.index, self.revision, pause) = (None, None, RESTORE_AFTER);
-                }
-            }
+            biased;
+                            _ = async { unsaved.wait_for(|now| Some(now.revision) != saved).await.is_ok() } => {}
+                            Some(name) = deleted.recv() => {
+                                if !self.uses(&name) {
+                                    continue;
+                                }
+                                tracing::warn!("storing the orders again, because Secret {name:?} was deleted");
+                                (self.index, self.revision, pause) = (None, None, RESTORE_AFTER);
+                            }
+                        }
             let _ = timeout(pause, async { unsaved.wait_for(|unsaved| unsaved.is_urgent).await.is_ok() }).await;
             sleep(URGENT_COALESCING).await;
             let began = Instant::now();

@@ -11,6 +11,7 @@ use super::{
     Write,
     marks::*,
     protection::{forbids_deletion, subject},
+    restores,
     wishes::{Wish, federated_objects, wish},
 };
 use crate::{
@@ -30,7 +31,18 @@ pub struct History {
     deletion: Spell,
     /// Asked for, and either unprotected or approved.
     free_deletion: Spell,
+    /// Asked for, of a copy that is either no newer than the host or approved.
+    accounted_deletion: Spell,
     release: Spell,
+}
+
+/// Which of the spells of a [`History`] hold now.
+#[derive(Default)]
+struct Asked {
+    deletion: bool,
+    free_deletion: bool,
+    accounted_deletion: bool,
+    release: bool,
 }
 
 /// When something was last so.
@@ -88,13 +100,17 @@ impl History {
     pub fn was_free_to_delete(&self) -> bool {
         self.includes(self.free_deletion)
     }
+
+    pub fn was_accounted_for(&self) -> bool {
+        self.includes(self.accounted_deletion)
+    }
 }
 
 pub fn check(world: &mut World, write: &Write) -> Result<(), String> {
     let Write { cluster, author, change } = write;
     let object = change.object();
     let only_reports = matches!(author, Author::Manager { .. }) && change.after.is_some() && object.kind != &NAMESPACE;
-    if !only_reports || (*cluster != HOST && Removal::of(write).is_some()) {
+    if !only_reports || *cluster != HOST {
         note_wishes(world);
     }
     let (Author::Manager { sent }, false) = (author, *cluster == HOST) else { return Ok(()) };
@@ -112,7 +128,8 @@ pub fn check(world: &mut World, write: &Write) -> Result<(), String> {
     if is_asked_for { Ok(()) } else { Err(format!("{what}: {object} in {member}, which the host did not ask for")) }
 }
 
-fn note_wishes(world: &mut World) {
+pub fn note_wishes(world: &mut World) {
+    restores::note_placements(world);
     // The stored mark may outlast the wish to orphan. It only ever spares a copy.
     let is_marked = world.servers[HOST].get(&NAMESPACE, "", SHOP).is_some_and(|it| is_set(it, KEEP_CONTENTS));
     let mut asked = BTreeMap::new();
@@ -122,14 +139,18 @@ fn note_wishes(world: &mut World) {
             let deletion = wish == Wish::Delete;
             let is_kept = || is_marked || world.witness.answers.keep.contains(&subject(&object, CLUSTERS[member]));
             let release = wish == Wish::Release || (deletion && is_kept());
-            asked.insert(key.clone(), [deletion, deletion && !forbids_deletion(world, &object, member), release]);
+            let copy = world.servers[member].get(target, SHOP, &object.name).filter(|_| deletion);
+            let accounted_deletion = copy.is_some_and(|copy| !restores::forbids_deletion(world, &object, copy, member));
+            let free_deletion = deletion && !forbids_deletion(world, &object, member);
+            asked.insert(key.clone(), Asked { deletion, free_deletion, accounted_deletion, release });
             world.witness.causes.0.entry(key).or_default();
         }
     }
     for (key, history) in &mut world.witness.causes.0 {
-        let [deletion, free_deletion, release] = asked.get(key).copied().unwrap_or_default();
-        history.deletion.set(deletion);
-        history.free_deletion.set(free_deletion);
-        history.release.set(release);
+        let asked = asked.remove(key).unwrap_or_default();
+        history.deletion.set(asked.deletion);
+        history.free_deletion.set(asked.free_deletion);
+        history.accounted_deletion.set(asked.accounted_deletion);
+        history.release.set(asked.release);
     }
 }

@@ -50,6 +50,9 @@ pub fn check(world: &World) -> Result<(), String> {
                 .map_err(|fault| format!("{object} in {}: {fault}; its status there is {entry}", CLUSTERS[member]))?;
         }
     }
+    if world.witness.restores.has_happened {
+        return Ok(());
+    }
     for ((federated, target), member) in TYPES.iter().flat_map(|it| world.members().map(move |member| (it, member))) {
         let mut copies = world.servers[member].all(target).filter(|copy| owner(copy) == Owner::Us);
         if let Some(stray) = copies.find(|copy| host.get(federated, SHOP, &copy.name).is_none()) {

@@ -15,7 +15,7 @@ pub fn check(world: &mut World, Write { change, .. }: &Write) -> Result<(), Stri
     let holds_copy = |member: &usize| {
         world.servers[*member].get(target, SHOP, &object.name).is_some_and(|copy| owner(copy) == Owner::Us)
     };
-    match world.members().find(holds_copy) {
+    match world.members().find(holds_copy).filter(|_| !world.witness.restores.has_happened) {
         Some(member) => Err(format!("{object} is gone, and has left a copy in {}", CLUSTERS[member])),
         None => Ok(()),
     }

@@ -33,3 +33,15 @@ pub fn owner(object: &Object) -> Owner {
         (_, None) => Owner::Nobody,
     }
 }
+
+/// The state of a federated object from which a copy was written.
+pub struct Source<'a> {
+    pub uid: &'a str,
+    pub generation: i64,
+}
+
+/// `None` for an object that is not our copy.
+pub fn source(copy: &Object) -> Option<Source<'_>> {
+    let mut parts = copy.annotation(SOURCE).filter(|_| owner(copy) == Owner::Us)?.split('/').skip(1);
+    Some(Source { uid: parts.next()?, generation: parts.next()?.parse().ok()? })
+}

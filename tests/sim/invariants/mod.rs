@@ -7,12 +7,13 @@ mod ledger;
 pub mod marks;
 pub mod protection;
 pub mod quiet;
+mod restores;
 mod stages;
-mod wishes;
+pub mod wishes;
 
 use crate::{
     server::Change,
-    world::{Author, World},
+    world::{Author, HOST, World},
 };
 
 #[derive(Debug)]
@@ -29,6 +30,7 @@ pub struct Witness {
     causes: cause::Causes,
     grants: stages::Grants,
     past: wishes::Past,
+    restores: restores::Restores,
 }
 
 /// A change that a server has just stored.
@@ -45,6 +47,7 @@ const AFTER_EACH_WRITE: &[(&str, Check)] = &[
     ("no foreign object is touched", foreign::check),
     ("no removal without cause", cause::check),
     ("no protected copy is deleted unapproved", protection::check),
+    ("no restore loses a copy", restores::check),
     ("no copy outlives its object", ledger::check),
     ("no member runs a revision that its stage has not been given", stages::check),
 ];
@@ -59,4 +62,15 @@ impl Write {
             }
         }
     }
+}
+
+/// Tells the invariants that a server has been restored, and which of its changes that has undone.
+pub fn note_restore(world: &mut World, cluster: usize, undone: &[Change]) {
+    if cluster == HOST {
+        for change in world.servers[HOST].history.clone() {
+            world.witness.past.note(&Write { cluster, author: Author::Other, change });
+        }
+    }
+    restores::note_restore(world, cluster, undone);
+    cause::note_wishes(world);
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     server::{Call, kinds::*},
-    world::CLUSTERS,
+    world::{CLUSTERS, HOST},
 };
 
 pub const NAME: &str = "the fleet stays quiet";
@@ -22,7 +22,8 @@ pub struct Activity {
 
 #[derive(Default)]
 struct Rest {
-    /// A member's status is refreshed every five minutes, so once in a rest is right.
+    /// A member's status is refreshed every five minutes, and an agent may have one save left to do. So once in a rest
+    /// is right for each of those writes.
     refreshed: BTreeSet<String>,
     disturbance: Option<String>,
 }
@@ -35,8 +36,9 @@ impl Activity {
         // Events are written one at a time, so others may wait behind one that gets no answer.
         let lasts = if call.kind == &EVENT { takes.min(REQUEST_DEADLINE) } else { Duration::ZERO };
         self.last_write = self.last_write.max(Some(Instant::now() + lasts));
+        let is_routine = call.kind == &CLUSTER || (call.kind == &SECRET && cluster != HOST);
         if let Some(rest) = &mut self.rest
-            && !(call.kind == &CLUSTER && rest.refreshed.insert(call.name.clone()))
+            && !(is_routine && rest.refreshed.insert(format!("{:?} {cluster} {}", call.verb, call.name)))
         {
             let Call { verb, kind, name, .. } = call;
             rest.disturbance.get_or_insert(format!("{verb:?} of {} {name} on {}", kind.name, CLUSTERS[cluster]));

@@ -36,7 +36,7 @@ const TYPES: &str = "types.kubefed.io/v1beta1";
 
 pub static NAMESPACE: Kind = Kind { namespaced: false, ..kind("v1", "Namespace", "namespaces", Family::Maps) };
 pub static CONFIG_MAP: Kind = kind("v1", "ConfigMap", "configmaps", Family::Maps);
-pub static SECRET: Kind = kind("v1", "Secret", "secrets", Family::Plain);
+pub static SECRET: Kind = kind("v1", "Secret", "secrets", Family::Maps);
 pub static EVENT: Kind = kind("v1", "Event", "events", Family::Plain);
 pub static LEASE: Kind = kind("coordination.k8s.io/v1", "Lease", "leases", Family::Plain);
 pub static DEFINITION: Kind = Kind {

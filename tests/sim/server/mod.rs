@@ -33,6 +33,10 @@ pub struct Server {
     compacted: usize,
     /// A server may send fewer items than were asked for.
     pub longest_page: usize,
+    /// The version at which the installation was complete. No snapshot is older.
+    pub installed_at: usize,
+    /// How often it has been restored. A connection does not outlast that.
+    pub restores: usize,
 }
 
 #[derive(Clone)]
@@ -59,8 +63,15 @@ impl From<Refusal> for Reply {
 
 impl Server {
     pub fn new(number: usize) -> Self {
-        let mut server =
-            Self { number, objects: BTreeMap::new(), history: Vec::new(), compacted: 0, longest_page: usize::MAX };
+        let mut server = Self {
+            number,
+            objects: BTreeMap::new(),
+            history: Vec::new(),
+            compacted: 0,
+            longest_page: usize::MAX,
+            installed_at: 0,
+            restores: 0,
+        };
         // The manager counts on none of its objects having version 1.
         let first = Call::new(Verb::Create, &kinds::NAMESPACE, "", "kube-system");
         server.write(first, Timestamp::UNIX_EPOCH).expect("an empty server takes a Namespace");
@@ -78,6 +89,22 @@ impl Server {
 
     pub fn compact(&mut self) {
         self.compacted = self.history.len();
+    }
+
+    /// Undoes every change after this version.
+    pub fn restore(&mut self, version: usize) {
+        for change in self.history.split_off(version).iter().rev() {
+            set(self.objects.entry(change.object().kind.plural).or_default(), change.object(), change.before.clone());
+        }
+        self.restores += 1;
+        self.compact();
+    }
+
+    /// Skips versions without changing an object, as `etcdutl snapshot restore --bump-revision` does.
+    pub fn raise_version(&mut self, version: usize) {
+        let first = self.history[0].after.clone();
+        self.history.resize(version, Change { before: first.clone(), after: first });
+        self.compact();
     }
 
     /// Answers anything but a watch.
@@ -102,7 +129,10 @@ impl Server {
             ("/version", _) => r#"{"gitVersion":"v1.34.0"}"#.into(),
             ("/apis", _) => {
                 let named: BTreeSet<_> = Kind::all().filter_map(|kind| kind.api_version.split_once('/')).collect();
-                let group = |(name, version)| json!({"name": name, "versions": [{"groupVersion": format!("{name}/{version}"), "version": version}]});
+                let group = |(name, version)| {
+                    let only = json!({"groupVersion": format!("{name}/{version}"), "version": version});
+                    json!({"name": name, "versions": [only]})
+                };
                 json!({"groups": named.into_iter().map(group).collect::<Vec<_>>()}).to_string()
             }
             (_, Some(api_version)) => {
@@ -127,7 +157,7 @@ impl Server {
             Some((version, sent)) => (version.parse().unwrap(), sent.parse().unwrap()),
             None => (self.history.len(), 0),
         };
-        if version < self.compacted {
+        if !(self.compacted..=self.history.len()).contains(&version) {
             return Err(Refusal::expired());
         }
         let mut objects = self.objects.get(call.kind.plural).cloned().unwrap_or_default();
@@ -153,6 +183,10 @@ impl Server {
             return Err(line("ERROR", &Refusal::expired().status()));
         }
         let mut lines = String::new();
+        // A restored server waits in silence for a version that it has yet to reach.
+        if call.since > self.history.len() {
+            return Ok(lines);
+        }
         for (change, version) in self.history[call.since..].iter().zip(call.since + 1..) {
             let [before, after] = [&change.before, &change.after].map(|it| it.as_ref().filter(|it| call.selects(it)));
             lines += &match (before, after) {

@@ -27,6 +27,14 @@ impl Object {
         &self.value["metadata"][field]
     }
 
+    pub fn uid(&self) -> &str {
+        self.meta("uid").as_str().expect("a stored object has a UID")
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.meta("generation").as_i64().unwrap_or_default()
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.meta("labels")[key].as_str()
     }

@@ -53,6 +53,7 @@ impl Server {
         let old = self.find(call).ok();
         let (mut new, mut owners) = old.as_ref().map(|old| (old.value.clone(), old.owners.clone())).unwrap_or_default();
         owners.apply(&call.manager, &mut new, sent);
+        copy(&mut new["metadata"], "ownerReferences", &sent["metadata"]);
         let Some(old) = old else {
             return match sent["metadata"]["uid"] {
                 Value::Null => self.create(call, new, Some(owners), now),
@@ -77,7 +78,7 @@ impl Server {
             return Err(Refusal::new(409, "AlreadyExists", format!("{:?} already exists", call.name)));
         }
         complete(call, &mut new);
-        let uid = format!("{:08x}-0000-4000-8000-{:012x}", self.number, self.history.len());
+        let uid = format!("{:08x}-{:04x}-4000-8000-{:012x}", self.number, self.restores, self.history.len());
         new["metadata"]["uid"] = uid.into();
         new["metadata"]["creationTimestamp"] = format!("{now:.0}").into();
         if call.kind.family == Family::Custom {

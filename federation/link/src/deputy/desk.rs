@@ -1,10 +1,10 @@
 //! One type in the agent: the orders that it has, and the channel of `deliver` that carries them out.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use federation_deliver::{Channel, ChannelSpec, Member, Notice, Report};
 use federation_plan::{Problem, Reason, gate::Removal, step::Order};
-use federation_runtime::{Key, Priority};
+use federation_runtime::{Key, Priority, hash::HashMap};
 use futures::future::{AbortHandle, abortable};
 
 use super::{
@@ -85,7 +85,7 @@ impl Desk {
         };
         let (channel, work) = member.open(local.clone(), Arc::new(notify));
         let (work, stop) = abortable(work);
-        (Self { number, spec, local, channel, stop, outbox, orders: HashMap::new(), guidance: None }, work)
+        (Self { number, spec, local, channel, stop, outbox, orders: HashMap::default(), guidance: None }, work)
     }
 
     pub fn is_for_the_same_copies(&self, spec: &wire::Spec) -> bool {
@@ -145,7 +145,7 @@ impl Desk {
             self.suspend();
         }
         self.guidance =
-            Some(Guidance { channel, is_caught_up: false, copies: HashMap::new(), deferred: HashMap::new() });
+            Some(Guidance { channel, is_caught_up: false, copies: HashMap::default(), deferred: HashMap::default() });
     }
 
     pub fn caught_up(&mut self) {

@@ -78,12 +78,13 @@ impl Deputy {
                 office.forget_at()
             };
             tokio::select! {
-                Some(_closed) = channels.next() => {}
-                () = self.wake.notified() => {}
-                () = async { if let Some(at) = forget_at { sleep_until(at).await } }, if forget_at.is_some() => {
-                    self.office.lock().forget_unconfirmed();
-                }
-            }
+            biased;
+                            Some(_closed) = channels.next() => {}
+                            () = self.wake.notified() => {}
+                            () = async { if let Some(at) = forget_at { sleep_until(at).await } }, if forget_at.is_some() => {
+                                self.office.lock().forget_unconfirmed();
+                            }
+                        }
         }
     }
 

@@ -1,10 +1,10 @@
 //! The manager's picture of one of an agent's channels: the orders given, and what the agent last said of each copy.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use federation_deliver::{ChannelSpec, Notice, Notify, Report};
 use federation_plan::{Observed, gate::Removal, step::Order};
-use federation_runtime::{Key, Priority};
+use federation_runtime::{Key, Priority, hash::HashMap};
 
 use crate::{
     convert::{orders, read_key, sightings},
@@ -49,7 +49,7 @@ struct Sending {
 
 impl Mirror {
     pub fn new(spec: Arc<ChannelSpec>, notify: Notify) -> Self {
-        Self { spec, notify, entries: HashMap::new(), last_serial: 0, is_listed: false, unordered_bytes: 0 }
+        Self { spec, notify, entries: HashMap::default(), last_serial: 0, is_listed: false, unordered_bytes: 0 }
     }
 
     pub fn report(&self, key: &Key) -> Report {

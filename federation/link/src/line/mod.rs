@@ -35,6 +35,11 @@ impl Lines {
             line
         })
     }
+
+    /// The line of a member, if somebody holds it.
+    pub fn find(&self, uid: &str) -> Option<Arc<Line>> {
+        self.0.lock().get(uid)?.upgrade()
+    }
 }
 
 pub struct Line {

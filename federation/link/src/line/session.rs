@@ -1,7 +1,8 @@
 //! One stream from an agent, from its welcome to its end.
 
-use std::{collections::HashMap, sync::Arc, time::SystemTime};
+use std::{collections::HashMap, sync::Arc};
 
+use federation_runtime::simulation::now;
 use futures::StreamExt;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -59,7 +60,7 @@ impl Line {
             last_ping: 0,
             _end_on_drop: replaced.drop_guard(),
         });
-        (state.contact, state.absence) = (Some(Contact { agent, last_heard: SystemTime::now() }), None);
+        (state.contact, state.absence) = (Some(Contact { agent, last_heard: now().into() }), None);
         if let Some(delivery) = state.delivery {
             state.tell(Lane::Control, Subject::Begin(delivery));
             let channels: Vec<u32> = state.mirrors.keys().copied().collect();
@@ -115,7 +116,7 @@ impl Drop for Attached<'_> {
 
 /// Whatever is about a channel or a question that has ended is skipped: the agent may not know yet.
 fn take(state: &mut State, message: Option<ToManager>) -> Result<(), String> {
-    state.contact.iter_mut().for_each(|contact| contact.last_heard = SystemTime::now());
+    state.contact.iter_mut().for_each(|contact| contact.last_heard = now().into());
     match message {
         Some(ToManager::Ping(ping)) => {
             state.session.iter_mut().for_each(|session| session.last_ping = ping);

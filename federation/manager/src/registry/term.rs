@@ -45,6 +45,7 @@ struct Slot {
 impl Term {
     pub fn begin(process: &Arc<Process>, fence: Fence, restored: CancellationToken) -> Self {
         let (shared, broken_watches) = (Arc::<Shared>::default(), BrokenWatches::default());
+        process.lines.send_replace(Arc::downgrade(&shared.lines));
         let (interval, mut delay) = (*process.options.borrow().controller_start_interval, Duration::ZERO);
         let start = |descriptor| {
             let slot = Slot {

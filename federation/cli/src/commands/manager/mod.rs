@@ -62,7 +62,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     if let Some(url) = options.master {
         config.cluster_url = url;
     }
-    let settings = Settings { system_namespace, options: manager_options, reloads, initial_config };
+    let settings = Settings { reloads, initial_config, ..Settings::new(system_namespace, manager_options) };
     Ok(federation_manager::run(config, settings, stop).await?)
 }
 
