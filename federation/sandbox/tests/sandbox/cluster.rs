@@ -56,6 +56,14 @@ async fn a_job_gets_a_pending_pod_and_deletions_cascade() {
     kubectl(&plane, "delete namespace jobs --timeout=60s").unwrap();
 }
 
+/// An API server dials the Service of each webhook that it is given, and that call must not leave the machine.
+#[tokio::test]
+async fn a_service_gets_a_loopback_address() {
+    let plane = shared().await;
+    let address = kubectl(&plane, "create service clusterip hook --tcp=443 -o jsonpath={.spec.clusterIP}").unwrap();
+    assert!(address.parse::<std::net::Ipv4Addr>().unwrap().is_loopback(), "{address}");
+}
+
 #[tokio::test]
 async fn the_api_server_can_be_frozen_and_restarted() {
     let plane = shared().await;
