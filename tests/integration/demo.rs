@@ -37,8 +37,8 @@ async fn the_demo_delivers_its_example_and_its_suggestions_work_and_it_stops_cle
     assert_eq!(file.current_context.as_deref(), Some("host"));
     demo(folder.path()).wait().await.failure("another demo is running");
 
-    let dashboard = shown.split("The dashboard is at http://").nth(1).unwrap().split('/').next().unwrap();
-    let fleet = Visitor::new(dashboard.parse().unwrap()).get("/api/fleet").await.json();
+    let dashboard = Visitor::of_url_in(shown.split_once("The dashboard is at ").unwrap().1);
+    let fleet = dashboard.get("/api/fleet").await.json();
     assert_eq!(fleet["members"][2]["mode"], "Pull");
 
     let suggestions: Vec<_> = shown.lines().map(str::trim).collect();

@@ -58,8 +58,7 @@ pub async fn measure(stage: &Stage, options: &Options, report: &mut Report) {
     }
 
     let mut dashboard = Process::spawn(&mut federation.cli_command(["dashboard", "--port=0"]));
-    let site =
-        Visitor::new(dashboard.wait_for_output("Ctrl-C").await.stdout.split('/').nth(2).unwrap().parse().unwrap());
+    let site = Visitor::of_url_in(&dashboard.wait_for_output("Ctrl-C").await.stdout);
     for _ in 0..options.rounds {
         let (mut times, mut sizes) = (Vec::new(), Vec::new());
         for query in QUERIES {

@@ -1,7 +1,5 @@
 //! `dashboard`.
 
-use std::net::SocketAddr;
-
 use federation_testkit::{Process, Visitor, config_map, eventually, federated, object};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -13,26 +11,29 @@ use crate::releases::*;
 
 const MARKUP: &str = "<img src=x onerror=document.title='taken'>";
 
-async fn serve(f: &Federation) -> (Process, SocketAddr) {
-    let mut process = Process::spawn(&mut f.cli_command(["dashboard", "--port=0"]));
+async fn serve(f: &Federation) -> (Process, Visitor) {
+    let mut process = Process::spawn(&mut f.cli_command(["dashboard", "--port=0", "-v6"]));
     let said = process.wait_for_output("Ctrl-C").await.stdout;
-    (process, said.split('/').nth(2).unwrap().parse().unwrap())
+    (process, Visitor::of_url_in(&said))
 }
 
-async fn code(address: SocketAddr, method: &str, headers: &str) -> String {
-    let (mut socket, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+async fn ask(site: &Visitor, method: &str, headers: &str) -> String {
+    let (mut socket, mut answer) = (TcpStream::connect(site.address).await.unwrap(), String::new());
     socket
-        .write_all(format!("{method} /api/fleet HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").as_bytes())
+        .write_all(
+            format!("{method} {}/api/fleet HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n", site.prefix).as_bytes(),
+        )
         .await
         .unwrap();
     socket.read_to_string(&mut answer).await.unwrap();
-    answer.split(' ').nth(1).unwrap().into()
+    answer
 }
 
 #[tokio::test]
 async fn the_dashboard_answers_only_its_own_page_follows_the_host_and_shows_no_secret() {
     let (f, namespace) = start().await;
-    let (mut process, address) = serve(&f).await;
+    let (mut process, site) = serve(&f).await;
+    let address = site.address;
     let (own, port) = (format!("Host: {address}"), address.port());
     assert!(address.ip().is_loopback());
     for (method, headers, expected) in [
@@ -46,10 +47,20 @@ async fn the_dashboard_answers_only_its_own_page_follows_the_host_and_shows_no_s
         ("GET", "Accept: */*".into(), "403"),
         ("POST", own.clone(), "405"),
     ] {
-        assert_eq!(code(address, method, &headers).await, expected, "{method} {headers}");
+        let answer = ask(&site, method, &headers).await;
+        assert_eq!(answer.split(' ').nth(1), Some(expected), "{method} {headers}");
+        assert_mentions(answer, "referrer-policy: no-referrer");
+    }
+    let (mut other_process, other) = serve(&f).await;
+    other_process.interrupt().await.success();
+    for path in ["/", "/main.js", "/api/fleet"] {
+        assert_eq!(site.get(path).await.code, 200, "{path}");
+        for wrong in ["", "/", &other.prefix, &site.prefix[..20], &format!("{}a", site.prefix)] {
+            assert_eq!(Visitor::new(address).get(&format!("{wrong}{path}")).await.code, 403, "{wrong}{path}");
+        }
     }
 
-    let (site, secret) = (Visitor::new(address), place(&f, &login(&namespace, "hunter2"), &["a"]).await);
+    let secret = place(&f, &login(&namespace, "hunter2"), &["a"]).await;
     let grid = async || site.get("/api/fleet?q=LOGIN&level=Ok&member=a").await.json()["grid"].take();
     assert_eq!(eventually("it is listed", grid, |grid| grid["total"] == 1).await["columns"], json!(["a"]));
     let told = site.get(&format!("/api/explain?type=secrets&namespace={namespace}&name=login")).await.text();
@@ -65,7 +76,9 @@ async fn the_dashboard_answers_only_its_own_page_follows_the_host_and_shows_no_s
         Value::is_string,
     )
     .await;
-    process.interrupt().await.success();
+    let output = process.interrupt().await;
+    assert!(!output.stderr.contains(&site.prefix[1..]), "the log has the secret");
+    output.success();
 }
 
 /// A fleet with something of everything in it. Returns the federated ConfigMap that has markup in it.
@@ -109,8 +122,8 @@ const LEAST_CONTRAST: &str = "(() => {
 async fn the_page_is_live_works_by_keyboard_in_both_schemes_and_keeps_cluster_text_as_text() {
     let (f, _) = mixed_fleet(two_members()).await;
     let hostile = populate(&f).await;
-    let ((mut server, address), browser) = (serve(&f).await, Browser::start(&f.scratch().join("profile")).await);
-    browser.call("url", json!({"url": format!("http://{address}/")})).await;
+    let ((mut server, site), browser) = (serve(&f).await, Browser::start(&f.scratch().join("profile")).await);
+    browser.call("url", json!({"url": format!("http://{}{}/", site.address, site.prefix)})).await;
     browser.wait_for_text("#member-list", "Pull").await;
     browser.wait_for_text("#rollout-list", "b: Waiting, rev 1").await;
     browser.wait_for_text("#hold-list", "federation approve ").await;

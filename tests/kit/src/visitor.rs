@@ -27,6 +27,8 @@ pub struct Visitor {
     /// The authorities as PEM, and the name that the certificate must have.
     trust: Option<(String, String)>,
     token: Option<String>,
+    /// What every path begins with.
+    pub prefix: String,
 }
 
 pub struct Page {
@@ -37,7 +39,14 @@ pub struct Page {
 
 impl Visitor {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, trust: None, token: None }
+        Self { address, trust: None, token: None, prefix: String::new() }
+    }
+
+    /// Visits the pages beneath the first `http://IP:PORT/PREFIX/` in `text`.
+    pub fn of_url_in(text: &str) -> Self {
+        let url = text.split_once("http://").unwrap().1.split_whitespace().next().unwrap();
+        let (address, prefix) = url.split_at(url.find('/').unwrap());
+        Self { prefix: prefix.trim_end_matches('/').into(), ..Self::new(address.parse().unwrap()) }
     }
 
     /// Speaks TLS, and HTTP/2 if that is offered.
@@ -74,6 +83,7 @@ impl Visitor {
     }
 
     pub async fn send(&self, method: Method, path: &str, body: Bytes) -> Result<Page, String> {
+        let path = &format!("{}{path}", self.prefix);
         let mut request = Request::builder().method(method).header(CONTENT_TYPE, "application/json");
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, format!("Bearer {token}"));

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use federation_runtime::serving::serve_plainly;
+use federation_runtime::{pki::random_token, serving::serve_plainly};
 use tokio::net::TcpListener;
 
 use self::routes::Site;
@@ -77,12 +77,14 @@ impl Dashboard {
             live: Live::start(installation, scope).await?,
             context: host.name().into(),
             port: listener.local_addr()?.port(),
+            secret: random_token()?,
         };
         Ok(Self { listener, site: site.into() })
     }
 
+    /// The address with its secret, which is for the user's terminal and never for a log.
     pub fn url(&self) -> String {
-        format!("http://{}:{}/", Ipv4Addr::LOCALHOST, self.site.port)
+        format!("http://{}:{}/{}/", Ipv4Addr::LOCALHOST, self.site.port, self.site.secret)
     }
 
     /// Never returns.

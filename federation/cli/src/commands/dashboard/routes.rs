@@ -7,6 +7,7 @@ use federation_runtime::{
     serving::{Request, Response, content, query, text},
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
+use subtle::ConstantTimeEq;
 
 use super::pages;
 use crate::fleet::{explanation::explain, live::Live};
@@ -35,25 +36,39 @@ pub(super) struct Site {
     /// The name of the host's context.
     pub context: String,
     pub port: u16,
+    /// The first segment of every path, which keeps other users of this machine out. It is not put in a cookie,
+    /// because a browser sends a cookie to every port of a host.
+    pub secret: String,
 }
 
 impl Site {
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
-        let (uri, file) = (request.uri(), FILES.iter().find(|(path, ..)| *path == request.uri().path()));
-        let mut response = match (uri.path(), file) {
+        let (uri, route) = (request.uri(), self.route(request.uri().path()));
+        let file = FILES.iter().find(|(path, ..)| Some(*path) == route);
+        let mut response = match (route, file) {
             _ if !self.is_own(request.headers()) => {
                 text(StatusCode::FORBIDDEN, "the Host or Origin is not this dashboard's\n")
             }
+            (None, _) => text(StatusCode::FORBIDDEN, "open the whole address that the command has printed\n"),
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
                 text(StatusCode::METHOD_NOT_ALLOWED, "the dashboard only reads\n")
             }
             (_, Some((_, content_type, body))) => content(content_type, *body),
-            ("/api/fleet", _) => content(JSON, pages::fleet(&self.live.view.borrow(), &self.context, uri).to_string()),
-            ("/api/explain", _) => self.explain(uri).await,
+            (Some("/api/fleet"), _) => {
+                content(JSON, pages::fleet(&self.live.view.borrow(), &self.context, uri).to_string())
+            }
+            (Some("/api/explain"), _) => self.explain(uri).await,
             _ => text(StatusCode::NOT_FOUND, "there is no such page\n"),
         };
         response.headers_mut().extend(GUARDS.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
+    }
+
+    /// The part of `path` after the secret, or `None` if the path does not begin with the secret.
+    fn route<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let path = path.strip_prefix('/')?;
+        let (offered, route) = path.split_at(path.find('/')?);
+        bool::from(offered.as_bytes().ct_eq(self.secret.as_bytes())).then_some(route)
     }
 
     /// Another site's page can reach loopback: under its own name by DNS rebinding, or under ours with its Origin.

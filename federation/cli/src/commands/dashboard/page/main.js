@@ -62,7 +62,7 @@ async function refresh() {
     const fleet = await read(`api/fleet?${query}`);
     if (number === asked) show(fleet);
   } catch {
-    showLink("The command that serves this page has stopped. Run federation dashboard again.", []);
+    showLink("The command that serves this page has stopped. Run federation dashboard again, and open its new address.", []);
   }
 }
 
