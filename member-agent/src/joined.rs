@@ -21,9 +21,25 @@ use crate::Agent;
 pub struct Joined {
     pub uid: String,
     pub settings: JoinSettings,
-    pub destination: Destination,
+    pub route: Route,
     /// What the manager's certificate must stem from while the token is used.
     pub authorities: Vec<Certificate>,
+}
+
+/// The way to the manager. It has no `Debug`, because of the proxy's password.
+#[derive(Clone, PartialEq)]
+pub struct Route {
+    /// `HOST:PORT`
+    pub address: String,
+    pub proxy_url: Option<String>,
+    pub destination: Destination,
+}
+
+impl Route {
+    pub fn new(address: &str, proxy_url: Option<&str>) -> Result<Self, &'static str> {
+        let destination = Destination::new(address, proxy_url)?;
+        Ok(Self { address: address.into(), proxy_url: proxy_url.map(Into::into), destination })
+    }
 }
 
 /// Publishes each usable state of the Secret, for ever.
@@ -38,11 +54,11 @@ fn decode(meta: Meta, json: &[u8]) -> Result<Joined, String> {
     let secret = serde_json::from_slice(json).map_err(|_| format!("Secret {JOIN_SECRET:?} cannot be decoded"))?;
     let settings = JoinSettings::from_secret(&secret)?;
     let unusable = |cause: &dyn Display| format!("Secret {JOIN_SECRET:?} is unusable: {cause}");
-    let destination = Destination::new(&settings.manager_address, settings.proxy_url.as_deref());
+    let route = Route::new(&settings.manager_address, settings.proxy_url.as_deref());
     let authorities = Certificate::all_in(settings.authorities.as_bytes());
     Ok(Joined {
         uid: meta.uid,
-        destination: destination.map_err(|remedy| unusable(&remedy))?,
+        route: route.map_err(|remedy| unusable(&remedy))?,
         authorities: authorities.map_err(|error| unusable(&format_args!("as for ca.crt, {error}")))?,
         settings,
     })

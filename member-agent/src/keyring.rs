@@ -10,13 +10,18 @@ use tokio::{
     time::sleep,
 };
 
-use crate::secrets::{Data, RESTORE_AFTER, Secrets, text};
+use crate::{
+    joined::Route,
+    secrets::{Data, RESTORE_AFTER, Secrets, text},
+};
 
 pub const SECRET: &str = "member-agent-identity";
 const CHAIN: &str = "tls.crt";
 const KEY: &str = "tls.key";
 const AUTHORITIES: &str = "ca.crt";
 const TOKEN_DIGEST: &str = "token-digest";
+const ADDRESS: &str = "manager-address";
+const PROXY: &str = "proxy-url";
 /// The key that a join token is being used with. A token serves no other, so a restart must find it again.
 const NEXT_KEY: &str = "next.key";
 
@@ -26,6 +31,8 @@ pub struct Credentials {
     pub authorities: Vec<Certificate>,
     /// Of the join token from which the certificate stems.
     pub token_digest: String,
+    /// The last route by which the manager has answered.
+    pub route: Option<Route>,
 }
 
 pub struct Keyring<'a> {
@@ -71,9 +78,19 @@ impl<'a> Keyring<'a> {
         authorities: Vec<Certificate>,
         identity: Option<Identity>,
     ) -> Result<(), String> {
+        let renew = |old: Credentials| Credentials { identity: identity.unwrap_or(old.identity), authorities, ..old };
+        self.update(token_digest, renew).await
+    }
+
+    /// Notes that the manager has welcomed the certificate of the token with this digest by `route`.
+    pub async fn reached(&self, token_digest: &str, route: &Route) -> Result<(), String> {
+        self.update(token_digest, |old| Credentials { route: Some(route.clone()), ..old }).await
+    }
+
+    async fn update(&self, token_digest: &str, change: impl FnOnce(Credentials) -> Credentials) -> Result<(), String> {
         let next_key = self.next_key.lock().await;
         let Some(old) = self.current().filter(|old| old.token_digest == token_digest) else { return Ok(()) };
-        let new = Credentials { identity: identity.unwrap_or(old.identity.clone()), authorities, ..old.clone() };
+        let new = change(old.clone());
         if new != old {
             self.store(Some(&new), &next_key).await?;
             self.credentials.send_replace(Some(new));
@@ -100,12 +117,14 @@ impl<'a> Keyring<'a> {
     }
 
     async fn store(&self, credentials: Option<&Credentials>, next_key: &str) -> Result<(), String> {
-        let held = credentials.into_iter().flat_map(|Credentials { identity, authorities, token_digest }| {
+        let held = credentials.into_iter().flat_map(|Credentials { identity, authorities, token_digest, route }| {
             [
                 (CHAIN, identity.chain_pem()),
                 (KEY, identity.key_pem().into()),
                 (AUTHORITIES, Certificate::to_pem(authorities)),
                 (TOKEN_DIGEST, token_digest.clone()),
+                (ADDRESS, route.as_ref().map(|route| route.address.clone()).unwrap_or_default()),
+                (PROXY, route.as_ref().and_then(|route| route.proxy_url.clone()).unwrap_or_default()),
             ]
         });
         let filled = held.chain([(NEXT_KEY, next_key.into())]).filter(|(_, text)| !text.is_empty());
@@ -121,5 +140,6 @@ fn decode(data: &Data) -> Option<Credentials> {
         identity: Identity::from_pem(bytes(CHAIN), bytes(KEY)).ok()?,
         authorities: Certificate::all_in(bytes(AUTHORITIES)).ok()?,
         token_digest: text(data, TOKEN_DIGEST).into(),
+        route: Route::new(text(data, ADDRESS), Some(text(data, PROXY)).filter(|url| !url.is_empty())).ok(),
     })
 }

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use crate::{
-    joined::Joined,
+    joined::{Joined, Route},
     keyring::{Credentials, Keyring},
     vitals::Vitals,
 };
@@ -70,7 +70,7 @@ impl Caller<'_> {
         }
     }
 
-    /// An earlier certificate stays in use until this succeeds.
+    /// An earlier certificate and its route stay in use until this succeeds.
     async fn use_token(&self, joined: &Joined) {
         let (token_digest, mut retries) = (digest(&joined.settings.token), Retries::default());
         while self.keyring.current().is_none_or(|held| held.token_digest != token_digest) {
@@ -89,14 +89,13 @@ impl Caller<'_> {
     async fn enrol(&self, joined: &Joined) -> Result<(), String> {
         let key = self.keyring.key_for_enrolment().await?;
         let enrolment = Enrolment { token: joined.settings.token.clone(), public_key: key.public_key() };
-        let (answer, _) = self.call(joined, &joined.authorities, None, Some(enrolment)).await?;
+        let (answer, _) = self.call(joined, &joined.route, &joined.authorities, None, Some(enrolment)).await?;
         match answer {
             ToAgent::Trust(trust) => {
                 let (authorities, identity) = stream::read_trust(&trust, Some(&key))?;
                 let identity = identity.ok_or("the manager sent no certificate")?;
-                self.keyring
-                    .enrolled(Credentials { identity, authorities, token_digest: digest(&joined.settings.token) })
-                    .await
+                let (token_digest, route) = (digest(&joined.settings.token), Some(joined.route.clone()));
+                self.keyring.enrolled(Credentials { identity, authorities, token_digest, route }).await
             }
             other => Err(unwelcome(other).message),
         }
@@ -134,25 +133,35 @@ impl Caller<'_> {
         if now() >= held.identity.certificate.expires {
             return Err(Refusal::new("the agent's certificate has expired; run `federation join --pull` again"));
         }
-        match self.call(joined, &held.authorities, Some(&held.identity), None).await.map_err(Refusal::new)? {
-            (ToAgent::Welcome(welcome), pipe) => {
-                tracing::info!(manager = joined.settings.manager_address, release = ?welcome.release, "connected");
-                Ok(pipe)
+        let mut causes = Vec::new();
+        for route in routes(joined, held) {
+            match self.call(joined, route, &held.authorities, Some(&held.identity), None).await {
+                Ok((ToAgent::Welcome(welcome), pipe)) => {
+                    causes.iter().for_each(|cause| tracing::warn!("no link to the manager {cause}"));
+                    tracing::info!(manager = route.address, release = ?welcome.release, "connected");
+                    if let Err(cause) = self.keyring.reached(&held.token_digest, route).await {
+                        tracing::warn!("the manager's address is not stored: {cause}");
+                    }
+                    return Ok(pipe);
+                }
+                Ok((other, _)) => return Err(unwelcome(other)),
+                Err(cause) => causes.push(format!("at {}: {cause}", route.address)),
             }
-            (other, _) => Err(unwelcome(other)),
         }
+        Err(Refusal::new(causes.join("; ")))
     }
 
     /// Says hello, and gives the manager's answer.
     async fn call(
         &self,
         joined: &Joined,
+        route: &Route,
         authorities: &[Certificate],
         identity: Option<&Identity>,
         enrolment: Option<Enrolment>,
     ) -> Result<(ToAgent, Pipe<Down, Up>), String> {
         let tls = mutual::client(identity, authorities).map_err(|error| error.to_string())?;
-        let mut pipe = joined.destination.open(tls).await?;
+        let mut pipe = route.destination.open(tls).await?;
         // If the stream has ended, its other half says why.
         let _ = pipe
             .outgoing
@@ -160,6 +169,17 @@ impl Caller<'_> {
             .await;
         let answer = timeout(SILENCE, pipe.incoming.next()).await.ok().flatten().transpose()?;
         Ok((answer.and_then(|answer| answer.message).ok_or("the manager did not answer the hello")?, pipe))
+    }
+}
+
+/// The routes to try, in order. A new route that fails leaves the one that last worked in use.
+///
+/// While a new token is unused, its enrolment keeps trying the new route, so the link need not wait for that route to fail.
+fn routes<'a>(joined: &'a Joined, held: &'a Credentials) -> Vec<&'a Route> {
+    match held.route.as_ref().filter(|proven| **proven != joined.route) {
+        None => vec![&joined.route],
+        Some(proven) if held.token_digest == digest(&joined.settings.token) => vec![&joined.route, proven],
+        Some(proven) => vec![proven, &joined.route],
     }
 }
 

@@ -118,19 +118,27 @@ pub async fn join(
     refuse_foreign_objects(&membership, Some((&member, &objects)), settings).await?;
 
     let home = namespace::ensure(&membership, &member, home).await?;
-    invite(&membership, pull, home.as_ref().map(Head::uid), &invitation).await?;
+    let limit = pull.workload.as_ref().map(|workload| *workload.timeout);
+    let limit = limit.filter(|limit| !limit.is_zero() && !member.report.is_dry_run());
+    // Other commands reach the member through the recorded address, so a new one is recorded once it has worked.
+    let recorded =
+        membership.registered.as_ref().and_then(|cluster| cluster.annotations().get(MANAGER_ADDRESS_ANNOTATION));
+    let address = recorded.filter(|_| limit.is_some()).unwrap_or(&pull.manager_address);
+    invite(&membership, address, home.as_ref().map(Head::uid), &invitation).await?;
     for (object, fields) in objects {
         member.apply(&object, membership.signed(fields)).await?;
     }
-    let mut limit = None;
     if let Some(workload) = &pull.workload {
         workload::deploy_agent(&member, &host.namespace, workload).await?;
-        limit = Some(*workload.timeout).filter(|limit| !limit.is_zero() && !member.report.is_dry_run());
     }
     let has_enrolled = |cluster: &KubeFedCluster| {
         cluster.annotations().get(ENROLMENT_ANNOTATION).is_some_and(|used| used.starts_with(&invitation.token_digest))
     };
     await_agent(&membership, &member, limit, "has not called the manager", has_enrolled).await?;
+    if *address != pull.manager_address {
+        let fields = json!({"metadata": {"annotations": {MANAGER_ADDRESS_ANNOTATION: pull.manager_address}}});
+        host.cluster.amend(&host.member_ref(membership.name()), fields).await?;
+    }
     leave_push_mode(&membership, Some(&member)).await?;
     await_agent(&membership, &member, limit, "has called, but the member is not ready", is_ready).await?;
     Ok(match (&pull.workload, limit) {
@@ -161,7 +169,7 @@ pub(super) async fn invite_from_afar(
     if let Some(workload) = &pull.workload {
         manifests.push(workload::agent_deployment(&host.namespace, workload, &Value::Null)?);
     }
-    invite(&membership, pull, None, &invitation).await?;
+    invite(&membership, &pull.manager_address, None, &invitation).await?;
     leave_push_mode(&membership, None).await?;
     Ok(manifests)
 }
@@ -203,13 +211,13 @@ async fn authorities(host: &Host<'_>) -> Result<String> {
 
 async fn invite(
     membership: &Membership<'_>,
-    pull: &Pull,
+    manager_address: &str,
     cluster_id: Option<&str>,
     invitation: &Invitation,
 ) -> Result<()> {
     let (host, object) = (&membership.host.cluster, membership.host.member_ref(membership.name()));
     let mut fields =
-        membership.signed(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string(), MANAGER_ADDRESS_ANNOTATION: pull.manager_address}}}));
+        membership.signed(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string(), MANAGER_ADDRESS_ANNOTATION: manager_address}}}));
     if let Some(id) = cluster_id {
         fields["metadata"]["annotations"][CLUSTER_ID_ANNOTATION] = json!(id);
     }
@@ -275,9 +283,9 @@ async fn await_agent(
     let on_host = on_host.unwrap_or_else(|| "nothing".into());
     let in_log = agent::last_warning(member, &host.namespace).await.unwrap_or_else(|| "nothing".into());
     bail!(
-        "after {limit:?}, the agent in context {:?} {complaint}\nIts log says: {}\nThe host says: {}\nThe agent \
-         keeps to this --manager-address, even if an earlier one worked. Check that it leads from that cluster's pods \
-         to the manager, and run the command again.",
+        "after {limit:?}, the agent in context {:?} {complaint}\nIts log says: {}\nThe host says: {}\nCheck that \
+         --manager-address leads from that cluster's pods to the manager, and run the command again. Until then, an \
+         agent that was connected keeps to the address that worked.",
         member.name(),
         inert(&in_log),
         inert(&on_host),
