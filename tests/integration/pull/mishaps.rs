@@ -1,7 +1,8 @@
 //! Joins that are interrupted, or that lead to another cluster than was meant.
 
 use federation_plan::enrolment::Invitation;
-use federation_testkit::{Federation, object};
+use federation_runtime::pki::{Identity, now};
+use federation_testkit::{Federation, eventually, object};
 use serde_json::json;
 
 use super::fixtures::*;
@@ -87,4 +88,56 @@ async fn an_agent_in_the_wrong_cluster_is_refused_and_a_host_that_leaves_itself_
     assert_eq!(f.a.get(&target).await.unwrap()["data"]["mode"], "second");
     assert_eq!(f.host.get(&system_namespace(&f)).await.unwrap()["status"]["phase"], json!("Active"));
     assert_eq!((uid_in(&f.host, &target).await, f.host.get(&signer).await), (Some(uid(&copy)), Some(signer)));
+}
+
+#[tokio::test]
+async fn an_agent_keeps_the_address_that_worked_until_a_new_one_works() {
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let target = settings(&namespace, "flags");
+    let declared = place(&f, &target, &["a"]).await;
+    let address_in_use =
+        async || entry(&f.a.get(&secret(&f, "member-agent-identity")).await.unwrap(), "manager-address");
+
+    // The wire of b leads to the same manager, once it resumes.
+    let (old, new) = (f.a.wire.address().to_string(), f.b.wire.address().to_string());
+    f.b.wire.refuse();
+    f.cli(["join", "a", "--pull", "--no-workload", "--manager-address", &new]).await.success();
+    f.a.agent.wait_for_log("cannot use the join token").await;
+    f.a.agent.stop().await;
+    f.a.agent.start();
+    f.host.patch(&declared, set_mode("second")).await;
+    f.a.wait_for(&target, |copy| copy["data"]["mode"] == "second").await;
+    assert_eq!(address_in_use().await, old);
+
+    f.b.wire.resume();
+    eventually("the agent takes the new address", address_in_use, |address| *address == new).await;
+    f.a.wire.refuse();
+
+    // The same holds for an edit of the join Secret by hand, which brings no new token.
+    let log = f.a.agent.log();
+    f.a.patch(&secret(&f, "member-agent-join"), json!({"stringData": {"manager-address": old}})).await;
+    logs_again(&f.a, &log, "the join Secret has changed").await;
+    f.host.patch(&declared, set_mode("third")).await;
+    f.a.wait_for(&target, |copy| copy["data"]["mode"] == "third").await;
+}
+
+#[tokio::test]
+async fn a_manager_whose_clock_is_behind_the_signer_keeps_it_and_its_agents() {
+    let f = two_members().members(&[]).start().await;
+    f.host.wait_for(&secret(&f, "federation-serving-cert"), |_| true).await;
+    f.manager.stop().await;
+    let (ahead, day) = (now() + 600, 86_400);
+    let signer = Identity::new_signer("ahead", ahead, 365 * day).unwrap();
+    let stored = secret(&f, "federation-signer");
+    let data = json!({"tls.crt": signer.chain_pem(), "tls.key": signer.key_pem(), "ca.crt": signer.chain_pem()});
+    f.host.patch(&stored, json!({"stringData": data})).await;
+
+    f.manager.start_with_flags(&["--degraded-inertia=0s"]);
+    let bundle = object("v1", "ConfigMap", &f.system_namespace, "federation-ca-bundle");
+    f.host.wait_for(&bundle, |bundle| bundle["data"]["agent-ca.crt"] == signer.chain_pem()).await;
+    f.join("a").await;
+    f.wait_until_ready("a").await;
+    let says_why = |config: &serde_json::Value| config["status"].to_string().contains("the signer is not valid yet");
+    f.host.wait_for(&f.system_object("KubeFedConfig", "kubefed"), says_why).await;
+    assert_eq!(entry(&f.host.get(&stored).await.unwrap(), "tls.crt"), signer.chain_pem());
 }

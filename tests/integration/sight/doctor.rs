@@ -97,4 +97,13 @@ async fn doctor_passes_a_sound_fleet_names_each_fault_and_bundles_no_secret() {
     ] {
         assert_mentions(&found, words);
     }
+
+    let slow_clock = k8s_openapi::jiff::Timestamp::now() - std::time::Duration::from_mins(10);
+    let renewal =
+        json!({"holderIdentity": "slow", "leaseDurationSeconds": 120, "renewTime": format!("{slow_clock:.6}")});
+    let lease = object("coordination.k8s.io/v1", "Lease", &f.system_namespace, "kubefed-controller-manager");
+    f.host.patch(&lease, json!({"spec": renewal})).await;
+    let found = findings(&on_host(&f, None, &["doctor", "-o", "json"]).await).join("\n");
+    assert_mentions(&found, "Warning clocks: the clock of the leading manager is 60");
+    assert!(found.contains(" s behind that of") && !found.contains("no manager leads"), "{found}");
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use federation_crds::marks::FIELD_MANAGER;
 use federation_runtime::{Api, ApiError, REQUEST_DEADLINE, client::Dialer};
+use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use kube::{
     api::{DeleteParams, GetParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
     core::{ApiResource, DynamicObject, ListMeta, Request, Resource},
@@ -99,6 +100,13 @@ impl<'r> Cluster<'r> {
         let url = &self.context.config.cluster_url;
         let address = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
         format!("{}://{address}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
+    }
+
+    /// The Unix time by the API server's clock, if it answers with a `Date` header.
+    pub async fn server_time(&self) -> Option<i64> {
+        let request = http::Request::get("/version").body(kube::client::Body::empty()).ok()?;
+        let response = timeout(CONTACT_DEADLINE, self.client.send(request)).await.ok()?.ok()?;
+        Some(DateTimeParser::new().parse_timestamp(response.headers().get(http::header::DATE)?).ok()?.as_second())
     }
 
     pub async fn get<T: DeserializeOwned>(&self, object: &ObjectRef) -> Result<Option<T>> {

@@ -91,12 +91,20 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
         loop {
             let (bundle, signer) = only(&mut signers).unzip();
             bundle.inspect(|bundle| served.set_bundle(bundle));
-            count_down(&signer_left, signer.flatten());
+            let signer = signer.flatten();
+            let has_early_signer = signer.as_ref().is_some_and(|signer| signer.is_early_at(now()));
+            count_down(&signer_left, signer);
             let (provided, bundle) = (provided.borrow().clone(), served.bundle().borrow().clone());
             let offer = Offer { provided: provided.map(|it| it.identity), own: only(&mut own).flatten(), bundle };
-            let lapse = offer.provided.as_ref().filter(|it| !it.certificate.is_valid_at(now()));
-            let lapse = lapse.map(|_| "the certificate in --cert-dir is expired or not yet valid; replace it".into());
+            let lapse = offer.provided.as_ref().filter(|it| it.certificate.has_expired_at(now()));
+            let lapse = lapse.map(|_| "the certificate in --cert-dir is expired; replace it".into());
             context.conditions.set(Aspect::Degraded, "CertificateExpired", lapse);
+            let early = match &offer.provided {
+                Some(provided) if provided.certificate.is_early_at(now()) => Some("the certificate in --cert-dir"),
+                _ => has_early_signer.then_some("the signer"),
+            };
+            let early = early.map(|what| format!("{what} is not valid yet by this manager's clock; correct the clock"));
+            context.conditions.set(Aspect::Degraded, "CertificateNotYetValid", early);
             if let Some(identity) = chooser.choose(offer, served.identity().as_ref(), Instant::now(), now()) {
                 tracing::info!(seconds_left = identity.certificate.expires - now(), "serving a new certificate");
                 served.present(identity);
@@ -138,10 +146,11 @@ impl Chooser {
     fn choose(&mut self, offer: Offer, current: Option<&Identity>, at: Instant, now: Seconds) -> Option<Identity> {
         let is_valid = |identity: &Identity| identity.certificate.is_valid_at(now);
         let waiting = self.0.take();
-        let Some(identity) = offer.provided.filter(is_valid) else {
+        let Some(identity) = offer.provided.filter(|provided| !provided.certificate.has_expired_at(now)) else {
             return offer.own.filter(|own| Some(own) != current);
         };
-        if Some(&identity) == current {
+        let is_early = identity.certificate.is_early_at(now);
+        if Some(&identity) == current || (is_early && current.is_some_and(is_valid)) {
             return None;
         }
         let waiting = waiting.filter(|waiting| waiting.identity == identity);
@@ -183,6 +192,16 @@ mod tests {
                 chosen = chooser.choose(offer, current, began + Duration::from_secs(second), START + second as Seconds);
             }
             assert_eq!(chosen.as_ref(), expected, "{looks:?}");
+        }
+    }
+
+    #[test]
+    fn a_provided_certificate_that_is_not_valid_yet_is_not_given_up_for_our_own() {
+        const NOW: Seconds = 1_800_000_000;
+        let [own, earlier, early] = [NOW, NOW, NOW + 600].map(|made| Identity::new_signer("ca", made, 1_000).unwrap());
+        for (current, expected) in [(None, Some(&early)), (Some(&early), None), (Some(&earlier), None)] {
+            let offer = Offer { provided: Some(early.clone()), own: Some(own.clone()), bundle: Vec::new() };
+            assert_eq!(Chooser::default().choose(offer, current, Instant::now(), NOW).as_ref(), expected);
         }
     }
 }

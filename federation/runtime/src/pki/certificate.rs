@@ -46,7 +46,7 @@ impl From<rcgen::Error> for Error {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Certificate {
     pub(super) der: CertificateDer<'static>,
-    not_before: Seconds,
+    pub(super) not_before: Seconds,
     pub expires: Seconds,
 }
 
@@ -68,7 +68,16 @@ impl Certificate {
     }
 
     pub fn is_valid_at(&self, now: Seconds) -> bool {
-        (self.not_before..self.expires).contains(&now)
+        !self.is_early_at(now) && !self.has_expired_at(now)
+    }
+
+    /// Whether it is not valid yet. That shows a wrong clock, here or at its maker, and is no reason to discard it.
+    pub fn is_early_at(&self, now: Seconds) -> bool {
+        now < self.not_before
+    }
+
+    pub fn has_expired_at(&self, now: Seconds) -> bool {
+        now >= self.expires
     }
 
     /// When it was made, if we made it.

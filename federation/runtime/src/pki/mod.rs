@@ -1,6 +1,7 @@
 //! A signer, its bundle and a serving certificate that renew themselves. Storing them is the caller's part.
 
 mod certificate;
+mod early;
 pub mod mutual;
 mod provided;
 mod rotation;

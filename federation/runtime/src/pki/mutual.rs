@@ -11,18 +11,17 @@ use rustls::{
     version::TLS13,
 };
 
-use super::{Certificate, Error, Identity};
+use super::{Certificate, Error, Identity, early::AcceptEarly};
 use crate::client::{Relaxed, SkippedChecks};
 
 /// Speaks HTTP/2. A client may come without a certificate, but not with one that `authorities` do not vouch for.
 pub fn server(own: &Identity, authorities: &[Certificate]) -> Result<ServerConfig, Error> {
     let clients = WebPkiClientVerifier::builder_with_provider(roots(authorities)?, provider());
+    let clients = clients.allow_unauthenticated().clear_root_hint_subjects().build().map_err(unusable)?;
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])
         .map_err(unusable)?
-        .with_client_cert_verifier(
-            clients.allow_unauthenticated().clear_root_hint_subjects().build().map_err(unusable)?,
-        )
+        .with_client_cert_verifier(Arc::new(AcceptEarly(clients)))
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(own.for_tls.clone())));
     config.alpn_protocols = vec![b"h2".into()];
     // A resumed session would go on vouching for a certificate that has expired.
@@ -34,7 +33,10 @@ pub fn server(own: &Identity, authorities: &[Certificate]) -> Result<ServerConfi
 pub fn client(own: Option<&Identity>, authorities: &[Certificate]) -> Result<ClientConfig, Error> {
     let strict =
         WebPkiServerVerifier::builder_with_provider(roots(authorities)?, provider()).build().map_err(unusable)?;
-    let verifier = Relaxed { strict, skipped: SkippedChecks { subject_name: true, validity_period: false } };
+    let verifier = Relaxed {
+        strict: Arc::new(AcceptEarly(strict)),
+        skipped: SkippedChecks { subject_name: true, validity_period: false },
+    };
     let builder =
         ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13]).map_err(unusable)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -82,10 +84,15 @@ mod tests {
             key.certified(&signer.issue_for_client("oslo", &key.public_key(), made, 500).unwrap()).unwrap()
         };
         let (manager, agent) = (for_server(&signer), for_client(&signer, now()));
+        let server_made = |made| signer.issue_for_server(&["elsewhere".into()], made, 500).unwrap();
         for (case, serving, calling, expected) in [
             ("both", &manager, Some(&agent), Some(Some("oslo"))),
             ("anonymous", &manager, None, Some(None)),
             ("expired client", &manager, Some(&for_client(&signer, now() - 600)), None),
+            ("early client", &manager, Some(&for_client(&signer, now() + 600)), Some(Some("oslo"))),
+            ("early foreign client", &manager, Some(&for_client(&stranger, now() + 600)), None),
+            ("early server", &server_made(now() + 600), Some(&agent), Some(Some("oslo"))),
+            ("expired server", &server_made(now() - 600), Some(&agent), None),
             ("foreign client", &manager, Some(&for_client(&stranger, now())), None),
             ("server as client", &manager, Some(&manager), None),
             ("foreign server", &for_server(&stranger), Some(&agent), None),

@@ -38,6 +38,11 @@ pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient
         findings.extend(read(&name).await?.as_ref().and_then(identity).and_then(|own| {
             let (certificate, remedy) =
                 (&own.certificate, "have a manager with a TLS port lead: it renews the certificate");
+            if certificate.is_early_at(now()) {
+                let remedy = "correct the clock of this machine or of the manager that made it. If its date is wrong, \
+                              delete the Secret; a new signer needs `federation join --pull` again for each pull member";
+                return Some(Finding::warning(format!("the certificate in Secret {name} is not valid yet"), remedy));
+            }
             let margin = (certificate.expires - certificate.made()) / 10;
             judge(&format!("the certificate in Secret {name}"), certificate.expires - now(), margin, remedy)
         }));

@@ -9,11 +9,11 @@ use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessRev
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{Finding, Patient};
+use super::{Finding, Patient, clocks::Renewal};
 use crate::{cluster::Head, object::ObjectRef, workload::rights::needs_of_manager};
 
 const REVIEWS_AT_ONCE: usize = 16;
-/// Allowed for the difference between this machine's clock and the leader's.
+/// Allowed for rounding, and for the difference between the clocks of several API servers.
 const CLOCK_SECONDS: i64 = 5;
 
 fn logs(namespace: &str) -> String {
@@ -57,12 +57,12 @@ pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> 
 
 pub(super) async fn leader(Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
     let namespace = &installation.namespace;
-    let lease =
-        host.get::<Lease>(&ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME)).await?.and_then(|lease| lease.spec);
-    let lease = lease.unwrap_or_default();
-    let age = lease.renew_time.map(|renewed| now().as_second() - renewed.0.as_second());
-    let is_held = lease.holder_identity.as_deref().is_some_and(|holder| !holder.is_empty())
-        && age.is_some_and(|age| age <= i64::from(lease.lease_duration_seconds.unwrap_or(0)) + CLOCK_SECONDS);
+    // Both times are the API server's, so that a wrong clock elsewhere does not pass for a missing leader.
+    let time = host.server_time().await.unwrap_or_else(|| now().as_second());
+    let lease = host.get::<Lease>(&ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME)).await?.unwrap_or_default();
+    let age = Renewal::of(&lease).map(|renewal| time - renewal.by_server);
+    let duration = lease.spec.and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+    let is_held = age.is_some_and(|age| age <= i64::from(duration) + CLOCK_SECONDS);
     if !is_held {
         let since = age.map(|age| format!(", and its Lease was last renewed {age} s ago")).unwrap_or_default();
         let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");

@@ -1,6 +1,7 @@
 //! `federation doctor`
 
 mod bundle;
+mod clocks;
 mod definitions;
 mod expiry;
 mod finding;
@@ -72,12 +73,13 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
         Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))
     };
-    let (crds, rights, leader, webhook, expiry, types) = tokio::join!(
+    let (crds, rights, leader, webhook, expiry, clocks, types) = tokio::join!(
         definitions::crds(patient),
         manager::rights(patient),
         manager::leader(patient),
         manager::webhook(patient),
         expiry::check(patient),
+        clocks::check(patient),
         definitions::type_configs(patient),
     );
     let findings = [
@@ -87,6 +89,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         conclude("leader", leader, "a manager leads, and reports no fault"),
         conclude("webhook", webhook, "the API server reaches it"),
         conclude("expiry", expiry, "no certificate or token is about to expire"),
+        conclude("clocks", clocks, "the leader and this machine agree with the host's API server"),
         conclude("members", members::reachability(patient, stock), "every member is ready, and answers"),
         conclude("served", members::served_types(stock), "every member that answers serves every enabled type"),
         conclude(

@@ -41,7 +41,7 @@ pub struct State {
 pub enum Step {
     /// Let the successor sign.
     Promote,
-    /// There is no valid signer, so there is nothing to wait for.
+    /// Every signer is missing or has expired, so there is nothing to wait for.
     StartAfresh,
     MakeSuccessor,
     /// Put new authorities into the bundle, and take expired ones out.
@@ -78,8 +78,10 @@ impl State {
     }
 
     fn step(&self, policy: &Policy, published: &[Certificate], now: Seconds) -> Option<Step> {
-        let valid = |held: &Option<Identity>| Some(held.as_ref()?.certificate.clone()).filter(|it| it.is_valid_at(now));
-        let (signer, successor) = match (valid(&self.signer), valid(&self.successor)) {
+        // A signer that is not valid yet stays: our clock may be behind, and agents trust no other signer.
+        let unexpired =
+            |held: &Option<Identity>| Some(held.as_ref()?.certificate.clone()).filter(|it| !it.has_expired_at(now));
+        let (signer, successor) = match (unexpired(&self.signer), unexpired(&self.successor)) {
             (None, None) => return Some(Step::StartAfresh),
             (None, Some(_)) => return Some(Step::Promote),
             (Some(signer), successor) => (signer, successor),
@@ -90,11 +92,17 @@ impl State {
             Some(next) if self.announced.is_none() && published.contains(&next) => return Some(Step::Announce),
             _ => {}
         }
-        let serves = valid(&self.serving).is_some_and(|serving| {
+        let serves = unexpired(&self.serving).is_some_and(|serving| {
             // A certificate that ends with its signer gains nothing from renewal.
             let can_wait = now < serving.renewal(policy.serving_life)
                 || (serving.expires >= signer.expires && signer.expires <= now + policy.serving_life);
-            can_wait && serving.is_signed_by(&signer) && policy.names.iter().all(|name| serving.has_name(name))
+            // We cannot tell whose clock is wrong, so an early certificate gives way only to one that both clocks accept.
+            let can_begin_sooner =
+                serving.is_early_at(now) && signer.is_valid_at(now) && serving.made() < now + policy.serving_life / 2;
+            can_wait
+                && !can_begin_sooner
+                && serving.is_signed_by(&signer)
+                && policy.names.iter().all(|name| serving.has_name(name))
         });
         let (authorities, provided) = self.bundled(policy, now);
         if authorities != self.authorities || provided != self.provided {

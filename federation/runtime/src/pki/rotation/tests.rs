@@ -100,13 +100,12 @@ fn each_step_comes_at_its_time() {
 fn whatever_was_lost_or_changed_one_pass_recovers() {
     let afresh = &[StartAfresh, Bundle, IssueServing][..];
     type Change = fn(&mut World);
-    let cases: [(&str, Change, Seconds, &[Step]); 10] = [
+    let cases: [(&str, Change, Seconds, &[Step]); 9] = [
         ("a restart", |_| {}, 10, &[]),
         ("off past the serving certificate", |_| {}, 500, &[IssueServing]),
         ("off past the signer", |_| {}, 5_000, afresh),
         ("off with a successor waiting", |world| drop(world.settle(800)), 1_100, &[Promote, Bundle, IssueServing]),
         ("off past the successor", |world| drop(world.settle(800)), 1_800, afresh),
-        ("a clock that was far ahead", |world| drop(world.settle(90_000)), 10, afresh),
         ("a lost signer", |world| world.stored.signer = None, 10, afresh),
         ("a lost bundle", |world| world.stored.authorities.clear(), 10, &[Bundle]),
         ("a new name", |world| world.policy.names.push("10.0.0.7".into()), 10, &[IssueServing]),
@@ -117,6 +116,25 @@ fn whatever_was_lost_or_changed_one_pass_recovers() {
         change(&mut world);
         assert_eq!(world.settle(age), expected, "{case}");
         assert!(world.serves(age, 0), "{case}");
+    }
+}
+
+#[test]
+fn a_clock_that_is_behind_replaces_no_signer_and_breaks_no_client_whose_clock_is_right() {
+    const DAY: Seconds = 86_400;
+    for (case, made, behind, expected) in [
+        ("a new signer", 0, 600, &[][..]),
+        ("a clock that was never set", 0, START, &[]),
+        ("a new serving certificate", 25 * DAY, 600, &[IssueServing]),
+        ("further than a serving certificate lasts", 100 * DAY, 40 * DAY, &[]),
+        ("a new successor", 300 * DAY, 600, &[IssueServing]),
+    ] {
+        let mut world = World::new(365 * DAY, 30 * DAY);
+        world.settle(made);
+        let before = world.stored.clone();
+        assert_eq!(world.settle(made - behind), expected, "{case}");
+        assert_eq!(State { serving: before.serving.clone(), ..world.stored.clone() }, before, "{case}");
+        assert!(world.serves(made, 0), "{case}");
     }
 }
 
