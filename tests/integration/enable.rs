@@ -32,7 +32,11 @@ async fn a_namesake_of_a_core_type_is_enabled_beside_it_and_disabled_with_its_co
     let config = federation.system_object("FederatedTypeConfig", name);
     host.collection_path(&object("knit.example.com/v1", "Service", "", "")).await;
 
-    federation.cli(["enable", name]).await.failure("already belongs to services\n");
+    federation
+        .cli(["enable", name, "--federated-group=types.kubefed.io"])
+        .await
+        .failure("already belongs to services\n");
+    assert_mentions(federation.cli(["enable", name, "--dry-run"]).await.success(), ".x.knit.example.com.kubefed.io");
     assert_mentions(federation.cli(["enable", "Service"]).await.success(), "kubefed.io/services updated");
     assert_mentions(federation.cli(["enable", name, own_group, "--dry-run"]).await.success(), "created");
     assert_mentions(federation.cli(["enable", name, own_group, "-o", "yaml"]).await.success(), "---\napiVersion: core");
@@ -44,7 +48,8 @@ async fn a_namesake_of_a_core_type_is_enabled_beside_it_and_disabled_with_its_co
              federatedtypeconfig.core.kubefed.io/{name} created in namespace {system_namespace}\n"
         )
     );
-    federation.cli(["enable", name]).await.failure("is already federated as");
+    federation.cli(["enable", name, "--federated-group=types.example.com"]).await.failure("is already federated as");
+    assert_mentions(federation.cli(["enable", name]).await.success(), "federated.knit.example.com updated");
 
     host.patch(&config, json!({"spec": {"statusCollection": "Enabled"}})).await;
     let file = federation.scratch().join("directive.json");

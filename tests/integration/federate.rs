@@ -3,7 +3,7 @@
 use federation_testkit::{Federation, eventually, federated, object};
 use serde_json::{Value, json};
 
-use crate::fixtures::{assert_mentions, settings, two_members, workload};
+use crate::fixtures::{assert_mentions, definition, install, is_propagated, settings, two_members, workload};
 
 #[tokio::test]
 async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabled_on_the_way() {
@@ -15,6 +15,7 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
     secret["stringData"] = json!({"password": "hunter2"});
     secret["metadata"]["annotations"] =
         json!({"team": "shop", "kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+    secret["metadata"]["labels"] = json!({"app": "shop"});
     let mut service = named("v1", "Service", "peers");
     service["spec"] = json!({"clusterIP": "None", "selector": {"app": "db"}, "ports": [{"port": 80}]});
     let mut job = named("batch/v1", "Job", "once");
@@ -27,6 +28,13 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
         [secret, service, job, set, settings(&namespace, "flags"), workload("Deployment", &namespace, "web")];
     for object in &declared {
         host.create(object).await;
+    }
+    let mut hook = settings(&namespace, "last-words");
+    hook["metadata"]["annotations"] = json!({"helm.sh/hook": "post-delete"});
+    let mut distributed = settings(&namespace, "roots");
+    distributed["metadata"]["labels"] = json!({"trust.cert-manager.io/bundle": "roots"});
+    for left_out in [hook, distributed, settings(&namespace, "istio-ca-root-cert")] {
+        host.create(&left_out).await;
     }
     for (api_version, kind) in [("v1", "PersistentVolumeClaim"), ("apps/v1", "ReplicaSet"), ("v1", "Pod")] {
         let made = async || host.list(&named(api_version, kind, "")).await.len();
@@ -54,10 +62,15 @@ async fn a_namespace_is_federated_with_what_people_put_in_it_and_types_are_enabl
     }
     let [secret, service, .., flags, _] = &declared;
     assert_eq!(a.get(service).await.unwrap()["spec"]["clusterIP"], "None");
-    let template = &host.get(&federated(secret, &[])).await.unwrap()["spec"]["template"];
-    assert_eq!(template["metadata"], json!({"annotations": {"team": "shop"}}));
+    let made = host.get(&federated(secret, &[])).await.unwrap();
+    assert_eq!(
+        made["spec"]["template"]["metadata"],
+        json!({"labels": {"app": "shop"}, "annotations": {"team": "shop"}})
+    );
+    assert_eq!(made["metadata"]["labels"], json!({"app": "shop"}));
     assert!(b.get(secret).await.is_none());
 
+    run("federate cm last-words").await.failure("is a Helm hook (post-delete)");
     run("federate cm flags").await.failure("already exists");
     let late = host.create(&settings(&namespace, "late")).await;
     run(&whole).await.failure("7 of 8 federated objects already existed");
@@ -92,4 +105,63 @@ async fn the_contents_of_a_system_namespace_include_no_credential_and_nothing_of
     let names: Vec<_> = printed["items"].as_array().unwrap().iter().map(|item| &item["metadata"]["name"]).collect();
     assert_eq!(names, [system, "flags"]);
     assert_mentions(&output.stderr, "Secrets are left out");
+}
+
+#[tokio::test]
+async fn the_objects_of_a_file_keep_their_group_their_version_and_their_lifecycle() {
+    let f = two_members().members(&["a"]).taking_agents().start().await;
+    f.join_pull("c").await;
+    let (namespace, members) = (f.federated_namespace(&["*"]).await, [&f.a, &f.c]);
+    let mut namesake = definition("firewall.example.com", "v1", "NetworkPolicy");
+    namesake["metadata"]["name"] = json!("networkpolicies.firewall.example.com");
+    namesake["spec"]["names"]["plural"] = json!("networkpolicies");
+    tokio::join!(install(&f.host, &namesake), install(&f.a, &namesake), install(&f.c, &namesake));
+
+    let mut deny = object("firewall.example.com/v1", "NetworkPolicy", &namespace, "web");
+    deny["spec"] = json!({"ingress": [{"action": "Deny"}]});
+    f.host.collection_path(&deny).await;
+    let mut isolate = object("networking.k8s.io/v1", "NetworkPolicy", &namespace, "web");
+    isolate["spec"] = json!({"podSelector": {}, "policyTypes": ["Egress"]});
+    let mut scaler = object("autoscaling/v1", "HorizontalPodAutoscaler", &namespace, "web");
+    scaler["spec"] = json!({
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "minReplicas": 1, "maxReplicas": 3, "targetCPUUtilizationPercentage": 30,
+    });
+    let mut kept = settings(&namespace, "kept");
+    kept["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    kept["metadata"]["labels"] = json!({"app": "shop"});
+    let file = f.scratch().join("shop.json");
+    std::fs::write(&file, [&deny, &isolate, &scaler, &kept].map(Value::to_string).concat()).unwrap();
+
+    let output = f.cli(["federate", "-ojson", "-f", file.to_str().unwrap()]).await;
+    f.cli(output.stderr.split_once("needs: federation ").unwrap().1.split_whitespace()).await.success();
+    let printed: Value = serde_json::from_str(&output.success()).unwrap();
+    for declared in printed["items"].as_array().unwrap() {
+        f.host.wait_for(&f.host.create(declared).await, is_propagated).await;
+    }
+    let target_share = |copy: &Value| copy["spec"]["targetCPUUtilizationPercentage"] == 30;
+    for member in members {
+        for source in [&deny, &isolate, &scaler] {
+            assert_eq!(member.wait_for(source, |_| true).await["spec"], source["spec"]);
+        }
+        // The type is watched at v2, and drift is repaired all the same.
+        member.patch(&scaler, json!({"spec": {"targetCPUUtilizationPercentage": 90}})).await;
+        member.wait_for(&scaler, target_share).await;
+    }
+    f.settle().await;
+
+    let live = f.host.create(&deny).await;
+    let again = f.cli(["federate", "networkpolicy.firewall.example.com", "web", "-n", &namespace, "-ojson"]).await;
+    assert_mentions(again.success(), "x.firewall.example.com.kubefed.io/v1beta1");
+    f.host.delete(&live).await;
+
+    let deleted = f.kubectl(["delete", "fcm", "-n", &namespace, "-l", "app=shop"]).await.success();
+    assert_mentions(deleted, "\"kept\" deleted");
+    for member in members {
+        assert_eq!(member.get(&kept).await.unwrap()["data"], kept["data"]);
+    }
+    f.cli(["disable", "networkpolicies.firewall.example.com"]).await.success();
+    let removed = f.cli(["disable", "networkpolicies.firewall.example.com", "--delete-crd", "--force"]).await;
+    assert_mentions(removed.success(), "x.firewall.example.com.kubefed.io\" deleted");
+    tokio::join!(f.host.delete(&namesake), f.a.delete(&namesake), f.c.delete(&namesake));
 }

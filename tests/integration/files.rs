@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use federation_testkit::{Output, Process, kubectl_program};
+use federation_testkit::{Output, Process, kubectl_program, object};
 use serde_json::{Value, json};
 
 use crate::{BINARY, fixtures::assert_mentions};
@@ -84,7 +84,10 @@ async fn a_fault_is_placed_without_quoting_the_file_and_nothing_is_printed() {
         (&format!("{GOOD}  namspace: shop\n"), "line 10: metadata.namspace is no field"),
         ("kind: List\nitems:\n\n- {kind: Secret}\n", "line 9: apiVersion is missing"),
         (&GOOD.replace("good", "system:good"), "line 6: the name of Secret"),
-        ("apiVersion: serving.example.com/v1\nkind: Service\nmetadata: {name: a}", "--federated-group"),
+        (
+            &format!("{GOOD}data: {{a: hunter2}}"),
+            "line 6: Secret good is also declared, with other content, in the file input, document 1, line 1",
+        ),
         (&deep, "past the limits"),
         (&deep_json, "past the limits"),
         (&format!("a0: &a0 x\n{doubling}"), "past the limits"),
@@ -110,6 +113,8 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
     let output = run(BINARY, &["federate", "-f-", "-n", "shop", "--clusters", "a,b", "-ojson"], CHART).await;
     for words in [
         "Skipped Pod probe",
+        "Skipped Job drop-tables, which is a Helm hook (pre-delete)",
+        "Skipped Job migrate, which is an Argo CD hook (PostDelete)",
         "Job migrate is a Helm hook (pre-install,pre-upgrade)",
         "Service web loses its clusterIP and nodePorts",
         "federation enable ingressclass.networking.k8s.io\n",
@@ -122,12 +127,12 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
     assert_eq!(
         federated.iter().map(summary).collect::<Value>(),
         json!([
-            ["FederatedSecret", "shop", {"metadata": {"annotations": {"team": "shop"}}}],
-            ["FederatedService", "other", {"spec": {"clusterIP": "None"}}],
-            ["FederatedService", "shop", {"spec": {"type": "NodePort", "ports": [{"port": 80}]}}],
-            ["FederatedIngressClass", null, {}],
-            ["FederatedNamespace", "other", {}],
-            ["FederatedJob", "shop", {}],
+            ["FederatedSecret", "shop", {"apiVersion": "v1", "metadata": {"annotations": {"team": "shop"}}}],
+            ["FederatedService", "other", {"apiVersion": "v1", "spec": {"clusterIP": "None"}}],
+            ["FederatedService", "shop", {"apiVersion": "v1", "spec": {"type": "NodePort", "ports": [{"port": 80}]}}],
+            ["FederatedIngressClass", null, {"apiVersion": "networking.k8s.io/v1"}],
+            ["FederatedNamespace", "other", {"apiVersion": "v1"}],
+            ["FederatedJob", "shop", {"apiVersion": "batch/v1"}],
         ])
     );
     assert_eq!(federated[0]["spec"]["placement"], json!({"clusters": [{"name": "a"}, {"name": "b"}]}));
@@ -137,4 +142,36 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
 
     let again = json!({"apiVersion": "v1", "kind": "List", "items": federated}).to_string();
     assert_eq!(items(&run(BINARY, &["federate", "-f-", "-ojson"], again).await.success()), federated);
+}
+
+#[tokio::test]
+async fn a_kind_is_told_by_its_group() {
+    let input = [
+        "networking.k8s.io/v1 NetworkPolicy",
+        "projectcalico.org/v3 NetworkPolicy",
+        "one.example.com/v1 Widget",
+        "other.example.com/v1 Widget",
+        "identity.example.com/v1 FederatedCredential",
+    ];
+    let input = input.map(|line| line.split_once(' ').unwrap());
+    let input = input.map(|(api_version, kind)| object(api_version, kind, "shop", "same").to_string()).concat();
+    let federate = async |flags: &[&str]| run(BINARY, &[&["federate", "-f-", "-ojson"], flags].concat(), &input).await;
+    let groups = |output: Output| {
+        let group = |it: &Value| it["apiVersion"].as_str().unwrap().trim_end_matches("/v1beta1").to_owned();
+        items(&output.success()).iter().map(group).collect::<Vec<_>>()
+    };
+    let mut expected = [
+        "types.kubefed.io",
+        "x.projectcalico.org.kubefed.io",
+        "x.one.example.com.kubefed.io",
+        "x.other.example.com.kubefed.io",
+        "types.kubefed.io",
+    ];
+    assert_eq!(groups(federate(&[]).await), expected);
+
+    let chosen = federate(&["--federated-group=one.example.com=types.example.com"]).await;
+    assert_mentions(&chosen.stderr, "enable widget.one.example.com --federated-group types.example.com\n");
+    expected[2] = "types.example.com";
+    assert_eq!(groups(chosen), expected);
+    federate(&["--federated-group=types.example.com"]).await.failure("both Widget.one.example.com and Widget.other");
 }

@@ -35,3 +35,16 @@ metadata: {name: probe, annotations: {helm.sh/hook: test-success}}
 apiVersion: batch/v1
 kind: Job
 metadata: {name: migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-weight: "1"}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: drop-tables, annotations: {helm.sh/hook: pre-delete}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate, annotations: {argocd.argoproj.io/hook: PostDelete}}
+---
+# A subchart repeats this one.
+apiVersion: v1
+kind: Namespace
+metadata: {name: other}

@@ -17,7 +17,7 @@ use crate::{
     options::{Global, dotted_group},
     output::inert,
     report::{DryRun, Report},
-    types::{definition_ref, retiring::Retirement, served::Catalog},
+    types::{definition_ref, federated_api::own_group, retiring::Retirement, served::Catalog},
 };
 
 const STOP_LIMIT: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ pub struct Options {
     /// The version in which to look NAME up
     #[arg(long, requires = "delete_crd")]
     version: Option<String>,
-    /// The group of the CRD, if the FederatedTypeConfig is gone [default: types.kubefed.io]
+    /// The group of the CRD, if the FederatedTypeConfig is gone [default: the one that `enable` chooses]
     #[arg(long, value_name = "GROUP", value_parser = dotted_group, requires = "delete_crd")]
     federated_group: Option<String>,
     #[command(flatten)]
@@ -98,8 +98,14 @@ async fn left_behind(
     if !options.delete_crd {
         return Ok(None);
     }
-    let plural = name.split('.').next().unwrap_or(name);
-    let definition = format!("federated{plural}.{}", options.federated_group.as_deref().unwrap_or(DEFAULT_GROUP));
+    let (plural, target_group) = name.split_once('.').unwrap_or((name, ""));
+    let in_group = |group: &str| format!("federated{plural}.{group}");
+    let in_own_group = in_group(&own_group(target_group));
+    let definition = match &options.federated_group {
+        Some(group) => in_group(group),
+        None if catalog.find(&in_own_group, None).is_ok() => in_own_group,
+        None => in_group(DEFAULT_GROUP),
+    };
     let Some(found) = host.get::<Head>(&definition_ref(&definition)).await? else {
         return host.report.say(format_args!("customresourcedefinition {definition:?} does not exist")).map(|()| None);
     };

@@ -3,21 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use federation_crds::federated::{DEFAULT_GROUP, DEFAULT_VERSION, FederatedType};
+use federation_crds::federated::{DEFAULT_GROUP, FederatedType};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    cluster::Head,
+    cluster::{Head, if_allowed},
     host,
     input::{self, Document, Origin},
     options::{Global, dns_label, dotted_group},
     output::{self, Format},
     report::{DryRun, Report},
-    types::{
-        enabling::{self, FederatedApi},
-        served::Catalog,
-    },
+    types::{enabling, federated_api::FederatedApi, served::Catalog, visible_configs},
 };
 
 #[derive(clap::Args)]
@@ -28,12 +25,12 @@ pub struct Options {
     /// The version of the type [default: the host's preferred one]
     #[arg(long)]
     version: Option<String>,
-    /// The API group of the federated type
-    #[arg(long, value_name = "GROUP", default_value = DEFAULT_GROUP, value_parser = dotted_group)]
-    federated_group: String,
-    /// The API version of the federated type
-    #[arg(long, value_name = "VERSION", default_value = DEFAULT_VERSION, value_parser = dns_label)]
-    federated_version: String,
+    /// The API group of the federated type [default: as enabled before, else types.kubefed.io if the kind is free there]
+    #[arg(long, value_name = "GROUP", value_parser = dotted_group)]
+    federated_group: Option<String>,
+    /// The API version of the federated type [default: as enabled before, else v1beta1]
+    #[arg(long, value_name = "VERSION", value_parser = dns_label)]
+    federated_version: Option<String>,
     /// A file or folder of EnableTypeDirectives, or - for standard input
     #[arg(short, long, value_name = "FILE")]
     filename: Vec<PathBuf>,
@@ -47,7 +44,8 @@ pub struct Options {
 struct Wish {
     name: String,
     version: Option<String>,
-    api: FederatedApi,
+    federated_group: Option<String>,
+    federated_version: Option<String>,
     origin: Option<Origin>,
 }
 
@@ -71,11 +69,26 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::unlisted(options.dry_run);
     let host = host::connect(global, &report).await?;
     let catalog = Catalog::read(&host).await?;
+    let find = |wish: &Wish| match (catalog.find(&wish.name, wish.version.as_deref()), &wish.origin) {
+        (target, Some(origin)) => target.with_context(|| origin.to_string()),
+        (target, None) => target,
+    };
+    let targets = wishes.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let requested: Vec<_> = targets.iter().map(|target| &target.resource).collect();
+    // Printing needs no rights on type configs.
+    let enabled = if_allowed(visible_configs(&host, global.system_namespace()).await)?.unwrap_or_default();
     let mut types = Vec::<FederatedType>::new();
-    for Wish { name, version, api, origin } in wishes {
-        let target = match (catalog.find(&name, version.as_deref()), origin) {
-            (target, Some(origin)) => target.with_context(|| origin.to_string())?,
-            (target, None) => target?,
+    for (Wish { name, federated_group, federated_version, .. }, target) in wishes.into_iter().zip(targets) {
+        let default = FederatedApi::default_for(&target.resource, &requested, &enabled);
+        if federated_group.is_none() && default.group != DEFAULT_GROUP {
+            output::note(format_args!(
+                "{name} is federated in the group {}. For `federate -f`, that is --federated-group {}={0}",
+                default.group, target.resource.group
+            ));
+        }
+        let api = FederatedApi {
+            group: federated_group.unwrap_or(default.group),
+            version: federated_version.unwrap_or(default.version),
         };
         let described = enabling::describe(&host, &catalog, target, api).await?;
         match types.iter().find(|earlier| earlier.config.metadata.name == described.config.metadata.name) {
@@ -96,7 +109,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 fn wishes(options: &Options) -> Result<Vec<Wish>> {
     if options.names.is_empty() {
         let Options { version, federated_group, federated_version, .. } = options;
-        if version.is_some() || federated_group != DEFAULT_GROUP || federated_version != DEFAULT_VERSION {
+        if version.is_some() || federated_group.is_some() || federated_version.is_some() {
             output::note("warning: --version, --federated-group and --federated-version are ignored with --filename");
         }
         return input::read_objects(&options.filename)?.iter().map(read_directive).collect();
@@ -104,7 +117,8 @@ fn wishes(options: &Options) -> Result<Vec<Wish>> {
     let wish = |name: &String| Wish {
         name: name.clone(),
         version: options.version.clone().filter(|version| !version.is_empty()),
-        api: FederatedApi { group: options.federated_group.clone(), version: options.federated_version.clone() },
+        federated_group: options.federated_group.clone(),
+        federated_version: options.federated_version.clone(),
         origin: None,
     };
     Ok(options.names.iter().map(wish).collect())
@@ -118,14 +132,21 @@ fn read_directive(document: &Document) -> Result<Wish> {
     let Directive { head, spec } = document.decode()?;
     let spec = spec.unwrap_or_default();
     let stated = |field: Option<String>| field.filter(|text| !text.is_empty());
-    let group = dotted_group(stated(spec.federated_group).as_deref().unwrap_or(DEFAULT_GROUP))
+    let federated_group = stated(spec.federated_group)
+        .as_deref()
+        .map(dotted_group)
+        .transpose()
         .map_err(|remedy| anyhow!("{origin}: for spec.federatedGroup, {remedy}"))?;
-    let version = dns_label(stated(spec.federated_version).as_deref().unwrap_or(DEFAULT_VERSION))
+    let federated_version = stated(spec.federated_version)
+        .as_deref()
+        .map(dns_label)
+        .transpose()
         .map_err(|remedy| anyhow!("{origin}: for spec.federatedVersion, {remedy}"))?;
     Ok(Wish {
         name: head.name().to_owned(),
         version: stated(spec.target_version),
-        api: FederatedApi { group, version },
+        federated_group,
+        federated_version,
         origin: Some(origin.clone()),
     })
 }

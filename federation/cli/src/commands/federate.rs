@@ -3,32 +3,30 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use federation_crds::{
-    core::{FederatedTypeConfig, FederatedTypeConfigSpec},
-    federated::FederatedType,
-};
+use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec};
 use federation_runtime::flags::Switch;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
     federating::{
         Draft,
         contents::{self, Batch},
-        files::Conversion,
+        files::{Conversion, GroupChoice},
+        hooks::Hook,
         placement::PlacementOptions,
     },
     host, input,
-    options::{Global, UsageError, dns_label, dns_subdomain, dotted_group},
+    options::{Global, UsageError, dns_label, dns_subdomain},
     output::{self, Format},
     report::{DryRun, Report},
     types::{
-        self,
-        enabling::{self, FederatedApi},
+        self, enabling,
+        federated_api::FederatedApi,
         object_ref,
-        served::Catalog,
+        served::{Catalog, Served},
     },
 };
 
@@ -51,9 +49,9 @@ pub struct Options {
     /// Print the federated form of the objects in a file or folder, or - for standard input. Needs no cluster
     #[arg(short, long, value_name = "FILE", conflicts_with = "type_name")]
     filename: Vec<PathBuf>,
-    /// With -f, the federated group of custom kinds [default: types.kubefed.io]
-    #[arg(long, value_name = "GROUP", value_parser = dotted_group, conflicts_with = "type_name")]
-    federated_group: Option<String>,
+    /// With -f, the federated group of all custom kinds, or of those in API_GROUP [default: as `enable` chooses]
+    #[arg(long, value_name = "[API_GROUP=]GROUP", value_parser = GroupChoice::parse, conflicts_with = "type_name")]
+    federated_group: Vec<GroupChoice>,
     /// Print in this format, and create nothing
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -90,14 +88,23 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let catalog = catalog?;
 
     let batches = read_sources(&host, &catalog, type_name, name, global.system_namespace(), &options).await?;
+    let requested: Vec<_> = batches.iter().map(|(served, _)| &served.resource).collect();
+    let api_for = |served: &Served| FederatedApi::default_for(&served.resource, &requested, &configs);
     if options.output.is_none() {
-        ensure_enabled(&host, global.system_namespace(), &catalog, &configs, &batches, options.enable_type).await?;
+        let missing = missing_types(global.system_namespace(), &configs, &batches, options.enable_type)?;
+        let mut described = Vec::new();
+        for served in missing {
+            described.push(enabling::describe(&host, &catalog, served, api_for(served)).await?);
+        }
+        if !described.is_empty() {
+            enabling::enable(&host, global.system_namespace(), &catalog, &described).await?;
+        }
     }
     let mut drafts = Vec::new();
     for (served, objects) in batches {
         let types = match config_for(&configs, &served.resource.qualified_name()) {
             Some(types) => types.clone(),
-            None => FederatedType::for_target(served.resource.clone()).config.spec,
+            None => api_for(served).federate(&served.resource).config.spec,
         };
         for object in objects {
             drafts.push(Draft::new(object, &types, &placement)?);
@@ -113,11 +120,8 @@ fn convert_files(options: &Options, placement: &Value) -> Result<()> {
     if options.enable_type || options.contents || !options.skip_api_resources.is_empty() {
         output::note("warning: --enable-type, --contents and --skip-api-resources are ignored with --filename");
     }
-    let conversion = Conversion {
-        namespace: options.namespace.as_deref(),
-        custom_group: options.federated_group.as_deref(),
-        placement,
-    };
+    let conversion =
+        Conversion { namespace: options.namespace.as_deref(), groups: &options.federated_group, placement };
     let manifests = conversion.run(input::read_objects(&options.filename)?)?;
     options.output.unwrap_or(Format::Yaml).print_objects(&manifests)
 }
@@ -143,6 +147,13 @@ async fn read_sources<'c>(
     let address = object_ref(&served.resource, Some(namespace), name);
     let source = host.get::<Value>(&address).await?;
     let source = source.with_context(|| format!("there is no {address}: check the name and --namespace"))?;
+    if let Some(hook) = Hook::of(&source).filter(|hook| !hook.runs_at_install) {
+        bail!(
+            "{address} is {}, and its copies would be created at once\nIf that is meant, remove the hook's annotation \
+             first.",
+            hook.description
+        );
+    }
     let mut batches = vec![(served, vec![source])];
     if options.contents {
         batches.extend(contents::read(host, catalog, name, system_namespace, &options.skip_api_resources).await?);
@@ -150,14 +161,13 @@ async fn read_sources<'c>(
     Ok(batches)
 }
 
-async fn ensure_enabled(
-    host: &Cluster<'_>,
+/// The types that must be enabled first. It is an error if there are any, and they may not be.
+fn missing_types<'c>(
     namespace: &str,
-    catalog: &Catalog,
     configs: &[FederatedTypeConfig],
-    batches: &[Batch<'_>],
+    batches: &[Batch<'c>],
     may_enable: bool,
-) -> Result<()> {
+) -> Result<Vec<&'c Served>> {
     let mut missing = Vec::new();
     for (served, _) in batches {
         let name = served.resource.qualified_name();
@@ -167,21 +177,14 @@ async fn ensure_enabled(
             Some(_) => output::note(format_args!("warning: {name} reach no member until `federation enable {name}`")),
         }
     }
-    if missing.is_empty() {
-        return Ok(());
-    }
-    if !may_enable {
+    if !missing.is_empty() && !may_enable {
         let names: Vec<_> = missing.iter().map(|served| served.resource.qualified_name()).collect();
         bail!(
             "not enabled in {namespace}, so nothing was created: {}\nPass --enable-type, or run `federation enable` first.",
             names.join(", ")
         );
     }
-    let mut described = Vec::new();
-    for served in missing {
-        described.push(enabling::describe(host, catalog, served, FederatedApi::default()).await?);
-    }
-    enabling::enable(host, namespace, catalog, &described).await
+    Ok(missing)
 }
 
 /// One that exists does not stop the others, so that a second run finishes what a first one began.
@@ -225,7 +228,7 @@ async fn create(host: &Cluster<'_>, draft: &Draft) -> Result<bool> {
     if host.report.is_dry_run() {
         return Ok(host.get::<Head>(&draft.address).await?.is_none());
     }
-    let attempt = async || match host.create(&draft.address, json!({"spec": draft.spec})).await {
+    let attempt = async || match host.create(&draft.address, draft.fields.clone()).await {
         Err(error) if refusal_code(&error) == Some(404) => Ok(None),
         Err(error) if refusal_code(&error) == Some(409) => Ok(Some(false)),
         outcome => outcome.map(|_| Some(true)),

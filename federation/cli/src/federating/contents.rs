@@ -8,10 +8,7 @@ use federation_crds::{
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{
-    is_ours, name_of,
-    template::{TOKEN_SECRET, is_tool_annotation},
-};
+use super::{is_in_our_group, is_ours, name_of, reason_to_skip, template::TOKEN_SECRET};
 use crate::{
     cluster::{Cluster, if_allowed},
     membership::JOINED_BY_ANNOTATION,
@@ -65,7 +62,12 @@ pub async fn read<'c>(
     let has_claims = batches.iter().any(|(served, objects)| served.resource.kind == CLAIM && !objects.is_empty());
     let claim_prefixes = if has_claims { claim_prefixes(host, namespace).await? } else { Vec::new() };
     for (Served { resource, .. }, objects) in &mut batches {
-        objects.retain(|object| !is_generated(object, resource, &claim_prefixes) && has_usable_name(object, resource));
+        objects.retain(|object| {
+            !is_ours(object, resource)
+                && !is_generated(object, resource, &claim_prefixes)
+                && !is_skipped(object, resource)
+                && has_usable_name(object, resource)
+        });
     }
     batches.retain(|(_, objects)| !objects.is_empty());
     Ok(batches)
@@ -84,7 +86,7 @@ fn holds_declarations(served: &Served) -> bool {
         && served.allows("list")
         && served.allows("create")
         && resource.group != "extensions"
-        && !is_ours(resource)
+        && !is_in_our_group(resource)
         && !RECORDS.contains(&resource.qualified_name().as_str())
 }
 
@@ -102,9 +104,7 @@ async fn claim_prefixes(host: &Cluster<'_>, namespace: &str) -> Result<Vec<Strin
 fn is_generated(object: &Value, resource: &ApiResource, claim_prefixes: &[String]) -> bool {
     let (metadata, name) = (&object["metadata"], name_of(object));
     let by_kind = match (resource.group.as_str(), resource.kind.as_str()) {
-        ("", "ConfigMap") => ["kube-root-ca.crt", "openshift-service-ca.crt"].contains(&name),
         ("", "Secret") => object["type"] == TOKEN_SECRET || object["type"] == "helm.sh/release.v1",
-        ("", "ServiceAccount") => name == "default" && !is_customised(object),
         ("", CLAIM) => {
             claim_prefixes.iter().filter_map(|prefix| name.strip_prefix(prefix)).any(|rest| rest.parse::<u32>().is_ok())
         }
@@ -115,10 +115,12 @@ fn is_generated(object: &Value, resource: &ApiResource, claim_prefixes: &[String
     by_kind || by_us || metadata["ownerReferences"][0].is_object() || metadata["deletionTimestamp"].is_string()
 }
 
-fn is_customised(account: &Value) -> bool {
-    let mut annotations = account["metadata"]["annotations"].as_object().into_iter().flatten();
-    ["imagePullSecrets", "automountServiceAccountToken"].iter().any(|field| !account[field].is_null())
-        || annotations.any(|(key, _)| !is_tool_annotation(key))
+fn is_skipped(object: &Value, resource: &ApiResource) -> bool {
+    let reason = reason_to_skip(object, resource);
+    if let Some(reason) = &reason {
+        output::note(format_args!("Skipped {} {}, {reason}", resource.kind, name_of(object)));
+    }
+    reason.is_some()
 }
 
 fn has_usable_name(object: &Value, resource: &ApiResource) -> bool {

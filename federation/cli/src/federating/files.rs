@@ -1,136 +1,220 @@
 //! Federates the objects in files, without asking any cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry};
 
 use anyhow::{Context, Result, bail};
 use federation_crds::{
     core::{ApiResource, FederatedTypeConfigSpec, Scope},
-    federated::{FederatedType, default_types},
+    federated::default_types,
 };
 use serde_json::Value;
 
-use super::{Draft, is_ours, name_of};
+use super::{Draft, hooks::Hook, is_ours, name_of, reason_to_skip};
 use crate::{
-    input::Document,
+    input::{Document, Origin},
+    options::{dns_subdomain, dotted_group},
     output::{self, inert},
+    types::{built_in, federated_api::FederatedApi},
 };
 
-/// The built-in kinds that live in no namespace, by API group.
-const CLUSTER_SCOPED: &[(&str, &[&str])] = &[
-    ("", &["Namespace", "Node", "PersistentVolume"]),
-    (
-        "admissionregistration.k8s.io",
-        &[
-            "MutatingAdmissionPolicy",
-            "MutatingAdmissionPolicyBinding",
-            "MutatingWebhookConfiguration",
-            "ValidatingAdmissionPolicy",
-            "ValidatingAdmissionPolicyBinding",
-            "ValidatingWebhookConfiguration",
-        ],
-    ),
-    ("apiextensions.k8s.io", &["CustomResourceDefinition"]),
-    ("apiregistration.k8s.io", &["APIService"]),
-    ("certificates.k8s.io", &["CertificateSigningRequest", "ClusterTrustBundle"]),
-    ("flowcontrol.apiserver.k8s.io", &["FlowSchema", "PriorityLevelConfiguration"]),
-    ("networking.k8s.io", &["IPAddress", "IngressClass", "ServiceCIDR"]),
-    ("node.k8s.io", &["RuntimeClass"]),
-    ("policy", &["PodSecurityPolicy"]),
-    ("rbac.authorization.k8s.io", &["ClusterRole", "ClusterRoleBinding"]),
-    ("resource.k8s.io", &["DeviceClass", "DeviceTaintRule", "ResourceSlice"]),
-    ("scheduling.k8s.io", &["PriorityClass"]),
-    ("storage.k8s.io", &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"]),
-];
+/// One value of `--federated-group`.
+#[derive(Clone)]
+pub struct GroupChoice {
+    /// The API group whose kinds are meant. `None` stands for every custom kind.
+    target_group: Option<String>,
+    federated_group: String,
+}
+
+impl GroupChoice {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        Ok(match text.split_once('=') {
+            Some(("", group)) => Self { target_group: Some(String::new()), federated_group: dotted_group(group)? },
+            Some((of, group)) => Self { target_group: Some(dns_subdomain(of)?), federated_group: dotted_group(group)? },
+            None => Self { target_group: None, federated_group: dotted_group(text)? },
+        })
+    }
+}
 
 pub struct Conversion<'a> {
     /// For objects that name none.
     pub namespace: Option<&'a str>,
-    /// The federated group of custom kinds.
-    pub custom_group: Option<&'a str>,
+    pub groups: &'a [GroupChoice],
     pub placement: &'a Value,
+}
+
+/// An object of the input, and its type.
+struct Source {
+    object: Value,
+    origin: Origin,
+    target: ApiResource,
+}
+
+impl Source {
+    fn subject(&self) -> String {
+        inert(&format!("{} {}", self.target.kind, name_of(&self.object)))
+    }
 }
 
 impl Conversion<'_> {
     pub fn run(&self, documents: Vec<Document>) -> Result<Vec<Value>> {
-        let defaults: Vec<_> = default_types().into_iter().map(|default| default.config.spec.target_type).collect();
-        let definitions = documents.iter().filter(|document| document.value["kind"] == "CustomResourceDefinition");
-        let definitions: Vec<_> = definitions.map(|document| &document.value["spec"]).collect();
-        let targets: Vec<_> = documents.iter().map(|document| target_of(&document.value, &definitions)).collect();
-
-        let (mut manifests, mut to_enable) = (Vec::new(), BTreeSet::new());
-        for (Document { mut value, origin }, target) in documents.into_iter().zip(targets) {
-            let subject = inert(&format!("{} {}", target.kind, name_of(&value)));
-            if is_helm_test(&value) {
-                output::note(format_args!("Skipped {subject}, which is a Helm test"));
+        let sources = self.sources(documents);
+        let types = self.types(&sources)?;
+        let mut manifests = Manifests::default();
+        for source in sources {
+            let subject = source.subject();
+            let Source { object, origin, target } = source;
+            if is_ours(&object, &target) {
+                manifests.add(object, origin, &subject)?;
                 continue;
             }
-            let names_none = value["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
-            if let Some(namespace) = self.namespace.filter(|_| names_none) {
-                value["metadata"]["namespace"] = namespace.into();
-            }
-            if is_ours(&target) {
-                manifests.push(value);
-                continue;
-            }
-            for loss in losses(&value, &target) {
+            for loss in losses(&object, &target) {
                 output::note(format_args!("warning: {origin}: {subject} {loss}"));
             }
-            if !defaults.iter().any(|default| (&default.group, &default.kind) == (&target.group, &target.kind)) {
-                to_enable.insert(format!("{}.{}", target.kind, target.group).trim_end_matches('.').to_lowercase());
-            }
-            let draft = self.types_for(target, &defaults).and_then(|types| Draft::new(value, &types, self.placement));
-            manifests.push(draft.with_context(|| origin.to_string())?.manifest());
+            let types = types.get(&type_name(&target)).context("a type of the input was overlooked")?;
+            let draft = Draft::new(object, types, self.placement).with_context(|| origin.to_string())?;
+            manifests.add(draft.manifest(), origin, &subject)?;
         }
-        if !to_enable.is_empty() {
-            let names = inert(&Vec::from_iter(to_enable).join(" "));
-            output::note(format_args!("Beyond the default types, this needs: federation enable {names}"));
-        }
-        Ok(manifests)
+        self.note_types_to_enable(&types);
+        Ok(manifests.all)
     }
 
-    fn types_for(&self, target: ApiResource, defaults: &[ApiResource]) -> Result<FederatedTypeConfigSpec> {
-        let is_custom = target.group.contains('.') && !target.group.ends_with(".k8s.io");
-        let has_namesake = defaults.iter().any(|default| default.kind == target.kind);
-        let mut types = FederatedType::for_target(target).config.spec;
-        match self.custom_group {
-            Some(group) if is_custom => types.federated_type.group = group.to_owned(),
-            None if is_custom && has_namesake => bail!(
-                "{} stands for Kubernetes's own kind, not for that of {}\nName the group that this type was enabled \
-                 in with --federated-group.",
-                types.federated_type.kind,
-                inert(&types.target_type.group)
-            ),
-            _ => {}
+    /// The objects that are not skipped, each in its namespace.
+    fn sources(&self, documents: Vec<Document>) -> Vec<Source> {
+        let definitions = documents.iter().map(|document| &document.value).filter(|object| {
+            object["kind"] == "CustomResourceDefinition" && group_and_version(object).0 == "apiextensions.k8s.io"
+        });
+        let definitions: Vec<_> = definitions.map(|definition| &definition["spec"]).collect();
+        let targets: Vec<_> = documents.iter().map(|document| target_of(&document.value, &definitions)).collect();
+        let mut sources = Vec::new();
+        for (Document { value: mut object, origin }, target) in documents.into_iter().zip(targets) {
+            let names_none = object["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
+            if let Some(namespace) = self.namespace.filter(|_| names_none) {
+                object["metadata"]["namespace"] = namespace.into();
+            }
+            let source = Source { object, origin, target };
+            match reason_to_skip(&source.object, &source.target) {
+                Some(reason) => output::note(format_args!("Skipped {}, {reason}", source.subject())),
+                None => sources.push(source),
+            }
+        }
+        sources
+    }
+
+    /// The federated type of each type in the input, by [`type_name`].
+    fn types(&self, sources: &[Source]) -> Result<BTreeMap<String, FederatedTypeConfigSpec>> {
+        let mut seen = BTreeSet::new();
+        let ordinary = sources.iter().filter(|source| !is_ours(&source.object, &source.target));
+        let first_of_type: Vec<_> = ordinary.filter(|source| seen.insert(type_name(&source.target))).collect();
+        let requested: Vec<_> = first_of_type.iter().map(|source| &source.target).collect();
+        let defaults = default_types().into_iter().map(|default| default.config.spec);
+        let mut known: Vec<_> = defaults.collect();
+        let mut types = BTreeMap::new();
+        for Source { origin, target, .. } in first_of_type {
+            let mut api = FederatedApi::default_for(target, &requested, &[]);
+            if let Some(group) = self.chosen_group(target) {
+                api.group = group.into();
+            }
+            let spec = api.federate(target).config.spec;
+            let federated = &spec.federated_type;
+            let is_rival = |other: &&FederatedTypeConfigSpec| {
+                type_name(&other.federated_type) == type_name(federated) && other.target_type.group != target.group
+            };
+            if let Some(rival) = known.iter().find(is_rival) {
+                bail!(
+                    "{origin}: {} in {} would stand for both {} and {}\nName a group for each with --federated-group \
+                     API_GROUP=GROUP, or leave that flag out.",
+                    inert(&federated.kind),
+                    inert(&federated.group),
+                    inert(&type_name(&rival.target_type)),
+                    inert(&type_name(target)),
+                );
+            }
+            known.push(spec.clone());
+            types.insert(type_name(target), spec);
         }
         Ok(types)
     }
+
+    fn chosen_group(&self, target: &ApiResource) -> Option<&str> {
+        let is_custom = target.group.contains('.') && !target.group.ends_with(".k8s.io");
+        let for_group = self.groups.iter().rfind(|choice| choice.target_group.as_ref() == Some(&target.group));
+        let for_all = self.groups.iter().rfind(|choice| is_custom && choice.target_group.is_none());
+        for_group.or(for_all).map(|choice| choice.federated_group.as_str())
+    }
+
+    /// One `enable` for all types that it puts in the right group by itself, and one for each group that was chosen.
+    fn note_types_to_enable(&self, types: &BTreeMap<String, FederatedTypeConfigSpec>) {
+        let defaults: Vec<_> =
+            default_types().iter().map(|default| type_name(&default.config.spec.target_type)).collect();
+        let mut by_group = BTreeMap::<_, Vec<_>>::new();
+        for (name, spec) in types.iter().filter(|(name, _)| !defaults.contains(name)) {
+            by_group.entry(self.chosen_group(&spec.target_type)).or_default().push(name.to_lowercase());
+        }
+        for (group, names) in by_group {
+            let flag = group.map(|group| format!(" --federated-group {group}")).unwrap_or_default();
+            let names = inert(&names.join(" "));
+            output::note(format_args!("Beyond the default types, this needs: federation enable {names}{flag}"));
+        }
+    }
+}
+
+/// The output, in which no two objects have one identity, since an apply would silently keep the later one.
+#[derive(Default)]
+struct Manifests {
+    all: Vec<Value>,
+    /// The index in `all` and the origin of each, by group, kind, namespace and name.
+    places: HashMap<[String; 4], (usize, Origin)>,
+}
+
+impl Manifests {
+    /// An exact repeat is dropped.
+    fn add(&mut self, manifest: Value, origin: Origin, subject: &str) -> Result<()> {
+        let [kind, namespace] =
+            [&manifest["kind"], &manifest["metadata"]["namespace"]].map(|field| field.as_str().unwrap_or_default());
+        let identity = [group_and_version(&manifest).0, kind, namespace, name_of(&manifest)].map(String::from);
+        match self.places.entry(identity) {
+            Entry::Vacant(place) => {
+                place.insert((self.all.len(), origin));
+                self.all.push(manifest);
+            }
+            Entry::Occupied(place) => {
+                let (index, earlier) = place.get();
+                if self.all[*index] != manifest {
+                    bail!(
+                        "{origin}: {subject} is also declared, with other content, in {earlier}\nRemove or rename one \
+                         of the two."
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `Kind.group`, or the kind alone in the core group.
+fn type_name(resource: &ApiResource) -> String {
+    format!("{}.{}", resource.kind, resource.group).trim_end_matches('.').into()
+}
+
+fn group_and_version(object: &Value) -> (&str, &str) {
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    api_version.split_once('/').unwrap_or(("", api_version))
 }
 
 /// An unknown kind counts as namespaced. That does no harm: a server drops a namespace that a kind does not take.
 fn target_of(object: &Value, definitions: &[&Value]) -> ApiResource {
-    let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let spans_cluster = CLUSTER_SCOPED.iter().any(|known| known.0 == group && known.1.contains(&kind))
+    let ((group, version), kind) = (group_and_version(object), object["kind"].as_str().unwrap_or_default());
+    let spans_cluster = built_in::is_cluster_scoped(group, kind)
         || definitions
             .iter()
             .any(|spec| spec["group"] == group && spec["names"]["kind"] == kind && spec["scope"] == "Cluster");
     ApiResource::new(group, version, kind, if spans_cluster { Scope::Cluster } else { Scope::Namespaced })
 }
 
-fn helm_hooks(object: &Value) -> Option<&str> {
-    object["metadata"]["annotations"]["helm.sh/hook"].as_str()
-}
-
-fn is_helm_test(object: &Value) -> bool {
-    let is_test = |hook: &str| matches!(hook.trim(), "test" | "test-success" | "test-failure");
-    helm_hooks(object).is_some_and(|hooks| hooks.split(',').all(is_test))
-}
-
 /// What the author asked for, and the federated object will not do.
 fn losses(object: &Value, target: &ApiResource) -> Vec<String> {
-    let hook = helm_hooks(object).map(inert);
-    let mut losses =
-        Vec::from_iter(hook.map(|hook| format!("is a Helm hook ({hook}): it will be created at once, and kept")));
+    let hook = Hook::of(object).map(|hook| format!("is {}: it will be created at once, and kept", hook.description));
+    let mut losses = Vec::from_iter(hook);
     if target.group.is_empty() && target.kind == "Service" && object["metadata"]["uid"].is_null() {
         let spec = &object["spec"];
         let has_address = spec["clusterIP"].as_str().is_some_and(|address| !["", "None"].contains(&address));

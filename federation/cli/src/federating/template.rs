@@ -18,6 +18,7 @@ const TOOL_ANNOTATIONS: &[&str] = &[
     KEEP_CONTENTS_ANNOTATION,
     PROTECT_CONTENTS_ANNOTATION,
     SOURCE_ANNOTATION,
+    "argocd.argoproj.io/hook",
     "argocd.argoproj.io/tracking-id",
     "autoscaling.alpha.kubernetes.io/conditions",
     "autoscaling.alpha.kubernetes.io/current-metrics",
@@ -40,6 +41,7 @@ const TOOL_ANNOTATIONS: &[&str] = &[
 const JOB_LABELS: &[&str] =
     &["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name"];
 
+/// The template keeps `apiVersion`, because its fields have their meaning only in that group and version.
 pub(super) fn of(mut object: Value, target: &ApiResource) -> Value {
     remove_assigned(&mut object, target);
     let mut metadata = Map::new();
@@ -53,7 +55,7 @@ pub(super) fn of(mut object: Value, target: &ApiResource) -> Value {
             }
         }
     }
-    remove(&mut object, "", &["apiVersion", "kind", "metadata", "status"]);
+    remove(&mut object, "", &["kind", "metadata", "status"]);
     if !metadata.is_empty() {
         object["metadata"] = metadata.into();
     }

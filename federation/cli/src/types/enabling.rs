@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use federation_crds::{
     core::{ApiResource, FederatedTypeConfig, KubeFedConfig, Scope},
-    federated::{DEFAULT_GROUP, DEFAULT_VERSION, FederatedType, default_types},
+    federated::{FederatedType, default_types},
     marks::TARGET_TYPE_ANNOTATION,
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -13,7 +13,9 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    config_ref, definition_ref, full_name,
+    config_ref, definition_ref,
+    federated_api::FederatedApi,
+    full_name,
     replicas::has_replicas,
     served::{Catalog, Served},
     settings_ref, visible_configs,
@@ -27,18 +29,6 @@ use crate::{
 const SERVING_LIMIT: Duration = Duration::from_secs(30);
 const OTHER_GROUP: &str = "Give this type a group of its own with `federation enable --federated-group`.";
 
-/// The API group and version of a federated type.
-pub struct FederatedApi {
-    pub group: String,
-    pub version: String,
-}
-
-impl Default for FederatedApi {
-    fn default() -> Self {
-        Self { group: DEFAULT_GROUP.into(), version: DEFAULT_VERSION.into() }
-    }
-}
-
 pub async fn describe(
     host: &Cluster<'_>,
     catalog: &Catalog,
@@ -48,9 +38,8 @@ pub async fn describe(
     if let Some(verb) = ["create", "list", "watch", "patch", "delete"].into_iter().find(|verb| !target.allows(verb)) {
         bail!("{} cannot be federated, because its API has no {verb}", target.resource.qualified_name());
     }
-    let mut described = FederatedType::for_target(target.resource.clone());
-    let federated = &mut described.config.spec.federated_type;
-    (federated.group, federated.version) = (api.group, api.version);
+    let mut described = api.federate(&target.resource);
+    let federated = &described.config.spec.federated_type;
     // A server refuses a whole CRD for one short name that its group has already.
     let is_free =
         |short: &&String| !neighbours(catalog, federated).any(|other| other.short_names.contains(&format!("f{short}")));

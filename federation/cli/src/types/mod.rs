@@ -1,6 +1,8 @@
 //! The host's types: which it serves, and how one comes to be federated or ceases to be.
 
+pub mod built_in;
 pub mod enabling;
+pub mod federated_api;
 mod replicas;
 pub mod retiring;
 pub mod served;
@@ -51,10 +53,13 @@ pub async fn configs(host: &Cluster<'_>, namespace: Option<&str>) -> Result<Vec<
     Ok(list(host, namespace).await?.into_iter().map(FederatedTypeConfig::with_defaults).collect())
 }
 
-/// The type configs of every installation, or of this one if we may not see the others.
-async fn visible_configs(host: &Cluster<'_>, namespace: &str) -> Result<Vec<FederatedTypeConfig>> {
+/// The type configs of every installation, or of this one if we may not see the others. This one's come first.
+pub async fn visible_configs(host: &Cluster<'_>, namespace: &str) -> Result<Vec<FederatedTypeConfig>> {
     match if_allowed(configs(host, None).await)? {
-        Some(all) => Ok(all),
+        Some(mut all) => {
+            all.sort_by_key(|config| config.metadata.namespace.as_deref() != Some(namespace));
+            Ok(all)
+        }
         None => configs(host, Some(namespace)).await,
     }
 }
