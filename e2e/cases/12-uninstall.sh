@@ -15,7 +15,7 @@ prints "$before" pods shop web
 step "oslo is unjoined, and the rest is uninstalled"
 federation unjoin oslo
 absent oslo -n "$SYSTEM" serviceaccount/oslo-host
-federation uninstall
+federation uninstall --yes
 eventually "the CRDs have gone" absent host crd federateddeployments.types.kubefed.io kubefedclusters.core.kubefed.io
 prints "$before" pods shop web
 for cluster in "${CLUSTERS[@]}"; do on "$cluster" delete namespace shop "$SYSTEM" --ignore-not-found --wait=false; done

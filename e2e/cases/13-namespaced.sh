@@ -26,6 +26,6 @@ for member in "${MEMBERS[@]}"; do absent "$member" configmap/outside; done
 step "unjoining and uninstalling leave the pods running"
 for member in "${MEMBERS[@]}"; do federation unjoin "$member"; done
 remove_release
-federation uninstall
+federation uninstall --yes
 prints "$before" pods "$SYSTEM" web
 for cluster in "${CLUSTERS[@]}"; do on "$cluster" delete namespace "$SYSTEM" --wait=false; done

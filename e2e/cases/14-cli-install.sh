@@ -23,7 +23,7 @@ before=$(pods blog web)
 
 step "uninstall removes the managers, and leaves the pods running"
 for member in "${MEMBERS[@]}"; do federation unjoin "$member"; done
-federation uninstall
+federation uninstall --yes
 no_managers
 prints "$before" pods blog web
 for cluster in "${CLUSTERS[@]}"; do on "$cluster" delete namespace blog "$SYSTEM" --ignore-not-found --wait=false; done

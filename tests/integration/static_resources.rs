@@ -135,7 +135,7 @@ async fn the_service_and_the_budget_follow_the_managers_deployment() {
     f.host.wait_for(&budget, |_| true).await;
     f.settle().await;
 
-    f.cli(["uninstall"]).await.success();
+    f.cli(["uninstall", "--yes"]).await.success();
     f.settle().await;
     f.stays_quiet_for(PAST_THE_WAIT).await;
     assert_eq!([f.host.get(&service).await, f.host.get(&budget).await], [None, None]);

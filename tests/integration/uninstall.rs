@@ -49,9 +49,14 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
 
     federation.forget_requests();
     assert_mentions(federation.cli(["uninstall", "--dry-run"]).await.stderr, "KubeFedCluster");
+    let unasked = federation.cli(["uninstall"]).await;
+    assert_mentions(&unasked.stderr, &format!("of federatedconfigmaps.types.kubefed.io: {namespace}/s0, "));
+    unasked.failure("add --yes");
     assert!(host.relay.requests_where(|request| request.method == "DELETE").is_empty());
+    let type_config = host.get(&federation.system_object("FederatedTypeConfig", "configmaps")).await.unwrap();
+    assert_eq!(type_config["spec"]["propagation"], "Enabled");
 
-    let output = federation.cli(["uninstall"]).await;
+    let output = federation.cli(["uninstall", "--yes"]).await;
     assert_mentions(&output.stderr, &format!("--federation-id {}", config["spec"]["federationID"].as_str().unwrap()));
     assert_mentions(&output.stderr, "a was not unjoined");
     output.success();
@@ -95,6 +100,7 @@ async fn without_a_manager_objects_are_let_go_and_another_installation_keeps_wha
         .await
         .failure(&format!("{neighbour}/configmaps uses it"));
 
+    // It deletes no federated object, so it does not ask.
     let output = federation.cli(["uninstall"]).await;
     assert_mentions(&output.stderr, "No manager has answered");
     output.success();

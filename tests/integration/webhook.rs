@@ -233,7 +233,7 @@ async fn each_installation_heals_and_removes_only_its_own_configuration() {
     f.manager.stop().await;
     port.start(&f.manager, &[]);
     wait_until_guarded(&f, &f.system_namespace).await;
-    f.cli(["uninstall"]).await.success();
+    f.cli(["uninstall", "--yes"]).await.success();
     f.settle().await;
     assert_eq!(f.host.get(&ours).await, None);
     assert_eq!(crate::membership::host_secrets(&f).await, [Value::Null; 0]);
@@ -257,5 +257,5 @@ async fn each_installation_heals_and_removes_only_its_own_configuration() {
     assert_eq!(federation_testkit::condition(&config, "Degraded")["status"], "False", "{config}");
     let refused: Vec<_> = f.host.relay.requests().into_iter().filter(|request| request.code == Some(403)).collect();
     assert!(refused.is_empty(), "{refused:?}");
-    team.cli(&["uninstall"]).await.success();
+    team.cli(&["uninstall", "--yes"]).await.success();
 }

@@ -64,7 +64,7 @@ async fn it_deploys_what_the_chart_does_keeps_its_choices_and_takes_it_all_away(
     let deployed = host.get(&deployment(system)).await.unwrap();
     assert!(!container(&deployed)["args"].to_string().contains("agent"));
 
-    f.cli(["uninstall"]).await.success();
+    f.cli(["uninstall", "--yes"]).await.success();
     for object in
         render(system, &values).await.into_iter().filter(|it| !it["apiVersion"].to_string().contains("kubefed"))
     {
@@ -115,7 +115,7 @@ async fn a_team_deploys_a_manager_whose_rights_end_at_its_namespace() {
     assert_eq!(format!("{denied:?}"), "[]");
     assert!(!may_read(&f, &token, "/apis/types.kubefed.io/v1beta1/federatedsecrets").await);
 
-    team.cli(&["uninstall"]).await.success();
+    team.cli(&["uninstall", "--yes"]).await.success();
     assert_eq!(f.host.get(&deployment(namespace)).await, None);
     assert_eq!(
         f.host.get(&object("coordination.k8s.io/v1", "Lease", namespace, "kubefed-controller-manager")).await,

@@ -26,7 +26,7 @@ async fn its_rights_suffice_and_neither_an_upgrade_nor_its_removal_disturbs_a_co
     let f = empty_host().await;
     let (host, system) = (&f.host, f.system_namespace.as_str());
     // Takes away the CRDs of earlier tests.
-    f.cli(["uninstall"]).await.success();
+    f.cli(["uninstall", "--yes"]).await.success();
     restrict_system_namespace(&f).await;
     helm(&f, &["install", "federation", CHART]).await.success();
     host.wait_for(&deployment(system), |deployed| deployed["status"]["replicas"] == 2).await;
@@ -77,7 +77,7 @@ async fn its_rights_suffice_and_neither_an_upgrade_nor_its_removal_disturbs_a_co
     helm(&f, &["install", "federation", CHART]).await.success();
     assert!(id.is_string() && host.get(&config).await.unwrap()["spec"]["federationID"] == id);
 
-    assert_mentions(f.cli(["uninstall"]).await.stderr, "with `helm uninstall`");
+    assert_mentions(f.cli(["uninstall", "--yes"]).await.stderr, "with `helm uninstall`");
     helm(&f, &["uninstall", "federation"]).await.success();
     let ours =
         format!("/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=kubefed.io/installation={system}");

@@ -1,28 +1,30 @@
 //! `federation uninstall`
 
-use std::{collections::BTreeMap, time::Duration};
+mod consent;
+mod plan;
+
+use std::time::Duration;
 
 use anyhow::Result;
 use federation_crds::{
-    core::{ApiResource, KubeFedCluster, Scope},
-    definitions,
-    marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL, TARGET_TYPE_ANNOTATION},
+    core::KubeFedCluster,
+    marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL},
 };
 use federation_manager::Owned;
 use federation_plan::{guard::APPROVAL_FORMAT, without_copies};
-use k8s_openapi::{
-    api::core::v1::{ConfigMap, Secret},
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use federation_runtime::flags::Switch;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{ResourceExt, api::ListParams};
 
+use self::plan::{Departure, Fate, Plan};
 use crate::{
     cluster::{Cluster, Head, if_allowed},
     host,
     object::ObjectRef,
     options::Global,
+    output,
     report::{Report, ReportOptions},
-    types::{self, definition_ref, retiring::Retirement, settings_ref},
+    types::{self, settings_ref},
     workload::{Maker, manager},
 };
 
@@ -31,6 +33,9 @@ const STOP_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Delete the federated objects without asking
+    #[arg(long, switch = false)]
+    yes: bool,
     #[command(flatten)]
     report: ReportOptions,
 }
@@ -41,7 +46,20 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
     let namespace = global.system_namespace();
-    let retirement = Retirement::survey(&host, namespace, |_| true).await?;
+    let mut plan = Plan::read(&host, namespace).await?;
+    let losses = plan.federated_objects(&host).await?;
+    losses.summary().for_each(|line| report.note(line));
+    if !losses.is_empty() && !options.yes && !report.is_dry_run() {
+        if options.report.output.is_some() {
+            // The report prints its notes only at the end.
+            losses.summary().for_each(output::note);
+        }
+        losses.ask(&host)?;
+        // The question may have been open for long, and the answer covers only what was shown.
+        plan = Plan::read(&host, namespace).await?;
+        losses.check_covers(&plan.federated_objects(&host).await?)?;
+    }
+    let retirement = &plan.retirement;
     if let Some(id) = retirement.settings.as_ref().and_then(|settings| settings.spec.federation_id.as_deref()) {
         report
             .note(format!("The federation id is {id}. To manage the copies again, install with --federation-id {id}"));
@@ -51,21 +69,18 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         report.note("No manager has answered; going on without one.".into());
     }
     let deployed_by = manager::remove(&host, namespace).await?;
-    let other_installation = retirement.other_installation();
-    let mut shared: BTreeMap<_, _> = definitions().iter().map(|crd| (crd.name_any(), resource_of(crd))).collect();
-    // FederatedNamespaces go last: until then they say where the other objects belong.
-    let mut leaving: Vec<_> = retirement.leaving.iter().collect();
-    leaving.sort_by_key(|config| config.spec.targets_namespaces());
-    for config in leaving {
+    for Departure { config, definition } in &plan.departures {
         let federated = &config.spec.federated_type;
-        let name = federated.qualified_name();
         retirement.release(federated).await?;
-        if other_installation.is_none() || !shared.contains_key(&name) {
-            match retirement.reason_to_keep(federated).await? {
-                Some(reason) => report.note(format!("The CRD {name} and its objects are kept, because {reason}.")),
-                None => drop(retirement.remove_definition(federated).await?),
+        match definition {
+            Fate::Deleted => drop(retirement.remove_definition(federated).await?),
+            Fate::Kept(reason) => {
+                report.note(format!(
+                    "The CRD {} and its objects are kept, because {reason}.",
+                    federated.qualified_name()
+                ));
             }
-            shared.remove(&name);
+            Fate::Common => {}
         }
         retirement.remove_config(config).await?;
     }
@@ -80,14 +95,11 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let approvals = format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}");
     remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), &approvals).await?;
 
-    match other_installation {
-        Some(reason) => report.note(format!("The common CRDs and their objects are kept, because {reason}.")),
-        None => {
-            shared.extend(disabled_earlier(&host, &retirement).await?);
-            for definition in shared.values() {
-                retirement.remove_definition(definition).await?;
-            }
-        }
+    if let Some(reason) = retirement.other_installation() {
+        report.note(format!("The common CRDs and their objects are kept, because {reason}."));
+    }
+    for definition in &plan.other_definitions {
+        retirement.remove_definition(definition).await?;
     }
     let rest = match deployed_by {
         Some(Maker::Command) => "",
@@ -151,27 +163,4 @@ async fn remove_members(host: &Cluster<'_>, namespace: &str) -> Result<()> {
         host.report.note(format!("warning: {name} was not unjoined, so it keeps its account in {namespace}{agent}"));
     }
     Ok(())
-}
-
-/// The CRDs that `enable` made and `disable` left.
-async fn disabled_earlier(host: &Cluster<'_>, retirement: &Retirement<'_>) -> Result<Vec<(String, ApiResource)>> {
-    let is_handled =
-        |name: &str| retirement.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
-    let mut found = Vec::new();
-    for head in host.list_all::<Head>(&definition_ref("").resource, None).await? {
-        if head.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(head.name()) {
-            let definition = host.get::<CustomResourceDefinition>(&definition_ref(head.name())).await?;
-            found.extend(definition.map(|crd| (crd.name_any(), resource_of(&crd))));
-        }
-    }
-    Ok(found)
-}
-
-fn resource_of(definition: &CustomResourceDefinition) -> ApiResource {
-    let spec = &definition.spec;
-    let version = spec.versions.first().map_or("", |version| &version.name);
-    let scope = if spec.scope == "Namespaced" { Scope::Namespaced } else { Scope::Cluster };
-    let mut resource = ApiResource::new(&spec.group, version, &spec.names.kind, scope);
-    resource.plural_name.clone_from(&spec.names.plural);
-    resource
 }
