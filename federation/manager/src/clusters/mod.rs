@@ -124,10 +124,16 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
         // A standby leaves the members alone. With the fleet unknown, no other controller plans anything.
         controller.host.leading().await;
         tracing::info!("Starting cluster controller");
+        let mut earlier = BTreeMap::new();
         loop {
             let known =
                 clusters.borrow_and_update().known().and_then(|all| Ok((all, secrets.borrow_and_update().known()?)));
             let seen = known.as_ref().map(|(clusters, _)| clusters.clone()).unwrap_or_default();
+            if has_gone_back(&earlier, &seen) {
+                tracing::warn!("a KubeFedCluster has gone back, as after a restore of the host");
+                return controller.host.restored.cancel();
+            }
+            earlier.clone_from(&seen);
             let contents = match known {
                 Ok((clusters, secrets)) => Contents::Synced(controller.reconcile(clusters, &secrets).await),
                 Err(cause) => Contents::Unknown(cause),
@@ -146,6 +152,14 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
         }
     };
     tokio::join!(watch_clusters, watch_secrets, write_events, reconcile);
+}
+
+/// Whether any KubeFedCluster is older than it was. Its labels and status are then not those that the term knows.
+fn has_gone_back(earlier: &BTreeMap<Key, Arc<Cluster>>, now: &BTreeMap<Key, Arc<Cluster>>) -> bool {
+    earlier.iter().any(|(key, earlier)| {
+        let known = earlier.meta.resource_version;
+        now.get(key).map(|now| now.meta.resource_version).is_some_and(|found| known != found && known.supersedes(found))
+    })
 }
 
 /// Lost members degrade the installation, but never make it unavailable: the manager still does all that it can.
