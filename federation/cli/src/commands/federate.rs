@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Cluster, Head, if_allowed, refusal_code, wait_for},
+    cluster::{Cluster, Head, if_allowed, is_missing, refusal_code, wait_for},
     federating::{
         Draft,
         contents::{self, Batch},
@@ -228,12 +228,21 @@ async fn create(host: &Cluster<'_>, draft: &Draft) -> Result<bool> {
     if host.report.is_dry_run() {
         return Ok(host.get::<Head>(&draft.address).await?.is_none());
     }
+    // A new type may come to be served between the 404 and the question to discovery, so any 404 is tried again.
+    let mut other_cause = None;
     let attempt = async || match host.create(&draft.address, draft.fields.clone()).await {
-        Err(error) if refusal_code(&error) == Some(404) => Ok(None),
+        Err(error) if refusal_code(&error) == Some(404) => {
+            other_cause = Some(error).filter(|error| !is_missing(error));
+            Ok(None)
+        }
         Err(error) if refusal_code(&error) == Some(409) => Ok(Some(false)),
         outcome => outcome.map(|_| Some(true)),
     };
-    wait_for(NEW_TYPE_LIMIT, attempt).await?.with_context(|| {
+    let created = wait_for(NEW_TYPE_LIMIT, attempt).await?;
+    if let (None, Some(error)) = (created, other_cause) {
+        return Err(error);
+    }
+    created.with_context(|| {
         let kind = &draft.source_kind;
         format!(
             "cannot create {}, because the host does not serve its type: run `federation enable {kind}`",
