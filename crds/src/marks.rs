@@ -19,6 +19,8 @@ pub const PAUSED_ANNOTATION: &str = "kubefed.io/paused";
 pub const PROTECT_ANNOTATION: &str = "kubefed.io/protect";
 /// Annotation on a host Namespace. `"true"` holds the removals that follow when its FederatedNamespace has gone.
 pub const PROTECT_CONTENTS_ANNOTATION: &str = "kubefed.io/protect-contents";
+/// Annotation on a federated object: the IDs of holds that its own edit caused, and that may go ahead.
+pub const APPROVE_ANNOTATION: &str = "kubefed.io/approve";
 /// Label on a ConfigMap in the system namespace that answers holds. Its value is the version of the format.
 pub const APPROVAL_LABEL: &str = "kubefed.io/approval";
 /// Annotation on a federated object. `"Recreate"` deletes and creates a copy whose member refuses a change as immutable.
@@ -70,7 +72,8 @@ pub const DEFAULT_SYSTEM_NAMESPACE: &str = "kube-federation-system";
 /// On what the manager makes for itself on the host. Its value is the system namespace.
 pub const INSTALLATION_LABEL: &str = "kubefed.io/installation";
 
-/// Whether the orphan, paused or protect annotation is set. Case does not count, since all exist to prevent a loss.
+/// Whether the orphan, paused or protect annotation is set. All three exist to prevent a loss, so every value but
+/// `"false"` sets them.
 pub fn is_set(value: Option<&str>) -> bool {
-    value.is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+    value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"))
 }

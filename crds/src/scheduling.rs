@@ -103,6 +103,12 @@ pub struct ReplicaSchedulingPreferenceStatus {
     /// The members that hold a copy, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterShare>,
+    /// The keys of `spec.clusters` that the split was made for. They tell a mistyped name from one that was there before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named_clusters: Option<Vec<String>>,
+    /// The JSON of the workload's selector that the split was made for, with `intersectWithClusterSelector`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selected_by: Option<String>,
 }
 
 /// One member's part of the split.

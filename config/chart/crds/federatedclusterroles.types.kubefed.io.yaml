@@ -199,11 +199,60 @@ spec:
               observedGeneration: -1
             description: Where the object is, and why it is not everywhere that it should be.
             properties:
+              baseline:
+                description: >-
+                  What the next edit is compared with, to tell a mistyped name from one that was
+                  there before.
+                properties:
+                  clusters:
+                    description: >-
+                      The members in `spec.placement.clusters`, for a FederatedNamespace that has no
+                      copies of its own.
+                    items:
+                      type: string
+                    type: array
+                  overrideTargets:
+                    description: A digest of the member names and selectors in `spec.overrides`.
+                    type: string
+                  replicasPath:
+                    description: >-
+                      Where a copy has the replicas that a ReplicaSchedulingPreference gave it, as a
+                      JSON Pointer.
+                    type: string
+                  unknownNames:
+                    description: The member names and labels in `spec.overrides` that no member had.
+                    items:
+                      type: string
+                    type: array
+                type: object
               clusters:
                 description: Every member that was asked for or may still hold a copy, sorted by name.
                 items:
                   description: The state of the copy in one member.
                   properties:
+                    baseline:
+                      description: >-
+                        What the next edit is compared with, to tell what it would take from this
+                        member.
+                      properties:
+                        byName:
+                          description: The number of override operations that it got by its name.
+                          format: int32
+                          type: integer
+                        bySelector:
+                          description: The number of override operations that it got by its labels.
+                          format: int32
+                          type: integer
+                        noTemplate:
+                          description: The spec had no template.
+                          type: boolean
+                        replicas:
+                          description: >-
+                            The replicas that a ReplicaSchedulingPreference gave it, where the spec by
+                            itself gives it fewer or no copy.
+                          format: int32
+                          type: integer
+                      type: object
                     createdDigest:
                       description: "For a kind that runs once, such as a Job: the digest of the manifest that was created. It is not created again."
                       type: string
@@ -224,7 +273,9 @@ spec:
                             type: string
                           type: array
                         id:
-                          description: New with each hold, so that no earlier approval counts for it.
+                          description: >-
+                            New with each hold, so that no earlier approval counts for it. The holds that
+                            one edit causes share it.
                           type: string
                       required:
                       - action
@@ -261,8 +312,11 @@ spec:
                         Absent when the copy is up to date; otherwise the reason that it is not, such
                         as `ClusterNotReady`.
                       type: string
+                    suspect:
+                      description: No member has this name, and the edit that brought it in is held.
+                      type: boolean
                     unplaced:
-                      description: An edit of the selector took this member out of the placement.
+                      description: An edit took this member out of the placement.
                       type: boolean
                   required:
                   - name

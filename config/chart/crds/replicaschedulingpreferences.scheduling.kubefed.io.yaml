@@ -197,6 +197,13 @@ spec:
                   - type
                   type: object
                 type: array
+              namedClusters:
+                description: >-
+                  The keys of `spec.clusters` that the split was made for. They tell a mistyped
+                  name from one that was there before.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 default: -1
                 description: The generation that the conditions describe.
@@ -209,6 +216,11 @@ spec:
                 description: The generation that the split was made for.
                 format: int64
                 type: integer
+              selectedBy:
+                description: >-
+                  The JSON of the workload's selector that the split was made for, with
+                  `intersectWithClusterSelector`.
+                type: string
               summary:
                 description: The split in one line, such as `lima=4 oslo=2`. A long one is cut short.
                 type: string

@@ -32,6 +32,64 @@ pub struct FederatedStatus {
     /// The JSON of the selector that last chose the members. It tells an edit of the placement from a change of labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selected_by: Option<String>,
+    /// What the next edit is compared with, to tell a mistyped name from one that was there before.
+    #[serde(default, skip_serializing_if = "Baseline::is_empty")]
+    pub baseline: Baseline,
+}
+
+/// The names in the last spec that was followed with no hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Baseline {
+    /// A digest of the member names and selectors in `spec.overrides`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub override_targets: Option<String>,
+    /// The member names and labels in `spec.overrides` that no member had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_names: Vec<String>,
+    /// Where a copy has the replicas that a ReplicaSchedulingPreference gave it, as a JSON Pointer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas_path: Option<String>,
+    /// The members in `spec.placement.clusters`, for a FederatedNamespace that has no copies of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<String>,
+}
+
+impl Baseline {
+    /// Whether nothing is recorded.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// What one member was given by the last spec that was followed there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterBaseline {
+    /// The number of override operations that it got by its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub by_name: Option<u32>,
+    /// The number of override operations that it got by its labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub by_selector: Option<u32>,
+    /// The replicas that a ReplicaSchedulingPreference gave it, where the spec by itself gives it fewer or no copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub replicas: Option<u32>,
+    /// The spec had no template.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_template: bool,
+}
+
+impl ClusterBaseline {
+    /// Whether nothing is recorded.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// One aspect of the object's state.
@@ -86,9 +144,15 @@ pub struct ClusterStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub remote_status: Option<Value>,
-    /// An edit of the selector took this member out of the placement.
+    /// An edit took this member out of the placement.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unplaced: bool,
+    /// No member has this name, and the edit that brought it in is held.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspect: bool,
+    /// What the next edit is compared with, to tell what it would take from this member.
+    #[serde(default, skip_serializing_if = "ClusterBaseline::is_empty")]
+    pub baseline: ClusterBaseline,
     /// What waits for `federation approve`. It stays until the action is done, or is no longer asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
@@ -116,7 +180,7 @@ pub struct Drift {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Hold {
-    /// New with each hold, so that no earlier approval counts for it.
+    /// New with each hold, so that no earlier approval counts for it. The holds that one edit causes share it.
     pub id: String,
     /// `Remove`, `Replace` or `Update`.
     pub action: String,

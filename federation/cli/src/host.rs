@@ -1,7 +1,7 @@
 //! The installation on the host cluster.
 
 use anyhow::{Result, bail};
-use federation_crds::core::{KubeFedCluster, KubeFedConfig, KubeFedConfigSpec, Scope};
+use federation_crds::core::{KubeFedCluster, KubeFedConfig, Scope};
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::{
@@ -32,7 +32,6 @@ pub struct Host<'r> {
     /// The UID of the system namespace.
     pub id: String,
     pub scope: Scope,
-    pub settings: KubeFedConfigSpec,
 }
 
 impl<'r> Host<'r> {
@@ -49,7 +48,7 @@ impl<'r> Host<'r> {
                 cluster.name()
             );
         };
-        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, settings: config.spec, cluster, namespace })
+        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, cluster, namespace })
     }
 
     /// The only namespace that the installation federates, if it is confined to one.

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_crds::marks::MANAGED_LABEL;
-use federation_plan::{Target, ownership::Integrity, replicas::Pod, step::Order};
+use federation_plan::{Target, guard::Fact, ownership::Integrity, replicas::Pod, step::Order};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::{Value, json};
@@ -76,13 +76,16 @@ pub enum Answer {
 }
 
 impl Query {
-    /// What to ask before the copy of this name is deleted, for the kinds that contain others.
-    pub fn occupants(target: &Target, name: &str, federation_id: &str) -> Option<Self> {
+    /// The question that finds a fact about the copy of this name, if it is the member that knows.
+    pub fn of_fact(fact: &Fact, target: &Target, name: &str, federation_id: &str) -> Option<Self> {
         let (name, federation_id) = (name.into(), federation_id.into());
-        if target.is_namespace() {
-            return Some(Self::NamespaceOccupants { name, federation_id });
+        match fact {
+            Fact::Occupants if target.is_namespace() => Some(Self::NamespaceOccupants { name, federation_id }),
+            Fact::Occupants => Some(Self::DefinitionOccupants { name }),
+            Fact::OwnObjects => Some(Self::OwnObjects { namespace: name, federation: federation_id }),
+            Fact::Leftovers => Some(Self::Leftovers { namespace: name }),
+            Fact::Count(_) | Fact::Inside | Fact::Settled => None,
         }
-        target.is_definition().then_some(Self::DefinitionOccupants { name })
     }
 
     pub(crate) async fn answer(self, member: &PushMember, deadline: Duration) -> Result<Answer, ApiError> {

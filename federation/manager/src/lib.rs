@@ -7,6 +7,7 @@ mod checks;
 mod clusters;
 mod configuration;
 mod credentials;
+mod federated;
 mod garbage;
 mod guard;
 mod host;
@@ -52,8 +53,9 @@ pub mod reading {
     pub use crate::{
         certificates::stored::identity,
         clusters::read_member,
+        federated::HostObject,
         leadership::LOCK_NAME,
-        namespaces::{Declaration, Role, Standing, unsynced_namespace},
+        namespaces::{Declaration, Role, surroundings},
         replicas::Preference,
         rollouts::{Policy, by_age, read_revision},
         static_resources::definitions::repair::repair,

@@ -56,6 +56,13 @@ reasons! {
     WaitingForRemoval,
 }
 
+const SEE_HOLDS: &str = "; see `federation holds`";
+
+/// The message of a hold, without what it says about where to answer it.
+pub fn without_remedy(message: &str) -> &str {
+    message.split_once(SEE_HOLDS).map_or(message, |(cause, _)| cause)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
@@ -85,8 +92,13 @@ impl Problem {
         Self { refused: true, ..self }
     }
 
+    /// The message, without what a hold says about where to answer it.
+    pub fn cause(&self) -> &str {
+        without_remedy(&self.message)
+    }
+
     /// An action that waits for an approval. `words` say what would happen and why.
     pub fn held(reason: Reason, causes: impl Into<Causes>, words: &str) -> Self {
-        Self { held_for: causes.into(), ..Self::lasting(reason, format!("{words}; see `federation holds`")) }
+        Self { held_for: causes.into(), ..Self::lasting(reason, format!("{words}{SEE_HOLDS}")) }
     }
 }

@@ -36,6 +36,21 @@ impl Selector {
         labels.chain(expressions).collect::<Result<_, _>>().map(Self)
     }
 
+    /// A selector as status records it. `None` if it is not a valid one.
+    pub fn from_json(json: &str) -> Option<Self> {
+        Self::parse(&serde_json::from_str(json).ok()?).ok()
+    }
+
+    /// Each key that a match must have, with the values that it may have. No values stand for any.
+    pub(crate) fn wanted_labels(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0.iter().filter(|it| !it.negated).map(|it| (&*it.key, &*it.values))
+    }
+
+    /// Whether these labels miss a requirement on this key.
+    pub(crate) fn misses_key(&self, key: &str, labels: &BTreeMap<String, String>) -> bool {
+        self.0.iter().any(|requirement| requirement.key == key && !requirement.holds(labels))
+    }
+
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|requirement| requirement.holds(labels))
     }

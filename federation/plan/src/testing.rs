@@ -5,7 +5,13 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::{Manifest, Member, Problem, Renderer, Target, decode_spec};
+use crate::{
+    Manifest, Member, NamespaceGate, Options, Problem, Renderer, Target,
+    admission::{Review, Setting, Shape, review_federated},
+    decode_spec,
+    ledger::Stored,
+    planner::Source,
+};
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
@@ -35,4 +41,27 @@ pub fn manifest(group: &str, kind: &str, template: Value) -> Arc<Manifest> {
 /// Maps within each other, so many levels deep.
 pub fn nested(levels: usize) -> Value {
     (0..levels).fold(json!(1), |inner, _| json!({"a": inner}))
+}
+
+/// What admission says of a new object `shop/web` with this spec.
+pub fn admit(
+    target: &Target,
+    spec: &str,
+    members: Option<&[Member]>,
+    gate: &NamespaceGate,
+    shape: Option<&Shape>,
+) -> Review {
+    let (options, status) = (&Options::default(), &Default::default());
+    let source = Source {
+        target,
+        kind: "Federated",
+        namespace: Some("shop"),
+        name: "web",
+        uid: "uid",
+        deleted_at: None,
+        spec,
+        options,
+    };
+    let inventory = Stored { status, generation: 1, deleting: false, has_finalizer: false };
+    review_federated(source, inventory, Setting { members, system_namespace: "system", gate, shape })
 }

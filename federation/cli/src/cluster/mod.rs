@@ -40,6 +40,14 @@ pub struct Cluster<'r> {
     api: Api,
 }
 
+/// What came of a deletion with preconditions.
+#[derive(PartialEq)]
+pub enum Deletion {
+    Done,
+    /// The object has changed since it was read, and is still there.
+    Changed,
+}
+
 /// An object of any kind, less all but its metadata.
 #[derive(Deserialize)]
 pub struct Head {
@@ -232,17 +240,33 @@ impl<'r> Cluster<'r> {
 
     /// Deletes the object with this UID, if it is still there.
     pub async fn delete(&self, object: &ObjectRef, uid: &str) -> Result<()> {
+        let outcome =
+            self.delete_if(object, Preconditions { uid: Some(uid.to_owned()), resource_version: None }).await?;
+        outcome.map_err(|error| self.explain(&format!("delete {object}"), &error, is_secret(object)))
+    }
+
+    /// Deletes the object only in the very state in which it was `read`.
+    pub async fn delete_unchanged(&self, object: &ObjectRef, read: &Head) -> Result<Deletion> {
+        let same =
+            Preconditions { uid: Some(read.uid().into()), resource_version: read.metadata.resource_version.clone() };
+        match self.delete_if(object, same).await? {
+            Err(error) if error.is_conflict() => Ok(Deletion::Changed),
+            Err(error) => Err(self.explain(&format!("delete {object}"), &error, is_secret(object))),
+            Ok(()) => Ok(Deletion::Done),
+        }
+    }
+
+    /// The inner error is the server's. An object that is gone already counts as deleted.
+    async fn delete_if(&self, object: &ObjectRef, preconditions: Preconditions) -> Result<Result<(), ApiError>> {
         if !self.report.is_dry_run() {
-            let same = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-            let request = object.requests().delete(&object.name, &DeleteParams::background().preconditions(same))?;
-            if let Err(error) = self.send::<Value>(request, REQUEST_DEADLINE).await
-                && !error.is_missing()
-            {
-                return Err(self.explain(&format!("delete {object}"), &error, is_secret(object)));
+            let options = DeleteParams::background().preconditions(preconditions);
+            match self.send::<Value>(object.requests().delete(&object.name, &options)?, REQUEST_DEADLINE).await {
+                Err(error) if !error.is_missing() => return Ok(Err(error)),
+                _ => {}
             }
         }
         self.report.record(self.name(), object, Action::Deleted);
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Asks a question that is put as a `create`, such as an access review.

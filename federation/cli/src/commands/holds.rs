@@ -1,6 +1,7 @@
 //! `federation holds`
 
 use anyhow::Result;
+use federation_plan::guard::Action;
 use serde_json::json;
 
 use crate::{
@@ -39,11 +40,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     for listing in &shown {
         output::print(describe(listing, copies_shown))?;
     }
-    output::note(if shown.is_empty() {
-        "Nothing is held."
-    } else {
-        "Undo the cause, go ahead with `federation approve ID`, or add --keep to leave the copies unmanaged."
-    });
+    output::note(if shown.is_empty() { "Nothing is held." } else { "A hold ends by itself when its cause is undone." });
     Ok(())
 }
 
@@ -55,6 +52,12 @@ fn describe(listing: &Listing, copies_shown: usize) -> String {
     }
     if let more @ 1.. = listing.copies.len().saturating_sub(copies_shown) {
         lines.push(format!("  - and {more} more, which `federation holds {}` lists", listing.id));
+    }
+    lines.push(format!("  To go ahead:        federation approve {}", listing.id));
+    let editor_command = listing.copies.iter().find_map(|copy| copy.editor_command.as_ref());
+    lines.extend(editor_command.map(|command| format!("  Or, as its editor:  {command}")));
+    if listing.action == Action::Remove.as_str() {
+        lines.push(format!("  To keep, unmanaged: federation approve {} --keep", listing.id));
     }
     lines.join("\n")
 }

@@ -54,13 +54,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let mut secrets = membership.host_secrets().await?;
     let was_joined = membership.registered.is_some() || !secrets.is_empty();
 
-    let is_paused = |cluster: &KubeFedCluster| is_set(cluster.annotations().get(PAUSED_ANNOTATION).map(String::as_str));
     if options.purge && !was_joined {
         bail!("{name} is not a member, so nothing was changed\nCheck the name, or join it again to purge it.");
-    } else if options.purge && membership.registered.as_ref().is_some_and(is_paused) {
-        bail!(
-            "{name} is paused, so nothing was changed\nRemove the annotation {PAUSED_ANNOTATION}, or leave out --purge."
-        );
+    } else if options.purge {
+        refuse_paused(membership.registered.as_ref())?;
     }
 
     let found = match membership.connect(&kubeconfig).await {
@@ -76,9 +73,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     };
 
     let purge = match member.as_ref().filter(|_| options.purge) {
-        Some(Departing { cluster, confirmed_id: Some(id), .. }) => {
-            Some(Purge::plan(&host, cluster, *id == host.id).await?)
-        }
+        Some(Departing { cluster, confirmed_id: Some(id), .. }) => Some(Purge::plan(&host, cluster, name, id).await?),
         _ if options.purge => bail!(
             "nothing was changed, because --purge needs a context that is known to lead to the member {name}\nName it \
              with --cluster-context, or leave out --purge."
@@ -86,7 +81,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         _ => None,
     };
     if let Some(purge) = purge.as_ref().filter(|_| !options.yes && !report.is_dry_run()) {
-        purge.confirm(name, options.report.output.is_none())?;
+        purge.confirm(options.report.output.is_none())?;
+        refuse_paused(host.cluster.get(&host.member_ref(name)).await?.as_ref())?;
     }
 
     if let Some(registered) = &membership.registered {
@@ -95,13 +91,13 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         }
         host.cluster.delete(&host.member_ref(name), &registered.uid().unwrap_or_default()).await?;
     }
-    let mut removed = Vec::new();
+    let (mut removed, mut deleted) = (Vec::new(), 0);
     if let Some(member) = &member {
         let outcome = remove_account(&membership, member, &mut removed).await;
         // An agent that is left would make the copies again.
         if let Some(purge) = &purge {
             outcome?;
-            purge.carry_out(&member.cluster).await?;
+            deleted = purge.carry_out().await?;
         } else {
             outcome.or_else(|error| forgive(error, options.force, &report))?;
         }
@@ -114,10 +110,22 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         outcome.or_else(|error| forgive(error, options.force, &report))?;
     }
     report.finish(&match purge {
-        Some(purge) => format!("Unjoined {name}, and deleted {} of its copies.", purge.len()),
+        Some(_) => format!("Unjoined {name}, and deleted {deleted} of its copies."),
         None if was_joined => format!("Unjoined {name}. Its copies stay where they are."),
         None => format!("{name} is not a member."),
     })
+}
+
+/// Nothing is purged from a member that is paused.
+fn refuse_paused(registered: Option<&KubeFedCluster>) -> Result<()> {
+    let is_paused =
+        |cluster: &&KubeFedCluster| is_set(cluster.annotations().get(PAUSED_ANNOTATION).map(String::as_str));
+    if let Some(name) = registered.filter(is_paused).map(ResourceExt::name_any) {
+        bail!(
+            "{name} is paused, so nothing was changed\nRemove the annotation {PAUSED_ANNOTATION}, or leave out --purge."
+        );
+    }
+    Ok(())
 }
 
 /// A failure in the member stops the command, unless it is forced.

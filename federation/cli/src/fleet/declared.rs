@@ -3,20 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
-use federation_crds::{
-    core::KubeFedCluster,
-    federated::{FederatedSpec, FederatedStatus},
-    marks::SYNC_FINALIZER,
-};
-use federation_manager::reading::{Declaration, Policy, Preference, Standing, by_age, read_member, unsynced_namespace};
+use federation_crds::{core::KubeFedCluster, federated::FederatedStatus};
+use federation_manager::reading::{Declaration, HostObject, Policy, Preference, by_age, read_member, surroundings};
 use federation_plan::{
-    Member, Placed, Problem, Reason,
-    guard::{Choice, Placer, Surroundings},
-    ledger::{Stored, decode_status},
-    limits::check_spread,
-    place,
+    Member, Target,
+    guard::Surroundings,
+    planner::{Plan, World, plan},
 };
-use federation_runtime::{Key, Meta, Resource, store::Parts};
+use federation_runtime::{Key, Meta, Resource};
 use futures::future::try_join_all;
 
 use super::{
@@ -40,22 +34,18 @@ pub struct Declared {
     pub policies: Objects,
 }
 
-/// One federated object.
+/// One federated object, with the inputs of its plan.
 pub struct Subject<'a> {
     pub type_: &'a Type,
     pub raw: &'a Raw,
+    pub key: Key,
     pub status: FederatedStatus,
-    pub standing: Standing,
-    /// The error freezes every copy.
-    pub plan: Result<Plan, Problem>,
-}
-
-pub struct Plan {
-    /// With any preference's split in it.
-    pub spec: FederatedSpec,
-    pub placer: Placer,
-    pub choice: Choice,
-    pub placed: BTreeMap<Arc<str>, Placed>,
+    object: HostObject,
+    target: Target,
+    namespace: Surroundings,
+    preference: Option<Preference>,
+    members: Vec<&'a Member>,
+    system_namespace: &'a str,
 }
 
 fn by_key(all: Vec<Raw>) -> Objects {
@@ -87,6 +77,19 @@ impl Declared {
         gates.into_iter().zip([declarations]).for_each(|(gates, all)| self.add(gates, all));
         self.preferences.extend(by_key(preferences));
         self.policies.extend(by_key(policies.unwrap_or_default()));
+        Ok(())
+    }
+
+    /// One object, with its namespace and its FederatedNamespace.
+    pub async fn read_object(&mut self, installation: &Installation, type_: &Type, key: &Key) -> Result<()> {
+        let reader = &installation.reader;
+        self.add(type_, Vec::from_iter(reader.get(&type_.resource(), key).await?));
+        let Some(name) = key.namespace() else { return Ok(()) };
+        if let Some(gates) = installation.namespace_type().filter(|_| !type_.is_namespace()) {
+            self.add(gates, Vec::from_iter(reader.get(&gates.resource(), &Key::new(Some(name), name)).await?));
+        }
+        let home = reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, name)).await?;
+        self.homes.extend(home.map(|home| (name.into(), home)));
         Ok(())
     }
 
@@ -138,39 +141,31 @@ impl Declared {
         self.objects.get(&type_.name)?.get(key)
     }
 
-    pub fn standing(&self, installation: &Installation, type_: &Type, key: &Key) -> Standing {
-        let Some(name) = key.namespace() else { return Standing { around: Surroundings::NONE, orphaned: false } };
+    pub fn surroundings(&self, installation: &Installation, type_: &Type, key: &Key) -> Surroundings {
+        let Some(name) = key.namespace() else { return Surroundings::NONE };
         let declared = installation.namespace_type().and_then(|gates| self.object(gates, &Key::new(Some(name), name)));
         let declared = declared.map(|raw| raw.decode(Declaration::decode));
-        Standing::of(
+        surroundings(
             installation.role_of(type_),
             declared.as_ref(),
             self.homes.get(name).map_or(&Meta::default(), |home| &home.meta),
         )
     }
 
-    pub fn subject<'a>(&self, installation: &Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {
-        let (key, parts) = (raw.meta.key(), Parts::of(&raw.json));
-        let (status, standing) =
-            (decode_status(parts.status().unwrap_or_default()), self.standing(installation, type_, &key));
-        let preference = self.preferences.get(&key).map(|raw| raw.decode(Preference::decode));
-        let plan = || {
-            if let Some(cause) =
-                type_.is_namespace().then(|| unsynced_namespace(&key, &installation.namespace)).flatten()
-            {
-                return Err(Problem::lasting(Reason::InvalidName, cause));
-            }
-            let (spec, placer) = Preference::schedule(preference.as_ref(), &type_.federated.kind, parts.spec())?;
-            let choice = Choice::of(&spec, placer, &status, raw.meta.generation)?;
-            let placed: BTreeMap<_, _> = {
-                let rule = place(choice.selection(), &standing.around.gate)?;
-                self.members.iter().map(|(name, member)| (name.clone(), rule(member))).collect()
-            };
-            let holders = self.members.values().filter(|member| placed[&member.name] == Placed::Yes);
-            check_spread(parts.spec().len(), &spec, choice.selection(), holders)?;
-            Ok(Plan { spec, placer, choice, placed })
-        };
-        Subject { type_, raw, plan: plan(), status, standing }
+    pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {
+        let (key, object) = (raw.meta.key(), raw.decode(HostObject::decode));
+        Subject {
+            type_,
+            raw,
+            status: object.status(),
+            object,
+            target: type_.rules(),
+            namespace: self.surroundings(installation, type_, &key),
+            preference: self.preferences.get(&key).map(|raw| raw.decode(Preference::decode)),
+            members: self.members.values().collect(),
+            system_namespace: &installation.namespace,
+            key,
+        }
     }
 
     /// The policy that releases the object.
@@ -184,9 +179,18 @@ impl Declared {
 }
 
 impl Subject<'_> {
-    pub fn stored(&self) -> Stored<'_> {
-        let meta = &self.raw.meta;
-        let has_finalizer = meta.finalizers.iter().any(|finalizer| finalizer == SYNC_FINALIZER);
-        Stored { status: &self.status, generation: meta.generation, deleting: meta.is_deleting(), has_finalizer }
+    /// The world with no rollout in it, in which every member gets the declared spec.
+    pub fn world(&self) -> World<'_> {
+        let schedule = self.preference.as_ref().map(|preference| &preference.claim);
+        World { schedule, ..World::new(&self.members, self.system_namespace, &self.namespace) }
+    }
+
+    pub fn plan(&self) -> Plan<'_> {
+        self.plan_in(self.world())
+    }
+
+    pub fn plan_in<'a>(&'a self, world: World<'a>) -> Plan<'a> {
+        let source = self.object.source(&self.key, &self.type_.federated.kind, &self.target);
+        plan(source, world, self.object.inventory(&self.status))
     }
 }

@@ -1,5 +1,7 @@
 //! Why one object is as it is in each member.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use federation_crds::{
     federated::{ClusterStatus, Drift, FederatedSpec, PatchOperation},
@@ -8,10 +10,11 @@ use federation_crds::{
 };
 use federation_manager::reading::read_revision;
 use federation_plan::{
-    Member, Placed, Renderer, grounds,
+    Member, Problem, Renderer,
     guard::Placer,
     ledger::decode_status,
-    rollout::{Grants, Library, Rules, Selected, Variants, needed},
+    planner::{Orders, Outcome, Phase, Plan, Rollout, World},
+    rollout::{Grants, Library, Rules, Selected, needed},
     shown,
     status::standing::Standing,
     value_for,
@@ -21,7 +24,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    declared::{Declared, Plan, Subject},
+    declared::Declared,
     installation::{Installation, Type},
     naming::no_such_object,
     reader::Raw,
@@ -78,8 +81,6 @@ struct Influences {
     shares: Vec<ClusterShare>,
     count_path: Option<String>,
     policy: Option<RolloutPolicy>,
-    /// `None` also if the revisions cannot be read.
-    variants: Option<Variants>,
 }
 
 pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Result<Explanation> {
@@ -102,7 +103,7 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
         declared.read_members(installation).await
     };
     let read = read.await;
-    let mut influences = explanation.read_influences(&declared, type_, &raw);
+    let influences = explanation.read_influences(&declared, type_, &raw);
     if let Err(error) = read {
         if refusal_code(&error) != Some(403) {
             return Err(error);
@@ -113,25 +114,23 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
             .push(format!("placement and manifests are left out: {}", cause.lines().next().unwrap_or_default()));
     } else {
         let subject = declared.subject(installation, type_, &raw);
-        if let (Ok(plan), Some(policy)) = (&subject.plan, &influences.policy) {
-            influences.variants = if_allowed(variants(installation, &declared, &raw, plan, policy, &influences).await)?;
+        let mut grants = None;
+        if let Some(policy) = &influences.policy {
+            grants = if_allowed(read_grants(installation, policy).await)?.map(Ok::<_, Problem>);
             let unread = "you may not read the revisions, so the manifests are those at the end of the rollout";
-            explanation.notes.extend(influences.variants.is_none().then(|| unread.into()));
+            explanation.notes.extend(grants.is_none().then(|| unread.into()));
         }
-        explanation.add_plan(&declared, &subject, &influences);
+        let (spec, count_path) = (Parts::of(&raw.json).spec().into(), influences.count_path.clone());
+        let object =
+            &Selected { uid: raw.meta.uid.clone(), name: raw.meta.name.clone(), spec, released: None, count_path };
+        let rollout = grants.as_ref().map(|grants| Rollout { grants, object });
+        explanation.add_plan(&subject.plan_in(World { rollout, ..subject.world() }), &influences);
     }
     explanation.clusters.iter_mut().for_each(|account| account.add_influences(&influences));
     Ok(explanation)
 }
 
-async fn variants(
-    installation: &Installation,
-    declared: &Declared,
-    raw: &Raw,
-    plan: &Plan,
-    policy: &RolloutPolicy,
-    influences: &Influences,
-) -> Result<Variants> {
+async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Result<Arc<Grants>> {
     let (status, uid) = (policy.status.clone().unwrap_or_default(), policy.metadata.uid.as_deref().unwrap_or_default());
     let (reader, needed, mut revisions) = (&installation.reader, needed(&status), Vec::new());
     for record in status.revisions.iter().filter(|record| needed.contains(&record.number)) {
@@ -147,10 +146,7 @@ async fn variants(
         Rules::of(&policy.spec, false).ok(),
         library,
     );
-    let (spec, count_path) = (Parts::of(&raw.json).spec().into(), influences.count_path.clone());
-    let object = Selected { uid: raw.meta.uid.clone(), name: raw.meta.name.clone(), spec, released: None, count_path };
-    let holders = declared.members.values().filter(|member| plan.placed[&member.name] == Placed::Yes);
-    Ok(grants.variants(&object, (&plan.spec, plan.choice.selection()), holders))
+    Ok(grants.into())
 }
 
 impl Explanation {
@@ -202,61 +198,46 @@ impl Explanation {
         influences
     }
 
-    fn add_plan(&mut self, declared: &Declared, subject: &Subject<'_>, influences: &Influences) {
-        let unlisted = |name: &&std::sync::Arc<str>| self.clusters.iter().all(|account| *account.name != ***name);
-        let new: Vec<_> = declared
-            .members
-            .keys()
-            .filter(unlisted)
-            .map(|name| Account { name: name.to_string(), ..Account::default() })
-            .collect();
+    fn add_plan(&mut self, plan: &Plan<'_>, influences: &Influences) {
+        let names = plan.world.members.iter().map(|member| &*member.name);
+        let unlisted = names.filter(|name| self.clusters.iter().all(|account| account.name != *name));
+        let new: Vec<_> = unlisted.map(|name| Account { name: name.into(), ..Account::default() }).collect();
         self.clusters.extend(new);
         self.clusters.sort_by(|one, other| one.name.cmp(&other.name));
-        let plan = match &subject.plan {
-            Ok(plan) => plan,
-            Err(problem) => return self.frozen_because = Some(problem.message.clone()),
-        };
+        self.notes.extend(plan.source.options.unknown.as_deref().map(String::from));
+        match &plan.phase {
+            Phase::Unusable(problem) => return self.frozen_because = Some(problem.message.clone()),
+            Phase::BoundsOnly(bounds) => return self.frozen_because = Some(bounds.remark.clone()),
+            Phase::Deleting | Phase::Placed(_) => {}
+        }
+        let mut orders = Orders::new(plan, plan.mark("".into()));
         for account in &mut self.clusters {
-            let Some(member) = declared.members.get(&*account.name) else {
+            let Some(planned) = plan.member(&account.name) else {
                 (account.chosen, account.because) = (Some(false), "no KubeFedCluster has this name".into());
                 continue;
             };
-            let (placed, is_deleting) = (plan.placed[&member.name], subject.raw.meta.is_deleting());
-            account.chosen = Some(placed == Placed::Yes && !is_deleting);
-            account.because = match is_deleting {
-                true => "the object is being deleted".into(),
-                false => grounds(
-                    placed,
-                    (&plan.spec, plan.choice.selection(), plan.placer),
-                    &subject.standing.around.gate,
-                    member,
-                ),
+            (account.chosen, account.because) = (Some(planned.outcome != Outcome::Absent), plan.because(planned));
+            let Some(placement) = plan.placement().filter(|_| planned.outcome != Outcome::Absent) else { continue };
+            let variants = placement.variants.as_ref();
+            let Some(spec) = variants.map_or(Some(&placement.spec), |it| it.spec_of(&account.name, &placement.spec))
+            else {
+                account.no_manifest_because = Some("its revision lacks this object".into());
+                continue;
             };
-            if account.chosen == Some(true) {
-                match influences.variants.as_ref().map_or(Some(&plan.spec), |it| it.spec_of(&member.name, &plan.spec)) {
-                    Some(spec) => account.add_rendering(
-                        subject,
-                        spec,
-                        member,
-                        influences.count_path.as_deref().filter(|_| plan.placer != Placer::Owner),
-                    ),
-                    None => account.no_manifest_because = Some("its revision lacks this object".into()),
-                }
+            let count_path = influences.count_path.as_deref().filter(|_| placement.choice.placer() != Placer::Owner);
+            account.add_overrides(plan, spec, planned.member, count_path);
+            match orders.render(planned) {
+                Ok(manifest) => account.manifest = Some(shown::alone(plan.source.target, manifest.to_value())),
+                Err(problem) => account.no_manifest_because = Some(problem.cause().into()),
             }
         }
     }
 }
 
 impl Account {
-    fn add_rendering(
-        &mut self,
-        subject: &Subject<'_>,
-        spec: &FederatedSpec,
-        member: &Member,
-        count_path: Option<&str>,
-    ) {
-        let (target, copy) = (subject.type_.rules(), subject.type_.copy_key(&subject.raw.meta.key()));
-        let mut renderer = Renderer::new(&target, copy.namespace(), copy.name(), spec);
+    fn add_overrides(&mut self, plan: &Plan<'_>, spec: &FederatedSpec, member: &Member, count_path: Option<&str>) {
+        let target = plan.source.target;
+        let renderer = Renderer::new(target, plan.source.copy_namespace(), plan.source.name, spec);
         let setting = |(index, operation): (usize, &PatchOperation)| {
             let is_named = spec.overrides.iter().flatten().nth(index).is_some_and(|entry| entry.cluster_name.is_some());
             let value =
@@ -272,10 +253,6 @@ impl Account {
             }
         };
         self.overrides = renderer.overrides_of(member).into_iter().map(setting).collect();
-        match renderer.render(member) {
-            Ok(manifest) => self.manifest = Some(shown::alone(&target, manifest.to_value())),
-            Err(problem) => self.no_manifest_because = Some(problem.message),
-        }
     }
 
     fn add_influences(&mut self, influences: &Influences) {

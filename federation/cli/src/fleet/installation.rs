@@ -126,6 +126,10 @@ impl Installation {
         format!("the host has no namespace {name:?}.{}", suggestion(name, known))
     }
 
+    pub fn federation_id(&self) -> &str {
+        self.settings.federation_id.as_deref().unwrap_or_default()
+    }
+
     pub fn confined_to(&self) -> Option<&str> {
         (self.settings.scope == Scope::Namespaced).then_some(&self.namespace)
     }

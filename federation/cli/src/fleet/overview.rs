@@ -274,6 +274,7 @@ impl ObjectRow {
             clusters: status.clusters.iter().map(copy).collect(),
             held: holds::held_copies(
                 &type_.target,
+                &type_.federated,
                 &meta.key(),
                 (&meta.uid, meta.generation),
                 &status,

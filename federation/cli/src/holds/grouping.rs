@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use federation_plan::{
     Digest,
     guard::{Action, Answer, Cause, Causes},
+    without_remedy,
 };
 use serde::Serialize;
 
@@ -32,6 +33,9 @@ pub struct HeldCopy {
     pub ticket: String,
     #[serde(skip)]
     pub answer: Option<Answer>,
+    /// The command with which the object's editor can go ahead, for a hold that the object's own edit caused.
+    #[serde(rename = "editorCommand", skip_serializing_if = "Option::is_none")]
+    pub editor_command: Option<String>,
 }
 
 impl HeldCopy {
@@ -82,6 +86,9 @@ pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
     for copy in copies {
         let scope = match copy.causes {
             causes if !causes.among(PARTICULAR).is_empty() => Some(copy.to_string()),
+            // Each slip has its own words, except that what is in a namespace shares those of the FederatedNamespace.
+            _ if copy.editor_command.is_some() && !copy.is_namespace => Some(copy.to_string()),
+            causes if causes.has(Cause::PreferenceDeleted) => Some(copy.to_string()),
             causes if MEMBER_WIDE.covers(causes) => None,
             _ => copy.home().map(Into::into),
         };
@@ -98,7 +105,7 @@ pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
             member,
             action: action.as_str(),
             causes: causes.names(),
-            message: message.trim_end_matches("; see `federation holds`").into(),
+            message: without_remedy(message).into(),
             answer: answer.map(Answer::key),
             copies,
         }
@@ -122,6 +129,7 @@ mod tests {
             message: String::new(),
             ticket: format!("{member}{namespace}{name}"),
             answer: None,
+            editor_command: None,
         }
     }
 

@@ -4,9 +4,9 @@ pub mod approvals;
 mod grouping;
 
 use anyhow::{Result, bail};
-use federation_crds::{core::ApiResource, federated::FederatedStatus};
+use federation_crds::{core::ApiResource, federated::FederatedStatus, marks::APPROVE_ANNOTATION};
 use federation_plan::{
-    guard::{Action, Approvals, Causes, ticket},
+    guard::{Action, Approvals, Causes, HeldObject, ticket},
     status::holds,
 };
 use federation_runtime::Key;
@@ -50,7 +50,7 @@ pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
                 status.clusters.iter().filter_map(|it| Some(ticket(object.0, object.1, &it.name, it.hold.as_ref()?)));
             found.open_tickets.extend(open);
             let key = Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
-            found.waiting.extend(held_copies(target, &key, object, &status, approvals));
+            found.waiting.extend(held_copies(target, federated, &key, object, &status, approvals));
         }
     }
     Ok(found)
@@ -59,6 +59,7 @@ pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
 /// What waits of one object, given its UID and generation.
 pub fn held_copies(
     target: &ApiResource,
+    federated: &ApiResource,
     key: &Key,
     (uid, generation): (&str, i64),
     status: &FederatedStatus,
@@ -68,7 +69,13 @@ pub fn held_copies(
     let current = holds(status).filter(|_| status.observed_generation == Some(generation));
     let copies = current.filter_map(|(entry, hold)| {
         let ticket = ticket(uid, generation, &entry.name, hold);
+        let editor_command = HeldObject { uid, generation, status, approve: None }.is_own(hold).then(|| {
+            let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
+            let object = format!("{} {}{namespace}", federated.qualified_name(), key.name());
+            format!("kubectl annotate --overwrite {object} {APPROVE_ANNOTATION}={}", hold.id)
+        });
         Some(HeldCopy {
+            editor_command,
             kind: target.kind.clone(),
             namespace: key.namespace().filter(|_| target.is_namespaced()).map(Into::into),
             name: key.name().into(),

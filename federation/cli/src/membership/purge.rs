@@ -1,176 +1,256 @@
 //! Removes a departing member's copies.
+//!
+//! Each passes the same review as a removal by the manager, and passes it twice: to be listed for the person who is
+//! asked, and on fresh reads just before it is deleted. Nobody can approve a removal once the member has left, so what
+//! would be held stays.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::BTreeMap,
     io::{IsTerminal, stdin},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use federation_crds::{
-    core::{FederatedTypeConfig, FederatedTypeConfigSpec},
-    marks::{ORPHAN_ANNOTATION, PAUSED_ANNOTATION, PROTECT_ANNOTATION, is_set},
-};
-use federation_deliver::{Answer, Connection, Member, PushMember, Query};
+use federation_deliver::{Answer, Connection, Member as _, PushMember, Query};
 use federation_plan::{
-    CopyRecord, Source, Target,
-    guard::{Claimant, reason_to_spare},
+    CopyRecord, Member,
+    gate::Removal,
+    guard::{Action, Approvals, Fact, Findings},
+    ledger::Ledger,
     ownership::Integrity,
+    planner::{Facts, Orders, Plan, Review, World, review_removal},
+    step::{Policy, Seen, Step, next_step},
 };
-use federation_runtime::REQUEST_DEADLINE;
-use kube::ResourceExt;
+use federation_runtime::{Key, REQUEST_DEADLINE};
 
 use crate::{
-    cluster::{Cluster, Head},
+    cluster::{Cluster, Deletion, Head},
+    fleet::{
+        declared::Declared,
+        installation::{Installation, Type},
+        reader::Reader,
+    },
+    holds::approvals::Stored,
     host::Host,
     object::ObjectRef,
     output,
-    types::{self, object_ref},
+    types::object_ref,
 };
 
-/// The copies to delete, with their UIDs. Those that contain others come last.
-pub struct Purge(Vec<(ObjectRef, String)>);
+/// How often a copy that keeps changing is reviewed before it is left.
+const TRIES: usize = 5;
 
-struct Candidate {
-    object: ObjectRef,
-    uid: String,
-    target: Target,
-    spared_because: Option<String>,
+/// The copies that were listed for deletion. Those that contain others come last.
+pub struct Purge<'a> {
+    host: &'a Host<'a>,
+    cluster: &'a Cluster<'a>,
+    installation: Installation,
+    member: Member,
+    is_host: bool,
+    doomed: Vec<Doomed>,
 }
 
-impl Purge {
-    /// Works out what goes, and says so. It changes nothing.
-    pub async fn plan(host: &Host<'_>, member: &Cluster<'_>, is_host: bool) -> Result<Self> {
-        let id: Arc<str> = host.settings.federation_id.as_deref().unwrap_or_default().into();
-        let configs = types::configs(&host.cluster, Some(&host.namespace)).await?;
-        let mut sheltered = HashSet::new();
-        let gates = configs.iter().filter(|config| config.name_any() == FederatedTypeConfig::NAMESPACES);
-        for config in gates.filter(|_| host.confined_to().is_none()) {
-            let all: Vec<Head> = host.cluster.list_all(&(&config.spec.federated_type).into(), None).await?;
-            sheltered.extend(all.iter().filter(|head| is_sheltered(head)).map(|head| head.name().to_owned()));
-        }
-        let mut candidates = Vec::new();
-        for config in configs.iter().filter(|it| host.confined_to().is_none() || it.spec.target_type.is_namespaced()) {
-            candidates.extend(copies_of(host, member, &id, &config.spec, &sheltered).await?);
-        }
-        candidates.sort_by_key(|candidate| !candidate.target.may_be_recreated());
+struct Doomed {
+    type_: Arc<Type>,
+    object: ObjectRef,
+    uid: String,
+}
 
-        let connection = Connection::over(member.api());
-        let asked = PushMember::new(&connection);
-        let judged: Vec<String> = configs.iter().map(|config| config.spec.target_type.qualified_name()).collect();
-        let (mut doomed, mut occupied) = (Vec::new(), HashSet::new());
-        for Candidate { object, uid, target, mut spared_because } in candidates {
-            if target.is_namespace() && spared_because.is_none() {
-                let leftovers = async || {
-                    connection
-                        .leftovers(&object.name, &judged)
-                        .await
-                        .map_err(|error| member.explain(&format!("look into {object}"), &error, false))
-                };
-                if is_host {
-                    spared_because = Some("it is the host's own".into());
-                } else if occupied.contains(&object.name) || !leftovers().await?.is_empty() {
-                    spared_because = Some("it holds copies that stay".into());
+/// What the host says of the copies under review.
+struct Evidence<'a> {
+    declared: &'a Declared,
+    approvals: &'a Approvals,
+    /// While the copies are only being listed: by namespace, one that is to stay. All others count as gone.
+    staying: Option<&'a BTreeMap<String, String>>,
+}
+
+#[derive(PartialEq)]
+enum Fate {
+    Goes,
+    /// The words say why.
+    Stays(String),
+}
+
+impl<'a> Purge<'a> {
+    /// Works out what goes from the member of this name, and says so. It changes nothing.
+    pub async fn plan(host: &'a Host<'a>, cluster: &'a Cluster<'a>, name: &str, cluster_id: &str) -> Result<Self> {
+        let installation = Installation::read(Reader::new(&host.cluster), &host.namespace).await?;
+        let (mut declared, scope) = (Declared::default(), host.confined_to());
+        declared.read_surroundings(&installation, scope).await?;
+        if let Some(denied) = declared.read_objects(&installation, &installation.types, scope).await?.first() {
+            bail!("nothing was changed, because you may not list {denied}, which say what must stay");
+        }
+        let approvals = &Stored::read(host).await?.approvals();
+        let member = Member { name: name.into(), ..Member::default() };
+        let mut purge =
+            Self { host, cluster, installation, member, is_host: cluster_id == host.id, doomed: Vec::new() };
+
+        let (mut types, mut staying) = (purge.installation.types.clone(), BTreeMap::new());
+        types.sort_by_key(|type_| !type_.rules().may_be_recreated());
+        for type_ in types {
+            for copy in cluster.list_all::<Head>(&(&type_.target).into(), scope).await? {
+                let record = purge.record(&copy);
+                if !record.is_ours() || record.terminating {
+                    continue;
                 }
-            }
-            let query = Query::occupants(&target, &object.name, &id);
-            if let Some(query) = query.filter(|_| spared_because.is_none() && host.settings.deletion_guard.is_enabled())
-            {
-                let attempt = format!("look into {object}");
-                spared_because = match asked.query(query, REQUEST_DEADLINE).await {
-                    Ok(Answer::Occupants(names)) => {
-                        (!names.is_empty()).then(|| format!("it holds {}", names.join(", ")))
-                    }
-                    Ok(_) => bail!("cannot {attempt}: the answer does not fit the question"),
-                    Err(error) => return Err(member.explain(&attempt, &error, false)),
-                };
-            }
-            let (context, whole) = (member.name(), if target.is_namespace() { ", with all that is in it" } else { "" });
-            match spared_because {
-                Some(cause) => {
-                    member.report.note(format!("{context}: {object} stays, because {cause}"));
-                    occupied.extend(object.namespace);
-                }
-                None => {
-                    member.report.note(format!("{context}: {object} will be deleted{whole}"));
-                    doomed.push((object, uid));
+                let object = object_ref(&type_.target, copy.metadata.namespace.as_deref(), copy.name());
+                let evidence = Evidence { declared: &declared, approvals, staying: Some(&staying) };
+                if let Fate::Stays(cause) = purge.review(&evidence, &type_, &object, record).await? {
+                    purge.note_stays(&object, &cause);
+                    staying.extend(object.namespace.clone().map(|namespace| (namespace, object.to_string())));
+                } else {
+                    let whole = if type_.is_namespace() { ", with all that is in it" } else { "" };
+                    cluster.report.note(format!("{}: {object} will be deleted{whole}", cluster.name()));
+                    purge.doomed.push(Doomed { type_: type_.clone(), object, uid: copy.uid().into() });
                 }
             }
         }
-        Ok(Self(doomed))
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
+        Ok(purge)
     }
 
     /// Asks a person. `is_shown`: the report has listed the copies already.
-    pub fn confirm(&self, name: &str, is_shown: bool) -> Result<()> {
-        if self.0.is_empty() {
+    pub fn confirm(&self, is_shown: bool) -> Result<()> {
+        let (name, count) = (&*self.member.name, self.doomed.len());
+        if count == 0 {
             return Ok(());
         }
-        self.0
-            .iter()
-            .filter(|_| !is_shown)
-            .for_each(|(object, _)| output::note(format_args!("{object} will be deleted")));
+        for Doomed { object, .. } in self.doomed.iter().filter(|_| !is_shown) {
+            output::note(format_args!("{object} will be deleted"));
+        }
         if !stdin().is_terminal() {
             bail!(
-                "nothing was changed, because there is no terminal to ask on\nTo delete these {} copies, add --yes.",
-                self.len()
+                "nothing was changed, because there is no terminal to ask on\nTo delete these {count} copies, add --yes."
             );
         }
-        output::note(format_args!("To delete these {} copies, type the member's name, {name}:", self.len()));
+        output::note(format_args!("To delete these {count} copies, type the member's name, {name}:"));
         let mut typed = String::new();
         stdin().read_line(&mut typed).context("cannot read the answer")?;
         (typed.trim() == name).then_some(()).ok_or_else(|| anyhow!("that is not {name:?}, so nothing was changed"))
     }
 
-    pub async fn carry_out(&self, member: &Cluster<'_>) -> Result<()> {
-        for (object, uid) in &self.0 {
-            member.delete(object, uid).await?;
-        }
-        Ok(())
-    }
-}
-
-fn is_sheltered(federated: &Head) -> bool {
-    [PROTECT_ANNOTATION, PAUSED_ANNOTATION, ORPHAN_ANNOTATION].iter().any(|key| is_set(federated.annotation(key)))
-}
-
-async fn copies_of(
-    host: &Host<'_>,
-    member: &Cluster<'_>,
-    id: &Arc<str>,
-    spec: &FederatedTypeConfigSpec,
-    sheltered: &HashSet<String>,
-) -> Result<Vec<Candidate>> {
-    let kind = &spec.target_type;
-    let target = Target::new(&kind.group, &kind.version, &kind.kind);
-    let mut claimants = HashMap::new();
-    if spec.propagation.is_enabled() {
-        for head in host.cluster.list_all::<Head>(&(&spec.federated_type).into(), host.confined_to()).await? {
-            let namespace = head.metadata.namespace.as_deref();
-            if target.is_namespace() && namespace != Some(head.name()) {
-                continue;
+    /// Deletes those of the listed copies that pass the review again, and returns their number.
+    pub async fn carry_out(&self) -> Result<usize> {
+        let (approvals, mut deleted) = (Stored::read(self.host).await?.approvals(), 0);
+        for doomed in &self.doomed {
+            match self.delete(doomed, &approvals).await? {
+                Fate::Goes => deleted += 1,
+                Fate::Stays(cause) => self.note_stays(&doomed.object, &cause),
             }
-            let claimant = Claimant {
-                source: Source::new(id.clone(), head.uid(), head.metadata.generation.unwrap_or_default()).into(),
-                is_sheltered: is_sheltered(&head) || namespace.is_some_and(|name| sheltered.contains(name)),
-            };
-            claimants.insert(object_ref(kind, namespace, head.name()).to_string(), claimant);
+        }
+        Ok(deleted)
+    }
+
+    async fn delete(&self, Doomed { type_, object, uid }: &Doomed, approvals: &Approvals) -> Result<Fate> {
+        if self.cluster.report.is_dry_run() {
+            return self.cluster.delete(object, uid).await.map(|()| Fate::Goes);
+        }
+        for _ in 0..TRIES {
+            let Some(copy) = self.cluster.get::<Head>(object).await? else { return Ok(Fate::Goes) };
+            let record = self.record(&copy);
+            if copy.uid() != uid {
+                return Ok(Fate::Stays("it is not the object that was listed".into()));
+            } else if record.terminating {
+                return Ok(Fate::Goes);
+            }
+            let mut declared = Declared::default();
+            declared.read_object(&self.installation, type_, &federated_key(type_, object)).await?;
+            let fate =
+                self.review(&Evidence { declared: &declared, approvals, staying: None }, type_, object, record).await?;
+            if fate != Fate::Goes || self.cluster.delete_unchanged(object, &copy).await? == Deletion::Done {
+                return Ok(fate);
+            }
+        }
+        Ok(Fate::Stays("it kept changing".into()))
+    }
+
+    async fn review(
+        &self,
+        evidence: &Evidence<'_>,
+        type_: &Type,
+        object: &ObjectRef,
+        copy: CopyRecord,
+    ) -> Result<Fate> {
+        let stays = |cause: &str| Ok(Fate::Stays(cause.into()));
+        let Some(raw) = evidence.declared.object(type_, &federated_key(type_, object)) else {
+            return stays("it has no federated object");
+        };
+        let (subject, members) = (evidence.declared.subject(&self.installation, type_, raw), &[&self.member]);
+        // A purge takes the copy wherever a preference would have placed it.
+        let world = World {
+            members,
+            schedule: None,
+            approvals: evidence.approvals,
+            purged: Some(&self.member.name),
+            ..subject.world()
+        };
+        let plan = subject.plan_in(world);
+        let findings = Findings { is_settled: true, ..Findings::default() };
+        let mut facts = Facts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
+        let removal = loop {
+            match review_removal(&plan, &self.member.name, Action::Remove, &facts) {
+                Review::Need(Fact::Count(_)) => return stays("it is among those that its namespace's deletion takes"),
+                Review::Need(fact) => {
+                    facts.findings.add_names(&fact, self.look_up(evidence, &plan, object, &fact).await?)
+                }
+                Review::Refuse(problem) => return stays(problem.cause()),
+                Review::Permit(Removal::Release) => {
+                    return stays("it, or its namespace, is paused or marked to be kept");
+                }
+                Review::Permit(removal) => break removal,
+            }
+        };
+        let orders = Orders::new(&plan, plan.mark(self.installation.federation_id().into()));
+        let Some(mut order) = orders.absent(&self.member, Ledger::Listed) else {
+            return stays("it was not placed here");
+        };
+        order.grant(removal);
+        let policy = Policy { adopt: false, host_namespaces: self.is_host && type_.is_namespace(), marked_only: false };
+        match next_step(&order, &Seen::Present(copy), policy) {
+            Step::Delete => Ok(Fate::Goes),
+            Step::Blocked(problem) => stays(problem.cause()),
+            Step::Release => stays("it is the host's own"),
+            _ => stays("it is no longer managed by this federation"),
         }
     }
-    let mut candidates = Vec::new();
-    for Head { metadata } in member.list_all(&kind.into(), host.confined_to()).await? {
-        let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
-        let (uid, terminating) = (metadata.uid.unwrap_or_default(), metadata.deletion_timestamp.is_some());
-        let copy = CopyRecord::read(id, &uid, &labels, &annotations, terminating, Integrity::Drifted { by: None });
-        if copy.is_ours() && !terminating {
-            let object = object_ref(kind, metadata.namespace.as_deref(), &metadata.name.unwrap_or_default());
-            let spared =
-                reason_to_spare(&host.settings.deletion_guard, &target, &copy, claimants.get(&object.to_string()));
-            candidates.push(Candidate { object, uid, target: target.clone(), spared_because: spared.map(Into::into) });
+
+    async fn look_up(
+        &self,
+        evidence: &Evidence<'_>,
+        plan: &Plan<'_>,
+        object: &ObjectRef,
+        fact: &Fact,
+    ) -> Result<Vec<String>> {
+        let (connection, attempt) = (Connection::over(self.cluster.api()), format!("look into {object}"));
+        let explain = |error| self.cluster.explain(&attempt, &error, false);
+        if let (Fact::Leftovers, Some(staying)) = (fact, evidence.staying) {
+            let judged: Vec<String> = self.installation.types.iter().map(|type_| type_.name.clone()).collect();
+            let others = connection.leftovers(&object.name, &judged).await.map_err(explain)?;
+            return Ok(staying.get(&object.name).cloned().into_iter().chain(others).collect());
+        }
+        // Whatever is inside a Namespace and has not gone before it is among the leftovers.
+        let Some(query) = Query::of_fact(fact, plan.source.target, &object.name, self.installation.federation_id())
+        else {
+            return Ok(Vec::new());
+        };
+        match PushMember::new(&connection).query(query, REQUEST_DEADLINE).await.map_err(explain)? {
+            Answer::Occupants(names) => Ok(names),
+            _ => bail!("cannot {attempt}: the answer does not fit the question"),
         }
     }
-    Ok(candidates)
+
+    fn record(&self, copy: &Head) -> CopyRecord {
+        let (metadata, none) = (&copy.metadata, BTreeMap::new());
+        let [labels, annotations] = [&metadata.labels, &metadata.annotations].map(|it| it.as_ref().unwrap_or(&none));
+        let (federation, terminating) = (self.installation.federation_id(), metadata.deletion_timestamp.is_some());
+        CopyRecord::read(federation, copy.uid(), labels, annotations, terminating, Integrity::Drifted { by: None })
+    }
+
+    fn note_stays(&self, object: &ObjectRef, cause: &str) {
+        self.cluster.report.note(format!("{}: {object} stays: {cause}", self.cluster.name()));
+    }
+}
+
+/// The key of the federated object that a copy comes from.
+fn federated_key(type_: &Type, copy: &ObjectRef) -> Key {
+    Key::new(if type_.is_namespace() { Some(&copy.name) } else { copy.namespace.as_deref() }, &copy.name)
 }

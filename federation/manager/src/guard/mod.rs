@@ -1,12 +1,17 @@
-//! What the sync controllers of all types share for the deletion guard: the approvals, and the count of a batch.
+//! What the sync controllers of all types share for the deletion guard: the approvals, and fresh lists of the host.
 
-mod census;
+mod count;
+mod fresh;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use federation_plan::guard::{Approvals, Batch, Size, Tally, approval_selector};
+use federation_plan::{
+    Member,
+    guard::{Approvals, Size, approval_selector},
+    index::{Group, Index},
+};
 use federation_runtime::{
-    Meta, Resource, Version,
+    ApiError, Meta, Resource, Version,
     store::{Store, mirror},
     watch::Query,
 };
@@ -15,15 +20,49 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
+pub(crate) use self::fresh::FreshRead;
 use crate::{host::Host, types::TypeConfig};
 
-/// How long a batch that was found too large is not counted again, so that each of its copies costs no census.
+/// How long a batch that was found too large is not counted again, so that each of its copies costs no lists.
 const LARGE_BATCH_LIFE: Duration = Duration::from_secs(10);
 
 /// The versions of the member and the FederatedNamespace on which a count depends.
-pub(crate) type Stamp = (Version, Version);
-/// The last census of one scope, and when it began.
-type LastCensus = tokio::sync::Mutex<Option<(Instant, Result<Arc<Tally>, String>)>>;
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Stamp {
+    pub member: Version,
+    pub namespace: Version,
+}
+
+/// The members as one list gave them, sorted by name, each with its resource version.
+pub(crate) struct Members(Vec<(Member, Version)>);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum ListError {
+    #[error("the FederatedTypeConfigs are not listed yet")]
+    TypesUnknown,
+    #[error("cannot list {resource}: {cause}")]
+    Failed { resource: String, cause: Arc<ApiError> },
+}
+
+type FreshList<T> = FreshRead<Result<Arc<T>, ListError>>;
+
+/// A batch that was found too large.
+struct LargeBatch {
+    stamp: Stamp,
+    counted: Instant,
+    size: Size,
+}
+
+impl Members {
+    pub fn all(&self) -> Vec<&Member> {
+        self.0.iter().map(|(member, _)| member).collect()
+    }
+
+    pub fn version_of(&self, name: &str) -> Version {
+        let found = self.0.binary_search_by(|(member, _)| (*member.name).cmp(name));
+        found.map(|at| self.0[at].1).unwrap_or_default()
+    }
+}
 
 pub(crate) struct Guard {
     host: Arc<Host>,
@@ -31,9 +70,10 @@ pub(crate) struct Guard {
     honours_splits: bool,
     /// Empty until they are listed, which only holds more.
     pub approvals: watch::Receiver<Arc<Approvals>>,
+    members: FreshList<Members>,
     /// By namespace, for as long as someone waits.
-    censuses: Mutex<HashMap<Option<Box<str>>, Arc<LastCensus>>>,
-    large: Mutex<HashMap<Batch, (Stamp, Instant, Size)>>,
+    indexes: Mutex<HashMap<Option<Box<str>>, Arc<FreshList<Index>>>>,
+    large: Mutex<HashMap<(Group, Box<str>), LargeBatch>>,
 }
 
 impl Guard {
@@ -56,40 +96,40 @@ impl Guard {
                 publish.send_replace(all.into());
             }
         };
-        let guard =
-            Self { host, configs, honours_splits, approvals, censuses: Mutex::default(), large: Mutex::default() };
+        let (members, indexes, large) = Default::default();
+        let guard = Self { host, configs, honours_splits, approvals, members, indexes, large };
         (guard.into(), futures::future::join(watch, merge).map(drop))
     }
 
+    /// The members, from a list that began after `asked`.
+    pub async fn members(&self, asked: Instant) -> Result<Arc<Members>, ListError> {
+        self.members.after(asked, async { self.list_members().await.map(Arc::new) }).await
+    }
+
     /// Only a count that began after `asked` can let a batch go. An earlier one can still hold it.
-    pub async fn size(&self, batch: Batch, stamp: Stamp, asked: Instant) -> Result<Size, String> {
-        if let Some((_, _, size)) =
-            self.large.lock().get(&batch).filter(|(known, at, _)| *known == stamp && at.elapsed() < LARGE_BATCH_LIFE)
-        {
-            return Ok(*size);
+    pub async fn size(&self, group: Group, member: &str, stamp: Stamp, asked: Instant) -> Result<Size, ListError> {
+        let (is_recent, batch) = (|it: &LargeBatch| it.counted.elapsed() < LARGE_BATCH_LIFE, (group, member.into()));
+        if let Some(known) = self.large.lock().get(&batch).filter(|known| known.stamp == stamp && is_recent(known)) {
+            return Ok(known.size);
         }
-        let size = self.tally(batch.namespace(), asked).await?.size(&batch);
+        let namespace = if let Group::Removal { namespace, .. } = &batch.0 { namespace.as_deref() } else { None };
+        let size = Size::of(&*self.index(namespace, asked).await?, &batch.0, member);
         let mut large = self.large.lock();
-        large.retain(|_, (_, at, _)| at.elapsed() < LARGE_BATCH_LIFE);
+        large.retain(|_, known| is_recent(known));
         if size.exceeds(&self.host.config.deletion_guard) {
-            large.insert(batch, (stamp, Instant::now(), size));
+            large.insert(batch, LargeBatch { stamp, counted: Instant::now(), size });
         }
         Ok(size)
     }
 
-    /// A census of one namespace or of all, which began after `asked`. Those who ask together share it.
-    pub async fn tally(&self, namespace: Option<&str>, asked: Instant) -> Result<Arc<Tally>, String> {
+    /// The index of one namespace or of all, from lists that began after `asked`.
+    pub async fn index(&self, namespace: Option<&str>, asked: Instant) -> Result<Arc<Index>, ListError> {
         let namespace = namespace.or(self.host.confined_to());
         let shared = {
-            let mut censuses = self.censuses.lock();
-            censuses.retain(|scope, shared| scope.as_deref() == namespace || Arc::strong_count(shared) > 1);
-            censuses.entry(namespace.map(Into::into)).or_default().clone()
+            let mut indexes = self.indexes.lock();
+            indexes.retain(|scope, shared| scope.as_deref() == namespace || Arc::strong_count(shared) > 1);
+            indexes.entry(namespace.map(Into::into)).or_default().clone()
         };
-        let mut last = shared.lock().await;
-        if let Some((_, tally)) = last.as_ref().filter(|(began, _)| *began > asked) {
-            return tally.clone();
-        }
-        let began = Instant::now();
-        last.insert((began, self.census(namespace).await.map(Arc::new))).1.clone()
+        shared.after(asked, async { self.count(namespace).await.map(Arc::new) }).await
     }
 }

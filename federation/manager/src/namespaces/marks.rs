@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::marks::{KEEP_CONTENTS_ANNOTATION, PROTECT_CONTENTS_ANNOTATION};
+use federation_plan::Options;
 use federation_runtime::{
     ApiError, Backoff, Key, Meta, Priority, Queue, Request,
     store::{Store, differences},
@@ -22,6 +23,11 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
+    /// Those that a FederatedNamespace with these options sets.
+    pub fn of(options: &Options) -> Self {
+        Self { orphan: options.orphan, protect: options.protection.is_some() }
+    }
+
     pub fn on(namespace: &Meta) -> Self {
         let has = |annotation| namespace.annotation(annotation) == Some("true");
         Self { orphan: has(KEEP_CONTENTS_ANNOTATION), protect: has(PROTECT_CONTENTS_ANNOTATION) }

@@ -1,11 +1,10 @@
 //! What a namespace and its FederatedNamespace mean for the objects inside.
 
 mod marks;
-mod standing;
+mod surroundings;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::marks::{ORPHAN_ANNOTATION, PROTECT_ANNOTATION, is_set};
 use federation_plan::{NamespaceGate, NamespaceLabels};
 use federation_runtime::{
     Key, Meta, Resource,
@@ -16,8 +15,11 @@ use futures::FutureExt;
 use tokio::sync::watch;
 
 pub(crate) use self::marks::Marks;
-pub use self::standing::{Declaration, Role, Standing};
-use crate::host::{Host, namespaces};
+pub use self::surroundings::{Declaration, Role, surroundings};
+use crate::{
+    federated::options_of,
+    host::{Host, namespaces},
+};
 
 /// The FederatedNamespaces of the host.
 #[derive(Clone)]
@@ -38,47 +40,34 @@ pub(crate) struct FederatedNamespace {
     pub marks: Marks,
     /// Those of the host's Namespace.
     pub labels: NamespaceLabels,
+    /// Its annotation `kubefed.io/approve`, which may end the holds on what is in the namespace.
+    approve: Option<Box<str>>,
 }
 
 impl FederatedNamespace {
     pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let (parts, options) = (Parts::of(object), options_of(&meta));
         Self {
-            gate: if meta.is_deleting() {
-                NamespaceGate::NotFederated
-            } else {
-                NamespaceGate::of(Parts::of(object).spec())
-            },
-            marks: Marks {
-                orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
-                protect: is_set(meta.annotation(PROTECT_ANNOTATION)),
-            },
+            gate: if meta.is_deleting() { NamespaceGate::NotFederated } else { NamespaceGate::of(parts.spec()) },
+            marks: Marks::of(&options),
             labels: None,
+            approve: options.approve,
         }
     }
 
     fn labelled(&self, labels: NamespaceLabels) -> Self {
-        Self { gate: self.gate.clone().labelled(labels.clone()), marks: self.marks, labels }
+        Self {
+            gate: self.gate.clone().labelled(labels.clone()),
+            marks: self.marks,
+            labels,
+            approve: self.approve.clone(),
+        }
     }
 }
 
 /// The FederatedNamespace that counts for a namespace. Any other in it is misnamed.
 pub(crate) fn key_for(namespace: &str) -> Key {
     Key::new(Some(namespace), namespace)
-}
-
-/// Namespaces that every cluster has for itself. A FederatedNamespace there only gates the objects inside.
-fn is_built_in(name: &str, system_namespace: &str) -> bool {
-    ["default", "kube-public", "kube-system", system_namespace].contains(&name)
-}
-
-/// Why the FederatedNamespace with this key has no copies, if it has none.
-pub fn unsynced_namespace(key: &Key, system_namespace: &str) -> Option<String> {
-    if *key != key_for(key.name()) {
-        let namespace = key.namespace().unwrap_or_default();
-        return Some(format!("a FederatedNamespace must be named {namespace:?}, like its namespace"));
-    }
-    is_built_in(key.name(), system_namespace)
-        .then(|| "this namespace is never synced; its placement gates the objects in it".into())
 }
 
 impl Namespaces {

@@ -14,12 +14,10 @@ use std::{
 };
 
 use federation_crds::core::Feature;
-use federation_crds::federated::FederatedSpec;
 use federation_crds::scheduling::{
     ReplicaSchedulingPreference, ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus,
 };
 use federation_plan::replicas::{Claim, Split};
-use federation_plan::{Problem, decode_spec, guard::Placer};
 use federation_runtime::{
     Backoff, Key, Limiter, Meta, Priority, Queue, Resource,
     store::{Contents, Object, differences, mirror_into},
@@ -53,7 +51,6 @@ type Stored = Object<ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenc
 #[derive(PartialEq)]
 pub struct Preference {
     pub claim: Claim,
-    follows_selector: bool,
     /// UID and generation, so that every edit shows as a change.
     revision: (String, i64),
 }
@@ -96,19 +93,8 @@ impl Preference {
         let Stored { meta, spec, status } = Stored::decode(meta, object);
         let follows_selector = spec.as_ref().is_ok_and(|spec| spec.intersect_with_cluster_selector);
         let target_kind = spec.map(|spec| spec.target_kind).unwrap_or_default();
-        let claim = Claim { target_kind, split: status.as_ref().and_then(Split::of) };
-        Self { claim, follows_selector, revision: (meta.uid, meta.generation) }
-    }
-
-    /// The spec by which an object of this kind is placed, and who has placed it.
-    pub fn schedule(this: Option<&Self>, kind: &str, spec: &str) -> Result<(FederatedSpec, Placer), Problem> {
-        let spec = decode_spec(spec)?;
-        match this.filter(|this| this.claim.concerns(kind)) {
-            Some(Self { claim, follows_selector, .. }) => {
-                Ok((claim.apply(kind, spec)?, Placer::Preference { follows_selector: *follows_selector }))
-            }
-            None => Ok((spec, Placer::Owner)),
-        }
+        let claim = Claim { target_kind, split: status.as_ref().and_then(Split::of), follows_selector };
+        Self { claim, revision: (meta.uid, meta.generation) }
     }
 }
 

@@ -5,8 +5,8 @@ use federation_plan::{
     NamespaceGate, Verdict, decode_spec,
     ledger::decode_status,
     replicas::{
-        Candidate, Count, Occasion, Preferences, Sight, Split, Standing, awaited, eligible, inherit, judge, schedule,
-        set_conditions, set_mirror_failure, summarise,
+        self, Candidate, Count, Occasion, Preferences, Round, Sight, Split, Standing, awaited, judge, schedule,
+        set_conditions, set_mirror_failure,
     },
 };
 use federation_runtime::{ApiError, Key, store::Parts};
@@ -78,22 +78,23 @@ impl Controller {
     /// Puts the next split into `status`, which is left alone on failure.
     async fn split(&self, key: &Key, stored: &Stored, status: &mut Status) -> Result<Scheduled, Halt> {
         let spec = stored.spec.as_ref().map_err(|cause| Verdict::stalled("InvalidSpec", cause))?;
-        let preferences = Preferences::of(spec)?;
+        // An invalid spec is reported before whatever else is missing.
+        Preferences::of(spec)?;
         let kind = self.workload_type(&spec.target_kind)?;
         let (workload, workload_status) = self.read_workload(&kind, key).await?;
         let roster = self.roster.lock().clone().ok_or(Halt::Early)?;
-        let members = roster.seats.values().map(|seat| &seat.registered.member);
-        let members = eligible(members, &workload.spec, spec.intersect_with_cluster_selector, &gate(&kind, key)?)?;
-        preferences.require_any(&members)?;
-        let seats: Vec<&Seat> = members.iter().filter_map(|member| roster.seats.get(&member.name)).collect();
+        let members: Vec<_> = roster.seats.values().map(|seat| &seat.registered.member).collect();
+        let (before, namespace) = (status.clone(), &gate(&kind, key)?);
+        let planned = replicas::Workload { spec: &workload.spec, status: &decode_status(&workload_status), namespace };
+        let round = Round::begin(spec, stored.meta.generation, &before, planned, &members)?;
+        let (preferences, occasion) = (&round.preferences, round.occasion);
+        let seats: Vec<&Seat> = round.eligible.iter().filter_map(|member| roster.seats.get(&member.name)).collect();
 
-        let known_path = Split::of(status)
-            .and(status.replicas_path.clone())
-            .filter(|_| status.target_kind.as_ref() == Some(&spec.target_kind));
-        let (occasion, path) = match known_path {
-            Some(path) if status.scheduled_generation == Some(stored.meta.generation) => (Occasion::Routine, path),
-            Some(path) => (Occasion::Edited, replicas_path(&self.host, &kind.target, &seats).await.unwrap_or(path)),
-            None => (Occasion::First, replicas_path(&self.host, &kind.target, &seats).await.map_err(Halt::Retry)?),
+        let look_up = || replicas_path(&self.host, &kind.target, &seats);
+        let path = match round.stored_path() {
+            Some(path) if occasion == Occasion::Routine => path.into(),
+            Some(path) => look_up().await.unwrap_or_else(|_| path.into()),
+            None => look_up().await.map_err(Halt::Retry)?,
         };
         let is_awaited =
             |seat: &&Seat| seat.standing == Standing::Probing && preferences.covers(&seat.registered.member.name);
@@ -101,10 +102,7 @@ impl Controller {
             // A first split that did not know what runs there could move it.
             return Err(Verdict::waiting("Pending", "waiting for the first health check of a member").into());
         }
-        let previous = match occasion {
-            Occasion::First => inherit(&workload.spec, &decode_status(&workload_status), &path, &members),
-            _ => status.clusters.clone(),
-        };
+        let previous = round.previous(&path);
 
         let candidates = join_all(seats.iter().map(|seat| async {
             let name = seat.registered.member.name.clone();
@@ -120,14 +118,14 @@ impl Controller {
             Candidate { name, standing: seat.standing, sight }
         }))
         .await;
-        let shares = schedule(&preferences, &key.to_string(), occasion, &previous, &candidates);
+        let shares = schedule(preferences, &key.to_string(), occasion, &previous, &candidates);
         if shares.is_empty() {
             let message = "no eligible member has been ready for availableDelay; their KubeFedClusters give the cause";
             return Err(Verdict::waiting("ClusterNotReady", message).into());
         }
 
         if let Some(name) =
-            awaited(&preferences, &previous, &shares, &candidates).filter(|_| occasion == Occasion::Edited)
+            awaited(preferences, &previous, &shares, &candidates).filter(|_| occasion == Occasion::Edited)
         {
             let message = format!("the edit needs {name}, and waits until that has been ready for availableDelay");
             return Err(Verdict::waiting("Pending", message).into());
@@ -142,11 +140,9 @@ impl Controller {
         let partly_known = candidates.iter().any(|each| each.standing == Standing::Probing)
             || candidates.iter().filter(is_up).any(|each| each.sight == Sight::Unasked);
         let is_news = occasion != Occasion::Routine || shares != previous || !partly_known;
-        let verdict = is_news.then(|| judge(&preferences, &shares, &candidates, roster.frozen));
+        let verdict = is_news.then(|| judge(preferences, &shares, &candidates, roster.frozen));
 
-        status.scheduled_generation = Some(stored.meta.generation);
-        status.target_kind = Some(spec.target_kind.clone());
-        (status.replicas_path, status.summary, status.clusters) = (Some(path), Some(summarise(&shares)), shares);
+        *status = round.finish(&path, &previous, shares)?;
         Ok(Scheduled { verdict, unsettled, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
     }
 

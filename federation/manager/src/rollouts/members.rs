@@ -1,9 +1,12 @@
 //! Sums up each member from what the sync controllers have found of its copies.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::rollout::RolloutPolicyStatus;
-use federation_plan::rollout::{Grants, Participant, Rules, Sight};
+use federation_plan::{
+    index::{Copies, Group, Index, IndexedCopy},
+    rollout::{Grants, Participant, Rules, Sight},
+};
 use federation_runtime::Key;
 
 use super::board::Entry;
@@ -27,23 +30,22 @@ pub(super) struct Outlook<'a> {
 
 impl Outlook<'_> {
     /// The members on which any of the objects is placed. `None` while one has not been heard of.
-    pub fn holders(&self, entries: &[&Entry]) -> Option<Participants> {
-        let mut sights = BTreeMap::<&str, Vec<(i64, &Sight)>>::new();
+    pub fn holders(&self, policy_uid: &str, entries: &[&Entry]) -> Option<Participants> {
+        let (mut index, group) = (Index::default(), Group::Rollout(policy_uid.into()));
         for entry in entries {
-            for (name, revision, sight) in &entry.findings.as_ref()?.members {
-                sights.entry(name).or_default().push((*revision, sight));
+            let (kind, name) = (&entry.type_name, &entry.posting.object.name);
+            for (member, revision, sight) in &entry.findings.as_ref()?.members {
+                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, sight });
             }
         }
-        let participant = |(name, sights): (&str, Vec<(i64, &Sight)>)| {
+        let participant = |(name, copies): (&Arc<str>, &Copies)| {
             let registered = self.fleet.get(&Key::new(None, name))?;
             let given = self.grants.revision_of(&registered.member);
-            let seen =
-                sights.into_iter().map(|(ordered, sight)| if ordered == given { sight } else { &Sight::Unknown });
             let is_passed_over = registered.member.paused && given != self.status.revision;
-            let sight = absence(registered, is_passed_over).or(seen.max().cloned())?;
-            Some((name.to_owned(), self.participant(registered, sight, is_passed_over)))
+            let sight = absence(registered, is_passed_over).or(copies.sight_at(given).cloned())?;
+            Some((name.to_string(), self.participant(registered, sight, is_passed_over)))
         };
-        Some(sights.into_iter().filter_map(participant).collect())
+        Some(index.members(&group).filter_map(participant).collect())
     }
 
     pub fn participant(&self, registered: &Registered, sight: Sight, excused: bool) -> Participant {

@@ -194,7 +194,7 @@ impl Controller {
         let unusable = own.iter().find_map(|entry| entry.findings.as_ref()?.failure.clone());
         Survey {
             intake,
-            members: outlook.holders(&own).filter(|_| is_whole || is_taking_in),
+            members: outlook.holders(&policy.uid, &own).filter(|_| is_whole || is_taking_in),
             blocked: unusable.or(is_taking_in.then(|| "an edit is being taken in".into())),
             can_return: objects.iter().any(|object| library.spec(object, status.stable_revision).is_some()),
             lacking: library.lacking(objects),

@@ -2,42 +2,35 @@
 
 use std::sync::Arc;
 
-use federation_crds::federated::FederatedSpec;
 use federation_plan::{
-    Manifest, NamespaceGate, Placed, Problem, Reason, Renderer, Selection, Source,
-    guard::{Action, Approvals, Cause, Causes, Choice, Placer},
+    NamespaceGate, Placed, Problem, Reason, Selection, Source,
+    guard::Surroundings,
     ledger::{Ledger, Stored},
-    limits::check_spread,
-    place,
-    rollout::{Release, StagedRenderer},
-    status::ChosenBy,
-    step::{History, Order, PausedOn, Replace, Terms},
+    planner::{MemberPlan, Orders, Outcome, Phase, Placement, Plan, Rollout, Why, World, plan},
+    rollout::Release,
+    status::{ChosenBy, Departure},
+    step::Order,
 };
 use federation_runtime::{Key, Priority};
 
 use super::{
     Controller, State,
     object::{Decision, Declared, Intent, Pair},
-    policies::Mandate,
 };
 use crate::{
-    namespaces::{Role, key_for, unsynced_namespace},
-    replicas::Preference,
+    namespaces::{Role, key_for},
     seats::{Seat, Seats},
 };
 
 /// One dispatch in progress.
 struct Dispatch<'a> {
     copy: &'a Key,
-    spec_bytes: usize,
     seats: &'a Seats,
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
     previous: Option<Vec<Pair>>,
     stored: Stored<'a>,
     /// No write of ours can still replace the stored status.
     is_stored_certain: bool,
-    approvals: &'a Approvals,
-    terms: Terms,
     /// The next member most likely gets the same.
     last_order: Option<Arc<Order>>,
     decision: Decision,
@@ -75,19 +68,15 @@ impl Controller {
         }
 
         let object = &tracked.object;
-        let Declared { uid, generation, deleting, terms, .. } = &object.declared;
-        let previous = tracked.decision.take().map(|decision| decision.pairs);
-        let has_finalizer = object.has_finalizer();
+        let Declared { uid, generation, deleting, options, .. } = &object.declared;
+        let stored = object.inventory(&status);
         let mut dispatch = Dispatch {
             copy: copy.as_ref().unwrap_or(key),
-            spec_bytes: object.declared.spec.len(),
             seats,
-            previous,
+            previous: tracked.decision.take().map(|decision| decision.pairs),
             is_stored_certain: tracked.unanswered != Some(object.version),
-            approvals,
-            terms: *terms,
             last_order: None,
-            stored: Stored { status: &status, generation: *generation, deleting: *deleting, has_finalizer },
+            stored,
             decision: Decision {
                 source: Arc::new(Source::new(self.host.federation_id.clone(), uid, *generation)),
                 priority,
@@ -95,6 +84,9 @@ impl Controller {
                 failure: None,
                 remark: None,
                 chosen_by: ChosenBy::Nothing,
+                baseline: None,
+                member_baselines: Vec::new(),
+                is_nowhere: false,
                 release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.policy.name()).into()),
                 pairs: Vec::new(),
                 lull: None,
@@ -102,40 +94,30 @@ impl Controller {
         };
 
         let home = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
-        let gate = &match self.role {
+        let namespace = &Surroundings::of(match self.role {
             Role::Gated => home.map_or(NamespaceGate::NotFederated, |home| home.gate.clone()),
             Role::Itself => NamespaceGate::Itself(home.and_then(|home| home.labels.clone())),
             Role::Ungated => NamespaceGate::Open,
+        });
+        let members: Vec<_> = seats.values().map(|seat| &seat.registered.member).collect();
+        let world = World {
+            schedule: preferences.get(key).map(|preference| &preference.claim),
+            rollout: mandate.as_ref().and_then(|it| Some(Rollout { grants: it.grants.as_ref()?, object: &it.object })),
+            approvals,
+            ..World::new(&members, &self.host.system_namespace, namespace)
         };
-        let scheduled_spec =
-            || Preference::schedule(preferences.get(key).map(Arc::as_ref), &self.federated_kind, &object.declared.spec);
+        let source = object.source(key, &self.federated_kind, &self.target);
 
-        let unsynced =
-            self.target.is_namespace().then(|| unsynced_namespace(key, &self.host.system_namespace)).flatten();
-        if let Some(cause) = unsynced {
-            match copy {
-                None => dispatch.fail(Problem::lasting(Reason::InvalidName, cause)),
-                Some(_) => dispatch.decision.remark = Some(cause.into()),
-            }
-        } else if !has_finalizer {
+        // No copy is written before the finalizer is there, and a FederatedNamespace that has no copies never gets one.
+        if !stored.has_finalizer && !source.has_no_copies(&self.host.system_namespace) {
             dispatch.decision.needs_finalizer = !deleting;
             dispatch.freeze();
-        } else if *deleting {
-            for seat in seats.values() {
-                // Whoever deletes an object means every copy of it.
-                let may_hold = dispatch.ledger_or_sighting(seat) != Ledger::Clear;
-                let ledger = if may_hold { Ledger::Listed } else { Ledger::Clear };
-                dispatch.vacate(seat, Intent::Vacate { denied: None, unplaced: false }, ledger);
-            }
         } else {
-            let planned = scheduled_spec()
-                .and_then(|(spec, placer)| self.order_members(&mut dispatch, &spec, placer, gate, mandate.as_ref()));
-            if let Err(problem) = planned {
-                dispatch.fail(problem);
-                dispatch.freeze();
-            } else if dispatch.decision.gives_spec_to_all() && terms.paused.is_none() {
+            let plan = plan(source, world, stored);
+            dispatch.follow(&plan);
+            if plan.placement().is_some() && dispatch.decision.gives_spec_to_all() && options.terms.paused.is_none() {
                 tracked.released = Some(object.declared.spec.clone());
-            } else if mandate.is_some_and(|mandate| mandate.is_in_a_revision()) {
+            } else if plan.placement().is_some() && mandate.as_ref().is_some_and(|it| it.is_in_a_revision()) {
                 tracked.released = None;
             }
         }
@@ -144,139 +126,83 @@ impl Controller {
         tracked.decided = true;
         self.settle.push(key.clone(), priority);
     }
-
-    /// Fails, if at all, before any member has an order.
-    fn order_members(
-        &self,
-        dispatch: &mut Dispatch<'_>,
-        spec: &FederatedSpec,
-        placer: Placer,
-        gate: &NamespaceGate,
-        mandate: Option<&Mandate>,
-    ) -> Result<(), Problem> {
-        let choice = Choice::of(spec, placer, dispatch.stored.status, dispatch.stored.generation)?;
-        let selection = choice.selection();
-        let placed = place(selection, gate)?;
-        let members = dispatch.seats.values().map(|seat| &seat.registered.member);
-        let members = members.filter(|member| placed(member) == Placed::Yes);
-        check_spread(dispatch.spec_bytes, spec, selection, members.clone())?;
-        let variants = match mandate {
-            Some(Mandate { grants: Some(grants), object, .. }) => {
-                Some(grants.clone()?.variants(object, (spec, selection), members))
-            }
-            _ => None,
-        };
-        dispatch.decision.chosen_by = ChosenBy::of(spec);
-        dispatch.decision.release = variants.as_ref().map(|variants| variants.release.clone());
-        let copy = dispatch.copy;
-        let mut renderer = StagedRenderer::new(spec, variants.as_ref(), |spec| {
-            Renderer::new(&self.target, copy.namespace(), copy.name(), spec)
-        });
-        let federated = *gate != NamespaceGate::NotFederated;
-        let by_name = matches!(selection, Selection::Named(_));
-
-        let (mut left_out, mut barred) = (Vec::new(), Vec::new());
-        for (name, seat) in dispatch.seats {
-            let member = &seat.registered.member;
-            let denied = match placed(member) {
-                Placed::Yes => {
-                    match renderer.render(member) {
-                        Ok(manifest) => dispatch.hold(seat, manifest),
-                        Err(problem) => dispatch.leave_unmet(seat, problem),
-                    }
-                    continue;
-                }
-                Placed::No => None,
-                Placed::OutsideNamespace => {
-                    left_out.push(&**name);
-                    Some(Reason::NamespaceNotFederated)
-                }
-                Placed::Barred => {
-                    barred.push(&**name);
-                    Some(Reason::NamespaceNotAllowed)
-                }
-            };
-            let intent = Intent::Vacate {
-                denied: denied.filter(|_| by_name && federated),
-                unplaced: choice.has_unplaced(member),
-            };
-            dispatch.vacate(seat, intent, dispatch.ledger_or_sighting(seat));
-        }
-
-        if !federated {
-            let namespace = dispatch.copy.namespace().unwrap_or_default();
-            let message =
-                format!("namespace {namespace:?} is not federated; create a FederatedNamespace of that name in it");
-            dispatch.fail(Problem::passing(Reason::NamespaceNotFederated, message));
-            return Ok(());
-        }
-        for name in selection.names().filter(|name| !dispatch.seats.contains_key(*name)) {
-            let problem = Problem::lasting(
-                Reason::UnknownCluster,
-                "no KubeFedCluster has this name; join it, or correct the placement",
-            );
-            dispatch.decision.pairs.push(Pair {
-                member: name.into(),
-                intent: Intent::Unmet,
-                ledger: Ledger::Clear,
-                recorded: false,
-                refusal: Some(Box::new(problem.into())),
-            });
-        }
-        dispatch.decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
-        let absences =
-            [("the FederatedNamespace is not placed there", left_out), ("of their namespaceSelector", barred)];
-        let absences = absences.iter().filter(|(_, members)| !members.is_empty());
-        let absences =
-            absences.map(|(cause, members)| format!("left out because {cause}: {:.300}", members.join(", ")));
-        let remarks: Vec<String> = renderer.declared.remark().map(String::from).into_iter().chain(absences).collect();
-        dispatch.decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
-        Ok(())
-    }
 }
 
 impl Dispatch<'_> {
-    fn fail(&mut self, problem: Problem) {
-        self.decision.failure = Some(problem.into());
-    }
-
-    fn hold(&mut self, seat: &Seat, manifest: Arc<Manifest>) {
-        // An edit leaves status behind, which tells the next manager enough. Nothing tells it of a change of labels.
-        if !self.is_recorded(seat) {
-            return self.give(seat, None, Intent::Announce, Ledger::Listed);
+    /// `plan` has one member for each seat, in the same order.
+    fn follow(&mut self, plan: &Plan<'_>) {
+        let mut orders = Orders::new(plan, self.decision.source.clone());
+        match &plan.phase {
+            Phase::Unusable(problem) => {
+                self.decision.failure = Some(problem.clone().into());
+                if problem.reason != Reason::InvalidName {
+                    self.freeze();
+                }
+                return;
+            }
+            Phase::BoundsOnly(bounds) => {
+                self.decision.remark = Some(bounds.remark.as_str().into());
+                self.decision.chosen_by = bounds.chosen_by.clone();
+                self.decision.baseline = bounds.baseline.clone().map(Arc::new);
+                return;
+            }
+            Phase::Deleting | Phase::Placed(_) => {}
         }
-        // A status that is yet to be rewritten may list a copy that has since been removed.
-        let history = match self.ledger(seat) {
-            Ledger::Clear => History::Nothing,
-            _ => self.stored.history(&seat.registered.member.name, manifest.digest()),
-        };
-        let (source, terms) = (self.decision.source.clone(), self.terms(seat, Action::Update));
-        self.give(
-            seat,
-            Some(Order::Hold { manifest, source, terms, history, replace: Replace::No }),
-            Intent::Hold,
-            Ledger::Listed,
-        );
-    }
-
-    fn leave_unmet(&mut self, seat: &Seat, problem: Problem) {
-        self.give(seat, None, Intent::Unmet, Ledger::Listed);
-        if let Some(pair) = self.decision.pairs.last_mut() {
-            pair.refusal = Some(Box::new(problem.into()));
+        for (seat, planned) in self.seats.values().zip(&plan.members) {
+            match planned.outcome {
+                Outcome::Present | Outcome::Unchanged => self.deliver(seat, planned, &mut orders),
+                Outcome::Absent => self.vacate(seat, plan, planned, &orders),
+            }
+            if !planned.baseline.is_empty() {
+                self.decision.member_baselines.push((planned.member.name.clone(), planned.baseline));
+            }
         }
-    }
-
-    fn terms(&self, seat: &Seat, action: Action) -> Terms {
-        Terms {
-            paused: self.terms.paused.or(seat.registered.member.paused.then_some(PausedOn::Cluster)),
-            overrules_newer: self.approved(seat, action).has(Cause::NewerCopy),
-            ..self.terms
+        if let Some(placement) = plan.placement() {
+            self.describe(plan, placement, &orders);
         }
     }
 
-    fn approved(&self, seat: &Seat, action: Action) -> Causes {
-        let object = (self.decision.source.uid(), self.stored.generation);
-        self.approvals.precedent(object, self.stored.status, &seat.registered.member.name, action).approved()
+    /// Notes what status is to say of the object as a whole.
+    fn describe(&mut self, plan: &Plan<'_>, placement: &Placement, orders: &Orders<'_>) {
+        let decision = &mut self.decision;
+        decision.chosen_by = ChosenBy::of(&placement.spec);
+        // Most objects have an empty one, and had none before.
+        let baseline =
+            placement.baseline.as_ref().filter(|it| !(it.is_empty() && self.stored.status.baseline.is_empty()));
+        decision.baseline = baseline.cloned().map(Arc::new);
+        decision.release = placement.variants.as_ref().map(|variants| variants.release.clone());
+        if plan.world.namespace.gate == NamespaceGate::NotFederated {
+            let namespace = self.copy.namespace().unwrap_or_default();
+            let message =
+                format!("namespace {namespace:?} is not federated; create a FederatedNamespace of that name in it");
+            decision.failure = Some(Problem::passing(Reason::NamespaceNotFederated, message).into());
+            return;
+        }
+        decision.pairs.extend(plan.unknown_member_problems().map(|(name, problem)| Pair {
+            member: name.into(),
+            intent: Intent::Unmet,
+            ledger: Ledger::Clear,
+            recorded: false,
+            refusal: Some(Box::new(problem.into())),
+        }));
+        decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
+        decision.is_nowhere = plan.why_nowhere().is_some();
+        let remarks: Vec<String> = orders.remark().map(String::from).into_iter().chain(plan.remarks()).collect();
+        decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
+    }
+
+    fn deliver(&mut self, seat: &Seat, planned: &MemberPlan<'_>, orders: &mut Orders<'_>) {
+        match orders.present(planned, self.ledger(seat)) {
+            // An edit leaves status behind, which tells the next manager enough. Nothing tells it of a change of labels.
+            Ok(_) if !self.is_recorded(seat) => self.give(seat, None, Intent::Announce, Ledger::Listed),
+            Ok(order) => self.give(seat, Some(order), Intent::Hold, Ledger::Listed),
+            Err(problem) => {
+                self.give(seat, None, Intent::Unmet, Ledger::Listed);
+                if let Some(pair) = self.decision.pairs.last_mut() {
+                    pair.refusal = Some(Box::new(problem.into()));
+                }
+            }
+        }
     }
 
     /// Touches no member, and keeps the ledger.
@@ -286,18 +212,21 @@ impl Dispatch<'_> {
         }
     }
 
-    /// The order never carries a permit, so any change to an input sends a removal through the gate again.
-    fn vacate(&mut self, seat: &Seat, intent: Intent, ledger: Ledger) {
-        let is_vouched_for =
-            ledger == Ledger::Unaccounted && self.approved(seat, Action::Remove).has(Cause::Unaccounted);
-        let ledger = if is_vouched_for { Ledger::Listed } else { ledger };
-        let order = Order::Vacate {
-            source: self.decision.source.clone(),
-            terms: self.terms(seat, Action::Remove),
-            permit: None,
-            accounted: ledger == Ledger::Listed,
+    fn vacate(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &Orders<'_>) {
+        let denied = match planned.why {
+            Why::Placement(Placed::OutsideNamespace) => Some(Reason::NamespaceNotFederated),
+            Why::Placement(Placed::Barred) => Some(Reason::NamespaceNotAllowed),
+            _ => None,
         };
-        self.give(seat, (ledger != Ledger::Clear).then_some(order), intent, ledger);
+        let is_named = plan.placement().is_some_and(|it| matches!(it.choice.selection(), Selection::Named(_)));
+        let denied = denied.filter(|_| is_named && plan.world.namespace.gate != NamespaceGate::NotFederated);
+        let ledger = orders.accounted(planned.member, self.ledger_or_sighting(seat));
+        let departure = match planned.slip {
+            Some(_) => Departure::Slip,
+            None if ledger != Ledger::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
+            None => Departure::Other,
+        };
+        self.give(seat, orders.absent(planned.member, ledger), Intent::Vacate { denied, departure }, ledger);
     }
 
     fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {

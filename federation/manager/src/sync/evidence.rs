@@ -1,28 +1,32 @@
 //! Reads the host afresh before any removal. The caches say when to ask, but only what is read here can permit.
 
+use std::sync::Arc;
+
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
-    NamespaceGate, Problem,
-    gate::Evidence,
-    guard::{Choice, Surroundings},
+    Member, NamespaceGate, Problem,
+    guard::{Approvals, Surroundings},
+    planner::{Plan, World, plan},
 };
 use federation_runtime::{ApiError, Key, Version};
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
     Controller,
-    object::{Declared, HostObject},
-    verdict::Question,
+    verdict::{Question, unconfirmed_by_host},
 };
 use crate::{
+    federated::HostObject,
+    guard::Members,
     host::namespaces,
-    namespaces::{Declaration, Standing, key_for},
+    namespaces::{Declaration, key_for, surroundings},
+    replicas::Preference,
 };
 
+#[derive(Clone)]
 pub(super) enum Reading {
-    Facts(Box<Facts>),
-    /// Nobody can tell where the object belongs.
+    Evidence(Arc<Evidence>),
+    /// The host could not be read, or nobody can tell where the object belongs.
     Unusable(Problem),
     /// The object is only going because its CRD is.
     Abandon,
@@ -30,41 +34,38 @@ pub(super) enum Reading {
     Outdated,
 }
 
-/// What the host says of an object, for all members alike.
-pub(super) struct Facts {
-    pub declared: Declared,
-    pub status: FederatedStatus,
-    /// `None` if the object is being deleted.
-    pub choice: Option<Choice>,
-    pub standing: Standing,
+/// The inputs of an object's plan, as the host has them.
+pub(super) struct Evidence {
+    object: HostObject,
+    status: FederatedStatus,
+    preference: Option<Preference>,
+    namespace: Surroundings,
+    approvals: Arc<Approvals>,
+    pub members: Arc<Members>,
     /// That of the FederatedNamespace.
     pub namespace_version: Version,
     /// When the reading began.
     pub asked: Instant,
-    /// With any preference's split in it.
-    scheduled_spec: String,
-}
-
-impl Facts {
-    pub fn evidence(&self) -> Evidence<'_> {
-        Evidence {
-            spec: &self.scheduled_spec,
-            deleting: self.declared.deleting,
-            orphan: self.declared.orphan,
-            terms: self.declared.terms,
-            delete_option: self.declared.delete_option.as_deref(),
-            namespace: self.standing.around.gate.clone(),
-            namespace_orphaned: self.standing.orphaned,
-        }
-    }
 }
 
 impl Controller {
-    pub(super) async fn read_host(
-        &self,
-        key: &Key,
-        Question { source, version, .. }: &Question,
-    ) -> Result<Reading, ApiError> {
+    /// `members` are those of the evidence.
+    pub(super) fn plan_from<'a>(&'a self, key: &'a Key, evidence: &'a Evidence, members: &'a [&'a Member]) -> Plan<'a> {
+        let Evidence { object, status, preference, namespace, approvals, .. } = evidence;
+        let world = World {
+            schedule: preference.as_ref().map(|preference| &preference.claim),
+            approvals,
+            ..World::new(members, &self.host.system_namespace, namespace)
+        };
+        plan(object.source(key, &self.federated_kind, &self.target), world, object.inventory(status))
+    }
+
+    pub(super) async fn read_host(&self, key: &Key, question: &Question) -> Reading {
+        let reading = self.try_read_host(key, question).await;
+        reading.unwrap_or_else(|error| Reading::Unusable(unconfirmed_by_host(error)))
+    }
+
+    async fn try_read_host(&self, key: &Key, Question { source, version, .. }: &Question) -> Result<Reading, ApiError> {
         let asked = Instant::now();
         let Some((meta, json)) = self.host.find(&self.federated, key).await? else { return Ok(Reading::Outdated) };
         // An older version than ours means a restored host, of which our ledger knows too much.
@@ -75,35 +76,35 @@ impl Controller {
         }
         let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
         let object = HostObject::decode(meta, &json);
-        let (status, declared) = (object.status(), object.declared);
 
-        let (mut choice, mut scheduled_spec) = (None, String::new());
-        if !declared.deleting {
-            let scheduled = self.read_scheduled_spec(key, &declared.spec).await?.and_then(|(spec, placer)| {
-                Ok((Some(Choice::of(&spec, placer, &status, declared.generation)?), json!(spec).to_string()))
-            });
-            (choice, scheduled_spec) = match scheduled {
-                Ok(scheduled) => scheduled,
+        let mut preference = None;
+        if !object.declared.deleting {
+            preference = match self.read_preference(key).await? {
+                Ok(found) => found,
                 Err(problem) => return Ok(Reading::Unusable(problem)),
             };
         // Read after the object, so that a CRD which caused the deletion is seen going.
         } else if self.definition_is_going(deleted).await? {
             return Ok(Reading::Abandon);
         }
-        let (standing, namespace_version) = match key.namespace() {
+        let (namespace, namespace_version) = match key.namespace() {
             Some(namespace) => self.read_namespace(namespace, created).await?,
-            None => (Standing { around: Surroundings::NONE, orphaned: false }, Version::default()),
+            None => (Surroundings::NONE, Version::default()),
         };
-        Ok(Reading::Facts(
-            Facts { declared, status, choice, standing, namespace_version, asked, scheduled_spec }.into(),
-        ))
+        let members = match self.guard.members(asked).await {
+            Ok(members) => members,
+            Err(error) => return Ok(Reading::Unusable(unconfirmed_by_host(error))),
+        };
+        let (status, approvals) = (object.status(), self.guard.approvals.borrow().clone());
+        let evidence = Evidence { object, status, preference, namespace, approvals, members, namespace_version, asked };
+        Ok(Reading::Evidence(evidence.into()))
     }
 
     async fn read_namespace(
         &self,
         name: &str,
         object_created: Option<String>,
-    ) -> Result<(Standing, Version), ApiError> {
+    ) -> Result<(Surroundings, Version), ApiError> {
         let (mut declared, mut version) = (None, Version::default());
         if let Some(resource) = &self.namespace_resource
             && let Some((meta, json)) = self.host.find(resource, &key_for(name)).await?
@@ -112,13 +113,13 @@ impl Controller {
             declared = Some(Declaration::decode(meta, &json));
         }
         let namespace = self.host.find_meta(&namespaces(), &Key::new(None, name)).await?.unwrap_or_default();
-        let mut standing = Standing::of(self.role, declared.as_ref(), &namespace);
-        if let (Some(resource), NamespaceGate::NotFederated) = (&self.namespace_resource, &standing.around.gate) {
+        let mut around = surroundings(self.role, declared.as_ref(), &namespace);
+        if let (Some(resource), NamespaceGate::NotFederated) = (&self.namespace_resource, &around.gate) {
             // A CRD that is younger than the object was deleted and installed again, and came back empty.
-            standing.around.type_lost = self.definition(resource).await?.is_none_or(|definition| {
+            around.type_lost = self.definition(resource).await?.is_none_or(|definition| {
                 definition.is_deleting() || (declared.is_none() && definition.creation_timestamp > object_created)
             });
         }
-        Ok((standing, version))
+        Ok((around, version))
     }
 }

@@ -86,10 +86,13 @@ impl Controller {
             self.input_trouble(Input::Namespaces, known.as_ref().err().cloned().flatten(), report);
             if let Ok(current) = known {
                 let mut state = self.state.lock();
-                let before = std::mem::replace(&mut state.namespaces, current);
-                let changed: HashSet<_> = differences(&before, &state.namespaces).map(Key::namespace).collect();
-                for key in state.objects.keys().filter(|key| changed.contains(&key.namespace())) {
-                    self.replan(&state.inputs, key, Priority::CatchUp);
+                let State { objects, namespaces, inputs, .. } = &mut *state;
+                let before = std::mem::replace(namespaces, current);
+                let changed: HashSet<_> = differences(&before, namespaces).map(Key::namespace).collect();
+                for (key, tracked) in objects.iter_mut().filter(|(key, _)| changed.contains(&key.namespace())) {
+                    // A verdict that is under way is about the namespace as it was, and must not take effect.
+                    tracked.decided = false;
+                    self.replan(inputs, key, Priority::CatchUp);
                 }
                 drop(state);
                 self.input_listed(Input::Namespaces);

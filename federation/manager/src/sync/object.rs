@@ -1,87 +1,18 @@
-//! A federated object as the controller holds it, and what was last decided for it.
+//! What the controller keeps for one federated object, and what was last decided for it.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use federation_crds::{
-    federated::FederatedStatus,
-    marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, PROTECT_ANNOTATION, SYNC_FINALIZER, is_set},
-};
+use federation_crds::federated::{Baseline, ClusterBaseline, FederatedStatus};
 use federation_plan::{
     Problem, Reason, Source,
-    ledger::{Ledger, decode_status},
+    ledger::Ledger,
     rollout::Release,
-    status::{ChosenBy, is_released},
-    step::Terms,
+    status::{ChosenBy, Departure, is_released},
 };
-use federation_runtime::{Meta, Priority, Version, store::Parts};
-use serde::Deserialize;
-use serde_json::json;
+use federation_runtime::{Priority, Version};
 use tokio::time::Instant;
 
-/// Spec and status stay JSON, which takes a fraction of the memory of their decoded forms. It has no `Debug`, because
-/// the spec may hold a Secret.
-pub(super) struct HostObject {
-    pub version: Version,
-    pub finalizers: Vec<String>,
-    /// When its deletion was asked for, as Unix time.
-    pub deleted_at: Option<i64>,
-    pub declared: Declared,
-    pub status: Box<str>,
-}
-
-/// All of an object that a plan or a removal depends on.
-#[derive(PartialEq)]
-pub(super) struct Declared {
-    pub uid: Box<str>,
-    pub generation: i64,
-    pub deleting: bool,
-    pub orphan: bool,
-    pub protected: bool,
-    pub terms: Terms,
-    pub delete_option: Option<Box<str>>,
-    /// JSON, or empty for none.
-    pub labels: Box<str>,
-    pub spec: Arc<str>,
-}
-
-impl HostObject {
-    pub fn decode(meta: Meta, object: &[u8]) -> Self {
-        let parts = Parts::of(object);
-        let declared = Declared {
-            uid: meta.uid.as_str().into(),
-            generation: meta.generation,
-            deleting: meta.is_deleting(),
-            orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
-            protected: is_set(meta.annotation(PROTECT_ANNOTATION)),
-            terms: Terms::of(&meta.annotations),
-            delete_option: meta.annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
-            labels: if meta.labels.is_empty() { "".into() } else { json!(meta.labels).to_string().into() },
-            spec: parts.spec().into(),
-        };
-        let status = parts.status().unwrap_or_default().into();
-        let deleted_at = meta.deletion_timestamp.and_then(|at| Some(at.parse::<jiff::Timestamp>().ok()?.as_second()));
-        Self { version: meta.resource_version, finalizers: meta.finalizers, deleted_at, declared, status }
-    }
-
-    pub fn has_finalizer(&self) -> bool {
-        self.finalizers.iter().any(|finalizer| finalizer == SYNC_FINALIZER)
-    }
-
-    pub fn status(&self) -> FederatedStatus {
-        decode_status(&self.status)
-    }
-
-    /// One whose status is behind goes ahead of those that only need checking.
-    pub fn urgency(&self) -> Priority {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Progress {
-            observed_generation: i64,
-        }
-        let observed = serde_json::from_str::<Progress>(&self.status).ok().map(|status| status.observed_generation);
-        if observed == Some(self.declared.generation) { Priority::CatchUp } else { Priority::Fresh }
-    }
-}
+pub(super) use crate::federated::{Declared, HostObject};
 
 pub(super) struct Tracked {
     pub object: HostObject,
@@ -101,6 +32,8 @@ pub(super) struct Tracked {
     pub waiting_since: Option<Instant>,
     /// The version at which a status write has gone unanswered. While that is the object's, the write may yet land.
     pub unanswered: Option<Version>,
+    /// Since when a removal has waited for a verdict.
+    pub removing_since: Option<Instant>,
     /// Calls to the host that failed in a row.
     pub failures: u32,
 }
@@ -117,6 +50,7 @@ impl Tracked {
             abandoned: false,
             waiting_since: None,
             unanswered: None,
+            removing_since: None,
             failures: 0,
         }
     }
@@ -149,6 +83,12 @@ pub(super) struct Decision {
     pub failure: Option<Box<Problem>>,
     pub remark: Option<Box<str>>,
     pub chosen_by: ChosenBy,
+    /// `None` keeps the one in status.
+    pub baseline: Option<Arc<Baseline>>,
+    /// Those that are not empty, sorted by member. Most members have none, so they are kept out of the pairs.
+    pub member_baselines: Vec<(Arc<str>, ClusterBaseline)>,
+    /// The placement asks for no member.
+    pub is_nowhere: bool,
     /// Under a RolloutPolicy.
     pub release: Option<Arc<Release>>,
     /// The members that were asked for or may hold a copy, sorted by name.
@@ -212,7 +152,6 @@ pub(super) enum Intent {
     Vacate {
         /// Why the member gets no copy although the object asks for it by name.
         denied: Option<Reason>,
-        /// An edit of the selector has left it out.
-        unplaced: bool,
+        departure: Departure,
     },
 }

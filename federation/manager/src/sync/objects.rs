@@ -130,7 +130,7 @@ impl Controller {
         }
         let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
         if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer() {
-            tracked.decided = false;
+            (tracked.decided, tracked.removing_since) = (false, None);
             self.replan(inputs, &key, Priority::Fresh);
         } else if inputs.allow_plans() {
             self.settle.push(key, Priority::CatchUp);

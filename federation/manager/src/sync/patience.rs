@@ -47,7 +47,7 @@ impl Lull {
         }
         // A rollout and the gate act on each member's answer, and must not wait for another's.
         let is_only_for_status = decision.release.is_none()
-            && !declared.terms.recreate_if_immutable
+            && !declared.options.terms.recreate_if_immutable
             && !decision.pairs.iter().any(|pair| matches!(pair.intent, Intent::Vacate { .. }));
         let brief = LULL_PER_MEMBER * members(summary);
         let length =
@@ -77,6 +77,7 @@ mod tests {
                 member: format!("m{number}").into(),
                 wanted: true,
                 course: Course::Stays,
+                baseline: Default::default(),
                 state: if number < answered { State::InSync } else { State::Pending },
                 observed: None,
             };

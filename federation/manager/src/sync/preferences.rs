@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::federated::FederatedSpec;
-use federation_plan::{Problem, Reason, guard::Placer};
+use federation_plan::{Problem, Reason};
 use federation_runtime::{ApiError, Key, Priority};
 
 use super::{Controller, State, inputs::Input};
@@ -49,12 +48,8 @@ impl Controller {
         }
     }
 
-    /// `spec` under the preference that the host has now, if there is one.
-    pub(super) async fn read_scheduled_spec(
-        &self,
-        key: &Key,
-        spec: &str,
-    ) -> Result<Result<(FederatedSpec, Placer), Problem>, ApiError> {
+    /// The preference of this name that the host has now, or why its absence says nothing.
+    pub(super) async fn read_preference(&self, key: &Key) -> Result<Result<Option<Preference>, Problem>, ApiError> {
         let mut found = None;
         if self.scheduler.is_some() {
             found =
@@ -65,7 +60,7 @@ impl Controller {
                 return Ok(Err(Problem::passing(Reason::RemovalHeld, message)));
             }
         }
-        Ok(Preference::schedule(found.as_ref(), &self.federated_kind, spec))
+        Ok(Ok(found))
     }
 
     /// Once the CRD has gone, reading a preference fails, which holds the removal too.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason,
-    status::{compose, warning},
+    status::{compose, holds, warning},
     step::Order,
 };
 use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, account_for};
@@ -81,7 +81,7 @@ impl Controller {
         let mut state = self.state.lock();
         let State { objects, seats, strays, blocked, inputs, .. } = &mut *state;
         let is_stray = any_call && strays.remove(key);
-        let Some(Tracked { object, decision, decided, abandoned, waiting_since, unanswered, .. }) =
+        let Some(Tracked { object, decision, decided, abandoned, waiting_since, unanswered, removing_since, .. }) =
             objects.get_mut(key).map(Box::as_mut)
         else {
             return is_stray.then_some(Call::CheckStray);
@@ -102,18 +102,20 @@ impl Controller {
         self.report_to_policy(key, &summary);
         let may_go = declared.deleting && (*abandoned || decision.pairs.is_empty());
         if may_go && (any_call || decision.failure.is_none()) {
-            let marks = Marks { orphan: declared.orphan, protect: declared.protected };
+            let marks = Marks::of(&declared.options);
             return any_call.then(|| Call::RemoveFinalizer { finalizers: object.finalizers.clone(), version, marks });
         }
         if declared.deleting && !may_go {
             blocked.insert(key.clone());
         }
+        *removing_since = (!awaiting_permit.is_empty()).then(|| removing_since.unwrap_or_else(Instant::now));
         // Nothing is removed on half a list. Its end brings the object here again.
         if any_call && inputs.is_complete() && !awaiting_permit.is_empty() {
             return Some(Call::AskGate(Question {
                 source: decision.source.clone(),
                 version,
                 members: awaiting_permit,
+                since: removing_since.unwrap_or_else(Instant::now),
             }));
         }
 
@@ -243,13 +245,25 @@ impl Controller {
             patch["status"]["clusters"] = json!(null);
         }
         patch["status"]["selectedBy"] = json!(status.selected_by);
+        // A merge patch removes only the fields that it names.
+        patch["status"]["baseline"] = match &status.baseline {
+            baseline if baseline.is_empty() => json!(null),
+            baseline => json!({
+                "overrideTargets": baseline.override_targets,
+                "unknownNames": Some(&baseline.unknown_names).filter(|names| !names.is_empty()),
+                "replicasPath": baseline.replicas_path,
+                "clusters": Some(&baseline.clusters).filter(|names| !names.is_empty()),
+            }),
+        };
         let answer = self.host.patch(self.federated.status_path(key), &patch).await;
         let written = answer.inspect_err(|error| self.warn_of_refused_status(key, error))?.resource_version;
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
-            if let Some(decision) = tracked.decision.as_ref().filter(|decision| decision.announces()) {
+            // An approval that came with the edit counts once status has the hold.
+            let is_answered = tracked.object.declared.options.approve.is_some() && holds(status).next().is_some();
+            if let Some(decision) = tracked.decision.as_ref().filter(|decision| decision.announces() || is_answered) {
                 tracked.decided = false;
                 self.dispatch.push(key.clone(), decision.priority);
             }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use federation_deliver::Report;
 use federation_plan::{
     Admits, Problem, Reason,
-    gate::Purpose,
-    guard::Cause,
+    guard::{Action, Cause},
     ledger::Ledger,
     status::{Course, Entry, State, Summary},
     step::unaccounted_copy,
@@ -22,7 +21,7 @@ use crate::{
 pub(super) struct Survey {
     pub summary: Summary,
     /// The members with a copy to remove and no permit.
-    pub awaiting_permit: Vec<(Arc<str>, Purpose)>,
+    pub awaiting_permit: Vec<(Arc<str>, Action)>,
 }
 
 /// Also strikes from the ledger each member that has confirmed that it holds no copy.
@@ -48,9 +47,9 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
                 "any copy is left as it is until the object is usable",
             )),
             (_, Report::AwaitingPermit) => {
-                let purpose = if matches!(intent, Intent::Hold) { Purpose::Replace } else { Purpose::Vacate };
+                let action = if matches!(intent, Intent::Hold) { Action::Replace } else { Action::Remove };
                 if refusal.as_ref().is_none_or(|refusal| !refusal.is_settled) {
-                    awaiting_permit.push((member.clone(), purpose));
+                    awaiting_permit.push((member.clone(), action));
                 }
                 refused()
             }
@@ -71,17 +70,22 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         let wanted =
             matches!(intent, Intent::Hold | Intent::Announce | Intent::Unmet | Intent::Vacate { denied: Some(_), .. });
         let course = match *intent {
-            Intent::Vacate { unplaced, .. } if *ledger != Ledger::Clear => Course::Leaves { unplaced },
+            Intent::Vacate { departure, .. } if *ledger != Ledger::Clear => Course::Leaves(departure),
             Intent::Frozen => Course::Unknown,
             _ => Course::Stays,
         };
         let observed = seat.and_then(Seat::channel).and_then(|channel| channel.observed(copy));
-        entries.push(Entry { member: member.clone(), wanted, course, state, observed });
+        let baseline = decision.member_baselines.binary_search_by(|(name, _)| name.cmp(member));
+        let baseline = baseline.map(|at| decision.member_baselines[at].1).unwrap_or_default();
+        entries.push(Entry { member: member.clone(), wanted, course, state, observed, baseline });
         true
     });
     let declared = &object.declared;
     let summary = Summary {
-        occasion: format!("{}/{}", declared.uid, object.version),
+        uid: declared.uid.to_string(),
+        version: object.version.to_string(),
+        baseline: decision.baseline.clone(),
+        is_nowhere: decision.is_nowhere,
         chosen_by: decision.chosen_by.clone(),
         generation: declared.generation,
         deleting: declared.deleting,

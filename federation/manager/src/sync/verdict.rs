@@ -1,36 +1,53 @@
-//! Puts each removal to the gate and the guard, and turns their answer into a permit or a refusal.
+//! Has each removal reviewed, looks up what the review needs, and turns its answer into a permit or a refusal.
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
-use federation_crds::core::KubeFedCluster;
-use federation_deliver::{Answer as Reply, Member, Query};
+use federation_deliver::{Answer, Query};
 use federation_plan::{
     Problem, Reason, Source,
-    gate::{Purpose, Removal, decide},
-    guard::{Action, Answer, Case, Findings},
+    gate::Removal,
+    guard::{Action, Fact, Findings},
+    index::Group,
+    planner::{Facts, Plan, Review, review_removal},
 };
-use federation_runtime::{Key, Priority, Resource, Version};
+use federation_runtime::{Key, Priority, Version};
 use futures::{StreamExt, stream};
+use tokio::time::Instant;
 
 use super::{
     Controller, State,
-    evidence::{Facts, Reading},
+    evidence::{Evidence, Reading},
     object::Refusal,
 };
 use crate::{
-    clusters::{Link, read_member},
+    clusters::Link,
+    guard::{FreshRead, Stamp},
     seats::Seat,
 };
 
 const MEMBERS_AT_ONCE: usize = 8;
 const OCCUPANTS_DEADLINE: Duration = Duration::from_secs(15);
+/// One `kubectl delete` or `apply` takes no longer than this to reach the rest of an application's objects.
+const SETTLING: Duration = Duration::from_secs(2);
 
 pub(super) struct Question {
     /// That of the decision which asks.
     pub source: Arc<Source>,
     /// The latest that the object is known to have had.
     pub version: Version,
-    pub members: Vec<(Arc<str>, Purpose)>,
+    pub members: Vec<(Arc<str>, Action)>,
+    /// When the first of these removals was asked for.
+    pub since: Instant,
+}
+
+/// One question while it is being answered.
+struct Inquiry<'a> {
+    key: &'a Key,
+    question: &'a Question,
+    evidence: &'a Evidence,
+    plan: Plan<'a>,
+    /// The host as it is after a slow look-up.
+    second_reading: FreshRead<Reading>,
 }
 
 type Verdict = Result<Removal, Refusal>;
@@ -39,37 +56,35 @@ fn unconfirmed(who: &str, cause: impl Display) -> Problem {
     Problem::passing(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
 }
 
-fn unconfirmed_by_host(cause: impl Display) -> Problem {
+pub(super) fn unconfirmed_by_host(cause: impl Display) -> Problem {
     unconfirmed("the host confirms its removal", cause)
 }
 
-async fn names_from(member: &dyn Member, query: Query) -> Result<Vec<String>, Problem> {
-    const WHO: &str = "the member says what is in it";
-    match member.query(query, OCCUPANTS_DEADLINE).await {
-        Ok(Reply::Occupants(names)) => Ok(names),
-        Ok(_) => Err(unconfirmed(WHO, "its answer does not fit the question")),
-        Err(error) => Err(unconfirmed(WHO, error)),
-    }
+/// A refusal that status does not show, and that is followed by another try.
+fn not_yet(cause: &str) -> Problem {
+    Problem::passing(Reason::Pending, cause)
 }
 
 impl Controller {
     /// Returns whether the matter is settled. If not, it must be asked again.
     pub(super) async fn ask_gate(&self, key: &Key, question: &Question) -> bool {
-        let facts = match self.read_host(key, question).await {
-            Ok(Reading::Facts(facts)) => Ok(facts),
-            Ok(Reading::Unusable(problem)) => Err(problem),
-            Ok(Reading::Outdated) => return false,
-            Ok(Reading::Abandon) => return self.abandon(key, question),
-            Err(error) => Err(unconfirmed_by_host(error)),
+        let evidence = match self.read_host(key, question).await {
+            Reading::Evidence(evidence) => evidence,
+            Reading::Outdated => return false,
+            Reading::Abandon => return self.abandon(key, question),
+            Reading::Unusable(problem) => {
+                for (member, _) in &question.members {
+                    self.pass_on(key, question, member, Err(problem.clone().into()));
+                }
+                return false;
+            }
         };
-        let facts = &facts;
+        let members = evidence.members.all();
+        let plan = self.plan_from(key, &evidence, &members);
+        let inquiry = &Inquiry { key, question, evidence: &evidence, plan, second_reading: FreshRead::default() };
         // Each verdict takes effect as it comes, so that no member waits for another's answer.
-        let judge = |(member, purpose): (Arc<str>, Purpose)| async move {
-            let verdict = match facts {
-                Ok(facts) => self.judge(key, facts, &member, purpose).await,
-                Err(problem) => Err(problem.clone().into()),
-            };
-            self.pass_on(key, question, &member, verdict)
+        let judge = |(member, action): (Arc<str>, Action)| async move {
+            self.pass_on(key, question, &member, self.judge(inquiry, &member, action).await)
         };
         let outcomes: Vec<bool> =
             stream::iter(question.members.clone()).map(judge).buffer_unordered(MEMBERS_AT_ONCE).collect().await;
@@ -118,60 +133,74 @@ impl Controller {
         }
     }
 
-    async fn judge(&self, key: &Key, facts: &Facts, name: &str, purpose: Purpose) -> Verdict {
-        let registration = Key::new(Some(&self.host.system_namespace), name);
-        let found =
-            self.host.find(&Resource::of::<KubeFedCluster>(), &registration).await.map_err(unconfirmed_by_host)?;
+    async fn judge(&self, inquiry: &Inquiry<'_>, name: &str, action: Action) -> Verdict {
+        let Inquiry { key, question, plan, .. } = inquiry;
         let link = self.state.lock().seats.get(name).map(|seat| seat.registered.link.clone());
-        let (Some((meta, json)), Some(Link::Up { member: remote, is_host })) =
-            (found.filter(|(meta, _)| !meta.is_deleting()), link)
-        else {
-            return Err(Problem::passing(Reason::Pending, "the member has left, and keeps its copies").into());
-        };
-        let stamp = (meta.resource_version, facts.namespace_version);
-        let member = read_member(meta, &json);
-        let removal = decide(&facts.evidence(), &member, purpose)?;
-        // The host's own Namespaces are never deleted.
-        if removal == Removal::Release || (is_host && self.target.is_namespace()) {
-            return Ok(removal);
+        let Some(Link::Up { member, is_host }) = link else { return Err(not_yet("the member is away").into()) };
+        let findings = Findings { is_settled: question.since.elapsed() >= SETTLING, ..Findings::default() };
+        let mut facts = Facts { settings: &self.host.config.deletion_guard, is_host, findings };
+        let mut has_looked_up = false;
+        loop {
+            match review_removal(plan, name, action, &facts) {
+                Review::Need(fact) => self.look_up(inquiry, name, &*member, fact, &mut facts.findings).await?,
+                Review::Permit(removal) if !has_looked_up => return Ok(removal),
+                Review::Permit(_) => break,
+                Review::Refuse(problem) => {
+                    let is_settled = !problem.held_for.is_empty() && !plan.may_clear_unnoticed();
+                    return Err(Refusal { problem, is_settled });
+                }
+            }
+            has_looked_up = true;
         }
+        // A look-up can take seconds. The removal may have been taken back meanwhile, with our watches lagging.
+        match inquiry.second_reading.after(Instant::now(), self.read_host(key, question)).await {
+            Reading::Evidence(evidence) => {
+                let members = evidence.members.all();
+                let later = self.plan_from(key, &evidence, &members);
+                // A count is of one cause, and says nothing of another that has taken its place.
+                let cause = |plan: &Plan<'_>| plan.member(name).map(|planned| plan.indirect_cause(planned.member));
+                match review_removal(&later, name, action, &facts) {
+                    Review::Permit(removal) if cause(plan) == cause(&later) => Ok(removal),
+                    _ => Err(not_yet("the host has changed").into()),
+                }
+            }
+            Reading::Unusable(problem) => Err(problem.into()),
+            Reading::Outdated | Reading::Abandon => Err(not_yet("the host has changed").into()),
+        }
+    }
 
-        let action = if purpose == Purpose::Replace { Action::Replace } else { Action::Remove };
-        let object = (&*facts.declared.uid, facts.declared.generation);
-        let precedent = self.guard.approvals.borrow().precedent(object, &facts.status, name, action);
-        if precedent.answer == Some(Answer::Keep) && action == Action::Remove {
-            return Ok(Removal::Release);
+    async fn look_up(
+        &self,
+        Inquiry { key, question, evidence, .. }: &Inquiry<'_>,
+        name: &str,
+        member: &dyn federation_deliver::Member,
+        fact: Fact,
+        findings: &mut Findings,
+    ) -> Result<(), Problem> {
+        if let Some(query) = Query::of_fact(&fact, &self.target, key.name(), &self.host.federation_id) {
+            const WHO: &str = "the member says what is in it";
+            match member.query(query, OCCUPANTS_DEADLINE).await.map_err(|error| unconfirmed(WHO, error))? {
+                Answer::Occupants(names) => findings.add_names(&fact, names),
+                _ => return Err(unconfirmed(WHO, "its answer does not fit the question")),
+            }
+            return Ok(());
         }
-        let case = Case {
-            settings: &self.host.config.deletion_guard,
-            target: &self.target,
-            member: &member,
-            action,
-            protected: facts.declared.protected,
-            namespace: key.namespace(),
-            around: &facts.standing.around,
-            choice: facts.choice.as_ref(),
-            precedent,
-        };
-        let mut findings = Findings::default();
-        if let Some(batch) = case.batch() {
-            findings.batch = self.guard.size(batch, stamp, facts.asked).await.map_err(unconfirmed_by_host)?;
-        }
-        if let Some(query) =
-            Query::occupants(&self.target, key.name(), &self.host.federation_id).filter(|_| case.needs_occupants())
-        {
-            findings.occupants = names_from(&*remote, query).await?;
-        }
-        if case.needs_contents(&findings) {
-            let tally = self.guard.tally(Some(key.name()), facts.asked).await.map_err(unconfirmed_by_host)?;
-            findings.inside = tally.inside(&member, key.name());
-            if findings.inside.is_none() {
-                findings.leftovers = names_from(&*remote, Query::Leftovers { namespace: key.name().into() }).await?;
+        match fact {
+            Fact::Count(group) => {
+                let stamp = Stamp { member: evidence.members.version_of(name), namespace: evidence.namespace_version };
+                let size = self.guard.size(group, name, stamp, evidence.asked).await;
+                findings.batch = Some(size.map_err(unconfirmed_by_host)?);
+            }
+            Fact::Inside => {
+                let index = self.guard.index(Some(key.name()), evidence.asked).await.map_err(unconfirmed_by_host)?;
+                let inside = index.get(&Group::Namespace(key.name().into()), name);
+                findings.add_names(&fact, Vec::from_iter(inside.map(|copies| copies.example.clone())));
+            }
+            _ => {
+                self.settle.push_after((*key).clone(), question.since + SETTLING - Instant::now(), Priority::CatchUp);
+                return Err(not_yet("other objects may be going too"));
             }
         }
-        case.review(&findings).map(|()| removal).map_err(|problem| Refusal {
-            is_settled: !problem.held_for.is_empty() && !case.may_clear_unnoticed(),
-            problem,
-        })
+        Ok(())
     }
 }

@@ -12,8 +12,9 @@ use federation_crds::{
 use federation_plan::{
     NamespaceGate, Target,
     admission::{
-        Registration, Review, Setting, Subject, review_federated, review_policy, review_preference, review_registration,
+        Registration, Review, Setting, review_federated, review_policy, review_preference, review_registration,
     },
+    planner::Source,
 };
 use federation_runtime::{
     Meta, Resource,
@@ -30,6 +31,7 @@ use super::{
     protocol::{self, Question},
 };
 use crate::{
+    federated::HostObject,
     host::Host,
     replicas::Preference,
     rollouts::Policy,
@@ -163,10 +165,17 @@ impl Reviewer {
         };
         let (members, gate, shape) = tokio::join!(self.facts.members(recency), gate, self.facts.shape(of, recency));
         let gate = &gate.unwrap_or(NamespaceGate::Open);
-        let setting = Setting { members: members.as_deref(), gate, shape: shape.as_deref() };
+        let setting = Setting {
+            members: members.as_deref(),
+            system_namespace: &self.host.system_namespace,
+            gate,
+            shape: shape.as_deref(),
+        };
         let target = &Target::new(&of.group, &of.version, &of.kind);
         change.review(|version| {
-            review_federated(Subject { target, namespace, name: &version.meta.name, spec: version.spec() }, setting)
+            let (key, object) = (version.meta.key(), HostObject::decode(version.meta.clone(), version.json));
+            let source = Source { spec: version.spec(), ..object.source(&key, &spec.federated_type.kind, target) };
+            review_federated(source, object.inventory(&object.status()), setting)
         })
     }
 

@@ -6,37 +6,29 @@ use federation_crds::federated::{FederatedSpec, Override};
 
 use super::{Review, Shape, not_a_member};
 use crate::{
-    Member, NamespaceGate, Placed, Renderer, Selection, Target, decode_spec, limits::check_spread,
-    overrides::Overrides, place,
+    Member, NamespaceGate, Placed, Reason, Renderer, Selection, decode_spec,
+    guard::Surroundings,
+    ledger::{Stored, entry, may_hold},
+    overrides::Overrides,
+    planner::{Outcome, Phase, Plan, Source, Why, World, plan},
 };
 
 /// A review renders about this much at most, however many members there are.
 const RENDERED_BYTES: usize = 1 << 20;
 
-/// The object under review. It has no `Debug`, because its spec may hold a Secret.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub target: &'a Target,
-    pub namespace: Option<&'a str>,
-    pub name: &'a str,
-    /// As JSON.
-    pub spec: &'a str,
-}
-
 /// What is known around the object. What is not known raises no doubt.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub members: Option<&'a [Member]>,
+    pub system_namespace: &'a str,
     pub gate: &'a NamespaceGate,
     pub shape: Option<&'a Shape>,
 }
 
-pub fn review_federated(subject: Subject<'_>, setting: Setting<'_>) -> Review {
+/// `inventory` has the status that the object keeps through the edit.
+pub fn review_federated(subject: Source<'_>, inventory: Stored<'_>, setting: Setting<'_>) -> Review {
     let mut review = Review::default();
-    let is_namespace = subject.target.is_namespace();
-    if let Some(namespace) = subject.namespace.filter(|namespace| is_namespace && *namespace != subject.name) {
-        review.fault(format!("a FederatedNamespace must be named {namespace:?}, like its namespace"));
-    }
+    subject.options.unknown.iter().for_each(|unknown| review.doubt(&**unknown));
     let spec = match decode_spec(subject.spec) {
         Ok(spec) => spec,
         Err(problem) => {
@@ -53,17 +45,15 @@ pub fn review_federated(subject: Subject<'_>, setting: Setting<'_>) -> Review {
     });
 
     let strangers = check_names(&spec, &selection, setting.members, &mut review);
-    let members = setting.members.unwrap_or_default();
-    check_gate(&selection, setting.gate, members, &mut review);
-    if let Ok(placed) = place(&selection, setting.gate)
-        && let placed = members.iter().filter(|member| placed(member) == Placed::Yes)
-        && let Err(problem) = check_spread(subject.spec.len(), &spec, &selection, placed)
-    {
-        review.fault(problem.message);
-    } else if can_render && let Ok(placed) = place(&selection, &NamespaceGate::Open) {
-        let placed = members.iter().chain(&strangers).filter(|member| placed(member) == Placed::Yes);
-        let subject = Subject { namespace: subject.namespace.filter(|_| !is_namespace), ..subject };
-        check_copies(subject, &spec, placed, setting.shape, &mut review);
+    let mut members: Vec<&Member> = setting.members.into_iter().flatten().collect();
+    members.sort_by_key(|member| &member.name);
+    let namespace = Surroundings::of(setting.gate.clone());
+    let plan = plan(subject, World::new(&members, setting.system_namespace, &namespace), inventory);
+    check_plan(&plan, &mut review);
+    if can_render && !matches!(&plan.phase, Phase::Unusable(problem) if problem.reason == Reason::LimitExceeded) {
+        // The namespace may be placed on a member later, so every member that the object asks for is tried.
+        let asked_for = members.iter().copied().chain(&strangers).filter(|member| selection.includes(member));
+        check_copies(subject, &spec, asked_for, setting.shape, &mut review);
     }
     review
 }
@@ -87,17 +77,15 @@ fn check_names(
     let joined: HashSet<&str> = members.into_iter().flatten().map(|member| &*member.name).collect();
     let strangers: Vec<_> = selection.names().filter(|name| !joined.contains(name)).collect();
     if members.is_some() {
-        strangers.iter().for_each(|name| review.doubt(not_a_member("spec.placement.clusters", name)));
-    }
-    if let (Selection::Matching(selector), Some(members @ [_, ..])) = (selection, members)
-        && !members.iter().any(|member| selector.matches(&member.labels))
-    {
-        review.doubt("spec.placement.clusterSelector matches no member, so any copies are removed; check its labels");
+        strangers
+            .iter()
+            .take(super::MOST_FINDINGS)
+            .for_each(|name| review.doubt(not_a_member("spec.placement.clusters", name, members)));
     }
     for (index, entry) in spec.overrides.iter().flatten().enumerate() {
         match entry.cluster_name.as_deref().filter(|name| !name.is_empty()) {
             Some(name) if members.is_some() && !joined.contains(name) => {
-                review.doubt(not_a_member(&format!("spec.overrides[{index}]"), name));
+                review.doubt(not_a_member(&format!("spec.overrides[{index}]"), name, members));
             }
             None if entry.cluster_selector.is_none() => {
                 review.doubt(format!("spec.overrides[{index}] is for no member; set clusterName or clusterSelector"));
@@ -108,30 +96,46 @@ fn check_names(
     strangers.into_iter().map(stand_in).collect()
 }
 
-fn check_gate(selection: &Selection, gate: &NamespaceGate, members: &[Member], review: &mut Review) {
-    match place(selection, gate) {
-        Err(problem) => review.doubt(problem.message),
-        Ok(_) if *gate == NamespaceGate::NotFederated => review.doubt(
-            "the namespace is not federated, so no member gets a copy; create a FederatedNamespace of its name in it",
-        ),
-        // A selector is often left wide on purpose, for the namespace to narrow it.
-        Ok(_) if matches!(selection, Selection::Matching(_)) => {}
-        Ok(placed) => {
-            for member in members.iter().filter(|member| placed(member) == Placed::OutsideNamespace) {
-                review.doubt(format!("{:?} gets no copy, because the namespace is not placed there", member.name));
-            }
+fn check_plan(plan: &Plan<'_>, review: &mut Review) {
+    let selection = match (&plan.phase, &plan.world.namespace.gate) {
+        (Phase::Unusable(problem), NamespaceGate::Invalid(_)) if problem.reason == Reason::ComputePlacementFailed => {
+            return review.doubt(&problem.message);
         }
+        (Phase::Unusable(problem), _) => return review.fault(&problem.message),
+        (Phase::Deleting | Phase::BoundsOnly(_), _) => return,
+        (_, NamespaceGate::NotFederated) => {
+            return review.doubt(
+                "the namespace is not federated, so no member gets a copy; create a FederatedNamespace of its name in it",
+            );
+        }
+        (Phase::Placed(placement), _) => placement.choice.selection(),
+    };
+    // The review does not know of a preference, which would replace the placement.
+    let status = plan.inventory.status;
+    let has_copy = |name: &str| entry(status, name).is_some_and(may_hold) && status.baseline.replicas_path.is_none();
+    let mut slipped = plan.members.iter().filter(|it| has_copy(&it.member.name));
+    if let Some((planned, slip)) = slipped.find_map(|planned| Some((planned, planned.slip.as_ref()?))) {
+        let action = if planned.outcome == Outcome::Absent { "removal" } else { "update" };
+        let words = slip.describe(planned.member, plan.world.members);
+        review.doubt(format!("the {action} of the copy in {:?} will be held, because {words}", planned.member.name));
+    } else if let (Selection::Matching(_), [_, ..], Some(cause)) = (selection, plan.world.members, plan.why_nowhere()) {
+        review.doubt(format!("spec.placement.clusterSelector matches no member: {cause}"));
+    }
+    // A selector is often left wide on purpose, for the namespace to narrow it.
+    let left_out = plan.members.iter().filter(|it| it.why == Why::Placement(Placed::OutsideNamespace));
+    for planned in left_out.filter(|_| matches!(selection, Selection::Named(_))) {
+        review.doubt(format!("{:?} gets no copy, because the namespace is not placed there", planned.member.name));
     }
 }
 
 fn check_copies<'a>(
-    subject: Subject<'_>,
+    subject: Source<'_>,
     spec: &FederatedSpec,
     placed: impl Iterator<Item = &'a Member>,
     shape: Option<&Shape>,
     review: &mut Review,
 ) {
-    let Subject { target, namespace, name, .. } = subject;
+    let (target, namespace, name) = (subject.target, subject.copy_namespace(), subject.name);
     let entries = spec.overrides.as_deref().unwrap_or_default();
     let mut renderer = Renderer::new(target, namespace, name, spec);
     renderer.remark().into_iter().for_each(|remark| review.doubt(remark));

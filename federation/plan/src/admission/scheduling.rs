@@ -19,7 +19,7 @@ pub fn review_preference(spec: &ReplicaSchedulingPreferenceSpec, kinds: &[&str],
     }
     let is_stranger = |name: &&String| members.is_some_and(|all| all.iter().all(|member| *member.name != ***name));
     for name in spec.clusters.keys().filter(|name| *name != "*").filter(is_stranger) {
-        review.doubt(not_a_member("spec.clusters", name));
+        review.doubt(not_a_member("spec.clusters", name, members));
     }
 
     let total = i64::from(spec.total_replicas);

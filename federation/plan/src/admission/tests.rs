@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Member, NamespaceGate, Target,
-    testing::{member, render, seeded, target},
+    testing::{admit, member, render, seeded, target},
 };
 
 fn members() -> [Member; 2] {
@@ -33,8 +33,7 @@ fn shape(kind: &str) -> Option<Shape> {
 }
 
 fn review_in(gate: &NamespaceGate, target: &Target, spec: &Value) -> Review {
-    let subject = Subject { target, namespace: Some("shop"), name: "web", spec: &spec.to_string() };
-    review_federated(subject, Setting { members: Some(&members()), gate, shape: shape(&target.kind).as_ref() })
+    admit(target, &spec.to_string(), Some(&members()), gate, shape(&target.kind).as_ref())
 }
 
 fn review(spec: &Value) -> Review {
@@ -123,8 +122,7 @@ fn the_namespace_is_doubted_only_where_it_thwarts_the_author() {
 #[test]
 fn what_is_unknown_raises_no_doubt() {
     let (target, spec) = (target("", "Box"), on(&["z"]).to_string());
-    let subject = Subject { target: &target, namespace: Some("shop"), name: "web", spec: &spec };
-    assert_finds(review_federated(subject, Setting { members: None, gate: &NamespaceGate::Open, shape: None }), "");
+    assert_finds(admit(&target, &spec, None, &NamespaceGate::Open, None), "");
 }
 
 #[test]

@@ -129,7 +129,7 @@ proptest! {
             "clusters": [{"name": "b", "status": reason}, {"name": "a", "createdDigest": "v1:0", "remoteStatus": remote}],
         }).to_string())),
     ) {
-        let entry = |name: &str, state| Entry { member: name.into(), wanted: true, course: Course::Stays, state, observed: None };
+        let entry = |name: &str, state| Entry { member: name.into(), wanted: true, course: Course::Stays, state, observed: None, baseline: Default::default() };
         let summary = Summary { generation: 1, entries: vec![entry("a", State::Spent), entry("b", State::InSync)], ..Summary::default() };
         let written = compose(&decode_status(&stored), &summary, "now").unwrap();
         prop_assert_eq!(compose(&decode_status(&json!(written).to_string()), &summary, "later"), None);

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 use super::inputs::*;
 use crate::{
-    NamespaceGate, Renderer,
-    admission::{Setting, Subject, review_federated},
-    decode_spec,
+    NamespaceGate, Renderer, decode_spec,
     limits::{nesting, stored_length},
     patch::{Op, apply},
     testing::{member, render, target},
@@ -88,9 +86,7 @@ fn specs() -> impl Strategy<Value = Value> {
 /// All that the webhook and status would say of the spec.
 fn words_about(spec: &str) -> Vec<String> {
     let (target, members) = (target("", "Secret"), [member("a", &[("ring", "1")]), member("b", &[])]);
-    let subject = Subject { target: &target, namespace: Some("shop"), name: "web", spec };
-    let review =
-        review_federated(subject, Setting { members: Some(&members), gate: &NamespaceGate::Open, shape: None });
+    let review = crate::testing::admit(&target, spec, Some(&members), &NamespaceGate::Open, None);
     let mut words = [review.faults, review.doubts].concat();
     let Ok(spec) = decode_spec(spec) else { return words };
     let mut renderer = Renderer::new(&target, Some("shop"), "web", &spec);

@@ -1,16 +1,17 @@
-//! People's answers to holds, as ConfigMaps in the system namespace store them.
+//! People's answers to holds.
 //!
-//! Each line names one hold on one copy. A hold that ends takes its id along, so an old line approves nothing.
+//! An administrator's are lines in ConfigMaps of the system namespace, each for one hold on one copy. An editor's are IDs
+//! in an annotation of the object. A hold that ends takes its ID along, so an old answer approves nothing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use federation_crds::{
     federated::{FederatedStatus, Hold},
     marks::APPROVAL_LABEL,
 };
 
-use super::{Action, Causes};
-use crate::{ledger, without_copies};
+use super::{Action, Cause, Causes};
+use crate::{Digest, ledger, without_copies};
 
 /// The value of the approval label.
 pub const APPROVAL_FORMAT: &str = "v1";
@@ -43,8 +44,52 @@ pub fn ticket(uid: &str, generation: i64, member: &str, hold: &Hold) -> String {
     format!("{uid}/{generation}/{member}/{}", hold.id)
 }
 
+/// The ID of the holds that an object's own edit has caused. All members share it, so one annotation answers for all.
+pub fn edit_id(uid: &str, generation: i64, causes: Causes) -> String {
+    Digest::of(format!("{uid}/{generation}/{}", causes.names().join(",")).as_bytes()).short()
+}
+
+/// A federated object, as far as the answers to its holds depend on it.
+#[derive(Clone, Copy, Debug)]
+pub struct HeldObject<'a> {
+    pub uid: &'a str,
+    /// The object's own generation, which its status may be behind.
+    pub generation: i64,
+    pub status: &'a FederatedStatus,
+    /// Its annotation `kubefed.io/approve`.
+    pub approve: Option<&'a str>,
+}
+
+impl HeldObject<'_> {
+    /// Whether the object's editor may answer the hold.
+    pub fn is_own(&self, hold: &Hold) -> bool {
+        let causes = Causes::of(hold);
+        Causes::OWN_EDIT.covers(causes) && hold.id == edit_id(self.uid, self.generation, causes)
+    }
+
+    /// Whether the editor has approved what this generation takes for this cause. Status need not have the hold yet, so
+    /// the approval can come with the edit.
+    pub(crate) fn approves_edit(&self, cause: Cause) -> bool {
+        self.approve.is_some()
+            && Causes::OWN_EDIT.has(cause)
+            && self.has_id(&edit_id(self.uid, self.generation, cause.into()))
+    }
+
+    /// The annotation may have the ID in status, or the one that `federation holds` gives to this copy by itself.
+    fn approves(&self, hold: &Hold, ticket: &str) -> bool {
+        self.approve.is_some()
+            && self.is_own(hold)
+            && (self.has_id(&hold.id) || self.has_id(&Digest::of(ticket.as_bytes()).short()))
+    }
+
+    fn has_id(&self, id: &str) -> bool {
+        let is_separator = |letter: char| letter == ',' || letter.is_whitespace();
+        self.approve.is_some_and(|ids| ids.split(is_separator).any(|given| given.eq_ignore_ascii_case(id)))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Approvals(HashMap<Box<str>, Answer>);
+pub struct Approvals(BTreeMap<Box<str>, Answer>);
 
 /// What has become of the hold that status has for one copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +105,11 @@ impl Precedent {
 }
 
 impl Approvals {
+    pub fn none() -> &'static Self {
+        static NONE: Approvals = Approvals(BTreeMap::new());
+        &NONE
+    }
+
     /// Takes in the `data` of one ConfigMap.
     pub fn add(&mut self, data: &BTreeMap<String, String>) {
         for answer in [Answer::Proceed, Answer::Keep] {
@@ -82,20 +132,14 @@ impl Approvals {
         only_in(self, other).chain(only_in(other, self)).filter_map(|line| line.split('/').next())
     }
 
-    /// `generation` is the object's, which its status may be behind.
-    pub fn precedent(
-        &self,
-        (uid, generation): (&str, i64),
-        status: &FederatedStatus,
-        member: &str,
-        action: Action,
-    ) -> Precedent {
-        let hold = ledger::entry(status, member).and_then(|entry| entry.hold.as_ref());
+    pub fn precedent(&self, object: HeldObject<'_>, member: &str, action: Action) -> Precedent {
+        let hold = ledger::entry(object.status, member).and_then(|entry| entry.hold.as_ref());
         // An update that is approved may turn out to need a replacement, and must stay approved then.
         let is_alike = |held: Action| (held == Action::Remove) == (action == Action::Remove);
-        hold.filter(|hold| Action::of(hold).is_some_and(is_alike)).map_or_else(Precedent::default, |hold| Precedent {
-            held_for: Causes::of(hold),
-            answer: self.answer(&ticket(uid, generation, member, hold)),
+        hold.filter(|hold| Action::of(hold).is_some_and(is_alike)).map_or_else(Precedent::default, |hold| {
+            let ticket = ticket(object.uid, object.generation, member, hold);
+            let answer = self.answer(&ticket).or(object.approves(hold, &ticket).then_some(Answer::Proceed));
+            Precedent { held_for: Causes::of(hold), answer }
         })
     }
 }

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::federated::{FederatedSpec, FederatedStatus};
 
-use super::Cause;
-use crate::{Member, NamespaceGate, Problem, Selection, Selector};
+use super::{Cause, HeldObject};
+use crate::{Member, NamespaceGate, Problem, Selection, Selector, slip::has_placement};
 
 /// Who chooses an object's members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Placer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Choice {
     selection: Selection,
+    placer: Placer,
+    is_declared: bool,
     past: Past,
 }
 
@@ -64,10 +66,7 @@ impl Choice {
             Placer::Owner => {
                 let is_edited = status.observed_generation.is_some_and(|observed| (1..generation).contains(&observed));
                 let edit = match &status.selected_by {
-                    Some(json) => {
-                        let selector = serde_json::from_str(json).ok().and_then(|it| Selector::parse(&it).ok());
-                        selector.map_or(Edit::NoneKnown, Edit::FromSelector)
-                    }
+                    Some(json) => Selector::from_json(json).map_or(Edit::NoneKnown, Edit::FromSelector),
                     None if is_edited => Edit::FromNames,
                     None => Edit::NoneKnown,
                 };
@@ -75,16 +74,25 @@ impl Choice {
                 Past::Declared { edit, unplaced: unplaced.map(|entry| entry.name.clone()).collect() }
             }
         };
-        Ok(Self { selection: Selection::of(spec)?, past })
+        Ok(Self { selection: Selection::of(spec)?, placer, is_declared: has_placement(spec), past })
     }
 
     pub fn selection(&self) -> &Selection {
         &self.selection
     }
 
-    /// Whether an edit of the selector, and no change of labels, has left the member out.
-    pub fn has_unplaced(&self, member: &Member) -> bool {
-        matches!(self.selection, Selection::Matching(_)) && self.exclusion(member) == Some(Exclusion::Owner)
+    pub fn placer(&self) -> Placer {
+        self.placer
+    }
+
+    /// Whether the spec has a list of members or a selector at all.
+    pub(crate) fn is_declared(&self) -> bool {
+        self.is_declared
+    }
+
+    /// Whether an edit of the placement, and no change of labels, has left the member out.
+    pub(crate) fn has_unplaced(&self, member: &Member) -> bool {
+        self.exclusion(member) == Some(Exclusion::Owner)
     }
 
     /// Where both a selector and the labels have changed, it was the labels unless the old selector still matches.
@@ -103,27 +111,67 @@ impl Choice {
     }
 }
 
-/// What the host says of the namespace that an object is in.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A FederatedNamespace, with what its status says of its placement.
+#[derive(Clone, Debug)]
+pub struct DeclaredNamespace {
+    pub uid: String,
+    pub generation: i64,
+    pub status: FederatedStatus,
+    /// Its annotation `kubefed.io/approve`.
+    pub approve: Option<Box<str>>,
+    /// `None` if its placement is unusable.
+    pub choice: Option<Choice>,
+}
+
+impl DeclaredNamespace {
+    pub(crate) fn held(&self) -> HeldObject<'_> {
+        let Self { uid, generation, status, approve, .. } = self;
+        HeldObject { uid, generation: *generation, status, approve: approve.as_deref() }
+    }
+}
+
+/// What the host says of the namespace that an object is in. Only `gate` decides where copies go. The rest is for judging
+/// a removal.
+#[derive(Clone, Debug)]
 pub struct Surroundings {
     pub gate: NamespaceGate,
-    /// That of the FederatedNamespace, unless it is unusable or is the object itself.
-    pub choice: Option<Arc<Choice>>,
-    /// The host's Namespace is being deleted.
-    pub deleting: bool,
+    /// The FederatedNamespace, unless it is the object itself.
+    pub declared: Option<Arc<DeclaredNamespace>>,
+    /// When the deletion of the host's Namespace was asked for, as Unix time.
+    pub deleted_at: Option<i64>,
     pub protected: bool,
+    /// The namespace or its FederatedNamespace is going or gone, and was marked for orphaning.
+    pub orphaned: bool,
+    /// The FederatedNamespace is paused or marked for orphaning, so that a purge leaves what is in it.
+    pub keeps_copies: bool,
     /// The FederatedNamespace may be missing only because that CRD was deleted.
     pub type_lost: bool,
 }
 
 impl Surroundings {
-    pub const NONE: Self =
-        Self { gate: NamespaceGate::Open, choice: None, deleting: false, protected: false, type_lost: false };
+    pub const NONE: Self = Self::of(NamespaceGate::Open);
+
+    pub const fn of(gate: NamespaceGate) -> Self {
+        Self {
+            gate,
+            declared: None,
+            deleted_at: None,
+            protected: false,
+            orphaned: false,
+            keeps_copies: false,
+            type_lost: false,
+        }
+    }
+
+    /// Whether the namespace or its FederatedNamespace is being deleted, or is gone.
+    pub fn is_going(&self) -> bool {
+        self.deleted_at.is_some() || self.gate == NamespaceGate::NotFederated
+    }
 
     /// Why the namespace leaves the member, if it does.
     pub(super) fn departure(&self, member: &Member) -> Option<Cause> {
-        match self.choice.as_ref().and_then(|choice| choice.exclusion(member)) {
-            _ if self.deleting => Some(Cause::NamespaceDeletion),
+        match self.declared.as_ref().and_then(|declared| declared.choice.as_ref()?.exclusion(member)) {
+            _ if self.deleted_at.is_some() => Some(Cause::NamespaceDeletion),
             _ if self.gate == NamespaceGate::NotFederated => Some(Cause::NamespacePlacement),
             Some(Exclusion::Labels) => Some(Cause::MemberLabels),
             Some(_) => Some(Cause::NamespacePlacement),
@@ -134,10 +182,10 @@ impl Surroundings {
 
 /// The indirect cause that takes an object's copy from a member, if there is one. An object that is being deleted has
 /// no `choice`.
-pub fn indirect_cause(choice: Option<&Choice>, around: &Surroundings, member: &Member) -> Option<Cause> {
-    let Some(choice) = choice else { return around.deleting.then_some(Cause::NamespaceDeletion) };
+pub(crate) fn indirect_cause(choice: Option<&Choice>, around: &Surroundings, member: &Member) -> Option<Cause> {
+    let Some(choice) = choice else { return around.deleted_at.map(|_| Cause::NamespaceDeletion) };
     match (choice.exclusion(member), around.departure(member)) {
-        (Some(Exclusion::Owner), _) if !around.deleting => None,
+        (Some(Exclusion::Owner), _) if around.deleted_at.is_none() => None,
         (Some(Exclusion::Labels), None) => Some(Cause::MemberLabels),
         (_, departure) => departure,
     }

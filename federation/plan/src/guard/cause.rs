@@ -11,7 +11,7 @@ macro_rules! causes {
         pub enum Cause { $($(#[$doc])* $name),* }
 
         impl Cause {
-            pub(super) const ALL: &[Self] = &[$(Self::$name),*];
+            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
 
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$name => stringify!($name)),* }
@@ -21,23 +21,31 @@ macro_rules! causes {
 }
 
 causes! {
+    /// An edit brought in a member's name or a label that points at nothing.
+    UnknownName,
+    /// An edit dropped the placement, the template or part of an override.
+    MissingField,
+    /// A ReplicaSchedulingPreference has gone, and the spec by itself gives the member less.
+    PreferenceDeleted,
     Protected,
     NamespaceProtected,
     /// A Namespace that would take along copies which were meant to stay.
     KeptContents,
-    /// A Namespace or a CRD that is in use, or a volume claim whose namespace is going.
+    /// A Namespace or a CRD that is in use, or a volume that an indirect cause would take.
     InUse,
     MemberLabels,
     NamespaceSelector,
     NamespacePlacement,
     NamespaceDeletion,
     NamespaceTypeLost,
+    /// `unjoin --purge`. It is never stored, since nothing waits for a member that has left.
+    Purge,
     NewerCopy,
     Unaccounted,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Causes(u16);
+pub struct Causes(u32);
 
 impl Causes {
     pub const NONE: Self = Self(0);
@@ -48,13 +56,15 @@ impl Causes {
         Cause::NamespacePlacement,
         Cause::NamespaceDeletion,
     ]);
+    /// Those that an object's own edit brings about, so that its editor may approve them.
+    pub const OWN_EDIT: Self = Self::from_list(&[Cause::UnknownName, Cause::MissingField]);
     /// Those that are found by looking at the copy, after the gate has let the action through.
     pub const OF_THE_COPY: Self = Self::from_list(&[Cause::NewerCopy, Cause::Unaccounted]);
 
     pub const fn from_list(causes: &[Cause]) -> Self {
         match causes {
             [] => Self::NONE,
-            [first, rest @ ..] => Self(1 << *first as u16 | Self::from_list(rest).0),
+            [first, rest @ ..] => Self(1 << *first as u32 | Self::from_list(rest).0),
         }
     }
 

@@ -42,6 +42,8 @@ pub const VARIANTS: Limit = Limit {
 
 /// A member's entry in status with a hold or the record of a run, less its name, its message and its collected status.
 const ENTRY_BYTES: usize = 200;
+/// A member's baseline in that entry, which only overrides make so long.
+pub(crate) const BASELINE_BYTES: usize = 64;
 const MESSAGE_BYTES: usize = 64 << 10;
 pub(crate) const COLLECTED_BYTES: usize = 256 << 10;
 pub(crate) const COLLECTED_BYTES_OF_ONE: usize = 64 << 10;
@@ -97,7 +99,11 @@ pub(crate) fn check_manifest(manifest: &Manifest) -> Result<(), Problem> {
 fn check_members(spec_bytes: usize, spec: &FederatedSpec, names: &BTreeSet<&str>) -> Result<(), Problem> {
     MEMBERS.check("the object", names.len())?;
     let selector = if let ChosenBy::Selector(json) = ChosenBy::of(spec) { Some(json) } else { None };
-    OBJECT.check("the object", least_size(spec_bytes, selector.as_deref(), names.iter().copied()))
+    let baselines = if spec.overrides.as_ref().is_some_and(|all| !all.is_empty()) { names.len() } else { 0 };
+    OBJECT.check(
+        "the object",
+        least_size(spec_bytes + baselines * BASELINE_BYTES, selector.as_deref(), names.iter().copied()),
+    )
 }
 
 /// Status repeats the selector as a string, in which each quote is escaped.

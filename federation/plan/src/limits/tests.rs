@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Digest, Health, NamespaceGate, Observed, Placed, Renderer,
-    admission::{Review, Setting, Subject, review_federated},
+    admission::Review,
     decode_spec,
     guard::{Cause, Causes},
     ledger::decode_status,
     place,
-    status::{Course, Entry, State, Summary, compose},
+    status::{Course, Departure, Entry, State, Summary, compose},
     testing::{member, nested, render, target},
 };
 
@@ -28,8 +28,7 @@ fn entry(name: &str, operations: Value) -> Value {
 }
 
 fn review(spec: &str, members: &[Member]) -> Review {
-    let subject = Subject { target: &target("example.com", "Widget"), namespace: None, name: "gear", spec };
-    review_federated(subject, Setting { members: Some(members), gate: &NamespaceGate::Open, shape: None })
+    crate::testing::admit(&target("example.com", "Widget"), spec, Some(members), &NamespaceGate::Open, None)
 }
 
 /// What the controller finds wrong with the object as a whole. The webhook must refuse it in the same words.
@@ -189,7 +188,7 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
         ran: (!is_held).then(|| Digest::of(b"job")),
         ..Observed::default()
     });
-    let course = if is_held { Course::Leaves { unplaced: true } } else { Course::Stays };
+    let course = if is_held { Course::Leaves(Departure::Unplaced) } else { Course::Stays };
     let summary = |state: State| {
         let entry = |name: &String| Entry {
             member: name.as_str().into(),
@@ -197,6 +196,7 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
             course,
             state: state.clone(),
             observed: Some(observed.clone()),
+            baseline: serde_json::from_value(json!({"byName": 500, "bySelector": 500, "replicas": 99_999})).unwrap(),
         };
         Summary { spec_bytes, entries: members.iter().map(entry).collect(), ..Summary::default() }
     };
@@ -225,7 +225,8 @@ fn an_object_within_its_limit_always_has_room_for_its_status() {
     ] {
         let members = names(count);
         let collected: Value = (0..40).map(|field| (field.to_string(), "&".repeat(field * field / count))).collect();
-        let spec_bytes = OBJECT.most - spare - least_size(0, None, members.iter().map(String::as_str));
+        let spec_bytes =
+            OBJECT.most - spare - least_size(count * BASELINE_BYTES, None, members.iter().map(String::as_str));
         let status = status_of(spec_bytes, &members, &collected, is_held);
         let stored = spec_bytes + stored_length(&serde_json::to_string(&status).unwrap());
         assert!(stored + METADATA <= ETCD, "{stored} bytes with {count} members and {spare} to spare");

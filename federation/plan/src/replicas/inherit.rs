@@ -3,12 +3,47 @@
 use std::collections::HashSet;
 
 use federation_crds::{
-    federated::{FederatedSpec, FederatedStatus},
+    federated::{FederatedSpec, FederatedStatus, Override},
     scheduling::{ClusterShare, ShareState},
 };
 use serde_json::Value;
 
 use crate::{Member, NamespaceGate, Placed, Selection, overrides::Overrides, place};
+
+/// The replicas that a spec by itself gives each member.
+pub(crate) struct DeclaredReplicas<'a> {
+    entries: &'a [Override],
+    overrides: Overrides<'a>,
+    path: &'a str,
+    in_template: u32,
+}
+
+pub(crate) struct Declared {
+    pub replicas: u32,
+    /// An override with the member's own name has the number, as a mirror does.
+    pub is_named: bool,
+}
+
+impl<'a> DeclaredReplicas<'a> {
+    pub fn new(spec: &'a FederatedSpec, path: &'a str) -> Self {
+        let entries = spec.overrides.as_deref().unwrap_or_default();
+        let in_template = number(spec.template.as_ref().and_then(|template| template.pointer(path))).unwrap_or(1);
+        Self { entries, overrides: Overrides::new(entries), path, in_template }
+    }
+
+    pub fn of(&self, member: &Member) -> Declared {
+        let chosen = self.overrides.for_member(member).unwrap_or_default();
+        let overridden = chosen.iter().rev().filter_map(|index| self.entries.get(*index)).find_map(|entry| {
+            let operation = entry.cluster_overrides.iter().flatten().find(|operation| operation.path == self.path)?;
+            Some(Declared { replicas: number(operation.value.as_ref())?, is_named: entry.cluster_name.is_some() })
+        });
+        overridden.unwrap_or(Declared { replicas: self.in_template, is_named: false })
+    }
+}
+
+fn number(value: Option<&Value>) -> Option<u32> {
+    value?.as_u64().and_then(|number| i32::try_from(number).ok()?.try_into().ok())
+}
 
 /// A share for each member that the spec places. Only one with a number under its own name, as a mirror has it, takes
 /// part. The others are listed so that one which cannot be reached keeps its copy.
@@ -16,25 +51,16 @@ pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, membe
     // An unusable placement does not say where copies are, so any member may have one.
     let selection = Selection::of(spec).ok();
     let placed = selection.as_ref().and_then(|selection| place(selection, &NamespaceGate::Open).ok());
-    let entries = spec.overrides.as_deref().unwrap_or_default();
-    let overrides = Overrides::new(entries);
-    let number = |value: Option<&Value>| value?.as_u64().and_then(|number| i32::try_from(number).ok()?.try_into().ok());
-    let in_template = number(spec.template.as_ref().and_then(|template| template.pointer(path))).unwrap_or(1);
+    let declared = DeclaredReplicas::new(spec, path);
     let listed: HashSet<&str> = status.clusters.iter().map(|entry| entry.name.as_str()).collect();
 
     let share = |member: &&Member| {
-        let chosen = overrides.for_member(member).unwrap_or_default();
-        let overridden = chosen.iter().rev().filter_map(|index| entries.get(*index)).find_map(|entry| {
-            let operation = entry.cluster_overrides.iter().flatten().find(|operation| operation.path == path)?;
-            Some((number(operation.value.as_ref())?, entry.cluster_name.is_some()))
-        });
-        let may_hold_copy = listed.contains(&*member.name);
         let mut share = ClusterShare::default();
         share.name = member.name.to_string();
-        (share.replicas, share.state) = match overridden {
-            Some((replicas, true)) => (replicas, ShareState::Active),
-            _ if !may_hold_copy => (0, ShareState::FailedOver),
-            _ => (overridden.map_or(in_template, |(replicas, _)| replicas), ShareState::FailedOver),
+        (share.replicas, share.state) = match declared.of(member) {
+            Declared { replicas, is_named: true } => (replicas, ShareState::Active),
+            _ if !listed.contains(&*member.name) => (0, ShareState::FailedOver),
+            Declared { replicas, .. } => (replicas, ShareState::FailedOver),
         };
         share.target_replicas = share.replicas;
         share

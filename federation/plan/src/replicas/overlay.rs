@@ -22,6 +22,8 @@ pub struct Split {
 pub struct Claim {
     pub target_kind: String,
     pub split: Option<Split>,
+    /// The preference keeps to the members that the workload's selector matches.
+    pub follows_selector: bool,
 }
 
 impl Split {
@@ -31,12 +33,24 @@ impl Split {
         // No split is ever empty, and one that has been emptied by hand must not remove every copy.
         (!split.replicas.is_empty()).then_some(split)
     }
+
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub(crate) fn replicas_of(&self, member: &str) -> Option<u32> {
+        self.replicas.get(member).copied()
+    }
 }
 
 impl Claim {
     /// Where the copies of a workload of this kind have the counts of the split.
     pub fn replicas_path(&self, kind: &str) -> Option<&str> {
-        self.split.as_ref().filter(|split| split.kind == kind).map(|split| &*split.path)
+        self.split_of(kind).map(Split::path)
+    }
+
+    pub(crate) fn split_of(&self, kind: &str) -> Option<&Split> {
+        self.split.as_ref().filter(|split| split.kind == kind)
     }
 
     /// A split holds until another replaces it, so that a mistyped `targetKind` moves nothing.
@@ -137,7 +151,7 @@ mod tests {
 
     #[test]
     fn a_retargeted_preference_keeps_its_old_workload_and_holds_the_new_one() {
-        let claim = Claim { target_kind: "New".into(), split: Some(split()) };
+        let claim = Claim { target_kind: "New".into(), split: Some(split()), follows_selector: false };
         let placed = |kind| claim.apply(kind, FederatedSpec::default()).map(|spec| spec.placement.is_some()).ok();
         assert_eq!(["K", "New", "Other"].map(placed), [Some(true), None, Some(false)]);
     }

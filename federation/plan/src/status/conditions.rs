@@ -44,8 +44,12 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
             abnormal(STALLED, stalled),
         ]);
     } else {
-        let healthy = clusters.iter().any(|entry| entry.health.is_some());
-        let ready = make(READY, true, Some(if healthy { "Healthy" } else { "Propagated" }), summary.remark.as_deref());
+        let reason = match clusters.iter().any(|entry| entry.health.is_some()) {
+            true => "Healthy",
+            false if summary.is_nowhere => "NoMembers",
+            false => "Propagated",
+        };
+        let ready = make(READY, true, Some(reason), summary.remark.as_deref());
         all.extend([ready, make(RECONCILING, false, None, None), make(STALLED, false, None, None)]);
     }
     all.extend(summary.release.as_ref().map(|release| {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use federation_crds::federated::{ClusterStatus, Hold};
+use federation_crds::federated::{ClusterBaseline, ClusterStatus, Hold};
+use federation_crds::marks::APPROVE_ANNOTATION;
 
-use super::{conditions::has_health, shorten};
+use super::{Summary, conditions::has_health, shorten};
 use crate::{
     Digest, Health, Observed, Problem, Reason,
-    guard::{Action, Cause, Causes},
+    guard::{Action, Cause, Causes, edit_id},
     ledger::{has_reason, may_hold},
     observed::is_cut,
     step::unaccounted_copy,
@@ -23,17 +24,25 @@ pub struct Entry {
     pub course: Course,
     pub state: State,
     pub observed: Option<Arc<Observed>>,
+    pub baseline: ClusterBaseline,
 }
 
 /// What is to become of any copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Course {
     Stays,
-    /// `unplaced`: because of an edit of the selector.
-    Leaves {
-        unplaced: bool,
-    },
+    Leaves(Departure),
     Unknown,
+}
+
+/// What takes a copy from its member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// An edit of the placement.
+    Unplaced,
+    /// A slip in the object, whose removal waits for an approval.
+    Slip,
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +65,7 @@ pub(super) struct Context<'a> {
     pub was_stalled: bool,
     pub message_room: usize,
     pub collected_room: usize,
-    pub occasion: &'a str,
+    pub summary: &'a Summary,
     /// Why a rollout keeps the member behind the declared spec.
     pub delay: Option<String>,
 }
@@ -65,21 +74,25 @@ impl Entry {
     /// The entry as it is stored, and whether it needs a person.
     pub(super) fn write(
         &self,
-        Context { old, current, was_stalled, message_room, collected_room, occasion, delay }: Context<'_>,
+        Context { old, current, was_stalled, message_room, collected_room, summary, delay }: Context<'_>,
     ) -> (ClusterStatus, bool) {
-        let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, occasion);
+        let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, summary);
         let unplaced = match self.course {
             Course::Unknown => old.is_some_and(|old| old.unplaced),
-            course => course == Course::Leaves { unplaced: true },
+            course => course == Course::Leaves(Departure::Unplaced),
         };
+        let baseline = old.filter(|_| self.course == Course::Unknown).map_or(self.baseline, |old| old.baseline);
         let still_stands =
             |old: &&ClusterStatus| current && may_hold(old) && (&old.hold, old.unplaced) == (&hold, unplaced);
         if let Some(old) = old.filter(|_| self.state == State::Pending).filter(still_stands) {
-            return (old.clone(), was_stalled && old.status.is_some());
+            let mut entry = old.clone();
+            entry.baseline = baseline;
+            return (entry, was_stalled && old.status.is_some());
         }
         let observed = self.observed.as_deref();
         let mut entry = ClusterStatus::default();
         (entry.name, entry.hold, entry.unplaced) = (self.member.to_string(), hold, unplaced);
+        entry.baseline = baseline;
         entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room));
         // Whatever else happens to the member, this is what keeps a Job from running again.
         entry.created_digest =
@@ -136,18 +149,21 @@ impl Entry {
         };
         entry.health = health.map(|health| health.as_str().into()).or_else(result);
         entry.status = reason.map(|reason| reason.as_str().into());
-        entry.message = message.map(|message: String| shorten(&message, message_room));
+        let is_held = matches!(&self.state, State::Problem(problem) if !problem.held_for.is_empty());
+        let own_hold = entry.hold.as_ref().filter(|hold| is_held && hold.id == summary.edit_id(Causes::of(hold)));
+        let remedy = own_hold.map(|hold| format!(", or go ahead with the annotation {APPROVE_ANNOTATION}={}", hold.id));
+        entry.message = message.map(|message: String| shorten(&(message + &remedy.unwrap_or_default()), message_room));
         (entry, stalled)
     }
 
     /// A hold outlasts outages and its own approval, for as long as its action is asked for and not done.
-    fn hold(&self, old: Option<&Hold>, current: bool, occasion: &str) -> Option<Hold> {
+    fn hold(&self, old: Option<&Hold>, current: bool, summary: &Summary) -> Option<Hold> {
         let is_removal = |hold: &Hold| Action::of(hold) == Some(Action::Remove);
         let old = old.filter(|old| match self.course {
             Course::Stays => current && !is_removal(old) && !matches!(self.state, State::InSync | State::Spent),
             // The ledger is read from it.
             _ if self.state == State::Unaccounted => is_removal(old) && Causes::of(old).has(Cause::Unaccounted),
-            Course::Leaves { .. } => is_removal(old),
+            Course::Leaves(_) => is_removal(old),
             Course::Unknown => true,
         });
         let problem = match &self.state {
@@ -155,7 +171,7 @@ impl Entry {
             _ => return old.cloned(),
         };
         let action = match (self.course, problem.reason) {
-            (Course::Leaves { .. }, _) => Action::Remove,
+            (Course::Leaves(_), _) => Action::Remove,
             (_, Reason::UpdateHeld) => Action::Update,
             _ => Action::Replace,
         };
@@ -164,12 +180,20 @@ impl Entry {
         let causes = problem.held_for
             | if Causes::OF_THE_COPY.covers(problem.held_for) { earlier } else { earlier.among(Causes::OF_THE_COPY) };
         let mut hold = Hold::default();
+        let is_own_edit = matches!(self.course, Course::Stays | Course::Leaves(Departure::Slip));
         hold.id = match old {
+            _ if is_own_edit && Causes::OWN_EDIT.covers(causes) => summary.edit_id(causes),
             Some(old) if earlier.covers(causes) => old.id.clone(),
-            _ => Digest::of(format!("{occasion}/{}", self.member).as_bytes()).short(),
+            _ => Digest::of(format!("{}/{}/{}", summary.uid, summary.version, self.member).as_bytes()).short(),
         };
         (hold.action, hold.causes) = (action.as_str().into(), causes.names());
         Some(hold)
+    }
+}
+
+impl Summary {
+    fn edit_id(&self, causes: Causes) -> String {
+        edit_id(&self.uid, self.generation, causes)
     }
 }
 

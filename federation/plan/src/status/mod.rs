@@ -6,11 +6,15 @@ pub mod standing;
 
 use std::sync::Arc;
 
-use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSpec, FederatedStatus, Hold};
+use federation_crds::federated::{Baseline, ClusterStatus, FederatedCondition, FederatedSpec, FederatedStatus, Hold};
 
-pub use self::entry::{Course, Entry, State};
+pub use self::entry::{Course, Departure, Entry, State};
 use self::{conditions::conditions, entry::Context};
-use crate::{Health, Problem, Reason, ledger, limits::StatusRoom, rollout::Release};
+use crate::{
+    Health, Problem, Reason, ledger,
+    limits::{BASELINE_BYTES, StatusRoom},
+    rollout::Release,
+};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
@@ -29,9 +33,14 @@ pub struct Summary {
     pub deleting: bool,
     /// The length of its spec as JSON, beside which the status must fit.
     pub spec_bytes: usize,
-    /// Unique to the object and the version that is written over. New holds get their ids from it.
-    pub occasion: String,
+    pub uid: String,
+    /// The resource version that is written over. New holds get their IDs from it.
+    pub version: String,
     pub chosen_by: ChosenBy,
+    /// `None` keeps the stored one.
+    pub baseline: Option<Arc<Baseline>>,
+    /// The placement asks for no member.
+    pub is_nowhere: bool,
     /// What is wrong with the object as a whole.
     pub failure: Option<Problem>,
     /// What a user should know although nothing is wrong.
@@ -105,13 +114,17 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     let delay = |entry: &Entry| summary.release.as_ref()?.delay(&entry.member);
     let has_message =
         |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some() || delay(entry).is_some();
+    // While a slip takes a copy, status keeps what shows that the names in the placement are new.
+    let has_slip = summary.entries.iter().any(|entry| entry.course == Course::Leaves(Departure::Slip));
     let selected_by = match &summary.chosen_by {
+        _ if has_slip => previous.selected_by.clone(),
         ChosenBy::Nothing => previous.selected_by.clone(),
         ChosenBy::Name => None,
         ChosenBy::Selector(selector) => Some(selector.to_string()),
     };
     let members = summary.entries.iter().map(|entry| &*entry.member);
-    let room = StatusRoom::beside(summary.spec_bytes, selected_by.as_deref(), members);
+    let baselines = summary.entries.iter().filter(|entry| !entry.baseline.is_empty()).count();
+    let room = StatusRoom::beside(summary.spec_bytes + baselines * BASELINE_BYTES, selected_by.as_deref(), members);
     let message_share =
         (room.messages / summary.entries.iter().filter(has_message).count().max(1)).min(LONGEST_MESSAGE);
     let collected_room = room.collected / summary.entries.len().max(1);
@@ -124,16 +137,18 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         // The conditions quote the first of the gravest problems, so that is given in full however many there are.
         let gravity = |problem: &Problem| (!problem.held_for.is_empty(), !WAITING.contains(&problem.reason));
         let is_graver = matches!(&entry.state, State::Problem(problem) if gravity(problem) > gravest);
-        let (message_room, occasion) = (if is_graver { LONGEST_MESSAGE } else { message_share }, &summary.occasion);
-        let (written, stalls) = entry.write(Context {
+        let message_room = if is_graver { LONGEST_MESSAGE } else { message_share };
+        let (mut written, stalls) = entry.write(Context {
             old,
             current,
             was_stalled,
             message_room,
             collected_room,
-            occasion,
+            summary,
             delay: delay(entry),
         });
+        written.suspect =
+            has_slip && ledger::has_reason(&written, Reason::UnknownCluster) && old.is_none_or(|old| old.suspect);
         gravest = gravest.max((is_held(&written), written.status.is_some() && !is_waiting(&written)));
         stalled |= stalls;
         wanted += i64::from(entry.wanted);
@@ -143,6 +158,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     status.observed_generation = Some(summary.generation);
     (status.placed_clusters, status.wanted_clusters) = (Some(placed), Some(wanted));
     status.selected_by = selected_by;
+    status.baseline = summary.baseline.as_deref().unwrap_or(&previous.baseline).clone();
     status.conditions = conditions(summary, &status.clusters, stalled);
 
     for new in &mut status.conditions {

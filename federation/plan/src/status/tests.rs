@@ -10,6 +10,7 @@ fn summary(generation: i64, states: Vec<State>) -> Summary {
         course: Course::Stays,
         state,
         observed: None,
+        baseline: Default::default(),
     };
     Summary { generation, entries: states.into_iter().enumerate().map(entry).collect(), ..Summary::default() }
 }
@@ -130,7 +131,7 @@ fn a_hold_keeps_its_id_until_it_grows_or_its_action_is_no_longer_asked_for() {
     use crate::guard::{Cause, Causes};
     let held = |causes: &[Cause]| State::Problem(Problem::held(Reason::RemovalHeld, Causes::from_list(causes), ""));
     let down = State::Problem(Problem::passing(Reason::ClusterNotReady, "down"));
-    let leaves = Course::Leaves { unplaced: false };
+    let leaves = Course::Leaves(Departure::Other);
     let (mut status, mut ids) = (FederatedStatus::default(), Vec::new());
     for (version, (course, state, expected)) in [
         (leaves, held(&[Cause::MemberLabels]), "0 MemberLabels"),
@@ -145,7 +146,7 @@ fn a_hold_keeps_its_id_until_it_grows_or_its_action_is_no_longer_asked_for() {
     .into_iter()
     .enumerate()
     {
-        let mut summary = Summary { occasion: version.to_string(), ..summary(1, vec![state]) };
+        let mut summary = Summary { version: version.to_string(), ..summary(1, vec![state]) };
         summary.entries[0].course = course;
         status = compose(&status, &summary, "t0").unwrap_or(status);
         let seen = status.clusters[0].hold.as_ref().map(|hold| {

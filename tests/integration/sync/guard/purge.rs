@@ -31,8 +31,14 @@ async fn a_purge_shows_what_goes_and_spares_what_would_be_held() {
     unasked.failure("add --yes");
     let preview = f.cli(["unjoin", "a", "--purge", "--dry-run"]).await.stderr;
     assert_mentions(&preview, &format!("Namespace {emptied} will be deleted, with all that is in it"));
-    assert_mentions(&preview, &format!("ConfigMap {spared}/protected stays, because it is protected"));
-    assert_mentions(&preview, &format!("Namespace {spared} stays, because it holds copies that stay"));
+    assert_mentions(
+        &preview,
+        &format!("ConfigMap {spared}/protected stays: the copy would be deleted, but the federated object has"),
+    );
+    assert_mentions(
+        &preview,
+        &format!("Namespace {spared} stays: the Namespace would be deleted with all that is in it, but it holds"),
+    );
     assert_no_deletes(&f);
 
     // The test's manager and agent have an administrator's token, which unjoin does not revoke.

@@ -7,14 +7,18 @@ use std::{
 
 use anyhow::Result;
 use federation_deliver::{Effect, Forecast};
-use federation_plan::{Problem, Reason, guard::Tally, step::Order};
+use federation_plan::{
+    index::Index,
+    planner::{Phase, Plan},
+    step::Order,
+};
 use federation_runtime::{ApiError, Key, Resource};
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
-    guard::{self, Contents},
+    guard::{Contents, Reviewer, refusal},
     outcome::{Change, Outcome, Unasked},
     proposal::Proposal,
     strays,
@@ -45,7 +49,9 @@ struct Survey<'a> {
     installation: &'a Installation,
     declared: &'a Declared,
     subjects: &'a [Subject<'a>],
-    tally: Tally,
+    /// One for each subject.
+    plans: &'a [Plan<'a>],
+    index: Index,
     /// The UID of the host's system namespace, if the user may read it.
     host_id: Option<String>,
 }
@@ -62,6 +68,7 @@ pub(super) async fn compare(
         .iter()
         .flat_map(|type_| declared.objects.get(&type_.name).into_iter().flatten().map(move |(_, raw)| (type_, raw)));
     let subjects = &objects.map(|(type_, raw)| declared.subject(installation, type_, raw)).collect::<Vec<_>>();
+    let plans = &subjects.iter().map(Subject::plan).collect::<Vec<_>>();
     let find = async |is_wanted: &dyn Fn(&str) -> bool| {
         let names = declared.members.keys().filter(|name| is_wanted(name));
         reach::find(installation, kubeconfig, reach, &Vec::from_iter(names.filter_map(|it| declared.cluster(it)))).await
@@ -69,13 +76,15 @@ pub(super) async fn compare(
     // Without files, every member is searched for copies that the host has no record of.
     let mut ways = find(&|_| proposal.before.is_none()).await;
     let stock = stock::take(installation, &proposal.searched(installation), proposal.namespace.as_deref(), &ways).await;
-    let (questions, mut forecasts) = concerned(installation, proposal, subjects, &stock);
+    let (questions, mut forecasts) = concerned(installation, proposal, subjects, plans, &stock);
     ways.extend(find(&|name| proposal.before.is_some() && questions.contains_key(name)).await);
 
     let home =
         installation.reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace)).await;
     let host_id = if_allowed(home)?.flatten().map(|home| home.meta.uid);
-    let survey = Survey { installation, declared, subjects, tally: guard::tally(declared, subjects), host_id };
+    let mut index = Index::default();
+    plans.iter().for_each(|plan| plan.count_into(&mut index));
+    let survey = Survey { installation, declared, subjects, plans, index, host_id };
     let ask = async |(member, questions): (Arc<str>, Vec<Question>)| {
         let copies = questions.len();
         let (answers, cause) = match ways.get(&*member) {
@@ -131,37 +140,37 @@ fn concerned(
     installation: &Installation,
     proposal: &Proposal,
     subjects: &[Subject<'_>],
+    plans: &[Plan<'_>],
     stock: &Stock,
 ) -> (BTreeMap<Arc<str>, Vec<Question>>, Forecasts) {
     let (mut questions, mut forecasts) = (BTreeMap::<_, Vec<_>>::new(), Forecasts::new());
-    for (at, subject) in subjects.iter().enumerate() {
+    for (at, (subject, plan)) in subjects.iter().zip(plans).enumerate() {
         let key = subject.raw.meta.key();
         let before =
             proposal.before.as_ref().filter(|_| !proposal.named.contains(&(subject.type_.name.clone(), key.clone())));
         let before = before.and_then(|before| {
             Some((before, before.subject(installation, subject.type_, before.object(subject.type_, &key)?)))
         });
-        // A FederatedNamespace of a built-in namespace has no copies by design.
-        let is_only_a_gate =
-            |problem: &&Problem| problem.reason == Reason::InvalidName && key.namespace() == Some(key.name());
-        let frozen =
-            subject.plan.as_ref().err().filter(|problem| !is_only_a_gate(problem) && !subject.raw.meta.is_deleting());
-        if let Some(problem) =
-            frozen.filter(|now| before.as_ref().is_none_or(|(_, before)| before.plan.as_ref().err() != Some(now)))
+        let before = before.as_ref().map(|(declared, subject)| (*declared, subject, subject.plan()));
+        if let Phase::Unusable(problem) = &plan.phase
+            && !before
+                .as_ref()
+                .is_some_and(|(.., before)| matches!(&before.phase, Phase::Unusable(it) if it == problem))
         {
             let message = format!("no member would be touched: {problem}");
             forecasts.entry(at).or_default().push((None, Forecast::of(Effect::Refused, Some(message))));
         }
-        let earlier =
-            before.map(|(declared, subject)| wishes(installation, declared, &subject, stock)).unwrap_or_default();
-        for (member, wish) in wishes(installation, &proposal.after, subject, stock) {
+        let earlier = before.map(|(declared, subject, plan)| wishes(installation, declared, subject, &plan, stock));
+        let earlier = earlier.unwrap_or_default();
+        for (member, wish) in wishes(installation, &proposal.after, subject, plan, stock) {
             match wish {
-                wish if is_alike(earlier.get(&member), &wish) => {}
+                // A removal that waits may go ahead, or be held for other causes, although its order is the same.
+                wish if is_alike(earlier.get(&member), &wish) && !matches!(wish, Ok(Order::Vacate { .. })) => {}
                 Ok(order) => questions.entry(member).or_default().push((at, order)),
-                Err(problem) => forecasts
-                    .entry(at)
-                    .or_default()
-                    .push((Some(member), Forecast::of_problem(problem, Effect::Refused))),
+                Err(problem) => {
+                    let forecast = refusal(plan, &member, problem, Effect::Refused);
+                    forecasts.entry(at).or_default().push((Some(member), forecast));
+                }
             }
         }
     }
@@ -183,10 +192,10 @@ impl Survey<'_> {
         let rounds: (Vec<_>, Vec<_>) =
             questions.into_iter().partition(|(at, _)| !self.subjects[*at].type_.is_namespace());
         for questions in [rounds.0, rounds.1] {
-            let contents = &Contents::of(answers.iter().map(|(at, forecast)| (&self.subjects[*at], forecast)));
-            let ask = |(at, order): Question| async move {
-                (at, self.ask(&self.subjects[at], (member, is_host, way), contents, order).await)
-            };
+            let contents = &Contents::of(answers.iter().map(|(at, forecast)| (&self.plans[*at], forecast)));
+            let reviewer =
+                &Reviewer { installation: self.installation, index: &self.index, member, is_host, way, contents };
+            let ask = |(at, order): Question| async move { (at, self.ask(at, reviewer, order).await) };
             let mut outcomes = stream::iter(questions).map(ask).buffer_unordered(QUESTIONS_PER_MEMBER);
             while failures < PATIENCE
                 && let Some((at, outcome)) = outcomes.next().await
@@ -201,22 +210,16 @@ impl Survey<'_> {
         (answers, cause)
     }
 
-    async fn ask(
-        &self,
-        subject: &Subject<'_>,
-        (member, is_host, way): (&str, bool, &Way),
-        contents: &Contents,
-        order: Order,
-    ) -> Result<Forecast, ApiError> {
-        let (spec, key) =
-            (channel_spec(self.installation, subject.type_, is_host), subject.type_.copy_key(&subject.raw.meta.key()));
-        let forecast = way.rehearse(spec, key, order).await?;
-        match self.declared.members.get(member).filter(|_| matches!(forecast.effect, Effect::Remove | Effect::Replace))
-        {
-            Some(member) => {
-                guard::review(self.installation, (subject, member), (&self.tally, contents, way), forecast).await
-            }
-            None => Ok(forecast),
+    async fn ask(&self, at: usize, reviewer: &Reviewer<'_>, order: Order) -> Result<Forecast, ApiError> {
+        let Subject { type_, key, .. } = &self.subjects[at];
+        let spec = channel_spec(self.installation, type_, reviewer.is_host);
+        let is_removal = matches!(order, Order::Vacate { .. });
+        let forecast = reviewer.way.rehearse(spec, type_.copy_key(key), order).await?;
+        match forecast.effect {
+            Effect::Remove | Effect::Replace => reviewer.review(&self.plans[at], forecast).await,
+            // The host's own Namespace is let go in place of a deletion.
+            Effect::Release if is_removal => reviewer.review(&self.plans[at], forecast).await,
+            _ => Ok(forecast),
         }
     }
 }

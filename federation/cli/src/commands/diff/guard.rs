@@ -1,112 +1,105 @@
-//! Puts a deletion to the gate and the guard, as the sync controller would.
+//! Has a deletion reviewed as the sync controller would, on the host as it would be with the files applied.
 
 use std::collections::BTreeMap;
 
-use federation_crds::marks::{DELETE_OPTION_ANNOTATION, ORPHAN_ANNOTATION, PROTECT_ANNOTATION, is_set};
+use federation_crds::marks::APPROVE_ANNOTATION;
 use federation_deliver::{Answer, Effect, Forecast, Query};
 use federation_plan::{
-    Member,
-    gate::{Evidence, Purpose, Removal, decide},
-    guard::{Action, Approvals, Case, Counted, Findings, Tally},
-    step::Terms,
+    Problem, Reason,
+    gate::Removal,
+    guard::{Action, Causes, Fact, Findings, Size, edit_id},
+    index::Index,
+    planner::{Facts, Plan, Review, review_removal},
 };
 use federation_runtime::ApiError;
-use serde_json::json;
 
-use crate::fleet::{
-    declared::{Declared, Subject},
-    installation::Installation,
-    reach::Way,
-};
+use crate::fleet::{installation::Installation, reach::Way};
 
-/// By namespace: what would keep it in one member.
-pub(super) struct Contents(BTreeMap<String, Findings>);
+/// What would stay in one member's namespaces, by namespace.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// The federated objects whose removal would wait.
+    waiting: BTreeMap<String, String>,
+    /// The copies that would be let go.
+    released: BTreeMap<String, String>,
+}
 
 impl Contents {
-    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Subject<'a>, &'a Forecast)>) -> Self {
-        let mut all = BTreeMap::<_, Findings>::new();
-        for (Subject { type_, raw, .. }, forecast) in forecasts {
-            let findings = all.entry(raw.meta.namespace.clone().unwrap_or_default()).or_default();
-            match forecast.effect {
-                Effect::Release if findings.leftovers.is_empty() => {
-                    findings.leftovers.push(format!("{} {}", type_.target.kind, raw.meta.name));
+    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Plan<'a>, &'a Forecast)>) -> Self {
+        let mut contents = Self::default();
+        for (Plan { source, .. }, forecast) in forecasts {
+            let (list, kind) = match forecast.effect {
+                Effect::Release => (&mut contents.released, &*source.target.kind),
+                Effect::Held | Effect::Blocked => (&mut contents.waiting, source.kind),
+                _ => continue,
+            };
+            list.insert(source.namespace.unwrap_or_default().into(), format!("{kind} {}", source.name));
+        }
+        contents
+    }
+}
+
+/// Reviews the removals from one member.
+pub(super) struct Reviewer<'a> {
+    pub installation: &'a Installation,
+    pub index: &'a Index,
+    pub member: &'a str,
+    pub is_host: bool,
+    pub way: &'a Way,
+    pub contents: &'a Contents,
+}
+
+impl Reviewer<'_> {
+    /// `forecast` is of a removal or a replacement, and comes back as it is if that would go ahead.
+    pub async fn review(&self, plan: &Plan<'_>, forecast: Forecast) -> Result<Forecast, ApiError> {
+        let action = if forecast.effect == Effect::Replace { Action::Replace } else { Action::Remove };
+        let findings = Findings { is_settled: true, ..Findings::default() };
+        let mut facts = Facts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
+        loop {
+            match review_removal(plan, self.member, action, &facts) {
+                Review::Need(fact) => self.look_up(plan, &fact, &mut facts.findings).await?,
+                Review::Permit(Removal::Delete(_)) => return Ok(forecast),
+                Review::Permit(Removal::Release) => return Ok(Forecast::of(Effect::Release, None)),
+                // The manager only waits for statuses to catch up, and then goes ahead.
+                Review::Refuse(problem) if problem.reason == Reason::WaitingForRemoval && !has_inside(&facts) => {
+                    return Ok(forecast);
                 }
-                Effect::Held | Effect::Blocked => {
-                    findings.inside = Some(format!("{} {}", type_.federated.kind, raw.meta.name));
-                }
-                _ => {}
+                Review::Refuse(problem) => return Ok(refusal(plan, self.member, problem, Effect::Blocked)),
             }
         }
-        Self(all)
+    }
+
+    async fn look_up(&self, plan: &Plan<'_>, fact: &Fact, findings: &mut Findings) -> Result<(), ApiError> {
+        let name = plan.source.name;
+        let names = match (fact, Query::of_fact(fact, plan.source.target, name, self.installation.federation_id())) {
+            (Fact::Count(group), _) => {
+                findings.batch = Some(Size::of(self.index, group, self.member));
+                return Ok(());
+            }
+            (Fact::Inside, _) => Vec::from_iter(self.contents.waiting.get(name).cloned()),
+            // The member would name the copies that are yet to be removed, too.
+            (Fact::Leftovers, _) | (_, None) => Vec::from_iter(self.contents.released.get(name).cloned()),
+            (_, Some(query)) => match self.way.ask(query).await? {
+                Answer::Occupants(names) => names,
+                _ => return Err(ApiError::Transport("its answer does not fit the question".into())),
+            },
+        };
+        findings.add_names(fact, names);
+        Ok(())
     }
 }
 
-pub(super) fn tally(declared: &Declared, subjects: &[Subject<'_>]) -> Tally {
-    let mut tally = Tally::default();
-    for subject in subjects {
-        let meta = &subject.raw.meta;
-        let choice = subject.plan.as_ref().ok().filter(|_| !meta.is_deleting()).map(|plan| &plan.choice);
-        let object = Counted { namespace: meta.namespace.as_deref(), content: None, stored: subject.stored(), choice };
-        tally.add(&object, &subject.standing.around, &declared.members);
-    }
-    tally
+fn has_inside(facts: &Facts<'_>) -> bool {
+    facts.findings.inside.as_ref().is_some_and(|inside| !inside.is_empty())
 }
 
-/// `forecast` is of a removal or a replacement, and comes back as it is if that would go ahead.
-pub(super) async fn review(
-    installation: &Installation,
-    (subject, member): (&Subject<'_>, &Member),
-    (tally, contents, way): (&Tally, &Contents, &Way),
-    forecast: Forecast,
-) -> Result<Forecast, ApiError> {
-    let (meta, plan, target) = (&subject.raw.meta, subject.plan.as_ref().ok(), subject.type_.rules());
-    let (purpose, action) = match forecast.effect {
-        Effect::Replace => (Purpose::Replace, Action::Replace),
-        _ => (Purpose::Vacate, Action::Remove),
-    };
-    let evidence = Evidence {
-        spec: &json!(plan.map(|plan| &plan.spec)).to_string(),
-        deleting: meta.is_deleting(),
-        orphan: is_set(meta.annotation(ORPHAN_ANNOTATION)),
-        terms: Terms::of(&meta.annotations),
-        delete_option: meta.annotation(DELETE_OPTION_ANNOTATION),
-        namespace: subject.standing.around.gate.clone(),
-        namespace_orphaned: subject.standing.orphaned,
-    };
-    match decide(&evidence, member, purpose) {
-        Ok(Removal::Delete(_)) => {}
-        Ok(Removal::Release) => return Ok(Forecast::of(Effect::Release, None)),
-        Err(problem) => return Ok(Forecast::of_problem(problem, Effect::Blocked)),
+/// The forecast for a problem. A hold that the edit itself would cause comes with the approval that can go into the file.
+pub(super) fn refusal(plan: &Plan<'_>, member: &str, mut problem: Problem, otherwise: Effect) -> Forecast {
+    let is_own_slip = plan.member(member).is_some_and(|planned| planned.slip.is_some());
+    if is_own_slip && !problem.held_for.is_empty() && Causes::OWN_EDIT.covers(problem.held_for) {
+        let id = edit_id(plan.source.uid, plan.inventory.generation, problem.held_for);
+        problem.message =
+            format!("{}; if that is meant, add the annotation {APPROVE_ANNOTATION}: {id:?}", problem.cause());
     }
-    let case = Case {
-        settings: &installation.settings.deletion_guard,
-        target: &target,
-        member,
-        action,
-        protected: is_set(meta.annotation(PROTECT_ANNOTATION)),
-        namespace: meta.namespace.as_deref(),
-        around: &subject.standing.around,
-        choice: plan.filter(|_| !meta.is_deleting()).map(|plan| &plan.choice),
-        precedent: Approvals::default().precedent((&meta.uid, meta.generation), &subject.status, &member.name, action),
-    };
-    let mut findings =
-        Findings { batch: case.batch().map(|batch| tally.size(&batch)).unwrap_or_default(), ..Findings::default() };
-    let federation = installation.settings.federation_id.as_deref().unwrap_or_default();
-    if let Some(query) = Query::occupants(&target, &meta.name, federation).filter(|_| case.needs_occupants())
-        && let Answer::Occupants(names) = way.ask(query).await?
-    {
-        findings.occupants = names;
-    }
-    if let Some(Findings { inside, leftovers, .. }) =
-        contents.0.get(&meta.name).filter(|_| case.needs_contents(&findings))
-    {
-        findings.inside.clone_from(inside);
-        findings.leftovers.extend(leftovers.iter().filter(|_| inside.is_none()).cloned());
-    }
-    Ok(match case.review(&findings) {
-        Err(problem) if !problem.held_for.is_empty() || findings.inside.is_some() => {
-            Forecast::of_problem(problem, Effect::Blocked)
-        }
-        _ => forecast,
-    })
+    Forecast::of_problem(problem, otherwise)
 }

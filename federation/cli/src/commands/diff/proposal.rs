@@ -9,7 +9,7 @@ use federation_crds::{
     scheduling::ReplicaSchedulingPreferenceSpec,
 };
 use federation_manager::reading::Preference;
-use federation_plan::replicas::Preferences;
+use federation_plan::{Admits, replicas::Preferences};
 use federation_runtime::{Key, Resource, input::Document};
 use serde_json::{Value, json};
 
@@ -209,7 +209,11 @@ fn kind_of(installation: &Installation, Document { value, origin }: &Document) -
 async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)]) -> Result<(Declared, Vec<String>)> {
     let (mut declared, mut unlisted) = (Declared::default(), Vec::new());
     declared.read_members(installation).await?;
-    if edits.iter().any(|(kind, _)| matches!(kind, Kind::Cluster)) {
+    // What a member's labels or its namespaceSelector take is judged against all of the member's copies.
+    let has_namespace_selector = declared.members.values().any(|member| member.admits != Admits::All);
+    let is_member_wide =
+        |kind: &Kind| matches!(kind, Kind::Cluster) || (matches!(kind, Kind::Namespace) && has_namespace_selector);
+    if edits.iter().any(|(kind, _)| is_member_wide(kind)) {
         declared.read_surroundings(installation, installation.confined_to()).await?;
         unlisted = declared.read_objects(installation, &installation.types, installation.confined_to()).await?;
         return Ok((declared, unlisted));

@@ -4,7 +4,7 @@ use federation_crds::scheduling::{ReplicaSchedulingPreference, ReplicaScheduling
 use federation_plan::{
     decode_spec,
     ledger::decode_status,
-    replicas::{Occasion, Preferences, Scaling, Split, eligible, forecast, inherit},
+    replicas::{Occasion, Round, Scaling, Workload, forecast},
 };
 use federation_runtime::{Key, store::Parts};
 use serde_json::json;
@@ -38,13 +38,12 @@ fn next_status(
     preference: &ReplicaSchedulingPreference,
     moves_members: bool,
 ) -> Result<Option<ReplicaSchedulingPreferenceStatus>, String> {
-    let (spec, mut status) = (&preference.spec, preference.status.clone().unwrap_or_default());
-    let occasion = match Split::of(&status).filter(|_| status.target_kind.as_ref() == Some(&spec.target_kind)) {
-        None => Occasion::First,
-        Some(_) if status.scheduled_generation != preference.metadata.generation => Occasion::Edited,
-        Some(_) if moves_members => Occasion::Routine,
-        Some(_) => return Ok(None),
-    };
+    let (spec, stored) = (&preference.spec, preference.status.clone().unwrap_or_default());
+    let generation = preference.metadata.generation.unwrap_or_default();
+    let occasion = Occasion::of(spec, generation, &stored);
+    if occasion == Occasion::Routine && !moves_members {
+        return Ok(None);
+    }
     let type_ = installation.types.iter().find(|it| it.federated.kind == spec.target_kind && it.target.is_namespaced());
     let type_ = type_.ok_or_else(|| format!("no enabled type has the kind {:?}", spec.target_kind))?;
     let Some(workload) = declared.object(type_, key) else {
@@ -52,34 +51,28 @@ fn next_status(
         return if is_edited { Err(format!("there is no {} of its name", spec.target_kind)) } else { Ok(None) };
     };
     let parts = Parts::of(&workload.json);
-    let declared_spec = decode_spec(parts.spec()).map_err(|problem| problem.message)?;
-    let gate = declared.standing(installation, type_, key).around.gate;
-    let preferences = Preferences::of(spec).map_err(|verdict| verdict.message)?;
-    let members = eligible(declared.members.values(), &declared_spec, spec.intersect_with_cluster_selector, &gate);
-    let members = members
-        .and_then(|members| preferences.require_any(&members).map(|()| members))
-        .map_err(|verdict| verdict.message)?;
+    let workload = Workload {
+        spec: &decode_spec(parts.spec()).map_err(|problem| problem.message)?,
+        status: &decode_status(parts.status().unwrap_or_default()),
+        namespace: &declared.surroundings(installation, type_, key).gate,
+    };
+    let members: Vec<_> = declared.members.values().collect();
+    let round = Round::begin(spec, generation, &stored, workload, &members).map_err(|verdict| verdict.message)?;
     let path = match Scaling::of(&type_.target.group, &type_.target.plural_name) {
-        Scaling::At(path) => path.to_owned(),
+        Scaling::At(path) => path,
         Scaling::Never => return Err(format!("{} has no scale subresource", type_.name)),
-        Scaling::AsDefined => {
-            status.replicas_path.clone().ok_or("only a manager finds where a custom type has its replicas")?
-        }
+        Scaling::AsDefined => round.stored_path().ok_or("only a manager finds where a custom type has its replicas")?,
     };
-    let previous = match occasion {
-        Occasion::First => inherit(&declared_spec, &decode_status(parts.status().unwrap_or_default()), &path, &members),
-        _ => status.clusters.clone(),
-    };
-    let is_same_fleet = previous.iter().all(|share| members.iter().any(|member| *member.name == *share.name))
-        && members
-            .iter()
-            .all(|member| !preferences.covers(&member.name) || previous.iter().any(|it| *it.name == *member.name));
+    let (previous, eligible) = (round.previous(path), &round.eligible);
+    let is_same_fleet = previous.iter().all(|share| eligible.iter().any(|member| *member.name == *share.name))
+        && eligible.iter().all(|member| {
+            !round.preferences.covers(&member.name) || previous.iter().any(|it| *it.name == *member.name)
+        });
     if occasion == Occasion::Routine && is_same_fleet {
         return Ok(None);
     }
-    let members: Vec<_> =
-        members.into_iter().map(|it| (it, declared.cluster(&it.name).is_some_and(|it| it.is_ready()))).collect();
-    status.clusters = forecast(&preferences, &key.to_string(), occasion, previous, &members);
-    (status.target_kind, status.replicas_path) = (Some(spec.target_kind.clone()), Some(path));
-    Ok(Some(status))
+    let ready: Vec<_> =
+        eligible.iter().map(|it| (*it, declared.cluster(&it.name).is_some_and(|it| it.is_ready()))).collect();
+    let shares = forecast(&round.preferences, &key.to_string(), occasion, previous.clone(), &ready);
+    round.finish(path, &previous, shares).map(Some).map_err(|verdict| verdict.message)
 }

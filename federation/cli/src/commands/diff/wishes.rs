@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_plan::{
-    Manifest, Placed, Problem, Renderer, Source,
+    Problem,
     ledger::Ledger,
-    step::{Order, PausedOn, Replace, Terms},
+    planner::{Orders, Outcome, Phase, Plan},
+    step::Order,
 };
+use federation_runtime::Key;
 
 use crate::fleet::{
     declared::{Declared, Subject},
@@ -18,39 +20,32 @@ use crate::fleet::{
 pub(super) type Wishes = BTreeMap<Arc<str>, Result<Order, Problem>>;
 
 /// Empty for an object that is frozen.
-pub(super) fn wishes(installation: &Installation, declared: &Declared, subject: &Subject<'_>, stock: &Stock) -> Wishes {
-    let (meta, target, stored) = (&subject.raw.meta, subject.type_.rules(), subject.stored());
-    let copy = subject.type_.copy_key(&meta.key());
-    let federation = installation.settings.federation_id.as_deref().unwrap_or_default();
-    let source = Arc::new(Source::new(federation.into(), &meta.uid, meta.generation));
-    let plan = subject.plan.as_ref().ok().filter(|_| !meta.is_deleting());
-    let mut renderer = plan.map(|plan| Renderer::new(&target, copy.namespace(), copy.name(), &plan.spec));
-    let own_terms = Terms::of(&meta.annotations);
+pub(super) fn wishes(
+    installation: &Installation,
+    declared: &Declared,
+    subject: &Subject<'_>,
+    plan: &Plan<'_>,
+    stock: &Stock,
+) -> Wishes {
     let mut wishes = Wishes::new();
-    for cluster in declared.clusters.values().filter(|_| plan.is_some() || meta.is_deleting()) {
-        let Some((name, member)) = declared.members.get_key_value(&*cluster.meta.name) else { continue };
-        let (source, terms) = (
-            source.clone(),
-            Terms { paused: own_terms.paused.or(member.paused.then_some(PausedOn::Cluster)), ..own_terms },
-        );
-        let ledger = stored.ledger(name, cluster.meta.creation_timestamp.as_deref().unwrap_or_default());
-        match renderer.as_mut().filter(|_| plan.is_some_and(|plan| plan.placed[name] == Placed::Yes)) {
-            Some(renderer) => {
-                let hold = |manifest: Arc<Manifest>| Order::Hold {
-                    history: stored.history(name, manifest.digest()),
-                    manifest,
-                    source,
-                    terms,
-                    replace: Replace::No,
-                };
-                wishes.insert(name.clone(), renderer.render(member).map(hold));
-            }
-            None if ledger == Ledger::Clear && !stock::copies(stock, name, subject.type_).contains(&meta.key()) => {}
-            None => {
-                let accounted = ledger == Ledger::Listed || meta.is_deleting();
-                wishes.insert(name.clone(), Ok(Order::Vacate { source, terms, permit: None, accounted }));
-            }
-        }
+    if matches!(plan.phase, Phase::Unusable(_) | Phase::BoundsOnly(_)) {
+        return wishes;
+    }
+    let mut orders = Orders::new(plan, plan.mark(installation.federation_id().into()));
+    for planned in &plan.members {
+        let name = &planned.member.name;
+        let registered =
+            declared.clusters.get(&Key::new(None, name)).and_then(|it| it.meta.creation_timestamp.as_deref());
+        let ledger = plan.inventory.ledger(name, registered.unwrap_or_default());
+        let wish = if planned.outcome == Outcome::Absent {
+            let is_found = stock::copies(stock, name, subject.type_).contains(&subject.key);
+            orders
+                .absent(planned.member, ledger.max(if is_found { Ledger::Unaccounted } else { Ledger::Clear }))
+                .map(Ok)
+        } else {
+            Some(orders.present(planned, ledger))
+        };
+        wishes.extend(wish.map(|wish| (name.clone(), wish)));
     }
     wishes
 }

@@ -1,0 +1,71 @@
+//! What a fresh read of a namespace means for the removal of a copy.
+
+use std::sync::Arc;
+
+use federation_plan::{
+    NamespaceGate, Target, decode_spec,
+    guard::{Choice, DeclaredNamespace, Placer, Surroundings},
+    ledger::decode_status,
+};
+use federation_runtime::{Meta, store::Parts};
+
+use super::{FederatedNamespace, Marks};
+use crate::federated::{deleted_at, options_of};
+
+/// How a type's objects relate to FederatedNamespaces.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// A cluster-scoped type, or any in scope Namespaced.
+    Ungated,
+    Gated,
+    Itself,
+}
+
+impl Role {
+    pub fn of(target: &Target, is_gated: bool) -> Self {
+        match (target.is_namespace(), is_gated) {
+            (true, _) => Self::Itself,
+            (_, true) => Self::Gated,
+            _ => Self::Ungated,
+        }
+    }
+}
+
+/// A FederatedNamespace, as it was read afresh.
+pub struct Declaration {
+    federated: FederatedNamespace,
+    declared: Arc<DeclaredNamespace>,
+    is_paused: bool,
+}
+
+impl Declaration {
+    pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let (parts, options, generation) = (Parts::of(object), options_of(&meta), meta.generation);
+        let status = decode_status(parts.status().unwrap_or_default());
+        let choice = decode_spec(parts.spec()).and_then(|spec| Choice::of(&spec, Placer::Owner, &status, generation));
+        // Whoever deletes a FederatedNamespace means every member, whatever its placement says.
+        let choice = choice.ok().filter(|_| !meta.is_deleting());
+        let declared =
+            DeclaredNamespace { uid: meta.uid.clone(), generation, status, approve: options.approve, choice };
+        let is_paused = options.terms.paused.is_some();
+        Self { declared: declared.into(), is_paused, federated: FederatedNamespace::decode(meta, object) }
+    }
+}
+
+/// `namespace` is to be read second, because its marks are set before the FederatedNamespace goes.
+pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &Meta) -> Surroundings {
+    let labels = || Some(Arc::new(namespace.labels.clone()));
+    let mut around = Surroundings { deleted_at: deleted_at(namespace), ..Surroundings::NONE };
+    match role {
+        Role::Ungated => {}
+        Role::Itself => around.gate = NamespaceGate::Itself(labels()),
+        Role::Gated => {
+            let marks = declaration.map_or_else(|| Marks::on(namespace), |it| it.federated.marks);
+            around.gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.federated.labelled(labels()).gate);
+            (around.declared, around.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
+            around.orphaned = marks.orphan && around.is_going();
+            around.keeps_copies = marks.orphan || declaration.is_some_and(|it| it.is_paused);
+        }
+    }
+    around
+}

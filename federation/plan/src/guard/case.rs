@@ -1,0 +1,187 @@
+//! The guard's judgement of one deletion.
+
+use federation_crds::core::DeletionGuard;
+
+use super::{Action, Cause, Causes, Precedent, Size, Surroundings, removal_group};
+use crate::{Member, Problem, Reason, Target, index::Group};
+
+/// Something that a judgement depends on, and that is too dear to look up for every removal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fact {
+    /// The size of this group in the member, for [`Findings::batch`].
+    Count(Group),
+    /// The claims and the member's own workloads in a Namespace, or the instances of a CRD, for [`Findings::occupants`].
+    Occupants,
+    /// Anything of the member's own in a Namespace, also for [`Findings::occupants`].
+    OwnObjects,
+    Inside,
+    Leftovers,
+    Settled,
+}
+
+/// The facts that have been looked up. Each list has only the first few names.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    pub batch: Option<Size>,
+    /// What would be lost with a Namespace or a CRD.
+    pub occupants: Option<Vec<String>>,
+    /// The federated objects that may still have a copy in a Namespace.
+    pub inside: Option<Vec<String>>,
+    /// The copies that are in a Namespace all the same: kept, orphaned, strays, or of a disabled type.
+    pub leftovers: Option<Vec<String>>,
+    /// The removal has been asked for long enough that the rest of the same `kubectl delete` or `apply` has arrived.
+    pub is_settled: bool,
+}
+
+impl Findings {
+    /// Records the answer to a fact that is a list of names.
+    pub fn add_names(&mut self, fact: &Fact, names: Vec<String>) {
+        match fact {
+            Fact::Occupants | Fact::OwnObjects => self.occupants = Some(names),
+            Fact::Inside => self.inside = Some(names),
+            Fact::Leftovers => self.leftovers = Some(names),
+            Fact::Count(_) | Fact::Settled => {}
+        }
+    }
+}
+
+/// One copy that the host asks to delete.
+#[derive(Clone, Debug)]
+pub(crate) struct Case<'a> {
+    pub settings: &'a DeletionGuard,
+    pub target: &'a Target,
+    pub member: &'a Member,
+    pub action: Action,
+    /// Why the federated object is protected, in words that follow its name.
+    pub protection: Option<String>,
+    /// That of the federated object, which for a Namespace is its own name.
+    pub namespace: Option<&'a str>,
+    pub around: &'a Surroundings,
+    /// The federated object is being deleted.
+    pub is_deleted: bool,
+    pub indirect: Option<Cause>,
+    /// Deleting the copy deletes the data of a volume.
+    pub takes_volumes: bool,
+    /// The slip behind the removal, and its words.
+    pub slip: Option<(Cause, String)>,
+    pub precedent: Precedent,
+}
+
+impl Case<'_> {
+    /// The next fact without which [`Self::review`] must not be believed.
+    pub fn next_fact(&self, findings: &Findings) -> Option<Fact> {
+        // A batch that has been held stays held however it shrinks, or it would go piece by piece.
+        if let Some(cause) = self.batch_cause().filter(|_| findings.batch.is_none() && !self.stays_in_batch()) {
+            return Some(Fact::Count(removal_group(cause, self.namespace)));
+        }
+        let is_namespace = self.target.is_namespace();
+        if findings.occupants.is_none() && self.settings.is_enabled() && (is_namespace || self.target.is_definition()) {
+            return Some(if is_namespace && self.indirect.is_some() { Fact::OwnObjects } else { Fact::Occupants });
+        }
+        let outcome = self.review(findings);
+        let held_for = self.precedent.held_for;
+        let needs_contents = is_namespace
+            && !self.precedent.approved().has(Cause::KeptContents)
+            && (held_for.has(Cause::KeptContents) || outcome.is_ok());
+        match &findings.inside {
+            None if needs_contents => return Some(Fact::Inside),
+            Some(inside) if inside.is_empty() && findings.leftovers.is_none() => return Some(Fact::Leftovers),
+            _ => {}
+        }
+        // The objects of one application are deleted one after the other, in any order.
+        let may_change = match outcome {
+            Ok(()) => self.around.protected && held_for.is_empty(),
+            Err(problem) => {
+                let is_going = self.around.is_going() || (is_namespace && self.is_deleted);
+                is_going && !problem.held_for.is_empty() && held_for.is_empty()
+            }
+        };
+        (may_change && self.action == Action::Remove && !findings.is_settled).then_some(Fact::Settled)
+    }
+
+    /// Lets the deletion through, or says what it waits for.
+    pub fn review(&self, findings: &Findings) -> Result<(), Problem> {
+        let grounds = self.grounds(findings);
+        let causes: Causes = grounds.iter().map(|(cause, _)| *cause).collect();
+        if !self.precedent.approved().covers(causes) {
+            let fate = match self.action {
+                _ if self.target.is_namespace() => "the Namespace would be deleted with all that is in it",
+                _ if self.target.is_definition() => "the CRD would be deleted with all its instances",
+                Action::Replace => "the copy would be deleted and created again",
+                _ if self.takes_volumes => "the copy would be deleted with the data of its volumes",
+                _ => "the copy would be deleted",
+            };
+            let grounds: Vec<String> = grounds.into_iter().map(|(_, words)| words).collect();
+            return Err(Problem::held(Reason::RemovalHeld, causes, &format!("{fate}, but {}", grounds.join(", and "))));
+        }
+        if causes.among(Causes::BULK).is_empty() && findings.batch.is_some_and(|size| size.may_exceed(self.settings)) {
+            let message = "the copy stays until other objects' statuses say how many would go with it";
+            return Err(Problem::passing(Reason::WaitingForRemoval, message));
+        }
+        // A Namespace goes last, so that it cannot take along what is paused or held.
+        findings.inside.iter().flatten().next().map_or(Ok(()), |object| {
+            let message = format!("the Namespace stays until the copy of {object} is gone");
+            Err(Problem::passing(Reason::WaitingForRemoval, message))
+        })
+    }
+
+    fn grounds(&self, findings: &Findings) -> Vec<(Cause, String)> {
+        let listed = |names: &Option<Vec<String>>| names.as_ref().filter(|it| !it.is_empty()).map(|it| it.join(", "));
+        let goes_with_namespace = !self.target.is_namespace()
+            && self.action == Action::Remove
+            && (self.around.departure(self.member).is_some() || self.indirect == Some(Cause::Purge));
+        let mut grounds = Vec::from_iter(self.slip.clone());
+        if let Some(words) = &self.protection {
+            grounds.push((Cause::Protected, format!("the federated object {words}")));
+        }
+        if self.around.protected && (goes_with_namespace || self.takes_volumes) {
+            grounds.push((Cause::NamespaceProtected, "its FederatedNamespace is protected".into()));
+        }
+        if let Some(names) = listed(&findings.leftovers) {
+            grounds.push((Cause::KeptContents, format!("it holds copies that were to stay: {names}")));
+        }
+        if let Some(names) = listed(&findings.occupants) {
+            grounds.push((Cause::InUse, format!("it holds {names}")));
+        }
+        if let Some(cause) = self.indirect.filter(|_| self.takes_volumes && self.settings.is_enabled()) {
+            grounds.push((Cause::InUse, format!("only {} would take it", subject_of(cause))));
+        }
+        if let Some(cause) = self.batch_cause()
+            && (self.stays_in_batch() || findings.batch.is_some_and(|size| size.exceeds(self.settings)))
+        {
+            grounds.push((cause, format!("{} would take {}", subject_of(cause), too_many(cause))));
+        }
+        if goes_with_namespace && self.indirect.is_some() && self.around.type_lost && self.around.deleted_at.is_none() {
+            grounds.push((Cause::NamespaceTypeLost, "its FederatedNamespace was only lost with its CRD".into()));
+        }
+        grounds
+    }
+
+    /// A Namespace that its owner removes is not in the batch that follows, but would take all of it along. Whoever
+    /// purges a member has been shown the whole batch.
+    fn batch_cause(&self) -> Option<Cause> {
+        let own_contents = self.target.is_namespace().then_some(Cause::NamespacePlacement);
+        self.indirect.or(own_contents).filter(|cause| *cause != Cause::Purge && self.settings.is_enabled())
+    }
+
+    fn stays_in_batch(&self) -> bool {
+        self.indirect.is_some() && !self.precedent.held_for.among(Causes::BULK).is_empty()
+    }
+}
+
+fn subject_of(cause: Cause) -> &'static str {
+    match cause {
+        Cause::MemberLabels => "the member's labels",
+        Cause::NamespaceSelector => "the member's namespaceSelector",
+        Cause::NamespaceDeletion => "the deletion of the host's namespace",
+        Cause::Purge => "the purge of the member",
+        _ => "the namespace's placement",
+    }
+}
+
+fn too_many(cause: Cause) -> &'static str {
+    match cause {
+        Cause::MemberLabels | Cause::NamespaceSelector => "most of the member's copies, or more than bulkLimit allows",
+        _ => "more copies from the member than bulkLimit allows",
+    }
+}

@@ -1,0 +1,99 @@
+//! One view across types: how the copies of a group of objects stand in each member.
+//!
+//! Each sync controller knows only its own type. A rollout and the deletion guard both decide about many types at once,
+//! and fill an [`Index`] to do so: the first from the controllers' reports, the second from fresh lists of the host.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{guard::Cause, rollout::Sight};
+
+/// Federated objects, of any types, that are judged together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Group {
+    All,
+    /// Those in a namespace, apart from its FederatedNamespace.
+    Namespace(Arc<str>),
+    /// Those that the RolloutPolicy with this UID releases.
+    Rollout(Arc<str>),
+    /// Those whose copies one indirect cause removes. A cause that concerns one namespace names it.
+    Removal {
+        cause: Cause,
+        namespace: Option<Arc<str>>,
+    },
+}
+
+/// What is known of one object's copy in one member.
+#[derive(Clone, Copy, Debug)]
+pub struct IndexedCopy<'a> {
+    /// The kind and name of the federated object.
+    pub kind: &'a str,
+    pub name: &'a str,
+    /// The revision that the member was given, or 0 where no rollout decides.
+    pub revision: i64,
+    /// [`Sight::Unknown`] where the copy may or may not have been delivered.
+    pub sight: &'a Sight,
+}
+
+/// The copies of one group in one member.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Copies {
+    /// How many the member is known to have been given.
+    pub known: usize,
+    /// How many more it may have.
+    pub unknown: usize,
+    /// The first object, for messages.
+    pub example: String,
+    /// For each revision, the state of its worst copy.
+    worst: BTreeMap<i64, Sight>,
+}
+
+impl Copies {
+    /// The state of the worst copy, where a copy of any other revision is yet to be heard of.
+    pub fn sight_at(&self, revision: i64) -> Option<&Sight> {
+        self.worst.iter().map(|(given, sight)| if *given == revision { sight } else { &Sight::Unknown }).max()
+    }
+}
+
+/// Its size follows the groups and the members, and not the number of copies.
+#[derive(Debug, Default)]
+pub struct Index(BTreeMap<Group, BTreeMap<Arc<str>, Copies>>);
+
+impl Index {
+    pub fn insert(&mut self, group: Group, member: &Arc<str>, copy: IndexedCopy<'_>) {
+        let first = || Copies { example: format!("{} {}", copy.kind, copy.name), ..Copies::default() };
+        let copies = self.0.entry(group).or_default().entry(member.clone()).or_insert_with(first);
+        *if *copy.sight == Sight::Unknown { &mut copies.unknown } else { &mut copies.known } += 1;
+        if copies.worst.get(&copy.revision).is_none_or(|worst| worst < copy.sight) {
+            copies.worst.insert(copy.revision, copy.sight.clone());
+        }
+    }
+
+    pub fn get(&self, group: &Group, member: &str) -> Option<&Copies> {
+        self.0.get(group)?.get(member)
+    }
+
+    /// The members that have a copy of any object in the group, by name.
+    pub fn members(&self, group: &Group) -> impl Iterator<Item = (&Arc<str>, &Copies)> {
+        self.0.get(group).into_iter().flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_is_as_its_worst_copy_and_another_revision_proves_nothing() {
+        let (mut index, group) = (Index::default(), Group::Rollout("policy".into()));
+        let slow = Sight::Progressing("slow".into());
+        for (member, revision, sight) in
+            [("a", 2, &Sight::Healthy), ("a", 2, &slow), ("b", 1, &Sight::Healthy), ("b", 2, &Sight::Healthy)]
+        {
+            index.insert(group.clone(), &member.into(), IndexedCopy { kind: "Kind", name: "web", revision, sight });
+        }
+        let sights: Vec<_> = index.members(&group).map(|(name, copies)| (&**name, copies.sight_at(2))).collect();
+        assert_eq!(sights, [("a", Some(&slow)), ("b", Some(&Sight::Unknown))]);
+        assert_eq!(index.get(&group, "a").map(|copies| (copies.known, &*copies.example)), Some((2, "Kind web")));
+        assert_eq!(index.get(&Group::All, "a"), None);
+    }
+}

@@ -1,0 +1,108 @@
+//! What a mistyped name may have meant.
+
+use crate::{Member, Selector};
+
+/// Below this likeness, two names have too little in common.
+const LEAST_LIKENESS: f64 = 0.5;
+/// Comparing costs the product of two lengths, so only this many characters of a name count.
+const COMPARED: usize = 100;
+
+/// The candidate whose spelling is most like `typed`, if any is alike. The first of equals wins.
+pub fn nearest<'a, T>(typed: &str, candidates: impl IntoIterator<Item = (&'a str, T)>) -> Option<T> {
+    let compared = |name: &str| name.chars().take(COMPARED).collect::<String>().to_lowercase();
+    let typed = compared(typed);
+    let scored = candidates
+        .into_iter()
+        .map(|(spelling, candidate)| (strsim::normalized_damerau_levenshtein(&typed, &compared(spelling)), candidate));
+    let alike = scored.filter(|(likeness, _)| *likeness >= LEAST_LIKENESS);
+    alike.min_by(|one, other| other.0.total_cmp(&one.0)).map(|(_, candidate)| candidate)
+}
+
+/// A question to append to a message, such as ` (did you mean "oslo"?)`, or nothing.
+pub fn did_you_mean<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let name = nearest(typed, names.into_iter().map(|name| (name, name)));
+    name.map(|name| format!(" (did you mean {name:?}?)")).unwrap_or_default()
+}
+
+/// A name in a spec that points at no member.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum UnknownName {
+    Member(String),
+    /// A label key that no member has.
+    Key(String),
+    /// A value that no member has for a key that some member has.
+    Value {
+        key: String,
+        value: String,
+    },
+}
+
+impl UnknownName {
+    /// The keys and values that `selector` asks for and that none of `members` has.
+    pub fn in_selector(selector: &Selector, members: &[&Member]) -> Vec<Self> {
+        let mut unknown = Vec::new();
+        for (key, values) in selector.wanted_labels() {
+            let known = || members.iter().filter_map(|member| member.labels.get(key));
+            if known().next().is_none() {
+                unknown.push(Self::Key(key.into()));
+                continue;
+            }
+            let strange = values.iter().filter(|value| !known().any(|known| known == *value));
+            unknown.extend(strange.map(|value| Self::Value { key: key.into(), value: value.clone() }));
+        }
+        unknown
+    }
+
+    /// Those of [`Self::in_selector`] that the `earlier` selector did not ask for.
+    pub(crate) fn brought_in(selector: &Selector, earlier: Option<&Selector>, members: &[&Member]) -> Vec<Self> {
+        let mut unknown = Self::in_selector(selector, members);
+        let was_wanted = |name: &Self| {
+            earlier.into_iter().flat_map(Selector::wanted_labels).any(|(wanted, values)| match name {
+                Self::Value { key, value } => key == wanted && values.contains(value),
+                _ => name.key() == Some(wanted),
+            })
+        };
+        unknown.retain(|name| !was_wanted(name));
+        unknown
+    }
+
+    /// Whether `selector` leaves `member` out over the label that this name is about.
+    pub(crate) fn excludes(&self, selector: &Selector, member: &Member) -> bool {
+        self.key().is_some_and(|key| selector.misses_key(key, &member.labels))
+    }
+
+    fn key(&self) -> Option<&str> {
+        match self {
+            Self::Member(_) => None,
+            Self::Key(key) | Self::Value { key, .. } => Some(key),
+        }
+    }
+
+    /// Says that no member has the name, and which name is nearest. The first of equally near `members` wins.
+    pub fn describe<'a>(&self, members: impl IntoIterator<Item = &'a Member>) -> String {
+        let members = members.into_iter();
+        match self {
+            Self::Member(name) => {
+                let hint = did_you_mean(name, members.map(|member| &*member.name));
+                format!("no member is named {:?}{hint}", &name[..name.floor_char_boundary(253)])
+            }
+            Self::Key(key) => {
+                let hint = did_you_mean(key, members.flat_map(|member| member.labels.keys().map(String::as_str)));
+                format!("no member has the label {key}{hint}")
+            }
+            Self::Value { key, value } => {
+                let hint = did_you_mean(value, members.filter_map(|member| Some(member.labels.get(key)?.as_str())));
+                format!("no member has the label {key}={value}{hint}")
+            }
+        }
+    }
+}
+
+/// Why `selector` matches none of `members`, with the nearest valid label where it asks for an unknown one.
+pub fn why_no_match(selector: &Selector, members: &[&Member]) -> String {
+    match UnknownName::in_selector(selector, members).first() {
+        _ if members.is_empty() => "no member has joined".into(),
+        Some(unknown) => unknown.describe(members.iter().copied()),
+        None => format!("no member matches {:.300}", selector.to_string()),
+    }
+}

@@ -1,0 +1,81 @@
+//! The inputs of a plan.
+
+use std::sync::Arc;
+
+use crate::{
+    Member, Options, Problem, Target,
+    guard::{Approvals, HeldObject, Surroundings},
+    ledger::Stored,
+    replicas::Claim,
+    rollout::{Grants, Selected},
+};
+
+/// One federated object. It has no `Debug`, because its spec may hold a Secret.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    /// The type of its copies.
+    pub target: &'a Target,
+    /// Its own kind, such as `FederatedDeployment`.
+    pub kind: &'a str,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+    pub uid: &'a str,
+    /// When its deletion was asked for, as Unix time.
+    pub deleted_at: Option<i64>,
+    /// Its spec as JSON.
+    pub spec: &'a str,
+    pub options: &'a Options,
+}
+
+/// All else that has a say in where the object goes.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    /// Every member, sorted by name.
+    pub members: &'a [&'a Member],
+    pub system_namespace: &'a str,
+    /// What the object's namespace and its FederatedNamespace say.
+    pub namespace: &'a Surroundings,
+    /// The say of the ReplicaSchedulingPreference with the object's name.
+    pub schedule: Option<&'a Claim>,
+    /// The say of the RolloutPolicy that selects the object. Without it, every member is planned at the declared spec.
+    pub rollout: Option<Rollout<'a>>,
+    pub approvals: &'a Approvals,
+    /// The member that `unjoin --purge` empties.
+    pub purged: Option<&'a Arc<str>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Rollout<'a> {
+    /// Which revision each member is given, or why the policy cannot say.
+    pub grants: &'a Result<Arc<Grants>, Problem>,
+    pub object: &'a Selected,
+}
+
+impl<'a> World<'a> {
+    /// A world in which only the members and the namespace have a say.
+    pub fn new(members: &'a [&'a Member], system_namespace: &'a str, namespace: &'a Surroundings) -> Self {
+        let approvals = Approvals::none();
+        Self { members, system_namespace, namespace, schedule: None, rollout: None, approvals, purged: None }
+    }
+}
+
+impl<'a> Source<'a> {
+    /// The namespace of its copies. A FederatedNamespace is in a namespace, and its copies are not.
+    pub fn copy_namespace(&self) -> Option<&'a str> {
+        self.namespace.filter(|_| !self.target.is_namespace())
+    }
+
+    /// Whether it is a FederatedNamespace that is misnamed, or is of a namespace that every cluster has for itself.
+    pub fn has_no_copies(&self, system_namespace: &str) -> bool {
+        let is_built_in = ["default", "kube-public", "kube-system", system_namespace].contains(&self.name);
+        self.target.is_namespace() && (is_built_in || self.is_misnamed())
+    }
+
+    pub(super) fn is_misnamed(&self) -> bool {
+        self.target.is_namespace() && self.namespace != Some(self.name)
+    }
+
+    pub(super) fn held(&self, Stored { status, generation, .. }: Stored<'a>) -> HeldObject<'a> {
+        HeldObject { uid: self.uid, generation, status, approve: self.options.approve.as_deref() }
+    }
+}

@@ -1,0 +1,258 @@
+//! The planner: which members get a copy of one federated object, and why.
+//!
+//! The sync controller, the check before a removal, the guard's count, admission, `diff`, `explain` and `unjoin --purge`
+//! all call [`plan`]. They differ only in where its inputs come from: caches, fresh reads or files. A [`Plan`] borrows its
+//! inputs and renders nothing. [`Orders`] turns it into manifests, and [`review_removal`] judges each removal in it.
+
+mod count;
+mod input;
+mod orders;
+mod removal;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec};
+
+pub use self::{
+    input::{Rollout, Source, World},
+    orders::Orders,
+    removal::{Facts, Review, review_removal},
+};
+use crate::{
+    Member, Placed, Problem, Reason, Selector, decode_spec,
+    guard::{Action, Answer, Cause, Causes, Choice, Placer, Precedent},
+    ledger::{Stored, entry},
+    limits::check_spread,
+    place,
+    rollout::Variants,
+    slip::{ContentCheck, PlacementCheck, Slip},
+    status::ChosenBy,
+};
+
+/// What is to become of one object in every member.
+pub struct Plan<'a> {
+    pub source: Source<'a>,
+    pub world: World<'a>,
+    pub inventory: Stored<'a>,
+    pub phase: Phase,
+    /// One for each of the world's members, in their order.
+    pub members: Vec<MemberPlan<'a>>,
+}
+
+pub enum Phase {
+    Placed(Box<Placement>),
+    Deleting,
+    /// A FederatedNamespace of a namespace that every cluster has. It has no copies, and its placement only bounds the
+    /// objects in it.
+    BoundsOnly(Box<Bounds>),
+    /// Nobody can tell where the object belongs, so no member is touched.
+    Unusable(Problem),
+}
+
+/// The spec of a usable object, with all that has a say in it.
+pub struct Placement {
+    /// The declared spec, with any preference's split in it.
+    pub spec: FederatedSpec,
+    pub choice: Choice,
+    /// What each member's revision has, under a RolloutPolicy.
+    pub variants: Option<Variants>,
+    /// What status is to record. `None` keeps the stored baseline, because a slip against it is held.
+    pub baseline: Option<Baseline>,
+}
+
+/// What status says and records of a FederatedNamespace that has no copies.
+pub struct Bounds {
+    pub remark: String,
+    pub chosen_by: ChosenBy,
+    pub baseline: Option<Baseline>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MemberPlan<'a> {
+    pub member: &'a Member,
+    pub outcome: Outcome,
+    pub why: Why,
+    /// The slip that takes the copy, or something in it. The removal or update waits for an approval.
+    pub slip: Option<Box<Slip>>,
+    /// What status is to record for the member.
+    pub baseline: ClusterBaseline,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Present,
+    /// Any copy is to be removed, if [`review_removal`] permits it.
+    Absent,
+    /// Any copy stays as it is.
+    Unchanged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Why {
+    /// The answer of the placement, the namespace and the member's `namespaceSelector` together.
+    Placement(Placed),
+    Deleting,
+    /// The member is being unjoined together with its copies.
+    Purge,
+    /// The phase has the reason.
+    NotPlanned,
+}
+
+/// Plans one object. `inventory` is what the host has stored of where its copies are.
+pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Stored<'a>) -> Plan<'a> {
+    let mut plan = Plan { source, world, inventory, phase: Phase::Deleting, members: Vec::new() };
+    (plan.phase, plan.members) = if source.is_misnamed() {
+        let namespace = source.namespace.unwrap_or_default();
+        let message = format!("a FederatedNamespace must be named {namespace:?}, like its namespace");
+        plan.unusable(Problem::lasting(Reason::InvalidName, message))
+    } else if source.has_no_copies(world.system_namespace) {
+        (Phase::BoundsOnly(plan.bounds().into()), plan.all(Outcome::Unchanged, Why::NotPlanned))
+    } else if inventory.deleting {
+        (Phase::Deleting, plan.all(Outcome::Absent, Why::Deleting))
+    } else {
+        plan.place().unwrap_or_else(|problem| plan.unusable(problem))
+    };
+    plan
+}
+
+type Decided<'a> = (Phase, Vec<MemberPlan<'a>>);
+
+impl<'a> Plan<'a> {
+    pub fn placement(&self) -> Option<&Placement> {
+        match &self.phase {
+            Phase::Placed(placement) => Some(placement),
+            _ => None,
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Option<&MemberPlan<'a>> {
+        self.members.get(self.members.binary_search_by(|it| (*it.member.name).cmp(name)).ok()?)
+    }
+
+    /// The names that the placement asks for and that no member has.
+    pub fn unknown_members(&self) -> impl Iterator<Item = &str> {
+        let names = self.placement().into_iter().flat_map(|placement| placement.choice.selection().names());
+        names.filter(|name| self.member(name).is_none())
+    }
+
+    /// Whether the owner has taken the member out of the placement, and not by a slip.
+    pub fn has_unplaced(&self, planned: &MemberPlan<'_>) -> bool {
+        planned.slip.is_none() && self.placement().is_some_and(|it| it.choice.has_unplaced(planned.member))
+    }
+
+    /// What has become of the hold that status has for the member.
+    pub fn precedent(&self, member: &str, action: Action) -> Precedent {
+        self.world.approvals.precedent(self.source.held(self.inventory), member, action)
+    }
+
+    /// As [`Self::precedent`], with an approval of the slip that came before status had the hold.
+    fn precedent_of_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> Precedent {
+        let precedent = self.precedent(member, action);
+        let is_approved = |cause: &Cause| self.source.held(self.inventory).approves_edit(*cause);
+        match slip.map(Slip::cause).filter(is_approved).map(Causes::from) {
+            Some(held_for) if precedent.answer.is_none() && held_for.covers(precedent.held_for) => {
+                Precedent { held_for, answer: Some(Answer::Proceed) }
+            }
+            _ => precedent,
+        }
+    }
+
+    fn unusable(&self, problem: Problem) -> Decided<'a> {
+        (Phase::Unusable(problem), self.all(Outcome::Unchanged, Why::NotPlanned))
+    }
+
+    fn all(&self, outcome: Outcome, why: Why) -> Vec<MemberPlan<'a>> {
+        let planned = |member: &&'a Member| MemberPlan {
+            member,
+            outcome,
+            why,
+            slip: None,
+            baseline: self.stored_baseline(member),
+        };
+        self.world.members.iter().map(planned).collect()
+    }
+
+    fn stored_baseline(&self, member: &Member) -> ClusterBaseline {
+        entry(self.inventory.status, &member.name).map(|entry| entry.baseline).unwrap_or_default()
+    }
+
+    fn place(&self) -> Result<Decided<'a>, Problem> {
+        let Self { source, world, inventory, .. } = *self;
+        let declared = decode_spec(source.spec)?;
+        let claim = world.schedule.filter(|claim| claim.concerns(source.kind));
+        let scheduled = claim.map(|claim| claim.apply(source.kind, declared.clone())).transpose()?;
+        let placer = claim.map_or(Placer::Owner, |it| Placer::Preference { follows_selector: it.follows_selector });
+        let spec = scheduled.as_ref().unwrap_or(&declared);
+        let choice = Choice::of(spec, placer, inventory.status, inventory.generation)?;
+
+        let split = claim.and_then(|claim| claim.split_of(source.kind));
+        let content = ContentCheck::new(&declared, split, inventory, world.members, source.target);
+        let members = self.place_members(&choice, &content)?;
+        let is_held = |planned: &MemberPlan<'_>| planned.outcome == Outcome::Unchanged;
+        let keeps_path =
+            |planned: &MemberPlan<'_>| matches!(planned.slip.as_deref(), Some(Slip::PreferenceGone { .. }));
+        let baseline = (!members.iter().any(|it| is_held(it) || keeps_path(it))).then(|| content.baseline());
+
+        let placed = members.iter().filter(|it| it.why == Why::Placement(Placed::Yes)).map(|it| it.member);
+        check_spread(source.spec.len(), spec, choice.selection(), placed.clone())?;
+        let variants = match world.rollout {
+            Some(Rollout { grants, object }) => {
+                Some(grants.clone()?.variants(object, (spec, choice.selection()), placed))
+            }
+            None => None,
+        };
+        let placement = Placement { spec: scheduled.unwrap_or(declared), choice, variants, baseline };
+        Ok((Phase::Placed(placement.into()), members))
+    }
+
+    fn place_members(&self, choice: &Choice, content: &ContentCheck<'_>) -> Result<Vec<MemberPlan<'a>>, Problem> {
+        let status = self.inventory.status;
+        let placed = place(choice.selection(), &self.world.namespace.gate)?;
+        let placement = PlacementCheck::new(choice, status, self.world.members);
+        let plan_member = |member: &&'a Member| {
+            let why = if self.world.purged == Some(&member.name) { Why::Purge } else { Why::Placement(placed(member)) };
+            let (outcome, slip, given) = if why == Why::Placement(Placed::Yes) {
+                let given = content.baseline_of(member);
+                let is_approved = |slip: &Slip| {
+                    self.precedent_of_slip(&member.name, Action::Update, Some(slip)).approved().has(slip.cause())
+                };
+                let slip = content.slip(member, given).filter(|slip| !is_approved(slip));
+                (if slip.is_some() { Outcome::Unchanged } else { Outcome::Present }, slip, given)
+            } else {
+                let is_left_out = why == Why::Placement(Placed::No);
+                let slip = || content.lost_split(member).or_else(|| placement.slip(choice, status, member));
+                (Outcome::Absent, is_left_out.then(slip).flatten(), ClusterBaseline::default())
+            };
+            // A copy that a namespace takes may yet come back with the overrides that it had.
+            let is_kept = slip.is_some() || !matches!(why, Why::Placement(Placed::Yes | Placed::No));
+            let baseline = if is_kept { self.stored_baseline(member) } else { given };
+            MemberPlan { member, outcome, why, slip: slip.map(Box::new), baseline }
+        };
+        Ok(self.world.members.iter().map(plan_member).collect())
+    }
+
+    /// With no entries in status, the baseline itself has to say which members the last placement had.
+    fn bounds(&self) -> Bounds {
+        let remark = String::from("this namespace is never synced; its placement gates the objects in it");
+        let Stored { status, generation, .. } = self.inventory;
+        let unchanged = |remark| Bounds { remark, chosen_by: ChosenBy::Nothing, baseline: None };
+        let Ok(spec) = decode_spec(self.source.spec) else { return unchanged(remark) };
+        let Ok(choice) = Choice::of(&spec, Placer::Owner, status, generation) else { return unchanged(remark) };
+        let check = PlacementCheck::new(&choice, status, self.world.members);
+        let earlier = status.selected_by.as_deref().and_then(Selector::from_json);
+        let was_placed = |member: &Member| match &earlier {
+            Some(selector) => selector.matches(&member.labels),
+            None => status.baseline.clusters.iter().any(|name| **name == *member.name),
+        };
+        for member in self.world.members.iter().filter(|member| was_placed(member)) {
+            if let Some(slip) = check.slip(&choice, status, member) {
+                let words = slip.describe(member, self.world.members);
+                return unchanged(format!("{remark}; their removal from {} is held, because {words}", member.name));
+            }
+        }
+        let mut baseline = Baseline::default();
+        baseline.clusters = choice.selection().names().map(Into::into).collect();
+        Bounds { remark, chosen_by: ChosenBy::of(&spec), baseline: Some(baseline) }
+    }
+}

@@ -1,0 +1,98 @@
+//! Turns a plan into the order for each member.
+
+use std::sync::Arc;
+
+use super::{MemberPlan, Plan};
+use crate::{
+    Manifest, Member, Problem, Reason, Renderer,
+    guard::{Action, Cause},
+    ledger::Ledger,
+    rollout::StagedRenderer,
+    step::{History, Order, PausedOn, Replace, Terms},
+};
+
+/// Renders the manifests of one plan. Members with equal results share one.
+pub struct Orders<'p> {
+    plan: &'p Plan<'p>,
+    /// The mark that each write leaves on its copy.
+    source: Arc<crate::Source>,
+    renderer: Option<StagedRenderer<'p>>,
+}
+
+impl Plan<'_> {
+    /// The mark that this federation's writes for the plan leave on a copy.
+    pub fn mark(&self, federation: Arc<str>) -> Arc<crate::Source> {
+        crate::Source::new(federation, self.source.uid, self.inventory.generation).into()
+    }
+}
+
+impl<'p> Orders<'p> {
+    pub fn new(plan: &'p Plan<'p>, source: Arc<crate::Source>) -> Self {
+        let object = plan.source;
+        let renderer = plan.placement().map(|placement| {
+            StagedRenderer::new(&placement.spec, placement.variants.as_ref(), |spec| {
+                Renderer::new(object.target, object.copy_namespace(), object.name, spec)
+            })
+        });
+        Self { plan, source, renderer }
+    }
+
+    /// What a user should know about a template that renders all the same.
+    pub fn remark(&self) -> Option<&'static str> {
+        self.renderer.as_ref()?.declared.remark()
+    }
+
+    /// The manifest of a member that the object is placed on, or why any copy there stays as it is.
+    pub fn render(&mut self, planned: &MemberPlan<'_>) -> Result<Arc<Manifest>, Problem> {
+        let Some(renderer) = &mut self.renderer else {
+            return Err(Problem::passing(Reason::Pending, "any copy is left as it is until the object is usable"));
+        };
+        let manifest = renderer.render(planned.member)?;
+        let Some(slip) = &planned.slip else { return Ok(manifest) };
+        let words = format!("{}, but {}", slip.loss(), slip.describe(planned.member, self.plan.world.members));
+        Err(Problem::held(Reason::UpdateHeld, slip.cause(), &words))
+    }
+
+    /// The order to hold a copy. `ledger` is what the inventory says of the member.
+    pub fn present(&mut self, planned: &MemberPlan<'_>, ledger: Ledger) -> Result<Order, Problem> {
+        let manifest = self.render(planned)?;
+        // A status that is yet to be rewritten may list a copy that has since been removed.
+        let history = match ledger {
+            Ledger::Clear => History::Nothing,
+            _ => self.plan.inventory.history(&planned.member.name, manifest.digest()),
+        };
+        let terms = self.terms(planned.member, Action::Update);
+        Ok(Order::Hold { manifest, source: self.source.clone(), terms, history, replace: Replace::No })
+    }
+
+    /// What the inventory says of a member that is to have no copy, once deletion and approvals are counted in.
+    pub fn accounted(&self, member: &Member, ledger: Ledger) -> Ledger {
+        let is_approved = || self.plan.precedent(&member.name, Action::Remove).approved().has(Cause::Unaccounted);
+        // Whoever deletes an object means every copy of it.
+        if ledger == Ledger::Unaccounted && (self.plan.inventory.deleting || is_approved()) {
+            Ledger::Listed
+        } else {
+            ledger
+        }
+    }
+
+    /// The order to hold no copy, unless the member is known to have none. It never carries a permit, so any change to
+    /// an input has the removal reviewed again.
+    pub fn absent(&self, member: &Member, ledger: Ledger) -> Option<Order> {
+        (ledger != Ledger::Clear).then(|| Order::Vacate {
+            source: self.source.clone(),
+            terms: self.terms(member, Action::Remove),
+            permit: None,
+            accounted: self.accounted(member, ledger) == Ledger::Listed,
+        })
+    }
+
+    fn terms(&self, member: &Member, action: Action) -> Terms {
+        let own = self.plan.source.options.terms;
+        Terms {
+            paused: own.paused.or(member.paused.then_some(PausedOn::Cluster)),
+            overrules_newer: self.plan.precedent(&member.name, action).approved().has(Cause::NewerCopy),
+            ..own
+        }
+    }
+}

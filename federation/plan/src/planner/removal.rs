@@ -1,0 +1,168 @@
+//! The one check through which every removal and every replacement passes.
+//!
+//! The plan that it is given must come from reads that were made for this check, and never from a cache. Where a read
+//! fails there is no plan, and so no removal.
+
+use federation_crds::{
+    core::DeletionGuard,
+    marks::{ORPHAN_ANNOTATION, PROTECT_ANNOTATION, is_set},
+};
+
+use super::{MemberPlan, Outcome, Phase, Plan, Why};
+use crate::{
+    Admits, Member, Placed, Problem, Reason, decode_spec,
+    gate::{DeleteOptions, Removal},
+    guard::{Action, Answer, Approvals, Case, Cause, Causes, Fact, Findings},
+    slip::PlacementCheck,
+    step::{PausedOn, paused_problem},
+};
+
+/// What the caller knows beyond the plan.
+#[derive(Clone, Debug)]
+pub struct Facts<'a> {
+    pub settings: &'a DeletionGuard,
+    /// The member is the host itself, whose Namespaces are never deleted.
+    pub is_host: bool,
+    pub findings: Findings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Review {
+    Permit(Removal),
+    /// The copy stays. If the problem has causes it is a hold, which an approval ends.
+    Refuse(Problem),
+    /// The caller is to add this fact to the findings, and ask again.
+    Need(Fact),
+}
+
+/// Whether the member's copy may be deleted, to be gone or, for [`Action::Replace`], to be created again.
+pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Facts<'_>) -> Review {
+    let Some(planned) = plan.member(member) else {
+        return Review::Refuse(Problem::passing(Reason::Pending, "the member has left, and keeps its copies"));
+    };
+    let removal = match plan.removal(planned, action) {
+        Ok(Removal::Release) => return Review::Permit(Removal::Release),
+        Ok(removal) => removal,
+        Err(problem) => return Review::Refuse(problem),
+    };
+    let precedent = plan.precedent_of_slip(member, action, planned.slip.as_deref());
+    if precedent.answer == Some(Answer::Keep) && action == Action::Remove {
+        return Review::Permit(Removal::Release);
+    }
+    let slip = plan.slip_in_words(planned, precedent.held_for).filter(|_| action == Action::Remove);
+    // The host's own Namespace is only let go. A slip holds that too, since the objects in it are judged by its status.
+    if facts.is_host && plan.source.target.is_namespace() && slip.is_none() {
+        return Review::Permit(removal);
+    }
+    let case = Case {
+        settings: facts.settings,
+        target: plan.source.target,
+        member: planned.member,
+        action,
+        protection: plan.protection(),
+        namespace: plan.source.namespace,
+        around: plan.world.namespace,
+        is_deleted: plan.inventory.deleting,
+        indirect: plan.indirect_cause(planned.member).filter(|_| action == Action::Remove),
+        takes_volumes: plan.takes_volumes(),
+        slip,
+        precedent,
+    };
+    match (case.next_fact(&facts.findings), case.review(&facts.findings)) {
+        (Some(fact), _) => Review::Need(fact),
+        (None, Ok(())) => Review::Permit(removal),
+        (None, Err(problem)) => Review::Refuse(problem),
+    }
+}
+
+impl Plan<'_> {
+    /// Whether a hold on the copy can end with no change to any input of the plan, so that it has to be polled.
+    pub fn may_clear_unnoticed(&self) -> bool {
+        let Self { source, world, .. } = self;
+        source.target.is_namespace() || source.target.is_definition() || world.namespace.type_lost
+    }
+
+    /// What the host asks for, before the guard has its say.
+    fn removal(&self, planned: &MemberPlan<'_>, action: Action) -> Result<Removal, Problem> {
+        let (options, namespace) = (self.source.options, self.world.namespace);
+        if let Some(paused) = options.terms.paused.or(planned.member.paused.then_some(PausedOn::Cluster)) {
+            return Err(paused_problem(paused, "the copy is to be removed"));
+        }
+        let outdated = || Err(Problem::passing(Reason::Pending, "the host no longer asks for this removal"));
+        let as_annotated = || DeleteOptions::parse(options.delete_option.as_deref()).map(Removal::Delete);
+        match (&self.phase, planned.why) {
+            (Phase::Unusable(problem), _) => Err(problem.clone()),
+            _ if action == Action::Replace => {
+                let is_wanted = options.terms.recreate_if_immutable && planned.outcome == Outcome::Present;
+                if is_wanted { as_annotated() } else { outdated() }
+            }
+            _ if planned.outcome != Outcome::Absent => outdated(),
+            (_, Why::Deleting | Why::Purge) if options.orphan => Ok(Removal::Release),
+            (_, Why::Purge) if namespace.keeps_copies => Ok(Removal::Release),
+            // A namespace that goes takes its preferences along, and with them what placed a workload.
+            _ if namespace.orphaned => Ok(Removal::Release),
+            (_, Why::Deleting) => as_annotated(),
+            (_, Why::Placement(Placed::Barred)) if let Admits::Invalid(cause) = &planned.member.admits => {
+                let message = format!("the copy is left as it is until the KubeFedCluster is corrected: {cause}");
+                Err(Problem::lasting(Reason::ComputePlacementFailed, message))
+            }
+            _ => Ok(Removal::Delete(DeleteOptions::default())),
+        }
+    }
+
+    /// The slip behind a removal, in the object or in its FederatedNamespace.
+    fn slip_in_words(&self, planned: &MemberPlan<'_>, held_for: Causes) -> Option<(Cause, String)> {
+        match &planned.slip {
+            Some(slip) => Some((slip.cause(), slip.describe(planned.member, self.world.members))),
+            None if matches!(planned.why, Why::Placement(_)) && !self.has_unplaced(planned) => {
+                self.slip_of_namespace(planned.member, held_for)
+            }
+            None => None,
+        }
+    }
+
+    /// The editor's approval on the FederatedNamespace covers what is in the namespace.
+    fn slip_of_namespace(&self, member: &Member, held_for: Causes) -> Option<(Cause, String)> {
+        let (members, declared) = (self.world.members, self.world.namespace.declared.as_deref()?);
+        let choice = declared.choice.as_ref()?;
+        let slip_since = |status| PlacementCheck::new(choice, status, members).slip(choice, status, member);
+        // Once the Namespace has been kept its status moves on, and what was held with it has to stay held.
+        let no_status = Default::default();
+        let still_held = || slip_since(&no_status).filter(|slip| held_for.has(slip.cause()));
+        let slip = slip_since(&declared.status).or_else(still_held)?;
+        let approved = Approvals::none().precedent(declared.held(), &member.name, Action::Remove).approved();
+        let words = || format!("the FederatedNamespace's {}", slip.describe(member, members));
+        (!approved.has(slip.cause()) && !declared.held().approves_edit(slip.cause())).then(|| (slip.cause(), words()))
+    }
+
+    /// Why the object is protected. An annotation that was meant for it and was put into its template counts too.
+    fn protection(&self) -> Option<String> {
+        let in_template = || {
+            let mut keys =
+                [PROTECT_ANNOTATION, ORPHAN_ANNOTATION].into_iter().filter(|it| self.source.spec.contains(it));
+            let key = keys.find(|key| {
+                let template = decode_spec(self.source.spec).ok().and_then(|spec| spec.template).unwrap_or_default();
+                // The orphan annotation never keeps a copy that is only unplaced.
+                is_set(template["metadata"]["annotations"][*key].as_str())
+                    && (*key == PROTECT_ANNOTATION || self.inventory.deleting)
+            })?;
+            Some(format!("has {key} in its template, where it may have been meant for the federated object"))
+        };
+        self.source.options.protection.as_deref().map(String::from).or_else(in_template)
+    }
+
+    /// Whether deleting a copy deletes the data of a volume.
+    fn takes_volumes(&self) -> bool {
+        let target = self.source.target;
+        let deletes_claims = || {
+            let template = self.placement().and_then(|placement| placement.spec.template.clone());
+            let template = template.or_else(|| decode_spec(self.source.spec).ok()?.template).unwrap_or_default();
+            template["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+        };
+        match (&*target.group, &*target.kind) {
+            ("", "PersistentVolumeClaim" | "PersistentVolume") => true,
+            ("apps", "StatefulSet") => deletes_claims(),
+            _ => false,
+        }
+    }
+}

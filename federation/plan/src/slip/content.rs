@@ -1,0 +1,178 @@
+//! Slips that leave a member its copy, and take something out of it: overrides, the template, or replicas.
+
+use std::collections::{BTreeMap, HashMap};
+
+use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec, Override};
+use serde_json::json;
+
+use super::{Slip, is_member};
+use crate::{
+    Digest, Member, Selection, Selector,
+    guard::{Cause, Causes},
+    ledger::{Stored, entry},
+    nearest::UnknownName,
+    replicas::{DeclaredReplicas, Split},
+};
+
+/// So many unknown names of overrides are kept in status. Any beyond them count as new, which only holds more.
+const MOST_RECORDED: usize = 100;
+const LONGEST_RECORDED: usize = 80;
+
+/// The overrides of a spec, by whom they are for.
+struct OverrideCheck<'a> {
+    /// The number of operations for each name.
+    by_name: HashMap<&'a str, u32>,
+    by_selector: Vec<(Selector, u32)>,
+    /// What points at nothing, by the form in which status records it.
+    dangling: BTreeMap<String, Slip>,
+    /// A digest of whom the entries are for. It tells an edit from a change of the fleet.
+    targets: Option<String>,
+}
+
+impl<'a> OverrideCheck<'a> {
+    /// The operations at `count_path` are a preference's, and are not counted.
+    pub fn new(entries: &'a [Override], count_path: Option<&str>, members: &[&Member]) -> Self {
+        let mut check =
+            Self { by_name: HashMap::new(), by_selector: Vec::new(), dangling: BTreeMap::new(), targets: None };
+        let mut targets = String::new();
+        for entry in entries {
+            let operations = entry.cluster_overrides.iter().flatten().filter(|it| Some(&*it.path) != count_path);
+            let count = operations.count().try_into().unwrap_or(u32::MAX);
+            let name = entry.cluster_name.as_deref().filter(|name| !name.is_empty());
+            let target = name.map_or_else(|| json!(entry.cluster_selector).to_string(), String::from);
+            if entry.cluster_overrides.is_none() || (name.is_none() && entry.cluster_selector.is_none()) {
+                check.note(format!("incomplete {target}"), Slip::IncompleteOverride);
+                targets += "incomplete ";
+            }
+            targets += &target;
+            targets.push('\n');
+            if let Some(name) = name {
+                *check.by_name.entry(name).or_default() += count;
+                if !is_member(members, name) {
+                    check.note_name(UnknownName::Member(name.into()));
+                }
+            } else if let Some(Ok(selector)) = entry.cluster_selector.as_ref().map(Selector::parse) {
+                for name in UnknownName::in_selector(&selector, members) {
+                    check.note_name(name);
+                }
+                check.by_selector.push((selector, count));
+            }
+        }
+        check.targets = (!entries.is_empty()).then(|| Digest::of(targets.as_bytes()).short());
+        check
+    }
+
+    fn note_name(&mut self, name: UnknownName) {
+        let recorded = match &name {
+            UnknownName::Member(name) => name.clone(),
+            UnknownName::Key(key) => format!("{key}="),
+            UnknownName::Value { key, value } => format!("{key}={value}"),
+        };
+        self.note(recorded, Slip::OverrideName(name));
+    }
+
+    fn note(&mut self, recorded: String, slip: Slip) {
+        let is_short = recorded.len() <= LONGEST_RECORDED;
+        self.dangling.insert(if is_short { recorded } else { Digest::of(recorded.as_bytes()).short() }, slip);
+    }
+
+    fn count_into(&self, member: &Member, baseline: &mut ClusterBaseline) {
+        let matching = self.by_selector.iter().filter(|(selector, _)| selector.matches(&member.labels));
+        let by_selector = matching.fold(0, |sum: u32, (_, count)| sum.saturating_add(*count));
+        baseline.by_name = self.by_name.get(&*member.name).copied().filter(|count| *count > 0);
+        baseline.by_selector = Some(by_selector).filter(|count| *count > 0);
+    }
+}
+
+/// Compares what a spec gives each member with what status says that it was given.
+pub(crate) struct ContentCheck<'a> {
+    stored: Stored<'a>,
+    overrides: OverrideCheck<'a>,
+    /// Those of the overrides' slips that are new since the baseline.
+    suspects: Vec<Slip>,
+    lacks_template: bool,
+    split: Option<&'a Split>,
+    /// The spec's own placement and replicas, where a split is or was in force.
+    own: Option<(Option<Selection>, DeclaredReplicas<'a>)>,
+    retains_replicas: bool,
+}
+
+impl<'a> ContentCheck<'a> {
+    /// `spec` is as its owner wrote it, without the split.
+    pub fn new(
+        spec: &'a FederatedSpec,
+        split: Option<&'a Split>,
+        stored: Stored<'a>,
+        members: &[&Member],
+        target: &crate::Target,
+    ) -> Self {
+        let baseline = &stored.status.baseline;
+        let path = split.map(Split::path).or(baseline.replicas_path.as_deref());
+        let overrides =
+            OverrideCheck::new(spec.overrides.as_deref().unwrap_or_default(), split.map(Split::path), members);
+        let is_edited = overrides.targets != baseline.override_targets;
+        let new = overrides.dangling.iter().filter(|(name, _)| is_edited && !baseline.unknown_names.contains(name));
+        Self {
+            stored,
+            suspects: new.map(|(_, slip)| slip.clone()).collect(),
+            overrides,
+            // A Namespace is complete without a template.
+            lacks_template: spec.template.is_none() && !target.is_namespace(),
+            split,
+            own: path.map(|path| (Selection::of(spec).ok(), DeclaredReplicas::new(spec, path))),
+            retains_replicas: spec.retain_replicas == Some(true),
+        }
+    }
+
+    /// What to record for a member that gets the spec.
+    pub fn baseline_of(&self, member: &Member) -> ClusterBaseline {
+        let mut baseline = ClusterBaseline::default();
+        self.overrides.count_into(member, &mut baseline);
+        baseline.no_template = self.lacks_template;
+        let share = self.split.and_then(|split| split.replicas_of(&member.name));
+        baseline.replicas = share.filter(|share| self.falls_below(member, *share));
+        baseline
+    }
+
+    /// What to record for the object, once no member is held.
+    pub fn baseline(&self) -> Baseline {
+        let mut baseline = Baseline::default();
+        baseline.override_targets.clone_from(&self.overrides.targets);
+        baseline.unknown_names = self.overrides.dangling.keys().take(MOST_RECORDED).cloned().collect();
+        baseline.replicas_path = self.split.map(|split| split.path().into());
+        baseline
+    }
+
+    /// The slip that would take something out of the member's copy. `now` is what the spec gives it.
+    pub fn slip(&self, member: &Member, now: ClusterBaseline) -> Option<Slip> {
+        let status = self.stored.status;
+        let entry = entry(status, &member.name)?;
+        let before = entry.baseline;
+        let loses = |slip: &&Slip| match slip {
+            Slip::OverrideName(UnknownName::Member(_)) => now.by_name < before.by_name,
+            Slip::OverrideName(_) => now.by_selector < before.by_selector,
+            _ => now.by_name < before.by_name || now.by_selector < before.by_selector,
+        };
+        // KubeFed's status has no count of members, and no baseline either.
+        let is_edited = status.placed_clusters.is_some() && self.stored.is_behind();
+        let is_held = entry.hold.as_ref().is_some_and(|hold| Causes::of(hold).has(Cause::MissingField));
+        let loses_template = now.no_template && !before.no_template && (is_edited || is_held);
+        (self.lost_split(member))
+            .or_else(|| self.suspects.iter().find(loses).cloned())
+            .or(loses_template.then_some(Slip::NoTemplate))
+    }
+
+    /// The loss of a preference that had given the member more than the spec does by itself.
+    pub fn lost_split(&self, member: &Member) -> Option<Slip> {
+        let replicas = entry(self.stored.status, &member.name)?.baseline.replicas.filter(|_| self.split.is_none())?;
+        self.falls_below(member, replicas).then_some(Slip::PreferenceGone { replicas })
+    }
+
+    /// Whether the spec by itself would give the member no copy, or fewer replicas than these.
+    fn falls_below(&self, member: &Member, replicas: u32) -> bool {
+        self.own.as_ref().is_some_and(|(selection, declared)| {
+            !selection.as_ref().is_some_and(|selection| selection.includes(member))
+                || (!self.retains_replicas && declared.of(member).replicas < replicas)
+        })
+    }
+}

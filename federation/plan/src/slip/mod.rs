@@ -1,0 +1,83 @@
+//! Slips: changes that bring in a name which points at nothing, or drop a field, and thereby take something from a member.
+//!
+//! A slip is told from ordinary work by comparing the spec with the baseline in the object's status. That baseline stands
+//! still while the slip is held, so the hold outlasts a restart, and ends as soon as the spec or the fleet is corrected.
+
+mod content;
+mod placement;
+
+use federation_crds::federated::FederatedSpec;
+
+pub(crate) use self::{content::ContentCheck, placement::PlacementCheck};
+use crate::{Member, guard::Cause, nearest::UnknownName};
+
+/// What looks like a mistake.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Slip {
+    /// The placement has a new name that points at nothing.
+    PlacementName(UnknownName),
+    /// The selector was edited, and matches no member although each of its labels exists.
+    NoMatch,
+    NoPlacement,
+    /// An override has a new name that points at nothing.
+    OverrideName(UnknownName),
+    /// An override says neither whom it is for nor what it changes, as when the server has pruned a misspelt field.
+    IncompleteOverride,
+    NoTemplate,
+    /// The ReplicaSchedulingPreference has gone that gave the member these replicas.
+    PreferenceGone {
+        replicas: u32,
+    },
+}
+
+impl Slip {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::PlacementName(_) | Self::NoMatch | Self::OverrideName(_) => Cause::UnknownName,
+            Self::NoPlacement | Self::IncompleteOverride | Self::NoTemplate => Cause::MissingField,
+            Self::PreferenceGone { .. } => Cause::PreferenceDeleted,
+        }
+    }
+
+    /// The mistake and how to correct it. Among equally near names, that of the `affected` member is suggested.
+    pub fn describe(&self, affected: &Member, members: &[&Member]) -> String {
+        let describe = |name: &UnknownName| name.describe([affected].into_iter().chain(members.iter().copied()));
+        match self {
+            Self::PlacementName(name) => format!("spec.placement may be mistyped: {}", describe(name)),
+            Self::NoMatch => {
+                "spec.placement.clusterSelector matches no member; only `clusters: []` says nowhere".into()
+            }
+            Self::NoPlacement => {
+                "spec.placement has neither clusters nor clusterSelector; only `clusters: []` says nowhere".into()
+            }
+            Self::OverrideName(name) => format!("spec.overrides may be mistyped: {}", describe(name)),
+            Self::IncompleteOverride => {
+                "an entry of spec.overrides lacks clusterOverrides, or both clusterName and clusterSelector".into()
+            }
+            Self::NoTemplate => "spec.template is missing; only `template: {}` says empty".into(),
+            Self::PreferenceGone { replicas } => format!(
+                "only a ReplicaSchedulingPreference, which has gone, gave the member its {replicas} replicas; restore \
+                 it, or write them into the spec"
+            ),
+        }
+    }
+
+    /// What the member would lose if it kept its copy and the slip were followed.
+    pub(crate) fn loss(&self) -> &'static str {
+        match self {
+            Self::NoTemplate => "the copy would be emptied",
+            Self::PreferenceGone { .. } => "the copy would be scaled in",
+            _ => "the copy would lose overrides",
+        }
+    }
+}
+
+/// Whether the spec says where its copies go, even if that is nowhere.
+pub(crate) fn has_placement(spec: &FederatedSpec) -> bool {
+    spec.placement.as_ref().is_some_and(|it| it.clusters.is_some() || it.cluster_selector.is_some())
+}
+
+/// `members` are sorted by name.
+pub(crate) fn is_member(members: &[&Member], name: &str) -> bool {
+    members.binary_search_by(|member| (*member.name).cmp(name)).is_ok()
+}
