@@ -88,6 +88,10 @@ async fn a_fault_is_placed_without_quoting_the_file_and_nothing_is_printed() {
             &format!("{GOOD}data: {{a: hunter2}}"),
             "line 6: Secret good is also declared, with other content, in the file input, document 1, line 1",
         ),
+        (&GOOD.replace("Secret", "SECRET"), "line 7: Kubernetes has no kind SECRET: write Secret"),
+        (&GOOD.replace("Secret", "Secert"), "write Secret"),
+        (&GOOD.replace("Secret", "Secret."), "is no kind"),
+        (&GOOD.replace("Secret", "Deployment"), "Deployment is in the API group \"apps\""),
         (&deep, "past the limits"),
         (&deep_json, "past the limits"),
         (&format!("a0: &a0 x\n{doubling}"), "past the limits"),
@@ -174,4 +178,11 @@ async fn a_kind_is_told_by_its_group() {
     expected[2] = "types.example.com";
     assert_eq!(groups(chosen), expected);
     federate(&["--federated-group=types.example.com"]).await.failure("both Widget.one.example.com and Widget.other");
+}
+
+#[tokio::test]
+async fn a_namespace_beside_its_federated_namespace_stays_the_hosts() {
+    let example = include_str!("../../config/examples/hello.yaml");
+    let printed = items(&run(BINARY, &["federate", "-f-", "-ojson"], example).await.success());
+    assert_eq!(specs(&printed, "/kind"), specs(&read_by_kubectl(example).await, "/kind"));
 }

@@ -47,6 +47,8 @@ struct Source {
     object: Value,
     origin: Origin,
     target: ApiResource,
+    /// Whether the object is for the host itself, and so is printed as it is.
+    is_for_host: bool,
 }
 
 impl Source {
@@ -57,13 +59,13 @@ impl Source {
 
 impl Conversion<'_> {
     pub fn run(&self, documents: Vec<Document>) -> Result<Vec<Value>> {
-        let sources = self.sources(documents);
+        let sources = self.sources(documents)?;
         let types = self.types(&sources)?;
         let mut manifests = Manifests::default();
         for source in sources {
             let subject = source.subject();
-            let Source { object, origin, target } = source;
-            if is_ours(&object, &target) {
+            let Source { object, origin, target, is_for_host } = source;
+            if is_for_host {
                 manifests.add(object, origin, &subject)?;
                 continue;
             }
@@ -79,31 +81,37 @@ impl Conversion<'_> {
     }
 
     /// The objects that are not skipped, each in its namespace.
-    fn sources(&self, documents: Vec<Document>) -> Vec<Source> {
+    fn sources(&self, documents: Vec<Document>) -> Result<Vec<Source>> {
         let definitions = documents.iter().map(|document| &document.value).filter(|object| {
             object["kind"] == "CustomResourceDefinition" && group_and_version(object).0 == "apiextensions.k8s.io"
         });
         let definitions: Vec<_> = definitions.map(|definition| &definition["spec"]).collect();
         let targets: Vec<_> = documents.iter().map(|document| target_of(&document.value, &definitions)).collect();
+        // A FederatedNamespace lives in its Namespace, which the host therefore needs too.
+        let federated = documents.iter().filter(|document| document.value["kind"] == "FederatedNamespace");
+        let federated_namespaces: BTreeSet<_> = federated.map(|document| name_of(&document.value).to_owned()).collect();
         let mut sources = Vec::new();
         for (Document { value: mut object, origin }, target) in documents.into_iter().zip(targets) {
+            built_in::check_kind(&target.group, &target.kind).with_context(|| origin.at(["kind"]).to_string())?;
             let names_none = object["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
             if let Some(namespace) = self.namespace.filter(|_| names_none) {
                 object["metadata"]["namespace"] = namespace.into();
             }
-            let source = Source { object, origin, target };
+            let is_for_host = is_ours(&object, &target)
+                || (type_name(&target) == "Namespace" && federated_namespaces.contains(name_of(&object)));
+            let source = Source { object, origin, target, is_for_host };
             match reason_to_skip(&source.object, &source.target) {
                 Some(reason) => output::note(format_args!("Skipped {}, {reason}", source.subject())),
                 None => sources.push(source),
             }
         }
-        sources
+        Ok(sources)
     }
 
     /// The federated type of each type in the input, by [`type_name`].
     fn types(&self, sources: &[Source]) -> Result<BTreeMap<String, FederatedTypeConfigSpec>> {
         let mut seen = BTreeSet::new();
-        let ordinary = sources.iter().filter(|source| !is_ours(&source.object, &source.target));
+        let ordinary = sources.iter().filter(|source| !source.is_for_host);
         let first_of_type: Vec<_> = ordinary.filter(|source| seen.insert(type_name(&source.target))).collect();
         let requested: Vec<_> = first_of_type.iter().map(|source| &source.target).collect();
         let defaults = default_types().into_iter().map(|default| default.config.spec);

@@ -1,5 +1,7 @@
 //! The kinds that Kubernetes itself defines, for commands that ask no cluster.
 
+use anyhow::{Result, bail};
+
 struct Group {
     name: &'static str,
     /// Kinds, separated by spaces.
@@ -33,6 +35,7 @@ const GROUPS: &[Group] = &[
     group("certificates.k8s.io", "", "CertificateSigningRequest ClusterTrustBundle"),
     group("coordination.k8s.io", "Lease", ""),
     group("discovery.k8s.io", "EndpointSlice", ""),
+    group("extensions", "", ""),
     group("flowcontrol.apiserver.k8s.io", "", "FlowSchema PriorityLevelConfiguration"),
     group(
         "gateway.networking.k8s.io",
@@ -52,18 +55,35 @@ const GROUPS: &[Group] = &[
     ),
 ];
 
-fn lists(kinds: &str, kind: &str) -> bool {
-    kinds.split_whitespace().any(|listed| listed == kind)
+impl Group {
+    fn kinds(&self) -> impl Iterator<Item = &'static str> {
+        self.namespaced.split_whitespace().chain(self.cluster_scoped.split_whitespace())
+    }
+}
+
+/// Refuses a kind that no server can have in this group. Any other passes, since a later Kubernetes may define it.
+pub fn check_kind(group: &str, kind: &str) -> Result<()> {
+    if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        bail!("{kind:?} is no kind: use only ASCII letters and digits");
+    }
+    let Some(known) = GROUPS.iter().find(|known| known.name == group) else { return Ok(()) };
+    let is_near = |listed: &&str| strsim::osa_distance(&listed.to_lowercase(), &kind.to_lowercase()) <= 1;
+    match (group_of(kind), known.kinds().find(is_near)) {
+        (Some(home), _) if home != group => {
+            bail!("{kind} is in the API group {home:?}, not in {group:?}: correct apiVersion")
+        }
+        (None, Some(meant)) => bail!("Kubernetes has no kind {kind}: write {meant}"),
+        _ => Ok(()),
+    }
 }
 
 /// The API group in which Kubernetes defines this kind.
 pub fn group_of(kind: &str) -> Option<&'static str> {
-    GROUPS
-        .iter()
-        .find(|group| lists(group.namespaced, kind) || lists(group.cluster_scoped, kind))
-        .map(|group| group.name)
+    GROUPS.iter().find(|group| group.kinds().any(|listed| listed == kind)).map(|group| group.name)
 }
 
 pub fn is_cluster_scoped(group: &str, kind: &str) -> bool {
-    GROUPS.iter().any(|known| known.name == group && lists(known.cluster_scoped, kind))
+    GROUPS
+        .iter()
+        .any(|known| known.name == group && known.cluster_scoped.split_whitespace().any(|listed| listed == kind))
 }
