@@ -117,6 +117,7 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
     let output = run(BINARY, &["federate", "-f-", "-n", "shop", "--clusters", "a,b", "-ojson"], CHART).await;
     for words in [
         "Skipped Pod probe",
+        "Skipped Job alert-, which is an Argo CD hook (SyncFail)",
         "Skipped Job drop-tables, which is a Helm hook (pre-delete)",
         "Skipped Job migrate, which is an Argo CD hook (PostDelete)",
         "Job migrate is a Helm hook (pre-install,pre-upgrade)",

@@ -48,3 +48,7 @@ metadata: {name: migrate, annotations: {argocd.argoproj.io/hook: PostDelete}}
 apiVersion: v1
 kind: Namespace
 metadata: {name: other}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {generateName: alert-, annotations: {argocd.argoproj.io/hook: SyncFail}}

@@ -122,7 +122,7 @@ fn convert_files(options: &Options, placement: &Value) -> Result<()> {
     }
     let conversion =
         Conversion { namespace: options.namespace.as_deref(), groups: &options.federated_group, placement };
-    let manifests = conversion.run(input::read_objects(&options.filename)?)?;
+    let manifests = conversion.run(input::read_manifests(&options.filename)?)?;
     options.output.unwrap_or(Format::Yaml).print_objects(&manifests)
 }
 

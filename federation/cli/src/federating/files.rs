@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Draft, hooks::Hook, is_ours, name_of, reason_to_skip};
 use crate::{
-    input::{Document, Origin},
+    input::{Document, Origin, require_name},
     options::{dns_subdomain, dotted_group},
     output::{self, inert},
     types::{built_in, federated_api::FederatedApi},
@@ -53,7 +53,9 @@ struct Source {
 
 impl Source {
     fn subject(&self) -> String {
-        inert(&format!("{} {}", self.target.kind, name_of(&self.object)))
+        let metadata = &self.object["metadata"];
+        let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
+        inert(&format!("{} {name}", self.target.kind))
     }
 }
 
@@ -102,7 +104,10 @@ impl Conversion<'_> {
             let source = Source { object, origin, target, is_for_host };
             match reason_to_skip(&source.object, &source.target) {
                 Some(reason) => output::note(format_args!("Skipped {}, {reason}", source.subject())),
-                None => sources.push(source),
+                None => {
+                    require_name(&source.object, &source.origin)?;
+                    sources.push(source);
+                }
             }
         }
         Ok(sources)

@@ -19,7 +19,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-pub use self::{objects::read_objects, origin::Origin, parse::documents};
+pub use self::{
+    objects::{read_manifests, read_objects, require_name},
+    origin::Origin,
+    parse::documents,
+};
 use crate::terminal::inert;
 
 const SIZE_LIMIT_MIB: u64 = 32;

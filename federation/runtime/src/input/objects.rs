@@ -18,6 +18,20 @@ const METADATA: &str = "annotations clusterName creationTimestamp deletionGraceP
 
 /// The objects in files and folders, with `List`s unwrapped. Each has a kind, a version and a name.
 pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let objects = read_manifests(paths)?;
+    objects.iter().try_for_each(|document| require_name(&document.value, &document.origin))?;
+    Ok(objects)
+}
+
+pub fn require_name(object: &Value, origin: &Origin) -> Result<()> {
+    if object["metadata"]["name"].as_str().is_none_or(str::is_empty) {
+        bail!("{}: metadata.name is missing: add it", origin.at(["metadata", "name"]));
+    }
+    Ok(())
+}
+
+/// As [`read_objects`], but an object may lack a name, as a hook with `generateName` does.
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Document>> {
     let mut objects = Vec::new();
     for path in paths {
         for file in files_at(path).with_context(|| format!("cannot read the folder {}", path.display()))? {
@@ -73,7 +87,7 @@ fn check(object: &Value, origin: &Origin) -> Result<()> {
         Value::String(_) | Value::Null => Ok(()),
         _ => fail(path, "must be text: put it in quotes"),
     };
-    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
+    for path in [&["apiVersion"], &["kind"]] {
         check_text(path)?;
         if field(path).as_str().is_none_or(str::is_empty) {
             return fail(path, "is missing: add it");
@@ -83,6 +97,7 @@ fn check(object: &Value, origin: &Origin) -> Result<()> {
     if let Some(unknown) = keys.find(|key| !METADATA.split(' ').any(|known| known == *key)) {
         return fail(&["metadata", unknown], "is no field of metadata: check its spelling and indentation");
     }
+    check_text(&["metadata", "name"])?;
     check_text(&["metadata", "namespace"])?;
     for marks in ["labels", "annotations"] {
         match field(&["metadata", marks]) {
