@@ -6,10 +6,14 @@ mod measure;
 
 use std::collections::BTreeSet;
 
-use federation_crds::federated::FederatedSpec;
+use federation_crds::federated::{ClusterStatus, FederatedSpec};
 
 pub(crate) use self::measure::{nesting, stored_length};
-use crate::{Manifest, Member, Problem, Reason, Selection, overrides::Overrides, status::ChosenBy};
+use crate::{
+    Manifest, Member, Problem, Reason, Selection,
+    overrides::Overrides,
+    status::{ChosenBy, Entry},
+};
 
 pub struct Limit {
     pub most: usize,
@@ -42,8 +46,8 @@ pub const VARIANTS: Limit = Limit {
 
 /// A member's entry in status with a hold or the record of a run, less its name, its message and its collected status.
 const ENTRY_BYTES: usize = 200;
-/// A member's baseline in that entry, which only overrides make so long.
-pub(crate) const BASELINE_BYTES: usize = 64;
+/// The most that a member's baseline adds to its entry.
+const BASELINE_BYTES: usize = 64;
 const MESSAGE_BYTES: usize = 64 << 10;
 pub(crate) const COLLECTED_BYTES: usize = 256 << 10;
 pub(crate) const COLLECTED_BYTES_OF_ONE: usize = 64 << 10;
@@ -99,11 +103,7 @@ pub(crate) fn check_manifest(manifest: &Manifest) -> Result<(), Problem> {
 fn check_members(spec_bytes: usize, spec: &FederatedSpec, names: &BTreeSet<&str>) -> Result<(), Problem> {
     MEMBERS.check("the object", names.len())?;
     let selector = if let ChosenBy::Selector(json) = ChosenBy::of(spec) { Some(json) } else { None };
-    let baselines = if spec.overrides.as_ref().is_some_and(|all| !all.is_empty()) { names.len() } else { 0 };
-    OBJECT.check(
-        "the object",
-        least_size(spec_bytes + baselines * BASELINE_BYTES, selector.as_deref(), names.iter().copied()),
-    )
+    OBJECT.check("the object", least_size(spec_bytes, selector.as_deref(), names.iter().copied()))
 }
 
 /// Status repeats the selector as a string, in which each quote is escaped.
@@ -115,12 +115,28 @@ fn least_size<'a>(spec_bytes: usize, selector: Option<&str>, members: impl Itera
 pub(crate) struct StatusRoom {
     pub messages: usize,
     pub collected: usize,
+    fits_every_baseline: bool,
 }
 
 impl StatusRoom {
-    pub fn beside<'a>(spec_bytes: usize, selector: Option<&str>, members: impl Iterator<Item = &'a str>) -> Self {
-        let half = OBJECT.most.saturating_sub(least_size(spec_bytes, selector, members)) / 2;
-        Self { messages: MESSAGE_BYTES.min(half / measure::WIDEST_ESCAPE), collected: COLLECTED_BYTES.min(half) }
+    pub fn beside(spec_bytes: usize, selector: Option<&str>, entries: &[Entry]) -> Self {
+        let spare = OBJECT.most.saturating_sub(least_size(spec_bytes, selector, entries.iter().map(|it| &*it.member)));
+        let baselines = entries.iter().filter(|entry| !entry.baseline.is_empty()).count() * BASELINE_BYTES;
+        let half = spare.saturating_sub(baselines) / 2;
+        Self {
+            messages: MESSAGE_BYTES.min(half / measure::WIDEST_ESCAPE),
+            collected: COLLECTED_BYTES.min(half),
+            fits_every_baseline: baselines <= spare,
+        }
+    }
+
+    /// Whether the entry can keep its baseline. At the very limit, one with a long hold or a Job's record cannot.
+    pub fn fits_baseline(&self, entry: &ClusterStatus) -> bool {
+        self.fits_every_baseline || {
+            let mut counted = entry.clone();
+            (counted.name, counted.message) = (String::new(), None);
+            serde_json::json!(counted).to_string().len() <= ENTRY_BYTES - r#","message":"...""#.len()
+        }
     }
 }
 

@@ -225,8 +225,7 @@ fn an_object_within_its_limit_always_has_room_for_its_status() {
     ] {
         let members = names(count);
         let collected: Value = (0..40).map(|field| (field.to_string(), "&".repeat(field * field / count))).collect();
-        let spec_bytes =
-            OBJECT.most - spare - least_size(count * BASELINE_BYTES, None, members.iter().map(String::as_str));
+        let spec_bytes = OBJECT.most - spare - least_size(0, None, members.iter().map(String::as_str));
         let status = status_of(spec_bytes, &members, &collected, is_held);
         let stored = spec_bytes + stored_length(&serde_json::to_string(&status).unwrap());
         assert!(stored + METADATA <= ETCD, "{stored} bytes with {count} members and {spare} to spare");

@@ -10,11 +10,7 @@ use federation_crds::federated::{Baseline, ClusterStatus, FederatedCondition, Fe
 
 pub use self::entry::{Course, Departure, Entry, State};
 use self::{conditions::conditions, entry::Context};
-use crate::{
-    Health, Problem, Reason, ledger,
-    limits::{BASELINE_BYTES, StatusRoom},
-    rollout::Release,
-};
+use crate::{Health, Problem, Reason, ledger, limits::StatusRoom, rollout::Release};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
@@ -122,9 +118,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         ChosenBy::Name => None,
         ChosenBy::Selector(selector) => Some(selector.to_string()),
     };
-    let members = summary.entries.iter().map(|entry| &*entry.member);
-    let baselines = summary.entries.iter().filter(|entry| !entry.baseline.is_empty()).count();
-    let room = StatusRoom::beside(summary.spec_bytes + baselines * BASELINE_BYTES, selected_by.as_deref(), members);
+    let room = StatusRoom::beside(summary.spec_bytes, selected_by.as_deref(), &summary.entries);
     let message_share =
         (room.messages / summary.entries.iter().filter(has_message).count().max(1)).min(LONGEST_MESSAGE);
     let collected_room = room.collected / summary.entries.len().max(1);
@@ -149,6 +143,9 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         });
         written.suspect =
             has_slip && ledger::has_reason(&written, Reason::UnknownCluster) && old.is_none_or(|old| old.suspect);
+        if !room.fits_baseline(&written) {
+            written.baseline = Default::default();
+        }
         gravest = gravest.max((is_held(&written), written.status.is_some() && !is_waiting(&written)));
         stalled |= stalls;
         wanted += i64::from(entry.wanted);
