@@ -25,6 +25,8 @@ pub const APPROVE_ANNOTATION: &str = "kubefed.io/approve";
 pub const APPROVAL_LABEL: &str = "kubefed.io/approval";
 /// Annotation on a federated object. `"Recreate"` deletes and creates a copy whose member refuses a change as immutable.
 pub const ON_IMMUTABLE_ANNOTATION: &str = "kubefed.io/on-immutable";
+/// Annotation on a federated object. `"Overwrite"` adopts a member's own object even where that changes its values.
+pub const ADOPT_ANNOTATION: &str = "kubefed.io/adopt";
 /// Annotation on a federated object. `"Remove"` also undoes fields that people added to a copy by hand.
 pub const FOREIGN_FIELDS_ANNOTATION: &str = "kubefed.io/foreign-fields";
 /// Annotation on a host Namespace. `"true"` keeps the copies of its contents when its FederatedNamespace goes.

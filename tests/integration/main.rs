@@ -22,6 +22,7 @@ mod kubeconfig;
 mod limits;
 mod membership;
 mod namespace_scope;
+mod own_objects;
 mod process;
 mod pull;
 mod releases;

@@ -358,6 +358,14 @@ spec:
                   - type
                   type: object
                 type: array
+              ignoredFields:
+                description: >-
+                  JSON Pointers to the fields that members do not know and that copies were
+                  written without, by KubeFed or by an earlier release. A new copy is written without
+                  them too. Any other unknown field is refused.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: >-
                   The generation that this status describes; -1 until the manager has seen the

@@ -335,10 +335,11 @@ spec:
                 properties:
                   adoptResources:
                     default: Enabled
-                    description: A switch.
+                    description: What becomes of a member's own object that has the name of a copy.
                     enum:
                     - Enabled
                     - Disabled
+                    - Overwrite
                     type: string
                   maxConcurrentReconciles:
                     default: 1

@@ -321,10 +321,22 @@ pub struct SyncController {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1), extend("default" = CONCURRENT_RECONCILES))]
     pub max_concurrent_reconciles: Option<i64>,
-    /// Whether an object that already exists in a member is taken over. If not, it is reported as `AlreadyExists`.
+    /// Whether an object that already exists in a member is taken over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("default" = Toggle::Enabled))]
-    pub adopt_resources: Option<Toggle>,
+    #[schemars(extend("default" = Adoption::Enabled))]
+    pub adopt_resources: Option<Adoption>,
+}
+
+/// What becomes of a member's own object that has the name of a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Adoption {
+    /// It is adopted. If that would change one of its values, the adoption waits for an approval.
+    Enabled,
+    /// It is left alone, and reported as `AlreadyExists`.
+    Disabled,
+    /// It is adopted, and its values are overwritten.
+    Overwrite,
 }
 
 impl SyncController {
@@ -333,9 +345,14 @@ impl SyncController {
         count_or(self.max_concurrent_reconciles, CONCURRENT_RECONCILES)
     }
 
-    /// The effective `adoptResources`.
+    /// Whether `adoptResources` allows adoption.
     pub fn adopts_resources(&self) -> bool {
-        self.adopt_resources.is_none_or(Toggle::is_enabled)
+        self.adopt_resources != Some(Adoption::Disabled)
+    }
+
+    /// Whether `adoptResources` lets an adoption change values without an approval.
+    pub fn overwrites_resources(&self) -> bool {
+        self.adopt_resources == Some(Adoption::Overwrite)
     }
 }
 

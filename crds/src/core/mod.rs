@@ -16,8 +16,8 @@ pub use cluster::{
     SecretReference, TlsValidation,
 };
 pub use config::{
-    ClusterHealthCheck, ControllerDuration, Feature, FeatureGate, KubeFedConfig, KubeFedConfigSpec, LeaderElect,
-    ResourceLock, StatusController, SyncController,
+    Adoption, ClusterHealthCheck, ControllerDuration, Feature, FeatureGate, KubeFedConfig, KubeFedConfigSpec,
+    LeaderElect, ResourceLock, StatusController, SyncController,
 };
 pub use config_status::{ComponentVersion, ControllerStatus, KubeFedConfigStatus, RelatedObject};
 pub use deletion_guard::DeletionGuard;

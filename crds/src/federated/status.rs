@@ -23,6 +23,10 @@ pub struct FederatedStatus {
     /// Every member that was asked for or may still hold a copy, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterStatus>,
+    /// JSON Pointers to the fields that members do not know and that copies were written without, by KubeFed or by an
+    /// earlier release. A new copy is written without them too. Any other unknown field is refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_fields: Vec<String>,
     /// How many members hold an up-to-date copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placed_clusters: Option<i64>,

@@ -15,7 +15,9 @@ use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
 
 use crate::{
+    failure::Failure,
     flawed::{Write, is_flaw},
+    immutable::{Refused, Remedy, is_immutable},
     push::Copies,
     sighting::Sighting,
     table::Job,
@@ -24,12 +26,16 @@ use crate::{
 /// An apply compares the version only if the object exists, and no object has this one. So it can only create.
 const CREATE_ONLY: &str = "1";
 
-/// How API servers and validation rules say that a field cannot be changed.
-const IMMUTABLE: [&str; 6] =
-    ["immutable", "updates to ", "may not change", "may not be changed", "cannot change", "cannot be changed"];
+/// An object as a read has just shown it.
+pub(crate) struct Live {
+    pub sighting: Sighting,
+    pub object: Value,
+}
 
-pub(crate) fn is_immutable(error: &ApiError) -> bool {
-    error.code() == Some(422) && IMMUTABLE.iter().any(|words| error.to_string().contains(words))
+impl Live {
+    pub fn entries(&self) -> &[FieldsEntry] {
+        &self.sighting.meta.managed_fields
+    }
 }
 
 impl Copies {
@@ -40,19 +46,24 @@ impl Copies {
         job: &Job,
         manifest: &Manifest,
         source: &Source,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), Failure> {
         if let Some((plural, name)) = self.spec.target.prerequisite(manifest) {
             let path = Resource::new("", "v1", plural).path(&Key::new(key.namespace(), &name));
             self.api.send(Request::get(path).metadata()).await?;
         }
         let resource = self.written_to(job);
         let mut annotated = None;
-        if !self.refuses_create_only.load(Ordering::Relaxed) {
+        let write =
+            Write { path: &resource.path(key), manifest, source, copy: None, preconditions: Preconditions::default() };
+        if self.refuses_create_only.load(Ordering::Relaxed) {
+            // A plain create would drop an unknown field without a word.
+            annotated = Some(self.accepted_flaws(&write).await?.annotated(manifest));
+        } else {
             let preconditions = Preconditions { uid: None, resource_version: Some(CREATE_ONLY.into()) };
-            let write = Write { path: &resource.path(key), manifest, source, preconditions };
+            let write = Write { preconditions, ..write };
             let mut outcome = self.send(write.apply(manifest)).await;
             if outcome.as_ref().is_err_and(is_flaw) {
-                let flaws = self.learn_flaws(&write).await?;
+                let flaws = self.accepted_flaws(&write).await?;
                 if flaws.has_repeats() {
                     annotated = Some(flaws.annotated(manifest));
                 } else {
@@ -70,7 +81,7 @@ impl Copies {
                 {
                     self.refuses_create_only.store(true, Ordering::Relaxed);
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
         }
         // The result has no apply of ours on record, so the next step is an update, which mends that.
@@ -89,48 +100,48 @@ impl Copies {
         copy: &CopyRecord,
         manifest: &Manifest,
         source: &Source,
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), Failure> {
+        if let Some(hold) = self.table.lock().standing_hold(key, job) {
+            return Err(hold.into());
+        }
         let path = self.written_to(job).path(key);
         let terms = job.order.terms();
+        let write = Write { path: &path, manifest, source, copy: Some(copy), preconditions: Preconditions::default() };
         let at = |version: Version| Preconditions {
             uid: Some(copy.uid.to_string()),
             resource_version: version.precondition(),
         };
         let (mut version, mut retaining) = (job.version, None);
-        if !manifest.retained().is_empty() || terms.undo_hand_edits || may_be_kubefeds(copy) {
-            let (found, live) = self.read_whole(&path).await?;
-            if found.meta.resource_version != version {
-                self.table.lock().read(key, job, found, Some(&live));
-                return Ok(());
-            }
-            let write = Write { path: &path, manifest, source, preconditions: at(version) };
-            let (kept, claimed) = self.prepare_update(&write, job, &found.meta.managed_fields, &live).await?;
-            retaining = Some(kept);
+        if !manifest.retained().is_empty() || terms.undo_hand_edits || self.needs_first_check(copy, terms) {
+            let Some(live) = self.read_as_judged(key, job, &path).await? else { return Ok(()) };
+            let (kept, claimed) =
+                self.prepare_update(&Write { preconditions: at(version), ..write }, job, &live).await?;
             if let Some(entries) = claimed {
                 version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
             }
+            retaining = Some(kept);
         }
-        let apply_at = |version: Version| {
-            let manifest = retaining.as_ref().unwrap_or(manifest);
-            self.apply(Write { path: &path, manifest, source, preconditions: at(version) }, version, copy)
-        };
+        let write = Write { manifest: retaining.as_ref().unwrap_or(manifest), preconditions: at(version), ..write };
 
-        let written = match apply_at(version).await {
-            Err(refusal) if refusal.code() == Some(422) => {
-                let (found, live) = self.read_whole(&path).await?;
-                if copy.uid != found.meta.uid.as_str().into() {
-                    self.table.lock().read(key, job, found, Some(&live));
+        let written = match self.apply(&write, version).await {
+            Err(Failure::Api(error)) if error.code() == Some(422) => {
+                let live = self.read_whole(&path).await?;
+                if copy.uid != live.sighting.meta.uid.as_str().into() {
+                    self.table.lock().read(key, job, live.sighting, Some(&live.object));
                     return Ok(());
                 }
-                if terms.recreate_if_immutable
-                    && is_immutable(&refusal)
-                    && copy.is_ours()
-                    && self.spec.target.may_be_recreated()
-                {
-                    return self.propose_replacement(key, job, manifest, source).await;
+                if is_immutable(&error) {
+                    let refused = Refused { write: &write, error, live: &live.object, entries: live.entries() };
+                    let Remedy::Apply(kept) = self.find_remedy(key, job, refused).await? else {
+                        self.table.lock().needs_replacing(key, job);
+                        return Ok(());
+                    };
+                    self.apply(&Write { manifest: &kept, ..write }, version).await?
+                } else {
+                    let entries = claim_displaced(manifest, &live.object, live.entries()).ok_or(error)?;
+                    let version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
+                    self.apply(&Write { preconditions: at(version), ..write }, version).await?
                 }
-                let entries = claim_displaced(manifest, &live, &found.meta.managed_fields).ok_or(refusal)?;
-                apply_at(self.set_managed_fields(&path, version, &entries).await?.meta.resource_version).await?
             }
             outcome => outcome?,
         };
@@ -139,68 +150,39 @@ impl Copies {
     }
 
     /// The manifest with what it retains of the live copy, and any `managedFields` that must be set before the apply.
+    /// Makes only dry runs, and declines a first write that would lose a value.
     pub(crate) async fn prepare_update(
         &self,
-        Write { path, manifest, source, preconditions }: &Write<'_>,
+        write: &Write<'_>,
         job: &Job,
-        entries: &[FieldsEntry],
-        live: &Value,
-    ) -> Result<(Manifest, Option<Vec<FieldsEntry>>), ApiError> {
-        let mut claimed = None;
-        if job.copy.as_ref().is_some_and(may_be_kubefeds) && kubefed_owns_fields(entries, manifest) {
-            let keeping = manifest.retaining(|pointer| live.pointer(pointer).cloned());
-            let rehearsed = self.rehearse_plain_update(path, keeping.body(source, preconditions)).await?;
-            claimed = Some(take_over(entries, manifest, rehearsed.as_ref()));
+        live: &Live,
+    ) -> Result<(Manifest, Option<Vec<FieldsEntry>>), Failure> {
+        let Write { path, manifest, source, copy, preconditions } = write;
+        let (terms, mut claimed) = (job.order.terms(), None);
+        let current = |pointer: &str| live.object.pointer(pointer).cloned();
+        if copy.is_some_and(may_be_kubefeds) && kubefed_owns_fields(live.entries(), manifest) {
+            let body = manifest.retaining(current).body(source, preconditions);
+            claimed = Some(take_over(live.entries(), manifest, self.rehearse_plain_update(path, body).await?.as_ref()));
         }
-        let entries = claimed.as_deref().unwrap_or(entries);
+        let entries = claimed.as_deref().unwrap_or(live.entries());
         // Leaving out a field that only we own would reset it. Sending one that is not ours would claim it.
-        let retaining = manifest.retaining(|pointer| live.pointer(pointer).filter(|_| owns(entries, pointer)).cloned());
-        Ok((retaining, claim_hand_edits(manifest, entries).filter(|_| job.order.terms().undo_hand_edits).or(claimed)))
+        let retaining = manifest.retaining(|pointer| current(pointer).filter(|_| owns(entries, pointer)));
+        let claimed = claim_hand_edits(manifest, entries).filter(|_| terms.undo_hand_edits).or(claimed);
+        let trial = Write { manifest: &retaining, preconditions: preconditions.clone(), ..*write };
+        self.check_first_write(&trial, terms, live, claimed.as_deref()).await?;
+        Ok((retaining, claimed))
     }
 
-    /// Asks the gate to remove the copy, but only if the new one could be created in its place.
-    async fn propose_replacement(
-        &self,
-        key: &Key,
-        job: &Job,
-        manifest: &Manifest,
-        source: &Source,
-    ) -> Result<(), ApiError> {
-        if self.only_name_is_taken(key, job, manifest, source).await? {
-            self.table.lock().needs_replacing(key, job);
-        } else {
-            self.table.lock().outdated(key, job);
-        }
-        Ok(())
-    }
-
-    /// Tries a create as a dry run. False if even the name is free.
-    pub(crate) async fn only_name_is_taken(
-        &self,
-        key: &Key,
-        job: &Job,
-        manifest: &Manifest,
-        source: &Source,
-    ) -> Result<bool, ApiError> {
-        let collection = self.written_to(job).collection_path(key.namespace());
-        let trial = Request::create(collection, FIELD_MANAGER, manifest.body(source, &Preconditions::default()));
-        match self.api.send(trial.dry_run().metadata()).await {
-            // The name is checked last, after validation and admission.
-            Err(error) if error.is_conflict() => Ok(true),
-            outcome => outcome.map(|_| false),
-        }
-    }
-
-    async fn apply(&self, write: Write<'_>, at: Version, copy: &CopyRecord) -> Result<Sighting, ApiError> {
-        if copy.flaws.is_some() {
-            return self.update_flawed(write, at).await;
+    async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Sighting, Failure> {
+        if write.copy.is_some_and(|copy| copy.flaws.is_some()) {
+            return self.update_flawed(write.clone(), at).await;
         }
         let written = match self.send(write.apply(write.manifest)).await {
-            Err(error) if is_flaw(&error) => return self.update_flawed(write, at).await,
+            Err(error) if is_flaw(&error) => return self.update_flawed(write.clone(), at).await,
             outcome => outcome?,
         };
         match without_our_updates(&written.meta.managed_fields) {
-            Some(entries) => self.set_managed_fields(write.path, written.meta.resource_version, &entries).await,
+            Some(entries) => Ok(self.set_managed_fields(write.path, written.meta.resource_version, &entries).await?),
             None => Ok(written),
         }
     }
@@ -214,9 +196,22 @@ impl Copies {
         }
     }
 
-    async fn read_whole(&self, path: &str) -> Result<(Sighting, Value), ApiError> {
-        let object = self.api.send(Request::get(path)).await?;
-        Ok((Sighting::decode(&self.spec, &object)?, serde_json::from_slice(&object)?))
+    /// The copy, if it is still at the version that the job was decided on. If not, the table takes what was read.
+    pub(crate) async fn read_as_judged(&self, key: &Key, job: &Job, path: &str) -> Result<Option<Live>, ApiError> {
+        let live = self.read_whole(path).await?;
+        if live.sighting.meta.resource_version == job.version {
+            return Ok(Some(live));
+        }
+        self.table.lock().read(key, job, live.sighting, Some(&live.object));
+        Ok(None)
+    }
+
+    async fn read_whole(&self, path: &str) -> Result<Live, ApiError> {
+        self.decode_live(&self.api.send(Request::get(path)).await?)
+    }
+
+    pub(crate) fn decode_live(&self, json: &[u8]) -> Result<Live, ApiError> {
+        Ok(Live { sighting: Sighting::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
     }
 
     pub(crate) async fn set_managed_fields(

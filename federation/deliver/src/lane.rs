@@ -11,7 +11,10 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 
-use crate::{apply::is_immutable, flawed::is_flaw, observe::not_served, push::Copies, sighting::Sighting, table::Job};
+use crate::{
+    failure::Failure, flawed::is_flaw, immutable::is_immutable, observe::not_served, push::Copies, sighting::Sighting,
+    table::Job,
+};
 
 /// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
 const MAX_STEPS: usize = 8;
@@ -35,11 +38,14 @@ impl Copies {
                 Ok(()) if self.table.lock().take_halt(&key) => return,
                 Ok(()) => {}
                 // Every write states what it was decided on. Where that no longer holds, decide again.
-                Err(error) if error.is_conflict() || error.is_absent() => {
+                Err(Failure::Api(error)) if error.is_conflict() || error.is_absent() => {
                     conflict = Some(self.explain(&job, &error));
                     self.table.lock().outdated(&key, &job);
                 }
-                Err(error) => {
+                Err(Failure::Declined(problem)) => {
+                    return self.table.lock().failed(&key, &job, problem, Duration::ZERO);
+                }
+                Err(Failure::Api(error)) => {
                     let problem = self.explain(&job, &error);
                     tracing::debug!(%key, reason = problem.reason.as_str(), "{problem}");
                     return self.table.lock().failed(&key, &job, problem, error.retry_after());
@@ -48,7 +54,7 @@ impl Copies {
         }
     }
 
-    async fn take_step(&self, key: &Key, job: &Job) -> Result<(), ApiError> {
+    async fn take_step(&self, key: &Key, job: &Job) -> Result<(), Failure> {
         let _timer = crate::metrics::time(&job.step);
         match (&job.step, &job.order, &job.copy) {
             (Step::Create, Order::Hold { manifest, source, .. }, _) => self.create(key, job, manifest, source).await,
@@ -56,10 +62,16 @@ impl Copies {
                 self.update(key, job, copy, manifest, source).await
             }
             (Step::Delete, order, Some(copy)) if let Some(Removal::Delete(options)) = order.permit() => {
-                self.delete(key, job, copy, options).await
+                if let Order::Hold { terms, .. } = order {
+                    // The deletion's precondition is this version, so a claim cannot be bound in between.
+                    let path = self.written_to(job).path(key);
+                    let Some(live) = self.read_as_judged(key, job, &path).await? else { return Ok(()) };
+                    self.check_replacement(key, *terms, &live, options).await?;
+                }
+                Ok(self.delete(key, job, copy, options).await?)
             }
-            (Step::Release, _, Some(copy)) => self.release(key, job, copy).await,
-            _ => self.look(key, job).await,
+            (Step::Release, _, Some(copy)) => Ok(self.release(key, job, copy).await?),
+            _ => Ok(self.look(key, job).await?),
         }
     }
 

@@ -3,8 +3,11 @@
 mod apply;
 mod connection;
 mod credentials;
+mod dry_run;
+mod failure;
 mod flawed;
 mod health;
+mod immutable;
 mod lane;
 mod member;
 mod metrics;
@@ -17,6 +20,7 @@ mod remove;
 mod renewal;
 mod sighting;
 mod table;
+mod volumes;
 
 pub use connection::{Connection, SettingsError};
 pub use credentials::Credentials;

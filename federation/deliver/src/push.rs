@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
-use federation_plan::{Observed, gate::Removal, step::Order};
+use federation_plan::{Observed, admission::Shape, gate::Removal, step::Order};
 use federation_runtime::{Api, ApiError, Key, Priority, Queue, Resource};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
+use tokio::sync::{OnceCell, broadcast};
 
 use crate::{Answer, Channel, ChannelSpec, Connection, Member, Notify, Query, Report, table::Table};
 
@@ -35,6 +35,8 @@ pub(crate) struct Copies {
     /// The type at a version that this member serves, for all that does not depend on the version.
     pub served: Mutex<Resource>,
     pub refuses_create_only: AtomicBool,
+    /// The type's fields, read when a misspelt one is first refused. `None` if the member publishes none.
+    pub shape: OnceCell<Option<Shape>>,
     pub arrivals: broadcast::Sender<Arrival>,
 }
 
@@ -49,6 +51,7 @@ impl PushMember {
             table: Mutex::new(Table::new(spec.clone(), queue.clone(), notify)),
             queue,
             served: Mutex::new(spec.resource.clone()),
+            shape: OnceCell::new(),
             refuses_create_only: AtomicBool::new(false),
             arrivals: self.arrivals.clone(),
             spec,

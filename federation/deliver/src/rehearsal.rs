@@ -1,21 +1,22 @@
 //! What an order would do to a copy. It takes the lane's own decision, and makes each write as a dry run.
 
 use federation_plan::{
-    Manifest, Preconditions, Problem, Source,
-    gate::{DeleteOptions, Removal},
-    ownership::{Integrity, claim_displaced, drop_released},
+    Preconditions, Problem,
+    gate::{DeleteOptions, Propagation, Removal},
+    ownership::{Integrity, claim_displaced},
     shown,
-    step::{Order, Seen, Step, next_step},
+    step::{Order, Seen, Step, is_adoption, next_step},
 };
 use federation_runtime::{ApiError, Key, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    apply::is_immutable,
-    flawed::{Write, is_flaw},
+    apply::Live,
+    failure::Failure,
+    flawed::Write,
+    immutable::{Refused, Remedy, is_immutable},
     push::Copies,
-    sighting::Sighting,
     table::Job,
 };
 
@@ -34,6 +35,8 @@ pub enum Effect {
     #[default]
     Unchanged,
     Create,
+    /// An object of the member's own becomes a copy.
+    Adopt,
     Change,
     /// Deleted and created again.
     Replace,
@@ -68,30 +71,32 @@ impl Copies {
             Err(error) if error.is_not_served() => None,
             found => found?,
         };
-        let live = json.as_deref().map(serde_json::from_slice::<Value>).transpose()?;
+        let live = json.as_deref().map(|json| self.decode_live(json)).transpose()?;
         // The caller names both the path and the kind, and only the kind decides what is masked.
-        if live.as_ref().is_some_and(|live| {
+        if live.as_ref().is_some_and(|Live { object: live, .. }| {
             !self.spec.target.holds_secrets() && live["kind"] == "Secret" && live["apiVersion"] == "v1"
         }) {
             return Err(ApiError::Transport(format!("{key} is a Secret, and no {}", self.spec.target.kind)));
         }
-        let found = json.as_deref().map(|json| Sighting::decode(&self.spec, json)).transpose()?;
-        job.copy = found.as_ref().map(|found| {
+        job.copy = live.as_ref().map(|Live { sighting: found, object }| {
             let mut copy =
                 found.record(&self.spec.federation_id, Integrity::observed(found.meta.managed_fields.clone(), None));
             if let Some(manifest) = job.order.manifest().filter(|manifest| copy.digest == Some(manifest.digest())) {
-                copy.check(&self.spec.target, manifest, job.order.terms().undo_hand_edits, live.as_ref());
+                copy.check(&self.spec.target, manifest, job.order.terms().undo_hand_edits, Some(object));
             }
             copy
         });
         job.step = next_step(&job.order, &job.copy.clone().map_or(Seen::Absent, Seen::Present), self.spec.policy);
 
-        let outcome = match (&job.step, &job.order, found.as_ref().zip(live.as_ref())) {
-            (Step::Create, Order::Hold { manifest, source, .. }, _) => self.try_create(path, manifest, source).await,
-            (Step::Update, Order::Hold { manifest, source, .. }, Some(copy)) => {
-                let write = Write { path, manifest, source, preconditions: Preconditions::default() };
-                self.try_update(key, &write, &job, copy).await
+        let write = match &job.order {
+            Order::Hold { manifest, source, .. } => {
+                Some(Write { path, manifest, source, copy: job.copy.as_ref(), preconditions: Preconditions::default() })
             }
+            _ => None,
+        };
+        let outcome = match (&job.step, &write, &live) {
+            (Step::Create, Some(write), _) => self.try_create(write).await,
+            (Step::Update, Some(write), Some(live)) => self.try_update(key, write, &job, live).await,
             (Step::Delete, ..) => Ok(Forecast::of(Effect::Remove, None)),
             (Step::Release, ..) => Ok(Forecast::of(Effect::Release, None)),
             (Step::Blocked(problem), ..) => Ok(Forecast::of_problem(problem.clone(), Effect::Blocked)),
@@ -99,18 +104,22 @@ impl Copies {
         };
         let mut forecast = match outcome {
             // With these the question has failed, and not the write.
-            Err(error) if matches!(error.code(), None | Some(401 | 429 | 502..)) || lacks_right(&error) => {
+            Err(Failure::Api(error))
+                if matches!(error.code(), None | Some(401 | 429 | 502..)) || lacks_right(&error) =>
+            {
                 return Err(if self.spec.target.holds_secrets() {
                     ApiError::Transport(error.without_values())
                 } else {
                     error
                 });
             }
-            Err(error) => Forecast::of_problem(self.explain(&job, &error), Effect::Refused),
+            Err(Failure::Api(error)) => Forecast::of_problem(self.explain(&job, &error), Effect::Refused),
+            Err(Failure::Declined(problem)) => Forecast::of_problem(problem, Effect::Refused),
             Ok(forecast) => forecast,
         };
         if forecast.after.is_some() {
-            [forecast.before, forecast.after] = shown::side_by_side(&self.spec.target, [live, forecast.after]);
+            [forecast.before, forecast.after] =
+                shown::side_by_side(&self.spec.target, [live.map(|live| live.object), forecast.after]);
         }
         // Only our marks would be written.
         Ok(if forecast.after.is_some() && forecast.before == forecast.after && forecast.message.is_none() {
@@ -120,72 +129,50 @@ impl Copies {
         })
     }
 
-    async fn try_create(&self, path: &str, manifest: &Manifest, source: &Source) -> Result<Forecast, ApiError> {
-        let write = Write { path, manifest, source, preconditions: Preconditions::default() };
-        let untried = match self.try_apply(&write).await {
-            Ok((.., warning)) => warning,
-            Err(error) => match error.missing_object() {
+    async fn try_create(&self, write: &Write<'_>) -> Result<Forecast, Failure> {
+        let untried = match self.dry_run(write, None).await {
+            Ok(result) => result.warning(),
+            Err(Failure::Api(error)) => match error.missing_object() {
                 Some((plural @ ("namespaces" | "serviceaccounts"), name)) => {
                     Some(format!("no dry run is possible until the member has {plural}/{name}"))
                 }
-                _ => return Err(error),
+                _ => return Err(error.into()),
             },
+            Err(declined) => return Err(declined),
         };
         // What the server would allocate differs from run to run, and says nothing about the change.
-        Ok(Forecast { after: Some(manifest.to_value()), ..Forecast::of(Effect::Create, untried) })
+        Ok(Forecast { after: Some(write.manifest.to_value()), ..Forecast::of(Effect::Create, untried) })
     }
 
-    async fn try_update(
-        &self,
-        key: &Key,
-        write: &Write<'_>,
-        job: &Job,
-        (found, live): (&Sighting, &Value),
-    ) -> Result<Forecast, ApiError> {
-        let entries = &found.meta.managed_fields;
-        let (manifest, claimed) = &self.prepare_update(write, job, entries, live).await?;
-        let may_recreate = job.order.terms().recreate_if_immutable
-            && job.copy.as_ref().is_some_and(|copy| copy.is_ours())
-            && self.spec.target.may_be_recreated();
+    async fn try_update(&self, key: &Key, write: &Write<'_>, job: &Job, live: &Live) -> Result<Forecast, Failure> {
+        let (manifest, claimed) = &self.prepare_update(write, job, live).await?;
+        let (write, claimed) = (&Write { manifest, ..write.clone() }, claimed.as_deref());
+        let change = if write.copy.is_some_and(is_adoption) { Effect::Adopt } else { Effect::Change };
         let untried = |effect, cause: &str| {
             let message = format!("{cause}, so the live copy is set against the bare manifest");
             Ok(Forecast { after: Some(manifest.to_value()), ..Forecast::of(effect, Some(message)) })
         };
-        match self.try_apply(&Write { manifest, preconditions: Preconditions::default(), ..*write }).await {
-            Ok((result, mut after, warning)) => {
-                claimed.iter().for_each(|claimed| drop_released(&mut after, &result.meta.managed_fields, claimed));
-                Ok(Forecast { after: Some(after), ..Forecast::of(Effect::Change, warning) })
+        let result = match self.dry_run(write, claimed).await {
+            Err(Failure::Api(error)) if is_immutable(&error) => {
+                let refused = Refused { write, error, live: &live.object, entries: claimed.unwrap_or(live.entries()) };
+                let Remedy::Apply(kept) = self.find_remedy(key, job, refused).await? else {
+                    let terms = job.order.terms();
+                    let propagation_policy =
+                        if terms.orphans_dependents { Propagation::Orphan } else { Propagation::default() };
+                    let options = DeleteOptions { propagation_policy, ..DeleteOptions::default() };
+                    self.check_replacement(key, terms, live, &options).await?;
+                    return untried(Effect::Replace, "a field cannot be changed");
+                };
+                self.dry_run(&Write { manifest: &kept, ..write.clone() }, claimed).await?
             }
-            Err(error) if is_immutable(&error) && may_recreate => {
-                self.only_name_is_taken(key, job, write.manifest, write.source).await?;
-                untried(Effect::Replace, "a field cannot be changed")
-            }
-            Err(error)
-                if error.code() == Some(422)
-                    && !is_immutable(&error)
-                    && claim_displaced(manifest, live, entries).is_some() =>
+            Err(Failure::Api(error))
+                if error.code() == Some(422) && claim_displaced(manifest, &live.object, live.entries()).is_some() =>
             {
-                untried(Effect::Change, "the change takes two writes, which no dry run can try")
+                return untried(change, "the change takes two writes, which no dry run can try");
             }
-            Err(error) => Err(error),
-        }
-    }
-
-    /// Also returns a warning of what the member would ignore.
-    async fn try_apply(&self, write: &Write<'_>) -> Result<(Sighting, Value, Option<String>), ApiError> {
-        let (json, flaws) = match self.api.send(write.apply(write.manifest).dry_run()).await {
-            Err(error) if is_flaw(&error) => {
-                let flaws = self.learn_flaws(write).await?;
-                (self.api.send(write.apply(&flaws.applicable(write.manifest)).dry_run()).await?, Some(flaws))
-            }
-            outcome => (outcome?, None),
+            outcome => outcome?,
         };
-        let mut object = serde_json::from_slice(&json)?;
-        flaws
-            .iter()
-            .filter(|flaws| flaws.has_repeats())
-            .for_each(|flaws| flaws.restore_repeats(write.manifest, &mut object));
-        Ok((Sighting::decode(&self.spec, &json)?, object, flaws.map(|flaws| flaws.record().warning())))
+        Ok(Forecast { message: result.warning(), after: Some(result.object), ..Forecast::of(change, None) })
     }
 }
 

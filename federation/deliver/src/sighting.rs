@@ -42,7 +42,9 @@ impl Sighting {
             Observed::of(&spec.target, &copy, spec.collects_status)
         });
         if let Some(flaws) = meta.annotation(FLAWS_ANNOTATION).and_then(FlawRecord::parse) {
-            observed.get_or_insert_default().warn(flaws.warning());
+            let observed = observed.get_or_insert_default();
+            observed.warn(flaws.warning());
+            observed.ignored_fields = flaws.unknown_fields().into();
         }
         Ok(Self { meta, observed: observed.filter(|observed| *observed != Observed::default()).map(Arc::new) })
     }

@@ -47,6 +47,7 @@ pub(crate) fn channel_spec(host: &Host, target: &ApiResource) -> ChannelSpec {
         federation_id: host.federation_id.clone(),
         policy: Policy {
             adopt: host.config.sync_controller.adopts_resources(),
+            overwrite: host.config.sync_controller.overwrites_resources(),
             host_namespaces: false,
             marked_only: false,
         },

@@ -17,11 +17,29 @@ pub struct Source {
     uid: Box<str>,
     pub(crate) object: u64,
     pub(crate) generation: i64,
+    ignored_fields: Vec<String>,
 }
 
 impl Source {
     pub fn new(federation: Arc<str>, uid: &str, generation: i64) -> Self {
-        Self { federation, uid: uid.into(), object: fingerprint(uid.as_bytes()), generation }
+        Self {
+            federation,
+            uid: uid.into(),
+            object: fingerprint(uid.as_bytes()),
+            generation,
+            ignored_fields: Vec::new(),
+        }
+    }
+
+    /// With the object's `status.ignoredFields`.
+    #[must_use]
+    pub fn ignoring(self, ignored_fields: Vec<String>) -> Self {
+        Self { ignored_fields, ..self }
+    }
+
+    /// The unknown fields that a new copy may be written without.
+    pub fn ignored_fields(&self) -> &[String] {
+        &self.ignored_fields
     }
 
     pub fn uid(&self) -> &str {

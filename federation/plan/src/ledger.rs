@@ -47,6 +47,7 @@ impl Stored<'_> {
         match self.entry(member) {
             Some(entry) if entry.created_digest.as_deref().and_then(Digest::parse) == Some(manifest) => History::Ran,
             Some(entry) if namesakes.iter().any(|reason| has_reason(entry, *reason)) => History::Namesake,
+            Some(ClusterStatus { hold: Some(hold), .. }) if Causes::of(hold).has(Cause::Adoption) => History::Namesake,
             _ => History::Nothing,
         }
     }

@@ -58,7 +58,7 @@ impl Manifest {
     pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<&'static str>) -> Self {
         let mut object = Value::Object(object);
         object.sort_all_objects();
-        let digest = Digest::of((object.to_string() + &retained.concat()).as_bytes());
+        let digest = digest_of(&object, &retained.concat());
         Self {
             json: serialise(object, digest),
             digest,
@@ -84,6 +84,14 @@ impl Manifest {
 
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// The digest that this manifest would have with other labels and annotations.
+    pub(crate) fn digest_with(&self, labels: Map<String, Value>, annotations: Map<String, Value>) -> Digest {
+        let mut object = self.to_value();
+        (object["metadata"]["labels"], object["metadata"]["annotations"]) = (labels.into(), annotations.into());
+        object.sort_all_objects();
+        digest_of(&object, &self.retained.concat())
     }
 
     /// The API version to write to, which an override may have changed.
@@ -146,6 +154,11 @@ impl fmt::Debug for Manifest {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Manifest({})", self.digest)
     }
+}
+
+/// The keys of `object` are sorted.
+fn digest_of(object: &Value, retained: &str) -> Digest {
+    Digest::of((object.to_string() + retained).as_bytes())
 }
 
 fn serialise(mut object: Value, digest: Digest) -> Box<str> {

@@ -29,6 +29,8 @@ pub struct Observed {
     /// For a kind that runs once, the manifest that it was created from.
     pub ran: Option<Digest>,
     pub repair: Option<Arc<Repair>>,
+    /// The unknown fields that it was written without.
+    pub ignored_fields: Box<[String]>,
 }
 
 /// The last time that somebody's change to the copy was undone.
@@ -80,7 +82,7 @@ impl Observed {
             message: verdict.filter(|(_, words)| !words.is_empty()).map(|(_, words)| shorten(&words, 1024).into()),
             status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
-            repair: None,
+            ..Self::default()
         }
     }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use federation_crds::marks::{
-    APPROVE_ANNOTATION, DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FLAWS_ANNOTATION, FOREIGN_FIELDS_ANNOTATION,
-    ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION, PAUSED_ANNOTATION, PROTECT_ANNOTATION, SOURCE_ANNOTATION, is_set,
+    ADOPT_ANNOTATION, APPROVE_ANNOTATION, DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FLAWS_ANNOTATION,
+    FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION, PAUSED_ANNOTATION, PROTECT_ANNOTATION,
+    SOURCE_ANNOTATION, is_set,
 };
 
 use crate::{nearest::did_you_mean, step::Terms};
@@ -23,7 +24,7 @@ const KNOWN: &[(&str, &[&str])] = &[
     (PAUSED_ANNOTATION, SWITCH),
     (ON_IMMUTABLE_ANNOTATION, &["Recreate"]),
     (FOREIGN_FIELDS_ANNOTATION, &["Remove"]),
-    ("kubefed.io/adopt", &["Overwrite"]),
+    (ADOPT_ANNOTATION, &["Overwrite"]),
     (DELETE_OPTION_ANNOTATION, &[]),
     (APPROVE_ANNOTATION, &[]),
     // A federated object may itself be a copy that another federation has made.

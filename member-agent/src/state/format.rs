@@ -111,7 +111,7 @@ mod tests {
             kind: "Secret".into(),
             plural: "secrets".into(),
             federation_id: "fleet".into(),
-            adopt: true,
+            adopt_unchecked: true,
             ..Spec::default()
         };
         let (digest, json, version, retained) = ("v1:0".into(), Some("{}".into()), "v1".into(), vec!["/x".into()]);

@@ -25,8 +25,12 @@ mod upgrades;
 #[cfg(not(feature = "all-pull-tests"))]
 #[path = "../sync"]
 mod sync {
+    mod adoption;
     mod deletion;
+    mod forecasts;
+    mod replacement;
     mod secrecy;
+    mod unknown_fields;
 
     use super::fixtures;
 }

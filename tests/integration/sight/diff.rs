@@ -183,7 +183,7 @@ async fn a_dry_run_does_not_show_a_secret_under_the_name_of_another_kind() {
         resource: Resource::new("", "v1", "secrets"),
         namespace: None,
         federation_id: "any".into(),
-        policy: Policy { adopt: true, host_namespaces: false, marked_only: false },
+        policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
         collects_status: false,
         observes_only: false,
     };

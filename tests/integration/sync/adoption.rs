@@ -1,9 +1,9 @@
 //! Objects that were in a member before us, or that belong to somebody else.
 
-use federation_testkit::{federated, is_ready};
+use federation_testkit::{federated, is_ready, member_status, object};
 use serde_json::json;
 
-use super::fixtures::*;
+use super::{fixtures::*, forecasts::*};
 
 #[tokio::test]
 async fn a_namesake_is_untouched_until_it_is_placed_and_adoption_is_on() {
@@ -28,6 +28,88 @@ async fn a_namesake_is_untouched_until_it_is_placed_and_adoption_is_on() {
     f.host.wait_for(&declared, is_propagated).await;
     let adopted = f.a.get(&target).await.unwrap();
     assert_eq!((uid(&adopted), &adopted["metadata"]["labels"][MANAGED]), (uid(&by_hand), &json!("true")));
+}
+
+#[tokio::test]
+async fn an_adoption_that_would_change_a_value_is_held_until_somebody_allows_it() {
+    let (f, namespace) = start().await;
+    let mut declared = Vec::new();
+    for name in ["deleted", "approved", "annotated", "corrected", "own", "configured"] {
+        let mut own = settings(&namespace, name);
+        own["data"]["mode"] = "the member's".into();
+        f.a.create(&own).await;
+        declared.push(federated(&settings(&namespace, name), &["a"]));
+    }
+    let mut service = object("v1", "Service", &namespace, "web");
+    service["spec"] = json!({"selector": {"app": "web"}, "ports": [{"port": 80}]});
+    let own_service = f.a.create(&service).await;
+    assert_eq!(foretell(&f, &declared[0]).await, ["Held a"]);
+
+    f.forget_requests();
+    for declared in &declared {
+        f.host.create(declared).await;
+        let message = wait_for_reason(&f, declared, "a", "UpdateHeld").await;
+        assert!(message.ends_with("values at /data/mode; see `federation holds`"), "{message}");
+    }
+    // A selector is one value, and a port with another number takes the place of the member's.
+    let held_service = f.host.create(&federated(&service, &[])).await;
+    for (spec, path) in [
+        (json!({"selector": {"tier": "front"}}), "/spec/selector"),
+        (json!({"selector": {"tier": null}, "ports": [{"port": 81}]}), "/spec/ports"),
+    ] {
+        let mut change = place_on(&["a"]);
+        change["spec"]["template"] = json!({"spec": spec});
+        f.host.patch(&held_service, change).await;
+        assert_mentions(wait_for_reason(&f, &held_service, "a", "UpdateHeld").await, path);
+    }
+    assert_eq!(f.a.get(&service).await, Some(own_service));
+    let hold = member_status(&f.host.get(&declared[0]).await.unwrap(), "a")["hold"].clone();
+    assert_eq!((&hold["action"], &hold["causes"]), (&json!("Update"), &json!(["Adoption"])));
+
+    f.host.delete(&declared[0]).await;
+    f.host.wait_until_gone(&declared[0]).await;
+    assert!(f.a.relay.writes().iter().all(|write| write.code == Some(409)), "{:?}", f.a.relay.writes());
+
+    approve(&f, "approved").await;
+    f.host.patch(&declared[2], annotate("kubefed.io/adopt", Some("Overwrite"))).await;
+    f.a.patch(&settings(&namespace, "corrected"), json!({"data": {"mode": "first"}})).await;
+    approve_own(&f, &declared[4]).await;
+    for declared in &declared[1..5] {
+        f.host.wait_for(declared, is_ready).await;
+    }
+    assert_eq!(f.a.get(&settings(&namespace, "configured")).await.unwrap()["data"]["mode"], "the member's");
+    let overwrite = json!({"spec": {"syncController": {"adoptResources": "Overwrite"}}});
+    f.host.patch(&f.system_object("KubeFedConfig", "kubefed"), overwrite).await;
+    f.manager.restart().await;
+    f.host.wait_for(&declared[5], is_ready).await;
+    assert_eq!(f.a.get(&settings(&namespace, "deleted")).await.unwrap()["data"]["mode"], "the member's");
+    assert_no_deletes(&f);
+}
+
+#[tokio::test]
+async fn equal_objects_and_those_that_a_federation_wrote_are_adopted_with_no_hold() {
+    let (f, namespace) = start().await;
+    let mut web = workload("Deployment", &namespace, "web");
+    web["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": 0.5}});
+    let mut secret = object("v1", "Secret", &namespace, "login");
+    secret["stringData"] = json!({"user": "shop"});
+    let mut service = object("v1", "Service", &namespace, "web");
+    service["spec"] = json!({"type": "NodePort", "selector": {"app": "web"}, "ports": [{"port": 80}]});
+    let differing = json!({"data": {"mode": "other"}});
+    for (mut target, manager, difference) in [
+        (web, "helm", json!({"spec": {"minReadySeconds": 5}})),
+        (secret, "kubectl-create", label("team", Some("theirs"))),
+        (service, "kubectl-create", annotate("note", Some("theirs"))),
+        (settings(&namespace, "released"), "federation", differing.clone()),
+        (settings(&namespace, "kubefeds"), "controller-manager", differing),
+    ] {
+        let own = f.a.as_manager(manager).create(&target).await;
+        f.a.as_manager(manager).patch(&target, difference).await;
+        target["metadata"]["labels"] = json!({"team": "shop"});
+        assert_eq!(foretell(&f, &federated(&target, &["a"])).await, ["Adopt a"], "{target}");
+        place(&f, &target, &["a"]).await;
+        assert_eq!(uid_in(&f.a, &target).await, Some(uid(&own)));
+    }
 }
 
 #[tokio::test]

@@ -9,12 +9,15 @@ mod deletion;
 mod drift;
 mod faults;
 mod fields;
+mod forecasts;
 mod guard;
 mod long_list;
 mod namespaces;
 mod outages;
 mod placement;
+mod replacement;
 mod secrecy;
 mod status;
+mod unknown_fields;
 
 use super::fixtures;

@@ -28,6 +28,7 @@ pub struct Call {
     pub name: String,
     pub of_status: bool,
     pub metadata_only: bool,
+    pub dry_run: bool,
     pub manager: String,
     /// The selector's terms: `key`, `!key` or `key=value`.
     pub labels: Vec<String>,
@@ -55,6 +56,7 @@ impl Call {
             name: name.into(),
             of_status: false,
             metadata_only: false,
+            dry_run: false,
             manager: String::new(),
             labels: Vec::new(),
             limit: usize::MAX,
@@ -111,6 +113,7 @@ impl Call {
         match (name, value) {
             ("timeout", _) | ("force" | "allowWatchBookmarks", "true") => {}
             ("watch", "true") => self.verb = Verb::Watch,
+            ("dryRun", "All") => self.dry_run = true,
             ("fieldManager", _) => self.manager = value.into(),
             ("fieldSelector", _) => self.name = value.strip_prefix("metadata.name=")?.into(),
             ("labelSelector", _) if !value.contains(' ') && !value.contains("!=") => {

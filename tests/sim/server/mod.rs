@@ -93,11 +93,15 @@ impl Server {
 
     /// Undoes every change after this version.
     pub fn restore(&mut self, version: usize) {
+        self.undo_after(version);
+        self.restores += 1;
+        self.compact();
+    }
+
+    fn undo_after(&mut self, version: usize) {
         for change in self.history.split_off(version).iter().rev() {
             set(self.objects.entry(change.object().kind.plural).or_default(), change.object(), change.before.clone());
         }
-        self.restores += 1;
-        self.compact();
     }
 
     /// Skips versions without changing an object, as `etcdutl snapshot restore --bump-revision` does.
@@ -113,6 +117,11 @@ impl Server {
         let outcome = match call.verb {
             Verb::List => return self.list(&call).map_or_else(Reply::from, |list| (200, list)),
             Verb::Get => self.find(&call).map(|found| (200, Some(found))),
+            _ if call.dry_run => {
+                let (version, outcome) = (self.history.len(), self.write(call, now));
+                self.undo_after(version);
+                outcome
+            }
             _ => self.write(call, now),
         };
         match outcome {

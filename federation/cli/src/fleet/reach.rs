@@ -68,12 +68,13 @@ impl Way {
 /// As the type's sync controller has it.
 pub fn channel_spec(installation: &Installation, type_: &Type, is_host: bool) -> Arc<ChannelSpec> {
     let adopt = installation.settings.sync_controller.adopts_resources();
+    let overwrite = installation.settings.sync_controller.overwrites_resources();
     Arc::new(ChannelSpec {
         target: type_.rules(),
         resource: resource_of(&type_.target),
         namespace: installation.confined_to().map(Into::into),
         federation_id: installation.settings.federation_id.as_deref().unwrap_or_default().into(),
-        policy: Policy { adopt, host_namespaces: is_host && type_.is_namespace(), marked_only: false },
+        policy: Policy { adopt, overwrite, host_namespaces: is_host && type_.is_namespace(), marked_only: false },
         collects_status: false,
         observes_only: false,
     })

@@ -10,7 +10,14 @@ use federation_plan::{
 use serde::Serialize;
 
 /// Causes that are about one object, which a person should judge by itself.
-const PARTICULAR: Causes = Causes::from_list(&[Cause::Protected, Cause::KeptContents, Cause::InUse, Cause::NewerCopy]);
+const PARTICULAR: Causes = Causes::from_list(&[
+    Cause::Protected,
+    Cause::KeptContents,
+    Cause::InUse,
+    Cause::NewerCopy,
+    Cause::Adoption,
+    Cause::VolumeLoss,
+]);
 const MEMBER_WIDE: Causes = Causes::from_list(&[Cause::MemberLabels, Cause::NamespaceSelector, Cause::Unaccounted]);
 
 #[derive(Clone, Debug, Serialize)]

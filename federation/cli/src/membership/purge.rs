@@ -204,7 +204,12 @@ impl<'a> Purge<'a> {
             return stays("it was not placed here");
         };
         order.grant(removal);
-        let policy = Policy { adopt: false, host_namespaces: self.is_host && type_.is_namespace(), marked_only: false };
+        let policy = Policy {
+            adopt: false,
+            overwrite: false,
+            host_namespaces: self.is_host && type_.is_namespace(),
+            marked_only: false,
+        };
         match next_step(&order, &Seen::Present(copy), policy) {
             Step::Delete => Ok(Fate::Goes),
             Step::Blocked(problem) => stays(problem.cause()),

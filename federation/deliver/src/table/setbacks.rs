@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use federation_plan::{Problem, Reason, ownership::Integrity, step::Step};
-use federation_runtime::{Backoff, Key, Priority};
+use federation_plan::{Problem, Reason, guard::Cause, ownership::Integrity, step::Step};
+use federation_runtime::{Backoff, Key, Priority, Version};
 use tokio::time::Instant;
 
 use super::{Job, Table};
@@ -20,6 +20,8 @@ pub(super) struct Setback {
     /// Tries in a row that failed, or found an object in the way.
     tries: u32,
     failure: Option<Problem>,
+    /// The version of the object that the failure is about.
+    version: Version,
     /// The lane has yet to learn of the failure.
     halts: bool,
     repairs: Option<Repairs>,
@@ -62,10 +64,18 @@ impl Table {
         let reported = self.report(key);
         let setback = self.setbacks.entry(key.clone()).or_default();
         setback.tries += 1;
-        let pause = if problem.stalled { LASTING } else { Backoff::DEFAULT }.after(setback.tries).max(at_least);
-        setback.failure = Some(problem);
+        // No event tells of a change to an object that waits to be adopted, so it is looked at often.
+        let is_lasting = problem.stalled && !problem.held_for.has(Cause::Adoption);
+        let pause = if is_lasting { LASTING } else { Backoff::DEFAULT }.after(setback.tries).max(at_least);
+        (setback.failure, setback.version) = (Some(problem), job.version);
         self.queue.push_after(key.clone(), pause, Priority::CatchUp);
         self.announce(key, &reported);
+    }
+
+    /// The hold on the job's adoption, if neither the order nor the object has changed since a dry run found it.
+    pub fn standing_hold(&self, key: &Key, job: &Job) -> Option<Problem> {
+        let setback = self.setbacks.get(key).filter(|setback| setback.version == job.version)?;
+        setback.failure.clone().filter(|problem| problem.held_for.has(Cause::Adoption))
     }
 
     /// Records a failure that is no refusal by the member. Going on would only repeat the step.

@@ -72,7 +72,7 @@ fn synced_for(target: Target, notify: Notify) -> Table {
         resource: Resource::new("", "v1", "configmaps"),
         namespace: None,
         federation_id: "us".into(),
-        policy: Policy { adopt: true, host_namespaces: false, marked_only: false },
+        policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
         collects_status: false,
         observes_only: false,
     };

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use federation_deliver::ChannelSpec;
+use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
+use federation_deliver::{ChannelSpec, Report};
 use federation_plan::{
-    Digest, Manifest, Source, Target,
+    Digest, Manifest, Reason, Source, Target,
     gate::Removal,
-    step::{History, Order, PausedOn, Policy, Replace, Terms},
+    guard::{Cause, Causes},
+    step::{History, Order, PausedOn, Policy, Replace, Terms, may_hold_volumes},
 };
 use federation_runtime::{Key, Resource};
 
@@ -24,7 +26,7 @@ impl AsRef<[u8]> for Text {
 
 pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
     let ChannelSpec { target, resource, namespace, federation_id, policy, collects_status, observes_only } = spec;
-    let Policy { adopt, host_namespaces, marked_only } = *policy;
+    let Policy { adopt, overwrite, host_namespaces, marked_only } = *policy;
     wire::Spec {
         group: resource.group.clone(),
         version: resource.version.clone(),
@@ -32,7 +34,8 @@ pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
         plural: resource.plural.clone(),
         namespace: namespace.clone(),
         federation_id: federation_id.to_string(),
-        adopt,
+        adopt_unchecked: adopt && (overwrite || target.is_namespace()),
+        adoption: Some(wire::Adoption { adopt, overwrite }),
         host_namespaces,
         marked_only,
         collects_status: *collects_status,
@@ -41,12 +44,14 @@ pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
 }
 
 pub(crate) fn read_spec(spec: &wire::Spec) -> ChannelSpec {
+    let stored = wire::Adoption { adopt: spec.adopt_unchecked, overwrite: false };
+    let wire::Adoption { adopt, overwrite } = spec.adoption.clone().unwrap_or(stored);
     ChannelSpec {
         target: Target::new(&spec.group, &spec.version, &spec.kind),
         resource: Resource::new(&spec.group, &spec.version, &spec.plural),
         namespace: spec.namespace.clone(),
         federation_id: spec.federation_id.as_str().into(),
-        policy: Policy { adopt: spec.adopt, host_namespaces: spec.host_namespaces, marked_only: spec.marked_only },
+        policy: Policy { adopt, overwrite, host_namespaces: spec.host_namespaces, marked_only: spec.marked_only },
         collects_status: spec.collects_status,
         observes_only: spec.observes_only,
     }
@@ -74,17 +79,52 @@ pub(crate) fn write_order(key: &Key, order: Option<&Order>, with_manifest: bool)
         key: key.to_string(),
         source_uid: source.map(|source| source.uid().into()).unwrap_or_default(),
         source_generation: source.map_or(0, |source| source.generation()),
-        terms: order.map(|order| write_terms(order.terms())),
+        ignored_fields: source.map(|source| source.ignored_fields().into()).unwrap_or_default(),
+        terms: order.map(write_terms),
         wish,
         ..wire::Order::default()
     }
 }
 
-fn write_terms(
-    Terms { paused, recreate_if_immutable, undo_hand_edits, overrules_newer, remembered: _ }: Terms,
-) -> wire::Terms {
-    let paused_on_cluster = paused == Some(PausedOn::Cluster);
-    wire::Terms { paused: paused.is_some(), paused_on_cluster, recreate_if_immutable, undo_hand_edits, overrules_newer }
+fn write_terms(order: &Order) -> wire::Terms {
+    let Terms {
+        paused,
+        recreate_if_immutable,
+        undo_hand_edits,
+        overwrite,
+        orphans_dependents,
+        approved,
+        remembered: _,
+    } = order.terms();
+    wire::Terms {
+        paused: paused.is_some(),
+        paused_on_cluster: paused == Some(PausedOn::Cluster),
+        recreate_unchecked: recreate_if_immutable && order.manifest().is_some_and(|it| !may_hold_volumes(it)),
+        recreate_if_immutable,
+        undo_hand_edits,
+        overwrite,
+        orphans_dependents,
+        overrules_newer: approved.has(Cause::NewerCopy),
+        approved: approved.names(),
+    }
+}
+
+/// An agent that cannot check an adoption or a replacement is not asked for one, and so reports it as switched off.
+pub(crate) fn explain_withheld(report: &mut Report, spec: &ChannelSpec, order: Option<&Order>) {
+    let Report::Problem(problem) = report else { return };
+    let may_recreate = order.is_some_and(|order| order.terms().recreate_if_immutable);
+    let unchecked = match problem.reason {
+        Reason::AlreadyExists if spec.policy.adopt => {
+            "an object of this name exists, and the agent cannot check its values"
+        }
+        Reason::UpdateFailed
+            if may_recreate && problem.message.contains(&format!("{ON_IMMUTABLE_ANNOTATION}=Recreate")) =>
+        {
+            "a field cannot be changed, and the agent cannot check whether a replacement would take a volume"
+        }
+        _ => return,
+    };
+    problem.message = format!("{unchecked}; upgrade the agent");
 }
 
 /// Why a message gives no order.
@@ -100,7 +140,12 @@ pub(crate) fn read_order(
     spec: &ChannelSpec,
     earlier: Option<&Order>,
 ) -> Result<Option<Order>, Unread> {
-    let source = || Arc::new(Source::new(spec.federation_id.clone(), &message.source_uid, message.source_generation));
+    let source = || {
+        Arc::new(
+            Source::new(spec.federation_id.clone(), &message.source_uid, message.source_generation)
+                .ignoring(message.ignored_fields.clone()),
+        )
+    };
     let terms = read_terms(message.terms.clone().unwrap_or_default());
     Ok(Some(match &message.wish {
         None => return Ok(None),
@@ -126,9 +171,12 @@ pub(crate) fn read_order(
 fn read_terms(terms: wire::Terms) -> Terms {
     Terms {
         paused: terms.paused.then_some(if terms.paused_on_cluster { PausedOn::Cluster } else { PausedOn::Object }),
-        recreate_if_immutable: terms.recreate_if_immutable,
+        recreate_if_immutable: terms.recreate_if_immutable || terms.recreate_unchecked,
         undo_hand_edits: terms.undo_hand_edits,
-        overrules_newer: terms.overrules_newer,
+        overwrite: terms.overwrite,
+        orphans_dependents: terms.orphans_dependents,
+        approved: Causes::parse(&terms.approved)
+            | if terms.overrules_newer { Cause::NewerCopy.into() } else { Causes::NONE },
         remembered: false,
     }
 }
@@ -155,5 +203,48 @@ pub(crate) fn read_permit(permit: &wire::Permit) -> Option<Removal> {
     match permit.removal.as_ref()? {
         wire::Removal::Delete(options) => serde_json::from_str(options).ok().map(Removal::Delete),
         wire::Removal::Release(()) => Some(Removal::Release),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_without_the_check_adopts_only_where_nothing_is_lost_unasked() {
+        for (kind, adopt, overwrite, expected) in [
+            ("ConfigMap", true, false, false),
+            ("ConfigMap", true, true, true),
+            ("Namespace", true, false, true),
+            ("Namespace", false, false, false),
+        ] {
+            let adoption = Some(wire::Adoption { adopt, overwrite });
+            let written = write_spec(&read_spec(&wire::Spec { kind: kind.into(), adoption, ..wire::Spec::default() }));
+            assert_eq!(written.adopt_unchecked, expected, "{kind} {adopt} {overwrite}");
+        }
+        let stored = read_spec(&wire::Spec { adopt_unchecked: true, ..wire::Spec::default() }).policy;
+        assert!(stored.adopt && !stored.overwrite);
+    }
+
+    #[test]
+    fn an_agent_without_the_check_replaces_nothing_that_may_hold_a_volume() {
+        for (content, expected) in [
+            (r#""apiVersion":"batch/v1","kind":"Job""#, true),
+            (r#""apiVersion":"v1","kind":"PersistentVolumeClaim""#, false),
+            (r#""apiVersion":"apps/v1","kind":"StatefulSet","spec":{"volumeClaimTemplates":[]}"#, false),
+            (r#""apiVersion":"example.com/v1","kind":"Database""#, false),
+        ] {
+            let json = format!(r#"{{"metadata":{{"annotations":{{"a":"b"}}}},{content}}}"#);
+            let order = Order::Hold {
+                manifest: Manifest::from_parts(json.as_bytes(), Digest::of(b""), "v1", &[]).unwrap().into(),
+                source: Source::new("us".into(), "uid", 1).into(),
+                terms: Terms { recreate_if_immutable: true, approved: Cause::VolumeLoss.into(), ..Terms::default() },
+                history: History::Nothing,
+                replace: Replace::No,
+            };
+            let written = write_terms(&order);
+            assert_eq!(written.recreate_unchecked, expected, "{content}");
+            assert_eq!(read_terms(written), order.terms());
+        }
     }
 }

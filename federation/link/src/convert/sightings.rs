@@ -2,7 +2,7 @@
 
 use federation_deliver::Report;
 use federation_plan::{
-    Digest, Health, Observed, Problem, Reason, Repair, guard::Causes, ownership::writer_name, status::shorten,
+    Digest, Health, Observed, Problem, Reason, Repair, flaws, guard::Causes, ownership::writer_name, status::shorten,
 };
 use prost::Message;
 
@@ -35,11 +35,12 @@ pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Opt
             )
         }
     };
-    let observed = observed.map(|Observed { health, message, status, ran, repair }| wire::Observed {
+    let observed = observed.map(|Observed { health, message, status, ran, repair, ignored_fields }| wire::Observed {
         health: health.map(|health| health.as_str().into()),
         message: message.as_deref().map(Into::into),
         status: status.as_deref().map(Into::into),
         ran: ran.map(|digest| digest.to_string()),
+        ignored_fields: ignored_fields.to_vec(),
         repair: repair.as_deref().map(|it| wire::Repair {
             at: it.at,
             by: it.by.as_deref().map(Into::into),
@@ -88,6 +89,7 @@ pub(crate) fn read_observed(observed: wire::Observed, collects_status: bool) -> 
         message: observed.message.map(|message| shorten(&message, LONGEST_MESSAGE).into()),
         status: observed.status.filter(|status| collects_status && status.len() <= LARGEST_STATUS).map(Into::into),
         ran: observed.ran.as_deref().and_then(Digest::parse),
+        ignored_fields: flaws::for_status(observed.ignored_fields.iter()).into(),
         // Status takes a year of four digits.
         repair: observed
             .repair

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use federation_plan::step::{History, Order, PausedOn};
+use federation_plan::{
+    guard::Causes,
+    step::{History, Order, PausedOn},
+};
 
 /// Without an approval or its history, which are for the moment and would make the stored form change at each failover.
 pub(super) fn lasting(order: &Order) -> Order {
     let mut order = order.clone();
     if let Order::Hold { history, terms, .. } = &mut order {
-        (*history, terms.overrules_newer) = (History::Nothing, false);
+        (*history, terms.approved) = (History::Nothing, Causes::NONE);
     }
     order
 }

@@ -162,6 +162,7 @@ impl Mirror {
         let is_current = entry.order.is_some() && sighting.serial == entry.serial;
         if is_current {
             entry.report = sightings::read_report(&sighting);
+            orders::explain_withheld(&mut entry.report, &self.spec, entry.order.as_deref());
         }
         let observed = sighting.observed.map(|observed| sightings::read_observed(observed, self.spec.collects_status));
         let is_news = entry.observed.as_deref() != observed.as_ref();
@@ -225,7 +226,8 @@ impl Entry {
 
     fn observed_bytes(&self) -> usize {
         let texts = self.observed.iter().flat_map(|observed| [&observed.message, &observed.status]);
-        texts.flatten().map(|text| text.len()).sum()
+        let fields = self.observed.iter().flat_map(|observed| &observed.ignored_fields).map(String::len);
+        texts.flatten().map(|text| text.len()).chain(fields).sum()
     }
 }
 

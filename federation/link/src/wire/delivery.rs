@@ -25,8 +25,10 @@ pub struct Spec {
     pub namespace: Option<String>,
     #[prost(string, tag = "6")]
     pub federation_id: String,
+    /// Adopt without a check of the values. An agent that cannot check them knows no other adoption, so it adopts only
+    /// where nothing can be lost unasked.
     #[prost(bool, tag = "7")]
-    pub adopt: bool,
+    pub adopt_unchecked: bool,
     #[prost(bool, tag = "8")]
     pub host_namespaces: bool,
     #[prost(bool, tag = "9")]
@@ -35,6 +37,17 @@ pub struct Spec {
     pub collects_status: bool,
     #[prost(bool, tag = "11")]
     pub observes_only: bool,
+    /// Absent from what an earlier release stored, whose `adopt_unchecked` stands for adoption with the check.
+    #[prost(message, optional, tag = "12")]
+    pub adoption: Option<Adoption>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Adoption {
+    #[prost(bool, tag = "1")]
+    pub adopt: bool,
+    #[prost(bool, tag = "2")]
+    pub overwrite: bool,
 }
 
 /// Replaces the standing order for a copy. Without a `wish` that the agent knows, the copy is left alone.
@@ -64,6 +77,9 @@ pub struct Order {
     pub permit: Option<Permit>,
     #[prost(oneof = "Wish", tags = "10, 11, 12")]
     pub wish: Option<Wish>,
+    /// The unknown fields that a new copy may be written without.
+    #[prost(string, repeated, tag = "13")]
+    pub ignored_fields: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -102,12 +118,22 @@ pub struct Terms {
     pub paused: bool,
     #[prost(bool, tag = "2")]
     pub paused_on_cluster: bool,
+    /// Set only for a kind that holds no volume, since an agent that knows no other field replaces without looking.
     #[prost(bool, tag = "3")]
-    pub recreate_if_immutable: bool,
+    pub recreate_unchecked: bool,
     #[prost(bool, tag = "4")]
     pub undo_hand_edits: bool,
     #[prost(bool, tag = "5")]
     pub overrules_newer: bool,
+    #[prost(bool, tag = "6")]
+    pub recreate_if_immutable: bool,
+    #[prost(bool, tag = "7")]
+    pub overwrite: bool,
+    #[prost(bool, tag = "8")]
+    pub orphans_dependents: bool,
+    /// The causes of the holds that have been approved.
+    #[prost(string, repeated, tag = "9")]
+    pub approved: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -190,6 +216,8 @@ pub struct Observed {
     pub ran: Option<String>,
     #[prost(message, optional, tag = "5")]
     pub repair: Option<Repair>,
+    #[prost(string, repeated, tag = "6")]
+    pub ignored_fields: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -113,7 +113,7 @@ impl Copier {
             resource: resource_of(kind),
             namespace: host.confined_to().map(Into::into),
             federation_id: federation_id.clone(),
-            policy: Policy { adopt: false, host_namespaces: false, marked_only: true },
+            policy: Policy { adopt: false, overwrite: false, host_namespaces: false, marked_only: true },
             collects_status: false,
             observes_only: false,
         };

@@ -78,7 +78,10 @@ impl Controller {
             last_order: None,
             stored,
             decision: Decision {
-                source: Arc::new(Source::new(self.host.federation_id.clone(), uid, *generation)),
+                source: Arc::new(
+                    Source::new(self.host.federation_id.clone(), uid, *generation)
+                        .ignoring(status.ignored_fields.clone()),
+                ),
                 priority,
                 needs_finalizer: false,
                 failure: None,

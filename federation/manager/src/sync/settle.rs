@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
-    Problem, Reason,
+    Problem, Reason, Source,
     status::{compose, holds, warning},
     step::Order,
 };
@@ -255,15 +255,21 @@ impl Controller {
                 "clusters": Some(&baseline.clusters).filter(|names| !names.is_empty()),
             }),
         };
+        patch["status"]["ignoredFields"] = json!(Some(&status.ignored_fields).filter(|fields| !fields.is_empty()));
         let answer = self.host.patch(self.federated.status_path(key), &patch).await;
         let written = answer.inspect_err(|error| self.warn_of_refused_status(key, error))?.resource_version;
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
+            let is_outdated = |source: &Source| source.ignored_fields() != status.ignored_fields;
             // An approval that came with the edit counts once status has the hold.
             let is_answered = tracked.object.declared.options.approve.is_some() && holds(status).next().is_some();
-            if let Some(decision) = tracked.decision.as_ref().filter(|decision| decision.announces() || is_answered) {
+            if let Some(decision) = tracked
+                .decision
+                .as_ref()
+                .filter(|decision| decision.announces() || is_answered || is_outdated(&decision.source))
+            {
                 tracked.decided = false;
                 self.dispatch.push(key.clone(), decision.priority);
             }

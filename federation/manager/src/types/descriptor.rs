@@ -24,6 +24,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
         let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
         json!([
             configuration.spec.sync_controller.adopts_resources(),
+            configuration.spec.sync_controller.overwrites_resources(),
             configuration.spec.deletion_guard,
             raw_status,
             honours_splits(configuration),

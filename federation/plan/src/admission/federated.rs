@@ -154,7 +154,7 @@ fn check_copies<'a>(
             Ok(manifest) if checked.insert(manifest.digest()) && manifest.version() == target.version => {
                 for field in shape.map(|shape| shape.unknown_fields(&manifest.to_value())).unwrap_or_default() {
                     review.doubt(format!(
-                        "{} has no field {field}, so members will ignore it; correct the template or its overrides",
+                        "{} has no field {field}, so members will refuse the copy unless it already syncs with that field; correct the template or its overrides",
                         target.kind
                     ));
                 }

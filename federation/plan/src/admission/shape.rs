@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::Target;
+use crate::{Target, nearest::nearest, pointer::unescape};
 
 /// The node that accepts any value.
 const ANYTHING: usize = 0;
@@ -83,6 +83,22 @@ impl Shape {
         let mut found = Vec::new();
         self.walk(self.root, object, "", &mut found);
         found
+    }
+
+    /// The field that the last segment of a JSON Pointer was probably meant to name.
+    pub fn nearest_field(&self, pointer: &str) -> Option<&str> {
+        let (parent, typed) = pointer.rsplit_once('/')?;
+        let typed = unescape(typed);
+        let step = |node: usize, segment: &str| match &self.nodes[node] {
+            Node::Fields(known) => known.iter().find(|(name, _)| **name == unescape(segment)).map(|(_, node)| *node),
+            Node::Each(each) => Some(*each),
+            Node::Anything => None,
+        };
+        let Node::Fields(known) = &self.nodes[parent.split('/').skip(1).try_fold(self.root, step)?] else {
+            return None;
+        };
+        let names = known.iter().map(|(name, _)| &**name).filter(|name| *name != typed);
+        nearest(&typed, names.map(|name| (name, name)))
     }
 
     fn walk(&self, node: usize, value: &Value, path: &str, found: &mut Vec<String>) {

@@ -163,6 +163,10 @@ fn a_shape_follows_references_lists_and_maps() {
     let mut found = shape("Box").unwrap().unknown_fields(&object);
     found.sort();
     assert_eq!(found, ["spec.byName.lid.colour", "spec.parts[1].parts[0].sise", "typo"]);
+    let known = shape("Box").unwrap();
+    let nearest =
+        ["/spec/parts/1/parts/0/sise", "/spec/byName/lid/Parts", "/spec/byName/lid/colour", "/spec/free/knwn"];
+    assert_eq!(nearest.map(|pointer| known.nearest_field(pointer)), [Some("size"), Some("parts"), None, None]);
     assert!(shape("Crate").is_none() && Shape::of(b"<html>", &target("", "Box")).is_none());
 }
 

@@ -1,10 +1,12 @@
 //! What a plain update accepts in a manifest and an apply refuses: unknown fields, and list items that share a key.
 //!
-//! Only the member knows its schema, so flaws are learnt from its refusals. The apply then goes without them. Unknown
-//! fields are thereby dropped, as a plain update drops them; repeated items are put back by a plain update.
+//! Only the member knows its schema, so flaws are learnt from its refusals. An unknown field is a mistake, and the
+//! write is refused, unless the template has synced with that field before. Otherwise the apply goes without the flaws,
+//! and repeated items are put back by a plain update.
 
 mod place;
 mod repeated;
+mod unknown;
 
 use std::collections::BTreeSet;
 
@@ -12,6 +14,7 @@ use federation_crds::marks::FLAWS_ANNOTATION;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::unknown::{for_status, unknown_fields_refusal};
 use self::{place::Place, repeated::Repeated};
 use crate::{
     Manifest,
@@ -112,6 +115,10 @@ impl FlawRecord {
     /// A record that cannot be read is no record, and the copy then reads as drifted.
     pub fn parse(annotation: &str) -> Option<Self> {
         serde_json::from_str(annotation).ok().filter(|record| *record != Self::default())
+    }
+
+    pub fn unknown_fields(&self) -> Vec<String> {
+        for_status(self.unknown.iter())
     }
 
     pub fn warning(&self) -> String {

@@ -64,7 +64,9 @@ impl HeldObject<'_> {
     /// Whether the object's editor may answer the hold.
     pub fn is_own(&self, hold: &Hold) -> bool {
         let causes = Causes::of(hold);
-        Causes::OWN_EDIT.covers(causes) && hold.id == edit_id(self.uid, self.generation, causes)
+        // Each adoption has an ID of its own, so that no approval covers the object of a member that joins later.
+        causes == Cause::Adoption.into()
+            || (Causes::OWN_EDIT.covers(causes) && hold.id == edit_id(self.uid, self.generation, causes))
     }
 
     /// Whether the editor has approved what this generation takes for this cause. Status need not have the hold yet, so

@@ -42,6 +42,10 @@ causes! {
     Purge,
     NewerCopy,
     Unaccounted,
+    /// An adoption that would change a value of the member's own object.
+    Adoption,
+    /// A replacement that would take a volume along.
+    VolumeLoss,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,9 +61,10 @@ impl Causes {
         Cause::NamespaceDeletion,
     ]);
     /// Those that an object's own edit brings about, so that its editor may approve them.
-    pub const OWN_EDIT: Self = Self::from_list(&[Cause::UnknownName, Cause::MissingField]);
+    pub const OWN_EDIT: Self = Self::from_list(&[Cause::UnknownName, Cause::MissingField, Cause::VolumeLoss]);
     /// Those that are found by looking at the copy, after the gate has let the action through.
-    pub const OF_THE_COPY: Self = Self::from_list(&[Cause::NewerCopy, Cause::Unaccounted]);
+    pub const OF_THE_COPY: Self =
+        Self::from_list(&[Cause::NewerCopy, Cause::Unaccounted, Cause::Adoption, Cause::VolumeLoss]);
 
     pub const fn from_list(causes: &[Cause]) -> Self {
         match causes {

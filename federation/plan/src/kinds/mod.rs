@@ -148,6 +148,15 @@ impl Target {
         self.group.is_empty() && self.kind == "PersistentVolumeClaim"
     }
 
+    /// Whether an object of this kind stands for stored data: a claim, a volume or a snapshot.
+    pub fn is_storage(&self) -> bool {
+        matches!(
+            (self.group.as_str(), self.kind.as_str()),
+            ("", "PersistentVolume" | "PersistentVolumeClaim")
+                | ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
+        )
+    }
+
     /// Whether a server's words about such an object must be withheld.
     pub fn holds_secrets(&self) -> bool {
         self.rules.holds_secrets

@@ -70,12 +70,18 @@ impl Walk<'_> {
     }
 }
 
-fn is_leaf(tree: &Value) -> bool {
+pub(super) fn is_leaf(tree: &Value) -> bool {
     tree.as_object().is_some_and(Map::is_empty)
 }
 
 fn descend<'a>(trees: &[&'a Value], step: &str) -> Vec<&'a Value> {
     trees.iter().filter_map(|tree| tree.get(step)).collect()
+}
+
+/// The item of `list` for which `step` of `tree` stands.
+pub(super) fn item_at<'a>(list: &'a Value, tree: &Value, step: &str) -> Option<&'a Value> {
+    let items = list.as_array()?;
+    items.get(steps_for(items, tree).iter().position(|found| *found == Some(step))?)
 }
 
 /// For each item of a list, the step in `tree` that stands for it.

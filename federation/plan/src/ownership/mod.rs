@@ -4,6 +4,7 @@
 //! we sent, whatever the server defaulted or a webhook rewrote.
 
 mod by_hand;
+mod changes;
 mod coverage;
 mod field_set;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod fuzz;
 mod handover;
 mod released;
 pub(crate) mod repeats;
+mod rewritten;
 pub mod takeover;
 
 use arcstr::ArcStr;
@@ -20,7 +22,12 @@ use serde_json::{Value, value::RawValue};
 
 use self::coverage::Coverage;
 pub use self::handover::{claim_displaced, without_our_updates};
-pub use self::{by_hand::claim_hand_edits, released::drop_released};
+pub use self::{
+    by_hand::claim_hand_edits,
+    changes::{Change, changed_values, differing_values},
+    released::drop_released,
+    rewritten::{has_same_content, keep_rewritten, keep_taken},
+};
 use crate::{Manifest, Target, copy::fingerprint};
 
 /// One item of `managedFields`.
@@ -165,6 +172,11 @@ impl Integrity {
 /// Whether we own the field that a JSON Pointer through maps leads to.
 pub fn owns(entries: &[FieldsEntry], pointer: &str) -> bool {
     our_tree(entries).pointer(&pointer.replace('/', "/f:")).is_some()
+}
+
+/// Whether we or KubeFed have written the object, whatever has become of its label since.
+pub fn was_federated(entries: &[FieldsEntry]) -> bool {
+    entries.iter().any(|entry| entry.manager == FIELD_MANAGER || takeover::is_kubefeds(entry))
 }
 
 fn our_tree(entries: &[FieldsEntry]) -> Value {

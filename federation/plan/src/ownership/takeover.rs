@@ -12,7 +12,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{FieldsEntry, coverage::steps_for, field_set::is_empty, with_ours};
+use super::{FieldsEntry, coverage::item_at, field_set::is_empty, with_ours};
 use crate::{CopyRecord, Label, Manifest, Origin};
 
 /// A Go program's field manager is its file name, and KubeFed's one binary runs under both.
@@ -57,7 +57,7 @@ pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, rehearsed: Option
     entries
 }
 
-fn is_kubefeds(entry: &FieldsEntry) -> bool {
+pub(super) fn is_kubefeds(entry: &FieldsEntry) -> bool {
     KUBEFED_MANAGERS.contains(&entry.manager.as_str()) && is_plain(entry)
 }
 
@@ -110,7 +110,7 @@ fn claim(tree: &Value, sent: Option<&Value>, rehearsed: Option<&Value>) -> Value
 /// What one step of `tree` stands for in `value`.
 fn child<'a>(value: &'a Value, tree: &Value, step: &str) -> Option<&'a Value> {
     match (value, step.strip_prefix("f:")) {
-        (Value::Array(items), None) => items.get(steps_for(items, tree).iter().position(|found| *found == Some(step))?),
+        (Value::Array(_), None) => item_at(value, tree, step),
         (_, name) => value.get(name?),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{MemberPlan, Plan};
 use crate::{
     Manifest, Member, Problem, Reason, Renderer,
-    guard::{Action, Cause},
+    guard::{Action, Cause, Causes},
     ledger::Ledger,
     rollout::StagedRenderer,
     step::{History, Order, PausedOn, Replace, Terms},
@@ -22,7 +22,9 @@ pub struct Orders<'p> {
 impl Plan<'_> {
     /// The mark that this federation's writes for the plan leave on a copy.
     pub fn mark(&self, federation: Arc<str>) -> Arc<crate::Source> {
-        crate::Source::new(federation, self.source.uid, self.inventory.generation).into()
+        crate::Source::new(federation, self.source.uid, self.inventory.generation)
+            .ignoring(self.inventory.status.ignored_fields.clone())
+            .into()
     }
 }
 
@@ -91,7 +93,7 @@ impl<'p> Orders<'p> {
         let own = self.plan.source.options.terms;
         Terms {
             paused: own.paused.or(member.paused.then_some(PausedOn::Cluster)),
-            overrules_newer: self.plan.precedent(&member.name, action).approved().has(Cause::NewerCopy),
+            approved: self.plan.precedent(&member.name, action).approved().among(Causes::OF_THE_COPY),
             ..own
         }
     }

@@ -10,7 +10,7 @@ use federation_crds::federated::{Baseline, ClusterStatus, FederatedCondition, Fe
 
 pub use self::entry::{Course, Departure, Entry, State};
 use self::{conditions::conditions, entry::Context};
-use crate::{Health, Problem, Reason, ledger, limits::StatusRoom, rollout::Release};
+use crate::{Health, Problem, Reason, flaws, ledger, limits::StatusRoom, rollout::Release};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
@@ -103,6 +103,13 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
     Some((reason, ready.message.as_deref()?))
 }
 
+/// A field stays on record until every copy is up to date and none lacks it, so that it outlasts an outage or a move.
+fn ignored_fields(previous: &FederatedStatus, entries: &[Entry]) -> Vec<String> {
+    let is_settled = !entries.is_empty() && entries.iter().all(|entry| entry.state == State::InSync);
+    let observed = entries.iter().filter_map(|entry| entry.observed.as_deref()).flat_map(|it| &it.ignored_fields);
+    flaws::for_status(previous.ignored_fields.iter().filter(|_| !is_settled).chain(observed))
+}
+
 /// The status to write, or `None` if `previous` says the same. `now` is an RFC 3339 time.
 pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Option<FederatedStatus> {
     let current = previous.observed_generation == Some(summary.generation);
@@ -156,6 +163,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     (status.placed_clusters, status.wanted_clusters) = (Some(placed), Some(wanted));
     status.selected_by = selected_by;
     status.baseline = summary.baseline.as_deref().unwrap_or(&previous.baseline).clone();
+    status.ignored_fields = ignored_fields(previous, &summary.entries);
     status.conditions = conditions(summary, &status.clusters, stalled);
 
     for new in &mut status.conditions {

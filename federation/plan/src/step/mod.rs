@@ -1,10 +1,14 @@
 //! The next step for one object in one member.
 
+mod holds;
 mod order;
 
 use federation_crds::marks::{MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
 
-pub use self::order::{History, Order, PausedOn, Replace, Terms};
+pub use self::{
+    holds::{adoption_hold, checks_adoption, is_adoption, may_hold_volumes, stores_data, volume_hold},
+    order::{History, Order, PausedOn, Replace, Terms},
+};
 use crate::{
     CopyRecord, Label, Manifest, Origin, Problem, Reason, Source, gate::Removal, guard::Cause, ownership::Integrity,
 };
@@ -24,6 +28,8 @@ pub enum Seen {
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
     pub adopt: bool,
+    /// An adoption may change the values of the member's object.
+    pub overwrite: bool,
     /// These are the host's own Namespaces, which hold the federated objects: always adopted, never deleted.
     pub host_namespaces: bool,
     /// Even our label does not make an object ours: only our source annotation does.
@@ -190,7 +196,7 @@ pub fn unaccounted_copy() -> Problem {
 /// A copy that is newer than its source means that the host was restored, and what it says may be out of date.
 fn host_went_back(source: &Source, terms: Terms, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
     let writer = match copy.origin {
-        _ if terms.overrules_newer && !terms.remembered => return None,
+        _ if terms.approves(Cause::NewerCopy) => return None,
         Origin::Ours { object, .. } if object != source.object => "another federated object of this name".into(),
         Origin::Ours { generation, .. } if generation > source.generation => {
             format!("the later generation {generation}")

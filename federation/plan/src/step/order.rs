@@ -2,9 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::marks::{FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, PAUSED_ANNOTATION, is_set};
+use federation_crds::marks::{
+    ADOPT_ANNOTATION, DELETE_OPTION_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, PAUSED_ANNOTATION,
+    is_set,
+};
 
-use crate::{Manifest, Observed, Source, gate::Removal};
+use crate::{
+    Manifest, Observed, Source,
+    gate::{DeleteOptions, Propagation, Removal},
+    guard::{Cause, Causes},
+};
 
 /// Members that are given the same share one, until one of them has something to note in it.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,8 +31,12 @@ pub struct Terms {
     pub paused: Option<PausedOn>,
     pub recreate_if_immutable: bool,
     pub undo_hand_edits: bool,
-    /// A person has approved changing a copy that is newer than its source.
-    pub overrules_newer: bool,
+    /// An adoption may change the values of the member's object.
+    pub overwrite: bool,
+    /// The object's delete options leave a copy's dependents. A dry run, which has no permit, goes by this.
+    pub orphans_dependents: bool,
+    /// The holds of this copy that a person has approved.
+    pub approved: Causes,
     /// An agent follows the order from memory, and the host may since have given a later one.
     pub remembered: bool,
 }
@@ -59,12 +70,21 @@ impl Terms {
     /// What a federated object with these annotations asks for.
     pub fn of(annotations: &BTreeMap<String, String>) -> Self {
         let annotation = |name: &str| annotations.get(name).map(String::as_str);
+        let options =
+            annotation(DELETE_OPTION_ANNOTATION).and_then(|json| serde_json::from_str::<DeleteOptions>(json).ok());
         Self {
             paused: is_set(annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
             recreate_if_immutable: annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
             undo_hand_edits: annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
+            overwrite: annotation(ADOPT_ANNOTATION) == Some("Overwrite"),
+            orphans_dependents: options.is_some_and(|options| options.propagation_policy == Propagation::Orphan),
             ..Self::default()
         }
+    }
+
+    /// An approval counts only while a manager vouches for the order.
+    pub fn approves(self, cause: Cause) -> bool {
+        self.approved.has(cause) && !self.remembered
     }
 }
 

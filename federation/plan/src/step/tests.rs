@@ -10,9 +10,9 @@ use crate::{
     testing::{manifest, seeded},
 };
 
-const ADOPT: Policy = Policy { adopt: true, host_namespaces: false, marked_only: false };
-const STRICT: Policy = Policy { adopt: false, host_namespaces: false, marked_only: false };
-const HOST: Policy = Policy { adopt: false, host_namespaces: true, marked_only: false };
+const ADOPT: Policy = Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false };
+const STRICT: Policy = Policy { adopt: false, overwrite: false, host_namespaces: false, marked_only: false };
+const HOST: Policy = Policy { adopt: false, overwrite: false, host_namespaces: true, marked_only: false };
 
 fn wanted() -> Arc<Manifest> {
     manifest("", "ConfigMap", json!({}))
@@ -198,10 +198,11 @@ fn a_remembered_order_repairs_and_updates_but_never_rolls_back() {
 
 #[test]
 fn a_newer_copy_is_overruled_only_by_an_approval_that_a_manager_vouches_for() {
-    for (overrules_newer, remembered, expected) in
+    for (is_approved, remembered, expected) in
         [(true, false, "Update"), (true, true, "UpdateHeld"), (false, false, "UpdateHeld")]
     {
-        let order = hold_with(Terms { overrules_newer, remembered, ..Terms::default() }, History::Nothing, Replace::No);
+        let approved = if is_approved { Cause::NewerCopy } else { Cause::Adoption }.into();
+        let order = hold_with(Terms { approved, remembered, ..Terms::default() }, History::Nothing, Replace::No);
         for source in ["us/uid/6", "us/other/1"] {
             assert_eq!(outcome(&order, copy("true", source, false), ADOPT), expected, "{source}");
         }

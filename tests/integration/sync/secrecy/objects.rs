@@ -116,8 +116,8 @@ pub async fn refusals_of_a_member(f: &Federation, namespace: &str) {
         fails(f, &declared, "CreationFailed", words).await;
     }
 
-    let unknown = deliver(f, &with_override(namespace, "unknown", json!({"path": "/pasword", "value": WORD}))).await;
-    assert_mentions(&member_status(&unknown, "a")["message"], "does not know /pasword");
+    let unknown = f.host.create(&with_override(namespace, "unknown", json!({"path": "/pasword", "value": WORD}))).await;
+    fails(f, &unknown, "CreationFailed", "does not know /pasword").await;
 
     let sealed = deliver(f, &with_override(namespace, "sealed", json!({"path": "/immutable", "value": true}))).await;
     f.host.patch(&sealed, new_password()).await;

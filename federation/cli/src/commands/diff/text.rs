@@ -11,6 +11,7 @@ fn words(effect: Effect) -> (&'static str, Tone) {
     match effect {
         Effect::Unchanged => ("unchanged", Tone::Plain),
         Effect::Create => ("created", Tone::Good),
+        Effect::Adopt => ("adopted", Tone::Warning),
         Effect::Change => ("changed", Tone::Warning),
         Effect::Replace => ("deleted and created again", Tone::Bad),
         Effect::Remove => ("removed", Tone::Bad),

@@ -6,7 +6,7 @@ mod rig;
 
 use std::time::Duration;
 
-use federation_deliver::Report;
+use federation_deliver::{Answer, Query, Report};
 use federation_plan::step::Terms;
 use federation_runtime::Priority::{CatchUp, Fresh};
 use tokio::time::{Instant, sleep};
@@ -197,4 +197,13 @@ async fn an_order_that_may_replace_a_copy_waits_until_the_one_before_it_is_no_lo
     process.save();
     settle().await;
     assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(2)), Report::InSync));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_that_the_agent_cannot_search_is_not_empty() {
+    let (_cluster, leader, _process, _stream) = start().await;
+    let member = leader.delivery.as_ref().unwrap().member();
+    let query = Query::OwnObjects { namespace: "shop".into(), federation: "us".into() };
+    let Ok(Answer::Occupants(names)) = member.query(query, Duration::from_secs(1)).await else { panic!() };
+    assert!(matches!(&names[..], [only] if only.starts_with("unknown objects")), "{names:?}");
 }

@@ -69,8 +69,13 @@ impl Member for Obedient {
         (Arc::new(self.clone()), Box::pin(std::future::pending()))
     }
 
-    fn query(&self, _: Query, _: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
-        Box::pin(async { Ok(Answer::Absent) })
+    /// Answers as an agent does that cannot look at every type in a namespace.
+    fn query(&self, query: Query, _: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
+        Box::pin(std::future::ready(match query {
+            Query::OwnObjects { .. } => Err(ApiError::Transport(wire::UNKNOWN_QUESTION.into())),
+            Query::NamespaceOccupants { .. } => Ok(Answer::Occupants(Vec::new())),
+            _ => Ok(Answer::Absent),
+        }))
     }
 }
 
@@ -132,7 +137,7 @@ impl Leader {
             resource: Resource::new("", "v1", "configmaps"),
             namespace: None,
             federation_id: "us".into(),
-            policy: Policy { adopt: true, host_namespaces: false, marked_only: false },
+            policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
             collects_status: false,
             observes_only: false,
         };

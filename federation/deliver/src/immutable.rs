@@ -1,0 +1,158 @@
+//! Decides what follows when a member refuses an apply as immutable. Only an edit of such a field replaces a copy.
+
+use federation_crds::marks::FIELD_MANAGER;
+use federation_plan::{
+    Manifest, Preconditions, Problem, Reason,
+    ownership::{FieldsEntry, has_same_content, keep_rewritten, keep_taken},
+};
+use federation_runtime::{ApiError, Key, Request};
+use serde_json::Value;
+
+use crate::{failure::Failure, flawed::Write, push::Copies, table::Job};
+
+/// How Kubernetes's validation, and the rules in CRDs, say that a field cannot be changed. No cause has a type for it.
+const IMMUTABLE: [&str; 6] =
+    ["immutable", "may not change", "may not be changed", "cannot change", "cannot be changed", "updates to "];
+/// How an API server begins a webhook's refusal, whose causes it passes on unread.
+const WEBHOOK: &str = "admission webhook \"";
+/// Leaves room for a suffix within the shortest limit on a name, which is a CronJob's.
+const TRIAL_NAME_PREFIX: usize = 44;
+
+/// Whether the member's own validation has refused a change to a field. An admission policy's refusal has the same code,
+/// but its cause has no type and no field.
+pub(crate) fn is_immutable(error: &ApiError) -> bool {
+    let ApiError::Refused(status) = error else { return false };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    status.code == 422
+        && !status.message.starts_with(WEBHOOK)
+        && causes.any(|cause| !cause.field.is_empty() && says_immutable(&cause.reason, &cause.message))
+}
+
+fn says_immutable(cause_type: &str, message: &str) -> bool {
+    // The refused value, and a diff on further lines, come from the template and may hold any word.
+    let detail = match cause_type {
+        "FieldValueForbidden" => message.lines().next(),
+        "FieldValueInvalid" => message.rsplit_once(": ").map(|(_, detail)| detail),
+        _ => None,
+    };
+    detail.is_some_and(|detail| IMMUTABLE.iter().any(|words| detail.contains(words)))
+}
+
+/// How the copy can still be brought up to date.
+pub(crate) enum Remedy {
+    /// Apply this manifest, which keeps what the member changed at creation.
+    Apply(Manifest),
+    /// Delete the copy and create it again. The member would accept the new one.
+    Replace,
+}
+
+/// An apply that the member has refused as immutable.
+pub(crate) struct Refused<'a> {
+    pub write: &'a Write<'a>,
+    pub error: ApiError,
+    pub live: &'a Value,
+    /// The `managedFields` that the apply met.
+    pub entries: &'a [FieldsEntry],
+}
+
+impl Copies {
+    /// Makes only dry runs.
+    pub(crate) async fn find_remedy(&self, key: &Key, job: &Job, refused: Refused<'_>) -> Result<Remedy, Failure> {
+        let Refused { write, error, live, entries } = refused;
+        let (Some(copy), Some(ordered)) = (write.copy, job.order.manifest()) else { return Err(error.into()) };
+        let is_unedited = copy.digest.is_some_and(|digest| has_same_content(ordered, digest, live, entries));
+        let trial = if is_unedited { None } else { self.create_under_another_name(key, job, ordered, write).await? };
+        let created = if is_unedited { Some(live) } else { trial.as_ref() };
+
+        let kept = keep_rewritten(write.manifest, live, created.unwrap_or(&Value::Null), entries);
+        let kept = Some(kept).filter(|kept| created.is_some() && kept != write.manifest);
+        let without_taken = keep_taken(kept.as_ref().unwrap_or(write.manifest), live, entries);
+        let has_taken = without_taken != *kept.as_ref().unwrap_or(write.manifest);
+        if let Some(kept) = kept
+            && self.is_mutable(write, &kept).await?
+        {
+            return Ok(Remedy::Apply(kept));
+        }
+        if is_unedited || (has_taken && self.is_mutable(write, &without_taken).await?) {
+            return Err(changed_in_member(&error).into());
+        }
+        if !(job.order.terms().recreate_if_immutable && copy.is_ours() && self.spec.target.may_be_recreated()) {
+            return Err(error.into());
+        }
+        let body = ordered.body(write.source, &Preconditions::default());
+        match self.api.send(self.trial_create(key, job, body).metadata()).await {
+            // The name is checked last, after validation and admission.
+            Err(error) if !error.already_exists() => Err(error.into()),
+            _ => Ok(Remedy::Replace),
+        }
+    }
+
+    /// Whether the copy can be changed into `manifest`.
+    async fn is_mutable(&self, write: &Write<'_>, manifest: &Manifest) -> Result<bool, Failure> {
+        match self.dry_run(&Write { manifest, preconditions: Preconditions::default(), ..*write }, None).await {
+            Err(Failure::Api(error)) if is_immutable(&error) => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// What the member's admission would make of a new copy. `None` if the member would refuse it.
+    async fn create_under_another_name(
+        &self,
+        key: &Key,
+        job: &Job,
+        manifest: &Manifest,
+        write: &Write<'_>,
+    ) -> Result<Option<Value>, ApiError> {
+        let mut object: Value = serde_json::from_slice(&manifest.body(write.source, &Preconditions::default()))?;
+        let prefix = format!("{:.TRIAL_NAME_PREFIX$}", key.name());
+        object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
+        match self.api.send(self.trial_create(key, job, object.to_string().into())).await {
+            Ok(created) => Ok(Some(serde_json::from_slice(&created)?)),
+            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) || error.already_exists() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn trial_create(&self, key: &Key, job: &Job, body: Vec<u8>) -> Request {
+        Request::create(self.written_to(job).collection_path(key.namespace()), FIELD_MANAGER, body).dry_run()
+    }
+}
+
+fn changed_in_member(error: &ApiError) -> Problem {
+    let field = match error {
+        ApiError::Refused(status) => status.details.iter().flat_map(|details| &details.causes).next(),
+        _ => None,
+    };
+    let field = field.map_or("the copy", |cause| &cause.field);
+    let message = format!(
+        "{field:.200} was changed in the member and cannot be changed back, so the copy is left as it is; \
+         take the contested field out of the template, or delete the copy there"
+    );
+    Problem::lasting(Reason::UpdateFailed, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_servers_own_validation_can_say_that_a_field_is_immutable() {
+        let (invalid, forbidden, ours) = ("FieldValueInvalid", "FieldValueForbidden", "Job \"x\" is invalid");
+        for (message, cause_type, field, detail, expected) in [
+            (ours, invalid, "spec.template", r#"Invalid value: {"a": "b"}: field is immutable"#, true),
+            (ours, forbidden, "spec", "Forbidden: spec is immutable after creation\n- a: b", true),
+            (ours, forbidden, "spec", "Forbidden: updates to statefulset spec for fields other than", true),
+            (ours, invalid, "metadata.labels", r#"Invalid value: "immutable!": a valid label must be"#, false),
+            (ours, "FieldValueNotSupported", "spec.mode", r#"Unsupported value: "x": supported: "immutable""#, false),
+            ("\"x\" is forbidden", "", "", "ValidatingAdmissionPolicy denied request: updates to it are frozen", false),
+            ("admission webhook \"freeze\" denied the request", forbidden, "spec", "Forbidden: immutable today", false),
+        ] {
+            let causes = json!([{"reason": cause_type, "field": field, "message": detail}]);
+            let status = json!({"code": 422, "reason": "Invalid", "message": message, "details": {"causes": causes}});
+            let error = ApiError::Refused(serde_json::from_value(status).unwrap());
+            assert_eq!(is_immutable(&error), expected, "{detail}");
+        }
+    }
+}

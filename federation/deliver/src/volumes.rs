@@ -1,0 +1,136 @@
+//! Finds the volumes that would be lost if a copy were replaced.
+//!
+//! The member's garbage collector follows owner references, so those decide, whatever the copy's kind: a StatefulSet with
+//! `whenDeleted: Delete`, a workload whose Pods have ephemeral volumes, or an operator's database.
+
+use std::collections::BTreeMap;
+
+use federation_plan::{
+    gate::{DeleteOptions, Propagation},
+    guard::Cause,
+    step::{Terms, stores_data, volume_hold},
+};
+use federation_runtime::{ApiError, Key, Request, Resource, watch};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};
+use serde::Deserialize;
+
+use crate::{apply::Live, failure::Failure, push::Copies};
+
+#[derive(Deserialize)]
+struct Item {
+    metadata: ObjectMeta,
+}
+
+/// A claim, or an object that owns one directly or through others.
+struct Dependent {
+    namespace: Option<String>,
+    owners: Vec<OwnerReference>,
+}
+
+/// The owners that have been read, by UID, and the discovery documents that led to them, by API version.
+#[derive(Default)]
+struct Lineage {
+    owners: BTreeMap<String, Vec<OwnerReference>>,
+    types: BTreeMap<String, APIResourceList>,
+}
+
+impl Copies {
+    /// Declines the deletion of `live` with these options, if that would take a volume and nobody has approved it.
+    pub(crate) async fn check_replacement(
+        &self,
+        key: &Key,
+        terms: Terms,
+        live: &Live,
+        options: &DeleteOptions,
+    ) -> Result<(), Failure> {
+        let volumes = if terms.approves(Cause::VolumeLoss) {
+            Vec::new()
+        } else if stores_data(&self.spec.target, &live.object) {
+            vec![format!("{} {}", self.spec.target.kind, key.name())]
+        } else if options.propagation_policy == Propagation::Orphan {
+            Vec::new()
+        } else {
+            self.dependent_claims(key.namespace(), &live.sighting.meta.uid).await?
+        };
+        volume_hold(volumes).map_or(Ok(()), |hold| Err(hold.into()))
+    }
+
+    async fn dependent_claims(&self, namespace: Option<&str>, uid: &str) -> Result<Vec<String>, ApiError> {
+        let all = watch::Query::all(Resource::new("", "v1", "persistentvolumeclaims"), namespace);
+        let (mut owned, mut fault) = (Vec::new(), None);
+        let keep = |json: &[u8]| match serde_json::from_slice(json) {
+            Ok(Item { metadata: ObjectMeta { name: Some(name), namespace, owner_references: Some(owners), .. } }) => {
+                owned.push((name, Dependent { namespace, owners }));
+            }
+            Ok(_) => {}
+            Err(error) => fault = Some(error),
+        };
+        watch::list(&self.api, &watch::Query { metadata_only: true, ..all }, keep).await?;
+        fault.map_or(Ok(()), Err)?;
+
+        let (mut lineage, mut taken) = (Lineage::default(), Vec::new());
+        for (name, claim) in owned {
+            if self.depends_on(claim, uid, &mut lineage).await? {
+                taken.push(format!("PersistentVolumeClaim {name}"));
+            }
+        }
+        Ok(taken)
+    }
+
+    async fn depends_on(&self, dependent: Dependent, uid: &str, lineage: &mut Lineage) -> Result<bool, ApiError> {
+        let Dependent { namespace, owners: mut unvisited } = dependent;
+        // Owner references can form a cycle.
+        let mut visited = Vec::new();
+        while let Some(owner) = unvisited.pop() {
+            if owner.uid == uid {
+                return Ok(true);
+            }
+            if visited.contains(&owner.uid) {
+                continue;
+            }
+            if !lineage.owners.contains_key(&owner.uid) {
+                let owners = self.owners_of(&owner, namespace.as_deref(), &mut lineage.types).await?;
+                lineage.owners.insert(owner.uid.clone(), owners);
+            }
+            unvisited.extend(lineage.owners.get(&owner.uid).into_iter().flatten().cloned());
+            visited.push(owner.uid);
+        }
+        Ok(false)
+    }
+
+    /// An object that is gone has no owners.
+    async fn owners_of(
+        &self,
+        object: &OwnerReference,
+        namespace: Option<&str>,
+        types: &mut BTreeMap<String, APIResourceList>,
+    ) -> Result<Vec<OwnerReference>, ApiError> {
+        let (group, version) = object.api_version.split_once('/').unwrap_or(("", &object.api_version));
+        // Anyone who can write a claim chooses its references, and their parts go into a path.
+        let is_segment = |part: &str| !part.contains(['/', '?', '#', '%']) && part != "." && part != "..";
+        if ![group, version, &object.name].into_iter().all(is_segment) {
+            return Ok(Vec::new());
+        }
+        if !types.contains_key(&object.api_version) {
+            let path = format!("{}/{version}", Resource::new(group, version, "").group_path());
+            let listed = match self.api.send(Request::get(path)).await {
+                Err(error)
+                    if error.code() == Some(404) && self.api.lacks(&Resource::new(group, version, "")).await? =>
+                {
+                    APIResourceList::default()
+                }
+                document => serde_json::from_slice(&document?)?,
+            };
+            types.insert(object.api_version.clone(), listed);
+        }
+        let mut served = types.get(&object.api_version).into_iter().flat_map(|listed| &listed.resources);
+        let Some(served) = served.find(|served| served.kind == object.kind && !served.name.contains('/')) else {
+            return Ok(Vec::new());
+        };
+        let key = Key::new(namespace.filter(|_| served.namespaced), &object.name);
+        let request = Request::get(Resource::new(group, version, &served.name).path(&key)).metadata();
+        let found = self.api.find(request).await?.map(|json| serde_json::from_slice::<Item>(&json)).transpose()?;
+        let found = found.map(|found| found.metadata).filter(|found| found.uid.as_ref() == Some(&object.uid));
+        Ok(found.and_then(|found| found.owner_references).unwrap_or_default())
+    }
+}
