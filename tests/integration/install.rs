@@ -17,7 +17,7 @@ async fn a_fresh_cluster_gets_the_ten_types_and_a_config_without_an_id() {
     // Member c, because the host may have the CRDs from other tests.
     let install = ["install", "--no-workload", "--host-cluster-context", "c"];
     let plan = federation.cli(install.iter().chain(&["--dry-run", "-o", "json"])).await.success();
-    assert_eq!(plan.matches(r#""action": "created""#).count(), 18 + 1 + 10 + 1, "{plan}");
+    assert_eq!(plan.matches(r#""action": "created""#).count(), 18 + 1 + 2 + 10 + 1, "{plan}");
     assert!(federation.writes().is_empty(), "{:?}", federation.writes());
 
     federation.cli(install).await.success();
@@ -44,7 +44,7 @@ async fn a_rerun_keeps_settings_disabled_types_and_the_id_and_restores_what_is_m
 
     let report = federation.cli(["install", "--no-workload", "-o", "json"]).await.success();
 
-    assert_eq!(report.matches(r#""action": "unchanged""#).count(), 29, "{report}");
+    assert_eq!(report.matches(r#""action": "unchanged""#).count(), 31, "{report}");
     assert_eq!(config["spec"]["federationID"], "shop-fleet");
     assert_eq!(federation.host.get(&config).await, Some(config));
     assert_eq!(federation.host.get(&secrets).await, Some(secrets));

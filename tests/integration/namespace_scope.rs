@@ -68,6 +68,9 @@ async fn two_teams_with_a_namespace_each_share_a_host_and_a_member() {
     let without_crds = red.cli(&[&install[..], &["--host-cluster-context", "b"]].concat()).await;
     without_crds.failure("missing: federatedtypeconfigs.core.kubefed.io");
 
+    let policy = concat!(env!("CARGO_MANIFEST_DIR"), "/../../config/chart/base/orphan-policy.yaml");
+    f.kubectl(["apply", "--server-side", "-f", policy]).await.success();
+
     let mut managers = Vec::new();
     let flags = |team: &Team| settings(&team.namespace, "flags");
     let declared = |team: &Team| federated(&flags(team), &["a"]);

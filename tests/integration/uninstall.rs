@@ -73,6 +73,9 @@ async fn beneath_a_running_manager_everything_goes_but_the_copies() {
     let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", federation.system_namespace);
     assert!(host.list(&leases).await.is_empty());
     assert_eq!(host.list(&roles).await.len(), 0);
+    for plural in ["validatingadmissionpolicies", "validatingadmissionpolicybindings"] {
+        assert_eq!(host.list(&format!("/apis/admissionregistration.k8s.io/v1/{plural}")).await.len(), 0);
+    }
     assert_no_deletes(&federation);
     let copies = format!("/api/v1/namespaces/{namespace}/configmaps?labelSelector={MANAGED}");
     assert_eq!([a.list(&copies).await.len(), b.list(&copies).await.len()], [20, 20]);

@@ -26,6 +26,14 @@ always:
   cluster:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch, create, update]}
+  # The policy in orphan-policy.yaml.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get, list, watch, create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [federation-orphan-SYSTEM_NAMESPACE]
+    verbs: [update]
 
 # On federated types and their status types, within the scope. All of the group types.kubefed.io are covered.
 typeVerbs: [get, list, watch, create, patch]
@@ -55,3 +63,4 @@ accounts:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [get, create, update, delete]}
   # The controllers' roles name no objects.
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [update, delete]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [update]}

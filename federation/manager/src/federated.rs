@@ -5,6 +5,7 @@ use std::sync::Arc;
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Options, Target,
+    deletion::Deletion,
     ledger::{Stored, decode_status},
     planner::Source,
 };
@@ -29,6 +30,7 @@ pub struct Declared {
     pub uid: Box<str>,
     pub generation: i64,
     pub deleting: bool,
+    pub deletion: Deletion,
     pub options: Options,
     /// JSON, or empty for none.
     pub labels: Box<str>,
@@ -42,6 +44,7 @@ impl HostObject {
             uid: meta.uid.as_str().into(),
             generation: meta.generation,
             deleting: meta.is_deleting(),
+            deletion: deletion_of(&meta),
             options: options_of(&meta),
             labels: if meta.labels.is_empty() { "".into() } else { json!(meta.labels).to_string().into() },
             spec: parts.spec().into(),
@@ -93,6 +96,10 @@ impl HostObject {
 
 pub(crate) fn options_of(meta: &Meta) -> Options {
     Options::of(&meta.labels, &meta.annotations, &meta.finalizers)
+}
+
+pub(crate) fn deletion_of(meta: &Meta) -> Deletion {
+    Deletion::of(meta.is_deleting(), &meta.annotations, &meta.finalizers)
 }
 
 /// When the deletion of an object was asked for, as Unix time. A time that cannot be read counts as long ago.

@@ -44,7 +44,7 @@ use crate::process::Process;
 pub use crate::{
     options::Options,
     startup::InitialConfig,
-    static_resources::Owned,
+    static_resources::{OrphanPolicy, Owned},
     version::{BUILD, Build},
 };
 

@@ -5,6 +5,7 @@ pub mod ambient;
 mod conditions;
 mod copy;
 pub mod credentials;
+pub mod deletion;
 pub mod enrolment;
 pub mod flaws;
 #[cfg(test)]

@@ -1,7 +1,11 @@
 //! Removing copies, and keeping them.
 
-use federation_testkit::{Request, condition, eventually, federated, is_ready, member_status, object};
+use federation_testkit::{
+    Federation, PATIENCE, Request, condition, eventually, eventually_within, federated, is_ready, member_status,
+    object, unique,
+};
 use futures::future::join_all;
+use http::Method;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
@@ -238,4 +242,123 @@ async fn deleting_a_federated_crd_directly_or_by_disabling_its_type_keeps_every_
     f.settle().await;
     assert_eq!(copies().await, before);
     assert_no_deletes(&f);
+}
+
+const FINALIZER: &str = "kubefed.io/sync-controller";
+
+async fn delete_orphaning(f: &Federation, declared: &Value) {
+    let (path, options) = (f.host.path(declared).await, json!({"propagationPolicy": "Orphan"}));
+    f.host.request(Method::DELETE, &path, "application/json", &options).await.success();
+}
+
+/// The garbage collector looks for new types only every 30 s.
+async fn wait_until_collected(f: &Federation, declared: &Value) {
+    eventually_within(PATIENCE * 3, "the object is gone", async || f.host.get(declared).await, Option::is_none).await;
+}
+
+/// Makes the garbage collector's write on an object of its own, while no manager runs.
+async fn is_orphan_finalizer_kept(f: &Federation, namespace: &str) -> bool {
+    let mut probe = federated(&settings(namespace, &unique("probe")), &[]);
+    probe["metadata"]["finalizers"] = json!([FINALIZER]);
+    delete_orphaning(f, &f.host.create(&probe).await).await;
+    let answer = f.host.try_patch(&probe, json!({"metadata": {"finalizers": [FINALIZER]}})).await;
+    f.host.patch(&probe, json!({"metadata": {"finalizers": null}})).await;
+    assert_eq!(f.host.get(&probe).await, None, "a person can always remove every finalizer");
+    answer.body["message"].to_string().contains("start the manager")
+}
+
+async fn assert_released(f: &Federation, targets: &[&Value]) {
+    for (member, target) in [&f.a, &f.b].into_iter().flat_map(|member| targets.iter().map(move |it| (member, *it))) {
+        member.wait_for(target, |copy| copy["metadata"]["labels"][MANAGED].is_null()).await;
+    }
+    assert_no_deletes(f);
+}
+
+#[tokio::test]
+async fn cascade_orphan_keeps_the_copies_whether_or_not_a_manager_runs() {
+    let (f, namespace) = start().await;
+    let [live, later, ordinary] = ["live", "later", "ordinary"].map(|name| settings(&namespace, name));
+    let home = object("v1", "Namespace", "", &f.federated_namespace(&["*"]).await);
+    let built_in = object("v1", "Namespace", "", "default");
+    let inside = [&home, &built_in].map(|it| settings(it["metadata"]["name"].as_str().unwrap(), &unique("inside")));
+    for target in [&built_in, &live, &later, &ordinary, &inside[0], &inside[1]] {
+        place(&f, target, &["*"]).await;
+    }
+    let declared = |target| federated(target, &[]);
+    f.kubectl(["delete", "fcm", "live", "-n", &namespace, "--cascade=orphan", "--wait=false"]).await.success();
+    wait_until_collected(&f, &declared(&live)).await;
+
+    // The manager puts the policy back.
+    let name = format!("federation-orphan-{}", f.system_namespace);
+    let binding = object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "", &name);
+    assert!(f.host.delete(&binding).await);
+    f.host.wait_for(&binding, |_| true).await;
+    f.manager.kill().await;
+    eventually("the policy is in force", async || is_orphan_finalizer_kept(&f, &namespace).await, |it| *it).await;
+
+    // The collector has been there once it has orphaned what the object owns on the host.
+    let mut dependent = settings(&namespace, "dependent");
+    let mut owner = declared(&later);
+    let owner_uid = uid_in(&f.host, &owner).await;
+    dependent["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": owner["apiVersion"].take(), "kind": owner["kind"], "name": "later", "uid": owner_uid}]);
+    f.host.create(&dependent).await;
+    for target in [&later, &home, &built_in] {
+        delete_orphaning(&f, &declared(target)).await;
+    }
+    f.host.wait_for(&dependent, |found| found["metadata"]["ownerReferences"].is_null()).await;
+    f.kubectl(["delete", "fcm", "later", "-n", &namespace, "--wait=false"]).await.failure("start the manager");
+
+    f.manager.start();
+    for target in [&later, &home, &built_in] {
+        wait_until_collected(&f, &declared(target)).await;
+    }
+    assert_released(&f, &[&live, &later, &home, &inside[0], &inside[1]]).await;
+    assert!(f.host.get(&dependent).await.is_some());
+
+    f.host.delete(&declared(&ordinary)).await;
+    f.host.wait_until_gone(&declared(&ordinary)).await;
+    assert_eq!(f.a.get(&ordinary).await, None);
+}
+
+#[tokio::test]
+async fn without_the_policy_a_running_manager_remembers_cascade_orphan_and_records_it() {
+    let (f, namespace) = start().await;
+    let home = object("v1", "Namespace", "", &f.federated_namespace(&["*"]).await);
+    let (flags, inside) = (settings(&namespace, "flags"), settings(home["metadata"]["name"].as_str().unwrap(), "in"));
+    f.manager.stop().await;
+    let name = format!("federation-orphan-{}", f.system_namespace);
+    f.host.delete(&object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "", &name)).await;
+    eventually("the policy is off", async || is_orphan_finalizer_kept(&f, &namespace).await, |it| !*it).await;
+    f.manager.start_with_flags(&["--controllers=-static-resources"]);
+    place(&f, &inside, &["*"]).await;
+    let declared = [place(&f, &flags, &["*"]).await, federated(&home, &[])];
+
+    // The finalizer goes while the manager cannot write, so that only its watches know of it.
+    let is_record = |request: &Request| {
+        request.is_write() && request.resource.starts_with("federated") && request.subresource.is_empty()
+    };
+    let refusal = f.host.relay.on(is_record).fail(500);
+    for each in &declared {
+        delete_orphaning(&f, each).await;
+        f.host.patch(each, json!({"metadata": {"finalizers": [FINALIZER]}})).await;
+        f.host
+            .wait_for(each, |found| condition(found, "Ready")["message"].to_string().contains("--cascade=orphan"))
+            .await;
+    }
+    f.members_stay_quiet().await;
+    assert_no_deletes(&f);
+
+    lose_touch(&f, "b").await;
+    refusal.lift();
+    for each in &declared {
+        f.host.wait_for(each, |found| found["metadata"]["annotations"]["kubefed.io/orphan"] == "true").await;
+    }
+    f.manager.kill().await;
+    regain_touch(&f.b);
+    f.manager.start();
+    for each in &declared {
+        f.host.wait_until_gone(each).await;
+    }
+    assert_released(&f, &[&flags, &home, &inside]).await;
 }

@@ -124,7 +124,6 @@ async fn deleting_a_host_namespace_removes_its_copies_unless_it_is_orphaned() {
 async fn a_built_in_namespace_gates_but_is_never_synced() {
     let f = two_members().start().await;
     let placed = place(&f, &namespace_object("default"), &["a"]).await;
-    assert!(placed["metadata"]["finalizers"].is_null());
     let target = settings("default", "flags");
     let declared = place(&f, &target, &["*"]).await;
     assert_eq!(declared["status"]["clusters"], json!([{"name": "a"}]));

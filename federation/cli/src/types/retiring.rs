@@ -10,7 +10,9 @@ use federation_crds::{
     core::{ApiResource, ControllerState, FederatedTypeConfig, KubeFedConfig, Scope},
     marks::{SYNC_FINALIZER, TYPE_CONFIG_FINALIZER},
 };
+use federation_plan::deletion::without_overdue_orphan;
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -181,7 +183,10 @@ async fn remove_finalizer(host: &Cluster<'_>, address: &ObjectRef, object: &Head
     if !has_finalizer(object, finalizer) {
         return Ok(());
     }
-    let others: Vec<_> = object.metadata.finalizers.iter().flatten().filter(|each| *each != finalizer).collect();
+    let deleted_at = object.metadata.deletion_timestamp.as_ref().map(|at| at.0.as_second());
+    let finalizers = object.metadata.finalizers.as_deref().unwrap_or_default();
+    let mut others = without_overdue_orphan(finalizers, deleted_at, Timestamp::now().as_second());
+    others.retain(|each| each != finalizer);
     let patch = json!({"metadata": {"finalizers": others, "resourceVersion": object.metadata.resource_version}});
     match host.amend(address, patch).await {
         Err(error) if is_missing(&error) || refusal_code(&error) == Some(409) => Ok(()),

@@ -3,21 +3,25 @@
 mod marks;
 mod surroundings;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use federation_plan::{NamespaceGate, NamespaceLabels};
+use federation_plan::{NamespaceGate, NamespaceLabels, deletion::Deletion};
 use federation_runtime::{
     Key, Meta, Resource,
     store::{Contents, Parts, Store, mirror},
     watch::Query,
 };
 use futures::FutureExt;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub(crate) use self::marks::Marks;
 pub use self::surroundings::{Declaration, Role, surroundings};
 use crate::{
-    federated::options_of,
+    federated::{deletion_of, options_of},
     host::{Host, namespaces},
 };
 
@@ -38,6 +42,7 @@ impl PartialEq for Namespaces {
 pub(crate) struct FederatedNamespace {
     pub gate: NamespaceGate,
     pub marks: Marks,
+    pub deletion: Deletion,
     /// Those of the host's Namespace.
     pub labels: NamespaceLabels,
     /// Its annotation `kubefed.io/approve`, which may end the holds on what is in the namespace.
@@ -50,6 +55,7 @@ impl FederatedNamespace {
         Self {
             gate: if meta.is_deleting() { NamespaceGate::NotFederated } else { NamespaceGate::of(parts.spec()) },
             marks: Marks::of(&options),
+            deletion: deletion_of(&meta),
             labels: None,
             approve: options.approve,
         }
@@ -59,6 +65,7 @@ impl FederatedNamespace {
         Self {
             gate: self.gate.clone().labelled(labels.clone()),
             marks: self.marks,
+            deletion: self.deletion,
             labels,
             approve: self.approve.clone(),
         }
@@ -74,12 +81,28 @@ impl Namespaces {
     /// The handle, and the future that keeps it current.
     pub fn follow(host: Arc<Host>, resource: Resource) -> (Self, impl Future<Output = ()>) {
         let (declared, watch_declared) =
-            mirror(host.api.clone(), Query::all(resource.clone(), None), FederatedNamespace::decode);
+            mirror(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
         let query = Query { metadata_only: true, ..Query::all(namespaces(), None) };
         let (labels, watch_labels) = mirror(host.api.clone(), query, |meta: Meta, _: &[u8]| meta.labels);
         let (joined, store) = watch::channel(Contents::Unknown(None));
         let (join, mark) = (join_labels(declared, labels, joined), marks::keep_current(host, store.clone()));
         (Self { resource, store }, futures::future::join4(watch_declared, watch_labels, join, mark).map(drop))
+    }
+}
+
+/// Decodes each state that a watch brings. A store shows only the last, which may have lost the finalizer `orphan`.
+fn remembering_decoder() -> impl Fn(Meta, &[u8]) -> FederatedNamespace {
+    let unrecorded_uids = Mutex::new(BTreeSet::new());
+    move |meta, object| {
+        let (uid, mut unrecorded_uids) = (meta.uid.clone(), unrecorded_uids.lock());
+        let mut decoded = FederatedNamespace::decode(meta, object);
+        if unrecorded_uids.remove(&uid) {
+            decoded.deletion = decoded.deletion.after(Deletion::OrphanUnrecorded);
+        }
+        if decoded.deletion == Deletion::OrphanUnrecorded {
+            unrecorded_uids.insert(uid);
+        }
+        decoded
     }
 }
 

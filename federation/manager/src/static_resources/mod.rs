@@ -1,7 +1,8 @@
-//! Heals what the manager needs on the host: its CRDs, its Service and its PodDisruptionBudget.
+//! Heals what the manager needs on the host: its CRDs, its admission policy, its Service and its PodDisruptionBudget.
 
 pub(crate) mod definitions;
 mod fields;
+mod orphan_policy;
 mod owned;
 mod quarrel;
 mod upkeep;
@@ -13,8 +14,8 @@ use k8s_openapi::api::apps::v1::Deployment;
 use serde::Serialize;
 use serde_json::json;
 
-pub use self::owned::Owned;
 pub(crate) use self::upkeep::{KEEP, Pass, Setback, Upkeep};
+pub use self::{orphan_policy::OrphanPolicy, owned::Owned};
 use crate::{
     accounts::{READ, Reach, Right},
     configuration::Configuration,
@@ -63,8 +64,11 @@ fn has_webhook(configuration: &Configuration) -> bool {
 
 fn rights() -> Vec<Right> {
     const KEEP_OR_REMOVE: &[&str] = &["get", "list", "watch", "create", "update", "delete"];
+    let [policies, bindings] = Owned::orphan_policy("").map(|object| object.collection());
     vec![
         Upkeep::right(),
+        Right::new(Reach::Cluster, policies, KEEP),
+        Right::new(Reach::Cluster, bindings, KEEP),
         Right::new(Reach::Cluster, definitions::resource(), KEEP),
         Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), READ),
         // To see whether the return of a CRD would remove copies.
@@ -80,7 +84,12 @@ fn rights() -> Vec<Right> {
 async fn run(context: Context) -> Result<(), Failure> {
     // There is no cache worth keeping warm.
     context.host.leading().await;
-    tokio::join!(definitions::keep(&context), workload::keep(&context), remove_stale_webhooks(&context));
+    tokio::join!(
+        definitions::keep(&context),
+        orphan_policy::keep(&context),
+        workload::keep(&context),
+        remove_stale_webhooks(&context)
+    );
     Ok(())
 }
 

@@ -8,7 +8,9 @@ use federation_crds::{
 };
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch::Query};
 use k8s_openapi::api::{
-    admissionregistration::v1::ValidatingWebhookConfiguration,
+    admissionregistration::v1::{
+        ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingWebhookConfiguration,
+    },
     coordination::v1::Lease,
     core::v1::{ConfigMap, Secret, Service, ServiceAccount},
     policy::v1::PodDisruptionBudget,
@@ -46,7 +48,7 @@ impl Owned {
             let grants = [false, true].into_iter().flat_map(move |is_wide| Self::grant(installation, name, is_wide));
             grants.chain([Self::account(installation, name)])
         });
-        fixed.map(|of| of(installation)).into_iter().chain(accounts)
+        fixed.map(|of| of(installation)).into_iter().chain(Self::orphan_policy(installation)).chain(accounts)
     }
 
     pub(crate) fn account(installation: &str, controller: &str) -> Self {
@@ -68,6 +70,13 @@ impl Owned {
     pub fn webhooks(installation: &str) -> Self {
         let name = format!("federation-webhook-{installation}");
         Self { namespace: None, ..Self::new::<ValidatingWebhookConfiguration>(installation, &name) }
+    }
+
+    /// The admission policy for `kubectl delete --cascade=orphan`, and its binding.
+    pub fn orphan_policy(installation: &str) -> [Self; 2] {
+        let name = format!("federation-orphan-{installation}");
+        [Self::new::<ValidatingAdmissionPolicy>, Self::new::<ValidatingAdmissionPolicyBinding>]
+            .map(|new| Self { namespace: None, ..new(installation, &name) })
     }
 
     pub(crate) fn service(installation: &str) -> Self {
@@ -121,9 +130,15 @@ impl Owned {
         Ok(found.map(|json| serde_json::from_slice(&json)).transpose()?)
     }
 
+    /// Adds the label by which the installation knows its own objects.
+    pub(super) fn labelled(&self, mut fields: Value) -> Value {
+        fields["metadata"]["labels"][INSTALLATION_LABEL] = self.installation.as_str().into();
+        fields
+    }
+
     /// The object to write so that `stored` has the `wanted` fields and lacks the null ones. `None` if it is so already.
-    pub(crate) fn revise(&self, stored: Option<&Value>, mut wanted: Value) -> Option<Value> {
-        wanted["metadata"]["labels"][INSTALLATION_LABEL] = self.installation.as_str().into();
+    pub(crate) fn revise(&self, stored: Option<&Value>, wanted: Value) -> Option<Value> {
+        let wanted = self.labelled(wanted);
         let new = json!({
             "apiVersion": self.resource.api_version,
             "kind": self.resource.kind,

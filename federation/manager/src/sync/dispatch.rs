@@ -111,8 +111,9 @@ impl Controller {
         };
         let source = object.source(key, &self.federated_kind, &self.target);
 
-        // No copy is written before the finalizer is there, and a FederatedNamespace that has no copies never gets one.
-        if !stored.has_finalizer && !source.has_no_copies(&self.host.system_namespace) {
+        // No copy is written before the finalizer is there, and a misnamed FederatedNamespace never gets one. One that
+        // only bounds its contents needs it, so that it cannot go before its orphan mark is on the Namespace.
+        if !stored.has_finalizer && copy.is_some() {
             dispatch.decision.needs_finalizer = !deleting;
             dispatch.freeze();
         } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
     Member, NamespaceGate, Problem,
+    deletion::Deletion,
     guard::{Approvals, Surroundings},
     planner::{Plan, World, plan},
 };
@@ -16,7 +17,7 @@ use super::{
     verdict::{Question, unconfirmed_by_host},
 };
 use crate::{
-    federated::HostObject,
+    federated::{HostObject, deletion_of},
     guard::Members,
     host::namespaces,
     namespaces::{Declaration, key_for, surroundings},
@@ -77,6 +78,11 @@ impl Controller {
         let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
         let object = HostObject::decode(meta, &json);
 
+        // A state that the watch has yet to bring may have had the finalizer `orphan`.
+        if object.declared.deletion == Deletion::Cascading && object.version != *version {
+            return Ok(Reading::Outdated);
+        }
+
         let mut preference = None;
         if !object.declared.deleting {
             preference = match self.read_preference(key).await? {
@@ -88,7 +94,10 @@ impl Controller {
             return Ok(Reading::Abandon);
         }
         let (namespace, namespace_version) = match key.namespace() {
-            Some(namespace) => self.read_namespace(namespace, created).await?,
+            Some(namespace) => match self.read_namespace(namespace, created).await? {
+                Some(read) => read,
+                None => return Ok(Reading::Outdated),
+            },
             None => (Surroundings::NONE, Version::default()),
         };
         let members = match self.guard.members(asked).await {
@@ -100,15 +109,20 @@ impl Controller {
         Ok(Reading::Evidence(evidence.into()))
     }
 
+    /// `None` while the FederatedNamespace may have been deleted with `--cascade=orphan`, and does not say so yet.
     async fn read_namespace(
         &self,
         name: &str,
         object_created: Option<String>,
-    ) -> Result<(Surroundings, Version), ApiError> {
+    ) -> Result<Option<(Surroundings, Version)>, ApiError> {
         let (mut declared, mut version) = (None, Version::default());
         if let Some(resource) = &self.namespace_resource
             && let Some((meta, json)) = self.host.find(resource, &key_for(name)).await?
         {
+            let watched = self.state.lock().namespaces.get(&key_for(name)).map(|it| it.deletion);
+            if deletion_of(&meta) == Deletion::Cascading && watched != Some(Deletion::Cascading) {
+                return Ok(None);
+            }
             version = meta.resource_version;
             declared = Some(Declaration::decode(meta, &json));
         }
@@ -120,6 +134,6 @@ impl Controller {
                 definition.is_deleting() || (declared.is_none() && definition.creation_timestamp > object_created)
             });
         }
-        Ok((around, version))
+        Ok(Some((around, version)))
     }
 }

@@ -12,6 +12,7 @@ mod holds;
 mod inputs;
 mod object;
 mod objects;
+mod orphaning;
 mod patience;
 mod policies;
 mod preferences;

@@ -129,6 +129,7 @@ impl Controller {
             return;
         }
         let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
+        tracked.object.declared.deletion = tracked.object.declared.deletion.after(before.declared.deletion);
         if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer() {
             (tracked.decided, tracked.removing_since) = (false, None);
             self.replan(inputs, &key, Priority::Fresh);

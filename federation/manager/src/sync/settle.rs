@@ -9,13 +9,13 @@ use federation_plan::{
     step::Order,
 };
 use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, account_for};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
     Controller, State,
     object::{Lull, Tracked},
-    patience,
+    orphaning, patience,
     summary::{Survey, survey},
     verdict::Question,
 };
@@ -28,6 +28,7 @@ use crate::{
 enum Call {
     AddFinalizer { finalizers: Vec<String>, version: Version },
     RemoveFinalizer { finalizers: Vec<String>, version: Version, marks: Marks },
+    RecordOrphaning(Value),
     AskGate(Question),
     WriteStatus { version: Version, status: FederatedStatus, warning: Option<Warning> },
     CheckStray,
@@ -86,6 +87,10 @@ impl Controller {
         else {
             return is_stray.then_some(Call::CheckStray);
         };
+        // This comes first, because the gate reads the host and knows nothing of what the watch has seen.
+        if any_call && let Some(patch) = orphaning::record(object) {
+            return Some(Call::RecordOrphaning(patch));
+        }
         let decision = decision.as_mut().filter(|_| *decided)?;
         let (declared, version) = (&object.declared, object.version);
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
@@ -159,6 +164,7 @@ impl Controller {
                 }
                 ("write the status", self.write_status(key, version, &status, warning).await)
             }
+            Call::RecordOrphaning(patch) => ("add the orphan annotation", self.record_orphaning(key, &patch).await),
             Call::CheckStray => ("look for the object", self.check_stray(key).await),
             Call::AskGate(question) => {
                 let decided = self.ask_gate(key, &question).await;
@@ -310,7 +316,7 @@ impl Controller {
     }
 
     /// An admission webhook on the host may quote the object that it refuses.
-    fn safe_words(&self, error: &ApiError) -> String {
+    pub(super) fn safe_words(&self, error: &ApiError) -> String {
         if self.target.holds_secrets() { error.without_values() } else { error.to_string() }
     }
 }

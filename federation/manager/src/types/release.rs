@@ -1,13 +1,17 @@
 //! Lets the objects of a stopped type be deleted. Their copies stay.
 
 use federation_crds::marks::SYNC_FINALIZER;
+use federation_plan::deletion::without_overdue_orphan;
 use federation_runtime::{
     ApiError, Meta, Resource,
     watch::{Query, list},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::host::{Host, ignore_missing};
+use crate::{
+    federated::deleted_at,
+    host::{Host, ignore_missing, now},
+};
 
 const AT_ONCE: usize = 8;
 
@@ -17,7 +21,10 @@ pub(super) async fn release_objects(host: &Host, resource: &Resource) -> Result<
     let query = Query { metadata_only: true, ..Query::all(resource.clone(), host.confined_to()) };
     let listed = list(&host.api, &query, |object| {
         let meta = <Meta>::of(object).ok().filter(|meta| meta.finalizers.iter().any(|each| each == SYNC_FINALIZER));
-        held.extend(meta.map(|meta| (meta.key(), meta.finalizers, meta.resource_version)));
+        held.extend(meta.map(|meta| {
+            let finalizers = without_overdue_orphan(&meta.finalizers, deleted_at(&meta), now().0.as_second());
+            (meta.key(), finalizers, meta.resource_version)
+        }));
     });
     ignore_missing(listed.await)?;
     let release = |(key, finalizers, version): (_, Vec<String>, _)| async move {

@@ -33,7 +33,12 @@ pub(super) async fn clear(federation: &Federation) {
 }
 
 async fn clear_webhooks_and_join_roles(cluster: &Cluster) {
-    for plural in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
+    for plural in [
+        "mutatingwebhookconfigurations",
+        "validatingwebhookconfigurations",
+        "validatingadmissionpolicybindings",
+        "validatingadmissionpolicies",
+    ] {
         Collection::new(cluster, "admissionregistration.k8s.io/v1", plural).remove("", |_| true).await;
     }
     for plural in ["clusterrolebindings", "clusterroles"] {

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod definitions;
+mod orphan_policy;
 mod webhooks;
 
 use anyhow::{Result, bail};
@@ -131,6 +132,7 @@ pub async fn install(
         definitions::apply(&installation).await?;
     }
     host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
+    orphan_policy::apply(&installation).await?;
     // The chart's values say which types its installation has.
     if plan.is_some() || maker != Maker::Chart {
         add_default_types(&installation, existing.is_some()).await?;
