@@ -28,8 +28,10 @@ mod sync {
     mod adoption;
     mod deletion;
     mod forecasts;
+    mod holds;
     mod replacement;
     mod secrecy;
+    mod slips;
     mod unknown_fields;
 
     use super::fixtures;

@@ -2,6 +2,7 @@
 
 mod failover;
 mod kinds;
+mod slips;
 mod splitting;
 
 use federation_testkit::{Cluster, Federation, condition, eventually, object};

@@ -11,12 +11,14 @@ mod faults;
 mod fields;
 mod forecasts;
 mod guard;
+mod holds;
 mod long_list;
 mod namespaces;
 mod outages;
 mod placement;
 mod replacement;
 mod secrecy;
+mod slips;
 mod status;
 mod unknown_fields;
 

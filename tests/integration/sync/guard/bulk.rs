@@ -86,6 +86,7 @@ async fn what_owners_unplace_is_not_held_even_if_the_member_hears_of_it_late() {
     let (moved, few) = (config_maps(&namespace, "moved", 3), config_maps(&namespace, "few", 2));
     let declared = deliver_to_prod(&f, &[&moved[..], &few[..]].concat()).await;
 
+    set_env(&f, "b", Some("dev")).await;
     cut_off(&f, "a").await;
     for each in &declared[..3] {
         f.host.patch(each, json!({"spec": {"placement": selecting("dev")}})).await;

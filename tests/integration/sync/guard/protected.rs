@@ -49,9 +49,9 @@ async fn a_protected_namespace_keeps_its_contents_when_it_is_deleted_on_the_host
     let before = uids(&f.a, &targets).await;
 
     f.host.delete(&targets[0]).await;
-    let held = wait_for_holds(&f, &["a Remove Protected 1", "a Remove NamespaceProtected 1"]).await;
+    let held = wait_for_holds(&f, &["a Remove Protected+InUse 1", "a Remove NamespaceProtected 1"]).await;
     assert_mentions(wait_for_reason(&f, &gate, "a", "RemovalHeld").await, PROTECT);
-    assert_mentions(wait_for_reason(&f, &declared, "a", "RemovalHeld").await, "its namespace");
+    assert_mentions(wait_for_reason(&f, &declared, "a", "RemovalHeld").await, "its FederatedNamespace is protected");
 
     // The protection outlasts the FederatedNamespace.
     f.cli(["approve", &held[0], "--keep"]).await.success();

@@ -51,3 +51,35 @@ async fn a_purge_shows_what_goes_and_spares_what_would_be_held() {
     assert_eq!(uids(&f.a, &staying).await, before);
     assert!(uids(&f.b, &going).await.iter().all(Option::is_some));
 }
+
+#[tokio::test]
+async fn a_purge_spares_what_has_changed_since_it_was_listed() {
+    let (f, namespace) = start().await;
+    let claimed = f.federated_namespace(&["*"]).await;
+    let targets = ["going", "protected", "opted-out"].map(|name| settings(&namespace, name));
+    let declared = join_all(targets.iter().map(|target| place(&f, target, &["*"]))).await;
+    f.manager.stop().await;
+    if f.is_pull() {
+        f.a.agent.stop().await;
+    }
+
+    // The KubeFedCluster is the first thing to go once the question is answered.
+    let answered =
+        f.host.relay.on(|request| request.method == "DELETE" && request.resource == "kubefedclusters").stall();
+    let mut purge = Process::spawn(&mut f.cli_command(["unjoin", "a", "--purge", "--yes"]));
+    answered.wait_for_hits(1).await;
+    assert_mentions(purge.output().stderr, &format!("Namespace {claimed} will be deleted"));
+    f.host.patch(&declared[1], annotate(PROTECT, Some("true"))).await;
+    f.a.patch(&targets[2], label(MANAGED, Some("false"))).await;
+    f.a.create(&claim(&claimed, "data")).await;
+    answered.lift();
+
+    let said = purge.wait().await.stderr;
+    assert_mentions(&said, "deleted 1 of its copies");
+    assert_mentions(&said, "it holds PersistentVolumeClaim data");
+    let deleted =
+        f.a.relay.requests_where(|it| it.method == "DELETE" && ["configmaps", "namespaces"].contains(&&*it.resource));
+    let deleted: Vec<_> =
+        deleted.iter().map(|request| &*request.name).filter(|name| *name != f.system_namespace).collect();
+    assert_eq!(deleted, ["going"]);
+}
