@@ -47,6 +47,7 @@ pub(crate) struct FederatedNamespace {
     pub labels: NamespaceLabels,
     /// Its annotation `kubefed.io/approve`, which may end the holds on what is in the namespace.
     approve: Option<Box<str>>,
+    is_paused: bool,
 }
 
 impl FederatedNamespace {
@@ -57,6 +58,7 @@ impl FederatedNamespace {
             marks: Marks::of(&options),
             deletion: deletion_of(&meta),
             labels: None,
+            is_paused: options.terms.paused.is_some(),
             approve: options.approve,
         }
     }
@@ -68,6 +70,7 @@ impl FederatedNamespace {
             deletion: self.deletion,
             labels,
             approve: self.approve.clone(),
+            is_paused: self.is_paused,
         }
     }
 }

@@ -35,7 +35,6 @@ impl Role {
 pub struct Declaration {
     federated: FederatedNamespace,
     declared: Arc<DeclaredNamespace>,
-    is_paused: bool,
 }
 
 impl Declaration {
@@ -47,8 +46,7 @@ impl Declaration {
         let choice = choice.ok().filter(|_| !meta.is_deleting());
         let declared =
             DeclaredNamespace { uid: meta.uid.clone(), generation, status, approve: options.approve, choice };
-        let is_paused = options.terms.paused.is_some();
-        Self { declared: declared.into(), is_paused, federated: FederatedNamespace::decode(meta, object) }
+        Self { declared: declared.into(), federated: FederatedNamespace::decode(meta, object) }
     }
 }
 
@@ -64,7 +62,7 @@ pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &M
             around.gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.federated.labelled(labels()).gate);
             (around.declared, around.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
             around.orphaned = marks.orphan && around.is_going();
-            around.keeps_copies = marks.orphan || declaration.is_some_and(|it| it.is_paused);
+            (around.keeps_copies, around.paused) = (marks.orphan, declaration.is_some_and(|it| it.federated.is_paused));
         }
     }
     around

@@ -142,8 +142,10 @@ pub struct Surroundings {
     pub protected: bool,
     /// The namespace or its FederatedNamespace is going or gone, and was marked for orphaning.
     pub orphaned: bool,
-    /// The FederatedNamespace is paused or marked for orphaning, so that a purge leaves what is in it.
+    /// The FederatedNamespace is marked for orphaning, whether or not it is going.
     pub keeps_copies: bool,
+    /// The FederatedNamespace is paused, so that its own placement or deletion takes nothing.
+    pub paused: bool,
     /// The FederatedNamespace may be missing only because that CRD was deleted.
     pub type_lost: bool,
 }
@@ -159,6 +161,7 @@ impl Surroundings {
             protected: false,
             orphaned: false,
             keeps_copies: false,
+            paused: false,
             type_lost: false,
         }
     }

@@ -5,7 +5,7 @@
 
 use federation_crds::{
     core::DeletionGuard,
-    marks::{ORPHAN_ANNOTATION, PROTECT_ANNOTATION, is_set},
+    marks::{ORPHAN_ANNOTATION, PAUSED_ANNOTATION, PROTECT_ANNOTATION, is_set},
 };
 
 use super::{MemberPlan, Outcome, Phase, Plan, Why};
@@ -98,9 +98,15 @@ impl Plan<'_> {
             }
             _ if planned.outcome != Outcome::Absent => outdated(),
             (_, Why::Deleting | Why::Purge) if options.orphan => Ok(Removal::Release),
-            (_, Why::Purge) if namespace.keeps_copies => Ok(Removal::Release),
+            (_, Why::Purge) if namespace.keeps_copies || namespace.paused => Ok(Removal::Release),
             // A namespace that goes takes its preferences along, and with them what placed a workload.
             _ if namespace.orphaned => Ok(Removal::Release),
+            _ if namespace.paused && self.indirect_cause(planned.member) == Some(Cause::NamespacePlacement) => {
+                let message = format!(
+                    "the copy is to be removed, but its FederatedNamespace has the annotation {PAUSED_ANNOTATION}"
+                );
+                Err(Problem::lasting(Reason::Paused, message))
+            }
             (_, Why::Deleting) => as_annotated(),
             (_, Why::Placement(Placed::Barred)) if let Admits::Invalid(cause) = &planned.member.admits => {
                 let message = format!("the copy is left as it is until the KubeFedCluster is corrected: {cause}");

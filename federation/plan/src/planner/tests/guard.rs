@@ -72,6 +72,8 @@ fn only_positive_evidence_permits_a_removal() {
         (config_map().change(picky), "ComputePlacementFailed"),
         (config_map().change(|host| drop(host.members.remove(1))).delete(), "Pending"),
         (config_map().unfederated(), "Background"),
+        (config_map().unfederated().change(|host| host.namespace.paused = true), "Paused"),
+        (config_map().delete().change(|host| host.namespace.paused = true), "Background"),
         (orphaned(config_map().unfederated()), "Release"),
         (orphaned(config_map().edit("placement", on(&[]))), "Release"),
         (orphaned(config_map().delete()), "Release"),
