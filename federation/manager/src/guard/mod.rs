@@ -44,6 +44,8 @@ pub(crate) enum ListError {
     Failed { resource: String, cause: Arc<ApiError> },
 }
 
+/// One namespace, or `None` for all.
+type Scope = Option<Box<str>>;
 type FreshList<T> = FreshRead<Result<Arc<T>, ListError>>;
 
 /// A batch that was found too large.
@@ -72,7 +74,7 @@ pub(crate) struct Guard {
     pub approvals: watch::Receiver<Arc<Approvals>>,
     members: FreshList<Members>,
     /// By namespace, for as long as someone waits.
-    indexes: Mutex<HashMap<Option<Box<str>>, Arc<FreshList<Index>>>>,
+    indexes: Mutex<HashMap<Scope, Arc<FreshList<Index>>>>,
     large: Mutex<HashMap<(Group, Box<str>), LargeBatch>>,
 }
 

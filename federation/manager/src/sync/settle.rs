@@ -30,7 +30,7 @@ enum Call {
     RemoveFinalizer { finalizers: Vec<String>, version: Version, marks: Marks },
     RecordOrphaning(Value),
     AskGate(Question),
-    WriteStatus { version: Version, status: FederatedStatus, warning: Option<Warning> },
+    WriteStatus { version: Version, status: Box<FederatedStatus>, warning: Option<Warning> },
     CheckStray,
 }
 
@@ -146,7 +146,7 @@ impl Controller {
         let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {
             Warning::new(&self.federated, &self.federated_kind, key, &declared.uid, reason, message.into())
         });
-        Some(Call::WriteStatus { version, status, warning })
+        Some(Call::WriteStatus { version, status: status.into(), warning })
     }
 
     /// On failure, gives the least time to wait before the next try.
