@@ -3,9 +3,7 @@
 use federation_plan::{
     CopyRecord, Reason,
     flaws::Flaws,
-    ownership::{
-        FieldsEntry, changed_values, claim_displaced, differing_values, drop_released, takeover::may_be_kubefeds,
-    },
+    ownership::{FieldsEntry, changed_values, differing_values, drop_released, takeover::may_be_kubefeds},
     step::{Terms, adoption_hold, checks_adoption},
 };
 use serde_json::Value;
@@ -14,7 +12,6 @@ use crate::{
     apply::Live,
     failure::Failure,
     flawed::{Write, is_flaw},
-    immutable::is_immutable,
     push::Copies,
     sighting::Sighting,
 };
@@ -73,11 +70,8 @@ impl Copies {
             Ok(DryRun { object, entries, flaws }) => (changed_values(&live.object, &object, &entries), flaws),
             // The real write moves fields first, and may then be accepted.
             Err(Failure::Api(error)) if error.code() == Some(422) && may_be_kubefeds(copy) => return Ok(()),
-            Err(Failure::Api(error))
-                if error.code() == Some(422)
-                    && !is_immutable(&error)
-                    && claim_displaced(write.manifest, &live.object, live.entries()).is_some() =>
-            {
+            // An immutable field differs, or a list item that the real write would put in the place of the member's.
+            Err(Failure::Api(error)) if error.code() == Some(422) => {
                 (differing_values(&live.object, &write.manifest.to_value()), None)
             }
             Err(failure) => return Err(failure),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
 use federation_plan::{
-    Problem, Reason,
+    CopyRecord, Problem, Reason,
     gate::Removal,
     ownership::Integrity,
     step::{Order, Step},
@@ -118,6 +118,7 @@ impl Copies {
                 Problem::passing(failed, format!("ServiceAccount {name:?} does not exist in the member"))
             }
             _ if is_immutable(error)
+                && job.copy.as_ref().is_some_and(CopyRecord::is_ours)
                 && self.spec.target.may_be_recreated()
                 && !job.order.terms().recreate_if_immutable =>
             {

@@ -63,6 +63,11 @@ async fn an_adoption_that_would_change_a_value_is_held_until_somebody_allows_it(
         assert_mentions(wait_for_reason(&f, &held_service, "a", "UpdateHeld").await, path);
     }
     assert_eq!(f.a.get(&service).await, Some(own_service));
+    let mut sealed = settings(&namespace, "sealed");
+    (sealed["immutable"], sealed["data"]["mode"]) = (true.into(), "the member's".into());
+    f.a.create(&sealed).await;
+    let sealed = f.host.create(&federated(&settings(&namespace, "sealed"), &["a"])).await;
+    assert_mentions(wait_for_reason(&f, &sealed, "a", "UpdateHeld").await, "/data/mode");
     let hold = member_status(&f.host.get(&declared[0]).await.unwrap(), "a")["hold"].clone();
     assert_eq!((&hold["action"], &hold["causes"]), (&json!("Update"), &json!(["Adoption"])));
 
