@@ -33,10 +33,20 @@ async fn nothing_that_an_editor_declares_leaves_their_namespace_kinds_or_members
         declared
     };
 
+    let unknown = [
+        json!({"Kind": "Secret", "Metadata": theirs, "metadata": {"Namespace": bank}}),
+        json!({"<<": {"kind": "Secret"}, "metadata": {"<<": theirs}}),
+    ];
+    for (number, template) in unknown.into_iter().enumerate() {
+        let declared = editor.create(&declare(&format!("unknown-{number}"), template, None)).await;
+        assert_mentions(wait_for_reason(&f, &declared, "a", "CreationFailed").await, "does not know");
+        editor.delete(&declared).await;
+        editor.wait_until_gone(&declared).await;
+    }
+
     let harmless = [
         json!({"kind": "ClusterRole", "metadata": theirs}),
-        json!({"Kind": "Secret", "Metadata": theirs, "metadata": {"Namespace": bank, "generateName": "other-"}}),
-        json!({"<<": {"kind": "Secret"}, "metadata": {"<<": theirs}}),
+        json!({"metadata": {"generateName": "other-"}}),
         json!({"metadata": {"ownerReferences": owners}}),
         json!({"metadata": marks}),
     ];
