@@ -115,14 +115,7 @@ pub(crate) async fn own_objects(api: &Api, namespace: &str, federation: &str) ->
     let discovered = api.namespaced_types().await?;
     let types = discovered.types.into_iter().filter(is_left_to_list);
     own.extend(stream::iter(types).map(list).buffered(LISTS_AT_ONCE).try_concat().await?);
-    own.extend(
-        discovered.unanswered.iter().map(|version| format!("unknown objects of {version}, which does not answer")),
-    );
-    let mut found = Found::default();
-    for name in own {
-        found.note(name);
-    }
-    Ok(found.0)
+    Ok(first_few(own, &discovered.unanswered))
 }
 
 pub(crate) async fn of_definition(api: &Api, name: &str) -> Result<Vec<String>, ApiError> {
@@ -148,12 +141,18 @@ impl Connection {
     }
 }
 
-/// A copy that was let go has no mark left but our entry in its `managedFields`.
+/// A copy that was let go has no mark left but our entry in its `managedFields`. One that had no content, such as a bare
+/// ServiceAccount, has no entry at all.
 pub(crate) async fn leftovers(api: &Api, namespace: &str, judged: &[String]) -> Result<Vec<String>, ApiError> {
     let look = |(resource, kind): (Resource, String)| async move {
         let (mut found, is_judged) = (Found::default(), judged.contains(&resource.qualified_name()));
+        let group = resource.group.clone();
         let describe = |head: &Head| {
-            let was_written = head.managed_fields.iter().any(|writer| writer.manager == FIELD_MANAGER);
+            let is_bare = head.managed_fields.is_empty()
+                && head.owner_references.is_empty()
+                && kind != "Event"
+                && !is_in_every_namespace(&group, &kind, &head.name, &head.labels, &head.annotations);
+            let was_written = is_bare || head.managed_fields.iter().any(|writer| writer.manager == FIELD_MANAGER);
             let is_copy = head.labels.get(MANAGED_LABEL).is_some_and(|managed| managed == "true");
             (was_written && !(is_judged && is_copy)).then(|| format!("{kind} {}", head.name))
         };
@@ -163,11 +162,19 @@ pub(crate) async fn leftovers(api: &Api, namespace: &str, judged: &[String]) -> 
             outcome => outcome.map(|()| found.0),
         }
     };
-    let all: Vec<String> =
-        stream::iter(api.namespaced_types().await?.types).map(look).buffered(LISTS_AT_ONCE).try_concat().await?;
+    let discovered = api.namespaced_types().await?;
+    let all = stream::iter(discovered.types).map(look).buffered(LISTS_AT_ONCE).try_concat().await?;
+    Ok(first_few(all, &discovered.unanswered))
+}
+
+/// The first few `names`. What an API group version that does not answer may hold is unknown, and so is named too.
+fn first_few(names: Vec<String>, unanswered: &[String]) -> Vec<String> {
+    let unknown = unanswered.iter().map(|version| format!("unknown objects of {version}, which does not answer"));
     let mut found = Found::default();
-    all.into_iter().for_each(|name| found.note(name));
-    Ok(found.0)
+    for name in names.into_iter().chain(unknown) {
+        found.note(name);
+    }
+    found.0
 }
 
 /// The first few names, and a last item if there are others. No count, which would change a status too often.

@@ -75,3 +75,16 @@ async fn a_namespace_goes_last_and_only_with_approval_if_copies_in_it_were_to_st
     f.cli(["approve", &held[0]]).await.success();
     wait_until_all_gone(&f.a, &targets).await;
 }
+
+#[tokio::test]
+async fn a_namespace_stays_around_an_orphaned_copy_that_has_no_content() {
+    let (f, namespace) = start().await;
+    let account = object("v1", "ServiceAccount", &namespace, "robot");
+    let declared = place(&f, &account, &["a"]).await;
+    f.host.patch(&declared, annotate("kubefed.io/orphan", Some("true"))).await;
+    f.host.delete(&declared).await;
+    wait_until_released(&f.a, &account).await;
+
+    f.host.delete(&federated_namespace(&namespace)).await;
+    wait_for_holds(&f, &["a Remove KeptContents 1"]).await;
+}

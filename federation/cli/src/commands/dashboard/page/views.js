@@ -84,7 +84,10 @@ export function holds(all) {
       make("ul", {}, listing.copies.map((copy) => make("li", {}, `${copy.kind} ${keyOf(copy)}`))),
       count > listing.copies.length && soft(`and ${count - listing.copies.length} more`),
       soft(listing.message),
+      soft("Undo the cause to cancel it. To go ahead:"),
       make("code", {}, `federation approve ${listing.id}`),
+      listing.action === "Remove" && soft("To keep the copies, unmanaged:"),
+      listing.action === "Remove" && make("code", {}, `federation approve ${listing.id} --keep`),
     );
   return orElse(all.map(view), "Nothing waits for an approval.");
 }
