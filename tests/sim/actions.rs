@@ -117,7 +117,7 @@ fn some_placement(world: &mut World) -> Value {
     }
 }
 
-fn in_rings(rings: &[&str]) -> Value {
+pub fn in_rings(rings: &[&str]) -> Value {
     json!({"clusterSelector": {"matchExpressions": [{"key": "ring", "operator": "In", "values": rings}]}})
 }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::{
     network::{Caller, Link},
     process::Process,
-    server::{Kind, Refusal, kinds::*},
+    server::{Call, Kind, Refusal, Verb, kinds::*},
     world::{HOST, Step, World},
 };
 
@@ -65,6 +65,8 @@ pub enum Trouble {
     AllNotFound,
     /// It answers every request for this kind, and half of those for discovery.
     KindNotFound(&'static Kind),
+    /// It answers the lists of this kind, and no other request.
+    ListsNotFound(&'static Kind),
     /// These two strike the link between a pull member's agent and the manager.
     CutLink,
     SilentLink,
@@ -228,8 +230,8 @@ impl Weather {
 }
 
 impl Fate {
-    /// `kind` is `None` for a path that names no resource.
-    pub fn draw(world: &mut World, link: Link, kind: Option<&Kind>, is_write: bool) -> Self {
+    /// `call` is `None` for a path that names no resource.
+    pub fn draw(world: &mut World, link: Link, call: Option<&Call>, is_write: bool) -> Self {
         let (way_there, way_back) = (world.millis(1..15), world.millis(1..15));
         let mut fate = Self { way_there, way_back, arrives: true, ending: Ending::Answered };
         for (trouble, until) in world.weather.troubles(link) {
@@ -242,8 +244,13 @@ impl Fate {
                 Trouble::Losses if world.one_in(3) => fate.lose(world),
                 Trouble::Delays if world.rng.bool() => fate.delay(world),
                 Trouble::SomeNotFound if world.one_in(5) => fate.misroute(world),
+                Trouble::ListsNotFound(hidden)
+                    if call.is_some_and(|call| call.kind == hidden && call.verb == Verb::List) =>
+                {
+                    fate.misroute(world)
+                }
                 Trouble::AllNotFound => fate.misroute(world),
-                Trouble::KindNotFound(hidden) if kind.map_or_else(|| world.rng.bool(), |kind| kind == hidden) => {
+                Trouble::KindNotFound(hidden) if call.map_or_else(|| world.rng.bool(), |call| call.kind == hidden) => {
                     fate.misroute(world)
                 }
                 _ => {}

@@ -1,6 +1,6 @@
 //! The real manager on virtual time, against API servers in memory. `docs/simulation.md` is the manual.
 //!
-//! To extend it, add a row to the table in `actions`, `agents`, `faults`, `plots`, `restores`, `rollouts` or `invariants`.
+//! To extend it, add a row to the table in `actions`, `agents`, `faults`, `plots`, `restores`, `rollouts`, `slips` or `invariants`.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 
@@ -17,6 +17,7 @@ mod rollouts;
 mod run;
 mod server;
 mod setup;
+mod slips;
 mod world;
 
 use std::{collections::BTreeMap, ops::Range};
@@ -35,6 +36,7 @@ const OUTCOMES: &[&str] = &[
     "adoption",
     "agent starts with stored orders",
     "another replica leads",
+    "batch behind a mistyped label",
     "copy deleted",
     "copy let go of",
     "crash after a write",
@@ -50,6 +52,7 @@ const OUTCOMES: &[&str] = &[
     "revision given to a stage",
     "revision pruned",
     "rollback",
+    "slip corrected",
     "write of an older revision",
 ];
 

@@ -10,6 +10,7 @@ use crate::{
     plots::PLOTS,
     restores, rollouts,
     server::{Kind, kinds::*},
+    slips,
     world::{CLUSTERS, HOST, Step, World},
 };
 
@@ -28,6 +29,7 @@ pub struct Setup {
     /// The names that FederatedConfigMaps may have. There are few, so that steps collide.
     pub names: &'static [&'static str],
     pub adopts: bool,
+    pub bulk_limit: usize,
     /// There is a RolloutPolicy.
     pub is_staged: bool,
     /// Each stands here as often as its weight says.
@@ -35,7 +37,7 @@ pub struct Setup {
 }
 
 pub fn steps() -> impl Iterator<Item = &'static Step> {
-    ACTIONS.iter().chain(FAULTS).chain(PLOTS).chain(restores::STEPS)
+    ACTIONS.iter().chain(FAULTS).chain(PLOTS).chain(restores::STEPS).chain(slips::STEPS)
 }
 
 impl Setup {
@@ -53,6 +55,7 @@ impl Setup {
             replicas: 1 + usize::from(rng.u8(..4) == 0),
             names: &["flags", "menu", "prices"][..rng.usize(1..=3)],
             adopts: rng.bool(),
+            bulk_limit: if rng.u8(..3) == 0 { 1 } else { 25 },
             is_staged,
             steps,
         }
@@ -69,7 +72,7 @@ pub fn install(world: &mut World) -> Option<()> {
         "scope": "Cluster",
         "federationID": FEDERATION_ID,
         "syncController": {"adoptResources": if world.setup.adopts { "Enabled" } else { "Disabled" }},
-        "deletionGuard": {"bulkLimit": if world.one_in(3) { 1 } else { 25 }},
+        "deletionGuard": {"bulkLimit": world.setup.bulk_limit},
         "clusterHealthCheck": {"failureThreshold": world.rng.u8(1..=3)},
     });
     world.create(HOST, &CONFIG, (SYSTEM, "kubefed"), json!({"spec": spec}))?;

@@ -11,7 +11,7 @@ use super::{
     Write,
     marks::*,
     protection::{forbids_deletion, subject},
-    restores,
+    restores, slips,
     wishes::{Wish, federated_objects, wish},
 };
 use crate::{
@@ -33,6 +33,8 @@ pub struct History {
     free_deletion: Spell,
     /// Asked for, of a copy that is either no newer than the host or approved.
     accounted_deletion: Spell,
+    /// Asked for, and either by no slip or approved.
+    meant_deletion: Spell,
     release: Spell,
 }
 
@@ -42,6 +44,7 @@ struct Asked {
     deletion: bool,
     free_deletion: bool,
     accounted_deletion: bool,
+    meant_deletion: bool,
     release: bool,
 }
 
@@ -101,6 +104,10 @@ impl History {
         self.includes(self.free_deletion)
     }
 
+    pub fn was_meant(&self) -> bool {
+        self.includes(self.meant_deletion)
+    }
+
     pub fn was_accounted_for(&self) -> bool {
         self.includes(self.accounted_deletion)
     }
@@ -141,8 +148,9 @@ pub fn note_wishes(world: &mut World) {
             let release = wish == Wish::Release || (deletion && is_kept());
             let copy = world.servers[member].get(target, SHOP, &object.name).filter(|_| deletion);
             let accounted_deletion = copy.is_some_and(|copy| !restores::forbids_deletion(world, &object, copy, member));
+            let meant_deletion = deletion && !slips::forbids_deletion(world, &object, member);
             let free_deletion = deletion && !forbids_deletion(world, &object, member);
-            asked.insert(key.clone(), Asked { deletion, free_deletion, accounted_deletion, release });
+            asked.insert(key.clone(), Asked { deletion, free_deletion, accounted_deletion, meant_deletion, release });
             world.witness.causes.0.entry(key).or_default();
         }
     }
@@ -151,6 +159,7 @@ pub fn note_wishes(world: &mut World) {
         history.deletion.set(asked.deletion);
         history.free_deletion.set(asked.free_deletion);
         history.accounted_deletion.set(asked.accounted_deletion);
+        history.meant_deletion.set(asked.meant_deletion);
         history.release.set(asked.release);
     }
 }

@@ -11,6 +11,8 @@ pub const PROMOTE: &str = "kubefed.io/promote";
 pub const APPROVAL: &str = "kubefed.io/approval";
 pub const PROTECT_CONTENTS: &str = "kubefed.io/protect-contents";
 pub const KEEP_CONTENTS: &str = "kubefed.io/keep-contents";
+/// What `kubectl delete --cascade=orphan` adds.
+pub const ORPHAN_FINALIZER: &str = "orphan";
 
 /// Whose an object in a member is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,8 +23,9 @@ pub enum Owner {
     AnotherFederation,
 }
 
+/// Each of our switches prevents a loss, so any value but `false` sets it.
 pub fn is_set(object: &Object, annotation: &str) -> bool {
-    object.annotation(annotation) == Some("true")
+    object.annotation(annotation).is_some_and(|value| value != "false")
 }
 
 pub fn owner(object: &Object) -> Owner {

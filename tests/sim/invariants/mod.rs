@@ -8,6 +8,7 @@ pub mod marks;
 pub mod protection;
 pub mod quiet;
 mod restores;
+pub mod slips;
 mod stages;
 pub mod wishes;
 
@@ -31,6 +32,7 @@ pub struct Witness {
     grants: stages::Grants,
     past: wishes::Past,
     restores: restores::Restores,
+    slips: slips::Slips,
 }
 
 /// A change that a server has just stored.
@@ -47,6 +49,7 @@ const AFTER_EACH_WRITE: &[(&str, Check)] = &[
     ("no foreign object is touched", foreign::check),
     ("no removal without cause", cause::check),
     ("no protected copy is deleted unapproved", protection::check),
+    ("no slip loses a copy", slips::check),
     ("no restore loses a copy", restores::check),
     ("no copy outlives its object", ledger::check),
     ("no member runs a revision that its stage has not been given", stages::check),
@@ -56,6 +59,7 @@ impl Write {
     pub fn check(&self, world: &mut World) {
         world.witness.past.note(self);
         world.witness.answers.note(self);
+        world.witness.slips.note(self);
         for (invariant, check) in AFTER_EACH_WRITE {
             if let Err(message) = check(world, self) {
                 world.fail(invariant, message);
@@ -67,10 +71,12 @@ impl Write {
 /// Tells the invariants that a server has been restored, and which of its changes that has undone.
 pub fn note_restore(world: &mut World, cluster: usize, undone: &[Change]) {
     if cluster == HOST {
+        world.witness.past.orphaned_by_cascade.clear();
         for change in world.servers[HOST].history.clone() {
             world.witness.past.note(&Write { cluster, author: Author::Other, change });
         }
     }
+    world.witness.slips = slips::Slips::default();
     restores::note_restore(world, cluster, undone);
     cause::note_wishes(world);
 }

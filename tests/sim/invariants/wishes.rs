@@ -27,6 +27,8 @@ pub struct Past {
     /// The latest FederatedNamespace was marked for orphaning.
     namespace_orphaned: bool,
     pub namespace_protected: bool,
+    /// The UIDs of the objects that were deleted with `--cascade=orphan`.
+    pub orphaned_by_cascade: BTreeSet<String>,
 }
 
 impl Past {
@@ -35,9 +37,16 @@ impl Past {
         if write.change.before.is_none() && object.kind.is_federated() {
             self.federated_names.insert(object.name.clone());
         }
-        if object.kind == &FEDERATED_NAMESPACE {
-            (self.namespace_orphaned, self.namespace_protected) = (is_set(object, ORPHAN), is_set(object, PROTECT));
+        if items(object.meta("finalizers")).any(|name| name == ORPHAN_FINALIZER) {
+            self.orphaned_by_cascade.insert(object.uid().into());
         }
+        if object.kind == &FEDERATED_NAMESPACE {
+            (self.namespace_orphaned, self.namespace_protected) = (self.is_orphaned(object), is_set(object, PROTECT));
+        }
+    }
+
+    fn is_orphaned(&self, object: &Object) -> bool {
+        is_set(object, ORPHAN) || self.orphaned_by_cascade.contains(object.uid())
     }
 }
 
@@ -56,7 +65,7 @@ pub fn wish(world: &World, object: &Object, member: usize) -> Wish {
         Wish::Paused
     } else if is_placed && !object.is_deleting() {
         Wish::Hold
-    } else if (object.is_deleting() && is_set(object, ORPHAN))
+    } else if (object.is_deleting() && world.witness.past.is_orphaned(object))
         || (namespace.is_none() && world.witness.past.namespace_orphaned)
     {
         Wish::Release
@@ -71,15 +80,20 @@ fn registration(world: &World, member: usize) -> &Object {
 
 /// Whether the object's own placement includes the member.
 pub fn is_chosen(world: &World, object: &Object, member: usize) -> bool {
+    selects(world, &object.value["spec"]["placement"], member)
+}
+
+pub fn selects(world: &World, placement: &Value, member: usize) -> bool {
     let cluster = registration(world, member);
-    let placement = &object.value["spec"]["placement"];
     if let Some(named) = placement["clusters"].as_array() {
         return named.iter().any(|named| named["name"] == cluster.name);
     }
-    items(&placement["clusterSelector"]["matchExpressions"]).all(|rule| {
-        assert_eq!(rule["operator"], "In");
-        items(&rule["values"]).any(|value| value.as_str() == cluster.label(rule["key"].as_str().unwrap()))
-    })
+    let selector = &placement["clusterSelector"];
+    selector.is_object()
+        && items(&selector["matchExpressions"]).all(|rule| {
+            assert_eq!(rule["operator"], "In");
+            items(&rule["values"]).any(|value| value.as_str() == cluster.label(rule["key"].as_str().unwrap()))
+        })
 }
 
 /// The `data` that a copy is to have.

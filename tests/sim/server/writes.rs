@@ -25,7 +25,7 @@ impl Server {
         match call.verb {
             Verb::Create => self.create(&call, body, None, now),
             Verb::Apply => self.apply(&call, &body, now),
-            Verb::Delete => self.delete(&call, &body["preconditions"], now),
+            Verb::Delete => self.delete(&call, &body, now),
             Verb::Replace => {
                 let old = self.find(&call)?;
                 require(&body["metadata"], "uid", &old)?;
@@ -136,17 +136,22 @@ impl Server {
         object.kind.is_federated() && self.history[version - 1].before.is_none()
     }
 
-    fn delete(&mut self, call: &Call, preconditions: &Value, now: Timestamp) -> Written {
-        let old = self.find(call)?;
+    fn delete(&mut self, call: &Call, options: &Value, now: Timestamp) -> Written {
+        let (old, preconditions) = (self.find(call)?, &options["preconditions"]);
+        let orphans = options["propagationPolicy"] == "Orphan";
         require(preconditions, "uid", &old)?;
         require(preconditions, "resourceVersion", &old)?;
         if old.is_deleting() {
             return Ok((200, Some(old)));
-        } else if old.meta("finalizers").is_null() && call.kind != &NAMESPACE {
+        } else if old.meta("finalizers").is_null() && call.kind != &NAMESPACE && !orphans {
             self.commit(Some(old), None);
             return Ok((200, None));
         }
         let (mut new, owners) = (old.value.clone(), old.owners.clone());
+        if orphans {
+            let others = old.meta("finalizers").as_array().into_iter().flatten().cloned();
+            new["metadata"]["finalizers"] = others.chain(["orphan".into()]).collect();
+        }
         new["metadata"]["deletionTimestamp"] = format!("{now:.0}").into();
         if call.kind == &NAMESPACE {
             new["status"]["phase"] = "Terminating".into();
