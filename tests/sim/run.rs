@@ -12,6 +12,7 @@ use crate::{
     process, rollouts,
     server::kinds::{CONFIG_MAP, NAMESPACE},
     setup::{self, SHOP},
+    slips,
     world::{Author, Record, Shared, World},
 };
 
@@ -121,7 +122,10 @@ async fn converge(shared: &Shared) -> bool {
             return false;
         }
         actions::answer_holds(&mut world);
+        // An answer or a deletion may since have left an object in a rollout's way.
+        rollouts::lift_obstacles(&mut world);
         rollouts::attend(&mut world);
+        slips::collect_garbage(&mut world);
         let is_busy = world.witness.activity.last_write.is_some_and(|write| write.elapsed() < SETTLING);
         let is_led = faults::leader(&world).and(world.leader.as_ref()).is_some_and(|it| it.renewed > calm);
         let is_late = calm.elapsed() > CONVERGENCE_DEADLINE;

@@ -127,7 +127,7 @@ fn delete_orphaning(world: &mut World) -> Option<()> {
 }
 
 /// The host's garbage collector takes the finalizer off as soon as it has seen to the object's dependents.
-fn collect_garbage(world: &mut World) -> Option<()> {
+pub fn collect_garbage(world: &mut World) -> Option<()> {
     for object in [&FEDERATED_NAMESPACE, &FEDERATED_CONFIG_MAP].map(|kind| world.all(HOST, kind)).concat() {
         let others: Vec<_> = items(object.meta("finalizers")).filter(|name| *name != ORPHAN_FINALIZER).collect();
         if others.len() < items(object.meta("finalizers")).len() {
