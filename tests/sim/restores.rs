@@ -68,5 +68,6 @@ fn restore(world: &mut World, cluster: usize, version: usize) -> Option<()> {
     world.trace(format_args!("-- {} is back at version {version}", CLUSTERS[cluster]));
     invariants::note_restore(world, cluster, &undone);
     world.namespace_deleted.notify_one();
+    world.orphaning.notify_one();
     cast(world, cluster, Trouble::Resets)
 }

@@ -34,6 +34,7 @@ pub fn run(seed: u64, traced: bool) -> Record {
         let world = Arc::new(Mutex::new(World::new(seed, traced)));
         setup::install(&mut world.lock()).expect("the servers take the installation");
         tokio::spawn(empty_deleted_namespaces(world.clone()));
+        tokio::spawn(slips::collect_garbage(world.clone()));
         // So that what the managers write is younger than the installation, in the whole seconds that are stored.
         sleep(SECOND).await;
         let replicas = world.lock().setup.replicas;
@@ -125,7 +126,6 @@ async fn converge(shared: &Shared) -> bool {
         // An answer or a deletion may since have left an object in a rollout's way.
         rollouts::lift_obstacles(&mut world);
         rollouts::attend(&mut world);
-        slips::collect_garbage(&mut world);
         let is_busy = world.witness.activity.last_write.is_some_and(|write| write.elapsed() < SETTLING);
         let is_led = faults::leader(&world).and(world.leader.as_ref()).is_some_and(|it| it.renewed > calm);
         let is_late = calm.elapsed() > CONVERGENCE_DEADLINE;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::{
     actions::{in_rings, let_settle, undo},
@@ -15,7 +16,7 @@ use crate::{
     rollouts::APP,
     server::{Call, Object, Verb, kinds::*},
     setup::{SHOP, SYSTEM},
-    world::{CLUSTERS, HOST, Step, Take, World},
+    world::{CLUSTERS, HOST, Shared, Step, Take, World},
 };
 
 pub static STEPS: &[Step] = &[
@@ -122,19 +123,24 @@ fn delete_orphaning(world: &mut World) -> Option<()> {
     let object = some_object(world, |_| true)?;
     let call = Call::new(Verb::Delete, object.kind, &object.namespace, &object.name);
     world.send(HOST, call, json!({"propagationPolicy": "Orphan"}))?;
-    world.sequel.push_back(collect_garbage);
-    Some(())
+    let_settle(world)
 }
 
-/// The host's garbage collector takes the finalizer off as soon as it has seen to the object's dependents.
-pub fn collect_garbage(world: &mut World) -> Option<()> {
-    for object in [&FEDERATED_NAMESPACE, &FEDERATED_CONFIG_MAP].map(|kind| world.all(HOST, kind)).concat() {
-        let others: Vec<_> = items(object.meta("finalizers")).filter(|name| *name != ORPHAN_FINALIZER).collect();
-        if others.len() < items(object.meta("finalizers")).len() {
-            world.patch(HOST, &object, json!({"metadata": {"finalizers": others}}));
+/// The host's garbage collector. It takes the finalizer `orphan` off as soon as the orphan policy allows that.
+pub async fn collect_garbage(shared: Shared) {
+    let orphaning = shared.lock().orphaning.clone();
+    loop {
+        orphaning.notified().await;
+        let pause = shared.lock().millis(1..50);
+        sleep(pause).await;
+        let mut world = shared.lock();
+        for object in [&FEDERATED_NAMESPACE, &FEDERATED_CONFIG_MAP].map(|kind| world.all(HOST, kind)).concat() {
+            let others: Vec<_> = items(object.meta("finalizers")).filter(|name| *name != ORPHAN_FINALIZER).collect();
+            if has_orphan_finalizer(&object) && (others.is_empty() || is_set(&object, ORPHAN)) {
+                world.patch(HOST, &object, json!({"metadata": {"finalizers": others}}));
+            }
         }
     }
-    Some(())
 }
 
 fn stock_member_and_mistype_label(world: &mut World) -> Option<()> {

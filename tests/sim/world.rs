@@ -16,7 +16,7 @@ use tokio::{sync::Notify, time::Instant};
 use crate::{
     agents::RunningAgent,
     faults::Weather,
-    invariants::{Violation, Witness, Write},
+    invariants::{Violation, Witness, Write, marks::has_orphan_finalizer},
     network::Watcher,
     process::Process,
     server::{Call, Kind, Object, Server, Verb, kinds::NAMESPACE},
@@ -48,6 +48,8 @@ pub struct World {
     pub witness: Witness,
     pub manager_wrote: Arc<Notify>,
     pub namespace_deleted: Arc<Notify>,
+    /// Wakes the host's garbage collector.
+    pub orphaning: Arc<Notify>,
     pub record: Record,
     pub began: Instant,
 }
@@ -106,6 +108,7 @@ impl World {
             witness: Witness::default(),
             manager_wrote: Arc::default(),
             namespace_deleted: Arc::default(),
+            orphaning: Arc::default(),
             record: Record { trace: traced.then(Vec::new), ..Record::default() },
             began: Instant::now(),
         }
@@ -160,6 +163,9 @@ impl World {
             }
             if object.kind == &NAMESPACE && object.is_deleting() {
                 self.namespace_deleted.notify_one();
+            }
+            if has_orphan_finalizer(object) {
+                self.orphaning.notify_one();
             }
             self.watchers.retain(|watcher| watcher.tell(cluster, object.kind));
             Write { cluster, author, change }.check(self);

@@ -14,8 +14,14 @@ pub fn check(world: &mut World, Write { cluster, author, change }: &Write) -> Re
     if *cluster == HOST {
         let is_declared = before.kind.is_federated() || [&CLUSTER, &POLICY].contains(&before.kind);
         let is_intact = kept.map_or(before.is_deleting(), |kept| {
-            kept.meta("generation") == before.meta("generation")
-                && ["labels", "annotations"].iter().all(|field| kept.meta(field) == before.meta(field))
+            let mut annotations = before.meta("annotations").clone();
+            if world.witness.past.orphaned_by_cascade.contains(before.uid()) && kept.annotation(ORPHAN) == Some("true")
+            {
+                annotations[ORPHAN] = "true".into();
+            }
+            kept.generation() == before.generation()
+                && kept.meta("labels") == before.meta("labels")
+                && *kept.meta("annotations") == annotations
         });
         return if is_declared && !is_intact { Err(format!("{before} was changed on the host")) } else { Ok(()) };
     }

@@ -48,3 +48,7 @@ pub fn source(copy: &Object) -> Option<Source<'_>> {
     let mut parts = copy.annotation(SOURCE).filter(|_| owner(copy) == Owner::Us)?.split('/').skip(1);
     Some(Source { uid: parts.next()?, generation: parts.next()?.parse().ok()? })
 }
+
+pub fn has_orphan_finalizer(object: &Object) -> bool {
+    object.meta("finalizers").as_array().is_some_and(|names| names.iter().any(|name| name == ORPHAN_FINALIZER))
+}

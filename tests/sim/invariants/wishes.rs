@@ -37,7 +37,7 @@ impl Past {
         if write.change.before.is_none() && object.kind.is_federated() {
             self.federated_names.insert(object.name.clone());
         }
-        if items(object.meta("finalizers")).any(|name| name == ORPHAN_FINALIZER) {
+        if has_orphan_finalizer(object) {
             self.orphaned_by_cascade.insert(object.uid().into());
         }
         if object.kind == &FEDERATED_NAMESPACE {
