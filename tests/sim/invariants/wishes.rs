@@ -41,7 +41,10 @@ impl Past {
             self.orphaned_by_cascade.insert(object.uid().into());
         }
         if object.kind == &FEDERATED_NAMESPACE {
-            (self.namespace_orphaned, self.namespace_protected) = (self.is_orphaned(object), is_set(object, PROTECT));
+            // One that goes at once had no finalizer, so no manager may ever have seen its annotations.
+            let counts = write.change.after.is_some() || object.is_deleting();
+            self.namespace_orphaned = counts && self.is_orphaned(object);
+            self.namespace_protected = counts && is_set(object, PROTECT);
         }
     }
 
