@@ -51,7 +51,8 @@ pub const TOKEN_DIGEST_ANNOTATION: &str = "kubefed.io/token-digest";
 pub const ALLOW_SYNC_ANNOTATION: &str = "kubefed.io/allow-sync";
 /// Annotation on a CRD that `enable` made: the `plural.group` of the type that it stands for.
 pub const TARGET_TYPE_ANNOTATION: &str = "kubefed.io/target-type";
-/// Annotation on a RolloutPolicy: `<its UID>/<status.run>/<stage>` lets a stage with `approval` begin.
+/// Annotation on a RolloutPolicy: `<its UID>/<status.run>/<stage>` lets a stage with `approval` begin. With
+/// `/unproven` after it, it lets the rollout go on past a stage that can prove nothing.
 pub const PROMOTE_ANNOTATION: &str = "kubefed.io/promote";
 /// Annotation on a RolloutPolicy: `<its UID>/<status.run>/<revision>` brings the members to that revision.
 pub const UNDO_ANNOTATION: &str = "kubefed.io/undo";
@@ -61,6 +62,9 @@ pub const RETRY_ANNOTATION: &str = "kubefed.io/retry";
 pub const REVISION_LABEL: &str = "kubefed.io/revision";
 /// On such a Secret: as an annotation, `<namespace>/<name>` of its RolloutPolicy; as a label, a hash of that.
 pub const POLICY_MARK: &str = "kubefed.io/rollout-policy";
+/// Label on a ConfigMap in the system namespace that stands for a deleted object whose removal is staged. Its value is the
+/// version of the format.
+pub const TOMBSTONE_LABEL: &str = "kubefed.io/tombstone";
 /// Annotation on an agent's Deployment: `<UID of a RolloutPolicy>/<the image before that policy changed it>`.
 pub const EARLIER_IMAGE_ANNOTATION: &str = "kubefed.io/earlier-image";
 /// Finalizer that keeps a federated object until its copies are dealt with.

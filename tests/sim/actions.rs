@@ -74,9 +74,8 @@ pub fn answer_holds(world: &mut World) {
 
 fn open_holds(world: &World) -> Vec<String> {
     let host = &world.servers[HOST];
-    let objects = host.all(&FEDERATED_NAMESPACE).chain(host.all(&FEDERATED_CONFIG_MAP));
     let is_open = |ticket: &String| host.get(&CONFIG_MAP, SYSTEM, &approval_name(ticket)).is_none();
-    objects.flat_map(|object| tickets(object)).filter(is_open).collect()
+    federated_objects(world).iter().flat_map(|(object, _)| tickets(object)).filter(is_open).collect()
 }
 
 fn approval_name(ticket: &str) -> String {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use crate::{
     actions::{create_namespace, edit_template, some_copy, toggle},
     faults::Crash,
-    invariants::marks::*,
+    invariants::{marks::*, wishes::items},
     server::{Call, Object, Refusal, kinds::*},
-    setup::SHOP,
+    setup::{SHOP, SYSTEM},
     world::{CLUSTERS, HOST, Step, World},
 };
 
@@ -17,6 +17,7 @@ use crate::{
 pub const APP: &str = "app";
 /// A key of a template's data. The member that it names refuses the copy.
 const POISON: &str = "poison";
+const TOMBSTONE: &str = "kubefed.io/tombstone";
 
 pub static STEPS: &[Step] = &[
     Step { name: "edit for a new revision", weight: 12, take: edit_template },
@@ -24,7 +25,7 @@ pub static STEPS: &[Step] = &[
     Step { name: "let a rollout run", weight: 25, take: |world| linger(world, 1500..4000) },
     Step { name: "promote", weight: 30, take: promote },
     Step { name: "undo a rollout", weight: 4, take: undo },
-    Step { name: "retry a rollout", weight: 3, take: retry },
+    Step { name: "retry a rollout", weight: 20, take: retry },
     Step { name: "toggle the policy's pause", weight: 2, take: |world| toggle(world, &*policy(world)?, PAUSED) },
     Step { name: "move an object out of the policy or back", weight: 3, take: toggle_selection },
     Step { name: "crash in a rollout", weight: 6, take: crash_in_rollout },
@@ -32,6 +33,26 @@ pub static STEPS: &[Step] = &[
 
 pub fn policy(world: &World) -> Option<Arc<Object>> {
     world.servers[HOST].get(&POLICY, SHOP, SHOP).cloned()
+}
+
+/// The deleted object that a ConfigMap on the host stands for, if it is a tombstone.
+pub fn buried_in(config_map: &Object) -> Option<Arc<Object>> {
+    config_map.label(TOMBSTONE)?;
+    let part = |key: &str| serde_json::from_str::<Value>(config_map.value["data"][key].as_str()?).ok();
+    let mut object = part("object")?;
+    object["status"] = part("status")?;
+    Some(Object::detached(&FEDERATED_CONFIG_MAP, object).into())
+}
+
+/// The deleted objects that the host has let go, and whose names no other object has taken.
+pub fn tombstones(world: &World) -> Vec<Arc<Object>> {
+    let host = &world.servers[HOST];
+    let stored = host.all(&CONFIG_MAP).filter(|it| it.namespace == SYSTEM).filter_map(|it| buried_in(it));
+    stored.filter(|it| host.get(&FEDERATED_CONFIG_MAP, SHOP, &it.name).is_none()).collect()
+}
+
+pub fn has_tombstone(world: &World, object: &Object) -> bool {
+    tombstones(world).iter().any(|it| it.uid() == object.uid())
 }
 
 pub fn create_policy(world: &mut World) -> Option<()> {
@@ -82,7 +103,8 @@ fn status(world: &World) -> Option<Value> {
 
 fn promote(world: &mut World) -> Option<()> {
     let status = status(world).filter(|status| status["phase"] == "AwaitingApproval")?;
-    ask(world, PROMOTE, &status["stage"])
+    let (stage, is_open) = (status["stage"].as_str()?, items(&status["openStages"]).any(|it| *it == status["stage"]));
+    ask(world, PROMOTE, &json!(if is_open { format!("{stage}/unproven") } else { stage.into() }))
 }
 
 fn undo(world: &mut World) -> Option<()> {

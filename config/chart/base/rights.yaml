@@ -7,9 +7,8 @@ always:
   - {apiGroups: [core.kubefed.io], resources: [kubefedconfigs, kubefedclusters, federatedtypeconfigs], verbs: [get, list, watch, patch]}
   - {apiGroups: [core.kubefed.io], resources: [kubefedclusters/status, federatedtypeconfigs/status], verbs: [patch]}
   - {apiGroups: [core.kubefed.io], resources: [kubefedconfigs/status], verbs: [update]}
-  # Members' credentials, certificates, approvals and revisions.
-  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch]}
-  - {apiGroups: [""], resources: [secrets], verbs: [delete]}
+  # Members' credentials, certificates, approvals, revisions and tombstones.
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
   # KubeFed's leader lock, where it is of this kind.
   - {apiGroups: [""], resources: [endpoints], resourceNames: [kubefed-controller-manager], verbs: [get, patch]}

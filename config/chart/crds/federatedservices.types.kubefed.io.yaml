@@ -283,6 +283,11 @@ spec:
                       - action
                       - id
                       type: object
+                    inherited:
+                      description: >-
+                        Any copy was written for a deleted object of this name, and has yet to be taken
+                        over.
+                      type: boolean
                     lastDrift:
                       description: The last change to the copy that had to be undone.
                       properties:
@@ -309,6 +314,21 @@ spec:
                       description: The copy's own status, where it is collected.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    runs:
+                      description: "For such a kind under a RolloutPolicy: the manifests that have been created, the latest last. A rollback creates none of them again."
+                      items:
+                        description: One manifest of a kind that runs once, which has been created in the member.
+                        properties:
+                          digest:
+                            description: The first ten digits of the manifest's digest.
+                            type: string
+                          succeeded:
+                            description: It was seen to succeed.
+                            type: boolean
+                        required:
+                        - digest
+                        type: object
+                      type: array
                     status:
                       description: >-
                         Absent when the copy is up to date; otherwise the reason that it is not, such

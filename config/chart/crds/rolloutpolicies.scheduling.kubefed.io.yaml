@@ -191,6 +191,12 @@ spec:
                       x-kubernetes-validations:
                       - message: rest stands for the members that match no stage; choose another name
                         rule: self != 'rest'
+                    optional:
+                      description: >-
+                        Whether the rollout goes on by itself when the stage can prove nothing, because
+                        it has no member, no copy of what changed, or no replica. Otherwise later stages
+                        wait for `federation rollout promote`.
+                      type: boolean
                     soak:
                       description: >-
                         How long a member's copies must stay healthy before it is done. Absent means no
@@ -224,6 +230,13 @@ spec:
               observedGeneration: -1
             description: Which member has been given which revision, and what the rollout waits for.
             properties:
+              absent:
+                description: >-
+                  The same, while the rollout has not moved on without them. One that returns
+                  takes up its place again.
+                items:
+                  type: string
+                type: array
               clusters:
                 description: The members on which a selected object is placed, sorted by name.
                 items:
@@ -326,8 +339,8 @@ spec:
                 type: array
               departed:
                 description: >-
-                  The UIDs of objects in the latest revision that have since been deleted or have
-                  left the policy.
+                  The UIDs of objects in the latest revision that have left the policy. One that
+                  returns is new to it.
                 items:
                   type: string
                 type: array
@@ -352,6 +365,13 @@ spec:
                 description: >-
                   The stages that have been given `revision`, while that is not yet the stable
                   one.
+                items:
+                  type: string
+                type: array
+              passedStages:
+                description: >-
+                  The open stages that have proven `revision`, or that a person has promoted
+                  without proof.
                 items:
                   type: string
                 type: array

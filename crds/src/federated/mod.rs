@@ -6,4 +6,4 @@ mod status;
 
 pub use definition::{DEFAULT_GROUP, DEFAULT_VERSION, FederatedType, default_types};
 pub use spec::{ClusterReference, FederatedSpec, Override, PatchOperation, Placement};
-pub use status::{Baseline, ClusterBaseline, ClusterStatus, Drift, FederatedCondition, FederatedStatus, Hold};
+pub use status::{Baseline, ClusterBaseline, ClusterStatus, Drift, FederatedCondition, FederatedStatus, Hold, Run};

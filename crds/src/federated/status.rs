@@ -144,6 +144,13 @@ pub struct ClusterStatus {
     /// For a kind that runs once, such as a Job: the digest of the manifest that was created. It is not created again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created_digest: Option<String>,
+    /// For such a kind under a RolloutPolicy: the manifests that have been created, the latest last. A rollback creates
+    /// none of them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Run>,
+    /// Any copy was written for a deleted object of this name, and has yet to be taken over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
     /// The copy's own status, where it is collected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
@@ -163,6 +170,17 @@ pub struct ClusterStatus {
     /// The last change to the copy that had to be undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_drift: Option<Drift>,
+}
+
+/// One manifest of a kind that runs once, which has been created in the member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Run {
+    /// The first ten digits of the manifest's digest.
+    pub digest: String,
+    /// It was seen to succeed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub succeeded: bool,
 }
 
 /// A change that somebody made to a copy in the member.

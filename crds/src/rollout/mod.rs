@@ -107,6 +107,10 @@ pub struct Stage {
     /// Whether the stage waits for `federation rollout promote` before it begins.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approval: bool,
+    /// Whether the rollout goes on by itself when the stage can prove nothing, because it has no member, no copy of what
+    /// changed, or no replica. Otherwise later stages wait for `federation rollout promote`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 /// What follows a refused write, a `Failed` copy or a missed deadline.

@@ -45,6 +45,9 @@ pub struct RolloutPolicyStatus {
     /// The stages that have been given `revision`, while that is not yet the stable one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open_stages: Vec<String>,
+    /// The open stages that have proven `revision`, or that a person has promoted without proof.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed_stages: Vec<String>,
     /// The members on which a selected object is placed, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<MemberProgress>,
@@ -57,9 +60,12 @@ pub struct RolloutPolicyStatus {
     /// The JSON of the selector that found them. It stays in force if an edit leaves the selector unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selected_by: Option<String>,
-    /// The UIDs of objects in the latest revision that have since been deleted or have left the policy.
+    /// The UIDs of objects in the latest revision that have left the policy. One that returns is new to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub departed: Vec<String>,
+    /// The same, while the rollout has not moved on without them. One that returns takes up its place again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<String>,
     /// The objects whose replicas a ReplicaSchedulingPreference has set. Their counts are not staged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scheduled: Vec<ScheduledObject>,
@@ -71,7 +77,7 @@ pub struct RolloutPolicyStatus {
 pub enum Phase {
     /// Edits are being collected, or members are being updated.
     Progressing,
-    /// The next stage waits for `federation rollout promote`.
+    /// A stage that needs approval, or that can prove nothing, waits for `federation rollout promote`.
     AwaitingApproval,
     /// No further member is updated until `federation rollout resume`.
     Paused,

@@ -8,6 +8,7 @@ use federation_plan::{
     deletion::Deletion,
     ledger::{Stored, decode_status},
     planner::Source,
+    rollout::TombstoneState,
 };
 use federation_runtime::{Key, Meta, Priority, Version, store::Parts};
 use serde::Deserialize;
@@ -31,6 +32,8 @@ pub struct Declared {
     pub generation: i64,
     pub deleting: bool,
     pub deletion: Deletion,
+    /// The host has let it go, and it was read from its tombstone.
+    pub tombstone: Option<TombstoneState>,
     pub options: Options,
     /// JSON, or empty for none.
     pub labels: Box<str>,
@@ -45,6 +48,7 @@ impl HostObject {
             generation: meta.generation,
             deleting: meta.is_deleting(),
             deletion: deletion_of(&meta),
+            tombstone: None,
             options: options_of(&meta),
             labels: if meta.labels.is_empty() { "".into() } else { json!(meta.labels).to_string().into() },
             spec: parts.spec().into(),
@@ -71,6 +75,7 @@ impl HostObject {
             name: key.name(),
             uid,
             deleted_at: self.deleted_at,
+            tombstone: self.declared.tombstone,
             spec,
             options,
         }

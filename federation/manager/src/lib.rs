@@ -57,7 +57,7 @@ pub mod reading {
         leadership::LOCK_NAME,
         namespaces::{Declaration, Role, surroundings},
         replicas::Preference,
-        rollouts::{Policy, by_age, read_revision},
+        rollouts::{Policy, StoredTombstone, by_age, read_revision},
         static_resources::definitions::repair::repair,
         types::{TypeConfig, Verdict, decode_type_config, judge},
     };

@@ -54,7 +54,7 @@ struct Annotated {
 
 impl DeleteOptions {
     /// The options in the annotation `kubefed.io/deleteoption`, or the defaults without it.
-    pub(crate) fn parse(annotation: Option<&str>) -> Result<Self, Problem> {
+    pub fn parse(annotation: Option<&str>) -> Result<Self, Problem> {
         let given: Annotated = annotation.map_or(Ok(Annotated::default()), serde_json::from_str).map_err(|error| {
             let remedy = format!("correct or remove it, or set {ORPHAN_ANNOTATION}=true");
             Problem::lasting(

@@ -80,7 +80,7 @@ pub(crate) fn entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a
 
 /// Whether an entry stands for a possible copy, and not just for a request that went nowhere.
 pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
-    let nowhere = [Reason::UnknownCluster, Reason::NamespaceNotFederated, Reason::NamespaceNotAllowed];
+    let nowhere = [Reason::UnknownCluster, Reason::NamespaceNotFederated, Reason::NamespaceNotAllowed, Reason::Removed];
     !nowhere.iter().any(|reason| has_reason(entry, *reason))
 }
 

@@ -31,6 +31,8 @@ pub struct Observed {
     pub repair: Option<Arc<Repair>>,
     /// The unknown fields that it was written without.
     pub ignored_fields: Box<[String]>,
+    /// For a workload, whether it has any replica.
+    pub has_replicas: Option<bool>,
 }
 
 /// The last time that somebody's change to the copy was undone.
@@ -70,11 +72,11 @@ pub struct Contents<'a> {
 impl Observed {
     pub fn of(target: &Target, copy: &Contents<'_>, collects_status: bool) -> Self {
         let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let verdict = target.rules.health.and_then(|rule| {
-            // Only the rules of built-in kinds look at the spec.
-            let spec = target.is_built_in().then(|| serde_json::from_str(copy.spec).ok()).flatten().unwrap_or_default();
-            rule(&Subject { generation: copy.generation, spec: &spec, status: &status })
-        });
+        // Only the rules of built-in kinds look at the spec.
+        let reads_spec = target.has_health() && target.is_built_in();
+        let spec = reads_spec.then(|| serde_json::from_str(copy.spec).ok()).flatten().unwrap_or_default();
+        let subject = Subject { generation: copy.generation, spec: &spec, status: &status };
+        let verdict = target.rules.health.and_then(|rule| rule(&subject));
         let collects_status = collects_status && !target.holds_secrets();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
@@ -82,6 +84,7 @@ impl Observed {
             message: verdict.filter(|(_, words)| !words.is_empty()).map(|(_, words)| shorten(&words, 1024).into()),
             status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
+            has_replicas: subject.has_replicas(),
             ..Self::default()
         }
     }

@@ -82,6 +82,11 @@ impl Options {
     }
 }
 
+/// Whether an annotation with this key has a bearing on the options.
+pub(crate) fn is_option(key: &str) -> bool {
+    KNOWN.iter().any(|(known, _)| *known == key) || is_mistyped(key)
+}
+
 /// Whether the key was meant as one of ours, and is none of them.
 fn is_mistyped(key: &str) -> bool {
     let lower = key.to_lowercase();

@@ -46,6 +46,7 @@ reasons! {
     Paused,
     Pending,
     RemovalHeld,
+    Removed,
     RetrievalFailed,
     RolloutPending,
     TypeNotServed,

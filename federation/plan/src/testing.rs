@@ -59,6 +59,7 @@ pub fn admit(
         name: "web",
         uid: "uid",
         deleted_at: None,
+        tombstone: None,
         spec,
         options,
     };

@@ -21,6 +21,15 @@ mod stand_in;
 mod sync;
 mod upgrades;
 
+/// Whether a Job runs again depends on what an agent reports, so this runs every time.
+#[cfg(not(feature = "all-pull-tests"))]
+#[path = "../rollouts"]
+mod rollouts {
+    mod jobs;
+
+    use super::fixtures;
+}
+
 /// All of them take too long for every run. These are the ones about losing a copy or showing a secret.
 #[cfg(not(feature = "all-pull-tests"))]
 #[path = "../sync"]

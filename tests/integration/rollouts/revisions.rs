@@ -78,7 +78,7 @@ async fn a_revision_counts_once_it_is_wholly_stored_and_goes_when_nothing_needs_
     copy["metadata"]["labels"][crate::fixtures::MANAGED] = json!("true");
     let copy = f.host.create(&copy).await;
     f.manager.start_with_flags(&["--leader-elect=false"]);
-    f.b.wait_for(&config, |copy| copy["data"]["mode"] == "third").await;
+    wait_for_reason(&f, &object, "b", "UpdateHeld").await;
     eventually("no revision is left", async || stored_parts(&f).await.len(), |parts| *parts == 0).await;
     assert_eq!(f.host.get(&copy).await, Some(copy), "a copy is no revision, whatever its labels");
 }

@@ -150,3 +150,28 @@ async fn an_edit_that_a_pause_has_kept_back_is_staged_by_a_later_policy() {
     f.b.patch(&config, json!({"data": {"mode": "by hand"}})).await;
     f.b.wait_for(&config, |copy| copy["data"]["mode"] == "first").await;
 }
+
+#[tokio::test]
+async fn a_canary_with_no_member_or_no_replica_waits_for_a_person() {
+    let (f, namespace) = start().await;
+    put_in_ring(&f, "a", "canary").await;
+    let (config, web) = (settings(&namespace, "app"), idle_workload(&namespace));
+    let objects = [deliver(&f, &in_shop(&config, &["*"])).await, deliver(&f, &in_shop(&web, &["*"])).await];
+    let policy = f.host.create(&policy(&namespace, json!({"stages": [stage("canray", json!({}))]}))).await;
+    wait_for_phase(&f, &policy, "Complete", 1).await;
+    f.host.patch(&objects[0], set_mode("second")).await;
+    let found = wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;
+    let message = found["status"]["message"].as_str().unwrap();
+    assert_mentions(message, r#"no member has the label ring=canray (did you mean "canary"?)"#);
+    assert_eq!(modes(&f, &config).await, ["first"; 2]);
+    f.host.patch(&policy, json!({"spec": {"stages": [stage("canary", json!({}))]}})).await;
+    wait_for_phase(&f, &policy, "Complete", 2).await;
+
+    f.host.patch(&objects[1], set_image("shop:2")).await;
+    let found = wait_for_phase(&f, &policy, "AwaitingApproval", 3).await;
+    assert_mentions(&found["status"]["message"], "it runs no replica");
+    assert_eq!(image(&f.b.get(&web).await.unwrap()), "shop:1");
+    assert_mentions(rollout(&f, &policy, &["promote"]).await.success(), "has not proven it");
+    wait_for_phase(&f, &policy, "Complete", 3).await;
+    assert_eq!(image(&f.b.get(&web).await.unwrap()), "shop:2");
+}

@@ -38,7 +38,9 @@ pub fn check(world: &World) -> Result<(), String> {
         }
     }
     for (object, target) in federated_objects(world) {
-        if object.is_deleting() {
+        if crate::rollouts::has_tombstone(world, &object) {
+            continue;
+        } else if object.is_deleting() {
             return Err(format!("{object} is still being deleted: {}", object.value["status"]["clusters"]));
         } else if object.value["status"]["observedGeneration"] != *object.meta("generation") {
             return Err(format!("the status of {object} is behind"));

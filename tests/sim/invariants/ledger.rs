@@ -1,7 +1,8 @@
-//! A federated object goes only when its copies have. Nothing would remove them afterwards.
+//! A federated object goes only when its copies have, or a tombstone stands for it. Nothing would remove them afterwards.
 
 use super::{Write, marks::*};
 use crate::{
+    rollouts::has_tombstone,
     setup::{SHOP, TYPES},
     world::{CLUSTERS, World},
 };
@@ -15,7 +16,11 @@ pub fn check(world: &mut World, Write { change, .. }: &Write) -> Result<(), Stri
     let holds_copy = |member: &usize| {
         world.servers[*member].get(target, SHOP, &object.name).is_some_and(|copy| owner(copy) == Owner::Us)
     };
-    match world.members().find(holds_copy).filter(|_| !world.witness.restores.has_happened) {
+    match world
+        .members()
+        .find(holds_copy)
+        .filter(|_| !world.witness.restores.has_happened && !has_tombstone(world, object))
+    {
         Some(member) => Err(format!("{object} is gone, and has left a copy in {}", CLUSTERS[member])),
         None => Ok(()),
     }

@@ -75,7 +75,8 @@ pub fn forbids_deletion(world: &World, object: &Object, copy: &Object, member: u
     // Whoever deletes an object asks for all of its copies to go.
     let is_unaccounted =
         !object.is_deleting() && world.witness.restores.unaccounted.contains(&(member, object.uid().to_owned()));
-    (is_unaccounted || is_ahead(copy, object.uid(), object.generation()))
+    let is_inherited = source(copy).is_some_and(|source| world.witness.grants.deleted.contains(source.uid));
+    (is_unaccounted || (is_ahead(copy, object.uid(), object.generation()) && !is_inherited))
         && !world.witness.answers.proceed.contains(&subject(object, CLUSTERS[member]))
 }
 

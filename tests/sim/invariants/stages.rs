@@ -16,13 +16,15 @@ use super::{
     wishes::{data, items},
 };
 use crate::{
-    rollouts::{APP, policy},
+    rollouts::{APP, buried_in, policy},
     server::{Object, kinds::*},
     world::{Author, CLUSTERS, HOST, World},
 };
 
 #[derive(Default)]
 pub struct Grants {
+    /// The UIDs of the objects whose deletion was staged. A later object of the same name inherits their copies.
+    pub deleted: BTreeSet<String>,
     /// What each revision held when status first named it.
     revisions: BTreeMap<i64, Value>,
     /// By member and revision: when the grant ended, if it has.
@@ -39,6 +41,10 @@ pub fn check(world: &mut World, Write { cluster, author, change }: &Write) -> Re
     let (object, grants) = (change.object(), &mut world.witness.grants);
     match (author, &change.after) {
         _ if !world.setup.is_staged => {}
+        _ if let Some(deleted) = buried_in(object) => {
+            grants.deleted.insert(deleted.uid().into());
+            return if change.after.is_none() { check_no_copy_is_left(world, &deleted) } else { Ok(()) };
+        }
         _ if object.kind == &CLUSTER => {
             grants.rings.extend(object.label("ring").map(|ring| (object.name.clone(), ring.into())));
             note_grants(world);
@@ -64,15 +70,31 @@ pub fn check(world: &mut World, Write { cluster, author, change }: &Write) -> Re
     Ok(())
 }
 
+/// A tombstone goes only when its copies have, or a new object has inherited them.
+fn check_no_copy_is_left(world: &mut World, deleted: &Object) -> Result<(), String> {
+    world.count("staged deletion ended");
+    let has_heir = world.servers[HOST].get(&FEDERATED_CONFIG_MAP, &deleted.namespace, &deleted.name).is_some();
+    let holds_copy = |member: &usize| {
+        let copy = world.servers[*member].get(&CONFIG_MAP, &deleted.namespace, &deleted.name);
+        copy.is_some_and(|copy| owner(copy) == Owner::Us)
+    };
+    match world.members().find(holds_copy).filter(|_| !has_heir && !world.witness.restores.has_happened) {
+        Some(member) => Err(format!("the tombstone of {deleted} is gone, and has left a copy in {}", CLUSTERS[member])),
+        None => Ok(()),
+    }
+}
+
 fn check_copy(world: &mut World, member: usize, copy: &Object, sent: Instant) -> Result<(), String> {
     let grants = &mut world.witness.grants;
     let before = grants.written.insert((member, copy.name.clone()), sent).map(|before| before.min(sent));
     let counts = |((to, _), ended): &(&(usize, i64), &Option<Instant>)| {
         *to == member && ended.zip(before).is_none_or(|(ended, before)| ended >= before)
     };
-    let uid = copy.annotation(SOURCE).and_then(|source| source.split('/').nth(1)).unwrap_or_default();
-    let spec_in =
-        |number: &i64| serde_json::from_str(grants.revisions.get(number)?["objects"][uid]["spec"].as_str()?).ok();
+    let name = format!("FederatedConfigMap/{}", copy.name);
+    let spec_in = |number: &i64| {
+        let entry = grants.revisions.get(number)?["objects"].as_object()?.values().find(|it| it["name"] == name)?;
+        serde_json::from_str(entry["spec"].as_str()?).ok()
+    };
     let staged = grants.given.iter().filter(counts).filter_map(|((_, number), _)| spec_in(number));
     let unstaged = grants.unstaged.iter().filter(|(name, _)| *name == copy.name).map(|(_, spec)| spec.clone());
     if !staged.chain(unstaged).any(|spec: Value| holds(copy, &data(&spec, member))) {

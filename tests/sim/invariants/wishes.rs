@@ -58,7 +58,8 @@ pub fn federated_objects(world: &World) -> Vec<(Arc<Object>, &'static Kind)> {
     let of_type = |(federated, target): (&Kind, &'static Kind)| {
         world.servers[HOST].all(federated).map(move |object| (object.clone(), target))
     };
-    TYPES.into_iter().flat_map(of_type).collect()
+    let deleted = crate::rollouts::tombstones(world).into_iter().map(|object| (object, &CONFIG_MAP));
+    TYPES.into_iter().flat_map(of_type).chain(deleted).collect()
 }
 
 pub fn wish(world: &World, object: &Object, member: usize) -> Wish {

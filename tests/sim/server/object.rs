@@ -23,6 +23,11 @@ impl Object {
         Self { kind, namespace: text("namespace"), name: text("name"), value, owners, json: Default::default() }
     }
 
+    /// An object that no server stores.
+    pub fn detached(kind: &'static Kind, value: Value) -> Self {
+        Self::new(kind, value, Owners::default())
+    }
+
     pub fn meta(&self, field: &str) -> &Value {
         &self.value["metadata"][field]
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use federation_crds::{
     core::{ApiResource, Scope},
-    marks::{APPROVAL_LABEL, INSTALLATION_LABEL},
+    marks::{APPROVAL_LABEL, INSTALLATION_LABEL, TOMBSTONE_LABEL},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
@@ -110,8 +110,9 @@ fn is_generated(object: &Value, resource: &ApiResource, claim_prefixes: &[String
         }
         _ => false,
     };
-    let by_us = [APPROVAL_LABEL, INSTALLATION_LABEL].iter().any(|label| metadata["labels"][label].is_string())
-        || metadata["annotations"][JOINED_BY_ANNOTATION].is_string();
+    let by_us =
+        [APPROVAL_LABEL, INSTALLATION_LABEL, TOMBSTONE_LABEL].iter().any(|label| metadata["labels"][label].is_string())
+            || metadata["annotations"][JOINED_BY_ANNOTATION].is_string();
     by_kind || by_us || metadata["ownerReferences"][0].is_object() || metadata["deletionTimestamp"].is_string()
 }
 

@@ -4,13 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use federation_crds::{core::KubeFedCluster, federated::FederatedStatus};
-use federation_manager::reading::{Declaration, HostObject, Policy, Preference, by_age, read_member, surroundings};
+use federation_manager::reading::{
+    Declaration, HostObject, Policy, Preference, StoredTombstone, by_age, read_member, surroundings,
+};
 use federation_plan::{
     Member, Target,
     guard::Surroundings,
     planner::{Plan, World, plan},
 };
-use federation_runtime::{Key, Meta, Resource};
+use federation_runtime::{Key, Meta, Resource, watch::list};
 use futures::future::try_join_all;
 
 use super::{
@@ -32,6 +34,10 @@ pub struct Declared {
     pub objects: BTreeMap<String, Objects>,
     pub preferences: Objects,
     pub policies: Objects,
+    /// The user may list policies, so an object that none of them selects has none.
+    knows_policies: bool,
+    /// By the name of their type, and the key of the deleted object.
+    tombstones: BTreeMap<(String, Key), Arc<StoredTombstone>>,
 }
 
 /// One federated object, with the inputs of its plan.
@@ -44,6 +50,7 @@ pub struct Subject<'a> {
     target: Target,
     namespace: Surroundings,
     preference: Option<Preference>,
+    is_unselected: bool,
     members: Vec<&'a Member>,
     system_namespace: &'a str,
 }
@@ -76,7 +83,32 @@ impl Declared {
         self.homes.extend(homes.into_iter().map(|home| (home.meta.name.clone(), home)));
         gates.into_iter().zip([declarations]).for_each(|(gates, all)| self.add(gates, all));
         self.preferences.extend(by_key(preferences));
+        self.knows_policies = policies.is_some();
         self.policies.extend(by_key(policies.unwrap_or_default()));
+        Ok(())
+    }
+
+    /// Adds the objects whose deletion is staged, if the user may read them. Each stands in where no object has its name.
+    pub async fn read_tombstones(
+        &mut self,
+        installation: &Installation,
+        is_wanted: impl Fn(&Type, &Key) -> bool,
+    ) -> Result<()> {
+        let mut found = Vec::new();
+        let keep = |json: &[u8]| found.extend(Meta::of(json).ok().and_then(|meta| StoredTombstone::decode(meta, json)));
+        let listed = list(&installation.reader.api, &StoredTombstone::query(&installation.namespace), keep).await;
+        if_allowed(listed.map_err(|error| installation.reader.explain("list the tombstones", &error)))?;
+        for stored in found {
+            let key = stored.object.key();
+            let type_ = installation.types.iter().find(|it| it.resource().qualified_name() == stored.data.resource);
+            let Some(type_) = type_.filter(|type_| is_wanted(type_, &key)) else { continue };
+            let is_gone =
+                |raw: &Raw| raw.meta.uid == stored.object.uid && !raw.decode(HostObject::decode).has_finalizer();
+            if self.object(type_, &key).is_none_or(is_gone) {
+                self.add(type_, Vec::from_iter(Raw::of(&stored.object_json())));
+            }
+            self.tombstones.insert((type_.name.clone(), key), stored);
+        }
         Ok(())
     }
 
@@ -85,6 +117,9 @@ impl Declared {
         let reader = &installation.reader;
         self.add(type_, Vec::from_iter(reader.get(&type_.resource(), key).await?));
         let Some(name) = key.namespace() else { return Ok(()) };
+        if self.object(type_, key).is_none() {
+            self.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
+        }
         if let Some(gates) = installation.namespace_type().filter(|_| !type_.is_namespace()) {
             self.add(gates, Vec::from_iter(reader.get(&gates.resource(), &Key::new(Some(name), name)).await?));
         }
@@ -153,11 +188,24 @@ impl Declared {
     }
 
     pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {
-        let (key, object) = (raw.meta.key(), raw.decode(HostObject::decode));
+        let (key, mut object) = (raw.meta.key(), raw.decode(HostObject::decode));
+        let mut status = object.status();
+        match self.tombstones.get(&(type_.name.clone(), key.clone())) {
+            Some(stored) if stored.object.resource_version == raw.meta.resource_version && raw.meta.is_deleting() => {
+                object = stored.host_object();
+            }
+            Some(stored)
+                if stored.object.uid != raw.meta.uid && status.observed_generation.is_none_or(|it| it <= 0) =>
+            {
+                status = stored.inheritance().unwrap_or(status);
+            }
+            _ => {}
+        }
         Subject {
             type_,
             raw,
-            status: object.status(),
+            status,
+            is_unselected: self.knows_policies && self.policy_of(type_, &raw.meta).is_none(),
             object,
             target: type_.rules(),
             namespace: self.surroundings(installation, type_, &key),
@@ -182,7 +230,11 @@ impl Subject<'_> {
     /// The world with no rollout in it, in which every member gets the declared spec.
     pub fn world(&self) -> World<'_> {
         let schedule = self.preference.as_ref().map(|preference| &preference.claim);
-        World { schedule, ..World::new(&self.members, self.system_namespace, &self.namespace) }
+        World {
+            schedule,
+            is_unselected: self.is_unselected,
+            ..World::new(&self.members, self.system_namespace, &self.namespace)
+        }
     }
 
     pub fn plan(&self) -> Plan<'_> {

@@ -85,7 +85,12 @@ struct Influences {
 
 pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Result<Explanation> {
     let reader = &installation.reader;
-    let Some(raw) = reader.get(&type_.resource(), key).await? else {
+    let mut declared = Declared::default();
+    declared.add(type_, Vec::from_iter(reader.get(&type_.resource(), key).await?));
+    if declared.object(type_, key).is_none() {
+        declared.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
+    }
+    let Some(raw) = declared.object(type_, key).cloned() else {
         let anywhere = if_allowed(reader.list(&type_.resource(), None).await)?;
         let others = match anywhere {
             Some(all) => all,
@@ -95,7 +100,6 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
     };
     let mut explanation = Explanation::from_status(type_, &raw);
     explanation.notes.clone_from(&installation.notes);
-    let mut declared = Declared::default();
     let read = async {
         if key.namespace().is_some() {
             declared.read_surroundings(installation, key.namespace()).await?;
@@ -121,8 +125,15 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
             explanation.notes.extend(grants.is_none().then(|| unread.into()));
         }
         let (spec, count_path) = (Parts::of(&raw.json).spec().into(), influences.count_path.clone());
-        let object =
-            &Selected { uid: raw.meta.uid.clone(), name: raw.meta.name.clone(), spec, released: None, count_path };
+        let object = &Selected {
+            uid: raw.meta.uid.clone(),
+            name: format!("{}/{}", type_.federated.kind, raw.meta.name),
+            resource: type_.resource().qualified_name(),
+            is_deleted: raw.meta.is_deleting(),
+            spec,
+            count_path,
+            ..Selected::default()
+        };
         let rollout = grants.as_ref().map(|grants| Rollout { grants, object });
         explanation.add_plan(&subject.plan_in(World { rollout, ..subject.world() }), &influences);
     }

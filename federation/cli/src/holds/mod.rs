@@ -7,12 +7,14 @@ use anyhow::{Result, bail};
 use federation_crds::{core::ApiResource, federated::FederatedStatus, marks::APPROVE_ANNOTATION};
 use federation_plan::{
     guard::{Action, Approvals, Causes, HeldObject, ticket},
+    rollout::Tombstone,
     status::holds,
 };
 use federation_runtime::Key;
-use kube::api::ObjectMeta;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ListParams, ObjectMeta};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::grouping::{HeldCopy, Listing, group};
 use crate::{cluster::Listed, host::Host, types};
@@ -38,12 +40,22 @@ pub struct Found {
 
 pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
     let mut found = Found::default();
+    let selector = ListParams::default().labels(&Tombstone::label_selector());
+    let stored: Vec<ConfigMap> = host.cluster.list(&host.namespace, &selector).await?;
+    let tombstones: Vec<Tombstone> =
+        stored.iter().filter_map(|it| serde_json::from_value(json!(it.data)).ok()).collect();
     for config in types::configs(&host.cluster, Some(&host.namespace)).await? {
         let (target, federated) = (&config.spec.target_type, &config.spec.federated_type);
         if !config.spec.propagation.is_enabled() || (host.confined_to().is_some() && !target.is_namespaced()) {
             continue;
         }
-        for Federated { metadata, status } in host.cluster.list_all(&federated.into(), host.confined_to()).await? {
+        let deleted = tombstones.iter().filter(|it| it.resource == federated.qualified_name());
+        let deleted: Vec<Federated> =
+            deleted.filter_map(|it| serde_json::from_slice(&it.to_object("")?).ok()).collect();
+        let mut objects: Vec<Federated> = host.cluster.list_all(&federated.into(), host.confined_to()).await?;
+        // An object that another finalizer keeps on the host has only its last status.
+        objects.retain(|object| deleted.iter().all(|it| it.metadata.uid != object.metadata.uid));
+        for Federated { metadata, status } in objects.into_iter().chain(deleted) {
             let status: FederatedStatus = serde_json::from_value(status).unwrap_or_default();
             let object = (metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default());
             let open =

@@ -80,6 +80,7 @@ impl<'a> Purge<'a> {
         if let Some(denied) = declared.read_objects(&installation, &installation.types, scope).await?.first() {
             bail!("nothing was changed, because you may not list {denied}, which say what must stay");
         }
+        declared.read_tombstones(&installation, |_, _| true).await?;
         let approvals = &Stored::read(host).await?.approvals();
         let member = Member { name: name.into(), ..Member::default() };
         let mut purge =

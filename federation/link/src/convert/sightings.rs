@@ -35,17 +35,20 @@ pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Opt
             )
         }
     };
-    let observed = observed.map(|Observed { health, message, status, ran, repair, ignored_fields }| wire::Observed {
-        health: health.map(|health| health.as_str().into()),
-        message: message.as_deref().map(Into::into),
-        status: status.as_deref().map(Into::into),
-        ran: ran.map(|digest| digest.to_string()),
-        ignored_fields: ignored_fields.to_vec(),
-        repair: repair.as_deref().map(|it| wire::Repair {
-            at: it.at,
-            by: it.by.as_deref().map(Into::into),
-            deleted: it.deleted,
-        }),
+    let observed = observed.map(|Observed { health, message, status, ran, repair, ignored_fields, has_replicas }| {
+        wire::Observed {
+            has_replicas: *has_replicas,
+            health: health.map(|health| health.as_str().into()),
+            message: message.as_deref().map(Into::into),
+            status: status.as_deref().map(Into::into),
+            ran: ran.map(|digest| digest.to_string()),
+            ignored_fields: ignored_fields.to_vec(),
+            repair: repair.as_deref().map(|it| wire::Repair {
+                at: it.at,
+                by: it.by.as_deref().map(Into::into),
+                deleted: it.deleted,
+            }),
+        }
     });
     wire::Sighting { serial, progress: progress.into(), problem, holds_copy, observed, ..wire::Sighting::default() }
 }
@@ -90,6 +93,7 @@ pub(crate) fn read_observed(observed: wire::Observed, collects_status: bool) -> 
         status: observed.status.filter(|status| collects_status && status.len() <= LARGEST_STATUS).map(Into::into),
         ran: observed.ran.as_deref().and_then(Digest::parse),
         ignored_fields: flaws::for_status(observed.ignored_fields.iter()).into(),
+        has_replicas: observed.has_replicas,
         // Status takes a year of four digits.
         repair: observed
             .repair

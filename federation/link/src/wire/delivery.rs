@@ -218,6 +218,8 @@ pub struct Observed {
     pub repair: Option<Repair>,
     #[prost(string, repeated, tag = "6")]
     pub ignored_fields: Vec<String>,
+    #[prost(bool, optional, tag = "7")]
+    pub has_replicas: Option<bool>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -21,6 +21,7 @@ use crate::{
     host::{ignore_missing, namespaces},
     namespaces::{Declaration, Role, key_for, surroundings},
     replicas::Preference,
+    rollouts::StoredTombstone,
     seats::resource_of,
     types::{Verdict, judge, namespace_resource},
 };
@@ -61,6 +62,12 @@ impl Guard {
             self.each(Query::all(Preference::resource(), scope), keep).await?;
         }
 
+        // The copies of a deleted object are in their namespaces until their members' turns.
+        let mut tombstones = Vec::new();
+        let keep = |meta: Meta, json: &[u8]| tombstones.extend(StoredTombstone::decode(meta, json));
+        self.each(StoredTombstone::query(&self.host.system_namespace), keep).await?;
+        tombstones.retain(|it| scope.is_none_or(|scope| it.object.namespace.as_deref() == Some(scope)));
+
         let mut index = Index::default();
         let running = configs.values().filter(|config| judge(config, &configs, confined) == Verdict::Run);
         let specs = running.filter_map(|config| config.spec.as_ref().ok());
@@ -68,19 +75,22 @@ impl Guard {
         for spec in specs {
             let target = Target::new(&spec.target_type.group, &spec.target_type.version, &spec.target_type.kind);
             let role = Role::of(&target, spec.target_type.is_namespaced() && !confined);
-            let count = |meta: Meta, json: &[u8]| {
-                let key = meta.key();
+            let mut count = |key: Key, object: HostObject| {
                 let home = key.namespace().and_then(|name| homes.get(name));
                 let around = home.map_or(Surroundings::NONE, |home| {
                     surroundings(role, declarations.get(&key_for(&home.name)), home)
                 });
-                let object = HostObject::decode(meta, json);
                 let schedule = preferences.get(&key).map(|preference| &preference.claim);
                 let world = World { schedule, ..World::new(members, &self.host.system_namespace, &around) };
                 let source = object.source(&key, &spec.federated_type.kind, &target);
                 plan(source, world, object.inventory(&object.status())).count_into(&mut index);
             };
-            self.each(Query::all(resource_of(&spec.federated_type), scope), count).await?;
+            let resource = resource_of(&spec.federated_type);
+            for deleted in tombstones.iter().filter(|it| it.data.resource == resource.qualified_name()) {
+                count(deleted.object.key(), deleted.host_object());
+            }
+            let count_listed = |meta: Meta, json: &[u8]| count(meta.key(), HostObject::decode(meta, json));
+            self.each(Query::all(resource, scope), count_listed).await?;
         }
         Ok(index)
     }

@@ -22,7 +22,7 @@ pub(super) type Confirmed = BTreeMap<Arc<str>, (i64, Link, bool)>;
 
 /// The one object of such a policy.
 pub(super) fn selected(image: &str) -> Selected {
-    Selected { uid: "agents".into(), name: image.into(), spec: image.into(), released: None, count_path: None }
+    Selected { uid: "agents".into(), name: image.into(), spec: image.into(), ..Selected::default() }
 }
 
 /// One round of questions.

@@ -22,8 +22,17 @@ pub(crate) struct Posting {
 pub(crate) struct Findings {
     /// What is wrong with the object as a whole.
     pub failure: Option<String>,
-    /// Each member, the revision that it was ordered to hold, and what has come of that.
-    pub members: Vec<(Arc<str>, i64, Sight)>,
+    pub copies: Vec<CopyFinding>,
+}
+
+/// The revision that one member was ordered to hold, and what has come of that.
+#[derive(PartialEq)]
+pub(crate) struct CopyFinding {
+    pub member: Arc<str>,
+    pub revision: i64,
+    pub sight: Sight,
+    /// For a workload, whether the copy has any replica.
+    pub has_replicas: Option<bool>,
 }
 
 #[derive(Clone)]

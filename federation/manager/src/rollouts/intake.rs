@@ -1,11 +1,14 @@
 //! Takes edits in: waits until they are all there, and makes one revision of them.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use federation_crds::rollout::{RolloutPolicyStatus as Status, SelectedType};
+use federation_crds::{
+    marks::SYNC_FINALIZER,
+    rollout::{RolloutPolicyStatus as Status, SelectedType},
+};
 use federation_plan::{
     Selector, Verdict,
-    rollout::{Selected, account_for, fingerprint, needed, record},
+    rollout::{Selected, account_for, fingerprint, oldest, record},
 };
 use federation_runtime::{
     ApiError, Meta, Resource, simulation,
@@ -47,7 +50,24 @@ pub(super) struct Selection<'a> {
     pub objects: &'a [&'a Selected],
 }
 
+/// What the host has of one type under a policy's selector.
+struct Listed {
+    living: SelectedType,
+    /// The UIDs of the objects that are being deleted, and that still wait for their sync controller.
+    terminating: Vec<String>,
+}
+
 impl Controller {
+    /// No list of federated objects shows a deleted one, so the tombstones tell whether the board has them all.
+    fn has_posted_tombstones(&self, policy: &Meta, selector: &Selector, types: &[Resource], entries: &[Entry]) -> bool {
+        let Some(mut expected) = self.releases.tombstones_in(policy.namespace.as_deref()) else { return false };
+        expected.retain(|it| {
+            selector.matches(&it.object.labels) && types.iter().any(|type_| type_.qualified_name() == it.data.resource)
+        });
+        let on_board: BTreeSet<_> = entries.iter().map(|entry| &entry.posting.object.uid).collect();
+        expected.iter().all(|it| on_board.contains(&it.object.uid))
+    }
+
     pub(super) async fn take_in(
         &self,
         policy: &Meta,
@@ -58,9 +78,14 @@ impl Controller {
         let Some(types) = self.releases.types.lock().clone() else {
             return Intake::Waiting { verdict: None, pause: RECHECK };
         };
+        if !self.has_posted_tombstones(policy, selector, &types, entries) {
+            return Intake::Waiting { verdict: None, pause: RECHECK };
+        }
         let posted: Vec<_> = types.iter().map(|resource| posted(resource, entries)).collect();
-        let changes = memory.library(status).changes(objects);
-        if changes.is_some() || posted != status.selected || status.selected_by.as_ref() != Some(&selected_by) {
+        let library = memory.library(status);
+        let changes = library.changes(objects);
+        let is_accounted_for = posted == status.selected && status.selected_by.as_ref() == Some(&selected_by);
+        if changes.is_some() || !is_accounted_for || library.has_new_absences(objects) {
             let collecting =
                 changes.as_ref().map(|names| Verdict::waiting("Collecting", format!("collecting edits of {names}")));
             let latest = *memory.behind_since.get_or_insert_with(Instant::now) + LONGEST_WAIT;
@@ -75,7 +100,10 @@ impl Controller {
             let obstacle = listed.map_or_else(
                 |error| Some(format!("cannot list the selected objects: {error}")),
                 |listed| {
-                    let (lagging, _) = listed.iter().zip(&posted).find(|(listed, posted)| listed != posted)?;
+                    let on_board: BTreeSet<_> = entries.iter().map(|entry| &entry.posting.object.uid).collect();
+                    let (_, lagging) = listed.iter().zip(&posted).find(|(listed, posted)| {
+                        listed.living != **posted || listed.terminating.iter().any(|uid| !on_board.contains(uid))
+                    })?;
                     Some(format!("waiting for the controller of {}; see its FederatedTypeConfig", lagging.resource))
                 },
             );
@@ -107,8 +135,7 @@ impl Controller {
         };
         let stalled =
             |reason, message| Intake::Waiting { verdict: Some(Verdict::stalled(reason, message)), pause: LONGEST_WAIT };
-        let oldest = needed(status).into_iter().chain(status.revisions.first().map(|it| it.number)).min();
-        let revision = library.next(objects, oldest.unwrap_or(0));
+        let revision = library.next(objects, oldest(status));
         let Some(mut parcel) = Parcel::of(status.latest_revision + 1, &revision) else {
             let limit = LARGEST_REVISION >> 20;
             let message =
@@ -124,29 +151,33 @@ impl Controller {
         }
         (parcel.record.changes, parcel.record.creation_time) = (changes, Some(now()));
         memory.revisions.insert(parcel.record.number, (parcel.record.digest.clone(), revision.into()));
-        let is_proven = objects.iter().all(|object| library.is_current(object, status.stable_revision));
+        let is_proven = library.is_proven(objects, status.stable_revision);
         record(status, parcel.record, is_proven, simulation::now());
         account_for(status, &memory.library(status), objects);
         Intake::Whole
     }
 
-    async fn listed(&self, resource: &Resource, policy: &Meta, selector: &Selector) -> Result<SelectedType, ApiError> {
+    async fn listed(&self, resource: &Resource, policy: &Meta, selector: &Selector) -> Result<Listed, ApiError> {
         let all = Query::all(resource.clone(), policy.namespace.as_deref());
         let query = Query { label_selector: Some(selector.to_string()), metadata_only: true, ..all };
-        let mut found = Vec::new();
-        let keep = |json: &[u8]| {
-            found.extend(<Meta>::of(json).ok().filter(|it| !it.is_deleting()).map(|it| (it.uid, it.generation)))
+        let (mut found, mut terminating) = (Vec::new(), Vec::new());
+        let keep = |json: &[u8]| match <Meta>::of(json) {
+            Ok(meta) if !meta.is_deleting() => found.push((meta.uid, meta.generation)),
+            Ok(meta) if meta.finalizers.iter().any(|name| name == SYNC_FINALIZER) => terminating.push(meta.uid),
+            _ => {}
         };
         // A type without a CRD has no objects.
         ignore_missing(list(&self.host.api, &query, keep).await)?;
-        Ok(selected_type(resource, found.iter().map(|(uid, generation)| (&**uid, *generation))))
+        let living = selected_type(resource, found.iter().map(|(uid, generation)| (&**uid, *generation)));
+        Ok(Listed { living, terminating })
     }
 }
 
 fn posted(resource: &Resource, entries: &[Entry]) -> SelectedType {
     let name = resource.qualified_name();
     let postings = entries.iter().filter(|entry| *entry.type_name == name).map(|entry| &entry.posting);
-    selected_type(resource, postings.map(|posting| (&*posting.object.uid, posting.generation)))
+    let living = postings.filter(|posting| !posting.object.is_deleted);
+    selected_type(resource, living.map(|posting| (&*posting.object.uid, posting.generation)))
 }
 
 fn selected_type<'a>(resource: &Resource, objects: impl Iterator<Item = (&'a str, i64)>) -> SelectedType {

@@ -5,11 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::rollout::RolloutPolicyStatus;
 use federation_plan::{
     index::{Copies, Group, Index, IndexedCopy},
-    rollout::{Grants, Participant, Rules, Sight},
+    rollout::{Coverage, Grants, Library, Participant, Placement, Rules, Sight},
 };
 use federation_runtime::Key;
 
-use super::board::Entry;
+use super::board::{CopyFinding, Entry};
 use crate::{
     clusters::{Link, Registered},
     seats::Members,
@@ -30,11 +30,25 @@ pub(super) struct Outlook<'a> {
 
 impl Outlook<'_> {
     /// The members on which any of the objects is placed. `None` while one has not been heard of.
-    pub fn holders(&self, policy_uid: &str, entries: &[&Entry]) -> Option<Participants> {
+    ///
+    /// `next` is the status that this pass is making, which may have a new revision, and `library` belongs to it.
+    pub fn holders(
+        &self,
+        policy_uid: &str,
+        entries: &[&Entry],
+        next: &RolloutPolicyStatus,
+        library: &Library,
+    ) -> Option<Participants> {
+        let mut coverage = BTreeMap::<&str, Coverage>::new();
         let (mut index, group) = (Index::default(), Group::Rollout(policy_uid.into()));
         for entry in entries {
             let (kind, name) = (&entry.type_name, &entry.posting.object.name);
-            for (member, revision, sight) in &entry.findings.as_ref()?.members {
+            let copies = &entry.findings.as_ref()?.copies;
+            let is_changed = library.differs(&entry.posting.object, next.stable_revision, next.revision);
+            let is_workload = copies.iter().any(|copy| copy.has_replicas.is_some());
+            for CopyFinding { member, revision, sight, has_replicas } in copies {
+                let is_idle = *has_replicas == Some(false);
+                coverage.entry(member).or_default().add(Placement { is_changed, is_workload, is_idle });
                 index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, sight });
             }
         }
@@ -43,13 +57,15 @@ impl Outlook<'_> {
             let given = self.grants.revision_of(&registered.member);
             let is_passed_over = registered.member.paused && given != self.status.revision;
             let sight = absence(registered, is_passed_over).or(copies.sight_at(given).cloned())?;
-            Some((name.to_string(), self.participant(registered, sight, is_passed_over)))
+            let coverage = *coverage.get(&**name)?;
+            Some((name.to_string(), Participant { coverage, ..self.participant(registered, sight, is_passed_over) }))
         };
         Some(index.members(&group).filter_map(participant).collect())
     }
 
     pub fn participant(&self, registered: &Registered, sight: Sight, excused: bool) -> Participant {
-        Participant { stage: self.rules.stage_of(&registered.member.labels).into(), sight, excused }
+        let stage = self.rules.stage_of(&registered.member.labels).into();
+        Participant { stage, sight, excused, coverage: Coverage::FULL }
     }
 }
 

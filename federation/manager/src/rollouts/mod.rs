@@ -10,6 +10,7 @@ mod intake;
 mod members;
 mod policies;
 mod reconcile;
+mod tombstones;
 
 use std::{sync::Arc, time::Duration};
 
@@ -28,10 +29,11 @@ use tokio::sync::watch;
 pub use self::{
     archive::read_revision,
     policies::{Policy, by_age},
+    tombstones::StoredTombstone,
 };
 use self::{board::Board, reconcile::Memory};
 pub(crate) use self::{
-    board::{Desk, Findings, Posting},
+    board::{CopyFinding, Desk, Findings, Posting},
     policies::Policies,
 };
 use crate::{
@@ -54,6 +56,8 @@ type Stored = Object<RolloutPolicySpec, RolloutPolicyStatus>;
 pub(crate) struct Releases {
     /// Known only on the leader.
     pub policies: watch::Sender<Contents<Policy>>,
+    /// Likewise. `None` stands for a ConfigMap that cannot be decoded.
+    pub tombstones: watch::Sender<Contents<Option<Arc<StoredTombstone>>>>,
     board: Arc<Mutex<Board>>,
     queue: Arc<Queue>,
     /// The federated types whose objects a policy can select. `None` until the type configs have been listed.
@@ -80,6 +84,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
             on_policies(&["patch"]).status(),
             Right::on_federated_types(&["list"]),
             Right::new(Reach::System, Resource::of::<Secret>(), &["get", "list", "create", "delete"]),
+            Right::new(Reach::System, StoredTombstone::resource(), &["patch"]),
             Right::events(Reach::Scope),
         ]
     }),
@@ -101,13 +106,20 @@ async fn run(Context { host, shared, .. }: Context) {
         memories: Mutex::default(),
     };
     let passes = controller.releases.queue.work(&limiter, |key, _| controller.handle(key));
-    tokio::join!(passes, controller.follow_fleet(), controller.wake_owners_of_revisions(), write_events);
+    tokio::join!(
+        passes,
+        controller.follow_fleet(),
+        controller.follow_tombstones(),
+        controller.wake_owners_of_revisions(),
+        write_events
+    );
 }
 
 impl Default for Releases {
     fn default() -> Self {
         Self {
             policies: watch::Sender::new(Contents::Unknown(None)),
+            tombstones: watch::Sender::new(Contents::Unknown(None)),
             board: Arc::default(),
             queue: Queue::named(METRIC_NAME).into(),
             types: Arc::default(),

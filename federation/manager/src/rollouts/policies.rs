@@ -3,9 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::rollout::RolloutPolicy;
-use federation_plan::{Selector, rollout::Grants};
+use federation_plan::{
+    Selector,
+    rollout::{Grants, Rules},
+};
 use federation_runtime::{
-    Key, Meta, Resource,
+    ApiError, Key, Meta, Resource,
     store::Contents,
     watch::{Event, Query, follow, log_failure},
 };
@@ -15,18 +18,19 @@ use tokio_util::time::DelayQueue;
 use super::{Releases, Stored};
 use crate::host::Host;
 
-/// How long a deleted policy stays in force. When it goes together with its objects or its namespace, or is replaced,
-/// what it has kept back must not reach every member in between.
+/// How long a deleted policy stays in force for objects that are not deleted. When it goes together with its objects or
+/// is replaced, nothing is to be held in between, and an edit meanwhile is to reach its successor.
 const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq)]
 pub struct Policy {
     pub uid: Arc<str>,
+    pub generation: i64,
     /// Its creation time, by which the older of two wins.
     created: Option<String>,
     selector: Option<Selector>,
     pub is_for_agents: bool,
-    is_gone: bool,
+    pub is_gone: bool,
     /// `None` until its revisions have been read. The error says why they will not be.
     pub grants: Option<Result<Arc<Grants>, Arc<str>>>,
 }
@@ -47,12 +51,18 @@ impl Policy {
         let selector = selector.filter(|_| !is_for_agents);
         Self {
             uid: meta.uid.into(),
+            generation: meta.generation,
             created: meta.creation_timestamp,
             selector,
             is_for_agents,
             is_gone: false,
             grants: None,
         }
+    }
+
+    /// As the `labelSelector` of a request.
+    pub(crate) fn label_selector(&self) -> String {
+        self.selector.as_ref().map(ToString::to_string).unwrap_or_default()
     }
 
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
@@ -69,6 +79,23 @@ pub fn by_age<'a>(policies: &'a Policies, namespace: &str) -> Vec<(&'a Key, &'a 
     let mut found: Vec<_> = from.take_while(|(key, _)| key.namespace() == Some(namespace)).collect();
     found.sort_by_key(|(_, policy)| &policy.created);
     found
+}
+
+impl Host {
+    /// `known` as the host has them now for an object with these labels, unless the policy is gone or lets the object go.
+    pub async fn refresh_grants(
+        &self,
+        policy: &Key,
+        uid: &str,
+        known: &Grants,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Option<Grants>, ApiError> {
+        let Some((meta, json)) = self.find(&Policy::resource(), policy).await? else { return Ok(None) };
+        let is_same = meta.uid == uid && Policy::decode(meta.clone(), &json).selects(labels);
+        let Stored { spec, status, .. } = Stored::decode(meta, &json);
+        let rules = spec.ok().and_then(|spec| Rules::of(&spec, false).ok());
+        Ok(status.filter(|_| is_same).map(|status| known.refreshed(&status, rules)))
+    }
 }
 
 impl Releases {
@@ -126,6 +153,7 @@ impl Releases {
             let Contents::Synced(all) = contents else { return false };
             for (key, policy) in all.iter_mut().filter(|(key, policy)| !policy.is_gone && is_gone(key)) {
                 Arc::make_mut(policy).is_gone = true;
+                self.wake(key);
                 marked.push(key.clone());
             }
             !marked.is_empty()

@@ -47,6 +47,7 @@ struct Survey {
     blocked: Option<String>,
     can_return: bool,
     lacking: BTreeMap<i64, String>,
+    undeleted: Option<String>,
     /// When to look again although no event says so.
     pause: Option<Duration>,
 }
@@ -65,7 +66,8 @@ impl Controller {
         let Some((meta, json)) = self.host.find(&Policy::resource(), key).await? else {
             *memory = Memory { failures: memory.failures, ..Memory::default() };
             self.releases.board.lock().edited.remove(key);
-            return self.sweep(key, None).await.map(|()| None);
+            self.sweep(key, None).await?;
+            return self.end_deletions(key).await;
         };
         if memory.uid != meta.uid {
             *memory = Memory { uid: meta.uid.clone(), ..Memory::default() };
@@ -174,6 +176,7 @@ impl Controller {
                 blocked: None,
                 can_return: true,
                 lacking: BTreeMap::new(),
+                undeleted: None,
                 pause,
             };
         };
@@ -194,10 +197,11 @@ impl Controller {
         let unusable = own.iter().find_map(|entry| entry.findings.as_ref()?.failure.clone());
         Survey {
             intake,
-            members: outlook.holders(&policy.uid, &own).filter(|_| is_whole || is_taking_in),
+            members: outlook.holders(&policy.uid, &own, status, &library).filter(|_| is_whole || is_taking_in),
             blocked: unusable.or(is_taking_in.then(|| "an edit is being taken in".into())),
             can_return: objects.iter().any(|object| library.spec(object, status.stable_revision).is_some()),
             lacking: library.lacking(objects),
+            undeleted: status.clusters.iter().map(|it| it.revision).min().and_then(|at| library.undeleted(objects, at)),
             pause: None,
         }
     }
@@ -235,20 +239,23 @@ fn step(
     status: &mut Status,
     memory: &mut Memory,
 ) -> Option<Duration> {
-    let Survey { intake, members, blocked, can_return, lacking, pause } = survey;
+    let Survey { intake, members, blocked, can_return, lacking, undeleted, pause } = survey;
     let (upcoming, next_intake) = match intake {
         Intake::Whole => (None, None),
         Intake::Waiting { verdict, pause } => (verdict, Some(pause)),
     };
     let is_listening = members.is_some() && blocked.is_none();
     memory.listening_since = is_listening.then(|| memory.listening_since.unwrap_or_else(simulation::now));
+    let fleet: Vec<_> = outlook.fleet.values().map(|registered| &registered.member).collect();
     let facts = Facts {
+        fleet: &fleet,
         listening_since: memory.listening_since,
         rules: outlook.rules,
         members: members.as_ref(),
         blocked: blocked.as_deref(),
         can_return,
         lacking: &lacking,
+        undeleted: undeleted.as_deref(),
         requests: &Requests::read(&policy.annotations, &policy.uid, status.run),
         now: simulation::now(),
     };

@@ -16,6 +16,8 @@ use federation_runtime::{Key, Priority};
 use super::{
     Controller, State,
     object::{Decision, Declared, Intent, Pair},
+    policies::{Mandate, Say},
+    tombstones::{StagedDeletion, predecessor},
 };
 use crate::{
     namespaces::{Role, key_for},
@@ -39,14 +41,27 @@ struct Dispatch<'a> {
 impl Controller {
     pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
         let mut state = self.state.lock();
-        let State { objects, seats, namespaces, preferences, policies, approvals, strays, inputs, .. } = &mut *state;
+        state.track_tombstone(key);
+        let State {
+            objects,
+            seats,
+            namespaces,
+            preferences,
+            policies,
+            approvals,
+            strays,
+            inputs,
+            unconfirmed,
+            tombstones,
+            ..
+        } = &mut *state;
         let copy = self.copy_key(key);
         let Some(tracked) = objects.get_mut(key) else {
             if !inputs.is_complete() {
                 inputs.awaiting_list.insert(key.clone());
                 return;
             }
-            self.consult_policies(policies, key, None, None);
+            self.withdraw_from_policies(key);
             let Some(copy) = copy else { return };
             let channels = || seats.values().filter_map(Seat::channel);
             channels().for_each(|channel| channel.order(&copy, None, priority));
@@ -60,12 +75,26 @@ impl Controller {
         tracked.recall_release(&status);
         let count_path =
             preferences.get(key).and_then(|preference| preference.claim.replicas_path(&self.federated_kind));
-        let mandate = self.consult_policies(policies, key, Some(tracked), count_path);
-        if mandate.as_ref().is_some_and(|mandate| mandate.grants.is_none()) {
-            // The last orders stand. The grants bring the next dispatch.
+        let inherits = predecessor(tombstones, key, &tracked.object).is_some();
+        tracked.is_new &= !inherits;
+        let say = self.consult_policies(policies, key, tracked, &status, count_path);
+        let Declared { uid, generation, .. } = &tracked.object.declared;
+        let is_confirmed =
+            status.observed_generation == Some(*generation) || tracked.confirmed_generation == *generation;
+        let may_lack_policy = matches!(say, Say::Unselected) && !is_confirmed;
+        if may_lack_policy {
+            self.ask_for_policies(unconfirmed, key, uid, *generation);
+        }
+        // The last orders stand, and what is waited for brings the next dispatch. The finalizer can be added meanwhile.
+        if matches!(say, Say::Unknown) || ((may_lack_policy || inherits) && tracked.object.has_finalizer()) {
             tracked.decided = false;
+            if inherits {
+                self.settle.push(key.clone(), priority);
+            }
             return;
         }
+        let is_unselected = matches!(say, Say::Unselected);
+        let mandate = if let Say::Mandate(mandate) = say { Some(mandate) } else { None };
 
         let object = &tracked.object;
         let Declared { uid, generation, deleting, options, .. } = &object.declared;
@@ -90,7 +119,9 @@ impl Controller {
                 baseline: None,
                 member_baselines: Vec::new(),
                 is_nowhere: false,
-                release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.policy.name()).into()),
+                release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.key.name()).into()),
+                staged_deletion: None,
+                unreleased: None,
                 pairs: Vec::new(),
                 lull: None,
             },
@@ -105,7 +136,8 @@ impl Controller {
         let members: Vec<_> = seats.values().map(|seat| &seat.registered.member).collect();
         let world = World {
             schedule: preferences.get(key).map(|preference| &preference.claim),
-            rollout: mandate.as_ref().and_then(|it| Some(Rollout { grants: it.grants.as_ref()?, object: &it.object })),
+            rollout: mandate.as_ref().map(|it| Rollout { grants: &it.grants, object: &it.object }),
+            is_unselected,
             approvals,
             ..World::new(&members, &self.host.system_namespace, namespace)
         };
@@ -119,10 +151,18 @@ impl Controller {
         } else {
             let plan = plan(source, world, stored);
             dispatch.follow(&plan);
-            if plan.placement().is_some() && dispatch.decision.gives_spec_to_all() && options.terms.paused.is_none() {
-                tracked.released = Some(object.declared.spec.clone());
-            } else if plan.placement().is_some() && mandate.as_ref().is_some_and(|it| it.is_in_a_revision()) {
-                tracked.released = None;
+            tracked.is_new &= mandate.is_some();
+            match (plan.placement(), &mandate) {
+                (Some(placement), Some(Mandate { grants: Ok(grants), object, .. })) if *deleting => {
+                    let unstaged = grants.unstaged_part(object, &placement.spec);
+                    dispatch.decision.staged_deletion =
+                        mandate.map(|mandate| StagedDeletion { mandate, unstaged }.into());
+                }
+                (Some(_), _) if dispatch.decision.gives_spec_to_all() && options.terms.paused.is_none() => {
+                    tracked.released = Some(object.declared.spec.clone());
+                }
+                (Some(_), Some(mandate)) if mandate.is_in_a_revision() => tracked.released = None,
+                _ => {}
             }
         }
         dispatch.decision.pairs.shrink_to_fit();
@@ -136,6 +176,7 @@ impl Dispatch<'_> {
     /// `plan` has one member for each seat, in the same order.
     fn follow(&mut self, plan: &Plan<'_>) {
         let mut orders = Orders::new(plan, self.decision.source.clone());
+        self.decision.unreleased = plan.unreleased.clone().map(Arc::new);
         match &plan.phase {
             Phase::Unusable(problem) => {
                 self.decision.failure = Some(problem.clone().into());
@@ -154,7 +195,11 @@ impl Dispatch<'_> {
         }
         for (seat, planned) in self.seats.values().zip(&plan.members) {
             match planned.outcome {
-                Outcome::Present | Outcome::Unchanged => self.deliver(seat, planned, &mut orders),
+                // A deleted object has no business with a member that it was never placed on.
+                Outcome::Unchanged if self.stored.deleting && self.ledger(seat) == Ledger::Clear => {
+                    self.give(seat, None, Intent::Frozen, Ledger::Clear);
+                }
+                Outcome::Present | Outcome::Unchanged => self.deliver(seat, plan, planned, &mut orders),
                 Outcome::Absent => self.vacate(seat, plan, planned, &orders),
             }
             if !planned.baseline.is_empty() {
@@ -175,6 +220,9 @@ impl Dispatch<'_> {
             placement.baseline.as_ref().filter(|it| !(it.is_empty() && self.stored.status.baseline.is_empty()));
         decision.baseline = baseline.cloned().map(Arc::new);
         decision.release = placement.variants.as_ref().map(|variants| variants.release.clone());
+        if self.stored.deleting {
+            return;
+        }
         if plan.world.namespace.gate == NamespaceGate::NotFederated {
             let namespace = self.copy.namespace().unwrap_or_default();
             let message =
@@ -195,17 +243,26 @@ impl Dispatch<'_> {
         decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
     }
 
-    fn deliver(&mut self, seat: &Seat, planned: &MemberPlan<'_>, orders: &mut Orders<'_>) {
+    fn deliver(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &mut Orders<'_>) {
+        let observed = || seat.channel().filter(|_| plan.source.target.runs_once())?.observed(self.copy);
         match orders.present(planned, self.ledger(seat)) {
             // An edit leaves status behind, which tells the next manager enough. Nothing tells it of a change of labels.
             Ok(_) if !self.is_recorded(seat) => self.give(seat, None, Intent::Announce, Ledger::Listed),
-            Ok(order) => self.give(seat, Some(order), Intent::Hold, Ledger::Listed),
-            Err(problem) => {
-                self.give(seat, None, Intent::Unmet, Ledger::Listed);
-                if let Some(pair) = self.decision.pairs.last_mut() {
-                    pair.refusal = Some(Box::new(problem.into()));
-                }
+            Ok(order) if let Some(run) = orders.repeated_run(planned.member, &order, observed().as_deref()) => {
+                self.give(seat, None, Intent::Ran { succeeded: run.succeeded }, Ledger::Listed);
             }
+            Ok(order) => match plan.hold_unless_equal(planned.member) {
+                Some(hold) => self.give_with_refusal(seat, Some(order), Intent::Compare, hold),
+                None => self.give(seat, Some(order), Intent::Hold, Ledger::Listed),
+            },
+            Err(problem) => self.give_with_refusal(seat, None, Intent::Unmet, problem),
+        }
+    }
+
+    fn give_with_refusal(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, refusal: Problem) {
+        self.give(seat, order, intent, Ledger::Listed);
+        if let Some(pair) = self.decision.pairs.last_mut() {
+            pair.refusal = Some(Box::new(refusal.into()));
         }
     }
 
@@ -224,6 +281,9 @@ impl Dispatch<'_> {
         };
         let is_named = plan.placement().is_some_and(|it| matches!(it.choice.selection(), Selection::Named(_)));
         let denied = denied.filter(|_| is_named && plan.world.namespace.gate != NamespaceGate::NotFederated);
+        // The member stays in status, so that it takes part in the rollout and its Jobs' runs are remembered.
+        let removed = (planned.why == Why::StagedDeletion(Placed::Yes)).then_some(Reason::Removed);
+        let denied = if self.stored.deleting { removed } else { denied };
         let ledger = orders.accounted(planned.member, self.ledger_or_sighting(seat));
         let departure = match planned.slip {
             Some(_) => Departure::Slip,

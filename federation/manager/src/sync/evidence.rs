@@ -7,13 +7,15 @@ use federation_plan::{
     Member, NamespaceGate, Problem,
     deletion::Deletion,
     guard::{Approvals, Surroundings},
-    planner::{Plan, World, plan},
+    planner::{Plan, Rollout, World, plan},
+    rollout::Grants,
 };
-use federation_runtime::{ApiError, Key, Version};
+use federation_runtime::{ApiError, Key, Meta, Version};
 use tokio::time::Instant;
 
 use super::{
     Controller,
+    tombstones::StagedDeletion,
     verdict::{Question, unconfirmed_by_host},
 };
 use crate::{
@@ -42,6 +44,7 @@ pub(super) struct Evidence {
     preference: Option<Preference>,
     namespace: Surroundings,
     approvals: Arc<Approvals>,
+    staging: Option<Staging>,
     pub members: Arc<Members>,
     /// That of the FederatedNamespace.
     pub namespace_version: Version,
@@ -49,12 +52,20 @@ pub(super) struct Evidence {
     pub asked: Instant,
 }
 
+/// The policy that stages a deletion, with the revisions that its status gives the members now.
+struct Staging {
+    deletion: Arc<StagedDeletion>,
+    grants: Result<Arc<Grants>, Problem>,
+}
+
 impl Controller {
     /// `members` are those of the evidence.
     pub(super) fn plan_from<'a>(&'a self, key: &'a Key, evidence: &'a Evidence, members: &'a [&'a Member]) -> Plan<'a> {
-        let Evidence { object, status, preference, namespace, approvals, .. } = evidence;
+        let Evidence { object, status, preference, namespace, approvals, staging, .. } = evidence;
         let world = World {
             schedule: preference.as_ref().map(|preference| &preference.claim),
+            rollout: staging.as_ref().map(|it| Rollout { grants: &it.grants, object: &it.deletion.mandate.object }),
+            is_unselected: object.declared.tombstone.is_some() && staging.is_none(),
             approvals,
             ..World::new(members, &self.host.system_namespace, namespace)
         };
@@ -66,9 +77,9 @@ impl Controller {
         reading.unwrap_or_else(|error| Reading::Unusable(unconfirmed_by_host(error)))
     }
 
-    async fn try_read_host(&self, key: &Key, Question { source, version, .. }: &Question) -> Result<Reading, ApiError> {
-        let asked = Instant::now();
-        let Some((meta, json)) = self.host.find(&self.federated, key).await? else { return Ok(Reading::Outdated) };
+    async fn try_read_host(&self, key: &Key, question: &Question) -> Result<Reading, ApiError> {
+        let (asked, Question { source, version, .. }) = (Instant::now(), question);
+        let Some((meta, object)) = self.read_object(key, question).await? else { return Ok(Reading::Outdated) };
         // An older version than ours means a restored host, of which our ledger knows too much.
         if (meta.uid.as_str(), meta.generation) != (source.uid(), source.generation())
             || version.supersedes(meta.resource_version)
@@ -76,7 +87,13 @@ impl Controller {
             return Ok(Reading::Outdated);
         }
         let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
-        let object = HostObject::decode(meta, &json);
+        let mut staging = None;
+        if let Some(deletion) = &question.staged {
+            let Some(grants) = deletion.mandate.refresh_grants(&self.host, &meta.labels).await? else {
+                return Ok(Reading::Outdated);
+            };
+            staging = Some(Staging { deletion: deletion.clone(), grants: Ok(grants.into()) });
+        }
 
         // A state that the watch has yet to bring may have had the finalizer `orphan`.
         if object.declared.deletion == Deletion::Cascading && object.version != *version {
@@ -105,8 +122,22 @@ impl Controller {
             Err(error) => return Ok(Reading::Unusable(unconfirmed_by_host(error))),
         };
         let (status, approvals) = (object.status(), self.guard.approvals.borrow().clone());
-        let evidence = Evidence { object, status, preference, namespace, approvals, members, namespace_version, asked };
+        let evidence =
+            Evidence { object, status, preference, namespace, approvals, staging, members, namespace_version, asked };
         Ok(Reading::Evidence(evidence.into()))
+    }
+
+    /// A tombstone counts only while no other object has its name, since that one inherits the copies.
+    async fn read_object(&self, key: &Key, question: &Question) -> Result<Option<(Meta, HostObject)>, ApiError> {
+        let found = self.host.find(&self.federated, key).await?;
+        if !question.is_of_tombstone {
+            return Ok(found.map(|(meta, json)| (meta.clone(), HostObject::decode(meta, &json))));
+        }
+        if found.is_some_and(|(meta, _)| meta.uid != question.source.uid() || !meta.is_deleting()) {
+            return Ok(None);
+        }
+        let stored = self.host.find_tombstone(&self.federated.qualified_name(), key).await?;
+        Ok(stored.map(|stored| (stored.object.clone(), stored.host_object())))
     }
 
     /// `None` while the FederatedNamespace may have been deleted with `--cascade=orphan`, and does not say so yet.

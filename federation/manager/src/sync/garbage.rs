@@ -11,7 +11,8 @@ impl Controller {
 
         // More than those that are `blocked`: the host itself may refuse to let a finalizer go.
         for (key, tracked) in objects.iter() {
-            if tracked.object.has_finalizer() && tracked.object.deleted_at.is_some_and(|at| at <= deleted_before) {
+            let is_terminating = tracked.object.has_finalizer() && tracked.object.declared.tombstone.is_none();
+            if is_terminating && tracked.object.deleted_at.is_some_and(|at| at <= deleted_before) {
                 let pairs = tracked.decision.iter().flat_map(|decision| &decision.pairs);
                 let members: Vec<&str> = pairs.map(|pair| &*pair.member).collect();
                 let awaited = if members.is_empty() { "the host".into() } else { members.join(" and ") };

@@ -19,13 +19,14 @@ pub(super) enum Input {
     Namespaces,
     Preferences,
     Policies,
+    Tombstones,
 }
 
 /// For each input, whether it has been listed once, and why it cannot be followed now.
 #[derive(Default)]
 pub(super) struct Knowledge {
-    listed: [bool; 5],
-    troubles: [Option<String>; 5],
+    listed: [bool; 6],
+    troubles: [Option<String>; 6],
     /// Names of copies whose objects the first list has yet to show or to rule out.
     pub awaiting_list: hash::HashSet<Key>,
 }
@@ -36,7 +37,7 @@ impl Knowledge {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.listed == [true; 5]
+        self.listed == [true; 6]
     }
 
     /// Before that, a plan would mistake "not yet listed" for "not there". It needs no object but its own.
@@ -68,6 +69,7 @@ impl Controller {
     pub(super) fn replan_all(&self, state: &State) {
         if state.inputs.allow_plans() {
             state.objects.iter().for_each(|(key, tracked)| self.dispatch.push(key.clone(), tracked.object.urgency()));
+            state.tombstones.keys().for_each(|key| self.dispatch.push(key.clone(), Priority::CatchUp));
         }
     }
 

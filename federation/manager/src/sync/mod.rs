@@ -10,6 +10,7 @@ mod garbage;
 mod gauges;
 mod holds;
 mod inputs;
+mod newest_policies;
 mod object;
 mod objects;
 mod orphaning;
@@ -18,6 +19,7 @@ mod policies;
 mod preferences;
 mod settle;
 mod summary;
+mod tombstones;
 mod verdict;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -41,7 +43,7 @@ use crate::{
     metrics::Reconciles,
     namespaces::{FederatedNamespace, Namespaces, Role, key_for},
     replicas::{Preference, Scheduler},
-    rollouts::{Desk, Policies, Releases},
+    rollouts::{Desk, Policies, Releases, StoredTombstone},
     seats::{Seats, channel_spec},
 };
 
@@ -76,6 +78,8 @@ struct Controller {
     state: Mutex<State>,
     dispatch: Arc<Queue>,
     settle: Arc<Queue>,
+    /// The namespaces whose policies are to be listed, for [`State::unconfirmed`].
+    policy_checks: Queue,
     events: Events,
     reconciles: Reconciles,
     /// Woken when an input has become known or has failed.
@@ -90,6 +94,10 @@ struct State {
     /// Only those that concern this type.
     preferences: BTreeMap<Key, Arc<Preference>>,
     policies: Policies,
+    /// By namespace, the objects with an edit that waits until the policies are known to be as new as the edit.
+    unconfirmed: HashMap<Key, newest_policies::Unconfirmed>,
+    /// Those of this type, by the key of the deleted object.
+    tombstones: BTreeMap<Key, Arc<StoredTombstone>>,
     approvals: Arc<Approvals>,
     /// Names of copies that have no federated object, and are yet to be looked into.
     strays: HashSet<Key>,
@@ -129,6 +137,7 @@ pub(crate) async fn run(
         state: Mutex::default(),
         dispatch: Queue::named(&name).into(),
         settle: Queue::named(&format!("{name}-host")).into(),
+        policy_checks: Queue::default(),
         reconciles: Reconciles::of_federated_type(&name, host.api.limiter()),
         events,
         inputs_changed: Notify::new(),
@@ -144,6 +153,7 @@ pub(crate) async fn run(
                 controller.state.lock().seats.len()
             }),
             controller.settle.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
+            controller.policy_checks.work(controller.host.api.limiter(), |key, _| controller.confirm_policies(key)),
             controller.watch_for_lost_definition(),
             garbage.answer(|deleted_before| controller.garbage(deleted_before)),
         );
@@ -154,6 +164,7 @@ pub(crate) async fn run(
         controller.follow_namespaces(namespaces, &report_trouble),
         controller.follow_preferences(&report_trouble),
         controller.follow_policies(&report_trouble),
+        controller.follow_tombstones(&report_trouble),
         controller.follow_approvals(),
         work,
         write_events,

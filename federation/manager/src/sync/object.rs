@@ -6,12 +6,13 @@ use federation_crds::federated::{Baseline, ClusterBaseline, FederatedStatus};
 use federation_plan::{
     Problem, Reason, Source,
     ledger::Ledger,
-    rollout::Release,
+    rollout::{Release, Unreleased},
     status::{ChosenBy, Departure, is_released},
 };
 use federation_runtime::{Priority, Version};
 use tokio::time::Instant;
 
+use super::tombstones::StagedDeletion;
 pub(super) use crate::federated::{Declared, HostObject};
 
 pub(super) struct Tracked {
@@ -22,6 +23,10 @@ pub(super) struct Tracked {
     pub decided: bool,
     /// The last spec that every member was given. A RolloutPolicy that takes the object on starts from it.
     pub released: Option<Arc<str>>,
+    /// It has been seen from its creation on, has inherited nothing, and has had no copy outside a RolloutPolicy.
+    pub is_new: bool,
+    /// The last generation after which the namespace's policies have been listed.
+    pub confirmed_generation: i64,
     /// The version that it had when the list in progress began, until that list has shown it.
     pub unlisted: Option<Version>,
     /// It was read ahead of the first list, which may so bring earlier states, as may the watch after it.
@@ -41,6 +46,8 @@ pub(super) struct Tracked {
 impl Tracked {
     pub fn new(object: HostObject) -> Self {
         Self {
+            is_new: !object.has_finalizer() && object.status().observed_generation.is_none_or(|it| it <= 0),
+            confirmed_generation: 0,
             object,
             decision: None,
             decided: false,
@@ -62,7 +69,8 @@ impl Tracked {
 
     /// Until the first decision, only status can tell.
     pub fn recall_release(&mut self, status: &FederatedStatus) {
-        if self.decision.is_none() && is_released(status, self.object.declared.generation) {
+        let Declared { generation, deleting, .. } = self.object.declared;
+        if self.decision.is_none() && !deleting && is_released(status, generation) {
             self.released = Some(self.object.declared.spec.clone());
         }
     }
@@ -91,6 +99,9 @@ pub(super) struct Decision {
     pub is_nowhere: bool,
     /// Under a RolloutPolicy.
     pub release: Option<Arc<Release>>,
+    pub staged_deletion: Option<Arc<StagedDeletion>>,
+    /// After it has left a RolloutPolicy before its spec was through.
+    pub unreleased: Option<Arc<Unreleased>>,
     /// The members that were asked for or may hold a copy, sorted by name.
     pub pairs: Vec<Pair>,
     pub lull: Option<Box<Lull>>,
@@ -105,7 +116,13 @@ pub(super) struct Lull {
 
 impl Decision {
     pub fn gives_spec_to_all(&self) -> bool {
-        self.failure.is_none() && self.release.as_ref().is_none_or(|release| release.is_whole())
+        self.failure.is_none()
+            && self.unreleased.is_none()
+            && self.release.as_ref().is_none_or(|release| release.is_whole())
+    }
+
+    pub fn may_have_copies(&self) -> bool {
+        self.pairs.iter().any(|pair| pair.ledger != Ledger::Clear)
     }
 
     pub fn pair_mut(&mut self, member: &str) -> Option<&mut Pair> {
@@ -143,6 +160,12 @@ impl From<Problem> for Refusal {
 
 pub(super) enum Intent {
     Hold,
+    /// Wanted, but the order only compares the copy with the manifest. The refusal is the hold for one that differs.
+    Compare,
+    /// Wanted, but it runs once and has run there before. Any copy stays as it is.
+    Ran {
+        succeeded: bool,
+    },
     /// Wanted, but the order waits until status lists the member.
     Announce,
     /// Wanted, but there is nothing to send or nowhere to send it. Any copy stays as it is.
@@ -150,7 +173,7 @@ pub(super) enum Intent {
     /// Nobody can tell whether it is wanted. Any copy stays as it is.
     Frozen,
     Vacate {
-        /// Why the member gets no copy although the object asks for it by name.
+        /// Why the member gets no copy although the object asks for it by name, or that a staged deletion has taken it.
         denied: Option<Reason>,
         departure: Departure,
     },

@@ -34,7 +34,9 @@ impl Controller {
         let (mut is_first, mut under_way) = (true, None);
         let follow = follow(&self.host.api, &query, |event| match event {
             Event::ListStarted => {
-                for tracked in self.state.lock().objects.values_mut() {
+                for tracked in
+                    self.state.lock().objects.values_mut().filter(|it| it.object.declared.tombstone.is_none())
+                {
                     (tracked.unlisted, tracked.is_ahead) = (Some(tracked.object.version), false);
                 }
                 under_way = None;
@@ -103,6 +105,13 @@ impl Controller {
         let (key, version) = (meta.key(), meta.resource_version);
         let mut state = self.state.lock();
         let State { objects, inputs, .. } = &mut *state;
+        if let Some(tracked) = objects.get(&key).filter(|it| it.object.declared.tombstone.is_some()) {
+            // Another finalizer keeps the deleted object on the host, or the watch is behind.
+            if *tracked.object.declared.uid == meta.uid && meta.is_deleting() {
+                return;
+            }
+            objects.remove(&key);
+        }
         if let Some(tracked) = objects.get_mut(&key) {
             if tracked.unlisted.take().is_some_and(|known| known != version && known.supersedes(version)) {
                 // Left at the version that the host has forgotten, the object passes neither the gate nor a status write.
@@ -141,13 +150,14 @@ impl Controller {
     fn object_deleted(&self, json: &[u8]) {
         let Ok(meta) = <Meta>::of(json) else { return };
         let (key, mut state) = (meta.key(), self.state.lock());
-        // Otherwise what was read ahead is a later object of this name.
-        if !state.objects.get(&key).is_some_and(|tracked| tracked.is_ahead_of(meta.resource_version)) {
+        // What was read ahead is a later object of this name, and a tombstone outlasts its object.
+        let stays = |it: &Tracked| it.is_ahead_of(meta.resource_version) || it.object.declared.tombstone.is_some();
+        if !state.objects.get(&key).is_some_and(|tracked| stays(tracked)) {
             self.object_gone(&mut state, key);
         }
     }
 
-    fn object_gone(&self, state: &mut State, key: Key) {
+    pub(super) fn object_gone(&self, state: &mut State, key: Key) {
         state.objects.remove(&key);
         state.blocked.remove(&key);
         self.gauges.set(&key, None);

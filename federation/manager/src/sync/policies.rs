@@ -2,32 +2,56 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use federation_crds::federated::FederatedStatus;
 use federation_plan::{
     Problem, Reason,
-    rollout::{Grants, Selected, Sight},
+    rollout::{Arrival, Grants, Selected, Sight, Unreleased, is_unreleased},
     status::Summary,
 };
-use federation_runtime::{Key, Priority, store::differences};
+use federation_runtime::{ApiError, Key, Priority, store::differences};
 
 use super::{
     Controller, State,
     inputs::Input,
     object::{Declared, Tracked},
 };
-use crate::rollouts::{Findings, Policies, Posting, by_age};
+use crate::{
+    host::Host,
+    rollouts::{CopyFinding, Findings, Policies, Policy, Posting, by_age},
+};
+
+/// What the policies have to say about an object.
+pub(super) enum Say {
+    Mandate(Mandate),
+    Unselected,
+    /// No policy can select an object of this type.
+    OutOfReach,
+    /// Its policy's grants are not known yet, or a successor to its deleted policy may yet come. Either brings a dispatch.
+    Unknown,
+}
 
 /// The say that a policy has over an object.
 pub(super) struct Mandate {
-    pub policy: Key,
+    pub key: Key,
+    pub policy: Arc<Policy>,
     pub object: Selected,
-    /// `None` until they are known.
-    pub grants: Option<Result<Arc<Grants>, Problem>>,
+    pub grants: Result<Arc<Grants>, Problem>,
 }
 
 impl Mandate {
     /// From then on, members may differ from each other.
     pub fn is_in_a_revision(&self) -> bool {
-        matches!(&self.grants, Some(Ok(grants)) if grants.has(&self.object))
+        self.grants.as_ref().is_ok_and(|grants| grants.has(&self.object))
+    }
+
+    /// The grants as the host has them now, unless the policy no longer has a say over an object with these labels.
+    pub async fn refresh_grants(
+        &self,
+        host: &Host,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Option<Grants>, ApiError> {
+        let Ok(known) = &self.grants else { return Ok(None) };
+        host.refresh_grants(&self.key, &self.policy.uid, known, labels).await
     }
 }
 
@@ -73,45 +97,71 @@ impl Controller {
         &self,
         policies: &Policies,
         key: &Key,
-        tracked: Option<&Tracked>,
+        tracked: &Tracked,
+        status: &FederatedStatus,
         count_path: Option<&str>,
-    ) -> Option<Mandate> {
-        let desk = self.desk.as_ref()?;
-        let mut selecting = by_age(policies, key.namespace()?);
-        let tracked = tracked.filter(|tracked| !selecting.is_empty() && !tracked.object.declared.deleting);
-        let labels = tracked.map(|tracked| labels_of(&tracked.object.declared)).unwrap_or_default();
-        selecting.retain(|(_, policy)| policy.selects(&labels));
-        let (Some(Tracked { object, released, .. }), Some((owner, policy))) = (tracked, selecting.first()) else {
+    ) -> Say {
+        let (Some(desk), Some(namespace)) = (&self.desk, key.namespace()) else { return Say::OutOfReach };
+        let Tracked { object, released, is_new, .. } = tracked;
+        let Declared { uid, generation, deleting, spec, .. } = &object.declared;
+        let mut selecting = by_age(policies, namespace);
+        let labels = if selecting.is_empty() { BTreeMap::new() } else { labels_of(&object.declared) };
+        selecting.retain(|(_, policy)| policy.selects(&labels) && (!deleting || object.has_finalizer()));
+        let was_selected = !selecting.is_empty();
+        // A deleted policy stays in force only for a spec that it was still releasing.
+        selecting.retain(|(_, policy)| !policy.is_gone || (!deleting && is_unreleased(status, *generation)));
+        let Some((owner, policy)) = selecting.first() else {
             desk.post(key, None);
-            return None;
+            let is_edited = !deleting && status.observed_generation != Some(*generation);
+            return if was_selected && is_edited { Say::Unknown } else { Say::Unselected };
         };
         let selected = Selected {
-            uid: object.declared.uid.to_string(),
+            uid: uid.to_string(),
             name: self.name_for_people(key),
-            spec: object.declared.spec.clone(),
+            resource: self.federated.qualified_name(),
+            spec: spec.clone(),
             released: released.clone(),
             count_path: count_path.map(Into::into),
+            arrival: match is_new {
+                _ if Unreleased::is_from(status, owner.name()) => Arrival::Returned,
+                true => Arrival::Created,
+                false => Arrival::Existing,
+            },
+            is_deleted: *deleting,
         };
         let policies = selecting.iter().map(|(key, policy)| ((*key).clone(), policy.uid.clone())).collect();
-        desk.post(key, Some(Posting { policies, generation: object.declared.generation, object: selected.clone() }));
+        desk.post(key, Some(Posting { policies, generation: *generation, object: selected.clone() }));
         let unusable = |cause| {
             let message =
                 format!("copies stay as they are, because RolloutPolicy {:?} cannot work: {cause}", owner.name());
             Problem::passing(Reason::RolloutPending, message)
         };
-        let grants = policy.grants.clone().map(|grants| grants.map_err(unusable));
-        Some(Mandate { policy: (*owner).clone(), object: selected, grants })
+        let Some(grants) = policy.grants.clone() else { return Say::Unknown };
+        let (key, policy) = ((*owner).clone(), Arc::clone(policy));
+        Say::Mandate(Mandate { key, policy, object: selected, grants: grants.map_err(unusable) })
+    }
+
+    /// Tells the policies that no object has this name.
+    pub(super) fn withdraw_from_policies(&self, key: &Key) {
+        if let Some(desk) = &self.desk {
+            desk.post(key, None);
+        }
     }
 
     pub(super) fn report_to_policy(&self, key: &Key, summary: &Summary) {
         let (Some(desk), Some(release)) = (&self.desk, &summary.release) else { return };
         let name = self.name_for_people(key);
-        let members = summary.entries.iter().filter_map(|entry| {
+        let copies = summary.entries.iter().filter_map(|entry| {
             let (revision, _) = release.members.get(&entry.member)?;
-            Some((entry.member.clone(), *revision, Sight::of(entry, &name)))
+            Some(CopyFinding {
+                member: entry.member.clone(),
+                revision: *revision,
+                sight: Sight::of(entry, &name),
+                has_replicas: entry.observed.as_ref().and_then(|observed| observed.has_replicas),
+            })
         });
         let failure = summary.failure.as_ref().map(|problem| format!("{name}: {problem}"));
-        desk.report(key, Findings { failure, members: members.collect() });
+        desk.report(key, Findings { failure, copies: copies.collect() });
     }
 
     fn name_for_people(&self, key: &Key) -> String {

@@ -1,10 +1,11 @@
 //! The calls to the host for one object: its finalizer, the gate, and its status.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason, Source,
+    rollout::has_replaced_run,
     status::{compose, holds, warning},
     step::Order,
 };
@@ -14,21 +15,25 @@ use tokio::time::Instant;
 
 use super::{
     Controller, State,
-    object::{Lull, Tracked},
+    object::{Decision, Lull, Tracked},
     orphaning, patience,
     summary::{Survey, survey},
+    tombstones::{Farewell, StagedDeletion, inheritance, predecessor},
     verdict::Question,
 };
 use crate::{
     host::now,
     metrics::{Outcome, Reconcile},
     namespaces::Marks,
+    rollouts::StoredTombstone,
 };
 
 enum Call {
     AddFinalizer { finalizers: Vec<String>, version: Version },
     RemoveFinalizer { finalizers: Vec<String>, version: Version, marks: Marks },
     RecordOrphaning(Value),
+    WriteTombstone { version: Version, deletion: Arc<StagedDeletion> },
+    DeleteTombstone { stored: Arc<StoredTombstone>, version: Version },
     AskGate(Question),
     WriteStatus { version: Version, status: Box<FederatedStatus>, warning: Option<Warning> },
     CheckStray,
@@ -80,17 +85,24 @@ impl Controller {
     /// Without `any_call`, only a status write is considered.
     fn next_call(&self, key: &Key, any_call: bool) -> Option<Call> {
         let mut state = self.state.lock();
-        let State { objects, seats, strays, blocked, inputs, .. } = &mut *state;
+        let State { objects, seats, strays, blocked, inputs, tombstones, .. } = &mut *state;
         let is_stray = any_call && strays.remove(key);
-        let Some(Tracked { object, decision, decided, abandoned, waiting_since, unanswered, removing_since, .. }) =
-            objects.get_mut(key).map(Box::as_mut)
-        else {
-            return is_stray.then_some(Call::CheckStray);
-        };
+        let Some(tracked) = objects.get_mut(key) else { return is_stray.then_some(Call::CheckStray) };
         // This comes first, because the gate reads the host and knows nothing of what the watch has seen.
-        if any_call && let Some(patch) = orphaning::record(object) {
+        if any_call && let Some(patch) = orphaning::record(&tracked.object) {
             return Some(Call::RecordOrphaning(patch));
         }
+        if let Some(stored) = predecessor(tombstones, key, &tracked.object).filter(|_| tracked.object.has_finalizer()) {
+            let call = match inheritance(stored, &tracked.object) {
+                Some(status) => {
+                    Call::WriteStatus { version: tracked.object.version, status: status.into(), warning: None }
+                }
+                None => Call::DeleteTombstone { stored: stored.clone(), version: stored.object.resource_version },
+            };
+            return any_call.then_some(call);
+        }
+        let Tracked { object, decision, decided, abandoned, waiting_since, unanswered, removing_since, .. } =
+            &mut **tracked;
         let decision = decision.as_mut().filter(|_| *decided)?;
         let (declared, version) = (&object.declared, object.version);
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
@@ -105,22 +117,39 @@ impl Controller {
 
         let Survey { summary, awaiting_permit } = survey(&copy, object, decision, seats);
         self.report_to_policy(key, &summary);
-        let may_go = declared.deleting && (*abandoned || decision.pairs.is_empty());
-        if may_go && (any_call || decision.failure.is_none()) {
-            let marks = Marks::of(&declared.options);
-            return any_call.then(|| Call::RemoveFinalizer { finalizers: object.finalizers.clone(), version, marks });
+        let tombstone = tombstones.get(key);
+        let farewell = declared.deleting.then(|| match abandoned {
+            true => Farewell::Ready,
+            false => Farewell::of(object, decision, tombstone.map(Arc::as_ref)),
+        });
+        let last_call = match (&farewell, tombstone.filter(|_| declared.tombstone.is_some())) {
+            (Some(Farewell::Ready), Some(stored)) => Some(Call::DeleteTombstone { stored: stored.clone(), version }),
+            (Some(Farewell::Ready), None) => {
+                let marks = Marks::of(&declared.options);
+                Some(Call::RemoveFinalizer { finalizers: object.finalizers.clone(), version, marks })
+            }
+            (Some(Farewell::NeedsTombstone), _) => {
+                decision.staged_deletion.clone().map(|deletion| Call::WriteTombstone { version, deletion })
+            }
+            _ => None,
+        };
+        if last_call.is_some() && (any_call || decision.failure.is_none()) {
+            return last_call.filter(|_| any_call);
         }
-        if declared.deleting && !may_go {
+        if farewell == Some(Farewell::Wait) && declared.tombstone.is_none() {
             blocked.insert(key.clone());
         }
         *removing_since = (!awaiting_permit.is_empty()).then(|| removing_since.unwrap_or_else(Instant::now));
         // Nothing is removed on half a list. Its end brings the object here again.
-        if any_call && inputs.is_complete() && !awaiting_permit.is_empty() {
+        let needs_status = farewell == Some(Farewell::NeedsStatus);
+        if any_call && inputs.is_complete() && !needs_status && !awaiting_permit.is_empty() {
             return Some(Call::AskGate(Question {
                 source: decision.source.clone(),
                 version,
                 members: awaiting_permit,
                 since: removing_since.unwrap_or_else(Instant::now),
+                is_of_tombstone: declared.tombstone.is_some(),
+                staged: decision.staged_deletion.clone(),
             }));
         }
 
@@ -128,7 +157,7 @@ impl Controller {
         let composed = || compose(&previous, &summary, &now().0.to_string());
         let waits =
             summary.is_in_motion(&previous) || (patience::gathers_news(&summary, decision) && composed().is_some());
-        if waits && !decision.announces() {
+        if waits && !decision.announces() && !needs_status {
             let left = patience::allowed(&summary)
                 .map(|it| *waiting_since.get_or_insert_with(Instant::now) + it - Instant::now());
             if left != Some(Duration::ZERO) {
@@ -139,7 +168,9 @@ impl Controller {
         }
         *waiting_since = None;
         let status = composed();
-        self.gauges.set(key, Some(status.as_ref().unwrap_or(&previous)));
+        // A deleted object counts only while it needs a person.
+        let counted = Some(status.as_ref().unwrap_or(&previous));
+        self.gauges.set(key, counted.filter(|it| declared.tombstone.is_none() || holds(it).next().is_some()));
         // Only an answer shows that no earlier write has struck the member out.
         let status = status.or_else(|| decision.announces().then(|| previous.clone()))?;
         *unanswered = Some(version);
@@ -165,6 +196,12 @@ impl Controller {
                 ("write the status", self.write_status(key, version, &status, warning).await)
             }
             Call::RecordOrphaning(patch) => ("add the orphan annotation", self.record_orphaning(key, &patch).await),
+            Call::WriteTombstone { version, deletion } => {
+                ("write the tombstone", self.write_tombstone(key, version, &deletion).await)
+            }
+            Call::DeleteTombstone { stored, version } => {
+                ("delete the tombstone", self.host.delete_tombstone(&stored, version).await)
+            }
             Call::CheckStray => ("look for the object", self.check_stray(key).await),
             Call::AskGate(question) => {
                 let decided = self.ask_gate(key, &question).await;
@@ -225,7 +262,13 @@ impl Controller {
             state.objects.get_mut(key).map(Box::as_mut).filter(|tracked| tracked.object.version == version),
             &outcome,
         ) {
-            (Some(tracked), Ok(_)) => tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER),
+            (Some(tracked), Ok(_)) => {
+                tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER);
+                // Its tombstone takes over, and its policy must hear of it otherwise.
+                if tracked.decision.as_ref().is_some_and(|decision| decision.release.is_some()) {
+                    self.dispatch.push(key.clone(), Priority::Fresh);
+                }
+            }
             (Some(Tracked { decision: Some(decision), .. }), Err(error))
                 if !error.is_conflict() && !error.is_missing() =>
             {
@@ -262,22 +305,27 @@ impl Controller {
             }),
         };
         patch["status"]["ignoredFields"] = json!(Some(&status.ignored_fields).filter(|fields| !fields.is_empty()));
-        let answer = self.host.patch(self.federated.status_path(key), &patch).await;
+        let tombstone = self.state.lock().tracked_tombstone(key);
+        let answer = match tombstone {
+            Some(stored) => self.host.patch_tombstone(&stored, version, json!({"status": text})).await,
+            None => self.host.patch(self.federated.status_path(key), &patch).await,
+        };
         let written = answer.inspect_err(|error| self.warn_of_refused_status(key, error))?.resource_version;
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
+            let has_new_run = self.target.runs_once() && has_replaced_run(&tracked.object.status(), status);
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
             let is_outdated = |source: &Source| source.ignored_fields() != status.ignored_fields;
             // An approval that came with the edit counts once status has the hold.
             let is_answered = tracked.object.declared.options.approve.is_some() && holds(status).next().is_some();
-            if let Some(decision) = tracked
-                .decision
-                .as_ref()
-                .filter(|decision| decision.announces() || is_answered || is_outdated(&decision.source))
-            {
+            // The next plan follows from this status. An object that has just inherited one is undecided.
+            let needs_plan = |it: &Decision| {
+                it.announces() || is_answered || has_new_run || it.unreleased.is_some() || is_outdated(&it.source)
+            };
+            if !tracked.decided || tracked.decision.as_ref().is_some_and(needs_plan) {
                 tracked.decided = false;
-                self.dispatch.push(key.clone(), decision.priority);
+                self.dispatch.push(key.clone(), tracked.decision.as_ref().map_or(Priority::Fresh, |it| it.priority));
             }
         }
         warning.into_iter().for_each(|warning| self.events.warn(warning));

@@ -18,6 +18,9 @@ use crate::{
     seats::{Seat, Seats},
 };
 
+/// How much less a ConfigMap holds than a federated object, so that a status has that much less room in a tombstone.
+const TOMBSTONE_SHORTFALL: usize = 512 << 10;
+
 pub(super) struct Survey {
     pub summary: Summary,
     /// The members with a copy to remove and no permit.
@@ -38,6 +41,8 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
         let state = match (&*intent, report) {
             (Intent::Unmet, _) => refused(),
+            (Intent::Ran { succeeded }, _) => State::Ran { succeeded: *succeeded },
+            (Intent::Compare, Report::Problem(_) | Report::AwaitingPermit) => refused(),
             (Intent::Vacate { denied: None, .. }, _) if *ledger == Ledger::Clear => return false,
             (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == Ledger::Clear => {
                 State::Problem(denial(*reason, seat))
@@ -54,8 +59,8 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
                 refused()
             }
             (_, Report::Problem(problem)) => State::Problem(problem),
-            (Intent::Hold, Report::InSync) => State::InSync,
-            (Intent::Hold, Report::Spent) => State::Spent,
+            (Intent::Hold | Intent::Compare, Report::InSync) => State::InSync,
+            (Intent::Hold | Intent::Compare, Report::Spent) => State::Spent,
             _ => State::Pending,
         };
         // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
@@ -67,8 +72,7 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
             State::Pending => State::Unaccounted,
             _ => State::Problem(unaccounted_copy()),
         };
-        let wanted =
-            matches!(intent, Intent::Hold | Intent::Announce | Intent::Unmet | Intent::Vacate { denied: Some(_), .. });
+        let wanted = !matches!(intent, Intent::Frozen | Intent::Vacate { denied: None | Some(Reason::Removed), .. });
         let course = match *intent {
             Intent::Vacate { departure, .. } if *ledger != Ledger::Clear => Course::Leaves(departure),
             Intent::Frozen => Course::Unknown,
@@ -81,6 +85,7 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         true
     });
     let declared = &object.declared;
+    let is_staged = declared.tombstone.is_some() || decision.staged_deletion.is_some();
     let summary = Summary {
         uid: declared.uid.to_string(),
         version: object.version.to_string(),
@@ -89,10 +94,11 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         chosen_by: decision.chosen_by.clone(),
         generation: declared.generation,
         deleting: declared.deleting,
-        spec_bytes: declared.spec.len(),
+        spec_bytes: declared.spec.len() + if is_staged { TOMBSTONE_SHORTFALL } else { 0 },
         failure: decision.failure.as_deref().cloned(),
         remark: decision.remark.as_deref().map(Into::into),
         release: decision.release.clone(),
+        unreleased: decision.unreleased.clone(),
         entries,
     };
     Survey { summary, awaiting_permit }
@@ -100,6 +106,7 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
 
 fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
     match (reason, seat.map(|seat| &seat.registered.member.admits)) {
+        (Reason::Removed, _) => Problem::passing(reason, "the object is deleted, and this member has no copy"),
         (Reason::NamespaceNotFederated, _) => Problem::passing(
             reason,
             "the FederatedNamespace is not placed on this member; add it there, or take it out here",

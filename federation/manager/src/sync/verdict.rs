@@ -18,6 +18,7 @@ use super::{
     Controller, State,
     evidence::{Evidence, Reading},
     object::Refusal,
+    tombstones::StagedDeletion,
 };
 use crate::{
     clusters::Link,
@@ -38,6 +39,9 @@ pub(super) struct Question {
     pub members: Vec<(Arc<str>, Action)>,
     /// When the first of these removals was asked for.
     pub since: Instant,
+    /// The object is tracked through its tombstone.
+    pub is_of_tombstone: bool,
+    pub staged: Option<Arc<StagedDeletion>>,
 }
 
 /// One question while it is being answered.
@@ -71,7 +75,10 @@ impl Controller {
         let evidence = match self.read_host(key, question).await {
             Reading::Evidence(evidence) => evidence,
             Reading::Outdated => return false,
-            Reading::Abandon => return self.abandon(key, question),
+            Reading::Abandon => {
+                self.abandon(key, question.source.uid());
+                return true;
+            }
             Reading::Unusable(problem) => {
                 for (member, _) in &question.members {
                     self.pass_on(key, question, member, Err(problem.clone().into()));
@@ -97,14 +104,12 @@ impl Controller {
         settled
     }
 
-    fn abandon(&self, key: &Key, question: &Question) -> bool {
+    pub(super) fn abandon(&self, key: &Key, uid: &str) {
         let mut state = self.state.lock();
-        if let Some(tracked) = state.objects.get_mut(key).filter(|it| *it.object.declared.uid == *question.source.uid())
-        {
+        if let Some(tracked) = state.objects.get_mut(key).filter(|it| *it.object.declared.uid == *uid) {
             tracked.abandoned = true;
             self.settle.push(key.clone(), Priority::Fresh);
         }
-        true
     }
 
     /// A verdict counts only for the decision that asked for it. Returns whether it is final.

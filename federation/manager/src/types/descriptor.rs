@@ -70,7 +70,8 @@ fn rights() -> Vec<Right> {
         Right::new(Reach::Cluster, crate::host::namespaces(), MANAGE),
         Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
         Right::on_federated_types(&["create"]).within(Reach::System),
-        // Approvals.
+        // Approvals, and tombstones.
         Right::new(Reach::System, Resource::new("", "v1", "configmaps"), READ),
+        Right::new(Reach::System, Resource::new("", "v1", "configmaps"), &["create", "patch", "delete"]),
     ]
 }

@@ -102,7 +102,8 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
     let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
     let follow_policies =
         controller.releases.follow(&controller.host, unattended_policies(&configuration).map(Into::into));
-    let follow_inputs = async { tokio::join!(follow_policies, follow_splits, follow_approvals) };
+    let follow_tombstones = controller.releases.mirror_tombstones(&controller.host);
+    let follow_inputs = async { tokio::join!(follow_policies, follow_tombstones, follow_splits, follow_approvals) };
     tokio::join!(follow_inputs, watch, controller.notice_changes(), work, take_the_lead);
 }
 

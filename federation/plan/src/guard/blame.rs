@@ -172,7 +172,7 @@ impl Surroundings {
     }
 
     /// Why the namespace leaves the member, if it does.
-    pub(super) fn departure(&self, member: &Member) -> Option<Cause> {
+    pub(crate) fn departure(&self, member: &Member) -> Option<Cause> {
         match self.declared.as_ref().and_then(|declared| declared.choice.as_ref()?.exclusion(member)) {
             _ if self.deleted_at.is_some() => Some(Cause::NamespaceDeletion),
             _ if self.gate == NamespaceGate::NotFederated => Some(Cause::NamespacePlacement),

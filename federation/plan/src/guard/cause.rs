@@ -27,6 +27,8 @@ causes! {
     MissingField,
     /// A ReplicaSchedulingPreference has gone, and the spec by itself gives the member less.
     PreferenceDeleted,
+    /// The object has left its RolloutPolicy before its spec, or its deletion, had passed the stages.
+    Unreleased,
     Protected,
     NamespaceProtected,
     /// A Namespace that would take along copies which were meant to stay.

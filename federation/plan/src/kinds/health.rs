@@ -52,6 +52,12 @@ fn progressing(message: impl Into<String>) -> Verdict {
 }
 
 impl Subject<'_> {
+    /// `None` for what is no workload. A DaemonSet and a custom kind tell in their status.
+    pub fn has_replicas(&self) -> Option<bool> {
+        let counts = [&self.spec.replicas, &self.status["desiredNumberScheduled"], &self.status["replicas"]];
+        counts.into_iter().find_map(Value::as_i64).map(|count| count > 0)
+    }
+
     fn count(&self, field: &str) -> i64 {
         self.status[field].as_i64().unwrap_or(0)
     }

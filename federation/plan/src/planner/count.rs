@@ -19,9 +19,11 @@ impl Plan<'_> {
         let namespace = self.world.namespace;
         let is_deleted_by_name = (self.source.deleted_at.zip(namespace.deleted_at))
             .is_some_and(|(own, of_namespace)| own <= of_namespace + DELETED_BY_NAME_WITHIN);
-        match &self.phase {
-            Phase::Deleting if is_deleted_by_name => None,
-            _ if self.member(&member.name).is_some_and(|planned| planned.why == Why::Purge) => Some(Cause::Purge),
+        match self.member(&member.name).map(|planned| planned.why) {
+            _ if self.inventory.deleting && is_deleted_by_name => None,
+            Some(Why::Purge) => Some(Cause::Purge),
+            Some(Why::Placement(_)) if self.inventory.deleting => namespace.departure(member),
+            _ if self.inventory.deleting => indirect_cause(None, namespace, member),
             _ => indirect_cause(self.placement().map(|placement| &placement.choice), namespace, member),
         }
     }

@@ -7,7 +7,7 @@ use crate::{
     guard::{Approvals, HeldObject, Surroundings},
     ledger::Stored,
     replicas::Claim,
-    rollout::{Grants, Selected},
+    rollout::{Grants, Selected, TombstoneState},
 };
 
 /// One federated object. It has no `Debug`, because its spec may hold a Secret.
@@ -22,6 +22,8 @@ pub struct Source<'a> {
     pub uid: &'a str,
     /// When its deletion was asked for, as Unix time.
     pub deleted_at: Option<i64>,
+    /// The host has let it go. Its templates are then in its policy's revisions, and `spec` has only the rest.
+    pub tombstone: Option<TombstoneState>,
     /// Its spec as JSON.
     pub spec: &'a str,
     pub options: &'a Options,
@@ -39,6 +41,8 @@ pub struct World<'a> {
     pub schedule: Option<&'a Claim>,
     /// The say of the RolloutPolicy that selects the object. Without it, every member is planned at the declared spec.
     pub rollout: Option<Rollout<'a>>,
+    /// It is known that no RolloutPolicy selects the object.
+    pub is_unselected: bool,
     pub approvals: &'a Approvals,
     /// The member that `unjoin --purge` empties.
     pub purged: Option<&'a Arc<str>>,
@@ -55,7 +59,16 @@ impl<'a> World<'a> {
     /// A world in which only the members and the namespace have a say.
     pub fn new(members: &'a [&'a Member], system_namespace: &'a str, namespace: &'a Surroundings) -> Self {
         let approvals = Approvals::none();
-        Self { members, system_namespace, namespace, schedule: None, rollout: None, approvals, purged: None }
+        Self {
+            members,
+            system_namespace,
+            namespace,
+            schedule: None,
+            rollout: None,
+            is_unselected: false,
+            approvals,
+            purged: None,
+        }
     }
 }
 

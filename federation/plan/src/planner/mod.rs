@@ -8,6 +8,7 @@ mod count;
 mod input;
 mod orders;
 mod removal;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -25,7 +26,7 @@ use crate::{
     ledger::{Stored, entry},
     limits::check_spread,
     place,
-    rollout::Variants,
+    rollout::{Unreleased, Variants},
     slip::{ContentCheck, PlacementCheck, Slip},
     status::ChosenBy,
 };
@@ -36,11 +37,14 @@ pub struct Plan<'a> {
     pub world: World<'a>,
     pub inventory: Stored<'a>,
     pub phase: Phase,
+    /// The object has left its RolloutPolicy before its spec, or its deletion, was through.
+    pub unreleased: Option<Unreleased>,
     /// One for each of the world's members, in their order.
     pub members: Vec<MemberPlan<'a>>,
 }
 
 pub enum Phase {
+    /// This includes an object whose deletion a RolloutPolicy stages.
     Placed(Box<Placement>),
     Deleting,
     /// A FederatedNamespace of a namespace that every cluster has. It has no copies, and its placement only bounds the
@@ -93,6 +97,8 @@ pub enum Why {
     /// The answer of the placement, the namespace and the member's `namespaceSelector` together.
     Placement(Placed),
     Deleting,
+    /// The object is deleted, and the member's revision decides. This is where it had been placed.
+    StagedDeletion(Placed),
     /// The member is being unjoined together with its copies.
     Purge,
     /// The phase has the reason.
@@ -101,18 +107,21 @@ pub enum Why {
 
 /// Plans one object. `inventory` is what the host has stored of where its copies are.
 pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Stored<'a>) -> Plan<'a> {
-    let mut plan = Plan { source, world, inventory, phase: Phase::Deleting, members: Vec::new() };
+    let mut plan = Plan { source, world, inventory, phase: Phase::Deleting, unreleased: None, members: Vec::new() };
     (plan.phase, plan.members) = if source.is_misnamed() {
         let namespace = source.namespace.unwrap_or_default();
         let message = format!("a FederatedNamespace must be named {namespace:?}, like its namespace");
         plan.unusable(Problem::lasting(Reason::InvalidName, message))
     } else if source.has_no_copies(world.system_namespace) {
         (Phase::BoundsOnly(plan.bounds().into()), plan.all(Outcome::Unchanged, Why::NotPlanned))
+    } else if let Some(rollout) = plan.stager_of_deletion().filter(|_| inventory.deleting) {
+        plan.stage_deletion(rollout).unwrap_or_else(|problem| plan.unusable(problem))
     } else if inventory.deleting {
         (Phase::Deleting, plan.all(Outcome::Absent, Why::Deleting))
     } else {
         plan.place().unwrap_or_else(|problem| plan.unusable(problem))
     };
+    plan.unreleased = plan.find_unreleased();
     plan
 }
 
@@ -198,7 +207,10 @@ impl<'a> Plan<'a> {
         check_spread(source.spec.len(), spec, choice.selection(), placed.clone())?;
         let variants = match world.rollout {
             Some(Rollout { grants, object }) => {
-                Some(grants.clone()?.variants(object, (spec, choice.selection()), placed))
+                // A member that a slip leaves out is expected back, and the rollout must not end without it.
+                let slipped = members.iter().filter(|it| it.outcome == Outcome::Absent && it.slip.is_some());
+                let holders = placed.chain(slipped.map(|it| it.member));
+                Some(grants.clone()?.variants(object, (spec, choice.selection()), holders))
             }
             None => None,
         };

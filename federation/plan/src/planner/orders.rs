@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{MemberPlan, Plan};
+use federation_crds::federated::Run;
+
+use super::{MemberPlan, Outcome, Plan, Why};
 use crate::{
-    Manifest, Member, Problem, Reason, Renderer,
+    Manifest, Member, Observed, Problem, Reason, Renderer,
     guard::{Action, Cause, Causes},
-    ledger::Ledger,
-    rollout::StagedRenderer,
+    ledger::{Ledger, entry},
+    rollout::{StagedRenderer, earlier_run},
     step::{History, Order, PausedOn, Replace, Terms},
 };
 
@@ -49,21 +51,38 @@ impl<'p> Orders<'p> {
         let Some(renderer) = &mut self.renderer else {
             return Err(Problem::passing(Reason::Pending, "any copy is left as it is until the object is usable"));
         };
+        if matches!(planned.why, Why::StagedDeletion(_)) && planned.outcome == Outcome::Unchanged {
+            let message = "the object is deleted; any copy stays as it is until this member's turn";
+            return Err(Problem::passing(Reason::RolloutPending, message));
+        }
         let manifest = renderer.render(planned.member)?;
         let Some(slip) = &planned.slip else { return Ok(manifest) };
         let words = format!("{}, but {}", slip.loss(), slip.describe(planned.member, self.plan.world.members));
-        Err(Problem::held(Reason::UpdateHeld, slip.cause(), &words))
+        // One approval answers both, since a member has only one hold.
+        let unreleased = self.plan.hold_unless_equal(planned.member).map(|hold| hold.held_for).unwrap_or_default();
+        Err(Problem::held(Reason::UpdateHeld, unreleased | slip.cause().into(), &words))
+    }
+
+    /// The run that `order` would repeat, if a rollout has returned the member to a Job that has run there. The member
+    /// then gets no order. `observed` is what it last reported of its copy.
+    pub fn repeated_run(&self, member: &Member, order: &Order, observed: Option<&Observed>) -> Option<Run> {
+        let release = self.plan.placement()?.variants.as_ref().map(|variants| &variants.release);
+        let entry = entry(self.plan.inventory.status, &member.name)?;
+        earlier_run(entry, observed, order.manifest()?.digest())
+            .filter(|_| release.is_none_or(|release| !release.brings_edit_to(&member.name)))
     }
 
     /// The order to hold a copy. `ledger` is what the inventory says of the member.
     pub fn present(&mut self, planned: &MemberPlan<'_>, ledger: Ledger) -> Result<Order, Problem> {
         let manifest = self.render(planned)?;
-        // A status that is yet to be rewritten may list a copy that has since been removed.
+        // A status that is yet to be rewritten may list a copy that has since been removed. That of a deleted object
+        // comes back only in a rollback, which repeats no run.
         let history = match ledger {
-            Ledger::Clear => History::Nothing,
+            Ledger::Clear if !self.plan.inventory.deleting => History::Nothing,
             _ => self.plan.inventory.history(&planned.member.name, manifest.digest()),
         };
-        let terms = self.terms(planned.member, Action::Update);
+        let mut terms = self.terms(planned.member, Action::Update);
+        terms.paused = terms.paused.or(self.plan.hold_unless_equal(planned.member).map(|_| PausedOn::Object));
         Ok(Order::Hold { manifest, source: self.source.clone(), terms, history, replace: Replace::No })
     }
 
@@ -91,9 +110,12 @@ impl<'p> Orders<'p> {
 
     fn terms(&self, member: &Member, action: Action) -> Terms {
         let own = self.plan.source.options.terms;
+        let is_inherited = entry(self.plan.inventory.status, &member.name).is_some_and(|entry| entry.inherited);
+        // A copy that was written for the deleted object of this name is no sign of a restore.
+        let inherited = if is_inherited { Cause::NewerCopy.into() } else { Causes::NONE };
         Terms {
             paused: own.paused.or(member.paused.then_some(PausedOn::Cluster)),
-            approved: self.plan.precedent(&member.name, action).approved().among(Causes::OF_THE_COPY),
+            approved: self.plan.precedent(&member.name, action).approved().among(Causes::OF_THE_COPY) | inherited,
             ..own
         }
     }

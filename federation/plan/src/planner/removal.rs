@@ -97,7 +97,7 @@ impl Plan<'_> {
                 if is_wanted { as_annotated() } else { outdated() }
             }
             _ if planned.outcome != Outcome::Absent => outdated(),
-            (_, Why::Deleting | Why::Purge) if options.orphan => Ok(Removal::Release),
+            _ if options.orphan && (self.inventory.deleting || planned.why == Why::Purge) => Ok(Removal::Release),
             (_, Why::Purge) if namespace.keeps_copies || namespace.paused => Ok(Removal::Release),
             // A namespace that goes takes its preferences along, and with them what placed a workload.
             _ if namespace.orphaned => Ok(Removal::Release),
@@ -107,7 +107,7 @@ impl Plan<'_> {
                 );
                 Err(Problem::lasting(Reason::Paused, message))
             }
-            (_, Why::Deleting) => as_annotated(),
+            (_, Why::Deleting | Why::StagedDeletion(_)) => as_annotated(),
             (_, Why::Placement(Placed::Barred)) if let Admits::Invalid(cause) = &planned.member.admits => {
                 let message = format!("the copy is left as it is until the KubeFedCluster is corrected: {cause}");
                 Err(Problem::lasting(Reason::ComputePlacementFailed, message))
@@ -120,6 +120,9 @@ impl Plan<'_> {
     fn slip_in_words(&self, planned: &MemberPlan<'_>, held_for: Causes) -> Option<(Cause, String)> {
         match &planned.slip {
             Some(slip) => Some((slip.cause(), slip.describe(planned.member, self.world.members))),
+            None if let Some(unreleased) = self.unreleased.as_ref().filter(|_| planned.why == Why::Deleting) => {
+                Some((Cause::Unreleased, unreleased.held_removal()))
+            }
             None if matches!(planned.why, Why::Placement(_)) && !self.has_unplaced(planned) => {
                 self.slip_of_namespace(planned.member, held_for)
             }

@@ -1,6 +1,6 @@
 //! Puts a plan into words, for status and for `federation explain`.
 
-use super::{MemberPlan, Plan, Why};
+use super::{MemberPlan, Outcome, Plan, Why};
 use crate::{
     Admits, Member, NamespaceGate, Placed, Problem, Reason, Selection,
     guard::Placer,
@@ -13,10 +13,14 @@ const MOST_SUGGESTIONS: usize = 10;
 
 impl Plan<'_> {
     /// Why the member is, or is not, to hold a copy.
-    pub fn because(&self, MemberPlan { member, why, .. }: &MemberPlan<'_>) -> String {
+    pub fn because(&self, MemberPlan { member, why, outcome, .. }: &MemberPlan<'_>) -> String {
         let (placement, placed) = match (self.placement(), why) {
             (Some(placement), Why::Placement(placed)) => (placement, *placed),
             (_, Why::Deleting) => return "the object is being deleted".into(),
+            (_, Why::StagedDeletion(_)) if *outcome == Outcome::Absent => {
+                return "the object is deleted, and so it is in this member's revision".into();
+            }
+            (_, Why::StagedDeletion(_)) => return "the object is deleted, but this member's turn has not come".into(),
             (_, Why::Purge) => return "the member is being unjoined".into(),
             _ => return String::new(),
         };

@@ -6,18 +6,22 @@ use federation_crds::rollout::{MemberProgress, MemberState, Outcome};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Requests, Rules, Sight, Status,
+    Coverage, Requests, Rules, Sight, Status,
     history::{find, set_outcome},
     judge::Standard,
+    promotion,
+    proof::{has_no_audience, lack_of_proof},
     rules::Stage,
     run::{begin, give, has_lapsed, is_halted, is_in_flight, is_settled, revision_of_stage, settle, turn_back},
 };
-use crate::status::shorten;
+use crate::{Member, status::shorten};
 
 const FAILURE_BYTES: usize = 700;
 
 pub struct Facts<'a> {
     pub rules: &'a Rules,
+    /// Every registered member.
+    pub fleet: &'a [&'a Member],
     /// The members that take part, by name. `None` while some object has not been heard of.
     pub members: Option<&'a BTreeMap<String, Participant>>,
     /// Why no member may begin: an edit is being collected, or an object is unusable.
@@ -28,6 +32,8 @@ pub struct Facts<'a> {
     pub can_return: bool,
     /// By revision, the names of the objects that it does not have.
     pub lacking: &'a BTreeMap<i64, String>,
+    /// The names of the deleted objects that some member's revision still has.
+    pub undeleted: Option<&'a str>,
     pub requests: &'a Requests,
     pub now: Timestamp,
 }
@@ -39,6 +45,7 @@ pub struct Participant {
     pub sight: Sight,
     /// It is away for a reason that says nothing of its workloads, so it does not count against `maxConcurrent`.
     pub excused: bool,
+    pub coverage: Coverage,
 }
 
 /// Returns when time alone brings the next step.
@@ -59,7 +66,14 @@ pub fn advance(status: &mut Status, facts: &Facts<'_>) -> Option<Timestamp> {
     }
     let members = facts.members?;
     if !is_halted(status) && !facts.requests.paused && facts.blocked.is_none() {
+        let progress = |it: &Status| (it.stable_revision, it.open_stages.len(), it.passed_stages.len());
+        let before = progress(status);
         proceed(status, members, facts);
+        // What has been proven without an object is no proof for it, should it return.
+        if progress(status) != before {
+            status.departed.append(&mut status.absent);
+            status.departed.sort();
+        }
     }
     let due = |stage: &Stage| {
         let standard = standard(status, stage, facts);
@@ -152,6 +166,9 @@ fn proceed(status: &mut Status, members: &BTreeMap<String, Participant>, facts: 
     if is_settled(status) {
         return facts.rules.stages.iter().for_each(|stage| take_turns(status, stage, members, facts.now));
     }
+    if has_no_audience(status, facts) {
+        return;
+    }
     for stage in &facts.rules.stages {
         if needs_approval(status, stage) && facts.requests.promote.as_ref() != Some(&stage.name) {
             return;
@@ -160,11 +177,24 @@ fn proceed(status: &mut Status, members: &BTreeMap<String, Participant>, facts: 
             status.open_stages.push(stage.name.clone());
         }
         take_turns(status, stage, members, facts.now);
-        if !has_passed(status, stage, facts.rules) {
+        if !is_through(status, stage, facts.rules) {
             return;
+        }
+        if lack_of_proof(status, stage, facts).is_some() && !is_waived(status, stage, facts.requests) {
+            return;
+        }
+        if !status.passed_stages.contains(&stage.name) {
+            status.passed_stages.push(stage.name.clone());
         }
     }
     settle(status, facts.now);
+}
+
+/// Whether a person lets the stage pass without proof. The approval of an empty stage can have meant nothing else.
+fn is_waived(status: &Status, stage: &Stage, requests: &Requests) -> bool {
+    let is_unambiguous = !stage.approval || in_stage(status, stage).next().is_none();
+    let names_stage = |subject: &String| is_unambiguous && *subject == stage.name;
+    requests.promote.as_ref().is_some_and(|subject| names_stage(subject) || *subject == promotion(status, &stage.name))
 }
 
 pub(super) fn needs_approval(status: &Status, stage: &Stage) -> bool {
@@ -185,9 +215,9 @@ pub(super) fn is_unavailable(member: &MemberProgress, members: &BTreeMap<String,
 
 /// Members that are away do not hold a stage up, but they prove nothing either. So a stage that others rely on needs
 /// one that is done, and so does the rollout as a whole.
-pub(super) fn has_passed(status: &Status, stage: &Stage, rules: &Rules) -> bool {
+pub(super) fn is_through(status: &Status, stage: &Stage, rules: &Rules) -> bool {
     let is_done = |member: &MemberProgress| member.state == MemberState::Done && !has_lapsed(member);
-    let mut later = rules.stages.iter().skip_while(|each| each.name != stage.name).skip(1);
+    let mut later = rules.stages_after(stage);
     let is_proven = in_stage(status, stage).next().is_none()
         || in_stage(status, stage).any(is_done)
         || (later.all(|each| in_stage(status, each).next().is_none()) && status.clusters.iter().any(is_done));

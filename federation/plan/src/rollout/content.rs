@@ -39,6 +39,19 @@ pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, coun
     earlier
 }
 
+/// The part of a spec that no revision has: its placement and its counts.
+pub fn unstaged_part(spec: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
+    let mut part = FederatedSpec::default();
+    part.placement.clone_from(&spec.placement);
+    with_counts(part, spec, count_path)
+}
+
+/// Whether a spec sets any member's count.
+pub(super) fn has_counts(spec: &FederatedSpec, count_path: &str) -> bool {
+    let named = spec.overrides.iter().flatten().filter(|entry| entry.cluster_name.is_some());
+    named.flat_map(|entry| entry.cluster_overrides.iter().flatten()).any(|operation| operation.path == count_path)
+}
+
 fn take_counts(entries: &mut [Override], count_path: Option<&str>) -> Vec<(String, Vec<PatchOperation>)> {
     let take = |entry: &mut Override| {
         let (path, name) = (count_path?, entry.cluster_name.clone().filter(|name| !name.is_empty())?);

@@ -5,12 +5,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Facts, Status,
-    advance::{has_passed, in_stage, is_away, is_unavailable, needs_approval},
+    advance::{in_stage, is_away, is_through, is_unavailable, needs_approval},
+    proof::{Lack, has_no_audience, lack_of_proof},
     rules::Stage,
     run::{has_lapsed, is_halted, is_in_flight, is_settled},
 };
 use crate::{
     conditions::{Conditions, Verdict, list},
+    nearest::why_no_match,
     status::shorten,
 };
 
@@ -20,7 +22,7 @@ const MESSAGE_BYTES: usize = 1024;
 
 /// `upcoming` is about edits that are in no revision yet.
 pub fn describe(status: &mut Status, facts: &Facts<'_>, upcoming: Option<Verdict>, now: &Time) {
-    let stage = current_stage(status, facts);
+    let stage = current_stage(status, facts).filter(|_| !has_no_audience(status, facts));
     let (phase, verdict) = match upcoming {
         Some(verdict) => (if verdict.is_stalled() { Phase::Failed } else { Phase::Progressing }, verdict),
         None => standing(status, facts, stage),
@@ -64,7 +66,11 @@ fn current_stage<'a>(status: &Status, facts: &Facts<'a>) -> Option<&'a Stage> {
     let failed = stages().find(|stage| has(stage, |member| member.state == MemberState::Failed));
     failed.or_else(|| match is_settled(status) {
         true => stages().find(|stage| has(stage, is_busy)),
-        false => stages().find(|stage| needs_approval(status, stage) || !has_passed(status, stage, facts.rules)),
+        false => stages().find(|stage| {
+            needs_approval(status, stage)
+                || !is_through(status, stage, facts.rules)
+                || lack_of_proof(status, stage, facts).is_some()
+        }),
     })
 }
 
@@ -85,6 +91,12 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
     if is_halted(status) {
         let remedy = "Correct the objects, or use `federation rollout undo` or `resume`";
         return (Phase::Failed, Verdict::stalled(FAILED, format!("{why_behind}{remarks}. {remedy}")));
+    }
+    let has_no_objects = facts.rules.selector.is_some() && status.selected.iter().all(|each| each.digest.is_none());
+    let no_objects = || (Phase::Complete, Verdict::ready("NoObjects", "the selector matches no federated object"));
+    if has_no_audience(status, facts) && facts.blocked.is_none() {
+        let message = format!("no member gets what revision {revision} changes; it is staged once one does{remarks}");
+        return if has_no_objects { no_objects() } else { (Phase::Complete, Verdict::ready("NoMembers", message)) };
     }
     if is_settled(status) && !status.clusters.iter().any(is_busy) {
         return match failed {
@@ -107,9 +119,7 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
                 let message = format!("revision {revision} is released, but fails in {failed}{remarks}");
                 (Phase::Failed, Verdict::stalled(FAILED, message))
             }
-            None if facts.rules.selector.is_some() && status.selected.iter().all(|each| each.digest.is_none()) => {
-                (Phase::Complete, Verdict::ready("NoObjects", "the selector matches no federated object"))
-            }
+            None if has_no_objects => no_objects(),
             None if status.clusters.is_empty() => (
                 Phase::Complete,
                 Verdict::ready("NoMembers", format!("no member gets anything from this policy{remarks}")),
@@ -120,6 +130,17 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
     if facts.requests.paused && (!is_settled(status) || status.clusters.iter().any(|it| it.revision != revision)) {
         let message = format!("revision {revision} waits{remarks}");
         return (Phase::Paused, Verdict::waiting("Paused", message));
+    }
+    if let Some(stage) = stage.filter(|stage| is_through(status, stage, facts.rules) && facts.blocked.is_none())
+        && let Some(lack) = lack_of_proof(status, stage, facts)
+    {
+        let message = format!(
+            "stage {} can prove nothing, because {}. Correct that, go on with `federation rollout promote`, or make \
+             the stage optional{remarks}",
+            stage.name,
+            lack_in_words(lack, stage, facts)
+        );
+        return (Phase::AwaitingApproval, Verdict::waiting("NothingProven", message));
     }
     if let Some(stage) = stage.filter(|stage| needs_approval(status, stage) && facts.blocked.is_none()) {
         let message = format!("stage {} waits for `federation rollout promote`{remarks}", stage.name);
@@ -134,6 +155,19 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
     (Phase::Progressing, Verdict::waiting("Progressing", format!("releasing revision {revision}{activity}{remarks}")))
 }
 
+fn lack_in_words(lack: Lack, stage: &Stage, facts: &Facts<'_>) -> String {
+    match lack {
+        Lack::Member => match &stage.selector {
+            Some(selector) if !facts.fleet.iter().any(|member| selector.matches(&member.labels)) => {
+                why_no_match(selector, facts.fleet)
+            }
+            _ => "earlier stages have all its members".into(),
+        },
+        Lack::Copy => "it has no copy of what this revision changes".into(),
+        Lack::Replica => "it runs no replica".into(),
+    }
+}
+
 /// What a person should know in any phase.
 fn remarks(status: &Status, facts: &Facts<'_>) -> String {
     let in_state = |state| names(status.clusters.iter().filter(|member| member.state == state));
@@ -143,6 +177,7 @@ fn remarks(status: &Status, facts: &Facts<'_>) -> String {
     [
         aside("unreachable", in_state(MemberState::Unreachable)),
         aside("paused or held", in_state(MemberState::Paused)),
+        aside("deleted, but kept in members that are behind", facts.undeleted.map(Into::into)),
         aside("stages with no member", list(empty.map(|stage| &*stage.name))),
         overlap.map(|overlap| format!("; {}", overlap.message)).unwrap_or_default(),
         if facts.requests.paused { "; the policy is paused until `federation rollout resume`" } else { "" }.into(),

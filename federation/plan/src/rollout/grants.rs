@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use federation_crds::{federated::FederatedSpec, rollout::Phase};
 
 use super::{
-    Library, Release, Rules, Selected, Status, Variants, content::with_counts, is_jammed, run::revision_of_stage,
+    Deletion, Library, Release, Rules, Selected, Status, Variants,
+    content::{has_counts, unstaged_part, with_counts},
+    is_jammed, oldest,
+    run::revision_of_stage,
 };
 use crate::{Member, Reason, conditions::Verdict, decode_spec, limits::check_spread, placement::Selection};
 
@@ -20,6 +23,7 @@ pub struct Grants {
     by_stage: BTreeMap<String, i64>,
     stable: i64,
     latest: i64,
+    oldest: i64,
     phase: Option<Phase>,
     /// Why the rollout has stopped or turned back.
     setback: Option<String>,
@@ -43,10 +47,16 @@ impl Grants {
             by_stage: status.open_stages.iter().map(|name| (name.clone(), revision_of_stage(status, name))).collect(),
             stable: status.stable_revision,
             latest: status.latest_revision,
+            oldest: oldest(status),
             phase: status.phase,
             is_jammed: is_jammed(status),
             setback: is_set_back.then(cause),
         }
+    }
+
+    /// The grants of a later status of the same policy. The revisions are those at hand, which never change.
+    pub fn refreshed(&self, status: &Status, rules: Option<Rules>) -> Self {
+        Self::new(&self.policy, status, rules, self.library.clone())
     }
 
     pub fn revision_of(&self, member: &Member) -> i64 {
@@ -69,15 +79,24 @@ impl Grants {
         let mut by_revision = BTreeMap::<i64, Vec<&Member>>::new();
         members.for_each(|member| by_revision.entry(self.revision_of(member)).or_default().push(member));
         let mut earlier = BTreeMap::new();
-        let mut release =
-            Release { is_proven: self.library.is_current(object, self.stable), ..Release::unplanned(&self.policy) };
+        let is_on_trial = self.latest != self.stable && self.library.differs(object, self.stable, self.latest);
+        let mut release = Release {
+            is_proven: self.library.is_current(object, self.stable),
+            changed_in: is_on_trial.then_some(self.latest),
+            deletion: object.is_deleted.then(|| self.deletion(object)),
+            is_returning: self.library.is_returning(object),
+            ..Release::unplanned(&self.policy)
+        };
+        // A preference that was deleted with its workload may have left no counts, and the template's are no substitute.
+        let count_path = self.library.count_path(object);
+        let has_lost_counts = object.is_deleted && count_path.is_some_and(|path| !has_counts(live, path));
         for (revision, members) in by_revision {
             let is_behind = !self.library.is_current(object, revision);
             release.members.extend(members.iter().map(|member| (member.name.clone(), (revision, is_behind))));
             if is_behind {
                 // The limits may refuse what they refused when it was declared. That must not stop a later revision.
-                let usable = self.library.spec(object, revision).and_then(|json| {
-                    let spec = with_counts(decode_spec(json).ok()?, live, self.library.count_path(object));
+                let usable = self.library.spec(object, revision).filter(|_| !has_lost_counts).and_then(|json| {
+                    let spec = with_counts(decode_spec(json).ok()?, live, count_path);
                     check_spread(json.len(), &spec, selection, members.iter().copied()).ok().map(|()| spec)
                 });
                 earlier.insert(revision, usable);
@@ -87,6 +106,19 @@ impl Grants {
         Variants { earlier, release: release.into() }
     }
 
+    /// What a tombstone keeps of a deleted object's spec, which has any split in it. The revisions have the rest.
+    pub fn unstaged_part(&self, object: &Selected, spec: &FederatedSpec) -> FederatedSpec {
+        unstaged_part(spec, self.library.count_path(object))
+    }
+
+    fn deletion(&self, object: &Selected) -> Deletion {
+        match self.library.deleted_in(object) {
+            None => Deletion::Unrecorded,
+            Some(first) if first <= self.oldest => Deletion::Final,
+            Some(_) => Deletion::Recorded,
+        }
+    }
+
     fn verdict(&self, object: &Selected, is_behind: bool) -> Option<Verdict> {
         let policy = format!("RolloutPolicy {:?}", self.policy);
         let waiting =
@@ -94,7 +126,11 @@ impl Grants {
         match (self.phase, &self.setback) {
             // An edit after a failure is a new attempt, and must not be reported as failed.
             _ if is_behind && !self.is_jammed && !self.library.is_current(object, self.latest) => {
-                waiting("is about to release this edit")
+                waiting(if object.is_deleted {
+                    "is about to release this deletion"
+                } else {
+                    "is about to release this edit"
+                })
             }
             (Some(Phase::Failed), Some(cause)) => {
                 Some(Verdict::stalled("RolloutFailed", format!("{policy} has stopped: {cause}")))

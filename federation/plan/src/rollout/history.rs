@@ -18,6 +18,7 @@ pub fn record(status: &mut Status, mut record: RevisionRecord, is_proven: bool, 
     status.revisions.push(record);
     status.latest_revision = number;
     status.departed.clear();
+    status.absent.clear();
     if !is_proven {
         return begin(status, number, now);
     }
@@ -31,6 +32,11 @@ pub fn record(status: &mut Status, mut record: RevisionRecord, is_proven: bool, 
 pub fn needed(status: &Status) -> BTreeSet<i64> {
     let held = status.clusters.iter().map(|member| member.revision);
     held.chain([status.revision, status.stable_revision, status.latest_revision]).collect()
+}
+
+/// The oldest revision that a member holds, or could be given by a rollback or an undo.
+pub fn oldest(status: &Status) -> i64 {
+    needed(status).into_iter().chain(status.revisions.first().map(|record| record.number)).min().unwrap_or(0)
 }
 
 /// Strikes out the oldest that nobody needs, down to the limit.

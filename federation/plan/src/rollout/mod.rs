@@ -10,12 +10,16 @@ mod grants;
 mod history;
 mod judge;
 mod library;
+mod proof;
 mod requests;
 mod rules;
 mod run;
+mod runs;
 mod sight;
 #[cfg(test)]
 mod tests;
+mod tombstone;
+mod unreleased;
 mod variants;
 
 use federation_crds::rollout::RolloutPolicyStatus as Status;
@@ -24,11 +28,19 @@ pub use self::{
     advance::{Facts, Participant, advance},
     describe::{describe, is_jammed, refuse, set_overlap},
     grants::Grants,
-    history::{forget, needed, previous_good, prune, record},
-    library::{Library, Revision, Selected, account_for, fingerprint},
-    requests::{Requests, address},
+    history::{forget, needed, oldest, previous_good, prune, record},
+    library::{Arrival, Library, Revision, Selected, account_for, fingerprint},
+    proof::{Coverage, Placement},
+    requests::{Requests, address, promotion},
     rules::Rules,
     run::{is_in_flight, is_settled},
+    runs::has_replaced_run,
     sight::Sight,
-    variants::{Release, StagedRenderer, Variants},
+    tombstone::{TOMBSTONE_FORMAT, Tombstone, TombstoneState, inherit},
+    unreleased::{Unreleased, is_unreleased},
+    variants::{Deletion, Release, StagedRenderer, Variants},
+};
+pub(crate) use self::{
+    runs::{earlier_run, has_succeeded, runs_after},
+    unreleased::NO_POLICY,
 };

@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, fmt::Display};
 
 use federation_crds::marks::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RETRY_ANNOTATION, UNDO_ANNOTATION, is_set};
 
+use super::Status;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requests {
     pub paused: bool,
-    /// A stage.
+    /// A stage, or its [`promotion`].
     pub promote: Option<String>,
     /// A revision.
     pub undo: Option<i64>,
@@ -17,6 +19,11 @@ pub struct Requests {
 /// The value of an annotation. It holds for one run of one policy, so a copy in Git or in a backup does nothing.
 pub fn address(uid: &str, run: i64, subject: impl Display) -> String {
     format!("{uid}/{run}/{subject}")
+}
+
+/// What a promotion of the stage names now. Leave to begin a stage is no leave to pass it without proof.
+pub fn promotion(status: &Status, stage: &str) -> String {
+    if status.open_stages.iter().any(|open| open == stage) { format!("{stage}/unproven") } else { stage.into() }
 }
 
 impl Requests {

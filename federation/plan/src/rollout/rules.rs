@@ -29,7 +29,8 @@ pub(super) struct Stage {
     pub name: String,
     pub soak: SignedDuration,
     pub approval: bool,
-    selector: Option<Selector>,
+    pub optional: bool,
+    pub selector: Option<Selector>,
     pace: Pace,
 }
 
@@ -66,6 +67,7 @@ impl Rules {
             name: LAST_STAGE.into(),
             soak: SignedDuration::ZERO,
             approval: false,
+            optional: true,
             selector: None,
             pace,
         });
@@ -83,6 +85,10 @@ impl Rules {
         let takes = |stage: &&Stage| stage.selector.as_ref().is_some_and(|selector| selector.matches(labels));
         self.stages.iter().find(takes).map_or(LAST_STAGE, |stage| &stage.name)
     }
+
+    pub(super) fn stages_after<'a>(&'a self, stage: &'a Stage) -> impl Iterator<Item = &'a Stage> {
+        self.stages.iter().skip_while(|each| each.name != stage.name).skip(1)
+    }
 }
 
 impl Stage {
@@ -97,7 +103,8 @@ impl Stage {
             return Err("maxConcurrent: must be a number above zero, or a percentage from 1% to 100%".into());
         };
         let soak = stage.soak.map_or(SignedDuration::ZERO, duration);
-        Ok(Self { name: stage.name.clone(), soak, approval: stage.approval, selector: Some(selector), pace })
+        let (approval, optional) = (stage.approval, stage.optional);
+        Ok(Self { name: stage.name.clone(), soak, approval, optional, selector: Some(selector), pace })
     }
 
     /// How many of so many members may be updating or unavailable at once.

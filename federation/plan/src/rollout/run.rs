@@ -44,6 +44,7 @@ pub(super) fn begin(status: &mut Status, revision: i64, now: Timestamp) {
         let ended = status.revision;
         set_outcome(status, ended, |outcome| outcome.or(Some(Outcome::Superseded)));
         status.open_stages.clear();
+        status.passed_stages.clear();
     }
     set_outcome(status, revision, |outcome| outcome.filter(|outcome| *outcome == Outcome::Complete));
     (status.revision, status.failure) = (revision, None);
@@ -66,6 +67,7 @@ pub(super) fn settle(status: &mut Status, now: Timestamp) {
     let revision = status.revision;
     status.stable_revision = revision;
     status.open_stages.clear();
+    status.passed_stages.clear();
     set_outcome(status, revision, |_| Some(Outcome::Complete));
     for member in &mut status.clusters {
         if std::mem::take(&mut member.ahead) && member.revision != revision {

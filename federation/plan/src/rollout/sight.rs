@@ -27,6 +27,8 @@ impl Sight {
         match (&entry.state, observed.and_then(|observed| observed.health)) {
             (State::Pending | State::Unaccounted, _) => Self::Unknown,
             (State::Problem(problem), _) => Self::of_problem(problem, object),
+            (State::Ran { succeeded: true }, _) => Self::Healthy,
+            (State::Ran { .. }, _) => Self::Failed(format!("{object}: it has run, and was not seen to succeed")),
             (_, Some(Health::Failed)) => Self::Failed(words()),
             (State::Spent, Some(Health::Progressing)) => Self::Failed(format!("{object}: it is gone, unfinished")),
             (_, Some(Health::Progressing)) => Self::Progressing(words()),
@@ -38,7 +40,7 @@ impl Sight {
         let words = format!("{object}: {problem}");
         match problem.reason {
             // The member's revision has no such object.
-            Reason::RolloutPending => Self::Healthy,
+            Reason::RolloutPending | Reason::Removed => Self::Healthy,
             Reason::Pending => Self::Unknown,
             Reason::ClusterNotReady => Self::Unreachable(problem.message.clone()),
             Reason::Paused | Reason::ManagedLabelFalse => Self::Paused(words),

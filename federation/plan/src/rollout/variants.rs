@@ -20,8 +20,25 @@ pub struct Release {
     pub members: BTreeMap<Arc<str>, (i64, bool)>,
     /// The stable revision has the declared spec.
     pub(super) is_proven: bool,
+    /// The revision on trial, if it changes the object.
+    pub(super) changed_in: Option<i64>,
+    /// For an object that is deleted.
+    pub deletion: Option<Deletion>,
+    /// The object is back under the policy that it had left, and the policy has yet to take note.
+    pub(crate) is_returning: bool,
     /// `None` once the rollout is over and has left no member behind.
     pub verdict: Option<Verdict>,
+}
+
+/// How far the deletion of an object has got in its policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    /// No revision has it yet, so the object has to stay on the host.
+    Unrecorded,
+    /// A rollback or an undo could bring the object back.
+    Recorded,
+    /// No stored revision has the object.
+    Final,
 }
 
 /// Renders each member's own revision.
@@ -33,7 +50,25 @@ pub struct StagedRenderer<'a> {
 
 impl Release {
     pub fn unplanned(policy: &str) -> Self {
-        Self { policy: policy.into(), members: BTreeMap::new(), is_proven: false, verdict: None }
+        Self {
+            policy: policy.into(),
+            members: BTreeMap::new(),
+            is_proven: false,
+            changed_in: None,
+            deletion: None,
+            is_returning: false,
+            verdict: None,
+        }
+    }
+
+    /// Whether the member's revision deletes the object.
+    pub fn deletes_from(&self, member: &str) -> bool {
+        self.deletion.is_some() && self.members.get(member).is_some_and(|(_, is_behind)| !is_behind)
+    }
+
+    /// Whether the member is being given an edit of the object, and is not being returned to an earlier one.
+    pub fn brings_edit_to(&self, member: &str) -> bool {
+        self.members.get(member).is_some_and(|(revision, _)| Some(*revision) == self.changed_in)
     }
 
     /// Whether every member has the declared spec, and any other would get it.

@@ -7,7 +7,7 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition};
 use super::{
     LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, RELEASED, STALLED, Summary, is_held, is_waiting, shorten,
 };
-use crate::{Health, Reason, Verdict, ledger::has_reason};
+use crate::{Health, Reason, Verdict, ledger::has_reason, rollout::NO_POLICY};
 
 /// `Propagation` comes first, where scripts written for KubeFed look for it. It means delivered; `Ready` means healthy too.
 pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled: bool) -> Vec<FederatedCondition> {
@@ -56,8 +56,10 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
         let is_whole = release.is_whole() && summary.failure.is_none();
         let has = if is_whole { "has" } else { "has not" };
         let message = format!("RolloutPolicy {:?} {has} given this spec to every member", release.policy);
-        make(RELEASED, is_whole, (!is_whole).then_some(Reason::RolloutPending.as_str()), Some(&message))
+        let reason = if release.is_returning { NO_POLICY } else { Reason::RolloutPending.as_str() };
+        make(RELEASED, is_whole, (!is_whole || release.is_returning).then_some(reason), Some(&message))
     }));
+    all.extend(summary.unreleased.as_ref().map(|it| make(RELEASED, false, Some(NO_POLICY), Some(&it.message()))));
     all
 }
 
@@ -69,7 +71,7 @@ fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(
     // Members that a rollout spares do not share the trouble of those that it has reached.
     let (spared, troubled): (Vec<_>, Vec<_>) = clusters
         .iter()
-        .filter(|entry| entry.status.is_some())
+        .filter(|entry| entry.status.is_some() && !has_reason(entry, Reason::Removed))
         .partition(|entry| has_reason(entry, Reason::RolloutPending));
     let troubled = if troubled.is_empty() { spared } else { troubled };
     let (worst, message) = worst_of(troubled, |entry| (is_held(entry), !is_waiting(entry)))?;

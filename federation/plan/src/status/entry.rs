@@ -11,6 +11,7 @@ use crate::{
     guard::{Action, Cause, Causes, edit_id},
     ledger::{has_reason, may_hold},
     observed::is_cut,
+    rollout::{has_succeeded, runs_after},
     step::unaccounted_copy,
 };
 
@@ -50,6 +51,10 @@ pub enum State {
     InSync,
     /// A copy that runs once has been created, and is gone.
     Spent,
+    /// A manifest that runs once was created before a later one, and a rollout has returned to it.
+    Ran {
+        succeeded: bool,
+    },
     /// No result yet. What status last said at this generation still stands.
     Pending,
     /// As `Pending`, for a copy that the ledger does not account for.
@@ -97,6 +102,15 @@ impl Entry {
         // Whatever else happens to the member, this is what keeps a Job from running again.
         entry.created_digest =
             observed.and_then(|observed| Some(observed.ran?.to_string())).or_else(|| old?.created_digest.clone());
+        entry.runs = match old {
+            _ if summary.release.is_some() => runs_after(old, observed, collected_room / 2),
+            // Without a policy they matter only until an edit has run.
+            Some(old) if old.created_digest == entry.created_digest && !old.runs.is_empty() => {
+                runs_after(Some(old), observed, collected_room / 2)
+            }
+            _ => Vec::new(),
+        };
+        entry.inherited = old.is_some_and(|old| old.inherited) && self.state != State::InSync;
         let old_drift = old.and_then(|old| old.last_drift.as_ref());
         let drift = observed.and_then(|observed| observed.repair.as_ref()?.recorded(old_drift)).or(old_drift.cloned());
         // It has the lowest claim to the room that is left.
@@ -119,6 +133,14 @@ impl Entry {
                 let (health, message) = outcome(observed, old);
                 entry.remote_status = entry.remote_status.take().or_else(|| old?.remote_status.clone());
                 (None, Some(health), Some(message.into()), false)
+            }
+            State::Ran { succeeded } => {
+                let (health, words) = match succeeded {
+                    true => (Health::Healthy, "it has run here before"),
+                    false => (Health::Failed, "it was not seen to succeed when it ran here before"),
+                };
+                let message = format!("{words}, and is not run again; any copy stays until the template changes");
+                (None, Some(health), Some(message), false)
             }
             State::Pending if self.wanted => {
                 (Some(Reason::Pending), None, Some("waiting for the member to confirm the copy".into()), false)
@@ -160,7 +182,9 @@ impl Entry {
     fn hold(&self, old: Option<&Hold>, current: bool, summary: &Summary) -> Option<Hold> {
         let is_removal = |hold: &Hold| Action::of(hold) == Some(Action::Remove);
         let old = old.filter(|old| match self.course {
-            Course::Stays => current && !is_removal(old) && !matches!(self.state, State::InSync | State::Spent),
+            Course::Stays => {
+                current && !is_removal(old) && !matches!(self.state, State::InSync | State::Spent | State::Ran { .. })
+            }
             // The ledger is read from it.
             _ if self.state == State::Unaccounted => is_removal(old) && Causes::of(old).has(Cause::Unaccounted),
             Course::Leaves(_) => is_removal(old),
@@ -200,7 +224,7 @@ impl Summary {
 fn outcome(observed: Option<&Observed>, old: Option<&ClusterStatus>) -> (Health, &'static str) {
     let succeeded = match observed {
         Some(observed) => observed.health == Some(Health::Healthy),
-        None => old.is_some_and(|old| has_health(old, Health::Healthy)),
+        None => old.is_some_and(|old| has_succeeded(old).unwrap_or_else(|| has_health(old, Health::Healthy))),
     };
     match succeeded {
         true => (Health::Healthy, "it ran and has been cleaned up"),

@@ -10,13 +10,17 @@ use federation_crds::federated::{Baseline, ClusterStatus, FederatedCondition, Fe
 
 pub use self::entry::{Course, Departure, Entry, State};
 use self::{conditions::conditions, entry::Context};
-use crate::{Health, Problem, Reason, flaws, ledger, limits::StatusRoom, rollout::Release};
+use crate::{
+    Health, Problem, Reason, flaws, ledger,
+    limits::StatusRoom,
+    rollout::{Release, Unreleased},
+};
 
 pub(crate) const PROPAGATION: &str = "Propagation";
 const READY: &str = "Ready";
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
-const RELEASED: &str = "Released";
+pub(crate) const RELEASED: &str = "Released";
 
 const LONGEST_MESSAGE: usize = 1024;
 /// Reasons that say less than any other.
@@ -43,6 +47,8 @@ pub struct Summary {
     pub remark: Option<String>,
     /// Under a RolloutPolicy.
     pub release: Option<Arc<Release>>,
+    /// After it has left one before its spec was through.
+    pub unreleased: Option<Arc<Unreleased>>,
     /// Sorted by member.
     pub entries: Vec<Entry>,
 }
@@ -92,6 +98,7 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
         Reason::ClusterNotReady,
         Reason::NamespaceNotFederated,
         Reason::Paused,
+        Reason::Removed,
         Reason::RolloutPending,
     ]
     .map(Reason::as_str);
@@ -191,12 +198,16 @@ pub fn holds(status: &FederatedStatus) -> impl Iterator<Item = (&ClusterStatus, 
 
 /// Whether every member has been given the spec of this generation.
 pub fn is_released(status: &FederatedStatus, generation: i64) -> bool {
-    let was_planned =
-        |it: &FederatedCondition| it.status == "True" || it.reason.as_deref() == Some(Reason::CheckClusters.as_str());
     status.observed_generation == Some(generation)
-        && condition(status, PROPAGATION).is_some_and(was_planned)
+        && was_planned(status)
         && condition(status, RELEASED).is_none_or(|released| released.status == "True")
         && !status.clusters.iter().any(|entry| ledger::has_reason(entry, Reason::Paused))
+}
+
+/// Whether nothing was wrong with the object as a whole.
+pub(crate) fn was_planned(status: &FederatedStatus) -> bool {
+    condition(status, PROPAGATION)
+        .is_some_and(|it| it.status == "True" || it.reason.as_deref() == Some(Reason::CheckClusters.as_str()))
 }
 
 pub fn is_stalled(status: &FederatedStatus) -> bool {

@@ -32,6 +32,7 @@ impl Standing {
             (Some(reason), _) if is_waiting(entry) || has_reason(entry, Reason::WaitingForRemoval) => {
                 (Level::Waiting, reason)
             }
+            (Some(reason), _) if has_reason(entry, Reason::Removed) => (Level::Ok, reason),
             (Some(reason), _) if !reason.is_empty() => (Level::Problem, reason),
             (_, Some(health @ Health::Failed)) => (Level::Problem, health.as_str()),
             (_, Some(health @ Health::Progressing)) => (Level::Waiting, health.as_str()),

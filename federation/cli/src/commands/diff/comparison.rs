@@ -215,7 +215,12 @@ impl Survey<'_> {
         let spec = channel_spec(self.installation, type_, reviewer.is_host);
         let is_removal = matches!(order, Order::Vacate { .. });
         let forecast = reviewer.way.rehearse(spec, type_.copy_key(key), order).await?;
+        let planned = self.plans[at].member(reviewer.member).filter(|_| !is_removal);
         match forecast.effect {
+            Effect::Unchanged => Ok(forecast),
+            _ if let Some(hold) = planned.and_then(|it| self.plans[at].hold_unless_equal(it.member)) => {
+                Ok(Forecast::of_problem(hold, Effect::Held))
+            }
             Effect::Remove | Effect::Replace => reviewer.review(&self.plans[at], forecast).await,
             // The host's own Namespace is let go in place of a deletion.
             Effect::Release if is_removal => reviewer.review(&self.plans[at], forecast).await,

@@ -58,6 +58,10 @@ impl Proposal {
         after.read_members(installation).await?;
         after.read_surroundings(installation, namespace).await?;
         let unlisted = after.read_objects(installation, &types, namespace).await?;
+        let is_compared = |type_: &Type, key: &Key| {
+            namespace.is_none_or(|it| key.namespace() == Some(it)) && !unlisted.contains(&type_.federated.plural_name)
+        };
+        after.read_tombstones(installation, is_compared).await?;
         splits::forecast_all(installation, &mut after, false, &mut notes);
         Ok(Self { before: None, after, namespace: namespace.map(Into::into), named: BTreeSet::new(), unlisted, notes })
     }
@@ -106,6 +110,9 @@ impl Proposal {
                 bail!("{}: {}", document.origin, installation.no_such_namespace(name).await);
             }
         }
+        // A new object inherits the copies of a deleted one.
+        let Self { after, named, .. } = &mut proposal;
+        after.read_tombstones(installation, |type_, key| named.contains(&(type_.name.clone(), key.clone()))).await?;
         let moves_members = edits.iter().any(|(kind, _)| !matches!(kind, Kind::Preference));
         splits::forecast_all(installation, &mut proposal.after, moves_members, &mut proposal.notes);
         Ok(proposal)

@@ -43,7 +43,9 @@ pub(super) fn wishes(
                 .absent(planned.member, ledger.max(if is_found { Ledger::Unaccounted } else { Ledger::Clear }))
                 .map(Ok)
         } else {
-            Some(orders.present(planned, ledger))
+            let wish = orders.present(planned, ledger);
+            let is_repeat = wish.as_ref().is_ok_and(|order| orders.repeated_run(planned.member, order, None).is_some());
+            (!is_repeat).then_some(wish)
         };
         wishes.extend(wish.map(|wish| (name.clone(), wish)));
     }

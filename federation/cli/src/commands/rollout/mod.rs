@@ -17,7 +17,7 @@ pub enum Command {
     Status(status::Options),
     /// List the stored revisions
     History(history::Options),
-    /// Let the stage that waits for approval begin
+    /// Let the stage that waits for approval begin, or go on past one that can prove nothing
     Promote(steer::Options),
     /// Update no further member
     Pause(steer::Options),

@@ -7,7 +7,7 @@ use federation_crds::{
     marks::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RETRY_ANNOTATION, UNDO_ANNOTATION},
     rollout::{Phase, RolloutPolicy, RolloutPolicyStatus as Status},
 };
-use federation_plan::rollout::{Requests, address, previous_good};
+use federation_plan::rollout::{Requests, address, previous_good, promotion};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -67,7 +67,10 @@ pub async fn run(steering: Steering, options: Options, global: &Global) -> Resul
     if !report.is_dry_run() {
         let has_acted = |now: &Status| match effect {
             Effect::None => true,
-            Effect::LeavesPhase(phase) => (now.phase, now.run, &now.stage) != (Some(phase), before.run, &before.stage),
+            Effect::LeavesPhase(phase) => {
+                (now.phase, now.run, &now.stage, &now.open_stages)
+                    != (Some(phase), before.run, &before.stage, &before.open_stages)
+            }
             Effect::NewRun { .. } => now.run != before.run,
         };
         let after = wait_for(ANSWER_LIMIT, async || Ok(Some(policy::read(&host, &object).await?.1).filter(has_acted)));
@@ -96,8 +99,12 @@ fn request(steering: Steering, policy: &RolloutPolicy, status: &Status) -> Resul
         Steering::Promote => {
             let stage = status.stage.as_deref().filter(|_| status.phase == Some(Phase::AwaitingApproval));
             let stage = stage.with_context(|| format!("no stage waits for approval: {standing}"))?;
-            let summary = format!("Stage {stage} gets revision {}.", status.revision);
-            (PROMOTE_ANNOTATION, to_this_run(stage), Effect::LeavesPhase(Phase::AwaitingApproval), summary)
+            let summary = match status.open_stages.iter().any(|open| open == stage) {
+                true => format!("Revision {} goes on, although stage {stage} has not proven it.", status.revision),
+                false => format!("Stage {stage} gets revision {}.", status.revision),
+            };
+            let value = to_this_run(&promotion(status, stage));
+            (PROMOTE_ANNOTATION, value, Effect::LeavesPhase(Phase::AwaitingApproval), summary)
         }
         Steering::Pause => {
             let summary = "No further member is updated until `federation rollout resume`.";

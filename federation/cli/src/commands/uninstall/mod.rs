@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use federation_crds::{
     core::KubeFedCluster,
-    marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL},
+    marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL, TOMBSTONE_LABEL},
 };
 use federation_manager::Owned;
 use federation_plan::{guard::APPROVAL_FORMAT, without_copies};
@@ -94,6 +94,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     remove_labelled(&host, &ObjectRef::namespaced::<Secret>(namespace, ""), REVISION_LABEL).await?;
     let approvals = format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}");
     remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), &approvals).await?;
+    remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), TOMBSTONE_LABEL).await?;
 
     if let Some(reason) = retirement.other_installation() {
         report.note(format!("The common CRDs and their objects are kept, because {reason}."));

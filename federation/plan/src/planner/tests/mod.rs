@@ -2,6 +2,7 @@
 
 mod guard;
 mod slips;
+mod staging;
 mod words;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -15,6 +16,7 @@ use crate::{
     gate::Removal,
     guard::{Approvals, DeclaredNamespace, Fact, Findings, Size, Surroundings, ticket},
     replicas::Claim,
+    rollout::TombstoneState,
     status::{Course, Departure, Entry, State, Summary, compose},
     testing::{member, target},
 };
@@ -27,6 +29,7 @@ struct Host {
     generation: i64,
     deleted_at: Option<i64>,
     annotations: BTreeMap<String, String>,
+    tombstone: Option<TombstoneState>,
     status: FederatedStatus,
     members: Vec<Member>,
     namespace: Surroundings,
@@ -61,6 +64,7 @@ impl Host {
             generation: 1,
             deleted_at: None,
             annotations: BTreeMap::new(),
+            tombstone: None,
             status: FederatedStatus::default(),
             members: members.map(|(name, env)| member(name, &[("env", env), ("city", name)])).into(),
             namespace: Surroundings::NONE,
@@ -146,11 +150,13 @@ impl Host {
             name,
             uid: "uid",
             deleted_at,
+            tombstone: self.tombstone,
             spec,
             options,
         };
         let world = World {
             schedule: self.claim.as_ref(),
+            is_unselected: true,
             approvals: &self.approvals,
             ..World::new(&members, "system", &self.namespace)
         };
@@ -194,7 +200,9 @@ impl Host {
             for planned in plan.members.iter().filter(|it| it.why != Why::NotPlanned) {
                 let (member, is_absent) = (planned.member.name.clone(), planned.outcome == Outcome::Absent);
                 let outcome = match entry(&self.status, &member) {
-                    _ if !is_absent => orders.render(planned).map(drop),
+                    _ if !is_absent => {
+                        orders.render(planned).and_then(|_| plan.hold_unless_equal(planned.member).map_or(Ok(()), Err))
+                    }
                     None => continue,
                     Some(_) => match self.review(plan, &member, Action::Remove).0 {
                         Ok(removal) => {
@@ -243,9 +251,19 @@ impl Host {
             };
             let (generation, uid, baseline) = (self.generation, "uid".into(), baseline.map(Arc::new));
             let version = crate::Digest::of(json!(self.status).to_string().as_bytes()).short();
-            let is_nowhere = plan.why_nowhere().is_some();
+            let (is_nowhere, unreleased) = (plan.why_nowhere().is_some(), plan.unreleased.clone().map(Arc::new));
             (
-                Summary { generation, uid, version, chosen_by, baseline, is_nowhere, entries, ..Summary::default() },
+                Summary {
+                    generation,
+                    uid,
+                    version,
+                    chosen_by,
+                    baseline,
+                    is_nowhere,
+                    unreleased,
+                    entries,
+                    ..Summary::default()
+                },
                 events,
             )
         });
@@ -257,7 +275,7 @@ impl Host {
     #[track_caller]
     fn expect(mut self, expected: &str) -> Self {
         assert_eq!(self.sync(), expected, "{}", self.spec);
-        let lasting = expected.split(", ").filter(|event| !event.ends_with("deleted") && !event.ends_with("released"));
+        let lasting = expected.split(", ").filter(|event| !event.ends_with("deleted") && !event.ends_with(" released"));
         assert_eq!(self.sync(), lasting.collect::<Vec<_>>().join(", "), "in the next sync of {}", self.spec);
         self
     }

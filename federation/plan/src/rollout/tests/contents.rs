@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::{
-    Renderer, Selection, decode_spec,
-    testing::{member, target},
-};
+use crate::{Renderer, Selection, decode_spec, testing::target};
 
 const COUNT: &str = "/spec/replicas";
 
@@ -17,7 +14,22 @@ fn spec(image: &str, counts: &[(&str, u32)]) -> Value {
 
 fn object(spec: &Value, released: Option<&Value>) -> Selected {
     let (spec, released) = (spec.to_string().into(), released.map(|spec| spec.to_string().into()));
-    Selected { uid: "uid".into(), name: "FederatedThing/web".into(), spec, released, count_path: None }
+    Selected {
+        uid: "uid".into(),
+        name: "FederatedThing/web".into(),
+        resource: "things.here".into(),
+        spec,
+        released,
+        ..Selected::default()
+    }
+}
+
+fn named(name: &str, like: &Selected) -> Selected {
+    Selected { uid: name.into(), name: format!("FederatedThing/{name}"), ..like.clone() }
+}
+
+fn deleted(object: &Selected) -> Selected {
+    Selected { is_deleted: true, spec: "{}".into(), ..object.clone() }
 }
 
 #[derive(Default)]
@@ -52,6 +64,9 @@ impl Shelf {
         let (live, a, target) = (decode_spec(&object.spec).unwrap(), member("a", &[]), target("example.com", "Thing"));
         let grants = Grants::new("shop", &status, None, self.library());
         let variants = grants.variants(object, (&live, &Selection::of(&live).unwrap()), [&a].into_iter());
+        if variants.release.deletes_from("a") {
+            return Some("deleted".into());
+        }
         let mut renderer =
             StagedRenderer::new(&live, Some(&variants), |spec| Renderer::new(&target, None, "web", spec));
         let copy = renderer.render(&a).ok()?.to_value();
@@ -84,7 +99,6 @@ fn an_object_has_no_past_from_before_it_last_came_under_the_policy() {
     let mut shelf = Shelf::default();
     shelf.take_in(&[&object(&first, None)]);
     assert_eq!(shelf.copy(&object(&first, None), 0), None);
-    assert_eq!(shelf.copy(&Selected { uid: "created again".into(), ..object(&first, None) }, 1), None);
 
     assert!(!shelf.take_in(&[]), "a departure starts no rollout");
     let back = object(&rejoined, Some(&outside));
@@ -108,9 +122,9 @@ fn a_spec_that_is_placed_nowhere_is_not_thereby_released() {
 }
 
 #[test]
-fn deleting_what_a_revision_added_is_a_revert() {
+fn losing_what_a_revision_added_is_a_revert() {
     let (mut shelf, old) = (Shelf::default(), object(&spec("v1", &[]), None));
-    let added = Selected { uid: "added".into(), ..old.clone() };
+    let added = named("added", &old);
     shelf.take_in(&[&old]);
     shelf.take_in(&[&old, &added]);
     let is_reverted = |objects: &[&Selected], stable| shelf.library().is_reverted(objects, stable);
@@ -118,4 +132,66 @@ fn deleting_what_a_revision_added_is_a_revert() {
         [is_reverted(&[&old], 1), is_reverted(&[&old], 2), is_reverted(&[&old, &added], 1), is_reverted(&[&added], 1)],
         [true, false, false, false]
     );
+}
+
+#[test]
+fn a_deleted_object_lives_on_in_earlier_revisions_and_a_new_one_of_its_name_inherits_them() {
+    let (mut shelf, old) = (Shelf::default(), object(&spec("v1", &[]), None));
+    let copies = |shelf: &Shelf, object: &Selected| -> Vec<_> {
+        (1..=shelf.status.latest_revision).map(|at| shelf.copy(object, at).unwrap_or("untouched".into())).collect()
+    };
+    shelf.take_in(&[&old]);
+    let gone = deleted(&old);
+    assert_eq!(copies(&shelf, &gone), ["v1 x1"], "no member loses it before a revision says so");
+    assert_eq!(shelf.library().changes(&[&gone]).unwrap(), "FederatedThing/web (deleted)");
+    assert!(shelf.take_in(&[&gone]) && !shelf.take_in(&[&gone]));
+    assert!(shelf.take_in(&[&gone, &named("other", &old)]));
+    assert_eq!(copies(&shelf, &gone), ["v1 x1", "deleted", "deleted"]);
+
+    let heir = Selected { uid: "heir".into(), ..object(&spec("v2", &[]), None) };
+    assert_eq!(copies(&shelf, &Selected { resource: "things.elsewhere".into(), ..heir.clone() })[0], "untouched");
+    assert!(shelf.take_in(&[&heir]));
+    assert_eq!(copies(&shelf, &heir), ["v1 x1", "untouched", "untouched", "v2 x1"]);
+    assert_eq!(copies(&shelf, &deleted(&heir)), ["v1 x1", "untouched", "untouched", "v2 x1"]);
+}
+
+#[test]
+fn a_deletion_needs_no_stages_only_if_the_stable_revision_is_known_to_do_without_the_object() {
+    let old = object(&spec("v1", &[]), None);
+    for (arrival, expected) in [(Arrival::Created, true), (Arrival::Existing, false)] {
+        let (mut shelf, added) = (Shelf::default(), Selected { arrival, ..named("added", &old) });
+        shelf.take_in(&[&old]);
+        shelf.take_in(&[&deleted(&old), &added]);
+        let again = Selected { uid: "again".into(), ..old.clone() };
+        assert_eq!(shelf.library().is_proven(&[&again, &deleted(&added)], 1), expected, "{arrival:?}");
+        assert!(!shelf.library().is_proven(&[&deleted(&old), &deleted(&added)], 1));
+    }
+}
+
+#[test]
+fn a_deleted_workload_whose_counts_are_lost_is_left_as_it_is() {
+    let (mut shelf, web) =
+        (Shelf::default(), Selected { count_path: Some(COUNT.into()), ..object(&spec("v1", &[]), None) });
+    shelf.take_in(&[&web]);
+    let gone = Selected { count_path: None, ..deleted(&web) };
+    assert_eq!(shelf.copy(&gone, 1), None);
+    let counts = content::unstaged_part(&decode_spec(&spec("secret", &[("a", 5)]).to_string()).unwrap(), Some(COUNT));
+    assert_eq!(counts.template, None);
+    assert_eq!(shelf.copy(&Selected { spec: json!(counts).to_string().into(), ..gone }, 1).unwrap(), "v1 x5");
+}
+
+#[test]
+fn an_object_that_was_held_while_it_was_away_takes_up_its_place_unless_the_rollout_has_moved_on() {
+    let mut shelf = Shelf::default();
+    let [first, second] = ["v1", "v2"].map(|image| object(&spec(image, &[]), None));
+    assert!(shelf.take_in(&[&first]) && shelf.take_in(&[&second]) && !shelf.take_in(&[]));
+    assert!(!shelf.library().is_reverted(&[], 1));
+    let back = Selected { arrival: Arrival::Returned, ..second.clone() };
+    assert_eq!(shelf.copy(&back, 1).unwrap(), "v1 x1");
+    let mut moved_on = Fleet::new(json!({}), &["rest"]);
+    moved_on.edit(false);
+    moved_on.status.absent.clone_from(&shelf.status.absent);
+    moved_on.step();
+    assert_eq!((&moved_on.status.departed, moved_on.status.absent.len()), (&shelf.status.absent, 0));
+    assert!(!shelf.take_in(&[&back]) && !shelf.take_in(&[&second]));
 }

@@ -1,6 +1,7 @@
 //! The engine on a fleet that exists only as a table.
 
 mod contents;
+mod proof;
 mod properties;
 mod turns;
 
@@ -14,12 +15,15 @@ use k8s_openapi::{
 use serde_json::{Value, json};
 
 use super::*;
+use crate::testing::member;
 
 /// Members are named after their stage: `prod1` is in `prod`.
 struct Fleet {
     rules: Rules,
     status: Status,
     sights: BTreeMap<String, Sight>,
+    /// Full, for a member that is not named.
+    coverage: BTreeMap<String, Coverage>,
     requests: Requests,
     blocked: Option<&'static str>,
     listening_since: Timestamp,
@@ -55,8 +59,8 @@ impl Fleet {
     fn new(spec: Value, members: &[&str]) -> Self {
         let sights = members.iter().map(|name| ((*name).into(), Sight::Healthy)).collect();
         let (status, requests, now) = (Status::default(), Requests::default(), Timestamp::UNIX_EPOCH);
-        let mut fleet =
-            Self { rules: rules(spec).unwrap(), status, sights, requests, blocked: None, listening_since: now, now };
+        let (rules, coverage) = (rules(spec).unwrap(), BTreeMap::new());
+        let mut fleet = Self { rules, status, sights, coverage, requests, blocked: None, listening_since: now, now };
         let mut selected = SelectedType::default();
         selected.digest = fingerprint([("uid", 1)]);
         fleet.status.selected.push(selected);
@@ -75,18 +79,22 @@ impl Fleet {
     fn step(&mut self) -> Option<Timestamp> {
         let before = self.status.clusters.clone();
         let participant = |(name, sight): (&String, &Sight)| {
-            (name.clone(), Participant { stage: stage_of(name).into(), sight: sight.clone(), excused: false })
+            let coverage = self.coverage.get(name).copied().unwrap_or(Coverage::FULL);
+            (name.clone(), Participant { stage: stage_of(name).into(), sight: sight.clone(), excused: false, coverage })
         };
+        let registered: Vec<_> = self.sights.keys().map(|name| member(name, &[("ring", stage_of(name))])).collect();
         let members = self.sights.iter().map(participant).collect();
         let Self { rules, status, requests, now, blocked, listening_since, .. } = self;
         let listening_since = Some(*listening_since);
         let facts = Facts {
             rules,
+            fleet: &registered.iter().collect::<Vec<_>>(),
             members: Some(&members),
             blocked: *blocked,
             listening_since,
             can_return: true,
             lacking: &BTreeMap::new(),
+            undeleted: None,
             requests,
             now: *now,
         };

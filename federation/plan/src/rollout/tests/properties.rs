@@ -16,7 +16,7 @@ enum Event {
     Leave(&'static str),
     Wait(i64),
     Recover,
-    Promote,
+    Promote(&'static str),
     Pause(bool),
     Undo(i64),
     Retry,
@@ -30,7 +30,8 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         1 => select(&MEMBERS[..]).prop_map(Event::Leave),
         5 => (0..40_i64).prop_map(Event::Wait),
         12 => Just(Event::Recover),
-        5 => Just(Event::Promote),
+        5 => Just(Event::Promote("prod")),
+        1 => Just(Event::Promote("canary")),
         1 => proptest::bool::weighted(0.3).prop_map(Event::Pause),
         1 => (1..6_i64).prop_map(Event::Undo),
         1 => Just(Event::Retry),
@@ -48,7 +49,7 @@ fn happen(fleet: &mut Fleet, event: Event) {
         Event::Leave(member) => drop(fleet.sights.remove(member)),
         Event::Wait(seconds) => fleet.now += SignedDuration::from_secs(seconds),
         Event::Recover => fleet.sights.values_mut().for_each(|sight| *sight = Sight::Healthy),
-        Event::Promote => fleet.requests.promote = Some("prod".into()),
+        Event::Promote(stage) => fleet.requests.promote = Some(stage.into()),
         Event::Pause(paused) => fleet.requests.paused = paused,
         Event::Undo(revision) => fleet.requests.undo = Some(revision),
         Event::Retry => fleet.requests.retry = true,
@@ -80,6 +81,8 @@ fn check_step(fleet: &mut Fleet) {
         assert!(canaries.iter().all(|state| matches!(state, MemberState::Done | MemberState::Unreachable)));
         let has_followers = after.clusters.len() > canaries.len();
         assert!(canaries.is_empty() || !has_followers || canaries.contains(&MemberState::Done));
+        let had_passed = before.passed_stages.contains(&"canary".into()) || advance::is_known_good(after);
+        assert!(!canaries.is_empty() || !has_followers || had_passed, "an empty canary needs a promotion of its own");
         assert!(requests.promote.is_some() || advance::is_known_good(after));
     }
 }
