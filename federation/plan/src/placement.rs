@@ -146,6 +146,11 @@ impl NamespaceGate {
         }
     }
 
+    /// Whether the FederatedNamespace's placement lacks the member.
+    pub fn leaves_out(&self, member: &Member) -> bool {
+        matches!(self, Self::Placed(selection, _) if !selection.includes(member))
+    }
+
     /// Whether the member's `namespaceSelector` keeps the namespace out.
     pub(crate) fn is_barred_from(&self, member: &Member) -> bool {
         matches!(self, Self::Itself(labels) | Self::Placed(_, labels) if !member.admits.includes(labels))
@@ -164,7 +169,7 @@ pub fn place<'a>(
     Ok(move |member: &Member| match gate {
         _ if !selection.includes(member) => Placed::No,
         NamespaceGate::NotFederated => Placed::OutsideNamespace,
-        NamespaceGate::Placed(namespace, _) if !namespace.includes(member) => Placed::OutsideNamespace,
+        _ if gate.leaves_out(member) => Placed::OutsideNamespace,
         _ if gate.is_barred_from(member) => Placed::Barred,
         _ => Placed::Yes,
     })

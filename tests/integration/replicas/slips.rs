@@ -20,6 +20,12 @@ async fn a_mistyped_name_or_a_deleted_preference_takes_no_replica_and_scaling_in
     f.settle().await;
     f.forget_requests();
 
+    let home = federated(&object("v1", "Namespace", "", &namespace), &["*"]);
+    f.host.patch(&home, place_on(&["a", "bb"])).await;
+    wait_for_split(&f, &preferences[0], "a=5 b=5", "UnknownName").await;
+    edit(&f, &home, place_on(&["a", "b"])).await;
+    f.host.wait_for(&preferences[0], |it| condition(it, "Ready")["status"] == "True").await;
+
     f.host.patch(&preferences[0], json!({"spec": {"clusters": {"b": null, "bb": {"weight": 1}}}})).await;
     let stalled = wait_for_split(&f, &preferences[0], "a=5 b=5", "UnknownName").await;
     assert_mentions(&condition(&stalled, "Ready")["message"], r#"did you mean \"b\"?"#);

@@ -34,7 +34,7 @@ impl Role {
 /// A FederatedNamespace, as it was read afresh.
 pub struct Declaration {
     federated: FederatedNamespace,
-    declared: Arc<DeclaredNamespace>,
+    pub(crate) declared: Arc<DeclaredNamespace>,
 }
 
 impl Declaration {

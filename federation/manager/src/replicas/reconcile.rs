@@ -2,7 +2,8 @@
 
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus as Status};
 use federation_plan::{
-    NamespaceGate, Verdict, decode_spec,
+    Member, NamespaceGate, Verdict, decode_spec,
+    guard::Surroundings,
     ledger::decode_status,
     replicas::{
         self, Candidate, Count, Occasion, Preferences, Round, Sight, Split, Standing, awaited, judge, schedule,
@@ -13,7 +14,10 @@ use federation_runtime::{ApiError, Key, store::Parts};
 use futures::future::join_all;
 
 use super::{Controller, Preference, Stored, WorkloadType, fleet::Seat, record::Workload, survey::replicas_path};
-use crate::{host::now, namespaces::key_for};
+use crate::{
+    host::now,
+    namespaces::{Declaration, key_for},
+};
 
 #[derive(Default)]
 pub(super) struct Pass {
@@ -84,7 +88,8 @@ impl Controller {
         let (workload, workload_status) = self.read_workload(&kind, key).await?;
         let roster = self.roster.lock().clone().ok_or(Halt::Early)?;
         let members: Vec<_> = roster.seats.values().map(|seat| &seat.registered.member).collect();
-        let (before, namespace) = (status.clone(), &gate(&kind, key)?);
+        let before = status.clone();
+        let namespace = &self.surroundings(&kind, key, &members).await?;
         let planned = replicas::Workload { spec: &workload.spec, status: &decode_status(&workload_status), namespace };
         let round = Round::begin(spec, stored.meta.generation, &before, planned, &members)?;
         let (preferences, occasion) = (&round.preferences, round.occasion);
@@ -142,8 +147,25 @@ impl Controller {
         let is_news = occasion != Occasion::Routine || shares != previous || !partly_known;
         let verdict = is_news.then(|| judge(preferences, &shares, &candidates, roster.frozen));
 
-        *status = round.finish(&path, &previous, shares)?;
+        // No event tells the scheduler that the hold on a FederatedNamespace has been answered.
+        *status = round.finish(&path, &previous, shares).map_err(Halt::Retry)?;
         Ok(Scheduled { verdict, unsettled, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
+    }
+
+    /// What the workload's namespace says. Only where that leaves a member out is the FederatedNamespace read, whose status
+    /// tells whether it does so by a slip.
+    async fn surroundings(&self, kind: &WorkloadType, key: &Key, members: &[&Member]) -> Result<Surroundings, Halt> {
+        let mut around = Surroundings::of(gate(kind, key)?);
+        if let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace())
+            && members.iter().any(|member| around.gate.leaves_out(member))
+        {
+            let found = self.read(&namespaces.resource, &key_for(name)).await.map_err(|error| {
+                let message = format!("cannot read the FederatedNamespace on the host: {error}");
+                Halt::Retry(Verdict::waiting("RetrievalFailed", message))
+            })?;
+            around.declared = found.map(|(meta, json)| Declaration::decode(meta, &json).declared);
+        }
+        Ok(around)
     }
 
     fn workload_type(&self, kind: &str) -> Result<WorkloadType, Halt> {

@@ -10,10 +10,9 @@ use federation_crds::{
 
 use super::{MemberPlan, Outcome, Phase, Plan, Why};
 use crate::{
-    Admits, Member, Placed, Problem, Reason, decode_spec,
+    Admits, Placed, Problem, Reason, decode_spec,
     gate::{DeleteOptions, Removal},
-    guard::{Action, Answer, Approvals, Case, Cause, Causes, Fact, Findings},
-    slip::PlacementCheck,
+    guard::{Action, Answer, Case, Cause, Causes, Fact, Findings},
     step::{PausedOn, paused_problem},
 };
 
@@ -124,24 +123,12 @@ impl Plan<'_> {
                 Some((Cause::Unreleased, unreleased.held_removal()))
             }
             None if matches!(planned.why, Why::Placement(_)) && !self.has_unplaced(planned) => {
-                self.slip_of_namespace(planned.member, held_for)
+                let (member, members) = (planned.member, self.world.members);
+                let slip = self.world.namespace.declared.as_ref()?.slip(member, members, held_for)?;
+                Some((slip.cause(), format!("the FederatedNamespace's {}", slip.describe(member, members))))
             }
             None => None,
         }
-    }
-
-    /// The editor's approval on the FederatedNamespace covers what is in the namespace.
-    fn slip_of_namespace(&self, member: &Member, held_for: Causes) -> Option<(Cause, String)> {
-        let (members, declared) = (self.world.members, self.world.namespace.declared.as_deref()?);
-        let choice = declared.choice.as_ref()?;
-        let slip_since = |status| PlacementCheck::new(choice, status, members).slip(choice, status, member);
-        // Once the Namespace has been kept its status moves on, and what was held with it has to stay held.
-        let no_status = Default::default();
-        let still_held = || slip_since(&no_status).filter(|slip| held_for.has(slip.cause()));
-        let slip = slip_since(&declared.status).or_else(still_held)?;
-        let approved = Approvals::none().precedent(declared.held(), &member.name, Action::Remove).approved();
-        let words = || format!("the FederatedNamespace's {}", slip.describe(member, members));
-        (!approved.has(slip.cause()) && !declared.held().approves_edit(slip.cause())).then(|| (slip.cause(), words()))
     }
 
     /// Why the object is protected. An annotation that was meant for it and was put into its template counts too.

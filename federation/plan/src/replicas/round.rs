@@ -8,14 +8,19 @@ use federation_crds::{
 use serde_json::json;
 
 use super::{Occasion, Preferences, Split, inherit::inherit, preferences::eligible, status::summarise};
-use crate::{Member, NamespaceGate, Selector, Verdict, nearest::UnknownName, slip::is_member};
+use crate::{
+    Member, Selector, Verdict,
+    guard::{Causes, Surroundings},
+    nearest::UnknownName,
+    slip::is_member,
+};
 
 /// The federated object whose replicas a preference splits.
 #[derive(Clone, Copy)]
 pub struct Workload<'a> {
     pub spec: &'a FederatedSpec,
     pub status: &'a FederatedStatus,
-    pub namespace: &'a NamespaceGate,
+    pub namespace: &'a Surroundings,
 }
 
 pub struct Round<'a> {
@@ -52,8 +57,12 @@ impl<'a> Round<'a> {
         members: &'a [&'a Member],
     ) -> Result<Self, Verdict> {
         let preferences = Preferences::of(spec)?;
-        let eligible =
-            eligible(members.iter().copied(), workload.spec, spec.intersect_with_cluster_selector, workload.namespace)?;
+        let eligible = eligible(
+            members.iter().copied(),
+            workload.spec,
+            spec.intersect_with_cluster_selector,
+            &workload.namespace.gate,
+        )?;
         preferences.require_any(&eligible)?;
         let occasion = Occasion::of(spec, generation, stored);
         Ok(Self { spec, generation, stored, workload, members, preferences, eligible, occasion })
@@ -92,6 +101,12 @@ impl<'a> Round<'a> {
     /// Fails if the member, which loses replicas, was left out by an edit that also brought in an unknown name.
     fn refuse_slip(&self, name: &str) -> Result<(), Verdict> {
         let Some(member) = self.members.iter().find(|member| *member.name == *name) else { return Ok(()) };
+        let declared = self.workload.namespace.declared.as_ref();
+        if let Some(slip) = declared.and_then(|declared| declared.slip(member, self.members, Causes::NONE)) {
+            let words = slip.describe(member, self.members);
+            let message = format!("{name} would lose its replicas, but the FederatedNamespace's {words}");
+            return Err(Verdict::stalled(slip.cause().as_str(), message));
+        }
         let Some((field, unknown)) = self.mistyped_name(member).or_else(|| self.mistyped_label(member)) else {
             return Ok(());
         };
@@ -138,7 +153,7 @@ mod tests {
         let selector = json!({"matchExpressions": [{"key": "city", "operator": "In", "values": cities}]});
         let workload = decode_spec(&json!({"placement": {"clusterSelector": selector}}).to_string()).unwrap();
         let workload =
-            Workload { spec: &workload, status: &FederatedStatus::default(), namespace: &NamespaceGate::Open };
+            Workload { spec: &workload, status: &FederatedStatus::default(), namespace: &Surroundings::NONE };
         let members = ["lima", "oslo"].map(|name| member(name, &[("city", name)]));
         let (spec, members) = (serde_json::from_value(spec).unwrap(), Vec::from_iter(&members));
         let round = Round::begin(&spec, stored.scheduled_generation.unwrap_or(0) + 1, stored, workload, &members)?;

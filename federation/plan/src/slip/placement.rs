@@ -5,7 +5,7 @@ use federation_crds::federated::FederatedStatus;
 use super::{Slip, is_member};
 use crate::{
     Member, Selection, Selector,
-    guard::{Choice, Placer},
+    guard::{Action, Approvals, Causes, Choice, DeclaredNamespace, Placer},
     ledger::entry,
     nearest::UnknownName,
 };
@@ -56,5 +56,20 @@ impl PlacementCheck {
             Selection::Matching(selector) => name.excludes(selector, member),
         };
         self.unknown.iter().find(excludes).cloned().map(Slip::PlacementName).or_else(|| self.general.clone())
+    }
+}
+
+impl DeclaredNamespace {
+    /// The slip that takes the namespace from the member, unless the FederatedNamespace's editor has approved it. That
+    /// approval covers what is in the namespace. `held_for` are the causes for which such an object is held already.
+    pub(crate) fn slip(&self, member: &Member, members: &[&Member], held_for: Causes) -> Option<Slip> {
+        let choice = self.choice.as_ref()?;
+        let slip_since = |status| PlacementCheck::new(choice, status, members).slip(choice, status, member);
+        // Once the Namespace has been kept its status moves on, and what was held with it has to stay held.
+        let no_status = FederatedStatus::default();
+        let still_held = || slip_since(&no_status).filter(|slip| held_for.has(slip.cause()));
+        let approved = Approvals::none().precedent(self.held(), &member.name, Action::Remove).approved();
+        let is_approved = |slip: &Slip| approved.has(slip.cause()) || self.held().approves_edit(slip.cause());
+        slip_since(&self.status).or_else(still_held).filter(|slip| !is_approved(slip))
     }
 }

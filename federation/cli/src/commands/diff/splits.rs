@@ -54,7 +54,7 @@ fn next_status(
     let workload = Workload {
         spec: &decode_spec(parts.spec()).map_err(|problem| problem.message)?,
         status: &decode_status(parts.status().unwrap_or_default()),
-        namespace: &declared.surroundings(installation, type_, key).gate,
+        namespace: &declared.surroundings(installation, type_, key),
     };
     let members: Vec<_> = declared.members.values().collect();
     let round = Round::begin(spec, generation, &stored, workload, &members).map_err(|verdict| verdict.message)?;
