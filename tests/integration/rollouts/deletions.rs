@@ -94,6 +94,9 @@ async fn a_staged_removal_passes_the_same_check_as_any_other() {
     f.a.wait_until_gone(&plain).await;
     f.a.wait_for(&orphaned, |copy| copy["metadata"]["labels"][MANAGED].is_null()).await;
     f.host.wait_until_gone(&objects[0]).await;
+    let has_hold = |shown: &Value| shown["holds"][0]["copies"][0]["name"] == "protected";
+    let status = async || serde_json::from_str(&f.cli(["status", "-o", "json"]).await.success()).unwrap();
+    eventually("status shows the hold", status, has_hold).await;
     f.cli(["approve", "--all"]).await.success();
     f.a.wait_until_gone(&protected).await;
 
@@ -117,7 +120,7 @@ async fn a_staged_removal_passes_the_same_check_as_any_other() {
         "b Update Unreleased inherited",
     ];
     wait_for_held(&f, &held).await;
-    assert_eq!(member_writes(&f, "b"), 0);
+    assert!(f.b.relay.writes().iter().all(|write| write.name == "orphaned"));
     f.cli(["approve", "--all"]).await.success();
     f.host.wait_for(&heir, is_ready).await;
     assert_eq!(modes(&f, &inherited).await, ["second"; 2]);

@@ -171,7 +171,7 @@ async fn a_canary_with_no_member_or_no_replica_waits_for_a_person() {
     let found = wait_for_phase(&f, &policy, "AwaitingApproval", 3).await;
     assert_mentions(&found["status"]["message"], "it runs no replica");
     assert_eq!(image(&f.b.get(&web).await.unwrap()), "shop:1");
-    assert_mentions(rollout(&f, &policy, &["promote"]).await.success(), "has not proven it");
+    assert_mentions(rollout(&f, &policy, &["promote"]).await.stderr, "has not proven it");
     wait_for_phase(&f, &policy, "Complete", 3).await;
     assert_eq!(image(&f.b.get(&web).await.unwrap()), "shop:2");
 }

@@ -9,9 +9,10 @@ use anyhow::Result;
 use federation_crds::{
     core::{ClusterCondition, KubeFedCluster},
     federated::ClusterStatus,
-    marks::{PAUSED_ANNOTATION, is_set},
+    marks::{MANAGED_LABEL, PAUSED_ANNOTATION, TOMBSTONE_LABEL, is_set},
     rollout::{RolloutPolicy, RolloutPolicyStatus},
 };
+use federation_manager::reading::StoredTombstone;
 use federation_plan::{
     guard::Approvals,
     ledger::decode_status,
@@ -35,6 +36,11 @@ pub enum Source {
     Members,
     Policies,
     Objects(Arc<Type>),
+    /// The system namespace's ConfigMaps, for the deleted objects of these types in one namespace or in all.
+    Tombstones {
+        types: Vec<Arc<Type>>,
+        namespace: Option<String>,
+    },
 }
 
 /// What to look at.
@@ -53,6 +59,8 @@ pub struct Overview {
     /// By the name of the type, too.
     pub objects: BTreeMap<(Key, String), ObjectRow>,
     pub rollouts: BTreeMap<Key, RolloutRow>,
+    /// The holds of objects whose deletion is staged, by the key of their tombstone.
+    held_deletions: BTreeMap<Key, Vec<HeldCopy>>,
     /// What is missing from it, and why.
     pub notes: Vec<String>,
     /// The lists that it is made of, each with its namespace.
@@ -112,6 +120,7 @@ impl Source {
             Self::Members => Resource::of::<KubeFedCluster>(),
             Self::Policies => Resource::of::<RolloutPolicy>(),
             Self::Objects(type_) => type_.resource(),
+            Self::Tombstones { .. } => StoredTombstone::resource(),
         }
     }
 }
@@ -143,7 +152,10 @@ impl Overview {
         let objects = installation.types.iter().filter(chosen);
         let objects =
             objects.map(|each| (Source::Objects(each.clone()), namespace.filter(|_| each.federated.is_namespaced())));
-        let fixed = [(Source::Members, Some(&*installation.namespace)), (Source::Policies, namespace)];
+        let types = installation.types.iter().filter(chosen).cloned().collect();
+        let tombstones = Source::Tombstones { types, namespace: namespace.map(Into::into) };
+        let system = Some(&*installation.namespace);
+        let fixed = [(Source::Members, system), (Source::Policies, namespace), (tombstones, system)];
         let overview = Mutex::new(Self { notes: installation.notes.clone(), ..Self::default() });
         let read = async |(source, namespace): (Source, Option<&str>)| {
             let resource = source.resource();
@@ -153,8 +165,9 @@ impl Overview {
         };
         let outcomes = try_join_all(fixed.into_iter().chain(objects).map(read)).await?;
         let mut overview = overview.into_inner();
-        let denied: Vec<_> =
-            outcomes.iter().filter(|(allowed, ..)| !allowed).map(|(_, it, _)| it.resource().plural).collect();
+        // Only an administrator can answer a tombstone's holds, and a tenant sees them in the policy's status.
+        let denied = outcomes.iter().filter(|(allowed, it, _)| !allowed && !matches!(it, Source::Tombstones { .. }));
+        let denied: Vec<_> = denied.map(|(_, it, _)| it.resource().plural).collect();
         overview.notes.extend(
             (!denied.is_empty()).then(|| format!("left out, since you may not list them: {}", denied.join(", "))),
         );
@@ -188,6 +201,16 @@ impl Overview {
                 let row = ObjectRow::of(type_, metadata, status.map_or("", RawValue::get));
                 self.objects.insert((key.clone(), type_.name.clone()), row);
             }
+            Source::Tombstones { types, namespace } => {
+                let is_tombstone =
+                    metadata.labels.contains_key(TOMBSTONE_LABEL) && !metadata.labels.contains_key(MANAGED_LABEL);
+                let stored = StoredTombstone::decode(metadata, json).filter(|_| is_tombstone)?;
+                let type_ = types.iter().find(|it| it.resource().qualified_name() == stored.data.resource)?;
+                if namespace.is_none() || *namespace == stored.object.namespace {
+                    let row = ObjectRow::of(type_, stored.object.clone(), &stored.data.status);
+                    self.held_deletions.insert(key.clone(), row.held);
+                }
+            }
         }
         Some(key)
     }
@@ -196,6 +219,7 @@ impl Overview {
         match source {
             Source::Members => drop(self.members.remove(&key)),
             Source::Policies => drop(self.rollouts.remove(&key)),
+            Source::Tombstones { .. } => drop(self.held_deletions.remove(&key)),
             Source::Objects(type_) => drop(self.objects.remove(&(key, type_.name.clone()))),
         }
     }
@@ -204,6 +228,7 @@ impl Overview {
         match source {
             Source::Members => self.members.keys().cloned().collect(),
             Source::Policies => self.rollouts.keys().cloned().collect(),
+            Source::Tombstones { .. } => self.held_deletions.keys().cloned().collect(),
             Source::Objects(type_) => {
                 self.objects.keys().filter(|(_, of)| *of == type_.name).map(|(key, _)| key.clone()).collect()
             }
@@ -224,7 +249,8 @@ impl Overview {
     }
 
     pub fn holds(&self) -> Vec<Listing> {
-        holds::group(self.objects.values().flat_map(|row| row.held.clone()).collect())
+        let held = self.objects.values().map(|row| &row.held).chain(self.held_deletions.values());
+        holds::group(held.flatten().cloned().collect())
     }
 }
 

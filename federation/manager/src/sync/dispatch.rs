@@ -89,6 +89,8 @@ impl Controller {
         if matches!(say, Say::Unknown) || ((may_lack_policy || inherits) && tracked.object.has_finalizer()) {
             tracked.decided = false;
             if inherits {
+                // The next decision reads the inventory from the inherited status.
+                tracked.decision = None;
                 self.settle.push(key.clone(), priority);
             }
             return;
