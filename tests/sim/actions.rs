@@ -19,6 +19,7 @@ use crate::{
 /// A key that people add to copies, and that no template has.
 pub const LOCAL_KEY: &str = "local";
 
+pub const ANSWER_HOLD: &str = "answer a hold";
 const CREATE_NAMESPACE: &str = "create the FederatedNamespace";
 
 pub static ACTIONS: &[Step] = &[
@@ -36,7 +37,7 @@ pub static ACTIONS: &[Step] = &[
     Step { name: "toggle an object's pause", weight: 1, take: |world| toggle_on_object(world, PAUSED) },
     Step { name: "toggle a member's pause", weight: 1, take: toggle_member_pause },
     Step { name: "toggle protection", weight: 3, take: |world| toggle_on_object(world, PROTECT) },
-    Step { name: "answer a hold", weight: 3, take: answer_some_hold },
+    Step { name: ANSWER_HOLD, weight: 3, take: answer_some_hold },
     Step { name: "edit a copy", weight: 2, take: edit_copy },
     Step { name: "delete a copy", weight: 3, take: delete_copy },
     Step { name: "delete a member's namespace", weight: 1, take: delete_member_namespace },
@@ -82,7 +83,7 @@ fn approval_name(ticket: &str) -> String {
     ticket.replace('/', "-")
 }
 
-fn answer_some_hold(world: &mut World) -> Option<()> {
+pub fn answer_some_hold(world: &mut World) -> Option<()> {
     let open = open_holds(world);
     let ticket = world.rng.choice(open)?;
     answer(world, &ticket)

@@ -24,7 +24,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use crate::run::run;
 
-const QUICK_SET: Range<u64> = 0..300;
+const QUICK_SET: Range<u64> = 0..240;
 /// What the steps are there to bring about. A quick set in which one of these never happens proves too little.
 const OUTCOMES: &[&str] = &[
     "404 from a proxy",

@@ -117,7 +117,7 @@ impl Connection {
             let mut world = self.world.lock();
             let fate = Fate::draw(&mut world, self.link, call.as_ref().ok().and_then(Option::as_ref), is_write);
             if let (Ok(Some(call)), true) = (&call, is_write) {
-                world.witness.activity.note(self.link.cluster, call, fate.way_there.saturating_add(fate.way_back));
+                world.witness.activity.note(self.link.cluster, call, &fate);
             }
             fate
         };

@@ -27,12 +27,18 @@ fn restore_host(world: &mut World) -> Option<()> {
 
 fn edit_and_restore_host(world: &mut World) -> Option<()> {
     may_restore_host(world)?;
-    world.snapshot = world.servers[HOST].history.len();
-    for _ in 0..3 {
-        let edit = one_of(world, &[edit_template, move_object, move_object, relabel_member, create_object]);
+    world.sequel.extend([let_settle as Take, take_snapshot]);
+    // A label alone places copies that no generation tells of.
+    for _ in 0..world.rng.u8(1..=3) {
+        let edit = one_of(world, &[edit_template, move_object, relabel_member, relabel_member, create_object]);
         world.sequel.push_back(edit);
     }
     world.sequel.extend([let_settle as Take, restore_host_from_snapshot]);
+    Some(())
+}
+
+fn take_snapshot(world: &mut World) -> Option<()> {
+    world.snapshot = world.servers[HOST].history.len();
     Some(())
 }
 

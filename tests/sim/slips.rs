@@ -1,4 +1,4 @@
-//! Slips of the hand. Half of them are corrected soon, and the others are approved when the faults are over.
+//! Slips of the hand. Half of them are corrected soon, and the holds of the others are answered sooner or later.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
-    actions::{in_rings, let_settle, undo},
+    actions::{ANSWER_HOLD, answer_some_hold, in_rings, let_settle, some_copy, undo},
     faults::{Trouble, cast, leader},
     invariants::{
         marks::*,
@@ -44,14 +44,16 @@ fn some_object(world: &mut World, fits: impl Fn(&Value) -> bool) -> Option<Arc<O
     world.rng.choice(all)
 }
 
-/// Leaves the manager time to do harm, and then may correct the slip. At times a new leader has to judge it.
+/// Leaves the manager time to do harm, and then may correct the slip or answer a hold. At times a new leader has to judge it.
 fn follow_up(world: &mut World) -> Option<()> {
     if let Some(leader) = leader(world).filter(|_| world.one_in(5)) {
         leader.stop.cancel();
     }
     world.sequel.push_back(let_settle);
-    if world.rng.bool() {
-        world.sequel.push_back(|world| undo(world).map(|()| world.count("slip corrected")));
+    match world.rng.u8(..4) {
+        0 | 1 => world.sequel.push_back(|world| undo(world).map(|()| world.count("slip corrected"))),
+        2 => world.sequel.push_back(|world| answer_some_hold(world).map(|()| world.count(ANSWER_HOLD))),
+        _ => {}
     }
     Some(())
 }
@@ -90,7 +92,7 @@ fn drop_placement(world: &mut World) -> Option<()> {
 }
 
 fn add_and_mistype_override(world: &mut World) -> Option<()> {
-    let (member, copy) = crate::actions::some_copy(world)?;
+    let (member, copy) = some_copy(world)?;
     let object = world.servers[HOST].get(&FEDERATED_CONFIG_MAP, SHOP, &copy.name)?.clone();
     let change = json!({"path": "/data/release", "value": format!("only-{}", world.rng.u32(..))});
     let overrides = json!([{"clusterName": CLUSTERS[member], "clusterOverrides": [change]}]);

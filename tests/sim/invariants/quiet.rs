@@ -6,6 +6,7 @@ use federation_runtime::REQUEST_DEADLINE;
 use tokio::time::Instant;
 
 use crate::{
+    faults::Fate,
     server::{Call, kinds::*},
     world::{CLUSTERS, HOST},
 };
@@ -16,6 +17,8 @@ pub const NAME: &str = "the fleet stays quiet";
 #[derive(Default)]
 pub struct Activity {
     pub last_write: Option<Instant>,
+    /// By kind and name: the objects whose last status write did not reach the host. Its retry may come during the rest.
+    unwritten: BTreeSet<(&'static str, String)>,
     /// Since the fleet came to rest.
     rest: Option<Rest>,
 }
@@ -29,15 +32,21 @@ struct Rest {
 }
 
 impl Activity {
-    pub fn note(&mut self, cluster: usize, call: &Call, takes: Duration) {
+    pub fn note(&mut self, cluster: usize, call: &Call, fate: &Fate) {
         if call.kind == &LEASE {
             return;
+        }
+        let (takes, object) = (fate.way_there.saturating_add(fate.way_back), (call.kind.plural, call.name.clone()));
+        let is_retry = call.of_status && self.unwritten.remove(&object);
+        if call.of_status && !fate.arrives {
+            self.unwritten.insert(object);
         }
         // Events are written one at a time, so others may wait behind one that gets no answer.
         let lasts = if call.kind == &EVENT { takes.min(REQUEST_DEADLINE) } else { Duration::ZERO };
         self.last_write = self.last_write.max(Some(Instant::now() + lasts));
         let is_routine = call.kind == &CLUSTER || (call.kind == &SECRET && cluster != HOST);
         if let Some(rest) = &mut self.rest
+            && !is_retry
             && !(is_routine && rest.refreshed.insert(format!("{:?} {cluster} {}", call.verb, call.name)))
         {
             let Call { verb, kind, name, .. } = call;
