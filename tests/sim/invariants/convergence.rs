@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{
     marks::*,
+    slips::MISTYPED_KEYS,
     wishes::{Wish, data, federated_objects, items, wish},
 };
 use crate::{
@@ -32,7 +33,9 @@ pub fn check(world: &World) -> Result<(), String> {
         return Err(format!("{policy} has not ended: {}", policy.value["status"]));
     }
     if let Some((declared, home)) = host.get(&FEDERATED_NAMESPACE, SHOP, SHOP).zip(host.get(&NAMESPACE, "", SHOP)) {
-        let differs = |(wish, mark): &(&str, &str)| is_set(declared, wish) != is_set(home, mark);
+        let is_wished =
+            |wish| is_set(declared, wish) || (wish == PROTECT && MISTYPED_KEYS.iter().any(|key| is_set(declared, key)));
+        let differs = |(wish, mark): &(&'static str, &str)| is_wished(*wish) != is_set(home, mark);
         if let Some((_, mark)) = [(ORPHAN, KEEP_CONTENTS), (PROTECT, PROTECT_CONTENTS)].into_iter().find(differs) {
             return Err(format!("{mark} on the host's {home} is out of date"));
         }
