@@ -237,17 +237,17 @@ spec:
                         What the next edit is compared with, to tell what it would take from this
                         member.
                       properties:
-                        byName:
-                          description: The number of override operations that it got by its name.
-                          format: int32
-                          type: integer
-                        bySelector:
-                          description: The number of override operations that it got by its labels.
-                          format: int32
-                          type: integer
                         noTemplate:
                           description: The spec had no template.
                           type: boolean
+                        operations:
+                          description: The number of override operations that it got.
+                          format: int32
+                          type: integer
+                        paths:
+                          description: A Bloom filter of the paths of those operations.
+                          format: int64
+                          type: integer
                         replicas:
                           description: >-
                             The replicas that a ReplicaSchedulingPreference gave it, where the spec by

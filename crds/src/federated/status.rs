@@ -72,14 +72,13 @@ impl Baseline {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ClusterBaseline {
-    /// The number of override operations that it got by its name.
+    /// The number of override operations that it got.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
-    pub by_name: Option<u32>,
-    /// The number of override operations that it got by its labels.
+    pub operations: Option<u32>,
+    /// A Bloom filter of the paths of those operations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>")]
-    pub by_selector: Option<u32>,
+    pub paths: Option<i64>,
     /// The replicas that a ReplicaSchedulingPreference gave it, where the spec by itself gives it fewer or no copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]

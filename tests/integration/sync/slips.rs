@@ -96,6 +96,9 @@ async fn a_slip_in_a_federated_namespace_takes_nothing_that_is_in_it() {
     wait_for_holds(&f, &[]).await;
     assert_no_member_writes(&f);
 
+    // The slip is remembered also where the Namespace itself is not ours to delete.
+    f.b.patch(&namespace_object(&namespace), label(MANAGED, Some("false"))).await;
+    wait_for_reason(&f, &home, "b", "ManagedLabelFalse").await;
     f.host.patch(&home, place_on(&["a", "soon"])).await;
     wait_for_holds(&f, &["b Remove UnknownName 2"]).await;
     let id = member_status(&f.host.get(&home).await.unwrap(), "b")["hold"]["id"].clone();

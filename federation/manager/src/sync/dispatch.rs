@@ -292,7 +292,12 @@ impl Dispatch<'_> {
             None if ledger != Ledger::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
             None => Departure::Other,
         };
-        self.give(seat, orders.absent(planned.member, ledger), Intent::Vacate { denied, departure }, ledger);
+        let hold = plan.standing_hold(planned).filter(|_| ledger == Ledger::Listed);
+        let intent = Intent::Vacate { denied, departure, stays_listed: hold.is_some() };
+        self.give(seat, orders.absent(planned.member, ledger), intent, ledger);
+        if let Some((hold, pair)) = hold.zip(self.decision.pairs.last_mut()) {
+            pair.refusal = Some(Box::new(hold.into()));
+        }
     }
 
     fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {

@@ -176,5 +176,7 @@ pub(super) enum Intent {
         /// Why the member gets no copy although the object asks for it by name, or that a staged deletion has taken it.
         denied: Option<Reason>,
         departure: Departure,
+        /// The pair's refusal is a hold that status keeps even if the member has no copy.
+        stays_listed: bool,
     },
 }

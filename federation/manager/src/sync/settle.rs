@@ -171,7 +171,8 @@ impl Controller {
         // A deleted object counts only while it needs a person.
         let counted = Some(status.as_ref().unwrap_or(&previous));
         self.gauges.set(key, counted.filter(|it| declared.tombstone.is_none() || holds(it).next().is_some()));
-        // Only an answer shows that no earlier write has struck the member out.
+        // An unchanged status is written too: an earlier write that timed out may still land, and drop the member from the
+        // inventory. A write that succeeds at this version rules that out.
         let status = status.or_else(|| decision.announces().then(|| previous.clone()))?;
         *unanswered = Some(version);
         let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {

@@ -34,13 +34,13 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
     decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal, .. }| {
         let seat = seats.get(member);
         let report = seat.map_or(Report::Pending, |seat| report_of(seat, copy));
-        if matches!(intent, Intent::Vacate { .. }) && report == Report::Gone {
+        if matches!(intent, Intent::Vacate { stays_listed: false, .. }) && report == Report::Gone {
             *ledger = Ledger::Clear;
             seat.and_then(Seat::channel).into_iter().for_each(|channel| channel.order(copy, None, decision.priority));
         }
         let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
         let state = match (&*intent, report) {
-            (Intent::Unmet, _) => refused(),
+            (Intent::Unmet, _) | (Intent::Vacate { stays_listed: true, .. }, Report::Gone) => refused(),
             (Intent::Ran { succeeded }, _) => State::Ran { succeeded: *succeeded },
             (Intent::Compare, Report::Problem(_) | Report::AwaitingPermit) => refused(),
             (Intent::Vacate { denied: None, .. }, _) if *ledger == Ledger::Clear => return false,

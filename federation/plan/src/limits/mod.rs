@@ -47,7 +47,7 @@ pub const VARIANTS: Limit = Limit {
 /// A member's entry in status with a hold or the record of a run, less its name, its message and its collected status.
 const ENTRY_BYTES: usize = 200;
 /// The most that a member's baseline adds to its entry.
-const BASELINE_BYTES: usize = 64;
+const BASELINE_BYTES: usize = 80;
 const MESSAGE_BYTES: usize = 64 << 10;
 pub(crate) const COLLECTED_BYTES: usize = 256 << 10;
 pub(crate) const COLLECTED_BYTES_OF_ONE: usize = 64 << 10;

@@ -196,7 +196,8 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
             course,
             state: state.clone(),
             observed: Some(observed.clone()),
-            baseline: serde_json::from_value(json!({"byName": 500, "bySelector": 500, "replicas": 99_999})).unwrap(),
+            baseline: serde_json::from_value(json!({"operations": 999, "paths": 1_i64 << 52, "replicas": 99_999}))
+                .unwrap(),
         };
         Summary { spec_bytes, entries: members.iter().map(entry).collect(), ..Summary::default() }
     };

@@ -1,9 +1,9 @@
 //! Enters a plan into the index from which the guard counts.
 
-use super::{Phase, Plan, Why};
+use super::{Outcome, Phase, Plan, Why};
 use crate::{
     Member,
-    guard::{Cause, indirect_cause, removal_group},
+    guard::{Action, Cause, Causes, Placer, indirect_cause, removal_group},
     index::{Group, Index, IndexedCopy},
     ledger::{entry, may_hold},
     rollout::Sight,
@@ -19,13 +19,27 @@ impl Plan<'_> {
         let namespace = self.world.namespace;
         let is_deleted_by_name = (self.source.deleted_at.zip(namespace.deleted_at))
             .is_some_and(|(own, of_namespace)| own <= of_namespace + DELETED_BY_NAME_WITHIN);
-        match self.member(&member.name).map(|planned| planned.why) {
+        let planned = self.member(&member.name);
+        match planned.map(|planned| planned.why) {
+            // A slip is an edit, also where status no longer shows that there was one.
+            _ if planned.is_some_and(|planned| planned.slip.is_some()) && namespace.deleted_at.is_none() => None,
             _ if self.inventory.deleting && is_deleted_by_name => None,
             Some(Why::Purge) => Some(Cause::Purge),
             Some(Why::Placement(_)) if self.inventory.deleting => namespace.departure(member),
             _ if self.inventory.deleting => indirect_cause(None, namespace, member),
-            _ => indirect_cause(self.placement().map(|placement| &placement.choice), namespace, member),
+            _ => indirect_cause(self.placement().map(|placement| &placement.choice), namespace, member)
+                .or_else(|| self.cause_that_outlasts_split(member)),
         }
+    }
+
+    /// When a member's labels are corrected, a split leaves it out until the scheduler has run again. A removal that
+    /// was held for them stays held meanwhile.
+    fn cause_that_outlasts_split(&self, member: &Member) -> Option<Cause> {
+        self.placement().filter(|placement| placement.choice.placer() != Placer::Owner)?;
+        self.member(&member.name).filter(|planned| planned.outcome == Outcome::Absent)?;
+        let held_for = self.precedent(&member.name, Action::Remove).held_for;
+        let in_use = held_for.has(Cause::InUse).then_some(Cause::MemberLabels);
+        Cause::ALL.iter().copied().find(|cause| held_for.among(Causes::BULK).has(*cause)).or(in_use)
     }
 
     /// Adds each copy that the inventory lists or cannot rule out.
@@ -38,6 +52,7 @@ impl Plan<'_> {
         let home = self.source.copy_namespace().map(|name| Group::Namespace(name.into()));
         for member in self.world.members {
             let sight = match entry(inventory.status, &member.name).filter(|entry| may_hold(entry)) {
+                // The count asks only whether there is a copy, so any state but `Unknown` serves.
                 Some(_) => &Sight::Healthy,
                 None if inventory.is_behind() => &Sight::Unknown,
                 None => continue,

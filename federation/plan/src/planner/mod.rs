@@ -13,7 +13,10 @@ mod staging;
 mod tests;
 mod words;
 
-use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec};
+use federation_crds::{
+    federated::{Baseline, ClusterBaseline, FederatedSpec},
+    marks::APPROVE_ANNOTATION,
+};
 
 pub use self::{
     input::{Rollout, Source, World},
@@ -22,7 +25,7 @@ pub use self::{
 };
 use crate::{
     Member, Placed, Problem, Reason, Selector, decode_spec,
-    guard::{Action, Answer, Cause, Causes, Choice, Placer, Precedent},
+    guard::{Action, Answer, Cause, Causes, Choice, DeclaredNamespace, Placer, Precedent, edit_id},
     ledger::{Stored, entry},
     limits::check_spread,
     place,
@@ -61,7 +64,7 @@ pub struct Placement {
     pub choice: Choice,
     /// What each member's revision has, under a RolloutPolicy.
     pub variants: Option<Variants>,
-    /// What status is to record. `None` keeps the stored baseline, because a slip against it is held.
+    /// What status is to record. `None` keeps the stored baseline.
     pub baseline: Option<Baseline>,
 }
 
@@ -123,6 +126,12 @@ pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Stored<'a>) -> 
     };
     plan.unreleased = plan.find_unreleased();
     plan
+}
+
+/// Whether the member gets what the spec says of it. One that a slip or a namespace takes out may yet come back, and is
+/// then compared with what it had.
+fn follows_spec(why: Why, slip: Option<&Slip>) -> bool {
+    slip.is_none() && matches!(why, Why::Placement(Placed::Yes | Placed::No))
 }
 
 type Decided<'a> = (Phase, Vec<MemberPlan<'a>>);
@@ -198,10 +207,8 @@ impl<'a> Plan<'a> {
         let split = claim.and_then(|claim| claim.split_of(source.kind));
         let content = ContentCheck::new(&declared, split, inventory, world.members, source.target);
         let members = self.place_members(&choice, &content)?;
-        let is_held = |planned: &MemberPlan<'_>| planned.outcome == Outcome::Unchanged;
-        let keeps_path =
-            |planned: &MemberPlan<'_>| matches!(planned.slip.as_deref(), Some(Slip::PreferenceGone { .. }));
-        let baseline = (!members.iter().any(|it| is_held(it) || keeps_path(it))).then(|| content.baseline());
+        let not_followed = members.iter().filter(|it| !follows_spec(it.why, it.slip.as_deref()));
+        let baseline = Some(content.baseline(not_followed.map(|it| it.member)));
 
         let placed = members.iter().filter(|it| it.why == Why::Placement(Placed::Yes)).map(|it| it.member);
         check_spread(source.spec.len(), spec, choice.selection(), placed.clone())?;
@@ -236,9 +243,7 @@ impl<'a> Plan<'a> {
                 let slip = || content.lost_split(member).or_else(|| placement.slip(choice, status, member));
                 (Outcome::Absent, is_left_out.then(slip).flatten(), ClusterBaseline::default())
             };
-            // A copy that a namespace takes may yet come back with the overrides that it had.
-            let is_kept = slip.is_some() || !matches!(why, Why::Placement(Placed::Yes | Placed::No));
-            let baseline = if is_kept { self.stored_baseline(member) } else { given };
+            let baseline = if follows_spec(why, slip.as_ref()) { given } else { self.stored_baseline(member) };
             MemberPlan { member, outcome, why, slip: slip.map(Box::new), baseline }
         };
         Ok(self.world.members.iter().map(plan_member).collect())
@@ -251,20 +256,28 @@ impl<'a> Plan<'a> {
         let unchanged = |remark| Bounds { remark, chosen_by: ChosenBy::Nothing, baseline: None };
         let Ok(spec) = decode_spec(self.source.spec) else { return unchanged(remark) };
         let Ok(choice) = Choice::of(&spec, Placer::Owner, status, generation) else { return unchanged(remark) };
-        let check = PlacementCheck::new(&choice, status, self.world.members);
+        let chosen_by = ChosenBy::of(&spec);
+        let mut baseline = Baseline::default();
+        baseline.clusters = choice.selection().names().map(Into::into).collect();
+        let (uid, approve) = (self.source.uid, self.source.options.approve.clone());
+        let declared =
+            DeclaredNamespace { uid: uid.into(), generation, status: status.clone(), approve, choice: Some(choice) };
         let earlier = status.selected_by.as_deref().and_then(Selector::from_json);
         let was_placed = |member: &Member| match &earlier {
             Some(selector) => selector.matches(&member.labels),
             None => status.baseline.clusters.iter().any(|name| **name == *member.name),
         };
         for member in self.world.members.iter().filter(|member| was_placed(member)) {
-            if let Some(slip) = check.slip(&choice, status, member) {
-                let words = slip.describe(member, self.world.members);
-                return unchanged(format!("{remark}; their removal from {} is held, because {words}", member.name));
+            if let Some(slip) = declared.slip(member, self.world.members, Causes::NONE) {
+                let (words, id) =
+                    (slip.describe(member, self.world.members), edit_id(uid, generation, slip.cause().into()));
+                return unchanged(format!(
+                    "{remark}; their removal from {} is held, because {words}; correct it, or go ahead with the \
+                     annotation {APPROVE_ANNOTATION}={id}",
+                    member.name
+                ));
             }
         }
-        let mut baseline = Baseline::default();
-        baseline.clusters = choice.selection().names().map(Into::into).collect();
-        Bounds { remark, chosen_by: ChosenBy::of(&spec), baseline: Some(baseline) }
+        Bounds { remark, chosen_by, baseline: Some(baseline) }
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     Admits, Placed, Problem, Reason, decode_spec,
     gate::{DeleteOptions, Removal},
     guard::{Action, Answer, Case, Cause, Causes, Fact, Findings},
+    ledger::{entry, may_hold},
     step::{PausedOn, paused_problem},
 };
 
@@ -79,6 +80,16 @@ impl Plan<'_> {
     pub fn may_clear_unnoticed(&self) -> bool {
         let Self { source, world, .. } = self;
         source.target.is_namespace() || source.target.is_definition() || world.namespace.type_lost
+    }
+
+    /// The hold that a FederatedNamespace's slip keeps in status even if the Namespace is not ours to delete, until it
+    /// is answered. What is in the namespace is judged by that status.
+    pub fn standing_hold(&self, planned: &MemberPlan<'_>) -> Option<Problem> {
+        let (member, slip) = (planned.member, planned.slip.as_deref().filter(|_| self.source.target.is_namespace())?);
+        entry(self.inventory.status, &member.name).filter(|entry| may_hold(entry))?;
+        let words = format!("the namespace would leave the member, but {}", slip.describe(member, self.world.members));
+        let is_answered = self.precedent_of_slip(&member.name, Action::Remove, Some(slip)).answer.is_some();
+        (!is_answered).then(|| Problem::held(Reason::RemovalHeld, slip.cause(), &words))
     }
 
     /// What the host asks for, before the guard has its say.

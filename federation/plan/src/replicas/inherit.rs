@@ -8,7 +8,7 @@ use federation_crds::{
 };
 use serde_json::Value;
 
-use crate::{Member, NamespaceGate, Placed, Selection, overrides::Overrides, place};
+use crate::{Member, NamespaceGate, Placed, Selection, ledger::entry, overrides::Overrides, place};
 
 /// The replicas that a spec by itself gives each member.
 pub(crate) struct DeclaredReplicas<'a> {
@@ -54,10 +54,14 @@ pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, membe
     let declared = DeclaredReplicas::new(spec, path);
     let listed: HashSet<&str> = status.clusters.iter().map(|entry| entry.name.as_str()).collect();
 
+    // The copies still have the split of a preference that was deleted, since its loss is held.
+    let scheduled = |member: &Member| entry(status, &member.name)?.baseline.replicas;
+
     let share = |member: &&Member| {
         let mut share = ClusterShare::default();
         share.name = member.name.to_string();
         (share.replicas, share.state) = match declared.of(member) {
+            _ if let Some(replicas) = scheduled(member) => (replicas, ShareState::Active),
             Declared { replicas, is_named: true } => (replicas, ShareState::Active),
             _ if !listed.contains(&*member.name) => (0, ShareState::FailedOver),
             Declared { replicas, .. } => (replicas, ShareState::FailedOver),
@@ -67,7 +71,9 @@ pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, membe
     };
     members
         .iter()
-        .filter(|member| placed.as_ref().is_none_or(|placed| placed(member) == Placed::Yes))
+        .filter(|member| {
+            scheduled(member).is_some() || placed.as_ref().is_none_or(|placed| placed(member) == Placed::Yes)
+        })
         .map(share)
         .collect()
 }

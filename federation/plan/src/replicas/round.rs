@@ -162,6 +162,22 @@ mod tests {
     }
 
     #[test]
+    fn a_preference_that_is_created_again_starts_from_the_split_that_is_held() {
+        let spec =
+            json!({"targetKind": "K", "totalReplicas": 6, "clusters": {"lima": {"weight": 1}, "olso": {"weight": 1}}});
+        let held = ["lima", "oslo"].map(|name| json!({"name": name, "baseline": {"replicas": 3}}));
+        let status = &serde_json::from_value(json!({"clusters": held})).unwrap();
+        let workload = Workload { spec: &FederatedSpec::default(), status, namespace: &Surroundings::NONE };
+        let members = ["lima", "oslo"].map(|name| member(name, &[]));
+        let (spec, stored, members) =
+            (serde_json::from_value(spec).unwrap(), Status::default(), Vec::from_iter(&members));
+        let round = Round::begin(&spec, 1, &stored, workload, &members).unwrap();
+        let (previous, ready) = (round.previous("/r"), Vec::from_iter(members.iter().map(|it| (*it, true))));
+        let shares = forecast(&round.preferences, "key", round.occasion, previous.clone(), &ready);
+        assert_eq!(round.finish("/r", &previous, shares).unwrap_err().reason, "UnknownName");
+    }
+
+    #[test]
     fn a_split_stays_when_an_edit_brings_in_an_unknown_name_and_takes_replicas() {
         let weights =
             |all: &[(&str, i64)]| Value::from_iter(all.iter().map(|(name, weight)| (*name, json!({"weight": weight}))));

@@ -9,7 +9,7 @@ use super::{Slip, is_member};
 use crate::{
     Digest, Member, Selection, Selector,
     guard::{Cause, Causes},
-    ledger::{Stored, entry},
+    ledger::{Stored, entry, may_hold},
     nearest::UnknownName,
     replicas::{DeclaredReplicas, Split},
 };
@@ -17,12 +17,42 @@ use crate::{
 /// So many unknown names of overrides are kept in status. Any beyond them count as new, which only holds more.
 const MOST_RECORDED: usize = 100;
 const LONGEST_RECORDED: usize = 80;
+/// Every reader of JSON keeps a number of this many bits exact.
+const FILTER_BITS: u8 = 53;
+const BITS_PER_PATH: usize = 4;
 
-/// The overrides of a spec, by whom they are for.
+/// A summary of override operations, from which the loss of one shows.
+#[derive(Clone, Copy, Default)]
+struct Operations {
+    count: u32,
+    /// A Bloom filter of the paths. It shows a loss that other operations make up for in the count.
+    paths: i64,
+}
+
+impl Operations {
+    fn at(path: &str) -> Self {
+        let hash = blake3::hash(path.as_bytes());
+        let bits = hash.as_bytes()[..BITS_PER_PATH].iter().map(|byte| 1 << (byte % FILTER_BITS));
+        Self { count: 1, paths: bits.fold(0, |all, bit| all | bit) }
+    }
+
+    fn of(baseline: ClusterBaseline) -> Self {
+        Self { count: baseline.operations.unwrap_or(0), paths: baseline.paths.unwrap_or(0) }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self { count: self.count.saturating_add(other.count), paths: self.paths | other.paths }
+    }
+
+    fn lacks_some_of(self, earlier: Self) -> bool {
+        self.count < earlier.count || earlier.paths & !self.paths != 0
+    }
+}
+
+/// The overrides of a spec, by whom they are for. Unlike rendering, it takes faulty entries as they come.
 struct OverrideCheck<'a> {
-    /// The number of operations for each name.
-    by_name: HashMap<&'a str, u32>,
-    by_selector: Vec<(Selector, u32)>,
+    by_name: HashMap<&'a str, Operations>,
+    by_selector: Vec<(Selector, Operations)>,
     /// What points at nothing, by the form in which status records it.
     dangling: BTreeMap<String, Slip>,
     /// A digest of whom the entries are for. It tells an edit from a change of the fleet.
@@ -37,7 +67,7 @@ impl<'a> OverrideCheck<'a> {
         let mut targets = String::new();
         for entry in entries {
             let operations = entry.cluster_overrides.iter().flatten().filter(|it| Some(&*it.path) != count_path);
-            let count = operations.count().try_into().unwrap_or(u32::MAX);
+            let operations = operations.map(|it| Operations::at(&it.path)).fold(Operations::default(), Operations::and);
             let name = entry.cluster_name.as_deref().filter(|name| !name.is_empty());
             let target = name.map_or_else(|| json!(entry.cluster_selector).to_string(), String::from);
             if entry.cluster_overrides.is_none() || (name.is_none() && entry.cluster_selector.is_none()) {
@@ -47,7 +77,8 @@ impl<'a> OverrideCheck<'a> {
             targets += &target;
             targets.push('\n');
             if let Some(name) = name {
-                *check.by_name.entry(name).or_default() += count;
+                let named = check.by_name.entry(name).or_default();
+                *named = named.and(operations);
                 if !is_member(members, name) {
                     check.note_name(UnknownName::Member(name.into()));
                 }
@@ -55,7 +86,7 @@ impl<'a> OverrideCheck<'a> {
                 for name in UnknownName::in_selector(&selector, members) {
                     check.note_name(name);
                 }
-                check.by_selector.push((selector, count));
+                check.by_selector.push((selector, operations));
             }
         }
         check.targets = (!entries.is_empty()).then(|| Digest::of(targets.as_bytes()).short());
@@ -76,11 +107,10 @@ impl<'a> OverrideCheck<'a> {
         self.dangling.insert(if is_short { recorded } else { Digest::of(recorded.as_bytes()).short() }, slip);
     }
 
-    fn count_into(&self, member: &Member, baseline: &mut ClusterBaseline) {
+    fn operations_of(&self, member: &Member) -> Operations {
         let matching = self.by_selector.iter().filter(|(selector, _)| selector.matches(&member.labels));
-        let by_selector = matching.fold(0, |sum: u32, (_, count)| sum.saturating_add(*count));
-        baseline.by_name = self.by_name.get(&*member.name).copied().filter(|count| *count > 0);
-        baseline.by_selector = Some(by_selector).filter(|count| *count > 0);
+        let all = matching.map(|(_, operations)| operations).chain(self.by_name.get(&*member.name));
+        all.copied().fold(Operations::default(), Operations::and)
     }
 }
 
@@ -88,8 +118,8 @@ impl<'a> OverrideCheck<'a> {
 pub(crate) struct ContentCheck<'a> {
     stored: Stored<'a>,
     overrides: OverrideCheck<'a>,
-    /// Those of the overrides' slips that are new since the baseline.
-    suspects: Vec<Slip>,
+    /// The first name in the overrides that points at nothing and is new since the baseline.
+    suspect: Option<Slip>,
     lacks_template: bool,
     split: Option<&'a Split>,
     /// The spec's own placement and replicas, where a split is or was in force.
@@ -111,10 +141,10 @@ impl<'a> ContentCheck<'a> {
         let overrides =
             OverrideCheck::new(spec.overrides.as_deref().unwrap_or_default(), split.map(Split::path), members);
         let is_edited = overrides.targets != baseline.override_targets;
-        let new = overrides.dangling.iter().filter(|(name, _)| is_edited && !baseline.unknown_names.contains(name));
+        let new = overrides.dangling.iter().find(|(name, _)| is_edited && !baseline.unknown_names.contains(name));
         Self {
             stored,
-            suspects: new.map(|(_, slip)| slip.clone()).collect(),
+            suspect: new.map(|(_, slip)| slip.clone()),
             overrides,
             // A Namespace is complete without a template.
             lacks_template: spec.template.is_none() && !target.is_namespace(),
@@ -127,19 +157,25 @@ impl<'a> ContentCheck<'a> {
     /// What to record for a member that gets the spec.
     pub fn baseline_of(&self, member: &Member) -> ClusterBaseline {
         let mut baseline = ClusterBaseline::default();
-        self.overrides.count_into(member, &mut baseline);
+        let Operations { count, paths } = self.overrides.operations_of(member);
+        (baseline.operations, baseline.paths) = (count > 0).then_some((count, paths)).unzip();
         baseline.no_template = self.lacks_template;
         let share = self.split.and_then(|split| split.replicas_of(&member.name));
         baseline.replicas = share.filter(|share| self.falls_below(member, *share));
         baseline
     }
 
-    /// What to record for the object, once no member is held.
-    pub fn baseline(&self) -> Baseline {
-        let mut baseline = Baseline::default();
-        baseline.override_targets.clone_from(&self.overrides.targets);
-        baseline.unknown_names = self.overrides.dangling.keys().take(MOST_RECORDED).cloned().collect();
-        baseline.replicas_path = self.split.map(|split| split.path().into());
+    /// What to record for the object. The stored names stand while a listed member keeps its own stored baseline: that
+    /// member is yet to be compared with this spec, as when one typo is in both the placement and an override.
+    pub fn baseline<'m>(&self, mut not_followed: impl Iterator<Item = &'m Member>) -> Baseline {
+        let status = self.stored.status;
+        let mut baseline = status.baseline.clone();
+        if !not_followed.any(|member| entry(status, &member.name).is_some_and(may_hold)) {
+            baseline.override_targets.clone_from(&self.overrides.targets);
+            baseline.unknown_names = self.overrides.dangling.keys().take(MOST_RECORDED).cloned().collect();
+            baseline.replicas_path = None;
+        }
+        baseline.replicas_path = self.split.map(|split| split.path().into()).or(baseline.replicas_path);
         baseline
     }
 
@@ -148,17 +184,13 @@ impl<'a> ContentCheck<'a> {
         let status = self.stored.status;
         let entry = entry(status, &member.name)?;
         let before = entry.baseline;
-        let loses = |slip: &&Slip| match slip {
-            Slip::OverrideName(UnknownName::Member(_)) => now.by_name < before.by_name,
-            Slip::OverrideName(_) => now.by_selector < before.by_selector,
-            _ => now.by_name < before.by_name || now.by_selector < before.by_selector,
-        };
+        let loses_overrides = Operations::of(now).lacks_some_of(Operations::of(before));
         // KubeFed's status has no count of members, and no baseline either.
         let is_edited = status.placed_clusters.is_some() && self.stored.is_behind();
         let is_held = entry.hold.as_ref().is_some_and(|hold| Causes::of(hold).has(Cause::MissingField));
         let loses_template = now.no_template && !before.no_template && (is_edited || is_held);
         (self.lost_split(member))
-            .or_else(|| self.suspects.iter().find(loses).cloned())
+            .or_else(|| self.suspect.clone().filter(|_| loses_overrides))
             .or(loses_template.then_some(Slip::NoTemplate))
     }
 

@@ -203,7 +203,7 @@ fn only_an_edit_of_the_placement_is_the_owners_doing() {
         (config_map().mislabelled(), labels),
         (config_map().mislabelled().edit("template", json!({"data": {}})), labels),
         (config_map().mislabelled().edit("placement", env_in(&["stage"])), labels),
-        (config_map().mislabelled().change(|host| host.status = Default::default()), labels),
+        (Host::with(env_in(&["prod"])).mislabelled().change(|host| host.status = Default::default()), labels),
         (config_map().inside(&home(on(&[]))), placement),
         (config_map().unfederated(), placement),
         (Host::with(on(&["oslo"])).inside(&home(env_in(&["prod"]))).mislabelled(), labels),
@@ -226,7 +226,7 @@ fn the_count_keeps_causes_and_namespaces_apart_and_doubts_a_status_that_is_behin
     for host in [
         config_map().mislabelled(),
         named("lab", config_map().mislabelled()),
-        config_map().mislabelled().change(|host| host.status = Default::default()),
+        Host::with(env_in(&["prod"])).mislabelled().change(|host| host.status = Default::default()),
         Host::with(on(&["lima"])).mislabelled(),
         config_map(),
         named("old", config_map().unfederated()),

@@ -95,6 +95,7 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
     let spec =
         json!({"template": {"data": {}}, "placement": {"clusterSelector": {}}, "overrides": [oslo, stage, gone]});
     let start = Host::of("ConfigMap", spec);
+    let other_path = json!({"clusterSelector": {}, "clusterOverrides": [{"path": "/immutable", "value": false}]});
     let nameless = json!({"clusterOverrides": oslo["clusterOverrides"]});
     for (field, value, expected) in [
         ("overrides", json!([entry_for(&on(&["olso"])), stage, gone]), "oslo UnknownName"),
@@ -105,7 +106,10 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
         ("template", json!({}), ""),
         ("overrides", json!([stage, gone]), ""),
         ("overrides", json!([oslo, stage, soon]), ""),
-        ("overrides", json!([oslo, soon]), ""),
+        ("overrides", json!([oslo, soon]), "rome UnknownName"),
+        ("overrides", json!([entry_for(&labelled("city", "olso")), stage]), "oslo UnknownName"),
+        ("overrides", json!([entry_for(&on(&["olso"])), stage, other_path]), "oslo UnknownName"),
+        ("overrides", json!([entry_for(&labelled("city", "oslo")), stage, soon]), ""),
         ("overrides", json!([entry_for(&on(&["lima"])), stage, gone]), ""),
         ("overrides", json!(null), ""),
     ] {
@@ -114,6 +118,10 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
         host.clone().answer(Answer::Proceed).expect("");
         host.edit(field, start.spec[field].clone()).expect("");
     }
+    // One typo is made throughout the file, and at first corrected only where the hold points.
+    let twice = start.clone().edit("placement", on(&["lima", "olso", "rome"]));
+    let twice = twice.edit("overrides", json!([entry_for(&on(&["olso"])), stage])).expect("oslo UnknownName");
+    twice.edit("placement", on(&["lima", "oslo", "rome"])).expect("oslo UnknownName");
     // The last member leaves the ring, and nobody has edited anything.
     start.relabel("rome", "prod").expect("");
 }
@@ -134,6 +142,11 @@ fn an_editor_approves_the_holds_of_one_edit_and_no_others() {
     held.annotate("approve", id)
         .edit("placement", labelled("env", "pord"))
         .expect("lima UnknownName, oslo UnknownName");
+
+    let claim = Host::of("PersistentVolumeClaim", json!({"template": {}, "placement": on(&["oslo"])}));
+    let claim = claim.edit("placement", labelled("env", "edge")).expect("oslo UnknownName");
+    let id = &claim.entry("oslo").hold.clone().unwrap().id;
+    claim.annotate("approve", id).expect("oslo deleted");
 
     let relabelled =
         Host::with(labelled("env", "prod")).relabel("oslo", "prdo").with_batch(26, 0, None).expect("oslo MemberLabels");
@@ -166,6 +179,13 @@ fn a_slip_in_a_federated_namespace_holds_what_is_in_it_however_little_that_is() 
             inside.inside(&edited.synced()).expect(expected);
         }
     }
+    let default =
+        Host::of("Namespace", json!({})).change(|host| host.name = "default").edit("placement", on(&["oslo"]));
+    let default = default.synced().edit("placement", on(&["soon"])).synced();
+    assert_eq!(default.status.baseline.clusters, ["oslo"]);
+    let id = edit_id("uid", default.generation, Cause::UnknownName.into());
+    assert_eq!(default.annotate("approve", &id).synced().status.baseline.clusters, ["soon"]);
+
     let home = Host::of("Namespace", json!({"placement": on(&["oslo"])}));
     let inside = Host::with(on(&["oslo"])).inside(&home);
     let home = home.edit("placement", on(&["olso"])).expect("oslo UnknownName");
@@ -200,6 +220,20 @@ fn the_loss_of_a_preference_is_held_where_the_spec_alone_gives_a_member_less() {
         host.clone().delete().expect("lima deleted, oslo deleted");
         host.edit("placement", on(&["lima", "oslo"])).edit("template", json!({"spec": {"replicas": 5}})).expect("");
     }
+}
+
+#[test]
+fn a_copy_that_was_held_for_its_labels_outlasts_their_correction_until_the_split_has_it_again() {
+    let split = |names: &[&str]| {
+        let share = |name| json!({"name": name, "replicas": 1, "targetReplicas": 1, "state": "Active", "message": ""});
+        let status =
+            json!({"targetKind": "Kind", "replicasPath": "/r", "clusters": Value::from_iter(names.iter().map(share))});
+        let split = Split::of(&serde_json::from_value(status).unwrap());
+        move |host: &mut Host| host.claim = Some(Claim { target_kind: "Kind".into(), split, follows_selector: true })
+    };
+    let host = Host::with(labelled("env", "prod")).change(split(&["lima", "oslo"])).expect("").with_batch(26, 0, None);
+    let held = host.relabel("oslo", "prdo").change(split(&["lima"])).expect("oslo MemberLabels");
+    held.relabel("oslo", "prod").expect("oslo MemberLabels").change(split(&["lima", "oslo"])).expect("");
 }
 
 const NAMES: [&str; 3] = ["lima", "oslo", "rome"];
