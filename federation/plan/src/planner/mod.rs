@@ -168,8 +168,11 @@ impl<'a> Plan<'a> {
     fn precedent_of_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> Precedent {
         let precedent = self.precedent(member, action);
         let is_approved = |cause: &Cause| self.source.held(self.inventory).approves_edit(*cause);
+        // Any other cause of an earlier hold is judged afresh, so it does not keep the approval from counting.
+        let is_in_batch = || self.member(member).is_some_and(|it| self.indirect_cause(it.member).is_some());
+        let remembered = || Causes::OF_THE_COPY | if is_in_batch() { Causes::BULK } else { Causes::NONE };
         match slip.map(Slip::cause).filter(is_approved).map(Causes::from) {
-            Some(held_for) if precedent.answer.is_none() && held_for.covers(precedent.held_for) => {
+            Some(held_for) if precedent.answer.is_none() && precedent.held_for.among(remembered()).is_empty() => {
                 Precedent { held_for, answer: Some(Answer::Proceed) }
             }
             _ => precedent,
