@@ -10,9 +10,9 @@ use federation_crds::{
 
 use super::{MemberPlan, Outcome, Phase, Plan, Why};
 use crate::{
-    Admits, Placed, Problem, Reason, decode_spec,
+    Admits, Member, Placed, Problem, Reason, decode_spec,
     gate::{DeleteOptions, Removal},
-    guard::{Action, Answer, Case, Cause, Causes, Fact, Findings},
+    guard::{Action, Answer, Case, Cause, Causes, Fact, Findings, Placer},
     ledger::{entry, may_hold},
     step::{PausedOn, paused_problem},
 };
@@ -122,8 +122,18 @@ impl Plan<'_> {
                 let message = format!("the copy is left as it is until the KubeFedCluster is corrected: {cause}");
                 Err(Problem::lasting(Reason::ComputePlacementFailed, message))
             }
+            (_, Why::Placement(_)) if self.awaits_share(planned.member) => {
+                let message = "the copy stays until the ReplicaSchedulingPreference has given the member its share";
+                Err(Problem::passing(Reason::WaitingForRemoval, message))
+            }
             _ => Ok(Removal::Delete(DeleteOptions::default())),
         }
+    }
+
+    /// Whether only a split that is out of date leaves the member out. Every eligible member gets a share, if only of 0,
+    /// but the scheduler hears that a namespace or a label has been corrected no sooner than the guard does.
+    fn awaits_share(&self, member: &Member) -> bool {
+        self.placement().is_some_and(|it| it.choice.placer() != Placer::Owner) && self.indirect_cause(member).is_none()
     }
 
     /// The slip behind a removal, in the object or in its FederatedNamespace.

@@ -151,7 +151,12 @@ fn an_editor_approves_the_holds_of_one_edit_and_no_others() {
     let relabelled =
         Host::with(labelled("env", "prod")).relabel("oslo", "prdo").with_batch(26, 0, None).expect("oslo MemberLabels");
     let id = &relabelled.entry("oslo").hold.clone().unwrap().id;
-    relabelled.annotate("approve", id).expect("oslo MemberLabels");
+    relabelled.clone().annotate("approve", id).expect("oslo MemberLabels");
+
+    // An approval that comes with the edit also counts where the copy was held for another cause before.
+    let dropped = relabelled.edit("placement", json!(null));
+    let held = dropped.clone().expect("lima MissingField, oslo MissingField");
+    dropped.annotate("approve", &held.entry("oslo").hold.clone().unwrap().id).expect("lima deleted, oslo deleted");
 }
 
 #[test]
@@ -270,4 +275,23 @@ proptest! {
         names[at] += &letter;
         host.edit("placement", placement(by_selector, &placed)).edit("overrides", overrides(&overridden)).expect(&expected);
     }
+}
+
+#[test]
+fn a_copy_outlasts_the_split_that_was_made_while_its_namespace_was_mistyped() {
+    let claim = |names: &[&str]| {
+        let share = |name| json!({"name": name, "replicas": 1, "targetReplicas": 1, "state": "Active", "message": ""});
+        let shares = Value::from_iter(names.iter().map(share));
+        let status = json!({"targetKind": "Kind", "replicasPath": "/spec/replicas", "clusters": shares});
+        let split = Split::of(&serde_json::from_value(status).unwrap());
+        Some(Claim { target_kind: "Kind".into(), split, follows_selector: false })
+    };
+    let home = Host::of("Namespace", json!({"placement": on(&["lima", "oslo"])}));
+    let host = Host::with(on(&[])).edit("template", json!({"spec": {"replicas": 1}})).inside(&home);
+    let host = host.change(|host| host.claim = claim(&["lima", "oslo"])).expect("");
+
+    let mistyped = home.edit("placement", on(&["lima", "olso"])).synced();
+    let host = host.inside(&mistyped).change(|host| host.claim = claim(&["lima"])).expect("oslo UnknownName");
+    let host = host.inside(&mistyped.edit("placement", on(&["lima", "oslo"]))).expect("oslo WaitingForRemoval");
+    host.change(|host| host.claim = claim(&["lima", "oslo"])).expect("");
 }
