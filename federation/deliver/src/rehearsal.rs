@@ -28,6 +28,10 @@ pub struct Forecast {
     pub before: Option<Value>,
     pub after: Option<Value>,
     pub message: Option<String>,
+    /// The names of the causes, for [`Effect::Held`].
+    pub causes: Vec<String>,
+    /// For [`Effect::Create`]: the member does not have the namespace yet.
+    pub lacks_namespace: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,7 +60,8 @@ impl Forecast {
     }
 
     pub fn of_problem(problem: Problem, otherwise: Effect) -> Self {
-        Self::of(if problem.held_for.is_empty() { otherwise } else { Effect::Held }, Some(problem.message))
+        let effect = if problem.held_for.is_empty() { otherwise } else { Effect::Held };
+        Self { causes: problem.held_for.names(), ..Self::of(effect, Some(problem.message)) }
     }
 }
 
@@ -130,10 +135,12 @@ impl Copies {
     }
 
     async fn try_create(&self, write: &Write<'_>) -> Result<Forecast, Failure> {
+        let mut lacks_namespace = false;
         let untried = match self.dry_run(write, None).await {
             Ok(result) => result.warning(),
             Err(Failure::Api(error)) => match error.missing_object() {
                 Some((plural @ ("namespaces" | "serviceaccounts"), name)) => {
+                    lacks_namespace = plural == "namespaces";
                     Some(format!("no dry run is possible until the member has {plural}/{name}"))
                 }
                 _ => return Err(error.into()),
@@ -141,7 +148,11 @@ impl Copies {
             Err(declined) => return Err(declined),
         };
         // What the server would allocate differs from run to run, and says nothing about the change.
-        Ok(Forecast { after: Some(write.manifest.to_value()), ..Forecast::of(Effect::Create, untried) })
+        Ok(Forecast {
+            after: Some(write.manifest.to_value()),
+            lacks_namespace,
+            ..Forecast::of(Effect::Create, untried)
+        })
     }
 
     async fn try_update(&self, key: &Key, write: &Write<'_>, job: &Job, live: &Live) -> Result<Forecast, Failure> {

@@ -10,6 +10,7 @@ use federation_manager::reading::{
 use federation_plan::{
     Member, Target,
     guard::Surroundings,
+    ledger::Ledger,
     planner::{Plan, World, plan},
 };
 use federation_runtime::{Key, Meta, Resource, watch::list};
@@ -185,6 +186,21 @@ impl Declared {
             declared.as_ref(),
             self.homes.get(name).map_or(&Meta::default(), |home| &home.meta),
         )
+    }
+
+    /// Every object that has been read, in the order of the types.
+    pub fn subjects<'a>(&'a self, installation: &'a Installation) -> Vec<Subject<'a>> {
+        let of_type = |type_: &'a Arc<Type>| {
+            let objects = self.objects.get(&type_.name).into_iter().flat_map(Objects::values);
+            objects.map(move |raw| self.subject(installation, type_, raw))
+        };
+        installation.types.iter().flat_map(of_type).collect()
+    }
+
+    /// What the object's inventory says of the member.
+    pub fn ledger(&self, plan: &Plan<'_>, member: &str) -> Ledger {
+        let cluster = self.clusters.get(&Key::new(None, member));
+        plan.inventory.ledger(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
     }
 
     pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {

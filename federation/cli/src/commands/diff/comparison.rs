@@ -6,8 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
+use federation_crds::federated::ClusterStatus;
 use federation_deliver::{Effect, Forecast};
 use federation_plan::{
+    Reason,
     index::Index,
     planner::{Phase, Plan},
     step::Order,
@@ -63,11 +65,7 @@ pub(super) async fn compare(
     reach: &reach::Options,
 ) -> Result<Outcome> {
     let declared = &proposal.after;
-    let objects = installation
-        .types
-        .iter()
-        .flat_map(|type_| declared.objects.get(&type_.name).into_iter().flatten().map(move |(_, raw)| (type_, raw)));
-    let subjects = &objects.map(|(type_, raw)| declared.subject(installation, type_, raw)).collect::<Vec<_>>();
+    let subjects = &declared.subjects(installation);
     let plans = &subjects.iter().map(Subject::plan).collect::<Vec<_>>();
     let find = async |is_wanted: &dyn Fn(&str) -> bool| {
         let names = declared.members.keys().filter(|name| is_wanted(name));
@@ -83,7 +81,10 @@ pub(super) async fn compare(
         installation.reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace)).await;
     let host_id = if_allowed(home)?.flatten().map(|home| home.meta.uid);
     let mut index = Index::default();
-    plans.iter().for_each(|plan| plan.count_into(&mut index));
+    match &proposal.counted {
+        Some(counted) => counted.subjects(installation).iter().for_each(|it| it.plan().count_into(&mut index)),
+        None => plans.iter().for_each(|plan| plan.count_into(&mut index)),
+    }
     let survey = Survey { installation, declared, subjects, plans, index, host_id };
     let ask = async |(member, questions): (Arc<str>, Vec<Question>)| {
         let copies = questions.len();
@@ -163,9 +164,14 @@ fn concerned(
         let earlier = before.map(|(declared, subject, plan)| wishes(installation, declared, subject, &plan, stock));
         let earlier = earlier.unwrap_or_default();
         for (member, wish) in wishes(installation, &proposal.after, subject, plan, stock) {
+            // Although its order is the same, a removal that waits may go ahead or be held for other causes, and a copy
+            // that could not be created may get its namespace.
+            let has_failed = |entry: &ClusterStatus| {
+                *entry.name == *member && entry.status.as_deref() == Some(Reason::CreationFailed.as_str())
+            };
+            let is_waiting = matches!(wish, Ok(Order::Vacate { .. })) || subject.status.clusters.iter().any(has_failed);
             match wish {
-                // A removal that waits may go ahead, or be held for other causes, although its order is the same.
-                wish if is_alike(earlier.get(&member), &wish) && !matches!(wish, Ok(Order::Vacate { .. })) => {}
+                wish if is_alike(earlier.get(&member), &wish) && !is_waiting => {}
                 Ok(order) => questions.entry(member).or_default().push((at, order)),
                 Err(problem) => {
                     let forecast = refusal(plan, &member, problem, Effect::Refused);
@@ -221,6 +227,11 @@ impl Survey<'_> {
             _ if let Some(hold) = planned.and_then(|it| self.plans[at].hold_unless_equal(it.member)) => {
                 Ok(Forecast::of_problem(hold, Effect::Held))
             }
+            Effect::Create if forecast.lacks_namespace && self.plans[at].world.namespace.paused => {
+                let message =
+                    "the member lacks the namespace, and will not get it while the FederatedNamespace is paused";
+                Ok(Forecast::of(Effect::Refused, Some(message.into())))
+            }
             Effect::Remove | Effect::Replace => reviewer.review(&self.plans[at], forecast).await,
             // The host's own Namespace is let go in place of a deletion.
             Effect::Release if is_removal => reviewer.review(&self.plans[at], forecast).await,
@@ -231,15 +242,15 @@ impl Survey<'_> {
 
 fn fold(subject: &Subject<'_>, forecasts: Vec<(Option<Arc<str>>, Forecast)>) -> Result<Vec<Change>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
-    for (member, Forecast { effect, before, after, message }) in forecasts {
+    for (member, Forecast { effect, before, after, message, causes, .. }) in forecasts {
         let diff = after.is_some().then(|| unified(before.as_ref(), after.as_ref())).transpose()?;
-        alike.entry((effect, message, diff)).or_default().extend(member);
+        alike.entry((effect, causes, message, diff)).or_default().extend(member);
     }
-    let change = |((effect, message, diff), mut clusters): (_, Vec<Arc<str>>)| {
+    let change = |((effect, causes, message, diff), mut clusters): (_, Vec<Arc<str>>)| {
         clusters.sort();
         let (kind, object) =
             (subject.type_.target.kind.clone(), subject.type_.copy_key(&subject.raw.meta.key()).to_string());
-        Change { kind, object, clusters, effect, message, diff }
+        Change { kind, object, clusters, effect, causes, message, diff }
     };
     let mut changes: Vec<_> = alike.into_iter().map(change).collect();
     changes.sort_by(|one, other| one.clusters.cmp(&other.clusters));

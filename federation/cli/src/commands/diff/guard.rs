@@ -1,6 +1,6 @@
 //! Has a deletion reviewed as the sync controller would, on the host as it would be with the files applied.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use federation_crds::marks::APPROVE_ANNOTATION;
 use federation_deliver::{Answer, Effect, Forecast, Query};
@@ -15,13 +15,15 @@ use federation_runtime::ApiError;
 
 use crate::fleet::{installation::Installation, reach::Way};
 
-/// What would stay in one member's namespaces, by namespace.
+/// What would become of the copies in one member's namespaces, by namespace.
 #[derive(Default)]
 pub(super) struct Contents {
     /// The federated objects whose removal would wait.
     waiting: BTreeMap<String, String>,
     /// The copies that would be let go.
     released: BTreeMap<String, String>,
+    /// The copies that would be deleted, and so would no longer keep their Namespace.
+    removed: BTreeSet<(String, String)>,
 }
 
 impl Contents {
@@ -31,6 +33,11 @@ impl Contents {
             let (list, kind) = match forecast.effect {
                 Effect::Release => (&mut contents.released, &*source.target.kind),
                 Effect::Held | Effect::Blocked => (&mut contents.waiting, source.kind),
+                Effect::Remove => {
+                    let name = format!("{} {}", source.target.kind, source.name);
+                    contents.removed.insert((source.namespace.unwrap_or_default().into(), name));
+                    continue;
+                }
                 _ => continue,
             };
             list.insert(source.namespace.unwrap_or_default().into(), format!("{kind} {}", source.name));
@@ -61,7 +68,7 @@ impl Reviewer<'_> {
                 Review::Permit(Removal::Delete(_)) => return Ok(forecast),
                 Review::Permit(Removal::Release) => return Ok(Forecast::of(Effect::Release, None)),
                 // The manager only waits for statuses to catch up, and then goes ahead.
-                Review::Refuse(problem) if problem.reason == Reason::WaitingForRemoval && !has_inside(&facts) => {
+                Review::Refuse(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => {
                     return Ok(forecast);
                 }
                 Review::Refuse(problem) => return Ok(refusal(plan, self.member, problem, Effect::Blocked)),
@@ -80,7 +87,10 @@ impl Reviewer<'_> {
             // The member would name the copies that are yet to be removed, too.
             (Fact::Leftovers, _) | (_, None) => Vec::from_iter(self.contents.released.get(name).cloned()),
             (_, Some(query)) => match self.way.ask(query).await? {
-                Answer::Occupants(names) => names,
+                Answer::Occupants(mut names) => {
+                    names.retain(|it| !self.contents.removed.contains(&(name.into(), it.clone())));
+                    names
+                }
                 _ => return Err(ApiError::Transport("its answer does not fit the question".into())),
             },
         };
@@ -89,8 +99,8 @@ impl Reviewer<'_> {
     }
 }
 
-fn has_inside(facts: &Facts<'_>) -> bool {
-    facts.findings.inside.as_ref().is_some_and(|inside| !inside.is_empty())
+fn awaits_count(Facts { findings, .. }: &Facts<'_>) -> bool {
+    findings.batch.is_some() && findings.inside.as_ref().is_none_or(Vec::is_empty)
 }
 
 /// The forecast for a problem. A hold that the edit itself would cause comes with the approval that can go into the file.

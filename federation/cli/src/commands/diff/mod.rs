@@ -4,6 +4,7 @@ mod comparison;
 mod edit;
 mod guard;
 mod marks;
+mod neighbours;
 mod outcome;
 mod proposal;
 mod splits;

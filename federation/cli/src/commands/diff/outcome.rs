@@ -22,6 +22,9 @@ pub(super) struct Change {
     pub object: String,
     pub clusters: Vec<Arc<str>>,
     pub effect: Effect,
+    /// Those of a hold, as status would name them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
     pub message: Option<String>,
     /// Unified.
     pub diff: Option<String>,

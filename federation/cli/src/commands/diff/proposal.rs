@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     edit::{edited, required_spec},
+    neighbours::{self, Extent},
     splits,
 };
 use crate::{
@@ -29,6 +30,8 @@ pub(super) struct Proposal {
     /// `None` without files, when every object is compared.
     pub before: Option<Declared>,
     pub after: Declared,
+    /// `after` with the rest of the host, where the guard would count copies beyond those that are compared.
+    pub counted: Option<Declared>,
     /// Without files: the only namespace that is compared.
     pub namespace: Option<String>,
     /// The objects in the files, by the name of their type. They are compared even if the files change nothing.
@@ -63,7 +66,15 @@ impl Proposal {
         };
         after.read_tombstones(installation, is_compared).await?;
         splits::forecast_all(installation, &mut after, false, &mut notes);
-        Ok(Self { before: None, after, namespace: namespace.map(Into::into), named: BTreeSet::new(), unlisted, notes })
+        Ok(Self {
+            before: None,
+            after,
+            counted: None,
+            namespace: namespace.map(Into::into),
+            named: BTreeSet::new(),
+            unlisted,
+            notes,
+        })
     }
 
     pub async fn of_files(installation: &Installation, documents: Vec<Document>, namespace: &str) -> Result<Self> {
@@ -92,10 +103,11 @@ impl Proposal {
                 "the input holds no federated object, preference or KubeFedCluster; `federation federate -f` converts ordinary ones"
             );
         }
-        let (before, unlisted) = read_concerned(installation, &edits).await?;
+        let Concerned { declared: before, listed, unlisted } = read_concerned(installation, &edits).await?;
         let mut proposal = Self {
             after: before.clone(),
             before: Some(before),
+            counted: None,
             namespace: None,
             named: BTreeSet::new(),
             unlisted,
@@ -113,6 +125,7 @@ impl Proposal {
         // A new object inherits the copies of a deleted one.
         let Self { after, named, .. } = &mut proposal;
         after.read_tombstones(installation, |type_, key| named.contains(&(type_.name.clone(), key.clone()))).await?;
+        neighbours::read(installation, &mut proposal, &listed).await?;
         let moves_members = edits.iter().any(|(kind, _)| !matches!(kind, Kind::Preference));
         splits::forecast_all(installation, &mut proposal.after, moves_members, &mut proposal.notes);
         Ok(proposal)
@@ -212,8 +225,15 @@ fn kind_of(installation: &Installation, Document { value, origin }: &Document) -
     })
 }
 
-/// Reads no more than the edits can affect, so that it takes no more rights. Also returns what it may not list.
-async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)]) -> Result<(Declared, Vec<String>)> {
+struct Concerned {
+    declared: Declared,
+    listed: BTreeSet<Extent>,
+    /// The types that the user may not list.
+    unlisted: Vec<String>,
+}
+
+/// Reads no more than the edits can affect, so that it takes no more rights.
+async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)]) -> Result<Concerned> {
     let (mut declared, mut unlisted) = (Declared::default(), Vec::new());
     declared.read_members(installation).await?;
     // What a member's labels or its namespaceSelector take is judged against all of the member's copies.
@@ -223,7 +243,7 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
     if edits.iter().any(|(kind, _)| is_member_wide(kind)) {
         declared.read_surroundings(installation, installation.confined_to()).await?;
         unlisted = declared.read_objects(installation, &installation.types, installation.confined_to()).await?;
-        return Ok((declared, unlisted));
+        return Ok(Concerned { declared, listed: [Extent::Host].into(), unlisted });
     }
     let namespaced: Vec<_> = installation.types.iter().filter(|it| it.target.is_namespaced()).cloned().collect();
     let (mut surrounded, mut listed) = (BTreeSet::new(), BTreeSet::new());
@@ -236,7 +256,7 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
         let one = match kind {
             Kind::Federated(type_) if !type_.is_namespace() => Some(type_),
             Kind::Preference => namespaced.iter().find(|it| document.value["spec"]["targetKind"] == *it.federated.kind),
-            _ if listed.insert(namespace.map(String::from)) => {
+            _ if listed.insert(Extent::Namespace(namespace.unwrap_or_default().into())) => {
                 unlisted.extend(declared.read_objects(installation, &namespaced, namespace).await?);
                 None
             }
@@ -246,5 +266,5 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
             declared.add(type_, Vec::from_iter(installation.reader.get(&type_.resource(), &key).await?));
         }
     }
-    Ok((declared, unlisted))
+    Ok(Concerned { declared, listed, unlisted })
 }

@@ -45,7 +45,7 @@ pub(super) async fn released(
     }
     let change = |((kind, object), clusters)| {
         let message = Some("it has no federated object".into());
-        Change { kind, object, clusters, effect: Effect::Release, message, diff: None }
+        Change { kind, object, clusters, effect: Effect::Release, causes: Vec::new(), message, diff: None }
     };
     (alike.into_iter().map(change).collect(), unasked)
 }

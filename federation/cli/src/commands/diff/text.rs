@@ -32,7 +32,7 @@ pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
         .changes
         .chunk_by(is_alike)
         .flat_map(|alike| alike.iter().zip(1..).map(move |(it, at)| (it, (at == alike.len()).then_some(at))));
-    for (Change { kind, object, clusters, effect, message, diff }, last_of) in changes {
+    for (Change { kind, object, clusters, effect, message, diff, .. }, last_of) in changes {
         let (fate, tone) = words(*effect);
         let place = if clusters.is_empty() { String::new() } else { format!(" in {}", clusters.join(", ")) };
         lines

@@ -8,7 +8,6 @@ use federation_plan::{
     planner::{Orders, Outcome, Phase, Plan},
     step::Order,
 };
-use federation_runtime::Key;
 
 use crate::fleet::{
     declared::{Declared, Subject},
@@ -34,9 +33,7 @@ pub(super) fn wishes(
     let mut orders = Orders::new(plan, plan.mark(installation.federation_id().into()));
     for planned in &plan.members {
         let name = &planned.member.name;
-        let registered =
-            declared.clusters.get(&Key::new(None, name)).and_then(|it| it.meta.creation_timestamp.as_deref());
-        let ledger = plan.inventory.ledger(name, registered.unwrap_or_default());
+        let ledger = declared.ledger(plan, name);
         let wish = if planned.outcome == Outcome::Absent {
             let is_found = stock::copies(stock, name, subject.type_).contains(&subject.key);
             orders
