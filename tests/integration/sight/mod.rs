@@ -4,6 +4,7 @@ mod browser;
 mod dashboard;
 mod diff;
 mod doctor;
+mod forecasts;
 mod integrations;
 mod status;
 
