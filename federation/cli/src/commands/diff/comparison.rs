@@ -11,6 +11,7 @@ use federation_deliver::{Effect, Forecast};
 use federation_plan::{
     Reason,
     index::Index,
+    ledger::Ledger,
     planner::{Phase, Plan},
     step::Order,
 };
@@ -198,7 +199,11 @@ impl Survey<'_> {
         let rounds: (Vec<_>, Vec<_>) =
             questions.into_iter().partition(|(at, _)| !self.subjects[*at].type_.is_namespace());
         for questions in [rounds.0, rounds.1] {
-            let contents = &Contents::of(answers.iter().map(|(at, forecast)| (&self.plans[*at], forecast)));
+            let frozen = self.plans.iter().filter(|plan| {
+                matches!(plan.phase, Phase::Unusable(_)) && self.declared.ledger(plan, member) != Ledger::Clear
+            });
+            let answered = answers.iter().map(|(at, forecast)| (&self.plans[*at], forecast));
+            let contents = &Contents::of(answered).with_frozen(frozen);
             let reviewer =
                 &Reviewer { installation: self.installation, index: &self.index, member, is_host, way, contents };
             let ask = |(at, order): Question| async move { (at, self.ask(at, reviewer, order).await) };

@@ -44,6 +44,15 @@ impl Contents {
         }
         contents
     }
+
+    /// Adds objects whose copies stay as they are although the member is not asked about them.
+    pub fn with_frozen<'a>(mut self, plans: impl Iterator<Item = &'a Plan<'a>>) -> Self {
+        for Plan { source, .. } in plans {
+            self.waiting
+                .extend(source.copy_namespace().map(|it| (it.into(), format!("{} {}", source.kind, source.name))));
+        }
+        self
+    }
 }
 
 /// Reviews the removals from one member.
