@@ -20,6 +20,8 @@ fn comparable(mut objects: Vec<Value>) -> Vec<Value> {
     objects.retain(|object| {
         !["CustomResourceDefinition", "KubeFedConfig", "FederatedTypeConfig"].iter().any(|kind| object["kind"] == *kind)
     });
+    // Under the chart, the manager makes the orphan policy and its binding.
+    objects.retain(|object| object["apiVersion"] != "admissionregistration.k8s.io/v1");
     objects.sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]["name"]));
     for object in &mut objects {
         object["metadata"]["labels"]["app.kubernetes.io/managed-by"].take();
