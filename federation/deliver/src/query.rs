@@ -8,7 +8,7 @@ use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::{Value, json};
 
-use crate::{ChannelSpec, PushMember, occupants, sighting::Sighting};
+use crate::{ChannelSpec, PushMember, occupants, sighting::Sighting, volumes};
 
 pub const MAX_PODS: usize = 20_000;
 
@@ -49,6 +49,12 @@ pub enum Query {
     DefinitionOccupants {
         name: String,
     },
+    /// The claims that an object owns, directly or through other objects.
+    DependentClaims {
+        group: String,
+        kind: String,
+        key: Key,
+    },
     /// What this order would do, by dry runs. The answer is an object that decodes as a [`Forecast`](crate::Forecast).
     Rehearse {
         spec: Arc<ChannelSpec>,
@@ -78,11 +84,16 @@ pub enum Answer {
 impl Query {
     /// The question that finds a fact about the copy of this name, if it is the member that knows.
     pub fn of_fact(fact: &Fact, target: &Target, name: &str, federation_id: &str) -> Option<Self> {
-        let (name, federation_id) = (name.into(), federation_id.into());
+        let (name, federation_id) = (name.to_owned(), federation_id.to_owned());
         match fact {
             Fact::Occupants if target.is_namespace() => Some(Self::NamespaceOccupants { name, federation_id }),
             Fact::Occupants => Some(Self::DefinitionOccupants { name }),
             Fact::OwnObjects => Some(Self::OwnObjects { namespace: name, federation: federation_id }),
+            Fact::Claims { namespace } => Some(Self::DependentClaims {
+                group: target.group.clone(),
+                kind: target.kind.clone(),
+                key: Key::new(namespace.as_deref(), &name),
+            }),
             Fact::Leftovers => Some(Self::Leftovers { namespace: name }),
             Fact::Count(_) | Fact::Inside | Fact::Settled => None,
         }
@@ -109,6 +120,9 @@ impl Query {
                 }
                 Self::Leftovers { namespace } => {
                     occupants::leftovers(api, &namespace, &[]).await.map(Answer::Occupants)
+                }
+                Self::DependentClaims { group, kind, key } => {
+                    volumes::claims_of(api, &group, &kind, &key).await.map(Answer::Occupants)
                 }
                 Self::DefinitionOccupants { name } => occupants::of_definition(api, &name).await.map(Answer::Occupants),
             }

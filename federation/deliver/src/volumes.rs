@@ -1,4 +1,4 @@
-//! Finds the volumes that would be lost if a copy were replaced.
+//! Finds the volumes that would be lost if a copy were removed or replaced.
 //!
 //! The member's garbage collector follows owner references, so those decide, whatever the copy's kind: a StatefulSet with
 //! `whenDeleted: Delete`, a workload whose Pods have ephemeral volumes, or an operator's database.
@@ -10,7 +10,7 @@ use federation_plan::{
     guard::Cause,
     step::{Terms, stores_data, volume_hold},
 };
-use federation_runtime::{ApiError, Key, Request, Resource, watch};
+use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};
 use serde::Deserialize;
 
@@ -28,8 +28,8 @@ struct Dependent {
 }
 
 /// The owners that have been read, by UID, and the discovery documents that led to them, by API version.
-#[derive(Default)]
-struct Lineage {
+struct OwnerCache<'a> {
+    api: &'a Api,
     owners: BTreeMap<String, Vec<OwnerReference>>,
     types: BTreeMap<String, APIResourceList>,
 }
@@ -50,49 +50,75 @@ impl Copies {
         } else if options.propagation_policy == Propagation::Orphan {
             Vec::new()
         } else {
-            self.dependent_claims(key.namespace(), &live.sighting.meta.uid).await?
+            dependent_claims(&self.api, key.namespace(), |owner| *owner.uid == *live.sighting.meta.uid).await?
         };
         volume_hold(volumes).map_or(Ok(()), |hold| Err(hold.into()))
     }
+}
 
-    async fn dependent_claims(&self, namespace: Option<&str>, uid: &str) -> Result<Vec<String>, ApiError> {
-        let all = watch::Query::all(Resource::new("", "v1", "persistentvolumeclaims"), namespace);
-        let (mut owned, mut fault) = (Vec::new(), None);
-        let keep = |json: &[u8]| match serde_json::from_slice(json) {
-            Ok(Item { metadata: ObjectMeta { name: Some(name), namespace, owner_references: Some(owners), .. } }) => {
-                owned.push((name, Dependent { namespace, owners }));
-            }
-            Ok(_) => {}
-            Err(error) => fault = Some(error),
-        };
-        watch::list(&self.api, &watch::Query { metadata_only: true, ..all }, keep).await?;
-        fault.map_or(Ok(()), Err)?;
+/// The claims that would be deleted with the object of this kind and key.
+///
+/// References are compared by name, so the object is not read and the version that the member serves does not matter.
+pub(crate) async fn claims_of(api: &Api, group: &str, kind: &str, key: &Key) -> Result<Vec<String>, ApiError> {
+    let is_owner = |owner: &OwnerReference| {
+        let owner_group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+        owner_group == group && owner.kind == kind && owner.name == key.name()
+    };
+    dependent_claims(api, key.namespace(), is_owner).await
+}
 
-        let (mut lineage, mut taken) = (Lineage::default(), Vec::new());
-        for (name, claim) in owned {
-            if self.depends_on(claim, uid, &mut lineage).await? {
-                taken.push(format!("PersistentVolumeClaim {name}"));
-            }
+/// The claims that an owner has, directly or through other objects. `is_owner` recognises a reference to it.
+async fn dependent_claims(
+    api: &Api,
+    namespace: Option<&str>,
+    is_owner: impl Fn(&OwnerReference) -> bool,
+) -> Result<Vec<String>, ApiError> {
+    let all = watch::Query::all(Resource::new("", "v1", "persistentvolumeclaims"), namespace);
+    let (mut owned, mut fault) = (Vec::new(), None);
+    let keep = |json: &[u8]| match serde_json::from_slice(json) {
+        Ok(Item { metadata: ObjectMeta { name: Some(name), namespace, owner_references: Some(owners), .. } }) => {
+            owned.push((name, Dependent { namespace, owners }));
         }
-        Ok(taken)
+        Ok(_) => {}
+        Err(error) => fault = Some(error),
+    };
+    watch::list(api, &watch::Query { metadata_only: true, ..all }, keep).await?;
+    fault.map_or(Ok(()), Err)?;
+
+    let (mut cache, mut taken) = (OwnerCache::new(api), Vec::new());
+    for (name, claim) in owned {
+        if cache.depends_on(claim, &is_owner).await? {
+            taken.push(format!("PersistentVolumeClaim {name}"));
+        }
+    }
+    Ok(taken)
+}
+
+impl<'a> OwnerCache<'a> {
+    fn new(api: &'a Api) -> Self {
+        Self { api, owners: BTreeMap::new(), types: BTreeMap::new() }
     }
 
-    async fn depends_on(&self, dependent: Dependent, uid: &str, lineage: &mut Lineage) -> Result<bool, ApiError> {
+    async fn depends_on(
+        &mut self,
+        dependent: Dependent,
+        is_owner: &impl Fn(&OwnerReference) -> bool,
+    ) -> Result<bool, ApiError> {
         let Dependent { namespace, owners: mut unvisited } = dependent;
         // Owner references can form a cycle.
         let mut visited = Vec::new();
         while let Some(owner) = unvisited.pop() {
-            if owner.uid == uid {
+            if is_owner(&owner) {
                 return Ok(true);
             }
             if visited.contains(&owner.uid) {
                 continue;
             }
-            if !lineage.owners.contains_key(&owner.uid) {
-                let owners = self.owners_of(&owner, namespace.as_deref(), &mut lineage.types).await?;
-                lineage.owners.insert(owner.uid.clone(), owners);
+            if !self.owners.contains_key(&owner.uid) {
+                let owners = self.owners_of(&owner, namespace.as_deref()).await?;
+                self.owners.insert(owner.uid.clone(), owners);
             }
-            unvisited.extend(lineage.owners.get(&owner.uid).into_iter().flatten().cloned());
+            unvisited.extend(self.owners.get(&owner.uid).into_iter().flatten().cloned());
             visited.push(owner.uid);
         }
         Ok(false)
@@ -100,10 +126,9 @@ impl Copies {
 
     /// An object that is gone has no owners.
     async fn owners_of(
-        &self,
+        &mut self,
         object: &OwnerReference,
         namespace: Option<&str>,
-        types: &mut BTreeMap<String, APIResourceList>,
     ) -> Result<Vec<OwnerReference>, ApiError> {
         let (group, version) = object.api_version.split_once('/').unwrap_or(("", &object.api_version));
         // Anyone who can write a claim chooses its references, and their parts go into a path.
@@ -111,7 +136,7 @@ impl Copies {
         if ![group, version, &object.name].into_iter().all(is_segment) {
             return Ok(Vec::new());
         }
-        if !types.contains_key(&object.api_version) {
+        if !self.types.contains_key(&object.api_version) {
             let path = format!("{}/{version}", Resource::new(group, version, "").group_path());
             let listed = match self.api.send(Request::get(path)).await {
                 Err(error)
@@ -121,9 +146,9 @@ impl Copies {
                 }
                 document => serde_json::from_slice(&document?)?,
             };
-            types.insert(object.api_version.clone(), listed);
+            self.types.insert(object.api_version.clone(), listed);
         }
-        let mut served = types.get(&object.api_version).into_iter().flat_map(|listed| &listed.resources);
+        let mut served = self.types.get(&object.api_version).into_iter().flat_map(|listed| &listed.resources);
         let Some(served) = served.find(|served| served.kind == object.kind && !served.name.contains('/')) else {
             return Ok(Vec::new());
         };

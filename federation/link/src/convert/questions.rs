@@ -36,6 +36,9 @@ pub(crate) fn write_query(query: Query) -> Subject {
         }
         Query::Leftovers { namespace } => Subject::Leftovers(namespace),
         Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
+        Query::DependentClaims { group, kind, key } => {
+            Subject::DependentClaims(wire::Owner { group, kind, key: key.to_string() })
+        }
         Query::Rehearse { spec, key, order } => {
             let (spec, order) = (Some(write_spec(&spec)), Some(write_order(&key, Some(&order), true)));
             Subject::Rehearse(wire::Rehearsal { spec, order }.into())
@@ -60,6 +63,9 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         }
         Subject::Leftovers(namespace) => Query::Leftovers { namespace },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
+        Subject::DependentClaims(wire::Owner { group, kind, key }) => {
+            Query::DependentClaims { group, kind, key: read_key(&key).ok()? }
+        }
         Subject::Rehearse(rehearsal) => {
             let (spec, order) = (read_spec(&rehearsal.spec?), rehearsal.order?);
             Query::Rehearse {

@@ -16,6 +16,8 @@ use crate::{
 /// Added to a deadline, so that the agent's own account of a timeout can arrive.
 const ROUND_TRIP: Duration = Duration::from_secs(1);
 const LONGEST_INQUIRY: Duration = Duration::from_secs(20);
+const UNKNOWN_OBJECTS: &str = "unknown objects of types that the agent cannot list until it is upgraded";
+const UNKNOWN_CLAIMS: &str = "unknown claims that the agent cannot look for until it is upgraded";
 
 struct Asked<'a> {
     line: &'a Line,
@@ -60,9 +62,15 @@ impl Line {
 
     /// Passes on a command's question, if it is one that changes nothing and shows no secret.
     pub async fn pass_on(&self, wire::Question { deadline_millis, subject, .. }: wire::Question) -> Answer {
-        use wire::Subject::{Copies, DefinitionOccupants, NamespaceOccupants, OwnObjects, Rehearse};
-        let Some(subject @ (Rehearse(_) | Copies(_) | NamespaceOccupants(_) | OwnObjects(_) | DefinitionOccupants(_))) =
-            subject
+        use wire::Subject::{Copies, DefinitionOccupants, DependentClaims, NamespaceOccupants, OwnObjects, Rehearse};
+        let Some(
+            subject @ (Rehearse(_)
+            | Copies(_)
+            | NamespaceOccupants(_)
+            | OwnObjects(_)
+            | DefinitionOccupants(_)
+            | DependentClaims(_)),
+        ) = subject
         else {
             return Answer::Failed("the manager does not pass this question on".into());
         };
@@ -71,20 +79,31 @@ impl Line {
         answer.unwrap_or_else(|error| Answer::Failed(error.to_string()))
     }
 
-    /// An agent that cannot look at every type in a namespace is asked for the occupants, and the rest is said to be
-    /// unknown. A person can then approve the removal, which an error would not allow.
+    /// Where the agent is too old to say what a removal would take, the answer names that as unknown. A person can then
+    /// approve the removal, which an error would not allow.
     pub(super) async fn ask(&self, subject: wire::Subject, deadline: Duration) -> Result<Answer, ApiError> {
-        let wire::Subject::OwnObjects(namespace) = &subject else { return self.ask_once(subject, deadline).await };
-        let narrower = wire::Subject::NamespaceOccupants(namespace.clone());
-        let answer = self.ask_once(subject, deadline).await?;
-        if !matches!(&answer, Answer::Failed(cause) if cause == wire::UNKNOWN_QUESTION) {
-            return Ok(answer);
+        let is_unknown = |answer: &Answer| matches!(answer, Answer::Failed(cause) if cause == wire::UNKNOWN_QUESTION);
+        match &subject {
+            wire::Subject::OwnObjects(namespace) => {
+                let narrower = wire::Subject::NamespaceOccupants(namespace.clone());
+                let answer = self.ask_once(subject, deadline).await?;
+                if !is_unknown(&answer) {
+                    return Ok(answer);
+                }
+                let mut answer = self.ask_once(narrower, deadline).await?;
+                if let Answer::Occupants(occupants) = &mut answer {
+                    occupants.names.push(UNKNOWN_OBJECTS.into());
+                }
+                Ok(answer)
+            }
+            wire::Subject::DependentClaims(_) => match self.ask_once(subject, deadline).await? {
+                answer if is_unknown(&answer) => {
+                    Ok(Answer::Occupants(wire::Names { names: vec![UNKNOWN_CLAIMS.into()] }))
+                }
+                answer => Ok(answer),
+            },
+            _ => self.ask_once(subject, deadline).await,
         }
-        let mut answer = self.ask_once(narrower, deadline).await?;
-        if let Answer::Occupants(occupants) = &mut answer {
-            occupants.names.push("unknown objects of types that the agent cannot list until it is upgraded".into());
-        }
-        Ok(answer)
     }
 
     /// Waits as long again for an agent to connect.

@@ -12,7 +12,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     pub subject: Option<Subject>,
 }
 
@@ -47,6 +47,18 @@ pub enum Subject {
     Copies(Spec),
     #[prost(message, tag = "15")]
     OwnObjects(Occupied),
+    #[prost(message, tag = "16")]
+    DependentClaims(Owner),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Owner {
+    #[prost(string, tag = "1")]
+    pub group: String,
+    #[prost(string, tag = "2")]
+    pub kind: String,
+    #[prost(string, tag = "3")]
+    pub key: String,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -151,7 +151,7 @@ impl Controller {
                 Review::Permit(removal) if !has_looked_up => return Ok(removal),
                 Review::Permit(_) => break,
                 Review::Refuse(problem) => {
-                    let is_settled = !problem.held_for.is_empty() && !plan.may_clear_unnoticed();
+                    let is_settled = !problem.held_for.is_empty() && !plan.may_clear_unnoticed(problem.held_for);
                     return Err(Refusal { problem, is_settled });
                 }
             }

@@ -3,7 +3,7 @@
 use federation_crds::core::DeletionGuard;
 
 use super::{Action, Cause, Causes, Precedent, Size, Surroundings, removal_group};
-use crate::{Member, Problem, Reason, Target, index::Group};
+use crate::{Member, Problem, Reason, Target, index::Group, step::some_of};
 
 /// Something that a judgement depends on, and that is too dear to look up for every removal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,10 @@ pub enum Fact {
     Occupants,
     /// Anything of the member's own in a Namespace, also for [`Findings::occupants`].
     OwnObjects,
+    /// The claims that the copy in this namespace owns, directly or through other objects, for [`Findings::claims`].
+    Claims {
+        namespace: Option<String>,
+    },
     Inside,
     Leftovers,
     Settled,
@@ -25,6 +29,8 @@ pub struct Findings {
     pub batch: Option<Size>,
     /// What would be lost with a Namespace or a CRD.
     pub occupants: Option<Vec<String>>,
+    /// The claims that the member's garbage collector would delete after the copy.
+    pub claims: Option<Vec<String>>,
     /// The federated objects that may still have a copy in a Namespace.
     pub inside: Option<Vec<String>>,
     /// The copies that are in a Namespace all the same: kept, orphaned, strays, or of a disabled type.
@@ -38,6 +44,7 @@ impl Findings {
     pub fn add_names(&mut self, fact: &Fact, names: Vec<String>) {
         match fact {
             Fact::Occupants | Fact::OwnObjects => self.occupants = Some(names),
+            Fact::Claims { .. } => self.claims = Some(names),
             Fact::Inside => self.inside = Some(names),
             Fact::Leftovers => self.leftovers = Some(names),
             Fact::Count(_) | Fact::Settled => {}
@@ -60,8 +67,8 @@ pub(crate) struct Case<'a> {
     /// The federated object is being deleted.
     pub is_deleted: bool,
     pub indirect: Option<Cause>,
-    /// Deleting the copy deletes the data of a volume.
-    pub takes_volumes: bool,
+    /// The deletion leaves the objects that the copy owns.
+    pub orphans_dependents: bool,
     /// The slip behind the removal, and its words.
     pub slip: Option<(Cause, String)>,
     pub precedent: Precedent,
@@ -77,6 +84,9 @@ impl Case<'_> {
         let is_namespace = self.target.is_namespace();
         if findings.occupants.is_none() && self.settings.is_enabled() && (is_namespace || self.target.is_definition()) {
             return Some(if is_namespace && self.indirect.is_some() { Fact::OwnObjects } else { Fact::Occupants });
+        }
+        if findings.claims.is_none() && self.depends_on_claims() {
+            return Some(Fact::Claims { namespace: self.namespace.map(Into::into) });
         }
         let outcome = self.review(findings);
         let held_for = self.precedent.held_for;
@@ -108,11 +118,12 @@ impl Case<'_> {
                 _ if self.target.is_namespace() => "the Namespace would be deleted with all that is in it",
                 _ if self.target.is_definition() => "the CRD would be deleted with all its instances",
                 Action::Replace => "the copy would be deleted and created again",
-                _ if self.takes_volumes => "the copy would be deleted with the data of its volumes",
                 _ => "the copy would be deleted",
             };
+            let loss = self.lost_data(findings).map_or_else(String::new, |data| format!(", with {data}"));
             let grounds: Vec<String> = grounds.into_iter().map(|(_, words)| words).collect();
-            return Err(Problem::held(Reason::RemovalHeld, causes, &format!("{fate}, but {}", grounds.join(", and "))));
+            let words = format!("{fate}{loss}, but {}", grounds.join(", and "));
+            return Err(Problem::held(Reason::RemovalHeld, causes, &words));
         }
         if causes.among(Causes::BULK).is_empty() && findings.batch.is_some_and(|size| size.may_exceed(self.settings)) {
             let message = "the copy stays until other objects' statuses say how many would go with it";
@@ -130,11 +141,12 @@ impl Case<'_> {
         let goes_with_namespace = !self.target.is_namespace()
             && self.action == Action::Remove
             && (self.around.departure(self.member).is_some() || self.indirect == Some(Cause::Purge));
+        let takes_volumes = self.lost_data(findings).is_some();
         let mut grounds = Vec::from_iter(self.slip.clone());
         if let Some(words) = &self.protection {
             grounds.push((Cause::Protected, format!("the federated object {words}")));
         }
-        if self.around.protected && (goes_with_namespace || self.takes_volumes) {
+        if self.around.protected && (goes_with_namespace || takes_volumes) {
             grounds.push((Cause::NamespaceProtected, "its FederatedNamespace is protected".into()));
         }
         if let Some(names) = listed(&findings.leftovers) {
@@ -143,7 +155,7 @@ impl Case<'_> {
         if let Some(names) = listed(&findings.occupants) {
             grounds.push((Cause::InUse, format!("it holds {names}")));
         }
-        if let Some(cause) = self.indirect.filter(|_| self.takes_volumes && self.settings.is_enabled()) {
+        if let Some(cause) = self.indirect.filter(|_| takes_volumes && self.settings.is_enabled()) {
             grounds.push((Cause::InUse, format!("only {} would take it", subject_of(cause))));
         }
         if let Some(cause) = self.batch_cause()
@@ -155,6 +167,21 @@ impl Case<'_> {
             grounds.push((Cause::NamespaceTypeLost, "its FederatedNamespace was only lost with its CRD".into()));
         }
         grounds
+    }
+
+    /// Whether the judgement would change if the copy owned claims. The member is asked for them only then.
+    fn depends_on_claims(&self) -> bool {
+        let guards_volumes = self.around.protected || (self.indirect.is_some() && self.settings.is_enabled());
+        guards_volumes && self.target.may_own_durable_claims() && !self.target.is_storage() && !self.orphans_dependents
+    }
+
+    /// The stored data that the deletion would take, in words.
+    fn lost_data(&self, findings: &Findings) -> Option<String> {
+        if self.target.is_storage() {
+            return Some("the data that it stores".into());
+        }
+        let claims = findings.claims.clone().filter(|claims| !claims.is_empty())?;
+        Some(format!("the data in {}", some_of(claims)))
     }
 
     /// A Namespace that its owner removes is not in the batch that follows, but would take all of it along. Whoever

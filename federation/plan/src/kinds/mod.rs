@@ -157,6 +157,11 @@ impl Target {
         )
     }
 
+    /// Whether an object of this kind can own claims that outlive a Pod. Only the member can tell whether it does.
+    pub fn may_own_durable_claims(&self) -> bool {
+        !self.is_built_in() || (self.group == "apps" && self.kind == "StatefulSet")
+    }
+
     /// Whether a server's words about such an object must be withheld.
     pub fn holds_secrets(&self) -> bool {
         self.rules.holds_secrets

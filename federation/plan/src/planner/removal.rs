@@ -11,7 +11,7 @@ use federation_crds::{
 use super::{MemberPlan, Outcome, Phase, Plan, Why};
 use crate::{
     Admits, Member, Placed, Problem, Reason, decode_spec,
-    gate::{DeleteOptions, Removal},
+    gate::{DeleteOptions, Propagation, Removal},
     guard::{Action, Answer, Case, Cause, Causes, Fact, Findings, Placer},
     ledger::{entry, may_hold},
     step::{PausedOn, paused_problem},
@@ -64,7 +64,7 @@ pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Fac
         around: plan.world.namespace,
         is_deleted: plan.inventory.deleting,
         indirect: plan.indirect_cause(planned.member).filter(|_| action == Action::Remove),
-        takes_volumes: plan.takes_volumes(),
+        orphans_dependents: matches!(&removal, Removal::Delete(it) if it.propagation_policy == Propagation::Orphan),
         slip,
         precedent,
     };
@@ -76,10 +76,12 @@ pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Fac
 }
 
 impl Plan<'_> {
-    /// Whether a hold on the copy can end with no change to any input of the plan, so that it has to be polled.
-    pub fn may_clear_unnoticed(&self) -> bool {
+    /// Whether a hold for these causes can end with no change to any input of the plan, so that it has to be polled.
+    pub fn may_clear_unnoticed(&self, held_for: Causes) -> bool {
         let Self { source, world, .. } = self;
-        source.target.is_namespace() || source.target.is_definition() || world.namespace.type_lost
+        let may_be_for_claims = source.target.may_own_durable_claims()
+            && (held_for.has(Cause::InUse) || held_for.has(Cause::NamespaceProtected));
+        source.target.is_namespace() || source.target.is_definition() || world.namespace.type_lost || may_be_for_claims
     }
 
     /// The hold that a FederatedNamespace's slip keeps in status even if the Namespace is not ours to delete, until it
@@ -166,20 +168,5 @@ impl Plan<'_> {
             Some(format!("has {key} in its template, where it may have been meant for the federated object"))
         };
         self.source.options.protection.as_deref().map(String::from).or_else(in_template)
-    }
-
-    /// Whether deleting a copy deletes the data of a volume.
-    fn takes_volumes(&self) -> bool {
-        let target = self.source.target;
-        let deletes_claims = || {
-            let template = self.placement().and_then(|placement| placement.spec.template.clone());
-            let template = template.or_else(|| decode_spec(self.source.spec).ok()?.template).unwrap_or_default();
-            template["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
-        };
-        match (&*target.group, &*target.kind) {
-            ("", "PersistentVolumeClaim" | "PersistentVolume") => true,
-            ("apps", "StatefulSet") => deletes_claims(),
-            _ => false,
-        }
     }
 }

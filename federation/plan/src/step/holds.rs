@@ -60,7 +60,8 @@ pub fn volume_hold(volumes: Vec<String>) -> Option<Problem> {
     Some(Problem::held(Reason::RemovalHeld, Cause::VolumeLoss, &words))
 }
 
-fn some_of(mut names: Vec<String>) -> String {
+/// The first few names, in order.
+pub(crate) fn some_of(mut names: Vec<String>) -> String {
     names.sort();
     if names.len() > NAMED {
         names.truncate(NAMED);

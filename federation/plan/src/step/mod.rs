@@ -5,6 +5,7 @@ mod order;
 
 use federation_crds::marks::{MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
 
+pub(crate) use self::holds::some_of;
 pub use self::{
     holds::{adoption_hold, checks_adoption, is_adoption, may_hold_volumes, stores_data, volume_hold},
     order::{History, Order, PausedOn, Replace, Terms},

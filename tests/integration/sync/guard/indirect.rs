@@ -1,6 +1,11 @@
 //! Indirect causes that take few copies, but ones that matter.
 
-use super::*;
+use federation_testkit::unique;
+
+use super::{
+    super::forecasts::{approve, foretell},
+    *,
+};
 
 #[tokio::test]
 async fn a_mistyped_label_takes_no_claim_no_majority_and_no_namespace_with_the_members_own_objects() {
@@ -27,6 +32,81 @@ async fn a_mistyped_label_takes_no_claim_no_majority_and_no_namespace_with_the_m
     assert_mentions(f.cli(["holds"]).await.success(), "it holds ConfigMap own");
     assert_eq!(f.a.get(&own).await, Some(own));
     assert!(uids(&f.a, &targets).await.iter().all(Option::is_some));
+}
+
+#[tokio::test]
+async fn a_snapshot_and_whatever_owns_claims_in_the_member_are_volumes() {
+    let (f, namespace) = start().await;
+    f.cli(["enable", "statefulsets"]).await.success();
+    set_env(&f, "a", Some("prod")).await;
+    let (operator, storage) = (format!("{}.example.com", unique("operator")), "snapshot.storage.k8s.io");
+    let declare_custom = async |group: &str, kind: &str| {
+        let mut definition = definition(group, "v1", kind);
+        definition["metadata"]["annotations"] = json!({"api-approved.kubernetes.io": "unapproved, for a test"});
+        install(&f.a, &definition).await;
+        let target = object(&format!("{group}/v1"), kind, &namespace, "orders");
+        (ExtraType::enable(&f, group, kind).await.federated(&target, &[]), target)
+    };
+    let declare_set = |name: &str, when_deleted: &str| {
+        let mut target = workload("StatefulSet", &namespace, name);
+        target["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim("", "")["spec"]}]);
+        let mut declared = federated(&target, &[]);
+        let (path, value) = ("/spec/persistentVolumeClaimRetentionPolicy", json!({"whenDeleted": when_deleted}));
+        declared["spec"]["overrides"] =
+            json!([{"clusterName": "a", "clusterOverrides": [{"op": "add", "path": path, "value": value}]}]);
+        (declared, target)
+    };
+    let (mut declared, targets): (Vec<_>, Vec<_>) = [
+        declare_set("db", "Delete"),
+        declare_custom(&operator, "Database").await,
+        declare_custom(storage, "VolumeSnapshot").await,
+        declare_set("kept", "Retain"),
+    ]
+    .into_iter()
+    .unzip();
+    for (declared, target) in declared.iter_mut().zip(&targets) {
+        declared["spec"]["placement"] = selecting("prod");
+        f.host.create(declared).await;
+        f.a.wait_for(target, |_| true).await;
+    }
+    f.a.wait_for(&claim(&namespace, "data-db-0"), |claim| claim["metadata"]["ownerReferences"][0].is_object()).await;
+    f.a.wait_for(&claim(&namespace, "data-kept-0"), |_| true).await;
+    // The operator's resource owns its claim through another object.
+    let mut owner = f.a.get(&targets[1]).await.unwrap();
+    for mut owned in [settings(&namespace, "shard"), claim(&namespace, "shard")] {
+        let (version, kind, name) = (&owner["apiVersion"], &owner["kind"], &owner["metadata"]["name"]);
+        owned["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": version, "kind": kind, "name": name, "uid": uid(&owner)}]);
+        owner = f.a.create(&owned).await;
+    }
+    let losses =
+        ["the data in PersistentVolumeClaim data-db-0", "the data in PersistentVolumeClaim shard", "it stores"];
+
+    let preview = f.cli(["unjoin", "a", "--purge", "--dry-run"]).await.stderr;
+    assert_mentions(&preview, &format!("StatefulSet {namespace}/kept will be deleted"));
+    for loss in losses {
+        assert_mentions(&preview, &format!("{loss}, but only the purge of the member would take it"));
+    }
+
+    set_env(&f, "a", Some("prdo")).await;
+    f.a.wait_until_gone(&targets[3]).await;
+    for (declared, loss) in declared.iter().zip(losses) {
+        let message = wait_for_reason(&f, declared, "a", "RemovalHeld").await;
+        assert_mentions(message, &format!("{loss}, but only the member's labels would take it"));
+    }
+    assert!(uids(&f.a, &targets[..3]).await.iter().all(Option::is_some));
+
+    // In a protected namespace the owner's own removal is held too.
+    set_env(&f, "a", Some("prod")).await;
+    wait_for_holds(&f, &[]).await;
+    declared[0]["spec"]["placement"] = json!({"clusters": []});
+    assert_eq!(foretell(&f, &declared[0]).await, ["Remove a"]);
+    f.host.patch(&federated_namespace(&namespace), annotate(PROTECT, Some("true"))).await;
+    assert_eq!(foretell(&f, &declared[0]).await, ["Held a"]);
+    f.host.delete(&declared[0]).await;
+    wait_for_holds(&f, &["a Remove NamespaceProtected 1"]).await;
+    approve(&f, "db").await;
+    f.a.wait_until_gone(&targets[0]).await;
 }
 
 #[tokio::test]

@@ -207,3 +207,13 @@ async fn a_namespace_that_the_agent_cannot_search_is_not_empty() {
     let Ok(Answer::Occupants(names)) = member.query(query, Duration::from_secs(1)).await else { panic!() };
     assert!(matches!(&names[..], [only] if only.starts_with("unknown objects")), "{names:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn claims_that_the_agent_cannot_look_for_are_unknown() {
+    let (_cluster, leader, _process, _stream) = start().await;
+    let member = leader.delivery.as_ref().unwrap().member();
+    let key = federation_runtime::Key::new(Some("shop"), "db");
+    let query = Query::DependentClaims { group: "apps".into(), kind: "StatefulSet".into(), key };
+    let Ok(Answer::Occupants(names)) = member.query(query, Duration::from_secs(1)).await else { panic!() };
+    assert!(matches!(&names[..], [only] if only.starts_with("unknown claims")), "{names:?}");
+}

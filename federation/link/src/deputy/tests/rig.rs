@@ -69,10 +69,12 @@ impl Member for Obedient {
         (Arc::new(self.clone()), Box::pin(std::future::pending()))
     }
 
-    /// Answers as an agent does that cannot look at every type in a namespace.
+    /// Answers as an agent does that cannot look at every type in a namespace, nor for a copy's claims.
     fn query(&self, query: Query, _: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
         Box::pin(std::future::ready(match query {
-            Query::OwnObjects { .. } => Err(ApiError::Transport(wire::UNKNOWN_QUESTION.into())),
+            Query::OwnObjects { .. } | Query::DependentClaims { .. } => {
+                Err(ApiError::Transport(wire::UNKNOWN_QUESTION.into()))
+            }
             Query::NamespaceOccupants { .. } => Ok(Answer::Occupants(Vec::new())),
             _ => Ok(Answer::Absent),
         }))

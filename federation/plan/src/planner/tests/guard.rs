@@ -11,12 +11,8 @@ use crate::{
 };
 
 fn kind_on_oslo(kind: &str) -> Host {
-    let retention = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
     let selector = json!({"clusterSelector": {"matchLabels": {"env": "prod", "city": "oslo"}}});
-    Host::of(
-        kind,
-        json!({"template": if kind == "StatefulSet" { retention } else { json!({}) }, "placement": selector}),
-    )
+    Host::of(kind, json!({"template": {}, "placement": selector}))
 }
 
 fn config_map() -> Host {
@@ -25,6 +21,10 @@ fn config_map() -> Host {
 
 fn claim() -> Host {
     kind_on_oslo("PersistentVolumeClaim")
+}
+
+fn owner_of_claim(kind: &str) -> Host {
+    kind_on_oslo(kind).change(|host| host.findings.claims = names("PersistentVolumeClaim data"))
 }
 
 fn names(name: &str) -> Option<Vec<String>> {
@@ -107,6 +107,7 @@ fn a_replacement_passes_the_same_review() {
         (recreated(config_map()).mislabelled(), Err(Causes::NONE)),
         (recreated(config_map()).annotate("protect", "true"), Err(Cause::Protected.into())),
         (recreated(claim()).in_protected_namespace(), Err(Cause::NamespaceProtected.into())),
+        (recreated(owner_of_claim("Database")).in_protected_namespace(), Err(Cause::NamespaceProtected.into())),
     ] {
         let (outcome, _) = host.planned(|plan| host.review(plan, "oslo", Action::Replace));
         assert_eq!(outcome.map(drop).map_err(|problem| problem.held_for), expected, "{:?}", host.annotations);
@@ -143,8 +144,16 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (claim().mislabelled(), "InUse"),
         (claim().mislabelled().without_guard(), "deleted"),
         (kind_on_oslo("PersistentVolume").mislabelled(), "InUse"),
-        (kind_on_oslo("StatefulSet").mislabelled(), "InUse"),
-        (kind_on_oslo("StatefulSet").delete(), "deleted"),
+        (kind_on_oslo("VolumeSnapshot").mislabelled(), "InUse"),
+        (kind_on_oslo("VolumeSnapshot").in_protected_namespace().delete(), "NamespaceProtected"),
+        (kind_on_oslo("StatefulSet").mislabelled(), "deleted"),
+        (kind_on_oslo("Database").in_protected_namespace().delete(), "deleted"),
+        (owner_of_claim("StatefulSet").mislabelled(), "InUse"),
+        (owner_of_claim("StatefulSet").mislabelled().synced().answer(Answer::Proceed), "deleted"),
+        (owner_of_claim("StatefulSet").delete(), "deleted"),
+        (owner_of_claim("Database").unfederated(), "InUse"),
+        (owner_of_claim("Database").namespace_deleted_at(95).delete(), "InUse"),
+        (owner_of_claim("Database").in_protected_namespace().without_guard().delete(), "NamespaceProtected"),
         (claim().namespace_deleted_at(95).delete(), "InUse"),
         (claim().namespace_deleted_at(99).delete().with_batch(26, 0, None), "deleted"),
         (config_map().namespace_deleted_at(95).delete().with_batch(26, 0, None), "NamespaceDeletion"),
@@ -168,6 +177,33 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (with_own().mislabelled(), "InUse"),
     ] {
         host.expect(&format!("oslo {expected}"));
+    }
+}
+
+#[test]
+fn the_member_is_asked_for_claims_only_where_they_would_hold_the_removal() {
+    let database = || owner_of_claim("Database");
+    let orphaning = |host: Host| host.annotate("deleteoption", r#"{"propagationPolicy": "Orphan"}"#);
+    for (row, (host, is_asked)) in [
+        (database().mislabelled(), true),
+        (database().in_protected_namespace().delete(), true),
+        (database().mislabelled().without_guard(), false),
+        (database().delete(), false),
+        (database().edit("placement", on(&[])), false),
+        (orphaning(database()).in_protected_namespace().delete(), false),
+        // The annotation applies to a deletion, and not to a copy that is only unplaced.
+        (orphaning(database()).mislabelled(), true),
+        (config_map().mislabelled().in_protected_namespace(), false),
+        (kind_on_oslo("VolumeSnapshot").mislabelled(), false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (outcome, asked) = host.planned(|plan| host.review(plan, "oslo", Action::Remove));
+        assert_eq!(asked.contains(&Fact::Claims { namespace: Some("shop".into()) }), is_asked, "row {row}");
+        let naming = outcome.err().filter(|hold| hold.message.contains("the data in PersistentVolumeClaim data"));
+        let is_polled = naming.map(|hold| host.planned(|plan| plan.may_clear_unnoticed(hold.held_for)));
+        assert_eq!(is_polled, is_asked.then_some(true), "row {row}");
     }
 }
 

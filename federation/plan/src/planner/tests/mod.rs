@@ -57,8 +57,14 @@ impl Host {
 
     fn of(kind: &str, spec: Value) -> Self {
         let members = [("lima", "prod"), ("oslo", "prod"), ("rome", "stage")];
+        let group = match kind {
+            "StatefulSet" => "apps",
+            "VolumeSnapshot" => "snapshot.storage.k8s.io",
+            "Database" => "example.com",
+            _ => "",
+        };
         let mut host = Self {
-            target: target(if kind == "StatefulSet" { "apps" } else { "" }, kind),
+            target: target(group, kind),
             name: "shop",
             spec,
             generation: 1,
@@ -185,6 +191,7 @@ impl Host {
                 Fact::Settled => facts.findings.is_settled = true,
                 Fact::OwnObjects => facts.findings.add_names(&fact, self.own_objects.clone()),
                 Fact::Occupants => facts.findings.add_names(&fact, found(&self.findings.occupants)),
+                Fact::Claims { .. } => facts.findings.add_names(&fact, found(&self.findings.claims)),
                 Fact::Inside => facts.findings.add_names(&fact, found(&self.findings.inside)),
                 Fact::Leftovers => facts.findings.add_names(&fact, found(&self.findings.leftovers)),
             }
