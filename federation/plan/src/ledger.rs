@@ -32,7 +32,7 @@ impl Stored<'_> {
     pub fn ledger(&self, member: &str, registered: &str) -> Ledger {
         let entry = self.entry(member).filter(|entry| may_hold(entry));
         let written = condition(self.status, PROPAGATION).and_then(|condition| condition.last_update_time.as_deref());
-        if entry.is_none() && !self.is_behind() {
+        if entry.is_none() && !self.may_omit_copies() {
             Ledger::Clear
         } else if entry.is_some_and(is_unaccounted) || written.is_some_and(|written| written < registered) {
             Ledger::Unaccounted
@@ -52,7 +52,23 @@ impl Stored<'_> {
         }
     }
 
-    /// Whether copies may have been written that the status does not tell of.
+    /// Whether copies may have been written that the status does not list. That is so before our first status. From then
+    /// on a member is listed before its copy is written, so a copy in any other was placed before a restore of the host.
+    pub(crate) fn may_omit_copies(&self) -> bool {
+        self.is_behind() && !self.is_ours()
+    }
+
+    /// Whether the status is one that we wrote. KubeFed's has no count of members.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.status.placed_clusters.is_some()
+    }
+
+    /// Whether a generation came and went of which the status says nothing.
+    pub(crate) fn has_skipped_a_generation(&self) -> bool {
+        self.has_finalizer && self.status.observed_generation.unwrap_or(0).max(0) + 1 < self.generation
+    }
+
+    /// Whether the status is not about the present spec.
     pub(crate) fn is_behind(&self) -> bool {
         match self.status.observed_generation.filter(|observed| *observed > 0) {
             // The finalizer comes before any copy.
@@ -101,7 +117,7 @@ mod tests {
     use super::{Ledger::*, *};
 
     #[test]
-    fn a_status_that_is_behind_makes_every_member_a_possible_holder() {
+    fn only_a_status_that_is_missing_or_is_kubefeds_and_behind_makes_every_member_a_possible_holder() {
         let at = |observed: i64| {
             json!({
                 "observedGeneration": observed,
@@ -109,11 +125,14 @@ mod tests {
                 "clusters": [{"name": "a"}, {"name": "held", "status": "RemovalHeld"}, {"name": "typo", "status": "UnknownCluster"}],
             })
         };
+        let mut ours = at(2);
+        ours["placedClusters"] = json!(1);
         let unseen = json!({"observedGeneration": -1});
         for (status, deleting, has_finalizer, registered, expected) in [
             (at(3), false, true, "2026-01", [Listed, Clear, Unaccounted, Clear]),
             (at(2), true, true, "2026-01", [Listed, Clear, Unaccounted, Clear]),
             (at(2), false, true, "2026-01", [Listed, Listed, Unaccounted, Listed]),
+            (ours, false, true, "2026-01", [Listed, Clear, Unaccounted, Clear]),
             (at(1), true, true, "2026-01", [Listed, Listed, Unaccounted, Listed]),
             (at(3), false, true, "2026-03", [Unaccounted, Clear, Unaccounted, Clear]),
             (unseen.clone(), false, true, "2026-01", [Listed; 4]),

@@ -51,14 +51,10 @@ pub fn note_restore(world: &mut World, cluster: usize, undone: &[Change]) {
     }
 }
 
-/// Forgets the copies that the host has placed again, and those whose object was edited before a manager found them. A
-/// status that is behind its object cannot tell such a copy from one that a manager made just before it crashed.
+/// Forgets the copies that the host has placed again.
 pub fn note_placements(world: &mut World) {
     for (member, uid) in world.witness.restores.unaccounted.clone() {
-        let is_accounted_for = |object: &Object| {
-            let is_behind = object.value["status"]["observedGeneration"] != object.generation();
-            object.uid() == uid && (wish(world, object, member) == Wish::Hold || (is_behind && !lists(object, member)))
-        };
+        let is_accounted_for = |object: &Object| object.uid() == uid && wish(world, object, member) == Wish::Hold;
         if federated_objects(world).iter().any(|(object, _)| is_accounted_for(object)) {
             world.witness.restores.unaccounted.remove(&(member, uid));
         }

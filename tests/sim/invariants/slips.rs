@@ -59,11 +59,9 @@ pub fn note_placement(world: &mut World, object: &Object, typed: &Value) {
     world.witness.slips.placements.insert(object.uid().into(), Edit::of(object, "placement", typed));
 }
 
-/// Call it before the edit is made. An override is guarded only once the object's status has recorded it.
+/// Call it before the edit is made.
 pub fn note_override(world: &mut World, object: &Object, typed: &Value) {
-    if object.value["status"]["observedGeneration"] == object.generation() {
-        world.witness.slips.overrides.insert(object.uid().into(), Edit::of(object, "overrides", typed));
-    }
+    world.witness.slips.overrides.insert(object.uid().into(), Edit::of(object, "overrides", typed));
 }
 
 /// Notes the copies that a mistyped label takes from the member, if they are a batch. Call it before the edit is made.

@@ -125,7 +125,11 @@ fn check_turn(world: &mut World, before: &Value, policy: &Object) -> Result<(), 
     for member in items(&status["clusters"]).filter(|member| member["revision"] != status["stableRevision"]) {
         let had_it = |old: &Value| (&old["name"], &old["revision"]) == (&member["name"], &member["revision"]);
         let is_its_turn = member["revision"] == status["revision"] && is_open(status, &member["stage"]);
-        if !is_its_turn && !items(&before["clusters"]).any(had_it) {
+        // A member that status did not list had the revision of its stage.
+        let had_it_unlisted = !items(&before["clusters"]).any(|old| old["name"] == member["name"])
+            && is_open(before, &member["stage"])
+            && member["revision"] == before["revision"];
+        if !is_its_turn && !had_it_unlisted && !items(&before["clusters"]).any(had_it) {
             return Err(format!("{member} is out of turn in {status}"));
         }
     }

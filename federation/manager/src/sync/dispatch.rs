@@ -248,7 +248,7 @@ impl Dispatch<'_> {
     fn deliver(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &mut Orders<'_>) {
         let observed = || seat.channel().filter(|_| plan.source.target.runs_once())?.observed(self.copy);
         match orders.present(planned, self.ledger(seat)) {
-            // An edit leaves status behind, which tells the next manager enough. Nothing tells it of a change of labels.
+            // Status lists a member before its first copy is written, so that the next manager knows where to look.
             Ok(_) if !self.is_recorded(seat) => self.give(seat, None, Intent::Announce, Ledger::Listed),
             Ok(order) if let Some(run) = orders.repeated_run(planned.member, &order, observed().as_deref()) => {
                 self.give(seat, None, Intent::Ran { succeeded: run.succeeded }, Ledger::Listed);

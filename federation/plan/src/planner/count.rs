@@ -54,7 +54,7 @@ impl Plan<'_> {
             let sight = match entry(inventory.status, &member.name).filter(|entry| may_hold(entry)) {
                 // The count asks only whether there is a copy, so any state but `Unknown` serves.
                 Some(_) => &Sight::Healthy,
-                None if inventory.is_behind() => &Sight::Unknown,
+                None if inventory.may_omit_copies() => &Sight::Unknown,
                 None => continue,
             };
             let copy = IndexedCopy { kind: self.source.kind, name: self.source.name, revision: 0, sight };

@@ -1,6 +1,9 @@
 //! Slips that leave a member its copy, and take something out of it: overrides, the template, or replicas.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec, Override};
 use serde_json::json;
@@ -120,6 +123,8 @@ pub(crate) struct ContentCheck<'a> {
     overrides: OverrideCheck<'a>,
     /// The first name in the overrides that points at nothing and is new since the baseline.
     suspect: Option<Slip>,
+    /// The members that the suspect may have been meant for, and that have no override by their own name.
+    meant: Vec<Arc<str>>,
     lacks_template: bool,
     split: Option<&'a Split>,
     /// The spec's own placement and replicas, where a split is or was in force.
@@ -142,9 +147,13 @@ impl<'a> ContentCheck<'a> {
             OverrideCheck::new(spec.overrides.as_deref().unwrap_or_default(), split.map(Split::path), members);
         let is_edited = overrides.targets != baseline.override_targets;
         let new = overrides.dangling.iter().find(|(name, _)| is_edited && !baseline.unknown_names.contains(name));
+        let suspect = new.map(|(_, slip)| slip.clone());
+        let meant = if let Some(Slip::OverrideName(name)) = &suspect { name.meant(members) } else { Vec::new() };
+        let meant = meant.into_iter().filter(|member| !overrides.by_name.contains_key(&*member.name));
         Self {
             stored,
-            suspect: new.map(|(_, slip)| slip.clone()),
+            suspect,
+            meant: meant.map(|member| member.name.clone()).collect(),
             overrides,
             // A Namespace is complete without a template.
             lacks_template: spec.template.is_none() && !target.is_namespace(),
@@ -181,14 +190,18 @@ impl<'a> ContentCheck<'a> {
 
     /// The slip that would take something out of the member's copy. `now` is what the spec gives it.
     pub fn slip(&self, member: &Member, now: ClusterBaseline) -> Option<Slip> {
-        let status = self.stored.status;
-        let entry = entry(status, &member.name)?;
-        let before = entry.baseline;
-        let loses_overrides = Operations::of(now).lacks_some_of(Operations::of(before));
-        // KubeFed's status has no count of members, and no baseline either.
-        let is_edited = status.placed_clusters.is_some() && self.stored.is_behind();
-        let is_held = entry.hold.as_ref().is_some_and(|hold| Causes::of(hold).has(Cause::MissingField));
-        let loses_template = now.no_template && !before.no_template && (is_edited || is_held);
+        let entry = entry(self.stored.status, &member.name);
+        let is_held_for = |cause| entry.and_then(|it| it.hold.as_ref()).is_some_and(|hold| Causes::of(hold).has(cause));
+        // A generation that status has missed may have given the member an override of which the baseline knows nothing.
+        let may_lose_more = self.meant.contains(&member.name)
+            && (self.stored.has_skipped_a_generation() || is_held_for(Cause::UnknownName));
+        let loses_overrides =
+            may_lose_more || entry.is_some_and(|it| Operations::of(now).lacks_some_of(Operations::of(it.baseline)));
+        // KubeFed's status has no baseline.
+        let is_edited = self.stored.is_ours() && self.stored.is_behind();
+        let loses_template = now.no_template
+            && entry.is_some_and(|entry| !entry.baseline.no_template)
+            && (is_edited || is_held_for(Cause::MissingField));
         (self.lost_split(member))
             .or_else(|| self.suspect.clone().filter(|_| loses_overrides))
             .or(loses_template.then_some(Slip::NoTemplate))

@@ -122,6 +122,12 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
     let twice = start.clone().edit("placement", on(&["lima", "olso", "rome"]));
     let twice = twice.edit("overrides", json!([entry_for(&on(&["olso"])), stage])).expect("oslo UnknownName");
     twice.edit("placement", on(&["lima", "oslo", "rome"])).expect("oslo UnknownName");
+    // An override may have been delivered, although the manager stopped before status recorded it.
+    let unrecorded = start.clone().edit("overrides", json!([oslo, stage, entry_for(&on(&["lima"]))]));
+    unrecorded.clone().edit("overrides", json!([oslo, stage, entry_for(&on(&["lmia"]))])).expect("lima UnknownName");
+    unrecorded
+        .edit("overrides", json!([oslo, stage, entry_for(&on(&["lima"])), entry_for(&on(&["lima2"]))]))
+        .expect("");
     // The last member leaves the ring, and nobody has edited anything.
     start.relabel("rome", "prod").expect("");
 }
