@@ -63,11 +63,6 @@ impl Stored<'_> {
         self.status.placed_clusters.is_some()
     }
 
-    /// Whether a generation came and went of which the status says nothing.
-    pub(crate) fn has_skipped_a_generation(&self) -> bool {
-        self.has_finalizer && self.status.observed_generation.unwrap_or(0).max(0) + 1 < self.generation
-    }
-
     /// Whether the status is not about the present spec.
     pub(crate) fn is_behind(&self) -> bool {
         match self.status.observed_generation.filter(|observed| *observed > 0) {

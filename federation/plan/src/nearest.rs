@@ -78,20 +78,6 @@ impl UnknownName {
         }
     }
 
-    /// Those of `members` that have the nearest valid name or label, and so may have been meant.
-    pub(crate) fn meant<'a>(&self, members: &[&'a Member]) -> Vec<&'a Member> {
-        let spellings = |member: &'a Member| -> Vec<&'a str> {
-            match self {
-                Self::Member(_) => vec![&member.name],
-                Self::Key(_) => member.labels.keys().map(String::as_str).collect(),
-                Self::Value { key, .. } => member.labels.get(key).map(String::as_str).into_iter().collect(),
-            }
-        };
-        let (Self::Member(typed) | Self::Key(typed) | Self::Value { value: typed, .. }) = self;
-        let best = nearest(typed, members.iter().flat_map(|member| spellings(member)).map(|name| (name, name)));
-        members.iter().copied().filter(|member| best.is_some_and(|best| spellings(member).contains(&best))).collect()
-    }
-
     /// Says that no member has the name, and which name is nearest. The first of equally near `members` wins.
     pub fn describe<'a>(&self, members: impl IntoIterator<Item = &'a Member>) -> String {
         let members = members.into_iter();

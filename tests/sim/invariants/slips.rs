@@ -61,7 +61,10 @@ pub fn note_placement(world: &mut World, object: &Object, typed: &Value) {
 
 /// Call it before the edit is made.
 pub fn note_override(world: &mut World, object: &Object, typed: &Value) {
-    world.witness.slips.overrides.insert(object.uid().into(), Edit::of(object, "overrides", typed));
+    // An object that has never had a status has no baseline.
+    if object.value["status"]["observedGeneration"].as_i64().is_some_and(|observed| observed > 0) {
+        world.witness.slips.overrides.insert(object.uid().into(), Edit::of(object, "overrides", typed));
+    }
 }
 
 /// Notes the copies that a mistyped label takes from the member, if they are a batch. Call it before the edit is made.

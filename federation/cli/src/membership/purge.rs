@@ -47,10 +47,10 @@ pub struct Purge<'a> {
     installation: Installation,
     member: Member,
     is_host: bool,
-    doomed: Vec<Doomed>,
+    listed: Vec<Listed>,
 }
 
-struct Doomed {
+struct Listed {
     type_: Arc<Type>,
     object: ObjectRef,
     uid: String,
@@ -65,10 +65,10 @@ struct Evidence<'a> {
 }
 
 #[derive(PartialEq)]
-enum Fate {
-    Goes,
+enum Outcome {
+    Deleted,
     /// The words say why.
-    Stays(String),
+    Kept(String),
 }
 
 impl<'a> Purge<'a> {
@@ -84,7 +84,7 @@ impl<'a> Purge<'a> {
         let approvals = &Stored::read(host).await?.approvals();
         let member = Member { name: name.into(), ..Member::default() };
         let mut purge =
-            Self { host, cluster, installation, member, is_host: cluster_id == host.id, doomed: Vec::new() };
+            Self { host, cluster, installation, member, is_host: cluster_id == host.id, listed: Vec::new() };
 
         let (mut types, mut staying) = (purge.installation.types.clone(), BTreeMap::new());
         types.sort_by_key(|type_| !type_.rules().may_be_recreated());
@@ -96,13 +96,13 @@ impl<'a> Purge<'a> {
                 }
                 let object = object_ref(&type_.target, copy.metadata.namespace.as_deref(), copy.name());
                 let evidence = Evidence { declared: &declared, approvals, staying: Some(&staying) };
-                if let Fate::Stays(cause) = purge.review(&evidence, &type_, &object, record).await? {
+                if let Outcome::Kept(cause) = purge.review(&evidence, &type_, &object, record).await? {
                     purge.note_stays(&object, &cause);
                     staying.extend(object.namespace.clone().map(|namespace| (namespace, object.to_string())));
                 } else {
                     let whole = if type_.is_namespace() { ", with all that is in it" } else { "" };
                     cluster.report.note(format!("{}: {object} will be deleted{whole}", cluster.name()));
-                    purge.doomed.push(Doomed { type_: type_.clone(), object, uid: copy.uid().into() });
+                    purge.listed.push(Listed { type_: type_.clone(), object, uid: copy.uid().into() });
                 }
             }
         }
@@ -111,11 +111,11 @@ impl<'a> Purge<'a> {
 
     /// Asks a person. `is_shown`: the report has listed the copies already.
     pub fn confirm(&self, is_shown: bool) -> Result<()> {
-        let (name, count) = (&*self.member.name, self.doomed.len());
+        let (name, count) = (&*self.member.name, self.listed.len());
         if count == 0 {
             return Ok(());
         }
-        for Doomed { object, .. } in self.doomed.iter().filter(|_| !is_shown) {
+        for Listed { object, .. } in self.listed.iter().filter(|_| !is_shown) {
             output::note(format_args!("{object} will be deleted"));
         }
         if !stdin().is_terminal() {
@@ -132,36 +132,36 @@ impl<'a> Purge<'a> {
     /// Deletes those of the listed copies that pass the review again, and returns their number.
     pub async fn carry_out(&self) -> Result<usize> {
         let (approvals, mut deleted) = (Stored::read(self.host).await?.approvals(), 0);
-        for doomed in &self.doomed {
-            match self.delete(doomed, &approvals).await? {
-                Fate::Goes => deleted += 1,
-                Fate::Stays(cause) => self.note_stays(&doomed.object, &cause),
+        for listed in &self.listed {
+            match self.delete(listed, &approvals).await? {
+                Outcome::Deleted => deleted += 1,
+                Outcome::Kept(cause) => self.note_stays(&listed.object, &cause),
             }
         }
         Ok(deleted)
     }
 
-    async fn delete(&self, Doomed { type_, object, uid }: &Doomed, approvals: &Approvals) -> Result<Fate> {
+    async fn delete(&self, Listed { type_, object, uid }: &Listed, approvals: &Approvals) -> Result<Outcome> {
         if self.cluster.report.is_dry_run() {
-            return self.cluster.delete(object, uid).await.map(|()| Fate::Goes);
+            return self.cluster.delete(object, uid).await.map(|()| Outcome::Deleted);
         }
         for _ in 0..TRIES {
-            let Some(copy) = self.cluster.get::<Head>(object).await? else { return Ok(Fate::Goes) };
+            let Some(copy) = self.cluster.get::<Head>(object).await? else { return Ok(Outcome::Deleted) };
             let record = self.record(&copy);
             if copy.uid() != uid {
-                return Ok(Fate::Stays("it is not the object that was listed".into()));
+                return Ok(Outcome::Kept("it is not the object that was listed".into()));
             } else if record.terminating {
-                return Ok(Fate::Goes);
+                return Ok(Outcome::Deleted);
             }
             let mut declared = Declared::default();
             declared.read_object(&self.installation, type_, &federated_key(type_, object)).await?;
-            let fate =
+            let outcome =
                 self.review(&Evidence { declared: &declared, approvals, staying: None }, type_, object, record).await?;
-            if fate != Fate::Goes || self.cluster.delete_unchanged(object, &copy).await? == Deletion::Done {
-                return Ok(fate);
+            if outcome != Outcome::Deleted || self.cluster.delete_unchanged(object, &copy).await? == Deletion::Done {
+                return Ok(outcome);
             }
         }
-        Ok(Fate::Stays("it kept changing".into()))
+        Ok(Outcome::Kept("it kept changing".into()))
     }
 
     async fn review(
@@ -170,8 +170,8 @@ impl<'a> Purge<'a> {
         type_: &Type,
         object: &ObjectRef,
         copy: CopyRecord,
-    ) -> Result<Fate> {
-        let stays = |cause: &str| Ok(Fate::Stays(cause.into()));
+    ) -> Result<Outcome> {
+        let stays = |cause: &str| Ok(Outcome::Kept(cause.into()));
         let Some(raw) = evidence.declared.object(type_, &federated_key(type_, object)) else {
             return stays("it has no federated object");
         };
@@ -212,7 +212,7 @@ impl<'a> Purge<'a> {
             marked_only: false,
         };
         match next_step(&order, &Seen::Present(copy), policy) {
-            Step::Delete => Ok(Fate::Goes),
+            Step::Delete => Ok(Outcome::Deleted),
             Step::Blocked(problem) => stays(problem.cause()),
             Step::Release => stays("it is the host's own"),
             _ => stays("it is no longer managed by this federation"),

@@ -249,7 +249,9 @@ impl Dispatch<'_> {
         let observed = || seat.channel().filter(|_| plan.source.target.runs_once())?.observed(self.copy);
         match orders.present(planned, self.ledger(seat)) {
             // Status lists a member before its first copy is written, so that the next manager knows where to look.
-            Ok(_) if !self.is_recorded(seat) => self.give(seat, None, Intent::Announce, Ledger::Listed),
+            Ok(_) if !self.is_recorded(seat) || plan.records_first(planned) => {
+                self.give(seat, None, Intent::Announce, Ledger::Listed)
+            }
             Ok(order) if let Some(run) = orders.repeated_run(planned.member, &order, observed().as_deref()) => {
                 self.give(seat, None, Intent::Ran { succeeded: run.succeeded }, Ledger::Listed);
             }

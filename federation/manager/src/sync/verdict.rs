@@ -45,7 +45,7 @@ pub(super) struct Question {
 }
 
 /// One question while it is being answered.
-struct Inquiry<'a> {
+struct ReviewContext<'a> {
     key: &'a Key,
     question: &'a Question,
     evidence: &'a Evidence,
@@ -88,10 +88,10 @@ impl Controller {
         };
         let members = evidence.members.all();
         let plan = self.plan_from(key, &evidence, &members);
-        let inquiry = &Inquiry { key, question, evidence: &evidence, plan, second_reading: FreshRead::default() };
+        let context = &ReviewContext { key, question, evidence: &evidence, plan, second_reading: FreshRead::default() };
         // Each verdict takes effect as it comes, so that no member waits for another's answer.
         let judge = |(member, action): (Arc<str>, Action)| async move {
-            self.pass_on(key, question, &member, self.judge(inquiry, &member, action).await)
+            self.pass_on(key, question, &member, self.judge(context, &member, action).await)
         };
         let outcomes: Vec<bool> =
             stream::iter(question.members.clone()).map(judge).buffer_unordered(MEMBERS_AT_ONCE).collect().await;
@@ -138,8 +138,8 @@ impl Controller {
         }
     }
 
-    async fn judge(&self, inquiry: &Inquiry<'_>, name: &str, action: Action) -> Verdict {
-        let Inquiry { key, question, plan, .. } = inquiry;
+    async fn judge(&self, context: &ReviewContext<'_>, name: &str, action: Action) -> Verdict {
+        let ReviewContext { key, question, plan, .. } = context;
         let link = self.state.lock().seats.get(name).map(|seat| seat.registered.link.clone());
         let Some(Link::Up { member, is_host }) = link else { return Err(not_yet("the member is away").into()) };
         let findings = Findings { is_settled: question.since.elapsed() >= SETTLING, ..Findings::default() };
@@ -147,7 +147,7 @@ impl Controller {
         let mut has_looked_up = false;
         loop {
             match review_removal(plan, name, action, &facts) {
-                Review::Need(fact) => self.look_up(inquiry, name, &*member, fact, &mut facts.findings).await?,
+                Review::Need(fact) => self.look_up(context, name, &*member, fact, &mut facts.findings).await?,
                 Review::Permit(removal) if !has_looked_up => return Ok(removal),
                 Review::Permit(_) => break,
                 Review::Refuse(problem) => {
@@ -158,7 +158,7 @@ impl Controller {
             has_looked_up = true;
         }
         // A look-up can take seconds. The removal may have been taken back meanwhile, with our watches lagging.
-        match inquiry.second_reading.after(Instant::now(), self.read_host(key, question)).await {
+        match context.second_reading.after(Instant::now(), self.read_host(key, question)).await {
             Reading::Evidence(evidence) => {
                 let members = evidence.members.all();
                 let later = self.plan_from(key, &evidence, &members);
@@ -176,7 +176,7 @@ impl Controller {
 
     async fn look_up(
         &self,
-        Inquiry { key, question, evidence, .. }: &Inquiry<'_>,
+        ReviewContext { key, question, evidence, .. }: &ReviewContext<'_>,
         name: &str,
         member: &dyn federation_deliver::Member,
         fact: Fact,

@@ -1,9 +1,9 @@
 //! Enters a plan into the index from which the guard counts.
 
-use super::{Outcome, Phase, Plan, Why};
+use super::{Phase, Plan, Why};
 use crate::{
     Member,
-    guard::{Action, Cause, Causes, Placer, indirect_cause, removal_group},
+    guard::{Cause, indirect_cause, removal_group},
     index::{Group, Index, IndexedCopy},
     ledger::{entry, may_hold},
     rollout::Sight,
@@ -27,19 +27,8 @@ impl Plan<'_> {
             Some(Why::Purge) => Some(Cause::Purge),
             Some(Why::Placement(_)) if self.inventory.deleting => namespace.departure(member),
             _ if self.inventory.deleting => indirect_cause(None, namespace, member),
-            _ => indirect_cause(self.placement().map(|placement| &placement.choice), namespace, member)
-                .or_else(|| self.cause_that_outlasts_split(member)),
+            _ => indirect_cause(self.placement().map(|placement| &placement.choice), namespace, member),
         }
-    }
-
-    /// When a member's labels are corrected, a split leaves it out until the scheduler has run again. A removal that
-    /// was held for them stays held meanwhile.
-    fn cause_that_outlasts_split(&self, member: &Member) -> Option<Cause> {
-        self.placement().filter(|placement| placement.choice.placer() != Placer::Owner)?;
-        self.member(&member.name).filter(|planned| planned.outcome == Outcome::Absent)?;
-        let held_for = self.precedent(&member.name, Action::Remove).held_for;
-        let in_use = held_for.has(Cause::InUse).then_some(Cause::MemberLabels);
-        Cause::ALL.iter().copied().find(|cause| held_for.among(Causes::BULK).has(*cause)).or(in_use)
     }
 
     /// Adds each copy that the inventory lists or cannot rule out.

@@ -30,7 +30,7 @@ use crate::{
     limits::check_spread,
     place,
     rollout::{Unreleased, Variants},
-    slip::{ContentCheck, PlacementCheck, Slip},
+    slip::{ContentCheck, PlacementCheck, Slip, gains_overrides},
     status::ChosenBy,
 };
 
@@ -157,6 +157,14 @@ impl<'a> Plan<'a> {
     /// Whether the owner has taken the member out of the placement, and not by a slip.
     pub fn has_unplaced(&self, planned: &MemberPlan<'_>) -> bool {
         planned.slip.is_none() && self.placement().is_some_and(|it| it.choice.has_unplaced(planned.member))
+    }
+
+    /// Whether the edit gives the member an override that status has to record before the copy is written. A crash could
+    /// otherwise leave a copy with an override whose loss to the next edit would not be noticed.
+    pub fn records_first(&self, planned: &MemberPlan<'_>) -> bool {
+        self.inventory.is_ours()
+            && self.inventory.is_behind()
+            && gains_overrides(self.stored_baseline(planned.member), planned.baseline)
     }
 
     /// What has become of the hold that status has for the member.

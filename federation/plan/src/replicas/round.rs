@@ -3,7 +3,10 @@
 
 use federation_crds::{
     federated::{FederatedSpec, FederatedStatus},
-    scheduling::{ClusterShare, ReplicaSchedulingPreferenceSpec as Spec, ReplicaSchedulingPreferenceStatus as Status},
+    scheduling::{
+        ClusterPreference, ClusterShare, ReplicaSchedulingPreferenceSpec as Spec,
+        ReplicaSchedulingPreferenceStatus as Status,
+    },
 };
 use serde_json::json;
 
@@ -88,6 +91,9 @@ impl<'a> Round<'a> {
             if after.is_none_or(|after| after.target_replicas < before.target_replicas) {
                 self.refuse_slip(&before.name)?;
             }
+            if before.target_replicas > 0 && after.is_some_and(|after| after.target_replicas == 0) {
+                self.refuse_empty_entry(&before.name)?;
+            }
         }
         let mut status = self.stored.clone();
         status.scheduled_generation = Some(self.generation);
@@ -115,6 +121,18 @@ impl<'a> Round<'a> {
             "{name} would lose replicas, but {field} may be mistyped: {words}; correct it, or make the edit without it first"
         );
         Err(Verdict::stalled("UnknownName", message))
+    }
+
+    /// Fails if the member, which loses all its replicas, has an entry with no field, as when the server prunes a misspelt one.
+    fn refuse_empty_entry(&self, name: &str) -> Result<(), Verdict> {
+        let entry = self.spec.clusters.get_key_value(name).or(self.spec.clusters.get_key_value("*"));
+        let is_empty = |entry: &ClusterPreference| entry.weight.or(entry.min_replicas).or(entry.max_replicas).is_none();
+        let Some((key, _)) = entry.filter(|(_, entry)| is_empty(entry) && self.occasion == Occasion::Edited) else {
+            return Ok(());
+        };
+        let message =
+            format!("{name} would lose its replicas, but spec.clusters.{key} is empty; only `weight: 0` says none");
+        Err(Verdict::stalled("MissingField", message))
     }
 
     fn mistyped_name(&self, member: &Member) -> Option<(&'static str, UnknownName)> {
@@ -186,6 +204,8 @@ mod tests {
             (&even, weights(&[("lima", 1), ("olso", 1)]), both, r#"named "olso" (did you mean "oslo"?)"#),
             (&weights(&[("*", 1), ("oslo", 5)]), weights(&[("*", 1), ("olso", 5)]), both, "oslo would lose replicas"),
             (&even, even.clone(), &["lima", "olso"], "the workload's clusterSelector may be mistyped"),
+            (&even, json!({"lima": {"weight": 1}, "oslo": {}}), both, "spec.clusters.oslo is empty"),
+            (&even, weights(&[("lima", 1), ("oslo", 0)]), both, "lima=6 oslo=0"),
             (&even, even.clone(), &["lima"], "lima=6"),
             (&even, weights(&[("lima", 1)]), both, "lima=6"),
             (&even, weights(&[("lima", 2), ("oslo", 1), ("soon", 1)]), both, "lima=4 oslo=2"),

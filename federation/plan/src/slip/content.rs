@@ -1,11 +1,8 @@
 //! Slips that leave a member its copy, and take something out of it: overrides, the template, or replicas.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
-use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec, Override};
+use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec, Override, PatchOperation};
 use serde_json::json;
 
 use super::{Slip, is_member};
@@ -56,6 +53,8 @@ impl Operations {
 struct OverrideCheck<'a> {
     by_name: HashMap<&'a str, Operations>,
     by_selector: Vec<(Selector, Operations)>,
+    /// The `add` and `replace` operations that have no value, each by the form in which status records it.
+    valueless: Vec<(String, &'a Override)>,
     /// What points at nothing, by the form in which status records it.
     dangling: BTreeMap<String, Slip>,
     /// A digest of whom the entries are for. It tells an edit from a change of the fleet.
@@ -65,8 +64,13 @@ struct OverrideCheck<'a> {
 impl<'a> OverrideCheck<'a> {
     /// The operations at `count_path` are a preference's, and are not counted.
     pub fn new(entries: &'a [Override], count_path: Option<&str>, members: &[&Member]) -> Self {
-        let mut check =
-            Self { by_name: HashMap::new(), by_selector: Vec::new(), dangling: BTreeMap::new(), targets: None };
+        let mut check = Self {
+            by_name: HashMap::new(),
+            by_selector: Vec::new(),
+            valueless: Vec::new(),
+            dangling: BTreeMap::new(),
+            targets: None,
+        };
         let mut targets = String::new();
         for entry in entries {
             let operations = entry.cluster_overrides.iter().flatten().filter(|it| Some(&*it.path) != count_path);
@@ -76,6 +80,12 @@ impl<'a> OverrideCheck<'a> {
             if entry.cluster_overrides.is_none() || (name.is_none() && entry.cluster_selector.is_none()) {
                 check.note(format!("incomplete {target}"), Slip::IncompleteOverride);
                 targets += "incomplete ";
+            }
+            for operation in entry.cluster_overrides.iter().flatten().filter(|it| lacks_value(it)) {
+                let recorded = Digest::of(format!("{target} {}", operation.path).as_bytes()).short();
+                targets += &recorded;
+                check.note(recorded.clone(), Slip::IncompleteOverride);
+                check.valueless.push((recorded, entry));
             }
             targets += &target;
             targets.push('\n');
@@ -110,11 +120,31 @@ impl<'a> OverrideCheck<'a> {
         self.dangling.insert(if is_short { recorded } else { Digest::of(recorded.as_bytes()).short() }, slip);
     }
 
+    /// Whether the member gets an operation with no value that the `baseline` does not have.
+    fn drops_field(&self, member: &Member, baseline: &Baseline) -> bool {
+        let is_for_member = |entry: &Override| match (&entry.cluster_name, &entry.cluster_selector) {
+            (Some(name), _) if !name.is_empty() => **name == *member.name,
+            (_, Some(selector)) => Selector::parse(selector).is_ok_and(|selector| selector.matches(&member.labels)),
+            _ => false,
+        };
+        self.targets != baseline.override_targets
+            && self.valueless.iter().any(|(name, entry)| !baseline.unknown_names.contains(name) && is_for_member(entry))
+    }
+
     fn operations_of(&self, member: &Member) -> Operations {
         let matching = self.by_selector.iter().filter(|(selector, _)| selector.matches(&member.labels));
         let all = matching.map(|(_, operations)| operations).chain(self.by_name.get(&*member.name));
         all.copied().fold(Operations::default(), Operations::and)
     }
+}
+
+fn lacks_value(operation: &PatchOperation) -> bool {
+    operation.op.as_deref() != Some("remove") && operation.value.is_none() && operation.value_template.is_none()
+}
+
+/// Whether a member that had the `stored` baseline is given an override operation that this does not have.
+pub(crate) fn gains_overrides(stored: ClusterBaseline, given: ClusterBaseline) -> bool {
+    Operations::of(stored).lacks_some_of(Operations::of(given))
 }
 
 /// Compares what a spec gives each member with what status says that it was given.
@@ -123,8 +153,6 @@ pub(crate) struct ContentCheck<'a> {
     overrides: OverrideCheck<'a>,
     /// The first name in the overrides that points at nothing and is new since the baseline.
     suspect: Option<Slip>,
-    /// The members that the suspect may have been meant for, and that have no override by their own name.
-    meant: Vec<Arc<str>>,
     lacks_template: bool,
     split: Option<&'a Split>,
     /// The spec's own placement and replicas, where a split is or was in force.
@@ -147,13 +175,9 @@ impl<'a> ContentCheck<'a> {
             OverrideCheck::new(spec.overrides.as_deref().unwrap_or_default(), split.map(Split::path), members);
         let is_edited = overrides.targets != baseline.override_targets;
         let new = overrides.dangling.iter().find(|(name, _)| is_edited && !baseline.unknown_names.contains(name));
-        let suspect = new.map(|(_, slip)| slip.clone());
-        let meant = if let Some(Slip::OverrideName(name)) = &suspect { name.meant(members) } else { Vec::new() };
-        let meant = meant.into_iter().filter(|member| !overrides.by_name.contains_key(&*member.name));
         Self {
             stored,
-            suspect,
-            meant: meant.map(|member| member.name.clone()).collect(),
+            suspect: new.map(|(_, slip)| slip.clone()),
             overrides,
             // A Namespace is complete without a template.
             lacks_template: spec.template.is_none() && !target.is_namespace(),
@@ -190,20 +214,17 @@ impl<'a> ContentCheck<'a> {
 
     /// The slip that would take something out of the member's copy. `now` is what the spec gives it.
     pub fn slip(&self, member: &Member, now: ClusterBaseline) -> Option<Slip> {
-        let entry = entry(self.stored.status, &member.name);
-        let is_held_for = |cause| entry.and_then(|it| it.hold.as_ref()).is_some_and(|hold| Causes::of(hold).has(cause));
-        // A generation that status has missed may have given the member an override of which the baseline knows nothing.
-        let may_lose_more = self.meant.contains(&member.name)
-            && (self.stored.has_skipped_a_generation() || is_held_for(Cause::UnknownName));
-        let loses_overrides =
-            may_lose_more || entry.is_some_and(|it| Operations::of(now).lacks_some_of(Operations::of(it.baseline)));
+        let entry = entry(self.stored.status, &member.name)?;
+        let loses_overrides = Operations::of(now).lacks_some_of(Operations::of(entry.baseline));
         // KubeFed's status has no baseline.
         let is_edited = self.stored.is_ours() && self.stored.is_behind();
-        let loses_template = now.no_template
-            && entry.is_some_and(|entry| !entry.baseline.no_template)
-            && (is_edited || is_held_for(Cause::MissingField));
+        let is_held = entry.hold.as_ref().is_some_and(|hold| Causes::of(hold).has(Cause::MissingField));
+        let loses_template = now.no_template && !entry.baseline.no_template && (is_edited || is_held);
+        // An operation with no value drops a field, so a new one takes something from each member that gets it.
+        let loses_field = self.overrides.drops_field(member, &self.stored.status.baseline) && (is_edited || is_held);
         (self.lost_split(member))
             .or_else(|| self.suspect.clone().filter(|_| loses_overrides))
+            .or(loses_field.then_some(Slip::IncompleteOverride))
             .or(loses_template.then_some(Slip::NoTemplate))
     }
 

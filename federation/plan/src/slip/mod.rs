@@ -8,7 +8,10 @@ mod placement;
 
 use federation_crds::federated::FederatedSpec;
 
-pub(crate) use self::{content::ContentCheck, placement::PlacementCheck};
+pub(crate) use self::{
+    content::{ContentCheck, gains_overrides},
+    placement::PlacementCheck,
+};
 use crate::{Member, guard::Cause, nearest::UnknownName};
 
 /// What looks like a mistake.
@@ -21,7 +24,7 @@ pub enum Slip {
     NoPlacement,
     /// An override has a new name that points at nothing.
     OverrideName(UnknownName),
-    /// An override says neither whom it is for nor what it changes, as when the server has pruned a misspelt field.
+    /// An override lacks whom it is for, its operations or a value, as when the server has pruned a misspelt field.
     IncompleteOverride,
     NoTemplate,
     /// The ReplicaSchedulingPreference has gone that gave the member these replicas.
@@ -52,7 +55,7 @@ impl Slip {
             }
             Self::OverrideName(name) => format!("spec.overrides may be mistyped: {}", describe(name)),
             Self::IncompleteOverride => {
-                "an entry of spec.overrides lacks clusterOverrides, or both clusterName and clusterSelector".into()
+                "spec.overrides lacks a value, clusterOverrides, or whom an entry is for; only `op: remove` drops a field".into()
             }
             Self::NoTemplate => "spec.template is missing; only `template: {}` says empty".into(),
             Self::PreferenceGone { replicas } => format!(
@@ -67,6 +70,7 @@ impl Slip {
         match self {
             Self::NoTemplate => "the copy would be emptied",
             Self::PreferenceGone { .. } => "the copy would be scaled in",
+            Self::IncompleteOverride => "the copy would lose a value",
             _ => "the copy would lose overrides",
         }
     }

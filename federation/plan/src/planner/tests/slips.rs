@@ -102,6 +102,21 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
         ("overrides", json!([oslo, entry_for(&labelled("env", "stgae"))]), "rome UnknownName"),
         ("overrides", json!([nameless, stage]), "oslo MissingField"),
         ("overrides", json!([{"clusterName": "oslo"}, stage]), "oslo MissingField"),
+        (
+            "overrides",
+            json!([{"clusterName": "oslo", "clusterOverrides": [{"path": "/data"}]}, stage]),
+            "oslo MissingField",
+        ),
+        (
+            "overrides",
+            json!([oslo, stage, gone, {"clusterName": "lima", "clusterOverrides": [{"path": "/data"}]}]),
+            "lima MissingField",
+        ),
+        (
+            "overrides",
+            json!([oslo, stage, gone, {"clusterName": "lima", "clusterOverrides": [{"op": "remove", "path": "/data"}]}]),
+            "",
+        ),
         ("template", json!(null), "lima MissingField, oslo MissingField, rome MissingField"),
         ("template", json!({}), ""),
         ("overrides", json!([stage, gone]), ""),
@@ -122,12 +137,9 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
     let twice = start.clone().edit("placement", on(&["lima", "olso", "rome"]));
     let twice = twice.edit("overrides", json!([entry_for(&on(&["olso"])), stage])).expect("oslo UnknownName");
     twice.edit("placement", on(&["lima", "oslo", "rome"])).expect("oslo UnknownName");
-    // An override may have been delivered, although the manager stopped before status recorded it.
-    let unrecorded = start.clone().edit("overrides", json!([oslo, stage, entry_for(&on(&["lima"]))]));
-    unrecorded.clone().edit("overrides", json!([oslo, stage, entry_for(&on(&["lmia"]))])).expect("lima UnknownName");
-    unrecorded
-        .edit("overrides", json!([oslo, stage, entry_for(&on(&["lima"])), entry_for(&on(&["lima2"]))]))
-        .expect("");
+    let first = |host: &Host| host.planned(|plan| Vec::from_iter(plan.members.iter().map(|it| plan.records_first(it))));
+    let gained = start.clone().edit("overrides", json!([oslo, stage, entry_for(&on(&["lima"]))]));
+    assert_eq!([first(&gained), first(&gained.synced())], [[true, false, false], [false; 3]]);
     // The last member leaves the ring, and nobody has edited anything.
     start.relabel("rome", "prod").expect("");
 }
@@ -244,7 +256,7 @@ fn a_copy_that_was_held_for_its_labels_outlasts_their_correction_until_the_split
     };
     let host = Host::with(labelled("env", "prod")).change(split(&["lima", "oslo"])).expect("").with_batch(26, 0, None);
     let held = host.relabel("oslo", "prdo").change(split(&["lima"])).expect("oslo MemberLabels");
-    held.relabel("oslo", "prod").expect("oslo MemberLabels").change(split(&["lima", "oslo"])).expect("");
+    held.relabel("oslo", "prod").expect("oslo WaitingForRemoval").change(split(&["lima", "oslo"])).expect("");
 }
 
 const NAMES: [&str; 3] = ["lima", "oslo", "rome"];
