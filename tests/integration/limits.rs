@@ -56,7 +56,8 @@ fn large(members: &[&str], bytes: usize) -> Value {
 
 fn deep(members: &[&str], levels: usize) -> Value {
     let mut spec = spec(members, 0, json!([]));
-    spec["template"]["unknown"] = (2..levels).fold(json!(1), |inner, _| json!({"a": inner}));
+    // A member would refuse any field that is so deep, and `status` is left out of a copy.
+    spec["template"]["status"] = (2..levels).fold(json!(1), |inner, _| json!({"a": inner}));
     spec
 }
 
