@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    CopyRecord, Manifest, Preconditions, Source,
+    CopyRecord, Manifest, Preconditions, SourceMark,
     ownership::{
         FieldsEntry, claim_displaced, claim_hand_edits, owns,
         takeover::{kubefed_owns_fields, may_be_kubefeds, take_over},
@@ -45,7 +45,7 @@ impl Copies {
         key: &Key,
         job: &Job,
         manifest: &Manifest,
-        source: &Source,
+        source: &SourceMark,
     ) -> Result<(), Failure> {
         if let Some((plural, name)) = self.spec.target.prerequisite(manifest) {
             let path = Resource::new("", "v1", plural).path(&Key::new(key.namespace(), &name));
@@ -99,7 +99,7 @@ impl Copies {
         job: &Job,
         copy: &CopyRecord,
         manifest: &Manifest,
-        source: &Source,
+        source: &SourceMark,
     ) -> Result<(), Failure> {
         if let Some(hold) = self.table.lock().standing_hold(key, job) {
             return Err(hold.into());

@@ -2,7 +2,7 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    CopyRecord, Manifest, Preconditions, Reason, Source,
+    CopyRecord, Manifest, Preconditions, Reason, SourceMark,
     admission::{Abridged, Shape},
     flaws::{Flaws, is_shape_refusal, unknown_fields_refusal},
 };
@@ -16,7 +16,7 @@ use crate::{failure::Failure, push::Copies, sighting::Sighting};
 pub(crate) struct Write<'a> {
     pub path: &'a str,
     pub manifest: &'a Manifest,
-    pub source: &'a Source,
+    pub source: &'a SourceMark,
     /// The object that is there, if any.
     pub copy: Option<&'a CopyRecord>,
     pub preconditions: Preconditions,

@@ -10,9 +10,9 @@ use uuid::Uuid;
 
 use crate::{Digest, Manifest, Target, flaws::FlawRecord, ownership::Integrity};
 
-/// The federated object, at one generation, on whose behalf we write.
+/// The federated object, at one generation, on whose behalf we write. Each write leaves it on the copy as an annotation.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Source {
+pub struct SourceMark {
     federation: Arc<str>,
     uid: Box<str>,
     pub(crate) object: u64,
@@ -20,7 +20,7 @@ pub struct Source {
     ignored_fields: Vec<String>,
 }
 
-impl Source {
+impl SourceMark {
     pub fn new(federation: Arc<str>, uid: &str, generation: i64) -> Self {
         Self {
             federation,
@@ -51,7 +51,7 @@ impl Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for SourceMark {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}/{}/{}", self.federation, self.uid, self.generation)
     }

@@ -41,7 +41,7 @@ pub mod step;
 mod testing;
 
 pub use conditions::Verdict;
-pub use copy::{CopyRecord, Label, Origin, Source, Uid};
+pub use copy::{CopyRecord, Label, Origin, SourceMark, Uid};
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};
 pub use observed::{Contents, Observed, Repair};

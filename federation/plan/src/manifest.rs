@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use federation_crds::marks::{DIGEST_ANNOTATION, SOURCE_ANNOTATION};
 use serde_json::{Map, Value};
 
-use crate::Source;
+use crate::SourceMark;
 
 /// How every body begins, so that what differs between writes can be spliced in.
 const OPENING: &str = r#"{"metadata":{"annotations":{"#;
@@ -109,7 +109,7 @@ impl Manifest {
     }
 
     /// The body of a write.
-    pub fn body(&self, source: &Source, preconditions: &Preconditions) -> Vec<u8> {
+    pub fn body(&self, source: &SourceMark, preconditions: &Preconditions) -> Vec<u8> {
         let mut body = String::with_capacity(self.json.len() + 256);
         body += r#"{"metadata":{"#;
         for (name, value) in [("uid", &preconditions.uid), ("resourceVersion", &preconditions.resource_version)] {
@@ -218,7 +218,7 @@ mod tests {
         fn a_body_is_the_manifest_plus_source_and_preconditions(key in "(?s).*", text in "(?s).*", uid in "(?s).*") {
             let template = json!({"metadata": {"annotations": {&key: text}}, "data": {&key: text}});
             let manifest = manifest("", "ConfigMap", template);
-            let source = Source::new("fleet".into(), "object-uid", 7);
+            let source = SourceMark::new("fleet".into(), "object-uid", 7);
             let body = manifest.body(&source, &Preconditions { uid: Some(uid.clone()), resource_version: None });
 
             let mut expected = manifest.to_value();

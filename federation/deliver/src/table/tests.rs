@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use federation_plan::{
-    Manifest, Member, Reason, Renderer, Source, Target, decode_spec,
+    Manifest, Member, Reason, Renderer, SourceMark, Target, decode_spec,
     step::{History, Policy, Terms},
 };
 use federation_runtime::{Meta, Resource};
@@ -16,8 +16,8 @@ fn key() -> Key {
     Key::new(Some("shop"), "flags")
 }
 
-fn source() -> Arc<Source> {
-    Arc::new(Source::new("us".into(), "object", 1))
+fn source() -> Arc<SourceMark> {
+    Arc::new(SourceMark::new("us".into(), "object", 1))
 }
 
 fn manifest(value: &str) -> Arc<Manifest> {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
 use federation_deliver::{ChannelSpec, Report};
 use federation_plan::{
-    Digest, Manifest, Reason, Source, Target,
+    Digest, Manifest, Reason, SourceMark, Target,
     gate::Removal,
     guard::{Cause, Causes},
     step::{History, Order, PausedOn, Policy, Replace, Terms, may_hold_volumes},
@@ -142,7 +142,7 @@ pub(crate) fn read_order(
 ) -> Result<Option<Order>, Unread> {
     let source = || {
         Arc::new(
-            Source::new(spec.federation_id.clone(), &message.source_uid, message.source_generation)
+            SourceMark::new(spec.federation_id.clone(), &message.source_uid, message.source_generation)
                 .ignoring(message.ignored_fields.clone()),
         )
     };
@@ -237,7 +237,7 @@ mod tests {
             let json = format!(r#"{{"metadata":{{"annotations":{{"a":"b"}}}},{content}}}"#);
             let order = Order::Hold {
                 manifest: Manifest::from_parts(json.as_bytes(), Digest::of(b""), "v1", &[]).unwrap().into(),
-                source: Source::new("us".into(), "uid", 1).into(),
+                source: SourceMark::new("us".into(), "uid", 1).into(),
                 terms: Terms { recreate_if_immutable: true, approved: Cause::VolumeLoss.into(), ..Terms::default() },
                 history: History::Nothing,
                 replace: Replace::No,

@@ -12,7 +12,7 @@ use federation_crds::{
 };
 use federation_deliver::{Channel, ChannelSpec, Connection, Member, Notice, Notify, PushMember, Report};
 use federation_plan::{
-    Manifest, Problem, Reason, Source, Target,
+    Manifest, Problem, Reason, SourceMark, Target,
     resource_sync::{Content, Route},
     status::shorten,
     step::{History, Order, PausedOn, Policy, Replace, Terms},
@@ -45,7 +45,7 @@ type Sources = Store<Option<Result<Content, String>>>;
 pub(super) struct Copier {
     spec: Arc<ChannelSpec>,
     /// The same for every copy and for all time, so that a source which is made anew still updates its copies.
-    source: Arc<Source>,
+    source: Arc<SourceMark>,
     routes: Vec<Route>,
     invalid_entries: BTreeSet<String>,
     system_namespace: String,
@@ -119,7 +119,7 @@ impl Copier {
         };
         Self {
             spec: spec.into(),
-            source: Source::new(federation_id, KubeFedConfig::NAME, 0).into(),
+            source: SourceMark::new(federation_id, KubeFedConfig::NAME, 0).into(),
             routes,
             invalid_entries,
             system_namespace: host.system_namespace.clone(),

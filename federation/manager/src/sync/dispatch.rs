@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use federation_plan::{
-    NamespaceGate, Placed, Problem, Reason, Selection, Source,
+    NamespaceGate, Placed, Problem, Reason, Selection, SourceMark,
     guard::Surroundings,
     ledger::{Ledger, Stored},
     planner::{MemberPlan, Orders, Outcome, Phase, Placement, Plan, Rollout, Why, World, plan},
@@ -110,7 +110,7 @@ impl Controller {
             stored,
             decision: Decision {
                 source: Arc::new(
-                    Source::new(self.host.federation_id.clone(), uid, *generation)
+                    SourceMark::new(self.host.federation_id.clone(), uid, *generation)
                         .ignoring(status.ignored_fields.clone()),
                 ),
                 priority,

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::federated::{Baseline, ClusterBaseline, FederatedStatus};
 use federation_plan::{
-    Problem, Reason, Source,
+    Problem, Reason, SourceMark,
     ledger::Ledger,
     rollout::{Release, Unreleased},
     status::{ChosenBy, Departure, is_released},
@@ -85,7 +85,7 @@ impl Tracked {
 
 pub(super) struct Decision {
     /// Each dispatch makes a new one, so its address also tells whether a permit is still for this decision.
-    pub source: Arc<Source>,
+    pub source: Arc<SourceMark>,
     pub priority: Priority,
     pub needs_finalizer: bool,
     pub failure: Option<Box<Problem>>,

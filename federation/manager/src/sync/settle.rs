@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
-    Problem, Reason, Source,
+    Problem, Reason, SourceMark,
     rollout::has_replaced_run,
     status::{compose, holds, warning},
     step::Order,
@@ -317,7 +317,7 @@ impl Controller {
         {
             let has_new_run = self.target.runs_once() && has_replaced_run(&tracked.object.status(), status);
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
-            let is_outdated = |source: &Source| source.ignored_fields() != status.ignored_fields;
+            let is_outdated = |source: &SourceMark| source.ignored_fields() != status.ignored_fields;
             // An approval that came with the edit counts once status has the hold.
             let is_answered = tracked.object.declared.options.approve.is_some() && holds(status).next().is_some();
             // The next plan follows from this status. An object that has just inherited one is undecided.

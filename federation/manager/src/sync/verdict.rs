@@ -4,7 +4,7 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use federation_deliver::{Answer, Query};
 use federation_plan::{
-    Problem, Reason, Source,
+    Problem, Reason, SourceMark,
     gate::Removal,
     guard::{Action, Fact, Findings},
     index::Group,
@@ -33,7 +33,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 pub(super) struct Question {
     /// That of the decision which asks.
-    pub source: Arc<Source>,
+    pub source: Arc<SourceMark>,
     /// The latest that the object is known to have had.
     pub version: Version,
     pub members: Vec<(Arc<str>, Action)>,

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::{FLAWS_IN_WARNING, Flaws, MOST_FLAWS};
 use crate::{
-    CopyRecord, Manifest, Origin, Problem, Reason, Source, Target,
+    CopyRecord, Manifest, Origin, Problem, Reason, SourceMark, Target,
     admission::Shape,
     ownership::{Change, takeover::may_be_kubefeds},
 };
@@ -18,7 +18,7 @@ impl Flaws {
     /// The unknown fields for which a write is refused. `copy` is the object in the member, if there is one.
     ///
     /// A copy of ours goes by its own record alone, so that what one member ignores can never empty another's copy.
-    pub fn new_fields(&self, manifest: &Manifest, source: &Source, copy: Option<&CopyRecord>) -> Vec<String> {
+    pub fn new_fields(&self, manifest: &Manifest, source: &SourceMark, copy: Option<&CopyRecord>) -> Vec<String> {
         match copy {
             Some(copy) if copy.digest == Some(manifest.digest()) => Vec::new(),
             // KubeFed left no record, so `misspelt_at_takeover` decides.
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn only_a_field_that_has_synced_before_is_let_through() {
         let (manifest, ours) = (manifest("", "Secret", json!({})), Some("us/uid/1"));
-        let source = Source::new("us".into(), "uid", 2).ignoring(vec!["/old".into()]);
+        let source = SourceMark::new("us".into(), "uid", 2).ignoring(vec!["/old".into()]);
         for (unknown, copy, expected) in [
             ("/typo", None, "/typo"),
             ("/old", None, ""),

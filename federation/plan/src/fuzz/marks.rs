@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::inputs::*;
 use crate::{
-    CopyRecord, Digest, Origin, Source,
+    CopyRecord, Digest, Origin, SourceMark,
     credentials::{Claims, Lifetime},
     enrolment::{Applicant, Denial, Invitation, Seat},
     ledger::decode_status,
@@ -55,7 +55,7 @@ proptest! {
 
     #[test]
     fn a_source_mark_reads_as_written_and_only_for_its_federation(uid in "[0-9a-f-]{0,36}", generation: i64) {
-        let source = Source::new("fleet".into(), &uid, generation);
+        let source = SourceMark::new("fleet".into(), &uid, generation);
         let origin = |federation| read(federation, SOURCE_ANNOTATION, &source.to_string()).origin;
         prop_assert_eq!(origin("fleet"), Origin::Ours { object: source.object, generation });
         prop_assert_eq!([origin("flee"), origin("fleet2")], [(); 2].map(|()| Origin::Elsewhere("fleet".into())));

@@ -6,7 +6,7 @@ use federation_crds::federated::Run;
 
 use super::{MemberPlan, Outcome, Plan, Why};
 use crate::{
-    Manifest, Member, Observed, Problem, Reason, Renderer,
+    Manifest, Member, Observed, Problem, Reason, Renderer, SourceMark,
     guard::{Action, Cause, Causes},
     ledger::{Ledger, entry},
     rollout::{StagedRenderer, earlier_run},
@@ -17,21 +17,21 @@ use crate::{
 pub struct Orders<'p> {
     plan: &'p Plan<'p>,
     /// The mark that each write leaves on its copy.
-    source: Arc<crate::Source>,
+    source: Arc<SourceMark>,
     renderer: Option<StagedRenderer<'p>>,
 }
 
 impl Plan<'_> {
     /// The mark that this federation's writes for the plan leave on a copy.
-    pub fn mark(&self, federation: Arc<str>) -> Arc<crate::Source> {
-        crate::Source::new(federation, self.source.uid, self.inventory.generation)
+    pub fn mark(&self, federation: Arc<str>) -> Arc<SourceMark> {
+        SourceMark::new(federation, self.source.uid, self.inventory.generation)
             .ignoring(self.inventory.status.ignored_fields.clone())
             .into()
     }
 }
 
 impl<'p> Orders<'p> {
-    pub fn new(plan: &'p Plan<'p>, source: Arc<crate::Source>) -> Self {
+    pub fn new(plan: &'p Plan<'p>, source: Arc<SourceMark>) -> Self {
         let object = plan.source;
         let renderer = plan.placement().map(|placement| {
             StagedRenderer::new(&placement.spec, placement.variants.as_ref(), |spec| {

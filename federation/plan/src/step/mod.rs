@@ -11,7 +11,7 @@ pub use self::{
     order::{History, Order, PausedOn, Replace, Terms},
 };
 use crate::{
-    CopyRecord, Label, Manifest, Origin, Problem, Reason, Source, gate::Removal, guard::Cause, ownership::Integrity,
+    CopyRecord, Label, Manifest, Origin, Problem, Reason, SourceMark, gate::Removal, guard::Cause, ownership::Integrity,
 };
 
 /// What is known of the object in the member.
@@ -114,7 +114,7 @@ fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
     }
 }
 
-fn hold(manifest: &Manifest, source: &Source, terms: Terms, copy: &CopyRecord, policy: Policy) -> Step {
+fn hold(manifest: &Manifest, source: &SourceMark, terms: Terms, copy: &CopyRecord, policy: Policy) -> Step {
     let refuse = |reason, message: String| Step::Blocked(Problem::lasting(reason, message));
     let same_content = copy.digest == Some(manifest.digest());
     if policy.marked_only && !matches!(copy.origin, Origin::Ours { .. }) {
@@ -154,13 +154,13 @@ fn hold(manifest: &Manifest, source: &Source, terms: Terms, copy: &CopyRecord, p
 }
 
 /// One generation can give several manifests, as when a member's labels or a replica split change.
-fn may_be_later(copy: &CopyRecord, manifest: &Manifest, source: &Source) -> bool {
+fn may_be_later(copy: &CopyRecord, manifest: &Manifest, source: &SourceMark) -> bool {
     copy.digest.is_some_and(|digest| digest != manifest.digest())
         && matches!(copy.origin, Origin::Ours { generation, .. } if generation >= source.generation)
 }
 
 fn vacate(
-    source: &Source,
+    source: &SourceMark,
     terms: Terms,
     permit: Option<&Removal>,
     accounted: bool,
@@ -195,7 +195,7 @@ pub fn unaccounted_copy() -> Problem {
 }
 
 /// A copy that is newer than its source means that the host was restored, and what it says may be out of date.
-fn host_went_back(source: &Source, terms: Terms, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
+fn host_went_back(source: &SourceMark, terms: Terms, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
     let writer = match copy.origin {
         _ if terms.approves(Cause::NewerCopy) => return None,
         Origin::Ours { object, .. } if object != source.object => "another federated object of this name".into(),

@@ -8,7 +8,7 @@ use federation_crds::marks::{
 };
 
 use crate::{
-    Manifest, Observed, Source,
+    Manifest, Observed, SourceMark,
     gate::{DeleteOptions, Propagation, Removal},
     guard::{Cause, Causes},
 };
@@ -17,10 +17,10 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     /// Hold this manifest.
-    Hold { manifest: Arc<Manifest>, source: Arc<Source>, terms: Terms, history: History, replace: Replace },
+    Hold { manifest: Arc<Manifest>, source: Arc<SourceMark>, terms: Terms, history: History, replace: Replace },
     /// Hold no copy. Without a permit from the gate, this only finds out whether there is one. `accounted` is false for
     /// a copy that the ledger knows nothing of.
-    Vacate { source: Arc<Source>, terms: Terms, permit: Option<Arc<Removal>>, accounted: bool },
+    Vacate { source: Arc<SourceMark>, terms: Terms, permit: Option<Arc<Removal>>, accounted: bool },
     /// No federated object has this name: take the label off an object that no federation has marked.
     Disown,
 }

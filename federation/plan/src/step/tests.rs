@@ -18,8 +18,8 @@ fn wanted() -> Arc<Manifest> {
     manifest("", "ConfigMap", json!({}))
 }
 
-fn source() -> Arc<Source> {
-    Arc::new(Source::new("us".into(), "uid", 5))
+fn source() -> Arc<SourceMark> {
+    Arc::new(SourceMark::new("us".into(), "uid", 5))
 }
 
 fn hold() -> Order {

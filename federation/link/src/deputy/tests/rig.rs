@@ -8,7 +8,7 @@ use std::{
 
 use federation_deliver::{Answer, Channel, ChannelSpec, Connection, Member, Notice, Notify, Query, Report};
 use federation_plan::{
-    Digest, Manifest, Observed, Source, Target,
+    Digest, Manifest, Observed, SourceMark, Target,
     gate::Removal,
     step::{History, Order, Policy, Replace, Terms},
 };
@@ -262,6 +262,6 @@ pub fn digest(content: u8) -> Digest {
     Digest::of(&[content])
 }
 
-fn source() -> Arc<Source> {
-    Source::new("us".into(), "uid", 1).into()
+fn source() -> Arc<SourceMark> {
+    SourceMark::new("us".into(), "uid", 1).into()
 }

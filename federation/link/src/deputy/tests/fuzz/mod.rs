@@ -5,7 +5,7 @@ mod inputs;
 mod messages;
 
 use federation_deliver::{Answer, MAX_PODS, Query, Report};
-use federation_plan::{Preconditions, Source};
+use federation_plan::{Preconditions, SourceMark};
 use federation_runtime::Priority;
 use futures::{StreamExt, stream};
 use proptest::prelude::*;
@@ -136,7 +136,7 @@ proptest! {
             prop_assert_eq!(orders::read_order(&written, &channel, None), Ok(Some(order.clone())));
             if let Some(manifest) = order.manifest() {
                 for sent in [manifest, &manifest.retaining(|_| None).into()] {
-                    let body = sent.body(&Source::new("us".into(), "uid", 1), &Preconditions::default());
+                    let body = sent.body(&SourceMark::new("us".into(), "uid", 1), &Preconditions::default());
                     prop_assert!(serde_json::from_slice::<Value>(&body).is_ok_and(|body| body["metadata"].is_object()));
                 }
             }
