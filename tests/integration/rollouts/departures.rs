@@ -67,7 +67,8 @@ async fn an_edit_that_comes_with_the_loss_of_its_policy_is_held_until_it_is_take
 
     f.host.patch(&objects[1], set_mode("second")).await;
     wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;
-    f.host.patch(&policy, json!({"spec": {"selector": {"matchLabels": {"app": "shpo"}}}})).await;
+    f.host.patch(&objects[0], label("app", Some("blog"))).await;
+    f.host.patch(&policy, json!({"spec": {"selector": {"matchLabels": {"app": "blog"}}}})).await;
     f.host.wait_for(&objects[2], is_free).await;
     wait_for_held(&f, &["b Update Unreleased narrowed"]).await;
 
@@ -101,4 +102,24 @@ async fn an_edit_that_follows_the_creation_of_a_policy_is_staged_although_the_wa
     lag.lift();
     wait_for_phase(&f, &policy, "AwaitingApproval", 1).await;
     assert_eq!(modes(&f, &config).await, ["first"; 2]);
+}
+
+#[tokio::test]
+async fn the_policies_are_listed_once_for_a_creation_or_an_edit_and_not_after_a_restart() {
+    let (f, namespace) = start().await;
+    let lists = || {
+        let lists = f.host.relay.requests_where(|it| it.is_list() && it.resource == "rolloutpolicies");
+        lists.iter().filter(|list| list.namespace == namespace).count()
+    };
+    f.settle().await;
+    f.forget_requests();
+    let config = settings(&namespace, "app");
+    let object = deliver(&f, &in_shop(&config, &["*"])).await;
+    assert_eq!(lists(), 1);
+    edit(&f, &object, set_mode("second")).await;
+    f.restart().await;
+    f.b.patch(&config, json!({"data": {"mode": "by hand"}})).await;
+    f.b.wait_for(&config, |copy| copy["data"]["mode"] == "second").await;
+    f.settle().await;
+    assert_eq!(lists(), 2);
 }

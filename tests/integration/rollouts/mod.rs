@@ -5,6 +5,7 @@ mod departures;
 mod failures;
 mod jobs;
 mod revisions;
+mod selectors;
 mod stages;
 
 use federation_testkit::{Federation, eventually};

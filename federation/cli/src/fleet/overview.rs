@@ -59,8 +59,8 @@ pub struct Overview {
     /// By the name of the type, too.
     pub objects: BTreeMap<(Key, String), ObjectRow>,
     pub rollouts: BTreeMap<Key, RolloutRow>,
-    /// The holds of objects whose deletion is staged, by the key of their tombstone.
-    held_deletions: BTreeMap<Key, Vec<HeldCopy>>,
+    /// The objects whose deletion is staged, by the key of their tombstone.
+    deletions: BTreeMap<Key, ObjectRow>,
     /// What is missing from it, and why.
     pub notes: Vec<String>,
     /// The lists that it is made of, each with its namespace.
@@ -208,7 +208,7 @@ impl Overview {
                 let type_ = types.iter().find(|it| it.resource().qualified_name() == stored.data.resource)?;
                 if namespace.is_none() || *namespace == stored.object.namespace {
                     let row = ObjectRow::of(type_, stored.object.clone(), &stored.data.status);
-                    self.held_deletions.insert(key.clone(), row.held);
+                    self.deletions.insert(key.clone(), row);
                 }
             }
         }
@@ -219,7 +219,7 @@ impl Overview {
         match source {
             Source::Members => drop(self.members.remove(&key)),
             Source::Policies => drop(self.rollouts.remove(&key)),
-            Source::Tombstones { .. } => drop(self.held_deletions.remove(&key)),
+            Source::Tombstones { .. } => drop(self.deletions.remove(&key)),
             Source::Objects(type_) => drop(self.objects.remove(&(key, type_.name.clone()))),
         }
     }
@@ -228,15 +228,21 @@ impl Overview {
         match source {
             Source::Members => self.members.keys().cloned().collect(),
             Source::Policies => self.rollouts.keys().cloned().collect(),
-            Source::Tombstones { .. } => self.held_deletions.keys().cloned().collect(),
+            Source::Tombstones { .. } => self.deletions.keys().cloned().collect(),
             Source::Objects(type_) => {
                 self.objects.keys().filter(|(_, of)| *of == type_.name).map(|(key, _)| key.clone()).collect()
             }
         }
     }
 
+    /// The objects on the host, and the deleted ones with a copy that is held.
+    pub fn rows(&self) -> impl Iterator<Item = &ObjectRow> {
+        let is_on_host = |row: &ObjectRow| self.objects.contains_key(&(row.key(), row.type_name.clone()));
+        self.objects.values().chain(self.deletions.values().filter(move |row| !row.held.is_empty() && !is_on_host(row)))
+    }
+
     pub fn problems_first(&self, is_wanted: impl Fn(&ObjectRow) -> bool) -> Vec<&ObjectRow> {
-        let mut rows: Vec<_> = self.objects.values().filter(|row| is_wanted(row)).collect();
+        let mut rows: Vec<_> = self.rows().filter(|row| is_wanted(row)).collect();
         rows.sort_by_key(|row| row.standing.level);
         rows
     }
@@ -249,8 +255,8 @@ impl Overview {
     }
 
     pub fn holds(&self) -> Vec<Listing> {
-        let held = self.objects.values().map(|row| &row.held).chain(self.held_deletions.values());
-        holds::group(held.flatten().cloned().collect())
+        let held = self.objects.values().chain(self.deletions.values()).flat_map(|row| &row.held);
+        holds::group(held.cloned().collect())
     }
 }
 
@@ -310,6 +316,10 @@ impl ObjectRow {
             namespace: meta.namespace,
             name: meta.name,
         }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace.as_deref(), &self.name)
     }
 
     pub fn title(&self) -> String {

@@ -14,6 +14,7 @@ pub(crate) struct Posting {
     /// The key and UID of each policy that selects it. The first releases it.
     pub policies: Vec<(Key, Arc<str>)>,
     pub generation: i64,
+    pub labels: BTreeMap<String, String>,
     pub object: Selected,
 }
 

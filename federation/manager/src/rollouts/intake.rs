@@ -26,7 +26,7 @@ use super::{
 use crate::host::{ignore_missing, now};
 
 /// Edits with less than this between them make one revision.
-const QUIET: Duration = Duration::from_secs(2);
+pub(super) const QUIET: Duration = Duration::from_secs(2);
 /// For a change that makes no revision, so that a burst of them is checked against the host once.
 const CALM: Duration = Duration::from_millis(100);
 /// Edits that never cease are taken in this often.

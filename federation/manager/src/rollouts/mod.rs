@@ -10,6 +10,7 @@ mod intake;
 mod members;
 mod policies;
 mod reconcile;
+mod selector_edits;
 mod tombstones;
 
 use std::{sync::Arc, time::Duration};

@@ -19,7 +19,7 @@ use super::{Releases, Stored};
 use crate::host::Host;
 
 /// How long a deleted policy stays in force for objects that are not deleted. When it goes together with its objects or
-/// is replaced, nothing is to be held in between, and an edit meanwhile is to reach its successor.
+/// is replaced, nothing is to be held in between, and an edit meanwhile is to reach its successor or be held.
 const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq)]
@@ -29,6 +29,8 @@ pub struct Policy {
     /// Its creation time, by which the older of two wins.
     created: Option<String>,
     selector: Option<Selector>,
+    /// The selector in status, while it differs. An edit lets no object go until the controller has accepted it.
+    earlier: Option<Selector>,
     pub is_for_agents: bool,
     pub is_gone: bool,
     /// `None` until its revisions have been read. The error says why they will not be.
@@ -46,13 +48,14 @@ impl Policy {
         let Stored { meta, spec, status } = Stored::decode(meta, json);
         let is_for_agents = spec.as_ref().is_ok_and(|spec| spec.agent_image.is_some());
         // A mistyped selector must not let the objects go.
-        let last_good = || Selector::parse(&serde_json::from_str(status?.selected_by.as_deref()?).ok()?).ok();
-        let selector = spec.ok().and_then(|spec| Selector::parse(&spec.selector?).ok()).or_else(last_good);
+        let accepted = status.and_then(|status| Selector::from_json(&status.selected_by?));
+        let selector = spec.ok().and_then(|spec| Selector::parse(&spec.selector?).ok()).or_else(|| accepted.clone());
         let selector = selector.filter(|_| !is_for_agents);
         Self {
             uid: meta.uid.into(),
             generation: meta.generation,
             created: meta.creation_timestamp,
+            earlier: accepted.filter(|accepted| selector.as_ref().is_some_and(|edited| edited != accepted)),
             selector,
             is_for_agents,
             is_gone: false,
@@ -66,7 +69,7 @@ impl Policy {
     }
 
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+        self.selector.iter().chain(&self.earlier).any(|selector| selector.matches(labels))
     }
 }
 

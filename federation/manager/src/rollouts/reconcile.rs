@@ -22,6 +22,7 @@ use super::{
     intake::{Intake, Selection},
     members::{Outlook, Participants},
     read_revision,
+    selector_edits::{Noticed, SLIP_POLL, SelectorEdit},
 };
 use crate::host::now;
 
@@ -34,6 +35,7 @@ pub(super) struct Memory {
     pub revisions: BTreeMap<i64, (String, Arc<Revision>)>,
     /// Since when status has not accounted for every object.
     pub behind_since: Option<Instant>,
+    pub narrowing: Option<Noticed>,
     /// The digests in status when the stored revisions were last swept.
     swept: Option<Vec<String>>,
     agents: Confirmed,
@@ -104,10 +106,19 @@ impl Controller {
                 refuse(&mut status, "OlderPolicy", &cause, &now());
             }
             (Ok((rules, spec)), None) => {
-                let Ok(fleet) = self.fleet.borrow().known() else { return Ok(None) };
-                let outlook = Outlook { fleet: &fleet, rules, status: &stored, grants: &grants };
-                let survey = self.survey(&meta, spec, outlook, &mut status, memory).await;
-                pause = step(&meta, outlook, survey, &mut status, memory);
+                match self.judge_selector(&meta, rules.selector.as_ref(), &stored, memory).await? {
+                    SelectorEdit::Recent(pause) => return Ok(Some(pause)),
+                    SelectorEdit::Slip(cause) => {
+                        refuse(&mut status, "SelectorSlip", &cause, &now());
+                        pause = Some(SLIP_POLL);
+                    }
+                    SelectorEdit::Accepted => {
+                        let Ok(fleet) = self.fleet.borrow().known() else { return Ok(None) };
+                        let outlook = Outlook { fleet: &fleet, rules, status: &stored, grants: &grants };
+                        let survey = self.survey(&meta, spec, outlook, &mut status, memory).await;
+                        pause = step(&meta, outlook, survey, &mut status, memory);
+                    }
+                }
             }
         }
         if status != stored {
@@ -180,7 +191,10 @@ impl Controller {
                 pause,
             };
         };
-        let entries = &self.releases.board.lock().selected_by(&policy.key(), &policy.uid);
+        let mut entries = self.releases.board.lock().selected_by(&policy.key(), &policy.uid);
+        // The board has the objects of the earlier selector too, until status has the edited one.
+        entries.retain(|entry| selector.matches(&entry.posting.labels));
+        let entries = &entries;
         let (own, taken): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| *entry.posting.policies[0].1 == policy.uid);
         let objects = &own.iter().map(|entry| &entry.posting.object).collect::<Vec<_>>();

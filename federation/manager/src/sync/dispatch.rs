@@ -82,7 +82,8 @@ impl Controller {
         let is_confirmed =
             status.observed_generation == Some(*generation) || tracked.confirmed_generation == *generation;
         let may_lack_policy = matches!(say, Say::Unselected) && !is_confirmed;
-        if may_lack_policy {
+        if may_lack_policy && tracked.asked_generation != *generation {
+            tracked.asked_generation = *generation;
             self.ask_for_policies(unconfirmed, key, uid, *generation);
         }
         // The last orders stand, and what is waited for brings the next dispatch. The finalizer can be added meanwhile.

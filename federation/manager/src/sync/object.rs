@@ -27,6 +27,8 @@ pub(super) struct Tracked {
     pub is_new: bool,
     /// The last generation after which the namespace's policies have been listed.
     pub confirmed_generation: i64,
+    /// The last generation for which that list has been asked for, so that no edit asks twice.
+    pub asked_generation: i64,
     /// The version that it had when the list in progress began, until that list has shown it.
     pub unlisted: Option<Version>,
     /// It was read ahead of the first list, which may so bring earlier states, as may the watch after it.
@@ -48,6 +50,7 @@ impl Tracked {
         Self {
             is_new: !object.has_finalizer() && object.status().observed_generation.is_none_or(|it| it <= 0),
             confirmed_generation: 0,
+            asked_generation: 0,
             object,
             decision: None,
             decided: false,

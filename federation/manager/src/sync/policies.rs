@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
     Problem, Reason,
-    rollout::{Arrival, Grants, Selected, Sight, Unreleased, is_unreleased},
+    rollout::{Arrival, Grants, Selected, Sight, Unreleased, has_had_policy, is_unreleased},
     status::Summary,
 };
 use federation_runtime::{ApiError, Key, Priority, store::differences};
@@ -108,8 +108,12 @@ impl Controller {
         let labels = if selecting.is_empty() { BTreeMap::new() } else { labels_of(&object.declared) };
         selecting.retain(|(_, policy)| policy.selects(&labels) && (!deleting || object.has_finalizer()));
         let was_selected = !selecting.is_empty();
-        // A deleted policy stays in force only for a spec that it was still releasing.
-        selecting.retain(|(_, policy)| !policy.is_gone || (!deleting && is_unreleased(status, *generation)));
+        // A deleted policy keeps the objects that it had, so that an edit which comes with its deletion is held. A
+        // successor takes a released spec over at once.
+        let has_successor = selecting.iter().any(|(_, policy)| !policy.is_gone);
+        let lingers =
+            !deleting && if has_successor { is_unreleased(status, *generation) } else { has_had_policy(status) };
+        selecting.retain(|(_, policy)| !policy.is_gone || lingers);
         let Some((owner, policy)) = selecting.first() else {
             desk.post(key, None);
             let is_edited = !deleting && status.observed_generation != Some(*generation);
@@ -130,7 +134,7 @@ impl Controller {
             is_deleted: *deleting,
         };
         let policies = selecting.iter().map(|(key, policy)| ((*key).clone(), policy.uid.clone())).collect();
-        desk.post(key, Some(Posting { policies, generation: *generation, object: selected.clone() }));
+        desk.post(key, Some(Posting { policies, generation: *generation, labels, object: selected.clone() }));
         let unusable = |cause| {
             let message =
                 format!("copies stay as they are, because RolloutPolicy {:?} cannot work: {cause}", owner.name());

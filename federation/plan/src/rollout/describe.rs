@@ -17,6 +17,7 @@ use crate::{
 };
 
 const FAILED: &str = "RolloutFailed";
+const NO_OBJECTS: &str = "NoObjects";
 const OVERLAPPING: &str = "Overlapping";
 const MESSAGE_BYTES: usize = 1024;
 
@@ -49,6 +50,11 @@ pub fn set_overlap(status: &mut Status, taken: &[(String, String)], now: &Time) 
 /// Whether it has failed at taking edits in, and not in a member.
 pub fn is_jammed(status: &Status) -> bool {
     status.phase == Some(Phase::Failed) && status.conditions.iter().all(|condition| condition.reason != FAILED)
+}
+
+/// Whether it is `Complete` only because it has nothing to release.
+pub fn selects_nothing(status: &Status) -> bool {
+    status.phase == Some(Phase::Complete) && status.conditions.iter().any(|condition| condition.reason == NO_OBJECTS)
 }
 
 fn state(status: &mut Status, phase: Phase, verdict: &Verdict, now: &Time) {
@@ -92,8 +98,12 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
         let remedy = "Correct the objects, or use `federation rollout undo` or `resume`";
         return (Phase::Failed, Verdict::stalled(FAILED, format!("{why_behind}{remarks}. {remedy}")));
     }
-    let has_no_objects = facts.rules.selector.is_some() && status.selected.iter().all(|each| each.digest.is_none());
-    let no_objects = || (Phase::Complete, Verdict::ready("NoObjects", "the selector matches no federated object"));
+    // The deletion of a policy's last objects is a release like any other.
+    let has_only_deletions = !status.clusters.is_empty() && status.absent.is_empty() && status.departed.is_empty();
+    let has_no_objects = facts.rules.selector.is_some()
+        && status.selected.iter().all(|each| each.digest.is_none())
+        && !has_only_deletions;
+    let no_objects = || (Phase::Complete, Verdict::ready(NO_OBJECTS, "the selector matches no federated object"));
     if has_no_audience(status, facts) && facts.blocked.is_none() {
         let message = format!("no member gets what revision {revision} changes; it is staged once one does{remarks}");
         return if has_no_objects { no_objects() } else { (Phase::Complete, Verdict::ready("NoMembers", message)) };

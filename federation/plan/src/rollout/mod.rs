@@ -10,6 +10,7 @@ mod grants;
 mod history;
 mod judge;
 mod library;
+mod narrowing;
 mod proof;
 mod requests;
 mod rules;
@@ -26,10 +27,11 @@ use federation_crds::rollout::RolloutPolicyStatus as Status;
 
 pub use self::{
     advance::{Facts, Participant, advance},
-    describe::{describe, is_jammed, refuse, set_overlap},
+    describe::{describe, is_jammed, refuse, selects_nothing, set_overlap},
     grants::Grants,
     history::{forget, needed, oldest, previous_good, prune, record},
     library::{Arrival, Library, Revision, Selected, account_for, fingerprint},
+    narrowing::Narrowing,
     proof::{Coverage, Placement},
     requests::{Requests, address, promotion},
     rules::Rules,
@@ -37,7 +39,7 @@ pub use self::{
     runs::has_replaced_run,
     sight::Sight,
     tombstone::{TOMBSTONE_FORMAT, Tombstone, TombstoneState, inherit},
-    unreleased::{Unreleased, is_unreleased},
+    unreleased::{Unreleased, has_had_policy, is_unreleased},
     variants::{Deletion, Release, StagedRenderer, Variants},
 };
 pub(crate) use self::{

@@ -26,6 +26,11 @@ pub fn is_unreleased(status: &FederatedStatus, generation: i64) -> bool {
     condition(status, RELEASED).is_some_and(|it| it.status != "True" || it.observed_generation != Some(generation))
 }
 
+/// Whether status tells of a policy at all.
+pub fn has_had_policy(status: &FederatedStatus) -> bool {
+    condition(status, RELEASED).is_some()
+}
+
 impl Unreleased {
     /// For an object that no policy selects.
     pub fn of(status: &FederatedStatus, generation: i64) -> Option<Self> {
@@ -58,8 +63,9 @@ impl Unreleased {
     /// What status says of a member whose copy is not known to match the spec.
     pub fn held_update(&self) -> Problem {
         let words = format!(
-            "the member would get a spec that has not passed the stages of RolloutPolicy {:?}, which no longer selects \
-             the object; restore the label or the policy, or approve",
+            "the member would get a spec that has not passed the stages of RolloutPolicy {:?}, which was deleted \
+             or no longer selects the object. The copy that it has would be overwritten, and no rollback could bring \
+             it back; restore the policy or the label, or approve",
             self.policy
         );
         Problem::held(Reason::UpdateHeld, Cause::Unreleased, &words)
@@ -67,12 +73,16 @@ impl Unreleased {
 
     /// Why the removal of a deleted object's copy is held.
     pub(crate) fn held_removal(&self) -> String {
-        format!("its deletion has not passed the stages of RolloutPolicy {:?}, which no longer selects it", self.policy)
+        format!(
+            "its deletion has not passed the stages of RolloutPolicy {:?}, which was deleted or no longer selects it. \
+             The member would lose a copy that it may still use, and no rollback could bring it back",
+            self.policy
+        )
     }
 
     pub(crate) fn message(&self) -> String {
         format!(
-            "RolloutPolicy {:?} no longer selects the object, and has not given this spec to every member",
+            "RolloutPolicy {:?} was deleted or no longer selects the object, and has not given this spec to every member",
             self.policy
         )
     }

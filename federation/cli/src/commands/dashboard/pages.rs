@@ -60,7 +60,7 @@ pub(super) fn fleet(View { overview, troubles, .. }: &View, context: &str, uri: 
         listing.copies.truncate(HELD_COPIES);
         json!({"listing": listing, "count": count})
     };
-    let all = || overview.objects.values();
+    let all = || overview.rows();
     let count = |level| all().filter(|row| row.standing.level == level).count();
     json!({
         "context": context,

@@ -91,7 +91,8 @@ impl Site {
         let key = Key::new(Some(&namespace), &name);
         let (installation, is_shown) = {
             let view = self.live.view.borrow();
-            (view.installation.clone(), view.overview.objects.contains_key(&(key.clone(), type_name.clone())))
+            let is_shown = view.overview.rows().any(|row| row.type_name == type_name && row.key() == key);
+            (view.installation.clone(), is_shown)
         };
         let Some(type_) = installation.types.iter().find(|each| each.name == type_name).filter(|_| is_shown) else {
             return text(StatusCode::NOT_FOUND, "There is no such object. It may have been deleted.");

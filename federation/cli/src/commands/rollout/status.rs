@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use federation_crds::rollout::{Phase, RolloutPolicy, RolloutPolicyStatus as Status, SelectedType};
 use federation_plan::{
     Selector,
-    rollout::{fingerprint, is_jammed},
+    rollout::{fingerprint, is_jammed, selects_nothing},
 };
 use federation_runtime::flags::{Period, Switch};
 use futures::future::try_join_all;
@@ -59,11 +59,16 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         match options.output {
             Some(format) if is_last => format.print(&status)?,
             Some(_) => {}
+            None if selects_nothing(&status) => {}
             None => display.show(&policy.spec, &status)?,
         }
         match (status.phase, is_late) {
             (Some(Phase::Failed), _) => bail!("the rollout of {object} has failed"),
             (Some(Phase::RolledBack), _) => bail!("the rollout of {object} was rolled back"),
+            _ if selects_nothing(&status) => bail!(
+                "{object} selects no federated object, so it releases nothing: correct its selector or the objects' \
+                 labels. `federation holds` lists any copies that are held because their object has left it"
+            ),
             (_, Some(limit)) if !has_ended => {
                 bail!("the rollout has not ended after {limit}, and goes on: {}", status.message)
             }

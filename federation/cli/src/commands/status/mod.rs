@@ -74,12 +74,12 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         Live::start(installation, Scope { namespace: options.namespace.clone(), only: only.clone(), home }).await?;
     let mut view = live.view.subscribe();
     if let Some((type_, name)) = only.zip(options.name.as_ref()) {
-        let objects = &view.borrow().overview.objects;
-        if objects.values().all(|row| row.name != *name) {
+        let overview = &view.borrow().overview;
+        if overview.rows().all(|row| row.name != *name) {
             return Err(no_such_object(
                 &type_,
                 &Key::new(options.namespace.as_deref(), name),
-                objects.keys().map(|(key, _)| key),
+                overview.objects.keys().map(|(key, _)| key),
             ));
         }
     }
