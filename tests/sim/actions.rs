@@ -92,7 +92,7 @@ pub fn answer_some_hold(world: &mut World) -> Option<()> {
 fn answer(world: &mut World, ticket: &str) -> Option<()> {
     // A copy that is still placed cannot be kept unmanaged.
     let is_update = |entry: &Value| {
-        entry["status"] == "UpdateHeld" && entry["hold"]["id"].as_str().is_some_and(|id| ticket.ends_with(id))
+        entry["hold"]["action"] == "Update" && entry["hold"]["id"].as_str().is_some_and(|id| ticket.ends_with(id))
     };
     let holds_update =
         federated_objects(world).iter().any(|(it, _)| items(&it.value["status"]["clusters"]).any(is_update));

@@ -140,7 +140,8 @@ pub fn check(world: &mut World, write: &Write) -> Result<(), String> {
 
 /// The value of an override that a write from a mistyped spec has taken from the copy.
 fn lost_override(world: &World, before: &Object, after: &Object, member: usize) -> Option<Value> {
-    let written = source(after)?;
+    // An object that was let go of is the member's own, and status has no baseline for it any more.
+    let written = source(after).filter(|_| owner(before) == Owner::Us)?;
     let edit = world.witness.slips.overrides.get(written.uid).filter(|edit| written.generation >= edit.generation)?;
     let object = world.servers[HOST].get(&FEDERATED_CONFIG_MAP, SHOP, &after.name)?;
     let value =

@@ -29,6 +29,8 @@ pub struct Past {
     pub namespace_protected: bool,
     /// The UIDs of the objects that were deleted with `--cascade=orphan`.
     pub orphaned_by_cascade: BTreeSet<String>,
+    /// The UIDs of those that have since lost the orphan annotation, by which a person takes that request back.
+    taken_back: BTreeSet<String>,
 }
 
 impl Past {
@@ -39,6 +41,9 @@ impl Past {
         }
         if has_orphan_finalizer(object) {
             self.orphaned_by_cascade.insert(object.uid().into());
+            self.taken_back.remove(object.uid());
+        } else if write.change.before.as_ref().is_some_and(|before| is_set(before, ORPHAN)) && !is_set(object, ORPHAN) {
+            self.taken_back.insert(object.uid().into());
         }
         if object.kind == &FEDERATED_NAMESPACE {
             // One that goes at once had no finalizer, so no manager may ever have seen its annotations.
@@ -49,7 +54,8 @@ impl Past {
     }
 
     fn is_orphaned(&self, object: &Object) -> bool {
-        is_set(object, ORPHAN) || self.orphaned_by_cascade.contains(object.uid())
+        is_set(object, ORPHAN)
+            || (self.orphaned_by_cascade.contains(object.uid()) && !self.taken_back.contains(object.uid()))
     }
 }
 
