@@ -115,8 +115,7 @@ impl Controller {
         if let Some(tracked) = objects.get_mut(&key) {
             if tracked.unlisted.take().is_some_and(|known| known != version && known.supersedes(version)) {
                 // Left at the version that the host has forgotten, the object passes neither the gate nor a status write.
-                tracing::warn!(kind = self.federated_kind, %key, "an object has gone back, as after a restore of the host");
-                return self.host.restored.cancel();
+                return self.report_restore(&key);
             }
             tracked.is_ahead |= via == Via::ReadAhead;
             if tracked.is_ahead_of(version) {
@@ -134,17 +133,26 @@ impl Controller {
         };
         // An event may be the echo of our own write. A list is believed even when older, and the watch brings the rest.
         let known = tracked.object.version;
-        if version == known || !(via == Via::List || version.supersedes(known)) {
+        if via != Via::List && (version == known || !version.supersedes(known)) {
             return;
         }
         let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
         tracked.object.declared.deletion = tracked.object.declared.deletion.after(before.declared.deletion);
-        if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer() {
+        if version == known && version.precondition().is_some() && before.declared != tracked.object.declared {
+            // A restored host has given the same version to another state of the object.
+            self.report_restore(&key);
+        } else if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer()
+        {
             (tracked.decided, tracked.removing_since) = (false, None);
             self.replan(inputs, &key, Priority::Fresh);
         } else if inputs.allow_plans() {
             self.settle.push(key, Priority::CatchUp);
         }
+    }
+
+    fn report_restore(&self, key: &Key) {
+        tracing::warn!(kind = self.federated_kind, %key, "an object has gone back, as after a restore of the host");
+        self.host.restored.cancel();
     }
 
     fn object_deleted(&self, json: &[u8]) {
