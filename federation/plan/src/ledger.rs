@@ -95,6 +95,11 @@ pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
     !nowhere.iter().any(|reason| has_reason(entry, *reason))
 }
 
+/// Whether a member that may hold a copy by the `earlier` status holds none by the `later` one.
+pub fn has_lost_holder(earlier: &FederatedStatus, later: &FederatedStatus) -> bool {
+    earlier.clusters.iter().any(|old| may_hold(old) && !entry(later, &old.name).is_some_and(may_hold))
+}
+
 /// A removal that is held for no stated cause counts too.
 fn is_unaccounted(entry: &ClusterStatus) -> bool {
     has_reason(entry, Reason::RemovalHeld)

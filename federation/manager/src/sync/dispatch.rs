@@ -120,6 +120,7 @@ impl Controller {
                 remark: None,
                 chosen_by: ChosenBy::Nothing,
                 baseline: None,
+                is_baseline_behind: false,
                 member_baselines: Vec::new(),
                 is_nowhere: false,
                 release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.key.name()).into()),
@@ -222,6 +223,7 @@ impl Dispatch<'_> {
         let baseline =
             placement.baseline.as_ref().filter(|it| !(it.is_empty() && self.stored.status.baseline.is_empty()));
         decision.baseline = baseline.cloned().map(Arc::new);
+        decision.is_baseline_behind = placement.is_baseline_behind;
         decision.release = placement.variants.as_ref().map(|variants| variants.release.clone());
         if self.stored.deleting {
             return;

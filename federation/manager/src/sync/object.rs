@@ -96,6 +96,8 @@ pub(super) struct Decision {
     pub chosen_by: ChosenBy,
     /// `None` keeps the one in status.
     pub baseline: Option<Arc<Baseline>>,
+    /// The baseline waits for a member's copy to go, and then needs a new plan.
+    pub is_baseline_behind: bool,
     /// Those that are not empty, sorted by member. Most members have none, so they are kept out of the pairs.
     pub member_baselines: Vec<(Arc<str>, ClusterBaseline)>,
     /// The placement asks for no member.

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason, SourceMark,
+    ledger::has_lost_holder,
     rollout::has_replaced_run,
     status::{compose, holds, warning},
     step::Order,
@@ -316,6 +317,8 @@ impl Controller {
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
             let has_new_run = self.target.runs_once() && has_replaced_run(&tracked.object.status(), status);
+            let frees_baseline = tracked.decision.as_ref().is_some_and(|it| it.is_baseline_behind)
+                && has_lost_holder(&tracked.object.status(), status);
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
             let is_outdated = |source: &SourceMark| source.ignored_fields() != status.ignored_fields;
             // An approval that came with the edit counts once status has the hold.
@@ -324,7 +327,7 @@ impl Controller {
             let needs_plan = |it: &Decision| {
                 it.announces() || is_answered || has_new_run || it.unreleased.is_some() || is_outdated(&it.source)
             };
-            if !tracked.decided || tracked.decision.as_ref().is_some_and(needs_plan) {
+            if !tracked.decided || frees_baseline || tracked.decision.as_ref().is_some_and(needs_plan) {
                 tracked.decided = false;
                 self.dispatch.push(key.clone(), tracked.decision.as_ref().map_or(Priority::Fresh, |it| it.priority));
             }

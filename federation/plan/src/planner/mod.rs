@@ -66,6 +66,8 @@ pub struct Placement {
     pub variants: Option<Variants>,
     /// What status is to record. `None` keeps the stored baseline.
     pub baseline: Option<Baseline>,
+    /// The baseline stays behind the spec for a member that may hold a copy, and moves on once status says that it has none.
+    pub is_baseline_behind: bool,
 }
 
 /// What status says and records of a FederatedNamespace that has no copies.
@@ -219,7 +221,8 @@ impl<'a> Plan<'a> {
         let content = ContentCheck::new(&declared, split, inventory, world.members, source.target);
         let members = self.place_members(&choice, &content)?;
         let not_followed = members.iter().filter(|it| !follows_spec(it.why, it.slip.as_deref()));
-        let baseline = Some(content.baseline(not_followed.map(|it| it.member)));
+        let baseline = content.baseline(not_followed.map(|it| it.member));
+        let is_baseline_behind = baseline != content.baseline(std::iter::empty());
 
         let placed = members.iter().filter(|it| it.why == Why::Placement(Placed::Yes)).map(|it| it.member);
         check_spread(source.spec.len(), spec, choice.selection(), placed.clone())?;
@@ -232,7 +235,8 @@ impl<'a> Plan<'a> {
             }
             None => None,
         };
-        let placement = Placement { spec: scheduled.unwrap_or(declared), choice, variants, baseline };
+        let spec = scheduled.unwrap_or(declared);
+        let placement = Placement { spec, choice, variants, baseline: Some(baseline), is_baseline_behind };
         Ok((Phase::Placed(placement.into()), members))
     }
 

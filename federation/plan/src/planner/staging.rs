@@ -45,7 +45,8 @@ impl<'a> Plan<'a> {
             MemberPlan { member, outcome, why, slip: None, baseline: self.stored_baseline(member) }
         };
         let members = world.members.iter().map(plan_member).collect();
-        Ok((Phase::Placed(Placement { spec, choice, variants: Some(variants), baseline: None }.into()), members))
+        let placement = Placement { spec, choice, variants: Some(variants), baseline: None, is_baseline_behind: false };
+        Ok((Phase::Placed(placement.into()), members))
     }
 
     pub(super) fn find_unreleased(&self) -> Option<Unreleased> {

@@ -3,7 +3,7 @@
 use proptest::{prelude::*, sample::subsequence};
 
 use super::*;
-use crate::{replicas::Split, testing::seeded};
+use crate::{ledger::has_lost_holder, replicas::Split, testing::seeded};
 
 fn labelled(key: &str, value: &str) -> Value {
     json!({"clusterSelector": {"matchLabels": {key: value}}})
@@ -257,6 +257,21 @@ fn a_copy_that_was_held_for_its_labels_outlasts_their_correction_until_the_split
     let host = Host::with(labelled("env", "prod")).change(split(&["lima", "oslo"])).expect("").with_batch(26, 0, None);
     let held = host.relabel("oslo", "prdo").change(split(&["lima"])).expect("oslo MemberLabels");
     held.relabel("oslo", "prod").expect("oslo WaitingForRemoval").change(split(&["lima", "oslo"])).expect("");
+}
+
+#[test]
+fn the_baseline_moves_on_once_the_copy_that_kept_it_behind_is_gone() {
+    let is_behind = |host: &Host| host.planned(|plan| plan.placement().unwrap().is_baseline_behind);
+    let home = Host::of("Namespace", json!({"placement": on(&["lima", "oslo"])}));
+    let host = Host::with(on(&["lima", "oslo"])).inside(&home).edit("overrides", json!([entry_for(&on(&["oslo"]))]));
+    assert!(!is_behind(&host));
+
+    let narrowed = home.edit("placement", on(&["lima"])).synced();
+    let before = host.synced().inside(&narrowed).edit("overrides", json!([]));
+    assert!(is_behind(&before));
+    let after = before.clone().expect("oslo deleted");
+    assert!(has_lost_holder(&before.status, &after.status) && !has_lost_holder(&after.status, &after.status));
+    assert!(!is_behind(&after));
 }
 
 const NAMES: [&str; 3] = ["lima", "oslo", "rome"];
