@@ -189,7 +189,9 @@ impl Connection {
         }
         match caller {
             Caller::Manager(replica) if is_lease => {
-                let leader = Leader { replica, process: self.process.clone(), renewed: Instant::now() };
+                let same = world.leader.as_ref().filter(|last| Arc::ptr_eq(&last.process, &self.process));
+                let since = same.map_or_else(Instant::now, |same| same.since);
+                let leader = Leader { replica, process: self.process.clone(), since, renewed: Instant::now() };
                 if world.leader.replace(leader).is_some_and(|last| last.replica != replica) {
                     world.count("another replica leads");
                 }

@@ -13,7 +13,7 @@ use crate::{
     server::kinds::{CONFIG_MAP, NAMESPACE},
     setup::{self, SHOP},
     slips,
-    world::{Author, Record, Shared, World},
+    world::{Author, Leader, Record, Shared, World},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -127,7 +127,9 @@ async fn converge(shared: &Shared) -> bool {
         rollouts::lift_obstacles(&mut world);
         rollouts::attend(&mut world);
         let is_busy = world.witness.activity.last_write.is_some_and(|write| write.elapsed() < SETTLING);
-        let is_led = faults::leader(&world).and(world.leader.as_ref()).is_some_and(|it| it.renewed > calm);
+        // A new leader first has to find what its predecessor left undone.
+        let is_settled = |leader: &Leader| leader.renewed > calm && leader.since.elapsed() >= SETTLING;
+        let is_led = faults::leader(&world).and(world.leader.as_ref()).is_some_and(is_settled);
         let is_late = calm.elapsed() > CONVERGENCE_DEADLINE;
         if !is_late && (is_busy || !is_led) {
             continue;

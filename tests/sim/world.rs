@@ -58,6 +58,8 @@ pub struct World {
 pub struct Leader {
     pub replica: usize,
     pub process: Arc<Process>,
+    /// When this process took the Lease.
+    pub since: Instant,
     pub renewed: Instant,
 }
 
