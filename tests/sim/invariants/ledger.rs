@@ -2,7 +2,7 @@
 
 use super::{Write, marks::*};
 use crate::{
-    rollouts::has_tombstone,
+    rollouts::tombstones,
     setup::{SHOP, TYPES},
     world::{CLUSTERS, World},
 };
@@ -16,11 +16,9 @@ pub fn check(world: &mut World, Write { change, .. }: &Write) -> Result<(), Stri
     let holds_copy = |member: &usize| {
         world.servers[*member].get(target, SHOP, &object.name).is_some_and(|copy| owner(copy) == Owner::Us)
     };
-    match world
-        .members()
-        .find(holds_copy)
-        .filter(|_| !world.witness.restores.has_happened && !has_tombstone(world, object))
-    {
+    // An object that goes before it has inherited the copies of its predecessor leaves them to that one's tombstone.
+    let is_covered = || tombstones(world).iter().any(|it| it.kind == object.kind && it.name == object.name);
+    match world.members().find(holds_copy).filter(|_| !world.witness.restores.has_happened && !is_covered()) {
         Some(member) => Err(format!("{object} is gone, and has left a copy in {}", CLUSTERS[member])),
         None => Ok(()),
     }
