@@ -25,6 +25,8 @@ const SETTLING: Duration = Duration::from_secs(2);
 const SHORT_REST: Duration = Duration::from_secs(10);
 /// Outlasts the longest backoff, and a change of leader.
 const LONG_REST: Duration = Duration::from_secs(35);
+/// An agent forgets the orders that its manager has not given after a minute, and then saves the others.
+const FORGETTING: Duration = Duration::from_secs(70);
 
 pub fn run(seed: u64, traced: bool) -> Record {
     // The manager's jitter, identities and hash order.
@@ -145,24 +147,32 @@ async fn converge(shared: &Shared) -> bool {
 }
 
 async fn rest(shared: &Shared) {
-    let length = {
+    let is_long = shared.lock().one_in(5);
+    let restarts = is_long && shared.lock().rng.bool();
+    if restarts && may_have_outdated_orders(&shared.lock()) {
+        sleep(FORGETTING).await;
+    }
+    {
         let mut world = shared.lock();
         world.witness.activity.begin_rest();
         world.trace(format_args!("-- the fleet has converged"));
-        let is_long = world.one_in(5);
-        if let Some(leader) = faults::leader(&world).filter(|_| is_long && world.rng.bool()) {
+        if let Some(leader) = faults::leader(&world).filter(|_| restarts) {
             world.count("restart at rest");
             leader.stop.cancel();
         }
-        if is_long { LONG_REST } else { SHORT_REST }
-    };
-    sleep(length).await;
+    }
+    sleep(if is_long { LONG_REST } else { SHORT_REST }).await;
     let mut world = shared.lock();
     if let Err(write) = world.witness.activity.check() {
         world.fail(quiet::NAME, write);
     } else if let Err(amiss) = convergence::check(&world) {
         world.fail(convergence::NAME, amiss);
     }
+}
+
+/// After a restore an agent may have orders of which the host knows nothing. It would follow them during a restart.
+fn may_have_outdated_orders(world: &World) -> bool {
+    world.witness.has_seen_restore() && !world.setup.pull_members.is_empty()
 }
 
 /// The members' namespace controllers.

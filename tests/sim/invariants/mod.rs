@@ -35,6 +35,12 @@ pub struct Witness {
     slips: slips::Slips,
 }
 
+impl Witness {
+    pub fn has_seen_restore(&self) -> bool {
+        self.restores.has_happened
+    }
+}
+
 /// A change that a server has just stored.
 pub struct Write {
     pub cluster: usize,

@@ -41,8 +41,10 @@ impl Activity {
         if call.of_status && !fate.arrives {
             self.unwritten.insert(object);
         }
-        // Events are written one at a time, so others may wait behind one that gets no answer.
-        let lasts = if call.kind == &EVENT { takes.min(REQUEST_DEADLINE) } else { Duration::ZERO };
+        // Events are written one at a time, so others may wait behind one that gets no answer. A type's status may tell of
+        // a watch that is still broken, which nothing else shows.
+        let lasts =
+            if [&EVENT, &TYPE_CONFIG].contains(&call.kind) { takes.min(REQUEST_DEADLINE) } else { Duration::ZERO };
         self.last_write = self.last_write.max(Some(Instant::now() + lasts));
         let is_routine = call.kind == &CLUSTER || (call.kind == &SECRET && cluster != HOST);
         if let Some(rest) = &mut self.rest

@@ -129,7 +129,9 @@ fn check_turn(world: &mut World, before: &Value, policy: &Object) -> Result<(), 
         let had_it_unlisted = !items(&before["clusters"]).any(|old| old["name"] == member["name"])
             && is_open(before, &member["stage"])
             && member["revision"] == before["revision"];
-        if !is_its_turn && !had_it_unlisted && !items(&before["clusters"]).any(had_it) {
+        // A member that is away goes back to the stable revision, and the same write may make another one stable.
+        let is_recalled = is_away(member) && member["revision"] == before["stableRevision"];
+        if !is_its_turn && !had_it_unlisted && !is_recalled && !items(&before["clusters"]).any(had_it) {
             return Err(format!("{member} is out of turn in {status}"));
         }
     }
@@ -137,11 +139,7 @@ fn check_turn(world: &mut World, before: &Value, policy: &Object) -> Result<(), 
     if is_open(status, &prod["name"]) && !(is_open(before, &prod["name"]) && before["revision"] == status["revision"]) {
         world.count("revision given to a stage");
         let mut canaries = items(&status["clusters"]).filter(|member| member["stage"] == "canary");
-        let is_through = |it: &Value| {
-            it["state"] == "Unreachable"
-                || it["state"] == "Paused"
-                || (it["state"] == "Done" && it["revision"] == status["revision"])
-        };
+        let is_through = |it: &Value| is_away(it) || (it["state"] == "Done" && it["revision"] == status["revision"]);
         let is_proven =
             items(&status["revisions"]).any(|it| it["number"] == status["revision"] && it["outcome"] == "Complete");
         let is_promoted =
@@ -151,6 +149,10 @@ fn check_turn(world: &mut World, before: &Value, policy: &Object) -> Result<(), 
         }
     }
     Ok(())
+}
+
+fn is_away(member: &Value) -> bool {
+    member["state"] == "Unreachable" || member["state"] == "Paused"
 }
 
 fn note_grants(world: &mut World) {
