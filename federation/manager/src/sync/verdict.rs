@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::{
     Controller, State,
     evidence::{Evidence, Reading},
-    object::Refusal,
+    object::{Intent, Refusal},
     tombstones::StagedDeletion,
 };
 use crate::{
@@ -129,6 +129,13 @@ impl Controller {
                 pair.refusal = None;
                 channel.permit(&copy, removal);
                 true
+            }
+            // A standing hold outlasts a failed review. If the copy went meanwhile, no other review would bring it back.
+            Err(refusal)
+                if refusal.problem.held_for.is_empty()
+                    && matches!(pair.intent, Intent::Vacate { stays_listed: true, .. }) =>
+            {
+                false
             }
             Err(refusal) => {
                 let is_settled = refusal.is_settled;
