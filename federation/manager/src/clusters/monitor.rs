@@ -6,7 +6,7 @@ use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterSt
 use federation_deliver::{Connection, Credentials, Probe, ProbeError};
 use federation_link::{Delivery, Lines};
 use federation_plan::{Cadence, Readiness};
-use federation_runtime::{Events, Resource, Warning};
+use federation_runtime::{Events, Resource, Version, Warning};
 use futures::future::OptionFuture;
 use serde_json::json;
 use tokio::{
@@ -55,6 +55,11 @@ impl Settings {
     pub fn offer_to(&self, running: &watch::Sender<Self>) -> bool {
         let old = running.borrow().clone();
         if old.cluster.meta.generation == self.cluster.meta.generation && old.access == self.access {
+            // The next probe compares its result with this status, and need not come any sooner for that.
+            running.send_if_modified(|settings| {
+                settings.cluster = self.cluster.clone();
+                false
+            });
             return true;
         }
         let same_account = match (&self.access, &old.access) {
@@ -117,6 +122,7 @@ impl Monitor {
         let mut published = self.cluster.status.clone().unwrap_or_default();
         let mut status = published.clone();
         let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
+        let mut published_version = self.cluster.meta.resource_version;
         let started = Instant::now();
         let (mut linked, mut answered_at) = (None, started);
         loop {
@@ -160,14 +166,17 @@ impl Monitor {
                 status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
                 route.iter().for_each(|route| status.agent = route.agent_status(status.agent.take()));
                 let to_the_word = published_at.is_none_or(|at| at.elapsed() >= cadence.period * PERIODS_PER_REWORDING);
-                let news = !status::says_the_same(&status, &published, to_the_word);
-                if (news || published_at.unwrap_or(started).elapsed() >= REFRESH) && self.publish(&status).await {
+                let news = !status::says_the_same(&status, &published, to_the_word)
+                    || self.host_contradicts(&status, published_version);
+                if (news || published_at.unwrap_or(started).elapsed() >= REFRESH)
+                    && let Some(version) = self.publish(&status).await
+                {
                     if let Err(unready) = &outcome
                         && !status::says_the_same(&status, &published, false)
                     {
                         self.warn(unready);
                     }
-                    (published, published_at) = (status.clone(), Some(Instant::now()));
+                    (published, published_at, published_version) = (status.clone(), Some(Instant::now()), version);
                 }
             }
             tokio::select! {
@@ -220,7 +229,15 @@ impl Monitor {
         }
     }
 
-    async fn publish(&self, status: &KubeFedClusterStatus) -> bool {
+    /// Whether the host has lost the readiness that was published at this version, as it does in a restore.
+    fn host_contradicts(&self, status: &KubeFedClusterStatus, published: Version) -> bool {
+        let Cluster { meta, status: stored, .. } = &*self.cluster;
+        !published.supersedes(meta.resource_version)
+            && stored.as_ref().map(status::unready_reason) != Some(status::unready_reason(status))
+    }
+
+    /// Gives the version that has the status, or `None` if the write has failed.
+    async fn publish(&self, status: &KubeFedClusterStatus) -> Option<Version> {
         // In a merge patch, only null clears a field.
         let patch = json!({"metadata": {"uid": self.cluster.meta.uid}, "status": {
             "conditions": status.conditions,
@@ -235,7 +252,8 @@ impl Monitor {
         let written = self.host.patch(path, &patch).await;
         written
             .inspect_err(|error| tracing::warn!(cluster = self.name(), %error, "cannot write the member's status"))
-            .is_ok()
+            .ok()
+            .map(|meta| meta.resource_version)
     }
 
     fn warn(&self, unready: &Unready) {
