@@ -9,8 +9,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
 
-use crate::Connection;
-
 const LISTS_AT_ONCE: usize = 8;
 /// Enough to tell a person what is at stake.
 const NAMED: usize = 3;
@@ -132,13 +130,6 @@ pub(crate) async fn of_definition(api: &Api, name: &str) -> Result<Vec<String>, 
         |head: &Head| Some(format!("{} {}", spec.names.kind, Key::new(head.namespace.as_deref(), &head.name)));
     found.add(api, Resource::new(&spec.group, &version.name, &spec.names.plural), None, describe).await?;
     Ok(found.0)
-}
-
-impl Connection {
-    /// As [`Query::Leftovers`](crate::Query), less the labelled copies of the types that the caller has `judged` itself.
-    pub async fn leftovers(&self, namespace: &str, judged: &[String]) -> Result<Vec<String>, ApiError> {
-        leftovers(&self.api, namespace, judged).await
-    }
 }
 
 /// A copy that was let go has no mark left but our entry in its `managedFields`. One that had no content, such as a bare

@@ -44,6 +44,8 @@ pub enum Query {
     /// Some of the objects in a namespace that a federation has written, whether or not it has let go of them since.
     Leftovers {
         namespace: String,
+        /// The types, as `plural.group`, whose labelled copies the caller judges itself. They are left out.
+        judged: Vec<String>,
     },
     /// Some of the instances of a CRD.
     DefinitionOccupants {
@@ -94,7 +96,7 @@ impl Query {
                 kind: target.kind.clone(),
                 key: Key::new(namespace.as_deref(), &name),
             }),
-            Fact::Leftovers => Some(Self::Leftovers { namespace: name }),
+            Fact::Leftovers => Some(Self::Leftovers { namespace: name, judged: Vec::new() }),
             Fact::Count(_) | Fact::Inside | Fact::Settled => None,
         }
     }
@@ -118,8 +120,8 @@ impl Query {
                 Self::OwnObjects { namespace, federation } => {
                     occupants::own_objects(api, &namespace, &federation).await.map(Answer::Occupants)
                 }
-                Self::Leftovers { namespace } => {
-                    occupants::leftovers(api, &namespace, &[]).await.map(Answer::Occupants)
+                Self::Leftovers { namespace, judged } => {
+                    occupants::leftovers(api, &namespace, &judged).await.map(Answer::Occupants)
                 }
                 Self::DependentClaims { group, kind, key } => {
                     volumes::claims_of(api, &group, &kind, &key).await.map(Answer::Occupants)

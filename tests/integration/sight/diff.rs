@@ -193,3 +193,27 @@ async fn a_dry_run_does_not_show_a_secret_under_the_name_of_another_kind() {
     let answer = PushMember::new(&Connection::over(api)).query(question, Duration::from_secs(60)).await;
     assert_mentions(answer.err().unwrap().to_string(), "is a Secret, and no ConfigMap");
 }
+
+#[tokio::test]
+async fn diff_foretells_the_hold_on_a_namespace_with_a_stray_or_a_released_copy() {
+    let (f, namespace) = mixed_fleet(two_members()).await;
+    let (kept, going) = (settings(&namespace, "kept"), settings(&namespace, "going"));
+    let declared = place(&f, &kept, &["a", "b"]).await;
+    place(&f, &going, &["*"]).await;
+    f.host.patch(&declared, annotate("kubefed.io/orphan", Some("true"))).await;
+    f.host.delete(&declared).await;
+    f.host.wait_until_gone(&declared).await;
+    // In b it becomes a stray: it has our marks, and no federated object.
+    let source = f.b.get(&going).await.unwrap()["metadata"]["annotations"][SOURCE].take();
+    f.b.patch(&kept, json!({"metadata": {"labels": {MANAGED: "true"}, "annotations": {SOURCE: source}}})).await;
+
+    let nowhere = federated(&object("v1", "Namespace", "", &namespace), &[]);
+    let foretold = changes(&diff(&f, &[&nowhere], &["-o", "json"]).await);
+    for expected in [format!("Held Namespace {namespace} ab"), format!("Remove Namespace {namespace} c")] {
+        assert!(foretold.contains(&expected), "{foretold:?}");
+    }
+    f.host.patch(&nowhere, json!([{"op": "replace", "path": "/spec", "value": nowhere["spec"]}])).await;
+    for member in ["a", "b"] {
+        assert_mentions(wait_for_reason(&f, &nowhere, member, "RemovalHeld").await, "were to stay: ConfigMap kept");
+    }
+}

@@ -7,6 +7,7 @@ use federation_crds::{
     core::{ApiResource, Feature, FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope},
     federated::default_types,
 };
+use federation_deliver::Query;
 use federation_manager::reading::{Role, Verdict, decode_type_config, judge};
 use federation_plan::Target;
 use federation_runtime::{Key, Resource};
@@ -124,6 +125,11 @@ impl Installation {
         let known = self.reader.list(&Resource::of::<Namespace>(), None).await.unwrap_or_default();
         let known = known.iter().map(|home| (&*home.meta.name, &*home.meta.name));
         format!("the host has no namespace {name:?}.{}", suggestion(name, known))
+    }
+
+    /// The question for the copies in a namespace that are not labelled copies of these types.
+    pub fn leftovers_query(&self, namespace: &str) -> Query {
+        Query::Leftovers { namespace: namespace.into(), judged: self.types.iter().map(|it| it.name.clone()).collect() }
     }
 
     pub fn federation_id(&self) -> &str {

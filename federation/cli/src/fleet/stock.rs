@@ -6,7 +6,7 @@ use std::{
 };
 
 use federation_deliver::{Answer, ChannelSpec, Query};
-use federation_runtime::Key;
+use federation_runtime::{ApiError, Key};
 use futures::future::{join_all, try_join_all};
 
 use super::{
@@ -19,19 +19,26 @@ pub type Holdings = BTreeMap<String, Option<BTreeSet<Key>>>;
 /// By member. The error says why it is unknown.
 pub type Stock = BTreeMap<String, Result<Holdings, String>>;
 
+/// One member's holdings of one type.
+pub async fn list(
+    installation: &Installation,
+    way: &Way,
+    type_: &Type,
+    namespace: Option<&str>,
+) -> Result<Option<BTreeSet<Key>>, ApiError> {
+    let spec = Arc::unwrap_or_clone(channel_spec(installation, type_, false));
+    let namespace = namespace.map(String::from).or(spec.namespace.clone());
+    let Answer::Object(copies) = way.ask(Query::Copies(ChannelSpec { namespace, ..spec }.into())).await? else {
+        return Ok(None);
+    };
+    let copies = copies.as_array().into_iter().flatten().filter_map(|copy| copy.as_str());
+    Ok(Some(copies.map(|copy| federated_key(type_, copy)).collect()))
+}
+
 pub async fn take(installation: &Installation, types: &[Arc<Type>], namespace: Option<&str>, ways: &Ways) -> Stock {
-    let of_type = async |way: &Way, type_: &Type| {
-        let spec = Arc::unwrap_or_clone(channel_spec(installation, type_, false));
-        let namespace = namespace.map(String::from).or(spec.namespace.clone());
-        let keys = match way.ask(Query::Copies(ChannelSpec { namespace, ..spec }.into())).await {
-            Ok(Answer::Object(copies)) => {
-                let copies = copies.as_array().into_iter().flatten().filter_map(|copy| copy.as_str());
-                Some(copies.map(|copy| federated_key(type_, copy)).collect())
-            }
-            Ok(_) => None,
-            Err(error) => return Err(format!("cannot list {}: {error}", type_.name)),
-        };
-        Ok((type_.name.clone(), keys))
+    let of_type = async |way: &Way, type_: &Type| match list(installation, way, type_, namespace).await {
+        Ok(keys) => Ok((type_.name.clone(), keys)),
+        Err(error) => Err(format!("cannot list {}: {error}", type_.name)),
     };
     let of_member = async |(name, way): (&String, &Result<Way, String>)| {
         let holdings = match way {

@@ -227,21 +227,23 @@ impl<'a> Purge<'a> {
         fact: &Fact,
     ) -> Result<Vec<String>> {
         let (connection, attempt) = (Connection::over(self.cluster.api()), format!("look into {object}"));
-        let explain = |error| self.cluster.explain(&attempt, &error, false);
-        if let (Fact::Leftovers, Some(staying)) = (fact, evidence.staying) {
-            let judged: Vec<String> = self.installation.types.iter().map(|type_| type_.name.clone()).collect();
-            let others = connection.leftovers(&object.name, &judged).await.map_err(explain)?;
-            return Ok(staying.get(&object.name).cloned().into_iter().chain(others).collect());
-        }
-        // Whatever is inside a Namespace and has not gone before it is among the leftovers.
-        let Some(query) = Query::of_fact(fact, plan.source.target, &object.name, self.installation.federation_id())
-        else {
-            return Ok(Vec::new());
+        let (query, mut names) = match (fact, evidence.staying) {
+            (Fact::Leftovers, Some(staying)) => (
+                Some(self.installation.leftovers_query(&object.name)),
+                Vec::from_iter(staying.get(&object.name).cloned()),
+            ),
+            _ => {
+                (Query::of_fact(fact, plan.source.target, &object.name, self.installation.federation_id()), Vec::new())
+            }
         };
-        match PushMember::new(&connection).query(query, REQUEST_DEADLINE).await.map_err(explain)? {
-            Answer::Occupants(names) => Ok(names),
+        // Whatever is inside a Namespace and has not gone before it is among the leftovers.
+        let Some(query) = query else { return Ok(names) };
+        let answer = PushMember::new(&connection).query(query, REQUEST_DEADLINE).await;
+        match answer.map_err(|error| self.cluster.explain(&attempt, &error, false))? {
+            Answer::Occupants(found) => names.extend(found),
             _ => bail!("cannot {attempt}: the answer does not fit the question"),
         }
+        Ok(names)
     }
 
     fn record(&self, copy: &Head) -> CopyRecord {

@@ -34,7 +34,8 @@ pub(crate) fn write_query(query: Query) -> Subject {
         Query::OwnObjects { namespace, federation } => {
             Subject::OwnObjects(wire::Occupied { name: namespace, federation_id: federation })
         }
-        Query::Leftovers { namespace } => Subject::Leftovers(namespace),
+        Query::Leftovers { namespace, judged } if judged.is_empty() => Subject::Leftovers(namespace),
+        Query::Leftovers { namespace, judged } => Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }),
         Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
         Query::DependentClaims { group, kind, key } => {
             Subject::DependentClaims(wire::Owner { group, kind, key: key.to_string() })
@@ -61,7 +62,8 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         Subject::OwnObjects(wire::Occupied { name, federation_id }) => {
             Query::OwnObjects { namespace: name, federation: federation_id }
         }
-        Subject::Leftovers(namespace) => Query::Leftovers { namespace },
+        Subject::Leftovers(namespace) => Query::Leftovers { namespace, judged: Vec::new() },
+        Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }) => Query::Leftovers { namespace, judged },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
         Subject::DependentClaims(wire::Owner { group, kind, key }) => {
             Query::DependentClaims { group, kind, key: read_key(&key).ok()? }

@@ -62,12 +62,15 @@ impl Line {
 
     /// Passes on a command's question, if it is one that changes nothing and shows no secret.
     pub async fn pass_on(&self, wire::Question { deadline_millis, subject, .. }: wire::Question) -> Answer {
-        use wire::Subject::{Copies, DefinitionOccupants, DependentClaims, NamespaceOccupants, OwnObjects, Rehearse};
+        use wire::Subject::{
+            Copies, DefinitionOccupants, DependentClaims, NamespaceOccupants, OtherLeftovers, OwnObjects, Rehearse,
+        };
         let Some(
             subject @ (Rehearse(_)
             | Copies(_)
             | NamespaceOccupants(_)
             | OwnObjects(_)
+            | OtherLeftovers(_)
             | DefinitionOccupants(_)
             | DependentClaims(_)),
         ) = subject

@@ -12,7 +12,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
     pub subject: Option<Subject>,
 }
 
@@ -49,6 +49,16 @@ pub enum Subject {
     OwnObjects(Occupied),
     #[prost(message, tag = "16")]
     DependentClaims(Owner),
+    #[prost(message, tag = "17")]
+    OtherLeftovers(OtherLeftovers),
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct OtherLeftovers {
+    #[prost(string, tag = "1")]
+    pub namespace: String,
+    #[prost(string, repeated, tag = "2")]
+    pub judged: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

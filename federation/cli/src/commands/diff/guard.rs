@@ -13,15 +13,15 @@ use federation_plan::{
 };
 use federation_runtime::ApiError;
 
-use crate::fleet::{installation::Installation, reach::Way};
+use crate::fleet::{installation::Installation, reach::Way, stock};
+
+const LEFTOVERS_NAMED: usize = 3;
 
 /// What would become of the copies in one member's namespaces, by namespace.
 #[derive(Default)]
 pub(super) struct Contents {
     /// The federated objects whose removal would wait.
     waiting: BTreeMap<String, String>,
-    /// The copies that would be let go.
-    released: BTreeMap<String, String>,
     /// The copies that would be deleted, and so would no longer keep their Namespace.
     removed: BTreeSet<(String, String)>,
 }
@@ -30,17 +30,12 @@ impl Contents {
     pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Plan<'a>, &'a Forecast)>) -> Self {
         let mut contents = Self::default();
         for (Plan { source, .. }, forecast) in forecasts {
-            let (list, kind) = match forecast.effect {
-                Effect::Release => (&mut contents.released, &*source.target.kind),
-                Effect::Held | Effect::Blocked => (&mut contents.waiting, source.kind),
-                Effect::Remove => {
-                    let name = format!("{} {}", source.target.kind, source.name);
-                    contents.removed.insert((source.namespace.unwrap_or_default().into(), name));
-                    continue;
-                }
-                _ => continue,
-            };
-            list.insert(source.namespace.unwrap_or_default().into(), format!("{kind} {}", source.name));
+            let namespace = source.namespace.unwrap_or_default().to_owned();
+            if matches!(forecast.effect, Effect::Held | Effect::Blocked) {
+                contents.waiting.insert(namespace, format!("{} {}", source.kind, source.name));
+            } else if forecast.effect == Effect::Remove {
+                contents.removed.insert((namespace, format!("{} {}", source.target.kind, source.name)));
+            }
         }
         contents
     }
@@ -93,18 +88,34 @@ impl Reviewer<'_> {
                 return Ok(());
             }
             (Fact::Inside, _) => Vec::from_iter(self.contents.waiting.get(name).cloned()),
-            // The member would name the copies that are yet to be removed, too.
-            (Fact::Leftovers, _) | (_, None) => Vec::from_iter(self.contents.released.get(name).cloned()),
-            (_, Some(query)) => match self.way.ask(query).await? {
-                Answer::Occupants(mut names) => {
-                    names.retain(|it| !self.contents.removed.contains(&(name.into(), it.clone())));
-                    names
-                }
-                _ => return Err(ApiError::Transport("its answer does not fit the question".into())),
-            },
+            (Fact::Leftovers, _) => self.leftovers(name).await?,
+            (_, Some(query)) => self.not_removed(name, self.names(query).await?),
+            (_, None) => Vec::new(),
         };
         findings.add_names(fact, names);
         Ok(())
+    }
+
+    /// The copies that would still be in a namespace once those that the plans remove are gone.
+    async fn leftovers(&self, namespace: &str) -> Result<Vec<String>, ApiError> {
+        let mut names = self.names(self.installation.leftovers_query(namespace)).await?;
+        for type_ in self.installation.types.iter().filter(|it| it.target.is_namespaced()) {
+            let copies = stock::list(self.installation, self.way, type_, Some(namespace)).await?.unwrap_or_default();
+            names.extend(copies.iter().map(|key| format!("{} {}", type_.target.kind, key.name())));
+        }
+        Ok(self.not_removed(namespace, names).into_iter().take(LEFTOVERS_NAMED).collect())
+    }
+
+    async fn names(&self, query: Query) -> Result<Vec<String>, ApiError> {
+        match self.way.ask(query).await? {
+            Answer::Occupants(names) => Ok(names),
+            _ => Err(ApiError::Transport("its answer does not fit the question".into())),
+        }
+    }
+
+    fn not_removed(&self, namespace: &str, mut names: Vec<String>) -> Vec<String> {
+        names.retain(|name| !self.contents.removed.contains(&(namespace.into(), name.clone())));
+        names
     }
 }
 
