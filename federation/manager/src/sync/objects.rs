@@ -145,6 +145,9 @@ impl Controller {
         {
             (tracked.decided, tracked.removing_since) = (false, None);
             self.replan(inputs, &key, Priority::Fresh);
+        } else if self.has_outgrown_plan(tracked, || [before.status(), tracked.object.status()]) {
+            tracked.decided = false;
+            self.replan(inputs, &key, Priority::CatchUp);
         } else if inputs.allow_plans() {
             self.settle.push(key, Priority::CatchUp);
         }

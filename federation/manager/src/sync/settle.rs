@@ -316,24 +316,33 @@ impl Controller {
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
-            let has_new_run = self.target.runs_once() && has_replaced_run(&tracked.object.status(), status);
-            let frees_baseline = tracked.decision.as_ref().is_some_and(|it| it.is_baseline_behind)
-                && has_lost_holder(&tracked.object.status(), status);
+            let is_outgrown = self.has_outgrown_plan(tracked, || [tracked.object.status(), status.clone()]);
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
             let is_outdated = |source: &SourceMark| source.ignored_fields() != status.ignored_fields;
             // An approval that came with the edit counts once status has the hold.
             let is_answered = tracked.object.declared.options.approve.is_some() && holds(status).next().is_some();
             // The next plan follows from this status. An object that has just inherited one is undecided.
-            let needs_plan = |it: &Decision| {
-                it.announces() || is_answered || has_new_run || it.unreleased.is_some() || is_outdated(&it.source)
-            };
-            if !tracked.decided || frees_baseline || tracked.decision.as_ref().is_some_and(needs_plan) {
+            let needs_plan =
+                |it: &Decision| it.announces() || is_answered || it.unreleased.is_some() || is_outdated(&it.source);
+            if !tracked.decided || is_outgrown || tracked.decision.as_ref().is_some_and(needs_plan) {
                 tracked.decided = false;
                 self.dispatch.push(key.clone(), tracked.decision.as_ref().map_or(Priority::Fresh, |it| it.priority));
             }
         }
         warning.into_iter().for_each(|warning| self.events.warn(warning));
         Ok(())
+    }
+
+    /// Whether a change of status, from the first to the second, changes the plan. Both the answer to the write and the
+    /// watch ask, since either may be the first to bring it.
+    pub(super) fn has_outgrown_plan(&self, tracked: &Tracked, change: impl FnOnce() -> [FederatedStatus; 2]) -> bool {
+        let runs_once = self.target.runs_once();
+        let is_baseline_behind = tracked.decision.as_ref().is_some_and(|it| it.is_baseline_behind);
+        if !runs_once && !is_baseline_behind {
+            return false;
+        }
+        let [earlier, later] = &change();
+        (runs_once && has_replaced_run(earlier, later)) || (is_baseline_behind && has_lost_holder(earlier, later))
     }
 
     /// Otherwise only the log would say why status stands still.
