@@ -27,6 +27,8 @@ pub struct Past {
     /// The latest FederatedNamespace was marked for orphaning.
     namespace_orphaned: bool,
     pub namespace_protected: bool,
+    /// It has had the manager's finalizer.
+    namespace_finalized: bool,
     /// The UIDs of the objects that were deleted with `--cascade=orphan`.
     pub orphaned_by_cascade: BTreeSet<String>,
     /// The UIDs of those that have since lost the orphan annotation, by which a person takes that request back.
@@ -46,8 +48,10 @@ impl Past {
             self.taken_back.insert(object.uid().into());
         }
         if object.kind == &FEDERATED_NAMESPACE {
-            // One that goes at once had no finalizer, so no manager may ever have seen its annotations.
-            let counts = write.change.after.is_some() || object.is_deleting();
+            let is_finalized = items(object.meta("finalizers")).any(|name| name != ORPHAN_FINALIZER);
+            self.namespace_finalized = is_finalized || (self.namespace_finalized && write.change.before.is_some());
+            // No manager may ever have seen one that goes without having had our finalizer.
+            let counts = write.change.after.is_some() || self.namespace_finalized;
             self.namespace_orphaned = counts && self.is_orphaned(object);
             self.namespace_protected = counts && is_set(object, PROTECT);
         }
