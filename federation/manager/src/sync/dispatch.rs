@@ -121,6 +121,7 @@ impl Controller {
                 chosen_by: ChosenBy::Nothing,
                 baseline: None,
                 is_baseline_behind: false,
+                expects_member_back: false,
                 member_baselines: Vec::new(),
                 is_nowhere: false,
                 release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.key.name()).into()),
@@ -297,6 +298,7 @@ impl Dispatch<'_> {
             None if ledger != Ledger::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
             None => Departure::Other,
         };
+        self.decision.expects_member_back |= departure == Departure::Slip && self.decision.release.is_some();
         let hold = plan.standing_hold(planned).filter(|_| ledger == Ledger::Listed);
         let intent = Intent::Vacate { denied, departure, stays_listed: hold.is_some() };
         self.give(seat, orders.absent(planned.member, ledger), intent, ledger);

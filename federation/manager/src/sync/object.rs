@@ -98,6 +98,8 @@ pub(super) struct Decision {
     pub baseline: Option<Arc<Baseline>>,
     /// The baseline waits for a member's copy to go, and then needs a new plan.
     pub is_baseline_behind: bool,
+    /// The release counts a member that a slip leaves out. The next status may end the slip, and then needs a new plan.
+    pub expects_member_back: bool,
     /// Those that are not empty, sorted by member. Most members have none, so they are kept out of the pairs.
     pub member_baselines: Vec<(Arc<str>, ClusterBaseline)>,
     /// The placement asks for no member.

@@ -145,7 +145,7 @@ impl Controller {
         {
             (tracked.decided, tracked.removing_since) = (false, None);
             self.replan(inputs, &key, Priority::Fresh);
-        } else if self.has_outgrown_plan(tracked, || [before.status(), tracked.object.status()]) {
+        } else if self.has_outgrown_plan(tracked, &before, &tracked.object.status()) {
             tracked.decided = false;
             self.replan(inputs, &key, Priority::CatchUp);
         } else if inputs.allow_plans() {

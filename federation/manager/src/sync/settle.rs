@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
-    Problem, Reason, SourceMark,
+    Problem, Reason,
     ledger::has_lost_holder,
     rollout::has_replaced_run,
     status::{compose, holds, warning},
@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{
     Controller, State,
-    object::{Decision, Lull, Tracked},
+    object::{Decision, HostObject, Lull, Tracked},
     orphaning, patience,
     summary::{Survey, survey},
     tombstones::{Farewell, StagedDeletion, inheritance, predecessor},
@@ -316,33 +316,35 @@ impl Controller {
         if let Some(tracked) =
             self.state.lock().objects.get_mut(key).filter(|it| [version, written].contains(&it.object.version))
         {
-            let is_outgrown = self.has_outgrown_plan(tracked, || [tracked.object.status(), status.clone()]);
+            let is_outgrown = self.has_outgrown_plan(tracked, &tracked.object, status);
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
-            let is_outdated = |source: &SourceMark| source.ignored_fields() != status.ignored_fields;
-            // An approval that came with the edit counts once status has the hold.
-            let is_answered = tracked.object.declared.options.approve.is_some() && holds(status).next().is_some();
+            let decision = tracked.decision.as_ref();
+            let priority = decision.map_or(Priority::Fresh, |it| it.priority);
             // The next plan follows from this status. An object that has just inherited one is undecided.
-            let needs_plan =
-                |it: &Decision| it.announces() || is_answered || it.unreleased.is_some() || is_outdated(&it.source);
-            if !tracked.decided || is_outgrown || tracked.decision.as_ref().is_some_and(needs_plan) {
+            if !tracked.decided || is_outgrown || decision.is_some_and(Decision::announces) {
                 tracked.decided = false;
-                self.dispatch.push(key.clone(), tracked.decision.as_ref().map_or(Priority::Fresh, |it| it.priority));
+                self.dispatch.push(key.clone(), priority);
+            } else if decision.is_some_and(|it| it.staged_deletion.is_some()) {
+                // Its tombstone may have waited for this status, and the echo of the write will be skipped.
+                self.settle.push(key.clone(), priority);
             }
         }
         warning.into_iter().for_each(|warning| self.events.warn(warning));
         Ok(())
     }
 
-    /// Whether a change of status, from the first to the second, changes the plan. Both the answer to the write and the
-    /// watch ask, since either may be the first to bring it.
-    pub(super) fn has_outgrown_plan(&self, tracked: &Tracked, change: impl FnOnce() -> [FederatedStatus; 2]) -> bool {
-        let runs_once = self.target.runs_once();
-        let is_baseline_behind = tracked.decision.as_ref().is_some_and(|it| it.is_baseline_behind);
-        if !runs_once && !is_baseline_behind {
-            return false;
-        }
-        let [earlier, later] = &change();
-        (runs_once && has_replaced_run(earlier, later)) || (is_baseline_behind && has_lost_holder(earlier, later))
+    /// Whether the `status` that follows the `earlier` state of the object changes its plan. Both the answer to a write
+    /// and the watch ask, since either may be the first to bring that status, and the answer may be lost.
+    pub(super) fn has_outgrown_plan(&self, tracked: &Tracked, earlier: &HostObject, status: &FederatedStatus) -> bool {
+        tracked.decision.as_ref().is_some_and(|decision| {
+            decision.unreleased.is_some()
+                || decision.expects_member_back
+                || decision.source.ignored_fields() != status.ignored_fields
+                // An approval that came with the edit counts once status has the hold.
+                || (earlier.declared.options.approve.is_some() && holds(status).next().is_some())
+                || (self.target.runs_once() && has_replaced_run(&earlier.status(), status))
+                || (decision.is_baseline_behind && has_lost_holder(&earlier.status(), status))
+        })
     }
 
     /// Otherwise only the log would say why status stands still.
