@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Write, marks::*};
+use super::{Write, marks::*, protection::subject};
 use crate::{
     server::{Kind, Object, kinds::*},
     setup::{SHOP, SYSTEM, TYPES},
@@ -50,8 +50,8 @@ impl Past {
         if object.kind == &FEDERATED_NAMESPACE {
             let is_finalized = items(object.meta("finalizers")).any(|name| name != ORPHAN_FINALIZER);
             self.namespace_finalized = is_finalized || (self.namespace_finalized && write.change.before.is_some());
-            // No manager may ever have seen one that goes without having had our finalizer.
-            let counts = write.change.after.is_some() || self.namespace_finalized;
+            // One that goes at once had no finalizer, so no manager may ever have seen its annotations.
+            let counts = write.change.after.is_some() || object.is_deleting();
             self.namespace_orphaned = counts && self.is_orphaned(object);
             self.namespace_protected = counts && is_set(object, PROTECT);
         }
@@ -75,12 +75,17 @@ pub fn federated_objects(world: &World) -> Vec<(Arc<Object>, &'static Kind)> {
 pub fn wish(world: &World, object: &Object, member: usize) -> Wish {
     let namespace = world.servers[HOST].get(&FEDERATED_NAMESPACE, SHOP, SHOP).filter(|it| !it.is_deleting());
     let is_placed = is_chosen(world, object, member) && namespace.is_some_and(|it| is_chosen(world, it, member));
+    // A FederatedNamespace that never had our finalizer leaves no mark, so a person may be asked about its contents.
+    let is_overruled = || {
+        !world.witness.past.namespace_finalized
+            && world.witness.answers.proceed.contains(&subject(object, CLUSTERS[member]))
+    };
     if is_set(object, PAUSED) || is_set(registration(world, member), PAUSED) {
         Wish::Paused
     } else if is_placed && !object.is_deleting() {
         Wish::Hold
     } else if (object.is_deleting() && world.witness.past.is_orphaned(object))
-        || (namespace.is_none() && world.witness.past.namespace_orphaned)
+        || (namespace.is_none() && world.witness.past.namespace_orphaned && !is_overruled())
     {
         Wish::Release
     } else {
