@@ -121,6 +121,7 @@ impl Connection {
             }
             fate
         };
+        let is_list = matches!(&call, Ok(Some(call)) if call.verb == Verb::List);
         sleep(fate.way_there).await;
         let (mut reply, mut watch) = (Reply::default(), None);
         if fate.arrives && self.restores() == restores {
@@ -141,6 +142,9 @@ impl Connection {
             }
         }
         sleep(fate.way_back).await;
+        if is_list && !matches!(fate.ending, Ending::Answered) {
+            self.world.lock().witness.activity.note_failed_list();
+        }
         let (code, body) = match fate.ending {
             _ if self.restores() != restores => (0, String::new()),
             Ending::Answered => reply,

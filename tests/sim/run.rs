@@ -128,7 +128,7 @@ async fn converge(shared: &Shared) -> bool {
         // An answer or a deletion may since have left an object in a rollout's way.
         rollouts::lift_obstacles(&mut world);
         rollouts::attend(&mut world);
-        let is_busy = world.witness.activity.last_write.is_some_and(|write| write.elapsed() < SETTLING);
+        let is_busy = !world.witness.activity.is_idle_for(SETTLING);
         // A new leader first has to find what its predecessor left undone.
         let is_settled = |leader: &Leader| leader.renewed > calm && leader.since.elapsed() >= SETTLING;
         let is_led = faults::leader(&world).and(world.leader.as_ref()).is_some_and(is_settled);

@@ -12,13 +12,17 @@ use crate::{
 };
 
 pub const NAME: &str = "the fleet stays quiet";
+/// The longest pause before a watch lists again.
+const WATCH_BACKOFF: Duration = Duration::from_secs(10);
 
 /// The writes that managers try, whether or not they change anything.
 #[derive(Default)]
 pub struct Activity {
-    pub last_write: Option<Instant>,
+    last_write: Option<Instant>,
     /// By kind and name: the objects whose last status write did not reach the host. Its retry may come during the rest.
     unwritten: BTreeSet<(&'static str, String)>,
+    /// By then, each list that has failed has been tried again.
+    relisted_by: Option<Instant>,
     /// Since the fleet came to rest.
     rest: Option<Rest>,
 }
@@ -54,6 +58,16 @@ impl Activity {
             let Call { verb, kind, name, .. } = call;
             rest.disturbance.get_or_insert(format!("{verb:?} of {} {name} on {}", kind.name, CLUSTERS[cluster]));
         }
+    }
+
+    /// A broken watch shows in status, and so does its end.
+    pub fn note_failed_list(&mut self) {
+        self.relisted_by = Some(Instant::now() + WATCH_BACKOFF);
+    }
+
+    /// Whether there has been no write and no broken watch for this long.
+    pub fn is_idle_for(&self, length: Duration) -> bool {
+        self.relisted_by.max(self.last_write).is_none_or(|last| last.elapsed() >= length)
     }
 
     pub fn begin_rest(&mut self) {
