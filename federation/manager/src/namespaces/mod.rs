@@ -8,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use federation_crds::marks::SYNC_FINALIZER;
 use federation_plan::{NamespaceGate, NamespaceLabels, deletion::Deletion};
 use federation_runtime::{
     Key, Meta, Resource,
@@ -30,11 +31,13 @@ use crate::{
 pub(crate) struct Namespaces {
     pub resource: Resource,
     pub store: Store<FederatedNamespace>,
+    /// Their type is propagated, so that each of them gets our finalizer.
+    pub are_propagated: bool,
 }
 
 impl PartialEq for Namespaces {
     fn eq(&self, other: &Self) -> bool {
-        self.store.same_channel(&other.store)
+        self.store.same_channel(&other.store) && self.are_propagated == other.are_propagated
     }
 }
 
@@ -43,6 +46,8 @@ pub(crate) struct FederatedNamespace {
     pub gate: NamespaceGate,
     pub marks: Marks,
     pub deletion: Deletion,
+    /// It is in force, and lacks our finalizer. A deletion would remove it before its marks are on the Namespace.
+    pub lacks_finalizer: bool,
     /// Those of the host's Namespace.
     pub labels: NamespaceLabels,
     /// Its annotation `kubefed.io/approve`, which may end the holds on what is in the namespace.
@@ -57,6 +62,7 @@ impl FederatedNamespace {
             gate: if meta.is_deleting() { NamespaceGate::NotFederated } else { NamespaceGate::of(parts.spec()) },
             marks: Marks::of(&options),
             deletion: deletion_of(&meta),
+            lacks_finalizer: !meta.is_deleting() && !meta.finalizers.iter().any(|name| name == SYNC_FINALIZER),
             labels: None,
             is_paused: options.terms.paused.is_some(),
             approve: options.approve,
@@ -68,6 +74,7 @@ impl FederatedNamespace {
             gate: self.gate.clone().labelled(labels.clone()),
             marks: self.marks,
             deletion: self.deletion,
+            lacks_finalizer: self.lacks_finalizer,
             labels,
             approve: self.approve.clone(),
             is_paused: self.is_paused,
@@ -89,7 +96,10 @@ impl Namespaces {
         let (labels, watch_labels) = mirror(host.api.clone(), query, |meta: Meta, _: &[u8]| meta.labels);
         let (joined, store) = watch::channel(Contents::Unknown(None));
         let (join, mark) = (join_labels(declared, labels, joined), marks::keep_current(host, store.clone()));
-        (Self { resource, store }, futures::future::join4(watch_declared, watch_labels, join, mark).map(drop))
+        (
+            Self { resource, store, are_propagated: false },
+            futures::future::join4(watch_declared, watch_labels, join, mark).map(drop),
+        )
     }
 }
 

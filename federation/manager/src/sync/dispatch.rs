@@ -96,6 +96,15 @@ impl Controller {
             }
             return;
         }
+        let home = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
+        // Without its finalizer, a FederatedNamespace that is orphaned would go unseen, and the copies be deleted.
+        if self.awaits_namespace_finalizer
+            && home.is_some_and(|home| home.lacks_finalizer)
+            && !tracked.object.declared.deleting
+        {
+            tracked.decided = false;
+            return;
+        }
         let is_unselected = matches!(say, Say::Unselected);
         let mandate = if let Say::Mandate(mandate) = say { Some(mandate) } else { None };
 
@@ -132,7 +141,6 @@ impl Controller {
             },
         };
 
-        let home = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
         let namespace = &Surroundings::of(match self.role {
             Role::Gated => home.map_or(NamespaceGate::NotFederated, |home| home.gate.clone()),
             Role::Itself => NamespaceGate::Itself(home.and_then(|home| home.labels.clone())),

@@ -71,6 +71,8 @@ struct Controller {
     role: Role,
     /// Only for `Role::Gated`.
     namespace_resource: Option<Resource>,
+    /// An object is delivered only once its FederatedNamespace has our finalizer.
+    awaits_namespace_finalizer: bool,
     /// `None` where no ReplicaSchedulingPreference has a say.
     scheduler: Option<Scheduler>,
     /// `None` where no RolloutPolicy has a say: for cluster-scoped types, and FederatedNamespaces.
@@ -133,6 +135,7 @@ pub(crate) async fn run(
         federated,
         federated_kind,
         namespace_resource: namespaces.as_ref().filter(|_| role == Role::Gated).map(|it| it.resource.clone()),
+        awaits_namespace_finalizer: role == Role::Gated && namespaces.as_ref().is_some_and(|it| it.are_propagated),
         scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
         dispatch: Queue::named(&name).into(),

@@ -308,6 +308,8 @@ impl Controller {
                 (namespaces, Task::spawn(&self.alive, follow))
             });
         }
-        following.as_ref().map(|(namespaces, _)| namespaces.clone())
+        let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES);
+        let are_propagated = config.is_some_and(|config| judge(config, all, false) == Verdict::Run);
+        following.as_ref().map(|(namespaces, _)| Namespaces { are_propagated, ..namespaces.clone() })
     }
 }
