@@ -259,7 +259,7 @@ spec:
                       description: "For a kind that runs once, such as a Job: the digest of the manifest that was created. It is not created again."
                       type: string
                     health:
-                      description: "The health of the copy, where it is collected: `Healthy`, `Progressing` or `Failed`."
+                      description: "The health of the copy: `Healthy`, `Progressing`, `Failed`, or `NotJudged` where it cannot be read. Absent for a kind that has no health, such as ConfigMap."
                       type: string
                     hold:
                       description: >-

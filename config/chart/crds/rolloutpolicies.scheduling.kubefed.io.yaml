@@ -355,6 +355,13 @@ spec:
               message:
                 description: The same in words, with what it waits for.
                 type: string
+              notJudged:
+                description: >-
+                  The objects, as `Kind/name`, of which some copy counts as delivered although
+                  its health cannot be read. A long list is cut short.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: >-
                   The generation that this status describes; -1 until the manager has seen the

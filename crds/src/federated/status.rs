@@ -137,7 +137,8 @@ pub struct ClusterStatus {
     /// The cause, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// The health of the copy, where it is collected: `Healthy`, `Progressing` or `Failed`.
+    /// The health of the copy: `Healthy`, `Progressing`, `Failed`, or `NotJudged` where it cannot be read. Absent for a
+    /// kind that has no health, such as ConfigMap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<String>,
     /// For a kind that runs once, such as a Job: the digest of the manifest that was created. It is not created again.

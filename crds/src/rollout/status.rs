@@ -51,6 +51,10 @@ pub struct RolloutPolicyStatus {
     /// The members on which a selected object is placed, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<MemberProgress>,
+    /// The objects, as `Kind/name`, of which some copy counts as delivered although its health cannot be read. A long
+    /// list is cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_judged: Vec<String>,
     /// The stored revisions, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<RevisionRecord>,

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_plan::rollout::{Selected, Sight};
+use federation_plan::{
+    Health,
+    rollout::{Selected, Sight},
+};
 use federation_runtime::Key;
 use tokio::time::Instant;
 
@@ -21,6 +24,8 @@ pub(crate) struct Posting {
 /// How an object's copies are.
 #[derive(PartialEq)]
 pub(crate) struct Findings {
+    /// The object, as `Kind/name`.
+    pub object: String,
     /// What is wrong with the object as a whole.
     pub failure: Option<String>,
     pub copies: Vec<CopyFinding>,
@@ -32,6 +37,7 @@ pub(crate) struct CopyFinding {
     pub member: Arc<str>,
     pub revision: i64,
     pub sight: Sight,
+    pub health: Option<Health>,
     /// For a workload, whether the copy has any replica.
     pub has_replicas: Option<bool>,
 }

@@ -5,11 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::rollout::RolloutPolicyStatus;
 use federation_plan::{
     index::{Copies, Group, Index, IndexedCopy},
-    rollout::{Coverage, Grants, Library, Participant, Placement, Rules, Sight},
+    rollout::{CopyHealth, Coverage, Grants, Library, Participant, Placement, Rules, Sight},
 };
 use federation_runtime::Key;
 
-use super::board::{CopyFinding, Entry};
+use super::board::{CopyFinding, Entry, Findings};
 use crate::{
     clusters::{Link, Registered},
     seats::Members,
@@ -46,7 +46,7 @@ impl Outlook<'_> {
             let copies = &entry.findings.as_ref()?.copies;
             let is_changed = library.differs(&entry.posting.object, next.stable_revision, next.revision);
             let is_workload = copies.iter().any(|copy| copy.has_replicas.is_some());
-            for CopyFinding { member, revision, sight, has_replicas } in copies {
+            for CopyFinding { member, revision, sight, has_replicas, .. } in copies {
                 let is_idle = *has_replicas == Some(false);
                 coverage.entry(member).or_default().add(Placement { is_changed, is_workload, is_idle });
                 index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, sight });
@@ -67,6 +67,15 @@ impl Outlook<'_> {
         let stage = self.rules.stage_of(&registered.member.labels).into();
         Participant { stage, sight, excused, coverage: Coverage::FULL }
     }
+}
+
+/// Every copy that the sync controllers have reported on.
+pub(super) fn healths<'a>(entries: &[&'a Entry]) -> Vec<CopyHealth<'a>> {
+    let mut healths = Vec::new();
+    for Findings { object, copies, .. } in entries.iter().filter_map(|entry| entry.findings.as_deref()) {
+        healths.extend(copies.iter().map(|copy| CopyHealth { object, sight: &copy.sight, health: copy.health }));
+    }
+    healths
 }
 
 /// Why nothing can be asked of the member now.

@@ -6,8 +6,8 @@ use federation_crds::rollout::{RolloutPolicy, RolloutPolicySpec, RolloutPolicySt
 use federation_plan::{
     Verdict,
     rollout::{
-        Facts, Grants, Library, Requests, Revision, Rules, advance, describe, forget, needed, prune, refuse,
-        set_overlap,
+        Facts, Grants, Library, Requests, Revision, Rules, advance, describe, forget, needed, not_judged, prune,
+        refuse, set_overlap,
     },
 };
 use federation_runtime::{ApiError, Key, Meta, Warning, simulation, store::Parts};
@@ -20,7 +20,7 @@ use super::{
     agents::{self, Confirmed, Round},
     by_age,
     intake::{Intake, Selection},
-    members::{Outlook, Participants},
+    members::{Outlook, Participants, healths},
     read_revision,
     selector_edits::{Noticed, SLIP_POLL, SelectorEdit},
 };
@@ -209,9 +209,13 @@ impl Controller {
         // What fails meanwhile is a failure all the same.
         let is_taking_in = matches!(intake, Intake::Waiting { verdict: Some(_), .. });
         let unusable = own.iter().find_map(|entry| entry.findings.as_ref()?.failure.clone());
+        let members = outlook.holders(&policy.uid, &own, status, &library).filter(|_| is_whole || is_taking_in);
+        if members.is_some() {
+            status.not_judged = not_judged(&status.not_judged, healths(&own).into_iter());
+        }
         Survey {
             intake,
-            members: outlook.holders(&policy.uid, &own, status, &library).filter(|_| is_whole || is_taking_in),
+            members,
             blocked: unusable.or(is_taking_in.then(|| "an edit is being taken in".into())),
             can_return: objects.iter().any(|object| library.spec(object, status.stable_revision).is_some()),
             lacking: library.lacking(objects),

@@ -161,11 +161,13 @@ impl Controller {
                 member: entry.member.clone(),
                 revision: *revision,
                 sight: Sight::of(entry, &name),
+                health: entry.observed.as_ref().and_then(|observed| observed.health),
                 has_replicas: entry.observed.as_ref().and_then(|observed| observed.has_replicas),
             })
         });
         let failure = summary.failure.as_ref().map(|problem| format!("{name}: {problem}"));
-        desk.report(key, Findings { failure, copies: copies.collect() });
+        let copies = copies.collect();
+        desk.report(key, Findings { object: name, failure, copies });
     }
 
     fn name_for_people(&self, key: &Key) -> String {

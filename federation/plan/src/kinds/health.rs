@@ -8,11 +8,15 @@ pub enum Health {
     Healthy,
     Progressing,
     Failed,
+    /// The copy is delivered, and nothing tells whether it works. It holds nothing up, and is never called healthy.
+    NotJudged,
 }
 
 impl Health {
     pub fn parse(text: &str) -> Option<Self> {
-        [Self::Healthy, Self::Progressing, Self::Failed].into_iter().find(|health| health.as_str() == text)
+        [Self::Healthy, Self::Progressing, Self::Failed, Self::NotJudged]
+            .into_iter()
+            .find(|health| health.as_str() == text)
     }
 
     pub fn as_str(self) -> &'static str {
@@ -20,6 +24,7 @@ impl Health {
             Self::Healthy => "Healthy",
             Self::Progressing => "Progressing",
             Self::Failed => "Failed",
+            Self::NotJudged => "NotJudged",
         }
     }
 }

@@ -187,6 +187,7 @@ fn remarks(status: &Status, facts: &Facts<'_>) -> String {
     [
         aside("unreachable", in_state(MemberState::Unreachable)),
         aside("paused or held", in_state(MemberState::Paused)),
+        aside("delivered, but not judged", list(status.not_judged.iter().map(String::as_str))),
         aside("deleted, but kept in members that are behind", facts.undeleted.map(Into::into)),
         aside("stages with no member", list(empty.map(|stage| &*stage.name))),
         overlap.map(|overlap| format!("; {}", overlap.message)).unwrap_or_default(),

@@ -11,6 +11,7 @@ mod history;
 mod judge;
 mod library;
 mod narrowing;
+mod not_judged;
 mod proof;
 mod requests;
 mod rules;
@@ -32,6 +33,7 @@ pub use self::{
     history::{forget, needed, oldest, previous_good, prune, record},
     library::{Arrival, Library, Revision, Selected, account_for, fingerprint},
     narrowing::Narrowing,
+    not_judged::{CopyHealth, not_judged},
     proof::{Coverage, Placement},
     requests::{Requests, address, promotion},
     rules::Rules,

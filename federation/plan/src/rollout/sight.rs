@@ -30,7 +30,9 @@ impl Sight {
             (State::Ran { succeeded: true }, _) => Self::Healthy,
             (State::Ran { .. }, _) => Self::Failed(format!("{object}: it has run, and was not seen to succeed")),
             (_, Some(Health::Failed)) => Self::Failed(words()),
-            (State::Spent, Some(Health::Progressing)) => Self::Failed(format!("{object}: it is gone, unfinished")),
+            (State::Spent, Some(Health::Progressing | Health::NotJudged)) => {
+                Self::Failed(format!("{object}: it is gone, unfinished"))
+            }
             (_, Some(Health::Progressing)) => Self::Progressing(words()),
             _ => Self::Healthy,
         }

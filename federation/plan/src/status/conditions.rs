@@ -44,12 +44,15 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
             abnormal(STALLED, stalled),
         ]);
     } else {
+        let not_judged = not_judged(clusters);
         let reason = match clusters.iter().any(|entry| entry.health.is_some()) {
+            true if not_judged.is_some() => Health::NotJudged.as_str(),
             true => "Healthy",
             false if summary.is_nowhere => "NoMembers",
             false => "Propagated",
         };
-        let ready = make(READY, true, Some(reason), summary.remark.as_deref());
+        let message = summary.remark.clone().into_iter().chain(not_judged).reduce(|all, next| format!("{all}; {next}"));
+        let ready = make(READY, true, Some(reason), message.as_deref());
         all.extend([ready, make(RECONCILING, false, None, None), make(STALLED, false, None, None)]);
     }
     all.extend(summary.release.as_ref().map(|release| {
@@ -80,9 +83,16 @@ fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(
 }
 
 fn unhealthy(clusters: &[ClusterStatus]) -> Option<(&str, String)> {
-    let unwell = clusters.iter().filter(|entry| entry.health.is_some() && !has_health(entry, Health::Healthy));
+    let passes = |entry| has_health(entry, Health::Healthy) || has_health(entry, Health::NotJudged);
+    let unwell = clusters.iter().filter(|entry| entry.health.is_some() && !passes(*entry));
     let (worst, message) = worst_of(unwell.collect(), |entry| has_health(entry, Health::Failed))?;
     Some((worst.health.as_deref()?, message))
+}
+
+fn not_judged(clusters: &[ClusterStatus]) -> Option<String> {
+    let entries = clusters.iter().filter(|entry| has_health(entry, Health::NotJudged));
+    let (_, message) = worst_of(entries.collect(), |_| ())?;
+    Some(format!("delivered, but health is not judged in {message}"))
 }
 
 fn worst_of<Gravity: Ord>(

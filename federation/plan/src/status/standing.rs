@@ -27,6 +27,12 @@ impl Standing {
         Self { level, reason: reason.into(), message: message.unwrap_or_default().into() }
     }
 
+    /// Whether the copy, or some copy of a ready object, is delivered with a health that cannot be read. Its level is
+    /// [`Level::Ok`], since nothing waits for it, but it must be named as not judged and never be shown as healthy.
+    pub fn is_not_judged(&self) -> bool {
+        self.reason == Health::NotJudged.as_str()
+    }
+
     pub fn of_copy(entry: &ClusterStatus) -> Self {
         let (level, reason) = match (entry.status.as_deref(), entry.health.as_deref().and_then(Health::parse)) {
             (Some(reason), _) if is_waiting(entry) || has_reason(entry, Reason::WaitingForRemoval) => {

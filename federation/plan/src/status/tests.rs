@@ -51,6 +51,7 @@ fn observing(state: State, health: Health) -> Summary {
 fn ready_needs_health_and_propagation_does_not() {
     for (health, expected) in [
         (Health::Healthy, "True/ True/Healthy False/ False/"),
+        (Health::NotJudged, "True/ True/NotJudged False/ False/"),
         (Health::Progressing, "True/ False/Progressing True/Progressing False/"),
         (Health::Failed, "True/ False/Failed False/ True/Failed"),
     ] {
