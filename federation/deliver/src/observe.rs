@@ -57,6 +57,7 @@ impl Copies {
         match event {
             Event::ListStarted => self.table.lock().list_started(),
             Event::Listed(object) => decoded(object).into_iter().for_each(|copy| self.table.lock().listed(copy)),
+            Event::ListContinues { .. } => {}
             Event::ListDone => self.table.lock().list_done(),
             Event::Watching => self.table.lock().set_outage(None),
             Event::Changed(object) => {

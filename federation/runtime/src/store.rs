@@ -91,7 +91,7 @@ pub async fn mirror_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
                 _ => false,
             });
         }
-        Event::Watching => {}
+        Event::ListContinues { .. } | Event::Watching => {}
         Event::Failed { error, failures } => {
             let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
             log_failure(&problem, error, failures);

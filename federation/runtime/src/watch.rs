@@ -50,6 +50,10 @@ pub enum Event<'a> {
     /// A full list follows. This can recur at any time.
     ListStarted,
     Listed(&'a [u8]),
+    /// The list has a further page. All its pages show the server as it was at this version.
+    ListContinues {
+        version: &'a str,
+    },
     /// Whatever was not listed does not exist. No `Deleted` will come for it.
     ListDone,
     /// Changes are flowing.
@@ -144,13 +148,18 @@ pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Re
     query.diagnosed(api, outcome.map(drop)).await
 }
 
-/// Names the objects that the server's last writes have changed, and then each one that changes, until the watch ends.
+/// Names the objects that the last writes up to a list's `version` have changed, and then each one that changes, until the
+/// watch ends.
 ///
 /// It is a hint for use beside a long list, and says nothing of an object's state.
-pub async fn recent_changes(api: &Api, query: &Query, mut changed: impl FnMut(Key)) -> Result<(), ApiError> {
+pub async fn recent_changes(
+    api: &Api,
+    query: &Query,
+    version: &str,
+    mut changed: impl FnMut(Key),
+) -> Result<(), ApiError> {
     let (client, query) = (api.watch_client(), Query { metadata_only: true, ..query.clone() });
-    let page = fetch(&client, query.request().query("limit", "1").metadata_list(), REQUEST_DEADLINE).await?;
-    let mut now = serde_json::from_slice::<Page<'_>>(&page)?.metadata.resource_version;
+    let mut now = version.to_owned();
     let mut earlier =
         now.parse::<u64>().map_or(now.clone(), |now| now.saturating_sub(RECENT_WRITES).max(1).to_string());
     let mut handle = |event: Event<'_>| {
@@ -233,6 +242,7 @@ impl Query {
                 handle(Event::ListDone);
                 return Ok(page.metadata.resource_version);
             }
+            handle(Event::ListContinues { version: &page.metadata.resource_version });
             request = first.clone().query("continue", &page.metadata.next_page);
         }
     }

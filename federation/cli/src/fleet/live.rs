@@ -92,6 +92,7 @@ impl Live {
                 view.overview.put(source, json).map(|key| unlisted.remove(&key));
                 false
             })),
+            Event::ListContinues { .. } => {}
             Event::ListDone => {
                 self.view.send_modify(|view| unlisted.drain().for_each(|key| view.overview.remove(source, key)))
             }

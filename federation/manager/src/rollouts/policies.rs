@@ -124,7 +124,7 @@ impl Releases {
                 linger(&|key| !listed.contains_key(key));
                 self.enter(std::mem::take(&mut listed));
             }
-            Event::Watching => {}
+            Event::ListContinues { .. } | Event::Watching => {}
             // Until `install` or the manager adds the CRD, there can be no policy. Those that are known stay.
             Event::Failed { error, .. } if error.is_not_served() => self.enter([]),
             Event::Failed { error, failures } => {

@@ -16,11 +16,16 @@ use crate::{host::ignore_missing, rollouts::Policy};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(5) };
 
+/// The pause after a list that served several edits. Without it a burst would cost the host a list for every few objects.
+const PAUSE_IN_BURST: Duration = Duration::from_millis(50);
+
 /// The edits in one namespace that wait.
 #[derive(Default)]
 pub(super) struct Unconfirmed {
     edits: HashMap<Key, Edit>,
     failures: u32,
+    /// The next list has its time, which a further edit does not bring forward.
+    is_scheduled: bool,
 }
 
 struct Edit {
@@ -39,14 +44,23 @@ impl Controller {
         let namespace = Key::new(None, key.namespace().unwrap_or_default());
         let waiting = unconfirmed.entry(namespace.clone()).or_default();
         waiting.edits.insert(key.clone(), Edit { uid: uid.into(), generation });
-        if waiting.failures == 0 {
+        if !waiting.is_scheduled {
             self.policy_checks.push(namespace, Priority::Fresh);
         }
     }
 
     pub(super) async fn confirm_policies(&self, namespace: Key) {
         // Only a list that begins after an edit was seen says anything about that edit.
-        let Some(Unconfirmed { edits, failures }) = self.state.lock().unconfirmed.remove(&namespace) else { return };
+        let Some(Unconfirmed { edits, failures, .. }) = self.state.lock().unconfirmed.remove(&namespace) else {
+            return;
+        };
+        if edits.is_empty() {
+            return;
+        }
+        if edits.len() > 1 {
+            self.state.lock().unconfirmed.entry(namespace.clone()).or_default().is_scheduled = true;
+            self.policy_checks.push_after(namespace.clone(), PAUSE_IN_BURST, Priority::Fresh);
+        }
         let listed = self.list_policies(namespace.name()).await;
         let mut state = self.state.lock();
         let State { objects, policies, unconfirmed, .. } = &mut *state;
@@ -58,7 +72,7 @@ impl Controller {
         }
         if !listed.is_ok_and(|listed| listed.iter().all(is_known)) {
             let waiting = unconfirmed.entry(namespace.clone()).or_default();
-            waiting.failures = failures + 1;
+            (waiting.failures, waiting.is_scheduled) = (failures + 1, true);
             for (key, edit) in edits {
                 waiting.edits.entry(key).or_insert(edit);
             }

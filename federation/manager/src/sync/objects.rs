@@ -27,10 +27,17 @@ enum Via {
     ReadAhead,
 }
 
+/// One try at a first list that has several pages.
+#[derive(Clone, Default)]
+struct FirstList {
+    version: String,
+    ended: CancellationToken,
+}
+
 impl Controller {
     pub(super) async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
         let query = Query::all(self.federated.clone(), self.host.confined_to());
-        let (announce, first_lists) = watch::channel(CancellationToken::new());
+        let (announce, first_lists) = watch::channel(FirstList::default());
         let (mut is_first, mut under_way) = (true, None);
         let follow = follow(&self.host.api, &query, |event| match event {
             Event::ListStarted => {
@@ -41,15 +48,13 @@ impl Controller {
                 }
                 under_way = None;
             }
-            Event::Listed(object) => {
-                // Only the first page fixes the moment that the list is of.
-                if is_first && under_way.is_none() {
-                    let list = CancellationToken::new();
-                    under_way = Some(list.clone().drop_guard());
-                    announce.send_replace(list);
-                }
-                self.object_seen(object, Via::List);
+            Event::Listed(object) => self.object_seen(object, Via::List),
+            Event::ListContinues { version } if is_first && under_way.is_none() => {
+                let list = FirstList { version: version.into(), ended: CancellationToken::new() };
+                under_way = Some(list.ended.clone().drop_guard());
+                announce.send_replace(list);
             }
+            Event::ListContinues { .. } => {}
             Event::Changed(object) => self.object_seen(object, Via::Watch),
             Event::Deleted(object) => self.object_deleted(object),
             Event::ListDone => {
@@ -69,20 +74,20 @@ impl Controller {
         tokio::join!(follow, self.read_ahead(&query, first_lists));
     }
 
-    /// Each token lasts as long as one try at the first list. A failure here only leaves an edit to the list.
-    async fn read_ahead(&self, query: &Query, mut first_lists: watch::Receiver<CancellationToken>) {
+    /// A failure here only leaves an edit to the list.
+    async fn read_ahead(&self, query: &Query, mut first_lists: watch::Receiver<FirstList>) {
         while first_lists.changed().await.is_ok() {
             let (list, changed) = (&first_lists.borrow_and_update().clone(), Queue::default());
             let read = |key, _| async move {
                 if let Ok(Some((_, json))) = self.host.find(&self.federated, &key).await
-                    && !list.is_cancelled()
+                    && !list.ended.is_cancelled()
                 {
                     self.object_seen(&json, Via::ReadAhead);
                 }
             };
-            let notice = recent_changes(&self.host.api, query, |key| changed.push(key, Priority::Fresh));
+            let notice = recent_changes(&self.host.api, query, &list.version, |key| changed.push(key, Priority::Fresh));
             let work = futures::future::join(notice, changed.work(self.host.api.limiter(), read));
-            list.run_until_cancelled(Box::pin(work)).await;
+            list.ended.run_until_cancelled(Box::pin(work)).await;
         }
     }
 
