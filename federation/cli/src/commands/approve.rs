@@ -33,11 +33,11 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let stored = approvals::Stored::read(&host).await?;
     let found = holds::read(&host, &stored.approvals()).await?;
     let all = holds::group(found.waiting);
-    let mut chosen = if options.all { all.iter().collect() } else { holds::choose(&all, &options.ids)? };
+    let mut chosen = if options.all { all.clone() } else { holds::choose(&all, &options.ids)? };
 
     let answer = if options.keep { Answer::Keep } else { Answer::Proceed };
     for listing in chosen.extract_if(.., |listing| objection(listing, answer).is_some()) {
-        let refusal = format!("{}: {}", listing.headline(), objection(listing, answer).unwrap_or_default());
+        let refusal = format!("{}: {}", listing.headline(), objection(&listing, answer).unwrap_or_default());
         if !options.all {
             bail!("nothing was approved, because of {refusal}");
         }

@@ -31,7 +31,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let approvals = Stored::read(&host).await?.approvals();
     let all = holds::group(holds::read(&host, &approvals).await?.waiting);
     let (shown, copies_shown) = match options.ids.as_slice() {
-        [] => (all.iter().collect(), COPIES_SHOWN),
+        [] => (all, COPIES_SHOWN),
         ids => (holds::choose(&all, ids)?, usize::MAX),
     };
     if let Some(format) = options.output {

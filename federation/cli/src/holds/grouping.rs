@@ -62,7 +62,7 @@ impl fmt::Display for HeldCopy {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Listing {
     /// A digest of the very holds, so that nobody approves more than was shown.
     pub id: String,
@@ -78,6 +78,15 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// This listing as a view of one namespace shows it, for each namespace that has some of its copies.
+    pub fn parts(&self) -> Vec<Self> {
+        let mut by_namespace = BTreeMap::<_, Vec<HeldCopy>>::new();
+        for copy in self.copies.iter().filter(|copy| copy.home().is_some()) {
+            by_namespace.entry(copy.home()).or_default().push(copy.clone());
+        }
+        by_namespace.into_values().flat_map(group).collect()
+    }
+
     pub fn headline(&self) -> String {
         let what = match self.copies.as_slice() {
             [only] => only.to_string(),
@@ -155,6 +164,9 @@ mod tests {
         let before = group(copies.clone());
         let sizes: Vec<_> = before.iter().map(|each| format!("{}{}", each.member, each.copies.len())).collect();
         assert_eq!(sizes, ["a2", "b1", "c1", "c2", "d1", "d1"]);
+
+        let parts: Vec<_> = before[0].parts().into_iter().map(|part| part.id).collect();
+        assert_eq!(parts, [1, 0].map(|at| group(vec![copies[at].clone()]).remove(0).id));
 
         copies.reverse();
         copies.push(held("b", "lab", "late", Cause::MemberLabels));

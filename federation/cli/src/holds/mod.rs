@@ -103,13 +103,26 @@ pub fn held_copies(
     copies.collect()
 }
 
-/// The listings with these ids, or an error if one is not there.
-pub fn choose<'a>(all: &'a [Listing], ids: &[String]) -> Result<Vec<&'a Listing>> {
-    if let Some(unknown) = ids.iter().find(|id| all.iter().all(|listing| !listing.id.eq_ignore_ascii_case(id))) {
+/// The listings with these ids, or an error if one is not there. An id that `status -n` or `dashboard -n` has shown
+/// chooses only that namespace's part of a listing.
+pub fn choose(all: &[Listing], ids: &[String]) -> Result<Vec<Listing>> {
+    let has_id = |listing: &Listing, id: &String| listing.id.eq_ignore_ascii_case(id);
+    let is_named = |listing: &Listing| ids.iter().any(|id| has_id(listing, id));
+    let (mut chosen, mut covered) = (Vec::new(), Vec::new());
+    for listing in all {
+        let parts = listing.parts().into_iter().filter(is_named);
+        if is_named(listing) {
+            chosen.push(listing.clone());
+            covered.extend(parts);
+        } else {
+            chosen.extend(parts);
+        }
+    }
+    if let Some(unknown) = ids.iter().find(|id| !chosen.iter().chain(&covered).any(|listing| has_id(listing, id))) {
         bail!(
             "there is no hold {unknown:?}: it has ended, or no longer covers the same copies\nRun `federation holds` \
              for the present ones."
         );
     }
-    Ok(all.iter().filter(|listing| ids.iter().any(|id| listing.id.eq_ignore_ascii_case(id))).collect())
+    Ok(chosen)
 }
