@@ -165,7 +165,7 @@ impl Explanation {
         let status = decode_status(Parts::of(&raw.json).status().unwrap_or_default());
         let account = |entry: &ClusterStatus| Account {
             name: entry.name.clone(),
-            status: Some(Standing::of_copy(entry)),
+            status: Some(Standing::of_copy_at(entry, &status, raw.meta.generation)),
             last_drift: entry.last_drift.clone(),
             hold: entry.hold.as_ref().map(|hold| {
                 format!(

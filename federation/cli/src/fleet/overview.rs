@@ -111,6 +111,7 @@ pub struct RolloutRow {
     pub name: String,
     /// The declared ones, in order.
     pub stages: Vec<String>,
+    pub generation: i64,
     pub status: RolloutPolicyStatus,
 }
 
@@ -194,7 +195,13 @@ impl Overview {
                     (spec.stages.into_iter().map(|stage| stage.name).collect(), status.unwrap_or_default());
                 self.rollouts.insert(
                     key.clone(),
-                    RolloutRow { namespace: metadata.namespace, name: metadata.name, stages, status },
+                    RolloutRow {
+                        namespace: metadata.namespace,
+                        name: metadata.name,
+                        stages,
+                        generation: metadata.generation,
+                        status,
+                    },
                 );
             }
             Source::Objects(type_) => {
@@ -278,6 +285,9 @@ impl MemberRow {
                 None => Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on it yet")),
             },
             (_, Some(expiring)) => from(Level::Problem, expiring),
+            _ if status.and_then(|it| it.observed_generation).is_some_and(|seen| seen != meta.generation) => {
+                Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on this generation yet"))
+            }
             _ if is_set(meta.annotation(PAUSED_ANNOTATION)) => {
                 Standing::new(Level::Waiting, "Paused", Some("nothing is written to it"))
             }
@@ -298,7 +308,10 @@ impl MemberRow {
 impl ObjectRow {
     fn of(type_: &Type, meta: Meta, status: &str) -> Self {
         let status = decode_status(status);
-        let copy = |entry: &ClusterStatus| CopyRow { name: entry.name.clone(), standing: Standing::of_copy(entry) };
+        let copy = |entry: &ClusterStatus| CopyRow {
+            name: entry.name.clone(),
+            standing: Standing::of_copy_at(entry, &status, meta.generation),
+        };
         Self {
             type_name: type_.name.clone(),
             kind: type_.target.kind.clone(),

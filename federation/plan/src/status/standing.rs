@@ -48,6 +48,16 @@ impl Standing {
         Self::new(level, reason, entry.message.as_deref())
     }
 
+    /// A copy of an object that is now at `generation`. A copy that was well at an earlier generation may not be now.
+    pub fn of_copy_at(entry: &ClusterStatus, status: &FederatedStatus, generation: i64) -> Self {
+        match Self::of_copy(entry) {
+            stored if stored.level > Level::Waiting && status.observed_generation != Some(generation) => {
+                Self::new(Level::Waiting, "NotObserved", None)
+            }
+            stored => stored,
+        }
+    }
+
     pub fn of_object(status: &FederatedStatus, generation: i64) -> Self {
         let overall = condition(status, READY).or(condition(status, PROPAGATION));
         let Some(overall) = overall.filter(|_| status.observed_generation == Some(generation)) else {
