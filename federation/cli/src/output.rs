@@ -86,3 +86,12 @@ pub fn note(text: impl Display) {
 pub fn inert_lines(text: impl Display) -> String {
     text.to_string().split('\n').map(inert).collect::<Vec<_>>().join("\n")
 }
+
+/// Text as one word of a POSIX shell, for a command that the user is to run.
+pub fn shell_word(text: &str) -> String {
+    if !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

@@ -52,6 +52,15 @@ impl Browser {
         self.call("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await
     }
 
+    pub async fn open(&self, url: &str) {
+        self.call("url", json!({"url": url})).await;
+    }
+
+    pub async fn wait_for(&self, expression: &str, expected: Value) {
+        let value = async || self.evaluate(expression).await;
+        eventually(&format!("{expression} is {expected}"), value, |value| *value == expected).await;
+    }
+
     /// Waits until the element shows these words, and returns all that it shows.
     pub async fn wait_for_text(&self, selector: &str, words: &str) -> String {
         let script = format!("document.querySelector({selector:?})?.innerText ?? ''");

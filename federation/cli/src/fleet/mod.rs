@@ -3,6 +3,7 @@
 pub mod declared;
 pub mod explanation;
 pub mod installation;
+pub mod lease;
 pub mod live;
 pub mod naming;
 pub mod overview;

@@ -30,10 +30,11 @@ pub fn text(status: StatusCode, words: impl Display) -> Response {
     response
 }
 
-/// Every value of one query parameter. A bare `?name` gives an empty one.
+/// Every value of one query parameter. A bare `?name` gives an empty one, and `+` is a space, as browsers send it.
 pub fn query<'a>(uri: &'a Uri, name: &'a str) -> impl Iterator<Item = String> + 'a {
     let pairs = uri.query().unwrap_or_default().split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    pairs.filter(move |(key, _)| *key == name).map(|(_, value)| percent_decode_str(value).decode_utf8_lossy().into())
+    let decode = |value: &str| percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned();
+    pairs.filter(move |(key, _)| *key == name).map(move |(_, value)| decode(value))
 }
 
 /// Reads request bodies within a limit for each and a budget for all.

@@ -1,7 +1,11 @@
 //! `federation dashboard`
 
+mod commands;
+mod freshness;
+mod grid;
 mod pages;
 mod routes;
+mod state;
 
 use std::{
     io::ErrorKind,
@@ -13,7 +17,7 @@ use anyhow::{Context, Result};
 use federation_runtime::{pki::random_token, serving::serve_plainly};
 use tokio::net::TcpListener;
 
-use self::routes::Site;
+use self::{commands::Commands, freshness::Freshness, routes::Site};
 use crate::{
     cluster::Cluster,
     fleet::{installation::Installation, live::Live, overview::Scope, reader::Reader},
@@ -74,6 +78,8 @@ impl Dashboard {
             home: host.context.config.default_namespace.clone(),
         };
         let site = Site {
+            freshness: Freshness::start(host, &installation).await,
+            commands: Commands::new(global),
             live: Live::start(installation, scope).await?,
             context: host.name().into(),
             port: listener.local_addr()?.port(),
@@ -90,6 +96,7 @@ impl Dashboard {
     /// Never returns.
     pub async fn serve(self) {
         let site = self.site.clone();
-        tokio::join!(self.site.live.run(), serve_plainly(self.listener, move |request| site.clone().answer(request)));
+        let answer = serve_plainly(self.listener, move |request| site.clone().answer(request));
+        tokio::join!(self.site.live.run(), self.site.freshness.run(), answer);
     }
 }

@@ -1,90 +1,145 @@
-//! What the page is sent. It is filtered and cut here, so that its size does not grow with the fleet's objects.
+//! What the page is sent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use federation_plan::status::standing::Level;
-use federation_runtime::serving::query;
+use federation_crds::rollout::MemberProgress;
 use http::Uri;
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::{
+    commands::Commands,
+    freshness::out_of_date,
+    grid::{Filter, Grid},
+    routes::Site,
+    state::{State, Tone, quotes_member},
+};
 use crate::{
-    fleet::{explanation::Explanation, live::View, overview::ObjectRow},
+    fleet::{
+        explanation::Explanation,
+        live::View,
+        overview::{MemberRow, RolloutRow, Source},
+    },
     holds::Listing,
     output::Format,
 };
 
-const ROWS: usize = 50;
-const COLUMNS: usize = 24;
+const HOLDS: usize = 50;
 const HELD_COPIES: usize = 10;
 
-pub(super) fn fleet(View { overview, troubles, .. }: &View, context: &str, uri: &Uri) -> Value {
-    let [words, kind, namespace, member, level, page] =
-        ["q", "kind", "namespace", "member", "level", "page"].map(|name| query(uri, name).next().unwrap_or_default());
-    let words = words.trim().to_lowercase();
-    let has_words = |text: &str| text.to_lowercase().contains(&words);
-    let is_wanted = |row: &ObjectRow| {
-        (kind.is_empty() || row.kind == kind)
-            && (namespace.is_empty() || row.namespace.as_ref() == Some(&namespace))
-            && (member.is_empty() || row.clusters.iter().any(|copy| copy.name == member))
-            && (level.is_empty() || json!(row.standing.level) == level)
-            && (words.is_empty()
-                || has_words(&row.title())
-                || has_words(&row.standing.reason)
-                || has_words(&row.standing.message))
-    };
-    let matching = overview.problems_first(is_wanted);
-    let page = page.parse().unwrap_or(0).min(matching.len().saturating_sub(1) / ROWS);
-    let rows = &matching[page * ROWS..matching.len().min((page + 1) * ROWS)];
-    let mut columns = overview.columns(rows);
-    columns.retain(|name| member.is_empty() || *name == member);
-    let hidden_columns = columns.len().saturating_sub(COLUMNS);
-    if hidden_columns > 0 {
-        let troubled: BTreeSet<_> = rows
-            .iter()
-            .flat_map(|row| &row.clusters)
-            .filter(|it| it.standing.level != Level::Ok)
-            .map(|it| &*it.name)
-            .collect();
-        columns.sort_by_key(|name| !troubled.contains(name));
-        columns.truncate(COLUMNS);
+/// Which of the page's lists the user's rights leave whole. An empty list that is not whole proves nothing.
+#[derive(Serialize)]
+struct Whole {
+    members: bool,
+    rollouts: bool,
+    objects: bool,
+    holds: bool,
+}
+
+impl Whole {
+    fn of(view: &View) -> Self {
+        let sources = || view.overview.sources.iter().map(|(source, _)| source);
+        let is_listed = |wanted: &Source| sources().any(|source| source == wanted);
+        let mut types =
+            view.installation.types.iter().filter(|it| it.federated.is_namespaced() || namespace(view).is_none());
+        let objects = view.installation.notes.is_empty() && types.all(|it| is_listed(&Source::Objects(it.clone())));
+        Self {
+            members: is_listed(&Source::Members),
+            rollouts: is_listed(&Source::Policies),
+            objects,
+            holds: objects && sources().any(|source| matches!(source, Source::Tombstones { .. })),
+        }
     }
-    let row = |row: &&ObjectRow| {
+}
+
+/// The one namespace that the view is limited to, by `-n` or by the user's rights.
+fn namespace(view: &View) -> Option<&str> {
+    let mut of_objects = view.overview.sources.iter().filter(|(source, _)| matches!(source, Source::Objects(_)));
+    of_objects.find_map(|(_, within)| within.as_deref())
+}
+
+pub(super) fn fleet(site: &Site, view: &View, uri: &Uri) -> Value {
+    let (overview, commands, whole) = (&view.overview, &site.commands, Whole::of(view));
+    let mut counts = BTreeMap::from(Tone::ALL.map(|level| (level, 0)));
+    let mut problems: BTreeMap<&str, usize> = overview.members.values().map(|member| (&*member.name, 0)).collect();
+    for row in overview.rows() {
+        *counts.entry(Tone::of_object(row)).or_default() += 1;
+        for copy in &row.clusters {
+            *problems.entry(&copy.name).or_default() += usize::from(Tone::of(&copy.standing) == Tone::Problem);
+        }
+    }
+    let member = |row: &MemberRow| {
         let mut shown = json!(row);
-        shown["clusters"] =
-            columns.iter().map(|name| json!(row.clusters.iter().find(|copy| copy.name == *name))).collect();
+        (shown["level"], shown["problems"]) = (json!(Tone::of(&row.standing)), json!(problems.get(&*row.name)));
         shown
     };
+    let holds = overview.holds();
+    let held: usize = holds.iter().map(|listing| listing.copies.len()).sum();
     let hold = |mut listing: Listing| {
+        let offers = if whole.holds { commands.for_hold(&listing) } else { commands.for_partly_seen_hold(&listing) };
         let count = listing.copies.len();
         listing.copies.truncate(HELD_COPIES);
-        json!({"listing": listing, "count": count})
+        json!({"listing": listing, "count": count, "commands": offers})
     };
-    let all = || overview.rows();
-    let count = |level| all().filter(|row| row.standing.level == level).count();
     json!({
-        "context": context,
-        "trouble": troubles.values().next(),
+        "context": site.context,
+        "namespace": namespace(view),
+        "link": view.troubles.values().next().map_or_else(|| site.freshness.state(), |cause| out_of_date(cause)),
         "notes": overview.notes,
-        "members": overview.members.values().collect::<Vec<_>>(),
-        "counts": {"Problem": count(Level::Problem), "Waiting": count(Level::Waiting), "Ok": count(Level::Ok)},
-        "kinds": all().map(|row| &row.kind).collect::<BTreeSet<_>>(),
-        "namespaces": all().filter_map(|row| row.namespace.as_ref()).collect::<BTreeSet<_>>(),
-        "grid": {
-            "columns": columns, "hiddenColumns": hidden_columns, "rows": rows.iter().map(row).collect::<Value>(),
-            "page": page, "first": page * ROWS, "total": matching.len(),
-        },
-        "rollouts": overview.rollouts.values().collect::<Vec<_>>(),
-        "holds": overview.holds().into_iter().map(hold).collect::<Value>(),
+        "whole": whole,
+        "members": overview.members.values().map(member).collect::<Value>(),
+        "counts": counts,
+        "kinds": overview.rows().map(|row| &row.kind).collect::<BTreeSet<_>>(),
+        "namespaces": overview.rows().filter_map(|row| row.namespace.as_ref()).collect::<BTreeSet<_>>(),
+        "memberNames": problems.keys().collect::<Vec<_>>(),
+        "grid": Grid::new(overview, &Filter::of(uri), commands),
+        "rollouts": overview.rollouts.values().map(|row| rollout(row, commands)).collect::<Value>(),
+        "held": held,
+        "moreHolds": holds.len().saturating_sub(HOLDS),
+        "holds": holds.into_iter().take(HOLDS).map(hold).collect::<Value>(),
     })
 }
 
-/// With each manifest as YAML.
-pub(super) fn explanation(explanation: &Explanation) -> Result<Value> {
+fn rollout(row: &RolloutRow, commands: &Commands) -> Value {
+    let mut state = State::of_rollout(row);
+    state.message = commands.complete_for(&state.message, &row.name, row.namespace.as_deref().unwrap_or_default());
+    let is_observed = row.status.observed_generation == Some(row.generation);
+    let member = |member: &MemberProgress| {
+        let level = Tone::of_progress(member).min(if is_observed { Tone::Ok } else { Tone::Unknown });
+        json!({
+            "name": member.name, "stage": member.stage, "revision": member.revision,
+            "level": level, "reason": member.state, "message": member.message,
+        })
+    };
+    json!({
+        "namespace": row.namespace,
+        "name": row.name,
+        "state": state,
+        "stages": row.stages,
+        "stage": row.status.stage,
+        "members": row.status.clusters.iter().map(member).collect::<Value>(),
+        "commands": commands.for_rollout(row),
+    })
+}
+
+/// An explanation with each manifest as YAML, and each state as the table has it.
+pub(super) fn explanation(explanation: &Explanation, commands: &Commands) -> Result<Value> {
+    let complete = |message: &str| commands.complete(message, explanation.namespace.as_deref());
     let mut page = json!(explanation);
+    let mut level = Tone::of(&explanation.standing);
     for (at, account) in explanation.clusters.iter().enumerate() {
-        page["clusters"][at]["manifest"] =
-            json!(account.manifest.as_ref().map(|it| Format::Yaml.render(it)).transpose()?);
+        let shown = &mut page["clusters"][at];
+        shown["manifest"] = json!(account.manifest.as_ref().map(|it| Format::Yaml.render(it)).transpose()?);
+        if let Some(state) = account.status.as_ref().map(State::of) {
+            level = level.min(state.level);
+            shown["status"] = json!(State { message: complete(&state.message), ..state });
+        }
     }
+    let message = &explanation.standing.message;
+    let is_quote = explanation.clusters.iter().any(|account| quotes_member(message, &account.name));
+    page["level"] = json!(level);
+    page["message"] = json!((!is_quote).then(|| complete(message)));
+    page["rollout"] = json!(explanation.rollout.as_deref().map(complete));
     Ok(page)
 }

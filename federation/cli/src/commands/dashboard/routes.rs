@@ -9,14 +9,17 @@ use federation_runtime::{
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use subtle::ConstantTimeEq;
 
-use super::pages;
+use super::{commands::Commands, freshness::Freshness, pages};
 use crate::fleet::{explanation::explain, live::Live};
 
 const JSON: &str = "application/json";
-const FILES: [(&str, &str, &str); 6] = [
+/// The page itself. It holds nothing of a cluster, so it is served without the secret too.
+const FILES: [(&str, &str, &str); 8] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("/main.js", "text/javascript; charset=utf-8", include_str!("page/main.js")),
+    ("/address.js", "text/javascript; charset=utf-8", include_str!("page/address.js")),
+    ("/draw.js", "text/javascript; charset=utf-8", include_str!("page/draw.js")),
     ("/parts.js", "text/javascript; charset=utf-8", include_str!("page/parts.js")),
     ("/views.js", "text/javascript; charset=utf-8", include_str!("page/views.js")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
@@ -33,30 +36,30 @@ const GUARDS: [(HeaderName, &str); 4] = [
 
 pub(super) struct Site {
     pub live: Arc<Live>,
+    pub freshness: Freshness,
+    pub commands: Commands,
     /// The name of the host's context.
     pub context: String,
     pub port: u16,
-    /// The first segment of every path, which keeps other users of this machine out. It is not put in a cookie,
-    /// because a browser sends a cookie to every port of a host.
+    /// The first segment of every path that has data, which keeps other users of this machine out. The page moves it
+    /// from its address to the browser's storage for this port. A cookie would be sent to every port of the host.
     pub secret: String,
 }
 
 impl Site {
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
         let (uri, route) = (request.uri(), self.route(request.uri().path()));
-        let file = FILES.iter().find(|(path, ..)| Some(*path) == route);
+        let file = FILES.iter().find(|(path, ..)| *path == route.unwrap_or(uri.path()));
         let mut response = match (route, file) {
             _ if !self.is_own(request.headers()) => {
                 text(StatusCode::FORBIDDEN, "the Host or Origin is not this dashboard's\n")
             }
-            (None, _) => text(StatusCode::FORBIDDEN, "open the whole address that the command has printed\n"),
+            (None, None) => text(StatusCode::FORBIDDEN, "open the whole address that the command has printed\n"),
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
                 text(StatusCode::METHOD_NOT_ALLOWED, "the dashboard only reads\n")
             }
             (_, Some((_, content_type, body))) => content(content_type, *body),
-            (Some("/api/fleet"), _) => {
-                content(JSON, pages::fleet(&self.live.view.borrow(), &self.context, uri).to_string())
-            }
+            (Some("/api/fleet"), _) => content(JSON, pages::fleet(&self, &self.live.view.borrow(), uri).to_string()),
             (Some("/api/explain"), _) => self.explain(uri).await,
             _ => text(StatusCode::NOT_FOUND, "there is no such page\n"),
         };
@@ -97,7 +100,10 @@ impl Site {
         let Some(type_) = installation.types.iter().find(|each| each.name == type_name).filter(|_| is_shown) else {
             return text(StatusCode::NOT_FOUND, "There is no such object. It may have been deleted.");
         };
-        match explain(&installation, type_, &key).await.and_then(|explanation| pages::explanation(&explanation)) {
+        match explain(&installation, type_, &key)
+            .await
+            .and_then(|explanation| pages::explanation(&explanation, &self.commands))
+        {
             Ok(page) => content(JSON, page.to_string()),
             Err(error) => text(StatusCode::BAD_GATEWAY, format_args!("{error:#}")),
         }

@@ -18,7 +18,7 @@ use crate::{
     input,
     kubeconfig::Kubeconfig,
     object::ObjectRef,
-    output::inert,
+    output::{inert, shell_word},
     report::Report,
 };
 
@@ -63,7 +63,8 @@ async fn read_back(member: &Cluster<'_>) -> Result<Option<(i32, String)>> {
 }
 
 pub fn next_steps(kubeconfig: &Path, kubectl: &Path, system_namespace: &str) -> String {
-    let (kubeconfig, tools) = (quoted(kubeconfig), quoted(kubectl.parent().unwrap_or(kubectl)));
+    let [kubeconfig, tools] =
+        [kubeconfig, kubectl.parent().unwrap_or(kubectl)].map(|path| shell_word(&path.to_string_lossy()));
     let edit = json!({"spec": {"template": {"data": {"greeting": "Hi"}}}});
     format!(
         r#"The clusters have no nodes, so Pods stay Pending. In another terminal, try:
@@ -83,14 +84,4 @@ pub fn next_steps(kubeconfig: &Path, kubectl: &Path, system_namespace: &str) -> 
   kubectl --context member2 -n {NAME} get configmap {NAME}
 "#
     )
-}
-
-/// A path as one word of a POSIX shell.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    if text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
-        text.into_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
 }

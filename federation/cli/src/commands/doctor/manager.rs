@@ -9,12 +9,15 @@ use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessRev
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{Finding, Patient, clocks::Renewal};
-use crate::{cluster::Head, object::ObjectRef, workload::rights::needs_of_manager};
+use super::{Finding, Patient};
+use crate::{
+    cluster::Head,
+    fleet::lease::{Renewal, is_held},
+    object::ObjectRef,
+    workload::rights::needs_of_manager,
+};
 
 const REVIEWS_AT_ONCE: usize = 16;
-/// Allowed for rounding, and for the difference between the clocks of several API servers.
-const CLOCK_SECONDS: i64 = 5;
 
 fn logs(namespace: &str) -> String {
     format!("`kubectl -n {namespace} logs deployment/{LOCK_NAME}`")
@@ -61,9 +64,7 @@ pub(super) async fn leader(Patient { host, installation, status, .. }: &Patient<
     let time = host.server_time().await.unwrap_or_else(|| now().as_second());
     let lease = host.get::<Lease>(&ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME)).await?.unwrap_or_default();
     let age = Renewal::of(&lease).map(|renewal| time - renewal.by_server);
-    let duration = lease.spec.and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
-    let is_held = age.is_some_and(|age| age <= i64::from(duration) + CLOCK_SECONDS);
-    if !is_held {
+    if !is_held(&lease, time) {
         let since = age.map(|age| format!(", and its Lease was last renewed {age} s ago")).unwrap_or_default();
         let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");
         let remedy = format!("start one, or read {}. One with --leader-elect=false holds no Lease", logs(namespace));

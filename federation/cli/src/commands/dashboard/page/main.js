@@ -1,106 +1,186 @@
-// Keeps the page in step with the server, and answers the user.
+// Keeps the page in step with the server and with its own address, and answers the user.
 
-import { badge, draw, keyOf, make } from "./parts.js";
+import { addressOf, secret, view, visit } from "./address.js";
+import { draw, keepingPosition } from "./draw.js";
+import { badge, make, setLive } from "./parts.js";
 import * as views from "./views.js";
 
 const PERIOD_MS = 1500;
+/** An answer older than this confirms nothing, as when the command hangs or the tab has been hidden. */
+const FRESH_MS = 6000;
 const DEADLINE_MS = 30_000;
+
+const LOCKED = {
+  level: "Problem",
+  reason: "Locked",
+  message: "This browser lacks the dashboard's secret, which is new at each start. Open the address that `federation dashboard` has printed, and this tab goes on by itself.",
+};
+const STOPPED = {
+  level: "Problem",
+  reason: "Out of date",
+  message: "The command that serves this page does not answer. If it has stopped, run `federation dashboard` again and open its new address.",
+};
+const WAITING = { level: "Unknown", reason: "Connecting", message: "" };
+const AS_REPORTED = " States are shown as they were last reported.";
 
 const filters = /** @type {HTMLFormElement} */ (document.getElementById("filters"));
 const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("explanation"));
-let page = 0;
-/** The query of the object that is being explained. */
-let explained = "";
+
+/** The server's last answer, and when it was asked for. */
+let fleet;
+let askedAt = 0;
+/** Why the last request failed, if it did. */
+let failure;
 /** Counts the requests for the fleet, so that a late answer cannot replace a newer one. */
 let asked = 0;
+/** The object that the dialog is open for, and what is known of it. */
+let explained = { object: "" };
 
 /** @type {(path: string) => Promise<any>} */
 async function read(path) {
-  const response = await fetch(path, { signal: AbortSignal.timeout(DEADLINE_MS) });
+  if (!secret()) throw new Error(LOCKED.message, { cause: LOCKED });
+  const response = await fetch(`/${secret()}/api/${path}`, { signal: AbortSignal.timeout(DEADLINE_MS) });
+  if (response.status === 403) throw new Error(LOCKED.message, { cause: LOCKED });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
 
 /** @type {(name: string, values: string[]) => void} */
 function offer(name, values) {
-  const select = filters.elements[name];
-  const wanted = ["", ...new Set([...values, select.value].filter(Boolean))];
-  if (String(wanted) === String([...select.options].map((option) => option.value)) && select.options.length) return;
-  select.replaceChildren(...wanted.map((value) => new Option(value || "All", value, false, value === select.value)));
+  const chosen = view()[name];
+  draw(`${name}-filter`, ["", ...new Set([...values, chosen].filter(Boolean))].map((value) => new Option(value || "All", value)));
+  if (filters.elements[name].value !== chosen) filters.elements[name].value = chosen;
 }
 
-/** @type {(trouble: string | null, notes: string[]) => void} */
-function showLink(trouble, notes) {
-  draw("link", Boolean(trouble), (isStale) => (isStale ? badge("Problem", "Out of date") : badge("Ok", "Live")));
-  draw("notices", [trouble, ...notes], (all) => all.map((text, at) => text && make(`p.card.${at ? "Waiting" : "Problem"}`, {}, text)));
+function showPager({ first, rows, total, page }) {
+  const last = first + rows.length;
+  const turn = (label, to, isPossible) => {
+    const address = `${addressOf({ ...view(), page: to > 1 && to })}#objects`;
+    return make("a.button", { id: label.toLowerCase(), href: isPossible && address, "aria-disabled": !isPossible && "true" }, label);
+  };
+  draw("range", total > 0 && `${first + 1}–${last} of ${total.toLocaleString()}, problems first`);
+  draw("turns", rows.length < total && [turn("Previous", page - 1, page > 1), turn("Next", page + 1, last < total)]);
 }
 
-function show(fleet) {
-  const { grid, members, counts, rollouts, holds } = fleet;
-  document.title = `${counts.Problem ? `(${counts.Problem}) ` : ""}${fleet.context} · federation`;
-  draw("context", fleet.context, (name) => `context ${name}`);
-  showLink(fleet.trouble, fleet.notes);
-  draw("summary", { members, counts, rollouts, holds }, views.summary);
-  draw("member-list", members, views.members);
-  draw("rollout-list", rollouts, views.rollouts);
-  draw("hold-list", holds, views.holds);
-  draw("grid", grid, views.grid);
+function show() {
+  const link = failure ?? (Date.now() - askedAt < FRESH_MS ? fleet.link : WAITING);
+  const doubt = { ...link, message: link.message && `${link.message}${fleet ? AS_REPORTED : ""}` };
+  setLive(link.level === "Ok");
+  draw("link", badge(link.level, link.reason));
+  draw("notices", views.notices(doubt, fleet?.notes));
+  draw("explanation-body", explained.object && [views.notices(doubt), views.explanation(explained.answer)]);
+  document.getElementById("fleet").hidden = !fleet;
+  if (!fleet) return;
+  const lead = link.level === "Problem" ? link.reason : fleet.counts.Problem;
+  document.title = `${lead ? `(${lead}) ` : ""}${fleet.context} · federation`;
+  draw("context", [make("span.tag", {}, `context ${fleet.context}`), fleet.namespace && make("span.tag", {}, `namespace ${fleet.namespace}`)]);
+  draw("summary", views.summary(fleet));
+  draw("member-list", views.members(fleet));
+  draw("rollout-list", views.rollouts(fleet));
+  draw("hold-list", views.holds(fleet));
+  draw("chosen-member", fleet.members.filter((member) => member.name === view().member).map(views.member));
+  draw("grid", views.grid(fleet.grid));
   offer("kind", fleet.kinds);
   offer("namespace", fleet.namespaces);
-  offer("member", members.map((member) => member.name));
-  const last = grid.first + grid.rows.length;
-  draw("range", `${Math.min(grid.first + 1, last)}–${last} of ${grid.total.toLocaleString()}, problems first`, String);
-  document.getElementById("previous").ariaDisabled = String(grid.page === 0);
-  document.getElementById("next").ariaDisabled = String(last >= grid.total);
-  page = grid.page;
+  offer("member", fleet.memberNames);
+  showPager(fleet.grid);
+}
+
+/** A page that has just been opened returns to where it was read, or goes to what its link is about. */
+function restorePosition() {
+  const section = location.hash.slice(1) || (location.search && "objects");
+  if (history.state?.scroll !== undefined) scrollTo(0, history.state.scroll);
+  else document.getElementById(section)?.scrollIntoView();
 }
 
 async function refresh() {
   asked += 1;
-  const [number, query] = [asked, new URLSearchParams([...new FormData(filters), ["page", String(page)]])];
-  try {
-    const fleet = await read(`api/fleet?${query}`);
-    if (number === asked) show(fleet);
-  } catch {
-    showLink("The command that serves this page has stopped. Run federation dashboard again, and open its new address.", []);
-  }
+  const [number, time, isFirst] = [asked, Date.now(), !fleet];
+  const overdue = setTimeout(() => keepingPosition(show), FRESH_MS);
+  const outcome = await read(`fleet${location.search}`).then(
+    (answer) => ({ answer }),
+    (error) => ({ failure: error.cause === LOCKED ? LOCKED : STOPPED }),
+  );
+  clearTimeout(overdue);
+  if (number !== asked) return;
+  failure = outcome.failure;
+  if (outcome.answer) [fleet, askedAt] = [outcome.answer, time];
+  keepingPosition(show);
+  if (isFirst && fleet) restorePosition();
+}
+
+/** @type {(object: string) => {type: string, namespace: string, name: string}} */
+function parseObject(object) {
+  const [type, ...key] = object.split("/");
+  return { type, name: key.pop() ?? "", namespace: key.join("/") };
 }
 
 async function refreshExplanation() {
-  const query = explained;
-  const object = await read(`api/explain?${query}`).catch((error) => ({ notice: error.message }));
-  if (query === explained) draw("explanation-body", object, views.explanation);
+  const subject = explained;
+  if (!subject.object) return;
+  subject.answer = await read(`explain?${new URLSearchParams(parseObject(subject.object))}`).catch((error) => ({ notice: error.message }));
+  keepingPosition(show);
 }
 
-/** @type {(work: () => Promise<void> | false, pause: number) => Promise<void>} */
-async function repeat(work, pause) {
-  if (!document.hidden) await work();
-  setTimeout(repeat, pause, work, pause);
-}
-
-/** @type {(to: number) => void} */
-function turnTo(to) {
-  page = Math.max(to, 0);
+/** Brings the filters and the dialog in line with the address, and asks for what it names. */
+function follow() {
+  const { q, level, object } = view();
+  if (filters.elements.q.value !== q) filters.elements.q.value = q;
+  filters.elements.level.value = level;
+  if (object !== explained.object) {
+    const closed = explained.object;
+    explained = { object, answer: { notice: "Reading…" } };
+    draw("explanation-title", object.slice(object.indexOf("/") + 1));
+    show();
+    if (object) {
+      if (!dialog.open) dialog.showModal();
+      refreshExplanation();
+    } else {
+      dialog.close();
+      document.querySelector(`#grid [data-key="${CSS.escape(closed)}"] a`)?.focus({ preventScroll: true });
+    }
+  }
   refresh();
 }
 
-filters.addEventListener("input", () => turnTo(0));
-filters.addEventListener("submit", (event) => event.preventDefault());
-document.getElementById("previous").addEventListener("click", () => turnTo(page - 1));
-document.getElementById("next").addEventListener("click", () => turnTo(page + 1));
-document.getElementById("close").addEventListener("click", () => dialog.close());
-document.getElementById("grid").addEventListener("click", (event) => {
-  const key = event.target.closest("[data-key]")?.dataset.key;
-  if (!key) return;
-  explained = key;
-  draw("explanation-title", keyOf(Object.fromEntries(new URLSearchParams(key))), String);
-  draw("explanation-body", { notice: "Reading…" }, views.explanation);
-  dialog.showModal();
-  refreshExplanation();
+/** @type {(address: string, options?: {typing?: boolean}) => void} */
+function go(address, options) {
+  visit(address, options);
+  follow();
+}
+
+/** @type {(work: () => Promise<void>, pause: number) => void} */
+function repeat(work, pause) {
+  setTimeout(async () => {
+    try {
+      if (!document.hidden) await work();
+    } finally {
+      repeat(work, pause);
+    }
+  }, pause);
+}
+
+/** @type {(button: HTMLElement) => Promise<void>} */
+async function copy(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  button.textContent = await navigator.clipboard.writeText(code.textContent).then(() => "Copied", () => "Selected");
+}
+
+filters.addEventListener("input", ({ target }) => {
+  go(addressOf({ ...view(), [target.name]: target.value, page: "" }), { typing: target.name === "q" });
 });
-// The row may have been drawn anew meanwhile, and the browser would give the focus to nothing.
-dialog.addEventListener("close", () => {
-  [...document.querySelectorAll("#grid [data-key]")].find((button) => button.dataset.key === explained)?.focus();
+filters.addEventListener("submit", (event) => event.preventDefault());
+document.getElementById("close").addEventListener("click", () => dialog.close());
+dialog.addEventListener("click", ({ target, offsetX }) => target === dialog && offsetX < 0 && dialog.close());
+dialog.addEventListener("close", () => !dialog.open && view().object && go(addressOf({ ...view(), object: "" })));
+document.addEventListener("click", (event) => {
+  if (event.target.matches("button.copy")) copy(event.target);
+  const link = event.target.closest("a[href]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(link.href);
+  document.getElementById(link.hash.slice(1))?.scrollIntoView();
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !dialog.open && !event.target.matches("input, select")) {
@@ -108,5 +188,15 @@ document.addEventListener("keydown", (event) => {
     filters.elements.q.focus();
   }
 });
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) return;
+  keepingPosition(show);
+  refresh();
+});
+addEventListener("scrollend", () => fleet && history.replaceState({ ...history.state, scroll: scrollY }, ""));
+addEventListener("popstate", follow);
+addEventListener("resize", show);
+show();
+follow();
 repeat(refresh, PERIOD_MS);
-repeat(() => dialog.open && refreshExplanation(), 2 * PERIOD_MS);
+repeat(refreshExplanation, 2 * PERIOD_MS);

@@ -1,10 +1,26 @@
 // The pieces that views are made of. Whatever comes from a cluster goes in as a text node, and never as markup.
 
-/** @typedef {"Ok" | "Waiting" | "Problem"} Level */
+/** @typedef {"Ok" | "Unknown" | "Waiting" | "Problem"} Level */
 /** @typedef {Node | string | number | false | null | undefined} Child */
 
-/** Each level has a shape of its own, so that none depends on its colour. */
-const SIGNS = { Ok: "✓", Waiting: "◔", Problem: "✕" };
+/** Each level has a shape of its own, so that none depends on its colour. `Reported` is an `Ok` that may be out of date. */
+const SIGNS = { Ok: "✓", Reported: "○", Unknown: "?", Waiting: "◔", Problem: "✕" };
+const SPOKEN = { Reported: "Last reported as well" };
+
+let isLive = false;
+
+/**
+ * Says whether the data is known to describe the present. Nothing is green while it is not.
+ * @type {(live: boolean) => void}
+ */
+export function setLive(live) {
+  isLive = live;
+}
+
+/** @type {(level: Level) => Level | "Reported"} */
+export function tone(level) {
+  return level === "Ok" && !isLive ? "Reported" : level;
+}
 
 /**
  * @param {string} tag with any classes, as in `p.soft`
@@ -19,23 +35,44 @@ export function make(tag, attributes = {}, ...children) {
   for (const [attribute, value] of Object.entries(attributes)) {
     if (value || value === 0) element.setAttribute(attribute, String(value));
   }
-  element.append(...children.flat().filter((child) => child || child === 0));
+  element.append(...children.flat(2).filter((child) => child || child === 0));
   return element;
 }
 
-/** @type {(level: Level, text: string, title?: string) => HTMLElement} */
-export function badge(level, text, title) {
-  return make(`span.badge.${level}`, { title }, make("span", { role: "img", "aria-label": level }, SIGNS[level]), text);
+/** @type {(level: Level, text: string) => HTMLElement} */
+export function badge(level, text) {
+  const shown = tone(level);
+  const sign = make("span", { role: "img", "aria-label": SPOKEN[shown] ?? shown }, SIGNS[shown]);
+  return make(`span.badge.${shown}`, {}, sign, text);
 }
 
-/** @type {(text: Child) => Child} */
+/**
+ * A message, with what it has in backticks set as code.
+ * @type {(message?: string | null) => Child[]}
+ */
+export function prose(message) {
+  return (message ?? "").split(/`([^`]+)`/).map((part, at) => (at % 2 ? make("code", {}, part) : part));
+}
+
+/** @type {(text?: string | false | null) => Child} */
 export function soft(text) {
-  return text && make("p.soft", {}, text);
+  return text && make("p.soft", {}, prose(text));
 }
 
-/** @type {(level: Level, title: string, mark: Child, ...body: (Child | Child[])[]) => HTMLElement} */
-export function card(level, title, mark, ...body) {
-  return make(`article.card.${level}`, {}, make("div.top", {}, make("h3", {}, title), mark), ...body);
+/** @type {(key: string, level: Level, title: Child, mark: Child, ...body: (Child | Child[])[]) => HTMLElement} */
+export function card(key, level, title, mark, ...body) {
+  return make(`article.card.${tone(level)}`, { "data-key": key }, make("div.top", {}, make("h3", {}, title), mark), ...body);
+}
+
+/** @type {(summary: string, ...body: (Child | Child[])[]) => HTMLElement} */
+export function fold(summary, ...body) {
+  return make("details", {}, make("summary", {}, summary), make("div.stack", {}, ...body));
+}
+
+/** @type {(offer: {purpose: string, command: string}) => HTMLElement} */
+export function command({ purpose, command }) {
+  const copy = make("button.copy", { type: "button", "aria-label": `Copy the command: ${purpose}` }, "Copy");
+  return make("div", { "data-key": purpose }, soft(purpose), make("div.command", {}, make("code", {}, command), copy));
 }
 
 /**
@@ -43,8 +80,8 @@ export function card(level, title, mark, ...body) {
  * @type {(pairs: [string, Child][]) => HTMLElement}
  */
 export function facts(pairs) {
-  const given = pairs.filter(([, value]) => value);
-  return make("dl", {}, given.flatMap(([term, value]) => [make("dt", {}, term), make("dd", {}, value)]));
+  const pair = ([term, value]) => [make("dt", {}, term), make("dd", {}, typeof value === "string" ? prose(value) : value)];
+  return make("dl", {}, pairs.filter(([, value]) => value).flatMap(pair));
 }
 
 /** @type {(object: {namespace?: string | null, name: string}) => string} */
@@ -52,22 +89,7 @@ export function keyOf({ namespace, name }) {
   return namespace ? `${namespace}/${name}` : name;
 }
 
-/** @type {WeakMap<Element, string>} */
-const shown = new WeakMap();
-
-/**
- * Draws a part anew only if its data has changed, and gives the focus back to what had it.
- * @type {<Data>(id: string, data: Data, view: (data: Data) => Child | Child[]) => void}
- */
-export function draw(id, data, view) {
-  const [place, text] = [document.getElementById(id), JSON.stringify(data)];
-  if (shown.get(place) === text) return;
-  shown.set(place, text);
-  const focused = place.contains(document.activeElement) && document.activeElement.dataset.key;
-  const opened = [...place.querySelectorAll("details[open] > summary")].map((summary) => summary.dataset.key);
-  place.replaceChildren(...[view(data)].flat().filter(Boolean));
-  for (const element of place.querySelectorAll("[data-key]")) {
-    if (opened.includes(element.dataset.key)) element.parentElement.open = true;
-    if (element.dataset.key === focused) element.focus();
-  }
+/** @type {(count: number, one: string, many?: string) => string} */
+export function counted(count, one, many = `${one}s`) {
+  return `${count.toLocaleString()} ${count === 1 ? one : many}`;
 }

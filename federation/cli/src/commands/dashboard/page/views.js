@@ -1,113 +1,199 @@
 // Each view turns a part of the server's answer into elements.
 
-import { badge, card, facts, keyOf, make, soft } from "./parts.js";
+import { addressOf, view } from "./address.js";
+import { badge, card, command, counted, facts, fold, keyOf, make, prose, soft, tone } from "./parts.js";
 
-const MEMBERS_OF_A_STAGE = 12;
-const PHASES = { Complete: "Ok", Failed: "Problem", RolledBack: "Problem" };
-const STATES = { Done: "Ok", Failed: "Problem", Unreachable: "Problem" };
-const GRAVITY = { Problem: 0, Waiting: 1, Ok: 2 };
+/** A list of up to this many members is shown in full. A longer one gives the room to those that need attention. */
+const FEW = 6;
+const OPEN_CARDS = 3;
+/** The window that a table with one member's column needs, and what each further column adds. */
+const NARROWEST_TABLE_PX = 680;
+const COLUMN_PX = 160;
+const GRAVITY = { Problem: 0, Waiting: 1, Unknown: 2, Ok: 3 };
 
-/** @type {<Item>(items: Item[], levelOf: (item: Item) => string) => Item[]} */
-const gravestFirst = (items, levelOf) => items.toSorted((one, other) => GRAVITY[levelOf(one)] - GRAVITY[levelOf(other)]);
-/** @type {(cards: HTMLElement[], words: string) => HTMLElement[] | HTMLElement} */
-const orElse = (cards, words) => (cards.length ? cards : make("p.card.soft", {}, words));
-const phaseLevel = (rollout) => PHASES[rollout.status.phase] ?? "Waiting";
+/** @type {<Item>(items: Item[], levelOf?: (item: Item) => string) => Item[]} */
+const gravestFirst = (items, levelOf = (item) => item.level) =>
+  items.toSorted((one, other) => (GRAVITY[levelOf(one)] ?? 4) - (GRAVITY[levelOf(other)] ?? 4));
+const empty = (words) => make("p.card.soft", {}, prose(words));
+const objectsAddress = (filters) => `${addressOf(filters)}#objects`;
 
-export function summary({ members, counts, rollouts, holds }) {
-  const tile = (title, figure, level, words) =>
-    make(`div.card.${level}`, {}, soft(title), make("p.figure", {}, figure), make("div", {}, badge(level, words)));
-  const down = members.filter((member) => !member.ready).length;
-  const [failed, moving] = ["Problem", "Waiting"].map((level) => rollouts.filter((it) => phaseLevel(it) === level).length);
-  const held = holds.reduce((sum, hold) => sum + hold.count, 0);
-  const verdict = (bad, badWords, busy, busyWords, wellWords) => {
-    if (bad) return ["Problem", `${bad.toLocaleString()} ${badWords}`];
-    return busy ? ["Waiting", `${busy.toLocaleString()} ${busyWords}`] : ["Ok", wellWords];
+/** @type {(cards: HTMLElement[], noun: string) => HTMLElement[]} */
+function foldRest(cards, noun) {
+  const rest = cards.slice(OPEN_CARDS);
+  return [...cards.slice(0, OPEN_CARDS), rest.length > 0 && fold(counted(rest.length, `more ${noun}`), rest)];
+}
+
+/** @type {(members: {names: string[], count: number}, most?: number) => HTMLElement} */
+function named({ names, count }, most = names.length) {
+  const shown = names.slice(0, most);
+  const items = shown.flatMap((name, at) => [at > 0 && " ", make("span.name", {}, name, at < shown.length - 1 && ",")]);
+  return make("span", {}, items, count > shown.length && ` and ${count - shown.length} more`);
+}
+
+export function notices(link, notes = []) {
+  const doubt = link.message && make(`p.card.notice.${link.level}`, {}, make("span", {}, prose(link.message)));
+  const sentence = (note) => `${note[0].toUpperCase()}${note.slice(1)}.`;
+  const limits = notes.length > 0 && make("ul.card.notice.Unknown", {}, notes.map((note) => make("li", {}, prose(sentence(note)))));
+  return [doubt, limits];
+}
+
+export function summary({ members, counts, rollouts, held, whole }) {
+  const tile = (title, address, figure, findings, isWhole, allIsWell) => {
+    const found = findings.filter(([, count]) => count).map(([level, count, words]) => [level, `${count.toLocaleString()} ${words}`]);
+    if (!isWhole) found.push(["Unknown", figure === "–" ? "not visible to you" : "some are hidden"]);
+    if (!found.length) found.push(tone("Ok") === "Ok" ? allIsWell : ["Unknown", "not confirmed"]);
+    const badges = make("div.row", {}, found.map((each) => badge(...each)));
+    return make(`a.card.tile.${found[0][0]}`, { href: address, "data-key": title }, soft(title), make("p.figure", {}, figure.toLocaleString()), badges);
   };
-  const objects = (counts.Problem + counts.Waiting + counts.Ok).toLocaleString();
+  const count = (items, level) => items.filter((item) => item.level === level).length;
+  const states = rollouts.map((rollout) => rollout.state);
+  const objects = Object.values(counts).reduce((sum, each) => sum + each);
+  const ofMembers = [
+    ["Problem", count(members, "Problem"), "with problems"],
+    ["Waiting", count(members, "Waiting"), "waiting"],
+  ];
+  const ofObjects = [
+    ["Problem", counts.Problem, "with problems"],
+    ["Waiting", counts.Waiting, "waiting"],
+    ["Unknown", counts.Unknown, "not judged"],
+  ];
+  const ofRollouts = [
+    ["Problem", count(states, "Problem"), "failed or undone"],
+    ["Waiting", count(states, "Waiting"), "unfinished"],
+    ["Unknown", count(states, "Unknown"), "unproven"],
+  ];
+  const unlessNone = (total, words) => (total ? ["Ok", words] : ["Unknown", "none yet"]);
   return [
-    tile("Members", members.length, ...verdict(down, "not ready", 0, "", "all ready")),
-    tile("Objects", objects, ...verdict(counts.Problem, "with problems", counts.Waiting, "waiting", "all well")),
-    tile("Rollouts", rollouts.length, ...verdict(failed, "failed or rolled back", moving, "under way", "none under way")),
-    tile("Held copies", held, ...verdict(held, "to approve", 0, "", "nothing to approve")),
+    tile("Members", "#members", whole.members ? members.length : "–", ofMembers, whole.members, unlessNone(members.length, "all ready")),
+    tile("Objects", objectsAddress({ level: counts.Problem && "Problem" }), objects, ofObjects, whole.objects, unlessNone(objects, "all well")),
+    tile("Rollouts", "#rollouts", whole.rollouts ? rollouts.length : "–", ofRollouts, whole.rollouts, ["Ok", "none under way"]),
+    tile("Held copies", "#holds", held, [["Problem", held, "to answer"]], whole.holds, ["Ok", "nothing held"]),
   ];
 }
 
-export function members(all) {
-  const view = (member) =>
-    card(
-      member.level,
-      member.name,
-      badge(member.level, member.reason),
-      soft([member.mode, member.kubernetesVersion, member.agentVersion && `agent ${member.agentVersion}`].filter(Boolean).join(" · ")),
-      member.message && make("p", {}, member.message),
-      make("div.row", {}, Object.entries(member.labels).map(([key, value]) => make("span.tag", {}, `${key}=${value}`))),
-    );
-  return orElse(gravestFirst(all, (member) => member.level).map(view), "No member is in sight. Add one with federation join.");
-}
-
-function stage(name, status) {
-  const levelOf = (member) => STATES[member.state] ?? "Waiting";
-  const inStage = gravestFirst((status.clusters ?? []).filter((member) => member.stage === name), levelOf);
-  const done = inStage.filter((member) => member.state === "Done").length;
-  const chip = (member) => badge(levelOf(member), `${member.name}: ${member.state}, rev ${member.revision}`, member.message);
-  return (
-    (inStage.length > 0 || name !== "rest") &&
+export function member(member) {
+  const problems = objectsAddress({ member: member.name, level: "Problem" });
+  return card(
+    member.name,
+    member.level,
+    make("a", { href: objectsAddress({ member: member.name }) }, member.name),
+    badge(member.level, member.reason),
+    soft([member.mode, member.kubernetesVersion, member.agentVersion && `agent ${member.agentVersion}`].filter(Boolean).join(" · ")),
+    member.message && make("p", {}, prose(member.message)),
     make(
-      "li.stage",
-      { "aria-current": status.stage === name && "step" },
-      make("div.top", {}, make("strong", {}, name), make("span.soft", {}, `${done} of ${inStage.length} done`)),
-      make("progress", { max: inStage.length || 1, value: done, "aria-label": `Stage ${name}` }),
-      make("div.row", {}, inStage.slice(0, MEMBERS_OF_A_STAGE).map(chip)),
-      inStage.length > MEMBERS_OF_A_STAGE && soft(`and ${inStage.length - MEMBERS_OF_A_STAGE} more`),
-    )
+      "div.row",
+      {},
+      member.problems > 0 && make("a.count", { href: problems }, counted(member.problems, "copy with a problem", "copies with problems")),
+      Object.entries(member.labels).map(([key, value]) => make("span.tag", {}, `${key}=${value}`)),
+    ),
   );
 }
 
-export function rollouts(all) {
-  const view = (rollout) =>
-    card(
-      phaseLevel(rollout),
-      keyOf(rollout),
-      badge(phaseLevel(rollout), rollout.status.phase ?? "NotObserved"),
-      soft(rollout.status.message),
-      make("ol.stages", {}, [...rollout.stages, "rest"].map((name) => stage(name, rollout.status))),
+export function members({ members, whole }) {
+  if (!whole.members) return empty("You may not list the members, so their state is unknown. The objects below name those that they are placed on.");
+  if (!members.length) return empty("No member has joined. Add one with `federation join`.");
+  const sorted = gravestFirst(members.toSorted((one, other) => other.problems - one.problems));
+  const cards = members.length <= FEW ? members.length : Math.min(FEW, members.filter((it) => it.level !== "Ok").length);
+  const chip = ({ name, level, reason, problems }) =>
+    make(
+      "a.chip",
+      { href: objectsAddress({ member: name }), "data-key": name },
+      badge(level, level === "Ok" ? name : `${name}: ${reason}`),
+      problems > 0 && make("span.count", {}, counted(problems, "problem")),
     );
-  return orElse(gravestFirst(all, phaseLevel).map(view), "There is no RolloutPolicy, so edits reach every member at once.");
+  return [
+    cards > 0 && make("div.cards", { "data-key": "cards" }, sorted.slice(0, cards).map(member)),
+    cards < members.length && make("div.card.row", { "data-key": "chips" }, sorted.slice(cards).map(chip)),
+  ];
 }
 
-export function holds(all) {
-  const view = ({ listing, count }) =>
+function stage(name, rollout) {
+  const inStage = gravestFirst(rollout.members.filter((member) => member.stage === name));
+  if (!inStage.length && name === "rest") return null;
+  const done = inStage.filter((member) => member.reason === "Done").length;
+  const alike = Map.groupBy(inStage, ({ reason, revision, message }) => JSON.stringify([reason, revision, message]));
+  const line = (members) => {
+    const [{ level, reason, revision, message }] = members;
+    const names = named({ names: members.map((member) => member.name), count: members.length }, level === "Problem" ? undefined : FEW);
+    return make("div", {}, make("div.group", {}, badge(level, `${reason}, rev ${revision}`), names), level === "Problem" && soft(message));
+  };
+  const lines = [...alike.values()].map(line);
+  return make(
+    "li.stage",
+    { "aria-current": rollout.stage === name && "step", "data-key": name },
+    make("div.top", {}, make("strong", {}, name), make("span.soft", {}, `${done} of ${inStage.length} done`)),
+    make("progress", { max: inStage.length || 1, value: done, "aria-label": `Stage ${name}` }),
+    lines.slice(0, FEW),
+    lines.length > FEW && fold("More members", lines.slice(FEW)),
+  );
+}
+
+export function rollouts({ rollouts, whole }) {
+  if (!whole.rollouts) return empty("You may not list RolloutPolicies, so their state is unknown.");
+  if (!rollouts.length) return empty("There is no RolloutPolicy, so edits reach every member at once.");
+  const one = (rollout) => {
+    const { level, reason, message } = rollout.state;
+    const stages = rollout.members.length > 0 && make("ol.stages", {}, [...new Set([...rollout.stages, "rest"])].map((name) => stage(name, rollout)));
+    const key = keyOf(rollout);
+    return card(key, level, key, badge(level, reason), soft(message), level === "Ok" ? fold("Stages", stages) : stages, rollout.commands.map(command));
+  };
+  return foldRest(gravestFirst(rollouts, (rollout) => rollout.state.level).map(one), "rollout");
+}
+
+export function holds({ holds, moreHolds, whole }) {
+  if (!holds.length) return empty(whole.holds ? "No hold is reported." : "No hold is reported on the objects that you may list.");
+  const one = ({ listing, count, commands }) =>
     card(
+      listing.id,
       "Problem",
       `${listing.action} in ${listing.member}`,
       badge("Problem", listing.causes.join(", ")),
-      make("ul", {}, listing.copies.map((copy) => make("li", {}, `${copy.kind} ${keyOf(copy)}`))),
-      count > listing.copies.length && soft(`and ${count - listing.copies.length} more`),
+      make("p", {}, named({ names: listing.copies.map((copy) => `${copy.kind} ${keyOf(copy)}`), count })),
       soft(listing.message),
-      soft("Undo the cause to cancel it. To go ahead:"),
-      make("code", {}, `federation approve ${listing.id}`),
-      listing.action === "Remove" && soft("To keep the copies, unmanaged:"),
-      listing.action === "Remove" && make("code", {}, `federation approve ${listing.id} --keep`),
+      make("p", {}, "If this is a mistake, undo its cause. The hold then ends by itself, and nothing is lost."),
+      commands.map(command),
     );
-  return orElse(all.map(view), "Nothing waits for an approval.");
+  return [...foldRest(holds.map(one), "hold"), moreHolds > 0 && soft(`\`federation holds\` lists ${moreHolds} more.`)];
 }
 
-export function grid({ columns, hiddenColumns, rows }) {
-  if (!rows.length) return soft("No object matches.");
-  const cell = (copy) =>
-    make("td", {}, copy ? badge(copy.level, copy.reason, copy.message) : make("span.soft", { role: "img", "aria-label": "Not placed" }, "–"));
-  const line = (row) => {
-    const key = new URLSearchParams({ type: row.type, namespace: row.namespace ?? "", name: row.name });
-    const title = make("button.open", { type: "button", "data-key": String(key), "aria-haspopup": "dialog" }, row.type === "namespaces" ? row.name : keyOf(row));
-    const message = row.level !== "Ok" && row.message && make("p.soft.brief", {}, row.message);
-    const head = make("th", { scope: "row" }, make("div.row", {}, title, make("span.tag", {}, row.kind)), message);
-    return make("tr", {}, head, cell(row), row.clusters.map(cell));
+/** Each message with the members that have it. They go unnamed only where the line above has just named them. */
+function messages(group, isUnderNames) {
+  const line = (message) =>
+    make("p.soft.brief", {}, !(isUnderNames && message.count === group.count) && make("b", {}, named(message, FEW), ": "), prose(message.text));
+  return [...group.messages.map(line), group.more > 0 && soft(`${counted(group.more, "other message")}: open the object to read them.`)];
+}
+
+/** Each member has a column if all fit the window. Otherwise a row lists its members by state, the gravest first. */
+export function grid({ columns, rows }) {
+  const current = view();
+  if (!rows.length) {
+    const isFiltered = addressOf({ ...current, page: "", object: "" }) !== "/";
+    return make("p.soft", {}, isFiltered ? ["No object matches. ", make("a", { href: objectsAddress({}) }, "Clear the filters")] : "There is no federated object to show.");
+  }
+  const hasColumns = columns.length > 0 && innerWidth >= NARROWEST_TABLE_PX + (columns.length - 1) * COLUMN_PX;
+  const cell = (row, name) => {
+    const group = row.groups.find((each) => each.names.includes(name));
+    return make("td", {}, group ? badge(group.level, group.reason) : make("span.soft", { role: "img", "aria-label": "Not placed" }, "–"));
   };
-  const heads = ["Object", "State", ...columns].map((name) => make("th", { scope: "col" }, name));
-  return [
-    make("table", { "aria-labelledby": "objects-title" }, make("thead", {}, make("tr", {}, heads)), make("tbody", {}, rows.map(line))),
-    hiddenColumns > 0 && soft(`${hiddenColumns} more members are not shown. Choose one under Member.`),
-  ];
+  const listed = (group) => {
+    const names = group.level !== "Problem" && group.count > 2 * FEW ? counted(group.count, "member") : named(group);
+    return make("div", {}, make("div.group", {}, badge(group.level, group.reason), names), messages(group, true));
+  };
+  const line = (row) => {
+    const object = `${row.type}/${keyOf(row)}`;
+    const title = make("a.open", { href: addressOf({ ...current, object }), "aria-haspopup": "dialog" }, row.type === "namespaces" ? row.name : keyOf(row));
+    const head = make(
+      "th",
+      { scope: "row" },
+      make("div.row", {}, title, make("span.tag", {}, row.kind), row.deleting && make("span.tag", {}, "Deleting")),
+      row.message && make("p.soft.brief", {}, prose(row.message)),
+      hasColumns && row.groups.flatMap((group) => messages(group, false)),
+    );
+    const copies = hasColumns ? columns.map((name) => cell(row, name)) : make("td.copies", {}, row.groups.length ? row.groups.map(listed) : soft("No copy"));
+    return make("tr", { "data-key": object }, head, make("td.state", {}, badge(row.level, row.reason)), copies);
+  };
+  const heads = ["Object", "State", ...(hasColumns ? columns : ["Copies"])].map((name) => make("th", { scope: "col" }, name));
+  return make(hasColumns ? "table" : "table.listed", { "aria-labelledby": "objects-title" }, make("thead", {}, make("tr", {}, heads)), make("tbody", {}, rows.map(line)));
 }
 
 function drift({ manager, deleted, time }) {
@@ -119,12 +205,13 @@ function account(member) {
   const setting = ({ op, path, value, source }) =>
     make("span", {}, make("code", {}, `${op} ${path}${value === null ? "" : ` = ${JSON.stringify(value)}`}`), ` (${source})`);
   return card(
-    member.status?.level ?? "Ok",
+    member.name,
+    member.status?.level ?? "Unknown",
     member.name,
     member.status ? badge(member.status.level, member.status.reason) : make("span.tag", {}, "No copy"),
     facts([
-      [member.chosen ? "Chosen" : "Not chosen", member.because],
       ["Status", member.status?.message],
+      [member.chosen ? "Chosen" : "Not chosen", member.because],
       ...member.overrides.map((each) => ["Override", setting(each)]),
       ["Replicas", member.replicas && `${member.replicas.replicas}: ${member.replicas.message}`],
       ["Drift", member.lastDrift && drift(member.lastDrift)],
@@ -132,10 +219,11 @@ function account(member) {
       ["Rollout", member.rollout],
       ["No manifest", member.noManifestBecause],
     ]),
-    member.manifest && make("details", {}, make("summary", { "data-key": member.name }, "Manifest"), make("pre", {}, member.manifest)),
+    member.manifest && fold("Manifest", make("pre", {}, member.manifest)),
   );
 }
 
+/** The member that the table is filtered by comes first, and then the gravest. */
 export function explanation(object) {
   if (object.notice) return soft(object.notice);
   const overall = facts([
@@ -145,5 +233,7 @@ export function explanation(object) {
     ["Rollout", object.rollout],
     ...object.notes.map((note) => ["Note", note]),
   ]);
-  return [card(object.level, object.kind, badge(object.level, object.reason), overall), ...object.clusters.map(account)];
+  const chosen = view().member;
+  const accounts = gravestFirst(object.clusters, (member) => member.status?.level).sort((one, other) => (other.name === chosen) - (one.name === chosen));
+  return [card("", object.level, object.kind, badge(object.level, object.reason), overall), ...accounts.map(account)];
 }
