@@ -4,15 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use kube::client::ConfigExt;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, Error, RootCertStore,
     client::{
         Resumption, WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        danger::{ServerCertVerified, ServerCertVerifier},
     },
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
 use super::ConnectError;
+use crate::pki::delegate_signatures;
 
 /// Checks to leave out. The chain of trust is verified all the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,27 +79,7 @@ impl ServerCertVerifier for Relaxed {
         }
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.strict.verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.strict.verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.strict.supported_verify_schemes()
-    }
+    delegate_signatures!(strict);
 }
 
 fn just_after_issue(leaf: &CertificateDer<'_>) -> Result<UnixTime, Error> {

@@ -6,13 +6,13 @@
 use std::{sync::Arc, time::Duration};
 
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    DistinguishedName, Error,
+    client::danger::{ServerCertVerified, ServerCertVerifier},
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
 };
 
-use super::Certificate;
+use super::{Certificate, delegate_signatures};
 
 /// Wraps a verifier of servers or of clients.
 #[derive(Debug)]
@@ -22,33 +22,6 @@ pub(super) struct AcceptEarly<V: ?Sized>(pub Arc<V>);
 fn time_for(leaf: &CertificateDer<'_>, now: UnixTime) -> UnixTime {
     let begins = Certificate::from_der(leaf.clone().into_owned()).and_then(|leaf| leaf.not_before.try_into().ok());
     UnixTime::since_unix_epoch(Duration::from_secs(now.as_secs().max(begins.unwrap_or(0))))
-}
-
-/// The methods that both kinds of verifier have, and that no date affects.
-macro_rules! delegate_signatures {
-    () => {
-        fn verify_tls12_signature(
-            &self,
-            message: &[u8],
-            certificate: &CertificateDer<'_>,
-            signature: &DigitallySignedStruct,
-        ) -> Result<HandshakeSignatureValid, Error> {
-            self.0.verify_tls12_signature(message, certificate, signature)
-        }
-
-        fn verify_tls13_signature(
-            &self,
-            message: &[u8],
-            certificate: &CertificateDer<'_>,
-            signature: &DigitallySignedStruct,
-        ) -> Result<HandshakeSignatureValid, Error> {
-            self.0.verify_tls13_signature(message, certificate, signature)
-        }
-
-        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            self.0.supported_verify_schemes()
-        }
-    };
 }
 
 impl<V: ServerCertVerifier + ?Sized> ServerCertVerifier for AcceptEarly<V> {
@@ -63,7 +36,7 @@ impl<V: ServerCertVerifier + ?Sized> ServerCertVerifier for AcceptEarly<V> {
         self.0.verify_server_cert(leaf, intermediates, name, ocsp, time_for(leaf, now))
     }
 
-    delegate_signatures!();
+    delegate_signatures!(0);
 }
 
 impl<V: ClientCertVerifier + ?Sized> ClientCertVerifier for AcceptEarly<V> {
@@ -84,5 +57,5 @@ impl<V: ClientCertVerifier + ?Sized> ClientCertVerifier for AcceptEarly<V> {
         self.0.root_hint_subjects()
     }
 
-    delegate_signatures!();
+    delegate_signatures!(0);
 }

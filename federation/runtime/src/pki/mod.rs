@@ -1,6 +1,7 @@
 //! A signer, its bundle and a serving certificate that renew themselves. Storing them is the caller's part.
 
 mod certificate;
+mod delegation;
 mod early;
 pub mod mutual;
 mod provided;
@@ -8,6 +9,7 @@ mod rotation;
 mod served;
 
 pub use certificate::{Certificate, Error, Identity, NewKey, Seconds, now};
+pub(crate) use delegation::delegate_signatures;
 pub use provided::{Files, Provided};
 pub use rotation::{Policy, State, Step};
 pub use served::Served;
