@@ -8,6 +8,7 @@ pub mod marks;
 pub mod protection;
 pub mod quiet;
 mod restores;
+mod selection;
 pub mod slips;
 mod stages;
 pub mod wishes;
@@ -59,6 +60,7 @@ const AFTER_EACH_WRITE: &[(&str, Check)] = &[
     ("no restore loses a copy", restores::check),
     ("no copy outlives its object", ledger::check),
     ("no member runs a revision that its stage has not been given", stages::check),
+    ("no object loses a policy that selects it", selection::check),
 ];
 
 impl Write {
