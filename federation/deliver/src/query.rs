@@ -83,6 +83,16 @@ pub enum Answer {
     Occupants(Vec<String>),
 }
 
+impl Answer {
+    /// The names with which a question from [`Query::of_fact`] is answered.
+    pub fn into_occupants(self) -> Result<Vec<String>, ApiError> {
+        match self {
+            Self::Occupants(names) => Ok(names),
+            _ => Err(ApiError::Transport("the answer does not fit the question".into())),
+        }
+    }
+}
+
 impl Query {
     /// The question that finds a fact about the copy of this name, if it is the member that knows.
     pub fn of_fact(fact: &Fact, target: &Target, name: &str, federation_id: &str) -> Option<Self> {

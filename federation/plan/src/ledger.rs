@@ -27,10 +27,10 @@ pub struct Stored<'a> {
     pub has_finalizer: bool,
 }
 
-impl Stored<'_> {
+impl<'a> Stored<'a> {
     /// `registered` is the RFC 3339 time at which the member's KubeFedCluster was created.
     pub fn ledger(&self, member: &str, registered: &str) -> Ledger {
-        let entry = self.entry(member).filter(|entry| may_hold(entry));
+        let entry = self.holder(member);
         let written = condition(self.status, PROPAGATION).and_then(|condition| condition.last_update_time.as_deref());
         if entry.is_none() && !self.may_omit_copies() {
             Ledger::Clear
@@ -73,7 +73,12 @@ impl Stored<'_> {
         }
     }
 
-    fn entry(&self, member: &str) -> Option<&ClusterStatus> {
+    /// The member's entry, if it stands for a possible copy.
+    pub(crate) fn holder(&self, member: &str) -> Option<&'a ClusterStatus> {
+        holder(self.status, member)
+    }
+
+    fn entry(&self, member: &str) -> Option<&'a ClusterStatus> {
         entry(self.status, member)
     }
 }
@@ -89,6 +94,10 @@ pub(crate) fn entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a
     status.clusters.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok().map(|at| &status.clusters[at])
 }
 
+fn holder<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a ClusterStatus> {
+    entry(status, member).filter(|entry| may_hold(entry))
+}
+
 /// Whether an entry stands for a possible copy, and not just for a request that went nowhere.
 pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
     let nowhere = [Reason::UnknownCluster, Reason::NamespaceNotFederated, Reason::NamespaceNotAllowed, Reason::Removed];
@@ -97,7 +106,7 @@ pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
 
 /// Whether a member that may hold a copy by the `earlier` status holds none by the `later` one.
 pub fn has_lost_holder(earlier: &FederatedStatus, later: &FederatedStatus) -> bool {
-    earlier.clusters.iter().any(|old| may_hold(old) && !entry(later, &old.name).is_some_and(may_hold))
+    earlier.clusters.iter().any(|old| may_hold(old) && holder(later, &old.name).is_none())
 }
 
 /// A removal that is held for no stated cause counts too.

@@ -13,12 +13,12 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use federation_deliver::{Answer, Connection, Member as _, PushMember, Query};
 use federation_plan::{
-    CopyRecord, Member,
+    CopyRecord, Member, Problem, Reason,
     gate::Removal,
     guard::{Action, Approvals, Fact, Findings},
     ledger::Ledger,
     ownership::Integrity,
-    planner::{Facts, Orders, Plan, Review, World, review_removal},
+    planner::{Facts, LookUp, Orders, Plan, World, review_with_look_ups},
     step::{Policy, Seen, Step, next_step},
 };
 use federation_runtime::{Key, REQUEST_DEADLINE};
@@ -187,18 +187,11 @@ impl<'a> Purge<'a> {
         let plan = subject.plan_in(world);
         let findings = Findings { is_settled: true, ..Findings::default() };
         let mut facts = Facts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
-        let removal = loop {
-            match review_removal(&plan, &self.member.name, Action::Remove, &facts) {
-                Review::Need(Fact::Count(_)) => return stays("it is among those that its namespace's deletion takes"),
-                Review::Need(fact) => {
-                    facts.findings.add_names(&fact, self.look_up(evidence, &plan, object, &fact).await?)
-                }
-                Review::Refuse(problem) => return stays(problem.cause()),
-                Review::Permit(Removal::Release) => {
-                    return stays("it, or its namespace, is paused or marked to be kept");
-                }
-                Review::Permit(removal) => break removal,
-            }
+        let look_up = |fact| self.look_up(evidence, &plan, object, fact);
+        let removal = match review_with_look_ups(&plan, &self.member.name, Action::Remove, &mut facts, look_up).await? {
+            Ok(Removal::Release) => return stays("it, or its namespace, is paused or marked to be kept"),
+            Ok(removal) => removal,
+            Err(problem) => return stays(problem.cause()),
         };
         let orders = Orders::new(&plan, plan.mark(self.installation.federation_id().into()));
         let Some(mut order) = orders.absent(&self.member, Ledger::Listed) else {
@@ -224,26 +217,29 @@ impl<'a> Purge<'a> {
         evidence: &Evidence<'_>,
         plan: &Plan<'_>,
         object: &ObjectRef,
-        fact: &Fact,
-    ) -> Result<Vec<String>> {
+        fact: Fact,
+    ) -> Result<LookUp> {
         let (connection, attempt) = (Connection::over(self.cluster.api()), format!("look into {object}"));
-        let (query, mut names) = match (fact, evidence.staying) {
+        let (query, mut names) = match (&fact, evidence.staying) {
+            (Fact::Count(_), _) => {
+                let cause = "it is among those that its namespace's deletion takes";
+                return Ok(LookUp::Unavailable(Problem::lasting(Reason::RemovalHeld, cause)));
+            }
             (Fact::Leftovers, Some(staying)) => (
                 Some(self.installation.leftovers_query(&object.name)),
                 Vec::from_iter(staying.get(&object.name).cloned()),
             ),
             _ => {
-                (Query::of_fact(fact, plan.source.target, &object.name, self.installation.federation_id()), Vec::new())
+                (Query::of_fact(&fact, plan.source.target, &object.name, self.installation.federation_id()), Vec::new())
             }
         };
         // Whatever is inside a Namespace and has not gone before it is among the leftovers.
-        let Some(query) = query else { return Ok(names) };
-        let answer = PushMember::new(&connection).query(query, REQUEST_DEADLINE).await;
-        match answer.map_err(|error| self.cluster.explain(&attempt, &error, false))? {
-            Answer::Occupants(found) => names.extend(found),
-            _ => bail!("cannot {attempt}: the answer does not fit the question"),
+        if let Some(query) = query {
+            let found =
+                PushMember::new(&connection).query(query, REQUEST_DEADLINE).await.and_then(Answer::into_occupants);
+            names.extend(found.map_err(|error| self.cluster.explain(&attempt, &error, false))?);
         }
-        Ok(names)
+        Ok(LookUp::Names(names))
     }
 
     fn record(&self, copy: &Head) -> CopyRecord {

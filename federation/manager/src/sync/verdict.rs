@@ -8,7 +8,7 @@ use federation_plan::{
     gate::Removal,
     guard::{Action, Fact, Findings},
     index::Group,
-    planner::{Facts, Plan, Review, review_removal},
+    planner::{Facts, LookUp, Plan, Review, review_removal, review_with_look_ups},
 };
 use federation_runtime::{Key, Priority, Version};
 use futures::{StreamExt, stream};
@@ -152,17 +152,17 @@ impl Controller {
         let findings = Findings { is_settled: question.since.elapsed() >= SETTLING, ..Findings::default() };
         let mut facts = Facts { settings: &self.host.config.deletion_guard, is_host, findings };
         let mut has_looked_up = false;
-        loop {
-            match review_removal(plan, name, action, &facts) {
-                Review::Need(fact) => self.look_up(context, name, &*member, fact, &mut facts.findings).await?,
-                Review::Permit(removal) if !has_looked_up => return Ok(removal),
-                Review::Permit(_) => break,
-                Review::Refuse(problem) => {
-                    let is_settled = !problem.held_for.is_empty() && !plan.may_clear_unnoticed(problem.held_for);
-                    return Err(Refusal { problem, is_settled });
-                }
-            }
+        let look_up = |fact| {
             has_looked_up = true;
+            self.look_up(context, name, &*member, fact)
+        };
+        match review_with_look_ups(plan, name, action, &mut facts, look_up).await? {
+            Ok(removal) if !has_looked_up => return Ok(removal),
+            Ok(_) => {}
+            Err(problem) => {
+                let is_settled = !problem.held_for.is_empty() && !plan.may_clear_unnoticed(problem.held_for);
+                return Err(Refusal { problem, is_settled });
+            }
         }
         // A look-up can take seconds. The removal may have been taken back meanwhile, with our watches lagging.
         match context.second_reading.after(Instant::now(), self.read_host(key, question)).await {
@@ -187,32 +187,25 @@ impl Controller {
         name: &str,
         member: &dyn federation_deliver::Member,
         fact: Fact,
-        findings: &mut Findings,
-    ) -> Result<(), Problem> {
+    ) -> Result<LookUp, Problem> {
         if let Some(query) = Query::of_fact(&fact, &self.target, key.name(), &self.host.federation_id) {
-            const WHO: &str = "the member says what is in it";
-            match member.query(query, OCCUPANTS_DEADLINE).await.map_err(|error| unconfirmed(WHO, error))? {
-                Answer::Occupants(names) => findings.add_names(&fact, names),
-                _ => return Err(unconfirmed(WHO, "its answer does not fit the question")),
-            }
-            return Ok(());
+            let names = member.query(query, OCCUPANTS_DEADLINE).await.and_then(Answer::into_occupants);
+            return names.map(LookUp::Names).map_err(|error| unconfirmed("the member says what is in it", error));
         }
         match fact {
             Fact::Count(group) => {
                 let stamp = Stamp { member: evidence.members.version_of(name), namespace: evidence.namespace_version };
-                let size = self.guard.size(group, name, stamp, evidence.asked).await;
-                findings.batch = Some(size.map_err(unconfirmed_by_host)?);
+                self.guard.size(group, name, stamp, evidence.asked).await.map(LookUp::Size).map_err(unconfirmed_by_host)
             }
             Fact::Inside => {
                 let index = self.guard.index(Some(key.name()), evidence.asked).await.map_err(unconfirmed_by_host)?;
                 let inside = index.get(&Group::Namespace(key.name().into()), name);
-                findings.add_names(&fact, Vec::from_iter(inside.map(|copies| copies.example.clone())));
+                Ok(LookUp::Names(Vec::from_iter(inside.map(|copies| copies.example.clone()))))
             }
             _ => {
                 self.settle.push_after((*key).clone(), question.since + SETTLING - Instant::now(), Priority::CatchUp);
-                return Err(not_yet("other objects may be going too"));
+                Ok(LookUp::Unavailable(not_yet("other objects may be going too")))
             }
         }
-        Ok(())
     }
 }

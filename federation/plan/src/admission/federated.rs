@@ -8,7 +8,7 @@ use super::{Review, Shape, not_a_member};
 use crate::{
     Member, NamespaceGate, Placed, Reason, Renderer, Selection, decode_spec,
     guard::Surroundings,
-    ledger::{Stored, entry, may_hold},
+    ledger::Stored,
     overrides::Overrides,
     planner::{Outcome, Phase, Plan, Source, Why, World, plan},
 };
@@ -111,8 +111,8 @@ fn check_plan(plan: &Plan<'_>, review: &mut Review) {
         (Phase::Placed(placement), _) => placement.choice.selection(),
     };
     // The review does not know of a preference, which would replace the placement.
-    let status = plan.inventory.status;
-    let has_copy = |name: &str| entry(status, name).is_some_and(may_hold) && status.baseline.replicas_path.is_none();
+    let inventory = plan.inventory;
+    let has_copy = |name: &str| inventory.holder(name).is_some() && inventory.status.baseline.replicas_path.is_none();
     let mut slipped = plan.members.iter().filter(|it| has_copy(&it.member.name));
     if let Some((planned, slip)) = slipped.find_map(|planned| Some((planned, planned.slip.as_ref()?))) {
         let action = if planned.outcome == Outcome::Absent { "removal" } else { "update" };

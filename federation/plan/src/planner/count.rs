@@ -5,7 +5,6 @@ use crate::{
     Member,
     guard::{Cause, indirect_cause, removal_group},
     index::{Group, Index, IndexedCopy},
-    ledger::{entry, may_hold},
     rollout::Sight,
 };
 
@@ -40,7 +39,7 @@ impl Plan<'_> {
         }
         let home = self.source.copy_namespace().map(|name| Group::Namespace(name.into()));
         for member in self.world.members {
-            let sight = match entry(inventory.status, &member.name).filter(|entry| may_hold(entry)) {
+            let sight = match inventory.holder(&member.name) {
                 // The count asks only whether there is a copy, so any state but `Unknown` serves.
                 Some(_) => &Sight::Healthy,
                 None if inventory.may_omit_copies() => &Sight::Unknown,

@@ -21,7 +21,7 @@ use federation_crds::{
 pub use self::{
     input::{Rollout, Source, World},
     orders::Orders,
-    removal::{Facts, Review, review_removal},
+    removal::{Facts, LookUp, Review, review_removal, review_with_look_ups},
 };
 use crate::{
     Member, Placed, Problem, Reason, Selector, decode_spec,

@@ -12,8 +12,7 @@ use super::{MemberPlan, Outcome, Phase, Plan, Why};
 use crate::{
     Admits, Member, Placed, Problem, Reason, decode_spec,
     gate::{DeleteOptions, Propagation, Removal},
-    guard::{Action, Answer, Case, Cause, Causes, Fact, Findings, Placer},
-    ledger::{entry, may_hold},
+    guard::{Action, Answer, Case, Cause, Causes, Fact, Findings, Placer, Size},
     step::{PausedOn, paused_problem},
 };
 
@@ -33,6 +32,36 @@ pub enum Review {
     Refuse(Problem),
     /// The caller is to add this fact to the findings, and ask again.
     Need(Fact),
+}
+
+/// The result of looking up one [`Fact`].
+pub enum LookUp {
+    Size(Size),
+    Names(Vec<String>),
+    /// The fact cannot be had, so the copy stays for this reason.
+    Unavailable(Problem),
+}
+
+/// Repeats [`review_removal`] until it permits or refuses, and has `look_up` fetch each fact that it needs meanwhile.
+/// `facts` keeps what was found. The outer error is that of a look-up.
+pub async fn review_with_look_ups<Error, Found: Future<Output = Result<LookUp, Error>>>(
+    plan: &Plan<'_>,
+    member: &str,
+    action: Action,
+    facts: &mut Facts<'_>,
+    mut look_up: impl FnMut(Fact) -> Found,
+) -> Result<Result<Removal, Problem>, Error> {
+    loop {
+        match review_removal(plan, member, action, facts) {
+            Review::Permit(removal) => return Ok(Ok(removal)),
+            Review::Refuse(problem) => return Ok(Err(problem)),
+            Review::Need(fact) => match look_up(fact.clone()).await? {
+                LookUp::Size(size) => facts.findings.batch = Some(size),
+                LookUp::Names(names) => facts.findings.add_names(&fact, names),
+                LookUp::Unavailable(problem) => return Ok(Err(problem)),
+            },
+        }
+    }
 }
 
 /// Whether the member's copy may be deleted, to be gone or, for [`Action::Replace`], to be created again.
@@ -88,7 +117,7 @@ impl Plan<'_> {
     /// is answered. What is in the namespace is judged by that status.
     pub fn standing_hold(&self, planned: &MemberPlan<'_>) -> Option<Problem> {
         let (member, slip) = (planned.member, planned.slip.as_deref().filter(|_| self.source.target.is_namespace())?);
-        entry(self.inventory.status, &member.name).filter(|entry| may_hold(entry))?;
+        self.inventory.holder(&member.name)?;
         let words = format!("the namespace would leave the member, but {}", slip.describe(member, self.world.members));
         let is_answered = self.precedent_of_slip(&member.name, Action::Remove, Some(slip)).answer.is_some();
         (!is_answered).then(|| Problem::held(Reason::RemovalHeld, slip.cause(), &words))

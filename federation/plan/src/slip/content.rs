@@ -9,7 +9,7 @@ use super::{Slip, is_member};
 use crate::{
     Digest, Member, Selection, Selector,
     guard::{Cause, Causes},
-    ledger::{Stored, entry, may_hold},
+    ledger::{Stored, entry},
     nearest::UnknownName,
     replicas::{DeclaredReplicas, Split},
 };
@@ -201,9 +201,8 @@ impl<'a> ContentCheck<'a> {
     /// What to record for the object. The stored names stand while a listed member keeps its own stored baseline: that
     /// member is yet to be compared with this spec, as when one typo is in both the placement and an override.
     pub fn baseline<'m>(&self, mut not_followed: impl Iterator<Item = &'m Member>) -> Baseline {
-        let status = self.stored.status;
-        let mut baseline = status.baseline.clone();
-        if !not_followed.any(|member| entry(status, &member.name).is_some_and(may_hold)) {
+        let mut baseline = self.stored.status.baseline.clone();
+        if !not_followed.any(|member| self.stored.holder(&member.name).is_some()) {
             baseline.override_targets.clone_from(&self.overrides.targets);
             baseline.unknown_names = self.overrides.dangling.keys().take(MOST_RECORDED).cloned().collect();
             baseline.replicas_path = None;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use federation_crds::marks::APPROVE_ANNOTATION;
-use federation_deliver::{Answer, Effect, Forecast, Query};
+use federation_deliver::{Effect, Forecast, Query};
 use federation_plan::{
     Problem, Reason,
     gate::Removal,
     guard::{Action, Causes, Fact, Findings, Size, edit_id},
     index::Index,
-    planner::{Facts, Plan, Review, review_removal},
+    planner::{Facts, LookUp, Plan, review_with_look_ups},
 };
 use federation_runtime::ApiError;
 
@@ -66,51 +66,35 @@ impl Reviewer<'_> {
         let action = if forecast.effect == Effect::Replace { Action::Replace } else { Action::Remove };
         let findings = Findings { is_settled: true, ..Findings::default() };
         let mut facts = Facts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
-        loop {
-            match review_removal(plan, self.member, action, &facts) {
-                Review::Need(fact) => self.look_up(plan, &fact, &mut facts.findings).await?,
-                Review::Permit(Removal::Delete(_)) => return Ok(forecast),
-                Review::Permit(Removal::Release) => return Ok(Forecast::of(Effect::Release, None)),
-                // The manager only waits for statuses to catch up, and then goes ahead.
-                Review::Refuse(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => {
-                    return Ok(forecast);
-                }
-                Review::Refuse(problem) => return Ok(refusal(plan, self.member, problem, Effect::Blocked)),
-            }
+        match review_with_look_ups(plan, self.member, action, &mut facts, |fact| self.look_up(plan, fact)).await? {
+            Ok(Removal::Delete(_)) => Ok(forecast),
+            Ok(Removal::Release) => Ok(Forecast::of(Effect::Release, None)),
+            // The manager only waits for statuses to catch up, and then goes ahead.
+            Err(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => Ok(forecast),
+            Err(problem) => Ok(refusal(plan, self.member, problem, Effect::Blocked)),
         }
     }
 
-    async fn look_up(&self, plan: &Plan<'_>, fact: &Fact, findings: &mut Findings) -> Result<(), ApiError> {
+    async fn look_up(&self, plan: &Plan<'_>, fact: Fact) -> Result<LookUp, ApiError> {
         let name = plan.source.name;
-        let names = match (fact, Query::of_fact(fact, plan.source.target, name, self.installation.federation_id())) {
-            (Fact::Count(group), _) => {
-                findings.batch = Some(Size::of(self.index, group, self.member));
-                return Ok(());
-            }
+        let names = match (&fact, Query::of_fact(&fact, plan.source.target, name, self.installation.federation_id())) {
+            (Fact::Count(group), _) => return Ok(LookUp::Size(Size::of(self.index, group, self.member))),
             (Fact::Inside, _) => Vec::from_iter(self.contents.waiting.get(name).cloned()),
             (Fact::Leftovers, _) => self.leftovers(name).await?,
-            (_, Some(query)) => self.not_removed(name, self.names(query).await?),
+            (_, Some(query)) => self.not_removed(name, self.way.ask(query).await?.into_occupants()?),
             (_, None) => Vec::new(),
         };
-        findings.add_names(fact, names);
-        Ok(())
+        Ok(LookUp::Names(names))
     }
 
     /// The copies that would still be in a namespace once those that the plans remove are gone.
     async fn leftovers(&self, namespace: &str) -> Result<Vec<String>, ApiError> {
-        let mut names = self.names(self.installation.leftovers_query(namespace)).await?;
+        let mut names = self.way.ask(self.installation.leftovers_query(namespace)).await?.into_occupants()?;
         for type_ in self.installation.types.iter().filter(|it| it.target.is_namespaced()) {
             let copies = stock::list(self.installation, self.way, type_, Some(namespace)).await?.unwrap_or_default();
             names.extend(copies.iter().map(|key| format!("{} {}", type_.target.kind, key.name())));
         }
         Ok(self.not_removed(namespace, names).into_iter().take(LEFTOVERS_NAMED).collect())
-    }
-
-    async fn names(&self, query: Query) -> Result<Vec<String>, ApiError> {
-        match self.way.ask(query).await? {
-            Answer::Occupants(names) => Ok(names),
-            _ => Err(ApiError::Transport("its answer does not fit the question".into())),
-        }
     }
 
     fn not_removed(&self, namespace: &str, mut names: Vec<String>) -> Vec<String> {
