@@ -82,6 +82,19 @@ impl FederatedNamespace {
     }
 }
 
+/// What is kept of a Namespace on the host.
+#[derive(PartialEq)]
+struct HostNamespace {
+    labels: Arc<BTreeMap<String, String>>,
+    marks: Marks,
+}
+
+impl HostNamespace {
+    fn decode(meta: Meta, _: &[u8]) -> Self {
+        Self { marks: Marks::on(&meta), labels: meta.labels.into() }
+    }
+}
+
 /// The FederatedNamespace that counts for a namespace. Any other in it is misnamed.
 pub(crate) fn key_for(namespace: &str) -> Key {
     Key::new(Some(namespace), namespace)
@@ -93,12 +106,13 @@ impl Namespaces {
         let (declared, watch_declared) =
             mirror(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
         let query = Query { metadata_only: true, ..Query::all(namespaces(), None) };
-        let (labels, watch_labels) = mirror(host.api.clone(), query, |meta: Meta, _: &[u8]| meta.labels);
+        let (on_host, watch_host) = mirror(host.api.clone(), query, HostNamespace::decode);
         let (joined, store) = watch::channel(Contents::Unknown(None));
-        let (join, mark) = (join_labels(declared, labels, joined), marks::keep_current(host, store.clone()));
+        let mark = marks::keep_current(host, resource.clone(), declared.clone(), on_host.clone());
+        let join = join_labels(declared, on_host, joined);
         (
             Self { resource, store, are_propagated: false },
-            futures::future::join4(watch_declared, watch_labels, join, mark).map(drop),
+            futures::future::join4(watch_declared, watch_host, join, mark).map(drop),
         )
     }
 }
@@ -121,14 +135,14 @@ fn remembering_decoder() -> impl Fn(Meta, &[u8]) -> FederatedNamespace {
 
 async fn join_labels(
     mut declared: Store<FederatedNamespace>,
-    mut labels: Store<BTreeMap<String, String>>,
+    mut labels: Store<HostNamespace>,
     joined: watch::Sender<Contents<FederatedNamespace>>,
 ) {
     loop {
         let contents = match (declared.borrow_and_update().known(), labels.borrow_and_update().known()) {
             (Ok(declared), Ok(labels)) => {
                 let label = |(key, found): (Key, Arc<FederatedNamespace>)| {
-                    let labelled = found.labelled(labels.get(&Key::new(None, key.name())).cloned());
+                    let labelled = found.labelled(labels.get(&Key::new(None, key.name())).map(|it| it.labels.clone()));
                     (key, Arc::new(labelled))
                 };
                 Contents::Synced(declared.into_iter().map(label).collect())
