@@ -28,6 +28,7 @@ reasons! {
     InvalidName,
     LimitExceeded,
     NamespaceNotFederated,
+    WaitingForNamespace,
     // Of one member.
     AlreadyExists,
     ApplyOverridesFailed,

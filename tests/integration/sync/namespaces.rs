@@ -159,3 +159,46 @@ async fn losing_the_federated_namespace_crd_removes_nothing() {
     f.settle().await;
     assert_no_deletes(&f);
 }
+
+#[tokio::test]
+async fn a_mark_that_the_host_namespace_loses_or_gains_is_put_right() {
+    const PROTECT_CONTENTS: &str = "kubefed.io/protect-contents";
+    let (f, namespace) = start().await;
+    let (home, marks) = (namespace_object(&namespace), json!({PROTECT_CONTENTS: "true"}));
+    f.host.patch(&gate(&namespace), annotate("kubefed.io/protect", Some("true"))).await;
+    f.host.wait_for(&home, |home| home["metadata"]["annotations"] == marks).await;
+
+    // A restore of the host may change only the Namespace, as these edits do.
+    for edit in [annotate(PROTECT_CONTENTS, None), annotate("kubefed.io/keep-contents", Some("true"))] {
+        f.settle().await;
+        f.host.patch(&home, edit).await;
+        f.host.wait_for(&home, |home| home["metadata"]["annotations"] == marks).await;
+    }
+}
+
+#[tokio::test]
+async fn an_object_says_that_it_waits_for_the_finalizer_of_its_federated_namespace() {
+    let f = two_members().start().await;
+    let namespace = f.namespace().await;
+    let adds_finalizer = |request: &federation_testkit::Request| {
+        request.is_write() && request.resource == "federatednamespaces" && request.subresource.is_empty()
+    };
+    let refusal = f.host.relay.on(adds_finalizer).fail(403);
+    f.host.create(&gate(&namespace)).await;
+    // With the Namespace in the member, only the wait keeps the copy from being created.
+    f.a.create(&namespace_object(&namespace)).await;
+    let target = settings(&namespace, "flags");
+    let declared = f.host.create(&federated(&target, &["a"])).await;
+
+    let waiting = f.host.wait_for(&declared, |it| condition(it, "Ready")["reason"] == "WaitingForNamespace").await;
+    assert_eq!(condition(&waiting, "Ready")["status"], "False");
+    assert_mentions(&condition(&waiting, "Ready")["message"], &namespace);
+    assert_eq!(f.a.get(&target).await, None);
+
+    refusal.lift();
+    // An edit ends the backoff.
+    f.host.patch(&gate(&namespace), label("edited", Some("true"))).await;
+    let delivered = f.host.wait_for(&declared, is_ready).await;
+    assert_eq!(delivered["status"]["clusters"], json!([{"name": "a"}]));
+    assert!(f.a.get(&target).await.is_some());
+}

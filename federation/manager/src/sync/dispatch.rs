@@ -1,6 +1,6 @@
 //! Plans one object, and gives each member its order.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use federation_plan::{
     NamespaceGate, Placed, Problem, Reason, Selection, SourceMark,
@@ -12,6 +12,7 @@ use federation_plan::{
     step::Order,
 };
 use federation_runtime::{Key, Priority};
+use tokio::time::Instant;
 
 use super::{
     Controller, State,
@@ -23,6 +24,10 @@ use crate::{
     namespaces::{Role, key_for},
     seats::{Seat, Seats},
 };
+
+/// How long an object waits for its FederatedNamespace's finalizer before its status says so. Objects that are created
+/// together with their FederatedNamespace all wait for a moment, which is not worth a write for each.
+const UNREPORTED_WAIT: Duration = Duration::from_secs(5);
 
 /// One dispatch in progress.
 struct Dispatch<'a> {
@@ -97,13 +102,16 @@ impl Controller {
             return;
         }
         let home = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
-        // Without its finalizer, a FederatedNamespace that is orphaned would go unseen, and the copies be deleted.
-        if self.awaits_namespace_finalizer
+        let awaits_namespace_finalizer = self.awaits_namespace_finalizer
             && home.is_some_and(|home| home.lacks_finalizer)
-            && !tracked.object.declared.deleting
+            && !tracked.object.declared.deleting;
+        tracked.awaiting_namespace_since =
+            awaits_namespace_finalizer.then(|| tracked.awaiting_namespace_since.unwrap_or_else(Instant::now));
+        if let Some(left) = tracked.awaiting_namespace_since.and_then(|it| UNREPORTED_WAIT.checked_sub(it.elapsed()))
+            && !left.is_zero()
         {
             tracked.decided = false;
-            return;
+            return self.dispatch.push_after(key.clone(), left, Priority::CatchUp);
         }
         let is_unselected = matches!(say, Say::Unselected);
         let mandate = if let Say::Mandate(mandate) = say { Some(mandate) } else { None };
@@ -151,6 +159,7 @@ impl Controller {
             schedule: preferences.get(key).map(|preference| &preference.claim),
             rollout: mandate.as_ref().map(|it| Rollout { grants: &it.grants, object: &it.object }),
             is_unselected,
+            awaits_namespace_finalizer,
             approvals,
             ..World::new(&members, &self.host.system_namespace, namespace)
         };

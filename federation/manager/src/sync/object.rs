@@ -37,6 +37,8 @@ pub(super) struct Tracked {
     pub abandoned: bool,
     /// Since when a status write has been put off for results that are due.
     pub waiting_since: Option<Instant>,
+    /// Since when it has waited for its FederatedNamespace to get our finalizer.
+    pub awaiting_namespace_since: Option<Instant>,
     /// The version at which a status write has gone unanswered. While that is the object's, the write may yet land.
     pub unanswered: Option<Version>,
     /// Since when a removal has waited for a verdict.
@@ -59,6 +61,7 @@ impl Tracked {
             is_ahead: false,
             abandoned: false,
             waiting_since: None,
+            awaiting_namespace_since: None,
             unanswered: None,
             removing_since: None,
             failures: 0,

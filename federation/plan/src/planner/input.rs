@@ -37,6 +37,8 @@ pub struct World<'a> {
     pub system_namespace: &'a str,
     /// What the object's namespace and its FederatedNamespace say.
     pub namespace: &'a Surroundings,
+    /// The object's FederatedNamespace has yet to get our finalizer. Until then it could be orphaned and gone unseen.
+    pub awaits_namespace_finalizer: bool,
     /// The say of the ReplicaSchedulingPreference with the object's name.
     pub schedule: Option<&'a Claim>,
     /// The say of the RolloutPolicy that selects the object. Without it, every member is planned at the declared spec.
@@ -63,6 +65,7 @@ impl<'a> World<'a> {
             members,
             system_namespace,
             namespace,
+            awaits_namespace_finalizer: false,
             schedule: None,
             rollout: None,
             is_unselected: false,

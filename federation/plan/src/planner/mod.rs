@@ -15,7 +15,7 @@ mod words;
 
 use federation_crds::{
     federated::{Baseline, ClusterBaseline, FederatedSpec},
-    marks::APPROVE_ANNOTATION,
+    marks::{APPROVE_ANNOTATION, SYNC_FINALIZER},
 };
 
 pub use self::{
@@ -123,6 +123,13 @@ pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Stored<'a>) -> 
         plan.stage_deletion(rollout).unwrap_or_else(|problem| plan.unusable(problem))
     } else if inventory.deleting {
         (Phase::Deleting, plan.all(Outcome::Absent, Why::Deleting))
+    } else if world.awaits_namespace_finalizer {
+        let namespace = source.namespace.unwrap_or_default();
+        let message = format!(
+            "nothing is propagated until the FederatedNamespace {namespace:?} has the finalizer {SYNC_FINALIZER}; \
+             its status, or that of the FederatedTypeConfig \"namespaces\", says why it has none"
+        );
+        plan.unusable(Problem::passing(Reason::WaitingForNamespace, message))
     } else {
         plan.place().unwrap_or_else(|problem| plan.unusable(problem))
     };

@@ -97,6 +97,7 @@ pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
         Reason::WaitingForRemoval,
         Reason::ClusterNotReady,
         Reason::NamespaceNotFederated,
+        Reason::WaitingForNamespace,
         Reason::Paused,
         Reason::Removed,
         Reason::RolloutPending,

@@ -65,10 +65,14 @@ impl Standing {
         };
         let reason = overall.reason.as_deref().filter(|reason| !reason.is_empty()).unwrap_or("Propagated");
         let gravest = status.clusters.iter().map(|entry| Self::of_copy(entry).level).min().unwrap_or(Level::Ok);
-        let is_whole_fault =
-            [Reason::NamespaceNotFederated, Reason::EnsureFinalizerError, Reason::ComputePlacementFailed]
-                .iter()
-                .any(|fault| fault.as_str() == reason);
+        let is_whole_fault = [
+            Reason::NamespaceNotFederated,
+            Reason::WaitingForNamespace,
+            Reason::EnsureFinalizerError,
+            Reason::ComputePlacementFailed,
+        ]
+        .iter()
+        .any(|fault| fault.as_str() == reason);
         let level = match overall.status == "True" {
             true => gravest,
             false if is_stalled(status) || is_whole_fault => Level::Problem,
