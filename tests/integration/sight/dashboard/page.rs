@@ -122,8 +122,8 @@ async fn the_page_keeps_its_view_in_the_address_and_is_green_only_while_it_can_k
     browser.open(&address(&tenants_site)).await;
     browser.wait_for_text("#link", "Manager unknown").await;
     browser.wait_for_text("#summary [data-key=Members]", "not visible to you").await;
-    browser.wait_for_text("#summary [data-key=Objects]", "some are hidden").await;
-    assert!(!browser.wait_for_text("#hold-list", "federation holds --kubeconfig").await.contains("federation approve"));
+    browser.wait_for_text("#summary [data-key=Objects]", "some may be hidden").await;
+    assert!(!browser.wait_for_text("#hold-list", "federation holds").await.contains("federation approve"));
     assert_eq!(browser.evaluate(GREENS).await, 0);
     browser.photograph("tenant").await;
     tenants_server.interrupt().await.success();
@@ -185,7 +185,9 @@ async fn with_thirty_members_what_is_wrong_is_in_sight_at_every_width_and_an_upd
     }
     report(&f, &objects[51], &members, &[("edge-29", "exceeded quota"), ("edge-30", "denied by a webhook")]).await;
     f.host.patch(&objects[50], set_mode("second")).await;
-    let [stale, refused] = [50, 51].map(|at| format!("{namespace}/app-{at}"));
+    let unread = json!({"clusters": [{"name": "edge-01", "health": "NotJudged"}]});
+    f.host.patch_subresource(&objects[0], "status", json!({"status": unread})).await;
+    let [unjudged, stale, refused] = [0, 50, 51].map(|at| format!("{namespace}/app-{at:02}"));
 
     let ((mut server, site), browser) = (serve(&f, &[]).await, Browser::start(&f.scratch().join("profile")).await);
     let home = format!("http://{}/", site.address);
@@ -201,12 +203,15 @@ async fn with_thirty_members_what_is_wrong_is_in_sight_at_every_width_and_an_upd
         browser.photograph(name).await;
     }
     browser.wait_for_text("#grid tbody tr:nth-child(2) .copies", "NotObserved").await;
-    assert_eq!(browser.evaluate("document.querySelectorAll('#grid tr:nth-child(2) .Ok').length").await, 0);
+    browser.wait_for_text("#grid tbody tr:nth-child(3) .copies", "NotJudged").await;
+    browser.wait_for_text("#summary", "1 not judged").await;
+    let greens = "document.querySelectorAll('#grid :is(tr:nth-child(2), tr:nth-child(3)) .Ok').length";
+    assert_eq!(browser.evaluate(greens).await, 0);
 
     // The focused row is sorted to the top, and the section of members grows, while a row further down is being read.
     let row = |at: usize| format!("document.querySelector('#grid [data-key$=app-{at}] a')");
     browser.evaluate(&format!("[{}.focus(), {}.scrollIntoView()]", row(30), row(25))).await;
-    let position = format!("{}.getBoundingClientRect().top", row(27));
+    let position = format!("{}.getBoundingClientRect().top", row(35));
     let before = browser.evaluate(&position).await.as_f64().unwrap();
     report(&f, &objects[30], &members, &[("edge-01", "too large")]).await;
     let lost = f.system_object("KubeFedCluster", "edge-28");
@@ -214,7 +219,7 @@ async fn with_thirty_members_what_is_wrong_is_in_sight_at_every_width_and_an_upd
     browser.wait_for_text("#grid tbody tr", "too large").await;
     browser.wait_for_text("#member-list article", "edge-28").await;
     let moved = browser.evaluate(&position).await.as_f64().unwrap() - before;
-    assert!(moved.abs() < 50.0, "the row has moved by {moved} px, which is more than the row that has left");
+    assert!(moved.abs() < 3.0, "the row has moved by {moved} px");
     browser.wait_for_text("#grid :focus", "app-30").await;
 
     for (query, rows) in [
@@ -223,12 +228,21 @@ async fn with_thirty_members_what_is_wrong_is_in_sight_at_every_width_and_an_upd
         ("level=Problem&member=edge-30", refused.clone()),
         ("q=quota&member=edge-30", String::new()),
         ("level=Waiting&kind=ConfigMap", stale),
+        ("level=Unknown", unjudged),
         ("page=2", format!("{namespace}/app-48,{namespace}/app-49")),
     ] {
         browser.open(&format!("{home}?{query}")).await;
         browser.wait_for("!document.querySelector('#fleet').hidden", json!(true)).await;
         assert_eq!(browser.evaluate(ROWS).await, rows, "{query}");
     }
+    // A search that keeps only rows from further down leaves its field where it is.
+    browser.open(&format!("{home}?kind=ConfigMap")).await;
+    browser.wait_for("scrollY > 0", json!(true)).await;
+    let position = browser.evaluate("scrollY").await;
+    browser.press("/app-0 insync").await;
+    browser.wait_for_text("#range", "of 9,").await;
+    assert_eq!(browser.evaluate("scrollY").await, position);
+
     browser.evaluate("document.querySelector('.chip[data-key=edge-30]').click()").await;
     browser
         .wait_for("location.search + document.querySelector('#member-filter').value", json!("?member=edge-30edge-30"))

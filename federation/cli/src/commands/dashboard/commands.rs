@@ -1,7 +1,7 @@
 //! The commands that the page offers. Each can be pasted as it is, and acts on the host that the page shows.
 
 use federation_crds::rollout::Phase;
-use federation_plan::guard::Action;
+use federation_plan::{guard::Action, rollout::previous_good};
 use serde::Serialize;
 
 use crate::{
@@ -12,12 +12,14 @@ use crate::{
     output::shell_word,
 };
 
-#[derive(Default)]
+/// The global options that the dashboard was started with, each after a space.
 pub(super) struct Commands {
-    /// The global options that the dashboard was started with, each after a space.
-    flags: String,
-    /// The same options as kubectl spells them.
-    kubectl_flags: String,
+    /// Those that choose the host.
+    host: String,
+    /// The same, as kubectl spells them.
+    host_for_kubectl: String,
+    /// The one that names the system namespace.
+    installation: String,
 }
 
 #[derive(Serialize)]
@@ -33,10 +35,10 @@ impl Commands {
         let path = global.kubeconfig.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let kubeconfig = flag("--kubeconfig", path.as_ref().map(|path| path.to_string_lossy()).as_deref());
         let context = global.host_cluster_context.as_deref();
-        let namespace = flag("--kubefed-namespace", global.kubefed_namespace.as_deref());
         Self {
-            flags: format!("{kubeconfig}{}{namespace}", flag(CONTEXT_FLAG, context)),
-            kubectl_flags: format!("{kubeconfig}{}", flag("--context", context)),
+            host: format!("{kubeconfig}{}", flag(CONTEXT_FLAG, context)),
+            host_for_kubectl: format!("{kubeconfig}{}", flag("--context", context)),
+            installation: flag("--kubefed-namespace", global.kubefed_namespace.as_deref()),
         }
     }
 
@@ -44,7 +46,7 @@ impl Commands {
     pub fn for_hold(&self, listing: &Listing) -> Vec<Offer> {
         let approve = |purpose, keep| Offer {
             purpose,
-            command: format!("federation approve {}{keep}{}", listing.id, self.flags),
+            command: format!("federation approve {}{keep}{}{}", listing.id, self.host, self.installation),
         };
         match listing.action == Action::Remove.as_str() {
             true => vec![approve("Keep the copies, unmanaged", " --keep"), approve("Delete the copies", "")],
@@ -54,32 +56,37 @@ impl Commands {
 
     /// For a user who may not list all that a hold can cover. An ID made of what they see would be refused.
     pub fn for_partly_seen_hold(&self, listing: &Listing) -> Vec<Offer> {
-        let list =
-            Offer { purpose: "An administrator gets its ID from", command: format!("federation holds{}", self.flags) };
+        let list = Offer {
+            purpose: "An administrator gets its ID from",
+            command: format!("federation holds{}", self.installation),
+        };
         let own = listing.copies.iter().find_map(|copy| copy.editor_command.as_ref()).map(|command| Offer {
             purpose: match listing.action == Action::Remove.as_str() {
                 true => "Delete the copies, as the object's editor",
                 false => "Go ahead, as the object's editor",
             },
-            command: format!("{command}{}", self.kubectl_flags),
+            command: format!("{command}{}", self.host_for_kubectl),
         });
         [list].into_iter().chain(own).collect()
     }
 
     pub fn for_rollout(&self, rollout: &RolloutRow) -> Vec<Offer> {
-        let undo = ("Return to the last good revision", "undo");
-        let retry = ("Release the declared revision again", "resume");
-        let steps = match rollout.status.phase {
-            Some(Phase::AwaitingApproval) => vec![("Go on", "promote"), undo],
-            Some(Phase::Progressing) => vec![("Update no further member", "pause")],
-            Some(Phase::Paused) => vec![("Go on", "resume")],
-            Some(Phase::Failed) if rollout.status.revision == rollout.status.latest_revision => vec![undo],
-            Some(Phase::Failed | Phase::RolledBack) => vec![retry],
-            _ => Vec::new(),
+        let status = &rollout.status;
+        let is_ahead = status.revision == status.latest_revision;
+        let undo =
+            (is_ahead && previous_good(status).is_some()).then_some(("Return to the last good revision", "undo"));
+        let retry =
+            (!is_ahead || status.failure.is_some()).then_some(("Release the declared revision again", "resume"));
+        let steps = match status.phase {
+            Some(Phase::AwaitingApproval) => [Some(("Go on", "promote")), undo],
+            Some(Phase::Progressing) => [Some(("Update no further member", "pause")), None],
+            Some(Phase::Paused) => [Some(("Go on", "resume")), undo],
+            Some(Phase::Failed | Phase::RolledBack) => [undo, retry],
+            _ => [None, None],
         };
         let namespace = rollout.namespace.as_deref().unwrap_or_default();
         let offer = |(purpose, verb)| Offer { purpose, command: self.rollout(verb, &rollout.name, namespace) };
-        steps.into_iter().map(offer).collect()
+        steps.into_iter().flatten().map(offer).collect()
     }
 
     /// Gives each rollout command in a policy's message the name and namespace of that policy.
@@ -107,7 +114,7 @@ impl Commands {
     }
 
     fn rollout(&self, verb: &str, policy: &str, namespace: &str) -> String {
-        format!("federation rollout {verb} {policy} -n {namespace}{}", self.flags)
+        format!("federation rollout {verb} {policy} -n {namespace}{}", self.host)
     }
 }
 

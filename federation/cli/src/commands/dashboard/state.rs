@@ -30,6 +30,7 @@ impl Tone {
         match standing.level {
             Level::Problem => Self::Problem,
             Level::Waiting => Self::Waiting,
+            Level::Ok if standing.is_not_judged() => Self::Unknown,
             Level::Ok => Self::Ok,
         }
     }

@@ -26,9 +26,10 @@ const AS_REPORTED = " States are shown as they were last reported.";
 const filters = /** @type {HTMLFormElement} */ (document.getElementById("filters"));
 const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("explanation"));
 
-/** The server's last answer, and when it was asked for. */
+/** The server's last answer, when it was asked for, and with which filters. */
 let fleet;
 let askedAt = 0;
+let askedFor = "";
 /** Why the last request failed, if it did. */
 let failure;
 /** Counts the requests for the fleet, so that a late answer cannot replace a newer one. */
@@ -95,17 +96,20 @@ function restorePosition() {
 
 async function refresh() {
   asked += 1;
-  const [number, time, isFirst] = [asked, Date.now(), !fleet];
+  const [number, time, query, isFirst] = [asked, Date.now(), addressOf({ ...view(), object: "" }).slice(1), !fleet];
   const overdue = setTimeout(() => keepingPosition(show), FRESH_MS);
-  const outcome = await read(`fleet${location.search}`).then(
+  const outcome = await read(`fleet${query}`).then(
     (answer) => ({ answer }),
     (error) => ({ failure: error.cause === LOCKED ? LOCKED : STOPPED }),
   );
   clearTimeout(overdue);
   if (number !== asked) return;
   failure = outcome.failure;
-  if (outcome.answer) [fleet, askedAt] = [outcome.answer, time];
-  keepingPosition(show);
+  const isUpdate = query === askedFor;
+  if (outcome.answer) [fleet, askedAt, askedFor] = [outcome.answer, time, query];
+  // Rows that move because the user has changed a filter must not take the page with them.
+  if (isUpdate) keepingPosition(show);
+  else show();
   if (isFirst && fleet) restorePosition();
 }
 
@@ -127,18 +131,16 @@ function follow() {
   const { q, level, object } = view();
   if (filters.elements.q.value !== q) filters.elements.q.value = q;
   filters.elements.level.value = level;
-  if (object !== explained.object) {
-    const closed = explained.object;
-    explained = { object, answer: { notice: "Reading…" } };
-    draw("explanation-title", object.slice(object.indexOf("/") + 1));
-    show();
-    if (object) {
-      if (!dialog.open) dialog.showModal();
-      refreshExplanation();
-    } else {
-      dialog.close();
-      document.querySelector(`#grid [data-key="${CSS.escape(closed)}"] a`)?.focus({ preventScroll: true });
-    }
+  const before = explained.object;
+  if (object !== before) explained = { object, answer: { notice: "Reading…" } };
+  draw("explanation-title", object.slice(object.indexOf("/") + 1));
+  show();
+  if (object && object !== before) {
+    if (!dialog.open) dialog.showModal();
+    refreshExplanation();
+  } else if (before && !object) {
+    dialog.close();
+    document.querySelector(`#grid [data-key="${CSS.escape(before)}"] a`)?.focus({ preventScroll: true });
   }
   refresh();
 }
@@ -196,7 +198,6 @@ document.addEventListener("visibilitychange", () => {
 addEventListener("scrollend", () => fleet && history.replaceState({ ...history.state, scroll: scrollY }, ""));
 addEventListener("popstate", follow);
 addEventListener("resize", show);
-show();
 follow();
 repeat(refresh, PERIOD_MS);
 repeat(refreshExplanation, 2 * PERIOD_MS);

@@ -40,7 +40,7 @@ export function notices(link, notes = []) {
 export function summary({ members, counts, rollouts, held, whole }) {
   const tile = (title, address, figure, findings, isWhole, allIsWell) => {
     const found = findings.filter(([, count]) => count).map(([level, count, words]) => [level, `${count.toLocaleString()} ${words}`]);
-    if (!isWhole) found.push(["Unknown", figure === "–" ? "not visible to you" : "some are hidden"]);
+    if (!isWhole) found.push(["Unknown", figure === "–" ? "not visible to you" : "some may be hidden"]);
     if (!found.length) found.push(tone("Ok") === "Ok" ? allIsWell : ["Unknown", "not confirmed"]);
     const badges = make("div.row", {}, found.map((each) => badge(...each)));
     return make(`a.card.tile.${found[0][0]}`, { href: address, "data-key": title }, soft(title), make("p.figure", {}, figure.toLocaleString()), badges);
@@ -142,15 +142,16 @@ export function rollouts({ rollouts, whole }) {
 
 export function holds({ holds, moreHolds, whole }) {
   if (!holds.length) return empty(whole.holds ? "No hold is reported." : "No hold is reported on the objects that you may list.");
+  const title = (copy) => `${copy.kind} ${keyOf(copy)}${copy.kind === "Namespace" ? " with all that is in it" : ""}`;
   const one = ({ listing, count, commands }) =>
     card(
       listing.id,
       "Problem",
       `${listing.action} in ${listing.member}`,
       badge("Problem", listing.causes.join(", ")),
-      make("p", {}, named({ names: listing.copies.map((copy) => `${copy.kind} ${keyOf(copy)}`), count })),
+      make("p", {}, named({ names: listing.copies.map(title), count })),
       soft(listing.message),
-      make("p", {}, "If this is a mistake, undo its cause. The hold then ends by itself, and nothing is lost."),
+      make("p", {}, "If this is a mistake, undo its cause, and the hold ends by itself."),
       commands.map(command),
     );
   return [...foldRest(holds.map(one), "hold"), moreHolds > 0 && soft(`\`federation holds\` lists ${moreHolds} more.`)];
