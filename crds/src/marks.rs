@@ -8,6 +8,8 @@ pub const MANAGED_LABEL: &str = "kubefed.io/managed";
 pub const DIGEST_ANNOTATION: &str = "kubefed.io/digest";
 /// Annotation on a copy: `<federation id>/<object UID>/<generation>` of the last write.
 pub const SOURCE_ANNOTATION: &str = "kubefed.io/source";
+/// Annotation on a copy: hashes of the paths of the fields that the last write sent.
+pub const FIELDS_ANNOTATION: &str = "kubefed.io/fields";
 /// Annotation on a copy: JSON that says where its manifest has unknown fields, or list items that share a key.
 pub const FLAWS_ANNOTATION: &str = "kubefed.io/flaws";
 /// Annotation on a federated object. `"true"` keeps its copies when it is deleted.
@@ -29,6 +31,8 @@ pub const ON_IMMUTABLE_ANNOTATION: &str = "kubefed.io/on-immutable";
 pub const ADOPT_ANNOTATION: &str = "kubefed.io/adopt";
 /// Annotation on a federated object. `"Remove"` also undoes fields that people added to a copy by hand.
 pub const FOREIGN_FIELDS_ANNOTATION: &str = "kubefed.io/foreign-fields";
+/// Annotation on a federated object: the paths of fields that are set at creation, and are the member's from then on.
+pub const IGNORE_FIELDS_ANNOTATION: &str = "kubefed.io/ignore-fields";
 /// Annotation on a host Namespace. `"true"` keeps the copies of its contents when its FederatedNamespace goes.
 pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
 /// Annotation on a federated object: JSON `DeleteOptions` for the deletion of its copies.

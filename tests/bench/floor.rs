@@ -1,7 +1,9 @@
 //! The baseline: a bare client that makes the manager's writes, and neither watches nor decides anything.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use federation_crds::marks::{DIGEST_ANNOTATION, FIELD_MANAGER, MANAGED_LABEL, SOURCE_ANNOTATION, SYNC_FINALIZER};
+use federation_crds::marks::{
+    DIGEST_ANNOTATION, FIELD_MANAGER, FIELDS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION, SYNC_FINALIZER,
+};
 use federation_testkit::{Cluster, Federation, Site};
 use futures::future::join_all;
 use http::Method;
@@ -39,6 +41,7 @@ impl Floor {
         let annotations = json!({
             // To a server a digest is only so many bytes that change with the content.
             DIGEST_ANNOTATION: format!("v1:{:032x}", revision.0),
+            FIELDS_ANNOTATION: format!("v1:{:064}", 0),
             SOURCE_ANNOTATION: format!("{}/{uid}/{}", self.federation_id, owner["generation"]),
         });
         let path = format!("{}?fieldManager={FIELD_MANAGER}&force=true", workload.copy(name));

@@ -5,16 +5,13 @@ use std::sync::atomic::Ordering;
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     CopyRecord, Manifest, Preconditions, SourceMark,
-    ownership::{
-        FieldsEntry, claim_displaced, claim_hand_edits, owns,
-        takeover::{kubefed_owns_fields, may_be_kubefeds, take_over},
-        without_our_updates,
-    },
+    ownership::{FieldsEntry, at_version, contains, has_our_entry, without_our_updates, without_shared_fields},
 };
 use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
 
 use crate::{
+    dry_run::Trial,
     failure::Failure,
     flawed::{Write, is_flaw},
     immutable::{Refused, Remedy, is_immutable},
@@ -25,6 +22,16 @@ use crate::{
 
 /// An apply compares the version only if the object exists, and no object has this one. So it can only create.
 const CREATE_ONLY: &str = "1";
+
+/// How a server says that `managedFields` names a version which the type's CRD no longer has.
+const RETIRED_VERSION: &str = "request to convert CR to an invalid group/version: ";
+
+/// The version that an apply has failed over, if it has failed in that way.
+pub(crate) fn retired_version(error: &ApiError) -> Option<String> {
+    let message = error.to_string();
+    let is_part = |letter: char| letter.is_ascii_alphanumeric() || "-./".contains(letter);
+    message.split_once(RETIRED_VERSION)?.1.split(|letter| !is_part(letter)).next().map(Into::into)
+}
 
 /// An object as a read has just shown it.
 pub(crate) struct Live {
@@ -105,72 +112,102 @@ impl Copies {
             return Err(hold.into());
         }
         let path = self.written_to(job).path(key);
+        let preconditions = Preconditions { uid: Some(copy.uid.to_string()), resource_version: None };
+        let write = Write { path: &path, manifest, source, copy: Some(copy), preconditions }.at(job.version);
         let terms = job.order.terms();
-        let write = Write { path: &path, manifest, source, copy: Some(copy), preconditions: Preconditions::default() };
-        let at = |version: Version| Preconditions {
-            uid: Some(copy.uid.to_string()),
-            resource_version: version.precondition(),
+        let is_plain = copy.is_sole_owner
+            && !self.spec.target.has_defaults()
+            && manifest.retained().is_empty()
+            && !self.needs_first_check(copy, terms);
+        let outcome = match is_plain {
+            true => self.apply_or_remedy(key, job, &write, job.version).await,
+            false => self.prepare_and_apply(key, job, &write).await,
         };
-        let (mut version, mut retaining) = (job.version, None);
-        if !manifest.retained().is_empty() || terms.undo_hand_edits || self.needs_first_check(copy, terms) {
-            let Some(live) = self.read_as_judged(key, job, &path).await? else { return Ok(()) };
-            let (kept, claimed) =
-                self.prepare_update(&Write { preconditions: at(version), ..write }, job, &live).await?;
-            if let Some(entries) = claimed {
-                version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
-            }
-            retaining = Some(kept);
-        }
-        let write = Write { manifest: retaining.as_ref().unwrap_or(manifest), preconditions: at(version), ..write };
-
-        let written = match self.apply(&write, version).await {
-            Err(Failure::Api(error)) if error.code() == Some(422) => {
+        match outcome {
+            Err(Failure::Api(error)) if let Some(retired) = retired_version(&error) => {
                 let live = self.read_whole(&path).await?;
-                if copy.uid != live.sighting.meta.uid.as_str().into() {
-                    self.table.lock().read(key, job, live.sighting, Some(&live.object));
-                    return Ok(());
-                }
-                if is_immutable(&error) {
-                    let refused = Refused { write: &write, error, live: &live.object, entries: live.entries() };
-                    let Remedy::Apply(kept) = self.find_remedy(key, job, refused).await? else {
-                        self.table.lock().needs_replacing(key, job);
-                        return Ok(());
-                    };
-                    self.apply(&Write { manifest: &kept, ..write }, version).await?
-                } else {
-                    let entries = claim_displaced(manifest, &live.object, live.entries()).ok_or(error)?;
-                    let version = self.set_managed_fields(&path, version, &entries).await?.meta.resource_version;
-                    self.apply(&Write { preconditions: at(version), ..write }, version).await?
-                }
+                let entries = at_version(live.entries(), &retired, manifest).ok_or(error)?;
+                let rewritten = self.set_managed_fields(&path, live.sighting.meta.resource_version, &entries).await?;
+                self.table.lock().read(key, job, rewritten, None);
+                Ok(())
             }
-            outcome => outcome?,
+            outcome => outcome,
+        }
+    }
+
+    /// Reads the copy, claims what the apply would wrongly leave, and applies.
+    async fn prepare_and_apply(&self, key: &Key, job: &Job, write: &Write<'_>) -> Result<(), Failure> {
+        let Some(live) = &self.read_as_judged(key, job, write.path).await? else { return Ok(()) };
+        let trial = &Trial { copies: self, key, job, write, live };
+        let mut preparation = self.prepare(trial).await?;
+        self.check_first_write(trial, &mut preparation).await?;
+        let (claims, manifest) = (preparation.claims(), &preparation.manifest);
+        let version = match &claims {
+            Some(entries) => self.set_managed_fields(write.path, job.version, entries).await?.meta.resource_version,
+            None => job.version,
         };
+        // The member has changed only a retained part of an atomic value, so the apply undoes nothing.
+        let undoes_nothing =
+            claims.is_none() && !manifest.retained().is_empty() && contains(&live.object, &manifest.to_value());
+        let job = &Job {
+            repairs: job.repairs && !undoes_nothing,
+            copy: job.copy.clone().filter(|_| !undoes_nothing),
+            ..job.clone()
+        };
+        let write = Write { manifest, ..write.at(version) };
+        if has_our_entry(live.entries()) {
+            return self.apply_or_remedy(key, job, &write, version).await;
+        }
+        let Some(mut written) = self.try_applies(key, job, &write, version).await? else { return Ok(()) };
+        if let Some(entries) = without_shared_fields(&written.meta.managed_fields) {
+            // A controller may have written since. The copy's record then still tells which fields are ours.
+            match self.set_managed_fields(write.path, written.meta.resource_version, &entries).await {
+                Err(error) if error.is_conflict() => {}
+                outcome => written = outcome?,
+            }
+        }
         self.table.lock().applied(key, job, written, manifest);
         Ok(())
     }
 
-    /// The manifest with what it retains of the live copy, and any `managedFields` that must be set before the apply.
-    /// Makes only dry runs, and declines a first write that would lose a value.
-    pub(crate) async fn prepare_update(
-        &self,
-        write: &Write<'_>,
-        job: &Job,
-        live: &Live,
-    ) -> Result<(Manifest, Option<Vec<FieldsEntry>>), Failure> {
-        let Write { path, manifest, source, copy, preconditions } = write;
-        let (terms, mut claimed) = (job.order.terms(), None);
-        let current = |pointer: &str| live.object.pointer(pointer).cloned();
-        if copy.is_some_and(may_be_kubefeds) && kubefed_owns_fields(live.entries(), manifest) {
-            let body = manifest.retaining(current).body(source, preconditions);
-            claimed = Some(take_over(live.entries(), manifest, self.rehearse_plain_update(path, body).await?.as_ref()));
+    async fn apply_or_remedy(&self, key: &Key, job: &Job, write: &Write<'_>, at: Version) -> Result<(), Failure> {
+        if let Some(written) = self.try_applies(key, job, write, at).await? {
+            self.table.lock().applied(key, job, written, write.manifest);
         }
-        let entries = claimed.as_deref().unwrap_or(live.entries());
-        // Leaving out a field that only we own would reset it. Sending one that is not ours would claim it.
-        let retaining = manifest.retaining(|pointer| current(pointer).filter(|_| owns(entries, pointer)));
-        let claimed = claim_hand_edits(manifest, entries).filter(|_| terms.undo_hand_edits).or(claimed);
-        let trial = Write { manifest: &retaining, preconditions: preconditions.clone(), ..*write };
-        self.check_first_write(&trial, terms, live, claimed.as_deref()).await?;
-        Ok((retaining, claimed))
+        Ok(())
+    }
+
+    /// Applies, and once more if the member's refusal has a remedy. `None` if the table has been told of another step.
+    async fn try_applies(
+        &self,
+        key: &Key,
+        job: &Job,
+        write: &Write<'_>,
+        at: Version,
+    ) -> Result<Option<Sighting>, Failure> {
+        let error = match self.apply(write, at).await {
+            Err(Failure::Api(error)) if error.code() == Some(422) => error,
+            outcome => return outcome.map(Some),
+        };
+        let live = self.read_whole(write.path).await?;
+        if live.sighting.meta.resource_version != at {
+            self.table.lock().read(key, job, live.sighting, Some(&live.object));
+            return Ok(None);
+        }
+        if is_immutable(&error) {
+            let refused = Refused { write, error, live: &live.object, entries: live.entries() };
+            let Remedy::Apply(kept) = self.find_remedy(key, job, refused).await? else {
+                self.table.lock().needs_replacing(key, job);
+                return Ok(None);
+            };
+            return self.apply(&Write { manifest: &kept, ..write.clone() }, at).await.map(Some);
+        }
+        let trial = Trial { copies: self, key, job, write, live: &live };
+        let mut preparation = self.prepare(&trial).await?;
+        let is_valid = trial.resolve_conflicts(&mut preparation).await?.is_ok();
+        let claims = preparation.claims().filter(|_| is_valid).ok_or(error)?;
+        let version = self.set_managed_fields(write.path, at, &claims).await?.meta.resource_version;
+        self.apply(&Write { manifest: &preparation.manifest, ..write.at(version) }, version).await.map(Some)
     }
 
     async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Sighting, Failure> {
@@ -184,15 +221,6 @@ impl Copies {
         match without_our_updates(&written.meta.managed_fields) {
             Some(entries) => Ok(self.set_managed_fields(write.path, written.meta.resource_version, &entries).await?),
             None => Ok(written),
-        }
-    }
-
-    /// What KubeFed's next write would have stored. `None` if the member would refuse it, as it does for a Job.
-    async fn rehearse_plain_update(&self, path: &str, body: Vec<u8>) -> Result<Option<Value>, ApiError> {
-        match self.api.send(Request::replace(path.into(), FIELD_MANAGER, body).dry_run()).await {
-            Ok(object) => Ok(Some(serde_json::from_slice(&object)?)),
-            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => Ok(None),
-            Err(error) => Err(error),
         }
     }
 

@@ -23,6 +23,14 @@ pub(crate) struct Write<'a> {
 }
 
 impl Write<'_> {
+    /// The same write, for the copy at this version.
+    pub fn at(&self, version: Version) -> Self {
+        Self {
+            preconditions: Preconditions { resource_version: version.precondition(), ..self.preconditions.clone() },
+            ..*self
+        }
+    }
+
     pub fn apply(&self, manifest: &Manifest) -> Request {
         Request::apply(self.path.into(), FIELD_MANAGER, manifest.body(self.source, &self.preconditions))
     }

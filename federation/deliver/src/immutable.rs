@@ -15,8 +15,6 @@ const IMMUTABLE: [&str; 6] =
     ["immutable", "may not change", "may not be changed", "cannot change", "cannot be changed", "updates to "];
 /// How an API server begins a webhook's refusal, whose causes it passes on unread.
 const WEBHOOK: &str = "admission webhook \"";
-/// Leaves room for a suffix within the shortest limit on a name, which is a CronJob's.
-const TRIAL_NAME_PREFIX: usize = 44;
 
 /// Whether the member's own validation has refused a change to a field. An admission policy's refusal has the same code,
 /// but its cause has no type and no field.
@@ -61,7 +59,17 @@ impl Copies {
         let Refused { write, error, live, entries } = refused;
         let (Some(copy), Some(ordered)) = (write.copy, job.order.manifest()) else { return Err(error.into()) };
         let is_unedited = copy.digest.is_some_and(|digest| has_same_content(ordered, digest, live, entries));
-        let trial = if is_unedited { None } else { self.create_under_another_name(key, job, ordered, write).await? };
+        let trial = if is_unedited {
+            None
+        } else {
+            self.create_under_another_name(
+                key,
+                job,
+                serde_json::from_slice(&ordered.body(write.source, &Preconditions::default()))?,
+            )
+            .await?
+            .ok()
+        };
         let created = if is_unedited { Some(live) } else { trial.as_ref() };
 
         let kept = keep_rewritten(write.manifest, live, created.unwrap_or(&Value::Null), entries);
@@ -89,27 +97,9 @@ impl Copies {
 
     /// Whether the copy can be changed into `manifest`.
     async fn is_mutable(&self, write: &Write<'_>, manifest: &Manifest) -> Result<bool, Failure> {
-        match self.dry_run(&Write { manifest, preconditions: Preconditions::default(), ..*write }, None).await {
+        match self.dry_run(&Write { manifest, preconditions: Preconditions::default(), ..*write }).await {
             Err(Failure::Api(error)) if is_immutable(&error) => Ok(false),
             outcome => outcome.map(|_| true),
-        }
-    }
-
-    /// What the member's admission would make of a new copy. `None` if the member would refuse it.
-    async fn create_under_another_name(
-        &self,
-        key: &Key,
-        job: &Job,
-        manifest: &Manifest,
-        write: &Write<'_>,
-    ) -> Result<Option<Value>, ApiError> {
-        let mut object: Value = serde_json::from_slice(&manifest.body(write.source, &Preconditions::default()))?;
-        let prefix = format!("{:.TRIAL_NAME_PREFIX$}", key.name());
-        object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
-        match self.api.send(self.trial_create(key, job, object.to_string().into())).await {
-            Ok(created) => Ok(Some(serde_json::from_slice(&created)?)),
-            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) || error.already_exists() => Ok(None),
-            Err(error) => Err(error),
         }
     }
 

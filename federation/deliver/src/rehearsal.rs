@@ -3,7 +3,7 @@
 use federation_plan::{
     Preconditions, Problem,
     gate::{DeleteOptions, Propagation, Removal},
-    ownership::{Integrity, claim_displaced},
+    ownership::{Extras, Integrity},
     shown,
     step::{Order, Seen, Step, is_adoption, next_step},
 };
@@ -12,13 +12,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    apply::Live,
+    apply::{Live, retired_version},
+    dry_run::Trial,
     failure::Failure,
     flawed::Write,
     immutable::{Refused, Remedy, is_immutable},
     push::Copies,
     table::Job,
 };
+
+const MOST_PATHS: usize = 100;
 
 /// It crosses the link as JSON, so its names are protocol. A Secret's values are masked before it is made.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +35,31 @@ pub struct Forecast {
     pub causes: Vec<String>,
     /// For [`Effect::Create`]: the member does not have the namespace yet.
     pub lacks_namespace: bool,
+    /// `None` if the copy was not searched for such fields. An agent of an earlier release never does.
+    pub extras: Option<ExtraFields>,
+}
+
+/// The paths of a copy's fields that its manifest lacks, and that are no defaults.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExtraFields {
+    /// The member has added these, and they stay.
+    pub foreign: Vec<String>,
+    /// These foreign ones may be from an earlier template, which an earlier release failed to remove.
+    pub doubtful: Vec<String>,
+    /// An earlier release has left these, and the next edit removes them.
+    pub leftover: Vec<String>,
+}
+
+impl ExtraFields {
+    fn of(extras: &Extras<'_>, live: &Live) -> Self {
+        let some = |mut paths: Vec<String>| {
+            paths.truncate(MOST_PATHS);
+            paths
+        };
+        let doubtful = some(extras.doubtful_paths(live.entries()));
+        Self { foreign: some(extras.foreign_paths()), doubtful, leftover: some(extras.leftover_paths()) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -101,7 +129,12 @@ impl Copies {
         };
         let outcome = match (&job.step, &write, &live) {
             (Step::Create, Some(write), _) => self.try_create(write).await,
-            (Step::Update, Some(write), Some(live)) => self.try_update(key, write, &job, live).await,
+            (Step::Update, Some(write), Some(live)) => {
+                self.try_update(&Trial { copies: self, key, job: &job, write, live }).await
+            }
+            (Step::InSync, Some(write), Some(live)) => {
+                self.find_extras(&Trial { copies: self, key, job: &job, write, live }).await
+            }
             (Step::Delete, ..) => Ok(Forecast::of(Effect::Remove, None)),
             (Step::Release, ..) => Ok(Forecast::of(Effect::Release, None)),
             (Step::Blocked(problem), ..) => Ok(Forecast::of_problem(problem.clone(), Effect::Blocked)),
@@ -128,7 +161,7 @@ impl Copies {
         }
         // Only our marks would be written.
         Ok(if forecast.after.is_some() && forecast.before == forecast.after && forecast.message.is_none() {
-            Forecast::default()
+            Forecast { extras: forecast.extras, ..Forecast::default() }
         } else {
             forecast
         })
@@ -136,7 +169,7 @@ impl Copies {
 
     async fn try_create(&self, write: &Write<'_>) -> Result<Forecast, Failure> {
         let mut lacks_namespace = false;
-        let untried = match self.dry_run(write, None).await {
+        let untried = match self.dry_run(write).await {
             Ok(result) => result.warning(),
             Err(Failure::Api(error)) => match error.missing_object() {
                 Some((plural @ ("namespaces" | "serviceaccounts"), name)) => {
@@ -155,35 +188,54 @@ impl Copies {
         })
     }
 
-    async fn try_update(&self, key: &Key, write: &Write<'_>, job: &Job, live: &Live) -> Result<Forecast, Failure> {
-        let (manifest, claimed) = &self.prepare_update(write, job, live).await?;
-        let (write, claimed) = (&Write { manifest, ..write.clone() }, claimed.as_deref());
-        let change = if write.copy.is_some_and(is_adoption) { Effect::Adopt } else { Effect::Change };
-        let untried = |effect, cause: &str| {
-            let message = format!("{cause}, so the live copy is set against the bare manifest");
-            Ok(Forecast { after: Some(manifest.to_value()), ..Forecast::of(effect, Some(message)) })
+    async fn find_extras(&self, trial: &Trial<'_>) -> Result<Forecast, Failure> {
+        let extras = ExtraFields::of(&self.prepare(trial).await?.extras, trial.live);
+        Ok(Forecast { extras: Some(extras), ..Forecast::default() })
+    }
+
+    async fn try_update(&self, trial: &Trial<'_>) -> Result<Forecast, Failure> {
+        let Trial { key, job, write, live, .. } = *trial;
+        let mut preparation = self.prepare(trial).await?;
+        self.check_first_write(trial, &mut preparation).await?;
+        let manifest = &preparation.manifest.clone();
+        let write = &Write { manifest, ..write.clone() };
+        let applied = self.dry_run(write).await;
+        let warning = applied.as_ref().ok().and_then(|result| result.warning());
+        // A dry run of the apply cannot show what a claim brings about, since the claim is a write. A plain update can.
+        let needs_claims = match &applied {
+            Ok(_) => preparation.claims().is_some(),
+            Err(Failure::Api(error)) => {
+                (error.code() == Some(422) && !is_immutable(error)) || retired_version(error).is_some()
+            }
+            Err(Failure::Declined(_)) => false,
         };
-        let result = match self.dry_run(write, claimed).await {
+        let stored = match needs_claims {
+            true => trial.resolve_conflicts(&mut preparation).await?.map_err(Failure::from),
+            false => applied.map(|result| result.object),
+        };
+        let after = match stored {
             Err(Failure::Api(error)) if is_immutable(&error) => {
-                let refused = Refused { write, error, live: &live.object, entries: claimed.unwrap_or(live.entries()) };
+                let refused = Refused { write, error, live: &live.object, entries: live.entries() };
                 let Remedy::Apply(kept) = self.find_remedy(key, job, refused).await? else {
                     let terms = job.order.terms();
                     let propagation_policy =
                         if terms.orphans_dependents { Propagation::Orphan } else { Propagation::default() };
                     let options = DeleteOptions { propagation_policy, ..DeleteOptions::default() };
                     self.check_replacement(key, terms, live, &options).await?;
-                    return untried(Effect::Replace, "a field cannot be changed");
+                    let message = "a field cannot be changed, so the live copy is set against the bare manifest";
+                    return Ok(Forecast {
+                        after: Some(manifest.to_value()),
+                        ..Forecast::of(Effect::Replace, Some(message.into()))
+                    });
                 };
-                self.dry_run(&Write { manifest: &kept, ..write.clone() }, claimed).await?
-            }
-            Err(Failure::Api(error))
-                if error.code() == Some(422) && claim_displaced(manifest, &live.object, live.entries()).is_some() =>
-            {
-                return untried(change, "the change takes two writes, which no dry run can try");
+                self.dry_run(&Write { manifest: &kept, ..write.clone() }).await?.object
             }
             outcome => outcome?,
         };
-        Ok(Forecast { message: result.warning(), after: Some(result.object), ..Forecast::of(change, None) })
+        let effect = if write.copy.is_some_and(is_adoption) { Effect::Adopt } else { Effect::Change };
+        // The update itself removes the leftovers, and shows them in its difference.
+        let extras = ExtraFields { leftover: Vec::new(), ..ExtraFields::of(&preparation.extras, live) };
+        Ok(Forecast { after: Some(after), extras: Some(extras), ..Forecast::of(effect, warning) })
     }
 }
 

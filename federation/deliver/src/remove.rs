@@ -1,7 +1,8 @@
 //! The only code that deletes a copy or lets go of one. A deletion takes the options in a permit from the gate.
 
 use federation_crds::marks::{
-    DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, FLAWS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION,
+    DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, FIELDS_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL,
+    SOURCE_ANNOTATION,
 };
 use federation_plan::{CopyRecord, Problem, Reason, gate::DeleteOptions};
 use federation_runtime::{ApiError, Key, Request};
@@ -44,7 +45,7 @@ impl Copies {
         let mut patch = json!({"metadata": {
             "uid": copy.uid.to_string(),
             "labels": {MANAGED_LABEL: null},
-            "annotations": {DIGEST_ANNOTATION: null, FLAWS_ANNOTATION: null, SOURCE_ANNOTATION: null},
+            "annotations": {DIGEST_ANNOTATION: null, FIELDS_ANNOTATION: null, FLAWS_ANNOTATION: null, SOURCE_ANNOTATION: null},
         }});
         if let Some(version) = job.version.precondition() {
             patch["metadata"]["resourceVersion"] = version.into();

@@ -6,7 +6,7 @@ use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION};
 use federation_plan::{
     Contents, CopyRecord, Digest, Observed,
     flaws::FlawRecord,
-    ownership::{FieldsEntry, Integrity},
+    ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
 };
 use federation_runtime::{ApiError, Meta, Request, store::Parts};
 
@@ -15,25 +15,31 @@ use crate::{ChannelSpec, push::Copies};
 pub(crate) struct Sighting {
     pub meta: Meta<Vec<FieldsEntry>>,
     pub observed: Option<Arc<Observed>>,
+    is_sole_owner: bool,
 }
 
 impl ChannelSpec {
-    /// Whether metadata is not enough.
+    /// Whether metadata is not enough. It does not show the order of a list.
     pub(crate) fn reads_bodies(&self) -> bool {
-        self.collects_status || self.target.has_health()
+        self.collects_status || self.target.has_health() || (self.target.has_defaults() && !self.observes_only)
     }
 }
 
 impl Sighting {
     pub fn record(&self, federation: &str, integrity: Integrity) -> CopyRecord {
         let meta = &self.meta;
-        CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity)
+        let record =
+            CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity);
+        CopyRecord { is_sole_owner: self.is_sole_owner, ..record }
     }
 
     pub fn decode(spec: &ChannelSpec, object: &[u8]) -> Result<Self, ApiError> {
         let mut meta: Meta<Vec<FieldsEntry>> = Meta::of(object)?;
         if spec.observes_only {
             meta.managed_fields.clear();
+        }
+        if spec.reads_bodies() {
+            note_order(&mut meta.managed_fields, object);
         }
         let mut observed = spec.reads_bodies().then(|| {
             let parts = Parts::of(object);
@@ -46,7 +52,8 @@ impl Sighting {
             observed.warn(flaws.warning());
             observed.ignored_fields = flaws.unknown_fields().into();
         }
-        Ok(Self { meta, observed: observed.filter(|observed| *observed != Observed::default()).map(Arc::new) })
+        let observed = observed.filter(|observed| *observed != Observed::default()).map(Arc::new);
+        Ok(Self { is_sole_owner: is_sole_owner(&meta.managed_fields), meta, observed })
     }
 }
 

@@ -122,6 +122,8 @@ pub struct CopyRecord {
     pub digest: Option<Digest>,
     pub terminating: bool,
     pub paused: bool,
+    /// No other field manager has a part in the object, so an apply removes all that we stop sending.
+    pub is_sole_owner: bool,
     pub integrity: Integrity,
     pub flaws: Option<Box<FlawRecord>>,
 }
@@ -147,6 +149,7 @@ impl CopyRecord {
             digest: annotations.get(DIGEST_ANNOTATION).and_then(|text| Digest::parse(text)),
             terminating,
             paused: is_set(annotations.get(PAUSED_ANNOTATION).map(String::as_str)),
+            is_sole_owner: false,
             integrity,
             flaws: annotations.get(FLAWS_ANNOTATION).and_then(|text| FlawRecord::parse(text)).map(Box::new),
         }

@@ -7,6 +7,7 @@ mod copy;
 pub mod credentials;
 pub mod deletion;
 pub mod enrolment;
+mod field_paths;
 pub mod flaws;
 #[cfg(test)]
 mod fuzz;

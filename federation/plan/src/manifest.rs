@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Write};
 
-use federation_crds::marks::{DIGEST_ANNOTATION, SOURCE_ANNOTATION};
+use federation_crds::marks::{DIGEST_ANNOTATION, FIELDS_ANNOTATION, SOURCE_ANNOTATION};
 use serde_json::{Map, Value};
 
-use crate::SourceMark;
+use crate::{SourceMark, field_paths::FieldPaths, ownership::record_of};
 
 /// How every body begins, so that what differs between writes can be spliced in.
 const OPENING: &str = r#"{"metadata":{"annotations":{"#;
@@ -38,7 +38,7 @@ impl fmt::Display for Digest {
 }
 
 /// What a member should hold.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Manifest {
     json: Box<str>,
     digest: Digest,
@@ -55,16 +55,11 @@ pub struct Preconditions {
 
 impl Manifest {
     /// `object` has a `metadata` map, whose `annotations`, if any, are a map without our own.
-    pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<&'static str>) -> Self {
+    pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<Box<str>>) -> Self {
         let mut object = Value::Object(object);
         object.sort_all_objects();
         let digest = digest_of(&object, &retained.concat());
-        Self {
-            json: serialise(object, digest),
-            digest,
-            version: version.into(),
-            retained: retained.into_iter().map(Into::into).collect(),
-        }
+        Self { json: serialise(object, digest), digest, version: version.into(), retained: retained.into() }
     }
 
     /// A manifest that another process has rendered, from what its accessors gave. `None` if `json` is not one.
@@ -99,9 +94,19 @@ impl Manifest {
         &self.version
     }
 
-    /// JSON Pointers to the fields that we set at creation only.
+    /// The paths of the fields that we set at creation only.
     pub fn retained(&self) -> &[Box<str>] {
         &self.retained
+    }
+
+    pub(crate) fn retained_paths(&self) -> FieldPaths<'_> {
+        FieldPaths::new(self.retained.iter().map(AsRef::as_ref))
+    }
+
+    /// Whether every write sets the count of replicas, which an autoscaler in the member would fight over.
+    pub fn sets_replicas(&self) -> bool {
+        self.to_value()["spec"]["replicas"].is_number()
+            && !self.retained_paths().field("spec").field("replicas").is_reached()
     }
 
     pub fn to_value(&self) -> Value {
@@ -118,24 +123,9 @@ impl Manifest {
             }
         }
         body += &format!(r#""annotations":{{"{SOURCE_ANNOTATION}":{},"#, Value::from(source.to_string()));
+        body += &format!(r#""{FIELDS_ANNOTATION}":"{}","#, record_of(&self.to_value()));
         body += &self.json[OPENING.len()..];
         body.into_bytes()
-    }
-
-    /// This manifest for an existing copy: each retained field has the value that `current` gives, or is left out.
-    pub fn retaining(&self, current: impl Fn(&str) -> Option<Value>) -> Self {
-        let mut object = self.to_value();
-        for pointer in &self.retained {
-            if let Some((parent, name)) = pointer.rsplit_once('/')
-                && let Some(Value::Object(parent)) = object.pointer_mut(parent)
-            {
-                match current(pointer) {
-                    Some(value) => parent.insert(name.into(), value),
-                    None => parent.remove(name),
-                };
-            }
-        }
-        self.with_content(object)
     }
 
     /// What is sent in this manifest's place, under its digest.
@@ -215,7 +205,7 @@ mod tests {
     proptest! {
         #![proptest_config(seeded())]
         #[test]
-        fn a_body_is_the_manifest_plus_source_and_preconditions(key in "(?s).*", text in "(?s).*", uid in "(?s).*") {
+        fn a_body_is_the_manifest_plus_its_marks_and_preconditions(key in "(?s).*", text in "(?s).*", uid in "(?s).*") {
             let template = json!({"metadata": {"annotations": {&key: text}}, "data": {&key: text}});
             let manifest = manifest("", "ConfigMap", template);
             let source = SourceMark::new("fleet".into(), "object-uid", 7);
@@ -223,6 +213,7 @@ mod tests {
 
             let mut expected = manifest.to_value();
             prop_assert_eq!(&expected["data"][&key], &text);
+            expected["metadata"]["annotations"][FIELDS_ANNOTATION] = record_of(&expected).into();
             expected["metadata"]["uid"] = uid.into();
             expected["metadata"]["annotations"][SOURCE_ANNOTATION] = "fleet/object-uid/7".into();
             prop_assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use federation_crds::marks::{
-    ADOPT_ANNOTATION, APPROVE_ANNOTATION, DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FLAWS_ANNOTATION,
-    FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION, PAUSED_ANNOTATION, PROTECT_ANNOTATION,
-    SOURCE_ANNOTATION, is_set,
+    ADOPT_ANNOTATION, APPROVE_ANNOTATION, DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELDS_ANNOTATION,
+    FLAWS_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, IGNORE_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION,
+    PAUSED_ANNOTATION, PROTECT_ANNOTATION, SOURCE_ANNOTATION, is_set,
 };
 
 use crate::{nearest::did_you_mean, step::Terms};
@@ -27,8 +27,10 @@ const KNOWN: &[(&str, &[&str])] = &[
     (ADOPT_ANNOTATION, &["Overwrite"]),
     (DELETE_OPTION_ANNOTATION, &[]),
     (APPROVE_ANNOTATION, &[]),
+    (IGNORE_FIELDS_ANNOTATION, &[]),
     // A federated object may itself be a copy that another federation has made.
     (DIGEST_ANNOTATION, &[]),
+    (FIELDS_ANNOTATION, &[]),
     (FLAWS_ANNOTATION, &[]),
     (SOURCE_ANNOTATION, &[]),
 ];
@@ -48,6 +50,8 @@ pub struct Options {
     pub delete_option: Option<Box<str>>,
     /// The IDs of the holds that the object's editor has approved.
     pub approve: Option<Box<str>>,
+    /// The value of `kubefed.io/ignore-fields`.
+    pub ignore_fields: Option<Box<str>>,
     /// The keys and values that we do not know, in words.
     pub unknown: Option<Box<str>>,
 }
@@ -77,6 +81,7 @@ impl Options {
             protection: protected.or(protecting.into_iter().next()).map(Into::into),
             delete_option: annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             approve: annotation(APPROVE_ANNOTATION).map(Into::into),
+            ignore_fields: annotation(IGNORE_FIELDS_ANNOTATION).map(Into::into),
             unknown: (!reported.is_empty()).then(|| reported.join("; ").into()),
         }
     }

@@ -64,7 +64,7 @@ pub fn apply(document: &mut Value, op: Op, path: &str, value: Value) -> Result<(
 }
 
 /// The index that a segment names, where `spare` more places follow the last item.
-fn position(items: &[Value], segment: &str, spare: usize) -> Option<usize> {
+pub(crate) fn position(items: &[Value], segment: &str, spare: usize) -> Option<usize> {
     if let Some(keyed) = segment.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         let keyed = unescape(keyed);
         let (key, wanted) = keyed.split_once('=')?;

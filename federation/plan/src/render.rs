@@ -4,11 +4,19 @@ use std::{collections::HashMap, sync::Arc};
 
 use federation_crds::{
     federated::{FederatedSpec, PatchOperation},
-    marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION},
+    marks::{
+        DIGEST_ANNOTATION, FIELDS_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION,
+    },
 };
 use serde_json::{Map, Value};
 
-use crate::{Digest, Manifest, Member, Problem, Reason, Target, limits, overrides::Overrides};
+use crate::{
+    Digest, Manifest, Member, Options, Problem, Reason, Target,
+    field_paths::{BadIgnoredFields, parse_ignored},
+    kinds::is_allocation,
+    limits,
+    overrides::Overrides,
+};
 
 const REPLICAS: &str = "/spec/replicas";
 /// A version is a DNS label. It also travels beside the manifest, in a message of limited size.
@@ -27,8 +35,9 @@ pub(crate) const SERVER_METADATA: [&str; 10] = [
     "uid",
 ];
 /// A pause is among them, because no later write could take it off the copy again.
-pub(crate) const TOOL_ANNOTATIONS: [&str; 5] = [
+pub(crate) const TOOL_ANNOTATIONS: [&str; 6] = [
     DIGEST_ANNOTATION,
+    FIELDS_ANNOTATION,
     FLAWS_ANNOTATION,
     PAUSED_ANNOTATION,
     SOURCE_ANNOTATION,
@@ -42,6 +51,8 @@ pub struct Renderer<'a> {
     name: &'a str,
     spec: &'a FederatedSpec,
     overrides: Overrides<'a>,
+    /// The paths in `kubefed.io/ignore-fields`.
+    ignored: Result<Vec<Box<str>>, BadIgnoredFields>,
     by_overrides: HashMap<Vec<usize>, Result<Arc<Manifest>, Problem>>,
     by_digest: HashMap<Digest, Arc<Manifest>>,
 }
@@ -50,7 +61,16 @@ impl<'a> Renderer<'a> {
     /// `namespace` and `name` are those of the copies.
     pub fn new(target: &'a Target, namespace: Option<&'a str>, name: &'a str, spec: &'a FederatedSpec) -> Self {
         let overrides = Overrides::new(spec.overrides.as_deref().unwrap_or_default());
-        Self { target, namespace, name, spec, overrides, by_overrides: HashMap::new(), by_digest: HashMap::new() }
+        let (by_overrides, by_digest) = Default::default();
+        Self { target, namespace, name, spec, overrides, ignored: Ok(Vec::new()), by_overrides, by_digest }
+    }
+
+    /// Leaves to the member the fields that the options name, except a count that a ReplicaSchedulingPreference sets.
+    #[must_use]
+    pub fn ignoring(mut self, options: &Options, scheduled_count: Option<&str>) -> Self {
+        self.ignored = parse_ignored(options.ignore_fields.as_deref().unwrap_or_default());
+        self.ignored.iter_mut().for_each(|paths| paths.retain(|path| Some(&**path) != scheduled_count));
+        self
     }
 
     /// What a user should know about a template that renders all the same.
@@ -102,7 +122,10 @@ impl<'a> Renderer<'a> {
         };
         let version = self.settle_identity(&mut fields).map_err(bad_override)?;
         (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
-        let retained = self.retained(chosen, &fields);
+        // A write without a path that was meant would overwrite what is the member's.
+        let ignored =
+            self.ignored.clone().map_err(|bad| Problem::lasting(Reason::ComputeResourceFailed, bad.to_string()))?;
+        let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
         let manifest = Manifest::new(fields, &version, retained);
         limits::check_manifest(&manifest).map(|()| manifest)
     }
@@ -164,12 +187,11 @@ impl<'a> Renderer<'a> {
     }
 
     fn retained(&self, chosen: &[usize], fields: &Map<String, Value>) -> Vec<&'static str> {
-        // "None" asks for a headless Service. It is no allocation, and a member that refuses it should say so.
-        let is_allocation = |pointer: &&str| {
+        let is_set = |pointer: &&str| {
             let value = pointer[1..].split_once('/').and_then(|(parent, name)| fields.get(parent)?.get(name));
-            value.is_some_and(|value| value != "None" && value[0] != "None")
+            value.is_some_and(is_allocation)
         };
-        let allocated = self.target.rules.allocated.iter().copied().filter(is_allocation);
+        let allocated = self.target.rules.allocated.iter().copied().filter(is_set);
         let replicas = (self.spec.retain_replicas == Some(true)).then_some(REPLICAS);
         allocated.chain(replicas).filter(|pointer| !self.overrides.set(chosen, pointer)).collect()
     }

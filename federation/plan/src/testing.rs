@@ -38,6 +38,13 @@ pub fn manifest(group: &str, kind: &str, template: Value) -> Arc<Manifest> {
     render(&target(group, kind), &json!({"template": template}), &member("a", &[])).unwrap()
 }
 
+/// The manifest of an object with this value in `kubefed.io/ignore-fields`.
+pub fn ignoring(paths: &str, template: Value) -> Arc<Manifest> {
+    let (target, spec) = (target("apps", "Thing"), decode_spec(&json!({"template": template}).to_string()).unwrap());
+    let options = Options { ignore_fields: Some(paths.into()), ..Options::default() };
+    Renderer::new(&target, Some("shop"), "web", &spec).ignoring(&options, None).render(&member("a", &[])).unwrap()
+}
+
 /// Maps within each other, so many levels deep.
 pub fn nested(levels: usize) -> Value {
     (0..levels).fold(json!(1), |inner, _| json!({"a": inner}))

@@ -4,9 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_testkit::{Federation, Relay, eventually, federated, member_status, object, unique};
 use serde_json::{Value, json};
 
-use super::{fixtures::*, forecasts::*};
-
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+use super::{fixtures::*, forecasts::*, webhooks::*};
 
 fn recreating(target: &Value) -> Value {
     let mut declared = federated(target, &["a"]);
@@ -27,26 +25,6 @@ fn job(namespace: &str, name: &str) -> Value {
     job["spec"] =
         json!({"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "shop:1"}]}}});
     job
-}
-
-/// Registers a webhook of this kind in member a, for one operation on one resource in the namespace.
-async fn register(f: &Federation, kind: &str, webhook: &Relay, namespace: &str, rule: Value) -> Value {
-    let mut configuration = object(ADMISSION, kind, "", &unique("hook"));
-    configuration["webhooks"] = json!([{
-        "name": "hook.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-        "clientConfig": {"url": webhook.access().url, "caBundle": BASE64_STANDARD.encode(&webhook.access().ca_pem)},
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-        "rules": [rule],
-    }]);
-    f.a.create(&configuration).await
-}
-
-fn rule(operation: &str, resource: &str) -> Value {
-    json!({"apiGroups": ["*"], "apiVersions": ["v1"], "resources": [resource], "operations": [operation]})
-}
-
-fn review(response: Value) -> Value {
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
 
 async fn wait_for_volume_hold(f: &Federation, declared: &Value, claim: &str) {

@@ -89,6 +89,23 @@ impl Owners {
         self.0.retain(|_, owned| !owned.is_empty());
     }
 
+    pub fn parse(entries: &Value) -> Self {
+        let fields = |tree: &Value| {
+            let mut owned = BTreeSet::new();
+            for section in Section::ALL {
+                let parent = if section == Section::Data { tree } else { &tree["f:metadata"] };
+                let Some(steps) = parent[format!("f:{}", section.name())].as_object() else { continue };
+                let items = steps.keys().map(|step| step.get(2..).unwrap_or_default().trim_matches('"'));
+                owned.extend(items.chain(steps.is_empty().then_some("")).map(|item| (section, item.to_owned())));
+            }
+            owned
+        };
+        let owner = |it: &Value| {
+            ((it["manager"].as_str().unwrap().into(), it["operation"] == "Apply"), fields(&it["fieldsV1"]))
+        };
+        Self(entries.as_array().unwrap().iter().map(owner).filter(|(_, owned)| !owned.is_empty()).collect())
+    }
+
     /// As `managedFields`, without times.
     pub fn json(&self) -> Option<String> {
         let entry = |((manager, applied), owned): (&(String, bool), &BTreeSet<Field>)| {

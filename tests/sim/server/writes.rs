@@ -18,9 +18,17 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 impl Server {
     pub fn write(&mut self, mut call: Call, now: Timestamp) -> Written {
-        let body = call.body.take();
-        if !body["metadata"]["managedFields"].is_null() {
-            return Err(Refusal::unsupported("a write of managedFields".into()));
+        let mut body = call.body.take();
+        if let Some(entries) =
+            body.get_mut("metadata").and_then(Value::as_object_mut).and_then(|it| it.remove("managedFields"))
+        {
+            if call.verb != Verb::Merge {
+                return Err(Refusal::unsupported("managedFields outside a patch".into()));
+            }
+            let old = self.find(&call)?;
+            let mut new = old.value.clone();
+            merge(&mut new, body);
+            return self.update(&call, old, new, Some(Owners::parse(&entries)));
         }
         match call.verb {
             Verb::Create => self.create(&call, body, None, now),

@@ -3,8 +3,8 @@
 use federation_crds::{
     core::ApiResource,
     marks::{
-        DIGEST_ANNOTATION, FLAWS_ANNOTATION, KEEP_CONTENTS_ANNOTATION, MANAGED_LABEL, PROTECT_CONTENTS_ANNOTATION,
-        SOURCE_ANNOTATION,
+        DIGEST_ANNOTATION, FIELDS_ANNOTATION, FLAWS_ANNOTATION, KEEP_CONTENTS_ANNOTATION, MANAGED_LABEL,
+        PROTECT_CONTENTS_ANNOTATION, SOURCE_ANNOTATION,
     },
 };
 use serde_json::{Map, Value};
@@ -14,6 +14,7 @@ pub(super) const TOKEN_SECRET: &str = "kubernetes.io/service-account-token";
 /// How the keys of annotations begin that only tools and controllers write. Some hold a copy of the whole object.
 const TOOL_ANNOTATIONS: &[&str] = &[
     DIGEST_ANNOTATION,
+    FIELDS_ANNOTATION,
     FLAWS_ANNOTATION,
     KEEP_CONTENTS_ANNOTATION,
     PROTECT_CONTENTS_ANNOTATION,

@@ -47,6 +47,7 @@ pub(crate) enum Outage {
 }
 
 /// A request to make, and what it was decided on.
+#[derive(Clone)]
 pub(crate) struct Job {
     pub step: Step,
     pub order: Order,

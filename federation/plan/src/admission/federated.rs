@@ -137,7 +137,7 @@ fn check_copies<'a>(
 ) {
     let (target, namespace, name) = (subject.target, subject.copy_namespace(), subject.name);
     let entries = spec.overrides.as_deref().unwrap_or_default();
-    let mut renderer = Renderer::new(target, namespace, name, spec);
+    let mut renderer = Renderer::new(target, namespace, name, spec).ignoring(subject.options, None);
     renderer.remark().into_iter().for_each(|remark| review.doubt(remark));
 
     // Without overrides every member gets the same, also one that is placed later.

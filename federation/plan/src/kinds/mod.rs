@@ -25,6 +25,8 @@ type Prerequisite = fn(&Value) -> Option<(&'static str, &str)>;
 pub(crate) struct Rules {
     /// Allocated by the member, or fixed at creation. Where a template sets one, an existing copy keeps its own value.
     pub allocated: &'static [&'static str],
+    /// Filled in by the member where no template sets them, with a value that two objects need not share.
+    pub generated: &'static [&'static str],
     /// Written by the member's controllers, and found in templates that were exported from a live cluster.
     pub controller_annotations: &'static [&'static str],
     pub normalise: fn(&mut Map<String, Value>) -> Result<(), String>,
@@ -41,6 +43,7 @@ pub(crate) struct Rules {
 
 const ORDINARY: Rules = Rules {
     allocated: &[],
+    generated: &[],
     controller_annotations: &[],
     normalise: |_| Ok(()),
     prerequisite: None,
@@ -54,7 +57,11 @@ const CUSTOM: Rules = Rules { health: Some(health::kstatus), ..ORDINARY };
 
 #[rustfmt::skip]
 const KINDS: &[(&str, &str, Rules)] = &[
-    ("", "Namespace", Rules { contains_others: true, ..ORDINARY }),
+    ("", "Namespace", Rules {
+        generated: &["/metadata/labels/kubernetes.io~1metadata.name", "/spec/finalizers"],
+        contains_others: true,
+        ..ORDINARY
+    }),
     ("", "PersistentVolumeClaim", Rules {
         allocated: &["/spec/volumeName"],
         controller_annotations: &[
@@ -71,6 +78,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
     ("", "Pod", Rules { health: Some(health::pod), ..ORDINARY }),
     ("", "ReplicationController", Rules { health: Some(health::replica_set), ..ORDINARY }),
     ("", "Secret", Rules {
+        generated: &["/type"],
         controller_annotations: &["kubernetes.io/service-account.uid"],
         normalise: secret::normalise,
         prerequisite: Some(secret::account_of_token),
@@ -80,6 +88,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
     }),
     ("", "Service", Rules {
         allocated: &["/spec/clusterIP", "/spec/clusterIPs", "/spec/healthCheckNodePort"],
+        generated: &["/spec/ports/*/nodePort"],
         normalise: normalise::leave_blanks_to_the_allocator,
         health: Some(health::service),
         ..ORDINARY
@@ -103,12 +112,36 @@ const KINDS: &[(&str, &str, Rules)] = &[
     ("apps", "ReplicaSet", Rules { health: Some(health::replica_set), ..ORDINARY }),
     ("apps", "StatefulSet", Rules { health: Some(health::stateful_set), ..ORDINARY }),
     ("batch", "Job", Rules {
+        generated: &[
+            "/spec/selector",
+            "/spec/template/metadata/labels/batch.kubernetes.io~1controller-uid",
+            "/spec/template/metadata/labels/batch.kubernetes.io~1job-name",
+            "/spec/template/metadata/labels/controller-uid",
+            "/spec/template/metadata/labels/job-name",
+        ],
         normalise: normalise::leave_the_selector_to_the_member,
         health: Some(health::job),
         runs_once: true,
         ..ORDINARY
     }),
     ("rbac.authorization.k8s.io", "ClusterRole", Rules { normalise: normalise::leave_aggregated_rules, ..ORDINARY }),
+];
+
+/// The kinds in which the server defaults nothing that depends on another field. Any other kind is taken to have such
+/// defaults, so a kind that is missing here only costs a dry run.
+const WITHOUT_DEFAULTS: [(&str, &str); 12] = [
+    ("", "ConfigMap"),
+    ("", "Namespace"),
+    ("", "ResourceQuota"),
+    ("", "Secret"),
+    ("", "ServiceAccount"),
+    ("networking.k8s.io", "Ingress"),
+    ("networking.k8s.io", "IngressClass"),
+    ("policy", "PodDisruptionBudget"),
+    ("rbac.authorization.k8s.io", "ClusterRole"),
+    ("rbac.authorization.k8s.io", "ClusterRoleBinding"),
+    ("rbac.authorization.k8s.io", "Role"),
+    ("rbac.authorization.k8s.io", "RoleBinding"),
 ];
 
 /// Kubernetes's own groups that end in `.k8s.io`. Others with that suffix, such as the Gateway API's, are CRDs.
@@ -172,6 +205,11 @@ impl Target {
         self.rules.health.is_some()
     }
 
+    /// Whether a copy may hold defaults that an edit makes stale. Such kinds also have lists whose order matters.
+    pub fn has_defaults(&self) -> bool {
+        !WITHOUT_DEFAULTS.contains(&(&self.group, &self.kind))
+    }
+
     /// Whether creating a copy again would do its work again.
     pub fn runs_once(&self) -> bool {
         self.rules.runs_once
@@ -190,6 +228,12 @@ impl Target {
     pub fn is_built_in(&self) -> bool {
         is_built_in(&self.group)
     }
+}
+
+/// Whether the value of an allocated field is an allocation. "None" asks for a headless Service, and a member that refuses
+/// to change it should say so.
+pub(crate) fn is_allocation(value: &Value) -> bool {
+    value != "None" && value[0] != "None"
 }
 
 /// The group of a custom resource always has a dot.

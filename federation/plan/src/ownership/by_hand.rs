@@ -1,57 +1,33 @@
 //! Fields that people added to a copy, for objects that ask to have them removed.
 
-use federation_crds::marks::MANAGED_LABEL;
-use serde_json::{Value, json, value::to_raw_value};
+use serde_json::json;
 
-use super::{FieldsEntry, field_set::unite};
-use crate::Manifest;
+use super::{FieldsEntry, field_set::unite, handover::unfinished, retained::split_off, with_ours};
+use crate::{Manifest, field_paths::FieldPaths};
 
 /// How the field managers of interactive tools begin. A list of these, and not of controllers, errs towards keeping.
 const TOOLS: [&str; 8] =
     ["curl", "dashboard", "headlamp", "k9s", "kubectl", "Mozilla", "node-fetch", "OpenAPI-Generator"];
-/// KubeFed kept the first two, and removing the third would change what is garbage-collected.
-const KEPT: [&str; 3] = ["/metadata/annotations", "/metadata/finalizers", "/metadata/ownerReferences"];
+/// KubeFed kept the first two, and removing the third would change what is garbage-collected. The last is the trace of
+/// `kubectl rollout restart`, and removing it would restart the pods a second time.
+const KEPT: [&str; 4] = [
+    "/metadata/annotations",
+    "/metadata/finalizers",
+    "/metadata/ownerReferences",
+    "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt",
+];
 
 /// Entries in which we own what people added, so that the next apply drops it. `None` if they added nothing.
 pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
     let is_a_persons = |entry: &&mut FieldsEntry| {
         entry.subresource.is_none() && TOOLS.iter().any(|tool| entry.manager.starts_with(tool))
     };
-    let mut entries = entries.to_vec();
-    let mut claimed = json!({});
+    let kept_paths = FieldPaths::new(KEPT.into_iter().chain(manifest.retained().iter().map(AsRef::as_ref)));
+    let (mut entries, mut claimed) = (entries.to_vec(), json!({}));
     for entry in entries.iter_mut().filter(is_a_persons) {
-        let (mut theirs, mut kept) = (entry.tree(), json!({}));
-        for pointer in KEPT.iter().copied().chain(manifest.retained().iter().map(AsRef::as_ref)) {
-            if let Some((parent, name)) = pointer.replace('/', "/f:")[1..].split_once('/')
-                && let Some(Value::Object(fields)) = theirs.get_mut(parent)
-                && let Some(field) = fields.remove(name)
-            {
-                unite(&mut kept, json!({parent: {name: field}}));
-                if fields.keys().all(|step| step == ".") {
-                    theirs.as_object_mut().and_then(|root| root.remove(parent));
-                }
-            }
-        }
+        let mut theirs = entry.tree();
+        entry.set_tree(&split_off(&mut theirs, &manifest.to_value(), &kept_paths));
         unite(&mut claimed, theirs);
-        entry.fields = to_raw_value(&kept).ok();
     }
-    (claimed != json!({})).then(|| unfinished(super::with_ours(entries, manifest, claimed)))
-}
-
-/// Disowns our label until the apply. If that never comes, the claimed fields must not pass for part of an intact copy.
-fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
-    for ours in entries.iter_mut().filter(|entry| entry.is_ours()) {
-        let mut tree = ours.tree();
-        if let Some(Value::Object(metadata)) = tree.get_mut("f:metadata")
-            && let Some(Value::Object(labels)) = metadata.get_mut("f:labels")
-        {
-            labels.remove(&format!("f:{MANAGED_LABEL}"));
-            // An empty set would stand for all labels.
-            if labels.keys().all(|step| step == ".") {
-                metadata.remove("f:labels");
-            }
-        }
-        ours.set_tree(&tree);
-    }
-    entries
+    (claimed != json!({})).then(|| unfinished(with_ours(entries, manifest, claimed)))
 }

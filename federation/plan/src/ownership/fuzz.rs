@@ -134,10 +134,16 @@ proptest! {
         let repeated = ["f:spec", "f:ports", r#"k:{"name":"a"}"#].map(String::from);
         for rewritten in [
             claim_hand_edits(&manifest, &entries),
-            claim_displaced(&manifest, &live, &entries),
+            {
+                let mut extras = Extras::of(&target("", "Service"), &retaining(&manifest, &live, &entries), &live, &entries);
+                extras.find_stale(&extras.with_kept_fields(extras.completed_earlier_object(&manifest)));
+                extras.keep_undecided();
+                extras.claims(&manifest, &entries)
+            },
+            without_shared_fields(&entries),
             repeats::set_apart(&entries, &manifest, &[&repeated]),
             without_our_updates(&entries),
-            Some(take_over(&entries, &manifest, Some(&live))).filter(|_| kubefed_owns_fields(&entries, &manifest)),
+            Some(take_over(&entries, &manifest, &live, Some(&live))).filter(|_| kubefed_owns_fields(&entries, &manifest)),
         ].into_iter().flatten() {
             prop_assert!(rewritten.iter().any(|entry| json!(entry) == json!(bystander)));
             prop_assert!(size(&rewritten) <= 2 * size(&entries) + 300);

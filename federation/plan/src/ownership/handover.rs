@@ -1,68 +1,71 @@
 //! Rewrites of `managedFields` that let the next apply do what it otherwise could not.
 
-use serde_json::{Value, json, value::to_raw_value};
+use federation_crds::marks::MANAGED_LABEL;
+use serde_json::Value;
 
 use super::{
     FieldsEntry,
-    coverage::steps_for,
-    field_set::{only, unite},
+    field_set::{is_empty, remove, subtract, unite},
+    our_tree,
 };
 use crate::Manifest;
 
-/// Entries in which we own the list items that stand in the place of ours, or `None` if there are none.
-///
-/// When somebody changes an item's key, such as a Service's port number, an apply adds ours beside theirs, and the
-/// server refuses the pair for having one name. Once we own theirs, the apply swaps the two in one step.
-pub fn claim_displaced(manifest: &Manifest, live: &Value, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
-    let sent = manifest.to_value();
-    let mut entries = entries.to_vec();
-    let mut claimed = Vec::new();
-    for entry in entries.iter_mut().filter(|entry| entry.is_rival()) {
+/// The server's own name for the owner of fields whose writer it does not know.
+const UNKNOWN_OWNER: &str = "before-first-apply";
+
+/// The entries with the fields that we own taken from their other owners, or `None` if we share none.
+pub fn without_shared_fields(entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
+    let (ours, mut was_shared) = (our_tree(entries), false);
+    let take = |entry: &FieldsEntry| {
         let mut tree = entry.tree();
-        take_displaced(&sent, live, &mut tree, &mut Vec::new(), &mut claimed);
-        entry.fields = to_raw_value(&tree).ok();
-    }
-    let mut fields = json!({});
-    for path in &claimed {
-        unite(&mut fields, only(path));
-    }
-    (!claimed.is_empty()).then(|| super::with_ours(entries, manifest, fields))
+        let shares = entry.is_rival() && entry.subresource.is_none() && subtract(&mut tree, &ours);
+        was_shared |= shares;
+        if shares { entry.clone().with_tree(&tree) } else { Some(entry.clone()) }
+    };
+    let rest = entries.iter().filter_map(take).collect();
+    was_shared.then_some(rest)
 }
 
-fn take_displaced(sent: &Value, live: &Value, tree: &mut Value, path: &mut Vec<String>, taken: &mut Vec<Vec<String>>) {
-    let mut children: Vec<(String, &Value, &Value)> = Vec::new();
-    match (sent, live) {
-        (Value::Object(fields), _) => {
-            children.extend(fields.iter().map(|(name, sent)| (format!("f:{name}"), sent, &live[name])));
-        }
-        (Value::Array(sent), Value::Array(live)) => {
-            let theirs = tree.clone();
-            let sent_steps = steps_for(sent, &theirs);
-            for (step, item) in steps_for(live, &theirs).into_iter().zip(live) {
-                let Some(step) = step.filter(|step| step.starts_with("k:")) else { continue };
-                if let Some(same) = sent_steps.iter().position(|sent_step| *sent_step == Some(step)) {
-                    children.push((step.into(), &sent[same], item));
-                } else if sent
-                    .iter()
-                    .any(|ours| ours["name"] == item["name"] && !live.iter().any(|other| super::contains(other, ours)))
-                {
-                    tree.as_object_mut().and_then(|steps| steps.remove(step));
-                    taken.push([path.as_slice(), &[step.into()]].concat());
-                }
-            }
-        }
-        _ => {}
+/// The field sets of the other managers that share a field with us.
+pub(super) fn sharing_trees(entries: &[FieldsEntry]) -> Vec<Value> {
+    let (ours, rivals) = (our_tree(entries), entries.iter().filter(|it| it.is_rival() && it.subresource.is_none()));
+    rivals.map(FieldsEntry::tree).filter(|tree| subtract(&mut tree.clone(), &ours)).collect()
+}
+
+/// The entries with an owner for these fields, so that no apply of ours removes them.
+pub(super) fn with_unknown_owner(
+    mut entries: Vec<FieldsEntry>,
+    manifest: &Manifest,
+    mut fields: Value,
+) -> Vec<FieldsEntry> {
+    if is_empty(&fields) {
+        return entries;
     }
-    for (step, sent, live) in children {
-        let Some(child) = tree.get_mut(&step).filter(|child| **child != json!({})) else { continue };
-        path.push(step.clone());
-        take_displaced(sent, live, child, path, taken);
-        path.pop();
-        // Left empty, it would read as owning the whole list.
-        if *child == json!({}) {
-            tree.as_object_mut().and_then(|steps| steps.remove(&step));
-        }
+    let owner = FieldsEntry { manager: UNKNOWN_OWNER.into(), ..FieldsEntry::under_our_name("Update", manifest) };
+    let is_same = |entry: &mut FieldsEntry| entry.manager == owner.manager && entry.api_version == owner.api_version;
+    entries.extract_if(.., is_same).for_each(|earlier| unite(&mut fields, earlier.tree()));
+    entries.extend(owner.with_tree(&fields));
+    entries
+}
+
+/// Disowns our label until the apply. If that never comes, the claimed fields must not pass for part of an intact copy.
+pub(super) fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
+    let label = ["f:metadata".into(), "f:labels".into(), format!("f:{MANAGED_LABEL}")];
+    for ours in entries.iter_mut().filter(|entry| entry.is_ours()) {
+        let mut tree = ours.tree();
+        remove(&mut tree, &label);
+        ours.set_tree(&tree);
     }
+    entries
+}
+
+/// The entries with the manifest's version in place of one that the member no longer has. `None` if none has that.
+pub fn at_version(entries: &[FieldsEntry], retired: &str, manifest: &Manifest) -> Option<Vec<FieldsEntry>> {
+    let current = FieldsEntry::under_our_name("Apply", manifest).api_version;
+    let mut entries = entries.to_vec();
+    let outdated = entries.iter_mut().filter(|entry| entry.api_version == retired && entry.api_version != current);
+    let count = outdated.map(|entry| entry.api_version.clone_from(&current)).count();
+    (count > 0).then_some(entries)
 }
 
 /// The entries without the one that a plain create of ours left, or `None` if there is none.

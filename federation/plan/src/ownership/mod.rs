@@ -6,13 +6,16 @@
 mod by_hand;
 mod changes;
 mod coverage;
+mod extras;
 mod field_set;
 #[cfg(test)]
 mod fuzz;
 mod handover;
-mod released;
+mod order;
 pub(crate) mod repeats;
+mod retained;
 mod rewritten;
+mod sent;
 pub mod takeover;
 
 use arcstr::ArcStr;
@@ -20,14 +23,17 @@ use federation_crds::marks::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use self::coverage::Coverage;
-pub use self::handover::{claim_displaced, without_our_updates};
+pub(crate) use self::sent::record_of;
 pub use self::{
     by_hand::claim_hand_edits,
     changes::{Change, changed_values, differing_values},
-    released::drop_released,
+    extras::Extras,
+    handover::{at_version, without_our_updates, without_shared_fields},
+    order::note_order,
+    retained::{retaining, with_retained_values},
     rewritten::{has_same_content, keep_rewritten, keep_taken},
 };
+use self::{coverage::Coverage, order::ListOrder};
 use crate::{Manifest, Target, copy::fingerprint};
 
 /// One item of `managedFields`.
@@ -44,6 +50,9 @@ pub struct FieldsEntry {
     fields_type: String,
     #[serde(rename = "fieldsV1")]
     fields: Option<Box<RawValue>>,
+    /// Only in our own entry, and only if the copy was read whole.
+    #[serde(skip)]
+    orders: Vec<ListOrder>,
 }
 
 impl FieldsEntry {
@@ -59,6 +68,10 @@ impl FieldsEntry {
 
     fn is_our_update(&self) -> bool {
         self.manager == FIELD_MANAGER && self.operation == "Update"
+    }
+
+    fn is_plain_update(&self) -> bool {
+        self.operation == "Update" && self.subresource.is_none()
     }
 
     fn is_ours(&self) -> bool {
@@ -80,6 +93,12 @@ impl FieldsEntry {
     fn set_tree(&mut self, tree: &Value) {
         self.fields = serde_json::value::to_raw_value(tree).ok();
     }
+
+    /// `None` if it would own nothing.
+    fn with_tree(mut self, tree: &Value) -> Option<Self> {
+        self.set_tree(tree);
+        (!field_set::is_empty(tree)).then_some(self)
+    }
 }
 
 /// Whether a copy still holds what its digest stands for.
@@ -87,7 +106,7 @@ impl FieldsEntry {
 pub enum Integrity {
     /// Not yet compared with a manifest.
     Unchecked(Box<Owners>),
-    /// `owned` is a hash of the fields that we own.
+    /// `owned` is a hash of the fields that we own, and of the order of our items.
     Intact { owned: u64 },
     /// Ownership cannot tell for these fields, so their values must be read.
     Doubtful(Box<Doubts>),
@@ -143,7 +162,7 @@ impl Integrity {
             .side_door
             .filter(|(door, _)| rivals().any(|rival| rival.tree().get(format!("f:{door}")).is_some()));
         *self = match doubts.filter(|_| !undo_hand_edits || claim_hand_edits(manifest, entries).is_none()) {
-            None => Self::Drifted { by: last_writer(entries) },
+            None => Self::Drifted { by: last_writer(entries, manifest) },
             Some(mut pointers) => {
                 pointers.extend(side_door.map(|(_, field)| format!("/{field}")));
                 if pointers.is_empty() {
@@ -159,7 +178,7 @@ impl Integrity {
     pub fn compare(&mut self, manifest: &Manifest, live: &Value) {
         if let Self::Doubtful(doubts) = self {
             let Doubts { owned, pointers } = &**doubts;
-            let sent = manifest.to_value();
+            let sent = with_retained_values(manifest, live).to_value();
             let holds = |pointer: &String| {
                 sent.pointer(pointer).is_none_or(|sent| contains(live.pointer(pointer).unwrap_or(&Value::Null), sent))
             };
@@ -172,6 +191,16 @@ impl Integrity {
 /// Whether we own the field that a JSON Pointer through maps leads to.
 pub fn owns(entries: &[FieldsEntry], pointer: &str) -> bool {
     our_tree(entries).pointer(&pointer.replace('/', "/f:")).is_some()
+}
+
+/// Whether we have applied the object, as far as its `managedFields` remember.
+pub fn has_our_entry(entries: &[FieldsEntry]) -> bool {
+    entries.iter().any(FieldsEntry::is_ours)
+}
+
+/// Whether we have applied the object, and no other manager has a part in it.
+pub fn is_sole_owner(entries: &[FieldsEntry]) -> bool {
+    has_our_entry(entries) && !entries.iter().any(FieldsEntry::is_rival)
 }
 
 /// Whether we or KubeFed have written the object, whatever has become of its label since.
@@ -195,19 +224,21 @@ fn with_ours(mut entries: Vec<FieldsEntry>, manifest: &Manifest, fields: Value) 
 }
 
 fn owned(entries: &[FieldsEntry], manifest: &Manifest) -> u64 {
+    let Some(ours) = entries.iter().find(|entry| entry.is_ours()) else { return 0 };
+    let with_order = |hash: u64, list: &ListOrder| hash.rotate_left(1) ^ list.order;
     if manifest.retained().is_empty() {
-        return fingerprint(entries.iter().find(|entry| entry.is_ours()).map_or("", FieldsEntry::json).as_bytes());
+        return ours.orders.iter().fold(fingerprint(ours.json().as_bytes()), with_order);
     }
     // Losing a retained field is no drift.
-    let mut tree = our_tree(entries);
-    for pointer in manifest.retained() {
-        if let Some((parent, name)) = pointer.replace('/', "/f:").rsplit_once('/')
-            && let Some(Value::Object(fields)) = tree.pointer_mut(parent)
-        {
-            fields.remove(name);
-        }
-    }
-    fingerprint(tree.to_string().as_bytes())
+    let tree = unretained_tree(ours, manifest);
+    let orders = ours.orders.iter().filter(|list| field_set::has(&tree, &list.path));
+    orders.fold(fingerprint(tree.to_string().as_bytes()), with_order)
+}
+
+fn unretained_tree(entry: &FieldsEntry, manifest: &Manifest) -> Value {
+    let mut tree = entry.tree();
+    retained::split_off(&mut tree, &manifest.to_value(), &manifest.retained_paths());
+    tree
 }
 
 /// A field manager's name as it is kept. Any client can choose one.
@@ -216,9 +247,11 @@ pub fn writer_name(manager: &str) -> Box<str> {
     manager.chars().take(128).map(plain).collect::<String>().into()
 }
 
-fn last_writer(entries: &[FieldsEntry]) -> Option<ArcStr> {
+fn last_writer(entries: &[FieldsEntry], manifest: &Manifest) -> Option<ArcStr> {
     let rivals = entries.iter().filter(|entry| entry.is_rival());
-    rivals.max_by_key(|entry| &entry.time).map(|entry| writer_name(&entry.manager).into())
+    // A write to the scale subresource leaves no time.
+    let has_scaled = |entry: &FieldsEntry| entry.subresource.as_deref() == Some("scale") && manifest.sets_replicas();
+    rivals.max_by_key(|entry| (has_scaled(entry), &entry.time)).map(|entry| writer_name(&entry.manager).into())
 }
 
 /// Whether `live` holds all of `sent`, and perhaps defaults beside it.

@@ -3,7 +3,7 @@
 //! A field that admission rewrote at creation is still in our `managedFields` entry. One that somebody changed later is in
 //! that writer's entry.
 
-use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION, SOURCE_ANNOTATION};
+use federation_crds::marks::MANAGED_LABEL;
 use serde_json::{Map, Value};
 
 use super::{
@@ -11,15 +11,18 @@ use super::{
     coverage::{is_leaf, item_at, steps_for},
     our_tree,
 };
-use crate::{Digest, Manifest};
+use crate::{Digest, Manifest, render::TOOL_ANNOTATIONS};
 
 /// Whether the copy, which has this digest, was written from a manifest that differs from `manifest` in nothing but
 /// labels and annotations. False if that cannot be proved.
 pub fn has_same_content(manifest: &Manifest, digest: Digest, live: &Value, entries: &[FieldsEntry]) -> bool {
     let tree = our_tree(entries);
     let sent = |field: &str| -> Map<String, Value> {
-        let is_ours = |key: &str| tree["f:metadata"][format!("f:{field}")].get(format!("f:{key}")).is_some();
-        let is_mark = |key: &str| [DIGEST_ANNOTATION, FLAWS_ANNOTATION, SOURCE_ANNOTATION].contains(&key);
+        // Between a claim and its apply, our label has no owner.
+        let is_ours = |key: &str| {
+            key == MANAGED_LABEL || tree["f:metadata"][format!("f:{field}")].get(format!("f:{key}")).is_some()
+        };
+        let is_mark = |key: &str| TOOL_ANNOTATIONS.contains(&key);
         let all = live["metadata"][field].as_object().into_iter().flatten();
         all.filter(|(key, _)| is_ours(key) && !is_mark(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
     };

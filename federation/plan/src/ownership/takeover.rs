@@ -37,17 +37,23 @@ pub fn kubefed_owns_fields(entries: &[FieldsEntry], manifest: &Manifest) -> bool
 ///
 /// `rehearsed` is what the member would store for a plain update with `manifest`, and so tells defaults from dropped
 /// fields. Without it, as when the member would refuse that update, every field that we do not send stays as it is.
-pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, rehearsed: Option<&Value>) -> Vec<FieldsEntry> {
+pub fn take_over(
+    entries: &[FieldsEntry],
+    manifest: &Manifest,
+    live: &Value,
+    rehearsed: Option<&Value>,
+) -> Vec<FieldsEntry> {
     let sent = manifest.to_value();
     let last_write = entries.iter().filter(|entry| is_kubefeds(entry)).map(|entry| &entry.time).max().unwrap_or(&None);
     // The maker of an object that KubeFed adopted still owns the fields that its updates happened not to change.
-    let was_overwritten = |entry: &FieldsEntry| is_plain(entry) && entry.time.is_some() && entry.time < *last_write;
+    let was_overwritten =
+        |entry: &FieldsEntry| entry.is_plain_update() && entry.time.is_some() && entry.time < *last_write;
     let (old, mut entries): (Vec<_>, Vec<_>) =
         entries.iter().cloned().partition(|entry| is_kubefeds(entry) || was_overwritten(entry));
     for mut entry in old {
         let mut tree = entry.tree();
         let left = split_off_marks(&mut tree, &sent);
-        let claimed = claim(&tree, Some(&sent), rehearsed.filter(|_| is_kubefeds(&entry)));
+        let claimed = claim(&tree, Some(&sent), Some(live), rehearsed.filter(|_| is_kubefeds(&entry)));
         entries = with_ours(entries, manifest, claimed);
         if !is_empty(&left) {
             entry.set_tree(&json!({"f:metadata": left}));
@@ -58,11 +64,7 @@ pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, rehearsed: Option
 }
 
 pub(super) fn is_kubefeds(entry: &FieldsEntry) -> bool {
-    KUBEFED_MANAGERS.contains(&entry.manager.as_str()) && is_plain(entry)
-}
-
-fn is_plain(entry: &FieldsEntry) -> bool {
-    entry.operation == "Update" && entry.subresource.is_none()
+    KUBEFED_MANAGERS.contains(&entry.manager.as_str()) && entry.is_plain_update()
 }
 
 /// Takes the annotations and finalizers that we do not send out of `tree`, and returns them.
@@ -89,14 +91,16 @@ fn split_off_marks(tree: &mut Value, sent: &Value) -> Value {
     left
 }
 
-/// The part of `tree` that we send, or that the rehearsal lacks.
-fn claim(tree: &Value, sent: Option<&Value>, rehearsed: Option<&Value>) -> Value {
+/// The part of `tree` that we send, or that the rehearsal lacks or has another value for.
+fn claim(tree: &Value, sent: Option<&Value>, live: Option<&Value>, rehearsed: Option<&Value>) -> Value {
     let mut claimed = Map::new();
     for (step, below) in tree.as_object().into_iter().flatten().filter(|(step, _)| *step != ".") {
         let sent = sent.and_then(|sent| child(sent, tree, step));
         let kept = rehearsed.and_then(|rehearsed| child(rehearsed, tree, step));
-        let was_dropped = sent.is_none() && rehearsed.is_some() && kept.is_none();
-        let ours = if was_dropped { below.clone() } else { claim(below, sent, kept) };
+        let live = live.and_then(|live| child(live, tree, step));
+        let was_dropped =
+            sent.is_none() && rehearsed.is_some() && (kept.is_none() || (is_empty(below) && kept != live));
+        let ours = if was_dropped { below.clone() } else { claim(below, sent, live, kept) };
         if sent.is_some() || was_dropped || !is_empty(&ours) {
             claimed.insert(step.clone(), ours);
         }
@@ -117,7 +121,10 @@ fn child<'a>(value: &'a Value, tree: &Value, step: &str) -> Option<&'a Value> {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::our_tree, *};
+    use super::{
+        super::{our_tree, owns},
+        *,
+    };
     use crate::testing::manifest;
 
     fn entry(manager: &str, tree: Value) -> FieldsEntry {
@@ -143,7 +150,8 @@ mod tests {
         rehearsed["spec"] = json!({"type": "ClusterIP", "ports": [{"port": 80, "protocol": "TCP"}]});
         assert!(kubefed_owns_fields(&entries, &manifest));
 
-        let after = take_over(&entries, &manifest, Some(&rehearsed));
+        let mut live = rehearsed.clone();
+        let after = take_over(&entries, &manifest, &live, Some(&rehearsed));
         let mut ours = json!({
             "f:metadata": {"f:labels": labels, "f:annotations": {"f:sent": {}}},
             "f:spec": {"f:externalIPs": {}, "f:ports": {port: {".": {}, "f:port": {}}}},
@@ -153,8 +161,11 @@ mod tests {
         assert_eq!(after[2].tree(), json!({"f:metadata": {"f:annotations": {"f:theirs": {}}}}));
         assert!(!kubefed_owns_fields(&after, &manifest));
 
+        live["spec"]["type"] = "LoadBalancer".into();
+        assert!(owns(&take_over(&entries, &manifest, &live, Some(&rehearsed)), "/spec/type"));
+
         ours["f:spec"].as_object_mut().unwrap().remove("f:externalIPs");
-        assert_eq!(our_tree(&take_over(&entries, &manifest, None)), ours);
+        assert_eq!(our_tree(&take_over(&entries, &manifest, &live, None)), ours);
     }
 
     #[test]
@@ -165,7 +176,12 @@ mod tests {
         };
         let entries =
             [at(1, "kubectl-create", "f:a"), at(2, "controller-manager", "f:b"), at(3, "kubectl-edit", "f:c")];
-        let after = take_over(&entries, &manifest("", "ConfigMap", json!({"data": {"a": "", "b": "", "c": ""}})), None);
+        let after = take_over(
+            &entries,
+            &manifest("", "ConfigMap", json!({"data": {"a": "", "b": "", "c": ""}})),
+            &Value::Null,
+            None,
+        );
         assert_eq!(our_tree(&after), json!({"f:data": {"f:a": {}, "f:b": {}}}));
         assert_eq!((after.len(), after[0].tree()), (2, entries[2].tree()));
     }

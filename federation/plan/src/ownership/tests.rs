@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::testing::{manifest, member, render, target};
+use crate::testing::{ignoring, manifest, member, render, target};
 
 fn entries(mut ours: Value, rival: Value) -> Vec<FieldsEntry> {
     ours["f:metadata"] =
@@ -12,6 +12,11 @@ fn entries(mut ours: Value, rival: Value) -> Vec<FieldsEntry> {
         {"manager": "kubelet", "subresource": "status", "time": "2026-02-01T00:00:00Z", "fieldsV1": {"f:status": {}}},
     ]);
     serde_json::from_str(&entries.to_string()).unwrap()
+}
+
+pub(super) fn entry(manager: &str, operation: &str, tree: Value) -> FieldsEntry {
+    let entry = json!({"manager": manager, "operation": operation, "apiVersion": "apps/v1", "fieldsV1": tree});
+    serde_json::from_str(&entry.to_string()).unwrap()
 }
 
 fn checked(target: &Target, manifest: &Manifest, entries: Vec<FieldsEntry>, before: Option<&Integrity>) -> Integrity {
@@ -96,16 +101,37 @@ fn what_people_added_is_claimed_but_not_their_annotations() {
 }
 
 #[test]
-fn only_an_item_in_the_place_of_ours_is_claimed() {
-    let manifest = manifest("", "Service", json!({"spec": {"ports": [{"name": "http", "port": 80}]}}));
-    let (moved, local) = (r#"k:{"port":81}"#, r#"k:{"port":90}"#);
-    let seen = entries(json!({}), json!({"f:spec": {"f:ports": {moved: {"f:name": {}}, local: {"f:name": {}}}}}));
+fn items_that_change_places_are_drift_with_or_without_a_baseline() {
+    let list =
+        |names: &[&str]| json!({"spec": {"init": Vec::from_iter(names.iter().map(|name| json!({"name": name})))}});
+    let (target, item) = (target("apps", "Thing"), json!({".": {}, "f:name": {}}));
+    let seen = |names: &[&str]| {
+        let tree = json!({"f:spec": {"f:init": {r#"k:{"name":"a"}"#: item, r#"k:{"name":"b"}"#: item}}});
+        let mut entries = entries(tree, json!({}));
+        note_order(&mut entries, list(names).to_string().as_bytes());
+        entries
+    };
+    for (ignored, names, is_drift) in [
+        ("", &["b", "a"][..], false),
+        ("", &["b", "injected", "a"], false),
+        ("", &["a", "b"], true),
+        ("/spec/init/*/image", &["a", "b"], true),
+        ("/spec/init", &["a", "b"], false),
+    ] {
+        let manifest = ignoring(ignored, list(&["b", "a"]));
+        for baseline in [None, Some(&Integrity::written(&seen(&["b", "a"]), &manifest))] {
+            let found = checked(&target, &manifest, seen(names), baseline);
+            assert_eq!(matches!(found, Integrity::Drifted { .. }), is_drift, "{ignored} {names:?} {baseline:?}");
+        }
+    }
+}
 
-    let live = json!({"spec": {"ports": [{"name": "http", "port": 81}, {"name": "debug", "port": 90}]}});
-    let claimed = claim_displaced(&manifest, &live, &seen).unwrap();
-    assert_eq!(our_tree(&claimed)["f:spec"], json!({"f:ports": {moved: {}}}));
-    assert_eq!(claimed[0].tree()["f:spec"], json!({"f:ports": {local: {"f:name": {}}}}));
-
-    let live = json!({"spec": {"ports": [{"name": "http", "port": 80}, {"name": "debug", "port": 90}]}});
-    assert!(claim_displaced(&manifest, &live, &seen).is_none());
+#[test]
+fn an_adoption_takes_only_the_fields_that_we_send() {
+    let item = r#"k:{"name":"a"}"#;
+    let ours = entry("federation", "Apply", json!({"f:data": {"f:a": {}}, "f:list": {item: {".": {}, "f:name": {}}}}));
+    let theirs = json!({"f:data": {".": {}, "f:a": {}, "f:b": {}}, "f:list": {item: {".": {}, "f:name": {}}}});
+    let after = without_shared_fields(&[entry("helm", "Update", theirs), ours]).unwrap();
+    assert_eq!(after[0].tree(), json!({"f:data": {".": {}, "f:b": {}}}));
+    assert!(without_shared_fields(&after).is_none());
 }

@@ -33,9 +33,10 @@ impl Plan<'_> {
 impl<'p> Orders<'p> {
     pub fn new(plan: &'p Plan<'p>, source: Arc<SourceMark>) -> Self {
         let object = plan.source;
+        let count = plan.world.schedule.and_then(|claim| claim.replicas_path(object.kind));
         let renderer = plan.placement().map(|placement| {
             StagedRenderer::new(&placement.spec, placement.variants.as_ref(), |spec| {
-                Renderer::new(object.target, object.copy_namespace(), object.name, spec)
+                Renderer::new(object.target, object.copy_namespace(), object.name, spec).ignoring(object.options, count)
             })
         });
         Self { plan, source, renderer }

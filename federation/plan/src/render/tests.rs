@@ -217,8 +217,6 @@ fn an_override_beats_a_retained_field() {
     let [a, b] = ["a", "b"].map(|name| deployment(spec.clone(), &member(name, &[])).unwrap());
     assert_eq!((a.retained(), b.retained()), (&[][..], &[REPLICAS.into()][..]));
     assert_ne!(a.digest(), b.digest());
-    assert_eq!(b.retaining(|_| Some(json!(7))).to_value()["spec"], json!({"replicas": 7}));
-    assert_eq!(b.retaining(|_| None).to_value()["spec"], json!({}));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! Namespaces and CRDs stay. Deleting a namespace sets off dozens of writes some seconds later, in the middle of the
 //! next test's counts; and a server delays creates for five seconds after their CRD is established.
 
-use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION};
+use federation_crds::marks::{DIGEST_ANNOTATION, FIELDS_ANNOTATION, MANAGED_LABEL, SOURCE_ANNOTATION};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -121,7 +121,7 @@ impl<'a> Collection<'a> {
     async fn unmark(&self, query: &str) {
         let unmarked = json!({"metadata": {
             "labels": {MANAGED_LABEL: null},
-            "annotations": {DIGEST_ANNOTATION: null, SOURCE_ANNOTATION: null},
+            "annotations": {DIGEST_ANNOTATION: null, FIELDS_ANNOTATION: null, SOURCE_ANNOTATION: null},
         }});
         for object in self.list(query).await {
             self.cluster.try_patch(&self.path(&object), unmarked.clone()).await.found();

@@ -1,0 +1,197 @@
+//! Walks a copy beside the manifest, and finds its extras and who holds each.
+
+use serde_json::Value;
+
+use super::{Extra, Fate, Holder};
+use crate::{
+    Manifest, Target,
+    field_paths::FieldPaths,
+    ownership::{
+        FieldsEntry,
+        coverage::is_leaf,
+        field_set::item_steps,
+        retained::counterparts,
+        sent::{PathHash, SentFields},
+    },
+    pointer::escape,
+    render::TOOL_ANNOTATIONS,
+};
+
+const CONTROLLERS_METADATA: [&str; 2] = ["/metadata/finalizers", "/metadata/ownerReferences"];
+
+struct Walk<'a, 'w> {
+    target: &'w Target,
+    record: Option<SentFields>,
+    found: Vec<Extra<'a>>,
+}
+
+/// One place in the copy.
+struct Place<'a, 'w> {
+    live: &'a Value,
+    /// What the manifest has there.
+    sent: Option<&'w Value>,
+    steps: Vec<String>,
+    /// How many of the steps lead to the outermost field that the manifest lacks, once there is one.
+    outermost: Option<usize>,
+    pointer: String,
+    /// The field sets that have something there.
+    trees: Vec<(Holder, &'w Value)>,
+    /// Its path in the record, if our last write sent it.
+    recorded: Option<PathHash>,
+    retained: FieldPaths<'w>,
+    allocated: FieldPaths<'w>,
+    generated: FieldPaths<'w>,
+}
+
+pub(super) fn extras<'a>(
+    target: &Target,
+    manifest: &Manifest,
+    live: &'a Value,
+    entries: &[FieldsEntry],
+) -> Vec<Extra<'a>> {
+    let holder = |entry: &FieldsEntry| match (entry.is_ours(), entry.is_plain_update()) {
+        (true, _) => Holder::Us,
+        (false, true) => Holder::Update,
+        (false, false) => Holder::Request,
+    };
+    let owners = entries.iter().filter(|entry| entry.is_ours() || entry.is_rival());
+    let (trees, sent) = (Vec::from_iter(owners.map(|entry| (holder(entry), entry.tree()))), manifest.to_value());
+    let mut walk = Walk { target, record: SentFields::on(live), found: Vec::new() };
+    walk.visit(&Place {
+        live,
+        sent: Some(&sent),
+        steps: Vec::new(),
+        outermost: None,
+        pointer: String::new(),
+        trees: trees.iter().map(|(holder, tree)| (*holder, tree)).collect(),
+        recorded: Some(PathHash::default()),
+        retained: manifest.retained_paths(),
+        allocated: FieldPaths::new(target.rules.allocated.iter().copied()),
+        generated: FieldPaths::new(target.rules.generated.iter().chain(&CONTROLLERS_METADATA).copied()),
+    });
+    walk.found
+}
+
+impl<'a> Walk<'a, '_> {
+    fn visit(&mut self, place: &Place<'a, '_>) {
+        if place.sent == Some(place.live) || is_bookkeeping(&place.steps) {
+            return;
+        }
+        let before = self.found.len();
+        let trees: Vec<_> = place.trees.iter().map(|(_, tree)| *tree).collect();
+        let is_item = place.steps.last().is_some_and(|step| !step.starts_with("f:"));
+        match place.live {
+            _ if place.sent.is_none() && is_item => self.add(place, Some(place.live)),
+            Value::Object(fields) if !fields.is_empty() && !self.is_atomic(place) => {
+                fields.iter().for_each(|(name, live)| self.visit(&self.field(place, name, live)));
+                let has_ours = self.found[before..].iter().any(|extra| extra.holder == Holder::Us);
+                if place.sent.is_none() && place.is_ours() && !has_ours {
+                    self.add(place, None);
+                }
+            }
+            Value::Array(items) if let Some(steps) = item_steps(items, &trees) => {
+                self.visit_items(place, items, &steps)
+            }
+            _ if place.sent.is_none() => self.add(place, Some(place.live)),
+            _ => {}
+        }
+    }
+
+    fn visit_items(&mut self, list: &Place<'a, '_>, live: &'a [Value], steps: &[String]) {
+        let sent = list.sent.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let counterparts = counterparts(sent, live, Some(steps));
+        // The server counts items that share a key as one field, and they have their own way of being written.
+        let is_unique = |step: &String| steps.iter().filter(|other| *other == step).count() == 1;
+        for (index, (item, step)) in live.iter().zip(steps).enumerate().filter(|(_, (_, step))| is_unique(step)) {
+            let at = counterparts.iter().position(|found| *found == Some(index));
+            let mut place = list.child(step.clone(), &index.to_string(), item, at.map(|at| &sent[at]));
+            [place.retained, place.allocated, place.generated] = [&list.retained, &list.allocated, &list.generated]
+                .map(|paths| at.map_or_else(|| paths.unsent_item(item), |at| paths.item(sent, at)));
+            let key = serde_json::from_str(&step[2..]).unwrap_or_default();
+            place.recorded = self.record.as_ref().zip(list.recorded).and_then(|(it, list)| it.find_item(list, &key));
+            self.visit(&place);
+        }
+    }
+
+    fn field<'w>(&self, map: &Place<'a, 'w>, name: &str, live: &'a Value) -> Place<'a, 'w> {
+        Place {
+            recorded: self.recorded_field(map, name),
+            retained: map.retained.field(name),
+            allocated: map.allocated.field(name),
+            generated: map.generated.field(name),
+            ..map.child(format!("f:{name}"), &escape(name), live, map.sent.and_then(|sent| sent.get(name)))
+        }
+    }
+
+    fn recorded_field(&self, map: &Place<'_, '_>, name: &str) -> Option<PathHash> {
+        self.record.as_ref()?.find(map.recorded?.field(name))
+    }
+
+    /// A field set has an atomic map as a leaf, but also a map that was applied empty and has been filled since.
+    fn is_atomic(&self, map: &Place<'_, '_>) -> bool {
+        let names = || map.live.as_object().into_iter().flatten().map(|(name, _)| name);
+        let was_sent_full = || names().any(|name| self.recorded_field(map, name).is_some());
+        let is_proof = |holder: &Holder| *holder == Holder::Update || (*holder == Holder::Us && was_sent_full());
+        map.trees.iter().all(|(_, tree)| is_leaf(tree)) && map.trees.iter().map(|(holder, _)| holder).any(is_proof)
+    }
+
+    fn add(&mut self, place: &Place<'a, '_>, value: Option<&'a Value>) {
+        let holds = |holder: &Holder| place.trees.iter().any(|(other, _)| other == holder);
+        let rival = [Holder::Request, Holder::Update].into_iter().find(holds);
+        let holder = if place.is_ours() { Holder::Us } else { rival.unwrap_or(Holder::Nobody) };
+        let is_allocated = place.allocated.is_reached() && crate::kinds::is_allocation(place.live);
+        let may_be_default = self.target.has_defaults() && place.steps[0] != "f:metadata";
+        let is_controllers = |name: &&str| place.pointer.strip_prefix("/metadata/annotations/") == Some(&escape(name));
+        let is_generated =
+            place.generated.is_reached() || self.target.rules.controller_annotations.iter().any(is_controllers);
+        let fate = match holder {
+            _ if place.retained.is_reached() || is_allocated => Fate::Members,
+            Holder::Us => Fate::Dropped,
+            _ if is_generated => Fate::Members,
+            Holder::Nobody | Holder::Update if may_be_default => Fate::Undecided,
+            _ => Fate::Foreign,
+        };
+        let (steps, pointer) = (place.steps.clone(), place.pointer.clone());
+        self.found.push(Extra {
+            outermost: place.outermost.unwrap_or(steps.len()),
+            steps,
+            pointer,
+            value,
+            holder,
+            fate,
+            is_generated,
+        });
+    }
+}
+
+/// Whether the steps lead to what the server writes, or to a mark of ours.
+fn is_bookkeeping(steps: &[String]) -> bool {
+    match Vec::from_iter(steps.iter().take(4).map(|step| &step[2..]))[..] {
+        ["status"] => true,
+        ["metadata", part] => !["annotations", "finalizers", "labels", "ownerReferences"].contains(&part),
+        ["metadata", "annotations", name] => TOOL_ANNOTATIONS.contains(&name),
+        _ => false,
+    }
+}
+
+impl<'a, 'w> Place<'a, 'w> {
+    fn is_ours(&self) -> bool {
+        self.recorded.is_some() || self.trees.iter().any(|(holder, _)| *holder == Holder::Us)
+    }
+
+    /// The child, as yet with no record and no paths.
+    fn child(&self, step: String, segment: &str, live: &'a Value, sent: Option<&'w Value>) -> Self {
+        Self {
+            live,
+            sent,
+            trees: self.trees.iter().filter_map(|(holder, tree)| Some((*holder, tree.get(&step)?))).collect(),
+            outermost: self.outermost.or(sent.is_none().then_some(self.steps.len() + 1)),
+            steps: self.steps.iter().cloned().chain([step]).collect(),
+            pointer: format!("{}/{segment}", self.pointer),
+            recorded: None,
+            retained: FieldPaths::default(),
+            allocated: FieldPaths::default(),
+            generated: FieldPaths::default(),
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The *extras* of a copy are its fields that the manifest lacks. This module decides which of them an update removes.
+//!
+//! An apply removes only what we alone own, so that a copy would keep defaults of an earlier template, and fields that
+//! another manager shares. Dry runs tell such fields from the member's own, and we claim them before the apply. The server
+//! then removes them and sets its defaults anew, in one generation.
+//!
+//! | An extra | Is |
+//! |---|---|
+//! | Retained, allocated by the member, or a count of replicas | Kept |
+//! | Sent by our last write | Removed |
+//! | What the member would store for the manifest | A default, which needs nothing |
+//! | What the member would store for the fields that we sent before | Removed, as a stale default |
+//! | Anything else | Kept, unless it makes the manifest invalid |
+
+mod claims;
+mod find;
+mod objects;
+
+use federation_crds::marks::FIELDS_ANNOTATION;
+use serde_json::Value;
+
+use self::objects::value_at;
+use super::{Change, FieldsEntry};
+use crate::{Manifest, Target, pointer::escape};
+
+/// It has no `Debug`, because a value may be a secret.
+#[derive(Clone)]
+pub struct Extras<'a> {
+    live: &'a Value,
+    fields: Vec<Extra<'a>>,
+    /// The copy is ours and has no record of what was sent, so no update has yet removed its stale defaults.
+    is_unrecorded: bool,
+}
+
+/// A plain value, an atomic value, or an item of a keyed list.
+#[derive(Clone)]
+struct Extra<'a> {
+    /// Its path in a field set.
+    steps: Vec<String>,
+    /// How many of the steps lead to the outermost field that the manifest lacks.
+    outermost: usize,
+    /// A JSON Pointer into the copy.
+    pointer: String,
+    /// `None` for a map that we sent empty, whose content is listed by itself.
+    value: Option<&'a Value>,
+    holder: Holder,
+    fate: Fate,
+    /// The member fills it in anew if we stop sending it.
+    is_generated: bool,
+}
+
+/// Who has put an extra there, as far as the copy tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Holder {
+    Us,
+    /// The server, or a webhook.
+    Nobody,
+    /// A plain update, which also owns what the server defaulted for it.
+    Update,
+    /// An apply or a subresource, which owns only what it has asked for.
+    Request,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fate {
+    Undecided,
+    /// It is retained, allocated or generated, a controller's metadata, or a count of replicas.
+    Members,
+    /// The member has added it.
+    Foreign,
+    Default,
+    /// We sent it, and the template has dropped it.
+    Dropped,
+    /// It is the default of an earlier template, or makes the manifest invalid.
+    Stale,
+    /// Nobody owns it, and a first delivery would not have it. An edit under an earlier release has left it.
+    Leftover,
+}
+
+impl Fate {
+    fn goes(self) -> bool {
+        matches!(self, Self::Dropped | Self::Stale | Self::Leftover)
+    }
+}
+
+impl<'a> Extras<'a> {
+    /// `manifest` is what the apply will send, and `entries` the `managedFields` that it will meet.
+    pub fn of(target: &Target, manifest: &Manifest, live: &'a Value, entries: &[FieldsEntry]) -> Self {
+        let has_record = live["metadata"]["annotations"].get(FIELDS_ANNOTATION).is_some();
+        let is_unrecorded = !has_record && super::owns(entries, "/metadata/annotations/kubefed.io~1digest");
+        Self { live, fields: find::extras(target, manifest, live, entries), is_unrecorded }
+    }
+
+    /// Whether a dry run can still change what becomes of an extra.
+    pub fn has_undecided(&self) -> bool {
+        self.fields.iter().any(|extra| extra.fate == Fate::Undecided)
+    }
+
+    /// Whether the template has dropped a number, which may be the count of replicas.
+    pub fn has_dropped_number(&self) -> bool {
+        self.fields.iter().any(|extra| extra.fate == Fate::Dropped && extra.value.is_some_and(Value::is_u64))
+    }
+
+    /// Keeps the count of replicas for an autoscaler. Our own count of zero goes, since no autoscaler scales up from it.
+    pub fn keep_count(&mut self, pointer: &str, entries: &[FieldsEntry]) {
+        for extra in self.fields.iter_mut().filter(|extra| extra.pointer == pointer) {
+            if !(extra.value.is_some_and(|count| count == 0) && super::owns(entries, pointer)) {
+                extra.fate = Fate::Members;
+            }
+        }
+    }
+
+    /// `stored` is what the member would store for the manifest.
+    pub fn find_defaults(&mut self, stored: &Value) {
+        self.decide(Fate::Default, |extra| extra.is_in(stored));
+    }
+
+    /// `stored` is what the member would store for [`Self::earlier_object`].
+    pub fn find_stale(&mut self, stored: &Value) {
+        self.decide(Fate::Stale, |extra| extra.is_in(stored));
+    }
+
+    /// Whether an undecided extra may be what an earlier release has left.
+    pub fn may_have_leftovers(&self) -> bool {
+        self.is_unrecorded && self.fields.iter().any(|it| it.fate == Fate::Undecided && it.holder == Holder::Nobody)
+    }
+
+    /// `updated` and `created` are what the member would store for the manifest. They differ in what a webhook adds at
+    /// creation, which nobody owns either.
+    pub fn find_leftovers(&mut self, updated: &Value, created: &Value) {
+        let agree = |extra: &Extra<'_>| value_at(updated, &extra.steps) == value_at(created, &extra.steps);
+        self.decide(Fate::Leftover, |extra| extra.holder == Holder::Nobody && agree(extra));
+    }
+
+    /// Ends the dry runs: what none of them has explained is the member's.
+    pub fn keep_undecided(&mut self) {
+        self.decide(Fate::Foreign, |_| true);
+    }
+
+    /// For a member that has refused a dry run. What nobody owns goes with a parent that we drop, as in any apply.
+    pub fn leave_to_the_apply(&mut self) {
+        let dropped = self.fields.iter().filter(|extra| extra.holder == Holder::Us);
+        let parents: Vec<Vec<String>> = dropped.map(|extra| extra.outermost_steps().into()).collect();
+        self.decide(Fate::Stale, |it| {
+            it.holder == Holder::Nobody && parents.iter().any(|up| up == it.outermost_steps())
+        });
+    }
+
+    fn decide(&mut self, fate: Fate, applies: impl Fn(&Extra<'a>) -> bool) {
+        self.fields.iter_mut().filter(|it| it.fate == Fate::Undecided && applies(it)).for_each(|it| it.fate = fate);
+    }
+
+    /// The ways to remove one outermost field that the member has added, for a manifest that is invalid beside it.
+    pub fn foreign_fields(&self) -> Vec<ForeignField> {
+        let foreign = self.fields.iter().filter(|extra| extra.fate == Fate::Foreign && !extra.is_metadata());
+        let mut fields: Vec<_> = foreign.map(|extra| ForeignField(extra.outermost_steps().into())).collect();
+        fields.dedup();
+        fields
+    }
+
+    #[must_use]
+    pub fn without(&self, field: &ForeignField) -> Self {
+        let mut rest = self.clone();
+        let inside = rest.fields.iter_mut().filter(|it| it.fate == Fate::Foreign && it.outermost_steps() == field.0);
+        inside.for_each(|extra| extra.fate = Fate::Stale);
+        rest
+    }
+
+    /// The fields that go because the template lacks them.
+    pub fn dropped(&self) -> Vec<Change> {
+        self.removals(|fate| fate == Fate::Dropped)
+    }
+
+    /// The values that the copy loses.
+    pub fn lost(&self) -> Vec<Change> {
+        self.removals(Fate::goes)
+    }
+
+    fn removals(&self, is_wanted: impl Fn(Fate) -> bool) -> Vec<Change> {
+        let wanted = self.fields.iter().filter(|it| is_wanted(it.fate) && it.value.is_some() && !it.is_metadata());
+        wanted.map(|extra| Change { pointer: extra.pointer.clone(), is_removal: true }).collect()
+    }
+
+    /// The paths of what the member has added and keeps.
+    pub fn foreign_paths(&self) -> Vec<String> {
+        self.paths(|extra| extra.fate == Fate::Foreign)
+    }
+
+    /// The paths of what an edit under an earlier release has left behind.
+    pub fn leftover_paths(&self) -> Vec<String> {
+        self.paths(|extra| extra.fate == Fate::Leftover)
+    }
+
+    /// The paths of the foreign fields that an earlier template may have had. The copy has no record to tell by, and
+    /// their owner also shares fields with us, as the maker of an adopted object does.
+    pub fn doubtful_paths(&self, entries: &[FieldsEntry]) -> Vec<String> {
+        let makers = if self.is_unrecorded { super::handover::sharing_trees(entries) } else { Vec::new() };
+        let is_a_makers = |extra: &Extra<'_>| makers.iter().any(|tree| super::field_set::has(tree, &extra.steps));
+        self.paths(|extra| extra.fate == Fate::Foreign && !extra.is_metadata() && is_a_makers(extra))
+    }
+
+    fn paths(&self, is_wanted: impl Fn(&Extra<'a>) -> bool) -> Vec<String> {
+        self.fields.iter().filter(|extra| is_wanted(extra)).map(Extra::path).collect()
+    }
+}
+
+/// An outermost field that the manifest lacks, and in which the member has added something.
+#[derive(PartialEq, Eq)]
+pub struct ForeignField(Vec<String>);
+
+impl Extra<'_> {
+    fn is_metadata(&self) -> bool {
+        self.steps.first().is_some_and(|step| step == "f:metadata")
+    }
+
+    fn outermost_steps(&self) -> &[String] {
+        &self.steps[..self.outermost]
+    }
+
+    fn is_in(&self, object: &Value) -> bool {
+        self.value.is_some() && value_at(object, &self.steps) == self.value
+    }
+
+    /// Its path as an override or `kubefed.io/ignore-fields` would write it.
+    fn path(&self) -> String {
+        let segment = |(step, index): (&String, &str)| {
+            let key: Value = step.strip_prefix("k:").and_then(|key| serde_json::from_str(key).ok()).unwrap_or_default();
+            match key.as_object().and_then(|fields| fields.iter().next()) {
+                Some((name, Value::String(text))) => format!("/[{name}={}]", escape(text)),
+                Some((name, number)) => format!("/[{name}={number}]"),
+                None => format!("/{index}"),
+            }
+        };
+        self.steps.iter().zip(self.pointer.split('/').skip(1)).map(segment).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;
