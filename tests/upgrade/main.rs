@@ -8,6 +8,7 @@
 #[path = "../integration/fixtures.rs"]
 mod fixtures;
 mod fleet;
+mod leftovers;
 mod release;
 #[allow(dead_code, reason = "it is shared with the integration tests")]
 #[path = "../integration/releases.rs"]
@@ -17,6 +18,7 @@ use federation_testkit::Federation;
 
 use self::{
     fleet::{Fleet, Snapshot},
+    leftovers::Leftovers,
     release::{Installed, last_release},
     releases::*,
 };
@@ -31,6 +33,7 @@ async fn an_upgrade_loses_recreates_and_releases_nothing_and_the_old_agent_goes_
     f.join_pull("c").await;
     f.wait_until_ready("c").await;
     let fleet = Fleet::fill(&f).await;
+    let leftovers = Leftovers::leave(&f).await;
     let before = Snapshot::take(&f, &fleet).await;
 
     // The CRDs and the manager go first, and the old agent stays connected.
@@ -49,6 +52,8 @@ async fn an_upgrade_loses_recreates_and_releases_nothing_and_the_old_agent_goes_
     f.manager.start();
     fleet.deliver_and_remove(&f, "by-the-new-agent").await;
     Snapshot::take(&f, &fleet).await.assert_same_as(&before);
+
+    leftovers.find_and_mend(&f).await;
 
     // What waited for a person still takes the answer.
     f.cli(["approve", "--all"]).await.success();

@@ -2,8 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use federation_crds::marks::MANAGED_LABEL;
-use federation_plan::{Target, guard::Fact, ownership::Integrity, replicas::Pod, step::Order};
+use federation_crds::marks::{FIELDS_ANNOTATION, MANAGED_LABEL};
+use federation_plan::{
+    Target,
+    guard::Fact,
+    ownership::{Integrity, is_sole_owner},
+    replicas::Pod,
+    step::Order,
+};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::{Value, json};
@@ -65,6 +71,8 @@ pub enum Query {
     },
     /// The keys of this federation's copies of a type, as a JSON list. `Absent` if the member does not serve the type.
     Copies(Arc<ChannelSpec>),
+    /// The same, for those that were last written by a release which could leave stale fields in them.
+    UncheckedCopies(Arc<ChannelSpec>),
 }
 
 /// It has no `Debug`, because an object may be a Secret.
@@ -122,7 +130,14 @@ impl Query {
                     let copies = member.copies(spec, Arc::default(), Arc::new(|_| {}));
                     Ok(Answer::Object(json!(copies.rehearse(&key, order).await?)))
                 }
-                Self::Copies(spec) => copies(api, &spec).await,
+                Self::Copies(spec) => copies(api, &spec, |_| true).await,
+                Self::UncheckedCopies(spec) => {
+                    let may_be_wrong = |copy: &Sighting| {
+                        copy.meta.annotation(FIELDS_ANNOTATION).is_none()
+                            && (spec.target.has_defaults() || !is_sole_owner(&copy.meta.managed_fields))
+                    };
+                    copies(api, &spec, may_be_wrong).await
+                }
                 Self::FailingApis => crate::health::failing_apis(api).await.map(Answer::FailingApis),
                 Self::NamespaceOccupants { name, federation_id } => {
                     occupants::of_namespace(api, &name, &federation_id).await.map(Answer::Occupants)
@@ -148,14 +163,18 @@ async fn object(api: &Api, path: String) -> Result<Answer, ApiError> {
     Ok(Answer::Object(serde_json::from_slice(&json)?))
 }
 
-async fn copies(api: &Api, spec: &ChannelSpec) -> Result<Answer, ApiError> {
+async fn copies(api: &Api, spec: &ChannelSpec, is_wanted: impl Fn(&Sighting) -> bool) -> Result<Answer, ApiError> {
     let all = watch::Query::all(spec.resource.clone(), spec.namespace.as_deref());
     let query = watch::Query { label_selector: Some(format!("{MANAGED_LABEL}=true")), metadata_only: true, ..all };
     let mut keys = Vec::new();
     let keep = |json: &[u8]| {
         let is_ours =
             |copy: &Sighting| spec.policy.owns(&copy.record(&spec.federation_id, Integrity::Drifted { by: None }));
-        let copy = Sighting::decode(spec, json).ok().filter(|copy| !copy.meta.is_deleting()).filter(is_ours);
+        let copy = Sighting::decode(spec, json)
+            .ok()
+            .filter(|copy| !copy.meta.is_deleting())
+            .filter(is_ours)
+            .filter(&is_wanted);
         keys.extend(copy.map(|copy| copy.meta.key().to_string()));
     };
     match watch::list(api, &query, keep).await {

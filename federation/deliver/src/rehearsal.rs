@@ -35,7 +35,7 @@ pub struct Forecast {
     pub causes: Vec<String>,
     /// For [`Effect::Create`]: the member does not have the namespace yet.
     pub lacks_namespace: bool,
-    /// `None` if the copy was not searched for such fields. An agent of an earlier release never does.
+    /// With [`Effect::Unchanged`], `None` comes only from an agent that is too old to look for such fields.
     pub extras: Option<ExtraFields>,
 }
 
@@ -138,7 +138,7 @@ impl Copies {
             (Step::Delete, ..) => Ok(Forecast::of(Effect::Remove, None)),
             (Step::Release, ..) => Ok(Forecast::of(Effect::Release, None)),
             (Step::Blocked(problem), ..) => Ok(Forecast::of_problem(problem.clone(), Effect::Blocked)),
-            _ => Ok(Forecast::default()),
+            _ => Ok(Forecast { extras: Some(ExtraFields::default()), ..Forecast::default() }),
         };
         let mut forecast = match outcome {
             // With these the question has failed, and not the write.

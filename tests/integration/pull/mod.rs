@@ -30,18 +30,21 @@ mod rollouts {
     use super::fixtures;
 }
 
-/// All of them take too long for every run. These are the ones about losing a copy or showing a secret.
+/// All of them take too long for every run. These are the ones about losing a copy, leaving it wrong or showing a secret.
 #[cfg(not(feature = "all-pull-tests"))]
 #[path = "../sync"]
 mod sync {
     mod adoption;
     mod deletion;
+    mod equality;
     mod forecasts;
     mod holds;
+    mod ignored_fields;
     mod replacement;
     mod secrecy;
     mod slips;
     mod unknown_fields;
+    mod webhooks;
 
     use super::fixtures;
 }

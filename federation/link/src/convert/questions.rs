@@ -45,6 +45,7 @@ pub(crate) fn write_query(query: Query) -> Subject {
             Subject::Rehearse(wire::Rehearsal { spec, order }.into())
         }
         Query::Copies(spec) => Subject::Copies(write_spec(&spec)),
+        Query::UncheckedCopies(spec) => Subject::UncheckedCopies(write_spec(&spec)),
     }
 }
 
@@ -77,6 +78,7 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
             }
         }
         Subject::Copies(spec) => Query::Copies(read_spec(&spec).into()),
+        Subject::UncheckedCopies(spec) => Query::UncheckedCopies(read_spec(&spec).into()),
         Subject::Probe(()) | Subject::Topology(()) | Subject::Upgrade(_) => return None,
     })
 }

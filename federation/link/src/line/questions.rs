@@ -64,10 +64,12 @@ impl Line {
     pub async fn pass_on(&self, wire::Question { deadline_millis, subject, .. }: wire::Question) -> Answer {
         use wire::Subject::{
             Copies, DefinitionOccupants, DependentClaims, NamespaceOccupants, OtherLeftovers, OwnObjects, Rehearse,
+            UncheckedCopies,
         };
         let Some(
             subject @ (Rehearse(_)
             | Copies(_)
+            | UncheckedCopies(_)
             | NamespaceOccupants(_)
             | OwnObjects(_)
             | OtherLeftovers(_)

@@ -12,7 +12,7 @@ pub struct Question {
     pub number: u64,
     #[prost(uint32, tag = "2")]
     pub deadline_millis: u32,
-    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
+    #[prost(oneof = "Subject", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 20")]
     pub subject: Option<Subject>,
 }
 
@@ -51,6 +51,8 @@ pub enum Subject {
     DependentClaims(Owner),
     #[prost(message, tag = "17")]
     OtherLeftovers(OtherLeftovers),
+    #[prost(message, tag = "20")]
+    UncheckedCopies(Spec),
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
