@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering;
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     CopyRecord, Manifest, Preconditions, SourceMark,
-    ownership::{FieldsEntry, at_version, contains, has_our_entry, without_our_updates, without_shared_fields},
+    ownership::{
+        FieldsEntry, at_version, contains, has_other_version, has_our_entry, without_our_updates, without_shared_fields,
+    },
 };
 use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
@@ -142,11 +144,18 @@ impl Copies {
         let mut preparation = self.prepare(trial).await?;
         self.check_first_write(trial, &mut preparation).await?;
         let (claims, manifest) = (preparation.claims(), &preparation.manifest);
+        // A patch that names a retired version would have the server discard all `managedFields`.
+        if claims.as_ref().is_some_and(|entries| has_other_version(entries, manifest))
+            && let Err(Failure::Api(error)) = self.dry_run(&Write { manifest, ..write.clone() }).await
+            && retired_version(&error).is_some()
+        {
+            return Err(error.into());
+        }
         let version = match &claims {
             Some(entries) => self.set_managed_fields(write.path, job.version, entries).await?.meta.resource_version,
             None => job.version,
         };
-        // The member has changed only a retained part of an atomic value, so the apply undoes nothing.
+        // The member has changed only a retained part of an atomic value, so the apply counts as no repair.
         let undoes_nothing =
             claims.is_none() && !manifest.retained().is_empty() && contains(&live.object, &manifest.to_value());
         let job = &Job {

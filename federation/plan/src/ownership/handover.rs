@@ -59,6 +59,11 @@ pub(super) fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
     entries
 }
 
+/// Whether somebody has written the object at another version than the manifest's.
+pub fn has_other_version(entries: &[FieldsEntry], manifest: &Manifest) -> bool {
+    entries.iter().any(|entry| entry.api_version.rsplit('/').next() != Some(manifest.version()))
+}
+
 /// The entries with the manifest's version in place of one that the member no longer has. `None` if none has that.
 pub fn at_version(entries: &[FieldsEntry], retired: &str, manifest: &Manifest) -> Option<Vec<FieldsEntry>> {
     let current = FieldsEntry::under_our_name("Apply", manifest).api_version;

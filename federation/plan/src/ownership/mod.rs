@@ -28,7 +28,7 @@ pub use self::{
     by_hand::claim_hand_edits,
     changes::{Change, changed_values, differing_values},
     extras::Extras,
-    handover::{at_version, without_our_updates, without_shared_fields},
+    handover::{at_version, has_other_version, without_our_updates, without_shared_fields},
     order::note_order,
     retained::{retaining, with_retained_values},
     rewritten::{has_same_content, keep_rewritten, keep_taken},
