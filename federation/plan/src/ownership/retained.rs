@@ -29,7 +29,9 @@ fn rewrite(manifest: &Manifest, root: Place<'_>) -> Manifest {
     let mut sent = manifest.to_value();
     retain(&mut sent, &root, &manifest.retained_paths());
     // A path may name all labels or annotations, and our marks are never the member's.
-    sent["metadata"]["labels"][MANAGED_LABEL] = "true".into();
+    let mut labels = sent["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+    labels.insert(MANAGED_LABEL.into(), "true".into());
+    sent["metadata"]["labels"] = labels.into();
     if let Some(Value::Object(annotations)) = sent["metadata"].get_mut("annotations") {
         annotations.retain(|name, _| !TOOL_ANNOTATIONS.contains(&name.as_str()));
     }

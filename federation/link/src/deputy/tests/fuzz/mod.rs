@@ -5,7 +5,7 @@ mod inputs;
 mod messages;
 
 use federation_deliver::{Answer, MAX_PODS, Query, Report};
-use federation_plan::{Preconditions, SourceMark};
+use federation_plan::{Preconditions, SourceMark, ownership::retaining};
 use federation_runtime::Priority;
 use futures::{StreamExt, stream};
 use proptest::prelude::*;
@@ -135,7 +135,7 @@ proptest! {
             let written = orders::write_order(&key("flags"), Some(&order), true);
             prop_assert_eq!(orders::read_order(&written, &channel, None), Ok(Some(order.clone())));
             if let Some(manifest) = order.manifest() {
-                for sent in [manifest, &manifest.retaining(|_| None).into()] {
+                for sent in [manifest, &retaining(manifest, &Value::Null, &[]).into()] {
                     let body = sent.body(&SourceMark::new("us".into(), "uid", 1), &Preconditions::default());
                     prop_assert!(serde_json::from_slice::<Value>(&body).is_ok_and(|body| body["metadata"].is_object()));
                 }
