@@ -58,7 +58,7 @@ impl State {
         Self::new(Tone::of(standing), &standing.reason, &standing.message)
     }
 
-    /// The phase `Complete` is green only if there are members, and all of them are done.
+    /// The phase `Complete` is green only if there are members, all of them are done, and all health could be read.
     pub fn of_rollout(RolloutRow { generation, status, .. }: &RolloutRow) -> Self {
         let Some(phase) = status.phase.filter(|_| status.observed_generation == Some(*generation)) else {
             return Self::new(Tone::Waiting, "NotObserved", "no manager has reported on this generation yet");
@@ -67,6 +67,7 @@ impl State {
         let (level, reason) = match (phase, status.clusters.iter().map(Tone::of_progress).min()) {
             (Phase::Failed | Phase::RolledBack, _) => (Tone::Problem, None),
             (Phase::Complete, None) => (Tone::Unknown, Some(ready.map_or("NoMembers", |it| &it.reason))),
+            (Phase::Complete, Some(Tone::Ok)) if !status.not_judged.is_empty() => (Tone::Unknown, Some("NotJudged")),
             (Phase::Complete, Some(Tone::Ok)) => match ready.filter(|it| it.reason != "Complete") {
                 Some(qualified) => (Tone::Unknown, Some(&*qualified.reason)),
                 None => (Tone::Ok, None),
@@ -100,6 +101,7 @@ mod tests {
             (2, "Complete", "Complete", &["Paused"], Tone::Waiting, "MembersBehind"),
             (2, "Complete", "NoObjects", &[], Tone::Unknown, "NoObjects"),
             (2, "Complete", "NoMembers", &["Done"], Tone::Unknown, "NoMembers"),
+            (2, "Complete", "Complete", &["Done"], Tone::Unknown, "NotJudged"),
             (2, "RolledBack", "RolledBack", &["Done"], Tone::Problem, "RolledBack"),
             (2, "Progressing", "Progressing", &["Done"], Tone::Waiting, "Progressing"),
         ] {
@@ -109,6 +111,7 @@ mod tests {
             });
             let status = json!({
                 "observedGeneration": observed, "phase": phase, "conditions": [ready],
+                "notJudged": Vec::from_iter((reason == "NotJudged").then_some("Widget")),
                 "clusters": members.iter().map(member).collect::<Vec<_>>(),
             });
             let row = RolloutRow {
