@@ -15,7 +15,7 @@ use crate::{ChannelSpec, push::Copies};
 pub(crate) struct Sighting {
     pub meta: Meta<Vec<FieldsEntry>>,
     pub observed: Option<Arc<Observed>>,
-    is_sole_owner: bool,
+    pub is_sole_owner: bool,
 }
 
 impl ChannelSpec {

@@ -59,7 +59,7 @@ fn stored(value: &str, version: u64, drifted: bool) -> Sighting {
             {"manager": "rival", "operation": "Update", "fieldsV1": theirs},
         ],
     }});
-    Sighting { meta: Meta::of(object.to_string().as_bytes()).unwrap(), observed: None }
+    Sighting { is_sole_owner: false, meta: Meta::of(object.to_string().as_bytes()).unwrap(), observed: None }
 }
 
 fn synced() -> Table {
@@ -239,4 +239,24 @@ async fn a_fight_is_slowed_and_reported_until_the_rival_stops() {
     tokio::time::advance(Duration::from_secs(10)).await;
     table.rested(&key());
     assert_eq!(table.report(&key()), Report::InSync);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_fight_is_reported_until_the_rival_has_missed_three_turns() {
+    for (pause, reported_from) in [(1, None), (15, Some(4)), (300, Some(4)), (600, None)] {
+        let (mut table, pause) = (delivered(1), Duration::from_secs(pause));
+        for round in 1..=8 {
+            tokio::time::advance(pause).await;
+            table.rested(&key());
+            table.changed(stored("one", round * 2, true));
+            write(&mut table, "one", round * 2 + 1);
+            table.rested(&key());
+            let is_reported =
+                matches!(table.report(&key()), Report::Problem(it) if it.message.contains("ignore-fields"));
+            assert_eq!(is_reported, reported_from.is_some_and(|first| round >= first), "round {round} of {pause:?}");
+        }
+        tokio::time::advance(pause * 3).await;
+        table.rested(&key());
+        assert_eq!(table.report(&key()), Report::InSync, "{pause:?}");
+    }
 }
