@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON},
-    apimachinery::pkg::apis::meta::v1::Condition,
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
 };
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -124,10 +124,13 @@ pub struct ClusterShare {
     /// The replicas that it is meant to have. This is below `replicas` while their replacements are not ready.
     #[schemars(with = "i32")]
     pub target_replicas: u32,
-    /// The replicas that it has room for, while some of its Pods cannot be scheduled.
+    /// The replicas that it has room for, while some of its Pods cannot be created or scheduled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
     pub capacity: Option<u32>,
+    /// Since when its copy has been unable to create further Pods, as under a full ResourceQuota.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods_refused_since: Option<Time>,
     /// Whether it takes part: `Active`, `Unreachable`, `FailedOver` or `Returning`.
     pub state: ShareState,
     /// How `targetReplicas` came about.

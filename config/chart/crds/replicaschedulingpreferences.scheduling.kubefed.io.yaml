@@ -114,7 +114,9 @@ spec:
                   description: One member's part of the split.
                   properties:
                     capacity:
-                      description: The replicas that it has room for, while some of its Pods cannot be scheduled.
+                      description: >-
+                        The replicas that it has room for, while some of its Pods cannot be created or
+                        scheduled.
                       format: int32
                       type: integer
                     message:
@@ -122,6 +124,12 @@ spec:
                       type: string
                     name:
                       description: The name of the member's KubeFedCluster.
+                      type: string
+                    podsRefusedSince:
+                      description: >-
+                        Since when its copy has been unable to create further Pods, as under a full
+                        ResourceQuota.
+                      format: date-time
                       type: string
                     replicas:
                       description: The replicas that its copy is set to.

@@ -2,6 +2,7 @@
 
 mod failover;
 mod kinds;
+mod quotas;
 mod slips;
 mod splitting;
 

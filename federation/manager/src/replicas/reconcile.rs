@@ -13,7 +13,12 @@ use federation_plan::{
 use federation_runtime::{ApiError, Key, store::Parts};
 use futures::future::join_all;
 
-use super::{Controller, Preference, Stored, WorkloadType, fleet::Seat, record::Workload, survey::replicas_path};
+use super::{
+    Controller, Preference, Stored, WorkloadType,
+    fleet::Seat,
+    record::Workload,
+    survey::{Scaled, replicas_path},
+};
 use crate::{
     host::now,
     namespaces::{Declaration, key_for},
@@ -118,7 +123,9 @@ impl Controller {
             let sight = if seat.is_up() && !may_run_replicas {
                 Sight::Counted(Count::default())
             } else {
-                seat.look(&self.host, &kind.target, key, &path).await
+                let refused_since = share_of(&previous, &name).and_then(|share| share.pods_refused_since.as_ref());
+                let copy = Scaled { target: &kind.target, key, path: &path };
+                seat.look(&self.host, copy, refused_since.map(|since| since.0.as_second())).await
             };
             Candidate { name, standing: seat.standing, sight }
         }))
@@ -138,7 +145,7 @@ impl Controller {
 
         let is_up = |each: &&Candidate| matches!(each.standing, Standing::Recent | Standing::Available);
         let unsettled = candidates.iter().filter(is_up).any(|each| {
-            let at_rest = Count { ready: replicas_of(&shares, &each.name), capacity: None };
+            let at_rest = Count { ready: replicas_of(&shares, &each.name), ..Count::default() };
             each.sight != Sight::Counted(at_rest)
         });
         // Otherwise each start of the manager would reword the conditions, and then word them back.
@@ -206,6 +213,10 @@ fn gate(kind: &WorkloadType, key: &Key) -> Result<NamespaceGate, Halt> {
 }
 
 /// Shares are sorted by name.
+fn share_of<'a>(shares: &'a [ClusterShare], member: &str) -> Option<&'a ClusterShare> {
+    shares.binary_search_by(|share| share.name.as_str().cmp(member)).ok().map(|at| &shares[at])
+}
+
 fn replicas_of(shares: &[ClusterShare], member: &str) -> u32 {
-    shares.binary_search_by(|share| share.name.as_str().cmp(member)).map_or(0, |at| shares[at].replicas)
+    share_of(shares, member).map_or(0, |share| share.replicas)
 }

@@ -6,7 +6,7 @@ use federation_deliver::{Answer, Member, Query};
 use federation_plan::{
     CopyRecord, Verdict,
     ownership::Integrity,
-    replicas::{Count, Scaling, Sight, replicas_path_in},
+    replicas::{Count, Scaling, Shortfall, Sight, replicas_path_in},
 };
 use federation_runtime::{ApiError, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -23,17 +23,25 @@ use crate::{
 /// For the wait for a turn, and then for each question.
 const DEADLINE: Duration = Duration::from_secs(5);
 
+/// The copies of one workload.
+#[derive(Clone, Copy)]
+pub(super) struct Scaled<'a> {
+    pub target: &'a Resource,
+    pub key: &'a Key,
+    /// Where a copy has its number of replicas, as a JSON Pointer.
+    pub path: &'a str,
+}
+
 impl Seat {
     pub fn is_up(&self) -> bool {
         matches!(self.registered.link, Link::Up { .. })
     }
 
-    /// Counts the replicas of one copy.
-    pub async fn look(&self, host: &Host, target: &Resource, key: &Key, path: &str) -> Sight {
+    /// Counts the replicas of one copy. `refused_since` is that of the member's last share, as a Unix time.
+    pub async fn look(&self, host: &Host, copy: Scaled<'_>, refused_since: Option<i64>) -> Sight {
         let Some((member, _turn)) = self.take_turn().await else { return Sight::Unasked };
-        count(host, member, target, key, path)
-            .await
-            .map_or_else(|error| Sight::Failed(error.to_string()), Sight::Counted)
+        let counted = count(host, member, copy, refused_since).await;
+        counted.map_or_else(|error| Sight::Failed(error.to_string()), Sight::Counted)
     }
 
     async fn take_turn(&self) -> Option<(&dyn Member, SemaphorePermit<'_>)> {
@@ -42,7 +50,12 @@ impl Seat {
     }
 }
 
-async fn count(host: &Host, member: &dyn Member, target: &Resource, key: &Key, path: &str) -> Result<Count, ApiError> {
+async fn count(
+    host: &Host,
+    member: &dyn Member,
+    Scaled { target, key, path }: Scaled<'_>,
+    refused_since: Option<i64>,
+) -> Result<Count, ApiError> {
     let ask = |query| member.query(query, DEADLINE);
     let Answer::Object(copy) = ask(Query::Object { resource: target.clone(), key: key.clone() }).await? else {
         return Ok(Count::default());
@@ -53,7 +66,9 @@ async fn count(host: &Host, member: &dyn Member, target: &Resource, key: &Key, p
     }
     let number = |path| copy.pointer(path).and_then(Value::as_u64).and_then(|number| u32::try_from(number).ok());
     let (wanted, ready) = (number(path).unwrap_or(0), number("/status/readyReplicas"));
-    let without_pods = |ready| Ok(Count { ready, capacity: None });
+    let finish =
+        |count: Count| Ok(count.with_shortfall(Shortfall::of(&copy, wanted), refused_since, now().0.as_second()));
+    let without_pods = |ready| finish(Count { ready, ..Count::default() });
     if wanted == ready.unwrap_or(0) {
         return without_pods(wanted);
     }
@@ -63,7 +78,7 @@ async fn count(host: &Host, member: &dyn Member, target: &Resource, key: &Key, p
         _ => return without_pods(0),
     };
     match ask(Query::Pods { namespace: key.namespace().unwrap_or_default().into(), selector }).await? {
-        Answer::Pods(pods) => Ok(Count::of(&pods, wanted, now().0.as_second())),
+        Answer::Pods(pods) => finish(Count::of(&pods, wanted, now().0.as_second())),
         _ => without_pods(0),
     }
 }

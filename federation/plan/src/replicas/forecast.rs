@@ -23,7 +23,7 @@ pub fn forecast(
                 _ if *is_ready => {
                     let capacity = share.and_then(|share| share.capacity);
                     let ready = share.map_or(0, |share| share.replicas).min(capacity.unwrap_or(u32::MAX));
-                    (Standing::Available, Sight::Counted(Count { ready, capacity }))
+                    (Standing::Available, Sight::Counted(Count { ready, capacity, refused_since: None }))
                 }
                 Some(ShareState::Active | ShareState::Unreachable) => (Standing::Unreachable, Sight::Unasked),
                 _ => (Standing::Lost, Sight::Unasked),

@@ -1,7 +1,8 @@
 //! How the replicas of a workload are split among members.
 //!
-//! `failover` judges the members and `pods` counts what runs in them. `schedule` takes the last split to the next, with
-//! the arithmetic of `planner`, and `status` explains it. `overlay` puts a split into the workload's spec.
+//! `failover` judges the members and `pods` and `refusals` count what runs and fits in them.
+//! `schedule` takes the last split to the next, with the arithmetic of `planner`, and `status` explains it.
+//! `overlay` puts a split into the workload's spec.
 
 mod failover;
 mod forecast;
@@ -10,6 +11,7 @@ mod overlay;
 mod planner;
 mod pods;
 mod preferences;
+mod refusals;
 mod round;
 mod scale;
 mod schedule;
@@ -21,6 +23,7 @@ pub(crate) use inherit::DeclaredReplicas;
 pub use overlay::{Claim, Split, overlay};
 pub use pods::{Count, Pod};
 pub use preferences::Preferences;
+pub use refusals::Shortfall;
 pub use round::{Round, Workload};
 pub use scale::{Scaling, replicas_path_in};
 pub use schedule::{Candidate, Occasion, Sight, awaited, schedule};

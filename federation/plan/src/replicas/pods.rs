@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 
 /// How long a Pod may wait for a node, which gives the member's autoscaler its chance.
-const UNSCHEDULABLE_SECONDS: i64 = 60;
+pub(super) const WAIT_FOR_ROOM_SECONDS: i64 = 60;
 
 /// What scheduling needs to know of a Pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct Count {
     pub ready: u32,
     /// How many replicas fit, if some do not.
     pub capacity: Option<u32>,
+    /// The Unix time since which the member has refused to create further Pods.
+    pub refused_since: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,10 +78,11 @@ impl Count {
     pub fn of(pods: &[Pod], wanted: u32, now: i64) -> Self {
         let count = |counts: fn(&&Pod) -> bool| u32::try_from(pods.iter().filter(counts).count()).unwrap_or(u32::MAX);
         let is_stuck =
-            |pod: &Pod| matches!(pod, Pod::Unschedulable(since) if now.saturating_sub(*since) > UNSCHEDULABLE_SECONDS);
+            |pod: &Pod| matches!(pod, Pod::Unschedulable(since) if now.saturating_sub(*since) > WAIT_FOR_ROOM_SECONDS);
         Self {
             ready: count(|pod| **pod == Pod::Ready),
             capacity: pods.iter().any(is_stuck).then(|| count(|pod| !matches!(pod, Pod::Unschedulable(_))).min(wanted)),
+            refused_since: None,
         }
     }
 }
@@ -112,7 +115,11 @@ mod tests {
     fn a_member_is_full_once_a_pod_has_waited_for_over_a_minute() {
         let pods = [Ready, NotReady, Unschedulable(100), Unschedulable(150)];
         for (wanted, now, capacity) in [(4, 160, None), (4, 161, Some(2)), (9, 161, Some(2)), (1, 161, Some(1))] {
-            assert_eq!(Count::of(&pods, wanted, now), Count { ready: 1, capacity }, "{wanted} at {now}");
+            assert_eq!(
+                Count::of(&pods, wanted, now),
+                Count { ready: 1, capacity, refused_since: None },
+                "{wanted} at {now}"
+            );
         }
     }
 }

@@ -39,9 +39,13 @@ pub fn judge(preferences: &Preferences, shares: &[ClusterShare], candidates: &[C
     let strangers = strangers.unwrap_or_default();
     let unplaced = unplaced(preferences, shares);
     if unplaced > 0 {
-        let remedy = "raise a weight or a maximum, or add a ready member or nodes";
+        let remedy = "raise a weight, a maximum or a quota, or add a ready member or nodes";
         let message = format!("{unplaced} of {total} replicas fit nowhere; {remedy}{strangers}");
         return Verdict::waiting("ReplicasUnplaced", message);
+    }
+    if let Some(names) = named(|share| share.pods_refused_since.is_some() && share.capacity.is_none()) {
+        let outlook = "the rest move if that lasts for a minute. The workload's status or Events there give the cause";
+        return Verdict::waiting("PodsRefused", format!("not all Pods can be created in {names}; {outlook}"));
     }
     if let Some(names) = named(|share| share.replicas > share.target_replicas) {
         return Verdict::waiting("Moving", format!("replicas stay in {names} until their replacements are ready"));

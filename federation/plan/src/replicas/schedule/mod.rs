@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use federation_crds::scheduling::{ClusterShare, ShareState};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
 use super::{
     Count, Preferences, Standing,
@@ -215,6 +216,13 @@ impl<'a> Seat<'a> {
         self.count.map_or(self.previous.and_then(|share| share.capacity), |count| count.capacity)
     }
 
+    fn refused_since(&self) -> Option<Time> {
+        match self.count {
+            Some(count) => Timestamp::from_second(count.refused_since?).ok().map(Time),
+            None => self.previous?.pods_refused_since.clone(),
+        }
+    }
+
     fn carried_over(&self) -> ClusterShare {
         let mut share = ClusterShare::default();
         (share.name, share.state) = (self.name.into(), self.state);
@@ -223,6 +231,7 @@ impl<'a> Seat<'a> {
             ShareState::Returning => "none until the member has been ready for availableDelay".into(),
             ShareState::Active | ShareState::Unreachable => {
                 (share.target_replicas, share.capacity) = (self.last_target(), self.capacity());
+                share.pods_refused_since = self.refused_since();
                 let last = self.previous.filter(|_| self.took_part());
                 last.map_or("none until the member answers", |last| &last.message).into()
             }

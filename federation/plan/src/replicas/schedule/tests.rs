@@ -13,11 +13,11 @@ const SILENT: Seen = (Unreachable, None);
 const LOST: Seen = (Lost, None);
 
 fn up(ready: u32) -> Seen {
-    (Available, Some(Count { ready, capacity: None }))
+    (Available, Some(Count { ready, ..Count::default() }))
 }
 
 fn full(ready: u32) -> Seen {
-    (Available, Some(Count { ready, capacity: Some(ready) }))
+    (Available, Some(Count { ready, capacity: Some(ready), refused_since: None }))
 }
 
 struct Story {
