@@ -82,6 +82,86 @@ spec:
                 x-kubernetes-validations:
                 - message: group must be set and contain a dot
                   rule: has(self.group) && self.group.contains('.')
+              health:
+                description: "What means that a copy is healthy or has failed, in place of the built-in rules: the lists `healthy` and `failed`, or the word `None` for a type that has no health."
+                pattern: ^None$
+                properties:
+                  failed:
+                    description: A copy has failed if any of these holds.
+                    items:
+                      properties:
+                        condition:
+                          description: The type of an item of `status.conditions`.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        field:
+                          description: A JSON Pointer to a string, number or boolean, such as `/status/phase`.
+                          maxLength: 316
+                          minLength: 1
+                          pattern: ^/status/
+                          type: string
+                        reason:
+                          description: The reason that the condition must have. Absent means any.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        status:
+                          description: The status that the condition must have. Absent means `True`.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        values:
+                          description: The field must have one of these, as text.
+                          items:
+                            maxLength: 316
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                      type: object
+                    maxItems: 16
+                    type: array
+                  healthy:
+                    description: A copy is healthy if all of these hold.
+                    items:
+                      properties:
+                        condition:
+                          description: The type of an item of `status.conditions`.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        field:
+                          description: A JSON Pointer to a string, number or boolean, such as `/status/phase`.
+                          maxLength: 316
+                          minLength: 1
+                          pattern: ^/status/
+                          type: string
+                        reason:
+                          description: The reason that the condition must have. Absent means any.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        status:
+                          description: The status that the condition must have. Absent means `True`.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        values:
+                          description: The field must have one of these, as text.
+                          items:
+                            maxLength: 316
+                            type: string
+                          maxItems: 16
+                          minItems: 1
+                          type: array
+                      type: object
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                required:
+                - healthy
+                x-kubernetes-preserve-unknown-fields: true
               propagation:
                 description: >-
                   Whether objects of this type are sent to members. `Disabled` leaves existing

@@ -8,6 +8,7 @@ mod propagated_version;
 mod resource_sync;
 mod service_status;
 mod type_config;
+mod type_health;
 
 use std::fmt;
 
@@ -35,6 +36,7 @@ pub use type_config::{
     ApiResource, ControllerState, FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus,
     NameMismatch, plural_of,
 };
+pub use type_health::{HealthRules, HealthTest, InvalidHealth, TypeHealth};
 
 /// Whether something spans a cluster or lives in a namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

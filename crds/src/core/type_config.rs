@@ -5,7 +5,7 @@ use kube::{CustomResource, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Scope, Toggle};
+use super::{InvalidHealth, Scope, Toggle, TypeHealth, type_health};
 use crate::schema::DNS_LABEL;
 
 /// The type to federate, and the types that stand for it on the host.
@@ -45,6 +45,12 @@ pub struct FederatedTypeConfigSpec {
     /// Whether the status of copies is collected. Absent means `Disabled`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status_collection: Option<Toggle>,
+    /// What means that a copy is healthy or has failed, in place of the built-in rules: the lists `healthy` and `failed`,
+    /// or the word `None` for a type that has no health.
+    // It stays JSON, so that a mistake in it keeps nobody from reading the rest of the config.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "type_health::schema")]
+    pub health: Option<serde_json::Value>,
 }
 
 /// A misnamed object that was stored before this rule existed can still get a status and lose its finalizer.
@@ -188,6 +194,17 @@ impl FederatedTypeConfigSpec {
     /// FederatedNamespace lives in the namespace that it stands for.
     pub fn federated_scope(&self) -> Scope {
         if self.targets_namespaces() { Scope::Namespaced } else { self.target_type.scope }
+    }
+
+    /// Checks `health`.
+    pub fn check_health(&self) -> Result<(), InvalidHealth> {
+        let Some(health) = &self.health else { return Ok(()) };
+        if self.target_type.group == "batch" && self.target_type.kind == "Job" {
+            return Err(InvalidHealth(
+                "a Job's health is the record of whether it has run, so remove the field".into(),
+            ));
+        }
+        TypeHealth::parse(health).map(drop)
     }
 
     /// Whether the status of copies is to be collected.

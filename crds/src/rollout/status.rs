@@ -138,7 +138,7 @@ pub enum MemberState {
     Soaking,
     /// It has been healthy for the whole soak.
     Done,
-    /// It refused a write, a copy has failed, or it missed the deadline.
+    /// It refused a write as invalid, a copy has failed, or it missed the deadline.
     Failed,
     /// It catches up when it returns.
     Unreachable,

@@ -12,8 +12,8 @@ use federation_plan::{
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 
 use crate::{
-    failure::Failure, flawed::is_flaw, immutable::is_immutable, observe::not_served, push::Copies, sighting::Sighting,
-    table::Job,
+    failure::Failure, flawed::is_flaw, immutable::is_immutable, observe::not_served, push::Copies, refusal::may_pass,
+    sighting::Sighting, table::Job,
 };
 
 /// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
@@ -127,11 +127,10 @@ impl Copies {
                 Problem::lasting(failed, format!("a field cannot be changed; {remedy}: {message}"))
             }
             (ApiError::NotServed(_), ..) => not_served(&self.written_to(job)),
+            _ if may_pass(error) => Problem::passing(failed, message),
             (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),
             // An apply answers 500 to a value of the wrong type.
             _ if is_flaw(error) || error.is_too_large() => Problem::lasting(failed, message),
-            // Admission or a quota, either of which may relent.
-            (_, Some(403), _) => Problem::passing(failed, message).as_refusal(),
             _ => Problem::passing(failed, message),
         }
     }

@@ -16,10 +16,12 @@ mod occupants;
 mod preparation;
 mod push;
 mod query;
+mod refusal;
 mod rehearsal;
 mod remove;
 mod renewal;
 mod sighting;
+mod storage_classes;
 mod table;
 mod volumes;
 

@@ -11,7 +11,10 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, broadcast};
 
-use crate::{Answer, Channel, ChannelSpec, Connection, Member, Notify, Query, Report, table::Table};
+use crate::{
+    Answer, Channel, ChannelSpec, Connection, Member, Notify, Query, Report, storage_classes::StorageClasses,
+    table::Table,
+};
 
 pub struct PushMember {
     pub(crate) api: Api,
@@ -38,6 +41,7 @@ pub(crate) struct Copies {
     /// The type's fields, read when a misspelt one is first refused. `None` if the member publishes none.
     pub shape: OnceCell<Option<Shape>>,
     pub arrivals: broadcast::Sender<Arrival>,
+    pub storage_classes: StorageClasses,
 }
 
 impl PushMember {
@@ -48,6 +52,7 @@ impl PushMember {
     pub(crate) fn copies(&self, spec: Arc<ChannelSpec>, queue: Arc<Queue>, notify: Notify) -> Copies {
         Copies {
             api: self.api.clone(),
+            storage_classes: StorageClasses::new(notify.clone()),
             table: Mutex::new(Table::new(spec.clone(), queue.clone(), notify)),
             queue,
             served: Mutex::new(spec.resource.clone()),
@@ -66,7 +71,7 @@ impl Member for PushMember {
         let channel = copies.clone();
         let run = async move {
             let lane = copies.queue.work(copies.api.limiter(), |key, _| copies.deliver(key));
-            tokio::join!(lane, copies.observe(), copies.wake_on_namespaces());
+            tokio::join!(lane, copies.observe(), copies.wake_on_namespaces(), copies.look_up_storage_classes());
         };
         (channel, Box::pin(run))
     }
@@ -99,7 +104,8 @@ impl Channel for Copies {
     }
 
     fn observed(&self, key: &Key) -> Option<Arc<Observed>> {
-        self.table.lock().observed(key)
+        let observed = self.table.lock().observed(key)?;
+        Some(self.storage_classes.complete(key, observed))
     }
 
     fn is_listed(&self) -> bool {
@@ -111,7 +117,13 @@ impl Channel for Copies {
     }
 
     fn report(&self, key: &Key) -> Report {
-        self.table.lock().report(key)
+        let table = self.table.lock();
+        let awaits_class = || table.observed(key).is_some_and(|it| self.storage_classes.is_awaited(key, &it));
+        match table.report(key) {
+            // A report before the class is known would be taken back at once, and cost status writes at every restart.
+            Report::InSync if self.spec.target.is_volume_claim() && awaits_class() => Report::Pending,
+            report => report,
+        }
     }
 
     fn holds_copy(&self, key: &Key) -> bool {

@@ -44,7 +44,8 @@ impl Sighting {
         let mut observed = spec.reads_bodies().then(|| {
             let parts = Parts::of(object);
             let digest = meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
-            let copy = Contents { generation: meta.generation, digest, spec: parts.spec(), status: parts.status() };
+            let (generation, annotations) = (meta.generation, &meta.annotations);
+            let copy = Contents { generation, digest, annotations, spec: parts.spec(), status: parts.status() };
             Observed::of(&spec.target, &copy, spec.collects_status)
         });
         if let Some(flaws) = meta.annotation(FLAWS_ANNOTATION).and_then(FlawRecord::parse) {

@@ -45,7 +45,7 @@ pub use conditions::Verdict;
 pub use copy::{CopyRecord, Label, Origin, SourceMark, Uid};
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};
-pub use observed::{Contents, Observed, Repair};
+pub use observed::{Contents, Observed, Repair, VolumeBinding};
 pub use options::{ORPHAN_FINALIZER, Options};
 pub use overrides::value_for;
 pub use placement::{Admits, Member, NamespaceGate, NamespaceLabels, Placed, Selection, decode_spec, place};

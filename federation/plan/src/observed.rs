@@ -1,6 +1,6 @@
 //! What a copy says about itself, in a form that is small enough to keep.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::federated::Drift;
 use k8s_openapi::jiff::Timestamp;
@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Digest, Health, Target,
-    kinds::Subject,
+    kinds::{SpecFields, Subject},
     limits::{COLLECTED_BYTES, COLLECTED_BYTES_OF_ONE, NESTING, nesting, stored_length},
     status::shorten,
 };
@@ -33,6 +33,22 @@ pub struct Observed {
     pub ignored_fields: Box<[String]>,
     /// For a workload, whether it has any replica.
     pub has_replicas: Option<bool>,
+    /// Its status names no generation, so `health` may be from before its controller has seen the last write.
+    pub may_lag: bool,
+    /// For a pending claim, the StorageClass that tells whether it only waits for a Pod. See [`Self::with_binding`].
+    pub storage_class: Option<Box<str>>,
+}
+
+/// When a member binds the claims of one StorageClass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VolumeBinding {
+    Immediate,
+    WaitsForConsumer,
+    NoSuchClass,
+    /// We may not read the class, as in scope Namespaced.
+    Forbidden,
+    /// The read has failed, and is tried again.
+    Unanswered,
 }
 
 /// The last time that somebody's change to the copy was undone.
@@ -65,6 +81,7 @@ impl Repair {
 pub struct Contents<'a> {
     pub generation: i64,
     pub digest: Option<Digest>,
+    pub annotations: &'a BTreeMap<String, String>,
     pub spec: &'a str,
     pub status: Option<&'a str>,
 }
@@ -72,21 +89,40 @@ pub struct Contents<'a> {
 impl Observed {
     pub fn of(target: &Target, copy: &Contents<'_>, collects_status: bool) -> Self {
         let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        // Only the rules of built-in kinds look at the spec.
-        let reads_spec = target.has_health() && target.is_built_in();
-        let spec = reads_spec.then(|| serde_json::from_str(copy.spec).ok()).flatten().unwrap_or_default();
-        let subject = Subject { generation: copy.generation, spec: &spec, status: &status };
-        let verdict = target.rules.health.and_then(|rule| rule(&subject));
+        let spec = target.has_health().then(|| serde_json::from_str::<SpecFields>(copy.spec).ok());
+        let spec = &spec.flatten().unwrap_or_default();
+        let subject = Subject { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
+        let assessment = target.health.assess(&subject);
+        let health = assessment.as_ref().map(|assessment| assessment.health);
+        let is_plain_claim = target.is_volume_claim() && target.declared_health().is_none();
         let collects_status = collects_status && !target.holds_secrets();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
-            health: verdict.as_ref().map(|(health, _)| *health),
-            message: verdict.filter(|(_, words)| !words.is_empty()).map(|(_, words)| shorten(&words, 1024).into()),
+            health,
+            message: assessment.filter(|it| !it.message.is_empty()).map(|it| shorten(&it.message, 1024).into()),
+            may_lag: health.is_some_and(|health| target.health.may_lag(&subject, health)),
+            storage_class: subject.deciding_storage_class().filter(|_| is_plain_claim).map(Into::into),
             status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
             has_replicas: subject.has_replicas(),
             ..Self::default()
         }
+    }
+
+    /// A pending claim, once the binding of its [`Self::storage_class`] is known.
+    #[must_use]
+    pub fn with_binding(&self, binding: VolumeBinding) -> Self {
+        let class = self.storage_class.as_deref().unwrap_or_default();
+        let (health, cause) = match binding {
+            VolumeBinding::Immediate | VolumeBinding::Unanswered => return self.clone(),
+            VolumeBinding::WaitsForConsumer => (Health::NotJudged, "it waits for the first Pod that uses it".into()),
+            VolumeBinding::NoSuchClass => (Health::Progressing, format!("the member has no StorageClass {class:?}")),
+            VolumeBinding::Forbidden => {
+                (Health::NotJudged, format!("it may wait for a Pod, but the StorageClass {class:?} may not be read"))
+            }
+        };
+        let message = format!("{}: {cause}", self.message.as_deref().unwrap_or_default());
+        Self { health: Some(health), message: Some(message.into()), ..self.clone() }
     }
 
     /// Adds a remark about the copy. It goes first, where no shortening can take it.
@@ -142,7 +178,8 @@ mod tests {
     #[test]
     fn a_large_status_keeps_its_small_fields_and_is_marked() {
         let status = json!({"phase": "Up", "log": "x".repeat(800 << 10), "peers": "y".repeat(9_000)}).to_string();
-        let copy = Contents { generation: 1, digest: None, spec: "{}", status: Some(&status) };
+        let annotations = &BTreeMap::new();
+        let copy = Contents { generation: 1, digest: None, annotations, spec: "{}", status: Some(&status) };
         let observed = Observed::of(&target("example.com", "Widget"), &copy, true);
         assert_eq!(observed.status_among(3), Some(json!({"phase": "Up", "peers": "y".repeat(9_000), CUT_MARK: true})));
         assert_eq!(observed.status_among(1_000), Some(json!({"phase": "Up", CUT_MARK: true})));

@@ -73,8 +73,6 @@ pub struct Problem {
     pub message: String,
     /// Whether it will last until a person acts.
     pub stalled: bool,
-    /// The member has answered that it does not take the copy as it is.
-    pub refused: bool,
     /// Not empty if an approval would end it.
     pub held_for: Causes,
 }
@@ -82,16 +80,12 @@ pub struct Problem {
 impl Problem {
     /// A problem that may go away by itself.
     pub fn passing(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), stalled: false, refused: false, held_for: Causes::NONE }
+        Self { reason, message: message.into(), stalled: false, held_for: Causes::NONE }
     }
 
     /// A problem that waiting does not solve.
     pub fn lasting(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), stalled: true, refused: false, held_for: Causes::NONE }
-    }
-
-    pub fn as_refusal(self) -> Self {
-        Self { refused: true, ..self }
+        Self { reason, message: message.into(), stalled: true, held_for: Causes::NONE }
     }
 
     /// The message, without what a hold says about where to answer it.

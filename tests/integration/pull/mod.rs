@@ -21,10 +21,11 @@ mod stand_in;
 mod sync;
 mod upgrades;
 
-/// Whether a Job runs again depends on what an agent reports, so this runs every time.
+/// Health, and whether a Job runs again, depend on what an agent reports, so these run every time.
 #[cfg(not(feature = "all-pull-tests"))]
 #[path = "../rollouts"]
 mod rollouts {
+    mod health;
     mod jobs;
 
     use super::fixtures;

@@ -17,18 +17,18 @@ async fn a_refused_write_returns_every_updated_member_and_leaves_the_spec_alone(
     let policy = f.host.create(&policy(&namespace, json!({"stages": stages, "onFailure": "Rollback"}))).await;
     // Before the first revision is made, so what members have now is all that there is to return to.
     f.host.wait_for(&policy, |found| found["status"]["observedGeneration"] == 1).await;
-    let refusal = f.b.relay.on(|request| request.json()["data"]["mode"] == "bad").fail_with(403, "policy forbids it");
+    let refusal = f.b.relay.on(|request| request.json()["data"]["mode"] == "bad").fail_with(422, "mode is invalid");
     f.forget_requests();
     f.host.patch(&object, set_mode("bad")).await;
 
     let output = rollout(&f, &policy, &["status"]).await;
     assert_mentions(&output.stdout, "failed in b: FederatedConfigMap/app: ");
-    assert_mentions(&output.stdout, "policy forbids it");
+    assert_mentions(&output.stdout, "mode is invalid");
     output.failure("was rolled back");
     assert_eq!(modes(&f, &config).await, ["first"; 3]);
     assert_eq!([member_writes(&f, "a"), member_writes(&f, "c")], [2, 0]);
     let found = f.host.wait_for(&object, |found| condition(found, "Stalled")["reason"] == "RolledBack").await;
-    assert_mentions(&condition(&found, "Stalled")["message"], "policy forbids it");
+    assert_mentions(&condition(&found, "Stalled")["message"], "mode is invalid");
     assert_eq!(found["spec"]["template"]["data"]["mode"], "bad");
 
     refusal.lift();

@@ -3,6 +3,7 @@
 mod deletions;
 mod departures;
 mod failures;
+mod health;
 mod jobs;
 mod revisions;
 mod selectors;

@@ -80,7 +80,8 @@ async fn members_are_watched_by_label_and_metadata_over_two_connections() {
     assert_eq!(watches.len(), 10);
     for watch in watches {
         assert_eq!(watch.parameter("labelSelector"), Some("kubefed.io/managed=true"));
-        let has_health = ["deployments", "jobs", "replicasets", "services"].contains(&watch.resource.as_str());
+        let has_health =
+            ["deployments", "ingresses", "jobs", "replicasets", "services"].contains(&watch.resource.as_str());
         assert_eq!(watch.headers["accept"].to_str().unwrap().contains("as=PartialObjectMetadata;"), !has_health);
     }
     assert!(f.a.relay.requests().iter().all(|request| request.version == http::Version::HTTP_2));

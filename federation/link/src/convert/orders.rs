@@ -40,14 +40,17 @@ pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
         marked_only,
         collects_status: *collects_status,
         observes_only: *observes_only,
+        health: target.declared_health().map(ToString::to_string),
     }
 }
 
 pub(crate) fn read_spec(spec: &wire::Spec) -> ChannelSpec {
     let stored = wire::Adoption { adopt: spec.adopt_unchecked, overwrite: false };
     let wire::Adoption { adopt, overwrite } = spec.adoption.clone().unwrap_or(stored);
+    // Text that is not JSON becomes null, which is no valid setting either, so that such copies are not judged.
+    let health = spec.health.as_deref().map(|json| serde_json::from_str::<serde_json::Value>(json).unwrap_or_default());
     ChannelSpec {
-        target: Target::new(&spec.group, &spec.version, &spec.kind),
+        target: Target::new(&spec.group, &spec.version, &spec.kind).with_health(health.as_ref()),
         resource: Resource::new(&spec.group, &spec.version, &spec.plural),
         namespace: spec.namespace.clone(),
         federation_id: spec.federation_id.as_str().into(),

@@ -2,7 +2,8 @@
 
 use federation_deliver::Report;
 use federation_plan::{
-    Digest, Health, Observed, Problem, Reason, Repair, flaws, guard::Causes, ownership::writer_name, status::shorten,
+    Digest, Health, Observed, Problem, Reason, Repair, Target, flaws, guard::Causes, ownership::writer_name,
+    status::shorten,
 };
 use prost::Message;
 
@@ -21,22 +22,20 @@ pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Opt
         Report::Spent => (Progress::Spent, None),
         Report::Gone => (Progress::Gone, None),
         Report::AwaitingPermit => (Progress::AwaitingPermit, None),
-        Report::Problem(Problem { reason, message, stalled, refused, held_for }) => {
+        Report::Problem(Problem { reason, message, stalled, held_for }) => {
             let message = shorten(&message, LONGEST_MESSAGE);
             (
                 Progress::Pending,
-                Some(wire::Problem {
-                    reason: reason.as_str().into(),
-                    message,
-                    stalled,
-                    refused,
-                    held_for: held_for.names(),
-                }),
+                Some(wire::Problem { reason: reason.as_str().into(), message, stalled, held_for: held_for.names() }),
             )
         }
     };
-    let observed = observed.map(|Observed { health, message, status, ran, repair, ignored_fields, has_replicas }| {
+    let observed = observed.map(|observed| {
+        let Observed { health, message, status, ran, repair, ignored_fields, has_replicas, may_lag, storage_class: _ } =
+            observed;
         wire::Observed {
+            knows_type_health: health.is_some(),
+            may_lag: *may_lag,
             has_replicas: *has_replicas,
             health: health.map(|health| health.as_str().into()),
             message: message.as_deref().map(Into::into),
@@ -65,7 +64,7 @@ pub(crate) fn fingerprint(sighting: &wire::Sighting) -> u64 {
 
 /// A progress that this release does not know reads as `Pending`.
 pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
-    if let Some(wire::Problem { reason, message, stalled, refused, held_for }) = &sighting.problem {
+    if let Some(wire::Problem { reason, message, stalled, held_for }) = &sighting.problem {
         let reason = Reason::parse(reason).unwrap_or(Reason::UpdateFailed);
         // The other causes are the host's to find.
         let held_for = Causes::parse(held_for).among(Causes::OF_THE_COPY);
@@ -73,7 +72,6 @@ pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
             reason,
             message: shorten(message, LONGEST_MESSAGE),
             stalled: *stalled,
-            refused: *refused,
             held_for,
         });
     }
@@ -86,6 +84,30 @@ pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
     }
 }
 
+/// Takes back what an agent says of a copy's health without knowing the rules for its type. Trouble that it sees stands.
+pub(crate) fn discount_health(sighting: &mut wire::Sighting, target: &Target) {
+    const UPGRADE: &str = "the agent is too old to judge this type; upgrade the agent";
+    let observed = sighting.observed.as_ref();
+    // No agent judges a copy that it has yet to write, so silence counts only for one that is in sync.
+    let is_judgement = sighting.progress() == Progress::InSync || observed.is_some_and(|it| it.health.is_some());
+    if !is_judgement || observed.is_some_and(|observed| observed.knows_type_health) {
+        return;
+    }
+    if !target.has_health() {
+        if let Some(observed) = sighting.observed.as_mut().filter(|observed| observed.health.is_some()) {
+            (observed.health, observed.message) = (None, None);
+        }
+        return;
+    }
+    let observed = sighting.observed.get_or_insert_default();
+    match observed.health.as_deref().and_then(Health::parse) {
+        Some(_) if target.is_built_in() && target.declared_health().is_none() => return,
+        Some(Health::Progressing | Health::Failed) => {}
+        _ => observed.health = Some(Health::NotJudged.as_str().into()),
+    }
+    observed.message = Some(observed.message.take().map_or(UPGRADE.into(), |message| format!("{message}; {UPGRADE}")));
+}
+
 pub(crate) fn read_observed(observed: wire::Observed, collects_status: bool) -> Observed {
     Observed {
         health: observed.health.as_deref().and_then(Health::parse),
@@ -94,10 +116,50 @@ pub(crate) fn read_observed(observed: wire::Observed, collects_status: bool) -> 
         ran: observed.ran.as_deref().and_then(Digest::parse),
         ignored_fields: flaws::for_status(observed.ignored_fields.iter()).into(),
         has_replicas: observed.has_replicas,
+        may_lag: observed.may_lag,
+        // The agent has looked the class up.
+        storage_class: None,
         // Status takes a year of four digits.
         repair: observed
             .repair
             .filter(|repair| repair.at >= 0)
             .map(|wire::Repair { at, by, deleted }| Repair { at, by: by.as_deref().map(writer_name), deleted }.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Health::*, *};
+
+    #[test]
+    fn an_agent_that_does_not_know_the_rules_of_a_type_makes_no_copy_healthy() {
+        let (widgets, deployments) =
+            (Target::new("example.com", "v1", "Widget"), Target::new("apps", "v1", "Deployment"));
+        let declared = deployments.clone().with_health(Some(&json!({"healthy": [{"condition": "Available"}]})));
+        let without_health = widgets.clone().with_health(Some(&json!("None")));
+        for (target, reported, expected) in [
+            (&deployments, Some(Healthy), Some(Healthy)),
+            (&declared, Some(Healthy), Some(NotJudged)),
+            (&widgets, Some(Healthy), Some(NotJudged)),
+            (&widgets, None, Some(NotJudged)),
+            (&widgets, Some(Failed), Some(Failed)),
+            (&without_health, Some(Progressing), None),
+        ] {
+            let health_after = |mut sighting: wire::Sighting| {
+                discount_health(&mut sighting, target);
+                sighting.observed.and_then(|observed| read_observed(observed, false).health)
+            };
+            let observed = reported.map(|health| Observed { health: Some(health), ..Observed::default() });
+            let mut sighting = write(1, Report::InSync, true, observed.as_ref());
+            if reported.is_some() {
+                assert_eq!(health_after(sighting.clone()), reported);
+            }
+            if let Some(observed) = &mut sighting.observed {
+                observed.knows_type_health = false;
+            }
+            assert_eq!(health_after(sighting), expected, "{target:?} {reported:?}");
+        }
     }
 }

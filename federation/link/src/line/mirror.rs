@@ -164,6 +164,7 @@ impl Mirror {
             entry.report = sightings::read_report(&sighting);
             orders::explain_withheld(&mut entry.report, &self.spec, entry.order.as_deref());
         }
+        sightings::discount_health(&mut sighting, &self.spec.target);
         let observed = sighting.observed.map(|observed| sightings::read_observed(observed, self.spec.collects_status));
         let is_news = entry.observed.as_deref() != observed.as_ref();
         let has_come = !entry.holds_copy && sighting.holds_copy;

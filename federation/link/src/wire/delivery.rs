@@ -40,6 +40,9 @@ pub struct Spec {
     /// Absent from what an earlier release stored, whose `adopt_unchecked` stands for adoption with the check.
     #[prost(message, optional, tag = "12")]
     pub adoption: Option<Adoption>,
+    /// The JSON of the FederatedTypeConfig's `spec.health`.
+    #[prost(string, optional, tag = "20")]
+    pub health: Option<String>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -200,8 +203,7 @@ pub struct Problem {
     /// The causes of a hold.
     #[prost(string, repeated, tag = "4")]
     pub held_for: Vec<String>,
-    #[prost(bool, tag = "5")]
-    pub refused: bool,
+    // Tag 5 is reserved: older agents send a flag there.
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -220,6 +222,11 @@ pub struct Observed {
     pub ignored_fields: Vec<String>,
     #[prost(bool, optional, tag = "7")]
     pub has_replicas: Option<bool>,
+    /// The agent follows [`Spec::health`], and knows the conditions and generations of custom kinds.
+    #[prost(bool, tag = "20")]
+    pub knows_type_health: bool,
+    #[prost(bool, tag = "21")]
+    pub may_lag: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

@@ -38,6 +38,8 @@ pub(crate) struct CopyFinding {
     pub revision: i64,
     pub sight: Sight,
     pub health: Option<Health>,
+    /// That health may be from before the last write.
+    pub may_lag: bool,
     /// For a workload, whether the copy has any replica.
     pub has_replicas: Option<bool>,
 }

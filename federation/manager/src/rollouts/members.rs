@@ -46,9 +46,14 @@ impl Outlook<'_> {
             let copies = &entry.findings.as_ref()?.copies;
             let is_changed = library.differs(&entry.posting.object, next.stable_revision, next.revision);
             let is_workload = copies.iter().any(|copy| copy.has_replicas.is_some());
-            for CopyFinding { member, revision, sight, has_replicas, .. } in copies {
+            for CopyFinding { member, revision, sight, has_replicas, may_lag, .. } in copies {
                 let is_idle = *has_replicas == Some(false);
-                coverage.entry(member).or_default().add(Placement { is_changed, is_workload, is_idle });
+                coverage.entry(member).or_default().add(Placement {
+                    is_changed,
+                    is_workload,
+                    is_idle,
+                    may_lag: *may_lag,
+                });
                 index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, sight });
             }
         }

@@ -118,7 +118,8 @@ pub(crate) async fn run(
     report_trouble: impl Fn(Option<String>),
 ) {
     let collects_status = spec.collects_status() && host.config.is_enabled(Feature::RawResourceStatusCollection);
-    let channel = ChannelSpec { collects_status, ..channel_spec(&host, &spec.target_type) };
+    let channel = channel_spec(&host, &spec.target_type);
+    let channel = ChannelSpec { collects_status, target: channel.target.with_health(spec.health.as_ref()), ..channel };
     let may_scale = spec.target_type.is_namespaced()
         && Scaling::of(&spec.target_type.group, &spec.target_type.plural_name) != Scaling::Never;
     let federated_kind = spec.federated_type.kind;

@@ -162,6 +162,7 @@ impl Controller {
                 revision: *revision,
                 sight: Sight::of(entry, &name),
                 health: entry.observed.as_ref().and_then(|observed| observed.health),
+                may_lag: entry.observed.as_ref().is_some_and(|observed| observed.may_lag),
                 has_replicas: entry.observed.as_ref().and_then(|observed| observed.has_replicas),
             })
         });

@@ -79,7 +79,7 @@ pub fn unknown_fields_refusal(reason: Reason, target: &Target, fields: &[String]
         Problem::lasting(reason, message)
     } else {
         // A later version of the CRD may be on its way.
-        Problem::passing(reason, format!("{message}, or update the member's CRD")).as_refusal()
+        Problem::passing(reason, format!("{message}, or update the member's CRD"))
     }
 }
 

@@ -4,10 +4,12 @@ mod health;
 mod normalise;
 mod secret;
 
+use federation_crds::core::TypeHealth;
 use serde_json::{Map, Value};
 
 pub use self::health::Health;
-pub(crate) use self::health::Subject;
+use self::health::{Check, built_in};
+pub(crate) use self::health::{SpecFields, Subject};
 
 /// The type of a federated object's copies.
 #[derive(Clone, Debug)]
@@ -16,6 +18,9 @@ pub struct Target {
     pub version: String,
     pub kind: String,
     pub(crate) rules: &'static Rules,
+    pub(crate) health: Check,
+    /// The `spec.health` of its FederatedTypeConfig.
+    declared_health: Option<std::sync::Arc<Value>>,
 }
 
 /// Gives the plural and name of a core object that must be in the namespace before the copy is created.
@@ -53,7 +58,6 @@ const ORDINARY: Rules = Rules {
     runs_once: false,
     contains_others: false,
 };
-const CUSTOM: Rules = Rules { health: Some(health::kstatus), ..ORDINARY };
 
 #[rustfmt::skip]
 const KINDS: &[(&str, &str, Rules)] = &[
@@ -72,11 +76,11 @@ const KINDS: &[(&str, &str, Rules)] = &[
             "volume.kubernetes.io/storage-provisioner",
         ],
         normalise: normalise::leave_binding_to_the_member,
-        health: Some(health::claim),
+        health: Some(built_in::claim),
         ..ORDINARY
     }),
-    ("", "Pod", Rules { health: Some(health::pod), ..ORDINARY }),
-    ("", "ReplicationController", Rules { health: Some(health::replica_set), ..ORDINARY }),
+    ("", "Pod", Rules { health: Some(built_in::pod), ..ORDINARY }),
+    ("", "ReplicationController", Rules { health: Some(built_in::replica_set), ..ORDINARY }),
     ("", "Secret", Rules {
         generated: &["/type"],
         controller_annotations: &["kubernetes.io/service-account.uid"],
@@ -90,27 +94,29 @@ const KINDS: &[(&str, &str, Rules)] = &[
         allocated: &["/spec/clusterIP", "/spec/clusterIPs", "/spec/healthCheckNodePort"],
         generated: &["/spec/ports/*/nodePort"],
         normalise: normalise::leave_blanks_to_the_allocator,
-        health: Some(health::service),
+        health: Some(built_in::service),
         ..ORDINARY
     }),
     ("", "ServiceAccount", Rules { normalise: normalise::leave_secrets_to_the_member, ..ORDINARY }),
     ("apiextensions.k8s.io", "CustomResourceDefinition", Rules {
-        health: Some(health::definition),
+        health: Some(built_in::definition),
         contains_others: true,
         ..ORDINARY
     }),
+    ("apiregistration.k8s.io", "APIService", Rules { health: Some(built_in::api_service), ..ORDINARY }),
     ("apps", "DaemonSet", Rules {
         controller_annotations: &["deprecated.daemonset.template.generation"],
-        health: Some(health::daemon_set),
+        health: Some(built_in::daemon_set),
         ..ORDINARY
     }),
     ("apps", "Deployment", Rules {
         controller_annotations: &["deployment.kubernetes.io/revision"],
-        health: Some(health::deployment),
+        health: Some(built_in::deployment),
         ..ORDINARY
     }),
-    ("apps", "ReplicaSet", Rules { health: Some(health::replica_set), ..ORDINARY }),
-    ("apps", "StatefulSet", Rules { health: Some(health::stateful_set), ..ORDINARY }),
+    ("apps", "ReplicaSet", Rules { health: Some(built_in::replica_set), ..ORDINARY }),
+    ("apps", "StatefulSet", Rules { health: Some(built_in::stateful_set), ..ORDINARY }),
+    ("autoscaling", "HorizontalPodAutoscaler", Rules { health: Some(built_in::autoscaler), ..ORDINARY }),
     ("batch", "Job", Rules {
         generated: &[
             "/spec/selector",
@@ -120,10 +126,11 @@ const KINDS: &[(&str, &str, Rules)] = &[
             "/spec/template/metadata/labels/job-name",
         ],
         normalise: normalise::leave_the_selector_to_the_member,
-        health: Some(health::job),
+        health: Some(built_in::job),
         runs_once: true,
         ..ORDINARY
     }),
+    ("networking.k8s.io", "Ingress", Rules { health: Some(built_in::ingress), ..ORDINARY }),
     ("rbac.authorization.k8s.io", "ClusterRole", Rules { normalise: normalise::leave_aggregated_rules, ..ORDINARY }),
 ];
 
@@ -165,8 +172,24 @@ const BUILT_IN_GROUPS: [&str; 14] = [
 impl Target {
     pub fn new(group: &str, version: &str, kind: &str) -> Self {
         let known = KINDS.iter().find(|known| (known.0, known.1) == (group, kind)).map(|known| &known.2);
-        let rules = known.unwrap_or(if is_built_in(group) { &ORDINARY } else { &CUSTOM });
-        Self { group: group.into(), version: version.into(), kind: kind.into(), rules }
+        let rules = known.unwrap_or(&ORDINARY);
+        let health = match is_built_in(group) {
+            true => rules.health.map_or(Check::None, Check::BuiltIn),
+            false => Check::of_custom_kind(group, kind),
+        };
+        Self { group: group.into(), version: version.into(), kind: kind.into(), rules, health, declared_health: None }
+    }
+
+    /// The type, judged by the `spec.health` of its FederatedTypeConfig if that has one.
+    #[must_use]
+    pub fn with_health(self, declared: Option<&Value>) -> Self {
+        let Some(declared) = declared else { return self };
+        let health = TypeHealth::parse(declared).map_or(Check::Unreadable, Check::from);
+        Self { health, declared_health: Some(declared.clone().into()), ..self }
+    }
+
+    pub fn declared_health(&self) -> Option<&Value> {
+        self.declared_health.as_deref()
     }
 
     pub fn is_namespace(&self) -> bool {
@@ -202,7 +225,7 @@ impl Target {
 
     /// Whether copies have a health, which takes more than their metadata to tell.
     pub fn has_health(&self) -> bool {
-        self.rules.health.is_some()
+        !matches!(self.health, Check::None)
     }
 
     /// Whether a copy may hold defaults that an edit makes stale. Such kinds also have lists whose order matters.

@@ -17,6 +17,8 @@ use super::{
 use crate::{Member, status::shorten};
 
 const FAILURE_BYTES: usize = 700;
+/// The least soak where a status does not show which generation it is about. It gives the controller time to object.
+const REACTION_TIME: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Facts<'a> {
     pub rules: &'a Rules,
@@ -111,10 +113,15 @@ pub(super) fn is_known_good(status: &Status) -> bool {
 }
 
 fn standard(status: &Status, stage: &Stage, facts: &Facts<'_>) -> Standard {
+    let may_lag = |member: &MemberProgress| Some(facts.members?.get(&member.name)?.coverage.may_lag);
+    let soak = match in_stage(status, stage).any(|member| may_lag(member) == Some(true)) {
+        true => stage.soak.max(REACTION_TIME),
+        false => stage.soak,
+    };
     Standard {
         revision: status.revision,
         on_trial: !is_settled(status),
-        soak: if is_known_good(status) { SignedDuration::ZERO } else { stage.soak },
+        soak: if is_known_good(status) { SignedDuration::ZERO } else { soak },
         deadline: facts.rules.deadline,
         listening_since: facts.listening_since,
         now: facts.now,

@@ -17,6 +17,8 @@ pub struct Coverage {
     changed: Option<Activity>,
     /// Among the objects that have replicas, whether or not the revision changes them.
     workloads: Option<Activity>,
+    /// The health of some changed object may be from before the change.
+    pub(super) may_lag: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +37,8 @@ pub struct Placement {
     pub is_workload: bool,
     /// Its copy in this member is known to have none.
     pub is_idle: bool,
+    /// The status of its copy in this member does not show that a controller has seen the last write.
+    pub may_lag: bool,
 }
 
 /// Why a stage proves nothing.
@@ -47,16 +51,21 @@ pub(super) enum Lack {
 
 impl Coverage {
     /// Of a member that runs what the revision changes.
-    pub const FULL: Self = Self { changed: Some(Activity::Active), workloads: Some(Activity::Active) };
+    pub const FULL: Self = Self { changed: Some(Activity::Active), workloads: Some(Activity::Active), may_lag: false };
 
     pub fn add(&mut self, object: Placement) {
         let activity = if object.is_idle { Activity::Idle } else { Activity::Active };
         self.changed = self.changed.max(object.is_changed.then_some(activity));
         self.workloads = self.workloads.max(object.is_workload.then_some(activity));
+        self.may_lag |= object.is_changed && object.may_lag;
     }
 
     fn merge(self, other: Self) -> Self {
-        Self { changed: self.changed.max(other.changed), workloads: self.workloads.max(other.workloads) }
+        Self {
+            changed: self.changed.max(other.changed),
+            workloads: self.workloads.max(other.workloads),
+            may_lag: self.may_lag || other.may_lag,
+        }
     }
 }
 

@@ -50,7 +50,8 @@ impl Sight {
             Reason::ApplyOverridesFailed | Reason::ComputeResourceFailed | Reason::LimitExceeded => {
                 Self::Refused(words)
             }
-            Reason::CreationFailed | Reason::UpdateFailed if problem.stalled || problem.refused => Self::Refused(words),
+            // A refusal that may pass, as by a quota that the same revision raises, has until the deadline.
+            Reason::CreationFailed | Reason::UpdateFailed if problem.stalled => Self::Refused(words),
             _ => Self::Progressing(words),
         }
     }

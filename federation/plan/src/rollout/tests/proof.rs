@@ -2,7 +2,7 @@
 
 use super::*;
 
-const CHANGED_CONFIG: Placement = Placement { is_changed: true, is_workload: false, is_idle: false };
+const CHANGED_CONFIG: Placement = Placement { is_changed: true, is_workload: false, is_idle: false, may_lag: false };
 const CONFIG: Placement = Placement { is_changed: false, ..CHANGED_CONFIG };
 const CHANGED_WEB: Placement = Placement { is_workload: true, ..CHANGED_CONFIG };
 const WEB: Placement = Placement { is_changed: false, ..CHANGED_WEB };
@@ -37,6 +37,18 @@ fn a_canary_must_run_some_of_what_later_stages_get() {
         assert_eq!(fleet.see("canary", Sight::Healthy), expected, "{canary:?} {rest:?}");
         assert!(fleet.status.message.contains(lack.unwrap_or("releasing")), "{}", fleet.status.message);
     }
+}
+
+#[test]
+fn a_status_that_may_lag_is_given_time_to_turn_bad() {
+    let mut fleet = Fleet::new(json!({"stages": [{"name": "canary"}]}), &["canary", "rest"]);
+    holding(&mut fleet, "canary", &[Placement { may_lag: true, ..CHANGED_CONFIG }]);
+    holding(&mut fleet, "rest", &[CHANGED_CONFIG, Placement { may_lag: true, ..CONFIG }]);
+    fleet.edit(false);
+    fleet.step();
+    assert_eq!(fleet.see("canary", Sight::Healthy), "Progressing: 2Soaking 1Waiting");
+    assert_eq!(fleet.wait(5), "Progressing: 2Done 2Updating");
+    assert_eq!(fleet.see("rest", Sight::Healthy), "Complete: 2Done 2Done");
 }
 
 #[test]

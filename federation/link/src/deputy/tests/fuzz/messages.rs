@@ -127,7 +127,6 @@ pub fn ups() -> impl Strategy<Value = Shown<Up>> {
             let problem = problem.map(|text| Problem {
                 reason: text.clone(),
                 message: text,
-                refused: holds_copy,
                 held_for: vec!["InUse".into(), "NewerCopy".into()],
                 stalled: true,
             });
