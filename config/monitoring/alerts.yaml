@@ -1,4 +1,4 @@
-# Prometheus rules for the manager. The margins fit the default lifetimes. See docs/monitoring.md.
+# Prometheus rules for the manager. See docs/monitoring.md.
 groups:
 - name: federation
   rules:
@@ -31,25 +31,34 @@ groups:
       summary: 'Copies of kind {{ $labels.kind }} wait for an approval.'
       description: 'See `federation holds`, and undo the cause or approve.'
   - alert: FederationMemberCredentialsExpiring
-    expr: min by (namespace, cluster) (federation_member_credentials_remaining_seconds) < 2 * 86400
+    # A token that the member caps at a day or two is always near its end, and is renewed all the same.
+    expr: >-
+      min by (namespace, cluster) (federation_member_credentials_remaining_seconds) < 2 * 86400
+      and max by (namespace, cluster) (federation_member_credentials_expiring) == 1
     for: 15m
     labels: {severity: critical}
     annotations:
-      summary: 'The credentials of member {{ $labels.cluster }} expire within two days.'
+      summary: 'The credentials of member {{ $labels.cluster }} are not being renewed, and expire within two days.'
       description: '`federation doctor` says why they are not renewed.'
   - alert: FederationAgentCertificateExpiring
-    expr: min by (namespace, cluster) (federation_agent_certificate_seconds_left) < 2 * 86400
+    # It is renewed after a seventh of its life.
+    expr: >-
+      min by (namespace, cluster) (federation_agent_certificate_seconds_left < 2 * 86400
+      and federation_agent_certificate_seconds_left < 0.5 * federation_agent_certificate_lifetime_seconds)
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: 'The certificate of the agent in {{ $labels.cluster }} expires within two days.'
+      summary: 'The certificate of the agent in {{ $labels.cluster }} is not being renewed, and expires within two days.'
       description: 'Read the log of its deployment/member-agent.'
   - alert: FederationCertificateExpiring
-    expr: min by (namespace, certificate) (federation_certificate_seconds_left) < 2 * 86400
+    # The signer is replaced last, with a tenth of its life left.
+    expr: >-
+      min by (namespace, certificate) (federation_certificate_seconds_left < 2 * 86400
+      and federation_certificate_seconds_left < 0.08 * federation_certificate_lifetime_seconds)
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: 'The {{ $labels.certificate }} certificate of the manager expires within two days.'
+      summary: 'The {{ $labels.certificate }} certificate of the manager is not being renewed, and expires within two days.'
       description: 'Run `federation doctor`. A certificate that you provide is yours to renew.'
   - alert: FederationControllerFailing
     expr: sum by (namespace, controller) (increase(controller_failures_total[15m])) > 3

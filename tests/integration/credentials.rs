@@ -73,6 +73,7 @@ async fn renewals_disturb_nothing_spare_other_tokens_and_end_with_unjoin() {
         metrics.metric(&format!("federation_member_credentials_remaining_seconds{{cluster=\"{member}\"}}")).await
     };
     assert!(remaining("a").await.is_some_and(|seconds| (540.0..=600.0).contains(&seconds)));
+    assert_eq!(metrics.metric(r#"federation_member_credentials_expiring{cluster="a"}"#).await, Some(0.0));
     assert!(remaining("b").await.is_none() && remaining("c").await > Some(3000.0));
 
     // Delivery has moved on to the new tokens too.

@@ -13,10 +13,30 @@ tests:
   - {series: 'federation_member_credentials_remaining_seconds{cluster="oslo"}', values: 520000-60x30}
   - {series: 'federation_agent_certificate_seconds_left{cluster="lima"}', values: 520000-60x30}
   - {series: 'federation_certificate_seconds_left{certificate="serving"}', values: 900000-60x30}
+  - {series: 'federation_member_credentials_expiring{cluster="oslo"}', values: 1x30}
+  - {series: 'federation_agent_certificate_lifetime_seconds{cluster="lima"}', values: 604800x30}
+  - {series: 'federation_certificate_lifetime_seconds{certificate="serving"}', values: 2592000x30}
   - {series: 'controller_failures_total{controller="types"}', values: 0x20 1x9}
   promql_expr_test:
   - {expr: 'ALERTS{alertstate="firing"}', eval_time: 12m, exp_samples: []}
   - {expr: 'ALERTS{alertstate="firing"}', eval_time: 29m, exp_samples: []}
+- name: credentials that last a day or two raise nothing while they are renewed
+  interval: 1m
+  input_series:
+  - {series: 'leader_election_master_status{name="kubefed-controller-manager"}', values: 1x30}
+  - {series: 'federation_member_credentials_remaining_seconds{cluster="oslo"}', values: 67000-60x30}
+  - {series: 'federation_agent_certificate_seconds_left{cluster="lima"}', values: 76000-60x30}
+  - {series: 'federation_certificate_seconds_left{certificate="serving"}', values: 20000-60x30}
+  - {series: 'federation_member_credentials_expiring{cluster="oslo"}', values: 0x30}
+  - {series: 'federation_agent_certificate_lifetime_seconds{cluster="lima"}', values: 86400x30}
+  - {series: 'federation_certificate_lifetime_seconds{certificate="serving"}', values: 86400x30}
+  - {series: 'federation_member_credentials_remaining_seconds{cluster="stuck"}', values: 40000-60x30}
+  - {series: 'federation_member_credentials_expiring{cluster="stuck"}', values: 1x30}
+  promql_expr_test:
+  - expr: ALERTS{alertstate="firing"}
+    eval_time: 25m
+    exp_samples:
+    - {value: 1, labels: 'ALERTS{alertname="FederationMemberCredentialsExpiring",alertstate="firing",severity="critical",cluster="stuck"}'}
 - name: each lasting trouble raises its alert
   interval: 1m
   input_series:
@@ -27,6 +47,9 @@ tests:
   - {series: 'federation_member_credentials_remaining_seconds{cluster="oslo"}', values: 90000-60x30}
   - {series: 'federation_agent_certificate_seconds_left{cluster="lima"}', values: 90000-60x30}
   - {series: 'federation_certificate_seconds_left{certificate="serving"}', values: 90000-60x30}
+  - {series: 'federation_member_credentials_expiring{cluster="oslo"}', values: 1x30}
+  - {series: 'federation_agent_certificate_lifetime_seconds{cluster="lima"}', values: 604800x30}
+  - {series: 'federation_certificate_lifetime_seconds{certificate="serving"}', values: 2592000x30}
   - {series: 'controller_failures_total{controller="types"}', values: 0+1x30}
   promql_expr_test:
   - expr: ALERTS{alertstate="firing"}

@@ -28,7 +28,8 @@ fn names_in(query: &str) -> BTreeSet<&str> {
         .map(|word| word.trim_end_matches(|letter: char| !letter.is_ascii_alphanumeric()));
     words
         .filter(|word| {
-            word.starts_with(char::is_alphabetic) && !["by", "max", "min", "sum", "job", "namespace"].contains(word)
+            word.starts_with(char::is_alphabetic)
+                && !["and", "by", "max", "min", "sum", "job", "namespace"].contains(word)
         })
         .collect()
 }
@@ -60,12 +61,12 @@ async fn the_rules_and_panels_are_valid_and_ask_only_for_what_the_manager_export
     assert_mentions(&exported, "leader_election_master_status{name=\"kubefed-controller-manager\"} 1");
     for query in &queries {
         let (metrics, labels): (Vec<_>, Vec<_>) = names_in(query).into_iter().partition(|name| name.contains('_'));
-        let is_of_metric = |line: &&str| line.split([' ', '{']).next() == Some(metrics[0]);
-        let series = exported.lines().find(is_of_metric).unwrap_or_else(|| panic!("nothing is exported for {query}"));
-        assert!(
-            metrics.len() == 1 && labels.iter().all(|label| series.contains(&format!("{label}=\""))),
-            "{query} against {series}"
-        );
+        assert!(!metrics.is_empty(), "{query}");
+        for metric in metrics {
+            let is_of_metric = |line: &&str| line.split([' ', '{']).next() == Some(metric);
+            let series = exported.lines().find(is_of_metric).unwrap_or_else(|| panic!("{metric} is not exported"));
+            assert!(labels.iter().all(|label| series.contains(&format!("{label}=\""))), "{query} against {series}");
+        }
     }
 }
 

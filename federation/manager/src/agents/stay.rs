@@ -26,6 +26,11 @@ static TIME_LEFT: Family<Gauge, 1> = Family::new(
     "Until the certificate of a connected agent expires.",
     ["cluster"],
 );
+static LIFETIME: Family<Gauge, 1> = Family::new(
+    "federation_agent_certificate_lifetime_seconds",
+    "The whole life of the certificate of a connected agent.",
+    ["cluster"],
+);
 
 impl Reception {
     pub(super) async fn stay(&self, pass: Box<Pass>, Pipe { mut incoming, outgoing }: Pipe<Up, Down>) {
@@ -84,12 +89,13 @@ impl Reception {
     ) -> Refusal {
         let (mut keys, mut certificate) = (self.keys.clone(), pass.certificate.clone());
         let (mut sent_authorities, mut has_asked) = (None, false);
-        let time_left = TIME_LEFT.with([pass.key.name()]);
+        let (time_left, lifetime) = (TIME_LEFT.with([pass.key.name()]), LIFETIME.with([pass.key.name()]));
         // The line notices a stream that has ended, or whose other end reads nothing.
         let send = async |message: ToAgent| drop(outgoing.send(message.into()).await);
         loop {
             let expires = certificate.expires;
             time_left.follow(move || Some((expires - now()) as f64));
+            lifetime.set((expires - certificate.made()) as f64);
             let authorities = keys.borrow_and_update().as_ref().map(|keys| keys.authorities.clone());
             if let Some(authorities) = authorities.filter(|new| sent_authorities.as_ref() != Some(new)) {
                 sent_authorities = Some(authorities.clone());

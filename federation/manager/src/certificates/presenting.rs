@@ -1,6 +1,6 @@
 //! Which certificate this replica presents.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use federation_runtime::{
     Meta,
@@ -28,6 +28,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(180);
 static TIME_LEFT: Family<Gauge, 1> = Family::new(
     "federation_certificate_seconds_left",
     "Until the certificate that this replica serves, or the present signer, expires.",
+    ["certificate"],
+);
+static LIFETIME: Family<Gauge, 1> = Family::new(
+    "federation_certificate_lifetime_seconds",
+    "The whole life of the certificate that this replica serves, or of the present signer.",
     ["certificate"],
 );
 
@@ -87,13 +92,13 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
         mirror(api(), Owned::serving(namespace).query(), |_, json: &[u8]| stored::identity(&decode(json)));
     let present = async {
         let mut chooser = Chooser::default();
-        let [serving_left, signer_left] = ["serving", "signer"].map(|name| TIME_LEFT.with([name]));
+        let [serving_gauges, signer_gauges] = ["serving", "signer"].map(Gauges::new);
         loop {
             let (bundle, signer) = only(&mut signers).unzip();
             bundle.inspect(|bundle| served.set_bundle(bundle));
             let signer = signer.flatten();
             let has_early_signer = signer.as_ref().is_some_and(|signer| signer.is_early_at(now()));
-            count_down(&signer_left, signer);
+            signer_gauges.show(signer);
             let (provided, bundle) = (provided.borrow().clone(), served.bundle().borrow().clone());
             let offer = Offer { provided: provided.map(|it| it.identity), own: only(&mut own).flatten(), bundle };
             let lapse = offer.provided.as_ref().filter(|it| it.certificate.has_expired_at(now()));
@@ -109,7 +114,7 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
                 tracing::info!(seconds_left = identity.certificate.expires - now(), "serving a new certificate");
                 served.present(identity);
             }
-            count_down(&serving_left, served.identity().map(|identity| identity.certificate));
+            serving_gauges.show(served.identity().map(|identity| identity.certificate));
             tokio::select! {
                 _ = signers.changed() => {}
                 _ = own.changed() => {}
@@ -120,9 +125,23 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
     tokio::join!(follow_signers, follow_own, present);
 }
 
-fn count_down(gauge: &Gauge, certificate: Option<Certificate>) {
-    let expires = certificate.map(|certificate| certificate.expires);
-    gauge.follow(move || Some((expires? - now()) as f64));
+/// The series of one certificate.
+struct Gauges {
+    time_left: Arc<Gauge>,
+    lifetime: Arc<Gauge>,
+}
+
+impl Gauges {
+    fn new(name: &str) -> Self {
+        Self { time_left: TIME_LEFT.with([name]), lifetime: LIFETIME.with([name]) }
+    }
+
+    fn show(&self, certificate: Option<Certificate>) {
+        let expires = certificate.as_ref().map(|certificate| certificate.expires);
+        let lifetime = certificate.map(|certificate| certificate.expires - certificate.made());
+        self.time_left.follow(move || Some((expires? - now()) as f64));
+        self.lifetime.follow(move || Some(lifetime? as f64));
+    }
 }
 
 struct Offer {

@@ -40,6 +40,11 @@ static REMAINING: Family<Gauge, 1> = Family::new(
     "How long a member's stored credentials still last, if they expire.",
     ["cluster"],
 );
+static EXPIRING: Family<Gauge, 1> = Family::new(
+    "federation_member_credentials_expiring",
+    "1 if a member's stored credentials should have been renewed by now, or their renewal fails.",
+    ["cluster"],
+);
 
 #[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
 #[group(id = "credentials")]
@@ -85,6 +90,13 @@ struct Holder {
     stored: Arc<Stored>,
 }
 
+/// What runs, and is exported, for as long as a member has credentials that expire.
+struct Supervised {
+    _renewer: Task,
+    remaining: Arc<Gauge>,
+    expiring: Arc<Gauge>,
+}
+
 #[derive(Clone)]
 struct Inputs {
     clusters: Store<Option<Arc<Registration>>>,
@@ -122,17 +134,23 @@ async fn run(Context { host, configuration, shared, conditions, alive, .. }: Con
     let renewal_age = *configuration.options.credentials.member_token_renewal_age;
 
     let supervise = async {
-        let mut renewers = BTreeMap::<Key, (Task, Arc<Gauge>)>::new();
+        let mut renewers = BTreeMap::<Key, Supervised>::new();
         loop {
             let holders = inputs.holders();
             renewers.retain(|key, _| holders.contains_key(key));
             for (key, holder) in &holders {
-                let (_, remaining) = renewers.entry(key.clone()).or_insert_with(|| {
+                let Supervised { remaining, expiring, .. } = renewers.entry(key.clone()).or_insert_with(|| {
                     let (host, renewals, cluster) = (host.clone(), shared.renewals.clone(), key.clone());
                     let renewer = Renewer { host, renewals, cluster, renewal_age };
-                    (Task::spawn(&alive, renewer.run(inputs.clone())), REMAINING.with([key.name()]))
+                    Supervised {
+                        _renewer: Task::spawn(&alive, renewer.run(inputs.clone())),
+                        remaining: REMAINING.with([key.name()]),
+                        expiring: EXPIRING.with([key.name()]),
+                    }
                 });
                 remaining.set(holder.stored.term.validity.left(wall_clock()).as_secs_f64().floor());
+                let outlook = shared.renewals.outlook(key.name(), holder.stored.term, wall_clock());
+                expiring.set(outlook.needs_attention().into());
             }
             report(&conditions, &shared.renewals, &holders);
             inputs.changed_within(REPORT_PERIOD).await;
