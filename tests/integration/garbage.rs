@@ -1,6 +1,6 @@
 //! The garbage watcher.
 
-use federation_testkit::{Site, federated, object, unique};
+use federation_testkit::{Site, federated, member_status, object, unique};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -63,6 +63,16 @@ async fn garbage_is_named_and_left_alone_and_the_condition_goes_with_it() {
     assert_eq!(wait_for_finding(&f, FINDING, &expected).await, expected);
     f.settle().await;
     assert!(f.b.get(&lost).await.is_some() && f.host.get(&stuck).await.is_some());
+
+    // The Namespace is kept by that discovery, and by no finalizer of its contents.
+    let home = federated(&object("v1", "Namespace", "", &f.federated_namespace(&["b"]).await), &[]);
+    f.host.wait_for(&home, is_propagated).await;
+    f.host.patch(&home, place_on(&[])).await;
+    wait_for_reason(&f, &home, "b", "RemovalHeld").await;
+    f.cli(["approve", "--all"]).await.success();
+    let message = |found: &Value| member_status(found, "b")["message"].to_string();
+    let told = message(&f.host.wait_for(&home, |found| message(found).contains("API discovery fails")).await);
+    assert!(told.contains(&group) && !told.contains("finalizers"), "{told}");
 
     drop(broken);
     f.a.patch(&held, finalizers(Value::Null)).await;

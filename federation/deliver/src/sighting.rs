@@ -7,6 +7,7 @@ use federation_plan::{
     Contents, CopyRecord, Digest, Observed,
     flaws::FlawRecord,
     ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
+    termination::namespace_obstacle,
 };
 use federation_runtime::{ApiError, Meta, Request, store::Parts};
 
@@ -21,7 +22,10 @@ pub(crate) struct Sighting {
 impl ChannelSpec {
     /// Whether metadata is not enough. It does not show the order of a list.
     pub(crate) fn reads_bodies(&self) -> bool {
-        self.collects_status || self.target.has_health() || (self.target.has_defaults() && !self.observes_only)
+        self.collects_status
+            || self.target.has_health()
+            || self.target.is_namespace()
+            || (self.target.has_defaults() && !self.observes_only)
     }
 }
 
@@ -52,6 +56,10 @@ impl Sighting {
             let observed = observed.get_or_insert_default();
             observed.warn(flaws.warning());
             observed.ignored_fields = flaws.unknown_fields().into();
+        }
+        if spec.target.is_namespace() && meta.is_deleting() {
+            let obstacle = Parts::of(object).status().and_then(namespace_obstacle);
+            observed.get_or_insert_default().message = obstacle.map(Into::into);
         }
         let observed = observed.filter(|observed| *observed != Observed::default()).map(Arc::new);
         Ok(Self { is_sole_owner: is_sole_owner(&meta.managed_fields), meta, observed })

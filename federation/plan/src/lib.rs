@@ -38,6 +38,7 @@ pub mod shown;
 mod slip;
 pub mod status;
 pub mod step;
+pub mod termination;
 #[cfg(test)]
 mod testing;
 

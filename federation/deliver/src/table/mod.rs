@@ -154,7 +154,7 @@ impl Table {
             (_, _, Some(Step::Gone)) => Report::Gone,
             (_, _, Some(Step::Spent)) => Report::Spent,
             (_, _, Some(Step::AwaitPermit)) => Report::AwaitingPermit,
-            (_, _, Some(Step::Blocked(problem))) => Report::Problem(problem),
+            (_, _, Some(Step::Blocked(problem))) => Report::Problem(slot.explain(&self.spec, problem)),
             (_, _, Some(Step::InSync)) => setback().and_then(Setback::fight).map_or(Report::InSync, Report::Problem),
             _ => setback().and_then(Setback::problem).map_or(Report::Pending, Report::Problem),
         }

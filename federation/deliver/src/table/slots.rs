@@ -3,8 +3,9 @@
 use std::{hash::BuildHasher, sync::Arc};
 
 use federation_plan::{
-    CopyRecord, Label, Observed,
+    CopyRecord, Label, Observed, Problem,
     step::{Order, Replace, Seen, Step, next_step},
+    termination::with_obstacle,
 };
 use federation_runtime::{Key, Priority, Version, hash::Salt};
 use hashbrown::HashTable;
@@ -92,6 +93,15 @@ impl Slot {
         let step = next_step(order, &self.seen, spec.policy);
         self.delivered |= step == Step::InSync;
         needs_request(&step).then_some(if self.delivered { Priority::Fresh } else { self.priority })
+    }
+
+    /// The problem that blocks the copy, with what a terminating Namespace itself says of the cause.
+    pub fn explain(&self, spec: &ChannelSpec, problem: Problem) -> Problem {
+        let message = self.observed.as_ref().and_then(|observed| observed.message.as_deref());
+        match message.filter(|_| spec.target.is_namespace()) {
+            Some(obstacle) => with_obstacle(problem, obstacle),
+            None => problem,
+        }
     }
 
     pub fn copy(&self) -> Option<&CopyRecord> {
