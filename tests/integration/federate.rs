@@ -1,6 +1,6 @@
 //! `federate` on the host's own objects, and `orphaning-deletion`.
 
-use federation_testkit::{Federation, eventually, federated, object};
+use federation_testkit::{Federation, eventually, federated, object, unique};
 use serde_json::{Value, json};
 
 use crate::fixtures::{assert_mentions, definition, install, is_propagated, settings, two_members, workload};
@@ -164,4 +164,25 @@ async fn the_objects_of_a_file_keep_their_group_their_version_and_their_lifecycl
     let removed = f.cli(["disable", "networkpolicies.firewall.example.com", "--delete-crd", "--force"]).await;
     assert_mentions(removed.success(), "x.firewall.example.com.kubefed.io\" deleted");
     tokio::join!(f.host.delete(&namesake), f.a.delete(&namesake), f.c.delete(&namesake));
+}
+
+#[tokio::test]
+async fn the_printed_command_and_output_work_on_a_host_that_has_neither_the_namespace_nor_the_crd() {
+    let f = two_members().members(&["a"]).start().await;
+    let (namespace, group) = (unique("shop"), format!("{}.example.com", unique("parts")));
+    let mut crd = definition(&group, "v1", "Cactus");
+    (crd["metadata"]["name"], crd["spec"]["names"]["plural"]) = (json!(format!("cacti.{group}")), json!("cacti"));
+    let cactus = object(&format!("{group}/v1"), "Cactus", &namespace, "one");
+    let file = f.scratch().join("shop.json");
+    let path = file.to_str().unwrap();
+    std::fs::write(&file, [&cactus, &crd, &object("v1", "Namespace", "", &namespace)].map(Value::to_string).concat())
+        .unwrap();
+
+    let output = f.cli(["federate", "-f", path]).await;
+    f.cli(output.stderr.split_once("needs: federation ").unwrap().1.split_whitespace()).await.success();
+    std::fs::write(&file, output.success()).unwrap();
+    f.kubectl(["apply", "--validate=false", "-f", path]).await.success();
+    f.a.wait_for(&format!("/apis/{group}/v1/namespaces/{namespace}/cacti/one"), |_| true).await;
+    assert_eq!(f.host.get(&crd).await, None);
+    f.cli(["disable", &format!("cacti.{group}"), "--delete-crd", "--force"]).await.success();
 }

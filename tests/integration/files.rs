@@ -92,6 +92,10 @@ async fn a_fault_is_placed_without_quoting_the_file_and_nothing_is_printed() {
         (&GOOD.replace("Secret", "Secert"), "write Secret"),
         (&GOOD.replace("Secret", "Secret."), "is no kind"),
         (&GOOD.replace("Secret", "Deployment"), "Deployment is in the API group \"apps\""),
+        (&GOOD.replace("Secret", "Deployment").replace("v1", "app/v1"), "not in \"app\""),
+        (&GOOD.replace("Secret", "Ingress").replace("v1", "networking.k8.io/v1"), "correct apiVersion"),
+        (&GOOD.replace("Secret", "Deplyomnet").replace("v1", "apps/v1"), "write Deployment"),
+        (&GOOD.replace("Secret", "Password"), "has no kind Password in the API group"),
         (&deep, "past the limits"),
         (&deep_json, "past the limits"),
         (&format!("a0: &a0 x\n{doubling}"), "past the limits"),
@@ -132,6 +136,7 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
     assert_eq!(
         federated.iter().map(summary).collect::<Value>(),
         json!([
+            ["Namespace", null, null],
             ["FederatedSecret", "shop", {"apiVersion": "v1", "metadata": {"annotations": {"team": "shop"}}}],
             ["FederatedService", "other", {"apiVersion": "v1", "spec": {"clusterIP": "None"}}],
             ["FederatedService", "shop", {"apiVersion": "v1", "spec": {"type": "NodePort", "ports": [{"port": 80}]}}],
@@ -140,7 +145,7 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
             ["FederatedJob", "shop", {"apiVersion": "batch/v1"}],
         ])
     );
-    assert_eq!(federated[0]["spec"]["placement"], json!({"clusters": [{"name": "a"}, {"name": "b"}]}));
+    assert_eq!(federated[1]["spec"]["placement"], json!({"clusters": [{"name": "a"}, {"name": "b"}]}));
 
     let old_mac = run(BINARY, &["federate", "-f-", "-ojson"], CHART.replace('\n', "\r")).await;
     assert_eq!(items(&old_mac.success()).len(), federated.len());

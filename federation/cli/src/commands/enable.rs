@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use federation_crds::federated::{DEFAULT_GROUP, FederatedType};
+use federation_crds::{
+    core::ApiResource,
+    federated::{DEFAULT_GROUP, FederatedType},
+};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -14,14 +17,17 @@ use crate::{
     options::{Global, dns_label, dotted_group},
     output::{self, Format},
     report::{DryRun, Report},
-    types::{enabling, federated_api::FederatedApi, served::Catalog, visible_configs},
+    types::{custom, enabling, federated_api::FederatedApi, served::Catalog, visible_configs},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A type that the host serves: its plural, singular, kind or short name, with `.GROUP` if need be
-    #[arg(value_name = "NAME", required_unless_present = "filename", conflicts_with = "filename")]
+    #[arg(value_name = "NAME", required_unless_present_any = ["filename", "crd"], conflicts_with = "filename")]
     names: Vec<String>,
+    /// A custom type whose CRD the host need not have, such as widgets.example.com/v1/Widget/Namespaced
+    #[arg(long, value_name = custom::FORM, value_parser = custom::parse, conflicts_with = "filename")]
+    crd: Vec<ApiResource>,
     /// The version of the type [default: the host's preferred one]
     #[arg(long)]
     version: Option<String>,
@@ -47,6 +53,8 @@ struct Wish {
     federated_group: Option<String>,
     federated_version: Option<String>,
     origin: Option<Origin>,
+    /// The type as `--crd` describes it.
+    custom: Option<ApiResource>,
 }
 
 #[derive(Deserialize)]
@@ -73,24 +81,33 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         (target, Some(origin)) => target.with_context(|| origin.to_string()),
         (target, None) => target,
     };
-    let targets = wishes.iter().map(find).collect::<Result<Vec<_>>>()?;
-    let requested: Vec<_> = targets.iter().map(|target| &target.resource).collect();
+    let target_of = |wish: &Wish| match (find(wish), &wish.custom) {
+        (Ok(served), _) => Ok((served.resource.clone(), Some(served))),
+        (Err(_), Some(custom)) => Ok((custom.clone(), None)),
+        (Err(error), None) => Err(error),
+    };
+    let targets = wishes.iter().map(target_of).collect::<Result<Vec<_>>>()?;
+    let requested: Vec<_> = targets.iter().map(|(target, _)| target).collect();
     // Printing needs no rights on type configs.
     let enabled = if_allowed(visible_configs(&host, global.system_namespace()).await)?.unwrap_or_default();
     let mut types = Vec::<FederatedType>::new();
-    for (Wish { name, federated_group, federated_version, .. }, target) in wishes.into_iter().zip(targets) {
-        let default = FederatedApi::default_for(&target.resource, &requested, &enabled);
+    for (Wish { name, federated_group, federated_version, .. }, (target, served)) in wishes.into_iter().zip(&targets) {
+        let default = FederatedApi::default_for(target, &requested, &enabled);
         if federated_group.is_none() && default.group != DEFAULT_GROUP {
             output::note(format_args!(
                 "{name} is federated in the group {}. For `federate -f`, that is --federated-group {}={0}",
-                default.group, target.resource.group
+                default.group, target.group
             ));
         }
         let api = FederatedApi {
             group: federated_group.unwrap_or(default.group),
             version: federated_version.unwrap_or(default.version),
         };
-        let described = enabling::describe(&host, &catalog, target, api).await?;
+        let described = match served {
+            Some(served) => enabling::describe(&host, &catalog, served, api).await?,
+            // With no schema to ask, `retainReplicas` is offered in case the type has replicas.
+            None => api.federate(target).with_replicas(),
+        };
         match types.iter().find(|earlier| earlier.config.metadata.name == described.config.metadata.name) {
             None => types.push(described),
             Some(earlier) if *earlier == described => {}
@@ -107,7 +124,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 }
 
 fn wishes(options: &Options) -> Result<Vec<Wish>> {
-    if options.names.is_empty() {
+    if !options.filename.is_empty() {
         let Options { version, federated_group, federated_version, .. } = options;
         if version.is_some() || federated_group.is_some() || federated_version.is_some() {
             output::note("warning: --version, --federated-group and --federated-version are ignored with --filename");
@@ -120,8 +137,14 @@ fn wishes(options: &Options) -> Result<Vec<Wish>> {
         federated_group: options.federated_group.clone(),
         federated_version: options.federated_version.clone(),
         origin: None,
+        custom: None,
     };
-    Ok(options.names.iter().map(wish).collect())
+    let custom = |type_: &ApiResource| Wish {
+        version: Some(type_.version.clone()),
+        custom: Some(type_.clone()),
+        ..wish(&type_.qualified_name())
+    };
+    Ok(options.names.iter().map(wish).chain(options.crd.iter().map(custom)).collect())
 }
 
 fn read_directive(document: &Document) -> Result<Wish> {
@@ -148,5 +171,6 @@ fn read_directive(document: &Document) -> Result<Wish> {
         federated_group,
         federated_version,
         origin: Some(origin.clone()),
+        custom: None,
     })
 }

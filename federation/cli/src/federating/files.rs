@@ -14,7 +14,7 @@ use crate::{
     input::{Document, Origin, require_name},
     options::{dns_subdomain, dotted_group},
     output::{self, inert},
-    types::{built_in, federated_api::FederatedApi},
+    types::{built_in, custom, federated_api::FederatedApi},
 };
 
 /// One value of `--federated-group`.
@@ -47,6 +47,8 @@ struct Source {
     object: Value,
     origin: Origin,
     target: ApiResource,
+    /// Whether the input has the CRD of its type, which the host may therefore lack.
+    is_defined_here: bool,
     /// Whether the object is for the host itself, and so is printed as it is.
     is_for_host: bool,
 }
@@ -64,9 +66,11 @@ impl Conversion<'_> {
         let sources = self.sources(documents)?;
         let types = self.types(&sources)?;
         let mut manifests = Manifests::default();
+        let defined_here = sources.iter().filter(|source| source.is_defined_here);
+        let defined_here: BTreeSet<_> = defined_here.map(|source| type_name(&source.target)).collect();
         for source in sources {
             let subject = source.subject();
-            let Source { object, origin, target, is_for_host } = source;
+            let Source { object, origin, target, is_for_host, .. } = source;
             if is_for_host {
                 manifests.add(object, origin, &subject)?;
                 continue;
@@ -76,9 +80,14 @@ impl Conversion<'_> {
             }
             let types = types.get(&type_name(&target)).context("a type of the input was overlooked")?;
             let draft = Draft::new(object, types, self.placement).with_context(|| origin.to_string())?;
+            if types.targets_namespaces() {
+                manifests.add(draft.host_namespace(), origin.clone(), &subject)?;
+            }
             manifests.add(draft.manifest(), origin, &subject)?;
         }
-        self.note_types_to_enable(&types);
+        self.note_types_to_enable(&types, &defined_here);
+        // kubectl applies in order, and nothing can be created before its namespace.
+        manifests.all.sort_by_key(|manifest| manifest["kind"] != "Namespace");
         Ok(manifests.all)
     }
 
@@ -89,11 +98,15 @@ impl Conversion<'_> {
         });
         let definitions: Vec<_> = definitions.map(|definition| &definition["spec"]).collect();
         let targets: Vec<_> = documents.iter().map(|document| target_of(&document.value, &definitions)).collect();
+        let is_defined = |document: &Document| definition_of(&document.value, &definitions).is_some();
+        let are_defined: Vec<_> = documents.iter().map(is_defined).collect();
         // A FederatedNamespace lives in its Namespace, which the host therefore needs too.
         let federated = documents.iter().filter(|document| document.value["kind"] == "FederatedNamespace");
         let federated_namespaces: BTreeSet<_> = federated.map(|document| name_of(&document.value).to_owned()).collect();
         let mut sources = Vec::new();
-        for (Document { value: mut object, origin }, target) in documents.into_iter().zip(targets) {
+        for ((Document { value: mut object, origin }, target), is_defined_here) in
+            documents.into_iter().zip(targets).zip(are_defined)
+        {
             built_in::check_kind(&target.group, &target.kind).with_context(|| origin.at(["kind"]).to_string())?;
             let names_none = object["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
             if let Some(namespace) = self.namespace.filter(|_| names_none) {
@@ -101,7 +114,7 @@ impl Conversion<'_> {
             }
             let is_for_host = is_ours(&object, &target)
                 || (type_name(&target) == "Namespace" && federated_namespaces.contains(name_of(&object)));
-            let source = Source { object, origin, target, is_for_host };
+            let source = Source { object, origin, target, is_defined_here, is_for_host };
             match reason_to_skip(&source.object, &source.target) {
                 Some(reason) => output::note(format_args!("Skipped {}, {reason}", source.subject())),
                 None => {
@@ -156,12 +169,16 @@ impl Conversion<'_> {
     }
 
     /// One `enable` for all types that it puts in the right group by itself, and one for each group that was chosen.
-    fn note_types_to_enable(&self, types: &BTreeMap<String, FederatedTypeConfigSpec>) {
+    fn note_types_to_enable(&self, types: &BTreeMap<String, FederatedTypeConfigSpec>, defined_here: &BTreeSet<String>) {
         let defaults: Vec<_> =
             default_types().iter().map(|default| type_name(&default.config.spec.target_type)).collect();
         let mut by_group = BTreeMap::<_, Vec<_>>::new();
         for (name, spec) in types.iter().filter(|(name, _)| !defaults.contains(name)) {
-            by_group.entry(self.chosen_group(&spec.target_type)).or_default().push(name.to_lowercase());
+            let argument = match defined_here.contains(name) {
+                true => format!("--crd {}", custom::format(&spec.target_type)),
+                false => name.to_lowercase(),
+            };
+            by_group.entry(self.chosen_group(&spec.target_type)).or_default().push(argument);
         }
         for (group, names) in by_group {
             let flag = group.map(|group| format!(" --federated-group {group}")).unwrap_or_default();
@@ -217,11 +234,21 @@ fn group_and_version(object: &Value) -> (&str, &str) {
 /// An unknown kind counts as namespaced. That does no harm: a server drops a namespace that a kind does not take.
 fn target_of(object: &Value, definitions: &[&Value]) -> ApiResource {
     let ((group, version), kind) = (group_and_version(object), object["kind"].as_str().unwrap_or_default());
-    let spans_cluster = built_in::is_cluster_scoped(group, kind)
-        || definitions
-            .iter()
-            .any(|spec| spec["group"] == group && spec["names"]["kind"] == kind && spec["scope"] == "Cluster");
-    ApiResource::new(group, version, kind, if spans_cluster { Scope::Cluster } else { Scope::Namespaced })
+    let definition = definition_of(object, definitions);
+    let spans_cluster =
+        built_in::is_cluster_scoped(group, kind) || definition.is_some_and(|spec| spec["scope"] == "Cluster");
+    let mut target =
+        ApiResource::new(group, version, kind, if spans_cluster { Scope::Cluster } else { Scope::Namespaced });
+    if let Some(plural) = definition.and_then(|spec| spec["names"]["plural"].as_str()) {
+        target.plural_name = plural.into();
+    }
+    target
+}
+
+/// The spec of the object's CRD, if that is among `definitions`.
+fn definition_of<'a>(object: &Value, definitions: &[&'a Value]) -> Option<&'a Value> {
+    let group = group_and_version(object).0;
+    definitions.iter().copied().find(|spec| spec["group"] == group && spec["names"]["kind"] == object["kind"])
 }
 
 /// What the author asked for, and the federated object will not do.

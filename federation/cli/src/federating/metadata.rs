@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{marks_of, template::is_tool_annotation};
 use crate::membership::JOINED_BY_ANNOTATION;
 
-const OUR_PREFIX: &str = "kubefed.io/";
+pub(super) const OUR_PREFIX: &str = "kubefed.io/";
 /// Our annotations that describe an ordinary object. Any other is passed on, so that the manager reports a misspelt one.
 const NOT_FOR_FEDERATED_OBJECTS: [&str; 8] = [
     ACCOUNT_ANNOTATION,

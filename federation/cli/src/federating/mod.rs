@@ -43,6 +43,20 @@ impl Draft {
     pub fn manifest(&self) -> Value {
         self.address.manifest(self.fields.clone())
     }
+
+    /// For a FederatedNamespace: the host's Namespace that it lives in. It has the same labels, which a member's
+    /// `namespaceSelector` reads, and the annotations by which other tools keep it.
+    fn host_namespace(&self) -> Value {
+        let mut annotations = marks_of(&self.fields, "annotations");
+        annotations.retain(|key, _| !key.starts_with(metadata::OUR_PREFIX));
+        let mut metadata = json!({"name": self.address.name});
+        for (field, marks) in [("labels", marks_of(&self.fields, "labels")), ("annotations", annotations)] {
+            if !marks.is_empty() {
+                metadata[field] = json!(marks);
+            }
+        }
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    }
 }
 
 fn name_of(object: &Value) -> &str {

@@ -2,6 +2,9 @@
 
 use anyhow::{Result, bail};
 
+/// From this length on, a kind that is two letters away counts as a misspelling too.
+const LONG_KIND: usize = 10;
+
 struct Group {
     name: &'static str,
     /// Kinds, separated by spaces.
@@ -61,19 +64,30 @@ impl Group {
     }
 }
 
-/// Refuses a kind that no server can have in this group. Any other passes, since a later Kubernetes may define it.
+/// Refuses a kind that is taken for a misspelling. Other kinds pass in a group with a dot, where a CRD or a later
+/// Kubernetes may define them.
 pub fn check_kind(group: &str, kind: &str) -> Result<()> {
     if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         bail!("{kind:?} is no kind: use only ASCII letters and digits");
     }
-    let Some(known) = GROUPS.iter().find(|known| known.name == group) else { return Ok(()) };
-    let is_near = |listed: &&str| strsim::osa_distance(&listed.to_lowercase(), &kind.to_lowercase()) <= 1;
-    match (group_of(kind), known.kinds().find(is_near)) {
-        (Some(home), _) if home != group => {
+    let distance = |one: &str, other: &str| strsim::osa_distance(&one.to_lowercase(), &other.to_lowercase());
+    let known = GROUPS.iter().find(|known| known.name == group);
+    // The group of a custom resource always has a dot.
+    let is_closed = !group.contains('.');
+    match group_of(kind) {
+        Some(home) if home == group => return Ok(()),
+        Some(home) if known.is_some() || is_closed || distance(home, group) <= 1 => {
             bail!("{kind} is in the API group {home:?}, not in {group:?}: correct apiVersion")
         }
-        (None, Some(meant)) => bail!("Kubernetes has no kind {kind}: write {meant}"),
-        _ => Ok(()),
+        _ => {}
+    }
+    let nearest = known.into_iter().flat_map(Group::kinds).min_by_key(|listed| distance(listed, kind));
+    match nearest.filter(|listed| distance(listed, kind) <= if listed.len() < LONG_KIND { 1 } else { 2 }) {
+        Some(meant) => bail!("Kubernetes has no kind {kind}: write {meant}"),
+        None if is_closed => {
+            bail!("Kubernetes has no kind {kind} in the API group {group:?}: correct kind or apiVersion")
+        }
+        None => Ok(()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The host's types: which it serves, and how one comes to be federated or ceases to be.
 
 pub mod built_in;
+pub mod custom;
 pub mod enabling;
 pub mod federated_api;
 mod replicas;
