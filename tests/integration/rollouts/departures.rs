@@ -1,6 +1,6 @@
 //! Objects that lose their policy, and policies that come late.
 
-use federation_testkit::{condition, is_ready};
+use federation_testkit::{Process, condition, is_ready};
 use serde_json::{Value, json};
 
 use super::{fixtures::*, gated_policy, member_writes, wait_for_held};
@@ -27,8 +27,11 @@ async fn members_that_are_behind_are_held_when_the_label_or_the_policy_goes() {
     f.host.patch(&object, label("app", Some("shop"))).await;
     wait_for_reason(&f, &object, "b", "RolloutPending").await;
     wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;
+    let mut follower = Process::spawn(&mut f.cli_command(["rollout", "status", "shop", "-n", &namespace]));
+    follower.wait_for_output("AwaitingApproval").await;
     rollout(&f, &policy, &["undo"]).await.success();
-    wait_for_phase(&f, &policy, "RolledBack", 2).await;
+    rollout(&f, &policy, &["status"]).await.success();
+    follower.wait().await.failure("was undone meanwhile");
     assert_eq!(modes(&f, &config).await, ["first"; 2]);
 
     // The policy goes while no manager runs, and a member joins.
@@ -61,9 +64,19 @@ async fn an_edit_that_comes_with_the_loss_of_its_policy_is_held_until_it_is_take
     let mut both = set_mode("second");
     both["metadata"] = json!({"labels": {"app": null}});
     f.host.patch(&objects[0], both).await;
+    let output = rollout(&f, &policy, &["status"]).await;
+    assert!(!output.stdout.contains("Complete"), "{output:?}");
+    output.failure("and are held: federatedconfigmaps/edited");
     wait_for_held(&f, &["a Update Unreleased edited", "b Update Unreleased edited"]).await;
     f.host.patch(&objects[0], set_mode("first")).await;
     f.host.wait_for(&objects[0], is_free).await;
+    rollout(&f, &policy, &["status"]).await.success();
+
+    // The hold of an object that is still selected is no success either.
+    f.host.patch(&objects[2], place_on(&["a", "bb"])).await;
+    wait_for_reason(&f, &objects[2], "b", "RemovalHeld").await;
+    rollout(&f, &policy, &["status"]).await.failure("wait for an approval: federatedconfigmaps/settled");
+    edit(&f, &objects[2], place_on(&["a", "b"])).await;
 
     f.host.patch(&objects[1], set_mode("second")).await;
     wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;

@@ -72,6 +72,7 @@ async fn one_apply_is_one_revision_that_goes_stage_by_stage_and_outlasts_a_resta
     assert!(follower.is_running());
     rollout(&f, &policy, &["promote"]).await.success();
     let followed = follower.wait().await.success();
+    assert!(!followed.contains("Done at revision 1"), "{followed}");
     assert_mentions(&followed, "b (prod): Waiting at revision 1");
     assert_mentions(&followed, "Complete: revision 2 is released");
     assert_eq!(modes(&f, &config).await, ["second"; 3]);
@@ -84,7 +85,7 @@ async fn one_apply_is_one_revision_that_goes_stage_by_stage_and_outlasts_a_resta
     rollout(&f, &policy, &["undo"]).await.success();
     let output = rollout(&f, &policy, &["status"]).await;
     assert_mentions(&output.stdout, "it lacks these, whose copies stay as they are: FederatedConfigMap/extra");
-    output.failure("was rolled back");
+    assert_mentions(output.success(), "RolledBack: ");
     assert_eq!(modes(&f, &config).await, ["first"; 3]);
     let history: Value =
         serde_json::from_str(&rollout(&f, &policy, &["history", "-o", "json"]).await.success()).unwrap();

@@ -7,6 +7,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{
     Coverage, Requests, Rules, Sight, Status,
+    ending::valid_undo,
     history::{find, set_outcome},
     judge::Standard,
     promotion,
@@ -157,8 +158,7 @@ fn recall_from_absent(status: &mut Status) {
 }
 
 fn obey(status: &mut Status, Facts { requests, now, .. }: &Facts<'_>) {
-    let exists = |number: &i64| *number == status.stable_revision || find(status, *number).is_some();
-    if let Some(revision) = requests.undo.filter(exists).filter(|revision| *revision != status.revision) {
+    if let Some(revision) = valid_undo(requests, status) {
         let undone = |outcome: Option<Outcome>| outcome.filter(|it| *it == Outcome::Failed).or(Some(Outcome::Undone));
         if revision < status.revision {
             set_outcome(status, status.revision, undone);

@@ -6,6 +6,7 @@
 mod advance;
 mod content;
 mod describe;
+mod ending;
 mod grants;
 mod history;
 mod judge;
@@ -29,6 +30,7 @@ use federation_crds::rollout::RolloutPolicyStatus as Status;
 pub use self::{
     advance::{Facts, Participant, advance},
     describe::{describe, is_jammed, refuse, selects_nothing, set_overlap},
+    ending::{has_pending_request, is_collecting, reaches_no_member, run_of_undo},
     grants::Grants,
     history::{forget, needed, oldest, previous_good, prune, record},
     library::{Arrival, Library, Revision, Selected, account_for, fingerprint},

@@ -60,7 +60,7 @@ fn picture(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
         let filled = (done * BAR_WIDTH).checked_div(states.len()).or((name != LAST_STAGE).then_some(0))?;
         Some([name.to_owned(), format!("[{:.<BAR_WIDTH$}]", "#".repeat(filled)), format!("{done}/{}", states.len())])
     };
-    let mut lines = table(stages.filter_map(stage_row));
+    let mut lines = table(stages.filter(|_| !status.clusters.is_empty()).filter_map(stage_row));
     let mut notable: Vec<_> =
         status.clusters.iter().filter(|it| !matches!(it.state, MemberState::Done | MemberState::Waiting)).collect();
     notable.sort_by_key(|member| member.state != MemberState::Failed);

@@ -2,6 +2,7 @@
 
 mod display;
 mod history;
+mod objects;
 mod policy;
 mod status;
 mod steer;

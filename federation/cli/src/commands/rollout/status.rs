@@ -3,26 +3,28 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use federation_crds::rollout::{Phase, RolloutPolicy, RolloutPolicyStatus as Status, SelectedType};
-use federation_plan::{
-    Selector,
-    rollout::{fingerprint, is_jammed, selects_nothing},
+use federation_crds::rollout::{Phase, RolloutPolicy, RolloutPolicyStatus as Status};
+use federation_plan::rollout::{
+    has_pending_request, is_collecting, is_jammed, reaches_no_member, run_of_undo, selects_nothing,
 };
-use federation_runtime::flags::{Period, Switch};
-use futures::future::try_join_all;
-use kube::{api::ListParams, core::ApiResource};
+use federation_runtime::{
+    conditions::some_of,
+    flags::{Period, Switch},
+};
+use kube::ResourceExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
     display::Display,
+    objects::{self, Leftovers},
     policy::{self, Named},
 };
 use crate::{
-    cluster::{Cluster, Head, if_allowed, is_missing, is_passing},
+    cluster::{Cluster, is_passing},
     host,
     object::ObjectRef,
     options::Global,
-    output::Format,
+    output::{self, Format},
     report::Report,
 };
 
@@ -45,84 +47,128 @@ pub struct Options {
     output: Option<Format>,
 }
 
+/// One look at a policy and its objects.
+struct Progress {
+    policy: RolloutPolicy,
+    /// The policy's status, less what it says of a run that an edit or a request has outdated.
+    status: Status,
+    /// The run that a person's undo has begun or is about to begin.
+    undo: Option<i64>,
+    /// Whether status has been about the objects as they were declared, at this look or an earlier one.
+    has_caught_up: bool,
+    leftovers: Leftovers,
+}
+
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::default();
     let host = host::connect(global, &report).await?;
     let object = options.named.on(&host);
     let mut display = Display::default();
     let (started, mut answered) = (Instant::now(), Instant::now());
-    let (mut policy, mut status) = look(&host, &object).await?;
+    let mut progress = Progress::read(&host, &object, None).await?;
+    // An undo that comes later takes back the very release that this command was started to follow.
+    let followed_undo = progress.undo;
     loop {
-        let has_ended = has_ended(&status);
+        let Progress { policy, status, .. } = &progress;
         let is_late = options.timeout.filter(|limit| started.elapsed() >= **limit);
-        let is_last = has_ended || is_late.is_some() || !options.watch;
+        let is_last = has_ended(status) || is_late.is_some() || !options.watch;
+        let conclusion = progress.conclude(&object, followed_undo);
         match options.output {
-            Some(format) if is_last => format.print(&status)?,
+            Some(format) if is_last => format.print(status)?,
             Some(_) => {}
-            None if selects_nothing(&status) => {}
-            None => display.show(&policy.spec, &status)?,
+            None if status.phase == Some(Phase::Complete) && conclusion.is_err() => {}
+            None => display.show(&policy.spec, status)?,
         }
-        match (status.phase, is_late) {
-            (Some(Phase::Failed), _) => bail!("the rollout of {object} has failed"),
-            (Some(Phase::RolledBack), _) => bail!("the rollout of {object} was rolled back"),
-            _ if selects_nothing(&status) => bail!(
-                "{object} selects no federated object, so it releases nothing: correct its selector or the objects' \
-                 labels. `federation holds` lists any copies that are held because their object has left it"
-            ),
-            (_, Some(limit)) if !has_ended => {
-                bail!("the rollout has not ended after {limit}, and goes on: {}", status.message)
+        conclusion?;
+        if let Some(limit) = is_late.filter(|_| !has_ended(status)) {
+            bail!("the rollout has not ended after {limit}, and goes on: {}", status.message);
+        }
+        if is_last {
+            if !progress.leftovers.unlisted.is_empty() {
+                output::note(format_args!(
+                    "warning: you may not list {}, so neither a new edit nor a hold of those is seen",
+                    some_of(&progress.leftovers.unlisted)
+                ));
             }
-            _ if is_last => return Ok(()),
-            _ => sleep(POLL_PERIOD).await,
+            return Ok(());
         }
-        match look(&host, &object).await {
-            Ok(found) => ((policy, status), answered) = (found, Instant::now()),
+        sleep(POLL_PERIOD).await;
+        match Progress::read(&host, &object, Some(&progress)).await {
+            Ok(found) => (progress, answered) = (found, Instant::now()),
             Err(error) if is_passing(&error) && answered.elapsed() < OUTAGE_LIMIT => {}
             Err(error) => return Err(error),
         }
     }
 }
 
-/// Right after an edit, status still tells how the rollout before it ended. That must not pass for this one's end.
-async fn look(host: &Cluster<'_>, object: &ObjectRef) -> Result<(RolloutPolicy, Status)> {
-    let (policy, mut status) = policy::read(host, object).await?;
-    // A status that is jammed never comes to account for the objects.
-    let claims_an_end = has_ended(&status) && !is_jammed(&status);
-    if status.observed_generation != policy.metadata.generation
-        || (claims_an_end && !accounts_for_objects(host, &policy, &status).await?)
-    {
-        (status.phase, status.message) =
-            (Some(Phase::Progressing), "waiting for the manager to take in an edit".into());
+impl Progress {
+    /// Right after an edit, status still tells of the rollout before it. That must not pass for this one's progress.
+    async fn read(host: &Cluster<'_>, object: &ObjectRef, before: Option<&Self>) -> Result<Self> {
+        let (policy, mut status) = policy::read(host, object).await?;
+        let uid = policy.uid().unwrap_or_default();
+        let undo = run_of_undo(policy.annotations(), &uid, &status);
+        let (mut has_caught_up, mut leftovers) = (before.is_some_and(|it| it.has_caught_up), Leftovers::default());
+        let awaited = if status.observed_generation != policy.metadata.generation {
+            Some("waiting for the manager to take in an edit".to_owned())
+        } else if is_jammed(&status) {
+            // Such a status never comes to account for the objects.
+            None
+        } else if is_collecting(&status) {
+            Some(status.message.clone())
+        } else if has_pending_request(policy.annotations(), &uid, &status) {
+            Some("waiting for the manager to act on a request".into())
+        } else if (has_ended(&status) || !has_caught_up) && !objects::are_accounted_for(host, &policy, &status).await? {
+            Some("waiting for the manager to take in an edit".into())
+        } else {
+            has_caught_up = true;
+            if matches!(status.phase, Some(Phase::Complete | Phase::RolledBack)) && !selects_nothing(&status) {
+                leftovers = objects::leftovers(host, &policy, &status).await?;
+            }
+            let undecided = Some(&leftovers.undecided).filter(|names| !names.is_empty());
+            undecided.map(|names| format!("waiting for the status of what has left the policy: {}", some_of(names)))
+        };
+        if let Some(message) = awaited {
+            (status.phase, status.message) = (Some(Phase::Progressing), message);
+            (status.stage, status.progress) = (None, None);
+            status.clusters.clear();
+            status.conditions.clear();
+        }
+        Ok(Self { policy, status, undo, has_caught_up, leftovers })
     }
-    Ok((policy, status))
+
+    /// Fails if the rollout has ended without bringing the members what was asked for.
+    fn conclude(&self, object: &ObjectRef, followed_undo: Option<i64>) -> Result<()> {
+        let Self { status, undo, leftovers: Leftovers { held, departed, .. }, .. } = self;
+        match status.phase {
+            _ if !has_ended(status) => Ok(()),
+            Some(Phase::Failed) => bail!("the rollout of {object} has failed"),
+            Some(Phase::RolledBack) if undo.is_none() => bail!("the rollout of {object} was rolled back"),
+            Some(Phase::RolledBack) if *undo != followed_undo => bail!("the rollout of {object} was undone meanwhile"),
+            _ if selects_nothing(status) => bail!(
+                "{object} selects no federated object, so it releases nothing: correct its selector or the objects' \
+                 labels. `federation holds` lists any copies that are held because their object has left it"
+            ),
+            _ if !departed.is_empty() => bail!(
+                "these have left {object} before every member had their spec, and are held: {}\nRestore their labels \
+                 or the selector, or see `federation holds`.",
+                some_of(departed)
+            ),
+            _ if !held.is_empty() => bail!(
+                "{object} has no stage left, but copies of these wait for an approval: {}\nSee `federation explain` \
+                 and `federation holds`.",
+                some_of(held)
+            ),
+            _ if reaches_no_member(status) => {
+                bail!(
+                    "{object} releases nothing: {}\n`federation explain` says why a member is not chosen.",
+                    status.message
+                )
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 fn has_ended(status: &Status) -> bool {
     matches!(status.phase, Some(Phase::Complete | Phase::Failed | Phase::RolledBack))
-}
-
-async fn accounts_for_objects(host: &Cluster<'_>, policy: &RolloutPolicy, status: &Status) -> Result<bool> {
-    let Some(Ok(selector)) = policy.spec.selector.as_ref().map(Selector::parse) else { return Ok(true) };
-    let (which, namespace) =
-        (ListParams::default().labels(&selector.to_string()), policy.metadata.namespace.as_deref());
-    let agrees = async |SelectedType { api_version, resource, digest, .. }: &SelectedType| {
-        let (group, version) = api_version.split_once('/').unwrap_or_default();
-        let resource = ApiResource {
-            group: group.into(),
-            version: version.into(),
-            api_version: api_version.clone(),
-            kind: String::new(),
-            plural: resource.clone(),
-        };
-        let heads = match host.list_heads(&resource, namespace.unwrap_or_default(), &which).await {
-            Err(error) if is_missing(&error) => Ok(Vec::new()),
-            outcome => outcome,
-        };
-        // Whoever may not list a type has hardly just edited it.
-        anyhow::Ok(if_allowed(heads)?.is_none_or(|heads: Vec<Head>| {
-            let living = heads.iter().filter(|head| head.metadata.deletion_timestamp.is_none());
-            fingerprint(living.map(|head| (head.uid(), head.metadata.generation.unwrap_or_default()))) == *digest
-        }))
-    };
-    Ok(!try_join_all(status.selected.iter().map(agrees)).await?.contains(&false))
 }

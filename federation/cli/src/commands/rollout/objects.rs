@@ -1,0 +1,100 @@
+//! Compares a policy's status with the federated objects of its namespace, as far as the user may list them.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use federation_crds::rollout::{RolloutPolicy, RolloutPolicyStatus as Status, SelectedType};
+use federation_plan::{
+    Selector,
+    ledger::decode_status,
+    rollout::{Unreleased, fingerprint},
+    status::{holds, is_stalled},
+};
+use federation_runtime::{Meta, Resource, store::Parts};
+use futures::future::try_join_all;
+use kube::{ResourceExt, api::ListParams, core::ApiResource};
+
+use crate::{
+    cluster::{Cluster, Head, if_allowed, is_missing},
+    fleet::reader::Reader,
+};
+
+/// What keeps the objects from their members although the policy has nothing left to release.
+#[derive(Default)]
+pub struct Leftovers {
+    /// The selected objects with a copy that waits for an approval.
+    pub held: Vec<String>,
+    /// The objects that have left the policy before their spec was through, and wait for a person.
+    pub departed: Vec<String>,
+    /// The objects that have left it, and whose status has yet to say how their copies are.
+    pub undecided: Vec<String>,
+    /// The types that the user may not list, although they may have such objects.
+    pub unlisted: BTreeSet<String>,
+}
+
+fn selector_of(policy: &RolloutPolicy) -> Option<Selector> {
+    Selector::parse(policy.spec.selector.as_ref()?).ok()
+}
+
+fn resource_of(selected: &SelectedType) -> Resource {
+    let (group, version) = selected.api_version.split_once('/').unwrap_or_default();
+    Resource::new(group, version, &selected.resource)
+}
+
+/// Whether status is about the present generations of the selected objects. A type that cannot be listed passes here,
+/// and [`leftovers`] names it.
+pub async fn are_accounted_for(host: &Cluster<'_>, policy: &RolloutPolicy, status: &Status) -> Result<bool> {
+    let Some(selector) = selector_of(policy) else { return Ok(true) };
+    let (which, namespace) = (ListParams::default().labels(&selector.to_string()), policy.namespace());
+    let agrees = async |selected: &SelectedType| {
+        let Resource { group, version, plural } = resource_of(selected);
+        let api_version = selected.api_version.clone();
+        let resource = ApiResource { group, version, api_version, kind: String::new(), plural };
+        let heads = match host.list_heads(&resource, namespace.as_deref().unwrap_or_default(), &which).await {
+            Err(error) if is_missing(&error) => Ok(Vec::new()),
+            outcome => outcome,
+        };
+        anyhow::Ok(if_allowed(heads)?.is_none_or(|heads: Vec<Head>| {
+            let living = heads.iter().filter(|head| head.metadata.deletion_timestamp.is_none());
+            fingerprint(living.map(|head| (head.uid(), head.metadata.generation.unwrap_or_default())))
+                == selected.digest
+        }))
+    };
+    Ok(!try_join_all(status.selected.iter().map(agrees)).await?.contains(&false))
+}
+
+pub async fn leftovers(host: &Cluster<'_>, policy: &RolloutPolicy, status: &Status) -> Result<Leftovers> {
+    let mut found = Leftovers::default();
+    let Some(selector) = selector_of(policy) else { return Ok(found) };
+    let (reader, namespace, name) = (Reader::new(host), policy.namespace(), policy.name_any());
+    let list = async |selected| if_allowed(reader.list(&resource_of(selected), namespace.as_deref()).await);
+    let lists = try_join_all(status.selected.iter().map(list)).await?;
+    let has_departures = !status.departed.is_empty() || !status.absent.is_empty();
+    for (selected, objects) in status.selected.iter().zip(lists) {
+        if objects.is_none() && (selected.digest.is_some() || has_departures) {
+            found.unlisted.insert(selected.resource.clone());
+        }
+        for raw in objects.into_iter().flatten() {
+            let Meta { labels, generation, .. } = &raw.meta;
+            let own = decode_status(Parts::of(&raw.json).status().unwrap_or_default());
+            let is_current = own.observed_generation == Some(*generation);
+            let is_held = is_current && holds(&own).next().is_some();
+            let has_departed = Unreleased::of(&own, *generation).is_some_and(|it| it.policy == name);
+            let list = match selector.matches(labels) {
+                true if is_held => &mut found.held,
+                false
+                    if has_departed
+                        && is_current
+                        && Unreleased::is_from(&own, &name)
+                        && (is_held || is_stalled(&own)) =>
+                {
+                    &mut found.departed
+                }
+                false if has_departed => &mut found.undecided,
+                _ => continue,
+            };
+            list.push(format!("{}/{}", selected.resource, raw.meta.name));
+        }
+    }
+    Ok(found)
+}
