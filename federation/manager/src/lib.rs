@@ -54,7 +54,7 @@ pub mod reading {
         certificates::stored::identity,
         clusters::read_member,
         federated::HostObject,
-        leadership::LOCK_NAME,
+        leadership::{LOCK_NAME, kubefed_lock::kubefed_lease_seconds},
         namespaces::{Declaration, Role, surroundings},
         replicas::Preference,
         rollouts::{Policy, StoredTombstone, by_age, read_revision},

@@ -132,7 +132,12 @@ impl Request {
 
     /// Asks for every API group with its resources and freshness. A server before 1.30 lists only the names.
     pub fn aggregated_discovery() -> Self {
-        Self { accept: DISCOVERY, ..Self::get("/apis") }
+        Self::aggregated_discovery_at("/apis")
+    }
+
+    /// The same beneath `root`, which is `/api` for the core group.
+    pub fn aggregated_discovery_at(root: &str) -> Self {
+        Self { accept: DISCOVERY, ..Self::get(root) }
     }
 
     pub(crate) fn path(&self) -> &str {

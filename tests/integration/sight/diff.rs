@@ -217,3 +217,85 @@ async fn diff_foretells_the_hold_on_a_namespace_with_a_stray_or_a_released_copy(
         assert_mentions(wait_for_reason(&f, &nowhere, member, "RemovalHeld").await, "were to stay: ConfigMap kept");
     }
 }
+
+#[tokio::test]
+async fn diff_names_what_goes_nowhere_and_follows_kubectl_apply_and_the_scheduler() {
+    let (f, namespace) = mixed_fleet(two_members()).await;
+    let namespace = &*namespace;
+    let mut lost = federated(&settings(namespace, "lost"), &[]);
+    for (placement, cause) in [
+        (json!({"clusterSelector": {"matchLabels": {"ring": "prdo"}}}), "ring"),
+        (json!({"clusters": [{"name": "bb"}]}), "bb: no KubeFedCluster has this name"),
+        (json!({}), "has no placement"),
+    ] {
+        lost["spec"]["placement"] = placement;
+        let told = diff(&f, &[&lost], &[]).await;
+        assert_eq!(told.code, Some(1), "{told:?}");
+        assert_mentions(
+            told.stdout.split_once("lost would be in no member\n").unwrap().1.lines().next().unwrap(),
+            cause,
+        );
+    }
+
+    // Each kind of apply takes away what it has set, and keeps an override that was added by hand.
+    let path = f.scratch().join("applied.json");
+    let overrides = json!([{"clusterName": "b", "clusterOverrides": [{"path": "/data/mode", "value": "own"}]}]);
+    for (name, flag) in [("client", "--server-side=false"), ("server", "--server-side")] {
+        let config = settings(namespace, name);
+        let (mut first, second) = (federated(&config, &["a", "b"]), federated(&config, &["a", "b"]));
+        first["spec"]["template"]["data"]["dropped"] = json!("soon");
+        let apply = async |file: &Value| {
+            std::fs::write(&path, file.to_string()).unwrap();
+            f.kubectl(["apply", "--validate=false", flag, "-f", path.to_str().unwrap()]).await.success();
+            f.host.wait_for(file, is_propagated).await;
+        };
+        apply(&first).await;
+        edit(&f, &first, json!({"spec": {"overrides": overrides}})).await;
+        let told = diff(&f, &[&second], &[]).await.stdout;
+        assert!(told.contains("-  dropped: soon") && !told.contains("+  mode"), "{told}");
+        assert_mentions(told, "no earlier apply has set: spec.overrides.");
+        apply(&second).await;
+        assert_eq!(f.b.get(&config).await.unwrap()["data"], json!({"mode": "own"}));
+        assert_mentions(diff(&f, &[&second], &[]).await.success(), "Copies: 2 unchanged");
+    }
+
+    // A preference has no say over a kind that cannot scale.
+    let preference = |name, kind| {
+        let mut preference = object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", namespace, name);
+        preference["spec"] = json!({"targetKind": kind, "totalReplicas": 3, "clusters": {"a": {"weight": 1}}});
+        preference
+    };
+    let (useless, narrowed) =
+        (preference("client", "FederatedConfigMap"), federated(&settings(namespace, "client"), &["a"]));
+    let foretold = changes(&diff(&f, &[&useless, &narrowed], &["-o", "json"]).await);
+    assert_eq!(foretold, ["Refused ReplicaSchedulingPreference client ", "Remove ConfigMap client b"]);
+
+    // A custom kind's first split takes its CRD, and without that it is not guessed.
+    let group = format!("{}.example.com", unique("tanks"));
+    let mut scalable = definition(&group, "v1", "Tank");
+    scalable["spec"]["versions"][0]["subresources"]["scale"] =
+        json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    let (tanks, ()) = tokio::join!(ExtraType::enable(&f, &group, "Tank"), install(&f.a, &scalable));
+    let mut tank = object(&format!("{group}/v1"), "Tank", namespace, "one");
+    tank["spec"] = json!({"size": 9});
+    deliver(&f, &tanks.federated(&tank, &["a"])).await;
+    let split = preference("one", "FederatedTank");
+    let unknown = diff(&f, &[&split], &[]).await;
+    assert!(unknown.code == Some(2) && !unknown.stdout.contains("would be"), "{unknown:?}");
+    install(&f.host, &scalable).await;
+    assert_mentions(diff(&f, &[&split], &[]).await.stdout, "-  size: 9\n+  size: 3\n");
+}
+
+#[tokio::test]
+async fn diff_of_one_namespace_counts_the_whole_batch() {
+    let (f, first) = with_namespace(two_members().config(json!({"deletionGuard": {"bulkLimit": 1}}))).await;
+    put_in_ring(&f, "b", "prod").await;
+    for namespace in [&first, &f.federated_namespace(&["*"]).await] {
+        let mut ringed = federated(&settings(namespace, "app"), &[]);
+        ringed["spec"]["placement"] = json!({"clusterSelector": {"matchLabels": {"ring": "prod"}}});
+        f.host.wait_for(&f.host.create(&ringed).await, |found| found["status"]["placedClusters"] == 1).await;
+    }
+    f.manager.stop().await;
+    put_in_ring(&f, "b", "prdo").await;
+    assert_eq!(changes(&f.cli(["diff", "-n", &first, "-o", "json"]).await), ["Held ConfigMap app b"]);
+}

@@ -2,10 +2,13 @@
 
 use std::process::Command;
 
-use federation_testkit::{federated, object};
+use federation_testkit::{Request, federated, object};
 
 use super::*;
-use crate::webhook::{self, Port};
+use crate::{
+    tenants::token_for,
+    webhook::{self, Port},
+};
 
 /// Each finding that is not fine, as `Severity check: message`.
 fn findings(output: &Output) -> Vec<String> {
@@ -42,12 +45,19 @@ async fn doctor_passes_a_sound_fleet_names_each_fault_and_bundles_no_secret() {
     stray["metadata"]["annotations"][SOURCE] =
         f.a.get(&login(&namespace, "")).await.unwrap()["metadata"]["annotations"][SOURCE].take();
     f.b.create(&stray).await;
-    ExtraType::enable(&f, &format!("{}.example.com", unique("absent")), "Widget").await;
+    let group = format!("{}.example.com", unique("absent"));
+    let (widgets, _) = tokio::join!(ExtraType::enable(&f, &group, "Widget"), ExtraType::enable(&f, &group, "Unused"));
+    let widget = widgets.federated(&object(&format!("{group}/v1"), "Widget", &namespace, "one"), &["a", "b"]);
+    let widget = f.host.create(&widget).await;
+    for member in ["a", "b"] {
+        wait_for_reason(&f, &widget, member, "TypeNotServed").await;
+    }
     cut_off(&f, "c").await;
     f.host.delete(&stuck).await;
     wait_for_reason(&f, &stuck, "c", "ClusterNotReady").await;
     let mut deployment = workload("Deployment", &f.system_namespace, "kubefed-controller-manager");
     deployment["spec"]["replicas"] = json!(0);
+    deployment["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["federation", "manager"]);
     f.host.create(&deployment).await;
     let bundle = f.scratch().join("support.tar.gz");
     let sick = on_host(&f, None, &["doctor", "-o", "json", "--bundle", bundle.to_str().unwrap()]).await;
@@ -56,6 +66,7 @@ async fn doctor_passes_a_sound_fleet_names_each_fault_and_bundles_no_secret() {
         "Failure rights: the account default may not get kubefedconfigs",
         "Failure members: c is not ready",
         "is not served in a, b",
+        "Skipped strays: these could not be asked: c",
         &format!(
             "Warning strays: these copies have no federated object, and are kept: ConfigMap {namespace}/stray in b\n"
         ),
@@ -63,6 +74,7 @@ async fn doctor_passes_a_sound_fleet_names_each_fault_and_bundles_no_secret() {
     ] {
         assert_mentions(&found, words);
     }
+    assert!(!found.contains(&format!("unuseds.{group}")), "{found}");
     sick.failure("must be mended");
     let packed = String::from_utf8(Command::new("tar").arg("-xzOf").arg(&bundle).output().unwrap().stdout).unwrap();
     assert_mentions(&packed, "\"name\": \"login\"");
@@ -106,4 +118,50 @@ async fn doctor_passes_a_sound_fleet_names_each_fault_and_bundles_no_secret() {
     let found = findings(&on_host(&f, None, &["doctor", "-o", "json"]).await).join("\n");
     assert_mentions(&found, "Warning clocks: the clock of the leading manager is 60");
     assert!(found.contains(" s behind that of") && !found.contains("no manager leads"), "{found}");
+}
+
+#[tokio::test]
+async fn doctor_fails_for_a_refused_copy_and_tells_a_takeover_and_a_full_etcd_from_a_missing_manager() {
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let doctor = async || on_host(&f, None, &["doctor", "-o", "json"]).await;
+    let declared = place(&f, &settings(&namespace, "app"), &["a"]).await;
+    f.host.patch(&declared, json!({"spec": {"template": {"data": {"no spaces": ""}}}})).await;
+    wait_for_reason(&f, &declared, "a", "UpdateFailed").await;
+    let output = doctor().await;
+    assert_mentions(
+        findings(&output).join("\n"),
+        &format!("Failure objects: these have problems: ConfigMap {namespace}/app (UpdateFailed)"),
+    );
+    output.failure("must be mended");
+    // Who may not look is not told that all is well.
+    let outsider = token_for(&f, "view", &namespace).await;
+    let blind = on_host(&f, Some(&outsider), &["doctor"]).await;
+    assert_eq!(blind.code, Some(2), "{blind:?}");
+    assert_mentions(blind.stderr, "could not be made in full: leader, members, objects");
+
+    f.manager.stop().await;
+    let lease = object("coordination.k8s.io/v1", "Lease", &f.system_namespace, "kubefed-controller-manager");
+    f.host.delete(&lease).await;
+    let account = object("v1", "ServiceAccount", &f.system_namespace, "default");
+    let before = f.host.wait_for(&account, |_| true).await;
+    assert_mentions(findings(&doctor().await).join("\n"), "Failure leader: no manager leads");
+    assert_eq!(f.host.get(&account).await, Some(before));
+    let is_stored =
+        |it: &Request| it.is_write() && !it.query.contains("dryRun") && it.resource != "subjectaccessreviews";
+    let full = f.host.relay.on(is_stored).fail_with(500, "etcdserver: mvcc: database space exceeded");
+    assert_mentions(findings(&doctor().await).join("\n"), "Failure leader: the host's etcd is at its quota");
+    full.lift();
+
+    let mut kubefed = workload("Deployment", &f.system_namespace, "kubefed-controller-manager");
+    kubefed["spec"]["replicas"] = json!(0);
+    kubefed["spec"]["template"]["spec"]["containers"][0]["command"] = json!(["/hyperfed/controller-manager"]);
+    let mut lock = object("v1", "ConfigMap", &f.system_namespace, "kubefed-controller-manager");
+    let record = json!({"holderIdentity": "kubefed_1", "leaseDurationSeconds": 600});
+    lock["metadata"]["annotations"] = json!({"control-plane.alpha.kubernetes.io/leader": record.to_string()});
+    tokio::join!(f.host.create(&kubefed), f.host.create(&lock));
+    let output = doctor().await;
+    let found = findings(&output).join("\n");
+    assert_mentions(&found, "Warning leader: KubeFed leads");
+    assert_mentions(&found, "Skipped rights: the Deployment kubefed-controller-manager runs another program");
+    assert!(!output.stdout.contains("helm upgrade"), "{output:?}");
 }

@@ -1,9 +1,9 @@
 //! `status` and `explain`.
 
-use federation_testkit::{Process, federated, member_status, object};
+use federation_testkit::{Process, condition, eventually, federated, member_status, object};
 
 use super::*;
-use crate::{releases::*, tenants::token_for};
+use crate::{membership::RBAC, releases::*, tenants::token_for};
 
 #[tokio::test]
 async fn status_puts_problems_first_and_explain_says_why_for_push_and_pull_members() {
@@ -95,4 +95,58 @@ async fn status_puts_problems_first_and_explain_says_why_for_push_and_pull_membe
 
     f.host.relay.refuse();
     f.cli(["status"]).await.failure("cannot reach the API server");
+}
+
+#[tokio::test]
+async fn a_tenant_sees_the_types_that_are_no_default_and_check_fails_unless_all_is_known_to_be_well() {
+    let (f, namespace) = start().await;
+    let namespace = &*namespace;
+    place(&f, &settings(namespace, "app"), &["*"]).await;
+    let check = async || f.cli(["status", "--check"]).await;
+    eventually("the fleet is well", check, |output| output.code == Some(0)).await;
+
+    let mut preference = object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", namespace, "app");
+    preference["spec"] = json!({"targetKind": "FederatedConfigMap", "totalReplicas": 3});
+    f.host.create(&preference).await;
+    f.host.wait_for(&preference, |found| condition(found, "Stalled")["status"] == "True").await;
+    let output = check().await;
+    assert_mentions(&output.stdout, "has no scale subresource");
+    output.failure("not well: ReplicaSchedulingPreference");
+    f.host.delete(&preference).await;
+
+    // The federated group is none of ours, and a stranger's kind begins with Federated too.
+    let [group, ours, strangers] = ["parts", "types", "identity"].map(|name| format!("{}.example.com", unique(name)));
+    f.cli(["enable", "--crd", &format!("sprockets.{group}/v1/Sprocket/Namespaced"), "--federated-group", &ours])
+        .await
+        .success();
+    install(&f.host, &definition(&strangers, "v1", "FederatedLogin")).await;
+    f.host.create(&object(&format!("{strangers}/v1"), "FederatedLogin", namespace, "sso")).await;
+    let mut failing = federated(&object(&format!("{group}/v1"), "Sprocket", namespace, "one"), &["nobody"]);
+    failing["apiVersion"] = json!(format!("{ours}/v1beta1"));
+    wait_for_reason(&f, &f.host.create(&failing).await, "nobody", "UnknownCluster").await;
+    let mut role = object(RBAC, "Role", namespace, "parts");
+    role["rules"] = json!([{"apiGroups": [ours, strangers], "resources": ["*"], "verbs": ["get", "list"]}]);
+    let mut binding = object(RBAC, "RoleBinding", namespace, "parts");
+    binding["roleRef"] = json!({"kind": "Role", "name": "parts"});
+    binding["subjects"] = json!([{"kind": "Group", "name": "system:serviceaccounts:default"}]);
+    tokio::join!(f.host.create(&role), f.host.create(&binding));
+    let viewer = token_for(&f, "view", namespace).await;
+    let as_tenant =
+        async |arguments: &[&str]| on_host(&f, Some(&viewer), &[arguments, &["-n", namespace]].concat()).await;
+
+    let has_problem = |output: &Output| output.stdout.contains("1 with problems, 0 waiting");
+    let output =
+        eventually("the tenant sees the object", async || as_tenant(&["status", "--check"]).await, has_problem).await;
+    assert_mentions(&output.stdout, "others are left out");
+    output.failure(&format!("not well: Sprocket {namespace}/one"));
+    as_tenant(&["status", "configmaps", "--check"]).await.success();
+    assert_mentions(as_tenant(&["explain", "sprocket", "one"]).await.success(), "UnknownCluster");
+    as_tenant(&["explain", "sprocket", "one", "--cluster=a"]).await.failure("you may not list the others");
+
+    f.cli(["disable", &format!("sprockets.{group}"), "--delete-crd", "--force"]).await.success();
+    f.manager.stop().await;
+    let output = eventually("the Lease is free", check, |output| output.code == Some(1)).await;
+    assert_mentions(&output.stdout, "all as last reported");
+    output.failure("no manager holds the Lease");
+    assert_mentions(f.cli(["explain", "cm", "app", "-n", namespace]).await.success(), "may be out of date");
 }

@@ -5,9 +5,11 @@ use federation_crds::federated::Drift;
 use federation_runtime::Key;
 
 use crate::{
+    cluster::if_allowed,
     fleet::{
         explanation::{Account, Explanation, Setting, explain},
         installation::Installation,
+        leader::Leader,
         naming::type_and_name,
         reader::Reader,
     },
@@ -51,10 +53,16 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let namespace = options.namespace.as_deref().unwrap_or(implied);
     let key = Key::new(type_.federated.is_namespaced().then_some(namespace), name);
     let mut explanation = explain(&installation, &type_, &key).await?;
+    let leader = if_allowed(Leader::read(&host, global.system_namespace()).await)?;
+    explanation.notes.extend(Leader::caveat(leader).map(String::from));
     if let Some(name) = &options.cluster {
         let names = explanation.clusters.iter().map(|account| (&*account.name, &*account.name));
         if names.clone().all(|(known, _)| known != name) {
-            bail!("there is no member {name:?}.{}", suggestion(name, names));
+            let suggestion = suggestion(name, names);
+            if explanation.has_every_member {
+                bail!("there is no member {name:?}.{suggestion}");
+            }
+            bail!("the object's status names no member {name:?}, and you may not list the others.{suggestion}");
         }
         explanation.clusters.retain(|account| account.name == *name);
     }

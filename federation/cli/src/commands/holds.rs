@@ -5,6 +5,8 @@ use federation_plan::guard::Action;
 use serde_json::json;
 
 use crate::{
+    cluster::if_allowed,
+    fleet::leader::Leader,
     holds::{self, Listing, approvals::Stored},
     host::Host,
     kubeconfig::Kubeconfig,
@@ -34,6 +36,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         [] => (all, COPIES_SHOWN),
         ids => (holds::choose(&all, ids)?, usize::MAX),
     };
+    // Holds are read from statuses, so those of a stopped manager may have ended, and new ones are missing.
+    if let Some(caveat) = Leader::caveat(if_allowed(Leader::read(&host.cluster, &host.namespace).await)?) {
+        output::note(format_args!("warning: {caveat}"));
+    }
     if let Some(format) = options.output {
         return format.print(&json!({"holds": shown}));
     }

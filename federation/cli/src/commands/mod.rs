@@ -80,7 +80,7 @@ impl Command {
             Self::Diff(options) => return diff::run(options, global).await,
             Self::Status(options) => status::run(options, global).await,
             Self::Explain(options) => explain::run(options, global).await,
-            Self::Doctor(options) => doctor::run(options, global).await,
+            Self::Doctor(options) => return doctor::run(options, global).await,
             Self::Dashboard(options) => dashboard::run(options, global).await,
             #[cfg(feature = "demo")]
             Self::Demo(options) => demo::run(options, global).await,

@@ -12,6 +12,7 @@ use federation_plan::{
     guard::Surroundings,
     ledger::Ledger,
     planner::{Plan, World, plan},
+    replicas::Scaling,
 };
 use federation_runtime::{Key, Meta, Resource, watch::list};
 use futures::future::try_join_all;
@@ -36,7 +37,7 @@ pub struct Declared {
     pub preferences: Objects,
     pub policies: Objects,
     /// The user may list policies, so an object that none of them selects has none.
-    knows_policies: bool,
+    pub knows_policies: bool,
     /// By the name of their type, and the key of the deleted object.
     tombstones: BTreeMap<(String, Key), Arc<StoredTombstone>>,
 }
@@ -225,7 +226,11 @@ impl Declared {
             object,
             target: type_.rules(),
             namespace: self.surroundings(installation, type_, &key),
-            preference: self.preferences.get(&key).map(|raw| raw.decode(Preference::decode)),
+            preference: self
+                .preferences
+                .get(&key)
+                .filter(|_| Scaling::may_apply_to(&type_.target))
+                .map(|raw| raw.decode(Preference::decode)),
             members: self.members.values().collect(),
             system_namespace: &installation.namespace,
             key,

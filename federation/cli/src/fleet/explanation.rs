@@ -44,6 +44,9 @@ pub struct Explanation {
     pub replicas: Option<String>,
     pub rollout: Option<String>,
     pub clusters: Vec<Account>,
+    /// Otherwise `clusters` has only the members that status names.
+    #[serde(skip)]
+    pub has_every_member: bool,
     pub notes: Vec<String>,
 }
 
@@ -118,6 +121,11 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
             .push(format!("placement and manifests are left out: {}", cause.lines().next().unwrap_or_default()));
     } else {
         let subject = declared.subject(installation, type_, &raw);
+        explanation.has_every_member = true;
+        if key.namespace().is_some() && !declared.knows_policies {
+            let unread = "you may not list the RolloutPolicies, so the manifests are those at the end of any rollout";
+            explanation.notes.push(unread.into());
+        }
         let mut grants = None;
         if let Some(policy) = &influences.policy {
             grants = if_allowed(read_grants(installation, policy).await)?.map(Ok::<_, Problem>);
@@ -185,6 +193,7 @@ impl Explanation {
             replicas: None,
             rollout: None,
             clusters: status.clusters.iter().map(account).collect(),
+            has_every_member: false,
             notes: Vec::new(),
         }
     }

@@ -3,17 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use federation_crds::{
-    core::{ApiResource, Feature, FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope},
-    federated::default_types,
+use federation_crds::core::{
+    ApiResource, Feature, FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, KubeFedConfigSpec, Scope,
 };
 use federation_deliver::Query;
 use federation_manager::reading::{Role, Verdict, decode_type_config, judge};
 use federation_plan::Target;
-use federation_runtime::{Key, Resource};
+use federation_runtime::{Key, Resource, conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
 
-use super::reader::Reader;
+use super::{inference, reader::Reader};
 use crate::{cluster::if_allowed, host::CONTEXT_FLAG, suggest::suggestion};
 
 #[derive(Clone)]
@@ -26,7 +25,11 @@ pub struct Installation {
     settings_are_assumed: bool,
     /// Those that are being synced, by name.
     pub types: Vec<Arc<Type>>,
-    /// What had to be assumed.
+    /// The user may not list the type configs, so `types` are those that the host serves.
+    pub types_are_inferred: bool,
+    /// The names of the types that are enabled, and yet are not being synced.
+    pub unsynced: Vec<String>,
+    /// What had to be assumed, or is left out.
     pub notes: Vec<String>,
 }
 
@@ -43,6 +46,10 @@ pub fn resource_of(resource: &ApiResource) -> Resource {
 }
 
 impl Type {
+    pub(super) fn of(spec: FederatedTypeConfigSpec) -> Self {
+        Self { name: spec.target_type.qualified_name(), target: spec.target_type, federated: spec.federated_type }
+    }
+
     pub fn resource(&self) -> Resource {
         resource_of(&self.federated)
     }
@@ -76,30 +83,54 @@ impl Installation {
             ),
             None => KubeFedConfigSpec::new(Scope::Cluster),
         };
-        let mut notes = Vec::new();
-        let specs: Vec<_> = match if_allowed(configs)? {
-            Some(configs) => {
-                let all: BTreeMap<_, _> =
-                    configs.iter().map(|it| (it.meta.key(), Arc::new(it.decode(decode_type_config)))).collect();
-                let running =
-                    all.values().filter(|it| judge(it, &all, settings.scope == Scope::Namespaced) == Verdict::Run);
-                running.filter_map(|config| config.spec.clone().ok()).collect()
+        let (mut notes, mut types, mut unsynced) = (Vec::new(), Vec::new(), Vec::new());
+        let configs = if_allowed(configs)?;
+        let (types_are_inferred, is_confined) = (configs.is_none(), settings.scope == Scope::Namespaced);
+        let all: BTreeMap<_, _> =
+            configs.iter().flatten().map(|it| (it.meta.key(), Arc::new(it.decode(decode_type_config)))).collect();
+        for (key, config) in &all {
+            // An installation of one namespace has the same default configs, and uses none that is cluster-scoped.
+            let is_unused = |spec: &FederatedTypeConfigSpec| {
+                !spec.propagation.is_enabled() || (is_confined && !spec.target_type.is_namespaced())
+            };
+            match judge(config, &all, is_confined) {
+                Verdict::Run => types.extend(config.spec.clone().map(Type::of)),
+                Verdict::Off => {}
+                _ if config.spec.as_ref().is_ok_and(is_unused) => {}
+                Verdict::Waiting | Verdict::Refused { .. } => unsynced.push(key.name().to_owned()),
             }
-            None => {
-                notes.push(format!(
-                    "you may not list the FederatedTypeConfigs in {namespace}, so the default types are assumed"
-                ));
-                default_types().into_iter().map(|each| each.config.spec).collect()
-            }
-        };
-        let types = specs.into_iter().map(|spec| {
-            Arc::new(Type {
-                name: spec.target_type.qualified_name(),
-                target: spec.target_type,
-                federated: spec.federated_type,
-            })
-        });
-        Ok(Self { reader, namespace: namespace.into(), settings, settings_are_assumed, types: types.collect(), notes })
+        }
+        if !unsynced.is_empty() {
+            notes.push(format!("left out, since they are enabled but not being synced: {}", some_of(&unsynced)));
+        }
+        if types_are_inferred {
+            notes.push(format!(
+                "you may not list the FederatedTypeConfigs in {namespace}, so every federated type that the host \
+                 serves is taken to be synced"
+            ));
+            types = inference::served_types(&reader).await?;
+        }
+        let types = types.into_iter().map(Arc::new).collect();
+        Ok(Self {
+            reader,
+            namespace: namespace.into(),
+            settings,
+            settings_are_assumed,
+            types,
+            types_are_inferred,
+            unsynced,
+            notes,
+        })
+    }
+
+    /// Without them, a type that is switched off would pass for one that is delivered.
+    pub fn require_type_configs(&self) -> Result<()> {
+        ensure!(
+            !self.types_are_inferred,
+            "you may not list the FederatedTypeConfigs in {}, which tell what is synced\nGet that right granted.",
+            self.namespace
+        );
+        Ok(())
     }
 
     /// Without the federation's id, all its copies would pass for another's.

@@ -4,7 +4,7 @@ use federation_runtime::pki::Seconds;
 use k8s_openapi::api::coordination::v1::Lease;
 
 /// Allowed for rounding, and for the difference between the clocks of several API servers.
-const CLOCK_SECONDS: Seconds = 5;
+pub const CLOCK_SECONDS: Seconds = 5;
 
 /// Whether a manager leads at `server_time`. That is the API server's time, so that a wrong clock elsewhere does not
 /// pass for a missing leader.

@@ -2,7 +2,9 @@
 
 pub mod declared;
 pub mod explanation;
+mod inference;
 pub mod installation;
+pub mod leader;
 pub mod lease;
 pub mod live;
 pub mod naming;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use federation_crds::core::ApiResource;
+use federation_crds::{core::ApiResource, federated::DEFAULT_GROUP};
 use federation_runtime::Key;
 
 use super::installation::{Installation, Type};
@@ -29,6 +29,11 @@ impl Installation {
             if let ([], [first, ..]) = (&found[..], &served[..]) {
                 bail!("the type {first} is not being synced; see `federation enable`, and its FederatedTypeConfig");
             }
+        }
+        // Discovery also shows the federated types of other installations, and those that were disabled.
+        let is_usual = |each: &&Arc<Type>| each.federated.group == DEFAULT_GROUP;
+        if self.types_are_inferred && found.iter().any(is_usual) {
+            found.retain(is_usual);
         }
         match found
             .iter()

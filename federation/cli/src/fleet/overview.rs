@@ -11,6 +11,7 @@ use federation_crds::{
     federated::ClusterStatus,
     marks::{MANAGED_LABEL, PAUSED_ANNOTATION, TOMBSTONE_LABEL, is_set},
     rollout::{RolloutPolicy, RolloutPolicyStatus},
+    scheduling::ReplicaSchedulingPreference,
 };
 use federation_manager::reading::StoredTombstone;
 use federation_plan::{
@@ -18,7 +19,7 @@ use federation_plan::{
     ledger::decode_status,
     status::standing::{Level, Standing},
 };
-use federation_runtime::{Key, Meta, Resource};
+use federation_runtime::{Key, Meta, Resource, conditions::some_of};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -35,12 +36,22 @@ use crate::{
 pub enum Source {
     Members,
     Policies,
+    Preferences,
     Objects(Arc<Type>),
     /// The system namespace's ConfigMaps, for the deleted objects of these types in one namespace or in all.
     Tombstones {
         types: Vec<Arc<Type>>,
         namespace: Option<String>,
     },
+}
+
+/// How much of one list the user may read.
+enum Access {
+    /// All that was asked for, which is this namespace or every one.
+    Whole(Option<String>),
+    /// Only the namespace of the user's context.
+    HomeOnly,
+    Denied,
 }
 
 /// What to look at.
@@ -59,6 +70,9 @@ pub struct Overview {
     /// By the name of the type, too.
     pub objects: BTreeMap<(Key, String), ObjectRow>,
     pub rollouts: BTreeMap<Key, RolloutRow>,
+    pub preferences: BTreeMap<Key, PreferenceRow>,
+    /// Some federated objects in the scope may be missing from it. A note says why.
+    pub is_partial: bool,
     /// The objects whose deletion is staged, by the key of their tombstone.
     deletions: BTreeMap<Key, ObjectRow>,
     /// What is missing from it, and why.
@@ -115,11 +129,20 @@ pub struct RolloutRow {
     pub status: RolloutPolicyStatus,
 }
 
+#[derive(Serialize)]
+pub struct PreferenceRow {
+    pub namespace: Option<String>,
+    pub name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
 impl Source {
     pub fn resource(&self) -> Resource {
         match self {
             Self::Members => Resource::of::<KubeFedCluster>(),
             Self::Policies => Resource::of::<RolloutPolicy>(),
+            Self::Preferences => Resource::of::<ReplicaSchedulingPreference>(),
             Self::Objects(type_) => type_.resource(),
             Self::Tombstones { .. } => StoredTombstone::resource(),
         }
@@ -130,15 +153,10 @@ impl Overview {
     /// What the user may not list is left out, with a note.
     pub async fn read(installation: &Installation, scope: &Scope) -> Result<Self> {
         let namespace = scope.namespace.as_deref().or(installation.confined_to());
-        let mut overview = Self::read_within(installation, scope, namespace).await?;
-        let has_objects =
-            |overview: &Self| overview.sources.iter().any(|(source, _)| matches!(source, Source::Objects(_)));
-        if namespace.is_none() && !has_objects(&overview) && !installation.types.is_empty() {
-            overview = Self::read_within(installation, scope, Some(&scope.home)).await?;
-            overview.notes.push(format!("you may not list across namespaces, so this is {} alone", scope.home));
-        }
+        let overview = Self::read_within(installation, scope, namespace).await?;
         anyhow::ensure!(
-            has_objects(&overview) || installation.types.is_empty(),
+            overview.sources.iter().any(|(source, _)| matches!(source, Source::Objects(_)))
+                || installation.types.is_empty(),
             "you may not list these federated objects in {}; choose another namespace, or get the right granted",
             namespace.unwrap_or(&scope.home)
         );
@@ -158,22 +176,47 @@ impl Overview {
         let system = Some(&*installation.namespace);
         let fixed = [(Source::Members, system), (Source::Policies, namespace), (tombstones, system)];
         let overview = Mutex::new(Self { notes: installation.notes.clone(), ..Self::default() });
-        let read = async |(source, namespace): (Source, Option<&str>)| {
+        let list = async |source: &Source, within: Option<&str>| {
             let resource = source.resource();
-            let listed =
-                installation.reader.each(&resource, namespace, |json| drop(overview.lock().put(&source, json)));
-            anyhow::Ok((if_allowed(listed.await)?.is_some(), source, namespace.map(String::from)))
+            let listed = installation.reader.each(&resource, within, |json| drop(overview.lock().put(source, json)));
+            anyhow::Ok(if_allowed(listed.await)?.is_some())
         };
-        let outcomes = try_join_all(fixed.into_iter().chain(objects).map(read)).await?;
+        let read = async |(source, within): (Source, Option<&str>)| {
+            let is_namespaced = !matches!(&source, Source::Objects(type_) if !type_.federated.is_namespaced());
+            let access = if list(&source, within).await? {
+                Access::Whole(within.map(String::from))
+            } else if within.is_none() && is_namespaced && list(&source, Some(&scope.home)).await? {
+                Access::HomeOnly
+            } else {
+                Access::Denied
+            };
+            anyhow::Ok((source, access))
+        };
+        let preferences = installation.honours_splits().then_some((Source::Preferences, namespace));
+        let outcomes = try_join_all(fixed.into_iter().chain(objects).chain(preferences).map(read)).await?;
         let mut overview = overview.into_inner();
-        // Only an administrator can answer a tombstone's holds, and a tenant sees them in the policy's status.
-        let denied = outcomes.iter().filter(|(allowed, it, _)| !allowed && !matches!(it, Source::Tombstones { .. }));
-        let denied: Vec<_> = denied.map(|(_, it, _)| it.resource().plural).collect();
-        overview.notes.extend(
-            (!denied.is_empty()).then(|| format!("left out, since you may not list them: {}", denied.join(", "))),
-        );
-        overview.sources =
-            outcomes.into_iter().filter(|(allowed, ..)| *allowed).map(|(_, it, within)| (it, within)).collect();
+        overview.is_partial = scope.only.is_none() && !installation.unsynced.is_empty();
+        let (mut denied, mut narrowed) = (Vec::new(), Vec::new());
+        for (source, access) in outcomes {
+            overview.is_partial |= matches!(source, Source::Objects(_)) && !matches!(access, Access::Whole(_));
+            match access {
+                Access::Whole(within) => overview.sources.push((source, within)),
+                Access::HomeOnly => {
+                    narrowed.push(source.resource().plural);
+                    overview.sources.push((source, Some(scope.home.clone())));
+                }
+                // Only an administrator can answer a tombstone's holds, and a tenant sees them in the policy's status.
+                Access::Denied if matches!(source, Source::Tombstones { .. }) => {}
+                Access::Denied => denied.push(source.resource().plural),
+            }
+        }
+        if !denied.is_empty() {
+            overview.notes.push(format!("left out, since you may not list them: {}", some_of(&denied)));
+        }
+        if !narrowed.is_empty() {
+            let (home, types) = (&scope.home, some_of(&narrowed));
+            overview.notes.push(format!("you may not list across namespaces, so this is {home} alone for {types}"));
+        }
         Ok(overview)
     }
 
@@ -204,6 +247,7 @@ impl Overview {
                     },
                 );
             }
+            Source::Preferences => drop(self.preferences.insert(key.clone(), PreferenceRow::of(metadata, json))),
             Source::Objects(type_) => {
                 let row = ObjectRow::of(type_, metadata, status.map_or("", RawValue::get));
                 self.objects.insert((key.clone(), type_.name.clone()), row);
@@ -226,6 +270,7 @@ impl Overview {
         match source {
             Source::Members => drop(self.members.remove(&key)),
             Source::Policies => drop(self.rollouts.remove(&key)),
+            Source::Preferences => drop(self.preferences.remove(&key)),
             Source::Tombstones { .. } => drop(self.deletions.remove(&key)),
             Source::Objects(type_) => drop(self.objects.remove(&(key, type_.name.clone()))),
         }
@@ -235,6 +280,7 @@ impl Overview {
         match source {
             Source::Members => self.members.keys().cloned().collect(),
             Source::Policies => self.rollouts.keys().cloned().collect(),
+            Source::Preferences => self.preferences.keys().cloned().collect(),
             Source::Tombstones { .. } => self.deletions.keys().cloned().collect(),
             Source::Objects(type_) => {
                 self.objects.keys().filter(|(_, of)| *of == type_.name).map(|(key, _)| key.clone()).collect()
@@ -246,6 +292,12 @@ impl Overview {
     pub fn rows(&self) -> impl Iterator<Item = &ObjectRow> {
         let is_on_host = |row: &ObjectRow| self.objects.contains_key(&(row.key(), row.type_name.clone()));
         self.objects.values().chain(self.deletions.values().filter(move |row| !row.held.is_empty() && !is_on_host(row)))
+    }
+
+    /// Whether the host has the object, or has it on record as a deletion that is staged.
+    pub fn declares(&self, type_name: &str, key: &Key) -> bool {
+        self.objects.contains_key(&(key.clone(), type_name.into()))
+            || self.deletions.values().any(|row| row.type_name == type_name && row.key() == *key)
     }
 
     pub fn problems_first(&self, is_wanted: impl Fn(&ObjectRow) -> bool) -> Vec<&ObjectRow> {
@@ -302,6 +354,26 @@ impl MemberRow {
             labels: meta.labels,
             name: meta.name,
         }
+    }
+}
+
+impl PreferenceRow {
+    fn of(meta: Meta, json: &[u8]) -> Self {
+        let status = serde_json::from_slice::<ReplicaSchedulingPreference>(json).ok().and_then(|it| it.status);
+        let conditions =
+            status.filter(|it| it.observed_generation == Some(meta.generation)).unwrap_or_default().conditions;
+        let levels = [("Stalled", Level::Problem), ("Reconciling", Level::Waiting), ("Ready", Level::Ok)];
+        let standing = levels.into_iter().find_map(|(type_, level)| {
+            let found = conditions.iter().find(|it| it.type_ == type_ && it.status == "True")?;
+            Some(Standing::new(level, &found.reason, Some(&found.message)))
+        });
+        let unseen =
+            || Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on this generation yet"));
+        Self { standing: standing.unwrap_or_else(unseen), namespace: meta.namespace, name: meta.name }
+    }
+
+    pub fn title(&self) -> String {
+        format!("ReplicaSchedulingPreference {}", Key::new(self.namespace.as_deref(), &self.name))
     }
 }
 

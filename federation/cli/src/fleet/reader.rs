@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use federation_runtime::{Api, ApiError, Key, Meta, Request, Resource};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use crate::cluster::{Cluster, explain};
@@ -42,6 +42,21 @@ impl Reader {
 
     pub fn explain(&self, attempt: &str, error: &ApiError) -> anyhow::Error {
         explain(&self.place, attempt, error, false)
+    }
+
+    /// Reads something that is no object, such as an OpenAPI document.
+    pub async fn fetch<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.read(path, Request::get(path)).await
+    }
+
+    /// Reads the aggregated discovery document at `/api` or `/apis`.
+    pub async fn discover<T: DeserializeOwned>(&self, root: &str) -> Result<T> {
+        self.read(root, Request::aggregated_discovery_at(root)).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, path: &str, request: Request) -> Result<T> {
+        let decoded = self.api.send(request).await.and_then(|body| Ok(serde_json::from_slice(&body)?));
+        decoded.map_err(|error| self.explain(&format!("read {path}"), &error))
     }
 
     /// A type that is not served has no objects.

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::{
     cluster::{Cluster, Head},
+    fleet::reader::Reader,
     output::inert,
 };
 
@@ -82,13 +83,22 @@ impl Catalog {
     pub async fn read(host: &Cluster<'_>) -> Result<Self> {
         let (core, named): (Groups, Groups) =
             tokio::try_join!(host.fetch("/api", AGGREGATED), host.fetch("/apis", AGGREGATED))?;
+        Ok(Self::of(core, named))
+    }
+
+    pub async fn read_with(reader: &Reader) -> Result<Self> {
+        let (core, named) = tokio::try_join!(reader.discover("/api"), reader.discover("/apis"))?;
+        Ok(Self::of(core, named))
+    }
+
+    fn of(core: Groups, named: Groups) -> Self {
         let mut catalog = Self { types: Vec::new(), unavailable: Vec::new() };
         for Group { head, versions } in core.items.into_iter().chain(named.items) {
             for version in versions {
                 catalog.add(head.name(), version);
             }
         }
-        Ok(catalog)
+        catalog
     }
 
     fn add(&mut self, group: &str, Version { version, freshness, resources }: Version) {
@@ -131,7 +141,9 @@ impl Catalog {
             [] => {
                 let version = version.map(|version| format!(" in version {version}")).unwrap_or_default();
                 let remedy = match self.unavailable.join(", ") {
-                    none if none.is_empty() => "See `kubectl api-resources`, or install its CRD there.".to_owned(),
+                    none if none.is_empty() => {
+                        "See `kubectl api-resources`, or install its CRD there. `enable --crd` needs none.".to_owned()
+                    }
                     some => format!("It may be in {some}, whose server does not answer."),
                 };
                 bail!("the host serves no type {name:?}{version}\n{remedy}")

@@ -48,6 +48,17 @@ impl Maker {
     }
 }
 
+/// Whether a Deployment that neither the command nor the chart has made runs our manager all the same.
+pub fn runs_manager(deployment: &Value) -> bool {
+    let pod = &deployment["spec"]["template"];
+    let is_ours = |container: &Value| {
+        container["command"][0].as_str().is_some_and(|path| path.rsplit('/').next() == Some(PRODUCT))
+            || container["args"][0] == "manager"
+    };
+    pod["metadata"]["labels"][NAME_LABEL] == PRODUCT
+        || pod["spec"]["containers"].as_array().into_iter().flatten().any(is_ours)
+}
+
 /// Marks an object as made by this command for the installation in `namespace`.
 fn labelled(mut object: Value, namespace: &str) -> Value {
     for (key, value) in [(NAME_LABEL, PRODUCT), (MANAGED_BY_LABEL, PRODUCT), (INSTALLATION_LABEL, namespace)] {

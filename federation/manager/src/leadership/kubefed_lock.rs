@@ -251,6 +251,12 @@ impl Lock {
     }
 }
 
+/// The seconds for which a renewal holds, if the lock's record names KubeFed as its holder.
+pub fn kubefed_lease_seconds(lock: &Meta) -> Option<u32> {
+    let Record { holder_identity, lease_duration_seconds, .. } = Record::of(lock);
+    (!holder_identity.is_empty() && !holder_identity.starts_with(IDENTITY_PREFIX)).then_some(lease_duration_seconds)
+}
+
 impl Record {
     /// A record that cannot be read counts as somebody's, and so expires like any other.
     fn of(lock: &Meta) -> Self {

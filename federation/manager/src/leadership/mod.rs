@@ -3,7 +3,7 @@
 //!
 //! Nothing that a term decided outlives it: the next one lists the host afresh.
 
-mod kubefed_lock;
+pub(crate) mod kubefed_lock;
 
 use std::{sync::Arc, time::Duration};
 

@@ -120,8 +120,7 @@ pub(crate) async fn run(
     let collects_status = spec.collects_status() && host.config.is_enabled(Feature::RawResourceStatusCollection);
     let channel = channel_spec(&host, &spec.target_type);
     let channel = ChannelSpec { collects_status, target: channel.target.with_health(spec.health.as_ref()), ..channel };
-    let may_scale = spec.target_type.is_namespaced()
-        && Scaling::of(&spec.target_type.group, &spec.target_type.plural_name) != Scaling::Never;
+    let may_scale = Scaling::may_apply_to(&spec.target_type);
     let federated_kind = spec.federated_type.kind;
     let name = federated_kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));

@@ -1,5 +1,6 @@
 //! Where a type keeps its number of replicas.
 
+use federation_crds::core::ApiResource;
 use serde_json::Value;
 
 use crate::{kinds::is_built_in, pointer::escape};
@@ -17,6 +18,11 @@ pub enum Scaling {
 }
 
 impl Scaling {
+    /// Whether a preference has any say over the objects of this type.
+    pub fn may_apply_to(type_: &ApiResource) -> bool {
+        type_.is_namespaced() && Self::of(&type_.group, &type_.plural_name) != Self::Never
+    }
+
     pub fn of(group: &str, plural: &str) -> Self {
         if BUILT_IN.contains(&(group, plural)) {
             Self::At("/spec/replicas")

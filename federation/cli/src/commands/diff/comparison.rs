@@ -22,6 +22,7 @@ use similar::TextDiff;
 
 use super::{
     guard::{Contents, Reviewer, refusal},
+    nowhere,
     outcome::{Change, Outcome, Unasked},
     proposal::Proposal,
     strays,
@@ -97,9 +98,13 @@ pub(super) async fn compare(
         let unasked = cause.map(|cause| Unasked { cluster: member.clone(), copies: copies - answers.len(), cause });
         (member, answers, unasked)
     };
+    let is_named = |subject: &Subject<'_>| proposal.named.contains(&(subject.type_.name.clone(), subject.key.clone()));
+    let named = subjects.iter().zip(plans).filter(|(subject, _)| is_named(subject));
     let mut outcome = Outcome {
-        changes: Vec::new(),
+        changes: proposal.refused_preferences.iter().map(refused_preference).collect(),
         unchanged: 0,
+        nowhere: named.filter_map(|(subject, plan)| nowhere::judge(subject, plan)).collect(),
+        unknown: proposal.unknown.clone(),
         unasked: Vec::new(),
         unlisted: proposal.unlisted.clone(),
         notes: proposal.notes.clone(),
@@ -148,6 +153,9 @@ fn concerned(
     let (mut questions, mut forecasts) = (BTreeMap::<_, Vec<_>>::new(), Forecasts::new());
     for (at, (subject, plan)) in subjects.iter().zip(plans).enumerate() {
         let key = subject.raw.meta.key();
+        if proposal.unknown_splits.contains(&(subject.type_.name.clone(), key.clone())) {
+            continue;
+        }
         let before =
             proposal.before.as_ref().filter(|_| !proposal.named.contains(&(subject.type_.name.clone(), key.clone())));
         let before = before.and_then(|before| {
@@ -242,6 +250,18 @@ impl Survey<'_> {
             Effect::Release if is_removal => reviewer.review(&self.plans[at], forecast).await,
             _ => Ok(forecast),
         }
+    }
+}
+
+fn refused_preference((key, cause): (&Key, &String)) -> Change {
+    Change {
+        kind: "ReplicaSchedulingPreference".into(),
+        object: key.to_string(),
+        clusters: Vec::new(),
+        effect: Effect::Refused,
+        causes: Vec::new(),
+        message: Some(format!("it gets no new split: {cause}")),
+        diff: None,
     }
 }
 

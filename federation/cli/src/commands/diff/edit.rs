@@ -1,11 +1,11 @@
 //! One object, as it would be with its document applied.
 
 use anyhow::{Result, anyhow, bail};
-use federation_runtime::input::Document;
+use federation_runtime::{conditions::some_of, input::Document};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::marks;
+use super::merge;
 use crate::fleet::reader::Raw;
 
 const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
@@ -20,8 +20,12 @@ pub(super) fn required_spec<Spec: DeserializeOwned>(document: &Document) -> Resu
     spec.ok_or_else(|| anyhow!("{}: the object has no spec, so the host would refuse it", document.origin))
 }
 
-/// The stored object with the document's spec in place of its own, and its marks applied.
-pub(super) fn edited<Spec: DeserializeOwned + Serialize>(stored: Option<&Raw>, document: &Document) -> Result<Raw> {
+/// The stored object with the document applied. A note names what stays in the spec although the document lacks it.
+pub(super) fn edited<Spec: DeserializeOwned + Serialize>(
+    stored: Option<&Raw>,
+    document: &Document,
+    notes: &mut Vec<String>,
+) -> Result<Raw> {
     let (given, understood) = (&document.value, json!(document.decode::<WithSpec<Spec>>()?.spec));
     let at_top = given.as_object().into_iter().flatten().find(|(name, _)| !TOP_FIELDS.contains(&name.as_str()));
     let in_spec = || Some([vec!["spec".to_owned()], unknown_field(&given["spec"], &understood)?].concat());
@@ -34,13 +38,24 @@ pub(super) fn edited<Spec: DeserializeOwned + Serialize>(stored: Option<&Raw>, d
     }
     let new = || json!({"metadata": {"name": given["metadata"]["name"], "namespace": given["metadata"]["namespace"]}, "spec": {}});
     let mut object: Value = stored.map_or(Ok(new()), |stored| serde_json::from_slice(&stored.json))?;
-    if stored.is_none() || (!understood.is_null() && object["spec"] != understood) {
+    let before = object["spec"].clone();
+    let mut kept = merge::apply(&mut object, given);
+    if stored.is_none() && !understood.is_null() {
+        object["spec"] = understood.clone();
+    }
+    if stored.is_none() || object["spec"] != before {
         object["metadata"]["generation"] = json!(stored.map_or(0, |stored| stored.meta.generation) + 1);
     }
-    if !understood.is_null() {
-        object["spec"] = understood;
+    // A default that the server has filled in is nothing that the file could take away.
+    let pointer = |path: &str| path.trim_start_matches("spec").replace('.', "/");
+    kept.retain(|path| understood.pointer(&pointer(path)).is_none_or(|it| before.pointer(&pointer(path)) != Some(it)));
+    if !kept.is_empty() {
+        notes.push(format!(
+            "{}: an apply keeps these, which no earlier apply has set: {}. Write null to remove one",
+            document.origin,
+            some_of(&kept)
+        ));
     }
-    marks::apply(&mut object["metadata"], &given["metadata"]);
     Raw::of(object.to_string().as_bytes()).ok_or_else(|| anyhow!("{}: the metadata cannot be decoded", document.origin))
 }
 

@@ -3,8 +3,9 @@
 mod comparison;
 mod edit;
 mod guard;
-mod marks;
+mod merge;
 mod neighbours;
+mod nowhere;
 mod outcome;
 mod proposal;
 mod splits;
@@ -48,6 +49,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let host = host::connect_with(&kubeconfig, global, &report).await?;
     let installation = &Installation::read(Reader::new(&host), global.system_namespace()).await?;
     installation.require_settings()?;
+    installation.require_type_configs()?;
     let proposal = match documents.is_empty() {
         true => {
             installation.require_namespace(options.namespace.as_deref()).await?;
@@ -63,8 +65,8 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         Some(format) => format.print(&outcome)?,
         None => screen::show(&text::lines(&outcome))?,
     }
-    if !outcome.unasked.is_empty() || !outcome.unlisted.is_empty() {
+    if !outcome.is_complete() {
         bail!("the comparison is not complete");
     }
-    Ok(ExitCode::from(u8::from(!outcome.changes.is_empty())))
+    Ok(ExitCode::from(u8::from(!outcome.changes.is_empty() || outcome.nowhere.iter().any(|object| object.is_new))))
 }

@@ -47,8 +47,8 @@ pub(super) async fn read(
         fill(proposal.counted.insert(proposal.after.clone()), &stored);
     }
     if !is_complete {
-        let note = "you may not list all that the guard counts, so it may hold what is shown as removed";
-        proposal.notes.push(note.into());
+        let cause = "whether what is shown as removed would be held: you may not list all that the guard counts";
+        proposal.unknown.push(cause.into());
     }
     Ok(())
 }

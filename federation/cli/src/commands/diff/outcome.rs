@@ -10,9 +10,29 @@ pub(super) struct Outcome {
     pub changes: Vec<Change>,
     /// The number of copies that were compared and would stay as they are.
     pub unchanged: usize,
+    pub nowhere: Vec<Nowhere>,
     pub unasked: Vec<Unasked>,
     pub unlisted: Vec<String>,
+    /// What else could not be foretold, and why.
+    pub unknown: Vec<String>,
     pub notes: Vec<String>,
+}
+
+impl Outcome {
+    pub fn is_complete(&self) -> bool {
+        self.unasked.is_empty() && self.unlisted.is_empty() && self.unknown.is_empty()
+    }
+}
+
+/// An object in the files that no member would get.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Nowhere {
+    pub kind: String,
+    pub object: String,
+    /// The host does not have it yet.
+    pub is_new: bool,
+    pub because: String,
 }
 
 #[derive(Serialize)]

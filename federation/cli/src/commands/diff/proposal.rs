@@ -1,6 +1,9 @@
 //! The host as it is, and as it would be with the files applied.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use anyhow::{Result, anyhow, bail};
 use federation_crds::{
@@ -26,6 +29,7 @@ use crate::{
     suggest::suggestion,
 };
 
+#[derive(Default)]
 pub(super) struct Proposal {
     /// `None` without files, when every object is compared.
     pub before: Option<Declared>,
@@ -38,6 +42,14 @@ pub(super) struct Proposal {
     pub named: BTreeSet<(String, Key)>,
     /// The types that matter, but that the user may not list.
     pub unlisted: Vec<String>,
+    /// The preferences in the files.
+    pub named_preferences: BTreeSet<Key>,
+    /// Those of them that the scheduler would refuse, each with the cause.
+    pub refused_preferences: BTreeMap<Key, String>,
+    /// The workloads whose split cannot be foretold, by the name of their type. They are not compared.
+    pub unknown_splits: BTreeSet<(String, Key)>,
+    /// What cannot be foretold, and why.
+    pub unknown: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -57,7 +69,7 @@ impl Proposal {
             .filter(|it| namespace.is_none() || it.federated.is_namespaced())
             .cloned()
             .collect();
-        let (mut after, mut notes) = (Declared::default(), installation.notes.clone());
+        let (mut after, notes) = (Declared::default(), installation.notes.clone());
         after.read_members(installation).await?;
         after.read_surroundings(installation, namespace).await?;
         let unlisted = after.read_objects(installation, &types, namespace).await?;
@@ -65,16 +77,12 @@ impl Proposal {
             namespace.is_none_or(|it| key.namespace() == Some(it)) && !unlisted.contains(&type_.federated.plural_name)
         };
         after.read_tombstones(installation, is_compared).await?;
-        splits::forecast_all(installation, &mut after, false, &mut notes);
-        Ok(Self {
-            before: None,
-            after,
-            counted: None,
-            namespace: namespace.map(Into::into),
-            named: BTreeSet::new(),
-            unlisted,
-            notes,
-        })
+        let mut proposal = Self { after, namespace: namespace.map(Into::into), unlisted, notes, ..Self::default() };
+        let listed = namespace.filter(|_| installation.confined_to().is_none());
+        let listed = listed.map_or(Extent::Host, |name| Extent::Namespace(name.into()));
+        neighbours::read(installation, &mut proposal, &[listed].into()).await?;
+        splits::forecast_all(installation, &mut proposal, false).await?;
+        Ok(proposal)
     }
 
     pub async fn of_files(installation: &Installation, documents: Vec<Document>, namespace: &str) -> Result<Self> {
@@ -104,15 +112,7 @@ impl Proposal {
             );
         }
         let Concerned { declared: before, listed, unlisted } = read_concerned(installation, &edits).await?;
-        let mut proposal = Self {
-            after: before.clone(),
-            before: Some(before),
-            counted: None,
-            namespace: None,
-            named: BTreeSet::new(),
-            unlisted,
-            notes,
-        };
+        let mut proposal = Self { after: before.clone(), before: Some(before), unlisted, notes, ..Self::default() };
         for (kind, document) in &edits {
             proposal.apply(installation, kind, document)?;
         }
@@ -127,7 +127,7 @@ impl Proposal {
         after.read_tombstones(installation, |type_, key| named.contains(&(type_.name.clone(), key.clone()))).await?;
         neighbours::read(installation, &mut proposal, &listed).await?;
         let moves_members = edits.iter().any(|(kind, _)| !matches!(kind, Kind::Preference));
-        splits::forecast_all(installation, &mut proposal.after, moves_members, &mut proposal.notes);
+        splits::forecast_all(installation, &mut proposal, moves_members).await?;
         Ok(proposal)
     }
 
@@ -143,7 +143,7 @@ impl Proposal {
         let (key, after) = (key_of(document), &mut self.after);
         match kind {
             Kind::Federated(type_) => {
-                let edited = edited::<FederatedSpec>(after.object(type_, &key), document)?;
+                let edited = edited::<FederatedSpec>(after.object(type_, &key), document, &mut self.notes)?;
                 let spec: FederatedSpec = required_spec(document)?;
                 let placed = spec.placement.iter().flat_map(|it| it.clusters.iter().flatten()).map(|it| &it.name);
                 let overridden = spec.overrides.iter().flatten().filter_map(|it| it.cluster_name.as_ref());
@@ -152,11 +152,13 @@ impl Proposal {
                 self.named.insert((type_.name.clone(), key));
             }
             Kind::Preference => {
-                let edited = edited::<ReplicaSchedulingPreferenceSpec>(after.preferences.get(&key), document)?;
+                let edited =
+                    edited::<ReplicaSchedulingPreferenceSpec>(after.preferences.get(&key), document, &mut self.notes)?;
                 let spec: ReplicaSchedulingPreferenceSpec = required_spec(document)?;
                 Preferences::of(&spec).map_err(|verdict| anyhow!("{}: {}", document.origin, verdict.message))?;
                 self.notes.extend(unknown_members(after, document, spec.clusters.keys().filter(|name| *name != "*")));
-                after.preferences.insert(key, edited);
+                after.preferences.insert(key.clone(), edited);
+                self.named_preferences.insert(key);
             }
             Kind::Cluster => {
                 let stored = after
@@ -171,10 +173,10 @@ impl Proposal {
                         suggestion(key.name(), known)
                     )
                 })?;
-                after.put_member(edited::<KubeFedClusterSpec>(Some(stored), document)?);
+                after.put_member(edited::<KubeFedClusterSpec>(Some(stored), document, &mut self.notes)?);
             }
             Kind::Namespace => {
-                let mut home = edited::<Value>(after.homes.get(key.name()), document)?;
+                let mut home = edited::<Value>(after.homes.get(key.name()), document, &mut self.notes)?;
                 // The API server sets it.
                 home.meta.labels.insert("kubernetes.io/metadata.name".into(), key.name().into());
                 after.homes.insert(key.name().into(), home);
@@ -253,16 +255,24 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
         if namespace.is_some_and(|name| surrounded.insert(name.to_owned())) {
             declared.read_surroundings(installation, namespace).await?;
         }
-        let one = match kind {
-            Kind::Federated(type_) if !type_.is_namespace() => Some(type_),
-            Kind::Preference => namespaced.iter().find(|it| document.value["spec"]["targetKind"] == *it.federated.kind),
+        let concerned: Vec<_> = match kind {
+            Kind::Federated(type_) if !type_.is_namespace() => vec![type_],
+            // A preference that gets another `targetKind` also lets go of the workload that it had.
+            Kind::Preference => {
+                let stored = declared.preferences.get(&key).map(|raw| raw.decode(Preference::decode));
+                let is_concerned = |kind: &str| {
+                    document.value["spec"]["targetKind"] == kind
+                        || stored.as_ref().is_some_and(|it| it.claim.concerns(kind))
+                };
+                namespaced.iter().filter(|it| is_concerned(&it.federated.kind)).collect()
+            }
             _ if listed.insert(Extent::Namespace(namespace.unwrap_or_default().into())) => {
                 unlisted.extend(declared.read_objects(installation, &namespaced, namespace).await?);
-                None
+                Vec::new()
             }
-            _ => None,
+            _ => Vec::new(),
         };
-        if let Some(type_) = one {
+        for type_ in concerned {
             declared.add(type_, Vec::from_iter(installation.reader.get(&type_.resource(), &key).await?));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use federation_deliver::Effect;
 
-use super::outcome::{Change, Outcome, Unasked};
+use super::outcome::{Change, Nowhere, Outcome, Unasked};
 use crate::screen::{Tone, paint};
 
 fn words(effect: Effect) -> (&'static str, Tone) {
@@ -49,6 +49,11 @@ pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
         lines.extend(diff.is_some().then(String::new));
         *counts.entry(*effect).or_insert(0) += clusters.len().max(1);
     }
+    for Nowhere { kind, object, because, .. } in &outcome.nowhere {
+        lines.push(paint(&format!("{kind} {object}"), Tone::Strong) + &paint(" would be in no member", Tone::Warning));
+        lines.push(paint(&format!("  {because}"), Tone::Plain));
+    }
+    lines.extend(outcome.unknown.iter().map(|cause| paint(&format!("Cannot tell {cause}"), Tone::Bad)));
     for Unasked { cluster, copies, cause } in &outcome.unasked {
         let about = if *copies == 0 { String::new() } else { format!(" about {copies} of its copies") };
         lines.push(paint(&format!("Could not ask {cluster}{about}: {cause}"), Tone::Bad));
@@ -61,9 +66,13 @@ pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
     }
     lines.extend(outcome.notes.iter().map(|note| paint(&format!("Note: {note}"), Tone::Plain)));
     let counts = counts.into_iter().chain([(Effect::Unchanged, outcome.unchanged)]);
-    lines.push(format!(
-        "Copies: {}",
-        Vec::from_iter(counts.map(|(effect, count)| format!("{count} {}", words(effect).0))).join(", ")
-    ));
+    let mut summary = Vec::from_iter(counts.map(|(effect, count)| format!("{count} {}", words(effect).0))).join(", ");
+    if !outcome.nowhere.is_empty() {
+        summary += &format!("; objects in no member: {}", outcome.nowhere.len());
+    }
+    if !outcome.is_complete() {
+        summary += "; others could not be compared";
+    }
+    lines.push(format!("Copies: {summary}"));
     lines
 }

@@ -52,8 +52,14 @@ pub(super) async fn crds(Patient { host, installation, .. }: &Patient<'_>) -> Re
 }
 
 pub(super) async fn type_configs(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+    let mut unreported = Vec::new();
     let trouble = |config: &FederatedTypeConfig| {
-        let ready = config.status.as_ref()?.conditions.iter().find(|it| it.type_ == "Ready" && it.status == "False")?;
+        let mut conditions = config.status.iter().flat_map(|status| &status.conditions);
+        let Some(ready) = conditions.find(|it| it.type_ == "Ready") else {
+            unreported.push(config.name_any());
+            return None;
+        };
+        let ready = Some(ready).filter(|it| it.status == "False")?;
         let remedy = format!("mend that, or stop federating it with `federation disable {}`", config.name_any());
         Some(Finding::failure(format!("{}: {}", config.name_any(), ready.message), remedy))
     };
@@ -62,10 +68,10 @@ pub(super) async fn type_configs(Patient { host, installation, .. }: &Patient<'_
         config.spec.propagation.is_enabled()
             && (installation.confined_to().is_none() || config.spec.target_type.is_namespaced())
     };
-    Ok(types::configs(host, Some(&installation.namespace))
-        .await?
-        .iter()
-        .filter(is_in_use)
-        .filter_map(trouble)
-        .collect())
+    let configs = types::configs(host, Some(&installation.namespace)).await?;
+    let mut findings: Vec<_> = configs.iter().filter(is_in_use).filter_map(trouble).collect();
+    if !unreported.is_empty() {
+        findings.push(Finding::skipped(format!("no manager has reported on {}", some_of(&unreported))));
+    }
+    Ok(findings)
 }

@@ -19,7 +19,7 @@ pub(super) enum Severity {
 
 #[derive(Clone, Serialize)]
 pub(super) struct Finding {
-    check: &'static str,
+    pub check: &'static str,
     pub severity: Severity,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,18 +3,18 @@
 use anyhow::Result;
 use federation_crds::{core::ControllerState, rollout::RolloutPolicy};
 use federation_manager::{Owned, reading::LOCK_NAME};
-use federation_runtime::{REQUEST_DEADLINE, conditions::some_of, simulation::now};
+use federation_runtime::{REQUEST_DEADLINE, conditions::some_of};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview, coordination::v1::Lease};
+use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview};
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{Finding, Patient};
+use super::{Finding, Patient, storage};
 use crate::{
     cluster::Head,
-    fleet::lease::{Renewal, is_held},
+    fleet::leader::Leader,
     object::ObjectRef,
-    workload::rights::needs_of_manager,
+    workload::{Maker, rights::needs_of_manager, runs_manager},
 };
 
 const REVIEWS_AT_ONCE: usize = 16;
@@ -29,6 +29,17 @@ pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> 
         return Ok(vec![Finding::skipped(format!(
             "there is no Deployment {LOCK_NAME}, so the manager's account is unknown"
         ))]);
+    };
+    let remedy = match Maker::of(&serde_json::from_value(deployment["metadata"].clone())?, namespace) {
+        Maker::Command => "restore its roles with `federation install`",
+        Maker::Chart => "restore its roles with `helm upgrade`",
+        Maker::Stranger if runs_manager(&deployment) => "grant it the rights in the chart's base/rights.yaml",
+        // KubeFed's has the same name.
+        Maker::Stranger => {
+            return Ok(vec![Finding::skipped(format!(
+                "the Deployment {LOCK_NAME} runs another program, such as KubeFed, so the manager's account is unknown"
+            ))]);
+        }
     };
     let account = deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default");
     let user = &format!("system:serviceaccount:{namespace}:{account}");
@@ -51,24 +62,35 @@ pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> 
     let needs = stream::iter(needs_of_manager(namespace, installation.settings.scope, &federated)?);
     let lacking: Vec<_> = needs.map(lacks).buffered(REVIEWS_AT_ONCE).try_collect().await?;
     let lacking: Vec<_> = lacking.into_iter().flatten().collect();
-    let finding = Finding::failure(
-        format!("the account {account} may not {}", some_of(&lacking)),
-        "restore its roles with `helm upgrade`, or with `federation install` if that deployed it",
-    );
+    let finding = Finding::failure(format!("the account {account} may not {}", some_of(&lacking)), remedy);
     Ok(Vec::from_iter((!lacking.is_empty()).then_some(finding)))
 }
 
-pub(super) async fn leader(Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn leader(patient @ Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
     let namespace = &installation.namespace;
-    // Both times are the API server's, so that a wrong clock elsewhere does not pass for a missing leader.
-    let time = host.server_time().await.unwrap_or_else(|| now().as_second());
-    let lease = host.get::<Lease>(&ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME)).await?.unwrap_or_default();
-    let age = Renewal::of(&lease).map(|renewal| time - renewal.by_server);
-    if !is_held(&lease, time) {
-        let since = age.map(|age| format!(", and its Lease was last renewed {age} s ago")).unwrap_or_default();
-        let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");
-        let remedy = format!("start one, or read {}. One with --leader-elect=false holds no Lease", logs(namespace));
-        return Ok(vec![Finding::failure(message, remedy)]);
+    match Leader::read(host, namespace).await? {
+        Leader::Manager => {}
+        Leader::KubeFed => {
+            return Ok(vec![Finding::warning(
+                "KubeFed leads, so it delivers the objects and writes their statuses, and any manager stands by",
+                format!("to go on with the takeover, start a manager, and scale KubeFed's deployment/{LOCK_NAME} to 0"),
+            )]);
+        }
+        Leader::Nobody { silent_for } => {
+            let since =
+                silent_for.map(|age| format!(", and its Lease was last renewed {age} s ago")).unwrap_or_default();
+            let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");
+            let remedy =
+                format!("start one, or read {}. One with --leader-elect=false holds no Lease", logs(namespace));
+            return Ok(vec![
+                storage::lack_of_space(patient).await.unwrap_or_else(|| Finding::failure(message, remedy)),
+            ]);
+        }
+    }
+    if status.conditions.is_empty() {
+        return Ok(vec![Finding::skipped(
+            "a manager leads, but the KubeFedConfig has no report, or you may not read it",
+        )]);
     }
     // The other checks tell of members, types and garbage first hand.
     let is_covered =

@@ -8,7 +8,7 @@ use federation_manager::BUILD;
 use federation_runtime::{Key, conditions::some_of};
 use kube::ResourceExt;
 
-use super::{Finding, Patient};
+use super::{Finding, Patient, objects};
 use crate::fleet::{
     installation::Installation,
     overview::{Overview, Source},
@@ -52,18 +52,31 @@ fn answers(stock: &Stock) -> Result<impl Iterator<Item = (&String, &String, &Opt
     Ok(stock.iter().flat_map(|(member, types)| types.iter().flatten().map(move |(type_, keys)| (member, type_, keys))))
 }
 
-pub(super) fn served_types(stock: &Stock) -> Result<Vec<Finding>> {
+/// Says so if some members, or some objects, are missing from a check that compares the two.
+fn gaps(stock: &Stock, overview: &Overview) -> Vec<Finding> {
+    let silent = some_of(stock.iter().filter(|(_, holdings)| holdings.is_err()).map(|(member, _)| member));
+    let members = (!silent.is_empty()).then(|| Finding::skipped(format!("these could not be asked: {silent}")));
+    members.into_iter().chain(objects::gap(overview)).collect()
+}
+
+/// A type that a member lacks matters only if an object of it is placed there.
+pub(super) fn served_types(stock: &Stock, overview: Option<&Overview>) -> Result<Vec<Finding>> {
+    let overview = overview.context("the federated objects cannot be listed")?;
+    let is_placed = |member: &String, type_: &String| {
+        overview.rows().any(|row| row.type_name == *type_ && row.clusters.iter().any(|copy| copy.name == *member))
+    };
     let mut lacking = BTreeMap::<_, Vec<_>>::new();
-    answers(stock)?
-        .filter(|(.., keys)| keys.is_none())
-        .for_each(|(member, type_, _)| lacking.entry(type_).or_default().push(member));
+    for (member, type_, _) in answers(stock)?.filter(|(member, type_, keys)| keys.is_none() && is_placed(member, type_))
+    {
+        lacking.entry(type_).or_default().push(member);
+    }
     let finding = |(type_, members): (_, Vec<_>)| {
         Finding::warning(
             format!("{type_} is not served in {}", some_of(members)),
             "install its CRD there, or place no such object there",
         )
     };
-    Ok(lacking.into_iter().map(finding).collect())
+    Ok(lacking.into_iter().map(finding).chain(gaps(stock, overview)).collect())
 }
 
 pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Option<&Overview>) -> Result<Vec<Finding>> {
@@ -83,15 +96,15 @@ pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Optio
                     && it.member_namespaces.iter().any(|to| Some(&**to) == namespace)
             });
             let was_looked_for = within.is_none() || within == key.namespace();
-            if was_looked_for && !is_synced && !overview.objects.contains_key(&(key.clone(), type_name.clone())) {
+            if was_looked_for && !is_synced && !overview.declares(type_name, key) {
                 strays.push(format!("{} {} in {member}", type_.target.kind, type_.copy_key(key)));
             }
         }
     }
     let message = format!("these copies have no federated object, and are kept: {}", some_of(&strays));
-    Ok(Vec::from_iter(
-        (!strays.is_empty()).then(|| Finding::warning(message, "declare each again, or delete it in the member")),
-    ))
+    let found =
+        (!strays.is_empty()).then(|| Finding::warning(message, "declare each again, or delete it in the member"));
+    Ok(found.into_iter().chain(gaps(stock, overview)).collect())
 }
 
 fn minor(version: &str) -> Option<u32> {

@@ -8,11 +8,13 @@ mod finding;
 mod manager;
 mod members;
 mod objects;
+mod storage;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedCluster, KubeFedConfig, KubeFedConfigStatus};
+use federation_runtime::conditions::some_of;
 use serde_json::json;
 
 use self::finding::{Finding, Severity, conclude};
@@ -32,6 +34,9 @@ use crate::{
     report::Report,
     screen, types,
 };
+
+/// The checks without which nobody can call an installation sound.
+const ESSENTIAL: [&str; 3] = ["leader", "members", "objects"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -55,7 +60,7 @@ struct Patient<'a> {
     clusters: Option<Vec<KubeFedCluster>>,
 }
 
-pub async fn run(options: Options, global: &Global) -> Result<()> {
+pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
     let host = &host::connect_with(&kubeconfig, global, &report).await?;
     let installation = &Installation::read(Reader::new(host), global.system_namespace()).await?;
@@ -73,7 +78,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
         Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))
     };
-    let (crds, rights, leader, webhook, expiry, clocks, types) = tokio::join!(
+    let (crds, rights, leader, webhook, expiry, clocks, types, encryption) = tokio::join!(
         definitions::crds(patient),
         manager::rights(patient),
         manager::leader(patient),
@@ -81,6 +86,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         expiry::check(patient),
         clocks::check(patient),
         definitions::type_configs(patient),
+        storage::encryption(patient, overview.as_ref().ok()),
     );
     let findings = [
         conclude("crds", crds, "every CRD is served, with the fields of this release"),
@@ -90,8 +96,13 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         conclude("webhook", webhook, "the API server reaches it"),
         conclude("expiry", expiry, "no certificate or token is about to expire"),
         conclude("clocks", clocks, "the leader and this machine agree with the host's API server"),
+        conclude("encryption", encryption, "the host encrypts FederatedSecrets at rest, or else no Secret either"),
         conclude("members", members::reachability(patient, stock), "every member is ready, and answers"),
-        conclude("served", members::served_types(stock), "every member that answers serves every enabled type"),
+        conclude(
+            "served",
+            members::served_types(stock, overview.as_ref().ok()),
+            "every member serves the types of its objects",
+        ),
         conclude(
             "versions",
             members::skew(patient),
@@ -117,10 +128,19 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             path.display()
         ));
     }
-    match findings.iter().filter(|finding| finding.severity == Severity::Failure).count() {
-        0 => Ok(()),
-        count => bail!("{count} of the findings must be mended"),
+    let with = |severity| findings.iter().filter(move |finding| finding.severity == severity);
+    if let count @ 1.. = with(Severity::Failure).count() {
+        bail!("{count} of the findings must be mended");
     }
+    let unmade: BTreeSet<_> = with(Severity::Skipped).map(|it| it.check).filter(|it| ESSENTIAL.contains(it)).collect();
+    if unmade.is_empty() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    output::note(format_args!(
+        "error: no fault was found, but these checks could not be made in full: {}",
+        some_of(unmade)
+    ));
+    Ok(ExitCode::from(2))
 }
 
 impl Patient<'_> {

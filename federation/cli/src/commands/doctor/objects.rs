@@ -1,6 +1,7 @@
 //! The federated objects.
 
-use federation_plan::status::standing::Level;
+use federation_crds::rollout::Phase;
+use federation_plan::{Reason, status::standing::Level};
 use federation_runtime::{conditions::some_of, simulation::now};
 use k8s_openapi::jiff::Timestamp;
 
@@ -23,20 +24,42 @@ pub(super) fn stuck_deletions(overview: &Overview) -> Vec<Finding> {
         .iter()
         .map(|row| format!("{} ({})", row.title(), row.standing.reason))
         .collect();
-    let remedy = "`federation explain` names what each waits for. Bring that member back or unjoin it, answer the hold, or \
-                  take the finalizers off the copy";
-    Vec::from_iter(
-        (!stuck.is_empty()).then(|| Finding::failure(format!("these do not go: {}", some_of(&stuck)), remedy)),
-    )
+    let remedy = "`federation explain` names what each waits for: a member that is away or paused, a hold, or something \
+                  in the member that keeps the copy";
+    let found = (!stuck.is_empty()).then(|| Finding::failure(format!("these do not go: {}", some_of(&stuck)), remedy));
+    found.into_iter().chain(gap(overview)).collect()
+}
+
+/// Keeps a check that has found nothing in a part of the objects from passing for all of them.
+pub(super) fn gap(overview: &Overview) -> Option<Finding> {
+    overview.is_partial.then(|| Finding::skipped("some federated objects are left out"))
+}
+
+/// Whether nothing is wrong with the object but a pause, which somebody has asked for.
+fn is_only_paused(row: &ObjectRow) -> bool {
+    let mut troubled = row.clusters.iter().filter(|copy| copy.standing.level == Level::Problem);
+    row.standing.reason == Reason::Paused.as_str() && troubled.all(|copy| copy.standing.reason == row.standing.reason)
 }
 
 pub(super) fn troubles(overview: &Overview) -> Vec<Finding> {
     let mut findings: Vec<_> = overview.notes.iter().map(Finding::skipped).collect();
     let troubled =
         overview.problems_first(|row| row.standing.level == Level::Problem && row.deletion_timestamp.is_none());
-    if !troubled.is_empty() {
-        let message = format!("these have problems: {}", some_of(troubled.iter().map(|row| row.title())));
-        findings.push(Finding::warning(message, "`federation status` gives each cause"));
+    let (paused, failing): (Vec<_>, Vec<_>) = troubled.into_iter().partition(|row| is_only_paused(row));
+    let policies = overview.rollouts.iter().filter(|(_, row)| row.status.phase == Some(Phase::Failed));
+    let preferences = overview.preferences.values().filter(|row| row.standing.level == Level::Problem);
+    let failing = failing.iter().map(|row| format!("{} ({})", row.title(), row.standing.reason));
+    let failing = failing
+        .chain(policies.map(|(key, _)| format!("RolloutPolicy {key} (Failed)")))
+        .chain(preferences.map(|row| format!("{} ({})", row.title(), row.standing.reason)));
+    let (failing, paused) = (some_of(failing), some_of(paused.iter().map(|row| row.title())));
+    if !failing.is_empty() {
+        findings
+            .push(Finding::failure(format!("these have problems: {failing}"), "`federation status` gives each cause"));
+    }
+    if !paused.is_empty() {
+        let remedy = "when the time has come, remove the annotation kubefed.io/paused that `federation status` names";
+        findings.push(Finding::warning(format!("these wait for the end of a pause: {paused}"), remedy));
     }
     if let holds @ [_, ..] = &overview.holds()[..] {
         let copies: usize = holds.iter().map(|listing| listing.copies.len()).sum();

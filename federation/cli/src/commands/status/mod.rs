@@ -1,5 +1,6 @@
 //! `federation status`
 
+mod check;
 mod text;
 
 use std::time::Duration;
@@ -7,13 +8,16 @@ use std::time::Duration;
 use anyhow::Result;
 use federation_runtime::{Key, flags::Switch};
 use serde::Serialize;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
+    cluster::if_allowed,
     fleet::{
         installation::Installation,
+        leader::Leader,
         live::Live,
         naming::{no_such_object, type_and_name},
-        overview::{MemberRow, ObjectRow, Overview, RolloutRow, Scope},
+        overview::{MemberRow, ObjectRow, Overview, PreferenceRow, RolloutRow, Scope},
         reader::Reader,
     },
     holds::Listing,
@@ -26,6 +30,8 @@ use crate::{
 
 /// Changes within this are shown together.
 const REDRAW_PAUSE: Duration = Duration::from_millis(500);
+/// No event tells that a Lease has run out.
+const LEADER_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,6 +49,9 @@ pub struct Options {
     /// Show it again at each change, until Ctrl-C
     #[arg(short, long, switch = false)]
     watch: bool,
+    /// Exit with 1 unless everything shown is well
+    #[arg(long, switch = false, conflicts_with = "watch")]
+    check: bool,
     /// Print everything in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -53,8 +62,13 @@ struct Shown<'a> {
     members: Vec<&'a MemberRow>,
     objects: Vec<&'a ObjectRow>,
     rollouts: Vec<&'a RolloutRow>,
+    preferences: Vec<&'a PreferenceRow>,
     holds: Vec<Listing>,
-    notes: Vec<&'a String>,
+    /// Some objects may be missing, and a note says why.
+    partial: bool,
+    /// No manager keeps the statuses current.
+    stale: bool,
+    notes: Vec<&'a str>,
 }
 
 pub async fn run(mut options: Options, global: &Global) -> Result<()> {
@@ -70,6 +84,8 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         None => None,
     };
     let home = host.context.config.default_namespace.clone();
+    let read_leader = async || if_allowed(Leader::read(&host, global.system_namespace()).await);
+    let (mut leader, mut leader_read_at) = (read_leader().await?, Instant::now());
     let live =
         Live::start(installation, Scope { namespace: options.namespace.clone(), only: only.clone(), home }).await?;
     let mut view = live.view.subscribe();
@@ -84,14 +100,19 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         }
     }
     if !options.watch {
-        return output::write_result(&options.render(&view.borrow().overview, None)?);
+        let view = view.borrow();
+        let shown = options.select(&view.overview, leader, None);
+        output::write_result(&options.render(&view.overview, &shown)?)?;
+        let unsynced = if options.type_name.is_none() { &view.installation.unsynced[..] } else { &[] };
+        return if options.check { check::require_well(&shown, unsynced) } else { Ok(()) };
     }
     let redraw = async {
         let mut shown = String::new();
         loop {
             let text = {
                 let view = view.borrow_and_update();
-                options.render(&view.overview, view.troubles.values().next())?
+                options
+                    .render(&view.overview, &options.select(&view.overview, leader, view.troubles.values().next()))?
             };
             if text != shown {
                 let lead = match options.output {
@@ -103,8 +124,12 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
                 output::write_result(&format!("{lead}{text}"))?;
                 shown = text;
             }
-            tokio::time::sleep(REDRAW_PAUSE).await;
-            view.changed().await?;
+            sleep(REDRAW_PAUSE).await;
+            timeout(LEADER_PERIOD, view.changed()).await.unwrap_or(Ok(()))?;
+            if leader_read_at.elapsed() >= LEADER_PERIOD {
+                // The view's own troubles tell of a host that does not answer.
+                (leader, leader_read_at) = (read_leader().await.unwrap_or(leader), Instant::now());
+            }
         }
     };
     tokio::select! {
@@ -114,17 +139,25 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
 }
 
 impl Options {
-    fn render(&self, overview: &Overview, trouble: Option<&String>) -> Result<String> {
-        let shown = Shown {
+    fn select<'a>(&self, overview: &'a Overview, leader: Option<Leader>, trouble: Option<&'a String>) -> Shown<'a> {
+        let notes = trouble.into_iter().chain(&overview.notes).map(String::as_str);
+        let is_named = |name: &String| self.name.as_ref().is_none_or(|wanted| name == wanted);
+        Shown {
             members: overview.members.values().collect(),
-            objects: overview.problems_first(|row| self.name.as_ref().is_none_or(|name| row.name == *name)),
+            objects: overview.problems_first(|row| is_named(&row.name)),
             rollouts: overview.rollouts.values().collect(),
             holds: overview.holds(),
-            notes: trouble.into_iter().chain(&overview.notes).collect(),
-        };
+            preferences: overview.preferences.values().filter(|row| is_named(&row.name)).collect(),
+            partial: overview.is_partial,
+            stale: matches!(leader, Some(Leader::Nobody { .. })),
+            notes: Leader::caveat(leader).into_iter().chain(notes).collect(),
+        }
+    }
+
+    fn render(&self, overview: &Overview, shown: &Shown<'_>) -> Result<String> {
         match self.output {
-            Some(format) => format.render(&shown),
-            None => Ok(text::lines(&shown, &overview.columns(&shown.objects), self.all || self.type_name.is_some())
+            Some(format) => format.render(shown),
+            None => Ok(text::lines(shown, &overview.columns(&shown.objects), self.all || self.type_name.is_some())
                 .join("\n")
                 + "\n"),
         }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use federation_crds::rollout::Phase;
 use federation_plan::{
     flaws::WARNING_LEAD,
     status::standing::{Level, Standing},
 };
 use federation_runtime::conditions::some_of;
 
-use super::Shown;
+use super::{Shown, check::is_at_rest};
 use crate::{
     fleet::overview::{MemberRow, ObjectRow},
     screen::{Cell, Tone, heading, paint, table},
@@ -22,14 +21,23 @@ const MOST_COLUMNS: usize = 8;
 
 pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec<String> {
     let mut parts = vec![members(&shown.members)];
-    let unfinished = shown.rollouts.iter().filter(|rollout| rollout.status.phase != Some(Phase::Complete));
+    let unfinished = shown.rollouts.iter().filter(|rollout| !is_at_rest(rollout));
     let rollouts = unfinished.map(|it| {
-        format!("RolloutPolicy {}/{}: {}", it.namespace.as_deref().unwrap_or_default(), it.name, it.status.message)
+        let is_current = it.status.observed_generation == Some(it.generation);
+        let message = if is_current { &it.status.message } else { "no manager has reported on this generation yet" };
+        format!("RolloutPolicy {}/{}: {message}", it.namespace.as_deref().unwrap_or_default(), it.name)
     });
+    let preferences = shown.preferences.iter().filter(|it| it.standing.level != Level::Ok);
+    let preferences = preferences.map(|it| format!("{}: {}", it.title(), it.standing.message));
     let holds = shown.holds.iter().map(|listing| format!("Hold {}", listing.headline()));
     let notes = shown.notes.iter().map(|note| format!("Note: {note}"));
-    parts.push(rollouts.chain(holds).chain(notes).map(|line| paint(&line, Tone::Warning)).collect());
-    parts.push(objects(&shown.objects, columns, lists_all));
+    parts.push(rollouts.chain(preferences).chain(holds).chain(notes).map(|line| paint(&line, Tone::Warning)).collect());
+    let mut objects = objects(&shown.objects, columns, lists_all);
+    if let Some(summary) = objects.last_mut() {
+        summary.push_str(if shown.partial { "; others are left out, as noted above" } else { "" });
+        summary.push_str(if shown.stale { "; all as last reported, since no manager leads" } else { "" });
+    }
+    parts.push(objects);
     parts.retain(|part| !part.is_empty());
     parts.join(&String::new())
 }

@@ -1,0 +1,29 @@
+//! `federation status --check`
+
+use anyhow::{Result, ensure};
+use federation_crds::rollout::Phase;
+use federation_plan::{rollout::selects_nothing, status::standing::Level};
+use federation_runtime::conditions::some_of;
+
+use super::Shown;
+use crate::fleet::overview::RolloutRow;
+
+/// Whether the policy has released all that it selects, and selects something.
+pub(super) fn is_at_rest(RolloutRow { status, generation, .. }: &RolloutRow) -> bool {
+    status.observed_generation == Some(*generation) && status.phase == Some(Phase::Complete) && !selects_nothing(status)
+}
+
+/// Fails unless everything shown is well. `unsynced` are the enabled types that no controller syncs.
+pub(super) fn require_well(shown: &Shown<'_>, unsynced: &[String]) -> Result<()> {
+    let members =
+        shown.members.iter().filter(|it| it.standing.level != Level::Ok).map(|it| format!("member {}", it.name));
+    let objects = shown.objects.iter().filter(|it| it.standing.level != Level::Ok).map(|it| it.title());
+    let preferences = shown.preferences.iter().filter(|it| it.standing.level != Level::Ok).map(|it| it.title());
+    let rollouts = shown.rollouts.iter().filter(|it| !is_at_rest(it)).map(|it| format!("RolloutPolicy {}", it.name));
+    let holds = shown.holds.iter().map(|it| format!("hold {}", it.id));
+    let types = unsynced.iter().map(|name| format!("type {name}"));
+    let unwell = some_of(members.chain(types).chain(objects).chain(preferences).chain(rollouts).chain(holds));
+    ensure!(unwell.is_empty(), "not well: {unwell}");
+    ensure!(!shown.stale, "no manager holds the Lease, so nothing is known to be well\nRun `federation doctor`.");
+    Ok(())
+}

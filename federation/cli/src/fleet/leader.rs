@@ -1,0 +1,71 @@
+//! Who writes the statuses on the host. Without a leader they stay as they are, however the members change.
+
+use anyhow::Result;
+use federation_manager::reading::{LOCK_NAME, kubefed_lease_seconds};
+use federation_runtime::{
+    Key, Resource,
+    pki::{Seconds, now},
+};
+use k8s_openapi::api::coordination::v1::Lease;
+
+use super::{
+    lease::{CLOCK_SECONDS, Renewal, is_held},
+    reader::Reader,
+};
+use crate::{
+    cluster::{Cluster, Head, if_allowed},
+    object::ObjectRef,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leader {
+    Manager,
+    /// KubeFed renews its own lock, so a manager stands by even if it holds the Lease.
+    KubeFed,
+    Nobody {
+        /// The time since the Lease was last renewed, unless it was released.
+        silent_for: Option<Seconds>,
+    },
+}
+
+impl Leader {
+    pub async fn read(host: &Cluster<'_>, namespace: &str) -> Result<Self> {
+        let time = host.server_time().await.unwrap_or_else(now);
+        let of_lease = ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME);
+        let (lease, in_config_map, in_endpoints) = tokio::try_join!(
+            host.get::<Lease>(&of_lease),
+            is_kubefeds(host, namespace, "configmaps", time),
+            is_kubefeds(host, namespace, "endpoints", time),
+        )?;
+        let lease = lease.unwrap_or_default();
+        Ok(match is_held(&lease, time) {
+            _ if in_config_map || in_endpoints => Self::KubeFed,
+            true => Self::Manager,
+            false => Self::Nobody { silent_for: Renewal::of(&lease).map(|renewal| time - renewal.by_server) },
+        })
+    }
+
+    /// What a reader of statuses has to know. `leader` is `None` for a user who may not read the Lease.
+    pub fn caveat(leader: Option<Self>) -> Option<&'static str> {
+        match leader {
+            Some(Self::Manager) => None,
+            Some(Self::KubeFed) => Some("KubeFed leads, and its statuses say nothing of health"),
+            Some(Self::Nobody { .. }) => {
+                Some("no manager holds the Lease, so every status may be out of date; `federation doctor` says more")
+            }
+            None => {
+                Some("you may not get the managers' Lease, so it is not known whether one keeps the statuses current")
+            }
+        }
+    }
+}
+
+/// Whether KubeFed has lately renewed its lock in this form. The API server dates that write in `managedFields`.
+async fn is_kubefeds(host: &Cluster<'_>, namespace: &str, plural: &str, server_time: Seconds) -> Result<bool> {
+    let (resource, key) = (Resource::new("", "v1", plural), Key::new(Some(namespace), LOCK_NAME));
+    let Some(lock) = if_allowed(Reader::new(host).get(&resource, &key).await)?.flatten() else { return Ok(false) };
+    let entries = serde_json::from_slice::<Head>(&lock.json)?.metadata.managed_fields.unwrap_or_default();
+    let written = entries.into_iter().filter_map(|entry| Some(entry.time?.0.as_second())).max();
+    let renewal = kubefed_lease_seconds(&lock.meta).zip(written);
+    Ok(renewal.is_some_and(|(seconds, written)| server_time - written <= i64::from(seconds) + CLOCK_SECONDS))
+}
