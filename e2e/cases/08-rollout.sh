@@ -24,7 +24,7 @@ spec:
   stages: [{name: canary, clusterSelector: {matchLabels: {ring: canary}}, soak: 2s}]
   onFailure: Rollback
 END
-follow
+refuses 'selects no federated object' follow
 declare_store infinity
 follow
 for member in "${MEMBERS[@]}"; do prints 1 field "$member" shop "deployment/$name" .status.readyReplicas; done
