@@ -48,6 +48,7 @@ const OUTCOMES: &[&str] = &[
     "newer copy overwritten",
     "repair by an agent that is alone",
     "restart at rest",
+    "restore behind a balancer",
     "restore beneath a running manager",
     "revision given to a stage",
     "revision pruned",

@@ -223,7 +223,9 @@ impl Connection {
         let mut is_open = false;
         while !feed.is_closed() {
             let flow = self.world.lock().weather.flow(self.link, call.kind);
+            let has_drained = self.world.lock().servers[cluster].has_drained;
             match flow {
+                _ if self.restores() != restores && has_drained => return,
                 _ if self.restores() != restores => return drop(feed.send(Err(reset()))),
                 Flow::Broken => return drop(feed.send(Err(reset()))),
                 Flow::HeldUntil(end) => {

@@ -64,7 +64,7 @@ fn some_earlier_version(world: &mut World, cluster: usize) -> usize {
     world.rng.usize(server.installed_at..=server.history.len())
 }
 
-/// The API servers restart, so every connection breaks. Half of the restores raise etcd's revision, as Kubernetes advises.
+/// The API servers restart, so every connection breaks, unless a balancer lets a member's old one drain. Half of the restores raise etcd's revision, as Kubernetes advises.
 fn restore(world: &mut World, cluster: usize, version: usize) -> Option<()> {
     let undone = world.servers[cluster].history[version..].to_vec();
     world.servers[cluster].restore(version);
@@ -75,5 +75,11 @@ fn restore(world: &mut World, cluster: usize, version: usize) -> Option<()> {
     invariants::note_restore(world, cluster, &undone);
     world.namespace_deleted.notify_one();
     world.orphaning.notify_one();
-    cast(world, cluster, Trouble::Resets)
+    world.servers[cluster].has_drained = cluster != HOST && world.rng.bool();
+    if !world.servers[cluster].has_drained {
+        return cast(world, cluster, Trouble::Resets);
+    }
+    world.count("restore behind a balancer");
+    world.watchers.iter().for_each(|watcher| watcher.wake(cluster));
+    Some(())
 }

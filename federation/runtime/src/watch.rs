@@ -31,6 +31,8 @@ const RECENT_WRITES: u64 = 100;
 const MAX_EVENT_BYTES: usize = 32 << 20;
 /// A watch that lasted this long was healthy, so what ended it is a first failure.
 const STEADY: Duration = Duration::from_secs(5);
+/// How far the server's timer of a watch may differ from ours.
+const TIMER_TOLERANCE: Duration = Duration::from_secs(2);
 const ROUTINE_FAILURES: u32 = 3;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
 
@@ -90,11 +92,18 @@ pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>))
 /// Follows the query until the server is proved not to serve its type, and returns that error.
 pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) -> ApiError {
     let mut first_list = Some(api.conduct().first_lists.begin(query.resource.qualified_name()));
-    let (mut position, mut resync_at, mut broken) = (None, None, None);
+    let (mut position, mut resync_at, mut broken) = (None::<String>, None, None);
     let mut failures = 0;
     loop {
         let (client, mut watching_since) = (api.watch_client(), None);
         let outcome = async {
+            // The server that answers now may be a restored one, which would wait for our version in silence.
+            if let Some(version) = &position
+                && !query.has_reached(&client, version).await?
+            {
+                position = None;
+                broken.get_or_insert_with(|| api.conduct().broken_watches.add());
+            }
             let version = match position.take() {
                 Some(version) => version,
                 None => {
@@ -109,18 +118,26 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
             tokio::select! {
                 biased;
                 outcome = query.watch(&client, position.insert(version), &mut handle) => outcome,
-                () = sleep_until(resync_at.unwrap_or_else(Instant::now)), if resync_at.is_some() => Ok(()),
+                () = sleep_until(resync_at.unwrap_or_else(Instant::now)), if resync_at.is_some() => Ok(WatchEnd::OnTime),
             }
         }
         .await;
         failures = if watching_since.is_some_and(|since| since.elapsed() > STEADY) { 1 } else { failures + 1 };
         let mut pause = RETRY.after(failures);
         match query.diagnosed(api, outcome).await {
-            Ok(()) if resync_at.is_some_and(|at| at <= Instant::now()) => {
+            Ok(_) if resync_at.is_some_and(|at| at <= Instant::now()) => {
                 (position, failures, pause) = (None, 0, Duration::ZERO)
             }
-            Ok(()) if failures == 1 => pause = Duration::ZERO,
-            Ok(()) => {}
+            Ok(end) => {
+                // The server's successor may have been restored, and have used our version for another change since.
+                if end == WatchEnd::Early {
+                    position = None;
+                    broken.get_or_insert_with(|| api.conduct().broken_watches.add());
+                }
+                if failures == 1 {
+                    pause = Duration::ZERO;
+                }
+            }
             Err(error) if error.is_not_served() => return error,
             Err(error) => {
                 // After a break the server may be a restored one, which would wait for our version in silence.
@@ -169,9 +186,17 @@ pub async fn recent_changes(
     };
     match query.watch(&client, &mut earlier, &mut handle).await {
         // A server that has only just started has no history.
-        Err(error) if error.code() == Some(410) => query.watch(&client, &mut now, &mut handle).await,
-        outcome => outcome,
+        Err(error) if error.code() == Some(410) => query.watch(&client, &mut now, &mut handle).await.map(drop),
+        outcome => outcome.map(drop),
     }
+}
+
+/// How a watch has ended without an error.
+#[derive(Clone, Copy, PartialEq)]
+enum WatchEnd {
+    OnTime,
+    /// Before the timeout that was asked for, as when the server shuts down.
+    Early,
 }
 
 #[derive(Deserialize)]
@@ -207,8 +232,8 @@ impl Query {
         Self { name: Some(key.name().into()), ..Self::all(resource, key.namespace()) }
     }
 
-    async fn diagnosed(&self, api: &Api, outcome: Result<(), ApiError>) -> Result<(), ApiError> {
-        let Err(error) = outcome else { return Ok(()) };
+    async fn diagnosed<T>(&self, api: &Api, outcome: Result<T, ApiError>) -> Result<T, ApiError> {
+        let Err(error) = outcome else { return outcome };
         Err(api.diagnose(&self.resource.collection_path(None), error).await)
     }
 
@@ -247,13 +272,22 @@ impl Query {
         }
     }
 
+    /// Whether the server's present version is `version` or a later one. Versions that are not numbers cannot tell.
+    async fn has_reached(&self, client: &Pool, version: &str) -> Result<bool, ApiError> {
+        // With a label selector, the server might read every object to fill the page.
+        let request = Self { label_selector: None, ..self.clone() }.request().query("limit", "1").metadata_list();
+        let page = fetch(client, request, REQUEST_DEADLINE).await?;
+        let present = serde_json::from_slice::<Page<'_>>(&page)?.metadata.resource_version;
+        Ok(present.parse::<u64>().ok().zip(version.parse().ok()).is_none_or(|(present, known)| present >= known))
+    }
+
     /// Follows changes after `version`, which it keeps current, until the server ends the stream.
     async fn watch(
         &self,
         client: &Pool,
         version: &mut String,
         handle: &mut impl FnMut(Event<'_>),
-    ) -> Result<(), ApiError> {
+    ) -> Result<WatchEnd, ApiError> {
         // Varied, so that watches which began together do not all reopen together.
         let lifetime = Duration::from_secs(fastrand::u64(300..600));
         let mut request = self
@@ -265,6 +299,7 @@ impl Query {
         if self.metadata_only {
             request = request.metadata();
         }
+        let asked = Instant::now();
         let body = within(REQUEST_DEADLINE, open(client, request)).await?.into_body();
         handle(Event::Watching);
 
@@ -291,8 +326,11 @@ impl Query {
                 *version = serde_json::from_slice::<Versioned>(object)?.metadata.resource_version;
                 tokio::task::coop::consume_budget().await;
             }
-            Ok(())
+            Ok(if asked.elapsed() + TIMER_TOLERANCE < lifetime { WatchEnd::Early } else { WatchEnd::OnTime })
         })
         .await
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -199,3 +199,20 @@ fn reference(object: &serde_json::Value) -> String {
     let group = object["apiVersion"].as_str().unwrap().trim_end_matches("/v1");
     format!("federatedconfigmaps.{group}/{}", object["metadata"]["name"].as_str().unwrap())
 }
+
+#[tokio::test]
+async fn a_watch_that_a_draining_server_ends_does_not_resume_at_a_version_that_its_successor_lacks() {
+    let (f, namespace) = start().await;
+    let target = settings(&namespace, "flags");
+    place(&f, &target, &["a"]).await;
+
+    // The last words of the old server. A restored one has never reached that version, and would send nothing.
+    let bookmark = |_: &_| json!({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "9000000000"}}});
+    let drained = f.a.relay.on(|it| it.is_watch() && it.resource == "configmaps").times(1).answer(bookmark);
+    f.a.relay.cut_connections();
+    drained.wait_for_hits(1).await;
+    for _ in 0..2 {
+        f.a.patch(&target, json!({"data": {"mode": "restored"}})).await;
+        f.a.wait_for(&target, |copy| copy["data"]["mode"] == "first").await;
+    }
+}

@@ -33,6 +33,8 @@ pub struct Server {
     compacted: usize,
     /// A server may send fewer items than were asked for.
     pub longest_page: usize,
+    /// In the last restore, the old API server ended its watches in good order.
+    pub has_drained: bool,
     /// The version at which the installation was complete. No snapshot is older.
     pub installed_at: usize,
     /// How often it has been restored. A connection does not outlast that.
@@ -69,6 +71,7 @@ impl Server {
             history: Vec::new(),
             compacted: 0,
             longest_page: usize::MAX,
+            has_drained: false,
             installed_at: 0,
             restores: 0,
         };
