@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_runtime::pki::random_token;
-use federation_testkit::{Federation, Site, config_map, eventually, federated, is_ready, object, unique};
+use federation_testkit::{
+    Federation, Site, config_map, eventually, federated, is_ready, member_status, object, unique,
+};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -184,4 +186,38 @@ async fn only_differences_cross_after_a_break_and_many_changes_share_a_save() {
     assert_eq!(f.a.relay.writes().len(), 1);
     let crossed = f.a.wire.bytes() - bytes;
     assert!((BYTES..BYTES * COUNT as usize / 4).contains(&crossed), "{crossed} bytes");
+}
+
+#[tokio::test]
+async fn a_job_that_succeeds_and_is_cleaned_up_with_no_manager_is_healthy_after_a_crash_of_the_agent() {
+    let (f, namespace) = with_namespace(two_members().members(&["a"])).await;
+    let jobs = ["done", "lost"].map(|name| {
+        let mut job = object("batch/v1", "Job", &namespace, name);
+        let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": "shop:1"}]});
+        job["spec"] = json!({"ttlSecondsAfterFinished": 0, "template": {"spec": pod}});
+        job
+    });
+    let [done, lost] = &jobs;
+    let declared = [place(&f, done, &["a"]).await, place(&f, lost, &["a"]).await];
+    wait_until_stored(&f.a, 3).await;
+    f.manager.stop().await;
+
+    let index = secret(&f, "member-agent-state");
+    let stored = entry(&f.a.get(&index).await.unwrap(), "index");
+    let pods = format!("/api/v1/namespaces/{namespace}/pods");
+    let of_job = format!("{pods}?labelSelector=job-name%3Ddone");
+    let found = eventually("the Job has a Pod", async || f.a.list(&of_job).await, |found| found.len() == 1).await;
+    let pod = format!("{pods}/{}", found[0]["metadata"]["name"].as_str().unwrap());
+    f.a.patch_subresource(&pod, "status", json!({"status": {"phase": "Succeeded"}})).await;
+    f.a.delete(lost).await;
+    join_all(jobs.iter().map(|job| f.a.wait_until_gone(job))).await;
+    f.a.wait_for(&index, |index| entry(index, "index") != stored).await;
+    f.a.agent.kill().await;
+
+    f.a.agent.start_with_flags(&["--leader-elect=false"]);
+    f.manager.start();
+    for (declared, health) in declared.iter().zip(["Healthy", "Failed"]) {
+        f.host.wait_for(declared, |it| is_propagated(it) && member_status(it, "a")["health"] == health).await;
+    }
+    assert_eq!([f.a.get(done).await, f.a.get(lost).await], [None, None]);
 }

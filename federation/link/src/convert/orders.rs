@@ -74,6 +74,7 @@ pub(crate) fn write_order(key: &Key, order: Option<&Order>, with_manifest: bool)
                 retained: manifest.retained().iter().map(ToString::to_string).collect(),
                 ran: *history == History::Ran,
                 namesake: *history == History::Namesake,
+                succeeded: false,
             };
             (Some(Wish::Hold(hold)), Some(source))
         }

@@ -4,13 +4,19 @@ use std::sync::Arc;
 
 use federation_deliver::{Channel, ChannelSpec, Member, Notice, Report};
 use federation_plan::{Problem, Reason, gate::Removal, step::Order};
-use federation_runtime::{Key, Priority, hash::HashMap};
+use federation_runtime::{
+    Key, Priority,
+    hash::{HashMap, HashSet},
+};
 use futures::future::{AbortHandle, abortable};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{
     Subject,
     memory::Memory,
     office::Work,
+    runs::SucceededRuns,
     stand_ins::{lasting, remembered, suspended},
 };
 use crate::{
@@ -31,6 +37,9 @@ pub(super) struct Desk {
     outbox: Arc<Outbox<Subject>>,
     /// To hold or to vacate. Only the former outlast a manager's guidance.
     orders: HashMap<Key, Order>,
+    succeeded: SucceededRuns,
+    /// The copies that run once and have changed since [`Self::note_runs`].
+    changed_runs: Arc<Mutex<HashSet<Key>>>,
     guidance: Option<Guidance>,
 }
 
@@ -70,10 +79,23 @@ struct Deferred {
 }
 
 impl Desk {
-    pub fn open(number: u32, spec: wire::Spec, member: &dyn Member, outbox: Arc<Outbox<Subject>>) -> (Self, Work) {
+    /// `wake` is notified when there is work for [`Self::note_runs`].
+    pub fn open(
+        number: u32,
+        spec: wire::Spec,
+        member: &dyn Member,
+        outbox: Arc<Outbox<Subject>>,
+        wake: Arc<Notify>,
+    ) -> (Self, Work) {
         let local = Arc::new(read_spec(&spec));
         let (notices, is_custom) = (outbox.clone(), !local.target.is_built_in() && !spec.observes_only);
+        let changed_runs = Arc::<Mutex<HashSet<Key>>>::default();
+        let runs = (local.target.runs_once() && !spec.observes_only).then(|| changed_runs.clone());
         let notify = move |notice: Notice<'_>| {
+            if let (Some(runs), Notice::Progress(key)) = (&runs, notice) {
+                runs.lock().insert(key.clone());
+                wake.notify_one();
+            }
             let subject = match notice {
                 Notice::Progress(key) if is_custom => Subject::Stirred(number, key.clone()),
                 Notice::Progress(key) | Notice::Unordered(key) | Notice::Minor(key) => {
@@ -85,7 +107,20 @@ impl Desk {
         };
         let (channel, work) = member.open(local.clone(), Arc::new(notify));
         let (work, stop) = abortable(work);
-        (Self { number, spec, local, channel, stop, outbox, orders: HashMap::default(), guidance: None }, work)
+        let (orders, succeeded) = Default::default();
+        (Self { number, spec, local, channel, stop, outbox, orders, succeeded, changed_runs, guidance: None }, work)
+    }
+
+    /// Has each run stored that has succeeded since the last call.
+    pub fn note_runs(&mut self, memory: &mut Memory) {
+        let changed = std::mem::take(&mut *self.changed_runs.lock());
+        for key in changed {
+            if let (Some(order), Some(observed)) = (self.orders.get(&key), self.channel.observed(&key))
+                && self.succeeded.note(&key, order, &observed)
+            {
+                memory.changed_urgently();
+            }
+        }
     }
 
     pub fn is_for_the_same_copies(&self, spec: &wire::Spec) -> bool {
@@ -103,8 +138,14 @@ impl Desk {
     }
 
     pub fn snapshot(&self) -> wire::Remembered {
-        let mut orders: Vec<_> =
-            self.holds().map(|(key, order)| write_order(key, Some(&lasting(order)), true)).collect();
+        let write = |(key, order)| {
+            let mut message = write_order(key, Some(&lasting(order)), true);
+            if let Some(wire::Wish::Hold(hold)) = &mut message.wish {
+                hold.succeeded = self.succeeded.contains(key);
+            }
+            message
+        };
+        let mut orders: Vec<_> = self.holds().map(write).collect();
         orders.sort_unstable_by(|one, other| one.key.cmp(&other.key));
         wire::Remembered { spec: Some(self.spec.clone()), orders }
     }
@@ -114,6 +155,9 @@ impl Desk {
         for message in stored {
             match (read_key(&message.key), read_order(message, &self.local, None)) {
                 (Ok(key), Ok(Some(order))) if is_hold(&order) => {
+                    if matches!(&message.wish, Some(wire::Wish::Hold(hold)) if hold.succeeded) {
+                        self.succeeded.insert(&key, &order);
+                    }
                     self.channel.order(&key, suspended(&order), Priority::CatchUp);
                     self.orders.insert(key, order);
                 }
@@ -159,6 +203,7 @@ impl Desk {
             |key: &Key| guidance.copies.get(key).is_none_or(|exchange| exchange.standing == Standing::Unconfirmed);
         for (key, _) in self.orders.extract_if(|key, _| is_unconfirmed(key)) {
             self.channel.order(&key, None, Priority::CatchUp);
+            self.succeeded.remove(&key);
             memory.withdrew();
         }
     }
@@ -176,7 +221,7 @@ impl Desk {
 
         let earlier = self.orders.remove(&key);
         let was_deferred = guidance.deferred.remove(&key).is_some();
-        let order = match read_order(message, &self.local, earlier.as_ref()) {
+        let mut order = match read_order(message, &self.local, earlier.as_ref()) {
             Ok(order) => order,
             Err(unread) => {
                 exchange.standing = Standing::LacksManifest { has_asked: false };
@@ -188,6 +233,7 @@ impl Desk {
                 };
             }
         };
+        self.succeeded.reconcile(&key, order.as_mut());
         let is_unchanged = earlier.as_ref().zip(order.as_ref()).is_some_and(|(old, new)| old.is_like(new));
         match (earlier.as_ref().is_some_and(is_hold), order.as_ref().is_some_and(is_hold)) {
             (true, false) => memory.withdrew(),
@@ -259,8 +305,9 @@ impl Desk {
         if report == Report::Pending && !self.channel.is_listed() {
             return None;
         }
-        let sighting =
-            sightings::write(serial, report, self.channel.holds_copy(key), self.channel.observed(key).as_deref());
+        let observed =
+            self.channel.observed(key).or_else(|| self.succeeded.observed(key).filter(|_| report == Report::Spent));
+        let sighting = sightings::write(serial, report, self.channel.holds_copy(key), observed.as_deref());
         let fingerprint = sightings::fingerprint(&sighting);
         let is_news = std::mem::replace(&mut exchange.seen, fingerprint) != fingerprint;
         if fingerprint == 0 && exchange.standing == Standing::Unconfirmed && guidance.is_caught_up {

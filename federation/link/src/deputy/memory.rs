@@ -6,7 +6,7 @@ use tokio::sync::watch;
 pub struct Unsaved {
     /// Counts the changes since the orders were loaded.
     pub revision: u64,
-    /// A removal waits for the save.
+    /// A removal waits for the save, or it has the result of a run.
     pub is_urgent: bool,
 }
 
@@ -16,7 +16,7 @@ pub(super) struct Memory {
     saved: u64,
     /// The last revision that dropped an order to hold.
     withdrawn: u64,
-    /// The last revision that a removal waits for.
+    /// The last revision that is to be saved at once.
     awaited: u64,
     /// Why the last save failed.
     pub failure: Option<String>,
@@ -35,6 +35,13 @@ impl Memory {
         self.unsaved.send_modify(|unsaved| unsaved.revision += 1);
     }
 
+    /// For a change that nobody could tell the agent again after a crash.
+    pub fn changed_urgently(&mut self) {
+        self.changed();
+        self.awaited = self.revision();
+        self.update_urgency();
+    }
+
     pub fn withdrew(&mut self) {
         self.changed();
         self.withdrawn = self.revision();
@@ -43,7 +50,7 @@ impl Memory {
     /// The revision that must be stored before a copy may go, or `None` if it is. Otherwise an agent that restarts
     /// without its host could make the copy again.
     pub fn await_withdrawals(&mut self) -> Option<u64> {
-        self.awaited = self.withdrawn;
+        self.awaited = self.awaited.max(self.withdrawn);
         self.update_urgency();
         Some(self.withdrawn).filter(|revision| !self.has(*revision))
     }

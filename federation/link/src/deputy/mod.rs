@@ -5,6 +5,7 @@ mod desk;
 mod grant;
 mod memory;
 mod office;
+mod runs;
 mod session;
 mod stand_ins;
 mod upgrade;
@@ -15,7 +16,10 @@ use federation_deliver::{Connection, Member, PushMember};
 use federation_runtime::Key;
 use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::sleep_until};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep_until,
+};
 
 pub use self::memory::Unsaved;
 use self::office::Office;
@@ -31,8 +35,8 @@ pub struct Deputy {
     member: Arc<dyn Member>,
     office: Mutex<Office>,
     outbox: Arc<Outbox<Subject>>,
-    /// Tells `run` of a new channel or a new time to forget.
-    wake: tokio::sync::Notify,
+    /// Tells `run` of a new channel, a new time to forget, or a change in a copy that runs once.
+    wake: Arc<Notify>,
 }
 
 /// What the manager has yet to be told. A bare number before a key, or in a sweep, is a desk's.
@@ -62,9 +66,9 @@ impl Deputy {
         system_namespace: &str,
         memory: Vec<wire::Remembered>,
     ) -> Self {
-        let outbox = Arc::new(Outbox::new());
-        let office = Mutex::new(Office::new(member.clone(), outbox.clone(), memory));
-        Self { connection, system_namespace: system_namespace.into(), member, office, outbox, wake: Default::default() }
+        let (outbox, wake) = (Arc::new(Outbox::new()), Arc::new(Notify::new()));
+        let office = Mutex::new(Office::new(member.clone(), outbox.clone(), wake.clone(), memory));
+        Self { connection, system_namespace: system_namespace.into(), member, office, outbox, wake }
     }
 
     /// Drives the watches and the lanes, for ever. Poll it in the same task as `serve`, so that a sighting is of one
@@ -75,6 +79,7 @@ impl Deputy {
             let forget_at = {
                 let mut office = self.office.lock();
                 channels.extend(office.take_opened());
+                office.note_runs();
                 office.forget_at()
             };
             tokio::select! {

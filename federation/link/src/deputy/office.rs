@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_deliver::Member;
 use futures::future::{Abortable, BoxFuture};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{FORGET_AFTER, Subject, desk::Desk, memory::Memory};
 use crate::{
@@ -17,6 +17,7 @@ pub(super) type Work = Abortable<BoxFuture<'static, ()>>;
 pub(super) struct Office {
     member: Arc<dyn Member>,
     outbox: Arc<Outbox<Subject>>,
+    wake: Arc<Notify>,
     desks: BTreeMap<u32, Desk>,
     last_desk: u32,
     opened: Vec<Work>,
@@ -35,9 +36,14 @@ enum Mode {
 }
 
 impl Office {
-    pub fn new(member: Arc<dyn Member>, outbox: Arc<Outbox<Subject>>, stored: Vec<wire::Remembered>) -> Self {
+    pub fn new(
+        member: Arc<dyn Member>,
+        outbox: Arc<Outbox<Subject>>,
+        wake: Arc<Notify>,
+        stored: Vec<wire::Remembered>,
+    ) -> Self {
         let (desks, opened, memory) = Default::default();
-        let mut office = Self { member, outbox, desks, last_desk: 0, opened, mode: Mode::Starting, memory };
+        let mut office = Self { member, outbox, wake, desks, last_desk: 0, opened, mode: Mode::Starting, memory };
         for wire::Remembered { spec, orders } in stored {
             let Some(spec) = spec else { continue };
             let number = office.desk_for(spec);
@@ -48,6 +54,12 @@ impl Office {
 
     pub fn take_opened(&mut self) -> Vec<Work> {
         std::mem::take(&mut self.opened)
+    }
+
+    pub fn note_runs(&mut self) {
+        for desk in self.desks.values_mut() {
+            desk.note_runs(&mut self.memory);
+        }
     }
 
     pub fn forget_at(&self) -> Option<Instant> {
@@ -134,7 +146,7 @@ impl Office {
             earlier => earlier.map(|(number, _)| *number).and_then(|number| self.desks.remove(&number)),
         };
         self.last_desk += 1;
-        let (mut desk, work) = Desk::open(self.last_desk, spec, &*self.member, self.outbox.clone());
+        let (mut desk, work) = Desk::open(self.last_desk, spec, &*self.member, self.outbox.clone(), self.wake.clone());
         if let Some(orders) = earlier.map(|earlier| earlier.snapshot().orders).filter(|orders| !orders.is_empty()) {
             desk.recall(&orders);
             self.memory.changed();

@@ -113,6 +113,9 @@ pub struct Hold {
     pub ran: bool,
     #[prost(bool, tag = "6")]
     pub namesake: bool,
+    /// Only in what the agent stores: the manifest runs once, and the agent has seen its run succeed.
+    #[prost(bool, tag = "7")]
+    pub succeeded: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
