@@ -172,7 +172,7 @@ async fn copies(api: &Api, spec: &ChannelSpec, is_wanted: impl Fn(&Sighting) -> 
             |copy: &Sighting| spec.policy.owns(&copy.record(&spec.federation_id, Integrity::Drifted { by: None }));
         let copy = Sighting::decode(spec, json)
             .ok()
-            .filter(|copy| !copy.meta.is_deleting())
+            .filter(|copy| !copy.meta.is_deleting() && !copy.has_inherited_marks())
             .filter(is_ours)
             .filter(&is_wanted);
         keys.extend(copy.map(|copy| copy.meta.key().to_string()));

@@ -6,6 +6,7 @@ use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION};
 use federation_plan::{
     Contents, CopyRecord, Digest, Observed,
     flaws::FlawRecord,
+    inherited::has_inherited_marks,
     ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
     termination::namespace_obstacle,
 };
@@ -35,6 +36,10 @@ impl Sighting {
         let record =
             CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity);
         CopyRecord { is_sole_owner: self.is_sole_owner, ..record }
+    }
+
+    pub fn has_inherited_marks(&self) -> bool {
+        has_inherited_marks(self.meta.owner_references.len(), self.meta.managed_fields.iter().map(FieldsEntry::manager))
     }
 
     pub fn decode(spec: &ChannelSpec, object: &[u8]) -> Result<Self, ApiError> {

@@ -14,6 +14,7 @@ mod fuzz;
 pub mod gate;
 pub mod guard;
 pub mod index;
+pub mod inherited;
 mod kinds;
 pub mod ledger;
 pub mod limits;

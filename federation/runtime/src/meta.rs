@@ -20,6 +20,8 @@ pub struct Meta<Fields: Default = serde::de::IgnoredAny> {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
+    /// Only their number is kept.
+    pub owner_references: Vec<serde::de::IgnoredAny>,
     pub managed_fields: Fields,
 }
 

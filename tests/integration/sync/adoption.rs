@@ -235,3 +235,33 @@ async fn a_server_that_refuses_a_create_only_apply_gets_a_plain_create() {
     edit(&f, &declared, json!({"spec": {"template": {"data": {"mode": null, "other": "x"}}}})).await;
     assert_eq!((refusal.hits(), &f.a.get(&target).await.unwrap()["data"]), (1, &json!({"other": "x"})));
 }
+
+#[tokio::test]
+async fn an_object_that_inherits_our_marks_from_its_owner_is_no_stray() {
+    let flags = ["--garbage-check-period=100ms", "--degraded-inertia=200ms"];
+    let (f, namespace) = with_namespace(two_members().manager_flags(&flags)).await;
+    let target = settings(&namespace, "owner");
+    place(&f, &target, &["a"]).await;
+    let owner = f.a.get(&target).await.unwrap()["metadata"].take();
+    let marked = |name: &str| {
+        let mut secret = federation_testkit::object("v1", "Secret", &namespace, name);
+        secret["metadata"]["labels"] = owner["labels"].clone();
+        secret["metadata"]["annotations"] = owner["annotations"].clone();
+        secret
+    };
+    let (mut made, mut labelled) = (marked("made"), marked("labelled"));
+    labelled["metadata"]["annotations"].take();
+    for secret in [&mut made, &mut labelled] {
+        secret["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"]}]);
+        *secret = f.a.as_manager("external-secrets").create(secret).await;
+    }
+
+    // It comes last over the same watch, so the others have been seen when it is reported.
+    f.a.create(&marked("stray")).await;
+    let only_the_stray = format!("Secret {namespace}/stray in a");
+    let finding = wait_for_finding(&f, "GarbageDegraded", &only_the_stray).await;
+    assert!(finding.ends_with(&format!("asks for: {only_the_stray}")), "{finding}");
+    assert_mentions(f.cli(["doctor"]).await.stdout, &format!("are kept: {only_the_stray}\n"));
+    assert_eq!([f.a.get(&made).await, f.a.get(&labelled).await], [Some(made), Some(labelled)]);
+}

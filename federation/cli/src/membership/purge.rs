@@ -16,6 +16,7 @@ use federation_plan::{
     CopyRecord, Member, Problem, Reason,
     gate::Removal,
     guard::{Action, Approvals, Fact, Findings},
+    inherited::has_inherited_marks,
     ledger::Ledger,
     ownership::Integrity,
     planner::{Facts, LookUp, Orders, Plan, World, review_with_look_ups},
@@ -91,7 +92,7 @@ impl<'a> Purge<'a> {
         for type_ in types {
             for copy in cluster.list_all::<Head>(&(&type_.target).into(), scope).await? {
                 let record = purge.record(&copy);
-                if !record.is_ours() || record.terminating {
+                if !record.is_ours() || record.terminating || inherits_marks(&copy) {
                     continue;
                 }
                 let object = object_ref(&type_.target, copy.metadata.namespace.as_deref(), copy.name());
@@ -252,6 +253,11 @@ impl<'a> Purge<'a> {
     fn note_stays(&self, object: &ObjectRef, cause: &str) {
         self.cluster.report.note(format!("{}: {object} stays: {cause}", self.cluster.name()));
     }
+}
+
+fn inherits_marks(Head { metadata }: &Head) -> bool {
+    let managers = metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_deref());
+    has_inherited_marks(metadata.owner_references.as_ref().map_or(0, Vec::len), managers)
 }
 
 /// The key of the federated object that a copy comes from.

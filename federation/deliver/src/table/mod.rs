@@ -113,7 +113,8 @@ impl Table {
     }
 
     pub fn holds_copy(&self, key: &Key) -> bool {
-        self.copy(key).is_some_and(|copy| self.spec.policy.owns(copy))
+        let slot = self.slots.get(key).filter(|slot| slot.order.is_some() || !slot.has_inherited_marks);
+        slot.and_then(Slot::copy).is_some_and(|copy| self.spec.policy.owns(copy))
     }
 
     pub fn order(&mut self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {

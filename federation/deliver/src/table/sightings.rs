@@ -87,6 +87,7 @@ impl Table {
         let marks_lost = next_step(&job.order, &seen, self.spec.policy) == Step::Update;
         self.count_repair(key, job);
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
+            slot.has_inherited_marks = false;
             (slot.seen, slot.version, slot.observed) = (seen, copy.meta.resource_version, copy.observed);
         });
         if let Some(repair) = repair_by(job, manifest).filter(|_| self.slots.get(key).is_some()) {
@@ -138,6 +139,7 @@ impl Table {
 
 impl Slot {
     fn see(&mut self, federation: &str, mut sighting: Sighting) {
+        self.has_inherited_marks = sighting.has_inherited_marks();
         let entries = std::mem::take(&mut sighting.meta.managed_fields);
         let mut copy = sighting.record(federation, Integrity::Drifted { by: None });
         let before = self.copy().filter(|before| (&before.uid, before.digest) == (&copy.uid, copy.digest));

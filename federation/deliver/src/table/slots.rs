@@ -33,6 +33,8 @@ pub(super) struct Slot {
     pub delivered: bool,
     /// The list in progress has shown the object.
     pub listed: bool,
+    /// The object that was last seen has our marks from its owner, so it counts as a copy only while there is an order.
+    pub has_inherited_marks: bool,
 }
 
 impl Slots {
@@ -69,7 +71,17 @@ impl Slots {
 impl Slot {
     fn new(key: Key, seen: Seen) -> Self {
         let (version, priority) = (Version::default(), Priority::CatchUp);
-        Self { key, order: None, seen, observed: None, version, priority, delivered: false, listed: false }
+        Self {
+            key,
+            order: None,
+            seen,
+            observed: None,
+            version,
+            priority,
+            delivered: false,
+            listed: false,
+            has_inherited_marks: false,
+        }
     }
 
     /// Notes in the order what has become of the copy since it was given.

@@ -66,6 +66,10 @@ impl FieldsEntry {
         }
     }
 
+    pub fn manager(&self) -> &str {
+        &self.manager
+    }
+
     fn is_our_update(&self) -> bool {
         self.manager == FIELD_MANAGER && self.operation == "Update"
     }
