@@ -100,3 +100,37 @@ async fn two_teams_with_a_namespace_each_share_a_host_and_a_member() {
         assert!(log.code == Some(0) && !log.stderr.contains("forbidden"), "{log:?}");
     }
 }
+
+#[tokio::test]
+async fn a_federated_namespace_limits_placement_for_as_long_as_it_exists() {
+    let setup = two_members().install_flags(&["--scope", "Namespaced"]);
+    let f = setup.manager_flags(&["--use-service-account-credentials"]).without_manager().start().await;
+    let limit = f.host.create(&federated(&object("v1", "Namespace", "", &f.system_namespace), &["a"])).await;
+    // A member's namespaceSelector has no say in this scope.
+    let selector = json!({"spec": {"namespaceSelector": {"matchLabels": {"tenant": "none"}}}});
+    f.host.patch(&f.system_object("KubeFedCluster", "a"), selector).await;
+    let target = settings(&f.system_namespace, "flags");
+    let declared = f.host.create(&federated(&target, &["*"])).await;
+    f.manager.start_with_flags(&["--use-service-account-credentials"]);
+    let delivered = f.host.wait_for(&declared, is_ready).await;
+    assert_eq!(delivered["status"]["clusters"], json!([{"name": "a"}]));
+    assert_eq!(f.b.get(&target).await, None);
+    let explained = f.cli(["explain", "federatedconfigmap/flags", "-n", &f.system_namespace]).await;
+    assert_mentions(explained.stdout, "but the FederatedNamespace's");
+
+    let file = f.scratch().join("wider.json");
+    let wider = federated(&object("v1", "Namespace", "", &f.system_namespace), &["a", "b"]);
+    std::fs::write(&file, wider.to_string()).unwrap();
+    let foretold = f.cli(["diff", "-f", file.to_str().unwrap()]).await;
+    assert!(foretold.code == Some(1) && foretold.stdout.contains("flags"), "{foretold:?}");
+
+    f.host.patch(&limit, place_on(&["aa"])).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "RemovalHeld").await, "FederatedNamespace");
+    assert_no_deletes(&f);
+    f.host.patch(&limit, place_on(&["b"])).await;
+    f.b.wait_for(&target, |_| true).await;
+    f.a.wait_until_gone(&target).await;
+
+    f.host.delete(&limit).await;
+    f.host.wait_for(&declared, |it| is_ready(it) && it["status"]["placedClusters"] == 2).await;
+}

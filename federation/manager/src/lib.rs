@@ -59,7 +59,7 @@ pub mod reading {
         replicas::Preference,
         rollouts::{Policy, StoredTombstone, by_age, read_revision},
         static_resources::definitions::repair::repair,
-        types::{TypeConfig, Verdict, decode_type_config, judge},
+        types::{TypeConfig, Verdict, decode_type_config, judge, namespace_type},
     };
 }
 

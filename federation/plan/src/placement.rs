@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use federation_crds::federated::FederatedSpec;
+use federation_crds::{core::Scope, federated::FederatedSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::{Problem, Reason, limits, selector::Selector};
@@ -67,6 +67,8 @@ pub enum NamespaceGate {
     /// The FederatedNamespace is confirmed absent, or is being deleted.
     NotFederated,
     Placed(Arc<Selection>, NamespaceLabels),
+    /// As `Placed`, in scope Namespaced, where a member's `namespaceSelector` has no say.
+    Limited(Arc<Selection>),
     /// The placement of the FederatedNamespace is unusable, for this reason.
     Invalid(String),
 }
@@ -146,9 +148,18 @@ impl NamespaceGate {
         }
     }
 
+    /// In scope Namespaced every member has the namespace, so a FederatedNamespace is optional and only limits placement.
+    pub fn in_scope(self, scope: Scope) -> Self {
+        match (self, scope) {
+            (Self::NotFederated, Scope::Namespaced) => Self::Open,
+            (Self::Placed(selection, _), Scope::Namespaced) => Self::Limited(selection),
+            (gate, _) => gate,
+        }
+    }
+
     /// Whether the FederatedNamespace's placement lacks the member.
     pub fn leaves_out(&self, member: &Member) -> bool {
-        matches!(self, Self::Placed(selection, _) if !selection.includes(member))
+        matches!(self, Self::Placed(selection, _) | Self::Limited(selection) if !selection.includes(member))
     }
 
     /// Whether the member's `namespaceSelector` keeps the namespace out.
@@ -192,6 +203,21 @@ mod tests {
 
     fn gate(placement: &Value) -> NamespaceGate {
         NamespaceGate::of(&json!({"placement": placement}).to_string())
+    }
+
+    #[test]
+    fn in_scope_namespaced_a_federated_namespace_is_optional_and_only_limits() {
+        let (everywhere, on_a) = (json!({"clusterSelector": {}}), gate(&json!({"clusters": [{"name": "a"}]})));
+        for (namespace, scope, expected) in [
+            (NamespaceGate::NotFederated, Scope::Cluster, ""),
+            (NamespaceGate::NotFederated, Scope::Namespaced, "abc"),
+            (on_a.clone(), Scope::Cluster, "a"),
+            (on_a.clone(), Scope::Namespaced, "a"),
+        ] {
+            assert_eq!(selected(&everywhere, &namespace.in_scope(scope)).unwrap(), expected, "{scope:?}");
+        }
+        let choosy = Member { admits: Admits::Invalid("mistyped".into()), ..member("a", &[]) };
+        assert!(on_a.is_barred_from(&choosy) && !on_a.in_scope(Scope::Namespaced).is_barred_from(&choosy));
     }
 
     fn broken() -> Value {

@@ -64,25 +64,55 @@ pub fn mirror<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
     (store, mirror_into(contents, api, query, keep))
 }
 
+/// As [`mirror`], for a type that is optional. The store is empty while the server is proved not to serve it.
+pub fn mirror_if_served<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    api: Api,
+    query: Query,
+    keep: Keep,
+) -> (Store<T>, impl Future<Output = ()>) {
+    let (contents, store) = watch::channel(Contents::Unknown(None));
+    (store, keep_current(contents, api, query, keep, NotServed::IsEmpty))
+}
+
 /// Keeps a store current that outlives this future, and so its readers need not restart with it.
-pub async fn mirror_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+pub fn mirror_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
     contents: watch::Sender<Contents<T>>,
     api: Api,
     query: Query,
     keep: Keep,
+) -> impl Future<Output = ()> {
+    keep_current(contents, api, query, keep, NotServed::IsFailure)
+}
+
+/// What it means for a store that the server does not serve its type.
+#[derive(PartialEq)]
+enum NotServed {
+    IsFailure,
+    IsEmpty,
+}
+
+async fn keep_current<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    contents: watch::Sender<Contents<T>>,
+    api: Api,
+    query: Query,
+    keep: Keep,
+    not_served: NotServed,
 ) {
     let mut listed = BTreeMap::new();
     let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(keep(meta, object))));
+    let replace = |listed: BTreeMap<Key, Arc<T>>| {
+        contents.send_if_modified(|contents| {
+            let changed = contents.synced() != Some(&listed);
+            *contents = Contents::Synced(listed);
+            changed
+        });
+    };
     follow(&api, &query, |event| match event {
         Event::ListStarted => listed.clear(),
         Event::Listed(object) => listed.extend(decode(object)),
-        Event::ListDone => {
-            let listed = std::mem::take(&mut listed);
-            contents.send_if_modified(|contents| {
-                let changed = contents.synced() != Some(&listed);
-                *contents = Contents::Synced(listed);
-                changed
-            });
+        Event::ListDone => replace(std::mem::take(&mut listed)),
+        Event::Failed { error, .. } if error.is_not_served() && not_served == NotServed::IsEmpty => {
+            replace(BTreeMap::new())
         }
         Event::Changed(object) | Event::Deleted(object) => {
             contents.send_if_modified(|contents| match (contents, decode(object), &event) {

@@ -7,7 +7,7 @@ use federation_crds::core::{
     ApiResource, Feature, FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, KubeFedConfigSpec, Scope,
 };
 use federation_deliver::Query;
-use federation_manager::reading::{Role, Verdict, decode_type_config, judge};
+use federation_manager::reading::{Role, Verdict, decode_type_config, judge, namespace_type};
 use federation_plan::Target;
 use federation_runtime::{Key, Resource, conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
@@ -29,6 +29,8 @@ pub struct Installation {
     pub types_are_inferred: bool,
     /// The names of the types that are enabled, and yet are not being synced.
     pub unsynced: Vec<String>,
+    /// That of FederatedNamespaces in scope Namespaced, where they limit placement although they are not synced.
+    limiting_type: Option<Arc<Type>>,
     /// What had to be assumed, or is left out.
     pub notes: Vec<String>,
 }
@@ -111,6 +113,7 @@ impl Installation {
             types = inference::served_types(&reader).await?;
         }
         let types = types.into_iter().map(Arc::new).collect();
+        let limiting_type = namespace_type(&all, settings.scope).filter(|_| is_confined).map(Type::of).map(Arc::new);
         Ok(Self {
             reader,
             namespace: namespace.into(),
@@ -119,6 +122,7 @@ impl Installation {
             types,
             types_are_inferred,
             unsynced,
+            limiting_type,
             notes,
         })
     }
@@ -172,11 +176,11 @@ impl Installation {
     }
 
     pub fn namespace_type(&self) -> Option<&Arc<Type>> {
-        self.types.iter().find(|each| each.is_namespace())
+        self.types.iter().find(|each| each.is_namespace()).or(self.limiting_type.as_ref())
     }
 
     pub fn role_of(&self, type_: &Type) -> Role {
-        Role::of(&type_.rules(), type_.target.is_namespaced() && self.confined_to().is_none())
+        Role::of(&type_.target, self.settings.scope)
     }
 
     pub fn honours_splits(&self) -> bool {

@@ -51,7 +51,7 @@ impl Guard {
         let members = self.list_members().await?;
         let members = &members.all();
         let mut declarations = HashMap::new();
-        if let Some(resource) = namespace_resource(&configs).filter(|_| !confined) {
+        if let Some(resource) = namespace_resource(&configs, self.host.config.scope) {
             let keep = |meta: Meta, json: &[u8]| drop(declarations.insert(meta.key(), Declaration::decode(meta, json)));
             self.each(Query::all(resource, scope), keep).await?;
         }
@@ -74,7 +74,7 @@ impl Guard {
         let specs: Vec<_> = specs.filter(|spec| scope.is_none() || spec.federated_type.is_namespaced()).collect();
         for spec in specs {
             let target = Target::new(&spec.target_type.group, &spec.target_type.version, &spec.target_type.kind);
-            let role = Role::of(&target, spec.target_type.is_namespaced() && !confined);
+            let role = Role::of(&spec.target_type, self.host.config.scope);
             let mut count = |key: Key, object: HostObject| {
                 let home = key.namespace().and_then(|name| homes.get(name));
                 let around = home.map_or(Surroundings::NONE, |home| {

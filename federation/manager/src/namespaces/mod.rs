@@ -12,7 +12,7 @@ use federation_crds::marks::SYNC_FINALIZER;
 use federation_plan::{NamespaceGate, NamespaceLabels, deletion::Deletion};
 use federation_runtime::{
     Key, Meta, Resource,
-    store::{Contents, Parts, Store, mirror},
+    store::{Contents, Parts, Store, mirror, mirror_if_served},
     watch::Query,
 };
 use futures::FutureExt;
@@ -103,6 +103,12 @@ pub(crate) fn key_for(namespace: &str) -> Key {
 impl Namespaces {
     /// The handle, and the future that keeps it current.
     pub fn follow(host: Arc<Host>, resource: Resource) -> (Self, impl Future<Output = ()>) {
+        // In scope Namespaced they only limit placement. The host need not serve them, and its Namespaces are out of reach.
+        if let Some(namespace) = host.confined_to() {
+            let query = Query::one(resource.clone(), &key_for(namespace));
+            let (store, watch) = mirror_if_served(host.api.clone(), query, remembering_decoder());
+            return (Self { resource, store, are_propagated: false }, watch.left_future());
+        }
         let (declared, watch_declared) =
             mirror(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
         let query = Query { metadata_only: true, ..Query::all(namespaces(), None) };
@@ -112,7 +118,7 @@ impl Namespaces {
         let join = join_labels(declared, on_host, joined);
         (
             Self { resource, store, are_propagated: false },
-            futures::future::join4(watch_declared, watch_host, join, mark).map(drop),
+            futures::future::join4(watch_declared, watch_host, join, mark).map(drop).right_future(),
         )
     }
 }

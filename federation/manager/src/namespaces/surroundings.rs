@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use federation_crds::core::{ApiResource, Scope};
 use federation_plan::{
     NamespaceGate, Target, decode_spec,
     guard::{Choice, DeclaredNamespace, Placer, Surroundings},
@@ -15,18 +16,19 @@ use crate::federated::{deleted_at, options_of};
 /// How a type's objects relate to FederatedNamespaces.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// A cluster-scoped type, or any in scope Namespaced.
+    /// A cluster-scoped type.
     Ungated,
-    Gated,
+    /// A namespaced type, in an installation of this scope.
+    Gated(Scope),
     Itself,
 }
 
 impl Role {
-    pub fn of(target: &Target, is_gated: bool) -> Self {
-        match (target.is_namespace(), is_gated) {
-            (true, _) => Self::Itself,
-            (_, true) => Self::Gated,
-            _ => Self::Ungated,
+    pub fn of(target: &ApiResource, scope: Scope) -> Self {
+        match target.is_namespaced() {
+            true => Self::Gated(scope),
+            false if Target::new(&target.group, &target.version, &target.kind).is_namespace() => Self::Itself,
+            false => Self::Ungated,
         }
     }
 }
@@ -57,9 +59,10 @@ pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &M
     match role {
         Role::Ungated => {}
         Role::Itself => around.gate = NamespaceGate::Itself(labels()),
-        Role::Gated => {
+        Role::Gated(scope) => {
             let marks = declaration.map_or_else(|| Marks::on(namespace), |it| it.federated.marks);
-            around.gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.federated.labelled(labels()).gate);
+            let gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.federated.labelled(labels()).gate);
+            around.gate = gate.in_scope(scope);
             (around.declared, around.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
             around.orphaned = marks.orphan && around.is_going();
             (around.keeps_copies, around.paused) = (marks.orphan, declaration.is_some_and(|it| it.federated.is_paused));

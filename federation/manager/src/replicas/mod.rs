@@ -112,6 +112,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
             on_preferences(&["patch"]).status(),
             definitions,
             Right::on_federated_types(&["get", "patch"]),
+            Right::new(Reach::System, crate::types::default_namespace_resource(), &["get"]),
         ]
     }),
     related: |_| vec![related(&Preference::resource(), "", "")],

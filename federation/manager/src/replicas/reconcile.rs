@@ -162,7 +162,7 @@ impl Controller {
     /// What the workload's namespace says. Only where that leaves a member out is the FederatedNamespace read, whose status
     /// tells whether it does so by a slip.
     async fn surroundings(&self, kind: &WorkloadType, key: &Key, members: &[&Member]) -> Result<Surroundings, Halt> {
-        let mut around = Surroundings::of(gate(kind, key)?);
+        let mut around = Surroundings::of(gate(kind, key)?.in_scope(self.host.config.scope));
         if let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace())
             && members.iter().any(|member| around.gate.leaves_out(member))
         {

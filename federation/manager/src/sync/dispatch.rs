@@ -150,7 +150,7 @@ impl Controller {
         };
 
         let namespace = &Surroundings::of(match self.role {
-            Role::Gated => home.map_or(NamespaceGate::NotFederated, |home| home.gate.clone()),
+            Role::Gated(scope) => home.map_or(NamespaceGate::NotFederated, |home| home.gate.clone()).in_scope(scope),
             Role::Itself => NamespaceGate::Itself(home.and_then(|home| home.labels.clone())),
             Role::Ungated => NamespaceGate::Open,
         });

@@ -53,7 +53,7 @@ pub(crate) struct Inputs {
     pub fleet: Fleet,
     pub garbage: Register,
     pub guard: Arc<Guard>,
-    /// `None` where no namespace has a say: for other cluster-scoped types, and in scope Namespaced.
+    /// `None` where no namespace has a say: for cluster-scoped types other than Namespace.
     pub namespaces: Option<Namespaces>,
     /// `None` while replica scheduling is switched off.
     pub scheduler: Option<Scheduler>,
@@ -124,7 +124,8 @@ pub(crate) async fn run(
     let federated_kind = spec.federated_type.kind;
     let name = federated_kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
-    let role = Role::of(&channel.target, namespaces.is_some());
+    let role = Role::of(&spec.target_type, host.config.scope);
+    let gating = namespaces.as_ref().filter(|_| matches!(role, Role::Gated(_)));
     let controller = Controller {
         guard,
         gauges: Gauges::new(&federated_kind),
@@ -134,8 +135,8 @@ pub(crate) async fn run(
         desk: spec.target_type.is_namespaced().then(|| Desk::new(releases, &federated.qualified_name())),
         federated,
         federated_kind,
-        namespace_resource: namespaces.as_ref().filter(|_| role == Role::Gated).map(|it| it.resource.clone()),
-        awaits_namespace_finalizer: role == Role::Gated && namespaces.as_ref().is_some_and(|it| it.are_propagated),
+        namespace_resource: gating.map(|it| it.resource.clone()),
+        awaits_namespace_finalizer: gating.is_some_and(|it| it.are_propagated),
         scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
         dispatch: Queue::named(&name).into(),

@@ -60,6 +60,7 @@ fn rights() -> Vec<Right> {
         on_configs(&["patch"]).status(),
         Right::on_federated_types(MANAGE),
         Right::on_federated_types(&["patch"]).status(),
+        Right::new(Reach::System, super::default_namespace_resource(), READ),
         Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
         Right::events(Reach::Scope),
         // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.

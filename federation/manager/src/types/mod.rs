@@ -26,8 +26,8 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::descriptor::CONTROLLER;
 use self::descriptor::{honours_splits, schedules, unattended_policies};
 use self::running::{Controllers, Launch};
-pub(crate) use self::verdict::namespace_resource;
-pub use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge};
+pub use self::verdict::{TypeConfig, Verdict, decode as decode_type_config, judge, namespace_type};
+pub(crate) use self::verdict::{default_namespace_resource, namespace_resource};
 use self::verdict::{federated_resource, workload_types};
 use crate::{
     clusters::Fleet,
@@ -298,9 +298,9 @@ impl Controller {
         self.controllers.stop(&status_name(name)).await;
     }
 
-    /// Keeps one watch of FederatedNamespaces for all types, while there is a `namespaces` config.
+    /// Keeps one watch of FederatedNamespaces for all types, while they have a type.
     fn follow_namespaces(&self, all: &BTreeMap<Key, Arc<TypeConfig>>) -> Option<Namespaces> {
-        let wanted = namespace_resource(all).filter(|_| self.host.confined_to().is_none());
+        let wanted = namespace_resource(all, self.host.config.scope);
         let mut following = self.namespaces.lock();
         if following.as_ref().map(|(namespaces, _)| &namespaces.resource) != wanted.as_ref() {
             *following = wanted.map(|resource| {
@@ -309,7 +309,8 @@ impl Controller {
             });
         }
         let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES);
-        let are_propagated = config.is_some_and(|config| judge(config, all, false) == Verdict::Run);
+        let confined = self.host.confined_to().is_some();
+        let are_propagated = config.is_some_and(|config| judge(config, all, confined) == Verdict::Run);
         following.as_ref().map(|(namespaces, _)| Namespaces { are_propagated, ..namespaces.clone() })
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus};
+use federation_crds::{
+    core::{ApiResource, FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus, Scope},
+    federated::FederatedType,
+};
 use federation_runtime::{Key, Meta, Resource, store::Object};
 
 use crate::{namespaces::Namespaces, replicas::WorkloadType, seats::resource_of};
@@ -39,10 +42,26 @@ pub(super) fn federated_resource(spec: &FederatedTypeConfigSpec) -> Resource {
     resource_of(&spec.federated_type)
 }
 
-/// The type of FederatedNamespaces, if there is a usable `namespaces` config. It may be disabled.
-pub(crate) fn namespace_resource(all: &BTreeMap<Key, Arc<TypeConfig>>) -> Option<Resource> {
-    let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES)?;
-    config.spec.as_ref().ok().filter(|_| !config.meta.is_deleting()).map(federated_resource)
+/// The type of FederatedNamespaces. Scope Cluster takes it from a usable `namespaces` config, which may be disabled. Scope
+/// Namespaced needs no such config, and then has the default type.
+pub(crate) fn namespace_resource(all: &BTreeMap<Key, Arc<TypeConfig>>, scope: Scope) -> Option<Resource> {
+    namespace_type(all, scope).as_ref().map(federated_resource)
+}
+
+/// The spec behind [`namespace_resource`].
+pub fn namespace_type(all: &BTreeMap<Key, Arc<TypeConfig>>, scope: Scope) -> Option<FederatedTypeConfigSpec> {
+    let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES);
+    let configured = config.filter(|config| !config.meta.is_deleting()).and_then(|config| config.spec.clone().ok());
+    configured.or_else(|| (scope == Scope::Namespaced).then(default_namespace_type))
+}
+
+fn default_namespace_type() -> FederatedTypeConfigSpec {
+    FederatedType::for_target(ApiResource::new("", "v1", "Namespace", Scope::Cluster)).config.spec
+}
+
+/// The type of FederatedNamespaces that needs no config, on which the controllers that read them need rights all the same.
+pub(crate) fn default_namespace_resource() -> Resource {
+    federated_resource(&default_namespace_type())
 }
 
 pub fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
@@ -64,7 +83,7 @@ pub fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined
     }
     if config.meta.is_deleting() || !spec.propagation.is_enabled() {
         Verdict::Off
-    } else if !confined && spec.target_type.is_namespaced() && namespace_resource(all).is_none() {
+    } else if !confined && spec.target_type.is_namespaced() && namespace_resource(all, Scope::Cluster).is_none() {
         Verdict::Waiting
     } else {
         Verdict::Run

@@ -76,6 +76,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
             Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), READ),
             Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["list"]),
             Right::on_federated_types(&["get"]),
+            Right::new(Reach::System, crate::types::default_namespace_resource(), &["get"]),
         ]
     }),
     related: |configuration| vec![Owned::webhooks(&configuration.system_namespace).related()],

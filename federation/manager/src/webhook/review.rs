@@ -160,8 +160,9 @@ impl Reviewer {
         };
         let (of, namespace) = (&spec.target_type, change.new.meta.namespace.as_deref());
         let gate = async {
-            let is_gated = of.is_namespaced() && self.host.confined_to().is_none();
-            self.facts.gate(namespace_resource(&configs).filter(|_| is_gated)?, namespace?, recency).await
+            let scope = self.host.config.scope;
+            let resource = namespace_resource(&configs, scope).filter(|_| of.is_namespaced())?;
+            Some(self.facts.gate(resource, namespace?, recency).await?.in_scope(scope))
         };
         let (members, gate, shape) = tokio::join!(self.facts.members(recency), gate, self.facts.shape(of, recency));
         let gate = &gate.unwrap_or(NamespaceGate::Open);

@@ -37,7 +37,7 @@ impl Plan<'_> {
                 }
                 _ => format!("spec.{}", verdict(selection, member)),
             },
-            (Placed::OutsideNamespace, NamespaceGate::Placed(namespace, _), _) => {
+            (Placed::OutsideNamespace, NamespaceGate::Placed(namespace, _) | NamespaceGate::Limited(namespace), _) => {
                 format!("the object asks for it, but the FederatedNamespace's {}", verdict(namespace, member))
             }
             (Placed::OutsideNamespace, ..) => {

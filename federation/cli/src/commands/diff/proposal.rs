@@ -204,8 +204,8 @@ fn key_of(document: &Document) -> Key {
 fn kind_of(installation: &Installation, Document { value, origin }: &Document) -> Result<Option<Kind>> {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| value[field].as_str().unwrap_or_default());
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-    let federated =
-        installation.types.iter().find(|it| it.federated.kind == kind && it.resource().api_version() == api_version);
+    let mut types = installation.types.iter().chain(installation.namespace_type());
+    let federated = types.find(|it| it.federated.kind == kind && it.resource().api_version() == api_version);
     Ok(match (federated, kind) {
         (Some(type_), _) => Some(Kind::Federated(type_.clone())),
         (_, "ReplicaSchedulingPreference") if group == Preference::resource().group => {
