@@ -109,6 +109,12 @@ async fn the_page_keeps_its_view_in_the_address_and_is_green_only_while_it_can_k
     assert_eq!(browser.evaluate(outside).await, 0);
     assert_eq!(browser.call("se/log", json!({"type": "browser"})).await, json!([]));
 
+    let mut preference = object("scheduling.kubefed.io/v1alpha1", "ReplicaSchedulingPreference", "shop", "absent");
+    preference["spec"] = json!({"targetKind": "FederatedDeployment", "totalReplicas": 3});
+    f.host.create(&preference).await;
+    browser.wait_for_text("#preference-list", "ReplicaSchedulingPreference shop/absent").await;
+    browser.wait_for_text("#summary", " split").await;
+
     // A link shows nothing to a browser that has never had the secret.
     browser.evaluate("localStorage.clear()").await;
     browser.open(&link).await;

@@ -19,7 +19,7 @@ use crate::{
     fleet::{
         explanation::Explanation,
         live::View,
-        overview::{MemberRow, RolloutRow, Source},
+        overview::{MemberRow, Overview, RolloutRow, Source},
     },
     holds::Listing,
     output::Format,
@@ -38,29 +38,27 @@ struct Whole {
 }
 
 impl Whole {
-    fn of(view: &View) -> Self {
-        let sources = || view.overview.sources.iter().map(|(source, _)| source);
-        let is_listed = |wanted: &Source| sources().any(|source| source == wanted);
-        let mut types =
-            view.installation.types.iter().filter(|it| it.federated.is_namespaced() || namespace(view).is_none());
-        let objects = view.installation.notes.is_empty() && types.all(|it| is_listed(&Source::Objects(it.clone())));
+    fn of(overview: &Overview) -> Self {
+        let sources = || overview.sources.iter();
+        let covers_view = |within: &Option<String>| within.is_none() || within.as_deref() == namespace(overview);
         Self {
-            members: is_listed(&Source::Members),
-            rollouts: is_listed(&Source::Policies),
-            objects,
-            holds: objects && sources().any(|source| matches!(source, Source::Tombstones { .. })),
+            members: sources().any(|(source, _)| *source == Source::Members),
+            rollouts: sources().any(|(source, within)| *source == Source::Policies && covers_view(within)),
+            objects: !overview.is_partial,
+            holds: !overview.is_partial && sources().any(|(source, _)| matches!(source, Source::Tombstones { .. })),
         }
     }
 }
 
-/// The one namespace that the view is limited to, by `-n` or by the user's rights.
-fn namespace(view: &View) -> Option<&str> {
-    let mut of_objects = view.overview.sources.iter().filter(|(source, _)| matches!(source, Source::Objects(_)));
-    of_objects.find_map(|(_, within)| within.as_deref())
+/// The one namespace that every list of objects is limited to, by `-n` or by the user's rights.
+fn namespace(overview: &Overview) -> Option<&str> {
+    let of_objects = overview.sources.iter().filter(|(source, _)| matches!(source, Source::Objects(_)));
+    let mut limits = of_objects.map(|(_, within)| within.as_deref());
+    limits.next()?.filter(|first| limits.all(|limit| limit == Some(*first)))
 }
 
 pub(super) fn fleet(site: &Site, view: &View, uri: &Uri) -> Value {
-    let (overview, commands, whole) = (&view.overview, &site.commands, Whole::of(view));
+    let (overview, commands, whole) = (&view.overview, &site.commands, Whole::of(&view.overview));
     let mut counts = BTreeMap::from(Tone::ALL.map(|level| (level, 0)));
     let mut problems: BTreeMap<&str, usize> = overview.members.values().map(|member| (&*member.name, 0)).collect();
     for row in overview.rows() {
@@ -84,7 +82,7 @@ pub(super) fn fleet(site: &Site, view: &View, uri: &Uri) -> Value {
     };
     json!({
         "context": site.context,
-        "namespace": namespace(view),
+        "namespace": namespace(overview),
         "link": view.troubles.values().next().map_or_else(|| site.freshness.state(), |cause| out_of_date(cause)),
         "notes": overview.notes,
         "whole": whole,
@@ -95,6 +93,7 @@ pub(super) fn fleet(site: &Site, view: &View, uri: &Uri) -> Value {
         "memberNames": problems.keys().collect::<Vec<_>>(),
         "grid": Grid::new(overview, &Filter::of(uri), commands),
         "rollouts": overview.rollouts.values().map(|row| rollout(row, commands)).collect::<Value>(),
+        "preferences": overview.preferences.values().filter(|it| Tone::of(&it.standing) != Tone::Ok).collect::<Vec<_>>(),
         "held": held,
         "moreHolds": holds.len().saturating_sub(HOLDS),
         "holds": holds.into_iter().take(HOLDS).map(hold).collect::<Value>(),

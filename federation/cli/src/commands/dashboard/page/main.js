@@ -79,6 +79,7 @@ function show() {
   draw("member-list", views.members(fleet));
   draw("rollout-list", views.rollouts(fleet));
   draw("hold-list", views.holds(fleet));
+  draw("preference-list", views.preferences(fleet));
   draw("chosen-member", fleet.members.filter((member) => member.name === view().member).map(views.member));
   draw("grid", views.grid(fleet.grid));
   offer("kind", fleet.kinds);

@@ -37,7 +37,7 @@ export function notices(link, notes = []) {
   return [doubt, limits];
 }
 
-export function summary({ members, counts, rollouts, held, whole }) {
+export function summary({ members, counts, rollouts, preferences, held, whole }) {
   const tile = (title, address, figure, findings, isWhole, allIsWell) => {
     const found = findings.filter(([, count]) => count).map(([level, count, words]) => [level, `${count.toLocaleString()} ${words}`]);
     if (!isWhole) found.push(["Unknown", figure === "–" ? "not visible to you" : "some may be hidden"]);
@@ -54,7 +54,9 @@ export function summary({ members, counts, rollouts, held, whole }) {
   ];
   const ofObjects = [
     ["Problem", counts.Problem, "with problems"],
+    ["Problem", count(preferences, "Problem"), "not split"],
     ["Waiting", counts.Waiting, "waiting"],
+    ["Waiting", count(preferences, "Waiting"), "waiting to be split"],
     ["Unknown", counts.Unknown, "not judged"],
   ];
   const ofRollouts = [
@@ -66,7 +68,7 @@ export function summary({ members, counts, rollouts, held, whole }) {
   return [
     tile("Members", "#members", whole.members ? members.length : "–", ofMembers, whole.members, unlessNone(members.length, "all ready")),
     tile("Objects", objectsAddress({ level: counts.Problem && "Problem" }), objects, ofObjects, whole.objects, unlessNone(objects, "all well")),
-    tile("Rollouts", "#rollouts", whole.rollouts ? rollouts.length : "–", ofRollouts, whole.rollouts, ["Ok", "none under way"]),
+    tile("Rollouts", "#rollouts", whole.rollouts ? rollouts.length : rollouts.length || "–", ofRollouts, whole.rollouts, ["Ok", "none under way"]),
     tile("Held copies", "#holds", held, [["Problem", held, "to answer"]], whole.holds, ["Ok", "nothing held"]),
   ];
 }
@@ -129,7 +131,7 @@ function stage(name, rollout) {
 }
 
 export function rollouts({ rollouts, whole }) {
-  if (!whole.rollouts) return empty("You may not list RolloutPolicies, so their state is unknown.");
+  if (!whole.rollouts && !rollouts.length) return empty("You may not list all RolloutPolicies, so their state is unknown.");
   if (!rollouts.length) return empty("There is no RolloutPolicy, so edits reach every member at once.");
   const one = (rollout) => {
     const { level, reason, message } = rollout.state;
@@ -155,6 +157,12 @@ export function holds({ holds, moreHolds, whole }) {
       commands.map(command),
     );
   return [...foldRest(holds.map(one), "hold"), moreHolds > 0 && soft(`\`federation holds\` lists ${moreHolds} more.`)];
+}
+
+/** A preference that is in trouble leaves the last split in force, so its workload alone would look well. */
+export function preferences({ preferences }) {
+  const one = (each) => card(keyOf(each), each.level, `ReplicaSchedulingPreference ${keyOf(each)}`, badge(each.level, each.reason), soft(each.message));
+  return foldRest(gravestFirst(preferences).map(one), "preference");
 }
 
 /** Each message with the members that have it. They go unnamed only where the line above has just named them. */
