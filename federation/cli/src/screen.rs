@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use federation_plan::status::standing::Level;
+use federation_plan::status::standing::{Level, Standing};
 
 use crate::output::{inert, write_result};
 
@@ -27,9 +27,10 @@ impl<Text: Into<String>> From<Text> for Cell {
     }
 }
 
-impl From<Level> for Tone {
-    fn from(level: Level) -> Self {
-        match level {
+impl From<&Standing> for Tone {
+    fn from(standing: &Standing) -> Self {
+        match standing.level {
+            Level::Ok if standing.is_not_judged() => Self::Plain,
             Level::Ok => Self::Good,
             Level::Waiting => Self::Warning,
             Level::Problem => Self::Bad,

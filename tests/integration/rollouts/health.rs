@@ -50,6 +50,10 @@ async fn a_custom_kind_is_judged_by_its_conditions_or_its_types_rules_or_is_name
     assert!(is_ready(&found));
     assert_eq!(condition(&found, "Ready")["reason"], "NotJudged");
 
+    let shown = f.cli(["status", "-n", namespace.as_str()]).await.success();
+    assert_mentions(&shown, "1 not judged");
+    assert_mentions(&shown, "its status shows no health");
+
     let report = async |status: Value| f.a.patch_subresource(&widget, "status", json!({"status": status})).await;
     let only = |type_: &str, status: &str| json!([{"type": type_, "status": status}]);
     for member in [&f.a, &f.b] {

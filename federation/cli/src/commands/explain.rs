@@ -82,7 +82,7 @@ fn with_message(reason: &str, message: &str) -> String {
 
 fn lines(key: &Key, explanation: &Explanation) -> Result<Vec<String>> {
     let Explanation { kind, standing, frozen_because, replicas, rollout, clusters, notes, .. } = explanation;
-    let state = paint(&with_message(&standing.reason, &standing.message), standing.level.into());
+    let state = paint(&with_message(&standing.reason, &standing.message), standing.into());
     let mut lines = vec![format!("{} is {state}", paint(&format!("{kind} {key}"), Tone::Strong))];
     lines.extend(
         [
@@ -116,7 +116,7 @@ fn account(account: &Account) -> Vec<String> {
         None => String::new(),
     };
     let mut lines = vec![String::new(), paint(&account.name, Tone::Strong) + &paint(&verdict, Tone::Plain)];
-    let state = account.status.as_ref().map(|it| paint(&with_message(&it.reason, &it.message), it.level.into()));
+    let state = account.status.as_ref().map(|it| paint(&with_message(&it.reason, &it.message), it.into()));
     lines.extend(state.map(|state| format!("  {:10}{state}", "Status")));
     lines.extend(account.overrides.iter().filter_map(|it| field("Override", Some(setting(it)))));
     let fields = [

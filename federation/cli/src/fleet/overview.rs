@@ -302,7 +302,7 @@ impl Overview {
 
     pub fn problems_first(&self, is_wanted: impl Fn(&ObjectRow) -> bool) -> Vec<&ObjectRow> {
         let mut rows: Vec<_> = self.rows().filter(|row| is_wanted(row)).collect();
-        rows.sort_by_key(|row| row.standing.level);
+        rows.sort_by_key(|row| (row.standing.level, !row.standing.is_not_judged()));
         rows
     }
 

@@ -43,7 +43,7 @@ pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec
 }
 
 fn cell(standing: &Standing) -> Cell {
-    Cell(standing.reason.clone(), standing.level.into())
+    Cell(standing.reason.clone(), standing.into())
 }
 
 fn members(members: &[&MemberRow]) -> Vec<String> {
@@ -73,14 +73,20 @@ fn members(members: &[&MemberRow]) -> Vec<String> {
 
 fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String> {
     let count = |level| all.iter().filter(|row| row.standing.level == level).count();
-    let (problems, waiting, well) = (count(Level::Problem), count(Level::Waiting), count(Level::Ok));
-    let rows = &all[..if lists_all { all.len() } else { problems + waiting + well.min(WELL_OBJECTS_SHOWN) }];
+    let not_judged = all.iter().filter(|row| row.standing.level == Level::Ok && row.standing.is_not_judged()).count();
+    let (problems, waiting, well) = (count(Level::Problem), count(Level::Waiting), count(Level::Ok) - not_judged);
+    let shown = problems + waiting + not_judged + well.min(WELL_OBJECTS_SHOWN);
+    let rows = &all[..if lists_all { all.len() } else { shown }];
     let is_grid = columns.len() <= MOST_COLUMNS;
     let row = |row: &&ObjectRow| {
         let of = |member: &&str| {
             row.clusters.iter().find(|copy| copy.name == *member).map_or("-".into(), |copy| cell(&copy.standing))
         };
-        let well = row.clusters.iter().filter(|copy| copy.standing.level == Level::Ok).count();
+        let well = row
+            .clusters
+            .iter()
+            .filter(|copy| copy.standing.level == Level::Ok && !copy.standing.is_not_judged())
+            .count();
         let copies = if is_grid {
             columns.iter().map(of).collect()
         } else {
@@ -107,14 +113,16 @@ fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String>
         .filter(|hidden| *hidden > 0)
         .map(|it| format!("; --all lists {it} more"))
         .unwrap_or_default();
-    lines.push(format!("Objects: {problems} with problems, {waiting} waiting, {well} well{hidden}"));
+    let not_judged = if not_judged > 0 { format!("{not_judged} not judged, ") } else { String::new() };
+    lines.push(format!("Objects: {problems} with problems, {waiting} waiting, {not_judged}{well} well{hidden}"));
     lines
 }
 
 /// Members with the same message share a line. A copy that is well has one only as a warning.
 fn messages(row: &ObjectRow) -> Vec<String> {
-    let is_notable =
-        |it: &Standing| it.message.contains(WARNING_LEAD) || (it.level != Level::Ok && !it.message.is_empty());
+    let is_notable = |it: &Standing| {
+        it.message.contains(WARNING_LEAD) || ((it.level != Level::Ok || it.is_not_judged()) && !it.message.is_empty())
+    };
     let mut by_message = BTreeMap::<_, Vec<&str>>::new();
     for copy in row.clusters.iter().filter(|copy| is_notable(&copy.standing)) {
         by_message.entry((copy.standing.level, &copy.standing.message)).or_default().push(&copy.name);
