@@ -5,6 +5,7 @@ mod connection;
 mod credentials;
 mod dry_run;
 mod failure;
+mod first_write;
 mod flawed;
 mod health;
 mod immutable;
@@ -23,6 +24,8 @@ mod renewal;
 mod sighting;
 mod storage_classes;
 mod table;
+mod trial;
+mod update;
 mod volumes;
 
 pub use connection::{Connection, SettingsError};

@@ -1,7 +1,7 @@
 //! Works out, by reads and dry runs alone, the apply that makes an existing copy equal to a first delivery.
 
 use federation_plan::{
-    Manifest,
+    Manifest, Origin,
     ownership::{
         Extras, FieldsEntry, claim_hand_edits, retaining,
         takeover::{kubefed_owns_fields, may_be_kubefeds, take_over},
@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use crate::{
     apply::Live,
-    dry_run::{Trial, Tried},
     immutable::is_immutable,
     push::Copies,
     table::Job,
+    trial::{Trial, Tried},
 };
 
 /// Bounds the dry runs that look for the foreign fields beside which a manifest is invalid.
@@ -30,6 +30,10 @@ pub(crate) struct Preparation<'a> {
     /// What the apply sends.
     pub manifest: Manifest,
     pub extras: Extras<'a>,
+    /// The paths of what an earlier release has left in the copy. Only an edit of the template removes it.
+    pub leftovers: Vec<String>,
+    /// An apply alone would not give the right object.
+    pub needs_plain_update: bool,
     /// The `managedFields` before the extras are claimed.
     entries: Vec<FieldsEntry>,
     /// Those differ from the copy's.
@@ -53,9 +57,15 @@ impl Copies {
             moved = Some(self.describe_fields(write.path, live).await?);
         }
         if write.copy.is_some_and(may_be_kubefeds) && kubefed_owns_fields(live.entries(), write.manifest) {
-            // This is what KubeFed's next write would have stored.
-            let rehearsed = trial.update(trial.body(&with_retained_values(write.manifest, &live.object))?).await?.ok();
-            moved = Some(take_over(live.entries(), write.manifest, &live.object, rehearsed.as_ref()));
+            let rehearsed = match self.spec.target.has_defaults() {
+                true => {
+                    let updated =
+                        trial.update(trial.body(&with_retained_values(write.manifest, &live.object))?).await?;
+                    updated.into_iter().chain(trial.create(trial.body(write.manifest)?).await?).collect()
+                }
+                false => vec![Value::Null],
+            };
+            moved = Some(take_over(live.entries(), write.manifest, &live.object, &rehearsed));
         }
         let entries = moved.as_deref().unwrap_or(live.entries());
         let manifest = retaining(write.manifest, &live.object, entries);
@@ -66,11 +76,23 @@ impl Copies {
         if let Some(pointer) = self.count_path(job, &extras).await? {
             extras.keep_count(&pointer, &entries);
         }
-        let mut preparation = Preparation { manifest, extras, entries, has_moved_fields };
+        let mut preparation = Preparation {
+            manifest,
+            extras,
+            leftovers: Vec::new(),
+            needs_plain_update: false,
+            entries,
+            has_moved_fields,
+        };
         if self.spec.target.has_defaults() {
             sort_out_defaults(trial, &mut preparation).await?;
         }
         preparation.extras.keep_undecided();
+        preparation.leftovers = preparation.extras.leftover_paths();
+        if !preparation.leftovers.is_empty() && !is_edit(trial) {
+            preparation.extras.keep_leftovers();
+            preparation.manifest.withhold_record();
+        }
         Ok(preparation)
     }
 
@@ -112,7 +134,7 @@ impl Trial<'_> {
         let first = self.update(extras.with_kept_fields(body.clone())).await?;
         let Some(mut faults) = first.as_ref().err().and_then(count_invalid_fields) else { return Ok(first) };
         let suspects = extras.foreign_fields();
-        if suspects.is_empty() || self.update(extras.with_members_fields(body.clone())).await?.is_err() {
+        if suspects.is_empty() || self.update(extras.with_protected_fields(body.clone())).await?.is_err() {
             return Ok(first);
         }
         for suspect in suspects.iter().take(MOST_SUSPECTS) {
@@ -132,44 +154,70 @@ impl Trial<'_> {
     }
 }
 
-/// Finds the defaults among the extras, and those that no longer hold. One dry run does unless the copy has others.
+/// Whether the write brings an edit of the federated object, and is no repair or change of a replica split.
+fn is_edit(Trial { write, .. }: &Trial<'_>) -> bool {
+    write.copy.is_some_and(|copy| {
+        copy.digest != Some(write.manifest.digest())
+            && !matches!(copy.origin, Origin::Ours { generation, .. } if generation == write.source.generation())
+    })
+}
+
+/// Finds the defaults among the extras, and those that no longer hold. One dry run does for a copy that has no others.
 async fn sort_out_defaults(trial: &Trial<'_>, preparation: &mut Preparation<'_>) -> Result<(), ApiError> {
-    let Preparation { manifest, extras, .. } = preparation;
-    if !extras.has_undecided() {
+    let Preparation { manifest, extras, needs_plain_update, .. } = preparation;
+    if !extras.has_undecided() && !extras.has_dropped() {
         return Ok(());
     }
     let body = trial.body(manifest)?;
-    let updated = trial.update(extras.with_members_fields(body.clone())).await?.ok();
+    let updated = trial.update(extras.with_protected_fields(body.clone())).await?.ok();
     // A refused update tells no defaults, but a new object does. An immutable one may then be found to differ.
-    let created = if updated.is_none() { trial.create(body.clone()).await? } else { None };
-    let Some(stored) = updated.as_ref().or(created.as_ref()) else {
-        extras.leave_to_the_apply();
-        return Ok(());
-    };
-    extras.find_defaults(stored);
-    if extras.has_undecided() {
-        let store = async |object: Value| match updated {
-            Some(_) => Ok::<_, ApiError>(trial.update(extras.with_members_fields(object)).await?.ok()),
-            None => trial.create(object).await,
-        };
-        let earlier = match store(extras.earlier_object()).await? {
-            None => store(extras.completed_earlier_object(manifest)).await?,
-            stored => stored,
-        };
-        match earlier {
-            Some(stored) => extras.find_stale(&stored),
-            None => extras.leave_to_the_apply(),
-        }
+    let mut created = if updated.is_none() { trial.create(body.clone()).await? } else { None };
+    let mut is_explained = false;
+    if let Some(stored) = updated.as_ref().or(created.as_ref()) {
+        extras.find_defaults(stored);
+        is_explained = !extras.has_undecided() || find_stale(trial, extras, manifest, updated.as_ref()).await?;
     }
-    if let Some(updated) = updated.filter(|updated| extras.may_have_leftovers() || extras.has_survivors(updated))
-        && let Some(created) = trial.create(body).await?
+    // Without an answer about the earlier object, a new one still tells a stale default from a webhook's field.
+    let mut has_suspects = extras.may_have_leftovers() || (!is_explained && extras.has_unowned());
+    if let Some(updated) = &updated
+        && (has_suspects || extras.has_dropped())
     {
-        if extras.may_have_leftovers() {
-            extras.find_leftovers(&updated, &created);
+        created = trial.create(body).await?;
+        if let Some(created) = created.as_ref().filter(|_| has_suspects) {
+            extras.find_leftovers(updated, created);
+            has_suspects = false;
         }
-        *manifest = extras.resetting_survivors(manifest, &updated, &created);
     }
+    if let Some(created) = &created {
+        *manifest = extras.as_first_delivered(manifest, updated.as_ref().unwrap_or(&Value::Null), created);
+    }
+    if !is_explained {
+        extras.leave_to_the_apply();
+    }
+    if has_suspects {
+        manifest.withhold_record();
+    }
+    *needs_plain_update = updated.is_some_and(|updated| extras.would_nullify(&updated));
     Ok(())
+}
+
+/// Tries the fields that we sent before, in an update if the manifest was `updated`, or else in a new object. Returns
+/// whether the member accepts them.
+async fn find_stale(
+    trial: &Trial<'_>,
+    extras: &mut Extras<'_>,
+    manifest: &Manifest,
+    updated: Option<&Value>,
+) -> Result<bool, ApiError> {
+    let store = async |object: Value| match updated {
+        Some(_) => Ok(trial.update(extras.with_protected_fields(object)).await?.ok()),
+        None => trial.create(object).await,
+    };
+    let earlier = match store(extras.earlier_object()).await? {
+        None => store(extras.completed_earlier_object(manifest)).await?,
+        stored => stored,
+    };
+    Ok(earlier.map(|stored| extras.find_stale(&stored)).is_some())
 }
 
 /// How many fields the member's validation has refused. `None` for any other refusal, which no removal can end.

@@ -3,7 +3,7 @@
 use federation_plan::{
     Preconditions, Problem,
     gate::{DeleteOptions, Propagation, Removal},
-    ownership::{Extras, Integrity},
+    ownership::Integrity,
     shown,
     step::{Order, Seen, Step, is_adoption, next_step},
 };
@@ -12,13 +12,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    apply::{Live, retired_version},
-    dry_run::Trial,
+    apply::Live,
     failure::Failure,
     flawed::Write,
     immutable::{Refused, Remedy, is_immutable},
+    preparation::Preparation,
     push::Copies,
     table::Job,
+    trial::Trial,
+    update::retired_version,
 };
 
 const MOST_PATHS: usize = 100;
@@ -52,13 +54,13 @@ pub struct ExtraFields {
 }
 
 impl ExtraFields {
-    fn of(extras: &Extras<'_>, live: &Live) -> Self {
+    fn of(Preparation { extras, leftovers, .. }: &Preparation<'_>, live: &Live) -> Self {
         let some = |mut paths: Vec<String>| {
             paths.truncate(MOST_PATHS);
             paths
         };
         let doubtful = some(extras.doubtful_paths(live.entries()));
-        Self { foreign: some(extras.foreign_paths()), doubtful, leftover: some(extras.leftover_paths()) }
+        Self { foreign: some(extras.foreign_paths()), doubtful, leftover: some(leftovers.clone()) }
     }
 }
 
@@ -189,7 +191,7 @@ impl Copies {
     }
 
     async fn find_extras(&self, trial: &Trial<'_>) -> Result<Forecast, Failure> {
-        let extras = ExtraFields::of(&self.prepare(trial).await?.extras, trial.live);
+        let extras = ExtraFields::of(&self.prepare(trial).await?, trial.live);
         Ok(Forecast { extras: Some(extras), ..Forecast::default() })
     }
 
@@ -203,7 +205,7 @@ impl Copies {
         let warning = applied.as_ref().ok().and_then(|result| result.warning());
         // A dry run of the apply cannot show what a claim brings about, since the claim is a write. A plain update can.
         let needs_claims = match &applied {
-            Ok(_) => preparation.claims().is_some(),
+            Ok(_) => preparation.claims().is_some() || preparation.needs_plain_update,
             Err(Failure::Api(error)) => {
                 (error.code() == Some(422) && !is_immutable(error)) || retired_version(error).is_some()
             }
@@ -233,8 +235,10 @@ impl Copies {
             outcome => outcome?,
         };
         let effect = if write.copy.is_some_and(is_adoption) { Effect::Adopt } else { Effect::Change };
-        // The update itself removes the leftovers, and shows them in its difference.
-        let extras = ExtraFields { leftover: Vec::new(), ..ExtraFields::of(&preparation.extras, live) };
+        let mut extras = ExtraFields::of(&preparation, live);
+        // Those that the update removes show in its difference.
+        let removed = preparation.extras.leftover_paths();
+        extras.leftover.retain(|path| !removed.contains(path));
         Ok(Forecast { after: Some(after), extras: Some(extras), ..Forecast::of(effect, warning) })
     }
 }

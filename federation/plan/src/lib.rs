@@ -27,7 +27,7 @@ pub mod ownership;
 mod patch;
 mod placement;
 pub mod planner;
-mod pointer;
+pub mod pointer;
 mod problem;
 mod readiness;
 mod render;

@@ -44,6 +44,8 @@ pub struct Manifest {
     digest: Digest,
     version: Box<str>,
     retained: Box<[Box<str>]>,
+    /// A write leaves the record of the fields that it has sent.
+    is_recorded: bool,
 }
 
 /// What must be true of the stored object for a write to go through.
@@ -59,7 +61,13 @@ impl Manifest {
         let mut object = Value::Object(object);
         object.sort_all_objects();
         let digest = digest_of(&object, &retained.concat());
-        Self { json: serialise(object, digest), digest, version: version.into(), retained: retained.into() }
+        Self {
+            json: serialise(object, digest),
+            digest,
+            version: version.into(),
+            is_recorded: true,
+            retained: retained.into(),
+        }
     }
 
     /// A manifest that another process has rendered, from what its accessors gave. `None` if `json` is not one.
@@ -70,7 +78,13 @@ impl Manifest {
             && serde_json::from_str::<Value>(json).is_ok_and(|object| object["metadata"]["annotations"].is_object());
         let are_pointers = retained.iter().all(|pointer| pointer.starts_with('/'));
         let retained = retained.iter().map(|pointer| pointer.as_str().into()).collect();
-        (is_whole && are_pointers).then(|| Self { json: json.into(), digest, version: version.into(), retained })
+        (is_whole && are_pointers).then(|| Self {
+            json: json.into(),
+            digest,
+            version: version.into(),
+            retained,
+            is_recorded: true,
+        })
     }
 
     pub fn json(&self) -> &str {
@@ -123,7 +137,9 @@ impl Manifest {
             }
         }
         body += &format!(r#""annotations":{{"{SOURCE_ANNOTATION}":{},"#, Value::from(source.to_string()));
-        body += &format!(r#""{FIELDS_ANNOTATION}":"{}","#, record_of(&self.to_value()));
+        if self.is_recorded {
+            body += &format!(r#""{FIELDS_ANNOTATION}":"{}","#, record_of(&self.to_value()));
+        }
         body += &self.json[OPENING.len()..];
         body.into_bytes()
     }
@@ -135,7 +151,13 @@ impl Manifest {
             digest: self.digest,
             version: self.version.clone(),
             retained: self.retained.clone(),
+            is_recorded: self.is_recorded,
         }
+    }
+
+    /// For a copy that may keep fields of an earlier template. The lack of a record has them looked for again.
+    pub fn withhold_record(&mut self) {
+        self.is_recorded = false;
     }
 }
 

@@ -1,6 +1,6 @@
 //! The segments of a JSON Pointer.
 
-pub(crate) fn escape(name: &str) -> String {
+pub fn escape(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }
 

@@ -108,6 +108,11 @@ impl Request {
             .query("fieldManager", manager)
     }
 
+    pub fn json_patch(path: String, manager: &str, operations: &Value) -> Self {
+        Self::new(Method::PATCH, path, "application/json-patch+json", operations.to_string().into_bytes())
+            .query("fieldManager", manager)
+    }
+
     pub fn delete(path: String, options: &Value) -> Self {
         Self::new(Method::DELETE, path, JSON, options.to_string().into_bytes())
     }

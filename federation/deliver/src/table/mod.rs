@@ -1,5 +1,6 @@
 //! The standing order and the last sighting of every copy of one type in one member.
 
+mod fights;
 mod setbacks;
 mod sightings;
 mod slots;

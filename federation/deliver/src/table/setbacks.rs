@@ -2,24 +2,14 @@
 
 use std::time::Duration;
 
-use federation_crds::marks::IGNORE_FIELDS_ANNOTATION;
-use federation_plan::{Problem, Reason, guard::Cause, ownership::Integrity, step::Step};
+use federation_plan::{Problem, guard::Cause, ownership::Integrity, step::Step};
 use federation_runtime::{Backoff, Key, Priority, Version};
 use tokio::time::Instant;
 
-use super::{Job, Table};
+use super::{Job, Table, fights::Repairs};
 
 /// For a refusal that the same manifest will meet again.
 const LASTING: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(300) };
-/// Repairs that make a quick fight, when the copy is never left alone for `TRUCE` between them. Its repairs are slowed.
-const FIGHT_ROUNDS: u32 = 30;
-const TRUCE: Duration = Duration::from_secs(10);
-const FIGHT: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
-/// Repairs after one writer that make a slow fight, as with an autoscaler, once they span `SLOW_FIGHT_SPAN`.
-const SLOW_FIGHT_ROUNDS: u32 = 4;
-const SLOW_FIGHT_SPAN: Duration = Duration::from_secs(40);
-/// How long a repair is remembered. It is more than the five minutes after which many controllers write again.
-const MEMORY: Duration = Duration::from_secs(330);
 
 #[derive(Default)]
 pub(super) struct Setback {
@@ -33,42 +23,6 @@ pub(super) struct Setback {
     repairs: Option<Repairs>,
 }
 
-struct Repairs {
-    /// Those since the last truce.
-    quick_rounds: u32,
-    /// Those since `first`, which all came after `rival`.
-    rounds: u32,
-    first: Instant,
-    last: Instant,
-    next: Instant,
-    rival: Option<Box<str>>,
-    /// The manifest sets the count of replicas, so the rival may be an autoscaler.
-    sets_replicas: bool,
-}
-
-impl Repairs {
-    fn is_quick_fight(&self) -> bool {
-        self.quick_rounds >= FIGHT_ROUNDS
-    }
-
-    fn is_slow_fight(&self) -> bool {
-        self.rounds >= SLOW_FIGHT_ROUNDS && self.last - self.first >= SLOW_FIGHT_SPAN
-    }
-
-    /// When they are forgotten, unless another follows. A fight is over once the rival has missed three of its turns.
-    fn end(&self) -> Instant {
-        let turns = || ((self.last - self.first) * 3 / (self.rounds - 1)).clamp(TRUCE, MEMORY);
-        self.last
-            + if self.is_quick_fight() {
-                TRUCE
-            } else if self.is_slow_fight() {
-                turns()
-            } else {
-                MEMORY
-            }
-    }
-}
-
 impl Setback {
     pub fn is_failing(&self) -> bool {
         self.failure.is_some()
@@ -80,15 +34,7 @@ impl Setback {
 
     /// Stands between repairs too, so that status does not flap with every round.
     pub fn fight(&self) -> Option<Problem> {
-        let repairs = self.repairs.as_ref().filter(|repairs| repairs.is_quick_fight() || repairs.is_slow_fight())?;
-        let rival =
-            repairs.rival.as_ref().map_or("another writer".into(), |manager| format!("field manager {manager:?}"));
-        let slowed = if repairs.is_quick_fight() { ", so repairs are slowed" } else { "" };
-        let autoscaler =
-            if repairs.sets_replicas { ", or an autoscaler's replicas with spec.retainReplicas" } else { "" };
-        let remedy = format!("stop it, or leave it the contested field with {IGNORE_FIELDS_ANNOTATION}{autoscaler}");
-        let message = format!("{rival} keeps undoing the copy{slowed}; {remedy}");
-        Some(Problem::lasting(Reason::UpdateFailed, message))
+        self.repairs.as_ref()?.fight()
     }
 }
 
@@ -136,21 +82,14 @@ impl Table {
         let contested = step.as_ref().is_some_and(super::needs_request);
 
         setback.failure = None;
-        setback.repairs = setback.repairs.filter(|repairs| contested || now < repairs.end());
-        if let Some(repairs) = setback.repairs.as_mut().filter(|it| !contested && now >= it.last + TRUCE) {
-            repairs.quick_rounds = 0;
-        }
+        setback.repairs =
+            setback.repairs.and_then(|repairs| if contested { Some(repairs) } else { repairs.left_alone(now) });
         let pause = if matches!(step, Some(Step::Blocked(_))) && slot.is_unwatched() {
             setback.tries += 1;
             Some(Backoff::DEFAULT.after(setback.tries))
         } else {
             setback.tries = 0;
-            let next_look = |repairs: &Repairs| match repairs.quick_rounds {
-                _ if contested => repairs.next,
-                0 => repairs.end(),
-                _ => repairs.last + TRUCE,
-            };
-            setback.repairs.as_ref().map(|repairs| next_look(repairs) - now)
+            setback.repairs.as_ref().map(|repairs| if contested { repairs.next } else { repairs.next_look() } - now)
         };
         if let Some(pause) = pause {
             self.setbacks.insert(key.clone(), setback);
@@ -178,20 +117,14 @@ impl Table {
             return;
         }
         let (reported, now) = (self.report(key), Instant::now());
+        let rival = match job.copy.as_ref().map(|copy| &copy.integrity) {
+            Some(Integrity::Drifted { by }) => by.as_deref(),
+            _ => None,
+        };
+        tracing::debug!(%key, rival, "undid a change to a copy");
         let sets_replicas = job.order.manifest().is_some_and(|manifest| manifest.sets_replicas());
-        let fresh =
-            Repairs { quick_rounds: 0, rounds: 0, first: now, last: now, next: now, rival: None, sets_replicas };
-        let repairs = self.setbacks.entry(key.clone()).or_default().repairs.get_or_insert(fresh);
-        if let Some(Integrity::Drifted { by: Some(rival) }) = job.copy.as_ref().map(|copy| &copy.integrity) {
-            tracing::debug!(%key, %rival, "undid a change to a copy");
-            if repairs.rival.replace(rival.as_str().into()).is_some_and(|earlier| *earlier != **rival) {
-                (repairs.rounds, repairs.first) = (0, now);
-            }
-        }
-        (repairs.quick_rounds, repairs.rounds, repairs.last) = (repairs.quick_rounds + 1, repairs.rounds + 1, now);
-        if let Some(extra) = repairs.quick_rounds.checked_sub(FIGHT_ROUNDS) {
-            repairs.next = now + FIGHT.after(extra + 1);
-        }
+        let repairs = &mut self.setbacks.entry(key.clone()).or_default().repairs;
+        repairs.get_or_insert_with(|| Repairs::none(now, sets_replicas)).count(now, rival);
         self.announce(key, &reported);
     }
 }

@@ -136,13 +136,12 @@ const KINDS: &[(&str, &str, Rules)] = &[
 
 /// The kinds in which the server defaults nothing that depends on another field. Any other kind is taken to have such
 /// defaults, so a kind that is missing here only costs a dry run.
-const WITHOUT_DEFAULTS: [(&str, &str); 12] = [
+const WITHOUT_DEFAULTS: [(&str, &str); 11] = [
     ("", "ConfigMap"),
     ("", "Namespace"),
     ("", "ResourceQuota"),
     ("", "Secret"),
     ("", "ServiceAccount"),
-    ("networking.k8s.io", "Ingress"),
     ("networking.k8s.io", "IngressClass"),
     ("policy", "PodDisruptionBudget"),
     ("rbac.authorization.k8s.io", "ClusterRole"),

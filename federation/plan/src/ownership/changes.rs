@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::{
     FieldsEntry, contains,
-    coverage::{is_leaf, item_at, steps_for},
+    coverage::is_leaf,
+    items::{item_at, steps_for},
     our_tree,
 };
 use crate::pointer::escape;

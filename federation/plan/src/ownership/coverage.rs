@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{FieldsEntry, order::orders_in, our_tree, unretained_tree};
+use super::{FieldsEntry, items::steps_for, order::orders_in, our_tree, unretained_tree};
 use crate::{Manifest, Target, field_paths::FieldPaths, pointer::escape};
 
 const UNTRACKED: [&str; 4] = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
@@ -92,31 +92,4 @@ pub(super) fn is_leaf(tree: &Value) -> bool {
 
 pub(super) fn descend<'a>(trees: &[&'a Value], step: &str) -> Vec<&'a Value> {
     trees.iter().filter_map(|tree| tree.get(step)).collect()
-}
-
-/// The item of `list` for which `step` of `tree` stands.
-pub(super) fn item_at<'a>(list: &'a Value, tree: &Value, step: &str) -> Option<&'a Value> {
-    let items = list.as_array()?;
-    items.get(steps_for(items, tree).iter().position(|found| *found == Some(step))?)
-}
-
-/// For each item of a list, the step in `tree` that stands for it.
-pub(super) fn steps_for<'a>(items: &[Value], tree: &'a Value) -> Vec<Option<&'a str>> {
-    let steps = tree.as_object().into_iter().flatten().map(|(step, _)| step.as_str());
-    let mut unused: Vec<(&str, Value)> = steps
-        .filter(|step| step.starts_with("k:") || step.starts_with("v:"))
-        .filter_map(|step| Some((step, serde_json::from_str(&step[2..]).ok()?)))
-        .collect();
-    let mut found = vec![None; items.len()];
-    // A key carries defaults that an item may leave out. Exact matches go first, so that 53/UDP is not taken for 53/TCP.
-    for allow_defaults in [false, true] {
-        for (item, found) in items.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
-            let matches = |(step, key): &(&str, Value)| match key.as_object().filter(|_| step.starts_with("k:")) {
-                Some(key) => key.iter().all(|(name, value)| item.get(name).map_or(allow_defaults, |own| own == value)),
-                None => key == item,
-            };
-            *found = unused.iter().position(matches).map(|position| unused.swap_remove(position).0);
-        }
-    }
-    found
 }

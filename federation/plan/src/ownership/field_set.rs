@@ -60,21 +60,6 @@ pub(super) fn subtract(tree: &mut Value, other: &Value) -> bool {
     has_changed
 }
 
-/// The step of each item of a list. `None` unless one of the list's field sets has an item, and so shows its key.
-pub(super) fn item_steps(items: &[Value], trees: &[&Value]) -> Option<Vec<String>> {
-    let mut steps = trees.iter().filter_map(|tree| tree.as_object()).flat_map(Map::keys);
-    let example = steps.find(|step| step.starts_with("k:") || step.starts_with("v:"))?;
-    let Some(key) = example.strip_prefix("k:") else {
-        return Some(items.iter().map(|item| format!("v:{item}")).collect());
-    };
-    let names: Map<String, Value> = serde_json::from_str(key).ok()?;
-    let key_of =
-        |item: &Value| -> Value { names.keys().filter_map(|name| Some((name, item.get(name)?.clone()))).collect() };
-    // The server escapes these, and a step has to be spelt as it spells it.
-    let escaped = |key: String| key.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    Some(items.iter().map(|item| format!("k:{}", escaped(key_of(item).to_string()))).collect())
-}
-
 pub(super) fn count_leaves(tree: &Value) -> usize {
     let children = tree.as_object().into_iter().flatten().filter(|(step, _)| *step != ".");
     children.map(|(_, below)| count_leaves(below).max(1)).sum()

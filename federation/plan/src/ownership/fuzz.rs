@@ -143,7 +143,7 @@ proptest! {
             without_shared_fields(&entries),
             repeats::set_apart(&entries, &manifest, &[&repeated]),
             without_our_updates(&entries),
-            Some(take_over(&entries, &manifest, &live, Some(&live))).filter(|_| kubefed_owns_fields(&entries, &manifest)),
+            Some(take_over(&entries, &manifest, &live, std::slice::from_ref(&live))).filter(|_| kubefed_owns_fields(&entries, &manifest)),
         ].into_iter().flatten() {
             prop_assert!(rewritten.iter().any(|entry| json!(entry) == json!(bystander)));
             prop_assert!(size(&rewritten) <= 2 * size(&entries) + 300);

@@ -59,20 +59,6 @@ pub(super) fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
     entries
 }
 
-/// Whether somebody has written the object at another version than the manifest's.
-pub fn has_other_version(entries: &[FieldsEntry], manifest: &Manifest) -> bool {
-    entries.iter().any(|entry| entry.api_version.rsplit('/').next() != Some(manifest.version()))
-}
-
-/// The entries with the manifest's version in place of one that the member no longer has. `None` if none has that.
-pub fn at_version(entries: &[FieldsEntry], retired: &str, manifest: &Manifest) -> Option<Vec<FieldsEntry>> {
-    let current = FieldsEntry::under_our_name("Apply", manifest).api_version;
-    let mut entries = entries.to_vec();
-    let outdated = entries.iter_mut().filter(|entry| entry.api_version == retired && entry.api_version != current);
-    let count = outdated.map(|entry| entry.api_version.clone_from(&current)).count();
-    (count > 0).then_some(entries)
-}
-
 /// The entries without the one that a plain create of ours left, or `None` if there is none.
 ///
 /// Its fields would otherwise stay when a later apply drops them.

@@ -1,7 +1,8 @@
-//! Reads drift from `managedFields`.
+//! What `managedFields` says of a copy: whether it has drifted, and which fields an apply would remove.
 //!
 //! Whoever changes or removes a field takes it out of our entry. So metadata alone shows whether a copy still holds what
-//! we sent, whatever the server defaulted or a webhook rewrote.
+//! we sent, whatever the server defaulted or a webhook rewrote. The submodules rewrite the entries, so that the next apply
+//! removes the right fields.
 
 mod by_hand;
 mod changes;
@@ -11,12 +12,14 @@ mod field_set;
 #[cfg(test)]
 mod fuzz;
 mod handover;
+mod items;
 mod order;
 pub(crate) mod repeats;
 mod retained;
 mod rewritten;
 mod sent;
 pub mod takeover;
+mod versions;
 
 use arcstr::ArcStr;
 use federation_crds::marks::FIELD_MANAGER;
@@ -28,10 +31,11 @@ pub use self::{
     by_hand::claim_hand_edits,
     changes::{Change, changed_values, differing_values},
     extras::Extras,
-    handover::{at_version, has_other_version, without_our_updates, without_shared_fields},
+    handover::{without_our_updates, without_shared_fields},
     order::note_order,
     retained::{retaining, with_retained_values},
     rewritten::{has_same_content, keep_rewritten, keep_taken},
+    versions::{at_version, has_other_version},
 };
 use self::{coverage::Coverage, order::ListOrder};
 use crate::{Manifest, Target, copy::fingerprint};

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{FieldsEntry, coverage::steps_for};
+use super::{FieldsEntry, items::steps_for};
 use crate::copy::fingerprint;
 
 /// One list in which we own several items.

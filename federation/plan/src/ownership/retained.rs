@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 
 use super::{
     FieldsEntry,
-    coverage::{descend, is_leaf, steps_for},
-    field_set::{is_empty, item_steps},
+    coverage::{descend, is_leaf},
+    field_set::is_empty,
+    items::{counterparts, item_steps, steps_for},
     our_tree,
 };
 use crate::{Manifest, field_paths::FieldPaths, render::TOOL_ANNOTATIONS};
@@ -119,19 +120,6 @@ fn retain_items(items: &mut Vec<Value>, place: &Place<'_>, paths: &FieldPaths<'_
     let retained = unsent.filter(|index| paths.unsent_item(&live[*index]).is_reached());
     kept.extend(retained.filter_map(|index| place_of(index).kept_value()));
     *items = kept;
-}
-
-/// For each item that is sent, its index in the copy. Items of a list without keys go by their name, or else their index.
-pub(super) fn counterparts(sent: &[Value], live: &[Value], steps: Option<&[String]>) -> Vec<Option<usize>> {
-    let Some(steps) = steps else {
-        let find = |(index, item): (usize, &Value)| match item.get("name") {
-            Some(name) => live.iter().position(|other| other["name"] == *name),
-            None => (index < live.len()).then_some(index),
-        };
-        return sent.iter().enumerate().map(find).collect();
-    };
-    let tree: Value = steps.iter().map(|step| (step.clone(), Value::Null)).collect();
-    steps_for(sent, &tree).into_iter().map(|found| steps.iter().position(|step| Some(step.as_str()) == found)).collect()
 }
 
 /// Takes the fields that `paths` name out of a field set, and returns them. `sent` is the manifest at the same place.

@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use super::{
     FieldsEntry,
-    coverage::{is_leaf, item_at, steps_for},
+    coverage::is_leaf,
+    items::{item_at, steps_for},
     our_tree,
 };
 use crate::{Digest, Manifest, render::TOOL_ANNOTATIONS};

@@ -10,6 +10,8 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use federation_crds::marks::FIELDS_ANNOTATION;
 use serde_json::Value;
 
+use super::items::may_be_default;
+
 /// The record is stored on copies, so a change to how it is computed needs a new prefix.
 const PREFIX: &str = "v1:";
 /// The outermost fields come first. Deeper ones, as in the schema of a CRD, are left to `managedFields`.
@@ -96,8 +98,11 @@ impl SentFields {
         let Value::Object(fields) = key else { return self.find(list.with_value(key)) };
         // A field of the key that was not sent has its default, so the item with the most equal fields is the one.
         let equal_fields = |item: PathHash| {
-            let sent = fields.iter().filter_map(|(name, value)| Some((self.find(item.field(name))?, value)));
-            sent.map(|(field, value)| self.find(field.with_value(value)).map(|_| 1)).sum::<Option<usize>>()
+            let score = |(name, value): (&String, &Value)| match self.find(item.field(name)) {
+                Some(field) => self.find(field.with_value(value)).map(|_| 1),
+                None => may_be_default(name, value).then_some(0),
+            };
+            fields.iter().map(score).sum::<Option<usize>>()
         };
         let items = (0..MOST_FIELDS).map_while(|index| self.find(list.item(index)));
         let candidates = items.filter_map(|item| Some((equal_fields(item).filter(|count| *count > 0)?, item)));
@@ -130,6 +135,7 @@ mod tests {
         assert_eq!(has(json!({"port": 53, "protocol": "TCP"}), "name"), Some(true));
         assert_eq!(has(json!({"port": 53, "protocol": "UDP"}), "name"), Some(false));
         assert_eq!(has(json!({"port": 53, "protocol": "UDP"}), "appProtocol"), Some(true));
+        assert_eq!(has(json!({"port": 53, "protocol": "SCTP"}), "port"), None);
         assert_eq!(has(json!({"port": 54, "protocol": "TCP"}), "port"), None);
         assert_eq!(has(json!({"ip": "10.0.0.1"}), "ip"), None);
     }

@@ -12,7 +12,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{FieldsEntry, coverage::item_at, field_set::is_empty, with_ours};
+use super::{FieldsEntry, field_set::is_empty, items::item_at, with_ours};
 use crate::{CopyRecord, Label, Manifest, Origin};
 
 /// A Go program's field manager is its file name, and KubeFed's one binary runs under both.
@@ -35,14 +35,10 @@ pub fn kubefed_owns_fields(entries: &[FieldsEntry], manifest: &Manifest) -> bool
 
 /// The entries after the takeover.
 ///
-/// `rehearsed` is what the member would store for a plain update with `manifest`, and so tells defaults from dropped
-/// fields. Without it, as when the member would refuse that update, every field that we do not send stays as it is.
-pub fn take_over(
-    entries: &[FieldsEntry],
-    manifest: &Manifest,
-    live: &Value,
-    rehearsed: Option<&Value>,
-) -> Vec<FieldsEntry> {
+/// `rehearsed` has what the member would store for `manifest`, in a plain update and in a new object. A field that we do
+/// not send is a default if all of them have its value. For a kind without defaults, [`Value::Null`] stands for them. If
+/// the member would refuse both, every such field stays as it is.
+pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, live: &Value, rehearsed: &[Value]) -> Vec<FieldsEntry> {
     let sent = manifest.to_value();
     let last_write = entries.iter().filter(|entry| is_kubefeds(entry)).map(|entry| &entry.time).max().unwrap_or(&None);
     // The maker of an object that KubeFed adopted still owns the fields that its updates happened not to change.
@@ -53,7 +49,8 @@ pub fn take_over(
     for mut entry in old {
         let mut tree = entry.tree();
         let left = split_off_marks(&mut tree, &sent);
-        let claimed = claim(&tree, Some(&sent), Some(live), rehearsed.filter(|_| is_kubefeds(&entry)));
+        let rehearsed: Vec<_> = rehearsed.iter().filter(|_| is_kubefeds(&entry)).map(Some).collect();
+        let claimed = claim(&tree, Some(&sent), Some(live), &rehearsed);
         entries = with_ours(entries, manifest, claimed);
         if !is_empty(&left) {
             entry.set_tree(&json!({"f:metadata": left}));
@@ -91,16 +88,16 @@ fn split_off_marks(tree: &mut Value, sent: &Value) -> Value {
     left
 }
 
-/// The part of `tree` that we send, or that the rehearsal lacks or has another value for.
-fn claim(tree: &Value, sent: Option<&Value>, live: Option<&Value>, rehearsed: Option<&Value>) -> Value {
+/// The part of `tree` that we send, or that a rehearsal lacks or has another value for.
+fn claim(tree: &Value, sent: Option<&Value>, live: Option<&Value>, rehearsed: &[Option<&Value>]) -> Value {
     let mut claimed = Map::new();
     for (step, below) in tree.as_object().into_iter().flatten().filter(|(step, _)| *step != ".") {
         let sent = sent.and_then(|sent| child(sent, tree, step));
-        let kept = rehearsed.and_then(|rehearsed| child(rehearsed, tree, step));
+        let kept: Vec<_> = rehearsed.iter().map(|rehearsed| child((*rehearsed)?, tree, step)).collect();
         let live = live.and_then(|live| child(live, tree, step));
         let was_dropped =
-            sent.is_none() && rehearsed.is_some() && (kept.is_none() || (is_empty(below) && kept != live));
-        let ours = if was_dropped { below.clone() } else { claim(below, sent, live, kept) };
+            sent.is_none() && kept.iter().any(|kept| kept.is_none() || (is_empty(below) && *kept != live));
+        let ours = if was_dropped { below.clone() } else { claim(below, sent, live, &kept) };
         if sent.is_some() || was_dropped || !is_empty(&ours) {
             claimed.insert(step.clone(), ours);
         }
@@ -151,7 +148,7 @@ mod tests {
         assert!(kubefed_owns_fields(&entries, &manifest));
 
         let mut live = rehearsed.clone();
-        let after = take_over(&entries, &manifest, &live, Some(&rehearsed));
+        let after = take_over(&entries, &manifest, &live, std::slice::from_ref(&rehearsed));
         let mut ours = json!({
             "f:metadata": {"f:labels": labels, "f:annotations": {"f:sent": {}}},
             "f:spec": {"f:externalIPs": {}, "f:ports": {port: {".": {}, "f:port": {}}}},
@@ -162,10 +159,10 @@ mod tests {
         assert!(!kubefed_owns_fields(&after, &manifest));
 
         live["spec"]["type"] = "LoadBalancer".into();
-        assert!(owns(&take_over(&entries, &manifest, &live, Some(&rehearsed)), "/spec/type"));
+        assert!(owns(&take_over(&entries, &manifest, &live, std::slice::from_ref(&rehearsed)), "/spec/type"));
 
         ours["f:spec"].as_object_mut().unwrap().remove("f:externalIPs");
-        assert_eq!(our_tree(&take_over(&entries, &manifest, &live, None)), ours);
+        assert_eq!(our_tree(&take_over(&entries, &manifest, &live, &[])), ours);
     }
 
     #[test]
@@ -180,7 +177,7 @@ mod tests {
             &entries,
             &manifest("", "ConfigMap", json!({"data": {"a": "", "b": "", "c": ""}})),
             &Value::Null,
-            None,
+            &[],
         );
         assert_eq!(our_tree(&after), json!({"f:data": {"f:a": {}, "f:b": {}}}));
         assert_eq!((after.len(), after[0].tree()), (2, entries[2].tree()));

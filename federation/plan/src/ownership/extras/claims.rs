@@ -27,8 +27,8 @@ impl Extras<'_> {
         let going: HashSet<_> = going.map(Extra::outermost_steps).collect();
         let is_dropped = |parent: &[String]| has(&ours, parent) || going.contains(parent);
         let is_at_risk = |extra: &&Extra<'_>| match extra.fate {
-            Fate::Members | Fate::Foreign if extra.holder == Holder::Nobody => is_dropped(extra.outermost_steps()),
-            Fate::Members | Fate::Foreign => has(&ours, &extra.steps),
+            Fate::Protected | Fate::Foreign if extra.holder == Holder::Nobody => is_dropped(extra.outermost_steps()),
+            Fate::Protected | Fate::Foreign => has(&ours, &extra.steps),
             _ => false,
         };
         let at_risk: Vec<_> = self.fields.iter().filter(is_at_risk).collect();

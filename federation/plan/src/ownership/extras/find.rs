@@ -1,5 +1,7 @@
 //! Walks a copy beside the manifest, and finds its extras and who holds each.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::{Extra, Fate, Holder};
@@ -9,15 +11,19 @@ use crate::{
     ownership::{
         FieldsEntry,
         coverage::is_leaf,
-        field_set::item_steps,
-        retained::counterparts,
+        items::{counterparts, item_steps},
         sent::{PathHash, SentFields},
     },
     pointer::escape,
     render::TOOL_ANNOTATIONS,
 };
 
-const CONTROLLERS_METADATA: [&str; 2] = ["/metadata/finalizers", "/metadata/ownerReferences"];
+/// Tools and controllers keep their own books here, which nobody wants listed.
+const CONTROLLERS_METADATA: [&str; 3] = [
+    "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
+    "/metadata/finalizers",
+    "/metadata/ownerReferences",
+];
 
 struct Walk<'a, 'w> {
     target: &'w Target,
@@ -36,6 +42,10 @@ struct Place<'a, 'w> {
     pointer: String,
     /// The field sets that have something there.
     trees: Vec<(Holder, &'w Value)>,
+    /// Another manager owns a parent as a leaf, and so perhaps all that is in it.
+    is_in_rivals_leaf: bool,
+    /// The manifest has the parent of the outermost field, with nothing in it.
+    is_in_emptied: bool,
     /// Its path in the record, if our last write sent it.
     recorded: Option<PathHash>,
     retained: FieldPaths<'w>,
@@ -64,6 +74,8 @@ pub(super) fn extras<'a>(
         outermost: None,
         pointer: String::new(),
         trees: trees.iter().map(|(holder, tree)| (*holder, tree)).collect(),
+        is_in_rivals_leaf: false,
+        is_in_emptied: false,
         recorded: Some(PathHash::default()),
         retained: manifest.retained_paths(),
         allocated: FieldPaths::new(target.rules.allocated.iter().copied()),
@@ -99,11 +111,16 @@ impl<'a> Walk<'a, '_> {
 
     fn visit_items(&mut self, list: &Place<'a, '_>, live: &'a [Value], steps: &[String]) {
         let sent = list.sent.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-        let counterparts = counterparts(sent, live, Some(steps));
-        // The server counts items that share a key as one field, and they have their own way of being written.
-        let is_unique = |step: &String| steps.iter().filter(|other| *other == step).count() == 1;
-        for (index, (item, step)) in live.iter().zip(steps).enumerate().filter(|(_, (_, step))| is_unique(step)) {
-            let at = counterparts.iter().position(|found| *found == Some(index));
+        let pairs = counterparts(sent, live, Some(steps)).into_iter().enumerate();
+        let sent_at: HashMap<usize, usize> = pairs.filter_map(|(at, index)| Some((index?, at))).collect();
+        let mut counts = HashMap::<&String, usize>::new();
+        steps.iter().for_each(|step| *counts.entry(step).or_default() += 1);
+        for (index, (item, step)) in live.iter().zip(steps).enumerate() {
+            let at = sent_at.get(&index).copied();
+            // The server counts items that share a key as one field, and they have their own way of being written.
+            if counts[step] > 1 || at.is_some_and(|at| sent[at] == *item) {
+                continue;
+            }
             let mut place = list.child(step.clone(), &index.to_string(), item, at.map(|at| &sent[at]));
             [place.retained, place.allocated, place.generated] = [&list.retained, &list.allocated, &list.generated]
                 .map(|paths| at.map_or_else(|| paths.unsent_item(item), |at| paths.item(sent, at)));
@@ -130,14 +147,21 @@ impl<'a> Walk<'a, '_> {
     /// A field set has an atomic map as a leaf, but also a map that was applied empty and has been filled since.
     fn is_atomic(&self, map: &Place<'_, '_>) -> bool {
         let names = || map.live.as_object().into_iter().flatten().map(|(name, _)| name);
-        let was_sent_full = || names().any(|name| self.recorded_field(map, name).is_some());
+        // Without a record, a map that we drop goes whole in either case.
+        let was_sent_full = || match self.record {
+            Some(_) => names().any(|name| self.recorded_field(map, name).is_some()),
+            None => map.sent.is_none(),
+        };
         let is_proof = |holder: &Holder| *holder == Holder::Update || (*holder == Holder::Us && was_sent_full());
         map.trees.iter().all(|(_, tree)| is_leaf(tree)) && map.trees.iter().map(|(holder, _)| holder).any(is_proof)
     }
 
     fn add(&mut self, place: &Place<'a, '_>, value: Option<&'a Value>) {
         let holds = |holder: &Holder| place.trees.iter().any(|(other, _)| other == holder);
-        let rival = [Holder::Request, Holder::Update].into_iter().find(holds);
+        let rival = [Holder::Request, Holder::Update]
+            .into_iter()
+            .find(holds)
+            .or(place.is_in_rivals_leaf.then_some(Holder::Update));
         let holder = if place.is_ours() { Holder::Us } else { rival.unwrap_or(Holder::Nobody) };
         let is_allocated = place.allocated.is_reached() && crate::kinds::is_allocation(place.live);
         let may_be_default = self.target.has_defaults() && place.steps[0] != "f:metadata";
@@ -145,9 +169,9 @@ impl<'a> Walk<'a, '_> {
         let is_generated =
             place.generated.is_reached() || self.target.rules.controller_annotations.iter().any(is_controllers);
         let fate = match holder {
-            _ if place.retained.is_reached() || is_allocated => Fate::Members,
+            _ if place.retained.is_reached() || is_allocated => Fate::Protected,
             Holder::Us => Fate::Dropped,
-            _ if is_generated => Fate::Members,
+            _ if is_generated => Fate::Protected,
             Holder::Nobody | Holder::Update if may_be_default => Fate::Undecided,
             _ => Fate::Foreign,
         };
@@ -160,8 +184,13 @@ impl<'a> Walk<'a, '_> {
             holder,
             fate,
             is_generated,
+            is_in_emptied: place.is_in_emptied,
         });
     }
+}
+
+fn is_empty_container(value: &Value) -> bool {
+    is_leaf(value) || value.as_array().is_some_and(Vec::is_empty)
 }
 
 /// Whether the steps lead to what the server writes, or to a mark of ours.
@@ -169,7 +198,7 @@ fn is_bookkeeping(steps: &[String]) -> bool {
     match Vec::from_iter(steps.iter().take(4).map(|step| &step[2..]))[..] {
         ["status"] => true,
         ["metadata", part] => !["annotations", "finalizers", "labels", "ownerReferences"].contains(&part),
-        ["metadata", "annotations", name] => TOOL_ANNOTATIONS.contains(&name),
+        ["metadata", "annotations", name] => name.starts_with("kubefed.io/") && TOOL_ANNOTATIONS.contains(&name),
         _ => false,
     }
 }
@@ -188,6 +217,9 @@ impl<'a, 'w> Place<'a, 'w> {
             outermost: self.outermost.or(sent.is_none().then_some(self.steps.len() + 1)),
             steps: self.steps.iter().cloned().chain([step]).collect(),
             pointer: format!("{}/{segment}", self.pointer),
+            is_in_rivals_leaf: self.is_in_rivals_leaf
+                || self.trees.iter().any(|(holder, tree)| *holder != Holder::Us && is_leaf(tree)),
+            is_in_emptied: self.sent.map_or(self.is_in_emptied, is_empty_container),
             recorded: None,
             retained: FieldPaths::default(),
             allocated: FieldPaths::default(),

@@ -16,6 +16,8 @@ mod claims;
 mod find;
 mod objects;
 
+use std::collections::HashSet;
+
 use federation_crds::marks::FIELDS_ANNOTATION;
 use serde_json::Value;
 
@@ -47,6 +49,8 @@ struct Extra<'a> {
     fate: Fate,
     /// The member fills it in anew if we stop sending it.
     is_generated: bool,
+    /// The manifest has the parent of the outermost field, with nothing in it.
+    is_in_emptied: bool,
 }
 
 /// Who has put an extra there, as far as the copy tells.
@@ -65,7 +69,7 @@ enum Holder {
 enum Fate {
     Undecided,
     /// It is retained, allocated or generated, a controller's metadata, or a count of replicas.
-    Members,
+    Protected,
     /// The member has added it.
     Foreign,
     Default,
@@ -73,7 +77,7 @@ enum Fate {
     Dropped,
     /// It is the default of an earlier template, or makes the manifest invalid.
     Stale,
-    /// Nobody owns it, and a first delivery would not have it. An edit under an earlier release has left it.
+    /// Nobody owns it, and a first delivery would not have it. An earlier edit has left it.
     Leftover,
 }
 
@@ -96,6 +100,11 @@ impl<'a> Extras<'a> {
         self.fields.iter().any(|extra| extra.fate == Fate::Undecided)
     }
 
+    /// Whether the template has dropped a field that the member might fill in differently in a new object.
+    pub fn has_dropped(&self) -> bool {
+        self.fields.iter().any(Extra::is_dropped_content)
+    }
+
     /// Whether the template has dropped a number, which may be the count of replicas.
     pub fn has_dropped_number(&self) -> bool {
         self.fields.iter().any(|extra| extra.fate == Fate::Dropped && extra.value.is_some_and(Value::is_u64))
@@ -105,7 +114,7 @@ impl<'a> Extras<'a> {
     pub fn keep_count(&mut self, pointer: &str, entries: &[FieldsEntry]) {
         for extra in self.fields.iter_mut().filter(|extra| extra.pointer == pointer) {
             if !(extra.value.is_some_and(|count| count == 0) && super::owns(entries, pointer)) {
-                extra.fate = Fate::Members;
+                extra.fate = Fate::Protected;
             }
         }
     }
@@ -120,9 +129,28 @@ impl<'a> Extras<'a> {
         self.decide(Fate::Stale, |extra| extra.is_in(stored));
     }
 
+    /// Whether an undecided extra has no owner, so that only the server or a webhook can have set it.
+    pub fn has_unowned(&self) -> bool {
+        self.fields.iter().any(|extra| extra.fate == Fate::Undecided && extra.holder == Holder::Nobody)
+    }
+
     /// Whether an undecided extra may be what an earlier release has left.
     pub fn may_have_leftovers(&self) -> bool {
-        self.is_unrecorded && self.fields.iter().any(|it| it.fate == Fate::Undecided && it.holder == Holder::Nobody)
+        self.is_unrecorded && self.has_unowned()
+    }
+
+    /// For a write that is no edit of the template. Nobody expects that to restart pods.
+    pub fn keep_leftovers(&mut self) {
+        self.fields.iter_mut().filter(|it| it.fate == Fate::Leftover).for_each(|it| it.fate = Fate::Protected);
+    }
+
+    /// Whether the apply would turn into null a map or list that the manifest has empty, and `stored` has too. The
+    /// server does that when it removes the last field.
+    pub fn would_nullify(&self, stored: &Value) -> bool {
+        let parent = |extra: &Extra<'_>| extra.steps[..extra.outermost - 1].to_vec();
+        let emptied = || self.fields.iter().filter(|extra| extra.is_in_emptied);
+        let staying: HashSet<_> = emptied().filter(|extra| !extra.fate.goes()).map(parent).collect();
+        emptied().map(parent).any(|parent| !staying.contains(&parent) && value_at(stored, &parent).is_some())
     }
 
     /// `updated` and `created` are what the member would store for the manifest. They differ in what a webhook adds at
@@ -168,16 +196,16 @@ impl<'a> Extras<'a> {
 
     /// The fields that go because the template lacks them.
     pub fn dropped(&self) -> Vec<Change> {
-        self.removals(|fate| fate == Fate::Dropped)
+        self.removals(Extra::is_dropped_content)
     }
 
     /// The values that the copy loses.
     pub fn lost(&self) -> Vec<Change> {
-        self.removals(Fate::goes)
+        self.removals(|extra| extra.fate.goes() && !extra.is_metadata())
     }
 
-    fn removals(&self, is_wanted: impl Fn(Fate) -> bool) -> Vec<Change> {
-        let wanted = self.fields.iter().filter(|it| is_wanted(it.fate) && it.value.is_some() && !it.is_metadata());
+    fn removals(&self, is_wanted: impl Fn(&Extra<'a>) -> bool) -> Vec<Change> {
+        let wanted = self.fields.iter().filter(|it| is_wanted(it) && it.value.is_some());
         wanted.map(|extra| Change { pointer: extra.pointer.clone(), is_removal: true }).collect()
     }
 
@@ -211,6 +239,10 @@ pub struct ForeignField(Vec<String>);
 impl Extra<'_> {
     fn is_metadata(&self) -> bool {
         self.steps.first().is_some_and(|step| step == "f:metadata")
+    }
+
+    fn is_dropped_content(&self) -> bool {
+        self.fate == Fate::Dropped && !self.is_metadata() && !self.is_generated
     }
 
     fn outermost_steps(&self) -> &[String] {

@@ -3,19 +3,19 @@
 use serde_json::{Map, Value, json};
 
 use super::{Extra, Extras, Fate, Holder};
-use crate::{Manifest, render::SERVER_METADATA};
+use crate::{Manifest, ownership::items::position, render::SERVER_METADATA};
 
 impl Extras<'_> {
     /// Adds the fields that the member has allocated or retains. Without them, it may refuse a plain update.
     #[must_use]
-    pub fn with_members_fields(&self, object: Value) -> Value {
-        self.with(object, |extra| extra.fate == Fate::Members)
+    pub fn with_protected_fields(&self, object: Value) -> Value {
+        self.with(object, |extra| extra.fate == Fate::Protected)
     }
 
     /// Adds all that the update keeps, so that a plain update with the result stores what the apply will.
     #[must_use]
     pub fn with_kept_fields(&self, object: Value) -> Value {
-        self.with(object, |extra| matches!(extra.fate, Fate::Members | Fate::Foreign | Fate::Default))
+        self.with(object, |extra| matches!(extra.fate, Fate::Protected | Fate::Foreign | Fate::Default))
     }
 
     /// The copy with only the fields that we have sent or are about to send, at the values that they have now.
@@ -38,33 +38,37 @@ impl Extras<'_> {
         object
     }
 
-    /// Whether the server would put back a field that the template has dropped, as it does a Service's `ipFamilyPolicy`.
-    /// A default does that too.
-    pub fn has_survivors(&self, updated: &Value) -> bool {
-        self.survivors(updated).next().is_some()
-    }
-
-    /// The manifest with the value of a first delivery in each such field.
-    pub fn resetting_survivors(&self, manifest: &Manifest, updated: &Value, created: &Value) -> Manifest {
+    /// The manifest with the value of a first delivery in each dropped field that an update would fill in otherwise. The
+    /// server puts a Service's `ipFamilyPolicy` back, and gives only a new Ingress the default class.
+    pub fn as_first_delivered(&self, manifest: &Manifest, updated: &Value, created: &Value) -> Manifest {
         let mut object = manifest.to_value();
-        for extra in self.survivors(updated).filter(|extra| !extra.is_in(created)) {
-            value_at(created, &extra.steps).into_iter().for_each(|value| insert(&mut object, &extra.steps, value, 0));
+        // `created` has another name than the copy, and a webhook may have made a value from that.
+        let is_from_name =
+            |value: &Value| created["metadata"]["name"].as_str().is_some_and(|name| value.to_string().contains(name));
+        for extra in self.fields.iter().filter(|extra| extra.is_dropped_content() && extra.value.is_some()) {
+            if let Some(first) = value_at(created, &extra.steps)
+                && value_at(updated, &extra.steps) != Some(first)
+                && !is_from_name(first)
+            {
+                insert(&mut object, &extra.steps, first, extra.index());
+            }
         }
         manifest.with_content(object)
-    }
-
-    fn survivors(&self, updated: &Value) -> impl Iterator<Item = &Extra<'_>> {
-        let dropped = self.fields.iter().filter(|extra| extra.fate == Fate::Dropped && !extra.is_metadata());
-        dropped.filter(|extra| !extra.is_generated && extra.is_in(updated))
     }
 
     fn with(&self, mut object: Value, is_wanted: impl Fn(&Extra<'_>) -> bool) -> Value {
         let empty = json!({});
         for extra in self.fields.iter().filter(|extra| is_wanted(extra)) {
-            let index = extra.pointer.rsplit('/').next().and_then(|index| index.parse().ok()).unwrap_or_default();
-            insert(&mut object, &extra.steps, extra.value.unwrap_or(&empty), index);
+            insert(&mut object, &extra.steps, extra.value.unwrap_or(&empty), extra.index());
         }
         object
+    }
+}
+
+impl Extra<'_> {
+    /// Its place in the copy's list, if it is an item.
+    fn index(&self) -> usize {
+        self.pointer.rsplit('/').next().and_then(|index| index.parse().ok()).unwrap_or_default()
     }
 }
 
@@ -73,18 +77,6 @@ pub(super) fn value_at<'a>(object: &'a Value, steps: &[String]) -> Option<&'a Va
         Some(name) => value.get(name),
         None => value.get(position(value.as_array()?, step)?),
     })
-}
-
-/// Where the item of a step is. An item of a manifest may leave out the defaults in its key.
-fn position(items: &[Value], step: &str) -> Option<usize> {
-    let key: Value = serde_json::from_str(&step[2..]).ok()?;
-    let Some(fields) = key.as_object().filter(|_| step.starts_with("k:")) else {
-        return items.iter().position(|item| *item == key);
-    };
-    let has_key = |item: &Value, allow_defaults: bool| {
-        fields.iter().all(|(name, value)| item.get(name).map_or(allow_defaults, |own| own == value))
-    };
-    [false, true].into_iter().find_map(|allow_defaults| items.iter().position(|item| has_key(item, allow_defaults)))
 }
 
 /// Adds a value that the object lacks, with the maps and the list that lead to it. An item goes to `index`.

@@ -117,13 +117,46 @@ fn only_a_copy_without_a_record_has_leftovers_and_no_webhooks_field_is_one() {
 }
 
 #[test]
-fn a_dropped_field_that_the_server_puts_back_is_sent_as_a_first_delivery_has_it() {
-    let sent = json!({"sticky": "Dual", "usual": 1});
+fn a_dropped_field_that_an_update_would_fill_in_otherwise_is_sent_as_a_first_delivery_has_it() {
+    let sent = json!({"sticky": "Dual", "class": "own", "usual": 1, "named": "x"});
     let (live, entries) = (copy(&sent, &sent), []);
     let (extras, manifest) = (extras(&json!({}), &live, &entries), manifest("apps", "Thing", json!({"spec": {}})));
-    assert!(extras.has_survivors(&live) && !extras.has_survivors(&json!({"spec": {"usual": 2}})));
-    let reset = extras.resetting_survivors(&manifest, &live, &json!({"spec": {"sticky": "Single", "usual": 1}}));
-    assert_eq!(reset.to_value()["spec"], json!({"sticky": "Single"}));
+    let updated = json!({"spec": {"sticky": "Dual", "usual": 1, "named": "web"}});
+    let created = json!({"sticky": "Single", "class": "default", "usual": 1, "named": "web-dry-run"});
+    let first =
+        extras.as_first_delivered(&manifest, &updated, &json!({"metadata": {"name": "web-dry-run"}, "spec": created}));
+    assert_eq!(first.to_value()["spec"], json!({"sticky": "Single", "class": "default"}));
+}
+
+#[test]
+fn a_map_whose_last_field_goes_would_become_null() {
+    let sent = json!({"emptyDir": {"medium": "Memory"}});
+    for (spec, stored, expected) in [
+        (sent.clone(), json!({"emptyDir": {}}), true),
+        (sent.clone(), json!({}), false),
+        (json!({"emptyDir": {"medium": "Memory", "theirs": 1}}), json!({"emptyDir": {}}), false),
+    ] {
+        let live = copy(&spec, &sent);
+        assert_eq!(
+            extras(&json!({"emptyDir": {}}), &live, &[]).would_nullify(&json!({"spec": stored})),
+            expected,
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn the_keys_of_an_atomic_map_go_with_their_map_in_a_copy_without_a_record() {
+    let live = json!({"spec": {"a": 1, "ours": {"disk": "ssd"}, "theirs": {"zone": "a"}}});
+    let marks = json!({"f:annotations": {"f:kubefed.io/digest": {}}});
+    let entries = [
+        entry("federation", "Apply", json!({"f:metadata": marks, "f:spec": {"f:a": {}, "f:ours": {}}})),
+        owning("scheduler", "Apply", json!({"f:theirs": {}})),
+    ];
+    let mut extras = extras(&json!({"a": 1}), &live, &entries);
+    assert!(!extras.may_have_leftovers());
+    extras.keep_undecided();
+    assert_eq!((extras.foreign_paths(), claimed(&extras, &entries)), (vec!["/spec/theirs/zone".into()], None));
 }
 
 /// Two levels of maps, so that parents are shared between owners.

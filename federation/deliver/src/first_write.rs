@@ -1,0 +1,47 @@
+//! The checks before the first write to an object that was there already.
+
+use federation_plan::{
+    CopyRecord, Reason,
+    ownership::{changed_values, differing_values, takeover::may_be_kubefeds},
+    step::{Terms, adoption_hold, checks_adoption},
+};
+
+use crate::{dry_run::DryRun, failure::Failure, flawed::Write, preparation::Preparation, push::Copies, trial::Trial};
+
+impl Copies {
+    /// Whether [`Self::check_first_write`] has anything to check.
+    pub(crate) fn needs_first_check(&self, copy: &CopyRecord, terms: Terms) -> bool {
+        may_be_kubefeds(copy) || checks_adoption(&self.spec.target, copy, terms, self.spec.policy)
+    }
+
+    /// Declines an adoption that would change a value, and a takeover that a misspelt field would make remove one.
+    pub(crate) async fn check_first_write(
+        &self,
+        trial: &Trial<'_>,
+        preparation: &mut Preparation<'_>,
+    ) -> Result<(), Failure> {
+        let Trial { write, live, job, .. } = trial;
+        let Some(copy) = write.copy.filter(|copy| self.needs_first_check(copy, job.order.terms())) else {
+            return Ok(());
+        };
+        let (mut changes, flaws) =
+            match self.dry_run(&Write { manifest: &preparation.manifest, ..(*write).clone() }).await {
+                Ok(DryRun { object, entries, flaws }) => (changed_values(&live.object, &object, &entries), flaws),
+                // The real write moves fields first, and may then be accepted.
+                Err(Failure::Api(error)) if error.code() == Some(422) && may_be_kubefeds(copy) => return Ok(()),
+                // An immutable field differs, or the real write would first remove a field that is in the way.
+                Err(Failure::Api(error)) if error.code() == Some(422) => {
+                    drop(trial.resolve_conflicts(preparation).await?);
+                    (differing_values(&live.object, &preparation.manifest.to_value()), None)
+                }
+                Err(failure) => return Err(failure),
+            };
+        if may_be_kubefeds(copy) {
+            changes.extend(preparation.extras.dropped());
+            let misspelt = flaws.map(|flaws| flaws.misspelt_at_takeover(&changes)).unwrap_or_default();
+            return self.refuse_unknown(Reason::UpdateFailed, write.manifest, &misspelt).await;
+        }
+        changes.extend(preparation.extras.lost());
+        adoption_hold(&changes, live.entries()).map_or(Ok(()), |hold| Err(hold.into()))
+    }
+}
