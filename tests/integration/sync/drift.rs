@@ -107,6 +107,24 @@ async fn a_writer_that_keeps_fighting_is_named_in_status() {
 }
 
 #[tokio::test]
+async fn an_autoscaler_that_is_scaled_back_again_and_again_is_named_with_the_remedy() {
+    let (f, namespace) = start().await;
+    let target = workload("Deployment", &namespace, "web");
+    let declared = place(&f, &target, &["a"]).await;
+    // This is how often a HorizontalPodAutoscaler acts.
+    let mut turns = tokio::time::interval(std::time::Duration::from_secs(15));
+    turns.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    for _ in 0..4 {
+        turns.tick().await;
+        f.a.as_manager("autoscaler").patch_subresource(&target, "scale", json!({"spec": {"replicas": 5}})).await;
+        f.a.wait_for(&target, |copy| copy["spec"]["replicas"] == 2).await;
+    }
+    let message = wait_for_reason(&f, &declared, "a", "UpdateFailed").await;
+    assert!(message.contains("\"autoscaler\"") && message.contains("spec.retainReplicas"), "{message}");
+    edit(&f, &declared, json!({"spec": {"retainReplicas": true}})).await;
+}
+
+#[tokio::test]
 async fn a_copy_deleted_while_the_watch_was_down_comes_back() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");

@@ -128,6 +128,9 @@ async fn a_dropped_field_goes_after_an_adoption_and_after_a_restore_of_an_older_
     let declared = place(&f, &secret, &["a"]).await;
     edit(&f, &declared, json!({"spec": {"template": {"data": {"dropped": null}}}})).await;
     assert_eq!(f.a.get(&secret).await.unwrap()["data"], json!({"kept": "eA==", "local": "eA=="}));
+    let told = f.cli(["diff", "-n", &namespace]).await.success();
+    assert_mentions(&told, "/data/local");
+    assert_mentions(&told, "/spec/minReadySeconds");
 }
 
 #[tokio::test]
@@ -187,6 +190,30 @@ async fn replicas_a_restart_and_what_a_webhook_added_at_creation_stay() {
         );
         assert_eq!(copy["spec"]["template"]["metadata"]["annotations"], restart["metadata"]["annotations"]);
     }
+    f.a.delete(&hook).await;
+}
+
+#[tokio::test]
+async fn an_edit_arrives_whole_where_admission_refuses_the_copy_as_it_is() {
+    let (f, namespace) = start().await;
+    let mut target = idle(&namespace, "web");
+    target["spec"]["template"]["spec"]["serviceAccountName"] = "admin".into();
+    target["spec"]["template"]["spec"]["dnsConfig"] = json!({"searches": ["example.com"]});
+    let declared = place(&f, &target, &["a"]).await;
+    edit_to_a_first_delivery(&f, &declared, &target, set_pod_spec(json!({"dnsConfig": {"searches": null}}))).await;
+
+    let webhook = Relay::start(f.a.plane.access()).await;
+    webhook.on(|_| true).answer(|request| {
+        let asked = &request.json()["request"];
+        review(json!({"uid": asked["uid"], "allowed": image(&asked["object"]) != "shop:1"}))
+    });
+    let hook =
+        register(&f, "ValidatingWebhookConfiguration", &webhook, &namespace, rule("UPDATE", "deployments")).await;
+    let touch = async || f.a.try_patch(&target, annotate("touched", Some(&unique("at")))).await.code;
+    eventually("the webhook is in force", touch, |code| *code == 400).await;
+    let containers = json!([{"name": "main", "image": "shop:2"}]);
+    let fix = set_pod_spec(json!({"serviceAccountName": null, "containers": containers}));
+    edit_to_a_first_delivery(&f, &declared, &target, fix).await;
     f.a.delete(&hook).await;
 }
 

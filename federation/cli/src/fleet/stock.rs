@@ -19,6 +19,9 @@ pub type Holdings = BTreeMap<String, Option<BTreeSet<Key>>>;
 /// By member. The error says why it is unknown.
 pub type Stock = BTreeMap<String, Result<Holdings, String>>;
 
+/// Makes the query that lists some copies of a type.
+type Listing = fn(Arc<ChannelSpec>) -> Query;
+
 /// One member's holdings of one type.
 pub async fn list(
     installation: &Installation,
@@ -26,9 +29,19 @@ pub async fn list(
     type_: &Type,
     namespace: Option<&str>,
 ) -> Result<Option<BTreeSet<Key>>, ApiError> {
+    list_by(Query::Copies, installation, way, type_, namespace).await
+}
+
+async fn list_by(
+    query: Listing,
+    installation: &Installation,
+    way: &Way,
+    type_: &Type,
+    namespace: Option<&str>,
+) -> Result<Option<BTreeSet<Key>>, ApiError> {
     let spec = Arc::unwrap_or_clone(channel_spec(installation, type_, false));
     let namespace = namespace.map(String::from).or(spec.namespace.clone());
-    let Answer::Object(copies) = way.ask(Query::Copies(ChannelSpec { namespace, ..spec }.into())).await? else {
+    let Answer::Object(copies) = way.ask(query(ChannelSpec { namespace, ..spec }.into())).await? else {
         return Ok(None);
     };
     let copies = copies.as_array().into_iter().flatten().filter_map(|copy| copy.as_str());
@@ -36,7 +49,22 @@ pub async fn list(
 }
 
 pub async fn take(installation: &Installation, types: &[Arc<Type>], namespace: Option<&str>, ways: &Ways) -> Stock {
-    let of_type = async |way: &Way, type_: &Type| match list(installation, way, type_, namespace).await {
+    take_by(Query::Copies, installation, types, namespace, ways).await
+}
+
+/// Only the copies in which an earlier release may have left stale fields.
+pub async fn take_unchecked(installation: &Installation, ways: &Ways) -> Stock {
+    take_by(Query::UncheckedCopies, installation, &installation.types, None, ways).await
+}
+
+async fn take_by(
+    query: Listing,
+    installation: &Installation,
+    types: &[Arc<Type>],
+    namespace: Option<&str>,
+    ways: &Ways,
+) -> Stock {
+    let of_type = async |way: &Way, type_: &Type| match list_by(query, installation, way, type_, namespace).await {
         Ok(keys) => Ok((type_.name.clone(), keys)),
         Err(error) => Err(format!("cannot list {}: {error}", type_.name)),
     };

@@ -21,6 +21,7 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
+    extras::Found,
     guard::{Contents, Reviewer, refusal},
     nowhere,
     outcome::{Change, Outcome, Unasked},
@@ -60,11 +61,13 @@ struct Survey<'a> {
     host_id: Option<String>,
 }
 
+/// With `only`, no member is asked about any other copy.
 pub(super) async fn compare(
     installation: &Installation,
     proposal: &Proposal,
     kubeconfig: &Kubeconfig,
     reach: &reach::Options,
+    only: Option<&Stock>,
 ) -> Result<Outcome> {
     let declared = &proposal.after;
     let subjects = &declared.subjects(installation);
@@ -76,7 +79,12 @@ pub(super) async fn compare(
     // Without files, every member is searched for copies that the host has no record of.
     let mut ways = find(&|_| proposal.before.is_none()).await;
     let stock = stock::take(installation, &proposal.searched(installation), proposal.namespace.as_deref(), &ways).await;
-    let (questions, mut forecasts) = concerned(installation, proposal, subjects, plans, &stock);
+    let (mut questions, mut forecasts) = concerned(installation, proposal, subjects, plans, &stock);
+    if let Some(only) = only {
+        for (member, questions) in &mut questions {
+            questions.retain(|(at, _)| stock::copies(only, member, subjects[*at].type_).contains(&subjects[*at].key));
+        }
+    }
     ways.extend(find(&|name| proposal.before.is_some() && questions.contains_key(name)).await);
 
     let home =
@@ -105,19 +113,27 @@ pub(super) async fn compare(
         unchanged: 0,
         nowhere: named.filter_map(|(subject, plan)| nowhere::judge(subject, plan)).collect(),
         unknown: proposal.unknown.clone(),
+        extra_fields: Vec::new(),
         unasked: Vec::new(),
         unlisted: proposal.unlisted.clone(),
         notes: proposal.notes.clone(),
     };
+    let mut extras = Found::default();
     for (member, answers, unasked) in join_all(questions.into_iter().map(ask)).await {
         outcome.unasked.extend(unasked);
-        for (at, forecast) in answers {
+        if answers.iter().any(|(_, forecast)| forecast.effect == Effect::Unchanged && forecast.extras.is_none()) {
+            outcome.notes.push(format!("the agent of {member} is too old to find fields that a template lacks"));
+        }
+        for (at, mut forecast) in answers {
+            let fields = forecast.extras.take().unwrap_or_default();
             match forecast.effect {
-                Effect::Unchanged => outcome.unchanged += 1,
+                Effect::Unchanged => outcome.unchanged += usize::from(fields.leftover.is_empty()),
                 _ => forecasts.entry(at).or_default().push((Some(member.clone()), forecast)),
             }
+            extras.add(at, &member, fields);
         }
     }
+    outcome.extra_fields = extras.into_list(subjects);
     let (strays, unasked) = strays::released(installation, declared, (&ways, &stock)).await;
     let unsearched = stock.iter().filter_map(|(member, holdings)| {
         Some(Unasked { cluster: (**member).into(), copies: 0, cause: holdings.as_ref().err()?.clone() })

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod edit;
+mod extras;
 mod guard;
 mod merge;
 mod neighbours;
@@ -17,9 +18,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 
-use self::proposal::Proposal;
+pub use self::extras::CopiesWithExtras;
+use self::{outcome::Outcome, proposal::Proposal};
 use crate::{
-    fleet::{installation::Installation, reach, reader::Reader},
+    fleet::{installation::Installation, reach, reader::Reader, stock::Stock},
     host, input,
     kubeconfig::Kubeconfig,
     options::{Global, dns_label},
@@ -60,7 +62,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
             Proposal::of_files(installation, documents, namespace).await?
         }
     };
-    let outcome = comparison::compare(installation, &proposal, &kubeconfig, &options.reach).await?;
+    let outcome = comparison::compare(installation, &proposal, &kubeconfig, &options.reach, None).await?;
     match options.output {
         Some(format) => format.print(&outcome)?,
         None => screen::show(&text::lines(&outcome))?,
@@ -68,5 +70,18 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     if !outcome.is_complete() {
         bail!("the comparison is not complete");
     }
-    Ok(ExitCode::from(u8::from(!outcome.changes.is_empty() || outcome.nowhere.iter().any(|object| object.is_new))))
+    Ok(ExitCode::from(u8::from(
+        !outcome.changes.is_empty() || outcome.wrong_copies() > 0 || outcome.nowhere.iter().any(|object| object.is_new),
+    )))
+}
+
+/// Compares some copies with what the host declares now.
+pub async fn compare_copies(
+    installation: &Installation,
+    kubeconfig: &Kubeconfig,
+    reach: &reach::Options,
+    copies: &Stock,
+) -> Result<Outcome> {
+    let proposal = Proposal::of_host(installation, None).await?;
+    comparison::compare(installation, &proposal, kubeconfig, reach, Some(copies)).await
 }

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use federation_deliver::Effect;
 use serde::Serialize;
 
+use super::extras::CopiesWithExtras;
+
 #[derive(Serialize)]
-pub(super) struct Outcome {
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
     pub changes: Vec<Change>,
     /// The number of copies that were compared and would stay as they are.
     pub unchanged: usize,
     pub nowhere: Vec<Nowhere>,
+    pub extra_fields: Vec<CopiesWithExtras>,
     pub unasked: Vec<Unasked>,
     pub unlisted: Vec<String>,
     /// What else could not be foretold, and why.
@@ -19,6 +23,11 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    /// How many copies differ from their templates although no write is due.
+    pub fn wrong_copies(&self) -> usize {
+        self.extra_fields.iter().filter(|copies| copies.are_wrong()).map(|copies| copies.clusters.len()).sum()
+    }
+
     pub fn is_complete(&self) -> bool {
         self.unasked.is_empty() && self.unlisted.is_empty() && self.unknown.is_empty()
     }
@@ -27,7 +36,7 @@ impl Outcome {
 /// An object in the files that no member would get.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Nowhere {
+pub struct Nowhere {
     pub kind: String,
     pub object: String,
     /// The host does not have it yet.
@@ -36,7 +45,7 @@ pub(super) struct Nowhere {
 }
 
 #[derive(Serialize)]
-pub(super) struct Change {
+pub struct Change {
     pub kind: String,
     /// `namespace/name`, or only a name.
     pub object: String,
@@ -51,7 +60,7 @@ pub(super) struct Change {
 }
 
 #[derive(Serialize)]
-pub(super) struct Unasked {
+pub struct Unasked {
     pub cluster: Arc<str>,
     pub copies: usize,
     pub cause: String,

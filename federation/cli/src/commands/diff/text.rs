@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use federation_deliver::Effect;
 
+use super::extras::CopiesWithExtras;
 use super::outcome::{Change, Nowhere, Outcome, Unasked};
 use crate::screen::{Tone, paint};
 
@@ -54,6 +55,7 @@ pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
         lines.push(paint(&format!("  {because}"), Tone::Plain));
     }
     lines.extend(outcome.unknown.iter().map(|cause| paint(&format!("Cannot tell {cause}"), Tone::Bad)));
+    lines.extend(outcome.extra_fields.iter().flat_map(CopiesWithExtras::lines));
     for Unasked { cluster, copies, cause } in &outcome.unasked {
         let about = if *copies == 0 { String::new() } else { format!(" about {copies} of its copies") };
         lines.push(paint(&format!("Could not ask {cluster}{about}: {cause}"), Tone::Bad));
@@ -67,6 +69,9 @@ pub(super) fn lines(outcome: &Outcome) -> Vec<String> {
     lines.extend(outcome.notes.iter().map(|note| paint(&format!("Note: {note}"), Tone::Plain)));
     let counts = counts.into_iter().chain([(Effect::Unchanged, outcome.unchanged)]);
     let mut summary = Vec::from_iter(counts.map(|(effect, count)| format!("{count} {}", words(effect).0))).join(", ");
+    if outcome.wrong_copies() > 0 {
+        summary += &format!(", {} with fields left from an earlier template", outcome.wrong_copies());
+    }
     if !outcome.nowhere.is_empty() {
         summary += &format!("; objects in no member: {}", outcome.nowhere.len());
     }

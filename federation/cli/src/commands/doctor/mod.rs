@@ -2,6 +2,7 @@
 
 mod bundle;
 mod clocks;
+mod copies;
 mod definitions;
 mod expiry;
 mod finding;
@@ -112,6 +113,11 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
             "strays",
             members::strays(installation, stock, overview.as_ref().ok()),
             "every copy has its federated object",
+        ),
+        conclude(
+            "copies",
+            copies::leftovers(installation, &kubeconfig, &options.reach, &ways).await,
+            "no earlier release has left a field in one",
         ),
         conclude("deletions", of_objects(objects::stuck_deletions), "none is stuck"),
         conclude("objects", of_objects(objects::troubles), "none has a problem, and nothing is held"),
