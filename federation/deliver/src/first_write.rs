@@ -6,7 +6,10 @@ use federation_plan::{
     step::{Terms, adoption_hold, checks_adoption},
 };
 
-use crate::{dry_run::DryRun, failure::Failure, flawed::Write, preparation::Preparation, push::Copies, trial::Trial};
+use crate::{
+    dry_run::DryRun, failure::Failure, flawed::Write, preparation::Preparation, push::Copies, refusal::is_invalid,
+    trial::Trial,
+};
 
 impl Copies {
     /// Whether [`Self::check_first_write`] has anything to check.
@@ -28,9 +31,9 @@ impl Copies {
             match self.dry_run(&Write { manifest: &preparation.manifest, ..(*write).clone() }).await {
                 Ok(DryRun { object, entries, flaws }) => (changed_values(&live.object, &object, &entries), flaws),
                 // The real write moves fields first, and may then be accepted.
-                Err(Failure::Api(error)) if error.code() == Some(422) && may_be_kubefeds(copy) => return Ok(()),
+                Err(Failure::Api(error)) if is_invalid(&error) && may_be_kubefeds(copy) => return Ok(()),
                 // An immutable field differs, or the real write would first remove a field that is in the way.
-                Err(Failure::Api(error)) if error.code() == Some(422) => {
+                Err(Failure::Api(error)) if is_invalid(&error) => {
                     drop(trial.resolve_conflicts(preparation).await?);
                     (differing_values(&live.object, &preparation.manifest.to_value()), None)
                 }

@@ -16,6 +16,7 @@ use crate::{
     apply::Live,
     immutable::is_immutable,
     push::Copies,
+    refusal::is_invalid,
     table::Job,
     trial::{Trial, Tried},
 };
@@ -224,5 +225,5 @@ async fn find_stale(
 fn count_invalid_fields(error: &ApiError) -> Option<usize> {
     let ApiError::Refused(status) = error else { return None };
     let causes = status.details.iter().flat_map(|details| &details.causes);
-    Some(causes.count()).filter(|count| *count > 0 && status.code == 422 && !is_immutable(error))
+    (is_invalid(error) && !is_immutable(error)).then(|| causes.count().max(1))
 }

@@ -1,4 +1,4 @@
-//! Tells the refusals that may pass from those that the same manifest will always meet.
+//! Tells the kinds of a member's refusals apart.
 
 use federation_runtime::ApiError;
 
@@ -7,6 +7,19 @@ use federation_runtime::ApiError;
 const BY_ADMISSION: [&str; 2] = ["admission webhook \"", "ValidatingAdmissionPolicy '"];
 /// How it says that another Service has the node port or the address.
 const TAKEN: &str = "is already allocated";
+
+/// How it says, with the code 500, that two ports of one Service have one node port.
+const REPEATED_NODE_PORT: &str = "duplicate nodePort";
+
+/// Whether the member has found the object invalid.
+pub(crate) fn is_invalid(error: &ApiError) -> bool {
+    error.code() == Some(422) || (error.code() == Some(500) && error.to_string().contains(REPEATED_NODE_PORT))
+}
+
+/// Whether validation or admission has refused the object, as opposed to a failure of the request.
+pub(crate) fn is_rejected(error: &ApiError) -> bool {
+    is_invalid(error) || matches!(error.code(), Some(400 | 403))
+}
 
 /// Whether the member has refused a write because of its own state, and not because the object is invalid. A freeze may
 /// end, a policy may get its parameter, and the holder of a port may be pruned, all without an edit of this object.

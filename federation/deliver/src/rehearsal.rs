@@ -18,6 +18,7 @@ use crate::{
     immutable::{Refused, Remedy, is_immutable},
     preparation::Preparation,
     push::Copies,
+    refusal::is_invalid,
     table::Job,
     trial::Trial,
     update::retired_version,
@@ -206,9 +207,7 @@ impl Copies {
         // A dry run of the apply cannot show what a claim brings about, since the claim is a write. A plain update can.
         let needs_claims = match &applied {
             Ok(_) => preparation.claims().is_some() || preparation.needs_plain_update,
-            Err(Failure::Api(error)) => {
-                (error.code() == Some(422) && !is_immutable(error)) || retired_version(error).is_some()
-            }
+            Err(Failure::Api(error)) => (is_invalid(error) && !is_immutable(error)) || retired_version(error).is_some(),
             Err(Failure::Declined(_)) => false,
         };
         let stored = match needs_claims {

@@ -5,7 +5,7 @@ use federation_plan::{Manifest, Preconditions, pointer::escape};
 use federation_runtime::{ApiError, Key, Request};
 use serde_json::{Value, json};
 
-use crate::{apply::Live, flawed::Write, push::Copies, table::Job};
+use crate::{apply::Live, flawed::Write, push::Copies, refusal::is_rejected, table::Job};
 
 /// Leaves room for a suffix within the shortest limit on a name, which is a CronJob's.
 const TRIAL_NAME_PREFIX: usize = 44;
@@ -62,7 +62,7 @@ impl Copies {
     pub(crate) async fn try_out(&self, request: Request) -> Result<Tried, ApiError> {
         match self.api.send(request.dry_run()).await {
             Ok(stored) => Ok(Ok(serde_json::from_slice(&stored)?)),
-            Err(error) if matches!(error.code(), Some(400 | 403 | 422)) || error.already_exists() => Ok(Err(error)),
+            Err(error) if is_rejected(&error) || error.already_exists() => Ok(Err(error)),
             Err(error) => Err(error),
         }
     }

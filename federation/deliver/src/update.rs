@@ -14,6 +14,7 @@ use crate::{
     immutable::{Refused, Remedy, is_immutable},
     preparation::Preparation,
     push::Copies,
+    refusal::{is_invalid, is_rejected},
     sighting::Sighting,
     table::Job,
     trial::Trial,
@@ -133,7 +134,7 @@ impl Copies {
         let (write, entries) = (trial.write, preparation.claims().unwrap_or_else(|| trial.live.entries().into()));
         // A plain update would drop an unknown field, and any patch would lose `managedFields` over a retired version.
         let check_shape = async || match self.dry_run(&Write { manifest, ..write.at(at) }).await {
-            Err(Failure::Api(error)) if matches!(error.code(), Some(400 | 403 | 422)) => Ok(()),
+            Err(Failure::Api(error)) if is_rejected(&error) => Ok(()),
             outcome => outcome.map(drop),
         };
         if has_other_version(&entries, manifest) {
@@ -141,7 +142,7 @@ impl Copies {
         }
         if !needs_plain_update {
             match self.set_managed_fields(write.path, at, &entries).await {
-                Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {}
+                Err(error) if is_rejected(&error) => {}
                 outcome => return Ok(outcome?.meta.resource_version),
             }
         }
@@ -152,7 +153,7 @@ impl Copies {
         }
         match self.send(Request::json_patch(write.path.into(), FIELD_MANAGER, &operations.into())).await {
             // The apply meets the same refusal, and knows its remedies.
-            Err(error) if error.code() == Some(422) && *needs_plain_update => {
+            Err(error) if is_invalid(&error) && *needs_plain_update => {
                 Ok(self.set_managed_fields(write.path, at, &entries).await?.meta.resource_version)
             }
             outcome => Ok(outcome?.meta.resource_version),
@@ -168,7 +169,7 @@ impl Copies {
         at: Version,
     ) -> Result<Option<Sighting>, Failure> {
         let error = match self.apply(write, at).await {
-            Err(Failure::Api(error)) if error.code() == Some(422) => error,
+            Err(Failure::Api(error)) if is_invalid(&error) => error,
             outcome => return outcome.map(Some),
         };
         let live = self.read_whole(write.path).await?;

@@ -80,9 +80,9 @@ async fn members_are_watched_by_label_and_metadata_over_two_connections() {
     assert_eq!(watches.len(), 10);
     for watch in watches {
         assert_eq!(watch.parameter("labelSelector"), Some("kubefed.io/managed=true"));
-        let has_health =
-            ["deployments", "ingresses", "jobs", "replicasets", "services"].contains(&watch.resource.as_str());
-        assert_eq!(watch.headers["accept"].to_str().unwrap().contains("as=PartialObjectMetadata;"), !has_health);
+        let is_read_whole = ["deployments", "ingresses", "jobs", "namespaces", "replicasets", "services"]
+            .contains(&watch.resource.as_str());
+        assert_eq!(watch.headers["accept"].to_str().unwrap().contains("as=PartialObjectMetadata;"), !is_read_whole);
     }
     assert!(f.a.relay.requests().iter().all(|request| request.version == http::Version::HTTP_2));
     // An agent has more, for its Lease and its own Secrets.
