@@ -50,6 +50,22 @@ async fn a_mistyped_selector_lets_no_object_go_and_a_narrowed_one_lets_no_edit_t
 }
 
 #[tokio::test]
+async fn a_policy_that_reaches_no_member_is_no_success_and_an_undo_after_a_failure_is_one() {
+    let (f, namespace) = start().await;
+    let object = deliver(&f, &in_shop(&settings(&namespace, "app"), &[])).await;
+    let policy = f.host.create(&policy(&namespace, json!({}))).await;
+    rollout(&f, &policy, &["status"]).await.failure("releases nothing: no member gets");
+    f.host.patch(&object, place_on(&["a"])).await;
+    wait_for_member(&f, &policy, "a", "Done", 1).await;
+    rollout(&f, &policy, &["status"]).await.success();
+
+    f.host.patch(&object, json!({"spec": {"template": {"data": {"no spaces": ""}}}})).await;
+    rollout(&f, &policy, &["status"]).await.failure("has failed");
+    rollout(&f, &policy, &["undo"]).await.success();
+    assert_mentions(rollout(&f, &policy, &["status"]).await.success(), "RolledBack: ");
+}
+
+#[tokio::test]
 async fn what_a_deleted_policy_leaves_unreleased_is_held_and_shown() {
     let (f, namespace) = start().await;
     let config = settings(&namespace, "app");

@@ -144,7 +144,10 @@ async fn doctor_fails_for_a_refused_copy_and_tells_a_takeover_and_a_full_etcd_fr
     f.host.delete(&lease).await;
     let account = object("v1", "ServiceAccount", &f.system_namespace, "default");
     let before = f.host.wait_for(&account, |_| true).await;
-    assert_mentions(findings(&doctor().await).join("\n"), "Failure leader: no manager leads");
+    f.host.create(&federated(&settings(&namespace, "new"), &["a"])).await;
+    let found = findings(&doctor().await).join("\n");
+    assert_mentions(&found, "Failure leader: no manager leads");
+    assert_mentions(&found, &format!("no manager has reported on the present spec of ConfigMap {namespace}/new"));
     assert_eq!(f.host.get(&account).await, Some(before));
     let is_stored =
         |it: &Request| it.is_write() && !it.query.contains("dryRun") && it.resource != "subjectaccessreviews";

@@ -57,6 +57,11 @@ pub(super) fn troubles(overview: &Overview) -> Vec<Finding> {
         findings
             .push(Finding::failure(format!("these have problems: {failing}"), "`federation status` gives each cause"));
     }
+    let unreported = some_of(overview.rows().filter(|row| row.standing.reason == "NotObserved").map(ObjectRow::title));
+    if !unreported.is_empty() {
+        let message = format!("no manager has reported on the present spec of {unreported}");
+        findings.push(Finding::warning(message, "if that lasts, see the checks `leader` and `types`"));
+    }
     if !paused.is_empty() {
         let remedy = "when the time has come, remove the annotation kubefed.io/paused that `federation status` names";
         findings.push(Finding::warning(format!("these wait for the end of a pause: {paused}"), remedy));
