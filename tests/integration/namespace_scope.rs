@@ -129,6 +129,11 @@ async fn a_federated_namespace_limits_placement_for_as_long_as_it_exists() {
     assert_no_deletes(&f);
     f.host.patch(&limit, place_on(&["b"])).await;
     f.b.wait_for(&target, |_| true).await;
+    f.host
+        .wait_for(&declared, |it| it["status"]["clusters"][0]["hold"]["causes"] == json!(["NamespacePlacement"]))
+        .await;
+    assert_no_deletes(&f);
+    f.cli(["approve", "--all"]).await.success();
     f.a.wait_until_gone(&target).await;
 
     f.host.delete(&limit).await;

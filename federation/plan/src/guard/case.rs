@@ -3,7 +3,7 @@
 use federation_crds::core::DeletionGuard;
 
 use super::{Action, Cause, Causes, Precedent, Size, Surroundings, removal_group};
-use crate::{Member, Problem, Reason, Target, index::Group, step::some_of};
+use crate::{Member, NamespaceGate, Problem, Reason, Target, index::Group, step::some_of};
 
 /// Something that a judgement depends on, and that is too dear to look up for every removal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -162,6 +162,15 @@ impl Case<'_> {
             && (self.stays_in_batch() || findings.batch.is_some_and(|size| size.exceeds(self.settings)))
         {
             grounds.push((cause, format!("{} would take {}", subject_of(cause), too_many(cause))));
+        }
+        // In scope Namespaced a FederatedNamespace has no status, so nothing tells an edit of it from a limit that was
+        // there when the copy was delivered by a release which did not read it.
+        let is_limited =
+            matches!(self.around.gate, NamespaceGate::Limited(_)) && self.around.gate.leaves_out(self.member);
+        if let Some(cause) =
+            self.batch_cause().filter(|cause| is_limited && grounds.iter().all(|(other, _)| other != cause))
+        {
+            grounds.push((cause, "only the FederatedNamespace leaves the member out".into()));
         }
         if goes_with_namespace && self.indirect.is_some() && self.around.type_lost && self.around.deleted_at.is_none() {
             grounds.push((Cause::NamespaceTypeLost, "its FederatedNamespace was only lost with its CRD".into()));
