@@ -31,7 +31,7 @@ pub struct Observed {
     pub repair: Option<Arc<Repair>>,
     /// The unknown fields that it was written without.
     pub ignored_fields: Box<[String]>,
-    /// For a workload, whether it has any replica.
+    /// For a workload, whether it has any replica. One that is paused before it has run its spec counts as having none.
     pub has_replicas: Option<bool>,
     /// Its status names no generation, so `health` may be from before its controller has seen the last write.
     pub may_lag: bool,
@@ -94,17 +94,18 @@ impl Observed {
         let subject = Subject { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
         let assessment = target.health.assess(&subject);
         let health = assessment.as_ref().map(|assessment| assessment.health);
+        let is_stopped = health == Some(Health::NotJudged) && subject.is_paused();
         let is_plain_claim = target.is_volume_claim() && target.declared_health().is_none();
         let collects_status = collects_status && !target.holds_secrets();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
             health,
             message: assessment.filter(|it| !it.message.is_empty()).map(|it| shorten(&it.message, 1024).into()),
-            may_lag: health.is_some_and(|health| target.health.may_lag(&subject, health)),
+            may_lag: health.is_some_and(|health| target.may_lag(&subject, health)),
             storage_class: subject.deciding_storage_class().filter(|_| is_plain_claim).map(Into::into),
             status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
-            has_replicas: subject.has_replicas(),
+            has_replicas: if is_stopped { Some(false) } else { subject.has_replicas() },
             ..Self::default()
         }
     }

@@ -32,14 +32,12 @@ impl Leader {
     pub async fn read(host: &Cluster<'_>, namespace: &str) -> Result<Self> {
         let time = host.server_time().await.unwrap_or_else(now);
         let of_lease = ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME);
-        let (lease, in_config_map, in_endpoints) = tokio::try_join!(
-            host.get::<Lease>(&of_lease),
-            is_kubefeds(host, namespace, "configmaps", time),
-            is_kubefeds(host, namespace, "endpoints", time),
-        )?;
+        let reader = Reader::new(host);
+        let (lease, kubefed_leads) =
+            tokio::try_join!(host.get::<Lease>(&of_lease), kubefed_leads(&reader, namespace, time))?;
         let lease = lease.unwrap_or_default();
         Ok(match is_held(&lease, time) {
-            _ if in_config_map || in_endpoints => Self::KubeFed,
+            _ if kubefed_leads => Self::KubeFed,
             true => Self::Manager,
             false => Self::Nobody { silent_for: Renewal::of(&lease).map(|renewal| time - renewal.by_server) },
         })
@@ -60,10 +58,18 @@ impl Leader {
     }
 }
 
+/// Whether KubeFed has lately renewed its lock, in either form.
+pub async fn kubefed_leads(reader: &Reader, namespace: &str, server_time: Seconds) -> Result<bool> {
+    let [in_config_map, in_endpoints] =
+        ["configmaps", "endpoints"].map(|it| is_kubefeds(reader, namespace, it, server_time));
+    let (in_config_map, in_endpoints) = tokio::try_join!(in_config_map, in_endpoints)?;
+    Ok(in_config_map || in_endpoints)
+}
+
 /// Whether KubeFed has lately renewed its lock in this form. The API server dates that write in `managedFields`.
-async fn is_kubefeds(host: &Cluster<'_>, namespace: &str, plural: &str, server_time: Seconds) -> Result<bool> {
+async fn is_kubefeds(reader: &Reader, namespace: &str, plural: &str, server_time: Seconds) -> Result<bool> {
     let (resource, key) = (Resource::new("", "v1", plural), Key::new(Some(namespace), LOCK_NAME));
-    let Some(lock) = if_allowed(Reader::new(host).get(&resource, &key).await)?.flatten() else { return Ok(false) };
+    let Some(lock) = if_allowed(reader.get(&resource, &key).await)?.flatten() else { return Ok(false) };
     let entries = serde_json::from_slice::<Head>(&lock.json)?.metadata.managed_fields.unwrap_or_default();
     let written = entries.into_iter().filter_map(|entry| Some(entry.time?.0.as_second())).max();
     let renewal = kubefed_lease_seconds(&lock.meta).zip(written);

@@ -70,7 +70,8 @@ impl Repairs {
         let autoscaler = if self.sets_replicas { ", or an autoscaler's replicas with spec.retainReplicas" } else { "" };
         let remedy = format!("stop it, or leave it the contested field with {IGNORE_FIELDS_ANNOTATION}{autoscaler}");
         let message = format!("{rival} keeps undoing the copy{slowed}; {remedy}");
-        Some(Problem::lasting(Reason::UpdateFailed, message))
+        // A slow fight may be a person's few changes, which must not fail a rollout at once.
+        Some(Problem { stalled: self.is_quick_fight(), ..Problem::passing(Reason::UpdateFailed, message) })
     }
 
     fn is_quick_fight(&self) -> bool {

@@ -100,8 +100,10 @@ fn write_terms(order: &Order) -> wire::Terms {
         approved,
         remembered: _,
     } = order.terms();
+    let paused_for_ignored_fields = paused.is_none() && ignores_fields(order);
     wire::Terms {
-        paused: paused.is_some(),
+        paused: paused.is_some() || paused_for_ignored_fields,
+        paused_for_ignored_fields,
         paused_on_cluster: paused == Some(PausedOn::Cluster),
         recreate_unchecked: recreate_if_immutable && order.manifest().is_some_and(|it| !may_hold_volumes(it)),
         recreate_if_immutable,
@@ -113,6 +115,13 @@ fn write_terms(order: &Order) -> wire::Terms {
     }
 }
 
+/// Whether the order retains a field that an older agent may overwrite. Such an agent is trusted only with those
+/// directly under `spec`.
+fn ignores_fields(order: &Order) -> bool {
+    let is_plain = |path: &str| path.strip_prefix("/spec/").is_some_and(|name| name.chars().all(char::is_alphanumeric));
+    order.manifest().is_some_and(|manifest| !manifest.retained().iter().all(|path| is_plain(path)))
+}
+
 /// An agent that cannot check an adoption or a replacement is not asked for one, and so reports it as switched off.
 pub(crate) fn explain_withheld(report: &mut Report, spec: &ChannelSpec, order: Option<&Order>) {
     let Report::Problem(problem) = report else { return };
@@ -120,6 +129,12 @@ pub(crate) fn explain_withheld(report: &mut Report, spec: &ChannelSpec, order: O
     let unchecked = match problem.reason {
         Reason::AlreadyExists if spec.policy.adopt => {
             "an object of this name exists, and the agent cannot check its values"
+        }
+        Reason::Paused
+            if order.is_some_and(|order| order.terms().paused.is_none() && ignores_fields(order))
+                && problem.message.contains("the federated object") =>
+        {
+            "the copy is not written, since the agent cannot leave the ignored fields to the member"
         }
         Reason::UpdateFailed
             if may_recreate && problem.message.contains(&format!("{ON_IMMUTABLE_ANNOTATION}=Recreate")) =>
@@ -174,7 +189,11 @@ pub(crate) fn read_order(
 
 fn read_terms(terms: wire::Terms) -> Terms {
     Terms {
-        paused: terms.paused.then_some(if terms.paused_on_cluster { PausedOn::Cluster } else { PausedOn::Object }),
+        paused: (terms.paused && !terms.paused_for_ignored_fields).then_some(if terms.paused_on_cluster {
+            PausedOn::Cluster
+        } else {
+            PausedOn::Object
+        }),
         recreate_if_immutable: terms.recreate_if_immutable || terms.recreate_unchecked,
         undo_hand_edits: terms.undo_hand_edits,
         overwrite: terms.overwrite,
@@ -249,6 +268,24 @@ mod tests {
             let written = write_terms(&order);
             assert_eq!(written.recreate_unchecked, expected, "{content}");
             assert_eq!(read_terms(written), order.terms());
+        }
+    }
+
+    #[test]
+    fn only_an_agent_that_cannot_ignore_a_field_is_paused_for_it() {
+        for (path, stops_older_agent) in
+            [("/spec/replicas", false), ("/webhooks/*/caBundle", true), ("/spec/a/b", true)]
+        {
+            let json = br#"{"metadata":{"annotations":{"a":"b"}}}"#;
+            let order = Order::Hold {
+                manifest: Manifest::from_parts(json, Digest::of(b""), "v1", &[path.into()]).unwrap().into(),
+                source: SourceMark::new("us".into(), "uid", 1).into(),
+                terms: Terms::default(),
+                history: History::Nothing,
+                replace: Replace::No,
+            };
+            let written = write_terms(&order);
+            assert_eq!((written.paused, read_terms(written)), (stops_older_agent, Terms::default()), "{path}");
         }
     }
 }

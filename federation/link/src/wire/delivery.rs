@@ -140,6 +140,9 @@ pub struct Terms {
     /// The causes of the holds that have been approved.
     #[prost(string, repeated, tag = "9")]
     pub approved: Vec<String>,
+    /// `paused` is set only to stop an agent that does not know this field, and would overwrite ignored fields.
+    #[prost(bool, tag = "10")]
+    pub paused_for_ignored_fields: bool,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]

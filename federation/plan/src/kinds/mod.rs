@@ -39,6 +39,8 @@ pub(crate) struct Rules {
     /// A write-only field, and the field that it changes without taking it over.
     pub side_door: Option<(&'static str, &'static str)>,
     pub health: Option<health::Rule>,
+    /// Its status does not say which generation it describes.
+    pub names_no_generation: bool,
     pub holds_secrets: bool,
     /// Creating it again would do its work again.
     pub runs_once: bool,
@@ -54,6 +56,7 @@ const ORDINARY: Rules = Rules {
     prerequisite: None,
     side_door: None,
     health: None,
+    names_no_generation: false,
     holds_secrets: false,
     runs_once: false,
     contains_others: false,
@@ -103,7 +106,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
         contains_others: true,
         ..ORDINARY
     }),
-    ("apiregistration.k8s.io", "APIService", Rules { health: Some(built_in::api_service), ..ORDINARY }),
+    ("apiregistration.k8s.io", "APIService", Rules { health: Some(built_in::api_service), names_no_generation: true, ..ORDINARY }),
     ("apps", "DaemonSet", Rules {
         controller_annotations: &["deprecated.daemonset.template.generation"],
         health: Some(built_in::daemon_set),
@@ -116,7 +119,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
     }),
     ("apps", "ReplicaSet", Rules { health: Some(built_in::replica_set), ..ORDINARY }),
     ("apps", "StatefulSet", Rules { health: Some(built_in::stateful_set), ..ORDINARY }),
-    ("autoscaling", "HorizontalPodAutoscaler", Rules { health: Some(built_in::autoscaler), ..ORDINARY }),
+    ("autoscaling", "HorizontalPodAutoscaler", Rules { health: Some(built_in::autoscaler), names_no_generation: true, ..ORDINARY }),
     ("batch", "Job", Rules {
         generated: &[
             "/spec/selector",
@@ -130,7 +133,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
         runs_once: true,
         ..ORDINARY
     }),
-    ("networking.k8s.io", "Ingress", Rules { health: Some(built_in::ingress), ..ORDINARY }),
+    ("networking.k8s.io", "Ingress", Rules { health: Some(built_in::ingress), names_no_generation: true, ..ORDINARY }),
     ("rbac.authorization.k8s.io", "ClusterRole", Rules { normalise: normalise::leave_aggregated_rules, ..ORDINARY }),
 ];
 
@@ -225,6 +228,11 @@ impl Target {
     /// Whether copies have a health, which takes more than their metadata to tell.
     pub fn has_health(&self) -> bool {
         !matches!(self.health, Check::None)
+    }
+
+    /// Whether the copy's controller may have yet to react to the last write, with no sign of that in the status.
+    pub(crate) fn may_lag(&self, subject: &Subject<'_>, health: Health) -> bool {
+        self.health.may_lag(subject, health) || (self.rules.names_no_generation && health == Health::Healthy)
     }
 
     /// Whether a copy may hold defaults that an edit makes stale. Such kinds also have lists whose order matters.

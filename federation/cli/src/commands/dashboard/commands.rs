@@ -57,7 +57,10 @@ impl Commands {
     /// For a user who may not list all that a hold can cover. An ID made of what they see would be refused.
     pub fn for_partly_seen_hold(&self, listing: &Listing) -> Vec<Offer> {
         let list = Offer {
-            purpose: "An administrator gets its ID from",
+            purpose: match listing.action == Action::Remove.as_str() {
+                true => "An administrator can keep the copies with approve --keep, and gets the ID from",
+                false => "An administrator gets its ID from",
+            },
             command: format!("federation holds{}", self.installation),
         };
         let own = listing.copies.iter().find_map(|copy| copy.editor_command.as_ref()).map(|command| Offer {

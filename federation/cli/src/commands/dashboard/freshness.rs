@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::state::{State, Tone};
 use crate::{
     cluster::{Cluster, if_allowed},
-    fleet::{installation::Installation, lease::is_held, reader::Reader},
+    fleet::{installation::Installation, leader::kubefed_leads, lease::is_held, reader::Reader},
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
@@ -83,6 +83,10 @@ impl Freshness {
             );
             return Ok(State::new(Tone::Unknown, "Manager unknown", message));
         };
+        if kubefed_leads(&self.reader, &self.namespace, asked_at).await? {
+            let message = "KubeFed delivers the objects, and its statuses say nothing of health.";
+            return Ok(State::new(Tone::Unknown, "KubeFed leads", message));
+        }
         let lease: Option<Lease> = lease.map(|raw| serde_json::from_slice(&raw.json)).transpose()?;
         if !lease.is_some_and(|lease| is_held(&lease, asked_at)) {
             let message =

@@ -121,8 +121,13 @@ pub(super) async fn compare(
     let mut extras = Found::default();
     for (member, answers, unasked) in join_all(questions.into_iter().map(ask)).await {
         outcome.unasked.extend(unasked);
-        if answers.iter().any(|(_, forecast)| forecast.effect == Effect::Unchanged && forecast.extras.is_none()) {
-            outcome.notes.push(format!("the agent of {member} is too old to find fields that a template lacks"));
+        let is_unproven = |(at, forecast): &(usize, Forecast)| {
+            forecast.effect == Effect::Unchanged
+                && forecast.extras.is_none()
+                && subjects[*at].type_.rules().has_defaults()
+        };
+        if answers.iter().any(is_unproven) {
+            outcome.unknown.push(format!("whether copies in {member} keep stale defaults: upgrade its agent"));
         }
         for (at, mut forecast) in answers {
             let fields = forecast.extras.take().unwrap_or_default();

@@ -66,7 +66,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let mut display = Display::default();
     let (started, mut answered) = (Instant::now(), Instant::now());
     let mut progress = Progress::read(&host, &object, None).await?;
-    // An undo that comes later takes back the very release that this command was started to follow.
+    // Only an undo that was asked for before this command began counts as a success.
     let followed_undo = progress.undo;
     loop {
         let Progress { policy, status, .. } = &progress;

@@ -6,7 +6,7 @@ use federation_plan::{rollout::selects_nothing, status::standing::Level};
 use federation_runtime::conditions::some_of;
 
 use super::Shown;
-use crate::fleet::overview::RolloutRow;
+use crate::fleet::{leader::Leader, overview::RolloutRow};
 
 /// Whether the policy has released all that it selects, and selects something.
 pub(super) fn is_at_rest(RolloutRow { status, generation, .. }: &RolloutRow) -> bool {
@@ -14,7 +14,7 @@ pub(super) fn is_at_rest(RolloutRow { status, generation, .. }: &RolloutRow) -> 
 }
 
 /// Fails unless everything shown is well. `unsynced` are the enabled types that no controller syncs.
-pub(super) fn require_well(shown: &Shown<'_>, unsynced: &[String]) -> Result<()> {
+pub(super) fn require_well(shown: &Shown<'_>, unsynced: &[String], leader: Option<Leader>) -> Result<()> {
     let members =
         shown.members.iter().filter(|it| it.standing.level != Level::Ok).map(|it| format!("member {}", it.name));
     let objects = shown.objects.iter().filter(|it| it.standing.level != Level::Ok).map(|it| it.title());
@@ -25,5 +25,6 @@ pub(super) fn require_well(shown: &Shown<'_>, unsynced: &[String]) -> Result<()>
     let unwell = some_of(members.chain(types).chain(objects).chain(preferences).chain(rollouts).chain(holds));
     ensure!(unwell.is_empty(), "not well: {unwell}");
     ensure!(!shown.stale, "no manager holds the Lease, so nothing is known to be well\nRun `federation doctor`.");
+    ensure!(leader != Some(Leader::KubeFed), "KubeFed leads, and its statuses say nothing of health");
     Ok(())
 }

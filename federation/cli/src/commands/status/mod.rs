@@ -104,7 +104,7 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         let shown = options.select(&view.overview, leader, None);
         output::write_result(&options.render(&view.overview, &shown)?)?;
         let unsynced = if options.type_name.is_none() { &view.installation.unsynced[..] } else { &[] };
-        return if options.check { check::require_well(&shown, unsynced) } else { Ok(()) };
+        return if options.check { check::require_well(&shown, unsynced, leader) } else { Ok(()) };
     }
     let redraw = async {
         let mut shown = String::new();

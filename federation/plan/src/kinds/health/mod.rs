@@ -103,7 +103,7 @@ impl Check {
         Some(if subject.is_paused() { assessment.excused("its spec pauses it") } else { assessment })
     }
 
-    /// Whether the copy's controller may have yet to react to the last write, with no sign of that in the status.
+    /// Whether the status of a custom kind, or one that `spec.health` judges, may be from before the last write.
     pub fn may_lag(&self, subject: &Subject<'_>, health: Health) -> bool {
         let may_be_outdated = match health {
             Health::Healthy => subject.generation > 1,

@@ -71,6 +71,9 @@ fn argo_application(it: &Subject<'_>) -> Assessment {
     match (it.status["health"]["status"].as_str(), it.status["sync"]["status"].as_str()) {
         (Some("Healthy"), Some("Synced")) => Assessment::HEALTHY,
         (Some("Suspended"), Some("Synced")) => Assessment::not_judged("Argo CD reports it as suspended"),
+        (Some(_), Some("OutOfSync")) if it.spec.sync_policy["automated"].is_null() => {
+            Assessment::not_judged("it waits for a person to sync it")
+        }
         (Some(health), Some(sync)) => Assessment::progressing(format!("Argo CD reports it as {health} and {sync}")),
         _ => Assessment::progressing(SILENT),
     }

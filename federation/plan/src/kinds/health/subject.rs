@@ -20,6 +20,7 @@ pub(crate) struct SpecFields {
     pub(super) volume_name: Value,
     #[serde(rename = "type")]
     pub(super) type_: Value,
+    pub(super) sync_policy: Value,
     suspend: Value,
     paused: Value,
 }
@@ -91,7 +92,7 @@ impl<'a> Subject<'a> {
         counts.into_iter().find_map(Value::as_i64).map(|count| count > 0)
     }
 
-    pub(super) fn is_paused(&self) -> bool {
+    pub fn is_paused(&self) -> bool {
         self.spec.paused == true || self.spec.suspend == true
     }
 

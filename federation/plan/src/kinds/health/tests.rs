@@ -230,7 +230,8 @@ fn real_operators_are_read_as_they_mean_it() {
 
     let application = |health: &str, sync: &str| json!({"health": {"status": health}, "sync": {"status": sync}});
     let error = json!([{"type": "ComparisonError", "message": "no such revision"}]);
-    check("Application.argoproj.io", any(), [
+    check("Application.argoproj.io", any(), [(application("Missing", "OutOfSync"), NotJudged)]);
+    check("Application.argoproj.io", json!({"syncPolicy": {"automated": {}}}), [
         (application("Healthy", "Synced"), Healthy),
         (application("Healthy", "OutOfSync"), Progressing),
         (application("Degraded", "Synced"), Progressing),
@@ -360,6 +361,18 @@ fn a_status_that_names_no_generation_may_lag() {
         assert_eq!(observe(&target("example.com", "Widget"), &json!({}), &status).may_lag, may_lag, "{status}");
     }
     assert!(!observe(&target("", "Service"), &json!({}), &Value::Null).may_lag);
+    let available = json!({"conditions": [{"type": "Available", "status": "True"}]});
+    assert!(observe(&target("apiregistration.k8s.io", "APIService"), &json!({}), &available).may_lag);
+}
+
+#[test]
+fn a_copy_that_is_paused_before_it_has_run_proves_nothing_to_a_rollout() {
+    for (suspend, has_replicas) in [(true, Some(false)), (false, None)] {
+        assert_eq!(
+            observe(&target("batch", "Job"), &json!({"suspend": suspend}), &json!({})).has_replicas,
+            has_replicas
+        );
+    }
 }
 
 proptest! {
