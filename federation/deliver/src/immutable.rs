@@ -3,9 +3,11 @@
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     Manifest, Preconditions, Problem, Reason,
-    ownership::{FieldsEntry, has_same_content, keep_rewritten, keep_taken},
+    ownership::{FieldsEntry, has_same_content, infer_created, keep_rewritten, keep_taken},
+    replacement::{Replacement, release_allocations},
 };
-use federation_runtime::{ApiError, Key, Request};
+use federation_runtime::{ApiError, Key, Request, Resource, watch};
+use kube::core::response::StatusCause;
 use serde_json::Value;
 
 use crate::{failure::Failure, flawed::Write, push::Copies, table::Job};
@@ -20,20 +22,45 @@ const WEBHOOK: &str = "admission webhook \"";
 /// but its cause has no type and no field.
 pub(crate) fn is_immutable(error: &ApiError) -> bool {
     let ApiError::Refused(status) = error else { return false };
-    let mut causes = status.details.iter().flat_map(|details| &details.causes);
     status.code == 422
         && !status.message.starts_with(WEBHOOK)
-        && causes.any(|cause| !cause.field.is_empty() && says_immutable(&cause.reason, &cause.message))
+        && causes(error).any(|cause| !cause.field.is_empty() && immutability(&cause.reason, &cause.message).is_some())
 }
 
-fn says_immutable(cause_type: &str, message: &str) -> bool {
+/// A refusal for which [`is_immutable`] holds, without the values that the server quotes. For a Job those are its whole
+/// Pod template, which differs from member to member.
+pub(crate) fn without_quoted_values(error: &ApiError) -> String {
+    let describe = |cause: &StatusCause| {
+        format!("{}: {}", cause.field, immutability(&cause.reason, &cause.message).unwrap_or(&cause.message))
+    };
+    causes(error).map(describe).collect::<Vec<_>>().join("; ")
+}
+
+/// The words in which a cause says that its field cannot be changed, if it does.
+fn immutability<'a>(cause_type: &str, message: &'a str) -> Option<&'a str> {
     // The refused value, and a diff on further lines, come from the template and may hold any word.
     let detail = match cause_type {
-        "FieldValueForbidden" => message.lines().next(),
+        "FieldValueForbidden" => message.trim_start_matches("Forbidden: ").lines().next(),
         "FieldValueInvalid" => message.rsplit_once(": ").map(|(_, detail)| detail),
         _ => None,
     };
-    detail.is_some_and(|detail| IMMUTABLE.iter().any(|words| detail.contains(words)))
+    detail.filter(|detail| IMMUTABLE.iter().any(|words| detail.contains(words)))
+}
+
+fn causes(error: &ApiError) -> impl Iterator<Item = &StatusCause> {
+    let details = match error {
+        ApiError::Refused(status) => status.details.as_ref(),
+        _ => None,
+    };
+    details.into_iter().flat_map(|details| &details.causes)
+}
+
+/// Whether the refusal is a ResourceQuota's. A webhook's or a policy's message has other words in this place.
+fn is_over_quota(error: &ApiError) -> bool {
+    let message = error.to_string();
+    error.code() == Some(403)
+        && !message.starts_with(WEBHOOK)
+        && message.split_once(" is forbidden: ").is_some_and(|(_, why)| why.starts_with("exceeded quota: "))
 }
 
 /// How the copy can still be brought up to date.
@@ -59,16 +86,12 @@ impl Copies {
         let Refused { write, error, live, entries } = refused;
         let (Some(copy), Some(ordered)) = (write.copy, job.order.manifest()) else { return Err(error.into()) };
         let is_unedited = copy.digest.is_some_and(|digest| has_same_content(ordered, digest, live, entries));
+        let new: Value = serde_json::from_slice(&ordered.body(write.source, &Preconditions::default()))?;
         let trial = if is_unedited {
             None
         } else {
-            self.create_under_another_name(
-                key,
-                job,
-                serde_json::from_slice(&ordered.body(write.source, &Preconditions::default()))?,
-            )
-            .await?
-            .ok()
+            let tried = self.create_under_another_name(key, job, new.clone(), live).await?;
+            tried.ok().or_else(|| infer_created(ordered, copy.digest?, live, entries))
         };
         let created = if is_unedited { Some(live) } else { trial.as_ref() };
 
@@ -87,12 +110,39 @@ impl Copies {
         if !(job.order.terms().recreate_if_immutable && copy.is_ours() && self.spec.target.may_be_recreated()) {
             return Err(error.into());
         }
-        let body = ordered.body(write.source, &Preconditions::default());
-        match self.api.send(self.trial_create(key, job, body).metadata()).await {
-            // The name is checked last, after validation and admission.
-            Err(error) if !error.already_exists() => Err(error.into()),
-            _ => Ok(Remedy::Replace),
+        let resource = self.written_to(job).qualified_name();
+        self.check_creation(key, job, &Replacement { resource: &resource, live, entries, new: &new }, &error).await?;
+        Ok(Remedy::Replace)
+    }
+
+    /// Fails with the member's refusal, unless it would accept the new copy once the old one is deleted.
+    async fn check_creation(
+        &self,
+        key: &Key,
+        job: &Job,
+        replacement: &Replacement<'_>,
+        refused_update: &ApiError,
+    ) -> Result<(), ApiError> {
+        let mut object = replacement.new.clone();
+        // The refused update has validated the ports and addresses that this dry run leaves out.
+        if causes(refused_update).all(|cause| immutability(&cause.reason, &cause.message).is_some()) {
+            release_allocations(&self.spec.target, &mut object, replacement.live);
         }
+        let collection = self.written_to(job).collection_path(key.namespace());
+        let request = Request::create(collection, FIELD_MANAGER, object.to_string().into());
+        match self.api.send(request.dry_run().metadata()).await {
+            // The name is checked last, and quotas just before it, after validation and all other admission.
+            Err(error) if error.already_exists() => Ok(()),
+            Err(error) if is_over_quota(&error) && replacement.fits(&self.quotas(key).await?) => Ok(()),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    async fn quotas(&self, key: &Key) -> Result<Vec<Value>, ApiError> {
+        let (all, mut quotas) =
+            (watch::Query::all(Resource::new("", "v1", "resourcequotas"), key.namespace()), Vec::new());
+        watch::list(&self.api, &all, |json| quotas.push(serde_json::from_slice(json))).await?;
+        Ok(quotas.into_iter().collect::<Result<_, _>>()?)
     }
 
     /// Whether the copy can be changed into `manifest`.
@@ -102,18 +152,10 @@ impl Copies {
             outcome => outcome.map(|_| true),
         }
     }
-
-    fn trial_create(&self, key: &Key, job: &Job, body: Vec<u8>) -> Request {
-        Request::create(self.written_to(job).collection_path(key.namespace()), FIELD_MANAGER, body).dry_run()
-    }
 }
 
 fn changed_in_member(error: &ApiError) -> Problem {
-    let field = match error {
-        ApiError::Refused(status) => status.details.iter().flat_map(|details| &details.causes).next(),
-        _ => None,
-    };
-    let field = field.map_or("the copy", |cause| &cause.field);
+    let field = causes(error).next().map_or("the copy", |cause| &cause.field);
     let message = format!(
         "{field:.200} was changed in the member and cannot be changed back, so the copy is left as it is; \
          take the contested field out of the template, or delete the copy there"

@@ -12,8 +12,14 @@ use federation_plan::{
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 
 use crate::{
-    failure::Failure, flawed::is_flaw, immutable::is_immutable, observe::not_served, push::Copies, refusal::may_pass,
-    sighting::Sighting, table::Job,
+    failure::Failure,
+    flawed::is_flaw,
+    immutable::{is_immutable, without_quoted_values},
+    observe::not_served,
+    push::Copies,
+    refusal::may_pass,
+    sighting::Sighting,
+    table::Job,
 };
 
 /// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
@@ -108,7 +114,11 @@ impl Copies {
             _ => (Reason::RetrievalFailed, Reason::RetrievalFailed),
         };
         // Admission sees the stored object on a delete too, and may quote it.
-        let message = if self.spec.target.holds_secrets() { error.without_values() } else { error.to_string() };
+        let message = match error {
+            _ if self.spec.target.holds_secrets() => error.without_values(),
+            _ if is_immutable(error) => without_quoted_values(error),
+            _ => error.to_string(),
+        };
         match (error, error.code(), error.missing_object()) {
             (ApiError::Deadline(_), ..) => Problem::passing(timed_out, message),
             (_, _, Some(("namespaces", name))) => {

@@ -1,7 +1,7 @@
 //! Dry runs that ask what the member would store for a whole object in the place of a copy.
 
 use federation_crds::marks::FIELD_MANAGER;
-use federation_plan::{Manifest, Preconditions, pointer::escape};
+use federation_plan::{Manifest, Preconditions, pointer::escape, replacement::release_allocations};
 use federation_runtime::{ApiError, Key, Request};
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ impl Trial<'_> {
 
     /// Tries a creation. `None` if the member would refuse it.
     pub async fn create(&self, object: Value) -> Result<Option<Value>, ApiError> {
-        Ok(self.copies.create_under_another_name(self.key, self.job, object).await?.ok())
+        Ok(self.copies.create_under_another_name(self.key, self.job, object, &self.live.object).await?.ok())
     }
 
     /// The operations of a JSON Patch that gives the copy the content of `object`. Unlike a `PUT` they need no version,
@@ -67,13 +67,15 @@ impl Copies {
         }
     }
 
-    /// What the member's admission would make of a new copy.
+    /// What the member's admission would make of a new copy in the place of `live`.
     pub(crate) async fn create_under_another_name(
         &self,
         key: &Key,
         job: &Job,
         mut object: Value,
+        live: &Value,
     ) -> Result<Tried, ApiError> {
+        release_allocations(&self.spec.target, &mut object, live);
         let prefix = format!("{:.TRIAL_NAME_PREFIX$}", key.name());
         object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
         let collection = self.written_to(job).collection_path(key.namespace());

@@ -31,6 +31,7 @@ pub mod pointer;
 mod problem;
 mod readiness;
 mod render;
+pub mod replacement;
 pub mod replicas;
 pub mod resource_sync;
 pub mod rollout;

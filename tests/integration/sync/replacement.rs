@@ -201,3 +201,49 @@ async fn neither_drift_nor_a_policys_words_delete_a_copy() {
     f.host.patch(&declared, set_image("shop:2")).await;
     f.a.wait_for(&queued, |copy| image(copy) == "shop:2").await;
 }
+
+#[tokio::test]
+async fn a_new_copy_may_take_the_old_ones_port_and_share_of_a_quota() {
+    let (f, namespace) = start().await;
+    let (migrate, mut web) = (job(&namespace, "migrate"), object("v1", "Service", &namespace, "web"));
+    // A server allocates the lowest ports last, so no other Service has this one.
+    let ports = json!([{"name": "http", "port": 80, "nodePort": 30_017}]);
+    web["spec"] = json!({"type": "LoadBalancer", "loadBalancerClass": "example.com/old", "ports": ports});
+    let declared_job = deliver(&f, &federated(&migrate, &["a"])).await;
+    let declared_service = deliver(&f, &recreating(&web)).await;
+    let before = [uid_in(&f.a, &migrate).await, uid_in(&f.a, &web).await];
+    // The limit on node ports is not the first to refuse, so no refusal names it.
+    let limit = async |name: &str, hard: Value| {
+        let mut quota = object("v1", "ResourceQuota", &namespace, name);
+        quota["spec"] = json!({"hard": hard});
+        f.a.apply(&quota).await;
+        f.a.wait_for(&quota, |quota| quota["status"]["hard"] == hard && quota["status"]["used"] == hard).await;
+    };
+    limit("counts", json!({"count/jobs.batch": "1", "services": "1"})).await;
+    limit("ports", json!({"services.nodeports": "1"})).await;
+    for target in [&migrate, &web] {
+        let mut second = target.clone();
+        second["metadata"]["name"] = "second".into();
+        second["spec"].as_object_mut().unwrap().entry("ports").and_modify(|ports| *ports = json!([{"port": 80}]));
+        let path = f.a.collection_path(target).await + "?dryRun=All";
+        let probe = async || f.a.request(http::Method::POST, &path, "application/json", &second).await.body.to_string();
+        eventually("the quota is in force", probe, |answer| answer.contains("exceeded quota")).await;
+    }
+
+    f.host.patch(&declared_job, set_image("shop:2")).await;
+    let message = wait_for_reason(&f, &declared_job, "a", "UpdateFailed").await;
+    assert!(message.ends_with("=Recreate: spec.template: field is immutable"), "{message}");
+    let more_ports = json!([ports[0], {"name": "https", "port": 443}]);
+    f.host
+        .patch(&declared_service, set_spec(json!({"loadBalancerClass": "example.com/new", "ports": more_ports})))
+        .await;
+    assert_mentions(wait_for_reason(&f, &declared_service, "a", "UpdateFailed").await, "exceeded quota");
+    assert_no_deletes(&f);
+
+    f.host.patch(&declared_job, annotate("kubefed.io/on-immutable", Some("Recreate"))).await;
+    f.host.patch(&declared_service, set_spec(json!({"ports": ports}))).await;
+    let new_job = f.a.wait_for(&migrate, |copy| image(copy) == "shop:2").await;
+    let new_service = f.a.wait_for(&web, |copy| copy["spec"]["loadBalancerClass"] == "example.com/new").await;
+    assert!(!before.contains(&Some(uid(&new_job))) && !before.contains(&Some(uid(&new_service))));
+    assert_eq!(new_service["spec"]["ports"][0]["nodePort"], 30_017);
+}

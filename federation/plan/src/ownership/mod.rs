@@ -34,7 +34,7 @@ pub use self::{
     handover::{without_our_updates, without_shared_fields},
     order::note_order,
     retained::{retaining, with_retained_values},
-    rewritten::{has_same_content, keep_rewritten, keep_taken},
+    rewritten::{has_same_content, infer_created, keep_rewritten, keep_taken},
     versions::{at_version, has_other_version},
 };
 use self::{coverage::Coverage, order::ListOrder};

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::{Digest, Manifest, render::TOOL_ANNOTATIONS};
 
+/// Bounds the search for the fields that an edit has changed, which tries every subset of those that differ.
+const MOST_DIFFERENCES: u32 = 6;
+
 /// Whether the copy, which has this digest, was written from a manifest that differs from `manifest` in nothing but
 /// labels and annotations. False if that cannot be proved.
 pub fn has_same_content(manifest: &Manifest, digest: Digest, live: &Value, entries: &[FieldsEntry]) -> bool {
@@ -28,6 +31,61 @@ pub fn has_same_content(manifest: &Manifest, digest: Digest, live: &Value, entri
         all.filter(|(key, _)| is_ours(key) && !is_mark(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
     };
     digest == manifest.digest() || digest == manifest.digest_with(sent("labels"), sent("annotations"))
+}
+
+/// What the member would make of `manifest` at creation, for when it refuses the dry run, as a full quota does.
+///
+/// A field of ours differs from the manifest because of an edit, or because the member has rewritten it. The copy's digest
+/// tells which, once a guess at the earlier manifest matches it. `None` if no guess does.
+pub fn infer_created(manifest: &Manifest, digest: Digest, live: &Value, entries: &[FieldsEntry]) -> Option<Value> {
+    let (sent, mut owned) = (manifest.to_value(), our_tree(entries));
+    owned.as_object_mut()?.remove("f:metadata");
+    // The object with our fields alone. A set bit takes one differing field from the manifest, and not from the copy.
+    let guess = |from_manifest: u32| {
+        let mut choices = Choices { from_manifest, made: 0 };
+        let mut object = project(live, &sent, &owned, &mut choices);
+        for field in ["apiVersion", "kind", "metadata"] {
+            object[field] = sent[field].clone();
+        }
+        (object, choices.made)
+    };
+    let (_, differences) = guess(0);
+    if differences > MOST_DIFFERENCES || !live.is_object() {
+        return None;
+    }
+    let was_sent = |bits: &u32| has_same_content(&manifest.with_content(guess(*bits).0), digest, live, entries);
+    (0..1 << differences).find(was_sent).map(|rewritten| guess(!rewritten).0)
+}
+
+struct Choices {
+    from_manifest: u32,
+    /// How many differing fields have been met.
+    made: u32,
+}
+
+/// The fields of `live` that are in `owned`, with the values that `choices` takes from `sent`.
+fn project(live: &Value, sent: &Value, owned: &Value, choices: &mut Choices) -> Value {
+    match live {
+        _ if is_leaf(owned) && (sent.is_null() || sent == live) => live.clone(),
+        _ if is_leaf(owned) => {
+            let is_from_manifest = choices.from_manifest.checked_shr(choices.made).is_some_and(|bits| bits & 1 == 1);
+            choices.made += 1;
+            if is_from_manifest { sent.clone() } else { live.clone() }
+        }
+        Value::Object(fields) => {
+            let field = |(name, value): (&String, &Value)| {
+                Some((name.clone(), project(value, &sent[name], owned.get(format!("f:{name}"))?, choices)))
+            };
+            fields.iter().filter_map(field).collect()
+        }
+        Value::Array(items) => {
+            let item = |(step, item): (Option<&str>, &Value)| {
+                Some(project(item, item_at(sent, owned, step?).unwrap_or(&Value::Null), &owned[step?], choices))
+            };
+            steps_for(items, owned).into_iter().zip(items).filter_map(item).collect()
+        }
+        _ => live.clone(),
+    }
 }
 
 /// The manifest with the copy's value in each field of ours that is the same in `created`, which is what the member makes
@@ -120,6 +178,19 @@ mod tests {
 
     fn entry(manager: &str, tree: Value) -> FieldsEntry {
         serde_json::from_str(&json!({"manager": manager, "operation": "Apply", "fieldsV1": tree}).to_string()).unwrap()
+    }
+
+    #[test]
+    fn the_digest_tells_an_edited_field_from_a_rewritten_one() {
+        let claim = |class: &str, size: u8| json!({"spec": {"class": class, "size": size}});
+        let entries = [entry("federation", json!({"f:spec": {"f:class": {}, "f:size": {}}}))];
+        let earlier = manifest("", "Pod", claim("standard", 1));
+        let mut live = earlier.to_value();
+        live["spec"] = json!({"class": "local", "size": 1, "mode": "default"});
+        for (edited, created) in [(claim("standard", 2), claim("local", 2)), (claim("fast", 1), Value::Null)] {
+            let inferred = infer_created(&manifest("", "Pod", edited), earlier.digest(), &live, &entries);
+            assert_eq!(inferred.unwrap_or_default()["spec"], created["spec"]);
+        }
     }
 
     #[test]
