@@ -5,6 +5,7 @@ use federation_plan::{
     Manifest, Preconditions, Problem, Reason,
     ownership::{FieldsEntry, has_same_content, infer_created, keep_rewritten, keep_taken},
     replacement::{Replacement, release_allocations},
+    step::{History, Order},
 };
 use federation_runtime::{ApiError, Key, Request, Resource, watch};
 use kube::core::response::StatusCause;
@@ -110,6 +111,9 @@ impl Copies {
         if !(job.order.terms().recreate_if_immutable && copy.is_ours() && self.spec.target.may_be_recreated()) {
             return Err(error.into());
         }
+        if matches!(job.order, Order::Hold { history: History::Ran, .. }) {
+            return Err(would_not_be_created_again().into());
+        }
         let resource = self.written_to(job).qualified_name();
         self.check_creation(key, job, &Replacement { resource: &resource, live, entries, new: &new }, &error).await?;
         Ok(Remedy::Replace)
@@ -152,6 +156,13 @@ impl Copies {
             outcome => outcome.map(|_| true),
         }
     }
+}
+
+/// A Job is created once for each manifest, so deleting the copy would leave the member with none.
+fn would_not_be_created_again() -> Problem {
+    let message = "the copy is of another template, as after a restore, and this one has already run in the member; \
+                   the copy is left as it is, so delete it there, or change the template to run it again";
+    Problem::lasting(Reason::UpdateFailed, message)
 }
 
 fn changed_in_member(error: &ApiError) -> Problem {

@@ -199,7 +199,19 @@ async fn neither_drift_nor_a_policys_words_delete_a_copy() {
     }
 
     f.host.patch(&declared, set_image("shop:2")).await;
-    f.a.wait_for(&queued, |copy| image(copy) == "shop:2").await;
+    let second = f.a.wait_for(&queued, |copy| image(copy) == "shop:2").await;
+
+    // The first Job comes back from a backup. The second has run, so nothing could take its place.
+    let digest = &second["metadata"]["annotations"]["kubefed.io/digest"];
+    f.host.wait_for(&declared, |declared| member_status(declared, "a")["createdDigest"] == *digest).await;
+    f.a.delete(&queued).await;
+    f.host.wait_for(&declared, |declared| member_status(declared, "a")["health"] == "Failed").await;
+    for marks in ["labels", "annotations"] {
+        queued["metadata"][marks] = running["metadata"][marks].clone();
+    }
+    let restored = f.a.create(&queued).await;
+    assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, "has already run");
+    assert_eq!(uid_in(&f.a, &queued).await, Some(uid(&restored)));
 }
 
 #[tokio::test]
