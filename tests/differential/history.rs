@@ -12,7 +12,7 @@ use crate::drafts::{Draft, Drafts};
 use crate::fleet::Fleet;
 use crate::subject::Subject;
 use crate::tally::Tally;
-use crate::verdict::{Cause, Failure, Observer, Outcome, is_allowed};
+use crate::verdict::{Cause, Failure, Observer, Outcome, is_allowed, our_fields};
 use crate::writers::{self, Creator, Editor};
 
 const PAUSED: &str = "kubefed.io/paused";
@@ -256,14 +256,15 @@ impl<'a> History<'a> {
     }
 
     async fn edit_by_hand(&mut self) -> Result<Next, Failure> {
-        let Delivery { draft, additions, .. } = self.current().clone();
+        let Delivery { draft, additions, copy } = self.current().clone();
         let Some(rival) = self.drafts.rival(&draft).await else { return Ok(Next::Continue) };
         let mut editors = Editor::ALL;
         self.rng.shuffle(&mut editors);
         for editor in editors {
             if let Some(edited) = editor.edit(self.subject, &rival, &additions).await {
                 self.note(editor.event(), listed(&rival.changes));
-                return self.judge_write(Cause::Member, draft, Some(edited), additions).await;
+                let cause = if our_fields(&edited) == our_fields(&copy) { Cause::Member } else { Cause::LostFields };
+                return self.judge_write(cause, draft, Some(edited), additions).await;
             }
         }
         Ok(Next::Continue)
@@ -290,14 +291,14 @@ impl<'a> History<'a> {
         host.patch(&federated, pause(Some("true"))).await;
         let restored = writers::restore(self.subject, &backup.copy).await;
         host.patch(&federated, pause(None)).await;
-        self.judge_write(Cause::Member, self.current().draft.clone(), Some(restored), backup.additions).await
+        self.judge_write(Cause::LostFields, self.current().draft.clone(), Some(restored), backup.additions).await
     }
 
     async fn wipe(&mut self) -> Result<Next, Failure> {
         let Delivery { draft, additions, .. } = self.current().clone();
         self.note(WIPE, "no field has an owner");
         let wiped = writers::wipe_managed_fields(self.subject).await;
-        self.judge_write(Cause::Member, draft, Some(wiped), additions).await
+        self.judge_write(Cause::LostFields, draft, Some(wiped), additions).await
     }
 
     /// Judges what the product makes of `before`, which somebody else wrote, or of no object at all.

@@ -15,6 +15,9 @@ pub enum Cause {
     Generation(i64),
     /// Somebody has written to the copy. Status does not show when that is noticed, so the copy must become right.
     Member,
+    /// The same, and the write has taken fields from the product. It answers with a write even if no value differs, and
+    /// that write must not be counted against the next step.
+    LostFields,
 }
 
 pub enum Outcome {
@@ -64,11 +67,13 @@ impl<'a> Observer<'a> {
                     let copy = self.subject.copy().await.unwrap_or_default();
                     differing =
                         if copy.is_null() { vec!["there is no copy".into()] } else { expected.differences(&copy) };
-                    if differing.is_empty() && is_applied(&copy) {
+                    let is_unanswered =
+                        cause == Cause::LostFields && Some(our_fields(&copy)) == expected.before.map(our_fields);
+                    if differing.is_empty() && !is_unanswered {
                         self.check_cost(expected.before, &copy).await?;
                         return Ok(Outcome::Delivered(copy));
                     }
-                    if cause != Cause::Member {
+                    if matches!(cause, Cause::Generation(_)) {
                         return Err(Failure {
                             summary: "status says synced, but the copy differs",
                             details: differing,
@@ -167,7 +172,9 @@ impl<'a> Observer<'a> {
             let details = vec![format!("it got {new_generations}")];
             return Err(Failure { summary: "the copy got more than one new generation", details });
         }
-        let (old, new) = (before.map(content), content(copy));
+        // A watch shows a few fields that a read hides, so both ends are taken from the watch too.
+        let watched = |object| self.versions.iter().find(|it| version(it) == version(object)).map(content);
+        let (old, new) = (before.and_then(watched), watched(copy).expect("the watch has brought the copy"));
         let is_between = |stored: &&Value| {
             stored["metadata"]["uid"] == copy["metadata"]["uid"]
                 && (before.map_or(0, version) + 1..version(copy)).contains(&version(stored))
@@ -193,9 +200,10 @@ pub async fn is_allowed(subject: &Subject<'_>, expected: &Expected<'_>) -> bool 
     updated.is_some_and(|updated| expected.differences(&updated).is_empty())
 }
 
-/// Whether the product has written the copy since it lost its `managedFields`.
-fn is_applied(copy: &Value) -> bool {
-    copy["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == "federation")
+/// The fields that the product owns in the copy, or null.
+pub fn our_fields(copy: &Value) -> &Value {
+    let mut entries = copy["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.find(|entry| entry["manager"] == "federation").map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
 fn version(object: &Value) -> u64 {

@@ -112,7 +112,9 @@ impl Editor {
     pub async fn edit(self, subject: &Subject<'_>, rival: &Draft, additions: &[Change]) -> Option<Value> {
         let whole = changed(&subject.object(&rival.template), additions);
         accepted(match self {
-            Self::Edit => put(subject, "kubectl-edit", "", |live| changed(live, &rival.changes)).await,
+            Self::Edit => {
+                put(subject, "kubectl-edit", "", |live| changed(&changed(live, &rival.changes), additions)).await
+            }
             Self::Replace => put(subject, "kubectl-replace", "", |live| replacing(live, whole.clone())).await,
             Self::ServerSideApply => subject.member.as_manager("kubectl").try_apply(&whole).await,
         })
