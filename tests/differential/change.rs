@@ -26,6 +26,14 @@ pub enum Change {
 }
 
 impl Change {
+    /// The pointer of the value that it is about.
+    pub fn target(&self) -> String {
+        match self {
+            Self::Set { pointer, .. } | Self::Remove { pointer } | Self::Rotate { list: pointer } => pointer.clone(),
+            Self::Insert { list, index, .. } => format!("{list}/{index}"),
+        }
+    }
+
     /// Does nothing where `document` lacks the place.
     pub fn apply(&self, document: &mut Value) {
         match self {

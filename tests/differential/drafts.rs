@@ -24,6 +24,16 @@ pub struct Draft {
     pub changes: Vec<Change>,
 }
 
+/// An addition in the member, followed by an edit of the template.
+pub struct ForeignField {
+    pub addition: Change,
+    /// The present template with the addition.
+    pub before_edit: Draft,
+    pub edit: Draft,
+    /// The edited template with the addition.
+    pub after_edit: Draft,
+}
+
 #[derive(Clone, Copy)]
 enum Mutation {
     Add,
@@ -87,6 +97,47 @@ impl<'a> Drafts<'a> {
             }
         }
         None
+    }
+
+    /// A field or list item that somebody in the member might add to `ours`, and an edit that does not concern it.
+    pub async fn foreign_field(&mut self, ours: &Draft) -> Option<ForeignField> {
+        for _ in 0..TRIES_FOR_A_CHANGE {
+            let mut extras = Vec::new();
+            let grown = self.mutate(ours, GROWTH, 1).await;
+            find_extras(self.root, "", &ours.template, &grown.template, &mut extras);
+            let Ok([addition]) = <[Change; 1]>::try_from(extras) else { continue };
+            let edit = self.edit(ours).await;
+            if edit.template != ours.template
+                && self.has_same_place(&addition, &ours.template, &edit.template)
+                && let Some(before_edit) = self.with_addition(ours, &addition).await
+                && let Some(after_edit) = self.with_addition(&edit, &addition).await
+            {
+                return Some(ForeignField { addition, before_edit, edit, after_edit });
+            }
+        }
+        None
+    }
+
+    /// Whether both templates have all that leads to the addition, with the same items in each list on the way.
+    fn has_same_place(&self, addition: &Change, one: &Value, other: &Value) -> bool {
+        let target = addition.target();
+        let is_above = |place: &&Located| target.starts_with(&format!("{}/", place.pointer));
+        self.root.locate(one).iter().filter(is_above).all(|place| {
+            let identities =
+                |list: &Value| Some(Vec::from_iter(list.as_array()?.iter().map(|it| place.field.identity(it))));
+            other.pointer(&place.pointer).is_some_and(|other| identities(other) == identities(place.value))
+        })
+    }
+
+    /// `None` unless the server stores the addition, and has nothing in its place otherwise.
+    async fn with_addition(&self, draft: &Draft, addition: &Change) -> Option<Draft> {
+        let (template, target) = (changed(&draft.template, std::slice::from_ref(addition)), addition.target());
+        if draft.template.pointer(&target).or(draft.first_delivery.pointer(&target)).is_some() {
+            return None;
+        }
+        let reply = self.subject.first_delivery(&template).await;
+        let is_stored = reply.code == 201 && reply.body.pointer(&target).is_some();
+        is_stored.then(|| Draft { template, first_delivery: reply.body, changes: Vec::new() })
     }
 
     /// The paths of the template's scalars and empty values.

@@ -22,6 +22,8 @@ const OVERWRITE: &str = "adoption that changes a value";
 const EDIT: &str = "edit";
 const ROLLBACK: &str = "rollback";
 const ADDITION: &str = "addition by a controller in the member";
+const FOREIGN_FIELD: &str = "addition of a field from the schema";
+const SCALING: &str = "scaling by an autoscaler in the member";
 const RESTORE: &str = "restore of the current copy";
 const OLD_RESTORE: &str = "restore of an earlier copy";
 const WIPE: &str = "wipe of managedFields";
@@ -31,7 +33,11 @@ const REPLACEMENT: &str = "replacement of a copy";
 /// What must happen at least once in the quick set.
 pub fn required_events() -> impl Iterator<Item = &'static str> {
     let steps = [CREATION, OVERWRITE, EDIT, ROLLBACK, ADDITION, RESTORE, OLD_RESTORE, WIPE, REFUSAL, REPLACEMENT];
-    steps.into_iter().chain(Creator::ALL.map(Creator::event)).chain(Editor::ALL.map(Editor::event))
+    steps
+        .into_iter()
+        .chain([FOREIGN_FIELD, SCALING])
+        .chain(Creator::ALL.map(Creator::event))
+        .chain(Editor::ALL.map(Editor::event))
 }
 
 pub struct Record {
@@ -100,7 +106,6 @@ struct History<'a> {
 #[derive(PartialEq)]
 enum Next {
     Continue,
-    /// Somebody else has made a change that the API does not let the product undo.
     Stop,
 }
 
@@ -122,6 +127,7 @@ impl<'a> History<'a> {
             }
             let is_refused = self.template != self.current().draft.template;
             next = match self.rng.u8(..if remaining == 0 || is_refused { 8 } else { 20 }) {
+                0..3 if remaining == 0 && !is_refused && !self.may_recreate => self.edit_beside_foreign_field().await?,
                 0..6 => self.edit().await?,
                 6..8 => self.roll_back().await?,
                 8..14 => self.edit_by_hand().await?,
@@ -233,9 +239,7 @@ impl<'a> History<'a> {
         let expected = Expected { draft: &draft, additions: &additions, before: Some(&before) };
         let may_replace = self.may_recreate && !is_allowed(self.subject, &expected).await;
 
-        let patch = json!([{"op": "replace", "path": "/spec/template", "value": draft.template}]);
-        let cause = new_generation(&self.subject.fleet.host().patch(&self.subject.federated(), patch).await);
-        self.template = draft.template.clone();
+        let cause = self.set_template(&draft).await;
         match self.observer.judge(cause, &expected).await? {
             Outcome::Refused => self.note(REFUSAL, "the next step starts from the template before"),
             Outcome::Delivered(copy) if is_same_object(&copy, &before) => {
@@ -255,6 +259,31 @@ impl<'a> History<'a> {
         Ok(Next::Continue)
     }
 
+    async fn set_template(&mut self, draft: &Draft) -> Cause {
+        self.template = draft.template.clone();
+        let patch = json!([{"op": "replace", "path": "/spec/template", "value": draft.template}]);
+        new_generation(&self.subject.fleet.host().patch(&self.subject.federated(), patch).await)
+    }
+
+    /// The copy must come to equal a first delivery of the edited template with the foreign field. This ends the history,
+    /// since a later edit could drop what holds that field.
+    async fn edit_beside_foreign_field(&mut self) -> Result<Next, Failure> {
+        let Delivery { draft, additions, copy } = self.current().clone();
+        let Some(foreign) = self.drafts.foreign_field(&draft).await else { return self.edit().await };
+        let Some(before) = writers::add_as_controller(self.subject, &foreign.addition).await else {
+            return self.edit().await;
+        };
+        // The controller's own update may leave a default that its field should have changed, which is not ours to mend.
+        let with_field = Expected { draft: &foreign.before_edit, additions: &additions, before: Some(&copy) };
+        if with_field.differences(&before).is_empty() && our_fields(&before) == our_fields(&copy) {
+            self.note(FOREIGN_FIELD, &foreign.addition);
+            self.note(EDIT, listed(&foreign.edit.changes));
+            let cause = self.set_template(&foreign.edit).await;
+            self.judge_write(cause, foreign.after_edit, Some(before), additions).await?;
+        }
+        Ok(Next::Stop)
+    }
+
     async fn edit_by_hand(&mut self) -> Result<Next, Failure> {
         let Delivery { draft, additions, copy } = self.current().clone();
         let Some(rival) = self.drafts.rival(&draft).await else { return Ok(Next::Continue) };
@@ -271,7 +300,13 @@ impl<'a> History<'a> {
     }
 
     async fn add_in_member(&mut self) -> Result<Next, Failure> {
-        let Delivery { draft, mut additions, .. } = self.current().clone();
+        let Delivery { draft, mut additions, copy } = self.current().clone();
+        if copy["spec"]["replicas"].is_number() && draft.template["spec"]["replicas"].is_null() && self.rng.bool() {
+            let replicas = self.rng.u32(3..10);
+            self.note(SCALING, replicas);
+            let scaled = writers::scale(self.subject, replicas).await;
+            return self.judge_write(Cause::Member, draft, Some(scaled), additions).await;
+        }
         let own_map = self.subject.kind.shared_map.filter(|_| self.rng.u8(..3) > 0);
         let map = own_map.unwrap_or(if self.rng.bool() { "/metadata/labels" } else { "/metadata/annotations" });
         let addition = writers::addition(map);

@@ -130,6 +130,13 @@ pub async fn add_as_controller(subject: &Subject<'_>, addition: &Change) -> Opti
     accepted(put(subject, "injector", "", |live| changed(live, std::slice::from_ref(addition))).await)
 }
 
+/// Sets the count of replicas as an autoscaler does, and returns the copy.
+pub async fn scale(subject: &Subject<'_>, replicas: u32) -> Value {
+    let autoscaler = subject.member.as_manager("kube-controller-manager");
+    autoscaler.patch_subresource(&subject.path(), "scale", json!({"spec": {"replicas": replicas}})).await;
+    subject.copy().await.expect("the copy exists")
+}
+
 /// What a plain update with the template would store, or `None` if the member would refuse it.
 pub async fn try_plain_update(subject: &Subject<'_>, template: &Value, additions: &[Change]) -> Option<Value> {
     let whole = changed(&subject.object(template), additions);
