@@ -217,7 +217,20 @@ async fn neither_drift_nor_a_policys_words_delete_a_copy() {
 #[tokio::test]
 async fn a_new_copy_may_take_the_old_ones_port_and_share_of_a_quota() {
     let (f, namespace) = start().await;
-    let (migrate, mut web) = (job(&namespace, "migrate"), object("v1", "Service", &namespace, "web"));
+    let (mut migrate, mut web) = (job(&namespace, "migrate"), object("v1", "Service", &namespace, "web"));
+    migrate["spec"]["template"]["spec"]["schedulerName"] = "standard".into();
+    let webhook = Relay::start(f.a.plane.access()).await;
+    webhook.on(|_| true).answer(|request| {
+        let patch = json!([{"op": "add", "path": "/spec/template/spec/schedulerName", "value": "local"}]);
+        let (uid, patch) = (&request.json()["request"]["uid"], BASE64_STANDARD.encode(patch.to_string()));
+        review(json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch}))
+    });
+    let hook = register(&f, "MutatingWebhookConfiguration", &webhook, &namespace, rule("CREATE", "jobs")).await;
+    let try_create = async |target: &Value| {
+        let path = f.a.collection_path(target).await + "?dryRun=All";
+        f.a.request(http::Method::POST, &path, "application/json", target).await.body.to_string()
+    };
+    eventually("the webhook is in force", async || try_create(&migrate).await, |job| job.contains("\"local\"")).await;
     // A server allocates the lowest ports last, so no other Service has this one.
     let ports = json!([{"name": "http", "port": 80, "nodePort": 30_017}]);
     web["spec"] = json!({"type": "LoadBalancer", "loadBalancerClass": "example.com/old", "ports": ports});
@@ -237,11 +250,12 @@ async fn a_new_copy_may_take_the_old_ones_port_and_share_of_a_quota() {
         let mut second = target.clone();
         second["metadata"]["name"] = "second".into();
         second["spec"].as_object_mut().unwrap().entry("ports").and_modify(|ports| *ports = json!([{"port": 80}]));
-        let path = f.a.collection_path(target).await + "?dryRun=All";
-        let probe = async || f.a.request(http::Method::POST, &path, "application/json", &second).await.body.to_string();
+        let probe = async || try_create(&second).await;
         eventually("the quota is in force", probe, |answer| answer.contains("exceeded quota")).await;
     }
 
+    // No dry run can now show that the webhook, and not an edit, has made the scheduler differ.
+    edit(&f, &declared_job, set_spec(json!({"backoffLimit": 2}))).await;
     f.host.patch(&declared_job, set_image("shop:2")).await;
     let message = wait_for_reason(&f, &declared_job, "a", "UpdateFailed").await;
     assert!(message.ends_with("=Recreate: spec.template: field is immutable"), "{message}");
@@ -258,4 +272,5 @@ async fn a_new_copy_may_take_the_old_ones_port_and_share_of_a_quota() {
     let new_service = f.a.wait_for(&web, |copy| copy["spec"]["loadBalancerClass"] == "example.com/new").await;
     assert!(!before.contains(&Some(uid(&new_job))) && !before.contains(&Some(uid(&new_service))));
     assert_eq!(new_service["spec"]["ports"][0]["nodePort"], 30_017);
+    f.a.delete(&hook).await;
 }
