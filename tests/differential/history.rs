@@ -12,7 +12,7 @@ use crate::drafts::{Draft, Drafts};
 use crate::fleet::Fleet;
 use crate::subject::Subject;
 use crate::tally::Tally;
-use crate::verdict::{Cause, Failure, Observer, Outcome, is_allowed, our_fields};
+use crate::verdict::{Cause, Failure, Observer, Outcome, is_allowed};
 use crate::writers::{self, Creator, Editor};
 
 const PAUSED: &str = "kubefed.io/paused";
@@ -275,7 +275,7 @@ impl<'a> History<'a> {
         };
         // The controller's own update may leave a default that its field should have changed, which is not ours to mend.
         let with_field = Expected { draft: &foreign.before_edit, additions: &additions, before: Some(&copy) };
-        if with_field.differences(&before).is_empty() && our_fields(&before) == our_fields(&copy) {
+        if with_field.differences(&before).is_empty() && Cause::of_write(&copy, &before) == Cause::Member {
             self.note(FOREIGN_FIELD, &foreign.addition);
             self.note(EDIT, listed(&foreign.edit.changes));
             let cause = self.set_template(&foreign.edit).await;
@@ -292,7 +292,7 @@ impl<'a> History<'a> {
         for editor in editors {
             if let Some(edited) = editor.edit(self.subject, &rival, &additions).await {
                 self.note(editor.event(), listed(&rival.changes));
-                let cause = if our_fields(&edited) == our_fields(&copy) { Cause::Member } else { Cause::LostFields };
+                let cause = Cause::of_write(&copy, &edited);
                 return self.judge_write(cause, draft, Some(edited), additions).await;
             }
         }
@@ -313,7 +313,7 @@ impl<'a> History<'a> {
         let Some(edited) = writers::add_as_controller(self.subject, &addition).await else { return Ok(Next::Continue) };
         self.note(ADDITION, &addition);
         additions.push(addition);
-        self.judge_write(Cause::Member, draft, Some(edited), additions).await
+        self.judge_write(Cause::of_write(&copy, &edited), draft, Some(edited), additions).await
     }
 
     async fn restore(&mut self) -> Result<Next, Failure> {

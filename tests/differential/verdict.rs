@@ -20,6 +20,13 @@ pub enum Cause {
     LostFields,
 }
 
+impl Cause {
+    /// The cause that somebody else's write to the copy is.
+    pub fn of_write(before: &Value, after: &Value) -> Self {
+        if our_fields(before) == our_fields(after) { Self::Member } else { Self::LostFields }
+    }
+}
+
 pub enum Outcome {
     /// Status says that the copy is up to date, and it is.
     Delivered(Value),
@@ -69,7 +76,9 @@ impl<'a> Observer<'a> {
                         if copy.is_null() { vec!["there is no copy".into()] } else { expected.differences(&copy) };
                     let is_unanswered =
                         cause == Cause::LostFields && Some(our_fields(&copy)) == expected.before.map(our_fields);
-                    if differing.is_empty() && !is_unanswered {
+                    // Between a patch of `managedFields` and its apply, the product does not own its label.
+                    let is_applied = our_fields(&copy)["f:metadata"]["f:labels"]["f:kubefed.io/managed"].is_object();
+                    if differing.is_empty() && is_applied && !is_unanswered {
                         self.check_cost(expected.before, &copy).await?;
                         return Ok(Outcome::Delivered(copy));
                     }
@@ -201,7 +210,7 @@ pub async fn is_allowed(subject: &Subject<'_>, expected: &Expected<'_>) -> bool 
 }
 
 /// The fields that the product owns in the copy, or null.
-pub fn our_fields(copy: &Value) -> &Value {
+fn our_fields(copy: &Value) -> &Value {
     let mut entries = copy["metadata"]["managedFields"].as_array().into_iter().flatten();
     entries.find(|entry| entry["manager"] == "federation").map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
