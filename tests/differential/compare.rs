@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::change::{Change, changed, child_pointer, remove, set};
 use crate::drafts::Draft;
+use crate::verdict::our_fields;
 use crate::writers::LAST_APPLIED;
 
 /// What a copy should be.
@@ -37,6 +38,9 @@ impl Expected<'_> {
         }
         if copy["kind"] == "Service" {
             expect_allocations(&mut expected, template, copy, before);
+            if let Some(before) = before {
+                allow_earlier_families(&mut expected, template, copy, before);
+            }
         }
         // A controller in the member fills in the rules of an aggregated role.
         if template.get("aggregationRule").is_some() {
@@ -72,6 +76,17 @@ fn expect_allocations(expected: &mut Value, template: &Value, copy: &Value, befo
         // A port that was renamed or renumbered may keep its node port, or get a new one.
         let earlier = same.or_else(|| earlier_ports().find(|other| other["nodePort"] == port["nodePort"]));
         expect(&format!("/spec/ports/{index}/nodePort"), earlier.map_or(&Value::Null, |port| &port["nodePort"]));
+    }
+}
+
+/// A Service's IP families go with its addresses, so they may stay as they were, unless the product had sent them.
+fn allow_earlier_families(expected: &mut Value, template: &Value, copy: &Value, before: &Value) {
+    for field in ["ipFamilies", "ipFamilyPolicy"] {
+        let was_sent = our_fields(before)["f:spec"].get(format!("f:{field}")).is_some();
+        let is_left_out = template["spec"].get(field).is_none() && expected["spec"].get(field).is_some();
+        if is_left_out && !was_sent && copy["spec"].get(field).is_some_and(|now| *now == before["spec"][field]) {
+            expected["spec"][field] = copy["spec"][field].clone();
+        }
     }
 }
 

@@ -48,7 +48,6 @@ fn chosen_seeds() -> Option<Vec<u64>> {
 }
 
 #[tokio::test]
-#[ignore = "some histories still leave a copy that differs"]
 async fn after_any_history_a_copy_equals_a_first_delivery() {
     let chosen = chosen_seeds();
     let seeds = chosen.clone().unwrap_or_else(|| QUICK_SET.collect());

@@ -117,7 +117,9 @@ impl<'a> Observer<'a> {
         match cause {
             Cause::Generation(wanted) if *generation != wanted => Status::Pending,
             _ if holds("Propagation") => Status::Propagated,
-            _ if holds("Stalled") && self.entry()["status"] != "Paused" => Status::Stalled,
+            // A Job that was deleted for a restore is `Stalled` by its health until the member answers.
+            _ if self.entry()["status"] == "Paused" || self.entry()["status"] == "Pending" => Status::Pending,
+            _ if holds("Stalled") => Status::Stalled,
             _ => Status::Pending,
         }
     }
@@ -158,7 +160,9 @@ impl<'a> Observer<'a> {
         if is_allowed(self.subject, expected).await {
             return fail("a change that the API allows was refused", expected.differences(&copy));
         }
-        let is_explained = self.entry()["status"] == "UpdateFailed" && self.entry()["message"].is_string();
+        let is_held_adoption = self.entry()["hold"]["causes"][0] == "Adoption";
+        let is_explained =
+            (self.entry()["status"] == "UpdateFailed" || is_held_adoption) && self.entry()["message"].is_string();
         if !is_explained || condition(&self.federated, "Ready")["status"] != "False" {
             return fail("status does not say that the API forbids the change", Vec::new());
         }
@@ -210,7 +214,7 @@ pub async fn is_allowed(subject: &Subject<'_>, expected: &Expected<'_>) -> bool 
 }
 
 /// The fields that the product owns in the copy, or null.
-fn our_fields(copy: &Value) -> &Value {
+pub fn our_fields(copy: &Value) -> &Value {
     let mut entries = copy["metadata"]["managedFields"].as_array().into_iter().flatten();
     entries.find(|entry| entry["manager"] == "federation").map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
