@@ -110,6 +110,8 @@ pub(super) fn schema(_: &mut SchemaGenerator) -> Schema {
     field["pattern"] = format!("^{FIELD_PREFIX}").into();
     let test = json!({
         "type": "object",
+        // A misspelt key that the server pruned could invert the test.
+        "x-kubernetes-preserve-unknown-fields": true,
         "properties": {
             "condition": text("The type of an item of `status.conditions`."),
             "status": text("The status that the condition must have. Absent means `True`."),

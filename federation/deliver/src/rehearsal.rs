@@ -197,9 +197,20 @@ impl Copies {
     }
 
     async fn try_update(&self, trial: &Trial<'_>) -> Result<Forecast, Failure> {
-        let Trial { key, job, write, live, .. } = *trial;
         let mut preparation = self.prepare(trial).await?;
-        self.check_first_write(trial, &mut preparation).await?;
+        match self.check_first_write(trial, &mut preparation).await {
+            // Whoever answers the hold has to see all that the adoption would change.
+            Err(Failure::Declined(hold)) if !hold.held_for.is_empty() => {
+                let after = self.try_prepared(trial, preparation).await.ok().and_then(|forecast| forecast.after);
+                Ok(Forecast { after, ..Forecast::of_problem(hold, Effect::Held) })
+            }
+            Err(failure) => Err(failure),
+            Ok(()) => self.try_prepared(trial, preparation).await,
+        }
+    }
+
+    async fn try_prepared(&self, trial: &Trial<'_>, mut preparation: Preparation<'_>) -> Result<Forecast, Failure> {
+        let Trial { key, job, write, live, .. } = *trial;
         let manifest = &preparation.manifest.clone();
         let write = &Write { manifest, ..write.clone() };
         let applied = self.dry_run(write).await;

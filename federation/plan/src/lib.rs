@@ -13,6 +13,7 @@ pub mod flaws;
 mod fuzz;
 pub mod gate;
 pub mod guard;
+mod ignored;
 pub mod index;
 pub mod inherited;
 mod kinds;

@@ -75,13 +75,17 @@ impl Options {
         let reported: Vec<String> = reported.chain(strange_values).take(MOST_REPORTED).collect();
         let protected =
             is_set(annotation(PROTECT_ANNOTATION)).then(|| format!("has the annotation {PROTECT_ANNOTATION}"));
+        let is_meant_as_ignore = |key: &str| {
+            is_mistyped(key) && strsim::osa_distance(&key.to_lowercase(), IGNORE_FIELDS_ANNOTATION) <= MISTYPED_WITHIN
+        };
+        let mistyped_ignore = || annotations.iter().find(|(key, _)| is_meant_as_ignore(key)).map(|(_, paths)| &**paths);
         Self {
             terms: Terms::of(annotations),
             orphan: is_set(annotation(ORPHAN_ANNOTATION)) || finalizers.iter().any(|name| name == ORPHAN_FINALIZER),
             protection: protected.or(protecting.into_iter().next()).map(Into::into),
             delete_option: annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             approve: annotation(APPROVE_ANNOTATION).map(Into::into),
-            ignore_fields: annotation(IGNORE_FIELDS_ANNOTATION).map(Into::into),
+            ignore_fields: annotation(IGNORE_FIELDS_ANNOTATION).or_else(mistyped_ignore).map(Into::into),
             unknown: (!reported.is_empty()).then(|| reported.join("; ").into()),
         }
     }
@@ -146,6 +150,14 @@ mod tests {
             assert_eq!((options.protection.is_some(), options.orphan), (protected, orphan), "{key}={value}");
             let words = options.unknown.unwrap_or_default();
             assert!(words.contains(reported) && words.is_empty() == reported.is_empty(), "{key}={value}: {words}");
+        }
+    }
+
+    #[test]
+    fn the_paths_under_a_mistyped_key_are_ignored_all_the_same() {
+        for (key, expected) in [("ignore-field", Some("/a")), ("ignoreFields", Some("/a")), ("foreign-field", None)] {
+            let options = Options::of(&Map::new(), &[(format!("kubefed.io/{key}"), "/a".into())].into(), &[]);
+            assert_eq!(options.ignore_fields.as_deref(), expected, "{key}");
         }
     }
 

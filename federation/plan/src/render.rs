@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Digest, Manifest, Member, Options, Problem, Reason, Target,
-    field_paths::{BadIgnoredFields, parse_ignored},
+    ignored::{BadIgnoredFields, check_against, parse_ignored},
     kinds::is_allocation,
     limits,
     overrides::Overrides,
@@ -117,14 +117,13 @@ impl<'a> Renderer<'a> {
         if self.target.is_built_in() {
             drop_nulls(&mut object);
         }
+        let ignored = self.ignored.clone().and_then(|paths| check_against(&paths, &object).map(|()| paths));
+        let ignored = ignored.map_err(|bad| Problem::lasting(Reason::ComputeResourceFailed, bad.to_string()))?;
         let Value::Object(mut fields) = object else {
             return Err(bad_override("the overrides leave no object".into()));
         };
         let version = self.settle_identity(&mut fields).map_err(bad_override)?;
         (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
-        // A write without a path that was meant would overwrite what is the member's.
-        let ignored =
-            self.ignored.clone().map_err(|bad| Problem::lasting(Reason::ComputeResourceFailed, bad.to_string()))?;
         let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
         let manifest = Manifest::new(fields, &version, retained);
         limits::check_manifest(&manifest).map(|()| manifest)

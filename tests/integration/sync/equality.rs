@@ -145,6 +145,7 @@ async fn an_adoption_that_would_remove_a_value_in_the_way_is_held() {
     let target = with_probe(json!({"httpGet": {"port": 80}}));
     let declared = f.host.create(&federated(&target, &["a"])).await;
     assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateHeld").await, "livenessProbe/tcpSocket");
+    assert_mentions(f.cli(["diff", "-n", &namespace]).await.stdout, "+          httpGet:");
     approve_own(&f, &declared).await;
     f.host.wait_for(&declared, is_propagated).await;
     let probe = &pod_spec(&f.a.get(&target).await.unwrap())["containers"][0]["livenessProbe"].clone();

@@ -224,6 +224,11 @@ impl Explanation {
         let new: Vec<_> = unlisted.map(|name| Account { name: name.into(), ..Account::default() }).collect();
         self.clusters.extend(new);
         self.clusters.sort_by(|one, other| one.name.cmp(&other.name));
+        let ignored = plan.source.options.ignore_fields.as_deref();
+        self.notes.extend(
+            ignored
+                .map(|paths| format!("a manifest is that of a new copy; an existing one keeps its own {paths:.200}")),
+        );
         self.notes.extend(plan.source.options.unknown.as_deref().map(String::from));
         match &plan.phase {
             Phase::Unusable(problem) => return self.frozen_because = Some(problem.message.clone()),

@@ -47,7 +47,7 @@ pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
 pub(crate) fn read_spec(spec: &wire::Spec) -> ChannelSpec {
     let stored = wire::Adoption { adopt: spec.adopt_unchecked, overwrite: false };
     let wire::Adoption { adopt, overwrite } = spec.adoption.clone().unwrap_or(stored);
-    // Text that is not JSON becomes null, which is no valid setting either, so that such copies are not judged.
+    // Text that is not JSON becomes null, which is no valid setting either, so that no such copy is healthy.
     let health = spec.health.as_deref().map(|json| serde_json::from_str::<serde_json::Value>(json).unwrap_or_default());
     ChannelSpec {
         target: Target::new(&spec.group, &spec.version, &spec.kind).with_health(health.as_ref()),

@@ -26,13 +26,12 @@ pub enum Verdict {
     },
 }
 
-/// Decodes a config and fills in its defaults. A wrong name or an invalid `health` makes the spec an error.
+/// Decodes a config and fills in its defaults. A wrong name makes the spec an error.
 pub fn decode(meta: Meta, object: &[u8]) -> TypeConfig {
     let mut config = TypeConfig::decode(meta, object);
     config.spec = config.spec.and_then(|spec| {
         let filled = FederatedTypeConfig::new(&config.meta.name, spec).with_defaults();
         filled.check_name().map_err(|mismatch| mismatch.to_string())?;
-        filled.spec.check_health().map_err(|invalid| invalid.to_string())?;
         Ok(filled.spec)
     });
     config

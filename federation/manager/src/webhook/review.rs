@@ -207,6 +207,9 @@ impl Reviewer {
             let config = Arc::new(config);
             let all: BTreeMap<_, _> = others.iter().cloned().chain([(config.meta.key(), config.clone())]).collect();
             let mut review = Review::default();
+            if let Ok(Err(invalid)) = config.spec.as_ref().map(|spec| spec.check_health()) {
+                review.fault(invalid.to_string());
+            }
             match judge(&config, &all, self.host.confined_to().is_some()) {
                 // `install` makes the same ten configs in either scope.
                 Verdict::Refused { reason: "ClusterScoped", message } => review.doubt(message),

@@ -185,8 +185,9 @@ impl Target {
     /// The type, judged by the `spec.health` of its FederatedTypeConfig if that has one.
     #[must_use]
     pub fn with_health(self, declared: Option<&Value>) -> Self {
-        let Some(declared) = declared else { return self };
-        let health = TypeHealth::parse(declared).map_or(Check::Unreadable, Check::from);
+        let Some(declared) = declared.filter(|_| !self.runs_once()) else { return self };
+        let health =
+            TypeHealth::parse(declared).map_or_else(|invalid| Check::Invalid(invalid.to_string()), Check::from);
         Self { health, declared_health: Some(declared.clone().into()), ..self }
     }
 

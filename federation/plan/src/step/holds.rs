@@ -63,6 +63,7 @@ pub fn volume_hold(volumes: Vec<String>) -> Option<Problem> {
 /// The first few names, in order.
 pub(crate) fn some_of(mut names: Vec<String>) -> String {
     names.sort();
+    names.dedup();
     if names.len() > NAMED {
         names.truncate(NAMED);
         names.push("and more".into());

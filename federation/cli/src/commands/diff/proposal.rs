@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, bail};
 use federation_crds::{
     core::{KubeFedCluster, KubeFedClusterSpec},
     federated::FederatedSpec,
+    marks::IGNORE_FIELDS_ANNOTATION,
     scheduling::ReplicaSchedulingPreferenceSpec,
 };
 use federation_manager::reading::Preference;
@@ -78,6 +79,11 @@ impl Proposal {
         };
         after.read_tombstones(installation, is_compared).await?;
         let mut proposal = Self { after, namespace: namespace.map(Into::into), unlisted, notes, ..Self::default() };
+        let unsynced = installation
+            .unsynced
+            .iter()
+            .map(|name| format!("what the copies of {name} are like, since it is not synced"));
+        proposal.unknown.extend(unsynced);
         let listed = namespace.filter(|_| installation.confined_to().is_none());
         let listed = listed.map_or(Extent::Host, |name| Extent::Namespace(name.into()));
         neighbours::read(installation, &mut proposal, &[listed].into()).await?;
@@ -148,6 +154,8 @@ impl Proposal {
                 let placed = spec.placement.iter().flat_map(|it| it.clusters.iter().flatten()).map(|it| &it.name);
                 let overridden = spec.overrides.iter().flatten().filter_map(|it| it.cluster_name.as_ref());
                 self.notes.extend(unknown_members(after, document, placed.chain(overridden)));
+                let ignored = edited.meta.annotation(IGNORE_FIELDS_ANNOTATION);
+                self.notes.extend(ignored.map(|paths| format!("existing copies of {key} keep their own {paths:.200}")));
                 after.add(type_, vec![edited]);
                 self.named.insert((type_.name.clone(), key));
             }

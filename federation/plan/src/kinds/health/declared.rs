@@ -37,7 +37,8 @@ fn describe(test: &HealthTest, it: &Subject<'_>, health: Health) -> Assessment {
             Some(condition) => return condition.means(health),
             None => format!("it has no condition {type_}"),
         },
-        HealthTest::Field { pointer, .. } => match text_at(pointer, it) {
+        HealthTest::Field { pointer, values } => match text_at(pointer, it) {
+            Some(text) if !values.contains(&text) => format!("{pointer} is {text}, and not {}", values.join(" or ")),
             Some(text) => format!("{pointer} is {text}"),
             None => format!("{pointer} has no value"),
         },

@@ -81,8 +81,8 @@ pub(crate) enum Check {
     BuiltIn(Rule),
     Custom(Rule),
     Declared(Arc<HealthRules>),
-    /// A newer manager has sent rules that this agent cannot read.
-    Unreadable,
+    /// Why the declared rules cannot be read. The type is still delivered, and no copy passes for healthy.
+    Invalid(String),
 }
 
 impl Check {
@@ -94,9 +94,7 @@ impl Check {
         let assessment = match self {
             Self::None => return None,
             Self::BuiltIn(rule) => return Some(rule(subject)),
-            Self::Unreadable => {
-                return Some(Assessment::not_judged("the agent cannot read the type's spec.health; upgrade the agent"));
-            }
+            Self::Invalid(cause) => return Some(Assessment::progressing(format!("its FederatedTypeConfig's {cause}"))),
             Self::Custom(rule) => rule(subject),
             Self::Declared(rules) => declared::assess(rules, subject),
         };

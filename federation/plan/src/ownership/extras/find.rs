@@ -19,7 +19,9 @@ use crate::{
 };
 
 /// Tools and controllers keep their own books here, which nobody wants listed.
-const CONTROLLERS_METADATA: [&str; 3] = [
+const CONTROLLERS_METADATA: [&str; 5] = [
+    "/metadata/annotations/meta.helm.sh~1release-name",
+    "/metadata/annotations/meta.helm.sh~1release-namespace",
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
     "/metadata/finalizers",
     "/metadata/ownerReferences",
