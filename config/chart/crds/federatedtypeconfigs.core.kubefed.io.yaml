@@ -120,6 +120,7 @@ spec:
                           minItems: 1
                           type: array
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     maxItems: 16
                     type: array
                   healthy:
@@ -156,6 +157,7 @@ spec:
                           minItems: 1
                           type: array
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     maxItems: 16
                     minItems: 1
                     type: array

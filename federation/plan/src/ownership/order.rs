@@ -1,4 +1,4 @@
-//! The order of our items in the keyed lists of a copy. Ownership does not show it, and it matters: init containers run
+//! The order of our items in the keyed lists and the sets of a copy. Ownership does not show it, and it matters: init containers run
 //! in order, and a variable can only refer to those before it.
 
 use serde_json::Value;
@@ -17,7 +17,8 @@ pub(super) struct ListOrder {
 
 /// Notes in our entry the order that `object`, which is the whole copy as JSON, gives its items.
 pub fn note_order(entries: &mut [FieldsEntry], object: &[u8]) {
-    let has_several_items = |entry: &&mut FieldsEntry| entry.json().matches("\"k:").nth(1).is_some();
+    let has_several_items =
+        |entry: &&mut FieldsEntry| ["\"k:", "\"v:"].iter().any(|tag| entry.json().matches(tag).nth(1).is_some());
     if let Some(ours) = entries.iter_mut().find(|entry| entry.is_ours()).filter(has_several_items) {
         ours.orders = orders_in(&serde_json::from_slice(object).unwrap_or_default(), &ours.tree());
     }
@@ -33,10 +34,12 @@ fn collect<'a>(value: &Value, tree: &'a Value, path: &mut Vec<&'a str>, orders: 
     let children: Vec<(&str, &Value)> = match value {
         Value::Array(items) => {
             let found = steps_for(items, tree).into_iter().zip(items);
-            found.filter_map(|(step, item)| Some((step.filter(|step| step.starts_with("k:"))?, item))).collect()
+            found.filter_map(|(step, item)| Some((step?, item))).collect()
         }
         Value::Object(fields) => {
             let steps = tree.as_object().into_iter().flatten().map(|(step, _)| step.as_str());
+            // The order of finalizers means nothing.
+            let steps = steps.filter(|step| *step != "f:finalizers");
             steps.filter_map(|step| Some((step, fields.get(step.strip_prefix("f:")?)?))).collect()
         }
         _ => return,

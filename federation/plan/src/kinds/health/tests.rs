@@ -347,7 +347,7 @@ fn declared_rules_replace_the_built_in_ones() {
 
     let declaring = |health: Value| target("apps", "Deployment").with_health(Some(&health));
     assert!(!declaring(json!("None")).has_health());
-    assert_eq!(observe(&declaring(json!({"cel": "true"})), &json!({}), &counts(1, 1, 1)).health, Some(NotJudged));
+    assert_eq!(observe(&declaring(json!({"cel": "true"})), &json!({}), &counts(1, 1, 1)).health, Some(Progressing));
 }
 
 #[test]

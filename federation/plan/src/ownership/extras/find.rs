@@ -4,14 +4,16 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Extra, Fate, Holder};
+use super::{Extra, Extras, Fate, Holder};
 use crate::{
     Manifest, Target,
     field_paths::FieldPaths,
     ownership::{
         FieldsEntry,
         coverage::is_leaf,
+        has_our_entry,
         items::{counterparts, item_steps},
+        owns,
         sent::{PathHash, SentFields},
     },
     pointer::escape,
@@ -30,7 +32,10 @@ const CONTROLLERS_METADATA: [&str; 5] = [
 struct Walk<'a, 'w> {
     target: &'w Target,
     record: Option<SentFields>,
+    /// The record or our entry tells which fields we have sent.
+    knows_sent: bool,
     found: Vec<Extra<'a>>,
+    newly_sent: Vec<Vec<String>>,
 }
 
 /// One place in the copy.
@@ -55,12 +60,7 @@ struct Place<'a, 'w> {
     generated: FieldPaths<'w>,
 }
 
-pub(super) fn extras<'a>(
-    target: &Target,
-    manifest: &Manifest,
-    live: &'a Value,
-    entries: &[FieldsEntry],
-) -> Vec<Extra<'a>> {
+pub(super) fn extras<'a>(target: &Target, manifest: &Manifest, live: &'a Value, entries: &[FieldsEntry]) -> Extras<'a> {
     let holder = |entry: &FieldsEntry| match (entry.is_ours(), entry.is_plain_update()) {
         (true, _) => Holder::Us,
         (false, true) => Holder::Update,
@@ -68,7 +68,10 @@ pub(super) fn extras<'a>(
     };
     let owners = entries.iter().filter(|entry| entry.is_ours() || entry.is_rival());
     let (trees, sent) = (Vec::from_iter(owners.map(|entry| (holder(entry), entry.tree()))), manifest.to_value());
-    let mut walk = Walk { target, record: SentFields::on(live), found: Vec::new() };
+    let record = SentFields::on(live);
+    let is_unrecorded = record.is_none() && owns(entries, "/metadata/annotations/kubefed.io~1digest");
+    let knows_sent = record.is_some() || has_our_entry(entries);
+    let mut walk = Walk { target, record, knows_sent, found: Vec::new(), newly_sent: Vec::new() };
     walk.visit(&Place {
         live,
         sent: Some(&sent),
@@ -83,19 +86,24 @@ pub(super) fn extras<'a>(
         allocated: FieldPaths::new(target.rules.allocated.iter().copied()),
         generated: FieldPaths::new(target.rules.generated.iter().chain(&CONTROLLERS_METADATA).copied()),
     });
-    walk.found
+    Extras { live, fields: walk.found, newly_sent: walk.newly_sent, is_unrecorded }
 }
 
 impl<'a> Walk<'a, '_> {
     fn visit(&mut self, place: &Place<'a, '_>) {
+        let is_content =
+            place.steps.first().is_some_and(|step| !["f:apiVersion", "f:kind", "f:metadata"].contains(&step.as_str()));
+        let is_field = place.steps.last().is_some_and(|step| step.starts_with("f:"));
+        if self.knows_sent && is_content && is_field && place.sent.is_some() && !place.is_ours() {
+            self.newly_sent.push(place.steps.clone());
+        }
         if place.sent == Some(place.live) || is_bookkeeping(&place.steps) {
             return;
         }
         let before = self.found.len();
         let trees: Vec<_> = place.trees.iter().map(|(_, tree)| *tree).collect();
-        let is_item = place.steps.last().is_some_and(|step| !step.starts_with("f:"));
         match place.live {
-            _ if place.sent.is_none() && is_item => self.add(place, Some(place.live)),
+            _ if place.sent.is_none() && !is_field => self.add(place, Some(place.live)),
             Value::Object(fields) if !fields.is_empty() && !self.is_atomic(place) => {
                 fields.iter().for_each(|(name, live)| self.visit(&self.field(place, name, live)));
                 let has_ours = self.found[before..].iter().any(|extra| extra.holder == Holder::Us);

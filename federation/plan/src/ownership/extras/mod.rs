@@ -18,7 +18,6 @@ mod objects;
 
 use std::collections::HashSet;
 
-use federation_crds::marks::FIELDS_ANNOTATION;
 use serde_json::Value;
 
 use self::objects::value_at;
@@ -30,6 +29,8 @@ use crate::{Manifest, Target, pointer::escape};
 pub struct Extras<'a> {
     live: &'a Value,
     fields: Vec<Extra<'a>>,
+    /// The paths of the fields that the copy has, and that we send for the first time.
+    newly_sent: Vec<Vec<String>>,
     /// The copy is ours and has no record of what was sent, so no update has yet removed its stale defaults.
     is_unrecorded: bool,
 }
@@ -90,9 +91,7 @@ impl Fate {
 impl<'a> Extras<'a> {
     /// `manifest` is what the apply will send, and `entries` the `managedFields` that it will meet.
     pub fn of(target: &Target, manifest: &Manifest, live: &'a Value, entries: &[FieldsEntry]) -> Self {
-        let has_record = live["metadata"]["annotations"].get(FIELDS_ANNOTATION).is_some();
-        let is_unrecorded = !has_record && super::owns(entries, "/metadata/annotations/kubefed.io~1digest");
-        Self { live, fields: find::extras(target, manifest, live, entries), is_unrecorded }
+        find::extras(target, manifest, live, entries)
     }
 
     /// Whether a dry run can still change what becomes of an extra.

@@ -18,11 +18,12 @@ impl Extras<'_> {
         self.with(object, |extra| matches!(extra.fate, Fate::Protected | Fate::Foreign | Fate::Default))
     }
 
-    /// The copy with only the fields that we have sent or are about to send, at the values that they have now.
+    /// The copy with only the fields that we have sent, at the values that they have now. For an object that we adopt,
+    /// those are the fields that we are about to send.
     pub fn earlier_object(&self) -> Value {
         let mut object = self.live.clone();
-        for extra in &self.fields {
-            remove(&mut object, extra.outermost_steps());
+        for path in self.fields.iter().map(Extra::outermost_steps).chain(self.newly_sent.iter().map(Vec::as_slice)) {
+            remove(&mut object, path);
         }
         remove(&mut object, &["f:status".into()]);
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {

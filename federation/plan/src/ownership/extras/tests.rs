@@ -1,3 +1,4 @@
+use federation_crds::marks::FIELDS_ANNOTATION;
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -47,6 +48,13 @@ fn a_default_is_claimed_only_if_it_follows_from_what_we_sent_and_no_longer_holds
     let ours = json!({"f:account": {}, "f:alias": {}, "f:image": {}});
     assert_eq!(claimed(&extras, &entries), Some(json!({"federation": ours, "helm": {"f:theirs": {}}})));
     assert_eq!(extras.with_kept_fields(json!({})), json!({"spec": {"injected": 1, "policy": "Always", "theirs": 1}}));
+}
+
+#[test]
+fn the_earlier_object_lacks_a_default_that_we_now_send_unless_the_copy_is_adopted() {
+    let (sent, spec) = (json!({"a": 1, "parallelism": 1}), json!({"a": 1, "parallelism": 1, "completions": 1}));
+    assert_eq!(extras(&sent, &copy(&spec, &json!({"a": 1})), &[]).earlier_object()["spec"], json!({"a": 1}));
+    assert_eq!(extras(&sent, &json!({"spec": spec}), &[]).earlier_object()["spec"], sent);
 }
 
 #[test]
