@@ -57,7 +57,8 @@ impl Copies {
             true => self.try_applies(key, job, &write, job.version).await.map(|written| {
                 written.into_iter().for_each(|written| self.table.lock().applied(key, job, written, manifest));
             }),
-            false => self.prepare_and_apply(key, job, &write).await,
+            // The rare steps are boxed, since every request in flight would otherwise have room for them.
+            false => Box::pin(self.prepare_and_apply(key, job, &write)).await,
         };
         match outcome {
             Err(Failure::Api(error)) if let Some(retired) = retired_version(&error) => {
@@ -168,10 +169,20 @@ impl Copies {
         write: &Write<'_>,
         at: Version,
     ) -> Result<Option<Sighting>, Failure> {
-        let error = match self.apply(write, at).await {
-            Err(Failure::Api(error)) if is_invalid(&error) => error,
-            outcome => return outcome.map(Some),
-        };
+        match self.apply(write, at).await {
+            Err(Failure::Api(error)) if is_invalid(&error) => Box::pin(self.remedy(key, job, write, at, error)).await,
+            outcome => outcome.map(Some),
+        }
+    }
+
+    async fn remedy(
+        &self,
+        key: &Key,
+        job: &Job,
+        write: &Write<'_>,
+        at: Version,
+        error: ApiError,
+    ) -> Result<Option<Sighting>, Failure> {
         let live = self.read_whole(write.path).await?;
         if live.sighting.meta.resource_version != at {
             self.table.lock().read(key, job, live.sighting, Some(&live.object));
