@@ -20,7 +20,9 @@ async fn edits_go_ahead_of_it_and_neither_it_nor_its_watch_undoes_them() {
     f.manager.stop().await;
     let filler = async |n| drop(f.host.create(&federated(&settings(&namespace, &format!("m-{n}")), &[])).await);
     stream::iter(0..FILLERS).for_each_concurrent(16, filler).await;
-    let is_second_page = |request: &Request| request.parameter("continue").is_some();
+    // The Namespaces that earlier tests have left may fill several pages too.
+    let is_second_page =
+        |request: &Request| request.resource == "federatedconfigmaps" && request.parameter("continue").is_some();
     let second_page = f.host.relay.on(is_second_page).withhold_reply();
     f.host.patch(&declared[1], set_mode("before the start")).await;
     f.forget_requests();
