@@ -190,7 +190,7 @@ async fn sort_out_defaults(trial: &Trial<'_>, preparation: &mut Preparation<'_>)
         }
     }
     if let Some(created) = &created {
-        *manifest = extras.as_first_delivered(manifest, updated.as_ref().unwrap_or(&Value::Null), created);
+        *manifest = extras.as_first_delivered(manifest, updated.as_ref(), created);
     }
     if !is_explained {
         extras.leave_to_the_apply();

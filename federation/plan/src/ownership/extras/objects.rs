@@ -40,15 +40,23 @@ impl Extras<'_> {
     }
 
     /// The manifest with the value of a first delivery in each dropped field that an update would fill in otherwise. The
-    /// server puts a Service's `ipFamilyPolicy` back, and gives only a new Ingress the default class.
-    pub fn as_first_delivered(&self, manifest: &Manifest, updated: &Value, created: &Value) -> Manifest {
+    /// server puts a Service's `ipFamilyPolicy` back, and gives only a new Ingress the default class. `updated` is `None`
+    /// if the member refuses a plain update.
+    pub fn as_first_delivered(&self, manifest: &Manifest, updated: Option<&Value>, created: &Value) -> Manifest {
         let mut object = manifest.to_value();
         // `created` has another name than the copy, and a webhook may have made a value from that.
         let is_from_name =
             |value: &Value| created["metadata"]["name"].as_str().is_some_and(|name| value.to_string().contains(name));
+        // Sending the field could suppress that sibling's default, and so hide that the copy cannot be made equal.
+        let lacks_sibling = |extra: &Extra<'_>| {
+            let parent = &extra.steps[..extra.steps.len() - 1];
+            let mut names = value_at(created, parent).and_then(Value::as_object).into_iter().flat_map(Map::keys);
+            names.any(|name| value_at(self.live, parent).is_none_or(|live| live.get(name).is_none()))
+        };
         for extra in self.fields.iter().filter(|extra| extra.is_dropped_content() && extra.value.is_some()) {
             if let Some(first) = value_at(created, &extra.steps)
-                && value_at(updated, &extra.steps) != Some(first)
+                && updated
+                    .map_or_else(|| !lacks_sibling(extra), |updated| value_at(updated, &extra.steps) != Some(first))
                 && !is_from_name(first)
             {
                 insert(&mut object, &extra.steps, first, extra.index());

@@ -131,9 +131,17 @@ fn a_dropped_field_that_an_update_would_fill_in_otherwise_is_sent_as_a_first_del
     let (extras, manifest) = (extras(&json!({}), &live, &entries), manifest("apps", "Thing", json!({"spec": {}})));
     let updated = json!({"spec": {"sticky": "Dual", "usual": 1, "named": "web"}});
     let created = json!({"sticky": "Single", "class": "default", "usual": 1, "named": "web-dry-run"});
-    let first =
-        extras.as_first_delivered(&manifest, &updated, &json!({"metadata": {"name": "web-dry-run"}, "spec": created}));
+    let first = extras.as_first_delivered(
+        &manifest,
+        Some(&updated),
+        &json!({"metadata": {"name": "web-dry-run"}, "spec": created}),
+    );
     assert_eq!(first.to_value()["spec"], json!({"sticky": "Single", "class": "default"}));
+    for (created, sent) in
+        [(json!({"class": "own"}), json!({"class": "own"})), (json!({"usual": 1, "new": 1}), json!({}))]
+    {
+        assert_eq!(extras.as_first_delivered(&manifest, None, &json!({"spec": created})).to_value()["spec"], sent);
+    }
 }
 
 #[test]
