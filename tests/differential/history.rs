@@ -3,6 +3,7 @@
 use std::{fmt, panic::AssertUnwindSafe};
 
 use fastrand::Rng;
+use federation_plan::ownership::contains;
 use futures::FutureExt;
 use serde_json::{Value, json};
 
@@ -293,6 +294,11 @@ impl<'a> History<'a> {
             if let Some(edited) = editor.edit(self.subject, &rival, &additions).await {
                 self.note(editor.event(), listed(&rival.changes));
                 let cause = Cause::of_write(&copy, &edited);
+                // The server has put back what was removed, with a further default. Nothing tells that from an addition.
+                if cause == Cause::Member && edited["spec"] != copy["spec"] && contains(&edited["spec"], &copy["spec"])
+                {
+                    return Ok(Next::Stop);
+                }
                 return self.judge_write(cause, draft, Some(edited), additions).await;
             }
         }

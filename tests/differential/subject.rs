@@ -91,6 +91,10 @@ impl<'a> Subject<'a> {
         let mut whole = self.object(template);
         // A Job without labels would get its Pods' labels.
         set(&mut whole, MANAGED_LABEL, json!("true"));
+        // The product leaves out a Job's selector unless it is manual.
+        if has_generated_selector(&whole) {
+            whole["spec"].as_object_mut().map(|spec| spec.remove("selector"));
+        }
         let path = format!("{}?dryRun=All&fieldValidation=Strict", self.collection());
         let reply = self.fleet.reference().request(Method::POST, &path, JSON, &whole).await;
         assert!([201, 400, 403, 422, 500].contains(&reply.code), "{reply:?}");

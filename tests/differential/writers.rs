@@ -190,7 +190,7 @@ pub async fn wipe_managed_fields(subject: &Subject<'_>) -> Value {
     subject.member.patch(&subject.path(), json!({"metadata": {"managedFields": [{}]}})).await
 }
 
-fn has_generated_selector(object: &Value) -> bool {
+pub fn has_generated_selector(object: &Value) -> bool {
     object["kind"] == "Job" && object["spec"]["manualSelector"] != true
 }
 

@@ -7,9 +7,14 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-/// Whether a field of a key may have this value by default. No port is UDP or SCTP unless it says so.
+/// Whether a field of a key may have this value by default. No port is UDP or SCTP unless it says so, and no item
+/// gets a name.
 pub(super) fn may_be_default(name: &str, value: &Value) -> bool {
-    name != "protocol" || (value != "UDP" && value != "SCTP")
+    match name {
+        "protocol" => value != "UDP" && value != "SCTP",
+        "name" => value == "",
+        _ => true,
+    }
 }
 
 /// The key or the item in a step.

@@ -16,8 +16,6 @@ mod claims;
 mod find;
 mod objects;
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 
 use self::objects::value_at;
@@ -143,13 +141,11 @@ impl<'a> Extras<'a> {
         self.fields.iter_mut().filter(|it| it.fate == Fate::Leftover).for_each(|it| it.fate = Fate::Protected);
     }
 
-    /// Whether the apply would turn into null a map or list that the manifest has empty, and `stored` has too. The
-    /// server does that when it removes the last field.
+    /// Whether the apply might turn into null a map or list that the manifest has empty, and `stored` has too. The
+    /// server does that when it removes the last field that has an owner.
     pub fn would_nullify(&self, stored: &Value) -> bool {
-        let parent = |extra: &Extra<'_>| extra.steps[..extra.outermost - 1].to_vec();
-        let emptied = || self.fields.iter().filter(|extra| extra.is_in_emptied);
-        let staying: HashSet<_> = emptied().filter(|extra| !extra.fate.goes()).map(parent).collect();
-        emptied().map(parent).any(|parent| !staying.contains(&parent) && value_at(stored, &parent).is_some())
+        let mut going = self.fields.iter().filter(|extra| extra.is_in_emptied && extra.fate.goes());
+        going.any(|extra| value_at(stored, &extra.steps[..extra.outermost - 1]).is_some())
     }
 
     /// `updated` and `created` are what the member would store for the manifest. They differ in what a webhook adds at

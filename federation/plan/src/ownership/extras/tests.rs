@@ -150,7 +150,8 @@ fn a_map_whose_last_field_goes_would_become_null() {
     for (spec, stored, expected) in [
         (sent.clone(), json!({"emptyDir": {}}), true),
         (sent.clone(), json!({}), false),
-        (json!({"emptyDir": {"medium": "Memory", "theirs": 1}}), json!({"emptyDir": {}}), false),
+        (json!({"emptyDir": {"medium": "Memory", "default": 1}}), json!({"emptyDir": {}}), true),
+        (json!({"emptyDir": {"default": 1}}), json!({"emptyDir": {}}), false),
     ] {
         let live = copy(&spec, &sent);
         assert_eq!(
