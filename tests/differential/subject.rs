@@ -8,6 +8,7 @@ use crate::change::set;
 use crate::fleet::Fleet;
 use crate::kinds::{KINDS, Kind, Names};
 use crate::values::UNSERVED_GROUP;
+use crate::writers::has_generated_selector;
 
 pub const JSON: &str = "application/json";
 pub const MANAGED_LABEL: &str = "/metadata/labels/kubefed.io~1managed";

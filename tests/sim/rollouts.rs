@@ -74,7 +74,9 @@ pub fn create_policy(world: &mut World) -> Option<()> {
 
 /// As a member's admission would.
 pub fn refusal(cluster: usize, call: &Call) -> Option<Refusal> {
-    (call.body["data"][POISON] == CLUSTERS[cluster]).then(|| Refusal::new(422, "Invalid", "the data is poisoned"))
+    let operation = call.body.as_array().and_then(|operations| operations.iter().find(|it| it["path"] == "/data"));
+    let data = operation.map_or(&call.body["data"], |operation| &operation["value"]);
+    (data[POISON] == CLUSTERS[cluster]).then(|| Refusal::new(422, "Invalid", "the data is poisoned"))
 }
 
 fn poison(world: &mut World) -> Option<()> {

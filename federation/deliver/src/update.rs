@@ -198,7 +198,8 @@ impl Copies {
         }
         let trial = Trial { copies: self, key, job, write, live: &live };
         let mut preparation = self.prepare(&trial).await?;
-        if trial.resolve_conflicts(&mut preparation).await?.is_err() || preparation.claims().is_none() {
+        let can_remove = preparation.claims().is_some() || !preparation.extras.foreign_fields().is_empty();
+        if !can_remove || trial.resolve_conflicts(&mut preparation).await?.is_err() || preparation.claims().is_none() {
             return Err(error.into());
         }
         let version = self.write_claims(&trial, &preparation, at).await?;

@@ -86,7 +86,7 @@ impl Call {
             (&Method::POST, _) => Verb::Create,
             (&Method::PUT, _) => Verb::Replace,
             (&Method::DELETE, _) => Verb::Delete,
-            (&Method::PATCH, "application/merge-patch+json") => Verb::Merge,
+            (&Method::PATCH, "application/merge-patch+json" | "application/json-patch+json") => Verb::Merge,
             (&Method::PATCH, "application/apply-patch+yaml") => Verb::Apply,
             _ => return Err(unsupported()),
         };

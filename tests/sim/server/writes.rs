@@ -42,7 +42,10 @@ impl Server {
             _ => {
                 let old = self.find(&call)?;
                 let mut new = old.value.clone();
-                merge(&mut new, body);
+                match body {
+                    Value::Array(operations) => operations.iter().for_each(|operation| set_field(&mut new, operation)),
+                    patch => merge(&mut new, patch),
+                }
                 self.update(&call, old, new, None)
             }
         }
@@ -214,6 +217,16 @@ fn copy(target: &mut Value, field: &str, source: &Value) {
         Some(value) => target[field] = value.clone(),
         None => drop(target.as_object_mut().map(|fields| fields.remove(field))),
     }
+}
+
+/// One operation of a JSON Patch that adds or removes a field of a map.
+fn set_field(object: &mut Value, operation: &Value) {
+    let (parent, name) = operation["path"].as_str().unwrap().rsplit_once('/').unwrap();
+    let fields = object.pointer_mut(parent).unwrap().as_object_mut().unwrap();
+    match operation.get("value") {
+        Some(value) => fields.insert(name.into(), value.clone()),
+        None => fields.remove(name),
+    };
 }
 
 fn merge(target: &mut Value, patch: Value) {
