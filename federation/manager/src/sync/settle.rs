@@ -340,8 +340,11 @@ impl Controller {
             decision.unreleased.is_some()
                 || decision.expects_member_back
                 || decision.source.ignored_fields() != status.ignored_fields
-                // An approval that came with the edit counts once status has the hold.
-                || (earlier.declared.options.approve.is_some() && holds(status).next().is_some())
+                // An approval that came with the edit, or overtook the status write, counts once status has the hold.
+                || (holds(status).next().is_some()
+                    && (earlier.declared.options.approve.is_some()
+                        || (holds(&earlier.status()).ne(holds(status))
+                            && self.guard.approvals.borrow().concern(&earlier.declared.uid))))
                 || (self.target.runs_once() && has_replaced_run(&earlier.status(), status))
                 || (decision.is_baseline_behind && has_lost_holder(&earlier.status(), status))
         })

@@ -126,6 +126,12 @@ impl Approvals {
         self.0.get(ticket).copied()
     }
 
+    /// Whether any answer is about the object with this UID.
+    pub fn concern(&self, uid: &str) -> bool {
+        let prefix = format!("{uid}/");
+        self.0.keys().any(|ticket| ticket.starts_with(&prefix))
+    }
+
     /// The UIDs of the objects for which the two differ.
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let only_in = |one: &'a Self, other: &'a Self| {
