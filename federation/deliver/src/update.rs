@@ -149,7 +149,9 @@ impl Copies {
         }
         check_shape().await?;
         let mut operations = trial.replacement(&extras.with_kept_fields(trial.body(manifest)?));
-        for (name, value) in [("resourceVersion", json!(at.to_string())), ("managedFields", json!(entries))] {
+        for (name, value) in
+            [("resourceVersion", json!(at.to_string())), ("managedFields", json!(extras.disowned(entries.clone())))]
+        {
             operations.push(json!({"op": "add", "path": format!("/metadata/{name}"), "value": value}));
         }
         match self.send(Request::json_patch(write.path.into(), FIELD_MANAGER, &operations.into())).await {

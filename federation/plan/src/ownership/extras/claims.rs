@@ -16,6 +16,17 @@ use crate::{
 };
 
 impl Extras<'_> {
+    /// The entries for a plain update that removes the extras itself. We own none afterwards, or the apply would remove
+    /// again those that the server has put back as defaults.
+    pub fn disowned(&self, mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
+        for ours in entries.iter_mut().filter(|entry| entry.is_ours()) {
+            let mut tree = ours.tree();
+            self.fields.iter().for_each(|extra| remove(&mut tree, extra.outermost_steps()));
+            ours.set_tree(&tree);
+        }
+        unfinished(entries)
+    }
+
     /// The entries to set before the apply, or `None` if these will do.
     pub fn claims(&self, manifest: &Manifest, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
         let mut ours = our_tree(entries);
