@@ -58,7 +58,11 @@ async fn renewals_disturb_nothing_spare_other_tokens_and_end_with_unjoin() {
     let secret = secret_of(&f, "a").await;
     for (cluster, write) in f.writes() {
         let stores_token = write.resource == "secrets" && secret["metadata"]["name"] == write.name;
-        assert!((cluster == "a" && asks_for_token(&write)) || (cluster == "host" && stores_token), "{write:?}");
+        // A controller asks the host for the token of its own account when it first has work, which may be now.
+        assert!(
+            (["a", "host"].contains(&cluster) && asks_for_token(&write)) || (cluster == "host" && stores_token),
+            "{write:?}"
+        );
     }
     let relists = f.a.relay.requests_where(|it| it.is_watch() || (it.is_list() && it.resource != "nodes"));
     assert!(relists.is_empty(), "{relists:?}");

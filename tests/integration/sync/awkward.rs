@@ -63,7 +63,7 @@ async fn an_immutable_change_is_reported_and_recreates_only_on_request() {
     let report = job(&namespace);
 
     for (target, declared, change, refusal) in [
-        (&report, federated(&report, &["a"]), set_image("shop:2"), "spec.template: Invalid value"),
+        (&report, federated(&report, &["a"]), set_image("shop:2"), "spec.template: field is immutable"),
         (&database, stateful_sets.federated(&database, &["a"]), bigger, "updates to statefulset spec"),
     ] {
         deliver(&f, &declared).await;
