@@ -23,7 +23,13 @@ async fn a_mistyped_name_or_a_deleted_preference_takes_no_replica_and_scaling_in
     let home = federated(&object("v1", "Namespace", "", &namespace), &["*"]);
     f.host.patch(&home, place_on(&["a", "bb"])).await;
     wait_for_split(&f, &preferences[0], "a=5 b=5", "UnknownName").await;
-    edit(&f, &home, place_on(&["a", "b"])).await;
+    // The slip is corrected after the scheduler has looked at its cache, and before its read of the host is answered.
+    let reads = f.host.relay.on(|it| it.resource == "federatednamespaces" && !it.name.is_empty() && !it.is_write());
+    let reads = reads.stall();
+    reads.wait_for_hits(2).await;
+    f.host.patch(&home, place_on(&["a", "b"])).await;
+    reads.lift();
+    f.host.wait_for(&home, is_propagated).await;
     f.host.wait_for(&preferences[0], |it| condition(it, "Ready")["status"] == "True").await;
 
     f.host.patch(&preferences[0], json!({"spec": {"clusters": {"b": null, "bb": {"weight": 1}}}})).await;

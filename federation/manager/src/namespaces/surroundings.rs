@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use federation_crds::core::{ApiResource, Scope};
 use federation_plan::{
-    NamespaceGate, Target, decode_spec,
+    NamespaceGate, NamespaceLabels, Target, decode_spec,
     guard::{Choice, DeclaredNamespace, Placer, Surroundings},
     ledger::decode_status,
 };
@@ -50,6 +50,11 @@ impl Declaration {
             DeclaredNamespace { uid: meta.uid.clone(), generation, status, approve: options.approve, choice };
         Self { declared: declared.into(), federated: FederatedNamespace::decode(meta, object) }
     }
+
+    /// Where it places a namespace that has these labels on the host.
+    pub(crate) fn gate(&self, labels: NamespaceLabels) -> NamespaceGate {
+        self.federated.gate.clone().labelled(labels)
+    }
 }
 
 /// `namespace` is to be read second, because its marks are set before the FederatedNamespace goes.
@@ -61,7 +66,7 @@ pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &M
         Role::Itself => around.gate = NamespaceGate::Itself(labels()),
         Role::Gated(scope) => {
             let marks = declaration.map_or_else(|| Marks::on(namespace), |it| it.federated.marks);
-            let gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.federated.labelled(labels()).gate);
+            let gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.gate(labels()));
             around.gate = gate.in_scope(scope);
             (around.declared, around.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
             around.orphaned = marks.orphan && around.is_going();

@@ -159,20 +159,26 @@ impl Controller {
         Ok(Scheduled { verdict, unsettled, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
     }
 
-    /// What the workload's namespace says. Only where that leaves a member out is the FederatedNamespace read, whose status
-    /// tells whether it does so by a slip.
+    /// What the workload's namespace says. Only where the cached placement leaves a member out is the FederatedNamespace
+    /// read, whose status tells whether it does so by a slip.
     async fn surroundings(&self, kind: &WorkloadType, key: &Key, members: &[&Member]) -> Result<Surroundings, Halt> {
-        let mut around = Surroundings::of(gate(kind, key)?.in_scope(self.host.config.scope));
-        if let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace())
-            && members.iter().any(|member| around.gate.leaves_out(member))
-        {
-            let found = self.read(&namespaces.resource, &key_for(name)).await.map_err(|error| {
-                let message = format!("cannot read the FederatedNamespace on the host: {error}");
-                Halt::Retry(Verdict::waiting("RetrievalFailed", message))
-            })?;
-            around.declared = found.map(|(meta, json)| Declaration::decode(meta, &json).declared);
+        let scope = self.host.config.scope;
+        let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace()) else { return Ok(Surroundings::NONE) };
+        let cached = namespaces.store.borrow().synced().ok_or(Halt::Early)?.get(&key_for(name)).cloned();
+        let gate = cached.as_ref().map_or(NamespaceGate::NotFederated, |it| it.gate.clone()).in_scope(scope);
+        if !members.iter().any(|member| gate.leaves_out(member)) {
+            return Ok(Surroundings::of(gate));
         }
-        Ok(around)
+        let found = self.read(&namespaces.resource, &key_for(name)).await.map_err(|error| {
+            let message = format!("cannot read the FederatedNamespace on the host: {error}");
+            Halt::Retry(Verdict::waiting("RetrievalFailed", message))
+        })?;
+        // The placement must come from the same read. A slip that has been corrected since it was cached would otherwise
+        // leave the member out, and no longer show as a slip.
+        let found = found.map(|(meta, json)| Declaration::decode(meta, &json));
+        let labels = cached.and_then(|it| it.labels.clone());
+        let gate = found.as_ref().map_or(NamespaceGate::NotFederated, |it| it.gate(labels)).in_scope(scope);
+        Ok(Surroundings { declared: found.map(|it| it.declared), ..Surroundings::of(gate) })
     }
 
     fn workload_type(&self, kind: &str) -> Result<WorkloadType, Halt> {
@@ -203,13 +209,6 @@ impl Controller {
         let workload = Workload { path: kind.federated.path(key), version: meta.resource_version, spec };
         Ok((workload, parts.status().unwrap_or_default().into()))
     }
-}
-
-fn gate(kind: &WorkloadType, key: &Key) -> Result<NamespaceGate, Halt> {
-    let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace()) else { return Ok(NamespaceGate::Open) };
-    let store = namespaces.store.borrow();
-    let found = store.synced().ok_or(Halt::Early)?.get(&key_for(name));
-    Ok(found.map_or(NamespaceGate::NotFederated, |found| found.gate.clone()))
 }
 
 /// Shares are sorted by name.
