@@ -1,4 +1,4 @@
--- The health of a federated object, for Argo CD. It needs none of Lua's libraries. See docs/monitoring.md.
+-- The health of a federated object, for Argo CD. It needs none of Lua's libraries. See docs/reference/monitoring.md.
 --# selene: allow(undefined_variable)
 
 local status = obj.status or {}

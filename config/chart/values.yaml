@@ -1,4 +1,4 @@
-# KubeFed's values keep their names. docs/installing.md describes them all.
+# KubeFed's values keep their names. docs/reference/installation.md describes them all.
 global:
   # Cluster or Namespaced; empty means Cluster. It cannot be changed later.
   scope: ""

@@ -1,4 +1,4 @@
-# Prometheus rules for the manager. See docs/monitoring.md.
+# Prometheus rules for the manager. See docs/reference/monitoring.md.
 groups:
 - name: federation
   rules:

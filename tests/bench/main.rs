@@ -1,6 +1,6 @@
 //! Measures the manager on real control planes, against a bare client that makes only the necessary writes.
 //!
-//! `docs/benchmark.md` describes the method.
+//! `docs/reference/testing/benchmark.md` describes the method.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a broken run must not yield figures")]
 

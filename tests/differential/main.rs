@@ -1,7 +1,7 @@
 //! The differential test: after any history, a copy equals a first delivery of its template.
 //!
 //! It uses none of the product's code. Fields come from the member's OpenAPI schema, and an API server says what is
-//! valid, what a first delivery stores and what cannot be changed. `docs/development.md` is the manual.
+//! valid, what a first delivery stores and what cannot be changed. `docs/reference/testing/suites.md` is the manual.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 

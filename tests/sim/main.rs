@@ -1,4 +1,4 @@
-//! The real manager on virtual time, against API servers in memory. `docs/simulation.md` is the manual.
+//! The real manager on virtual time, against API servers in memory. `docs/reference/testing/simulation.md` is the manual.
 //!
 //! To extend it, add a row to the table in `actions`, `agents`, `faults`, `plots`, `restores`, `rollouts`, `slips` or `invariants`.
 

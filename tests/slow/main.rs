@@ -1,4 +1,4 @@
-//! The soak, and the scenarios that are too large or too long for every run. `docs/soak.md` describes them.
+//! The soak, and the scenarios that are too large or too long for every run. `docs/reference/testing/soak.md` describes them.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 

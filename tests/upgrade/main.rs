@@ -1,4 +1,4 @@
-//! Upgrades a fleet that the last release has filled. `docs/development.md` has the command.
+//! Upgrades a fleet that the last release has filled. `docs/reference/testing/suites.md` has the command.
 //!
 //! Only the old manager, command and agent are used. The control planes are this release's.
 

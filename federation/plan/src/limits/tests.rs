@@ -244,7 +244,7 @@ fn a_deep_collected_status_cannot_make_the_ledger_unreadable() {
 
 #[test]
 fn the_docs_give_each_figure() {
-    let docs = include_str!("../../../../docs/limits.md").replace(',', "");
+    let docs = include_str!("../../../../docs/reference/limits.md").replace(',', "");
     for (row, limit) in [
         ("Size of a federated object", OBJECT),
         ("Nesting of a spec", NESTING),
