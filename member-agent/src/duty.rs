@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use federation_deliver::Connection;
-use federation_link::Deputy;
-use federation_runtime::{Api, ApiError, Backoff, Conduct, Fence, Key, Meta, Request, Resource};
+use federation_link::agent::Client;
+use federation_runtime::{Api, ApiError, Backoff, Fence, Key, Meta, Request, Resource, client::ClientOptions};
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::{
     sync::{Notify, mpsc, watch},
@@ -30,7 +30,10 @@ const DRAIN: Duration = Duration::from_millis(500);
 /// Returns once the process is to stop, and nothing writes any more.
 pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Receiver<Option<Joined>>) {
     let api = |name, pace| {
-        Api::with_conduct(agent.dialer.named(name), Conduct { pace, fence: fence.clone(), ..Conduct::default() })
+        Api::with_options(
+            agent.dialer.named(name),
+            ClientOptions { limits: pace, fence: fence.clone(), ..ClientOptions::default() },
+        )
     };
     let secrets = Secrets::new(api("agent-state", Default::default()), &agent.system_namespace, join_uid);
     let load = async {
@@ -48,8 +51,8 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Re
         return;
     };
     let connection = Connection::over(api("agent", agent.options.pace()));
-    let deputy = Deputy::new(connection, &agent.system_namespace, memory);
-    let caller = Caller { deputy: &deputy, keyring, cluster_id, vitals: &agent.vitals };
+    let client = Client::new(connection, &agent.system_namespace, memory);
+    let caller = Caller { client: &client, keyring, cluster_id, health: &agent.health };
     let (identity_deleted, (tell_state, state_deleted)) = (Notify::new(), mpsc::channel(DELETIONS_WAITING));
     let sort_deletion = |name: String| match name == keyring::SECRET {
         true => identity_deleted.notify_one(),
@@ -57,16 +60,16 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Re
     };
     let work = async {
         tokio::join!(
-            deputy.run(),
+            client.run(),
             caller.run(joined),
             caller.keyring.restore(&identity_deleted),
-            state.keep(&deputy, state_deleted, &agent.vitals),
+            state.keep(&client, state_deleted, &agent.health),
             secrets.follow_deletions(sort_deletion),
         )
     };
     agent.stopping.run_until_cancelled(work).await;
 
-    if !matches!(timeout(LAST_SAVE, state.save(&deputy)).await, Ok(Ok(()))) {
+    if !matches!(timeout(LAST_SAVE, state.save(&client)).await, Ok(Ok(()))) {
         tracing::warn!("stopping with the latest orders not stored; the manager will give them again");
     }
     fence.drain(DRAIN).await;

@@ -8,9 +8,11 @@ use federation_link::{
 };
 use federation_runtime::{
     Api, Key, Meta, Resource,
+    controller::{
+        reflector::{Contents, Store, reflector},
+        watch::Query,
+    },
     pki::Certificate,
-    store::{Contents, Store, mirror},
-    watch::Query,
 };
 use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::watch;
@@ -46,7 +48,7 @@ impl Route {
 pub async fn follow(agent: &Agent, publish: watch::Sender<Option<Joined>>) {
     let key = Key::new(Some(&agent.system_namespace), JOIN_SECRET);
     let api = Api::new(agent.dialer.named("agent-state"));
-    let (secret, follow_secret) = mirror(api, Query::one(Resource::of::<Secret>(), &key), decode);
+    let (secret, follow_secret) = reflector(api, Query::one(Resource::of::<Secret>(), &key), decode);
     tokio::join!(follow_secret, announce(agent, secret, publish));
 }
 
@@ -86,6 +88,6 @@ async fn announce(agent: &Agent, mut secret: Store<Result<Joined, String>>, publ
             },
         };
         problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-        *agent.vitals.unjoined.lock() = problem;
+        *agent.health.unjoined.lock() = problem;
     }
 }

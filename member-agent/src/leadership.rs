@@ -6,14 +6,14 @@ use anyhow::{Result, anyhow};
 use federation_link::joining::AGENT_NAME;
 use federation_runtime::{
     Api, Fence, Key,
-    election::{Election, new_identity},
+    controller::election::{Election, new_identity},
 };
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Agent, duty,
+    health::Raised,
     joined::{self, Joined},
-    vitals::Raised,
 };
 
 /// A Lease that cannot be released in this time is left to expire.
@@ -41,7 +41,7 @@ async fn run_terms(agent: &Agent, mut joined: watch::Receiver<Option<Joined>>) -
             outcome = lead(agent, election.as_mut(), &uid, joined.clone()) => outcome,
             _ = later.wait_for(|now| now.as_ref().is_none_or(|now| now.uid != uid)) => Ok(()),
         };
-        *agent.vitals.election_due.lock() = None;
+        *agent.health.election_due.lock() = None;
         if let Some(election) = &election
             && let Err(error) = election.release(RELEASE_DEADLINE).await
         {
@@ -62,7 +62,7 @@ async fn lead(
     let fence = Fence::default();
     let act = async {
         fence.opened().await;
-        let _leading = Raised::new(&agent.vitals.leading);
+        let _leading = Raised::new(&agent.health.leading);
         tracing::info!("promoted as leader");
         Box::pin(duty::run(agent, &fence, join_uid, joined)).await;
     };
@@ -72,10 +72,10 @@ async fn lead(
     };
     let timing = || {
         let timing = agent.options.timing();
-        *agent.vitals.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
+        *agent.health.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
         timing
     };
-    let bolt = fence.add_bolt();
+    let bolt = fence.add_handle();
     let Some(acquired) = agent.stopping.run_until_cancelled(election.acquire(timing)).await else { return Ok(()) };
     let until = acquired.map_err(|cause| anyhow!("cannot use the agent's Lease: {cause}; check the agent's rights"))?;
     tokio::select! {

@@ -12,18 +12,20 @@ use std::{process::ExitCode, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
 use federation_crds::marks::DEFAULT_SYSTEM_NAMESPACE;
-use federation_member_agent::{secrets, state, vitals};
-use federation_runtime::{client::Dialer, kubeconfig::own_cluster, logging, signals::stop_signal, terminal::inert};
+use federation_member_agent::{health, secrets, state};
+use federation_runtime::{
+    client::Dialer, config::kubeconfig::own_cluster, signals::stop_signal, telemetry::logging, terminal::inert,
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::{options::Options, vitals::Vitals};
+use crate::{health::AgentHealth, options::Options};
 
 /// What lasts as long as the process.
 struct Agent {
     options: Options,
     system_namespace: String,
     dialer: Dialer,
-    vitals: Arc<Vitals>,
+    health: Arc<AgentHealth>,
     stopping: CancellationToken,
 }
 
@@ -56,7 +58,8 @@ async fn run(options: Options) -> Result<()> {
         options.kubefed_namespace.clone().or(pod_namespace).unwrap_or(DEFAULT_SYSTEM_NAMESPACE.into());
     let Some(dialer) = stopping.run_until_cancelled(Dialer::load(&config)).await else { return Ok(()) };
     let dialer = dialer.map_err(|error| anyhow!("cannot connect to the member: {error}"))?;
-    let agent = Agent { options, system_namespace, dialer, vitals: Arc::new(Vitals::new(stopping.clone())), stopping };
+    let agent =
+        Agent { options, system_namespace, dialer, health: Arc::new(AgentHealth::new(stopping.clone())), stopping };
     tokio::select! {
         outcome = leadership::run(&agent) => outcome,
         () = serving::run(&agent) => Ok(()),

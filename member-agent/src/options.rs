@@ -4,11 +4,11 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use federation_runtime::{
-    Pace,
-    election::Timing,
-    flags::{Period, Switch},
-    logging::Format,
-    serving::Address,
+    client::ClientLimits,
+    config::flags::{Period, Switch},
+    controller::election::Timing,
+    server::Address,
+    telemetry::logging::Format,
 };
 
 /// Runs in or beside a pull member, and keeps the copies that the host places on it.
@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "30", help_heading = "Load")]
     member_burst: NonZeroU32,
     /// The most copies that are worked on at once
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = Pace::workers(), help_heading = "Load")]
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = ClientLimits::workers(), help_heading = "Load")]
     member_workers: u8,
     /// The least time before the copies are listed and judged again; 0 is never
     #[arg(long, value_name = "DURATION", default_value = "12h", help_heading = "Load")]
@@ -87,7 +87,7 @@ impl Options {
         }
     }
 
-    pub fn pace(&self) -> Pace {
-        Pace::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
+    pub fn pace(&self) -> ClientLimits {
+        ClientLimits::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
     }
 }

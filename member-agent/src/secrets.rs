@@ -7,7 +7,7 @@ use federation_link::joining::{AGENT_DATA_LABEL, JOIN_SECRET};
 use federation_plan::without_copies;
 use federation_runtime::{
     Api, ApiError, Key, Meta, Request, Resource,
-    watch::{Event, Query, follow, list},
+    controller::watch::{Event, Query, follow, list},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;

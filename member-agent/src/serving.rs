@@ -1,25 +1,28 @@
 //! The agent's ports: health checks and metrics.
 
 use federation_runtime::{
-    health::{self, Reasons},
-    metrics,
-    serving::{Address, Binding, Port, Request, Response, content, text},
+    server::{
+        Address, Binding, Port, Request, Response, content,
+        health::{self, Reasons},
+        text,
+    },
+    telemetry::metrics,
 };
 use http::StatusCode;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Agent, vitals::Vitals};
+use crate::{Agent, health::AgentHealth};
 
 /// Never returns.
 pub async fn run(agent: &Agent) {
-    let serve = async |name, address: Address, answer: fn(&Vitals, &Request) -> Option<Response>| {
+    let serve = async |name, address: Address, answer: fn(&AgentHealth, &Request) -> Option<Response>| {
         // A port that is taken is logged, and tried again.
         let port = Port { name, certificates: None, report_trouble: Box::new(drop) };
         let handler = |_| {
-            let vitals = agent.vitals.clone();
+            let health = agent.health.clone();
             let not_found = || text(StatusCode::NOT_FOUND, "there is no such page\n");
-            move |request| std::future::ready(answer(&vitals, &request).unwrap_or_else(not_found))
+            move |request| std::future::ready(answer(&health, &request).unwrap_or_else(not_found))
         };
         let binding = watch::channel(Binding { address, http2: false }).1;
         port.serve(binding, |binding| *binding, handler, &CancellationToken::new()).await;
@@ -31,10 +34,10 @@ pub async fn run(agent: &Agent) {
     );
 }
 
-fn health_page(vitals: &Vitals, request: &Request) -> Option<Response> {
+fn health_page(health: &AgentHealth, request: &Request) -> Option<Response> {
     let checks = match request.uri().path().split('/').nth(1)? {
-        "healthz" | "livez" => vitals.liveness(),
-        "readyz" => vitals.readiness(),
+        "healthz" | "livez" => health.liveness(),
+        "readyz" => health.readiness(),
         _ => return None,
     };
     // The log has the reasons.
@@ -42,6 +45,6 @@ fn health_page(vitals: &Vitals, request: &Request) -> Option<Response> {
     Some(text(status, words))
 }
 
-fn metrics_page(_: &Vitals, request: &Request) -> Option<Response> {
+fn metrics_page(_: &AgentHealth, request: &Request) -> Option<Response> {
     (request.uri().path() == "/metrics").then(|| content(metrics::CONTENT_TYPE, metrics::render()))
 }

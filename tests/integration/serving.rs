@@ -163,7 +163,7 @@ async fn a_replica_lives_without_its_host_and_its_ports_and_log_follow_the_confi
         }
     };
     let cpu = tokio::select! { cpu = health.get("/debug/pprof/profile?seconds=1") => cpu, never = keep_busy => never };
-    assert!(cpu.code == 200 && cpu.text().contains("federation_runtime::metrics::render"), "{cpu:?}");
+    assert!(cpu.code == 200 && cpu.text().contains("federation_runtime::telemetry::metrics::render"), "{cpu:?}");
     assert_eq!(health.get("/debug/pprof/profile?seconds=301").await.code, 400);
     let heap = health.get("/debug/pprof/heap").await;
     assert!(["inuse_space", "federation_manager::"].iter().all(|word| heap.text().contains(word)), "{heap:?}");

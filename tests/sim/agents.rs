@@ -3,10 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_link::{
-    Agent, Deputy, Pipe,
+    Pipe,
+    agent::Client,
+    server::Agent,
     wire::{Down, Up},
 };
-use federation_member_agent::{secrets::Secrets, state::State, vitals::Vitals};
+use federation_member_agent::{health::AgentHealth, secrets::Secrets, state::State};
 use federation_runtime::{Api, client::Dialer};
 use futures::{StreamExt, stream};
 use tokio::{
@@ -84,8 +86,8 @@ pub async fn main(world: Shared, process: Arc<Process>, member: usize) {
     if !memory.is_empty() {
         world.lock().count("agent starts with stored orders");
     }
-    let deputy = Deputy::new(federation_deliver::Connection::over(api), SYSTEM, memory);
-    let (vitals, (_none_is_deleted, deleted)) = (Vitals::new(process.stop.clone()), mpsc::channel(1));
+    let deputy = Client::new(federation_deliver::Connection::over(api), SYSTEM, memory);
+    let (vitals, (_none_is_deleted, deleted)) = (AgentHealth::new(process.stop.clone()), mpsc::channel(1));
     let work = async {
         tokio::join!(deputy.run(), stay_linked(&world, &deputy, member), state.keep(&deputy, deleted, &vitals))
     };
@@ -94,7 +96,7 @@ pub async fn main(world: Shared, process: Arc<Process>, member: usize) {
     process.kill();
 }
 
-async fn stay_linked(world: &Shared, deputy: &Deputy, member: usize) {
+async fn stay_linked(world: &Shared, deputy: &Client, member: usize) {
     let note = |since| world.lock().agents.get_mut(&member).unwrap().linked_since = since;
     loop {
         if let Some((Pipe { incoming, outgoing }, _carrier)) = dial(world, member) {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use fastrand::Rng;
-use federation_link::Lines;
+use federation_link::server::Peers;
 use federation_manager::{Error, Options, Settings};
 use federation_runtime::simulation::{Simulator, within};
 use futures::{FutureExt, future::BoxFuture};
@@ -37,7 +37,7 @@ pub struct Process {
     pub stop: CancellationToken,
     pub died: CancellationToken,
     /// Where a manager's agents connect.
-    pub lines: watch::Sender<Weak<Lines>>,
+    pub lines: watch::Sender<Weak<Peers>>,
     schedule: Mutex<Schedule>,
     changed: Notify,
 }

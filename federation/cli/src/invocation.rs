@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf};
 
 use clap::{Arg, ArgAction, Parser, parser::ValueSource};
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 
 use crate::output;
 

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
-use federation_runtime::{input, kubeconfig};
+use federation_runtime::config::{input, kubeconfig};
 
 use crate::{
     commands::Command,

@@ -1,7 +1,7 @@
 //! Allocation, logging and signals.
 
 pub use federation_runtime::signals::stop_signal;
-use federation_runtime::{logging, profiling};
+use federation_runtime::telemetry::{logging, profiling};
 
 #[global_allocator]
 static ALLOCATOR: profiling::Allocator = profiling::allocator();

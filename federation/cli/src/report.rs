@@ -3,7 +3,7 @@
 use std::{cell::RefCell, fmt::Display};
 
 use anyhow::Result;
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 use serde::Serialize;
 
 use crate::{

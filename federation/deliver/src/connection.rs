@@ -3,8 +3,9 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use federation_crds::core::{KubeFedClusterSpec, TlsValidation};
 use federation_runtime::{
-    Api, Conduct,
-    client::{ConnectError, Dialer, SharedToken, SkippedChecks, certificates},
+    Api,
+    client::{ClientOptions, ConnectError, Dialer, SharedToken, certificates},
+    pki::SkippedChecks,
 };
 
 use crate::Credentials;
@@ -38,7 +39,11 @@ impl Connection {
     }
 
     /// Checks the settings. Nothing is dialled until the first request.
-    pub fn open(spec: &KubeFedClusterSpec, credentials: &Credentials, conduct: Conduct) -> Result<Self, SettingsError> {
+    pub fn open(
+        spec: &KubeFedClusterSpec,
+        credentials: &Credentials,
+        conduct: ClientOptions,
+    ) -> Result<Self, SettingsError> {
         let endpoint = spec.api_endpoint.trim();
         let endpoint = if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") };
         let mut config = kube::Config::new(address(&endpoint, "apiEndpoint")?);
@@ -60,7 +65,7 @@ impl Connection {
         if let Some(token) = &token {
             dialer = dialer.with_token(token.clone());
         }
-        Ok(Self { api: Api::with_conduct(dialer, conduct), token })
+        Ok(Self { api: Api::with_options(dialer, conduct), token })
     }
 
     /// For a cluster that the process has a client for already, such as the host.

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use federation_runtime::{
     Api, ApiError, Key, Meta, Request, Resource,
-    watch::{Query, list},
+    controller::watch::{Query, list},
 };
 use k8s_openapi::apimachinery::pkg::version::Info;
 use serde::Deserialize;

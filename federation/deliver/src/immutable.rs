@@ -7,7 +7,7 @@ use federation_plan::{
     replacement::{Replacement, release_allocations},
     step::{History, Order},
 };
-use federation_runtime::{ApiError, Key, Request, Resource, watch};
+use federation_runtime::{ApiError, Key, Request, Resource, controller::watch};
 use kube::core::response::StatusCause;
 use serde_json::Value;
 

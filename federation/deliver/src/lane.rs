@@ -37,7 +37,7 @@ impl Copies {
             if taken == MAX_STEPS {
                 return match conflict {
                     Some(problem) => self.table.lock().failed(&key, &job, problem, Duration::ZERO),
-                    None => self.queue.push(key, Priority::Fresh),
+                    None => self.queue.push(key, Priority::High),
                 };
             }
             match self.take_step(&key, &job).await {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use federation_plan::step::Step;
-use federation_runtime::metrics::{Family, Histogram, Timer};
+use federation_runtime::telemetry::metrics::{Family, Histogram, Timer};
 
 /// Queries may name a bound, so KubeFed's histograms keep theirs.
 pub const KUBEFED_BUCKETS: &[f64] = &[

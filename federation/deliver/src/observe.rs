@@ -6,7 +6,7 @@ use federation_crds::marks::MANAGED_LABEL;
 use federation_plan::{Problem, Reason};
 use federation_runtime::{
     ApiError, Backoff, Resource,
-    watch::{Event, Query, follow_while_served},
+    controller::watch::{Event, Query, follow_while_served},
 };
 
 use crate::{

@@ -10,7 +10,7 @@ use federation_plan::{
     replicas::Pod,
     step::Order,
 };
-use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
+use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::{Value, json};
 

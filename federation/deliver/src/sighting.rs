@@ -10,7 +10,7 @@ use federation_plan::{
     ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
     termination::namespace_obstacle,
 };
-use federation_runtime::{ApiError, Meta, Request, store::Parts};
+use federation_runtime::{ApiError, Meta, Request, controller::reflector::Parts};
 
 use crate::{ChannelSpec, push::Copies};
 

@@ -10,7 +10,7 @@ use federation_plan::{
     guard::Cause,
     step::{Terms, stores_data, volume_hold},
 };
-use federation_runtime::{Api, ApiError, Key, Request, Resource, watch};
+use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};
 use serde::Deserialize;
 

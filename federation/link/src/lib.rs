@@ -1,17 +1,14 @@
 //! The protocol between manager and agent, both ends.
 
+pub mod agent;
 mod convert;
-mod deputy;
-mod inquirer;
 pub mod joining;
-mod line;
 mod outbox;
 mod pipe;
+pub mod query;
+pub mod server;
 pub mod transport;
 pub mod wire;
 
-pub use deputy::{Deputy, Unsaved};
-pub use inquirer::{INQUIRER, Inquirer};
-pub use line::{Agent, Contact, Delivery, Line, Lines};
-pub use outbox::SILENCE;
+pub use outbox::IDLE_TIMEOUT;
 pub use pipe::Pipe;

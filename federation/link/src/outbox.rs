@@ -13,14 +13,14 @@ use tokio::{
 };
 
 /// How long either end waits for the other to speak or to read.
-pub const SILENCE: Duration = Duration::from_secs(15);
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// An earlier lane is emptied first. Each is first in, first out.
 #[derive(Clone, Copy)]
 pub(crate) enum Lane {
     Control,
-    Fresh,
-    Bulk,
+    High,
+    Low,
 }
 
 /// It takes nothing until it is opened.
@@ -64,11 +64,11 @@ impl<T: Clone + Eq + Hash> Outbox<T> {
         mut word: impl FnMut(T) -> Result<Option<Message>, String>,
     ) -> String {
         loop {
-            let room = match timeout(SILENCE, outgoing.reserve()).await {
+            let room = match timeout(IDLE_TIMEOUT, outgoing.reserve()).await {
                 Ok(Ok(room)) => room,
                 // The reading side learns why the stream has ended.
                 Ok(Err(_)) => return std::future::pending().await,
-                Err(_) => return format!("the other end has read nothing for {SILENCE:?}"),
+                Err(_) => return format!("the other end has read nothing for {IDLE_TIMEOUT:?}"),
             };
             match self.pop().map(&mut word) {
                 Some(Ok(Some(message))) => room.send(message),

@@ -19,7 +19,7 @@ use tonic::{Status, Streaming, body::Body};
 use tonic_prost::ProstCodec;
 
 use crate::{
-    Pipe, SILENCE,
+    IDLE_TIMEOUT, Pipe,
     wire::{Down, LARGEST_MESSAGE, METHOD, Up},
 };
 
@@ -74,7 +74,9 @@ impl Destination {
             let response = grpc.streaming(request, PathAndQuery::from_static(METHOD), ProstCodec::default()).await;
             Ok(pipe(response.map_err(cause)?.into_inner(), outgoing, connection))
         };
-        timeout(SILENCE, opening).await.unwrap_or_else(|_| Err(format!("it gave no answer within {SILENCE:?}")))
+        timeout(IDLE_TIMEOUT, opening)
+            .await
+            .unwrap_or_else(|_| Err(format!("it gave no answer within {IDLE_TIMEOUT:?}")))
     }
 }
 

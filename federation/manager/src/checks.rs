@@ -7,7 +7,7 @@ use std::{
 
 use federation_runtime::{
     ApiError, Request,
-    conditions::{Aspect, some_of},
+    controller::conditions::{Aspect, some_of},
 };
 use k8s_openapi::apimachinery::pkg::version::Info;
 use parking_lot::Mutex;
@@ -57,7 +57,7 @@ impl Process {
     /// Which of the host's resources have yet to be listed.
     pub fn unsynced(&self) -> Option<String> {
         let patience = self.installation.get()?.configuration.borrow().spec.controller_duration.cache_sync_timeout();
-        let pending = self.first_lists.pending(patience);
+        let pending = self.initial_lists.pending(patience);
         (!pending.is_empty()).then(|| format!("waiting for the first list of {}", some_of(pending)))
     }
 

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::{KubeFedConfigSpec, KubeFedConfigStatus, Scope};
-use federation_runtime::{conditions::Aspect, election::Timing, flags::Period, store::Object};
+use federation_runtime::{
+    config::flags::Period,
+    controller::{conditions::Aspect, election::Timing, reflector::Object},
+};
 
 use crate::{
     Options,

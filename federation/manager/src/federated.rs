@@ -10,7 +10,7 @@ use federation_plan::{
     planner::Source,
     rollout::TombstoneState,
 };
-use federation_runtime::{Key, Meta, Priority, Version, store::Parts};
+use federation_runtime::{Key, Meta, Priority, Version, controller::reflector::Parts};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -95,7 +95,7 @@ impl HostObject {
             observed_generation: i64,
         }
         let observed = serde_json::from_str::<Progress>(&self.status).ok().map(|status| status.observed_generation);
-        if observed == Some(self.declared.generation) { Priority::CatchUp } else { Priority::Fresh }
+        if observed == Some(self.declared.generation) { Priority::Low } else { Priority::High }
     }
 }
 

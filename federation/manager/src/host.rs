@@ -7,7 +7,7 @@ use federation_crds::{
     core::{KubeFedConfig, KubeFedConfigSpec, Scope},
     marks::FIELD_MANAGER,
 };
-use federation_runtime::{Api, ApiError, Conduct, Key, Meta, Request, Resource, Version};
+use federation_runtime::{Api, ApiError, Key, Meta, Request, Resource, Version, client::ClientOptions};
 use k8s_openapi::{api::authorization::v1::SelfSubjectAccessReview, apimachinery::pkg::apis::meta::v1::Time};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,7 @@ pub(crate) struct Host {
     pub federation_id: Arc<str>,
     pub config: KubeFedConfigSpec,
     /// For clients of members, whose writes must be fenced too.
-    pub member_conduct: Conduct,
+    pub member_conduct: ClientOptions,
     /// Cancel it on finding that the host has gone back. That ends the term, since any cache may be of the undone future.
     pub restored: CancellationToken,
 }

@@ -34,8 +34,8 @@ mod webhook;
 use std::sync::{Arc, Weak};
 
 use federation_crds::core::Scope;
-use federation_link::Lines;
-use federation_runtime::{ApiError, client::ConnectError, conditions::Aspect};
+use federation_link::server::Peers;
+use federation_runtime::{ApiError, client::ConnectError, controller::conditions::Aspect};
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -70,7 +70,7 @@ pub struct Settings {
     pub reloads: BoxStream<'static, Result<Options, String>>,
     pub initial_config: InitialConfig,
     /// Each term publishes the lines of its pull members here, so that a simulation can connect agents without a port.
-    pub lines: watch::Sender<Weak<Lines>>,
+    pub lines: watch::Sender<Weak<Peers>>,
 }
 
 impl Settings {

@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc};
 use federation_deliver::KUBEFED_BUCKETS;
 use federation_runtime::{
     ApiError, Limiter,
-    metrics::{Counter, Family, Gauge, Histogram, Summary},
+    telemetry::metrics::{Counter, Family, Gauge, Histogram, Summary},
 };
 use tokio::time::Instant;
 

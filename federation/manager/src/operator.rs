@@ -8,7 +8,7 @@ use federation_crds::{
 };
 use federation_runtime::{
     ApiError, Backoff, Failure, Meta, Request, Resource, Version,
-    conditions::{Aspect, Inertia, merge},
+    controller::conditions::{Aspect, Inertia, merge},
 };
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;

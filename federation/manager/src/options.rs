@@ -4,8 +4,8 @@ use std::num::NonZeroU32;
 
 use clap::{Args, FromArgMatches};
 use federation_runtime::{
-    Pace,
-    flags::{Period, Switch},
+    client::ClientLimits,
+    config::flags::{Period, Switch},
 };
 use serde::Serialize;
 
@@ -45,7 +45,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "200", help_heading = "Load")]
     rest_config_burst: NonZeroU32,
     /// The most objects that each controller works on at once on the host
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = Pace::workers(), help_heading = "Load")]
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = ClientLimits::workers(), help_heading = "Load")]
     workers: u8,
     /// Calls a second to each member. With 0, the member's answers set the pace
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Load")]
@@ -54,7 +54,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "30", help_heading = "Load")]
     member_burst: NonZeroU32,
     /// The most copies that are worked on at once in each member
-    #[arg(long, value_name = "N", default_value_t = 32, value_parser = Pace::workers(), help_heading = "Load")]
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = ClientLimits::workers(), help_heading = "Load")]
     member_workers: u8,
     /// The least time before everything is listed and judged again. Up to as much again is added at random; 0 is never
     #[arg(long, value_name = "DURATION", default_value = "12h", help_heading = "Load")]
@@ -109,11 +109,11 @@ impl Options {
         Self::augment_args(clap::Command::new("manager").no_binary_name(true).disable_help_flag(true))
     }
 
-    pub(crate) fn host_pace(&self) -> Pace {
-        Pace::new(self.rest_config_qps, self.rest_config_burst, self.workers, *self.resync_period)
+    pub(crate) fn host_pace(&self) -> ClientLimits {
+        ClientLimits::new(self.rest_config_qps, self.rest_config_burst, self.workers, *self.resync_period)
     }
 
-    pub(crate) fn member_pace(&self) -> Pace {
-        Pace::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
+    pub(crate) fn member_pace(&self) -> ClientLimits {
+        ClientLimits::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
     }
 }

@@ -3,9 +3,12 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
-use federation_link::Lines;
+use federation_link::server::Peers;
 use federation_runtime::{
-    Api, FirstLists, Supervisor, client::Dialer, conditions::Findings, pki::Served, store::Store,
+    Api, Supervisor,
+    client::{Dialer, InitialLists},
+    controller::{conditions::Findings, reflector::Store},
+    pki::ServingCertificate,
 };
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -23,13 +26,13 @@ pub(crate) struct Process {
     /// Set once the host has answered.
     pub installation: OnceLock<Installation>,
     pub findings: Findings,
-    pub first_lists: FirstLists,
+    pub initial_lists: InitialLists,
     pub supervisor: Supervisor,
     pub vitals: Vitals,
-    pub certificates: Arc<Served>,
+    pub certificates: Arc<ServingCertificate>,
     pub reviewer: parking_lot::Mutex<Weak<crate::webhook::Reviewer>>,
     /// The lines of the current term.
-    pub lines: watch::Sender<Weak<Lines>>,
+    pub lines: watch::Sender<Weak<Peers>>,
     /// Cancelled when the process has been asked to stop.
     pub stopping: CancellationToken,
     /// Cancelled once the controllers have stopped too.
@@ -54,7 +57,7 @@ impl Process {
     pub fn new(
         system_namespace: String,
         options: Options,
-        lines: watch::Sender<Weak<Lines>>,
+        lines: watch::Sender<Weak<Peers>>,
         stopping: CancellationToken,
     ) -> Self {
         let options = watch::Sender::new(Arc::new(options));
@@ -64,7 +67,7 @@ impl Process {
             options,
             installation: OnceLock::new(),
             findings: Findings::default(),
-            first_lists: FirstLists::default(),
+            initial_lists: InitialLists::default(),
             supervisor: Supervisor::new(move || current.borrow().fatal_controller_errors),
             vitals: Vitals::default(),
             certificates: Arc::default(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::core::ApiResource;
 use federation_deliver::{Channel, ChannelSpec, Notify};
 use federation_plan::{Target, step::Policy};
-use federation_runtime::{Key, Resource, giving_way};
+use federation_runtime::{Key, Resource, cooperative};
 use futures::{
     StreamExt,
     future::{AbortHandle, Abortable, BoxFuture, abortable},
@@ -61,7 +61,7 @@ pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<Members, Op
     let mut channels = FuturesUnordered::new();
     loop {
         let known = fleet.borrow_and_update().known();
-        channels.extend(changed(known).into_iter().map(giving_way));
+        channels.extend(changed(known).into_iter().map(cooperative));
         loop {
             tokio::select! {
                 biased;

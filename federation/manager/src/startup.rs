@@ -5,7 +5,9 @@ use federation_crds::{
     marks::FIELD_MANAGER,
 };
 use federation_runtime::{
-    Api, ApiError, Backoff, Key, Meta, Request, Resource, client::Dialer, store::mirror, watch::Query,
+    Api, ApiError, Backoff, Key, Meta, Request, Resource,
+    client::Dialer,
+    controller::{reflector::reflector, watch::Query},
 };
 use k8s_openapi::apimachinery::pkg::version::Info;
 use serde_json::json;
@@ -54,7 +56,7 @@ pub(crate) async fn load(
     tracing::info!(federation_id = configuration.spec.federation_id, "Using valid KubeFedConfig \"{}\"", startup.key);
 
     let query = Query::one(Resource::of::<KubeFedConfig>(), &startup.key);
-    let (stored, follow) = mirror(api.clone(), query, StoredConfig::decode);
+    let (stored, follow) = reflector(api.clone(), query, StoredConfig::decode);
     config.auth_info = kube::config::AuthInfo::default();
     let installation = Installation {
         dialer,

@@ -10,8 +10,10 @@ use federation_deliver::{ChannelSpec, Notice, Notify};
 use federation_plan::Digest;
 use federation_runtime::{
     ApiError, Backoff, Events, Key, Meta, Priority, Queue, Request, Warning,
-    store::{Store, differences, mirror},
-    watch::Query,
+    controller::{
+        reflector::{Store, differences, reflector},
+        watch::Query,
+    },
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -53,9 +55,9 @@ pub(crate) async fn run(
 ) {
     let query = |of| Query { metadata_only: true, ..Query::all(resource_of(of), host.confined_to()) };
     let owner = |meta: Meta, _: &[u8]| (!meta.is_deleting()).then_some(meta.uid);
-    let (owners, watch_owners) = mirror(host.api.clone(), query(&spec.federated_type), owner);
+    let (owners, watch_owners) = reflector(host.api.clone(), query(&spec.federated_type), owner);
     let digest = |meta: Meta, _: &[u8]| meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
-    let (written, watch_written) = mirror(host.api.clone(), query(&status_type), digest);
+    let (written, watch_written) = reflector(host.api.clone(), query(&status_type), digest);
     let name = status_type.kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let controller = Controller {
@@ -97,7 +99,7 @@ impl Controller {
         let (queue, owners, is_namespace) =
             (self.queue.clone(), self.owners.clone(), self.channel.target.is_namespace());
         Arc::new(move |notice| {
-            let later = |key| queue.push_after(key, GATHER, Priority::CatchUp);
+            let later = |key| queue.push_after(key, GATHER, Priority::Low);
             match notice {
                 Notice::Progress(copy) | Notice::Unordered(copy) => {
                     later(if is_namespace { key_for(copy.name()) } else { copy.clone() })
@@ -118,7 +120,7 @@ impl Controller {
             report_trouble(current.0.as_ref().err().cloned().flatten().or(current.1.as_ref().err().cloned().flatten()));
             if let (Ok(now_owners), Ok(now_written)) = current {
                 for key in differences(&known.0, &now_owners).chain(differences(&known.1, &now_written)) {
-                    self.queue.push_after(key.clone(), GATHER, Priority::CatchUp);
+                    self.queue.push_after(key.clone(), GATHER, Priority::Low);
                 }
                 known = (now_owners, now_written);
             }
@@ -141,7 +143,7 @@ impl Controller {
             tracing::warn!(%key, "{message}");
             let federated = resource_of(&self.federated);
             self.events.warn(Warning::new(&federated, &self.federated.kind, &key, &uid, "StatusUpdateFailed", message));
-            self.queue.push_after(key, RETRY.after(1), Priority::CatchUp);
+            self.queue.push_after(key, RETRY.after(1), Priority::Low);
         }
     }
 

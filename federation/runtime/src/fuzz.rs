@@ -9,7 +9,11 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use self::inputs::*;
-use crate::{ApiError, flags::Period, input::documents, serving::Address};
+use crate::{
+    client::ApiError,
+    config::{flags::Period, input::documents},
+    server::Address,
+};
 
 const UNITS: [(&str, u64); 7] = [
     ("ns", 1),

@@ -1,56 +1,40 @@
-//! What any controller process needs: clients, watches, queues and events. It knows nothing of federation.
+//! What any controller process needs. It knows nothing of federation.
+//!
+//! | Module | Job | Builds on |
+//! |---|---|---|
+//! | [`controller`] | Watches, reflectors, work queues, leader election, Events and conditions | `client`, `telemetry` |
+//! | [`server`] | HTTP ports for health checks, metrics and webhooks | `client`, `pki` |
+//! | [`client`] | Calls to an API server, with deadlines, rate limits and a write fence | `pki`, `telemetry` |
+//! | [`pki`] | Certificates and their rotation | |
+//! | [`telemetry`] | Logs, metrics and profiles | |
+//! | [`config`] | Flags, manifests and kubeconfigs | |
+//!
+//! The single files beside these folders are small utilities, and import no folder. The types that nearly every
+//! controller uses are exported from the root too.
 
-mod absence;
-mod allowance;
-mod api;
 mod backoff;
 pub mod client;
-pub mod conditions;
-mod conduct;
-mod discovery;
-mod discretion;
-mod download;
-pub mod election;
-mod error;
-mod events;
-mod fence;
-pub mod files;
-pub mod flags;
+pub mod config;
+pub mod controller;
 #[cfg(test)]
 mod fuzz;
 pub mod hash;
-pub mod health;
-pub mod input;
-mod key;
-pub mod kubeconfig;
-mod limiter;
-pub mod logging;
-mod meta;
-pub mod metrics;
 pub mod pki;
-pub mod profiling;
-mod queue;
-mod request;
-pub mod serving;
+pub mod server;
 pub mod signals;
 pub mod simulation;
-pub mod store;
-mod supervisor;
 mod task;
+pub mod telemetry;
 pub mod terminal;
-pub mod watch;
+mod token_bucket;
 
-pub use api::{Api, REQUEST_DEADLINE};
 pub use backoff::Backoff;
-pub use conduct::{BrokenWatches, Conduct, FirstLists, Pace};
-pub use discretion::without_tokens;
-pub use error::{ApiError, describe};
-pub use events::{Events, Warning};
-pub use fence::{Bolt, Fence};
-pub use key::Key;
-pub use limiter::Limiter;
-pub use meta::{Meta, Version};
-pub use queue::{Priority, Queue};
-pub use request::{Request, Resource};
-pub use supervisor::{Failure, Supervisor};
-pub use task::{Task, account_for, giving_way};
+pub use client::{
+    Api, ApiError, Fence, FenceHandle, Key, Limiter, Meta, REQUEST_DEADLINE, Request, Resource, Version, describe,
+};
+pub use controller::{
+    events::{Events, Warning},
+    queue::{Priority, Queue},
+    supervisor::{Failure, Supervisor},
+};
+pub use task::{Task, consume_budget_for, cooperative};

@@ -9,7 +9,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 /// For one of many futures in a `FuturesUnordered`: has the whole set give way once the task's turn is used up.
 ///
 /// Otherwise the set polls every ready future in vain at each turn, so that its work grows with the square of its size.
-pub fn giving_way<Work: Future + Unpin>(mut work: Work) -> impl Future<Output = Work::Output> + Unpin {
+pub fn cooperative<Work: Future + Unpin>(mut work: Work) -> impl Future<Output = Work::Output> + Unpin {
     poll_fn(move |context| {
         if coop::has_budget_remaining() {
             return work.poll_unpin(context);
@@ -21,7 +21,7 @@ pub fn giving_way<Work: Future + Unpin>(mut work: Work) -> impl Future<Output = 
 }
 
 /// Charges the task for having gone through so many items without a wait, so that its other work keeps its share.
-pub async fn account_for(items: usize) {
+pub async fn consume_budget_for(items: usize) {
     /// About as dear as one step of I/O, which is what tokio counts.
     const ITEMS_PER_STEP: usize = 16;
     for _ in 0..=items / ITEMS_PER_STEP {

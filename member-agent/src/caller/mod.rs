@@ -5,7 +5,8 @@ mod stream;
 use std::time::Duration;
 
 use federation_link::{
-    Deputy, Pipe, SILENCE,
+    IDLE_TIMEOUT, Pipe,
+    agent::Client,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Up},
 };
 use federation_plan::credentials::digest;
@@ -20,9 +21,9 @@ use tokio::{
 };
 
 use crate::{
+    health::AgentHealth,
     joined::{Joined, Route},
     keyring::{Credentials, Keyring},
-    vitals::Vitals,
 };
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
@@ -30,10 +31,10 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Dur
 const STEADY: Duration = Duration::from_secs(2);
 
 pub struct Caller<'a> {
-    pub deputy: &'a Deputy,
+    pub client: &'a Client,
     pub keyring: Keyring<'a>,
     pub cluster_id: String,
-    pub vitals: &'a Vitals,
+    pub health: &'a AgentHealth,
 }
 
 /// Pauses between attempts, and logs a cause only when it is another than the last.
@@ -57,7 +58,7 @@ impl Caller<'_> {
     /// Never returns.
     pub async fn run(&self, mut joined: watch::Receiver<Option<Joined>>) {
         let credentials = self.keyring.credentials.subscribe();
-        self.vitals.certificate_left.follow(move || {
+        self.health.certificate_left.follow(move || {
             credentials.borrow().as_ref().map(|held| (held.identity.certificate.expires - now()) as f64)
         });
         loop {
@@ -78,7 +79,7 @@ impl Caller<'_> {
                 Ok(()) => tracing::info!(member = joined.settings.member, "has used its join token"),
                 Err(cause) => {
                     if self.keyring.current().is_none() {
-                        self.deputy.act_alone();
+                        self.client.act_alone();
                     }
                     retries.pause("cannot use the join token", &joined.settings.manager_address, cause).await;
                 }
@@ -117,9 +118,9 @@ impl Caller<'_> {
                 Err(refusal) => refusal,
             };
             if revoked {
-                self.deputy.forget();
+                self.client.forget();
             }
-            self.deputy.act_alone();
+            self.client.act_alone();
             let attempt =
                 if revoked { "revoked, and leaving the copies as they are" } else { "no link to the manager" };
             tokio::select! {
@@ -167,7 +168,7 @@ impl Caller<'_> {
             .outgoing
             .send(ToManager::Hello(Hello::new(&joined.settings.member, &self.cluster_id, enrolment)).into())
             .await;
-        let answer = timeout(SILENCE, pipe.incoming.next()).await.ok().flatten().transpose()?;
+        let answer = timeout(IDLE_TIMEOUT, pipe.incoming.next()).await.ok().flatten().transpose()?;
         Ok((answer.and_then(|answer| answer.message).ok_or("the manager did not answer the hello")?, pipe))
     }
 }

@@ -1,4 +1,4 @@
-//! A welcomed stream: the deputy takes the orders, and what concerns the certificate is answered here.
+//! A welcomed stream: the client takes the orders, and what concerns the certificate is answered here.
 
 use std::cell::Cell;
 
@@ -11,7 +11,7 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 
 use super::Caller;
-use crate::vitals::Raised;
+use crate::health::Raised;
 
 /// A manager sends a bundle, a request for a key and a certificate, and then nothing of the kind for hours.
 const WAITING_MESSAGES: usize = 16;
@@ -19,7 +19,7 @@ const WAITING_MESSAGES: usize = 16;
 impl Caller<'_> {
     /// Returns why the stream ended.
     pub(super) async fn serve(&self, Pipe { incoming, outgoing }: Pipe<Down, Up>, token_digest: &str) -> Refusal {
-        let _connected = Raised::new(&self.vitals.connected);
+        let _connected = Raised::new(&self.health.connected);
         let ((set_aside, for_keyring), revoked) = (mpsc::channel(WAITING_MESSAGES), Cell::new(false));
         let orders = incoming.map(|message| match message?.message {
             Some(ToAgent::Refusal(refusal)) => {
@@ -32,7 +32,7 @@ impl Caller<'_> {
             message => Ok(Down { message }),
         });
         let message = tokio::select! {
-            cause = self.deputy.serve(orders, &outgoing) => cause,
+            cause = self.client.serve(orders, &outgoing) => cause,
             Err(cause) = self.renew(for_keyring, &outgoing, token_digest) => cause,
         };
         Refusal { message, revoked: revoked.get() }
@@ -54,7 +54,7 @@ impl Caller<'_> {
                 is_renewal.then(|| tracing::info!("renewed the certificate"));
             } else {
                 let key = offered.insert(NewKey::generate().map_err(|error| error.to_string())?);
-                // The deputy notices a stream that has ended.
+                // The client notices a stream that has ended.
                 let _ = outgoing.send(ToManager::PublicKey(key.public_key()).into()).await;
             }
         }

@@ -6,7 +6,7 @@ mod fuzz;
 
 use std::time::Duration;
 
-use federation_link::{Deputy, wire::Remembered};
+use federation_link::{agent::Client, wire::Remembered};
 use federation_runtime::{ApiError, Backoff};
 use k8s_openapi::ByteString;
 use prost::Message;
@@ -17,8 +17,8 @@ use tokio::{
 
 use self::format::Index;
 use crate::{
+    health::AgentHealth,
     secrets::{Data, RESTORE_AFTER, Secrets, text},
-    vitals::Vitals,
 };
 
 const INDEX_SECRET: &str = "member-agent-state";
@@ -61,10 +61,10 @@ impl<'a> State<'a> {
     }
 
     /// Never returns. `deleted` has the names of Secrets that have gone.
-    pub async fn keep(&mut self, deputy: &Deputy, mut deleted: mpsc::Receiver<String>, vitals: &Vitals) {
-        let (mut unsaved, mut pause, mut failures) = (deputy.unsaved(), COALESCING, 0);
+    pub async fn keep(&mut self, client: &Client, mut deleted: mpsc::Receiver<String>, health: &AgentHealth) {
+        let (mut unsaved, mut pause, mut failures) = (client.unsaved(), COALESCING, 0);
         loop {
-            vitals.copies.set(self.copies as f64);
+            health.copies.set(self.copies as f64);
             let saved = self.revision;
             tokio::select! {
             biased;
@@ -80,13 +80,13 @@ impl<'a> State<'a> {
             let _ = timeout(pause, async { unsaved.wait_for(|unsaved| unsaved.is_urgent).await.is_ok() }).await;
             sleep(URGENT_COALESCING).await;
             let began = Instant::now();
-            let outcome = self.save(deputy).await;
-            vitals.save_failing.set(outcome.is_err().into());
+            let outcome = self.save(client).await;
+            health.save_failing.set(outcome.is_err().into());
             pause = COALESCING.max(began.elapsed() * PAUSE_PER_SAVE).min(COALESCING * 15);
             failures = if outcome.is_err() { failures + 1 } else { 0 };
             if let Err(cause) = outcome {
                 tracing::warn!("cannot store the orders: {cause}");
-                deputy.cannot_save(cause);
+                client.cannot_save(cause);
                 sleep(RETRY.after(failures)).await;
             }
         }
@@ -97,11 +97,11 @@ impl<'a> State<'a> {
     }
 
     /// New parts, then the index, then the deletion of old parts: wherever it stops, the stored state is whole.
-    pub async fn save(&mut self, deputy: &Deputy) -> Result<(), String> {
-        if Some(deputy.unsaved().borrow().revision) == self.revision {
+    pub async fn save(&mut self, client: &Client) -> Result<(), String> {
+        if Some(client.unsaved().borrow().revision) == self.revision {
             return Ok(());
         }
-        let (revision, memory) = deputy.snapshot();
+        let (revision, memory) = client.snapshot();
         let copies = count(&memory);
         let stored = self.secrets.list(PART_LABEL).await.map_err(|error| format!("cannot list Secrets: {error}"))?;
         let mut index = Index::new();
@@ -128,7 +128,7 @@ impl<'a> State<'a> {
         let mut unused = stored;
         index.iter().flatten().for_each(|digest| drop(unused.remove(&part_name(digest))));
         (self.index, self.revision, self.copies) = (Some(index), Some(revision), copies);
-        deputy.saved(revision);
+        client.saved(revision);
         for (name, uid) in unused {
             // The next save tries again.
             let _ = self

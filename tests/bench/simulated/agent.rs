@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use federation_deliver::Connection;
 use federation_link::{
-    Deputy, Pipe,
+    Pipe,
+    agent::Client,
     transport::Destination,
     wire::{Down, Enrolment, Hello, ToAgent, ToManager, Up},
 };
@@ -34,7 +35,7 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self, member: Access, world: Arc<World>) {
         let connection = Connection::over(Api::new(Dialer::new(member.config(), Default::default()).unwrap()));
-        let deputy = Deputy::new(connection, &self.system_namespace, Vec::new());
+        let deputy = Client::new(connection, &self.system_namespace, Vec::new());
         let stay_linked = async {
             let identity = self.enrol().await;
             loop {

@@ -293,7 +293,7 @@ impl<'r> Cluster<'r> {
                 Err(error) => {
                     let error = self.api.diagnose(request.uri().path(), error).await;
                     return Err(if request.method().is_safe() {
-                        error.of_reading(request.uri().path())
+                        error.redact_read(request.uri().path())
                     } else {
                         error
                     });

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use federation_plan::guard::{Action, Answer};
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 
 use crate::{
     holds::{self, HeldCopy, Listing, approvals},

@@ -8,7 +8,7 @@ use federation_crds::{
     federated::{DEFAULT_GROUP, default_types},
     marks::TARGET_TYPE_ANNOTATION,
 };
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 use kube::ResourceExt;
 
 use crate::{

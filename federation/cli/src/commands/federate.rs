@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec};
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use serde_json::Value;

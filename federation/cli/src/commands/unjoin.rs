@@ -6,7 +6,7 @@ use federation_crds::{
     marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, PAUSED_ANNOTATION, is_set},
 };
 use federation_link::joining::AGENT_NAME;
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 use kube::ResourceExt;
 
 use crate::{

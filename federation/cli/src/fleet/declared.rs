@@ -14,7 +14,7 @@ use federation_plan::{
     planner::{Plan, World, plan},
     replicas::Scaling,
 };
-use federation_runtime::{Key, Meta, Resource, watch::list};
+use federation_runtime::{Key, Meta, Resource, controller::watch::list};
 use futures::future::try_join_all;
 
 use super::{

@@ -19,7 +19,7 @@ use federation_plan::{
     status::standing::Standing,
     value_for,
 };
-use federation_runtime::{Key, store::Parts};
+use federation_runtime::{Key, controller::reflector::Parts};
 use serde::Serialize;
 use serde_json::Value;
 

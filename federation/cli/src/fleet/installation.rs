@@ -9,7 +9,7 @@ use federation_crds::core::{
 use federation_deliver::Query;
 use federation_manager::reading::{Role, Verdict, decode_type_config, judge, namespace_type};
 use federation_plan::Target;
-use federation_runtime::{Key, Resource, conditions::some_of};
+use federation_runtime::{Key, Resource, controller::conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::{inference, reader::Reader};

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use federation_runtime::{
     Meta,
-    watch::{Event, Query, follow},
+    controller::watch::{Event, Query, follow},
 };
 use futures::future::join_all;
 use tokio::{sync::watch, time::sleep};

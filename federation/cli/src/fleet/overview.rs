@@ -19,7 +19,7 @@ use federation_plan::{
     ledger::decode_status,
     status::standing::{Level, Standing},
 };
-use federation_runtime::{Key, Meta, Resource, conditions::some_of};
+use federation_runtime::{Key, Meta, Resource, controller::conditions::some_of};
 use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

@@ -5,11 +5,16 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use federation_crds::{core::KubeFedCluster, marks::MANAGER_ADDRESS_ANNOTATION};
 use federation_deliver::{Answer, ChannelSpec, Connection, Credentials, Forecast, Member, PushMember, Query};
-use federation_link::{INQUIRER, Inquirer, joining::AGENT_AUTHORITIES_KEY, transport::Destination};
+use federation_link::{
+    joining::AGENT_AUTHORITIES_KEY,
+    query::{QUERY_CLIENT_NAME, QueryClient},
+    transport::Destination,
+};
 use federation_manager::{Owned, reading::identity};
 use federation_plan::step::{Order, Policy};
 use federation_runtime::{
-    ApiError, Conduct, Key, Request, Resource,
+    ApiError, Key, Request, Resource,
+    client::ClientOptions,
     pki::{Certificate, NewKey, mutual, now},
 };
 use futures::future::join_all;
@@ -35,7 +40,7 @@ pub struct Options {
 
 pub enum Way {
     Direct(PushMember),
-    Agent { inquirer: Arc<Inquirer>, member: String },
+    Agent { inquirer: Arc<QueryClient>, member: String },
 }
 
 /// By member: the way there, or why there is none.
@@ -45,7 +50,7 @@ struct Finder<'a> {
     installation: &'a Installation,
     kubeconfig: &'a Kubeconfig,
     /// By address. Agents that share one share a connection.
-    inquirers: BTreeMap<String, OnceCell<Result<Arc<Inquirer>, String>>>,
+    inquirers: BTreeMap<String, OnceCell<Result<Arc<QueryClient>, String>>>,
     options: &'a Options,
 }
 
@@ -130,7 +135,7 @@ impl Finder<'_> {
         let key = Key::new(Some(&self.installation.namespace), &cluster.spec.secret_ref.name);
         let secret = serde_json::from_value(self.stored(&Resource::of::<Secret>(), &key).await?);
         let credentials = Credentials::from_secret(&secret.map_err(|_| anyhow!("Secret {key} cannot be decoded"))?)?;
-        let connection = Connection::open(&cluster.spec, &credentials, Conduct::default())?;
+        let connection = Connection::open(&cluster.spec, &credentials, ClientOptions::default())?;
         self.check(&connection, cluster).await.context("its API server cannot be used with the stored credentials")?;
         Ok(Way::Direct(PushMember::new(&connection)))
     }
@@ -168,7 +173,7 @@ impl Finder<'_> {
         Ok(Way::Agent { inquirer, member: cluster.name_any() })
     }
 
-    async fn call_manager(&self, address: &str) -> Result<Inquirer> {
+    async fn call_manager(&self, address: &str) -> Result<QueryClient> {
         let [signer, bundle] = [Owned::signer, Owned::bundle].map(|of| of(&self.installation.namespace));
         let signer =
             identity(&self.stored(&signer.collection(), &signer.key()).await?).context("the signer is unusable")?;
@@ -176,11 +181,15 @@ impl Finder<'_> {
         let authorities =
             Certificate::all_in(bundle["data"][AGENT_AUTHORITIES_KEY].as_str().unwrap_or_default().as_bytes())?;
         let key = NewKey::generate()?;
-        let own =
-            key.certified(&signer.issue_for_client(INQUIRER, &key.public_key(), now(), CERTIFICATE_SECONDS)?)?;
+        let own = key.certified(&signer.issue_for_client(
+            QUERY_CLIENT_NAME,
+            &key.public_key(),
+            now(),
+            CERTIFICATE_SECONDS,
+        )?)?;
         let (destination, tls) =
             (Destination::new(address, None).map_err(anyhow::Error::msg)?, mutual::client(Some(&own), &authorities)?);
-        let call = timeout(CONTACT_DEADLINE, async { Inquirer::greet(destination.open(tls).await?).await }).await;
+        let call = timeout(CONTACT_DEADLINE, async { QueryClient::connect(destination.open(tls).await?).await }).await;
         let call = call.unwrap_or_else(|_| Err(format!("no answer within {CONTACT_DEADLINE:?}")));
         call.map_err(|cause| {
             anyhow!("its agent cannot be asked through the manager at {address} (see --manager-address): {cause}")

@@ -1,6 +1,6 @@
 //! The flags of every command that deploys a program.
 
-use federation_runtime::flags::Period;
+use federation_runtime::config::flags::Period;
 use serde_json::{Value, json};
 
 use super::PRODUCT;

@@ -210,7 +210,7 @@ impl Table {
         let held = self.holds_copy(key);
         let Some(priority) = self.change(key, change) else { return };
         // Catch-up work waits for the list, which answers for all copies at once.
-        let may_start = self.synced || priority == Priority::Fresh;
+        let may_start = self.synced || priority == Priority::High;
         // A busy object must not defeat the backoff, but its coming or going is worth a new try.
         let backing_off = self.setbacks.get(key).is_some_and(Setback::is_failing) && held == self.holds_copy(key);
         if may_start && !backing_off {

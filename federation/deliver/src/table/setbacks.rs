@@ -52,7 +52,7 @@ impl Table {
         let is_lasting = problem.stalled && !problem.held_for.has(Cause::Adoption);
         let pause = if is_lasting { LASTING } else { Backoff::DEFAULT }.after(setback.tries).max(at_least);
         (setback.failure, setback.version) = (Some(problem), job.version);
-        self.queue.push_after(key.clone(), pause, Priority::CatchUp);
+        self.queue.push_after(key.clone(), pause, Priority::Low);
         self.announce(key, &reported);
     }
 
@@ -93,7 +93,7 @@ impl Table {
         };
         if let Some(pause) = pause {
             self.setbacks.insert(key.clone(), setback);
-            self.queue.push_after(key.clone(), pause, Priority::CatchUp);
+            self.queue.push_after(key.clone(), pause, Priority::Low);
         }
         self.announce(key, &reported);
     }
@@ -103,7 +103,7 @@ impl Table {
         let may_pass = |setback: &Setback| setback.failure.as_ref().is_some_and(|problem| !problem.stalled);
         let failed = self.setbacks.iter().filter(|(_, setback)| may_pass(setback)).map(|(key, _)| key);
         for key in failed.filter(|key| namespace.is_none() || key.namespace() == namespace) {
-            self.queue.push(key.clone(), Priority::Fresh);
+            self.queue.push(key.clone(), Priority::High);
         }
     }
 

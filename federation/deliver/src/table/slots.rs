@@ -70,7 +70,7 @@ impl Slots {
 
 impl Slot {
     fn new(key: Key, seen: Seen) -> Self {
-        let (version, priority) = (Version::default(), Priority::CatchUp);
+        let (version, priority) = (Version::default(), Priority::Low);
         Self {
             key,
             order: None,
@@ -104,7 +104,7 @@ impl Slot {
         }
         let step = next_step(order, &self.seen, spec.policy);
         self.delivered |= step == Step::InSync;
-        needs_request(&step).then_some(if self.delivered { Priority::Fresh } else { self.priority })
+        needs_request(&step).then_some(if self.delivered { Priority::High } else { self.priority })
     }
 
     /// The problem that blocks the copy, with what a terminating Namespace itself says of the cause.

@@ -34,14 +34,14 @@ fn hold(table: &mut Table, value: &str) {
         history: History::Nothing,
         replace: Replace::No,
     };
-    table.order(&key(), Some(order.into()), Priority::Fresh);
+    table.order(&key(), Some(order.into()), Priority::High);
 }
 
 fn vacate(table: &mut Table) {
     table.order(
         &key(),
         Some(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true }.into()),
-        Priority::Fresh,
+        Priority::High,
     );
 }
 
@@ -122,7 +122,7 @@ fn a_late_answer_does_not_bring_back_a_deleted_copy() {
 fn a_permit_for_one_member_is_none_for_another_with_the_same_order() {
     let order = Arc::new(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true });
     let mut tables = [delivered(5), delivered(5)];
-    tables.iter_mut().for_each(|table| table.order(&key(), Some(order.clone()), Priority::Fresh));
+    tables.iter_mut().for_each(|table| table.order(&key(), Some(order.clone()), Priority::High));
     drop(order);
     tables[0].permit(&key(), Removal::Delete(Default::default()));
     assert_eq!(tables.each_ref().map(next), [Some(Step::Delete), None]);

@@ -6,7 +6,10 @@ mod sign_in;
 use std::time::Duration;
 
 use federation_crds::core::FederatedTypeConfig;
-use federation_runtime::{Resource, store::mirror, watch::Query};
+use federation_runtime::{
+    Resource,
+    controller::{reflector::reflector, watch::Query},
+};
 use futures::FutureExt;
 
 use self::rights::EnabledTypes;
@@ -40,7 +43,7 @@ async fn run(context: Context) {
         let spec = decode_type_config(meta, json).spec.ok()?;
         Some((resource_of(&spec.federated_type), spec.status_type.as_ref().map(resource_of)))
     };
-    let (configs, watch) = mirror(host.api.clone(), query, named_types);
+    let (configs, watch) = reflector(host.api.clone(), query, named_types);
     let upkeep = Upkeep::new(&context, "AccountsNotKept");
     let pass = || async {
         // Before the first list, the rights on every enabled type would be taken away.

@@ -5,14 +5,16 @@ use federation_crds::{
     marks::{CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION},
 };
 use federation_link::{
-    INQUIRER, Pipe, transport,
+    Pipe,
+    query::QUERY_CLIENT_NAME,
+    transport,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up, VERSIONS},
 };
 use federation_plan::enrolment::{Applicant, Denial, Seat};
 use federation_runtime::{
     ApiError, Key, Meta, Resource, Version,
+    controller::reflector::Object,
     pki::{Certificate, mutual, now},
-    store::Object,
 };
 use futures::StreamExt;
 use serde_json::json;
@@ -39,7 +41,9 @@ impl Reception {
     pub(super) async fn admit(&self, socket: TcpStream, place: Place) {
         let peer = socket.peer_addr().ok();
         let Some(Some((hello, certificate, pipe))) = place.wait(self.greet(socket)).await else { return };
-        if let Some(certificate) = certificate.as_ref().filter(|it| it.common_name().as_deref() == Some(INQUIRER)) {
+        if let Some(certificate) =
+            certificate.as_ref().filter(|it| it.common_name().as_deref() == Some(QUERY_CLIENT_NAME))
+        {
             drop(place);
             return self.serve_inquirer(certificate, pipe).await;
         }
@@ -161,7 +165,7 @@ impl Reception {
 
     /// Puts a refusal into the member's status. It is for callers who hold that member's token or certificate.
     fn tell_member(&self, uid: &str, refusal: Refusal) -> Refusal {
-        self.lines.line(uid, &self.host.member_conduct.fence).turned_away(refusal.message.clone());
+        self.lines.peer(uid, &self.host.member_conduct.fence).turned_away(refusal.message.clone());
         refusal
     }
 }

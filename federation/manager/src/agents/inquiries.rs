@@ -45,7 +45,7 @@ impl Reception {
         let uid = self.members.borrow().synced().and_then(|all| Some(all.get(&key)?.as_ref().as_ref()?.uid.clone()));
         let number = question.number;
         let answer = match uid {
-            Some(uid) => self.lines.line(&uid, &self.host.member_conduct.fence).pass_on(question).await,
+            Some(uid) => self.lines.peer(&uid, &self.host.member_conduct.fence).pass_on(question).await,
             None => Answer::Failed("the manager knows no such member".into()),
         };
         ToAgent::Reply(Reply { number, answer: Some(answer) })

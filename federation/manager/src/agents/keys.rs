@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use federation_runtime::{
+    controller::reflector::{only, reflector},
     pki::{Certificate, Identity, State, mutual},
-    store::{mirror, only},
 };
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
@@ -30,9 +30,9 @@ pub(super) async fn follow(host: &Host, publish: watch::Sender<Option<Arc<Keys>>
     let decode = |json: &[u8]| serde_json::from_slice(json).unwrap_or_default();
     let (api, namespace) = (&host.api, &host.system_namespace);
     let (mut signers, follow_signers) =
-        mirror(api.clone(), Owned::signer(namespace).query(), |_, json: &[u8]| stored::signers(&decode(json)));
+        reflector(api.clone(), Owned::signer(namespace).query(), |_, json: &[u8]| stored::signers(&decode(json)));
     let (mut own, follow_own) =
-        mirror(api.clone(), Owned::serving(namespace).query(), |_, json: &[u8]| stored::identity(&decode(json)));
+        reflector(api.clone(), Owned::serving(namespace).query(), |_, json: &[u8]| stored::identity(&decode(json)));
     let combine = async {
         loop {
             let pair = only(&mut signers).zip(only(&mut own).flatten());

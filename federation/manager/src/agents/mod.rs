@@ -16,11 +16,13 @@ use federation_crds::core::KubeFedCluster;
 use federation_plan::enrolment::Seat;
 use federation_runtime::{
     Failure, Resource,
-    flags::Period,
-    metrics::{Counter, Family},
-    serving::Address,
-    store::{Store, mirror},
-    watch::Query,
+    config::flags::Period,
+    controller::{
+        reflector::{Store, reflector},
+        watch::Query,
+    },
+    server::Address,
+    telemetry::metrics::{Counter, Family},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -85,7 +87,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 /// What every connection shares.
 struct Reception {
     host: Arc<Host>,
-    lines: Arc<federation_link::Lines>,
+    lines: Arc<federation_link::server::Peers>,
     members: Store<Option<Seat>>,
     keys: watch::Receiver<Option<Arc<Keys>>>,
     leader: Store<Option<SocketAddr>>,
@@ -107,9 +109,9 @@ async fn run(context: Context) -> Result<(), Failure> {
     }
 
     let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
-    let (members, follow_members) = mirror(host.api.clone(), clusters, admission::seat);
+    let (members, follow_members) = reflector(host.api.clone(), clusters, admission::seat);
     let notice = Owned::agent_address(&host.system_namespace);
-    let (leader, follow_leader) = mirror(host.api.clone(), notice.query(), relay::leader_address);
+    let (leader, follow_leader) = reflector(host.api.clone(), notice.query(), relay::leader_address);
     let (publish_keys, keys) = watch::channel(None);
     let reception = Arc::new(Reception {
         host: host.clone(),

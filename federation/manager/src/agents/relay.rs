@@ -2,8 +2,8 @@
 
 use std::{io, net::SocketAddr};
 
-use federation_link::SILENCE;
-use federation_runtime::{Meta, store::only};
+use federation_link::IDLE_TIMEOUT;
+use federation_runtime::{Meta, controller::reflector::only};
 use k8s_openapi::api::coordination::v1::Lease;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -58,7 +58,7 @@ impl Reception {
 async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<()> {
     let mut buffer = vec![0; 8 << 10];
     loop {
-        let length = timeout(SILENCE * 2, from.read(&mut buffer)).await.ok()?.ok().filter(|length| *length > 0)?;
-        timeout(SILENCE * 2, to.write_all(&buffer[..length])).await.ok()?.ok()?;
+        let length = timeout(IDLE_TIMEOUT * 2, from.read(&mut buffer)).await.ok()?.ok().filter(|length| *length > 0)?;
+        timeout(IDLE_TIMEOUT * 2, to.write_all(&buffer[..length])).await.ok()?.ok()?;
     }
 }

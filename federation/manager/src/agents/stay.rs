@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use federation_link::{
-    Agent, Line, Pipe,
+    Pipe,
+    server::{Agent, Peer},
     wire::{Down, Refusal, ToAgent, ToManager, Trust, Up, Welcome},
 };
 use federation_runtime::{
-    metrics::{Family, Gauge},
     pki::{Certificate, Seconds, now},
+    telemetry::metrics::{Family, Gauge},
 };
 use futures::StreamExt;
 use tokio::{sync::mpsc, time::sleep};
@@ -35,7 +36,7 @@ static LIFETIME: Family<Gauge, 1> = Family::new(
 impl Reception {
     pub(super) async fn stay(&self, pass: Box<Pass>, Pipe { mut incoming, outgoing }: Pipe<Up, Down>) {
         let (Pass { hello, certificate, .. }, cluster) = (&*pass, pass.key.name());
-        let line = self.lines.line(&pass.uid, &self.host.member_conduct.fence);
+        let line = self.lines.peer(&pass.uid, &self.host.member_conduct.fence);
         let welcome = Welcome { version: pass.version, release: BUILD.version.into() };
         if outgoing.send(ToAgent::Welcome(welcome).into()).await.is_err() {
             return;
@@ -83,7 +84,7 @@ impl Reception {
     async fn keep_certified(
         &self,
         pass: &Pass,
-        line: &Line,
+        line: &Peer,
         mut offered_keys: mpsc::Receiver<Vec<u8>>,
         outgoing: &mpsc::Sender<Down>,
     ) -> Refusal {

@@ -7,9 +7,9 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use federation_runtime::{
     Failure,
-    flags::Period,
+    config::flags::Period,
     pki::{Policy, Provided, Seconds, now},
-    serving::Address,
+    server::Address,
 };
 use serde::Serialize;
 use serde_json::{Value, json};

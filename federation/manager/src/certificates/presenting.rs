@@ -4,10 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use federation_runtime::{
     Meta,
-    conditions::Aspect,
-    metrics::{Family, Gauge},
+    controller::{
+        conditions::Aspect,
+        reflector::{only, reflector},
+    },
     pki::{Certificate, Files, Identity, Provided, Seconds},
-    store::{mirror, only},
+    telemetry::metrics::{Family, Gauge},
 };
 use serde_json::Value;
 use tokio::{
@@ -87,9 +89,9 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
         let state = stored::signers(&decode(json));
         (state.bundle(), state.signer.map(|signer| signer.certificate))
     };
-    let (mut signers, follow_signers) = mirror(api(), Owned::signer(namespace).query(), signers);
+    let (mut signers, follow_signers) = reflector(api(), Owned::signer(namespace).query(), signers);
     let (mut own, follow_own) =
-        mirror(api(), Owned::serving(namespace).query(), |_, json: &[u8]| stored::identity(&decode(json)));
+        reflector(api(), Owned::serving(namespace).query(), |_, json: &[u8]| stored::identity(&decode(json)));
     let present = async {
         let mut chooser = Chooser::default();
         let [serving_gauges, signer_gauges] = ["serving", "signer"].map(Gauges::new);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_runtime::{
     Key,
-    store::{Store, differences},
+    controller::reflector::{Store, differences},
 };
 
 use super::{Cluster, member_of};
@@ -27,7 +27,7 @@ fn is_urgent(seen: &Clusters, now: &Clusters) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use federation_runtime::{Meta, store::Contents};
+    use federation_runtime::{Meta, controller::reflector::Contents};
     use serde_json::{Value, json};
     use tokio::{sync::watch, time::Instant};
 

@@ -11,13 +11,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
 use federation_deliver::{Credentials, Member};
-use federation_link::Lines;
+use federation_link::server::Peers;
 use federation_plan::Admits;
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
-    conditions::{Aspect, Reporter, some_of},
-    store::{Contents, Object, Store, mirror},
-    watch::Query,
+    controller::{
+        conditions::{Aspect, Reporter, some_of},
+        reflector::{Contents, Object, Store, reflector},
+        watch::Query,
+    },
 };
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
@@ -81,7 +83,7 @@ struct Controller {
     board: Arc<Board>,
     events: Arc<Events>,
     renewals: Renewals,
-    lines: Arc<Lines>,
+    lines: Arc<Peers>,
     monitors: BTreeMap<Key, Running>,
 }
 
@@ -107,8 +109,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 async fn run(Context { host, shared, conditions, alive, .. }: Context) {
     let query = |resource| Query::all(resource, Some(&host.system_namespace));
     let (mut clusters, watch_clusters) =
-        mirror(host.api.clone(), query(Resource::of::<KubeFedCluster>()), Cluster::decode);
-    let (mut secrets, watch_secrets) = mirror(host.api.clone(), query(Resource::of::<Secret>()), read_secret);
+        reflector(host.api.clone(), query(Resource::of::<KubeFedCluster>()), Cluster::decode);
+    let (mut secrets, watch_secrets) = reflector(host.api.clone(), query(Resource::of::<Secret>()), read_secret);
     let (events, write_events) = Events::new(&host.api, "kubefedcluster-controller".into());
 
     let mut controller = Controller {

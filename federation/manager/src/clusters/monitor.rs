@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_deliver::{Connection, Credentials, Probe, ProbeError};
-use federation_link::{Delivery, Lines};
+use federation_link::server::{Delivery, Peers};
 use federation_plan::{Cadence, Readiness};
 use federation_runtime::{Events, Resource, Version, Warning};
 use futures::future::OptionFuture;
@@ -38,7 +38,7 @@ pub(super) struct Monitor {
     pub board: Arc<Board>,
     pub events: Arc<Events>,
     pub renewals: Renewals,
-    pub lines: Arc<Lines>,
+    pub lines: Arc<Peers>,
     pub cluster: Arc<Cluster>,
 }
 
@@ -105,7 +105,7 @@ impl Monitor {
     fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Route, String> {
         let conduct = &self.host.member_conduct;
         let Some(access) = access else {
-            return Ok(Route::Pull(self.lines.line(&self.cluster.meta.uid, &conduct.fence)));
+            return Ok(Route::Pull(self.lines.peer(&self.cluster.meta.uid, &conduct.fence)));
         };
         let (credentials, spec) = (access.as_ref()?, self.cluster.spec.as_ref()?);
         let _timer = health.connection_time.time();

@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::AgentStatus;
 use federation_deliver::{Connection, Member, Probe, ProbeError, PushMember, Topology};
-use federation_link::{Contact, Delivery, Line};
+use federation_link::server::{Contact, Delivery, Peer};
 use federation_runtime::ApiError;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 #[derive(Clone)]
 pub(super) enum Route {
     Push(Connection),
-    Pull(Arc<Line>),
+    Pull(Arc<Peer>),
 }
 
 impl Route {

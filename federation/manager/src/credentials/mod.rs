@@ -13,11 +13,13 @@ use federation_deliver::Credentials;
 use federation_plan::credentials::Term;
 use federation_runtime::{
     Key, Meta, Resource, Task, Version,
-    conditions::{Aspect, Reporter, some_of},
-    flags::Period,
-    metrics::{Family, Gauge},
-    store::{Object, Store, mirror},
-    watch::Query,
+    config::flags::Period,
+    controller::{
+        conditions::{Aspect, Reporter, some_of},
+        reflector::{Object, Store, reflector},
+        watch::Query,
+    },
+    telemetry::metrics::{Family, Gauge},
 };
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
@@ -128,8 +130,8 @@ impl Inputs {
 /// It has watches and connections of its own, so that tokens are renewed whatever becomes of the other controllers.
 async fn run(Context { host, configuration, shared, conditions, alive, .. }: Context) {
     let query = |resource| Query::all(resource, Some(&host.system_namespace));
-    let (clusters, watch_clusters) = mirror(host.api.clone(), query(Resource::of::<KubeFedCluster>()), registration);
-    let (secrets, watch_secrets) = mirror(host.api.clone(), query(Resource::of::<Secret>()), stored);
+    let (clusters, watch_clusters) = reflector(host.api.clone(), query(Resource::of::<KubeFedCluster>()), registration);
+    let (secrets, watch_secrets) = reflector(host.api.clone(), query(Resource::of::<Secret>()), stored);
     let mut inputs = Inputs { clusters, secrets };
     let renewal_age = *configuration.options.credentials.member_token_renewal_age;
 

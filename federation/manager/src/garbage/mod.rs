@@ -7,8 +7,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use federation_deliver::{Answer, Connection, Member, PushMember, Query};
 use federation_plan::status::shorten;
 use federation_runtime::{
-    conditions::{Aspect, some_of},
-    flags::Period,
+    config::flags::Period,
+    controller::conditions::{Aspect, some_of},
 };
 use futures::{FutureExt, StreamExt, stream};
 use serde::Serialize;

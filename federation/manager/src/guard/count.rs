@@ -11,7 +11,7 @@ use federation_plan::{
 };
 use federation_runtime::{
     ApiError, Key, Meta, Resource,
-    watch::{Query, list},
+    controller::watch::{Query, list},
 };
 
 use super::{Guard, ListError, Members};

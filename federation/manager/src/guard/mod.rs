@@ -12,8 +12,10 @@ use federation_plan::{
 };
 use federation_runtime::{
     ApiError, Meta, Resource, Version,
-    store::{Store, mirror},
-    watch::Query,
+    controller::{
+        reflector::{Store, reflector},
+        watch::Query,
+    },
 };
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -87,7 +89,7 @@ impl Guard {
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let mut query = Query::all(Resource::of::<ConfigMap>(), Some(&host.system_namespace));
         query.label_selector = Some(approval_selector());
-        let (mut stored, watch) = mirror(host.api.clone(), query, |_: Meta, object: &[u8]| {
+        let (mut stored, watch) = reflector(host.api.clone(), query, |_: Meta, object: &[u8]| {
             serde_json::from_slice::<ConfigMap>(object).ok().and_then(|stored| stored.data).unwrap_or_default()
         });
         let (publish, approvals) = watch::channel(Arc::default());

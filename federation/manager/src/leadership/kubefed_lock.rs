@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_crds::{core::ResourceLock, marks::FIELD_MANAGER};
-use federation_runtime::{Api, ApiError, Bolt, Key, Meta, Request, Resource, election::Timing};
+use federation_runtime::{Api, ApiError, FenceHandle, Key, Meta, Request, Resource, controller::election::Timing};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -94,7 +94,7 @@ impl KubeFedLock {
     }
 
     /// Renews the lock and keeps the bolt open, until acting is no longer safe.
-    pub async fn keep(&mut self, bolt: Bolt) {
+    pub async fn keep(&mut self, bolt: FenceHandle) {
         while self.may_act() {
             let deadline = self.0.iter().filter_map(Lock::ours_until).min();
             bolt.open(deadline);

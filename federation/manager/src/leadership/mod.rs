@@ -8,8 +8,8 @@ pub(crate) mod kubefed_lock;
 use std::{sync::Arc, time::Duration};
 
 use federation_runtime::{
-    Api, Bolt, Fence, Key,
-    election::{Election, new_identity},
+    Api, Fence, FenceHandle, Key,
+    controller::election::{Election, new_identity},
 };
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -56,7 +56,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
         let mut is_over = false;
         while !is_over {
             let fence = Fence::default();
-            let bolts = [fence.add_bolt(), fence.add_bolt()];
+            let bolts = [fence.add_handle(), fence.add_handle()];
             let restored = CancellationToken::new();
             let mut term = Term::begin(process, fence.clone(), restored.clone());
             let wind_down = async {
@@ -107,7 +107,7 @@ pub(crate) fn lease_key(configuration: &Configuration) -> Option<Key> {
 
 impl Candidate<'_> {
     /// Takes the Lease and then KubeFed's lock, and returns when either is lost.
-    async fn hold(&mut self, [lease_bolt, lock_bolt]: [Bolt; 2], term: &mut Term) -> Result<(), Error> {
+    async fn hold(&mut self, [lease_bolt, lock_bolt]: [FenceHandle; 2], term: &mut Term) -> Result<(), Error> {
         let Self { process, installation, election, kubefed_lock, has_led } = self;
         let leading = crate::metrics::LEADING.with([LOCK_NAME]);
         let lead = async |was_out_of_touch| {

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::marks::{KEEP_CONTENTS_ANNOTATION, PROTECT_CONTENTS_ANNOTATION};
 use federation_plan::Options;
-use federation_runtime::{ApiError, Backoff, Key, Meta, Priority, Queue, Request, Resource, store::Store};
+use federation_runtime::{
+    ApiError, Backoff, Key, Meta, Priority, Queue, Request, Resource, controller::reflector::Store,
+};
 use serde_json::json;
 
 use super::{FederatedNamespace, HostNamespace, key_for};
@@ -83,9 +85,9 @@ pub(super) async fn keep_current(
                     let differs = now.recorded != Some(now.declared);
                     match known.get(key) {
                         // The cache of Namespaces may lag, so an edit is followed up whatever that cache says.
-                        Some(before) if before.declared != now.declared => queue.push(key.clone(), Priority::CatchUp),
-                        Some(_) if differs => queue.push_after(key.clone(), REPAIR_DELAY, Priority::CatchUp),
-                        None if differs => queue.push(key.clone(), Priority::CatchUp),
+                        Some(before) if before.declared != now.declared => queue.push(key.clone(), Priority::Low),
+                        Some(_) if differs => queue.push_after(key.clone(), REPAIR_DELAY, Priority::Low),
+                        None if differs => queue.push(key.clone(), Priority::Low),
                         _ => {}
                     }
                 }

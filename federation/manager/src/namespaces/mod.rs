@@ -12,8 +12,10 @@ use federation_crds::marks::SYNC_FINALIZER;
 use federation_plan::{NamespaceGate, NamespaceLabels, deletion::Deletion};
 use federation_runtime::{
     Key, Meta, Resource,
-    store::{Contents, Parts, Store, mirror, mirror_if_served},
-    watch::Query,
+    controller::{
+        reflector::{Contents, Parts, Store, reflector, reflector_if_served},
+        watch::Query,
+    },
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -106,13 +108,13 @@ impl Namespaces {
         // In scope Namespaced they only limit placement. The host need not serve them, and its Namespaces are out of reach.
         if let Some(namespace) = host.confined_to() {
             let query = Query::one(resource.clone(), &key_for(namespace));
-            let (store, watch) = mirror_if_served(host.api.clone(), query, remembering_decoder());
+            let (store, watch) = reflector_if_served(host.api.clone(), query, remembering_decoder());
             return (Self { resource, store, are_propagated: false }, watch.left_future());
         }
         let (declared, watch_declared) =
-            mirror(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
+            reflector(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
         let query = Query { metadata_only: true, ..Query::all(namespaces(), None) };
-        let (on_host, watch_host) = mirror(host.api.clone(), query, HostNamespace::decode);
+        let (on_host, watch_host) = reflector(host.api.clone(), query, HostNamespace::decode);
         let (joined, store) = watch::channel(Contents::Unknown(None));
         let mark = marks::keep_current(host, resource.clone(), declared.clone(), on_host.clone());
         let join = join_labels(declared, on_host, joined);

@@ -8,7 +8,7 @@ use federation_plan::{
     guard::{Choice, DeclaredNamespace, Placer, Surroundings},
     ledger::decode_status,
 };
-use federation_runtime::{Meta, store::Parts};
+use federation_runtime::{Meta, controller::reflector::Parts};
 
 use super::{FederatedNamespace, Marks};
 use crate::federated::{deleted_at, options_of};

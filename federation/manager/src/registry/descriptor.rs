@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use federation_crds::core::RelatedObject;
-use federation_runtime::{Failure, Resource, conditions::Reporter};
+use federation_runtime::{Failure, Resource, controller::conditions::Reporter};
 use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;

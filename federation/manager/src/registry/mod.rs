@@ -6,8 +6,8 @@ mod term;
 use std::sync::Arc;
 
 use federation_crds::core::Feature;
-use federation_link::Lines;
-use federation_runtime::store::Contents;
+use federation_link::server::Peers;
+use federation_runtime::controller::reflector::Contents;
 use tokio::sync::watch;
 
 pub(crate) use self::{
@@ -52,7 +52,7 @@ pub(crate) struct Shared {
     pub releases: Releases,
     pub renewals: Renewals,
     pub garbage: Register,
-    pub lines: Arc<Lines>,
+    pub lines: Arc<Peers>,
 }
 
 impl Default for Shared {

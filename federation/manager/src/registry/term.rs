@@ -4,10 +4,12 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use federation_crds::core::Feature;
 use federation_runtime::{
-    Api, Backoff, BrokenWatches, Conduct, Failure, Fence, Task,
-    client::Dialer,
-    conditions::{Aspect, Reporter},
-    store::Contents,
+    Api, Backoff, Failure, Fence, Task,
+    client::{BrokenWatches, ClientOptions, Dialer},
+    controller::{
+        conditions::{Aspect, Reporter},
+        reflector::Contents,
+    },
 };
 use futures::future::join_all;
 use tokio::time::sleep;
@@ -81,7 +83,7 @@ impl Term {
 impl Slot {
     async fn keep_filled(self, delay: Duration) {
         let Some(installation) = self.process.installation.get() else { return };
-        let starting = self.process.first_lists.begin(format!("what {} watches", self.descriptor.name));
+        let starting = self.process.initial_lists.begin(format!("what {} watches", self.descriptor.name));
         sleep(delay).await;
         drop(starting);
         let mut configuration = installation.configuration.subscribe();
@@ -202,7 +204,7 @@ impl Slot {
             let waiting = self.process.findings.reporter(name);
             let trouble = format!("the controller {name} is waiting for its service account");
             self.report(&waiting, "NoAccount", Some(trouble));
-            (self.process.first_lists.begin(format!("what {name} watches")), waiting)
+            (self.process.initial_lists.begin(format!("what {name} watches")), waiting)
         };
         let mut unready = be_unready();
         let mut signing_in = pin!(Account::sign_in(installation, namespace, name));
@@ -221,19 +223,19 @@ impl Slot {
 
     fn host(&self, installation: &Installation, configuration: &Configuration, dialer: Dialer) -> Host {
         let Configuration { system_namespace, options, spec, .. } = configuration;
-        let (fence, first_lists) = (self.fence.clone(), self.process.first_lists.clone());
+        let (fence, initial_lists) = (self.fence.clone(), self.process.initial_lists.clone());
         Host {
-            api: Api::with_conduct(
+            api: Api::with_options(
                 dialer,
-                Conduct {
-                    pace: options.host_pace(),
+                ClientOptions {
+                    limits: options.host_pace(),
                     fence: fence.clone(),
-                    first_lists,
+                    initial_lists,
                     broken_watches: self.broken_watches.clone(),
-                    ..Conduct::default()
+                    ..ClientOptions::default()
                 },
             ),
-            member_conduct: Conduct { pace: options.member_pace(), fence, ..Conduct::default() },
+            member_conduct: ClientOptions { limits: options.member_pace(), fence, ..ClientOptions::default() },
             restored: self.restored.clone(),
             system_namespace: system_namespace.clone(),
             cluster_id: installation.cluster_id.clone(),

@@ -20,8 +20,10 @@ use federation_crds::scheduling::{
 use federation_plan::replicas::{Claim, Split};
 use federation_runtime::{
     Backoff, Key, Limiter, Meta, Priority, Queue, Resource,
-    store::{Contents, Object, differences, mirror_into},
-    watch::Query,
+    controller::{
+        reflector::{Contents, Object, differences, reflect_into},
+        watch::Query,
+    },
 };
 use futures::FutureExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -153,12 +155,12 @@ impl Scheduler {
     /// Keeps `preferences` current.
     pub fn follow(&self, host: &Host) -> impl Future<Output = ()> + use<> {
         let query = Query::all(Preference::resource(), host.confined_to());
-        mirror_into(self.preferences.clone(), host.api.clone(), query, Preference::decode)
+        reflect_into(self.preferences.clone(), host.api.clone(), query, Preference::decode)
     }
 
     /// Tells that the workload of this name, its namespace or one of its copies has changed.
     pub fn wake(&self, key: &Key) {
-        self.queue.push(key.clone(), Priority::CatchUp);
+        self.queue.push(key.clone(), Priority::Low);
     }
 
     pub fn set_types(&self, types: Vec<WorkloadType>) {
@@ -178,7 +180,7 @@ impl Controller {
         store.mark_changed();
         while store.changed().await.is_ok() {
             let Ok(current) = store.borrow_and_update().known() else { continue };
-            differences(&known, &current).for_each(|key| self.scheduler.queue.push(key.clone(), Priority::Fresh));
+            differences(&known, &current).for_each(|key| self.scheduler.queue.push(key.clone(), Priority::High));
             known = current;
         }
     }
@@ -197,7 +199,7 @@ impl Controller {
         if pass.unsettled {
             reconcile.note(Outcome::NeedsRecheck);
             idle_passes.insert(key.clone(), idle);
-            self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::CatchUp);
+            self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::Low);
         }
     }
 }

@@ -10,7 +10,7 @@ use federation_plan::{
         set_conditions, set_mirror_failure,
     },
 };
-use federation_runtime::{ApiError, Key, store::Parts};
+use federation_runtime::{ApiError, Key, controller::reflector::Parts};
 use futures::future::join_all;
 
 use super::{

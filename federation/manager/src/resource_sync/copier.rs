@@ -19,9 +19,11 @@ use federation_plan::{
 };
 use federation_runtime::{
     Key, Meta, Priority,
-    conditions::{Aspect, Reporter, some_of},
-    store::{Contents, Store, mirror},
-    watch::Query,
+    controller::{
+        conditions::{Aspect, Reporter, some_of},
+        reflector::{Contents, Store, reflector},
+        watch::Query,
+    },
 };
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
@@ -72,7 +74,7 @@ impl Copier {
         let names: BTreeSet<String> = copier.routes.iter().map(|route| route.name.clone()).collect();
         let named = |meta: Meta, json: &[u8]| names.contains(&meta.name).then(|| Content::of(kind, json));
         let query = Query::all(resource_of(kind), Some(&host.system_namespace));
-        let (sources, watch_sources) = mirror(host.api.clone(), query, named);
+        let (sources, watch_sources) = reflector(host.api.clone(), query, named);
 
         let notify = copier.notifier();
         let deliver_on_host = copier.routes.iter().any(|route| route.on_host().next().is_some()).then(|| {
@@ -197,7 +199,7 @@ impl Copier {
                     history: History::Namesake,
                     replace: Replace::No,
                 });
-                channel.order(copy, order.map(Arc::new), Priority::CatchUp);
+                channel.order(copy, order.map(Arc::new), Priority::Low);
                 if let Report::Problem(problem) = channel.report(copy)
                     && problem.reason != Reason::Paused
                 {

@@ -93,7 +93,7 @@ impl Controller {
             // Its revision is lost, so it stays as it is.
             return Some(Sight::Healthy);
         }
-        let line = self.lines.line(&registered.uid, &self.host.member_conduct.fence);
+        let line = self.lines.peer(&registered.uid, &self.host.member_conduct.fence);
         match line.upgrade(round.policy_uid, image.map(|image| &**image), ANSWER_DEADLINE).await {
             Ok(Some(true)) => Some(Sight::Healthy),
             Ok(Some(false)) => Some(Sight::Progressing("no agent of the new image has connected".into())),

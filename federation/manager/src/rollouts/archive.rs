@@ -12,7 +12,7 @@ use federation_crds::{
 use federation_plan::{Digest, rollout::Revision, without_copies};
 use federation_runtime::{
     Api, ApiError, Backoff, Key, Meta, Request, Resource,
-    watch::{Query, list},
+    controller::watch::{Query, list},
 };
 use flate2::{
     Compression,

@@ -11,8 +11,9 @@ use federation_plan::{
     rollout::{Selected, account_for, fingerprint, oldest, record},
 };
 use federation_runtime::{
-    ApiError, Meta, Resource, simulation,
-    watch::{Query, list},
+    ApiError, Meta, Resource,
+    controller::watch::{Query, list},
+    simulation,
 };
 use futures::future::try_join_all;
 use tokio::time::Instant;

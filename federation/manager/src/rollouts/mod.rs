@@ -16,11 +16,11 @@ mod tombstones;
 use std::{sync::Arc, time::Duration};
 
 use federation_crds::rollout::{RolloutPolicySpec, RolloutPolicyStatus};
-use federation_link::Lines;
+use federation_link::server::Peers;
 use federation_runtime::{
     Backoff, Events, Key, Limiter, Priority, Queue, Resource,
+    controller::reflector::{Contents, Object},
     hash::HashMap,
-    store::{Contents, Object},
 };
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
@@ -69,7 +69,7 @@ struct Controller {
     host: Arc<Host>,
     releases: Releases,
     fleet: Fleet,
-    lines: Arc<Lines>,
+    lines: Arc<Peers>,
     events: Events,
     reconciles: Reconciles,
     memories: Mutex<HashMap<Key, Memory>>,
@@ -136,7 +136,7 @@ impl Releases {
     }
 
     fn wake(&self, policy: &Key) {
-        self.queue.push(policy.clone(), Priority::Fresh);
+        self.queue.push(policy.clone(), Priority::High);
     }
 
     fn wake_where(&self, is_concerned: impl Fn(&Policy) -> bool) {
@@ -172,7 +172,7 @@ impl Controller {
             }
         };
         if let Some(pause) = pause {
-            self.releases.queue.push_after(key.clone(), pause, Priority::Fresh);
+            self.releases.queue.push_after(key.clone(), pause, Priority::High);
         }
         if memory.failures > 0 || !memory.uid.is_empty() {
             self.memories.lock().insert(key, memory);

@@ -9,8 +9,10 @@ use federation_plan::{
 };
 use federation_runtime::{
     ApiError, Key, Meta, Resource,
-    store::Contents,
-    watch::{Event, Query, follow, log_failure},
+    controller::{
+        reflector::Contents,
+        watch::{Event, Query, follow, log_failure},
+    },
 };
 use futures::{StreamExt, channel::mpsc};
 use tokio_util::time::DelayQueue;

@@ -10,7 +10,7 @@ use federation_plan::{
         refuse, set_overlap,
     },
 };
-use federation_runtime::{ApiError, Key, Meta, Warning, simulation, store::Parts};
+use federation_runtime::{ApiError, Key, Meta, Warning, controller::reflector::Parts, simulation};
 use kube::Resource as _;
 use serde_json::{Value, json};
 use tokio::time::Instant;

@@ -9,7 +9,7 @@ use federation_crds::rollout::RolloutPolicyStatus as Status;
 use federation_plan::{Selector, rollout::Narrowing};
 use federation_runtime::{
     ApiError, Meta,
-    watch::{Query, list},
+    controller::watch::{Query, list},
 };
 use tokio::time::Instant;
 

@@ -12,8 +12,10 @@ use federation_plan::{
 };
 use federation_runtime::{
     ApiError, Key, Meta, Request, Resource, Version,
-    store::{Contents, differences, mirror_into},
-    watch::{Query, list},
+    controller::{
+        reflector::{Contents, differences, reflect_into},
+        watch::{Query, list},
+    },
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
@@ -129,7 +131,7 @@ impl Releases {
         self.tombstones.send_replace(Contents::Unknown(None));
         host.leading().await;
         let query = StoredTombstone::query(&host.system_namespace);
-        mirror_into(self.tombstones.clone(), host.api.clone(), query, StoredTombstone::decode).await;
+        reflect_into(self.tombstones.clone(), host.api.clone(), query, StoredTombstone::decode).await;
     }
 
     /// The tombstones in a namespace, or `None` until they have been listed.

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use federation_runtime::{
     Failure,
-    conditions::Aspect,
-    metrics::watch_process,
-    serving::{Binding, Port},
+    controller::conditions::Aspect,
+    server::{Binding, Port},
+    telemetry::metrics::watch_process,
 };
 
 pub use self::options::Options;

@@ -1,9 +1,9 @@
 //! The flags for ports and logs.
 
 use federation_runtime::{
-    flags::Switch,
-    logging::{self, Format},
-    serving::{Address, Binding},
+    config::flags::Switch,
+    server::{Address, Binding},
+    telemetry::logging::{self, Format},
 };
 use serde::Serialize;
 

@@ -3,10 +3,15 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use federation_runtime::{
-    health::{self, Reasons},
-    metrics,
-    profiling::{self, ProfileError},
-    serving::{Address, Bodies, Denial, Gatekeeper, Request, Response, content, query, text},
+    server::{
+        Address, Authorizer, BodyReader, Denial, Request, Response, content,
+        health::{self, Reasons},
+        query, text,
+    },
+    telemetry::{
+        metrics,
+        profiling::{self, ProfileError},
+    },
 };
 use http::{HeaderValue, Method, StatusCode, header, request::Parts, uri::Authority};
 use serde_json::json;
@@ -90,13 +95,17 @@ fn is_local(bound: Address, host: Option<&HeaderValue>) -> bool {
 
 pub(super) struct Routes {
     process: Arc<Process>,
-    gatekeeper: Gatekeeper,
-    reviews: Bodies,
+    gatekeeper: Authorizer,
+    reviews: BodyReader,
 }
 
 impl Routes {
     pub fn new(process: Arc<Process>) -> Self {
-        Self { process, gatekeeper: Gatekeeper::default(), reviews: Bodies::new(MAX_REVIEW_BYTES, MAX_BYTES_IN_REVIEW) }
+        Self {
+            process,
+            gatekeeper: Authorizer::default(),
+            reviews: BodyReader::new(MAX_REVIEW_BYTES, MAX_BYTES_IN_REVIEW),
+        }
     }
 
     pub async fn answer(self: Arc<Self>, door: Door, bound: Address, request: Request) -> Response {

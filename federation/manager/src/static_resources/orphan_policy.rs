@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use federation_crds::{core::FederatedTypeConfig, federated::DEFAULT_GROUP};
-use federation_runtime::{Resource, store::mirror, watch::Query};
+use federation_runtime::{
+    Resource,
+    controller::{reflector::reflector, watch::Query},
+};
 use serde_json::{Value, json};
 
 use super::{Owned, Pass, Setback, Upkeep};
@@ -58,7 +61,7 @@ pub(super) async fn keep(context: &Context) {
     let [policy, binding] = Owned::orphan_policy(&host.system_namespace);
     upkeep.await_reach(&policy.collection()).await;
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
-    let (types, follow_types) = mirror(host.api.clone(), query, |meta, json: &[u8]| {
+    let (types, follow_types) = reflector(host.api.clone(), query, |meta, json: &[u8]| {
         decode_type_config(meta, json).spec.ok().map(|spec| resource_of(&spec.federated_type))
     });
     let pass = || {

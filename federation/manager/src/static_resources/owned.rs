@@ -6,7 +6,7 @@ use federation_crds::{
     core::RelatedObject,
     marks::{FIELD_MANAGER, INSTALLATION_LABEL},
 };
-use federation_runtime::{Api, ApiError, Key, Request, Resource, watch::Query};
+use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch::Query};
 use k8s_openapi::api::{
     admissionregistration::v1::{
         ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingWebhookConfiguration,

@@ -5,8 +5,10 @@ use std::{fmt::Display, time::Duration};
 use federation_crds::core::KubeFedConfig;
 use federation_runtime::{
     ApiError, Backoff, Resource,
-    conditions::Aspect,
-    watch::{Event, Query, follow},
+    controller::{
+        conditions::Aspect,
+        watch::{Event, Query, follow},
+    },
 };
 use parking_lot::Mutex;
 use serde_json::Value;

@@ -2,8 +2,8 @@
 
 use federation_runtime::{
     Key, Request, Resource,
-    serving::Address,
-    watch::{Query, list},
+    controller::watch::{Query, list},
+    server::Address,
 };
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::{Value, json};

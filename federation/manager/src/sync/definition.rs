@@ -23,7 +23,7 @@ impl Controller {
             for key in std::mem::take(&mut state.blocked) {
                 if let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| tracked.object.declared.deleting) {
                     tracked.abandoned = true;
-                    self.settle.push(key, Priority::CatchUp);
+                    self.settle.push(key, Priority::Low);
                 }
             }
         }

@@ -71,7 +71,7 @@ impl Controller {
             let channels = || seats.values().filter_map(Seat::channel);
             channels().for_each(|channel| channel.order(&copy, None, priority));
             if channels().any(|channel| channel.holds_copy(&copy)) && strays.insert(key.clone()) {
-                self.settle.push(key.clone(), Priority::CatchUp);
+                self.settle.push(key.clone(), Priority::Low);
             }
             return;
         };
@@ -111,7 +111,7 @@ impl Controller {
             && !left.is_zero()
         {
             tracked.decided = false;
-            return self.dispatch.push_after(key.clone(), left, Priority::CatchUp);
+            return self.dispatch.push_after(key.clone(), left, Priority::Low);
         }
         let is_unselected = matches!(say, Say::Unselected);
         let mandate = if let Say::Mandate(mandate) = say { Some(mandate) } else { None };

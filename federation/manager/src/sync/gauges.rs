@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use federation_crds::federated::FederatedStatus;
 use federation_plan::status::{holds, is_stalled};
-use federation_runtime::{Key, metrics::Gauge};
+use federation_runtime::{Key, telemetry::metrics::Gauge};
 use parking_lot::Mutex;
 
 use crate::metrics::{HOLDS, STALLED};

@@ -18,7 +18,7 @@ impl Controller {
             let answered: HashSet<&str> = before.differences(approvals).collect();
             for (key, tracked) in objects.iter_mut().filter(|(_, it)| answered.contains(&*it.object.declared.uid)) {
                 (tracked.decided, tracked.failures) = (false, 0);
-                self.replan(inputs, key, Priority::Fresh);
+                self.replan(inputs, key, Priority::High);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use federation_deliver::{Notice, Notify};
-use federation_runtime::{Key, Priority, hash, store::differences};
+use federation_runtime::{Key, Priority, controller::reflector::differences, hash};
 
 use super::{Controller, State};
 use crate::{
@@ -53,7 +53,7 @@ impl Controller {
             self.replan_all(&state);
             if state.inputs.is_complete() {
                 let awaited = std::mem::take(&mut state.inputs.awaiting_list);
-                awaited.into_iter().for_each(|key| self.dispatch.push(key, Priority::CatchUp));
+                awaited.into_iter().for_each(|key| self.dispatch.push(key, Priority::Low));
             }
             self.inputs_changed.notify_one();
         }
@@ -69,7 +69,7 @@ impl Controller {
     pub(super) fn replan_all(&self, state: &State) {
         if state.inputs.allow_plans() {
             state.objects.iter().for_each(|(key, tracked)| self.dispatch.push(key.clone(), tracked.object.urgency()));
-            state.tombstones.keys().for_each(|key| self.dispatch.push(key.clone(), Priority::CatchUp));
+            state.tombstones.keys().for_each(|key| self.dispatch.push(key.clone(), Priority::Low));
         }
     }
 
@@ -94,7 +94,7 @@ impl Controller {
                 for (key, tracked) in objects.iter_mut().filter(|(key, _)| changed.contains(&key.namespace())) {
                     // A verdict that is under way is about the namespace as it was, and must not take effect.
                     tracked.decided = false;
-                    self.replan(inputs, key, Priority::CatchUp);
+                    self.replan(inputs, key, Priority::Low);
                 }
                 drop(state);
                 self.input_listed(Input::Namespaces);
@@ -123,7 +123,7 @@ impl Controller {
                 tracked.decided = false;
                 // An edit that waits for its members must not wait for their lists too.
                 let is_waiting = tracked.decision.as_ref().is_some_and(|decision| decision.lull.is_some());
-                self.dispatch.push(key.clone(), if is_waiting { tracked.object.urgency() } else { Priority::CatchUp });
+                self.dispatch.push(key.clone(), if is_waiting { tracked.object.urgency() } else { Priority::Low });
             }
             drop(state);
             self.input_listed(Input::Fleet);
@@ -136,8 +136,8 @@ impl Controller {
         let (dispatch, settle, is_namespace) = (self.dispatch.clone(), self.settle.clone(), self.target.is_namespace());
         let key_of = move |copy: &Key| if is_namespace { key_for(copy.name()) } else { copy.clone() };
         Arc::new(move |notice| match notice {
-            Notice::Progress(copy) => settle.push(key_of(copy), Priority::CatchUp),
-            Notice::Unordered(copy) => dispatch.push(key_of(copy), Priority::CatchUp),
+            Notice::Progress(copy) => settle.push(key_of(copy), Priority::Low),
+            Notice::Unordered(copy) => dispatch.push(key_of(copy), Priority::Low),
             Notice::Minor(_) | Notice::Listed => {}
         })
     }

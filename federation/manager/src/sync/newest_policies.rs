@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use federation_runtime::{
     ApiError, Backoff, Key, Meta, Priority,
+    controller::watch::{Query, list},
     hash::HashMap,
-    watch::{Query, list},
 };
 
 use super::{Controller, State};
@@ -45,7 +45,7 @@ impl Controller {
         let waiting = unconfirmed.entry(namespace.clone()).or_default();
         waiting.edits.insert(key.clone(), Edit { uid: uid.into(), generation });
         if !waiting.is_scheduled {
-            self.policy_checks.push(namespace, Priority::Fresh);
+            self.policy_checks.push(namespace, Priority::High);
         }
     }
 
@@ -59,7 +59,7 @@ impl Controller {
         }
         if edits.len() > 1 {
             self.state.lock().unconfirmed.entry(namespace.clone()).or_default().is_scheduled = true;
-            self.policy_checks.push_after(namespace.clone(), PAUSE_IN_BURST, Priority::Fresh);
+            self.policy_checks.push_after(namespace.clone(), PAUSE_IN_BURST, Priority::High);
         }
         let listed = self.list_policies(namespace.name()).await;
         let mut state = self.state.lock();
@@ -76,13 +76,13 @@ impl Controller {
             for (key, edit) in edits {
                 waiting.edits.entry(key).or_insert(edit);
             }
-            return self.policy_checks.push_after(namespace, RETRY.after(failures + 1), Priority::CatchUp);
+            return self.policy_checks.push_after(namespace, RETRY.after(failures + 1), Priority::Low);
         }
         for (key, edit) in edits {
             if let Some(tracked) = objects.get_mut(&key).filter(|it| it.object.declared.uid == edit.uid) {
                 tracked.confirmed_generation = edit.generation;
                 if !tracked.decided {
-                    self.dispatch.push(key, Priority::Fresh);
+                    self.dispatch.push(key, Priority::High);
                 }
             }
         }

@@ -5,7 +5,7 @@
 
 use federation_runtime::{
     Key, Meta, Priority, Queue,
-    watch::{Event, Query, follow, log_failure, recent_changes},
+    controller::watch::{Event, Query, follow, log_failure, recent_changes},
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -37,7 +37,7 @@ struct FirstList {
 impl Controller {
     pub(super) async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
         let query = Query::all(self.federated.clone(), self.host.confined_to());
-        let (announce, first_lists) = watch::channel(FirstList::default());
+        let (announce, initial_lists) = watch::channel(FirstList::default());
         let (mut is_first, mut under_way) = (true, None);
         let follow = follow(&self.host.api, &query, |event| match event {
             Event::ListStarted => {
@@ -71,13 +71,13 @@ impl Controller {
                 }
             }
         });
-        tokio::join!(follow, self.read_ahead(&query, first_lists));
+        tokio::join!(follow, self.read_ahead(&query, initial_lists));
     }
 
     /// A failure here only leaves an edit to the list.
-    async fn read_ahead(&self, query: &Query, mut first_lists: watch::Receiver<FirstList>) {
-        while first_lists.changed().await.is_ok() {
-            let (list, changed) = (&first_lists.borrow_and_update().clone(), Queue::default());
+    async fn read_ahead(&self, query: &Query, mut initial_lists: watch::Receiver<FirstList>) {
+        while initial_lists.changed().await.is_ok() {
+            let (list, changed) = (&initial_lists.borrow_and_update().clone(), Queue::default());
             let read = |key, _| async move {
                 if let Ok(Some((_, json))) = self.host.find(&self.federated, &key).await
                     && !list.ended.is_cancelled()
@@ -85,7 +85,7 @@ impl Controller {
                     self.object_seen(&json, Via::ReadAhead);
                 }
             };
-            let notice = recent_changes(&self.host.api, query, &list.version, |key| changed.push(key, Priority::Fresh));
+            let notice = recent_changes(&self.host.api, query, &list.version, |key| changed.push(key, Priority::High));
             let work = futures::future::join(notice, changed.work(self.host.api.limiter(), read));
             list.ended.run_until_cancelled(Box::pin(work)).await;
         }
@@ -149,12 +149,12 @@ impl Controller {
         } else if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer()
         {
             (tracked.decided, tracked.removing_since) = (false, None);
-            self.replan(inputs, &key, Priority::Fresh);
+            self.replan(inputs, &key, Priority::High);
         } else if self.has_outgrown_plan(tracked, &before, &tracked.object.status()) {
             tracked.decided = false;
-            self.replan(inputs, &key, Priority::CatchUp);
+            self.replan(inputs, &key, Priority::Low);
         } else if inputs.allow_plans() {
-            self.settle.push(key, Priority::CatchUp);
+            self.settle.push(key, Priority::Low);
         }
     }
 
@@ -178,6 +178,6 @@ impl Controller {
         state.blocked.remove(&key);
         self.gauges.set(&key, None);
         self.wake_scheduler(state, &key);
-        self.replan(&state.inputs, &key, Priority::Fresh);
+        self.replan(&state.inputs, &key, Priority::High);
     }
 }

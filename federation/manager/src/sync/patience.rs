@@ -26,7 +26,7 @@ fn members(summary: &Summary) -> u32 {
 
 /// Among many members, those that come and go do so in droves, and each would rewrite every status.
 pub(super) fn gathers_news(summary: &Summary, decision: &Decision) -> bool {
-    members(summary) >= MANY_MEMBERS && decision.priority == Priority::CatchUp
+    members(summary) >= MANY_MEMBERS && decision.priority == Priority::Low
 }
 
 /// `None` while the wait has not begun: among many members, no status is written only to say that none has answered.

@@ -8,7 +8,7 @@ use federation_plan::{
     rollout::{Arrival, Grants, Selected, Sight, Unreleased, has_had_policy, is_unreleased},
     status::Summary,
 };
-use federation_runtime::{ApiError, Key, Priority, store::differences};
+use federation_runtime::{ApiError, Key, Priority, controller::reflector::differences};
 
 use super::{
     Controller, State,
@@ -85,7 +85,7 @@ impl Controller {
                 let labels = labels_of(&tracked.object.declared);
                 if policies.get(changed).into_iter().chain(current.get(changed)).any(|it| it.selects(&labels)) {
                     tracked.decided = false;
-                    self.replan(inputs, key, Priority::Fresh);
+                    self.replan(inputs, key, Priority::High);
                 }
             }
         }

@@ -34,7 +34,7 @@ impl Controller {
         for key in preferences.keys().chain(current.keys()).filter(differs) {
             if let Some(tracked) = objects.get_mut(key) {
                 tracked.decided = false;
-                self.replan(inputs, key, Priority::Fresh);
+                self.replan(inputs, key, Priority::High);
             }
         }
         *preferences = current;

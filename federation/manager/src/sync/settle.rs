@@ -10,7 +10,7 @@ use federation_plan::{
     status::{compose, holds, warning},
     step::Order,
 };
-use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, account_for};
+use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, consume_budget_for};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -46,7 +46,7 @@ impl Controller {
         // Every change to the object, to its inputs or to a report ends here.
         self.wake_scheduler(&self.state.lock(), &key);
         let Some(members) = self.members_to_survey(&key) else { return };
-        account_for(members).await;
+        consume_budget_for(members).await;
         let Some(call) = self.next_call(&key, true) else { return };
         let writes_status = matches!(call, Call::WriteStatus { .. });
         let outcome = self.make(&key, call, &mut reconcile).await;
@@ -66,7 +66,7 @@ impl Controller {
             tracked.failures
         });
         if let Err(retry_after) = outcome {
-            self.settle.push_after(key, Backoff::DEFAULT.after(failures).max(retry_after), Priority::CatchUp);
+            self.settle.push_after(key, Backoff::DEFAULT.after(failures).max(retry_after), Priority::Low);
         }
     }
 
@@ -231,7 +231,7 @@ impl Controller {
             (Some(tracked), Ok(meta)) => {
                 (tracked.object.version, tracked.object.finalizers) = (meta.resource_version, meta.finalizers);
                 tracked.decided = false;
-                let priority = tracked.decision.as_ref().map_or(Priority::Fresh, |decision| decision.priority);
+                let priority = tracked.decision.as_ref().map_or(Priority::High, |decision| decision.priority);
                 self.dispatch.push(key.clone(), priority);
                 Ok(())
             }
@@ -268,7 +268,7 @@ impl Controller {
                 tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER);
                 // Its tombstone takes over, and its policy must hear of it otherwise.
                 if tracked.decision.as_ref().is_some_and(|decision| decision.release.is_some()) {
-                    self.dispatch.push(key.clone(), Priority::Fresh);
+                    self.dispatch.push(key.clone(), Priority::High);
                 }
             }
             (Some(Tracked { decision: Some(decision), .. }), Err(error))
@@ -319,7 +319,7 @@ impl Controller {
             let is_outgrown = self.has_outgrown_plan(tracked, &tracked.object, status);
             (tracked.object.version, tracked.object.status, tracked.unanswered) = (written, text.into(), None);
             let decision = tracked.decision.as_ref();
-            let priority = decision.map_or(Priority::Fresh, |it| it.priority);
+            let priority = decision.map_or(Priority::High, |it| it.priority);
             // The next plan follows from this status. An object that has just inherited one is undecided.
             if !tracked.decided || is_outgrown || decision.is_some_and(Decision::announces) {
                 tracked.decided = false;
@@ -375,7 +375,7 @@ impl Controller {
             let channels = state.seats.values().filter_map(|seat| Some((&seat.registered.member, seat.channel()?)));
             for (member, channel) in channels.filter(|(_, channel)| channel.holds_copy(&copy)) {
                 tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
-                channel.order(&copy, (!member.paused).then(|| Order::Disown.into()), Priority::CatchUp);
+                channel.order(&copy, (!member.paused).then(|| Order::Disown.into()), Priority::Low);
             }
         }
         Ok(())

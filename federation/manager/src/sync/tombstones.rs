@@ -11,7 +11,7 @@ use federation_plan::{
     gate::DeleteOptions,
     rollout::{Deletion, Tombstone},
 };
-use federation_runtime::{ApiError, Key, Priority, Version, store::differences};
+use federation_runtime::{ApiError, Key, Priority, Version, controller::reflector::differences};
 use serde_json::json;
 
 use super::{
@@ -132,7 +132,7 @@ impl Controller {
         for key in differences(&before, &current) {
             let tracked = state.objects.get_mut(key).filter(|it| it.object.declared.tombstone.is_some());
             let Some(tracked) = tracked else {
-                self.replan(&state.inputs, key, Priority::Fresh);
+                self.replan(&state.inputs, key, Priority::High);
                 continue;
             };
             let Some(stored) = current.get(key).filter(|it| it.object.uid == *tracked.object.declared.uid) else {
@@ -142,7 +142,7 @@ impl Controller {
             // Anything else is the echo of our own write.
             if stored.object.resource_version.supersedes(tracked.object.version) {
                 (tracked.object, tracked.decided) = (stored.host_object(), false);
-                self.replan(&state.inputs, key, Priority::Fresh);
+                self.replan(&state.inputs, key, Priority::High);
             }
         }
     }

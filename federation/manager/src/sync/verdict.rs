@@ -99,7 +99,7 @@ impl Controller {
         if settled {
             let priority =
                 self.state.lock().objects.get(key).and_then(|tracked| Some(tracked.decision.as_ref()?.priority));
-            self.settle.push(key.clone(), priority.unwrap_or(Priority::CatchUp));
+            self.settle.push(key.clone(), priority.unwrap_or(Priority::Low));
         }
         settled
     }
@@ -108,7 +108,7 @@ impl Controller {
         let mut state = self.state.lock();
         if let Some(tracked) = state.objects.get_mut(key).filter(|it| *it.object.declared.uid == *uid) {
             tracked.abandoned = true;
-            self.settle.push(key.clone(), Priority::Fresh);
+            self.settle.push(key.clone(), Priority::High);
         }
     }
 
@@ -203,7 +203,7 @@ impl Controller {
                 Ok(LookUp::Names(Vec::from_iter(inside.map(|copies| copies.example.clone()))))
             }
             _ => {
-                self.settle.push_after((*key).clone(), question.since + SETTLING - Instant::now(), Priority::CatchUp);
+                self.settle.push_after((*key).clone(), question.since + SETTLING - Instant::now(), Priority::Low);
                 Ok(LookUp::Unavailable(not_yet("other objects may be going too")))
             }
         }

@@ -14,9 +14,11 @@ use std::{
 use federation_crds::{core::FederatedTypeConfig, marks::TYPE_CONFIG_FINALIZER};
 use federation_runtime::{
     ApiError, Backoff, Key, Priority, Queue, Resource, Task, Version,
-    conditions::{Aspect, Reporter, some_of},
-    store::{Contents, Store, mirror},
-    watch::Query,
+    controller::{
+        conditions::{Aspect, Reporter, some_of},
+        reflector::{Contents, Store, reflector},
+        watch::Query,
+    },
 };
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
@@ -71,7 +73,7 @@ struct Progress {
 
 async fn run(Context { host, configuration, process, shared, conditions, alive }: Context) {
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
-    let (configs, watch) = mirror(host.api.clone(), query, verdict::decode);
+    let (configs, watch) = reflector(host.api.clone(), query, verdict::decode);
     let queue = Arc::new(Queue::named("federatedtypeconfig"));
     let (guard, follow_approvals) = Guard::follow(host.clone(), configs.clone(), honours_splits(&configuration));
     let controller = Controller {
@@ -94,7 +96,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive }
     let take_the_lead = async {
         controller.host.leading().await;
         let configs = controller.configs.borrow().known().unwrap_or_default();
-        configs.into_keys().for_each(|key| controller.queue.push(key, Priority::Fresh));
+        configs.into_keys().for_each(|key| controller.queue.push(key, Priority::High));
     };
     let unscheduled = controller.scheduler.as_ref().filter(|_| !schedules(&configuration));
     // What was followed before the gate went off may be of any age.
@@ -119,7 +121,7 @@ impl Controller {
             let listed = configs.borrow_and_update().known();
             self.conditions.set(Aspect::Unavailable, "WatchFailed", listed.as_ref().err().cloned().flatten());
             let Ok(current) = listed else { continue };
-            known.keys().chain(current.keys()).for_each(|key: &Key| self.queue.push(key.clone(), Priority::Fresh));
+            known.keys().chain(current.keys()).for_each(|key: &Key| self.queue.push(key.clone(), Priority::High));
             let confined = self.host.confined_to().is_some();
             let types = workload_types(&current, confined, self.follow_namespaces(&current).as_ref());
             self.releases.set_types(types.iter().map(|each| each.federated.clone()).collect());
@@ -148,7 +150,7 @@ impl Controller {
                 }
                 reconcile.note(Outcome::of(&error));
                 progress.failures += 1;
-                self.queue.push_after(key.clone(), Backoff::DEFAULT.after(progress.failures), Priority::Fresh);
+                self.queue.push_after(key.clone(), Backoff::DEFAULT.after(progress.failures), Priority::High);
             }
         }
         self.progress.lock().insert(key, progress);
@@ -170,7 +172,7 @@ impl Controller {
     ) -> Result<(), ApiError> {
         let meta = &config.meta;
         if progress.written.take().is_some_and(|written| written.supersedes(meta.resource_version)) {
-            self.queue.push_after(meta.key(), Backoff::DEFAULT.first, Priority::Fresh);
+            self.queue.push_after(meta.key(), Backoff::DEFAULT.first, Priority::High);
             return Ok(());
         }
         let resource = Resource::of::<FederatedTypeConfig>();
@@ -220,7 +222,7 @@ impl Controller {
             let failure =
                 released.as_ref().err().map(|error| format!("cannot remove finalizers: {}", error.without_values()));
             if std::mem::replace(&mut progress.release_failure, failure.clone()) != failure {
-                self.queue.push(meta.key(), Priority::Fresh);
+                self.queue.push(meta.key(), Priority::High);
             }
             released?;
             progress.released = this;

@@ -4,7 +4,7 @@ use federation_crds::marks::SYNC_FINALIZER;
 use federation_plan::deletion::without_overdue_orphan;
 use federation_runtime::{
     ApiError, Meta, Resource,
-    watch::{Query, list},
+    controller::watch::{Query, list},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 

@@ -79,7 +79,7 @@ impl Controllers {
             let (troubles, queue, config) = (troubles.clone(), self.queue.clone(), launch.config.clone());
             move |now: Option<String>| {
                 if std::mem::replace(&mut troubles.lock()[slot], now.clone()) != now {
-                    queue.push(config.clone(), Priority::Fresh);
+                    queue.push(config.clone(), Priority::High);
                 }
             }
         };

@@ -6,7 +6,7 @@ use federation_crds::{
     core::{ApiResource, FederatedTypeConfig, FederatedTypeConfigSpec, FederatedTypeConfigStatus, Scope},
     federated::FederatedType,
 };
-use federation_runtime::{Key, Meta, Resource, store::Object};
+use federation_runtime::{Key, Meta, Resource, controller::reflector::Object};
 
 use crate::{namespaces::Namespaces, replicas::WorkloadType, seats::resource_of};
 

@@ -10,7 +10,7 @@ use federation_plan::{
 };
 use federation_runtime::{
     Meta, Request, Resource,
-    watch::{Query, list},
+    controller::watch::{Query, list},
 };
 use tokio::time::timeout;
 

@@ -9,7 +9,12 @@ mod review;
 use std::sync::Arc;
 
 use federation_crds::core::{FederatedTypeConfig, KubeFedCluster};
-use federation_runtime::{Failure, Resource, pki::Certificate, serving::Address, store::mirror, watch::Query};
+use federation_runtime::{
+    Failure, Resource,
+    controller::{reflector::reflector, watch::Query},
+    pki::Certificate,
+    server::Address,
+};
 use k8s_openapi::ByteString;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -86,7 +91,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 async fn run(context: Context) -> Result<(), Failure> {
     let host = &context.host;
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
-    let (configs, follow_configs) = mirror(host.api.clone(), query, decode_type_config);
+    let (configs, follow_configs) = reflector(host.api.clone(), query, decode_type_config);
     let reviewer = Arc::new(Reviewer::new(host.clone(), configs.clone()));
     *context.process.reviewer.lock() = Arc::downgrade(&reviewer);
 

@@ -19,8 +19,8 @@ use federation_plan::{
 use federation_runtime::{
     Meta, Resource,
     client::certificates,
-    metrics::{Counter, Family},
-    store::{Object, Parts, Store},
+    controller::reflector::{Object, Parts, Store},
+    telemetry::metrics::{Counter, Family},
 };
 use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;

@@ -18,7 +18,7 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
-use super::ConnectError;
+use super::error::{ConnectError, describe};
 
 /// Covers the proxy and the TLS handshake too, so that a peer which accepts and says nothing holds no socket for long.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ pub async fn dial(
     tls: ClientConfig,
 ) -> Result<impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + use<>, String> {
     let connector = build(proxy, None, tls).map_err(|error| error.to_string())?;
-    connector.oneshot(server).await.map_err(|error| crate::describe(error.as_ref()))
+    connector.oneshot(server).await.map_err(|error| describe(error.as_ref()))
 }
 
 pub(super) fn build(proxy: Option<&Uri>, name: Option<&String>, tls: ClientConfig) -> Result<Connector, ConnectError> {

@@ -1,226 +1,34 @@
-//! HTTP/2 clients for an API server.
+//! The client for an API server: connections, requests, errors, and the limits on calls.
 //!
-//! kube's own stack speaks HTTP/1.1 only, leaves Nagle's algorithm on and retries for minutes, so we assemble ours from
-//! its layers.
+//! [`Api`] is the handle that controllers use. A [`Dialer`] holds the credentials and opens its connections, and
+//! [`ClientOptions`] add rate limits and a [`Fence`], which stops writes once the process may no longer be the leader.
 
+mod absence;
+pub(crate) mod api;
 mod connector;
+pub(crate) mod dialer;
+mod discovery;
+mod download;
+mod error;
+mod fence;
+mod key;
+pub(crate) mod limiter;
+mod meta;
+mod metrics;
+mod options;
+mod redaction;
+mod request;
 mod tls;
 
-use std::{sync::Arc, time::Duration};
-
-use bytes::Bytes;
-use http::{
-    HeaderValue, Request, Response,
-    header::{AUTHORIZATION, USER_AGENT},
-};
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{
-    Body, ConfigExt,
-    middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
-};
-use parking_lot::RwLock;
-use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
-
-use self::connector::Connector;
-pub(crate) use self::tls::Relaxed;
-pub use self::{
-    connector::dial,
-    tls::{SkippedChecks, certificates},
-};
-use crate::{
-    describe,
-    error::plugin_failure,
-    metrics::requests::Requests,
-    simulation::{self, Simulator},
-};
-
-const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
-/// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
-const PING_INTERVAL: Duration = Duration::from_secs(10);
-
-/// Connections to one server. A `kube::Client` would put a task and a queue before them.
-pub(crate) type Pool = BoxCloneSyncService<Request<Body>, Response<Answer>, kube::Error>;
-pub(crate) type Answer = UnsyncBoxBody<Bytes, kube::Error>;
-
-/// Why no client can be built from a configuration.
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("the credentials or TLS settings are unusable: {0}")]
-    Settings(String),
-    #[error("its credential plugin {0}")]
-    Plugin(String),
-    #[error("the bearer token holds characters that cannot be sent in a header")]
-    Token,
-    #[error("the TLS settings are unusable: {0}")]
-    Tls(String),
-    #[error("the proxy URL is unusable: {0}")]
-    Proxy(&'static str),
-    #[error("loading the credentials did not finish")]
-    Interrupted,
-}
-
-impl From<kube::Error> for ConnectError {
-    fn from(error: kube::Error) -> Self {
-        plugin_failure(&error).map_or_else(|| Self::Settings(describe(&error)), Self::Plugin)
-    }
-}
-
-/// Builds one client with a connection pool of its own. It never retries and sets no deadline.
-pub async fn connect(config: &kube::Config) -> Result<kube::Client, ConnectError> {
-    Ok(Dialer::load(config).await?.client())
-}
-
-/// Makes clients that share credentials and TLS settings, but no connection.
-#[derive(Clone)]
-pub struct Dialer {
-    transport: Transport,
-    base_uri: BaseUriLayer,
-    auth: Option<Arc<AuthLayer>>,
-    token: Option<SharedToken>,
-    agent: HeaderValue,
-    headers: ExtraHeadersLayer,
-    default_namespace: String,
-    requests: std::sync::Arc<Requests>,
-}
-
-#[derive(Clone)]
-enum Transport {
-    Network(Connector),
-    Simulated(Arc<dyn Simulator>, http::Uri),
-}
-
-/// A bearer token that can be replaced beneath live connections.
-#[derive(Clone)]
-pub struct SharedToken(Arc<RwLock<HeaderValue>>);
-
-impl SharedToken {
-    pub fn new(token: &str) -> Result<Self, ConnectError> {
-        Ok(Self(Arc::new(RwLock::new(bearer(token)?))))
-    }
-
-    pub fn replace(&self, token: &str) -> Result<(), ConnectError> {
-        *self.0.write() = bearer(token)?;
-        Ok(())
-    }
-}
-
-fn bearer(token: &str) -> Result<HeaderValue, ConnectError> {
-    let mut header = HeaderValue::from_str(&format!("Bearer {}", token.trim())).map_err(|_| ConnectError::Token)?;
-    header.set_sensitive(true);
-    Ok(header)
-}
-
-impl Dialer {
-    /// For a configuration from a kubeconfig, whose exec plugin may block.
-    pub async fn load(config: &kube::Config) -> Result<Self, ConnectError> {
-        let config = config.clone();
-        if simulation::current().is_some() {
-            // No seed says when another thread is done.
-            return Self::new(config, SkippedChecks::default());
-        }
-        tokio::task::spawn_blocking(move || Self::new(config, SkippedChecks::default()))
-            .await
-            .map_err(|_| ConnectError::Interrupted)?
-    }
-
-    /// For a configuration that holds its credentials inline.
-    pub fn new(mut config: kube::Config, skipped: SkippedChecks) -> Result<Self, ConnectError> {
-        // kube panics on a token that is no valid header value.
-        if let Some(token) = &mut config.auth_info.token {
-            let trimmed = secrecy::ExposeSecret::expose_secret(token).trim().to_owned();
-            HeaderValue::from_str(&trimmed).map_err(|_| ConnectError::Token)?;
-            *token = trimmed.into();
-        }
-        let transport = match simulation::current() {
-            Some(simulator) => Transport::Simulated(simulator, config.cluster_url.clone()),
-            None => Transport::Network(connector::build(
-                config.proxy_url.as_ref(),
-                config.tls_server_name.as_ref(),
-                tls::client_config(&config, skipped)?,
-            )?),
-        };
-        Ok(Self {
-            requests: Requests::to(&config.cluster_url),
-            transport,
-            base_uri: config.base_uri_layer(),
-            auth: config.auth_layer()?.map(Arc::new),
-            token: None,
-            agent: HeaderValue::from_static(AGENT),
-            headers: config.extra_headers_layer()?,
-            default_namespace: config.default_namespace,
-        })
-    }
-
-    /// Says in the user agent which part of the program is calling.
-    pub fn named(&self, part: &str) -> Self {
-        let agent = HeaderValue::from_str(&format!("{AGENT} ({part})"));
-        Self { agent: agent.unwrap_or_else(|_| self.agent.clone()), ..self.clone() }
-    }
-
-    /// Sends this token, in place of any in the configuration.
-    pub fn with_token(self, token: SharedToken) -> Self {
-        Self { token: Some(token), auth: None, ..self }
-    }
-
-    pub fn client(&self) -> kube::Client {
-        kube::Client::new(self.pool(false), self.default_namespace.clone())
-    }
-
-    /// Until it knows that a server speaks HTTP/2, a pool dials once for each request that finds no connection.
-    pub(crate) fn pool(&self, speaks_http2: bool) -> Pool {
-        let connector = match &self.transport {
-            Transport::Network(connector) => connector.clone(),
-            Transport::Simulated(simulator, server) => {
-                let client = simulator.client(server);
-                let send = move |request| {
-                    let client = client.clone();
-                    async move { client.send(request).await }
-                };
-                return boxed(tower::service_fn(send));
-            }
-        };
-        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .http2_only(speaks_http2)
-            .timer(TokioTimer::new())
-            .pool_timer(TokioTimer::new())
-            // The next write should find a warm connection, however long the fleet was at rest.
-            .pool_idle_timeout(None)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .http2_keep_alive_timeout(PING_INTERVAL)
-            .http2_keep_alive_while_idle(true)
-            .build::<_, Body>(connector);
-        let (agent, token) = (self.agent.clone(), self.token.clone());
-        let identify = move |mut request: Request<Body>| {
-            let headers = request.headers_mut();
-            headers.entry(USER_AGENT).or_insert_with(|| agent.clone());
-            headers.extend(token.as_ref().map(|token| (AUTHORIZATION, token.0.read().clone())));
-            request
-        };
-        let service = ServiceBuilder::new()
-            .layer(self.base_uri.clone())
-            .option_layer(self.auth.as_deref())
-            .layer(self.headers.clone())
-            .map_request(identify)
-            .map_err(BoxError::from)
-            .service(self.requests.clone().count(pool));
-        boxed(service)
-    }
-}
-
-fn boxed<S, B>(service: S) -> Pool
-where
-    S: Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
-    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    let box_body = |response: Response<B>| response.map(|body| body.map_err(kube_error).boxed_unsync());
-    Pool::new(service.map_response(box_body).map_err(kube_error))
-}
-
-fn kube_error(cause: impl Into<BoxError>) -> kube::Error {
-    cause.into().downcast().map_or_else(kube::Error::Service, |error| *error)
-}
+pub use api::{Api, REQUEST_DEADLINE};
+pub use connector::dial;
+pub use dialer::{Dialer, SharedToken, connect};
+pub use error::{ApiError, ConnectError, describe};
+pub use fence::{Fence, FenceHandle};
+pub use key::Key;
+pub use limiter::Limiter;
+pub use meta::{Meta, Version};
+pub use options::{BrokenWatches, ClientLimits, ClientOptions, InitialLists};
+pub use redaction::without_tokens;
+pub use request::{Request, Resource};
+pub use tls::certificates;

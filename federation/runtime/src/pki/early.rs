@@ -12,7 +12,7 @@ use rustls::{
     server::danger::{ClientCertVerified, ClientCertVerifier},
 };
 
-use super::{Certificate, delegate_signatures};
+use super::{certificate::Certificate, delegation::delegate_signatures};
 
 /// Wraps a verifier of servers or of clients.
 #[derive(Debug)]

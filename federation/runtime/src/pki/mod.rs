@@ -5,14 +5,16 @@ mod delegation;
 mod early;
 pub mod mutual;
 mod provided;
+mod relaxed;
 mod rotation;
-mod served;
+mod serving;
 
 pub use certificate::{Certificate, Error, Identity, NewKey, Seconds, now};
-pub(crate) use delegation::delegate_signatures;
 pub use provided::{Files, Provided};
+pub(crate) use relaxed::Relaxed;
+pub use relaxed::SkippedChecks;
 pub use rotation::{Policy, State, Step};
-pub use served::Served;
+pub use serving::ServingCertificate;
 
 /// 256 random bits, as text for a URL or a YAML file.
 pub fn random_token() -> Result<String, Error> {

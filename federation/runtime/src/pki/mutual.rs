@@ -11,8 +11,11 @@ use rustls::{
     version::TLS13,
 };
 
-use super::{Certificate, Error, Identity, early::AcceptEarly};
-use crate::client::{Relaxed, SkippedChecks};
+use super::{
+    certificate::{Certificate, Error, Identity},
+    early::AcceptEarly,
+    relaxed::{Relaxed, SkippedChecks},
+};
 
 /// Speaks HTTP/2. A client may come without a certificate, but not with one that `authorities` do not vouch for.
 pub fn server(own: &Identity, authorities: &[Certificate]) -> Result<ServerConfig, Error> {

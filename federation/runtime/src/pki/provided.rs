@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, path::Path};
 
-use super::{Certificate, Error, Identity};
+use super::certificate::{Certificate, Error, Identity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Provided {

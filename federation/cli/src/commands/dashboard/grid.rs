@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use federation_plan::{flaws::WARNING_LEAD, status::standing::Standing};
-use federation_runtime::serving::query;
+use federation_runtime::server::query;
 use http::Uri;
 use serde::Serialize;
 

@@ -14,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use federation_runtime::{pki::random_token, serving::serve_plainly};
+use federation_runtime::{pki::random_token, server::serve_plain};
 use tokio::net::TcpListener;
 
 use self::{commands::Commands, freshness::Freshness, routes::Site};
@@ -96,7 +96,7 @@ impl Dashboard {
     /// Never returns.
     pub async fn serve(self) {
         let site = self.site.clone();
-        let answer = serve_plainly(self.listener, move |request| site.clone().answer(request));
+        let answer = serve_plain(self.listener, move |request| site.clone().answer(request));
         tokio::join!(self.site.live.run(), self.site.freshness.run(), answer);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use federation_runtime::{
     Key,
-    serving::{Request, Response, content, query, text},
+    server::{Request, Response, content, query, text},
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use subtle::ConstantTimeEq;

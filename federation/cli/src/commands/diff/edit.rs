@@ -1,7 +1,7 @@
 //! One object, as it would be with its document applied.
 
 use anyhow::{Result, anyhow, bail};
-use federation_runtime::{conditions::some_of, input::Document};
+use federation_runtime::{config::input::Document, controller::conditions::some_of};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

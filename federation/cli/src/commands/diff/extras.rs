@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_deliver::ExtraFields;
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 use serde::Serialize;
 
 use crate::{

@@ -14,7 +14,7 @@ use federation_crds::{
 };
 use federation_manager::reading::Preference;
 use federation_plan::{Admits, replicas::Preferences};
-use federation_runtime::{Key, Resource, input::Document};
+use federation_runtime::{Key, Resource, config::input::Document};
 use serde_json::{Value, json};
 
 use super::{

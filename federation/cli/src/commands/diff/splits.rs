@@ -7,7 +7,7 @@ use federation_plan::{
     ledger::decode_status,
     replicas::{Occasion, Round, Scaling, Workload, forecast, replicas_path_in},
 };
-use federation_runtime::{Key, Resource, store::Parts};
+use federation_runtime::{Key, Resource, controller::reflector::Parts};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
 

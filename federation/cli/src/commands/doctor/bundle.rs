@@ -11,7 +11,7 @@ use federation_manager::{
     BUILD,
     reading::{Policy, Preference},
 };
-use federation_runtime::{Resource, pki::now, without_tokens};
+use federation_runtime::{Resource, client::without_tokens, pki::now};
 use flate2::{Compression, write::GzEncoder};
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{api::ListParams, core::ApiResource};

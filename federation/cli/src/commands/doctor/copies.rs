@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 
 use super::Finding;
 use crate::{

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use federation_crds::{core::FederatedTypeConfig, federated::FederatedType, fixed_definitions};
 use federation_manager::reading::repair;
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 use futures::future::try_join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use federation_crds::{core::ControllerState, rollout::RolloutPolicy};
 use federation_manager::{Owned, reading::LOCK_NAME};
-use federation_runtime::{REQUEST_DEADLINE, conditions::some_of};
+use federation_runtime::{REQUEST_DEADLINE, controller::conditions::some_of};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview};
 use kube::api::PostParams;

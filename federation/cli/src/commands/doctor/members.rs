@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use federation_crds::core::ClusterCondition;
 use federation_manager::BUILD;
-use federation_runtime::{Key, conditions::some_of};
+use federation_runtime::{Key, controller::conditions::some_of};
 use kube::ResourceExt;
 
 use super::{Finding, Patient, objects};

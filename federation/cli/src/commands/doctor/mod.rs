@@ -15,7 +15,7 @@ use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedCluster, KubeFedConfig, KubeFedConfigStatus};
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 use serde_json::json;
 
 use self::finding::{Finding, Severity, conclude};

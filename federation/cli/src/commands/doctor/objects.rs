@@ -2,7 +2,7 @@
 
 use federation_crds::rollout::Phase;
 use federation_plan::{Reason, status::standing::Level};
-use federation_runtime::{conditions::some_of, simulation::now};
+use federation_runtime::{controller::conditions::some_of, simulation::now};
 use k8s_openapi::jiff::Timestamp;
 
 use super::Finding;

@@ -6,7 +6,7 @@ mod refusals;
 
 use anyhow::Result;
 use federation_plan::credentials::Lifetime;
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 
 use crate::{
     host::Host,

@@ -17,7 +17,7 @@ use federation_link::{
 use federation_manager::Owned;
 use federation_plan::{credentials::Lifetime, enrolment::Invitation};
 use federation_runtime::{
-    flags::Switch,
+    config::flags::Switch,
     pki::{now, random_token},
 };
 use k8s_openapi::api::core::v1::ConfigMap;

@@ -14,7 +14,7 @@ use clap::{
     parser::ValueSource,
 };
 use federation_manager::Options;
-use federation_runtime::files::WatchedFile;
+use federation_runtime::config::files::WatchedFile;
 use futures::{
     StreamExt,
     stream::{self, BoxStream},

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedConfig, Scope};
 use federation_manager::{InitialConfig, Settings};
-use federation_runtime::files::WatchedFile;
+use federation_runtime::config::files::WatchedFile;
 use futures::{StreamExt, TryStreamExt};
 use http::Uri;
 use tokio_util::sync::CancellationToken;

@@ -10,7 +10,7 @@ use federation_plan::{
     rollout::{Unreleased, fingerprint},
     status::{holds, is_stalled},
 };
-use federation_runtime::{Meta, Resource, store::Parts};
+use federation_runtime::{Meta, Resource, controller::reflector::Parts};
 use futures::future::try_join_all;
 use kube::{ResourceExt, api::ListParams, core::ApiResource};
 

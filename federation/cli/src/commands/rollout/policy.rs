@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use federation_crds::rollout::{RolloutPolicy, RolloutPolicyStatus};
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 
 use crate::{
     cluster::{Cluster, Head, if_allowed},

@@ -8,8 +8,8 @@ use federation_plan::rollout::{
     has_pending_request, is_collecting, is_jammed, reaches_no_member, run_of_undo, selects_nothing,
 };
 use federation_runtime::{
-    conditions::some_of,
-    flags::{Period, Switch},
+    config::flags::{Period, Switch},
+    controller::conditions::some_of,
 };
 use kube::ResourceExt;
 use tokio::time::{Instant, sleep};

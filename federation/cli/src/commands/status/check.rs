@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use federation_crds::rollout::Phase;
 use federation_plan::{rollout::selects_nothing, status::standing::Level};
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 
 use super::Shown;
 use crate::fleet::{leader::Leader, overview::RolloutRow};

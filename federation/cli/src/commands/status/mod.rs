@@ -6,7 +6,7 @@ mod text;
 use std::time::Duration;
 
 use anyhow::Result;
-use federation_runtime::{Key, flags::Switch};
+use federation_runtime::{Key, config::flags::Switch};
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -6,7 +6,7 @@ use federation_plan::{
     flaws::WARNING_LEAD,
     status::standing::{Level, Standing},
 };
-use federation_runtime::conditions::some_of;
+use federation_runtime::controller::conditions::some_of;
 
 use super::{Shown, check::is_at_rest};
 use crate::{

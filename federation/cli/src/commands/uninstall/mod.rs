@@ -12,7 +12,7 @@ use federation_crds::{
 };
 use federation_manager::Owned;
 use federation_plan::{guard::APPROVAL_FORMAT, without_copies};
-use federation_runtime::flags::Switch;
+use federation_runtime::config::flags::Switch;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{ResourceExt, api::ListParams};
 

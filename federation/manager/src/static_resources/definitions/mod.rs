@@ -17,8 +17,10 @@ use federation_crds::{
 };
 use federation_runtime::{
     ApiError, Key, Meta, Request, Resource,
-    store::{Store, mirror},
-    watch::{Query, list},
+    controller::{
+        reflector::{Store, reflector},
+        watch::{Query, list},
+    },
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
@@ -73,8 +75,8 @@ pub(super) async fn keep(context: &Context) {
         edition: (meta.uid, meta.generation),
     };
     let api = || context.host.api.clone();
-    let (heads, follow_heads) = mirror(api(), Query { metadata_only: true, ..Query::all(resource(), None) }, head);
-    let (enabled, follow_configs) = mirror(api(), configs(context), enabled_spec);
+    let (heads, follow_heads) = reflector(api(), Query { metadata_only: true, ..Query::all(resource(), None) }, head);
+    let (enabled, follow_configs) = reflector(api(), configs(context), enabled_spec);
 
     let mut known: HashMap<_, _> = fixed_definitions().map(|crd| (crd.name_any(), Known::new(None, false))).collect();
     known.extend(default_types().into_iter().map(|each| (name_of(&each.config.spec), Known::new(Some(each), false))));

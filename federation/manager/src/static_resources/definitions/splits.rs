@@ -9,8 +9,10 @@ use federation_crds::core::{FederatedTypeConfigSpec, KubeFedCluster};
 use federation_plan::{Member, NamespaceGate, Placed, Selection, decode_spec, ledger::decode_status, place};
 use federation_runtime::{
     ApiError, Meta, Resource,
-    store::Parts,
-    watch::{Query, list},
+    controller::{
+        reflector::Parts,
+        watch::{Query, list},
+    },
 };
 
 use crate::{

@@ -6,7 +6,7 @@
 //!                                           is in the bundle  signs             the bundle
 //! ```
 
-use super::{Certificate, Error, Identity, Seconds};
+use super::certificate::{Certificate, Error, Identity, Seconds};
 
 /// Bounds the bundle where provided authorities are replaced long before they expire.
 const MOST_REPLACED_AUTHORITIES: usize = 8;

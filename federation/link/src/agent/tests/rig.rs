@@ -1,0 +1,269 @@
+//! Both ends of the link in one process, over a member that obeys at once.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use federation_deliver::{Answer, Channel, ChannelSpec, Connection, Member, Notice, Notify, Query, Report};
+use federation_plan::{
+    Digest, Manifest, Observed, SourceMark, Target,
+    gate::Removal,
+    step::{History, Order, Policy, Replace, Terms},
+};
+use federation_runtime::{Api, ApiError, Fence, FenceHandle, Key, Priority, Resource, client::Dialer};
+use futures::{StreamExt, future::BoxFuture};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Pipe,
+    agent::Client,
+    server::{Agent, Delivery, Peer, Peers},
+    wire::{self, Down, Up},
+};
+
+/// The copies, and the standing orders of the one channel.
+#[derive(Default)]
+pub struct Cluster {
+    pub copies: BTreeMap<Key, Digest>,
+    pub orders: HashMap<Key, Order>,
+    pub writes: usize,
+    notify: Option<Notify>,
+}
+
+#[derive(Clone, Default)]
+pub struct Obedient(pub Arc<Mutex<Cluster>>);
+
+impl Obedient {
+    pub fn has(&self, name: &str) -> Option<Digest> {
+        self.0.lock().copies.get(&key(name)).copied()
+    }
+
+    pub fn delete_by_hand(&self, name: &str) {
+        self.change(&key(name), |cluster| _ = cluster.copies.remove(&key(name)));
+    }
+
+    fn change(&self, key: &Key, change: impl FnOnce(&mut Cluster)) {
+        let mut cluster = self.0.lock();
+        change(&mut cluster);
+        let before = cluster.copies.get(key).copied();
+        let after = match cluster.orders.get(key).filter(|order| order.terms().paused.is_none()) {
+            Some(Order::Hold { manifest, terms, .. }) => {
+                before.filter(|_| terms.remembered).or(Some(manifest.digest()))
+            }
+            Some(Order::Vacate { permit: Some(_), .. }) => None,
+            _ => before,
+        };
+        cluster.writes += usize::from(before != after);
+        cluster.copies.remove(key);
+        cluster.copies.extend(after.map(|digest| (key.clone(), digest)));
+        cluster.notify.iter().for_each(|notify| notify(Notice::Progress(key)));
+    }
+}
+
+impl Member for Obedient {
+    fn open(&self, _: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
+        let mut cluster = self.0.lock();
+        (cluster.orders, cluster.notify) = (HashMap::new(), Some(notify));
+        (Arc::new(self.clone()), Box::pin(std::future::pending()))
+    }
+
+    /// Answers as an agent does that cannot look at every type in a namespace, nor for a copy's claims.
+    fn query(&self, query: Query, _: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
+        Box::pin(std::future::ready(match query {
+            Query::OwnObjects { .. } | Query::DependentClaims { .. } => {
+                Err(ApiError::Transport(wire::UNKNOWN_QUESTION.into()))
+            }
+            Query::NamespaceOccupants { .. } => Ok(Answer::Occupants(Vec::new())),
+            _ => Ok(Answer::Absent),
+        }))
+    }
+}
+
+impl Channel for Obedient {
+    fn order(&self, key: &Key, order: Option<Arc<Order>>, _: Priority) {
+        self.change(key, |cluster| {
+            cluster.orders.remove(key);
+            cluster.orders.extend(order.map(|order| (key.clone(), Arc::unwrap_or_clone(order))));
+        });
+    }
+
+    fn permit(&self, key: &Key, removal: Removal) {
+        self.change(key, |cluster| _ = cluster.orders.get_mut(key).map(|order| order.grant(removal)));
+    }
+
+    fn report(&self, key: &Key) -> Report {
+        let cluster = self.0.lock();
+        match (cluster.orders.get(key), cluster.copies.get(key)) {
+            (Some(Order::Hold { manifest, .. }), Some(digest)) if manifest.digest() == *digest => Report::InSync,
+            (Some(Order::Vacate { .. }), Some(_)) => Report::AwaitingPermit,
+            (Some(Order::Vacate { .. }), None) => Report::Gone,
+            _ => Report::Pending,
+        }
+    }
+
+    fn holds_copy(&self, key: &Key) -> bool {
+        self.0.lock().copies.contains_key(key)
+    }
+
+    fn observed(&self, _: &Key) -> Option<Arc<Observed>> {
+        None
+    }
+
+    fn is_listed(&self) -> bool {
+        true
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        self.0.lock().copies.keys().cloned().collect()
+    }
+}
+
+/// One term of one leader, with one type.
+pub struct Leader {
+    pub line: Arc<Peer>,
+    pub bolt: FenceHandle,
+    pub delivery: Option<Delivery>,
+    pub channel: Arc<dyn Channel>,
+    pub open: Option<BoxFuture<'static, ()>>,
+}
+
+impl Leader {
+    pub fn new() -> Self {
+        let fence = Fence::default();
+        let (line, bolt) = (Peers::default().peer("uid", &fence), fence.add_handle());
+        bolt.open(None);
+        let spec = ChannelSpec {
+            target: Target::new("", "v1", "ConfigMap"),
+            resource: Resource::new("", "v1", "configmaps"),
+            namespace: None,
+            federation_id: "us".into(),
+            policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
+            collects_status: false,
+            observes_only: false,
+        };
+        let delivery = line.deliver();
+        let (channel, open) = delivery.member().open(spec.into(), Arc::new(|_| ()));
+        Self { line, bolt, delivery: Some(delivery), channel, open: Some(open) }
+    }
+
+    pub fn hold(&self, name: &str, content: u8, priority: Priority) {
+        self.hold_on_terms(name, content, Terms::default(), priority);
+    }
+
+    pub fn hold_on_terms(&self, name: &str, content: u8, terms: Terms, priority: Priority) {
+        let json = format!(r#"{{"metadata":{{"annotations":{{"n":"{content}"}}}}}}"#);
+        let manifest = Manifest::from_parts(json.as_bytes(), digest(content), "v1", &[]).unwrap().into();
+        let (history, replace) = (History::Nothing, Replace::No);
+        self.channel.order(
+            &key(name),
+            Some(Order::Hold { manifest, source: source(), terms, history, replace }.into()),
+            priority,
+        );
+    }
+
+    pub fn vacate(&self, name: &str) {
+        let order = Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true };
+        self.channel.order(&key(name), Some(order.into()), Priority::High);
+    }
+
+    pub fn permit(&self, name: &str) {
+        self.channel.permit(&key(name), Removal::Delete(Default::default()));
+    }
+
+    pub fn report(&self, name: &str) -> Report {
+        self.channel.report(&key(name))
+    }
+
+    pub fn serve(&self, pipe: Pipe<Up, Down>) -> AbortOnDropHandle<String> {
+        let (line, agent) =
+            (self.line.clone(), Agent { release: "1".into(), cluster_id: "id".into(), certificate_expiry: 0 });
+        AbortOnDropHandle::new(tokio::spawn(async move { line.serve(agent, pipe.incoming, &pipe.outgoing).await }))
+    }
+}
+
+/// One run of the agent.
+pub struct Process {
+    pub client: Arc<Client>,
+    _running: AbortOnDropHandle<()>,
+}
+
+impl Process {
+    pub fn start(cluster: &Obedient, stored: &[wire::Remembered]) -> Self {
+        cluster.0.lock().orders.clear();
+        let mut unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        // Spares loading the system's roots.
+        unused.root_cert = Some(Vec::new());
+        let unused = Dialer::new(unused, Default::default()).unwrap();
+        let connection = Connection::over(Api::new(unused));
+        let client = Arc::new(Client::over(Arc::new(cluster.clone()), connection, "system", stored.into()));
+        let running = client.clone();
+        Self { client, _running: AbortOnDropHandle::new(tokio::spawn(async move { running.run().await })) }
+    }
+
+    pub fn save(&self) -> Vec<wire::Remembered> {
+        let (revision, stored) = self.client.snapshot();
+        self.client.saved(revision);
+        stored
+    }
+}
+
+/// A stream, each of whose directions can be held up. Dropping it cuts the link.
+pub struct Stream {
+    pub down: Direction<Down>,
+    pub up: Direction<Up>,
+    pub at_agent: AbortOnDropHandle<String>,
+    _at_leader: AbortOnDropHandle<String>,
+}
+
+pub struct Direction<T> {
+    pub flows: watch::Sender<bool>,
+    pub passed: Arc<Mutex<Vec<T>>>,
+}
+
+impl Stream {
+    pub fn between(leader: &Leader, process: &Process) -> Self {
+        let ((to_agent, from_leader, down), (to_leader, from_agent, up)) = (direction(), direction());
+        let client = process.client.clone();
+        let at_agent = tokio::spawn(async move { client.serve(from_leader, &to_leader).await });
+        let at_leader = leader.serve(Pipe { incoming: from_agent, outgoing: to_agent });
+        Self { down, up, at_agent: AbortOnDropHandle::new(at_agent), _at_leader: at_leader }
+    }
+}
+
+pub type Incoming<T> = futures::stream::BoxStream<'static, Result<T, String>>;
+
+pub fn direction<T: Clone + Send + 'static>() -> (mpsc::Sender<T>, Incoming<T>, Direction<T>) {
+    let (sender, mut receiver) = mpsc::channel::<T>(64);
+    let (flows, passed) = (watch::Sender::new(true), Arc::<Mutex<Vec<T>>>::default());
+    let (gate, record) = (flows.clone(), passed.clone());
+    let incoming = futures::stream::poll_fn(move |context| receiver.poll_recv(context)).then(move |message| {
+        let (mut gate, record) = (gate.subscribe(), record.clone());
+        async move {
+            gate.wait_for(|flows| *flows).await.unwrap();
+            record.lock().push(message.clone());
+            Ok(message)
+        }
+    });
+    (sender, incoming.boxed(), Direction { flows, passed })
+}
+
+/// The clock is paused, so this ends only when nothing else can run.
+pub async fn settle() {
+    tokio::time::sleep(Duration::from_millis(1)).await;
+}
+
+pub fn key(name: &str) -> Key {
+    Key::new(Some("shop"), name)
+}
+
+pub fn digest(content: u8) -> Digest {
+    Digest::of(&[content])
+}
+
+fn source() -> Arc<SourceMark> {
+    SourceMark::new("us".into(), "uid", 1).into()
+}

@@ -1,0 +1,165 @@
+//! One API server: calls with deadlines on one connection, watches on others.
+
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use http_body_util::{BodyExt, Limited};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use tower::ServiceExt;
+
+use super::{
+    dialer::{Answer, Dialer, Pool},
+    error::{ApiError, describe},
+    limiter::Limiter,
+    options::ClientOptions,
+    request::Request,
+};
+
+/// How long an ordinary call may take. Admission webhooks get 10 s each by default, and their refusal is worth having.
+pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
+/// An API server allows 100 streams on a connection by default, and a watch keeps its stream.
+const WATCHES_PER_CONNECTION: usize = 80;
+const MAX_RESPONSE_BYTES: usize = 512 << 20;
+
+/// A handle to one API server. Its connections close when the last clone goes.
+#[derive(Clone)]
+pub struct Api(Arc<Pools>);
+
+struct Pools {
+    dialer: Dialer,
+    calls: Pool,
+    watches: Mutex<Vec<Arc<Pool>>>,
+    /// Going by the last answer to a call.
+    speaks_http2: AtomicBool,
+    limiter: Limiter,
+    rate: Option<DefaultDirectRateLimiter>,
+    options: ClientOptions,
+}
+
+impl Api {
+    pub fn new(dialer: Dialer) -> Self {
+        Self::with_options(dialer, ClientOptions::default())
+    }
+
+    pub fn with_options(dialer: Dialer, options: ClientOptions) -> Self {
+        let quota = options.limits.rate.map(|(per_second, burst)| Quota::per_second(per_second).allow_burst(burst));
+        Self(Arc::new(Pools {
+            calls: dialer.pool(false),
+            dialer,
+            watches: Mutex::default(),
+            speaks_http2: AtomicBool::new(false),
+            limiter: Limiter::adaptive(options.limits.workers).among(options.budget.clone()),
+            rate: quota.map(RateLimiter::direct),
+            options,
+        }))
+    }
+
+    pub(crate) fn options(&self) -> &ClientOptions {
+        &self.0.options
+    }
+
+    /// Says how many calls this server takes at once, going by its answers to [`Api::send`].
+    pub fn limiter(&self) -> &Limiter {
+        &self.0.limiter
+    }
+
+    /// Makes a call and returns the body of a successful answer.
+    pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
+        let path = request.path().to_owned();
+        match self.send_paced(request).await {
+            Err(error) => Err(self.diagnose(&path, error).await),
+            answer => answer,
+        }
+    }
+
+    /// Like [`Api::send`], but does not ask discovery about a 404.
+    pub(crate) async fn send_paced(&self, mut request: Request) -> Result<Bytes, ApiError> {
+        if request.is_write() {
+            // The server gives up just before we do, so a write that timed out does not land much later.
+            request = request.query("timeout", &format!("{}s", REQUEST_DEADLINE.as_secs() - 1));
+        }
+        if let Some(rate) = &self.0.rate {
+            rate.until_ready().await;
+        }
+        let started = Instant::now();
+        let outcome = self.send_within(request, REQUEST_DEADLINE).await;
+        let throttled = outcome.as_ref().is_err_and(|error| error.code() == Some(429));
+        self.0.limiter.observe(started, throttled);
+        outcome
+    }
+
+    /// For probes and locks, which must not wait behind other calls: the rate limit does not apply, and
+    /// discovery is not asked about a 404.
+    pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
+        let is_write = request.is_write();
+        // Pinned here, or each function that it is passed to would hold room for it twice.
+        let exchange = pin!(async {
+            let response = open(&self.0.calls, request).await?;
+            let speaks_http2 = response.version() == http::Version::HTTP_2;
+            if self.0.speaks_http2.swap(speaks_http2, Ordering::Relaxed) && !speaks_http2 {
+                // Those pools could no longer connect. Their watches take another at their next try.
+                self.0.watches.lock().clear();
+            }
+            read(response.into_body()).await
+        });
+        let call = within(deadline, exchange);
+        if is_write { self.0.options.fence.pass(call).await } else { call.await }
+    }
+
+    /// Reads one object. `None` means that the server confirmed its absence.
+    pub async fn find(&self, request: Request) -> Result<Option<Bytes>, ApiError> {
+        match self.send(request).await {
+            Ok(object) => Ok(Some(object)),
+            Err(error) if error.is_absent() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A client with room for one more watch, for as long as the caller holds it.
+    pub(crate) fn watch_client(&self) -> Arc<Pool> {
+        let mut clients = self.0.watches.lock();
+        if let Some(client) = clients.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
+            return client.clone();
+        }
+        let client = Arc::new(self.0.dialer.pool(self.0.speaks_http2.load(Ordering::Relaxed)));
+        clients.push(client.clone());
+        client
+    }
+}
+
+pub(crate) async fn fetch(client: &Pool, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
+    within(deadline, pin!(async { read(open(client, request).await?.into_body()).await })).await
+}
+
+/// Sends a request and returns a successful answer, with its body unread.
+pub(crate) async fn open(client: &Pool, request: Request) -> Result<http::Response<Answer>, ApiError> {
+    let request = request.into_http()?;
+    let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
+    let response = client.clone().oneshot(request).await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?).about(uri.path());
+    Err(if is_read { refusal.redact_read(uri.path()) } else { refusal })
+}
+
+pub(crate) async fn within<T>(
+    deadline: Duration,
+    call: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    timeout(deadline, call).await.unwrap_or(Err(ApiError::Deadline(deadline)))
+}
+
+async fn read(body: Answer) -> Result<Bytes, ApiError> {
+    let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
+    Ok(collected.map_err(|error| ApiError::Transport(describe(error.as_ref())))?.to_bytes())
+}

@@ -1,0 +1,278 @@
+//! Failures of calls to an API server.
+
+use std::time::Duration;
+
+use kube::{client::AuthError, core::Status};
+
+use super::redaction::without_tokens;
+
+/// Those of an API server. A webhook may give any text as its reason.
+const REASONS: &str = "AlreadyExists BadRequest Conflict Expired Forbidden Gone InternalError Invalid MethodNotAllowed \
+    NotAcceptable NotFound RequestEntityTooLarge ServerTimeout ServiceUnavailable Timeout TooManyRequests Unauthorized \
+    UnsupportedMediaType";
+/// How an API server begins a webhook's refusal.
+const WEBHOOK: &str = "admission webhook \"";
+
+/// Why a call did not succeed. After anything but a refusal, a write may or may not have been stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    /// The API server has said that the object of the request does not exist.
+    #[error("{}", .0.message)]
+    Absent(Box<Status>),
+    /// Discovery has confirmed that the server does not serve the type of the request at its version.
+    #[error("{}", .0.message)]
+    NotServed(Box<Status>),
+    #[error("the server gave no answer within {0:?}")]
+    Deadline(Duration),
+    #[error("{0}")]
+    Transport(String),
+    /// Holds the position only: the text around it may be a secret.
+    #[error("the server's answer is not the expected JSON (line {line}, column {column})")]
+    Undecodable { line: usize, column: usize },
+}
+
+impl ApiError {
+    /// The error in a response with this code. Proxies answer with anything, so the body need not be a `Status`.
+    pub(crate) fn refusal(code: http::StatusCode, body: &[u8]) -> Self {
+        let mut status = serde_json::from_slice::<Status>(body).unwrap_or_default().with_code(code.as_u16());
+        if status.message.is_empty() {
+            status.message = format!("the server answered {code}");
+        }
+        Self::refused(Box::new(status))
+    }
+
+    pub(crate) fn refused(mut status: Box<Status>) -> Self {
+        status.message = without_tokens(&status.message);
+        Self::Refused(status)
+    }
+
+    /// The HTTP status code, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    /// Whether the object of the request is proved not to exist. Never test for the code 404, which any proxy can send.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent(_))
+    }
+
+    /// Whether the type of the request is proved not to be served.
+    pub fn is_not_served(&self) -> bool {
+        matches!(self, Self::NotServed(_))
+    }
+
+    /// Whether the object of the request, or its whole type, is proved not to be there.
+    pub fn is_missing(&self) -> bool {
+        self.is_absent() || self.is_not_served()
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Other conflicts, such as one over a quota's count, have stored nothing.
+    pub fn already_exists(&self) -> bool {
+        self.is_conflict() && self.status().is_some_and(|status| status.reason == "AlreadyExists")
+    }
+
+    /// etcd's refusal, and that of the API server's client of it, come as a 500.
+    pub fn is_too_large(&self) -> bool {
+        let says_so =
+            |message: &str| ["request is too large", "message larger than max"].iter().any(|it| message.contains(it));
+        self.status().is_some_and(|status| status.code == 413 || (status.code == 500 && says_so(&status.message)))
+    }
+
+    /// How long the server asked us to stay away.
+    pub fn retry_after(&self) -> Duration {
+        let seconds =
+            self.status().and_then(|status| status.details.as_ref()).map(|details| details.retry_after_seconds);
+        Duration::from_secs(seconds.unwrap_or(0).min(60).into())
+    }
+
+    pub(crate) fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Refused(status) | Self::Absent(status) | Self::NotServed(status) => Some(status),
+            _ => None,
+        }
+    }
+}
+
+impl ApiError {
+    /// The message without the server's own words, which can echo the values that were sent.
+    pub fn without_values(&self) -> String {
+        let Some(status) = self.status() else {
+            return self.to_string();
+        };
+        let mut text = format!("the server answered {}", status.code);
+        if REASONS.split(' ').any(|known| known == status.reason) {
+            text = format!("{text} {}", status.reason);
+        }
+        let is_path = |field: &str| !field.is_empty() && field.len() < 300 && !field.contains([' ', '"', '{']);
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).filter(|field| is_path(field)).collect();
+        // The server vouches for a webhook's name, and passes its causes on unread.
+        if let Some((name, _)) = status.message.strip_prefix(WEBHOOK).and_then(|rest| rest.split_once('"')) {
+            text = format!("{text} from the admission webhook \"{name:.253}\"");
+        } else if !fields.is_empty() {
+            text = format!("{text} for {}", fields.join(", "));
+        }
+        format!("{text} (its message is withheld because it may hold secret values)")
+    }
+
+    /// The failure of a read of `path`, without the server's words if it may have had Secrets before it.
+    #[must_use]
+    pub fn redact_read(self, path: &str) -> Self {
+        // These come before any object is read, and their words name the remedy.
+        if !plural_in(path).ends_with("secrets") || matches!(self.code(), Some(401 | 403 | 404 | 410 | 429)) {
+            return self;
+        }
+        let message = self.without_values();
+        match self {
+            Self::Refused(mut status) => {
+                status.message = message;
+                Self::Refused(status)
+            }
+            other => other,
+        }
+    }
+}
+
+fn plural_in(path: &str) -> &str {
+    let segments: Vec<_> = path.split('?').next().unwrap_or_default().split('/').skip(1).collect();
+    let (["api", _, within @ ..] | ["apis", _, _, within @ ..]) = &segments[..] else { return "" };
+    match within {
+        ["namespaces", _, plural, ..] | [plural, ..] => plural,
+        [] => "",
+    }
+}
+
+/// Why no client can be built from a configuration.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("the credentials or TLS settings are unusable: {0}")]
+    Settings(String),
+    #[error("its credential plugin {0}")]
+    Plugin(String),
+    #[error("the bearer token holds characters that cannot be sent in a header")]
+    Token,
+    #[error("the TLS settings are unusable: {0}")]
+    Tls(String),
+    #[error("the proxy URL is unusable: {0}")]
+    Proxy(&'static str),
+    #[error("loading the credentials did not finish")]
+    Interrupted,
+}
+
+impl From<kube::Error> for ConnectError {
+    fn from(error: kube::Error) -> Self {
+        plugin_failure(&error).map_or_else(|| Self::Settings(describe(&error)), Self::Plugin)
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Undecodable { line: error.line(), column: error.column() }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        if let Some(failure) = plugin_failure(&error) {
+            return Self::Transport(format!("the credential plugin {failure}"));
+        }
+        match error {
+            kube::Error::Api(status) => Self::refused(status),
+            kube::Error::Service(cause) => Self::Transport(describe(cause.as_ref())),
+            other => Self::Transport(describe(&other)),
+        }
+    }
+}
+
+/// kube quotes a failed plugin's standard output, which is where the credential goes. This does not.
+pub(crate) fn plugin_failure(error: &kube::Error) -> Option<String> {
+    let cause = match error {
+        kube::Error::Auth(cause) => cause,
+        kube::Error::Service(cause) => cause.downcast_ref()?,
+        _ => return None,
+    };
+    match cause {
+        AuthError::AuthExecRun { cmd, out } => {
+            Some(format!("{cmd} failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr).trim()).trim().into())
+        }
+        AuthError::AuthExecParse(_) => Some("printed something other than an ExecCredential".into()),
+        AuthError::AuthExecStart(cause) => Some(format!("cannot be run ({cause}): install it")),
+        _ => None,
+    }
+}
+
+/// An error with its causes, each said once.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut cause = error.source();
+    while let Some(error) = cause {
+        let words = error.to_string();
+        if !text.contains(&words) {
+            text = format!("{text}: {words}");
+        }
+        cause = error.source();
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use http::StatusCode;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn refusal(code: u16, status: &Value) -> ApiError {
+        ApiError::refusal(StatusCode::from_u16(code).unwrap(), status.to_string().as_bytes())
+    }
+
+    #[test]
+    fn withholding_values_keeps_only_what_the_server_itself_has_named() {
+        let causes = json!([{"field": "data[password]", "message": "hunter2"}, {"field": "{\"a\": \"hunter2\"}"}]);
+        let invalid = json!({"message": "Invalid value: hunter2", "reason": "Invalid", "details": {"causes": causes}});
+        let denied = json!({
+            "message": "admission webhook \"policy.example.com\" denied the request: \"hunter2\"",
+            "reason": "hunter", "details": {"causes": [{"field": "hunter2"}]},
+        });
+        for (status, expected) in [
+            (invalid, "422 Invalid for data[password] ("),
+            (denied, "422 from the admission webhook \"policy.example.com\" ("),
+        ] {
+            let text = refusal(422, &status).without_values();
+            assert!(text.contains(expected) && !text.contains("hunter"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_failed_read_of_secrets_is_quoted_only_where_no_object_was_read() {
+        for (path, code, is_quoted) in [
+            ("/api/v1/secrets?limit=250", 500, false),
+            ("/api/v1/namespaces/shop/secrets/login", 502, false),
+            ("/apis/types.kubefed.io/v1beta1/namespaces/shop/federatedsecrets", 500, false),
+            ("/api/v1/secrets", 403, true),
+            ("/api/v1/namespaces/external-secrets", 500, true),
+            ("/api/v1/namespaces/external-secrets/configmaps/secrets", 500, true),
+            ("/healthz", 500, true),
+        ] {
+            let error = refusal(code, &json!({"message": "hunter2"})).redact_read(path);
+            assert_eq!((error.to_string().contains("hunter2"), error.code()), (is_quoted, Some(code)), "{path}");
+        }
+    }
+
+    #[test]
+    fn no_refusal_quotes_a_token() {
+        for (message, expected) in [
+            ("no \"Authorization: Bearer a1-b2\" here", "no \"Authorization: Bearer [token]\" here"),
+            ("é token=eyJhbGc.eyJpYXQ.c2ln, expired", "é [token], expired"),
+            ("invalid bearer token; try Bearer ", "invalid bearer token; try Bearer "),
+        ] {
+            assert_eq!(refusal(401, &json!({"message": message})).to_string(), expected);
+        }
+    }
+}

@@ -1,0 +1,363 @@
+//! A work queue of keys.
+
+mod metrics;
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use self::metrics::{Meter, Ticket};
+use crate::{
+    client::{Key, Limiter},
+    hash::HashMap,
+    task::consume_budget_for,
+};
+
+/// One turn in this many goes to catch-up work, so that steady edits cannot starve it.
+const CATCH_UP_SHARE: u32 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Low,
+    High,
+}
+
+/// Keys that need work, for one consumer.
+///
+/// A key waits once however often it is pushed, so the queue is bounded by the number of objects. It is never worked on
+/// twice at once. High keys go first, and namespaces take turns.
+#[derive(Default)]
+pub struct Queue {
+    state: Mutex<State>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    meter: Option<Arc<Meter>>,
+    stages: HashMap<Key, (Stage, Option<Ticket>)>,
+    /// By priority. A promoted key stands in both, and is skipped where its stage disagrees.
+    lines: [Line; 2],
+    turn: u32,
+    timers: BTreeSet<(Instant, Key)>,
+    due: HashMap<Key, (Instant, Priority)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting(Priority),
+    Running { again: Option<Priority> },
+}
+
+/// First in, first out within a namespace; round robin among namespaces.
+#[derive(Default)]
+struct Line {
+    namespaces: VecDeque<Box<str>>,
+    keys: HashMap<Box<str>, VecDeque<Key>>,
+}
+
+impl Queue {
+    /// A queue that shows in the metrics, added to any others of this name.
+    pub fn named(name: &str) -> Self {
+        Self { state: State { meter: Some(Meter::named(name)), ..State::default() }.into(), ..Self::default() }
+    }
+
+    pub fn push(&self, key: Key, priority: Priority) {
+        self.state.lock().push(key, priority);
+        self.wake.notify_one();
+    }
+
+    /// Pushes the key after a pause. Its earliest timer wins, and the start of any work on it clears that timer.
+    pub fn push_after(&self, key: Key, pause: Duration, priority: Priority) {
+        let at = Instant::now() + pause;
+        let mut state = self.state.lock();
+        if state.due.get(&key).is_none_or(|(earlier, _)| at < *earlier) {
+            state.meter.iter().for_each(|meter| meter.retries.increment());
+            state.clear_timer(&key);
+            state.due.insert(key.clone(), (at, priority));
+            state.timers.insert((at, key));
+            self.wake.notify_one();
+        }
+    }
+
+    /// Handles keys one at a time, for work that never waits. It never returns.
+    ///
+    /// `handle` returns the size of what it has done, for [`consume_budget_for`].
+    pub async fn drain(&self, mut handle: impl FnMut(Key, Priority) -> usize) {
+        loop {
+            self.work_waiting().await;
+            let next = self.state.lock().pop();
+            if let Some((key, priority)) = next {
+                let size = handle(key.clone(), priority);
+                self.state.lock().finish(key);
+                consume_budget_for(size).await;
+            }
+        }
+    }
+
+    /// Handles keys concurrently, as far as the limiter allows. It never returns; dropping it drops all work in flight.
+    ///
+    /// One key may always run without a permit, so queues that share a limiter cannot lock each other out.
+    pub async fn work<Work: Future<Output = ()>>(&self, limiter: &Limiter, handle: impl Fn(Key, Priority) -> Work) {
+        self.state.lock().requeue_abandoned();
+        let (mut running, mut busy) = (FuturesUnordered::new(), None);
+        loop {
+            let in_flight = running.len();
+            busy = (in_flight > 0).then(|| busy.unwrap_or_else(|| limiter.budget.busy_queues.token()));
+            let admitted = async {
+                self.work_waiting().await;
+                // The budget may have gone by the next push, while our own calls still hang.
+                while !limiter.budget.admits(in_flight) {
+                    self.wake.notified().await;
+                }
+                if in_flight == 0 { None } else { limiter.acquire().await }
+            };
+            tokio::select! {
+                biased;
+                Some(key) = running.next() => self.state.lock().finish(key),
+                permit = admitted => {
+                    let next = self.state.lock().pop();
+                    if let Some((key, priority)) = next {
+                        // Boxed, because even an empty set holds room for one future, and each member has many sets.
+                        let (work, call) = (Box::pin(handle(key.clone(), priority)), limiter.budget.calls.token());
+                        running.push(async move {
+                            work.await;
+                            drop((permit, call));
+                            key
+                        });
+                    }
+                    tokio::task::coop::consume_budget().await;
+                }
+            }
+        }
+    }
+
+    async fn work_waiting(&self) {
+        loop {
+            let next_timer = {
+                let mut state = self.state.lock();
+                state.fire_timers();
+                if state.lines.iter().any(|line| !line.namespaces.is_empty()) {
+                    return;
+                }
+                state.timers.first().map(|(at, _)| *at)
+            };
+            match next_timer {
+                Some(at) => drop(tokio::time::timeout_at(at, self.wake.notified()).await),
+                None => self.wake.notified().await,
+            }
+        }
+    }
+}
+
+impl State {
+    fn push(&mut self, key: Key, priority: Priority) {
+        match self.stages.get_mut(&key) {
+            Some((Stage::Running { again }, _)) => *again = (*again).max(Some(priority)),
+            Some((Stage::Waiting(waiting), _)) if *waiting >= priority => {}
+            Some((Stage::Waiting(waiting), _)) => {
+                *waiting = priority;
+                self.lines[priority as usize].push(key);
+            }
+            None => {
+                self.stages.insert(key.clone(), (Stage::Waiting(priority), self.meter.as_ref().map(Meter::enter)));
+                self.lines[priority as usize].push(key);
+            }
+        }
+    }
+
+    fn pop(&mut self) -> Option<(Key, Priority)> {
+        self.turn = (self.turn + 1) % CATCH_UP_SHARE;
+        let order = match self.turn {
+            0 => [Priority::Low, Priority::High],
+            _ => [Priority::High, Priority::Low],
+        };
+        for priority in order {
+            while let Some(key) = self.lines[priority as usize].pop() {
+                if let Some((stage, ticket)) = self.stages.get_mut(&key)
+                    && *stage == Stage::Waiting(priority)
+                {
+                    ticket.iter_mut().for_each(Ticket::start_work);
+                    *stage = Stage::Running { again: None };
+                    self.clear_timer(&key);
+                    return Some((key, priority));
+                }
+            }
+        }
+        None
+    }
+
+    fn finish(&mut self, key: Key) {
+        if let Some((Stage::Running { again: Some(priority) }, _)) = self.stages.remove(&key) {
+            self.push(key, priority);
+        }
+        if self.stages.is_empty() {
+            self.stages.shrink_to(16);
+            self.due.shrink_to(16.max(self.due.len() * 4));
+        }
+    }
+
+    /// An earlier consumer may have been dropped with work in flight.
+    fn requeue_abandoned(&mut self) {
+        let abandoned =
+            self.stages.extract_if(|_, (stage, _)| matches!(stage, Stage::Running { .. })).map(|(key, _)| key);
+        for key in abandoned.collect::<Vec<_>>() {
+            self.push(key, Priority::Low);
+        }
+    }
+
+    fn fire_timers(&mut self) {
+        while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= Instant::now()).cloned() {
+            if let Some(priority) = self.clear_timer(&key) {
+                self.push(key, priority);
+            }
+        }
+    }
+
+    fn clear_timer(&mut self, key: &Key) -> Option<Priority> {
+        let (at, priority) = self.due.remove(key)?;
+        self.timers.remove(&(at, key.clone()));
+        Some(priority)
+    }
+}
+
+impl Line {
+    fn push(&mut self, key: Key) {
+        let namespace = key.namespace().unwrap_or_default();
+        match self.keys.get_mut(namespace) {
+            Some(keys) => keys.push_back(key),
+            None => {
+                self.namespaces.push_back(namespace.into());
+                self.keys.insert(namespace.into(), VecDeque::from([key]));
+            }
+        }
+    }
+
+    fn pop(&mut self) -> Option<Key> {
+        let namespace = self.namespaces.pop_front()?;
+        let keys = self.keys.get_mut(&namespace)?;
+        let key = keys.pop_front();
+        if keys.is_empty() {
+            self.keys.remove(&namespace);
+        } else {
+            self.namespaces.push_back(namespace);
+        }
+        key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Priority::*, *};
+
+    fn key(text: &str) -> Key {
+        Key::new(None, text)
+    }
+
+    /// What the queue hands out within a minute, with the second at which it does.
+    async fn handed_out(queue: &Queue) -> Vec<(String, u64)> {
+        let (start, mut seen) = (Instant::now(), Vec::new());
+        let drain = queue.drain(|key, _| {
+            seen.push((key.to_string(), start.elapsed().as_secs()));
+            1
+        });
+        tokio::time::timeout(Duration::from_secs(60), drain).await.unwrap_err();
+        seen
+    }
+
+    async fn order(pushes: &[(&str, Priority)]) -> Vec<String> {
+        let queue = Queue::default();
+        pushes.iter().for_each(|(name, priority)| queue.push(key(name), *priority));
+        handed_out(&queue).await.into_iter().map(|(key, _)| key).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_queue_keeps_to_its_share_only_while_its_crowd_is_full() {
+        for (others, their_calls, share) in [(0, 0, 32), (512, 512, 32), (63, 1024, 16), (5000, 5000, 2)] {
+            let (queue, limiter, started) = (Queue::default(), Limiter::fixed(31), std::cell::Cell::new(0));
+            let busy = (0..others).map(|_| limiter.budget.busy_queues.token());
+            let budget: Vec<_> = busy.chain((0..their_calls).map(|_| limiter.budget.calls.token())).collect();
+            (0..100).for_each(|number| queue.push(key(&number.to_string()), High));
+            let hang = |_, _| {
+                started.set(started.get() + 1);
+                std::future::pending()
+            };
+            let mut work = std::pin::pin!(queue.work(&limiter, hang));
+            tokio::time::timeout(Duration::from_secs(60), &mut work).await.unwrap_err();
+            assert_eq!(started.get(), share, "beside {others} others");
+
+            drop(budget);
+            queue.push(key("later"), High);
+            tokio::time::timeout(Duration::from_secs(60), &mut work).await.unwrap_err();
+            assert_eq!(started.get(), 32, "after {others} others have gone");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_waits_once_at_its_highest_priority() {
+        let pushes = [("a", Low), ("b", Low), ("c", High), ("b", High), ("c", Low), ("c", High)];
+        assert_eq!(order(&pushes).await, ["c", "b", "a"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn namespaces_take_turns() {
+        let pushes = [("big/1", High), ("big/2", High), ("big/3", High), ("small/1", High)];
+        assert_eq!(order(&pushes).await, ["big/1", "small/1", "big/2", "big/3"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn fresh_work_cannot_starve_catch_up_work() {
+        let names: Vec<String> = (0..100).map(|number| number.to_string()).collect();
+        let mut pushes: Vec<_> = names.iter().map(|name| (name.as_str(), High)).collect();
+        pushes.push(("old", Low));
+        assert_eq!(order(&pushes).await.iter().position(|name| name == "old"), Some(7));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_earliest_timer_wins_and_work_clears_it() {
+        let queue = Queue::default();
+        for seconds in [9, 3, 6] {
+            queue.push_after(key("timed"), Duration::from_secs(seconds), High);
+        }
+        queue.push_after(key("woken"), Duration::from_secs(5), High);
+        queue.push(key("woken"), High);
+        assert_eq!(handed_out(&queue).await, [("woken".into(), 0), ("timed".into(), 3)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn ten_pushes_during_work_cost_one_more_run_after_it() {
+        let (queue, limiter, starts, start) =
+            (Queue::default(), Limiter::adaptive(32), Mutex::new(vec![]), Instant::now());
+        queue.push(key("a"), High);
+        let work = queue.work(&limiter, |key, _| {
+            starts.lock().push(start.elapsed().as_secs());
+            if starts.lock().len() == 1 {
+                (0..10).for_each(|_| queue.push(key.clone(), High));
+            }
+            tokio::time::sleep(Duration::from_secs(1))
+        });
+        tokio::time::timeout(Duration::from_secs(60), work).await.unwrap_err();
+        assert_eq!(*starts.lock(), [0, 1]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hung_queue_does_not_lock_out_another_on_the_same_limiter() {
+        let (hung, healthy, limiter, done) = (Queue::default(), Queue::default(), Limiter::adaptive(32), Mutex::new(0));
+        for number in 0..100 {
+            hung.push(key(&number.to_string()), High);
+            healthy.push_after(key(&number.to_string()), Duration::from_secs(1), High);
+        }
+        let both = futures::future::join(
+            hung.work(&limiter, |_, _| std::future::pending()),
+            healthy.work(&limiter, |_, _| async { *done.lock() += 1 }),
+        );
+        tokio::time::timeout(Duration::from_secs(60), both).await.unwrap_err();
+        assert_eq!(*done.lock(), 100);
+    }
+}

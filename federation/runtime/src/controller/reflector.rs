@@ -1,0 +1,179 @@
+//! A cache of all objects of a small resource, such as configuration.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+use crate::{
+    client::{Api, Key, Meta},
+    controller::watch::{Event, Query, follow, log_failure},
+};
+
+/// What is known of a resource. An object can be called absent only in `Synced`.
+#[derive(PartialEq)]
+pub enum Contents<T> {
+    /// No list has succeeded yet; this is why, once one has failed.
+    Unknown(Option<String>),
+    Synced(BTreeMap<Key, Arc<T>>),
+}
+
+impl<T> Contents<T> {
+    /// A snapshot of the objects, or why there is none yet.
+    pub fn known(&self) -> Result<BTreeMap<Key, Arc<T>>, Option<String>> {
+        match self {
+            Self::Unknown(cause) => Err(cause.clone()),
+            Self::Synced(objects) => Ok(objects.clone()),
+        }
+    }
+
+    pub fn synced(&self) -> Option<&BTreeMap<Key, Arc<T>>> {
+        match self {
+            Self::Unknown(_) => None,
+            Self::Synced(objects) => Some(objects),
+        }
+    }
+}
+
+pub type Store<T> = watch::Receiver<Contents<T>>;
+
+/// The object in a store of one name, if it is known to exist. It marks the store as seen.
+pub fn only<T: Clone>(store: &mut Store<T>) -> Option<T> {
+    store.borrow_and_update().synced()?.values().next().map(|found| (**found).clone())
+}
+
+/// The keys that were added, changed or removed between two snapshots.
+pub fn differences<'a, T: PartialEq>(
+    before: &'a BTreeMap<Key, Arc<T>>,
+    after: &'a BTreeMap<Key, Arc<T>>,
+) -> impl Iterator<Item = &'a Key> {
+    let changed =
+        after.iter().filter(|(key, now)| before.get(key).is_none_or(|old| !Arc::ptr_eq(old, now) && old != *now));
+    changed.map(|(key, _)| key).chain(before.keys().filter(|key| !after.contains_key(key)))
+}
+
+/// A store, and the future that keeps it current. `keep` picks what to hold of each object, and readers wake only when
+/// that changes.
+pub fn reflector<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    api: Api,
+    query: Query,
+    keep: Keep,
+) -> (Store<T>, impl Future<Output = ()>) {
+    let (contents, store) = watch::channel(Contents::Unknown(None));
+    (store, reflect_into(contents, api, query, keep))
+}
+
+/// As [`reflector`], for a type that is optional. The store is empty while the server is proved not to serve it.
+pub fn reflector_if_served<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    api: Api,
+    query: Query,
+    keep: Keep,
+) -> (Store<T>, impl Future<Output = ()>) {
+    let (contents, store) = watch::channel(Contents::Unknown(None));
+    (store, keep_current(contents, api, query, keep, NotServed::IsEmpty))
+}
+
+/// Keeps a store current that outlives this future, and so its readers need not restart with it.
+pub fn reflect_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    contents: watch::Sender<Contents<T>>,
+    api: Api,
+    query: Query,
+    keep: Keep,
+) -> impl Future<Output = ()> {
+    keep_current(contents, api, query, keep, NotServed::IsFailure)
+}
+
+/// What it means for a store that the server does not serve its type.
+#[derive(PartialEq)]
+enum NotServed {
+    IsFailure,
+    IsEmpty,
+}
+
+async fn keep_current<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+    contents: watch::Sender<Contents<T>>,
+    api: Api,
+    query: Query,
+    keep: Keep,
+    not_served: NotServed,
+) {
+    let mut listed = BTreeMap::new();
+    let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(keep(meta, object))));
+    let replace = |listed: BTreeMap<Key, Arc<T>>| {
+        contents.send_if_modified(|contents| {
+            let changed = contents.synced() != Some(&listed);
+            *contents = Contents::Synced(listed);
+            changed
+        });
+    };
+    follow(&api, &query, |event| match event {
+        Event::ListStarted => listed.clear(),
+        Event::Listed(object) => listed.extend(decode(object)),
+        Event::ListDone => replace(std::mem::take(&mut listed)),
+        Event::Failed { error, .. } if error.is_not_served() && not_served == NotServed::IsEmpty => {
+            replace(BTreeMap::new())
+        }
+        Event::Changed(object) | Event::Deleted(object) => {
+            contents.send_if_modified(|contents| match (contents, decode(object), &event) {
+                (Contents::Synced(all), Some((key, _)), Event::Deleted(_)) => all.remove(&key).is_some(),
+                (Contents::Synced(all), Some((key, kept)), _) => all.insert(key, kept.clone()) != Some(kept),
+                _ => false,
+            });
+        }
+        Event::ListContinues { .. } | Event::Watching => {}
+        Event::Failed { error, failures } => {
+            let problem = format!("cannot watch {}: {error}", query.resource.qualified_name());
+            log_failure(&problem, error, failures);
+            contents.send_if_modified(|contents| match contents {
+                Contents::Unknown(known) => known.replace(problem.clone()) != Some(problem),
+                Contents::Synced(_) => false,
+            });
+        }
+    })
+    .await;
+}
+
+/// An object whose parts are decoded apart, so that a bad spec can still be reported in its status.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object<Spec, Status> {
+    pub meta: Meta,
+    pub spec: Result<Spec, String>,
+    pub status: Option<Status>,
+}
+
+impl<Spec: DeserializeOwned, Status: DeserializeOwned> Object<Spec, Status> {
+    pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let parts = Parts::of(object);
+        let spec = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(parts.spec()));
+        Self {
+            meta,
+            spec: spec.map_err(|error| format!("the spec cannot be decoded: {error}")),
+            status: parts.status().and_then(|status| serde_json::from_str(status).ok()),
+        }
+    }
+}
+
+/// The spec and status of an object, still as JSON.
+#[derive(Default, Deserialize)]
+pub struct Parts<'a> {
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn of(object: &'a [u8]) -> Self {
+        serde_json::from_slice(object).unwrap_or_default()
+    }
+
+    /// `null` where there is none, which decodes as no struct: a lost spec must not pass for an empty one.
+    pub fn spec(&self) -> &'a str {
+        self.spec.map_or("null", RawValue::get)
+    }
+
+    pub fn status(&self) -> Option<&'a str> {
+        self.status.map(RawValue::get)
+    }
+}

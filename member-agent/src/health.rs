@@ -1,0 +1,82 @@
+//! What the health checks and metrics of the agent say.
+
+use std::sync::Arc;
+
+use federation_runtime::{
+    server::health::Check,
+    telemetry::metrics::{Family, Gauge},
+};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+static LEADING: Family<Gauge, 0> = Family::new("federation_agent_leading", "Whether this replica acts.", []);
+static CONNECTED: Family<Gauge, 0> =
+    Family::new("federation_agent_connected", "Whether the manager has admitted this agent's stream.", []);
+static COPIES: Family<Gauge, 0> =
+    Family::new("federation_agent_copies", "The copies that the stored orders are to hold.", []);
+static SAVE_FAILING: Family<Gauge, 0> =
+    Family::new("federation_agent_save_failing", "Whether the last attempt to store the orders failed.", []);
+static TIME_LEFT: Family<Gauge, 0> =
+    Family::new("federation_agent_certificate_seconds_left", "Until the agent's certificate expires.", []);
+
+pub struct AgentHealth {
+    /// Why there are no usable join settings.
+    pub unjoined: Mutex<Option<String>>,
+    /// By when the election must have begun its next round.
+    pub election_due: Mutex<Option<Instant>>,
+    stopping: CancellationToken,
+    pub leading: Arc<Gauge>,
+    pub connected: Arc<Gauge>,
+    pub copies: Arc<Gauge>,
+    pub save_failing: Arc<Gauge>,
+    pub certificate_left: Arc<Gauge>,
+}
+
+/// Keeps a gauge at 1 until it is dropped.
+pub struct Raised<'a>(&'a Gauge);
+
+impl AgentHealth {
+    pub fn new(stopping: CancellationToken) -> Self {
+        let certificate_left = TIME_LEFT.with([]);
+        certificate_left.follow(|| None);
+        Self {
+            unjoined: Mutex::new(Some("the member has not answered yet".into())),
+            election_due: Mutex::default(),
+            stopping,
+            leading: LEADING.with([]),
+            connected: CONNECTED.with([]),
+            copies: COPIES.with([]),
+            save_failing: SAVE_FAILING.with([]),
+            certificate_left,
+        }
+    }
+
+    pub fn liveness(&self) -> Vec<Check> {
+        let is_stuck = self.election_due.lock().is_some_and(|due| due < Instant::now());
+        vec![check("ping", None), check("leader-election", is_stuck.then(|| "it has stopped making rounds".into()))]
+    }
+
+    /// The link is no part of it: a standby has none, and an agent without its host still does its job.
+    pub fn readiness(&self) -> Vec<Check> {
+        let stopping = self.stopping.is_cancelled().then(|| "the agent is stopping".into());
+        [self.liveness(), vec![check("joined", self.unjoined.lock().clone()), check("shutdown", stopping)]].concat()
+    }
+}
+
+fn check(name: &'static str, failure: Option<String>) -> Check {
+    (name, failure.map_or(Ok(()), Err))
+}
+
+impl<'a> Raised<'a> {
+    pub fn new(gauge: &'a Gauge) -> Self {
+        gauge.set(1.0);
+        Self(gauge)
+    }
+}
+
+impl Drop for Raised<'_> {
+    fn drop(&mut self) {
+        self.0.set(0.0);
+    }
+}
