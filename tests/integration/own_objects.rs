@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use federation_deliver::{Answer, Connection, Member, PushMember, Query};
+use federation_deliver::{Answer, Connection, MemberClient, PushMember, Query};
 use federation_runtime::{Api, client::Dialer};
 use federation_testkit::object;
 use serde_json::json;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use federation_plan::status::standing::{Level, Standing};
+use federation_plan::status::standing::{DisplayStatus, Level};
 
 use crate::output::{inert, write_result};
 
@@ -27,8 +27,8 @@ impl<Text: Into<String>> From<Text> for Cell {
     }
 }
 
-impl From<&Standing> for Tone {
-    fn from(standing: &Standing) -> Self {
+impl From<&DisplayStatus> for Tone {
+    fn from(standing: &DisplayStatus) -> Self {
         match standing.level {
             Level::Ok if standing.is_not_judged() => Self::Plain,
             Level::Ok => Self::Good,

@@ -14,7 +14,7 @@ use crate::{
     failure::Failure,
     flawed::{Write, is_flaw},
     push::Copies,
-    sighting::Sighting,
+    sighting::Observation,
     table::Job,
 };
 
@@ -23,7 +23,7 @@ const CREATE_ONLY: &str = "1";
 
 /// An object as a read has just shown it.
 pub(crate) struct Live {
-    pub sighting: Sighting,
+    pub sighting: Observation,
     pub object: Value,
 }
 
@@ -87,7 +87,7 @@ impl Copies {
         Ok(())
     }
 
-    pub(crate) async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Sighting, Failure> {
+    pub(crate) async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Observation, Failure> {
         if write.copy.is_some_and(|copy| copy.flaws.is_some()) {
             return self.update_flawed(write.clone(), at).await;
         }
@@ -116,7 +116,7 @@ impl Copies {
     }
 
     pub(crate) fn decode_live(&self, json: &[u8]) -> Result<Live, ApiError> {
-        Ok(Live { sighting: Sighting::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
+        Ok(Live { sighting: Observation::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
     }
 
     pub(crate) async fn set_managed_fields(
@@ -124,7 +124,7 @@ impl Copies {
         path: &str,
         at: Version,
         entries: &[FieldsEntry],
-    ) -> Result<Sighting, ApiError> {
+    ) -> Result<Observation, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": at.to_string(), "managedFields": entries}});
         self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
     }

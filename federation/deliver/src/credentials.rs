@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use federation_crds::marks::{TOKEN_DIGEST_ANNOTATION, TOKEN_LIFETIME_ANNOTATION};
-use federation_plan::credentials::{Claims, Lifetime, Term, Validity, digest};
+use federation_plan::credentials::{Expiry, Lifetime, TokenClaims, Validity, digest};
 use federation_runtime::client::certificates;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};
@@ -55,23 +55,23 @@ impl Credentials {
         self.token.as_deref()
     }
 
-    pub fn claims(&self) -> Option<Claims> {
-        Claims::of(self.token()?)
+    pub fn claims(&self) -> Option<TokenClaims> {
+        TokenClaims::of(self.token()?)
     }
 
     /// The token's claims and the lifetime to ask for, if it is ours to renew.
-    pub fn renewable(&self) -> Option<(Claims, Duration)> {
+    pub fn renewable(&self) -> Option<(TokenClaims, Duration)> {
         let Lifetime::Limited(requested) = self.lifetime? else { return None };
         Some((self.claims()?, requested))
     }
 
     /// `None` if they never expire, or do not say when. Of a certificate and a token, a server looks at the former.
-    pub fn term(&self) -> Option<Term> {
+    pub fn term(&self) -> Option<Expiry> {
         let validity = match &self.certificate_and_key {
             Some((certificate, _)) => validity_of_certificate(certificate)?,
             None => Validity::of_token(self.token()?)?,
         };
-        Some(Term { validity, requested: self.renewable().map(|(_, requested)| requested) })
+        Some(Expiry { validity, requested: self.renewable().map(|(_, requested)| requested) })
     }
 
     /// Whether these stand for the same account as `earlier`, so that what was opened with those may stay open.

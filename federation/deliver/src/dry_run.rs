@@ -7,7 +7,7 @@ use crate::{
     failure::Failure,
     flawed::{Write, is_flaw},
     push::Copies,
-    sighting::Sighting,
+    sighting::Observation,
 };
 
 /// What the member would store.
@@ -36,7 +36,7 @@ impl Copies {
             outcome => (outcome?, None),
         };
         let (mut object, entries) =
-            (serde_json::from_slice(&json)?, Sighting::decode(&self.spec, &json)?.meta.managed_fields);
+            (serde_json::from_slice(&json)?, Observation::decode(&self.spec, &json)?.meta.managed_fields);
         if let Some(flaws) = flaws.as_ref().filter(|flaws| flaws.has_repeats()) {
             flaws.restore_repeats(write.manifest, &mut object);
         }

@@ -3,7 +3,7 @@
 use federation_plan::{
     CopyRecord, Reason,
     ownership::{changed_values, differing_values, takeover::may_be_kubefeds},
-    step::{Terms, adoption_hold, checks_adoption},
+    step::{ApplyOptions, adoption_hold, checks_adoption},
 };
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 
 impl Copies {
     /// Whether [`Self::check_first_write`] has anything to check.
-    pub(crate) fn needs_first_check(&self, copy: &CopyRecord, terms: Terms) -> bool {
+    pub(crate) fn needs_first_check(&self, copy: &CopyRecord, terms: ApplyOptions) -> bool {
         may_be_kubefeds(copy) || checks_adoption(&self.spec.target, copy, terms, self.spec.policy)
     }
 
@@ -24,7 +24,7 @@ impl Copies {
         preparation: &mut Preparation<'_>,
     ) -> Result<(), Failure> {
         let Trial { write, live, job, .. } = trial;
-        let Some(copy) = write.copy.filter(|copy| self.needs_first_check(copy, job.order.terms())) else {
+        let Some(copy) = write.copy.filter(|copy| self.needs_first_check(copy, job.order.options())) else {
             return Ok(());
         };
         let (mut changes, flaws) =

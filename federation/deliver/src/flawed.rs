@@ -9,7 +9,7 @@ use federation_plan::{
 use federation_runtime::{ApiError, Request, Version};
 use serde_json::Value;
 
-use crate::{failure::Failure, push::Copies, sighting::Sighting};
+use crate::{failure::Failure, push::Copies, sighting::Observation};
 
 /// One manifest on its way to one copy.
 #[derive(Clone)]
@@ -86,7 +86,7 @@ impl Copies {
     }
 
     /// Updates a copy whose manifest has flaws, or had them until now.
-    pub(crate) async fn update_flawed(&self, mut write: Write<'_>, at: Version) -> Result<Sighting, Failure> {
+    pub(crate) async fn update_flawed(&self, mut write: Write<'_>, at: Version) -> Result<Observation, Failure> {
         let flaws = self.accepted_flaws(&write).await?;
         let before = self.send(Request::get(write.path)).await?;
         if let Some(entries) = flaws.set_repeats_apart(write.manifest, &before.meta.managed_fields) {

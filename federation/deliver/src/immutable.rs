@@ -4,8 +4,8 @@ use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     Manifest, Preconditions, Problem, Reason,
     ownership::{FieldsEntry, has_same_content, infer_created, keep_rewritten, keep_taken},
-    replacement::{Replacement, release_allocations},
-    step::{History, Order},
+    replacement::{Replacement, clear_allocations},
+    step::{Desired, History},
 };
 use federation_runtime::{ApiError, Key, Request, Resource, controller::watch};
 use kube::core::response::StatusCause;
@@ -108,10 +108,10 @@ impl Copies {
         if is_unedited || (has_taken && self.is_mutable(write, &without_taken).await?) {
             return Err(changed_in_member(&error).into());
         }
-        if !(job.order.terms().recreate_if_immutable && copy.is_ours() && self.spec.target.may_be_recreated()) {
+        if !(job.order.options().recreate_if_immutable && copy.is_ours() && self.spec.target.may_be_recreated()) {
             return Err(error.into());
         }
-        if matches!(job.order, Order::Hold { history: History::Ran, .. }) {
+        if matches!(job.order, Desired::Present { history: History::Ran, .. }) {
             return Err(would_not_be_created_again().into());
         }
         let resource = self.written_to(job).qualified_name();
@@ -130,7 +130,7 @@ impl Copies {
         let mut object = replacement.new.clone();
         // The refused update has validated the ports and addresses that this dry run leaves out.
         if causes(refused_update).all(|cause| immutability(&cause.reason, &cause.message).is_some()) {
-            release_allocations(&self.spec.target, &mut object, replacement.live);
+            clear_allocations(&self.spec.target, &mut object, replacement.live);
         }
         let collection = self.written_to(job).collection_path(key.namespace());
         let request = Request::create(collection, FIELD_MANAGER, object.to_string().into());
@@ -162,7 +162,7 @@ impl Copies {
 fn would_not_be_created_again() -> Problem {
     let message = "the copy is of another template, as after a restore, and this one has already run in the member; \
                    the copy is left as it is, so delete it there, or change the template to run it again";
-    Problem::lasting(Reason::UpdateFailed, message)
+    Problem::terminal(Reason::UpdateFailed, message)
 }
 
 fn changed_in_member(error: &ApiError) -> Problem {
@@ -171,7 +171,7 @@ fn changed_in_member(error: &ApiError) -> Problem {
         "{field:.200} was changed in the member and cannot be changed back, so the copy is left as it is; \
          take the contested field out of the template, or delete the copy there"
     );
-    Problem::lasting(Reason::UpdateFailed, message)
+    Problem::terminal(Reason::UpdateFailed, message)
 }
 
 #[cfg(test)]

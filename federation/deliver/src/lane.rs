@@ -7,7 +7,7 @@ use federation_plan::{
     CopyRecord, Problem, Reason,
     gate::Removal,
     ownership::Integrity,
-    step::{Order, Step},
+    step::{Desired, Step},
 };
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 
@@ -18,7 +18,7 @@ use crate::{
     observe::not_served,
     push::Copies,
     refusal::may_pass,
-    sighting::Sighting,
+    sighting::Observation,
     table::Job,
 };
 
@@ -63,12 +63,14 @@ impl Copies {
     async fn take_step(&self, key: &Key, job: &Job) -> Result<(), Failure> {
         let _timer = crate::metrics::time(&job.step);
         match (&job.step, &job.order, &job.copy) {
-            (Step::Create, Order::Hold { manifest, source, .. }, _) => self.create(key, job, manifest, source).await,
-            (Step::Update, Order::Hold { manifest, source, .. }, Some(copy)) => {
+            (Step::Create, Desired::Present { manifest, source, .. }, _) => {
+                self.create(key, job, manifest, source).await
+            }
+            (Step::Update, Desired::Present { manifest, source, .. }, Some(copy)) => {
                 self.update(key, job, copy, manifest, source).await
             }
             (Step::Delete, order, Some(copy)) if let Some(Removal::Delete(options)) = order.permit() => {
-                if let Order::Hold { terms, .. } = order {
+                if let Desired::Present { options: terms, .. } = order {
                     // The deletion's precondition is this version, so a claim cannot be bound in between.
                     let path = self.written_to(job).path(key);
                     let Some(live) = self.read_as_judged(key, job, &path).await? else { return Ok(()) };
@@ -76,7 +78,7 @@ impl Copies {
                 }
                 Ok(self.delete(key, job, copy, options).await?)
             }
-            (Step::Release, _, Some(copy)) => Ok(self.release(key, job, copy).await?),
+            (Step::Orphan, _, Some(copy)) => Ok(self.release(key, job, copy).await?),
             _ => Ok(self.look(key, job).await?),
         }
     }
@@ -91,7 +93,7 @@ impl Copies {
             None => self.table.lock().not_found(key, job),
             Some(object) => {
                 let whole = doubtful.then(|| serde_json::from_slice(&object)).transpose()?;
-                self.table.lock().read(key, job, Sighting::decode(&self.spec, &object)?, whole.as_ref());
+                self.table.lock().read(key, job, Observation::decode(&self.spec, &object)?, whole.as_ref());
             }
         }
         Ok(())
@@ -100,7 +102,7 @@ impl Copies {
     /// The type at the version of the job's manifest.
     pub(crate) fn written_to(&self, job: &Job) -> Resource {
         match &job.order {
-            Order::Hold { manifest, .. } => self.spec.resource.at_version(manifest.version()),
+            Desired::Present { manifest, .. } => self.spec.resource.at_version(manifest.version()),
             _ => self.spec.resource.clone(),
         }
     }
@@ -110,38 +112,38 @@ impl Copies {
             Step::Create => (Reason::CreationFailed, Reason::CreationTimedOut),
             Step::Update => (Reason::UpdateFailed, Reason::UpdateTimedOut),
             Step::Delete => (Reason::DeletionFailed, Reason::DeletionTimedOut),
-            Step::Release => (Reason::LabelRemovalFailed, Reason::LabelRemovalTimedOut),
+            Step::Orphan => (Reason::LabelRemovalFailed, Reason::LabelRemovalTimedOut),
             _ => (Reason::RetrievalFailed, Reason::RetrievalFailed),
         };
         // Admission sees the stored object on a delete too, and may quote it.
         let message = match error {
-            _ if self.spec.target.holds_secrets() => error.without_values(),
+            _ if self.spec.target.has_secret_values() => error.without_values(),
             _ if is_immutable(error) => without_quoted_values(error),
             _ => error.to_string(),
         };
         match (error, error.code(), error.missing_object()) {
-            (ApiError::Deadline(_), ..) => Problem::passing(timed_out, message),
+            (ApiError::Deadline(_), ..) => Problem::transient(timed_out, message),
             (_, _, Some(("namespaces", name))) => {
-                Problem::passing(failed, format!("namespace {name:?} does not exist in the member"))
+                Problem::transient(failed, format!("namespace {name:?} does not exist in the member"))
             }
             (_, _, Some(("serviceaccounts", name))) => {
-                Problem::passing(failed, format!("ServiceAccount {name:?} does not exist in the member"))
+                Problem::transient(failed, format!("ServiceAccount {name:?} does not exist in the member"))
             }
             _ if is_immutable(error)
                 && job.copy.as_ref().is_some_and(CopyRecord::is_ours)
                 && self.spec.target.may_be_recreated()
-                && !job.order.terms().recreate_if_immutable =>
+                && !job.order.options().recreate_if_immutable =>
             {
                 let remedy =
                     format!("undo the change, or allow deleting the copy with {ON_IMMUTABLE_ANNOTATION}=Recreate");
-                Problem::lasting(failed, format!("a field cannot be changed; {remedy}: {message}"))
+                Problem::terminal(failed, format!("a field cannot be changed; {remedy}: {message}"))
             }
             (ApiError::NotServed(_), ..) => not_served(&self.written_to(job)),
-            _ if may_pass(error) => Problem::passing(failed, message),
-            (_, Some(400 | 413 | 422), _) => Problem::lasting(failed, message),
+            _ if may_pass(error) => Problem::transient(failed, message),
+            (_, Some(400 | 413 | 422), _) => Problem::terminal(failed, message),
             // An apply answers 500 to a value of the wrong type.
-            _ if is_flaw(error) || error.is_too_large() => Problem::lasting(failed, message),
-            _ => Problem::passing(failed, message),
+            _ if is_flaw(error) || error.is_too_large() => Problem::terminal(failed, message),
+            _ => Problem::transient(failed, message),
         }
     }
 }

@@ -5,34 +5,34 @@ use std::{sync::Arc, time::Duration};
 use federation_plan::{
     Observed, Problem, Target,
     gate::Removal,
-    step::{Order, Policy},
+    step::{AdoptionPolicy, Desired},
 };
 use federation_runtime::{ApiError, Key, Priority, Resource};
 use futures::future::BoxFuture;
 
 use crate::{Answer, Query};
 
-pub trait Member: Send + Sync {
+pub trait MemberClient: Send + Sync {
     /// Starts delivering one type. The channel works while the future is polled, and dropping that ends every request.
-    fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>);
+    fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>);
 
     /// Asks one question, and gives up after `deadline`.
     fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>>;
 }
 
 /// The copies of one type in one member. No method waits, so a member cannot hold up its caller.
-pub trait Channel: Send + Sync {
+pub trait TypeSync: Send + Sync {
     /// Replaces the standing order for a copy. With `None`, whatever is there is left alone.
-    fn order(&self, key: &Key, order: Option<Arc<Order>>, priority: Priority);
+    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, priority: Priority);
 
     /// Passes on the gate's answer to a report of `AwaitingPermit`. Any new order voids it.
     fn permit(&self, key: &Key, removal: Removal);
 
     /// How far the standing order has got.
-    fn report(&self, key: &Key) -> Report;
+    fn status(&self, key: &Key) -> SyncStatus;
 
     /// Whether an object that this federation manages is known to be there.
-    fn holds_copy(&self, key: &Key) -> bool;
+    fn has_copy(&self, key: &Key) -> bool;
 
     /// The health and status of that object, for types that have them.
     fn observed(&self, key: &Key) -> Option<Arc<Observed>>;
@@ -45,24 +45,24 @@ pub trait Channel: Send + Sync {
 }
 
 #[derive(Clone, Debug)]
-pub struct ChannelSpec {
+pub struct TypeSyncSpec {
     pub target: Target,
     pub resource: Resource,
     /// The only namespace to look at, in scope Namespaced.
     pub namespace: Option<String>,
     pub federation_id: Arc<str>,
-    pub policy: Policy,
+    pub policy: AdoptionPolicy,
     pub collects_status: bool,
     /// No order will come, so nothing that only orders need is kept.
     pub observes_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Report {
+pub enum SyncStatus {
     Pending,
     InSync,
     /// The copy runs once, has been created, and is gone.
-    Spent,
+    Finished,
     /// The member confirmed that it holds no copy.
     Gone,
     /// There is a copy to remove, and the gate has not yet permitted it.
@@ -75,7 +75,7 @@ pub enum Notice<'a> {
     /// The report or what is observed has changed, or anything in a copy of a custom kind.
     Progress(&'a Key),
     /// A copy turned up for which there is no order.
-    Unordered(&'a Key),
+    Unplanned(&'a Key),
     /// The copy has come or gone, or its report is `Pending` again. Only who mirrors the channel needs to know.
     Minor(&'a Key),
     /// The channel has come to be listed.

@@ -22,7 +22,7 @@ pub(crate) fn time(step: &Step) -> Option<Timer<'static>> {
     let [create, update, delete] = &*ACTIONS;
     match step {
         Step::Create => Some(create.time()),
-        Step::Update | Step::Release => Some(update.time()),
+        Step::Update | Step::Orphan => Some(update.time()),
         Step::Delete => Some(delete.time()),
         _ => None,
     }

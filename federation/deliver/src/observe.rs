@@ -11,7 +11,7 @@ use federation_runtime::{
 
 use crate::{
     push::{Arrival, Copies},
-    sighting::Sighting,
+    sighting::Observation,
     table::Outage,
 };
 
@@ -52,7 +52,9 @@ impl Copies {
 
     fn take(&self, event: Event<'_>) {
         let decoded = |object| {
-            Sighting::decode(&self.spec, object).inspect_err(|_| tracing::warn!("skipping undecodable metadata")).ok()
+            Observation::decode(&self.spec, object)
+                .inspect_err(|_| tracing::warn!("skipping undecodable metadata"))
+                .ok()
         };
         match event {
             Event::ListStarted => self.table.lock().list_started(),
@@ -89,7 +91,7 @@ impl Copies {
         };
         if report {
             let message = format!("cannot watch {name} in the member: {error}");
-            table.set_outage(Some(Outage::Blind(Problem::passing(Reason::CachedRetrievalFailed, message))));
+            table.set_outage(Some(Outage::Blind(Problem::transient(Reason::CachedRetrievalFailed, message))));
         }
     }
 
@@ -102,5 +104,8 @@ impl Copies {
 pub(crate) fn not_served(resource: &Resource) -> Problem {
     let (name, version) = (resource.qualified_name(), &resource.version);
     let remedy = "install its CRD there, or override /apiVersion with a version that it serves";
-    Problem::passing(Reason::TypeNotServed, format!("the member does not serve {name} at version {version}; {remedy}"))
+    Problem::transient(
+        Reason::TypeNotServed,
+        format!("the member does not serve {name} at version {version}; {remedy}"),
+    )
 }

@@ -70,7 +70,7 @@ impl Copies {
         }
         let entries = moved.as_deref().unwrap_or(live.entries());
         let manifest = retaining(write.manifest, &live.object, entries);
-        let moved = claim_hand_edits(write.manifest, entries).filter(|_| job.order.terms().undo_hand_edits).or(moved);
+        let moved = claim_hand_edits(write.manifest, entries).filter(|_| job.order.options().undo_hand_edits).or(moved);
         let (has_moved_fields, entries) = (moved.is_some(), moved.unwrap_or_else(|| live.entries().into()));
 
         let mut extras = Extras::of(&self.spec.target, &manifest, &live.object, &entries);

@@ -5,15 +5,15 @@ use std::{
     time::Duration,
 };
 
-use federation_plan::{Observed, admission::Shape, gate::Removal, step::Order};
+use federation_plan::{Observed, admission::Shape, gate::Removal, step::Desired};
 use federation_runtime::{Api, ApiError, Key, Priority, Queue, Resource};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, broadcast};
 
 use crate::{
-    Answer, Channel, ChannelSpec, Connection, Member, Notify, Query, Report, storage_classes::StorageClasses,
-    table::Table,
+    Answer, Connection, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec,
+    storage_classes::StorageClasses, table::CopyCache,
 };
 
 pub struct PushMember {
@@ -32,8 +32,8 @@ pub(crate) enum Arrival {
 /// One type in one member: a watch fills the table, and a lane works through the queue.
 pub(crate) struct Copies {
     pub api: Api,
-    pub spec: Arc<ChannelSpec>,
-    pub table: Mutex<Table>,
+    pub spec: Arc<TypeSyncSpec>,
+    pub table: Mutex<CopyCache>,
     pub queue: Arc<Queue>,
     /// The type at a version that this member serves, for all that does not depend on the version.
     pub served: Mutex<Resource>,
@@ -49,11 +49,11 @@ impl PushMember {
         Self { api: connection.api.clone(), arrivals: broadcast::Sender::new(16) }
     }
 
-    pub(crate) fn copies(&self, spec: Arc<ChannelSpec>, queue: Arc<Queue>, notify: Notify) -> Copies {
+    pub(crate) fn copies(&self, spec: Arc<TypeSyncSpec>, queue: Arc<Queue>, notify: Notify) -> Copies {
         Copies {
             api: self.api.clone(),
             storage_classes: StorageClasses::new(notify.clone()),
-            table: Mutex::new(Table::new(spec.clone(), queue.clone(), notify)),
+            table: Mutex::new(CopyCache::new(spec.clone(), queue.clone(), notify)),
             queue,
             served: Mutex::new(spec.resource.clone()),
             shape: OnceCell::new(),
@@ -64,8 +64,8 @@ impl PushMember {
     }
 }
 
-impl Member for PushMember {
-    fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
+impl MemberClient for PushMember {
+    fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let queue = Queue::named(&format!("{}-members", spec.resource.qualified_name()));
         let copies = Arc::new(self.copies(spec, queue.into(), notify));
         let channel = copies.clone();
@@ -94,8 +94,8 @@ impl Copies {
     }
 }
 
-impl Channel for Copies {
-    fn order(&self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {
+impl TypeSync for Copies {
+    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, priority: Priority) {
         self.table.lock().order(key, order, priority);
     }
 
@@ -116,17 +116,17 @@ impl Channel for Copies {
         self.table.lock().keys()
     }
 
-    fn report(&self, key: &Key) -> Report {
+    fn status(&self, key: &Key) -> SyncStatus {
         let table = self.table.lock();
         let awaits_class = || table.observed(key).is_some_and(|it| self.storage_classes.is_awaited(key, &it));
         match table.report(key) {
             // A report before the class is known would be taken back at once, and cost status writes at every restart.
-            Report::InSync if self.spec.target.is_volume_claim() && awaits_class() => Report::Pending,
+            SyncStatus::InSync if self.spec.target.is_volume_claim() && awaits_class() => SyncStatus::Pending,
             report => report,
         }
     }
 
-    fn holds_copy(&self, key: &Key) -> bool {
-        self.table.lock().holds_copy(key)
+    fn has_copy(&self, key: &Key) -> bool {
+        self.table.lock().has_copy(key)
     }
 }

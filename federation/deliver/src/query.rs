@@ -8,13 +8,13 @@ use federation_plan::{
     guard::Fact,
     ownership::{Integrity, is_sole_owner},
     replicas::Pod,
-    step::Order,
+    step::Desired,
 };
 use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use serde_json::{Value, json};
 
-use crate::{ChannelSpec, PushMember, occupants, sighting::Sighting, volumes};
+use crate::{PushMember, TypeSyncSpec, occupants, sighting::Observation, volumes};
 
 pub const MAX_PODS: usize = 20_000;
 
@@ -48,7 +48,7 @@ pub enum Query {
         federation: String,
     },
     /// Some of the objects in a namespace that a federation has written, whether or not it has let go of them since.
-    Leftovers {
+    KeptCopies {
         namespace: String,
         /// The types, as `plural.group`, whose labelled copies the caller judges itself. They are left out.
         judged: Vec<String>,
@@ -63,16 +63,16 @@ pub enum Query {
         kind: String,
         key: Key,
     },
-    /// What this order would do, by dry runs. The answer is an object that decodes as a [`Forecast`](crate::Forecast).
-    Rehearse {
-        spec: Arc<ChannelSpec>,
+    /// What this order would do, by dry runs. The answer is an object that decodes as a [`DryRunResult`](crate::Forecast).
+    DryRun {
+        spec: Arc<TypeSyncSpec>,
         key: Key,
-        order: Order,
+        desired: Desired,
     },
     /// The keys of this federation's copies of a type, as a JSON list. `Absent` if the member does not serve the type.
-    Copies(Arc<ChannelSpec>),
+    Copies(Arc<TypeSyncSpec>),
     /// The same, for those that were last written by a release which could leave stale fields in them.
-    UncheckedCopies(Arc<ChannelSpec>),
+    UncheckedCopies(Arc<TypeSyncSpec>),
 }
 
 /// It has no `Debug`, because an object may be a Secret.
@@ -109,13 +109,13 @@ impl Query {
             Fact::Occupants if target.is_namespace() => Some(Self::NamespaceOccupants { name, federation_id }),
             Fact::Occupants => Some(Self::DefinitionOccupants { name }),
             Fact::OwnObjects => Some(Self::OwnObjects { namespace: name, federation: federation_id }),
-            Fact::Claims { namespace } => Some(Self::DependentClaims {
+            Fact::VolumeClaims { namespace } => Some(Self::DependentClaims {
                 group: target.group.clone(),
                 kind: target.kind.clone(),
                 key: Key::new(namespace.as_deref(), &name),
             }),
-            Fact::Leftovers => Some(Self::Leftovers { namespace: name, judged: Vec::new() }),
-            Fact::Count(_) | Fact::Inside | Fact::Settled => None,
+            Fact::KeptCopies => Some(Self::KeptCopies { namespace: name, judged: Vec::new() }),
+            Fact::Count(_) | Fact::Inside | Fact::QuietPeriod => None,
         }
     }
 
@@ -126,13 +126,13 @@ impl Query {
                 Self::Object { resource, key } => object(api, resource.path(&key)).await,
                 Self::Scale { resource, key } => scale(api, resource.path(&key) + "/scale").await,
                 Self::Pods { namespace, selector } => pods(api, &namespace, selector).await,
-                Self::Rehearse { spec, key, order } => {
+                Self::DryRun { spec, key, desired } => {
                     let copies = member.copies(spec, Arc::default(), Arc::new(|_| {}));
-                    Ok(Answer::Object(json!(copies.rehearse(&key, order).await?)))
+                    Ok(Answer::Object(json!(copies.rehearse(&key, desired).await?)))
                 }
                 Self::Copies(spec) => copies(api, &spec, |_| true).await,
                 Self::UncheckedCopies(spec) => {
-                    let may_be_wrong = |copy: &Sighting| {
+                    let may_be_wrong = |copy: &Observation| {
                         copy.meta.annotation(FIELDS_ANNOTATION).is_none()
                             && (spec.target.has_defaults() || !is_sole_owner(&copy.meta.managed_fields))
                     };
@@ -145,7 +145,7 @@ impl Query {
                 Self::OwnObjects { namespace, federation } => {
                     occupants::own_objects(api, &namespace, &federation).await.map(Answer::Occupants)
                 }
-                Self::Leftovers { namespace, judged } => {
+                Self::KeptCopies { namespace, judged } => {
                     occupants::leftovers(api, &namespace, &judged).await.map(Answer::Occupants)
                 }
                 Self::DependentClaims { group, kind, key } => {
@@ -163,14 +163,14 @@ async fn object(api: &Api, path: String) -> Result<Answer, ApiError> {
     Ok(Answer::Object(serde_json::from_slice(&json)?))
 }
 
-async fn copies(api: &Api, spec: &ChannelSpec, is_wanted: impl Fn(&Sighting) -> bool) -> Result<Answer, ApiError> {
+async fn copies(api: &Api, spec: &TypeSyncSpec, is_wanted: impl Fn(&Observation) -> bool) -> Result<Answer, ApiError> {
     let all = watch::Query::all(spec.resource.clone(), spec.namespace.as_deref());
     let query = watch::Query { label_selector: Some(format!("{MANAGED_LABEL}=true")), metadata_only: true, ..all };
     let mut keys = Vec::new();
     let keep = |json: &[u8]| {
         let is_ours =
-            |copy: &Sighting| spec.policy.owns(&copy.record(&spec.federation_id, Integrity::Drifted { by: None }));
-        let copy = Sighting::decode(spec, json)
+            |copy: &Observation| spec.policy.owns(&copy.record(&spec.federation_id, Integrity::Drifted { by: None }));
+        let copy = Observation::decode(spec, json)
             .ok()
             .filter(|copy| !copy.meta.is_deleting() && !copy.has_inherited_marks())
             .filter(is_ours)

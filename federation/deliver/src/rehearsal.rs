@@ -5,7 +5,7 @@ use federation_plan::{
     gate::{DeleteOptions, Propagation, Removal},
     ownership::Integrity,
     shown,
-    step::{Order, Seen, Step, is_adoption, next_step},
+    step::{Desired, Seen, Step, is_adoption, next_step},
 };
 use federation_runtime::{ApiError, Key, Request};
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ const MOST_PATHS: usize = 100;
 /// It crosses the link as JSON, so its names are protocol. A Secret's values are masked before it is made.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Forecast {
+pub struct DryRunResult {
     pub effect: Effect,
     pub before: Option<Value>,
     pub after: Option<Value>,
@@ -77,7 +77,8 @@ pub enum Effect {
     Replace,
     Remove,
     /// It stays, without our marks.
-    Release,
+    #[serde(rename = "Release")]
+    Orphan,
     /// It would wait for an approval.
     Held,
     /// A pause, or somebody else's object, is in the way.
@@ -85,7 +86,7 @@ pub enum Effect {
     Refused,
 }
 
-impl Forecast {
+impl DryRunResult {
     pub fn of(effect: Effect, message: Option<String>) -> Self {
         Self { effect, message, ..Self::default() }
     }
@@ -98,9 +99,9 @@ impl Forecast {
 
 impl Copies {
     /// The gate and the guard are the caller's to ask.
-    pub(crate) async fn rehearse(&self, key: &Key, mut order: Order) -> Result<Forecast, ApiError> {
-        order.grant(Removal::Delete(DeleteOptions::default()));
-        let mut job = Job { step: Step::Look, order, copy: None, version: Default::default(), repairs: false };
+    pub(crate) async fn rehearse(&self, key: &Key, mut order: Desired) -> Result<DryRunResult, ApiError> {
+        order.attach_permit(Removal::Delete(DeleteOptions::default()));
+        let mut job = Job { step: Step::Read, order, copy: None, version: Default::default(), repairs: false };
         let path = &self.written_to(&job).path(key);
         let json = match self.api.find(Request::get(path)).await {
             // The type is not served, which a create finds out too.
@@ -110,7 +111,7 @@ impl Copies {
         let live = json.as_deref().map(|json| self.decode_live(json)).transpose()?;
         // The caller names both the path and the kind, and only the kind decides what is masked.
         if live.as_ref().is_some_and(|Live { object: live, .. }| {
-            !self.spec.target.holds_secrets() && live["kind"] == "Secret" && live["apiVersion"] == "v1"
+            !self.spec.target.has_secret_values() && live["kind"] == "Secret" && live["apiVersion"] == "v1"
         }) {
             return Err(ApiError::Transport(format!("{key} is a Secret, and no {}", self.spec.target.kind)));
         }
@@ -118,14 +119,14 @@ impl Copies {
             let mut copy =
                 found.record(&self.spec.federation_id, Integrity::observed(found.meta.managed_fields.clone(), None));
             if let Some(manifest) = job.order.manifest().filter(|manifest| copy.digest == Some(manifest.digest())) {
-                copy.check(&self.spec.target, manifest, job.order.terms().undo_hand_edits, Some(object));
+                copy.check(&self.spec.target, manifest, job.order.options().undo_hand_edits, Some(object));
             }
             copy
         });
         job.step = next_step(&job.order, &job.copy.clone().map_or(Seen::Absent, Seen::Present), self.spec.policy);
 
         let write = match &job.order {
-            Order::Hold { manifest, source, .. } => {
+            Desired::Present { manifest, source, .. } => {
                 Some(Write { path, manifest, source, copy: job.copy.as_ref(), preconditions: Preconditions::default() })
             }
             _ => None,
@@ -138,24 +139,24 @@ impl Copies {
             (Step::InSync, Some(write), Some(live)) => {
                 self.find_extras(&Trial { copies: self, key, job: &job, write, live }).await
             }
-            (Step::Delete, ..) => Ok(Forecast::of(Effect::Remove, None)),
-            (Step::Release, ..) => Ok(Forecast::of(Effect::Release, None)),
-            (Step::Blocked(problem), ..) => Ok(Forecast::of_problem(problem.clone(), Effect::Blocked)),
-            _ => Ok(Forecast { extras: Some(ExtraFields::default()), ..Forecast::default() }),
+            (Step::Delete, ..) => Ok(DryRunResult::of(Effect::Remove, None)),
+            (Step::Orphan, ..) => Ok(DryRunResult::of(Effect::Orphan, None)),
+            (Step::Blocked(problem), ..) => Ok(DryRunResult::of_problem(problem.clone(), Effect::Blocked)),
+            _ => Ok(DryRunResult { extras: Some(ExtraFields::default()), ..DryRunResult::default() }),
         };
         let mut forecast = match outcome {
             // With these the question has failed, and not the write.
             Err(Failure::Api(error))
                 if matches!(error.code(), None | Some(401 | 429 | 502..)) || lacks_right(&error) =>
             {
-                return Err(if self.spec.target.holds_secrets() {
+                return Err(if self.spec.target.has_secret_values() {
                     ApiError::Transport(error.without_values())
                 } else {
                     error
                 });
             }
-            Err(Failure::Api(error)) => Forecast::of_problem(self.explain(&job, &error), Effect::Refused),
-            Err(Failure::Declined(problem)) => Forecast::of_problem(problem, Effect::Refused),
+            Err(Failure::Api(error)) => DryRunResult::of_problem(self.explain(&job, &error), Effect::Refused),
+            Err(Failure::Declined(problem)) => DryRunResult::of_problem(problem, Effect::Refused),
             Ok(forecast) => forecast,
         };
         if forecast.after.is_some() {
@@ -164,13 +165,13 @@ impl Copies {
         }
         // Only our marks would be written.
         Ok(if forecast.after.is_some() && forecast.before == forecast.after && forecast.message.is_none() {
-            Forecast { extras: forecast.extras, ..Forecast::default() }
+            DryRunResult { extras: forecast.extras, ..DryRunResult::default() }
         } else {
             forecast
         })
     }
 
-    async fn try_create(&self, write: &Write<'_>) -> Result<Forecast, Failure> {
+    async fn try_create(&self, write: &Write<'_>) -> Result<DryRunResult, Failure> {
         let mut lacks_namespace = false;
         let untried = match self.dry_run(write).await {
             Ok(result) => result.warning(),
@@ -184,32 +185,32 @@ impl Copies {
             Err(declined) => return Err(declined),
         };
         // What the server would allocate differs from run to run, and says nothing about the change.
-        Ok(Forecast {
+        Ok(DryRunResult {
             after: Some(write.manifest.to_value()),
             lacks_namespace,
-            ..Forecast::of(Effect::Create, untried)
+            ..DryRunResult::of(Effect::Create, untried)
         })
     }
 
-    async fn find_extras(&self, trial: &Trial<'_>) -> Result<Forecast, Failure> {
+    async fn find_extras(&self, trial: &Trial<'_>) -> Result<DryRunResult, Failure> {
         let extras = ExtraFields::of(&self.prepare(trial).await?, trial.live);
-        Ok(Forecast { extras: Some(extras), ..Forecast::default() })
+        Ok(DryRunResult { extras: Some(extras), ..DryRunResult::default() })
     }
 
-    async fn try_update(&self, trial: &Trial<'_>) -> Result<Forecast, Failure> {
+    async fn try_update(&self, trial: &Trial<'_>) -> Result<DryRunResult, Failure> {
         let mut preparation = self.prepare(trial).await?;
         match self.check_first_write(trial, &mut preparation).await {
             // Whoever answers the hold has to see all that the adoption would change.
             Err(Failure::Declined(hold)) if !hold.held_for.is_empty() => {
                 let after = self.try_prepared(trial, preparation).await.ok().and_then(|forecast| forecast.after);
-                Ok(Forecast { after, ..Forecast::of_problem(hold, Effect::Held) })
+                Ok(DryRunResult { after, ..DryRunResult::of_problem(hold, Effect::Held) })
             }
             Err(failure) => Err(failure),
             Ok(()) => self.try_prepared(trial, preparation).await,
         }
     }
 
-    async fn try_prepared(&self, trial: &Trial<'_>, mut preparation: Preparation<'_>) -> Result<Forecast, Failure> {
+    async fn try_prepared(&self, trial: &Trial<'_>, mut preparation: Preparation<'_>) -> Result<DryRunResult, Failure> {
         let Trial { key, job, write, live, .. } = *trial;
         let manifest = &preparation.manifest.clone();
         let write = &Write { manifest, ..write.clone() };
@@ -229,15 +230,15 @@ impl Copies {
             Err(Failure::Api(error)) if is_immutable(&error) => {
                 let refused = Refused { write, error, live: &live.object, entries: live.entries() };
                 let Remedy::Apply(kept) = self.find_remedy(key, job, refused).await? else {
-                    let terms = job.order.terms();
+                    let terms = job.order.options();
                     let propagation_policy =
                         if terms.orphans_dependents { Propagation::Orphan } else { Propagation::default() };
                     let options = DeleteOptions { propagation_policy, ..DeleteOptions::default() };
                     self.check_replacement(key, terms, live, &options).await?;
                     let message = "a field cannot be changed, so the live copy is set against the bare manifest";
-                    return Ok(Forecast {
+                    return Ok(DryRunResult {
                         after: Some(manifest.to_value()),
-                        ..Forecast::of(Effect::Replace, Some(message.into()))
+                        ..DryRunResult::of(Effect::Replace, Some(message.into()))
                     });
                 };
                 self.dry_run(&Write { manifest: &kept, ..write.clone() }).await?.object
@@ -249,7 +250,7 @@ impl Copies {
         // Those that the update removes show in its difference.
         let removed = preparation.extras.leftover_paths();
         extras.leftover.retain(|path| !removed.contains(path));
-        Ok(Forecast { after: Some(after), extras: Some(extras), ..Forecast::of(effect, warning) })
+        Ok(DryRunResult { after: Some(after), extras: Some(extras), ..DryRunResult::of(effect, warning) })
     }
 }
 

@@ -27,7 +27,7 @@ impl Copies {
                 let message = format!(
                     "the copy does not meet the preconditions in {DELETE_OPTION_ANNOTATION}; correct or remove them"
                 );
-                self.table.lock().halt(key, job, Problem::lasting(Reason::DeletionFailed, message));
+                self.table.lock().halt(key, job, Problem::terminal(Reason::DeletionFailed, message));
                 return Ok(());
             }
             *asked = ours;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use federation_crds::marks::FIELD_MANAGER;
-use federation_plan::credentials::{Claims, Lifetime};
+use federation_plan::credentials::{Lifetime, TokenClaims};
 use federation_runtime::{ApiError, Key, REQUEST_DEADLINE, Request, Resource};
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ impl Connection {
     /// Returns proven credentials to follow `current`, which this connection uses. The member stores nothing for it.
     pub async fn renew(
         &self,
-        (current, lifetime): (&Claims, Duration),
+        (current, lifetime): (&TokenClaims, Duration),
         joined: &Joined<'_>,
         open: impl FnOnce(&Credentials) -> Result<Self, SettingsError>,
     ) -> Result<Credentials, RenewalError> {

@@ -12,15 +12,15 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Meta, Request, controller::reflector::Parts};
 
-use crate::{ChannelSpec, push::Copies};
+use crate::{TypeSyncSpec, push::Copies};
 
-pub(crate) struct Sighting {
+pub(crate) struct Observation {
     pub meta: Meta<Vec<FieldsEntry>>,
     pub observed: Option<Arc<Observed>>,
     pub is_sole_owner: bool,
 }
 
-impl ChannelSpec {
+impl TypeSyncSpec {
     /// Whether metadata is not enough. It does not show the order of a list.
     pub(crate) fn reads_bodies(&self) -> bool {
         self.collects_status
@@ -30,7 +30,7 @@ impl ChannelSpec {
     }
 }
 
-impl Sighting {
+impl Observation {
     pub fn record(&self, federation: &str, integrity: Integrity) -> CopyRecord {
         let meta = &self.meta;
         let record =
@@ -42,7 +42,7 @@ impl Sighting {
         has_inherited_marks(self.meta.owner_references.len(), self.meta.managed_fields.iter().map(FieldsEntry::manager))
     }
 
-    pub fn decode(spec: &ChannelSpec, object: &[u8]) -> Result<Self, ApiError> {
+    pub fn decode(spec: &TypeSyncSpec, object: &[u8]) -> Result<Self, ApiError> {
         let mut meta: Meta<Vec<FieldsEntry>> = Meta::of(object)?;
         if spec.observes_only {
             meta.managed_fields.clear();
@@ -78,7 +78,7 @@ impl Copies {
     }
 
     /// Makes a request that is answered with the copy.
-    pub(crate) async fn send(&self, request: Request) -> Result<Sighting, ApiError> {
-        Sighting::decode(&self.spec, &self.api.send(self.lean(request)).await?)
+    pub(crate) async fn send(&self, request: Request) -> Result<Observation, ApiError> {
+        Observation::decode(&self.spec, &self.api.send(self.lean(request)).await?)
     }
 }

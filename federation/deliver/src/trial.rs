@@ -1,7 +1,7 @@
 //! Dry runs that ask what the member would store for a whole object in the place of a copy.
 
 use federation_crds::marks::FIELD_MANAGER;
-use federation_plan::{Manifest, Preconditions, pointer::escape, replacement::release_allocations};
+use federation_plan::{Manifest, Preconditions, pointer::escape, replacement::clear_allocations};
 use federation_runtime::{ApiError, Key, Request};
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ impl Copies {
         mut object: Value,
         live: &Value,
     ) -> Result<Tried, ApiError> {
-        release_allocations(&self.spec.target, &mut object, live);
+        clear_allocations(&self.spec.target, &mut object, live);
         let prefix = format!("{:.TRIAL_NAME_PREFIX$}", key.name());
         object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
         let collection = self.written_to(job).collection_path(key.namespace());

@@ -15,7 +15,7 @@ use crate::{
     preparation::Preparation,
     push::Copies,
     refusal::{is_invalid, is_rejected},
-    sighting::Sighting,
+    sighting::Observation,
     table::Job,
     trial::Trial,
 };
@@ -48,7 +48,7 @@ impl Copies {
         let path = self.written_to(job).path(key);
         let preconditions = Preconditions { uid: Some(copy.uid.to_string()), resource_version: None };
         let write = Write { path: &path, manifest, source, copy: Some(copy), preconditions }.at(job.version);
-        let terms = job.order.terms();
+        let terms = job.order.options();
         let is_plain = copy.is_sole_owner
             && !self.spec.target.has_defaults()
             && manifest.retained().is_empty()
@@ -170,7 +170,7 @@ impl Copies {
         job: &Job,
         write: &Write<'_>,
         at: Version,
-    ) -> Result<Option<Sighting>, Failure> {
+    ) -> Result<Option<Observation>, Failure> {
         match self.apply(write, at).await {
             Err(Failure::Api(error)) if is_invalid(&error) => Box::pin(self.remedy(key, job, write, at, error)).await,
             outcome => outcome.map(Some),
@@ -184,7 +184,7 @@ impl Copies {
         write: &Write<'_>,
         at: Version,
         error: ApiError,
-    ) -> Result<Option<Sighting>, Failure> {
+    ) -> Result<Option<Observation>, Failure> {
         let live = self.read_whole(write.path).await?;
         if live.sighting.meta.resource_version != at {
             self.table.lock().read(key, job, live.sighting, Some(&live.object));

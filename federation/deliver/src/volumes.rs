@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use federation_plan::{
     gate::{DeleteOptions, Propagation},
     guard::Cause,
-    step::{Terms, stores_data, volume_hold},
+    step::{ApplyOptions, stores_data, volume_hold},
 };
 use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};
@@ -39,7 +39,7 @@ impl Copies {
     pub(crate) async fn check_replacement(
         &self,
         key: &Key,
-        terms: Terms,
+        terms: ApplyOptions,
         live: &Live,
         options: &DeleteOptions,
     ) -> Result<(), Failure> {

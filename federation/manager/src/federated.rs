@@ -6,7 +6,7 @@ use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Options, Target,
     deletion::Deletion,
-    ledger::{Stored, decode_status},
+    ledger::{Inventory, decode_status},
     planner::Source,
     rollout::TombstoneState,
 };
@@ -82,9 +82,9 @@ impl HostObject {
     }
 
     /// `status` is the object's own, decoded.
-    pub fn inventory<'a>(&self, status: &'a FederatedStatus) -> Stored<'a> {
+    pub fn inventory<'a>(&self, status: &'a FederatedStatus) -> Inventory<'a> {
         let Declared { generation, deleting, .. } = self.declared;
-        Stored { status, generation, deleting, has_finalizer: self.has_finalizer() }
+        Inventory { status, generation, deleting, has_finalizer: self.has_finalizer() }
     }
 
     /// One whose status is behind goes ahead of those that only need checking.

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::ApiResource;
-use federation_deliver::{Channel, ChannelSpec, Notify};
-use federation_plan::{Target, step::Policy};
+use federation_deliver::{Notify, TypeSync, TypeSyncSpec};
+use federation_plan::{Target, step::AdoptionPolicy};
 use federation_runtime::{Key, Resource, cooperative};
 use futures::{
     StreamExt,
@@ -25,11 +25,11 @@ type Work = Abortable<BoxFuture<'static, ()>>;
 /// A registered member and, while it is ready, the channel to it.
 pub(crate) struct Seat {
     pub registered: Arc<Registered>,
-    channel: Option<(Arc<dyn Channel>, AbortHandle)>,
+    channel: Option<(Arc<dyn TypeSync>, AbortHandle)>,
 }
 
 impl Seat {
-    pub fn channel(&self) -> Option<&dyn Channel> {
+    pub fn channel(&self) -> Option<&dyn TypeSync> {
         self.channel.as_ref().map(|(channel, _)| &**channel)
     }
 }
@@ -39,13 +39,13 @@ pub(crate) fn resource_of(resource: &ApiResource) -> Resource {
 }
 
 /// A channel that delivers and collects no status.
-pub(crate) fn channel_spec(host: &Host, target: &ApiResource) -> ChannelSpec {
-    ChannelSpec {
+pub(crate) fn channel_spec(host: &Host, target: &ApiResource) -> TypeSyncSpec {
+    TypeSyncSpec {
         target: Target::new(&target.group, &target.version, &target.kind),
         resource: resource_of(target),
         namespace: host.confined_to().map(Into::into),
         federation_id: host.federation_id.clone(),
-        policy: Policy {
+        policy: AdoptionPolicy {
             adopt: host.config.sync_controller.adopts_resources(),
             overwrite: host.config.sync_controller.overwrites_resources(),
             host_namespaces: false,
@@ -74,7 +74,7 @@ pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<Members, Op
 }
 
 /// Opens and closes channels to match the members, and keeps those whose link is the same.
-pub(crate) fn reseat(seats: &mut Seats, members: Members, spec: &ChannelSpec, notify: &Notify) -> Vec<Work> {
+pub(crate) fn reseat(seats: &mut Seats, members: Members, spec: &TypeSyncSpec, notify: &Notify) -> Vec<Work> {
     let mut before = std::mem::take(seats);
     let mut opened = Vec::new();
     for registered in members.into_values() {
@@ -82,8 +82,8 @@ pub(crate) fn reseat(seats: &mut Seats, members: Members, spec: &ChannelSpec, no
         let channel = match (before.get_mut(&name), &registered.link) {
             (Some(seat), link) if seat.registered.link == *link => seat.channel.take(),
             (_, Link::Up { member, is_host }) => {
-                let policy = Policy { host_namespaces: *is_host && spec.target.is_namespace(), ..spec.policy };
-                let (channel, work) = member.open(Arc::new(ChannelSpec { policy, ..spec.clone() }), notify.clone());
+                let policy = AdoptionPolicy { host_namespaces: *is_host && spec.target.is_namespace(), ..spec.policy };
+                let (channel, work) = member.open(Arc::new(TypeSyncSpec { policy, ..spec.clone() }), notify.clone());
                 let (work, close) = abortable(work);
                 opened.push(work);
                 Some((channel, close))

@@ -6,7 +6,7 @@ use federation_crds::{
     core::{ApiResource, FederatedTypeConfigSpec},
     marks::{DIGEST_ANNOTATION, FIELD_MANAGER},
 };
-use federation_deliver::{ChannelSpec, Notice, Notify};
+use federation_deliver::{Notice, Notify, TypeSyncSpec};
 use federation_plan::Digest;
 use federation_runtime::{
     ApiError, Backoff, Events, Key, Meta, Priority, Queue, Request, Warning,
@@ -34,7 +34,7 @@ struct Controller {
     host: Arc<Host>,
     federated: ApiResource,
     status_type: ApiResource,
-    channel: ChannelSpec,
+    channel: TypeSyncSpec,
     /// The UID of each federated object that is not being deleted.
     owners: Store<Option<String>>,
     /// The digest of each status object's content. The server prunes and defaults, so the content itself would differ.
@@ -61,7 +61,7 @@ pub(crate) async fn run(
     let name = status_type.kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let controller = Controller {
-        channel: ChannelSpec { collects_status: true, observes_only: true, ..channel_spec(&host, &spec.target_type) },
+        channel: TypeSyncSpec { collects_status: true, observes_only: true, ..channel_spec(&host, &spec.target_type) },
         federated: spec.federated_type,
         status_type,
         owners,
@@ -101,7 +101,7 @@ impl Controller {
         Arc::new(move |notice| {
             let later = |key| queue.push_after(key, GATHER, Priority::Low);
             match notice {
-                Notice::Progress(copy) | Notice::Unordered(copy) => {
+                Notice::Progress(copy) | Notice::Unplanned(copy) => {
                     later(if is_namespace { key_for(copy.name()) } else { copy.clone() })
                 }
                 Notice::Minor(_) => {}
@@ -190,7 +190,7 @@ impl Controller {
         let copy = if is_namespace { Key::new(None, key.name()) } else { key.clone() };
         let seats = self.seats.lock();
         let candidates = seats.iter().filter(|(_, seat)| !matches!(seat.registered.link, Link::Down(_)));
-        let status = |channel: &dyn federation_deliver::Channel| {
+        let status = |channel: &dyn federation_deliver::TypeSync| {
             channel.observed(&copy).and_then(|observed| observed.status_among(seats.len())).unwrap_or(json!({}))
         };
         candidates

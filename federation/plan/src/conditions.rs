@@ -9,7 +9,7 @@ pub(crate) const LIST_BYTES: usize = 200;
 
 /// How an object stands. Reasons appear in status, where scripts read them, so renaming one breaks users.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
+pub struct ReadyCondition {
     pub reason: &'static str,
     pub message: String,
     /// The condition that is true.
@@ -23,7 +23,7 @@ pub(crate) struct Conditions<'a> {
     pub now: &'a Time,
 }
 
-impl Verdict {
+impl ReadyCondition {
     pub(crate) fn ready(reason: &'static str, message: impl Into<String>) -> Self {
         Self { reason, message: message.into(), holds: "Ready" }
     }
@@ -44,7 +44,7 @@ impl Verdict {
 }
 
 impl Conditions<'_> {
-    pub fn state(&mut self, verdict: &Verdict) {
+    pub fn state(&mut self, verdict: &ReadyCondition) {
         for name in ["Ready", "Reconciling", "Stalled"] {
             let holds = name == verdict.holds;
             self.set(name, (holds || name == "Ready").then_some((holds, verdict.reason, &verdict.message)));

@@ -9,7 +9,7 @@ use crate::{Problem, Reason};
 pub enum Removal {
     Delete(DeleteOptions),
     /// Keep the object, and take our marks off it.
-    Release,
+    Orphan,
 }
 
 /// The part of Kubernetes's `DeleteOptions` that a user may set.
@@ -57,7 +57,7 @@ impl DeleteOptions {
     pub fn parse(annotation: Option<&str>) -> Result<Self, Problem> {
         let given: Annotated = annotation.map_or(Ok(Annotated::default()), serde_json::from_str).map_err(|error| {
             let remedy = format!("correct or remove it, or set {ORPHAN_ANNOTATION}=true");
-            Problem::lasting(
+            Problem::terminal(
                 Reason::DeletionFailed,
                 format!("annotation {DELETE_OPTION_ANNOTATION}: {error}; {remedy}"),
             )

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{guard::Cause, rollout::Sight};
+use crate::{guard::Cause, rollout::DeliveryState};
 
 /// Federated objects, of any types, that are judged together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,13 +30,13 @@ pub struct IndexedCopy<'a> {
     pub name: &'a str,
     /// The revision that the member was given, or 0 where no rollout decides.
     pub revision: i64,
-    /// [`Sight::Unknown`] where the copy may or may not have been delivered.
-    pub sight: &'a Sight,
+    /// [`DeliveryState::Unknown`] where the copy may or may not have been delivered.
+    pub state: &'a DeliveryState,
 }
 
 /// The copies of one group in one member.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Copies {
+pub struct GroupCopies {
     /// How many the member is known to have been given.
     pub known: usize,
     /// How many more it may have.
@@ -44,36 +44,36 @@ pub struct Copies {
     /// The first object, for messages.
     pub example: String,
     /// For each revision, the state of its worst copy.
-    worst: BTreeMap<i64, Sight>,
+    worst: BTreeMap<i64, DeliveryState>,
 }
 
-impl Copies {
+impl GroupCopies {
     /// The state of the worst copy, where a copy of any other revision is yet to be heard of.
-    pub fn sight_at(&self, revision: i64) -> Option<&Sight> {
-        self.worst.iter().map(|(given, sight)| if *given == revision { sight } else { &Sight::Unknown }).max()
+    pub fn state_at(&self, revision: i64) -> Option<&DeliveryState> {
+        self.worst.iter().map(|(given, state)| if *given == revision { state } else { &DeliveryState::Unknown }).max()
     }
 }
 
 /// Its size follows the groups and the members, and not the number of copies.
 #[derive(Debug, Default)]
-pub struct Index(BTreeMap<Group, BTreeMap<Arc<str>, Copies>>);
+pub struct Index(BTreeMap<Group, BTreeMap<Arc<str>, GroupCopies>>);
 
 impl Index {
     pub fn insert(&mut self, group: Group, member: &Arc<str>, copy: IndexedCopy<'_>) {
-        let first = || Copies { example: format!("{} {}", copy.kind, copy.name), ..Copies::default() };
+        let first = || GroupCopies { example: format!("{} {}", copy.kind, copy.name), ..GroupCopies::default() };
         let copies = self.0.entry(group).or_default().entry(member.clone()).or_insert_with(first);
-        *if *copy.sight == Sight::Unknown { &mut copies.unknown } else { &mut copies.known } += 1;
-        if copies.worst.get(&copy.revision).is_none_or(|worst| worst < copy.sight) {
-            copies.worst.insert(copy.revision, copy.sight.clone());
+        *if *copy.state == DeliveryState::Unknown { &mut copies.unknown } else { &mut copies.known } += 1;
+        if copies.worst.get(&copy.revision).is_none_or(|worst| worst < copy.state) {
+            copies.worst.insert(copy.revision, copy.state.clone());
         }
     }
 
-    pub fn get(&self, group: &Group, member: &str) -> Option<&Copies> {
+    pub fn get(&self, group: &Group, member: &str) -> Option<&GroupCopies> {
         self.0.get(group)?.get(member)
     }
 
     /// The members that have a copy of any object in the group, by name.
-    pub fn members(&self, group: &Group) -> impl Iterator<Item = (&Arc<str>, &Copies)> {
+    pub fn members(&self, group: &Group) -> impl Iterator<Item = (&Arc<str>, &GroupCopies)> {
         self.0.get(group).into_iter().flatten()
     }
 }
@@ -85,14 +85,17 @@ mod tests {
     #[test]
     fn a_member_is_as_its_worst_copy_and_another_revision_proves_nothing() {
         let (mut index, group) = (Index::default(), Group::Rollout("policy".into()));
-        let slow = Sight::Progressing("slow".into());
-        for (member, revision, sight) in
-            [("a", 2, &Sight::Healthy), ("a", 2, &slow), ("b", 1, &Sight::Healthy), ("b", 2, &Sight::Healthy)]
-        {
-            index.insert(group.clone(), &member.into(), IndexedCopy { kind: "Kind", name: "web", revision, sight });
+        let slow = DeliveryState::Progressing("slow".into());
+        for (member, revision, state) in [
+            ("a", 2, &DeliveryState::Healthy),
+            ("a", 2, &slow),
+            ("b", 1, &DeliveryState::Healthy),
+            ("b", 2, &DeliveryState::Healthy),
+        ] {
+            index.insert(group.clone(), &member.into(), IndexedCopy { kind: "Kind", name: "web", revision, state });
         }
-        let sights: Vec<_> = index.members(&group).map(|(name, copies)| (&**name, copies.sight_at(2))).collect();
-        assert_eq!(sights, [("a", Some(&slow)), ("b", Some(&Sight::Unknown))]);
+        let sights: Vec<_> = index.members(&group).map(|(name, copies)| (&**name, copies.state_at(2))).collect();
+        assert_eq!(sights, [("a", Some(&slow)), ("b", Some(&DeliveryState::Unknown))]);
         assert_eq!(index.get(&group, "a").map(|copies| (copies.known, &*copies.example)), Some((2, "Kind web")));
         assert_eq!(index.get(&Group::All, "a"), None);
     }

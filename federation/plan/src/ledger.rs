@@ -11,7 +11,7 @@ use crate::{
 
 /// What the ledger says of one member. It goes back to `Clear` only on confirmed absence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ledger {
+pub enum InventoryState {
     Clear,
     /// There may be a copy, but nothing says that it was placed on the member as it is now registered.
     Unaccounted,
@@ -20,24 +20,24 @@ pub enum Ledger {
 
 /// An object as a new manager finds it.
 #[derive(Clone, Copy, Debug)]
-pub struct Stored<'a> {
+pub struct Inventory<'a> {
     pub status: &'a FederatedStatus,
     pub generation: i64,
     pub deleting: bool,
     pub has_finalizer: bool,
 }
 
-impl<'a> Stored<'a> {
+impl<'a> Inventory<'a> {
     /// `registered` is the RFC 3339 time at which the member's KubeFedCluster was created.
-    pub fn ledger(&self, member: &str, registered: &str) -> Ledger {
-        let entry = self.holder(member);
+    pub fn state_of(&self, member: &str, registered: &str) -> InventoryState {
+        let entry = self.listed_entry(member);
         let written = condition(self.status, PROPAGATION).and_then(|condition| condition.last_update_time.as_deref());
         if entry.is_none() && !self.may_omit_copies() {
-            Ledger::Clear
+            InventoryState::Clear
         } else if entry.is_some_and(is_unaccounted) || written.is_some_and(|written| written < registered) {
-            Ledger::Unaccounted
+            InventoryState::Unaccounted
         } else {
-            Ledger::Listed
+            InventoryState::Listed
         }
     }
 
@@ -74,8 +74,8 @@ impl<'a> Stored<'a> {
     }
 
     /// The member's entry, if it stands for a possible copy.
-    pub(crate) fn holder(&self, member: &str) -> Option<&'a ClusterStatus> {
-        holder(self.status, member)
+    pub(crate) fn listed_entry(&self, member: &str) -> Option<&'a ClusterStatus> {
+        listed_entry(self.status, member)
     }
 
     fn entry(&self, member: &str) -> Option<&'a ClusterStatus> {
@@ -94,19 +94,19 @@ pub(crate) fn entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a
     status.clusters.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok().map(|at| &status.clusters[at])
 }
 
-fn holder<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a ClusterStatus> {
-    entry(status, member).filter(|entry| may_hold(entry))
+fn listed_entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a ClusterStatus> {
+    entry(status, member).filter(|entry| may_have_copy(entry))
 }
 
 /// Whether an entry stands for a possible copy, and not just for a request that went nowhere.
-pub(crate) fn may_hold(entry: &ClusterStatus) -> bool {
+pub(crate) fn may_have_copy(entry: &ClusterStatus) -> bool {
     let nowhere = [Reason::UnknownCluster, Reason::NamespaceNotFederated, Reason::NamespaceNotAllowed, Reason::Removed];
     !nowhere.iter().any(|reason| has_reason(entry, *reason))
 }
 
 /// Whether a member that may hold a copy by the `earlier` status holds none by the `later` one.
-pub fn has_lost_holder(earlier: &FederatedStatus, later: &FederatedStatus) -> bool {
-    earlier.clusters.iter().any(|old| may_hold(old) && holder(later, &old.name).is_none())
+pub fn has_dropped_member(earlier: &FederatedStatus, later: &FederatedStatus) -> bool {
+    earlier.clusters.iter().any(|old| may_have_copy(old) && listed_entry(later, &old.name).is_none())
 }
 
 /// A removal that is held for no stated cause counts too.
@@ -123,7 +123,7 @@ pub(crate) fn has_reason(entry: &ClusterStatus, reason: Reason) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::{Ledger::*, *};
+    use super::{InventoryState::*, *};
 
     #[test]
     fn only_a_status_that_is_missing_or_is_kubefeds_and_behind_makes_every_member_a_possible_holder() {
@@ -148,9 +148,9 @@ mod tests {
             (unseen, false, false, "2026-01", [Clear; 4]),
         ] {
             let status = serde_json::from_value(status).unwrap();
-            let stored = Stored { status: &status, generation: 3, deleting, has_finalizer };
+            let stored = Inventory { status: &status, generation: 3, deleting, has_finalizer };
             assert_eq!(
-                ["a", "b", "held", "typo"].map(|member| stored.ledger(member, registered)),
+                ["a", "b", "held", "typo"].map(|member| stored.state_of(member, registered)),
                 expected,
                 "{stored:?}"
             );

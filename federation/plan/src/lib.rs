@@ -45,16 +45,18 @@ pub mod termination;
 #[cfg(test)]
 mod testing;
 
-pub use conditions::Verdict;
+pub use conditions::ReadyCondition;
 pub use copy::{CopyRecord, Label, Origin, SourceMark, Uid};
 pub use kinds::{Health, Target};
 pub use manifest::{Digest, Manifest, Preconditions, apply_body};
 pub use observed::{Contents, Observed, Repair, VolumeBinding};
 pub use options::{ORPHAN_FINALIZER, Options};
 pub use overrides::value_for;
-pub use placement::{Admits, Member, NamespaceGate, NamespaceLabels, Placed, Selection, decode_spec, place};
+pub use placement::{
+    Cluster, NamespaceLabels, NamespacePlacement, NamespaceSelector, Placed, Selection, decode_spec, place,
+};
 pub use problem::{Problem, Reason, without_remedy};
-pub use readiness::{Cadence, Readiness};
+pub use readiness::{ProbeSchedule, Readiness};
 pub use render::Renderer;
 pub use selector::{Selector, without_copies};
 pub use slip::Slip;

@@ -1,6 +1,6 @@
 //! What a mistyped name may have meant.
 
-use crate::{Member, Selector};
+use crate::{Cluster, Selector};
 
 /// Below this likeness, two names have too little in common.
 const LEAST_LIKENESS: f64 = 0.5;
@@ -39,7 +39,7 @@ pub enum UnknownName {
 
 impl UnknownName {
     /// The keys and values that `selector` asks for and that none of `members` has.
-    pub fn in_selector(selector: &Selector, members: &[&Member]) -> Vec<Self> {
+    pub fn in_selector(selector: &Selector, members: &[&Cluster]) -> Vec<Self> {
         let mut unknown = Vec::new();
         for (key, values) in selector.wanted_labels() {
             let known = || members.iter().filter_map(|member| member.labels.get(key));
@@ -54,7 +54,7 @@ impl UnknownName {
     }
 
     /// Those of [`Self::in_selector`] that the `earlier` selector did not ask for.
-    pub(crate) fn brought_in(selector: &Selector, earlier: Option<&Selector>, members: &[&Member]) -> Vec<Self> {
+    pub(crate) fn brought_in(selector: &Selector, earlier: Option<&Selector>, members: &[&Cluster]) -> Vec<Self> {
         let mut unknown = Self::in_selector(selector, members);
         let was_wanted = |name: &Self| {
             earlier.into_iter().flat_map(Selector::wanted_labels).any(|(wanted, values)| match name {
@@ -67,7 +67,7 @@ impl UnknownName {
     }
 
     /// Whether `selector` leaves `member` out over the label that this name is about.
-    pub(crate) fn excludes(&self, selector: &Selector, member: &Member) -> bool {
+    pub(crate) fn excludes(&self, selector: &Selector, member: &Cluster) -> bool {
         self.key().is_some_and(|key| selector.misses_key(key, &member.labels))
     }
 
@@ -79,7 +79,7 @@ impl UnknownName {
     }
 
     /// Says that no member has the name, and which name is nearest. The first of equally near `members` wins.
-    pub fn describe<'a>(&self, members: impl IntoIterator<Item = &'a Member>) -> String {
+    pub fn describe<'a>(&self, members: impl IntoIterator<Item = &'a Cluster>) -> String {
         let members = members.into_iter();
         match self {
             Self::Member(name) => {
@@ -99,7 +99,7 @@ impl UnknownName {
 }
 
 /// Why `selector` matches none of `members`, with the nearest valid label where it asks for an unknown one.
-pub fn why_no_match(selector: &Selector, members: &[&Member]) -> String {
+pub fn why_no_match(selector: &Selector, members: &[&Cluster]) -> String {
     match UnknownName::in_selector(selector, members).first() {
         _ if members.is_empty() => "no member has joined".into(),
         Some(unknown) => unknown.describe(members.iter().copied()),

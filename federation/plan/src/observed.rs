@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Digest, Health, Target,
-    kinds::{SpecFields, Subject},
+    kinds::{HealthInput, SpecFields},
     limits::{COLLECTED_BYTES, COLLECTED_BYTES_OF_ONE, NESTING, nesting, stored_length},
     status::shorten,
 };
@@ -91,12 +91,12 @@ impl Observed {
         let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let spec = target.has_health().then(|| serde_json::from_str::<SpecFields>(copy.spec).ok());
         let spec = &spec.flatten().unwrap_or_default();
-        let subject = Subject { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
+        let subject = HealthInput { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
         let assessment = target.health.assess(&subject);
         let health = assessment.as_ref().map(|assessment| assessment.health);
         let is_stopped = health == Some(Health::NotJudged) && subject.is_paused();
         let is_plain_claim = target.is_volume_claim() && target.declared_health().is_none();
-        let collects_status = collects_status && !target.holds_secrets();
+        let collects_status = collects_status && !target.has_secret_values();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
             health,

@@ -8,7 +8,7 @@ use federation_crds::marks::{
     PAUSED_ANNOTATION, PROTECT_ANNOTATION, SOURCE_ANNOTATION, is_set,
 };
 
-use crate::{nearest::did_you_mean, step::Terms};
+use crate::{nearest::did_you_mean, step::ApplyOptions};
 
 type Map = BTreeMap<String, String>;
 
@@ -42,7 +42,7 @@ const MOST_REPORTED: usize = 3;
 /// The options of one federated object. What we do not understand in them counts on the safe side.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
-    pub terms: Terms,
+    pub apply: ApplyOptions,
     /// Copies stay when the object is deleted.
     pub orphan: bool,
     /// Why every removal needs an approval, if it does. The words follow the name of the object.
@@ -80,7 +80,7 @@ impl Options {
         };
         let mistyped_ignore = || annotations.iter().find(|(key, _)| is_meant_as_ignore(key)).map(|(_, paths)| &**paths);
         Self {
-            terms: Terms::of(annotations),
+            apply: ApplyOptions::of(annotations),
             orphan: is_set(annotation(ORPHAN_ANNOTATION)) || finalizers.iter().any(|name| name == ORPHAN_FINALIZER),
             protection: protected.or(protecting.into_iter().next()).map(Into::into),
             delete_option: annotation(DELETE_OPTION_ANNOTATION).map(Into::into),

@@ -6,7 +6,7 @@ use federation_crds::federated::{Override, PatchOperation};
 use serde_json::{Value, json};
 
 use crate::{
-    Member, Problem, Reason, limits,
+    Cluster, Problem, Reason, limits,
     patch::{self, Op},
     selector::{Selector, is_label_key},
 };
@@ -44,8 +44,8 @@ impl<'a> Overrides<'a> {
     }
 
     /// The indexes of entries that do what is meant for this member, in the order in which they apply.
-    pub fn for_member(&self, member: &Member) -> Result<Vec<usize>, Problem> {
-        let faulty = |cause: String| Problem::lasting(Reason::ApplyOverridesFailed, cause);
+    pub fn for_member(&self, member: &Cluster) -> Result<Vec<usize>, Problem> {
+        let faulty = |cause: String| Problem::terminal(Reason::ApplyOverridesFailed, cause);
         let mut chosen = Vec::new();
         for entry in self.selectors() {
             // Nobody can tell whom an invalid selector was meant for, so it fails every member.
@@ -62,7 +62,7 @@ impl<'a> Overrides<'a> {
     }
 
     /// Each operation that is meant for this member, with the index of its entry, in the order in which they apply.
-    pub fn meant_for(&self, member: &Member) -> Vec<(usize, &'a PatchOperation)> {
+    pub fn meant_for(&self, member: &Cluster) -> Vec<(usize, &'a PatchOperation)> {
         let own = self.named(&member.name).ok().flatten();
         let as_written = |index: usize| own.filter(|own| self.first_alike.get(own) == Some(&index)).unwrap_or(index);
         let chosen = self.for_member(member).unwrap_or_default().into_iter().map(as_written);
@@ -71,7 +71,7 @@ impl<'a> Overrides<'a> {
     }
 
     /// Names the member's own entry in a problem that was found in one like it.
-    pub fn as_meant_for(&self, member: &Member, mut problem: Problem) -> Problem {
+    pub fn as_meant_for(&self, member: &Cluster, mut problem: Problem) -> Problem {
         if let Ok(Some(own)) = self.named(&member.name)
             && let Some(first) = self.first_alike.get(&own)
             && let Some(rest) = problem.message.strip_prefix(&format!("spec.overrides[{first}]"))
@@ -82,7 +82,7 @@ impl<'a> Overrides<'a> {
     }
 
     /// The size of all the renderings that these members need, with each variable at its longest.
-    pub fn bytes_of_variants(&self, template_bytes: usize, members: &[&Member]) -> usize {
+    pub fn bytes_of_variants(&self, template_bytes: usize, members: &[&Cluster]) -> usize {
         let weigh = |entry: &Override| {
             entry.cluster_overrides.iter().flatten().fold((0, 0), |(bytes, variables), operation| {
                 let value = operation.value.as_ref().map_or(0, |value| value.to_string().len());
@@ -92,7 +92,7 @@ impl<'a> Overrides<'a> {
         };
         let weights: Vec<(usize, usize)> = self.entries.iter().map(weigh).collect();
         let mut shared = HashSet::new();
-        let rendering = |member: &&Member| {
+        let rendering = |member: &&Cluster| {
             let chosen = self.for_member(member).ok()?;
             let longest = LONGEST_LABEL_VALUE.max(member.name.len());
             let added: usize = chosen.iter().map(|index| weights[*index].0 + weights[*index].1 * longest).sum();
@@ -146,7 +146,7 @@ impl<'a> Overrides<'a> {
         self.operations(chosen).any(|operation| covers(&operation.path))
     }
 
-    pub fn apply(&self, chosen: &[usize], member: &Member, object: &mut Value) -> Result<(), String> {
+    pub fn apply(&self, chosen: &[usize], member: &Cluster, object: &mut Value) -> Result<(), String> {
         for (operation, repeated, at) in chosen.iter().flat_map(|index| self.steps(*index)) {
             apply_one(operation, repeated, member, object).map_err(at)?;
         }
@@ -186,13 +186,13 @@ fn check(operation: &PatchOperation, repeated: bool) -> Result<Op, String> {
     Ok(op)
 }
 
-fn apply_one(operation: &PatchOperation, repeated: bool, member: &Member, object: &mut Value) -> Result<(), String> {
+fn apply_one(operation: &PatchOperation, repeated: bool, member: &Cluster, object: &mut Value) -> Result<(), String> {
     let op = check(operation, repeated)?;
     patch::apply(object, op, &operation.path, value_for(operation, member)?.unwrap_or_default())
 }
 
 /// The value that an operation has for this member, or why its template cannot be filled in.
-pub fn value_for(operation: &PatchOperation, member: &Member) -> Result<Option<Value>, String> {
+pub fn value_for(operation: &PatchOperation, member: &Cluster) -> Result<Option<Value>, String> {
     let Some(template) = &operation.value_template else { return Ok(operation.value.clone()) };
     fill(template, &member.name, |key| member.labels.get(key).map(String::as_str)).map(|text| Some(text.into()))
 }

@@ -12,11 +12,11 @@ use crate::{Problem, Reason, limits, selector::Selector};
 
 /// A registered member. Its readiness plays no part in placement.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Member {
+pub struct Cluster {
     pub name: Arc<str>,
     pub labels: BTreeMap<String, String>,
     pub paused: bool,
-    pub admits: Admits,
+    pub admits: NamespaceSelector,
 }
 
 /// The labels of a host Namespace, if they are known.
@@ -24,7 +24,7 @@ pub type NamespaceLabels = Option<Arc<BTreeMap<String, String>>>;
 
 /// Which host namespaces may place objects on a member.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Admits {
+pub enum NamespaceSelector {
     #[default]
     All,
     Matching(Selector),
@@ -32,7 +32,7 @@ pub enum Admits {
     Invalid(String),
 }
 
-impl Admits {
+impl NamespaceSelector {
     pub fn of(selector: Option<&LabelSelector>) -> Self {
         match selector.map(Selector::parse) {
             None => Self::All,
@@ -59,7 +59,7 @@ pub enum Selection {
 
 /// What the object's namespace allows.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum NamespaceGate {
+pub enum NamespacePlacement {
     /// The object is not subject to a namespace.
     Open,
     /// The object is the FederatedNamespace.
@@ -98,7 +98,7 @@ fn decode(json: &str) -> Result<FederatedSpec, Problem> {
             0 => "spec".into(),
             _ => format!("spec.{:.200}", error.path().to_string()),
         };
-        Problem::lasting(Reason::ComputePlacementFailed, format!("{place} cannot be decoded: {cause}"))
+        Problem::terminal(Reason::ComputePlacementFailed, format!("{place} cannot be decoded: {cause}"))
     })
 }
 
@@ -108,7 +108,7 @@ impl Selection {
         match placement.map(|placement| (&placement.clusters, &placement.cluster_selector)) {
             Some((Some(clusters), _)) => Ok(Self::Named(clusters.iter().map(|named| named.name.clone()).collect())),
             Some((None, Some(selector))) => Selector::parse(selector).map(Self::Matching).map_err(|cause| {
-                Problem::lasting(Reason::ComputePlacementFailed, format!("spec.placement.clusterSelector: {cause}"))
+                Problem::terminal(Reason::ComputePlacementFailed, format!("spec.placement.clusterSelector: {cause}"))
             }),
             _ => Ok(Self::Named(BTreeSet::new())),
         }
@@ -123,7 +123,7 @@ impl Selection {
         names.into_iter().flatten().map(String::as_str)
     }
 
-    pub(crate) fn includes(&self, member: &Member) -> bool {
+    pub(crate) fn includes(&self, member: &Cluster) -> bool {
         match self {
             Self::Named(names) => names.contains(&*member.name),
             Self::Matching(selector) => selector.matches(&member.labels),
@@ -131,7 +131,7 @@ impl Selection {
     }
 }
 
-impl NamespaceGate {
+impl NamespacePlacement {
     /// The gate that a FederatedNamespace with this spec sets.
     pub fn of(spec_json: &str) -> Self {
         match decode_spec(spec_json).and_then(|spec| Selection::of(&spec)) {
@@ -158,12 +158,12 @@ impl NamespaceGate {
     }
 
     /// Whether the FederatedNamespace's placement lacks the member.
-    pub fn leaves_out(&self, member: &Member) -> bool {
+    pub fn leaves_out(&self, member: &Cluster) -> bool {
         matches!(self, Self::Placed(selection, _) | Self::Limited(selection) if !selection.includes(member))
     }
 
     /// Whether the member's `namespaceSelector` keeps the namespace out.
-    pub(crate) fn is_barred_from(&self, member: &Member) -> bool {
+    pub(crate) fn is_barred_from(&self, member: &Cluster) -> bool {
         matches!(self, Self::Itself(labels) | Self::Placed(_, labels) if !member.admits.includes(labels))
     }
 }
@@ -171,15 +171,15 @@ impl NamespaceGate {
 /// The rule that says, for any member, whether the object belongs there.
 pub fn place<'a>(
     selection: &'a Selection,
-    gate: &'a NamespaceGate,
-) -> Result<impl Fn(&Member) -> Placed + 'a, Problem> {
-    if let NamespaceGate::Invalid(cause) = gate {
+    gate: &'a NamespacePlacement,
+) -> Result<impl Fn(&Cluster) -> Placed + 'a, Problem> {
+    if let NamespacePlacement::Invalid(cause) = gate {
         let message = format!("the FederatedNamespace of this namespace is unusable: {cause}");
-        return Err(Problem::lasting(Reason::ComputePlacementFailed, message));
+        return Err(Problem::terminal(Reason::ComputePlacementFailed, message));
     }
-    Ok(move |member: &Member| match gate {
+    Ok(move |member: &Cluster| match gate {
         _ if !selection.includes(member) => Placed::No,
-        NamespaceGate::NotFederated => Placed::OutsideNamespace,
+        NamespacePlacement::NotFederated => Placed::OutsideNamespace,
         _ if gate.leaves_out(member) => Placed::OutsideNamespace,
         _ if gate.is_barred_from(member) => Placed::Barred,
         _ => Placed::Yes,
@@ -194,29 +194,29 @@ mod tests {
     use super::*;
     use crate::testing::{member, seeded};
 
-    fn selected(placement: &Value, gate: &NamespaceGate) -> Result<String, Problem> {
+    fn selected(placement: &Value, gate: &NamespacePlacement) -> Result<String, Problem> {
         let members = [member("a", &[("env", "prod")]), member("b", &[("env", "dev")]), member("c", &[])];
         let selection = Selection::of(&decode_spec(&json!({"placement": placement}).to_string())?)?;
         let rule = place(&selection, gate)?;
         Ok(members.iter().filter(|member| rule(member) == Placed::Yes).map(|member| &*member.name).collect())
     }
 
-    fn gate(placement: &Value) -> NamespaceGate {
-        NamespaceGate::of(&json!({"placement": placement}).to_string())
+    fn gate(placement: &Value) -> NamespacePlacement {
+        NamespacePlacement::of(&json!({"placement": placement}).to_string())
     }
 
     #[test]
     fn in_scope_namespaced_a_federated_namespace_is_optional_and_only_limits() {
         let (everywhere, on_a) = (json!({"clusterSelector": {}}), gate(&json!({"clusters": [{"name": "a"}]})));
         for (namespace, scope, expected) in [
-            (NamespaceGate::NotFederated, Scope::Cluster, ""),
-            (NamespaceGate::NotFederated, Scope::Namespaced, "abc"),
+            (NamespacePlacement::NotFederated, Scope::Cluster, ""),
+            (NamespacePlacement::NotFederated, Scope::Namespaced, "abc"),
             (on_a.clone(), Scope::Cluster, "a"),
             (on_a.clone(), Scope::Namespaced, "a"),
         ] {
             assert_eq!(selected(&everywhere, &namespace.in_scope(scope)).unwrap(), expected, "{scope:?}");
         }
-        let choosy = Member { admits: Admits::Invalid("mistyped".into()), ..member("a", &[]) };
+        let choosy = Cluster { admits: NamespaceSelector::Invalid("mistyped".into()), ..member("a", &[]) };
         assert!(on_a.is_barred_from(&choosy) && !on_a.in_scope(Scope::Namespaced).is_barred_from(&choosy));
     }
 
@@ -235,16 +235,16 @@ mod tests {
             (json!({"clusters": null, "clusterSelector": {}}), "abc"),
             (json!({"clusterSelector": {"matchLabels": {"env": "prod"}}}), "a"),
         ] {
-            assert_eq!(selected(&placement, &NamespaceGate::Open).unwrap(), expected, "{placement}");
+            assert_eq!(selected(&placement, &NamespacePlacement::Open).unwrap(), expected, "{placement}");
         }
     }
 
     #[test]
     fn an_unusable_placement_is_an_error_whoever_has_it() {
         let (good, bad) = (json!({"clusterSelector": {}}), json!({"clusterSelector": broken()}));
-        assert!(selected(&bad, &NamespaceGate::NotFederated).is_err());
+        assert!(selected(&bad, &NamespacePlacement::NotFederated).is_err());
         assert!(selected(&good, &gate(&bad)).unwrap_err().message.contains("FederatedNamespace"));
-        assert_eq!(selected(&good, &NamespaceGate::NotFederated).unwrap(), "");
+        assert_eq!(selected(&good, &NamespacePlacement::NotFederated).unwrap(), "");
     }
 
     #[test]
@@ -259,13 +259,13 @@ mod tests {
             (not_lab, None, Placed::Barred),
             (broken(), team("shop"), Placed::Barred),
         ] {
-            let admits = Admits::of(serde_json::from_value::<Option<_>>(selector.clone()).unwrap().as_ref());
-            let (member, own) = (Member { admits, ..member("a", &[]) }, Selection::Named(["a".into()].into()));
+            let admits = NamespaceSelector::of(serde_json::from_value::<Option<_>>(selector.clone()).unwrap().as_ref());
+            let (member, own) = (Cluster { admits, ..member("a", &[]) }, Selection::Named(["a".into()].into()));
             let everywhere = gate(&json!({"clusterSelector": {}})).labelled(labels.clone());
-            for namespace in [everywhere, NamespaceGate::Itself(labels)] {
+            for namespace in [everywhere, NamespacePlacement::Itself(labels)] {
                 assert_eq!(place(&own, &namespace).unwrap()(&member), expected, "{selector} {namespace:?}");
             }
-            assert_eq!(place(&own, &NamespaceGate::Open).unwrap()(&member), Placed::Yes);
+            assert_eq!(place(&own, &NamespacePlacement::Open).unwrap()(&member), Placed::Yes);
         }
     }
 
@@ -291,8 +291,8 @@ mod tests {
         #![proptest_config(seeded())]
         #[test]
         fn an_object_goes_exactly_where_both_it_and_its_namespace_do(own in placements(), namespace in placements()) {
-            let allowed = selected(&namespace, &NamespaceGate::Open).unwrap();
-            let both: String = selected(&own, &NamespaceGate::Open).unwrap().chars().filter(|m| allowed.contains(*m)).collect();
+            let allowed = selected(&namespace, &NamespacePlacement::Open).unwrap();
+            let both: String = selected(&own, &NamespacePlacement::Open).unwrap().chars().filter(|m| allowed.contains(*m)).collect();
             prop_assert_eq!(selected(&own, &gate(&namespace)).unwrap(), both);
         }
     }

@@ -79,12 +79,12 @@ pub struct Problem {
 
 impl Problem {
     /// A problem that may go away by itself.
-    pub fn passing(reason: Reason, message: impl Into<String>) -> Self {
+    pub fn transient(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into(), stalled: false, held_for: Causes::NONE }
     }
 
     /// A problem that waiting does not solve.
-    pub fn lasting(reason: Reason, message: impl Into<String>) -> Self {
+    pub fn terminal(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into(), stalled: true, held_for: Causes::NONE }
     }
 
@@ -95,6 +95,6 @@ impl Problem {
 
     /// An action that waits for an approval. `words` say what would happen and why.
     pub fn held(reason: Reason, causes: impl Into<Causes>, words: &str) -> Self {
-        Self { held_for: causes.into(), ..Self::lasting(reason, format!("{words}{SEE_HOLDS}")) }
+        Self { held_for: causes.into(), ..Self::terminal(reason, format!("{words}{SEE_HOLDS}")) }
     }
 }

@@ -6,14 +6,14 @@ use federation_crds::core::{ClusterHealthCheck, LatencyProfile};
 
 /// How one member is probed.
 #[derive(Clone, Copy, Debug)]
-pub struct Cadence {
+pub struct ProbeSchedule {
     pub period: Duration,
     thresholds: Thresholds,
     /// How long after a good probe a failed one does not count.
     grace: Duration,
 }
 
-impl Cadence {
+impl ProbeSchedule {
     pub fn of(profile: LatencyProfile, check: &ClusterHealthCheck) -> Self {
         let (period, grace, failures) = match profile {
             LatencyProfile::Medium => (Duration::from_secs(20), Duration::from_secs(120), 1),
@@ -44,7 +44,7 @@ impl Readiness {
     }
 
     /// Takes the result of a probe that ended `silence` after the last good one, and returns whether the member is ready.
-    pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, cadence: Cadence) -> bool {
+    pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, cadence: ProbeSchedule) -> bool {
         let forgiven = self.ready == Some(true) && silence < cadence.grace;
         self.observe(succeeded || forgiven, cadence.thresholds)
     }
@@ -68,7 +68,7 @@ mod tests {
         for (profile, period, unready_after) in
             [(LatencyProfile::Default, 10, 30), (LatencyProfile::Medium, 20, 120), (LatencyProfile::Slow, 60, 300)]
         {
-            let cadence = Cadence::of(profile, &ClusterHealthCheck::default());
+            let cadence = ProbeSchedule::of(profile, &ClusterHealthCheck::default());
             let mut readiness = Readiness::starting_from(Some(true));
             let mut silences = (1..100).map(|probes| cadence.period * probes);
             let flipped = silences.find(|silence| !readiness.observe_with_grace(false, *silence, cadence));

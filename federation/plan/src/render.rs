@@ -11,7 +11,7 @@ use federation_crds::{
 use serde_json::{Map, Value};
 
 use crate::{
-    Digest, Manifest, Member, Options, Problem, Reason, Target,
+    Cluster, Digest, Manifest, Options, Problem, Reason, Target,
     ignored::{BadIgnoredFields, check_against, parse_ignored},
     kinds::is_allocation,
     limits,
@@ -83,16 +83,16 @@ impl<'a> Renderer<'a> {
     }
 
     /// The overrides of this member in the order in which they apply, each with its place in `spec.overrides`.
-    pub fn overrides_of(&self, member: &Member) -> Vec<(usize, &'a PatchOperation)> {
+    pub fn overrides_of(&self, member: &Cluster) -> Vec<(usize, &'a PatchOperation)> {
         self.overrides.meant_for(member)
     }
 
-    pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {
+    pub fn render(&mut self, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
         let chosen = self.overrides.for_member(member)?;
         self.render_chosen(chosen, member).map_err(|problem| self.overrides.as_meant_for(member, problem))
     }
 
-    fn render_chosen(&mut self, chosen: Vec<usize>, member: &Member) -> Result<Arc<Manifest>, Problem> {
+    fn render_chosen(&mut self, chosen: Vec<usize>, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
         if let Some(rendered) = self.by_overrides.get(&chosen) {
             return rendered.clone();
         }
@@ -105,7 +105,7 @@ impl<'a> Renderer<'a> {
         rendered
     }
 
-    fn build(&self, chosen: &[usize], member: &Member) -> Result<Manifest, Problem> {
+    fn build(&self, chosen: &[usize], member: &Cluster) -> Result<Manifest, Problem> {
         let mut object = Value::Object(self.base().map_err(bad_template)?);
         let exported_owners = object["metadata"]["ownerReferences"].clone();
         self.overrides.apply(chosen, member, &mut object).map_err(bad_override)?;
@@ -118,7 +118,7 @@ impl<'a> Renderer<'a> {
             drop_nulls(&mut object);
         }
         let ignored = self.ignored.clone().and_then(|paths| check_against(&paths, &object).map(|()| paths));
-        let ignored = ignored.map_err(|bad| Problem::lasting(Reason::ComputeResourceFailed, bad.to_string()))?;
+        let ignored = ignored.map_err(|bad| Problem::terminal(Reason::ComputeResourceFailed, bad.to_string()))?;
         let Value::Object(mut fields) = object else {
             return Err(bad_override("the overrides leave no object".into()));
         };
@@ -197,11 +197,11 @@ impl<'a> Renderer<'a> {
 }
 
 fn bad_override(cause: String) -> Problem {
-    Problem::lasting(Reason::ApplyOverridesFailed, cause)
+    Problem::terminal(Reason::ApplyOverridesFailed, cause)
 }
 
 fn bad_template(cause: String) -> Problem {
-    Problem::lasting(Reason::ComputeResourceFailed, format!("the template is unusable: {cause:.500}"))
+    Problem::terminal(Reason::ComputeResourceFailed, format!("the template is unusable: {cause:.500}"))
 }
 
 fn map_at<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {

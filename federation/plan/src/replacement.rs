@@ -14,7 +14,7 @@ const CLASS_SUFFIX: &str = ".storageclass.storage.k8s.io";
 /// Leaves it to the member to allocate the node ports and addresses that `object` asks for and `live` holds.
 ///
 /// Validating admission runs after the allocation, and so sees a Service with all of them either way.
-pub fn release_allocations(target: &Target, object: &mut Value, live: &Value) {
+pub fn clear_allocations(target: &Target, object: &mut Value, live: &Value) {
     if !(target.group.is_empty() && target.kind == "Service") {
         return;
     }
@@ -134,7 +134,7 @@ mod tests {
             ("Widget", json!({"ports": asked}), json!({"ports": asked})),
         ] {
             let mut object = json!({"spec": spec});
-            release_allocations(&Target::new("", "v1", kind), &mut object, &live);
+            clear_allocations(&Target::new("", "v1", kind), &mut object, &live);
             assert_eq!(object["spec"], left);
         }
     }

@@ -9,7 +9,7 @@ use federation_crds::{
 };
 use serde_json::Value;
 
-use crate::{Manifest, Member, Renderer, Target, selector::Selector};
+use crate::{Cluster, Manifest, Renderer, Target, selector::Selector};
 
 /// Labels and annotations stay behind, since they may tell tools that the object is theirs.
 const COPIED_FIELDS: [&str; 3] = ["data", "binaryData", "type"];
@@ -43,7 +43,7 @@ impl Content {
 
     /// The copy for one namespace, which is the same in every cluster.
     pub fn render(&self, target: &Target, namespace: &str, name: &str) -> Result<Arc<Manifest>, String> {
-        let anyone = Member::default();
+        let anyone = Cluster::default();
         Renderer::new(target, Some(namespace), name, &self.0).render(&anyone).map_err(|problem| problem.to_string())
     }
 }
@@ -85,7 +85,7 @@ impl Route {
         self.host_namespaces.iter().map(String::as_str).filter(|namespace| *namespace != self.system_namespace)
     }
 
-    pub fn on_member(&self, member: &Member, is_host: bool) -> impl Iterator<Item = &str> {
+    pub fn on_member(&self, member: &Cluster, is_host: bool) -> impl Iterator<Item = &str> {
         let selected = self.selector.matches(&member.labels);
         let namespaces = self.member_namespaces.iter().map(String::as_str);
         namespaces.filter(move |namespace| selected && !(is_host && *namespace == self.system_namespace))

@@ -20,7 +20,7 @@ pub fn alone(target: &Target, object: Value) -> Value {
 /// A copy before and after a change. A masked value still shows whether it has changed.
 pub fn side_by_side(target: &Target, mut sides: [Option<Value>; 2]) -> [Option<Value>; 2] {
     sides.iter_mut().flatten().for_each(tidy);
-    if !target.holds_secrets() {
+    if !target.has_secret_values() {
         return sides;
     }
     let [before, after] = sides.clone();

@@ -6,10 +6,10 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use crate::{
-    Manifest, Member, NamespaceGate, Options, Problem, Renderer, Target,
-    admission::{Review, Setting, Shape, review_federated},
+    Cluster, Manifest, NamespacePlacement, Options, Problem, Renderer, Target,
+    admission::{AdmissionContext, Review, Shape, review_federated},
     decode_spec,
-    ledger::Stored,
+    ledger::Inventory,
     planner::Source,
 };
 
@@ -18,11 +18,11 @@ pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(20_261_225), cases: 1_000, failure_persistence: None, ..Config::default() }
 }
 
-pub fn member(name: &str, labels: &[(&str, &str)]) -> Member {
-    Member {
+pub fn member(name: &str, labels: &[(&str, &str)]) -> Cluster {
+    Cluster {
         name: name.into(),
         labels: labels.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
-        ..Member::default()
+        ..Cluster::default()
     }
 }
 
@@ -30,7 +30,7 @@ pub fn target(group: &str, kind: &str) -> Target {
     Target::new(group, "v1", kind)
 }
 
-pub fn render(target: &Target, spec: &Value, member: &Member) -> Result<Arc<Manifest>, Problem> {
+pub fn render(target: &Target, spec: &Value, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
     Renderer::new(target, Some("shop"), "web", &decode_spec(&spec.to_string())?).render(member)
 }
 
@@ -54,8 +54,8 @@ pub fn nested(levels: usize) -> Value {
 pub fn admit(
     target: &Target,
     spec: &str,
-    members: Option<&[Member]>,
-    gate: &NamespaceGate,
+    members: Option<&[Cluster]>,
+    gate: &NamespacePlacement,
     shape: Option<&Shape>,
 ) -> Review {
     let (options, status) = (&Options::default(), &Default::default());
@@ -70,6 +70,10 @@ pub fn admit(
         spec,
         options,
     };
-    let inventory = Stored { status, generation: 1, deleting: false, has_finalizer: false };
-    review_federated(source, inventory, Setting { members, system_namespace: "system", gate, shape })
+    let inventory = Inventory { status, generation: 1, deleting: false, has_finalizer: false };
+    review_federated(
+        source,
+        inventory,
+        AdmissionContext { members, system_namespace: "system", namespace: gate, shape },
+    )
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use federation_deliver::{ChannelSpec, Connection, Member, PushMember, Query};
+use federation_deliver::{Connection, MemberClient, PushMember, Query, TypeSyncSpec};
 use federation_plan::{
     Target,
-    step::{Order, Policy},
+    step::{AdoptionPolicy, Desired},
 };
 use federation_runtime::{Api, Key, Resource, client::Dialer};
 use federation_testkit::{federated, object};
@@ -178,18 +178,18 @@ async fn without_files_diff_shows_what_a_takeover_would_change() {
 async fn a_dry_run_does_not_show_a_secret_under_the_name_of_another_kind() {
     let f = two_members().without_manager().start().await;
     let secret = f.a.create(&login(&f.system_namespace, "hunter2")).await;
-    let spec = ChannelSpec {
+    let spec = TypeSyncSpec {
         target: Target::new("", "v1", "ConfigMap"),
         resource: Resource::new("", "v1", "secrets"),
         namespace: None,
         federation_id: "any".into(),
-        policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
+        policy: AdoptionPolicy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
         collects_status: false,
         observes_only: false,
     };
     let key = Key::new(secret["metadata"]["namespace"].as_str(), "login");
     let api = Api::new(Dialer::load(&f.a.plane.access().config()).await.unwrap());
-    let question = Query::Rehearse { spec: spec.into(), key, order: Order::Disown };
+    let question = Query::DryRun { spec: spec.into(), key, desired: Desired::Disown };
     let answer = PushMember::new(&Connection::over(api)).query(question, Duration::from_secs(60)).await;
     assert_mentions(answer.err().unwrap().to_string(), "is a Secret, and no ConfigMap");
 }

@@ -1,7 +1,7 @@
 //! `federation approve`
 
 use anyhow::{Result, bail};
-use federation_plan::guard::{Action, Answer};
+use federation_plan::guard::{Action, ApprovalAnswer};
 use federation_runtime::config::flags::Switch;
 
 use crate::{
@@ -35,7 +35,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let all = holds::group(found.waiting);
     let mut chosen = if options.all { all.clone() } else { holds::choose(&all, &options.ids)? };
 
-    let answer = if options.keep { Answer::Keep } else { Answer::Proceed };
+    let answer = if options.keep { ApprovalAnswer::Keep } else { ApprovalAnswer::Proceed };
     for listing in chosen.extract_if(.., |listing| objection(listing, answer).is_some()) {
         let refusal = format!("{}: {}", listing.headline(), objection(&listing, answer).unwrap_or_default());
         if !options.all {
@@ -60,8 +60,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     stored.prune(&host, &found.open_tickets).await?;
     report.finish(&match (copies.len(), answer) {
         (0, _) => "Nothing was approved.".into(),
-        (count, Answer::Proceed) => format!("The manager goes ahead with {}.", count_of(count)),
-        (count, Answer::Keep) => format!("The manager lets go of {}, and deletes none of them.", count_of(count)),
+        (count, ApprovalAnswer::Proceed) => format!("The manager goes ahead with {}.", count_of(count)),
+        (count, ApprovalAnswer::Keep) => {
+            format!("The manager lets go of {}, and deletes none of them.", count_of(count))
+        }
     })
 }
 
@@ -69,13 +71,15 @@ fn count_of(copies: usize) -> String {
     format!("{copies} {}", if copies == 1 { "copy" } else { "copies" })
 }
 
-fn objection(listing: &Listing, answer: Answer) -> Option<&'static str> {
+fn objection(listing: &Listing, answer: ApprovalAnswer) -> Option<&'static str> {
     match answer {
-        Answer::Keep if listing.action != Action::Remove.as_str() => Some(
+        ApprovalAnswer::Keep if listing.action != Action::Remove.as_str() => Some(
             "the copy is still placed there, and stays as it is while it is held. To keep it for good, edit the \
              federated object to match it",
         ),
-        Answer::Proceed if listing.answer == Some(Answer::Keep.key()) => Some("it has been answered with --keep"),
+        ApprovalAnswer::Proceed if listing.answer == Some(ApprovalAnswer::Keep.key()) => {
+            Some("it has been answered with --keep")
+        }
         _ => None,
     }
 }

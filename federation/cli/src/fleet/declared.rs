@@ -8,9 +8,9 @@ use federation_manager::reading::{
     Declaration, HostObject, Policy, Preference, StoredTombstone, by_age, read_member, surroundings,
 };
 use federation_plan::{
-    Member, Target,
-    guard::Surroundings,
-    ledger::Ledger,
+    Cluster, Target,
+    guard::NamespaceState,
+    ledger::InventoryState,
     planner::{Plan, World, plan},
     replicas::Scaling,
 };
@@ -29,7 +29,7 @@ pub type Objects = BTreeMap<Key, Raw>;
 pub struct Declared {
     pub clusters: Objects,
     /// What a plan needs of `clusters`.
-    pub members: BTreeMap<Arc<str>, Member>,
+    pub members: BTreeMap<Arc<str>, Cluster>,
     /// The host's Namespaces.
     pub homes: BTreeMap<String, Raw>,
     /// By the name of their type.
@@ -50,10 +50,10 @@ pub struct Subject<'a> {
     pub status: FederatedStatus,
     object: HostObject,
     target: Target,
-    namespace: Surroundings,
+    namespace: NamespaceState,
     preference: Option<Preference>,
     is_unselected: bool,
-    members: Vec<&'a Member>,
+    members: Vec<&'a Cluster>,
     system_namespace: &'a str,
 }
 
@@ -178,8 +178,8 @@ impl Declared {
         self.objects.get(&type_.name)?.get(key)
     }
 
-    pub fn surroundings(&self, installation: &Installation, type_: &Type, key: &Key) -> Surroundings {
-        let Some(name) = key.namespace() else { return Surroundings::NONE };
+    pub fn surroundings(&self, installation: &Installation, type_: &Type, key: &Key) -> NamespaceState {
+        let Some(name) = key.namespace() else { return NamespaceState::NONE };
         let declared = installation.namespace_type().and_then(|gates| self.object(gates, &Key::new(Some(name), name)));
         let declared = declared.map(|raw| raw.decode(Declaration::decode));
         surroundings(
@@ -199,9 +199,10 @@ impl Declared {
     }
 
     /// What the object's inventory says of the member.
-    pub fn ledger(&self, plan: &Plan<'_>, member: &str) -> Ledger {
+    pub fn ledger(&self, plan: &Plan<'_>, member: &str) -> InventoryState {
         let cluster = self.clusters.get(&Key::new(None, member));
-        plan.inventory.ledger(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
+        plan.inventory
+            .state_of(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
     }
 
     pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {

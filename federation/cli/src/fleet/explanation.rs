@@ -10,13 +10,13 @@ use federation_crds::{
 };
 use federation_manager::reading::read_revision;
 use federation_plan::{
-    Member, Problem, Renderer,
+    Cluster, Problem, Renderer,
     guard::Placer,
     ledger::decode_status,
-    planner::{Orders, Outcome, Phase, Plan, Rollout, World},
-    rollout::{Grants, Library, Rules, Selected, needed},
+    planner::{Outcome, Phase, Plan, PlanRenderer, Rollout, World},
+    rollout::{RevisionAssignments, RevisionCache, Rules, Selected, needed},
     shown,
-    status::standing::Standing,
+    status::standing::DisplayStatus,
     value_for,
 };
 use federation_runtime::{Key, controller::reflector::Parts};
@@ -38,7 +38,7 @@ pub struct Explanation {
     pub namespace: Option<String>,
     pub name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: DisplayStatus,
     /// Why no member is touched.
     pub frozen_because: Option<String>,
     pub replicas: Option<String>,
@@ -58,7 +58,7 @@ pub struct Account {
     /// `None` where nobody can tell.
     pub chosen: Option<bool>,
     pub because: String,
-    pub status: Option<Standing>,
+    pub status: Option<DisplayStatus>,
     pub overrides: Vec<Setting>,
     pub replicas: Option<ClusterShare>,
     pub last_drift: Option<Drift>,
@@ -142,14 +142,14 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
             count_path,
             ..Selected::default()
         };
-        let rollout = grants.as_ref().map(|grants| Rollout { grants, object });
+        let rollout = grants.as_ref().map(|grants| Rollout { assignments: grants, object });
         explanation.add_plan(&subject.plan_in(World { rollout, ..subject.world() }), &influences);
     }
     explanation.clusters.iter_mut().for_each(|account| account.add_influences(&influences));
     Ok(explanation)
 }
 
-async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Result<Arc<Grants>> {
+async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Result<Arc<RevisionAssignments>> {
     let (status, uid) = (policy.status.clone().unwrap_or_default(), policy.metadata.uid.as_deref().unwrap_or_default());
     let (reader, needed, mut revisions) = (&installation.reader, needed(&status), Vec::new());
     for record in status.revisions.iter().filter(|record| needed.contains(&record.number)) {
@@ -158,8 +158,8 @@ async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Res
             read.map_err(|error| reader.explain("read a revision", &error))?.map(|it| (record.number, it.into())),
         );
     }
-    let library = Library::new(&status, revisions.into_iter().collect());
-    let grants = Grants::new(
+    let library = RevisionCache::new(&status, revisions.into_iter().collect());
+    let grants = RevisionAssignments::new(
         policy.metadata.name.as_deref().unwrap_or_default(),
         &status,
         Rules::of(&policy.spec, false).ok(),
@@ -173,7 +173,7 @@ impl Explanation {
         let status = decode_status(Parts::of(&raw.json).status().unwrap_or_default());
         let account = |entry: &ClusterStatus| Account {
             name: entry.name.clone(),
-            status: Some(Standing::of_copy_at(entry, &status, raw.meta.generation)),
+            status: Some(DisplayStatus::of_copy_at(entry, &status, raw.meta.generation)),
             last_drift: entry.last_drift.clone(),
             hold: entry.hold.as_ref().map(|hold| {
                 format!(
@@ -188,7 +188,7 @@ impl Explanation {
             kind: type_.federated.kind.clone(),
             namespace: raw.meta.namespace.clone(),
             name: raw.meta.name.clone(),
-            standing: Standing::of_object(&status, raw.meta.generation),
+            standing: DisplayStatus::of_object(&status, raw.meta.generation),
             frozen_because: None,
             replicas: None,
             rollout: None,
@@ -235,7 +235,7 @@ impl Explanation {
             Phase::BoundsOnly(bounds) => return self.frozen_because = Some(bounds.remark.clone()),
             Phase::Deleting | Phase::Placed(_) => {}
         }
-        let mut orders = Orders::new(plan, plan.mark("".into()));
+        let mut orders = PlanRenderer::new(plan, plan.mark("".into()));
         for account in &mut self.clusters {
             let Some(planned) = plan.member(&account.name) else {
                 (account.chosen, account.because) = (Some(false), "no KubeFedCluster has this name".into());
@@ -260,7 +260,7 @@ impl Explanation {
 }
 
 impl Account {
-    fn add_overrides(&mut self, plan: &Plan<'_>, spec: &FederatedSpec, member: &Member, count_path: Option<&str>) {
+    fn add_overrides(&mut self, plan: &Plan<'_>, spec: &FederatedSpec, member: &Cluster, count_path: Option<&str>) {
         let target = plan.source.target;
         let renderer = Renderer::new(target, plan.source.copy_namespace(), plan.source.name, spec);
         let setting = |(index, operation): (usize, &PatchOperation)| {
@@ -274,7 +274,7 @@ impl Account {
                 },
                 op: operation.op.clone().filter(|op| !op.is_empty()).unwrap_or("replace".into()),
                 path: operation.path.clone(),
-                value: value.map(|value| if target.holds_secrets() { shown::MASK.into() } else { value }),
+                value: value.map(|value| if target.has_secret_values() { shown::MASK.into() } else { value }),
             }
         };
         self.overrides = renderer.overrides_of(member).into_iter().map(setting).collect();

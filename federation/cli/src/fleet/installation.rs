@@ -164,7 +164,7 @@ impl Installation {
 
     /// The question for the copies in a namespace that are not labelled copies of these types.
     pub fn leftovers_query(&self, namespace: &str) -> Query {
-        Query::Leftovers { namespace: namespace.into(), judged: self.types.iter().map(|it| it.name.clone()).collect() }
+        Query::KeptCopies { namespace: namespace.into(), judged: self.types.iter().map(|it| it.name.clone()).collect() }
     }
 
     pub fn federation_id(&self) -> &str {

@@ -17,7 +17,7 @@ use federation_manager::reading::StoredTombstone;
 use federation_plan::{
     guard::Approvals,
     ledger::decode_status,
-    status::standing::{Level, Standing},
+    status::standing::{DisplayStatus, Level},
 };
 use federation_runtime::{Key, Meta, Resource, controller::conditions::some_of};
 use futures::future::try_join_all;
@@ -87,7 +87,7 @@ pub struct MemberRow {
     pub name: String,
     pub ready: bool,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: DisplayStatus,
     pub mode: &'static str,
     pub kubernetes_version: Option<String>,
     pub agent_version: Option<String>,
@@ -104,7 +104,7 @@ pub struct ObjectRow {
     pub namespace: Option<String>,
     pub name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: DisplayStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_timestamp: Option<String>,
     pub clusters: Vec<CopyRow>,
@@ -116,7 +116,7 @@ pub struct ObjectRow {
 pub struct CopyRow {
     pub name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: DisplayStatus,
 }
 
 #[derive(Serialize)]
@@ -134,7 +134,7 @@ pub struct PreferenceRow {
     pub namespace: Option<String>,
     pub name: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: DisplayStatus,
 }
 
 impl Source {
@@ -329,21 +329,25 @@ impl MemberRow {
         let condition = |name| cluster.as_ref()?.condition(name);
         let is_true = |condition: &&ClusterCondition| condition.status == "True";
         let from = |level, it: &ClusterCondition| {
-            Standing::new(level, it.reason.as_deref().unwrap_or(&it.type_), it.message.as_deref())
+            DisplayStatus::new(level, it.reason.as_deref().unwrap_or(&it.type_), it.message.as_deref())
         };
         let standing = match (ready, condition(ClusterCondition::CREDENTIALS_EXPIRING).filter(is_true)) {
             (false, _) => match condition(ClusterCondition::READY).or(status.and_then(|it| it.conditions.first())) {
                 Some(cause) => from(Level::Problem, cause),
-                None => Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on it yet")),
+                None => DisplayStatus::new(Level::Waiting, "NotObserved", Some("no manager has reported on it yet")),
             },
             (_, Some(expiring)) => from(Level::Problem, expiring),
             _ if status.and_then(|it| it.observed_generation).is_some_and(|seen| seen != meta.generation) => {
-                Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on this generation yet"))
+                DisplayStatus::new(
+                    Level::Waiting,
+                    "NotObserved",
+                    Some("no manager has reported on this generation yet"),
+                )
             }
             _ if is_set(meta.annotation(PAUSED_ANNOTATION)) => {
-                Standing::new(Level::Waiting, "Paused", Some("nothing is written to it"))
+                DisplayStatus::new(Level::Waiting, "Paused", Some("nothing is written to it"))
             }
-            _ => Standing::new(Level::Ok, "Ready", None),
+            _ => DisplayStatus::new(Level::Ok, "Ready", None),
         };
         Self {
             ready,
@@ -365,10 +369,11 @@ impl PreferenceRow {
         let levels = [("Stalled", Level::Problem), ("Reconciling", Level::Waiting), ("Ready", Level::Ok)];
         let standing = levels.into_iter().find_map(|(type_, level)| {
             let found = conditions.iter().find(|it| it.type_ == type_ && it.status == "True")?;
-            Some(Standing::new(level, &found.reason, Some(&found.message)))
+            Some(DisplayStatus::new(level, &found.reason, Some(&found.message)))
         });
-        let unseen =
-            || Standing::new(Level::Waiting, "NotObserved", Some("no manager has reported on this generation yet"));
+        let unseen = || {
+            DisplayStatus::new(Level::Waiting, "NotObserved", Some("no manager has reported on this generation yet"))
+        };
         Self { standing: standing.unwrap_or_else(unseen), namespace: meta.namespace, name: meta.name }
     }
 
@@ -382,12 +387,12 @@ impl ObjectRow {
         let status = decode_status(status);
         let copy = |entry: &ClusterStatus| CopyRow {
             name: entry.name.clone(),
-            standing: Standing::of_copy_at(entry, &status, meta.generation),
+            standing: DisplayStatus::of_copy_at(entry, &status, meta.generation),
         };
         Self {
             type_name: type_.name.clone(),
             kind: type_.target.kind.clone(),
-            standing: Standing::of_object(&status, meta.generation),
+            standing: DisplayStatus::of_object(&status, meta.generation),
             clusters: status.clusters.iter().map(copy).collect(),
             held: holds::held_copies(
                 &type_.target,

@@ -4,14 +4,16 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use federation_crds::{core::KubeFedCluster, marks::MANAGER_ADDRESS_ANNOTATION};
-use federation_deliver::{Answer, ChannelSpec, Connection, Credentials, Forecast, Member, PushMember, Query};
+use federation_deliver::{
+    Answer, Connection, Credentials, DryRunResult, MemberClient, PushMember, Query, TypeSyncSpec,
+};
 use federation_link::{
     joining::AGENT_AUTHORITIES_KEY,
     query::{QUERY_CLIENT_NAME, QueryClient},
     transport::Destination,
 };
 use federation_manager::{Owned, reading::identity};
-use federation_plan::step::{Order, Policy};
+use federation_plan::step::{AdoptionPolicy, Desired};
 use federation_runtime::{
     ApiError, Key, Request, Resource,
     client::ClientOptions,
@@ -62,8 +64,8 @@ impl Way {
         }
     }
 
-    pub async fn rehearse(&self, spec: Arc<ChannelSpec>, key: Key, order: Order) -> Result<Forecast, ApiError> {
-        match self.ask(Query::Rehearse { spec, key, order }).await? {
+    pub async fn rehearse(&self, spec: Arc<TypeSyncSpec>, key: Key, order: Desired) -> Result<DryRunResult, ApiError> {
+        match self.ask(Query::DryRun { spec, key, desired: order }).await? {
             Answer::Object(forecast) => Ok(serde_json::from_value(forecast)?),
             _ => Err(ApiError::Transport("its answer does not fit the question".into())),
         }
@@ -71,15 +73,20 @@ impl Way {
 }
 
 /// As the type's sync controller has it.
-pub fn channel_spec(installation: &Installation, type_: &Type, is_host: bool) -> Arc<ChannelSpec> {
+pub fn channel_spec(installation: &Installation, type_: &Type, is_host: bool) -> Arc<TypeSyncSpec> {
     let adopt = installation.settings.sync_controller.adopts_resources();
     let overwrite = installation.settings.sync_controller.overwrites_resources();
-    Arc::new(ChannelSpec {
+    Arc::new(TypeSyncSpec {
         target: type_.rules(),
         resource: resource_of(&type_.target),
         namespace: installation.confined_to().map(Into::into),
         federation_id: installation.settings.federation_id.as_deref().unwrap_or_default().into(),
-        policy: Policy { adopt, overwrite, host_namespaces: is_host && type_.is_namespace(), marked_only: false },
+        policy: AdoptionPolicy {
+            adopt,
+            overwrite,
+            host_namespaces: is_host && type_.is_namespace(),
+            marked_only: false,
+        },
         collects_status: false,
         observes_only: false,
     })

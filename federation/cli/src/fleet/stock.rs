@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use federation_deliver::{Answer, ChannelSpec, Query};
+use federation_deliver::{Answer, Query, TypeSyncSpec};
 use federation_runtime::{ApiError, Key};
 use futures::future::{join_all, try_join_all};
 
@@ -20,7 +20,7 @@ pub type Holdings = BTreeMap<String, Option<BTreeSet<Key>>>;
 pub type Stock = BTreeMap<String, Result<Holdings, String>>;
 
 /// Makes the query that lists some copies of a type.
-type Listing = fn(Arc<ChannelSpec>) -> Query;
+type Listing = fn(Arc<TypeSyncSpec>) -> Query;
 
 /// One member's holdings of one type.
 pub async fn list(
@@ -41,7 +41,7 @@ async fn list_by(
 ) -> Result<Option<BTreeSet<Key>>, ApiError> {
     let spec = Arc::unwrap_or_clone(channel_spec(installation, type_, false));
     let namespace = namespace.map(String::from).or(spec.namespace.clone());
-    let Answer::Object(copies) = way.ask(query(ChannelSpec { namespace, ..spec }.into())).await? else {
+    let Answer::Object(copies) = way.ask(query(TypeSyncSpec { namespace, ..spec }.into())).await? else {
         return Ok(None);
     };
     let copies = copies.as_array().into_iter().flatten().filter_map(|copy| copy.as_str());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use federation_crds::marks::APPROVAL_LABEL;
 use federation_plan::{
     Digest,
-    guard::{APPROVAL_FORMAT, Answer, Approvals, approval_selector},
+    guard::{APPROVAL_FORMAT, ApprovalAnswer, Approvals, approval_selector},
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, api::ListParams};
@@ -43,7 +43,7 @@ impl Stored {
     }
 }
 
-pub async fn store(host: &Host<'_>, answer: Answer, tickets: &[&str]) -> Result<()> {
+pub async fn store(host: &Host<'_>, answer: ApprovalAnswer, tickets: &[&str]) -> Result<()> {
     for tickets in tickets.chunks(TICKETS_PER_CONFIG_MAP) {
         let lines = tickets.join("\n");
         let name = format!("approval-{}-{}", answer.key(), Digest::of(lines.as_bytes()).short());

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use federation_plan::{
     Digest,
-    guard::{Action, Answer, Cause, Causes},
+    guard::{Action, ApprovalAnswer, Cause, Causes},
     without_remedy,
 };
 use serde::Serialize;
@@ -39,7 +39,7 @@ pub struct HeldCopy {
     #[serde(skip)]
     pub ticket: String,
     #[serde(skip)]
-    pub answer: Option<Answer>,
+    pub answer: Option<ApprovalAnswer>,
     /// The command with which the object's editor can go ahead, for a hold that the object's own edit caused.
     #[serde(rename = "editorCommand", skip_serializing_if = "Option::is_none")]
     pub editor_command: Option<String>,
@@ -111,7 +111,7 @@ pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
         groups.entry((copy.member.clone(), scope, copy.action, copy.causes, copy.answer)).or_default().push(copy);
     }
     let list = |((member, _, action, causes, answer), copies): (
-        (String, _, Action, Causes, Option<Answer>),
+        (String, _, Action, Causes, Option<ApprovalAnswer>),
         Vec<HeldCopy>,
     )| {
         let tickets: Vec<&str> = copies.iter().map(|copy| &*copy.ticket).collect();
@@ -122,7 +122,7 @@ pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
             action: action.as_str(),
             causes: causes.names(),
             message: without_remedy(message).into(),
-            answer: answer.map(Answer::key),
+            answer: answer.map(ApprovalAnswer::key),
             copies,
         }
     };

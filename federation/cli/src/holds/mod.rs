@@ -6,7 +6,7 @@ mod grouping;
 use anyhow::{Result, bail};
 use federation_crds::{core::ApiResource, federated::FederatedStatus, marks::APPROVE_ANNOTATION};
 use federation_plan::{
-    guard::{Action, Approvals, Causes, HeldObject, ticket},
+    guard::{Action, Approvals, Causes, HeldObject, approval_key},
     rollout::Tombstone,
     status::holds,
 };
@@ -58,8 +58,10 @@ pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
         for Federated { metadata, status } in objects.into_iter().chain(deleted) {
             let status: FederatedStatus = serde_json::from_value(status).unwrap_or_default();
             let object = (metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default());
-            let open =
-                status.clusters.iter().filter_map(|it| Some(ticket(object.0, object.1, &it.name, it.hold.as_ref()?)));
+            let open = status
+                .clusters
+                .iter()
+                .filter_map(|it| Some(approval_key(object.0, object.1, &it.name, it.hold.as_ref()?)));
             found.open_tickets.extend(open);
             let key = Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
             found.waiting.extend(held_copies(target, federated, &key, object, &status, approvals));
@@ -80,7 +82,7 @@ pub fn held_copies(
     // A hold of an earlier generation says nothing of what would happen now.
     let current = holds(status).filter(|_| status.observed_generation == Some(generation));
     let copies = current.filter_map(|(entry, hold)| {
-        let ticket = ticket(uid, generation, &entry.name, hold);
+        let ticket = approval_key(uid, generation, &entry.name, hold);
         let editor_command = HeldObject { uid, generation, status, approve: None }.is_own(hold).then(|| {
             let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
             let object = format!("{} {}{namespace}", federated.qualified_name(), key.name());

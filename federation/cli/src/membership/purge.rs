@@ -11,16 +11,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use federation_deliver::{Answer, Connection, Member as _, PushMember, Query};
+use federation_deliver::{Answer, Connection, MemberClient as _, PushMember, Query};
 use federation_plan::{
-    CopyRecord, Member, Problem, Reason,
+    CopyRecord, Problem, Reason,
     gate::Removal,
     guard::{Action, Approvals, Fact, Findings},
     inherited::has_inherited_marks,
-    ledger::Ledger,
+    ledger::InventoryState,
     ownership::Integrity,
-    planner::{Facts, LookUp, Orders, Plan, World, review_with_look_ups},
-    step::{Policy, Seen, Step, next_step},
+    planner::{LookUp, Plan, PlanRenderer, RemovalFacts, World, review_with_look_ups},
+    step::{AdoptionPolicy, Seen, Step, next_step},
 };
 use federation_runtime::{Key, REQUEST_DEADLINE};
 
@@ -46,7 +46,7 @@ pub struct Purge<'a> {
     host: &'a Host<'a>,
     cluster: &'a Cluster<'a>,
     installation: Installation,
-    member: Member,
+    member: federation_plan::Cluster,
     is_host: bool,
     listed: Vec<Listed>,
 }
@@ -83,7 +83,7 @@ impl<'a> Purge<'a> {
         }
         declared.read_tombstones(&installation, |_, _| true).await?;
         let approvals = &Stored::read(host).await?.approvals();
-        let member = Member { name: name.into(), ..Member::default() };
+        let member = federation_plan::Cluster { name: name.into(), ..federation_plan::Cluster::default() };
         let mut purge =
             Self { host, cluster, installation, member, is_host: cluster_id == host.id, listed: Vec::new() };
 
@@ -186,20 +186,21 @@ impl<'a> Purge<'a> {
             ..subject.world()
         };
         let plan = subject.plan_in(world);
-        let findings = Findings { is_settled: true, ..Findings::default() };
-        let mut facts = Facts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
+        let findings = Findings { is_quiet: true, ..Findings::default() };
+        let mut facts =
+            RemovalFacts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
         let look_up = |fact| self.look_up(evidence, &plan, object, fact);
         let removal = match review_with_look_ups(&plan, &self.member.name, Action::Remove, &mut facts, look_up).await? {
-            Ok(Removal::Release) => return stays("it, or its namespace, is paused or marked to be kept"),
+            Ok(Removal::Orphan) => return stays("it, or its namespace, is paused or marked to be kept"),
             Ok(removal) => removal,
             Err(problem) => return stays(problem.cause()),
         };
-        let orders = Orders::new(&plan, plan.mark(self.installation.federation_id().into()));
-        let Some(mut order) = orders.absent(&self.member, Ledger::Listed) else {
+        let orders = PlanRenderer::new(&plan, plan.mark(self.installation.federation_id().into()));
+        let Some(mut order) = orders.absent(&self.member, InventoryState::Listed) else {
             return stays("it was not placed here");
         };
-        order.grant(removal);
-        let policy = Policy {
+        order.attach_permit(removal);
+        let policy = AdoptionPolicy {
             adopt: false,
             overwrite: false,
             host_namespaces: self.is_host && type_.is_namespace(),
@@ -208,7 +209,7 @@ impl<'a> Purge<'a> {
         match next_step(&order, &Seen::Present(copy), policy) {
             Step::Delete => Ok(Outcome::Deleted),
             Step::Blocked(problem) => stays(problem.cause()),
-            Step::Release => stays("it is the host's own"),
+            Step::Orphan => stays("it is the host's own"),
             _ => stays("it is no longer managed by this federation"),
         }
     }
@@ -224,9 +225,9 @@ impl<'a> Purge<'a> {
         let (query, mut names) = match (&fact, evidence.staying) {
             (Fact::Count(_), _) => {
                 let cause = "it is among those that its namespace's deletion takes";
-                return Ok(LookUp::Unavailable(Problem::lasting(Reason::RemovalHeld, cause)));
+                return Ok(LookUp::Unavailable(Problem::terminal(Reason::RemovalHeld, cause)));
             }
-            (Fact::Leftovers, Some(staying)) => (
+            (Fact::KeptCopies, Some(staying)) => (
                 Some(self.installation.leftovers_query(&object.name)),
                 Vec::from_iter(staying.get(&object.name).cloned()),
             ),

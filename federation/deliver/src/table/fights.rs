@@ -71,7 +71,7 @@ impl Repairs {
         let remedy = format!("stop it, or leave it the contested field with {IGNORE_FIELDS_ANNOTATION}{autoscaler}");
         let message = format!("{rival} keeps undoing the copy{slowed}; {remedy}");
         // A slow fight may be a person's few changes, which must not fail a rollout at once.
-        Some(Problem { stalled: self.is_quick_fight(), ..Problem::passing(Reason::UpdateFailed, message) })
+        Some(Problem { stalled: self.is_quick_fight(), ..Problem::transient(Reason::UpdateFailed, message) })
     }
 
     fn is_quick_fight(&self) -> bool {

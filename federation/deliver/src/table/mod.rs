@@ -10,7 +10,7 @@ use std::sync::Arc;
 use federation_plan::{
     CopyRecord, Observed, Problem, Repair, Uid,
     gate::Removal,
-    step::{Order, Replace, Seen, Step, next_step},
+    step::{Desired, Replace, Seen, Step, next_step},
 };
 use federation_runtime::{
     Key, Priority, Queue, Version,
@@ -18,21 +18,21 @@ use federation_runtime::{
 };
 
 use self::{
-    setbacks::Setback,
+    setbacks::RetryState,
     slots::{Slot, Slots},
 };
-use crate::{ChannelSpec, Notice, Notify, Report};
+use crate::{Notice, Notify, SyncStatus, TypeSyncSpec};
 
 /// Past this many, strays keep their label until the channel is opened again.
 const MAX_DISOWNED: usize = 4096;
 
-pub(crate) struct Table {
-    spec: Arc<ChannelSpec>,
+pub(crate) struct CopyCache {
+    spec: Arc<TypeSyncSpec>,
     queue: Arc<Queue>,
     notify: Notify,
     slots: Slots,
     /// These two are kept apart, because few copies have one.
-    setbacks: HashMap<Key, Setback>,
+    setbacks: HashMap<Key, RetryState>,
     repairs: HashMap<Key, Arc<Repair>>,
     /// The UIDs of strays that have lost our label. Operators that copy labels to what they create would put it back.
     disowned: HashSet<Uid>,
@@ -51,15 +51,15 @@ pub(crate) enum Outage {
 #[derive(Clone)]
 pub(crate) struct Job {
     pub step: Step,
-    pub order: Order,
+    pub order: Desired,
     pub copy: Option<CopyRecord>,
     pub version: Version,
     /// A write would undo somebody's change.
     pub repairs: bool,
 }
 
-impl Table {
-    pub fn new(spec: Arc<ChannelSpec>, queue: Arc<Queue>, notify: Notify) -> Self {
+impl CopyCache {
+    pub fn new(spec: Arc<TypeSyncSpec>, queue: Arc<Queue>, notify: Notify) -> Self {
         Self {
             spec,
             queue,
@@ -99,7 +99,7 @@ impl Table {
         self.setbacks.remove(key);
         self.update(key, |slot| {
             if let Some(order) = &mut slot.order {
-                Arc::make_mut(order).grant(removal);
+                Arc::make_mut(order).attach_permit(removal);
             }
         });
     }
@@ -113,13 +113,13 @@ impl Table {
         });
     }
 
-    pub fn holds_copy(&self, key: &Key) -> bool {
+    pub fn has_copy(&self, key: &Key) -> bool {
         let slot = self.slots.get(key).filter(|slot| slot.order.is_some() || !slot.has_inherited_marks);
         slot.and_then(Slot::copy).is_some_and(|copy| self.spec.policy.owns(copy))
     }
 
-    pub fn order(&mut self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {
-        let order = order.filter(|order| **order != Order::Disown || self.may_disown(key));
+    pub fn order(&mut self, key: &Key, order: Option<Arc<Desired>>, priority: Priority) {
+        let order = order.filter(|order| **order != Desired::Disown || self.may_disown(key));
         match self.slots.get_mut(key) {
             None if order.is_none() => return,
             // Taking the new one all the same lets all members share one manifest.
@@ -136,7 +136,7 @@ impl Table {
             // A write under the old order may be in flight, so only a later read can show that nothing of ours is there.
             let unconfirmed = matches!(slot.seen, Seen::Absent) || slot.is_unwatched();
             // What people added was passed over when the copy was last checked.
-            let undoes = |order: &Option<Arc<Order>>| order.as_ref().map(|order| order.terms().undo_hand_edits);
+            let undoes = |order: &Option<Arc<Desired>>| order.as_ref().map(|order| order.options().undo_hand_edits);
             if unconfirmed || (undoes(&slot.order), undoes(&order)) == (Some(false), Some(true)) {
                 slot.seen = Seen::Unknown;
             }
@@ -144,21 +144,23 @@ impl Table {
         });
     }
 
-    pub fn report(&self, key: &Key) -> Report {
+    pub fn report(&self, key: &Key) -> SyncStatus {
         let Some(slot) = self.slots.get(key) else {
-            return Report::Pending;
+            return SyncStatus::Pending;
         };
         let setback = || self.setbacks.get(key);
         match (&self.outage, slot.order.as_deref(), self.step(slot)) {
-            (_, _, None) => Report::Pending,
-            (Some(Outage::NotServed(_)), Some(Order::Vacate { .. } | Order::Disown), _) => Report::Gone,
-            (Some(Outage::NotServed(problem) | Outage::Blind(problem)), _, _) => Report::Problem(problem.clone()),
-            (_, _, Some(Step::Gone)) => Report::Gone,
-            (_, _, Some(Step::Spent)) => Report::Spent,
-            (_, _, Some(Step::AwaitPermit)) => Report::AwaitingPermit,
-            (_, _, Some(Step::Blocked(problem))) => Report::Problem(slot.explain(&self.spec, problem)),
-            (_, _, Some(Step::InSync)) => setback().and_then(Setback::fight).map_or(Report::InSync, Report::Problem),
-            _ => setback().and_then(Setback::problem).map_or(Report::Pending, Report::Problem),
+            (_, _, None) => SyncStatus::Pending,
+            (Some(Outage::NotServed(_)), Some(Desired::Absent { .. } | Desired::Disown), _) => SyncStatus::Gone,
+            (Some(Outage::NotServed(problem) | Outage::Blind(problem)), _, _) => SyncStatus::Problem(problem.clone()),
+            (_, _, Some(Step::Gone)) => SyncStatus::Gone,
+            (_, _, Some(Step::Finished)) => SyncStatus::Finished,
+            (_, _, Some(Step::AwaitPermit)) => SyncStatus::AwaitingPermit,
+            (_, _, Some(Step::Blocked(problem))) => SyncStatus::Problem(slot.explain(&self.spec, problem)),
+            (_, _, Some(Step::InSync)) => {
+                setback().and_then(RetryState::fight).map_or(SyncStatus::InSync, SyncStatus::Problem)
+            }
+            _ => setback().and_then(RetryState::problem).map_or(SyncStatus::Pending, SyncStatus::Problem),
         }
     }
 
@@ -166,7 +168,7 @@ impl Table {
     pub fn job(&self, key: &Key, recheck: bool) -> Option<Job> {
         let slot = self.slots.get(key).filter(|_| self.outage.is_none())?;
         let step = match self.step(slot)? {
-            Step::Blocked(_) | Step::Update if recheck && slot.is_unwatched() => Step::Look,
+            Step::Blocked(_) | Step::Update if recheck && slot.is_unwatched() => Step::Read,
             step if needs_request(&step) && !self.is_yielding(key) => step,
             _ => return None,
         };
@@ -207,12 +209,12 @@ impl Table {
 
     /// Applies a change from outside the lane, and queues the copy if it now needs a request.
     fn update(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) {
-        let held = self.holds_copy(key);
+        let held = self.has_copy(key);
         let Some(priority) = self.change(key, change) else { return };
         // Catch-up work waits for the list, which answers for all copies at once.
         let may_start = self.synced || priority == Priority::High;
         // A busy object must not defeat the backoff, but its coming or going is worth a new try.
-        let backing_off = self.setbacks.get(key).is_some_and(Setback::is_failing) && held == self.holds_copy(key);
+        let backing_off = self.setbacks.get(key).is_some_and(RetryState::is_failing) && held == self.has_copy(key);
         if may_start && !backing_off {
             self.queue.push(key.clone(), priority);
         }
@@ -220,23 +222,24 @@ impl Table {
 
     /// Applies a change and announces its effect. Returns how urgent a request is, if the copy needs one.
     fn change(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) -> Option<Priority> {
-        let (reported, held, observed) = (self.report(key), self.holds_copy(key), self.observed(key));
+        let (reported, held, observed) = (self.report(key), self.has_copy(key), self.observed(key));
         let slot = self.slots.get_or_add(key, if self.synced { Seen::Unlisted } else { Seen::Unknown });
         change(slot);
         slot.revise_order();
         // Nobody withdraws an order about a stray, so it ends by itself.
-        slot.order
-            .take_if(|order| **order == Order::Disown && next_step(order, &slot.seen, self.spec.policy) == Step::Gone);
+        slot.order.take_if(|order| {
+            **order == Desired::Disown && next_step(order, &slot.seen, self.spec.policy) == Step::Gone
+        });
 
         let urgency = slot.judge(&self.spec);
 
-        if slot.order.is_none() && !self.holds_copy(key) {
+        if slot.order.is_none() && !self.has_copy(key) {
             self.slots.remove(key);
             self.repairs.remove(key);
         } else if !held && self.slots.get(key).is_some_and(|slot| slot.order.is_none()) {
-            (self.notify)(Notice::Unordered(key));
+            (self.notify)(Notice::Unplanned(key));
         }
-        if self.holds_copy(key) != held {
+        if self.has_copy(key) != held {
             (self.notify)(Notice::Minor(key));
         }
         if self.observed(key) != observed {
@@ -246,19 +249,19 @@ impl Table {
         urgency
     }
 
-    fn announce(&self, key: &Key, reported: &Report) {
+    fn announce(&self, key: &Key, reported: &SyncStatus) {
         let report = self.report(key);
         if report != *reported {
-            (self.notify)(if report == Report::Pending { Notice::Minor(key) } else { Notice::Progress(key) });
+            (self.notify)(if report == SyncStatus::Pending { Notice::Minor(key) } else { Notice::Progress(key) });
         }
     }
 }
 
 fn needs_request(step: &Step) -> bool {
-    matches!(step, Step::Look | Step::Create | Step::Update | Step::Delete | Step::Release)
+    matches!(step, Step::Read | Step::Create | Step::Update | Step::Delete | Step::Orphan)
 }
 
-fn same_order(old: Option<&Order>, new: Option<&Order>) -> bool {
+fn same_order(old: Option<&Desired>, new: Option<&Desired>) -> bool {
     old.zip(new).map_or(old.is_none() && new.is_none(), |(old, new)| old.is_like(new))
 }
 

@@ -6,13 +6,13 @@ use federation_plan::{Problem, guard::Cause, ownership::Integrity, step::Step};
 use federation_runtime::{Backoff, Key, Priority, Version};
 use tokio::time::Instant;
 
-use super::{Job, Table, fights::Repairs};
+use super::{CopyCache, Job, fights::Repairs};
 
 /// For a refusal that the same manifest will meet again.
 const LASTING: Backoff = Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(300) };
 
 #[derive(Default)]
-pub(super) struct Setback {
+pub(super) struct RetryState {
     /// Tries in a row that failed, or found an object in the way.
     tries: u32,
     failure: Option<Problem>,
@@ -23,7 +23,7 @@ pub(super) struct Setback {
     repairs: Option<Repairs>,
 }
 
-impl Setback {
+impl RetryState {
     pub fn is_failing(&self) -> bool {
         self.failure.is_some()
     }
@@ -38,7 +38,7 @@ impl Setback {
     }
 }
 
-impl Table {
+impl CopyCache {
     /// Records that a request failed, and schedules the next try.
     pub fn failed(&mut self, key: &Key, job: &Job, problem: Problem, at_least: Duration) {
         // A failure under an earlier order says nothing about this one, which is queued already.
@@ -100,7 +100,7 @@ impl Table {
 
     /// Tries again now the copies whose failure may pass: those in one namespace, or all.
     pub fn retry_failed(&self, namespace: Option<&str>) {
-        let may_pass = |setback: &Setback| setback.failure.as_ref().is_some_and(|problem| !problem.stalled);
+        let may_pass = |setback: &RetryState| setback.failure.as_ref().is_some_and(|problem| !problem.stalled);
         let failed = self.setbacks.iter().filter(|(_, setback)| may_pass(setback)).map(|(key, _)| key);
         for key in failed.filter(|key| namespace.is_none() || key.namespace() == namespace) {
             self.queue.push(key.clone(), Priority::High);

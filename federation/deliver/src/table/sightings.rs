@@ -4,20 +4,20 @@ use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     Manifest, Problem, Reason, Repair,
     ownership::Integrity,
-    step::{Order, Seen, Step, next_step},
+    step::{Desired, Seen, Step, next_step},
 };
 use federation_runtime::{Key, Version, simulation};
 use serde_json::Value;
 
-use super::{Job, Slot, Table};
-use crate::{Notice, sighting::Sighting};
+use super::{CopyCache, Job, Slot};
+use crate::{Notice, sighting::Observation};
 
-impl Table {
+impl CopyCache {
     pub fn list_started(&mut self) {
         self.slots.iter_mut().for_each(|slot| slot.listed = false);
     }
 
-    pub fn listed(&mut self, copy: Sighting) {
+    pub fn listed(&mut self, copy: Observation) {
         let federation = self.spec.federation_id.clone();
         self.update(&copy.meta.key(), |slot| {
             slot.listed = true;
@@ -45,7 +45,7 @@ impl Table {
         (self.notify)(Notice::Listed);
     }
 
-    pub fn changed(&mut self, copy: Sighting) {
+    pub fn changed(&mut self, copy: Observation) {
         let (key, federation) = (copy.meta.key(), self.spec.federation_id.clone());
         if self.is_news(&key, copy.meta.resource_version) {
             self.update(&key, |slot| slot.see(&federation, copy));
@@ -57,7 +57,7 @@ impl Table {
     }
 
     /// The object was deleted or lost our label. Only a read tells which.
-    pub fn left_watch(&mut self, copy: Sighting) {
+    pub fn left_watch(&mut self, copy: Observation) {
         let key = copy.meta.key();
         if self.is_news(&key, copy.meta.resource_version) {
             self.update(&key, |slot| {
@@ -67,11 +67,11 @@ impl Table {
     }
 
     /// Takes the answer to a read. `whole` is the object, if more than its metadata was read.
-    pub fn read(&mut self, key: &Key, job: &Job, copy: Sighting, whole: Option<&Value>) {
+    pub fn read(&mut self, key: &Key, job: &Job, copy: Observation, whole: Option<&Value>) {
         let spec = self.spec.clone();
         self.answered(key, job, Some(copy.meta.resource_version), |slot| {
             slot.see(&spec.federation_id, copy);
-            if let (Some(Order::Hold { manifest, terms, .. }), Seen::Present(copy), Some(whole)) =
+            if let (Some(Desired::Present { manifest, options: terms, .. }), Seen::Present(copy), Some(whole)) =
                 (slot.order.as_deref(), &mut slot.seen, whole)
                 && copy.digest == Some(manifest.digest())
             {
@@ -81,7 +81,7 @@ impl Table {
     }
 
     /// Takes the answer to an apply of `manifest`.
-    pub fn applied(&mut self, key: &Key, job: &Job, copy: Sighting, manifest: &Manifest) {
+    pub fn applied(&mut self, key: &Key, job: &Job, copy: Observation, manifest: &Manifest) {
         let integrity = Integrity::written(&copy.meta.managed_fields, manifest);
         let seen = Seen::Present(copy.record(&self.spec.federation_id, integrity));
         let marks_lost = next_step(&job.order, &seen, self.spec.policy) == Step::Update;
@@ -100,11 +100,11 @@ impl Table {
     }
 
     /// Takes the answer to taking our marks off.
-    pub fn released(&mut self, key: &Key, job: &Job, copy: Sighting) {
+    pub fn released(&mut self, key: &Key, job: &Job, copy: Observation) {
         let marks_stay = copy.record(&self.spec.federation_id, Integrity::Drifted { by: None }).is_ours();
-        if job.order == Order::Disown {
+        if job.order == Desired::Disown {
             self.disowned.insert(copy.meta.uid.as_str().into());
-            self.change(key, |slot| drop(slot.order.take_if(|order| **order == Order::Disown)));
+            self.change(key, |slot| drop(slot.order.take_if(|order| **order == Desired::Disown)));
         }
         self.read(key, job, copy, None);
         if marks_stay {
@@ -138,7 +138,7 @@ impl Table {
 }
 
 impl Slot {
-    fn see(&mut self, federation: &str, mut sighting: Sighting) {
+    fn see(&mut self, federation: &str, mut sighting: Observation) {
         self.has_inherited_marks = sighting.has_inherited_marks();
         let entries = std::mem::take(&mut sighting.meta.managed_fields);
         let mut copy = sighting.record(federation, Integrity::Drifted { by: None });
@@ -166,5 +166,5 @@ fn repair_by(job: &Job, manifest: &Manifest) -> Option<Repair> {
 
 fn marks_rewritten(reason: Reason) -> Problem {
     let cause = "the member rewrites the copy's kubefed.io label or annotations";
-    Problem::lasting(reason, format!("{cause}; exempt them from its mutating webhooks and policies"))
+    Problem::terminal(reason, format!("{cause}; exempt them from its mutating webhooks and policies"))
 }

@@ -4,14 +4,14 @@ use std::{hash::BuildHasher, sync::Arc};
 
 use federation_plan::{
     CopyRecord, Label, Observed, Problem,
-    step::{Order, Replace, Seen, Step, next_step},
+    step::{Desired, Replace, Seen, Step, next_step},
     termination::with_obstacle,
 };
 use federation_runtime::{Key, Priority, Version, hash::Salt};
 use hashbrown::HashTable;
 
 use super::needs_request;
-use crate::ChannelSpec;
+use crate::TypeSyncSpec;
 
 /// Holds only pointers, because up to half of a table's room is empty.
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub(super) struct Slots {
 
 pub(super) struct Slot {
     pub key: Key,
-    pub order: Option<Arc<Order>>,
+    pub order: Option<Arc<Desired>>,
     pub seen: Seen,
     /// From the last sighting. It outlasts the copy, for one that runs once.
     pub observed: Option<Arc<Observed>>,
@@ -95,9 +95,9 @@ impl Slot {
     }
 
     /// Checks the copy against the order. Returns how urgent a request is, if it needs one.
-    pub fn judge(&mut self, spec: &ChannelSpec) -> Option<Priority> {
+    pub fn judge(&mut self, spec: &TypeSyncSpec) -> Option<Priority> {
         let order = self.order.as_deref()?;
-        if let (Order::Hold { manifest, terms, .. }, Seen::Present(copy)) = (order, &mut self.seen)
+        if let (Desired::Present { manifest, options: terms, .. }, Seen::Present(copy)) = (order, &mut self.seen)
             && copy.digest == Some(manifest.digest())
         {
             copy.check(&spec.target, manifest, terms.undo_hand_edits, None);
@@ -108,7 +108,7 @@ impl Slot {
     }
 
     /// The problem that blocks the copy, with what a terminating Namespace itself says of the cause.
-    pub fn explain(&self, spec: &ChannelSpec, problem: Problem) -> Problem {
+    pub fn explain(&self, spec: &TypeSyncSpec, problem: Problem) -> Problem {
         let message = self.observed.as_ref().and_then(|observed| observed.message.as_deref());
         match message.filter(|_| spec.target.is_namespace()) {
             Some(obstacle) => with_obstacle(problem, obstacle),

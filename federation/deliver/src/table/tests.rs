@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use federation_plan::{
-    Manifest, Member, Reason, Renderer, SourceMark, Target, decode_spec,
-    step::{History, Policy, Terms},
+    Cluster, Manifest, Reason, Renderer, SourceMark, Target, decode_spec,
+    step::{AdoptionPolicy, ApplyOptions, History},
 };
 use federation_runtime::{Meta, Resource};
 use serde_json::json;
 
 use super::*;
-use crate::sighting::Sighting;
+use crate::sighting::Observation;
 
 fn key() -> Key {
     Key::new(Some("shop"), "flags")
@@ -22,31 +22,34 @@ fn source() -> Arc<SourceMark> {
 
 fn manifest(value: &str) -> Arc<Manifest> {
     let spec = decode_spec(&json!({"template": {"data": {"k": value}}}).to_string()).unwrap();
-    let member = Member { name: "a".into(), ..Member::default() };
+    let member = Cluster { name: "a".into(), ..Cluster::default() };
     Renderer::new(&Target::new("", "v1", "ConfigMap"), Some("shop"), "flags", &spec).render(&member).unwrap()
 }
 
-fn hold(table: &mut Table, value: &str) {
-    let order = Order::Hold {
+fn hold(table: &mut CopyCache, value: &str) {
+    let order = Desired::Present {
         manifest: manifest(value),
         source: source(),
-        terms: Terms::default(),
+        options: ApplyOptions::default(),
         history: History::Nothing,
         replace: Replace::No,
     };
     table.order(&key(), Some(order.into()), Priority::High);
 }
 
-fn vacate(table: &mut Table) {
+fn vacate(table: &mut CopyCache) {
     table.order(
         &key(),
-        Some(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true }.into()),
+        Some(
+            Desired::Absent { source: source(), options: ApplyOptions::default(), permit: None, accounted: true }
+                .into(),
+        ),
         Priority::High,
     );
 }
 
 /// The copy after a write of `value`; when `drifted`, somebody has since taken its data.
-fn stored(value: &str, version: u64, drifted: bool) -> Sighting {
+fn stored(value: &str, version: u64, drifted: bool) -> Observation {
     let marks = json!({"f:annotations": {"f:kubefed.io/digest": {}}, "f:labels": {"f:kubefed.io/managed": {}}});
     let (mut ours, mut theirs) = (json!({"f:metadata": marks}), json!({}));
     (if drifted { &mut theirs } else { &mut ours })["f:data"] = json!({"f:k": {}});
@@ -59,39 +62,39 @@ fn stored(value: &str, version: u64, drifted: bool) -> Sighting {
             {"manager": "rival", "operation": "Update", "fieldsV1": theirs},
         ],
     }});
-    Sighting { is_sole_owner: false, meta: Meta::of(object.to_string().as_bytes()).unwrap(), observed: None }
+    Observation { is_sole_owner: false, meta: Meta::of(object.to_string().as_bytes()).unwrap(), observed: None }
 }
 
-fn synced() -> Table {
+fn synced() -> CopyCache {
     synced_for(Target::new("", "v1", "ConfigMap"), Arc::new(|_| {}))
 }
 
-fn synced_for(target: Target, notify: Notify) -> Table {
-    let spec = ChannelSpec {
+fn synced_for(target: Target, notify: Notify) -> CopyCache {
+    let spec = TypeSyncSpec {
         target,
         resource: Resource::new("", "v1", "configmaps"),
         namespace: None,
         federation_id: "us".into(),
-        policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
+        policy: AdoptionPolicy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
         collects_status: false,
         observes_only: false,
     };
-    let mut table = Table::new(Arc::new(spec), Arc::default(), notify);
+    let mut table = CopyCache::new(Arc::new(spec), Arc::default(), notify);
     table.list_done();
     table
 }
 
-fn next(table: &Table) -> Option<Step> {
+fn next(table: &CopyCache) -> Option<Step> {
     table.job(&key(), false).map(|job| job.step)
 }
 
-fn write(table: &mut Table, value: &str, version: u64) {
+fn write(table: &mut CopyCache, value: &str, version: u64) {
     let job = table.job(&key(), false).unwrap();
     table.applied(&key(), &job, stored(value, version, false), &manifest(value));
     table.rested(&key());
 }
 
-fn delivered(version: u64) -> Table {
+fn delivered(version: u64) -> CopyCache {
     let mut table = synced();
     hold(&mut table, "one");
     write(&mut table, "one", version);
@@ -104,7 +107,7 @@ fn a_late_event_does_not_undo_the_answer_to_a_write() {
     hold(&mut table, "two");
     write(&mut table, "two", 6);
     table.changed(stored("one", 5, false));
-    assert_eq!((table.report(&key()), next(&table)), (Report::InSync, None));
+    assert_eq!((table.report(&key()), next(&table)), (SyncStatus::InSync, None));
 }
 
 #[test]
@@ -115,18 +118,19 @@ fn a_late_answer_does_not_bring_back_a_deleted_copy() {
     table.changed(stored("one", 5, false));
     table.left_watch(stored("one", 6, false));
     table.applied(&key(), &create, stored("one", 5, false), &manifest("one"));
-    assert_eq!(next(&table), Some(Step::Look));
+    assert_eq!(next(&table), Some(Step::Read));
 }
 
 #[test]
 fn a_permit_for_one_member_is_none_for_another_with_the_same_order() {
-    let order = Arc::new(Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true });
+    let order =
+        Arc::new(Desired::Absent { source: source(), options: ApplyOptions::default(), permit: None, accounted: true });
     let mut tables = [delivered(5), delivered(5)];
     tables.iter_mut().for_each(|table| table.order(&key(), Some(order.clone()), Priority::High));
     drop(order);
     tables[0].permit(&key(), Removal::Delete(Default::default()));
     assert_eq!(tables.each_ref().map(next), [Some(Step::Delete), None]);
-    assert_eq!(tables[1].report(&key()), Report::AwaitingPermit);
+    assert_eq!(tables[1].report(&key()), SyncStatus::AwaitingPermit);
 }
 
 #[test]
@@ -136,7 +140,7 @@ fn a_late_not_found_does_not_hide_a_copy() {
     let look = table.job(&key(), false).unwrap();
     table.changed(stored("one", 5, false));
     table.not_found(&key(), &look);
-    assert_eq!(table.report(&key()), Report::AwaitingPermit);
+    assert_eq!(table.report(&key()), SyncStatus::AwaitingPermit);
 }
 
 #[test]
@@ -146,12 +150,12 @@ fn an_absence_seen_before_a_create_does_not_confirm_a_removal() {
     let job = table.job(&key(), false).unwrap();
     table.not_found(&key(), &job);
     vacate(&mut table);
-    assert_eq!((table.report(&key()), next(&table)), (Report::Pending, Some(Step::Look)));
+    assert_eq!((table.report(&key()), next(&table)), (SyncStatus::Pending, Some(Step::Read)));
 }
 
 #[test]
 fn a_relist_finds_deletions_and_restored_members() {
-    for (listed, expected) in [(Some(50), None), (None, Some(Step::Look)), (Some(7), Some(Step::Look))] {
+    for (listed, expected) in [(Some(50), None), (None, Some(Step::Read)), (Some(7), Some(Step::Read))] {
         let mut table = delivered(50);
         table.list_started();
         listed.into_iter().for_each(|version| table.listed(stored("one", version, false)));
@@ -164,9 +168,9 @@ fn a_relist_finds_deletions_and_restored_members() {
 fn a_type_that_cannot_be_watched_is_never_called_gone() {
     let mut table = delivered(5);
     vacate(&mut table);
-    let blind = Problem::passing(Reason::CachedRetrievalFailed, "forbidden");
+    let blind = Problem::transient(Reason::CachedRetrievalFailed, "forbidden");
     table.set_outage(Some(Outage::Blind(blind.clone())));
-    assert_eq!((table.report(&key()), next(&table)), (Report::Problem(blind), None));
+    assert_eq!((table.report(&key()), next(&table)), (SyncStatus::Problem(blind), None));
 }
 
 #[test]
@@ -186,11 +190,13 @@ fn any_change_to_a_copy_of_a_custom_kind_is_announced() {
 fn a_label_that_the_member_keeps_on_ends_the_turn_and_is_reported() {
     let mut table = delivered(5);
     vacate(&mut table);
-    table.permit(&key(), Removal::Release);
+    table.permit(&key(), Removal::Orphan);
     let job = table.job(&key(), false).unwrap();
     table.released(&key(), &job, stored("one", 6, false));
     assert!(table.take_halt(&key()));
-    assert!(matches!(table.report(&key()), Report::Problem(problem) if problem.reason == Reason::LabelRemovalFailed));
+    assert!(
+        matches!(table.report(&key()), SyncStatus::Problem(problem) if problem.reason == Reason::LabelRemovalFailed)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -200,7 +206,12 @@ async fn an_arrival_hastens_only_failures_that_may_pass() {
         hold(&mut table, "one");
         let job = table.job(&key(), false).unwrap();
         table.queue = Arc::default();
-        table.failed(&key(), &job, Problem { stalled, ..Problem::passing(Reason::CreationFailed, "") }, Duration::ZERO);
+        table.failed(
+            &key(),
+            &job,
+            Problem { stalled, ..Problem::transient(Reason::CreationFailed, "") },
+            Duration::ZERO,
+        );
         table.retry_failed(Some("shop"));
         let mut turns = 0;
         tokio::time::timeout(
@@ -234,11 +245,11 @@ async fn a_fight_is_slowed_and_reported_until_the_rival_stops() {
 
     tokio::time::advance(Duration::from_secs(1)).await;
     write(&mut table, "one", version + 1);
-    assert!(matches!(table.report(&key()), Report::Problem(problem) if problem.message.contains("\"rival\"")));
+    assert!(matches!(table.report(&key()), SyncStatus::Problem(problem) if problem.message.contains("\"rival\"")));
 
     tokio::time::advance(Duration::from_secs(10)).await;
     table.rested(&key());
-    assert_eq!(table.report(&key()), Report::InSync);
+    assert_eq!(table.report(&key()), SyncStatus::InSync);
 }
 
 #[tokio::test(start_paused = true)]
@@ -252,11 +263,11 @@ async fn a_slow_fight_is_reported_until_the_rival_has_missed_three_turns() {
             write(&mut table, "one", round * 2 + 1);
             table.rested(&key());
             let is_reported =
-                matches!(table.report(&key()), Report::Problem(it) if it.message.contains("ignore-fields"));
+                matches!(table.report(&key()), SyncStatus::Problem(it) if it.message.contains("ignore-fields"));
             assert_eq!(is_reported, reported_from.is_some_and(|first| round >= first), "round {round} of {pause:?}");
         }
         tokio::time::advance(pause * 3).await;
         table.rested(&key());
-        assert_eq!(table.report(&key()), Report::InSync, "{pause:?}");
+        assert_eq!(table.report(&key()), SyncStatus::InSync, "{pause:?}");
     }
 }

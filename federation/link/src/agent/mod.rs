@@ -12,7 +12,7 @@ mod upgrade;
 
 use std::{sync::Arc, time::Duration};
 
-use federation_deliver::{Connection, Member, PushMember};
+use federation_deliver::{Connection, MemberClient, PushMember};
 use federation_runtime::Key;
 use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -32,7 +32,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(60);
 pub struct Client {
     connection: Connection,
     system_namespace: String,
-    member: Arc<dyn Member>,
+    member: Arc<dyn MemberClient>,
     state: Mutex<State>,
     outbox: Arc<Outbox<Subject>>,
     /// Tells `run` of a new channel, a new time to forget, or a change in a copy that runs once.
@@ -61,7 +61,7 @@ impl Client {
     }
 
     fn over(
-        member: Arc<dyn Member>,
+        member: Arc<dyn MemberClient>,
         connection: Connection,
         system_namespace: &str,
         memory: Vec<wire::Remembered>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use federation_plan::{
     Digest, Health, Observed,
-    step::{History, Order},
+    step::{Desired, History},
 };
 use federation_runtime::{Key, hash::HashMap};
 
@@ -19,8 +19,8 @@ struct Run {
 }
 
 impl Run {
-    fn of(order: &Order) -> Option<Self> {
-        let Order::Hold { manifest, source, .. } = order else { return None };
+    fn of(order: &Desired) -> Option<Self> {
+        let Desired::Present { manifest, source, .. } = order else { return None };
         Some(Self { manifest: manifest.digest(), source_uid: source.uid().into() })
     }
 }
@@ -33,7 +33,7 @@ impl SucceededRuns {
         self.0.contains_key(key)
     }
 
-    pub fn insert(&mut self, key: &Key, order: &Order) {
+    pub fn insert(&mut self, key: &Key, order: &Desired) {
         self.0.extend(Run::of(order).map(|run| (key.clone(), run)));
     }
 
@@ -42,7 +42,7 @@ impl SucceededRuns {
     }
 
     /// Takes note if `observed` is the success of the order's manifest. Returns whether that is news.
-    pub fn note(&mut self, key: &Key, order: &Order, observed: &Observed) -> bool {
+    pub fn note(&mut self, key: &Key, order: &Desired, observed: &Observed) -> bool {
         let is_of_order = order.manifest().is_some_and(|manifest| observed.ran == Some(manifest.digest()));
         let is_news = is_of_order && observed.health == Some(Health::Healthy) && !self.contains(key);
         if is_news {
@@ -52,10 +52,10 @@ impl SucceededRuns {
     }
 
     /// Adds to a manager's order that its run has taken place, which the host may not know. Any other order ends the record.
-    pub fn reconcile(&mut self, key: &Key, order: Option<&mut Order>) {
+    pub fn reconcile(&mut self, key: &Key, order: Option<&mut Desired>) {
         let Some(run) = self.0.get(key) else { return };
         match order.filter(|order| Run::of(order).as_ref() == Some(run)) {
-            Some(Order::Hold { history, .. }) => *history = History::Ran,
+            Some(Desired::Present { history, .. }) => *history = History::Ran,
             _ => self.remove(key),
         }
     }

@@ -4,30 +4,30 @@ use std::sync::Arc;
 
 use federation_plan::{
     guard::Causes,
-    step::{History, Order, PausedOn},
+    step::{Desired, History, PausedOn},
 };
 
 /// Without an approval or its history, which are for the moment and would make the stored form change at each failover.
-pub(super) fn lasting(order: &Order) -> Order {
+pub(super) fn lasting(order: &Desired) -> Desired {
     let mut order = order.clone();
-    if let Order::Hold { history, terms, .. } = &mut order {
+    if let Desired::Present { history, options: terms, .. } = &mut order {
         (*history, terms.approved) = (History::Nothing, Causes::NONE);
     }
     order
 }
 
 /// Paused rather than withdrawn, so that the channel keeps what it knows of a run that has been cleaned up.
-pub(super) fn suspended(order: &Order) -> Option<Arc<Order>> {
+pub(super) fn suspended(order: &Desired) -> Option<Arc<Desired>> {
     let mut order = order.clone();
-    let Order::Hold { terms, .. } = &mut order else { return None };
+    let Desired::Present { options: terms, .. } = &mut order else { return None };
     (terms.paused, terms.remembered) = (Some(PausedOn::Cluster), true);
     Some(order.into())
 }
 
 /// Only the host knows whether a copy that runs once has run, so none is created from memory.
-pub(super) fn remembered(order: &Order, runs_once: bool) -> Option<Arc<Order>> {
+pub(super) fn remembered(order: &Desired, runs_once: bool) -> Option<Arc<Desired>> {
     let mut order = order.clone();
-    let Order::Hold { terms, history, .. } = &mut order else { return None };
+    let Desired::Present { options: terms, history, .. } = &mut order else { return None };
     terms.remembered = true;
     *history = if runs_once { History::Ran } else { History::Namesake };
     Some(order.into())

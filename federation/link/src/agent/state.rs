@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_deliver::Member;
+use federation_deliver::MemberClient;
 use futures::future::{Abortable, BoxFuture};
 use tokio::{sync::Notify, time::Instant};
 
@@ -15,7 +15,7 @@ use crate::{
 pub(super) type Work = Abortable<BoxFuture<'static, ()>>;
 
 pub(super) struct State {
-    member: Arc<dyn Member>,
+    member: Arc<dyn MemberClient>,
     outbox: Arc<Outbox<Subject>>,
     wake: Arc<Notify>,
     desks: BTreeMap<u32, TypeState>,
@@ -37,7 +37,7 @@ enum Mode {
 
 impl State {
     pub fn new(
-        member: Arc<dyn Member>,
+        member: Arc<dyn MemberClient>,
         outbox: Arc<Outbox<Subject>>,
         wake: Arc<Notify>,
         stored: Vec<wire::Remembered>,

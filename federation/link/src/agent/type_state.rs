@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use federation_deliver::{Channel, ChannelSpec, Member, Notice, Report};
-use federation_plan::{Problem, Reason, gate::Removal, step::Order};
+use federation_deliver::{MemberClient, Notice, SyncStatus, TypeSync, TypeSyncSpec};
+use federation_plan::{Problem, Reason, gate::Removal, step::Desired};
 use federation_runtime::{
     Key, Priority,
     hash::{HashMap, HashSet},
@@ -31,12 +31,12 @@ use crate::{
 pub(super) struct TypeState {
     number: u32,
     pub spec: wire::Spec,
-    local: Arc<ChannelSpec>,
-    channel: Arc<dyn Channel>,
+    local: Arc<TypeSyncSpec>,
+    channel: Arc<dyn TypeSync>,
     stop: AbortHandle,
     outbox: Arc<Outbox<Subject>>,
     /// To hold or to vacate. Only the former outlast a manager's subscription.
-    orders: HashMap<Key, Order>,
+    orders: HashMap<Key, Desired>,
     succeeded: SucceededRuns,
     /// The copies that run once and have changed since [`Self::note_runs`].
     changed_runs: Arc<Mutex<HashSet<Key>>>,
@@ -83,7 +83,7 @@ impl TypeState {
     pub fn open(
         number: u32,
         spec: wire::Spec,
-        member: &dyn Member,
+        member: &dyn MemberClient,
         outbox: Arc<Outbox<Subject>>,
         wake: Arc<Notify>,
     ) -> (Self, Work) {
@@ -98,7 +98,7 @@ impl TypeState {
             }
             let subject = match notice {
                 Notice::Progress(key) if is_custom => Subject::Stirred(number, key.clone()),
-                Notice::Progress(key) | Notice::Unordered(key) | Notice::Minor(key) => {
+                Notice::Progress(key) | Notice::Unplanned(key) | Notice::Minor(key) => {
                     Subject::Copy(number, key.clone())
                 }
                 Notice::Listed => Subject::Sweep(number),
@@ -133,7 +133,7 @@ impl TypeState {
         self.subscription.as_ref().map(|subscription| subscription.channel)
     }
 
-    pub fn holds(&self) -> impl Iterator<Item = (&Key, &Order)> {
+    pub fn holds(&self) -> impl Iterator<Item = (&Key, &Desired)> {
         self.orders.iter().filter(|(_, order)| is_hold(order))
     }
 
@@ -158,7 +158,7 @@ impl TypeState {
                     if matches!(&message.wish, Some(wire::Wish::Hold(hold)) if hold.succeeded) {
                         self.succeeded.insert(&key, &order);
                     }
-                    self.channel.order(&key, suspended(&order), Priority::Low);
+                    self.channel.set_desired(&key, suspended(&order), Priority::Low);
                     self.orders.insert(key, order);
                 }
                 _ => tracing::warn!(key = ?message.key, "skipping a stored order that cannot be read"),
@@ -176,10 +176,10 @@ impl TypeState {
     }
 
     /// Ends every removal, and has the channel follow what `stand_in` makes of each order.
-    fn unbind(&mut self, stand_in: impl Fn(&Order) -> Option<Arc<Order>>) {
+    fn unbind(&mut self, stand_in: impl Fn(&Desired) -> Option<Arc<Desired>>) {
         self.subscription = None;
         self.orders.retain(|key, order| {
-            self.channel.order(key, stand_in(order), Priority::Low);
+            self.channel.set_desired(key, stand_in(order), Priority::Low);
             is_hold(order)
         });
     }
@@ -206,7 +206,7 @@ impl TypeState {
         let is_unconfirmed =
             |key: &Key| subscription.copies.get(key).is_none_or(|exchange| exchange.standing == Standing::Unconfirmed);
         for (key, _) in self.orders.extract_if(|key, _| is_unconfirmed(key)) {
-            self.channel.order(&key, None, Priority::Low);
+            self.channel.set_desired(&key, None, Priority::Low);
             self.succeeded.remove(&key);
             memory.withdrew();
         }
@@ -228,7 +228,7 @@ impl TypeState {
             Ok(order) => order,
             Err(unread) => {
                 exchange.standing = Standing::LacksManifest { has_asked: false };
-                self.channel.order(&key, earlier.as_ref().and_then(suspended), priority);
+                self.channel.set_desired(&key, earlier.as_ref().and_then(suspended), priority);
                 self.orders.extend(earlier.filter(is_hold).map(|earlier| (key.clone(), earlier)));
                 return match unread {
                     Unread::NeedsManifest => Ok(()),
@@ -244,7 +244,7 @@ impl TypeState {
             (_, true) if !is_unchanged => memory.changed(),
             _ => {}
         }
-        let standing = order.clone().filter(|order| *order != Order::Disown);
+        let standing = order.clone().filter(|order| *order != Desired::Disown);
         exchange.standing =
             if standing.is_some() { Standing::Confirmed { serial: message.serial } } else { Standing::Unconfirmed };
         self.orders.extend(standing.map(|order| (key.clone(), order)));
@@ -255,13 +255,13 @@ impl TypeState {
             && !is_in_force
             && let Some(revision) = memory.await_withdrawals()
         {
-            self.channel.order(&key, order.as_ref().and_then(suspended), priority);
+            self.channel.set_desired(&key, order.as_ref().and_then(suspended), priority);
             subscription.deferred.insert(key, Deferred { revision, priority, permit });
             return Ok(());
         }
         // Giving the order again would void the channel's finding that the copy must be replaced.
         if !(is_in_force && permit.is_some()) {
-            self.channel.order(&key, order.map(Arc::new), priority);
+            self.channel.set_desired(&key, order.map(Arc::new), priority);
         }
         permit.into_iter().for_each(|removal| self.channel.permit(&key, removal));
         Ok(())
@@ -272,7 +272,7 @@ impl TypeState {
         subscription.deferred.retain(|key, Deferred { revision, priority, permit }| {
             self.outbox.push(Lane::High, Subject::Copy(self.number, key.clone()));
             if memory.has(*revision) {
-                self.channel.order(key, self.orders.get(key).cloned().map(Arc::new), *priority);
+                self.channel.set_desired(key, self.orders.get(key).cloned().map(Arc::new), *priority);
                 permit.take().into_iter().for_each(|removal| self.channel.permit(key, removal));
             }
             !memory.has(*revision)
@@ -301,19 +301,21 @@ impl TypeState {
                 return Some(ToManager::Want(wire::Want { channel, key: key.to_string() }));
             }
             Standing::LacksManifest { has_asked: true } => return None,
-            Standing::Unconfirmed => (0, Report::Pending),
+            Standing::Unconfirmed => (0, SyncStatus::Pending),
             Standing::Confirmed { serial } if subscription.deferred.contains_key(key) => {
                 (serial, awaiting_save(memory))
             }
-            Standing::Confirmed { serial } => (serial, self.channel.report(key)),
+            Standing::Confirmed { serial } => (serial, self.channel.status(key)),
         };
         // Until the list, what the manager has is better than what we know.
-        if report == Report::Pending && !self.channel.is_listed() {
+        if report == SyncStatus::Pending && !self.channel.is_listed() {
             return None;
         }
-        let observed =
-            self.channel.observed(key).or_else(|| self.succeeded.observed(key).filter(|_| report == Report::Spent));
-        let sighting = sightings::write(serial, report, self.channel.holds_copy(key), observed.as_deref());
+        let observed = self
+            .channel
+            .observed(key)
+            .or_else(|| self.succeeded.observed(key).filter(|_| report == SyncStatus::Finished));
+        let sighting = sightings::write(serial, report, self.channel.has_copy(key), observed.as_deref());
         let fingerprint = sightings::fingerprint(&sighting);
         let is_news = std::mem::replace(&mut exchange.seen, fingerprint) != fingerprint;
         if fingerprint == 0 && exchange.standing == Standing::Unconfirmed && subscription.is_caught_up {
@@ -330,18 +332,18 @@ impl Drop for TypeState {
     }
 }
 
-fn is_hold(order: &Order) -> bool {
+fn is_hold(order: &Desired) -> bool {
     order.manifest().is_some()
 }
 
 /// Such an order waits for a save, or a restart could make the old copy again from the order before it.
-fn may_remove(order: &Order) -> bool {
-    matches!(order, Order::Vacate { .. }) || order.terms().recreate_if_immutable
+fn may_remove(order: &Desired) -> bool {
+    matches!(order, Desired::Absent { .. }) || order.options().recreate_if_immutable
 }
 
-fn awaiting_save(memory: &Memory) -> Report {
-    memory.failure.as_ref().map_or(Report::Pending, |cause| {
+fn awaiting_save(memory: &Memory) -> SyncStatus {
+    memory.failure.as_ref().map_or(SyncStatus::Pending, |cause| {
         let message = format!("the copy stays until the agent can store its state in the member: {cause}");
-        Report::Problem(Problem::passing(Reason::DeletionFailed, message))
+        SyncStatus::Problem(Problem::transient(Reason::DeletionFailed, message))
     })
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
-use federation_deliver::{ChannelSpec, Report};
+use federation_deliver::{SyncStatus, TypeSyncSpec};
 use federation_plan::{
     Digest, Manifest, Reason, SourceMark, Target,
     gate::Removal,
     guard::{Cause, Causes},
-    step::{History, Order, PausedOn, Policy, Replace, Terms, may_hold_volumes},
+    step::{AdoptionPolicy, ApplyOptions, Desired, History, PausedOn, Replace, may_own_volumes},
 };
 use federation_runtime::{Key, Resource};
 
@@ -24,9 +24,9 @@ impl AsRef<[u8]> for Text {
     }
 }
 
-pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
-    let ChannelSpec { target, resource, namespace, federation_id, policy, collects_status, observes_only } = spec;
-    let Policy { adopt, overwrite, host_namespaces, marked_only } = *policy;
+pub(crate) fn write_spec(spec: &TypeSyncSpec) -> wire::Spec {
+    let TypeSyncSpec { target, resource, namespace, federation_id, policy, collects_status, observes_only } = spec;
+    let AdoptionPolicy { adopt, overwrite, host_namespaces, marked_only } = *policy;
     wire::Spec {
         group: resource.group.clone(),
         version: resource.version.clone(),
@@ -44,29 +44,34 @@ pub(crate) fn write_spec(spec: &ChannelSpec) -> wire::Spec {
     }
 }
 
-pub(crate) fn read_spec(spec: &wire::Spec) -> ChannelSpec {
+pub(crate) fn read_spec(spec: &wire::Spec) -> TypeSyncSpec {
     let stored = wire::Adoption { adopt: spec.adopt_unchecked, overwrite: false };
     let wire::Adoption { adopt, overwrite } = spec.adoption.clone().unwrap_or(stored);
     // Text that is not JSON becomes null, which is no valid setting either, so that no such copy is healthy.
     let health = spec.health.as_deref().map(|json| serde_json::from_str::<serde_json::Value>(json).unwrap_or_default());
-    ChannelSpec {
+    TypeSyncSpec {
         target: Target::new(&spec.group, &spec.version, &spec.kind).with_health(health.as_ref()),
         resource: Resource::new(&spec.group, &spec.version, &spec.plural),
         namespace: spec.namespace.clone(),
         federation_id: spec.federation_id.as_str().into(),
-        policy: Policy { adopt, overwrite, host_namespaces: spec.host_namespaces, marked_only: spec.marked_only },
+        policy: AdoptionPolicy {
+            adopt,
+            overwrite,
+            host_namespaces: spec.host_namespaces,
+            marked_only: spec.marked_only,
+        },
         collects_status: spec.collects_status,
         observes_only: spec.observes_only,
     }
 }
 
 /// All of the message but its place in the stream, and its permit.
-pub(crate) fn write_order(key: &Key, order: Option<&Order>, with_manifest: bool) -> wire::Order {
+pub(crate) fn write_order(key: &Key, order: Option<&Desired>, with_manifest: bool) -> wire::Order {
     let (wish, source) = match order {
         None => (None, None),
-        Some(Order::Disown) => (Some(Wish::Disown(())), None),
-        Some(Order::Vacate { source, accounted, .. }) => (Some(Wish::Vacate(*accounted)), Some(source)),
-        Some(Order::Hold { manifest, source, history, .. }) => {
+        Some(Desired::Disown) => (Some(Wish::Disown(())), None),
+        Some(Desired::Absent { source, accounted, .. }) => (Some(Wish::Vacate(*accounted)), Some(source)),
+        Some(Desired::Present { manifest, source, history, .. }) => {
             let hold = wire::Hold {
                 digest: manifest.digest().to_string(),
                 json: with_manifest.then(|| Bytes::from_owner(Text(manifest.clone()))),
@@ -90,8 +95,8 @@ pub(crate) fn write_order(key: &Key, order: Option<&Order>, with_manifest: bool)
     }
 }
 
-fn write_terms(order: &Order) -> wire::Terms {
-    let Terms {
+fn write_terms(order: &Desired) -> wire::Terms {
+    let ApplyOptions {
         paused,
         recreate_if_immutable,
         undo_hand_edits,
@@ -99,13 +104,13 @@ fn write_terms(order: &Order) -> wire::Terms {
         orphans_dependents,
         approved,
         remembered: _,
-    } = order.terms();
+    } = order.options();
     let paused_for_ignored_fields = paused.is_none() && ignores_fields(order);
     wire::Terms {
         paused: paused.is_some() || paused_for_ignored_fields,
         paused_for_ignored_fields,
         paused_on_cluster: paused == Some(PausedOn::Cluster),
-        recreate_unchecked: recreate_if_immutable && order.manifest().is_some_and(|it| !may_hold_volumes(it)),
+        recreate_unchecked: recreate_if_immutable && order.manifest().is_some_and(|it| !may_own_volumes(it)),
         recreate_if_immutable,
         undo_hand_edits,
         overwrite,
@@ -117,21 +122,21 @@ fn write_terms(order: &Order) -> wire::Terms {
 
 /// Whether the order retains a field that an older agent may overwrite. Such an agent is trusted only with those
 /// directly under `spec`.
-fn ignores_fields(order: &Order) -> bool {
+fn ignores_fields(order: &Desired) -> bool {
     let is_plain = |path: &str| path.strip_prefix("/spec/").is_some_and(|name| name.chars().all(char::is_alphanumeric));
     order.manifest().is_some_and(|manifest| !manifest.retained().iter().all(|path| is_plain(path)))
 }
 
 /// An agent that cannot check an adoption or a replacement is not asked for one, and so reports it as switched off.
-pub(crate) fn explain_withheld(report: &mut Report, spec: &ChannelSpec, order: Option<&Order>) {
-    let Report::Problem(problem) = report else { return };
-    let may_recreate = order.is_some_and(|order| order.terms().recreate_if_immutable);
+pub(crate) fn explain_withheld(report: &mut SyncStatus, spec: &TypeSyncSpec, order: Option<&Desired>) {
+    let SyncStatus::Problem(problem) = report else { return };
+    let may_recreate = order.is_some_and(|order| order.options().recreate_if_immutable);
     let unchecked = match problem.reason {
         Reason::AlreadyExists if spec.policy.adopt => {
             "an object of this name exists, and the agent cannot check its values"
         }
         Reason::Paused
-            if order.is_some_and(|order| order.terms().paused.is_none() && ignores_fields(order))
+            if order.is_some_and(|order| order.options().paused.is_none() && ignores_fields(order))
                 && problem.message.contains("the federated object") =>
         {
             "the copy is not written, since the agent cannot leave the ignored fields to the member"
@@ -156,9 +161,9 @@ pub(crate) enum Unread {
 /// `earlier` may have the manifest that the message leaves out. The order has no permit.
 pub(crate) fn read_order(
     message: &wire::Order,
-    spec: &ChannelSpec,
-    earlier: Option<&Order>,
-) -> Result<Option<Order>, Unread> {
+    spec: &TypeSyncSpec,
+    earlier: Option<&Desired>,
+) -> Result<Option<Desired>, Unread> {
     let source = || {
         Arc::new(
             SourceMark::new(spec.federation_id.clone(), &message.source_uid, message.source_generation)
@@ -168,18 +173,20 @@ pub(crate) fn read_order(
     let terms = read_terms(message.terms.clone().unwrap_or_default());
     Ok(Some(match &message.wish {
         None => return Ok(None),
-        Some(Wish::Disown(())) => Order::Disown,
-        Some(Wish::Vacate(accounted)) => Order::Vacate { source: source(), terms, permit: None, accounted: *accounted },
+        Some(Wish::Disown(())) => Desired::Disown,
+        Some(Wish::Vacate(accounted)) => {
+            Desired::Absent { source: source(), options: terms, permit: None, accounted: *accounted }
+        }
         Some(Wish::Hold(hold)) => {
             let history = match (hold.ran, hold.namesake) {
                 (true, _) => History::Ran,
                 (_, true) => History::Namesake,
                 _ => History::Nothing,
             };
-            Order::Hold {
+            Desired::Present {
                 manifest: read_manifest(hold, earlier)?,
                 source: source(),
-                terms,
+                options: terms,
                 history,
                 replace: Replace::No,
             }
@@ -187,8 +194,8 @@ pub(crate) fn read_order(
     }))
 }
 
-fn read_terms(terms: wire::Terms) -> Terms {
-    Terms {
+fn read_terms(terms: wire::Terms) -> ApplyOptions {
+    ApplyOptions {
         paused: (terms.paused && !terms.paused_for_ignored_fields).then_some(if terms.paused_on_cluster {
             PausedOn::Cluster
         } else {
@@ -204,9 +211,9 @@ fn read_terms(terms: wire::Terms) -> Terms {
     }
 }
 
-fn read_manifest(hold: &wire::Hold, earlier: Option<&Order>) -> Result<Arc<Manifest>, Unread> {
+fn read_manifest(hold: &wire::Hold, earlier: Option<&Desired>) -> Result<Arc<Manifest>, Unread> {
     let digest = Digest::parse(&hold.digest).ok_or(Unread::Malformed)?;
-    if let Some(known) = earlier.and_then(Order::manifest).filter(|known| known.digest() == digest) {
+    if let Some(known) = earlier.and_then(Desired::manifest).filter(|known| known.digest() == digest) {
         return Ok(known.clone());
     }
     let json = hold.json.as_ref().ok_or(Unread::NeedsManifest)?;
@@ -216,7 +223,7 @@ fn read_manifest(hold: &wire::Hold, earlier: Option<&Order>) -> Result<Arc<Manif
 pub(crate) fn write_permit(removal: &Removal) -> wire::Permit {
     let removal = match removal {
         Removal::Delete(options) => wire::Removal::Delete(serde_json::json!(options).to_string()),
-        Removal::Release => wire::Removal::Release(()),
+        Removal::Orphan => wire::Removal::Release(()),
     };
     wire::Permit { removal: Some(removal) }
 }
@@ -225,7 +232,7 @@ pub(crate) fn write_permit(removal: &Removal) -> wire::Permit {
 pub(crate) fn read_permit(permit: &wire::Permit) -> Option<Removal> {
     match permit.removal.as_ref()? {
         wire::Removal::Delete(options) => serde_json::from_str(options).ok().map(Removal::Delete),
-        wire::Removal::Release(()) => Some(Removal::Release),
+        wire::Removal::Release(()) => Some(Removal::Orphan),
     }
 }
 
@@ -258,16 +265,20 @@ mod tests {
             (r#""apiVersion":"example.com/v1","kind":"Database""#, false),
         ] {
             let json = format!(r#"{{"metadata":{{"annotations":{{"a":"b"}}}},{content}}}"#);
-            let order = Order::Hold {
+            let order = Desired::Present {
                 manifest: Manifest::from_parts(json.as_bytes(), Digest::of(b""), "v1", &[]).unwrap().into(),
                 source: SourceMark::new("us".into(), "uid", 1).into(),
-                terms: Terms { recreate_if_immutable: true, approved: Cause::VolumeLoss.into(), ..Terms::default() },
+                options: ApplyOptions {
+                    recreate_if_immutable: true,
+                    approved: Cause::VolumeLoss.into(),
+                    ..ApplyOptions::default()
+                },
                 history: History::Nothing,
                 replace: Replace::No,
             };
             let written = write_terms(&order);
             assert_eq!(written.recreate_unchecked, expected, "{content}");
-            assert_eq!(read_terms(written), order.terms());
+            assert_eq!(read_terms(written), order.options());
         }
     }
 
@@ -277,15 +288,15 @@ mod tests {
             [("/spec/replicas", false), ("/webhooks/*/caBundle", true), ("/spec/a/b", true)]
         {
             let json = br#"{"metadata":{"annotations":{"a":"b"}}}"#;
-            let order = Order::Hold {
+            let order = Desired::Present {
                 manifest: Manifest::from_parts(json, Digest::of(b""), "v1", &[path.into()]).unwrap().into(),
                 source: SourceMark::new("us".into(), "uid", 1).into(),
-                terms: Terms::default(),
+                options: ApplyOptions::default(),
                 history: History::Nothing,
                 replace: Replace::No,
             };
             let written = write_terms(&order);
-            assert_eq!((written.paused, read_terms(written)), (stops_older_agent, Terms::default()), "{path}");
+            assert_eq!((written.paused, read_terms(written)), (stops_older_agent, ApplyOptions::default()), "{path}");
         }
     }
 }

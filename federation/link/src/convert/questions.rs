@@ -34,13 +34,13 @@ pub(crate) fn write_query(query: Query) -> Subject {
         Query::OwnObjects { namespace, federation } => {
             Subject::OwnObjects(wire::Occupied { name: namespace, federation_id: federation })
         }
-        Query::Leftovers { namespace, judged } if judged.is_empty() => Subject::Leftovers(namespace),
-        Query::Leftovers { namespace, judged } => Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }),
+        Query::KeptCopies { namespace, judged } if judged.is_empty() => Subject::Leftovers(namespace),
+        Query::KeptCopies { namespace, judged } => Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }),
         Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
         Query::DependentClaims { group, kind, key } => {
             Subject::DependentClaims(wire::Owner { group, kind, key: key.to_string() })
         }
-        Query::Rehearse { spec, key, order } => {
+        Query::DryRun { spec, key, desired: order } => {
             let (spec, order) = (Some(write_spec(&spec)), Some(write_order(&key, Some(&order), true)));
             Subject::Rehearse(wire::Rehearsal { spec, order }.into())
         }
@@ -63,17 +63,17 @@ pub(crate) fn read_query(subject: Subject) -> Option<Query> {
         Subject::OwnObjects(wire::Occupied { name, federation_id }) => {
             Query::OwnObjects { namespace: name, federation: federation_id }
         }
-        Subject::Leftovers(namespace) => Query::Leftovers { namespace, judged: Vec::new() },
-        Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }) => Query::Leftovers { namespace, judged },
+        Subject::Leftovers(namespace) => Query::KeptCopies { namespace, judged: Vec::new() },
+        Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }) => Query::KeptCopies { namespace, judged },
         Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
         Subject::DependentClaims(wire::Owner { group, kind, key }) => {
             Query::DependentClaims { group, kind, key: read_key(&key).ok()? }
         }
         Subject::Rehearse(rehearsal) => {
             let (spec, order) = (read_spec(&rehearsal.spec?), rehearsal.order?);
-            Query::Rehearse {
+            Query::DryRun {
                 key: read_key(&order.key).ok()?,
-                order: read_order(&order, &spec, None).ok()??,
+                desired: read_order(&order, &spec, None).ok()??,
                 spec: spec.into(),
             }
         }

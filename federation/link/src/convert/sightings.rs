@@ -1,6 +1,6 @@
 //! What an agent says of a copy.
 
-use federation_deliver::Report;
+use federation_deliver::SyncStatus;
 use federation_plan::{
     Digest, Health, Observed, Problem, Reason, Repair, Target, flaws, guard::Causes, ownership::writer_name,
     status::shorten,
@@ -15,14 +15,14 @@ const LONGEST_MESSAGE: usize = 4096;
 const LARGEST_STATUS: usize = 128 << 10;
 
 /// All of the message but the names of the channel and the copy.
-pub(crate) fn write(serial: u64, report: Report, holds_copy: bool, observed: Option<&Observed>) -> wire::Sighting {
+pub(crate) fn write(serial: u64, report: SyncStatus, holds_copy: bool, observed: Option<&Observed>) -> wire::Sighting {
     let (progress, problem) = match report {
-        Report::Pending => (Progress::Pending, None),
-        Report::InSync => (Progress::InSync, None),
-        Report::Spent => (Progress::Spent, None),
-        Report::Gone => (Progress::Gone, None),
-        Report::AwaitingPermit => (Progress::AwaitingPermit, None),
-        Report::Problem(Problem { reason, message, stalled, held_for }) => {
+        SyncStatus::Pending => (Progress::Pending, None),
+        SyncStatus::InSync => (Progress::InSync, None),
+        SyncStatus::Finished => (Progress::Spent, None),
+        SyncStatus::Gone => (Progress::Gone, None),
+        SyncStatus::AwaitingPermit => (Progress::AwaitingPermit, None),
+        SyncStatus::Problem(Problem { reason, message, stalled, held_for }) => {
             let message = shorten(&message, LONGEST_MESSAGE);
             (
                 Progress::Pending,
@@ -63,12 +63,12 @@ pub(crate) fn fingerprint(sighting: &wire::Sighting) -> u64 {
 }
 
 /// A progress that this release does not know reads as `Pending`.
-pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
+pub(crate) fn read_report(sighting: &wire::Sighting) -> SyncStatus {
     if let Some(wire::Problem { reason, message, stalled, held_for }) = &sighting.problem {
         let reason = Reason::parse(reason).unwrap_or(Reason::UpdateFailed);
         // The other causes are the host's to find.
         let held_for = Causes::parse(held_for).among(Causes::OF_THE_COPY);
-        return Report::Problem(Problem {
+        return SyncStatus::Problem(Problem {
             reason,
             message: shorten(message, LONGEST_MESSAGE),
             stalled: *stalled,
@@ -76,11 +76,11 @@ pub(crate) fn read_report(sighting: &wire::Sighting) -> Report {
         });
     }
     match sighting.progress() {
-        Progress::Pending => Report::Pending,
-        Progress::InSync => Report::InSync,
-        Progress::Spent => Report::Spent,
-        Progress::Gone => Report::Gone,
-        Progress::AwaitingPermit => Report::AwaitingPermit,
+        Progress::Pending => SyncStatus::Pending,
+        Progress::InSync => SyncStatus::InSync,
+        Progress::Spent => SyncStatus::Finished,
+        Progress::Gone => SyncStatus::Gone,
+        Progress::AwaitingPermit => SyncStatus::AwaitingPermit,
     }
 }
 
@@ -152,7 +152,7 @@ mod tests {
                 sighting.observed.and_then(|observed| read_observed(observed, false).health)
             };
             let observed = reported.map(|health| Observed { health: Some(health), ..Observed::default() });
-            let mut sighting = write(1, Report::InSync, true, observed.as_ref());
+            let mut sighting = write(1, SyncStatus::InSync, true, observed.as_ref());
             if reported.is_some() {
                 assert_eq!(health_after(sighting.clone()), reported);
             }

@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use federation_deliver::{Answer, Channel, ChannelSpec, Member, Notify, Query, Report};
-use federation_plan::{Observed, gate::Removal, step::Order};
+use federation_deliver::{Answer, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec};
+use federation_plan::{Observed, gate::Removal, step::Desired};
 use federation_runtime::{ApiError, Key, Priority};
 use futures::future::BoxFuture;
 
@@ -41,7 +41,7 @@ impl Peer {
 }
 
 impl Delivery {
-    pub fn member(&self) -> Arc<dyn Member> {
+    pub fn member(&self) -> Arc<dyn MemberClient> {
         Arc::new(self.0.clone())
     }
 }
@@ -56,8 +56,8 @@ impl Drop for Delivery {
     }
 }
 
-impl Member for PullMember {
-    fn open(&self, spec: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
+impl MemberClient for PullMember {
+    fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let mut state = self.peer.state.lock();
         let number = state.next_number();
         if state.delivery == Some(self.delivery) {
@@ -108,8 +108,8 @@ impl PullChannel {
     }
 }
 
-impl Channel for PullChannel {
-    fn order(&self, key: &Key, order: Option<Arc<Order>>, priority: Priority) {
+impl TypeSync for PullChannel {
+    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, priority: Priority) {
         self.change(key, priority, |cache| cache.order(key, order, priority));
     }
 
@@ -117,12 +117,12 @@ impl Channel for PullChannel {
         self.change(key, Priority::High, |cache| cache.permit(key, removal));
     }
 
-    fn report(&self, key: &Key) -> Report {
-        self.read(|cache| cache.report(key)).unwrap_or(Report::Pending)
+    fn status(&self, key: &Key) -> SyncStatus {
+        self.read(|cache| cache.report(key)).unwrap_or(SyncStatus::Pending)
     }
 
-    fn holds_copy(&self, key: &Key) -> bool {
-        self.read(|cache| cache.holds_copy(key)).unwrap_or(false)
+    fn has_copy(&self, key: &Key) -> bool {
+        self.read(|cache| cache.has_copy(key)).unwrap_or(false)
     }
 
     fn observed(&self, key: &Key) -> Option<Arc<Observed>> {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use federation_deliver::{ChannelSpec, Notice, Notify, Report};
-use federation_plan::{Observed, gate::Removal, step::Order};
+use federation_deliver::{Notice, Notify, SyncStatus, TypeSyncSpec};
+use federation_plan::{Observed, gate::Removal, step::Desired};
 use federation_runtime::{Key, Priority, hash::HashMap};
 
 use crate::{
@@ -17,7 +17,7 @@ const UNORDERED_BUDGET: usize = 64 << 20;
 const OVERHEAD: usize = 512;
 
 pub(super) struct RemoteCache {
-    pub spec: Arc<ChannelSpec>,
+    pub spec: Arc<TypeSyncSpec>,
     notify: Notify,
     entries: HashMap<Key, Entry>,
     last_serial: u64,
@@ -26,13 +26,13 @@ pub(super) struct RemoteCache {
 }
 
 struct Entry {
-    order: Option<Arc<Order>>,
+    order: Option<Arc<Desired>>,
     permit: Option<Box<Removal>>,
     /// 0 without an order.
     serial: u64,
     unsent: Option<Sending>,
     /// About the present serial.
-    report: Report,
+    report: SyncStatus,
     holds_copy: bool,
     observed: Option<Arc<Observed>>,
     /// The fingerprint of the last sighting.
@@ -48,15 +48,15 @@ struct Sending {
 }
 
 impl RemoteCache {
-    pub fn new(spec: Arc<ChannelSpec>, notify: Notify) -> Self {
+    pub fn new(spec: Arc<TypeSyncSpec>, notify: Notify) -> Self {
         Self { spec, notify, entries: HashMap::default(), last_serial: 0, is_listed: false, unordered_bytes: 0 }
     }
 
-    pub fn report(&self, key: &Key) -> Report {
-        self.entries.get(key).map_or(Report::Pending, |entry| entry.report.clone())
+    pub fn report(&self, key: &Key) -> SyncStatus {
+        self.entries.get(key).map_or(SyncStatus::Pending, |entry| entry.report.clone())
     }
 
-    pub fn holds_copy(&self, key: &Key) -> bool {
+    pub fn has_copy(&self, key: &Key) -> bool {
         self.entries.get(key).is_some_and(|entry| entry.holds_copy)
     }
 
@@ -73,13 +73,13 @@ impl RemoteCache {
     }
 
     /// Returns whether the agent must be told.
-    pub fn order(&mut self, key: &Key, order: Option<Arc<Order>>, priority: Priority) -> bool {
+    pub fn order(&mut self, key: &Key, order: Option<Arc<Desired>>, priority: Priority) -> bool {
         if order.is_none() && self.entries.get(key).is_none_or(|entry| entry.order.is_none()) {
             return false;
         }
         let entry = self.entries.entry(key.clone()).or_insert_with(Entry::blank);
         let earlier = std::mem::replace(&mut entry.order, order);
-        let digest = |order: &Option<Arc<Order>>| Some(order.as_ref()?.manifest()?.digest());
+        let digest = |order: &Option<Arc<Desired>>| Some(order.as_ref()?.manifest()?.digest());
         if earlier.as_ref().zip(entry.order.as_ref()).is_some_and(|(old, new)| old.is_like(new))
             && entry.permit.is_none()
         {
@@ -137,7 +137,7 @@ impl RemoteCache {
             ..orders::write_order(key, entry.order.as_deref(), with_manifest)
         };
         // Nobody withdraws an order about a stray. It ends by itself in the agent.
-        entry.order.take_if(|order| **order == Order::Disown);
+        entry.order.take_if(|order| **order == Desired::Disown);
         self.drop_if_blank(key);
         Some(message)
     }
@@ -180,9 +180,9 @@ impl RemoteCache {
             return Err(format!("the agent reports more than {limit} MiB about {name} that are not placed there"));
         }
         if has_come && entry.order.is_none() {
-            (self.notify)(Notice::Unordered(&key));
+            (self.notify)(Notice::Unplanned(&key));
         }
-        if is_news || (is_current && entry.report != Report::Pending) {
+        if is_news || (is_current && entry.report != SyncStatus::Pending) {
             (self.notify)(Notice::Progress(&key));
         }
         if entry.unsent.is_none() {
@@ -199,7 +199,7 @@ impl Entry {
             permit: None,
             serial: 0,
             unsent: None,
-            report: Report::Pending,
+            report: SyncStatus::Pending,
             holds_copy: false,
             observed: None,
             seen: 0,
@@ -210,7 +210,7 @@ impl Entry {
     fn renumber(&mut self, last_serial: &mut u64) {
         *last_serial += 1;
         self.serial = if self.order.is_some() { *last_serial } else { 0 };
-        self.report = Report::Pending;
+        self.report = SyncStatus::Pending;
     }
 
     /// An agent that has restarted may not know that the copy has run, and the order may be older than the run.
@@ -222,7 +222,7 @@ impl Entry {
 
     /// An order about a stray is only an answer to what the agent has said, so it earns the agent no more room.
     fn is_placed(&self) -> bool {
-        self.order.as_deref().is_some_and(|order| *order != Order::Disown)
+        self.order.as_deref().is_some_and(|order| *order != Desired::Disown)
     }
 
     fn observed_bytes(&self) -> usize {
@@ -243,7 +243,7 @@ mod tests {
             let key = Key::new(Some("shop"), &format!("made-up-{number}"));
             let outcome =
                 cache.sighted(wire::Sighting { key: key.to_string(), holds_copy: true, ..Default::default() });
-            cache.order(&key, Some(Order::Disown.into()), Priority::Low);
+            cache.order(&key, Some(Desired::Disown.into()), Priority::Low);
             cache.take_unsent(&key);
             outcome.is_err()
         });

@@ -10,7 +10,7 @@ use federation_link::{
     transport,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up, VERSIONS},
 };
-use federation_plan::enrolment::{Applicant, Denial, Seat};
+use federation_plan::enrolment::{AgentRegistration, Applicant, Denial};
 use federation_runtime::{
     ApiError, Key, Meta, Resource, Version,
     controller::reflector::Object,
@@ -31,10 +31,10 @@ fn host_failed(error: ApiError) -> Refusal {
 }
 
 /// `None` for a KubeFedCluster that is being deleted.
-pub(super) fn seat(meta: Meta, json: &[u8]) -> Option<Seat> {
+pub(super) fn seat(meta: Meta, json: &[u8]) -> Option<AgentRegistration> {
     let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
     let (is_pull, probed_id) = (spec.is_ok_and(|spec| spec.is_pull()), status.and_then(|status| status.cluster_id));
-    (!meta.is_deleting()).then(|| Seat::new(&meta.uid, is_pull, &meta.annotations, probed_id.as_deref()))
+    (!meta.is_deleting()).then(|| AgentRegistration::new(&meta.uid, is_pull, &meta.annotations, probed_id.as_deref()))
 }
 
 impl Reception {
@@ -126,7 +126,7 @@ impl Reception {
         let applicant = Applicant { token, public_key, cluster_id: &hello.cluster_id };
         // The cache first, so that strangers put no load on the host.
         let fleet = self.members.borrow().known().map_err(|_| Refusal::new("the manager is starting"))?;
-        let judge = |seat: &Seat| {
+        let judge = |seat: &AgentRegistration| {
             let others = fleet.iter().filter(|(other, _)| *other != key).filter_map(|(_, seat)| seat.as_ref().as_ref());
             seat.enrol(&applicant, others, now()).map_err(|denial| match denial {
                 Denial::UnknownToken => denied(denial),
@@ -158,7 +158,7 @@ impl Reception {
         Ok((Trust { authorities: authorities.clone(), certificate: Some(Certificate::to_pem([&issued])) }, issued))
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<(Seat, Version)>, Refusal> {
+    async fn read(&self, key: &Key) -> Result<Option<(AgentRegistration, Version)>, Refusal> {
         let found = self.host.find(&Resource::of::<KubeFedCluster>(), key).await.map_err(host_failed)?;
         Ok(found.and_then(|(meta, json)| Some((seat(meta.clone(), &json)?, meta.resource_version))))
     }

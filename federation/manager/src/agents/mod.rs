@@ -13,7 +13,7 @@ use std::{
 };
 
 use federation_crds::core::KubeFedCluster;
-use federation_plan::enrolment::Seat;
+use federation_plan::enrolment::AgentRegistration;
 use federation_runtime::{
     Failure, Resource,
     config::flags::Period,
@@ -88,7 +88,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 struct Reception {
     host: Arc<Host>,
     lines: Arc<federation_link::server::Peers>,
-    members: Store<Option<Seat>>,
+    members: Store<Option<AgentRegistration>>,
     keys: watch::Receiver<Option<Arc<Keys>>>,
     leader: Store<Option<SocketAddr>>,
     certificate_life: i64,

@@ -10,9 +10,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_crds::marks::{PAUSED_ANNOTATION, is_set};
-use federation_deliver::{Credentials, Member};
+use federation_deliver::{Credentials, MemberClient};
 use federation_link::server::Peers;
-use federation_plan::Admits;
+use federation_plan::NamespaceSelector;
 use federation_runtime::{
     Events, Key, Meta, Resource, Task,
     controller::{
@@ -47,7 +47,7 @@ pub(crate) type Fleet = Store<Registered>;
 
 #[derive(PartialEq)]
 pub(crate) struct Registered {
-    pub member: federation_plan::Member,
+    pub member: federation_plan::Cluster,
     pub uid: String,
     pub created: String,
     pub is_pull: bool,
@@ -61,7 +61,7 @@ pub(crate) enum Link {
     /// Not ready, with the reason of its condition.
     Down(Arc<str>),
     Up {
-        member: Arc<dyn Member>,
+        member: Arc<dyn MemberClient>,
         is_host: bool,
     },
 }
@@ -178,18 +178,18 @@ fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
 }
 
 /// What a plan needs of a KubeFedCluster.
-pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Member {
+pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Cluster {
     member_of(&Cluster::decode(meta, object))
 }
 
-fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::Member {
-    federation_plan::Member {
+fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::Cluster {
+    federation_plan::Cluster {
         name: meta.name.as_str().into(),
         labels: meta.labels.clone(),
         paused: is_set(meta.annotation(PAUSED_ANNOTATION)),
         admits: match spec {
-            Ok(spec) => Admits::of(spec.namespace_selector.as_ref()),
-            Err(cause) => Admits::Invalid(cause.clone()),
+            Ok(spec) => NamespaceSelector::of(spec.namespace_selector.as_ref()),
+            Err(cause) => NamespaceSelector::Invalid(cause.clone()),
         },
     }
 }

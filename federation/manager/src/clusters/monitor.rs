@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_deliver::{Connection, Credentials, Probe, ProbeError};
 use federation_link::server::{Delivery, Peers};
-use federation_plan::{Cadence, Readiness};
+use federation_plan::{ProbeSchedule, Readiness};
 use federation_runtime::{Events, Resource, Version, Warning};
 use futures::future::OptionFuture;
 use serde_json::json;
@@ -188,9 +188,9 @@ impl Monitor {
         }
     }
 
-    fn cadence(&self) -> Cadence {
+    fn cadence(&self) -> ProbeSchedule {
         let profile = self.cluster.spec.as_ref().ok().and_then(|spec| spec.latency_profile);
-        Cadence::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
+        ProbeSchedule::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
     }
 
     async fn probe(&self, route: &Result<Route, String>) -> Result<Probe, Unready> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::AgentStatus;
-use federation_deliver::{Connection, Member, Probe, ProbeError, PushMember, Topology};
+use federation_deliver::{Connection, MemberClient, Probe, ProbeError, PushMember, Topology};
 use federation_link::server::{Contact, Delivery, Peer};
 use federation_runtime::ApiError;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -32,7 +32,7 @@ impl Route {
     }
 
     /// The member for the controllers and, for an agent, what keeps it following them.
-    pub fn deliver(&self) -> (Arc<dyn Member>, Option<Delivery>) {
+    pub fn deliver(&self) -> (Arc<dyn MemberClient>, Option<Delivery>) {
         match self {
             Self::Push(connection) => (Arc::new(PushMember::new(connection)), None),
             Self::Pull(line) => {

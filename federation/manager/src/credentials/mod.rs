@@ -10,7 +10,7 @@ use federation_crds::{
     marks::CLUSTER_ID_ANNOTATION,
 };
 use federation_deliver::Credentials;
-use federation_plan::credentials::Term;
+use federation_plan::credentials::Expiry;
 use federation_runtime::{
     Key, Meta, Resource, Task, Version,
     config::flags::Period,
@@ -82,7 +82,7 @@ struct Stored {
     key: Key,
     version: Version,
     credentials: Credentials,
-    term: Term,
+    term: Expiry,
 }
 
 /// A member whose credentials expire.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use federation_crds::core::ClusterCondition;
 use federation_plan::{
-    credentials::{Lifetime, Outlook, Term},
+    credentials::{Expiry, ExpiryState, Lifetime},
     status::shorten,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -23,31 +23,33 @@ impl Renewals {
         };
     }
 
-    pub(super) fn outlook(&self, member: &str, term: Term, now: Duration) -> Outlook {
-        Outlook::of(term, now, self.0.lock().contains_key(member))
+    pub(super) fn outlook(&self, member: &str, term: Expiry, now: Duration) -> ExpiryState {
+        ExpiryState::of(term, now, self.0.lock().contains_key(member))
     }
 
     /// It names the end and not the time left, which would be a write at every probe.
-    pub fn condition(&self, member: &str, term: Term, now: &Time) -> ClusterCondition {
+    pub fn condition(&self, member: &str, term: Expiry, now: &Time) -> ClusterCondition {
         let failure = self.0.lock().get(member).cloned();
-        let outlook = Outlook::of(term, now.0.as_duration().unsigned_abs(), failure.is_some());
+        let outlook = ExpiryState::of(term, now.0.as_duration().unsigned_abs(), failure.is_some());
         let end = jiff::Timestamp::UNIX_EPOCH.checked_add(term.validity.until).unwrap_or(jiff::Timestamp::MAX);
         let message = match outlook {
-            Outlook::RenewedAutomatically => format!("the token lasts until {end}, and is renewed long before"),
-            Outlook::LifetimeCapped => format!(
+            ExpiryState::RenewedAutomatically => format!("the token lasts until {end}, and is renewed long before"),
+            ExpiryState::LifetimeCapped => format!(
                 "the token lasts until {end}, and is renewed before; the member limits tokens to {}, so an outage of \
                  three quarters of that can need a new join",
                 Lifetime::Limited(term.validity.length())
             ),
-            Outlook::NotRenewed => format!("the credentials last until {end}; the manager does not renew them"),
-            Outlook::RenewalFailed => {
+            ExpiryState::NotRenewed => format!("the credentials last until {end}; the manager does not renew them"),
+            ExpiryState::RenewalFailed => {
                 format!("the token lasts until {end}, and cannot be renewed: {}", failure.unwrap_or_default())
             }
-            Outlook::RenewalOverdue => format!(
+            ExpiryState::RenewalOverdue => format!(
                 "the token lasts until {end}, and has not been renewed; check that the controller credentials runs"
             ),
-            Outlook::ExpiresSoon => format!("the credentials last until {end}; replace them, or join the member again"),
-            Outlook::Expired => format!("the credentials expired at {end}; replace them, or join the member again"),
+            ExpiryState::ExpiresSoon => {
+                format!("the credentials last until {end}; replace them, or join the member again")
+            }
+            ExpiryState::Expired => format!("the credentials expired at {end}; replace them, or join the member again"),
         };
         let (type_, reason) = (ClusterCondition::CREDENTIALS_EXPIRING, format!("{outlook:?}"));
         ClusterCondition::new(type_, outlook.needs_attention(), reason, shorten(&message, 1024), now.clone())

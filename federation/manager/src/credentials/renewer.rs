@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_deliver::{Connection, Credentials, Joined, RenewalError};
-use federation_plan::credentials::Claims;
+use federation_plan::credentials::TokenClaims;
 use federation_runtime::{ApiError, Backoff, Key, Resource};
 use k8s_openapi::api::core::v1::Secret;
 use tokio::time::Instant;
@@ -75,7 +75,11 @@ impl Renewer {
         }
     }
 
-    async fn renew(&self, holder: &Holder, (claims, lifetime): (Claims, Duration)) -> Result<Credentials, Failure> {
+    async fn renew(
+        &self,
+        holder: &Holder,
+        (claims, lifetime): (TokenClaims, Duration),
+    ) -> Result<Credentials, Failure> {
         let Holder { registration, stored } = holder;
         let open = |with: &Credentials| Connection::open(&registration.spec, with, self.host.member_conduct.clone());
         let joined = Joined {

@@ -4,7 +4,7 @@ mod register;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use federation_deliver::{Answer, Connection, Member, PushMember, Query};
+use federation_deliver::{Answer, Connection, MemberClient, PushMember, Query};
 use federation_plan::status::shorten;
 use federation_runtime::{
     config::flags::Period,
@@ -74,7 +74,7 @@ async fn run(Context { host, configuration, shared, conditions, .. }: Context) {
 
 /// A member that is not ready is left out: its own condition tells of that.
 async fn failing_discovery(host: &Host, fleet: &Fleet) -> BTreeSet<String> {
-    let itself: Arc<dyn Member> = Arc::new(PushMember::new(&Connection::over(host.api.clone())));
+    let itself: Arc<dyn MemberClient> = Arc::new(PushMember::new(&Connection::over(host.api.clone())));
     let mut clusters = vec![("the host".to_owned(), itself)];
     for registered in fleet.borrow().known().unwrap_or_default().values() {
         if let Link::Up { member, is_host: false } = &registered.link {
@@ -85,7 +85,7 @@ async fn failing_discovery(host: &Host, fleet: &Fleet) -> BTreeSet<String> {
     stream::iter(questions).buffer_unordered(DISCOVERIES_AT_ONCE).concat().await.into_iter().collect()
 }
 
-async fn failing_in(name: String, cluster: Arc<dyn Member>) -> Vec<String> {
+async fn failing_in(name: String, cluster: Arc<dyn MemberClient>) -> Vec<String> {
     match cluster.query(Query::FailingApis, DISCOVERY_DEADLINE).await {
         Ok(Answer::FailingApis(apis)) => apis.iter().map(|api| format!("{api} in {name}")).collect(),
         Ok(_) => Vec::new(),

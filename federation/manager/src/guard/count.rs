@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use federation_crds::core::KubeFedCluster;
 use federation_plan::{
     Target,
-    guard::Surroundings,
+    guard::NamespaceState,
     index::Index,
     planner::{World, plan},
 };
@@ -77,7 +77,7 @@ impl Guard {
             let role = Role::of(&spec.target_type, self.host.config.scope);
             let mut count = |key: Key, object: HostObject| {
                 let home = key.namespace().and_then(|name| homes.get(name));
-                let around = home.map_or(Surroundings::NONE, |home| {
+                let around = home.map_or(NamespaceState::NONE, |home| {
                     surroundings(role, declarations.get(&key_for(&home.name)), home)
                 });
                 let schedule = preferences.get(&key).map(|preference| &preference.claim);

@@ -6,8 +6,8 @@ mod fresh;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use federation_plan::{
-    Member,
-    guard::{Approvals, Size, approval_selector},
+    Cluster,
+    guard::{Approvals, BatchSize, approval_selector},
     index::{Group, Index},
 };
 use federation_runtime::{
@@ -36,7 +36,7 @@ pub(crate) struct Stamp {
 }
 
 /// The members as one list gave them, sorted by name, each with its resource version.
-pub(crate) struct Members(Vec<(Member, Version)>);
+pub(crate) struct Members(Vec<(Cluster, Version)>);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ListError {
@@ -54,11 +54,11 @@ type FreshList<T> = FreshRead<Result<Arc<T>, ListError>>;
 struct LargeBatch {
     stamp: Stamp,
     counted: Instant,
-    size: Size,
+    size: BatchSize,
 }
 
 impl Members {
-    pub fn all(&self) -> Vec<&Member> {
+    pub fn all(&self) -> Vec<&Cluster> {
         self.0.iter().map(|(member, _)| member).collect()
     }
 
@@ -111,13 +111,13 @@ impl Guard {
     }
 
     /// Only a count that began after `asked` can let a batch go. An earlier one can still hold it.
-    pub async fn size(&self, group: Group, member: &str, stamp: Stamp, asked: Instant) -> Result<Size, ListError> {
+    pub async fn size(&self, group: Group, member: &str, stamp: Stamp, asked: Instant) -> Result<BatchSize, ListError> {
         let (is_recent, batch) = (|it: &LargeBatch| it.counted.elapsed() < LARGE_BATCH_LIFE, (group, member.into()));
         if let Some(known) = self.large.lock().get(&batch).filter(|known| known.stamp == stamp && is_recent(known)) {
             return Ok(known.size);
         }
         let namespace = if let Group::Removal { namespace, .. } = &batch.0 { namespace.as_deref() } else { None };
-        let size = Size::of(&*self.index(namespace, asked).await?, &batch.0, member);
+        let size = BatchSize::of(&*self.index(namespace, asked).await?, &batch.0, member);
         let mut large = self.large.lock();
         large.retain(|_, known| is_recent(known));
         if size.exceeds(&self.host.config.deletion_guard) {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use federation_crds::marks::SYNC_FINALIZER;
-use federation_plan::{NamespaceGate, NamespaceLabels, deletion::Deletion};
+use federation_plan::{NamespaceLabels, NamespacePlacement, deletion::Deletion};
 use federation_runtime::{
     Key, Meta, Resource,
     controller::{
@@ -45,7 +45,7 @@ impl PartialEq for Namespaces {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct FederatedNamespace {
-    pub gate: NamespaceGate,
+    pub gate: NamespacePlacement,
     pub marks: Marks,
     pub deletion: Deletion,
     /// It is in force, and lacks our finalizer. A deletion would remove it before its marks are on the Namespace.
@@ -61,12 +61,16 @@ impl FederatedNamespace {
     pub fn decode(meta: Meta, object: &[u8]) -> Self {
         let (parts, options) = (Parts::of(object), options_of(&meta));
         Self {
-            gate: if meta.is_deleting() { NamespaceGate::NotFederated } else { NamespaceGate::of(parts.spec()) },
+            gate: if meta.is_deleting() {
+                NamespacePlacement::NotFederated
+            } else {
+                NamespacePlacement::of(parts.spec())
+            },
             marks: Marks::of(&options),
             deletion: deletion_of(&meta),
             lacks_finalizer: !meta.is_deleting() && !meta.finalizers.iter().any(|name| name == SYNC_FINALIZER),
             labels: None,
-            is_paused: options.terms.paused.is_some(),
+            is_paused: options.apply.paused.is_some(),
             approve: options.approve,
         }
     }

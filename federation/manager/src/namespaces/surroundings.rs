@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use federation_crds::core::{ApiResource, Scope};
 use federation_plan::{
-    NamespaceGate, NamespaceLabels, Target, decode_spec,
-    guard::{Choice, DeclaredNamespace, Placer, Surroundings},
+    NamespaceLabels, NamespacePlacement, Target, decode_spec,
+    guard::{Choice, DeclaredNamespace, NamespaceState, Placer},
     ledger::decode_status,
 };
 use federation_runtime::{Meta, controller::reflector::Parts};
@@ -52,22 +52,22 @@ impl Declaration {
     }
 
     /// Where it places a namespace that has these labels on the host.
-    pub(crate) fn gate(&self, labels: NamespaceLabels) -> NamespaceGate {
+    pub(crate) fn gate(&self, labels: NamespaceLabels) -> NamespacePlacement {
         self.federated.gate.clone().labelled(labels)
     }
 }
 
 /// `namespace` is to be read second, because its marks are set before the FederatedNamespace goes.
-pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &Meta) -> Surroundings {
+pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &Meta) -> NamespaceState {
     let labels = || Some(Arc::new(namespace.labels.clone()));
-    let mut around = Surroundings { deleted_at: deleted_at(namespace), ..Surroundings::NONE };
+    let mut around = NamespaceState { deleted_at: deleted_at(namespace), ..NamespaceState::NONE };
     match role {
         Role::Ungated => {}
-        Role::Itself => around.gate = NamespaceGate::Itself(labels()),
+        Role::Itself => around.placement = NamespacePlacement::Itself(labels()),
         Role::Gated(scope) => {
             let marks = declaration.map_or_else(|| Marks::on(namespace), |it| it.federated.marks);
-            let gate = declaration.map_or(NamespaceGate::NotFederated, |it| it.gate(labels()));
-            around.gate = gate.in_scope(scope);
+            let gate = declaration.map_or(NamespacePlacement::NotFederated, |it| it.gate(labels()));
+            around.placement = gate.in_scope(scope);
             (around.declared, around.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
             around.orphaned = marks.orphan && around.is_going();
             (around.keeps_copies, around.paused) = (marks.orphan, declaration.is_some_and(|it| it.federated.is_paused));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_plan::replicas::{Failover, Outlook, Reach, Standing};
+use federation_plan::replicas::{Availability, Failover, FleetAvailability, Reachability};
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::Controller;
@@ -18,7 +18,7 @@ pub(super) struct Roster {
 
 pub(super) struct Seat {
     pub registered: Arc<Registered>,
-    pub standing: Standing,
+    pub standing: Availability,
     /// Bounds the questions that all preferences together put to the member.
     pub turns: Arc<Semaphore>,
 }
@@ -44,7 +44,7 @@ impl Controller {
         }
     }
 
-    fn publish(&self, members: impl Iterator<Item = Arc<Registered>>, outlook: &Outlook) {
+    fn publish(&self, members: impl Iterator<Item = Arc<Registered>>, outlook: &FleetAvailability) {
         let before = self.roster.lock().clone();
         if outlook.frozen && before.as_ref().is_none_or(|before| !before.frozen) {
             tracing::warn!("most members are not ready, so no replicas fail over");
@@ -61,10 +61,10 @@ impl Controller {
     }
 }
 
-fn reach(link: &Link) -> Reach {
+fn reach(link: &Link) -> Reachability {
     match link {
-        Link::Probing => Reach::Unknown,
-        Link::Down(_) => Reach::Down,
-        Link::Up { .. } => Reach::Up,
+        Link::Probing => Reachability::Unknown,
+        Link::Down(_) => Reachability::Down,
+        Link::Up { .. } => Reachability::Up,
     }
 }

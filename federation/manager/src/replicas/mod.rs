@@ -17,7 +17,7 @@ use federation_crds::core::Feature;
 use federation_crds::scheduling::{
     ReplicaSchedulingPreference, ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus,
 };
-use federation_plan::replicas::{Claim, Split};
+use federation_plan::replicas::{ReplicaSchedule, Split};
 use federation_runtime::{
     Backoff, Key, Limiter, Meta, Priority, Queue, Resource,
     controller::{
@@ -52,7 +52,7 @@ type Stored = Object<ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenc
 /// What is cached of a preference.
 #[derive(PartialEq)]
 pub struct Preference {
-    pub claim: Claim,
+    pub claim: ReplicaSchedule,
     /// UID and generation, so that every edit shows as a change.
     revision: (String, i64),
 }
@@ -95,7 +95,7 @@ impl Preference {
         let Stored { meta, spec, status } = Stored::decode(meta, object);
         let follows_selector = spec.as_ref().is_ok_and(|spec| spec.intersect_with_cluster_selector);
         let target_kind = spec.map(|spec| spec.target_kind).unwrap_or_default();
-        let claim = Claim { target_kind, split: status.as_ref().and_then(Split::of), follows_selector };
+        let claim = ReplicaSchedule { target_kind, split: status.as_ref().and_then(Split::of), follows_selector };
         Self { claim, revision: (meta.uid, meta.generation) }
     }
 }

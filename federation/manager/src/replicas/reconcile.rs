@@ -2,12 +2,12 @@
 
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus as Status};
 use federation_plan::{
-    Member, NamespaceGate, Verdict, decode_spec,
-    guard::Surroundings,
+    Cluster, NamespacePlacement, ReadyCondition, decode_spec,
+    guard::NamespaceState,
     ledger::decode_status,
     replicas::{
-        self, Candidate, Count, Occasion, Preferences, Round, Sight, Split, Standing, awaited, judge, schedule,
-        set_conditions, set_mirror_failure,
+        self, Availability, Candidate, Count, CountResult, Preferences, Round, Split, Trigger, awaited,
+        ready_condition, schedule, set_conditions, set_mirror_failure,
     },
 };
 use federation_runtime::{ApiError, Key, controller::reflector::Parts};
@@ -33,7 +33,7 @@ pub(super) struct Pass {
 
 struct Scheduled {
     /// `None` where the split stands and too little is known to say anything new about it.
-    verdict: Option<Verdict>,
+    verdict: Option<ReadyCondition>,
     unsettled: bool,
     to_mirror: Option<Workload>,
 }
@@ -43,12 +43,12 @@ enum Halt {
     /// An input has not been listed yet. Its arrival brings another pass.
     Early,
     /// Its cause ends with an event that brings another pass.
-    Refused(Verdict),
-    Retry(Verdict),
+    Refused(ReadyCondition),
+    Retry(ReadyCondition),
 }
 
-impl From<Verdict> for Halt {
-    fn from(verdict: Verdict) -> Self {
+impl From<ReadyCondition> for Halt {
+    fn from(verdict: ReadyCondition) -> Self {
         Self::Refused(verdict)
     }
 }
@@ -86,7 +86,7 @@ impl Controller {
 
     /// Puts the next split into `status`, which is left alone on failure.
     async fn split(&self, key: &Key, stored: &Stored, status: &mut Status) -> Result<Scheduled, Halt> {
-        let spec = stored.spec.as_ref().map_err(|cause| Verdict::stalled("InvalidSpec", cause))?;
+        let spec = stored.spec.as_ref().map_err(|cause| ReadyCondition::stalled("InvalidSpec", cause))?;
         // An invalid spec is reported before whatever else is missing.
         Preferences::of(spec)?;
         let kind = self.workload_type(&spec.target_kind)?;
@@ -102,57 +102,57 @@ impl Controller {
 
         let look_up = || replicas_path(&self.host, &kind.target, &seats);
         let path = match round.stored_path() {
-            Some(path) if occasion == Occasion::Routine => path.into(),
+            Some(path) if occasion == Trigger::Routine => path.into(),
             Some(path) => look_up().await.unwrap_or_else(|_| path.into()),
             None => look_up().await.map_err(Halt::Retry)?,
         };
         let is_awaited =
-            |seat: &&Seat| seat.standing == Standing::Probing && preferences.covers(&seat.registered.member.name);
-        if occasion == Occasion::First && seats.iter().any(is_awaited) {
+            |seat: &&Seat| seat.standing == Availability::Probing && preferences.covers(&seat.registered.member.name);
+        if occasion == Trigger::First && seats.iter().any(is_awaited) {
             // A first split that did not know what runs there could move it.
-            return Err(Verdict::waiting("Pending", "waiting for the first health check of a member").into());
+            return Err(ReadyCondition::waiting("Pending", "waiting for the first health check of a member").into());
         }
         let previous = round.previous(&path);
 
         let candidates = join_all(seats.iter().map(|seat| async {
             let name = seat.registered.member.name.clone();
             let may_run_replicas = match occasion {
-                Occasion::First => preferences.covers(&name),
+                Trigger::First => preferences.covers(&name),
                 _ => replicas_of(&previous, &name) > 0,
             };
             let sight = if seat.is_up() && !may_run_replicas {
-                Sight::Counted(Count::default())
+                CountResult::Counted(Count::default())
             } else {
                 let refused_since = share_of(&previous, &name).and_then(|share| share.pods_refused_since.as_ref());
                 let copy = Scaled { target: &kind.target, key, path: &path };
                 seat.look(&self.host, copy, refused_since.map(|since| since.0.as_second())).await
             };
-            Candidate { name, standing: seat.standing, sight }
+            Candidate { name, availability: seat.standing, count: sight }
         }))
         .await;
         let shares = schedule(preferences, &key.to_string(), occasion, &previous, &candidates);
         if shares.is_empty() {
             let message = "no eligible member has been ready for availableDelay; their KubeFedClusters give the cause";
-            return Err(Verdict::waiting("ClusterNotReady", message).into());
+            return Err(ReadyCondition::waiting("ClusterNotReady", message).into());
         }
 
         if let Some(name) =
-            awaited(preferences, &previous, &shares, &candidates).filter(|_| occasion == Occasion::Edited)
+            awaited(preferences, &previous, &shares, &candidates).filter(|_| occasion == Trigger::Edited)
         {
             let message = format!("the edit needs {name}, and waits until that has been ready for availableDelay");
-            return Err(Verdict::waiting("Pending", message).into());
+            return Err(ReadyCondition::waiting("Pending", message).into());
         }
 
-        let is_up = |each: &&Candidate| matches!(each.standing, Standing::Recent | Standing::Available);
+        let is_up = |each: &&Candidate| matches!(each.availability, Availability::Recent | Availability::Available);
         let unsettled = candidates.iter().filter(is_up).any(|each| {
             let at_rest = Count { ready: replicas_of(&shares, &each.name), ..Count::default() };
-            each.sight != Sight::Counted(at_rest)
+            each.count != CountResult::Counted(at_rest)
         });
         // Otherwise each start of the manager would reword the conditions, and then word them back.
-        let partly_known = candidates.iter().any(|each| each.standing == Standing::Probing)
-            || candidates.iter().filter(is_up).any(|each| each.sight == Sight::Unasked);
-        let is_news = occasion != Occasion::Routine || shares != previous || !partly_known;
-        let verdict = is_news.then(|| judge(preferences, &shares, &candidates, roster.frozen));
+        let partly_known = candidates.iter().any(|each| each.availability == Availability::Probing)
+            || candidates.iter().filter(is_up).any(|each| each.count == CountResult::Unasked);
+        let is_news = occasion != Trigger::Routine || shares != previous || !partly_known;
+        let verdict = is_news.then(|| ready_condition(preferences, &shares, &candidates, roster.frozen));
 
         // No event tells the scheduler that the hold on a FederatedNamespace has been answered.
         *status = round.finish(&path, &previous, shares).map_err(Halt::Retry)?;
@@ -161,24 +161,26 @@ impl Controller {
 
     /// What the workload's namespace says. Only where the cached placement leaves a member out is the FederatedNamespace
     /// read, whose status tells whether it does so by a slip.
-    async fn surroundings(&self, kind: &WorkloadType, key: &Key, members: &[&Member]) -> Result<Surroundings, Halt> {
+    async fn surroundings(&self, kind: &WorkloadType, key: &Key, members: &[&Cluster]) -> Result<NamespaceState, Halt> {
         let scope = self.host.config.scope;
-        let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace()) else { return Ok(Surroundings::NONE) };
+        let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace()) else {
+            return Ok(NamespaceState::NONE);
+        };
         let cached = namespaces.store.borrow().synced().ok_or(Halt::Early)?.get(&key_for(name)).cloned();
-        let gate = cached.as_ref().map_or(NamespaceGate::NotFederated, |it| it.gate.clone()).in_scope(scope);
+        let gate = cached.as_ref().map_or(NamespacePlacement::NotFederated, |it| it.gate.clone()).in_scope(scope);
         if !members.iter().any(|member| gate.leaves_out(member)) {
-            return Ok(Surroundings::of(gate));
+            return Ok(NamespaceState::of(gate));
         }
         let found = self.read(&namespaces.resource, &key_for(name)).await.map_err(|error| {
             let message = format!("cannot read the FederatedNamespace on the host: {error}");
-            Halt::Retry(Verdict::waiting("RetrievalFailed", message))
+            Halt::Retry(ReadyCondition::waiting("RetrievalFailed", message))
         })?;
         // The placement must come from the same read. A slip that has been corrected since it was cached would otherwise
         // leave the member out, and no longer show as a slip.
         let found = found.map(|(meta, json)| Declaration::decode(meta, &json));
         let labels = cached.and_then(|it| it.labels.clone());
-        let gate = found.as_ref().map_or(NamespaceGate::NotFederated, |it| it.gate(labels)).in_scope(scope);
-        Ok(Surroundings { declared: found.map(|it| it.declared), ..Surroundings::of(gate) })
+        let gate = found.as_ref().map_or(NamespacePlacement::NotFederated, |it| it.gate(labels)).in_scope(scope);
+        Ok(NamespaceState { declared: found.map(|it| it.declared), ..NamespaceState::of(gate) })
     }
 
     fn workload_type(&self, kind: &str) -> Result<WorkloadType, Halt> {
@@ -191,21 +193,24 @@ impl Controller {
             }
             (Some(_), Some(_)) => format!("several enabled types have the kind {kind:?}; disable all but one"),
         };
-        Err(Verdict::stalled("UnknownTargetKind", message).into())
+        Err(ReadyCondition::stalled("UnknownTargetKind", message).into())
     }
 
     /// The workload, and the JSON of its status.
     async fn read_workload(&self, kind: &WorkloadType, key: &Key) -> Result<(Workload, String), Halt> {
         let name = format!("{} \"{key}\"", kind.federated_kind);
         let found = self.read(&kind.federated, key).await.map_err(|error| {
-            Halt::Retry(Verdict::waiting("RetrievalFailed", format!("cannot read {name} on the host: {error}")))
+            Halt::Retry(ReadyCondition::waiting("RetrievalFailed", format!("cannot read {name} on the host: {error}")))
         })?;
         let (meta, json) = found.filter(|(meta, _)| !meta.is_deleting()).ok_or_else(|| {
-            Verdict::waiting("TargetNotFound", format!("there is no {name}; a preference has the name of its workload"))
+            ReadyCondition::waiting(
+                "TargetNotFound",
+                format!("there is no {name}; a preference has the name of its workload"),
+            )
         })?;
         let parts = Parts::of(&json);
         let spec = decode_spec(parts.spec())
-            .map_err(|problem| Verdict::stalled("ComputePlacementFailed", format!("{name}: {problem}")))?;
+            .map_err(|problem| ReadyCondition::stalled("ComputePlacementFailed", format!("{name}: {problem}")))?;
         let workload = Workload { path: kind.federated.path(key), version: meta.resource_version, spec };
         Ok((workload, parts.status().unwrap_or_default().into()))
     }

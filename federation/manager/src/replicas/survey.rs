@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use federation_deliver::{Answer, Member, Query};
+use federation_deliver::{Answer, MemberClient, Query};
 use federation_plan::{
-    CopyRecord, Verdict,
+    CopyRecord, ReadyCondition,
     ownership::Integrity,
-    replicas::{Count, Scaling, Shortfall, Sight, replicas_path_in},
+    replicas::{Count, CountResult, Scaling, Shortfall, replicas_path_in},
 };
 use federation_runtime::{ApiError, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -38,13 +38,13 @@ impl Seat {
     }
 
     /// Counts the replicas of one copy. `refused_since` is that of the member's last share, as a Unix time.
-    pub async fn look(&self, host: &Host, copy: Scaled<'_>, refused_since: Option<i64>) -> Sight {
-        let Some((member, _turn)) = self.take_turn().await else { return Sight::Unasked };
+    pub async fn look(&self, host: &Host, copy: Scaled<'_>, refused_since: Option<i64>) -> CountResult {
+        let Some((member, _turn)) = self.take_turn().await else { return CountResult::Unasked };
         let counted = count(host, member, copy, refused_since).await;
-        counted.map_or_else(|error| Sight::Failed(error.to_string()), Sight::Counted)
+        counted.map_or_else(|error| CountResult::Failed(error.to_string()), CountResult::Counted)
     }
 
-    async fn take_turn(&self) -> Option<(&dyn Member, SemaphorePermit<'_>)> {
+    async fn take_turn(&self) -> Option<(&dyn MemberClient, SemaphorePermit<'_>)> {
         let Link::Up { member, .. } = &self.registered.link else { return None };
         Some((&**member, timeout(DEADLINE, self.turns.acquire()).await.ok()?.ok()?))
     }
@@ -52,7 +52,7 @@ impl Seat {
 
 async fn count(
     host: &Host,
-    member: &dyn Member,
+    member: &dyn MemberClient,
     Scaled { target, key, path }: Scaled<'_>,
     refused_since: Option<i64>,
 ) -> Result<Count, ApiError> {
@@ -92,11 +92,11 @@ fn may_be_ours(host: &Host, meta: Meta) -> bool {
 
 /// Where the type keeps its replicas. For a custom type the host's CRD decides, since the answer is written to every
 /// member. Without one, the first member whose CRD has a scale subresource does.
-pub(super) async fn replicas_path(host: &Host, target: &Resource, seats: &[&Seat]) -> Result<String, Verdict> {
+pub(super) async fn replicas_path(host: &Host, target: &Resource, seats: &[&Seat]) -> Result<String, ReadyCondition> {
     let name = target.qualified_name();
     let not_scalable = || {
         let message = format!("{name} has no scale subresource; correct spec.targetKind, or delete this preference");
-        Verdict::stalled("NotScalable", message)
+        ReadyCondition::stalled("NotScalable", message)
     };
     match Scaling::of(&target.group, &target.plural) {
         Scaling::At(path) => return Ok(path.into()),
@@ -104,7 +104,7 @@ pub(super) async fn replicas_path(host: &Host, target: &Resource, seats: &[&Seat
         Scaling::AsDefined => {}
     }
     let unread = |cause: String| {
-        Verdict::waiting("RetrievalFailed", format!("the manager must be able to get the CRD {name}: {cause}"))
+        ReadyCondition::waiting("RetrievalFailed", format!("the manager must be able to get the CRD {name}: {cause}"))
     };
     if let Some(definition) = hosts_definition(host, &name).await.map_err(|error| unread(error.to_string()))? {
         return replicas_path_in(&definition, &target.version).ok_or_else(not_scalable);

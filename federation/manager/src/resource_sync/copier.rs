@@ -10,12 +10,12 @@ use federation_crds::{
     core::{KubeFedConfig, SyncedKind},
     marks::ON_IMMUTABLE_ANNOTATION,
 };
-use federation_deliver::{Channel, ChannelSpec, Connection, Member, Notice, Notify, PushMember, Report};
+use federation_deliver::{Connection, MemberClient, Notice, Notify, PushMember, SyncStatus, TypeSync, TypeSyncSpec};
 use federation_plan::{
     Manifest, Problem, Reason, SourceMark, Target,
     resource_sync::{Content, Route},
     status::shorten,
-    step::{History, Order, PausedOn, Policy, Replace, Terms},
+    step::{AdoptionPolicy, ApplyOptions, Desired, History, PausedOn, Replace},
 };
 use federation_runtime::{
     Key, Meta, Priority,
@@ -45,13 +45,13 @@ const LONGEST_PROBLEM: usize = 300;
 type Sources = Store<Option<Result<Content, String>>>;
 
 pub(super) struct Copier {
-    spec: Arc<ChannelSpec>,
+    spec: Arc<TypeSyncSpec>,
     /// The same for every copy and for all time, so that a source which is made anew still updates its copies.
     source: Arc<SourceMark>,
     routes: Vec<Route>,
     invalid_entries: BTreeSet<String>,
     system_namespace: String,
-    on_host: Option<Arc<dyn Channel>>,
+    on_host: Option<Arc<dyn TypeSync>>,
     seats: Mutex<Seats>,
     /// Every name that was ordered, or that a channel has found a copy under.
     known: Arc<Mutex<BTreeSet<Key>>>,
@@ -62,7 +62,7 @@ pub(super) struct Copier {
 /// One cluster, and the copies that the routes want there.
 struct Destination<'a> {
     name: &'a str,
-    channel: &'a dyn Channel,
+    channel: &'a dyn TypeSync,
     is_host: bool,
     paused: bool,
     wanted: BTreeSet<Key>,
@@ -110,12 +110,12 @@ impl Copier {
         }
         // No federation can have this id. So these copies and those of federated objects are foreign to each other.
         let federation_id: Arc<str> = format!("{}:resource-sync", host.federation_id).into();
-        let spec = ChannelSpec {
+        let spec = TypeSyncSpec {
             target: Target::new("", "v1", kind.name()),
             resource: resource_of(kind),
             namespace: host.confined_to().map(Into::into),
             federation_id: federation_id.clone(),
-            policy: Policy { adopt: false, overwrite: false, host_namespaces: false, marked_only: true },
+            policy: AdoptionPolicy { adopt: false, overwrite: false, host_namespaces: false, marked_only: true },
             collects_status: false,
             observes_only: false,
         };
@@ -136,7 +136,7 @@ impl Copier {
     fn notifier(&self) -> Notify {
         let (known, wake) = (self.known.clone(), self.wake.clone());
         Arc::new(move |notice| match notice {
-            Notice::Unordered(copy) => drop(known.lock().insert(copy.clone())),
+            Notice::Unplanned(copy) => drop(known.lock().insert(copy.clone())),
             Notice::Progress(_) | Notice::Listed => wake.notify_one(),
             Notice::Minor(_) => {}
         })
@@ -191,16 +191,16 @@ impl Copier {
         let mut failed = BTreeSet::new();
         for Destination { name, channel, paused, wanted, .. } in self.destinations(&self.seats.lock()) {
             for copy in &known {
-                let order = manifests.get(copy).filter(|_| wanted.contains(copy)).map(|manifest| Order::Hold {
+                let order = manifests.get(copy).filter(|_| wanted.contains(copy)).map(|manifest| Desired::Present {
                     manifest: manifest.clone(),
                     source: self.source.clone(),
-                    terms: Terms { paused: paused.then_some(PausedOn::Cluster), ..Terms::default() },
+                    options: ApplyOptions { paused: paused.then_some(PausedOn::Cluster), ..ApplyOptions::default() },
                     // With no ledger, only a look spares a refused write at each start where a namesake is in the way.
                     history: History::Namesake,
                     replace: Replace::No,
                 });
-                channel.order(copy, order.map(Arc::new), Priority::Low);
-                if let Report::Problem(problem) = channel.report(copy)
+                channel.set_desired(copy, order.map(Arc::new), Priority::Low);
+                if let SyncStatus::Problem(problem) = channel.status(copy)
                     && problem.reason != Reason::Paused
                 {
                     failed.insert(format!("{} {copy} in {name} ({})", self.spec.target.kind, explain(&problem)));
@@ -217,8 +217,7 @@ impl Copier {
         // A host that is also a member is two destinations.
         let on_host = destinations.iter().filter(|each| each.is_host).flat_map(|each| &each.wanted).cloned().collect();
         for Destination { name, channel, is_host, wanted, .. } in &destinations {
-            let left =
-                known.difference(if *is_host { &on_host } else { wanted }).filter(|copy| channel.holds_copy(copy));
+            let left = known.difference(if *is_host { &on_host } else { wanted }).filter(|copy| channel.has_copy(copy));
             garbage.strays.extend(left.map(|copy| format!("{} {copy} in {name}", self.spec.target.kind)));
         }
         garbage

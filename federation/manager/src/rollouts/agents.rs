@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::rollout::MemberState;
-use federation_plan::rollout::{Library, Selected, Sight, is_in_flight};
+use federation_plan::rollout::{DeliveryState, RevisionCache, Selected, is_in_flight};
 use futures::{StreamExt, stream};
 
 use super::{
@@ -29,7 +29,7 @@ pub(super) fn selected(image: &str) -> Selected {
 pub(super) struct Round<'a> {
     pub outlook: Outlook<'a>,
     pub policy_uid: &'a str,
-    pub library: &'a Library,
+    pub library: &'a RevisionCache,
     pub object: &'a Selected,
 }
 
@@ -51,12 +51,14 @@ impl Controller {
             let sight = match known.get(name).filter(|(at, link, _)| (*at, link) == (revision, &registered.link)) {
                 // Asking would set the failed image again, over whatever a person has put there.
                 _ if is_ahead && progress.is_some_and(|member| member.state == MemberState::Failed) => {
-                    Some(Sight::Unknown)
+                    Some(DeliveryState::Unknown)
                 }
-                Some((.., takes_part)) if !is_updating => takes_part.then_some(Sight::Healthy),
+                Some((.., takes_part)) if !is_updating => takes_part.then_some(DeliveryState::Healthy),
                 _ => match self.ask_agent(round, &registered, revision).await {
                     // Silence is what a bad image looks like, so it runs into the deadline.
-                    Some(Sight::Unreachable(cause)) if is_updating || is_ahead => Some(Sight::Progressing(cause)),
+                    Some(DeliveryState::Unreachable(cause)) if is_updating || is_ahead => {
+                        Some(DeliveryState::Progressing(cause))
+                    }
                     sight => sight,
                 },
             };
@@ -70,13 +72,14 @@ impl Controller {
         for (registered, revision, sight) in answers {
             let name = &registered.member.name;
             match &sight {
-                None | Some(Sight::Healthy) => {
+                None | Some(DeliveryState::Healthy) => {
                     confirmed.insert(name.clone(), (revision, registered.link.clone(), sight.is_some()));
                 }
                 Some(_) => pauses.push(WHILE_SILENT),
             }
             if let Some(sight) = sight {
-                let excused = matches!(sight, Sight::Unreachable(_) | Sight::Paused(_)) && revision != status.revision;
+                let excused = matches!(sight, DeliveryState::Unreachable(_) | DeliveryState::Paused(_))
+                    && revision != status.revision;
                 participants.insert(name.to_string(), round.outlook.participant(&registered, sight, excused));
             }
         }
@@ -84,21 +87,21 @@ impl Controller {
     }
 
     /// `None` for an agent that does not run from a Deployment.
-    async fn ask_agent(&self, round: &Round<'_>, registered: &Registered, revision: i64) -> Option<Sight> {
+    async fn ask_agent(&self, round: &Round<'_>, registered: &Registered, revision: i64) -> Option<DeliveryState> {
         if let Some(sight) = absence(registered, registered.member.paused) {
             return Some(sight);
         }
         let image = round.library.spec(round.object, revision);
         if image.is_none() && revision > 0 {
             // Its revision is lost, so it stays as it is.
-            return Some(Sight::Healthy);
+            return Some(DeliveryState::Healthy);
         }
         let line = self.lines.peer(&registered.uid, &self.host.member_conduct.fence);
         match line.upgrade(round.policy_uid, image.map(|image| &**image), ANSWER_DEADLINE).await {
-            Ok(Some(true)) => Some(Sight::Healthy),
-            Ok(Some(false)) => Some(Sight::Progressing("no agent of the new image has connected".into())),
+            Ok(Some(true)) => Some(DeliveryState::Healthy),
+            Ok(Some(false)) => Some(DeliveryState::Progressing("no agent of the new image has connected".into())),
             Ok(None) => None,
-            Err(error) => Some(Sight::Unreachable(error.to_string())),
+            Err(error) => Some(DeliveryState::Unreachable(error.to_string())),
         }
     }
 }

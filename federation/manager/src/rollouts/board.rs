@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_plan::{
     Health,
-    rollout::{Selected, Sight},
+    rollout::{DeliveryState, Selected},
 };
 use federation_runtime::Key;
 use tokio::time::Instant;
@@ -36,7 +36,7 @@ pub(crate) struct Findings {
 pub(crate) struct CopyFinding {
     pub member: Arc<str>,
     pub revision: i64,
-    pub sight: Sight,
+    pub sight: DeliveryState,
     pub health: Option<Health>,
     /// That health may be from before the last write.
     pub may_lag: bool,

@@ -7,7 +7,7 @@ use federation_crds::{
     rollout::{RolloutPolicyStatus as Status, SelectedType},
 };
 use federation_plan::{
-    Selector, Verdict,
+    ReadyCondition, Selector,
     rollout::{Selected, account_for, fingerprint, oldest, record},
 };
 use federation_runtime::{
@@ -38,7 +38,7 @@ pub(super) enum Intake {
     /// Status accounts for every object as it is declared.
     Whole,
     /// `verdict` is what to say of it, unless it is too brief to mention.
-    Waiting { verdict: Option<Verdict>, pause: Duration },
+    Waiting { verdict: Option<ReadyCondition>, pause: Duration },
 }
 
 /// What a policy selects, going by the board.
@@ -87,8 +87,9 @@ impl Controller {
         let changes = library.changes(objects);
         let is_accounted_for = posted == status.selected && status.selected_by.as_ref() == Some(&selected_by);
         if changes.is_some() || !is_accounted_for || library.has_new_absences(objects) {
-            let collecting =
-                changes.as_ref().map(|names| Verdict::waiting("Collecting", format!("collecting edits of {names}")));
+            let collecting = changes
+                .as_ref()
+                .map(|names| ReadyCondition::waiting("Collecting", format!("collecting edits of {names}")));
             let latest = *memory.behind_since.get_or_insert_with(Instant::now) + LONGEST_WAIT;
             let edited = self.releases.board.lock().edited.get(&policy.key()).copied();
             let rest = if changes.is_some() { QUIET } else { CALM };
@@ -109,7 +110,7 @@ impl Controller {
                 },
             );
             if let Some(message) = obstacle {
-                let stuck = (latest < Instant::now()).then(|| Verdict::waiting("Collecting", message));
+                let stuck = (latest < Instant::now()).then(|| ReadyCondition::waiting("Collecting", message));
                 return Intake::Waiting { verdict: stuck.or(collecting), pause: RECHECK };
             }
         }
@@ -134,8 +135,10 @@ impl Controller {
             account_for(status, &library, objects);
             return Intake::Whole;
         };
-        let stalled =
-            |reason, message| Intake::Waiting { verdict: Some(Verdict::stalled(reason, message)), pause: LONGEST_WAIT };
+        let stalled = |reason, message| Intake::Waiting {
+            verdict: Some(ReadyCondition::stalled(reason, message)),
+            pause: LONGEST_WAIT,
+        };
         let revision = library.next(objects, oldest(status));
         let Some(mut parcel) = Parcel::of(status.latest_revision + 1, &revision) else {
             let limit = LARGEST_REVISION >> 20;
@@ -147,7 +150,7 @@ impl Controller {
             let message = format!("cannot store a Secret in the system namespace: {}", error.without_values());
             return match error.code() {
                 Some(400 | 403 | 422) => stalled("RevisionRefused", message),
-                _ => Intake::Waiting { verdict: Some(Verdict::waiting("Collecting", message)), pause: RECHECK },
+                _ => Intake::Waiting { verdict: Some(ReadyCondition::waiting("Collecting", message)), pause: RECHECK },
             };
         }
         (parcel.record.changes, parcel.record.creation_time) = (changes, Some(now()));

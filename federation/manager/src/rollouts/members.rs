@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::rollout::RolloutPolicyStatus;
 use federation_plan::{
-    index::{Copies, Group, Index, IndexedCopy},
-    rollout::{CopyHealth, Coverage, Grants, Library, Participant, Placement, Rules, Sight},
+    index::{Group, GroupCopies, Index, IndexedCopy},
+    rollout::{
+        CopyHealth, Coverage, DeliveryState, Participant, PlacedObject, RevisionAssignments, RevisionCache, Rules,
+    },
 };
 use federation_runtime::Key;
 
@@ -25,7 +27,7 @@ pub(super) struct Outlook<'a> {
     /// As it is stored.
     pub status: &'a RolloutPolicyStatus,
     /// Of that status.
-    pub grants: &'a Grants,
+    pub grants: &'a RevisionAssignments,
 }
 
 impl Outlook<'_> {
@@ -37,7 +39,7 @@ impl Outlook<'_> {
         policy_uid: &str,
         entries: &[&Entry],
         next: &RolloutPolicyStatus,
-        library: &Library,
+        library: &RevisionCache,
     ) -> Option<Participants> {
         let mut coverage = BTreeMap::<&str, Coverage>::new();
         let (mut index, group) = (Index::default(), Group::Rollout(policy_uid.into()));
@@ -48,29 +50,29 @@ impl Outlook<'_> {
             let is_workload = copies.iter().any(|copy| copy.has_replicas.is_some());
             for CopyFinding { member, revision, sight, has_replicas, may_lag, .. } in copies {
                 let is_idle = *has_replicas == Some(false);
-                coverage.entry(member).or_default().add(Placement {
+                coverage.entry(member).or_default().add(PlacedObject {
                     is_changed,
                     is_workload,
                     is_idle,
                     may_lag: *may_lag,
                 });
-                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, sight });
+                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, state: sight });
             }
         }
-        let participant = |(name, copies): (&Arc<str>, &Copies)| {
+        let participant = |(name, copies): (&Arc<str>, &GroupCopies)| {
             let registered = self.fleet.get(&Key::new(None, name))?;
             let given = self.grants.revision_of(&registered.member);
             let is_passed_over = registered.member.paused && given != self.status.revision;
-            let sight = absence(registered, is_passed_over).or(copies.sight_at(given).cloned())?;
+            let sight = absence(registered, is_passed_over).or(copies.state_at(given).cloned())?;
             let coverage = *coverage.get(&**name)?;
             Some((name.to_string(), Participant { coverage, ..self.participant(registered, sight, is_passed_over) }))
         };
         Some(index.members(&group).filter_map(participant).collect())
     }
 
-    pub fn participant(&self, registered: &Registered, sight: Sight, excused: bool) -> Participant {
+    pub fn participant(&self, registered: &Registered, sight: DeliveryState, excused: bool) -> Participant {
         let stage = self.rules.stage_of(&registered.member.labels).into();
-        Participant { stage, sight, excused, coverage: Coverage::FULL }
+        Participant { stage, state: sight, excused, coverage: Coverage::FULL }
     }
 }
 
@@ -78,17 +80,17 @@ impl Outlook<'_> {
 pub(super) fn healths<'a>(entries: &[&'a Entry]) -> Vec<CopyHealth<'a>> {
     let mut healths = Vec::new();
     for Findings { object, copies, .. } in entries.iter().filter_map(|entry| entry.findings.as_deref()) {
-        healths.extend(copies.iter().map(|copy| CopyHealth { object, sight: &copy.sight, health: copy.health }));
+        healths.extend(copies.iter().map(|copy| CopyHealth { object, state: &copy.sight, health: copy.health }));
     }
     healths
 }
 
 /// Why nothing can be asked of the member now.
-pub(super) fn absence(registered: &Registered, is_paused: bool) -> Option<Sight> {
+pub(super) fn absence(registered: &Registered, is_paused: bool) -> Option<DeliveryState> {
     match &registered.link {
-        _ if is_paused => Some(Sight::Paused("its KubeFedCluster is paused".into())),
-        Link::Probing => Some(Sight::Unknown),
-        Link::Down(reason) => Some(Sight::Unreachable(format!("the member is not ready ({reason})"))),
+        _ if is_paused => Some(DeliveryState::Paused("its KubeFedCluster is paused".into())),
+        Link::Probing => Some(DeliveryState::Unknown),
+        Link::Down(reason) => Some(DeliveryState::Unreachable(format!("the member is not ready ({reason})"))),
         Link::Up { .. } => None,
     }
 }

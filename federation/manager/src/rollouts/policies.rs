@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use federation_crds::rollout::RolloutPolicy;
 use federation_plan::{
     Selector,
-    rollout::{Grants, Rules},
+    rollout::{RevisionAssignments, Rules},
 };
 use federation_runtime::{
     ApiError, Key, Meta, Resource,
@@ -36,7 +36,7 @@ pub struct Policy {
     pub is_for_agents: bool,
     pub is_gone: bool,
     /// `None` until its revisions have been read. The error says why they will not be.
-    pub grants: Option<Result<Arc<Grants>, Arc<str>>>,
+    pub grants: Option<Result<Arc<RevisionAssignments>, Arc<str>>>,
 }
 
 pub(crate) type Policies = BTreeMap<Key, Arc<Policy>>;
@@ -92,9 +92,9 @@ impl Host {
         &self,
         policy: &Key,
         uid: &str,
-        known: &Grants,
+        known: &RevisionAssignments,
         labels: &BTreeMap<String, String>,
-    ) -> Result<Option<Grants>, ApiError> {
+    ) -> Result<Option<RevisionAssignments>, ApiError> {
         let Some((meta, json)) = self.find(&Policy::resource(), policy).await? else { return Ok(None) };
         let is_same = meta.uid == uid && Policy::decode(meta.clone(), &json).selects(labels);
         let Stored { spec, status, .. } = Stored::decode(meta, &json);
@@ -194,7 +194,7 @@ impl Releases {
     }
 
     /// An error replaces no grants: members keep to the last that are known.
-    pub(super) fn publish(&self, key: &Key, uid: &str, grants: Result<Arc<Grants>, Arc<str>>) {
+    pub(super) fn publish(&self, key: &Key, uid: &str, grants: Result<Arc<RevisionAssignments>, Arc<str>>) {
         self.policies.send_if_modified(|contents| {
             let Contents::Synced(all) = contents else { return false };
             let Some(policy) = all.get_mut(key).filter(|policy| *policy.uid == *uid) else { return false };

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::rollout::{RolloutPolicy, RolloutPolicySpec, RolloutPolicyStatus as Status};
 use federation_plan::{
-    Verdict,
+    ReadyCondition,
     rollout::{
-        Facts, Grants, Library, Requests, Revision, Rules, advance, describe, forget, needed, not_judged, prune,
-        refuse, set_overlap,
+        Requests, Revision, RevisionAssignments, RevisionCache, RolloutInput, Rules, advance, describe, forget, needed,
+        not_judged, prune, refuse, set_overlap,
     },
 };
 use federation_runtime::{ApiError, Key, Meta, Warning, controller::reflector::Parts, simulation};
@@ -55,10 +55,10 @@ struct Survey {
 }
 
 impl Memory {
-    pub fn library(&self, status: &Status) -> Library {
+    pub fn library(&self, status: &Status) -> RevisionCache {
         let at_hand =
             needed(status).into_iter().filter_map(|number| Some((number, self.revisions.get(&number)?.1.clone())));
-        Library::new(status, at_hand.collect())
+        RevisionCache::new(status, at_hand.collect())
     }
 }
 
@@ -91,7 +91,7 @@ impl Controller {
         let usable = spec.and_then(|spec| Ok((Rules::of(&spec, in_system_namespace)?, spec)));
         let grant = |status: &Status, memory: &Memory| {
             let rules = usable.as_ref().ok().map(|(rules, _)| rules.clone());
-            let grants = Arc::new(Grants::new(key.name(), status, rules, memory.library(status)));
+            let grants = Arc::new(RevisionAssignments::new(key.name(), status, rules, memory.library(status)));
             self.releases.publish(key, &meta.uid, Ok(grants.clone()));
             grants
         };
@@ -265,7 +265,7 @@ fn step(
     let is_listening = members.is_some() && blocked.is_none();
     memory.listening_since = is_listening.then(|| memory.listening_since.unwrap_or_else(simulation::now));
     let fleet: Vec<_> = outlook.fleet.values().map(|registered| &registered.member).collect();
-    let facts = Facts {
+    let facts = RolloutInput {
         fleet: &fleet,
         listening_since: memory.listening_since,
         rules: outlook.rules,
@@ -281,7 +281,8 @@ fn step(
     // A restart is at rest: while the objects are being read again, what status says still stands.
     if upcoming.is_some() || members.is_some() || status != outlook.status {
         prune(status, outlook.rules);
-        let reading = || members.is_none().then(|| Verdict::waiting("Collecting", "reading the selected objects"));
+        let reading =
+            || members.is_none().then(|| ReadyCondition::waiting("Collecting", "reading the selected objects"));
         describe(status, &facts, upcoming.or_else(reading), &now());
     }
     [due, next_intake, pause].into_iter().flatten().min()

@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_plan::{
-    NamespaceGate, Placed, Problem, Reason, Selection, SourceMark,
-    guard::Surroundings,
-    ledger::{Ledger, Stored},
-    planner::{MemberPlan, Orders, Outcome, Phase, Placement, Plan, Rollout, Why, World, plan},
+    NamespacePlacement, Placed, Problem, Reason, Selection, SourceMark,
+    guard::NamespaceState,
+    ledger::{Inventory, InventoryState},
+    planner::{MemberPlan, Outcome, Phase, Placement, Plan, PlanRenderer, Rollout, Why, World, plan},
     rollout::Release,
     status::{ChosenBy, Departure},
-    step::Order,
+    step::Desired,
 };
 use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
@@ -35,11 +35,11 @@ struct Dispatch<'a> {
     seats: &'a Seats,
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
     previous: Option<Vec<Pair>>,
-    stored: Stored<'a>,
+    stored: Inventory<'a>,
     /// No write of ours can still replace the stored status.
     is_stored_certain: bool,
     /// The next member most likely gets the same.
-    last_order: Option<Arc<Order>>,
+    last_order: Option<Arc<Desired>>,
     decision: Decision,
 }
 
@@ -69,8 +69,8 @@ impl Controller {
             self.withdraw_from_policies(key);
             let Some(copy) = copy else { return };
             let channels = || seats.values().filter_map(Seat::channel);
-            channels().for_each(|channel| channel.order(&copy, None, priority));
-            if channels().any(|channel| channel.holds_copy(&copy)) && strays.insert(key.clone()) {
+            channels().for_each(|channel| channel.set_desired(&copy, None, priority));
+            if channels().any(|channel| channel.has_copy(&copy)) && strays.insert(key.clone()) {
                 self.settle.push(key.clone(), Priority::Low);
             }
             return;
@@ -149,15 +149,17 @@ impl Controller {
             },
         };
 
-        let namespace = &Surroundings::of(match self.role {
-            Role::Gated(scope) => home.map_or(NamespaceGate::NotFederated, |home| home.gate.clone()).in_scope(scope),
-            Role::Itself => NamespaceGate::Itself(home.and_then(|home| home.labels.clone())),
-            Role::Ungated => NamespaceGate::Open,
+        let namespace = &NamespaceState::of(match self.role {
+            Role::Gated(scope) => {
+                home.map_or(NamespacePlacement::NotFederated, |home| home.gate.clone()).in_scope(scope)
+            }
+            Role::Itself => NamespacePlacement::Itself(home.and_then(|home| home.labels.clone())),
+            Role::Ungated => NamespacePlacement::Open,
         });
         let members: Vec<_> = seats.values().map(|seat| &seat.registered.member).collect();
         let world = World {
             schedule: preferences.get(key).map(|preference| &preference.claim),
-            rollout: mandate.as_ref().map(|it| Rollout { grants: &it.grants, object: &it.object }),
+            rollout: mandate.as_ref().map(|it| Rollout { assignments: &it.grants, object: &it.object }),
             is_unselected,
             awaits_namespace_finalizer,
             approvals,
@@ -180,7 +182,7 @@ impl Controller {
                     dispatch.decision.staged_deletion =
                         mandate.map(|mandate| StagedDeletion { mandate, unstaged }.into());
                 }
-                (Some(_), _) if dispatch.decision.gives_spec_to_all() && options.terms.paused.is_none() => {
+                (Some(_), _) if dispatch.decision.gives_spec_to_all() && options.apply.paused.is_none() => {
                     tracked.released = Some(object.declared.spec.clone());
                 }
                 (Some(_), Some(mandate)) if mandate.is_in_a_revision() => tracked.released = None,
@@ -197,7 +199,7 @@ impl Controller {
 impl Dispatch<'_> {
     /// `plan` has one member for each seat, in the same order.
     fn follow(&mut self, plan: &Plan<'_>) {
-        let mut orders = Orders::new(plan, self.decision.source.clone());
+        let mut orders = PlanRenderer::new(plan, self.decision.source.clone());
         self.decision.unreleased = plan.unreleased.clone().map(Arc::new);
         match &plan.phase {
             Phase::Unusable(problem) => {
@@ -218,8 +220,8 @@ impl Dispatch<'_> {
         for (seat, planned) in self.seats.values().zip(&plan.members) {
             match planned.outcome {
                 // A deleted object has no business with a member that it was never placed on.
-                Outcome::Unchanged if self.stored.deleting && self.ledger(seat) == Ledger::Clear => {
-                    self.give(seat, None, Intent::Frozen, Ledger::Clear);
+                Outcome::Unchanged if self.stored.deleting && self.ledger(seat) == InventoryState::Clear => {
+                    self.give(seat, None, Intent::Frozen, InventoryState::Clear);
                 }
                 Outcome::Present | Outcome::Unchanged => self.deliver(seat, plan, planned, &mut orders),
                 Outcome::Absent => self.vacate(seat, plan, planned, &orders),
@@ -234,7 +236,7 @@ impl Dispatch<'_> {
     }
 
     /// Notes what status is to say of the object as a whole.
-    fn describe(&mut self, plan: &Plan<'_>, placement: &Placement, orders: &Orders<'_>) {
+    fn describe(&mut self, plan: &Plan<'_>, placement: &Placement, orders: &PlanRenderer<'_>) {
         let decision = &mut self.decision;
         decision.chosen_by = ChosenBy::of(&placement.spec);
         // Most objects have an empty one, and had none before.
@@ -246,17 +248,17 @@ impl Dispatch<'_> {
         if self.stored.deleting {
             return;
         }
-        if plan.world.namespace.gate == NamespaceGate::NotFederated {
+        if plan.world.namespace.placement == NamespacePlacement::NotFederated {
             let namespace = self.copy.namespace().unwrap_or_default();
             let message =
                 format!("namespace {namespace:?} is not federated; create a FederatedNamespace of that name in it");
-            decision.failure = Some(Problem::passing(Reason::NamespaceNotFederated, message).into());
+            decision.failure = Some(Problem::transient(Reason::NamespaceNotFederated, message).into());
             return;
         }
         decision.pairs.extend(plan.unknown_member_problems().map(|(name, problem)| Pair {
             member: name.into(),
             intent: Intent::Unmet,
-            ledger: Ledger::Clear,
+            ledger: InventoryState::Clear,
             recorded: false,
             refusal: Some(Box::new(problem.into())),
         }));
@@ -266,26 +268,26 @@ impl Dispatch<'_> {
         decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
     }
 
-    fn deliver(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &mut Orders<'_>) {
+    fn deliver(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &mut PlanRenderer<'_>) {
         let observed = || seat.channel().filter(|_| plan.source.target.runs_once())?.observed(self.copy);
         match orders.present(planned, self.ledger(seat)) {
             // Status lists a member before its first copy is written, so that the next manager knows where to look.
             Ok(_) if !self.is_recorded(seat) || plan.records_first(planned) => {
-                self.give(seat, None, Intent::Announce, Ledger::Listed)
+                self.give(seat, None, Intent::Announce, InventoryState::Listed)
             }
             Ok(order) if let Some(run) = orders.repeated_run(planned.member, &order, observed().as_deref()) => {
-                self.give(seat, None, Intent::Ran { succeeded: run.succeeded }, Ledger::Listed);
+                self.give(seat, None, Intent::Ran { succeeded: run.succeeded }, InventoryState::Listed);
             }
             Ok(order) => match plan.hold_unless_equal(planned.member) {
                 Some(hold) => self.give_with_refusal(seat, Some(order), Intent::Compare, hold),
-                None => self.give(seat, Some(order), Intent::Hold, Ledger::Listed),
+                None => self.give(seat, Some(order), Intent::Hold, InventoryState::Listed),
             },
             Err(problem) => self.give_with_refusal(seat, None, Intent::Unmet, problem),
         }
     }
 
-    fn give_with_refusal(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, refusal: Problem) {
-        self.give(seat, order, intent, Ledger::Listed);
+    fn give_with_refusal(&mut self, seat: &Seat, order: Option<Desired>, intent: Intent, refusal: Problem) {
+        self.give(seat, order, intent, InventoryState::Listed);
         if let Some(pair) = self.decision.pairs.last_mut() {
             pair.refusal = Some(Box::new(refusal.into()));
         }
@@ -298,25 +300,25 @@ impl Dispatch<'_> {
         }
     }
 
-    fn vacate(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &Orders<'_>) {
+    fn vacate(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &PlanRenderer<'_>) {
         let denied = match planned.why {
             Why::Placement(Placed::OutsideNamespace) => Some(Reason::NamespaceNotFederated),
             Why::Placement(Placed::Barred) => Some(Reason::NamespaceNotAllowed),
             _ => None,
         };
         let is_named = plan.placement().is_some_and(|it| matches!(it.choice.selection(), Selection::Named(_)));
-        let denied = denied.filter(|_| is_named && plan.world.namespace.gate != NamespaceGate::NotFederated);
+        let denied = denied.filter(|_| is_named && plan.world.namespace.placement != NamespacePlacement::NotFederated);
         // The member stays in status, so that it takes part in the rollout and its Jobs' runs are remembered.
         let removed = (planned.why == Why::StagedDeletion(Placed::Yes)).then_some(Reason::Removed);
         let denied = if self.stored.deleting { removed } else { denied };
         let ledger = orders.accounted(planned.member, self.ledger_or_sighting(seat));
         let departure = match planned.slip {
             Some(_) => Departure::Slip,
-            None if ledger != Ledger::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
+            None if ledger != InventoryState::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
             None => Departure::Other,
         };
         self.decision.expects_member_back |= departure == Departure::Slip && self.decision.release.is_some();
-        let hold = plan.standing_hold(planned).filter(|_| ledger == Ledger::Listed);
+        let hold = plan.standing_hold(planned).filter(|_| ledger == InventoryState::Listed);
         let intent = Intent::Vacate { denied, departure, stays_listed: hold.is_some() };
         self.give(seat, orders.absent(planned.member, ledger), intent, ledger);
         if let Some((hold, pair)) = hold.zip(self.decision.pairs.last_mut()) {
@@ -324,11 +326,11 @@ impl Dispatch<'_> {
         }
     }
 
-    fn give(&mut self, seat: &Seat, order: Option<Order>, intent: Intent, ledger: Ledger) {
+    fn give(&mut self, seat: &Seat, order: Option<Desired>, intent: Intent, ledger: InventoryState) {
         if let Some(channel) = seat.channel() {
-            channel.order(self.copy, order.map(|order| self.share(order)), self.decision.priority);
+            channel.set_desired(self.copy, order.map(|order| self.share(order)), self.decision.priority);
         }
-        if ledger != Ledger::Clear || matches!(intent, Intent::Vacate { denied: Some(_), .. }) {
+        if ledger != InventoryState::Clear || matches!(intent, Intent::Vacate { denied: Some(_), .. }) {
             self.decision.pairs.push(Pair {
                 member: seat.registered.member.name.clone(),
                 intent,
@@ -339,31 +341,31 @@ impl Dispatch<'_> {
         }
     }
 
-    fn share(&mut self, order: Order) -> Arc<Order> {
+    fn share(&mut self, order: Desired) -> Arc<Desired> {
         self.last_order.take_if(|last| **last != order);
         self.last_order.get_or_insert_with(|| order.into()).clone()
     }
 
-    fn ledger_or_sighting(&self, seat: &Seat) -> Ledger {
-        let found = seat.channel().is_some_and(|channel| channel.holds_copy(self.copy));
-        self.ledger(seat).max(if found { Ledger::Unaccounted } else { Ledger::Clear })
+    fn ledger_or_sighting(&self, seat: &Seat) -> InventoryState {
+        let found = seat.channel().is_some_and(|channel| channel.has_copy(self.copy));
+        self.ledger(seat).max(if found { InventoryState::Unaccounted } else { InventoryState::Clear })
     }
 
-    fn ledger(&self, seat: &Seat) -> Ledger {
+    fn ledger(&self, seat: &Seat) -> InventoryState {
         match self.previous {
             None => self.stored_ledger(seat),
-            Some(_) => self.previous_pair(seat).map_or(Ledger::Clear, |pair| pair.ledger),
+            Some(_) => self.previous_pair(seat).map_or(InventoryState::Clear, |pair| pair.ledger),
         }
     }
 
     /// Once it is, it stays so while it is in the ledger, since every status that we write lists it.
     fn is_recorded(&self, seat: &Seat) -> bool {
-        self.previous_pair(seat).is_some_and(|pair| pair.recorded && pair.ledger != Ledger::Clear)
-            || (self.is_stored_certain && self.stored_ledger(seat) != Ledger::Clear)
+        self.previous_pair(seat).is_some_and(|pair| pair.recorded && pair.ledger != InventoryState::Clear)
+            || (self.is_stored_certain && self.stored_ledger(seat) != InventoryState::Clear)
     }
 
-    fn stored_ledger(&self, seat: &Seat) -> Ledger {
-        self.stored.ledger(&seat.registered.member.name, &seat.registered.created)
+    fn stored_ledger(&self, seat: &Seat) -> InventoryState {
+        self.stored.state_of(&seat.registered.member.name, &seat.registered.created)
     }
 
     fn previous_pair(&self, seat: &Seat) -> Option<&Pair> {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
-    Member, NamespaceGate, Problem,
+    Cluster, NamespacePlacement, Problem,
     deletion::Deletion,
-    guard::{Approvals, Surroundings},
+    guard::{Approvals, NamespaceState},
     planner::{Plan, Rollout, World, plan},
-    rollout::Grants,
+    rollout::RevisionAssignments,
 };
 use federation_runtime::{ApiError, Key, Meta, Version};
 use tokio::time::Instant;
@@ -42,7 +42,7 @@ pub(super) struct Evidence {
     object: HostObject,
     status: FederatedStatus,
     preference: Option<Preference>,
-    namespace: Surroundings,
+    namespace: NamespaceState,
     approvals: Arc<Approvals>,
     staging: Option<Staging>,
     pub members: Arc<Members>,
@@ -55,16 +55,23 @@ pub(super) struct Evidence {
 /// The policy that stages a deletion, with the revisions that its status gives the members now.
 struct Staging {
     deletion: Arc<StagedDeletion>,
-    grants: Result<Arc<Grants>, Problem>,
+    grants: Result<Arc<RevisionAssignments>, Problem>,
 }
 
 impl Controller {
     /// `members` are those of the evidence.
-    pub(super) fn plan_from<'a>(&'a self, key: &'a Key, evidence: &'a Evidence, members: &'a [&'a Member]) -> Plan<'a> {
+    pub(super) fn plan_from<'a>(
+        &'a self,
+        key: &'a Key,
+        evidence: &'a Evidence,
+        members: &'a [&'a Cluster],
+    ) -> Plan<'a> {
         let Evidence { object, status, preference, namespace, approvals, staging, .. } = evidence;
         let world = World {
             schedule: preference.as_ref().map(|preference| &preference.claim),
-            rollout: staging.as_ref().map(|it| Rollout { grants: &it.grants, object: &it.deletion.mandate.object }),
+            rollout: staging
+                .as_ref()
+                .map(|it| Rollout { assignments: &it.grants, object: &it.deletion.mandate.object }),
             is_unselected: object.declared.tombstone.is_some() && staging.is_none(),
             approvals,
             ..World::new(members, &self.host.system_namespace, namespace)
@@ -115,7 +122,7 @@ impl Controller {
                 Some(read) => read,
                 None => return Ok(Reading::Outdated),
             },
-            None => (Surroundings::NONE, Version::default()),
+            None => (NamespaceState::NONE, Version::default()),
         };
         let members = match self.guard.members(asked).await {
             Ok(members) => members,
@@ -145,7 +152,7 @@ impl Controller {
         &self,
         name: &str,
         object_created: Option<String>,
-    ) -> Result<Option<(Surroundings, Version)>, ApiError> {
+    ) -> Result<Option<(NamespaceState, Version)>, ApiError> {
         let (mut declared, mut version) = (None, Version::default());
         if let Some(resource) = &self.namespace_resource
             && let Some((meta, json)) = self.host.find(resource, &key_for(name)).await?
@@ -159,7 +166,7 @@ impl Controller {
         }
         let namespace = self.host.find_meta(&namespaces(), &Key::new(None, name)).await?.unwrap_or_default();
         let mut around = surroundings(self.role, declared.as_ref(), &namespace);
-        if let (Some(resource), NamespaceGate::NotFederated) = (&self.namespace_resource, &around.gate) {
+        if let (Some(resource), NamespacePlacement::NotFederated) = (&self.namespace_resource, &around.placement) {
             // A CRD that is younger than the object was deleted and installed again, and came back empty.
             around.type_lost = self.definition(resource).await?.is_none_or(|definition| {
                 definition.is_deleting() || (declared.is_none() && definition.creation_timestamp > object_created)

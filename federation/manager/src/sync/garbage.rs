@@ -22,7 +22,7 @@ impl Controller {
 
         kept_strays.retain(|key| {
             let Some(copy) = self.copy_key(key).filter(|_| !objects.contains_key(key)) else { return false };
-            let holders = seats.iter().filter(|(_, seat)| seat.channel().is_some_and(|it| it.holds_copy(&copy)));
+            let holders = seats.iter().filter(|(_, seat)| seat.channel().is_some_and(|it| it.has_copy(&copy)));
             let before = garbage.strays.len();
             garbage.strays.extend(holders.map(|(name, _)| format!("{} {copy} in {name}", self.target.kind)));
             garbage.strays.len() > before

@@ -137,7 +137,7 @@ impl Controller {
         let key_of = move |copy: &Key| if is_namespace { key_for(copy.name()) } else { copy.clone() };
         Arc::new(move |notice| match notice {
             Notice::Progress(copy) => settle.push(key_of(copy), Priority::Low),
-            Notice::Unordered(copy) => dispatch.push(key_of(copy), Priority::Low),
+            Notice::Unplanned(copy) => dispatch.push(key_of(copy), Priority::Low),
             Notice::Minor(_) | Notice::Listed => {}
         })
     }

@@ -25,7 +25,7 @@ mod verdict;
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{Feature, FederatedTypeConfigSpec};
-use federation_deliver::ChannelSpec;
+use federation_deliver::TypeSyncSpec;
 use federation_plan::{Target, guard::Approvals, replicas::Scaling};
 use federation_runtime::{
     Events, Key, Queue, Resource,
@@ -63,7 +63,7 @@ pub(crate) struct Inputs {
 struct Controller {
     host: Arc<Host>,
     target: Target,
-    channel: ChannelSpec,
+    channel: TypeSyncSpec,
     federated: Resource,
     federated_kind: String,
     guard: Arc<Guard>,
@@ -119,7 +119,7 @@ pub(crate) async fn run(
 ) {
     let collects_status = spec.collects_status() && host.config.is_enabled(Feature::RawResourceStatusCollection);
     let channel = channel_spec(&host, &spec.target_type);
-    let channel = ChannelSpec { collects_status, target: channel.target.with_health(spec.health.as_ref()), ..channel };
+    let channel = TypeSyncSpec { collects_status, target: channel.target.with_health(spec.health.as_ref()), ..channel };
     let may_scale = Scaling::may_apply_to(&spec.target_type);
     let federated_kind = spec.federated_type.kind;
     let name = federated_kind.to_lowercase();

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use federation_crds::federated::{Baseline, ClusterBaseline, FederatedStatus};
 use federation_plan::{
     Problem, Reason, SourceMark,
-    ledger::Ledger,
+    ledger::InventoryState,
     rollout::{Release, Unreleased},
     status::{ChosenBy, Departure, is_released},
 };
@@ -132,7 +132,7 @@ impl Decision {
     }
 
     pub fn may_have_copies(&self) -> bool {
-        self.pairs.iter().any(|pair| pair.ledger != Ledger::Clear)
+        self.pairs.iter().any(|pair| pair.ledger != InventoryState::Clear)
     }
 
     pub fn pair_mut(&mut self, member: &str) -> Option<&mut Pair> {
@@ -148,7 +148,7 @@ impl Decision {
 pub(super) struct Pair {
     pub member: Arc<str>,
     pub intent: Intent,
-    pub ledger: Ledger,
+    pub ledger: InventoryState,
     /// A manager that took over now would count the member as a possible holder.
     pub recorded: bool,
     /// Why the gate gave no permit, or why the intent is `Unmet`.

@@ -39,7 +39,7 @@ impl Controller {
                 "the object was deleted with --cascade=orphan, and stays until it has the annotation {ORPHAN_ANNOTATION}: {}",
                 self.safe_words(error)
             );
-            decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());
+            decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
         }
         outcome.map(drop)
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use federation_deliver::Report;
+use federation_deliver::SyncStatus;
 use federation_plan::status::{State, Summary};
 use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
@@ -47,7 +47,7 @@ impl Lull {
         }
         // A rollout and the gate act on each member's answer, and must not wait for another's.
         let is_only_for_status = decision.release.is_none()
-            && !declared.options.terms.recreate_if_immutable
+            && !declared.options.apply.recreate_if_immutable
             && !decision.pairs.iter().any(|pair| matches!(pair.intent, Intent::Vacate { .. }));
         let brief = LULL_PER_MEMBER * members(summary);
         let length =
@@ -57,14 +57,14 @@ impl Lull {
 
     /// `None` once it is over.
     pub fn left(&self, copy: &Key, seats: &Seats) -> Option<Duration> {
-        let is_silent = |member| seats.get(member).is_some_and(|seat| report_of(seat, copy) == Report::Pending);
+        let is_silent = |member| seats.get(member).is_some_and(|seat| report_of(seat, copy) == SyncStatus::Pending);
         Some(self.until - Instant::now()).filter(|left| self.member.as_ref().is_none_or(is_silent) && !left.is_zero())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use federation_plan::status::{Course, Entry};
+    use federation_plan::status::{Disposition, Entry};
 
     use super::*;
 
@@ -76,7 +76,7 @@ mod tests {
             let entry = |number| Entry {
                 member: format!("m{number}").into(),
                 wanted: true,
-                course: Course::Stays,
+                disposition: Disposition::Stays,
                 baseline: Default::default(),
                 state: if number < answered { State::InSync } else { State::Pending },
                 observed: None,

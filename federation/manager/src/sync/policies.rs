@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
     Problem, Reason,
-    rollout::{Arrival, Grants, Selected, Sight, Unreleased, has_had_policy, is_unreleased},
+    rollout::{Arrival, DeliveryState, RevisionAssignments, Selected, Unreleased, has_had_policy, is_unreleased},
     status::Summary,
 };
 use federation_runtime::{ApiError, Key, Priority, controller::reflector::differences};
@@ -35,7 +35,7 @@ pub(super) struct Mandate {
     pub key: Key,
     pub policy: Arc<Policy>,
     pub object: Selected,
-    pub grants: Result<Arc<Grants>, Problem>,
+    pub grants: Result<Arc<RevisionAssignments>, Problem>,
 }
 
 impl Mandate {
@@ -49,7 +49,7 @@ impl Mandate {
         &self,
         host: &Host,
         labels: &BTreeMap<String, String>,
-    ) -> Result<Option<Grants>, ApiError> {
+    ) -> Result<Option<RevisionAssignments>, ApiError> {
         let Ok(known) = &self.grants else { return Ok(None) };
         host.refresh_grants(&self.key, &self.policy.uid, known, labels).await
     }
@@ -138,7 +138,7 @@ impl Controller {
         let unusable = |cause| {
             let message =
                 format!("copies stay as they are, because RolloutPolicy {:?} cannot work: {cause}", owner.name());
-            Problem::passing(Reason::RolloutPending, message)
+            Problem::transient(Reason::RolloutPending, message)
         };
         let Some(grants) = policy.grants.clone() else { return Say::Unknown };
         let (key, policy) = ((*owner).clone(), Arc::clone(policy));
@@ -160,7 +160,7 @@ impl Controller {
             Some(CopyFinding {
                 member: entry.member.clone(),
                 revision: *revision,
-                sight: Sight::of(entry, &name),
+                sight: DeliveryState::of(entry, &name),
                 health: entry.observed.as_ref().and_then(|observed| observed.health),
                 may_lag: entry.observed.as_ref().is_some_and(|observed| observed.may_lag),
                 has_replicas: entry.observed.as_ref().and_then(|observed| observed.has_replicas),

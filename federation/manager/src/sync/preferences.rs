@@ -57,7 +57,7 @@ impl Controller {
             if found.is_none() && self.preferences_are_going().await? {
                 let message =
                     "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
-                return Ok(Err(Problem::passing(Reason::RemovalHeld, message)));
+                return Ok(Err(Problem::transient(Reason::RemovalHeld, message)));
             }
         }
         Ok(Ok(found))

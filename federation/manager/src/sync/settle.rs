@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason,
-    ledger::has_lost_holder,
+    ledger::has_dropped_member,
     rollout::has_replaced_run,
     status::{compose, holds, warning},
-    step::Order,
+    step::Desired,
 };
 use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, consume_budget_for};
 use serde_json::{Value, json};
@@ -238,7 +238,7 @@ impl Controller {
             (Some(Tracked { decision: Some(decision), .. }), Err(error)) if !error.is_conflict() => {
                 let message =
                     format!("nothing is propagated until the finalizer is added: {}", self.safe_words(&error));
-                decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());
+                decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
                 Err(error)
             }
             (_, outcome) => outcome.map(drop),
@@ -275,7 +275,7 @@ impl Controller {
                 if !error.is_conflict() && !error.is_missing() =>
             {
                 let message = format!("the object stays until the finalizer is removed: {}", self.safe_words(error));
-                decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());
+                decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
             }
             _ => {}
         }
@@ -346,7 +346,7 @@ impl Controller {
                         || (holds(&earlier.status()).ne(holds(status))
                             && self.guard.approvals.borrow().concern(&earlier.declared.uid))))
                 || (self.target.runs_once() && has_replaced_run(&earlier.status(), status))
-                || (decision.is_baseline_behind && has_lost_holder(&earlier.status(), status))
+                || (decision.is_baseline_behind && has_dropped_member(&earlier.status(), status))
         })
     }
 
@@ -373,9 +373,9 @@ impl Controller {
         if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
             state.kept_strays.insert(key.clone());
             let channels = state.seats.values().filter_map(|seat| Some((&seat.registered.member, seat.channel()?)));
-            for (member, channel) in channels.filter(|(_, channel)| channel.holds_copy(&copy)) {
+            for (member, channel) in channels.filter(|(_, channel)| channel.has_copy(&copy)) {
                 tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
-                channel.order(&copy, (!member.paused).then(|| Order::Disown.into()), Priority::Low);
+                channel.set_desired(&copy, (!member.paused).then(|| Desired::Disown.into()), Priority::Low);
             }
         }
         Ok(())
@@ -383,6 +383,6 @@ impl Controller {
 
     /// An admission webhook on the host may quote the object that it refuses.
     pub(super) fn safe_words(&self, error: &ApiError) -> String {
-        if self.target.holds_secrets() { error.without_values() } else { error.to_string() }
+        if self.target.has_secret_values() { error.without_values() } else { error.to_string() }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use federation_deliver::Report;
+use federation_deliver::SyncStatus;
 use federation_plan::{
-    Admits, Problem, Reason,
+    NamespaceSelector, Problem, Reason,
     guard::{Action, Cause},
-    ledger::Ledger,
-    status::{Course, Entry, State, Summary},
+    ledger::InventoryState,
+    status::{Disposition, Entry, State, Summary},
     step::unaccounted_copy,
 };
 use federation_runtime::Key;
@@ -33,39 +33,41 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
     let mut awaiting_permit = Vec::new();
     decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal, .. }| {
         let seat = seats.get(member);
-        let report = seat.map_or(Report::Pending, |seat| report_of(seat, copy));
-        if matches!(intent, Intent::Vacate { stays_listed: false, .. }) && report == Report::Gone {
-            *ledger = Ledger::Clear;
-            seat.and_then(Seat::channel).into_iter().for_each(|channel| channel.order(copy, None, decision.priority));
+        let report = seat.map_or(SyncStatus::Pending, |seat| report_of(seat, copy));
+        if matches!(intent, Intent::Vacate { stays_listed: false, .. }) && report == SyncStatus::Gone {
+            *ledger = InventoryState::Clear;
+            seat.and_then(Seat::channel)
+                .into_iter()
+                .for_each(|channel| channel.set_desired(copy, None, decision.priority));
         }
         let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
         let state = match (&*intent, report) {
-            (Intent::Unmet, _) | (Intent::Vacate { stays_listed: true, .. }, Report::Gone) => refused(),
+            (Intent::Unmet, _) | (Intent::Vacate { stays_listed: true, .. }, SyncStatus::Gone) => refused(),
             (Intent::Ran { succeeded }, _) => State::Ran { succeeded: *succeeded },
-            (Intent::Compare, Report::Problem(_) | Report::AwaitingPermit) => refused(),
-            (Intent::Vacate { denied: None, .. }, _) if *ledger == Ledger::Clear => return false,
-            (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == Ledger::Clear => {
+            (Intent::Compare, SyncStatus::Problem(_) | SyncStatus::AwaitingPermit) => refused(),
+            (Intent::Vacate { denied: None, .. }, _) if *ledger == InventoryState::Clear => return false,
+            (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == InventoryState::Clear => {
                 State::Problem(denial(*reason, seat))
             }
-            (Intent::Frozen, _) => State::Problem(Problem::passing(
+            (Intent::Frozen, _) => State::Problem(Problem::transient(
                 Reason::Pending,
                 "any copy is left as it is until the object is usable",
             )),
-            (_, Report::AwaitingPermit) => {
+            (_, SyncStatus::AwaitingPermit) => {
                 let action = if matches!(intent, Intent::Hold) { Action::Replace } else { Action::Remove };
                 if refusal.as_ref().is_none_or(|refusal| !refusal.is_settled) {
                     awaiting_permit.push((member.clone(), action));
                 }
                 refused()
             }
-            (_, Report::Problem(problem)) => State::Problem(problem),
-            (Intent::Hold | Intent::Compare, Report::InSync) => State::InSync,
-            (Intent::Hold | Intent::Compare, Report::Spent) => State::Spent,
+            (_, SyncStatus::Problem(problem)) => State::Problem(problem),
+            (Intent::Hold | Intent::Compare, SyncStatus::InSync) => State::InSync,
+            (Intent::Hold | Intent::Compare, SyncStatus::Finished) => State::Finished,
             _ => State::Pending,
         };
         // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
         let state = match state {
-            _ if *ledger != Ledger::Unaccounted => state,
+            _ if *ledger != InventoryState::Unaccounted => state,
             State::Problem(problem) if !problem.held_for.is_empty() => {
                 State::Problem(Problem { held_for: problem.held_for | Cause::Unaccounted.into(), ..problem })
             }
@@ -74,14 +76,14 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         };
         let wanted = !matches!(intent, Intent::Frozen | Intent::Vacate { denied: None | Some(Reason::Removed), .. });
         let course = match *intent {
-            Intent::Vacate { departure, .. } if *ledger != Ledger::Clear => Course::Leaves(departure),
-            Intent::Frozen => Course::Unknown,
-            _ => Course::Stays,
+            Intent::Vacate { departure, .. } if *ledger != InventoryState::Clear => Disposition::Leaves(departure),
+            Intent::Frozen => Disposition::Unknown,
+            _ => Disposition::Stays,
         };
         let observed = seat.and_then(Seat::channel).and_then(|channel| channel.observed(copy));
         let baseline = decision.member_baselines.binary_search_by(|(name, _)| name.cmp(member));
         let baseline = baseline.map(|at| decision.member_baselines[at].1).unwrap_or_default();
-        entries.push(Entry { member: member.clone(), wanted, course, state, observed, baseline });
+        entries.push(Entry { member: member.clone(), wanted, disposition: course, state, observed, baseline });
         true
     });
     let declared = &object.declared;
@@ -106,27 +108,29 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
 
 fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
     match (reason, seat.map(|seat| &seat.registered.member.admits)) {
-        (Reason::Removed, _) => Problem::passing(reason, "the object is deleted, and this member has no copy"),
-        (Reason::NamespaceNotFederated, _) => Problem::passing(
+        (Reason::Removed, _) => Problem::transient(reason, "the object is deleted, and this member has no copy"),
+        (Reason::NamespaceNotFederated, _) => Problem::transient(
             reason,
             "the FederatedNamespace is not placed on this member; add it there, or take it out here",
         ),
-        (_, Some(Admits::Invalid(cause))) => Problem::lasting(reason, format!("correct the KubeFedCluster: {cause}")),
-        _ => Problem::lasting(
+        (_, Some(NamespaceSelector::Invalid(cause))) => {
+            Problem::terminal(reason, format!("correct the KubeFedCluster: {cause}"))
+        }
+        _ => Problem::terminal(
             reason,
             "the member's namespaceSelector does not match this namespace; have the namespace labelled, or take the member out here",
         ),
     }
 }
 
-pub(super) fn report_of(seat: &Seat, copy: &Key) -> Report {
+pub(super) fn report_of(seat: &Seat, copy: &Key) -> SyncStatus {
     match (seat.channel(), &seat.registered.link) {
-        (Some(channel), _) => channel.report(copy),
+        (Some(channel), _) => channel.status(copy),
         // Only the reason, which is stable: each change of this text is a write for every object on the member.
-        (None, Link::Down(reason)) => Report::Problem(Problem::passing(
+        (None, Link::Down(reason)) => SyncStatus::Problem(Problem::transient(
             Reason::ClusterNotReady,
             format!("the member is not ready ({reason}); its KubeFedCluster gives the cause"),
         )),
-        (None, _) => Report::Pending,
+        (None, _) => SyncStatus::Pending,
     }
 }

@@ -9,7 +9,7 @@ use federation_crds::federated::{FederatedSpec, FederatedStatus};
 use federation_plan::{
     Problem, Reason,
     gate::DeleteOptions,
-    rollout::{Deletion, Tombstone},
+    rollout::{DeletionProgress, Tombstone},
 };
 use federation_runtime::{ApiError, Key, Priority, Version, controller::reflector::differences};
 use serde_json::json;
@@ -48,12 +48,12 @@ impl Farewell {
         let has_copies = decision.may_have_copies();
         // A tombstone has no annotation that a person could correct.
         let needs_a_person =
-            options.terms.paused.is_some() || DeleteOptions::parse(options.delete_option.as_deref()).is_err();
+            options.apply.paused.is_some() || DeleteOptions::parse(options.delete_option.as_deref()).is_err();
         match deletion {
             // Its policy cannot say at the moment whether a revision still has the object.
             None if object.declared.tombstone.is_some() && decision.release.is_some() => Self::Wait,
-            None | Some(Deletion::Final) if !has_copies => Self::Ready,
-            None | Some(Deletion::Unrecorded) => Self::Wait,
+            None | Some(DeletionProgress::Final) if !has_copies => Self::Ready,
+            None | Some(DeletionProgress::Unrecorded) => Self::Wait,
             Some(_) if object.declared.tombstone.is_some() => Self::Wait,
             Some(_) if needs_a_person && has_copies => Self::Wait,
             Some(_) if needs_a_person => Self::Ready,
@@ -180,7 +180,7 @@ impl Controller {
             && let Some(decision) = self.state.lock().objects.get_mut(key).and_then(|it| it.decision.as_mut())
         {
             let message = format!("the object stays until its tombstone is stored in the system namespace: {error}");
-            decision.failure = Some(Problem::passing(Reason::EnsureFinalizerError, message).into());
+            decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
         }
         outcome
     }

@@ -8,7 +8,7 @@ use federation_plan::{
     gate::Removal,
     guard::{Action, Fact, Findings},
     index::Group,
-    planner::{Facts, LookUp, Plan, Review, review_removal, review_with_look_ups},
+    planner::{LookUp, Plan, RemovalDecision, RemovalFacts, review_removal, review_with_look_ups},
 };
 use federation_runtime::{Key, Priority, Version};
 use futures::{StreamExt, stream};
@@ -57,7 +57,7 @@ struct ReviewContext<'a> {
 type Verdict = Result<Removal, Refusal>;
 
 fn unconfirmed(who: &str, cause: impl Display) -> Problem {
-    Problem::passing(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
+    Problem::transient(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
 }
 
 pub(super) fn unconfirmed_by_host(cause: impl Display) -> Problem {
@@ -66,7 +66,7 @@ pub(super) fn unconfirmed_by_host(cause: impl Display) -> Problem {
 
 /// A refusal that status does not show, and that is followed by another try.
 fn not_yet(cause: &str) -> Problem {
-    Problem::passing(Reason::Pending, cause)
+    Problem::transient(Reason::Pending, cause)
 }
 
 impl Controller {
@@ -149,8 +149,8 @@ impl Controller {
         let ReviewContext { key, question, plan, .. } = context;
         let link = self.state.lock().seats.get(name).map(|seat| seat.registered.link.clone());
         let Some(Link::Up { member, is_host }) = link else { return Err(not_yet("the member is away").into()) };
-        let findings = Findings { is_settled: question.since.elapsed() >= SETTLING, ..Findings::default() };
-        let mut facts = Facts { settings: &self.host.config.deletion_guard, is_host, findings };
+        let findings = Findings { is_quiet: question.since.elapsed() >= SETTLING, ..Findings::default() };
+        let mut facts = RemovalFacts { settings: &self.host.config.deletion_guard, is_host, findings };
         let mut has_looked_up = false;
         let look_up = |fact| {
             has_looked_up = true;
@@ -172,7 +172,7 @@ impl Controller {
                 // A count is of one cause, and says nothing of another that has taken its place.
                 let cause = |plan: &Plan<'_>| plan.member(name).map(|planned| plan.indirect_cause(planned.member));
                 match review_removal(&later, name, action, &facts) {
-                    Review::Permit(removal) if cause(plan) == cause(&later) => Ok(removal),
+                    RemovalDecision::Permit(removal) if cause(plan) == cause(&later) => Ok(removal),
                     _ => Err(not_yet("the host has changed").into()),
                 }
             }
@@ -185,7 +185,7 @@ impl Controller {
         &self,
         ReviewContext { key, question, evidence, .. }: &ReviewContext<'_>,
         name: &str,
-        member: &dyn federation_deliver::Member,
+        member: &dyn federation_deliver::MemberClient,
         fact: Fact,
     ) -> Result<LookUp, Problem> {
         if let Some(query) = Query::of_fact(&fact, &self.target, key.name(), &self.host.federation_id) {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::{ApiResource, KubeFedCluster};
 use federation_plan::{
-    Member, NamespaceGate, Target,
+    Cluster, NamespacePlacement, Target,
     admission::{Abridged, Shape},
 };
 use federation_runtime::{
@@ -29,8 +29,8 @@ const SHAPE_RECHECK: Duration = Duration::from_secs(15);
 
 pub(super) struct Facts {
     host: Arc<Host>,
-    members: Arc<Memory<(), Arc<[Member]>>>,
-    gates: Arc<Memory<String, NamespaceGate>>,
+    members: Arc<Memory<(), Arc<[Cluster]>>>,
+    gates: Arc<Memory<String, NamespacePlacement>>,
     shapes: Arc<Memory<ApiResource, Arc<Shape>>>,
 }
 
@@ -41,7 +41,7 @@ impl Facts {
         Self { host, members, gates, shapes }
     }
 
-    pub async fn members(&self, recency: Recency) -> Option<Arc<[Member]>> {
+    pub async fn members(&self, recency: Recency) -> Option<Arc<[Cluster]>> {
         let host = self.host.clone();
         let read = async move {
             let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
@@ -52,11 +52,11 @@ impl Facts {
     }
 
     /// `federated` is the type of FederatedNamespaces.
-    pub async fn gate(&self, federated: Resource, namespace: &str, recency: Recency) -> Option<NamespaceGate> {
+    pub async fn gate(&self, federated: Resource, namespace: &str, recency: Recency) -> Option<NamespacePlacement> {
         let (host, path) = (self.host.clone(), federated.path(&key_for(namespace)));
         let read = async move {
             let Some(json) = host.api.find(Request::get(path)).await.ok()? else {
-                return Some(NamespaceGate::NotFederated);
+                return Some(NamespacePlacement::NotFederated);
             };
             Some(FederatedNamespace::decode(Meta::of(&json).ok()?, &json).gate)
         };

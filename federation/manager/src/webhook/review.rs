@@ -10,9 +10,9 @@ use federation_crds::{
     marks::CLUSTER_ID_ANNOTATION,
 };
 use federation_plan::{
-    NamespaceGate, Target,
+    NamespacePlacement, Target,
     admission::{
-        Registration, Review, Setting, review_federated, review_policy, review_preference, review_registration,
+        AdmissionContext, Registration, Review, review_federated, review_policy, review_preference, review_registration,
     },
     planner::Source,
 };
@@ -165,11 +165,11 @@ impl Reviewer {
             Some(self.facts.gate(resource, namespace?, recency).await?.in_scope(scope))
         };
         let (members, gate, shape) = tokio::join!(self.facts.members(recency), gate, self.facts.shape(of, recency));
-        let gate = &gate.unwrap_or(NamespaceGate::Open);
-        let setting = Setting {
+        let gate = &gate.unwrap_or(NamespacePlacement::Open);
+        let setting = AdmissionContext {
             members: members.as_deref(),
             system_namespace: &self.host.system_namespace,
-            gate,
+            namespace: gate,
             shape: shape.as_deref(),
         };
         let target = &Target::new(&of.group, &of.version, &of.kind);

@@ -6,9 +6,9 @@ use federation_crds::federated::{FederatedSpec, Override};
 
 use super::{Review, Shape, not_a_member};
 use crate::{
-    Member, NamespaceGate, Placed, Reason, Renderer, Selection, decode_spec,
-    guard::Surroundings,
-    ledger::Stored,
+    Cluster, NamespacePlacement, Placed, Reason, Renderer, Selection, decode_spec,
+    guard::NamespaceState,
+    ledger::Inventory,
     overrides::Overrides,
     planner::{Outcome, Phase, Plan, Source, Why, World, plan},
 };
@@ -18,15 +18,15 @@ const RENDERED_BYTES: usize = 1 << 20;
 
 /// What is known around the object. What is not known raises no doubt.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
-    pub members: Option<&'a [Member]>,
+pub struct AdmissionContext<'a> {
+    pub members: Option<&'a [Cluster]>,
     pub system_namespace: &'a str,
-    pub gate: &'a NamespaceGate,
+    pub namespace: &'a NamespacePlacement,
     pub shape: Option<&'a Shape>,
 }
 
 /// `inventory` has the status that the object keeps through the edit.
-pub fn review_federated(subject: Source<'_>, inventory: Stored<'_>, setting: Setting<'_>) -> Review {
+pub fn review_federated(subject: Source<'_>, inventory: Inventory<'_>, setting: AdmissionContext<'_>) -> Review {
     let mut review = Review::default();
     subject.options.unknown.iter().for_each(|unknown| review.doubt(&**unknown));
     let spec = match decode_spec(subject.spec) {
@@ -45,9 +45,9 @@ pub fn review_federated(subject: Source<'_>, inventory: Stored<'_>, setting: Set
     });
 
     let strangers = check_names(&spec, &selection, setting.members, &mut review);
-    let mut members: Vec<&Member> = setting.members.into_iter().flatten().collect();
+    let mut members: Vec<&Cluster> = setting.members.into_iter().flatten().collect();
     members.sort_by_key(|member| &member.name);
-    let namespace = Surroundings::of(setting.gate.clone());
+    let namespace = NamespaceState::of(setting.namespace.clone());
     let plan = plan(subject, World::new(&members, setting.system_namespace, &namespace), inventory);
     check_plan(&plan, &mut review);
     if can_render && !matches!(&plan.phase, Phase::Unusable(problem) if problem.reason == Reason::LimitExceeded) {
@@ -62,9 +62,9 @@ pub fn review_federated(subject: Source<'_>, inventory: Stored<'_>, setting: Set
 fn check_names(
     spec: &FederatedSpec,
     selection: &Selection,
-    members: Option<&[Member]>,
+    members: Option<&[Cluster]>,
     review: &mut Review,
-) -> Vec<Member> {
+) -> Vec<Cluster> {
     let placement = spec.placement.clone().unwrap_or_default();
     if placement.clusters.is_some() && placement.cluster_selector.is_some() {
         review.doubt("spec.placement.clusterSelector is ignored, because spec.placement.clusters is set");
@@ -97,13 +97,15 @@ fn check_names(
 }
 
 fn check_plan(plan: &Plan<'_>, review: &mut Review) {
-    let selection = match (&plan.phase, &plan.world.namespace.gate) {
-        (Phase::Unusable(problem), NamespaceGate::Invalid(_)) if problem.reason == Reason::ComputePlacementFailed => {
+    let selection = match (&plan.phase, &plan.world.namespace.placement) {
+        (Phase::Unusable(problem), NamespacePlacement::Invalid(_))
+            if problem.reason == Reason::ComputePlacementFailed =>
+        {
             return review.doubt(&problem.message);
         }
         (Phase::Unusable(problem), _) => return review.fault(&problem.message),
         (Phase::Deleting | Phase::BoundsOnly(_), _) => return,
-        (_, NamespaceGate::NotFederated) => {
+        (_, NamespacePlacement::NotFederated) => {
             return review.doubt(
                 "the namespace is not federated, so no member gets a copy; create a FederatedNamespace of its name in it",
             );
@@ -112,7 +114,8 @@ fn check_plan(plan: &Plan<'_>, review: &mut Review) {
     };
     // The review does not know of a preference, which would replace the placement.
     let inventory = plan.inventory;
-    let has_copy = |name: &str| inventory.holder(name).is_some() && inventory.status.baseline.replicas_path.is_none();
+    let has_copy =
+        |name: &str| inventory.listed_entry(name).is_some() && inventory.status.baseline.replicas_path.is_none();
     let mut slipped = plan.members.iter().filter(|it| has_copy(&it.member.name));
     if let Some((planned, slip)) = slipped.find_map(|planned| Some((planned, planned.slip.as_ref()?))) {
         let action = if planned.outcome == Outcome::Absent { "removal" } else { "update" };
@@ -131,7 +134,7 @@ fn check_plan(plan: &Plan<'_>, review: &mut Review) {
 fn check_copies<'a>(
     subject: Source<'_>,
     spec: &FederatedSpec,
-    placed: impl Iterator<Item = &'a Member>,
+    placed: impl Iterator<Item = &'a Cluster>,
     shape: Option<&Shape>,
     review: &mut Review,
 ) {
@@ -173,6 +176,6 @@ fn depends_on_labels(entry: &Override) -> bool {
     entry.cluster_selector.is_some() || templates.any(|template| template.contains("${cluster.labels."))
 }
 
-fn stand_in(name: &str) -> Member {
-    Member { name: name.into(), ..Member::default() }
+fn stand_in(name: &str) -> Cluster {
+    Cluster { name: name.into(), ..Cluster::default() }
 }

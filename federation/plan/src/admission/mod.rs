@@ -10,13 +10,13 @@ mod scheduling;
 mod shape;
 
 pub use abridged::Abridged;
-pub use federated::{Setting, review_federated};
+pub use federated::{AdmissionContext, review_federated};
 pub use registration::{Registration, review_registration};
 pub use rollout::review_policy;
 pub use scheduling::review_preference;
 pub use shape::Shape;
 
-use crate::{Member, limits::FOUND, nearest::did_you_mean};
+use crate::{Cluster, limits::FOUND, nearest::did_you_mean};
 
 /// The findings about one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -66,7 +66,7 @@ fn without_positions(message: &str) -> String {
     message.split('[').map(|piece| piece.trim_start_matches(|letter: char| letter.is_ascii_digit())).collect()
 }
 
-fn not_a_member(place: &str, name: &str, members: Option<&[Member]>) -> String {
+fn not_a_member(place: &str, name: &str, members: Option<&[Cluster]>) -> String {
     let hint = did_you_mean(name, members.into_iter().flatten().map(|member| &*member.name));
     format!("{place} names {name:?}, which is not a member{hint}; join it, or correct the name")
 }

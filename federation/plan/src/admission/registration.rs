@@ -3,7 +3,7 @@
 use federation_crds::core::KubeFedClusterSpec;
 
 use super::Review;
-use crate::Admits;
+use crate::NamespaceSelector;
 
 /// What says which cluster a KubeFedCluster stands for.
 #[derive(Clone, Debug)]
@@ -24,10 +24,10 @@ impl Registration {
 
 pub fn review_registration(subject: &Registration, all: &[Registration]) -> Review {
     let mut review = Review::default();
-    match Admits::of(subject.spec.namespace_selector.as_ref()) {
-        Admits::Invalid(cause) => review.fault(cause),
+    match NamespaceSelector::of(subject.spec.namespace_selector.as_ref()) {
+        NamespaceSelector::Invalid(cause) => review.fault(cause),
         // The server has pruned any labels that were typed straight under it.
-        Admits::Matching(selector) if selector.is_empty() => {
+        NamespaceSelector::Matching(selector) if selector.is_empty() => {
             review
                 .doubt("spec.namespaceSelector is empty, and so admits every namespace; put labels under matchLabels");
         }

@@ -3,9 +3,9 @@
 use federation_crds::rollout::RolloutPolicySpec;
 
 use super::Review;
-use crate::{Member, rollout::Rules};
+use crate::{Cluster, rollout::Rules};
 
-pub fn review_policy(spec: &RolloutPolicySpec, in_system_namespace: bool, members: Option<&[Member]>) -> Review {
+pub fn review_policy(spec: &RolloutPolicySpec, in_system_namespace: bool, members: Option<&[Cluster]>) -> Review {
     let mut review = Review::default();
     match (Rules::of(spec, in_system_namespace), members) {
         (Err(fault), _) => review.fault(fault),

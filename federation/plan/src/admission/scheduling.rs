@@ -3,10 +3,14 @@
 use federation_crds::scheduling::ReplicaSchedulingPreferenceSpec;
 
 use super::{Review, not_a_member};
-use crate::{Member, replicas::Preferences};
+use crate::{Cluster, replicas::Preferences};
 
 /// `kinds` are the enabled federated kinds that live in a namespace.
-pub fn review_preference(spec: &ReplicaSchedulingPreferenceSpec, kinds: &[&str], members: Option<&[Member]>) -> Review {
+pub fn review_preference(
+    spec: &ReplicaSchedulingPreferenceSpec,
+    kinds: &[&str],
+    members: Option<&[Cluster]>,
+) -> Review {
     let mut review = Review::default();
     if let Err(verdict) = Preferences::of(spec) {
         review.fault(verdict.message);

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    Member, NamespaceGate, Target,
+    Cluster, NamespacePlacement, Target,
     testing::{admit, member, render, seeded, target},
 };
 
-fn members() -> [Member; 2] {
+fn members() -> [Cluster; 2] {
     [member("a", &[("tier", "gold")]), member("b", &[])]
 }
 
@@ -32,12 +32,12 @@ fn shape(kind: &str) -> Option<Shape> {
     Shape::of(document.to_string().as_bytes(), &target("", kind))
 }
 
-fn review_in(gate: &NamespaceGate, target: &Target, spec: &Value) -> Review {
+fn review_in(gate: &NamespacePlacement, target: &Target, spec: &Value) -> Review {
     admit(target, &spec.to_string(), Some(&members()), gate, shape(&target.kind).as_ref())
 }
 
 fn review(spec: &Value) -> Review {
-    review_in(&NamespaceGate::Open, &target("", "Box"), spec)
+    review_in(&NamespacePlacement::Open, &target("", "Box"), spec)
 }
 
 fn on_all(overrides: Value) -> Value {
@@ -106,23 +106,26 @@ fn refuses_what_cannot_work_and_doubts_what_may_not() {
 
 #[test]
 fn the_namespace_is_doubted_only_where_it_thwarts_the_author() {
-    let on_a = NamespaceGate::of(&on(&["a"]).to_string());
+    let on_a = NamespacePlacement::of(&on(&["a"]).to_string());
     for (gate, spec, expected) in [
         (&on_a, on(&["a"]), ""),
         (&on_a, on_all(json!([])), ""),
         (&on_a, on(&["a", "b"]), "doubt: \"b\" gets no copy"),
-        (&NamespaceGate::NotFederated, on(&["a"]), "doubt: the namespace is not federated"),
-        (&NamespaceGate::of("3"), on(&["a"]), "doubt: FederatedNamespace of this namespace is unusable"),
+        (&NamespacePlacement::NotFederated, on(&["a"]), "doubt: the namespace is not federated"),
+        (&NamespacePlacement::of("3"), on(&["a"]), "doubt: FederatedNamespace of this namespace is unusable"),
     ] {
         assert_finds(review_in(gate, &target("", "Box"), &spec), expected);
     }
-    assert_finds(review_in(&NamespaceGate::Open, &target("", "Namespace"), &on(&[])), "fault: must be named \"shop\"");
+    assert_finds(
+        review_in(&NamespacePlacement::Open, &target("", "Namespace"), &on(&[])),
+        "fault: must be named \"shop\"",
+    );
 }
 
 #[test]
 fn what_is_unknown_raises_no_doubt() {
     let (target, spec) = (target("", "Box"), on(&["z"]).to_string());
-    assert_finds(admit(&target, &spec, None, &NamespaceGate::Open, None), "");
+    assert_finds(admit(&target, &spec, None, &NamespacePlacement::Open, None), "");
 }
 
 #[test]
@@ -148,7 +151,7 @@ fn no_finding_holds_a_secret_value() {
         on_all(patch(json!({"path": "/data", "valueTemplate": "${cluster.hunter2}"}))),
         on_all(patch(json!({"path": "/data", "valueTemplate": 2, "value": "hunter2"}))),
     ] {
-        let review = review_in(&NamespaceGate::Open, &target("", "Secret"), &spec);
+        let review = review_in(&NamespacePlacement::Open, &target("", "Secret"), &spec);
         assert!(review.faults.len() == 1 && !format!("{review:?}").contains("hunter2"), "{review:?}");
     }
 }

@@ -4,7 +4,7 @@ mod token;
 
 use std::time::Duration;
 
-pub use self::token::{Claims, Lifetime, digest};
+pub use self::token::{Lifetime, TokenClaims, digest};
 
 /// When a token or a certificate is good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Validity {
 
 /// Credentials that expire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Term {
+pub struct Expiry {
     pub validity: Validity,
     /// The lifetime that renewals ask for. `None` if they are somebody else's to renew.
     pub requested: Option<Duration>,
@@ -51,7 +51,7 @@ pub struct Term {
 
 /// The names appear in a condition, so renaming one breaks users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outlook {
+pub enum ExpiryState {
     RenewedAutomatically,
     LifetimeCapped,
     NotRenewed,
@@ -61,8 +61,8 @@ pub enum Outlook {
     Expired,
 }
 
-impl Outlook {
-    pub fn of(Term { validity, requested }: Term, now: Duration, renewal_fails: bool) -> Self {
+impl ExpiryState {
+    pub fn of(Expiry { validity, requested }: Expiry, now: Duration, renewal_fails: bool) -> Self {
         match requested {
             _ if now >= validity.until => Self::Expired,
             None if validity.left(now) < validity.length() / 5 => Self::ExpiresSoon,

@@ -29,7 +29,7 @@ fn renewal_comes_at_the_wanted_age_or_sooner_for_a_short_token() {
 
 #[test]
 fn the_outlook_says_who_has_to_act() {
-    use Outlook::*;
+    use ExpiryState::*;
     for (requested, age, fails, outlook, alarms) in [
         (Some(100), 25, false, RenewedAutomatically, false),
         (Some(168), 25, false, LifetimeCapped, false),
@@ -40,8 +40,8 @@ fn the_outlook_says_who_has_to_act() {
         (None, 81, false, ExpiresSoon, true),
         (None, 101, false, Expired, true),
     ] {
-        let term = Term { validity: lasting(100 * HOUR), requested: requested.map(|hours| hours * HOUR) };
-        let found = Outlook::of(term, ISSUED + age * HOUR, fails);
+        let term = Expiry { validity: lasting(100 * HOUR), requested: requested.map(|hours| hours * HOUR) };
+        let found = ExpiryState::of(term, ISSUED + age * HOUR, fails);
         assert_eq!((found, found.needs_attention()), (outlook, alarms));
     }
 }
@@ -49,9 +49,9 @@ fn the_outlook_says_who_has_to_act() {
 #[test]
 fn only_a_dated_token_of_an_account_has_claims() {
     let account = json!({"namespace": "system", "serviceaccount": {"name": "a-host", "uid": "1"}});
-    let claims = Claims::of(&token(&json!({"iat": 5, "exp": 605, "kubernetes.io": account}))).unwrap();
+    let claims = TokenClaims::of(&token(&json!({"iat": 5, "exp": 605, "kubernetes.io": account}))).unwrap();
     assert_eq!((claims.account.as_str(), claims.validity.length().as_secs()), ("a-host", 600));
-    assert!(!claims.is_same_account(&Claims { account_uid: "2".into(), ..claims.clone() }));
+    assert!(!claims.is_same_account(&TokenClaims { account_uid: "2".into(), ..claims.clone() }));
 
     for dates in
         [json!({}), json!({"iat": 9, "exp": 9}), json!({"iat": -1, "exp": 9}), json!({"iat": 1, "exp": u64::MAX})]
@@ -59,7 +59,7 @@ fn only_a_dated_token_of_an_account_has_claims() {
         assert_eq!(Validity::of_token(&token(&dates)), None, "{dates}");
     }
     for other in ["", "opaque", "a.b.c", &token(&json!([1])), &token(&json!({"iat": 5, "exp": 605}))] {
-        assert_eq!(Claims::of(other), None, "{other}");
+        assert_eq!(TokenClaims::of(other), None, "{other}");
     }
 }
 
@@ -84,7 +84,7 @@ proptest! {
         let validity = lasting(Duration::from_secs(length));
         let due = ISSUED + validity.renewal_in(Duration::from_secs(wanted), ISSUED, None);
         prop_assert!(due > ISSUED && validity.left(due) >= validity.length() * 3 / 4);
-        let term = Term { validity, requested: Some(168 * HOUR) };
-        prop_assert!(!Outlook::of(term, due, false).needs_attention());
+        let term = Expiry { validity, requested: Some(168 * HOUR) };
+        prop_assert!(!ExpiryState::of(term, due, false).needs_attention());
     }
 }

@@ -14,14 +14,14 @@ const LONGEST: Duration = Duration::from_secs(1 << 32);
 
 /// The claims of a token from TokenRequest. Its signature is not checked: only the member can, and a proof asks it to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claims {
+pub struct TokenClaims {
     pub namespace: String,
     pub account: String,
     pub account_uid: String,
     pub validity: Validity,
 }
 
-impl Claims {
+impl TokenClaims {
     /// `None` for any other token, such as a permanent one.
     pub fn of(token: &str) -> Option<Self> {
         let payload = payload(token)?;

@@ -14,7 +14,7 @@ use crate::credentials::digest;
 
 /// What a KubeFedCluster that is not being deleted says of its agent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Seat {
+pub struct AgentRegistration {
     pub uid: String,
     pub is_pull: bool,
     /// The UID of the member's system namespace.
@@ -78,7 +78,7 @@ impl Enrolment {
     }
 }
 
-impl Seat {
+impl AgentRegistration {
     pub fn new(uid: &str, is_pull: bool, annotations: &BTreeMap<String, String>, probed_id: Option<&str>) -> Self {
         let annotation = |name| annotations.get(name).map(String::as_str).filter(|text| !text.is_empty());
         Self {

@@ -2,25 +2,25 @@ use super::{Denial::*, *};
 
 const EXPIRY: i64 = 1_000;
 
-fn invited(uid: &str, token: &str, cluster_id: Option<&str>) -> Seat {
+fn invited(uid: &str, token: &str, cluster_id: Option<&str>) -> AgentRegistration {
     let annotations = [(JOIN_TOKEN_ANNOTATION.into(), Invitation::new(token, EXPIRY).to_string())].into();
-    Seat::new(uid, true, &annotations, cluster_id)
+    AgentRegistration::new(uid, true, &annotations, cluster_id)
 }
 
 fn applicant<'a>(token: &'a str, key: &'a str, cluster_id: &'a str) -> Applicant<'a> {
     Applicant { token, public_key: key.as_bytes(), cluster_id }
 }
 
-fn enrolled(seat: Seat, token: &str) -> Seat {
+fn enrolled(seat: AgentRegistration, token: &str) -> AgentRegistration {
     let stored = seat.enrol(&applicant(token, "key", "oslo"), [].iter(), 0).unwrap().annotation();
-    Seat { enrolment: Enrolment::parse(&stored), cluster_id: Some("oslo".into()), ..seat }
+    AgentRegistration { enrolment: Enrolment::parse(&stored), cluster_id: Some("oslo".into()), ..seat }
 }
 
 #[test]
 fn a_token_serves_one_key_in_one_cluster_until_it_expires() {
     let (fresh, known) = (invited("u", "token", None), invited("u", "token", Some("oslo")));
     let used = enrolled(fresh.clone(), "token");
-    let invited_again = Seat { invitation: Some(Invitation::new("next", EXPIRY)), ..used.clone() };
+    let invited_again = AgentRegistration { invitation: Some(Invitation::new("next", EXPIRY)), ..used.clone() };
     let others = [invited("v", "theirs", Some("lima"))];
     for (seat, (token, key, cluster_id), now, expected) in [
         (&fresh, ("token", "key", "oslo"), EXPIRY - 1, None),
@@ -34,7 +34,7 @@ fn a_token_serves_one_key_in_one_cluster_until_it_expires() {
         (&used, ("token", "other", "oslo"), 0, Some(TokenUsed)),
         (&invited_again, ("next", "other", "oslo"), 0, None),
         (&invited_again, ("token", "key", "oslo"), 0, Some(UnknownToken)),
-        (&Seat::default(), ("", "", ""), 0, Some(UnknownToken)),
+        (&AgentRegistration::default(), ("", "", ""), 0, Some(UnknownToken)),
     ] {
         let verdict = seat.enrol(&applicant(token, key, cluster_id), others.iter(), now);
         assert_eq!(verdict.err(), expected, "{token} {key} {cluster_id} at {now} for {seat:?}");
@@ -47,17 +47,17 @@ fn a_certificate_counts_for_its_own_object_cluster_and_enrolment() {
     let seat = enrolled(invited(uid, "token", None), "token");
     let subject = seat.subject(seat.enrolment.as_ref().unwrap());
     assert!(subject.len() <= 64, "X.509 allows no longer common name");
-    let invited_again = Seat { invitation: Some(Invitation::new("next", EXPIRY)), ..seat.clone() };
+    let invited_again = AgentRegistration { invitation: Some(Invitation::new("next", EXPIRY)), ..seat.clone() };
     for (seat, cluster_id, expected) in [
         (seat.clone(), "oslo", None),
         (seat.clone(), "lima", Some(OtherCluster)),
         (invited_again.clone(), "oslo", None),
         (enrolled(invited_again, "next"), "oslo", Some(Replaced)),
-        (Seat { enrolment: None, ..seat.clone() }, "oslo", Some(Replaced)),
-        (Seat { uid: "recreated".into(), ..seat.clone() }, "oslo", Some(NoMember)),
-        (Seat { is_pull: false, ..seat.clone() }, "oslo", Some(NotPull)),
+        (AgentRegistration { enrolment: None, ..seat.clone() }, "oslo", Some(Replaced)),
+        (AgentRegistration { uid: "recreated".into(), ..seat.clone() }, "oslo", Some(NoMember)),
+        (AgentRegistration { is_pull: false, ..seat.clone() }, "oslo", Some(NotPull)),
     ] {
         assert_eq!(seat.admit(&subject, cluster_id).err(), expected, "{cluster_id} for {seat:?}");
     }
-    assert_eq!(Seat::default().admit("", ""), Err(NoMember));
+    assert_eq!(AgentRegistration::default().admit("", ""), Err(NoMember));
 }

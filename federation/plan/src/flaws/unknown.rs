@@ -76,10 +76,10 @@ pub fn unknown_fields_refusal(reason: Reason, target: &Target, fields: &[String]
         named.join(", ")
     );
     if target.is_built_in() {
-        Problem::lasting(reason, message)
+        Problem::terminal(reason, message)
     } else {
         // A later version of the CRD may be on its way.
-        Problem::passing(reason, format!("{message}, or update the member's CRD"))
+        Problem::transient(reason, format!("{message}, or update the member's CRD"))
     }
 }
 

@@ -12,11 +12,11 @@ use serde_json::json;
 use super::inputs::*;
 use crate::{
     CopyRecord, Digest, Origin, SourceMark,
-    credentials::{Claims, Lifetime},
-    enrolment::{Applicant, Denial, Invitation, Seat},
+    credentials::{Lifetime, TokenClaims},
+    enrolment::{AgentRegistration, Applicant, Denial, Invitation},
     ledger::decode_status,
     ownership::Integrity,
-    status::{Course, Entry, State, Summary, compose},
+    status::{Disposition, Entry, State, Summary, compose},
 };
 
 fn read(federation: &str, annotation: &str, text: &str) -> CopyRecord {
@@ -29,12 +29,12 @@ fn with_damage(whole: impl Strategy<Value = String>) -> impl Strategy<Value = (S
     whole.prop_flat_map(|whole| (Just(whole.clone()), damaged(Just(whole))))
 }
 
-fn seat(annotations: &[(&str, &str)]) -> Seat {
+fn seat(annotations: &[(&str, &str)]) -> AgentRegistration {
     let annotations: BTreeMap<_, _> = annotations.iter().map(|&(key, text)| (key.into(), text.into())).collect();
-    Seat::new("uid", true, &annotations, Some("cluster"))
+    AgentRegistration::new("uid", true, &annotations, Some("cluster"))
 }
 
-fn enrol(seat: &Seat, token: &str, key: &[u8], now: i64) -> Result<String, Denial> {
+fn enrol(seat: &AgentRegistration, token: &str, key: &[u8], now: i64) -> Result<String, Denial> {
     let enrolment = seat.enrol(&Applicant { token, public_key: key, cluster_id: "cluster" }, [].into_iter(), now)?;
     Ok(enrolment.annotation())
 }
@@ -103,7 +103,7 @@ proptest! {
 
     #[test]
     fn the_dates_of_a_member_token_can_be_reckoned_with(token in tokens()) {
-        if let Some(Claims { validity, .. }) = Claims::of(&token) {
+        if let Some(TokenClaims { validity, .. }) = TokenClaims::of(&token) {
             // The last day that a timestamp can name.
             prop_assert!(validity.from < validity.until && validity.until.as_secs() < 253_402_214_400);
             prop_assert!(!validity.is_half_spent(validity.from) && validity.is_half_spent(validity.until));
@@ -129,8 +129,8 @@ proptest! {
             "clusters": [{"name": "b", "status": reason}, {"name": "a", "createdDigest": "v1:0", "remoteStatus": remote}],
         }).to_string())),
     ) {
-        let entry = |name: &str, state| Entry { member: name.into(), wanted: true, course: Course::Stays, state, observed: None, baseline: Default::default() };
-        let summary = Summary { generation: 1, entries: vec![entry("a", State::Spent), entry("b", State::InSync)], ..Summary::default() };
+        let entry = |name: &str, state| Entry { member: name.into(), wanted: true, disposition: Disposition::Stays, state, observed: None, baseline: Default::default() };
+        let summary = Summary { generation: 1, entries: vec![entry("a", State::Finished), entry("b", State::InSync)], ..Summary::default() };
         let written = compose(&decode_status(&stored), &summary, "now").unwrap();
         prop_assert_eq!(compose(&decode_status(&json!(written).to_string()), &summary, "later"), None);
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::inputs::*;
 use crate::{
-    NamespaceGate, Renderer, decode_spec,
+    NamespacePlacement, Renderer, decode_spec,
     limits::{nesting, stored_length},
     patch::{Op, apply},
     testing::{member, render, target},
@@ -86,7 +86,7 @@ fn specs() -> impl Strategy<Value = Value> {
 /// All that the webhook and status would say of the spec.
 fn words_about(spec: &str) -> Vec<String> {
     let (target, members) = (target("", "Secret"), [member("a", &[("ring", "1")]), member("b", &[])]);
-    let review = crate::testing::admit(&target, spec, Some(&members), &NamespaceGate::Open, None);
+    let review = crate::testing::admit(&target, spec, Some(&members), &NamespacePlacement::Open, None);
     let mut words = [review.faults, review.doubts].concat();
     let Ok(spec) = decode_spec(spec) else { return words };
     let mut renderer = Renderer::new(&target, Some("shop"), "web", &spec);

@@ -23,13 +23,13 @@ pub fn approval_selector() -> String {
 
 /// Where both are given, the later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Answer {
+pub enum ApprovalAnswer {
     Proceed,
     /// Leave the copy in the member, and let go of it.
     Keep,
 }
 
-impl Answer {
+impl ApprovalAnswer {
     /// The key of its lines in the ConfigMap.
     pub fn key(self) -> &'static str {
         match self {
@@ -40,7 +40,7 @@ impl Answer {
 }
 
 /// The line that stands for a hold.
-pub fn ticket(uid: &str, generation: i64, member: &str, hold: &Hold) -> String {
+pub fn approval_key(uid: &str, generation: i64, member: &str, hold: &Hold) -> String {
     format!("{uid}/{generation}/{member}/{}", hold.id)
 }
 
@@ -91,18 +91,18 @@ impl HeldObject<'_> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Approvals(BTreeMap<Box<str>, Answer>);
+pub struct Approvals(BTreeMap<Box<str>, ApprovalAnswer>);
 
 /// What has become of the hold that status has for one copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Precedent {
+pub struct HoldState {
     pub held_for: Causes,
-    pub answer: Option<Answer>,
+    pub answer: Option<ApprovalAnswer>,
 }
 
-impl Precedent {
+impl HoldState {
     pub fn approved(self) -> Causes {
-        if self.answer == Some(Answer::Proceed) { self.held_for } else { Causes::NONE }
+        if self.answer == Some(ApprovalAnswer::Proceed) { self.held_for } else { Causes::NONE }
     }
 }
 
@@ -114,7 +114,7 @@ impl Approvals {
 
     /// Takes in the `data` of one ConfigMap.
     pub fn add(&mut self, data: &BTreeMap<String, String>) {
-        for answer in [Answer::Proceed, Answer::Keep] {
+        for answer in [ApprovalAnswer::Proceed, ApprovalAnswer::Keep] {
             for line in data.get(answer.key()).into_iter().flat_map(|lines| lines.split_whitespace()) {
                 let known = self.0.entry(line.into()).or_insert(answer);
                 *known = answer.max(*known);
@@ -122,7 +122,7 @@ impl Approvals {
         }
     }
 
-    pub fn answer(&self, ticket: &str) -> Option<Answer> {
+    pub fn answer(&self, ticket: &str) -> Option<ApprovalAnswer> {
         self.0.get(ticket).copied()
     }
 
@@ -140,14 +140,14 @@ impl Approvals {
         only_in(self, other).chain(only_in(other, self)).filter_map(|line| line.split('/').next())
     }
 
-    pub fn precedent(&self, object: HeldObject<'_>, member: &str, action: Action) -> Precedent {
+    pub fn precedent(&self, object: HeldObject<'_>, member: &str, action: Action) -> HoldState {
         let hold = ledger::entry(object.status, member).and_then(|entry| entry.hold.as_ref());
         // An update that is approved may turn out to need a replacement, and must stay approved then.
         let is_alike = |held: Action| (held == Action::Remove) == (action == Action::Remove);
-        hold.filter(|hold| Action::of(hold).is_some_and(is_alike)).map_or_else(Precedent::default, |hold| {
-            let ticket = ticket(object.uid, object.generation, member, hold);
-            let answer = self.answer(&ticket).or(object.approves(hold, &ticket).then_some(Answer::Proceed));
-            Precedent { held_for: Causes::of(hold), answer }
+        hold.filter(|hold| Action::of(hold).is_some_and(is_alike)).map_or_else(HoldState::default, |hold| {
+            let ticket = approval_key(object.uid, object.generation, member, hold);
+            let answer = self.answer(&ticket).or(object.approves(hold, &ticket).then_some(ApprovalAnswer::Proceed));
+            HoldState { held_for: Causes::of(hold), answer }
         })
     }
 }

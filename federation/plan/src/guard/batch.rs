@@ -15,7 +15,7 @@ pub fn removal_group(cause: Cause, namespace: Option<&str>) -> Group {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Size {
+pub struct BatchSize {
     /// The copies that statuses list.
     pub listed: usize,
     /// The copies of objects whose status is behind.
@@ -24,7 +24,7 @@ pub struct Size {
     pub among: Option<usize>,
 }
 
-impl Size {
+impl BatchSize {
     /// `index` must have every object that can be in `group`.
     pub fn of(index: &Index, group: &Group, member: &str) -> Self {
         let copies = index.get(group, member);

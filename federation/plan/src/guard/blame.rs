@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use federation_crds::federated::{FederatedSpec, FederatedStatus};
 
 use super::{Cause, HeldObject};
-use crate::{Member, NamespaceGate, Problem, Selection, Selector, slip::has_placement};
+use crate::{Cluster, NamespacePlacement, Problem, Selection, Selector, slip::has_placement};
 
 /// Who chooses an object's members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,12 +91,12 @@ impl Choice {
     }
 
     /// Whether an edit of the placement, and no change of labels, has left the member out.
-    pub(crate) fn has_unplaced(&self, member: &Member) -> bool {
+    pub(crate) fn has_unplaced(&self, member: &Cluster) -> bool {
         self.exclusion(member) == Some(Exclusion::Owner)
     }
 
     /// Where both a selector and the labels have changed, it was the labels unless the old selector still matches.
-    fn exclusion(&self, member: &Member) -> Option<Exclusion> {
+    fn exclusion(&self, member: &Cluster) -> Option<Exclusion> {
         Some(match (&self.selection, &self.past) {
             _ if self.selection.includes(member) => return None,
             (_, Past::Scheduled { within: Some(selector) }) if !selector.matches(&member.labels) => Exclusion::Labels,
@@ -130,11 +130,11 @@ impl DeclaredNamespace {
     }
 }
 
-/// What the host says of the namespace that an object is in. Only `gate` decides where copies go. The rest is for judging
+/// What the host says of the namespace that an object is in. Only `placement` decides where copies go. The rest is for judging
 /// a removal.
 #[derive(Clone, Debug)]
-pub struct Surroundings {
-    pub gate: NamespaceGate,
+pub struct NamespaceState {
+    pub placement: NamespacePlacement,
     /// The FederatedNamespace, unless it is the object itself.
     pub declared: Option<Arc<DeclaredNamespace>>,
     /// When the deletion of the host's Namespace was asked for, as Unix time.
@@ -150,12 +150,12 @@ pub struct Surroundings {
     pub type_lost: bool,
 }
 
-impl Surroundings {
-    pub const NONE: Self = Self::of(NamespaceGate::Open);
+impl NamespaceState {
+    pub const NONE: Self = Self::of(NamespacePlacement::Open);
 
-    pub const fn of(gate: NamespaceGate) -> Self {
+    pub const fn of(placement: NamespacePlacement) -> Self {
         Self {
-            gate,
+            placement,
             declared: None,
             deleted_at: None,
             protected: false,
@@ -168,24 +168,24 @@ impl Surroundings {
 
     /// Whether the namespace or its FederatedNamespace is being deleted, or is gone.
     pub fn is_going(&self) -> bool {
-        self.deleted_at.is_some() || self.gate == NamespaceGate::NotFederated
+        self.deleted_at.is_some() || self.placement == NamespacePlacement::NotFederated
     }
 
     /// Why the namespace leaves the member, if it does.
-    pub(crate) fn departure(&self, member: &Member) -> Option<Cause> {
+    pub(crate) fn departure(&self, member: &Cluster) -> Option<Cause> {
         match self.declared.as_ref().and_then(|declared| declared.choice.as_ref()?.exclusion(member)) {
             _ if self.deleted_at.is_some() => Some(Cause::NamespaceDeletion),
-            _ if self.gate == NamespaceGate::NotFederated => Some(Cause::NamespacePlacement),
+            _ if self.placement == NamespacePlacement::NotFederated => Some(Cause::NamespacePlacement),
             Some(Exclusion::Labels) => Some(Cause::MemberLabels),
             Some(_) => Some(Cause::NamespacePlacement),
-            None => self.gate.is_barred_from(member).then_some(Cause::NamespaceSelector),
+            None => self.placement.is_barred_from(member).then_some(Cause::NamespaceSelector),
         }
     }
 }
 
 /// The indirect cause that takes an object's copy from a member, if there is one. An object that is being deleted has
 /// no `choice`.
-pub(crate) fn indirect_cause(choice: Option<&Choice>, around: &Surroundings, member: &Member) -> Option<Cause> {
+pub(crate) fn indirect_cause(choice: Option<&Choice>, around: &NamespaceState, member: &Cluster) -> Option<Cause> {
     let Some(choice) = choice else { return around.deleted_at.map(|_| Cause::NamespaceDeletion) };
     match (choice.exclusion(member), around.departure(member)) {
         (Some(Exclusion::Owner), _) if around.deleted_at.is_none() => None,

@@ -2,8 +2,8 @@
 
 use federation_crds::core::DeletionGuard;
 
-use super::{Action, Cause, Causes, Precedent, Size, Surroundings, removal_group};
-use crate::{Member, NamespaceGate, Problem, Reason, Target, index::Group, step::some_of};
+use super::{Action, BatchSize, Cause, Causes, HoldState, NamespaceState, removal_group};
+use crate::{Cluster, NamespacePlacement, Problem, Reason, Target, index::Group, step::some_of};
 
 /// Something that a judgement depends on, and that is too dear to look up for every removal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,18 +15,18 @@ pub enum Fact {
     /// Anything of the member's own in a Namespace, also for [`Findings::occupants`].
     OwnObjects,
     /// The claims that the copy in this namespace owns, directly or through other objects, for [`Findings::claims`].
-    Claims {
+    VolumeClaims {
         namespace: Option<String>,
     },
     Inside,
-    Leftovers,
-    Settled,
+    KeptCopies,
+    QuietPeriod,
 }
 
 /// The facts that have been looked up. Each list has only the first few names.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    pub batch: Option<Size>,
+    pub batch: Option<BatchSize>,
     /// What would be lost with a Namespace or a CRD.
     pub occupants: Option<Vec<String>>,
     /// The claims that the member's garbage collector would delete after the copy.
@@ -34,9 +34,9 @@ pub struct Findings {
     /// The federated objects that may still have a copy in a Namespace.
     pub inside: Option<Vec<String>>,
     /// The copies that are in a Namespace all the same: kept, orphaned, strays, or of a disabled type.
-    pub leftovers: Option<Vec<String>>,
+    pub kept_copies: Option<Vec<String>>,
     /// The removal has been asked for long enough that the rest of the same `kubectl delete` or `apply` has arrived.
-    pub is_settled: bool,
+    pub is_quiet: bool,
 }
 
 impl Findings {
@@ -44,10 +44,10 @@ impl Findings {
     pub fn add_names(&mut self, fact: &Fact, names: Vec<String>) {
         match fact {
             Fact::Occupants | Fact::OwnObjects => self.occupants = Some(names),
-            Fact::Claims { .. } => self.claims = Some(names),
+            Fact::VolumeClaims { .. } => self.claims = Some(names),
             Fact::Inside => self.inside = Some(names),
-            Fact::Leftovers => self.leftovers = Some(names),
-            Fact::Count(_) | Fact::Settled => {}
+            Fact::KeptCopies => self.kept_copies = Some(names),
+            Fact::Count(_) | Fact::QuietPeriod => {}
         }
     }
 }
@@ -57,13 +57,13 @@ impl Findings {
 pub(crate) struct Case<'a> {
     pub settings: &'a DeletionGuard,
     pub target: &'a Target,
-    pub member: &'a Member,
+    pub member: &'a Cluster,
     pub action: Action,
     /// Why the federated object is protected, in words that follow its name.
     pub protection: Option<String>,
     /// That of the federated object, which for a Namespace is its own name.
     pub namespace: Option<&'a str>,
-    pub around: &'a Surroundings,
+    pub around: &'a NamespaceState,
     /// The federated object is being deleted.
     pub is_deleted: bool,
     pub indirect: Option<Cause>,
@@ -71,7 +71,7 @@ pub(crate) struct Case<'a> {
     pub orphans_dependents: bool,
     /// The slip behind the removal, and its words.
     pub slip: Option<(Cause, String)>,
-    pub precedent: Precedent,
+    pub precedent: HoldState,
 }
 
 impl Case<'_> {
@@ -86,7 +86,7 @@ impl Case<'_> {
             return Some(if is_namespace && self.indirect.is_some() { Fact::OwnObjects } else { Fact::Occupants });
         }
         if findings.claims.is_none() && self.depends_on_claims() {
-            return Some(Fact::Claims { namespace: self.namespace.map(Into::into) });
+            return Some(Fact::VolumeClaims { namespace: self.namespace.map(Into::into) });
         }
         let outcome = self.review(findings);
         let held_for = self.precedent.held_for;
@@ -95,7 +95,7 @@ impl Case<'_> {
             && (held_for.has(Cause::KeptContents) || outcome.is_ok());
         match &findings.inside {
             None if needs_contents => return Some(Fact::Inside),
-            Some(inside) if inside.is_empty() && findings.leftovers.is_none() => return Some(Fact::Leftovers),
+            Some(inside) if inside.is_empty() && findings.kept_copies.is_none() => return Some(Fact::KeptCopies),
             _ => {}
         }
         // The objects of one application are deleted one after the other, in any order.
@@ -106,7 +106,7 @@ impl Case<'_> {
                 is_going && !problem.held_for.is_empty() && held_for.is_empty()
             }
         };
-        (may_change && self.action == Action::Remove && !findings.is_settled).then_some(Fact::Settled)
+        (may_change && self.action == Action::Remove && !findings.is_quiet).then_some(Fact::QuietPeriod)
     }
 
     /// Lets the deletion through, or says what it waits for.
@@ -127,12 +127,12 @@ impl Case<'_> {
         }
         if causes.among(Causes::BULK).is_empty() && findings.batch.is_some_and(|size| size.may_exceed(self.settings)) {
             let message = "the copy stays until other objects' statuses say how many would go with it";
-            return Err(Problem::passing(Reason::WaitingForRemoval, message));
+            return Err(Problem::transient(Reason::WaitingForRemoval, message));
         }
         // A Namespace goes last, so that it cannot take along what is paused or held.
         findings.inside.iter().flatten().next().map_or(Ok(()), |object| {
             let message = format!("the Namespace stays until the copy of {object} is gone");
-            Err(Problem::passing(Reason::WaitingForRemoval, message))
+            Err(Problem::transient(Reason::WaitingForRemoval, message))
         })
     }
 
@@ -149,7 +149,7 @@ impl Case<'_> {
         if self.around.protected && (goes_with_namespace || takes_volumes) {
             grounds.push((Cause::NamespaceProtected, "its FederatedNamespace is protected".into()));
         }
-        if let Some(names) = listed(&findings.leftovers) {
+        if let Some(names) = listed(&findings.kept_copies) {
             grounds.push((Cause::KeptContents, format!("it holds copies that were to stay: {names}")));
         }
         if let Some(names) = listed(&findings.occupants) {
@@ -165,8 +165,8 @@ impl Case<'_> {
         }
         // In scope Namespaced a FederatedNamespace has no status, so nothing tells an edit of it from a limit that was
         // there when the copy was delivered by a release which did not read it.
-        let is_limited =
-            matches!(self.around.gate, NamespaceGate::Limited(_)) && self.around.gate.leaves_out(self.member);
+        let is_limited = matches!(self.around.placement, NamespacePlacement::Limited(_))
+            && self.around.placement.leaves_out(self.member);
         if let Some(cause) =
             self.batch_cause().filter(|cause| is_limited && grounds.iter().all(|(other, _)| other != cause))
         {

@@ -7,9 +7,11 @@ mod case;
 mod cause;
 
 pub use self::{
-    approval::{APPROVAL_FORMAT, Answer, Approvals, HeldObject, Precedent, approval_selector, edit_id, ticket},
-    batch::{Size, removal_group},
-    blame::{Choice, DeclaredNamespace, Placer, Surroundings},
+    approval::{
+        APPROVAL_FORMAT, ApprovalAnswer, Approvals, HeldObject, HoldState, approval_key, approval_selector, edit_id,
+    },
+    batch::{BatchSize, removal_group},
+    blame::{Choice, DeclaredNamespace, NamespaceState, Placer},
     case::{Fact, Findings},
     cause::{Action, Cause, Causes},
 };

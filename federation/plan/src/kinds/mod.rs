@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 pub use self::health::Health;
 use self::health::{Check, built_in};
-pub(crate) use self::health::{SpecFields, Subject};
+pub(crate) use self::health::{HealthInput, SpecFields};
 
 /// The type of a federated object's copies.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub(crate) struct Rules {
     pub health: Option<health::Rule>,
     /// Its status does not say which generation it describes.
     pub names_no_generation: bool,
-    pub holds_secrets: bool,
+    pub has_secret_values: bool,
     /// Creating it again would do its work again.
     pub runs_once: bool,
     /// Deleting it deletes other objects' data, so it is never deleted just to be changed.
@@ -57,7 +57,7 @@ const ORDINARY: Rules = Rules {
     side_door: None,
     health: None,
     names_no_generation: false,
-    holds_secrets: false,
+    has_secret_values: false,
     runs_once: false,
     contains_others: false,
 };
@@ -90,7 +90,7 @@ const KINDS: &[(&str, &str, Rules)] = &[
         normalise: secret::normalise,
         prerequisite: Some(secret::account_of_token),
         side_door: Some(("stringData", "data")),
-        holds_secrets: true,
+        has_secret_values: true,
         ..ORDINARY
     }),
     ("", "Service", Rules {
@@ -222,8 +222,8 @@ impl Target {
     }
 
     /// Whether a server's words about such an object must be withheld.
-    pub fn holds_secrets(&self) -> bool {
-        self.rules.holds_secrets
+    pub fn has_secret_values(&self) -> bool {
+        self.rules.has_secret_values
     }
 
     /// Whether copies have a health, which takes more than their metadata to tell.
@@ -232,7 +232,7 @@ impl Target {
     }
 
     /// Whether the copy's controller may have yet to react to the last write, with no sign of that in the status.
-    pub(crate) fn may_lag(&self, subject: &Subject<'_>, health: Health) -> bool {
+    pub(crate) fn may_lag(&self, subject: &HealthInput<'_>, health: Health) -> bool {
         self.health.may_lag(subject, health) || (self.rules.names_no_generation && health == Health::Healthy)
     }
 

@@ -10,7 +10,7 @@ use federation_crds::federated::{ClusterStatus, FederatedSpec};
 
 pub(crate) use self::measure::{nesting, stored_length};
 use crate::{
-    Manifest, Member, Problem, Reason, Selection,
+    Cluster, Manifest, Problem, Reason, Selection,
     overrides::Overrides,
     status::{ChosenBy, Entry},
 };
@@ -59,7 +59,7 @@ impl Limit {
     pub(crate) fn check(&self, subject: &str, found: usize) -> Result<(), Problem> {
         let Self { most, counted, remedy } = self;
         let message = || format!("{subject} is over the limit of {most} {counted}{FOUND}{found}); {remedy}");
-        if found <= *most { Ok(()) } else { Err(Problem::lasting(Reason::LimitExceeded, message())) }
+        if found <= *most { Ok(()) } else { Err(Problem::terminal(Reason::LimitExceeded, message())) }
     }
 }
 
@@ -83,14 +83,14 @@ pub fn check_spread<'a>(
     spec_bytes: usize,
     spec: &FederatedSpec,
     selection: &Selection,
-    placed: impl Iterator<Item = &'a Member> + Clone,
+    placed: impl Iterator<Item = &'a Cluster> + Clone,
 ) -> Result<(), Problem> {
     let placed_names: BTreeSet<&str> = placed.clone().map(|member| &*member.name).collect();
     check_members(spec_bytes, spec, &placed_names)?;
     let Some(entries) = spec.overrides.as_deref() else { return Ok(()) };
     let others = selection.names().filter(|name| !placed_names.contains(name));
-    let others: Vec<_> = others.map(|name| Member { name: name.into(), ..Member::default() }).collect();
-    let members: Vec<&Member> = placed.collect::<Vec<_>>().into_iter().chain(&others).collect();
+    let others: Vec<_> = others.map(|name| Cluster { name: name.into(), ..Cluster::default() }).collect();
+    let members: Vec<&Cluster> = placed.collect::<Vec<_>>().into_iter().chain(&others).collect();
     let template_bytes = spec.template.as_ref().map_or(0, |template| template.to_string().len());
     VARIANTS.check("the object", Overrides::new(entries).bytes_of_variants(template_bytes, &members))
 }

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    Digest, Health, NamespaceGate, Observed, Placed, Renderer,
+    Digest, Health, NamespacePlacement, Observed, Placed, Renderer,
     admission::Review,
     decode_spec,
     guard::{Cause, Causes},
     ledger::decode_status,
     place,
-    status::{Course, Departure, Entry, State, Summary, compose},
+    status::{Departure, Disposition, Entry, State, Summary, compose},
     testing::{member, nested, render, target},
 };
 
@@ -27,8 +27,8 @@ fn entry(name: &str, operations: Value) -> Value {
     json!({"clusterName": name, "clusterOverrides": operations})
 }
 
-fn review(spec: &str, members: &[Member]) -> Review {
-    crate::testing::admit(&target("example.com", "Widget"), spec, Some(members), &NamespaceGate::Open, None)
+fn review(spec: &str, members: &[Cluster]) -> Review {
+    crate::testing::admit(&target("example.com", "Widget"), spec, Some(members), &NamespacePlacement::Open, None)
 }
 
 /// What the controller finds wrong with the object as a whole. The webhook must refuse it in the same words.
@@ -36,7 +36,7 @@ fn verdict(spec: &Value, fleet: &[String]) -> Result<(), String> {
     let (json, members) = (spec.to_string(), fleet.iter().map(|name| member(name, &[])).collect::<Vec<_>>());
     let outcome = decode_spec(&json).and_then(|spec| {
         let selection = Selection::of(&spec)?;
-        let placed = place(&selection, &NamespaceGate::Open)?;
+        let placed = place(&selection, &NamespacePlacement::Open)?;
         check_spread(json.len(), &spec, &selection, members.iter().filter(|member| placed(member) == Placed::Yes))
     });
     outcome.map_err(|problem| {
@@ -188,12 +188,12 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
         ran: (!is_held).then(|| Digest::of(b"job")),
         ..Observed::default()
     });
-    let course = if is_held { Course::Leaves(Departure::Unplaced) } else { Course::Stays };
+    let disposition = if is_held { Disposition::Leaves(Departure::Unplaced) } else { Disposition::Stays };
     let summary = |state: State| {
         let entry = |name: &String| Entry {
             member: name.as_str().into(),
             wanted: true,
-            course,
+            disposition,
             state: state.clone(),
             observed: Some(observed.clone()),
             baseline: serde_json::from_value(json!({"operations": 999, "paths": 1_i64 << 52, "replicas": 99_999}))
@@ -205,7 +205,7 @@ fn status_of(spec_bytes: usize, members: &[String], collected: &Value, is_held: 
     let before = compose(&FederatedStatus::default(), &summary(State::InSync), "2026-01-01T00:00:00Z").unwrap();
     let causes =
         Causes::from_list(&[Cause::NamespaceProtected, Cause::KeptContents, Cause::InUse, Cause::NamespacePlacement]);
-    let mut problem = Problem::lasting(Reason::NamespaceNotFederated, "<".repeat(2_000));
+    let mut problem = Problem::terminal(Reason::NamespaceNotFederated, "<".repeat(2_000));
     if is_held {
         (problem.reason, problem.held_for) = (Reason::RemovalHeld, causes);
     }

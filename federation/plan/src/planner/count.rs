@@ -2,10 +2,10 @@
 
 use super::{Phase, Plan, Why};
 use crate::{
-    Member,
+    Cluster,
     guard::{Cause, indirect_cause, removal_group},
     index::{Group, Index, IndexedCopy},
-    rollout::Sight,
+    rollout::DeliveryState,
 };
 
 /// The host's namespace controller waits five seconds before it deletes what is in a namespace. An object that was
@@ -14,7 +14,7 @@ const DELETED_BY_NAME_WITHIN: i64 = 2;
 
 impl Plan<'_> {
     /// The cause that takes the member's copy although the object's owner did not ask for that, if there is one.
-    pub fn indirect_cause(&self, member: &Member) -> Option<Cause> {
+    pub fn indirect_cause(&self, member: &Cluster) -> Option<Cause> {
         let namespace = self.world.namespace;
         let is_deleted_by_name = (self.source.deleted_at.zip(namespace.deleted_at))
             .is_some_and(|(own, of_namespace)| own <= of_namespace + DELETED_BY_NAME_WITHIN);
@@ -39,13 +39,13 @@ impl Plan<'_> {
         }
         let home = self.source.copy_namespace().map(|name| Group::Namespace(name.into()));
         for member in self.world.members {
-            let sight = match inventory.holder(&member.name) {
+            let state = match inventory.listed_entry(&member.name) {
                 // The count asks only whether there is a copy, so any state but `Unknown` serves.
-                Some(_) => &Sight::Healthy,
-                None if inventory.may_omit_copies() => &Sight::Unknown,
+                Some(_) => &DeliveryState::Healthy,
+                None if inventory.may_omit_copies() => &DeliveryState::Unknown,
                 None => continue,
             };
-            let copy = IndexedCopy { kind: self.source.kind, name: self.source.name, revision: 0, sight };
+            let copy = IndexedCopy { kind: self.source.kind, name: self.source.name, revision: 0, state };
             let removal = self.indirect_cause(member).map(|cause| removal_group(cause, self.source.namespace));
             for group in [Some(Group::All), home.clone(), removal].into_iter().flatten() {
                 index.insert(group, &member.name, copy);

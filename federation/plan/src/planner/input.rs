@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    Member, Options, Problem, Target,
-    guard::{Approvals, HeldObject, Surroundings},
-    ledger::Stored,
-    replicas::Claim,
-    rollout::{Grants, Selected, TombstoneState},
+    Cluster, Options, Problem, Target,
+    guard::{Approvals, HeldObject, NamespaceState},
+    ledger::Inventory,
+    replicas::ReplicaSchedule,
+    rollout::{RevisionAssignments, Selected, TombstoneState},
 };
 
 /// One federated object. It has no `Debug`, because its spec may hold a Secret.
@@ -33,14 +33,14 @@ pub struct Source<'a> {
 #[derive(Clone, Copy)]
 pub struct World<'a> {
     /// Every member, sorted by name.
-    pub members: &'a [&'a Member],
+    pub members: &'a [&'a Cluster],
     pub system_namespace: &'a str,
     /// What the object's namespace and its FederatedNamespace say.
-    pub namespace: &'a Surroundings,
+    pub namespace: &'a NamespaceState,
     /// The object's FederatedNamespace has yet to get our finalizer. Until then it could be orphaned and gone unseen.
     pub awaits_namespace_finalizer: bool,
     /// The say of the ReplicaSchedulingPreference with the object's name.
-    pub schedule: Option<&'a Claim>,
+    pub schedule: Option<&'a ReplicaSchedule>,
     /// The say of the RolloutPolicy that selects the object. Without it, every member is planned at the declared spec.
     pub rollout: Option<Rollout<'a>>,
     /// It is known that no RolloutPolicy selects the object.
@@ -53,13 +53,13 @@ pub struct World<'a> {
 #[derive(Clone, Copy)]
 pub struct Rollout<'a> {
     /// Which revision each member is given, or why the policy cannot say.
-    pub grants: &'a Result<Arc<Grants>, Problem>,
+    pub assignments: &'a Result<Arc<RevisionAssignments>, Problem>,
     pub object: &'a Selected,
 }
 
 impl<'a> World<'a> {
     /// A world in which only the members and the namespace have a say.
-    pub fn new(members: &'a [&'a Member], system_namespace: &'a str, namespace: &'a Surroundings) -> Self {
+    pub fn new(members: &'a [&'a Cluster], system_namespace: &'a str, namespace: &'a NamespaceState) -> Self {
         let approvals = Approvals::none();
         Self {
             members,
@@ -91,7 +91,7 @@ impl<'a> Source<'a> {
         self.target.is_namespace() && self.namespace != Some(self.name)
     }
 
-    pub(super) fn held(&self, Stored { status, generation, .. }: Stored<'a>) -> HeldObject<'a> {
+    pub(super) fn held(&self, Inventory { status, generation, .. }: Inventory<'a>) -> HeldObject<'a> {
         HeldObject { uid: self.uid, generation, status, approve: self.options.approve.as_deref() }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The sync controller, the check before a removal, the guard's count, admission, `diff`, `explain` and `unjoin --purge`
 //! all call [`plan`]. They differ only in where its inputs come from: caches, fresh reads or files. A [`Plan`] borrows its
-//! inputs and renders nothing. [`Orders`] turns it into manifests, and [`review_removal`] judges each removal in it.
+//! inputs and renders nothing. [`PlanRenderer`] turns it into manifests, and [`review_removal`] judges each removal in it.
 
 mod count;
 mod input;
@@ -20,13 +20,13 @@ use federation_crds::{
 
 pub use self::{
     input::{Rollout, Source, World},
-    orders::Orders,
-    removal::{Facts, LookUp, Review, review_removal, review_with_look_ups},
+    orders::PlanRenderer,
+    removal::{LookUp, RemovalDecision, RemovalFacts, review_removal, review_with_look_ups},
 };
 use crate::{
-    Member, Placed, Problem, Reason, Selector, decode_spec,
-    guard::{Action, Answer, Cause, Causes, Choice, DeclaredNamespace, Placer, Precedent, edit_id},
-    ledger::{Stored, entry},
+    Cluster, Placed, Problem, Reason, Selector, decode_spec,
+    guard::{Action, ApprovalAnswer, Cause, Causes, Choice, DeclaredNamespace, HoldState, Placer, edit_id},
+    ledger::{Inventory, entry},
     limits::check_spread,
     place,
     rollout::{Unreleased, Variants},
@@ -38,7 +38,7 @@ use crate::{
 pub struct Plan<'a> {
     pub source: Source<'a>,
     pub world: World<'a>,
-    pub inventory: Stored<'a>,
+    pub inventory: Inventory<'a>,
     pub phase: Phase,
     /// The object has left its RolloutPolicy before its spec, or its deletion, was through.
     pub unreleased: Option<Unreleased>,
@@ -79,7 +79,7 @@ pub struct Bounds {
 
 #[derive(Clone, Debug)]
 pub struct MemberPlan<'a> {
-    pub member: &'a Member,
+    pub member: &'a Cluster,
     pub outcome: Outcome,
     pub why: Why,
     /// The slip that takes the copy, or something in it. The removal or update waits for an approval.
@@ -111,12 +111,12 @@ pub enum Why {
 }
 
 /// Plans one object. `inventory` is what the host has stored of where its copies are.
-pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Stored<'a>) -> Plan<'a> {
+pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Inventory<'a>) -> Plan<'a> {
     let mut plan = Plan { source, world, inventory, phase: Phase::Deleting, unreleased: None, members: Vec::new() };
     (plan.phase, plan.members) = if source.is_misnamed() {
         let namespace = source.namespace.unwrap_or_default();
         let message = format!("a FederatedNamespace must be named {namespace:?}, like its namespace");
-        plan.unusable(Problem::lasting(Reason::InvalidName, message))
+        plan.unusable(Problem::terminal(Reason::InvalidName, message))
     } else if source.has_no_copies(world.system_namespace) {
         (Phase::BoundsOnly(plan.bounds().into()), plan.all(Outcome::Unchanged, Why::NotPlanned))
     } else if let Some(rollout) = plan.stager_of_deletion().filter(|_| inventory.deleting) {
@@ -129,7 +129,7 @@ pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Stored<'a>) -> 
             "nothing is propagated until the FederatedNamespace {namespace:?} has the finalizer {SYNC_FINALIZER}; \
              its status, or that of the FederatedTypeConfig \"namespaces\", says why it has none"
         );
-        plan.unusable(Problem::passing(Reason::WaitingForNamespace, message))
+        plan.unusable(Problem::transient(Reason::WaitingForNamespace, message))
     } else {
         plan.place().unwrap_or_else(|problem| plan.unusable(problem))
     };
@@ -177,12 +177,12 @@ impl<'a> Plan<'a> {
     }
 
     /// What has become of the hold that status has for the member.
-    pub fn precedent(&self, member: &str, action: Action) -> Precedent {
+    pub fn precedent(&self, member: &str, action: Action) -> HoldState {
         self.world.approvals.precedent(self.source.held(self.inventory), member, action)
     }
 
     /// As [`Self::precedent`], with an approval of the slip that came before status had the hold.
-    fn precedent_of_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> Precedent {
+    fn precedent_of_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> HoldState {
         let precedent = self.precedent(member, action);
         let is_approved = |cause: &Cause| self.source.held(self.inventory).approves_edit(*cause);
         // Any other cause of an earlier hold is judged afresh, so it does not keep the approval from counting.
@@ -190,7 +190,7 @@ impl<'a> Plan<'a> {
         let remembered = || Causes::OF_THE_COPY | if is_in_batch() { Causes::BULK } else { Causes::NONE };
         match slip.map(Slip::cause).filter(is_approved).map(Causes::from) {
             Some(held_for) if precedent.answer.is_none() && precedent.held_for.among(remembered()).is_empty() => {
-                Precedent { held_for, answer: Some(Answer::Proceed) }
+                HoldState { held_for, answer: Some(ApprovalAnswer::Proceed) }
             }
             _ => precedent,
         }
@@ -201,7 +201,7 @@ impl<'a> Plan<'a> {
     }
 
     fn all(&self, outcome: Outcome, why: Why) -> Vec<MemberPlan<'a>> {
-        let planned = |member: &&'a Member| MemberPlan {
+        let planned = |member: &&'a Cluster| MemberPlan {
             member,
             outcome,
             why,
@@ -211,7 +211,7 @@ impl<'a> Plan<'a> {
         self.world.members.iter().map(planned).collect()
     }
 
-    fn stored_baseline(&self, member: &Member) -> ClusterBaseline {
+    fn stored_baseline(&self, member: &Cluster) -> ClusterBaseline {
         entry(self.inventory.status, &member.name).map(|entry| entry.baseline).unwrap_or_default()
     }
 
@@ -234,11 +234,11 @@ impl<'a> Plan<'a> {
         let placed = members.iter().filter(|it| it.why == Why::Placement(Placed::Yes)).map(|it| it.member);
         check_spread(source.spec.len(), spec, choice.selection(), placed.clone())?;
         let variants = match world.rollout {
-            Some(Rollout { grants, object }) => {
+            Some(Rollout { assignments, object }) => {
                 // A member that a slip leaves out is expected back, and the rollout must not end without it.
                 let slipped = members.iter().filter(|it| it.outcome == Outcome::Absent && it.slip.is_some());
                 let holders = placed.chain(slipped.map(|it| it.member));
-                Some(grants.clone()?.variants(object, (spec, choice.selection()), holders))
+                Some(assignments.clone()?.variants(object, (spec, choice.selection()), holders))
             }
             None => None,
         };
@@ -249,9 +249,9 @@ impl<'a> Plan<'a> {
 
     fn place_members(&self, choice: &Choice, content: &ContentCheck<'_>) -> Result<Vec<MemberPlan<'a>>, Problem> {
         let status = self.inventory.status;
-        let placed = place(choice.selection(), &self.world.namespace.gate)?;
+        let placed = place(choice.selection(), &self.world.namespace.placement)?;
         let placement = PlacementCheck::new(choice, status, self.world.members);
-        let plan_member = |member: &&'a Member| {
+        let plan_member = |member: &&'a Cluster| {
             let why = if self.world.purged == Some(&member.name) { Why::Purge } else { Why::Placement(placed(member)) };
             let (outcome, slip, given) = if why == Why::Placement(Placed::Yes) {
                 let given = content.baseline_of(member);
@@ -274,7 +274,7 @@ impl<'a> Plan<'a> {
     /// With no entries in status, the baseline itself has to say which members the last placement had.
     fn bounds(&self) -> Bounds {
         let remark = String::from("this namespace is never synced; its placement gates the objects in it");
-        let Stored { status, generation, .. } = self.inventory;
+        let Inventory { status, generation, .. } = self.inventory;
         let unchanged = |remark| Bounds { remark, chosen_by: ChosenBy::Nothing, baseline: None };
         let Ok(spec) = decode_spec(self.source.spec) else { return unchanged(remark) };
         let Ok(choice) = Choice::of(&spec, Placer::Owner, status, generation) else { return unchanged(remark) };
@@ -285,7 +285,7 @@ impl<'a> Plan<'a> {
         let declared =
             DeclaredNamespace { uid: uid.into(), generation, status: status.clone(), approve, choice: Some(choice) };
         let earlier = status.selected_by.as_deref().and_then(Selector::from_json);
-        let was_placed = |member: &Member| match &earlier {
+        let was_placed = |member: &Cluster| match &earlier {
             Some(selector) => selector.matches(&member.labels),
             None => status.baseline.clusters.iter().any(|name| **name == *member.name),
         };

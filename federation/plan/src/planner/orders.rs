@@ -6,15 +6,15 @@ use federation_crds::federated::Run;
 
 use super::{MemberPlan, Outcome, Plan, Why};
 use crate::{
-    Manifest, Member, Observed, Problem, Reason, Renderer, SourceMark,
+    Cluster, Manifest, Observed, Problem, Reason, Renderer, SourceMark,
     guard::{Action, Cause, Causes},
-    ledger::{Ledger, entry},
+    ledger::{InventoryState, entry},
     rollout::{StagedRenderer, earlier_run},
-    step::{History, Order, PausedOn, Replace, Terms},
+    step::{ApplyOptions, Desired, History, PausedOn, Replace},
 };
 
 /// Renders the manifests of one plan. Members with equal results share one.
-pub struct Orders<'p> {
+pub struct PlanRenderer<'p> {
     plan: &'p Plan<'p>,
     /// The mark that each write leaves on its copy.
     source: Arc<SourceMark>,
@@ -30,7 +30,7 @@ impl Plan<'_> {
     }
 }
 
-impl<'p> Orders<'p> {
+impl<'p> PlanRenderer<'p> {
     pub fn new(plan: &'p Plan<'p>, source: Arc<SourceMark>) -> Self {
         let object = plan.source;
         let count = plan.world.schedule.and_then(|claim| claim.replicas_path(object.kind));
@@ -50,11 +50,11 @@ impl<'p> Orders<'p> {
     /// The manifest of a member that the object is placed on, or why any copy there stays as it is.
     pub fn render(&mut self, planned: &MemberPlan<'_>) -> Result<Arc<Manifest>, Problem> {
         let Some(renderer) = &mut self.renderer else {
-            return Err(Problem::passing(Reason::Pending, "any copy is left as it is until the object is usable"));
+            return Err(Problem::transient(Reason::Pending, "any copy is left as it is until the object is usable"));
         };
         if matches!(planned.why, Why::StagedDeletion(_)) && planned.outcome == Outcome::Unchanged {
             let message = "the object is deleted; any copy stays as it is until this member's turn";
-            return Err(Problem::passing(Reason::RolloutPending, message));
+            return Err(Problem::transient(Reason::RolloutPending, message));
         }
         let manifest = renderer.render(planned.member)?;
         let Some(slip) = &planned.slip else { return Ok(manifest) };
@@ -66,7 +66,7 @@ impl<'p> Orders<'p> {
 
     /// The run that `order` would repeat, if a rollout has returned the member to a Job that has run there. The member
     /// then gets no order. `observed` is what it last reported of its copy.
-    pub fn repeated_run(&self, member: &Member, order: &Order, observed: Option<&Observed>) -> Option<Run> {
+    pub fn repeated_run(&self, member: &Cluster, order: &Desired, observed: Option<&Observed>) -> Option<Run> {
         let release = self.plan.placement()?.variants.as_ref().map(|variants| &variants.release);
         let entry = entry(self.plan.inventory.status, &member.name)?;
         earlier_run(entry, observed, order.manifest()?.digest())
@@ -74,25 +74,25 @@ impl<'p> Orders<'p> {
     }
 
     /// The order to hold a copy. `ledger` is what the inventory says of the member.
-    pub fn present(&mut self, planned: &MemberPlan<'_>, ledger: Ledger) -> Result<Order, Problem> {
+    pub fn present(&mut self, planned: &MemberPlan<'_>, ledger: InventoryState) -> Result<Desired, Problem> {
         let manifest = self.render(planned)?;
         // A status that is yet to be rewritten may list a copy that has since been removed. That of a deleted object
         // comes back only in a rollback, which repeats no run.
         let history = match ledger {
-            Ledger::Clear if !self.plan.inventory.deleting => History::Nothing,
+            InventoryState::Clear if !self.plan.inventory.deleting => History::Nothing,
             _ => self.plan.inventory.history(&planned.member.name, manifest.digest()),
         };
         let mut terms = self.terms(planned.member, Action::Update);
         terms.paused = terms.paused.or(self.plan.hold_unless_equal(planned.member).map(|_| PausedOn::Object));
-        Ok(Order::Hold { manifest, source: self.source.clone(), terms, history, replace: Replace::No })
+        Ok(Desired::Present { manifest, source: self.source.clone(), options: terms, history, replace: Replace::No })
     }
 
     /// What the inventory says of a member that is to have no copy, once deletion and approvals are counted in.
-    pub fn accounted(&self, member: &Member, ledger: Ledger) -> Ledger {
+    pub fn accounted(&self, member: &Cluster, ledger: InventoryState) -> InventoryState {
         let is_approved = || self.plan.precedent(&member.name, Action::Remove).approved().has(Cause::Unaccounted);
         // Whoever deletes an object means every copy of it.
-        if ledger == Ledger::Unaccounted && (self.plan.inventory.deleting || is_approved()) {
-            Ledger::Listed
+        if ledger == InventoryState::Unaccounted && (self.plan.inventory.deleting || is_approved()) {
+            InventoryState::Listed
         } else {
             ledger
         }
@@ -100,21 +100,21 @@ impl<'p> Orders<'p> {
 
     /// The order to hold no copy, unless the member is known to have none. It never carries a permit, so any change to
     /// an input has the removal reviewed again.
-    pub fn absent(&self, member: &Member, ledger: Ledger) -> Option<Order> {
-        (ledger != Ledger::Clear).then(|| Order::Vacate {
+    pub fn absent(&self, member: &Cluster, ledger: InventoryState) -> Option<Desired> {
+        (ledger != InventoryState::Clear).then(|| Desired::Absent {
             source: self.source.clone(),
-            terms: self.terms(member, Action::Remove),
+            options: self.terms(member, Action::Remove),
             permit: None,
-            accounted: self.accounted(member, ledger) == Ledger::Listed,
+            accounted: self.accounted(member, ledger) == InventoryState::Listed,
         })
     }
 
-    fn terms(&self, member: &Member, action: Action) -> Terms {
-        let own = self.plan.source.options.terms;
+    fn terms(&self, member: &Cluster, action: Action) -> ApplyOptions {
+        let own = self.plan.source.options.apply;
         let is_inherited = entry(self.plan.inventory.status, &member.name).is_some_and(|entry| entry.inherited);
         // A copy that was written for the deleted object of this name is no sign of a restore.
         let inherited = if is_inherited { Cause::NewerCopy.into() } else { Causes::NONE };
-        Terms {
+        ApplyOptions {
             paused: own.paused.or(member.paused.then_some(PausedOn::Cluster)),
             approved: self.plan.precedent(&member.name, action).approved().among(Causes::OF_THE_COPY) | inherited,
             ..own

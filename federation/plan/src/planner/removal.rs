@@ -10,15 +10,15 @@ use federation_crds::{
 
 use super::{MemberPlan, Outcome, Phase, Plan, Why};
 use crate::{
-    Admits, Member, Placed, Problem, Reason, decode_spec,
+    Cluster, NamespaceSelector, Placed, Problem, Reason, decode_spec,
     gate::{DeleteOptions, Propagation, Removal},
-    guard::{Action, Answer, Case, Cause, Causes, Fact, Findings, Placer, Size},
+    guard::{Action, ApprovalAnswer, BatchSize, Case, Cause, Causes, Fact, Findings, Placer},
     step::{PausedOn, paused_problem},
 };
 
 /// What the caller knows beyond the plan.
 #[derive(Clone, Debug)]
-pub struct Facts<'a> {
+pub struct RemovalFacts<'a> {
     pub settings: &'a DeletionGuard,
     /// The member is the host itself, whose Namespaces are never deleted.
     pub is_host: bool,
@@ -26,7 +26,7 @@ pub struct Facts<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Review {
+pub enum RemovalDecision {
     Permit(Removal),
     /// The copy stays. If the problem has causes it is a hold, which an approval ends.
     Refuse(Problem),
@@ -36,7 +36,7 @@ pub enum Review {
 
 /// The result of looking up one [`Fact`].
 pub enum LookUp {
-    Size(Size),
+    Size(BatchSize),
     Names(Vec<String>),
     /// The fact cannot be had, so the copy stays for this reason.
     Unavailable(Problem),
@@ -48,14 +48,14 @@ pub async fn review_with_look_ups<Error, Found: Future<Output = Result<LookUp, E
     plan: &Plan<'_>,
     member: &str,
     action: Action,
-    facts: &mut Facts<'_>,
+    facts: &mut RemovalFacts<'_>,
     mut look_up: impl FnMut(Fact) -> Found,
 ) -> Result<Result<Removal, Problem>, Error> {
     loop {
         match review_removal(plan, member, action, facts) {
-            Review::Permit(removal) => return Ok(Ok(removal)),
-            Review::Refuse(problem) => return Ok(Err(problem)),
-            Review::Need(fact) => match look_up(fact.clone()).await? {
+            RemovalDecision::Permit(removal) => return Ok(Ok(removal)),
+            RemovalDecision::Refuse(problem) => return Ok(Err(problem)),
+            RemovalDecision::Need(fact) => match look_up(fact.clone()).await? {
                 LookUp::Size(size) => facts.findings.batch = Some(size),
                 LookUp::Names(names) => facts.findings.add_names(&fact, names),
                 LookUp::Unavailable(problem) => return Ok(Err(problem)),
@@ -65,23 +65,26 @@ pub async fn review_with_look_ups<Error, Found: Future<Output = Result<LookUp, E
 }
 
 /// Whether the member's copy may be deleted, to be gone or, for [`Action::Replace`], to be created again.
-pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Facts<'_>) -> Review {
+pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &RemovalFacts<'_>) -> RemovalDecision {
     let Some(planned) = plan.member(member) else {
-        return Review::Refuse(Problem::passing(Reason::Pending, "the member has left, and keeps its copies"));
+        return RemovalDecision::Refuse(Problem::transient(
+            Reason::Pending,
+            "the member has left, and keeps its copies",
+        ));
     };
     let removal = match plan.removal(planned, action) {
-        Ok(Removal::Release) => return Review::Permit(Removal::Release),
+        Ok(Removal::Orphan) => return RemovalDecision::Permit(Removal::Orphan),
         Ok(removal) => removal,
-        Err(problem) => return Review::Refuse(problem),
+        Err(problem) => return RemovalDecision::Refuse(problem),
     };
     let precedent = plan.precedent_of_slip(member, action, planned.slip.as_deref());
-    if precedent.answer == Some(Answer::Keep) && action == Action::Remove {
-        return Review::Permit(Removal::Release);
+    if precedent.answer == Some(ApprovalAnswer::Keep) && action == Action::Remove {
+        return RemovalDecision::Permit(Removal::Orphan);
     }
     let slip = plan.slip_in_words(planned, precedent.held_for).filter(|_| action == Action::Remove);
     // The host's own Namespace is only let go. A slip holds that too, since the objects in it are judged by its status.
     if facts.is_host && plan.source.target.is_namespace() && slip.is_none() {
-        return Review::Permit(removal);
+        return RemovalDecision::Permit(removal);
     }
     let case = Case {
         settings: facts.settings,
@@ -98,9 +101,9 @@ pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Fac
         precedent,
     };
     match (case.next_fact(&facts.findings), case.review(&facts.findings)) {
-        (Some(fact), _) => Review::Need(fact),
-        (None, Ok(())) => Review::Permit(removal),
-        (None, Err(problem)) => Review::Refuse(problem),
+        (Some(fact), _) => RemovalDecision::Need(fact),
+        (None, Ok(())) => RemovalDecision::Permit(removal),
+        (None, Err(problem)) => RemovalDecision::Refuse(problem),
     }
 }
 
@@ -117,7 +120,7 @@ impl Plan<'_> {
     /// is answered. What is in the namespace is judged by that status.
     pub fn standing_hold(&self, planned: &MemberPlan<'_>) -> Option<Problem> {
         let (member, slip) = (planned.member, planned.slip.as_deref().filter(|_| self.source.target.is_namespace())?);
-        self.inventory.holder(&member.name)?;
+        self.inventory.listed_entry(&member.name)?;
         let words = format!("the namespace would leave the member, but {}", slip.describe(member, self.world.members));
         let is_answered = self.precedent_of_slip(&member.name, Action::Remove, Some(slip)).answer.is_some();
         (!is_answered).then(|| Problem::held(Reason::RemovalHeld, slip.cause(), &words))
@@ -126,36 +129,36 @@ impl Plan<'_> {
     /// What the host asks for, before the guard has its say.
     fn removal(&self, planned: &MemberPlan<'_>, action: Action) -> Result<Removal, Problem> {
         let (options, namespace) = (self.source.options, self.world.namespace);
-        if let Some(paused) = options.terms.paused.or(planned.member.paused.then_some(PausedOn::Cluster)) {
+        if let Some(paused) = options.apply.paused.or(planned.member.paused.then_some(PausedOn::Cluster)) {
             return Err(paused_problem(paused, "the copy is to be removed"));
         }
-        let outdated = || Err(Problem::passing(Reason::Pending, "the host no longer asks for this removal"));
+        let outdated = || Err(Problem::transient(Reason::Pending, "the host no longer asks for this removal"));
         let as_annotated = || DeleteOptions::parse(options.delete_option.as_deref()).map(Removal::Delete);
         match (&self.phase, planned.why) {
             (Phase::Unusable(problem), _) => Err(problem.clone()),
             _ if action == Action::Replace => {
-                let is_wanted = options.terms.recreate_if_immutable && planned.outcome == Outcome::Present;
+                let is_wanted = options.apply.recreate_if_immutable && planned.outcome == Outcome::Present;
                 if is_wanted { as_annotated() } else { outdated() }
             }
             _ if planned.outcome != Outcome::Absent => outdated(),
-            _ if options.orphan && (self.inventory.deleting || planned.why == Why::Purge) => Ok(Removal::Release),
-            (_, Why::Purge) if namespace.keeps_copies || namespace.paused => Ok(Removal::Release),
+            _ if options.orphan && (self.inventory.deleting || planned.why == Why::Purge) => Ok(Removal::Orphan),
+            (_, Why::Purge) if namespace.keeps_copies || namespace.paused => Ok(Removal::Orphan),
             // A namespace that goes takes its preferences along, and with them what placed a workload.
-            _ if namespace.orphaned => Ok(Removal::Release),
+            _ if namespace.orphaned => Ok(Removal::Orphan),
             _ if namespace.paused && self.indirect_cause(planned.member) == Some(Cause::NamespacePlacement) => {
                 let message = format!(
                     "the copy is to be removed, but its FederatedNamespace has the annotation {PAUSED_ANNOTATION}"
                 );
-                Err(Problem::lasting(Reason::Paused, message))
+                Err(Problem::terminal(Reason::Paused, message))
             }
             (_, Why::Deleting | Why::StagedDeletion(_)) => as_annotated(),
-            (_, Why::Placement(Placed::Barred)) if let Admits::Invalid(cause) = &planned.member.admits => {
+            (_, Why::Placement(Placed::Barred)) if let NamespaceSelector::Invalid(cause) = &planned.member.admits => {
                 let message = format!("the copy is left as it is until the KubeFedCluster is corrected: {cause}");
-                Err(Problem::lasting(Reason::ComputePlacementFailed, message))
+                Err(Problem::terminal(Reason::ComputePlacementFailed, message))
             }
             (_, Why::Placement(_)) if self.awaits_share(planned.member) => {
                 let message = "the copy stays until the ReplicaSchedulingPreference has given the member its share";
-                Err(Problem::passing(Reason::WaitingForRemoval, message))
+                Err(Problem::transient(Reason::WaitingForRemoval, message))
             }
             _ => Ok(Removal::Delete(DeleteOptions::default())),
         }
@@ -163,7 +166,7 @@ impl Plan<'_> {
 
     /// Whether only a split that is out of date leaves the member out. Every eligible member gets a share, if only of 0,
     /// but the scheduler hears that a namespace or a label has been corrected no sooner than the guard does.
-    fn awaits_share(&self, member: &Member) -> bool {
+    fn awaits_share(&self, member: &Cluster) -> bool {
         self.placement().is_some_and(|it| it.choice.placer() != Placer::Owner) && self.indirect_cause(member).is_none()
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Decided, MemberPlan, Outcome, Phase, Placement, Plan, Rollout, Why};
 use crate::{
-    Member, NamespaceGate, Placed, Problem, Selection, decode_spec,
+    Cluster, NamespacePlacement, Placed, Problem, Selection, decode_spec,
     guard::{Action, Cause, Choice, Placer},
     place,
     rollout::{TombstoneState, Unreleased},
@@ -11,13 +11,13 @@ use crate::{
 impl<'a> Plan<'a> {
     /// The rollout that stages the deletion. An object that goes together with its FederatedNamespace needs none.
     pub(super) fn stager_of_deletion(&self) -> Option<Rollout<'a>> {
-        let is_unfederated = self.world.namespace.gate == NamespaceGate::NotFederated;
+        let is_unfederated = self.world.namespace.placement == NamespacePlacement::NotFederated;
         self.world.rollout.filter(|_| self.source.tombstone.is_some() || !is_unfederated)
     }
 
     /// A member loses the copy in its turn, or like any other copy when the namespace leaves it. Until then the object's
     /// own placement only says whether the copy is repaired.
-    pub(super) fn stage_deletion(&self, Rollout { grants, object }: Rollout<'_>) -> Result<Decided<'a>, Problem> {
+    pub(super) fn stage_deletion(&self, Rollout { assignments, object }: Rollout<'_>) -> Result<Decided<'a>, Problem> {
         let Self { source, world, inventory, .. } = *self;
         // A spec that is unusable must not keep its object from being deleted.
         let declared = decode_spec(source.spec).unwrap_or_default();
@@ -28,10 +28,11 @@ impl<'a> Plan<'a> {
             spec.placement = None;
             choose(&spec)
         })?;
-        let variants = grants.clone()?.variants(object, (&spec, choice.selection()), world.members.iter().copied());
+        let variants =
+            assignments.clone()?.variants(object, (&spec, choice.selection()), world.members.iter().copied());
         let everywhere = Selection::Named(world.members.iter().map(|member| member.name.to_string()).collect());
-        let by_namespace = place(&everywhere, &world.namespace.gate)?;
-        let plan_member = |member: &&'a Member| {
+        let by_namespace = place(&everywhere, &world.namespace.placement)?;
+        let plan_member = |member: &&'a Cluster| {
             let placed = match by_namespace(member) {
                 Placed::Yes if !choice.selection().includes(member) => Placed::No,
                 placed => placed,
@@ -65,8 +66,8 @@ impl<'a> Plan<'a> {
     }
 
     /// The hold on the member's copy, unless that turns out to match the spec. Its order then only compares the two.
-    pub fn hold_unless_equal(&self, member: &Member) -> Option<Problem> {
-        let is_paused = self.source.options.terms.paused.is_some() || member.paused;
+    pub fn hold_unless_equal(&self, member: &Cluster) -> Option<Problem> {
+        let is_paused = self.source.options.apply.paused.is_some() || member.paused;
         let unreleased = self.unreleased.as_ref().filter(|_| !is_paused && !self.may_skip_stages(&member.name))?;
         Some(unreleased.held_update())
     }

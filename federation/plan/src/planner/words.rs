@@ -2,7 +2,7 @@
 
 use super::{MemberPlan, Outcome, Plan, Why};
 use crate::{
-    Admits, Member, NamespaceGate, Placed, Problem, Reason, Selection,
+    Cluster, NamespacePlacement, NamespaceSelector, Placed, Problem, Reason, Selection,
     guard::Placer,
     nearest::{did_you_mean, why_no_match},
     slip::has_placement,
@@ -25,7 +25,7 @@ impl Plan<'_> {
             _ => return String::new(),
         };
         let (selection, is_split) = (placement.choice.selection(), placement.choice.placer() != Placer::Owner);
-        match (placed, &self.world.namespace.gate, &member.admits) {
+        match (placed, &self.world.namespace.placement, &member.admits) {
             (Placed::Yes, ..) if is_split => "the split of its ReplicaSchedulingPreference lists it".into(),
             (Placed::No, ..) if is_split => {
                 "the split of its ReplicaSchedulingPreference, which replaces the placement, leaves it out".into()
@@ -37,17 +37,23 @@ impl Plan<'_> {
                 }
                 _ => format!("spec.{}", verdict(selection, member)),
             },
-            (Placed::OutsideNamespace, NamespaceGate::Placed(namespace, _) | NamespaceGate::Limited(namespace), _) => {
+            (
+                Placed::OutsideNamespace,
+                NamespacePlacement::Placed(namespace, _) | NamespacePlacement::Limited(namespace),
+                _,
+            ) => {
                 format!("the object asks for it, but the FederatedNamespace's {}", verdict(namespace, member))
             }
             (Placed::OutsideNamespace, ..) => {
                 "the object asks for it, but its namespace has no FederatedNamespace".into()
             }
-            (Placed::Barred, _, Admits::Invalid(cause)) => format!("its KubeFedCluster is unusable: {cause}"),
+            (Placed::Barred, _, NamespaceSelector::Invalid(cause)) => {
+                format!("its KubeFedCluster is unusable: {cause}")
+            }
             (
                 Placed::Barred,
-                NamespaceGate::Itself(Some(labels)) | NamespaceGate::Placed(_, Some(labels)),
-                Admits::Matching(selector),
+                NamespacePlacement::Itself(Some(labels)) | NamespacePlacement::Placed(_, Some(labels)),
+                NamespaceSelector::Matching(selector),
             ) => {
                 let miss = selector.miss(labels).unwrap_or_default();
                 format!("its namespaceSelector keeps the namespace out: it {miss}")
@@ -65,7 +71,7 @@ impl Plan<'_> {
                 self.members.iter().filter(|_| is_few).partition(|it| it.slip.is_some());
             let hint = did_you_mean(name, slipped.iter().chain(&others).map(|it| &*it.member.name));
             let message = format!("no KubeFedCluster has this name{hint}; join it, or correct the placement");
-            (name, Problem::lasting(Reason::UnknownCluster, message))
+            (name, Problem::terminal(Reason::UnknownCluster, message))
         })
     }
 
@@ -96,7 +102,7 @@ impl Plan<'_> {
     }
 }
 
-fn verdict(selection: &Selection, member: &Member) -> String {
+fn verdict(selection: &Selection, member: &Cluster) -> String {
     match selection {
         Selection::Named(_) if selection.includes(member) => "placement.clusters names it".into(),
         Selection::Named(_) => "placement.clusters does not name it".into(),

@@ -7,7 +7,7 @@ use crate::{
     testing::{manifest, member, render, seeded, target},
 };
 
-fn deployment(spec: Value, member: &Member) -> Result<Arc<Manifest>, Problem> {
+fn deployment(spec: Value, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
     render(&target("apps", "Deployment"), &spec, member)
 }
 

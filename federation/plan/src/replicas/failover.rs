@@ -6,14 +6,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 /// What the health checks say of a member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Reachability {
     Unknown,
     Up,
     Down,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Availability {
     Probing,
     /// Ready, but not yet for `availableDelay`.
     Recent,
@@ -24,8 +24,8 @@ pub enum Standing {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outlook {
-    pub standings: BTreeMap<Arc<str>, Standing>,
+pub struct FleetAvailability {
+    pub standings: BTreeMap<Arc<str>, Availability>,
     /// Most members are unreachable at once. The fault is then more likely the host's, so none is given up.
     pub frozen: bool,
 }
@@ -42,7 +42,7 @@ pub struct Failover {
 
 #[derive(Clone, Copy, Debug)]
 struct Record {
-    reach: Reach,
+    reach: Reachability,
     since: Duration,
     lost: bool,
 }
@@ -56,8 +56,8 @@ impl Failover {
     pub fn observe(
         &mut self,
         now: Duration,
-        fleet: impl Iterator<Item = (Arc<str>, Reach)>,
-    ) -> (Outlook, Option<Duration>) {
+        fleet: impl Iterator<Item = (Arc<str>, Reachability)>,
+    ) -> (FleetAvailability, Option<Duration>) {
         let before = std::mem::take(&mut self.members);
         self.members.extend(fleet.map(|(name, reach)| {
             let unchanged = before.get(&name).filter(|record| record.reach == reach).copied();
@@ -65,7 +65,7 @@ impl Failover {
         }));
 
         let counted = || self.members.values().filter(|record| !record.lost);
-        let frozen = counted().filter(|record| record.reach == Reach::Down).count() * 2 > counted().count();
+        let frozen = counted().filter(|record| record.reach == Reachability::Down).count() * 2 > counted().count();
         // Members that went together come back one by one, and the last must not be given up for that.
         if std::mem::replace(&mut self.frozen, frozen) && !frozen {
             self.calm_since = now;
@@ -80,23 +80,23 @@ impl Failover {
         let mut changes_at = Vec::from_iter(self.next_loss().map(|(due, _)| due));
         let standings = self.members.iter().map(|(name, record)| {
             let trusted_at = record.since.saturating_add(self.available_delay);
-            let standing = match record.reach {
-                Reach::Unknown => Standing::Probing,
-                Reach::Up if now < trusted_at => {
+            let availability = match record.reach {
+                Reachability::Unknown => Availability::Probing,
+                Reachability::Up if now < trusted_at => {
                     changes_at.push(trusted_at);
-                    Standing::Recent
+                    Availability::Recent
                 }
-                Reach::Up => Standing::Available,
-                Reach::Down if record.lost => Standing::Lost,
-                Reach::Down => Standing::Unreachable,
+                Reachability::Up => Availability::Available,
+                Reachability::Down if record.lost => Availability::Lost,
+                Reachability::Down => Availability::Unreachable,
             };
-            (name.clone(), standing)
+            (name.clone(), availability)
         });
-        (Outlook { standings: standings.collect(), frozen }, changes_at.into_iter().min())
+        (FleetAvailability { standings: standings.collect(), frozen }, changes_at.into_iter().min())
     }
 
     fn next_loss(&mut self) -> Option<(Duration, &mut Record)> {
-        let waiting = self.members.values_mut().filter(|record| record.reach == Reach::Down && !record.lost);
+        let waiting = self.members.values_mut().filter(|record| record.reach == Reachability::Down && !record.lost);
         let longest = waiting.min_by_key(|record| record.since).filter(|_| !self.frozen)?;
         Some((longest.since.max(self.calm_since).saturating_add(self.unavailable_delay), longest))
     }
@@ -110,11 +110,12 @@ mod tests {
     fn play(steps: &[(u64, &str, &str, Option<u64>)]) {
         let mut failover = Failover::new(Duration::from_secs(20), Duration::from_secs(60));
         for (now, reaches, standings, next) in steps {
-            let fleet = reaches
-                .char_indices()
-                .map(|(index, sign)| (index.to_string().into(), if sign == '+' { Reach::Up } else { Reach::Down }));
+            let fleet = reaches.char_indices().map(|(index, sign)| {
+                (index.to_string().into(), if sign == '+' { Reachability::Up } else { Reachability::Down })
+            });
             let (outlook, changes_at) = failover.observe(Duration::from_secs(*now), fleet);
-            let initials = outlook.standings.values().filter_map(|standing| format!("{standing:?}").chars().next());
+            let initials =
+                outlook.standings.values().filter_map(|availability| format!("{availability:?}").chars().next());
             let found: String = initials.chain(outlook.frozen.then_some('!')).collect();
             assert_eq!((&*found, changes_at), (*standings, next.map(Duration::from_secs)), "at {now}");
         }

@@ -2,8 +2,8 @@
 
 use federation_crds::scheduling::{ClusterShare, ShareState};
 
-use super::{Candidate, Count, Occasion, Preferences, Sight, Standing, schedule};
-use crate::Member;
+use super::{Availability, Candidate, Count, CountResult, Preferences, Trigger, schedule};
+use crate::Cluster;
 
 /// A split rests within a few rounds: one to add replicas, and one to take away those that they replace.
 const ROUNDS: usize = 8;
@@ -12,29 +12,29 @@ const ROUNDS: usize = 8;
 pub fn forecast(
     preferences: &Preferences,
     key: &str,
-    mut occasion: Occasion,
+    mut occasion: Trigger,
     mut shares: Vec<ClusterShare>,
-    members: &[(&Member, bool)],
+    members: &[(&Cluster, bool)],
 ) -> Vec<ClusterShare> {
     for _ in 0..ROUNDS {
-        let candidate = |(member, is_ready): &(&Member, bool)| {
+        let candidate = |(member, is_ready): &(&Cluster, bool)| {
             let share = shares.iter().find(|share| *share.name == *member.name);
-            let (standing, sight) = match share.map(|share| share.state) {
+            let (availability, count) = match share.map(|share| share.state) {
                 _ if *is_ready => {
                     let capacity = share.and_then(|share| share.capacity);
                     let ready = share.map_or(0, |share| share.replicas).min(capacity.unwrap_or(u32::MAX));
-                    (Standing::Available, Sight::Counted(Count { ready, capacity, refused_since: None }))
+                    (Availability::Available, CountResult::Counted(Count { ready, capacity, refused_since: None }))
                 }
-                Some(ShareState::Active | ShareState::Unreachable) => (Standing::Unreachable, Sight::Unasked),
-                _ => (Standing::Lost, Sight::Unasked),
+                Some(ShareState::Active | ShareState::Unreachable) => (Availability::Unreachable, CountResult::Unasked),
+                _ => (Availability::Lost, CountResult::Unasked),
             };
-            Candidate { name: member.name.clone(), standing, sight }
+            Candidate { name: member.name.clone(), availability, count }
         };
         let next = schedule(preferences, key, occasion, &shares, &members.iter().map(candidate).collect::<Vec<_>>());
         if std::mem::replace(&mut shares, next) == shares {
             break;
         }
-        occasion = Occasion::Routine;
+        occasion = Trigger::Routine;
     }
     shares
 }

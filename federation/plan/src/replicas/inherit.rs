@@ -8,7 +8,7 @@ use federation_crds::{
 };
 use serde_json::Value;
 
-use crate::{Member, NamespaceGate, Placed, Selection, ledger::entry, overrides::Overrides, place};
+use crate::{Cluster, NamespacePlacement, Placed, Selection, ledger::entry, overrides::Overrides, place};
 
 /// The replicas that a spec by itself gives each member.
 pub(crate) struct DeclaredReplicas<'a> {
@@ -31,7 +31,7 @@ impl<'a> DeclaredReplicas<'a> {
         Self { entries, overrides: Overrides::new(entries), path, in_template }
     }
 
-    pub fn of(&self, member: &Member) -> Declared {
+    pub fn of(&self, member: &Cluster) -> Declared {
         let chosen = self.overrides.for_member(member).unwrap_or_default();
         let overridden = chosen.iter().rev().filter_map(|index| self.entries.get(*index)).find_map(|entry| {
             let operation = entry.cluster_overrides.iter().flatten().find(|operation| operation.path == self.path)?;
@@ -47,17 +47,17 @@ fn number(value: Option<&Value>) -> Option<u32> {
 
 /// A share for each member that the spec places. Only one with a number under its own name, as a mirror has it, takes
 /// part. The others are listed so that one which cannot be reached keeps its copy.
-pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, members: &[&Member]) -> Vec<ClusterShare> {
+pub fn inherit(spec: &FederatedSpec, status: &FederatedStatus, path: &str, members: &[&Cluster]) -> Vec<ClusterShare> {
     // An unusable placement does not say where copies are, so any member may have one.
     let selection = Selection::of(spec).ok();
-    let placed = selection.as_ref().and_then(|selection| place(selection, &NamespaceGate::Open).ok());
+    let placed = selection.as_ref().and_then(|selection| place(selection, &NamespacePlacement::Open).ok());
     let declared = DeclaredReplicas::new(spec, path);
     let listed: HashSet<&str> = status.clusters.iter().map(|entry| entry.name.as_str()).collect();
 
     // The copies still have the split of a preference that was deleted, since its loss is held.
-    let scheduled = |member: &Member| entry(status, &member.name)?.baseline.replicas;
+    let scheduled = |member: &Cluster| entry(status, &member.name)?.baseline.replicas;
 
-    let share = |member: &&Member| {
+    let share = |member: &&Cluster| {
         let mut share = ClusterShare::default();
         share.name = member.name.to_string();
         (share.replicas, share.state) = match declared.of(member) {

@@ -17,14 +17,14 @@ mod scale;
 mod schedule;
 mod status;
 
-pub use failover::{Failover, Outlook, Reach, Standing};
+pub use failover::{Availability, Failover, FleetAvailability, Reachability};
 pub use forecast::forecast;
 pub(crate) use inherit::DeclaredReplicas;
-pub use overlay::{Claim, Split, overlay};
+pub use overlay::{ReplicaSchedule, Split, overlay};
 pub use pods::{Count, Pod};
 pub use preferences::Preferences;
 pub use refusals::Shortfall;
 pub use round::{Round, Workload};
 pub use scale::{Scaling, replicas_path_in};
-pub use schedule::{Candidate, Occasion, Sight, awaited, schedule};
-pub use status::{judge, set_conditions, set_mirror_failure};
+pub use schedule::{Candidate, CountResult, Trigger, awaited, schedule};
+pub use status::{ready_condition, set_conditions, set_mirror_failure};

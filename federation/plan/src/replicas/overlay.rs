@@ -19,7 +19,7 @@ pub struct Split {
 
 /// The say that a preference has over workloads of its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claim {
+pub struct ReplicaSchedule {
     pub target_kind: String,
     pub split: Option<Split>,
     /// The preference keeps to the members that the workload's selector matches.
@@ -43,7 +43,7 @@ impl Split {
     }
 }
 
-impl Claim {
+impl ReplicaSchedule {
     /// Where the copies of a workload of this kind have the counts of the split.
     pub fn replicas_path(&self, kind: &str) -> Option<&str> {
         self.split_of(kind).map(Split::path)
@@ -65,7 +65,7 @@ impl Claim {
             _ if self.target_kind == kind => {
                 let message =
                     "copies stay as they are until the ReplicaSchedulingPreference has a split; see its status";
-                return Err(Problem::passing(Reason::Pending, message));
+                return Err(Problem::transient(Reason::Pending, message));
             }
             _ => {}
         }
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn a_retargeted_preference_keeps_its_old_workload_and_holds_the_new_one() {
-        let claim = Claim { target_kind: "New".into(), split: Some(split()), follows_selector: false };
+        let claim = ReplicaSchedule { target_kind: "New".into(), split: Some(split()), follows_selector: false };
         let placed = |kind| claim.apply(kind, FederatedSpec::default()).map(|spec| spec.placement.is_some()).ok();
         assert_eq!(["K", "New", "Other"].map(placed), [Some(true), None, Some(false)]);
     }

@@ -26,7 +26,7 @@ pub struct Count {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Stored {
+struct PodFields {
     metadata: Metadata,
     status: Status,
 }
@@ -56,7 +56,7 @@ struct Condition {
 impl Pod {
     /// `None` for a Pod that has finished or is being deleted, which is no replica.
     pub fn decode(json: &[u8]) -> Result<Option<Self>, serde_json::Error> {
-        let Stored { metadata, status: Status { phase, conditions } } = serde_json::from_slice(json)?;
+        let PodFields { metadata, status: Status { phase, conditions } } = serde_json::from_slice(json)?;
         if metadata.deletion_timestamp.is_some() || phase == "Succeeded" || phase == "Failed" {
             return Ok(None);
         }

@@ -7,7 +7,7 @@ use federation_crds::{
     scheduling::{ClusterPreference, ReplicaSchedulingPreferenceSpec},
 };
 
-use crate::{Member, NamespaceGate, Placed, Selection, Verdict, place, selector::Selector};
+use crate::{Cluster, NamespacePlacement, Placed, ReadyCondition, Selection, place, selector::Selector};
 
 const EVERY_OTHER: &str = "*";
 
@@ -28,8 +28,8 @@ pub(super) struct Preference {
 
 impl Preferences {
     /// The CRD refuses the same faults, but KubeFed's let them be stored.
-    pub fn of(spec: &ReplicaSchedulingPreferenceSpec) -> Result<Self, Verdict> {
-        let invalid = |message| Verdict::stalled("InvalidSpec", message);
+    pub fn of(spec: &ReplicaSchedulingPreferenceSpec) -> Result<Self, ReadyCondition> {
+        let invalid = |message| ReadyCondition::stalled("InvalidSpec", message);
         let total =
             spec.total_replicas.try_into().map_err(|_| invalid("spec.totalReplicas must not be negative".into()))?;
         let mut by_member = BTreeMap::new();
@@ -49,12 +49,12 @@ impl Preferences {
     }
 
     /// Names that all miss are a typing error far more often than a wish to stop every replica.
-    pub fn require_any(&self, eligible: &[&Member]) -> Result<(), Verdict> {
+    pub fn require_any(&self, eligible: &[&Cluster]) -> Result<(), ReadyCondition> {
         if self.total == 0 || eligible.iter().any(|member| self.covers(&member.name)) {
             return Ok(());
         }
         let message = "spec.clusters names no eligible member; correct the names, or set totalReplicas to 0";
-        Err(Verdict::stalled("NoEligibleClusters", message))
+        Err(ReadyCondition::stalled("NoEligibleClusters", message))
     }
 
     pub(super) fn for_member(&self, member: &str) -> Option<Preference> {
@@ -83,15 +83,15 @@ impl Preference {
 
 /// The members that the namespace reaches and, with `intersect`, that the workload's selector matches. Never none.
 pub fn eligible<'a>(
-    members: impl Iterator<Item = &'a Member>,
+    members: impl Iterator<Item = &'a Cluster>,
     workload: &FederatedSpec,
     intersect: bool,
-    namespace: &NamespaceGate,
-) -> Result<Vec<&'a Member>, Verdict> {
-    let unusable = |message| Verdict::stalled("ComputePlacementFailed", message);
-    if *namespace == NamespaceGate::NotFederated {
+    namespace: &NamespacePlacement,
+) -> Result<Vec<&'a Cluster>, ReadyCondition> {
+    let unusable = |message| ReadyCondition::stalled("ComputePlacementFailed", message);
+    if *namespace == NamespacePlacement::NotFederated {
         let message = "the namespace is not federated; create a FederatedNamespace of its name in it";
-        return Err(Verdict::waiting("NamespaceNotFederated", message));
+        return Err(ReadyCondition::waiting("NamespaceNotFederated", message));
     }
     let selector = match workload.placement.as_ref().and_then(|placement| placement.cluster_selector.as_ref()) {
         _ if !intersect => &Default::default(),
@@ -108,7 +108,7 @@ pub fn eligible<'a>(
     let eligible: Vec<_> = members.filter(|member| placed(member) == Placed::Yes).collect();
     if eligible.is_empty() {
         let message = "no member is eligible; join one, or widen the FederatedNamespace's placement or the selector";
-        return Err(Verdict::waiting("NoEligibleClusters", message));
+        return Err(ReadyCondition::waiting("NoEligibleClusters", message));
     }
     Ok(eligible)
 }
@@ -120,7 +120,7 @@ pub(super) mod tests {
     use super::*;
     use crate::{decode_spec, testing::member};
 
-    pub fn preferences(total: i64, rebalance: bool, clusters: Value) -> Result<Preferences, Verdict> {
+    pub fn preferences(total: i64, rebalance: bool, clusters: Value) -> Result<Preferences, ReadyCondition> {
         let spec = json!({"targetKind": "K", "totalReplicas": total, "rebalance": rebalance, "clusters": clusters});
         Preferences::of(&serde_json::from_value(spec).unwrap())
     }
@@ -142,16 +142,16 @@ pub(super) mod tests {
     #[test]
     fn the_namespace_always_narrows_and_the_selector_only_when_asked() {
         let members = [member("a", &[("env", "prod")]), member("b", &[]), member("c", &[("env", "prod")])];
-        let listed = NamespaceGate::of(r#"{"placement": {"clusters": [{"name": "a"}, {"name": "b"}]}}"#);
+        let listed = NamespacePlacement::of(r#"{"placement": {"clusters": [{"name": "a"}, {"name": "b"}]}}"#);
         let having = |key| json!({"clusters": [], "clusterSelector": {"matchExpressions": [{"key": key, "operator": "Exists"}]}});
         for (placement, intersect, gate, expected) in [
             (having("env"), false, &listed, "ab"),
             (having("env"), true, &listed, "a"),
-            (having("env"), true, &NamespaceGate::Open, "ac"),
+            (having("env"), true, &NamespacePlacement::Open, "ac"),
             (having("ring"), true, &listed, "NoEligibleClusters"),
             (having("not a key"), true, &listed, "ComputePlacementFailed"),
             (json!({}), true, &listed, "ComputePlacementFailed"),
-            (json!({}), false, &NamespaceGate::NotFederated, "NamespaceNotFederated"),
+            (json!({}), false, &NamespacePlacement::NotFederated, "NamespaceNotFederated"),
         ] {
             let spec = decode_spec(&json!({"placement": placement}).to_string()).unwrap();
             let found: String = match eligible(members.iter(), &spec, intersect, gate) {

@@ -10,10 +10,10 @@ use federation_crds::{
 };
 use serde_json::json;
 
-use super::{Occasion, Preferences, Split, inherit::inherit, preferences::eligible, status::summarise};
+use super::{Preferences, Split, Trigger, inherit::inherit, preferences::eligible, status::summarise};
 use crate::{
-    Member, Selector, Verdict,
-    guard::{Causes, Surroundings},
+    Cluster, ReadyCondition, Selector,
+    guard::{Causes, NamespaceState},
     nearest::UnknownName,
     slip::is_member,
 };
@@ -23,7 +23,7 @@ use crate::{
 pub struct Workload<'a> {
     pub spec: &'a FederatedSpec,
     pub status: &'a FederatedStatus,
-    pub namespace: &'a Surroundings,
+    pub namespace: &'a NamespaceState,
 }
 
 pub struct Round<'a> {
@@ -32,14 +32,14 @@ pub struct Round<'a> {
     stored: &'a Status,
     workload: Workload<'a>,
     /// Every member, sorted by name.
-    members: &'a [&'a Member],
+    members: &'a [&'a Cluster],
     pub preferences: Preferences,
     /// The members that can get replicas. There is at least one.
-    pub eligible: Vec<&'a Member>,
-    pub occasion: Occasion,
+    pub eligible: Vec<&'a Cluster>,
+    pub occasion: Trigger,
 }
 
-impl Occasion {
+impl Trigger {
     /// Why a preference of this generation, with this `stored` status, is scheduled.
     pub fn of(spec: &Spec, generation: i64, stored: &Status) -> Self {
         match Split::of(stored).filter(|_| stored.target_kind.as_ref() == Some(&spec.target_kind)) {
@@ -57,35 +57,40 @@ impl<'a> Round<'a> {
         generation: i64,
         stored: &'a Status,
         workload: Workload<'a>,
-        members: &'a [&'a Member],
-    ) -> Result<Self, Verdict> {
+        members: &'a [&'a Cluster],
+    ) -> Result<Self, ReadyCondition> {
         let preferences = Preferences::of(spec)?;
         let eligible = eligible(
             members.iter().copied(),
             workload.spec,
             spec.intersect_with_cluster_selector,
-            &workload.namespace.gate,
+            &workload.namespace.placement,
         )?;
         preferences.require_any(&eligible)?;
-        let occasion = Occasion::of(spec, generation, stored);
+        let occasion = Trigger::of(spec, generation, stored);
         Ok(Self { spec, generation, stored, workload, members, preferences, eligible, occasion })
     }
 
     /// Where a copy has its replicas, if a split for this kind has been stored.
     pub fn stored_path(&self) -> Option<&'a str> {
-        self.stored.replicas_path.as_deref().filter(|_| self.occasion != Occasion::First)
+        self.stored.replicas_path.as_deref().filter(|_| self.occasion != Trigger::First)
     }
 
     /// The shares that the round starts from.
     pub fn previous(&self, path: &str) -> Vec<ClusterShare> {
         match self.occasion {
-            Occasion::First => inherit(self.workload.spec, self.workload.status, path, &self.eligible),
+            Trigger::First => inherit(self.workload.spec, self.workload.status, path, &self.eligible),
             _ => self.stored.clusters.clone(),
         }
     }
 
     /// The status with the new `shares`, unless they follow from a slip.
-    pub fn finish(&self, path: &str, previous: &[ClusterShare], shares: Vec<ClusterShare>) -> Result<Status, Verdict> {
+    pub fn finish(
+        &self,
+        path: &str,
+        previous: &[ClusterShare],
+        shares: Vec<ClusterShare>,
+    ) -> Result<Status, ReadyCondition> {
         for before in previous {
             let after = shares.binary_search_by(|it| it.name.cmp(&before.name)).ok().map(|at| &shares[at]);
             if after.is_none_or(|after| after.target_replicas < before.target_replicas) {
@@ -105,13 +110,13 @@ impl<'a> Round<'a> {
     }
 
     /// Fails if the member, which loses replicas, was left out by an edit that also brought in an unknown name.
-    fn refuse_slip(&self, name: &str) -> Result<(), Verdict> {
+    fn refuse_slip(&self, name: &str) -> Result<(), ReadyCondition> {
         let Some(member) = self.members.iter().find(|member| *member.name == *name) else { return Ok(()) };
         let declared = self.workload.namespace.declared.as_ref();
         if let Some(slip) = declared.and_then(|declared| declared.slip(member, self.members, Causes::NONE)) {
             let words = slip.describe(member, self.members);
             let message = format!("{name} would lose its replicas, but the FederatedNamespace's {words}");
-            return Err(Verdict::stalled(slip.cause().as_str(), message));
+            return Err(ReadyCondition::stalled(slip.cause().as_str(), message));
         }
         let Some((field, unknown)) = self.mistyped_name(member).or_else(|| self.mistyped_label(member)) else {
             return Ok(());
@@ -120,32 +125,32 @@ impl<'a> Round<'a> {
         let message = format!(
             "{name} would lose replicas, but {field} may be mistyped: {words}; correct it, or make the edit without it first"
         );
-        Err(Verdict::stalled("UnknownName", message))
+        Err(ReadyCondition::stalled("UnknownName", message))
     }
 
     /// Fails if the member, which loses all its replicas, has an entry with no field, as when the server prunes a misspelt one.
-    fn refuse_empty_entry(&self, name: &str) -> Result<(), Verdict> {
+    fn refuse_empty_entry(&self, name: &str) -> Result<(), ReadyCondition> {
         let entry = self.spec.clusters.get_key_value(name).or(self.spec.clusters.get_key_value("*"));
         let is_empty = |entry: &ClusterPreference| entry.weight.or(entry.min_replicas).or(entry.max_replicas).is_none();
-        let Some((key, _)) = entry.filter(|(_, entry)| is_empty(entry) && self.occasion == Occasion::Edited) else {
+        let Some((key, _)) = entry.filter(|(_, entry)| is_empty(entry) && self.occasion == Trigger::Edited) else {
             return Ok(());
         };
         let message =
             format!("{name} would lose its replicas, but spec.clusters.{key} is empty; only `weight: 0` says none");
-        Err(Verdict::stalled("MissingField", message))
+        Err(ReadyCondition::stalled("MissingField", message))
     }
 
-    fn mistyped_name(&self, member: &Member) -> Option<(&'static str, UnknownName)> {
-        let named = self.stored.named_clusters.as_ref().filter(|_| self.occasion != Occasion::First);
+    fn mistyped_name(&self, member: &Cluster) -> Option<(&'static str, UnknownName)> {
+        let named = self.stored.named_clusters.as_ref().filter(|_| self.occasion != Trigger::First);
         let was_named = |name: &str| named.is_some_and(|named| named.iter().any(|it| it == name));
         let is_dropped = !self.spec.clusters.contains_key(&*member.name)
             && (was_named(&member.name) || !self.preferences.covers(&member.name));
         let mut new = self.preferences.names().filter(|name| !is_member(self.members, name) && !was_named(name));
-        let unknown = (is_dropped && self.occasion != Occasion::Routine).then(|| new.next())??;
+        let unknown = (is_dropped && self.occasion != Trigger::Routine).then(|| new.next())??;
         Some(("spec.clusters", UnknownName::Member(unknown.into())))
     }
 
-    fn mistyped_label(&self, member: &Member) -> Option<(&'static str, UnknownName)> {
+    fn mistyped_label(&self, member: &Cluster) -> Option<(&'static str, UnknownName)> {
         let earlier = Selector::from_json(self.stored.selected_by.as_deref()?)?;
         let selector = Selector::from_json(&self.selector_json()?)?;
         let mut unknown = UnknownName::brought_in(&selector, Some(&earlier), self.members).into_iter();
@@ -166,12 +171,12 @@ mod tests {
     use crate::{decode_spec, replicas::forecast, testing::member};
 
     /// The status after a round for these preferences, on a workload that selects these values of `city`.
-    fn next(stored: &Status, clusters: &Value, cities: &[&str]) -> Result<Status, Verdict> {
+    fn next(stored: &Status, clusters: &Value, cities: &[&str]) -> Result<Status, ReadyCondition> {
         let spec = json!({"targetKind": "K", "totalReplicas": 6, "rebalance": true, "clusters": clusters, "intersectWithClusterSelector": true});
         let selector = json!({"matchExpressions": [{"key": "city", "operator": "In", "values": cities}]});
         let workload = decode_spec(&json!({"placement": {"clusterSelector": selector}}).to_string()).unwrap();
         let workload =
-            Workload { spec: &workload, status: &FederatedStatus::default(), namespace: &Surroundings::NONE };
+            Workload { spec: &workload, status: &FederatedStatus::default(), namespace: &NamespaceState::NONE };
         let members = ["lima", "oslo"].map(|name| member(name, &[("city", name)]));
         let (spec, members) = (serde_json::from_value(spec).unwrap(), Vec::from_iter(&members));
         let round = Round::begin(&spec, stored.scheduled_generation.unwrap_or(0) + 1, stored, workload, &members)?;
@@ -185,7 +190,7 @@ mod tests {
             json!({"targetKind": "K", "totalReplicas": 6, "clusters": {"lima": {"weight": 1}, "olso": {"weight": 1}}});
         let held = ["lima", "oslo"].map(|name| json!({"name": name, "baseline": {"replicas": 3}}));
         let status = &serde_json::from_value(json!({"clusters": held})).unwrap();
-        let workload = Workload { spec: &FederatedSpec::default(), status, namespace: &Surroundings::NONE };
+        let workload = Workload { spec: &FederatedSpec::default(), status, namespace: &NamespaceState::NONE };
         let members = ["lima", "oslo"].map(|name| member(name, &[]));
         let (spec, stored, members) =
             (serde_json::from_value(spec).unwrap(), Status::default(), Vec::from_iter(&members));

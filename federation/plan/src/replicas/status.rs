@@ -5,30 +5,35 @@ use std::collections::HashSet;
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus, ShareState};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Candidate, Preferences, Sight, schedule::unplaced};
+use super::{Candidate, CountResult, Preferences, schedule::unplaced};
 use crate::{
-    conditions::{Conditions, LIST_BYTES, Verdict, list},
+    conditions::{Conditions, LIST_BYTES, ReadyCondition, list},
     status::shorten,
 };
 
 const MIRROR_FAILED: &str = "MirrorFailed";
 
 /// The most pressing thing to say about a split.
-pub fn judge(preferences: &Preferences, shares: &[ClusterShare], candidates: &[Candidate], frozen: bool) -> Verdict {
+pub fn ready_condition(
+    preferences: &Preferences,
+    shares: &[ClusterShare],
+    candidates: &[Candidate],
+    frozen: bool,
+) -> ReadyCondition {
     let named = |chosen: fn(&&ClusterShare) -> bool| list(shares.iter().filter(chosen).map(|share| &*share.name));
     if let Some(names) = named(|share| share.state == ShareState::Unreachable && share.replicas > 0) {
         return if frozen {
             let cause = "most members were lost together, so no replicas move";
             let remedy = "restore the links, or unjoin members that are gone for good";
-            Verdict::waiting("FailoverFrozen", format!("{cause}; {remedy}. Not ready: {names}"))
+            ReadyCondition::waiting("FailoverFrozen", format!("{cause}; {remedy}. Not ready: {names}"))
         } else {
             let outlook = "replicas move after unavailableDelay, for one member at a time";
-            Verdict::waiting("ClusterNotReady", format!("not ready: {names}; {outlook}"))
+            ReadyCondition::waiting("ClusterNotReady", format!("not ready: {names}; {outlook}"))
         };
     }
-    for Candidate { name, sight, .. } in candidates {
-        if let Sight::Failed(cause) = sight {
-            return Verdict::waiting("RetrievalFailed", format!("cannot count the replicas in {name}: {cause}"));
+    for Candidate { name, count, .. } in candidates {
+        if let CountResult::Failed(cause) = count {
+            return ReadyCondition::waiting("RetrievalFailed", format!("cannot count the replicas in {name}: {cause}"));
         }
     }
 
@@ -41,17 +46,20 @@ pub fn judge(preferences: &Preferences, shares: &[ClusterShare], candidates: &[C
     if unplaced > 0 {
         let remedy = "raise a weight, a maximum or a quota, or add a ready member or nodes";
         let message = format!("{unplaced} of {total} replicas fit nowhere; {remedy}{strangers}");
-        return Verdict::waiting("ReplicasUnplaced", message);
+        return ReadyCondition::waiting("ReplicasUnplaced", message);
     }
     if let Some(names) = named(|share| share.pods_refused_since.is_some() && share.capacity.is_none()) {
         let outlook = "the rest move if that lasts for a minute. The workload's status or Events there give the cause";
-        return Verdict::waiting("PodsRefused", format!("not all Pods can be created in {names}; {outlook}"));
+        return ReadyCondition::waiting("PodsRefused", format!("not all Pods can be created in {names}; {outlook}"));
     }
     if let Some(names) = named(|share| share.replicas > share.target_replicas) {
-        return Verdict::waiting("Moving", format!("replicas stay in {names} until their replacements are ready"));
+        return ReadyCondition::waiting(
+            "Moving",
+            format!("replicas stay in {names} until their replacements are ready"),
+        );
     }
     let rule = "minimums are served first; only the rest goes by weight, rounded up from the heaviest member down";
-    Verdict::ready("Scheduled", format!("{total} replicas are placed: {rule}{strangers}"))
+    ReadyCondition::ready("Scheduled", format!("{total} replicas are placed: {rule}{strangers}"))
 }
 
 /// The split in one line.
@@ -60,7 +68,12 @@ pub fn summarise(shares: &[ClusterShare]) -> String {
     shorten(&parts.join(" "), LIST_BYTES)
 }
 
-pub fn set_conditions(status: &mut ReplicaSchedulingPreferenceStatus, verdict: &Verdict, generation: i64, now: &Time) {
+pub fn set_conditions(
+    status: &mut ReplicaSchedulingPreferenceStatus,
+    verdict: &ReadyCondition,
+    generation: i64,
+    now: &Time,
+) {
     status.observed_generation = Some(generation);
     conditions(status, now).state(verdict);
 }

@@ -6,7 +6,7 @@ use federation_crds::rollout::{MemberProgress, MemberState, Outcome};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Coverage, Requests, Rules, Sight, Status,
+    Coverage, DeliveryState, Requests, Rules, Status,
     ending::valid_undo,
     history::{find, set_outcome},
     judge::Standard,
@@ -15,16 +15,16 @@ use super::{
     rules::Stage,
     run::{begin, give, has_lapsed, is_halted, is_in_flight, is_settled, revision_of_stage, settle, turn_back},
 };
-use crate::{Member, status::shorten};
+use crate::{Cluster, status::shorten};
 
 const FAILURE_BYTES: usize = 700;
 /// The least soak where a status does not show which generation it is about. It gives the controller time to object.
 const REACTION_TIME: SignedDuration = SignedDuration::from_secs(5);
 
-pub struct Facts<'a> {
+pub struct RolloutInput<'a> {
     pub rules: &'a Rules,
     /// Every registered member.
-    pub fleet: &'a [&'a Member],
+    pub fleet: &'a [&'a Cluster],
     /// The members that take part, by name. `None` while some object has not been heard of.
     pub members: Option<&'a BTreeMap<String, Participant>>,
     /// Why no member may begin: an edit is being collected, or an object is unusable.
@@ -45,14 +45,14 @@ pub struct Facts<'a> {
 pub struct Participant {
     pub stage: String,
     /// Under the revision that status gives it.
-    pub sight: Sight,
+    pub state: DeliveryState,
     /// It is away for a reason that says nothing of its workloads, so it does not count against `maxConcurrent`.
     pub excused: bool,
     pub coverage: Coverage,
 }
 
 /// Returns when time alone brings the next step.
-pub fn advance(status: &mut Status, facts: &Facts<'_>) -> Option<Timestamp> {
+pub fn advance(status: &mut Status, facts: &RolloutInput<'_>) -> Option<Timestamp> {
     if let Some(members) = facts.members {
         enrol(status, members, facts);
         judge(status, members, facts);
@@ -89,7 +89,7 @@ pub fn advance(status: &mut Status, facts: &Facts<'_>) -> Option<Timestamp> {
     facts.rules.stages.iter().filter_map(due).min()
 }
 
-fn enrol(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
+fn enrol(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &RolloutInput<'_>) {
     let mut known: BTreeMap<_, _> = status.clusters.drain(..).map(|member| (member.name.clone(), member)).collect();
     // An unusable object does not say where it is placed.
     known.retain(|name, _| facts.blocked.is_some() || members.contains_key(name));
@@ -113,7 +113,7 @@ pub(super) fn is_known_good(status: &Status) -> bool {
     is_settled(status) || find(status, status.revision).is_some_and(|record| record.outcome == Some(Outcome::Complete))
 }
 
-fn standard(status: &Status, stage: &Stage, facts: &Facts<'_>) -> Standard {
+fn standard(status: &Status, stage: &Stage, facts: &RolloutInput<'_>) -> Standard {
     let may_lag = |member: &MemberProgress| Some(facts.members?.get(&member.name)?.coverage.may_lag);
     let soak = match in_stage(status, stage).any(|member| may_lag(member) == Some(true)) {
         true => stage.soak.max(REACTION_TIME),
@@ -129,14 +129,16 @@ fn standard(status: &Status, stage: &Stage, facts: &Facts<'_>) -> Standard {
     }
 }
 
-fn judge(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
+fn judge(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &RolloutInput<'_>) {
     let mut failure = None;
     for stage in &facts.rules.stages {
         let standard = standard(status, stage, facts);
         for member in status.clusters.iter_mut().filter(|member| member.stage == stage.name) {
             // The copies that are left out may be the ones that fail.
-            let seen = members.get(&member.name).filter(|seen| seen.sight != Sight::Healthy || facts.blocked.is_none());
-            if let Some(cause) = seen.and_then(|seen| standard.judge(member, &seen.sight)) {
+            let seen = members
+                .get(&member.name)
+                .filter(|seen| seen.state != DeliveryState::Healthy || facts.blocked.is_none());
+            if let Some(cause) = seen.and_then(|seen| standard.judge(member, &seen.state)) {
                 failure.get_or_insert(format!("revision {} failed in {}: {cause}", member.revision, member.name));
             }
         }
@@ -157,7 +159,7 @@ fn recall_from_absent(status: &mut Status) {
     }
 }
 
-fn obey(status: &mut Status, Facts { requests, now, .. }: &Facts<'_>) {
+fn obey(status: &mut Status, RolloutInput { requests, now, .. }: &RolloutInput<'_>) {
     if let Some(revision) = valid_undo(requests, status) {
         let undone = |outcome: Option<Outcome>| outcome.filter(|it| *it == Outcome::Failed).or(Some(Outcome::Undone));
         if revision < status.revision {
@@ -169,7 +171,7 @@ fn obey(status: &mut Status, Facts { requests, now, .. }: &Facts<'_>) {
     }
 }
 
-fn proceed(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &Facts<'_>) {
+fn proceed(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &RolloutInput<'_>) {
     if is_settled(status) {
         return facts.rules.stages.iter().for_each(|stage| take_turns(status, stage, members, facts.now));
     }
@@ -217,7 +219,8 @@ pub(super) fn is_away(member: &MemberProgress) -> bool {
 }
 
 pub(super) fn is_unavailable(member: &MemberProgress, members: &BTreeMap<String, Participant>) -> bool {
-    !is_in_flight(member) && members.get(&member.name).is_some_and(|it| it.sight != Sight::Healthy && !it.excused)
+    !is_in_flight(member)
+        && members.get(&member.name).is_some_and(|it| it.state != DeliveryState::Healthy && !it.excused)
 }
 
 /// Members that are away do not hold a stage up, but they prove nothing either. So a stage that others rely on needs
@@ -240,12 +243,13 @@ fn take_turns(status: &mut Status, stage: &Stage, members: &BTreeMap<String, Par
 
     let (revision, on_trial) = (status.revision, !is_settled(status));
     let waits = |member: &&mut MemberProgress| member.stage == stage.name && member.state == MemberState::Waiting;
-    let seen = status.clusters.iter_mut().filter(waits).filter_map(|it| Some((&members.get(&it.name)?.sight, it)));
-    let mut waiting: Vec<_> = seen.filter(|(sight, _)| **sight != Sight::Unknown).collect();
-    waiting.sort_by_key(|(sight, member)| (!member.ahead, **sight == Sight::Healthy));
-    for (sight, member) in waiting {
+    let seen = status.clusters.iter_mut().filter(waits).filter_map(|it| Some((&members.get(&it.name)?.state, it)));
+    let mut waiting: Vec<_> = seen.filter(|(state, _)| **state != DeliveryState::Unknown).collect();
+    waiting.sort_by_key(|(state, member)| (!member.ahead, **state == DeliveryState::Healthy));
+    for (state, member) in waiting {
         // Updating one that is down takes nothing more down. One that progresses may be taking over an absent one's load.
-        let (is_down, has_failed) = (*sight != Sight::Healthy, matches!(sight, Sight::Failed(_) | Sight::Refused(_)));
+        let (is_down, has_failed) =
+            (*state != DeliveryState::Healthy, matches!(state, DeliveryState::Failed(_) | DeliveryState::Refused(_)));
         let others = match (has_failed, is_down) {
             (true, _) => 0,
             (_, true) => absent,

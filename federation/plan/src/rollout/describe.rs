@@ -4,14 +4,14 @@ use federation_crds::rollout::{LAST_STAGE, MemberProgress, MemberState, Phase};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
-    Facts, Status,
+    RolloutInput, Status,
     advance::{in_stage, is_away, is_through, is_unavailable, needs_approval},
     proof::{Lack, has_no_audience, lack_of_proof},
     rules::Stage,
     run::{has_lapsed, is_halted, is_in_flight, is_settled},
 };
 use crate::{
-    conditions::{Conditions, Verdict, list},
+    conditions::{Conditions, ReadyCondition, list},
     nearest::why_no_match,
     status::shorten,
 };
@@ -22,7 +22,7 @@ const OVERLAPPING: &str = "Overlapping";
 const MESSAGE_BYTES: usize = 1024;
 
 /// `upcoming` is about edits that are in no revision yet.
-pub fn describe(status: &mut Status, facts: &Facts<'_>, upcoming: Option<Verdict>, now: &Time) {
+pub fn describe(status: &mut Status, facts: &RolloutInput<'_>, upcoming: Option<ReadyCondition>, now: &Time) {
     let stage = current_stage(status, facts).filter(|_| !has_no_audience(status, facts));
     let (phase, verdict) = match upcoming {
         Some(verdict) => (if verdict.is_stalled() { Phase::Failed } else { Phase::Progressing }, verdict),
@@ -36,7 +36,7 @@ pub fn describe(status: &mut Status, facts: &Facts<'_>, upcoming: Option<Verdict
 
 /// For a policy that cannot be followed. Members keep what they have been given.
 pub fn refuse(status: &mut Status, reason: &'static str, cause: &str, now: &Time) {
-    state(status, Phase::Failed, &Verdict::stalled(reason, format!("nothing is released: {cause}")), now);
+    state(status, Phase::Failed, &ReadyCondition::stalled(reason, format!("nothing is released: {cause}")), now);
 }
 
 /// `taken` are the objects that an older policy selects too, each with the name of that policy.
@@ -48,7 +48,7 @@ pub fn set_overlap(status: &mut Status, taken: &[(String, String)], now: &Time) 
 }
 
 /// Whether it has failed at taking edits in, and not in a member.
-pub fn is_jammed(status: &Status) -> bool {
+pub fn cannot_record_edits(status: &Status) -> bool {
     status.phase == Some(Phase::Failed) && status.conditions.iter().all(|condition| condition.reason != FAILED)
 }
 
@@ -57,7 +57,7 @@ pub fn selects_nothing(status: &Status) -> bool {
     status.phase == Some(Phase::Complete) && status.conditions.iter().any(|condition| condition.reason == NO_OBJECTS)
 }
 
-fn state(status: &mut Status, phase: Phase, verdict: &Verdict, now: &Time) {
+fn state(status: &mut Status, phase: Phase, verdict: &ReadyCondition, now: &Time) {
     (status.phase, status.message) = (Some(phase), shorten(&verdict.message, MESSAGE_BYTES));
     conditions(status, now).state(verdict);
 }
@@ -66,7 +66,7 @@ fn conditions<'a>(status: &'a mut Status, now: &'a Time) -> Conditions<'a> {
     Conditions { all: &mut status.conditions, generation: status.observed_generation, now }
 }
 
-fn current_stage<'a>(status: &Status, facts: &Facts<'a>) -> Option<&'a Stage> {
+fn current_stage<'a>(status: &Status, facts: &RolloutInput<'a>) -> Option<&'a Stage> {
     let stages = || facts.rules.stages.iter();
     let has = |stage: &Stage, test: fn(&MemberProgress) -> bool| in_stage(status, stage).any(test);
     let failed = stages().find(|stage| has(stage, |member| member.state == MemberState::Failed));
@@ -84,7 +84,7 @@ fn is_busy(member: &MemberProgress) -> bool {
     is_in_flight(member) || member.state == MemberState::Waiting
 }
 
-fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase, Verdict) {
+fn standing(status: &Status, facts: &RolloutInput<'_>, stage: Option<&Stage>) -> (Phase, ReadyCondition) {
     let Status { revision, latest_revision: latest, .. } = *status;
     let named = |test: fn(&MemberProgress) -> bool| names(status.clusters.iter().filter(|member| test(member)));
     let remarks = remarks(status, facts);
@@ -96,17 +96,22 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
 
     if is_halted(status) {
         let remedy = "Correct the objects, or use `federation rollout undo` or `resume`";
-        return (Phase::Failed, Verdict::stalled(FAILED, format!("{why_behind}{remarks}. {remedy}")));
+        return (Phase::Failed, ReadyCondition::stalled(FAILED, format!("{why_behind}{remarks}. {remedy}")));
     }
     // The deletion of a policy's last objects is a release like any other.
     let has_only_deletions = !status.clusters.is_empty() && status.absent.is_empty() && status.departed.is_empty();
     let has_no_objects = facts.rules.selector.is_some()
         && status.selected.iter().all(|each| each.digest.is_none())
         && !has_only_deletions;
-    let no_objects = || (Phase::Complete, Verdict::ready(NO_OBJECTS, "the selector matches no federated object"));
+    let no_objects =
+        || (Phase::Complete, ReadyCondition::ready(NO_OBJECTS, "the selector matches no federated object"));
     if has_no_audience(status, facts) && facts.blocked.is_none() {
         let message = format!("no member gets what revision {revision} changes; it is staged once one does{remarks}");
-        return if has_no_objects { no_objects() } else { (Phase::Complete, Verdict::ready("NoMembers", message)) };
+        return if has_no_objects {
+            no_objects()
+        } else {
+            (Phase::Complete, ReadyCondition::ready("NoMembers", message))
+        };
     }
     if is_settled(status) && !status.clusters.iter().any(is_busy) {
         return match failed {
@@ -118,28 +123,35 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
                 match failed {
                     Some(failed) => (
                         Phase::Failed,
-                        Verdict::stalled(FAILED, format!("{message}; still not healthy: {failed}{remarks}. {remedy}")),
+                        ReadyCondition::stalled(
+                            FAILED,
+                            format!("{message}; still not healthy: {failed}{remarks}. {remedy}"),
+                        ),
                     ),
-                    None => {
-                        (Phase::RolledBack, Verdict::stalled("RolledBack", format!("{message}{remarks}. {remedy}")))
-                    }
+                    None => (
+                        Phase::RolledBack,
+                        ReadyCondition::stalled("RolledBack", format!("{message}{remarks}. {remedy}")),
+                    ),
                 }
             }
             Some(failed) => {
                 let message = format!("revision {revision} is released, but fails in {failed}{remarks}");
-                (Phase::Failed, Verdict::stalled(FAILED, message))
+                (Phase::Failed, ReadyCondition::stalled(FAILED, message))
             }
             None if has_no_objects => no_objects(),
             None if status.clusters.is_empty() => (
                 Phase::Complete,
-                Verdict::ready("NoMembers", format!("no member gets anything from this policy{remarks}")),
+                ReadyCondition::ready("NoMembers", format!("no member gets anything from this policy{remarks}")),
             ),
-            None => (Phase::Complete, Verdict::ready("Complete", format!("revision {revision} is released{remarks}"))),
+            None => (
+                Phase::Complete,
+                ReadyCondition::ready("Complete", format!("revision {revision} is released{remarks}")),
+            ),
         };
     }
     if facts.requests.paused && (!is_settled(status) || status.clusters.iter().any(|it| it.revision != revision)) {
         let message = format!("revision {revision} waits{remarks}");
-        return (Phase::Paused, Verdict::waiting("Paused", message));
+        return (Phase::Paused, ReadyCondition::waiting("Paused", message));
     }
     if let Some(stage) = stage.filter(|stage| is_through(status, stage, facts.rules) && facts.blocked.is_none())
         && let Some(lack) = lack_of_proof(status, stage, facts)
@@ -150,22 +162,25 @@ fn standing(status: &Status, facts: &Facts<'_>, stage: Option<&Stage>) -> (Phase
             stage.name,
             lack_in_words(lack, stage, facts)
         );
-        return (Phase::AwaitingApproval, Verdict::waiting("NothingProven", message));
+        return (Phase::AwaitingApproval, ReadyCondition::waiting("NothingProven", message));
     }
     if let Some(stage) = stage.filter(|stage| needs_approval(status, stage) && facts.blocked.is_none()) {
         let message = format!("stage {} waits for `federation rollout promote`{remarks}", stage.name);
-        return (Phase::AwaitingApproval, Verdict::waiting("AwaitingApproval", message));
+        return (Phase::AwaitingApproval, ReadyCondition::waiting("AwaitingApproval", message));
     }
     let activity = facts.blocked.map(Into::into).or_else(|| Some(activity(status, facts, stage?)));
     let activity = activity.map(|words| format!(": {words}")).unwrap_or_default();
     if is_behind {
         let message = format!("{why_behind}. Members are returning to {earlier}{activity}{remarks}");
-        return (Phase::RollingBack, Verdict::waiting("RollingBack", message));
+        return (Phase::RollingBack, ReadyCondition::waiting("RollingBack", message));
     }
-    (Phase::Progressing, Verdict::waiting("Progressing", format!("releasing revision {revision}{activity}{remarks}")))
+    (
+        Phase::Progressing,
+        ReadyCondition::waiting("Progressing", format!("releasing revision {revision}{activity}{remarks}")),
+    )
 }
 
-fn lack_in_words(lack: Lack, stage: &Stage, facts: &Facts<'_>) -> String {
+fn lack_in_words(lack: Lack, stage: &Stage, facts: &RolloutInput<'_>) -> String {
     match lack {
         Lack::Member => match &stage.selector {
             Some(selector) if !facts.fleet.iter().any(|member| selector.matches(&member.labels)) => {
@@ -179,7 +194,7 @@ fn lack_in_words(lack: Lack, stage: &Stage, facts: &Facts<'_>) -> String {
 }
 
 /// What a person should know in any phase.
-fn remarks(status: &Status, facts: &Facts<'_>) -> String {
+fn remarks(status: &Status, facts: &RolloutInput<'_>) -> String {
     let in_state = |state| names(status.clusters.iter().filter(|member| member.state == state));
     let declared = facts.rules.stages.iter().filter(|stage| stage.name != LAST_STAGE && !status.clusters.is_empty());
     let empty = declared.filter(|stage| in_stage(status, stage).next().is_none());
@@ -200,7 +215,7 @@ fn aside(lead: &str, names: Option<String>) -> String {
     names.map(|names| format!("; {lead}: {names}")).unwrap_or_default()
 }
 
-fn activity(status: &Status, facts: &Facts<'_>, stage: &Stage) -> String {
+fn activity(status: &Status, facts: &RolloutInput<'_>, stage: &Stage) -> String {
     let (name, members) = (&stage.name, || in_stage(status, stage));
     let unavailable = facts.members.and_then(|seen| names(members().filter(|it| is_unavailable(it, seen))));
     if let Some(busy) = names(members().filter(|member| is_in_flight(member) || has_lapsed(member))) {

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use federation_crds::{federated::FederatedSpec, rollout::Phase};
 
 use super::{
-    Deletion, Library, Release, Rules, Selected, Status, Variants,
+    DeletionProgress, Release, RevisionCache, Rules, Selected, Status, Variants, cannot_record_edits,
     content::{has_counts, unstaged_part, with_counts},
-    is_jammed, oldest,
+    oldest,
     run::revision_of_stage,
 };
-use crate::{Member, Reason, conditions::Verdict, decode_spec, limits::check_spread, placement::Selection};
+use crate::{Cluster, Reason, conditions::ReadyCondition, decode_spec, limits::check_spread, placement::Selection};
 
 /// It differs from the last only where that matters to an object, since each change has all of them planned again.
 #[derive(PartialEq)]
-pub struct Grants {
+pub struct RevisionAssignments {
     policy: String,
-    library: Library,
+    library: RevisionCache,
     rules: Option<Rules>,
     by_member: BTreeMap<String, i64>,
     /// For members that status does not list yet.
@@ -31,9 +31,9 @@ pub struct Grants {
     is_jammed: bool,
 }
 
-impl Grants {
+impl RevisionAssignments {
     /// `rules` is `None` for a policy that cannot be followed.
-    pub fn new(policy: &str, status: &Status, rules: Option<Rules>, library: Library) -> Self {
+    pub fn new(policy: &str, status: &Status, rules: Option<Rules>, library: RevisionCache) -> Self {
         let is_set_back = matches!(status.phase, Some(Phase::Failed | Phase::RollingBack | Phase::RolledBack));
         let cause = || match status.phase {
             Some(Phase::Failed) => status.message.clone(),
@@ -49,7 +49,7 @@ impl Grants {
             latest: status.latest_revision,
             oldest: oldest(status),
             phase: status.phase,
-            is_jammed: is_jammed(status),
+            is_jammed: cannot_record_edits(status),
             setback: is_set_back.then(cause),
         }
     }
@@ -59,7 +59,7 @@ impl Grants {
         Self::new(&self.policy, status, rules, self.library.clone())
     }
 
-    pub fn revision_of(&self, member: &Member) -> i64 {
+    pub fn revision_of(&self, member: &Cluster) -> i64 {
         let of_stage = || self.by_stage.get(self.rules.as_ref()?.stage_of(&member.labels));
         self.by_member.get(&*member.name).or_else(of_stage).copied().unwrap_or(self.stable)
     }
@@ -74,9 +74,9 @@ impl Grants {
         &self,
         object: &Selected,
         (live, selection): (&FederatedSpec, &Selection),
-        members: impl Iterator<Item = &'a Member>,
+        members: impl Iterator<Item = &'a Cluster>,
     ) -> Variants {
-        let mut by_revision = BTreeMap::<i64, Vec<&Member>>::new();
+        let mut by_revision = BTreeMap::<i64, Vec<&Cluster>>::new();
         members.for_each(|member| by_revision.entry(self.revision_of(member)).or_default().push(member));
         let mut earlier = BTreeMap::new();
         let is_on_trial = self.latest != self.stable && self.library.differs(object, self.stable, self.latest);
@@ -111,18 +111,18 @@ impl Grants {
         unstaged_part(spec, self.library.count_path(object))
     }
 
-    fn deletion(&self, object: &Selected) -> Deletion {
+    fn deletion(&self, object: &Selected) -> DeletionProgress {
         match self.library.deleted_in(object) {
-            None => Deletion::Unrecorded,
-            Some(first) if first <= self.oldest => Deletion::Final,
-            Some(_) => Deletion::Recorded,
+            None => DeletionProgress::Unrecorded,
+            Some(first) if first <= self.oldest => DeletionProgress::Final,
+            Some(_) => DeletionProgress::Recorded,
         }
     }
 
-    fn verdict(&self, object: &Selected, is_behind: bool) -> Option<Verdict> {
+    fn verdict(&self, object: &Selected, is_behind: bool) -> Option<ReadyCondition> {
         let policy = format!("RolloutPolicy {:?}", self.policy);
         let waiting =
-            |words: &str| Some(Verdict::waiting(Reason::RolloutPending.as_str(), format!("{policy} {words}")));
+            |words: &str| Some(ReadyCondition::waiting(Reason::RolloutPending.as_str(), format!("{policy} {words}")));
         match (self.phase, &self.setback) {
             // An edit after a failure is a new attempt, and must not be reported as failed.
             _ if is_behind && !self.is_jammed && !self.library.is_current(object, self.latest) => {
@@ -133,11 +133,12 @@ impl Grants {
                 })
             }
             (Some(Phase::Failed), Some(cause)) => {
-                Some(Verdict::stalled("RolloutFailed", format!("{policy} has stopped: {cause}")))
+                Some(ReadyCondition::stalled("RolloutFailed", format!("{policy} has stopped: {cause}")))
             }
-            (_, Some(cause)) if is_behind => {
-                Some(Verdict::stalled("RolledBack", format!("{policy} keeps the fleet behind this spec: {cause}")))
-            }
+            (_, Some(cause)) if is_behind => Some(ReadyCondition::stalled(
+                "RolledBack",
+                format!("{policy} keeps the fleet behind this spec: {cause}"),
+            )),
             (Some(Phase::AwaitingApproval), _) => waiting("waits for `federation rollout promote`"),
             (Some(Phase::Paused), _) => waiting("is paused"),
             (Some(Phase::Progressing | Phase::RollingBack), _) => waiting("is updating members"),

@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 
 use super::{
-    Sight,
+    DeliveryState,
     run::{give, rest},
 };
 use crate::{conditions::LIST_BYTES, status::shorten};
@@ -26,39 +26,39 @@ pub(super) struct Standard {
 
 impl Standard {
     /// Returns the cause in full if the member has just failed.
-    pub fn judge(&self, member: &mut MemberProgress, sight: &Sight) -> Option<String> {
+    pub fn judge(&self, member: &mut MemberProgress, delivery: &DeliveryState) -> Option<String> {
         use MemberState::{Done, Failed, Paused, Unreachable, Updating, Waiting};
         let brief = |words: &str| Some(shorten(words, LIST_BYTES));
         let is_given = member.revision == self.revision;
         let mut failure = None;
-        match (member.state, sight) {
-            (Updating, Sight::Unknown) if self.end_of_silence(member).is_some_and(|end| end <= self.now) => {
+        match (member.state, delivery) {
+            (Updating, DeliveryState::Unknown) if self.end_of_silence(member).is_some_and(|end| end <= self.now) => {
                 failure = Some(self.late("it has reported no result"));
             }
-            (_, Sight::Unknown) => {}
-            (Done, Sight::Failed(cause) | Sight::Refused(cause)) if is_given && self.on_trial => {
+            (_, DeliveryState::Unknown) => {}
+            (Done, DeliveryState::Failed(cause) | DeliveryState::Refused(cause)) if is_given && self.on_trial => {
                 failure = Some(cause.clone());
             }
             // It needs no second soak, or a fleet with autoscalers would never be through.
-            (Done, Sight::Progressing(cause)) if is_given && self.on_trial => {
+            (Done, DeliveryState::Progressing(cause)) if is_given && self.on_trial => {
                 member.start_time.get_or_insert(MicroTime(self.now));
                 member.message = brief(cause);
                 failure = self.due(member).filter(|due| *due <= self.now).map(|_| self.late(cause));
             }
             (Done, _) if is_given => rest(member, Done, None),
             // On trial, the failure stands until a person answers it.
-            (Failed, sight) if is_given && (self.on_trial || *sight != Sight::Healthy) => {}
-            (_, Sight::Unreachable(cause)) => rest(member, Unreachable, brief(cause)),
-            (_, Sight::Paused(cause)) => rest(member, Paused, brief(cause)),
+            (Failed, delivery) if is_given && (self.on_trial || *delivery != DeliveryState::Healthy) => {}
+            (_, DeliveryState::Unreachable(cause)) => rest(member, Unreachable, brief(cause)),
+            (_, DeliveryState::Paused(cause)) => rest(member, Paused, brief(cause)),
             _ if !is_given => rest(member, Waiting, None),
-            (state, sight) => {
+            (state, delivery) => {
                 if matches!(state, Unreachable | Paused | Waiting | Failed) {
                     give(member, self.revision, member.recovering, self.now);
                 }
-                match sight {
-                    Sight::Refused(cause) => failure = Some(cause.clone()),
-                    Sight::Failed(cause) if !member.recovering => failure = Some(cause.clone()),
-                    Sight::Failed(cause) | Sight::Progressing(cause) => {
+                match delivery {
+                    DeliveryState::Refused(cause) => failure = Some(cause.clone()),
+                    DeliveryState::Failed(cause) if !member.recovering => failure = Some(cause.clone()),
+                    DeliveryState::Failed(cause) | DeliveryState::Progressing(cause) => {
                         (member.state, member.message) = (Updating, brief(cause));
                         failure = self.due(member).filter(|due| *due <= self.now).map(|_| self.late(cause));
                     }

@@ -75,7 +75,7 @@ pub enum Arrival {
 
 /// The revisions of one policy that are at hand.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Library {
+pub struct RevisionCache {
     revisions: BTreeMap<i64, Arc<Revision>>,
     latest: i64,
     departed: BTreeSet<String>,
@@ -94,7 +94,7 @@ impl Revision {
     }
 }
 
-impl Library {
+impl RevisionCache {
     pub fn new(status: &Status, revisions: BTreeMap<i64, Arc<Revision>>) -> Self {
         Self {
             revisions,
@@ -249,7 +249,7 @@ impl Library {
 }
 
 /// Notes in status which objects have left and which are scheduled. `objects` must be all that the policy has.
-pub fn account_for(status: &mut Status, library: &Library, objects: &[&Selected]) {
+pub fn account_for(status: &mut Status, library: &RevisionCache, objects: &[&Selected]) {
     (status.departed, status.absent) =
         library.missing(objects).into_iter().cloned().partition(|uid| library.departed.contains(uid));
     let scheduled = |object: &&Selected| {

@@ -1,6 +1,6 @@
 //! Staged releases: what a revision holds, and which member is given which.
 //!
-//! A policy's status is the whole state. [`advance`] takes it a step further, and once that is stored, [`Grants`] tells
+//! A policy's status is the whole state. [`advance`] takes it a step further, and once that is stored, [`RevisionAssignments`] tells
 //! the sync controllers what each member is to hold.
 
 mod advance;
@@ -28,23 +28,23 @@ mod variants;
 use federation_crds::rollout::RolloutPolicyStatus as Status;
 
 pub use self::{
-    advance::{Facts, Participant, advance},
-    describe::{describe, is_jammed, refuse, selects_nothing, set_overlap},
+    advance::{Participant, RolloutInput, advance},
+    describe::{cannot_record_edits, describe, refuse, selects_nothing, set_overlap},
     ending::{has_pending_request, is_collecting, reaches_no_member, run_of_undo},
-    grants::Grants,
+    grants::RevisionAssignments,
     history::{forget, needed, oldest, previous_good, prune, record},
-    library::{Arrival, Library, Revision, Selected, account_for, fingerprint},
+    library::{Arrival, Revision, RevisionCache, Selected, account_for, fingerprint},
     narrowing::Narrowing,
     not_judged::{CopyHealth, not_judged},
-    proof::{Coverage, Placement},
+    proof::{Coverage, PlacedObject},
     requests::{Requests, address, promotion},
     rules::Rules,
     run::{is_in_flight, is_settled},
     runs::has_replaced_run,
-    sight::Sight,
+    sight::DeliveryState,
     tombstone::{TOMBSTONE_FORMAT, Tombstone, TombstoneState, inherit},
     unreleased::{Unreleased, has_had_policy, is_unreleased},
-    variants::{Deletion, Release, StagedRenderer, Variants},
+    variants::{DeletionProgress, Release, StagedRenderer, Variants},
 };
 pub(crate) use self::{
     runs::{earlier_run, has_succeeded, runs_after},

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Sight;
+use super::DeliveryState;
 use crate::Health;
 
 /// The most objects that a policy's status names.
@@ -13,16 +13,16 @@ const MOST_NAMES: usize = 64;
 pub struct CopyHealth<'a> {
     /// The federated object, as `Kind/name`.
     pub object: &'a str,
-    pub sight: &'a Sight,
+    pub state: &'a DeliveryState,
     pub health: Option<Health>,
 }
 
 /// The next `status.notJudged`. An object stays listed while one of its copies is not heard of, so that neither a
 /// restart nor an outage makes it look judged.
 pub fn not_judged<'a>(listed: &[String], copies: impl Iterator<Item = CopyHealth<'a>>) -> Vec<String> {
-    let is_not_judged = |copy: &CopyHealth<'_>| match (copy.health, copy.sight) {
+    let is_not_judged = |copy: &CopyHealth<'_>| match (copy.health, copy.state) {
         (Some(health), _) => health == Health::NotJudged,
-        (None, Sight::Healthy) => false,
+        (None, DeliveryState::Healthy) => false,
         (None, _) => listed.iter().any(|name| name == copy.object),
     };
     let names: BTreeSet<_> = copies.filter(is_not_judged).map(|copy| copy.object).collect();
@@ -35,19 +35,20 @@ mod tests {
 
     #[test]
     fn an_object_is_listed_until_its_copies_are_seen_to_be_judged() {
-        let away = Sight::Unreachable("down".into());
-        for (was_listed, sight, health, expected) in [
-            (false, &Sight::Healthy, Some(Health::NotJudged), true),
-            (false, &Sight::Unknown, None, false),
-            (true, &Sight::Unknown, None, true),
+        let away = DeliveryState::Unreachable("down".into());
+        for (was_listed, state, health, expected) in [
+            (false, &DeliveryState::Healthy, Some(Health::NotJudged), true),
+            (false, &DeliveryState::Unknown, None, false),
+            (true, &DeliveryState::Unknown, None, true),
             (true, &away, None, true),
-            (true, &Sight::Healthy, Some(Health::Healthy), false),
-            (true, &Sight::Healthy, None, false),
+            (true, &DeliveryState::Healthy, Some(Health::Healthy), false),
+            (true, &DeliveryState::Healthy, None, false),
         ] {
             let listed = Vec::from_iter(was_listed.then(|| "Kind/web".to_owned()));
-            let judged = CopyHealth { object: "Kind/web", sight: &Sight::Healthy, health: Some(Health::Healthy) };
-            let names = not_judged(&listed, [judged, CopyHealth { sight, health, ..judged }].into_iter());
-            assert_eq!(names, Vec::from_iter(expected.then_some("Kind/web")), "{was_listed} {sight:?} {health:?}");
+            let judged =
+                CopyHealth { object: "Kind/web", state: &DeliveryState::Healthy, health: Some(Health::Healthy) };
+            let names = not_judged(&listed, [judged, CopyHealth { state, health, ..judged }].into_iter());
+            assert_eq!(names, Vec::from_iter(expected.then_some("Kind/web")), "{was_listed} {state:?} {health:?}");
         }
     }
 }

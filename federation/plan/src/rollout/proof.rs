@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use federation_crds::rollout::{MemberProgress, MemberState};
 
 use super::{
-    Facts, Participant, Status,
+    Participant, RolloutInput, Status,
     advance::{in_stage, is_known_good},
     rules::Stage,
 };
@@ -30,7 +30,7 @@ enum Activity {
 
 /// An object that is placed on a member, as far as [`Coverage`] is concerned.
 #[derive(Clone, Copy, Debug)]
-pub struct Placement {
+pub struct PlacedObject {
     /// The revision on trial differs from the stable one in this object.
     pub is_changed: bool,
     /// Its copy in some member has a number of replicas.
@@ -53,7 +53,7 @@ impl Coverage {
     /// Of a member that runs what the revision changes.
     pub const FULL: Self = Self { changed: Some(Activity::Active), workloads: Some(Activity::Active), may_lag: false };
 
-    pub fn add(&mut self, object: Placement) {
+    pub fn add(&mut self, object: PlacedObject) {
         let activity = if object.is_idle { Activity::Idle } else { Activity::Active };
         self.changed = self.changed.max(object.is_changed.then_some(activity));
         self.workloads = self.workloads.max(object.is_workload.then_some(activity));
@@ -71,7 +71,7 @@ impl Coverage {
 
 /// What keeps the stage from passing without a person's word, once its members are through. A stage counts as the last,
 /// and needs no proof, if the revision changes nothing in any later one.
-pub(super) fn lack_of_proof(status: &Status, stage: &Stage, facts: &Facts<'_>) -> Option<Lack> {
+pub(super) fn lack_of_proof(status: &Status, stage: &Stage, facts: &RolloutInput<'_>) -> Option<Lack> {
     if stage.optional || is_known_good(status) || status.passed_stages.contains(&stage.name) {
         return None;
     }
@@ -97,7 +97,7 @@ pub(super) fn lack_of_proof(status: &Status, stage: &Stage, facts: &Facts<'_>) -
 
 /// Whether the revision on trial changes nothing in any member, as when its objects are placed nowhere. It must not
 /// become the stable one, or a later placement would give it to every stage at once.
-pub(super) fn has_no_audience(status: &Status, facts: &Facts<'_>) -> bool {
+pub(super) fn has_no_audience(status: &Status, facts: &RolloutInput<'_>) -> bool {
     let is_untouched =
         |members: &BTreeMap<String, Participant>| members.values().all(|it| it.coverage.changed.is_none());
     let is_in_step = |member: &MemberProgress| [status.stable_revision, status.revision].contains(&member.revision);

@@ -7,7 +7,7 @@ use crate::{
 
 /// Of one copy, or of a whole member. The order is that of weight: a member is as its heaviest copy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sight {
+pub enum DeliveryState {
     Healthy,
     /// No result yet. It never passes for health.
     Unknown,
@@ -19,7 +19,7 @@ pub enum Sight {
     Refused(String),
 }
 
-impl Sight {
+impl DeliveryState {
     /// `object` names the federated object in messages.
     pub fn of(entry: &Entry, object: &str) -> Self {
         let observed = entry.observed.as_deref();
@@ -30,7 +30,7 @@ impl Sight {
             (State::Ran { succeeded: true }, _) => Self::Healthy,
             (State::Ran { .. }, _) => Self::Failed(format!("{object}: it has run, and was not seen to succeed")),
             (_, Some(Health::Failed)) => Self::Failed(words()),
-            (State::Spent, Some(Health::Progressing | Health::NotJudged)) => {
+            (State::Finished, Some(Health::Progressing | Health::NotJudged)) => {
                 Self::Failed(format!("{object}: it is gone, unfinished"))
             }
             (_, Some(Health::Progressing)) => Self::Progressing(words()),

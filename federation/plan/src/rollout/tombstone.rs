@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::unreleased::is_unreleased;
 use crate::{
     Digest,
-    ledger::may_hold,
+    ledger::may_have_copy,
     options::is_option,
     status::{PROPAGATION, RELEASED},
     without_copies,
@@ -121,7 +121,7 @@ pub fn inherit(left: &FederatedStatus, generation: i64) -> Option<FederatedStatu
     let is_unfinished = is_unreleased(left, generation);
     let mut status = left.clone();
     status.observed_generation = Some(-1);
-    status.clusters.retain(|entry| may_hold(entry) || is_unfinished);
+    status.clusters.retain(|entry| may_have_copy(entry) || is_unfinished);
     for entry in &mut status.clusters {
         (entry.inherited, entry.hold) = (true, None);
     }

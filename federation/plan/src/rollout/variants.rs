@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::federated::FederatedSpec;
 
-use crate::{Manifest, Member, Problem, Reason, Renderer, Verdict};
+use crate::{Cluster, Manifest, Problem, ReadyCondition, Reason, Renderer};
 
 pub struct Variants {
     /// By revision, where that is not the declared spec. `None` leaves any copy as it is.
@@ -23,16 +23,16 @@ pub struct Release {
     /// The revision on trial, if it changes the object.
     pub(super) changed_in: Option<i64>,
     /// For an object that is deleted.
-    pub deletion: Option<Deletion>,
+    pub deletion: Option<DeletionProgress>,
     /// The object is back under the policy that it had left, and the policy has yet to take note.
     pub(crate) is_returning: bool,
     /// `None` once the rollout is over and has left no member behind.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ReadyCondition>,
 }
 
 /// How far the deletion of an object has got in its policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deletion {
+pub enum DeletionProgress {
     /// No revision has it yet, so the object has to stay on the host.
     Unrecorded,
     /// A rollback or an undo could bring the object back.
@@ -105,7 +105,7 @@ impl<'a> StagedRenderer<'a> {
         Self { declared: renderer(declared), earlier, release: variants.map(|variants| &*variants.release) }
     }
 
-    pub fn render(&mut self, member: &Member) -> Result<Arc<Manifest>, Problem> {
+    pub fn render(&mut self, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
         let Some((release, (revision, true))) = self.release.and_then(|it| Some((it, it.members.get(&member.name)?)))
         else {
             return self.declared.render(member);
@@ -113,7 +113,7 @@ impl<'a> StagedRenderer<'a> {
         self.earlier.get_mut(revision).map(|renderer| renderer.render(member)).unwrap_or_else(|| {
             let delay = release.delay(&member.name).unwrap_or_default();
             let message = format!("{delay}, which lacks this object; any copy stays as it is");
-            Err(Problem::passing(Reason::RolloutPending, message))
+            Err(Problem::transient(Reason::RolloutPending, message))
         })
     }
 }

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{Slip, is_member};
 use crate::{
-    Digest, Member, Selection, Selector,
+    Cluster, Digest, Selection, Selector,
     guard::{Cause, Causes},
-    ledger::{Stored, entry},
+    ledger::{Inventory, entry},
     nearest::UnknownName,
     replicas::{DeclaredReplicas, Split},
 };
@@ -63,7 +63,7 @@ struct OverrideCheck<'a> {
 
 impl<'a> OverrideCheck<'a> {
     /// The operations at `count_path` are a preference's, and are not counted.
-    pub fn new(entries: &'a [Override], count_path: Option<&str>, members: &[&Member]) -> Self {
+    pub fn new(entries: &'a [Override], count_path: Option<&str>, members: &[&Cluster]) -> Self {
         let mut check = Self {
             by_name: HashMap::new(),
             by_selector: Vec::new(),
@@ -121,7 +121,7 @@ impl<'a> OverrideCheck<'a> {
     }
 
     /// Whether the member gets an operation with no value that the `baseline` does not have.
-    fn drops_field(&self, member: &Member, baseline: &Baseline) -> bool {
+    fn drops_field(&self, member: &Cluster, baseline: &Baseline) -> bool {
         let is_for_member = |entry: &Override| match (&entry.cluster_name, &entry.cluster_selector) {
             (Some(name), _) if !name.is_empty() => **name == *member.name,
             (_, Some(selector)) => Selector::parse(selector).is_ok_and(|selector| selector.matches(&member.labels)),
@@ -131,7 +131,7 @@ impl<'a> OverrideCheck<'a> {
             && self.valueless.iter().any(|(name, entry)| !baseline.unknown_names.contains(name) && is_for_member(entry))
     }
 
-    fn operations_of(&self, member: &Member) -> Operations {
+    fn operations_of(&self, member: &Cluster) -> Operations {
         let matching = self.by_selector.iter().filter(|(selector, _)| selector.matches(&member.labels));
         let all = matching.map(|(_, operations)| operations).chain(self.by_name.get(&*member.name));
         all.copied().fold(Operations::default(), Operations::and)
@@ -149,7 +149,7 @@ pub(crate) fn gains_overrides(stored: ClusterBaseline, given: ClusterBaseline) -
 
 /// Compares what a spec gives each member with what status says that it was given.
 pub(crate) struct ContentCheck<'a> {
-    stored: Stored<'a>,
+    stored: Inventory<'a>,
     overrides: OverrideCheck<'a>,
     /// The first name in the overrides that points at nothing and is new since the baseline.
     suspect: Option<Slip>,
@@ -165,8 +165,8 @@ impl<'a> ContentCheck<'a> {
     pub fn new(
         spec: &'a FederatedSpec,
         split: Option<&'a Split>,
-        stored: Stored<'a>,
-        members: &[&Member],
+        stored: Inventory<'a>,
+        members: &[&Cluster],
         target: &crate::Target,
     ) -> Self {
         let baseline = &stored.status.baseline;
@@ -188,7 +188,7 @@ impl<'a> ContentCheck<'a> {
     }
 
     /// What to record for a member that gets the spec.
-    pub fn baseline_of(&self, member: &Member) -> ClusterBaseline {
+    pub fn baseline_of(&self, member: &Cluster) -> ClusterBaseline {
         let mut baseline = ClusterBaseline::default();
         let Operations { count, paths } = self.overrides.operations_of(member);
         (baseline.operations, baseline.paths) = (count > 0).then_some((count, paths)).unzip();
@@ -200,9 +200,9 @@ impl<'a> ContentCheck<'a> {
 
     /// What to record for the object. The stored names stand while a listed member keeps its own stored baseline: that
     /// member is yet to be compared with this spec, as when one typo is in both the placement and an override.
-    pub fn baseline<'m>(&self, mut not_followed: impl Iterator<Item = &'m Member>) -> Baseline {
+    pub fn baseline<'m>(&self, mut not_followed: impl Iterator<Item = &'m Cluster>) -> Baseline {
         let mut baseline = self.stored.status.baseline.clone();
-        if !not_followed.any(|member| self.stored.holder(&member.name).is_some()) {
+        if !not_followed.any(|member| self.stored.listed_entry(&member.name).is_some()) {
             baseline.override_targets.clone_from(&self.overrides.targets);
             baseline.unknown_names = self.overrides.dangling.keys().take(MOST_RECORDED).cloned().collect();
             baseline.replicas_path = None;
@@ -212,7 +212,7 @@ impl<'a> ContentCheck<'a> {
     }
 
     /// The slip that would take something out of the member's copy. `now` is what the spec gives it.
-    pub fn slip(&self, member: &Member, now: ClusterBaseline) -> Option<Slip> {
+    pub fn slip(&self, member: &Cluster, now: ClusterBaseline) -> Option<Slip> {
         let entry = entry(self.stored.status, &member.name)?;
         let loses_overrides = Operations::of(now).lacks_some_of(Operations::of(entry.baseline));
         // KubeFed's status has no baseline.
@@ -228,13 +228,13 @@ impl<'a> ContentCheck<'a> {
     }
 
     /// The loss of a preference that had given the member more than the spec does by itself.
-    pub fn lost_split(&self, member: &Member) -> Option<Slip> {
+    pub fn lost_split(&self, member: &Cluster) -> Option<Slip> {
         let replicas = entry(self.stored.status, &member.name)?.baseline.replicas.filter(|_| self.split.is_none())?;
         self.falls_below(member, replicas).then_some(Slip::PreferenceGone { replicas })
     }
 
     /// Whether the spec by itself would give the member no copy, or fewer replicas than these.
-    fn falls_below(&self, member: &Member, replicas: u32) -> bool {
+    fn falls_below(&self, member: &Cluster, replicas: u32) -> bool {
         self.own.as_ref().is_some_and(|(selection, declared)| {
             !selection.as_ref().is_some_and(|selection| selection.includes(member))
                 || (!self.retains_replicas && declared.of(member).replicas < replicas)

@@ -12,7 +12,7 @@ pub(crate) use self::{
     content::{ContentCheck, gains_overrides},
     placement::PlacementCheck,
 };
-use crate::{Member, guard::Cause, nearest::UnknownName};
+use crate::{Cluster, guard::Cause, nearest::UnknownName};
 
 /// What looks like a mistake.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Slip {
     }
 
     /// The mistake and how to correct it. Among equally near names, that of the `affected` member is suggested.
-    pub fn describe(&self, affected: &Member, members: &[&Member]) -> String {
+    pub fn describe(&self, affected: &Cluster, members: &[&Cluster]) -> String {
         let describe = |name: &UnknownName| name.describe([affected].into_iter().chain(members.iter().copied()));
         match self {
             Self::PlacementName(name) => format!("spec.placement may be mistyped: {}", describe(name)),
@@ -82,6 +82,6 @@ pub(crate) fn has_placement(spec: &FederatedSpec) -> bool {
 }
 
 /// `members` are sorted by name.
-pub(crate) fn is_member(members: &[&Member], name: &str) -> bool {
+pub(crate) fn is_member(members: &[&Cluster], name: &str) -> bool {
     members.binary_search_by(|member| (*member.name).cmp(name)).is_ok()
 }

@@ -4,7 +4,7 @@ use federation_crds::federated::FederatedStatus;
 
 use super::{Slip, is_member};
 use crate::{
-    Member, Selection, Selector,
+    Cluster, Selection, Selector,
     guard::{Action, Approvals, Causes, Choice, DeclaredNamespace, Placer},
     ledger::entry,
     nearest::UnknownName,
@@ -20,7 +20,7 @@ pub(crate) struct PlacementCheck {
 
 impl PlacementCheck {
     /// `status` is that of the object whose placement `choice` is.
-    pub fn new(choice: &Choice, status: &FederatedStatus, members: &[&Member]) -> Self {
+    pub fn new(choice: &Choice, status: &FederatedStatus, members: &[&Cluster]) -> Self {
         let (mut unknown, mut general) = (Vec::new(), None);
         match choice.selection() {
             _ if choice.placer() != Placer::Owner => {}
@@ -45,7 +45,7 @@ impl PlacementCheck {
     }
 
     /// The slip that leaves the member out, unless an earlier edit had taken it out on purpose.
-    pub fn slip(&self, choice: &Choice, status: &FederatedStatus, member: &Member) -> Option<Slip> {
+    pub fn slip(&self, choice: &Choice, status: &FederatedStatus, member: &Cluster) -> Option<Slip> {
         let selection = choice.selection();
         let is_suspect = !self.unknown.is_empty() || self.general.is_some();
         if !is_suspect || selection.includes(member) || entry(status, &member.name).is_some_and(|it| it.unplaced) {
@@ -62,7 +62,7 @@ impl PlacementCheck {
 impl DeclaredNamespace {
     /// The slip that takes the namespace from the member, unless the FederatedNamespace's editor has approved it. That
     /// approval covers what is in the namespace. `held_for` are the causes for which such an object is held already.
-    pub(crate) fn slip(&self, member: &Member, members: &[&Member], held_for: Causes) -> Option<Slip> {
+    pub(crate) fn slip(&self, member: &Cluster, members: &[&Cluster], held_for: Causes) -> Option<Slip> {
         let choice = self.choice.as_ref()?;
         let slip_since = |status| PlacementCheck::new(choice, status, members).slip(choice, status, member);
         // Once the Namespace has been kept its status moves on, and what was held with it has to stay held.

@@ -7,7 +7,7 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition};
 use super::{
     LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, RELEASED, STALLED, Summary, is_held, is_waiting, shorten,
 };
-use crate::{Health, Reason, Verdict, ledger::has_reason, rollout::NO_POLICY};
+use crate::{Health, ReadyCondition, Reason, ledger::has_reason, rollout::NO_POLICY};
 
 /// `Propagation` comes first, where scripts written for KubeFed look for it. It means delivered; `Ready` means healthy too.
 pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled: bool) -> Vec<FederatedCondition> {
@@ -27,7 +27,7 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
     };
     let verdict = summary.release.as_ref().and_then(|release| release.verdict.as_ref());
     let of_rollout = verdict.map(|verdict| (verdict.reason, verdict.message.clone()));
-    let is_set_back = verdict.is_some_and(Verdict::is_stalled);
+    let is_set_back = verdict.is_some_and(ReadyCondition::is_stalled);
     let trouble = match undelivered.map(|(_, reason, message)| (reason, message)) {
         _ if is_set_back => of_rollout,
         Some((reason, _)) if reason == Reason::RolloutPending.as_str() && verdict.is_some() => of_rollout,

@@ -9,7 +9,7 @@ use super::{Summary, conditions::has_health, shorten};
 use crate::{
     Digest, Health, Observed, Problem, Reason,
     guard::{Action, Cause, Causes, edit_id},
-    ledger::{has_reason, may_hold},
+    ledger::{has_reason, may_have_copy},
     observed::is_cut,
     rollout::{has_succeeded, runs_after},
     step::unaccounted_copy,
@@ -22,7 +22,7 @@ const DRIFT_BYTES: usize = 256;
 pub struct Entry {
     pub member: Arc<str>,
     pub wanted: bool,
-    pub course: Course,
+    pub disposition: Disposition,
     pub state: State,
     pub observed: Option<Arc<Observed>>,
     pub baseline: ClusterBaseline,
@@ -30,7 +30,7 @@ pub struct Entry {
 
 /// What is to become of any copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Course {
+pub enum Disposition {
     Stays,
     Leaves(Departure),
     Unknown,
@@ -50,7 +50,7 @@ pub enum Departure {
 pub enum State {
     InSync,
     /// A copy that runs once has been created, and is gone.
-    Spent,
+    Finished,
     /// A manifest that runs once was created before a later one, and a rollout has returned to it.
     Ran {
         succeeded: bool,
@@ -82,13 +82,14 @@ impl Entry {
         Context { old, current, was_stalled, message_room, collected_room, summary, delay }: Context<'_>,
     ) -> (ClusterStatus, bool) {
         let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, summary);
-        let unplaced = match self.course {
-            Course::Unknown => old.is_some_and(|old| old.unplaced),
-            course => course == Course::Leaves(Departure::Unplaced),
+        let unplaced = match self.disposition {
+            Disposition::Unknown => old.is_some_and(|old| old.unplaced),
+            disposition => disposition == Disposition::Leaves(Departure::Unplaced),
         };
-        let baseline = old.filter(|_| self.course == Course::Unknown).map_or(self.baseline, |old| old.baseline);
+        let baseline =
+            old.filter(|_| self.disposition == Disposition::Unknown).map_or(self.baseline, |old| old.baseline);
         let still_stands =
-            |old: &&ClusterStatus| current && may_hold(old) && (&old.hold, old.unplaced) == (&hold, unplaced);
+            |old: &&ClusterStatus| current && may_have_copy(old) && (&old.hold, old.unplaced) == (&hold, unplaced);
         if let Some(old) = old.filter(|_| self.state == State::Pending).filter(still_stands) {
             let mut entry = old.clone();
             entry.baseline = baseline;
@@ -129,7 +130,7 @@ impl Entry {
                 let message = observed.and_then(|observed| observed.message.as_deref()).or(cut);
                 (None, observed.and_then(|observed| observed.health), message.map(Into::into), false)
             }
-            State::Spent => {
+            State::Finished => {
                 let (health, message) = outcome(observed, old);
                 entry.remote_status = entry.remote_status.take().or_else(|| old?.remote_status.clone());
                 (None, Some(health), Some(message.into()), false)
@@ -181,21 +182,23 @@ impl Entry {
     /// A hold outlasts outages and its own approval, for as long as its action is asked for and not done.
     fn hold(&self, old: Option<&Hold>, current: bool, summary: &Summary) -> Option<Hold> {
         let is_removal = |hold: &Hold| Action::of(hold) == Some(Action::Remove);
-        let old = old.filter(|old| match self.course {
-            Course::Stays => {
-                current && !is_removal(old) && !matches!(self.state, State::InSync | State::Spent | State::Ran { .. })
+        let old = old.filter(|old| match self.disposition {
+            Disposition::Stays => {
+                current
+                    && !is_removal(old)
+                    && !matches!(self.state, State::InSync | State::Finished | State::Ran { .. })
             }
             // The ledger is read from it.
             _ if self.state == State::Unaccounted => is_removal(old) && Causes::of(old).has(Cause::Unaccounted),
-            Course::Leaves(_) => is_removal(old),
-            Course::Unknown => true,
+            Disposition::Leaves(_) => is_removal(old),
+            Disposition::Unknown => true,
         });
         let problem = match &self.state {
             State::Problem(problem) if !problem.held_for.is_empty() => problem,
             _ => return old.cloned(),
         };
-        let action = match (self.course, problem.reason) {
-            (Course::Leaves(_), _) => Action::Remove,
+        let action = match (self.disposition, problem.reason) {
+            (Disposition::Leaves(_), _) => Action::Remove,
             (_, Reason::UpdateHeld) => Action::Update,
             _ => Action::Replace,
         };
@@ -204,7 +207,7 @@ impl Entry {
         let causes = problem.held_for
             | if Causes::OF_THE_COPY.covers(problem.held_for) { earlier } else { earlier.among(Causes::OF_THE_COPY) };
         let mut hold = Hold::default();
-        let is_own_edit = matches!(self.course, Course::Stays | Course::Leaves(Departure::Slip));
+        let is_own_edit = matches!(self.disposition, Disposition::Stays | Disposition::Leaves(Departure::Slip));
         hold.id = match old {
             _ if is_own_edit && Causes::OWN_EDIT.covers(causes) => summary.edit_id(causes),
             Some(old) if earlier.covers(causes) => old.id.clone(),

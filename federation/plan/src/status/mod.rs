@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use federation_crds::federated::{Baseline, ClusterStatus, FederatedCondition, FederatedSpec, FederatedStatus, Hold};
 
-pub use self::entry::{Course, Departure, Entry, State};
+pub use self::entry::{Departure, Disposition, Entry, State};
 use self::{conditions::conditions, entry::Context};
 use crate::{
     Health, Problem, Reason, flaws, ledger,
@@ -126,7 +126,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
     let has_message =
         |entry: &&Entry| entry.state != State::InSync || entry.observed.is_some() || delay(entry).is_some();
     // While a slip takes a copy, status keeps what shows that the names in the placement are new.
-    let has_slip = summary.entries.iter().any(|entry| entry.course == Course::Leaves(Departure::Slip));
+    let has_slip = summary.entries.iter().any(|entry| entry.disposition == Disposition::Leaves(Departure::Slip));
     let selected_by = match &summary.chosen_by {
         _ if has_slip => previous.selected_by.clone(),
         ChosenBy::Nothing => previous.selected_by.clone(),

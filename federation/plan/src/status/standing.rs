@@ -15,14 +15,14 @@ pub enum Level {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Standing {
+pub struct DisplayStatus {
     pub level: Level,
     pub reason: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
 
-impl Standing {
+impl DisplayStatus {
     pub fn new(level: Level, reason: &str, message: Option<&str>) -> Self {
         Self { level, reason: reason.into(), message: message.unwrap_or_default().into() }
     }
@@ -106,7 +106,7 @@ mod tests {
                 "clusters": [entry],
             });
             status["clusters"][0]["name"] = json!("a");
-            let standing = Standing::of_object(&serde_json::from_value(status.clone()).unwrap(), 2);
+            let standing = DisplayStatus::of_object(&serde_json::from_value(status.clone()).unwrap(), 2);
             assert_eq!(standing.level, expected, "{status}");
         }
     }

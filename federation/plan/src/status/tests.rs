@@ -7,7 +7,7 @@ fn summary(generation: i64, states: Vec<State>) -> Summary {
     let entry = |(index, state)| Entry {
         member: format!("m{index:04}").into(),
         wanted: true,
-        course: Course::Stays,
+        disposition: Disposition::Stays,
         state,
         observed: None,
         baseline: Default::default(),
@@ -26,8 +26,8 @@ fn digest(status: &FederatedStatus) -> String {
 
 #[test]
 fn conditions_sum_up_the_members() {
-    let down = State::Problem(Problem::passing(Reason::ClusterNotReady, "down"));
-    let taken = State::Problem(Problem::lasting(Reason::AlreadyExists, "taken"));
+    let down = State::Problem(Problem::transient(Reason::ClusterNotReady, "down"));
+    let taken = State::Problem(Problem::terminal(Reason::AlreadyExists, "taken"));
     for (states, expected, placed) in [
         (vec![], "True/ True/Propagated False/ False/", 0),
         (vec![State::InSync, State::InSync], "True/ True/Propagated False/ False/", 2),
@@ -63,8 +63,8 @@ fn ready_needs_health_and_propagation_does_not() {
 fn the_record_of_a_run_outlasts_an_outage_and_an_edit() {
     for (last_seen, expected) in [(Health::Healthy, "Healthy"), (Health::Progressing, "Failed")] {
         let mut status = first(&observing(State::InSync, last_seen));
-        let down = State::Problem(Problem::passing(Reason::ClusterNotReady, "down"));
-        for (generation, state) in [(1, down), (2, State::Pending), (2, State::Spent)] {
+        let down = State::Problem(Problem::transient(Reason::ClusterNotReady, "down"));
+        for (generation, state) in [(1, down), (2, State::Pending), (2, State::Finished)] {
             status = compose(&status, &summary(generation, vec![state]), "t1").unwrap();
         }
         assert_eq!(status.clusters[0].created_digest, Some(Digest::of(b"job").to_string()));
@@ -94,7 +94,7 @@ fn a_propagated_edit_moves_the_update_time_only_and_keeps_other_conditions() {
 
 #[test]
 fn a_thousand_long_errors_keep_every_member_and_a_small_status() {
-    let error = State::Problem(Problem::passing(Reason::UpdateFailed, "é\u{1b}".repeat(5_000)));
+    let error = State::Problem(Problem::transient(Reason::UpdateFailed, "é\u{1b}".repeat(5_000)));
     let status = first(&summary(1, vec![error; 1_000]));
     let json = serde_json::to_string(&status).unwrap();
     assert_eq!(status.clusters.len(), 1_000);
@@ -109,7 +109,7 @@ fn states() -> impl Strategy<Value = State> {
         Just(State::Pending),
         problem.prop_map(|(reason, message, stalled)| State::Problem(Problem {
             stalled,
-            ..Problem::passing(reason, message)
+            ..Problem::transient(reason, message)
         })),
     ]
 }
@@ -131,24 +131,24 @@ proptest! {
 fn a_hold_keeps_its_id_until_it_grows_or_its_action_is_no_longer_asked_for() {
     use crate::guard::{Cause, Causes};
     let held = |causes: &[Cause]| State::Problem(Problem::held(Reason::RemovalHeld, Causes::from_list(causes), ""));
-    let down = State::Problem(Problem::passing(Reason::ClusterNotReady, "down"));
-    let leaves = Course::Leaves(Departure::Other);
+    let down = State::Problem(Problem::transient(Reason::ClusterNotReady, "down"));
+    let leaves = Disposition::Leaves(Departure::Other);
     let (mut status, mut ids) = (FederatedStatus::default(), Vec::new());
-    for (version, (course, state, expected)) in [
+    for (version, (disposition, state, expected)) in [
         (leaves, held(&[Cause::MemberLabels]), "0 MemberLabels"),
         (leaves, down, "0 MemberLabels"),
-        (Course::Unknown, State::Pending, "0 MemberLabels"),
+        (Disposition::Unknown, State::Pending, "0 MemberLabels"),
         (leaves, held(&[Cause::MemberLabels, Cause::Protected]), "1 Protected+MemberLabels"),
         (leaves, held(&[Cause::Protected]), "1 Protected"),
         (leaves, held(&[Cause::NewerCopy]), "2 Protected+NewerCopy"),
-        (Course::Stays, State::Pending, ""),
+        (Disposition::Stays, State::Pending, ""),
         (leaves, held(&[Cause::MemberLabels]), "3 MemberLabels"),
     ]
     .into_iter()
     .enumerate()
     {
         let mut summary = Summary { version: version.to_string(), ..summary(1, vec![state]) };
-        summary.entries[0].course = course;
+        summary.entries[0].disposition = disposition;
         status = compose(&status, &summary, "t0").unwrap_or(status);
         let seen = status.clusters[0].hold.as_ref().map(|hold| {
             ids.extend((!ids.contains(&hold.id)).then(|| hold.id.clone()));

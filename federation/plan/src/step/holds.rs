@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Policy, Terms};
+use super::{AdoptionPolicy, ApplyOptions};
 use crate::{
     CopyRecord, Label, Manifest, Origin, Problem, Reason, Target,
     guard::Cause,
@@ -18,8 +18,8 @@ pub fn is_adoption(copy: &CopyRecord) -> bool {
 }
 
 /// Whether an adoption must first be tried as a dry run, to see what it would overwrite. A Namespace has no values.
-pub fn checks_adoption(target: &Target, copy: &CopyRecord, terms: Terms, policy: Policy) -> bool {
-    let may_overwrite = policy.overwrite || terms.overwrite || terms.approves(Cause::Adoption);
+pub fn checks_adoption(target: &Target, copy: &CopyRecord, options: ApplyOptions, policy: AdoptionPolicy) -> bool {
+    let may_overwrite = policy.overwrite || options.overwrite || options.approves(Cause::Adoption);
     is_adoption(copy) && !may_overwrite && !target.is_namespace()
 }
 
@@ -40,7 +40,7 @@ pub fn stores_data(target: &Target, live: &Value) -> bool {
 }
 
 /// Whether a copy of this manifest may be a volume or own one, as far as can be told without asking the member.
-pub fn may_hold_volumes(manifest: &Manifest) -> bool {
+pub fn may_own_volumes(manifest: &Manifest) -> bool {
     let object = manifest.to_value();
     let group = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
     let target = Target::new(group, manifest.version(), object["kind"].as_str().unwrap_or_default());
@@ -86,22 +86,22 @@ mod tests {
             let labels = label.map(|value| ("kubefed.io/managed".into(), value.into())).into_iter().collect();
             CopyRecord::read("us", "uid", &labels, &BTreeMap::new(), false, Integrity::Drifted { by: None })
         };
-        let policy = Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false };
-        let annotated = |value: &str| Terms::of(&[("kubefed.io/adopt".into(), value.into())].into());
-        let approved = |cause: Cause| Terms { approved: cause.into(), ..Terms::default() };
-        for (kind, label, terms, policy, expected) in [
-            ("ConfigMap", None, Terms::default(), policy, true),
-            ("ConfigMap", Some("true"), Terms::default(), policy, false),
-            ("Namespace", None, Terms::default(), policy, false),
+        let policy = AdoptionPolicy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false };
+        let annotated = |value: &str| ApplyOptions::of(&[("kubefed.io/adopt".into(), value.into())].into());
+        let approved = |cause: Cause| ApplyOptions { approved: cause.into(), ..ApplyOptions::default() };
+        for (kind, label, options, policy, expected) in [
+            ("ConfigMap", None, ApplyOptions::default(), policy, true),
+            ("ConfigMap", Some("true"), ApplyOptions::default(), policy, false),
+            ("Namespace", None, ApplyOptions::default(), policy, false),
             ("ConfigMap", None, annotated("Overwrite"), policy, false),
             ("ConfigMap", None, annotated("true"), policy, true),
-            ("ConfigMap", None, Terms::default(), Policy { overwrite: true, ..policy }, false),
+            ("ConfigMap", None, ApplyOptions::default(), AdoptionPolicy { overwrite: true, ..policy }, false),
             ("ConfigMap", None, approved(Cause::Adoption), policy, false),
             ("ConfigMap", None, approved(Cause::NewerCopy), policy, true),
-            ("ConfigMap", None, Terms { remembered: true, ..approved(Cause::Adoption) }, policy, true),
+            ("ConfigMap", None, ApplyOptions { remembered: true, ..approved(Cause::Adoption) }, policy, true),
         ] {
-            let found = checks_adoption(&target("", kind), &copy(label), terms, policy);
-            assert_eq!(found, expected, "{kind} {label:?} {terms:?} {policy:?}");
+            let found = checks_adoption(&target("", kind), &copy(label), options, policy);
+            assert_eq!(found, expected, "{kind} {label:?} {options:?} {policy:?}");
         }
     }
 

@@ -7,8 +7,8 @@ use federation_crds::marks::{MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION
 
 pub(crate) use self::holds::some_of;
 pub use self::{
-    holds::{adoption_hold, checks_adoption, is_adoption, may_hold_volumes, stores_data, volume_hold},
-    order::{History, Order, PausedOn, Replace, Terms},
+    holds::{adoption_hold, checks_adoption, is_adoption, may_own_volumes, stores_data, volume_hold},
+    order::{ApplyOptions, Desired, History, PausedOn, Replace},
 };
 use crate::{
     CopyRecord, Label, Manifest, Origin, Problem, Reason, SourceMark, gate::Removal, guard::Cause, ownership::Integrity,
@@ -27,7 +27,7 @@ pub enum Seen {
 
 /// What holds for all objects of a type in a member.
 #[derive(Clone, Copy, Debug)]
-pub struct Policy {
+pub struct AdoptionPolicy {
     pub adopt: bool,
     /// An adoption may change the values of the member's object.
     pub overwrite: bool,
@@ -37,7 +37,7 @@ pub struct Policy {
     pub marked_only: bool,
 }
 
-impl Policy {
+impl AdoptionPolicy {
     pub fn owns(self, copy: &CopyRecord) -> bool {
         copy.is_ours() && !(self.marked_only && copy.origin == Origin::Unmarked)
     }
@@ -48,31 +48,31 @@ pub enum Step {
     /// The copy is as ordered.
     InSync,
     /// The copy runs once, has been created, and is gone.
-    Spent,
+    Finished,
     /// No copy of ours is there.
     Gone,
     /// Read the object.
-    Look,
+    Read,
     Create,
     Update,
     Delete,
     /// Take our marks off.
-    Release,
+    Orphan,
     AwaitPermit,
     /// Nothing can be done until the object in the member changes.
     Blocked(Problem),
 }
 
-pub fn next_step(order: &Order, seen: &Seen, policy: Policy) -> Step {
+pub fn next_step(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
     let step = step_unless_paused(order, seen, policy);
     let copy_paused = matches!(seen, Seen::Present(copy) if copy.paused).then_some(PausedOn::Copy);
     let difference = match (order, &step) {
-        (_, Step::InSync | Step::Spent | Step::Gone | Step::Look | Step::Blocked(_)) => return step,
-        (Order::Hold { .. }, Step::Create) => "the copy is missing",
-        (Order::Hold { .. }, _) => "the copy differs from what would be written",
+        (_, Step::InSync | Step::Finished | Step::Gone | Step::Read | Step::Blocked(_)) => return step,
+        (Desired::Present { .. }, Step::Create) => "the copy is missing",
+        (Desired::Present { .. }, _) => "the copy differs from what would be written",
         _ => "the copy is to be removed",
     };
-    order.terms().paused.or(copy_paused).map_or(step, |paused| Step::Blocked(paused_problem(paused, difference)))
+    order.options().paused.or(copy_paused).map_or(step, |paused| Step::Blocked(paused_problem(paused, difference)))
 }
 
 pub(crate) fn paused_problem(paused: PausedOn, difference: &str) -> Problem {
@@ -81,41 +81,46 @@ pub(crate) fn paused_problem(paused: PausedOn, difference: &str) -> Problem {
         PausedOn::Cluster => "the KubeFedCluster",
         PausedOn::Copy => "the copy",
     };
-    Problem::lasting(Reason::Paused, format!("{difference}, but {holder} has the annotation {PAUSED_ANNOTATION}"))
+    Problem::terminal(Reason::Paused, format!("{difference}, but {holder} has the annotation {PAUSED_ANNOTATION}"))
 }
 
-fn step_unless_paused(order: &Order, seen: &Seen, policy: Policy) -> Step {
+fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
     match (order, seen) {
-        (Order::Hold { history: History::Ran, .. }, Seen::Unlisted | Seen::Absent) => Step::Spent,
-        (Order::Hold { history: History::Ran, .. }, Seen::Present(copy)) if copy.terminating => Step::Spent,
-        (Order::Hold { history: History::Nothing, .. }, Seen::Unlisted) | (Order::Hold { .. }, Seen::Absent) => {
-            Step::Create
-        }
-        (_, Seen::Unknown | Seen::Unlisted) => Step::Look,
-        (Order::Hold { manifest, source, replace, terms, .. }, Seen::Present(copy)) => {
-            match (hold(manifest, source, *terms, copy, policy), replace) {
-                (Step::Update, _) if terms.remembered && may_be_later(copy, manifest, source) => {
-                    Step::Blocked(Problem::passing(Reason::UpdateHeld, "the copy may be newer than the agent's memory"))
-                }
+        (Desired::Present { history: History::Ran, .. }, Seen::Unlisted | Seen::Absent) => Step::Finished,
+        (Desired::Present { history: History::Ran, .. }, Seen::Present(copy)) if copy.terminating => Step::Finished,
+        (Desired::Present { history: History::Nothing, .. }, Seen::Unlisted)
+        | (Desired::Present { .. }, Seen::Absent) => Step::Create,
+        (_, Seen::Unknown | Seen::Unlisted) => Step::Read,
+        (Desired::Present { manifest, source, replace, options, .. }, Seen::Present(copy)) => {
+            match (hold(manifest, source, *options, copy, policy), replace) {
+                (Step::Update, _) if options.remembered && may_be_later(copy, manifest, source) => Step::Blocked(
+                    Problem::transient(Reason::UpdateHeld, "the copy may be newer than the agent's memory"),
+                ),
                 (Step::Update, Replace::Needed) if copy.is_ours() => Step::AwaitPermit,
                 (Step::Update, Replace::Permitted(_)) if copy.is_ours() => Step::Delete,
                 (step, _) => step,
             }
         }
-        (Order::Vacate { source, terms, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
-            vacate(source, *terms, order.permit(), *accounted, copy, policy)
+        (Desired::Absent { source, options, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
+            vacate(source, *options, order.permit(), *accounted, copy, policy)
         }
-        (Order::Disown, Seen::Present(copy))
+        (Desired::Disown, Seen::Present(copy))
             if policy.owns(copy) && copy.origin == Origin::Unmarked && !copy.terminating =>
         {
-            Step::Release
+            Step::Orphan
         }
         _ => Step::Gone,
     }
 }
 
-fn hold(manifest: &Manifest, source: &SourceMark, terms: Terms, copy: &CopyRecord, policy: Policy) -> Step {
-    let refuse = |reason, message: String| Step::Blocked(Problem::lasting(reason, message));
+fn hold(
+    manifest: &Manifest,
+    source: &SourceMark,
+    options: ApplyOptions,
+    copy: &CopyRecord,
+    policy: AdoptionPolicy,
+) -> Step {
+    let refuse = |reason, message: String| Step::Blocked(Problem::terminal(reason, message));
     let same_content = copy.digest == Some(manifest.digest());
     if policy.marked_only && !matches!(copy.origin, Origin::Ours { .. }) {
         let message = "another object of this name is there, and is left alone; delete it, or choose another name";
@@ -139,9 +144,9 @@ fn hold(manifest: &Manifest, source: &SourceMark, terms: Terms, copy: &CopyRecor
     }
     if copy.terminating {
         let message = "the copy is being deleted in the member, and will be created again once it is gone";
-        return Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message));
+        return Step::Blocked(Problem::transient(Reason::WaitingForRemoval, message));
     }
-    if !same_content && let Some(problem) = host_went_back(source, terms, copy, Reason::UpdateHeld) {
+    if !same_content && let Some(problem) = host_went_back(source, options, copy, Reason::UpdateHeld) {
         return Step::Blocked(problem);
     }
     let stamped = matches!(copy.origin, Origin::Ours { object, .. } if object == source.object);
@@ -149,7 +154,7 @@ fn hold(manifest: &Manifest, source: &SourceMark, terms: Terms, copy: &CopyRecor
         _ if !same_content || !stamped || copy.label != Label::Managed => Step::Update,
         Integrity::Intact { .. } => Step::InSync,
         Integrity::Drifted { .. } => Step::Update,
-        Integrity::Unchecked { .. } | Integrity::Doubtful { .. } => Step::Look,
+        Integrity::Unchecked { .. } | Integrity::Doubtful { .. } => Step::Read,
     }
 }
 
@@ -161,25 +166,25 @@ fn may_be_later(copy: &CopyRecord, manifest: &Manifest, source: &SourceMark) -> 
 
 fn vacate(
     source: &SourceMark,
-    terms: Terms,
+    options: ApplyOptions,
     permit: Option<&Removal>,
     accounted: bool,
     copy: &CopyRecord,
-    policy: Policy,
+    policy: AdoptionPolicy,
 ) -> Step {
     match permit {
         // The host's Namespace cannot go until the federated objects in it have.
         _ if copy.terminating && policy.host_namespaces => Step::Gone,
         None => Step::AwaitPermit,
-        Some(Removal::Release) => Step::Release,
-        Some(Removal::Delete(_)) if policy.host_namespaces => Step::Release,
+        Some(Removal::Orphan) => Step::Orphan,
+        Some(Removal::Delete(_)) if policy.host_namespaces => Step::Orphan,
         Some(Removal::Delete(_)) if copy.terminating => {
             let message = "the copy is being deleted; it waits for its finalizers or dependents in the member";
-            Step::Blocked(Problem::passing(Reason::WaitingForRemoval, message))
+            Step::Blocked(Problem::transient(Reason::WaitingForRemoval, message))
         }
         Some(Removal::Delete(_)) => {
             let unaccounted = (!accounted).then(unaccounted_copy);
-            let holds = host_went_back(source, terms, copy, Reason::RemovalHeld).into_iter().chain(unaccounted);
+            let holds = host_went_back(source, options, copy, Reason::RemovalHeld).into_iter().chain(unaccounted);
             let both =
                 |first: Problem, second: Problem| Problem { held_for: first.held_for | second.held_for, ..first };
             holds.reduce(both).map_or(Step::Delete, Step::Blocked)
@@ -195,9 +200,9 @@ pub fn unaccounted_copy() -> Problem {
 }
 
 /// A copy that is newer than its source means that the host was restored, and what it says may be out of date.
-fn host_went_back(source: &SourceMark, terms: Terms, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
+fn host_went_back(source: &SourceMark, options: ApplyOptions, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
     let writer = match copy.origin {
-        _ if terms.approves(Cause::NewerCopy) => return None,
+        _ if options.approves(Cause::NewerCopy) => return None,
         Origin::Ours { object, .. } if object != source.object => "another federated object of this name".into(),
         Origin::Ours { generation, .. } if generation > source.generation => {
             format!("the later generation {generation}")

@@ -15,19 +15,25 @@ use crate::{
 
 /// Members that are given the same share one, until one of them has something to note in it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Order {
+pub enum Desired {
     /// Hold this manifest.
-    Hold { manifest: Arc<Manifest>, source: Arc<SourceMark>, terms: Terms, history: History, replace: Replace },
+    Present {
+        manifest: Arc<Manifest>,
+        source: Arc<SourceMark>,
+        options: ApplyOptions,
+        history: History,
+        replace: Replace,
+    },
     /// Hold no copy. Without a permit from the gate, this only finds out whether there is one. `accounted` is false for
     /// a copy that the ledger knows nothing of.
-    Vacate { source: Arc<SourceMark>, terms: Terms, permit: Option<Arc<Removal>>, accounted: bool },
+    Absent { source: Arc<SourceMark>, options: ApplyOptions, permit: Option<Arc<Removal>>, accounted: bool },
     /// No federated object has this name: take the label off an object that no federation has marked.
     Disown,
 }
 
 /// How an order is to be carried out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Terms {
+pub struct ApplyOptions {
     pub paused: Option<PausedOn>,
     pub recreate_if_immutable: bool,
     pub undo_hand_edits: bool,
@@ -66,18 +72,19 @@ pub enum Replace {
     Permitted(Arc<Removal>),
 }
 
-impl Terms {
+impl ApplyOptions {
     /// What a federated object with these annotations asks for.
     pub fn of(annotations: &BTreeMap<String, String>) -> Self {
         let annotation = |name: &str| annotations.get(name).map(String::as_str);
-        let options =
+        let delete_options =
             annotation(DELETE_OPTION_ANNOTATION).and_then(|json| serde_json::from_str::<DeleteOptions>(json).ok());
         Self {
             paused: is_set(annotation(PAUSED_ANNOTATION)).then_some(PausedOn::Object),
             recreate_if_immutable: annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
             undo_hand_edits: annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
             overwrite: annotation(ADOPT_ANNOTATION) == Some("Overwrite"),
-            orphans_dependents: options.is_some_and(|options| options.propagation_policy == Propagation::Orphan),
+            orphans_dependents: delete_options
+                .is_some_and(|delete_options| delete_options.propagation_policy == Propagation::Orphan),
             ..Self::default()
         }
     }
@@ -88,24 +95,24 @@ impl Terms {
     }
 }
 
-impl Order {
-    pub fn terms(&self) -> Terms {
+impl Desired {
+    pub fn options(&self) -> ApplyOptions {
         match self {
-            Self::Hold { terms, .. } | Self::Vacate { terms, .. } => *terms,
-            Self::Disown => Terms::default(),
+            Self::Present { options, .. } | Self::Absent { options, .. } => *options,
+            Self::Disown => ApplyOptions::default(),
         }
     }
 
     pub fn manifest(&self) -> Option<&Arc<Manifest>> {
         match self {
-            Self::Hold { manifest, .. } => Some(manifest),
+            Self::Present { manifest, .. } => Some(manifest),
             _ => None,
         }
     }
 
     pub fn permit(&self) -> Option<&Removal> {
         match self {
-            Self::Hold { replace: Replace::Permitted(permit), .. } | Self::Vacate { permit: Some(permit), .. } => {
+            Self::Present { replace: Replace::Permitted(permit), .. } | Self::Absent { permit: Some(permit), .. } => {
                 Some(permit)
             }
             _ => None,
@@ -113,18 +120,18 @@ impl Order {
     }
 
     /// Attaches the gate's permit, if the order waits for one.
-    pub fn grant(&mut self, removal: Removal) {
+    pub fn attach_permit(&mut self, removal: Removal) {
         match self {
-            Self::Hold { replace: replace @ Replace::Needed, .. } => *replace = Replace::Permitted(removal.into()),
-            Self::Vacate { permit, .. } => *permit = Some(removal.into()),
+            Self::Present { replace: replace @ Replace::Needed, .. } => *replace = Replace::Permitted(removal.into()),
+            Self::Absent { permit, .. } => *permit = Some(removal.into()),
             _ => {}
         }
     }
 
     /// Takes note if what was observed is a run of this very manifest.
     pub fn note_run(self: &mut Arc<Self>, observed: &Observed) {
-        if matches!(&**self, Self::Hold { manifest, .. } if observed.ran == Some(manifest.digest()))
-            && let Self::Hold { history, .. } = Arc::make_mut(self)
+        if matches!(&**self, Self::Present { manifest, .. } if observed.ran == Some(manifest.digest()))
+            && let Self::Present { history, .. } = Arc::make_mut(self)
         {
             *history = History::Ran;
         }
@@ -132,8 +139,8 @@ impl Order {
 
     /// Takes note that the copy has to go, or no longer has to.
     pub fn set_replace(self: &mut Arc<Self>, found: Replace) {
-        if matches!(&**self, Self::Hold { replace, .. } if *replace != found)
-            && let Self::Hold { replace, .. } = Arc::make_mut(self)
+        if matches!(&**self, Self::Present { replace, .. } if *replace != found)
+            && let Self::Present { replace, .. } = Arc::make_mut(self)
         {
             *replace = found;
         }
@@ -143,9 +150,9 @@ impl Order {
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (
-                Self::Hold { manifest, source, terms, replace, .. },
-                Self::Hold { manifest: m, source: s, terms: t, replace: r, .. },
-            ) => (manifest.digest(), source, terms, replace) == (m.digest(), s, t, r),
+                Self::Present { manifest, source, options, replace, .. },
+                Self::Present { manifest: m, source: s, options: t, replace: r, .. },
+            ) => (manifest.digest(), source, options, replace) == (m.digest(), s, t, r),
             _ => self == other,
         }
     }

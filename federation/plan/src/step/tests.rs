@@ -10,9 +10,12 @@ use crate::{
     testing::{manifest, seeded},
 };
 
-const ADOPT: Policy = Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false };
-const STRICT: Policy = Policy { adopt: false, overwrite: false, host_namespaces: false, marked_only: false };
-const HOST: Policy = Policy { adopt: false, overwrite: false, host_namespaces: true, marked_only: false };
+const ADOPT: AdoptionPolicy =
+    AdoptionPolicy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false };
+const STRICT: AdoptionPolicy =
+    AdoptionPolicy { adopt: false, overwrite: false, host_namespaces: false, marked_only: false };
+const HOST: AdoptionPolicy =
+    AdoptionPolicy { adopt: false, overwrite: false, host_namespaces: true, marked_only: false };
 
 fn wanted() -> Arc<Manifest> {
     manifest("", "ConfigMap", json!({}))
@@ -22,19 +25,24 @@ fn source() -> Arc<SourceMark> {
     Arc::new(SourceMark::new("us".into(), "uid", 5))
 }
 
-fn hold() -> Order {
-    hold_with(Terms::default(), History::Nothing, Replace::No)
+fn hold() -> Desired {
+    hold_with(ApplyOptions::default(), History::Nothing, Replace::No)
 }
 
-fn hold_with(terms: Terms, history: History, replace: Replace) -> Order {
-    Order::Hold { manifest: wanted(), source: source(), terms, history, replace }
+fn hold_with(options: ApplyOptions, history: History, replace: Replace) -> Desired {
+    Desired::Present { manifest: wanted(), source: source(), options, history, replace }
 }
 
-fn vacate(permit: Option<Removal>) -> Order {
-    Order::Vacate { source: source(), terms: Terms::default(), permit: permit.map(Arc::new), accounted: true }
+fn vacate(permit: Option<Removal>) -> Desired {
+    Desired::Absent {
+        source: source(),
+        options: ApplyOptions::default(),
+        permit: permit.map(Arc::new),
+        accounted: true,
+    }
 }
 
-fn delete() -> Order {
+fn delete() -> Desired {
     vacate(Some(Removal::Delete(DeleteOptions::default())))
 }
 
@@ -48,7 +56,7 @@ fn copy(label: &str, source: &str, same_content: bool) -> CopyRecord {
     CopyRecord::read("us", "copy", &map(&[(MANAGED_LABEL, label)]), &annotations, false, Integrity::Intact { owned: 0 })
 }
 
-fn outcome(order: &Order, copy: CopyRecord, policy: Policy) -> String {
+fn outcome(order: &Desired, copy: CopyRecord, policy: AdoptionPolicy) -> String {
     match next_step(order, &Seen::Present(copy), policy) {
         Step::Blocked(problem) => problem.reason.as_str().into(),
         step => format!("{step:?}"),
@@ -92,7 +100,7 @@ fn a_terminating_copy_is_no_success_and_is_waited_for() {
 #[test]
 fn a_copy_that_the_ledger_does_not_account_for_is_kept() {
     let permit = Some(Arc::new(Removal::Delete(DeleteOptions::default())));
-    let order = Order::Vacate { source: source(), terms: Terms::default(), permit, accounted: false };
+    let order = Desired::Absent { source: source(), options: ApplyOptions::default(), permit, accounted: false };
     assert_eq!(
         ["us/uid/5", ""].map(|source| outcome(&order, copy("true", source, true), ADOPT)),
         ["RemovalHeld", "RemovalHeld"]
@@ -101,22 +109,22 @@ fn a_copy_that_the_ledger_does_not_account_for_is_kept() {
 
 #[test]
 fn a_pause_stops_every_write_and_hides_no_difference() {
-    let terms = Terms { paused: Some(PausedOn::Cluster), ..Terms::default() };
-    let paused = hold_with(terms, History::Nothing, Replace::No);
+    let options = ApplyOptions { paused: Some(PausedOn::Cluster), ..ApplyOptions::default() };
+    let paused = hold_with(options, History::Nothing, Replace::No);
     assert_eq!([true, false].map(|same| outcome(&paused, copy("true", "us/uid/5", same), ADOPT)), ["InSync", "Paused"]);
     assert!(
         matches!(next_step(&paused, &Seen::Absent, ADOPT), Step::Blocked(problem) if problem.message.contains("missing"))
     );
-    for order in [hold(), delete(), vacate(Some(Removal::Release)), Order::Disown] {
+    for order in [hold(), delete(), vacate(Some(Removal::Orphan)), Desired::Disown] {
         assert_eq!(outcome(&order, CopyRecord { paused: true, ..copy("true", "", false) }, ADOPT), "Paused");
     }
 }
 
 #[test]
 fn a_copy_is_replaced_only_with_a_permit_and_only_if_it_is_ours_and_outdated() {
-    let needed = hold_with(Terms::default(), History::Nothing, Replace::Needed);
+    let needed = hold_with(ApplyOptions::default(), History::Nothing, Replace::Needed);
     let mut permitted = needed.clone();
-    permitted.grant(Removal::Delete(DeleteOptions::default()));
+    permitted.attach_permit(Removal::Delete(DeleteOptions::default()));
     for (label, source, same_content, expected) in [
         ("true", "us/uid/4", false, ["AwaitPermit", "Delete"]),
         ("true", "us/uid/5", true, ["InSync", "InSync"]),
@@ -133,15 +141,15 @@ fn a_copy_is_replaced_only_with_a_permit_and_only_if_it_is_ours_and_outdated() {
 #[test]
 fn only_a_direct_read_shows_that_a_copy_is_gone() {
     let steps =
-        |order: &Order| [Seen::Unknown, Seen::Unlisted, Seen::Absent].map(|seen| next_step(order, &seen, ADOPT));
-    assert_eq!(steps(&delete()), [Step::Look, Step::Look, Step::Gone]);
-    assert_eq!(steps(&hold()), [Step::Look, Step::Create, Step::Create]);
+        |order: &Desired| [Seen::Unknown, Seen::Unlisted, Seen::Absent].map(|seen| next_step(order, &seen, ADOPT));
+    assert_eq!(steps(&delete()), [Step::Read, Step::Read, Step::Gone]);
+    assert_eq!(steps(&hold()), [Step::Read, Step::Create, Step::Create]);
 }
 
 #[test]
 fn a_stray_loses_its_label_only_if_no_federation_marked_it() {
     let outcomes =
-        ["", "us/uid/5", "them/uid/5"].map(|source| outcome(&Order::Disown, copy("true", source, true), ADOPT));
+        ["", "us/uid/5", "them/uid/5"].map(|source| outcome(&Desired::Disown, copy("true", source, true), ADOPT));
     assert_eq!(outcomes, ["Release", "Gone", "Gone"]);
 }
 
@@ -149,7 +157,7 @@ proptest! {
     #![proptest_config(seeded())]
     #[test]
     fn nothing_is_deleted_without_a_permit_and_nothing_foreign_is_written(
-        order in select(vec![hold(), vacate(None), vacate(Some(Removal::Release)), delete(), Order::Disown]),
+        order in select(vec![hold(), vacate(None), vacate(Some(Removal::Orphan)), delete(), Desired::Disown]),
         label in "true|false|yes|",
         source in "((us|them)/(uid|other)/[4-6])?",
         policy in select(vec![ADOPT, STRICT, HOST]),
@@ -173,7 +181,7 @@ proptest! {
 #[test]
 fn where_only_marked_objects_are_ours_nothing_else_is_written_to() {
     let step = |label, source| {
-        next_step(&hold(), &Seen::Present(copy(label, source, false)), Policy { marked_only: true, ..ADOPT })
+        next_step(&hold(), &Seen::Present(copy(label, source, false)), AdoptionPolicy { marked_only: true, ..ADOPT })
     };
     for (label, source) in [("", ""), ("true", ""), ("true", "them/uid/1")] {
         let refused = matches!(step(label, source), Step::Blocked(Problem { reason: Reason::AlreadyExists, .. }));
@@ -184,7 +192,8 @@ fn where_only_marked_objects_are_ours_nothing_else_is_written_to() {
 
 #[test]
 fn a_remembered_order_repairs_and_updates_but_never_rolls_back() {
-    let remembered = hold_with(Terms { remembered: true, ..Terms::default() }, History::Nothing, Replace::No);
+    let remembered =
+        hold_with(ApplyOptions { remembered: true, ..ApplyOptions::default() }, History::Nothing, Replace::No);
     let drifted = CopyRecord { integrity: Integrity::Drifted { by: None }, ..copy("true", "us/uid/5", true) };
     for (copy, expected) in [
         (drifted, "Update"),
@@ -202,7 +211,8 @@ fn a_newer_copy_is_overruled_only_by_an_approval_that_a_manager_vouches_for() {
         [(true, false, "Update"), (true, true, "UpdateHeld"), (false, false, "UpdateHeld")]
     {
         let approved = if is_approved { Cause::NewerCopy } else { Cause::Adoption }.into();
-        let order = hold_with(Terms { approved, remembered, ..Terms::default() }, History::Nothing, Replace::No);
+        let order =
+            hold_with(ApplyOptions { approved, remembered, ..ApplyOptions::default() }, History::Nothing, Replace::No);
         for source in ["us/uid/6", "us/other/1"] {
             assert_eq!(outcome(&order, copy("true", source, false), ADOPT), expected, "{source}");
         }

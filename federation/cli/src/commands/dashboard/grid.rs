@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use federation_plan::{flaws::WARNING_LEAD, status::standing::Standing};
+use federation_plan::{flaws::WARNING_LEAD, status::standing::DisplayStatus};
 use federation_runtime::server::query;
 use http::Uri;
 use serde::Serialize;
@@ -191,6 +191,6 @@ fn own_message(row: &ObjectRow) -> &str {
 }
 
 /// The message of a copy that is well is worth a line only as a warning.
-fn is_notable(copy: &Standing) -> bool {
+fn is_notable(copy: &DisplayStatus) -> bool {
     copy.message.contains(WARNING_LEAD) || (Tone::of(copy) != Tone::Ok && !copy.message.is_empty())
 }

@@ -1,7 +1,7 @@
 //! The state that the page shows for a member, an object, a copy or a rollout.
 
 use federation_crds::rollout::{MemberProgress, MemberState, Phase};
-use federation_plan::status::standing::{Level, Standing};
+use federation_plan::status::standing::{DisplayStatus, Level};
 use serde::Serialize;
 
 use crate::fleet::overview::{ObjectRow, RolloutRow};
@@ -26,7 +26,7 @@ pub(super) struct State {
 impl Tone {
     pub const ALL: [Self; 4] = [Self::Problem, Self::Waiting, Self::Unknown, Self::Ok];
 
-    pub fn of(standing: &Standing) -> Self {
+    pub fn of(standing: &DisplayStatus) -> Self {
         match standing.level {
             Level::Problem => Self::Problem,
             Level::Waiting => Self::Waiting,
@@ -54,7 +54,7 @@ impl State {
         Self { level, reason: reason.into(), message: message.into() }
     }
 
-    pub fn of(standing: &Standing) -> Self {
+    pub fn of(standing: &DisplayStatus) -> Self {
         Self::new(Tone::of(standing), &standing.reason, &standing.message)
     }
 

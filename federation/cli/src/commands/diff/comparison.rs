@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::Result;
 use federation_crds::federated::ClusterStatus;
-use federation_deliver::{Effect, Forecast};
+use federation_deliver::{DryRunResult, Effect};
 use federation_plan::{
     Reason,
     index::Index,
-    ledger::Ledger,
+    ledger::InventoryState,
     planner::{Phase, Plan},
-    step::Order,
+    step::Desired,
 };
 use federation_runtime::{ApiError, Key, Resource};
 use futures::{StreamExt, future::join_all, stream};
@@ -46,9 +46,9 @@ const QUESTIONS_PER_MEMBER: usize = 8;
 const PATIENCE: usize = QUESTIONS_PER_MEMBER;
 
 /// For one subject, by its place among all.
-type Question = (usize, Order);
+type Question = (usize, Desired);
 /// By subject, then by member. An object that is frozen has no member.
-type Forecasts = BTreeMap<usize, Vec<(Option<Arc<str>>, Forecast)>>;
+type Forecasts = BTreeMap<usize, Vec<(Option<Arc<str>>, DryRunResult)>>;
 
 struct Survey<'a> {
     installation: &'a Installation,
@@ -121,7 +121,7 @@ pub(super) async fn compare(
     let mut extras = Found::default();
     for (member, answers, unasked) in join_all(questions.into_iter().map(ask)).await {
         outcome.unasked.extend(unasked);
-        let is_unproven = |(at, forecast): &(usize, Forecast)| {
+        let is_unproven = |(at, forecast): &(usize, DryRunResult)| {
             forecast.effect == Effect::Unchanged
                 && forecast.extras.is_none()
                 && subjects[*at].type_.rules().has_defaults()
@@ -189,7 +189,7 @@ fn concerned(
                 .is_some_and(|(.., before)| matches!(&before.phase, Phase::Unusable(it) if it == problem))
         {
             let message = format!("no member would be touched: {problem}");
-            forecasts.entry(at).or_default().push((None, Forecast::of(Effect::Refused, Some(message))));
+            forecasts.entry(at).or_default().push((None, DryRunResult::of(Effect::Refused, Some(message))));
         }
         let earlier = before.map(|(declared, subject, plan)| wishes(installation, declared, subject, &plan, stock));
         let earlier = earlier.unwrap_or_default();
@@ -199,7 +199,8 @@ fn concerned(
             let has_failed = |entry: &ClusterStatus| {
                 *entry.name == *member && entry.status.as_deref() == Some(Reason::CreationFailed.as_str())
             };
-            let is_waiting = matches!(wish, Ok(Order::Vacate { .. })) || subject.status.clusters.iter().any(has_failed);
+            let is_waiting =
+                matches!(wish, Ok(Desired::Absent { .. })) || subject.status.clusters.iter().any(has_failed);
             match wish {
                 wish if is_alike(earlier.get(&member), &wish) && !is_waiting => {}
                 Ok(order) => questions.entry(member).or_default().push((at, order)),
@@ -220,7 +221,7 @@ impl Survey<'_> {
         member: &str,
         way: &Way,
         questions: Vec<Question>,
-    ) -> (Vec<(usize, Forecast)>, Option<String>) {
+    ) -> (Vec<(usize, DryRunResult)>, Option<String>) {
         let is_host = self.host_id.is_some()
             && self.declared.cluster(member).is_some_and(|it| it.cluster_id() == self.host_id.as_deref());
         let (mut answers, mut cause, mut failures) = (Vec::new(), None, 0);
@@ -229,7 +230,7 @@ impl Survey<'_> {
             questions.into_iter().partition(|(at, _)| !self.subjects[*at].type_.is_namespace());
         for questions in [rounds.0, rounds.1] {
             let frozen = self.plans.iter().filter(|plan| {
-                matches!(plan.phase, Phase::Unusable(_)) && self.declared.ledger(plan, member) != Ledger::Clear
+                matches!(plan.phase, Phase::Unusable(_)) && self.declared.ledger(plan, member) != InventoryState::Clear
             });
             let answered = answers.iter().map(|(at, forecast)| (&self.plans[*at], forecast));
             let contents = &Contents::of(answered).with_frozen(frozen);
@@ -250,25 +251,25 @@ impl Survey<'_> {
         (answers, cause)
     }
 
-    async fn ask(&self, at: usize, reviewer: &Reviewer<'_>, order: Order) -> Result<Forecast, ApiError> {
+    async fn ask(&self, at: usize, reviewer: &Reviewer<'_>, order: Desired) -> Result<DryRunResult, ApiError> {
         let Subject { type_, key, .. } = &self.subjects[at];
         let spec = channel_spec(self.installation, type_, reviewer.is_host);
-        let is_removal = matches!(order, Order::Vacate { .. });
+        let is_removal = matches!(order, Desired::Absent { .. });
         let forecast = reviewer.way.rehearse(spec, type_.copy_key(key), order).await?;
         let planned = self.plans[at].member(reviewer.member).filter(|_| !is_removal);
         match forecast.effect {
             Effect::Unchanged => Ok(forecast),
             _ if let Some(hold) = planned.and_then(|it| self.plans[at].hold_unless_equal(it.member)) => {
-                Ok(Forecast::of_problem(hold, Effect::Held))
+                Ok(DryRunResult::of_problem(hold, Effect::Held))
             }
             Effect::Create if forecast.lacks_namespace && self.plans[at].world.namespace.paused => {
                 let message =
                     "the member lacks the namespace, and will not get it while the FederatedNamespace is paused";
-                Ok(Forecast::of(Effect::Refused, Some(message.into())))
+                Ok(DryRunResult::of(Effect::Refused, Some(message.into())))
             }
             Effect::Remove | Effect::Replace => reviewer.review(&self.plans[at], forecast).await,
             // The host's own Namespace is let go in place of a deletion.
-            Effect::Release if is_removal => reviewer.review(&self.plans[at], forecast).await,
+            Effect::Orphan if is_removal => reviewer.review(&self.plans[at], forecast).await,
             _ => Ok(forecast),
         }
     }
@@ -286,9 +287,9 @@ fn refused_preference((key, cause): (&Key, &String)) -> Change {
     }
 }
 
-fn fold(subject: &Subject<'_>, forecasts: Vec<(Option<Arc<str>>, Forecast)>) -> Result<Vec<Change>> {
+fn fold(subject: &Subject<'_>, forecasts: Vec<(Option<Arc<str>>, DryRunResult)>) -> Result<Vec<Change>> {
     let mut alike = BTreeMap::<_, Vec<_>>::new();
-    for (member, Forecast { effect, before, after, message, causes, .. }) in forecasts {
+    for (member, DryRunResult { effect, before, after, message, causes, .. }) in forecasts {
         let diff = after.is_some().then(|| unified(before.as_ref(), after.as_ref())).transpose()?;
         alike.entry((effect, causes, message, diff)).or_default().extend(member);
     }

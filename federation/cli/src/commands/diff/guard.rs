@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use federation_crds::marks::APPROVE_ANNOTATION;
-use federation_deliver::{Effect, Forecast, Query};
+use federation_deliver::{DryRunResult, Effect, Query};
 use federation_plan::{
     Problem, Reason,
     gate::Removal,
-    guard::{Action, Causes, Fact, Findings, Size, edit_id},
+    guard::{Action, BatchSize, Causes, Fact, Findings, edit_id},
     index::Index,
-    planner::{Facts, LookUp, Plan, review_with_look_ups},
+    planner::{LookUp, Plan, RemovalFacts, review_with_look_ups},
 };
 use federation_runtime::ApiError;
 
@@ -27,7 +27,7 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Plan<'a>, &'a Forecast)>) -> Self {
+    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Plan<'a>, &'a DryRunResult)>) -> Self {
         let mut contents = Self::default();
         for (Plan { source, .. }, forecast) in forecasts {
             let namespace = source.namespace.unwrap_or_default().to_owned();
@@ -62,13 +62,14 @@ pub(super) struct Reviewer<'a> {
 
 impl Reviewer<'_> {
     /// `forecast` is of a removal or a replacement, and comes back as it is if that would go ahead.
-    pub async fn review(&self, plan: &Plan<'_>, forecast: Forecast) -> Result<Forecast, ApiError> {
+    pub async fn review(&self, plan: &Plan<'_>, forecast: DryRunResult) -> Result<DryRunResult, ApiError> {
         let action = if forecast.effect == Effect::Replace { Action::Replace } else { Action::Remove };
-        let findings = Findings { is_settled: true, ..Findings::default() };
-        let mut facts = Facts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
+        let findings = Findings { is_quiet: true, ..Findings::default() };
+        let mut facts =
+            RemovalFacts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
         match review_with_look_ups(plan, self.member, action, &mut facts, |fact| self.look_up(plan, fact)).await? {
             Ok(Removal::Delete(_)) => Ok(forecast),
-            Ok(Removal::Release) => Ok(Forecast::of(Effect::Release, None)),
+            Ok(Removal::Orphan) => Ok(DryRunResult::of(Effect::Orphan, None)),
             // The manager only waits for statuses to catch up, and then goes ahead.
             Err(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => Ok(forecast),
             Err(problem) => Ok(refusal(plan, self.member, problem, Effect::Blocked)),
@@ -78,9 +79,9 @@ impl Reviewer<'_> {
     async fn look_up(&self, plan: &Plan<'_>, fact: Fact) -> Result<LookUp, ApiError> {
         let name = plan.source.name;
         let names = match (&fact, Query::of_fact(&fact, plan.source.target, name, self.installation.federation_id())) {
-            (Fact::Count(group), _) => return Ok(LookUp::Size(Size::of(self.index, group, self.member))),
+            (Fact::Count(group), _) => return Ok(LookUp::Size(BatchSize::of(self.index, group, self.member))),
             (Fact::Inside, _) => Vec::from_iter(self.contents.waiting.get(name).cloned()),
-            (Fact::Leftovers, _) => self.leftovers(name).await?,
+            (Fact::KeptCopies, _) => self.leftovers(name).await?,
             (_, Some(query)) => self.not_removed(name, self.way.ask(query).await?.into_occupants()?),
             (_, None) => Vec::new(),
         };
@@ -103,17 +104,17 @@ impl Reviewer<'_> {
     }
 }
 
-fn awaits_count(Facts { findings, .. }: &Facts<'_>) -> bool {
+fn awaits_count(RemovalFacts { findings, .. }: &RemovalFacts<'_>) -> bool {
     findings.batch.is_some() && findings.inside.as_ref().is_none_or(Vec::is_empty)
 }
 
 /// The forecast for a problem. A hold that the edit itself would cause comes with the approval that can go into the file.
-pub(super) fn refusal(plan: &Plan<'_>, member: &str, mut problem: Problem, otherwise: Effect) -> Forecast {
+pub(super) fn refusal(plan: &Plan<'_>, member: &str, mut problem: Problem, otherwise: Effect) -> DryRunResult {
     let is_own_slip = plan.member(member).is_some_and(|planned| planned.slip.is_some());
     if is_own_slip && !problem.held_for.is_empty() && Causes::OWN_EDIT.covers(problem.held_for) {
         let id = edit_id(plan.source.uid, plan.inventory.generation, problem.held_for);
         problem.message =
             format!("{}; if that is meant, add the annotation {APPROVE_ANNOTATION}: {id:?}", problem.cause());
     }
-    Forecast::of_problem(problem, otherwise)
+    DryRunResult::of_problem(problem, otherwise)
 }

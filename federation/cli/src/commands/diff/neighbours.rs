@@ -6,7 +6,7 @@ use anyhow::Result;
 use federation_plan::{
     guard::{Cause, removal_group},
     index::Group,
-    ledger::Ledger,
+    ledger::InventoryState,
     planner::Outcome,
 };
 
@@ -59,7 +59,7 @@ fn needed(installation: &Installation, declared: &Declared) -> BTreeSet<Extent> 
     for subject in declared.subjects(installation) {
         let plan = subject.plan();
         let leaving = plan.members.iter().filter(|planned| {
-            planned.outcome == Outcome::Absent && declared.ledger(&plan, &planned.member.name) != Ledger::Clear
+            planned.outcome == Outcome::Absent && declared.ledger(&plan, &planned.member.name) != InventoryState::Clear
         });
         let own_contents = subject.type_.is_namespace().then_some(Cause::NamespacePlacement);
         for cause in leaving.flat_map(|planned| [plan.indirect_cause(planned.member), own_contents]).flatten() {

@@ -13,7 +13,7 @@ use federation_crds::{
     scheduling::ReplicaSchedulingPreferenceSpec,
 };
 use federation_manager::reading::Preference;
-use federation_plan::{Admits, replicas::Preferences};
+use federation_plan::{NamespaceSelector, replicas::Preferences};
 use federation_runtime::{Key, Resource, config::input::Document};
 use serde_json::{Value, json};
 
@@ -247,7 +247,7 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
     let (mut declared, mut unlisted) = (Declared::default(), Vec::new());
     declared.read_members(installation).await?;
     // What a member's labels or its namespaceSelector take is judged against all of the member's copies.
-    let has_namespace_selector = declared.members.values().any(|member| member.admits != Admits::All);
+    let has_namespace_selector = declared.members.values().any(|member| member.admits != NamespaceSelector::All);
     let is_member_wide =
         |kind: &Kind| matches!(kind, Kind::Cluster) || (matches!(kind, Kind::Namespace) && has_namespace_selector);
     if edits.iter().any(|(kind, _)| is_member_wide(kind)) {

@@ -5,7 +5,7 @@ use federation_crds::scheduling::{ReplicaSchedulingPreference, ReplicaScheduling
 use federation_plan::{
     decode_spec,
     ledger::decode_status,
-    replicas::{Occasion, Round, Scaling, Workload, forecast, replicas_path_in},
+    replicas::{Round, Scaling, Trigger, Workload, forecast, replicas_path_in},
 };
 use federation_runtime::{Key, Resource, controller::reflector::Parts};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -88,8 +88,8 @@ async fn next_status(
 ) -> Result<Option<ReplicaSchedulingPreferenceStatus>, NoSplit> {
     let (spec, stored) = (&preference.spec, preference.status.clone().unwrap_or_default());
     let generation = preference.metadata.generation.unwrap_or_default();
-    let occasion = Occasion::of(spec, generation, &stored);
-    if occasion == Occasion::Routine && !moves_members {
+    let occasion = Trigger::of(spec, generation, &stored);
+    if occasion == Trigger::Routine && !moves_members {
         return Ok(None);
     }
     let mut types =
@@ -99,7 +99,7 @@ async fn next_status(
         return Err(format!("several enabled types have the kind {:?}", spec.target_kind).into());
     }
     let Some(workload) = declared.object(type_, key) else {
-        let is_edited = occasion == Occasion::Edited || preference.metadata.uid.is_none();
+        let is_edited = occasion == Trigger::Edited || preference.metadata.uid.is_none();
         return if is_edited { Err(format!("there is no {} of its name", spec.target_kind).into()) } else { Ok(None) };
     };
     let parts = Parts::of(&workload.json);
@@ -121,7 +121,7 @@ async fn next_status(
         && eligible.iter().all(|member| {
             !round.preferences.covers(&member.name) || previous.iter().any(|it| *it.name == *member.name)
         });
-    if occasion == Occasion::Routine && is_same_fleet {
+    if occasion == Trigger::Routine && is_same_fleet {
         return Ok(None);
     }
     let ready: Vec<_> =

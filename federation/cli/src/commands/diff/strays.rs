@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_deliver::Effect;
-use federation_plan::step::Order;
+use federation_plan::step::Desired;
 use futures::future::join_all;
 
 use super::outcome::{Change, Unasked};
@@ -26,7 +26,7 @@ pub(super) async fn released(
         for type_ in &installation.types {
             for key in stock::copies(stock, member, type_).iter().filter(|key| declared.object(type_, key).is_none()) {
                 let copy = type_.copy_key(key);
-                match way.rehearse(channel_spec(installation, type_, false), copy.clone(), Order::Disown).await {
+                match way.rehearse(channel_spec(installation, type_, false), copy.clone(), Desired::Disown).await {
                     Ok(forecast) if forecast.effect == Effect::Unchanged => {}
                     Ok(_) => released.push(((type_.target.kind.clone(), copy.to_string()), member.clone())),
                     Err(error) => return Err(Unasked { cluster: member.clone(), copies: 1, cause: error.to_string() }),
@@ -45,7 +45,7 @@ pub(super) async fn released(
     }
     let change = |((kind, object), clusters)| {
         let message = Some("it has no federated object".into());
-        Change { kind, object, clusters, effect: Effect::Release, causes: Vec::new(), message, diff: None }
+        Change { kind, object, clusters, effect: Effect::Orphan, causes: Vec::new(), message, diff: None }
     };
     (alike.into_iter().map(change).collect(), unasked)
 }

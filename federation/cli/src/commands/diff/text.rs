@@ -16,7 +16,7 @@ fn words(effect: Effect) -> (&'static str, Tone) {
         Effect::Change => ("changed", Tone::Warning),
         Effect::Replace => ("deleted and created again", Tone::Bad),
         Effect::Remove => ("removed", Tone::Bad),
-        Effect::Release => ("left unmanaged", Tone::Warning),
+        Effect::Orphan => ("left unmanaged", Tone::Warning),
         Effect::Held => ("held for approval", Tone::Bad),
         Effect::Blocked => ("left alone", Tone::Warning),
         Effect::Refused => ("refused", Tone::Bad),

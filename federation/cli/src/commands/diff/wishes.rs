@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_plan::{
     Problem,
-    ledger::Ledger,
-    planner::{Orders, Outcome, Phase, Plan},
-    step::Order,
+    ledger::InventoryState,
+    planner::{Outcome, Phase, Plan, PlanRenderer},
+    step::Desired,
 };
 
 use crate::fleet::{
@@ -16,7 +16,7 @@ use crate::fleet::{
 };
 
 /// By member. One that is to have no copy, and has none on record or in stock, is left out.
-pub(super) type Wishes = BTreeMap<Arc<str>, Result<Order, Problem>>;
+pub(super) type Wishes = BTreeMap<Arc<str>, Result<Desired, Problem>>;
 
 /// Empty for an object that is frozen.
 pub(super) fn wishes(
@@ -30,14 +30,17 @@ pub(super) fn wishes(
     if matches!(plan.phase, Phase::Unusable(_) | Phase::BoundsOnly(_)) {
         return wishes;
     }
-    let mut orders = Orders::new(plan, plan.mark(installation.federation_id().into()));
+    let mut orders = PlanRenderer::new(plan, plan.mark(installation.federation_id().into()));
     for planned in &plan.members {
         let name = &planned.member.name;
         let ledger = declared.ledger(plan, name);
         let wish = if planned.outcome == Outcome::Absent {
             let is_found = stock::copies(stock, name, subject.type_).contains(&subject.key);
             orders
-                .absent(planned.member, ledger.max(if is_found { Ledger::Unaccounted } else { Ledger::Clear }))
+                .absent(
+                    planned.member,
+                    ledger.max(if is_found { InventoryState::Unaccounted } else { InventoryState::Clear }),
+                )
                 .map(Ok)
         } else {
             let wish = orders.present(planned, ledger);
@@ -50,9 +53,9 @@ pub(super) fn wishes(
 }
 
 /// Whether both would leave the same in the member.
-pub(super) fn is_alike(one: Option<&Result<Order, Problem>>, other: &Result<Order, Problem>) -> bool {
-    let essence = |wish: &Result<Order, Problem>| {
-        wish.clone().map(|order| (order.manifest().map(|it| it.digest()), order.terms()))
+pub(super) fn is_alike(one: Option<&Result<Desired, Problem>>, other: &Result<Desired, Problem>) -> bool {
+    let essence = |wish: &Result<Desired, Problem>| {
+        wish.clone().map(|order| (order.manifest().map(|it| it.digest()), order.options()))
     };
     one.map(essence) == Some(essence(other))
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use federation_crds::core::ClusterCondition;
 use federation_deliver::Credentials;
 use federation_manager::{Owned, reading::identity};
-use federation_plan::credentials::Outlook;
+use federation_plan::credentials::ExpiryState;
 use federation_runtime::pki::{Seconds, now};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -65,7 +65,7 @@ pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient
         let time = Duration::from_secs(now().try_into().unwrap_or(0));
         let remedy = format!("have a manager reach it, or run `federation join {name}` again");
         let reported = cluster.condition(ClusterCondition::CREDENTIALS_EXPIRING).filter(|it| it.status == "True");
-        findings.extend(match term.filter(|term| Outlook::of(*term, time, false).needs_attention()) {
+        findings.extend(match term.filter(|term| ExpiryState::of(*term, time, false).needs_attention()) {
             Some(term) => judge(
                 &format!("the token of {name}"),
                 term.validity.left(time).as_secs().try_into()?,

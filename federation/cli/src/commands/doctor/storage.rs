@@ -55,7 +55,9 @@ pub(super) async fn encryption(
     Patient { installation, .. }: &Patient<'_>,
     overview: Option<&Overview>,
 ) -> Result<Vec<Finding>> {
-    let Some(secrets) = installation.types.iter().find(|it| it.rules().holds_secrets()) else { return Ok(Vec::new()) };
+    let Some(secrets) = installation.types.iter().find(|it| it.rules().has_secret_values()) else {
+        return Ok(Vec::new());
+    };
     let (reader, federated) = (&installation.reader, secrets.federated.qualified_name());
     let metrics =
         reader.api.send(Request::get("/metrics")).await.map_err(|error| reader.explain("read /metrics", &error))?;

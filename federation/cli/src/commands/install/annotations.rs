@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use federation_crds::core::{FederatedTypeConfigSpec, Scope};
-use federation_plan::{Member, Renderer, Target, decode_spec};
+use federation_plan::{Cluster, Renderer, Target, decode_spec};
 use serde_json::{Value, json, value::RawValue};
 
 use super::Installation;
@@ -51,7 +51,7 @@ fn is_taken_over(object: &Value) -> bool {
 fn arriving(target: &Target, object: &Value) -> Vec<String> {
     let declared = &object["spec"]["template"]["metadata"]["annotations"];
     let Some(keys) = declared.as_object().map(|annotations| annotations.keys()) else { return Vec::new() };
-    let anyone = Member::default();
+    let anyone = Cluster::default();
     let rendered = decode_spec(&json!({"template": {"metadata": {"annotations": declared}}}).to_string())
         .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&anyone))
         .map(|manifest| manifest.to_value())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use federation_crds::rollout::{Phase, RolloutPolicy, RolloutPolicyStatus as Status};
 use federation_plan::rollout::{
-    has_pending_request, is_collecting, is_jammed, reaches_no_member, run_of_undo, selects_nothing,
+    cannot_record_edits, has_pending_request, is_collecting, reaches_no_member, run_of_undo, selects_nothing,
 };
 use federation_runtime::{
     config::flags::{Period, Switch},
@@ -110,7 +110,7 @@ impl Progress {
         let (mut has_caught_up, mut leftovers) = (before.is_some_and(|it| it.has_caught_up), Leftovers::default());
         let awaited = if status.observed_generation != policy.metadata.generation {
             Some("waiting for the manager to take in an edit".to_owned())
-        } else if is_jammed(&status) {
+        } else if cannot_record_edits(&status) {
             // Such a status never comes to account for the objects.
             None
         } else if is_collecting(&status) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use federation_plan::{
     flaws::WARNING_LEAD,
-    status::standing::{Level, Standing},
+    status::standing::{DisplayStatus, Level},
 };
 use federation_runtime::controller::conditions::some_of;
 
@@ -42,7 +42,7 @@ pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec
     parts.join(&String::new())
 }
 
-fn cell(standing: &Standing) -> Cell {
+fn cell(standing: &DisplayStatus) -> Cell {
     Cell(standing.reason.clone(), standing.into())
 }
 
@@ -120,7 +120,7 @@ fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String>
 
 /// Members with the same message share a line. A copy that is well has one only as a warning.
 fn messages(row: &ObjectRow) -> Vec<String> {
-    let is_notable = |it: &Standing| {
+    let is_notable = |it: &DisplayStatus| {
         it.message.contains(WARNING_LEAD) || ((it.level != Level::Ok || it.is_not_judged()) && !it.message.is_empty())
     };
     let mut by_message = BTreeMap::<_, Vec<&str>>::new();

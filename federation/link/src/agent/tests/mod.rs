@@ -6,8 +6,8 @@ mod rig;
 
 use std::time::Duration;
 
-use federation_deliver::{Answer, Query, Report};
-use federation_plan::step::Terms;
+use federation_deliver::{Answer, Query, SyncStatus};
+use federation_plan::step::ApplyOptions;
 use federation_runtime::Priority::{High, Low};
 use tokio::time::{Instant, sleep};
 
@@ -25,7 +25,7 @@ async fn start() -> (Obedient, Leader, Process, Stream) {
     let stream = Stream::between(&leader, &process);
     leader.hold("flags", 1, High);
     settle().await;
-    assert_eq!(leader.report("flags"), Report::InSync);
+    assert_eq!(leader.report("flags"), SyncStatus::InSync);
     process.save();
     (cluster, leader, process, stream)
 }
@@ -64,7 +64,7 @@ async fn only_differences_cross_at_a_reconnect_and_no_manifest_after_a_failover_
     leader.hold("same", 1, Low);
     let stream = Stream::between(&leader, &process);
     settle().await;
-    assert_eq!([leader.report("flags"), leader.report("same")], [Report::InSync, Report::InSync]);
+    assert_eq!([leader.report("flags"), leader.report("same")], [SyncStatus::InSync, SyncStatus::InSync]);
     assert!(leader.channel.is_listed() && crossed(&stream)[0].is_empty());
     assert_eq!((cluster.0.lock().writes, process.client.unsaved().borrow().revision), (writes, 0));
 }
@@ -78,17 +78,17 @@ async fn a_removal_waits_for_the_save_and_its_permit_ends_with_the_stream() {
     assert!(process.client.unsaved().borrow().is_urgent);
     process.client.cannot_save("over quota".into());
     settle().await;
-    assert!(matches!(leader.report("flags"), Report::Problem(problem) if problem.message.contains("over quota")));
+    assert!(matches!(leader.report("flags"), SyncStatus::Problem(problem) if problem.message.contains("over quota")));
 
     drop(stream);
     settle().await;
     assert!(process.save().is_empty());
     let _stream = Stream::between(&leader, &process);
     settle().await;
-    assert_eq!((leader.report("flags"), cluster.has("flags")), (Report::AwaitingPermit, Some(digest(1))));
+    assert_eq!((leader.report("flags"), cluster.has("flags")), (SyncStatus::AwaitingPermit, Some(digest(1))));
     leader.permit("flags");
     settle().await;
-    assert_eq!((leader.report("flags"), cluster.has("flags")), (Report::Gone, None));
+    assert_eq!((leader.report("flags"), cluster.has("flags")), (SyncStatus::Gone, None));
 }
 
 #[tokio::test(start_paused = true)]
@@ -104,7 +104,7 @@ async fn an_answer_to_an_earlier_order_does_not_count_for_an_equal_later_one() {
     stream.up.flows.send_replace(true);
     settle().await;
     assert_eq!(crossed(&stream)[1].last().unwrap(), "shop/other");
-    assert_eq!(leader.report("other"), Report::Pending);
+    assert_eq!(leader.report("other"), SyncStatus::Pending);
 }
 
 #[tokio::test(start_paused = true)]
@@ -162,7 +162,7 @@ async fn an_order_that_a_new_leader_does_not_name_is_not_followed_and_removes_no
     cluster.delete_by_hand("flags");
     sleep(FORGET_AFTER * 2).await;
     assert_eq!((cluster.has("flags"), cluster.has("kept")), (None, Some(digest(1))));
-    assert!(process.save().is_empty() && empty.channel.holds_copy(&key("kept")));
+    assert!(process.save().is_empty() && empty.channel.has_copy(&key("kept")));
 }
 
 #[tokio::test(start_paused = true)]
@@ -191,12 +191,12 @@ async fn an_agent_that_never_reads_or_reports_without_end_is_dropped() {
 #[tokio::test(start_paused = true)]
 async fn an_order_that_may_replace_a_copy_waits_until_the_one_before_it_is_no_longer_stored() {
     let (cluster, leader, process, _stream) = start().await;
-    leader.hold_on_terms("flags", 2, Terms { recreate_if_immutable: true, ..Terms::default() }, High);
+    leader.hold_on_terms("flags", 2, ApplyOptions { recreate_if_immutable: true, ..ApplyOptions::default() }, High);
     settle().await;
-    assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(1)), Report::Pending));
+    assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(1)), SyncStatus::Pending));
     process.save();
     settle().await;
-    assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(2)), Report::InSync));
+    assert_eq!((cluster.has("flags"), leader.report("flags")), (Some(digest(2)), SyncStatus::InSync));
 }
 
 #[tokio::test(start_paused = true)]

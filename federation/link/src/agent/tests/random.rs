@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use federation_deliver::Report;
+use federation_deliver::SyncStatus;
 use federation_runtime::Priority;
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -87,18 +87,18 @@ impl World {
         match wish {
             Wish::Hold(content) => self.leader.hold(name, content, priority),
             Wish::Vacate => self.leader.vacate(name),
-            Wish::Done => self.leader.channel.order(&key(name), None, priority),
+            Wish::Done => self.leader.channel.set_desired(&key(name), None, priority),
         }
     }
 
     fn reconcile(&mut self) {
         for name in NAMES {
             match self.leader.report(name) {
-                Report::AwaitingPermit => {
+                SyncStatus::AwaitingPermit => {
                     self.permits += 1;
                     self.leader.permit(name);
                 }
-                Report::Gone => self.wish(name, Wish::Done, Priority::High),
+                SyncStatus::Gone => self.wish(name, Wish::Done, Priority::High),
                 _ => {}
             }
         }
@@ -116,11 +116,11 @@ async fn live_through(events: Vec<Event>) {
     }
     for (name, wish) in world.wishes {
         let expected = match wish {
-            Wish::Hold(content) => (Some(digest(content)), true, Report::InSync),
-            Wish::Done => (None, false, Report::Pending),
+            Wish::Hold(content) => (Some(digest(content)), true, SyncStatus::InSync),
+            Wish::Done => (None, false, SyncStatus::Pending),
             Wish::Vacate => panic!("the removal of {name} has not ended"),
         };
-        let found = (world.cluster.has(name), world.leader.channel.holds_copy(&key(name)), world.leader.report(name));
+        let found = (world.cluster.has(name), world.leader.channel.has_copy(&key(name)), world.leader.report(name));
         assert_eq!(found, expected, "{name}");
     }
 }

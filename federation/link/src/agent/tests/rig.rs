@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use federation_deliver::{Answer, Channel, ChannelSpec, Connection, Member, Notice, Notify, Query, Report};
+use federation_deliver::{Answer, Connection, MemberClient, Notice, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec};
 use federation_plan::{
     Digest, Manifest, Observed, SourceMark, Target,
     gate::Removal,
-    step::{History, Order, Policy, Replace, Terms},
+    step::{AdoptionPolicy, ApplyOptions, Desired, History, Replace},
 };
 use federation_runtime::{Api, ApiError, Fence, FenceHandle, Key, Priority, Resource, client::Dialer};
 use futures::{StreamExt, future::BoxFuture};
@@ -29,7 +29,7 @@ use crate::{
 #[derive(Default)]
 pub struct Cluster {
     pub copies: BTreeMap<Key, Digest>,
-    pub orders: HashMap<Key, Order>,
+    pub orders: HashMap<Key, Desired>,
     pub writes: usize,
     notify: Option<Notify>,
 }
@@ -50,11 +50,11 @@ impl Obedient {
         let mut cluster = self.0.lock();
         change(&mut cluster);
         let before = cluster.copies.get(key).copied();
-        let after = match cluster.orders.get(key).filter(|order| order.terms().paused.is_none()) {
-            Some(Order::Hold { manifest, terms, .. }) => {
+        let after = match cluster.orders.get(key).filter(|order| order.options().paused.is_none()) {
+            Some(Desired::Present { manifest, options: terms, .. }) => {
                 before.filter(|_| terms.remembered).or(Some(manifest.digest()))
             }
-            Some(Order::Vacate { permit: Some(_), .. }) => None,
+            Some(Desired::Absent { permit: Some(_), .. }) => None,
             _ => before,
         };
         cluster.writes += usize::from(before != after);
@@ -64,8 +64,8 @@ impl Obedient {
     }
 }
 
-impl Member for Obedient {
-    fn open(&self, _: Arc<ChannelSpec>, notify: Notify) -> (Arc<dyn Channel>, BoxFuture<'static, ()>) {
+impl MemberClient for Obedient {
+    fn open(&self, _: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let mut cluster = self.0.lock();
         (cluster.orders, cluster.notify) = (HashMap::new(), Some(notify));
         (Arc::new(self.clone()), Box::pin(std::future::pending()))
@@ -83,8 +83,8 @@ impl Member for Obedient {
     }
 }
 
-impl Channel for Obedient {
-    fn order(&self, key: &Key, order: Option<Arc<Order>>, _: Priority) {
+impl TypeSync for Obedient {
+    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, _: Priority) {
         self.change(key, |cluster| {
             cluster.orders.remove(key);
             cluster.orders.extend(order.map(|order| (key.clone(), Arc::unwrap_or_clone(order))));
@@ -92,20 +92,22 @@ impl Channel for Obedient {
     }
 
     fn permit(&self, key: &Key, removal: Removal) {
-        self.change(key, |cluster| _ = cluster.orders.get_mut(key).map(|order| order.grant(removal)));
+        self.change(key, |cluster| _ = cluster.orders.get_mut(key).map(|order| order.attach_permit(removal)));
     }
 
-    fn report(&self, key: &Key) -> Report {
+    fn status(&self, key: &Key) -> SyncStatus {
         let cluster = self.0.lock();
         match (cluster.orders.get(key), cluster.copies.get(key)) {
-            (Some(Order::Hold { manifest, .. }), Some(digest)) if manifest.digest() == *digest => Report::InSync,
-            (Some(Order::Vacate { .. }), Some(_)) => Report::AwaitingPermit,
-            (Some(Order::Vacate { .. }), None) => Report::Gone,
-            _ => Report::Pending,
+            (Some(Desired::Present { manifest, .. }), Some(digest)) if manifest.digest() == *digest => {
+                SyncStatus::InSync
+            }
+            (Some(Desired::Absent { .. }), Some(_)) => SyncStatus::AwaitingPermit,
+            (Some(Desired::Absent { .. }), None) => SyncStatus::Gone,
+            _ => SyncStatus::Pending,
         }
     }
 
-    fn holds_copy(&self, key: &Key) -> bool {
+    fn has_copy(&self, key: &Key) -> bool {
         self.0.lock().copies.contains_key(key)
     }
 
@@ -127,7 +129,7 @@ pub struct Leader {
     pub line: Arc<Peer>,
     pub bolt: FenceHandle,
     pub delivery: Option<Delivery>,
-    pub channel: Arc<dyn Channel>,
+    pub channel: Arc<dyn TypeSync>,
     pub open: Option<BoxFuture<'static, ()>>,
 }
 
@@ -136,12 +138,12 @@ impl Leader {
         let fence = Fence::default();
         let (line, bolt) = (Peers::default().peer("uid", &fence), fence.add_handle());
         bolt.open(None);
-        let spec = ChannelSpec {
+        let spec = TypeSyncSpec {
             target: Target::new("", "v1", "ConfigMap"),
             resource: Resource::new("", "v1", "configmaps"),
             namespace: None,
             federation_id: "us".into(),
-            policy: Policy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
+            policy: AdoptionPolicy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false },
             collects_status: false,
             observes_only: false,
         };
@@ -151,31 +153,32 @@ impl Leader {
     }
 
     pub fn hold(&self, name: &str, content: u8, priority: Priority) {
-        self.hold_on_terms(name, content, Terms::default(), priority);
+        self.hold_on_terms(name, content, ApplyOptions::default(), priority);
     }
 
-    pub fn hold_on_terms(&self, name: &str, content: u8, terms: Terms, priority: Priority) {
+    pub fn hold_on_terms(&self, name: &str, content: u8, terms: ApplyOptions, priority: Priority) {
         let json = format!(r#"{{"metadata":{{"annotations":{{"n":"{content}"}}}}}}"#);
         let manifest = Manifest::from_parts(json.as_bytes(), digest(content), "v1", &[]).unwrap().into();
         let (history, replace) = (History::Nothing, Replace::No);
-        self.channel.order(
+        self.channel.set_desired(
             &key(name),
-            Some(Order::Hold { manifest, source: source(), terms, history, replace }.into()),
+            Some(Desired::Present { manifest, source: source(), options: terms, history, replace }.into()),
             priority,
         );
     }
 
     pub fn vacate(&self, name: &str) {
-        let order = Order::Vacate { source: source(), terms: Terms::default(), permit: None, accounted: true };
-        self.channel.order(&key(name), Some(order.into()), Priority::High);
+        let order =
+            Desired::Absent { source: source(), options: ApplyOptions::default(), permit: None, accounted: true };
+        self.channel.set_desired(&key(name), Some(order.into()), Priority::High);
     }
 
     pub fn permit(&self, name: &str) {
         self.channel.permit(&key(name), Removal::Delete(Default::default()));
     }
 
-    pub fn report(&self, name: &str) -> Report {
-        self.channel.report(&key(name))
+    pub fn report(&self, name: &str) -> SyncStatus {
+        self.channel.status(&key(name))
     }
 
     pub fn serve(&self, pipe: Pipe<Up, Down>) -> AbortOnDropHandle<String> {

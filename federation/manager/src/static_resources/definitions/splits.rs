@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use federation_crds::core::{FederatedTypeConfigSpec, KubeFedCluster};
-use federation_plan::{Member, NamespaceGate, Placed, Selection, decode_spec, ledger::decode_status, place};
+use federation_plan::{Cluster, NamespacePlacement, Placed, Selection, decode_spec, ledger::decode_status, place};
 use federation_runtime::{
     ApiError, Meta, Resource,
     controller::{
@@ -42,11 +42,11 @@ pub(super) async fn first_dependent(
     Ok(found)
 }
 
-fn is_beyond_placement(object: &[u8], members: &[Member]) -> bool {
+fn is_beyond_placement(object: &[u8], members: &[Cluster]) -> bool {
     let parts = Parts::of(object);
     // An unusable placement removes nothing.
     let Ok(selection) = decode_spec(parts.spec()).and_then(|spec| Selection::of(&spec)) else { return false };
-    let Ok(placed) = place(&selection, &NamespaceGate::Open) else { return false };
+    let Ok(placed) = place(&selection, &NamespacePlacement::Open) else { return false };
     let status = decode_status(parts.status().unwrap_or_default());
     let listed: HashSet<&str> = status.clusters.iter().map(|entry| entry.name.as_str()).collect();
     members.iter().any(|member| listed.contains(&*member.name) && placed(member) == Placed::No)

@@ -1,7 +1,7 @@
 //! The health of Kubernetes's own kinds.
 
 use super::{
-    Assessment, Health, Subject,
+    Assessment, Health, HealthInput,
     subject::{UNOBSERVED, items},
 };
 
@@ -9,7 +9,7 @@ use super::{
 const PROVISIONING_MARKS: [&str; 2] =
     ["volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner"];
 
-impl Subject<'_> {
+impl HealthInput<'_> {
     fn count(&self, field: &str) -> i64 {
         self.status[field].as_i64().unwrap_or(0)
     }
@@ -45,7 +45,7 @@ impl Subject<'_> {
     }
 }
 
-pub(crate) fn deployment(it: &Subject<'_>) -> Assessment {
+pub(crate) fn deployment(it: &HealthInput<'_>) -> Assessment {
     let timed_out = it.condition("Progressing").filter(|condition| condition.reason() == "ProgressDeadlineExceeded");
     let assessment = timed_out
         .map(|condition| condition.means(Health::Failed))
@@ -56,13 +56,13 @@ pub(crate) fn deployment(it: &Subject<'_>) -> Assessment {
     it.workload_unobserved().unwrap_or(assessment)
 }
 
-pub(crate) fn replica_set(it: &Subject<'_>) -> Assessment {
+pub(crate) fn replica_set(it: &HealthInput<'_>) -> Assessment {
     it.workload_unobserved()
         .or_else(|| it.when("ReplicaFailure", "True", Health::Progressing))
         .unwrap_or_else(|| it.replica_counts())
 }
 
-pub(crate) fn stateful_set(it: &Subject<'_>) -> Assessment {
+pub(crate) fn stateful_set(it: &HealthInput<'_>) -> Assessment {
     let strategy = &it.spec.update_strategy;
     let held_back = match strategy["type"].as_str() {
         Some("OnDelete") => it.replicas(),
@@ -73,7 +73,7 @@ pub(crate) fn stateful_set(it: &Subject<'_>) -> Assessment {
         .unwrap_or_else(|| after_updates(it, it.replicas(), "updatedReplicas", it.replica_counts()))
 }
 
-pub(crate) fn daemon_set(it: &Subject<'_>) -> Assessment {
+pub(crate) fn daemon_set(it: &HealthInput<'_>) -> Assessment {
     let nodes = it.count("desiredNumberScheduled");
     let rolls = it.spec.update_strategy["type"] != "OnDelete";
     it.workload_unobserved()
@@ -83,14 +83,14 @@ pub(crate) fn daemon_set(it: &Subject<'_>) -> Assessment {
 }
 
 /// Where the update strategy keeps every Pod at an earlier template, their health says nothing of the present one.
-fn after_updates(it: &Subject<'_>, wanted: i64, updated: &str, assessment: Assessment) -> Assessment {
+fn after_updates(it: &HealthInput<'_>, wanted: i64, updated: &str, assessment: Assessment) -> Assessment {
     if assessment.health == Health::Healthy && wanted > 0 && it.count(updated) == 0 {
         return Assessment::not_judged("the update strategy keeps every Pod at an earlier template");
     }
     assessment
 }
 
-pub(crate) fn job(it: &Subject<'_>) -> Assessment {
+pub(crate) fn job(it: &HealthInput<'_>) -> Assessment {
     it.when("Failed", "True", Health::Failed).unwrap_or_else(|| match it.is_true("Complete") {
         true => Assessment::HEALTHY,
         false if it.is_paused() || it.spec.parallelism == 0 => Assessment::not_judged("the Job is suspended"),
@@ -98,7 +98,7 @@ pub(crate) fn job(it: &Subject<'_>) -> Assessment {
     })
 }
 
-pub(crate) fn pod(it: &Subject<'_>) -> Assessment {
+pub(crate) fn pod(it: &HealthInput<'_>) -> Assessment {
     let waits_for = || items(&it.status["containerStatuses"]).find_map(|it| it["state"]["waiting"]["reason"].as_str());
     match it.status["phase"].as_str() {
         Some("Failed") => Assessment::failed("the Pod has failed"),
@@ -111,11 +111,11 @@ pub(crate) fn pod(it: &Subject<'_>) -> Assessment {
     }
 }
 
-fn has_address(it: &Subject<'_>) -> bool {
+fn has_address(it: &HealthInput<'_>) -> bool {
     !it.status["loadBalancer"]["ingress"][0].is_null()
 }
 
-pub(crate) fn service(it: &Subject<'_>) -> Assessment {
+pub(crate) fn service(it: &HealthInput<'_>) -> Assessment {
     match it.spec.type_ == "LoadBalancer" && !has_address(it) {
         true => Assessment::progressing("the load balancer has no address"),
         false => Assessment::HEALTHY,
@@ -123,20 +123,20 @@ pub(crate) fn service(it: &Subject<'_>) -> Assessment {
 }
 
 /// Some ingress controllers never publish an address, so its absence is no fault.
-pub(crate) fn ingress(it: &Subject<'_>) -> Assessment {
+pub(crate) fn ingress(it: &HealthInput<'_>) -> Assessment {
     if has_address(it) { Assessment::HEALTHY } else { Assessment::not_judged("no controller has given it an address") }
 }
 
 /// Metrics come only from running Pods and lapse with every restart, so their absence is no fault of the autoscaler.
 /// The message is fixed, since the conditions' own words change with each attempt.
-pub(crate) fn autoscaler(it: &Subject<'_>) -> Assessment {
+pub(crate) fn autoscaler(it: &HealthInput<'_>) -> Assessment {
     match it.is_true("AbleToScale") && it.is_true("ScalingActive") {
         true => Assessment::HEALTHY,
         false => Assessment::not_judged("it does not report that it scales, for which it needs a target and metrics"),
     }
 }
 
-pub(crate) fn claim(it: &Subject<'_>) -> Assessment {
+pub(crate) fn claim(it: &HealthInput<'_>) -> Assessment {
     match it.status["phase"].as_str() {
         Some("Bound") => Assessment::HEALTHY,
         Some("Lost") => Assessment::failed("the claim has lost its volume"),
@@ -144,14 +144,14 @@ pub(crate) fn claim(it: &Subject<'_>) -> Assessment {
     }
 }
 
-pub(crate) fn definition(it: &Subject<'_>) -> Assessment {
+pub(crate) fn definition(it: &HealthInput<'_>) -> Assessment {
     it.when("NamesAccepted", "False", Health::Failed).unwrap_or_else(|| match it.is_true("Established") {
         true => Assessment::HEALTHY,
         false => Assessment::progressing("the CRD is not established"),
     })
 }
 
-pub(crate) fn api_service(it: &Subject<'_>) -> Assessment {
+pub(crate) fn api_service(it: &HealthInput<'_>) -> Assessment {
     match it.condition("Available") {
         Some(condition) if condition.is_true() => Assessment::HEALTHY,
         Some(condition) => condition.means(Health::Progressing),

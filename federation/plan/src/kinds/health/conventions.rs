@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::{
-    Assessment, Health, Subject,
+    Assessment, Health, HealthInput,
     subject::{Condition, UNOBSERVED, items},
 };
 
@@ -39,12 +39,12 @@ fn meaning(condition: Condition<'_>) -> Option<Meaning> {
     })
 }
 
-pub(super) fn assess(it: &Subject<'_>) -> Assessment {
+pub(super) fn assess(it: &HealthInput<'_>) -> Assessment {
     read(it, None).unwrap_or_else(|| Assessment::not_judged(NO_SIGN))
 }
 
 /// `None` if the status shows nothing either way. `summary` is a further type of condition that means health in this kind.
-pub(super) fn read(it: &Subject<'_>, summary: Option<&str>) -> Option<Assessment> {
+pub(super) fn read(it: &HealthInput<'_>, summary: Option<&str>) -> Option<Assessment> {
     let meaning = |condition: Condition<'_>| match summary == Some(condition.type_()) {
         true => Some(Meaning::Summary),
         false => meaning(condition),
@@ -79,7 +79,7 @@ pub(super) fn read(it: &Subject<'_>, summary: Option<&str>) -> Option<Assessment
 
 /// The conditions of a Gateway's listeners, and of what a route or a policy attaches to. An attachment of an earlier
 /// generation is left out once another is current, since a controller that has lost the object may never remove its own.
-fn nested_conditions<'a>(it: &Subject<'a>) -> Vec<Condition<'a>> {
+fn nested_conditions<'a>(it: &HealthInput<'a>) -> Vec<Condition<'a>> {
     let status = it.status;
     let attachments = ATTACHMENTS.iter().flat_map(|list| items(&status[*list]));
     let (outdated, current): (Vec<_>, Vec<_>) =

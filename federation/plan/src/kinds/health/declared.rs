@@ -3,9 +3,9 @@
 use federation_crds::core::{HealthRules, HealthTest};
 use serde_json::Value;
 
-use super::{Assessment, Health, Subject, subject::UNOBSERVED};
+use super::{Assessment, Health, HealthInput, subject::UNOBSERVED};
 
-pub(super) fn assess(rules: &HealthRules, it: &Subject<'_>) -> Assessment {
+pub(super) fn assess(rules: &HealthRules, it: &HealthInput<'_>) -> Assessment {
     let is_outdated = |test: &HealthTest| match test {
         HealthTest::Condition { type_, .. } => it.condition(type_).is_some_and(|condition| it.is_outdated(condition)),
         HealthTest::Field { .. } => false,
@@ -21,7 +21,7 @@ pub(super) fn assess(rules: &HealthRules, it: &Subject<'_>) -> Assessment {
     unmet.map_or(Assessment::HEALTHY, |test| describe(test, it, Health::Progressing))
 }
 
-fn holds(test: &HealthTest, it: &Subject<'_>) -> bool {
+fn holds(test: &HealthTest, it: &HealthInput<'_>) -> bool {
     match test {
         HealthTest::Condition { type_, status, reason } => it.condition(type_).is_some_and(|condition| {
             condition.status().eq_ignore_ascii_case(status)
@@ -31,7 +31,7 @@ fn holds(test: &HealthTest, it: &Subject<'_>) -> bool {
     }
 }
 
-fn describe(test: &HealthTest, it: &Subject<'_>, health: Health) -> Assessment {
+fn describe(test: &HealthTest, it: &HealthInput<'_>, health: Health) -> Assessment {
     let message = match test {
         HealthTest::Condition { type_, .. } => match it.condition(type_) {
             Some(condition) => return condition.means(health),
@@ -47,7 +47,7 @@ fn describe(test: &HealthTest, it: &Subject<'_>, health: Health) -> Assessment {
 }
 
 /// The string, number or boolean at a pointer that begins with `/status`.
-fn text_at(pointer: &str, it: &Subject<'_>) -> Option<String> {
+fn text_at(pointer: &str, it: &HealthInput<'_>) -> Option<String> {
     match it.status.pointer(pointer.strip_prefix("/status")?)? {
         Value::String(text) => Some(text.clone()),
         scalar @ (Value::Bool(_) | Value::Number(_)) => Some(scalar.to_string()),

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use federation_crds::core::{HealthRules, TypeHealth};
 
-pub(crate) use self::subject::{SpecFields, Subject};
+pub(crate) use self::subject::{HealthInput, SpecFields};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -71,7 +71,7 @@ impl Assessment {
     }
 }
 
-pub(crate) type Rule = fn(&Subject<'_>) -> Assessment;
+pub(crate) type Rule = fn(&HealthInput<'_>) -> Assessment;
 
 /// How the copies of one type are judged.
 #[derive(Clone, Debug)]
@@ -90,7 +90,7 @@ impl Check {
         Self::Custom(operators::rule(group, kind).unwrap_or(conventions::assess))
     }
 
-    pub fn assess(&self, subject: &Subject<'_>) -> Option<Assessment> {
+    pub fn assess(&self, subject: &HealthInput<'_>) -> Option<Assessment> {
         let assessment = match self {
             Self::None => return None,
             Self::BuiltIn(rule) => return Some(rule(subject)),
@@ -102,7 +102,7 @@ impl Check {
     }
 
     /// Whether the status of a custom kind, or one that `spec.health` judges, may be from before the last write.
-    pub fn may_lag(&self, subject: &Subject<'_>, health: Health) -> bool {
+    pub fn may_lag(&self, subject: &HealthInput<'_>, health: Health) -> bool {
         let may_be_outdated = match health {
             Health::Healthy => subject.generation > 1,
             Health::NotJudged => true,

@@ -3,7 +3,7 @@
 //! The controller of each kind here always reports, so a copy without a status is not there yet. For an unknown kind,
 //! the same silence may last for ever.
 
-use super::{Assessment, Health, Rule, Subject, conventions, subject::Condition};
+use super::{Assessment, Health, HealthInput, Rule, conventions, subject::Condition};
 
 #[rustfmt::skip]
 const KINDS: &[(&str, &[&str], Rule)] = &[
@@ -35,16 +35,16 @@ pub(super) fn rule(group: &str, kind: &str) -> Option<Rule> {
     KINDS.iter().find(|(known, kinds, _)| *known == group && kinds.contains(&kind)).map(|(.., rule)| *rule)
 }
 
-fn conventional(it: &Subject<'_>) -> Assessment {
+fn conventional(it: &HealthInput<'_>) -> Assessment {
     reported(it, None)
 }
 
-fn reported(it: &Subject<'_>, summary: Option<&str>) -> Assessment {
+fn reported(it: &HealthInput<'_>, summary: Option<&str>) -> Assessment {
     conventions::read(it, summary).unwrap_or_else(|| Assessment::progressing(SILENT))
 }
 
 /// Flux does not reconcile a repository of the type `oci`.
-fn helm_repository(it: &Subject<'_>) -> Assessment {
+fn helm_repository(it: &HealthInput<'_>) -> Assessment {
     if it.spec.type_ == "oci" {
         Assessment::not_judged("Flux does not check an OCI repository")
     } else {
@@ -53,7 +53,7 @@ fn helm_repository(it: &Subject<'_>) -> Assessment {
 }
 
 /// `Available` stays true through an aborted update, so only the phase tells. A pause at a step is an unfinished update.
-fn argo_rollout(it: &Subject<'_>) -> Assessment {
+fn argo_rollout(it: &HealthInput<'_>) -> Assessment {
     let words = |phase| it.status["message"].as_str().map_or_else(|| format!("its phase is {phase}"), Into::into);
     it.unobserved().unwrap_or_else(|| match it.status["phase"].as_str() {
         Some("Healthy") => Assessment::HEALTHY,
@@ -64,7 +64,7 @@ fn argo_rollout(it: &Subject<'_>) -> Assessment {
 }
 
 /// An Application's conditions have no status: each is there only while it holds.
-fn argo_application(it: &Subject<'_>) -> Assessment {
+fn argo_application(it: &HealthInput<'_>) -> Assessment {
     if let Some(error) = Condition::all_in(it.status).find(|condition| condition.type_().ends_with("Error")) {
         return error.means(Health::Progressing);
     }
@@ -80,7 +80,7 @@ fn argo_application(it: &Subject<'_>) -> Assessment {
 }
 
 /// Yellow counts as healthy: every shard is served, and a cluster of one node has nowhere to put replicas of them.
-fn elasticsearch(it: &Subject<'_>) -> Assessment {
+fn elasticsearch(it: &HealthInput<'_>) -> Assessment {
     it.unobserved().unwrap_or_else(|| match (it.status["phase"].as_str(), it.status["health"].as_str()) {
         (Some("Ready"), Some("green" | "yellow")) => Assessment::HEALTHY,
         (Some("Invalid"), _) => Assessment::failed("the operator finds its spec invalid"),

@@ -25,7 +25,7 @@ pub(crate) struct SpecFields {
     paused: Value,
 }
 
-pub(crate) struct Subject<'a> {
+pub(crate) struct HealthInput<'a> {
     pub generation: i64,
     pub annotations: &'a BTreeMap<String, String>,
     pub spec: &'a SpecFields,
@@ -85,7 +85,7 @@ fn observed_generation(holder: &Value) -> Option<i64> {
     observed.as_i64().or_else(|| observed.as_str()?.parse().ok())
 }
 
-impl<'a> Subject<'a> {
+impl<'a> HealthInput<'a> {
     /// `None` for what is no workload. A DaemonSet tells in its status, and so may a custom kind.
     pub fn has_replicas(&self) -> Option<bool> {
         let counts = [&self.spec.replicas, &self.status["desiredNumberScheduled"], &self.status["replicas"]];

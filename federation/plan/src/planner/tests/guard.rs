@@ -4,7 +4,7 @@ use proptest::{prelude::*, sample::subsequence};
 
 use super::*;
 use crate::{
-    Admits,
+    NamespaceSelector,
     guard::removal_group,
     index::{Group, Index},
     testing::seeded,
@@ -33,7 +33,7 @@ fn names(name: &str) -> Option<Vec<String>> {
 
 impl Host {
     fn unfederated(self) -> Self {
-        self.change(|host| host.namespace.gate = NamespaceGate::NotFederated)
+        self.change(|host| host.namespace.placement = NamespacePlacement::NotFederated)
     }
 
     fn in_protected_namespace(self) -> Self {
@@ -59,8 +59,8 @@ fn only_positive_evidence_permits_a_removal() {
     let foreground = r#"{"propagationPolicy": "Foreground", "kind": "DeleteOptions"}"#;
     let orphaned = |host: Host| host.change(|host| host.namespace.orphaned = true);
     let picky = |host: &mut Host| {
-        host.namespace.gate = NamespaceGate::Itself(None);
-        host.members[1].admits = Admits::Invalid("a typo".into());
+        host.namespace.placement = NamespacePlacement::Itself(None);
+        host.members[1].admits = NamespaceSelector::Invalid("a typo".into());
     };
     for (row, (host, expected)) in [
         (config_map(), "Pending"),
@@ -68,7 +68,7 @@ fn only_positive_evidence_permits_a_removal() {
         (config_map().edit("placement", on(&[])), "Background"),
         (options(foreground).annotate("orphan", "true").edit("placement", on(&[])), "Background"),
         (config_map().edit("placement", json!(3)), "ComputePlacementFailed"),
-        (config_map().change(|host| host.namespace.gate = NamespaceGate::of("3")), "ComputePlacementFailed"),
+        (config_map().change(|host| host.namespace.placement = NamespacePlacement::of("3")), "ComputePlacementFailed"),
         (config_map().change(picky), "ComputePlacementFailed"),
         (config_map().change(|host| drop(host.members.remove(1))).delete(), "Pending"),
         (config_map().unfederated(), "Background"),
@@ -90,7 +90,7 @@ fn only_positive_evidence_permits_a_removal() {
     {
         let verdict = match host.planned(|plan| host.review(plan, "oslo", Action::Remove).0) {
             Ok(Removal::Delete(options)) => format!("{:?}", options.propagation_policy),
-            Ok(Removal::Release) => "Release".into(),
+            Ok(Removal::Orphan) => "Release".into(),
             Err(problem) => problem.reason.as_str().into(),
         };
         assert_eq!(verdict, expected, "row {row}");
@@ -135,9 +135,9 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (held(), "MemberLabels"),
         (held().delete(), "deleted"),
         (held().without_guard(), "deleted"),
-        (held().answer(Answer::Proceed), "deleted"),
-        (held().answer(Answer::Proceed).annotate("protect", "true"), "Protected+MemberLabels"),
-        (held().answer(Answer::Proceed).edit("template", json!({"data": {}})), "MemberLabels"),
+        (held().answer(ApprovalAnswer::Proceed), "deleted"),
+        (held().answer(ApprovalAnswer::Proceed).annotate("protect", "true"), "Protected+MemberLabels"),
+        (held().answer(ApprovalAnswer::Proceed).edit("template", json!({"data": {}})), "MemberLabels"),
         (claim().delete(), "deleted"),
         (claim().edit("placement", on(&[])), "deleted"),
         (claim().unfederated(), "InUse"),
@@ -149,7 +149,7 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (kind_on_oslo("StatefulSet").mislabelled(), "deleted"),
         (kind_on_oslo("Database").in_protected_namespace().delete(), "deleted"),
         (owner_of_claim("StatefulSet").mislabelled(), "InUse"),
-        (owner_of_claim("StatefulSet").mislabelled().synced().answer(Answer::Proceed), "deleted"),
+        (owner_of_claim("StatefulSet").mislabelled().synced().answer(ApprovalAnswer::Proceed), "deleted"),
         (owner_of_claim("StatefulSet").delete(), "deleted"),
         (owner_of_claim("Database").unfederated(), "InUse"),
         (owner_of_claim("Database").namespace_deleted_at(95).delete(), "InUse"),
@@ -169,7 +169,7 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
         (namespace().delete().with_batch(26, 0, None), "NamespacePlacement"),
         (namespace().delete().change(|host| host.findings.inside = names("Kind paused")), "WaitingForRemoval"),
         (
-            namespace().delete().without_guard().change(|host| host.findings.leftovers = names("Secret kept")),
+            namespace().delete().without_guard().change(|host| host.findings.kept_copies = names("Secret kept")),
             "KeptContents",
         ),
         (namespace().delete().change(|host| host.findings.occupants = names("Pod own")), "InUse"),
@@ -200,7 +200,7 @@ fn the_member_is_asked_for_claims_only_where_they_would_hold_the_removal() {
     .enumerate()
     {
         let (outcome, asked) = host.planned(|plan| host.review(plan, "oslo", Action::Remove));
-        assert_eq!(asked.contains(&Fact::Claims { namespace: Some("shop".into()) }), is_asked, "row {row}");
+        assert_eq!(asked.contains(&Fact::VolumeClaims { namespace: Some("shop".into()) }), is_asked, "row {row}");
         let naming = outcome.err().filter(|hold| hold.message.contains("the data in PersistentVolumeClaim data"));
         let is_polled = naming.map(|hold| host.planned(|plan| plan.may_clear_unnoticed(hold.held_for)));
         assert_eq!(is_polled, is_asked.then_some(true), "row {row}");
@@ -218,16 +218,16 @@ fn a_review_waits_for_the_rest_of_a_deletion_only_where_that_could_change_its_an
         (claim().unfederated().synced(), false),
     ] {
         let (_, asked) = host.planned(|plan| host.review(plan, "oslo", Action::Remove));
-        assert_eq!(asked.contains(&Fact::Settled), waits, "{:?}", host.namespace);
+        assert_eq!(asked.contains(&Fact::QuietPeriod), waits, "{:?}", host.namespace);
     }
 }
 
 #[test]
 fn only_an_edit_of_the_placement_is_the_owners_doing() {
     let picky = |host: &mut Host| {
-        host.namespace.gate = NamespaceGate::Itself(Some(Arc::default()));
+        host.namespace.placement = NamespacePlacement::Itself(Some(Arc::default()));
         host.members[1].admits =
-            Admits::of(Some(&serde_json::from_value(json!({"matchLabels": {"team": "a"}})).unwrap()));
+            NamespaceSelector::of(Some(&serde_json::from_value(json!({"matchLabels": {"team": "a"}})).unwrap()));
     };
     let home = |placement| Host::of("Namespace", json!({"placement": placement}));
     let (labels, placement) = (Some(Cause::MemberLabels), Some(Cause::NamespacePlacement));
@@ -270,26 +270,26 @@ fn the_count_keeps_causes_and_namespaces_apart_and_doubts_a_status_that_is_behin
     ] {
         host.planned(|plan| plan.count_into(&mut index));
     }
-    let size = |cause, namespace| Size::of(&index, &removal_group(cause, Some(namespace)), "oslo");
-    assert_eq!(size(Cause::MemberLabels, "any"), Size { listed: 2, possible: 1, among: Some(5) });
-    assert_eq!(size(Cause::NamespacePlacement, "old"), Size { listed: 1, possible: 0, among: None });
+    let size = |cause, namespace| BatchSize::of(&index, &removal_group(cause, Some(namespace)), "oslo");
+    assert_eq!(size(Cause::MemberLabels, "any"), BatchSize { listed: 2, possible: 1, among: Some(5) });
+    assert_eq!(size(Cause::NamespacePlacement, "old"), BatchSize { listed: 1, possible: 0, among: None });
     let inside = |name: &str| index.get(&Group::Namespace(name.into()), "oslo").map(|copies| &*copies.example);
     assert_eq!(["old", "other"].map(inside), [Some("Kind old"), None]);
 }
 
 #[test]
 fn an_approval_is_for_one_hold_of_one_action_on_one_object() {
-    let held = config_map().annotate("protect", "true").delete().synced().answer(Answer::Proceed);
+    let held = config_map().annotate("protect", "true").delete().synced().answer(ApprovalAnswer::Proceed);
     let answer = |uid, host: &Host, action| {
         let object = crate::guard::HeldObject { uid, generation: host.generation, status: &host.status, approve: None };
         host.approvals.precedent(object, "oslo", action).answer
     };
-    assert_eq!(answer("uid", &held, Action::Remove), Some(Answer::Proceed));
+    assert_eq!(answer("uid", &held, Action::Remove), Some(ApprovalAnswer::Proceed));
     assert_eq!(answer("another", &held, Action::Remove), None);
     assert_eq!(answer("uid", &held, Action::Update), None);
     let later = held.clone().change(|host| host.status.clusters[0].hold.as_mut().unwrap().id = "later".into());
     assert_eq!(answer("uid", &later, Action::Remove), None);
-    assert_eq!(answer("uid", &held.answer(Answer::Keep), Action::Remove), Some(Answer::Keep));
+    assert_eq!(answer("uid", &held.answer(ApprovalAnswer::Keep), Action::Remove), Some(ApprovalAnswer::Keep));
 }
 
 proptest! {
@@ -304,15 +304,15 @@ proptest! {
         let [protected, namespace_deleted, guarded, type_lost, is_deleted, holds_kept, is_occupied] = flags;
         let mut host = kind_on_oslo(&kind).unfederated().with_batch(listed, 0, None).annotate("protect", &protected.to_string());
         host = if is_deleted { host.delete() } else { host };
-        host.namespace = Surroundings { deleted_at: namespace_deleted.then_some(0), protected: guarded, type_lost, ..host.namespace };
-        host.findings.leftovers = names("Secret kept").filter(|_| holds_kept);
+        host.namespace = NamespaceState { deleted_at: namespace_deleted.then_some(0), protected: guarded, type_lost, ..host.namespace };
+        host.findings.kept_copies = names("Secret kept").filter(|_| holds_kept);
         host.findings.occupants = names("Pod own").filter(|_| is_occupied);
         host.own_objects = host.findings.occupants.clone().unwrap_or_default();
 
         let passes = |held_for: Causes| {
             let hold = json!({"id": "id", "action": "Remove", "causes": held_for.names()});
             let host = host.clone().change(|host| host.status.clusters[0].hold = serde_json::from_value(hold).ok());
-            let host = host.answer(Answer::Proceed);
+            let host = host.answer(ApprovalAnswer::Proceed);
             host.planned(|plan| host.review(plan, "oslo", Action::Remove).0).map_err(|problem| problem.held_for)
         };
         // What is kept in a Namespace is looked for only once nothing else holds it, so it may be shown second.

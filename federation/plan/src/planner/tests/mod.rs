@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    NamespaceGate, Options, Target,
+    NamespacePlacement, Options, Target,
     gate::Removal,
-    guard::{Approvals, DeclaredNamespace, Fact, Findings, Size, Surroundings, ticket},
-    replicas::Claim,
+    guard::{Approvals, BatchSize, DeclaredNamespace, Fact, Findings, NamespaceState, approval_key},
+    replicas::ReplicaSchedule,
     rollout::TombstoneState,
-    status::{Course, Departure, Entry, State, Summary, compose},
+    status::{Departure, Disposition, Entry, State, Summary, compose},
     testing::{member, target},
 };
 
@@ -31,9 +31,9 @@ struct Host {
     annotations: BTreeMap<String, String>,
     tombstone: Option<TombstoneState>,
     status: FederatedStatus,
-    members: Vec<Member>,
-    namespace: Surroundings,
-    claim: Option<Claim>,
+    members: Vec<Cluster>,
+    namespace: NamespaceState,
+    claim: Option<ReplicaSchedule>,
     approvals: Approvals,
     settings: DeletionGuard,
     /// What is found when a review asks. Whatever is missing here is empty.
@@ -73,7 +73,7 @@ impl Host {
             tombstone: None,
             status: FederatedStatus::default(),
             members: members.map(|(name, env)| member(name, &[("env", env), ("city", name)])).into(),
-            namespace: Surroundings::NONE,
+            namespace: NamespaceState::NONE,
             claim: None,
             approvals: Approvals::default(),
             settings: DeletionGuard::default(),
@@ -121,19 +121,19 @@ impl Host {
             approve: home.options().approve,
             choice: Choice::of(&spec, Placer::Owner, &home.status, home.generation).ok(),
         };
-        self.namespace.gate = NamespaceGate::of(&home.spec.to_string()).labelled(Some(Arc::default()));
+        self.namespace.placement = NamespacePlacement::of(&home.spec.to_string()).labelled(Some(Arc::default()));
         (self.namespace.declared, self.namespace.protected) =
             (Some(declared.into()), home.options().protection.is_some());
         self
     }
 
     /// Answers every hold as an administrator.
-    fn answer(mut self, answer: Answer) -> Self {
+    fn answer(mut self, answer: ApprovalAnswer) -> Self {
         let holds = self
             .status
             .clusters
             .iter()
-            .filter_map(|it| Some(ticket("uid", self.generation, &it.name, it.hold.as_ref()?)));
+            .filter_map(|it| Some(approval_key("uid", self.generation, &it.name, it.hold.as_ref()?)));
         self.approvals.add(&[(answer.key().into(), holds.collect::<Vec<_>>().join("\r\n"))].into());
         self
     }
@@ -170,30 +170,30 @@ impl Host {
         read(&plan(
             source,
             world,
-            Stored { status: &self.status, generation: self.generation, deleting, has_finalizer: true },
+            Inventory { status: &self.status, generation: self.generation, deleting, has_finalizer: true },
         ))
     }
 
     /// The answer, and the facts that it took.
     fn review(&self, plan: &Plan<'_>, member: &str, action: Action) -> (Result<Removal, Problem>, Vec<Fact>) {
-        let mut facts = Facts { settings: &self.settings, is_host: false, findings: Findings::default() };
+        let mut facts = RemovalFacts { settings: &self.settings, is_host: false, findings: Findings::default() };
         let mut asked = Vec::new();
         loop {
             let fact = match review_removal(plan, member, action, &facts) {
-                Review::Permit(removal) => return (Ok(removal), asked),
-                Review::Refuse(problem) => return (Err(problem), asked),
-                Review::Need(fact) => fact,
+                RemovalDecision::Permit(removal) => return (Ok(removal), asked),
+                RemovalDecision::Refuse(problem) => return (Err(problem), asked),
+                RemovalDecision::Need(fact) => fact,
             };
             assert!(!asked.contains(&fact), "{fact:?} is asked for twice");
             let found = |names: &Option<Vec<String>>| names.clone().unwrap_or_default();
             match &fact {
                 Fact::Count(_) => facts.findings.batch = Some(self.findings.batch.unwrap_or_default()),
-                Fact::Settled => facts.findings.is_settled = true,
+                Fact::QuietPeriod => facts.findings.is_quiet = true,
                 Fact::OwnObjects => facts.findings.add_names(&fact, self.own_objects.clone()),
                 Fact::Occupants => facts.findings.add_names(&fact, found(&self.findings.occupants)),
-                Fact::Claims { .. } => facts.findings.add_names(&fact, found(&self.findings.claims)),
+                Fact::VolumeClaims { .. } => facts.findings.add_names(&fact, found(&self.findings.claims)),
                 Fact::Inside => facts.findings.add_names(&fact, found(&self.findings.inside)),
-                Fact::Leftovers => facts.findings.add_names(&fact, found(&self.findings.leftovers)),
+                Fact::KeptCopies => facts.findings.add_names(&fact, found(&self.findings.kept_copies)),
             }
             asked.push(fact);
         }
@@ -203,7 +203,7 @@ impl Host {
     fn sync(&mut self) -> String {
         let (summary, events) = self.planned(|plan| {
             let (mut entries, mut events) = (Vec::new(), Vec::new());
-            let mut orders = Orders::new(plan, plan.mark("federation".into()));
+            let mut orders = PlanRenderer::new(plan, plan.mark("federation".into()));
             for planned in plan.members.iter().filter(|it| it.why != Why::NotPlanned) {
                 let (member, is_absent) = (planned.member.name.clone(), planned.outcome == Outcome::Absent);
                 let outcome = match entry(&self.status, &member) {
@@ -215,7 +215,7 @@ impl Host {
                         Ok(removal) => {
                             events.push(format!(
                                 "{member} {}",
-                                if removal == Removal::Release { "released" } else { "deleted" }
+                                if removal == Removal::Orphan { "released" } else { "deleted" }
                             ));
                             continue;
                         }
@@ -227,16 +227,16 @@ impl Host {
                     let causes = Some(problem.held_for.names().join("+")).filter(|causes| !causes.is_empty());
                     events.push(format!("{member} {}", causes.unwrap_or(problem.reason.as_str().into())));
                 }
-                let course = match planned.slip {
-                    _ if !is_absent => Course::Stays,
-                    Some(_) => Course::Leaves(Departure::Slip),
-                    None if plan.has_unplaced(planned) => Course::Leaves(Departure::Unplaced),
-                    None => Course::Leaves(Departure::Other),
+                let disposition = match planned.slip {
+                    _ if !is_absent => Disposition::Stays,
+                    Some(_) => Disposition::Leaves(Departure::Slip),
+                    None if plan.has_unplaced(planned) => Disposition::Leaves(Departure::Unplaced),
+                    None => Disposition::Leaves(Departure::Other),
                 };
                 entries.push(Entry {
                     member,
                     wanted: !is_absent,
-                    course,
+                    disposition,
                     state,
                     observed: None,
                     baseline: planned.baseline,
@@ -245,7 +245,7 @@ impl Host {
             entries.extend(plan.unknown_member_problems().map(|(name, problem)| Entry {
                 member: name.into(),
                 wanted: true,
-                course: Course::Stays,
+                disposition: Disposition::Stays,
                 state: State::Problem(problem),
                 observed: None,
                 baseline: ClusterBaseline::default(),
@@ -288,7 +288,7 @@ impl Host {
     }
 
     fn with_batch(self, listed: usize, possible: usize, among: Option<usize>) -> Self {
-        self.change(|host| host.findings.batch = Some(Size { listed, possible, among }))
+        self.change(|host| host.findings.batch = Some(BatchSize { listed, possible, among }))
     }
 
     fn relabel(self, name: &str, env: &str) -> Self {

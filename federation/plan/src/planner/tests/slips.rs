@@ -3,7 +3,7 @@
 use proptest::{prelude::*, sample::subsequence};
 
 use super::*;
-use crate::{ledger::has_lost_holder, replicas::Split, testing::seeded};
+use crate::{ledger::has_dropped_member, replicas::Split, testing::seeded};
 
 fn labelled(key: &str, value: &str) -> Value {
     json!({"clusterSelector": {"matchLabels": {key: value}}})
@@ -65,9 +65,9 @@ fn a_held_name_ends_with_its_member_or_its_removal_and_not_with_another_typo() {
     held.clone().edit("placement", on(&["lima", "piza"])).expect("oslo UnknownName");
     held.clone().edit("placement", on(&["lima"])).expect("oslo deleted");
     held.clone().change(|host| host.members.insert(2, member("pisa", &[]))).expect("oslo deleted");
-    held.clone().answer(Answer::Keep).expect("oslo released");
+    held.clone().answer(ApprovalAnswer::Keep).expect("oslo released");
     // Once approved, the name is an old one.
-    held.answer(Answer::Proceed).expect("oslo deleted").edit("placement", on(&["pisa"])).expect("lima deleted");
+    held.answer(ApprovalAnswer::Proceed).expect("oslo deleted").edit("placement", on(&["pisa"])).expect("lima deleted");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_member_keeps_its_copy_when_a_slip_would_take_its_overrides_or_its_template(
     ] {
         let host =
             start.clone().edit(field, value).expect(expected).edit("retainReplicas", json!(false)).expect(expected);
-        host.clone().answer(Answer::Proceed).expect("");
+        host.clone().answer(ApprovalAnswer::Proceed).expect("");
         host.edit(field, start.spec[field].clone()).expect("");
     }
     // One typo is made throughout the file, and at first corrected only where the hold points.
@@ -215,7 +215,7 @@ fn a_slip_in_a_federated_namespace_holds_what_is_in_it_however_little_that_is() 
     let inside = inside.inside(&home).expect("oslo UnknownName");
     let id = &home.entry("oslo").hold.clone().unwrap().id;
     inside.clone().inside(&home.clone().annotate("approve", id)).expect("oslo deleted");
-    inside.inside(&home.answer(Answer::Keep).expect("oslo released")).expect("oslo UnknownName");
+    inside.inside(&home.answer(ApprovalAnswer::Keep).expect("oslo released")).expect("oslo UnknownName");
 }
 
 #[test]
@@ -223,7 +223,7 @@ fn the_loss_of_a_preference_is_held_where_the_spec_alone_gives_a_member_less() {
     let shares = [("lima", 1), ("oslo", 5)]
         .map(|(name, replicas)| json!({"name": name, "replicas": replicas, "targetReplicas": replicas, "state": "Active", "message": ""}));
     let status = json!({"targetKind": "Kind", "replicasPath": "/spec/replicas", "clusters": shares});
-    let claim = Claim {
+    let claim = ReplicaSchedule {
         target_kind: "Kind".into(),
         split: Split::of(&serde_json::from_value(status).unwrap()),
         follows_selector: false,
@@ -252,7 +252,9 @@ fn a_copy_that_was_held_for_its_labels_outlasts_their_correction_until_the_split
         let status =
             json!({"targetKind": "Kind", "replicasPath": "/r", "clusters": Value::from_iter(names.iter().map(share))});
         let split = Split::of(&serde_json::from_value(status).unwrap());
-        move |host: &mut Host| host.claim = Some(Claim { target_kind: "Kind".into(), split, follows_selector: true })
+        move |host: &mut Host| {
+            host.claim = Some(ReplicaSchedule { target_kind: "Kind".into(), split, follows_selector: true })
+        }
     };
     let host = Host::with(labelled("env", "prod")).change(split(&["lima", "oslo"])).expect("").with_batch(26, 0, None);
     let held = host.relabel("oslo", "prdo").change(split(&["lima"])).expect("oslo MemberLabels");
@@ -270,7 +272,7 @@ fn the_baseline_moves_on_once_the_copy_that_kept_it_behind_is_gone() {
     let before = host.synced().inside(&narrowed).edit("overrides", json!([]));
     assert!(is_behind(&before));
     let after = before.clone().expect("oslo deleted");
-    assert!(has_lost_holder(&before.status, &after.status) && !has_lost_holder(&after.status, &after.status));
+    assert!(has_dropped_member(&before.status, &after.status) && !has_dropped_member(&after.status, &after.status));
     assert!(!is_behind(&after));
 }
 
@@ -317,7 +319,7 @@ fn a_copy_outlasts_the_split_that_was_made_while_its_namespace_was_mistyped() {
         let shares = Value::from_iter(names.iter().map(share));
         let status = json!({"targetKind": "Kind", "replicasPath": "/spec/replicas", "clusters": shares});
         let split = Split::of(&serde_json::from_value(status).unwrap());
-        Some(Claim { target_kind: "Kind".into(), split, follows_selector: false })
+        Some(ReplicaSchedule { target_kind: "Kind".into(), split, follows_selector: false })
     };
     let home = Host::of("Namespace", json!({"placement": on(&["lima", "oslo"])}));
     let host = Host::with(on(&[])).edit("template", json!({"spec": {"replicas": 1}})).inside(&home);

@@ -13,7 +13,7 @@ impl Host {
         let entry = |member: &Arc<str>| Entry {
             member: member.clone(),
             wanted: true,
-            course: Course::Stays,
+            disposition: Disposition::Stays,
             state: State::InSync,
             observed: None,
             baseline: ClusterBaseline::default(),
@@ -48,7 +48,7 @@ fn only_a_spec_that_was_not_through_is_held_and_it_stays_held_through_edits_and_
     edited(host().staged(true)).expect(ALL_HELD);
     let held = edited(host().staged(false).expect(ALL_HELD)).expect(ALL_HELD);
     let held = held.relabel("rome", "prod").expect("lima Unreleased, oslo Unreleased, rome Unreleased");
-    let free = held.answer(Answer::Proceed).expect("");
+    let free = held.answer(ApprovalAnswer::Proceed).expect("");
     assert!(free.status.conditions.iter().all(|condition| condition.type_ != "Released"));
     edited(free).expect("");
 }
@@ -69,6 +69,6 @@ fn a_deletion_is_held_only_if_its_policy_had_recorded_it_and_has_left_other_obje
     deleted(true).buried(TombstoneState::Staged).expect(GONE);
     deleted(false).buried(TombstoneState::Freed).expect(GONE);
     let held = deleted(false).buried(TombstoneState::Staged).expect(ALL_HELD);
-    held.clone().answer(Answer::Keep).expect("lima released, oslo released");
-    held.answer(Answer::Proceed).expect(GONE);
+    held.clone().answer(ApprovalAnswer::Keep).expect("lima released, oslo released");
+    held.answer(ApprovalAnswer::Proceed).expect(GONE);
 }

@@ -6,7 +6,7 @@ use federation_crds::scheduling::{ClusterShare, ShareState};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 
 use super::{
-    Count, Preferences, Standing,
+    Availability, Count, Preferences,
     planner::{Allotment, Site, plan},
 };
 
@@ -14,13 +14,13 @@ use super::{
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub name: Arc<str>,
-    pub standing: Standing,
-    pub sight: Sight,
+    pub availability: Availability,
+    pub count: CountResult,
 }
 
 /// What is known of the copy in a member.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sight {
+pub enum CountResult {
     Counted(Count),
     /// The member could not be asked.
     Unasked,
@@ -28,7 +28,7 @@ pub enum Sight {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occasion {
+pub enum Trigger {
     /// There is no split yet, and the previous shares are inherited.
     First,
     Edited,
@@ -36,7 +36,7 @@ pub enum Occasion {
     Routine,
 }
 
-struct Seat<'a> {
+struct MemberShare<'a> {
     name: &'a str,
     state: ShareState,
     count: Option<Count>,
@@ -55,16 +55,18 @@ enum Assurance {
 pub fn schedule(
     preferences: &Preferences,
     key: &str,
-    occasion: Occasion,
+    occasion: Trigger,
     previous: &[ClusterShare],
     candidates: &[Candidate],
 ) -> Vec<ClusterShare> {
     let by_name: HashMap<&str, _> = previous.iter().map(|share| (share.name.as_str(), share)).collect();
-    let seats: Vec<_> =
-        candidates.iter().filter_map(|each| Seat::new(each, by_name.get(&*each.name).copied(), occasion)).collect();
-    let mut shares: Vec<_> = seats.iter().map(Seat::carried_over).collect();
+    let seats: Vec<_> = candidates
+        .iter()
+        .filter_map(|each| MemberShare::new(each, by_name.get(&*each.name).copied(), occasion))
+        .collect();
+    let mut shares: Vec<_> = seats.iter().map(MemberShare::carried_over).collect();
 
-    let routine = occasion == Occasion::Routine;
+    let routine = occasion == Trigger::Routine;
     let taking_part = || seats.iter().filter(|seat| seat.state.takes_part());
     let gained = taking_part().any(|seat| !seat.took_part());
     let changed = gained
@@ -72,11 +74,11 @@ pub fn schedule(
         || taking_part().any(|seat| seat.capacity() != seat.previous.and_then(|share| share.capacity));
     // Planning around a silent member could round differently, so silence alone is no reason to plan.
     if !routine || changed || taking_part().all(|seat| seat.count.is_some()) {
-        let current = |seat: &Seat<'_>| match (seat.count, occasion) {
+        let current = |seat: &MemberShare<'_>| match (seat.count, occasion) {
             (None, _) => seat.last_target(),
             // Replicas on their way count as running, or a move would be taken back before it is done.
-            (Some(_), Occasion::Routine) if !gained => seat.last_target(),
-            (Some(_), Occasion::First) if is_whole_mirror(previous, preferences) => seat.last_target(),
+            (Some(_), Trigger::Routine) if !gained => seat.last_target(),
+            (Some(_), Trigger::First) if is_whole_mirror(previous, preferences) => seat.last_target(),
             (Some(count), _) => count.ready,
         };
         set_targets(preferences, key, routine, &seats, current, &mut shares);
@@ -95,8 +97,8 @@ fn set_targets(
     preferences: &Preferences,
     key: &str,
     routine: bool,
-    seats: &[Seat<'_>],
-    current: impl Fn(&Seat<'_>) -> u32,
+    seats: &[MemberShare<'_>],
+    current: impl Fn(&MemberShare<'_>) -> u32,
     shares: &mut [ClusterShare],
 ) {
     let taking_part = seats.iter().zip(shares).filter(|(seat, _)| seat.state.takes_part());
@@ -120,7 +122,7 @@ fn set_targets(
 
 /// Growth is at once. A member gives up replicas that may be serving only as fast as others become ready, unless an
 /// edit asks for it.
-fn keep_until_replaced(total: u32, routine: bool, seats: &[Seat<'_>], shares: &mut [ClusterShare]) {
+fn keep_until_replaced(total: u32, routine: bool, seats: &[MemberShare<'_>], shares: &mut [ClusterShare]) {
     let serving =
         seats.iter().zip(&*shares).filter_map(|(seat, share)| Some(seat.count?.ready.min(share.target_replicas)));
     let mut missing = serving.fold(total, u32::saturating_sub);
@@ -144,7 +146,7 @@ pub fn awaited<'a>(
     let by_name: HashMap<&str, _> = shares.iter().map(|share| (share.name.as_str(), share)).collect();
     let shrinks = |last: &ClusterShare| by_name.get(&*last.name).map_or(0, |share| share.replicas) < last.replicas;
     let is_due = |each: &&Candidate| {
-        matches!(each.standing, Standing::Probing | Standing::Recent)
+        matches!(each.availability, Availability::Probing | Availability::Recent)
             && preferences.covers(&each.name)
             && by_name.get(&*each.name).is_none_or(|share| !share.state.takes_part())
     };
@@ -177,20 +179,20 @@ fn explain(preferences: &Preferences, share: &ClusterShare, allotment: Allotment
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-impl<'a> Seat<'a> {
+impl<'a> MemberShare<'a> {
     /// A member that is in the split stays in it, whatever its health. One that is not enters only to take part.
-    fn new(candidate: &'a Candidate, previous: Option<&'a ClusterShare>, occasion: Occasion) -> Option<Self> {
+    fn new(candidate: &'a Candidate, previous: Option<&'a ClusterShare>, occasion: Trigger) -> Option<Self> {
         let took_part = previous.is_some_and(|share| share.state.takes_part());
-        let state = match candidate.standing {
-            Standing::Available => ShareState::Active,
-            Standing::Probing | Standing::Recent if occasion == Occasion::First => ShareState::Active,
-            Standing::Probing => previous?.state,
-            Standing::Recent if took_part => ShareState::Active,
-            Standing::Recent => ShareState::Returning,
-            Standing::Unreachable if took_part => ShareState::Unreachable,
-            Standing::Unreachable | Standing::Lost => ShareState::FailedOver,
+        let state = match candidate.availability {
+            Availability::Available => ShareState::Active,
+            Availability::Probing | Availability::Recent if occasion == Trigger::First => ShareState::Active,
+            Availability::Probing => previous?.state,
+            Availability::Recent if took_part => ShareState::Active,
+            Availability::Recent => ShareState::Returning,
+            Availability::Unreachable if took_part => ShareState::Unreachable,
+            Availability::Unreachable | Availability::Lost => ShareState::FailedOver,
         };
-        let count = if let Sight::Counted(count) = candidate.sight { Some(count) } else { None };
+        let count = if let CountResult::Counted(count) = candidate.count { Some(count) } else { None };
         (state.takes_part() || previous.is_some()).then_some(Self { name: &candidate.name, state, count, previous })
     }
 

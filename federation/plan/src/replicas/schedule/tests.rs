@@ -1,13 +1,13 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Occasion::*, *};
+use super::{Trigger::*, *};
 use crate::{
-    replicas::{Standing::*, preferences::tests::preferences},
+    replicas::{Availability::*, preferences::tests::preferences},
     testing::seeded,
 };
 
-type Seen = (Standing, Option<Count>);
+type Seen = (Availability, Option<Count>);
 
 const SILENT: Seen = (Unreachable, None);
 const LOST: Seen = (Lost, None);
@@ -30,17 +30,17 @@ impl Story {
         Self { wishes: preferences(total, rebalance, clusters).unwrap(), shares: Vec::new() }
     }
 
-    fn next(&mut self, occasion: Occasion, members: &[Seen]) -> Vec<u32> {
+    fn next(&mut self, occasion: Trigger, members: &[Seen]) -> Vec<u32> {
         self.shares = schedule(&self.wishes, "shop/web", occasion, &self.shares, &candidates(members));
         self.shares.iter().map(|share| share.replicas).collect()
     }
 }
 
 fn candidates(members: &[Seen]) -> Vec<Candidate> {
-    let candidate = |(name, (standing, count)): (&str, &Seen)| Candidate {
+    let candidate = |(name, (availability, count)): (&str, &Seen)| Candidate {
         name: name.into(),
-        standing: *standing,
-        sight: count.map_or(Sight::Unasked, Sight::Counted),
+        availability: *availability,
+        count: count.map_or(CountResult::Unasked, CountResult::Counted),
     };
     ["a", "b", "c"].into_iter().zip(members).map(candidate).collect()
 }
@@ -123,7 +123,7 @@ fn an_edit_waits_for_a_newcomer_only_if_it_would_lose_replicas_without_it() {
 
 fn members() -> impl Strategy<Value = Vec<Seen>> {
     let silent =
-        prop::sample::select(vec![Probing, Available, Unreachable, Lost]).prop_map(|standing| (standing, None));
+        prop::sample::select(vec![Probing, Available, Unreachable, Lost]).prop_map(|availability| (availability, None));
     let recent = (0..20u32).prop_map(|ready| (Recent, up(ready).1));
     prop::collection::vec(prop_oneof![(0..20u32).prop_map(up), (0..20u32).prop_map(full), recent, silent], 3)
 }

@@ -39,8 +39,8 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn library(&self) -> Library {
-        Library::new(&self.status, self.revisions.clone())
+    fn library(&self) -> RevisionCache {
+        RevisionCache::new(&self.status, self.revisions.clone())
     }
 
     /// Returns whether that made a revision.
@@ -62,8 +62,8 @@ impl Shelf {
         let mut status = self.status.clone();
         status.stable_revision = revision;
         let (live, a, target) = (decode_spec(&object.spec).unwrap(), member("a", &[]), target("example.com", "Thing"));
-        let grants = Grants::new("shop", &status, None, self.library());
-        let variants = grants.variants(object, (&live, &Selection::of(&live).unwrap()), [&a].into_iter());
+        let assignments = RevisionAssignments::new("shop", &status, None, self.library());
+        let variants = assignments.variants(object, (&live, &Selection::of(&live).unwrap()), [&a].into_iter());
         if variants.release.deletes_from("a") {
             return Some("deleted".into());
         }
@@ -115,8 +115,8 @@ fn a_spec_that_is_placed_nowhere_is_not_thereby_released() {
     let live = decode_spec(&object.spec).unwrap();
     for stable in [0, 1] {
         shelf.status.stable_revision = stable;
-        let grants = Grants::new("shop", &shelf.status, None, shelf.library());
-        let variants = grants.variants(&object, (&live, &Selection::of(&live).unwrap()), [].into_iter());
+        let assignments = RevisionAssignments::new("shop", &shelf.status, None, shelf.library());
+        let variants = assignments.variants(&object, (&live, &Selection::of(&live).unwrap()), [].into_iter());
         assert_eq!(variants.release.is_whole(), stable == 1);
     }
 }

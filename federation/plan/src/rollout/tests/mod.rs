@@ -21,7 +21,7 @@ use crate::testing::member;
 struct Fleet {
     rules: Rules,
     status: Status,
-    sights: BTreeMap<String, Sight>,
+    sights: BTreeMap<String, DeliveryState>,
     /// Full, for a member that is not named.
     coverage: BTreeMap<String, Coverage>,
     requests: Requests,
@@ -42,22 +42,22 @@ fn stage_of(member: &str) -> &str {
     member.trim_end_matches(char::is_numeric)
 }
 
-fn unhealthy() -> Sight {
-    Sight::Progressing("0 of 1".into())
+fn unhealthy() -> DeliveryState {
+    DeliveryState::Progressing("0 of 1".into())
 }
 
-fn failed() -> Sight {
-    Sight::Failed("it crashed".into())
+fn failed() -> DeliveryState {
+    DeliveryState::Failed("it crashed".into())
 }
 
-fn unreachable() -> Sight {
-    Sight::Unreachable("no route".into())
+fn unreachable() -> DeliveryState {
+    DeliveryState::Unreachable("no route".into())
 }
 
 impl Fleet {
     /// Settled at revision 1.
     fn new(spec: Value, members: &[&str]) -> Self {
-        let sights = members.iter().map(|name| ((*name).into(), Sight::Healthy)).collect();
+        let sights = members.iter().map(|name| ((*name).into(), DeliveryState::Healthy)).collect();
         let (status, requests, now) = (Status::default(), Requests::default(), Timestamp::UNIX_EPOCH);
         let (rules, coverage) = (rules(spec).unwrap(), BTreeMap::new());
         let mut fleet = Self { rules, status, sights, coverage, requests, blocked: None, listening_since: now, now };
@@ -78,15 +78,15 @@ impl Fleet {
     /// One pass. Whoever gets another revision in it has no result yet.
     fn step(&mut self) -> Option<Timestamp> {
         let before = self.status.clusters.clone();
-        let participant = |(name, sight): (&String, &Sight)| {
+        let participant = |(name, state): (&String, &DeliveryState)| {
             let coverage = self.coverage.get(name).copied().unwrap_or(Coverage::FULL);
-            (name.clone(), Participant { stage: stage_of(name).into(), sight: sight.clone(), excused: false, coverage })
+            (name.clone(), Participant { stage: stage_of(name).into(), state: state.clone(), excused: false, coverage })
         };
         let registered: Vec<_> = self.sights.keys().map(|name| member(name, &[("ring", stage_of(name))])).collect();
         let members = self.sights.iter().map(participant).collect();
         let Self { rules, status, requests, now, blocked, listening_since, .. } = self;
         let listening_since = Some(*listening_since);
-        let facts = Facts {
+        let facts = RolloutInput {
             rules,
             fleet: &registered.iter().collect::<Vec<_>>(),
             members: Some(&members),
@@ -107,9 +107,9 @@ impl Fleet {
         }
         for old in before {
             if self.member(&old.name).is_some_and(|new| new.revision != old.revision) {
-                self.sights.entry(old.name).and_modify(|sight| {
-                    if *sight != unreachable() {
-                        *sight = Sight::Unknown;
+                self.sights.entry(old.name).and_modify(|state| {
+                    if *state != unreachable() {
+                        *state = DeliveryState::Unknown;
                     }
                 });
             }
@@ -117,8 +117,8 @@ impl Fleet {
         due
     }
 
-    fn see(&mut self, member: &str, sight: Sight) -> String {
-        self.sights.insert(member.into(), sight);
+    fn see(&mut self, member: &str, state: DeliveryState) -> String {
+        self.sights.insert(member.into(), state);
         self.step();
         self.picture()
     }
@@ -132,7 +132,7 @@ impl Fleet {
     /// All members are well, and every approval is given, until nothing changes.
     fn heal(&mut self) {
         for _ in 0..8 + 4 * self.sights.len() {
-            self.sights.values_mut().for_each(|sight| *sight = Sight::Healthy);
+            self.sights.values_mut().for_each(|state| *state = DeliveryState::Healthy);
             self.requests.promote.clone_from(&self.status.stage);
             self.wait(30);
         }

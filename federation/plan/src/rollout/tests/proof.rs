@@ -2,16 +2,17 @@
 
 use super::*;
 
-const CHANGED_CONFIG: Placement = Placement { is_changed: true, is_workload: false, is_idle: false, may_lag: false };
-const CONFIG: Placement = Placement { is_changed: false, ..CHANGED_CONFIG };
-const CHANGED_WEB: Placement = Placement { is_workload: true, ..CHANGED_CONFIG };
-const WEB: Placement = Placement { is_changed: false, ..CHANGED_WEB };
+const CHANGED_CONFIG: PlacedObject =
+    PlacedObject { is_changed: true, is_workload: false, is_idle: false, may_lag: false };
+const CONFIG: PlacedObject = PlacedObject { is_changed: false, ..CHANGED_CONFIG };
+const CHANGED_WEB: PlacedObject = PlacedObject { is_workload: true, ..CHANGED_CONFIG };
+const WEB: PlacedObject = PlacedObject { is_changed: false, ..CHANGED_WEB };
 
-fn idle(workload: Placement) -> Placement {
-    Placement { is_idle: true, ..workload }
+fn idle(workload: PlacedObject) -> PlacedObject {
+    PlacedObject { is_idle: true, ..workload }
 }
 
-fn holding(fleet: &mut Fleet, member: &str, objects: &[Placement]) {
+fn holding(fleet: &mut Fleet, member: &str, objects: &[PlacedObject]) {
     let coverage = fleet.coverage.entry(member.into()).insert_entry(Coverage::default()).into_mut();
     objects.iter().for_each(|object| coverage.add(*object));
 }
@@ -34,7 +35,7 @@ fn a_canary_must_run_some_of_what_later_stages_get() {
         fleet.edit(false);
         fleet.step();
         let expected = lack.map_or("Progressing: 2Done 2Updating", |_| "AwaitingApproval: 2Done 1Waiting");
-        assert_eq!(fleet.see("canary", Sight::Healthy), expected, "{canary:?} {rest:?}");
+        assert_eq!(fleet.see("canary", DeliveryState::Healthy), expected, "{canary:?} {rest:?}");
         assert!(fleet.status.message.contains(lack.unwrap_or("releasing")), "{}", fleet.status.message);
     }
 }
@@ -42,13 +43,13 @@ fn a_canary_must_run_some_of_what_later_stages_get() {
 #[test]
 fn a_status_that_may_lag_is_given_time_to_turn_bad() {
     let mut fleet = Fleet::new(json!({"stages": [{"name": "canary"}]}), &["canary", "rest"]);
-    holding(&mut fleet, "canary", &[Placement { may_lag: true, ..CHANGED_CONFIG }]);
-    holding(&mut fleet, "rest", &[CHANGED_CONFIG, Placement { may_lag: true, ..CONFIG }]);
+    holding(&mut fleet, "canary", &[PlacedObject { may_lag: true, ..CHANGED_CONFIG }]);
+    holding(&mut fleet, "rest", &[CHANGED_CONFIG, PlacedObject { may_lag: true, ..CONFIG }]);
     fleet.edit(false);
     fleet.step();
-    assert_eq!(fleet.see("canary", Sight::Healthy), "Progressing: 2Soaking 1Waiting");
+    assert_eq!(fleet.see("canary", DeliveryState::Healthy), "Progressing: 2Soaking 1Waiting");
     assert_eq!(fleet.wait(5), "Progressing: 2Done 2Updating");
-    assert_eq!(fleet.see("rest", Sight::Healthy), "Complete: 2Done 2Done");
+    assert_eq!(fleet.see("rest", DeliveryState::Healthy), "Complete: 2Done 2Done");
 }
 
 #[test]
@@ -64,7 +65,7 @@ fn an_empty_stage_waits_unless_it_is_optional_or_last() {
         fleet.edit(false);
         assert_eq!(fleet.wait(0), expected, "{stages}");
         let ends = if expected.starts_with("Progressing") { "Complete: 2Done" } else { expected };
-        assert_eq!(fleet.see(name, Sight::Healthy), ends, "{stages}");
+        assert_eq!(fleet.see(name, DeliveryState::Healthy), ends, "{stages}");
     }
 }
 
@@ -79,11 +80,11 @@ fn the_wait_ends_with_a_member_or_with_a_promotion_that_lasts_for_one_revision()
         fleet.requests.promote = Some(promotion(&fleet.status, stage));
         assert_eq!(fleet.wait(0), expected);
     }
-    fleet.see("prod", Sight::Healthy);
+    fleet.see("prod", DeliveryState::Healthy);
     fleet.edit(false);
     assert_eq!(fleet.wait(0), "AwaitingApproval: 2Waiting");
     assert!(fleet.status.message.contains("no member has the label ring=canary"));
-    fleet.see("canary", Sight::Healthy);
+    fleet.see("canary", DeliveryState::Healthy);
     assert_eq!(fleet.status.stage.as_deref(), Some("prod"));
 }
 
@@ -95,7 +96,7 @@ fn leave_to_begin_a_stage_is_no_leave_to_pass_it_without_proof() {
     for expected in ["AwaitingApproval: 2Done 1Waiting", "Progressing: 2Done 2Updating"] {
         fleet.requests.promote = Some(promotion(&fleet.status, "canary"));
         fleet.step();
-        assert_eq!(fleet.see("canary", Sight::Healthy), expected);
+        assert_eq!(fleet.see("canary", DeliveryState::Healthy), expected);
     }
 }
 
@@ -104,6 +105,6 @@ fn a_revision_that_is_placed_nowhere_is_staged_once_it_is_placed() {
     let mut fleet = Fleet::new(json!({"stages": [{"name": "canary"}]}), &[]);
     fleet.edit(false);
     assert_eq!(fleet.wait(0), "Complete:");
-    fleet.sights.insert("rest".into(), Sight::Healthy);
-    assert_eq!(fleet.see("canary", Sight::Healthy), "Progressing: 2Updating 1Waiting");
+    fleet.sights.insert("rest".into(), DeliveryState::Healthy);
+    assert_eq!(fleet.see("canary", DeliveryState::Healthy), "Progressing: 2Updating 1Waiting");
 }

@@ -12,7 +12,7 @@ const PROD_LIMIT: usize = 2;
 #[derive(Clone, Debug)]
 enum Event {
     Edit { is_proven: bool },
-    See(&'static str, Sight),
+    See(&'static str, DeliveryState),
     Leave(&'static str),
     Wait(i64),
     Recover,
@@ -23,10 +23,10 @@ enum Event {
 }
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
-    let sights = select(vec![Sight::Healthy, Sight::Unknown, unhealthy(), failed(), unreachable()]);
+    let sights = select(vec![DeliveryState::Healthy, DeliveryState::Unknown, unhealthy(), failed(), unreachable()]);
     let event = prop_oneof![
         2 => proptest::bool::weighted(0.2).prop_map(|is_proven| Event::Edit { is_proven }),
-        5 => (select(&MEMBERS[..]), sights).prop_map(|(member, sight)| Event::See(member, sight)),
+        5 => (select(&MEMBERS[..]), sights).prop_map(|(member, state)| Event::See(member, state)),
         1 => select(&MEMBERS[..]).prop_map(Event::Leave),
         5 => (0..40_i64).prop_map(Event::Wait),
         12 => Just(Event::Recover),
@@ -45,10 +45,10 @@ fn happen(fleet: &mut Fleet, event: Event) {
             fleet.edit(is_proven);
             fleet.requests.promote = None;
         }
-        Event::See(member, sight) => drop(fleet.sights.insert(member.into(), sight)),
+        Event::See(member, state) => drop(fleet.sights.insert(member.into(), state)),
         Event::Leave(member) => drop(fleet.sights.remove(member)),
         Event::Wait(seconds) => fleet.now += SignedDuration::from_secs(seconds),
-        Event::Recover => fleet.sights.values_mut().for_each(|sight| *sight = Sight::Healthy),
+        Event::Recover => fleet.sights.values_mut().for_each(|state| *state = DeliveryState::Healthy),
         Event::Promote(stage) => fleet.requests.promote = Some(stage.into()),
         Event::Pause(paused) => fleet.requests.paused = paused,
         Event::Undo(revision) => fleet.requests.undo = Some(revision),
@@ -72,9 +72,9 @@ fn check_step(fleet: &mut Fleet) {
     {
         assert!(moved.revision == after.revision && after.open_stages.contains(&moved.stage));
         assert!(!requests.paused && after.failure.is_none());
-        let is_down = |member: &&MemberProgress| is_in_flight(member) || sights[&member.name] != Sight::Healthy;
+        let is_down = |member: &&MemberProgress| is_in_flight(member) || sights[&member.name] != DeliveryState::Healthy;
         let down = after.clusters.iter().filter(|member| member.stage == "prod").filter(is_down).count();
-        assert!(moved.stage != "prod" || sights[&moved.name] != Sight::Healthy || down <= PROD_LIMIT);
+        assert!(moved.stage != "prod" || sights[&moved.name] != DeliveryState::Healthy || down <= PROD_LIMIT);
     }
     if after.open_stages.contains(&"prod".into()) && !before.open_stages.contains(&"prod".into()) {
         let canaries: Vec<_> = after.clusters.iter().filter(|it| it.stage == "canary").map(|it| it.state).collect();

@@ -13,22 +13,22 @@ fn a_member_is_done_after_an_unbroken_soak_and_the_next_stage_waits_for_its_appr
     let stages = json!([{"name": "canary", "soak": "60s"}, {"name": "prod", "approval": true}]);
     let mut fleet = releasing(json!({"stages": stages, "progressDeadline": "40s"}), &["canary", "prod"]);
     assert_eq!(fleet.step(), Some(Timestamp::from_second(40).unwrap()));
-    assert_eq!(fleet.see("canary", Sight::Healthy), "Progressing: 2Soaking 1Waiting");
+    assert_eq!(fleet.see("canary", DeliveryState::Healthy), "Progressing: 2Soaking 1Waiting");
     fleet.wait(59);
     assert_eq!(fleet.see("canary", unhealthy()), "Progressing: 2Updating 1Waiting");
-    fleet.see("canary", Sight::Healthy);
+    fleet.see("canary", DeliveryState::Healthy);
     assert_eq!(fleet.wait(59), "Progressing: 2Soaking 1Waiting");
     assert_eq!(fleet.wait(1), "AwaitingApproval: 2Done 1Waiting");
     fleet.requests.promote = Some("canary".into());
     assert_eq!(fleet.wait(9999), "AwaitingApproval: 2Done 1Waiting");
     fleet.requests.promote = Some("prod".into());
     assert_eq!(fleet.wait(0), "Progressing: 2Done 2Updating");
-    assert_eq!(fleet.see("prod", Sight::Healthy), "Complete: 2Done 2Done");
+    assert_eq!(fleet.see("prod", DeliveryState::Healthy), "Complete: 2Done 2Done");
 }
 
 #[test]
 fn unavailable_members_go_first_and_count_against_the_limit() {
-    let well = || Sight::Healthy;
+    let well = || DeliveryState::Healthy;
     for (limit, sights, expected) in [
         (json!(2), [well(), well(), well(), well()], "2Updating 2Updating 1Waiting 1Waiting"),
         (json!("49%"), [well(), well(), well(), well()], "2Updating 1Waiting 1Waiting 1Waiting"),
@@ -38,11 +38,11 @@ fn unavailable_members_go_first_and_count_against_the_limit() {
         (json!(1), [well(), well(), unreachable(), well()], "1Waiting 1Waiting 1Unreachable 1Waiting"),
         (json!(1), [unhealthy(), well(), unreachable(), well()], "1Waiting 1Waiting 1Unreachable 1Waiting"),
         (json!(1), [failed(), well(), unreachable(), well()], "2Updating 1Waiting 1Unreachable 1Waiting"),
-        (json!(1), [Sight::Unknown, well(), well(), well()], "1Waiting 1Waiting 1Waiting 1Waiting"),
+        (json!(1), [DeliveryState::Unknown, well(), well(), well()], "1Waiting 1Waiting 1Waiting 1Waiting"),
     ] {
         let stages = json!([{"name": "all", "maxConcurrent": limit}]);
         let mut fleet = releasing(json!({"stages": stages}), &["all1", "all2", "all3", "all4"]);
-        fleet.sights.values_mut().zip(sights).for_each(|(seen, sight)| *seen = sight);
+        fleet.sights.values_mut().zip(sights).for_each(|(seen, state)| *seen = state);
         assert_eq!(fleet.wait(0), format!("Progressing: {expected}"), "{limit}");
     }
 }
@@ -62,30 +62,30 @@ fn a_canary_that_is_away_proves_nothing_but_a_last_stage_may_catch_up_later() {
     assert_eq!(fleet.see("canary", unreachable()), "Progressing: 1Unreachable 1Waiting");
     assert_eq!(fleet.wait(9999), "Progressing: 1Unreachable 1Waiting");
     fleet.sights.insert("rest".into(), unreachable());
-    fleet.see("canary", Sight::Healthy);
-    assert_eq!(fleet.see("canary", Sight::Healthy), "Complete: 2Done 1Unreachable");
+    fleet.see("canary", DeliveryState::Healthy);
+    assert_eq!(fleet.see("canary", DeliveryState::Healthy), "Complete: 2Done 1Unreachable");
     assert_eq!(fleet.status.message, "revision 2 is released; unreachable: rest");
-    assert_eq!(fleet.see("rest", Sight::Healthy), "Progressing: 2Done 2Updating");
+    assert_eq!(fleet.see("rest", DeliveryState::Healthy), "Progressing: 2Done 2Updating");
     assert_eq!(fleet.see("rest", failed()), "Failed: 2Done 2Failed");
-    assert_eq!(fleet.see("rest", Sight::Healthy), "Complete: 2Done 2Done");
+    assert_eq!(fleet.see("rest", DeliveryState::Healthy), "Complete: 2Done 2Done");
 }
 
 #[test]
 fn each_kind_of_failure_pauses_or_returns() {
-    for (on_failure, sight, seconds, expected) in [
-        ("Pause", Sight::Refused("denied".into()), 0, "Failed: 2Done 2Failed 1Waiting"),
+    for (on_failure, state, seconds, expected) in [
+        ("Pause", DeliveryState::Refused("denied".into()), 0, "Failed: 2Done 2Failed 1Waiting"),
         ("Pause", failed(), 0, "Failed: 2Done 2Failed 1Waiting"),
         ("Pause", unhealthy(), 599, "Progressing: 2Done 2Updating 1Waiting"),
         ("Pause", unhealthy(), 600, "Failed: 2Done 2Failed 1Waiting"),
         ("Rollback", unhealthy(), 600, "RollingBack: 1Updating 1Updating 1Done"),
-        ("Pause", Sight::Unknown, 600, "Failed: 2Done 2Failed 1Waiting"),
+        ("Pause", DeliveryState::Unknown, 600, "Failed: 2Done 2Failed 1Waiting"),
         ("Rollback", unreachable(), 9999, "Progressing: 2Done 2Unreachable 1Waiting"),
     ] {
         let spec = json!({"stages": [{"name": "canary"}, {"name": "prod"}], "onFailure": on_failure});
         let mut fleet = releasing(spec, &["canary", "prod", "rest"]);
         fleet.step();
-        fleet.see("canary", Sight::Healthy);
-        fleet.sights.insert("prod".into(), sight);
+        fleet.see("canary", DeliveryState::Healthy);
+        fleet.sights.insert("prod".into(), state);
         assert_eq!(fleet.wait(seconds), expected);
     }
 }
@@ -95,21 +95,21 @@ fn a_canary_that_fails_after_its_soak_still_stops_the_rollout() {
     let spec = json!({"stages": [{"name": "canary"}, {"name": "prod", "approval": true}], "onFailure": "Rollback"});
     let mut fleet = releasing(spec, &["canary", "prod"]);
     fleet.step();
-    fleet.see("canary", Sight::Healthy);
+    fleet.see("canary", DeliveryState::Healthy);
     fleet.requests.promote = Some("prod".into());
     assert_eq!(fleet.see("canary", failed()), "RollingBack: 1Updating 1Done");
-    assert_eq!(fleet.see("canary", Sight::Healthy), "RolledBack: 1Done 1Done");
+    assert_eq!(fleet.see("canary", DeliveryState::Healthy), "RolledBack: 1Done 1Done");
 }
 
 #[test]
 fn a_canary_that_lapses_after_its_soak_holds_the_next_stage_until_it_recovers_or_is_late() {
     for (recovery, expected) in
-        [(Sight::Healthy, "Progressing: 2Done 2Updating"), (unhealthy(), "Failed: 2Failed 1Waiting")]
+        [(DeliveryState::Healthy, "Progressing: 2Done 2Updating"), (unhealthy(), "Failed: 2Failed 1Waiting")]
     {
         let stages = json!([{"name": "canary", "soak": "1h"}, {"name": "prod", "approval": true}]);
         let mut fleet = releasing(json!({"stages": stages}), &["canary", "prod"]);
         fleet.step();
-        fleet.see("canary", Sight::Healthy);
+        fleet.see("canary", DeliveryState::Healthy);
         fleet.wait(3600);
         fleet.requests.promote = Some("prod".into());
         fleet.see("canary", unhealthy());
@@ -126,7 +126,7 @@ fn nothing_is_concluded_from_an_incomplete_view() {
     fleet.listening_since += SignedDuration::from_secs(9000);
     assert_eq!(fleet.wait(9599), "Progressing: 2Updating", "a new leader has heard nothing");
     fleet.blocked = Some("an object is unusable");
-    assert_eq!(fleet.see("rest", Sight::Healthy), "Progressing: 2Updating");
+    assert_eq!(fleet.see("rest", DeliveryState::Healthy), "Progressing: 2Updating");
 }
 
 #[test]
@@ -136,24 +136,24 @@ fn a_member_that_is_away_at_a_failure_does_not_come_back_to_the_failed_revision(
     fleet.see("rest2", unreachable());
     assert_eq!(fleet.see("rest1", failed()), "Failed: 2Failed 1Unreachable");
     fleet.edit(true);
-    fleet.see("rest1", Sight::Healthy);
+    fleet.see("rest1", DeliveryState::Healthy);
     assert_eq!(fleet.picture(), "Complete: 3Done 3Unreachable", "a revert names whom it has not seen");
 }
 
 #[test]
 fn a_member_that_is_new_to_a_settled_fleet_is_done_only_once_it_is_healthy() {
     let mut fleet = Fleet::new(json!({}), &["rest1"]);
-    assert_eq!(fleet.see("rest2", Sight::Refused("denied".into())), "Failed: 1Done 1Failed");
+    assert_eq!(fleet.see("rest2", DeliveryState::Refused("denied".into())), "Failed: 1Done 1Failed");
 }
 
 #[test]
 fn a_joiner_gets_the_revision_of_its_stage_unless_that_has_failed() {
     let mut fleet = releasing(json!({"stages": [{"name": "canary"}]}), &["canary1"]);
     fleet.step();
-    fleet.see("rest", Sight::Healthy);
-    assert_eq!(fleet.see("canary2", Sight::Unknown), "Progressing: 2Updating 2Updating 1Waiting");
+    fleet.see("rest", DeliveryState::Healthy);
+    assert_eq!(fleet.see("canary2", DeliveryState::Unknown), "Progressing: 2Updating 2Updating 1Waiting");
     fleet.see("canary1", failed());
-    assert_eq!(fleet.see("canary3", Sight::Healthy), "Failed: 2Failed 2Updating 1Waiting 1Waiting");
+    assert_eq!(fleet.see("canary3", DeliveryState::Healthy), "Failed: 2Failed 2Updating 1Waiting 1Waiting");
 }
 
 #[test]
@@ -167,8 +167,8 @@ fn each_undo_goes_one_good_revision_further_back_at_the_stage_s_pace() {
         fleet.requests = Requests { undo: previous_good(&fleet.status), ..Requests::default() };
         fleet.step();
         assert_eq!(fleet.wait(0), format!("RollingBack: {to}Updating {from}Waiting"));
-        fleet.see("all1", Sight::Healthy);
-        assert_eq!(fleet.see("all2", Sight::Healthy), format!("RolledBack: {to}Done {to}Done"));
+        fleet.see("all1", DeliveryState::Healthy);
+        assert_eq!(fleet.see("all2", DeliveryState::Healthy), format!("RolledBack: {to}Done {to}Done"));
     }
     assert_eq!(previous_good(&fleet.status), None);
     fleet.edit(true);

@@ -4,7 +4,7 @@
 mod inputs;
 mod messages;
 
-use federation_deliver::{Answer, MAX_PODS, Query, Report};
+use federation_deliver::{Answer, MAX_PODS, Query, SyncStatus};
 use federation_plan::{Preconditions, SourceMark, ownership::retaining};
 use federation_runtime::Priority;
 use futures::{StreamExt, stream};
@@ -103,9 +103,9 @@ async fn manager_hears(messages: Vec<Shown<Up>>) {
         );
         assert!(is_as_given && order.permit.is_none() && order.channel == 2);
     }
-    assert!(may_be_gone || leader.report("old") != Report::Gone);
+    assert!(may_be_gone || leader.report("old") != SyncStatus::Gone);
     for key in leader.channel.keys() {
-        assert!(!matches!(leader.channel.report(&key), Report::Problem(it) if !is_inert(&it.message, 4096)));
+        assert!(!matches!(leader.channel.status(&key), SyncStatus::Problem(it) if !is_inert(&it.message, 4096)));
         let observed = leader.channel.observed(&key).unwrap_or_default();
         assert!(observed.status.is_none() && observed.message.iter().all(|message| is_inert(message, 4096)));
     }
