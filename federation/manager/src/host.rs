@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use federation_crds::{
-    core::{KubeFedConfig, KubeFedConfigSpec, Scope},
+    core::{ApiResource, KubeFedConfig, KubeFedConfigSpec, Scope},
     marks::FIELD_MANAGER,
 };
 use federation_runtime::{Api, ApiError, Key, Meta, Request, Resource, Version, client::ClientOptions};
@@ -103,4 +103,8 @@ pub(crate) fn namespaces() -> Resource {
 pub(crate) fn now() -> Time {
     let now = federation_runtime::simulation::now();
     Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))
+}
+
+pub(crate) fn resource_of(resource: &ApiResource) -> Resource {
+    Resource::new(&resource.group, &resource.version, &resource.plural_name)
 }

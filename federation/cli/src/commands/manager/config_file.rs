@@ -40,11 +40,11 @@ type Reloads = BoxStream<'static, Result<Options, String>>;
 
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
-        Options::augment_args(command)
+        Options::add_to(command)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
-        Options::augment_args_for_update(command)
+        Options::add_to(command)
     }
 }
 

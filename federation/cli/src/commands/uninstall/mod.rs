@@ -10,7 +10,7 @@ use federation_crds::{
     core::KubeFedCluster,
     marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL, TOMBSTONE_LABEL},
 };
-use federation_manager::Owned;
+use federation_manager::{Owned, owned_objects};
 use federation_plan::{guard::APPROVAL_FORMAT, without_copies};
 use federation_runtime::config::flags::Switch;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -115,7 +115,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 
 /// After the KubeFedConfig, without which a running manager does not make them again. Their names are fixed.
 async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> Result<()> {
-    for Owned { resource, namespace, name, .. } in Owned::all(system_namespace) {
+    for Owned { resource, namespace, name, .. } in owned_objects(system_namespace) {
         let object = ObjectRef { resource, namespace, name };
         // With rights in one namespace only, the manager has not made a cluster-scoped one either.
         let found = if_allowed(host.get::<Head>(&object).await)?.flatten();

@@ -1,0 +1,140 @@
+//! Runs the controllers in terms. A term begins as a standby, is promoted at most once, and ends when the lead is lost
+//! or the host turns out to have been restored.
+//!
+//! Nothing that a term decided outlives it: the next one lists the host afresh.
+
+pub(crate) mod kubefed_lock;
+
+use std::{sync::Arc, time::Duration};
+
+use federation_runtime::{
+    Api, Fence, FenceHandle,
+    controller::election::{Election, new_identity},
+};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::kubefed_lock::{IDENTITY_PREFIX, KubeFedLock};
+use super::{
+    error::{Error, ending},
+    term::Term,
+};
+use crate::framework::{
+    configuration::LOCK_NAME,
+    metrics,
+    process::{Installation, Process},
+};
+
+/// A lock that cannot be released in this time is left to expire.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+
+struct Candidate<'a> {
+    process: &'a Process,
+    installation: &'a Installation,
+    election: Option<Election>,
+    kubefed_lock: KubeFedLock,
+    has_led: bool,
+}
+
+/// Returns when the process is to end, with its writes drained and its locks released.
+pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installation) -> Result<(), Error> {
+    let identity = format!("{IDENTITY_PREFIX}{}", new_identity("manager"));
+    // A connection of its own with no rate limit, so that no other load can delay a renewal.
+    let api = Api::new(installation.dialer.named("leader-election"));
+    let mut configuration = installation.configuration.subscribe();
+    loop {
+        let lease = configuration.borrow_and_update().lease_key();
+        let mut candidate = Candidate {
+            process,
+            installation,
+            election: lease.clone().map(|key| Election::new(api.clone(), key, identity.clone())),
+            kubefed_lock: KubeFedLock::new(&api, &identity, configuration.clone(), lease.is_some()),
+            has_led: false,
+        };
+        let mut outcome = None;
+        let mut is_over = false;
+        while !is_over {
+            let fence = Fence::default();
+            let bolts = [fence.add_handle(), fence.add_handle()];
+            let restored = CancellationToken::new();
+            let mut term = Term::begin(process, fence.clone(), restored.clone());
+            let wind_down = async {
+                tokio::select! {
+                    biased;
+                    ending = ending(process) => outcome = Some(ending),
+                    _ = configuration.wait_for(|now| now.lease_key() != lease) => {}
+                }
+                is_over = true;
+                let limit = *process.options.borrow().drain_timeout;
+                if !fence.drain(limit).await {
+                    tracing::warn!("gave up on writes that took longer than --drain-timeout");
+                }
+            };
+            let held = tokio::select! {
+                biased;
+                () = wind_down => Ok(()),
+                () = restored.cancelled() => Ok(()),
+                held = candidate.hold(bolts, &mut term) => held,
+            };
+            term.end().await;
+            match held {
+                Err(error) => (outcome, is_over) = (Some(Err(error)), true),
+                Ok(()) if is_over => {}
+                Ok(()) if restored.is_cancelled() => {
+                    tracing::warn!("stopped every controller, to list the host afresh")
+                }
+                Ok(()) => tracing::warn!("stopped every controller, because the lead is no longer safely ours"),
+            }
+        }
+        candidate.release().await;
+        if let Some(outcome) = outcome {
+            return outcome;
+        }
+    }
+}
+
+impl Candidate<'_> {
+    /// Takes the Lease and then KubeFed's lock, and returns when either is lost.
+    async fn hold(&mut self, [lease_bolt, lock_bolt]: [FenceHandle; 2], term: &mut Term) -> Result<(), Error> {
+        let Self { process, installation, election, kubefed_lock, has_led } = self;
+        let leading = metrics::LEADING.with([LOCK_NAME]);
+        let lead = async |was_out_of_touch| {
+            kubefed_lock.acquire().await?;
+            term.drop_doubtful_caches(was_out_of_touch).await;
+            leading.set(1.0);
+            tracing::info!("promoted as leader");
+            kubefed_lock.keep(lock_bolt).await;
+            Ok(())
+        };
+        let Some(election) = election else {
+            *process.vitals.election_due.lock() = None;
+            lease_bolt.open(None);
+            return lead(false).await;
+        };
+        let timing = || {
+            let timing = installation.configuration.borrow().election;
+            *process.vitals.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
+            timing
+        };
+        let action = "use the leader's Lease".into();
+        let until = election.acquire(timing).await.map_err(|cause| Error::Host { action, cause })?;
+        *has_led = true;
+        let lead = lead(election.was_out_of_touch());
+        tokio::select! {
+            biased;
+            () = election.keep(until, lease_bolt, timing) => Ok(()),
+            outcome = lead => outcome,
+        }
+    }
+
+    async fn release(&self) {
+        // The Lease last, so that the next leader finds both free.
+        let _ = timeout(RELEASE_DEADLINE, self.kubefed_lock.release()).await;
+        if let Some(election) = &self.election
+            && let Err(error) = election.release(RELEASE_DEADLINE).await
+            && self.has_led
+        {
+            tracing::warn!(%error, "cannot release the Lease; it will expire");
+        }
+    }
+}

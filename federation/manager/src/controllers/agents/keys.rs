@@ -1,0 +1,50 @@
+//! The signer and the serving certificate, as the controller `certificates` stores them.
+
+use std::sync::Arc;
+
+use federation_runtime::{
+    controller::reflector::{only, reflector},
+    pki::{Certificate, Identity, State, mutual},
+};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use crate::{framework::owned::Owned, host::Host, shared::certificates};
+
+pub(super) struct Keys {
+    pub acceptor: TlsAcceptor,
+    pub signer: Identity,
+    /// PEM: the signer, its predecessors and its successor.
+    pub authorities: String,
+}
+
+impl Keys {
+    fn new(State { signer, authorities, .. }: State, own: &Identity) -> Option<Self> {
+        let acceptor = Arc::new(mutual::server(own, &authorities).ok()?).into();
+        Some(Self { acceptor, signer: signer?, authorities: Certificate::to_pem(&authorities) })
+    }
+}
+
+/// Publishes each usable pair, for ever. The last one stays while a part is missing.
+pub(super) async fn follow(host: &Host, publish: watch::Sender<Option<Arc<Keys>>>) {
+    let decode = |json: &[u8]| serde_json::from_slice(json).unwrap_or_default();
+    let (api, namespace) = (&host.api, &host.system_namespace);
+    let (mut signers, follow_signers) =
+        reflector(api.clone(), Owned::signer(namespace).query(), |_, json: &[u8]| certificates::signers(&decode(json)));
+    let (mut own, follow_own) = reflector(api.clone(), Owned::serving(namespace).query(), |_, json: &[u8]| {
+        certificates::identity(&decode(json))
+    });
+    let combine = async {
+        loop {
+            let pair = only(&mut signers).zip(only(&mut own).flatten());
+            if let Some(keys) = pair.and_then(|(signers, own)| Keys::new(signers, &own)) {
+                publish.send_replace(Some(keys.into()));
+            }
+            tokio::select! {
+                _ = signers.changed() => {}
+                _ = own.changed() => {}
+            }
+        }
+    };
+    tokio::join!(follow_signers, follow_own, combine);
+}

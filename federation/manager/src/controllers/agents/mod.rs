@@ -1,0 +1,156 @@
+//! The port that agents dial. The leader admits them to their members' lines, and a standby passes them on.
+
+mod admission;
+mod inquiries;
+mod keys;
+mod lobby;
+mod relay;
+mod stay;
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
+
+use federation_crds::core::KubeFedCluster;
+use federation_plan::enrolment::AgentRegistration;
+use federation_runtime::{
+    Failure, Resource,
+    config::flags::Period,
+    controller::{
+        reflector::{Store, reflector},
+        watch::Query,
+    },
+    telemetry::metrics::{Counter, Family},
+};
+use serde::Serialize;
+use serde_json::json;
+use tokio::{net::TcpStream, sync::watch};
+
+use self::{
+    keys::Keys,
+    lobby::{Lobby, Place},
+};
+use crate::{
+    framework::{
+        controller::{Context, Descriptor, Requirement},
+        options::{self, Flags},
+        owned::Owned,
+        owned_reconciler::{KEEP, Upkeep},
+        rights::{READ, Reach, Right},
+    },
+    host::Host,
+};
+
+static REFUSALS: Family<Counter, 0> =
+    Family::new("federation_agent_refusals_total", "Callers whose token, certificate or version was refused.", []);
+
+#[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
+#[group(id = "agents")]
+#[command(next_help_heading = "Pull members")]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Options {
+    /// The IP address at which other replicas reach that port [default: the one in --agent-listen]
+    #[arg(long, value_name = "IP", env = "POD_IP")]
+    agent_advertise_ip: Option<IpAddr>,
+    /// How long an agent's certificate is valid. It is renewed after a seventh of that
+    #[arg(long, value_name = "DURATION", default_value = "168h", value_parser = options::lifetime)]
+    agent_cert_lifetime: Period,
+}
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    requires: &[
+        Requirement::Setting(|configuration| {
+            (!configuration.options.endpoints.accepts_agents()).then(|| "--agent-listen is off".into())
+        }),
+        Requirement::Controller("certificates"),
+        Requirement::Controller("clusters"),
+    ],
+    flags: Some(Flags::of::<Options>()),
+    settings: |configuration| {
+        json!([
+            configuration.options.endpoints.agent_listen,
+            configuration.options.per_controller.get::<Options>().ok()
+        ])
+    },
+    apis: || vec![Resource::of::<KubeFedCluster>()],
+    rights: Some(|| {
+        vec![
+            Upkeep::right(),
+            Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get", "list", "watch", "patch"]),
+            Right::new(Reach::System, Owned::signer("").collection(), READ),
+            Right::new(Reach::System, Owned::agent_address("").collection(), KEEP),
+        ]
+    }),
+    related: |configuration| vec![Owned::agent_address(&configuration.system_namespace).related()],
+    owns: |namespace| vec![Owned::agent_address(namespace)],
+    ..Descriptor::new("agents", |context| Box::pin(run(context)))
+};
+
+/// What every connection shares.
+struct Reception {
+    host: Arc<Host>,
+    lines: Arc<federation_link::server::Peers>,
+    members: Store<Option<AgentRegistration>>,
+    keys: watch::Receiver<Option<Arc<Keys>>>,
+    leader: Store<Option<SocketAddr>>,
+    certificate_life: i64,
+    refusals: Arc<Counter>,
+}
+
+async fn run(context: Context) -> Result<(), Failure> {
+    let Context { host, configuration, shared, .. } = &context;
+    let Options { agent_advertise_ip, agent_cert_lifetime } = *configuration.options.per_controller.get()?;
+    let agent_listen = configuration.options.endpoints.agent_listen;
+    let bound = agent_listen.bind().await;
+    let bound = bound.map_err(|error| format!("cannot serve agents on {agent_listen}: {error}; free the port"))?;
+    let Some(listener) = bound else { return Ok(()) };
+    let address = listener.local_addr()?;
+    tracing::info!("serving agents on {address}");
+    let advertised = agent_advertise_ip.or(Some(address.ip()).filter(|ip| !ip.is_unspecified()));
+    if advertised.is_none() {
+        tracing::warn!("without --agent-advertise-ip, other replicas cannot pass agents to this one");
+    }
+
+    let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
+    let (members, follow_members) = reflector(host.api.clone(), clusters, admission::seat);
+    let notice = Owned::agent_address(&host.system_namespace);
+    let (leader, follow_leader) = reflector(host.api.clone(), notice.query(), relay::leader_address);
+    let (publish_keys, keys) = watch::channel(None);
+    let reception = Arc::new(Reception {
+        host: host.clone(),
+        lines: shared.lines.clone(),
+        members,
+        keys,
+        leader,
+        certificate_life: agent_cert_lifetime.as_secs().try_into().unwrap_or(i64::MAX),
+        refusals: REFUSALS.with([]),
+    });
+
+    let upkeep = Upkeep::new(&context, "AgentAddressNotKept");
+    let holder = advertised.map(|ip| SocketAddr::new(ip, address.port()));
+    let advertise =
+        || async { upkeep.keep(&notice, Some(json!({"spec": {"holderIdentity": holder}}))).await.map(|()| None) };
+    tokio::join!(
+        follow_members,
+        follow_leader,
+        keys::follow(host, publish_keys),
+        upkeep.notice(reception.leader.clone()),
+        upkeep.repeat(advertise),
+        Lobby::serve(listener, |socket, place| reception.clone().receive(socket, place)),
+    );
+    Ok(())
+}
+
+impl Reception {
+    async fn receive(self: Arc<Self>, mut socket: TcpStream, place: Place) {
+        // Without it answers are only slower.
+        let _ = socket.set_nodelay(true);
+        let Some(Ok(is_relayed)) = place.wait(relay::is_relayed(&mut socket)).await else { return };
+        if self.host.leads() {
+            self.admit(socket, place).await;
+        } else if !is_relayed {
+            self.pass_to_leader(socket, place).await;
+        }
+    }
+}

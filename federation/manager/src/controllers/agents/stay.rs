@@ -1,0 +1,132 @@
+//! An admitted agent's stream: its line carries the orders, while its certificate is renewed and its right is watched.
+
+use std::time::Duration;
+
+use federation_link::{
+    Pipe,
+    server::{Agent, Peer},
+    wire::{Down, Refusal, ToAgent, ToManager, Trust, Up, Welcome},
+};
+use federation_runtime::{
+    pki::{Certificate, Seconds, now},
+    telemetry::metrics::{Family, Gauge},
+};
+use futures::StreamExt;
+use tokio::{sync::mpsc, time::sleep};
+
+use super::{Reception, admission::Pass};
+use crate::framework::version::BUILD;
+
+/// Early, so that most of a certificate's life is left for an outage.
+const RENEWALS_PER_LIFE: Seconds = 7;
+/// Timers stand still while a machine is suspended, and do not follow a clock that is set.
+const LONGEST_PAUSE: Seconds = 60;
+
+static TIME_LEFT: Family<Gauge, 1> = Family::new(
+    "federation_agent_certificate_seconds_left",
+    "Until the certificate of a connected agent expires.",
+    ["cluster"],
+);
+static LIFETIME: Family<Gauge, 1> = Family::new(
+    "federation_agent_certificate_lifetime_seconds",
+    "The whole life of the certificate of a connected agent.",
+    ["cluster"],
+);
+
+impl Reception {
+    pub(super) async fn stay(&self, pass: Box<Pass>, Pipe { mut incoming, outgoing }: Pipe<Up, Down>) {
+        let (Pass { hello, certificate, .. }, cluster) = (&*pass, pass.key.name());
+        let line = self.lines.peer(&pass.uid, &self.host.member_conduct.fence);
+        let welcome = Welcome { version: pass.version, release: BUILD.version.into() };
+        if outgoing.send(ToAgent::Welcome(welcome).into()).await.is_err() {
+            return;
+        }
+        tracing::info!(cluster, "the member's agent has connected");
+        let (offer_key, offered_keys) = mpsc::channel(1);
+        let sorted = incoming.by_ref().map(|message| match message {
+            Ok(Up { message: Some(ToManager::PublicKey(key)) }) => {
+                // One that nobody asked for is not waited for either.
+                let _ = offer_key.try_send(key);
+                Ok(Up::default())
+            }
+            other => other,
+        });
+        let (release, cluster_id) = (hello.release.clone(), hello.cluster_id.clone());
+        let agent = Agent { release, cluster_id, certificate_expiry: certificate.expires };
+        let refusal = tokio::select! {
+            biased;
+            refusal = self.revocation(&pass) => refusal,
+            refusal = self.keep_certified(&pass, &line, offered_keys, &outgoing) => refusal,
+            cause = line.serve(agent, sorted, &outgoing) => Refusal::new(cause),
+        };
+        tracing::info!(cluster, "the link to the member's agent has ended: {}", refusal.message);
+        Pipe { incoming, outgoing }.close_with(ToAgent::Refusal(refusal).into()).await;
+    }
+
+    /// The cache only says when to ask the host.
+    async fn revocation(&self, Pass { key, subject, hello, .. }: &Pass) -> Refusal {
+        let mut members = self.members.clone();
+        loop {
+            let is_in_doubt = members.borrow_and_update().synced().is_some_and(|fleet| {
+                let seat = fleet.get(key).and_then(|seat| seat.as_ref().as_ref());
+                seat.is_none_or(|seat| seat.admit(subject, &hello.cluster_id).is_err())
+            });
+            if is_in_doubt && let Err(refusal) = self.confirm(key, subject, &hello.cluster_id).await {
+                return refusal;
+            }
+            if members.changed().await.is_err() {
+                return Refusal::new("the manager is stopping");
+            }
+        }
+    }
+
+    /// Sends each new bundle and certificate. It returns when the certificate has expired.
+    async fn keep_certified(
+        &self,
+        pass: &Pass,
+        line: &Peer,
+        mut offered_keys: mpsc::Receiver<Vec<u8>>,
+        outgoing: &mpsc::Sender<Down>,
+    ) -> Refusal {
+        let (mut keys, mut certificate) = (self.keys.clone(), pass.certificate.clone());
+        let (mut sent_authorities, mut has_asked) = (None, false);
+        let (time_left, lifetime) = (TIME_LEFT.with([pass.key.name()]), LIFETIME.with([pass.key.name()]));
+        // The line notices a stream that has ended, or whose other end reads nothing.
+        let send = async |message: ToAgent| drop(outgoing.send(message.into()).await);
+        loop {
+            let expires = certificate.expires;
+            time_left.follow(move || Some((expires - now()) as f64));
+            lifetime.set((expires - certificate.made()) as f64);
+            let authorities = keys.borrow_and_update().as_ref().map(|keys| keys.authorities.clone());
+            if let Some(authorities) = authorities.filter(|new| sent_authorities.as_ref() != Some(new)) {
+                sent_authorities = Some(authorities.clone());
+                send(ToAgent::Trust(Trust { authorities, certificate: None })).await;
+            }
+            if now() >= expires {
+                return Refusal::new("the agent has not renewed its certificate in time");
+            }
+            if !has_asked && now() >= renewal(&certificate) {
+                has_asked = true;
+                send(ToAgent::Rekey(())).await;
+            }
+            let due = if has_asked { expires } else { renewal(&certificate) };
+            tokio::select! {
+                () = sleep(Duration::from_secs((due - now()).clamp(1, LONGEST_PAUSE).unsigned_abs())) => {}
+                Ok(()) = keys.changed() => {}
+                Some(key) = offered_keys.recv() => if std::mem::take(&mut has_asked) {
+                    let trust;
+                    (trust, certificate) = match self.issue(&pass.subject, &key) {
+                        Ok(issued) => issued,
+                        Err(refusal) => return refusal,
+                    };
+                    line.renewed(certificate.expires);
+                    send(ToAgent::Trust(trust)).await;
+                },
+            }
+        }
+    }
+}
+
+fn renewal(certificate: &Certificate) -> Seconds {
+    certificate.made() + ((certificate.expires - certificate.made()) / RENEWALS_PER_LIFE).max(1)
+}

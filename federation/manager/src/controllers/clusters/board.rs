@@ -1,0 +1,68 @@
+//! What the monitors have found: the link to each member, and which cluster each name stands for.
+
+use std::collections::HashMap;
+
+use federation_crds::marks::CLUSTER_ID_ANNOTATION;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::shared::fleet::{Cluster, Link};
+
+#[derive(Default)]
+pub(super) struct Board {
+    links: Mutex<HashMap<String, Link>>,
+    /// Under two names a cluster would be told to hold a copy and to remove it. So each has one name: the first.
+    names_by_id: Mutex<HashMap<String, String>>,
+    changed: Notify,
+}
+
+impl Board {
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    pub fn link(&self, name: &str) -> Link {
+        self.links.lock().get(name).cloned().unwrap_or(Link::Probing)
+    }
+
+    pub fn set_link(&self, name: &str, link: Link) {
+        if self.links.lock().insert(name.into(), link.clone()) != Some(link) {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.links.lock().remove(name);
+        self.names_by_id.lock().retain(|_, holder| holder != name);
+    }
+
+    /// Enters the identities on record before any probe, so that after a restart no newcomer wins by answering first.
+    pub fn admit<'a>(&self, clusters: impl Iterator<Item = &'a Cluster>) {
+        let mut recorded: Vec<_> = clusters
+            .filter_map(|cluster| {
+                let probed = cluster.status.as_ref().and_then(|status| status.cluster_id.as_deref());
+                let id = probed.or(cluster.meta.annotation(CLUSTER_ID_ANNOTATION))?;
+                Some((probed.is_none(), &cluster.meta.creation_timestamp, &cluster.meta.name, id))
+            })
+            .collect();
+        recorded.sort();
+        let mut names = self.names_by_id.lock();
+        for (_, _, name, id) in recorded {
+            names.entry(id.into()).or_insert_with(|| name.clone());
+        }
+    }
+
+    /// Records that `name` stands for the cluster `id`, or returns the name that does already.
+    pub fn claim(&self, name: &str, id: &str) -> Result<(), String> {
+        let mut names = self.names_by_id.lock();
+        match names.get(id) {
+            Some(holder) if holder == name => {}
+            Some(holder) => return Err(holder.clone()),
+            None => {
+                names.retain(|_, holder| holder != name);
+                names.insert(id.into(), name.into());
+            }
+        }
+        Ok(())
+    }
+}

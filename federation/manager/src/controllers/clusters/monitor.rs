@@ -1,0 +1,272 @@
+//! Probes one member, and publishes whether it is ready.
+
+use std::{sync::Arc, time::Duration};
+
+use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
+use federation_deliver::{Connection, Credentials, Probe, ProbeError};
+use federation_link::server::{Delivery, Peers};
+use federation_plan::{ProbeSchedule, Readiness};
+use federation_runtime::{Events, Resource, Version, Warning};
+use futures::future::OptionFuture;
+use serde_json::json;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use super::{
+    board::Board,
+    route::Route,
+    status::{self, Unready},
+};
+use crate::{
+    framework::metrics::MemberHealth,
+    host::{Host, now},
+    shared::{
+        fleet::{Access, Cluster, Link},
+        renewals::Renewals,
+    },
+};
+
+/// An unchanged status is rewritten this often, so that `lastProbeTime` shows a manager that has stopped.
+const REFRESH: Duration = Duration::from_secs(300);
+/// One fault can give another error at every probe, which is not worth a write each.
+const PERIODS_PER_REWORDING: u32 = 6;
+/// Listing nodes is dear in a large member, so it waits one more period for each so many of them.
+const NODES_PER_PERIOD: u32 = 25;
+
+pub(super) struct Monitor {
+    pub host: Arc<Host>,
+    pub board: Arc<Board>,
+    pub events: Arc<Events>,
+    pub renewals: Renewals,
+    pub lines: Arc<Peers>,
+    pub cluster: Arc<Cluster>,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub cluster: Arc<Cluster>,
+    /// `None` for a pull member.
+    pub access: Option<Access>,
+}
+
+impl Settings {
+    /// Hands them to a running monitor, unless they need another connection. A renewed token and a new latency profile
+    /// do not, and so cost no relist.
+    pub fn offer_to(&self, running: &watch::Sender<Self>) -> bool {
+        let old = running.borrow().clone();
+        if old.cluster.meta.generation == self.cluster.meta.generation && old.access == self.access {
+            // The next probe compares its result with this status, and need not come any sooner for that.
+            running.send_if_modified(|settings| {
+                settings.cluster = self.cluster.clone();
+                false
+            });
+            return true;
+        }
+        let same_account = match (&self.access, &old.access) {
+            (Some(Ok(new)), Some(Ok(old))) => new.continues(old),
+            (new, old) => new.is_none() && old.is_none(),
+        };
+        let fits = same_account && self.route() == old.route();
+        if fits {
+            running.send_replace(self.clone());
+        }
+        fits
+    }
+
+    /// All of the spec that a connection depends on.
+    fn route(&self) -> Result<KubeFedClusterSpec, String> {
+        let mut spec = self.cluster.spec.clone()?;
+        spec.latency_profile = None;
+        Ok(spec)
+    }
+}
+
+impl Monitor {
+    /// The first probe of new settings decides. Otherwise the thresholds count from the published state, so that a restart
+    /// flips nothing.
+    pub fn start(
+        self,
+        settings: watch::Receiver<Settings>,
+        settings_changed: bool,
+    ) -> impl Future<Output = ()> + use<> {
+        let health = MemberHealth::new(self.name());
+        let route = self.open(settings.borrow().access.as_ref(), &health);
+        let published = self.cluster.status.as_ref().filter(|status| {
+            let current = status.observed_generation.is_none_or(|seen| seen == self.cluster.meta.generation);
+            current && !settings_changed && !status.conditions.is_empty()
+        });
+        let unready = published.map(status::unready_reason);
+        let ready = unready.map(|reason| reason.is_none());
+        self.board.set_link(self.name(), unready.flatten().map_or(Link::Probing, |reason| Link::Down(reason.into())));
+        unready.inspect(|reason| health.show(*reason));
+        self.run(route, settings, Readiness::starting_from(ready), health)
+    }
+
+    fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Route, String> {
+        let conduct = &self.host.member_conduct;
+        let Some(access) = access else {
+            return Ok(Route::Pull(self.lines.peer(&self.cluster.meta.uid, &conduct.fence)));
+        };
+        let (credentials, spec) = (access.as_ref()?, self.cluster.spec.as_ref()?);
+        let _timer = health.connection_time.time();
+        Connection::open(spec, credentials, conduct.clone()).map(Route::Push).map_err(|error| error.to_string())
+    }
+
+    async fn run(
+        mut self,
+        opened: Result<Route, String>,
+        mut settings: watch::Receiver<Settings>,
+        mut readiness: Readiness,
+        health: MemberHealth,
+    ) {
+        let mut published = self.cluster.status.clone().unwrap_or_default();
+        let mut status = published.clone();
+        let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
+        let mut published_version = self.cluster.meta.resource_version;
+        let started = Instant::now();
+        let (mut linked, mut answered_at) = (None, started);
+        loop {
+            let Settings { cluster, access } = settings.borrow_and_update().clone();
+            self.cluster = cluster;
+            let route = opened.clone().and_then(|route| {
+                if let (Route::Push(connection), Some(access)) = (&route, &access) {
+                    connection.carry_on_with(access.as_ref()?).map_err(|error| error.to_string())?;
+                }
+                Ok(route)
+            });
+            let cadence = self.cadence();
+            let timer = health.probe_time.time();
+            let outcome = self.probe(&route).await;
+            drop(timer);
+            if outcome.as_ref().is_err_and(Unready::is_certain) {
+                readiness = Readiness::starting_from(Some(false));
+            }
+            if outcome.is_ok() {
+                answered_at = Instant::now();
+            }
+            if readiness.observe_with_grace(outcome.is_ok(), answered_at.elapsed(), cadence) == outcome.is_ok() {
+                health.show(outcome.as_ref().err().map(Unready::reason));
+                match (&outcome, &route) {
+                    (Ok(probe), Ok(route)) => {
+                        if linked.as_ref().is_none_or(|(cluster_id, _)| *cluster_id != probe.cluster_id) {
+                            linked = Some((probe.cluster_id.clone(), self.link_up(route, probe)));
+                        }
+                        if Instant::now() >= topology_at {
+                            topology_at = Instant::now() + self.read_topology(route, &mut status).await;
+                        }
+                    }
+                    (Ok(_), Err(_)) => {}
+                    (Err(unready), _) => {
+                        linked = None;
+                        self.board.set_link(self.name(), Link::Down(unready.reason().into()));
+                    }
+                }
+                let term = access.iter().flatten().find_map(Credentials::term);
+                let expiry = term.map(|term| self.renewals.condition(self.name(), term, &now()));
+                status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
+                route.iter().for_each(|route| status.agent = route.agent_status(status.agent.take()));
+                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= cadence.period * PERIODS_PER_REWORDING);
+                let news = !status::says_the_same(&status, &published, to_the_word)
+                    || self.host_contradicts(&status, published_version);
+                if (news || published_at.unwrap_or(started).elapsed() >= REFRESH)
+                    && let Some(version) = self.publish(&status).await
+                {
+                    if let Err(unready) = &outcome
+                        && !status::says_the_same(&status, &published, false)
+                    {
+                        self.warn(unready);
+                    }
+                    (published, published_at, published_version) = (status.clone(), Some(Instant::now()), version);
+                }
+            }
+            tokio::select! {
+                biased;
+                () = sleep(cadence.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
+                Ok(()) = settings.changed() => {}
+                Some(()) = OptionFuture::from(route.as_ref().ok().map(Route::agent_arrived)), if outcome.is_err() => {}
+            }
+        }
+    }
+
+    fn cadence(&self) -> ProbeSchedule {
+        let profile = self.cluster.spec.as_ref().ok().and_then(|spec| spec.latency_profile);
+        ProbeSchedule::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
+    }
+
+    async fn probe(&self, route: &Result<Route, String>) -> Result<Probe, Unready> {
+        let route = route.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
+        let timeout = self.host.config.cluster_health_check.timeout();
+        let probe = route.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
+            ProbeError::Unhealthy => Unready::Unhealthy,
+            error => Unready::Unreachable(error.to_string()),
+        })?;
+        if let Some(id) = &probe.cluster_id {
+            self.board.claim(self.name(), id).map_err(Unready::Duplicate)?;
+        }
+        Ok(probe)
+    }
+
+    fn link_up(&self, route: &Route, probe: &Probe) -> Option<Delivery> {
+        tracing::info!(cluster = self.name(), version = ?probe.kubernetes_version, "the member is ready");
+        let is_host = probe.cluster_id.as_ref() == Some(&self.host.cluster_id);
+        let (member, delivery) = route.deliver();
+        self.board.set_link(self.name(), Link::Up { member, is_host });
+        delivery
+    }
+
+    /// Returns how long the result is good for. Zones are a courtesy, so a failure keeps the last ones.
+    async fn read_topology(&self, route: &Route, status: &mut KubeFedClusterStatus) -> Duration {
+        let (timeout, period) = (self.host.config.cluster_health_check.timeout(), self.cadence().period);
+        match route.topology(timeout * 5).await {
+            Ok(topology) => {
+                (status.zones, status.region) = (topology.zones.into_iter().collect(), topology.region);
+                (period * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
+            }
+            failure => {
+                tracing::debug!(cluster = self.name(), ?failure, "cannot read zones and region from the nodes");
+                (period * 6).min(REFRESH)
+            }
+        }
+    }
+
+    /// Whether the host has lost the readiness that was published at this version, as it does in a restore.
+    fn host_contradicts(&self, status: &KubeFedClusterStatus, published: Version) -> bool {
+        let Cluster { meta, status: stored, .. } = &*self.cluster;
+        !published.supersedes(meta.resource_version)
+            && stored.as_ref().map(status::unready_reason) != Some(status::unready_reason(status))
+    }
+
+    /// Gives the version that has the status, or `None` if the write has failed.
+    async fn publish(&self, status: &KubeFedClusterStatus) -> Option<Version> {
+        // In a merge patch, only null clears a field.
+        let patch = json!({"metadata": {"uid": self.cluster.meta.uid}, "status": {
+            "conditions": status.conditions,
+            "kubernetesVersion": status.kubernetes_version,
+            "region": status.region,
+            "zones": Some(&status.zones).filter(|zones| !zones.is_empty()),
+            "clusterID": status.cluster_id,
+            "agent": status.agent,
+            "observedGeneration": status.observed_generation,
+        }});
+        let path = Resource::of::<KubeFedCluster>().status_path(&self.cluster.meta.key());
+        let written = self.host.patch(path, &patch).await;
+        written
+            .inspect_err(|error| tracing::warn!(cluster = self.name(), %error, "cannot write the member's status"))
+            .ok()
+            .map(|meta| meta.resource_version)
+    }
+
+    fn warn(&self, unready: &Unready) {
+        let message = unready.message();
+        tracing::warn!(cluster = self.name(), "the member is not ready: {message}");
+        let reason = if unready.is_certain() { "MalformedClusterConfig" } else { "RetrievingClusterHealthFailed" };
+        let (resource, meta) = (Resource::of::<KubeFedCluster>(), &self.cluster.meta);
+        self.events.warn(Warning::new(&resource, "KubeFedCluster", &meta.key(), &meta.uid, reason, message));
+    }
+
+    fn name(&self) -> &str {
+        &self.cluster.meta.name
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps the split of each ReplicaSchedulingPreference in its status, from where the sync controllers take it.
+//!
+//! The caches only say when to look. Each pass reads the preference and its workload afresh, and asks the members.
+
+mod fleet;
+mod reconcile;
+mod record;
+mod survey;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use federation_crds::core::Feature;
+use federation_runtime::{
+    Backoff, Key, Limiter, Priority, Resource,
+    controller::reflector::{Contents, differences},
+};
+use futures::FutureExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use self::{fleet::Roster, reconcile::Pass};
+use crate::{
+    framework::{
+        controller::{Context, Descriptor, Requirement, related},
+        metrics::{Outcome, Reconciles},
+        rights::{READ, Reach, Right},
+    },
+    host::Host,
+    shared::{
+        preferences::{PREFERENCE_QUEUE, Preference, Scheduler},
+        type_configs::default_namespace_resource,
+    },
+};
+
+/// Far more than a server takes at once: most passes only wait for a member, and must not keep others from starting.
+const PASSES_AT_ONCE: usize = 1024;
+const HOST_CALLS_AT_ONCE: usize = 8;
+const RECHECK: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(10) };
+
+struct Controller {
+    host: Arc<Host>,
+    scheduler: Scheduler,
+    /// `None` until the fleet has been listed.
+    roster: Mutex<Option<Arc<Roster>>>,
+    host_calls: Semaphore,
+    reconciles: Reconciles,
+    /// For each unsettled preference, the passes in a row that changed nothing.
+    idle_passes: Mutex<HashMap<Key, u32>>,
+}
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    requires: &[Requirement::FeatureGate(Feature::SchedulerPreferences), Requirement::Controller("types")],
+    settings: |configuration| json!(configuration.spec.controller_duration),
+    apis: || vec![Preference::resource()],
+    rights: Some(|| {
+        let on_preferences = |verbs| Right::new(Reach::Scope, Preference::resource(), verbs);
+        let definitions = Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]);
+        vec![
+            on_preferences(READ),
+            on_preferences(&["patch"]).status(),
+            definitions,
+            Right::on_federated_types(&["get", "patch"]),
+            Right::new(Reach::System, default_namespace_resource(), &["get"]),
+        ]
+    }),
+    related: |_| vec![related(&Preference::resource(), "", "")],
+    withdraw: |shared, configuration| {
+        // While the feature gate is on, `types` follows the preferences in place of this controller.
+        if !(configuration.spec.is_enabled(Feature::SchedulerPreferences) && configuration.runs("types")) {
+            shared.scheduler.preferences.send_replace(Contents::Unknown(None));
+        }
+    },
+    ..Descriptor::new("replicas", |context| Box::pin(run(context).map(Ok)))
+};
+
+async fn run(Context { host, shared, .. }: Context) {
+    let watch = shared.scheduler.follow(&host);
+    let limiter = Limiter::fixed(PASSES_AT_ONCE);
+    let controller = Controller {
+        reconciles: Reconciles::new(PREFERENCE_QUEUE, &limiter),
+        host,
+        scheduler: shared.scheduler.clone(),
+        roster: Mutex::default(),
+        host_calls: Semaphore::new(HOST_CALLS_AT_ONCE),
+        idle_passes: Mutex::default(),
+    };
+    let work = async {
+        controller.host.leading().await;
+
+        let passes = controller.scheduler.queue.work(&limiter, |key, _| controller.handle(key));
+        tokio::join!(passes, controller.follow_preferences(), controller.follow_fleet(shared.fleet.subscribe()));
+    };
+    tokio::join!(watch, work);
+}
+
+impl Controller {
+    async fn follow_preferences(&self) {
+        let (mut store, mut known) = (self.scheduler.preferences.subscribe(), BTreeMap::new());
+        store.mark_changed();
+        while store.changed().await.is_ok() {
+            let Ok(current) = store.borrow_and_update().known() else { continue };
+            differences(&known, &current).for_each(|key| self.scheduler.queue.push(key.clone(), Priority::High));
+            known = current;
+        }
+    }
+
+    async fn handle(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
+        let pass = self.reconcile(&key).await.unwrap_or_else(|error| {
+            reconcile.note(Outcome::of(&error));
+            if !error.is_conflict() && !error.is_missing() {
+                tracing::warn!(%key, %error, "cannot reconcile the ReplicaSchedulingPreference");
+            }
+            Pass { unsettled: true, wrote: false }
+        });
+        let mut idle_passes = self.idle_passes.lock();
+        let idle = idle_passes.remove(&key).filter(|_| !pass.wrote).unwrap_or(0).saturating_add(1);
+        if pass.unsettled {
+            reconcile.note(Outcome::NeedsRecheck);
+            idle_passes.insert(key.clone(), idle);
+            self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::Low);
+        }
+    }
+}

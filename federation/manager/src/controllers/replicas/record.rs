@@ -1,0 +1,57 @@
+//! The scheduler's reads and writes on the host.
+
+use bytes::Bytes;
+use federation_crds::{federated::FederatedSpec, scheduling::ReplicaSchedulingPreferenceStatus};
+use federation_plan::replicas::{Split, overlay};
+use federation_runtime::{ApiError, Key, Meta, Resource, Version};
+use serde_json::{Value, json};
+
+use super::Controller;
+use crate::shared::preferences::{Preference, StoredPreference};
+
+/// A federated workload, as it was read.
+pub(super) struct Workload {
+    pub path: String,
+    pub version: Version,
+    pub spec: FederatedSpec,
+}
+
+impl Controller {
+    pub(super) async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Bytes)>, ApiError> {
+        let _turn = self.host_calls.acquire().await;
+        self.host.find(resource, key).await
+    }
+
+    /// Writes the status if it is news, and says whether it was. It holds only for the preference as it was read.
+    pub(super) async fn write_status(
+        &self,
+        stored: &mut StoredPreference,
+        status: &ReplicaSchedulingPreferenceStatus,
+    ) -> Result<bool, ApiError> {
+        if stored.status.as_ref() == Some(status) {
+            return Ok(false);
+        }
+        let path = Preference::resource().status_path(&stored.meta.key());
+        stored.meta.resource_version = self.patch(path, stored.meta.resource_version, "status", json!(status)).await?;
+        stored.status = Some(status.clone());
+        Ok(true)
+    }
+
+    /// The overrides are written whole, so the write holds only for the workload as it was read.
+    pub(super) async fn mirror(&self, workload: Workload, split: &Split) -> Result<(), ApiError> {
+        let mut spec = workload.spec.clone();
+        overlay(&mut spec, split);
+        if spec != workload.spec {
+            let clusters = spec.placement.and_then(|placement| placement.clusters);
+            let change = json!({"placement": {"clusters": clusters}, "overrides": spec.overrides});
+            self.patch(workload.path, workload.version, "spec", change).await?;
+        }
+        Ok(())
+    }
+
+    async fn patch(&self, path: String, version: Version, part: &str, change: Value) -> Result<Version, ApiError> {
+        let _turn = self.host_calls.acquire().await;
+        let patch = json!({"metadata": {"resourceVersion": version.to_string()}, part: change});
+        Ok(self.host.patch(path, &patch).await?.resource_version)
+    }
+}

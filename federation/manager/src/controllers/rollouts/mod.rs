@@ -1,0 +1,123 @@
+//! Takes each RolloutPolicy's rollout step by step, and keeps its revisions.
+//!
+//! The sync controllers post the selected objects on a board, and deliver by the grants that come back. Grants are only
+//! ever made from a stored status, so no member has a revision that the next leader would not know of.
+
+mod agents;
+mod archive;
+mod intake;
+mod members;
+mod reconcile;
+mod selector_edits;
+mod tombstones;
+
+use std::{sync::Arc, time::Duration};
+
+use federation_link::server::Peers;
+use federation_runtime::{Backoff, Events, Key, Limiter, Priority, Resource, hash::HashMap};
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Secret;
+use parking_lot::Mutex;
+
+use self::reconcile::Memory;
+use crate::{
+    framework::{
+        controller::{Context, Descriptor, Requirement, related},
+        metrics::{Outcome, Reconciles},
+        rights::{Reach, Right},
+    },
+    host::Host,
+    shared::{
+        fleet::Fleet,
+        rollouts::{POLICY_QUEUE, Policy, Releases, StoredTombstone},
+    },
+};
+
+const PASSES_AT_ONCE: usize = 16;
+const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
+
+struct Controller {
+    host: Arc<Host>,
+    releases: Releases,
+    fleet: Fleet,
+    lines: Arc<Peers>,
+    events: Events,
+    reconciles: Reconciles,
+    memories: Mutex<HashMap<Key, Memory>>,
+}
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    requires: &[Requirement::Controller("types")],
+    apis: || vec![Policy::resource()],
+    rights: Some(|| {
+        let on_policies = |verbs| Right::new(Reach::Scope, Policy::resource(), verbs);
+        vec![
+            on_policies(&["get"]),
+            on_policies(&["patch"]).status(),
+            Right::on_federated_types(&["list"]),
+            Right::new(Reach::System, Resource::of::<Secret>(), &["get", "list", "create", "delete"]),
+            Right::new(Reach::System, StoredTombstone::resource(), &["patch"]),
+            Right::events(Reach::Scope),
+        ]
+    }),
+    related: |_| vec![related(&Policy::resource(), "", "")],
+    ..Descriptor::new("rollouts", |context| Box::pin(run(context).map(Ok)))
+};
+
+async fn run(Context { host, shared, .. }: Context) {
+    host.leading().await;
+    let limiter = Limiter::fixed(PASSES_AT_ONCE);
+    let (events, write_events) = Events::new(&host.api, format!("{POLICY_QUEUE}-controller"));
+    let controller = Controller {
+        host,
+        releases: shared.releases.clone(),
+        fleet: shared.fleet.subscribe(),
+        lines: shared.lines.clone(),
+        events,
+        reconciles: Reconciles::new(POLICY_QUEUE, &limiter),
+        memories: Mutex::default(),
+    };
+    let passes = controller.releases.queue.work(&limiter, |key, _| controller.handle(key));
+    tokio::join!(
+        passes,
+        controller.follow_fleet(),
+        controller.follow_tombstones(),
+        controller.wake_owners_of_revisions(),
+        write_events
+    );
+}
+
+impl Controller {
+    async fn follow_fleet(&self) {
+        let mut fleet = self.fleet.clone();
+        fleet.mark_changed();
+        while fleet.changed().await.is_ok() {
+            self.releases.wake_where(|_| true);
+        }
+    }
+
+    async fn handle(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
+        let mut memory = self.memories.lock().remove(&key).unwrap_or_default();
+        let pause = match self.reconcile(&key, &mut memory).await {
+            Ok(pause) => {
+                memory.failures = 0;
+                pause
+            }
+            Err(error) => {
+                reconcile.note(Outcome::of(&error));
+                if !error.is_conflict() && !error.is_missing() {
+                    tracing::warn!(%key, "cannot reconcile the RolloutPolicy: {}", error.without_values());
+                }
+                memory.failures += 1;
+                Some(RETRY.after(memory.failures).max(error.retry_after()))
+            }
+        };
+        if let Some(pause) = pause {
+            self.releases.queue.push_after(key.clone(), pause, Priority::High);
+        }
+        if memory.failures > 0 || !memory.uid.is_empty() {
+            self.memories.lock().insert(key, memory);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Heals what the manager needs on the host: its CRDs, its admission policy, its Service and its PodDisruptionBudget.
+
+pub(crate) mod definitions;
+mod orphan_policy;
+mod workload;
+
+use federation_crds::core::{FederatedTypeConfig, KubeFedCluster};
+use federation_runtime::{Failure, Resource};
+use k8s_openapi::api::apps::v1::Deployment;
+use serde_json::json;
+
+pub use self::orphan_policy::OrphanPolicy;
+use crate::framework::{
+    configuration::Configuration,
+    controller::{Context, Descriptor},
+    owned::Owned,
+    owned_reconciler::{KEEP, Upkeep},
+    rights::{READ, Reach, Right},
+};
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    settings: |configuration| {
+        let options = &configuration.options;
+        json!([options.endpoints.deployment(), workload::tls_port(configuration), has_webhook(configuration)])
+    },
+    rights: Some(rights),
+    related: |configuration| {
+        let namespace = &configuration.system_namespace;
+        let has_service = configuration.options.endpoints.deployment().and(workload::tls_port(configuration));
+        has_service.map(|_| Owned::service(namespace).related()).into_iter().collect()
+    },
+    owns: |namespace| [[Owned::service(namespace), Owned::budget(namespace)], Owned::orphan_policy(namespace)].concat(),
+    ..Descriptor::new("static-resources", |context| Box::pin(run(context)))
+};
+
+fn has_webhook(configuration: &Configuration) -> bool {
+    configuration.runs("webhook")
+}
+
+fn rights() -> Vec<Right> {
+    const KEEP_OR_REMOVE: &[&str] = &["get", "list", "watch", "create", "update", "delete"];
+    let [policies, bindings] = Owned::orphan_policy("").map(|object| object.collection());
+    vec![
+        Upkeep::right(),
+        Right::new(Reach::Cluster, policies, KEEP),
+        Right::new(Reach::Cluster, bindings, KEEP),
+        Right::new(Reach::Cluster, definitions::resource(), KEEP),
+        Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), READ),
+        // To see whether the return of a CRD would remove copies.
+        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["list"]),
+        Right::on_federated_types(&["list"]),
+        Right::new(Reach::Cluster, Owned::webhooks("").collection(), &["get", "delete"]),
+        Right::new(Reach::System, Resource::of::<Deployment>(), READ),
+        Right::new(Reach::System, Owned::service("").collection(), KEEP_OR_REMOVE),
+        Right::new(Reach::System, Owned::budget("").collection(), KEEP_OR_REMOVE),
+    ]
+}
+
+async fn run(context: Context) -> Result<(), Failure> {
+    // There is no cache worth keeping warm.
+    context.host.leading().await;
+    tokio::join!(
+        definitions::keep(&context),
+        orphan_policy::keep(&context),
+        workload::keep(&context),
+        remove_stale_webhooks(&context)
+    );
+    Ok(())
+}
+
+/// Left in place, they would have the API server call nobody before every write.
+async fn remove_stale_webhooks(context: &Context) {
+    if !has_webhook(&context.configuration) {
+        let (upkeep, stale) = (Upkeep::new(context, "StaleWebhook"), Owned::webhooks(&context.host.system_namespace));
+        upkeep.repeat(|| async { upkeep.keep(&stale, None).await.map(|()| None) }).await;
+    }
+}

@@ -1,0 +1,76 @@
+//! The entry of the controller `types` in the registry.
+
+use federation_crds::core::{Feature, FederatedTypeConfig, KubeFedCluster};
+use federation_runtime::Resource;
+use futures::FutureExt;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::json;
+
+use crate::{
+    framework::{
+        configuration::Configuration,
+        controller::{Descriptor, Requirement, related},
+        rights::{READ, Reach, Right},
+    },
+    shared::{preferences::Preference, rollouts::Policy, type_configs::default_namespace_resource},
+};
+
+pub(crate) const CONTROLLER: Descriptor = Descriptor {
+    is_essential: true,
+    requires: &[Requirement::FeatureGate(Feature::PushReconciler), Requirement::Controller("clusters")],
+    settings: |configuration| {
+        let raw_status = configuration.spec.is_enabled(Feature::RawResourceStatusCollection);
+        json!([
+            configuration.spec.sync_controller.adopts_resources(),
+            configuration.spec.sync_controller.overwrites_resources(),
+            configuration.spec.deletion_guard,
+            raw_status,
+            honours_splits(configuration),
+            schedules(configuration),
+            unattended_policies(configuration)
+        ])
+    },
+    apis: || vec![Resource::of::<FederatedTypeConfig>()],
+    rights: Some(rights),
+    related: |configuration| vec![related(&Resource::of::<FederatedTypeConfig>(), &configuration.system_namespace, "")],
+    ..Descriptor::new("types", |context| Box::pin(super::run(context).map(Ok)))
+};
+
+/// Stored splits stay in force without the controller that makes them: leaving it out must remove no copy.
+pub(super) fn honours_splits(configuration: &Configuration) -> bool {
+    configuration.spec.is_enabled(Feature::SchedulerPreferences)
+}
+
+pub(super) fn schedules(configuration: &Configuration) -> bool {
+    configuration.runs("replicas")
+}
+
+/// Why no rollout will move. The policies hold all the same: leaving their controller out must release nothing.
+pub(super) fn unattended_policies(configuration: &Configuration) -> Option<String> {
+    configuration.why_off("rollouts").map(|cause| format!("the controller rollouts is off, as {cause}"))
+}
+
+fn rights() -> Vec<Right> {
+    const MANAGE: &[&str] = &["get", "list", "watch", "patch"];
+    let on_configs = |verbs| Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), verbs);
+    vec![
+        on_configs(MANAGE),
+        on_configs(&["patch"]).status(),
+        Right::on_federated_types(MANAGE),
+        Right::on_federated_types(&["patch"]).status(),
+        Right::new(Reach::System, default_namespace_resource(), READ),
+        Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
+        Right::events(Reach::Scope),
+        // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
+        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get", "list"]),
+        Right::new(Reach::System, crate::host::namespaces(), &["get"]),
+        Right::new(Reach::Scope, Preference::resource(), READ),
+        Right::new(Reach::Scope, Policy::resource(), READ),
+        Right::new(Reach::Cluster, crate::host::namespaces(), MANAGE),
+        Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
+        Right::on_federated_types(&["create"]).within(Reach::System),
+        // Approvals, and tombstones.
+        Right::new(Reach::System, Resource::new("", "v1", "configmaps"), READ),
+        Right::new(Reach::System, Resource::new("", "v1", "configmaps"), &["create", "patch", "delete"]),
+    ]
+}

@@ -1,0 +1,192 @@
+//! The loop that keeps one of the manager's own objects: on the leader, whenever it changes, while still installed.
+
+use std::{fmt::Display, time::Duration};
+
+use federation_crds::core::KubeFedConfig;
+use federation_runtime::{
+    ApiError, Backoff, Resource,
+    controller::{
+        conditions::Aspect,
+        watch::{Event, Query, follow},
+    },
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
+
+use super::{
+    conflicts::Quarrel,
+    controller::Context,
+    owned::Owned,
+    rights::{Reach, Right},
+};
+use crate::host::config_key;
+
+/// Makes one pass of a burst of changes.
+const BETWEEN_PASSES: Duration = Duration::from_millis(200);
+const UNINSTALLED_POLL: Duration = Duration::from_secs(5);
+const RIGHTS_POLL: Duration = Duration::from_secs(60);
+pub(crate) const KEEP: &[&str] = &["get", "list", "watch", "create", "update"];
+
+pub(crate) struct Upkeep<'a> {
+    pub context: &'a Context,
+    /// Of the condition that a lasting failure raises.
+    reason: &'static str,
+    due: Notify,
+    quarrel: Mutex<Quarrel>,
+}
+
+/// Why a pass ended early.
+pub(crate) enum Setback {
+    /// The object changed after it was read.
+    Outdated,
+    Uninstalled,
+    /// An installation of scope Namespaced lacks a right outside its namespace, as is usual.
+    OutOfReach(String),
+    Failed(String),
+}
+
+/// How soon the next pass is due if nothing changes.
+pub(crate) type Pass = Result<Option<Duration>, Setback>;
+
+impl<'a> Upkeep<'a> {
+    pub fn new(context: &'a Context, reason: &'static str) -> Self {
+        Self { context, reason, due: Notify::new(), quarrel: Mutex::default() }
+    }
+
+    /// What every user of this loop needs.
+    pub fn right() -> Right {
+        Right::new(Reach::System, Resource::of::<KubeFedConfig>(), &["get"])
+    }
+
+    /// Makes a pass due whenever the value changes.
+    pub async fn notice<T>(&self, mut value: watch::Receiver<T>) {
+        while value.changed().await.is_ok() {
+            self.due.notify_one();
+        }
+    }
+
+    /// Makes a pass due whenever what the query matches changes, for ever.
+    pub async fn watch(&self, query: Query) {
+        let query = Query { metadata_only: true, ..query };
+        follow(&self.context.host.api, &query, |event| {
+            if matches!(event, Event::ListDone | Event::Changed(_) | Event::Deleted(_)) {
+                self.due.notify_one();
+            }
+        })
+        .await;
+    }
+
+    /// Makes passes for ever, once this replica leads.
+    pub async fn repeat<Work: Future<Output = Pass>>(&self, pass: impl Fn() -> Work) {
+        self.context.host.leading().await;
+        let (mut failures, mut skipped) = (0, None);
+        loop {
+            let outcome = pass().await;
+            let trouble = match &outcome {
+                Err(Setback::Failed(message)) => Some(message.clone()),
+                _ => None,
+            };
+            failures = if trouble.is_some() { failures + 1 } else { 0 };
+            trouble.iter().for_each(|message| tracing::warn!("{message}"));
+            self.context.conditions.set(Aspect::Degraded, self.reason, trouble);
+            let pause = match outcome {
+                Ok(pause) => pause.unwrap_or(Duration::MAX),
+                Err(Setback::Outdated) => Duration::ZERO,
+                Err(Setback::Uninstalled) => UNINSTALLED_POLL,
+                Err(Setback::Failed(_)) => Backoff::DEFAULT.after(failures),
+                Err(Setback::OutOfReach(what)) => {
+                    if skipped.replace(what.clone()).is_none() {
+                        say_skipped(&what);
+                    }
+                    RIGHTS_POLL
+                }
+            };
+            let rest = self.quarrel.lock().take_pause().max(BETWEEN_PASSES);
+            sleep(rest).await;
+            let _ = timeout(pause.saturating_sub(rest), self.due.notified()).await;
+        }
+    }
+
+    /// In scope Namespaced, waits until the manager may read this cluster-scoped resource, which may be never.
+    pub async fn await_reach(&self, resource: &Resource) {
+        let mut has_said = false;
+        loop {
+            match self.context.host.reaches("list", resource, None).await {
+                Ok(true) => return,
+                Ok(false) => {
+                    if !std::mem::replace(&mut has_said, true) {
+                        say_skipped(&resource.plural);
+                    }
+                    sleep(RIGHTS_POLL).await;
+                }
+                Err(_) => sleep(UNINSTALLED_POLL).await,
+            }
+        }
+    }
+
+    /// `uninstall` deletes the KubeFedConfig before any of these objects, so this is read afresh before each write.
+    pub async fn confirm_installed(&self) -> Result<(), Setback> {
+        let host = &self.context.host;
+        match host.find_meta(&Resource::of::<KubeFedConfig>(), &config_key(&host.system_namespace)).await {
+            Ok(Some(config)) if !config.is_deleting() => Ok(()),
+            Err(error) if !error.is_missing() => Err(self.setback("the KubeFedConfig", false, &error)),
+            _ => Err(Setback::Uninstalled),
+        }
+    }
+
+    pub async fn read(&self, object: &Owned) -> Result<Option<Value>, Setback> {
+        object.read(&self.context.host.api).await.map_err(|error| self.setback_with(object, &error))
+    }
+
+    /// Gives the object, as it was read, the `wanted` fields. It writes only if that changes something.
+    pub async fn store(&self, object: &Owned, stored: Option<&Value>, wanted: Value) -> Result<(), Setback> {
+        let Some(revised) = object.revise(stored, wanted.clone()) else { return Ok(()) };
+        self.confirm_installed().await?;
+        self.note_write(&object.name, &wanted);
+        object.write(&self.context.host.api, &revised).await.map_err(|error| self.setback_with(object, &error))
+    }
+
+    /// Slows the passes down if the same has to be written again and again.
+    pub fn note_write(&self, name: &str, wanted: &Value) {
+        if self.quarrel.lock().note(name, wanted) {
+            tracing::warn!("another writer keeps undoing {name}; see its managedFields");
+        }
+    }
+
+    /// Makes the object as `wanted` or, with `None`, removes it.
+    pub async fn keep(&self, object: &Owned, wanted: Option<Value>) -> Result<(), Setback> {
+        match wanted {
+            Some(wanted) => self.store(object, self.read(object).await?.as_ref(), wanted).await,
+            None => object.remove(&self.context.host.api).await.map_err(|error| self.setback_with(object, &error)),
+        }
+    }
+
+    pub fn setback(&self, what: impl Display, is_cluster_scoped: bool, error: &ApiError) -> Setback {
+        match error.code() {
+            Some(409) => Setback::Outdated,
+            Some(403) if is_cluster_scoped && self.context.configuration.is_confined() => {
+                Setback::OutOfReach(what.to_string())
+            }
+            _ => Setback::Failed(format!("cannot keep {what}: {error}")),
+        }
+    }
+
+    fn setback_with(&self, object: &Owned, error: &ApiError) -> Setback {
+        match self.setback(object, object.namespace.is_none(), error) {
+            Setback::Failed(_) if object.resource.kind == "Secret" => {
+                Setback::Failed(format!("cannot keep {object}: {}", error.without_values()))
+            }
+            setback => setback,
+        }
+    }
+}
+
+fn say_skipped(what: &str) {
+    tracing::info!(
+        "not keeping {what}: that takes cluster-wide rights, which this installation of scope Namespaced lacks"
+    );
+}

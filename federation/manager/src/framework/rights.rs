@@ -1,0 +1,76 @@
+//! What a controller's service account may do.
+
+use federation_runtime::Resource;
+use serde_json::{Value, json};
+
+pub(crate) const READ: &[&str] = &["get", "list", "watch"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    /// The system namespace.
+    System,
+    /// Every namespace that the installation federates.
+    Scope,
+    /// Cluster-scoped resources. An installation of scope Namespaced goes without.
+    Cluster,
+}
+
+pub(crate) struct Right {
+    pub reach: Reach,
+    on: Subject,
+    subresource: Option<&'static str>,
+    verbs: &'static [&'static str],
+}
+
+enum Subject {
+    Resource(Resource),
+    FederatedTypes,
+    StatusTypes,
+}
+
+/// The types that the FederatedTypeConfigs name.
+#[derive(Default)]
+pub(crate) struct EnabledTypes {
+    pub federated: Vec<Resource>,
+    pub status: Vec<Resource>,
+}
+
+impl Right {
+    pub fn new(reach: Reach, resource: Resource, verbs: &'static [&'static str]) -> Self {
+        Self { reach, on: Subject::Resource(resource), subresource: None, verbs }
+    }
+
+    pub fn on_federated_types(verbs: &'static [&'static str]) -> Self {
+        Self { reach: Reach::Scope, on: Subject::FederatedTypes, subresource: None, verbs }
+    }
+
+    pub fn on_status_types(verbs: &'static [&'static str]) -> Self {
+        Self { reach: Reach::Scope, on: Subject::StatusTypes, subresource: None, verbs }
+    }
+
+    pub fn events(reach: Reach) -> Self {
+        Self::new(reach, Resource::new("", "v1", "events"), &["create", "patch"])
+    }
+
+    pub fn within(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    /// The same right on the status subresource instead.
+    pub fn status(self) -> Self {
+        Self { subresource: Some("status"), ..self }
+    }
+
+    pub fn rules(&self, types: &EnabledTypes) -> Vec<Value> {
+        let resources = match &self.on {
+            Subject::Resource(resource) => std::slice::from_ref(resource),
+            Subject::FederatedTypes => &types.federated,
+            Subject::StatusTypes => &types.status,
+        };
+        let rule = |Resource { group, plural, .. }: &Resource| {
+            let name = self.subresource.map_or_else(|| plural.clone(), |part| format!("{plural}/{part}"));
+            json!({"apiGroups": [group], "resources": [name], "verbs": self.verbs})
+        };
+        resources.iter().map(rule).collect()
+    }
+}

@@ -1,0 +1,202 @@
+//! The status controller of one type: beside each federated object, a status object with each ready member's status.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use federation_crds::{
+    core::{ApiResource, FederatedTypeConfigSpec},
+    marks::{DIGEST_ANNOTATION, FIELD_MANAGER},
+};
+use federation_deliver::{Notice, Notify, TypeSyncSpec};
+use federation_plan::Digest;
+use federation_runtime::{
+    ApiError, Backoff, Events, Key, Meta, Priority, Queue, Request, Warning,
+    controller::{
+        reflector::{Store, differences, reflector},
+        watch::Query,
+    },
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::{
+    framework::metrics::{Outcome, Reconciles},
+    host::{Host, resource_of},
+    shared::{
+        fleet::{Fleet, Link},
+        members::{self, Seats, channel_spec},
+        namespaces::key_for,
+    },
+};
+
+/// Changes within this time of the first are written together.
+const GATHER: Duration = Duration::from_millis(500);
+const RETRY: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_secs(10) };
+
+struct Controller {
+    host: Arc<Host>,
+    federated: ApiResource,
+    status_type: ApiResource,
+    channel: TypeSyncSpec,
+    /// The UID of each federated object that is not being deleted.
+    owners: Store<Option<String>>,
+    /// The digest of each status object's content. The server prunes and defaults, so the content itself would differ.
+    written: Store<Option<Digest>>,
+    seats: Mutex<Seats>,
+    queue: Arc<Queue>,
+    events: Events,
+    reconciles: Reconciles,
+}
+
+/// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
+pub(crate) async fn run(
+    host: Arc<Host>,
+    fleet: Fleet,
+    spec: FederatedTypeConfigSpec,
+    status_type: ApiResource,
+    report_trouble: impl Fn(Option<String>),
+) {
+    let query = |of| Query { metadata_only: true, ..Query::all(resource_of(of), host.confined_to()) };
+    let owner = |meta: Meta, _: &[u8]| (!meta.is_deleting()).then_some(meta.uid);
+    let (owners, watch_owners) = reflector(host.api.clone(), query(&spec.federated_type), owner);
+    let digest = |meta: Meta, _: &[u8]| meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
+    let (written, watch_written) = reflector(host.api.clone(), query(&status_type), digest);
+    let name = status_type.kind.to_lowercase();
+    let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
+    let controller = Controller {
+        channel: TypeSyncSpec { collects_status: true, observes_only: true, ..channel_spec(&host, &spec.target_type) },
+        federated: spec.federated_type,
+        status_type,
+        owners,
+        written,
+        seats: Mutex::default(),
+        queue: Queue::named(&name).into(),
+        reconciles: Reconciles::new(&name, host.api.limiter()),
+        events,
+        host,
+    };
+
+    let notify = controller.notifier();
+    let follow_fleet = members::follow(fleet.clone(), |members| {
+        let Ok(members) = members else { return Vec::new() };
+        let opened = members::reseat(&mut controller.seats.lock(), members, &controller.channel, &notify);
+        notify(Notice::Listed);
+        opened
+    });
+    let work = async {
+        controller.host.leading().await;
+        let follow_host = controller.follow_host(report_trouble);
+        let write = async {
+            // Before that, every member would seem to have left. An error means that the manager is stopping.
+            if fleet.clone().wait_for(|fleet| fleet.synced().is_some()).await.is_ok() {
+                controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key)).await;
+            }
+        };
+        tokio::join!(follow_host, write);
+    };
+    tokio::join!(watch_owners, watch_written, write_events, follow_fleet, work);
+}
+
+impl Controller {
+    fn notifier(&self) -> Notify {
+        let (queue, owners, is_namespace) =
+            (self.queue.clone(), self.owners.clone(), self.channel.target.is_namespace());
+        Arc::new(move |notice| {
+            let later = |key| queue.push_after(key, GATHER, Priority::Low);
+            match notice {
+                Notice::Progress(copy) | Notice::Unplanned(copy) => {
+                    later(if is_namespace { key_for(copy.name()) } else { copy.clone() })
+                }
+                Notice::Minor(_) => {}
+                Notice::Listed => {
+                    owners.borrow().synced().into_iter().flat_map(BTreeMap::keys).cloned().for_each(later)
+                }
+            }
+        })
+    }
+
+    async fn follow_host(&self, report_trouble: impl Fn(Option<String>)) {
+        let (mut owners, mut written) = (self.owners.clone(), self.written.clone());
+        let mut known = (BTreeMap::new(), BTreeMap::new());
+        loop {
+            let current = (owners.borrow_and_update().known(), written.borrow_and_update().known());
+            report_trouble(current.0.as_ref().err().cloned().flatten().or(current.1.as_ref().err().cloned().flatten()));
+            if let (Ok(now_owners), Ok(now_written)) = current {
+                for key in differences(&known.0, &now_owners).chain(differences(&known.1, &now_written)) {
+                    self.queue.push_after(key.clone(), GATHER, Priority::Low);
+                }
+                known = (now_owners, now_written);
+            }
+            tokio::select! {
+                _ = owners.changed() => {}
+                _ = written.changed() => {}
+            }
+        }
+    }
+
+    async fn handle(&self, key: Key) {
+        let mut reconcile = self.reconciles.begin();
+        let Some(uid) = self.owners.borrow().synced().and_then(|all| (**all.get(&key)?).clone()) else { return };
+        let Some(written) = self.written.borrow().synced().map(|all| all.get(&key).and_then(|digest| **digest)) else {
+            return reconcile.note(Outcome::NotSynced);
+        };
+        if let Err(error) = self.write(&key, &uid, written).await {
+            reconcile.note(Outcome::of(&error));
+            let message = format!("cannot write the {}: {error}", self.status_type.kind);
+            tracing::warn!(%key, "{message}");
+            let federated = resource_of(&self.federated);
+            self.events.warn(Warning::new(&federated, &self.federated.kind, &key, &uid, "StatusUpdateFailed", message));
+            self.queue.push_after(key, RETRY.after(1), Priority::Low);
+        }
+    }
+
+    async fn write(&self, key: &Key, uid: &str, written: Option<Digest>) -> Result<(), ApiError> {
+        let path = resource_of(&self.status_type).path(key);
+        let mut statuses = self.collect(key);
+        if statuses.iter().any(|(_, status)| status.is_none()) {
+            // A member that has not answered yet keeps its entry, and holds up no other.
+            let stored = self.host.api.find(Request::get(&path)).await?;
+            let stored: Value = stored.map(|json| serde_json::from_slice(&json)).transpose()?.unwrap_or_default();
+            for (name, status) in statuses.iter_mut().filter(|(_, status)| status.is_none()) {
+                let mut entries = stored["clusterStatus"].as_array().into_iter().flatten();
+                *status = entries.find(|entry| entry["clusterName"] == **name).map(|entry| entry["status"].clone());
+            }
+        }
+        let entries =
+            statuses.into_iter().filter_map(|(name, status)| Some(json!({"clusterName": name, "status": status?})));
+        let mut object = json!({
+            "apiVersion": self.status_type.api_version(),
+            "kind": self.status_type.kind,
+            "metadata": {
+                "name": key.name(),
+                "ownerReferences": [
+                    {"apiVersion": self.federated.api_version(), "kind": self.federated.kind, "name": key.name(), "uid": uid},
+                ],
+            },
+            "clusterStatus": entries.collect::<Value>(),
+        });
+        let digest = Digest::of(object.to_string().as_bytes());
+        if written != Some(digest) {
+            object["metadata"]["annotations"] = json!({DIGEST_ANNOTATION: digest.to_string()});
+            self.host
+                .api
+                .send(Request::apply(path, FIELD_MANAGER, federation_plan::apply_body(&object)).metadata())
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The status in each member that is not known to be down: empty without a copy, and `None` while it is unknown.
+    fn collect(&self, key: &Key) -> Vec<(Arc<str>, Option<Value>)> {
+        // A misnamed FederatedNamespace learns nothing of the namespace whose name it has.
+        let is_namespace = self.channel.target.is_namespace() && *key == key_for(key.name());
+        let copy = if is_namespace { Key::new(None, key.name()) } else { key.clone() };
+        let seats = self.seats.lock();
+        let candidates = seats.iter().filter(|(_, seat)| !matches!(seat.registered.link, Link::Down(_)));
+        let status = |channel: &dyn federation_deliver::TypeSync| {
+            channel.observed(&copy).and_then(|observed| observed.status_among(seats.len())).unwrap_or(json!({}))
+        };
+        candidates
+            .map(|(name, seat)| (name.clone(), seat.channel().filter(|channel| channel.is_listed()).map(status)))
+            .collect()
+    }
+}

@@ -1,0 +1,180 @@
+//! Keeps the federated objects of one type current.
+//!
+//! A first list of many pages takes seconds, which an edit must not wait for. So meanwhile, whatever changes is read by
+//! itself. Such a read is never older than the list, so the watch after the list brings all that follows it.
+
+use federation_runtime::{
+    Key, Meta, Priority, Queue,
+    controller::watch::{Event, Query, follow, log_failure, recent_changes},
+};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Controller, State, inputs::Input, object::Tracked};
+use crate::shared::federated::HostObject;
+
+/// A watch that breaks now and then is routine.
+const FAILURES_TO_REPORT: u32 = 3;
+
+/// How a state of an object has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Via {
+    List,
+    Watch,
+    ReadAhead,
+}
+
+/// One try at a first list that has several pages.
+#[derive(Clone, Default)]
+struct FirstList {
+    version: String,
+    ended: CancellationToken,
+}
+
+impl Controller {
+    pub(super) async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
+        let query = Query::all(self.federated.clone(), self.host.confined_to());
+        let (announce, initial_lists) = watch::channel(FirstList::default());
+        let (mut is_first, mut under_way) = (true, None);
+        let follow = follow(&self.host.api, &query, |event| match event {
+            Event::ListStarted => {
+                for tracked in
+                    self.state.lock().objects.values_mut().filter(|it| it.object.declared.tombstone.is_none())
+                {
+                    (tracked.unlisted, tracked.is_ahead) = (Some(tracked.object.version), false);
+                }
+                under_way = None;
+            }
+            Event::Listed(object) => self.object_seen(object, Via::List),
+            Event::ListContinues { version } if is_first && under_way.is_none() => {
+                let list = FirstList { version: version.into(), ended: CancellationToken::new() };
+                under_way = Some(list.ended.clone().drop_guard());
+                announce.send_replace(list);
+            }
+            Event::ListContinues { .. } => {}
+            Event::Changed(object) => self.object_seen(object, Via::Watch),
+            Event::Deleted(object) => self.object_deleted(object),
+            Event::ListDone => {
+                (is_first, under_way) = (false, None);
+                self.list_done();
+            }
+            Event::Watching => self.input_trouble(Input::Objects, None, report),
+            Event::Failed { error, failures } => {
+                under_way = None;
+                let trouble = format!("cannot watch {} on the host: {error}", self.federated.qualified_name());
+                log_failure(&trouble, error, failures);
+                if failures >= FAILURES_TO_REPORT {
+                    self.input_trouble(Input::Objects, Some(trouble), report);
+                }
+            }
+        });
+        tokio::join!(follow, self.read_ahead(&query, initial_lists));
+    }
+
+    /// A failure here only leaves an edit to the list.
+    async fn read_ahead(&self, query: &Query, mut initial_lists: watch::Receiver<FirstList>) {
+        while initial_lists.changed().await.is_ok() {
+            let (list, changed) = (&initial_lists.borrow_and_update().clone(), Queue::default());
+            let read = |key, _| async move {
+                if let Ok(Some((_, json))) = self.host.find(&self.federated, &key).await
+                    && !list.ended.is_cancelled()
+                {
+                    self.object_seen(&json, Via::ReadAhead);
+                }
+            };
+            let notice = recent_changes(&self.host.api, query, &list.version, |key| changed.push(key, Priority::High));
+            let work = futures::future::join(notice, changed.work(self.host.api.limiter(), read));
+            list.ended.run_until_cancelled(Box::pin(work)).await;
+        }
+    }
+
+    fn list_done(&self) {
+        let mut state = self.state.lock();
+        let unlisted = state.objects.iter().filter(|(_, it)| it.unlisted.is_some()).map(|(key, _)| key.clone());
+        unlisted.collect::<Vec<_>>().into_iter().for_each(|key| self.object_gone(&mut state, key));
+        // A later list is also the resync.
+        if state.inputs.has_listed(Input::Objects) {
+            self.replan_all(&state);
+        }
+        drop(state);
+        self.input_listed(Input::Objects);
+    }
+
+    fn object_seen(&self, json: &[u8], via: Via) {
+        let Ok(meta) = <Meta>::of(json) else {
+            return tracing::warn!(kind = self.federated_kind, "skipping an object whose metadata cannot be decoded");
+        };
+        let (key, version) = (meta.key(), meta.resource_version);
+        let mut state = self.state.lock();
+        let State { objects, inputs, .. } = &mut *state;
+        if let Some(tracked) = objects.get(&key).filter(|it| it.object.declared.tombstone.is_some()) {
+            // Another finalizer keeps the deleted object on the host, or the watch is behind.
+            if *tracked.object.declared.uid == meta.uid && meta.is_deleting() {
+                return;
+            }
+            objects.remove(&key);
+        }
+        if let Some(tracked) = objects.get_mut(&key) {
+            if tracked.unlisted.take().is_some_and(|known| known != version && known.supersedes(version)) {
+                // Left at the version that the host has forgotten, the object passes neither the gate nor a status write.
+                return self.report_restore(&key);
+            }
+            tracked.is_ahead |= via == Via::ReadAhead;
+            if tracked.is_ahead_of(version) {
+                return;
+            }
+            tracked.is_ahead = via == Via::ReadAhead;
+        }
+        // The key that is kept already, so that every member's table shares it.
+        let key = objects.get_key_value(&key).map_or(key, |(kept, _)| kept.clone());
+        let Some(tracked) = objects.get_mut(&key).filter(|tracked| *tracked.object.declared.uid == meta.uid) else {
+            let object = HostObject::decode(meta, json);
+            self.replan(inputs, &key, object.urgency());
+            objects.insert(key, Box::new(Tracked { is_ahead: via == Via::ReadAhead, ..Tracked::new(object) }));
+            return;
+        };
+        // An event may be the echo of our own write. A list is believed even when older, and the watch brings the rest.
+        let known = tracked.object.version;
+        if via != Via::List && (version == known || !version.supersedes(known)) {
+            return;
+        }
+        let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
+        tracked.object.declared.deletion = tracked.object.declared.deletion.after(before.declared.deletion);
+        if version == known && version.precondition().is_some() && before.declared != tracked.object.declared {
+            // A restored host has given the same version to another state of the object.
+            self.report_restore(&key);
+        } else if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer()
+        {
+            (tracked.decided, tracked.removing_since) = (false, None);
+            self.replan(inputs, &key, Priority::High);
+        } else if self.has_outgrown_plan(tracked, &before, &tracked.object.status()) {
+            tracked.decided = false;
+            self.replan(inputs, &key, Priority::Low);
+        } else if inputs.allow_plans() {
+            self.settle.push(key, Priority::Low);
+        }
+    }
+
+    fn report_restore(&self, key: &Key) {
+        tracing::warn!(kind = self.federated_kind, %key, "an object has gone back, as after a restore of the host");
+        self.host.restored.cancel();
+    }
+
+    fn object_deleted(&self, json: &[u8]) {
+        let Ok(meta) = <Meta>::of(json) else { return };
+        let (key, mut state) = (meta.key(), self.state.lock());
+        // What was read ahead is a later object of this name, and a tombstone outlasts its object.
+        let stays = |it: &Tracked| it.is_ahead_of(meta.resource_version) || it.object.declared.tombstone.is_some();
+        if !state.objects.get(&key).is_some_and(|tracked| stays(tracked)) {
+            self.object_gone(&mut state, key);
+        }
+    }
+
+    pub(super) fn object_gone(&self, state: &mut State, key: Key) {
+        state.objects.remove(&key);
+        state.blocked.remove(&key);
+        self.gauges.set(&key, None);
+        self.wake_scheduler(state, &key);
+        self.replan(&state.inputs, &key, Priority::High);
+    }
+}

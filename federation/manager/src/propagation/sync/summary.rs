@@ -1,0 +1,137 @@
+//! Joins the last decision for an object with what the members report.
+
+use std::sync::Arc;
+
+use federation_deliver::SyncStatus;
+use federation_plan::{
+    NamespaceSelector, Problem, Reason,
+    guard::{Action, Cause},
+    ledger::InventoryState,
+    status::{Disposition, Entry, State, Summary},
+    step::unaccounted_copy,
+};
+use federation_runtime::Key;
+
+use super::object::{Decision, Intent, Pair};
+use crate::shared::{
+    federated::HostObject,
+    fleet::Link,
+    members::{Seat, Seats},
+};
+
+/// How much less a ConfigMap holds than a federated object, so that a status has that much less room in a tombstone.
+const TOMBSTONE_SHORTFALL: usize = 512 << 10;
+
+pub(super) struct Survey {
+    pub summary: Summary,
+    /// The members with a copy to remove and no permit.
+    pub awaiting_permit: Vec<(Arc<str>, Action)>,
+}
+
+/// Also strikes from the ledger each member that has confirmed that it holds no copy.
+pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, seats: &Seats) -> Survey {
+    let mut entries = Vec::with_capacity(decision.pairs.len());
+    let mut awaiting_permit = Vec::new();
+    decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal, .. }| {
+        let seat = seats.get(member);
+        let report = seat.map_or(SyncStatus::Pending, |seat| report_of(seat, copy));
+        if matches!(intent, Intent::Vacate { stays_listed: false, .. }) && report == SyncStatus::Gone {
+            *ledger = InventoryState::Clear;
+            seat.and_then(Seat::channel)
+                .into_iter()
+                .for_each(|channel| channel.set_desired(copy, None, decision.priority));
+        }
+        let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
+        let state = match (&*intent, report) {
+            (Intent::Unmet, _) | (Intent::Vacate { stays_listed: true, .. }, SyncStatus::Gone) => refused(),
+            (Intent::Ran { succeeded }, _) => State::Ran { succeeded: *succeeded },
+            (Intent::Compare, SyncStatus::Problem(_) | SyncStatus::AwaitingPermit) => refused(),
+            (Intent::Vacate { denied: None, .. }, _) if *ledger == InventoryState::Clear => return false,
+            (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == InventoryState::Clear => {
+                State::Problem(denial(*reason, seat))
+            }
+            (Intent::Frozen, _) => State::Problem(Problem::transient(
+                Reason::Pending,
+                "any copy is left as it is until the object is usable",
+            )),
+            (_, SyncStatus::AwaitingPermit) => {
+                let action = if matches!(intent, Intent::Hold) { Action::Replace } else { Action::Remove };
+                if refusal.as_ref().is_none_or(|refusal| !refusal.is_settled) {
+                    awaiting_permit.push((member.clone(), action));
+                }
+                refused()
+            }
+            (_, SyncStatus::Problem(problem)) => State::Problem(problem),
+            (Intent::Hold | Intent::Compare, SyncStatus::InSync) => State::InSync,
+            (Intent::Hold | Intent::Compare, SyncStatus::Finished) => State::Finished,
+            _ => State::Pending,
+        };
+        // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
+        let state = match state {
+            _ if *ledger != InventoryState::Unaccounted => state,
+            State::Problem(problem) if !problem.held_for.is_empty() => {
+                State::Problem(Problem { held_for: problem.held_for | Cause::Unaccounted.into(), ..problem })
+            }
+            State::Pending => State::Unaccounted,
+            _ => State::Problem(unaccounted_copy()),
+        };
+        let wanted = !matches!(intent, Intent::Frozen | Intent::Vacate { denied: None | Some(Reason::Removed), .. });
+        let course = match *intent {
+            Intent::Vacate { departure, .. } if *ledger != InventoryState::Clear => Disposition::Leaves(departure),
+            Intent::Frozen => Disposition::Unknown,
+            _ => Disposition::Stays,
+        };
+        let observed = seat.and_then(Seat::channel).and_then(|channel| channel.observed(copy));
+        let baseline = decision.member_baselines.binary_search_by(|(name, _)| name.cmp(member));
+        let baseline = baseline.map(|at| decision.member_baselines[at].1).unwrap_or_default();
+        entries.push(Entry { member: member.clone(), wanted, disposition: course, state, observed, baseline });
+        true
+    });
+    let declared = &object.declared;
+    let is_staged = declared.tombstone.is_some() || decision.staged_deletion.is_some();
+    let summary = Summary {
+        uid: declared.uid.to_string(),
+        version: object.version.to_string(),
+        baseline: decision.baseline.clone(),
+        is_nowhere: decision.is_nowhere,
+        chosen_by: decision.chosen_by.clone(),
+        generation: declared.generation,
+        deleting: declared.deleting,
+        spec_bytes: declared.spec.len() + if is_staged { TOMBSTONE_SHORTFALL } else { 0 },
+        failure: decision.failure.as_deref().cloned(),
+        remark: decision.remark.as_deref().map(Into::into),
+        release: decision.release.clone(),
+        unreleased: decision.unreleased.clone(),
+        entries,
+    };
+    Survey { summary, awaiting_permit }
+}
+
+fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
+    match (reason, seat.map(|seat| &seat.registered.member.admits)) {
+        (Reason::Removed, _) => Problem::transient(reason, "the object is deleted, and this member has no copy"),
+        (Reason::NamespaceNotFederated, _) => Problem::transient(
+            reason,
+            "the FederatedNamespace is not placed on this member; add it there, or take it out here",
+        ),
+        (_, Some(NamespaceSelector::Invalid(cause))) => {
+            Problem::terminal(reason, format!("correct the KubeFedCluster: {cause}"))
+        }
+        _ => Problem::terminal(
+            reason,
+            "the member's namespaceSelector does not match this namespace; have the namespace labelled, or take the member out here",
+        ),
+    }
+}
+
+pub(super) fn report_of(seat: &Seat, copy: &Key) -> SyncStatus {
+    match (seat.channel(), &seat.registered.link) {
+        (Some(channel), _) => channel.status(copy),
+        // Only the reason, which is stable: each change of this text is a write for every object on the member.
+        (None, Link::Down(reason)) => SyncStatus::Problem(Problem::transient(
+            Reason::ClusterNotReady,
+            format!("the member is not ready ({reason}); its KubeFedCluster gives the cause"),
+        )),
+        (None, _) => SyncStatus::Pending,
+    }
+}

@@ -1,0 +1,79 @@
+//! The registered members, as the controller `clusters` publishes them.
+
+use std::sync::Arc;
+
+use federation_crds::{
+    core::{KubeFedClusterSpec, KubeFedClusterStatus},
+    marks::{PAUSED_ANNOTATION, is_set},
+};
+use federation_deliver::{Credentials, MemberClient};
+use federation_plan::NamespaceSelector;
+use federation_runtime::{
+    Meta,
+    controller::reflector::{Object, Store},
+};
+use k8s_openapi::api::core::v1::Secret;
+
+pub(crate) type Cluster = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
+
+/// Credentials, or why there are none.
+pub(crate) type Access = Result<Credentials, String>;
+
+/// Every registered member, by name.
+pub(crate) type Fleet = Store<Registered>;
+
+#[derive(PartialEq)]
+pub(crate) struct Registered {
+    pub member: federation_plan::Cluster,
+    pub uid: String,
+    pub created: String,
+    pub is_pull: bool,
+    pub link: Link,
+}
+
+#[derive(Clone)]
+pub(crate) enum Link {
+    /// Not yet reached, and not yet given up on.
+    Probing,
+    /// Not ready, with the reason of its condition.
+    Down(Arc<str>),
+    Up {
+        member: Arc<dyn MemberClient>,
+        is_host: bool,
+    },
+}
+
+impl PartialEq for Link {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Probing, Self::Probing) => true,
+            (Self::Down(ours), Self::Down(theirs)) => ours == theirs,
+            (Self::Up { member: ours, .. }, Self::Up { member: theirs, .. }) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+}
+
+/// What a plan needs of a KubeFedCluster.
+pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Cluster {
+    member_of(&Cluster::decode(meta, object))
+}
+
+pub(crate) fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::Cluster {
+    federation_plan::Cluster {
+        name: meta.name.as_str().into(),
+        labels: meta.labels.clone(),
+        paused: is_set(meta.annotation(PAUSED_ANNOTATION)),
+        admits: match spec {
+            Ok(spec) => NamespaceSelector::of(spec.namespace_selector.as_ref()),
+            Err(cause) => NamespaceSelector::Invalid(cause.clone()),
+        },
+    }
+}
+
+/// Keeps the credentials only: the namespace may hold large Secrets that are none of our business.
+pub(crate) fn read_secret(meta: Meta, object: &[u8]) -> Access {
+    let secret: Secret =
+        serde_json::from_slice(object).map_err(|_| format!("secret {:?} cannot be decoded", meta.name))?;
+    Credentials::from_secret(&secret).map_err(|error| error.to_string())
+}

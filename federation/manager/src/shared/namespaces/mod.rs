@@ -1,0 +1,167 @@
+//! What a namespace and its FederatedNamespace mean for the objects inside.
+
+mod marks;
+mod surroundings;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use federation_crds::marks::SYNC_FINALIZER;
+use federation_plan::{NamespaceLabels, NamespacePlacement, deletion::Deletion};
+use federation_runtime::{
+    Key, Meta, Resource,
+    controller::{
+        reflector::{Contents, Parts, Store, reflector, reflector_if_served},
+        watch::Query,
+    },
+};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+pub(crate) use self::marks::Marks;
+pub use self::surroundings::{Declaration, Role, surroundings};
+use super::federated::{deletion_of, options_of};
+use crate::host::{Host, namespaces};
+
+/// The FederatedNamespaces of the host.
+#[derive(Clone)]
+pub(crate) struct Namespaces {
+    pub resource: Resource,
+    pub store: Store<FederatedNamespace>,
+    /// Their type is propagated, so that each of them gets our finalizer.
+    pub are_propagated: bool,
+}
+
+impl PartialEq for Namespaces {
+    fn eq(&self, other: &Self) -> bool {
+        self.store.same_channel(&other.store) && self.are_propagated == other.are_propagated
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct FederatedNamespace {
+    pub gate: NamespacePlacement,
+    pub marks: Marks,
+    pub deletion: Deletion,
+    /// It is in force, and lacks our finalizer. A deletion would remove it before its marks are on the Namespace.
+    pub lacks_finalizer: bool,
+    /// Those of the host's Namespace.
+    pub labels: NamespaceLabels,
+    /// Its annotation `kubefed.io/approve`, which may end the holds on what is in the namespace.
+    approve: Option<Box<str>>,
+    is_paused: bool,
+}
+
+impl FederatedNamespace {
+    pub fn decode(meta: Meta, object: &[u8]) -> Self {
+        let (parts, options) = (Parts::of(object), options_of(&meta));
+        Self {
+            gate: if meta.is_deleting() {
+                NamespacePlacement::NotFederated
+            } else {
+                NamespacePlacement::of(parts.spec())
+            },
+            marks: Marks::of(&options),
+            deletion: deletion_of(&meta),
+            lacks_finalizer: !meta.is_deleting() && !meta.finalizers.iter().any(|name| name == SYNC_FINALIZER),
+            labels: None,
+            is_paused: options.apply.paused.is_some(),
+            approve: options.approve,
+        }
+    }
+
+    fn labelled(&self, labels: NamespaceLabels) -> Self {
+        Self {
+            gate: self.gate.clone().labelled(labels.clone()),
+            marks: self.marks,
+            deletion: self.deletion,
+            lacks_finalizer: self.lacks_finalizer,
+            labels,
+            approve: self.approve.clone(),
+            is_paused: self.is_paused,
+        }
+    }
+}
+
+/// What is kept of a Namespace on the host.
+#[derive(PartialEq)]
+struct HostNamespace {
+    labels: Arc<BTreeMap<String, String>>,
+    marks: Marks,
+}
+
+impl HostNamespace {
+    fn decode(meta: Meta, _: &[u8]) -> Self {
+        Self { marks: Marks::on(&meta), labels: meta.labels.into() }
+    }
+}
+
+/// The FederatedNamespace that counts for a namespace. Any other in it is misnamed.
+pub(crate) fn key_for(namespace: &str) -> Key {
+    Key::new(Some(namespace), namespace)
+}
+
+impl Namespaces {
+    /// The handle, and the future that keeps it current.
+    pub fn follow(host: Arc<Host>, resource: Resource) -> (Self, impl Future<Output = ()>) {
+        // In scope Namespaced they only limit placement. The host need not serve them, and its Namespaces are out of reach.
+        if let Some(namespace) = host.confined_to() {
+            let query = Query::one(resource.clone(), &key_for(namespace));
+            let (store, watch) = reflector_if_served(host.api.clone(), query, remembering_decoder());
+            return (Self { resource, store, are_propagated: false }, watch.left_future());
+        }
+        let (declared, watch_declared) =
+            reflector(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
+        let query = Query { metadata_only: true, ..Query::all(namespaces(), None) };
+        let (on_host, watch_host) = reflector(host.api.clone(), query, HostNamespace::decode);
+        let (joined, store) = watch::channel(Contents::Unknown(None));
+        let mark = marks::keep_current(host, resource.clone(), declared.clone(), on_host.clone());
+        let join = join_labels(declared, on_host, joined);
+        (
+            Self { resource, store, are_propagated: false },
+            futures::future::join4(watch_declared, watch_host, join, mark).map(drop).right_future(),
+        )
+    }
+}
+
+/// Decodes each state that a watch brings. A store shows only the last, which may have lost the finalizer `orphan`.
+fn remembering_decoder() -> impl Fn(Meta, &[u8]) -> FederatedNamespace {
+    let unrecorded_uids = Mutex::new(BTreeSet::new());
+    move |meta, object| {
+        let (uid, mut unrecorded_uids) = (meta.uid.clone(), unrecorded_uids.lock());
+        let mut decoded = FederatedNamespace::decode(meta, object);
+        if unrecorded_uids.remove(&uid) {
+            decoded.deletion = decoded.deletion.after(Deletion::OrphanUnrecorded);
+        }
+        if decoded.deletion == Deletion::OrphanUnrecorded {
+            unrecorded_uids.insert(uid);
+        }
+        decoded
+    }
+}
+
+async fn join_labels(
+    mut declared: Store<FederatedNamespace>,
+    mut labels: Store<HostNamespace>,
+    joined: watch::Sender<Contents<FederatedNamespace>>,
+) {
+    loop {
+        let contents = match (declared.borrow_and_update().known(), labels.borrow_and_update().known()) {
+            (Ok(declared), Ok(labels)) => {
+                let label = |(key, found): (Key, Arc<FederatedNamespace>)| {
+                    let labelled = found.labelled(labels.get(&Key::new(None, key.name())).map(|it| it.labels.clone()));
+                    (key, Arc::new(labelled))
+                };
+                Contents::Synced(declared.into_iter().map(label).collect())
+            }
+            (declared, labels) => Contents::Unknown(declared.err().flatten().or(labels.err().flatten())),
+        };
+        if *joined.borrow() != contents {
+            joined.send_replace(contents);
+        }
+        futures::future::select(Box::pin(declared.changed()), Box::pin(labels.changed())).await;
+    }
+}

@@ -1,0 +1,69 @@
+//! What the controller `rollouts` and the sync controllers tell each other.
+
+mod index;
+mod policies;
+mod revisions;
+mod tombstones;
+
+use std::sync::Arc;
+
+use federation_runtime::{Key, Priority, Queue, Resource, controller::reflector::Contents};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::index::Board;
+pub(crate) use self::{
+    index::{CopyFinding, Desk, Entry, Findings, Posting},
+    policies::{Policies, StoredPolicy},
+    revisions::{DATA_KEY, LARGEST_REVISION, PART_BYTES, Parcel, part_path, stem},
+    tombstones::Tombstones,
+};
+pub use self::{
+    policies::{Policy, by_age},
+    revisions::read_revision,
+    tombstones::StoredTombstone,
+};
+
+pub(crate) const POLICY_QUEUE: &str = "rolloutpolicy";
+
+/// The other controllers' handle to rollouts.
+#[derive(Clone)]
+pub(crate) struct Releases {
+    /// Known only on the leader.
+    pub policies: watch::Sender<Contents<Policy>>,
+    /// Likewise. `None` stands for a ConfigMap that cannot be decoded.
+    pub tombstones: watch::Sender<Contents<Option<Arc<StoredTombstone>>>>,
+    pub board: Arc<Mutex<Board>>,
+    pub queue: Arc<Queue>,
+    /// The federated types whose objects a policy can select. `None` until the type configs have been listed.
+    pub types: Arc<Mutex<Option<Vec<Resource>>>>,
+}
+
+impl Default for Releases {
+    fn default() -> Self {
+        Self {
+            policies: watch::Sender::new(Contents::Unknown(None)),
+            tombstones: watch::Sender::new(Contents::Unknown(None)),
+            board: Arc::default(),
+            queue: Queue::named(POLICY_QUEUE).into(),
+            types: Arc::default(),
+        }
+    }
+}
+
+impl Releases {
+    pub fn set_types(&self, types: Vec<Resource>) {
+        if self.types.lock().replace(types.clone()) != Some(types) {
+            self.wake_where(|_| true);
+        }
+    }
+
+    pub fn wake(&self, policy: &Key) {
+        self.queue.push(policy.clone(), Priority::High);
+    }
+
+    pub fn wake_where(&self, is_concerned: impl Fn(&Policy) -> bool) {
+        let policies = self.policies.borrow();
+        policies.synced().into_iter().flatten().filter(|(_, it)| is_concerned(it)).for_each(|(key, _)| self.wake(key));
+    }
+}
