@@ -1,44 +1,38 @@
 //! The `federation` command.
+//!
+//! Each folder imports only the folders below it in this list.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | [`commands`] | One module for each subcommand: its flags, the order of its steps, and its text |
+//! | [`dashboard`] | The web server of the dashboard |
+//! | [`operations`] | Changes to clusters: install, deploy, join, enable, disable, federate |
+//! | [`fleet`] | Reads of the host and the members, and what `federation_plan` makes of them |
+//! | [`client`] | The one client for API servers, with its errors and its report of writes |
+//! | [`args`] | The global flags, and parsers for names |
+//! | [`terminal`] | Output, tables, colour and questions |
 
-mod cluster;
+mod args;
+mod client;
 mod commands;
-mod federating;
+mod dashboard;
 mod fleet;
-mod holds;
-mod host;
-mod invocation;
-mod membership;
-mod object;
-mod options;
-mod output;
-mod process;
-mod report;
-mod rights;
-mod screen;
-mod suggest;
-mod types;
-mod workload;
+mod operations;
+mod terminal;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
-use federation_runtime::config::{input, kubeconfig};
+use federation_runtime::telemetry::{logging, profiling};
 
 use crate::{
-    commands::Command,
-    options::{Global, UsageError},
+    args::{global::UsageError, invocation},
+    commands::Arguments,
+    terminal::output,
 };
 
-/// Keeps objects that are declared on one Kubernetes cluster present and correct on many others.
-#[derive(Parser)]
-#[command(name = "federation", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    global: Global,
-}
+#[global_allocator]
+static ALLOCATOR: profiling::Allocator = profiling::allocator();
 
 fn main() -> ExitCode {
     let arguments: Arguments = invocation::parse();
@@ -50,7 +44,7 @@ fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, global }: Arguments) -> anyhow::Result<ExitCode> {
-    process::start_logging(global.verbosity.unwrap_or(command.default_verbosity()));
+    logging::start(&["federation"], global.verbosity.unwrap_or(command.default_verbosity()));
     let runtime = tokio::runtime::Runtime::new().context("cannot start worker threads")?;
     let outcome = runtime.block_on(command.run(&global));
     // Dropping the runtime would wait for a credential plugin or a download that we have given up on.

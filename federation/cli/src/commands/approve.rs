@@ -2,14 +2,15 @@
 
 use anyhow::{Result, bail};
 use federation_plan::guard::{Action, ApprovalAnswer};
-use federation_runtime::config::flags::Switch;
+use federation_runtime::config::{flags::Switch, kubeconfig::Kubeconfig};
 
 use crate::{
-    holds::{self, HeldCopy, Listing, approvals},
-    host::Host,
-    kubeconfig::Kubeconfig,
-    options::Global,
-    report::{Report, ReportOptions},
+    args::global::Global,
+    client::report::{Report, ReportOptions},
+    fleet::{
+        holds::{self, HeldCopy, Listing, approvals},
+        host::Host,
+    },
 };
 
 #[derive(clap::Args)]

@@ -1,10 +1,9 @@
 //! `federation completion`
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{Arguments, invocation, output};
+use crate::{args::invocation, terminal::output};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -12,8 +11,8 @@ pub struct Options {
     shell: Shell,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &Options, program: clap::Command) -> Result<()> {
     let (name, mut script) = (invocation::program_name(), Vec::new());
-    clap_complete::generate(options.shell, &mut Arguments::command().name(name), name, &mut script);
+    clap_complete::generate(options.shell, &mut program.name(name), name, &mut script);
     output::write_result(&String::from_utf8(script)?)
 }

@@ -12,12 +12,18 @@ use federation_runtime::config::flags::Switch;
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{Cluster, Head},
-    host,
-    options::{Global, dotted_group},
-    output::inert,
-    report::{DryRun, Report},
-    types::{definition_ref, federated_api::own_group, retiring::Retirement, served::Catalog},
+    args::{global::Global, names::dotted_group},
+    client::{
+        Cluster, Head,
+        discovery::Catalog,
+        report::{DryRun, Report},
+    },
+    fleet::{
+        host,
+        types::{configs::definition_ref, federated_api::own_group},
+    },
+    operations::disable::Retirement,
+    terminal::output::inert,
 };
 
 const STOP_LIMIT: Duration = Duration::from_secs(10);

@@ -7,17 +7,27 @@ use federation_crds::{
     core::ApiResource,
     federated::{DEFAULT_GROUP, FederatedType},
 };
+use federation_runtime::config::input::{self, Document, Origin};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    cluster::{Head, if_allowed},
-    host,
-    input::{self, Document, Origin},
-    options::{Global, dns_label, dotted_group},
-    output::{self, Format},
-    report::{DryRun, Report},
-    types::{custom, enabling, federated_api::FederatedApi, served::Catalog, visible_configs},
+    args::{
+        global::Global,
+        names::{dns_label, dotted_group},
+    },
+    client::{
+        Head,
+        discovery::Catalog,
+        if_allowed,
+        report::{DryRun, Report},
+    },
+    fleet::{
+        host,
+        types::{configs::visible_configs, custom, federated_api::FederatedApi},
+    },
+    operations::enable,
+    terminal::output::{self, Format},
 };
 
 #[derive(clap::Args)]
@@ -104,7 +114,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             version: federated_version.unwrap_or(default.version),
         };
         let described = match served {
-            Some(served) => enabling::describe(&host, &catalog, served, api).await?,
+            Some(served) => enable::describe(&host, &catalog, served, api).await?,
             // With no schema to ask, `retainReplicas` is offered in case the type has replicas.
             None => api.federate(target).with_replicas(),
         };
@@ -116,10 +126,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
     match options.output {
         Some(format) => {
-            let objects = types.iter().flat_map(|described| [json!(described.config), enabling::definition(described)]);
+            let objects = types.iter().flat_map(|described| [json!(described.config), enable::definition(described)]);
             format.print_objects(&objects.collect::<Vec<_>>())
         }
-        None => enabling::enable(&host, global.system_namespace(), &catalog, &types).await,
+        None => enable::enable(&host, global.system_namespace(), &catalog, &types).await,
     }
 }
 

@@ -5,20 +5,21 @@ use federation_crds::federated::Drift;
 use federation_runtime::Key;
 
 use crate::{
-    cluster::if_allowed,
+    args::{global::Global, names::dns_label},
+    client::{if_allowed, report::Report},
     fleet::{
         explanation::{Account, Explanation, Setting, explain},
+        host,
         installation::Installation,
         leader::Leader,
-        naming::type_and_name,
+        lookup::type_and_name,
         reader::Reader,
     },
-    host,
-    options::{Global, dns_label},
-    output::Format,
-    report::Report,
-    screen::{self, Tone, paint},
-    suggest::suggestion,
+    terminal::{
+        output::Format,
+        screen::{self, Tone, paint},
+        suggest::suggestion,
+    },
 };
 
 const LONGEST_VALUE: usize = 80;

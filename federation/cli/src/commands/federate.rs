@@ -4,30 +4,41 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec};
-use federation_runtime::config::flags::Switch;
+use federation_runtime::config::{flags::Switch, input};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Cluster, Head, if_allowed, is_missing, refusal_code, wait_for},
-    federating::{
-        Draft,
-        contents::{self, Batch},
-        files::{Conversion, GroupChoice},
-        hooks::Hook,
-        placement::PlacementOptions,
+    args::{
+        global::{Global, UsageError},
+        names::{dns_label, dns_subdomain},
     },
-    host, input,
-    options::{Global, UsageError, dns_label, dns_subdomain},
-    output::{self, Format},
-    report::{DryRun, Report},
-    types::{
-        self, enabling,
-        federated_api::FederatedApi,
-        object_ref,
-        served::{Catalog, Served},
+    client::{
+        Cluster, Head,
+        discovery::{Catalog, Served},
+        if_allowed, is_missing, refusal_code,
+        report::{DryRun, Report},
+        wait_for,
     },
+    fleet::{
+        host,
+        types::{
+            configs::{self, object_ref},
+            federated_api::FederatedApi,
+        },
+    },
+    operations::{
+        enable,
+        federate::{
+            contents::{self, Batch},
+            draft::Draft,
+            files::{Conversion, GroupChoice},
+            hooks::Hook,
+            placement::PlacementOptions,
+        },
+    },
+    terminal::output::{self, Format},
 };
 
 const CREATES_AT_ONCE: usize = 16;
@@ -83,7 +94,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
     let report = Report::unlisted(options.dry_run);
     let host = host::connect(global, &report).await?;
-    let (catalog, configs) = tokio::join!(Catalog::read(&host), types::configs(&host, Some(global.system_namespace())));
+    let (catalog, configs) =
+        tokio::join!(Catalog::read(&host), configs::configs(&host, Some(global.system_namespace())));
     let configs = if options.output.is_some() { if_allowed(configs)?.unwrap_or_default() } else { configs? };
     let catalog = catalog?;
 
@@ -94,10 +106,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         let missing = missing_types(global.system_namespace(), &configs, &batches, options.enable_type)?;
         let mut described = Vec::new();
         for served in missing {
-            described.push(enabling::describe(&host, &catalog, served, api_for(served)).await?);
+            described.push(enable::describe(&host, &catalog, served, api_for(served)).await?);
         }
         if !described.is_empty() {
-            enabling::enable(&host, global.system_namespace(), &catalog, &described).await?;
+            enable::enable(&host, global.system_namespace(), &catalog, &described).await?;
         }
     }
     let mut drafts = Vec::new();

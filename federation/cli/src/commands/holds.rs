@@ -2,17 +2,18 @@
 
 use anyhow::Result;
 use federation_plan::guard::Action;
+use federation_runtime::config::kubeconfig::Kubeconfig;
 use serde_json::json;
 
 use crate::{
-    cluster::if_allowed,
-    fleet::leader::Leader,
-    holds::{self, Listing, approvals::Stored},
-    host::Host,
-    kubeconfig::Kubeconfig,
-    options::Global,
-    output::{self, Format},
-    report::Report,
+    args::global::Global,
+    client::{if_allowed, report::Report},
+    fleet::{
+        holds::{self, Listing, approvals::Stored},
+        host::Host,
+        leader::Leader,
+    },
+    terminal::output::{self, Format},
 };
 
 const COPIES_SHOWN: usize = 10;

@@ -25,8 +25,9 @@ mod version;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::{CommandFactory, Parser};
 
-use crate::options::Global;
+use crate::args::global::Global;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -96,7 +97,7 @@ impl Command {
             Self::Holds(options) => holds::run(options, global).await,
             Self::Approve(options) => approve::run(options, global).await,
             Self::Rollout(command) => command.run(global).await,
-            Self::Completion(options) => completion::run(&options),
+            Self::Completion(options) => completion::run(&options, Arguments::command()),
             Self::Version(options) => version::run(&options),
         };
         outcome.map(|()| ExitCode::SUCCESS)
@@ -111,4 +112,14 @@ impl Command {
     pub fn default_verbosity(&self) -> u8 {
         if matches!(self, Self::Manager(_)) { 2 } else { 0 }
     }
+}
+
+/// Keeps objects that are declared on one Kubernetes cluster present and correct on many others.
+#[derive(Parser)]
+#[command(name = "federation", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
 }

@@ -5,12 +5,17 @@ use federation_crds::marks::ORPHAN_ANNOTATION;
 use serde_json::json;
 
 use crate::{
-    cluster::Head,
-    host,
-    options::{Global, dns_label, dns_subdomain},
-    output,
-    report::{DryRun, Report},
-    types::{object_ref, served::Catalog},
+    args::{
+        global::Global,
+        names::{dns_label, dns_subdomain},
+    },
+    client::{
+        Head,
+        discovery::Catalog,
+        report::{DryRun, Report},
+    },
+    fleet::{host, types::configs::object_ref},
+    terminal::output,
 };
 
 #[derive(clap::Args)]

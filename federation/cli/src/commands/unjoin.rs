@@ -6,16 +6,22 @@ use federation_crds::{
     marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, PAUSED_ANNOTATION, is_set},
 };
 use federation_link::joining::AGENT_NAME;
-use federation_runtime::config::flags::Switch;
+use federation_runtime::config::{flags::Switch, kubeconfig::Kubeconfig};
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{Cluster, Head},
-    host::Host,
-    kubeconfig::Kubeconfig,
-    membership::{Maker, MemberOptions, Membership, account::Account, agent, has_endpoint, namespace, purge::Purge},
-    options::Global,
-    report::{Report, ReportOptions},
+    args::global::Global,
+    client::{
+        Cluster, Head,
+        report::{Report, ReportOptions},
+    },
+    fleet::host::Host,
+    operations::membership::{
+        account::Account,
+        agent, namespace,
+        purge::Purge,
+        registration::{Maker, MemberOptions, Membership, has_endpoint},
+    },
 };
 
 #[derive(clap::Args)]

@@ -4,8 +4,8 @@ use anyhow::Result;
 use federation_manager::{BUILD, Build};
 
 use crate::{
-    invocation,
-    output::{self, Format},
+    args::invocation,
+    terminal::output::{self, Format},
 };
 
 #[derive(clap::Args)]

@@ -24,12 +24,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    declared::Declared,
-    installation::{Installation, Type},
-    naming::no_such_object,
-    reader::Raw,
+    installation::Installation, lookup::no_such_object, reader::Raw, snapshot::Declared, types::enabled::Type,
 };
-use crate::cluster::{if_allowed, refusal_code};
+use crate::client::{if_allowed, refusal_code};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,16 +4,18 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use federation_crds::core::{
-    ApiResource, Feature, FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, KubeFedConfigSpec, Scope,
+    Feature, FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, KubeFedConfigSpec, Scope,
 };
 use federation_deliver::Query;
 use federation_manager::reading::{Role, Verdict, decode_type_config, judge, namespace_type};
-use federation_plan::Target;
 use federation_runtime::{Key, Resource, controller::conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
 
-use super::{inference, reader::Reader};
-use crate::{cluster::if_allowed, host::CONTEXT_FLAG, suggest::suggestion};
+use super::{
+    reader::Reader,
+    types::{enabled::Type, inference},
+};
+use crate::{args::global::CONTEXT_FLAG, client::if_allowed, terminal::suggest::suggestion};
 
 #[derive(Clone)]
 pub struct Installation {
@@ -33,41 +35,6 @@ pub struct Installation {
     limiting_type: Option<Arc<Type>>,
     /// What had to be assumed, or is left out.
     pub notes: Vec<String>,
-}
-
-#[derive(PartialEq)]
-pub struct Type {
-    /// That of its FederatedTypeConfig.
-    pub name: String,
-    pub target: ApiResource,
-    pub federated: ApiResource,
-}
-
-pub fn resource_of(resource: &ApiResource) -> Resource {
-    Resource::new(&resource.group, &resource.version, &resource.plural_name)
-}
-
-impl Type {
-    pub(super) fn of(spec: FederatedTypeConfigSpec) -> Self {
-        Self { name: spec.target_type.qualified_name(), target: spec.target_type, federated: spec.federated_type }
-    }
-
-    pub fn resource(&self) -> Resource {
-        resource_of(&self.federated)
-    }
-
-    pub fn rules(&self) -> Target {
-        Target::new(&self.target.group, &self.target.version, &self.target.kind)
-    }
-
-    pub fn is_namespace(&self) -> bool {
-        self.name == FederatedTypeConfig::NAMESPACES
-    }
-
-    /// The key of the copies of the federated object with this key.
-    pub fn copy_key(&self, key: &Key) -> Key {
-        Key::new(key.namespace().filter(|_| self.target.is_namespaced()), key.name())
-    }
 }
 
 impl Installation {

@@ -12,10 +12,7 @@ use super::{
     lease::{CLOCK_SECONDS, Renewal, is_held},
     reader::Reader,
 };
-use crate::{
-    cluster::{Cluster, Head, if_allowed},
-    object::ObjectRef,
-};
+use crate::client::{Cluster, Head, if_allowed, object::ObjectRef};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Leader {

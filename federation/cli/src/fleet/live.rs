@@ -18,7 +18,7 @@ use super::{
     installation::Installation,
     overview::{Overview, Scope, Source},
 };
-use crate::cluster::is_passing;
+use crate::client::is_passing;
 
 /// Types are rarely enabled. Asking for them also shows a host that has gone silent, which a watch would not.
 const TYPES_PERIOD: Duration = Duration::from_secs(10);

@@ -1,14 +1,17 @@
 //! The fleet as the commands that only look see it. Nothing in here stores anything in a cluster.
 
-pub mod declared;
+pub mod connection;
+pub mod copies;
+pub mod diff;
 pub mod explanation;
-mod inference;
+pub mod holds;
+pub mod host;
 pub mod installation;
 pub mod leader;
 pub mod lease;
 pub mod live;
-pub mod naming;
+pub mod lookup;
 pub mod overview;
-pub mod reach;
 pub mod reader;
-pub mod stock;
+pub mod snapshot;
+pub mod types;

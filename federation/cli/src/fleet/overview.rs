@@ -25,11 +25,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::installation::{Installation, Type};
-use crate::{
-    cluster::if_allowed,
+use super::{
     holds::{self, HeldCopy, Listing},
+    installation::Installation,
+    types::enabled::Type,
 };
+use crate::client::if_allowed;
 
 /// One list on the host.
 #[derive(Clone, PartialEq)]

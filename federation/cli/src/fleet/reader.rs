@@ -7,7 +7,7 @@ use federation_runtime::{Api, ApiError, Key, Meta, Request, Resource};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use crate::cluster::{Cluster, explain};
+use crate::client::{Cluster, explain};
 
 /// A list is taken in one piece, which a server answers from its cache.
 const LIST_DEADLINE: Duration = Duration::from_secs(120);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use federation_link::joining::AGENT_NAME;
 use federation_sandbox::{ControlPlane, Tether, write_kubeconfig};
 
-use crate::options::Global;
+use crate::args::global::Global;
 
 pub struct Agent {
     program: PathBuf,

@@ -4,6 +4,7 @@ use std::{fmt::Write, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use federation_crds::core::plural_of;
+use federation_runtime::config::{input, kubeconfig::Kubeconfig};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
 use kube::{
     ResourceExt,
@@ -11,15 +12,11 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{HOST, MEMBERS};
+use super::clusters::{HOST, MEMBERS};
 use crate::{
-    cluster::{Cluster, wait_for},
-    host::CONTEXT_FLAG,
-    input,
-    kubeconfig::Kubeconfig,
-    object::ObjectRef,
-    output::{inert, shell_word},
-    report::Report,
+    args::global::CONTEXT_FLAG,
+    client::{Cluster, object::ObjectRef, report::Report, wait_for},
+    terminal::output::{inert, shell_word},
 };
 
 const MANIFESTS: &str = include_str!("../../../../../config/examples/hello.yaml");

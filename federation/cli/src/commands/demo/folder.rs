@@ -12,7 +12,7 @@ use kube::config::{Kubeconfig, NamedExtension};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::MEMBERS;
+use super::clusters::MEMBERS;
 
 /// Marks the file as the demo's. Unlike a comment, an extension survives `kubectl config use-context`.
 const MARK: &str = "federation-demo";

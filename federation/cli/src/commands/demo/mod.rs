@@ -1,6 +1,7 @@
 //! `federation demo`
 
 mod agent;
+mod clusters;
 mod example;
 mod folder;
 
@@ -8,32 +9,34 @@ use std::{path::PathBuf, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use federation_manager::Settings;
+use federation_runtime::{config::kubeconfig::Kubeconfig, signals::stop_signal};
 use federation_sandbox::{ControlPlane, Programs};
 use futures::future::try_join_all;
 use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
-use self::{agent::Agent, folder::Folder};
-use super::{
-    dashboard::{self, Dashboard},
-    install, join,
-    join::pull::Pull,
+use self::{
+    agent::Agent,
+    clusters::{HOST, MEMBERS, PULL_MEMBER},
+    folder::Folder,
 };
 use crate::{
-    cluster::Cluster,
-    host::{CONTEXT_FLAG, Host},
-    kubeconfig::Kubeconfig,
-    membership::MemberOptions,
-    options::{Global, UsageError},
-    output, process,
-    report::Report,
+    args::global::{CONTEXT_FLAG, Global, UsageError},
+    client::{Cluster, report::Report},
+    dashboard::{Dashboard, DashboardOptions},
+    fleet::host::Host,
+    operations::{
+        install::{self, InstallSettings},
+        join::{
+            pull::{self, Pull},
+            push,
+            settings::JoinOptions,
+        },
+        membership::registration::MemberOptions,
+    },
+    terminal::output,
 };
 
-const HOST: &str = "host";
-/// Each member's name, and its labels `region` and `env`.
-const MEMBERS: [(&str, &str, &str); 3] =
-    [("member1", "europe", "staging"), ("member2", "europe", "prod"), ("member3", "asia", "prod")];
-const PULL_MEMBER: &str = MEMBERS[2].0;
 const MANAGER_FLAGS: [&str; 2] = ["--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -60,7 +63,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
              it writes its kubeconfig"
         )));
     }
-    let stop = process::stop_signal()?;
+    let stop = stop_signal()?;
     let folder = Folder::claim(options.dir)?;
     let Some(fleet) = stop.run_until_cancelled(start_fleet(global)).await.transpose()? else { return Ok(()) };
 
@@ -90,12 +93,12 @@ async fn start_fleet(global: &Global) -> Result<Fleet> {
     output::note("Installing federation on the host.");
     let (kubeconfig, report) = (Kubeconfig::from(file.clone()), Report::default());
     let cluster = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
-    install::install(&cluster, global.system_namespace(), &install::Settings::default(), None).await?;
+    install::install(&cluster, global.system_namespace(), &InstallSettings::default(), None).await?;
     Ok(Fleet { kubectl: programs.kubectl.clone(), planes, kubeconfig: file, host_config: cluster.context.config })
 }
 
 async fn join_members(kubeconfig: &Kubeconfig, agent: Option<&Agent>, global: &Global) -> Result<()> {
-    let (report, settings) = (Report::default(), join::Settings::default());
+    let (report, settings) = (Report::default(), JoinOptions::default());
     let host = Host::open(kubeconfig, global, &report).await?;
     let joins = MEMBERS.map(async |(name, region, env)| {
         let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };
@@ -103,9 +106,9 @@ async fn join_members(kubeconfig: &Kubeconfig, agent: Option<&Agent>, global: &G
             Some(agent) => {
                 output::note(format_args!("{name} is in pull mode: its agent calls the manager."));
                 let pull = Pull { manager_address: agent.manager_address.to_string(), proxy_url: None, workload: None };
-                join::pull::join(&host, kubeconfig, &member, &settings, &pull).await?;
+                pull::join(&host, kubeconfig, &member, &settings, &pull).await?;
             }
-            None => join::push::join(&host, kubeconfig, &member, &settings).await?,
+            None => push::join(&host, kubeconfig, &member, &settings).await?,
         }
         let labels = json!({"metadata": {"labels": {"region": region, "env": env}}});
         host.cluster.merge(&host.member_ref(name), labels).await
@@ -123,7 +126,7 @@ async fn present(fleet: &Fleet, agent: Option<&Agent>, folder: &Folder, global: 
     let delivered = example::deliver(&kubeconfig).await?;
     let report = Report::default();
     let host = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
-    let dashboard = Dashboard::open(&host, global, &dashboard::Options::default()).await?;
+    let dashboard = Dashboard::open(&host, global, &DashboardOptions::default()).await?;
     let kubeconfig = folder.write_kubeconfig(&fleet.kubeconfig)?;
     output::print(format_args!(
         "\n{delivered}\n{}\nThe dashboard is at {}\nThe demo is ready. Press Ctrl-C to stop it.",

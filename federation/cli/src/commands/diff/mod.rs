@@ -1,33 +1,23 @@
 //! `federation diff`
 
-mod comparison;
-mod edit;
-mod extras;
-mod guard;
-mod merge;
-mod neighbours;
-mod nowhere;
-mod outcome;
-mod proposal;
-mod splits;
-mod strays;
 mod text;
-mod wishes;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
+use federation_runtime::config::{input, kubeconfig::Kubeconfig};
 
-pub use self::extras::CopiesWithExtras;
-use self::{outcome::Outcome, proposal::Proposal};
 use crate::{
-    fleet::{installation::Installation, reach, reader::Reader, stock::Stock},
-    host, input,
-    kubeconfig::Kubeconfig,
-    options::{Global, dns_label},
-    output::Format,
-    report::Report,
-    screen,
+    args::{global::Global, names::dns_label},
+    client::report::Report,
+    fleet::{
+        connection::ConnectionOptions,
+        diff::{comparison, proposal::Proposal},
+        host,
+        installation::Installation,
+        reader::Reader,
+    },
+    terminal::{output::Format, screen},
 };
 
 #[derive(clap::Args)]
@@ -39,7 +29,7 @@ pub struct Options {
     #[arg(short, long, value_parser = dns_label)]
     namespace: Option<String>,
     #[command(flatten)]
-    reach: reach::Options,
+    reach: ConnectionOptions,
     /// Print the changes in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -73,15 +63,4 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(
         !outcome.changes.is_empty() || outcome.wrong_copies() > 0 || outcome.nowhere.iter().any(|object| object.is_new),
     )))
-}
-
-/// Compares some copies with what the host declares now.
-pub async fn compare_copies(
-    installation: &Installation,
-    kubeconfig: &Kubeconfig,
-    reach: &reach::Options,
-    copies: &Stock,
-) -> Result<Outcome> {
-    let proposal = Proposal::of_host(installation, None).await?;
-    comparison::compare(installation, &proposal, kubeconfig, reach, Some(copies)).await
 }

@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 
 use federation_deliver::Effect;
 
-use super::extras::CopiesWithExtras;
-use super::outcome::{Change, Nowhere, Outcome, Unasked};
-use crate::screen::{Tone, paint};
+use crate::{
+    fleet::diff::{
+        extras::CopiesWithExtras,
+        outcome::{Change, Nowhere, Outcome, Unasked},
+    },
+    terminal::screen::{Tone, paint},
+};
 
 fn words(effect: Effect) -> (&'static str, Tone) {
     match effect {

@@ -18,8 +18,8 @@ use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{Finding, Patient};
-use crate::{fleet::overview::Overview, workload::read_log};
+use super::{finding::Finding, input::Patient};
+use crate::{fleet::overview::Overview, operations::deploy::wait::read_log};
 
 const METADATA: [&str; 8] =
     ["name", "namespace", "uid", "generation", "creationTimestamp", "deletionTimestamp", "finalizers", "labels"];

@@ -12,8 +12,8 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::{Finding, Patient};
-use crate::{cluster::if_allowed, object::ObjectRef};
+use super::{finding::Finding, input::Patient};
+use crate::client::{if_allowed, object::ObjectRef};
 
 const DAY: Seconds = 86_400;
 

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
-    cluster::is_passing,
-    screen::{Cell, Tone, table},
+    client::is_passing,
+    terminal::screen::{Cell, Tone, table},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

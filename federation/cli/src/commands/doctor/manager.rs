@@ -9,12 +9,14 @@ use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessRev
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{Finding, Patient, storage};
+use super::{etcd, finding::Finding, input::Patient};
 use crate::{
-    cluster::Head,
+    client::{Head, object::ObjectRef},
     fleet::leader::Leader,
-    object::ObjectRef,
-    workload::{Maker, rights::needs_of_manager, runs_manager},
+    operations::deploy::{
+        ownership::{Maker, runs_manager},
+        rights::needs_of_manager,
+    },
 };
 
 const REVIEWS_AT_ONCE: usize = 16;
@@ -82,9 +84,7 @@ pub(super) async fn leader(patient @ Patient { host, installation, status, .. }:
             let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");
             let remedy =
                 format!("start one, or read {}. One with --leader-elect=false holds no Lease", logs(namespace));
-            return Ok(vec![
-                storage::lack_of_space(patient).await.unwrap_or_else(|| Finding::failure(message, remedy)),
-            ]);
+            return Ok(vec![etcd::lack_of_space(patient).await.unwrap_or_else(|| Finding::failure(message, remedy))]);
         }
     }
     if status.conditions.is_empty() {

@@ -8,11 +8,11 @@ use federation_manager::BUILD;
 use federation_runtime::{Key, controller::conditions::some_of};
 use kube::ResourceExt;
 
-use super::{Finding, Patient, objects};
+use super::{finding::Finding, input::Patient, objects};
 use crate::fleet::{
+    copies::Stock,
     installation::Installation,
     overview::{Overview, Source},
-    stock::Stock,
 };
 
 /// More minor versions than this apart, and templates that one server takes may not suit the other.

@@ -2,38 +2,43 @@
 
 mod bundle;
 mod clocks;
-mod copies;
-mod definitions;
+mod encryption;
+mod etcd;
 mod expiry;
 mod finding;
+mod input;
 mod manager;
 mod members;
 mod objects;
-mod storage;
+mod stale_fields;
+mod types;
 
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
-use federation_crds::core::{KubeFedCluster, KubeFedConfig, KubeFedConfigStatus};
-use federation_runtime::controller::conditions::some_of;
+use federation_crds::core::KubeFedConfig;
+use federation_runtime::{config::kubeconfig::Kubeconfig, controller::conditions::some_of};
 use serde_json::json;
 
-use self::finding::{Finding, Severity, conclude};
+use self::{
+    finding::{Finding, Severity, conclude},
+    input::Patient,
+};
 use crate::{
-    cluster::{Cluster, if_allowed},
+    args::global::Global,
+    client::{if_allowed, report::Report},
     fleet::{
+        connection::{self, ConnectionOptions},
+        copies, host,
         installation::Installation,
         overview::{Overview, Scope},
-        reach,
         reader::Reader,
-        stock,
+        types::configs,
     },
-    host,
-    kubeconfig::Kubeconfig,
-    options::Global,
-    output::{self, Format},
-    report::Report,
-    screen, types,
+    terminal::{
+        output::{self, Format},
+        screen,
+    },
 };
 
 /// The checks without which nobody can call an installation sound.
@@ -45,49 +50,41 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
     #[command(flatten)]
-    reach: reach::Options,
+    reach: ConnectionOptions,
     /// Print the findings in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-}
-
-/// What every check starts from.
-struct Patient<'a> {
-    host: &'a Cluster<'a>,
-    installation: &'a Installation,
-    /// As the leader last wrote it.
-    status: KubeFedConfigStatus,
-    /// `None` if the user may not list them.
-    clusters: Option<Vec<KubeFedCluster>>,
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
     let host = &host::connect_with(&kubeconfig, global, &report).await?;
     let installation = &Installation::read(Reader::new(host), global.system_namespace()).await?;
-    let config = if_allowed(host.get::<KubeFedConfig>(&types::settings_ref(&installation.namespace)).await)?.flatten();
-    let clusters = if_allowed(types::list(host, Some(&installation.namespace)).await)?;
+    let config =
+        if_allowed(host.get::<KubeFedConfig>(&configs::settings_ref(&installation.namespace)).await)?.flatten();
+    let clusters = if_allowed(configs::list(host, Some(&installation.namespace)).await)?;
     let patient =
         &Patient { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
 
     // Copies before objects, so that the copy of a new object cannot pass for a stray.
     let ways =
-        reach::find(installation, &kubeconfig, &options.reach, patient.clusters.as_deref().unwrap_or_default()).await;
-    let stock = &stock::take(installation, &installation.types, None, &ways).await;
+        connection::find(installation, &kubeconfig, &options.reach, patient.clusters.as_deref().unwrap_or_default())
+            .await;
+    let stock = &copies::take(installation, &installation.types, None, &ways).await;
     let scope = Scope { namespace: None, only: None, home: host.context.config.default_namespace.clone() };
     let overview = Overview::read(installation, &scope).await;
     let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
         Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))
     };
     let (crds, rights, leader, webhook, expiry, clocks, types, encryption) = tokio::join!(
-        definitions::crds(patient),
+        types::crds(patient),
         manager::rights(patient),
         manager::leader(patient),
         manager::webhook(patient),
         expiry::check(patient),
         clocks::check(patient),
-        definitions::type_configs(patient),
-        storage::encryption(patient, overview.as_ref().ok()),
+        types::type_configs(patient),
+        encryption::check(patient, overview.as_ref().ok()),
     );
     let findings = [
         conclude("crds", crds, "every CRD is served, with the fields of this release"),
@@ -116,7 +113,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         ),
         conclude(
             "copies",
-            copies::leftovers(installation, &kubeconfig, &options.reach, &ways).await,
+            stale_fields::check(installation, &kubeconfig, &options.reach, &ways).await,
             "no earlier release has left a field in one",
         ),
         conclude("deletions", of_objects(objects::stuck_deletions), "none is stuck"),
@@ -147,10 +144,4 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         some_of(unmade)
     ));
     Ok(ExitCode::from(2))
-}
-
-impl Patient<'_> {
-    fn clusters(&self) -> Result<&[KubeFedCluster]> {
-        self.clusters.as_deref().ok_or_else(|| anyhow::anyhow!("you may not list the KubeFedClusters"))
-    }
 }

@@ -5,7 +5,7 @@ use federation_plan::{Reason, status::standing::Level};
 use federation_runtime::{controller::conditions::some_of, simulation::now};
 use k8s_openapi::jiff::Timestamp;
 
-use super::Finding;
+use super::finding::Finding;
 use crate::fleet::overview::{ObjectRow, Overview};
 
 /// The manager's default for `--stuck-finalizer-age`.

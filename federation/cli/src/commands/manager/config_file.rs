@@ -14,14 +14,15 @@ use clap::{
     parser::ValueSource,
 };
 use federation_manager::Options;
-use federation_runtime::config::files::WatchedFile;
+use federation_runtime::config::{files::WatchedFile, input};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
 use serde_json::Value;
 
-use crate::{input, output::inert};
+use crate::terminal::output::inert;
+
 const COMMAND_LINE_ONLY: [&str; 7] = [
     "config",
     "host-cluster-context",

@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedConfig, Scope};
 use federation_manager::{InitialConfig, Settings};
-use federation_runtime::config::files::WatchedFile;
+use federation_runtime::{
+    config::{files::WatchedFile, input, kubeconfig::own_cluster},
+    signals::stop_signal,
+};
 use futures::{StreamExt, TryStreamExt};
 use http::Uri;
 use tokio_util::sync::CancellationToken;
 
 use self::config_file::Flags;
-use crate::{
-    host::CONTEXT_FLAG,
-    input,
-    kubeconfig::own_cluster,
-    options::{Global, scope_name},
-    process,
+use crate::args::{
+    global::{CONTEXT_FLAG, Global},
+    names::scope_name,
 };
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    let stop = process::stop_signal()?;
+    let stop = stop_signal()?;
     for path in options.terminate_on_files {
         tokio::spawn(stop_on_change(WatchedFile::new(path.clone()).await, path, stop.clone()));
     }

@@ -5,7 +5,7 @@ use federation_crds::rollout::{
     LAST_STAGE, MemberProgress, MemberState, RolloutPolicySpec, RolloutPolicyStatus as Status,
 };
 
-use crate::{
+use crate::terminal::{
     output::{self, inert},
     screen::{is_terminal, table},
 };

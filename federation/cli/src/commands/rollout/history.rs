@@ -6,11 +6,13 @@ use serde_json::json;
 
 use super::policy::{self, Named};
 use crate::{
-    host,
-    options::Global,
-    output::{self, Format},
-    report::Report,
-    screen,
+    args::global::Global,
+    client::report::Report,
+    fleet::host,
+    terminal::{
+        output::{self, Format},
+        screen,
+    },
 };
 
 #[derive(clap::Args)]

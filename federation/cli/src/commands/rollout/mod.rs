@@ -1,16 +1,16 @@
 //! `federation rollout`. It needs no right outside the policy's namespace.
 
+mod control;
 mod display;
 mod history;
 mod objects;
 mod policy;
 mod status;
-mod steer;
 
 use anyhow::Result;
 
-use self::steer::Steering;
-use crate::options::Global;
+use self::control::Steering;
+use crate::args::global::Global;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,15 +19,15 @@ pub enum Command {
     /// List the stored revisions
     History(history::Options),
     /// Let the stage that waits for approval begin, or go on past one that can prove nothing
-    Promote(steer::Options),
+    Promote(control::Options),
     /// Update no further member
-    Pause(steer::Options),
+    Pause(control::Options),
     /// Go on after a pause, or release the declared revision again after a failure or an undo
-    Resume(steer::Options),
+    Resume(control::Options),
     /// Return the members to an earlier revision, leaving the federated objects as they are
     Undo {
         #[command(flatten)]
-        options: steer::Options,
+        options: control::Options,
         /// The revision [default: the last good one before this]
         #[arg(long, value_name = "NUMBER")]
         to_revision: Option<i64>,
@@ -39,10 +39,10 @@ impl Command {
         match self {
             Self::Status(options) => status::run(options, global).await,
             Self::History(options) => history::run(options, global).await,
-            Self::Promote(options) => steer::run(Steering::Promote, options, global).await,
-            Self::Pause(options) => steer::run(Steering::Pause, options, global).await,
-            Self::Resume(options) => steer::run(Steering::Resume, options, global).await,
-            Self::Undo { options, to_revision } => steer::run(Steering::Undo(to_revision), options, global).await,
+            Self::Promote(options) => control::run(Steering::Promote, options, global).await,
+            Self::Pause(options) => control::run(Steering::Pause, options, global).await,
+            Self::Resume(options) => control::run(Steering::Resume, options, global).await,
+            Self::Undo { options, to_revision } => control::run(Steering::Undo(to_revision), options, global).await,
         }
     }
 }

@@ -15,7 +15,7 @@ use futures::future::try_join_all;
 use kube::{ResourceExt, api::ListParams, core::ApiResource};
 
 use crate::{
-    cluster::{Cluster, Head, if_allowed, is_missing},
+    client::{Cluster, Head, if_allowed, is_missing},
     fleet::reader::Reader,
 };
 

@@ -5,9 +5,8 @@ use federation_crds::rollout::{RolloutPolicy, RolloutPolicyStatus};
 use federation_runtime::controller::conditions::some_of;
 
 use crate::{
-    cluster::{Cluster, Head, if_allowed},
-    object::ObjectRef,
-    options::{dns_label, dns_subdomain},
+    args::names::{dns_label, dns_subdomain},
+    client::{Cluster, Head, if_allowed, object::ObjectRef},
 };
 
 #[derive(clap::Args)]

@@ -20,12 +20,10 @@ use super::{
     policy::{self, Named},
 };
 use crate::{
-    cluster::{Cluster, is_passing},
-    host,
-    object::ObjectRef,
-    options::Global,
-    output::{self, Format},
-    report::Report,
+    args::global::Global,
+    client::{Cluster, is_passing, object::ObjectRef, report::Report},
+    fleet::host,
+    terminal::output::{self, Format},
 };
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);

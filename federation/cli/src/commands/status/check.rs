@@ -5,7 +5,7 @@ use federation_crds::rollout::Phase;
 use federation_plan::{rollout::selects_nothing, status::standing::Level};
 use federation_runtime::controller::conditions::some_of;
 
-use super::Shown;
+use super::shown::Shown;
 use crate::fleet::{leader::Leader, overview::RolloutRow};
 
 /// Whether the policy has released all that it selects, and selects something.

@@ -1,31 +1,32 @@
 //! `federation status`
 
 mod check;
+mod shown;
 mod text;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use federation_runtime::{Key, config::flags::Switch};
-use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout};
 
+use self::shown::Shown;
 use crate::{
-    cluster::if_allowed,
+    args::{global::Global, names::dns_label},
+    client::{if_allowed, report::Report},
     fleet::{
+        host,
         installation::Installation,
         leader::Leader,
         live::Live,
-        naming::{no_such_object, type_and_name},
-        overview::{MemberRow, ObjectRow, Overview, PreferenceRow, RolloutRow, Scope},
+        lookup::{no_such_object, type_and_name},
+        overview::{Overview, Scope},
         reader::Reader,
     },
-    holds::Listing,
-    host,
-    options::{Global, dns_label},
-    output::{self, Format},
-    report::Report,
-    screen,
+    terminal::{
+        output::{self, Format},
+        screen,
+    },
 };
 
 /// Changes within this are shown together.
@@ -55,20 +56,6 @@ pub struct Options {
     /// Print everything in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-}
-
-#[derive(Serialize)]
-struct Shown<'a> {
-    members: Vec<&'a MemberRow>,
-    objects: Vec<&'a ObjectRow>,
-    rollouts: Vec<&'a RolloutRow>,
-    preferences: Vec<&'a PreferenceRow>,
-    holds: Vec<Listing>,
-    /// Some objects may be missing, and a note says why.
-    partial: bool,
-    /// No manager keeps the statuses current.
-    stale: bool,
-    notes: Vec<&'a str>,
 }
 
 pub async fn run(mut options: Options, global: &Global) -> Result<()> {

@@ -8,10 +8,10 @@ use federation_plan::{
 };
 use federation_runtime::controller::conditions::some_of;
 
-use super::{Shown, check::is_at_rest};
+use super::{check::is_at_rest, shown::Shown};
 use crate::{
     fleet::overview::{MemberRow, ObjectRow},
-    screen::{Cell, Tone, heading, paint, table},
+    terminal::screen::{Cell, Tone, heading, paint, table},
 };
 
 /// So that the problems above them stay on the screen.

@@ -1,6 +1,6 @@
 //! `federation uninstall`
 
-mod consent;
+mod confirm;
 mod plan;
 
 use std::time::Duration;
@@ -18,14 +18,18 @@ use kube::{ResourceExt, api::ListParams};
 
 use self::plan::{Departure, Fate, Plan};
 use crate::{
-    cluster::{Cluster, Head, if_allowed},
-    host,
-    object::ObjectRef,
-    options::Global,
-    output,
-    report::{Report, ReportOptions},
-    types::{self, settings_ref},
-    workload::{Maker, manager},
+    args::global::Global,
+    client::{
+        Cluster, Head, if_allowed,
+        object::ObjectRef,
+        report::{Report, ReportOptions},
+    },
+    fleet::{
+        host,
+        types::configs::{self, settings_ref},
+    },
+    operations::deploy::{manager, ownership::Maker},
+    terminal::output,
 };
 
 /// Short, since there may be no manager, and a late one deletes no copy either.
@@ -146,7 +150,7 @@ async fn remove_labelled(host: &Cluster<'_>, like: &ObjectRef, selector: &str) -
 
 /// Only the host's side: a member's context is not known here.
 async fn remove_members(host: &Cluster<'_>, namespace: &str) -> Result<()> {
-    for member in types::list::<KubeFedCluster>(host, Some(namespace)).await? {
+    for member in configs::list::<KubeFedCluster>(host, Some(namespace)).await? {
         let secret = ObjectRef::namespaced::<Secret>(namespace, &member.spec.secret_ref.name);
         if !secret.name.is_empty()
             && let Some(found) = host.get::<Head>(&secret).await?

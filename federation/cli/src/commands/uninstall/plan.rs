@@ -11,10 +11,11 @@ use federation_crds::{
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 
-use super::consent::Losses;
+use super::confirm::Losses;
 use crate::{
-    cluster::{Cluster, Head},
-    types::{definition_ref, is_federated, retiring::Retirement},
+    client::{Cluster, Head},
+    fleet::types::configs::{definition_ref, is_federated},
+    operations::disable::Retirement,
 };
 
 pub(super) struct Plan<'a> {

@@ -1,0 +1,125 @@
+//! What a command did, object by object.
+
+use std::{cell::RefCell, fmt::Display};
+
+use anyhow::Result;
+use federation_runtime::config::flags::Switch;
+use serde::Serialize;
+
+use super::object::ObjectRef;
+use crate::terminal::output::{self, Format};
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct DryRun {
+    /// Read the clusters and say what would change, but change nothing
+    #[arg(long, switch = false)]
+    dry_run: bool,
+}
+
+/// The flags of commands that change clusters.
+#[derive(clap::Args)]
+pub struct ReportOptions {
+    #[command(flatten)]
+    dry_run: DryRun,
+    /// Print the changes to standard output in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Created,
+    Configured,
+    Unchanged,
+    Deleted,
+}
+
+#[derive(Serialize)]
+struct Change {
+    context: String,
+    kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
+    name: String,
+    action: &'static str,
+}
+
+/// Shows each step as it happens, and keeps the steps for `--output`. The default one shows nothing.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    dry_run: bool,
+    changes: RefCell<Vec<Change>>,
+    notes: RefCell<Vec<String>>,
+    #[serde(skip)]
+    shows_steps: bool,
+    #[serde(skip)]
+    format: Option<Format>,
+}
+
+impl Report {
+    pub fn new(options: &ReportOptions) -> Self {
+        let ReportOptions { dry_run: DryRun { dry_run }, output } = *options;
+        Self { dry_run, format: output, shows_steps: output.is_none(), ..Self::default() }
+    }
+
+    /// For a command whose `--output` is manifests and not changes. The steps still go to standard error.
+    pub fn beside_manifests(options: &ReportOptions) -> Self {
+        Self { dry_run: options.dry_run.dry_run, shows_steps: true, ..Self::default() }
+    }
+
+    /// For commands that tell their steps in KubeFed's words, with [`Self::say`].
+    pub fn unlisted(DryRun { dry_run }: DryRun) -> Self {
+        Self { dry_run, ..Self::default() }
+    }
+
+    /// Prints a step to standard output.
+    pub fn say(&self, step: impl Display) -> Result<()> {
+        output::print(format_args!("{step}{}", self.caveat()))
+    }
+
+    /// What follows each step that was not really taken.
+    pub fn caveat(&self) -> &'static str {
+        if self.dry_run { " (dry run)" } else { "" }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    pub fn record(&self, context: &str, object: &ObjectRef, action: Action) {
+        let action = match action {
+            Action::Created => "created",
+            Action::Configured => "configured",
+            Action::Unchanged => "unchanged",
+            Action::Deleted => "deleted",
+        };
+        if self.shows_steps {
+            output::note(format_args!("{context}: {object} {action}{}", self.caveat()));
+        }
+        self.changes.borrow_mut().push(Change {
+            context: context.to_owned(),
+            kind: object.resource.kind.clone(),
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            action,
+        });
+    }
+
+    /// Says what was left undone, or is being waited for, and why.
+    pub fn note(&self, text: String) {
+        if self.shows_steps {
+            output::note(&text);
+        }
+        self.notes.borrow_mut().push(text);
+    }
+
+    pub fn finish(&self, summary: &str) -> Result<()> {
+        match self.format {
+            Some(format) => return format.print(self),
+            None if self.dry_run => output::note("This was a dry run: nothing was changed."),
+            None => output::note(summary),
+        }
+        Ok(())
+    }
+}

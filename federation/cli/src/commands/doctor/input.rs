@@ -1,0 +1,22 @@
+//! What every check starts from.
+
+use anyhow::Result;
+use federation_crds::core::{KubeFedCluster, KubeFedConfigStatus};
+
+use crate::{client::Cluster, fleet::installation::Installation};
+
+/// What every check starts from.
+pub struct Patient<'a> {
+    pub host: &'a Cluster<'a>,
+    pub installation: &'a Installation,
+    /// As the leader last wrote it.
+    pub status: KubeFedConfigStatus,
+    /// `None` if the user may not list them.
+    pub clusters: Option<Vec<KubeFedCluster>>,
+}
+
+impl Patient<'_> {
+    pub fn clusters(&self) -> Result<&[KubeFedCluster]> {
+        self.clusters.as_deref().ok_or_else(|| anyhow::anyhow!("you may not list the KubeFedClusters"))
+    }
+}

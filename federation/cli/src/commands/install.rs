@@ -1,0 +1,47 @@
+//! `federation install`
+
+use anyhow::Result;
+
+use crate::{
+    args::global::Global,
+    client::report::{Report, ReportOptions},
+    fleet::host,
+    operations::{
+        deploy::{manager::Shape, options::DeployOptions, ownership::Maker},
+        install::{InstallSettings, install},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Leave out the manager's own Deployment; you run `federation manager` yourself
+    #[arg(long, conflicts_with_all = ["workload", "manager-workload"])]
+    no_workload: bool,
+    #[command(flatten)]
+    settings: InstallSettings,
+    #[command(flatten)]
+    workload: DeployOptions,
+    #[command(flatten)]
+    shape: Shape,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+pub async fn run(options: Options, global: &Global) -> Result<()> {
+    let report = Report::new(&options.report);
+    let host = host::connect(global, &report).await?;
+    let deployed = (!options.no_workload).then_some((&options.workload, &options.shape));
+    let maker = install(&host, global.system_namespace(), &options.settings, deployed).await?;
+    report.finish(match (options.no_workload, maker) {
+        (false, _) if options.workload.timeout.is_zero() => "Installed, without waiting for the manager.",
+        (false, _) => "Installed, and the manager is ready. Next, run `federation join NAME` for each member.",
+        (true, Maker::Chart) => "The CRDs are up to date. The rest is the Helm chart's, and is left as it is.",
+        (true, Maker::Command) => {
+            "Installed. Next, run `federation manager`, and `federation join NAME` for each member."
+        }
+        (true, Maker::Stranger) => {
+            "Installed over KubeFed, whose members stay joined. To cut over one at a time, annotate each \
+             KubeFedCluster with kubefed.io/paused=true. Then run `federation manager`, and stop KubeFed."
+        }
+    })
+}

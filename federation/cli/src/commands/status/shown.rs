@@ -1,0 +1,22 @@
+//! What `status` shows, in the form that `--output` prints.
+
+use serde::Serialize;
+
+use crate::fleet::{
+    holds::Listing,
+    overview::{MemberRow, ObjectRow, PreferenceRow, RolloutRow},
+};
+
+#[derive(Serialize)]
+pub struct Shown<'a> {
+    pub members: Vec<&'a MemberRow>,
+    pub objects: Vec<&'a ObjectRow>,
+    pub rollouts: Vec<&'a RolloutRow>,
+    pub preferences: Vec<&'a PreferenceRow>,
+    pub holds: Vec<Listing>,
+    /// Some objects may be missing, and a note says why.
+    pub partial: bool,
+    /// No manager keeps the statuses current.
+    pub stale: bool,
+    pub notes: Vec<&'a str>,
+}

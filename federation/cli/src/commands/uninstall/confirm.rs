@@ -1,0 +1,69 @@
+//! Shows the federated objects that an uninstall deletes, and asks.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{IsTerminal, stdin},
+};
+
+use anyhow::{Context, Result, bail};
+use federation_crds::core::ApiResource;
+
+use crate::{
+    client::{Cluster, Head},
+    terminal::output,
+};
+
+const NAMES_SHOWN: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Losses {
+    /// `namespace/name` of each object, by the name of its type.
+    names: BTreeMap<String, Vec<String>>,
+    uids: BTreeSet<String>,
+}
+
+impl Losses {
+    pub fn add(&mut self, resource: &ApiResource, objects: Vec<Head>) {
+        for object in objects.iter().filter(|object| self.uids.insert(object.uid().into())) {
+            let namespace = object.metadata.namespace.as_ref().map(|namespace| format!("{namespace}/"));
+            self.names
+                .entry(resource.qualified_name())
+                .or_default()
+                .push(namespace.unwrap_or_default() + object.name());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.uids.is_empty()
+    }
+
+    /// One line for each type.
+    pub fn summary(&self) -> impl Iterator<Item = String> {
+        self.names.iter().map(|(type_name, names)| {
+            let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            format!("To be deleted, {} of {type_name}: {}{more}", names.len(), shown.join(", "))
+        })
+    }
+
+    pub fn ask(&self, host: &Cluster<'_>) -> Result<()> {
+        let what = format!("the federated objects above ({}) from {}", self.uids.len(), host.place());
+        if !stdin().is_terminal() {
+            bail!("nothing was changed, because there is no terminal to ask on\nTo delete {what}, add --yes.");
+        }
+        output::note(format_args!("Delete {what}? Their copies stay in the members. [y/N]"));
+        let mut typed = String::new();
+        stdin().read_line(&mut typed).context("cannot read the answer")?;
+        if !["y", "yes"].contains(&typed.trim().to_lowercase().as_str()) {
+            bail!("the answer was not yes, so nothing was changed");
+        }
+        Ok(())
+    }
+
+    pub fn check_covers(&self, present: &Self) -> Result<()> {
+        if !present.uids.is_subset(&self.uids) {
+            bail!("more federated objects were created meanwhile, so nothing was changed\nRun the command again.");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Whether the statuses on the host describe the present. They do only while a manager is at work.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use federation_crds::core::KubeFedConfig;
+use federation_manager::reading::LOCK_NAME;
+use federation_runtime::{
+    Key, Resource,
+    pki::{Seconds, now},
+};
+use k8s_openapi::api::coordination::v1::Lease;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::state::{State, Tone};
+use crate::{
+    client::{Cluster, if_allowed},
+    fleet::{installation::Installation, leader::kubefed_leads, lease::is_held, reader::Reader},
+};
+
+const PERIOD: Duration = Duration::from_secs(2);
+/// A watch does not notice a host that has gone silent, so this bounds how long the page trusts one.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+pub(super) struct Freshness {
+    reader: Reader,
+    /// The system namespace.
+    namespace: String,
+    /// How far the clock of the host's API server is ahead of this machine's.
+    clock_lead: Seconds,
+    state: Mutex<State>,
+}
+
+/// The state of a page that has lost the host.
+pub(super) fn out_of_date(cause: &str) -> State {
+    let cause = cause.lines().next().unwrap_or_default().trim_end_matches('.');
+    State::new(Tone::Problem, "Out of date", format!("The page does not follow the host: {cause}."))
+}
+
+impl Freshness {
+    pub async fn start(host: &Cluster<'_>, installation: &Installation) -> Self {
+        let freshness = Self {
+            reader: installation.reader.clone(),
+            namespace: installation.namespace.clone(),
+            clock_lead: host.server_time().await.map_or(0, |time| time - now()),
+            state: out_of_date("it has not been read yet").into(),
+        };
+        freshness.update().await;
+        freshness
+    }
+
+    /// The level is `Ok` only while a manager is known to be at work.
+    pub fn state(&self) -> State {
+        self.state.lock().clone()
+    }
+
+    /// Never returns.
+    pub async fn run(&self) {
+        loop {
+            sleep(PERIOD).await;
+            self.update().await;
+        }
+    }
+
+    async fn update(&self) {
+        let state = match timeout(DEADLINE, self.read()).await {
+            Ok(Ok(state)) => state,
+            Ok(Err(error)) => out_of_date(&error.to_string()),
+            Err(_) => out_of_date(&format!("it gave no answer within {DEADLINE:?}")),
+        };
+        *self.state.lock() = state;
+    }
+
+    async fn read(&self) -> Result<State> {
+        let get =
+            async |resource, name| if_allowed(self.reader.get(&resource, &Key::new(Some(&self.namespace), name)).await);
+        let asked_at = now() + self.clock_lead;
+        let Some(lease) = get(Resource::of::<Lease>(), LOCK_NAME).await? else {
+            let message = format!(
+                "You may not get the Lease {}/{LOCK_NAME}, so the page cannot tell whether a manager is running.",
+                self.namespace
+            );
+            return Ok(State::new(Tone::Unknown, "Manager unknown", message));
+        };
+        if kubefed_leads(&self.reader, &self.namespace, asked_at).await? {
+            let message = "KubeFed delivers the objects, and its statuses say nothing of health.";
+            return Ok(State::new(Tone::Unknown, "KubeFed leads", message));
+        }
+        let lease: Option<Lease> = lease.map(|raw| serde_json::from_slice(&raw.json)).transpose()?;
+        if !lease.is_some_and(|lease| is_held(&lease, asked_at)) {
+            let message =
+                "No manager holds the Lease, so nothing is delivered or checked. `federation doctor` says more.";
+            return Ok(State::new(Tone::Problem, "No manager", message));
+        }
+        let config = get(Resource::of::<KubeFedConfig>(), KubeFedConfig::NAME).await?.flatten();
+        let config: Option<KubeFedConfig> = config.map(|raw| serde_json::from_slice(&raw.json)).transpose()?;
+        let conditions = config.and_then(|config| config.status).unwrap_or_default().conditions;
+        Ok(match conditions.iter().find(|it| it.type_ == "Available" && it.status == "False") {
+            Some(fault) => {
+                let message = format!("The manager cannot work: {}. `federation doctor` says more.", fault.message);
+                State::new(Tone::Problem, "Manager unavailable", message)
+            }
+            None => State::new(Tone::Ok, "Live", ""),
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! The ways in which a command can put a question to a member.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use federation_crds::{core::KubeFedCluster, marks::MANAGER_ADDRESS_ANNOTATION};
+use federation_deliver::{
+    Answer, Connection, Credentials, DryRunResult, MemberClient, PushMember, Query, TypeSyncSpec,
+};
+use federation_link::{
+    joining::AGENT_AUTHORITIES_KEY,
+    query::{QUERY_CLIENT_NAME, QueryClient},
+    transport::Destination,
+};
+use federation_manager::{Owned, reading::identity};
+use federation_plan::step::{AdoptionPolicy, Desired};
+use federation_runtime::{
+    ApiError, Key, Request, Resource,
+    client::ClientOptions,
+    config::kubeconfig::Kubeconfig,
+    pki::{Certificate, NewKey, mutual, now},
+};
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::Value;
+use tokio::{sync::OnceCell, time::timeout};
+
+use super::{
+    installation::Installation,
+    types::enabled::{Type, resource_of},
+};
+use crate::client::{Cluster, report::Report};
+
+const CONTACT_DEADLINE: Duration = Duration::from_secs(5);
+const ANSWER_DEADLINE: Duration = Duration::from_secs(20);
+const CERTIFICATE_SECONDS: i64 = 3600;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ConnectionOptions {
+    /// The manager's port for agents, through which pull members are asked [default: the one that they were joined with]
+    #[arg(long, value_name = "HOST:PORT")]
+    manager_address: Option<String>,
+}
+
+pub enum Way {
+    Direct(PushMember),
+    Agent { inquirer: Arc<QueryClient>, member: String },
+}
+
+/// By member: the way there, or why there is none.
+pub type Ways = BTreeMap<String, Result<Way, String>>;
+
+struct Finder<'a> {
+    installation: &'a Installation,
+    kubeconfig: &'a Kubeconfig,
+    /// By address. Agents that share one share a connection.
+    inquirers: BTreeMap<String, OnceCell<Result<Arc<QueryClient>, String>>>,
+    options: &'a ConnectionOptions,
+}
+
+impl Way {
+    pub async fn ask(&self, query: Query) -> Result<Answer, ApiError> {
+        match self {
+            Self::Direct(member) => member.query(query, ANSWER_DEADLINE).await,
+            Self::Agent { inquirer, member } => inquirer.ask(member, query, ANSWER_DEADLINE).await,
+        }
+    }
+
+    pub async fn rehearse(&self, spec: Arc<TypeSyncSpec>, key: Key, order: Desired) -> Result<DryRunResult, ApiError> {
+        match self.ask(Query::DryRun { spec, key, desired: order }).await? {
+            Answer::Object(forecast) => Ok(serde_json::from_value(forecast)?),
+            _ => Err(ApiError::Transport("its answer does not fit the question".into())),
+        }
+    }
+}
+
+/// As the type's sync controller has it.
+pub fn channel_spec(installation: &Installation, type_: &Type, is_host: bool) -> Arc<TypeSyncSpec> {
+    let adopt = installation.settings.sync_controller.adopts_resources();
+    let overwrite = installation.settings.sync_controller.overwrites_resources();
+    Arc::new(TypeSyncSpec {
+        target: type_.rules(),
+        resource: resource_of(&type_.target),
+        namespace: installation.confined_to().map(Into::into),
+        federation_id: installation.settings.federation_id.as_deref().unwrap_or_default().into(),
+        policy: AdoptionPolicy {
+            adopt,
+            overwrite,
+            host_namespaces: is_host && type_.is_namespace(),
+            marked_only: false,
+        },
+        collects_status: false,
+        observes_only: false,
+    })
+}
+
+/// Goes the manager's way, so that the member judges a dry run as it would the write. Failing that, it takes the user's
+/// own context of the member's name.
+pub async fn find(
+    installation: &Installation,
+    kubeconfig: &Kubeconfig,
+    options: &ConnectionOptions,
+    clusters: &[KubeFedCluster],
+) -> Ways {
+    let addresses = clusters.iter().filter_map(|cluster| options.address_for(cluster));
+    let finder = Finder {
+        installation,
+        kubeconfig,
+        options,
+        inquirers: addresses.map(|it| (it.into(), OnceCell::new())).collect(),
+    };
+    let find = async |cluster: &KubeFedCluster| {
+        let managers = if cluster.spec.is_pull() {
+            finder.through_agent(cluster).await
+        } else {
+            finder.with_stored_credentials(cluster).await
+        };
+        let way = match managers {
+            Ok(way) => Ok(way),
+            Err(first) => finder.with_own_context(cluster).await.map_err(|second| {
+                let [first, second] =
+                    [first, second].map(|error| format!("{error:#}").lines().next().unwrap_or_default().to_owned());
+                format!("{first}; and {second}")
+            }),
+        };
+        (cluster.name_any(), way)
+    };
+    join_all(clusters.iter().map(find)).await.into_iter().collect()
+}
+
+impl ConnectionOptions {
+    fn address_for<'a>(&'a self, cluster: &'a KubeFedCluster) -> Option<&'a str> {
+        self.manager_address.as_ref().or(cluster.annotations().get(MANAGER_ADDRESS_ANNOTATION)).map(String::as_str)
+    }
+}
+
+impl Finder<'_> {
+    async fn stored(&self, resource: &Resource, key: &Key) -> Result<Value> {
+        let found = self.installation.reader.get(resource, key).await?;
+        Ok(serde_json::from_slice(&found.with_context(|| format!("the host has no {} {key}", resource.plural))?.json)?)
+    }
+
+    async fn with_stored_credentials(&self, cluster: &KubeFedCluster) -> Result<Way> {
+        let key = Key::new(Some(&self.installation.namespace), &cluster.spec.secret_ref.name);
+        let secret = serde_json::from_value(self.stored(&Resource::of::<Secret>(), &key).await?);
+        let credentials = Credentials::from_secret(&secret.map_err(|_| anyhow!("Secret {key} cannot be decoded"))?)?;
+        let connection = Connection::open(&cluster.spec, &credentials, ClientOptions::default())?;
+        self.check(&connection, cluster).await.context("its API server cannot be used with the stored credentials")?;
+        Ok(Way::Direct(PushMember::new(&connection)))
+    }
+
+    async fn with_own_context(&self, cluster: &KubeFedCluster) -> Result<Way> {
+        let name = cluster.name_any();
+        let context = self
+            .kubeconfig
+            .context(Some(&name), "")
+            .map_err(|_| anyhow!("your kubeconfig has no usable context {name:?}"))?;
+        let connection = Connection::over(Cluster::connect(context, &Report::default()).await?.api());
+        self.check(&connection, cluster).await.with_context(|| format!("your context {name:?} cannot be used"))?;
+        Ok(Way::Direct(PushMember::new(&connection)))
+    }
+
+    /// That it answers and, where the credentials may tell, that it is the cluster that has joined.
+    async fn check(&self, connection: &Connection, cluster: &KubeFedCluster) -> Result<()> {
+        let home = Resource::new("", "v1", "namespaces").path(&Key::new(None, &self.installation.namespace));
+        let id = match connection.api().send_within(Request::get(home).metadata(), CONTACT_DEADLINE).await {
+            Ok(found) => Some(<federation_runtime::Meta>::of(&found)?.uid),
+            Err(error) if error.code() == Some(403) => return Ok(()),
+            Err(error) if error.is_absent() => None,
+            Err(error) => bail!(error),
+        };
+        ensure!(cluster.cluster_id().is_none_or(|joined| id.as_deref() == Some(joined)), "it leads to another cluster");
+        Ok(())
+    }
+
+    async fn through_agent(&self, cluster: &KubeFedCluster) -> Result<Way> {
+        let known = self.options.address_for(cluster).and_then(|address| self.inquirers.get_key_value(address));
+        let (address, inquirer) =
+            known.context("the manager's address for agents is unknown; give --manager-address")?;
+        let connect = async || self.call_manager(address).await.map(Arc::new).map_err(|error| format!("{error:#}"));
+        let inquirer = inquirer.get_or_init(connect).await.clone().map_err(anyhow::Error::msg)?;
+        Ok(Way::Agent { inquirer, member: cluster.name_any() })
+    }
+
+    async fn call_manager(&self, address: &str) -> Result<QueryClient> {
+        let [signer, bundle] = [Owned::signer, Owned::bundle].map(|of| of(&self.installation.namespace));
+        let signer =
+            identity(&self.stored(&signer.collection(), &signer.key()).await?).context("the signer is unusable")?;
+        let bundle = self.stored(&bundle.collection(), &bundle.key()).await?;
+        let authorities =
+            Certificate::all_in(bundle["data"][AGENT_AUTHORITIES_KEY].as_str().unwrap_or_default().as_bytes())?;
+        let key = NewKey::generate()?;
+        let own = key.certified(&signer.issue_for_client(
+            QUERY_CLIENT_NAME,
+            &key.public_key(),
+            now(),
+            CERTIFICATE_SECONDS,
+        )?)?;
+        let (destination, tls) =
+            (Destination::new(address, None).map_err(anyhow::Error::msg)?, mutual::client(Some(&own), &authorities)?);
+        let call = timeout(CONTACT_DEADLINE, async { QueryClient::connect(destination.open(tls).await?).await }).await;
+        let call = call.unwrap_or_else(|_| Err(format!("no answer within {CONTACT_DEADLINE:?}")));
+        call.map_err(|cause| {
+            anyhow!("its agent cannot be asked through the manager at {address} (see --manager-address): {cause}")
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Has a deletion reviewed as the sync controller would, on the host as it would be with the files applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use federation_crds::marks::APPROVE_ANNOTATION;
+use federation_deliver::{DryRunResult, Effect, Query};
+use federation_plan::{
+    Problem, Reason,
+    gate::Removal,
+    guard::{Action, BatchSize, Causes, Fact, Findings, edit_id},
+    index::Index,
+    planner::{LookUp, Plan, RemovalFacts, review_with_look_ups},
+};
+use federation_runtime::ApiError;
+
+use crate::fleet::{connection::Way, copies, installation::Installation};
+
+const LEFTOVERS_NAMED: usize = 3;
+
+/// What would become of the copies in one member's namespaces, by namespace.
+#[derive(Default)]
+pub struct Contents {
+    /// The federated objects whose removal would wait.
+    waiting: BTreeMap<String, String>,
+    /// The copies that would be deleted, and so would no longer keep their Namespace.
+    removed: BTreeSet<(String, String)>,
+}
+
+impl Contents {
+    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Plan<'a>, &'a DryRunResult)>) -> Self {
+        let mut contents = Self::default();
+        for (Plan { source, .. }, forecast) in forecasts {
+            let namespace = source.namespace.unwrap_or_default().to_owned();
+            if matches!(forecast.effect, Effect::Held | Effect::Blocked) {
+                contents.waiting.insert(namespace, format!("{} {}", source.kind, source.name));
+            } else if forecast.effect == Effect::Remove {
+                contents.removed.insert((namespace, format!("{} {}", source.target.kind, source.name)));
+            }
+        }
+        contents
+    }
+
+    /// Adds objects whose copies stay as they are although the member is not asked about them.
+    pub fn with_frozen<'a>(mut self, plans: impl Iterator<Item = &'a Plan<'a>>) -> Self {
+        for Plan { source, .. } in plans {
+            self.waiting
+                .extend(source.copy_namespace().map(|it| (it.into(), format!("{} {}", source.kind, source.name))));
+        }
+        self
+    }
+}
+
+/// Reviews the removals from one member.
+pub struct Reviewer<'a> {
+    pub installation: &'a Installation,
+    pub index: &'a Index,
+    pub member: &'a str,
+    pub is_host: bool,
+    pub way: &'a Way,
+    pub contents: &'a Contents,
+}
+
+impl Reviewer<'_> {
+    /// `forecast` is of a removal or a replacement, and comes back as it is if that would go ahead.
+    pub async fn review(&self, plan: &Plan<'_>, forecast: DryRunResult) -> Result<DryRunResult, ApiError> {
+        let action = if forecast.effect == Effect::Replace { Action::Replace } else { Action::Remove };
+        let findings = Findings { is_quiet: true, ..Findings::default() };
+        let mut facts =
+            RemovalFacts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
+        match review_with_look_ups(plan, self.member, action, &mut facts, |fact| self.look_up(plan, fact)).await? {
+            Ok(Removal::Delete(_)) => Ok(forecast),
+            Ok(Removal::Orphan) => Ok(DryRunResult::of(Effect::Orphan, None)),
+            // The manager only waits for statuses to catch up, and then goes ahead.
+            Err(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => Ok(forecast),
+            Err(problem) => Ok(refusal(plan, self.member, problem, Effect::Blocked)),
+        }
+    }
+
+    async fn look_up(&self, plan: &Plan<'_>, fact: Fact) -> Result<LookUp, ApiError> {
+        let name = plan.source.name;
+        let names = match (&fact, Query::of_fact(&fact, plan.source.target, name, self.installation.federation_id())) {
+            (Fact::Count(group), _) => return Ok(LookUp::Size(BatchSize::of(self.index, group, self.member))),
+            (Fact::Inside, _) => Vec::from_iter(self.contents.waiting.get(name).cloned()),
+            (Fact::KeptCopies, _) => self.leftovers(name).await?,
+            (_, Some(query)) => self.not_removed(name, self.way.ask(query).await?.into_occupants()?),
+            (_, None) => Vec::new(),
+        };
+        Ok(LookUp::Names(names))
+    }
+
+    /// The copies that would still be in a namespace once those that the plans remove are gone.
+    async fn leftovers(&self, namespace: &str) -> Result<Vec<String>, ApiError> {
+        let mut names = self.way.ask(self.installation.leftovers_query(namespace)).await?.into_occupants()?;
+        for type_ in self.installation.types.iter().filter(|it| it.target.is_namespaced()) {
+            let copies = copies::list(self.installation, self.way, type_, Some(namespace)).await?.unwrap_or_default();
+            names.extend(copies.iter().map(|key| format!("{} {}", type_.target.kind, key.name())));
+        }
+        Ok(self.not_removed(namespace, names).into_iter().take(LEFTOVERS_NAMED).collect())
+    }
+
+    fn not_removed(&self, namespace: &str, mut names: Vec<String>) -> Vec<String> {
+        names.retain(|name| !self.contents.removed.contains(&(namespace.into(), name.clone())));
+        names
+    }
+}
+
+fn awaits_count(RemovalFacts { findings, .. }: &RemovalFacts<'_>) -> bool {
+    findings.batch.is_some() && findings.inside.as_ref().is_none_or(Vec::is_empty)
+}
+
+/// The forecast for a problem. A hold that the edit itself would cause comes with the approval that can go into the file.
+pub fn refusal(plan: &Plan<'_>, member: &str, mut problem: Problem, otherwise: Effect) -> DryRunResult {
+    let is_own_slip = plan.member(member).is_some_and(|planned| planned.slip.is_some());
+    if is_own_slip && !problem.held_for.is_empty() && Causes::OWN_EDIT.covers(problem.held_for) {
+        let id = edit_id(plan.source.uid, plan.inventory.generation, problem.held_for);
+        problem.message =
+            format!("{}; if that is meant, add the annotation {APPROVE_ANNOTATION}: {id:?}", problem.cause());
+    }
+    DryRunResult::of_problem(problem, otherwise)
+}

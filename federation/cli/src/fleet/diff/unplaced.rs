@@ -1,0 +1,23 @@
+//! The objects in the files that no member would get. No member is asked about them, so no answer tells of them.
+
+use federation_plan::planner::{Outcome, Plan};
+
+use super::outcome::Nowhere;
+use crate::fleet::snapshot::Subject;
+
+pub fn judge(subject: &Subject<'_>, plan: &Plan<'_>) -> Option<Nowhere> {
+    if plan.placement().is_none() || plan.members.iter().any(|planned| planned.outcome != Outcome::Absent) {
+        return None;
+    }
+    let unknown = plan.unknown_member_problems().map(|(name, problem)| format!("{name}: {problem}"));
+    let mut causes: Vec<_> = plan.remarks().chain(unknown).collect();
+    if causes.is_empty() {
+        causes.extend(plan.members.first().map(|planned| plan.because(planned)));
+    }
+    Some(Nowhere {
+        kind: subject.type_.target.kind.clone(),
+        object: subject.type_.copy_key(&subject.key).to_string(),
+        is_new: subject.raw.meta.uid.is_empty(),
+        because: causes.join("; "),
+    })
+}

@@ -1,0 +1,58 @@
+//! The ConfigMaps that hold approvals.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use federation_crds::marks::APPROVAL_LABEL;
+use federation_plan::{
+    Digest,
+    guard::{APPROVAL_FORMAT, ApprovalAnswer, Approvals, approval_selector},
+};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{ResourceExt, api::ListParams};
+use serde_json::json;
+
+use crate::{client::object::ObjectRef, fleet::host::Host};
+
+/// With the longest member names, still less than the 1 MiB that a ConfigMap holds.
+const TICKETS_PER_CONFIG_MAP: usize = 3000;
+
+pub struct Stored(Vec<ConfigMap>);
+
+impl Stored {
+    pub async fn read(host: &Host<'_>) -> Result<Self> {
+        host.cluster.list(&host.namespace, &ListParams::default().labels(&approval_selector())).await.map(Self)
+    }
+
+    pub fn approvals(&self) -> Approvals {
+        let mut approvals = Approvals::default();
+        self.0.iter().filter_map(|each| each.data.as_ref()).for_each(|data| approvals.add(data));
+        approvals
+    }
+
+    /// Deletes those whose holds have all ended. `open_tickets` must have been read later than these.
+    pub async fn prune(&self, host: &Host<'_>, open_tickets: &[String]) -> Result<()> {
+        let open: HashSet<&str> = open_tickets.iter().map(String::as_str).collect();
+        for each in &self.0 {
+            let mut tickets = each.data.iter().flatten().flat_map(|(_, lines)| lines.split_whitespace());
+            if !tickets.any(|ticket| open.contains(ticket)) {
+                host.cluster.delete(&reference(host, &each.name_any()), &each.uid().unwrap_or_default()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub async fn store(host: &Host<'_>, answer: ApprovalAnswer, tickets: &[&str]) -> Result<()> {
+    for tickets in tickets.chunks(TICKETS_PER_CONFIG_MAP) {
+        let lines = tickets.join("\n");
+        let name = format!("approval-{}-{}", answer.key(), Digest::of(lines.as_bytes()).short());
+        let fields = json!({"metadata": {"labels": {APPROVAL_LABEL: APPROVAL_FORMAT}}, "data": {answer.key(): lines}});
+        host.cluster.create_if_absent(&reference(host, &name), fields).await?;
+    }
+    Ok(())
+}
+
+fn reference(host: &Host<'_>, name: &str) -> ObjectRef {
+    ObjectRef::namespaced::<ConfigMap>(&host.namespace, name)
+}

@@ -1,0 +1,131 @@
+//! The holds that the statuses of federated objects tell of, and the approvals that answer them.
+
+pub mod approvals;
+mod grouping;
+
+use anyhow::{Result, bail};
+use federation_crds::{core::ApiResource, federated::FederatedStatus, marks::APPROVE_ANNOTATION};
+use federation_plan::{
+    guard::{Action, Approvals, Causes, HeldObject, approval_key},
+    rollout::Tombstone,
+    status::holds,
+};
+use federation_runtime::Key;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{ListParams, ObjectMeta};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use self::grouping::{HeldCopy, Listing, group};
+use super::{host::Host, types::configs};
+use crate::client::Listed;
+
+#[derive(Deserialize)]
+struct Federated {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: Value,
+}
+
+impl Listed for Federated {
+    const METADATA_ONLY: bool = false;
+}
+
+/// What the host has.
+#[derive(Default)]
+pub struct Found {
+    pub waiting: Vec<HeldCopy>,
+    /// Also of holds that are being carried out, or whose member is away.
+    pub open_tickets: Vec<String>,
+}
+
+pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
+    let mut found = Found::default();
+    let selector = ListParams::default().labels(&Tombstone::label_selector());
+    let stored: Vec<ConfigMap> = host.cluster.list(&host.namespace, &selector).await?;
+    let tombstones: Vec<Tombstone> =
+        stored.iter().filter_map(|it| serde_json::from_value(json!(it.data)).ok()).collect();
+    for config in configs::configs(&host.cluster, Some(&host.namespace)).await? {
+        let (target, federated) = (&config.spec.target_type, &config.spec.federated_type);
+        if !config.spec.propagation.is_enabled() || (host.confined_to().is_some() && !target.is_namespaced()) {
+            continue;
+        }
+        let deleted = tombstones.iter().filter(|it| it.resource == federated.qualified_name());
+        let deleted: Vec<Federated> =
+            deleted.filter_map(|it| serde_json::from_slice(&it.to_object("")?).ok()).collect();
+        let mut objects: Vec<Federated> = host.cluster.list_all(&federated.into(), host.confined_to()).await?;
+        // An object that another finalizer keeps on the host has only its last status.
+        objects.retain(|object| deleted.iter().all(|it| it.metadata.uid != object.metadata.uid));
+        for Federated { metadata, status } in objects.into_iter().chain(deleted) {
+            let status: FederatedStatus = serde_json::from_value(status).unwrap_or_default();
+            let object = (metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default());
+            let open = status
+                .clusters
+                .iter()
+                .filter_map(|it| Some(approval_key(object.0, object.1, &it.name, it.hold.as_ref()?)));
+            found.open_tickets.extend(open);
+            let key = Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
+            found.waiting.extend(held_copies(target, federated, &key, object, &status, approvals));
+        }
+    }
+    Ok(found)
+}
+
+/// What waits of one object, given its UID and generation.
+pub fn held_copies(
+    target: &ApiResource,
+    federated: &ApiResource,
+    key: &Key,
+    (uid, generation): (&str, i64),
+    status: &FederatedStatus,
+    approvals: &Approvals,
+) -> Vec<HeldCopy> {
+    // A hold of an earlier generation says nothing of what would happen now.
+    let current = holds(status).filter(|_| status.observed_generation == Some(generation));
+    let copies = current.filter_map(|(entry, hold)| {
+        let ticket = approval_key(uid, generation, &entry.name, hold);
+        let editor_command = HeldObject { uid, generation, status, approve: None }.is_own(hold).then(|| {
+            let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
+            let object = format!("{} {}{namespace}", federated.qualified_name(), key.name());
+            format!("kubectl annotate --overwrite {object} {APPROVE_ANNOTATION}={}", hold.id)
+        });
+        Some(HeldCopy {
+            editor_command,
+            kind: target.kind.clone(),
+            namespace: key.namespace().filter(|_| target.is_namespaced()).map(Into::into),
+            name: key.name().into(),
+            is_namespace: target.group.is_empty() && target.kind == "Namespace",
+            member: entry.name.clone(),
+            action: Action::of(hold)?,
+            causes: Causes::of(hold),
+            message: entry.message.clone().unwrap_or_default(),
+            answer: approvals.answer(&ticket),
+            ticket,
+        })
+    });
+    copies.collect()
+}
+
+/// The listings with these ids, or an error if one is not there. An id that `status -n` or `dashboard -n` has shown
+/// chooses only that namespace's part of a listing.
+pub fn choose(all: &[Listing], ids: &[String]) -> Result<Vec<Listing>> {
+    let has_id = |listing: &Listing, id: &String| listing.id.eq_ignore_ascii_case(id);
+    let is_named = |listing: &Listing| ids.iter().any(|id| has_id(listing, id));
+    let (mut chosen, mut covered) = (Vec::new(), Vec::new());
+    for listing in all {
+        let parts = listing.parts().into_iter().filter(is_named);
+        if is_named(listing) {
+            chosen.push(listing.clone());
+            covered.extend(parts);
+        } else {
+            chosen.extend(parts);
+        }
+    }
+    if let Some(unknown) = ids.iter().find(|id| !chosen.iter().chain(&covered).any(|listing| has_id(listing, id))) {
+        bail!(
+            "there is no hold {unknown:?}: it has ended, or no longer covers the same copies\nRun `federation holds` \
+             for the present ones."
+        );
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,63 @@
+//! The installation on the host cluster.
+
+use anyhow::{Result, bail};
+use federation_crds::core::{KubeFedCluster, KubeFedConfig, Scope};
+use federation_runtime::config::kubeconfig::Kubeconfig;
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::types::configs::settings_ref;
+use crate::{
+    args::global::{CONTEXT_FLAG, Global},
+    client::{Cluster, Head, object::ObjectRef, report::Report},
+};
+
+/// Connects to the host, whether or not anything is installed there.
+pub async fn connect<'r>(global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
+    connect_with(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, report).await
+}
+
+/// For a command that needs the kubeconfig for members too.
+pub async fn connect_with<'r>(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
+    Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, report).await
+}
+
+pub struct Host<'r> {
+    pub cluster: Cluster<'r>,
+    /// The system namespace, which has this name in the members too.
+    pub namespace: String,
+    /// The UID of the system namespace.
+    pub id: String,
+    pub scope: Scope,
+}
+
+impl<'r> Host<'r> {
+    pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Self> {
+        let cluster = connect_with(kubeconfig, global, report).await?;
+        let namespace = global.system_namespace().to_owned();
+        let config_ref = settings_ref(&namespace);
+        let config = cluster.get::<KubeFedConfig>(&config_ref).await?;
+        let home = cluster.get::<Head>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
+        let (Some(config), Some(home)) = (config, home) else {
+            bail!(
+                "federation is not installed in context {:?}: there is no {config_ref}\nRun `federation install` \
+                 there, or name the installation with {CONTEXT_FLAG} and --kubefed-namespace.",
+                cluster.name()
+            );
+        };
+        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, cluster, namespace })
+    }
+
+    /// The only namespace that the installation federates, if it is confined to one.
+    pub fn confined_to(&self) -> Option<&str> {
+        (self.scope == Scope::Namespaced).then_some(&self.namespace)
+    }
+
+    pub fn member_ref(&self, name: &str) -> ObjectRef {
+        ObjectRef::namespaced::<KubeFedCluster>(&self.namespace, name)
+    }
+
+    /// The system namespace, in the host or in a member.
+    pub fn namespace_ref(&self) -> ObjectRef {
+        ObjectRef::cluster_scoped::<Namespace>(&self.namespace)
+    }
+}

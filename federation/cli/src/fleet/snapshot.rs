@@ -1,0 +1,267 @@
+//! What the host declares, and the plan that the controllers would make of it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use federation_crds::{core::KubeFedCluster, federated::FederatedStatus};
+use federation_manager::reading::{
+    Declaration, HostObject, Policy, Preference, StoredTombstone, by_age, read_member, surroundings,
+};
+use federation_plan::{
+    Cluster, Target,
+    guard::NamespaceState,
+    ledger::InventoryState,
+    planner::{Plan, World, plan},
+    replicas::Scaling,
+};
+use federation_runtime::{Key, Meta, Resource, controller::watch::list};
+use futures::future::try_join_all;
+
+use super::{installation::Installation, reader::Raw, types::enabled::Type};
+use crate::client::if_allowed;
+
+pub type Objects = BTreeMap<Key, Raw>;
+
+#[derive(Clone, Default)]
+pub struct Declared {
+    pub clusters: Objects,
+    /// What a plan needs of `clusters`.
+    pub members: BTreeMap<Arc<str>, Cluster>,
+    /// The host's Namespaces.
+    pub homes: BTreeMap<String, Raw>,
+    /// By the name of their type.
+    pub objects: BTreeMap<String, Objects>,
+    pub preferences: Objects,
+    pub policies: Objects,
+    /// The user may list policies, so an object that none of them selects has none.
+    pub knows_policies: bool,
+    /// By the name of their type, and the key of the deleted object.
+    tombstones: BTreeMap<(String, Key), Arc<StoredTombstone>>,
+}
+
+/// One federated object, with the inputs of its plan.
+pub struct Subject<'a> {
+    pub type_: &'a Type,
+    pub raw: &'a Raw,
+    pub key: Key,
+    pub status: FederatedStatus,
+    object: HostObject,
+    target: Target,
+    namespace: NamespaceState,
+    preference: Option<Preference>,
+    is_unselected: bool,
+    members: Vec<&'a Cluster>,
+    system_namespace: &'a str,
+}
+
+fn by_key(all: Vec<Raw>) -> Objects {
+    all.into_iter().map(|raw| (raw.meta.key(), raw)).collect()
+}
+
+impl Declared {
+    /// All but the objects themselves, for one namespace or for all.
+    pub async fn read_surroundings(&mut self, installation: &Installation, namespace: Option<&str>) -> Result<()> {
+        let (reader, of_homes) = (&installation.reader, Resource::new("", "v1", "namespaces"));
+        let list = async |resource: Option<Resource>| match resource {
+            Some(resource) => reader.list(&resource, namespace).await,
+            None => Ok(Vec::new()),
+        };
+        let homes = async {
+            match namespace {
+                Some(name) => Ok(Vec::from_iter(reader.get(&of_homes, &Key::new(None, name)).await?)),
+                None => reader.list(&of_homes, None).await,
+            }
+        };
+        let gates = installation.namespace_type();
+        let (homes, declarations, preferences, policies) = tokio::try_join!(
+            homes,
+            list(gates.map(|gates| gates.resource())),
+            list(installation.honours_splits().then(Preference::resource)),
+            async { if_allowed(list(Some(Policy::resource())).await) },
+        )?;
+        self.homes.extend(homes.into_iter().map(|home| (home.meta.name.clone(), home)));
+        gates.into_iter().zip([declarations]).for_each(|(gates, all)| self.add(gates, all));
+        self.preferences.extend(by_key(preferences));
+        self.knows_policies = policies.is_some();
+        self.policies.extend(by_key(policies.unwrap_or_default()));
+        Ok(())
+    }
+
+    /// Adds the objects whose deletion is staged, if the user may read them. Each stands in where no object has its name.
+    pub async fn read_tombstones(
+        &mut self,
+        installation: &Installation,
+        is_wanted: impl Fn(&Type, &Key) -> bool,
+    ) -> Result<()> {
+        let mut found = Vec::new();
+        let keep = |json: &[u8]| found.extend(Meta::of(json).ok().and_then(|meta| StoredTombstone::decode(meta, json)));
+        let listed = list(&installation.reader.api, &StoredTombstone::query(&installation.namespace), keep).await;
+        if_allowed(listed.map_err(|error| installation.reader.explain("list the tombstones", &error)))?;
+        for stored in found {
+            let key = stored.object.key();
+            let type_ = installation.types.iter().find(|it| it.resource().qualified_name() == stored.data.resource);
+            let Some(type_) = type_.filter(|type_| is_wanted(type_, &key)) else { continue };
+            let is_gone =
+                |raw: &Raw| raw.meta.uid == stored.object.uid && !raw.decode(HostObject::decode).has_finalizer();
+            if self.object(type_, &key).is_none_or(is_gone) {
+                self.add(type_, Vec::from_iter(Raw::of(&stored.object_json())));
+            }
+            self.tombstones.insert((type_.name.clone(), key), stored);
+        }
+        Ok(())
+    }
+
+    /// One object, with its namespace and its FederatedNamespace.
+    pub async fn read_object(&mut self, installation: &Installation, type_: &Type, key: &Key) -> Result<()> {
+        let reader = &installation.reader;
+        self.add(type_, Vec::from_iter(reader.get(&type_.resource(), key).await?));
+        let Some(name) = key.namespace() else { return Ok(()) };
+        if self.object(type_, key).is_none() {
+            self.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
+        }
+        if let Some(gates) = installation.namespace_type().filter(|_| !type_.is_namespace()) {
+            self.add(gates, Vec::from_iter(reader.get(&gates.resource(), &Key::new(Some(name), name)).await?));
+        }
+        let home = reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, name)).await?;
+        self.homes.extend(home.map(|home| (name.into(), home)));
+        Ok(())
+    }
+
+    pub async fn read_members(&mut self, installation: &Installation) -> Result<()> {
+        let all = installation.reader.list(&Resource::of::<KubeFedCluster>(), Some(&installation.namespace)).await?;
+        all.into_iter().filter(|cluster| !cluster.meta.is_deleting()).for_each(|cluster| self.put_member(cluster));
+        Ok(())
+    }
+
+    /// Returns the names of the types that the user may not list.
+    pub async fn read_objects(
+        &mut self,
+        installation: &Installation,
+        types: &[Arc<Type>],
+        namespace: Option<&str>,
+    ) -> Result<Vec<String>> {
+        let list = async |type_: &Arc<Type>| {
+            if_allowed(
+                installation
+                    .reader
+                    .list(&type_.resource(), namespace.filter(|_| type_.federated.is_namespaced()))
+                    .await,
+            )
+        };
+        let mut denied = Vec::new();
+        for (type_, all) in types.iter().zip(try_join_all(types.iter().map(list)).await?) {
+            match all {
+                Some(all) => self.add(type_, all),
+                None => denied.push(type_.federated.plural_name.clone()),
+            }
+        }
+        Ok(denied)
+    }
+
+    pub fn add(&mut self, type_: &Type, objects: Vec<Raw>) {
+        self.objects.entry(type_.name.clone()).or_default().extend(by_key(objects));
+    }
+
+    pub fn put_member(&mut self, cluster: Raw) {
+        self.members.insert(cluster.meta.name.as_str().into(), cluster.decode(read_member));
+        self.clusters.insert(Key::new(None, &cluster.meta.name), cluster);
+    }
+
+    pub fn cluster(&self, name: &str) -> Option<KubeFedCluster> {
+        serde_json::from_slice(&self.clusters.get(&Key::new(None, name))?.json).ok()
+    }
+
+    pub fn object(&self, type_: &Type, key: &Key) -> Option<&Raw> {
+        self.objects.get(&type_.name)?.get(key)
+    }
+
+    pub fn surroundings(&self, installation: &Installation, type_: &Type, key: &Key) -> NamespaceState {
+        let Some(name) = key.namespace() else { return NamespaceState::NONE };
+        let declared = installation.namespace_type().and_then(|gates| self.object(gates, &Key::new(Some(name), name)));
+        let declared = declared.map(|raw| raw.decode(Declaration::decode));
+        surroundings(
+            installation.role_of(type_),
+            declared.as_ref(),
+            self.homes.get(name).map_or(&Meta::default(), |home| &home.meta),
+        )
+    }
+
+    /// Every object that has been read, in the order of the types.
+    pub fn subjects<'a>(&'a self, installation: &'a Installation) -> Vec<Subject<'a>> {
+        let of_type = |type_: &'a Arc<Type>| {
+            let objects = self.objects.get(&type_.name).into_iter().flat_map(Objects::values);
+            objects.map(move |raw| self.subject(installation, type_, raw))
+        };
+        installation.types.iter().flat_map(of_type).collect()
+    }
+
+    /// What the object's inventory says of the member.
+    pub fn ledger(&self, plan: &Plan<'_>, member: &str) -> InventoryState {
+        let cluster = self.clusters.get(&Key::new(None, member));
+        plan.inventory
+            .state_of(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
+    }
+
+    pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {
+        let (key, mut object) = (raw.meta.key(), raw.decode(HostObject::decode));
+        let mut status = object.status();
+        match self.tombstones.get(&(type_.name.clone(), key.clone())) {
+            Some(stored) if stored.object.resource_version == raw.meta.resource_version && raw.meta.is_deleting() => {
+                object = stored.host_object();
+            }
+            Some(stored)
+                if stored.object.uid != raw.meta.uid && status.observed_generation.is_none_or(|it| it <= 0) =>
+            {
+                status = stored.inheritance().unwrap_or(status);
+            }
+            _ => {}
+        }
+        Subject {
+            type_,
+            raw,
+            status,
+            is_unselected: self.knows_policies && self.policy_of(type_, &raw.meta).is_none(),
+            object,
+            target: type_.rules(),
+            namespace: self.surroundings(installation, type_, &key),
+            preference: self
+                .preferences
+                .get(&key)
+                .filter(|_| Scaling::may_apply_to(&type_.target))
+                .map(|raw| raw.decode(Preference::decode)),
+            members: self.members.values().collect(),
+            system_namespace: &installation.namespace,
+            key,
+        }
+    }
+
+    /// The policy that releases the object.
+    pub fn policy_of(&self, type_: &Type, object: &Meta) -> Option<&Raw> {
+        let namespace = object.namespace.as_deref().filter(|_| type_.target.is_namespaced())?;
+        let near = self.policies.iter().filter(|(key, _)| key.namespace() == Some(namespace));
+        let policies = near.map(|(key, raw)| (key.clone(), Arc::new(raw.decode(Policy::decode)))).collect();
+        let (key, _) = by_age(&policies, namespace).into_iter().find(|(_, policy)| policy.selects(&object.labels))?;
+        self.policies.get(key)
+    }
+}
+
+impl Subject<'_> {
+    /// The world with no rollout in it, in which every member gets the declared spec.
+    pub fn world(&self) -> World<'_> {
+        let schedule = self.preference.as_ref().map(|preference| &preference.claim);
+        World {
+            schedule,
+            is_unselected: self.is_unselected,
+            ..World::new(&self.members, self.system_namespace, &self.namespace)
+        }
+    }
+
+    pub fn plan(&self) -> Plan<'_> {
+        self.plan_in(self.world())
+    }
+
+    pub fn plan_in<'a>(&'a self, world: World<'a>) -> Plan<'a> {
+        let source = self.object.source(&self.key, &self.type_.federated.kind, &self.target);
+        plan(source, world, self.object.inventory(&self.status))
+    }
+}

@@ -1,0 +1,199 @@
+//! The manager's Deployment, Services and roles on the host, as the chart makes them with its default values.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use federation_crds::{
+    core::{FederatedTypeConfig, KubeFedConfigSpec, Scope},
+    marks::FIELD_MANAGER,
+};
+use federation_runtime::REQUEST_DEADLINE;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    coordination::v1::Lease,
+    core::v1::{Pod, Service, ServiceAccount},
+    rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
+};
+use kube::api::{ListParams, Patch, PatchParams};
+use serde_json::{Value, json};
+
+use super::{
+    base::{add_arguments, read_base},
+    options::DeployOptions,
+    ownership::{Maker, labelled, remove_if_ours},
+    rights,
+    wait::wait_until_ready,
+};
+use crate::client::{Cluster, Head, if_allowed, object::ObjectRef, wait_for};
+
+const DEPLOYMENT: &str = include_str!("../../../../../config/chart/base/manager.yaml");
+const SERVICES: &str = include_str!("../../../../../config/chart/base/services.yaml");
+const NAME: &str = "kubefed-controller-manager";
+const AGENTS: &str = "federation-agents";
+const PODS: &str = "kubefed-control-plane=controller-manager,app.kubernetes.io/name=federation";
+const NO_AGENTS: &str = "None";
+/// A little more than a pod's grace period.
+const STOP_LIMIT: Duration = Duration::from_secs(40);
+
+#[derive(clap::Args)]
+#[group(id = "manager-workload")]
+pub struct Shape {
+    /// How many managers run [default: as deployed, else 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    replicas: Option<u16>,
+    /// The type of the Service federation-agents, by which pull members connect [default: as deployed, else None]
+    #[arg(long, value_name = "TYPE", value_parser = ["ClusterIP", "NodePort", "LoadBalancer", NO_AGENTS])]
+    agent_service_type: Option<String>,
+}
+
+/// All that is to be written, which the host has agreed to as far as it can in advance.
+pub struct Plan {
+    namespace: String,
+    objects: Vec<(ObjectRef, Value)>,
+    serves_agents: bool,
+}
+
+impl Plan {
+    pub async fn make(
+        host: &Cluster<'_>,
+        namespace: &str,
+        (settings, types): (&KubeFedConfigSpec, &[FederatedTypeConfig]),
+        (options, shape): (&DeployOptions, &Shape),
+    ) -> Result<Self> {
+        let running = host.get::<Value>(&deployment_ref(namespace)).await?;
+        if let Some(running) = &running {
+            refuse_anothers(&serde_json::from_value(running.clone())?, namespace)?;
+        }
+        let running = running.unwrap_or_default();
+        let service = host.get::<Value>(&agents_ref(namespace)).await?.unwrap_or_default();
+        let agents = shape.agent_service_type.as_deref().or(service["spec"]["type"].as_str());
+        let agents = agents.filter(|kind| *kind != NO_AGENTS);
+
+        let mut objects = rights::of_manager(namespace, settings)?;
+        for config in types {
+            objects.extend(rights::of_type(namespace, settings.scope, &config.spec)?);
+        }
+        if settings.scope == Scope::Cluster {
+            for (object, role) in rights::of_users()? {
+                match host.get::<Head>(&object).await?.map(|found| Maker::of(&found.metadata, namespace)) {
+                    None | Some(Maker::Command) => objects.push((object, role)),
+                    Some(_) => host.report.note(format!("{}: {object} is kept as another made it", host.name())),
+                }
+            }
+        }
+        objects.extend(services(namespace, agents)?);
+
+        let mut deployment: Value = read_base(DEPLOYMENT)?;
+        let replicas = shape.replicas.map(u64::from).or(running["spec"]["replicas"].as_u64().filter(|n| *n > 0));
+        deployment["spec"]["replicas"] = json!(replicas.unwrap_or(2));
+        options.complete(&mut deployment, &running);
+        add_arguments(&mut deployment, [format!("--kubefed-namespace={namespace}"), "--v=2".into()]);
+        add_arguments(&mut deployment, agents.map(|_| "--agent-listen=:8444".into()));
+        objects.push((deployment_ref(namespace), deployment));
+
+        let objects: Vec<_> =
+            objects.into_iter().map(|(object, fields)| (object, labelled(fields, namespace))).collect();
+        for (object, fields) in &objects {
+            rehearse(host, object, fields).await?;
+        }
+        Ok(Self { namespace: namespace.into(), objects, serves_agents: agents.is_some() })
+    }
+
+    pub async fn carry_out(self, host: &Cluster<'_>, options: &DeployOptions) -> Result<()> {
+        for (object, fields) in self.objects {
+            host.apply(&object, fields).await?;
+        }
+        if !self.serves_agents {
+            remove_if_ours(host, &self.namespace, &agents_ref(&self.namespace)).await?;
+        }
+        wait_until_ready(host, &deployment_ref(&self.namespace), *options.timeout).await
+    }
+}
+
+fn deployment_ref(namespace: &str) -> ObjectRef {
+    ObjectRef::namespaced::<Deployment>(namespace, NAME)
+}
+
+fn agents_ref(namespace: &str) -> ObjectRef {
+    ObjectRef::namespaced::<Service>(namespace, AGENTS)
+}
+
+fn services(namespace: &str, agents: Option<&str>) -> Result<Vec<(ObjectRef, Value)>> {
+    let mut base: Value = read_base(SERVICES)?;
+    base["agents"]["spec"]["type"] = json!(agents);
+    let wanted = [Some(base["metrics"].take()), agents.map(|_| base["agents"].take())];
+    let address = |service: &Value| {
+        ObjectRef::namespaced::<Service>(namespace, service["metadata"]["name"].as_str().unwrap_or_default())
+    };
+    Ok(wanted.into_iter().flatten().map(|service| (address(&service), service)).collect())
+}
+
+fn refuse_anothers(running: &Head, namespace: &str) -> Result<()> {
+    let object = deployment_ref(namespace);
+    match Maker::of(&running.metadata, namespace) {
+        Maker::Command => Ok(()),
+        Maker::Chart => bail!(
+            "{object} comes from the Helm chart\nUpgrade it with Helm. With --no-workload, this command updates the \
+             CRDs and leaves it alone."
+        ),
+        Maker::Stranger => bail!(
+            "{object} exists, and this command did not make it\nIf it is KubeFed's, pass --no-workload, and deploy the \
+             manager once you have deleted it."
+        ),
+    }
+}
+
+/// A dry run finds missing rights, a role that grants more than the caller has, and the refusals of admission rules.
+async fn rehearse(host: &Cluster<'_>, object: &ObjectRef, fields: &Value) -> Result<()> {
+    let options = PatchParams::apply(FIELD_MANAGER).force().dry_run();
+    let request = object.requests().patch(&object.name, &options, &Patch::Apply(object.manifest(fields.clone())))?;
+    match host.send::<Head>(request, REQUEST_DEADLINE).await {
+        // Its namespace, or the role that it binds, is still to come.
+        Err(error) if error.missing_object().is_none() && !error.is_not_served() => {
+            Err(host.explain(&format!("write {object}"), &error, false))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Removes what `install` deployed, and the Leases. Returns who made the Deployment, if there was one.
+pub async fn remove(host: &Cluster<'_>, namespace: &str) -> Result<Option<Maker>> {
+    let deployment = if_allowed(host.get::<Head>(&deployment_ref(namespace)).await)?.flatten();
+    let maker = deployment.map(|found| Maker::of(&found.metadata, namespace));
+    if maker == Some(Maker::Command) {
+        remove_if_ours(host, namespace, &deployment_ref(namespace)).await?;
+        // They keep their rights until then, so that they stop cleanly.
+        wait_until_stopped(host, namespace).await?;
+    }
+    for kind in [
+        ObjectRef::namespaced::<Service>(namespace, ""),
+        ObjectRef::cluster_scoped::<ClusterRoleBinding>(""),
+        ObjectRef::cluster_scoped::<ClusterRole>(""),
+        ObjectRef::namespaced::<RoleBinding>(namespace, ""),
+        ObjectRef::namespaced::<Role>(namespace, ""),
+        ObjectRef::namespaced::<ServiceAccount>(namespace, ""),
+    ] {
+        let all = if_allowed(host.list_all::<Head>(&kind.resource, kind.namespace.as_deref()).await)?;
+        for found in all.iter().flatten().filter(|found| Maker::of(&found.metadata, namespace) == Maker::Command) {
+            host.delete(&ObjectRef { name: found.name().into(), ..kind.clone() }, found.uid()).await?;
+        }
+    }
+    for lease in [NAME, AGENTS].map(|name| ObjectRef::namespaced::<Lease>(namespace, name)) {
+        if let Some(found) = if_allowed(host.get::<Head>(&lease).await)?.flatten() {
+            host.delete(&lease, found.uid()).await?;
+        }
+    }
+    Ok(maker)
+}
+
+async fn wait_until_stopped(host: &Cluster<'_>, namespace: &str) -> Result<()> {
+    let (pods, ours) = (ObjectRef::namespaced::<Pod>(namespace, "").resource, ListParams::default().labels(PODS));
+    let have_gone = async || {
+        let left = if_allowed(host.list_heads(&pods, namespace, &ours).await)?;
+        Ok(left.is_none_or(|left| left.is_empty()).then_some(()))
+    };
+    if !host.report.is_dry_run() && wait_for(STOP_LIMIT, have_gone).await?.is_none() {
+        host.report.note(format!("The manager's pods have not gone after {STOP_LIMIT:?}; going on."));
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! The manager's account and roles, and the roles for people.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use federation_crds::{
+    core::{ApiResource, FederatedTypeConfigSpec, KubeFedConfigSpec, Scope},
+    federated::DEFAULT_GROUP,
+};
+use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::ClusterRole};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    base::read_base,
+    ownership::{Maker, labelled, remove_if_ours},
+};
+use crate::{
+    client::{Cluster, Head, if_allowed, object::ObjectRef},
+    operations::rbac::grant,
+    terminal::output,
+};
+
+const ACCOUNT: &str = "kubefed-controller";
+const RIGHTS: &str = include_str!("../../../../../config/chart/base/rights.yaml");
+const USER_ROLES: &str = include_str!("../../../../../config/chart/base/user-roles.yaml");
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Rights {
+    always: Purpose,
+    type_verbs: Vec<String>,
+    tls_port: Purpose,
+    resource_sync: Purpose,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Purpose {
+    system: Vec<Value>,
+    scope: Vec<Value>,
+    cluster: Vec<Value>,
+}
+
+fn account(namespace: &str) -> ObjectRef {
+    ObjectRef::namespaced::<ServiceAccount>(namespace, ACCOUNT)
+}
+
+pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Result<Vec<(ObjectRef, Value)>> {
+    let rights: Rights = read_base(&RIGHTS.replace("SYSTEM_NAMESPACE", namespace))?;
+    let on_types = json!({"apiGroups": [DEFAULT_GROUP], "resources": ["*"], "verbs": rights.type_verbs});
+    let mut purposes = vec![rights.always, Purpose { scope: vec![on_types], ..Purpose::default() }, rights.tls_port];
+    if !settings.resource_sync.is_empty() {
+        purposes.push(rights.resource_sync);
+    }
+    let (mut local, mut wide) = (Vec::new(), Vec::new());
+    for Purpose { system, scope, cluster } in purposes {
+        local.extend(system);
+        match settings.scope {
+            Scope::Cluster => wide.extend(scope.into_iter().chain(cluster)),
+            Scope::Namespaced => local.extend(scope),
+        }
+    }
+    let mut objects = vec![(account(namespace), json!({}))];
+    objects.extend(grant(namespace, ACCOUNT, Scope::Namespaced, "federation-manager", &local));
+    if !wide.is_empty() {
+        objects.extend(grant(namespace, ACCOUNT, Scope::Cluster, &format!("federation:{namespace}:manager"), &wide));
+    }
+    Ok(objects)
+}
+
+/// What every manager must be allowed, each as the `resourceAttributes` of an access review.
+pub fn needs_of_manager(namespace: &str, scope: Scope, federated: &[&ApiResource]) -> Result<Vec<Value>> {
+    let Rights { always: mut purpose, type_verbs, .. } = read_base(RIGHTS)?;
+    for ApiResource { group, plural_name, .. } in federated {
+        purpose.scope.push(json!({"apiGroups": [group], "resources": [plural_name], "verbs": type_verbs}));
+        purpose
+            .scope
+            .push(json!({"apiGroups": [group], "resources": [format!("{plural_name}/status")], "verbs": ["patch"]}));
+    }
+    let reaches = match scope {
+        Scope::Cluster => vec![(purpose.system, namespace), (purpose.scope, ""), (purpose.cluster, "")],
+        Scope::Namespaced => vec![(purpose.system, namespace), (purpose.scope, namespace)],
+    };
+    let mut needs = Vec::new();
+    for (rule, within) in reaches.iter().flat_map(|(rules, within)| rules.iter().map(move |rule| (rule, within))) {
+        let each = |field: &str| rule[field].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for (resource, part) in each("resources").map(|name| name.split_once('/').unwrap_or((name, ""))) {
+            needs.extend(each("verbs").map(|verb| {
+                json!({
+                    "verb": verb, "group": rule["apiGroups"][0], "resource": resource, "subresource": part,
+                    "namespace": within, "name": rule["resourceNames"][0],
+                })
+            }));
+        }
+    }
+    Ok(needs)
+}
+
+pub(super) fn of_users() -> Result<Vec<(ObjectRef, Value)>> {
+    let roles: BTreeMap<String, Value> = read_base(USER_ROLES)?;
+    Ok(roles.into_iter().map(|(name, role)| (ObjectRef::cluster_scoped::<ClusterRole>(&name), role)).collect())
+}
+
+/// What a type needs beyond the manager's own roles: nothing, unless it is in a group of its own.
+pub(super) fn of_type(
+    namespace: &str,
+    scope: Scope,
+    spec: &FederatedTypeConfigSpec,
+) -> Result<Vec<(ObjectRef, Value)>> {
+    let verbs = read_base::<Rights>(RIGHTS)?.type_verbs;
+    let rules: Vec<_> = std::iter::once(&spec.federated_type)
+        .chain(&spec.status_type)
+        .filter(|each| each.group != DEFAULT_GROUP && each.group != "core.kubefed.io")
+        .map(|each| {
+            let resources = [each.plural_name.clone(), format!("{}/status", each.plural_name)];
+            json!({"apiGroups": [each.group], "resources": resources, "verbs": verbs})
+        })
+        .collect();
+    let name = format!("federation:{namespace}:{}", spec.federated_type.qualified_name());
+    Ok(if rules.is_empty() { Vec::new() } else { grant(namespace, ACCOUNT, scope, &name, &rules).into() })
+}
+
+/// Lets a manager that the chart or `install` deployed work on a type. Any other has rights that we know nothing of.
+pub async fn grant_type(
+    host: &Cluster<'_>,
+    namespace: &str,
+    scope: Scope,
+    spec: &FederatedTypeConfigSpec,
+) -> Result<()> {
+    let objects = of_type(namespace, scope, spec)?;
+    if objects.is_empty() {
+        return Ok(());
+    }
+    let found = if_allowed(host.get::<Head>(&account(namespace)).await)?.flatten();
+    if found.is_none_or(|found| Maker::of(&found.metadata, namespace) == Maker::Stranger) {
+        return Ok(());
+    }
+    for (object, fields) in objects {
+        if if_allowed(host.apply(&object, labelled(fields, namespace)).await)?.is_none() {
+            output::note(format_args!(
+                "warning: this context may not write {object}, so the manager may lack its rights on this type. Add {} \
+                 to the chart's controllermanager.rbac.federatedGroups, or have an administrator run this command.",
+                spec.federated_type.group
+            ));
+            return Ok(());
+        }
+        output::note(format_args!("{object} lets the manager work on this type{}", host.report.caveat()));
+    }
+    Ok(())
+}
+
+pub async fn revoke_type(
+    host: &Cluster<'_>,
+    namespace: &str,
+    scope: Scope,
+    spec: &FederatedTypeConfigSpec,
+) -> Result<()> {
+    for (object, _) in of_type(namespace, scope, spec)? {
+        if_allowed(remove_if_ours(host, namespace, &object).await)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Waits for a Deployment's pods, and says what holds them up.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use federation_runtime::REQUEST_DEADLINE;
+use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
+use kube::api::LogParams;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::readiness::{self, Hindrance};
+use crate::client::{Cluster, if_allowed, object::ObjectRef};
+
+const POLL_PERIOD: Duration = Duration::from_millis(500);
+pub const LOG_LINES: i64 = 50;
+
+/// Returns when every pod is of the present revision and available. A dry run and a zero `limit` do not wait.
+///
+/// Most hindrances can pass, or be mended meanwhile, so each is told when it appears and the wait goes on.
+pub async fn wait_until_ready(cluster: &Cluster<'_>, deployment: &ObjectRef, limit: Duration) -> Result<()> {
+    if cluster.report.is_dry_run() || limit.is_zero() {
+        return Ok(());
+    }
+    let (started, mut told) = (Instant::now(), Vec::new());
+    loop {
+        let found: Value = cluster.get(deployment).await?.with_context(|| format!("{deployment} has been deleted"))?;
+        if readiness::is_rolled_out(&found) {
+            return Ok(());
+        }
+        let mut hindrance = look_into(cluster, deployment, &found).await?;
+        if started.elapsed() >= limit || matches!(hindrance, Hindrance::InvalidImage(_)) {
+            if let Hindrance::NotReady { pod, log } = &mut hindrance {
+                *log = read_log(cluster, deployment.namespace.as_deref().unwrap_or_default(), pod, LOG_LINES)
+                    .await
+                    .unwrap_or_default();
+            }
+            bail!(
+                "{deployment} in context {:?} is not ready after {}s: {hindrance}\n{} It stays deployed, and the \
+                 command can be run again.",
+                cluster.name(),
+                started.elapsed().as_secs(),
+                hindrance.remedy()
+            );
+        }
+        let kind = std::mem::discriminant(&hindrance);
+        if told.is_empty() {
+            cluster.report.note(format!("{}: waiting up to {limit:?} for {deployment}", cluster.name()));
+        }
+        if !told.contains(&kind) {
+            told.push(kind);
+            if hindrance.is_fault() {
+                cluster.report.note(format!("{}: still waiting: {hindrance}", cluster.name()));
+            }
+        }
+        sleep(POLL_PERIOD).await;
+    }
+}
+
+async fn look_into(cluster: &Cluster<'_>, deployment: &ObjectRef, found: &Value) -> Result<Hindrance> {
+    let list = async |kind: ObjectRef| {
+        if_allowed(cluster.list_all::<Value>(&kind.resource, deployment.namespace.as_deref()).await)
+    };
+    let sets = list(ObjectRef::cluster_scoped::<ReplicaSet>("")).await?;
+    let pods = list(ObjectRef::cluster_scoped::<Pod>("")).await?;
+    Ok(sets.zip(pods).map_or(Hindrance::Hidden, |(sets, pods)| readiness::find(found, &sets, &pods)))
+}
+
+pub async fn read_log(cluster: &Cluster<'_>, namespace: &str, pod: &str, lines: i64) -> Option<String> {
+    let pods = ObjectRef::namespaced::<Pod>(namespace, pod).requests();
+    let request = pods.logs(pod, &LogParams { tail_lines: Some(lines), ..LogParams::default() }).ok()?;
+    timeout(REQUEST_DEADLINE, cluster.client().request_text(request)).await.ok()?.ok()
+}

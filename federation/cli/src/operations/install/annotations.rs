@@ -1,0 +1,60 @@
+//! Lists the template annotations that KubeFed dropped and we deliver, since one may change what a member does.
+
+use anyhow::Result;
+use federation_crds::core::{FederatedTypeConfigSpec, Scope};
+use federation_plan::{Cluster, Renderer, Target, decode_spec};
+use serde_json::{Value, json, value::RawValue};
+
+use super::existing::Existing;
+use crate::terminal::output::inert;
+
+pub async fn announce(installation: &Existing<'_>) -> Result<()> {
+    for config in installation.types.iter().filter(|config| config.spec.propagation.is_enabled()) {
+        if installation.scope == Scope::Cluster || config.spec.target_type.is_namespaced() {
+            announce_type(installation, &config.spec).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn announce_type(installation: &Existing<'_>, config: &FederatedTypeConfigSpec) -> Result<()> {
+    let Existing { host, namespace, scope, .. } = *installation;
+    let FederatedTypeConfigSpec { federated_type: federated, target_type: target, .. } = config;
+    let target = Target::new(&target.group, &target.version, &target.kind);
+    let within = (scope == Scope::Namespaced).then_some(namespace);
+    // Decoded one by one, so that one which is nested too deeply stops no installation.
+    let items: Vec<Box<RawValue>> = host.list_all(&federated.into(), within).await?;
+    let objects = items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok());
+    for object in objects.filter(|object| !is_taken_over(object)) {
+        let keys = arriving(&target, &object);
+        if !keys.is_empty() {
+            let name: Vec<_> =
+                ["namespace", "name"].iter().filter_map(|part| object["metadata"][part].as_str()).collect();
+            host.report.note(inert(&format!(
+                "{}: {} {} will deliver annotations that KubeFed dropped: {}",
+                host.name(),
+                federated.kind,
+                name.join("/"),
+                keys.join(", ")
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// KubeFed writes no `Ready` condition.
+fn is_taken_over(object: &Value) -> bool {
+    object["status"]["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == "Ready")
+}
+
+/// The keys of the template's annotations that rendering keeps. Overrides may still remove one for some members.
+fn arriving(target: &Target, object: &Value) -> Vec<String> {
+    let declared = &object["spec"]["template"]["metadata"]["annotations"];
+    let Some(keys) = declared.as_object().map(|annotations| annotations.keys()) else { return Vec::new() };
+    let anyone = Cluster::default();
+    let rendered = decode_spec(&json!({"template": {"metadata": {"annotations": declared}}}).to_string())
+        .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&anyone))
+        .map(|manifest| manifest.to_value())
+        .unwrap_or_default();
+    keys.filter(|key| rendered["metadata"]["annotations"][key] == declared[key]).cloned().collect()
+}

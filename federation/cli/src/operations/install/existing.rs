@@ -1,0 +1,14 @@
+//! What `install` finds on the host before its first write.
+
+use federation_crds::core::{FederatedTypeConfig, Scope};
+
+use crate::client::Cluster;
+
+/// What is on the host before the first write.
+pub struct Existing<'a> {
+    pub host: &'a Cluster<'a>,
+    pub namespace: &'a str,
+    pub scope: Scope,
+    pub types: Vec<FederatedTypeConfig>,
+    pub made_by_kubefed: bool,
+}

@@ -1,0 +1,6 @@
+//! Makes a cluster a member, in push or in pull mode.
+
+mod preflight;
+pub mod pull;
+pub mod push;
+pub mod settings;

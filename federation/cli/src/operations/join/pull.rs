@@ -1,0 +1,257 @@
+//! Joins a member whose agent calls the manager.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use federation_crds::{
+    core::{KubeFedCluster, KubeFedClusterSpec, Scope},
+    marks::{
+        ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION,
+        MANAGER_ADDRESS_ANNOTATION,
+    },
+};
+use federation_link::joining::{AGENT_AUTHORITIES_KEY, JoinSettings};
+use federation_manager::Owned;
+use federation_plan::{credentials::Lifetime, enrolment::Invitation};
+use federation_runtime::{
+    config::kubeconfig::Kubeconfig,
+    pki::{now, random_token},
+};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::{
+    preflight::{refuse_clashes, refuse_departing, refuse_foreign_objects},
+    settings::JoinOptions,
+};
+use crate::{
+    client::{Cluster, Head, object::ObjectRef, wait_for},
+    fleet::host::Host,
+    operations::{
+        deploy::{
+            agent::{agent_deployment, deploy_agent},
+            options::DeployOptions,
+        },
+        membership::{
+            account::Account,
+            agent, namespace,
+            registration::{MemberOptions, Membership},
+        },
+    },
+    terminal::output::inert,
+};
+
+const TOKEN_LIFETIME: Duration = Duration::from_hours(24);
+/// For a manager that has only just been started.
+const MANAGER_PATIENCE: Duration = Duration::from_secs(20);
+/// All of the spec that leads to an API server.
+const PUSH_FIELDS: [&str; 6] =
+    ["apiEndpoint", "caBundle", "disabledTLSValidations", "proxyURL", "secretRef", "tlsServerName"];
+
+/// How the agent is to run.
+pub struct Pull {
+    pub manager_address: String,
+    pub proxy_url: Option<String>,
+    pub workload: Option<DeployOptions>,
+}
+
+/// Each run has a new token, whose use replaces the agent's key. A push member stays one until its agent has called.
+pub async fn join(
+    host: &Host<'_>,
+    kubeconfig: &Kubeconfig,
+    who: &MemberOptions,
+    settings: &JoinOptions,
+    pull: &Pull,
+) -> Result<&'static str> {
+    let membership = Membership::read(host, who).await?;
+    let member = membership.connect(kubeconfig).await?;
+    let home = namespace::settled(&membership, &member).await?;
+    refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
+    let (mut join_settings, invitation) = prepare(&membership, settings, pull).await?;
+    if pull.proxy_url.is_none() {
+        join_settings.proxy_url =
+            agent::settings(&member, &host.namespace).await?.and_then(|earlier| earlier.proxy_url);
+    }
+    let mut objects = agent::objects(host, &join_settings);
+    Account::leave_out_forbidden(&member, host.scope, &mut objects).await?;
+    refuse_foreign_objects(&membership, Some((&member, &objects)), settings).await?;
+
+    let home = namespace::ensure(&membership, &member, home).await?;
+    let limit = pull.workload.as_ref().map(|workload| *workload.timeout);
+    let limit = limit.filter(|limit| !limit.is_zero() && !member.report.is_dry_run());
+    // Other commands reach the member through the recorded address, so a new one is recorded once it has worked.
+    let recorded =
+        membership.registered.as_ref().and_then(|cluster| cluster.annotations().get(MANAGER_ADDRESS_ANNOTATION));
+    let address = recorded.filter(|_| limit.is_some()).unwrap_or(&pull.manager_address);
+    invite(&membership, address, home.as_ref().map(Head::uid), &invitation).await?;
+    for (object, fields) in objects {
+        member.apply(&object, membership.signed(fields)).await?;
+    }
+    if let Some(workload) = &pull.workload {
+        deploy_agent(&member, &host.namespace, workload).await?;
+    }
+    let has_enrolled = |cluster: &KubeFedCluster| {
+        cluster.annotations().get(ENROLMENT_ANNOTATION).is_some_and(|used| used.starts_with(&invitation.token_digest))
+    };
+    await_agent(&membership, &member, limit, "has not called the manager", has_enrolled).await?;
+    if *address != pull.manager_address {
+        let fields = json!({"metadata": {"annotations": {MANAGER_ADDRESS_ANNOTATION: pull.manager_address}}});
+        host.cluster.amend(&host.member_ref(membership.name()), fields).await?;
+    }
+    leave_push_mode(&membership, Some(&member)).await?;
+    await_agent(&membership, &member, limit, "has called, but the member is not ready", is_ready).await?;
+    Ok(match (&pull.workload, limit) {
+        (None, _) => "Run member-agent with that cluster's kubeconfig before the join token expires.",
+        (_, None) => "Its agent has not been waited for.",
+        (_, Some(_)) => "Its agent is connected.",
+    })
+}
+
+/// Registers the member on the host, and gives the manifests for somebody to apply in it.
+pub async fn invite_from_afar(
+    host: &Host<'_>,
+    who: &MemberOptions,
+    settings: &JoinOptions,
+    pull: &Pull,
+) -> Result<Vec<Value>> {
+    let membership = Membership::read(host, who).await?;
+    refuse_departing(&membership)?;
+    refuse_foreign_objects(&membership, None, settings).await?;
+    let (join_settings, invitation) = prepare(&membership, settings, pull).await?;
+    let signed =
+        agent::objects(host, &join_settings).into_iter().map(|(object, fields)| (object, membership.signed(fields)));
+    // Unsigned, because it may be there already, and `unjoin` deletes a namespace that a join made.
+    let mut objects: Vec<_> = [(host.namespace_ref(), json!({}))].into_iter().chain(signed).collect();
+    // A team with one namespace could not apply the rest.
+    objects.retain(|(object, _)| host.scope == Scope::Cluster || object.namespace.is_some());
+    let mut manifests: Vec<_> = objects.into_iter().map(|(object, fields)| object.manifest(fields)).collect();
+    if let Some(workload) = &pull.workload {
+        manifests.push(agent_deployment(&host.namespace, workload, &Value::Null)?);
+    }
+    invite(&membership, &pull.manager_address, None, &invitation).await?;
+    leave_push_mode(&membership, None).await?;
+    Ok(manifests)
+}
+
+async fn prepare(
+    membership: &Membership<'_>,
+    settings: &JoinOptions,
+    pull: &Pull,
+) -> Result<(JoinSettings, Invitation)> {
+    let lifetime = match settings.token_lifetime {
+        Some(Lifetime::Limited(lifetime)) => lifetime,
+        _ => TOKEN_LIFETIME,
+    };
+    let join_settings = JoinSettings {
+        member: membership.name().into(),
+        manager_address: pull.manager_address.clone(),
+        token: random_token()?,
+        authorities: authorities(membership.host).await?,
+        proxy_url: pull.proxy_url.clone(),
+    };
+    let invitation = Invitation::new(&join_settings.token, now().saturating_add_unsigned(lifetime.as_secs()));
+    Ok((join_settings, invitation))
+}
+
+/// A manager publishes them only while it takes agents.
+async fn authorities(host: &Host<'_>) -> Result<String> {
+    let bundle = ObjectRef::namespaced::<ConfigMap>(&host.namespace, &Owned::bundle(&host.namespace).name);
+    let read = async || {
+        Ok(host.cluster.get::<ConfigMap>(&bundle).await?.and_then(|it| it.data?.remove(AGENT_AUTHORITIES_KEY)))
+    };
+    if let Some(authorities) = read().await? {
+        return Ok(authorities);
+    }
+    host.cluster.report.note(format!("{}: waiting for a manager that takes agents", host.cluster.name()));
+    wait_for(MANAGER_PATIENCE, read).await?.with_context(|| {
+        format!(
+            "no manager in context {:?} takes agents: {bundle} has no key {AGENT_AUTHORITIES_KEY}\nStart the manager \
+             with --agent-listen (in the chart, controllermanager.agents.enabled), and run the command again.",
+            host.cluster.name()
+        )
+    })
+}
+
+async fn invite(
+    membership: &Membership<'_>,
+    manager_address: &str,
+    cluster_id: Option<&str>,
+    invitation: &Invitation,
+) -> Result<()> {
+    let (host, object) = (&membership.host.cluster, membership.host.member_ref(membership.name()));
+    let mut fields =
+        membership.signed(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string(), MANAGER_ADDRESS_ANNOTATION: manager_address}}}));
+    if let Some(id) = cluster_id {
+        fields["metadata"]["annotations"][CLUSTER_ID_ANNOTATION] = json!(id);
+    }
+    if membership.registered.is_some() {
+        return host.merge(&object, fields).await;
+    }
+    fields["spec"] = json!(KubeFedClusterSpec::pull());
+    host.create(&object, fields).await.map(drop)
+}
+
+/// The mode goes first, so that the manager lets go before its credentials fail. What names them goes last, for
+/// a rerun.
+async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Cluster<'_>>) -> Result<()> {
+    if membership.secret_in_use().is_none() {
+        return Ok(());
+    }
+    let (host, object) = (membership.host, membership.host.member_ref(membership.name()));
+    host.cluster.amend(&object, json!({"spec": KubeFedClusterSpec::pull()})).await?;
+    let name = membership.recorded_account().map(String::from).or_else(|| membership.requested_account().ok());
+    match (member, &name) {
+        (Some(member), Some(name)) => {
+            Account { namespace: &host.namespace, name }.remove(membership, member, true, &mut Vec::new()).await?;
+        }
+        _ => host.cluster.report.note(format!(
+            "warning: {} keeps the ServiceAccount {} of push mode and its roles; delete them there",
+            membership.name(),
+            name.unwrap_or_default()
+        )),
+    }
+    for secret in membership.host_secrets().await? {
+        host.cluster.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
+    }
+    let mut spec = json!(KubeFedClusterSpec::pull());
+    PUSH_FIELDS.into_iter().for_each(|field| spec[field] = Value::Null);
+    host.cluster.merge(&object, json!({"metadata": {"annotations": {ACCOUNT_ANNOTATION: null}}, "spec": spec})).await
+}
+
+fn is_ready(cluster: &KubeFedCluster) -> bool {
+    cluster.status.as_ref().is_some_and(|status| {
+        cluster.is_ready() && status.agent.is_some() && status.observed_generation == cluster.metadata.generation
+    })
+}
+
+/// Without a limit it does not wait.
+async fn await_agent(
+    membership: &Membership<'_>,
+    member: &Cluster<'_>,
+    limit: Option<Duration>,
+    complaint: &str,
+    is_done: impl Fn(&KubeFedCluster) -> bool,
+) -> Result<()> {
+    let (Some(limit), host) = (limit, membership.host) else { return Ok(()) };
+    let (object, mut last) = (host.member_ref(membership.name()), None);
+    let check = async || {
+        last = host.cluster.get::<KubeFedCluster>(&object).await?;
+        Ok(last.as_ref().is_some_and(&is_done).then_some(()))
+    };
+    if wait_for(limit, check).await?.is_some() {
+        return Ok(());
+    }
+    let conditions = last.filter(|cluster| !cluster.is_ready()).and_then(|cluster| cluster.status);
+    let on_host = conditions.into_iter().flat_map(|status| status.conditions).find_map(|condition| condition.message);
+    let on_host = on_host.unwrap_or_else(|| "nothing".into());
+    let in_log = agent::last_warning(member, &host.namespace).await.unwrap_or_else(|| "nothing".into());
+    bail!(
+        "after {limit:?}, the agent in context {:?} {complaint}\nIts log says: {}\nThe host says: {}\nCheck that \
+         --manager-address leads from that cluster's pods to the manager, and run the command again. Until then, an \
+         agent that was connected keeps to the address that worked.",
+        member.name(),
+        inert(&in_log),
+        inert(&on_host),
+    )
+}

@@ -1,0 +1,139 @@
+//! Joins a member whose API server the manager calls.
+
+use anyhow::{Result, bail};
+use federation_crds::{
+    core::KubeFedClusterSpec,
+    marks::{ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION},
+};
+use federation_deliver::Credentials;
+use federation_plan::credentials::Lifetime;
+use federation_runtime::config::kubeconfig::Kubeconfig;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+
+use super::{
+    preflight::{refuse_clashes, refuse_foreign_objects},
+    settings::JoinOptions,
+};
+use crate::{
+    client::{Head, report::Action},
+    fleet::host::Host,
+    operations::membership::{
+        account::Account,
+        agent, namespace,
+        registration::{MemberOptions, Membership},
+        token, verify,
+    },
+};
+
+/// All refusals come before the first write, and the KubeFedCluster comes only after the proof.
+pub async fn join(host: &Host<'_>, kubeconfig: &Kubeconfig, who: &MemberOptions, settings: &JoinOptions) -> Result<()> {
+    let membership = Membership::read(host, who).await?;
+    let account_name = choose_account(&membership)?;
+    let account = Account { namespace: &host.namespace, name: &account_name };
+    let member = membership.connect(kubeconfig).await?;
+    let home = namespace::settled(&membership, &member).await?;
+    refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
+    let stored = stored_secret(&membership).await?;
+    let lifetime = settings.token_lifetime.or(stored.as_ref().and_then(token::recorded_lifetime)).unwrap_or_default();
+    let account_objects = account.objects(&member, host.scope, lifetime).await?;
+    refuse_foreign_objects(&membership, Some((&member, &account_objects)), settings).await?;
+    let earlier_secrets = membership.host_secrets().await?;
+
+    let home = namespace::ensure(&membership, &member, home).await?;
+    for (object, fields) in account_objects {
+        member.apply(&object, membership.signed(fields)).await?;
+    }
+
+    let cluster_id = home.as_ref().map(Head::uid);
+    let secret = membership.secret_ref(&choose_secret(&membership, cluster_id, settings));
+    let record = membership.record(cluster_id, &account_name);
+    let mut spec = verify::spec_from_context(&member, &secret.name);
+    let kept = token::still_good(&account, &member, stored.as_ref(), lifetime).await?;
+    if host.cluster.report.is_dry_run() {
+        let exists = host.cluster.get::<Head>(&secret).await?.is_some();
+        let stays = match lifetime {
+            Lifetime::Limited(_) => kept.is_some(),
+            Lifetime::Unlimited => stored.as_ref().and_then(token::recorded_lifetime) == Some(lifetime),
+        };
+        let if_there = if stays { Action::Unchanged } else { Action::Configured };
+        host.cluster.report.record(host.cluster.name(), &secret, if exists { if_there } else { Action::Created });
+    } else {
+        let candidates = verify::candidates(host, &member, spec).await?;
+        let prove = async |credentials: Credentials| {
+            let proven = verify::prove(host, &member, cluster_id.unwrap_or_default(), &candidates, &credentials).await;
+            proven.map(|spec| (spec, credentials))
+        };
+        let credentials;
+        (spec, credentials) = match kept {
+            Some(kept) if let Ok(proven) = prove(kept.clone()).await => proven,
+            _ => prove(token::issue(&account, &member, lifetime).await?).await?,
+        };
+        token::warn_if_capped(&member, &credentials);
+        host.cluster.apply(&secret, secret_fields(&credentials, &record)).await?;
+    }
+    register(&membership, record, &spec).await?;
+
+    for stale in earlier_secrets.iter().filter(|earlier| earlier.name() != secret.name) {
+        host.cluster.delete(&membership.secret_ref(stale.name()), stale.uid()).await?;
+    }
+    if lifetime != Lifetime::Unlimited {
+        token::retire_permanent(&membership, &account, &member).await?;
+    }
+    agent::remove(&membership, &member, &mut Vec::new()).await
+}
+
+async fn stored_secret(membership: &Membership<'_>) -> Result<Option<Secret>> {
+    let Some(name) = membership.secret_in_use() else { return Ok(None) };
+    membership.host.cluster.get(&membership.secret_ref(name)).await
+}
+
+fn secret_fields(credentials: &Credentials, record: &Value) -> Value {
+    let mut fields = credentials.secret_fields();
+    fields["type"] = json!("Opaque");
+    for (name, value) in record["metadata"]["annotations"].as_object().into_iter().flatten() {
+        fields["metadata"]["annotations"][name] = value.clone();
+    }
+    fields
+}
+
+/// A rerun keeps the account, even from a kubeconfig that has another name for the host.
+fn choose_account(membership: &Membership<'_>) -> Result<String> {
+    let Some(recorded) = membership.recorded_account() else {
+        return Ok(membership.requested_account()?);
+    };
+    if membership.options.host_cluster_name.is_some() && membership.requested_account()? != recorded {
+        let name = membership.name();
+        bail!("{name} is joined with the account {recorded:?}\nLeave out --host-cluster-name, or unjoin {name} first.");
+    }
+    Ok(recorded.to_owned())
+}
+
+/// The same for every run of one join, and different for two clusters that race for one name.
+fn choose_secret(membership: &Membership<'_>, cluster_id: Option<&str>, settings: &JoinOptions) -> String {
+    let in_use = membership.secret_in_use().map(String::from);
+    settings.secret_name.clone().or(in_use.filter(|name| !membership.is_shared(name))).unwrap_or_else(|| {
+        // A dry run makes no namespace, and so has no id.
+        format!("{}-{:.8}", membership.name(), cluster_id.unwrap_or("xxxxxxxx"))
+    })
+}
+
+async fn register(membership: &Membership<'_>, mut fields: Value, spec: &KubeFedClusterSpec) -> Result<()> {
+    let host = membership.host;
+    let object = host.member_ref(membership.name());
+    fields["spec"] = json!(spec);
+    if membership.registered.is_none() {
+        return host.cluster.create(&object, fields).await.map(drop);
+    }
+    // A null removes a setting that the context no longer has.
+    for optional in ["caBundle", "disabledTLSValidations", "mode", "proxyURL", "tlsServerName"] {
+        if fields["spec"].get(optional).is_none() {
+            fields["spec"][optional] = Value::Null;
+        }
+    }
+    // Without these, no certificate of an agent can ever count again.
+    for mark in [JOIN_TOKEN_ANNOTATION, ENROLMENT_ANNOTATION] {
+        fields["metadata"]["annotations"][mark] = Value::Null;
+    }
+    host.cluster.merge(&object, fields).await
+}

@@ -1,0 +1,156 @@
+//! The ServiceAccount, token and roles through which the manager or an agent acts in a member. The names are KubeFed's.
+
+use anyhow::Result;
+use federation_crds::core::Scope;
+use federation_link::joining::AGENT_NAME;
+use federation_plan::credentials::Lifetime;
+use k8s_openapi::api::{
+    core::v1::{Secret, ServiceAccount},
+    rbac::v1::ClusterRoleBinding,
+};
+use kube::{api::ListParams, core::ApiResource};
+use serde_json::{Value, json};
+
+use super::registration::{Maker, Membership};
+use crate::{
+    client::{Cluster, Head, object::ObjectRef},
+    operations::rbac::grant,
+};
+
+const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+const TOKEN_OWNER_ANNOTATION: &str = "kubernetes.io/service-account.name";
+
+pub struct Account<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl Account<'_> {
+    /// Every object with its fields, in the order in which to create them.
+    pub async fn objects(
+        &self,
+        member: &Cluster<'_>,
+        scope: Scope,
+        lifetime: Lifetime,
+    ) -> Result<Vec<(ObjectRef, Value)>> {
+        let account = json!({
+            "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
+            "automountServiceAccountToken": false,
+        });
+        let mut objects = vec![(self.account_ref(), account)];
+        if lifetime == Lifetime::Unlimited {
+            let token = json!({"metadata": {"annotations": {TOKEN_OWNER_ANNOTATION: self.name}}, "type": TOKEN_TYPE});
+            objects.push((self.token_ref(self.name), token));
+        }
+        objects.extend(self.grants(scope));
+        Self::leave_out_forbidden(member, scope, &mut objects).await?;
+        Ok(objects)
+    }
+
+    /// Credentials of one namespace can join without the objects outside it.
+    pub async fn leave_out_forbidden(
+        member: &Cluster<'_>,
+        scope: Scope,
+        objects: &mut Vec<(ObjectRef, Value)>,
+    ) -> Result<()> {
+        if scope == Scope::Namespaced && !member.may("create", &any_cluster_binding()).await? {
+            // Only zones and region need these: anyone may ask a server for its health and version.
+            objects.retain(|(object, _)| object.namespace.is_some());
+            member.report.note(format!(
+                "{}: the account cannot list nodes, because this context may not create ClusterRoleBindings; the \
+                 member's zones and region will not be reported",
+                member.name()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Adds the UIDs to `removed`. Unsigned objects, which are KubeFed's, go only from a cluster that `is_confirmed` to
+    /// be the one that was joined.
+    pub async fn remove(
+        &self,
+        membership: &Membership<'_>,
+        member: &Cluster<'_>,
+        is_confirmed: bool,
+        removed: &mut Vec<String>,
+    ) -> Result<()> {
+        for (object, found) in self.find(member, membership.host.scope).await? {
+            match (membership.maker(&found), is_confirmed) {
+                (Maker::ThisJoin, _) | (Maker::Unknown, true) => {
+                    member.delete(&object, found.uid()).await?;
+                    removed.push(found.uid().to_owned());
+                }
+                _ => member
+                    .report
+                    .note(format!("{}: {object} is kept, because this join did not make it", member.name())),
+            }
+        }
+        Ok(())
+    }
+
+    /// What there is of the account, in the order in which to delete it.
+    async fn find(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Head)>> {
+        let mut grants = self.grants(Scope::Namespaced);
+        // The names of these say nothing of the namespace, so in scope Namespaced they are another installation's.
+        if scope == Scope::Cluster {
+            grants.splice(..0, self.grants(Scope::Cluster));
+        } else if !member.may("delete", &any_cluster_binding()).await? {
+            for (object, _) in grants.extract_if(.., |(object, _)| object.namespace.is_none()) {
+                let context = member.name();
+                member.report.note(format!("{context}: {object} stays if it exists: this context may not delete it"));
+            }
+        }
+        let mut candidates: Vec<_> = grants.into_iter().map(|(object, _)| object).rev().collect();
+        candidates.extend(self.permanent_tokens(member).await?.into_iter().map(|(token, _)| token));
+        candidates.push(self.account_ref());
+
+        let mut found = Vec::new();
+        for object in candidates {
+            found.extend(member.get::<Head>(&object).await?.map(|head| (object, head)));
+        }
+        Ok(found)
+    }
+
+    /// The Secrets that hold tokens of the account. Before Kubernetes 1.24 they had generated names.
+    pub async fn permanent_tokens(&self, member: &Cluster<'_>) -> Result<Vec<(ObjectRef, Head)>> {
+        let which = ListParams::default().fields(&format!("type={TOKEN_TYPE}"));
+        let mut tokens = member.list_heads(&ApiResource::erase::<Secret>(&()), self.namespace, &which).await?;
+        tokens.retain(|token| token.annotation(TOKEN_OWNER_ANNOTATION) == Some(self.name));
+        Ok(tokens.into_iter().map(|token| (self.token_ref(token.name()), token)).collect())
+    }
+
+    pub fn account_ref(&self) -> ObjectRef {
+        ObjectRef::namespaced::<ServiceAccount>(self.namespace, self.name)
+    }
+
+    pub fn token_ref(&self, name: &str) -> ObjectRef {
+        ObjectRef::namespaced::<Secret>(self.namespace, name)
+    }
+
+    pub fn grants(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
+        let Self { namespace, name } = *self;
+        // Every agent's account has one name, so its roles are named for the installation too.
+        let role = match name {
+            AGENT_NAME => format!("kubefed-controller-manager:{namespace}:{name}"),
+            _ => format!("kubefed-controller-manager:{name}"),
+        };
+        let everything = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]});
+        if scope == Scope::Cluster {
+            let rules = [everything, json!({"nonResourceURLs": ["*"], "verbs": ["get"]})];
+            return grant(namespace, name, Scope::Cluster, &role, &rules).into();
+        }
+        let own_namespace = grant(namespace, name, Scope::Namespaced, &role, &[everything]);
+        let health_role = format!("kubefed-controller-manager:{namespace}:healthcheck-{name}");
+        let health_rules = [
+            json!({"nonResourceURLs": ["/healthz", "/version"], "verbs": ["get"]}),
+            json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}),
+            json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": [namespace], "verbs": ["get"]}),
+        ];
+        let health = grant(namespace, name, Scope::Cluster, &health_role, &health_rules);
+        own_namespace.into_iter().chain(health).collect()
+    }
+}
+
+fn any_cluster_binding() -> ObjectRef {
+    ObjectRef::cluster_scoped::<ClusterRoleBinding>("")
+}

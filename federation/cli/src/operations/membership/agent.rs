@@ -1,0 +1,98 @@
+//! What a pull member holds for its agent.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use federation_link::joining::{AGENT_DATA_LABEL, AGENT_NAME, JOIN_SECRET, JoinSettings};
+use federation_plan::without_copies;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    coordination::v1::Lease,
+    core::v1::{Pod, Secret},
+};
+use kube::{api::ListParams, core::ApiResource};
+use serde_json::{Value, json};
+
+use super::{
+    account::Account,
+    registration::{Maker, Membership},
+};
+use crate::{
+    client::{Cluster, Head, object::ObjectRef, wait_for},
+    fleet::host::Host,
+    operations::deploy::wait::{LOG_LINES, read_log},
+};
+
+const PODS: &str = "kubefed-control-plane=member-agent";
+/// An agent stops within seconds. A pod that takes longer is on a node that is gone.
+const STOP_LIMIT: Duration = Duration::from_secs(20);
+
+/// All but the Deployment, in the order in which to create them.
+pub fn objects(host: &Host<'_>, settings: &JoinSettings) -> Vec<(ObjectRef, Value)> {
+    let account = account(host);
+    let mut objects = vec![(account.account_ref(), json!({"automountServiceAccountToken": false}))];
+    objects.extend(account.grants(host.scope));
+    objects
+        .push((ObjectRef::namespaced::<Secret>(&host.namespace, JOIN_SECRET), json!({"data": settings.secret_data()})));
+    objects
+}
+
+/// What an earlier join has left for the agent.
+pub async fn settings(member: &Cluster<'_>, namespace: &str) -> Result<Option<JoinSettings>> {
+    let secret = member.get(&ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET)).await?;
+    Ok(secret.and_then(|secret| JoinSettings::from_secret(&secret).ok()))
+}
+
+/// Removes the agent, if this join made it, and adds the UIDs to `removed`. The account goes last, and tells a rerun
+/// that there is more to do.
+pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: &mut Vec<String>) -> Result<()> {
+    let (account, namespace) = (account(membership.host), membership.host.namespace.as_str());
+    let join_secret = ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET);
+    let marked = [member.get::<Head>(&account.account_ref()).await?, member.get(&join_secret).await?];
+    if !marked.iter().flatten().any(|found| membership.maker(found) == Maker::ThisJoin) {
+        if marked[1].is_some() {
+            member.report.note(format!(
+                "warning: {} has the agent of another join, which goes on restoring its own copies; if that \
+                 federation is gone, delete {join_secret} and deployment/{AGENT_NAME}",
+                member.name()
+            ));
+        }
+        return Ok(());
+    }
+    let mut delete = async |object: ObjectRef| {
+        let Some(found) = member.get::<Head>(&object).await? else { return Ok(()) };
+        removed.push(found.uid().to_owned());
+        member.delete(&object, found.uid()).await
+    };
+    delete(ObjectRef::namespaced::<Deployment>(namespace, AGENT_NAME)).await?;
+    if !member.report.is_dry_run() {
+        // So that it stops cleanly, with its rights.
+        wait_for(STOP_LIMIT, async || Ok(pods(member, namespace).await?.is_empty().then_some(()))).await?;
+    }
+    delete(join_secret).await?;
+    let own_data = ListParams::default().labels(&without_copies(AGENT_DATA_LABEL));
+    for found in member.list_heads(&ApiResource::erase::<Secret>(&()), namespace, &own_data).await? {
+        delete(ObjectRef::namespaced::<Secret>(namespace, found.name())).await?;
+    }
+    delete(ObjectRef::namespaced::<Lease>(namespace, AGENT_NAME)).await?;
+    account.remove(membership, member, false, removed).await
+}
+
+/// The last complaint in the log of any of the agent's pods.
+pub async fn last_warning(member: &Cluster<'_>, namespace: &str) -> Option<String> {
+    for pod in pods(member, namespace).await.ok()? {
+        let log = read_log(member, namespace, pod.name(), LOG_LINES).await;
+        if let Some(line) = log.unwrap_or_default().lines().rfind(|line| line.contains("WARN")) {
+            return Some(line.into());
+        }
+    }
+    None
+}
+
+fn account<'a>(host: &'a Host<'_>) -> Account<'a> {
+    Account { namespace: &host.namespace, name: AGENT_NAME }
+}
+
+async fn pods(member: &Cluster<'_>, namespace: &str) -> Result<Vec<Head>> {
+    member.list_heads(&ApiResource::erase::<Pod>(&()), namespace, &ListParams::default().labels(PODS)).await
+}

@@ -1,0 +1,148 @@
+//! A member's registration on the host, and the annotation that marks the objects of its join.
+
+use anyhow::Result;
+use federation_crds::{
+    core::KubeFedCluster,
+    marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
+};
+use federation_runtime::config::kubeconfig::Kubeconfig;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{ResourceExt, api::ListParams, core::ApiResource};
+use serde_json::{Value, json};
+
+use crate::{
+    args::{global::UsageError, names::dns_subdomain},
+    client::{Cluster, Head, object::ObjectRef},
+    fleet::host::Host,
+};
+
+/// On all that a join makes: `<UID of the host's system namespace>/<member name>`.
+pub const JOINED_BY_ANNOTATION: &str = "kubefed.io/joined-by";
+
+/// Which member a command is about.
+#[derive(clap::Args)]
+pub struct MemberOptions {
+    /// The member's name in the federation
+    #[arg(value_parser = dns_subdomain)]
+    pub name: String,
+    /// The context of the member [default: NAME]
+    #[arg(long, value_name = "CONTEXT")]
+    pub cluster_context: Option<String>,
+    /// Names the host in the member's ServiceAccount, NAME-HOST [default: the name of the host's context]
+    #[arg(long, value_name = "HOST", value_parser = dns_subdomain)]
+    pub host_cluster_name: Option<String>,
+}
+
+/// One name in one federation, whether or not a cluster has it yet.
+pub struct Membership<'a> {
+    pub host: &'a Host<'a>,
+    pub options: &'a MemberOptions,
+    pub registered: Option<KubeFedCluster>,
+    /// The rest of the federation.
+    pub others: Vec<KubeFedCluster>,
+}
+
+/// Who made an object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Maker {
+    ThisJoin,
+    AnotherJoin,
+    /// A person, or KubeFed, which left no mark.
+    Unknown,
+}
+
+impl<'a> Membership<'a> {
+    pub async fn read(host: &'a Host<'a>, options: &'a MemberOptions) -> Result<Self> {
+        let registered = host.cluster.get(&host.member_ref(&options.name)).await?;
+        let mut others = host.cluster.list::<KubeFedCluster>(&host.namespace, &Default::default()).await?;
+        others.retain(|other| other.name_any() != options.name);
+        Ok(Self { host, options, registered, others })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.options.name
+    }
+
+    pub fn is_pull(&self) -> bool {
+        self.registered.as_ref().is_some_and(|registered| registered.spec.is_pull())
+    }
+
+    pub async fn connect(&self, kubeconfig: &Kubeconfig) -> Result<Cluster<'a>> {
+        let name = self.options.cluster_context.as_deref().filter(|name| !name.is_empty()).unwrap_or(self.name());
+        Cluster::connect(kubeconfig.context(Some(name), "--cluster-context")?, self.host.cluster.report).await
+    }
+
+    /// The account that the KubeFedCluster says it was joined with.
+    pub fn recorded_account(&self) -> Option<&str> {
+        self.registered.as_ref()?.annotations().get(ACCOUNT_ANNOTATION).map(String::as_str)
+    }
+
+    /// The account that the command line calls for.
+    pub fn requested_account(&self) -> Result<String, UsageError> {
+        let host = self.options.host_cluster_name.as_deref().unwrap_or(self.host.cluster.name());
+        let account = format!("{}-{host}", self.name());
+        dns_subdomain(&account).map_err(|rule| {
+            UsageError(format!(
+                "{account:?} cannot name the member's ServiceAccount: give the host a plain name with \
+                 --host-cluster-name ({rule})"
+            ))
+        })
+    }
+
+    fn signature(&self) -> String {
+        format!("{}/{}", self.host.id, self.name())
+    }
+
+    /// `fields`, marked as this join's work.
+    pub fn signed(&self, mut fields: Value) -> Value {
+        fields["metadata"]["annotations"][JOINED_BY_ANNOTATION] = json!(self.signature());
+        fields
+    }
+
+    /// The metadata of the KubeFedCluster and its Secret, from either of which `unjoin` finds the rest.
+    pub fn record(&self, cluster_id: Option<&str>, account: &str) -> Value {
+        let annotations = json!({CLUSTER_ID_ANNOTATION: cluster_id.unwrap_or_default(), ACCOUNT_ANNOTATION: account});
+        self.signed(json!({"metadata": {"annotations": annotations}}))
+    }
+
+    pub fn maker(&self, object: &Head) -> Maker {
+        match object.annotation(JOINED_BY_ANNOTATION) {
+            Some(signature) if signature == self.signature() => Maker::ThisJoin,
+            Some(_) => Maker::AnotherJoin,
+            None => Maker::Unknown,
+        }
+    }
+
+    pub fn secret_ref(&self, name: &str) -> ObjectRef {
+        ObjectRef::namespaced::<Secret>(&self.host.namespace, name)
+    }
+
+    /// The host's Secret that the KubeFedCluster refers to. A pull member has none.
+    pub fn secret_in_use(&self) -> Option<&str> {
+        Some(self.registered.as_ref()?.spec.secret_ref.name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// Whether another member's KubeFedCluster refers to this Secret of the host.
+    pub fn is_shared(&self, secret: &str) -> bool {
+        self.others.iter().any(|other| other.spec.secret_ref.name == secret)
+    }
+
+    /// The host's Secrets that serve this member alone: the one in use, and any that an unfinished command left.
+    pub async fn host_secrets(&self) -> Result<Vec<Head>> {
+        let (all, resource) = (ListParams::default(), ApiResource::erase::<Secret>(&()));
+        let mut secrets = self.host.cluster.list_heads(&resource, &self.host.namespace, &all).await?;
+        let in_use = self.secret_in_use();
+        secrets.retain(|secret| {
+            // A host that is its own member also has the account's token here, which is signed but is no record.
+            let is_record = self.maker(secret) == Maker::ThisJoin && secret.annotation(ACCOUNT_ANNOTATION).is_some();
+            (is_record || in_use == Some(secret.name())) && !self.is_shared(secret.name())
+        });
+        Ok(secrets)
+    }
+}
+
+/// Whether a KubeFedCluster points at this URL. It stands in for identity where KubeFed recorded none.
+pub fn has_endpoint(cluster: &KubeFedCluster, url: &str) -> bool {
+    let bare = |url: &str| url.trim_start_matches("https://").trim_end_matches('/').to_lowercase();
+    bare(&cluster.spec.api_endpoint) == bare(url)
+}

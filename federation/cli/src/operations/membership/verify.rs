@@ -1,0 +1,124 @@
+//! Works out what to store about a member, and tries it the way the manager will.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use federation_crds::core::{KubeFedClusterSpec, Scope, TlsValidation};
+use federation_deliver::{Connection, Credentials};
+use federation_runtime::config::kubeconfig::Context;
+use k8s_openapi::{
+    ByteString,
+    api::{authorization::v1::SelfSubjectAccessReview, core::v1::ConfigMap},
+};
+use kube::config::AuthInfo;
+use pem::{EncodeConfig, LineEnding, Pem};
+use serde_json::json;
+
+use crate::{
+    client::{Cluster, object::ObjectRef, wait_for},
+    fleet::host::Host,
+    terminal::output::inert,
+};
+
+const PROBE_DEADLINE: Duration = Duration::from_secs(8);
+/// A new token or role takes a moment to reach the caches of every API server.
+const SETTLE_LIMIT: Duration = Duration::from_secs(5);
+
+/// The spec that reaches the member as its context does.
+pub fn spec_from_context(member: &Cluster<'_>, secret_name: &str) -> KubeFedClusterSpec {
+    let Context { config, own_proxy, .. } = &member.context;
+    let mut spec = KubeFedClusterSpec::new(member.endpoint(), secret_name);
+    spec.proxy_url.clone_from(own_proxy);
+    spec.tls_server_name.clone_from(&config.tls_server_name);
+    if config.accept_invalid_certs {
+        spec.disabled_tls_validations = vec![TlsValidation::All];
+    } else if let Some(authorities) = &config.root_cert {
+        // Encoded afresh, since a CA file may hold a private key too.
+        let blocks: Vec<_> = authorities.iter().map(|der| Pem::new("CERTIFICATE", der.clone())).collect();
+        let bundle = pem::encode_many_config(&blocks, EncodeConfig::new().set_line_ending(LineEnding::LF));
+        spec.ca_bundle = Some(ByteString(bundle.into_bytes()));
+    }
+    spec
+}
+
+/// The specs to try, the best first.
+pub async fn candidates(
+    host: &Host<'_>,
+    member: &Cluster<'_>,
+    spec: KubeFedClusterSpec,
+) -> Result<Vec<KubeFedClusterSpec>> {
+    if spec.ca_bundle.is_some() || spec.skips(TlsValidation::All) {
+        return Ok(vec![spec]);
+    }
+    // The context trusts this machine's roots, which the manager may not have. The cluster's own CA is surer.
+    let published = ObjectRef::namespaced::<ConfigMap>(&host.namespace, "kube-root-ca.crt");
+    let published = wait_for(SETTLE_LIMIT, async || member.get::<ConfigMap>(&published).await).await?;
+    let pinned = published.and_then(|found| found.data?.remove("ca.crt")).map(|authority| {
+        let mut pinned = spec.clone();
+        pinned.ca_bundle = Some(ByteString(authority.into_bytes()));
+        pinned
+    });
+    Ok(pinned.into_iter().chain([spec]).collect())
+}
+
+/// Returns the first spec with which `token` reaches the cluster `cluster_id` and has the rights that the manager needs.
+pub async fn prove(
+    host: &Host<'_>,
+    member: &Cluster<'_>,
+    cluster_id: &str,
+    candidates: &[KubeFedClusterSpec],
+    token: &Credentials,
+) -> Result<KubeFedClusterSpec> {
+    let mut failure = anyhow!("they were not tried");
+    let proven = wait_for(SETTLE_LIMIT, async || {
+        for spec in candidates {
+            let attempt = async {
+                check_connection(host, cluster_id, spec, token).await?;
+                check_rights(host, member, token).await
+            };
+            match attempt.await {
+                Ok(()) => return Ok(Some(spec.clone())),
+                Err(error) => failure = error,
+            }
+        }
+        Ok(None)
+    });
+    proven.await?.ok_or_else(|| {
+        anyhow!(
+            "the settings that the manager would use for context {:?} do not work: {}\nIt connects to {} with a \
+             ServiceAccount token, through no proxy but the context's proxy-url. Use a context that allows this and \
+             join again, or run `federation unjoin` to remove the account.",
+            member.name(),
+            inert(&format!("{failure:#}")),
+            member.endpoint(),
+        )
+    })
+}
+
+async fn check_connection(
+    host: &Host<'_>,
+    cluster_id: &str,
+    spec: &KubeFedClusterSpec,
+    token: &Credentials,
+) -> Result<()> {
+    let connection = Connection::open(spec, token, Default::default())?;
+    let probe = connection.probe(&host.namespace, PROBE_DEADLINE).await?;
+    let seen = probe.cluster_id.with_context(|| format!("the account cannot read the namespace {}", host.namespace))?;
+    ensure!(seen == cluster_id, "they lead to another cluster ({seen}, not {cluster_id})");
+    Ok(())
+}
+
+async fn check_rights(host: &Host<'_>, member: &Cluster<'_>, token: &Credentials) -> Result<()> {
+    let mut config = member.context.config.clone();
+    config.auth_info = AuthInfo { token: token.token().map(Into::into), ..AuthInfo::default() };
+    config.headers.clear();
+    let context = Context { name: member.name().to_owned(), config, own_proxy: None };
+    let as_account = Cluster::connect(context, member.report).await?;
+
+    let namespace = (host.scope == Scope::Namespaced).then_some(&host.namespace);
+    let everything = json!({"group": "*", "resource": "*", "verb": "*", "namespace": namespace});
+    let question = json!({"spec": {"resourceAttributes": everything}});
+    let answer = as_account.review(&ObjectRef::cluster_scoped::<SelfSubjectAccessReview>(""), question).await?;
+    ensure!(answer["status"]["allowed"] == true, "the cluster does not give the account the rights of its role");
+    Ok(())
+}

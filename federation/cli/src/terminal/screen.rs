@@ -1,0 +1,82 @@
+//! Tables and colour. Text is made inert here, before any escape of ours is put around it.
+
+use std::{
+    env,
+    io::{IsTerminal, stdout},
+};
+
+use anyhow::Result;
+use federation_plan::status::standing::{DisplayStatus, Level};
+
+use super::output::{inert, write_result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Plain,
+    Strong,
+    Good,
+    Warning,
+    Bad,
+}
+
+pub struct Cell(pub String, pub Tone);
+
+impl<Text: Into<String>> From<Text> for Cell {
+    fn from(text: Text) -> Self {
+        Self(text.into(), Tone::Plain)
+    }
+}
+
+impl From<&DisplayStatus> for Tone {
+    fn from(standing: &DisplayStatus) -> Self {
+        match standing.level {
+            Level::Ok if standing.is_not_judged() => Self::Plain,
+            Level::Ok => Self::Good,
+            Level::Waiting => Self::Warning,
+            Level::Problem => Self::Bad,
+        }
+    }
+}
+
+/// Whether the cursor can be moved.
+pub fn is_terminal() -> bool {
+    stdout().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// One line, in colour if standard output takes it.
+pub fn paint(text: &str, tone: Tone) -> String {
+    let code = match tone {
+        Tone::Plain => return inert(text),
+        Tone::Strong => "1",
+        Tone::Good => "32",
+        Tone::Warning => "33",
+        Tone::Bad => "31",
+    };
+    static HAS_COLOUR: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
+    if *HAS_COLOUR { format!("\x1b[{code}m{}\x1b[0m", inert(text)) } else { inert(text) }
+}
+
+pub fn heading<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Cell> {
+    names.into_iter().map(|name| Cell(name.into(), Tone::Strong)).collect()
+}
+
+/// One line for each row, with the columns aligned.
+pub fn table(rows: impl IntoIterator<Item: IntoIterator<Item: Into<Cell>>>) -> Vec<String> {
+    let rows: Vec<Vec<Cell>> = rows.into_iter().map(|row| row.into_iter().map(Into::into).collect()).collect();
+    let width = |Cell(text, _): &Cell| inert(text).chars().count();
+    let columns = 0..rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widths: Vec<_> =
+        columns.map(|at| rows.iter().filter_map(|row| row.get(at)).map(width).max().unwrap_or(0)).collect();
+    let line = |row: &Vec<Cell>| {
+        let cells =
+            row.iter().zip(&widths).map(|(cell, room)| paint(&cell.0, cell.1) + &" ".repeat(room - width(cell) + 3));
+        String::from_iter(cells).trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Each line must have come from [`paint`] or [`table`].
+pub fn show(lines: &[String]) -> Result<()> {
+    write_result(&(lines.join("\n") + "\n"))
+}
