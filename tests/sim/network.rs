@@ -118,6 +118,8 @@ impl Connection {
             let fate = Fate::draw(&mut world, self.link, call.as_ref().ok().and_then(Option::as_ref), is_write);
             if let (Ok(Some(call)), true) = (&call, is_write) {
                 world.witness.activity.note(self.link.cluster, call, &fate);
+            } else {
+                world.witness.activity.note_read(&fate);
             }
             fate
         };

@@ -21,8 +21,8 @@ pub struct Activity {
     last_write: Option<Instant>,
     /// By kind and name: the objects whose last status write did not reach the host. Its retry may come during the rest.
     unwritten: BTreeSet<(&'static str, String)>,
-    /// By then, each list that has failed has been tried again.
-    relisted_by: Option<Instant>,
+    /// By then, each list that has failed and each read that gets no answer has been tried again.
+    retried_by: Option<Instant>,
     /// Since the fleet came to rest.
     rest: Option<Rest>,
 }
@@ -62,12 +62,19 @@ impl Activity {
 
     /// A broken watch shows in status, and so does its end.
     pub fn note_failed_list(&mut self) {
-        self.relisted_by = Some(Instant::now() + WATCH_BACKOFF);
+        self.retried_by = self.retried_by.max(Some(Instant::now() + WATCH_BACKOFF));
     }
 
-    /// Whether there has been no write and no broken watch for this long.
+    /// A controller whose read gets no answer does its work only after the request's deadline.
+    pub fn note_read(&mut self, fate: &Fate) {
+        if fate.way_there.saturating_add(fate.way_back) >= REQUEST_DEADLINE {
+            self.retried_by = self.retried_by.max(Some(Instant::now() + REQUEST_DEADLINE));
+        }
+    }
+
+    /// Whether there has been no write, no broken watch and no lost read for this long.
     pub fn is_idle_for(&self, length: Duration) -> bool {
-        self.relisted_by.max(self.last_write).is_none_or(|last| last.elapsed() >= length)
+        self.retried_by.max(self.last_write).is_none_or(|last| last.elapsed() >= length)
     }
 
     pub fn begin_rest(&mut self) {
