@@ -26,6 +26,8 @@ use crate::{fleet::Fleet, kinds::KINDS, tally::Tally};
 
 /// Every kind three times in the push member, and three times in the pull member.
 const QUICK_SET: Range<u64> = 0..6 * KINDS.len() as u64;
+/// Longer runs have found a fault with each of these.
+const ONCE_FAILED: [u64; 9] = [533, 2930, 3101, 3311, 3557, 3725, 4493, 4514, 4973];
 /// Each history holds a watch on the host, and one connection carries 100 streams.
 const IN_FLIGHT: usize = 24;
 const PROGRESS_EVERY: usize = 500;
@@ -50,7 +52,7 @@ fn chosen_seeds() -> Option<Vec<u64>> {
 #[tokio::test]
 async fn after_any_history_a_copy_equals_a_first_delivery() {
     let chosen = chosen_seeds();
-    let seeds = chosen.clone().unwrap_or_else(|| QUICK_SET.collect());
+    let seeds = chosen.clone().unwrap_or_else(|| QUICK_SET.chain(ONCE_FAILED).collect());
     let fleet = Fleet::start().await;
     let (started, mut tally, mut failed) = (Instant::now(), Tally::default(), Vec::new());
 

@@ -178,6 +178,10 @@ async fn sort_out_defaults(trial: &Trial<'_>, preparation: &mut Preparation<'_>)
         extras.find_defaults(stored);
         is_explained = !extras.has_undecided() || find_stale(trial, extras, manifest, updated.as_ref()).await?;
     }
+    if let Some(updated) = updated.as_ref().filter(|updated| extras.may_suppress_default(updated)) {
+        let with_defaults = trial.update(extras.with_kept_fields(body.clone())).await?.ok();
+        extras.renew_suppressing_defaults(updated, with_defaults.as_ref());
+    }
     // Without an answer about the earlier object, a new one still tells a stale default from a webhook's field.
     let mut has_suspects = extras.may_have_leftovers() || (!is_explained && extras.has_unowned());
     if let Some(updated) = &updated

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | Retained, allocated by the member, or a count of replicas | Kept |
 //! | Sent by our last write | Removed |
-//! | What the member would store for the manifest | A default, which needs nothing |
+//! | What the member would store for the manifest | A default, which stays unless it suppresses another |
 //! | What the member would store for the fields that we sent before | Removed, as a stale default |
 //! | Anything else | Kept, unless it makes the manifest invalid |
 
@@ -124,6 +124,25 @@ impl<'a> Extras<'a> {
     /// `stored` is what the member would store for [`Self::earlier_object`].
     pub fn find_stale(&mut self, stored: &Value) {
         self.decide(Fate::Stale, |extra| extra.is_in(stored));
+    }
+
+    /// Whether the member fills in a dropped field in `stored`, its result for the manifest, and the copy has defaults that
+    /// could keep it from doing so. A Job gets `completions` only while it has no `parallelism`.
+    pub fn may_suppress_default(&self, stored: &Value) -> bool {
+        let mut refilled = self.fields.iter().filter(|it| it.is_dropped_content() && it.has_value_in(stored));
+        let defaults = || self.fields.iter().filter(|extra| extra.fate == Fate::Default);
+        refilled.any(|dropped| defaults().any(|default| default.parent_steps() == dropped.parent_steps()))
+    }
+
+    /// Has the member set all defaults anew, if keeping them changes what a dropped field becomes. `stored` is its result
+    /// for the manifest, and `with_defaults` that for the manifest and the kept fields, or `None` for a refusal.
+    pub fn renew_suppressing_defaults(&mut self, stored: &Value, with_defaults: Option<&Value>) {
+        let differs = |extra: &Extra<'_>| {
+            with_defaults.is_none_or(|other| value_at(other, &extra.steps) != value_at(stored, &extra.steps))
+        };
+        if self.fields.iter().any(|extra| extra.is_dropped_content() && differs(extra)) {
+            self.fields.iter_mut().filter(|it| it.fate == Fate::Default).for_each(|it| it.fate = Fate::Stale);
+        }
     }
 
     /// Whether an undecided extra has no owner, so that only the server or a webhook can have set it.
@@ -242,6 +261,14 @@ impl Extra<'_> {
 
     fn outermost_steps(&self) -> &[String] {
         &self.steps[..self.outermost]
+    }
+
+    fn parent_steps(&self) -> &[String] {
+        self.steps.split_last().map_or(&[], |(_, parent)| parent)
+    }
+
+    fn has_value_in(&self, object: &Value) -> bool {
+        self.value.is_some() && value_at(object, &self.steps).is_some()
     }
 
     fn is_in(&self, object: &Value) -> bool {

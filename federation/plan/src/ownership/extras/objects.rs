@@ -49,7 +49,7 @@ impl Extras<'_> {
             |value: &Value| created["metadata"]["name"].as_str().is_some_and(|name| value.to_string().contains(name));
         // Sending the field could suppress that sibling's default, and so hide that the copy cannot be made equal.
         let lacks_sibling = |extra: &Extra<'_>| {
-            let parent = &extra.steps[..extra.steps.len() - 1];
+            let parent = extra.parent_steps();
             let mut names = value_at(created, parent).and_then(Value::as_object).into_iter().flat_map(Map::keys);
             names.any(|name| value_at(self.live, parent).is_none_or(|live| live.get(name).is_none()))
         };

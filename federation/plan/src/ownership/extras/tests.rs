@@ -51,6 +51,21 @@ fn a_default_is_claimed_only_if_it_follows_from_what_we_sent_and_no_longer_holds
 }
 
 #[test]
+fn a_default_is_set_anew_only_if_keeping_it_suppresses_that_of_a_dropped_field() {
+    let stored = json!({"spec": {"a": 1, "completions": 1, "parallelism": 1}});
+    let live = copy(&stored["spec"], &json!({"a": 1, "completions": 1}));
+    let entries = [owning("federation", "Apply", json!({"f:a": {}, "f:completions": {}}))];
+    let suppressed = json!({"spec": {"a": 1, "parallelism": 1}});
+    for (with_defaults, is_renewed) in [(Some(&stored), false), (Some(&suppressed), true), (None, true)] {
+        let mut extras = extras(&json!({"a": 1}), &live, &entries);
+        extras.find_defaults(&stored);
+        assert!(extras.may_suppress_default(&stored) && !extras.may_suppress_default(&suppressed));
+        extras.renew_suppressing_defaults(&stored, with_defaults);
+        assert_eq!(extras.with_kept_fields(json!({})) == json!({}), is_renewed, "{with_defaults:?}");
+    }
+}
+
+#[test]
 fn the_earlier_object_lacks_a_default_that_we_now_send_unless_the_copy_is_adopted() {
     let (sent, spec) = (json!({"a": 1, "parallelism": 1}), json!({"a": 1, "parallelism": 1, "completions": 1}));
     assert_eq!(extras(&sent, &copy(&spec, &json!({"a": 1})), &[]).earlier_object()["spec"], json!({"a": 1}));
