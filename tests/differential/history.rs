@@ -3,7 +3,7 @@
 use std::{fmt, panic::AssertUnwindSafe};
 
 use fastrand::Rng;
-use federation_plan::ownership::contains;
+use federation_plan::copy::ownership::contains;
 use futures::FutureExt;
 use serde_json::{Value, json};
 

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    Manifest, Preconditions, SourceMark,
-    ownership::{FieldsEntry, without_our_updates},
+    copy::ownership::{FieldsEntry, without_our_updates},
+    render::{Manifest, Preconditions, SourceMark},
 };
 use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ impl Copies {
         manifest: &Manifest,
         source: &SourceMark,
     ) -> Result<(), Failure> {
-        if let Some((plural, name)) = self.spec.target.prerequisite(manifest) {
+        if let Some((plural, name)) = self.spec.target.prerequisite(manifest.json()) {
             let path = Resource::new("", "v1", plural).path(&Key::new(key.namespace(), &name));
             self.api.send(Request::get(path).metadata()).await?;
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use federation_crds::marks::{TOKEN_DIGEST_ANNOTATION, TOKEN_LIFETIME_ANNOTATION};
-use federation_plan::credentials::{Expiry, Lifetime, TokenClaims, Validity, digest};
+use federation_plan::fleet::credentials::{Expiry, Lifetime, TokenClaims, Validity, digest};
 use federation_runtime::client::certificates;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! The dry run of an apply.
 
-use federation_plan::{flaws::Flaws, ownership::FieldsEntry};
+use federation_plan::copy::{flaws::Flaws, ownership::FieldsEntry};
 use serde_json::Value;
 
 use crate::{

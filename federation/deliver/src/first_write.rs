@@ -1,9 +1,12 @@
 //! The checks before the first write to an object that was there already.
 
 use federation_plan::{
-    CopyRecord, Reason,
-    ownership::{changed_values, differing_values, takeover::may_be_kubefeds},
-    step::{ApplyOptions, adoption_hold, checks_adoption},
+    Reason,
+    copy::{
+        CopyRecord, adoption_hold, checks_adoption, may_be_kubefeds,
+        ownership::{changed_values, differing_values},
+    },
+    source::ApplyOptions,
 };
 
 use crate::{

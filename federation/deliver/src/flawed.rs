@@ -2,9 +2,14 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    CopyRecord, Manifest, Preconditions, Reason, SourceMark,
-    admission::{Abridged, Shape},
-    flaws::{Flaws, is_shape_refusal, unknown_fields_refusal},
+    Reason,
+    copy::{
+        CopyRecord,
+        flaws::{Flaws, is_shape_refusal},
+        unknown_fields_refusal,
+    },
+    kinds::{Abridged, Shape},
+    render::{Manifest, Preconditions, SourceMark},
 };
 use federation_runtime::{ApiError, Request, Version};
 use serde_json::Value;

@@ -2,10 +2,12 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    Manifest, Preconditions, Problem, Reason,
-    ownership::{FieldsEntry, has_same_content, infer_created, keep_rewritten, keep_taken},
-    replacement::{Replacement, clear_allocations},
-    step::{Desired, History},
+    Problem, Reason,
+    copy::{
+        Desired, History, Replacement, clear_allocations,
+        ownership::{FieldsEntry, has_same_content, infer_created, keep_rewritten, keep_taken},
+    },
+    render::{Manifest, Preconditions},
 };
 use federation_runtime::{ApiError, Key, Request, Resource, controller::watch};
 use kube::core::response::StatusCause;

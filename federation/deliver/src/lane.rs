@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
 use federation_plan::{
-    CopyRecord, Problem, Reason,
-    gate::Removal,
-    ownership::Integrity,
-    step::{Desired, Step},
+    Problem, Reason,
+    copy::{CopyRecord, Desired, Removal, Step, ownership::Integrity},
 };
 use federation_runtime::{ApiError, Key, Priority, Request, Resource};
 

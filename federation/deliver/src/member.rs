@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_plan::{
-    Observed, Problem, Target,
-    gate::Removal,
-    step::{AdoptionPolicy, Desired},
+    Problem,
+    copy::{AdoptionPolicy, Desired, Observed, Removal},
+    kinds::Target,
 };
 use federation_runtime::{ApiError, Key, Priority, Resource};
 use futures::future::BoxFuture;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use federation_plan::step::Step;
+use federation_plan::copy::Step;
 use federation_runtime::telemetry::metrics::{Family, Histogram, Timer};
 
 /// Queries may name a bound, so KubeFed's histograms keep theirs.

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use federation_crds::marks::{FIELD_MANAGER, MANAGED_LABEL};
-use federation_plan::{CopyRecord, ambient::is_in_every_namespace, ownership::Integrity};
+use federation_plan::{
+    copy::{CopyRecord, ownership::Integrity},
+    kinds::ambient::is_in_every_namespace,
+};
 use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -1,12 +1,15 @@
 //! Works out, by reads and dry runs alone, the apply that makes an existing copy equal to a first delivery.
 
 use federation_plan::{
-    Manifest, Origin,
-    ownership::{
-        Extras, FieldsEntry, claim_hand_edits, retaining,
-        takeover::{kubefed_owns_fields, may_be_kubefeds, take_over},
-        with_retained_values,
+    copy::{
+        Origin, may_be_kubefeds,
+        ownership::{
+            Extras, FieldsEntry, claim_hand_edits, retaining,
+            takeover::{kubefed_owns_fields, take_over},
+            with_retained_values,
+        },
     },
+    render::Manifest,
     replicas::{Scaling, replicas_path_in},
 };
 use federation_runtime::{ApiError, Key, Request, Resource};

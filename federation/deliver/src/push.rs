@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use federation_plan::{Observed, admission::Shape, gate::Removal, step::Desired};
+use federation_plan::{
+    copy::{Desired, Observed, Removal},
+    kinds::Shape,
+};
 use federation_runtime::{Api, ApiError, Key, Priority, Queue, Resource};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;

@@ -4,11 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::marks::{FIELDS_ANNOTATION, MANAGED_LABEL};
 use federation_plan::{
-    Target,
-    guard::Fact,
-    ownership::{Integrity, is_sole_owner},
+    copy::{
+        Desired,
+        ownership::{Integrity, is_sole_owner},
+    },
+    kinds::Target,
+    prune::Fact,
     replicas::Pod,
-    step::Desired,
 };
 use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use k8s_openapi::api::autoscaling::v1::Scale;

@@ -1,11 +1,10 @@
 //! What an order would do to a copy. It takes the lane's own decision, and makes each write as a dry run.
 
 use federation_plan::{
-    Preconditions, Problem,
-    gate::{DeleteOptions, Propagation, Removal},
-    ownership::Integrity,
-    shown,
-    step::{Desired, Seen, Step, is_adoption, next_step},
+    Problem,
+    copy::{Desired, Removal, Seen, Step, is_adoption, next_step, ownership::Integrity},
+    render::{Preconditions, shown},
+    source::{DeleteOptions, Propagation},
 };
 use federation_runtime::{ApiError, Key, Request};
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,7 @@ use federation_crds::marks::{
     DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, FIELDS_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL,
     SOURCE_ANNOTATION,
 };
-use federation_plan::{CopyRecord, Problem, Reason, gate::DeleteOptions};
+use federation_plan::{Problem, Reason, copy::CopyRecord, source::DeleteOptions};
 use federation_runtime::{ApiError, Key, Request};
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use federation_crds::marks::FIELD_MANAGER;
-use federation_plan::credentials::{Lifetime, TokenClaims};
+use federation_plan::fleet::credentials::{Lifetime, TokenClaims};
 use federation_runtime::{ApiError, Key, REQUEST_DEADLINE, Request, Resource};
 use serde_json::{Value, json};
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION};
 use federation_plan::{
-    Contents, CopyRecord, Digest, Observed,
-    flaws::FlawRecord,
-    inherited::has_inherited_marks,
-    ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
-    termination::namespace_obstacle,
+    Digest,
+    copy::{
+        Contents, CopyRecord, Observed,
+        flaws::FlawRecord,
+        has_inherited_marks, namespace_obstacle,
+        ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
+    },
 };
 use federation_runtime::{ApiError, Meta, Request, controller::reflector::Parts};
 

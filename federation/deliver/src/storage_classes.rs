@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use federation_plan::{Observed, VolumeBinding};
+use federation_plan::copy::{Observed, VolumeBinding};
 use federation_runtime::{Key, Request, Resource};
 use parking_lot::Mutex;
 use serde_json::Value;

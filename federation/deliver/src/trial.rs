@@ -1,7 +1,11 @@
 //! Dry runs that ask what the member would store for a whole object in the place of a copy.
 
 use federation_crds::marks::FIELD_MANAGER;
-use federation_plan::{Manifest, Preconditions, pointer::escape, replacement::clear_allocations};
+use federation_plan::{
+    copy::clear_allocations,
+    json::escape,
+    render::{Manifest, Preconditions},
+};
 use federation_runtime::{ApiError, Key, Request};
 use serde_json::{Value, json};
 

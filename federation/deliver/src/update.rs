@@ -2,8 +2,11 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    CopyRecord, Manifest, Preconditions, SourceMark,
-    ownership::{at_version, contains, has_other_version, has_our_entry, without_shared_fields},
+    copy::{
+        CopyRecord,
+        ownership::{at_version, contains, has_other_version, has_our_entry, without_shared_fields},
+    },
+    render::{Manifest, Preconditions, SourceMark},
 };
 use federation_runtime::{ApiError, Key, Request, Version};
 use serde_json::{Value, json};

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use federation_plan::{
-    gate::{DeleteOptions, Propagation},
-    guard::Cause,
-    step::{ApplyOptions, stores_data, volume_hold},
+    Cause,
+    copy::{stores_data, volume_hold},
+    source::{ApplyOptions, DeleteOptions, Propagation},
 };
 use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResourceList, ObjectMeta, OwnerReference};

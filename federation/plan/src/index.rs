@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{guard::Cause, rollout::DeliveryState};
+use crate::{common::Cause, rollout::DeliveryState};
 
 /// Federated objects, of any types, that are judged together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

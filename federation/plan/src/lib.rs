@@ -1,62 +1,70 @@
-//! Pure decisions: placement, rendering, per-kind rules, drift, removal and status. No I/O and no clock.
+//! Every decision of the federation, as pure functions: no I/O and no clock.
+//!
+//! # Where an edit goes
+//!
+//! 1. [`source`] decodes the federated object, and [`inventory`] reads from its status where copies may exist.
+//! 2. [`planner::plan`] decides which members get a copy, and why. It asks [`schedule`] for the placement, [`guard`]
+//!    whether the edit looks like a mistake, and [`rollout`] for each member's revision.
+//! 3. [`planner::PlanRenderer`] has [`render`] make the manifests, and gives each member a [`copy::Desired`] state.
+//! 4. [`copy::next_step`] compares that state with what the member has. `federation-deliver` carries the step out.
+//! 5. [`status::compose`] sums up the members' results.
+//!
+//! # Where a removal is decided
+//!
+//! In [`prune::review_removal`], and nowhere else. A plan can only mark a copy as unwanted. `next_step` then waits for
+//! a permit, which `review_removal` issues for a plan made from fresh reads, unless the deletion guard holds the removal.
+//!
+//! # Modules
+//!
+//! Each module imports only from those above it.
+//!
+//! | Module | Subject |
+//! |---|---|
+//! | `common` | [`Problem`], [`Digest`], [`Selector`] and the other types at the root of this crate |
+//! | [`limits`] | How large an object may be |
+//! | [`json`] | Pointers, patches and paths |
+//! | [`kinds`] | The rules, health and schema of each kind |
+//! | [`fleet`] | Members, with their readiness, credentials and agents |
+//! | [`source`] | A federated object's spec and annotations |
+//! | [`render`] | Templates, overrides and manifests |
+//! | [`schedule`] | Which members an object belongs on |
+//! | [`copy`] | One copy in one member: its next step, drift and field ownership |
+//! | [`inventory`] | Which members may have a copy |
+//! | [`guard`] | Slips, holds and approvals |
+//! | [`replicas`] | The split of a ReplicaSchedulingPreference |
+//! | [`rollout`] | The revisions and stages of a RolloutPolicy |
+//! | [`status`] | A federated object's status |
+//! | [`index`] | Groups of objects across types |
+//! | [`planner`] | The plan for one object |
+//! | [`prune`] | Whether a copy may be removed |
+//! | [`admission`] | The webhook's checks |
+//! | [`resource_sync`] | The Secrets and ConfigMaps that the KubeFedConfig has copied |
 
 pub mod admission;
-pub mod ambient;
-mod conditions;
-mod copy;
-pub mod credentials;
-pub mod deletion;
-pub mod enrolment;
-mod field_paths;
-pub mod flaws;
+mod common;
+pub mod copy;
+pub mod fleet;
 #[cfg(test)]
 mod fuzz;
-pub mod gate;
 pub mod guard;
-mod ignored;
 pub mod index;
-pub mod inherited;
-mod kinds;
-pub mod ledger;
+pub mod inventory;
+pub mod json;
+pub mod kinds;
 pub mod limits;
-mod manifest;
-pub mod nearest;
-mod observed;
-mod options;
-mod overrides;
-pub mod ownership;
-mod patch;
-mod placement;
 pub mod planner;
-pub mod pointer;
-mod problem;
-mod readiness;
-mod render;
-pub mod replacement;
+pub mod prune;
+pub mod render;
 pub mod replicas;
 pub mod resource_sync;
 pub mod rollout;
-mod selector;
-pub mod shown;
-mod slip;
+pub mod schedule;
+pub mod source;
 pub mod status;
-pub mod step;
-pub mod termination;
 #[cfg(test)]
 mod testing;
 
-pub use conditions::ReadyCondition;
-pub use copy::{CopyRecord, Label, Origin, SourceMark, Uid};
-pub use kinds::{Health, Target};
-pub use manifest::{Digest, Manifest, Preconditions, apply_body};
-pub use observed::{Contents, Observed, Repair, VolumeBinding};
-pub use options::{ORPHAN_FINALIZER, Options};
-pub use overrides::value_for;
-pub use placement::{
-    Cluster, NamespaceLabels, NamespacePlacement, NamespaceSelector, Placed, Selection, decode_spec, place,
+pub use self::common::{
+    Cause, Causes, Digest, Problem, ReadyCondition, Reason, Selector, did_you_mean, nearest, shorten, without_copies,
+    without_remedy,
 };
-pub use problem::{Problem, Reason, without_remedy};
-pub use readiness::{ProbeSchedule, Readiness};
-pub use render::Renderer;
-pub use selector::{Selector, without_copies};
-pub use slip::Slip;

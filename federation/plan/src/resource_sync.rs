@@ -9,7 +9,12 @@ use federation_crds::{
 };
 use serde_json::Value;
 
-use crate::{Cluster, Manifest, Renderer, Target, selector::Selector};
+use crate::{
+    common::Selector,
+    fleet::Cluster,
+    kinds::Target,
+    render::{Manifest, Renderer},
+};
 
 /// Labels and annotations stay behind, since they may tell tools that the object is theirs.
 const COPIED_FIELDS: [&str; 3] = ["data", "binaryData", "type"];

@@ -6,11 +6,15 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use crate::{
-    Cluster, Manifest, NamespacePlacement, Options, Problem, Renderer, Target,
-    admission::{AdmissionContext, Review, Shape, review_federated},
-    decode_spec,
-    ledger::Inventory,
+    admission::{AdmissionContext, Review, review_federated},
+    common::Problem,
+    fleet::Cluster,
+    inventory::Inventory,
+    kinds::{Shape, Target},
     planner::Source,
+    render::{Manifest, Renderer},
+    schedule::NamespacePlacement,
+    source::{Options, decode_spec},
 };
 
 /// The same cases on every run.

@@ -9,7 +9,7 @@ use federation_link::{
     agent::Client,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Up},
 };
-use federation_plan::credentials::digest;
+use federation_plan::fleet::credentials::digest;
 use federation_runtime::{
     Backoff,
     pki::{Certificate, Identity, mutual, now},

@@ -8,7 +8,7 @@ use std::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_crds::marks::{CLUSTER_ID_ANNOTATION, JOIN_TOKEN_ANNOTATION};
 use federation_link::joining::AGENT_AUTHORITIES_KEY;
-use federation_plan::enrolment::Invitation;
+use federation_plan::fleet::enrolment::Invitation;
 use federation_testkit::{Federation, eventually_within, is_ready, object};
 use futures::{StreamExt, stream};
 use serde::de::DeserializeOwned;

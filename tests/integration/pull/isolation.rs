@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use federation_link::wire::{Answer, Down, Progress, Question, Reply, Sighting, ToAgent, ToManager, Want};
-use federation_plan::enrolment::Invitation;
+use federation_plan::fleet::enrolment::Invitation;
 use federation_testkit::{Federation, config_map, eventually, federated, is_ready, member_status};
 use futures::future::join_all;
 use prost::Message;

@@ -1,6 +1,6 @@
 //! Joins that are interrupted, or that lead to another cluster than was meant.
 
-use federation_plan::enrolment::Invitation;
+use federation_plan::fleet::enrolment::Invitation;
 use federation_runtime::pki::{Identity, now};
 use federation_testkit::{Federation, eventually, object};
 use serde_json::json;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use federation_deliver::{Connection, MemberClient, PushMember, Query, TypeSyncSpec};
 use federation_plan::{
-    Target,
-    step::{AdoptionPolicy, Desired},
+    copy::{AdoptionPolicy, Desired},
+    kinds::Target,
 };
 use federation_runtime::{Api, Key, Resource, client::Dialer};
 use federation_testkit::{federated, object};

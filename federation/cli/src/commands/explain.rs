@@ -132,9 +132,8 @@ fn account(account: &Account) -> Vec<String> {
 }
 
 fn setting(Setting { source, op, path, value }: &Setting) -> String {
-    let value = value
-        .as_ref()
-        .map(|value| format!(" = {}", federation_plan::status::shorten(&value.to_string(), LONGEST_VALUE)));
+    let value =
+        value.as_ref().map(|value| format!(" = {}", federation_plan::shorten(&value.to_string(), LONGEST_VALUE)));
     format!("{op} {path}{} ({source})", value.unwrap_or_default())
 }
 

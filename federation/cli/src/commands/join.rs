@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use federation_link::transport::Destination;
-use federation_plan::credentials::Lifetime;
+use federation_plan::fleet::credentials::Lifetime;
 use federation_runtime::config::{flags::Switch, kubeconfig::Kubeconfig};
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use federation_plan::{flaws::WARNING_LEAD, status::standing::DisplayStatus};
+use federation_plan::{copy::flaws::WARNING_LEAD, status::DisplayStatus};
 use federation_runtime::server::query;
 use http::Uri;
 use serde::Serialize;

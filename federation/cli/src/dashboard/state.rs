@@ -1,7 +1,7 @@
 //! The state that the page shows for a member, an object, a copy or a rollout.
 
 use federation_crds::rollout::{MemberProgress, MemberState, Phase};
-use federation_plan::status::standing::{DisplayStatus, Level};
+use federation_plan::status::{DisplayStatus, Level};
 use serde::Serialize;
 
 use crate::fleet::overview::{ObjectRow, RolloutRow};

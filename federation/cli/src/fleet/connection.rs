@@ -13,7 +13,7 @@ use federation_link::{
     transport::Destination,
 };
 use federation_manager::{Owned, reading::identity};
-use federation_plan::step::{AdoptionPolicy, Desired};
+use federation_plan::copy::{AdoptionPolicy, Desired};
 use federation_runtime::{
     ApiError, Key, Request, Resource,
     client::ClientOptions,

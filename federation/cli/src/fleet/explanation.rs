@@ -10,14 +10,14 @@ use federation_crds::{
 };
 use federation_manager::reading::read_revision;
 use federation_plan::{
-    Cluster, Problem, Renderer,
-    guard::Placer,
-    ledger::decode_status,
+    Problem,
+    fleet::Cluster,
+    inventory::decode_status,
     planner::{Outcome, Phase, Plan, PlanRenderer, Rollout, World},
+    render::{Renderer, shown, value_for},
     rollout::{RevisionAssignments, RevisionCache, Rules, Selected, needed},
-    shown,
-    status::standing::DisplayStatus,
-    value_for,
+    schedule::Placer,
+    status::DisplayStatus,
 };
 use federation_runtime::{Key, controller::reflector::Parts};
 use serde::Serialize;

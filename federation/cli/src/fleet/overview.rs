@@ -16,8 +16,8 @@ use federation_crds::{
 use federation_manager::reading::StoredTombstone;
 use federation_plan::{
     guard::Approvals,
-    ledger::decode_status,
-    status::standing::{DisplayStatus, Level},
+    inventory::decode_status,
+    status::{DisplayStatus, Level},
 };
 use federation_runtime::{Key, Meta, Resource, controller::conditions::some_of};
 use futures::future::try_join_all;

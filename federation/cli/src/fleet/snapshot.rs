@@ -8,11 +8,12 @@ use federation_manager::reading::{
     Declaration, HostObject, Policy, Preference, StoredTombstone, by_age, read_member, surroundings,
 };
 use federation_plan::{
-    Cluster, Target,
-    guard::NamespaceState,
-    ledger::InventoryState,
+    fleet::Cluster,
+    inventory::InventoryState,
+    kinds::Target,
     planner::{Plan, World, plan},
     replicas::Scaling,
+    schedule::NamespaceState,
 };
 use federation_runtime::{Key, Meta, Resource, controller::watch::list};
 use futures::future::try_join_all;

@@ -10,7 +10,7 @@ use federation_crds::{
     core::{ApiResource, ControllerState, FederatedTypeConfig, KubeFedConfig, Scope},
     marks::{SYNC_FINALIZER, TYPE_CONFIG_FINALIZER},
 };
-use federation_plan::deletion::without_overdue_orphan;
+use federation_plan::source::without_overdue_orphan;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;

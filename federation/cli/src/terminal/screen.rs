@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use federation_plan::status::standing::{DisplayStatus, Level};
+use federation_plan::status::{DisplayStatus, Level};
 
 use super::output::{inert, write_result};
 

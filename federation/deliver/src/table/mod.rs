@@ -8,9 +8,8 @@ mod slots;
 use std::sync::Arc;
 
 use federation_plan::{
-    CopyRecord, Observed, Problem, Repair, Uid,
-    gate::Removal,
-    step::{Desired, Replace, Seen, Step, next_step},
+    Problem,
+    copy::{CopyRecord, Desired, Observed, Removal, Repair, Replace, Seen, Step, Uid, next_step},
 };
 use federation_runtime::{
     Key, Priority, Queue, Version,

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use federation_plan::{Problem, guard::Cause, ownership::Integrity, step::Step};
+use federation_plan::{
+    Cause, Problem,
+    copy::{Step, ownership::Integrity},
+};
 use federation_runtime::{Backoff, Key, Priority, Version};
 use tokio::time::Instant;
 

@@ -2,9 +2,9 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    Manifest, Problem, Reason, Repair,
-    ownership::Integrity,
-    step::{Desired, Seen, Step, next_step},
+    Problem, Reason,
+    copy::{Desired, Repair, Seen, Step, next_step, ownership::Integrity},
+    render::Manifest,
 };
 use federation_runtime::{Key, Version, simulation};
 use serde_json::Value;

@@ -3,9 +3,8 @@
 use std::{hash::BuildHasher, sync::Arc};
 
 use federation_plan::{
-    CopyRecord, Label, Observed, Problem,
-    step::{Desired, Replace, Seen, Step, next_step},
-    termination::with_obstacle,
+    Problem,
+    copy::{CopyRecord, Desired, Label, Observed, Replace, Seen, Step, next_step, with_obstacle},
 };
 use federation_runtime::{Key, Priority, Version, hash::Salt};
 use hashbrown::HashTable;

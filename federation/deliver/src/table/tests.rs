@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use federation_plan::{
-    Cluster, Manifest, Reason, Renderer, SourceMark, Target, decode_spec,
-    step::{AdoptionPolicy, ApplyOptions, History},
+    Reason,
+    copy::{AdoptionPolicy, History},
+    fleet::Cluster,
+    kinds::Target,
+    render::{Manifest, Renderer, SourceMark},
+    source::{ApplyOptions, decode_spec},
 };
 use federation_runtime::{Meta, Resource};
 use serde_json::json;

@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use federation_plan::{
-    Digest, Health, Observed,
-    step::{Desired, History},
+    Digest,
+    copy::{Desired, History, Observed},
+    kinds::Health,
 };
 use federation_runtime::{Key, hash::HashMap};
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use federation_plan::{
-    guard::Causes,
-    step::{Desired, History, PausedOn},
+    Causes,
+    copy::{Desired, History},
+    source::PausedOn,
 };
 
 /// Without an approval or its history, which are for the moment and would make the stored form change at each failover.

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use federation_deliver::{MemberClient, Notice, SyncStatus, TypeSync, TypeSyncSpec};
-use federation_plan::{Problem, Reason, gate::Removal, step::Desired};
+use federation_plan::{
+    Problem, Reason,
+    copy::{Desired, Removal},
+};
 use federation_runtime::{
     Key, Priority,
     hash::{HashMap, HashSet},

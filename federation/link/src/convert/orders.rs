@@ -6,10 +6,11 @@ use bytes::Bytes;
 use federation_crds::marks::ON_IMMUTABLE_ANNOTATION;
 use federation_deliver::{SyncStatus, TypeSyncSpec};
 use federation_plan::{
-    Digest, Manifest, Reason, SourceMark, Target,
-    gate::Removal,
-    guard::{Cause, Causes},
-    step::{AdoptionPolicy, ApplyOptions, Desired, History, PausedOn, Replace, may_own_volumes},
+    Cause, Causes, Digest, Reason,
+    copy::{AdoptionPolicy, Desired, History, Removal, Replace, may_own_volumes},
+    kinds::Target,
+    render::{Manifest, SourceMark},
+    source::{ApplyOptions, PausedOn},
 };
 use federation_runtime::{Key, Resource};
 

@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 
 use federation_deliver::{Answer, MAX_PODS, Query, Topology};
-use federation_plan::{replicas::Pod, status::shorten};
+use federation_plan::{replicas::Pod, shorten};
 use federation_runtime::{ApiError, Key, Resource};
 
 use super::{

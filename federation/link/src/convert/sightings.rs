@@ -2,8 +2,10 @@
 
 use federation_deliver::SyncStatus;
 use federation_plan::{
-    Digest, Health, Observed, Problem, Reason, Repair, Target, flaws, guard::Causes, ownership::writer_name,
-    status::shorten,
+    Causes, Digest, Problem, Reason,
+    copy::{Observed, Repair, flaws, ownership::writer_name},
+    kinds::{Health, Target},
+    shorten,
 };
 use prost::Message;
 

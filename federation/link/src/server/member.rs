@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_deliver::{Answer, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec};
-use federation_plan::{Observed, gate::Removal, step::Desired};
+use federation_plan::copy::{Desired, Observed, Removal};
 use federation_runtime::{ApiError, Key, Priority};
 use futures::future::BoxFuture;
 

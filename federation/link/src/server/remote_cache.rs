@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use federation_deliver::{Notice, Notify, SyncStatus, TypeSyncSpec};
-use federation_plan::{Observed, gate::Removal, step::Desired};
+use federation_plan::copy::{Desired, Observed, Removal};
 use federation_runtime::{Key, Priority, hash::HashMap};
 
 use crate::{

@@ -176,7 +176,7 @@ impl Startup<'_> {
                 if matches!(self.initial, InitialConfig::Given(_))
                     && !spec
                         .as_ref()
-                        .is_ok_and(|spec| federation_plan::ownership::contains(&json!(spec), &json!(wanted))) =>
+                        .is_ok_and(|spec| federation_plan::copy::ownership::contains(&json!(spec), &json!(wanted))) =>
             {
                 self.patch(&stored, json!(wanted)).await
             }

@@ -179,7 +179,7 @@ impl Controller {
             object["metadata"]["annotations"] = json!({DIGEST_ANNOTATION: digest.to_string()});
             self.host
                 .api
-                .send(Request::apply(path, FIELD_MANAGER, federation_plan::apply_body(&object)).metadata())
+                .send(Request::apply(path, FIELD_MANAGER, federation_plan::render::apply_body(&object)).metadata())
                 .await?;
         }
         Ok(())

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
-    Options, Target,
-    deletion::Deletion,
-    ledger::{Inventory, decode_status},
+    inventory::{Inventory, decode_status},
+    kinds::Target,
     planner::Source,
     rollout::TombstoneState,
+    source::{Deletion, Options},
 };
 use federation_runtime::{Key, Meta, Priority, Version, controller::reflector::Parts};
 use serde::Deserialize;

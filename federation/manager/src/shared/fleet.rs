@@ -7,7 +7,7 @@ use federation_crds::{
     marks::{PAUSED_ANNOTATION, is_set},
 };
 use federation_deliver::{Credentials, MemberClient};
-use federation_plan::NamespaceSelector;
+use federation_plan::fleet::NamespaceSelector;
 use federation_runtime::{
     Meta,
     controller::reflector::{Object, Store},
@@ -24,7 +24,7 @@ pub(crate) type Fleet = Store<Registered>;
 
 #[derive(PartialEq)]
 pub(crate) struct Registered {
-    pub member: federation_plan::Cluster,
+    pub member: federation_plan::fleet::Cluster,
     pub uid: String,
     pub created: String,
     pub is_pull: bool,
@@ -55,12 +55,12 @@ impl PartialEq for Link {
 }
 
 /// What a plan needs of a KubeFedCluster.
-pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::Cluster {
+pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::fleet::Cluster {
     member_of(&Cluster::decode(meta, object))
 }
 
-pub(crate) fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::Cluster {
-    federation_plan::Cluster {
+pub(crate) fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::fleet::Cluster {
+    federation_plan::fleet::Cluster {
         name: meta.name.as_str().into(),
         labels: meta.labels.clone(),
         paused: is_set(meta.annotation(PAUSED_ANNOTATION)),

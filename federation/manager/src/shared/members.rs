@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::ApiResource;
 use federation_deliver::{Notify, TypeSync, TypeSyncSpec};
-use federation_plan::{Target, step::AdoptionPolicy};
+use federation_plan::{copy::AdoptionPolicy, kinds::Target};
 use federation_runtime::{Key, cooperative};
 use futures::{
     StreamExt,

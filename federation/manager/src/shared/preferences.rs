@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::scheduling::{
     ReplicaSchedulingPreference, ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus,
 };
-use federation_plan::replicas::{ReplicaSchedule, Split};
+use federation_plan::schedule::{ReplicaSchedule, Split};
 use federation_runtime::{
     Key, Meta, Priority, Queue, Resource,
     controller::{

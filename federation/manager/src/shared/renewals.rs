@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use federation_crds::core::ClusterCondition;
 use federation_plan::{
-    credentials::{Expiry, ExpiryState, Lifetime},
-    status::shorten,
+    fleet::credentials::{Expiry, ExpiryState, Lifetime},
+    shorten,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;

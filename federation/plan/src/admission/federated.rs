@@ -4,13 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 
 use federation_crds::federated::{FederatedSpec, Override};
 
-use super::{Review, Shape, not_a_member};
+use super::review::{MOST_FINDINGS, Review, not_a_member};
 use crate::{
-    Cluster, NamespacePlacement, Placed, Reason, Renderer, Selection, decode_spec,
-    guard::NamespaceState,
-    ledger::Inventory,
-    overrides::Overrides,
+    common::Reason,
+    fleet::Cluster,
+    inventory::Inventory,
+    kinds::Shape,
     planner::{Outcome, Phase, Plan, Source, Why, World, plan},
+    render::{Overrides, Renderer},
+    schedule::{NamespacePlacement, NamespaceState, Placed, Selection},
+    source::decode_spec,
 };
 
 /// A review renders about this much at most, however many members there are.
@@ -79,7 +82,7 @@ fn check_names(
     if members.is_some() {
         strangers
             .iter()
-            .take(super::MOST_FINDINGS)
+            .take(MOST_FINDINGS)
             .for_each(|name| review.doubt(not_a_member("spec.placement.clusters", name, members)));
     }
     for (index, entry) in spec.overrides.iter().flatten().enumerate() {

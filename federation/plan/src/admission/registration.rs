@@ -2,8 +2,8 @@
 
 use federation_crds::core::KubeFedClusterSpec;
 
-use super::Review;
-use crate::NamespaceSelector;
+use super::review::Review;
+use crate::fleet::NamespaceSelector;
 
 /// What says which cluster a KubeFedCluster stands for.
 #[derive(Clone, Debug)]

@@ -2,8 +2,8 @@
 
 use federation_crds::rollout::RolloutPolicySpec;
 
-use super::Review;
-use crate::{Cluster, rollout::Rules};
+use super::review::Review;
+use crate::{fleet::Cluster, rollout::Rules};
 
 pub fn review_policy(spec: &RolloutPolicySpec, in_system_namespace: bool, members: Option<&[Cluster]>) -> Review {
     let mut review = Review::default();

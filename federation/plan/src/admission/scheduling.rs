@@ -2,8 +2,8 @@
 
 use federation_crds::scheduling::ReplicaSchedulingPreferenceSpec;
 
-use super::{Review, not_a_member};
-use crate::{Cluster, replicas::Preferences};
+use super::review::{Review, not_a_member};
+use crate::{fleet::Cluster, replicas::Preferences};
 
 /// `kinds` are the enabled federated kinds that live in a namespace.
 pub fn review_preference(

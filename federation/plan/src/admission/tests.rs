@@ -2,9 +2,15 @@ use federation_crds::core::KubeFedClusterSpec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
+use super::{
+    registration::{Registration, review_registration},
+    review::Review,
+    scheduling::review_preference,
+};
 use crate::{
-    Cluster, NamespacePlacement, Target,
+    fleet::Cluster,
+    kinds::{Shape, Target},
+    schedule::NamespacePlacement,
     testing::{admit, member, render, seeded, target},
 };
 

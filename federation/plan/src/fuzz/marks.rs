@@ -11,11 +11,14 @@ use serde_json::json;
 
 use super::inputs::*;
 use crate::{
-    CopyRecord, Digest, Origin, SourceMark,
-    credentials::{Lifetime, TokenClaims},
-    enrolment::{AgentRegistration, Applicant, Denial, Invitation},
-    ledger::decode_status,
-    ownership::Integrity,
+    common::Digest,
+    copy::{CopyRecord, Origin, ownership::Integrity},
+    fleet::{
+        credentials::{Lifetime, TokenClaims},
+        enrolment::{AgentRegistration, Applicant, Denial, Invitation},
+    },
+    inventory::decode_status,
+    render::SourceMark,
     status::{Disposition, Entry, State, Summary, compose},
 };
 

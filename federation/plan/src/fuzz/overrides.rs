@@ -5,9 +5,14 @@ use serde_json::{Value, json};
 
 use super::inputs::*;
 use crate::{
-    NamespacePlacement, Renderer, decode_spec,
-    limits::{nesting, stored_length},
-    patch::{Op, apply},
+    json::{
+        nesting,
+        patch::{Op, apply},
+        stored_length,
+    },
+    render::Renderer,
+    schedule::NamespacePlacement,
+    source::decode_spec,
     testing::{member, render, target},
 };
 

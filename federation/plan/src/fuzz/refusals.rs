@@ -6,9 +6,12 @@ use serde_json::{Value, json};
 
 use super::inputs::*;
 use crate::{
-    CopyRecord, Manifest,
-    flaws::{FlawRecord, Flaws},
-    ownership::Integrity,
+    copy::{
+        CopyRecord,
+        flaws::{FlawRecord, Flaws},
+        ownership::Integrity,
+    },
+    render::Manifest,
     testing::{manifest, target},
 };
 

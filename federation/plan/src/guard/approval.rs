@@ -10,8 +10,11 @@ use federation_crds::{
     marks::APPROVAL_LABEL,
 };
 
-use super::{Action, Cause, Causes};
-use crate::{Digest, ledger, without_copies};
+use crate::{
+    common::{Cause, Causes, Digest, without_copies},
+    inventory::stored_entry,
+    schedule::DeclaredNamespace,
+};
 
 /// The value of the approval label.
 pub const APPROVAL_FORMAT: &str = "v1";
@@ -141,7 +144,7 @@ impl Approvals {
     }
 
     pub fn precedent(&self, object: HeldObject<'_>, member: &str, action: Action) -> HoldState {
-        let hold = ledger::entry(object.status, member).and_then(|entry| entry.hold.as_ref());
+        let hold = stored_entry(object.status, member).and_then(|entry| entry.hold.as_ref());
         // An update that is approved may turn out to need a replacement, and must stay approved then.
         let is_alike = |held: Action| (held == Action::Remove) == (action == Action::Remove);
         hold.filter(|hold| Action::of(hold).is_some_and(is_alike)).map_or_else(HoldState::default, |hold| {
@@ -149,5 +152,35 @@ impl Approvals {
             let answer = self.answer(&ticket).or(object.approves(hold, &ticket).then_some(ApprovalAnswer::Proceed));
             HoldState { held_for: Causes::of(hold), answer }
         })
+    }
+}
+
+/// What is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    Remove,
+    /// Delete the copy and create it again.
+    Replace,
+    Update,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Remove => "Remove",
+            Self::Replace => "Replace",
+            Self::Update => "Update",
+        }
+    }
+
+    pub fn of(hold: &Hold) -> Option<Self> {
+        [Self::Remove, Self::Replace, Self::Update].into_iter().find(|action| action.as_str() == hold.action)
+    }
+}
+
+impl DeclaredNamespace {
+    pub(crate) fn held(&self) -> HeldObject<'_> {
+        let Self { uid, generation, status, approve, .. } = self;
+        HeldObject { uid, generation: *generation, status, approve: approve.as_deref() }
     }
 }

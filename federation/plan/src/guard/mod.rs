@@ -1,18 +1,15 @@
-//! The deletion guard: which of the deletions that the host asks for wait for a person.
+//! The deletion guard's part in a plan: which edits are slips, and which holds a person has approved.
+//!
+//! A *hold* is a removal or an update that waits for an approval. [`prune`](crate::prune) decides which removals are held.
 
 mod approval;
-mod batch;
-mod blame;
-mod case;
-mod cause;
+mod slip;
 
+pub(crate) use self::slip::{ContentCheck, PlacementCheck, gains_overrides};
 pub use self::{
     approval::{
-        APPROVAL_FORMAT, ApprovalAnswer, Approvals, HeldObject, HoldState, approval_key, approval_selector, edit_id,
+        APPROVAL_FORMAT, Action, ApprovalAnswer, Approvals, HeldObject, HoldState, approval_key, approval_selector,
+        edit_id,
     },
-    batch::{BatchSize, removal_group},
-    blame::{Choice, DeclaredNamespace, NamespaceState, Placer},
-    case::{Fact, Findings},
-    cause::{Action, Cause, Causes},
+    slip::Slip,
 };
-pub(crate) use self::{blame::indirect_cause, case::Case};

@@ -5,12 +5,16 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    Digest, Health, NamespacePlacement, Observed, Placed, Renderer,
     admission::Review,
-    decode_spec,
-    guard::{Cause, Causes},
-    ledger::decode_status,
-    place,
+    common::{Cause, Causes, Digest},
+    copy::Observed,
+    fleet::Cluster,
+    inventory::decode_status,
+    json::stored_length,
+    kinds::Health,
+    render::{Manifest, Overrides, Renderer},
+    schedule::{NamespacePlacement, Placed, Selection, check_spread, place},
+    source::decode_spec,
     status::{Departure, Disposition, Entry, State, Summary, compose},
     testing::{member, nested, render, target},
 };

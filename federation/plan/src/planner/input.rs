@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use crate::{
-    Cluster, Options, Problem, Target,
-    guard::{Approvals, HeldObject, NamespaceState},
-    ledger::Inventory,
-    replicas::ReplicaSchedule,
+    common::Problem,
+    fleet::Cluster,
+    guard::{Approvals, HeldObject},
+    inventory::Inventory,
+    kinds::Target,
     rollout::{RevisionAssignments, Selected, TombstoneState},
+    schedule::{NamespaceState, ReplicaSchedule},
+    source::Options,
 };
 
 /// One federated object. It has no `Debug`, because its spec may hold a Secret.

@@ -1,11 +1,16 @@
 //! What a RolloutPolicy adds to a plan beyond each member's revision: staged deletions, and holds once it is gone.
 
-use super::{Decided, MemberPlan, Outcome, Phase, Placement, Plan, Rollout, Why};
+use super::{
+    input::Rollout,
+    plan::{Decided, MemberPlan, Outcome, Phase, Placement, Plan, Why},
+};
 use crate::{
-    Cluster, NamespacePlacement, Placed, Problem, Selection, decode_spec,
-    guard::{Action, Cause, Choice, Placer},
-    place,
+    common::{Cause, Problem},
+    fleet::Cluster,
+    guard::Action,
     rollout::{TombstoneState, Unreleased},
+    schedule::{Choice, NamespacePlacement, Placed, Placer, Selection, place},
+    source::decode_spec,
 };
 
 impl<'a> Plan<'a> {

@@ -1,9 +1,17 @@
-use proptest::prelude::*;
-use serde_json::json;
+use std::sync::Arc;
 
-use super::*;
+use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::{
+    manifest::Manifest,
+    renderer::{REPLICAS, Renderer},
+};
 use crate::{
-    decode_spec,
+    common::{Problem, Reason},
+    fleet::Cluster,
+    source::decode_spec,
     testing::{manifest, member, render, seeded, target},
 };
 

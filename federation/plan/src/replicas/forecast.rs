@@ -2,8 +2,13 @@
 
 use federation_crds::scheduling::{ClusterShare, ShareState};
 
-use super::{Availability, Candidate, Count, CountResult, Preferences, Trigger, schedule};
-use crate::Cluster;
+use super::{
+    failover::Availability,
+    pods::Count,
+    preferences::Preferences,
+    shares::{Candidate, CountResult, Trigger, schedule},
+};
+use crate::fleet::Cluster;
 
 /// A split rests within a few rounds: one to add replicas, and one to take away those that they replace.
 const ROUNDS: usize = 8;

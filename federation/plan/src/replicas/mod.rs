@@ -1,30 +1,29 @@
-//! How the replicas of a workload are split among members.
+//! How a ReplicaSchedulingPreference splits the replicas of a workload among members.
 //!
-//! `failover` judges the members and `pods` and `refusals` count what runs and fits in them.
-//! `schedule` takes the last split to the next, with the arithmetic of `planner`, and `status` explains it.
-//! `overlay` puts a split into the workload's spec.
+//! A [`Round`] checks the inputs and the result. `failover` tracks which members are available, and `pods` and `refusals`
+//! count what runs and fits in each. `shares` computes the next split with the arithmetic of `divide`, and `status`
+//! explains it. The planner then reads the stored [`Split`](crate::schedule::Split).
 
+mod divide;
 mod failover;
 mod forecast;
 mod inherit;
-mod overlay;
-mod planner;
 mod pods;
 mod preferences;
 mod refusals;
 mod round;
 mod scale;
-mod schedule;
+mod shares;
 mod status;
 
-pub use failover::{Availability, Failover, FleetAvailability, Reachability};
-pub use forecast::forecast;
-pub(crate) use inherit::DeclaredReplicas;
-pub use overlay::{ReplicaSchedule, Split, overlay};
-pub use pods::{Count, Pod};
-pub use preferences::Preferences;
-pub use refusals::Shortfall;
-pub use round::{Round, Workload};
-pub use scale::{Scaling, replicas_path_in};
-pub use schedule::{Candidate, CountResult, Trigger, awaited, schedule};
-pub use status::{ready_condition, set_conditions, set_mirror_failure};
+pub use self::{
+    failover::{Availability, Failover, FleetAvailability, Reachability},
+    forecast::forecast,
+    pods::{Count, Pod},
+    preferences::Preferences,
+    refusals::Shortfall,
+    round::{Round, Workload},
+    scale::{Scaling, replicas_path_in},
+    shares::{Candidate, CountResult, Trigger, awaited, schedule},
+    status::{ready_condition, set_conditions, set_mirror_failure},
+};

@@ -7,7 +7,11 @@ use federation_crds::{
     scheduling::{ClusterPreference, ReplicaSchedulingPreferenceSpec},
 };
 
-use crate::{Cluster, NamespacePlacement, Placed, ReadyCondition, Selection, place, selector::Selector};
+use crate::{
+    common::{ReadyCondition, Selector},
+    fleet::Cluster,
+    schedule::{NamespacePlacement, Placed, Selection, place},
+};
 
 const EVERY_OTHER: &str = "*";
 
@@ -82,7 +86,7 @@ impl Preference {
 }
 
 /// The members that the namespace reaches and, with `intersect`, that the workload's selector matches. Never none.
-pub fn eligible<'a>(
+pub(super) fn eligible<'a>(
     members: impl Iterator<Item = &'a Cluster>,
     workload: &FederatedSpec,
     intersect: bool,
@@ -118,7 +122,7 @@ pub(super) mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{decode_spec, testing::member};
+    use crate::{source::decode_spec, testing::member};
 
     pub fn preferences(total: i64, rebalance: bool, clusters: Value) -> Result<Preferences, ReadyCondition> {
         let spec = json!({"targetKind": "K", "totalReplicas": total, "rebalance": rebalance, "clusters": clusters});

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Count, pods::WAIT_FOR_ROOM_SECONDS};
+use super::pods::{Count, WAIT_FOR_ROOM_SECONDS};
 
 /// A copy has fewer Pods than it is set to, and its controller cannot create more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,12 +10,16 @@ use federation_crds::{
 };
 use serde_json::json;
 
-use super::{Preferences, Split, Trigger, inherit::inherit, preferences::eligible, status::summarise};
+use super::{
+    inherit::inherit,
+    preferences::{Preferences, eligible},
+    shares::Trigger,
+    status::summarise,
+};
 use crate::{
-    Cluster, ReadyCondition, Selector,
-    guard::{Causes, NamespaceState},
-    nearest::UnknownName,
-    slip::is_member,
+    common::{Causes, ReadyCondition, Selector},
+    fleet::{Cluster, UnknownName, is_member},
+    schedule::{NamespaceState, Split},
 };
 
 /// The federated object whose replicas a preference splits.
@@ -168,7 +172,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::{decode_spec, replicas::forecast, testing::member};
+    use crate::{replicas::forecast::forecast, source::decode_spec, testing::member};
 
     /// The status after a round for these preferences, on a workload that selects these values of `city`.
     fn next(stored: &Status, clusters: &Value, cities: &[&str]) -> Result<Status, ReadyCondition> {

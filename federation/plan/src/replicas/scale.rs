@@ -3,7 +3,7 @@
 use federation_crds::core::ApiResource;
 use serde_json::Value;
 
-use crate::{kinds::is_built_in, pointer::escape};
+use crate::{json::escape, kinds::is_built_in};
 
 const BUILT_IN: [(&str, &str); 4] =
     [("", "replicationcontrollers"), ("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets")];

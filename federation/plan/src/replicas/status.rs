@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus, ShareState};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Candidate, CountResult, Preferences, schedule::unplaced};
-use crate::{
-    conditions::{Conditions, LIST_BYTES, ReadyCondition, list},
-    status::shorten,
+use super::{
+    preferences::Preferences,
+    shares::{Candidate, CountResult, unplaced},
 };
+use crate::common::{Conditions, LIST_BYTES, ReadyCondition, list, shorten};
 
 const MIRROR_FAILED: &str = "MirrorFailed";
 
@@ -63,7 +63,7 @@ pub fn ready_condition(
 }
 
 /// The split in one line.
-pub fn summarise(shares: &[ClusterShare]) -> String {
+pub(super) fn summarise(shares: &[ClusterShare]) -> String {
     let parts: Vec<_> = shares.iter().map(|share| format!("{}={}", share.name, share.replicas)).collect();
     shorten(&parts.join(" "), LIST_BYTES)
 }

@@ -2,54 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use federation_crds::rollout::{MemberProgress, MemberState, Outcome};
+use federation_crds::rollout::{MemberProgress, MemberState, Outcome, RolloutPolicyStatus as Status};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Coverage, DeliveryState, Requests, Rules, Status,
+    delivery_state::DeliveryState,
     ending::valid_undo,
-    history::{find, set_outcome},
-    judge::Standard,
-    promotion,
+    input::{Participant, RolloutInput},
+    member_progress::Standard,
     proof::{has_no_audience, lack_of_proof},
-    rules::Stage,
-    run::{begin, give, has_lapsed, is_halted, is_in_flight, is_settled, revision_of_stage, settle, turn_back},
+    requests::{Requests, promotion},
+    rules::{Rules, Stage},
+    run::{
+        begin, give, has_lapsed, in_stage, is_halted, is_in_flight, is_known_good, is_settled, revision_of_stage,
+        set_outcome, settle, turn_back,
+    },
 };
-use crate::{Cluster, status::shorten};
+use crate::common::shorten;
 
 const FAILURE_BYTES: usize = 700;
 /// The least soak where a status does not show which generation it is about. It gives the controller time to object.
 const REACTION_TIME: SignedDuration = SignedDuration::from_secs(5);
-
-pub struct RolloutInput<'a> {
-    pub rules: &'a Rules,
-    /// Every registered member.
-    pub fleet: &'a [&'a Cluster],
-    /// The members that take part, by name. `None` while some object has not been heard of.
-    pub members: Option<&'a BTreeMap<String, Participant>>,
-    /// Why no member may begin: an edit is being collected, or an object is unusable.
-    pub blocked: Option<&'a str>,
-    /// Since when `members` has been known and nothing has been blocked.
-    pub listening_since: Option<Timestamp>,
-    /// Whether the stable revision has anything to go back to.
-    pub can_return: bool,
-    /// By revision, the names of the objects that it does not have.
-    pub lacking: &'a BTreeMap<i64, String>,
-    /// The names of the deleted objects that some member's revision still has.
-    pub undeleted: Option<&'a str>,
-    pub requests: &'a Requests,
-    pub now: Timestamp,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Participant {
-    pub stage: String,
-    /// Under the revision that status gives it.
-    pub state: DeliveryState,
-    /// It is away for a reason that says nothing of its workloads, so it does not count against `maxConcurrent`.
-    pub excused: bool,
-    pub coverage: Coverage,
-}
 
 /// Returns when time alone brings the next step.
 pub fn advance(status: &mut Status, facts: &RolloutInput<'_>) -> Option<Timestamp> {
@@ -106,11 +79,6 @@ fn enrol(status: &mut Status, members: &BTreeMap<String, Participant>, facts: &R
         member.stage.clone_from(&participant.stage);
     }
     status.clusters = known.into_values().collect();
-}
-
-/// A revision that has passed every stage before needs neither soak nor approval.
-pub(super) fn is_known_good(status: &Status) -> bool {
-    is_settled(status) || find(status, status.revision).is_some_and(|record| record.outcome == Some(Outcome::Complete))
 }
 
 fn standard(status: &Status, stage: &Stage, facts: &RolloutInput<'_>) -> Standard {
@@ -208,10 +176,6 @@ fn is_waived(status: &Status, stage: &Stage, requests: &Requests) -> bool {
 
 pub(super) fn needs_approval(status: &Status, stage: &Stage) -> bool {
     stage.approval && !is_known_good(status) && !status.open_stages.contains(&stage.name)
-}
-
-pub(super) fn in_stage<'a>(status: &'a Status, stage: &'a Stage) -> impl Iterator<Item = &'a MemberProgress> {
-    status.clusters.iter().filter(|member| member.stage == stage.name)
 }
 
 pub(super) fn is_away(member: &MemberProgress) -> bool {

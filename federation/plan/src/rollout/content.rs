@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use federation_crds::federated::{FederatedSpec, Override, PatchOperation};
 
-use crate::decode_spec;
+use crate::source::decode_spec;
 
 /// Whether two specs, as JSON, would be the same revision of an object.
 pub(super) fn is_same(one: &str, other: &str, count_path: Option<&str>) -> bool {
@@ -40,7 +40,7 @@ pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, coun
 }
 
 /// The part of a spec that no revision has: its placement and its counts.
-pub fn unstaged_part(spec: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
+pub(super) fn unstaged_part(spec: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
     let mut part = FederatedSpec::default();
     part.placement.clone_from(&spec.placement);
     with_counts(part, spec, count_path)

@@ -1,19 +1,18 @@
 //! Says in a policy's status how its rollout stands, and what it waits for.
 
-use federation_crds::rollout::{LAST_STAGE, MemberProgress, MemberState, Phase};
+use federation_crds::rollout::{LAST_STAGE, MemberProgress, MemberState, Phase, RolloutPolicyStatus as Status};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
-    RolloutInput, Status,
-    advance::{in_stage, is_away, is_through, is_unavailable, needs_approval},
+    advance::{is_away, is_through, is_unavailable, needs_approval},
+    input::RolloutInput,
     proof::{Lack, has_no_audience, lack_of_proof},
     rules::Stage,
-    run::{has_lapsed, is_halted, is_in_flight, is_settled},
+    run::{has_lapsed, in_stage, is_halted, is_in_flight, is_settled},
 };
 use crate::{
-    conditions::{Conditions, ReadyCondition, list},
-    nearest::why_no_match,
-    status::shorten,
+    common::{Conditions, ReadyCondition, list, shorten},
+    fleet::why_no_match,
 };
 
 const FAILED: &str = "RolloutFailed";

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use federation_crds::rollout::Phase;
+use federation_crds::rollout::{Phase, RolloutPolicyStatus as Status};
 
-use super::{Requests, Status, history::find};
+use super::{requests::Requests, run::find_record};
 
 type Annotations = BTreeMap<String, String>;
 
@@ -37,7 +37,7 @@ pub fn run_of_undo(annotations: &Annotations, uid: &str, status: &Status) -> Opt
 
 /// The revision that an undo asks for, if members can be brought to it.
 pub(super) fn valid_undo(requests: &Requests, status: &Status) -> Option<i64> {
-    let exists = |number: &i64| *number == status.stable_revision || find(status, *number).is_some();
+    let exists = |number: &i64| *number == status.stable_revision || find_record(status, *number).is_some();
     requests.undo.filter(exists).filter(|revision| *revision != status.revision)
 }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use federation_crds::rollout::{Outcome, RevisionRecord};
+use federation_crds::rollout::{Outcome, RevisionRecord, RolloutPolicyStatus as Status};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    Rules, Status,
-    run::{begin, turn_back},
+    rules::Rules,
+    run::{begin, find_record, is_settled, turn_back},
 };
 
 /// Enters a revision that has been stored, and begins its run. One that `is_proven` has the content of the stable
@@ -57,7 +57,7 @@ pub fn forget(status: &mut Status, number: i64) {
 
 /// Where a plain undo leads.
 pub fn previous_good(status: &Status) -> Option<i64> {
-    if !super::is_settled(status) {
+    if !is_settled(status) {
         return Some(status.stable_revision);
     }
     let earlier = status.revisions.iter().rev().filter(|record| record.number < status.revision);
@@ -66,15 +66,5 @@ pub fn previous_good(status: &Status) -> Option<i64> {
 }
 
 fn original(status: &Status, number: i64) -> i64 {
-    find(status, number).and_then(|record| record.same_as).unwrap_or(number)
-}
-
-pub(super) fn find(status: &Status, number: i64) -> Option<&RevisionRecord> {
-    status.revisions.iter().find(|record| record.number == number)
-}
-
-pub(super) fn set_outcome(status: &mut Status, number: i64, change: impl FnOnce(Option<Outcome>) -> Option<Outcome>) {
-    if let Some(record) = status.revisions.iter_mut().find(|record| record.number == number) {
-        record.outcome = change(record.outcome);
-    }
+    find_record(status, number).and_then(|record| record.same_as).unwrap_or(number)
 }

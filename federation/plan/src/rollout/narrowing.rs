@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Selector, nearest::did_you_mean};
+use crate::common::{Selector, did_you_mean};
 
 type Labels = BTreeMap<String, String>;
 

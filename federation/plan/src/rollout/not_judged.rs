@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::DeliveryState;
-use crate::Health;
+use super::delivery_state::DeliveryState;
+use crate::kinds::Health;
 
 /// The most objects that a policy's status names.
 const MOST_NAMES: usize = 64;

@@ -2,44 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use federation_crds::rollout::{MemberProgress, MemberState};
+use federation_crds::rollout::{MemberProgress, MemberState, RolloutPolicyStatus as Status};
 
 use super::{
-    Participant, RolloutInput, Status,
-    advance::{in_stage, is_known_good},
+    coverage::{Activity, Coverage},
+    input::{Participant, RolloutInput},
     rules::Stage,
+    run::{in_stage, is_known_good},
 };
-
-/// How much of a revision one member's copies put to the test.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Coverage {
-    /// Among the objects that the revision changes.
-    changed: Option<Activity>,
-    /// Among the objects that have replicas, whether or not the revision changes them.
-    workloads: Option<Activity>,
-    /// The health of some changed object may be from before the change.
-    pub(super) may_lag: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Activity {
-    /// Every copy is at no replicas.
-    Idle,
-    Active,
-}
-
-/// An object that is placed on a member, as far as [`Coverage`] is concerned.
-#[derive(Clone, Copy, Debug)]
-pub struct PlacedObject {
-    /// The revision on trial differs from the stable one in this object.
-    pub is_changed: bool,
-    /// Its copy in some member has a number of replicas.
-    pub is_workload: bool,
-    /// Its copy in this member is known to have none.
-    pub is_idle: bool,
-    /// The status of its copy in this member does not show that a controller has seen the last write.
-    pub may_lag: bool,
-}
 
 /// Why a stage proves nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,26 +17,6 @@ pub(super) enum Lack {
     Member,
     Copy,
     Replica,
-}
-
-impl Coverage {
-    /// Of a member that runs what the revision changes.
-    pub const FULL: Self = Self { changed: Some(Activity::Active), workloads: Some(Activity::Active), may_lag: false };
-
-    pub fn add(&mut self, object: PlacedObject) {
-        let activity = if object.is_idle { Activity::Idle } else { Activity::Active };
-        self.changed = self.changed.max(object.is_changed.then_some(activity));
-        self.workloads = self.workloads.max(object.is_workload.then_some(activity));
-        self.may_lag |= object.is_changed && object.may_lag;
-    }
-
-    fn merge(self, other: Self) -> Self {
-        Self {
-            changed: self.changed.max(other.changed),
-            workloads: self.workloads.max(other.workloads),
-            may_lag: self.may_lag || other.may_lag,
-        }
-    }
 }
 
 /// What keeps the stage from passing without a person's word, once its members are through. A stage counts as the last,

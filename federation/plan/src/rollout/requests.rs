@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use federation_crds::marks::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RETRY_ANNOTATION, UNDO_ANNOTATION, is_set};
-
-use super::Status;
+use federation_crds::{
+    marks::{PAUSED_ANNOTATION, PROMOTE_ANNOTATION, RETRY_ANNOTATION, UNDO_ANNOTATION, is_set},
+    rollout::RolloutPolicyStatus as Status,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requests {

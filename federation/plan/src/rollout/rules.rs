@@ -8,7 +8,7 @@ use federation_crds::{
 };
 use k8s_openapi::{apimachinery::pkg::util::intstr::IntOrString, jiff::SignedDuration};
 
-use crate::Selector;
+use crate::common::Selector;
 
 const DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 const HISTORY: usize = 5;

@@ -1,9 +1,9 @@
 //! How a run begins and ends.
 
-use federation_crds::rollout::{MemberProgress, MemberState, Outcome};
+use federation_crds::rollout::{MemberProgress, MemberState, Outcome, RevisionRecord, RolloutPolicyStatus as Status};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 
-use super::{Status, history::set_outcome};
+use super::rules::Stage;
 
 /// No revision is on trial. Members that have missed the stable one may still be catching up.
 pub fn is_settled(status: &Status) -> bool {
@@ -85,4 +85,24 @@ pub(super) fn turn_back(status: &mut Status, now: Timestamp) {
     }
     begin(status, stable, now);
     status.failure = failure;
+}
+
+pub(super) fn in_stage<'a>(status: &'a Status, stage: &'a Stage) -> impl Iterator<Item = &'a MemberProgress> {
+    status.clusters.iter().filter(|member| member.stage == stage.name)
+}
+
+/// A revision that has passed every stage before needs neither soak nor approval.
+pub(super) fn is_known_good(status: &Status) -> bool {
+    is_settled(status)
+        || find_record(status, status.revision).is_some_and(|record| record.outcome == Some(Outcome::Complete))
+}
+
+pub(super) fn find_record(status: &Status, number: i64) -> Option<&RevisionRecord> {
+    status.revisions.iter().find(|record| record.number == number)
+}
+
+pub(super) fn set_outcome(status: &mut Status, number: i64, change: impl FnOnce(Option<Outcome>) -> Option<Outcome>) {
+    if let Some(record) = status.revisions.iter_mut().find(|record| record.number == number) {
+        record.outcome = change(record.outcome);
+    }
 }

@@ -14,11 +14,9 @@ use serde_json::{Value, json};
 
 use super::unreleased::is_unreleased;
 use crate::{
-    Digest,
-    ledger::may_have_copy,
-    options::is_option,
-    status::{PROPAGATION, RELEASED},
-    without_copies,
+    common::{Digest, without_copies},
+    inventory::{PROPAGATION, RELEASED, may_have_copy},
+    source::is_option,
 };
 
 /// The value of the tombstone label.

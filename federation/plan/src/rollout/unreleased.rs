@@ -6,10 +6,9 @@
 use federation_crds::federated::FederatedStatus;
 
 use crate::{
-    Problem, Reason,
-    guard::{Action, Cause},
-    ledger::entry,
-    status::{RELEASED, condition, was_planned},
+    common::{Cause, Problem, Reason},
+    guard::Action,
+    inventory::{RELEASED, condition, stored_entry, was_planned},
 };
 
 /// The reason of the condition `Released` meanwhile.
@@ -53,7 +52,7 @@ impl Unreleased {
         // A copy whose removal is held may yet be placed again.
         let is_in_doubt =
             status.clusters.iter().any(|it| it.hold.as_ref().and_then(Action::of) == Some(Action::Remove));
-        let has_spec = |member: &str| entry(status, member).is_some_and(|entry| entry.status.is_none());
+        let has_spec = |member: &str| stored_entry(status, member).is_some_and(|entry| entry.status.is_none());
         status.observed_generation == Some(generation)
             && was_planned(status)
             && !is_in_doubt

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::federated::FederatedSpec;
 
-use crate::{Cluster, Manifest, Problem, ReadyCondition, Reason, Renderer};
+use crate::{
+    common::{Problem, ReadyCondition, Reason},
+    fleet::Cluster,
+    render::{Manifest, Renderer},
+};
 
 pub struct Variants {
     /// By revision, where that is not the declared spec. `None` leaves any copy as it is.

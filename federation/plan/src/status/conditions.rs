@@ -5,9 +5,15 @@ use std::cmp::Reverse;
 use federation_crds::federated::{ClusterStatus, FederatedCondition};
 
 use super::{
-    LONGEST_MESSAGE, PROPAGATION, READY, RECONCILING, RELEASED, STALLED, Summary, is_held, is_waiting, shorten,
+    read::{has_health, is_held, is_waiting},
+    summary::Summary,
 };
-use crate::{Health, ReadyCondition, Reason, ledger::has_reason, rollout::NO_POLICY};
+use crate::{
+    common::{ReadyCondition, Reason, shorten},
+    inventory::{PROPAGATION, READY, RECONCILING, RELEASED, STALLED, has_reason},
+    kinds::Health,
+    rollout::NO_POLICY,
+};
 
 /// `Propagation` comes first, where scripts written for KubeFed look for it. It means delivered; `Ready` means healthy too.
 pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled: bool) -> Vec<FederatedCondition> {
@@ -107,6 +113,4 @@ fn worst_of<Gravity: Ord>(
     Some((worst, format!("{}{more}: {}", worst.name, worst.message.as_deref().unwrap_or_default())))
 }
 
-pub(super) fn has_health(entry: &ClusterStatus, health: Health) -> bool {
-    entry.health.as_deref() == Some(health.as_str())
-}
+pub(super) const LONGEST_MESSAGE: usize = 1024;

@@ -2,21 +2,14 @@
 
 use std::sync::Arc;
 
-use federation_crds::federated::{ClusterBaseline, ClusterStatus, Hold};
-use federation_crds::marks::APPROVE_ANNOTATION;
+use federation_crds::federated::ClusterBaseline;
 
-use super::{Summary, conditions::has_health, shorten};
 use crate::{
-    Digest, Health, Observed, Problem, Reason,
-    guard::{Action, Cause, Causes, edit_id},
-    ledger::{has_reason, may_have_copy},
-    observed::is_cut,
-    rollout::{has_succeeded, runs_after},
-    step::unaccounted_copy,
+    common::{Problem, Reason},
+    copy::Observed,
+    kinds::Health,
+    rollout::DeliveryState,
 };
-
-/// With the longest name of a field manager that is kept.
-const DRIFT_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -62,175 +55,42 @@ pub enum State {
     Problem(Problem),
 }
 
-/// What an entry is written against.
-pub(super) struct Context<'a> {
-    pub old: Option<&'a ClusterStatus>,
-    /// `old` is about the present generation.
-    pub current: bool,
-    pub was_stalled: bool,
-    pub message_room: usize,
-    pub collected_room: usize,
-    pub summary: &'a Summary,
-    /// Why a rollout keeps the member behind the declared spec.
-    pub delay: Option<String>,
-}
-
 impl Entry {
-    /// The entry as it is stored, and whether it needs a person.
-    pub(super) fn write(
-        &self,
-        Context { old, current, was_stalled, message_room, collected_room, summary, delay }: Context<'_>,
-    ) -> (ClusterStatus, bool) {
-        let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, summary);
-        let unplaced = match self.disposition {
-            Disposition::Unknown => old.is_some_and(|old| old.unplaced),
-            disposition => disposition == Disposition::Leaves(Departure::Unplaced),
-        };
-        let baseline =
-            old.filter(|_| self.disposition == Disposition::Unknown).map_or(self.baseline, |old| old.baseline);
-        let still_stands =
-            |old: &&ClusterStatus| current && may_have_copy(old) && (&old.hold, old.unplaced) == (&hold, unplaced);
-        if let Some(old) = old.filter(|_| self.state == State::Pending).filter(still_stands) {
-            let mut entry = old.clone();
-            entry.baseline = baseline;
-            return (entry, was_stalled && old.status.is_some());
-        }
+    /// `object` names the federated object in messages.
+    pub fn delivery_state(&self, object: &str) -> DeliveryState {
         let observed = self.observed.as_deref();
-        let mut entry = ClusterStatus::default();
-        (entry.name, entry.hold, entry.unplaced) = (self.member.to_string(), hold, unplaced);
-        entry.baseline = baseline;
-        entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room));
-        // Whatever else happens to the member, this is what keeps a Job from running again.
-        entry.created_digest =
-            observed.and_then(|observed| Some(observed.ran?.to_string())).or_else(|| old?.created_digest.clone());
-        entry.runs = match old {
-            _ if summary.release.is_some() => runs_after(old, observed, collected_room / 2),
-            // Without a policy they matter only until an edit has run.
-            Some(old) if old.created_digest == entry.created_digest && !old.runs.is_empty() => {
-                runs_after(Some(old), observed, collected_room / 2)
+        let words = || format!("{object}: {}", observed.and_then(|it| it.message.as_deref()).unwrap_or("not healthy"));
+        match (&self.state, observed.and_then(|observed| observed.health)) {
+            (State::Pending | State::Unaccounted, _) => DeliveryState::Unknown,
+            (State::Problem(problem), _) => state_of_problem(problem, object),
+            (State::Ran { succeeded: true }, _) => DeliveryState::Healthy,
+            (State::Ran { .. }, _) => {
+                DeliveryState::Failed(format!("{object}: it has run, and was not seen to succeed"))
             }
-            _ => Vec::new(),
-        };
-        entry.inherited = old.is_some_and(|old| old.inherited) && self.state != State::InSync;
-        let old_drift = old.and_then(|old| old.last_drift.as_ref());
-        let drift = observed.and_then(|observed| observed.repair.as_ref()?.recorded(old_drift)).or(old_drift.cloned());
-        // It has the lowest claim to the room that is left.
-        entry.last_drift = drift.filter(|_| collected_room >= DRIFT_BYTES);
-        if entry.last_drift.is_some() {
-            entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room - DRIFT_BYTES));
+            (_, Some(Health::Failed)) => DeliveryState::Failed(words()),
+            (State::Finished, Some(Health::Progressing | Health::NotJudged)) => {
+                DeliveryState::Failed(format!("{object}: it is gone, unfinished"))
+            }
+            (_, Some(Health::Progressing)) => DeliveryState::Progressing(words()),
+            _ => DeliveryState::Healthy,
         }
-
-        let (reason, health, message, stalled) = match &self.state {
-            State::InSync => {
-                let cut = entry
-                    .remote_status
-                    .as_ref()
-                    .filter(|status| is_cut(status))
-                    .map(|_| "remoteStatus is too large, and is cut");
-                let message = observed.and_then(|observed| observed.message.as_deref()).or(cut);
-                (None, observed.and_then(|observed| observed.health), message.map(Into::into), false)
-            }
-            State::Finished => {
-                let (health, message) = outcome(observed, old);
-                entry.remote_status = entry.remote_status.take().or_else(|| old?.remote_status.clone());
-                (None, Some(health), Some(message.into()), false)
-            }
-            State::Ran { succeeded } => {
-                let (health, words) = match succeeded {
-                    true => (Health::Healthy, "it has run here before"),
-                    false => (Health::Failed, "it was not seen to succeed when it ran here before"),
-                };
-                let message = format!("{words}, and is not run again; any copy stays until the template changes");
-                (None, Some(health), Some(message), false)
-            }
-            State::Pending if self.wanted => {
-                (Some(Reason::Pending), None, Some("waiting for the member to confirm the copy".into()), false)
-            }
-            State::Pending => (
-                Some(Reason::WaitingForRemoval),
-                None,
-                Some("waiting for the member to confirm that it holds no copy".into()),
-                false,
-            ),
-            State::Unaccounted => {
-                let held = old.filter(|old| has_reason(old, Reason::RemovalHeld)).and_then(|old| old.message.clone());
-                (Some(Reason::RemovalHeld), None, Some(held.unwrap_or_else(|| unaccounted_copy().message)), true)
-            }
-            State::Problem(problem) => (Some(problem.reason), None, Some(problem.message.clone()), problem.stalled),
-        };
-        // What an earlier revision does in the member is no verdict on this generation.
-        let stalled = stalled && (delay.is_none() || entry.hold.is_some());
-        let (reason, message) = match delay.filter(|_| reason.is_none()) {
-            Some(delay) => {
-                (Some(Reason::RolloutPending), Some(message.map_or(delay.clone(), |own| format!("{delay}; {own}"))))
-            }
-            None => (reason, message),
-        };
-        // A run's result must outlast an outage of the member, since the copy may not.
-        let result = || {
-            old.filter(|old| old.created_digest.is_some() && old.created_digest == entry.created_digest)?.health.clone()
-        };
-        entry.health = health.map(|health| health.as_str().into()).or_else(result);
-        entry.status = reason.map(|reason| reason.as_str().into());
-        let is_held = matches!(&self.state, State::Problem(problem) if !problem.held_for.is_empty());
-        let own_hold = entry.hold.as_ref().filter(|hold| is_held && hold.id == summary.edit_id(Causes::of(hold)));
-        let remedy = own_hold.map(|hold| format!(", or go ahead with the annotation {APPROVE_ANNOTATION}={}", hold.id));
-        entry.message = message.map(|message: String| shorten(&(message + &remedy.unwrap_or_default()), message_room));
-        (entry, stalled)
-    }
-
-    /// A hold outlasts outages and its own approval, for as long as its action is asked for and not done.
-    fn hold(&self, old: Option<&Hold>, current: bool, summary: &Summary) -> Option<Hold> {
-        let is_removal = |hold: &Hold| Action::of(hold) == Some(Action::Remove);
-        let old = old.filter(|old| match self.disposition {
-            Disposition::Stays => {
-                current
-                    && !is_removal(old)
-                    && !matches!(self.state, State::InSync | State::Finished | State::Ran { .. })
-            }
-            // The ledger is read from it.
-            _ if self.state == State::Unaccounted => is_removal(old) && Causes::of(old).has(Cause::Unaccounted),
-            Disposition::Leaves(_) => is_removal(old),
-            Disposition::Unknown => true,
-        });
-        let problem = match &self.state {
-            State::Problem(problem) if !problem.held_for.is_empty() => problem,
-            _ => return old.cloned(),
-        };
-        let action = match (self.disposition, problem.reason) {
-            (Disposition::Leaves(_), _) => Action::Remove,
-            (_, Reason::UpdateHeld) => Action::Update,
-            _ => Action::Replace,
-        };
-        let earlier = old.filter(|_| current).map(Causes::of).unwrap_or_default();
-        // What was approved on the way to this hold has to stay approved with it.
-        let causes = problem.held_for
-            | if Causes::OF_THE_COPY.covers(problem.held_for) { earlier } else { earlier.among(Causes::OF_THE_COPY) };
-        let mut hold = Hold::default();
-        let is_own_edit = matches!(self.disposition, Disposition::Stays | Disposition::Leaves(Departure::Slip));
-        hold.id = match old {
-            _ if is_own_edit && Causes::OWN_EDIT.covers(causes) => summary.edit_id(causes),
-            Some(old) if earlier.covers(causes) => old.id.clone(),
-            _ => Digest::of(format!("{}/{}/{}", summary.uid, summary.version, self.member).as_bytes()).short(),
-        };
-        (hold.action, hold.causes) = (action.as_str().into(), causes.names());
-        Some(hold)
     }
 }
 
-impl Summary {
-    fn edit_id(&self, causes: Causes) -> String {
-        edit_id(&self.uid, self.generation, causes)
-    }
-}
-
-fn outcome(observed: Option<&Observed>, old: Option<&ClusterStatus>) -> (Health, &'static str) {
-    let succeeded = match observed {
-        Some(observed) => observed.health == Some(Health::Healthy),
-        None => old.is_some_and(|old| has_succeeded(old).unwrap_or_else(|| has_health(old, Health::Healthy))),
-    };
-    match succeeded {
-        true => (Health::Healthy, "it ran and has been cleaned up"),
-        false => (Health::Failed, "it is gone and was not seen to succeed; change the template to run it again"),
+fn state_of_problem(problem: &Problem, object: &str) -> DeliveryState {
+    let words = format!("{object}: {problem}");
+    match problem.reason {
+        // The member's revision has no such object.
+        Reason::RolloutPending | Reason::Removed => DeliveryState::Healthy,
+        Reason::Pending => DeliveryState::Unknown,
+        Reason::ClusterNotReady => DeliveryState::Unreachable(problem.message.clone()),
+        Reason::Paused | Reason::ManagedLabelFalse => DeliveryState::Paused(words),
+        _ if !problem.held_for.is_empty() => DeliveryState::Paused(words),
+        Reason::ApplyOverridesFailed | Reason::ComputeResourceFailed | Reason::LimitExceeded => {
+            DeliveryState::Refused(words)
+        }
+        // A refusal that may pass, as by a quota that the same revision raises, has until the deadline.
+        Reason::CreationFailed | Reason::UpdateFailed if problem.stalled => DeliveryState::Refused(words),
+        _ => DeliveryState::Progressing(words),
     }
 }

@@ -1,7 +1,17 @@
+use federation_crds::federated::{FederatedCondition, FederatedStatus};
 use proptest::prelude::*;
 
-use super::*;
-use crate::{Digest, Observed, testing::seeded};
+use super::{
+    compose::compose,
+    entry::{Departure, Disposition, Entry, State},
+    summary::Summary,
+};
+use crate::{
+    common::{Cause, Causes, Digest, Problem, Reason},
+    copy::Observed,
+    kinds::Health,
+    testing::seeded,
+};
 
 fn summary(generation: i64, states: Vec<State>) -> Summary {
     let entry = |(index, state)| Entry {
@@ -129,7 +139,6 @@ proptest! {
 
 #[test]
 fn a_hold_keeps_its_id_until_it_grows_or_its_action_is_no_longer_asked_for() {
-    use crate::guard::{Cause, Causes};
     let held = |causes: &[Cause]| State::Problem(Problem::held(Reason::RemovalHeld, Causes::from_list(causes), ""));
     let down = State::Problem(Problem::transient(Reason::ClusterNotReady, "down"));
     let leaves = Disposition::Leaves(Departure::Other);

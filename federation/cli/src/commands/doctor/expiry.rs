@@ -6,7 +6,7 @@ use anyhow::Result;
 use federation_crds::core::ClusterCondition;
 use federation_deliver::Credentials;
 use federation_manager::{Owned, reading::identity};
-use federation_plan::credentials::ExpiryState;
+use federation_plan::fleet::credentials::ExpiryState;
 use federation_runtime::pki::{Seconds, now};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;

@@ -1,7 +1,7 @@
 //! The federated objects.
 
 use federation_crds::rollout::Phase;
-use federation_plan::{Reason, status::standing::Level};
+use federation_plan::{Reason, status::Level};
 use federation_runtime::{controller::conditions::some_of, simulation::now};
 use k8s_openapi::jiff::Timestamp;
 

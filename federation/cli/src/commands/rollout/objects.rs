@@ -6,7 +6,7 @@ use anyhow::Result;
 use federation_crds::rollout::{RolloutPolicy, RolloutPolicyStatus as Status, SelectedType};
 use federation_plan::{
     Selector,
-    ledger::decode_status,
+    inventory::decode_status,
     rollout::{Unreleased, fingerprint},
     status::{holds, is_stalled},
 };

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use federation_crds::rollout::Phase;
-use federation_plan::{rollout::selects_nothing, status::standing::Level};
+use federation_plan::{rollout::selects_nothing, status::Level};
 use federation_runtime::controller::conditions::some_of;
 
 use super::shown::Shown;

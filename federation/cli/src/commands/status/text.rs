@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use federation_plan::{
-    flaws::WARNING_LEAD,
-    status::standing::{DisplayStatus, Level},
+    copy::flaws::WARNING_LEAD,
+    status::{DisplayStatus, Level},
 };
 use federation_runtime::controller::conditions::some_of;
 

@@ -10,10 +10,10 @@ use federation_crds::federated::ClusterStatus;
 use federation_deliver::{DryRunResult, Effect};
 use federation_plan::{
     Reason,
+    copy::Desired,
     index::Index,
-    ledger::InventoryState,
+    inventory::InventoryState,
     planner::{Phase, Plan},
-    step::Desired,
 };
 use federation_runtime::{ApiError, Key, Resource, config::kubeconfig::Kubeconfig};
 use futures::{StreamExt, future::join_all, stream};

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_plan::{
     Problem,
-    ledger::InventoryState,
+    copy::Desired,
+    inventory::InventoryState,
     planner::{Outcome, Phase, Plan, PlanRenderer},
-    step::Desired,
 };
 
 use crate::fleet::{

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use federation_crds::marks::APPROVE_ANNOTATION;
 use federation_deliver::{DryRunResult, Effect, Query};
 use federation_plan::{
-    Problem, Reason,
-    gate::Removal,
-    guard::{Action, BatchSize, Causes, Fact, Findings, edit_id},
+    Causes, Problem, Reason,
+    copy::Removal,
+    guard::{Action, edit_id},
     index::Index,
-    planner::{LookUp, Plan, RemovalFacts, review_with_look_ups},
+    planner::Plan,
+    prune::{BatchSize, Fact, Findings, LookUp, RemovalFacts, review_with_look_ups},
 };
 use federation_runtime::ApiError;
 

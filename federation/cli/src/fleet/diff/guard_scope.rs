@@ -3,12 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use federation_plan::{
-    guard::{Cause, removal_group},
-    index::Group,
-    ledger::InventoryState,
-    planner::Outcome,
-};
+use federation_plan::{Cause, index::Group, inventory::InventoryState, planner::Outcome, prune::removal_group};
 
 use super::proposal::Proposal;
 use crate::{

@@ -13,7 +13,7 @@ use federation_crds::{
     scheduling::ReplicaSchedulingPreferenceSpec,
 };
 use federation_manager::reading::Preference;
-use federation_plan::{NamespaceSelector, replicas::Preferences};
+use federation_plan::{fleet::NamespaceSelector, replicas::Preferences};
 use federation_runtime::{Key, Resource, config::input::Document};
 use serde_json::{Value, json};
 

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use federation_crds::scheduling::{ReplicaSchedulingPreference, ReplicaSchedulingPreferenceStatus};
 use federation_plan::{
-    decode_spec,
-    ledger::decode_status,
+    inventory::decode_status,
     replicas::{Round, Scaling, Trigger, Workload, forecast, replicas_path_in},
+    source::decode_spec,
 };
 use federation_runtime::{Key, Resource, controller::reflector::Parts};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_deliver::Effect;
-use federation_plan::step::Desired;
+use federation_plan::copy::Desired;
 use futures::future::join_all;
 
 use super::outcome::{Change, Unasked};

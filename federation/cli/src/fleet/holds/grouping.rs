@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt};
 
 use federation_plan::{
-    Digest,
-    guard::{Action, ApprovalAnswer, Cause, Causes},
+    Cause, Causes, Digest,
+    guard::{Action, ApprovalAnswer},
     without_remedy,
 };
 use serde::Serialize;

@@ -6,7 +6,8 @@ mod grouping;
 use anyhow::{Result, bail};
 use federation_crds::{core::ApiResource, federated::FederatedStatus, marks::APPROVE_ANNOTATION};
 use federation_plan::{
-    guard::{Action, Approvals, Causes, HeldObject, approval_key},
+    Causes,
+    guard::{Action, Approvals, HeldObject, approval_key},
     rollout::Tombstone,
     status::holds,
 };

@@ -1,7 +1,7 @@
 //! A type that is being synced.
 
 use federation_crds::core::{ApiResource, FederatedTypeConfig, FederatedTypeConfigSpec};
-use federation_plan::Target;
+use federation_plan::kinds::Target;
 use federation_runtime::{Key, Resource};
 
 #[derive(PartialEq)]

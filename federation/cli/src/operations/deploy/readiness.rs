@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use federation_plan::status::shorten;
+use federation_plan::shorten;
 use serde_json::Value;
 
 use crate::terminal::output::inert;

@@ -1,7 +1,7 @@
 //! Which objects are not federated along with the others.
 
 use federation_crds::core::ApiResource;
-use federation_plan::ambient;
+use federation_plan::kinds::ambient;
 use serde_json::Value;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use federation_crds::core::{FederatedTypeConfigSpec, Scope};
-use federation_plan::{Cluster, Renderer, Target, decode_spec};
+use federation_plan::{fleet::Cluster, kinds::Target, render::Renderer, source::decode_spec};
 use serde_json::{Value, json, value::RawValue};
 
 use super::existing::Existing;

@@ -12,7 +12,7 @@ use federation_crds::{
 };
 use federation_link::joining::{AGENT_AUTHORITIES_KEY, JoinSettings};
 use federation_manager::Owned;
-use federation_plan::{credentials::Lifetime, enrolment::Invitation};
+use federation_plan::fleet::{credentials::Lifetime, enrolment::Invitation};
 use federation_runtime::{
     config::kubeconfig::Kubeconfig,
     pki::{now, random_token},

@@ -6,7 +6,7 @@ use federation_crds::{
     marks::{ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION},
 };
 use federation_deliver::Credentials;
-use federation_plan::credentials::Lifetime;
+use federation_plan::fleet::credentials::Lifetime;
 use federation_runtime::config::kubeconfig::Kubeconfig;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};

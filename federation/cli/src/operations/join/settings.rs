@@ -1,6 +1,6 @@
 //! The flags of `join` that apply in both modes.
 
-use federation_plan::credentials::Lifetime;
+use federation_plan::fleet::credentials::Lifetime;
 use federation_runtime::config::flags::Switch;
 
 use crate::args::names::dns_subdomain;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use federation_crds::core::Scope;
 use federation_link::joining::AGENT_NAME;
-use federation_plan::credentials::Lifetime;
+use federation_plan::fleet::credentials::Lifetime;
 use k8s_openapi::api::{
     core::v1::{Secret, ServiceAccount},
     rbac::v1::ClusterRoleBinding,

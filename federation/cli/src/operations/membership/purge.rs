@@ -13,14 +13,12 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use federation_deliver::{Answer, Connection, MemberClient as _, PushMember, Query};
 use federation_plan::{
-    CopyRecord, Problem, Reason,
-    gate::Removal,
-    guard::{Action, Approvals, Fact, Findings},
-    inherited::has_inherited_marks,
-    ledger::InventoryState,
-    ownership::Integrity,
-    planner::{LookUp, Plan, PlanRenderer, RemovalFacts, World, review_with_look_ups},
-    step::{AdoptionPolicy, Seen, Step, next_step},
+    Problem, Reason,
+    copy::{AdoptionPolicy, CopyRecord, Removal, Seen, Step, has_inherited_marks, next_step, ownership::Integrity},
+    guard::{Action, Approvals},
+    inventory::InventoryState,
+    planner::{Plan, PlanRenderer, World},
+    prune::{Fact, Findings, LookUp, RemovalFacts, review_with_look_ups},
 };
 use federation_runtime::{Key, REQUEST_DEADLINE};
 
@@ -45,7 +43,7 @@ pub struct Purge<'a> {
     host: &'a Host<'a>,
     cluster: &'a Cluster<'a>,
     installation: Installation,
-    member: federation_plan::Cluster,
+    member: federation_plan::fleet::Cluster,
     is_host: bool,
     listed: Vec<Listed>,
 }
@@ -82,7 +80,8 @@ impl<'a> Purge<'a> {
         }
         declared.read_tombstones(&installation, |_, _| true).await?;
         let approvals = &Stored::read(host).await?.approvals();
-        let member = federation_plan::Cluster { name: name.into(), ..federation_plan::Cluster::default() };
+        let member =
+            federation_plan::fleet::Cluster { name: name.into(), ..federation_plan::fleet::Cluster::default() };
         let mut purge =
             Self { host, cluster, installation, member, is_host: cluster_id == host.id, listed: Vec::new() };
 

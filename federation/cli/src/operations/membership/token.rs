@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use federation_crds::marks::TOKEN_LIFETIME_ANNOTATION;
 use federation_deliver::Credentials;
-use federation_plan::credentials::Lifetime;
+use federation_plan::fleet::credentials::Lifetime;
 use federation_runtime::REQUEST_DEADLINE;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{ResourceExt, api::PostParams};

@@ -7,7 +7,7 @@ mod rig;
 use std::time::Duration;
 
 use federation_deliver::{Answer, Query, SyncStatus};
-use federation_plan::step::ApplyOptions;
+use federation_plan::source::ApplyOptions;
 use federation_runtime::Priority::{High, Low};
 use tokio::time::{Instant, sleep};
 

@@ -8,9 +8,11 @@ use std::{
 
 use federation_deliver::{Answer, Connection, MemberClient, Notice, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec};
 use federation_plan::{
-    Digest, Manifest, Observed, SourceMark, Target,
-    gate::Removal,
-    step::{AdoptionPolicy, ApplyOptions, Desired, History, Replace},
+    Digest,
+    copy::{AdoptionPolicy, Desired, History, Observed, Removal, Replace},
+    kinds::Target,
+    render::{Manifest, SourceMark},
+    source::ApplyOptions,
 };
 use federation_runtime::{Api, ApiError, Fence, FenceHandle, Key, Priority, Resource, client::Dialer};
 use futures::{StreamExt, future::BoxFuture};

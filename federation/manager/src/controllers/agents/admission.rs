@@ -10,7 +10,7 @@ use federation_link::{
     transport,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up, VERSIONS},
 };
-use federation_plan::enrolment::{AgentRegistration, Applicant, Denial};
+use federation_plan::fleet::enrolment::{AgentRegistration, Applicant, Denial};
 use federation_runtime::{
     ApiError, Key, Meta, Resource, Version,
     controller::reflector::Object,

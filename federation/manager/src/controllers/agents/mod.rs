@@ -13,7 +13,7 @@ use std::{
 };
 
 use federation_crds::core::KubeFedCluster;
-use federation_plan::enrolment::AgentRegistration;
+use federation_plan::fleet::enrolment::AgentRegistration;
 use federation_runtime::{
     Failure, Resource,
     config::flags::Period,

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use federation_crds::core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus};
 use federation_deliver::{Connection, Credentials, Probe, ProbeError};
 use federation_link::server::{Delivery, Peers};
-use federation_plan::{ProbeSchedule, Readiness};
+use federation_plan::fleet::{ProbeSchedule, Readiness};
 use federation_runtime::{Events, Resource, Version, Warning};
 use futures::future::OptionFuture;
 use serde_json::json;

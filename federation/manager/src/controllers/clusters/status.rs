@@ -2,7 +2,7 @@
 
 use federation_crds::core::{ClusterCondition, KubeFedClusterStatus};
 use federation_deliver::Probe;
-use federation_plan::status::shorten;
+use federation_plan::shorten;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 #[derive(Clone, Debug)]

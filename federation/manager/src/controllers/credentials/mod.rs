@@ -9,7 +9,7 @@ use federation_crds::{
     marks::CLUSTER_ID_ANNOTATION,
 };
 use federation_deliver::Credentials;
-use federation_plan::credentials::Expiry;
+use federation_plan::fleet::credentials::Expiry;
 use federation_runtime::{
     Failure, Key, Meta, Resource, Task, Version,
     config::flags::Period,
@@ -192,7 +192,7 @@ fn wall_clock() -> Duration {
 
 #[cfg(test)]
 mod tests {
-    use federation_plan::credentials::{Lifetime, Validity};
+    use federation_plan::fleet::credentials::{Lifetime, Validity};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_deliver::{Connection, Credentials, Joined, RenewalError};
-use federation_plan::credentials::TokenClaims;
+use federation_plan::fleet::credentials::TokenClaims;
 use federation_runtime::{ApiError, Backoff, Key, Resource};
 use k8s_openapi::api::core::v1::Secret;
 use tokio::time::Instant;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use federation_deliver::{Answer, Connection, MemberClient, PushMember, Query};
-use federation_plan::status::shorten;
+use federation_plan::shorten;
 use federation_runtime::{
     Failure,
     config::flags::Period,

@@ -2,13 +2,15 @@
 
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus as Status};
 use federation_plan::{
-    Cluster, NamespacePlacement, ReadyCondition, decode_spec,
-    guard::NamespaceState,
-    ledger::decode_status,
+    ReadyCondition,
+    fleet::Cluster,
+    inventory::decode_status,
     replicas::{
-        self, Availability, Candidate, Count, CountResult, Preferences, Round, Split, Trigger, awaited,
-        ready_condition, schedule, set_conditions, set_mirror_failure,
+        self, Availability, Candidate, Count, CountResult, Preferences, Round, Trigger, awaited, ready_condition,
+        schedule, set_conditions, set_mirror_failure,
     },
+    schedule::{NamespacePlacement, NamespaceState, Split},
+    source::decode_spec,
 };
 use federation_runtime::{ApiError, Key, controller::reflector::Parts};
 use futures::future::join_all;

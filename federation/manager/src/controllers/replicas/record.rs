@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use federation_crds::{federated::FederatedSpec, scheduling::ReplicaSchedulingPreferenceStatus};
-use federation_plan::replicas::{Split, overlay};
+use federation_plan::schedule::{Split, overlay};
 use federation_runtime::{ApiError, Key, Meta, Resource, Version};
 use serde_json::{Value, json};
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use federation_deliver::{Answer, MemberClient, Query};
 use federation_plan::{
-    CopyRecord, ReadyCondition,
-    ownership::Integrity,
+    ReadyCondition,
+    copy::{CopyRecord, ownership::Integrity},
     replicas::{Count, CountResult, Scaling, Shortfall, replicas_path_in},
 };
 use federation_runtime::{ApiError, Key, Meta, Resource};

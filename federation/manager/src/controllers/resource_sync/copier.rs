@@ -12,10 +12,13 @@ use federation_crds::{
 };
 use federation_deliver::{Connection, MemberClient, Notice, Notify, PushMember, SyncStatus, TypeSync, TypeSyncSpec};
 use federation_plan::{
-    Manifest, Problem, Reason, SourceMark, Target,
+    Problem, Reason,
+    copy::{AdoptionPolicy, Desired, History, Replace},
+    kinds::Target,
+    render::{Manifest, SourceMark},
     resource_sync::{Content, Route},
-    status::shorten,
-    step::{AdoptionPolicy, ApplyOptions, Desired, History, PausedOn, Replace},
+    shorten,
+    source::{ApplyOptions, PausedOn},
 };
 use federation_runtime::{
     Key, Meta, Priority,

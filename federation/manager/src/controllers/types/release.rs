@@ -1,7 +1,7 @@
 //! Lets the objects of a stopped type be deleted. Their copies stay.
 
 use federation_crds::marks::SYNC_FINALIZER;
-use federation_plan::deletion::without_overdue_orphan;
+use federation_plan::source::without_overdue_orphan;
 use federation_runtime::{
     ApiError, Meta, Resource,
     controller::watch::{Query, list},

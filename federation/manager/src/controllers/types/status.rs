@@ -1,7 +1,7 @@
 //! The status of a FederatedTypeConfig.
 
 use federation_crds::core::{ControllerState, FederatedTypeConfigStatus};
-use federation_plan::status::shorten;
+use federation_plan::shorten;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::shared::type_configs::{TypeConfig, Verdict};

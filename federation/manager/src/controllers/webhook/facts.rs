@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use federation_crds::core::{ApiResource, KubeFedCluster};
 use federation_plan::{
-    Cluster, NamespacePlacement, Target,
-    admission::{Abridged, Shape},
+    fleet::Cluster,
+    kinds::{Abridged, Shape, Target},
+    schedule::NamespacePlacement,
 };
 use federation_runtime::{
     Meta, Request, Resource,

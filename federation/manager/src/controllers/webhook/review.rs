@@ -10,11 +10,12 @@ use federation_crds::{
     marks::CLUSTER_ID_ANNOTATION,
 };
 use federation_plan::{
-    NamespacePlacement, Target,
     admission::{
         AdmissionContext, Registration, Review, review_federated, review_policy, review_preference, review_registration,
     },
+    kinds::Target,
     planner::Source,
+    schedule::NamespacePlacement,
 };
 use federation_runtime::{
     Meta, Resource,

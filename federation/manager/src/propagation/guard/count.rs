@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use federation_crds::core::KubeFedCluster;
 use federation_plan::{
-    Target,
-    guard::NamespaceState,
     index::Index,
+    kinds::Target,
     planner::{World, plan},
+    schedule::NamespaceState,
 };
 use federation_runtime::{
     ApiError, Key, Meta, Resource,

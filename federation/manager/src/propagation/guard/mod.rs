@@ -6,9 +6,10 @@ mod fresh;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use federation_plan::{
-    Cluster,
-    guard::{Approvals, BatchSize, approval_selector},
+    fleet::Cluster,
+    guard::{Approvals, approval_selector},
     index::{Group, Index},
+    prune::BatchSize,
 };
 use federation_runtime::{
     ApiError, Meta, Resource, Version,

@@ -3,13 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_plan::{
-    NamespacePlacement, Placed, Problem, Reason, Selection, SourceMark,
-    guard::NamespaceState,
-    ledger::{Inventory, InventoryState},
+    Problem, Reason,
+    copy::Desired,
+    inventory::{Inventory, InventoryState},
     planner::{MemberPlan, Outcome, Phase, Placement, Plan, PlanRenderer, Rollout, Why, World, plan},
+    render::SourceMark,
     rollout::Release,
-    status::{ChosenBy, Departure},
-    step::Desired,
+    schedule::{NamespacePlacement, NamespaceState, Placed, Selection},
+    source::ChosenBy,
+    status::Departure,
 };
 use federation_runtime::{Key, Priority};
 use tokio::time::Instant;

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
-    Cluster, NamespacePlacement, Problem,
-    deletion::Deletion,
-    guard::{Approvals, NamespaceState},
+    Problem,
+    fleet::Cluster,
+    guard::Approvals,
     planner::{Plan, Rollout, World, plan},
     rollout::RevisionAssignments,
+    schedule::{NamespacePlacement, NamespaceState},
+    source::Deletion,
 };
 use federation_runtime::{ApiError, Key, Meta, Version};
 use tokio::time::Instant;

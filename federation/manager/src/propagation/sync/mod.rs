@@ -26,7 +26,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::core::{Feature, FederatedTypeConfigSpec};
 use federation_deliver::TypeSyncSpec;
-use federation_plan::{Target, guard::Approvals, replicas::Scaling};
+use federation_plan::{guard::Approvals, kinds::Target, replicas::Scaling};
 use federation_runtime::{
     Events, Key, Queue, Resource,
     hash::{HashMap, HashSet},

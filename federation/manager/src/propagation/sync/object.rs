@@ -4,10 +4,12 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::federated::{Baseline, ClusterBaseline, FederatedStatus};
 use federation_plan::{
-    Problem, Reason, SourceMark,
-    ledger::InventoryState,
+    Problem, Reason,
+    inventory::InventoryState,
+    render::SourceMark,
     rollout::{Release, Unreleased},
-    status::{ChosenBy, Departure, is_released},
+    source::ChosenBy,
+    status::{Departure, is_released},
 };
 use federation_runtime::{Priority, Version};
 use tokio::time::Instant;

@@ -3,7 +3,7 @@
 use federation_crds::marks::ORPHAN_ANNOTATION;
 use federation_plan::{
     Problem, Reason,
-    deletion::{Deletion, without_overdue_orphan},
+    source::{Deletion, without_overdue_orphan},
 };
 use federation_runtime::{ApiError, Key};
 use serde_json::{Value, json};

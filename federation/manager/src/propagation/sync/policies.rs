@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
     Problem, Reason,
-    rollout::{Arrival, DeliveryState, RevisionAssignments, Selected, Unreleased, has_had_policy, is_unreleased},
+    rollout::{Arrival, RevisionAssignments, Selected, Unreleased, has_had_policy, is_unreleased},
     status::Summary,
 };
 use federation_runtime::{ApiError, Key, Priority, controller::reflector::differences};
@@ -159,7 +159,7 @@ impl Controller {
             Some(CopyFinding {
                 member: entry.member.clone(),
                 revision: *revision,
-                sight: DeliveryState::of(entry, &name),
+                sight: entry.delivery_state(&name),
                 health: entry.observed.as_ref().and_then(|observed| observed.health),
                 may_lag: entry.observed.as_ref().is_some_and(|observed| observed.may_lag),
                 has_replicas: entry.observed.as_ref().and_then(|observed| observed.has_replicas),

@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use federation_crds::{federated::FederatedStatus, marks::SYNC_FINALIZER};
 use federation_plan::{
     Problem, Reason,
-    ledger::has_dropped_member,
+    copy::Desired,
+    inventory::has_dropped_member,
     rollout::has_replaced_run,
     status::{compose, holds, warning},
-    step::Desired,
 };
 use federation_runtime::{ApiError, Backoff, Key, Priority, Version, Warning, consume_budget_for};
 use serde_json::{Value, json};

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use federation_deliver::SyncStatus;
 use federation_plan::{
-    NamespaceSelector, Problem, Reason,
-    guard::{Action, Cause},
-    ledger::InventoryState,
+    Cause, Problem, Reason,
+    copy::unaccounted_copy,
+    fleet::NamespaceSelector,
+    guard::Action,
+    inventory::InventoryState,
     status::{Disposition, Entry, State, Summary},
-    step::unaccounted_copy,
 };
 use federation_runtime::Key;
 

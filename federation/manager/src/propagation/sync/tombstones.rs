@@ -8,8 +8,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::federated::{FederatedSpec, FederatedStatus};
 use federation_plan::{
     Problem, Reason,
-    gate::DeleteOptions,
     rollout::{DeletionProgress, Tombstone},
+    source::DeleteOptions,
 };
 use federation_runtime::{ApiError, Key, Priority, Version, controller::reflector::differences};
 use serde_json::json;

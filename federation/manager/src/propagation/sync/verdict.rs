@@ -4,11 +4,13 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 
 use federation_deliver::{Answer, Query};
 use federation_plan::{
-    Problem, Reason, SourceMark,
-    gate::Removal,
-    guard::{Action, Fact, Findings},
+    Problem, Reason,
+    copy::Removal,
+    guard::Action,
     index::Group,
-    planner::{LookUp, Plan, RemovalDecision, RemovalFacts, review_removal, review_with_look_ups},
+    planner::Plan,
+    prune::{Fact, Findings, LookUp, RemovalDecision, RemovalFacts, review_removal, review_with_look_ups},
+    render::SourceMark,
 };
 use federation_runtime::{Key, Priority, Version};
 use futures::{StreamExt, stream};

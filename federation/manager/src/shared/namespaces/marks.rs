@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::marks::{KEEP_CONTENTS_ANNOTATION, PROTECT_CONTENTS_ANNOTATION};
-use federation_plan::Options;
+use federation_plan::source::Options;
 use federation_runtime::{
     ApiError, Backoff, Key, Meta, Priority, Queue, Request, Resource, controller::reflector::Store,
 };

@@ -9,7 +9,7 @@ use std::{
 };
 
 use federation_crds::marks::SYNC_FINALIZER;
-use federation_plan::{NamespaceLabels, NamespacePlacement, deletion::Deletion};
+use federation_plan::{fleet::NamespaceLabels, schedule::NamespacePlacement, source::Deletion};
 use federation_runtime::{
     Key, Meta, Resource,
     controller::{

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use federation_crds::core::{ApiResource, Scope};
 use federation_plan::{
-    NamespaceLabels, NamespacePlacement, Target, decode_spec,
-    guard::{Choice, DeclaredNamespace, NamespaceState, Placer},
-    ledger::decode_status,
+    fleet::NamespaceLabels,
+    inventory::decode_status,
+    kinds::Target,
+    schedule::{Choice, DeclaredNamespace, NamespacePlacement, NamespaceState, Placer},
+    source::decode_spec,
 };
 use federation_runtime::{Meta, controller::reflector::Parts};
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_plan::{
-    Health,
+    kinds::Health,
     rollout::{DeliveryState, Selected},
 };
 use federation_runtime::Key;

@@ -7,7 +7,7 @@ use federation_crds::{
     marks::{FIELD_MANAGER, TOMBSTONE_LABEL},
 };
 use federation_plan::{
-    ledger::decode_status,
+    inventory::decode_status,
     rollout::{TOMBSTONE_FORMAT, Tombstone, inherit},
 };
 use federation_runtime::{

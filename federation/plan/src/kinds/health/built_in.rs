@@ -1,8 +1,8 @@
 //! The health of Kubernetes's own kinds.
 
 use super::{
-    Assessment, Health, HealthInput,
-    subject::{UNOBSERVED, items},
+    assessment::{Assessment, Health},
+    input::{HealthInput, UNOBSERVED, items},
 };
 
 /// Set on a claim once a node or a provisioner has been chosen for it, so that it waits for no consumer.

@@ -5,8 +5,8 @@
 use serde_json::Value;
 
 use super::{
-    Assessment, Health, HealthInput,
-    subject::{Condition, UNOBSERVED, items},
+    assessment::{Assessment, Health},
+    input::{Condition, HealthInput, UNOBSERVED, items},
 };
 
 const NO_SIGN: &str = "its status shows no health; the FederatedTypeConfig's spec.health can say what to read";

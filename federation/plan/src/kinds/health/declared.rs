@@ -3,7 +3,10 @@
 use federation_crds::core::{HealthRules, HealthTest};
 use serde_json::Value;
 
-use super::{Assessment, Health, HealthInput, subject::UNOBSERVED};
+use super::{
+    assessment::{Assessment, Health},
+    input::{HealthInput, UNOBSERVED},
+};
 
 pub(super) fn assess(rules: &HealthRules, it: &HealthInput<'_>) -> Assessment {
     let is_outdated = |test: &HealthTest| match test {

@@ -3,7 +3,11 @@
 //! The controller of each kind here always reports, so a copy without a status is not there yet. For an unknown kind,
 //! the same silence may last for ever.
 
-use super::{Assessment, Health, HealthInput, Rule, conventions, subject::Condition};
+use super::{
+    assessment::{Assessment, Health},
+    conventions,
+    input::{Condition, HealthInput, Rule},
+};
 
 #[rustfmt::skip]
 const KINDS: &[(&str, &[&str], Rule)] = &[

@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::Health::{self, *};
-use crate::{Contents, Observed, Target, VolumeBinding, testing::target};
+use super::{Health::*, assessment::Health, input::UNOBSERVED};
+use crate::{
+    copy::{Contents, Observed, VolumeBinding},
+    kinds::target::Target,
+    testing::target,
+};
 
 const GENERATION: i64 = 2;
 
@@ -337,9 +341,9 @@ fn declared_rules_replace_the_built_in_ones() {
         (whole(conditions("Serving=False/Starting")), Progressing, Some("Starting")),
         (whole(conditions("Serving=False/BadSpec")), Failed, Some("BadSpec")),
         (with(whole(conditions("Serving=True")), "phase", "Lost"), Failed, Some("/status/phase is Lost")),
-        (whole(conditions("Serving=True@1")), Progressing, Some(super::subject::UNOBSERVED)),
-        (whole(conditions("Serving=False/BadSpec@1")), Progressing, Some(super::subject::UNOBSERVED)),
-        (with(seen_at("1", ""), "phase", "Lost"), Progressing, Some(super::subject::UNOBSERVED)),
+        (whole(conditions("Serving=True@1")), Progressing, Some(UNOBSERVED)),
+        (whole(conditions("Serving=False/BadSpec@1")), Progressing, Some(UNOBSERVED)),
+        (with(seen_at("1", ""), "phase", "Lost"), Progressing, Some(UNOBSERVED)),
     ] {
         let observed = observe(&widgets, &json!({}), &status);
         assert_eq!((observed.health, observed.message.as_deref()), (Some(health), message), "{status}");

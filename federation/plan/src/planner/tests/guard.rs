@@ -4,9 +4,11 @@ use proptest::{prelude::*, sample::subsequence};
 
 use super::*;
 use crate::{
-    NamespaceSelector,
-    guard::removal_group,
+    common::{Cause, Causes},
+    fleet::NamespaceSelector,
+    guard::HeldObject,
     index::{Group, Index},
+    prune::removal_group,
     testing::seeded,
 };
 
@@ -281,7 +283,7 @@ fn the_count_keeps_causes_and_namespaces_apart_and_doubts_a_status_that_is_behin
 fn an_approval_is_for_one_hold_of_one_action_on_one_object() {
     let held = config_map().annotate("protect", "true").delete().synced().answer(ApprovalAnswer::Proceed);
     let answer = |uid, host: &Host, action| {
-        let object = crate::guard::HeldObject { uid, generation: host.generation, status: &host.status, approve: None };
+        let object = HeldObject { uid, generation: host.generation, status: &host.status, approve: None };
         host.approvals.precedent(object, "oslo", action).answer
     };
     assert_eq!(answer("uid", &held, Action::Remove), Some(ApprovalAnswer::Proceed));

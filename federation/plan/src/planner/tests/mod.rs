@@ -1,22 +1,35 @@
 //! A host with one federated object, whose plans are followed as the sync controller would follow them.
 
+mod explain;
 mod guard;
 mod slips;
 mod staging;
-mod words;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::{core::DeletionGuard, federated::FederatedStatus};
+use federation_crds::{
+    core::DeletionGuard,
+    federated::{ClusterBaseline, FederatedStatus},
+};
 use serde_json::{Value, json};
 
-use super::*;
+use super::{
+    desired::PlanRenderer,
+    input::{Source, World},
+    plan::{Outcome, Phase, Plan, Why},
+    *,
+};
 use crate::{
-    NamespacePlacement, Options, Target,
-    gate::Removal,
-    guard::{Approvals, BatchSize, DeclaredNamespace, Fact, Findings, NamespaceState, approval_key},
-    replicas::ReplicaSchedule,
+    common::{Digest, Problem},
+    copy::Removal,
+    fleet::Cluster,
+    guard::{Action, ApprovalAnswer, Approvals, approval_key},
+    inventory::{Inventory, stored_entry},
+    kinds::Target,
+    prune::{BatchSize, Fact, Findings, RemovalDecision, RemovalFacts, review_removal},
     rollout::TombstoneState,
+    schedule::{Choice, DeclaredNamespace, NamespacePlacement, NamespaceState, Placer, ReplicaSchedule},
+    source::{ChosenBy, Options, decode_spec},
     status::{Departure, Disposition, Entry, State, Summary, compose},
     testing::{member, target},
 };
@@ -139,7 +152,7 @@ impl Host {
     }
 
     fn entry(&self, member: &str) -> &federation_crds::federated::ClusterStatus {
-        entry(&self.status, member).unwrap()
+        stored_entry(&self.status, member).unwrap()
     }
 
     fn options(&self) -> Options {
@@ -206,7 +219,7 @@ impl Host {
             let mut orders = PlanRenderer::new(plan, plan.mark("federation".into()));
             for planned in plan.members.iter().filter(|it| it.why != Why::NotPlanned) {
                 let (member, is_absent) = (planned.member.name.clone(), planned.outcome == Outcome::Absent);
-                let outcome = match entry(&self.status, &member) {
+                let outcome = match stored_entry(&self.status, &member) {
                     _ if !is_absent => {
                         orders.render(planned).and_then(|_| plan.hold_unless_equal(planned.member).map_or(Ok(()), Err))
                     }
@@ -257,7 +270,7 @@ impl Host {
                 _ => (ChosenBy::Nothing, None),
             };
             let (generation, uid, baseline) = (self.generation, "uid".into(), baseline.map(Arc::new));
-            let version = crate::Digest::of(json!(self.status).to_string().as_bytes()).short();
+            let version = Digest::of(json!(self.status).to_string().as_bytes()).short();
             let (is_nowhere, unreleased) = (plan.why_nowhere().is_some(), plan.unreleased.clone().map(Arc::new));
             (
                 Summary {

@@ -3,7 +3,7 @@
 use proptest::{prelude::*, sample::subsequence};
 
 use super::*;
-use crate::{ledger::has_dropped_member, replicas::Split, testing::seeded};
+use crate::{common::Cause, guard::edit_id, inventory::has_dropped_member, schedule::Split, testing::seeded};
 
 fn labelled(key: &str, value: &str) -> Value {
     json!({"clusterSelector": {"matchLabels": {key: value}}})

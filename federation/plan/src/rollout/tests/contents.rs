@@ -3,7 +3,17 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::{Renderer, Selection, decode_spec, testing::target};
+use crate::{
+    render::Renderer,
+    rollout::{
+        assignments::RevisionAssignments,
+        revisions::{Arrival, Revision, RevisionCache, Selected, account_for},
+        variants::StagedRenderer,
+    },
+    schedule::Selection,
+    source::decode_spec,
+    testing::target,
+};
 
 const COUNT: &str = "/spec/replicas";
 

@@ -7,14 +7,25 @@ mod turns;
 
 use std::collections::BTreeMap;
 
-use federation_crds::rollout::{MemberProgress, Phase, RevisionRecord, SelectedType};
+use federation_crds::rollout::{MemberProgress, Phase, RevisionRecord, RolloutPolicyStatus as Status, SelectedType};
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
     jiff::{SignedDuration, Timestamp},
 };
 use serde_json::{Value, json};
 
-use super::*;
+use super::{
+    advance::advance,
+    coverage::Coverage,
+    delivery_state::DeliveryState,
+    describe::describe,
+    history::{prune, record},
+    input::{Participant, RolloutInput},
+    requests::Requests,
+    revisions::fingerprint,
+    rules::Rules,
+    *,
+};
 use crate::testing::member;
 
 /// Members are named after their stage: `prod1` is in `prod`.

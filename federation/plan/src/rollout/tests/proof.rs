@@ -1,6 +1,7 @@
 //! Stages that can prove nothing.
 
 use super::*;
+use crate::rollout::{coverage::PlacedObject, requests::promotion};
 
 const CHANGED_CONFIG: PlacedObject =
     PlacedObject { is_changed: true, is_workload: false, is_idle: false, may_lag: false };

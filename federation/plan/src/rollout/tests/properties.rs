@@ -4,7 +4,10 @@ use federation_crds::rollout::MemberState;
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use super::*;
-use crate::testing::seeded;
+use crate::{
+    rollout::run::{is_in_flight, is_known_good},
+    testing::seeded,
+};
 
 const MEMBERS: [&str; 7] = ["canary1", "canary2", "prod1", "prod2", "prod3", "prod4", "rest"];
 const PROD_LIMIT: usize = 2;
@@ -81,9 +84,9 @@ fn check_step(fleet: &mut Fleet) {
         assert!(canaries.iter().all(|state| matches!(state, MemberState::Done | MemberState::Unreachable)));
         let has_followers = after.clusters.len() > canaries.len();
         assert!(canaries.is_empty() || !has_followers || canaries.contains(&MemberState::Done));
-        let had_passed = before.passed_stages.contains(&"canary".into()) || advance::is_known_good(after);
+        let had_passed = before.passed_stages.contains(&"canary".into()) || is_known_good(after);
         assert!(!canaries.is_empty() || !has_followers || had_passed, "an empty canary needs a promotion of its own");
-        assert!(requests.promote.is_some() || advance::is_known_good(after));
+        assert!(requests.promote.is_some() || is_known_good(after));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Case by case.
 
 use super::*;
+use crate::rollout::{history::previous_good, requests::address};
 
 fn releasing(spec: Value, members: &[&str]) -> Fleet {
     let mut fleet = Fleet::new(spec, members);

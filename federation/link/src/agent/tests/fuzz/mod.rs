@@ -5,7 +5,10 @@ mod inputs;
 mod messages;
 
 use federation_deliver::{Answer, MAX_PODS, Query, SyncStatus};
-use federation_plan::{Preconditions, SourceMark, ownership::retaining};
+use federation_plan::{
+    copy::ownership::retaining,
+    render::{Preconditions, SourceMark},
+};
 use federation_runtime::Priority;
 use futures::{StreamExt, stream};
 use proptest::prelude::*;

@@ -6,7 +6,12 @@
 use std::collections::HashSet;
 
 use federation_crds::core::{FederatedTypeConfigSpec, KubeFedCluster};
-use federation_plan::{Cluster, NamespacePlacement, Placed, Selection, decode_spec, ledger::decode_status, place};
+use federation_plan::{
+    fleet::Cluster,
+    inventory::decode_status,
+    schedule::{NamespacePlacement, Placed, Selection, place},
+    source::decode_spec,
+};
 use federation_runtime::{
     ApiError, Meta, Resource,
     controller::{

@@ -1,0 +1,218 @@
+//! A rendered object, serialised once and shared among members.
+
+use std::fmt::{self, Write};
+
+use federation_crds::marks::{DIGEST_ANNOTATION, FIELDS_ANNOTATION, SOURCE_ANNOTATION};
+use serde_json::{Map, Value};
+
+use super::{sent_fields::record_of, source_mark::SourceMark};
+use crate::{common::Digest, json::FieldPaths};
+
+/// How every body begins, so that what differs between writes can be spliced in.
+const OPENING: &str = r#"{"metadata":{"annotations":{"#;
+
+/// What a member should hold.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Manifest {
+    json: Box<str>,
+    digest: Digest,
+    version: Box<str>,
+    retained: Box<[Box<str>]>,
+    /// A write leaves the record of the fields that it has sent.
+    is_recorded: bool,
+}
+
+/// What must be true of the stored object for a write to go through.
+#[derive(Clone, Debug, Default)]
+pub struct Preconditions {
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+impl Manifest {
+    /// `object` has a `metadata` map, whose `annotations`, if any, are a map without our own.
+    pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<Box<str>>) -> Self {
+        let mut object = Value::Object(object);
+        object.sort_all_objects();
+        let digest = digest_of(&object, &retained.concat());
+        Self {
+            json: serialise(object, digest),
+            digest,
+            version: version.into(),
+            is_recorded: true,
+            retained: retained.into(),
+        }
+    }
+
+    /// A manifest that another process has rendered, from what its accessors gave. `None` if `json` is not one.
+    pub fn from_parts(json: &[u8], digest: Digest, version: &str, retained: &[String]) -> Option<Self> {
+        let json = str::from_utf8(json).ok()?;
+        // A write splices its source in before the first annotation, and edits the decoded form.
+        let is_whole = json.strip_prefix(OPENING).is_some_and(|rest| rest.starts_with('"'))
+            && serde_json::from_str::<Value>(json).is_ok_and(|object| object["metadata"]["annotations"].is_object());
+        let are_pointers = retained.iter().all(|pointer| pointer.starts_with('/'));
+        let retained = retained.iter().map(|pointer| pointer.as_str().into()).collect();
+        (is_whole && are_pointers).then(|| Self {
+            json: json.into(),
+            digest,
+            version: version.into(),
+            retained,
+            is_recorded: true,
+        })
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The digest that this manifest would have with other labels and annotations.
+    pub(crate) fn digest_with(&self, labels: Map<String, Value>, annotations: Map<String, Value>) -> Digest {
+        let mut object = self.to_value();
+        (object["metadata"]["labels"], object["metadata"]["annotations"]) = (labels.into(), annotations.into());
+        object.sort_all_objects();
+        digest_of(&object, &self.retained.concat())
+    }
+
+    /// The API version to write to, which an override may have changed.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// The paths of the fields that we set at creation only.
+    pub fn retained(&self) -> &[Box<str>] {
+        &self.retained
+    }
+
+    pub(crate) fn retained_paths(&self) -> FieldPaths<'_> {
+        FieldPaths::new(self.retained.iter().map(AsRef::as_ref))
+    }
+
+    /// Whether every write sets the count of replicas, which an autoscaler in the member would fight over.
+    pub fn sets_replicas(&self) -> bool {
+        self.to_value()["spec"]["replicas"].is_number()
+            && !self.retained_paths().field("spec").field("replicas").is_reached()
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    /// The body of a write.
+    pub fn body(&self, source: &SourceMark, preconditions: &Preconditions) -> Vec<u8> {
+        let mut body = String::with_capacity(self.json.len() + 256);
+        body += r#"{"metadata":{"#;
+        for (name, value) in [("uid", &preconditions.uid), ("resourceVersion", &preconditions.resource_version)] {
+            if let Some(value) = value {
+                body += &format!(r#""{name}":{},"#, Value::from(value.as_str()));
+            }
+        }
+        body += &format!(r#""annotations":{{"{SOURCE_ANNOTATION}":{},"#, Value::from(source.to_string()));
+        if self.is_recorded {
+            body += &format!(r#""{FIELDS_ANNOTATION}":"{}","#, record_of(&self.to_value()));
+        }
+        body += &self.json[OPENING.len()..];
+        body.into_bytes()
+    }
+
+    /// What is sent in this manifest's place, under its digest.
+    pub(crate) fn with_content(&self, object: Value) -> Self {
+        Self {
+            json: serialise(object, self.digest),
+            digest: self.digest,
+            version: self.version.clone(),
+            retained: self.retained.clone(),
+            is_recorded: self.is_recorded,
+        }
+    }
+
+    /// For a copy that may keep fields of an earlier template. The lack of a record has them looked for again.
+    pub fn withhold_record(&mut self) {
+        self.is_recorded = false;
+    }
+}
+
+/// Shows no content, which may be a secret.
+impl fmt::Debug for Manifest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Manifest({})", self.digest)
+    }
+}
+
+/// The keys of `object` are sorted.
+fn digest_of(object: &Value, retained: &str) -> Digest {
+    Digest::of((object.to_string() + retained).as_bytes())
+}
+
+fn serialise(mut object: Value, digest: Digest) -> Box<str> {
+    let take = |parent: &mut Value, name| parent.as_object_mut().and_then(|fields| fields.remove(name));
+    let mut metadata = take(&mut object, "metadata").unwrap_or_default();
+    let mut annotations = take(&mut metadata, "annotations").filter(Value::is_object).unwrap_or_default();
+    annotations[DIGEST_ANNOTATION] = digest.to_string().into();
+
+    // Each map continues the text without its opening brace.
+    let [annotations, metadata, object] = [annotations, metadata, object].map(|part| part.to_string());
+    let comma = |map: &str| if map == "{}" { "" } else { "," };
+    let rest = [&annotations[1..], comma(&metadata), &metadata[1..], comma(&object), &object[1..]];
+    escape_for_yaml(OPENING.to_owned() + &rest.concat()).into()
+}
+
+/// Any object as the body of an apply.
+pub fn apply_body(object: &Value) -> Vec<u8> {
+    escape_for_yaml(object.to_string()).into_bytes()
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON lets stand in a string.
+fn escape_for_yaml(json: String) -> String {
+    let is_unsafe =
+        |letter| matches!(letter, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !json.contains(is_unsafe) {
+        return json;
+    }
+    json.chars().fold(String::new(), |mut escaped, letter| {
+        if is_unsafe(letter) {
+            // Writing to a string cannot fail.
+            let _ = write!(escaped, "\\u{:04x}", u32::from(letter));
+        } else {
+            escaped.push(letter);
+        }
+        escaped
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{manifest, seeded};
+
+    #[test]
+    fn the_stored_digest_never_changes() {
+        let digest = manifest("", "ConfigMap", json!({"data": {"b": "2", "a": "1"}})).digest();
+        assert_eq!(digest.to_string(), "v1:a065b7f8c0c7d562a58821b511951a16");
+        assert_eq!(Digest::parse(&digest.to_string()), Some(digest));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn a_body_is_the_manifest_plus_its_marks_and_preconditions(key in "(?s).*", text in "(?s).*", uid in "(?s).*") {
+            let template = json!({"metadata": {"annotations": {&key: text}}, "data": {&key: text}});
+            let manifest = manifest("", "ConfigMap", template);
+            let source = SourceMark::new("fleet".into(), "object-uid", 7);
+            let body = manifest.body(&source, &Preconditions { uid: Some(uid.clone()), resource_version: None });
+
+            let mut expected = manifest.to_value();
+            prop_assert_eq!(&expected["data"][&key], &text);
+            expected["metadata"]["annotations"][FIELDS_ANNOTATION] = record_of(&expected).into();
+            expected["metadata"]["uid"] = uid.into();
+            expected["metadata"]["annotations"][SOURCE_ANNOTATION] = "fleet/object-uid/7".into();
+            prop_assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Turns a template and its overrides into the manifest of each member.
+
+use std::{collections::HashMap, sync::Arc};
+
+use federation_crds::{
+    federated::{FederatedSpec, PatchOperation},
+    marks::MANAGED_LABEL,
+};
+use serde_json::{Map, Value};
+
+use super::{
+    ignored::{BadIgnoredFields, check_against, parse_ignored},
+    manifest::Manifest,
+    metadata::{SERVER_METADATA, TOOL_ANNOTATIONS},
+    overrides::Overrides,
+};
+use crate::{
+    common::{Digest, Problem, Reason},
+    fleet::Cluster,
+    json::nesting,
+    kinds::{Target, is_allocation},
+    limits::{MANIFEST, NESTING},
+    source::Options,
+};
+
+pub(super) const REPLICAS: &str = "/spec/replicas";
+/// A version is a DNS label. It also travels beside the manifest, in a message of limited size.
+const LONGEST_VERSION: usize = 63;
+
+/// Renders one federated object. Members with equal results share one manifest.
+pub struct Renderer<'a> {
+    target: &'a Target,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    spec: &'a FederatedSpec,
+    overrides: Overrides<'a>,
+    /// The paths in `kubefed.io/ignore-fields`.
+    ignored: Result<Vec<Box<str>>, BadIgnoredFields>,
+    by_overrides: HashMap<Vec<usize>, Result<Arc<Manifest>, Problem>>,
+    by_digest: HashMap<Digest, Arc<Manifest>>,
+}
+
+impl<'a> Renderer<'a> {
+    /// `namespace` and `name` are those of the copies.
+    pub fn new(target: &'a Target, namespace: Option<&'a str>, name: &'a str, spec: &'a FederatedSpec) -> Self {
+        let overrides = Overrides::new(spec.overrides.as_deref().unwrap_or_default());
+        let (by_overrides, by_digest) = Default::default();
+        Self { target, namespace, name, spec, overrides, ignored: Ok(Vec::new()), by_overrides, by_digest }
+    }
+
+    /// Leaves to the member the fields that the options name, except a count that a ReplicaSchedulingPreference sets.
+    #[must_use]
+    pub fn ignoring(mut self, options: &Options, scheduled_count: Option<&str>) -> Self {
+        self.ignored = parse_ignored(options.ignore_fields.as_deref().unwrap_or_default());
+        self.ignored.iter_mut().for_each(|paths| paths.retain(|path| Some(&**path) != scheduled_count));
+        self
+    }
+
+    /// What a user should know about a template that renders all the same.
+    pub fn remark(&self) -> Option<&'static str> {
+        let metadata = self.spec.template.as_ref()?.get("metadata")?;
+        if !metadata["finalizers"][0].is_null() {
+            return Some("the template's finalizers are not propagated; set them with an override");
+        }
+        (!metadata["ownerReferences"][0].is_null()).then_some("the template's ownerReferences are not propagated")
+    }
+
+    /// The overrides of this member in the order in which they apply, each with its place in `spec.overrides`.
+    pub fn overrides_of(&self, member: &Cluster) -> Vec<(usize, &'a PatchOperation)> {
+        self.overrides.meant_for(member)
+    }
+
+    pub fn render(&mut self, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
+        let chosen = self.overrides.for_member(member)?;
+        self.render_chosen(chosen, member).map_err(|problem| self.overrides.as_meant_for(member, problem))
+    }
+
+    fn render_chosen(&mut self, chosen: Vec<usize>, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
+        if let Some(rendered) = self.by_overrides.get(&chosen) {
+            return rendered.clone();
+        }
+        let rendered = self
+            .build(&chosen, member)
+            .map(|manifest| self.by_digest.entry(manifest.digest()).or_insert_with(|| Arc::new(manifest)).clone());
+        if !self.overrides.vary_by_member(&chosen) {
+            self.by_overrides.insert(chosen, rendered.clone());
+        }
+        rendered
+    }
+
+    fn build(&self, chosen: &[usize], member: &Cluster) -> Result<Manifest, Problem> {
+        let mut object = Value::Object(self.base().map_err(bad_template)?);
+        let exported_owners = object["metadata"]["ownerReferences"].clone();
+        self.overrides.apply(chosen, member, &mut object).map_err(bad_override)?;
+        // A member deletes an object whose owner it lacks, and that removal would pass no gate.
+        let owners = &object["metadata"]["ownerReferences"];
+        if !owners[0].is_null() && *owners != exported_owners {
+            return Err(bad_override("an override cannot set ownerReferences; set them in the member".into()));
+        }
+        if self.target.is_built_in() {
+            drop_nulls(&mut object);
+        }
+        let ignored = self.ignored.clone().and_then(|paths| check_against(&paths, &object).map(|()| paths));
+        let ignored = ignored.map_err(|bad| Problem::terminal(Reason::ComputeResourceFailed, bad.to_string()))?;
+        let Value::Object(mut fields) = object else {
+            return Err(bad_override("the overrides leave no object".into()));
+        };
+        let version = self.settle_identity(&mut fields).map_err(bad_override)?;
+        (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
+        let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
+        let manifest = Manifest::new(fields, &version, retained);
+        check_manifest(&manifest).map(|()| manifest)
+    }
+
+    /// The template as overrides see it.
+    fn base(&self) -> Result<Map<String, Value>, String> {
+        let mut fields = match &self.spec.template {
+            Some(Value::Object(fields)) => fields.clone(),
+            Some(_) => return Err("it is not an object".into()),
+            None => Map::new(),
+        };
+        fields.remove("kind");
+        let metadata = map_at(&mut fields, "metadata")?;
+        for field in ["name", "namespace", "generateName", "finalizers"] {
+            metadata.remove(field);
+        }
+        // So that an override can add one key, whether or not the template has others.
+        map_at(metadata, "labels")?;
+        map_at(metadata, "annotations")?;
+        self.settle_identity(&mut fields)?;
+        Ok(fields)
+    }
+
+    /// Fills in what says which object this is, refuses anything else there, and returns the API version.
+    ///
+    /// It looks at the result and not at override paths, so replacing a parent gets round nothing.
+    fn settle_identity(&self, fields: &mut Map<String, Value>) -> Result<String, String> {
+        let Target { group, version, kind, .. } = self.target;
+        fix(fields, "kind", Some(kind))?;
+        let metadata = map_at(fields, "metadata")?;
+        fix(metadata, "name", Some(self.name))?;
+        fix(metadata, "namespace", self.namespace)?;
+        fix(metadata, "generateName", None)?;
+
+        let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
+        let api_version = fields.entry("apiVersion").or_insert(Value::Null);
+        if api_version.is_null() || api_version == "" {
+            *api_version = format!("{prefix}{version}").into();
+        }
+        let is_version = |text: &&str| {
+            (1..=LONGEST_VERSION).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        };
+        let chosen = api_version.as_str().and_then(|text| text.strip_prefix(&prefix)).filter(is_version);
+        chosen
+            .map(Into::into)
+            .ok_or_else(|| format!("apiVersion must stay in the type's API group, as {prefix}{version} is"))
+    }
+
+    fn mark(&self, fields: &mut Map<String, Value>) -> Result<(), String> {
+        fields.remove("status");
+        let metadata = map_at(fields, "metadata")?;
+        metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
+        map_at(metadata, "labels")?.insert(MANAGED_LABEL.into(), "true".into());
+        let theirs = |name: &str| {
+            TOOL_ANNOTATIONS.iter().chain(self.target.rules.controller_annotations).any(|known| *known == name)
+        };
+        map_at(metadata, "annotations")?.retain(|name, _| !theirs(name));
+        Ok(())
+    }
+
+    fn retained(&self, chosen: &[usize], fields: &Map<String, Value>) -> Vec<&'static str> {
+        let is_set = |pointer: &&str| {
+            let value = pointer[1..].split_once('/').and_then(|(parent, name)| fields.get(parent)?.get(name));
+            value.is_some_and(is_allocation)
+        };
+        let allocated = self.target.rules.allocated.iter().copied().filter(is_set);
+        let replicas = (self.spec.retain_replicas == Some(true)).then_some(REPLICAS);
+        allocated.chain(replicas).filter(|pointer| !self.overrides.set(chosen, pointer)).collect()
+    }
+}
+
+fn bad_override(cause: String) -> Problem {
+    Problem::terminal(Reason::ApplyOverridesFailed, cause)
+}
+
+fn bad_template(cause: String) -> Problem {
+    Problem::terminal(Reason::ComputeResourceFailed, format!("the template is unusable: {cause:.500}"))
+}
+
+fn map_at<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {
+    let value = parent.entry(name).or_insert(Value::Null);
+    if value.is_null() {
+        *value = Map::new().into();
+    }
+    value.as_object_mut().ok_or_else(|| format!("{name} must be a map"))
+}
+
+fn fix(fields: &mut Map<String, Value>, name: &str, required: Option<&str>) -> Result<(), String> {
+    let found = match required {
+        Some(required) => fields.insert(name.into(), required.into()),
+        None => fields.remove(name),
+    };
+    match found {
+        Some(found) if !found.is_null() && found != "" && found.as_str() != required => {
+            Err(format!("an override cannot change the object's {name}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// To a built-in kind null means unset, yet an apply would claim the field and take it from whoever fills it.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+fn check_manifest(manifest: &Manifest) -> Result<(), Problem> {
+    MANIFEST.check("this member's manifest", manifest.json().len())?;
+    NESTING.check("this member's manifest", nesting(manifest.json()))
+}

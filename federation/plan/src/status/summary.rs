@@ -1,0 +1,57 @@
+//! What the manager knows of an object when it writes its status.
+
+use std::sync::Arc;
+
+use federation_crds::federated::{Baseline, FederatedStatus};
+
+use super::entry::{Entry, State};
+use crate::{
+    common::{Problem, Reason},
+    kinds::Health,
+    rollout::{Release, Unreleased},
+    source::ChosenBy,
+};
+
+/// What is known of an object now.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub generation: i64,
+    pub deleting: bool,
+    /// The length of its spec as JSON, beside which the status must fit.
+    pub spec_bytes: usize,
+    pub uid: String,
+    /// The resource version that is written over. New holds get their IDs from it.
+    pub version: String,
+    pub chosen_by: ChosenBy,
+    /// `None` keeps the stored one.
+    pub baseline: Option<Arc<Baseline>>,
+    /// The placement asks for no member.
+    pub is_nowhere: bool,
+    /// What is wrong with the object as a whole.
+    pub failure: Option<Problem>,
+    /// What a user should know although nothing is wrong.
+    pub remark: Option<String>,
+    /// Under a RolloutPolicy.
+    pub release: Option<Arc<Release>>,
+    /// After it has left one before its spec was through.
+    pub unreleased: Option<Arc<Unreleased>>,
+    /// Sorted by member.
+    pub entries: Vec<Entry>,
+}
+
+impl Summary {
+    /// Whether more news is due, so that writing now would mean writing twice.
+    ///
+    /// Delivery is reported as soon as it is complete. After that, members that are still on their way report in bursts.
+    pub fn is_in_motion(&self, previous: &FederatedStatus) -> bool {
+        let reported = previous.observed_generation == Some(self.generation);
+        self.entries.iter().any(|entry| match (&entry.state, &entry.observed) {
+            (State::Pending | State::Unaccounted, _) => true,
+            (State::Problem(problem), _) if problem.reason == Reason::WaitingForRemoval => true,
+            (_, Some(observed)) => {
+                reported && (observed.health == Some(Health::Progressing) || observed.status.is_some())
+            }
+            _ => false,
+        })
+    }
+}
