@@ -1,166 +1,163 @@
 //! Counters, gauges, histograms and summaries.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{fmt, time::Duration};
 
 use parking_lot::Mutex;
+use prometheus_client::{
+    encoding::{EncodeMetric, MetricEncoder},
+    metrics::{MetricType, counter, histogram},
+};
 use tokio::time::Instant;
 
-use super::{Kind, Lines};
+/// One series of a [`Family`](super::Family).
+pub trait Metric: Send + Sync + 'static {
+    const TYPE: MetricType;
+    const IS_SUMMARY: bool = false;
 
-/// Gives the value at a scrape, or nothing to leave the series out.
-type Reading = Box<dyn Fn() -> Option<f64> + Send>;
+    fn new(buckets: &[f64]) -> Self;
+    fn encode(&self, encoder: MetricEncoder) -> fmt::Result;
+}
 
-#[derive(Default)]
-pub struct Counter(AtomicU64);
+pub struct Counter(counter::Counter);
 
 impl Counter {
     pub fn increment(&self) {
-        self.0.fetch_add(1, Relaxed);
+        self.0.inc();
     }
 }
 
-impl Kind for Counter {
-    const TYPE: &str = "counter";
+impl Metric for Counter {
+    const TYPE: MetricType = MetricType::Counter;
 
     fn new(_: &[f64]) -> Self {
-        Self::default()
+        Self(counter::Counter::default())
     }
 
-    fn write(&self, lines: &mut Lines<'_>) {
-        lines.sample("", self.0.load(Relaxed));
+    fn encode(&self, encoder: MetricEncoder) -> fmt::Result {
+        self.0.encode(encoder)
     }
 }
 
-pub struct Gauge(Mutex<Level>);
+/// A value that is either set, or computed at each scrape.
+pub struct Gauge(Mutex<Source>);
 
-enum Level {
-    Fixed(f64),
-    Read(Reading),
+enum Source {
+    Value(f64),
+    Callback(Box<dyn Fn() -> Option<f64> + Send>),
 }
 
 impl Gauge {
     pub fn set(&self, value: f64) {
-        *self.0.lock() = Level::Fixed(value);
+        *self.0.lock() = Source::Value(value);
     }
 
     pub fn add(&self, change: f64) {
-        if let Level::Fixed(value) = &mut *self.0.lock() {
+        if let Source::Value(value) = &mut *self.0.lock() {
             *value += change;
         }
     }
 
-    /// From now on `read` gives the value at each scrape, or nothing to leave the series out.
+    /// Has `read` give the value at each scrape, until the next [`set`](Self::set). `None` leaves the series out.
     pub fn follow(&self, read: impl Fn() -> Option<f64> + Send + 'static) {
-        *self.0.lock() = Level::Read(Box::new(read));
+        *self.0.lock() = Source::Callback(Box::new(read));
+    }
+
+    fn get(&self) -> Option<f64> {
+        match &*self.0.lock() {
+            Source::Value(value) => Some(*value),
+            Source::Callback(read) => read(),
+        }
     }
 }
 
-impl Kind for Gauge {
-    const TYPE: &str = "gauge";
+impl Metric for Gauge {
+    const TYPE: MetricType = MetricType::Gauge;
 
     fn new(_: &[f64]) -> Self {
-        Self(Mutex::new(Level::Fixed(0.0)))
+        Self(Mutex::new(Source::Value(0.0)))
     }
 
-    fn write(&self, lines: &mut Lines<'_>) {
-        let value = match &*self.0.lock() {
-            Level::Fixed(value) => Some(*value),
-            Level::Read(read) => read(),
-        };
-        value.into_iter().for_each(|value| lines.sample("", value));
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        match self.get() {
+            // A whole number is written as `1` and not `1.0`, as Go's client writes it.
+            Some(value) if value == (value as i64) as f64 => encoder.encode_gauge(&(value as i64)),
+            Some(value) => encoder.encode_gauge(&value),
+            None => Ok(()),
+        }
     }
 }
 
-/// A counter that someone else keeps, such as the kernel.
-pub(super) struct Total(pub Gauge);
+/// A counter whose value is kept elsewhere, such as in the kernel, and is read at each scrape.
+pub(super) struct ExternalCounter(pub Gauge);
 
-impl Kind for Total {
-    const TYPE: &str = Counter::TYPE;
+impl Metric for ExternalCounter {
+    const TYPE: MetricType = MetricType::Counter;
 
-    fn new(buckets: &'static [f64]) -> Self {
+    fn new(buckets: &[f64]) -> Self {
         Self(Gauge::new(buckets))
     }
 
-    fn write(&self, lines: &mut Lines<'_>) {
-        self.0.write(lines);
+    fn encode(&self, encoder: MetricEncoder) -> fmt::Result {
+        self.0.get().map_or(Ok(()), |value| counter::ConstCounter::new(value).encode(encoder))
     }
 }
 
-/// A sum and a count of durations, without quantiles.
-#[derive(Default)]
-pub struct Summary(Mutex<(Duration, u64)>);
-
-impl Summary {
-    pub fn observe(&self, took: Duration) {
-        let (sum, count) = &mut *self.0.lock();
-        (*sum, *count) = (sum.saturating_add(took), *count + 1);
-    }
-}
-
-impl Kind for Summary {
-    const TYPE: &str = "summary";
-
-    fn new(_: &[f64]) -> Self {
-        Self::default()
-    }
-
-    fn write(&self, lines: &mut Lines<'_>) {
-        let (sum, count) = *self.0.lock();
-        lines.sample("_sum", sum.as_secs_f64());
-        lines.sample("_count", count);
-    }
-}
-
-/// Durations, by size.
-pub struct Histogram {
-    bounds: &'static [f64],
-    /// The sum, a count for each bound, and one for all beyond.
-    tally: Mutex<(Duration, Box<[u64]>)>,
-}
+/// Counts durations in buckets.
+pub struct Histogram(histogram::Histogram);
 
 /// Observes its own lifetime, so that work which fails or is abandoned counts too.
-pub struct Timer<'a>(&'a Histogram, Instant);
+pub struct Timer<'a> {
+    histogram: &'a Histogram,
+    started: Instant,
+}
 
 impl Histogram {
     pub fn observe(&self, took: Duration) {
-        let bucket = self.bounds.partition_point(|bound| *bound < took.as_secs_f64());
-        let (sum, counts) = &mut *self.tally.lock();
-        *sum = sum.saturating_add(took);
-        counts[bucket] += 1;
+        self.0.observe(took.as_secs_f64());
     }
 
     #[must_use = "the time ends when the timer is dropped"]
     pub fn time(&self) -> Timer<'_> {
-        Timer(self, Instant::now())
+        Timer { histogram: self, started: Instant::now() }
     }
 }
 
 impl Drop for Timer<'_> {
     fn drop(&mut self) {
-        self.0.observe(self.1.elapsed());
+        self.histogram.observe(self.started.elapsed());
     }
 }
 
-impl Kind for Histogram {
-    const TYPE: &str = "histogram";
+impl Metric for Histogram {
+    const TYPE: MetricType = MetricType::Histogram;
 
-    fn new(bounds: &'static [f64]) -> Self {
-        Self { bounds, tally: Mutex::new((Duration::ZERO, vec![0; bounds.len() + 1].into())) }
+    fn new(buckets: &[f64]) -> Self {
+        Self(histogram::Histogram::new(buckets.iter().copied()))
     }
 
-    fn write(&self, lines: &mut Lines<'_>) {
-        let (sum, counts) = self.tally.lock().clone();
-        let mut so_far = 0;
-        for (bound, count) in self.bounds.iter().zip(&counts) {
-            so_far += count;
-            lines.bucket(bound, so_far);
-        }
-        let count = counts.iter().sum();
-        lines.bucket("+Inf", count);
-        lines.sample("_sum", sum.as_secs_f64());
-        lines.sample("_count", count);
+    fn encode(&self, encoder: MetricEncoder) -> fmt::Result {
+        self.0.encode(encoder)
+    }
+}
+
+/// A sum and a count of durations, without quantiles.
+pub struct Summary(Histogram);
+
+impl Summary {
+    pub fn observe(&self, took: Duration) {
+        self.0.observe(took);
+    }
+}
+
+impl Metric for Summary {
+    const TYPE: MetricType = MetricType::Histogram;
+    const IS_SUMMARY: bool = true;
+
+    fn new(_: &[f64]) -> Self {
+        Self(Histogram::new(&[]))
+    }
+
+    fn encode(&self, encoder: MetricEncoder) -> fmt::Result {
+        self.0.encode(encoder)
     }
 }

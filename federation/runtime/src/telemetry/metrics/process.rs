@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
     time::{Duration, SystemTime},
 };
 
@@ -12,7 +12,10 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Family, Gauge, Histogram, kinds::Total};
+use super::{
+    family::Family,
+    kinds::{ExternalCounter, Gauge, Histogram},
+};
 
 /// The unit of times in `/proc`, on every architecture that Kubernetes runs on.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -42,7 +45,7 @@ static GAUGES: [(Family<Gauge, 0>, Read); 9] = [
     }),
 ];
 
-static TOTALS: [(Family<Total, 0>, Read); 3] = [
+static COUNTERS: [(Family<ExternalCounter, 0>, Read); 3] = [
     (Family::new("process_cpu_seconds_total", "User and system time.", []), |_| {
         cpu_seconds(&fs::read_to_string("/proc/self/stat").ok()?)
     }),
@@ -64,10 +67,16 @@ pub async fn watch_process() {
         let tokio = Handle::current().metrics();
         gauge.follow(move || read(&tokio));
     };
-    let gauges: Vec<Arc<Gauge>> = GAUGES.iter().map(|(family, _)| family.with([])).collect();
-    gauges.iter().zip(&GAUGES).for_each(|(gauge, (_, read))| follow(gauge, *read));
-    let totals: Vec<Arc<Total>> = TOTALS.iter().map(|(family, _)| family.with([])).collect();
-    totals.iter().zip(&TOTALS).for_each(|(total, (_, read))| follow(&total.0, *read));
+    let _gauges = GAUGES.each_ref().map(|(family, read)| {
+        let gauge = family.with([]);
+        follow(&gauge, *read);
+        gauge
+    });
+    let _counters = COUNTERS.each_ref().map(|(family, read)| {
+        let counter = family.with([]);
+        follow(&counter.0, *read);
+        counter
+    });
 
     let delay = DELAY.with([]);
     loop {
