@@ -54,18 +54,16 @@ impl AgentHealth {
 
     pub fn liveness(&self) -> Vec<Check> {
         let is_stuck = self.election_due.lock().is_some_and(|due| due < Instant::now());
-        vec![check("ping", None), check("leader-election", is_stuck.then(|| "it has stopped making rounds".into()))]
+        let failure = is_stuck.then(|| "it has stopped making rounds".into());
+        vec![Check::PING, Check { name: "leader-election", failure }]
     }
 
     /// The link is no part of it: a standby has none, and an agent without its host still does its job.
     pub fn readiness(&self) -> Vec<Check> {
         let stopping = self.stopping.is_cancelled().then(|| "the agent is stopping".into());
-        [self.liveness(), vec![check("joined", self.unjoined.lock().clone()), check("shutdown", stopping)]].concat()
+        let joined = Check { name: "joined", failure: self.unjoined.lock().clone() };
+        [self.liveness(), vec![joined, Check { name: "shutdown", failure: stopping }]].concat()
     }
-}
-
-fn check(name: &'static str, failure: Option<String>) -> Check {
-    (name, failure.map_or(Ok(()), Err))
 }
 
 impl<'a> Raised<'a> {

@@ -1,50 +1,46 @@
 //! The agent's ports: health checks and metrics.
 
+use std::sync::Arc;
+
+use axum::{Router, routing::any};
 use federation_runtime::{
     server::{
-        Address, Binding, Port, Request, Response, content,
-        health::{self, Reasons},
-        text,
+        self, Address, Binding, Port,
+        health::{self, Check, Reasons},
     },
     telemetry::metrics,
 };
-use http::StatusCode;
+use http::Uri;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Agent, health::AgentHealth};
 
-/// Never returns.
+/// Serves both ports. It never returns.
 pub async fn run(agent: &Agent) {
-    let serve = async |name, address: Address, answer: fn(&AgentHealth, &Request) -> Option<Response>| {
-        // A port that is taken is logged, and tried again.
-        let port = Port { name, certificates: None, report_trouble: Box::new(drop) };
-        let handler = |_| {
-            let health = agent.health.clone();
-            let not_found = || text(StatusCode::NOT_FOUND, "there is no such page\n");
-            move |request| std::future::ready(answer(&health, &request).unwrap_or_else(not_found))
-        };
-        let binding = watch::channel(Binding { address, http2: false }).1;
-        port.serve(binding, |binding| *binding, handler, &CancellationToken::new()).await;
-    };
     tokio::join!(
-        serve("health checks", agent.options.healthz_addr, health_page),
-        serve("metrics", agent.options.metrics_addr, metrics_page),
+        serve("health checks", agent.options.healthz_addr, health_routes(&agent.health)),
+        serve("metrics", agent.options.metrics_addr, Router::new().route("/metrics", any(server::metrics))),
         metrics::watch_process(),
     );
 }
 
-fn health_page(health: &AgentHealth, request: &Request) -> Option<Response> {
-    let checks = match request.uri().path().split('/').nth(1)? {
-        "healthz" | "livez" => health.liveness(),
-        "readyz" => health.readiness(),
-        _ => return None,
-    };
-    // The log has the reasons.
-    let (status, words) = health::report(request.uri(), &checks, Reasons::Withheld);
-    Some(text(status, words))
+async fn serve(name: &'static str, address: Address, routes: Router) {
+    // The port itself logs an address that is taken, and tries it again.
+    let port = Port { name, certificates: None, report_trouble: Box::new(drop) };
+    let binding = watch::channel(Binding { address, http2: false }).1;
+    let router = routes.fallback(server::not_found);
+    port.serve(binding, |binding| *binding, |_| router.clone(), &CancellationToken::new()).await;
 }
 
-fn metrics_page(_: &AgentHealth, request: &Request) -> Option<Response> {
-    (request.uri().path() == "/metrics").then(|| content(metrics::CONTENT_TYPE, metrics::render()))
+fn health_routes(agent: &Arc<AgentHealth>) -> Router {
+    let probe = |name, checks: fn(&AgentHealth) -> Vec<Check>| {
+        let agent = agent.clone();
+        // Anyone can reach this port, so the reasons for a failure are only in the log.
+        let report = any(async move |uri: Uri| health::report(&uri, &checks(&agent), Reasons::Withheld));
+        health::paths(name).iter().fold(Router::new(), |router, path| router.route(path, report.clone()))
+    };
+    probe("healthz", AgentHealth::liveness)
+        .merge(probe("livez", AgentHealth::liveness))
+        .merge(probe("readyz", AgentHealth::readiness))
 }

@@ -77,7 +77,7 @@ impl Dashboard {
     /// Never returns.
     pub async fn serve(self) {
         let site = self.site.clone();
-        let answer = serve_plain(self.listener, move |request| site.clone().answer(request));
+        let answer = serve_plain(self.listener, axum::Router::new().fallback(move |request| site.answer(request)));
         tokio::join!(self.site.live.run(), self.site.freshness.run(), answer);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use k8s_openapi::api::{authentication::v1::TokenReview, authorization::v1::SubjectAccessReview};
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Response, text};
+use super::routing::text;
 use crate::{
     client::{Api, ApiError, Request, Resource},
     token_bucket::TokenBucket,
@@ -18,7 +19,7 @@ use crate::{
 
 const ALLOWED_FOR: Duration = Duration::from_secs(60);
 const DENIED_FOR: Duration = Duration::from_secs(10);
-const MAX_VERDICTS: usize = 256;
+const MAX_DECISIONS: usize = 256;
 const REVIEW_DEADLINE: Duration = Duration::from_secs(5);
 /// Anyone can present a token, and must not be able to flood the API server through us.
 const REVIEW_BURST: u32 = 20;
@@ -36,78 +37,78 @@ pub enum Denial {
     Unknown,
 }
 
-impl From<Denial> for Response {
-    fn from(denial: Denial) -> Self {
-        let status = match denial {
+impl IntoResponse for Denial {
+    fn into_response(self) -> Response {
+        let status = match self {
             Denial::Unauthenticated => StatusCode::UNAUTHORIZED,
             Denial::Forbidden { .. } => StatusCode::FORBIDDEN,
             Denial::Busy => StatusCode::TOO_MANY_REQUESTS,
             Denial::Unknown => StatusCode::SERVICE_UNAVAILABLE,
         };
-        let mut response = text(status, format_args!("{denial}\n"));
-        if denial == Denial::Unauthenticated {
+        let mut response = text(status, format_args!("{self}\n"));
+        if self == Denial::Unauthenticated {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }
 }
 
-type Verdict = Result<(), Denial>;
+type Decision = Result<(), Denial>;
 
 /// Decides as the API server would for a path of its own.
 pub struct Authorizer {
-    verdicts: Mutex<Verdicts>,
+    decisions: Mutex<DecisionCache>,
     reviews: Mutex<TokenBucket>,
 }
 
 /// By a digest of token and path, so that no token is kept.
 #[derive(Default)]
-struct Verdicts(HashMap<Vec<u8>, (Instant, Verdict)>);
+struct DecisionCache(HashMap<Vec<u8>, (Instant, Decision)>);
 
 impl Default for Authorizer {
     fn default() -> Self {
-        Self { verdicts: Mutex::default(), reviews: Mutex::new(TokenBucket::new(REVIEW_BURST, REVIEW_SPACING)) }
+        Self { decisions: Mutex::default(), reviews: Mutex::new(TokenBucket::new(REVIEW_BURST, REVIEW_SPACING)) }
     }
 }
 
 impl Authorizer {
     /// Without an `api` to ask, nobody is let in.
-    pub async fn admit(&self, api: Option<&Api>, headers: &HeaderMap, path: &str) -> Verdict {
+    pub async fn authorize(&self, api: Option<&Api>, headers: &HeaderMap, path: &str) -> Decision {
         let token = bearer_token(headers).ok_or(Denial::Unauthenticated)?;
         let mut digest = Context::new(&SHA256);
         [token, "\n", path].iter().for_each(|part| digest.update(part.as_bytes()));
         let key = digest.finish().as_ref().to_vec();
-        if let Some(verdict) = self.verdicts.lock().recall(&key) {
-            return verdict;
+        if let Some(decision) = self.decisions.lock().lookup(&key) {
+            return decision;
         }
         let api = api.ok_or(Denial::Unknown)?;
         if !self.reviews.lock().take(Instant::now()) {
             return Err(Denial::Busy);
         }
-        let verdict = review(api, token, path).await.map_err(|error| {
+        let decision = review(api, token, path).await.map_err(|error| {
             // The server's words might quote the token.
             let error = error.without_values();
             tracing::warn!(error, "cannot check a token, which takes the rights of the role system:auth-delegator");
             Denial::Unknown
         })?;
-        self.verdicts.lock().keep(key, verdict.clone());
-        verdict
+        self.decisions.lock().insert(key, decision.clone());
+        decision
     }
 }
 
-impl Verdicts {
-    fn recall(&self, key: &[u8]) -> Option<Verdict> {
-        self.0.get(key).filter(|(until, _)| Instant::now() < *until).map(|(_, verdict)| verdict.clone())
+impl DecisionCache {
+    fn lookup(&self, key: &[u8]) -> Option<Decision> {
+        self.0.get(key).filter(|(until, _)| Instant::now() < *until).map(|(_, decision)| decision.clone())
     }
 
     /// When it is full, what would expire first goes. Denials are short-lived, so they mostly push out each other.
-    fn keep(&mut self, key: Vec<u8>, verdict: Verdict) {
-        if self.0.len() >= MAX_VERDICTS
+    fn insert(&mut self, key: Vec<u8>, decision: Decision) {
+        if self.0.len() >= MAX_DECISIONS
             && let Some(soonest) = self.0.iter().min_by_key(|(_, (until, _))| *until).map(|(key, _)| key.clone())
         {
             self.0.remove(&soonest);
         }
-        self.0.insert(key, (Instant::now() + if verdict.is_ok() { ALLOWED_FOR } else { DENIED_FOR }, verdict));
+        self.0.insert(key, (Instant::now() + if decision.is_ok() { ALLOWED_FOR } else { DENIED_FOR }, decision));
     }
 }
 
@@ -116,20 +117,20 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     Some(token.trim()).filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
 }
 
-async fn review(api: &Api, token: &str, path: &str) -> Result<Verdict, ApiError> {
-    let identity = ask::<TokenReview>(api, json!({"token": token})).await?.status.unwrap_or_default();
+async fn review(api: &Api, token: &str, path: &str) -> Result<Decision, ApiError> {
+    let identity = create_review::<TokenReview>(api, json!({"token": token})).await?.status.unwrap_or_default();
     let Some(user) = identity.user.filter(|_| identity.authenticated == Some(true)) else {
         return Ok(Err(Denial::Unauthenticated));
     };
-    let question = json!({
+    let spec = json!({
         "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
         "nonResourceAttributes": {"verb": "get", "path": path},
     });
-    let allowed = ask::<SubjectAccessReview>(api, question).await?.status.is_some_and(|status| status.allowed);
+    let allowed = create_review::<SubjectAccessReview>(api, spec).await?.status.is_some_and(|status| status.allowed);
     Ok(allowed.then_some(()).ok_or(Denial::Forbidden { user: user.username.unwrap_or_default(), path: path.into() }))
 }
 
-async fn ask<Review: kube::Resource<DynamicType = ()> + DeserializeOwned>(
+async fn create_review<Review: kube::Resource<DynamicType = ()> + DeserializeOwned>(
     api: &Api,
     spec: Value,
 ) -> Result<Review, ApiError> {
@@ -144,16 +145,16 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn verdicts_expire_and_a_flood_of_denials_spares_an_admission() {
-        let mut verdicts = Verdicts::default();
-        verdicts.keep(b"good".into(), Ok(()));
-        (0..1000u32).for_each(|number| verdicts.keep(number.to_be_bytes().into(), Err(Denial::Unauthenticated)));
-        assert_eq!(verdicts.0.len(), MAX_VERDICTS);
-        assert_eq!(verdicts.recall(&999u32.to_be_bytes()), Some(Err(Denial::Unauthenticated)));
+    async fn decisions_expire_and_a_flood_of_denials_evicts_no_approval() {
+        let mut decisions = DecisionCache::default();
+        decisions.insert(b"good".into(), Ok(()));
+        (0..1000u32).for_each(|number| decisions.insert(number.to_be_bytes().into(), Err(Denial::Unauthenticated)));
+        assert_eq!(decisions.0.len(), MAX_DECISIONS);
+        assert_eq!(decisions.lookup(&999u32.to_be_bytes()), Some(Err(Denial::Unauthenticated)));
 
         tokio::time::advance(DENIED_FOR).await;
-        assert_eq!((verdicts.recall(b"good"), verdicts.recall(&999u32.to_be_bytes())), (Some(Ok(())), None));
+        assert_eq!((decisions.lookup(b"good"), decisions.lookup(&999u32.to_be_bytes())), (Some(Ok(())), None));
         tokio::time::advance(ALLOWED_FOR).await;
-        assert_eq!(verdicts.recall(b"good"), None);
+        assert_eq!(decisions.lookup(b"good"), None);
     }
 }

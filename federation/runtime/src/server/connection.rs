@@ -1,9 +1,16 @@
 //! One client's connection, from the handshake to its end.
 
-use std::{convert::Infallible, pin::Pin, pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
+use axum::Router;
 use futures::future::BoxFuture;
+use http::{Request, Version};
 use hyper::{
+    body::Incoming,
     server::conn::{http1, http2},
     service::service_fn,
 };
@@ -16,20 +23,17 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-
-use super::{Request, Response};
+use tower::ServiceExt;
 
 /// For the handshake and the head of the first request together.
-const FIRST_REQUEST: Duration = Duration::from_secs(10);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Go's clients let go after 90 s. Closing before them could lose a request that is already on its way.
-const IDLE: Duration = Duration::from_secs(120);
-const DRAIN: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Room for a token that lists many groups.
 const MAX_HEAD_BYTES: u32 = 32 << 10;
 const MAX_STREAMS: u32 = 100;
 const WINDOW_BYTES: u32 = 128 << 10;
-
-pub(super) type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>;
 
 /// What a connection is doing. The least in this order is the one that will be missed least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,70 +41,74 @@ pub(super) struct Activity {
     busy: bool,
     since: Instant,
     /// How long it may stay idle.
-    patience: Duration,
+    idle_timeout: Duration,
     requests: usize,
 }
 
 impl Activity {
     pub fn new() -> Self {
-        Self { busy: false, since: Instant::now(), patience: FIRST_REQUEST, requests: 0 }
+        Self { busy: false, since: Instant::now(), idle_timeout: FIRST_REQUEST_TIMEOUT, requests: 0 }
     }
 }
 
-struct Answering(Arc<Mutex<Activity>>);
+struct InFlight(Arc<Mutex<Activity>>);
 
-impl Answering {
+impl InFlight {
     fn begin(activity: Arc<Mutex<Activity>>) -> Self {
-        let answering = Self(activity);
-        answering.count(1);
-        answering
+        let in_flight = Self(activity);
+        in_flight.count(1);
+        in_flight
     }
 
     fn count(&self, change: isize) {
         let mut activity = self.0.lock();
         let requests = activity.requests.saturating_add_signed(change);
-        *activity = Activity { busy: requests > 0, since: Instant::now(), patience: IDLE, requests };
+        *activity = Activity { busy: requests > 0, since: Instant::now(), idle_timeout: IDLE_TIMEOUT, requests };
     }
 }
 
-impl Drop for Answering {
+impl Drop for InFlight {
     fn drop(&mut self) {
         self.count(-1);
     }
 }
 
 pub(super) struct Connection {
-    pub handler: Handler,
+    pub router: Router,
     pub activity: Arc<Mutex<Activity>>,
     /// Asks it to finish the requests that it has, and to take no more.
-    pub retire: CancellationToken,
+    pub shutdown: CancellationToken,
 }
 
 impl Connection {
     pub async fn serve(self, socket: TcpStream, tls: Option<TlsAcceptor>) {
         // Without it answers are only slower.
         let _ = socket.set_nodelay(true);
-        let Some(tls) = tls else { return self.speak(socket, false).await };
-        match self.retire.run_until_cancelled(timeout(FIRST_REQUEST, tls.accept(socket))).await {
+        let Some(tls) = tls else { return self.serve_http(socket, Version::HTTP_11).await };
+        match self.shutdown.run_until_cancelled(timeout(FIRST_REQUEST_TIMEOUT, tls.accept(socket))).await {
             Some(Ok(Ok(stream))) => {
-                let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-                self.speak(stream, http2).await;
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+                self.serve_http(stream, if is_http2 { Version::HTTP_2 } else { Version::HTTP_11 }).await;
             }
             Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
             _ => {}
         }
     }
 
-    fn speak(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, http2: bool) -> BoxFuture<'_, ()> {
-        let (handler, activity) = (self.handler.clone(), self.activity.clone());
-        let service = service_fn(move |request: Request| -> BoxFuture<'static, Result<Response, Infallible>> {
-            let (answering, response) = (Answering::begin(activity.clone()), handler(request));
-            Box::pin(async move {
-                let _answering = answering;
-                Ok(response.await)
-            })
+    fn serve_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        version: Version,
+    ) -> BoxFuture<'_, ()> {
+        let (router, activity) = (self.router.clone(), self.activity.clone());
+        let service = service_fn(move |request: Request<Incoming>| {
+            let (in_flight, response) = (InFlight::begin(activity.clone()), router.clone().oneshot(request));
+            async move {
+                let _in_flight = in_flight;
+                response.await
+            }
         });
-        if http2 {
+        if version == Version::HTTP_2 {
             let connection = http2::Builder::new(TokioExecutor::new())
                 .max_concurrent_streams(MAX_STREAMS)
                 .max_header_list_size(MAX_HEAD_BYTES)
@@ -117,25 +125,25 @@ impl Connection {
         }
     }
 
-    async fn drive<C: Future>(&self, connection: C, wind_down: fn(Pin<&mut C>)) {
+    async fn drive<C: Future>(&self, connection: C, shut_down: fn(Pin<&mut C>)) {
         let mut connection = pin!(connection);
         tokio::select! {
             biased;
             _ = &mut connection => return,
-            () = self.retire.cancelled() => {}
+            () = self.shutdown.cancelled() => {}
             () = self.idle() => {}
         }
-        wind_down(connection.as_mut());
-        let _ = timeout(DRAIN, connection).await;
+        shut_down(connection.as_mut());
+        let _ = timeout(DRAIN_TIMEOUT, connection).await;
     }
 
     async fn idle(&self) {
         loop {
-            let Activity { busy, since, patience, .. } = *self.activity.lock();
-            let idle_at = since + patience;
+            let Activity { busy, since, idle_timeout, .. } = *self.activity.lock();
+            let idle_at = since + idle_timeout;
             match idle_at <= Instant::now() {
                 true if !busy => return,
-                true => sleep_until(Instant::now() + IDLE).await,
+                true => sleep_until(Instant::now() + IDLE_TIMEOUT).await,
                 false => sleep_until(idle_at).await,
             }
         }

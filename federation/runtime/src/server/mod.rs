@@ -1,13 +1,19 @@
-//! A small HTTP server for probes, metrics and webhooks, with a bound on all that a client can make it hold.
+//! HTTP ports for health checks, metrics and webhooks, with a bound on all that a client can make them hold.
+//!
+//! An [`axum::Router`] answers the requests. A [`Port`] accepts the connections itself, because `axum::serve` limits
+//! neither their number nor their idle time, and cannot move to another address.
 
 mod access;
 mod address;
+mod body;
 mod connection;
 pub mod health;
-mod message;
 mod port;
+mod routing;
 
 pub use access::{Authorizer, Denial};
 pub use address::Address;
-pub use message::{BodyReader, Request, Response, content, query, text};
+pub use axum::{extract::Request, response::Response};
+pub use body::{BodyError, BodyReader, BufferedBody};
 pub use port::{Binding, Port, serve_plain};
+pub use routing::{content, get, metrics, not_found, post, query, text};

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use axum::Router;
 use parking_lot::Mutex;
 use rustls::{ServerConfig, server::ResolvesServerCert};
 use tokio::{
@@ -15,8 +15,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Address, Request, Response,
-    connection::{Activity, Connection, Handler},
+    address::Address,
+    connection::{Activity, Connection},
 };
 use crate::backoff::Backoff;
 
@@ -51,21 +51,17 @@ impl Port {
     ///
     /// An address that cannot be bound is reported and tried again. `handler` is asked anew for each binding, and must
     /// bound the time that an answer takes.
-    pub async fn serve<Settings, Handle, Answer>(
+    pub async fn serve<Settings>(
         self,
         mut settings: watch::Receiver<Settings>,
         binding_of: impl Fn(&Settings) -> Binding,
-        handler: impl Fn(Binding) -> Handle,
+        router_for: impl Fn(Binding) -> Router,
         stop: &CancellationToken,
-    ) where
-        Handle: Fn(Request) -> Answer + Send + Sync + 'static,
-        Answer: Future<Output = Response> + Send + 'static,
-    {
+    ) {
         let (mut connections, mut listener) = (Connections::default(), None);
         let mut binding = binding_of(&settings.borrow_and_update());
         loop {
-            let (retire, handle) = (stop.child_token(), handler(binding));
-            let handler: Handler = Arc::new(move |request| handle(request).boxed());
+            let (shutdown, router) = (stop.child_token(), router_for(binding));
             let changed = async {
                 match settings.wait_for(|now| binding_of(now) != binding).await.map(|now| binding_of(&now)).ok() {
                     Some(next) => next,
@@ -74,10 +70,10 @@ impl Port {
             };
             let next = tokio::select! {
                 () = stop.cancelled() => break,
-                () = self.listen(binding, &mut listener, &mut connections, handler, &retire) => break,
+                () = self.listen(binding, &mut listener, &mut connections, router, &shutdown) => break,
                 next = changed => next,
             };
-            retire.cancel();
+            shutdown.cancel();
             (self.report_trouble)(None);
             if next.address != binding.address && listener.take().is_some() {
                 tracing::info!(port = self.name, "stopped listening on {}", binding.address);
@@ -94,10 +90,10 @@ impl Port {
         binding: Binding,
         listener: &mut Option<TcpListener>,
         connections: &mut Connections,
-        handler: Handler,
-        retire: &CancellationToken,
+        router: Router,
+        shutdown: &CancellationToken,
     ) {
-        let tls = self.certificates.clone().map(|certificates| acceptor(certificates, binding.http2)).transpose();
+        let tls = self.certificates.clone().map(|certificates| acceptor(certificates, binding)).transpose();
         let Ok(tls) = tls.inspect_err(|error| tracing::error!(port = self.name, %error, "cannot set up TLS")) else {
             return std::future::pending().await;
         };
@@ -105,7 +101,7 @@ impl Port {
             Some(listener) => listener,
             None => listener.insert(self.bind(binding.address).await),
         };
-        connections.accept(self.name, listener, tls, handler, retire).await;
+        connections.accept(self.name, listener, tls, router, shutdown).await;
     }
 
     async fn bind(&self, address: Address) -> TcpListener {
@@ -121,10 +117,10 @@ impl Port {
                 Ok(None) => std::future::pending().await,
                 // About every five minutes.
                 Err(error) if failures.is_multiple_of(64) => {
-                    let trouble =
+                    let failure =
                         format!("cannot serve {} on {address}: {error}; free the port or choose another", self.name);
-                    tracing::warn!("{trouble}");
-                    (self.report_trouble)(Some(trouble));
+                    tracing::warn!("{failure}");
+                    (self.report_trouble)(Some(failure));
                 }
                 Err(_) => {}
             }
@@ -135,12 +131,8 @@ impl Port {
 }
 
 /// Serves plain HTTP on a socket that is bound already, until the future is dropped.
-pub async fn serve_plain<Answer: Future<Output = Response> + Send + 'static>(
-    listener: TcpListener,
-    handle: impl Fn(Request) -> Answer + Send + Sync + 'static,
-) {
-    let handler: Handler = Arc::new(move |request| handle(request).boxed());
-    Connections::default().accept("HTTP", &listener, None, handler, &CancellationToken::new()).await;
+pub async fn serve_plain(listener: TcpListener, router: Router) {
+    Connections::default().accept("HTTP", &listener, None, router, &CancellationToken::new()).await;
 }
 
 impl Connections {
@@ -150,12 +142,12 @@ impl Connections {
         port: &str,
         listener: &TcpListener,
         tls: Option<TlsAcceptor>,
-        handler: Handler,
-        retire: &CancellationToken,
+        router: Router,
+        shutdown: &CancellationToken,
     ) {
         loop {
             match listener.accept().await {
-                Ok((socket, _)) => self.admit(socket, tls.clone(), handler.clone(), retire.clone()),
+                Ok((socket, _)) => self.add(socket, tls.clone(), router.clone(), shutdown.clone()),
                 // Most likely the process has run out of file descriptors, and trying again at once would spin.
                 Err(error) => {
                     tracing::warn!(port, %error, "cannot accept a connection");
@@ -166,26 +158,27 @@ impl Connections {
     }
 
     /// At the limit the idlest connection makes way, so that silent clients cannot lock out a liveness probe.
-    fn admit(&mut self, socket: TcpStream, tls: Option<TlsAcceptor>, handler: Handler, retire: CancellationToken) {
+    fn add(&mut self, socket: TcpStream, tls: Option<TlsAcceptor>, router: Router, shutdown: CancellationToken) {
         while self.tasks.try_join_next().is_some() {}
         self.open.retain(|(task, _)| !task.is_finished());
         if self.open.len() >= MAX_CONNECTIONS
-            && let Some((idlest, _)) = self.open.iter().enumerate().min_by_key(|(_, (_, activity))| *activity.lock())
+            && let Some((least_active, _)) =
+                self.open.iter().enumerate().min_by_key(|(_, (_, activity))| *activity.lock())
         {
-            self.open.swap_remove(idlest).0.abort();
+            self.open.swap_remove(least_active).0.abort();
         }
         let activity = Arc::new(Mutex::new(Activity::new()));
-        let connection = Connection { handler, activity: activity.clone(), retire };
+        let connection = Connection { router, activity: activity.clone(), shutdown };
         self.open.push((self.tasks.spawn(connection.serve(socket, tls)), activity));
     }
 }
 
-fn acceptor(certificates: Arc<dyn ResolvesServerCert>, http2: bool) -> Result<TlsAcceptor, rustls::Error> {
+fn acceptor(certificates: Arc<dyn ResolvesServerCert>, binding: Binding) -> Result<TlsAcceptor, rustls::Error> {
     let mut config = ServerConfig::builder_with_provider(crate::pki::mutual::provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(certificates);
-    config.alpn_protocols = http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
+    config.alpn_protocols = binding.http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
     // A resumed session would go on vouching for a certificate that has been replaced.
     config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
@@ -204,7 +197,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::server::text;
+    use crate::server::{Request, text};
 
     struct Server {
         address: SocketAddr,
@@ -232,7 +225,7 @@ mod tests {
             let task = tokio::spawn(async move {
                 let settings = watch::channel(Binding { address: Address::At(address), http2: false }).1;
                 let port = Port { name: "test", certificates: None, report_trouble: Box::new(drop) };
-                port.serve(settings, |binding| *binding, |_| answer.clone(), &stopped).await;
+                port.serve(settings, |binding| *binding, |_| Router::new().fallback(answer.clone()), &stopped).await;
             });
             Self { address, stop, slow, task }
         }

@@ -28,12 +28,9 @@ pub(crate) async fn run(process: Arc<Process>) -> Result<(), Failure> {
             certificates: (door == Door::Tls).then(|| process.certificates.clone() as _),
             report_trouble: Box::new(move |trouble| conditions.set(Aspect::Degraded, "CannotListen", trouble)),
         };
-        let handler = |binding: Binding| {
-            let routes = routes.clone();
-            move |request| routes.clone().answer(door, binding.address, request)
-        };
+        let router = |binding: Binding| routes.router(door, binding.address);
         let binding = |options: &Arc<Options>| options.serving.binding(door);
-        port.serve(process.options.subscribe(), binding, handler, &process.finished).await;
+        port.serve(process.options.subscribe(), binding, router, &process.finished).await;
     };
     let _constant = metrics::constants();
     tokio::join!(

@@ -2,18 +2,21 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
+use axum::{
+    Router,
+    extract::State,
+    middleware::{Next, from_fn_with_state},
+    routing::MethodRouter,
+};
 use federation_runtime::{
     server::{
-        Address, Authorizer, BodyReader, Denial, Request, Response, content,
-        health::{self, Reasons},
-        query, text,
+        self, Address, Authorizer, BodyError, BodyReader, Denial, Request, Response, content, get,
+        health::{self, Check, Reasons, Report},
+        post, query, text,
     },
-    telemetry::{
-        metrics,
-        profiling::{self, ProfileError},
-    },
+    telemetry::profiling::{self, ProfileError},
 };
-use http::{HeaderValue, Method, StatusCode, header, request::Parts, uri::Authority};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri, header, uri::Authority};
 use serde_json::json;
 
 use crate::framework::{options::Door, process::Process, version::BUILD};
@@ -47,19 +50,40 @@ enum Audience {
 }
 
 impl Page {
-    fn at(path: &str) -> Option<Self> {
-        Some(match path.strip_prefix('/')?.split('/').collect::<Vec<_>>()[..] {
-            // KubeFed's /healthz never fails, and its chart restarts a manager that does.
-            ["healthz" | "livez"] | ["healthz" | "livez", _] => Self::Liveness,
-            ["readyz"] | ["readyz", _] => Self::Readiness,
-            ["metrics"] => Self::Metrics,
-            ["version"] => Self::Version,
-            ["configz"] => Self::Configuration,
-            ["debug", "pprof", "profile"] => Self::CpuProfile,
-            ["debug", "pprof", "heap"] => Self::HeapProfile,
-            ["admit"] => Self::Admission,
-            _ => return None,
-        })
+    const ALL: [Self; 8] = [
+        Self::Liveness,
+        Self::Readiness,
+        Self::Metrics,
+        Self::Version,
+        Self::Configuration,
+        Self::CpuProfile,
+        Self::HeapProfile,
+        Self::Admission,
+    ];
+
+    fn paths(self) -> Vec<String> {
+        match self {
+            // KubeFed's /healthz never fails, and its chart restarts a manager whose /healthz does.
+            Self::Liveness => [health::paths("healthz"), health::paths("livez")].concat(),
+            Self::Readiness => health::paths("readyz").into(),
+            Self::Metrics => vec!["/metrics".into()],
+            Self::Version => vec!["/version".into()],
+            Self::Configuration => vec!["/configz".into()],
+            Self::CpuProfile => vec!["/debug/pprof/profile".into()],
+            Self::HeapProfile => vec!["/debug/pprof/heap".into()],
+            Self::Admission => vec!["/admit".into()],
+        }
+    }
+
+    fn handler(self) -> MethodRouter<Endpoint> {
+        match self {
+            Self::Liveness | Self::Readiness => get(probe),
+            Self::Metrics => get(server::metrics),
+            Self::Version => get(async || content(JSON, json!(BUILD).to_string())),
+            Self::Configuration => get(configuration),
+            Self::CpuProfile | Self::HeapProfile => get(profile),
+            Self::Admission => post(admit),
+        }
     }
 
     fn audience(self, door: Door, is_local: bool) -> Audience {
@@ -86,119 +110,149 @@ fn is_local(bound: Address, host: Option<&HeaderValue>) -> bool {
         && host.and_then(|host| Authority::try_from(host.as_bytes()).ok()).is_some_and(names_loopback)
 }
 
+/// What the handlers of all ports share.
 pub(super) struct Routes {
     process: Arc<Process>,
-    gatekeeper: Authorizer,
+    authorizer: Authorizer,
     reviews: BodyReader,
+}
+
+/// One page on one port. It is the state of that page's handler and middleware.
+#[derive(Clone)]
+struct Endpoint {
+    routes: Arc<Routes>,
+    page: Page,
+    door: Door,
+    bound: Address,
 }
 
 impl Routes {
     pub fn new(process: Arc<Process>) -> Self {
-        Self {
-            process,
-            gatekeeper: Authorizer::default(),
-            reviews: BodyReader::new(MAX_REVIEW_BYTES, MAX_BYTES_IN_REVIEW),
-        }
+        let reviews = BodyReader::new(MAX_REVIEW_BYTES, MAX_BYTES_IN_REVIEW);
+        Self { process, authorizer: Authorizer::default(), reviews }
     }
 
-    pub async fn answer(self: Arc<Self>, door: Door, bound: Address, request: Request) -> Response {
-        let is_local = door != Door::Tls && is_local(bound, request.headers().get(header::HOST));
-        let Some(page) = Page::at(request.uri().path()) else {
-            return text(StatusCode::NOT_FOUND, "there is no such page\n");
-        };
-        let audience = page.audience(door, is_local);
-        if audience == Audience::Nobody {
-            return text(StatusCode::NOT_FOUND, "this port does not serve that page; the TLS port (--listen) does\n");
-        }
-        let (method_fits, allowed) = match page {
-            Page::Admission => (request.method() == Method::POST, "POST"),
-            _ => (matches!(*request.method(), Method::GET | Method::HEAD), "GET, HEAD"),
-        };
-        if !method_fits {
-            let mut response = text(StatusCode::METHOD_NOT_ALLOWED, format_args!("this page takes {allowed}\n"));
-            response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
-            return response;
-        }
-        if page == Page::Admission {
-            return self.admit(request).await;
-        }
-        let (head, _) = request.into_parts();
-        if audience == Audience::TokenHolders
-            && let Err(denial) = self.check_token(&head).await
-        {
-            return denial.into();
-        }
-        match page {
-            Page::Metrics => content(metrics::CONTENT_TYPE, metrics::render()),
-            Page::Version => content(JSON, json!(BUILD).to_string()),
-            Page::Configuration => content(JSON, self.process.effective_configuration().to_string()),
-            Page::CpuProfile | Page::HeapProfile => self.profile(page, &head).await,
-            _ => self.health(page, &head, door, is_local).await,
-        }
-    }
-
-    async fn check_token(&self, head: &Parts) -> Result<(), Denial> {
-        let api = self.process.installation.get().map(|installation| &installation.api);
-        self.gatekeeper.admit(api, &head.headers, head.uri.path()).await
-    }
-
-    async fn health(&self, page: Page, head: &Parts, door: Door, is_local: bool) -> Response {
-        let asked = self.process.checks().into_iter().filter(|check| check.is_liveness || page == Page::Readiness);
-        let checks: Vec<_> = [("ping", Ok(()))].into_iter().chain(asked.map(|it| (it.name, it.outcome))).collect();
-        let has_reasons = checks.iter().any(|(_, outcome)| outcome.is_err());
-        let is_trusted = is_local || (has_reasons && door == Door::Tls && self.check_token(head).await.is_ok());
-        match health::report(&head.uri, &checks, if is_trusted { Reasons::Shown } else { Reasons::Withheld }) {
-            // As KubeFed spells it.
-            (status, words) if words == "ok" && head.uri.path() == "/healthz" => text(status, "OK"),
-            (status, words) => text(status, words),
-        }
-    }
-
-    async fn profile(&self, page: Page, head: &Parts) -> Response {
-        if !self.process.options.borrow().serving.profiling {
-            return text(StatusCode::NOT_FOUND, "profiles are off; --profiling switches them on\n");
-        }
-        let profile = match (page, query(&head.uri, "seconds").next().map(|seconds| seconds.parse())) {
-            (Page::HeapProfile, None) => profiling::heap().await,
-            (Page::HeapProfile, Some(_)) => {
-                return text(StatusCode::BAD_REQUEST, "a heap profile takes no seconds; compare two with -diff_base\n");
-            }
-            (_, None) => profiling::cpu(Duration::from_secs(DEFAULT_PROFILE_SECONDS)).await,
-            (_, Some(Ok(seconds @ 1..=MAX_PROFILE_SECONDS))) => profiling::cpu(Duration::from_secs(seconds)).await,
-            _ => return text(StatusCode::BAD_REQUEST, format_args!("give seconds from 1 to {MAX_PROFILE_SECONDS}\n")),
-        };
-        profile.map(|profile| content("application/octet-stream", profile)).unwrap_or_else(|error| {
-            let status = match error {
-                ProfileError::Busy => StatusCode::CONFLICT,
-                ProfileError::NotSampling => StatusCode::NOT_FOUND,
-                ProfileError::NoRoom { .. } => StatusCode::INSUFFICIENT_STORAGE,
-                ProfileError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            };
-            let mut response = text(status, format_args!("{error}\n"));
-            // Without it, `go tool pprof` shows the code but not the words.
-            response.headers_mut().insert("x-go-pprof", HeaderValue::from_static("1"));
-            response
+    /// Returns the router for one port. It checks the port first, then the method, and then the token.
+    pub fn router(self: &Arc<Self>, door: Door, bound: Address) -> Router {
+        route_pages(|page| {
+            let endpoint = Endpoint { routes: self.clone(), page, door, bound };
+            page.handler()
+                .route_layer(from_fn_with_state(endpoint.clone(), require_token))
+                .layer(from_fn_with_state(endpoint.clone(), require_port))
+                .with_state(endpoint)
         })
     }
+}
 
-    async fn admit(&self, request: Request) -> Response {
-        let (review, _budget) = match self.reviews.read(request.into_body()).await {
-            Ok(read) => read,
-            Err((status, words)) => return text(status, words),
-        };
-        match tokio::time::timeout(REVIEW_DEADLINE, self.process.admit(review)).await {
-            Ok(Some(answer)) => content(JSON, answer),
-            _ => text(StatusCode::SERVICE_UNAVAILABLE, "the webhook has no answer to this\n"),
+fn route_pages(handler_for: impl Fn(Page) -> MethodRouter) -> Router {
+    let mut router = Router::new().fallback(server::not_found);
+    for page in Page::ALL {
+        for path in page.paths() {
+            router = router.route(&path, handler_for(page));
         }
     }
+    router
+}
+
+impl Endpoint {
+    fn is_local(&self, headers: &HeaderMap) -> bool {
+        self.door != Door::Tls && is_local(self.bound, headers.get(header::HOST))
+    }
+
+    fn audience(&self, headers: &HeaderMap) -> Audience {
+        self.page.audience(self.door, self.is_local(headers))
+    }
+
+    async fn check_token(&self, headers: &HeaderMap, uri: &Uri) -> Result<(), Denial> {
+        let api = self.routes.process.installation.get().map(|installation| &installation.api);
+        self.routes.authorizer.authorize(api, headers, uri.path()).await
+    }
+}
+
+async fn require_port(State(endpoint): State<Endpoint>, request: Request, next: Next) -> Response {
+    if endpoint.audience(request.headers()) == Audience::Nobody {
+        return text(StatusCode::NOT_FOUND, "this port does not serve that page; the TLS port (--listen) does\n");
+    }
+    next.run(request).await
+}
+
+async fn require_token(State(endpoint): State<Endpoint>, request: Request, next: Next) -> Result<Response, Denial> {
+    if endpoint.audience(request.headers()) != Audience::Anyone {
+        endpoint.check_token(request.headers(), request.uri()).await?;
+    }
+    Ok(next.run(request).await)
+}
+
+async fn probe(State(endpoint): State<Endpoint>, headers: HeaderMap, uri: Uri) -> Report {
+    let all = endpoint.routes.process.checks().into_iter();
+    let asked = all.filter(|check| check.is_liveness || endpoint.page == Page::Readiness);
+    let asked = asked.map(|check| Check { name: check.name, failure: check.outcome.err() });
+    let checks: Vec<_> = [Check::PING].into_iter().chain(asked).collect();
+    let has_reasons = checks.iter().any(|check| check.failure.is_some());
+    let is_trusted = endpoint.is_local(&headers)
+        || (has_reasons && endpoint.door == Door::Tls && endpoint.check_token(&headers, &uri).await.is_ok());
+    let mut report = health::report(&uri, &checks, if is_trusted { Reasons::Shown } else { Reasons::Withheld });
+    // KubeFed answers in capitals.
+    if report.body == "ok" && uri.path() == "/healthz" {
+        report.body.make_ascii_uppercase();
+    }
+    report
+}
+
+async fn configuration(State(endpoint): State<Endpoint>) -> Response {
+    content(JSON, endpoint.routes.process.effective_configuration().to_string())
+}
+
+async fn profile(State(endpoint): State<Endpoint>, uri: Uri) -> Response {
+    if !endpoint.routes.process.options.borrow().serving.profiling {
+        return text(StatusCode::NOT_FOUND, "profiles are off; --profiling switches them on\n");
+    }
+    let profile = match (endpoint.page, query(&uri, "seconds").next().map(|seconds| seconds.parse())) {
+        (Page::HeapProfile, None) => profiling::heap().await,
+        (Page::HeapProfile, Some(_)) => {
+            return text(StatusCode::BAD_REQUEST, "a heap profile takes no seconds; compare two with -diff_base\n");
+        }
+        (_, None) => profiling::cpu(Duration::from_secs(DEFAULT_PROFILE_SECONDS)).await,
+        (_, Some(Ok(seconds @ 1..=MAX_PROFILE_SECONDS))) => profiling::cpu(Duration::from_secs(seconds)).await,
+        _ => return text(StatusCode::BAD_REQUEST, format_args!("give seconds from 1 to {MAX_PROFILE_SECONDS}\n")),
+    };
+    profile.map(|profile| content("application/octet-stream", profile)).unwrap_or_else(|error| {
+        let status = match error {
+            ProfileError::Busy => StatusCode::CONFLICT,
+            ProfileError::NotSampling => StatusCode::NOT_FOUND,
+            ProfileError::NoRoom { .. } => StatusCode::INSUFFICIENT_STORAGE,
+            ProfileError::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let mut response = text(status, format_args!("{error}\n"));
+        // Without it, `go tool pprof` shows the code but not the words.
+        response.headers_mut().insert("x-go-pprof", HeaderValue::from_static("1"));
+        response
+    })
+}
+
+async fn admit(State(endpoint): State<Endpoint>, request: Request) -> Result<Response, BodyError> {
+    let review = endpoint.routes.reviews.read(request.into_body()).await?;
+    Ok(match tokio::time::timeout(REVIEW_DEADLINE, endpoint.routes.process.admit(review.bytes.clone())).await {
+        Ok(Some(answer)) => content(JSON, answer),
+        _ => text(StatusCode::SERVICE_UNAVAILABLE, "the webhook has no answer to this\n"),
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use axum::{Extension, body::Body};
+    use tower::ServiceExt;
+
     use super::{Audience::*, *};
 
-    #[test]
-    fn plain_ports_show_only_what_kubefeds_did_unless_they_are_local() {
+    async fn page_at(path: &str) -> Option<Page> {
+        let router = route_pages(|page| get(async move || Extension(page)));
+        let response = router.oneshot(http::Request::get(path).body(Body::empty()).unwrap()).await.unwrap();
+        response.extensions().get().copied()
+    }
+
+    #[tokio::test]
+    async fn plain_ports_show_only_what_kubefeds_did_unless_they_are_local() {
         // On the health port, the metrics port, the health port when it is local, and the TLS port.
         let cases = [
             ("/healthz", [Anyone, Nobody, Anyone, Anyone]),
@@ -212,9 +266,12 @@ mod tests {
         ];
         for (path, expected) in cases {
             let doors = [(Door::Health, false), (Door::Metrics, false), (Door::Health, true), (Door::Tls, false)];
-            assert_eq!(doors.map(|(door, local)| Page::at(path).unwrap().audience(door, local)), expected, "{path}");
+            let page = page_at(path).await.unwrap();
+            assert_eq!(doors.map(|(door, local)| page.audience(door, local)), expected, "{path}");
         }
-        assert_eq!(["/healthz/../configz", "//configz", "/metrics/", "*"].map(Page::at), [None; 4]);
+        for path in ["/healthz/../configz", "//configz", "/metrics/", "*"] {
+            assert_eq!(page_at(path).await, None, "{path}");
+        }
     }
 
     #[test]
