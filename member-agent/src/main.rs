@@ -14,7 +14,11 @@ use anyhow::{Context, Result, anyhow};
 use federation_crds::marks::DEFAULT_SYSTEM_NAMESPACE;
 use federation_member_agent::{health, secrets, state};
 use federation_runtime::{
-    client::Dialer, config::kubeconfig::own_cluster, signals::stop_signal, telemetry::logging, terminal::inert,
+    client::Dialer,
+    config::kubeconfig::{OwnCluster, own_cluster},
+    signals::stop_signal,
+    telemetry::logging,
+    terminal::inert,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -53,7 +57,8 @@ fn start(options: Options) -> Result<()> {
 
 async fn run(options: Options) -> Result<()> {
     let stopping = stop_signal()?;
-    let (config, pod_namespace) = own_cluster(options.kubeconfig.as_deref(), options.context.as_deref(), "--context")?;
+    let OwnCluster { config, pod_namespace } =
+        own_cluster(options.kubeconfig.as_deref(), options.context.as_deref(), "--context")?;
     let system_namespace =
         options.kubefed_namespace.clone().or(pod_namespace).unwrap_or(DEFAULT_SYSTEM_NAMESPACE.into());
     let Some(dialer) = stopping.run_until_cancelled(Dialer::load(&config)).await else { return Ok(()) };

@@ -57,7 +57,7 @@ impl Destination {
     pub async fn open(&self, tls: ClientConfig) -> Result<Pipe<Down, Up>, String> {
         let way = self.proxy.as_ref().and_then(Uri::host).map(|proxy| format!("through the proxy {proxy}: "));
         let socket = dial(self.server.clone(), self.proxy.as_ref(), tls).await;
-        let socket = socket.map_err(|cause| way.unwrap_or_default() + &cause)?;
+        let socket = socket.map_err(|cause| format!("{}{cause}", way.unwrap_or_default()))?;
         let opening = async {
             let (mut sender, connection) = client::conn::http2::Builder::new(TokioExecutor::new())
                 .initial_stream_window_size(WINDOW_BYTES)

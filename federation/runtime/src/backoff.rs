@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A pause that doubles with each failure. It keeps no state, so a failing key costs only its count.
+/// Exponential backoff with jitter. It keeps no state, so a failing key costs only its count of failures.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     pub first: Duration,
@@ -12,7 +12,8 @@ pub struct Backoff {
 impl Backoff {
     pub const DEFAULT: Self = Self { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
 
-    /// The pause after this many failures in a row, less up to a quarter so that retries drift apart.
+    /// Returns the pause after this many failures in a row. Jitter takes off up to a quarter, so that retries drift
+    /// apart.
     pub fn after(&self, failures: u32) -> Duration {
         let doubled = self.first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)));
         doubled.min(self.longest).mul_f64(1.0 - fastrand::f64() / 4.0)

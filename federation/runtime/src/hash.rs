@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, DefaultHasher, Hasher};
 pub type HashMap<K, V> = std::collections::HashMap<K, V, Salt>;
 pub type HashSet<T> = std::collections::HashSet<T, Salt>;
 
-/// Drawn from `fastrand`. The standard one comes from the operating system, which no seed reaches.
+/// A hasher seed from `fastrand`. The standard seed comes from the operating system, which a simulation cannot repeat.
 #[derive(Clone)]
 pub struct Salt(u64);
 

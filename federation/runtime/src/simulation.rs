@@ -9,7 +9,7 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, Either};
 use k8s_openapi::jiff::Timestamp;
 
-/// The surroundings of one simulated process.
+/// The environment of one simulated process.
 pub trait Simulator: Send + Sync {
     fn now(&self) -> Timestamp;
     fn client(&self, server: &http::Uri) -> kube::Client;
@@ -29,7 +29,7 @@ pub fn within(
     simulator.schedule(Box::pin(SIMULATOR.scope(simulator.clone(), task)))
 }
 
-/// The time of day.
+/// Returns the time of day, which is the simulator's if there is one.
 pub fn now() -> Timestamp {
     SIMULATOR.try_with(|simulator| simulator.now()).unwrap_or_else(|_| Timestamp::now())
 }

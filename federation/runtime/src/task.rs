@@ -6,23 +6,26 @@ use futures::FutureExt;
 use tokio::task::coop;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-/// For one of many futures in a `FuturesUnordered`: has the whole set give way once the task's turn is used up.
+/// Wraps one of many futures in a `FuturesUnordered`, so that the whole set yields once the task's budget is spent.
 ///
-/// Otherwise the set polls every ready future in vain at each turn, so that its work grows with the square of its size.
+/// Without the wrapper, the set polls every ready future in vain at each turn, and its work grows with the square of
+/// its size.
 pub fn cooperative<Work: Future + Unpin>(mut work: Work) -> impl Future<Output = Work::Output> + Unpin {
     poll_fn(move |context| {
         if coop::has_budget_remaining() {
             return work.poll_unpin(context);
         }
-        // The set yields when its futures wake themselves, which those that tokio stops do only later.
+        // The set yields when its futures wake themselves. A future that tokio's budget has stopped is woken only
+        // later.
         context.waker().wake_by_ref();
         Poll::Pending
     })
 }
 
-/// Charges the task for having gone through so many items without a wait, so that its other work keeps its share.
+/// Charges the task's cooperative budget for `items` that were handled without an await, so that other work gets its
+/// share.
 pub async fn consume_budget_for(items: usize) {
-    /// About as dear as one step of I/O, which is what tokio counts.
+    /// So many items cost about as much as one I/O operation, which is the unit of tokio's budget.
     const ITEMS_PER_STEP: usize = 16;
     for _ in 0..=items / ITEMS_PER_STEP {
         coop::consume_budget().await;

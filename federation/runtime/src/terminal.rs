@@ -1,10 +1,11 @@
 //! Text from elsewhere, made safe to print.
 
+/// Whether printing the character could move the cursor, or change the colour or direction of text.
 pub fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line that cannot steer a terminal, for text that comes from a cluster.
+/// Escapes control characters, so that text from a cluster prints as one line and cannot steer a terminal.
 pub fn inert(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {

@@ -4,25 +4,26 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Allows a burst, and one more for each `spacing` that passes.
+/// A token bucket that holds `burst` tokens, and gains one in each `refill_interval`.
 #[derive(Clone, Copy)]
 pub(crate) struct TokenBucket {
     burst: u32,
-    spacing: Duration,
-    /// When all that was taken will have grown back.
-    whole_at: Option<Instant>,
+    refill_interval: Duration,
+    /// When the bucket will be full again.
+    full_at: Option<Instant>,
 }
 
 impl TokenBucket {
-    pub fn new(burst: u32, spacing: Duration) -> Self {
-        Self { burst, spacing, whole_at: None }
+    pub fn new(burst: u32, refill_interval: Duration) -> Self {
+        Self { burst, refill_interval, full_at: None }
     }
 
+    /// Takes a token, and returns whether there was one.
     pub fn take(&mut self, now: Instant) -> bool {
-        let whole_at = self.whole_at.unwrap_or(now).max(now) + self.spacing;
-        let allowed = whole_at <= now + self.spacing * self.burst;
+        let full_at = self.full_at.unwrap_or(now).max(now) + self.refill_interval;
+        let allowed = full_at <= now + self.refill_interval * self.burst;
         if allowed {
-            self.whole_at = Some(whole_at);
+            self.full_at = Some(full_at);
         }
         allowed
     }
@@ -33,10 +34,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_grows_back_one_at_a_time_and_never_beyond_the_burst() {
-        let (mut allowance, start) = (TokenBucket::new(3, Duration::from_secs(10)), Instant::now());
+    fn it_refills_one_token_at_a_time_and_never_beyond_the_burst() {
+        let (mut bucket, start) = (TokenBucket::new(3, Duration::from_secs(10)), Instant::now());
         let taken = [0, 9, 10, 30, 1000]
-            .map(|second| (0..9).filter(|_| allowance.take(start + Duration::from_secs(second))).count());
+            .map(|second| (0..9).filter(|_| bucket.take(start + Duration::from_secs(second))).count());
         assert_eq!(taken, [3, 0, 1, 2, 3]);
     }
 }

@@ -19,13 +19,13 @@ impl Api {
     /// Turns the 404 of a request for `path` into [`ApiError::Absent`] or [`ApiError::NotServed`], if there is proof of
     /// either. Any other error is returned as it is. [`Api::send`], lists and watches call this themselves.
     pub async fn diagnose(&self, path: &str, error: ApiError) -> ApiError {
-        let error = error.about(path);
+        let error = error.with_absence_of(path);
         let (ApiError::Refused(status), Some(target)) = (&error, Target::of(path)) else { return error };
         if status.code != 404 || error.missing_object().is_some() {
             return error;
         }
         for tries in 1..=DISCOVERY_TRIES {
-            // Boxed, or the future of every call would hold room for it.
+            // The future is boxed, or that of every call would hold room for it.
             match Box::pin(self.lacks(&target.resource)).await {
                 Ok(true) => return ApiError::NotServed(status.clone()),
                 Ok(false) if tries < DISCOVERY_TRIES => sleep(DISCOVERY_PAUSE).await,
@@ -37,10 +37,11 @@ impl Api {
 }
 
 impl ApiError {
-    /// The part of [`Api::diagnose`] that needs no further request.
-    pub(crate) fn about(self, path: &str) -> Self {
+    /// Turns a 404 whose `Status` names the object at `path` into [`ApiError::Absent`]. This is the part of
+    /// [`Api::diagnose`] that needs no further request.
+    pub(crate) fn with_absence_of(self, path: &str) -> Self {
         match self {
-            Self::Refused(status) if Target::of(path).is_some_and(|target| target.is_denied_by(&status)) => {
+            Self::Refused(status) if Target::of(path).is_some_and(|target| target.is_absent_in(&status)) => {
                 Self::Absent(status)
             }
             other => other,
@@ -64,12 +65,12 @@ fn missing_object(status: &Status) -> Option<(&str, &str)> {
 /// What the path of a request addresses.
 struct Target {
     resource: Resource,
-    /// `None` for a collection.
+    /// The name of the object, or `None` for a collection.
     name: Option<String>,
 }
 
 impl Target {
-    /// `None` for a path that addresses no resource, such as that of a discovery document.
+    /// Returns `None` for a path that addresses no resource, such as that of a discovery document.
     fn of(path: &str) -> Option<Self> {
         let segments = path.split('?').next()?.split('/').skip(1);
         let segments: Vec<_> = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
@@ -91,7 +92,7 @@ impl Target {
     }
 
     /// Whether the status says that this object does not exist.
-    fn is_denied_by(&self, status: &Status) -> bool {
+    fn is_absent_in(&self, status: &Status) -> bool {
         let group = status.details.as_ref().map_or("", |details| &details.group);
         (group.is_empty() || group == self.resource.group)
             && self.name.as_deref().is_some_and(|name| missing_object(status) == Some((&self.resource.plural, name)))
@@ -135,9 +136,9 @@ mod tests {
             (WEB, "<html><h1>404 Not Found</h1></html>", false),
         ];
         for (path, body, is_absent) in cases {
-            let error = ApiError::refusal(StatusCode::NOT_FOUND, body.as_bytes()).about(path);
+            let error = ApiError::refusal(StatusCode::NOT_FOUND, body.as_bytes()).with_absence_of(path);
             assert_eq!(error.is_missing(), is_absent, "{path} {body}");
         }
-        assert!(!ApiError::refusal(StatusCode::FORBIDDEN, web.as_bytes()).about(WEB).is_missing());
+        assert!(!ApiError::refusal(StatusCode::FORBIDDEN, web.as_bytes()).with_absence_of(WEB).is_missing());
     }
 }

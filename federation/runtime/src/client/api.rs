@@ -1,4 +1,4 @@
-//! One API server: calls with deadlines on one connection, watches on others.
+//! The handle to one API server. Calls have deadlines and share one connection, and watches use other connections.
 
 use std::{
     pin::pin,
@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
 
 use super::{
-    dialer::{Answer, Dialer, Pool},
+    dialer::{Dialer, Pool, Protocol, ResponseBody},
     error::{ApiError, describe},
     limiter::Limiter,
     options::ClientOptions,
@@ -32,13 +32,13 @@ const MAX_RESPONSE_BYTES: usize = 512 << 20;
 
 /// A handle to one API server. Its connections close when the last clone goes.
 #[derive(Clone)]
-pub struct Api(Arc<Pools>);
+pub struct Api(Arc<Inner>);
 
-struct Pools {
+struct Inner {
     dialer: Dialer,
     calls: Pool,
     watches: Mutex<Vec<Arc<Pool>>>,
-    /// Going by the last answer to a call.
+    /// Whether the last response to a call came over HTTP/2.
     speaks_http2: AtomicBool,
     limiter: Limiter,
     rate: Option<DefaultDirectRateLimiter>,
@@ -51,13 +51,13 @@ impl Api {
     }
 
     pub fn with_options(dialer: Dialer, options: ClientOptions) -> Self {
-        let quota = options.limits.rate.map(|(per_second, burst)| Quota::per_second(per_second).allow_burst(burst));
-        Self(Arc::new(Pools {
-            calls: dialer.pool(false),
+        let quota = options.limits.rate.map(|rate| Quota::per_second(rate.qps).allow_burst(rate.burst));
+        Self(Arc::new(Inner {
+            calls: dialer.pool(Protocol::Negotiated),
             dialer,
             watches: Mutex::default(),
             speaks_http2: AtomicBool::new(false),
-            limiter: Limiter::adaptive(options.limits.workers).among(options.budget.clone()),
+            limiter: Limiter::adaptive(options.limits.workers).with_budget(options.budget.clone()),
             rate: quota.map(RateLimiter::direct),
             options,
         }))
@@ -67,7 +67,7 @@ impl Api {
         &self.0.options
     }
 
-    /// Says how many calls this server takes at once, going by its answers to [`Api::send`].
+    /// Returns the limiter of concurrent calls, which adapts to the server's responses to [`Api::send`].
     pub fn limiter(&self) -> &Limiter {
         &self.0.limiter
     }
@@ -75,14 +75,14 @@ impl Api {
     /// Makes a call and returns the body of a successful answer.
     pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
         let path = request.path().to_owned();
-        match self.send_paced(request).await {
+        match self.send_undiagnosed(request).await {
             Err(error) => Err(self.diagnose(&path, error).await),
             answer => answer,
         }
     }
 
     /// Like [`Api::send`], but does not ask discovery about a 404.
-    pub(crate) async fn send_paced(&self, mut request: Request) -> Result<Bytes, ApiError> {
+    pub(crate) async fn send_undiagnosed(&self, mut request: Request) -> Result<Bytes, ApiError> {
         if request.is_write() {
             // The server gives up just before we do, so a write that timed out does not land much later.
             request = request.query("timeout", &format!("{}s", REQUEST_DEADLINE.as_secs() - 1));
@@ -92,21 +92,21 @@ impl Api {
         }
         let started = Instant::now();
         let outcome = self.send_within(request, REQUEST_DEADLINE).await;
-        let throttled = outcome.as_ref().is_err_and(|error| error.code() == Some(429));
-        self.0.limiter.observe(started, throttled);
+        self.0.limiter.observe(started, outcome.as_ref().err().and_then(ApiError::code));
         outcome
     }
 
-    /// For probes and locks, which must not wait behind other calls: the rate limit does not apply, and
-    /// discovery is not asked about a 404.
+    /// Makes a call that must not wait behind others, such as a probe or the renewal of a lock. The rate limit does not
+    /// apply, and discovery is not asked about a 404.
     pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
         let is_write = request.is_write();
-        // Pinned here, or each function that it is passed to would hold room for it twice.
+        // The future is pinned here, or each function that it is passed to would hold room for it twice.
         let exchange = pin!(async {
             let response = open(&self.0.calls, request).await?;
             let speaks_http2 = response.version() == http::Version::HTTP_2;
             if self.0.speaks_http2.swap(speaks_http2, Ordering::Relaxed) && !speaks_http2 {
-                // Those pools could no longer connect. Their watches take another at their next try.
+                // The watches' pools speak only HTTP/2, so they can no longer connect. Each watch takes a new pool at
+                // its next try.
                 self.0.watches.lock().clear();
             }
             read(response.into_body()).await
@@ -124,34 +124,38 @@ impl Api {
         }
     }
 
-    /// A client with room for one more watch, for as long as the caller holds it.
+    /// Returns a pool with room for one more watch. The watch counts against the pool until the caller drops the
+    /// handle.
     pub(crate) fn watch_client(&self) -> Arc<Pool> {
         let mut clients = self.0.watches.lock();
         if let Some(client) = clients.iter().find(|client| Arc::strong_count(client) <= WATCHES_PER_CONNECTION) {
             return client.clone();
         }
-        let client = Arc::new(self.0.dialer.pool(self.0.speaks_http2.load(Ordering::Relaxed)));
+        let protocol = if self.0.speaks_http2.load(Ordering::Relaxed) { Protocol::Http2 } else { Protocol::Negotiated };
+        let client = Arc::new(self.0.dialer.pool(protocol));
         clients.push(client.clone());
         client
     }
 }
 
+/// Sends a request on `client`, and returns the whole body of a successful response.
 pub(crate) async fn fetch(client: &Pool, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
     within(deadline, pin!(async { read(open(client, request).await?.into_body()).await })).await
 }
 
 /// Sends a request and returns a successful answer, with its body unread.
-pub(crate) async fn open(client: &Pool, request: Request) -> Result<http::Response<Answer>, ApiError> {
+pub(crate) async fn open(client: &Pool, request: Request) -> Result<http::Response<ResponseBody>, ApiError> {
     let request = request.into_http()?;
     let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
     let response = client.clone().oneshot(request).await?;
     if response.status().is_success() {
         return Ok(response);
     }
-    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?).about(uri.path());
+    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?).with_absence_of(uri.path());
     Err(if is_read { refusal.redact_read(uri.path()) } else { refusal })
 }
 
+/// Fails with [`ApiError::Deadline`] if `call` takes longer than `deadline`.
 pub(crate) async fn within<T>(
     deadline: Duration,
     call: impl Future<Output = Result<T, ApiError>>,
@@ -159,7 +163,7 @@ pub(crate) async fn within<T>(
     timeout(deadline, call).await.unwrap_or(Err(ApiError::Deadline(deadline)))
 }
 
-async fn read(body: Answer) -> Result<Bytes, ApiError> {
+async fn read(body: ResponseBody) -> Result<Bytes, ApiError> {
     let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
     Ok(collected.map_err(|error| ApiError::Transport(describe(error.as_ref())))?.to_bytes())
 }

@@ -20,7 +20,8 @@ use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
 use super::error::{ConnectError, describe};
 
-/// Covers the proxy and the TLS handshake too, so that a peer which accepts and says nothing holds no socket for long.
+/// The deadline covers the proxy and the TLS handshake too, so that a peer which accepts and stays silent holds no
+/// socket for long.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
 /// A socket to the server's port, direct or through a proxy, which may itself be behind TLS.
@@ -29,14 +30,14 @@ type Route = BoxCloneSyncService<Uri, Socket, BoxError>;
 
 pub(super) type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<Socket>, BoxError>;
 
-/// One TLS connection to the host and port of an `https` URL.
+/// Opens one TLS connection to the host and port of an `https` URL.
 pub async fn dial(
     server: Uri,
     proxy: Option<&Uri>,
     tls: ClientConfig,
-) -> Result<impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + use<>, String> {
-    let connector = build(proxy, None, tls).map_err(|error| error.to_string())?;
-    connector.oneshot(server).await.map_err(|error| describe(error.as_ref()))
+) -> Result<impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + use<>, ConnectError> {
+    let connector = build(proxy, None, tls)?;
+    connector.oneshot(server).await.map_err(|error| ConnectError::Unreachable(describe(error.as_ref())))
 }
 
 pub(super) fn build(proxy: Option<&Uri>, name: Option<&String>, tls: ClientConfig) -> Result<Connector, ConnectError> {

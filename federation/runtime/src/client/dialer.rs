@@ -22,19 +22,19 @@ use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncSer
 use super::{
     connector::{self, Connector},
     error::ConnectError,
-    metrics::Requests,
+    metrics::RequestCounters,
     tls,
 };
 use crate::pki::SkippedChecks;
 use crate::simulation::{self, Simulator};
 
-const AGENT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
-/// A link that stays silent for this long is pinged, and dropped if the ping takes as long again.
+const PRODUCT: &str = concat!("federation/", env!("CARGO_PKG_VERSION"));
+/// A connection that stays silent for this long is pinged, and dropped if the ping takes as long again.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Connections to one server. A `kube::Client` would put a task and a queue before them.
-pub(crate) type Pool = BoxCloneSyncService<Request<Body>, Response<Answer>, kube::Error>;
-pub(crate) type Answer = UnsyncBoxBody<Bytes, kube::Error>;
+pub(crate) type Pool = BoxCloneSyncService<Request<Body>, Response<ResponseBody>, kube::Error>;
+pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, kube::Error>;
 
 /// Builds one client with a connection pool of its own. It never retries and sets no deadline.
 pub async fn connect(config: &kube::Config) -> Result<kube::Client, ConnectError> {
@@ -48,10 +48,19 @@ pub struct Dialer {
     base_uri: BaseUriLayer,
     auth: Option<Arc<AuthLayer>>,
     token: Option<SharedToken>,
-    agent: HeaderValue,
+    user_agent: HeaderValue,
     headers: ExtraHeadersLayer,
     default_namespace: String,
-    requests: std::sync::Arc<Requests>,
+    requests: std::sync::Arc<RequestCounters>,
+}
+
+/// The version of HTTP that a pool speaks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Protocol {
+    /// Whatever the server offers. Such a pool dials once for each request that finds no connection.
+    Negotiated,
+    /// The server is known to speak HTTP/2, so concurrent requests wait for one connection.
+    Http2,
 }
 
 #[derive(Clone)]
@@ -82,11 +91,11 @@ fn bearer(token: &str) -> Result<HeaderValue, ConnectError> {
 }
 
 impl Dialer {
-    /// For a configuration from a kubeconfig, whose exec plugin may block.
+    /// Makes a dialer from a kubeconfig. It does so on a blocking thread, because an exec plugin may run.
     pub async fn load(config: &kube::Config) -> Result<Self, ConnectError> {
         let config = config.clone();
         if simulation::current().is_some() {
-            // No seed says when another thread is done.
+            // A simulation cannot repeat the moment at which another thread finishes.
             return Self::new(config, SkippedChecks::default());
         }
         tokio::task::spawn_blocking(move || Self::new(config, SkippedChecks::default()))
@@ -94,7 +103,7 @@ impl Dialer {
             .map_err(|_| ConnectError::Interrupted)?
     }
 
-    /// For a configuration that holds its credentials inline.
+    /// Makes a dialer from a configuration that holds its credentials inline.
     pub fn new(mut config: kube::Config, skipped: SkippedChecks) -> Result<Self, ConnectError> {
         // kube panics on a token that is no valid header value.
         if let Some(token) = &mut config.auth_info.token {
@@ -111,12 +120,12 @@ impl Dialer {
             )?),
         };
         Ok(Self {
-            requests: Requests::to(&config.cluster_url),
+            requests: RequestCounters::to(&config.cluster_url),
             transport,
             base_uri: config.base_uri_layer(),
             auth: config.auth_layer()?.map(Arc::new),
             token: None,
-            agent: HeaderValue::from_static(AGENT),
+            user_agent: HeaderValue::from_static(PRODUCT),
             headers: config.extra_headers_layer()?,
             default_namespace: config.default_namespace,
         })
@@ -124,8 +133,8 @@ impl Dialer {
 
     /// Says in the user agent which part of the program is calling.
     pub fn named(&self, part: &str) -> Self {
-        let agent = HeaderValue::from_str(&format!("{AGENT} ({part})"));
-        Self { agent: agent.unwrap_or_else(|_| self.agent.clone()), ..self.clone() }
+        let user_agent = HeaderValue::from_str(&format!("{PRODUCT} ({part})"));
+        Self { user_agent: user_agent.unwrap_or_else(|_| self.user_agent.clone()), ..self.clone() }
     }
 
     /// Sends this token, in place of any in the configuration.
@@ -134,11 +143,11 @@ impl Dialer {
     }
 
     pub fn client(&self) -> kube::Client {
-        kube::Client::new(self.pool(false), self.default_namespace.clone())
+        kube::Client::new(self.pool(Protocol::Negotiated), self.default_namespace.clone())
     }
 
-    /// Until it knows that a server speaks HTTP/2, a pool dials once for each request that finds no connection.
-    pub(crate) fn pool(&self, speaks_http2: bool) -> Pool {
+    /// Makes a pool that shares no connection with any other.
+    pub(crate) fn pool(&self, protocol: Protocol) -> Pool {
         let connector = match &self.transport {
             Transport::Network(connector) => connector.clone(),
             Transport::Simulated(simulator, server) => {
@@ -151,7 +160,7 @@ impl Dialer {
             }
         };
         let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .http2_only(speaks_http2)
+            .http2_only(protocol == Protocol::Http2)
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             // The next write should find a warm connection, however long the fleet was at rest.
@@ -160,10 +169,10 @@ impl Dialer {
             .http2_keep_alive_timeout(PING_INTERVAL)
             .http2_keep_alive_while_idle(true)
             .build::<_, Body>(connector);
-        let (agent, token) = (self.agent.clone(), self.token.clone());
+        let (user_agent, token) = (self.user_agent.clone(), self.token.clone());
         let identify = move |mut request: Request<Body>| {
             let headers = request.headers_mut();
-            headers.entry(USER_AGENT).or_insert_with(|| agent.clone());
+            headers.entry(USER_AGENT).or_insert_with(|| user_agent.clone());
             headers.extend(token.as_ref().map(|token| (AUTHORIZATION, token.0.read().clone())));
             request
         };

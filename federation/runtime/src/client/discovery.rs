@@ -14,7 +14,7 @@ const GROUPS_AT_ONCE: usize = 8;
 /// What discovery says of the types whose objects go with their Namespace.
 #[derive(Default)]
 pub struct NamespacedTypes {
-    /// Each with its kind.
+    /// Each resource with its kind.
     pub types: Vec<(Resource, String)>,
     /// The group versions that did not say which types they have, as when their extension server is down.
     pub unanswered: Vec<String>,
@@ -65,7 +65,7 @@ impl Api {
         })
     }
 
-    /// The type at the first version that has it. `None` means that discovery proves that no version has it.
+    /// Returns the type at the first version that has it, or `None` if discovery proves that no version has it.
     pub async fn served_version(&self, resource: &Resource) -> Result<Option<Resource>, ApiError> {
         self.require_ready().await?;
         for version in self.versions(&resource.group).await? {
@@ -77,9 +77,9 @@ impl Api {
         Ok(None)
     }
 
-    /// The discovery documents of a server that is starting lack the types that it has yet to load.
+    /// Fails while the server is starting, because its discovery documents then lack the types that it has yet to load.
     async fn require_ready(&self) -> Result<(), ApiError> {
-        match self.send_paced(Request::get("/readyz")).await {
+        match self.send_undiagnosed(Request::get("/readyz")).await {
             // A gateway may hide this path.
             Err(error) if !matches!(error.code(), Some(403 | 404)) => Err(error),
             _ => Ok(()),
@@ -87,7 +87,7 @@ impl Api {
     }
 
     async fn groups(&self) -> Result<Vec<APIGroup>, ApiError> {
-        let listed: APIGroupList = serde_json::from_slice(&self.send_paced(Request::get("/apis")).await?)?;
+        let listed: APIGroupList = serde_json::from_slice(&self.send_undiagnosed(Request::get("/apis")).await?)?;
         // Any JSON object decodes as an empty list, and no API server has one.
         if listed.groups.is_empty() { Err(no_document("/apis")) } else { Ok(listed.groups) }
     }
@@ -101,11 +101,11 @@ impl Api {
         Ok(named.flat_map(|group| group.versions).map(|each| each.version).collect())
     }
 
-    /// What the group of `resource` has at its version. Unlike the aggregated document, this one is never stale: it fails
-    /// while an extension server is down.
+    /// Returns the resources in the group and version of `resource`. Unlike the aggregated document, this one is never
+    /// stale: it fails while an extension server is down.
     async fn resources(&self, resource: &Resource) -> Result<Vec<APIResource>, ApiError> {
         let path = format!("{}/{}", resource.group_path(), resource.version);
-        let listed: APIResourceList = serde_json::from_slice(&self.send_paced(Request::get(&path)).await?)?;
+        let listed: APIResourceList = serde_json::from_slice(&self.send_undiagnosed(Request::get(&path)).await?)?;
         if listed.group_version == resource.api_version() { Ok(listed.resources) } else { Err(no_document(&path)) }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads a large answer without holding it.
+//! Streams a large response without buffering it.
 
 use http_body_util::BodyExt;
 
@@ -9,13 +9,15 @@ use super::{
 };
 
 impl Api {
-    /// Hands over the body at `path` piece by piece, as it arrives.
+    /// Passes the body at `path` to `take` in chunks, as they arrive.
     pub async fn download(&self, path: String, mut take: impl FnMut(&[u8])) -> Result<(), ApiError> {
         within(REQUEST_DEADLINE, async {
             let mut body = open(&self.watch_client(), Request::get(path)).await?.into_body();
             while let Some(frame) = body.frame().await {
                 let frame = frame.map_err(|error| ApiError::Transport(describe(&error)))?;
-                frame.data_ref().into_iter().for_each(|piece| take(piece));
+                if let Some(chunk) = frame.data_ref() {
+                    take(chunk);
+                }
             }
             Ok(())
         })

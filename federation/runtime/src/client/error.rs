@@ -6,7 +6,7 @@ use kube::{client::AuthError, core::Status};
 
 use super::redaction::without_tokens;
 
-/// Those of an API server. A webhook may give any text as its reason.
+/// The reasons that an API server itself gives. A webhook may give any text as its reason.
 const REASONS: &str = "AlreadyExists BadRequest Conflict Expired Forbidden Gone InternalError Invalid MethodNotAllowed \
     NotAcceptable NotFound RequestEntityTooLarge ServerTimeout ServiceUnavailable Timeout TooManyRequests Unauthorized \
     UnsupportedMediaType";
@@ -28,13 +28,13 @@ pub enum ApiError {
     Deadline(Duration),
     #[error("{0}")]
     Transport(String),
-    /// Holds the position only: the text around it may be a secret.
+    /// The response is not the expected JSON. Only the position is kept, because the text around it may be a secret.
     #[error("the server's answer is not the expected JSON (line {line}, column {column})")]
     Undecodable { line: usize, column: usize },
 }
 
 impl ApiError {
-    /// The error in a response with this code. Proxies answer with anything, so the body need not be a `Status`.
+    /// Makes the error for a response with this code. Proxies answer with anything, so the body need not be a `Status`.
     pub(crate) fn refusal(code: http::StatusCode, body: &[u8]) -> Self {
         let mut status = serde_json::from_slice::<Status>(body).unwrap_or_default().with_code(code.as_u16());
         if status.message.is_empty() {
@@ -72,12 +72,14 @@ impl ApiError {
         self.code() == Some(409)
     }
 
-    /// Other conflicts, such as one over a quota's count, have stored nothing.
+    /// Whether a create failed because the object exists. Other conflicts, such as one over a quota's count, say
+    /// nothing of the object.
     pub fn already_exists(&self) -> bool {
         self.is_conflict() && self.status().is_some_and(|status| status.reason == "AlreadyExists")
     }
 
-    /// etcd's refusal, and that of the API server's client of it, come as a 500.
+    /// Whether the object is too large to store. The refusals of etcd, and of the API server's etcd client, come as a
+    /// 500.
     pub fn is_too_large(&self) -> bool {
         let says_so =
             |message: &str| ["request is too large", "message larger than max"].iter().any(|it| message.contains(it));
@@ -100,7 +102,7 @@ impl ApiError {
 }
 
 impl ApiError {
-    /// The message without the server's own words, which can echo the values that were sent.
+    /// Returns the error without the server's message, which can echo the values that were sent.
     pub fn without_values(&self) -> String {
         let Some(status) = self.status() else {
             return self.to_string();
@@ -112,7 +114,7 @@ impl ApiError {
         let is_path = |field: &str| !field.is_empty() && field.len() < 300 && !field.contains([' ', '"', '{']);
         let causes = status.details.iter().flat_map(|details| &details.causes);
         let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).filter(|field| is_path(field)).collect();
-        // The server vouches for a webhook's name, and passes its causes on unread.
+        // The API server itself supplies a webhook's name, but passes on its causes unchecked.
         if let Some((name, _)) = status.message.strip_prefix(WEBHOOK).and_then(|rest| rest.split_once('"')) {
             text = format!("{text} from the admission webhook \"{name:.253}\"");
         } else if !fields.is_empty() {
@@ -121,10 +123,11 @@ impl ApiError {
         format!("{text} (its message is withheld because it may hold secret values)")
     }
 
-    /// The failure of a read of `path`, without the server's words if it may have had Secrets before it.
+    /// Removes the server's message from a failed read of `path`, if that is a path of Secrets and the message could
+    /// quote one.
     #[must_use]
     pub fn redact_read(self, path: &str) -> Self {
-        // These come before any object is read, and their words name the remedy.
+        // These codes are returned before any object is read, and their messages name the remedy.
         if !plural_in(path).ends_with("secrets") || matches!(self.code(), Some(401 | 403 | 404 | 410 | 429)) {
             return self;
         }
@@ -148,7 +151,7 @@ fn plural_in(path: &str) -> &str {
     }
 }
 
-/// Why no client can be built from a configuration.
+/// Why no client can be built from a configuration, or no connection opened.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("the credentials or TLS settings are unusable: {0}")]
@@ -163,11 +166,13 @@ pub enum ConnectError {
     Proxy(&'static str),
     #[error("loading the credentials did not finish")]
     Interrupted,
+    #[error("{0}")]
+    Unreachable(String),
 }
 
 impl From<kube::Error> for ConnectError {
     fn from(error: kube::Error) -> Self {
-        plugin_failure(&error).map_or_else(|| Self::Settings(describe(&error)), Self::Plugin)
+        credential_plugin_failure(&error).map_or_else(|| Self::Settings(describe(&error)), Self::Plugin)
     }
 }
 
@@ -179,7 +184,7 @@ impl From<serde_json::Error> for ApiError {
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
-        if let Some(failure) = plugin_failure(&error) {
+        if let Some(failure) = credential_plugin_failure(&error) {
             return Self::Transport(format!("the credential plugin {failure}"));
         }
         match error {
@@ -190,8 +195,9 @@ impl From<kube::Error> for ApiError {
     }
 }
 
-/// kube quotes a failed plugin's standard output, which is where the credential goes. This does not.
-pub(crate) fn plugin_failure(error: &kube::Error) -> Option<String> {
+/// Describes the failure of a credential plugin. kube's own message quotes the plugin's standard output, which may hold
+/// the credential.
+pub(crate) fn credential_plugin_failure(error: &kube::Error) -> Option<String> {
     let cause = match error {
         kube::Error::Auth(cause) => cause,
         kube::Error::Service(cause) => cause.downcast_ref()?,
@@ -207,7 +213,7 @@ pub(crate) fn plugin_failure(error: &kube::Error) -> Option<String> {
     }
 }
 
-/// An error with its causes, each said once.
+/// Formats an error with its chain of causes, and leaves out those that the text already contains.
 pub fn describe(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     let mut cause = error.source();

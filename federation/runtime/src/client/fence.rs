@@ -11,42 +11,42 @@ use tokio_util::task::TaskTracker;
 
 use super::error::ApiError;
 
-/// Lets writes pass while all of its handles are open. One without handles is always open.
+/// Lets writes pass only while all of its [`FenceHandle`]s are open. A fence without handles is always open.
 #[derive(Clone, Default)]
 pub struct Fence {
     handles: Arc<Handles>,
     writes: TaskTracker,
 }
 
-/// One condition for writing. It begins shut, and shuts when it is dropped.
+/// One precondition for writing, such as holding a Lease. It starts closed, and closes when it is dropped.
 pub struct FenceHandle {
     handles: Arc<Handles>,
     index: usize,
 }
 
-/// Not a watch channel, which wakes the writes that wait on it in an order that no seed repeats.
+/// The state of each handle. A watch channel would wake the waiting writes in an order that a simulation cannot repeat.
 #[derive(Default)]
 struct Handles {
-    settings: Mutex<Vec<Setting>>,
+    states: Mutex<Vec<State>>,
     changed: Notify,
 }
 
-/// In order of what they allow, so that the least is the fence's own.
+/// The variants are ordered by what they allow, so the minimum over all handles is the state of the fence.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Setting {
-    Shut,
+enum State {
+    Closed,
     OpenUntil(Instant),
     Open,
 }
 
 impl Handles {
-    fn least(&self) -> Setting {
-        self.settings.lock().iter().copied().min().unwrap_or(Setting::Open)
+    fn strictest(&self) -> State {
+        self.states.lock().iter().copied().min().unwrap_or(State::Open)
     }
 }
 
-impl Setting {
-    /// Goes by the clock and not by a timer, so it is right at once in a process that has been paused.
+impl State {
+    /// Reads the clock and relies on no timer, so the answer is right at once in a process that has been paused.
     fn is_open(self) -> bool {
         self > Self::OpenUntil(Instant::now())
     }
@@ -55,24 +55,25 @@ impl Setting {
 impl Fence {
     pub fn add_handle(&self) -> FenceHandle {
         let index = {
-            let mut settings = self.handles.settings.lock();
-            settings.push(Setting::Shut);
-            settings.len() - 1
+            let mut states = self.handles.states.lock();
+            states.push(State::Closed);
+            states.len() - 1
         };
         self.handles.changed.notify_waiters();
         FenceHandle { handles: self.handles.clone(), index }
     }
 
     pub fn is_open(&self) -> bool {
-        self.handles.least().is_open()
+        self.handles.strictest().is_open()
     }
 
-    /// How long it is sure to stay open, up to `longest`, unless this process shuts it. Zero if it is shut.
+    /// Returns how long the fence will stay open unless this process closes it, up to `longest`. That is zero if it is
+    /// closed.
     pub fn open_for(&self, longest: Duration) -> Duration {
-        match self.handles.least() {
-            Setting::Shut => Duration::ZERO,
-            Setting::OpenUntil(deadline) => (deadline - Instant::now()).min(longest),
-            Setting::Open => longest,
+        match self.handles.strictest() {
+            State::Closed => Duration::ZERO,
+            State::OpenUntil(deadline) => (deadline - Instant::now()).min(longest),
+            State::Open => longest,
         }
     }
 
@@ -86,13 +87,13 @@ impl Fence {
         }
     }
 
-    async fn shut(&self) {
+    async fn closed(&self) {
         loop {
             let changed = self.handles.changed.notified();
-            let setting = self.handles.least();
-            match setting {
-                _ if !setting.is_open() => return,
-                Setting::OpenUntil(deadline) => drop(timeout_at(deadline, changed).await),
+            let state = self.handles.strictest();
+            match state {
+                _ if !state.is_open() => return,
+                State::OpenUntil(deadline) => drop(timeout_at(deadline, changed).await),
                 _ => changed.await,
             }
         }
@@ -104,17 +105,18 @@ impl Fence {
         timeout(limit, self.writes.wait()).await.is_ok()
     }
 
-    /// Abandons the write when the fence shuts, because it may still be waiting for a connection.
+    /// Runs `write` while the fence is open. The write is abandoned when the fence closes, because it may still be
+    /// waiting for a connection.
     pub(crate) async fn pass<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        let under_way = self.writes.token();
+        let in_flight = self.writes.token();
         if self.writes.is_closed() {
             // An error would be logged and retried, though the caller is about to be stopped.
-            drop(under_way);
+            drop(in_flight);
             return std::future::pending().await;
         }
-        let (mut shut, mut write) = (pin!(self.shut()), pin!(write));
+        let (mut closed, mut write) = (pin!(self.closed()), pin!(write));
         // After a pause, a connection can wake the write before the timer of the deadline has fired.
-        poll_fn(|context| match self.is_open() && shut.as_mut().poll(context).is_pending() {
+        poll_fn(|context| match self.is_open() && closed.as_mut().poll(context).is_pending() {
             true => write.as_mut().poll(context),
             false => Poll::Ready(Err(ApiError::Transport("this replica is not the leader".into()))),
         })
@@ -123,14 +125,14 @@ impl Fence {
 }
 
 impl FenceHandle {
-    /// Opens it until `deadline` or, without one, for good.
+    /// Opens the handle until `deadline` or, without one, until it is dropped.
     pub fn open(&self, deadline: Option<Instant>) {
-        self.set(deadline.map_or(Setting::Open, Setting::OpenUntil));
+        self.set(deadline.map_or(State::Open, State::OpenUntil));
     }
 
-    fn set(&self, setting: Setting) {
-        let before = std::mem::replace(&mut self.handles.settings.lock()[self.index], setting);
-        if before != setting {
+    fn set(&self, state: State) {
+        let before = std::mem::replace(&mut self.handles.states.lock()[self.index], state);
+        if before != state {
             self.handles.changed.notify_waiters();
         }
     }
@@ -138,7 +140,7 @@ impl FenceHandle {
 
 impl Drop for FenceHandle {
     fn drop(&mut self) {
-        self.set(Setting::Shut);
+        self.set(State::Closed);
     }
 }
 
@@ -160,7 +162,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_write_passes_only_while_every_bolt_is_open() {
+    async fn a_write_passes_only_while_every_handle_is_open() {
         let fence = Fence::default();
         assert!(write(&fence, SECOND).await);
         let (lease, lock) = (fence.add_handle(), fence.add_handle());

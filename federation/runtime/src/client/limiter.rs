@@ -6,17 +6,19 @@ use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::task::TaskTracker;
 
-const INITIAL: usize = 16;
-/// An answer this late means that calls are queueing in the server.
-const SLOW: Duration = Duration::from_secs(2);
+const INITIAL_LIMIT: usize = 16;
+/// A response this late means that calls are queueing in the server.
+const SLOW_RESPONSE: Duration = Duration::from_secs(2);
 
-/// With this many calls in flight, the queues of a budget keep to their shares. Each call takes some tens of KiB.
-const CROWD_CALLS: usize = 1024;
-const LEAST_SHARE: usize = 2;
-/// Decoding less than this takes about as long as a call does.
+/// With this many calls in flight, each queue of a [`SharedBudget`] keeps to its share. Each call takes some tens of
+/// KiB.
+const SHARED_CALLS: usize = 1024;
+const MIN_SHARE: usize = 2;
+/// Decoding a page below this size takes no longer than a call does.
 const LONG_PAGE_BYTES: usize = 16 << 10;
 
-/// Queues that work on many servers in one process. Each is sure of an equal share, whatever the others hold.
+/// A budget of calls in flight, shared by the queues of all servers in one process. Each busy queue is sure of an equal
+/// share, whatever the others use.
 #[derive(Clone, Default)]
 pub struct SharedBudget {
     pub(crate) busy_queues: TaskTracker,
@@ -25,18 +27,19 @@ pub struct SharedBudget {
 }
 
 impl SharedBudget {
-    /// Long pages wait in a line of their own, or each step of an edit would wait for a page from every server.
+    /// Lets one long page be decoded at a time. Otherwise each step of an edit would wait for a page from every server.
     pub(crate) async fn turn_to_decode(&self, bytes: usize) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         if bytes < LONG_PAGE_BYTES { None } else { Some(self.decoding.lock().await) }
     }
 
     /// Whether a queue with so many calls in flight may make another.
     pub(crate) fn admits(&self, running: usize) -> bool {
-        self.calls.len() < CROWD_CALLS || running < (CROWD_CALLS / self.busy_queues.len().max(1)).max(LEAST_SHARE)
+        self.calls.len() < SHARED_CALLS || running < (SHARED_CALLS / self.busy_queues.len().max(1)).max(MIN_SHARE)
     }
 }
 
-/// Halves on a 429 or a slow answer, and grows by one for each full round of prompt ones.
+/// A limit on the calls in flight to one server. It halves on a 429 or a slow response, and grows by one after each
+/// full round of fast responses.
 pub struct Limiter {
     permits: Semaphore,
     window: Mutex<Window>,
@@ -48,8 +51,8 @@ struct Window {
     most: usize,
     /// Permits in use that must not come back, because the limit fell.
     debt: usize,
-    prompt_answers: usize,
-    last_cut: Option<Instant>,
+    fast_responses: usize,
+    last_decrease: Option<Instant>,
 }
 
 /// The right to one call in flight.
@@ -57,25 +60,25 @@ pub(crate) struct Permit<'a>(&'a Limiter);
 
 impl Limiter {
     pub(crate) fn adaptive(most: usize) -> Self {
-        Self::between(INITIAL.min(most), most)
+        Self::new(INITIAL_LIMIT.min(most), most)
     }
 
-    pub(crate) fn among(self, budget: SharedBudget) -> Self {
+    pub(crate) fn with_budget(self, budget: SharedBudget) -> Self {
         Self { budget, ..self }
     }
 
-    /// A bound that stays as it is, since no server's answers are reported to it.
+    /// Makes a limiter that never adapts, since no responses are reported to it.
     pub fn fixed(limit: usize) -> Self {
-        Self::between(limit, limit)
+        Self::new(limit, limit)
     }
 
-    /// The limit never rises above this.
+    /// Returns the highest value that the limit can reach.
     pub fn most(&self) -> usize {
         self.window.lock().most
     }
 
-    fn between(limit: usize, most: usize) -> Self {
-        let window = Window { limit, most, debt: 0, prompt_answers: 0, last_cut: None };
+    fn new(limit: usize, most: usize) -> Self {
+        let window = Window { limit, most, debt: 0, fast_responses: 0, last_decrease: None };
         Self { permits: Semaphore::new(limit), window: Mutex::new(window), budget: SharedBudget::default() }
     }
 
@@ -84,21 +87,22 @@ impl Limiter {
         Some(Permit(self))
     }
 
-    pub(crate) fn observe(&self, started: Instant, throttled: bool) {
+    /// Adapts the limit to a call that began at `started` and has just ended.
+    pub(crate) fn observe(&self, started: Instant, error_code: Option<u16>) {
         let mut window = self.window.lock();
-        if throttled || started.elapsed() > SLOW {
-            // Calls that were already under way at the last cut report the same congestion.
-            if window.last_cut.is_none_or(|cut| started > cut) {
+        if error_code == Some(429) || started.elapsed() > SLOW_RESPONSE {
+            // Calls that were already in flight at the last decrease report the same congestion.
+            if window.last_decrease.is_none_or(|cut| started > cut) {
                 let cut = window.limit / 2;
                 window.limit -= cut;
                 window.debt += cut - self.permits.forget_permits(cut);
-                window.prompt_answers = 0;
-                window.last_cut = Some(Instant::now());
+                window.fast_responses = 0;
+                window.last_decrease = Some(Instant::now());
             }
         } else if window.limit < window.most {
-            window.prompt_answers += 1;
-            if window.prompt_answers >= window.limit {
-                window.prompt_answers = 0;
+            window.fast_responses += 1;
+            if window.fast_responses >= window.limit {
+                window.fast_responses = 0;
                 window.limit += 1;
                 self.release(&mut window);
             }
@@ -136,13 +140,13 @@ mod tests {
         let started = Instant::now();
         tokio::time::advance(Duration::from_millis(5)).await;
         for _ in &in_flight {
-            limiter.observe(started, true);
+            limiter.observe(started, Some(429));
         }
         drop(in_flight);
-        assert_eq!(take_all(&limiter).len(), INITIAL / 2);
+        assert_eq!(take_all(&limiter).len(), INITIAL_LIMIT / 2);
 
         for _ in 0..2_000 {
-            limiter.observe(Instant::now(), false);
+            limiter.observe(Instant::now(), None);
         }
         assert_eq!(take_all(&limiter).len(), 32);
     }
@@ -158,12 +162,12 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn slow_answers_never_close_the_lane() {
+    async fn slow_responses_never_bring_the_limit_to_zero() {
         let limiter = Limiter::adaptive(32);
         for _ in 0..20 {
             let started = Instant::now();
-            tokio::time::advance(SLOW * 2).await;
-            limiter.observe(started, false);
+            tokio::time::advance(SLOW_RESPONSE * 2).await;
+            limiter.observe(started, None);
             tokio::time::advance(Duration::from_millis(1)).await;
         }
         assert_eq!(take_all(&limiter).len(), 1);

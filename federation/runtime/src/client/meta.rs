@@ -20,7 +20,7 @@ pub struct Meta<Fields: Default = serde::de::IgnoredAny> {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
-    /// Only their number is kept.
+    /// The owners are skipped, and only their number is kept.
     pub owner_references: Vec<serde::de::IgnoredAny>,
     pub managed_fields: Fields,
 }
@@ -68,7 +68,7 @@ impl Version {
         self.0 == 0 || self.0 > known.0
     }
 
-    /// The version as a precondition for a write, unless it is unknown.
+    /// Returns the version as a precondition for a write, or `None` if it is unknown.
     pub fn precondition(self) -> Option<String> {
         (self.0 != 0).then(|| self.to_string())
     }

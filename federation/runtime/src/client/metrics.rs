@@ -12,20 +12,27 @@ use crate::telemetry::metrics::{Counter, Family};
 static REQUESTS: Family<Counter, 3> =
     Family::new("rest_client_requests_total", "Requests to API servers.", ["code", "host", "method"]);
 
-/// A method, and the code of the answer if there was one.
-type Outcome = (Method, Option<StatusCode>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Outcome {
+    method: Method,
+    /// `None` if there was no response.
+    code: Option<StatusCode>,
+}
 
-pub(crate) struct Requests {
+pub(crate) struct RequestCounters {
     host: String,
     counters: Mutex<HashMap<Outcome, Arc<Counter>>>,
 }
 
-/// Counts when it is dropped, so that a request abandoned at its deadline shows as an error.
-struct InFlight(Arc<Requests>, Outcome);
+/// A request that is counted when this is dropped, so that one which is abandoned at its deadline shows as an error.
+struct InFlight {
+    requests: Arc<RequestCounters>,
+    outcome: Outcome,
+}
 
-impl Requests {
+impl RequestCounters {
     pub fn to(server: &Uri) -> Arc<Self> {
-        // Not the whole authority, which may hold a password.
+        // The label is not the whole authority, which may hold a password.
         let port = server.port_u16().map(|port| format!(":{port}")).unwrap_or_default();
         Arc::new(Self { host: format!("{}{port}", server.host().unwrap_or_default()), counters: Mutex::default() })
     }
@@ -39,7 +46,8 @@ impl Requests {
         S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + Sync,
     {
         tower::service_fn(move |request: Request<In>| {
-            let in_flight = InFlight(self.clone(), (request.method().clone(), None));
+            let outcome = Outcome { method: request.method().clone(), code: None };
+            let in_flight = InFlight { requests: self.clone(), outcome };
             service.clone().oneshot(request).inspect_ok(|response| in_flight.answered(response.status()))
         })
     }
@@ -47,14 +55,14 @@ impl Requests {
 
 impl InFlight {
     fn answered(mut self, code: StatusCode) {
-        self.1.1 = Some(code);
+        self.outcome.code = Some(code);
     }
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let Self(requests, outcome) = self;
-        let first = |(method, code): &Outcome| {
+        let Self { requests, outcome } = self;
+        let first = |Outcome { method, code }: &Outcome| {
             REQUESTS.with([code.as_ref().map_or("<error>", StatusCode::as_str), &requests.host, method.as_str()])
         };
         requests.counters.lock().entry(outcome.clone()).or_insert_with_key(first).increment();

@@ -28,7 +28,7 @@ pub use fence::{Fence, FenceHandle};
 pub use key::Key;
 pub use limiter::Limiter;
 pub use meta::{Meta, Version};
-pub use options::{BrokenWatches, ClientLimits, ClientOptions, InitialLists};
+pub use options::{BrokenWatches, ClientLimits, ClientOptions, InitialLists, RateLimit};
 pub use redaction::without_tokens;
 pub use request::{Request, Resource};
 pub use tls::certificates;

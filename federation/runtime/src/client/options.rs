@@ -1,6 +1,11 @@
-//! How a client behaves towards its server.
+//! The options of an [`Api`](super::Api): its limits, its write fence, and the state of its watches.
 
-use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -19,19 +24,27 @@ pub struct ClientOptions {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClientLimits {
-    /// Calls a second, and how many may come at once. Without it, only the server's answers slow a client down.
-    pub rate: Option<(NonZeroU32, NonZeroU32)>,
+    /// Without a rate limit, only the server's responses slow a client down.
+    pub rate: Option<RateLimit>,
     /// The most calls that queues may have in flight.
     pub workers: usize,
     /// About how often a watch lists everything again.
     pub resync: Option<Duration>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RateLimit {
+    /// Calls a second.
+    pub qps: NonZeroU32,
+    /// How many calls may come at once.
+    pub burst: NonZeroU32,
+}
+
 impl ClientLimits {
-    /// From flags, in which zero switches the rate limit or the resync off.
+    /// Makes the limits from flags, in which zero switches the rate limit or the resync off.
     pub fn new(qps: u32, burst: NonZeroU32, workers: u8, resync: Duration) -> Self {
         let resync = Some(resync).filter(|period| !period.is_zero());
-        Self { rate: NonZeroU32::new(qps).map(|qps| (qps, burst)), workers: workers.into(), resync }
+        Self { rate: NonZeroU32::new(qps).map(|qps| RateLimit { qps, burst }), workers: workers.into(), resync }
     }
 
     /// The value parser for a number of workers. A server allows 100 streams on a connection by default.
@@ -48,27 +61,37 @@ impl Default for ClientLimits {
 
 /// The watches that have yet to fill their caches.
 #[derive(Clone, Default)]
-pub struct InitialLists(Arc<Mutex<BTreeMap<(Instant, u64), String>>>);
+pub struct InitialLists(Arc<Mutex<BTreeMap<ListId, String>>>);
 
-/// Counts the watches that have broken off and not yet listed again, and whose caches are so of unknown age.
+/// Counts the watches that have broken off and not yet listed again. Their caches are of unknown age.
 #[derive(Clone, Default)]
 pub struct BrokenWatches(TaskTracker);
 
-/// Counts as pending until it is dropped.
-pub struct InitialList(InitialLists, (Instant, u64));
+/// An initial list, which counts as pending until this is dropped.
+pub struct InitialList {
+    lists: InitialLists,
+    id: ListId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct ListId {
+    began: Instant,
+    /// Tells apart the lists that began at the same instant.
+    nonce: u64,
+}
 
 impl InitialLists {
     pub fn begin(&self, resource: String) -> InitialList {
-        let key = (Instant::now(), fastrand::u64(..));
-        self.0.lock().insert(key, resource);
-        InitialList(self.clone(), key)
+        let id = ListId { began: Instant::now(), nonce: fastrand::u64(..) };
+        self.0.lock().insert(id, resource);
+        InitialList { lists: self.clone(), id }
     }
 
-    /// The resources, sorted, whose first list began within `patience` and has not ended.
-    pub fn pending(&self, patience: Duration) -> Vec<String> {
+    /// Returns the resources, sorted, whose initial list began within `max_age` and has not ended.
+    pub fn pending(&self, max_age: Duration) -> Vec<String> {
         let lists = self.0.lock();
-        let recent = lists.iter().filter(|((began, _), _)| began.elapsed() < patience);
-        recent.map(|(_, name)| name.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let recent = lists.iter().filter(|(id, _)| id.began.elapsed() < max_age);
+        recent.map(|(_, name)| name.clone()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -84,6 +107,6 @@ impl BrokenWatches {
 
 impl Drop for InitialList {
     fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+        self.lists.0.lock().remove(&self.id);
     }
 }

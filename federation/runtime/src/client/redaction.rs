@@ -1,4 +1,4 @@
-//! Keeps secrets out of errors. A server, its webhooks and any proxy may quote what they were sent.
+//! Keeps tokens out of messages. A server, its webhooks and any proxy may quote what they were sent.
 
 const MASK: &str = "[token]";
 

@@ -45,12 +45,12 @@ impl Resource {
         if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
     }
 
-    /// The discovery document of the group.
+    /// Returns the path of the group's discovery document.
     pub fn group_path(&self) -> String {
         if self.group.is_empty() { "/api".into() } else { format!("/apis/{}", escape(&self.group)) }
     }
 
-    /// All objects in a namespace or, without one, in the cluster.
+    /// Returns the path of all objects in a namespace or, without one, in the cluster.
     pub fn collection_path(&self, namespace: Option<&str>) -> String {
         let scope = namespace.map(|namespace| format!("/namespaces/{}", escape(namespace))).unwrap_or_default();
         format!("{}/{}{scope}/{}", self.group_path(), escape(&self.version), escape(&self.plural))
@@ -96,7 +96,7 @@ impl Request {
         Self::new(Method::PUT, path, JSON, object).query("fieldManager", manager)
     }
 
-    /// A server-side apply that takes over fields from other managers.
+    /// Makes a server-side apply that takes over fields from other managers.
     pub fn apply(path: String, manager: &str, object: Vec<u8>) -> Self {
         Self::new(Method::PATCH, path, "application/apply-patch+yaml", object)
             .query("fieldManager", manager)
@@ -140,7 +140,7 @@ impl Request {
         Self::aggregated_discovery_at("/apis")
     }
 
-    /// The same beneath `root`, which is `/api` for the core group.
+    /// As [`Self::aggregated_discovery`], beneath `root`, which is `/api` for the core group.
     pub fn aggregated_discovery_at(root: &str) -> Self {
         Self { accept: DISCOVERY, ..Self::get(root) }
     }
@@ -154,7 +154,7 @@ impl Request {
         self
     }
 
-    /// A question about rights is a POST, but changes nothing, so a standby may ask it too.
+    /// Whether the fence applies. An access review is a POST but changes nothing, so a standby may send one too.
     pub(crate) fn is_write(&self) -> bool {
         self.method != Method::GET && !self.uri.starts_with("/apis/authorization.k8s.io/")
     }

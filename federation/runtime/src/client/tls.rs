@@ -12,7 +12,7 @@ use rustls::{
 use super::error::ConnectError;
 use crate::pki::{Relaxed, SkippedChecks};
 
-/// The DER certificates in a PEM bundle, of which there must be at least one.
+/// Returns the DER certificates in a PEM bundle, of which there must be at least one.
 pub fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, ConnectError> {
     let parsed: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(pem).map(|der| der.map(|der| der.to_vec())).collect();
@@ -24,7 +24,7 @@ pub fn certificates(pem: &[u8]) -> Result<Vec<Vec<u8>>, ConnectError> {
 
 pub(super) fn client_config(config: &kube::Config, skipped: SkippedChecks) -> Result<ClientConfig, ConnectError> {
     let mut tls = config.rustls_client_config()?;
-    // Connections last, and a cache of sessions would take 14 KiB for each member.
+    // Connections are long-lived, and a session cache would take 14 KiB for each member.
     tls.resumption = Resumption::disabled();
     if skipped != SkippedChecks::default() && !config.accept_invalid_certs {
         let strict = strict_verifier(config, &tls).map_err(|error| ConnectError::Tls(error.to_string()))?;

@@ -6,7 +6,7 @@ const POLL: Duration = Duration::from_millis(500);
 
 pub struct WatchedFile {
     path: PathBuf,
-    /// `None` while the file cannot be read.
+    /// The last content, or `None` while the file cannot be read.
     content: Option<Vec<u8>>,
 }
 

@@ -42,7 +42,7 @@ impl Kubeconfig {
         Ok(merged.map(Self))
     }
 
-    /// The context called `name`, else the current one. `flag` is how the user can choose another.
+    /// Returns the context called `name`, else the current one. Errors name `flag` as the way to choose another.
     pub fn context(&self, name: Option<&str>, flag: &str) -> Result<Context> {
         let Some(name) = name.filter(|name| !name.is_empty()).or(self.0.current_context.as_deref()) else {
             bail!("the kubeconfig has no current context: choose one with {flag} ({})", self.known_contexts());
@@ -86,16 +86,21 @@ impl Kubeconfig {
     }
 }
 
-/// The cluster of a program that may run as a pod: the kubeconfig's if there is one, else the pod's, with its namespace.
-pub fn own_cluster(file: Option<&Path>, context: Option<&str>, flag: &str) -> Result<(kube::Config, Option<String>)> {
+pub struct OwnCluster {
+    pub config: kube::Config,
+    /// The namespace of the pod, if its service account is in use.
+    pub pod_namespace: Option<String>,
+}
+
+/// Finds the cluster of a program that may run as a pod: the kubeconfig's if there is one, else the pod's.
+pub fn own_cluster(file: Option<&Path>, context: Option<&str>, flag: &str) -> Result<OwnCluster> {
     if let Some(kubeconfig) = Kubeconfig::find(file)? {
-        return Ok((kubeconfig.context(context, flag)?.config, None));
+        return Ok(OwnCluster { config: kubeconfig.context(context, flag)?.config, pod_namespace: None });
     }
     let config = kube::Config::incluster()
         .ok()
         .context("there is no kubeconfig, and this is not a pod with a service account: pass --kubeconfig")?;
-    let namespace = config.default_namespace.clone();
-    Ok((config, Some(namespace)))
+    Ok(OwnCluster { pod_namespace: Some(config.default_namespace.clone()), config })
 }
 
 impl From<kube::config::Kubeconfig> for Kubeconfig {
@@ -104,7 +109,7 @@ impl From<kube::config::Kubeconfig> for Kubeconfig {
     }
 }
 
-/// Unlike a file named by the flag, these need not exist.
+/// Returns those of the usual kubeconfigs that exist. Unlike a file that the flag names, they need not.
 fn usual_files() -> Vec<PathBuf> {
     let mut files: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
@@ -165,9 +170,11 @@ fn normalize_user(user: &mut AuthInfo) -> Result<()> {
     Ok(())
 }
 
-/// Go's decoder skips line breaks.
+/// Removes white space from base64, because Go's decoder skips line breaks.
 fn unwrap_base64(data: &mut Option<String>) {
-    data.iter_mut().for_each(|text| text.retain(|letter| !letter.is_ascii_whitespace()));
+    if let Some(text) = data {
+        text.retain(|letter| !letter.is_ascii_whitespace());
+    }
     data.take_if(|text| text.is_empty());
 }
 

@@ -1,7 +1,7 @@
 //! Leader election on a Lease.
 //!
-//! Every write holds only at the version that was read. Time stamps in the Lease are never compared with our clock: a
-//! holder is live until its Lease has stood unchanged for the lease duration, on our monotonic clock.
+//! Every write has the resourceVersion that was read as its precondition. Time stamps in the Lease are never compared
+//! with our clock: a holder is live until its Lease has stood unchanged for the lease duration, on our monotonic clock.
 
 use std::time::Duration;
 
@@ -23,11 +23,11 @@ const FIELD_MANAGER: &str = "leader-election";
 /// Tries in one retry period after a failure, so that one lost request does not cost the lead.
 const TRIES_WHEN_FAILING: u32 = 5;
 /// A round that ends this long after its time shows a process that was paused, or a link that hung.
-const LATE: Duration = Duration::from_secs(3);
-/// Longer than pings take to find a dead connection.
-const DOUBT: Duration = Duration::from_secs(30);
-/// An API server that restarts refuses service accounts until it has read its roles.
-const REFUSALS_BORNE: Duration = Duration::from_secs(60);
+const LATE_ROUND: Duration = Duration::from_secs(3);
+/// How long a lapse counts for [`Election::was_out_of_touch`]. It is longer than pings take to find a dead connection.
+const LAPSE_MEMORY: Duration = Duration::from_secs(30);
+/// How long a 403 is retried. An API server that restarts refuses service accounts until it has read its roles.
+const FORBIDDEN_TOLERANCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -43,13 +43,13 @@ impl Timing {
         u32::try_from(self.lease_duration.as_millis().div_ceil(1000)).unwrap_or(u32::MAX)
     }
 
-    /// The pause before the next round.
+    /// Returns the pause before the next round, which is shorter while rounds fail.
     pub fn pause(&self, failing: bool) -> Duration {
         self.retry_period / if failing { TRIES_WHEN_FAILING } else { 1 }
     }
 }
 
-/// A name for this process that no other has, not even an earlier one in the same pod.
+/// Returns a name for this process that no other has, not even an earlier one in the same pod.
 pub fn new_identity(program: &str) -> String {
     let machine = std::env::var("HOSTNAME").unwrap_or_else(|_| program.into());
     format!("{machine}_{:032x}", fastrand::u128(..))
@@ -60,15 +60,20 @@ pub struct Election {
     api: Api,
     key: Key,
     identity: String,
-    /// Another's Lease as last read, and when it runs out.
-    rival: Option<(LeaseSpec, Instant)>,
+    /// The Lease as it was last read, while another candidate holds it.
+    other_leader: Option<ObservedLease>,
     failing: bool,
     has_been_allowed: bool,
     /// When the next round should have ended.
     round_due: Option<Instant>,
     last_lapse: Option<Instant>,
     /// The version of our last write.
-    written: Option<Version>,
+    last_written: Option<Version>,
+}
+
+struct ObservedLease {
+    spec: LeaseSpec,
+    expires: Instant,
 }
 
 impl Election {
@@ -77,18 +82,18 @@ impl Election {
             api,
             key,
             identity,
-            rival: None,
+            other_leader: None,
             failing: false,
             has_been_allowed: false,
             round_due: None,
             last_lapse: None,
-            written: None,
+            last_written: None,
         }
     }
 
     /// Whether a round has lately failed or come late. Other connections may then be dead and not know it yet.
     pub fn was_out_of_touch(&self) -> bool {
-        self.last_lapse.is_some_and(|lapse| lapse.elapsed() < DOUBT)
+        self.last_lapse.is_some_and(|lapse| lapse.elapsed() < LAPSE_MEMORY)
     }
 
     /// Returns once the Lease is ours, with the moment until which we may act. Only missing rights end it early:
@@ -103,14 +108,14 @@ impl Election {
                     Ok(Some(until)) => return Ok(until),
                     Err(error) if error.code() == Some(403) || error.missing_object().is_some() => {
                         let since = refused_since.get_or_insert_with(Instant::now);
-                        if !self.has_been_allowed || since.elapsed() > REFUSALS_BORNE {
+                        if !self.has_been_allowed || since.elapsed() > FORBIDDEN_TOLERANCE {
                             return Err(error);
                         }
                     }
                     _ => refused_since = None,
                 }
                 let retry_at = Instant::now() + timing().pause(self.failing);
-                let expiry = self.rival.as_ref().map(|(_, expiry)| *expiry).filter(|_| !self.failing);
+                let expiry = self.other_leader.as_ref().map(|lease| lease.expires).filter(|_| !self.failing);
                 let _ = timeout_at(expiry.map_or(retry_at, |expiry| expiry.min(retry_at)), changed.notified()).await;
             }
         };
@@ -121,7 +126,7 @@ impl Election {
         }
     }
 
-    /// Renews the Lease and keeps the handle open, until that is no longer safe.
+    /// Renews the Lease and keeps `handle` open. It returns, and so closes the handle, once leading is no longer safe.
     pub async fn keep(&mut self, mut until: Instant, handle: FenceHandle, timing: impl Fn() -> Timing) {
         let taken = Notify::new();
         let watch = self.watch(&taken);
@@ -149,7 +154,7 @@ impl Election {
         }
     }
 
-    /// Lets the next leader start at once. Call it only when nothing writes any more.
+    /// Releases the Lease, so that the next leader starts at once. Call it only when nothing writes any more.
     pub async fn release(&self, deadline: Duration) -> Result<(), ApiError> {
         let Some(mut lease) = self.read(deadline).await? else { return Ok(()) };
         let spec = lease.spec.get_or_insert_default();
@@ -159,7 +164,8 @@ impl Election {
         self.write(&lease, deadline).await.map(drop)
     }
 
-    /// Wakes a round on any change but our own. It only saves time: each round reads the Lease afresh.
+    /// Watches the Lease, and notifies `changed` of any change but our own. This only saves time: each round reads the
+    /// Lease afresh.
     fn watch<'a>(&self, changed: &'a Notify) -> impl Future<Output = std::convert::Infallible> + use<'a> {
         let (api, query, identity) =
             (self.api.clone(), Query::one(Resource::of::<Lease>(), &self.key), self.identity.clone());
@@ -175,7 +181,7 @@ impl Election {
         }
     }
 
-    /// The moment until which we may act, or `None` while another holds the Lease.
+    /// Runs one round. Returns the moment until which we may act, or `None` while another candidate holds the Lease.
     async fn try_once(&mut self, timing: Timing) -> Result<Option<Instant>, ApiError> {
         let outcome = self.take_or_renew(timing).await;
         if let Err(error) = &outcome
@@ -187,7 +193,7 @@ impl Election {
         self.failing = outcome.is_err();
         self.has_been_allowed |= outcome.is_ok();
         let now = Instant::now();
-        let is_late = self.round_due.replace(now + timing.retry_period + LATE).is_some_and(|due| due < now);
+        let is_late = self.round_due.replace(now + timing.retry_period + LATE_ROUND).is_some_and(|due| due < now);
         if is_late || outcome.as_ref().is_err_and(|error| !error.is_conflict()) {
             self.last_lapse = Some(now);
         }
@@ -198,13 +204,15 @@ impl Election {
         let deadline = timing.renew_deadline / 2;
         let mut lease = self.read(deadline).await?.unwrap_or_default();
         let found = lease.metadata.resource_version.as_deref().map(Version::parse);
-        // Whatever we remember may be from a future that has been undone, so the term has to end.
-        if found.is_some_and(|found| self.written.take_if(|written| written.supersedes(found)).is_some()) {
+        // A Lease older than our last write means that the server was restored. Our caches may hold states that it has
+        // lost, so the term has to end.
+        if found.is_some_and(|found| self.last_written.take_if(|last_written| last_written.supersedes(found)).is_some())
+        {
             tracing::warn!(lease = %self.key, "the Lease is older than our last renewal, as after a restore of the host");
             self.last_lapse = Some(Instant::now());
             return Ok(None);
         }
-        if self.rival_is_live(&lease, timing) {
+        if self.other_leader_is_live(&lease, timing) {
             return Ok(None);
         }
         let now = Some(MicroTime(crate::simulation::now()));
@@ -216,30 +224,31 @@ impl Election {
         }
         spec.renew_time = now;
         spec.lease_duration_seconds = Some(i32::try_from(timing.lease_seconds()).unwrap_or(i32::MAX));
-        // Counted from before the request: others count from when they see its effect, which is later.
+        // The deadline counts from before the request. Other candidates count from when they see its effect, which is
+        // later.
         let until = Instant::now() + timing.renew_deadline;
-        self.written = Some(self.write(&lease, deadline).await?);
-        self.rival = None;
+        self.last_written = Some(self.write(&lease, deadline).await?);
+        self.other_leader = None;
         Ok(Some(until))
     }
 
-    fn rival_is_live(&mut self, lease: &Lease, timing: Timing) -> bool {
+    fn other_leader_is_live(&mut self, lease: &Lease, timing: Timing) -> bool {
         match (holder(lease), &lease.spec) {
             // A deleted Lease frees nobody: its holder acts until it notices.
             _ if lease.metadata.resource_version.is_none() => {}
             (Some(holder), Some(spec)) if holder != self.identity => {
-                if self.rival.as_ref().is_none_or(|(known, _)| known.holder_identity != spec.holder_identity) {
+                if self.other_leader.as_ref().is_none_or(|known| known.spec.holder_identity != spec.holder_identity) {
                     tracing::info!(leader = ?holder, "standing by");
                 }
-                if self.rival.as_ref().is_none_or(|(known, _)| known != spec) {
+                if self.other_leader.as_ref().is_none_or(|known| known.spec != *spec) {
                     let theirs = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
                     let duration = theirs.map_or(timing.lease_duration, Duration::from_secs);
-                    self.rival = Some((spec.clone(), Instant::now() + duration));
+                    self.other_leader = Some(ObservedLease { spec: spec.clone(), expires: Instant::now() + duration });
                 }
             }
-            _ => self.rival = None,
+            _ => self.other_leader = None,
         }
-        self.rival.as_ref().is_some_and(|(_, expiry)| Instant::now() < *expiry)
+        self.other_leader.as_ref().is_some_and(|lease| Instant::now() < lease.expires)
     }
 
     async fn read(&self, deadline: Duration) -> Result<Option<Lease>, ApiError> {

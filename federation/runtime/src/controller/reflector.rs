@@ -1,4 +1,4 @@
-//! A cache of all objects of a small resource, such as configuration.
+//! Keeps a store of all objects of a small resource, such as configuration, current from a watch.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,13 +14,13 @@ use crate::{
 /// What is known of a resource. An object can be called absent only in `Synced`.
 #[derive(PartialEq)]
 pub enum Contents<T> {
-    /// No list has succeeded yet; this is why, once one has failed.
+    /// No list has succeeded yet. The text is the cause, once a list has failed.
     Unknown(Option<String>),
     Synced(BTreeMap<Key, Arc<T>>),
 }
 
 impl<T> Contents<T> {
-    /// A snapshot of the objects, or why there is none yet.
+    /// Returns a snapshot of the objects, or why there is none yet.
     pub fn known(&self) -> Result<BTreeMap<Key, Arc<T>>, Option<String>> {
         match self {
             Self::Unknown(cause) => Err(cause.clone()),
@@ -36,14 +36,15 @@ impl<T> Contents<T> {
     }
 }
 
+/// The reading end of a reflector.
 pub type Store<T> = watch::Receiver<Contents<T>>;
 
-/// The object in a store of one name, if it is known to exist. It marks the store as seen.
+/// Returns the object in a store of one name, if it is known to exist, and marks the store as seen.
 pub fn only<T: Clone>(store: &mut Store<T>) -> Option<T> {
     store.borrow_and_update().synced()?.values().next().map(|found| (**found).clone())
 }
 
-/// The keys that were added, changed or removed between two snapshots.
+/// Returns the keys that were added, changed or removed between two snapshots.
 pub fn differences<'a, T: PartialEq>(
     before: &'a BTreeMap<Key, Arc<T>>,
     after: &'a BTreeMap<Key, Arc<T>>,
@@ -53,35 +54,35 @@ pub fn differences<'a, T: PartialEq>(
     changed.map(|(key, _)| key).chain(before.keys().filter(|key| !after.contains_key(key)))
 }
 
-/// A store, and the future that keeps it current. `keep` picks what to hold of each object, and readers wake only when
-/// that changes.
-pub fn reflector<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+/// Returns a store, and the future that keeps it current. `project` picks what to store of each object, and readers
+/// wake only when that changes.
+pub fn reflector<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     api: Api,
     query: Query,
-    keep: Keep,
+    project: Project,
 ) -> (Store<T>, impl Future<Output = ()>) {
     let (contents, store) = watch::channel(Contents::Unknown(None));
-    (store, reflect_into(contents, api, query, keep))
+    (store, reflect_into(contents, api, query, project))
 }
 
 /// As [`reflector`], for a type that is optional. The store is empty while the server is proved not to serve it.
-pub fn reflector_if_served<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+pub fn reflector_if_served<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     api: Api,
     query: Query,
-    keep: Keep,
+    project: Project,
 ) -> (Store<T>, impl Future<Output = ()>) {
     let (contents, store) = watch::channel(Contents::Unknown(None));
-    (store, keep_current(contents, api, query, keep, NotServed::IsEmpty))
+    (store, reflect(contents, api, query, project, NotServed::IsEmpty))
 }
 
-/// Keeps a store current that outlives this future, and so its readers need not restart with it.
-pub fn reflect_into<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+/// As [`reflector`], into a store that outlives the future, so that its readers need not restart with it.
+pub fn reflect_into<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     contents: watch::Sender<Contents<T>>,
     api: Api,
     query: Query,
-    keep: Keep,
+    project: Project,
 ) -> impl Future<Output = ()> {
-    keep_current(contents, api, query, keep, NotServed::IsFailure)
+    reflect(contents, api, query, project, NotServed::IsFailure)
 }
 
 /// What it means for a store that the server does not serve its type.
@@ -91,15 +92,15 @@ enum NotServed {
     IsEmpty,
 }
 
-async fn keep_current<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
+async fn reflect<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     contents: watch::Sender<Contents<T>>,
     api: Api,
     query: Query,
-    keep: Keep,
+    project: Project,
     not_served: NotServed,
 ) {
     let mut listed = BTreeMap::new();
-    let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(keep(meta, object))));
+    let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(project(meta, object))));
     let replace = |listed: BTreeMap<Key, Arc<T>>| {
         contents.send_if_modified(|contents| {
             let changed = contents.synced() != Some(&listed);
@@ -117,7 +118,9 @@ async fn keep_current<T: PartialEq, Keep: Fn(Meta, &[u8]) -> T>(
         Event::Changed(object) | Event::Deleted(object) => {
             contents.send_if_modified(|contents| match (contents, decode(object), &event) {
                 (Contents::Synced(all), Some((key, _)), Event::Deleted(_)) => all.remove(&key).is_some(),
-                (Contents::Synced(all), Some((key, kept)), _) => all.insert(key, kept.clone()) != Some(kept),
+                (Contents::Synced(all), Some((key, projected)), _) => {
+                    all.insert(key, projected.clone()) != Some(projected)
+                }
                 _ => false,
             });
         }
@@ -168,7 +171,8 @@ impl<'a> Parts<'a> {
         serde_json::from_slice(object).unwrap_or_default()
     }
 
-    /// `null` where there is none, which decodes as no struct: a lost spec must not pass for an empty one.
+    /// Returns the spec, or `null` where there is none. That decodes as no struct, so a lost spec cannot pass for an
+    /// empty one.
     pub fn spec(&self) -> &'a str {
         self.spec.map_or("null", RawValue::get)
     }

@@ -19,8 +19,9 @@ use crate::{
 pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// Work that has run for this long has recovered.
-const STEADY: Duration = Duration::from_secs(10);
-const STEADY_AT_MOST: Duration = Duration::from_secs(600);
+const RECOVERED_AFTER: Duration = Duration::from_secs(10);
+/// The time to recovery grows for work that keeps relapsing, up to this.
+const MAX_RECOVERED_AFTER: Duration = Duration::from_secs(600);
 
 static FAILURES: Family<Counter, 1> =
     Family::new("controller_failures_total", "How often a controller failed or panicked.", ["controller"]);
@@ -47,7 +48,7 @@ impl Supervisor {
         mut start: impl FnMut(CancellationToken) -> Work,
     ) {
         let (mut failures, all_failures) = (0, FAILURES.with([name]));
-        let mut steady = STEADY;
+        let mut recovered_after = RECOVERED_AFTER;
         loop {
             let began = Instant::now();
             let ended = {
@@ -55,7 +56,7 @@ impl Supervisor {
                 let _stop_tasks = alive.drop_guard_ref();
                 let work = AssertUnwindSafe(async { start(alive.clone()).await }).catch_unwind();
                 let mut work = pin!(alive.run_until_cancelled(Box::pin(work)));
-                match timeout(steady, &mut work).await {
+                match timeout(recovered_after, &mut work).await {
                     Ok(ended) => ended,
                     Err(_) => {
                         failures = 0;
@@ -67,14 +68,14 @@ impl Supervisor {
             let message = match ended {
                 Some(Ok(Ok(()))) => return report(None),
                 Some(Ok(Err(failure))) => format!("{name} failed: {}", describe(failure.as_ref())),
-                // A panic's own words could quote an object.
+                // A panic's message could quote an object.
                 Some(Err(_)) | None => format!("{name} panicked; the manager's log says where"),
             };
             // Work that keeps failing soon after its recovery must come to count as broken.
-            steady = if began.elapsed() > STEADY_AT_MOST {
-                STEADY
+            recovered_after = if began.elapsed() > MAX_RECOVERED_AFTER {
+                RECOVERED_AFTER
             } else {
-                steady.max(began.elapsed() * 2).min(STEADY_AT_MOST)
+                recovered_after.max(began.elapsed() * 2).min(MAX_RECOVERED_AFTER)
             };
             failures += 1;
             all_failures.increment();
@@ -115,7 +116,7 @@ mod tests {
                     _ => {}
                 }
                 let _child = Task::spawn(&alive, async move { assert!(attempt > 3) });
-                sleep(STEADY * 2).await;
+                sleep(RECOVERED_AFTER * 2).await;
                 Ok(())
             }
         };
@@ -131,11 +132,11 @@ mod tests {
     async fn work_that_keeps_relapsing_is_called_recovered_only_once() {
         let recoveries = Mutex::new(0);
         let relapse = |_| async {
-            sleep(STEADY * 3).await;
+            sleep(RECOVERED_AFTER * 3).await;
             Err("again".into())
         };
         let report = |failure: Option<String>| *recoveries.lock() += u32::from(failure.is_none());
-        let _ = timeout(STEADY * 100, Supervisor::new(|| false).supervise("sync", report, relapse)).await;
+        let _ = timeout(RECOVERED_AFTER * 100, Supervisor::new(|| false).supervise("sync", report, relapse)).await;
         assert_eq!(*recoveries.lock(), 1);
     }
 
@@ -146,7 +147,7 @@ mod tests {
             attempts += 1;
             async { Err("no disk".into()) }
         };
-        assert!(timeout(STEADY * 10, supervisor.supervise("sync", drop, start)).await.is_err());
+        assert!(timeout(RECOVERED_AFTER * 10, supervisor.supervise("sync", drop, start)).await.is_err());
         assert_eq!((supervisor.fatal_failure().await.as_str(), attempts), ("sync failed: no disk", 1));
     }
 }

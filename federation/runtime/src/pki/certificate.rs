@@ -22,7 +22,7 @@ pub fn now() -> Seconds {
 /// A certificate is valid from this long before it was made, for the sake of clients whose clocks are behind.
 const BACKDATING: Seconds = 300;
 
-/// No message holds any part of a key.
+/// Why a certificate or key is unusable. No message holds any part of a key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("it is not a PEM certificate")]
@@ -51,7 +51,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// Every certificate in `pem`, of which there is at least one.
+    /// Returns every certificate in `pem`, of which there must be at least one.
     pub fn all_in(pem: &[u8]) -> Result<Vec<Self>, Error> {
         let all = CertificateDer::pem_slice_iter(pem).map(|der| Self::from_der(der.ok()?));
         all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).ok_or(Error::Certificate)
@@ -71,7 +71,8 @@ impl Certificate {
         !self.is_early_at(now) && !self.has_expired_at(now)
     }
 
-    /// Whether it is not valid yet. That shows a wrong clock, here or at its maker, and is no reason to discard it.
+    /// Whether the certificate is not valid yet. That shows a wrong clock, here or at its issuer, and is no reason to
+    /// discard it.
     pub fn is_early_at(&self, now: Seconds) -> bool {
         now < self.not_before
     }
@@ -80,7 +81,7 @@ impl Certificate {
         now >= self.expires
     }
 
-    /// When it was made, if we made it.
+    /// Returns when the certificate was issued, if we issued it.
     pub fn made(&self) -> Seconds {
         (self.not_before + BACKDATING).min(self.expires)
     }
@@ -90,7 +91,7 @@ impl Certificate {
         parsed.subject().iter_common_name().next()?.as_str().ok().map(Into::into)
     }
 
-    /// When 80% of its life is over, or of `longest` if that is shorter.
+    /// Returns when 80% of the certificate's life is over, or of `longest` if that is shorter.
     pub(super) fn renewal(&self, longest: Seconds) -> Seconds {
         let made = self.made();
         made + (self.expires - made).min(longest) * 4 / 5
@@ -104,7 +105,7 @@ impl Certificate {
         own.issuer() == signer.subject() && own.verify_signature(Some(signer.public_key())).is_ok()
     }
 
-    /// Whether it lists this DNS name or IP address.
+    /// Whether the certificate lists this DNS name or IP address.
     pub(super) fn has_name(&self, name: &str) -> bool {
         let Ok((_, parsed)) = parse_x509_certificate(&self.der) else { return false };
         let Ok(Some(names)) = parsed.subject_alternative_name() else { return false };
@@ -143,7 +144,7 @@ impl Identity {
         Ok(Self { certificate: chain.remove(0), intermediates: chain, key_pem, for_tls: for_tls.into() })
     }
 
-    /// A self-signed authority. It names no purpose, so it can vouch for servers and for clients.
+    /// Makes a self-signed authority. It names no purpose, so it can vouch for servers and for clients.
     pub fn new_signer(name: &str, now: Seconds, life: Seconds) -> Result<Self, Error> {
         let NewKey(key) = NewKey::generate()?;
         // Signers in one bundle should differ by name, or a client has to try each.
@@ -154,14 +155,15 @@ impl Identity {
         Self::from_pem(params.self_signed(&key)?.pem().as_bytes(), key.serialize_pem().as_bytes())
     }
 
-    /// A server's certificate for these DNS names and IP addresses. It does not outlive this signer.
+    /// Issues a server's certificate for these DNS names and IP addresses. It does not outlive this signer.
     pub fn issue_for_server(&self, names: &[String], now: Seconds, life: Seconds) -> Result<Self, Error> {
         let key = NewKey::generate()?;
         let params = dated(CertificateParams::new(names)?, "server", now, (now + life).min(self.certificate.expires));
         key.certified(&self.sign(params, &key.0, ExtendedKeyUsagePurpose::ServerAuth)?)
     }
 
-    /// A client's certificate for a DER SubjectPublicKeyInfo. It does not outlive this signer, and no server can use it.
+    /// Issues a client's certificate for a DER SubjectPublicKeyInfo. It does not outlive this signer, and no server can
+    /// use it.
     pub fn issue_for_client(&self, name: &str, key: &[u8], now: Seconds, life: Seconds) -> Result<Certificate, Error> {
         let params = dated(CertificateParams::default(), name, now, (now + life).min(self.certificate.expires));
         self.sign(params, &SubjectPublicKeyInfo::from_der(key)?, ExtendedKeyUsagePurpose::ClientAuth)
@@ -226,7 +228,7 @@ impl NewKey {
         self.0.serialize_pem()
     }
 
-    /// A DER SubjectPublicKeyInfo.
+    /// Returns the public key as a DER SubjectPublicKeyInfo.
     pub fn public_key(&self) -> Vec<u8> {
         self.0.subject_public_key_info()
     }

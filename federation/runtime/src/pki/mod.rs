@@ -10,13 +10,13 @@ mod rotation;
 mod serving;
 
 pub use certificate::{Certificate, Error, Identity, NewKey, Seconds, now};
-pub use provided::{Files, Provided};
+pub use provided::{FileError, Files, Provided};
 pub(crate) use relaxed::Relaxed;
 pub use relaxed::SkippedChecks;
 pub use rotation::{Policy, State, Step};
 pub use serving::ServingCertificate;
 
-/// 256 random bits, as text for a URL or a YAML file.
+/// Returns 256 random bits, as text for a URL or a YAML file.
 pub fn random_token() -> Result<String, Error> {
     let mut bytes = [0; 32];
     let filled = ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes);

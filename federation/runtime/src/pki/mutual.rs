@@ -17,7 +17,8 @@ use super::{
     relaxed::{Relaxed, SkippedChecks},
 };
 
-/// Speaks HTTP/2. A client may come without a certificate, but not with one that `authorities` do not vouch for.
+/// Makes the server's settings, for HTTP/2. A client may come without a certificate, but not with one that
+/// `authorities` do not vouch for.
 pub fn server(own: &Identity, authorities: &[Certificate]) -> Result<ServerConfig, Error> {
     let clients = WebPkiClientVerifier::builder_with_provider(roots(authorities)?, provider());
     let clients = clients.allow_unauthenticated().clear_root_hint_subjects().build().map_err(unusable)?;
@@ -32,7 +33,8 @@ pub fn server(own: &Identity, authorities: &[Certificate]) -> Result<ServerConfi
     Ok(config)
 }
 
-/// The authorities vouch for one server only, so its name is not checked, and any address may lead to it.
+/// Makes the client's settings. The authorities vouch for one server only, so its name is not checked, and any address
+/// may lead to it.
 pub fn client(own: Option<&Identity>, authorities: &[Certificate]) -> Result<ClientConfig, Error> {
     let strict =
         WebPkiServerVerifier::builder_with_provider(roots(authorities)?, provider()).build().map_err(unusable)?;
@@ -51,7 +53,7 @@ pub fn client(own: Option<&Identity>, authorities: &[Certificate]) -> Result<Cli
     Ok(config)
 }
 
-/// The certificate that the client has proved to be its own.
+/// Returns the certificate that the client has proved to be its own.
 pub fn client_certificate(connection: &ServerConnection) -> Option<Certificate> {
     Certificate::from_der(connection.peer_certificates()?.first()?.clone().into_owned())
 }

@@ -7,8 +7,16 @@ use super::certificate::{Certificate, Error, Identity};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Provided {
     pub identity: Identity,
-    /// What a client must trust to accept it.
+    /// The authorities that a client must trust to accept the identity.
     pub authorities: Vec<Certificate>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {name}: {cause}")]
+    Unreadable { name: &'static str, cause: String },
+    #[error("{name}: {error}")]
+    Invalid { name: &'static str, error: Error },
 }
 
 /// The bytes of `tls.crt`, `tls.key` and `ca.crt`, to tell cheaply whether they have changed. A missing file is empty.
@@ -16,27 +24,27 @@ pub struct Provided {
 pub struct Files([Vec<u8>; 3]);
 
 impl Files {
-    pub async fn read(folder: &Path) -> Result<Self, String> {
+    pub async fn read(folder: &Path) -> Result<Self, FileError> {
         let read = async |name| match tokio::fs::read(folder.join(name)).await {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            read => read.map_err(|error| format!("cannot read {name}: {error}")),
+            read => read.map_err(|error| FileError::Unreadable { name, cause: error.to_string() }),
         };
         Ok(Self([read("tls.crt").await?, read("tls.key").await?, read("ca.crt").await?]))
     }
 
-    /// `None` if nothing is provided, as in the mount of an optional Secret that does not exist.
-    pub fn parse(&self) -> Result<Option<Provided>, String> {
+    /// Returns `None` if nothing is provided, as in the mount of an optional Secret that does not exist.
+    pub fn parse(&self) -> Result<Option<Provided>, FileError> {
         let [chain, key, authorities] = self.0.each_ref().map(|file| file.trim_ascii());
         if chain.is_empty() && key.is_empty() {
             return Ok(None);
         }
         let identity = Identity::from_pem(chain, key).map_err(|error| match error {
-            Error::Certificate => format!("tls.crt: {error}"),
-            _ => format!("tls.key: {error}"),
+            Error::Certificate => FileError::Invalid { name: "tls.crt", error },
+            _ => FileError::Invalid { name: "tls.key", error },
         })?;
         let mut authorities = match authorities {
             [] => Vec::new(),
-            pem => Certificate::all_in(pem).map_err(|error| format!("ca.crt: {error}"))?,
+            pem => Certificate::all_in(pem).map_err(|error| FileError::Invalid { name: "ca.crt", error })?,
         };
         // An API server takes any certificate of the chain for a root.
         if !identity.is_trusted_by(&authorities) {
@@ -67,7 +75,7 @@ mod tests {
         ] {
             let parsed = Files(files.map(Into::into)).parse();
             let authorities = parsed.map(|found| found.map(|found| Certificate::to_pem(&found.authorities)));
-            assert_eq!(authorities, expected.map_err(String::from));
+            assert_eq!(authorities.map_err(|error| error.to_string()), expected.map_err(String::from));
         }
     }
 }

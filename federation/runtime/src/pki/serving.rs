@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::certificate::{Certificate, Identity};
 
-/// Handshakes fail until it has been given an identity.
+/// The identity of a TLS listener, and the bundle that vouches for it. Handshakes fail until there is an identity.
 #[derive(Debug, Default)]
 pub struct ServingCertificate {
     identity: RwLock<Option<Identity>>,
@@ -27,7 +27,8 @@ impl ServingCertificate {
         *self.identity.write() = Some(identity);
     }
 
-    /// What clients must trust, whichever replica they reach. Empty while that is unknown.
+    /// Returns the authorities that clients must trust, whichever replica they reach. The list is empty while they are
+    /// unknown.
     pub fn bundle(&self) -> watch::Receiver<Vec<Certificate>> {
         self.bundle.subscribe()
     }

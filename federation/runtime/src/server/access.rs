@@ -55,13 +55,13 @@ impl IntoResponse for Denial {
 
 type Decision = Result<(), Denial>;
 
-/// Decides as the API server would for a path of its own.
+/// Authorizes requests as the API server would for a path of its own, and caches the decisions.
 pub struct Authorizer {
     decisions: Mutex<DecisionCache>,
     reviews: Mutex<TokenBucket>,
 }
 
-/// By a digest of token and path, so that no token is kept.
+/// Decisions with their expiry, by a digest of token and path, so that no token is kept.
 #[derive(Default)]
 struct DecisionCache(HashMap<Vec<u8>, (Instant, Decision)>);
 
@@ -72,7 +72,8 @@ impl Default for Authorizer {
 }
 
 impl Authorizer {
-    /// Without an `api` to ask, nobody is let in.
+    /// Checks that the bearer token in `headers` may get `path`. Without an `api` to ask, only cached decisions let
+    /// anyone in.
     pub async fn authorize(&self, api: Option<&Api>, headers: &HeaderMap, path: &str) -> Decision {
         let token = bearer_token(headers).ok_or(Denial::Unauthenticated)?;
         let mut digest = Context::new(&SHA256);
@@ -86,7 +87,7 @@ impl Authorizer {
             return Err(Denial::Busy);
         }
         let decision = review(api, token, path).await.map_err(|error| {
-            // The server's words might quote the token.
+            // The server's message might quote the token.
             let error = error.without_values();
             tracing::warn!(error, "cannot check a token, which takes the rights of the role system:auth-delegator");
             Denial::Unknown
@@ -101,7 +102,8 @@ impl DecisionCache {
         self.0.get(key).filter(|(until, _)| Instant::now() < *until).map(|(_, decision)| decision.clone())
     }
 
-    /// When it is full, what would expire first goes. Denials are short-lived, so they mostly push out each other.
+    /// Adds a decision. A full cache evicts the one that would expire first. Denials are short-lived, so they mostly
+    /// evict each other.
     fn insert(&mut self, key: Vec<u8>, decision: Decision) {
         if self.0.len() >= MAX_DECISIONS
             && let Some(soonest) = self.0.iter().min_by_key(|(_, (until, _))| *until).map(|(key, _)| key.clone())

@@ -25,22 +25,23 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-/// For the handshake and the head of the first request together.
+/// The deadline for the TLS handshake and the head of the first request together.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// Go's clients let go after 90 s. Closing before them could lose a request that is already on its way.
+/// Go's clients close an idle connection after 90 s. Closing before them could lose a request that is already on its
+/// way.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// Room for a token that lists many groups.
+/// The limit on a request's head leaves room for a token that lists many groups.
 const MAX_HEAD_BYTES: u32 = 32 << 10;
 const MAX_STREAMS: u32 = 100;
 const WINDOW_BYTES: u32 = 128 << 10;
 
-/// What a connection is doing. The least in this order is the one that will be missed least.
+/// What a connection is doing. The order puts first the connection that would be missed least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Activity {
     busy: bool,
     since: Instant,
-    /// How long it may stay idle.
+    /// How long the connection may stay idle.
     idle_timeout: Duration,
     requests: usize,
 }
@@ -51,6 +52,7 @@ impl Activity {
     }
 }
 
+/// Counts a request as in flight until this is dropped.
 struct InFlight(Arc<Mutex<Activity>>);
 
 impl InFlight {
@@ -76,13 +78,13 @@ impl Drop for InFlight {
 pub(super) struct Connection {
     pub router: Router,
     pub activity: Arc<Mutex<Activity>>,
-    /// Asks it to finish the requests that it has, and to take no more.
+    /// Asks the connection to finish the requests that it has, and to take no more.
     pub shutdown: CancellationToken,
 }
 
 impl Connection {
     pub async fn serve(self, socket: TcpStream, tls: Option<TlsAcceptor>) {
-        // Without it answers are only slower.
+        // If this fails, responses are only slower.
         let _ = socket.set_nodelay(true);
         let Some(tls) = tls else { return self.serve_http(socket, Version::HTTP_11).await };
         match self.shutdown.run_until_cancelled(timeout(FIRST_REQUEST_TIMEOUT, tls.accept(socket))).await {

@@ -36,7 +36,7 @@ pub fn paths(probe: &str) -> [String; 3] {
     [format!("/{probe}"), format!("/{probe}/"), format!("/{probe}/{{check}}")]
 }
 
-/// A reason may name servers and objects, so not every reader gets it.
+/// Whether a report says why a check fails. A reason may name servers and objects, so not every reader gets it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reasons {
     Shown,

@@ -27,16 +27,16 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(100), longest: Dur
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Binding {
     pub address: Address,
-    /// Offered under TLS only.
+    /// Whether to offer HTTP/2, which is done under TLS only.
     pub http2: bool,
 }
 
 pub struct Port {
-    /// What the log calls it.
+    /// The name of the port in the log.
     pub name: &'static str,
-    /// With these it speaks TLS.
+    /// With certificates, the port speaks TLS.
     pub certificates: Option<Arc<dyn ResolvesServerCert>>,
-    /// Learns why it cannot listen, or that it can.
+    /// Is called with the reason why the port cannot listen, and with `None` once it can.
     pub report_trouble: Box<dyn Fn(Option<String>) + Send + Sync>,
 }
 
@@ -49,8 +49,8 @@ struct Connections {
 impl Port {
     /// Serves until `stop`, and then lets requests in flight finish for a few seconds.
     ///
-    /// An address that cannot be bound is reported and tried again. `handler` is asked anew for each binding, and must
-    /// bound the time that an answer takes.
+    /// An address that cannot be bound is reported and tried again. `router_for` is called for each binding, and its
+    /// handlers must bound the time that they take.
     pub async fn serve<Settings>(
         self,
         mut settings: watch::Receiver<Settings>,
@@ -84,7 +84,7 @@ impl Port {
         while connections.tasks.join_next().await.is_some() {}
     }
 
-    /// Never returns.
+    /// Binds the address if need be, and accepts connections. It never returns.
     async fn listen(
         &self,
         binding: Binding,
@@ -115,7 +115,7 @@ impl Port {
                     return listener;
                 }
                 Ok(None) => std::future::pending().await,
-                // About every five minutes.
+                // The failure is reported about every five minutes.
                 Err(error) if failures.is_multiple_of(64) => {
                     let failure =
                         format!("cannot serve {} on {address}: {error}; free the port or choose another", self.name);
@@ -136,7 +136,7 @@ pub async fn serve_plain(listener: TcpListener, router: Router) {
 }
 
 impl Connections {
-    /// Never returns.
+    /// Accepts connections. It never returns.
     async fn accept(
         &mut self,
         port: &str,
@@ -157,7 +157,8 @@ impl Connections {
         }
     }
 
-    /// At the limit the idlest connection makes way, so that silent clients cannot lock out a liveness probe.
+    /// Serves a new connection. At the limit, the least active one is closed, so that silent clients cannot lock out a
+    /// liveness probe.
     fn add(&mut self, socket: TcpStream, tls: Option<TlsAcceptor>, router: Router, shutdown: CancellationToken) {
         while self.tasks.try_join_next().is_some() {}
         self.open.retain(|(task, _)| !task.is_finished());

@@ -8,7 +8,11 @@ use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedConfig, Scope};
 use federation_manager::{InitialConfig, Settings};
 use federation_runtime::{
-    config::{files::WatchedFile, input, kubeconfig::own_cluster},
+    config::{
+        files::WatchedFile,
+        input,
+        kubeconfig::{OwnCluster, own_cluster},
+    },
     signals::stop_signal,
 };
 use futures::{StreamExt, TryStreamExt};
@@ -55,7 +59,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         Some(path) => read_kubefed_config(path)?,
         None => options.default_scope.map_or(InitialConfig::Stored, InitialConfig::DefaultScope),
     };
-    let (mut config, pod_namespace) =
+    let OwnCluster { mut config, pod_namespace } =
         own_cluster(global.kubeconfig.as_deref(), global.host_cluster_context.as_deref(), CONTEXT_FLAG)?;
     let system_namespace =
         global.kubefed_namespace.clone().or(pod_namespace).unwrap_or_else(|| global.system_namespace().into());

@@ -8,7 +8,7 @@ use federation_runtime::{
         conditions::Aspect,
         reflector::{only, reflector},
     },
-    pki::{Certificate, Files, Identity, Provided, Seconds, now},
+    pki::{Certificate, FileError, Files, Identity, Provided, Seconds, now},
     telemetry::metrics::{Family, Gauge},
 };
 use serde_json::Value;
@@ -45,7 +45,7 @@ pub(super) struct Folder<'a> {
     context: &'a Context,
     path: Option<&'a Path>,
     provide: watch::Sender<Option<Provided>>,
-    files: Option<Result<Files, String>>,
+    files: Option<Result<Files, FileError>>,
 }
 
 impl<'a> Folder<'a> {

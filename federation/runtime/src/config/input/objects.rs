@@ -12,11 +12,12 @@ use super::{Document, Origin, read};
 use crate::terminal::inert;
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
-/// Most are left out of a template, so no server would ever see a misspelt one.
+/// The fields of `metadata`. They are checked here because most are left out of a template, so no server would see a
+/// misspelt one.
 const METADATA: &str = "annotations clusterName creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
     generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
 
-/// The objects in files and folders, with `List`s unwrapped. Each has a kind, a version and a name.
+/// Reads the objects in files and folders, with `List`s unwrapped. Each has a kind, a version and a name.
 pub fn read_objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
     let objects = read_manifests(paths)?;
     objects.iter().try_for_each(|document| require_name(&document.value, &document.origin))?;

@@ -10,7 +10,7 @@ use super::parse::yaml_options;
 #[derive(Clone)]
 pub struct Origin {
     file: String,
-    /// Counts from 1, and passes over empty documents.
+    /// The number of the document in its file. It counts from 1, and passes over empty documents.
     document: usize,
     /// The line on which `text` begins.
     line: usize,
@@ -31,7 +31,8 @@ impl Origin {
         origin
     }
 
-    /// Values carry no positions, so the text is read again. For a missing field, this finds its parent.
+    /// Finds the line of the field. Values carry no positions, so the text is read again. For a missing field, this
+    /// finds its parent.
     fn line(&self) -> usize {
         let find = |steps: usize| {
             let descent = Descent(&self.path[..steps]);

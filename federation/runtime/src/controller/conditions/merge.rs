@@ -1,4 +1,5 @@
-//! From findings to `Available`, `Progressing`, `Degraded` and `Upgradeable`, and each part's own conditions.
+//! Merges findings into `Available`, `Progressing`, `Degraded` and `Upgradeable`, and into each component's own
+//! conditions.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,21 +12,22 @@ use super::{Aspect, Finding};
 
 const ASPECTS: [Aspect; 4] = [Aspect::Unavailable, Aspect::Progressing, Aspect::Degraded, Aspect::NotUpgradeable];
 const MAX_MESSAGE_BYTES: usize = 4096;
-/// For all but `Degraded`. It hides the moments in which a healthy process starts.
-const BRIEF: Duration = Duration::from_secs(5);
+/// The inertia of all conditions but `Degraded`. It hides the moments in which a healthy process starts.
+const SHORT_INERTIA: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Inertia {
     /// How long a finding must last before it makes `Degraded` true.
     pub degraded: Duration,
-    /// How long findings have been gathered. Until a part has had time to look, its last condition stands.
+    /// How long this leader has gathered findings. Until a component has had time to report, its published condition
+    /// stands.
     pub observed_for: Duration,
-    /// The conditions that have been found in that time, and so need no standing in for.
+    /// The types of the conditions that this leader has found itself. Their published state is no longer carried over.
     pub confirmed: BTreeSet<String>,
 }
 
 impl Aspect {
-    /// The type of its condition, and the status when it is found.
+    /// Returns the type of the aspect's condition, and the status that a finding gives it.
     fn condition(self) -> (&'static str, bool) {
         match self {
             Self::Unavailable => ("Available", false),
@@ -36,7 +38,8 @@ impl Aspect {
     }
 }
 
-/// The four merged conditions, then one such as `ClustersDegraded` for each part and aspect that has a finding.
+/// Returns the four merged conditions, and then one such as `ClustersDegraded` for each component and aspect that has a
+/// finding.
 pub fn merge(
     previous: &[Condition],
     findings: &[Finding],
@@ -60,7 +63,7 @@ pub fn merge(
     let (mut merged, mut own) = (Vec::new(), Vec::new());
     for aspect in ASPECTS {
         let (type_, when_found) = aspect.condition();
-        let wait = if aspect == Aspect::Degraded { inertia.degraded } else { BRIEF.min(inertia.degraded) };
+        let wait = if aspect == Aspect::Degraded { inertia.degraded } else { SHORT_INERTIA.min(inertia.degraded) };
         let published = previous.iter().filter(|old| old.type_ != type_ && old.type_.ends_with(type_));
 
         let mut found = BTreeMap::<String, Vec<(&str, &str)>>::new();

@@ -1,4 +1,4 @@
-//! What the parts of a process find wrong, for merging into the conditions of an operator.
+//! Collects the problems that the components of a process find, for merging into the conditions of an operator.
 
 mod merge;
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 pub use self::merge::{Inertia, merge};
 
-/// A way in which things are not as they should be. Each stands for one of the four conditions.
+/// The condition that a finding affects, named for its abnormal state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Aspect {
     Unavailable,
@@ -20,23 +20,28 @@ pub enum Aspect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    /// The reporting part, such as `resource-sync`.
+    /// The reporting component, such as `resource-sync`.
     pub source: &'static str,
     pub aspect: Aspect,
     pub reason: &'static str,
     pub message: String,
-    /// How long it has held. `None` if it will not pass by itself, so that no inertia applies.
+    /// How long the finding has lasted. `None` if it will not pass by itself, so that no inertia applies.
     pub age: Option<Duration>,
 }
 
-/// Reporter, aspect and reason.
-type Topic = (u64, Aspect, &'static str);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct FindingId {
+    reporter: u64,
+    aspect: Aspect,
+    reason: &'static str,
+}
 
 /// The current findings of all reporters.
 #[derive(Clone, Default)]
-pub struct Findings(Arc<Mutex<BTreeMap<Topic, (Finding, Instant)>>>);
+pub struct Findings(Arc<Mutex<BTreeMap<FindingId, (Finding, Instant)>>>);
 
-/// Its findings are withdrawn when its last clone is dropped, so a part that has stopped leaves none behind.
+/// Reports the findings of one component. They are withdrawn when its last clone is dropped, so a component that has
+/// stopped leaves none behind.
 #[derive(Clone)]
 pub struct Reporter(Arc<Source>);
 
@@ -68,28 +73,29 @@ impl Reporter {
         self.put(aspect, reason, message, Some(Duration::ZERO));
     }
 
-    /// As [`set`](Self::set), for what only a person can mend. It shows at once.
+    /// As [`set`](Self::set), for a problem that only a person can mend. The finding shows at once.
     pub fn set_certain(&self, aspect: Aspect, reason: &'static str, message: Option<String>) {
         self.put(aspect, reason, message, None);
     }
 
     fn put(&self, aspect: Aspect, reason: &'static str, message: Option<String>, age: Option<Duration>) {
         let Source { findings, name, id } = &*self.0;
+        let id = FindingId { reporter: *id, aspect, reason };
         let mut findings = findings.0.lock();
-        let since = findings.remove(&(*id, aspect, reason)).map_or_else(Instant::now, |(_, since)| since);
+        let since = findings.remove(&id).map_or_else(Instant::now, |(_, since)| since);
         if let Some(message) = message {
-            findings.insert((*id, aspect, reason), (Finding { source: name, aspect, reason, message, age }, since));
+            findings.insert(id, (Finding { source: name, aspect, reason, message, age }, since));
         }
     }
 }
 
 impl Drop for Source {
     fn drop(&mut self) {
-        self.findings.0.lock().retain(|(id, ..), _| *id != self.id);
+        self.findings.0.lock().retain(|id, _| id.reporter != self.id);
     }
 }
 
-/// The first few names, and how many more there are.
+/// Lists the first few names, and says how many more there are.
 pub fn some_of(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     const SHOWN: usize = 10;
     let mut names = names.into_iter();

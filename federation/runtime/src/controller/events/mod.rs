@@ -14,7 +14,7 @@ use crate::client::{Api, ApiError, Key, Request, Resource};
 const BACKLOG: usize = 64;
 const SPACING: Duration = Duration::from_millis(200);
 const MAX_MESSAGE_BYTES: usize = 1024;
-/// Leaves room for a suffix within the 253 bytes of a name.
+/// The part of an Event's name that comes from its object. It leaves room for a suffix within the 253 bytes of a name.
 const MAX_STEM_BYTES: usize = 230;
 
 /// Something that went wrong with an object.
@@ -42,7 +42,7 @@ impl Warning {
 pub struct Events(mpsc::Sender<Warning>);
 
 impl Events {
-    /// The handle, and the future that writes what it is given.
+    /// Returns the handle, and the future that writes the warnings.
     pub fn new(api: &Api, controller: String) -> (Self, impl Future<Output = ()> + use<>) {
         let (sender, mut warnings) = mpsc::channel::<Warning>(BACKLOG);
         let api = api.clone();
@@ -61,13 +61,14 @@ impl Events {
         (Self(sender), write)
     }
 
-    /// Drops the warning when too many are waiting: status is the record, and Events only draw attention to it.
+    /// Queues a warning, or drops it when too many are waiting: status is the record, and Events only draw attention to
+    /// it.
     pub fn warn(&self, warning: Warning) {
         let _ = self.0.try_send(warning);
     }
 }
 
-/// Uses the core API, whose Events can change their message, and which KubeFed's roles allow.
+/// Writes an Event through the core API, whose Events can change their message, and which KubeFed's roles allow.
 async fn record(api: &Api, controller: &str, warning: Warning, entry: Entry) -> Result<(), ApiError> {
     let Warning { regarding, reason, mut message } = warning;
     if entry.combined {
@@ -82,7 +83,7 @@ async fn record(api: &Api, controller: &str, warning: Warning, entry: Entry) -> 
     if entry.written_before {
         let patch = json!({"count": entry.count, "lastTimestamp": now, "message": message});
         match api.send(Request::merge_patch(events.path(&key), controller, &patch).metadata()).await {
-            // It has expired, or the first write failed.
+            // The Event has expired, or its first write failed.
             Err(error) if error.is_absent() => {}
             outcome => return outcome.map(drop),
         }

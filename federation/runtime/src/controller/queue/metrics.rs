@@ -1,4 +1,4 @@
-//! The figures that client-go gives for a work queue.
+//! The metrics that client-go has for a work queue.
 
 use std::{
     collections::BTreeMap,
@@ -24,10 +24,10 @@ static UNFINISHED: Family<Gauge, 1> =
 static LONGEST: Family<Gauge, 1> =
     Family::new("workqueue_longest_running_processor_seconds", "The age of the oldest work in progress.", ["name"]);
 
-static METERS: Mutex<BTreeMap<String, Weak<Meter>>> = Mutex::new(BTreeMap::new());
+static BY_NAME: Mutex<BTreeMap<String, Weak<QueueMetrics>>> = Mutex::new(BTreeMap::new());
 
-/// Shared by all queues of one name.
-pub(crate) struct Meter {
+/// The series that all queues of one name share.
+pub(crate) struct QueueMetrics {
     depth: Arc<Gauge>,
     adds: Arc<Counter>,
     pub retries: Arc<Counter>,
@@ -38,21 +38,21 @@ pub(crate) struct Meter {
     _ages: [Arc<Gauge>; 2],
 }
 
-/// One key's way through a queue. It ends when it is dropped, also if that is because the queue is.
-pub(crate) struct Ticket {
-    meter: Arc<Meter>,
+/// Times one key's wait and work. The time ends when this is dropped, which also happens when the queue is.
+pub(crate) struct KeyTimer {
+    metrics: Arc<QueueMetrics>,
     since: Instant,
     running: bool,
 }
 
-impl Meter {
+impl QueueMetrics {
     pub fn named(name: &str) -> Arc<Self> {
-        let mut meters = METERS.lock();
-        meters.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            meters.retain(|_, meter| meter.strong_count() > 0);
-            let meter = Arc::new(Self::new([name]));
-            meters.insert(name.into(), Arc::downgrade(&meter));
-            meter
+        let mut by_name = BY_NAME.lock();
+        by_name.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            by_name.retain(|_, metrics| metrics.strong_count() > 0);
+            let metrics = Arc::new(Self::new([name]));
+            by_name.insert(name.into(), Arc::downgrade(&metrics));
+            metrics
         })
     }
 
@@ -76,30 +76,30 @@ impl Meter {
         }
     }
 
-    pub fn enter(self: &Arc<Self>) -> Ticket {
+    pub fn enter(self: &Arc<Self>) -> KeyTimer {
         self.adds.increment();
         self.depth.add(1.0);
-        Ticket { meter: self.clone(), since: Instant::now(), running: false }
+        KeyTimer { metrics: self.clone(), since: Instant::now(), running: false }
     }
 }
 
-impl Ticket {
+impl KeyTimer {
     pub fn start_work(&mut self) {
         let now = Instant::now();
-        self.meter.depth.add(-1.0);
-        self.meter.wait.observe(now - self.since);
-        *self.meter.running.lock().entry(now).or_default() += 1;
+        self.metrics.depth.add(-1.0);
+        self.metrics.wait.observe(now - self.since);
+        *self.metrics.running.lock().entry(now).or_default() += 1;
         (self.since, self.running) = (now, true);
     }
 }
 
-impl Drop for Ticket {
+impl Drop for KeyTimer {
     fn drop(&mut self) {
         if !self.running {
-            return self.meter.depth.add(-1.0);
+            return self.metrics.depth.add(-1.0);
         }
-        self.meter.work.observe(self.since.elapsed());
-        let mut running = self.meter.running.lock();
+        self.metrics.work.observe(self.since.elapsed());
+        let mut running = self.metrics.running.lock();
         if let Some(count @ 2..) = running.remove(&self.since) {
             running.insert(self.since, count - 1);
         }

@@ -12,26 +12,28 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use self::metrics::{Meter, Ticket};
+use self::metrics::{KeyTimer, QueueMetrics};
 use crate::{
     client::{Key, Limiter},
     hash::HashMap,
     task::consume_budget_for,
 };
 
-/// One turn in this many goes to catch-up work, so that steady edits cannot starve it.
-const CATCH_UP_SHARE: u32 = 8;
+/// One turn in this many goes to a key of low priority, so that steady edits cannot starve those.
+const LOW_PRIORITY_SHARE: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
+    /// Work that catches up, as after a list or a resync.
     Low,
+    /// Work for a change that has just been made.
     High,
 }
 
 /// Keys that need work, for one consumer.
 ///
 /// A key waits once however often it is pushed, so the queue is bounded by the number of objects. It is never worked on
-/// twice at once. High keys go first, and namespaces take turns.
+/// twice at once. Keys of high priority go first, and namespaces take turns.
 #[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
@@ -40,10 +42,11 @@ pub struct Queue {
 
 #[derive(Default)]
 struct State {
-    meter: Option<Arc<Meter>>,
-    stages: HashMap<Key, (Stage, Option<Ticket>)>,
-    /// By priority. A promoted key stands in both, and is skipped where its stage disagrees.
-    lines: [Line; 2],
+    metrics: Option<Arc<QueueMetrics>>,
+    stages: HashMap<Key, (Stage, Option<KeyTimer>)>,
+    /// The waiting keys by priority. A promoted key is in both, and is skipped in the one that its stage disagrees
+    /// with.
+    waiting: [FairQueue; 2],
     turn: u32,
     timers: BTreeSet<(Instant, Key)>,
     due: HashMap<Key, (Instant, Priority)>,
@@ -57,15 +60,15 @@ enum Stage {
 
 /// First in, first out within a namespace; round robin among namespaces.
 #[derive(Default)]
-struct Line {
+struct FairQueue {
     namespaces: VecDeque<Box<str>>,
     keys: HashMap<Box<str>, VecDeque<Key>>,
 }
 
 impl Queue {
-    /// A queue that shows in the metrics, added to any others of this name.
+    /// Makes a queue that shows in the metrics, summed with any others of this name.
     pub fn named(name: &str) -> Self {
-        Self { state: State { meter: Some(Meter::named(name)), ..State::default() }.into(), ..Self::default() }
+        Self { state: State { metrics: Some(QueueMetrics::named(name)), ..State::default() }.into(), ..Self::default() }
     }
 
     pub fn push(&self, key: Key, priority: Priority) {
@@ -78,7 +81,9 @@ impl Queue {
         let at = Instant::now() + pause;
         let mut state = self.state.lock();
         if state.due.get(&key).is_none_or(|(earlier, _)| at < *earlier) {
-            state.meter.iter().for_each(|meter| meter.retries.increment());
+            if let Some(metrics) = &state.metrics {
+                metrics.retries.increment();
+            }
             state.clear_timer(&key);
             state.due.insert(key.clone(), (at, priority));
             state.timers.insert((at, key));
@@ -91,7 +96,7 @@ impl Queue {
     /// `handle` returns the size of what it has done, for [`consume_budget_for`].
     pub async fn drain(&self, mut handle: impl FnMut(Key, Priority) -> usize) {
         loop {
-            self.work_waiting().await;
+            self.wait_for_key().await;
             let next = self.state.lock().pop();
             if let Some((key, priority)) = next {
                 let size = handle(key.clone(), priority);
@@ -111,8 +116,8 @@ impl Queue {
             let in_flight = running.len();
             busy = (in_flight > 0).then(|| busy.unwrap_or_else(|| limiter.budget.busy_queues.token()));
             let admitted = async {
-                self.work_waiting().await;
-                // The budget may have gone by the next push, while our own calls still hang.
+                self.wait_for_key().await;
+                // The budget may have room again by the next push, while our own calls still hang.
                 while !limiter.budget.admits(in_flight) {
                     self.wake.notified().await;
                 }
@@ -124,7 +129,8 @@ impl Queue {
                 permit = admitted => {
                     let next = self.state.lock().pop();
                     if let Some((key, priority)) = next {
-                        // Boxed, because even an empty set holds room for one future, and each member has many sets.
+                        // The work is boxed, because even an empty set holds room for one future, and each member has
+                        // many sets.
                         let (work, call) = (Box::pin(handle(key.clone(), priority)), limiter.budget.calls.token());
                         running.push(async move {
                             work.await;
@@ -138,12 +144,12 @@ impl Queue {
         }
     }
 
-    async fn work_waiting(&self) {
+    async fn wait_for_key(&self) {
         loop {
             let next_timer = {
                 let mut state = self.state.lock();
                 state.fire_timers();
-                if state.lines.iter().any(|line| !line.namespaces.is_empty()) {
+                if state.waiting.iter().any(|queue| !queue.namespaces.is_empty()) {
                     return;
                 }
                 state.timers.first().map(|(at, _)| *at)
@@ -163,27 +169,30 @@ impl State {
             Some((Stage::Waiting(waiting), _)) if *waiting >= priority => {}
             Some((Stage::Waiting(waiting), _)) => {
                 *waiting = priority;
-                self.lines[priority as usize].push(key);
+                self.waiting[priority as usize].push(key);
             }
             None => {
-                self.stages.insert(key.clone(), (Stage::Waiting(priority), self.meter.as_ref().map(Meter::enter)));
-                self.lines[priority as usize].push(key);
+                self.stages
+                    .insert(key.clone(), (Stage::Waiting(priority), self.metrics.as_ref().map(QueueMetrics::enter)));
+                self.waiting[priority as usize].push(key);
             }
         }
     }
 
     fn pop(&mut self) -> Option<(Key, Priority)> {
-        self.turn = (self.turn + 1) % CATCH_UP_SHARE;
+        self.turn = (self.turn + 1) % LOW_PRIORITY_SHARE;
         let order = match self.turn {
             0 => [Priority::Low, Priority::High],
             _ => [Priority::High, Priority::Low],
         };
         for priority in order {
-            while let Some(key) = self.lines[priority as usize].pop() {
-                if let Some((stage, ticket)) = self.stages.get_mut(&key)
+            while let Some(key) = self.waiting[priority as usize].pop() {
+                if let Some((stage, timer)) = self.stages.get_mut(&key)
                     && *stage == Stage::Waiting(priority)
                 {
-                    ticket.iter_mut().for_each(Ticket::start_work);
+                    if let Some(timer) = timer {
+                        timer.start_work();
+                    }
                     *stage = Stage::Running { again: None };
                     self.clear_timer(&key);
                     return Some((key, priority));
@@ -203,7 +212,7 @@ impl State {
         }
     }
 
-    /// An earlier consumer may have been dropped with work in flight.
+    /// Queues again the keys that an earlier consumer was working on when it was dropped.
     fn requeue_abandoned(&mut self) {
         let abandoned =
             self.stages.extract_if(|_, (stage, _)| matches!(stage, Stage::Running { .. })).map(|(key, _)| key);
@@ -227,7 +236,7 @@ impl State {
     }
 }
 
-impl Line {
+impl FairQueue {
     fn push(&mut self, key: Key) {
         let namespace = key.namespace().unwrap_or_default();
         match self.keys.get_mut(namespace) {
@@ -278,7 +287,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_queue_keeps_to_its_share_only_while_its_crowd_is_full() {
+    async fn a_queue_keeps_to_its_share_only_while_the_shared_budget_is_spent() {
         for (others, their_calls, share) in [(0, 0, 32), (512, 512, 32), (63, 1024, 16), (5000, 5000, 2)] {
             let (queue, limiter, started) = (Queue::default(), Limiter::fixed(31), std::cell::Cell::new(0));
             let busy = (0..others).map(|_| limiter.budget.busy_queues.token());
@@ -312,7 +321,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn fresh_work_cannot_starve_catch_up_work() {
+    async fn high_priority_cannot_starve_low_priority() {
         let names: Vec<String> = (0..100).map(|number| number.to_string()).collect();
         let mut pushes: Vec<_> = names.iter().map(|name| (name.as_str(), High)).collect();
         pushes.push(("old", Low));

@@ -34,7 +34,7 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 const RECENT_WRITES: u64 = 100;
 const MAX_EVENT_BYTES: usize = 32 << 20;
 /// A watch that lasted this long was healthy, so what ended it is a first failure.
-const STEADY: Duration = Duration::from_secs(5);
+const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 /// How far the server's timer of a watch may differ from ours.
 const TIMER_TOLERANCE: Duration = Duration::from_secs(2);
 const ROUTINE_FAILURES: u32 = 3;
@@ -46,7 +46,7 @@ pub struct Query {
     pub resource: Resource,
     pub namespace: Option<String>,
     pub label_selector: Option<String>,
-    /// Only the object of this name.
+    /// Selects only the object of this name.
     pub name: Option<String>,
     pub metadata_only: bool,
 }
@@ -75,16 +75,16 @@ pub enum Event<'a> {
 }
 
 /// Logs a failure of a watch. One that any healthy server gives now and then is no warning, unless it persists.
-pub fn log_failure(words: &str, error: &ApiError, failures: u32) {
+pub fn log_failure(message: &str, error: &ApiError, failures: u32) {
     // History has been compacted, or the cache of a new type is still filling.
     if matches!(error.code(), Some(410 | 429)) && failures <= ROUTINE_FAILURES {
-        tracing::debug!("{words}");
+        tracing::debug!("{message}");
     } else {
-        tracing::warn!("{words}");
+        tracing::warn!("{message}");
     }
 }
 
-/// Follows the query for ever.
+/// Lists and watches the query, and retries after any failure. It never returns.
 pub async fn follow(api: &Api, query: &Query, mut handle: impl FnMut(Event<'_>)) {
     for failures in 1.. {
         let error = follow_while_served(api, query, &mut handle).await;
@@ -126,7 +126,7 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
             }
         }
         .await;
-        failures = if watching_since.is_some_and(|since| since.elapsed() > STEADY) { 1 } else { failures + 1 };
+        failures = if watching_since.is_some_and(|since| since.elapsed() > HEALTHY_AFTER) { 1 } else { failures + 1 };
         let mut pause = RETRY.after(failures);
         match query.diagnosed(api, outcome).await {
             Ok(_) if resync_at.is_some_and(|at| at <= Instant::now()) => {
@@ -157,22 +157,22 @@ pub async fn follow_while_served(api: &Api, query: &Query, mut handle: impl FnMu
     }
 }
 
-/// Hands over every object that matches the query now.
+/// Passes every object that matches the query now to `handle`.
 pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Result<(), ApiError> {
     let mut listed = |event: Event<'_>| {
         if let Event::Listed(object) = event {
             handle(object);
         }
     };
-    // The caller has a deadline, so it does not wait in line with the lists that begin watches.
+    // The caller has a deadline, so this list does not share the budget of the lists that begin watches.
     let outcome = query.list(&api.watch_client(), &SharedBudget::default(), &mut listed).await;
     query.diagnosed(api, outcome.map(drop)).await
 }
 
-/// Names the objects that the last writes up to a list's `version` have changed, and then each one that changes, until the
-/// watch ends.
+/// Passes to `changed` the keys that the last writes up to a list's `version` have changed, and then each key that
+/// changes, until the watch ends.
 ///
-/// It is a hint for use beside a long list, and says nothing of an object's state.
+/// The keys are a hint for use beside a long list, and say nothing of an object's state.
 pub async fn recent_changes(
     api: &Api,
     query: &Query,
@@ -199,7 +199,7 @@ pub async fn recent_changes(
 #[derive(Clone, Copy, PartialEq)]
 enum WatchEnd {
     OnTime,
-    /// Before the timeout that was asked for, as when the server shuts down.
+    /// The watch ended before the timeout that was asked for, as when the server shuts down.
     Early,
 }
 
@@ -227,7 +227,7 @@ struct Change<'a> {
 }
 
 impl Query {
-    /// Whole objects in one namespace or, without one, everywhere.
+    /// Selects whole objects in one namespace or, without one, everywhere.
     pub fn all(resource: Resource, namespace: Option<&str>) -> Self {
         Self { resource, namespace: namespace.map(Into::into), label_selector: None, name: None, metadata_only: false }
     }
@@ -270,7 +270,7 @@ impl Query {
             let page: Page<'_> = serde_json::from_slice(&body)?;
             let items = page.items.unwrap_or_default();
             items.iter().for_each(|item| handle(Event::Listed(item.get().as_bytes())));
-            // With the turn held, so that the pages which have arrived meanwhile find it taken.
+            // This yields while the turn is held, so that the pages which have arrived meanwhile find it taken.
             consume_budget_for(items.len()).await;
             if page.metadata.next_page.is_empty() {
                 handle(Event::ListDone);
@@ -297,7 +297,7 @@ impl Query {
         version: &mut String,
         handle: &mut impl FnMut(Event<'_>),
     ) -> Result<WatchEnd, ApiError> {
-        // Varied, so that watches which began together do not all reopen together.
+        // The lifetime varies, so that watches which began together do not all reopen together.
         let lifetime = Duration::from_secs(fastrand::u64(300..600));
         let mut request = self
             .request()

@@ -9,9 +9,9 @@
 use super::certificate::{Certificate, Error, Identity, Seconds};
 
 /// Bounds the bundle where provided authorities are replaced long before they expire.
-const MOST_REPLACED_AUTHORITIES: usize = 8;
+const MAX_REPLACED_AUTHORITIES: usize = 8;
 
-/// What is asked for.
+/// The lifetimes and names that the certificates should have.
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub signer_name: String,
@@ -23,7 +23,7 @@ pub struct Policy {
     pub provided: Vec<Certificate>,
 }
 
-/// What is stored. A part that cannot be read is absent.
+/// The stored certificates and keys. A part that cannot be read is absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub signer: Option<Identity>,
@@ -41,8 +41,8 @@ pub struct State {
 pub enum Step {
     /// Let the successor sign.
     Promote,
-    /// Every signer is missing or has expired, so there is nothing to wait for.
-    StartAfresh,
+    /// Make a signer that signs at once, because every signer is missing or has expired.
+    Regenerate,
     MakeSuccessor,
     /// Put new authorities into the bundle, and take expired ones out.
     Bundle,
@@ -52,7 +52,7 @@ pub enum Step {
 }
 
 impl State {
-    /// What clients should trust.
+    /// Returns the authorities that clients should trust.
     pub fn bundle(&self) -> Vec<Certificate> {
         self.authorities.iter().chain(&self.provided).cloned().collect()
     }
@@ -82,7 +82,7 @@ impl State {
         let unexpired =
             |held: &Option<Identity>| Some(held.as_ref()?.certificate.clone()).filter(|it| !it.has_expired_at(now));
         let (signer, successor) = match (unexpired(&self.signer), unexpired(&self.successor)) {
-            (None, None) => return Some(Step::StartAfresh),
+            (None, None) => return Some(Step::Regenerate),
             (None, Some(_)) => return Some(Step::Promote),
             (Some(signer), successor) => (signer, successor),
         };
@@ -112,7 +112,8 @@ impl State {
         }
     }
 
-    /// Clients get half of the time that the old signer has left to learn of the new one.
+    /// Returns when the successor begins to sign. Clients get half of the time that the old signer has left to learn of
+    /// the new one.
     fn promotion(&self, policy: &Policy) -> Option<Seconds> {
         let (announced, expires) = (self.announced?, self.signer.as_ref()?.certificate.expires);
         Some(announced + ((expires - announced) / 2).min(policy.signer_life / 10))
@@ -130,7 +131,7 @@ impl State {
         let signers: Vec<_> = self.signer.iter().chain(&self.successor).map(|it| it.certificate.clone()).collect();
         let mut provided = merge(&self.provided, &policy.provided);
         let is_replaced = |each: &Certificate| !policy.provided.contains(each);
-        while provided.iter().filter(|each| is_replaced(each)).count() > MOST_REPLACED_AUTHORITIES
+        while provided.iter().filter(|each| is_replaced(each)).count() > MAX_REPLACED_AUTHORITIES
             && let Some(oldest) = provided.iter().position(is_replaced)
         {
             provided.remove(oldest);
@@ -142,7 +143,7 @@ impl State {
         let new_signer = || Identity::new_signer(&policy.signer_name, now, policy.signer_life).map(Some);
         match step {
             Step::Promote => (self.signer, self.announced) = (self.successor.take(), None),
-            Step::StartAfresh => (self.signer, self.successor, self.announced) = (new_signer()?, None, None),
+            Step::Regenerate => (self.signer, self.successor, self.announced) = (new_signer()?, None, None),
             Step::MakeSuccessor => (self.successor, self.announced) = (new_signer()?, None),
             Step::Bundle => (self.authorities, self.provided) = self.bundled(policy, now),
             Step::Announce => self.announced = Some(now),

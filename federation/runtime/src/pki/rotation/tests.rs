@@ -25,7 +25,7 @@ impl World {
         let names = vec![NAME.into()];
         let policy = Policy { signer_name: "ca".into(), signer_life, serving_life, names, provided: Vec::new() };
         let mut world = Self { policy, stored: State::default(), bundles: vec![(Seconds::MIN, Vec::new())] };
-        assert_eq!(world.settle(0), [StartAfresh, Bundle, IssueServing]);
+        assert_eq!(world.settle(0), [Regenerate, Bundle, IssueServing]);
         world.bundles.remove(0);
         world
     }
@@ -98,7 +98,7 @@ fn each_step_comes_at_its_time() {
 
 #[test]
 fn whatever_was_lost_or_changed_one_pass_recovers() {
-    let afresh = &[StartAfresh, Bundle, IssueServing][..];
+    let afresh = &[Regenerate, Bundle, IssueServing][..];
     type Change = fn(&mut World);
     let cases: [(&str, Change, Seconds, &[Step]); 9] = [
         ("a restart", |_| {}, 10, &[]),

@@ -60,7 +60,7 @@ static COUNTERS: [(Family<ExternalCounter, 0>, Read); 3] = [
 static DELAY: Family<Histogram, 0> =
     Family::new("tokio_scheduling_delay_seconds", "How late a task that sleeps for a second runs again.", []);
 
-/// Serves these figures for as long as it runs. It never returns. Those from `/proc` exist on Linux only.
+/// Serves the metrics of the process for as long as it runs. It never returns. Those from `/proc` exist on Linux only.
 pub async fn watch_process() {
     LazyLock::force(&STARTED);
     let follow = |gauge: &Gauge, read: Read| {

@@ -9,22 +9,23 @@ use std::{
 
 use pprof::{ProfilerGuardBuilder, Report};
 use prost::Message;
+use tower::BoxError;
 
 use super::format::{Function, Line, Location, Profile, Sample, ValueType};
 
-/// Off the beat of timers that fire at round intervals.
+/// The sampling rate is not a round number, so that it does not coincide with periodic timers.
 const HERTZ: i32 = 99;
 /// Unwinding from a signal that interrupted one of these can deadlock, so such samples are dropped.
 const UNSAFE_TO_UNWIND: [&str; 4] = ["libc", "libgcc", "pthread", "vdso"];
 
 /// Blocks for `duration`, or until the sender of `abandoned` is dropped.
-pub(super) fn sample(duration: Duration, abandoned: &Receiver<Infallible>) -> Result<Vec<u8>, String> {
+pub(super) fn sample(duration: Duration, abandoned: &Receiver<Infallible>) -> Result<Vec<u8>, BoxError> {
     let profiler = ProfilerGuardBuilder::default().frequency(HERTZ).blocklist(&UNSAFE_TO_UNWIND).build();
     let profiler = profiler.map_err(|error| format!("{error}; the profiler needs a writable temporary folder"))?;
     if abandoned.recv_timeout(duration) == Err(RecvTimeoutError::Disconnected) {
         return Err("nobody waits for it".into());
     }
-    let report = profiler.report().build().map_err(|error| error.to_string())?;
+    let report = profiler.report().build()?;
     Ok(convert(&report).encode_to_vec())
 }
 

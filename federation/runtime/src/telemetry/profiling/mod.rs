@@ -10,6 +10,7 @@ use std::{
 };
 
 use tokio::sync::Semaphore;
+use tower::BoxError;
 
 use crate::telemetry::metrics::resident_bytes;
 
@@ -50,19 +51,19 @@ pub async fn cpu(duration: Duration) -> Result<Vec<u8>, ProfileError> {
     take(SYMBOLS_MIB + SAMPLE_TABLES_MIB, &TAKEN, move || cpu::sample(duration, &abandoned)).await
 }
 
-/// What is allocated now, and what has been since the start.
+/// Reports what is allocated now, and what has been since the start.
 pub async fn heap() -> Result<Vec<u8>, ProfileError> {
     let rate = std::env::var(HEAP_VARIABLE).ok().filter(|rate| rate.bytes().all(|byte| byte.is_ascii_digit()));
     rate.and_then(|rate| rate.parse::<std::num::NonZeroUsize>().ok()).ok_or(ProfileError::NotSampling)?;
     static TAKEN: AtomicBool = AtomicBool::new(false);
-    take(SYMBOLS_MIB, &TAKEN, || heap::report().map_err(|error| error.to_string())).await
+    take(SYMBOLS_MIB, &TAKEN, heap::report).await
 }
 
-/// Reading symbols takes long enough to hold up other tasks, so it gets a thread.
+/// Takes a profile on a blocking thread, because reading symbols takes long enough to hold up other tasks.
 async fn take(
     needed: u64,
     taken_before: &AtomicBool,
-    profile: impl FnOnce() -> Result<Vec<u8>, String> + Send + 'static,
+    profile: impl FnOnce() -> Result<Vec<u8>, BoxError> + Send + 'static,
 ) -> Result<Vec<u8>, ProfileError> {
     let turn = ONE_AT_A_TIME.try_acquire().map_err(|_| ProfileError::Busy)?;
     if !taken_before.load(Ordering::Relaxed) {
@@ -74,10 +75,10 @@ async fn take(
         let _turn = turn;
         profile()
     });
-    taken.await.unwrap_or_else(|error| Err(error.to_string())).map_err(ProfileError::Failed)
+    taken.await.unwrap_or_else(|error| Err(error.into())).map_err(|error| ProfileError::Failed(error.to_string()))
 }
 
-/// Looking into a process must not get it killed.
+/// Refuses a profile that could take the process past its memory limit, and so get it killed.
 fn check_room(needed: u64, limit: &str, resident_bytes: u64) -> Result<(), ProfileError> {
     match limit.trim().parse::<u64>().map(|limit| limit.saturating_sub(resident_bytes) >> 20) {
         Ok(left) if left < needed => Err(ProfileError::NoRoom { needed, left }),
