@@ -2,10 +2,19 @@
 
 use std::{
     io::{self, IsTerminal},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
-use tracing_subscriber::{EnvFilter, Layer, Registry, filter::filter_fn, fmt, layer::Layered, prelude::*, reload};
+use parking_lot::RwLock;
+use tracing::{Event, span};
+use tracing_subscriber::{
+    EnvFilter, Layer, Registry,
+    filter::filter_fn,
+    fmt::{self, MakeWriter},
+    layer::{Context, Layered},
+    prelude::*,
+    reload,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -14,25 +23,33 @@ pub enum Format {
     Json,
 }
 
-type Lines = Box<dyn Layer<Registry> + Send + Sync>;
+/// Writes each event in the format that is chosen at that moment.
+///
+/// Both formats record the fields of every span, since a span can outlast a change of format.
+struct Output {
+    format: Arc<RwLock<Format>>,
+    text: Box<dyn Layer<Registry> + Send + Sync>,
+    json: Box<dyn Layer<Registry> + Send + Sync>,
+}
 
 struct Controls {
     /// The prefixes of the targets that the verbosity applies to. Libraries only warn.
     ours: &'static [&'static str],
-    lines: reload::Handle<Lines, Registry>,
-    filter: reload::Handle<EnvFilter, Layered<reload::Layer<Lines, Registry>, Registry>>,
+    format: Arc<RwLock<Format>>,
+    filter: reload::Handle<EnvFilter, Layered<Output, Registry>>,
 }
 
 static CONTROLS: OnceLock<Controls> = OnceLock::new();
 
 /// Starts the log, as text. `verbosity` is klog's `--v`; `RUST_LOG` overrides it.
 pub fn start(ours: &'static [&'static str], verbosity: u8) {
-    let (lines_layer, lines) = reload::Layer::new(lines(Format::Text));
+    let output = Output::new(io::stderr);
+    let format = output.format.clone();
     let (filter_layer, filter) = reload::Layer::new(filter(ours, verbosity));
     // kube's client logs whole bodies that it cannot decode, and those may be Secrets.
     let safe = filter_fn(|event| !event.target().starts_with("kube_client"));
-    if tracing_subscriber::registry().with(lines_layer).with(filter_layer).with(safe).try_init().is_ok() {
-        CONTROLS.get_or_init(|| Controls { ours, lines, filter });
+    if tracing_subscriber::registry().with(output).with(filter_layer).with(safe).try_init().is_ok() {
+        CONTROLS.get_or_init(|| Controls { ours, format, filter });
     }
 }
 
@@ -42,7 +59,9 @@ pub fn set_verbosity(verbosity: u8) {
 }
 
 pub fn set_format(format: Format) {
-    let _ = CONTROLS.get().map(|controls| controls.lines.reload(lines(format)));
+    if let Some(controls) = CONTROLS.get() {
+        *controls.format.write() = format;
+    }
 }
 
 fn filter(ours: &[&str], verbosity: u8) -> EnvFilter {
@@ -57,11 +76,74 @@ fn filter(ours: &[&str], verbosity: u8) -> EnvFilter {
     EnvFilter::new(from_environment.unwrap_or(by_verbosity))
 }
 
-fn lines(format: Format) -> Lines {
-    let layer = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-    match format {
-        Format::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
-        // A span that was entered before the switch has no fields in JSON.
-        Format::Json => layer.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed(),
+impl Output {
+    fn new(writer: impl for<'a> MakeWriter<'a> + Clone + Send + Sync + 'static) -> Self {
+        let layer = || fmt::layer().with_writer(writer.clone()).log_internal_errors(false);
+        Self {
+            format: Arc::new(RwLock::new(Format::Text)),
+            text: layer().with_ansi(io::stderr().is_terminal()).boxed(),
+            json: layer().json().flatten_event(true).with_current_span(false).boxed(),
+        }
+    }
+}
+
+impl Layer<Registry> for Output {
+    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, Registry>) {
+        self.text.on_new_span(attributes, id, context.clone());
+        self.json.on_new_span(attributes, id, context);
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, Registry>) {
+        self.text.on_record(id, values, context.clone());
+        self.json.on_record(id, values, context);
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, Registry>) {
+        let format = *self.format.read();
+        match format {
+            Format::Text => self.text.on_event(event, context),
+            Format::Json => self.json.on_event(event, context),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[derive(Clone, Default)]
+    struct Log(Arc<Mutex<Vec<String>>>);
+
+    impl io::Write for Log {
+        fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+            self.0.lock().push(String::from_utf8_lossy(line).into());
+            Ok(line.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_span_keeps_its_fields_when_the_format_changes() {
+        let log = Log::default();
+        let writer = log.clone();
+        let output = Output::new(move || writer.clone());
+        let format = output.format.clone();
+        tracing::subscriber::with_default(tracing_subscriber::registry().with(output), || {
+            let _span = tracing::info_span!("sync", member = "oslo").entered();
+            tracing::info!("before");
+            *format.write() = Format::Json;
+            tracing::info!("after");
+        });
+        let lines = log.0.lock();
+        assert!(lines.len() == 2 && lines[0].contains("oslo") && lines[0].contains("before"), "{lines:?}");
+        let entry: Value = serde_json::from_str(&lines[1]).unwrap();
+        assert_eq!(entry["message"], "after");
+        assert_eq!(entry["spans"], json!([{"name": "sync", "member": "oslo"}]));
     }
 }
