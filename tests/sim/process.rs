@@ -172,7 +172,7 @@ pub fn config(cluster: usize) -> kube::Config {
 }
 
 async fn manager(world: Shared, process: Arc<Process>) {
-    let settings = Settings { lines: process.lines.clone(), ..Settings::new(SYSTEM.into(), OPTIONS.clone()) };
+    let settings = Settings { peers: process.lines.clone(), ..Settings::new(SYSTEM.into(), OPTIONS.clone()) };
     match federation_manager::run(config(HOST), settings, process.stop.clone()).await {
         // It gives up on a host that it cannot reach at the start.
         Ok(()) | Err(Error::Host { .. }) => {}

@@ -20,7 +20,7 @@ pub(crate) struct Host {
     pub federation_id: Arc<str>,
     pub config: KubeFedConfigSpec,
     /// For clients of members, whose writes must be fenced too.
-    pub member_conduct: ClientOptions,
+    pub member_options: ClientOptions,
     /// Cancel it on finding that the host has gone back. That ends the term, since any cache may be of the undone future.
     pub restored: CancellationToken,
 }
@@ -33,7 +33,7 @@ impl Host {
 
     /// Whether a cluster-scoped resource is within reach. A confined installation asks and does not try, since a refused
     /// request looks like an intrusion in the host's audit log.
-    pub async fn reaches(&self, verb: &str, resource: &Resource, name: Option<&str>) -> Result<bool, ApiError> {
+    pub async fn may_access(&self, verb: &str, resource: &Resource, name: Option<&str>) -> Result<bool, ApiError> {
         if self.confined_to().is_none() {
             return Ok(true);
         }
@@ -46,12 +46,12 @@ impl Host {
 
     /// Whether this replica may write. A standby only keeps its caches of the host warm.
     pub fn leads(&self) -> bool {
-        self.member_conduct.fence.is_open()
+        self.member_options.fence.is_open()
     }
 
     /// Waits until this replica leads. When it no longer does, every controller is stopped.
     pub async fn leading(&self) {
-        self.member_conduct.fence.opened().await;
+        self.member_options.fence.opened().await;
     }
 
     /// An object's metadata and its JSON, read afresh. `None` means that the host confirmed its absence.

@@ -41,10 +41,10 @@ pub mod reading {
             certificates::identity,
             federated::HostObject,
             fleet::read_member,
-            namespaces::{Declaration, Role, surroundings},
+            namespaces::{Declaration, NamespaceRole, namespace_state},
             preferences::Preference,
             rollouts::{Policy, StoredTombstone, by_age, read_revision},
-            type_configs::{TypeConfig, Verdict, decode_type_config, judge, namespace_type},
+            type_configs::{Enablement, TypeConfig, decode_type_config, enablement, namespace_type},
         },
     };
 }

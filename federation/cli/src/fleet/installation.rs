@@ -7,7 +7,7 @@ use federation_crds::core::{
     Feature, FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, KubeFedConfigSpec, Scope,
 };
 use federation_deliver::Query;
-use federation_manager::reading::{Role, Verdict, decode_type_config, judge, namespace_type};
+use federation_manager::reading::{Enablement, NamespaceRole, decode_type_config, enablement, namespace_type};
 use federation_runtime::{Key, Resource, controller::conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
 
@@ -62,11 +62,11 @@ impl Installation {
             let is_unused = |spec: &FederatedTypeConfigSpec| {
                 !spec.propagation.is_enabled() || (is_confined && !spec.target_type.is_namespaced())
             };
-            match judge(config, &all, is_confined) {
-                Verdict::Run => types.extend(config.spec.clone().map(Type::of)),
-                Verdict::Off => {}
+            match enablement(config, &all, settings.scope) {
+                Enablement::Run => types.extend(config.spec.clone().map(Type::of)),
+                Enablement::Off => {}
                 _ if config.spec.as_ref().is_ok_and(is_unused) => {}
-                Verdict::Waiting | Verdict::Refused { .. } => unsynced.push(key.name().to_owned()),
+                Enablement::Waiting | Enablement::Refused { .. } => unsynced.push(key.name().to_owned()),
             }
         }
         if !unsynced.is_empty() {
@@ -146,8 +146,8 @@ impl Installation {
         self.types.iter().find(|each| each.is_namespace()).or(self.limiting_type.as_ref())
     }
 
-    pub fn role_of(&self, type_: &Type) -> Role {
-        Role::of(&type_.target, self.settings.scope)
+    pub fn role_of(&self, type_: &Type) -> NamespaceRole {
+        NamespaceRole::of(&type_.target, self.settings.scope)
     }
 
     pub fn honours_splits(&self) -> bool {

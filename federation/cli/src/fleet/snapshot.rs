@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 use federation_crds::{core::KubeFedCluster, federated::FederatedStatus};
 use federation_manager::reading::{
-    Declaration, HostObject, Policy, Preference, StoredTombstone, by_age, read_member, surroundings,
+    Declaration, HostObject, Policy, Preference, StoredTombstone, by_age, namespace_state, read_member,
 };
 use federation_plan::{
     fleet::Cluster,
@@ -180,7 +180,7 @@ impl Declared {
         let Some(name) = key.namespace() else { return NamespaceState::NONE };
         let declared = installation.namespace_type().and_then(|gates| self.object(gates, &Key::new(Some(name), name)));
         let declared = declared.map(|raw| raw.decode(Declaration::decode));
-        surroundings(
+        namespace_state(
             installation.role_of(type_),
             declared.as_ref(),
             self.homes.get(name).map_or(&Meta::default(), |home| &home.meta),

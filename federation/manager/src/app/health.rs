@@ -6,7 +6,7 @@ use federation_runtime::{ApiError, Request, controller::conditions::Aspect};
 use k8s_openapi::apimachinery::pkg::version::Info;
 use tokio::time::{Instant, sleep};
 
-use crate::framework::process::{Installation, Process, Vitals};
+use crate::framework::process::{Health, Installation, Process};
 
 const HOST_PROBE_PERIOD: Duration = Duration::from_secs(5);
 /// Longer than the gap between one list's end and the start of the lists that it leads to.
@@ -21,7 +21,7 @@ pub(crate) struct Check {
 
 impl Process {
     pub fn checks(&self) -> Vec<Check> {
-        let Vitals { host_failure, has_synced, election_due } = &self.vitals;
+        let Health { host_failure, has_synced, election_due } = &self.health;
         let unless = |failure: Option<String>| failure.map_or(Ok(()), Err);
         let is_stuck = election_due.lock().is_some_and(|due| due < Instant::now());
         let not_started = self.installation.get().is_none().then(|| "the host has not answered yet".to_owned());
@@ -39,20 +39,20 @@ impl Process {
     }
 
     /// Keeps the checks current, for ever.
-    pub async fn keep_vitals(&self, installation: &Installation) {
+    pub async fn keep_checks_current(&self, installation: &Installation) {
         let await_sync = async {
-            let mut calm = 0;
-            while calm < 2 {
+            let mut synced_polls = 0;
+            while synced_polls < 2 {
                 sleep(SYNC_POLL).await;
-                calm = if self.unsynced().is_some() { 0 } else { calm + 1 };
+                synced_polls = if self.unsynced().is_some() { 0 } else { synced_polls + 1 };
             }
-            self.vitals.has_synced.store(true, Ordering::Relaxed);
+            self.health.has_synced.store(true, Ordering::Relaxed);
         };
         let probe_host = async {
             loop {
                 sleep(HOST_PROBE_PERIOD).await;
                 let failure = probe(installation).await.err();
-                *self.vitals.host_failure.lock() = failure.map(|error| format!("the host does not answer: {error}"));
+                *self.health.host_failure.lock() = failure.map(|error| format!("the host does not answer: {error}"));
             }
         };
         tokio::join!(await_sync, probe_host);

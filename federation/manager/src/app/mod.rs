@@ -32,7 +32,7 @@ pub struct Settings {
     pub reloads: BoxStream<'static, Result<Options, String>>,
     pub initial_config: InitialConfig,
     /// Each term publishes the lines of its pull members here, so that a simulation can connect agents without a port.
-    pub lines: watch::Sender<Weak<Peers>>,
+    pub peers: watch::Sender<Weak<Peers>>,
 }
 
 impl Settings {
@@ -43,15 +43,15 @@ impl Settings {
             options,
             reloads,
             initial_config: InitialConfig::Stored,
-            lines: watch::Sender::default(),
+            peers: watch::Sender::default(),
         }
     }
 }
 
 /// Runs the manager until `shutdown` is cancelled.
 pub async fn run(config: kube::Config, settings: Settings, shutdown: CancellationToken) -> Result<(), Error> {
-    let Settings { system_namespace, options, reloads, initial_config, lines } = settings;
-    let process = Arc::new(Process::new(system_namespace, options, lines, shutdown.child_token()));
+    let Settings { system_namespace, options, reloads, initial_config, peers } = settings;
+    let process = Arc::new(Process::new(system_namespace, options, peers, shutdown.child_token()));
     let control = async {
         let _finish = process.finished.drop_guard_ref();
         tokio::select! {
@@ -81,7 +81,7 @@ async fn control(process: &Arc<Process>, config: kube::Config, initial: &Initial
     let background = futures::future::join3(
         follow_stored,
         follow_configuration(process, installation),
-        process.keep_vitals(installation),
+        process.keep_checks_current(installation),
     );
     tokio::select! {
         biased;

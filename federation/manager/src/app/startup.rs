@@ -56,7 +56,7 @@ pub(crate) async fn load(
     let dialer = Dialer::load(&config).await.map_err(Error::Connect)?;
     let api = Api::new(dialer.named("manager"));
     let startup = Startup { process, api: &api, initial, key: config_key(&process.system_namespace) };
-    let (kubernetes_version, cluster_id, configuration) = startup.persist().await?;
+    let (kubernetes_version, cluster_id, configuration) = startup.read_with_retries().await?;
     tracing::info!(federation_id = configuration.spec.federation_id, "Using valid KubeFedConfig \"{}\"", startup.key);
 
     let query = Query::one(Resource::of::<KubeFedConfig>(), &startup.key);
@@ -80,7 +80,7 @@ fn failed(action: impl Into<String>) -> impl FnOnce(ApiError) -> Error {
 
 impl Startup<'_> {
     /// Tries until the start-up timeout, unless the host gives an answer that waiting cannot change.
-    async fn persist(&self) -> Result<(String, String, Configuration), Error> {
+    async fn read_with_retries(&self) -> Result<(String, String, Configuration), Error> {
         let limit = *self.process.options.borrow().startup_timeout;
         let deadline = Instant::now() + limit;
         let (mut last, mut failures) = (failed("call the API server")(ApiError::Deadline(limit)), 0);

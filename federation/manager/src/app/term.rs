@@ -33,7 +33,7 @@ pub(crate) struct Term {
     tasks: Vec<Task>,
 }
 
-struct Slot {
+struct Runner {
     descriptor: &'static Descriptor,
     process: Arc<Process>,
     shared: Arc<Shared>,
@@ -45,10 +45,10 @@ struct Slot {
 impl Term {
     pub fn begin(process: &Arc<Process>, fence: Fence, restored: CancellationToken) -> Self {
         let (shared, broken_watches) = (Arc::<Shared>::default(), BrokenWatches::default());
-        process.lines.send_replace(Arc::downgrade(&shared.lines));
+        process.peers.send_replace(Arc::downgrade(&shared.peers));
         let (interval, mut delay) = (*process.options.borrow().controller_start_interval, Duration::ZERO);
         let start = |descriptor| {
-            let slot = Slot {
+            let runner = Runner {
                 descriptor,
                 process: process.clone(),
                 shared: shared.clone(),
@@ -56,7 +56,7 @@ impl Term {
                 restored: restored.clone(),
                 broken_watches: broken_watches.clone(),
             };
-            let task = Task::spawn(&process.finished, slot.keep_filled(delay));
+            let task = Task::spawn(&process.finished, runner.keep_running(delay));
             delay += interval.mul_f64(1.0 + fastrand::f64());
             task
         };
@@ -78,8 +78,8 @@ impl Term {
     }
 }
 
-impl Slot {
-    async fn keep_filled(self, delay: Duration) {
+impl Runner {
+    async fn keep_running(self, delay: Duration) {
         let Some(installation) = self.process.installation.get() else { return };
         let starting = self.process.initial_lists.begin(format!("what {} watches", self.descriptor.name));
         sleep(delay).await;
@@ -104,8 +104,8 @@ impl Slot {
     fn restarts_for(&self, configuration: &Configuration) -> impl PartialEq + Send + Sync + use<> {
         let Configuration { options, spec, .. } = configuration;
         let common = (
-            options.host_pace(),
-            options.member_pace(),
+            options.host_limits(),
+            options.member_limits(),
             options.use_service_account_credentials,
             spec.federation_id.clone(),
         );
@@ -216,14 +216,14 @@ impl Slot {
             api: Api::with_options(
                 dialer,
                 ClientOptions {
-                    limits: options.host_pace(),
+                    limits: options.host_limits(),
                     fence: fence.clone(),
                     initial_lists,
                     broken_watches: self.broken_watches.clone(),
                     ..ClientOptions::default()
                 },
             ),
-            member_conduct: ClientOptions { limits: options.member_pace(), fence, ..ClientOptions::default() },
+            member_options: ClientOptions { limits: options.member_limits(), fence, ..ClientOptions::default() },
             restored: self.restored.clone(),
             system_namespace: system_namespace.clone(),
             cluster_id: installation.cluster_id.clone(),

@@ -57,7 +57,7 @@ mod tests {
     use super::*;
     use crate::framework::{
         controller::Requirement,
-        rights::{EnabledTypes, Reach},
+        rights::{EnabledTypes, RightScope},
     };
 
     fn items(list: &Value) -> &[Value] {
@@ -91,10 +91,10 @@ mod tests {
             let mut purposes = vec![&chart["always"], &chart["tlsPort"], &on_types];
             purposes.extend((controller.name == "resource-sync").then_some(&chart["resourceSync"]));
             for right in controller.rights.map_or_else(Vec::new, |rights| rights()) {
-                let lists: &[&str] = match right.reach {
-                    Reach::System => &["system", "scope"],
-                    Reach::Scope => &["scope"],
-                    Reach::Cluster => &["cluster"],
+                let lists: &[&str] = match right.scope {
+                    RightScope::System => &["system", "scope"],
+                    RightScope::Federated => &["scope"],
+                    RightScope::Cluster => &["cluster"],
                 };
                 let given = || purposes.iter().flat_map(|purpose| lists.iter().flat_map(|list| items(&purpose[list])));
                 for needed in right.rules(&types) {

@@ -19,7 +19,7 @@ use crate::{
         configuration::{Configuration, StoredConfig},
         controller::{Context, Descriptor, related},
         process::Installation,
-        rights::{Reach, Right},
+        rights::{Right, RightScope},
     },
     host::{namespaces, now},
 };
@@ -29,7 +29,7 @@ const PERIOD: Duration = Duration::from_millis(500);
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
     rights: Some(|| {
-        let on_config = |verbs| Right::new(Reach::System, Resource::of::<KubeFedConfig>(), verbs);
+        let on_config = |verbs| Right::new(RightScope::System, Resource::of::<KubeFedConfig>(), verbs);
         vec![on_config(&["patch"]), on_config(&["update"]).status()]
     }),
     related: |configuration| {

@@ -12,13 +12,13 @@ const TOLERATED: u32 = 5;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
-pub(super) struct Quarrel {
+pub(super) struct ConflictDetector {
     /// By object: what was last written, when, and how often in a row.
     writes: HashMap<String, (Digest, Instant, u32)>,
     pause: Duration,
 }
 
-impl Quarrel {
+impl ConflictDetector {
     /// Returns whether this write is the one that shows a quarrel.
     pub fn note(&mut self, name: &str, wanted: &Value) -> bool {
         let digest = Digest::of(wanted.to_string().as_bytes());
@@ -43,10 +43,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_writing_the_same_again_and_again_is_slowed() {
-        let mut quarrel = Quarrel::default();
+        let mut conflicts = ConflictDetector::default();
         let mut pause_after = |values: Vec<u32>| {
-            values.into_iter().for_each(|value| _ = quarrel.note("service", &value.into()));
-            quarrel.take_pause()
+            values.into_iter().for_each(|value| _ = conflicts.note("service", &value.into()));
+            conflicts.take_pause()
         };
         assert_eq!(pause_after((1..20).collect()), Duration::ZERO);
         assert_eq!(pause_after(vec![0; 5]), Duration::ZERO);

@@ -18,48 +18,48 @@ use tokio::{
 };
 
 use super::{
-    conflicts::Quarrel,
+    conflicts::ConflictDetector,
     controller::Context,
     owned::Owned,
-    rights::{Reach, Right},
+    rights::{Right, RightScope},
 };
 use crate::host::config_key;
 
 /// Makes one pass of a burst of changes.
-const BETWEEN_PASSES: Duration = Duration::from_millis(200);
+const BETWEEN_RECONCILES: Duration = Duration::from_millis(200);
 const UNINSTALLED_POLL: Duration = Duration::from_secs(5);
 const RIGHTS_POLL: Duration = Duration::from_secs(60);
 pub(crate) const KEEP: &[&str] = &["get", "list", "watch", "create", "update"];
 
-pub(crate) struct Upkeep<'a> {
+pub(crate) struct OwnedReconciler<'a> {
     pub context: &'a Context,
     /// Of the condition that a lasting failure raises.
     reason: &'static str,
     due: Notify,
-    quarrel: Mutex<Quarrel>,
+    conflicts: Mutex<ConflictDetector>,
 }
 
 /// Why a pass ended early.
-pub(crate) enum Setback {
+pub(crate) enum ReconcileError {
     /// The object changed after it was read.
     Outdated,
     Uninstalled,
     /// An installation of scope Namespaced lacks a right outside its namespace, as is usual.
-    OutOfReach(String),
+    NotPermitted(String),
     Failed(String),
 }
 
 /// How soon the next pass is due if nothing changes.
-pub(crate) type Pass = Result<Option<Duration>, Setback>;
+pub(crate) type ReconcileResult = Result<Option<Duration>, ReconcileError>;
 
-impl<'a> Upkeep<'a> {
+impl<'a> OwnedReconciler<'a> {
     pub fn new(context: &'a Context, reason: &'static str) -> Self {
-        Self { context, reason, due: Notify::new(), quarrel: Mutex::default() }
+        Self { context, reason, due: Notify::new(), conflicts: Mutex::default() }
     }
 
     /// What every user of this loop needs.
     pub fn right() -> Right {
-        Right::new(Reach::System, Resource::of::<KubeFedConfig>(), &["get"])
+        Right::new(RightScope::System, Resource::of::<KubeFedConfig>(), &["get"])
     }
 
     /// Makes a pass due whenever the value changes.
@@ -81,13 +81,13 @@ impl<'a> Upkeep<'a> {
     }
 
     /// Makes passes for ever, once this replica leads.
-    pub async fn repeat<Work: Future<Output = Pass>>(&self, pass: impl Fn() -> Work) {
+    pub async fn repeat<Work: Future<Output = ReconcileResult>>(&self, reconcile: impl Fn() -> Work) {
         self.context.host.leading().await;
         let (mut failures, mut skipped) = (0, None);
         loop {
-            let outcome = pass().await;
+            let outcome = reconcile().await;
             let trouble = match &outcome {
-                Err(Setback::Failed(message)) => Some(message.clone()),
+                Err(ReconcileError::Failed(message)) => Some(message.clone()),
                 _ => None,
             };
             failures = if trouble.is_some() { failures + 1 } else { 0 };
@@ -95,27 +95,27 @@ impl<'a> Upkeep<'a> {
             self.context.conditions.set(Aspect::Degraded, self.reason, trouble);
             let pause = match outcome {
                 Ok(pause) => pause.unwrap_or(Duration::MAX),
-                Err(Setback::Outdated) => Duration::ZERO,
-                Err(Setback::Uninstalled) => UNINSTALLED_POLL,
-                Err(Setback::Failed(_)) => Backoff::DEFAULT.after(failures),
-                Err(Setback::OutOfReach(what)) => {
+                Err(ReconcileError::Outdated) => Duration::ZERO,
+                Err(ReconcileError::Uninstalled) => UNINSTALLED_POLL,
+                Err(ReconcileError::Failed(_)) => Backoff::DEFAULT.after(failures),
+                Err(ReconcileError::NotPermitted(what)) => {
                     if skipped.replace(what.clone()).is_none() {
                         say_skipped(&what);
                     }
                     RIGHTS_POLL
                 }
             };
-            let rest = self.quarrel.lock().take_pause().max(BETWEEN_PASSES);
+            let rest = self.conflicts.lock().take_pause().max(BETWEEN_RECONCILES);
             sleep(rest).await;
             let _ = timeout(pause.saturating_sub(rest), self.due.notified()).await;
         }
     }
 
     /// In scope Namespaced, waits until the manager may read this cluster-scoped resource, which may be never.
-    pub async fn await_reach(&self, resource: &Resource) {
+    pub async fn await_access(&self, resource: &Resource) {
         let mut has_said = false;
         loop {
-            match self.context.host.reaches("list", resource, None).await {
+            match self.context.host.may_access("list", resource, None).await {
                 Ok(true) => return,
                 Ok(false) => {
                     if !std::mem::replace(&mut has_said, true) {
@@ -129,58 +129,58 @@ impl<'a> Upkeep<'a> {
     }
 
     /// `uninstall` deletes the KubeFedConfig before any of these objects, so this is read afresh before each write.
-    pub async fn confirm_installed(&self) -> Result<(), Setback> {
+    pub async fn confirm_installed(&self) -> Result<(), ReconcileError> {
         let host = &self.context.host;
         match host.find_meta(&Resource::of::<KubeFedConfig>(), &config_key(&host.system_namespace)).await {
             Ok(Some(config)) if !config.is_deleting() => Ok(()),
-            Err(error) if !error.is_missing() => Err(self.setback("the KubeFedConfig", false, &error)),
-            _ => Err(Setback::Uninstalled),
+            Err(error) if !error.is_missing() => Err(self.error_for("the KubeFedConfig", false, &error)),
+            _ => Err(ReconcileError::Uninstalled),
         }
     }
 
-    pub async fn read(&self, object: &Owned) -> Result<Option<Value>, Setback> {
-        object.read(&self.context.host.api).await.map_err(|error| self.setback_with(object, &error))
+    pub async fn read(&self, object: &Owned) -> Result<Option<Value>, ReconcileError> {
+        object.read(&self.context.host.api).await.map_err(|error| self.error_for_object(object, &error))
     }
 
     /// Gives the object, as it was read, the `wanted` fields. It writes only if that changes something.
-    pub async fn store(&self, object: &Owned, stored: Option<&Value>, wanted: Value) -> Result<(), Setback> {
+    pub async fn store(&self, object: &Owned, stored: Option<&Value>, wanted: Value) -> Result<(), ReconcileError> {
         let Some(revised) = object.revise(stored, wanted.clone()) else { return Ok(()) };
         self.confirm_installed().await?;
         self.note_write(&object.name, &wanted);
-        object.write(&self.context.host.api, &revised).await.map_err(|error| self.setback_with(object, &error))
+        object.write(&self.context.host.api, &revised).await.map_err(|error| self.error_for_object(object, &error))
     }
 
     /// Slows the passes down if the same has to be written again and again.
     pub fn note_write(&self, name: &str, wanted: &Value) {
-        if self.quarrel.lock().note(name, wanted) {
+        if self.conflicts.lock().note(name, wanted) {
             tracing::warn!("another writer keeps undoing {name}; see its managedFields");
         }
     }
 
     /// Makes the object as `wanted` or, with `None`, removes it.
-    pub async fn keep(&self, object: &Owned, wanted: Option<Value>) -> Result<(), Setback> {
+    pub async fn keep(&self, object: &Owned, wanted: Option<Value>) -> Result<(), ReconcileError> {
         match wanted {
             Some(wanted) => self.store(object, self.read(object).await?.as_ref(), wanted).await,
-            None => object.remove(&self.context.host.api).await.map_err(|error| self.setback_with(object, &error)),
+            None => object.remove(&self.context.host.api).await.map_err(|error| self.error_for_object(object, &error)),
         }
     }
 
-    pub fn setback(&self, what: impl Display, is_cluster_scoped: bool, error: &ApiError) -> Setback {
+    pub fn error_for(&self, what: impl Display, is_cluster_scoped: bool, error: &ApiError) -> ReconcileError {
         match error.code() {
-            Some(409) => Setback::Outdated,
+            Some(409) => ReconcileError::Outdated,
             Some(403) if is_cluster_scoped && self.context.configuration.is_confined() => {
-                Setback::OutOfReach(what.to_string())
+                ReconcileError::NotPermitted(what.to_string())
             }
-            _ => Setback::Failed(format!("cannot keep {what}: {error}")),
+            _ => ReconcileError::Failed(format!("cannot keep {what}: {error}")),
         }
     }
 
-    fn setback_with(&self, object: &Owned, error: &ApiError) -> Setback {
-        match self.setback(object, object.namespace.is_none(), error) {
-            Setback::Failed(_) if object.resource.kind == "Secret" => {
-                Setback::Failed(format!("cannot keep {object}: {}", error.without_values()))
+    fn error_for_object(&self, object: &Owned, error: &ApiError) -> ReconcileError {
+        match self.error_for(object, object.namespace.is_none(), error) {
+            ReconcileError::Failed(_) if object.resource.kind == "Secret" => {
+                ReconcileError::Failed(format!("cannot keep {object}: {}", error.without_values()))
             }
-            setback => setback,
+            error_for => error_for,
         }
     }
 }

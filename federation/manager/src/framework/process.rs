@@ -32,11 +32,11 @@ pub(crate) struct Process {
     pub findings: Findings,
     pub initial_lists: InitialLists,
     pub supervisor: Supervisor,
-    pub vitals: Vitals,
+    pub health: Health,
     pub certificates: Arc<ServingCertificate>,
     pub reviewer: Mutex<Option<Weak<dyn Admission>>>,
     /// The lines of the current term.
-    pub lines: watch::Sender<Weak<Peers>>,
+    pub peers: watch::Sender<Weak<Peers>>,
     /// Cancelled when the process has been asked to stop.
     pub stopping: CancellationToken,
     /// Cancelled once the controllers have stopped too.
@@ -44,7 +44,7 @@ pub(crate) struct Process {
 }
 
 #[derive(Default)]
-pub(crate) struct Vitals {
+pub(crate) struct Health {
     pub host_failure: Mutex<Option<String>>,
     /// It stays set, so that enabling a type does not take the replica out of its Service.
     pub has_synced: AtomicBool,
@@ -76,7 +76,7 @@ impl Process {
     pub fn new(
         system_namespace: String,
         options: Options,
-        lines: watch::Sender<Weak<Peers>>,
+        peers: watch::Sender<Weak<Peers>>,
         stopping: CancellationToken,
     ) -> Self {
         let options = watch::Sender::new(Arc::new(options));
@@ -88,10 +88,10 @@ impl Process {
             findings: Findings::default(),
             initial_lists: InitialLists::default(),
             supervisor: Supervisor::new(move || current.borrow().fatal_controller_errors),
-            vitals: Vitals::default(),
+            health: Health::default(),
             certificates: Arc::default(),
             reviewer: Default::default(),
-            lines,
+            peers,
             stopping,
             finished: CancellationToken::new(),
         }
@@ -99,8 +99,8 @@ impl Process {
 
     /// Which of the host's resources have yet to be listed.
     pub fn unsynced(&self) -> Option<String> {
-        let patience = self.installation.get()?.configuration.borrow().spec.controller_duration.cache_sync_timeout();
-        let pending = self.initial_lists.pending(patience);
+        let timeout = self.installation.get()?.configuration.borrow().spec.controller_duration.cache_sync_timeout();
+        let pending = self.initial_lists.pending(timeout);
         (!pending.is_empty()).then(|| format!("waiting for the first list of {}", some_of(pending)))
     }
 

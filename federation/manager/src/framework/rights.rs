@@ -6,24 +6,24 @@ use serde_json::{Value, json};
 pub(crate) const READ: &[&str] = &["get", "list", "watch"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum RightScope {
     /// The system namespace.
     System,
     /// Every namespace that the installation federates.
-    Scope,
+    Federated,
     /// Cluster-scoped resources. An installation of scope Namespaced goes without.
     Cluster,
 }
 
 pub(crate) struct Right {
-    pub reach: Reach,
-    on: Subject,
+    pub scope: RightScope,
+    on: Resources,
     subresource: Option<&'static str>,
     verbs: &'static [&'static str],
 }
 
-enum Subject {
-    Resource(Resource),
+enum Resources {
+    One(Resource),
     FederatedTypes,
     StatusTypes,
 }
@@ -36,24 +36,24 @@ pub(crate) struct EnabledTypes {
 }
 
 impl Right {
-    pub fn new(reach: Reach, resource: Resource, verbs: &'static [&'static str]) -> Self {
-        Self { reach, on: Subject::Resource(resource), subresource: None, verbs }
+    pub fn new(scope: RightScope, resource: Resource, verbs: &'static [&'static str]) -> Self {
+        Self { scope, on: Resources::One(resource), subresource: None, verbs }
     }
 
     pub fn on_federated_types(verbs: &'static [&'static str]) -> Self {
-        Self { reach: Reach::Scope, on: Subject::FederatedTypes, subresource: None, verbs }
+        Self { scope: RightScope::Federated, on: Resources::FederatedTypes, subresource: None, verbs }
     }
 
     pub fn on_status_types(verbs: &'static [&'static str]) -> Self {
-        Self { reach: Reach::Scope, on: Subject::StatusTypes, subresource: None, verbs }
+        Self { scope: RightScope::Federated, on: Resources::StatusTypes, subresource: None, verbs }
     }
 
-    pub fn events(reach: Reach) -> Self {
-        Self::new(reach, Resource::new("", "v1", "events"), &["create", "patch"])
+    pub fn events(scope: RightScope) -> Self {
+        Self::new(scope, Resource::new("", "v1", "events"), &["create", "patch"])
     }
 
-    pub fn within(self, reach: Reach) -> Self {
-        Self { reach, ..self }
+    pub fn within(self, scope: RightScope) -> Self {
+        Self { scope, ..self }
     }
 
     /// The same right on the status subresource instead.
@@ -63,9 +63,9 @@ impl Right {
 
     pub fn rules(&self, types: &EnabledTypes) -> Vec<Value> {
         let resources = match &self.on {
-            Subject::Resource(resource) => std::slice::from_ref(resource),
-            Subject::FederatedTypes => &types.federated,
-            Subject::StatusTypes => &types.status,
+            Resources::One(resource) => std::slice::from_ref(resource),
+            Resources::FederatedTypes => &types.federated,
+            Resources::StatusTypes => &types.status,
         };
         let rule = |Resource { group, plural, .. }: &Resource| {
             let name = self.subresource.map_or_else(|| plural.clone(), |part| format!("{plural}/{part}"));

@@ -22,8 +22,8 @@ use crate::{
     framework::metrics::{Outcome, Reconciles},
     host::{Host, resource_of},
     shared::{
-        fleet::{Fleet, Link},
-        members::{self, Seats, channel_spec},
+        fleet::{Connectivity, Fleet},
+        members::{self, MemberHandles, type_sync_spec},
         namespaces::key_for,
     },
 };
@@ -36,12 +36,12 @@ struct Controller {
     host: Arc<Host>,
     federated: ApiResource,
     status_type: ApiResource,
-    channel: TypeSyncSpec,
+    sync_spec: TypeSyncSpec,
     /// The UID of each federated object that is not being deleted.
     owners: Store<Option<String>>,
     /// The digest of each status object's content. The server prunes and defaults, so the content itself would differ.
     written: Store<Option<Digest>>,
-    seats: Mutex<Seats>,
+    handles: Mutex<MemberHandles>,
     queue: Arc<Queue>,
     events: Events,
     reconciles: Reconciles,
@@ -63,12 +63,16 @@ pub(crate) async fn run(
     let name = status_type.kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let controller = Controller {
-        channel: TypeSyncSpec { collects_status: true, observes_only: true, ..channel_spec(&host, &spec.target_type) },
+        sync_spec: TypeSyncSpec {
+            collects_status: true,
+            observes_only: true,
+            ..type_sync_spec(&host, &spec.target_type)
+        },
         federated: spec.federated_type,
         status_type,
         owners,
         written,
-        seats: Mutex::default(),
+        handles: Mutex::default(),
         queue: Queue::named(&name).into(),
         reconciles: Reconciles::new(&name, host.api.limiter()),
         events,
@@ -78,7 +82,7 @@ pub(crate) async fn run(
     let notify = controller.notifier();
     let follow_fleet = members::follow(fleet.clone(), |members| {
         let Ok(members) = members else { return Vec::new() };
-        let opened = members::reseat(&mut controller.seats.lock(), members, &controller.channel, &notify);
+        let opened = members::update_handles(&mut controller.handles.lock(), members, &controller.sync_spec, &notify);
         notify(Notice::Listed);
         opened
     });
@@ -99,7 +103,7 @@ pub(crate) async fn run(
 impl Controller {
     fn notifier(&self) -> Notify {
         let (queue, owners, is_namespace) =
-            (self.queue.clone(), self.owners.clone(), self.channel.target.is_namespace());
+            (self.queue.clone(), self.owners.clone(), self.sync_spec.target.is_namespace());
         Arc::new(move |notice| {
             let later = |key| queue.push_after(key, GATHER, Priority::Low);
             match notice {
@@ -188,15 +192,18 @@ impl Controller {
     /// The status in each member that is not known to be down: empty without a copy, and `None` while it is unknown.
     fn collect(&self, key: &Key) -> Vec<(Arc<str>, Option<Value>)> {
         // A misnamed FederatedNamespace learns nothing of the namespace whose name it has.
-        let is_namespace = self.channel.target.is_namespace() && *key == key_for(key.name());
+        let is_namespace = self.sync_spec.target.is_namespace() && *key == key_for(key.name());
         let copy = if is_namespace { Key::new(None, key.name()) } else { key.clone() };
-        let seats = self.seats.lock();
-        let candidates = seats.iter().filter(|(_, seat)| !matches!(seat.registered.link, Link::Down(_)));
-        let status = |channel: &dyn federation_deliver::TypeSync| {
-            channel.observed(&copy).and_then(|observed| observed.status_among(seats.len())).unwrap_or(json!({}))
+        let handles = self.handles.lock();
+        let candidates =
+            handles.iter().filter(|(_, handle)| !matches!(handle.registered.connectivity, Connectivity::Down(_)));
+        let status = |type_sync: &dyn federation_deliver::TypeSync| {
+            type_sync.observed(&copy).and_then(|observed| observed.status_among(handles.len())).unwrap_or(json!({}))
         };
         candidates
-            .map(|(name, seat)| (name.clone(), seat.channel().filter(|channel| channel.is_listed()).map(status)))
+            .map(|(name, handle)| {
+                (name.clone(), handle.type_sync().filter(|type_sync| type_sync.is_listed()).map(status))
+            })
             .collect()
     }
 }

@@ -88,7 +88,7 @@ impl HostObject {
     }
 
     /// One whose status is behind goes ahead of those that only need checking.
-    pub fn urgency(&self) -> Priority {
+    pub fn priority(&self) -> Priority {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Progress {

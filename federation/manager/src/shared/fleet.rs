@@ -14,41 +14,41 @@ use federation_runtime::{
 };
 use k8s_openapi::api::core::v1::Secret;
 
-pub(crate) type Cluster = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
+pub(crate) type ClusterObject = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
 
 /// Credentials, or why there are none.
 pub(crate) type Access = Result<Credentials, String>;
 
 /// Every registered member, by name.
-pub(crate) type Fleet = Store<Registered>;
+pub(crate) type Fleet = Store<RegisteredMember>;
 
 #[derive(PartialEq)]
-pub(crate) struct Registered {
-    pub member: federation_plan::fleet::Cluster,
+pub(crate) struct RegisteredMember {
+    pub cluster: federation_plan::fleet::Cluster,
     pub uid: String,
     pub created: String,
     pub is_pull: bool,
-    pub link: Link,
+    pub connectivity: Connectivity,
 }
 
 #[derive(Clone)]
-pub(crate) enum Link {
+pub(crate) enum Connectivity {
     /// Not yet reached, and not yet given up on.
     Probing,
     /// Not ready, with the reason of its condition.
     Down(Arc<str>),
     Up {
-        member: Arc<dyn MemberClient>,
+        client: Arc<dyn MemberClient>,
         is_host: bool,
     },
 }
 
-impl PartialEq for Link {
+impl PartialEq for Connectivity {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Probing, Self::Probing) => true,
             (Self::Down(ours), Self::Down(theirs)) => ours == theirs,
-            (Self::Up { member: ours, .. }, Self::Up { member: theirs, .. }) => Arc::ptr_eq(ours, theirs),
+            (Self::Up { client: ours, .. }, Self::Up { client: theirs, .. }) => Arc::ptr_eq(ours, theirs),
             _ => false,
         }
     }
@@ -56,10 +56,10 @@ impl PartialEq for Link {
 
 /// What a plan needs of a KubeFedCluster.
 pub fn read_member(meta: Meta, object: &[u8]) -> federation_plan::fleet::Cluster {
-    member_of(&Cluster::decode(meta, object))
+    to_cluster(&ClusterObject::decode(meta, object))
 }
 
-pub(crate) fn member_of(Cluster { meta, spec, .. }: &Cluster) -> federation_plan::fleet::Cluster {
+pub(crate) fn to_cluster(ClusterObject { meta, spec, .. }: &ClusterObject) -> federation_plan::fleet::Cluster {
     federation_plan::fleet::Cluster {
         name: meta.name.as_str().into(),
         labels: meta.labels.clone(),

@@ -6,10 +6,10 @@ use tokio::sync::{broadcast, mpsc};
 
 /// It holds no findings: each census asks whoever runs at that moment, so nothing outlives its controller.
 #[derive(Clone)]
-pub(crate) struct Register(broadcast::Sender<Census>);
+pub(crate) struct GarbageSources(broadcast::Sender<Request>);
 
 #[derive(Clone)]
-struct Census {
+struct Request {
     deleted_before: i64,
     answers: mpsc::UnboundedSender<Garbage>,
 }
@@ -21,28 +21,28 @@ pub(crate) struct Garbage {
     pub strays: BTreeSet<String>,
 }
 
-impl Default for Register {
+impl Default for GarbageSources {
     fn default() -> Self {
         Self(broadcast::Sender::new(1))
     }
 }
 
-impl Register {
-    /// Answers every census, for ever. `look` gets the Unix time before which a deletion counts as stuck.
-    pub async fn answer(&self, look: impl Fn(i64) -> Garbage) {
-        let mut censuses = self.0.subscribe();
+impl GarbageSources {
+    /// Answers every census, for ever. `find` gets the Unix time before which a deletion counts as stuck.
+    pub async fn answer(&self, find: impl Fn(i64) -> Garbage) {
+        let mut requests = self.0.subscribe();
         loop {
-            if let Ok(Census { deleted_before, answers }) = censuses.recv().await {
+            if let Ok(Request { deleted_before, answers }) = requests.recv().await {
                 // The watcher may have stopped since it asked.
-                let _ = answers.send(look(deleted_before));
+                let _ = answers.send(find(deleted_before));
             }
         }
     }
 
     /// Ends when the last of those who were asked has answered or stopped.
-    pub(crate) async fn census(&self, deleted_before: i64) -> Garbage {
+    pub(crate) async fn collect(&self, deleted_before: i64) -> Garbage {
         let (answers, mut answered) = mpsc::unbounded_channel();
-        drop(self.0.send(Census { deleted_before, answers }));
+        drop(self.0.send(Request { deleted_before, answers }));
         let mut all = Garbage::default();
         while let Some(Garbage { stuck, strays }) = answered.recv().await {
             all.stuck.extend(stuck);
@@ -59,19 +59,19 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_census_counts_those_who_run_and_waits_for_nobody_else() {
-        let register = Register::default();
-        assert!(register.census(0).await.strays.is_empty());
+    async fn a_collection_asks_the_running_controllers_and_waits_for_no_other() {
+        let sources = GarbageSources::default();
+        assert!(sources.collect(0).await.strays.is_empty());
 
-        let witness = |name: &'static str| {
-            Box::pin(register.answer(move |_| Garbage { strays: [name.into()].into(), ..Garbage::default() }))
+        let source = |name: &'static str| {
+            Box::pin(sources.answer(move |_| Garbage { strays: [name.into()].into(), ..Garbage::default() }))
         };
-        let [mut one, mut other, mut stopped] = ["b", "a", "c"].map(witness);
+        let [mut one, mut other, mut stopped] = ["b", "a", "c"].map(source);
         [&mut one, &mut other, &mut stopped].into_iter().for_each(|each| assert!(each.now_or_never().is_none()));
-        let mut census = Box::pin(register.census(0));
-        assert!((&mut census).now_or_never().is_none());
+        let mut collect = Box::pin(sources.collect(0));
+        assert!((&mut collect).now_or_never().is_none());
         drop(stopped);
         [&mut one, &mut other].into_iter().for_each(|each| assert!(each.now_or_never().is_none()));
-        assert!(census.now_or_never().unwrap().strays.iter().eq(["a", "b"]));
+        assert!(collect.now_or_never().unwrap().strays.iter().eq(["a", "b"]));
     }
 }

@@ -12,28 +12,28 @@ use futures::{
     stream::FuturesUnordered,
 };
 
-use super::fleet::{Fleet, Link, Registered};
+use super::fleet::{Connectivity, Fleet, RegisteredMember};
 use crate::host::{Host, resource_of};
 
-pub(crate) type Seats = BTreeMap<Arc<str>, Seat>;
-pub(crate) type Members = BTreeMap<Key, Arc<Registered>>;
+pub(crate) type MemberHandles = BTreeMap<Arc<str>, MemberHandle>;
+pub(crate) type FleetSnapshot = BTreeMap<Key, Arc<RegisteredMember>>;
 /// What drives a channel until it is closed.
 type Work = Abortable<BoxFuture<'static, ()>>;
 
 /// A registered member and, while it is ready, the channel to it.
-pub(crate) struct Seat {
-    pub registered: Arc<Registered>,
-    channel: Option<(Arc<dyn TypeSync>, AbortHandle)>,
+pub(crate) struct MemberHandle {
+    pub registered: Arc<RegisteredMember>,
+    type_sync: Option<(Arc<dyn TypeSync>, AbortHandle)>,
 }
 
-impl Seat {
-    pub fn channel(&self) -> Option<&dyn TypeSync> {
-        self.channel.as_ref().map(|(channel, _)| &**channel)
+impl MemberHandle {
+    pub fn type_sync(&self) -> Option<&dyn TypeSync> {
+        self.type_sync.as_ref().map(|(type_sync, _)| &**type_sync)
     }
 }
 
 /// A channel that delivers and collects no status.
-pub(crate) fn channel_spec(host: &Host, target: &ApiResource) -> TypeSyncSpec {
+pub(crate) fn type_sync_spec(host: &Host, target: &ApiResource) -> TypeSyncSpec {
     TypeSyncSpec {
         target: Target::new(&target.group, &target.version, &target.kind),
         resource: resource_of(target),
@@ -51,41 +51,46 @@ pub(crate) fn channel_spec(host: &Host, target: &ApiResource) -> TypeSyncSpec {
 }
 
 /// Tells `changed` of each state of the fleet, or of why it is unknown, and drives the channels that it opens.
-pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<Members, Option<String>>) -> Vec<Work>) {
-    let mut channels = FuturesUnordered::new();
+pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<FleetSnapshot, Option<String>>) -> Vec<Work>) {
+    let mut type_syncs = FuturesUnordered::new();
     loop {
         let known = fleet.borrow_and_update().known();
-        channels.extend(changed(known).into_iter().map(cooperative));
+        type_syncs.extend(changed(known).into_iter().map(cooperative));
         loop {
             tokio::select! {
                 biased;
                 // First, because busy channels use up the task's turn, and a pause must not wait for their rest.
                 changed = fleet.changed() => if changed.is_ok() { break } else { return },
-                Some(_closed) = channels.next() => {}
+                Some(_closed) = type_syncs.next() => {}
             }
         }
     }
 }
 
 /// Opens and closes channels to match the members, and keeps those whose link is the same.
-pub(crate) fn reseat(seats: &mut Seats, members: Members, spec: &TypeSyncSpec, notify: &Notify) -> Vec<Work> {
-    let mut before = std::mem::take(seats);
+pub(crate) fn update_handles(
+    handles: &mut MemberHandles,
+    members: FleetSnapshot,
+    spec: &TypeSyncSpec,
+    notify: &Notify,
+) -> Vec<Work> {
+    let mut before = std::mem::take(handles);
     let mut opened = Vec::new();
     for registered in members.into_values() {
-        let name = registered.member.name.clone();
-        let channel = match (before.get_mut(&name), &registered.link) {
-            (Some(seat), link) if seat.registered.link == *link => seat.channel.take(),
-            (_, Link::Up { member, is_host }) => {
+        let name = registered.cluster.name.clone();
+        let type_sync = match (before.get_mut(&name), &registered.connectivity) {
+            (Some(handle), connectivity) if handle.registered.connectivity == *connectivity => handle.type_sync.take(),
+            (_, Connectivity::Up { client, is_host }) => {
                 let policy = AdoptionPolicy { host_namespaces: *is_host && spec.target.is_namespace(), ..spec.policy };
-                let (channel, work) = member.open(Arc::new(TypeSyncSpec { policy, ..spec.clone() }), notify.clone());
+                let (type_sync, work) = client.open(Arc::new(TypeSyncSpec { policy, ..spec.clone() }), notify.clone());
                 let (work, close) = abortable(work);
                 opened.push(work);
-                Some((channel, close))
+                Some((type_sync, close))
             }
             _ => None,
         };
-        seats.insert(name, Seat { registered, channel });
+        handles.insert(name, MemberHandle { registered, type_sync });
     }
-    before.into_values().filter_map(|seat| seat.channel).for_each(|(_, close)| close.abort());
+    before.into_values().filter_map(|handle| handle.type_sync).for_each(|(_, close)| close.abort());
     opened
 }

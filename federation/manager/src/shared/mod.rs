@@ -17,28 +17,31 @@ use federation_link::server::Peers;
 use federation_runtime::controller::reflector::Contents;
 use tokio::sync::watch;
 
-use self::{fleet::Registered, garbage::Register, preferences::Scheduler, renewals::Renewals, rollouts::Releases};
+use self::{
+    fleet::RegisteredMember, garbage::GarbageSources, preferences::SchedulerHandle, renewals::Renewals,
+    rollouts::Rollouts,
+};
 
 /// What controllers tell each other. It lasts for a term, so that one can restart without the others.
 pub(crate) struct Shared {
     /// Known only on the leader.
-    pub fleet: watch::Sender<Contents<Registered>>,
-    pub scheduler: Scheduler,
-    pub releases: Releases,
+    pub fleet: watch::Sender<Contents<RegisteredMember>>,
+    pub scheduler: SchedulerHandle,
+    pub rollouts: Rollouts,
     pub renewals: Renewals,
-    pub garbage: Register,
-    pub lines: Arc<Peers>,
+    pub garbage: GarbageSources,
+    pub peers: Arc<Peers>,
 }
 
 impl Default for Shared {
     fn default() -> Self {
         Self {
             fleet: watch::Sender::new(Contents::Unknown(None)),
-            scheduler: Scheduler::default(),
-            releases: Releases::default(),
+            scheduler: SchedulerHandle::default(),
+            rollouts: Rollouts::default(),
             renewals: Renewals::default(),
-            garbage: Register::default(),
-            lines: Arc::default(),
+            garbage: GarbageSources::default(),
+            peers: Arc::default(),
         }
     }
 }

@@ -56,14 +56,14 @@ pub(crate) struct WorkloadType {
 
 /// The other controllers' handle to replica scheduling.
 #[derive(Clone)]
-pub(crate) struct Scheduler {
+pub(crate) struct SchedulerHandle {
     pub preferences: watch::Sender<Contents<Preference>>,
     pub queue: Arc<Queue>,
     /// `None` until the type configs have been listed.
     pub types: Arc<Mutex<Option<Vec<WorkloadType>>>>,
 }
 
-impl Default for Scheduler {
+impl Default for SchedulerHandle {
     fn default() -> Self {
         Self {
             preferences: watch::Sender::new(Contents::Unknown(None)),
@@ -73,7 +73,7 @@ impl Default for Scheduler {
     }
 }
 
-impl Scheduler {
+impl SchedulerHandle {
     /// Keeps `preferences` current.
     pub fn follow(&self, host: &Host) -> impl Future<Output = ()> + use<> {
         let query = Query::all(Preference::resource(), host.confined_to());

@@ -23,21 +23,21 @@ impl Renewals {
         };
     }
 
-    pub(crate) fn outlook(&self, member: &str, term: Expiry, now: Duration) -> ExpiryState {
-        ExpiryState::of(term, now, self.0.lock().contains_key(member))
+    pub(crate) fn state(&self, member: &str, expiry: Expiry, now: Duration) -> ExpiryState {
+        ExpiryState::of(expiry, now, self.0.lock().contains_key(member))
     }
 
     /// It names the end and not the time left, which would be a write at every probe.
-    pub fn condition(&self, member: &str, term: Expiry, now: &Time) -> ClusterCondition {
+    pub fn condition(&self, member: &str, expiry: Expiry, now: &Time) -> ClusterCondition {
         let failure = self.0.lock().get(member).cloned();
-        let outlook = ExpiryState::of(term, now.0.as_duration().unsigned_abs(), failure.is_some());
-        let end = jiff::Timestamp::UNIX_EPOCH.checked_add(term.validity.until).unwrap_or(jiff::Timestamp::MAX);
-        let message = match outlook {
+        let state = ExpiryState::of(expiry, now.0.as_duration().unsigned_abs(), failure.is_some());
+        let end = jiff::Timestamp::UNIX_EPOCH.checked_add(expiry.validity.until).unwrap_or(jiff::Timestamp::MAX);
+        let message = match state {
             ExpiryState::RenewedAutomatically => format!("the token lasts until {end}, and is renewed long before"),
             ExpiryState::LifetimeCapped => format!(
                 "the token lasts until {end}, and is renewed before; the member limits tokens to {}, so an outage of \
                  three quarters of that can need a new join",
-                Lifetime::Limited(term.validity.length())
+                Lifetime::Limited(expiry.validity.length())
             ),
             ExpiryState::NotRenewed => format!("the credentials last until {end}; the manager does not renew them"),
             ExpiryState::RenewalFailed => {
@@ -51,7 +51,7 @@ impl Renewals {
             }
             ExpiryState::Expired => format!("the credentials expired at {end}; replace them, or join the member again"),
         };
-        let (type_, reason) = (ClusterCondition::CREDENTIALS_EXPIRING, format!("{outlook:?}"));
-        ClusterCondition::new(type_, outlook.needs_attention(), reason, shorten(&message, 1024), now.clone())
+        let (type_, reason) = (ClusterCondition::CREDENTIALS_EXPIRING, format!("{state:?}"));
+        ClusterCondition::new(type_, state.needs_attention(), reason, shorten(&message, 1024), now.clone())
     }
 }

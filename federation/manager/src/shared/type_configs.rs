@@ -14,7 +14,7 @@ use crate::host::resource_of;
 pub type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Enablement {
     Run,
     /// Switched off or being deleted: its objects must be able to go without it.
     Off,
@@ -64,8 +64,8 @@ pub(crate) fn default_namespace_resource() -> Resource {
     federated_resource(&default_namespace_type())
 }
 
-pub fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined: bool) -> Verdict {
-    let refused = |reason, message| Verdict::Refused { reason, message };
+pub fn enablement(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, scope: Scope) -> Enablement {
+    let refused = |reason, message| Enablement::Refused { reason, message };
     let spec = match &config.spec {
         Ok(spec) => spec,
         Err(cause) => return refused("InvalidSpec", cause.clone()),
@@ -78,25 +78,28 @@ pub fn judge(config: &TypeConfig, all: &BTreeMap<Key, Arc<TypeConfig>>, confined
         let message = format!("{name} already stands for the type {}; choose another federated group", owner.meta.name);
         return refused("FederatedTypeInUse", message);
     }
-    if confined && !spec.target_type.is_namespaced() {
+    if scope == Scope::Namespaced && !spec.target_type.is_namespaced() {
         return refused("ClusterScoped", "an installation of scope Namespaced syncs no cluster-scoped type".into());
     }
     if config.meta.is_deleting() || !spec.propagation.is_enabled() {
-        Verdict::Off
-    } else if !confined && spec.target_type.is_namespaced() && namespace_resource(all, Scope::Cluster).is_none() {
-        Verdict::Waiting
+        Enablement::Off
+    } else if scope == Scope::Cluster
+        && spec.target_type.is_namespaced()
+        && namespace_resource(all, Scope::Cluster).is_none()
+    {
+        Enablement::Waiting
     } else {
-        Verdict::Run
+        Enablement::Run
     }
 }
 
 /// The types that a ReplicaSchedulingPreference can name, and a RolloutPolicy select.
 pub(crate) fn workload_types(
     all: &BTreeMap<Key, Arc<TypeConfig>>,
-    confined: bool,
+    scope: Scope,
     namespaces: Option<&Namespaces>,
 ) -> Vec<WorkloadType> {
-    let running = all.values().filter(|config| judge(config, all, confined) == Verdict::Run);
+    let running = all.values().filter(|config| enablement(config, all, scope) == Enablement::Run);
     let specs = running.filter_map(|config| config.spec.as_ref().ok()).filter(|spec| spec.target_type.is_namespaced());
     let workload_type = |spec: &FederatedTypeConfigSpec| WorkloadType {
         federated_kind: spec.federated_type.kind.clone(),
@@ -128,23 +131,28 @@ mod tests {
         let namespaces = config("namespaces", "namespaces", "Cluster", "fns", "Disabled");
         let pods = config("pods", "pods", "Namespaced", "fpods", "Enabled");
         let nodes = config("nodes", "nodes", "Cluster", "fnodes", "Enabled");
-        for (subject, others, confined, expected) in [
-            (pods.clone(), vec![namespaces.clone()], false, "Run"),
-            (pods.clone(), vec![], false, "Waiting"),
-            (pods.clone(), vec![], true, "Run"),
-            (nodes.clone(), vec![], false, "Run"),
-            (nodes, vec![], true, "ClusterScoped"),
-            (namespaces, vec![], false, "Off"),
-            (config("pod", "pods", "Namespaced", "fpods", "Enabled"), vec![], false, "InvalidSpec"),
-            (config("pods", "pods", "Namespaced", "fpods", "Maybe"), vec![], false, "InvalidSpec"),
-            (config("secrets", "secrets", "Namespaced", "fpods", "Disabled"), vec![pods], false, "FederatedTypeInUse"),
+        for (subject, others, scope, expected) in [
+            (pods.clone(), vec![namespaces.clone()], Scope::Cluster, "Run"),
+            (pods.clone(), vec![], Scope::Cluster, "Waiting"),
+            (pods.clone(), vec![], Scope::Namespaced, "Run"),
+            (nodes.clone(), vec![], Scope::Cluster, "Run"),
+            (nodes, vec![], Scope::Namespaced, "ClusterScoped"),
+            (namespaces, vec![], Scope::Cluster, "Off"),
+            (config("pod", "pods", "Namespaced", "fpods", "Enabled"), vec![], Scope::Cluster, "InvalidSpec"),
+            (config("pods", "pods", "Namespaced", "fpods", "Maybe"), vec![], Scope::Cluster, "InvalidSpec"),
+            (
+                config("secrets", "secrets", "Namespaced", "fpods", "Disabled"),
+                vec![pods],
+                Scope::Cluster,
+                "FederatedTypeInUse",
+            ),
         ] {
             let all = others.into_iter().chain([subject.clone()]).map(|config| (config.meta.key(), config)).collect();
-            let verdict = match judge(&subject, &all, confined) {
-                Verdict::Refused { reason, .. } => reason.into(),
-                verdict => format!("{verdict:?}"),
+            let found = match enablement(&subject, &all, scope) {
+                Enablement::Refused { reason, .. } => reason.into(),
+                enablement => format!("{enablement:?}"),
             };
-            assert_eq!(verdict, expected, "{}", subject.meta.name);
+            assert_eq!(found, expected, "{}", subject.meta.name);
         }
     }
 }

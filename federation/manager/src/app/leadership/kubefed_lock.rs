@@ -35,11 +35,11 @@ struct Lock {
     identity: String,
     resource: Resource,
     form: ResourceLock,
-    standing: Standing,
+    state: LockState,
     failing: bool,
 }
 
-enum Standing {
+enum LockState {
     Unknown,
     Absent,
     /// Held by another until `expires`, unless `record` changes.
@@ -78,7 +78,7 @@ impl KubeFedLock {
                 identity: identity.into(),
                 resource: Resource::new("", "v1", plural),
                 form,
-                standing: Standing::Unknown,
+                state: LockState::Unknown,
                 failing: false,
             },
         ))
@@ -98,10 +98,10 @@ impl KubeFedLock {
     }
 
     /// Renews the lock and keeps the bolt open, until acting is no longer safe.
-    pub async fn keep(&mut self, bolt: FenceHandle) {
+    pub async fn keep(&mut self, handle: FenceHandle) {
         while self.may_act() {
             let deadline = self.0.iter().filter_map(Lock::ours_until).min();
-            bolt.open(deadline);
+            handle.open(deadline);
             let pause = deadline.map_or(Duration::MAX, |deadline| (deadline - Instant::now()) / 2).min(self.pause());
             let round = async {
                 sleep(pause).await;
@@ -124,10 +124,10 @@ impl KubeFedLock {
     }
 
     fn may_act(&self) -> bool {
-        let allows = |lock: &Lock| match lock.standing {
-            Standing::Absent => true,
-            Standing::Ours { until } => Instant::now() < until,
-            Standing::Unknown | Standing::Theirs { .. } => false,
+        let allows = |lock: &Lock| match lock.state {
+            LockState::Absent => true,
+            LockState::Ours { until } => Instant::now() < until,
+            LockState::Unknown | LockState::Theirs { .. } => false,
         };
         self.0.iter().all(allows)
     }
@@ -147,20 +147,20 @@ impl Lock {
         if let Err(error) = &outcome
             && !self.failing
             && !error.is_conflict()
-            && !matches!(self.standing, Standing::Absent)
+            && !matches!(self.state, LockState::Absent)
         {
             tracing::warn!(%error, "cannot read or renew KubeFed's leader lock");
         }
         // With no lock there is nothing to lose, and so no hurry.
-        self.failing = outcome.is_err() && !matches!(self.standing, Standing::Absent);
+        self.failing = outcome.is_err() && !matches!(self.state, LockState::Absent);
         outcome
     }
 
     async fn take_or_renew(&mut self) -> Result<(), ApiError> {
         let Some(meta) = self.read().await? else {
             // A live holder puts a deleted lock back at its next renewal.
-            if !matches!(self.standing, Standing::Theirs { expires, .. } if Instant::now() < expires) {
-                self.standing = Standing::Absent;
+            if !matches!(self.state, LockState::Theirs { expires, .. } if Instant::now() < expires) {
+                self.state = LockState::Absent;
             }
             return Ok(());
         };
@@ -170,8 +170,8 @@ impl Lock {
             if !record.holder_identity.is_empty() && !is_deposed && self.is_live(&meta, &record) {
                 return Ok(());
             }
-            if !matches!(self.standing, Standing::Theirs { .. }) {
-                self.standing = Standing::Unknown;
+            if !matches!(self.state, LockState::Theirs { .. }) {
+                self.state = LockState::Unknown;
             }
             record.holder_identity.clone_from(&self.identity);
             record.acquire_time = Some(time_stamp());
@@ -184,19 +184,19 @@ impl Lock {
         if self.ours_until().is_none() {
             tracing::info!(form = self.resource.plural, "holding KubeFed's leader lock");
         }
-        self.standing = Standing::Ours { until };
+        self.state = LockState::Ours { until };
         Ok(())
     }
 
     fn is_live(&mut self, meta: &Meta, record: &Record) -> bool {
         let text = meta.annotation(RECORD_ANNOTATION).unwrap_or_default();
-        match &self.standing {
-            Standing::Theirs { record, expires } if record == text => return Instant::now() < *expires,
-            Standing::Theirs { .. } => {}
+        match &self.state {
+            LockState::Theirs { record, expires } if record == text => return Instant::now() < *expires,
+            LockState::Theirs { .. } => {}
             _ => tracing::info!(holder = ?record.holder_identity, "standing by while KubeFed's leader lock is live"),
         }
         let lease = self.timing().lease_duration.max(Duration::from_secs(record.lease_duration_seconds.into()));
-        self.standing = Standing::Theirs { record: text.into(), expires: Instant::now() + lease };
+        self.state = LockState::Theirs { record: text.into(), expires: Instant::now() + lease };
         true
     }
 
@@ -231,12 +231,12 @@ impl Lock {
     }
 
     fn is_unseen(&self) -> bool {
-        matches!(self.standing, Standing::Unknown | Standing::Absent)
+        matches!(self.state, LockState::Unknown | LockState::Absent)
     }
 
     fn ours_until(&self) -> Option<Instant> {
-        match self.standing {
-            Standing::Ours { until } => Some(until),
+        match self.state {
+            LockState::Ours { until } => Some(until),
             _ => None,
         }
     }

@@ -55,7 +55,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
         let mut is_over = false;
         while !is_over {
             let fence = Fence::default();
-            let bolts = [fence.add_handle(), fence.add_handle()];
+            let handles = [fence.add_handle(), fence.add_handle()];
             let restored = CancellationToken::new();
             let mut term = Term::begin(process, fence.clone(), restored.clone());
             let wind_down = async {
@@ -70,14 +70,14 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
                     tracing::warn!("gave up on writes that took longer than --drain-timeout");
                 }
             };
-            let held = tokio::select! {
+            let led = tokio::select! {
                 biased;
                 () = wind_down => Ok(()),
                 () = restored.cancelled() => Ok(()),
-                held = candidate.hold(bolts, &mut term) => held,
+                led = candidate.lead(handles, &mut term) => led,
             };
             term.end().await;
-            match held {
+            match led {
                 Err(error) => (outcome, is_over) = (Some(Err(error)), true),
                 Ok(()) if is_over => {}
                 Ok(()) if restored.is_cancelled() => {
@@ -95,7 +95,7 @@ pub(crate) async fn run_terms(process: &Arc<Process>, installation: &Installatio
 
 impl Candidate<'_> {
     /// Takes the Lease and then KubeFed's lock, and returns when either is lost.
-    async fn hold(&mut self, [lease_bolt, lock_bolt]: [FenceHandle; 2], term: &mut Term) -> Result<(), Error> {
+    async fn lead(&mut self, [lease_handle, lock_handle]: [FenceHandle; 2], term: &mut Term) -> Result<(), Error> {
         let Self { process, installation, election, kubefed_lock, has_led } = self;
         let leading = metrics::LEADING.with([LOCK_NAME]);
         let lead = async |was_out_of_touch| {
@@ -103,17 +103,17 @@ impl Candidate<'_> {
             term.drop_doubtful_caches(was_out_of_touch).await;
             leading.set(1.0);
             tracing::info!("promoted as leader");
-            kubefed_lock.keep(lock_bolt).await;
+            kubefed_lock.keep(lock_handle).await;
             Ok(())
         };
         let Some(election) = election else {
-            *process.vitals.election_due.lock() = None;
-            lease_bolt.open(None);
+            *process.health.election_due.lock() = None;
+            lease_handle.open(None);
             return lead(false).await;
         };
         let timing = || {
             let timing = installation.configuration.borrow().election;
-            *process.vitals.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
+            *process.health.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
             timing
         };
         let action = "use the leader's Lease".into();
@@ -122,7 +122,7 @@ impl Candidate<'_> {
         let lead = lead(election.was_out_of_touch());
         tokio::select! {
             biased;
-            () = election.keep(until, lease_bolt, timing) => Ok(()),
+            () = election.keep(until, lease_handle, timing) => Ok(()),
             outcome = lead => outcome,
         }
     }

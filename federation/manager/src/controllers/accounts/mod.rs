@@ -14,7 +14,7 @@ use futures::FutureExt;
 use crate::{
     framework::{
         controller::{Context, Descriptor, Requirement},
-        owned_reconciler::Upkeep,
+        owned_reconciler::OwnedReconciler,
         rights::EnabledTypes,
     },
     host::resource_of,
@@ -41,8 +41,8 @@ async fn run(context: Context) {
         Some((resource_of(&spec.federated_type), spec.status_type.as_ref().map(resource_of)))
     };
     let (configs, watch) = reflector(host.api.clone(), query, named_types);
-    let upkeep = Upkeep::new(&context, "AccountsNotKept");
-    let pass = || async {
+    let reconciler = OwnedReconciler::new(&context, "AccountsNotKept");
+    let reconcile = || async {
         // Before the first list, the rights on every enabled type would be taken away.
         let Ok(known) = configs.borrow().known() else { return Ok(None) };
         let mut types = EnabledTypes::default();
@@ -52,10 +52,10 @@ async fn run(context: Context) {
         }
         for controller in context.controllers {
             for (object, wanted) in roles::objects(configuration, controller, &types) {
-                upkeep.keep(&object, wanted).await?;
+                reconciler.keep(&object, wanted).await?;
             }
         }
         Ok(Some(REPAIR_PERIOD))
     };
-    tokio::join!(watch, upkeep.notice(configs.clone()), upkeep.repeat(pass));
+    tokio::join!(watch, reconciler.notice(configs.clone()), reconciler.repeat(reconcile));
 }

@@ -6,7 +6,7 @@ use crate::framework::{
     configuration::Configuration,
     controller::Descriptor,
     owned::Owned,
-    rights::{EnabledTypes, Reach, Right},
+    rights::{EnabledTypes, Right, RightScope},
 };
 
 /// Roles, bindings and last the account, so that whoever can sign in has the rights already. Each has its fields, or
@@ -19,7 +19,8 @@ pub(super) fn objects(
     let Some(rights) = controller.rights.map(|rights| rights()) else { return Vec::new() };
     let (namespace, is_confined) = (&configuration.system_namespace, configuration.is_confined());
     let (account, runs) = (Owned::account(namespace, controller.name), configuration.runs(controller.name));
-    let is_wide = |right: &Right| right.reach == Reach::Cluster || (right.reach == Reach::Scope && !is_confined);
+    let is_wide =
+        |right: &Right| right.scope == RightScope::Cluster || (right.scope == RightScope::Federated && !is_confined);
 
     let mut objects = Vec::new();
     for wide in [false, true].into_iter().filter(|wide| !(*wide && is_confined)) {

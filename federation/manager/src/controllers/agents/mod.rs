@@ -1,11 +1,11 @@
 //! The port that agents dial. The leader admits them to their members' lines, and a standby passes them on.
 
-mod admission;
-mod inquiries;
+mod authentication;
+mod handshakes;
 mod keys;
-mod lobby;
+mod queries;
 mod relay;
-mod stay;
+mod session;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -28,16 +28,16 @@ use serde_json::json;
 use tokio::{net::TcpStream, sync::watch};
 
 use self::{
+    handshakes::{HandshakeSlot, Handshakes},
     keys::Keys,
-    lobby::{Lobby, Place},
 };
 use crate::{
     framework::{
         controller::{Context, Descriptor, Requirement},
         options::{self, Flags},
         owned::Owned,
-        owned_reconciler::{KEEP, Upkeep},
-        rights::{READ, Reach, Right},
+        owned_reconciler::{KEEP, OwnedReconciler},
+        rights::{READ, Right, RightScope},
     },
     host::Host,
 };
@@ -76,10 +76,10 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     apis: || vec![Resource::of::<KubeFedCluster>()],
     rights: Some(|| {
         vec![
-            Upkeep::right(),
-            Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get", "list", "watch", "patch"]),
-            Right::new(Reach::System, Owned::signer("").collection(), READ),
-            Right::new(Reach::System, Owned::agent_address("").collection(), KEEP),
+            OwnedReconciler::right(),
+            Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), &["get", "list", "watch", "patch"]),
+            Right::new(RightScope::System, Owned::signer("").collection(), READ),
+            Right::new(RightScope::System, Owned::agent_address("").collection(), KEEP),
         ]
     }),
     related: |configuration| vec![Owned::agent_address(&configuration.system_namespace).related()],
@@ -88,9 +88,9 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 };
 
 /// What every connection shares.
-struct Reception {
+struct AgentServer {
     host: Arc<Host>,
-    lines: Arc<federation_link::server::Peers>,
+    peers: Arc<federation_link::server::Peers>,
     members: Store<Option<AgentRegistration>>,
     keys: watch::Receiver<Option<Arc<Keys>>>,
     leader: Store<Option<SocketAddr>>,
@@ -113,13 +113,13 @@ async fn run(context: Context) -> Result<(), Failure> {
     }
 
     let clusters = Query::all(Resource::of::<KubeFedCluster>(), Some(&host.system_namespace));
-    let (members, follow_members) = reflector(host.api.clone(), clusters, admission::seat);
-    let notice = Owned::agent_address(&host.system_namespace);
-    let (leader, follow_leader) = reflector(host.api.clone(), notice.query(), relay::leader_address);
+    let (members, follow_members) = reflector(host.api.clone(), clusters, authentication::decode_registration);
+    let lease = Owned::agent_address(&host.system_namespace);
+    let (leader, follow_leader) = reflector(host.api.clone(), lease.query(), relay::leader_address);
     let (publish_keys, keys) = watch::channel(None);
-    let reception = Arc::new(Reception {
+    let server = Arc::new(AgentServer {
         host: host.clone(),
-        lines: shared.lines.clone(),
+        peers: shared.peers.clone(),
         members,
         keys,
         leader,
@@ -127,30 +127,30 @@ async fn run(context: Context) -> Result<(), Failure> {
         refusals: REFUSALS.with([]),
     });
 
-    let upkeep = Upkeep::new(&context, "AgentAddressNotKept");
+    let reconciler = OwnedReconciler::new(&context, "AgentAddressNotKept");
     let holder = advertised.map(|ip| SocketAddr::new(ip, address.port()));
     let advertise =
-        || async { upkeep.keep(&notice, Some(json!({"spec": {"holderIdentity": holder}}))).await.map(|()| None) };
+        || async { reconciler.keep(&lease, Some(json!({"spec": {"holderIdentity": holder}}))).await.map(|()| None) };
     tokio::join!(
         follow_members,
         follow_leader,
         keys::follow(host, publish_keys),
-        upkeep.notice(reception.leader.clone()),
-        upkeep.repeat(advertise),
-        Lobby::serve(listener, |socket, place| reception.clone().receive(socket, place)),
+        reconciler.notice(server.leader.clone()),
+        reconciler.repeat(advertise),
+        Handshakes::serve(listener, |socket, slot| server.clone().receive(socket, slot)),
     );
     Ok(())
 }
 
-impl Reception {
-    async fn receive(self: Arc<Self>, mut socket: TcpStream, place: Place) {
+impl AgentServer {
+    async fn receive(self: Arc<Self>, mut socket: TcpStream, slot: HandshakeSlot) {
         // Without it answers are only slower.
         let _ = socket.set_nodelay(true);
-        let Some(Ok(is_relayed)) = place.wait(relay::is_relayed(&mut socket)).await else { return };
+        let Some(Ok(is_relayed)) = slot.wait(relay::is_relayed(&mut socket)).await else { return };
         if self.host.leads() {
-            self.admit(socket, place).await;
+            self.admit(socket, slot).await;
         } else if !is_relayed {
-            self.pass_to_leader(socket, place).await;
+            self.relay_to_leader(socket, slot).await;
         }
     }
 }

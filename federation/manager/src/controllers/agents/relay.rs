@@ -11,7 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Reception, lobby::Place};
+use super::{AgentServer, handshakes::HandshakeSlot};
 
 /// Goes before a relayed connection, which is never relayed again. No TLS record begins with it.
 const RELAYED: u8 = 0;
@@ -27,9 +27,9 @@ pub(super) async fn is_relayed(socket: &mut TcpStream) -> io::Result<bool> {
     if first == [RELAYED] { socket.read_u8().await.map(|_| true) } else { Ok(false) }
 }
 
-impl Reception {
+impl AgentServer {
     /// It ends when another replica takes the lead, so that the agent need not wait for silence to tell.
-    pub(super) async fn pass_to_leader(&self, mut caller: TcpStream, place: Place) {
+    pub(super) async fn relay_to_leader(&self, mut caller: TcpStream, slot: HandshakeSlot) {
         let mut leader = self.leader.clone();
         let Some(Some(address)) = only(&mut leader) else { return };
         let call = async {
@@ -38,12 +38,12 @@ impl Reception {
             onward.write_u8(RELAYED).await?;
             io::Result::Ok(onward)
         };
-        let Some(Ok(mut onward)) = place.wait(call).await else { return };
+        let Some(Ok(mut onward)) = slot.wait(call).await else { return };
         let ((from_caller, to_caller), (mut from_leader, to_leader)) = (caller.split(), onward.split());
         let back = async {
             // From its first answer on, the leader's own lobby bounds the caller.
-            place.wait(from_leader.peek(&mut [0])).await?.ok()?;
-            drop(place);
+            slot.wait(from_leader.peek(&mut [0])).await?.ok()?;
+            drop(slot);
             copy(from_leader, to_caller).await
         };
         tokio::select! {

@@ -1,6 +1,6 @@
 //! The certificate of the TLS ports. The leader renews what is stored, and every replica serves it, or a provided one.
 
-mod presenting;
+mod serving;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -20,8 +20,8 @@ use crate::{
         controller::{Context, Descriptor, Requirement},
         options::{Flags, lifetime, server_name},
         owned::Owned,
-        owned_reconciler::{KEEP, Pass, Setback, Upkeep},
-        rights::{Reach, Right},
+        owned_reconciler::{KEEP, OwnedReconciler, ReconcileError, ReconcileResult},
+        rights::{Right, RightScope},
     },
     shared::certificates,
 };
@@ -63,8 +63,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
         ])
     },
     rights: Some(|| {
-        let keep = |object: Owned| Right::new(Reach::System, object.collection(), KEEP);
-        vec![Upkeep::right(), keep(Owned::signer("")), keep(Owned::bundle(""))]
+        let keep = |object: Owned| Right::new(RightScope::System, object.collection(), KEEP);
+        vec![OwnedReconciler::right(), keep(Owned::signer("")), keep(Owned::bundle(""))]
     }),
     related: |configuration| objects(&configuration.system_namespace).iter().map(Owned::related).collect(),
     owns: |namespace| objects(namespace).into_iter().rev().collect(),
@@ -89,24 +89,28 @@ fn names(configuration: &Configuration, more: &[String]) -> Vec<String> {
 
 async fn run(context: Context) -> Result<(), Failure> {
     let options: &Options = context.configuration.options.per_controller.get()?;
-    let upkeep = Upkeep::new(&context, "RotationFailed");
+    let reconciler = OwnedReconciler::new(&context, "RotationFailed");
     let (provide, provided) = watch::channel(None);
-    let folder = presenting::Folder::open(&context, options.cert_dir.as_deref(), provide).await;
+    let folder = serving::Folder::open(&context, options.cert_dir.as_deref(), provide).await;
     let rotate = async {
         context.host.leading().await;
-        let watches = objects(&context.host.system_namespace).map(|object| upkeep.watch(object.query()));
+        let watches = objects(&context.host.system_namespace).map(|object| reconciler.watch(object.query()));
         tokio::join!(
             futures::future::join_all(watches),
-            upkeep.notice(provided.clone()),
-            upkeep.repeat(|| rotate(&upkeep, options, &provided)),
+            reconciler.notice(provided.clone()),
+            reconciler.repeat(|| rotate(&reconciler, options, &provided)),
         );
     };
-    tokio::join!(folder.follow(), presenting::keep_presenting(&context, &provided), rotate);
+    tokio::join!(folder.follow(), serving::keep_presenting(&context, &provided), rotate);
     Ok(())
 }
 
-async fn rotate(upkeep: &Upkeep<'_>, options: &Options, provided: &watch::Receiver<Option<Provided>>) -> Pass {
-    let configuration = &upkeep.context.configuration;
+async fn rotate(
+    reconciler: &OwnedReconciler<'_>,
+    options: &Options,
+    provided: &watch::Receiver<Option<Provided>>,
+) -> ReconcileResult {
+    let configuration = &reconciler.context.configuration;
     let Options { cert_lifetime, signer_lifetime, .. } = *options;
     let seconds = |life: Period| life.as_secs().try_into().unwrap_or(Seconds::MAX);
     let policy = Policy {
@@ -117,7 +121,7 @@ async fn rotate(upkeep: &Upkeep<'_>, options: &Options, provided: &watch::Receiv
         provided: provided.borrow().iter().flat_map(|provided| provided.authorities.clone()).collect(),
     };
     let [signer, bundle, serving] = &objects(&configuration.system_namespace);
-    let stored = tokio::try_join!(upkeep.read(signer), upkeep.read(bundle), upkeep.read(serving))?;
+    let stored = tokio::try_join!(reconciler.read(signer), reconciler.read(bundle), reconciler.read(serving))?;
     let (old_signer, old_bundle, old_serving) = (stored.0.as_ref(), stored.1.as_ref(), stored.2.as_ref());
 
     // Nothing may be issued from a signer that cannot be stored.
@@ -125,12 +129,12 @@ async fn rotate(upkeep: &Upkeep<'_>, options: &Options, provided: &watch::Receiv
     let mut state = old_signer.map(certificates::signers).unwrap_or_default();
     state.serving = old_serving.and_then(certificates::identity);
     let (published, began) = (old_bundle.map(certificates::published).unwrap_or_default(), now());
-    let steps = state.advance(&policy, &published, began).map_err(|error| Setback::Failed(error.to_string()))?;
-    upkeep.store(signer, old_signer, certificates::signer_secret(&state, old_signer)).await?;
-    upkeep
+    let steps = state.advance(&policy, &published, began).map_err(|error| ReconcileError::Failed(error.to_string()))?;
+    reconciler.store(signer, old_signer, certificates::signer_secret(&state, old_signer)).await?;
+    reconciler
         .store(bundle, old_bundle, certificates::bundle_map(&state, configuration.options.endpoints.accepts_agents()))
         .await?;
-    upkeep.store(serving, old_serving, certificates::serving_secret(&state, old_serving)).await?;
+    reconciler.store(serving, old_serving, certificates::serving_secret(&state, old_serving)).await?;
     if !steps.is_empty() {
         tracing::info!(?steps, "rotated the certificates");
     }
@@ -143,11 +147,11 @@ async fn rotate(upkeep: &Upkeep<'_>, options: &Options, provided: &watch::Receiv
     Ok(Some(pause.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE)))
 }
 
-fn require_writable(object: &Owned, stored: Option<&Value>) -> Result<(), Setback> {
+fn require_writable(object: &Owned, stored: Option<&Value>) -> Result<(), ReconcileError> {
     match stored.is_some_and(|stored| !stored["metadata"]["deletionTimestamp"].is_null()) {
-        true => {
-            Err(Setback::Failed(format!("{object} is being deleted, and cannot be renewed; remove its finalizers")))
-        }
+        true => Err(ReconcileError::Failed(format!(
+            "{object} is being deleted, and cannot be renewed; remove its finalizers"
+        ))),
         false => Ok(()),
     }
 }

@@ -7,21 +7,22 @@ use federation_runtime::{
     controller::reflector::{Store, differences},
 };
 
-use crate::shared::fleet::{Cluster, member_of};
+use crate::shared::fleet::{ClusterObject, to_cluster};
 
 const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
 
-type Clusters = BTreeMap<Key, Arc<Cluster>>;
+type Clusters = BTreeMap<Key, Arc<ClusterObject>>;
 
 /// Lets changes to `seen` gather. It ends early for one that an edit must not overtake, such as the pause of a member.
-pub(super) async fn pause(seen: &Clusters, mut clusters: Store<Cluster>) {
+pub(super) async fn pause(seen: &Clusters, mut clusters: Store<ClusterObject>) {
     let length = PAUSE_PER_MEMBER * seen.len().try_into().unwrap_or(u32::MAX);
     let urgent = clusters.wait_for(|now| now.synced().is_some_and(|now| is_urgent(seen, now)));
     drop(tokio::time::timeout(length, urgent).await);
 }
 
 fn is_urgent(seen: &Clusters, now: &Clusters) -> bool {
-    let declared = |cluster: &Arc<Cluster>| (cluster.meta.uid.clone(), cluster.meta.is_deleting(), member_of(cluster));
+    let declared =
+        |cluster: &Arc<ClusterObject>| (cluster.meta.uid.clone(), cluster.meta.is_deleting(), to_cluster(cluster));
     differences(seen, now).any(|key| seen.get(key).is_some_and(|old| Some(declared(old)) != now.get(key).map(declared)))
 }
 
@@ -33,11 +34,11 @@ mod tests {
 
     use super::*;
 
-    fn cluster(name: &str, mut metadata: Value) -> (Key, Arc<Cluster>) {
+    fn cluster(name: &str, mut metadata: Value) -> (Key, Arc<ClusterObject>) {
         metadata["name"] = json!(name);
         let json = json!({"metadata": metadata, "spec": {"mode": "Pull"}}).to_string();
         let meta = <Meta>::of(json.as_bytes()).unwrap();
-        (meta.key(), Arc::new(Cluster::decode(meta, json.as_bytes())))
+        (meta.key(), Arc::new(ClusterObject::decode(meta, json.as_bytes())))
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,10 +1,10 @@
 //! Keeps a monitor running for each KubeFedCluster, and publishes the fleet.
 
 mod batching;
-mod board;
 mod monitor;
-mod route;
+mod probe_results;
 mod status;
+mod transport;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -25,17 +25,17 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    board::Board,
     monitor::{Monitor, Settings},
+    probe_results::ProbeResults,
 };
 use crate::{
     framework::{
         controller::{Context, Descriptor, related},
-        rights::{READ, Reach, Right},
+        rights::{READ, Right, RightScope},
     },
     host::Host,
     shared::{
-        fleet::{Access, Cluster, Link, Registered, member_of, read_secret},
+        fleet::{Access, ClusterObject, Connectivity, RegisteredMember, read_secret, to_cluster},
         renewals::Renewals,
     },
 };
@@ -43,10 +43,10 @@ use crate::{
 struct Controller {
     host: Arc<Host>,
     alive: CancellationToken,
-    board: Arc<Board>,
+    results: Arc<ProbeResults>,
     events: Arc<Events>,
     renewals: Renewals,
-    lines: Arc<Peers>,
+    peers: Arc<Peers>,
     monitors: BTreeMap<Key, Running>,
 }
 
@@ -61,9 +61,9 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     settings: |configuration| json!(configuration.spec.cluster_health_check),
     apis: || vec![Resource::of::<KubeFedCluster>()],
     rights: Some(|| {
-        let on_clusters = |verbs| Right::new(Reach::System, Resource::of::<KubeFedCluster>(), verbs);
-        let secrets = Right::new(Reach::System, Resource::of::<Secret>(), READ);
-        vec![on_clusters(READ), on_clusters(&["patch"]).status(), secrets, Right::events(Reach::System)]
+        let on_clusters = |verbs| Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), verbs);
+        let secrets = Right::new(RightScope::System, Resource::of::<Secret>(), READ);
+        vec![on_clusters(READ), on_clusters(&["patch"]).status(), secrets, Right::events(RightScope::System)]
     }),
     related: |configuration| vec![related(&Resource::of::<KubeFedCluster>(), &configuration.system_namespace, "")],
     withdraw: |shared, _| drop(shared.fleet.send_replace(Contents::Unknown(None))),
@@ -73,17 +73,17 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 async fn run(Context { host, shared, conditions, alive, .. }: Context) {
     let query = |resource| Query::all(resource, Some(&host.system_namespace));
     let (mut clusters, watch_clusters) =
-        reflector(host.api.clone(), query(Resource::of::<KubeFedCluster>()), Cluster::decode);
+        reflector(host.api.clone(), query(Resource::of::<KubeFedCluster>()), ClusterObject::decode);
     let (mut secrets, watch_secrets) = reflector(host.api.clone(), query(Resource::of::<Secret>()), read_secret);
     let (events, write_events) = Events::new(&host.api, "kubefedcluster-controller".into());
 
     let mut controller = Controller {
         host,
         alive,
-        board: Arc::default(),
+        results: Arc::default(),
         events: events.into(),
         renewals: shared.renewals.clone(),
-        lines: shared.lines.clone(),
+        peers: shared.peers.clone(),
         monitors: BTreeMap::new(),
     };
     let reconcile = async move {
@@ -113,7 +113,7 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
                 biased;
                 _ = clusters.changed() => {}
                 _ = secrets.changed() => {}
-                () = controller.board.changed() => {}
+                () = controller.results.changed() => {}
             }
         }
     };
@@ -121,7 +121,7 @@ async fn run(Context { host, shared, conditions, alive, .. }: Context) {
 }
 
 /// Whether any KubeFedCluster is older than it was. Its labels and status are then not those that the term knows.
-fn has_gone_back(earlier: &BTreeMap<Key, Arc<Cluster>>, now: &BTreeMap<Key, Arc<Cluster>>) -> bool {
+fn has_gone_back(earlier: &BTreeMap<Key, Arc<ClusterObject>>, now: &BTreeMap<Key, Arc<ClusterObject>>) -> bool {
     earlier.iter().any(|(key, earlier)| {
         let known = earlier.meta.resource_version;
         now.get(key).map(|now| now.meta.resource_version).is_some_and(|found| known != found && known.supersedes(found))
@@ -129,14 +129,26 @@ fn has_gone_back(earlier: &BTreeMap<Key, Arc<Cluster>>, now: &BTreeMap<Key, Arc<
 }
 
 /// Lost members degrade the installation, but never make it unavailable: the manager still does all that it can.
-fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
-    let members = |chosen: fn(&Link) -> bool, state: &str| {
-        let mut names =
-            fleet.synced()?.values().filter(|each| chosen(&each.link)).map(|each| &each.member.name).peekable();
+fn report(conditions: &Reporter, fleet: &Contents<RegisteredMember>) {
+    let members = |chosen: fn(&Connectivity) -> bool, state: &str| {
+        let mut names = fleet
+            .synced()?
+            .values()
+            .filter(|each| chosen(&each.connectivity))
+            .map(|each| &each.cluster.name)
+            .peekable();
         names.peek().is_some().then(|| format!("{state}: {}", some_of(names)))
     };
-    conditions.set(Aspect::Degraded, "MembersNotReady", members(|link| matches!(link, Link::Down(_)), "not ready"));
-    conditions.set(Aspect::Progressing, "Probing", members(|link| matches!(link, Link::Probing), "not yet reached"));
+    conditions.set(
+        Aspect::Degraded,
+        "MembersNotReady",
+        members(|connectivity| matches!(connectivity, Connectivity::Down(_)), "not ready"),
+    );
+    conditions.set(
+        Aspect::Progressing,
+        "Probing",
+        members(|connectivity| matches!(connectivity, Connectivity::Probing), "not yet reached"),
+    );
     let unknown = if let Contents::Unknown(cause) = fleet { cause.clone() } else { None };
     conditions.set(Aspect::Unavailable, "WatchFailed", unknown);
 }
@@ -144,24 +156,26 @@ fn report(conditions: &Reporter, fleet: &Contents<Registered>) {
 impl Controller {
     async fn reconcile(
         &mut self,
-        mut clusters: BTreeMap<Key, Arc<Cluster>>,
+        mut clusters: BTreeMap<Key, Arc<ClusterObject>>,
         secrets: &BTreeMap<Key, Arc<Access>>,
-    ) -> BTreeMap<Key, Arc<Registered>> {
+    ) -> BTreeMap<Key, Arc<RegisteredMember>> {
         clusters.retain(|_, cluster| !cluster.meta.is_deleting());
         let gone = |key: &Key, running: &mut Running| clusters.get(key).is_none_or(|now| now.meta.uid != running.uid);
         for (key, running) in self.monitors.extract_if(.., gone).collect::<Vec<_>>() {
             running.task.stop().await;
-            self.board.remove(key.name());
+            self.results.remove(key.name());
         }
-        self.board.admit(clusters.iter().filter(|(key, _)| !self.monitors.contains_key(key)).map(|(_, new)| &**new));
+        self.results.reserve_recorded_ids(
+            clusters.iter().filter(|(key, _)| !self.monitors.contains_key(key)).map(|(_, new)| &**new),
+        );
 
         let mut fleet = BTreeMap::new();
         for (key, cluster) in clusters {
             self.keep_monitored(key, &cluster, secrets).await;
             let Meta { name, uid, creation_timestamp, .. } = cluster.meta.clone();
-            let registered = Registered {
-                link: self.board.link(&name),
-                member: member_of(&cluster),
+            let registered = RegisteredMember {
+                connectivity: self.results.connectivity(&name),
+                cluster: to_cluster(&cluster),
                 is_pull: cluster.spec.as_ref().is_ok_and(KubeFedClusterSpec::is_pull),
                 uid,
                 created: creation_timestamp.unwrap_or_default(),
@@ -172,7 +186,7 @@ impl Controller {
     }
 
     /// Starts the cluster's monitor, anew if its spec or its Secret calls for another connection.
-    async fn keep_monitored(&mut self, key: Key, cluster: &Arc<Cluster>, secrets: &BTreeMap<Key, Arc<Access>>) {
+    async fn keep_monitored(&mut self, key: Key, cluster: &Arc<ClusterObject>, secrets: &BTreeMap<Key, Arc<Access>>) {
         let access = cluster.spec.as_ref().map_err(Clone::clone).and_then(|spec| {
             let secret = Key::new(key.namespace(), &spec.secret_ref.name);
             let missing = || Err(format!("secret \"{secret}\" does not exist; create it, or join the member again"));
@@ -190,10 +204,10 @@ impl Controller {
         }
         let monitor = Monitor {
             host: self.host.clone(),
-            board: self.board.clone(),
+            results: self.results.clone(),
             events: self.events.clone(),
             renewals: self.renewals.clone(),
-            lines: self.lines.clone(),
+            peers: self.peers.clone(),
             cluster: cluster.clone(),
         };
         let (settings, current) = watch::channel(settings);

@@ -15,15 +15,15 @@ use tokio::{
 };
 
 use super::{
-    board::Board,
-    route::Route,
+    probe_results::ProbeResults,
     status::{self, Unready},
+    transport::Transport,
 };
 use crate::{
     framework::metrics::MemberHealth,
     host::{Host, now},
     shared::{
-        fleet::{Access, Cluster, Link},
+        fleet::{Access, ClusterObject, Connectivity},
         renewals::Renewals,
     },
 };
@@ -37,16 +37,16 @@ const NODES_PER_PERIOD: u32 = 25;
 
 pub(super) struct Monitor {
     pub host: Arc<Host>,
-    pub board: Arc<Board>,
+    pub results: Arc<ProbeResults>,
     pub events: Arc<Events>,
     pub renewals: Renewals,
-    pub lines: Arc<Peers>,
-    pub cluster: Arc<Cluster>,
+    pub peers: Arc<Peers>,
+    pub cluster: Arc<ClusterObject>,
 }
 
 #[derive(Clone)]
 pub(super) struct Settings {
-    pub cluster: Arc<Cluster>,
+    pub cluster: Arc<ClusterObject>,
     /// `None` for a pull member.
     pub access: Option<Access>,
 }
@@ -68,7 +68,7 @@ impl Settings {
             (Some(Ok(new)), Some(Ok(old))) => new.continues(old),
             (new, old) => new.is_none() && old.is_none(),
         };
-        let fits = same_account && self.route() == old.route();
+        let fits = same_account && self.transport() == old.transport();
         if fits {
             running.send_replace(self.clone());
         }
@@ -76,7 +76,7 @@ impl Settings {
     }
 
     /// All of the spec that a connection depends on.
-    fn route(&self) -> Result<KubeFedClusterSpec, String> {
+    fn transport(&self) -> Result<KubeFedClusterSpec, String> {
         let mut spec = self.cluster.spec.clone()?;
         spec.latency_profile = None;
         Ok(spec)
@@ -92,31 +92,34 @@ impl Monitor {
         settings_changed: bool,
     ) -> impl Future<Output = ()> + use<> {
         let health = MemberHealth::new(self.name());
-        let route = self.open(settings.borrow().access.as_ref(), &health);
+        let transport = self.open(settings.borrow().access.as_ref(), &health);
         let published = self.cluster.status.as_ref().filter(|status| {
             let current = status.observed_generation.is_none_or(|seen| seen == self.cluster.meta.generation);
             current && !settings_changed && !status.conditions.is_empty()
         });
         let unready = published.map(status::unready_reason);
         let ready = unready.map(|reason| reason.is_none());
-        self.board.set_link(self.name(), unready.flatten().map_or(Link::Probing, |reason| Link::Down(reason.into())));
+        self.results.set_connectivity(
+            self.name(),
+            unready.flatten().map_or(Connectivity::Probing, |reason| Connectivity::Down(reason.into())),
+        );
         unready.inspect(|reason| health.show(*reason));
-        self.run(route, settings, Readiness::starting_from(ready), health)
+        self.run(transport, settings, Readiness::starting_from(ready), health)
     }
 
-    fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Route, String> {
-        let conduct = &self.host.member_conduct;
+    fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Transport, String> {
+        let options = &self.host.member_options;
         let Some(access) = access else {
-            return Ok(Route::Pull(self.lines.peer(&self.cluster.meta.uid, &conduct.fence)));
+            return Ok(Transport::Pull(self.peers.peer(&self.cluster.meta.uid, &options.fence)));
         };
         let (credentials, spec) = (access.as_ref()?, self.cluster.spec.as_ref()?);
         let _timer = health.connection_time.time();
-        Connection::open(spec, credentials, conduct.clone()).map(Route::Push).map_err(|error| error.to_string())
+        Connection::open(spec, credentials, options.clone()).map(Transport::Push).map_err(|error| error.to_string())
     }
 
     async fn run(
         mut self,
-        opened: Result<Route, String>,
+        opened: Result<Transport, String>,
         mut settings: watch::Receiver<Settings>,
         mut readiness: Readiness,
         health: MemberHealth,
@@ -126,19 +129,19 @@ impl Monitor {
         let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
         let mut published_version = self.cluster.meta.resource_version;
         let started = Instant::now();
-        let (mut linked, mut answered_at) = (None, started);
+        let (mut delivering, mut answered_at) = (None, started);
         loop {
             let Settings { cluster, access } = settings.borrow_and_update().clone();
             self.cluster = cluster;
-            let route = opened.clone().and_then(|route| {
-                if let (Route::Push(connection), Some(access)) = (&route, &access) {
+            let transport = opened.clone().and_then(|transport| {
+                if let (Transport::Push(connection), Some(access)) = (&transport, &access) {
                     connection.carry_on_with(access.as_ref()?).map_err(|error| error.to_string())?;
                 }
-                Ok(route)
+                Ok(transport)
             });
-            let cadence = self.cadence();
+            let schedule = self.schedule();
             let timer = health.probe_time.time();
-            let outcome = self.probe(&route).await;
+            let outcome = self.probe(&transport).await;
             drop(timer);
             if outcome.as_ref().is_err_and(Unready::is_certain) {
                 readiness = Readiness::starting_from(Some(false));
@@ -146,28 +149,28 @@ impl Monitor {
             if outcome.is_ok() {
                 answered_at = Instant::now();
             }
-            if readiness.observe_with_grace(outcome.is_ok(), answered_at.elapsed(), cadence) == outcome.is_ok() {
+            if readiness.observe_with_grace(outcome.is_ok(), answered_at.elapsed(), schedule) == outcome.is_ok() {
                 health.show(outcome.as_ref().err().map(Unready::reason));
-                match (&outcome, &route) {
-                    (Ok(probe), Ok(route)) => {
-                        if linked.as_ref().is_none_or(|(cluster_id, _)| *cluster_id != probe.cluster_id) {
-                            linked = Some((probe.cluster_id.clone(), self.link_up(route, probe)));
+                match (&outcome, &transport) {
+                    (Ok(probe), Ok(transport)) => {
+                        if delivering.as_ref().is_none_or(|(cluster_id, _)| *cluster_id != probe.cluster_id) {
+                            delivering = Some((probe.cluster_id.clone(), self.start_delivery(transport, probe)));
                         }
                         if Instant::now() >= topology_at {
-                            topology_at = Instant::now() + self.read_topology(route, &mut status).await;
+                            topology_at = Instant::now() + self.read_topology(transport, &mut status).await;
                         }
                     }
                     (Ok(_), Err(_)) => {}
                     (Err(unready), _) => {
-                        linked = None;
-                        self.board.set_link(self.name(), Link::Down(unready.reason().into()));
+                        delivering = None;
+                        self.results.set_connectivity(self.name(), Connectivity::Down(unready.reason().into()));
                     }
                 }
-                let term = access.iter().flatten().find_map(Credentials::term);
-                let expiry = term.map(|term| self.renewals.condition(self.name(), term, &now()));
+                let expiry = access.iter().flatten().find_map(Credentials::term);
+                let expiry = expiry.map(|expiry| self.renewals.condition(self.name(), expiry, &now()));
                 status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
-                route.iter().for_each(|route| status.agent = route.agent_status(status.agent.take()));
-                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= cadence.period * PERIODS_PER_REWORDING);
+                transport.iter().for_each(|transport| status.agent = transport.agent_status(status.agent.take()));
+                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= schedule.period * PERIODS_PER_REWORDING);
                 let news = !status::says_the_same(&status, &published, to_the_word)
                     || self.host_contradicts(&status, published_version);
                 if (news || published_at.unwrap_or(started).elapsed() >= REFRESH)
@@ -183,43 +186,43 @@ impl Monitor {
             }
             tokio::select! {
                 biased;
-                () = sleep(cadence.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
+                () = sleep(schedule.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
                 Ok(()) = settings.changed() => {}
-                Some(()) = OptionFuture::from(route.as_ref().ok().map(Route::agent_arrived)), if outcome.is_err() => {}
+                Some(()) = OptionFuture::from(transport.as_ref().ok().map(Transport::agent_arrived)), if outcome.is_err() => {}
             }
         }
     }
 
-    fn cadence(&self) -> ProbeSchedule {
+    fn schedule(&self) -> ProbeSchedule {
         let profile = self.cluster.spec.as_ref().ok().and_then(|spec| spec.latency_profile);
         ProbeSchedule::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
     }
 
-    async fn probe(&self, route: &Result<Route, String>) -> Result<Probe, Unready> {
-        let route = route.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
+    async fn probe(&self, transport: &Result<Transport, String>) -> Result<Probe, Unready> {
+        let transport = transport.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
         let timeout = self.host.config.cluster_health_check.timeout();
-        let probe = route.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
+        let probe = transport.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
             ProbeError::Unhealthy => Unready::Unhealthy,
             error => Unready::Unreachable(error.to_string()),
         })?;
         if let Some(id) = &probe.cluster_id {
-            self.board.claim(self.name(), id).map_err(Unready::Duplicate)?;
+            self.results.claim(self.name(), id).map_err(Unready::Duplicate)?;
         }
         Ok(probe)
     }
 
-    fn link_up(&self, route: &Route, probe: &Probe) -> Option<Delivery> {
+    fn start_delivery(&self, transport: &Transport, probe: &Probe) -> Option<Delivery> {
         tracing::info!(cluster = self.name(), version = ?probe.kubernetes_version, "the member is ready");
         let is_host = probe.cluster_id.as_ref() == Some(&self.host.cluster_id);
-        let (member, delivery) = route.deliver();
-        self.board.set_link(self.name(), Link::Up { member, is_host });
+        let (client, delivery) = transport.deliver();
+        self.results.set_connectivity(self.name(), Connectivity::Up { client, is_host });
         delivery
     }
 
     /// Returns how long the result is good for. Zones are a courtesy, so a failure keeps the last ones.
-    async fn read_topology(&self, route: &Route, status: &mut KubeFedClusterStatus) -> Duration {
-        let (timeout, period) = (self.host.config.cluster_health_check.timeout(), self.cadence().period);
-        match route.topology(timeout * 5).await {
+    async fn read_topology(&self, transport: &Transport, status: &mut KubeFedClusterStatus) -> Duration {
+        let (timeout, period) = (self.host.config.cluster_health_check.timeout(), self.schedule().period);
+        match transport.topology(timeout * 5).await {
             Ok(topology) => {
                 (status.zones, status.region) = (topology.zones.into_iter().collect(), topology.region);
                 (period * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
@@ -233,7 +236,7 @@ impl Monitor {
 
     /// Whether the host has lost the readiness that was published at this version, as it does in a restore.
     fn host_contradicts(&self, status: &KubeFedClusterStatus, published: Version) -> bool {
-        let Cluster { meta, status: stored, .. } = &*self.cluster;
+        let ClusterObject { meta, status: stored, .. } = &*self.cluster;
         !published.supersedes(meta.resource_version)
             && stored.as_ref().map(status::unready_reason) != Some(status::unready_reason(status))
     }

@@ -29,7 +29,7 @@ use crate::{
     framework::{
         controller::{Context, Descriptor},
         options::Flags,
-        rights::{READ, Reach, Right},
+        rights::{READ, Right, RightScope},
     },
     shared::{fleet::read_secret, renewals::Renewals},
 };
@@ -64,8 +64,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     apis: || vec![Resource::of::<KubeFedCluster>()],
     rights: Some(|| {
         vec![
-            Right::new(Reach::System, Resource::of::<KubeFedCluster>(), READ),
-            Right::new(Reach::System, Resource::of::<Secret>(), &["get", "list", "watch", "patch"]),
+            Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), READ),
+            Right::new(RightScope::System, Resource::of::<Secret>(), &["get", "list", "watch", "patch"]),
         ]
     }),
     ..Descriptor::new("credentials", |context| Box::pin(run(context)))
@@ -79,18 +79,18 @@ struct Registration {
 }
 
 #[derive(PartialEq)]
-struct Stored {
+struct StoredCredentials {
     key: Key,
     version: Version,
     credentials: Credentials,
-    term: Expiry,
+    expiry: Expiry,
 }
 
 /// A member whose credentials expire.
 #[derive(Clone, PartialEq)]
-struct Holder {
+struct ExpiringMember {
     registration: Arc<Registration>,
-    stored: Arc<Stored>,
+    stored: Arc<StoredCredentials>,
 }
 
 /// What runs, and is exported, for as long as a member has credentials that expire.
@@ -103,20 +103,20 @@ struct Supervised {
 #[derive(Clone)]
 struct Inputs {
     clusters: Store<Option<Arc<Registration>>>,
-    secrets: Store<Option<Arc<Stored>>>,
+    secrets: Store<Option<Arc<StoredCredentials>>>,
 }
 
 impl Inputs {
-    fn holder(&self, cluster: &Key) -> Option<Holder> {
+    fn member(&self, cluster: &Key) -> Option<ExpiringMember> {
         let registration = (**self.clusters.borrow().synced()?.get(cluster)?).clone()?;
         let secret = Key::new(cluster.namespace(), &registration.spec.secret_ref.name);
         let stored = (**self.secrets.borrow().synced()?.get(&secret)?).clone()?;
-        Some(Holder { registration, stored })
+        Some(ExpiringMember { registration, stored })
     }
 
-    fn holders(&self) -> BTreeMap<Key, Holder> {
+    fn members(&self) -> BTreeMap<Key, ExpiringMember> {
         let clusters = self.clusters.borrow().known().unwrap_or_default();
-        clusters.into_keys().filter_map(|key| self.holder(&key).map(|holder| (key, holder))).collect()
+        clusters.into_keys().filter_map(|key| self.member(&key).map(|member| (key, member))).collect()
     }
 
     async fn changed_within(&mut self, limit: Duration) {
@@ -139,9 +139,9 @@ async fn run(Context { host, configuration, shared, conditions, alive, .. }: Con
     let supervise = async {
         let mut renewers = BTreeMap::<Key, Supervised>::new();
         loop {
-            let holders = inputs.holders();
-            renewers.retain(|key, _| holders.contains_key(key));
-            for (key, holder) in &holders {
+            let members = inputs.members();
+            renewers.retain(|key, _| members.contains_key(key));
+            for (key, member) in &members {
                 let Supervised { remaining, expiring, .. } = renewers.entry(key.clone()).or_insert_with(|| {
                     let (host, renewals, cluster) = (host.clone(), shared.renewals.clone(), key.clone());
                     let renewer = Renewer { host, renewals, cluster, renewal_age };
@@ -151,11 +151,11 @@ async fn run(Context { host, configuration, shared, conditions, alive, .. }: Con
                         expiring: EXPIRING.with([key.name()]),
                     }
                 });
-                remaining.set(holder.stored.term.validity.left(wall_clock()).as_secs_f64().floor());
-                let outlook = shared.renewals.outlook(key.name(), holder.stored.term, wall_clock());
-                expiring.set(outlook.needs_attention().into());
+                remaining.set(member.stored.expiry.validity.left(wall_clock()).as_secs_f64().floor());
+                let state = shared.renewals.state(key.name(), member.stored.expiry, wall_clock());
+                expiring.set(state.needs_attention().into());
             }
-            report(&conditions, &shared.renewals, &holders);
+            report(&conditions, &shared.renewals, &members);
             inputs.changed_within(REPORT_PERIOD).await;
         }
     };
@@ -171,17 +171,17 @@ fn registration(meta: Meta, json: &[u8]) -> Option<Arc<Registration>> {
     Some(Registration { spec: spec.ok().filter(|spec| !meta.is_deleting() && !spec.is_pull())?, cluster_id }.into())
 }
 
-fn stored(meta: Meta, json: &[u8]) -> Option<Arc<Stored>> {
+fn stored(meta: Meta, json: &[u8]) -> Option<Arc<StoredCredentials>> {
     let (key, version) = (meta.key(), meta.resource_version);
     let credentials = read_secret(meta, json).ok()?;
-    Some(Stored { key, version, term: credentials.term()?, credentials }.into())
+    Some(StoredCredentials { key, version, expiry: credentials.term()?, credentials }.into())
 }
 
-fn report(conditions: &Reporter, renewals: &Renewals, holders: &BTreeMap<Key, Holder>) {
+fn report(conditions: &Reporter, renewals: &Renewals, members: &BTreeMap<Key, ExpiringMember>) {
     let now = wall_clock();
-    let outlooks = holders.iter().map(|(key, holder)| (key, renewals.outlook(key.name(), holder.stored.term, now)));
-    let troubled = outlooks.filter(|(_, outlook)| outlook.needs_attention());
-    let names = some_of(troubled.map(|(key, outlook)| format!("{} ({outlook:?})", key.name())));
+    let states = members.iter().map(|(key, member)| (key, renewals.state(key.name(), member.stored.expiry, now)));
+    let troubled = states.filter(|(_, state)| state.needs_attention());
+    let names = some_of(troubled.map(|(key, state)| format!("{} ({state:?})", key.name())));
     let message = (!names.is_empty()).then(|| format!("see the KubeFedCluster of {names}"));
     conditions.set(Aspect::Degraded, "CredentialsExpiring", message);
 }

@@ -8,7 +8,7 @@ use federation_runtime::{ApiError, Backoff, Key, Resource};
 use k8s_openapi::api::core::v1::Secret;
 use tokio::time::Instant;
 
-use super::{Holder, Inputs, wall_clock};
+use super::{ExpiringMember, Inputs, wall_clock};
 use crate::{host::Host, shared::renewals::Renewals};
 
 const RETRY: Backoff = Backoff { longest: Duration::from_secs(60), ..Backoff::DEFAULT };
@@ -25,7 +25,7 @@ pub(super) struct Renewer {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum RenewError {
     #[error(transparent)]
     Member(#[from] RenewalError),
     #[error("the host's Secret cannot be written: {}", .0.without_values())]
@@ -38,24 +38,24 @@ impl Renewer {
         let (mut seen, mut failures, mut not_before) = (None, 0, Instant::now());
         let mut last_issued = None::<(Credentials, Duration)>;
         loop {
-            let holder = inputs.holder(&self.cluster);
-            if holder != seen {
-                (seen, failures, not_before) = (holder.clone(), 0, Instant::now());
+            let member = inputs.member(&self.cluster);
+            if member != seen {
+                (seen, failures, not_before) = (member.clone(), 0, Instant::now());
                 self.renewals.set_failure(self.name(), None);
             }
-            let Some((renewable, holder)) = holder.and_then(|it| Some((it.stored.credentials.renewable()?, it))) else {
+            let Some((renewable, member)) = member.and_then(|it| Some((it.stored.credentials.renewable()?, it))) else {
                 inputs.changed_within(LONGEST_SLEEP).await;
                 continue;
             };
-            let issued_at = last_issued.as_ref().filter(|(issued, _)| *issued == holder.stored.credentials);
+            let issued_at = last_issued.as_ref().filter(|(issued, _)| *issued == member.stored.credentials);
             let held_for = issued_at.map(|(_, at)| wall_clock().saturating_sub(*at));
-            let wait = holder.stored.term.validity.renewal_in(self.renewal_age, wall_clock(), held_for);
+            let wait = member.stored.expiry.validity.renewal_in(self.renewal_age, wall_clock(), held_for);
             let wait = wait.max(not_before - Instant::now());
             if !wait.is_zero() {
                 inputs.changed_within(wait.min(LONGEST_SLEEP)).await;
                 continue;
             }
-            match self.renew(&holder, renewable).await {
+            match self.renew(&member, renewable).await {
                 Ok(issued) => {
                     tracing::info!(cluster = self.name(), "renewed the member's token");
                     last_issued = Some((issued, wall_clock()));
@@ -77,11 +77,11 @@ impl Renewer {
 
     async fn renew(
         &self,
-        holder: &Holder,
+        member: &ExpiringMember,
         (claims, lifetime): (TokenClaims, Duration),
-    ) -> Result<Credentials, Failure> {
-        let Holder { registration, stored } = holder;
-        let open = |with: &Credentials| Connection::open(&registration.spec, with, self.host.member_conduct.clone());
+    ) -> Result<Credentials, RenewError> {
+        let ExpiringMember { registration, stored } = member;
+        let open = |with: &Credentials| Connection::open(&registration.spec, with, self.host.member_options.clone());
         let joined = Joined {
             system_namespace: &self.host.system_namespace,
             cluster_id: registration.cluster_id.as_deref(),
@@ -93,7 +93,7 @@ impl Renewer {
         // Only at the version that was judged, so that a token which somebody has stored meanwhile stays.
         let mut patch = next.secret_fields();
         patch["metadata"]["resourceVersion"] = stored.version.to_string().into();
-        self.host.patch(Resource::of::<Secret>().path(&stored.key), &patch).await.map_err(Failure::Host)?;
+        self.host.patch(Resource::of::<Secret>().path(&stored.key), &patch).await.map_err(RenewError::Host)?;
         Ok(next)
     }
 

@@ -21,7 +21,7 @@ use crate::{
     },
     host::{Host, now},
     shared::{
-        fleet::{Fleet, Link},
+        fleet::{Connectivity, Fleet},
         garbage::Garbage,
     },
 };
@@ -56,7 +56,7 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 
 async fn run(Context { host, configuration, shared, conditions, .. }: Context) -> Result<(), Failure> {
     let Options { garbage_check_period, stuck_finalizer_age } = *configuration.options.per_controller.get()?;
-    let patience = i64::try_from(stuck_finalizer_age.as_secs()).unwrap_or(i64::MAX);
+    let stuck_age = i64::try_from(stuck_finalizer_age.as_secs()).unwrap_or(i64::MAX);
     let fleet = shared.fleet.subscribe();
     let raise = |reason, what: &str, names: &BTreeSet<String>| {
         let names = some_of(names.iter().map(|name| shorten(name, LONGEST_NAME)));
@@ -70,7 +70,7 @@ async fn run(Context { host, configuration, shared, conditions, .. }: Context) -
         if check == 0 {
             failing = failing_discovery(&host, &fleet).await;
         }
-        let Garbage { stuck, strays } = shared.garbage.census(now().0.as_second().saturating_sub(patience)).await;
+        let Garbage { stuck, strays } = shared.garbage.collect(now().0.as_second().saturating_sub(stuck_age)).await;
         raise("StuckFinalizers", "deletions that do not finish", &stuck);
         raise("Strays", "copies that nothing on the host asks for", &strays);
         raise("DiscoveryFailing", "failing discovery, which holds up the deletion of namespaces", &failing);
@@ -83,8 +83,8 @@ async fn failing_discovery(host: &Host, fleet: &Fleet) -> BTreeSet<String> {
     let itself: Arc<dyn MemberClient> = Arc::new(PushMember::new(&Connection::over(host.api.clone())));
     let mut clusters = vec![("the host".to_owned(), itself)];
     for registered in fleet.borrow().known().unwrap_or_default().values() {
-        if let Link::Up { member, is_host: false } = &registered.link {
-            clusters.push((registered.member.name.to_string(), member.clone()));
+        if let Connectivity::Up { client, is_host: false } = &registered.connectivity {
+            clusters.push((registered.cluster.name.to_string(), client.clone()));
         }
     }
     let questions: Vec<_> = clusters.into_iter().map(|(name, cluster)| failing_in(name, cluster)).collect();

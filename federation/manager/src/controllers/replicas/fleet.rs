@@ -6,21 +6,21 @@ use federation_plan::replicas::{Availability, Failover, FleetAvailability, Reach
 use tokio::{sync::Semaphore, time::Instant};
 
 use super::Controller;
-use crate::shared::fleet::{Fleet, Link, Registered};
+use crate::shared::fleet::{Connectivity, Fleet, RegisteredMember};
 
 const QUERIES_PER_MEMBER: usize = 16;
 
 /// The fleet at one moment.
-pub(super) struct Roster {
-    pub seats: BTreeMap<Arc<str>, Seat>,
+pub(super) struct FleetView {
+    pub scheduled: BTreeMap<Arc<str>, ScheduledMember>,
     pub frozen: bool,
 }
 
-pub(super) struct Seat {
-    pub registered: Arc<Registered>,
-    pub standing: Availability,
+pub(super) struct ScheduledMember {
+    pub registered: Arc<RegisteredMember>,
+    pub availability: Availability,
     /// Bounds the questions that all preferences together put to the member.
-    pub turns: Arc<Semaphore>,
+    pub query_slots: Arc<Semaphore>,
 }
 
 impl Controller {
@@ -32,9 +32,10 @@ impl Controller {
             let mut pause = None;
             let known = fleet.borrow_and_update().known();
             if let Ok(members) = known {
-                let reaches = members.values().map(|each| (each.member.name.clone(), reach(&each.link)));
-                let (outlook, changes_at) = failover.observe(started.elapsed(), reaches);
-                self.publish(members.into_values(), &outlook);
+                let reachabilities =
+                    members.values().map(|each| (each.cluster.name.clone(), reachability(&each.connectivity)));
+                let (availability, changes_at) = failover.observe(started.elapsed(), reachabilities);
+                self.publish(members.into_values(), &availability);
                 pause = changes_at.map(|at| at.saturating_sub(started.elapsed()));
             }
             tokio::select! {
@@ -44,27 +45,28 @@ impl Controller {
         }
     }
 
-    fn publish(&self, members: impl Iterator<Item = Arc<Registered>>, outlook: &FleetAvailability) {
-        let before = self.roster.lock().clone();
-        if outlook.frozen && before.as_ref().is_none_or(|before| !before.frozen) {
+    fn publish(&self, members: impl Iterator<Item = Arc<RegisteredMember>>, availability: &FleetAvailability) {
+        let before = self.fleet.lock().clone();
+        if availability.frozen && before.as_ref().is_none_or(|before| !before.frozen) {
             tracing::warn!("most members are not ready, so no replicas fail over");
         }
-        let seats = members.filter_map(|registered| {
-            let name = registered.member.name.clone();
-            let turns = before.as_ref().and_then(|before| before.seats.get(&name)).map(|seat| seat.turns.clone());
-            let turns = turns.unwrap_or_else(|| Semaphore::new(QUERIES_PER_MEMBER).into());
-            let standing = *outlook.standings.get(&name)?;
-            Some((name, Seat { registered, standing, turns }))
+        let scheduled = members.filter_map(|registered| {
+            let name = registered.cluster.name.clone();
+            let query_slots =
+                before.as_ref().and_then(|before| before.scheduled.get(&name)).map(|member| member.query_slots.clone());
+            let query_slots = query_slots.unwrap_or_else(|| Semaphore::new(QUERIES_PER_MEMBER).into());
+            let availability = *availability.standings.get(&name)?;
+            Some((name, ScheduledMember { registered, availability, query_slots }))
         });
-        *self.roster.lock() = Some(Arc::new(Roster { seats: seats.collect(), frozen: outlook.frozen }));
+        *self.fleet.lock() = Some(Arc::new(FleetView { scheduled: scheduled.collect(), frozen: availability.frozen }));
         self.scheduler.wake_all();
     }
 }
 
-fn reach(link: &Link) -> Reachability {
+fn reachability(link: &Connectivity) -> Reachability {
     match link {
-        Link::Probing => Reachability::Unknown,
-        Link::Down(_) => Reachability::Down,
-        Link::Up { .. } => Reachability::Up,
+        Connectivity::Probing => Reachability::Unknown,
+        Connectivity::Down(_) => Reachability::Down,
+        Connectivity::Up { .. } => Reachability::Up,
     }
 }

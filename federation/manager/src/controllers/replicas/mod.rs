@@ -3,9 +3,9 @@
 //! The caches only say when to look. Each pass reads the preference and its workload afresh, and asks the members.
 
 mod fleet;
+mod host_calls;
+mod queries;
 mod reconcile;
-mod record;
-mod survey;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,34 +24,34 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use self::{fleet::Roster, reconcile::Pass};
+use self::{fleet::FleetView, reconcile::Reconciled};
 use crate::{
     framework::{
         controller::{Context, Descriptor, Requirement, related},
         metrics::{Outcome, Reconciles},
-        rights::{READ, Reach, Right},
+        rights::{READ, Right, RightScope},
     },
     host::Host,
     shared::{
-        preferences::{PREFERENCE_QUEUE, Preference, Scheduler},
+        preferences::{PREFERENCE_QUEUE, Preference, SchedulerHandle},
         type_configs::default_namespace_resource,
     },
 };
 
 /// Far more than a server takes at once: most passes only wait for a member, and must not keep others from starting.
-const PASSES_AT_ONCE: usize = 1024;
+const RECONCILES_AT_ONCE: usize = 1024;
 const HOST_CALLS_AT_ONCE: usize = 8;
 const RECHECK: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(10) };
 
 struct Controller {
     host: Arc<Host>,
-    scheduler: Scheduler,
+    scheduler: SchedulerHandle,
     /// `None` until the fleet has been listed.
-    roster: Mutex<Option<Arc<Roster>>>,
+    fleet: Mutex<Option<Arc<FleetView>>>,
     host_calls: Semaphore,
     reconciles: Reconciles,
     /// For each unsettled preference, the passes in a row that changed nothing.
-    idle_passes: Mutex<HashMap<Key, u32>>,
+    idle_reconciles: Mutex<HashMap<Key, u32>>,
 }
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
@@ -59,14 +59,14 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     settings: |configuration| json!(configuration.spec.controller_duration),
     apis: || vec![Preference::resource()],
     rights: Some(|| {
-        let on_preferences = |verbs| Right::new(Reach::Scope, Preference::resource(), verbs);
-        let definitions = Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]);
+        let on_preferences = |verbs| Right::new(RightScope::Federated, Preference::resource(), verbs);
+        let definitions = Right::new(RightScope::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]);
         vec![
             on_preferences(READ),
             on_preferences(&["patch"]).status(),
             definitions,
             Right::on_federated_types(&["get", "patch"]),
-            Right::new(Reach::System, default_namespace_resource(), &["get"]),
+            Right::new(RightScope::System, default_namespace_resource(), &["get"]),
         ]
     }),
     related: |_| vec![related(&Preference::resource(), "", "")],
@@ -81,14 +81,14 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 
 async fn run(Context { host, shared, .. }: Context) {
     let watch = shared.scheduler.follow(&host);
-    let limiter = Limiter::fixed(PASSES_AT_ONCE);
+    let limiter = Limiter::fixed(RECONCILES_AT_ONCE);
     let controller = Controller {
         reconciles: Reconciles::new(PREFERENCE_QUEUE, &limiter),
         host,
         scheduler: shared.scheduler.clone(),
-        roster: Mutex::default(),
+        fleet: Mutex::default(),
         host_calls: Semaphore::new(HOST_CALLS_AT_ONCE),
-        idle_passes: Mutex::default(),
+        idle_reconciles: Mutex::default(),
     };
     let work = async {
         controller.host.leading().await;
@@ -117,13 +117,13 @@ impl Controller {
             if !error.is_conflict() && !error.is_missing() {
                 tracing::warn!(%key, %error, "cannot reconcile the ReplicaSchedulingPreference");
             }
-            Pass { unsettled: true, wrote: false }
+            Reconciled { needs_recheck: true, wrote: false }
         });
-        let mut idle_passes = self.idle_passes.lock();
-        let idle = idle_passes.remove(&key).filter(|_| !pass.wrote).unwrap_or(0).saturating_add(1);
-        if pass.unsettled {
+        let mut idle_reconciles = self.idle_reconciles.lock();
+        let idle = idle_reconciles.remove(&key).filter(|_| !pass.wrote).unwrap_or(0).saturating_add(1);
+        if pass.needs_recheck {
             reconcile.note(Outcome::NeedsRecheck);
-            idle_passes.insert(key.clone(), idle);
+            idle_reconciles.insert(key.clone(), idle);
             self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::Low);
         }
     }

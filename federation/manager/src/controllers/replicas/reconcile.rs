@@ -17,9 +17,9 @@ use futures::future::join_all;
 
 use super::{
     Controller,
-    fleet::Seat,
-    record::Workload,
-    survey::{Scaled, replicas_path},
+    fleet::ScheduledMember,
+    host_calls::Workload,
+    queries::{ScaledCopy, replicas_path},
 };
 use crate::{
     host::now,
@@ -30,48 +30,50 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Pass {
+pub(super) struct Reconciled {
     /// Something may change of which no event will tell.
-    pub unsettled: bool,
+    pub needs_recheck: bool,
     pub wrote: bool,
 }
 
 struct Scheduled {
     /// `None` where the split stands and too little is known to say anything new about it.
-    verdict: Option<ReadyCondition>,
-    unsettled: bool,
+    ready: Option<ReadyCondition>,
+    needs_recheck: bool,
     to_mirror: Option<Workload>,
 }
 
 /// Why there is no new split. The last one stays in force.
-enum Halt {
+enum NoSplit {
     /// An input has not been listed yet. Its arrival brings another pass.
-    Early,
+    NotSynced,
     /// Its cause ends with an event that brings another pass.
-    Refused(ReadyCondition),
+    Blocked(ReadyCondition),
     Retry(ReadyCondition),
 }
 
-impl From<ReadyCondition> for Halt {
-    fn from(verdict: ReadyCondition) -> Self {
-        Self::Refused(verdict)
+impl From<ReadyCondition> for NoSplit {
+    fn from(ready: ReadyCondition) -> Self {
+        Self::Blocked(ready)
     }
 }
 
 impl Controller {
-    pub(super) async fn reconcile(&self, key: &Key) -> Result<Pass, ApiError> {
-        let Some((meta, json)) = self.read(&Preference::resource(), key).await? else { return Ok(Pass::default()) };
+    pub(super) async fn reconcile(&self, key: &Key) -> Result<Reconciled, ApiError> {
+        let Some((meta, json)) = self.read(&Preference::resource(), key).await? else {
+            return Ok(Reconciled::default());
+        };
         let mut stored = StoredPreference::decode(meta, &json);
         let mut status = stored.status.clone().unwrap_or_default();
-        let halted = |verdict, unsettled| Scheduled { verdict: Some(verdict), unsettled, to_mirror: None };
-        let Scheduled { verdict, unsettled, to_mirror } = match self.split(key, &stored, &mut status).await {
+        let without_split = |ready, needs_recheck| Scheduled { ready: Some(ready), needs_recheck, to_mirror: None };
+        let Scheduled { ready, needs_recheck, to_mirror } = match self.split(key, &stored, &mut status).await {
             Ok(scheduled) => scheduled,
-            Err(Halt::Early) => return Ok(Pass::default()),
-            Err(Halt::Refused(verdict)) => halted(verdict, false),
-            Err(Halt::Retry(verdict)) => halted(verdict, true),
+            Err(NoSplit::NotSynced) => return Ok(Reconciled::default()),
+            Err(NoSplit::Blocked(ready)) => without_split(ready, false),
+            Err(NoSplit::Retry(ready)) => without_split(ready, true),
         };
-        if let Some(verdict) = verdict {
-            set_conditions(&mut status, &verdict, stored.meta.generation, &now());
+        if let Some(ready) = ready {
+            set_conditions(&mut status, &ready, stored.meta.generation, &now());
         }
         // Status first: a mirror of a split that was never stored would outlive the preference.
         let wrote = self.write_status(&mut stored, &status).await?;
@@ -81,116 +83,126 @@ impl Controller {
             None => Ok(()),
         };
         let failure = match mirrored {
-            Err(error) if error.is_conflict() || error.is_missing() => return Ok(Pass { unsettled: true, wrote }),
+            Err(error) if error.is_conflict() || error.is_missing() => {
+                return Ok(Reconciled { needs_recheck: true, wrote });
+            }
             mirrored => mirrored.err().map(|error| error.to_string()),
         };
         set_mirror_failure(&mut status, failure.as_deref(), &now());
         self.write_status(&mut stored, &status).await?;
-        Ok(Pass { unsettled: unsettled || failure.is_some(), wrote })
+        Ok(Reconciled { needs_recheck: needs_recheck || failure.is_some(), wrote })
     }
 
     /// Puts the next split into `status`, which is left alone on failure.
-    async fn split(&self, key: &Key, stored: &StoredPreference, status: &mut Status) -> Result<Scheduled, Halt> {
+    async fn split(&self, key: &Key, stored: &StoredPreference, status: &mut Status) -> Result<Scheduled, NoSplit> {
         let spec = stored.spec.as_ref().map_err(|cause| ReadyCondition::stalled("InvalidSpec", cause))?;
         // An invalid spec is reported before whatever else is missing.
         Preferences::of(spec)?;
         let kind = self.workload_type(&spec.target_kind)?;
         let (workload, workload_status) = self.read_workload(&kind, key).await?;
-        let roster = self.roster.lock().clone().ok_or(Halt::Early)?;
-        let members: Vec<_> = roster.seats.values().map(|seat| &seat.registered.member).collect();
+        let fleet = self.fleet.lock().clone().ok_or(NoSplit::NotSynced)?;
+        let members: Vec<_> = fleet.scheduled.values().map(|member| &member.registered.cluster).collect();
         let before = status.clone();
-        let namespace = &self.surroundings(&kind, key, &members).await?;
+        let namespace = &self.namespace_state(&kind, key, &members).await?;
         let planned = replicas::Workload { spec: &workload.spec, status: &decode_status(&workload_status), namespace };
         let round = Round::begin(spec, stored.meta.generation, &before, planned, &members)?;
-        let (preferences, occasion) = (&round.preferences, round.occasion);
-        let seats: Vec<&Seat> = round.eligible.iter().filter_map(|member| roster.seats.get(&member.name)).collect();
+        let (preferences, trigger) = (&round.preferences, round.occasion);
+        let scheduled: Vec<&ScheduledMember> =
+            round.eligible.iter().filter_map(|member| fleet.scheduled.get(&member.name)).collect();
 
-        let look_up = || replicas_path(&self.host, &kind.target, &seats);
+        let look_up = || replicas_path(&self.host, &kind.target, &scheduled);
         let path = match round.stored_path() {
-            Some(path) if occasion == Trigger::Routine => path.into(),
+            Some(path) if trigger == Trigger::Routine => path.into(),
             Some(path) => look_up().await.unwrap_or_else(|_| path.into()),
-            None => look_up().await.map_err(Halt::Retry)?,
+            None => look_up().await.map_err(NoSplit::Retry)?,
         };
-        let is_awaited =
-            |seat: &&Seat| seat.standing == Availability::Probing && preferences.covers(&seat.registered.member.name);
-        if occasion == Trigger::First && seats.iter().any(is_awaited) {
+        let is_awaited = |member: &&ScheduledMember| {
+            member.availability == Availability::Probing && preferences.covers(&member.registered.cluster.name)
+        };
+        if trigger == Trigger::First && scheduled.iter().any(is_awaited) {
             // A first split that did not know what runs there could move it.
             return Err(ReadyCondition::waiting("Pending", "waiting for the first health check of a member").into());
         }
         let previous = round.previous(&path);
 
-        let candidates = join_all(seats.iter().map(|seat| async {
-            let name = seat.registered.member.name.clone();
-            let may_run_replicas = match occasion {
+        let candidates = join_all(scheduled.iter().map(|member| async {
+            let name = member.registered.cluster.name.clone();
+            let may_run_replicas = match trigger {
                 Trigger::First => preferences.covers(&name),
                 _ => replicas_of(&previous, &name) > 0,
             };
-            let sight = if seat.is_up() && !may_run_replicas {
+            let count = if member.is_up() && !may_run_replicas {
                 CountResult::Counted(Count::default())
             } else {
                 let refused_since = share_of(&previous, &name).and_then(|share| share.pods_refused_since.as_ref());
-                let copy = Scaled { target: &kind.target, key, path: &path };
-                seat.look(&self.host, copy, refused_since.map(|since| since.0.as_second())).await
+                let copy = ScaledCopy { target: &kind.target, key, path: &path };
+                member.count_replicas(&self.host, copy, refused_since.map(|since| since.0.as_second())).await
             };
-            Candidate { name, availability: seat.standing, count: sight }
+            Candidate { name, availability: member.availability, count: count }
         }))
         .await;
-        let shares = schedule(preferences, &key.to_string(), occasion, &previous, &candidates);
+        let shares = schedule(preferences, &key.to_string(), trigger, &previous, &candidates);
         if shares.is_empty() {
             let message = "no eligible member has been ready for availableDelay; their KubeFedClusters give the cause";
             return Err(ReadyCondition::waiting("ClusterNotReady", message).into());
         }
 
-        if let Some(name) =
-            awaited(preferences, &previous, &shares, &candidates).filter(|_| occasion == Trigger::Edited)
+        if let Some(name) = awaited(preferences, &previous, &shares, &candidates).filter(|_| trigger == Trigger::Edited)
         {
             let message = format!("the edit needs {name}, and waits until that has been ready for availableDelay");
             return Err(ReadyCondition::waiting("Pending", message).into());
         }
 
         let is_up = |each: &&Candidate| matches!(each.availability, Availability::Recent | Availability::Available);
-        let unsettled = candidates.iter().filter(is_up).any(|each| {
+        let needs_recheck = candidates.iter().filter(is_up).any(|each| {
             let at_rest = Count { ready: replicas_of(&shares, &each.name), ..Count::default() };
             each.count != CountResult::Counted(at_rest)
         });
         // Otherwise each start of the manager would reword the conditions, and then word them back.
         let partly_known = candidates.iter().any(|each| each.availability == Availability::Probing)
             || candidates.iter().filter(is_up).any(|each| each.count == CountResult::Unasked);
-        let is_news = occasion != Trigger::Routine || shares != previous || !partly_known;
-        let verdict = is_news.then(|| ready_condition(preferences, &shares, &candidates, roster.frozen));
+        let is_news = trigger != Trigger::Routine || shares != previous || !partly_known;
+        let ready = is_news.then(|| ready_condition(preferences, &shares, &candidates, fleet.frozen));
 
         // No event tells the scheduler that the hold on a FederatedNamespace has been answered.
-        *status = round.finish(&path, &previous, shares).map_err(Halt::Retry)?;
-        Ok(Scheduled { verdict, unsettled, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
+        *status = round.finish(&path, &previous, shares).map_err(NoSplit::Retry)?;
+        Ok(Scheduled { ready, needs_recheck, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
     }
 
     /// What the workload's namespace says. Only where the cached placement leaves a member out is the FederatedNamespace
     /// read, whose status tells whether it does so by a slip.
-    async fn surroundings(&self, kind: &WorkloadType, key: &Key, members: &[&Cluster]) -> Result<NamespaceState, Halt> {
+    async fn namespace_state(
+        &self,
+        kind: &WorkloadType,
+        key: &Key,
+        members: &[&Cluster],
+    ) -> Result<NamespaceState, NoSplit> {
         let scope = self.host.config.scope;
         let (Some(namespaces), Some(name)) = (&kind.namespaces, key.namespace()) else {
             return Ok(NamespaceState::NONE);
         };
-        let cached = namespaces.store.borrow().synced().ok_or(Halt::Early)?.get(&key_for(name)).cloned();
-        let gate = cached.as_ref().map_or(NamespacePlacement::NotFederated, |it| it.gate.clone()).in_scope(scope);
-        if !members.iter().any(|member| gate.leaves_out(member)) {
-            return Ok(NamespaceState::of(gate));
+        let cached = namespaces.store.borrow().synced().ok_or(NoSplit::NotSynced)?.get(&key_for(name)).cloned();
+        let placement =
+            cached.as_ref().map_or(NamespacePlacement::NotFederated, |it| it.placement.clone()).in_scope(scope);
+        if !members.iter().any(|member| placement.leaves_out(member)) {
+            return Ok(NamespaceState::of(placement));
         }
         let found = self.read(&namespaces.resource, &key_for(name)).await.map_err(|error| {
             let message = format!("cannot read the FederatedNamespace on the host: {error}");
-            Halt::Retry(ReadyCondition::waiting("RetrievalFailed", message))
+            NoSplit::Retry(ReadyCondition::waiting("RetrievalFailed", message))
         })?;
         // The placement must come from the same read. A slip that has been corrected since it was cached would otherwise
         // leave the member out, and no longer show as a slip.
         let found = found.map(|(meta, json)| Declaration::decode(meta, &json));
         let labels = cached.and_then(|it| it.labels.clone());
-        let gate = found.as_ref().map_or(NamespacePlacement::NotFederated, |it| it.gate(labels)).in_scope(scope);
-        Ok(NamespaceState { declared: found.map(|it| it.declared), ..NamespaceState::of(gate) })
+        let placement =
+            found.as_ref().map_or(NamespacePlacement::NotFederated, |it| it.placement(labels)).in_scope(scope);
+        Ok(NamespaceState { declared: found.map(|it| it.declared), ..NamespaceState::of(placement) })
     }
 
-    fn workload_type(&self, kind: &str) -> Result<WorkloadType, Halt> {
+    fn workload_type(&self, kind: &str) -> Result<WorkloadType, NoSplit> {
         let types = self.scheduler.types.lock();
-        let mut matching = types.as_ref().ok_or(Halt::Early)?.iter().filter(|each| each.federated_kind == kind);
+        let mut matching = types.as_ref().ok_or(NoSplit::NotSynced)?.iter().filter(|each| each.federated_kind == kind);
         let message = match (matching.next(), matching.next()) {
             (Some(only), None) => return Ok(only.clone()),
             (None, _) => {
@@ -202,10 +214,13 @@ impl Controller {
     }
 
     /// The workload, and the JSON of its status.
-    async fn read_workload(&self, kind: &WorkloadType, key: &Key) -> Result<(Workload, String), Halt> {
+    async fn read_workload(&self, kind: &WorkloadType, key: &Key) -> Result<(Workload, String), NoSplit> {
         let name = format!("{} \"{key}\"", kind.federated_kind);
         let found = self.read(&kind.federated, key).await.map_err(|error| {
-            Halt::Retry(ReadyCondition::waiting("RetrievalFailed", format!("cannot read {name} on the host: {error}")))
+            NoSplit::Retry(ReadyCondition::waiting(
+                "RetrievalFailed",
+                format!("cannot read {name} on the host: {error}"),
+            ))
         })?;
         let (meta, json) = found.filter(|(meta, _)| !meta.is_deleting()).ok_or_else(|| {
             ReadyCondition::waiting(

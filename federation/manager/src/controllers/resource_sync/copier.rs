@@ -36,9 +36,9 @@ use crate::{
     framework::controller::Context,
     host::Host,
     shared::{
-        fleet::Link,
+        fleet::Connectivity,
         garbage::Garbage,
-        members::{self, Seats},
+        members::{self, MemberHandles},
     },
 };
 
@@ -57,7 +57,7 @@ pub(super) struct Copier {
     invalid_entries: BTreeSet<String>,
     system_namespace: String,
     on_host: Option<Arc<dyn TypeSync>>,
-    seats: Mutex<Seats>,
+    handles: Mutex<MemberHandles>,
     /// Every name that was ordered, or that a channel has found a copy under.
     known: Arc<Mutex<BTreeSet<Key>>>,
     wake: Arc<tokio::sync::Notify>,
@@ -67,7 +67,7 @@ pub(super) struct Copier {
 /// One cluster, and the copies that the routes want there.
 struct Destination<'a> {
     name: &'a str,
-    channel: &'a dyn TypeSync,
+    type_sync: &'a dyn TypeSync,
     is_host: bool,
     paused: bool,
     wanted: BTreeSet<Key>,
@@ -84,8 +84,8 @@ impl Copier {
         let notify = copier.notifier();
         let deliver_on_host = copier.routes.iter().any(|route| route.on_host().next().is_some()).then(|| {
             let itself = PushMember::new(&Connection::over(host.api.clone()));
-            let (channel, work) = itself.open(copier.spec.clone(), notify.clone());
-            copier.on_host = Some(channel);
+            let (type_sync, work) = itself.open(copier.spec.clone(), notify.clone());
+            copier.on_host = Some(type_sync);
             work
         });
         let copier = &copier;
@@ -93,7 +93,7 @@ impl Copier {
             members::follow(shared.fleet.subscribe(), |known| {
                 let Ok(members) = known else { return Vec::new() };
                 copier.wake.notify_one();
-                members::reseat(&mut copier.seats.lock(), members, &copier.spec, &notify)
+                members::update_handles(&mut copier.handles.lock(), members, &copier.spec, &notify)
             })
         });
         tokio::join!(
@@ -131,7 +131,7 @@ impl Copier {
             invalid_entries,
             system_namespace: host.system_namespace.clone(),
             on_host: None,
-            seats: Mutex::default(),
+            handles: Mutex::default(),
             known: Arc::default(),
             wake: Arc::default(),
             conditions,
@@ -153,7 +153,7 @@ impl Copier {
             if is_stale {
                 manifests = self.render(&sources.borrow_and_update());
             }
-            self.give_orders(&manifests);
+            self.set_desired(&manifests);
             tokio::time::sleep(PAUSE).await;
             is_stale = tokio::select! {
                 Ok(()) = sources.changed() => true,
@@ -187,16 +187,16 @@ impl Copier {
     }
 
     /// An order that is given again changes nothing, so this also serves to collect the reports.
-    fn give_orders(&self, manifests: &BTreeMap<Key, Arc<Manifest>>) {
+    fn set_desired(&self, manifests: &BTreeMap<Key, Arc<Manifest>>) {
         let known = {
             let mut known = self.known.lock();
             known.extend(manifests.keys().cloned());
             known.clone()
         };
         let mut failed = BTreeSet::new();
-        for Destination { name, channel, paused, wanted, .. } in self.destinations(&self.seats.lock()) {
+        for Destination { name, type_sync, paused, wanted, .. } in self.destinations(&self.handles.lock()) {
             for copy in &known {
-                let order = manifests.get(copy).filter(|_| wanted.contains(copy)).map(|manifest| Desired::Present {
+                let desired = manifests.get(copy).filter(|_| wanted.contains(copy)).map(|manifest| Desired::Present {
                     manifest: manifest.clone(),
                     source: self.source.clone(),
                     options: ApplyOptions { paused: paused.then_some(PausedOn::Cluster), ..ApplyOptions::default() },
@@ -204,8 +204,8 @@ impl Copier {
                     history: History::Namesake,
                     replace: Replace::No,
                 });
-                channel.set_desired(copy, order.map(Arc::new), Priority::Low);
-                if let SyncStatus::Problem(problem) = channel.status(copy)
+                type_sync.set_desired(copy, desired.map(Arc::new), Priority::Low);
+                if let SyncStatus::Problem(problem) = type_sync.status(copy)
                     && problem.reason != Reason::Paused
                 {
                     failed.insert(format!("{} {copy} in {name} ({})", self.spec.target.kind, explain(&problem)));
@@ -217,39 +217,44 @@ impl Copier {
 
     fn leftovers(&self) -> Garbage {
         let (known, mut garbage) = (self.known.lock().clone(), Garbage::default());
-        let seats = self.seats.lock();
-        let destinations = self.destinations(&seats);
+        let handles = self.handles.lock();
+        let destinations = self.destinations(&handles);
         // A host that is also a member is two destinations.
         let on_host = destinations.iter().filter(|each| each.is_host).flat_map(|each| &each.wanted).cloned().collect();
-        for Destination { name, channel, is_host, wanted, .. } in &destinations {
-            let left = known.difference(if *is_host { &on_host } else { wanted }).filter(|copy| channel.has_copy(copy));
+        for Destination { name, type_sync, is_host, wanted, .. } in &destinations {
+            let left =
+                known.difference(if *is_host { &on_host } else { wanted }).filter(|copy| type_sync.has_copy(copy));
             garbage.strays.extend(left.map(|copy| format!("{} {copy} in {name}", self.spec.target.kind)));
         }
         garbage
     }
 
-    fn destinations<'a>(&'a self, seats: &'a Seats) -> Vec<Destination<'a>> {
+    fn destinations<'a>(&'a self, handles: &'a MemberHandles) -> Vec<Destination<'a>> {
         let copy = |route: &Route, namespace: &str| Key::new(Some(namespace), &route.name);
         let on_host: BTreeSet<Key> =
             self.routes.iter().flat_map(|route| route.on_host().map(move |it| copy(route, it))).collect();
         let mut destinations = Vec::new();
-        for (name, seat) in seats {
-            let (Some(channel), Link::Up { is_host, .. }) = (seat.channel(), &seat.registered.link) else { continue };
-            let member = &seat.registered.member;
+        for (name, handle) in handles {
+            let (Some(type_sync), Connectivity::Up { is_host, .. }) =
+                (handle.type_sync(), &handle.registered.connectivity)
+            else {
+                continue;
+            };
+            let member = &handle.registered.cluster;
             let routes = self.routes.iter();
             let wanted = routes.flat_map(|route| route.on_member(member, *is_host).map(move |it| copy(route, it)));
             destinations.push(Destination {
                 name,
-                channel,
+                type_sync,
                 is_host: *is_host,
                 paused: member.paused,
                 wanted: wanted.collect(),
             });
         }
-        let on_host_channel = self.on_host.as_deref();
-        destinations.extend(on_host_channel.map(|channel| Destination {
+        let on_host_sync = self.on_host.as_deref();
+        destinations.extend(on_host_sync.map(|type_sync| Destination {
             name: "the host",
-            channel,
+            type_sync,
             is_host: true,
             paused: false,
             wanted: on_host,

@@ -15,7 +15,7 @@ use serde_json::json;
 use self::copier::Copier;
 use crate::framework::{
     controller::{Context, Descriptor, Requirement, related},
-    rights::{Reach, Right},
+    rights::{Right, RightScope},
 };
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
@@ -24,7 +24,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     })],
     settings: |configuration| json!([configuration.spec.resource_sync, reaches_members(&configuration.spec)]),
     rights: Some(|| {
-        let right = |kind| Right::new(Reach::Scope, resource_of(kind), &["get", "list", "watch", "create", "patch"]);
+        let right =
+            |kind| Right::new(RightScope::Federated, resource_of(kind), &["get", "list", "watch", "create", "patch"]);
         vec![right(SyncedKind::ConfigMap), right(SyncedKind::Secret)]
     }),
     related: |configuration| {

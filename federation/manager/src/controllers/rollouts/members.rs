@@ -12,43 +12,43 @@ use federation_plan::{
 use federation_runtime::Key;
 
 use crate::shared::{
-    fleet::{Link, Registered},
-    members::Members,
-    rollouts::{CopyFinding, Entry, Findings},
+    fleet::{Connectivity, RegisteredMember},
+    members::FleetSnapshot,
+    rollouts::{CopyReport, DeliveryReport, IndexEntry},
 };
 
 pub(super) type Participants = BTreeMap<String, Participant>;
 
 /// What a member is judged by.
 #[derive(Clone, Copy)]
-pub(super) struct Outlook<'a> {
-    pub fleet: &'a Members,
+pub(super) struct MemberContext<'a> {
+    pub fleet: &'a FleetSnapshot,
     pub rules: &'a Rules,
     /// As it is stored.
     pub status: &'a RolloutPolicyStatus,
     /// Of that status.
-    pub grants: &'a RevisionAssignments,
+    pub assignments: &'a RevisionAssignments,
 }
 
-impl Outlook<'_> {
+impl MemberContext<'_> {
     /// The members on which any of the objects is placed. `None` while one has not been heard of.
     ///
-    /// `next` is the status that this pass is making, which may have a new revision, and `library` belongs to it.
-    pub fn holders(
+    /// `next` is the status that this pass is making, which may have a new revision, and `revisions` belongs to it.
+    pub fn participants(
         &self,
         policy_uid: &str,
-        entries: &[&Entry],
+        entries: &[&IndexEntry],
         next: &RolloutPolicyStatus,
-        library: &RevisionCache,
+        revisions: &RevisionCache,
     ) -> Option<Participants> {
         let mut coverage = BTreeMap::<&str, Coverage>::new();
         let (mut index, group) = (Index::default(), Group::Rollout(policy_uid.into()));
         for entry in entries {
-            let (kind, name) = (&entry.type_name, &entry.posting.object.name);
-            let copies = &entry.findings.as_ref()?.copies;
-            let is_changed = library.differs(&entry.posting.object, next.stable_revision, next.revision);
+            let (kind, name) = (&entry.type_name, &entry.planned.object.name);
+            let copies = &entry.report.as_ref()?.copies;
+            let is_changed = revisions.differs(&entry.planned.object, next.stable_revision, next.revision);
             let is_workload = copies.iter().any(|copy| copy.has_replicas.is_some());
-            for CopyFinding { member, revision, sight, has_replicas, may_lag, .. } in copies {
+            for CopyReport { member, revision, state, has_replicas, may_lag, .. } in copies {
                 let is_idle = *has_replicas == Some(false);
                 coverage.entry(member).or_default().add(PlacedObject {
                     is_changed,
@@ -56,41 +56,41 @@ impl Outlook<'_> {
                     is_idle,
                     may_lag: *may_lag,
                 });
-                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, state: sight });
+                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, state: state });
             }
         }
         let participant = |(name, copies): (&Arc<str>, &GroupCopies)| {
             let registered = self.fleet.get(&Key::new(None, name))?;
-            let given = self.grants.revision_of(&registered.member);
-            let is_passed_over = registered.member.paused && given != self.status.revision;
-            let sight = absence(registered, is_passed_over).or(copies.state_at(given).cloned())?;
+            let given = self.assignments.revision_of(&registered.cluster);
+            let is_passed_over = registered.cluster.paused && given != self.status.revision;
+            let state = unavailability(registered, is_passed_over).or(copies.state_at(given).cloned())?;
             let coverage = *coverage.get(&**name)?;
-            Some((name.to_string(), Participant { coverage, ..self.participant(registered, sight, is_passed_over) }))
+            Some((name.to_string(), Participant { coverage, ..self.participant(registered, state, is_passed_over) }))
         };
         Some(index.members(&group).filter_map(participant).collect())
     }
 
-    pub fn participant(&self, registered: &Registered, sight: DeliveryState, excused: bool) -> Participant {
-        let stage = self.rules.stage_of(&registered.member.labels).into();
-        Participant { stage, state: sight, excused, coverage: Coverage::FULL }
+    pub fn participant(&self, registered: &RegisteredMember, state: DeliveryState, excused: bool) -> Participant {
+        let stage = self.rules.stage_of(&registered.cluster.labels).into();
+        Participant { stage, state: state, excused, coverage: Coverage::FULL }
     }
 }
 
 /// Every copy that the sync controllers have reported on.
-pub(super) fn healths<'a>(entries: &[&'a Entry]) -> Vec<CopyHealth<'a>> {
+pub(super) fn healths<'a>(entries: &[&'a IndexEntry]) -> Vec<CopyHealth<'a>> {
     let mut healths = Vec::new();
-    for Findings { object, copies, .. } in entries.iter().filter_map(|entry| entry.findings.as_deref()) {
-        healths.extend(copies.iter().map(|copy| CopyHealth { object, state: &copy.sight, health: copy.health }));
+    for DeliveryReport { object, copies, .. } in entries.iter().filter_map(|entry| entry.report.as_deref()) {
+        healths.extend(copies.iter().map(|copy| CopyHealth { object, state: &copy.state, health: copy.health }));
     }
     healths
 }
 
 /// Why nothing can be asked of the member now.
-pub(super) fn absence(registered: &Registered, is_paused: bool) -> Option<DeliveryState> {
-    match &registered.link {
+pub(super) fn unavailability(registered: &RegisteredMember, is_paused: bool) -> Option<DeliveryState> {
+    match &registered.connectivity {
         _ if is_paused => Some(DeliveryState::Paused("its KubeFedCluster is paused".into())),
-        Link::Probing => Some(DeliveryState::Unknown),
-        Link::Down(reason) => Some(DeliveryState::Unreachable(format!("the member is not ready ({reason})"))),
-        Link::Up { .. } => None,
+        Connectivity::Probing => Some(DeliveryState::Unknown),
+        Connectivity::Down(reason) => Some(DeliveryState::Unreachable(format!("the member is not ready ({reason})"))),
+        Connectivity::Up { .. } => None,
     }
 }

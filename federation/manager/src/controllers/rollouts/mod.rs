@@ -4,10 +4,10 @@
 //! ever made from a stored status, so no member has a revision that the next leader would not know of.
 
 mod agents;
-mod archive;
-mod intake;
+mod edits;
 mod members;
 mod reconcile;
+mod revisions;
 mod selector_edits;
 mod tombstones;
 
@@ -19,45 +19,45 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 
-use self::reconcile::Memory;
+use self::reconcile::PolicyState;
 use crate::{
     framework::{
         controller::{Context, Descriptor, Requirement, related},
         metrics::{Outcome, Reconciles},
-        rights::{Reach, Right},
+        rights::{Right, RightScope},
     },
     host::Host,
     shared::{
         fleet::Fleet,
-        rollouts::{POLICY_QUEUE, Policy, Releases, StoredTombstone},
+        rollouts::{POLICY_QUEUE, Policy, Rollouts, StoredTombstone},
     },
 };
 
-const PASSES_AT_ONCE: usize = 16;
+const RECONCILES_AT_ONCE: usize = 16;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(10) };
 
 struct Controller {
     host: Arc<Host>,
-    releases: Releases,
+    rollouts: Rollouts,
     fleet: Fleet,
-    lines: Arc<Peers>,
+    peers: Arc<Peers>,
     events: Events,
     reconciles: Reconciles,
-    memories: Mutex<HashMap<Key, Memory>>,
+    policy_states: Mutex<HashMap<Key, PolicyState>>,
 }
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
     requires: &[Requirement::Controller("types")],
     apis: || vec![Policy::resource()],
     rights: Some(|| {
-        let on_policies = |verbs| Right::new(Reach::Scope, Policy::resource(), verbs);
+        let on_policies = |verbs| Right::new(RightScope::Federated, Policy::resource(), verbs);
         vec![
             on_policies(&["get"]),
             on_policies(&["patch"]).status(),
             Right::on_federated_types(&["list"]),
-            Right::new(Reach::System, Resource::of::<Secret>(), &["get", "list", "create", "delete"]),
-            Right::new(Reach::System, StoredTombstone::resource(), &["patch"]),
-            Right::events(Reach::Scope),
+            Right::new(RightScope::System, Resource::of::<Secret>(), &["get", "list", "create", "delete"]),
+            Right::new(RightScope::System, StoredTombstone::resource(), &["patch"]),
+            Right::events(RightScope::Federated),
         ]
     }),
     related: |_| vec![related(&Policy::resource(), "", "")],
@@ -66,18 +66,18 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
 
 async fn run(Context { host, shared, .. }: Context) {
     host.leading().await;
-    let limiter = Limiter::fixed(PASSES_AT_ONCE);
+    let limiter = Limiter::fixed(RECONCILES_AT_ONCE);
     let (events, write_events) = Events::new(&host.api, format!("{POLICY_QUEUE}-controller"));
     let controller = Controller {
         host,
-        releases: shared.releases.clone(),
+        rollouts: shared.rollouts.clone(),
         fleet: shared.fleet.subscribe(),
-        lines: shared.lines.clone(),
+        peers: shared.peers.clone(),
         events,
         reconciles: Reconciles::new(POLICY_QUEUE, &limiter),
-        memories: Mutex::default(),
+        policy_states: Mutex::default(),
     };
-    let passes = controller.releases.queue.work(&limiter, |key, _| controller.handle(key));
+    let passes = controller.rollouts.queue.work(&limiter, |key, _| controller.handle(key));
     tokio::join!(
         passes,
         controller.follow_fleet(),
@@ -92,16 +92,16 @@ impl Controller {
         let mut fleet = self.fleet.clone();
         fleet.mark_changed();
         while fleet.changed().await.is_ok() {
-            self.releases.wake_where(|_| true);
+            self.rollouts.wake_where(|_| true);
         }
     }
 
     async fn handle(&self, key: Key) {
         let mut reconcile = self.reconciles.begin();
-        let mut memory = self.memories.lock().remove(&key).unwrap_or_default();
-        let pause = match self.reconcile(&key, &mut memory).await {
+        let mut policy_state = self.policy_states.lock().remove(&key).unwrap_or_default();
+        let pause = match self.reconcile(&key, &mut policy_state).await {
             Ok(pause) => {
-                memory.failures = 0;
+                policy_state.failures = 0;
                 pause
             }
             Err(error) => {
@@ -109,15 +109,15 @@ impl Controller {
                 if !error.is_conflict() && !error.is_missing() {
                     tracing::warn!(%key, "cannot reconcile the RolloutPolicy: {}", error.without_values());
                 }
-                memory.failures += 1;
-                Some(RETRY.after(memory.failures).max(error.retry_after()))
+                policy_state.failures += 1;
+                Some(RETRY.after(policy_state.failures).max(error.retry_after()))
             }
         };
         if let Some(pause) = pause {
-            self.releases.queue.push_after(key.clone(), pause, Priority::High);
+            self.rollouts.queue.push_after(key.clone(), pause, Priority::High);
         }
-        if memory.failures > 0 || !memory.uid.is_empty() {
-            self.memories.lock().insert(key, memory);
+        if policy_state.failures > 0 || !policy_state.uid.is_empty() {
+            self.policy_states.lock().insert(key, policy_state);
         }
     }
 }

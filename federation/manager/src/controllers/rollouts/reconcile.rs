@@ -17,9 +17,9 @@ use tokio::time::Instant;
 
 use super::{
     Controller,
-    agents::{self, Confirmed, Round},
-    intake::{Intake, Selection},
-    members::{Outlook, Participants, healths},
+    agents::{self, AgentPoll, ConfirmedAgents},
+    edits::{Collection, Selection},
+    members::{MemberContext, Participants, healths},
     selector_edits::{Noticed, SLIP_POLL, SelectorEdit},
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
 
 /// What is kept of a policy between passes. None of it is needed after a restart.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct PolicyState {
     pub uid: String,
     pub failures: u32,
     /// By number, each with its digest.
@@ -38,14 +38,14 @@ pub(super) struct Memory {
     pub behind_since: Option<Instant>,
     pub narrowing: Option<Noticed>,
     /// The digests in status when the stored revisions were last swept.
-    swept: Option<Vec<String>>,
-    agents: Confirmed,
+    cleaned_up_for: Option<Vec<String>>,
+    agents: ConfirmedAgents,
     listening_since: Option<jiff::Timestamp>,
 }
 
 /// What a pass has found, apart from the policy itself.
-struct Survey {
-    intake: Intake,
+struct Observations {
+    collection: Collection,
     members: Option<Participants>,
     blocked: Option<String>,
     can_return: bool,
@@ -55,8 +55,8 @@ struct Survey {
     pause: Option<Duration>,
 }
 
-impl Memory {
-    pub fn library(&self, status: &Status) -> RevisionCache {
+impl PolicyState {
+    pub fn revisions(&self, status: &Status) -> RevisionCache {
         let at_hand =
             needed(status).into_iter().filter_map(|number| Some((number, self.revisions.get(&number)?.1.clone())));
         RevisionCache::new(status, at_hand.collect())
@@ -65,38 +65,43 @@ impl Memory {
 
 impl Controller {
     /// Returns when the next pass is due.
-    pub(super) async fn reconcile(&self, key: &Key, memory: &mut Memory) -> Result<Option<Duration>, ApiError> {
+    pub(super) async fn reconcile(
+        &self,
+        key: &Key,
+        policy_state: &mut PolicyState,
+    ) -> Result<Option<Duration>, ApiError> {
         let Some((meta, json)) = self.host.find(&Policy::resource(), key).await? else {
-            *memory = Memory { failures: memory.failures, ..Memory::default() };
-            self.releases.board.lock().edited.remove(key);
-            self.sweep(key, None).await?;
+            *policy_state = PolicyState { failures: policy_state.failures, ..PolicyState::default() };
+            self.rollouts.index.lock().edited.remove(key);
+            self.delete_unused_revisions(key, None).await?;
             return self.end_deletions(key).await;
         };
-        if memory.uid != meta.uid {
-            *memory = Memory { uid: meta.uid.clone(), ..Memory::default() };
+        if policy_state.uid != meta.uid {
+            *policy_state = PolicyState { uid: meta.uid.clone(), ..PolicyState::default() };
         }
         let StoredPolicy { meta, spec, status } = StoredPolicy::decode(meta, &json);
         if status.is_none() && Parts::of(&json).status().is_some() {
             // Starting afresh would forget which member has what.
-            self.releases.publish(key, &meta.uid, Err("its status is of a newer manager".into()));
+            self.rollouts.publish(key, &meta.uid, Err("its status is of a newer manager".into()));
             return Ok(None);
         }
         let stored = status.unwrap_or_default();
         let mut status = stored.clone();
-        if let Err(error) = self.load_revisions(&meta, &mut status, memory).await {
+        if let Err(error) = self.load_revisions(&meta, &mut status, policy_state).await {
             let cause = format!("its revisions cannot be read: {}", error.without_values());
-            self.releases.publish(key, &meta.uid, Err(cause.into()));
+            self.rollouts.publish(key, &meta.uid, Err(cause.into()));
             return Err(error);
         }
         let in_system_namespace = key.namespace() == Some(&self.host.system_namespace);
         let usable = spec.and_then(|spec| Ok((Rules::of(&spec, in_system_namespace)?, spec)));
-        let grant = |status: &Status, memory: &Memory| {
+        let assign = |status: &Status, policy_state: &PolicyState| {
             let rules = usable.as_ref().ok().map(|(rules, _)| rules.clone());
-            let grants = Arc::new(RevisionAssignments::new(key.name(), status, rules, memory.library(status)));
-            self.releases.publish(key, &meta.uid, Ok(grants.clone()));
-            grants
+            let assignments =
+                Arc::new(RevisionAssignments::new(key.name(), status, rules, policy_state.revisions(status)));
+            self.rollouts.publish(key, &meta.uid, Ok(assignments.clone()));
+            assignments
         };
-        let grants = grant(&stored, memory);
+        let assignments = assign(&stored, policy_state);
 
         status.observed_generation = Some(meta.generation);
         let mut pause = None;
@@ -107,7 +112,7 @@ impl Controller {
                 refuse(&mut status, "OlderPolicy", &cause, &now());
             }
             (Ok((rules, spec)), None) => {
-                match self.judge_selector(&meta, rules.selector.as_ref(), &stored, memory).await? {
+                match self.review_selector_edit(&meta, rules.selector.as_ref(), &stored, policy_state).await? {
                     SelectorEdit::Recent(pause) => return Ok(Some(pause)),
                     SelectorEdit::Slip(cause) => {
                         refuse(&mut status, "SelectorSlip", &cause, &now());
@@ -115,41 +120,47 @@ impl Controller {
                     }
                     SelectorEdit::Accepted => {
                         let Ok(fleet) = self.fleet.borrow().known() else { return Ok(None) };
-                        let outlook = Outlook { fleet: &fleet, rules, status: &stored, grants: &grants };
-                        let survey = self.survey(&meta, spec, outlook, &mut status, memory).await;
-                        pause = step(&meta, outlook, survey, &mut status, memory);
+                        let context =
+                            MemberContext { fleet: &fleet, rules, status: &stored, assignments: &assignments };
+                        let observe = self.observe(&meta, spec, context, &mut status, policy_state).await;
+                        pause = step(&meta, context, observe, &mut status, policy_state);
                     }
                 }
             }
         }
         if status != stored {
             self.write_status(&meta, &stored, &status).await?;
-            grant(&status, memory);
+            assign(&status, policy_state);
         }
         let digests: Vec<_> = status.revisions.iter().map(|record| record.digest.clone()).collect();
-        if memory.swept.as_ref() != Some(&digests) {
-            self.sweep(key, Some((&meta.uid, &status))).await?;
-            memory.swept = Some(digests);
+        if policy_state.cleaned_up_for.as_ref() != Some(&digests) {
+            self.delete_unused_revisions(key, Some((&meta.uid, &status))).await?;
+            policy_state.cleaned_up_for = Some(digests);
         }
         Ok(pause)
     }
 
     /// Has those at hand that members are served from, and the one that an undo asks for.
-    async fn load_revisions(&self, policy: &Meta, status: &mut Status, memory: &mut Memory) -> Result<(), ApiError> {
+    async fn load_revisions(
+        &self,
+        policy: &Meta,
+        status: &mut Status,
+        policy_state: &mut PolicyState,
+    ) -> Result<(), ApiError> {
         let mut wanted = needed(status);
         wanted.extend(Requests::read(&policy.annotations, &policy.uid, status.run).undo);
         let records: Vec<_> = status.revisions.iter().filter(|it| wanted.contains(&it.number)).cloned().collect();
-        memory
+        policy_state
             .revisions
             .retain(|number, (digest, _)| records.iter().any(|it| (it.number, &it.digest) == (*number, &*digest)));
         for record in records {
-            if memory.revisions.contains_key(&record.number) {
+            if policy_state.revisions.contains_key(&record.number) {
                 continue;
             }
             if let Some(revision) =
                 read_revision(&self.host.api, &self.host.system_namespace, &policy.uid, &record).await?
             {
-                memory.revisions.insert(record.number, (record.digest, revision.into()));
+                policy_state.revisions.insert(record.number, (record.digest, revision.into()));
             } else {
                 forget(status, record.number);
                 let message =
@@ -161,29 +172,30 @@ impl Controller {
     }
 
     fn older_policy_for_agents(&self, key: &Key) -> Option<String> {
-        let policies = self.releases.policies.borrow();
+        let policies = self.rollouts.policies.borrow();
         let policies = policies.synced().filter(|all| all.get(key).is_some_and(|own| own.is_for_agents))?;
         let (oldest, _) = by_age(policies, key.namespace()?).into_iter().find(|(_, policy)| policy.is_for_agents)?;
         (oldest != key).then(|| oldest.name().into())
     }
 
     /// Looks at the members, and takes any edit into `status`.
-    async fn survey(
+    async fn observe(
         &self,
         policy: &Meta,
         spec: &RolloutPolicySpec,
-        outlook: Outlook<'_>,
+        context: MemberContext<'_>,
         status: &mut Status,
-        memory: &mut Memory,
-    ) -> Survey {
-        let Some(selector) = &outlook.rules.selector else {
+        policy_state: &mut PolicyState,
+    ) -> Observations {
+        let Some(selector) = &context.rules.selector else {
             let object = &agents::selected(spec.agent_image.as_deref().unwrap_or_default());
-            let round = Round { outlook, policy_uid: &policy.uid, library: &memory.library(status), object };
-            let (members, pause) = self.ask_agents(&round, &mut memory.agents).await;
-            let intake = self.cut(policy, &[object], status, memory).await;
+            let poll =
+                AgentPoll { context, policy_uid: &policy.uid, revisions: &policy_state.revisions(status), object };
+            let (members, pause) = self.ask_agents(&poll, &mut policy_state.agents).await;
+            let collection = self.create_revision(policy, &[object], status, policy_state).await;
             (status.selected, status.selected_by) = (Vec::new(), None);
-            return Survey {
-                intake,
+            return Observations {
+                collection,
                 members: Some(members),
                 blocked: None,
                 can_return: true,
@@ -192,35 +204,41 @@ impl Controller {
                 pause,
             };
         };
-        let mut entries = self.releases.board.lock().selected_by(&policy.key(), &policy.uid);
+        let mut entries = self.rollouts.index.lock().selected_by(&policy.key(), &policy.uid);
         // The board has the objects of the earlier selector too, until status has the edited one.
-        entries.retain(|entry| selector.matches(&entry.posting.labels));
+        entries.retain(|entry| selector.matches(&entry.planned.labels));
         let entries = &entries;
         let (own, taken): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|entry| *entry.posting.policies[0].1 == policy.uid);
-        let objects = &own.iter().map(|entry| &entry.posting.object).collect::<Vec<_>>();
+            entries.iter().partition(|entry| *entry.planned.policies[0].1 == policy.uid);
+        let objects = &own.iter().map(|entry| &entry.planned.object).collect::<Vec<_>>();
         let selection = Selection { selector, selected_by: json!(spec.selector).to_string(), entries, objects };
-        let intake = self.take_in(policy, selection, status, memory).await;
-        let is_whole = matches!(intake, Intake::Whole);
-        if is_whole {
-            let taken = taken.iter().map(|it| (it.posting.object.name.clone(), it.posting.policies[0].0.name().into()));
+        let collection = self.collect_edits(policy, selection, status, policy_state).await;
+        let is_complete = matches!(collection, Collection::Complete);
+        if is_complete {
+            let taken = taken.iter().map(|it| (it.planned.object.name.clone(), it.planned.policies[0].0.name().into()));
             set_overlap(status, &taken.collect::<Vec<_>>(), &now());
         }
-        let library = memory.library(status);
+        let revisions = policy_state.revisions(status);
         // What fails meanwhile is a failure all the same.
-        let is_taking_in = matches!(intake, Intake::Waiting { verdict: Some(_), .. });
-        let unusable = own.iter().find_map(|entry| entry.findings.as_ref()?.failure.clone());
-        let members = outlook.holders(&policy.uid, &own, status, &library).filter(|_| is_whole || is_taking_in);
+        let is_collecting = matches!(collection, Collection::Waiting { ready: Some(_), .. });
+        let unusable = own.iter().find_map(|entry| entry.report.as_ref()?.failure.clone());
+        let members =
+            context.participants(&policy.uid, &own, status, &revisions).filter(|_| is_complete || is_collecting);
         if members.is_some() {
             status.not_judged = not_judged(&status.not_judged, healths(&own).into_iter());
         }
-        Survey {
-            intake,
+        Observations {
+            collection,
             members,
-            blocked: unusable.or(is_taking_in.then(|| "an edit is being taken in".into())),
-            can_return: objects.iter().any(|object| library.spec(object, status.stable_revision).is_some()),
-            lacking: library.lacking(objects),
-            undeleted: status.clusters.iter().map(|it| it.revision).min().and_then(|at| library.undeleted(objects, at)),
+            blocked: unusable.or(is_collecting.then(|| "an edit is being taken in".into())),
+            can_return: objects.iter().any(|object| revisions.spec(object, status.stable_revision).is_some()),
+            lacking: revisions.lacking(objects),
+            undeleted: status
+                .clusters
+                .iter()
+                .map(|it| it.revision)
+                .min()
+                .and_then(|at| revisions.undeleted(objects, at)),
             pause: None,
         }
     }
@@ -253,23 +271,23 @@ impl Controller {
 /// Takes `status` a step further, and returns when the next is due.
 fn step(
     policy: &Meta,
-    outlook: Outlook<'_>,
-    survey: Survey,
+    context: MemberContext<'_>,
+    observe: Observations,
     status: &mut Status,
-    memory: &mut Memory,
+    policy_state: &mut PolicyState,
 ) -> Option<Duration> {
-    let Survey { intake, members, blocked, can_return, lacking, undeleted, pause } = survey;
-    let (upcoming, next_intake) = match intake {
-        Intake::Whole => (None, None),
-        Intake::Waiting { verdict, pause } => (verdict, Some(pause)),
+    let Observations { collection, members, blocked, can_return, lacking, undeleted, pause } = observe;
+    let (upcoming, next_collection) = match collection {
+        Collection::Complete => (None, None),
+        Collection::Waiting { ready, pause } => (ready, Some(pause)),
     };
     let is_listening = members.is_some() && blocked.is_none();
-    memory.listening_since = is_listening.then(|| memory.listening_since.unwrap_or_else(simulation::now));
-    let fleet: Vec<_> = outlook.fleet.values().map(|registered| &registered.member).collect();
+    policy_state.listening_since = is_listening.then(|| policy_state.listening_since.unwrap_or_else(simulation::now));
+    let fleet: Vec<_> = context.fleet.values().map(|registered| &registered.cluster).collect();
     let facts = RolloutInput {
         fleet: &fleet,
-        listening_since: memory.listening_since,
-        rules: outlook.rules,
+        listening_since: policy_state.listening_since,
+        rules: context.rules,
         members: members.as_ref(),
         blocked: blocked.as_deref(),
         can_return,
@@ -280,11 +298,11 @@ fn step(
     };
     let due = advance(status, &facts).map(|due| due.duration_since(facts.now).try_into().unwrap_or_default());
     // A restart is at rest: while the objects are being read again, what status says still stands.
-    if upcoming.is_some() || members.is_some() || status != outlook.status {
-        prune(status, outlook.rules);
+    if upcoming.is_some() || members.is_some() || status != context.status {
+        prune(status, context.rules);
         let reading =
             || members.is_none().then(|| ReadyCondition::waiting("Collecting", "reading the selected objects"));
         describe(status, &facts, upcoming.or_else(reading), &now());
     }
-    [due, next_intake, pause].into_iter().flatten().min()
+    [due, next_collection, pause].into_iter().flatten().min()
 }

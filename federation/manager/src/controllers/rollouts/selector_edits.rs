@@ -13,7 +13,7 @@ use federation_runtime::{
 };
 use tokio::time::Instant;
 
-use super::{Controller, intake::QUIET, reconcile::Memory};
+use super::{Controller, edits::QUIET, reconcile::PolicyState};
 use crate::host::ignore_missing;
 
 /// How often a slip is judged again. An object that neither selector matches can end it, and wakes no policy.
@@ -35,18 +35,18 @@ pub(super) struct Noticed {
 }
 
 impl Controller {
-    pub(super) async fn judge_selector(
+    pub(super) async fn review_selector_edit(
         &self,
         policy: &Meta,
         edited: Option<&Selector>,
         status: &Status,
-        memory: &mut Memory,
+        policy_state: &mut PolicyState,
     ) -> Result<SelectorEdit, ApiError> {
         let earlier = status.selected_by.as_deref().and_then(Selector::from_json);
         let Some((earlier, edited)) = earlier.zip(edited).filter(|(earlier, edited)| earlier != *edited) else {
             return Ok(SelectorEdit::Accepted);
         };
-        let Some(types) = self.releases.types.lock().clone() else { return Ok(SelectorEdit::Recent(QUIET)) };
+        let Some(types) = self.rollouts.types.lock().clone() else { return Ok(SelectorEdit::Recent(QUIET)) };
         let mut objects = Vec::new();
         for resource in types {
             let query = Query { metadata_only: true, ..Query::all(resource, policy.namespace.as_deref()) };
@@ -55,8 +55,9 @@ impl Controller {
             ignore_missing(list(&self.host.api, &query, keep).await)?;
         }
         let Some(narrowing) = Narrowing::of(&earlier, edited, &objects) else { return Ok(SelectorEdit::Accepted) };
-        memory.narrowing.take_if(|noticed| noticed.generation != policy.generation);
-        let noticed = memory.narrowing.get_or_insert(Noticed { generation: policy.generation, at: Instant::now() });
+        policy_state.narrowing.take_if(|noticed| noticed.generation != policy.generation);
+        let noticed =
+            policy_state.narrowing.get_or_insert(Noticed { generation: policy.generation, at: Instant::now() });
         let pause = QUIET.saturating_sub(noticed.at.elapsed());
         Ok(match narrowing {
             _ if !pause.is_zero() => SelectorEdit::Recent(pause),

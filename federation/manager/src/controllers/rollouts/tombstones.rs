@@ -20,7 +20,7 @@ const OBJECTS_POLL: Duration = Duration::from_secs(5);
 impl Controller {
     /// Wakes the policy of each tombstone that comes or goes, which may be a policy that no longer exists.
     pub(super) async fn follow_tombstones(&self) {
-        let (mut store, mut known) = (self.releases.tombstones.subscribe(), Tombstones::new());
+        let (mut store, mut known) = (self.rollouts.tombstones.subscribe(), Tombstones::new());
         store.mark_changed();
         while store.changed().await.is_ok() {
             let current = match &*store.borrow_and_update() {
@@ -31,7 +31,7 @@ impl Controller {
             {
                 if let Some(policy) = known.get(key).or(current.get(key)).and_then(|it| it.as_ref().as_ref()?.policy())
                 {
-                    self.releases.wake(&policy);
+                    self.rollouts.wake(&policy);
                 }
             }
             known = current;
@@ -41,7 +41,7 @@ impl Controller {
     /// Lets the deletions that a deleted policy had recorded go ahead, once all its other objects are deleted too. Until
     /// then they are held, since members that are behind may need the copies. Returns when to look again.
     pub(super) async fn end_deletions(&self, policy: &Key) -> Result<Option<Duration>, ApiError> {
-        let nearby = self.releases.tombstones_in(policy.namespace()).unwrap_or_default();
+        let nearby = self.rollouts.tombstones_in(policy.namespace()).unwrap_or_default();
         let own: Vec<_> = nearby.iter().filter(|it| it.policy().as_ref() == Some(policy)).collect();
         let mut selectors: Vec<_> = own.iter().map(|it| &it.data.selector).collect();
         selectors.sort();
@@ -58,7 +58,7 @@ impl Controller {
     }
 
     async fn may_have_objects(&self, policy: &Key, selector: &str) -> Result<bool, ApiError> {
-        let Some(types) = self.releases.types.lock().clone() else { return Ok(true) };
+        let Some(types) = self.rollouts.types.lock().clone() else { return Ok(true) };
         let mut found = false;
         for resource in types {
             let all = Query::all(resource, policy.namespace());

@@ -14,8 +14,8 @@ use crate::framework::{
     configuration::Configuration,
     controller::{Context, Descriptor},
     owned::Owned,
-    owned_reconciler::{KEEP, Upkeep},
-    rights::{READ, Reach, Right},
+    owned_reconciler::{KEEP, OwnedReconciler},
+    rights::{READ, Right, RightScope},
 };
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
@@ -41,18 +41,18 @@ fn rights() -> Vec<Right> {
     const KEEP_OR_REMOVE: &[&str] = &["get", "list", "watch", "create", "update", "delete"];
     let [policies, bindings] = Owned::orphan_policy("").map(|object| object.collection());
     vec![
-        Upkeep::right(),
-        Right::new(Reach::Cluster, policies, KEEP),
-        Right::new(Reach::Cluster, bindings, KEEP),
-        Right::new(Reach::Cluster, definitions::resource(), KEEP),
-        Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), READ),
+        OwnedReconciler::right(),
+        Right::new(RightScope::Cluster, policies, KEEP),
+        Right::new(RightScope::Cluster, bindings, KEEP),
+        Right::new(RightScope::Cluster, definitions::resource(), KEEP),
+        Right::new(RightScope::System, Resource::of::<FederatedTypeConfig>(), READ),
         // To see whether the return of a CRD would remove copies.
-        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["list"]),
+        Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), &["list"]),
         Right::on_federated_types(&["list"]),
-        Right::new(Reach::Cluster, Owned::webhooks("").collection(), &["get", "delete"]),
-        Right::new(Reach::System, Resource::of::<Deployment>(), READ),
-        Right::new(Reach::System, Owned::service("").collection(), KEEP_OR_REMOVE),
-        Right::new(Reach::System, Owned::budget("").collection(), KEEP_OR_REMOVE),
+        Right::new(RightScope::Cluster, Owned::webhooks("").collection(), &["get", "delete"]),
+        Right::new(RightScope::System, Resource::of::<Deployment>(), READ),
+        Right::new(RightScope::System, Owned::service("").collection(), KEEP_OR_REMOVE),
+        Right::new(RightScope::System, Owned::budget("").collection(), KEEP_OR_REMOVE),
     ]
 }
 
@@ -71,7 +71,8 @@ async fn run(context: Context) -> Result<(), Failure> {
 /// Left in place, they would have the API server call nobody before every write.
 async fn remove_stale_webhooks(context: &Context) {
     if !has_webhook(&context.configuration) {
-        let (upkeep, stale) = (Upkeep::new(context, "StaleWebhook"), Owned::webhooks(&context.host.system_namespace));
-        upkeep.repeat(|| async { upkeep.keep(&stale, None).await.map(|()| None) }).await;
+        let (reconciler, stale) =
+            (OwnedReconciler::new(context, "StaleWebhook"), Owned::webhooks(&context.host.system_namespace));
+        reconciler.repeat(|| async { reconciler.keep(&stale, None).await.map(|()| None) }).await;
     }
 }

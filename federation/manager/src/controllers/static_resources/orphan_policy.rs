@@ -13,7 +13,7 @@ use crate::{
     framework::{
         controller::Context,
         owned::Owned,
-        owned_reconciler::{Pass, Setback, Upkeep},
+        owned_reconciler::{OwnedReconciler, ReconcileError, ReconcileResult},
     },
     host::resource_of,
     shared::type_configs::decode_type_config,
@@ -64,30 +64,30 @@ impl OrphanPolicy<'_> {
 }
 
 pub(super) async fn keep(context: &Context) {
-    let (host, upkeep) = (&context.host, Upkeep::new(context, "OrphanPolicyNotKept"));
+    let (host, reconciler) = (&context.host, OwnedReconciler::new(context, "OrphanPolicyNotKept"));
     let [policy, binding] = Owned::orphan_policy(&host.system_namespace);
-    upkeep.await_reach(&policy.collection()).await;
+    reconciler.await_access(&policy.collection()).await;
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (types, follow_types) = reflector(host.api.clone(), query, |meta, json: &[u8]| {
         decode_type_config(meta, json).spec.ok().map(|spec| resource_of(&spec.federated_type))
     });
-    let pass = || {
+    let reconcile = || {
         let known = types.borrow().synced().map(|all| all.values().filter_map(|it| (**it).clone()).collect());
-        store(&upkeep, known)
+        store(&reconciler, known)
     };
     tokio::join!(
         follow_types,
-        upkeep.notice(types.clone()),
-        upkeep.watch(policy.query()),
-        upkeep.watch(binding.query()),
-        upkeep.repeat(pass),
+        reconciler.notice(types.clone()),
+        reconciler.watch(policy.query()),
+        reconciler.watch(binding.query()),
+        reconciler.repeat(reconcile),
     );
 }
 
 /// `types` is `None` until they have been listed, which brings another pass.
-async fn store(upkeep: &Upkeep<'_>, types: Option<Vec<Resource>>) -> Pass {
+async fn store(reconciler: &OwnedReconciler<'_>, types: Option<Vec<Resource>>) -> ReconcileResult {
     let Some(types) = types else { return Ok(None) };
-    let Context { host, configuration, .. } = upkeep.context;
+    let Context { host, configuration, .. } = reconciler.context;
     let wanted = OrphanPolicy {
         system_namespace: &host.system_namespace,
         system_namespace_uid: &host.cluster_id,
@@ -95,9 +95,9 @@ async fn store(upkeep: &Upkeep<'_>, types: Option<Vec<Resource>>) -> Pass {
         types,
     };
     let objects =
-        wanted.objects().map_err(|error| Setback::Failed(format!("the built-in policy is invalid: {error}")))?;
+        wanted.objects().map_err(|error| ReconcileError::Failed(format!("the built-in policy is invalid: {error}")))?;
     for (object, fields) in objects {
-        upkeep.keep(&object, Some(fields)).await?;
+        reconciler.keep(&object, Some(fields)).await?;
     }
     Ok(None)
 }

@@ -13,18 +13,19 @@ use crate::framework::{
     controller::Context,
     options::SERVICE_PORT,
     owned::Owned,
-    owned_reconciler::{Pass, Setback, Upkeep},
+    owned_reconciler::{OwnedReconciler, ReconcileError, ReconcileResult},
 };
 
 pub(super) async fn keep(context: &Context) {
     let Some(name) = context.configuration.options.endpoints.deployment() else { return };
-    let (upkeep, namespace) = (Upkeep::new(context, "WorkloadNotKept"), context.host.system_namespace.as_str());
+    let (reconciler, namespace) =
+        (OwnedReconciler::new(context, "WorkloadNotKept"), context.host.system_namespace.as_str());
     let deployment = Query::one(Resource::of::<Deployment>(), &Key::new(Some(namespace), name));
     tokio::join!(
-        upkeep.watch(deployment),
-        upkeep.watch(Owned::service(namespace).query()),
-        upkeep.watch(budgets(namespace)),
-        upkeep.repeat(|| pass(&upkeep, name)),
+        reconciler.watch(deployment),
+        reconciler.watch(Owned::service(namespace).query()),
+        reconciler.watch(budgets(namespace)),
+        reconciler.repeat(|| reconcile(&reconciler, name)),
     );
 }
 
@@ -42,13 +43,15 @@ fn budgets(namespace: &str) -> Query {
     Query::all(Owned::budget(namespace).collection(), Some(namespace))
 }
 
-async fn pass(upkeep: &Upkeep<'_>, name: &str) -> Pass {
-    let Context { host, configuration, .. } = upkeep.context;
+async fn reconcile(reconciler: &OwnedReconciler<'_>, name: &str) -> ReconcileResult {
+    let Context { host, configuration, .. } = reconciler.context;
     let (namespace, key) = (&host.system_namespace, Key::new(Some(&host.system_namespace), name));
-    let failed = |error| upkeep.setback(format!("what belongs to Deployment {key}"), false, &error);
+    let failed = |error| reconciler.error_for(format!("what belongs to Deployment {key}"), false, &error);
     let found = host.api.find(Request::get(Resource::of::<Deployment>().path(&key))).await.map_err(failed)?;
     let Some(deployment) = found.and_then(|json| serde_json::from_slice::<Value>(&json).ok()) else {
-        return Err(Setback::Failed(format!("there is no Deployment {key}; name the manager's own with --deployment")));
+        return Err(ReconcileError::Failed(format!(
+            "there is no Deployment {key}; name the manager's own with --deployment"
+        )));
     };
     if !deployment["metadata"]["deletionTimestamp"].is_null() {
         return Ok(None);
@@ -60,8 +63,8 @@ async fn pass(upkeep: &Upkeep<'_>, name: &str) -> Pass {
         others.extend(serde_json::from_slice::<Value>(json).ok().filter(|it| it["metadata"]["name"] != ours.name));
     };
     list(&host.api, &budgets(namespace), collect).await.map_err(failed)?;
-    upkeep.keep(&Owned::service(namespace), service).await?;
-    upkeep.keep(&ours, budget(&deployment, &others)).await?;
+    reconciler.keep(&Owned::service(namespace), service).await?;
+    reconciler.keep(&ours, budget(&deployment, &others)).await?;
     Ok(None)
 }
 

@@ -10,7 +10,7 @@ use crate::{
     framework::{
         configuration::Configuration,
         controller::{Descriptor, Requirement, related},
-        rights::{READ, Reach, Right},
+        rights::{READ, Right, RightScope},
     },
     shared::{preferences::Preference, rollouts::Policy, type_configs::default_namespace_resource},
 };
@@ -52,25 +52,25 @@ pub(super) fn unattended_policies(configuration: &Configuration) -> Option<Strin
 
 fn rights() -> Vec<Right> {
     const MANAGE: &[&str] = &["get", "list", "watch", "patch"];
-    let on_configs = |verbs| Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), verbs);
+    let on_configs = |verbs| Right::new(RightScope::System, Resource::of::<FederatedTypeConfig>(), verbs);
     vec![
         on_configs(MANAGE),
         on_configs(&["patch"]).status(),
         Right::on_federated_types(MANAGE),
         Right::on_federated_types(&["patch"]).status(),
-        Right::new(Reach::System, default_namespace_resource(), READ),
+        Right::new(RightScope::System, default_namespace_resource(), READ),
         Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
-        Right::events(Reach::Scope),
+        Right::events(RightScope::Federated),
         // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
-        Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["get", "list"]),
-        Right::new(Reach::System, crate::host::namespaces(), &["get"]),
-        Right::new(Reach::Scope, Preference::resource(), READ),
-        Right::new(Reach::Scope, Policy::resource(), READ),
-        Right::new(Reach::Cluster, crate::host::namespaces(), MANAGE),
-        Right::new(Reach::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
-        Right::on_federated_types(&["create"]).within(Reach::System),
+        Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), &["get", "list"]),
+        Right::new(RightScope::System, crate::host::namespaces(), &["get"]),
+        Right::new(RightScope::Federated, Preference::resource(), READ),
+        Right::new(RightScope::Federated, Policy::resource(), READ),
+        Right::new(RightScope::Cluster, crate::host::namespaces(), MANAGE),
+        Right::new(RightScope::Cluster, Resource::of::<CustomResourceDefinition>(), &["get"]),
+        Right::on_federated_types(&["create"]).within(RightScope::System),
         // Approvals, and tombstones.
-        Right::new(Reach::System, Resource::new("", "v1", "configmaps"), READ),
-        Right::new(Reach::System, Resource::new("", "v1", "configmaps"), &["create", "patch", "delete"]),
+        Right::new(RightScope::System, Resource::new("", "v1", "configmaps"), READ),
+        Right::new(RightScope::System, Resource::new("", "v1", "configmaps"), &["create", "patch", "delete"]),
     ]
 }

@@ -1,7 +1,7 @@
 //! Starts, restarts and stops the sync and status controllers of each FederatedTypeConfig.
 
 mod descriptor;
-mod release;
+mod finalizers;
 mod running;
 mod status;
 
@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::descriptor::CONTROLLER;
 use self::{
     descriptor::{honours_splits, schedules, unattended_policies},
-    running::{Controllers, Launch},
+    running::{Controllers, StartParameters},
 };
 use crate::{
     framework::{
@@ -38,12 +38,13 @@ use crate::{
     propagation::{guard::Guard, sync},
     shared::{
         fleet::Fleet,
-        garbage::Register,
+        garbage::GarbageSources,
         namespaces::Namespaces,
-        preferences::Scheduler,
-        rollouts::Releases,
+        preferences::SchedulerHandle,
+        rollouts::Rollouts,
         type_configs::{
-            TypeConfig, Verdict, decode_type_config, federated_resource, judge, namespace_resource, workload_types,
+            Enablement, TypeConfig, decode_type_config, enablement, federated_resource, namespace_resource,
+            workload_types,
         },
     },
 };
@@ -51,10 +52,10 @@ use crate::{
 struct Controller {
     host: Arc<Host>,
     fleet: Fleet,
-    garbage: Register,
+    garbage: GarbageSources,
     guard: Arc<Guard>,
-    scheduler: Option<Scheduler>,
-    releases: Releases,
+    scheduler: Option<SchedulerHandle>,
+    rollouts: Rollouts,
     conditions: Reporter,
     alive: CancellationToken,
     configs: Store<TypeConfig>,
@@ -71,8 +72,8 @@ struct Progress {
     /// Our last write. Until the cache has it, a decision would repeat that write.
     written: Option<Version>,
     /// The UID and generation for which the objects have been let go.
-    released: Option<(String, i64)>,
-    release_failure: Option<String>,
+    finalizers_removed: Option<(String, i64)>,
+    finalizer_failure: Option<String>,
 }
 
 async fn run(Context { host, configuration, process, shared, conditions, alive, .. }: Context) {
@@ -88,7 +89,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive, 
         fleet: shared.fleet.subscribe(),
         garbage: shared.garbage.clone(),
         scheduler: honours_splits(&configuration).then(|| shared.scheduler.clone()),
-        releases: shared.releases.clone(),
+        rollouts: shared.rollouts.clone(),
         conditions,
         alive,
         configs,
@@ -107,8 +108,8 @@ async fn run(Context { host, configuration, process, shared, conditions, alive, 
     unscheduled.inspect(|scheduler| drop(scheduler.preferences.send_replace(Contents::Unknown(None))));
     let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
     let follow_policies =
-        controller.releases.follow(&controller.host, unattended_policies(&configuration).map(Into::into));
-    let follow_tombstones = controller.releases.mirror_tombstones(&controller.host);
+        controller.rollouts.follow(&controller.host, unattended_policies(&configuration).map(Into::into));
+    let follow_tombstones = controller.rollouts.mirror_tombstones(&controller.host);
     let follow_inputs = async { tokio::join!(follow_policies, follow_tombstones, follow_splits, follow_approvals) };
     tokio::join!(follow_inputs, watch, controller.notice_changes(), work, take_the_lead);
 }
@@ -126,9 +127,9 @@ impl Controller {
             self.conditions.set(Aspect::Unavailable, "WatchFailed", listed.as_ref().err().cloned().flatten());
             let Ok(current) = listed else { continue };
             known.keys().chain(current.keys()).for_each(|key: &Key| self.queue.push(key.clone(), Priority::High));
-            let confined = self.host.confined_to().is_some();
-            let types = workload_types(&current, confined, self.follow_namespaces(&current).as_ref());
-            self.releases.set_types(types.iter().map(|each| each.federated.clone()).collect());
+            let scope = self.host.config.scope;
+            let types = workload_types(&current, scope, self.follow_namespaces(&current).as_ref());
+            self.rollouts.set_types(types.iter().map(|each| each.federated.clone()).collect());
             if let Some(scheduler) = &self.scheduler {
                 scheduler.set_types(types);
             }
@@ -145,8 +146,8 @@ impl Controller {
             self.stop(key.name()).await;
             return self.report_troubles();
         };
-        let verdict = judge(config, &all, self.host.confined_to().is_some());
-        match self.reconcile(config, &verdict, namespaces, &mut progress).await {
+        let enablement = enablement(config, &all, self.host.config.scope);
+        match self.reconcile(config, &enablement, namespaces, &mut progress).await {
             Ok(()) => progress.failures = 0,
             Err(error) => {
                 if !error.is_conflict() && !error.is_missing() {
@@ -170,7 +171,7 @@ impl Controller {
     async fn reconcile(
         &self,
         config: &TypeConfig,
-        verdict: &Verdict,
+        enablement: &Enablement,
         namespaces: Option<Namespaces>,
         progress: &mut Progress,
     ) -> Result<(), ApiError> {
@@ -190,11 +191,11 @@ impl Controller {
             )
         };
         let has_finalizer = meta.finalizers.iter().any(|each| each == TYPE_CONFIG_FINALIZER);
-        let accepted = config.spec.as_ref().ok().filter(|_| !matches!(verdict, Verdict::Refused { .. }));
+        let accepted = config.spec.as_ref().ok().filter(|_| !matches!(enablement, Enablement::Refused { .. }));
         if !self.host.leads() {
             // A standby runs a type's controllers for their caches, once a leader has taken the config on.
             return if has_finalizer {
-                self.run_controllers(config, verdict, namespaces).await.map(drop)
+                self.run_controllers(config, enablement, namespaces).await.map(drop)
             } else {
                 Ok(())
             };
@@ -203,14 +204,14 @@ impl Controller {
             version = *progress.written.insert(set_finalizer(version, true).await?.resource_version);
         }
 
-        let collects = self.run_controllers(config, verdict, namespaces).await?;
+        let collects = self.run_controllers(config, enablement, namespaces).await?;
         let trouble =
             self.controllers.trouble(&meta.name).or_else(|| self.controllers.trouble(&status_name(&meta.name)));
         let status = status::compose(
             config,
-            verdict,
+            enablement,
             collects,
-            trouble.as_deref().or(progress.release_failure.as_deref()),
+            trouble.as_deref().or(progress.finalizer_failure.as_deref()),
             now(),
         );
         if config.status.as_ref() != Some(&status) {
@@ -221,17 +222,19 @@ impl Controller {
         }
 
         let this = Some((meta.uid.clone(), meta.generation));
-        if let Some(spec) = accepted.filter(|_| *verdict == Verdict::Off && progress.released != this) {
-            let released = release::release_objects(&self.host, &federated_resource(spec)).await;
-            let failure =
-                released.as_ref().err().map(|error| format!("cannot remove finalizers: {}", error.without_values()));
-            if std::mem::replace(&mut progress.release_failure, failure.clone()) != failure {
+        if let Some(spec) = accepted.filter(|_| *enablement == Enablement::Off && progress.finalizers_removed != this) {
+            let finalizers_removed = finalizers::remove_sync_finalizers(&self.host, &federated_resource(spec)).await;
+            let failure = finalizers_removed
+                .as_ref()
+                .err()
+                .map(|error| format!("cannot remove finalizers: {}", error.without_values()));
+            if std::mem::replace(&mut progress.finalizer_failure, failure.clone()) != failure {
                 self.queue.push(meta.key(), Priority::High);
             }
-            released?;
-            progress.released = this;
+            finalizers_removed?;
+            progress.finalizers_removed = this;
         } else {
-            progress.release_failure = None;
+            progress.finalizer_failure = None;
         }
         if has_finalizer && meta.is_deleting() {
             set_finalizer(version, false).await?;
@@ -243,17 +246,20 @@ impl Controller {
     async fn run_controllers(
         &self,
         config: &TypeConfig,
-        verdict: &Verdict,
+        enablement: &Enablement,
         namespaces: Option<Namespaces>,
     ) -> Result<bool, ApiError> {
         let (meta, sync_name, status_name) = (&config.meta, &config.meta.name, status_name(&config.meta.name));
-        let Some(spec) =
-            config.spec.as_ref().ok().filter(|_| matches!(verdict, Verdict::Run | Verdict::Off) && !meta.is_deleting())
+        let Some(spec) = config
+            .spec
+            .as_ref()
+            .ok()
+            .filter(|_| matches!(enablement, Enablement::Run | Enablement::Off) && !meta.is_deleting())
         else {
             self.stop(sync_name).await;
             return Ok(false);
         };
-        let launch = Launch {
+        let parameters = StartParameters {
             config: meta.key(),
             uid: meta.uid.clone(),
             generation: meta.generation,
@@ -261,30 +267,30 @@ impl Controller {
             namespaces: namespaces
                 .filter(|_| spec.target_type.is_namespaced() || meta.name == FederatedTypeConfig::NAMESPACES),
         };
-        let previous = self.controllers.launch_of(sync_name).map(|previous| previous.federated);
+        let previous = self.controllers.parameters_of(sync_name).map(|previous| previous.federated);
         if let Some(previous) =
-            previous.filter(|previous| previous.qualified_name() != launch.federated.qualified_name())
+            previous.filter(|previous| previous.qualified_name() != parameters.federated.qualified_name())
         {
             self.stop(sync_name).await;
             if self.host.leads() {
-                release::release_objects(&self.host, &previous).await?;
+                finalizers::remove_sync_finalizers(&self.host, &previous).await?;
             }
         }
 
         let (host, fleet) = (&self.host, &self.fleet);
-        if *verdict == Verdict::Run {
+        if *enablement == Enablement::Run {
             let inputs = sync::Inputs {
                 scheduler: self.scheduler.clone(),
-                releases: self.releases.clone(),
+                rollouts: self.rollouts.clone(),
                 host: host.clone(),
                 fleet: fleet.clone(),
                 garbage: self.garbage.clone(),
                 guard: self.guard.clone(),
-                namespaces: launch.namespaces.clone(),
+                namespaces: parameters.namespaces.clone(),
             };
-            let (spec, federated) = (spec.clone(), launch.federated.clone());
+            let (spec, federated) = (spec.clone(), parameters.federated.clone());
             let start = move |report| sync::run(inputs.clone(), spec.clone(), federated.clone(), report);
-            self.controllers.keep_running(sync_name, &launch, start).await;
+            self.controllers.keep_running(sync_name, &parameters, start).await;
         } else {
             self.controllers.stop(sync_name).await;
         }
@@ -296,7 +302,7 @@ impl Controller {
         let start = move |report| {
             crate::propagation::status::run(host.clone(), fleet.clone(), spec.clone(), status_type.clone(), report)
         };
-        self.controllers.keep_running(&status_name, &launch, start).await;
+        self.controllers.keep_running(&status_name, &parameters, start).await;
         Ok(true)
     }
 
@@ -316,8 +322,8 @@ impl Controller {
             });
         }
         let config = all.values().find(|config| config.meta.name == FederatedTypeConfig::NAMESPACES);
-        let confined = self.host.confined_to().is_some();
-        let are_propagated = config.is_some_and(|config| judge(config, all, confined) == Verdict::Run);
+        let scope = self.host.config.scope;
+        let are_propagated = config.is_some_and(|config| enablement(config, all, scope) == Enablement::Run);
         following.as_ref().map(|(namespaces, _)| Namespaces { are_propagated, ..namespaces.clone() })
     }
 }

@@ -12,7 +12,7 @@ use crate::shared::namespaces::Namespaces;
 
 /// What a controller was started with. A change of any part restarts it.
 #[derive(Clone, PartialEq)]
-pub(super) struct Launch {
+pub(super) struct StartParameters {
     pub config: Key,
     pub uid: String,
     pub generation: i64,
@@ -33,7 +33,7 @@ pub(super) struct Controllers {
 }
 
 struct Running {
-    launch: Launch,
+    parameters: StartParameters,
     /// Its last failure, and then what it reports itself.
     troubles: Arc<Mutex<[Option<String>; 2]>>,
     task: Task,
@@ -44,8 +44,8 @@ impl Controllers {
         Self { alive, supervisor, queue, running: DashMap::new() }
     }
 
-    pub fn launch_of(&self, name: &str) -> Option<Launch> {
-        self.running.get(name).map(|running| running.launch.clone())
+    pub fn parameters_of(&self, name: &str) -> Option<StartParameters> {
+        self.running.get(name).map(|running| running.parameters.clone())
     }
 
     pub fn trouble(&self, name: &str) -> Option<String> {
@@ -64,19 +64,19 @@ impl Controllers {
     pub async fn keep_running<Work>(
         &self,
         name: &str,
-        launch: &Launch,
+        parameters: &StartParameters,
         start: impl Fn(ReportTrouble) -> Work + Send + Sync + 'static,
     ) where
         Work: Future<Output = ()> + Send + 'static,
     {
-        if self.launch_of(name).as_ref() == Some(launch) {
+        if self.parameters_of(name).as_ref() == Some(parameters) {
             return;
         }
         self.stop(name).await;
         tracing::info!(controller = name, "starting");
         let troubles = Arc::<Mutex<[Option<String>; 2]>>::default();
         let reporter = |slot: usize| {
-            let (troubles, queue, config) = (troubles.clone(), self.queue.clone(), launch.config.clone());
+            let (troubles, queue, config) = (troubles.clone(), self.queue.clone(), parameters.config.clone());
             move |now: Option<String>| {
                 if std::mem::replace(&mut troubles.lock()[slot], now.clone()) != now {
                     queue.push(config.clone(), Priority::High);
@@ -88,7 +88,7 @@ impl Controllers {
         let (report_failure, report) = (reporter(0), reporter(1));
         let attempt = move |_| start(Box::new(report.clone())).map(Ok);
         let task = Task::spawn(&self.alive, async move { supervisor.supervise(&label, report_failure, attempt).await });
-        self.running.insert(name.into(), Running { launch: launch.clone(), troubles, task });
+        self.running.insert(name.into(), Running { parameters: parameters.clone(), troubles, task });
     }
 
     /// When this returns, the controller has no request in flight and no watch open.

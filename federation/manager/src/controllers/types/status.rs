@@ -4,23 +4,23 @@ use federation_crds::core::{ControllerState, FederatedTypeConfigStatus};
 use federation_plan::shorten;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::shared::type_configs::{TypeConfig, Verdict};
+use crate::shared::type_configs::{Enablement, TypeConfig};
 
 /// `trouble` is what keeps a started controller from working, or a stopped one from letting go of its objects.
 pub(super) fn compose(
     config: &TypeConfig,
-    verdict: &Verdict,
+    enablement: &Enablement,
     collects: bool,
     trouble: Option<&str>,
     now: Time,
 ) -> FederatedTypeConfigStatus {
-    let (reason, message) = match (verdict, trouble) {
-        (Verdict::Refused { reason, message }, _) => (*reason, message.as_str()),
-        (Verdict::Run, Some(trouble)) => ("WatchFailed", trouble),
-        (Verdict::Run, None) => ("Running", "objects of this type are propagated"),
-        (Verdict::Off, Some(trouble)) => ("ReleaseFailed", trouble),
-        (Verdict::Off, None) => ("Disabled", "propagation is off, and existing copies stay as they are"),
-        (Verdict::Waiting, _) => {
+    let (reason, message) = match (enablement, trouble) {
+        (Enablement::Refused { reason, message }, _) => (*reason, message.as_str()),
+        (Enablement::Run, Some(trouble)) => ("WatchFailed", trouble),
+        (Enablement::Run, None) => ("Running", "objects of this type are propagated"),
+        (Enablement::Off, Some(trouble)) => ("ReleaseFailed", trouble),
+        (Enablement::Off, None) => ("Disabled", "propagation is off, and existing copies stay as they are"),
+        (Enablement::Waiting, _) => {
             ("NamespacesTypeMissing", "a namespaced type needs the FederatedTypeConfig \"namespaces\"")
         }
     };
@@ -31,7 +31,7 @@ pub(super) fn compose(
     status.observed_generation = config.meta.generation;
     let state = |runs| if runs { ControllerState::Running } else { ControllerState::NotRunning };
     (status.propagation_controller, status.status_controller) =
-        (state(*verdict == Verdict::Run), Some(state(collects)));
+        (state(*enablement == Enablement::Run), Some(state(collects)));
     status.conditions = vec![Condition {
         type_: "Ready".into(),
         status: ready.into(),

@@ -1,8 +1,8 @@
 //! The admission webhook. Every replica answers, and the leader keeps the configuration that leads to them.
 
+mod cache;
 mod configuration;
-mod facts;
-mod memory;
+mod host_reader;
 mod protocol;
 mod review;
 
@@ -25,8 +25,8 @@ use crate::{
         controller::{Context, Descriptor, Requirement},
         options::{ADMISSION_PATH, SERVICE_PORT},
         owned::Owned,
-        owned_reconciler::{KEEP, Pass, Upkeep},
-        rights::{READ, Reach, Right},
+        owned_reconciler::{KEEP, OwnedReconciler, ReconcileResult},
+        rights::{READ, Right, RightScope},
     },
     host::resource_of,
     shared::type_configs::{decode_type_config, default_namespace_resource},
@@ -49,12 +49,12 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     apis: || vec![Resource::of::<FederatedTypeConfig>()],
     rights: Some(|| {
         vec![
-            Upkeep::right(),
-            Right::new(Reach::Cluster, Owned::webhooks("").collection(), KEEP),
-            Right::new(Reach::System, Resource::of::<FederatedTypeConfig>(), READ),
-            Right::new(Reach::System, Resource::of::<KubeFedCluster>(), &["list"]),
+            OwnedReconciler::right(),
+            Right::new(RightScope::Cluster, Owned::webhooks("").collection(), KEEP),
+            Right::new(RightScope::System, Resource::of::<FederatedTypeConfig>(), READ),
+            Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), &["list"]),
             Right::on_federated_types(&["get"]),
-            Right::new(Reach::System, default_namespace_resource(), &["get"]),
+            Right::new(RightScope::System, default_namespace_resource(), &["get"]),
         ]
     }),
     related: |configuration| vec![Owned::webhooks(&configuration.system_namespace).related()],
@@ -69,23 +69,24 @@ async fn run(context: Context) -> Result<(), Failure> {
     let reviewer = Arc::new(Reviewer::new(host.clone(), configs.clone()));
     *context.process.reviewer.lock() = Some(Arc::downgrade(&reviewer) as _);
 
-    let (upkeep, object) = (Upkeep::new(&context, "WebhookNotKept"), Owned::webhooks(&host.system_namespace));
+    let (reconciler, object) =
+        (OwnedReconciler::new(&context, "WebhookNotKept"), Owned::webhooks(&host.system_namespace));
     let keep = async {
         host.leading().await;
-        upkeep.await_reach(&object.collection()).await;
+        reconciler.await_access(&object.collection()).await;
         tokio::join!(
-            upkeep.watch(object.query()),
-            upkeep.notice(configs),
-            upkeep.notice(context.process.certificates.bundle()),
-            upkeep.repeat(|| register(&upkeep, &object, &reviewer)),
+            reconciler.watch(object.query()),
+            reconciler.notice(configs),
+            reconciler.notice(context.process.certificates.bundle()),
+            reconciler.repeat(|| register(&reconciler, &object, &reviewer)),
         );
     };
     tokio::join!(follow_configs, keep);
     Ok(())
 }
 
-async fn register(upkeep: &Upkeep<'_>, object: &Owned, reviewer: &Reviewer) -> Pass {
-    let Context { host, configuration, process, .. } = upkeep.context;
+async fn register(reconciler: &OwnedReconciler<'_>, object: &Owned, reviewer: &Reviewer) -> ReconcileResult {
+    let Context { host, configuration, process, .. } = reconciler.context;
     let bundle = process.certificates.bundle().borrow().clone();
     let Some(types) = reviewer.enabled_types().filter(|_| !bundle.is_empty()) else { return Ok(None) };
     let wanted = configuration::Wanted {
@@ -95,7 +96,7 @@ async fn register(upkeep: &Upkeep<'_>, object: &Owned, reviewer: &Reviewer) -> P
         confined: configuration.is_confined(),
         federated: types.iter().map(|spec| resource_of(&spec.federated_type)).collect(),
     };
-    upkeep.keep(object, Some(wanted.manifest())).await.map(|()| None)
+    reconciler.keep(object, Some(wanted.manifest())).await.map(|()| None)
 }
 
 fn client(Configuration { options, system_namespace, .. }: &Configuration, bundle: &[Certificate]) -> Value {

@@ -11,7 +11,7 @@ const LONGEST_FAULT: usize = 500;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Question<'a> {
+pub(super) struct AdmissionRequest<'a> {
     uid: String,
     pub resource: GroupResource,
     #[serde(borrow)]
@@ -27,12 +27,12 @@ pub(super) struct GroupResource {
     pub resource: String,
 }
 
-impl<'a> Question<'a> {
+impl<'a> AdmissionRequest<'a> {
     pub fn of(body: &'a [u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Envelope<'a> {
             #[serde(borrow)]
-            request: Question<'a>,
+            request: AdmissionRequest<'a>,
         }
         serde_json::from_slice::<Envelope<'a>>(body).ok().map(|envelope| envelope.request)
     }

@@ -28,9 +28,9 @@ use serde_json::{Value, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
-    facts::Facts,
-    memory::Recency,
-    protocol::{self, Question},
+    cache::Recency,
+    host_reader::HostReader,
+    protocol::{self, AdmissionRequest},
 };
 use crate::{
     framework::process::Admission,
@@ -39,7 +39,7 @@ use crate::{
         federated::HostObject,
         preferences::Preference,
         rollouts::Policy,
-        type_configs::{TypeConfig, Verdict, decode_type_config, judge, namespace_resource},
+        type_configs::{Enablement, TypeConfig, decode_type_config, enablement, namespace_resource},
     },
 };
 
@@ -49,23 +49,23 @@ static REVIEWS: Family<Counter, 1> =
 pub(crate) struct Reviewer {
     host: Arc<Host>,
     configs: Store<TypeConfig>,
-    facts: Facts,
+    reader: HostReader,
     results: [Arc<Counter>; 3],
 }
 
 /// One state of the object under review.
-struct Version<'a> {
+struct ObjectState<'a> {
     meta: Meta,
     json: &'a [u8],
 }
 
 /// A create or an update.
 struct Change<'a> {
-    new: Version<'a>,
-    old: Option<Version<'a>>,
+    new: ObjectState<'a>,
+    old: Option<ObjectState<'a>>,
 }
 
-impl<'a> Version<'a> {
+impl<'a> ObjectState<'a> {
     fn of(object: Option<&'a RawValue>) -> Option<Self> {
         let json = object?.get().as_bytes();
         Some(Self { meta: Meta::of(json).ok()?, json })
@@ -78,7 +78,7 @@ impl<'a> Version<'a> {
 }
 
 impl Change<'_> {
-    fn review(&self, review: impl Fn(&Version<'_>) -> Review) -> Review {
+    fn review(&self, review: impl Fn(&ObjectState<'_>) -> Review) -> Review {
         let found = review(&self.new);
         match self.old.as_ref().filter(|_| !found.faults.is_empty()) {
             Some(old) => found.excusing(&review(old)),
@@ -90,24 +90,26 @@ impl Change<'_> {
 impl Reviewer {
     pub fn new(host: Arc<Host>, configs: Store<TypeConfig>) -> Self {
         let results = ["refused", "warned", "accepted"].map(|result| REVIEWS.with([result]));
-        Self { facts: Facts::new(host.clone()), host, configs, results }
+        Self { reader: HostReader::new(host.clone()), host, configs, results }
     }
 
     /// The types whose objects are synced, or wait to be. `None` until they are known.
     pub fn enabled_types(&self) -> Option<Vec<FederatedTypeConfigSpec>> {
-        let (all, confined) = (self.configs.borrow().known().ok()?, self.host.confined_to().is_some());
-        let enabled =
-            all.values().filter(|config| matches!(judge(config, &all, confined), Verdict::Run | Verdict::Waiting));
+        let (all, scope) = (self.configs.borrow().known().ok()?, self.host.config.scope);
+        let enabled = all
+            .values()
+            .filter(|config| matches!(enablement(config, &all, scope), Enablement::Run | Enablement::Waiting));
         Some(enabled.filter_map(|config| config.spec.clone().ok()).collect())
     }
 
     /// Answers an AdmissionReview.
     pub async fn admit(&self, body: &[u8]) -> Vec<u8> {
-        let Some(question) = Question::of(body) else { return protocol::unreadable() };
-        let review = match Version::of(question.object).filter(|new| !new.meta.is_deleting()) {
+        let Some(request) = AdmissionRequest::of(body) else { return protocol::unreadable() };
+        let review = match ObjectState::of(request.object).filter(|new| !new.meta.is_deleting()) {
             Some(new) => {
-                let (group, plural) = (&question.resource.group, &question.resource.resource);
-                self.review(&format!("{plural}.{group}"), &Change { new, old: Version::of(question.old_object) }).await
+                let (group, plural) = (&request.resource.group, &request.resource.resource);
+                self.review(&format!("{plural}.{group}"), &Change { new, old: ObjectState::of(request.old_object) })
+                    .await
             }
             None => Review::default(),
         };
@@ -117,7 +119,7 @@ impl Reviewer {
             (true, false) => warned.increment(),
             (true, true) => accepted.increment(),
         }
-        question.answer(&review)
+        request.answer(&review)
     }
 
     async fn review(&self, resource: &str, change: &Change<'_>) -> Review {
@@ -143,17 +145,17 @@ impl Reviewer {
         if resource == Preference::resource().qualified_name() {
             let specs = specs.filter(|spec| spec.propagation.is_enabled() && spec.target_type.is_namespaced());
             let kinds: Vec<_> = specs.map(|spec| spec.federated_type.kind.as_str()).collect();
-            let members = self.facts.members(recency).await;
-            return change.review(|version| match serde_json::from_str(version.spec()) {
+            let members = self.reader.members(recency).await;
+            return change.review(|state| match serde_json::from_str(state.spec()) {
                 Ok(spec) => review_preference(&spec, &kinds, members.as_deref()),
                 Err(_) => Review::default(),
             });
         }
 
         if resource == Policy::resource().qualified_name() {
-            let members = self.facts.members(recency).await;
+            let members = self.reader.members(recency).await;
             let in_system_namespace = change.new.meta.namespace.as_ref() == Some(&self.host.system_namespace);
-            return change.review(|version| match serde_json::from_str(version.spec()) {
+            return change.review(|state| match serde_json::from_str(state.spec()) {
                 Ok(spec) => review_policy(&spec, in_system_namespace, members.as_deref()),
                 Err(_) => Review::default(),
             });
@@ -163,31 +165,32 @@ impl Reviewer {
             return Review::default();
         };
         let (of, namespace) = (&spec.target_type, change.new.meta.namespace.as_deref());
-        let gate = async {
+        let placement = async {
             let scope = self.host.config.scope;
             let resource = namespace_resource(&configs, scope).filter(|_| of.is_namespaced())?;
-            Some(self.facts.gate(resource, namespace?, recency).await?.in_scope(scope))
+            Some(self.reader.placement(resource, namespace?, recency).await?.in_scope(scope))
         };
-        let (members, gate, shape) = tokio::join!(self.facts.members(recency), gate, self.facts.shape(of, recency));
-        let gate = &gate.unwrap_or(NamespacePlacement::Open);
-        let setting = AdmissionContext {
+        let (members, placement, shape) =
+            tokio::join!(self.reader.members(recency), placement, self.reader.shape(of, recency));
+        let placement = &placement.unwrap_or(NamespacePlacement::Open);
+        let context = AdmissionContext {
             members: members.as_deref(),
             system_namespace: &self.host.system_namespace,
-            namespace: gate,
+            namespace: placement,
             shape: shape.as_deref(),
         };
         let target = &Target::new(&of.group, &of.version, &of.kind);
-        change.review(|version| {
-            let (key, object) = (version.meta.key(), HostObject::decode(version.meta.clone(), version.json));
-            let source = Source { spec: version.spec(), ..object.source(&key, &spec.federated_type.kind, target) };
-            review_federated(source, object.inventory(&object.status()), setting)
+        change.review(|state| {
+            let (key, object) = (state.meta.key(), HostObject::decode(state.meta.clone(), state.json));
+            let source = Source { spec: state.spec(), ..object.source(&key, &spec.federated_type.kind, target) };
+            review_federated(source, object.inventory(&object.status()), context)
         })
     }
 
     async fn review_cluster(&self, change: &Change<'_>) -> Review {
-        let all = self.facts.current(Resource::of::<KubeFedCluster>(), registration).await.unwrap_or_default();
-        change.review(|version| {
-            let Some(subject) = registration(version.meta.clone(), version.json) else { return Review::default() };
+        let all = self.reader.current(Resource::of::<KubeFedCluster>(), registration).await.unwrap_or_default();
+        change.review(|state| {
+            let Some(subject) = registration(state.meta.clone(), state.json) else { return Review::default() };
             let mut review = review_registration(&subject, &all);
             if subject.spec.ca_bundle.is_some_and(|bundle| !bundle.0.is_empty() && certificates(&bundle.0).is_err()) {
                 review.fault("spec.caBundle holds no PEM certificate; give the PEM text, in base64 once");
@@ -198,9 +201,9 @@ impl Reviewer {
 
     async fn review_type(&self, change: &Change<'_>) -> Review {
         let decode = |meta: Meta, json: &[u8]| Some((meta.key(), Arc::new(decode_type_config(meta, json))));
-        let others = self.facts.current(Resource::of::<FederatedTypeConfig>(), decode).await.unwrap_or_default();
-        change.review(|version| {
-            let mut config = decode_type_config(version.meta.clone(), version.json);
+        let others = self.reader.current(Resource::of::<FederatedTypeConfig>(), decode).await.unwrap_or_default();
+        change.review(|state| {
+            let mut config = decode_type_config(state.meta.clone(), state.json);
             let federated =
                 |config: &TypeConfig| Some(resource_of(&config.spec.as_ref().ok()?.federated_type).qualified_name());
             // Whoever has the federated type now keeps it, even against an older config that is edited to name it.
@@ -214,11 +217,11 @@ impl Reviewer {
             if let Ok(Err(invalid)) = config.spec.as_ref().map(|spec| spec.check_health()) {
                 review.fault(invalid.to_string());
             }
-            match judge(&config, &all, self.host.confined_to().is_some()) {
+            match enablement(&config, &all, self.host.config.scope) {
                 // `install` makes the same ten configs in either scope.
-                Verdict::Refused { reason: "ClusterScoped", message } => review.doubt(message),
-                Verdict::Refused { message, .. } => review.fault(message),
-                Verdict::Waiting if !others.is_empty() => {
+                Enablement::Refused { reason: "ClusterScoped", message } => review.doubt(message),
+                Enablement::Refused { message, .. } => review.fault(message),
+                Enablement::Waiting if !others.is_empty() => {
                     review.doubt(
                         "nothing is synced until the type namespaces is enabled; run `federation enable namespaces`",
                     );
@@ -238,8 +241,8 @@ fn registration(meta: Meta, json: &[u8]) -> Option<Registration> {
 }
 
 fn review_settings(change: &Change<'_>) -> Review {
-    let id = |version: &Version<'_>| {
-        Some(serde_json::from_str::<Value>(version.spec()).ok()?["federationID"].as_str()?.to_owned())
+    let id = |state: &ObjectState<'_>| {
+        Some(serde_json::from_str::<Value>(state.spec()).ok()?["federationID"].as_str()?.to_owned())
     };
     let mut review = Review::default();
     if change.new.meta.name != KubeFedConfig::NAME {

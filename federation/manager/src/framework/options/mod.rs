@@ -100,11 +100,11 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) fn host_pace(&self) -> ClientLimits {
+    pub(crate) fn host_limits(&self) -> ClientLimits {
         ClientLimits::new(self.rest_config_qps, self.rest_config_burst, self.workers, *self.resync_period)
     }
 
-    pub(crate) fn member_pace(&self) -> ClientLimits {
+    pub(crate) fn member_limits(&self) -> ClientLimits {
         ClientLimits::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
     }
 }

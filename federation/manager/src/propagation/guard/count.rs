@@ -14,16 +14,16 @@ use federation_runtime::{
     controller::watch::{Query, list},
 };
 
-use super::{Guard, ListError, Members};
+use super::{Guard, ListError, ListedMembers};
 use crate::{
     host::{ignore_missing, namespaces, resource_of},
     shared::{
         federated::HostObject,
         fleet::read_member,
-        namespaces::{Declaration, Role, key_for, surroundings},
+        namespaces::{Declaration, NamespaceRole, key_for, namespace_state},
         preferences::Preference,
         rollouts::StoredTombstone,
-        type_configs::{Verdict, judge, namespace_resource},
+        type_configs::{Enablement, enablement, namespace_resource},
     },
 };
 
@@ -33,7 +33,7 @@ fn failed(resource: &Resource, cause: ApiError) -> ListError {
 
 impl Guard {
     /// A member whose KubeFedCluster is being deleted has left.
-    pub(super) async fn list_members(&self) -> Result<Members, ListError> {
+    pub(super) async fn list_members(&self) -> Result<ListedMembers, ListError> {
         let mut members = Vec::new();
         let keep = |meta: Meta, json: &[u8]| {
             let version = meta.resource_version;
@@ -41,13 +41,12 @@ impl Guard {
         };
         self.each(Query::all(Resource::of::<KubeFedCluster>(), Some(&self.host.system_namespace)), keep).await?;
         members.sort_by(|(one, _), (other, _)| one.name.cmp(&other.name));
-        Ok(Members(members))
+        Ok(ListedMembers(members))
     }
 
     /// Plans every object in `scope`, and enters its copies into an index.
     pub(super) async fn count(&self, scope: Option<&str>) -> Result<Index, ListError> {
         let configs = self.configs.borrow().known().map_err(|_| ListError::TypesUnknown)?;
-        let confined = self.host.confined_to().is_some();
 
         let members = self.list_members().await?;
         let members = &members.all();
@@ -56,7 +55,7 @@ impl Guard {
             let keep = |meta: Meta, json: &[u8]| drop(declarations.insert(meta.key(), Declaration::decode(meta, json)));
             self.each(Query::all(resource, scope), keep).await?;
         }
-        let homes = self.host_namespaces(scope).await?;
+        let host_namespaces = self.host_namespaces(scope).await?;
         let mut preferences = HashMap::new();
         if self.honours_splits {
             let keep = |meta: Meta, json: &[u8]| drop(preferences.insert(meta.key(), Preference::decode(meta, json)));
@@ -70,19 +69,20 @@ impl Guard {
         tombstones.retain(|it| scope.is_none_or(|scope| it.object.namespace.as_deref() == Some(scope)));
 
         let mut index = Index::default();
-        let running = configs.values().filter(|config| judge(config, &configs, confined) == Verdict::Run);
+        let running =
+            configs.values().filter(|config| enablement(config, &configs, self.host.config.scope) == Enablement::Run);
         let specs = running.filter_map(|config| config.spec.as_ref().ok());
         let specs: Vec<_> = specs.filter(|spec| scope.is_none() || spec.federated_type.is_namespaced()).collect();
         for spec in specs {
             let target = Target::new(&spec.target_type.group, &spec.target_type.version, &spec.target_type.kind);
-            let role = Role::of(&spec.target_type, self.host.config.scope);
+            let role = NamespaceRole::of(&spec.target_type, self.host.config.scope);
             let mut count = |key: Key, object: HostObject| {
-                let home = key.namespace().and_then(|name| homes.get(name));
-                let around = home.map_or(NamespaceState::NONE, |home| {
-                    surroundings(role, declarations.get(&key_for(&home.name)), home)
+                let host_namespace = key.namespace().and_then(|name| host_namespaces.get(name));
+                let namespace = host_namespace.map_or(NamespaceState::NONE, |host_namespace| {
+                    namespace_state(role, declarations.get(&key_for(&host_namespace.name)), host_namespace)
                 });
                 let schedule = preferences.get(&key).map(|preference| &preference.claim);
-                let world = World { schedule, ..World::new(members, &self.host.system_namespace, &around) };
+                let world = World { schedule, ..World::new(members, &self.host.system_namespace, &namespace) };
                 let source = object.source(&key, &spec.federated_type.kind, &target);
                 plan(source, world, object.inventory(&object.status())).count_into(&mut index);
             };

@@ -31,13 +31,13 @@ const LARGE_BATCH_LIFE: Duration = Duration::from_secs(10);
 
 /// The versions of the member and the FederatedNamespace on which a count depends.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Stamp {
+pub(crate) struct InputVersions {
     pub member: Version,
     pub namespace: Version,
 }
 
 /// The members as one list gave them, sorted by name, each with its resource version.
-pub(crate) struct Members(Vec<(Cluster, Version)>);
+pub(crate) struct ListedMembers(Vec<(Cluster, Version)>);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum ListError {
@@ -53,12 +53,12 @@ type FreshList<T> = FreshRead<Result<Arc<T>, ListError>>;
 
 /// A batch that was found too large.
 struct LargeBatch {
-    stamp: Stamp,
+    versions: InputVersions,
     counted: Instant,
     size: BatchSize,
 }
 
-impl Members {
+impl ListedMembers {
     pub fn all(&self) -> Vec<&Cluster> {
         self.0.iter().map(|(member, _)| member).collect()
     }
@@ -75,7 +75,7 @@ pub(crate) struct Guard {
     honours_splits: bool,
     /// Empty until they are listed, which only holds more.
     pub approvals: watch::Receiver<Arc<Approvals>>,
-    members: FreshList<Members>,
+    members: FreshList<ListedMembers>,
     /// By namespace, for as long as someone waits.
     indexes: Mutex<HashMap<Scope, Arc<FreshList<Index>>>>,
     large: Mutex<HashMap<(Group, Box<str>), LargeBatch>>,
@@ -107,14 +107,22 @@ impl Guard {
     }
 
     /// The members, from a list that began after `asked`.
-    pub async fn members(&self, asked: Instant) -> Result<Arc<Members>, ListError> {
+    pub async fn members(&self, asked: Instant) -> Result<Arc<ListedMembers>, ListError> {
         self.members.after(asked, async { self.list_members().await.map(Arc::new) }).await
     }
 
     /// Only a count that began after `asked` can let a batch go. An earlier one can still hold it.
-    pub async fn size(&self, group: Group, member: &str, stamp: Stamp, asked: Instant) -> Result<BatchSize, ListError> {
+    pub async fn size(
+        &self,
+        group: Group,
+        member: &str,
+        versions: InputVersions,
+        asked: Instant,
+    ) -> Result<BatchSize, ListError> {
         let (is_recent, batch) = (|it: &LargeBatch| it.counted.elapsed() < LARGE_BATCH_LIFE, (group, member.into()));
-        if let Some(known) = self.large.lock().get(&batch).filter(|known| known.stamp == stamp && is_recent(known)) {
+        if let Some(known) =
+            self.large.lock().get(&batch).filter(|known| known.versions == versions && is_recent(known))
+        {
             return Ok(known.size);
         }
         let namespace = if let Group::Removal { namespace, .. } = &batch.0 { namespace.as_deref() } else { None };
@@ -122,7 +130,7 @@ impl Guard {
         let mut large = self.large.lock();
         large.retain(|_, known| is_recent(known));
         if size.exceeds(&self.host.config.deletion_guard) {
-            large.insert(batch, LargeBatch { stamp, counted: Instant::now(), size });
+            large.insert(batch, LargeBatch { versions, counted: Instant::now(), size });
         }
         Ok(size)
     }

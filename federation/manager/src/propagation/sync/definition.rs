@@ -23,7 +23,7 @@ impl Controller {
             for key in std::mem::take(&mut state.blocked) {
                 if let Some(tracked) = state.objects.get_mut(&key).filter(|tracked| tracked.object.declared.deleting) {
                     tracked.abandoned = true;
-                    self.settle.push(key, Priority::Low);
+                    self.host_queue.push(key, Priority::Low);
                 }
             }
         }
@@ -31,7 +31,7 @@ impl Controller {
 
     /// A CRD that is younger than an object's deletion has gone and been made again, and may have caused it.
     pub(super) async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
-        if !self.reaches_definition(&self.federated).await? {
+        if !self.may_read_definition(&self.federated).await? {
             return self.type_takes_no_objects().await;
         }
         match self.definition(&self.federated).await {
@@ -61,8 +61,8 @@ impl Controller {
         }
     }
 
-    pub(super) async fn reaches_definition(&self, of: &Resource) -> Result<bool, ApiError> {
-        self.host.reaches("get", &Resource::of::<CustomResourceDefinition>(), Some(&of.qualified_name())).await
+    pub(super) async fn may_read_definition(&self, of: &Resource) -> Result<bool, ApiError> {
+        self.host.may_access("get", &Resource::of::<CustomResourceDefinition>(), Some(&of.qualified_name())).await
     }
 
     pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {

@@ -17,21 +17,21 @@ use tokio::time::Instant;
 
 use super::{
     Controller,
+    removal::{RemovalRequest, unconfirmed_by_host},
     tombstones::StagedDeletion,
-    verdict::{Question, unconfirmed_by_host},
 };
 use crate::{
     host::namespaces,
-    propagation::guard::Members,
+    propagation::guard::ListedMembers,
     shared::{
         federated::{HostObject, deletion_of},
-        namespaces::{Declaration, key_for, surroundings},
+        namespaces::{Declaration, key_for, namespace_state},
         preferences::Preference,
     },
 };
 
 #[derive(Clone)]
-pub(super) enum Reading {
+pub(super) enum FreshState {
     Evidence(Arc<Evidence>),
     /// The host could not be read, or nobody can tell where the object belongs.
     Unusable(Problem),
@@ -49,7 +49,7 @@ pub(super) struct Evidence {
     namespace: NamespaceState,
     approvals: Arc<Approvals>,
     staging: Option<Staging>,
-    pub members: Arc<Members>,
+    pub members: Arc<ListedMembers>,
     /// That of the FederatedNamespace.
     pub namespace_version: Version,
     /// When the reading began.
@@ -59,7 +59,7 @@ pub(super) struct Evidence {
 /// The policy that stages a deletion, with the revisions that its status gives the members now.
 struct Staging {
     deletion: Arc<StagedDeletion>,
-    grants: Result<Arc<RevisionAssignments>, Problem>,
+    assignments: Result<Arc<RevisionAssignments>, Problem>,
 }
 
 impl Controller {
@@ -75,7 +75,7 @@ impl Controller {
             schedule: preference.as_ref().map(|preference| &preference.claim),
             rollout: staging
                 .as_ref()
-                .map(|it| Rollout { assignments: &it.grants, object: &it.deletion.mandate.object }),
+                .map(|it| Rollout { assignments: &it.assignments, object: &it.deletion.assignment.object }),
             is_unselected: object.declared.tombstone.is_some() && staging.is_none(),
             approvals,
             ..World::new(members, &self.host.system_namespace, namespace)
@@ -83,68 +83,68 @@ impl Controller {
         plan(object.source(key, &self.federated_kind, &self.target), world, object.inventory(status))
     }
 
-    pub(super) async fn read_host(&self, key: &Key, question: &Question) -> Reading {
-        let reading = self.try_read_host(key, question).await;
-        reading.unwrap_or_else(|error| Reading::Unusable(unconfirmed_by_host(error)))
+    pub(super) async fn read_host(&self, key: &Key, request: &RemovalRequest) -> FreshState {
+        let fresh = self.try_read_host(key, request).await;
+        fresh.unwrap_or_else(|error| FreshState::Unusable(unconfirmed_by_host(error)))
     }
 
-    async fn try_read_host(&self, key: &Key, question: &Question) -> Result<Reading, ApiError> {
-        let (asked, Question { source, version, .. }) = (Instant::now(), question);
-        let Some((meta, object)) = self.read_object(key, question).await? else { return Ok(Reading::Outdated) };
+    async fn try_read_host(&self, key: &Key, request: &RemovalRequest) -> Result<FreshState, ApiError> {
+        let (asked, RemovalRequest { source, version, .. }) = (Instant::now(), request);
+        let Some((meta, object)) = self.read_object(key, request).await? else { return Ok(FreshState::Outdated) };
         // An older version than ours means a restored host, of which our ledger knows too much.
         if (meta.uid.as_str(), meta.generation) != (source.uid(), source.generation())
             || version.supersedes(meta.resource_version)
         {
-            return Ok(Reading::Outdated);
+            return Ok(FreshState::Outdated);
         }
         let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
         let mut staging = None;
-        if let Some(deletion) = &question.staged {
-            let Some(grants) = deletion.mandate.refresh_grants(&self.host, &meta.labels).await? else {
-                return Ok(Reading::Outdated);
+        if let Some(deletion) = &request.staged {
+            let Some(assignments) = deletion.assignment.refresh_assignments(&self.host, &meta.labels).await? else {
+                return Ok(FreshState::Outdated);
             };
-            staging = Some(Staging { deletion: deletion.clone(), grants: Ok(grants.into()) });
+            staging = Some(Staging { deletion: deletion.clone(), assignments: Ok(assignments.into()) });
         }
 
         // A state that the watch has yet to bring may have had the finalizer `orphan`.
         if object.declared.deletion == Deletion::Cascading && object.version != *version {
-            return Ok(Reading::Outdated);
+            return Ok(FreshState::Outdated);
         }
 
         let mut preference = None;
         if !object.declared.deleting {
             preference = match self.read_preference(key).await? {
                 Ok(found) => found,
-                Err(problem) => return Ok(Reading::Unusable(problem)),
+                Err(problem) => return Ok(FreshState::Unusable(problem)),
             };
         // Read after the object, so that a CRD which caused the deletion is seen going.
         } else if self.definition_is_going(deleted).await? {
-            return Ok(Reading::Abandon);
+            return Ok(FreshState::Abandon);
         }
         let (namespace, namespace_version) = match key.namespace() {
             Some(namespace) => match self.read_namespace(namespace, created).await? {
                 Some(read) => read,
-                None => return Ok(Reading::Outdated),
+                None => return Ok(FreshState::Outdated),
             },
             None => (NamespaceState::NONE, Version::default()),
         };
         let members = match self.guard.members(asked).await {
             Ok(members) => members,
-            Err(error) => return Ok(Reading::Unusable(unconfirmed_by_host(error))),
+            Err(error) => return Ok(FreshState::Unusable(unconfirmed_by_host(error))),
         };
         let (status, approvals) = (object.status(), self.guard.approvals.borrow().clone());
         let evidence =
             Evidence { object, status, preference, namespace, approvals, staging, members, namespace_version, asked };
-        Ok(Reading::Evidence(evidence.into()))
+        Ok(FreshState::Evidence(evidence.into()))
     }
 
     /// A tombstone counts only while no other object has its name, since that one inherits the copies.
-    async fn read_object(&self, key: &Key, question: &Question) -> Result<Option<(Meta, HostObject)>, ApiError> {
+    async fn read_object(&self, key: &Key, request: &RemovalRequest) -> Result<Option<(Meta, HostObject)>, ApiError> {
         let found = self.host.find(&self.federated, key).await?;
-        if !question.is_of_tombstone {
+        if !request.is_of_tombstone {
             return Ok(found.map(|(meta, json)| (meta.clone(), HostObject::decode(meta, &json))));
         }
-        if found.is_some_and(|(meta, _)| meta.uid != question.source.uid() || !meta.is_deleting()) {
+        if found.is_some_and(|(meta, _)| meta.uid != request.source.uid() || !meta.is_deleting()) {
             return Ok(None);
         }
         let stored = self.host.find_tombstone(&self.federated.qualified_name(), key).await?;
@@ -169,13 +169,13 @@ impl Controller {
             declared = Some(Declaration::decode(meta, &json));
         }
         let namespace = self.host.find_meta(&namespaces(), &Key::new(None, name)).await?.unwrap_or_default();
-        let mut around = surroundings(self.role, declared.as_ref(), &namespace);
-        if let (Some(resource), NamespacePlacement::NotFederated) = (&self.namespace_resource, &around.placement) {
+        let mut namespace = namespace_state(self.role, declared.as_ref(), &namespace);
+        if let (Some(resource), NamespacePlacement::NotFederated) = (&self.namespace_resource, &namespace.placement) {
             // A CRD that is younger than the object was deleted and installed again, and came back empty.
-            around.type_lost = self.definition(resource).await?.is_none_or(|definition| {
+            namespace.type_lost = self.definition(resource).await?.is_none_or(|definition| {
                 definition.is_deleting() || (declared.is_none() && definition.creation_timestamp > object_created)
             });
         }
-        Ok(Some((around, version)))
+        Ok(Some((namespace, version)))
     }
 }

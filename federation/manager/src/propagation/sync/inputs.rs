@@ -8,7 +8,7 @@ use federation_runtime::{Key, Priority, controller::reflector::differences, hash
 use super::{Controller, State};
 use crate::shared::{
     fleet::Fleet,
-    members::{self, Seat},
+    members::{self, MemberHandle},
     namespaces::{Namespaces, key_for},
 };
 
@@ -24,14 +24,14 @@ pub(super) enum Input {
 
 /// For each input, whether it has been listed once, and why it cannot be followed now.
 #[derive(Default)]
-pub(super) struct Knowledge {
+pub(super) struct InputStatus {
     listed: [bool; 6],
     troubles: [Option<String>; 6],
     /// Names of copies whose objects the first list has yet to show or to rule out.
     pub awaiting_list: hash::HashSet<Key>,
 }
 
-impl Knowledge {
+impl InputStatus {
     pub fn has_listed(&self, input: Input) -> bool {
         self.listed[input as usize]
     }
@@ -53,23 +53,26 @@ impl Controller {
             self.replan_all(&state);
             if state.inputs.is_complete() {
                 let awaited = std::mem::take(&mut state.inputs.awaiting_list);
-                awaited.into_iter().for_each(|key| self.dispatch.push(key, Priority::Low));
+                awaited.into_iter().for_each(|key| self.plan_queue.push(key, Priority::Low));
             }
             self.inputs_changed.notify_one();
         }
     }
 
     /// Nothing is queued until it can be planned, because on a standby the queue would grow for ever.
-    pub(super) fn replan(&self, inputs: &Knowledge, key: &Key, priority: Priority) {
+    pub(super) fn replan(&self, inputs: &InputStatus, key: &Key, priority: Priority) {
         if inputs.allow_plans() {
-            self.dispatch.push(key.clone(), priority);
+            self.plan_queue.push(key.clone(), priority);
         }
     }
 
     pub(super) fn replan_all(&self, state: &State) {
         if state.inputs.allow_plans() {
-            state.objects.iter().for_each(|(key, tracked)| self.dispatch.push(key.clone(), tracked.object.urgency()));
-            state.tombstones.keys().for_each(|key| self.dispatch.push(key.clone(), Priority::Low));
+            state
+                .objects
+                .iter()
+                .for_each(|(key, tracked)| self.plan_queue.push(key.clone(), tracked.object.priority()));
+            state.tombstones.keys().for_each(|key| self.plan_queue.push(key.clone(), Priority::Low));
         }
     }
 
@@ -111,19 +114,20 @@ impl Controller {
             self.input_trouble(Input::Fleet, known.as_ref().err().cloned().flatten(), report);
             let Ok(members) = known else { return Vec::new() };
             let mut state = self.state.lock();
-            let State { seats, objects, .. } = &mut *state;
+            let State { handles, objects, .. } = &mut *state;
             // Now and not at the next dispatch, by when the name may stand for another registration.
-            let stays = |name: &str, seat: &Seat| {
-                members.get(&Key::new(None, name)).is_some_and(|now| now.uid == seat.registered.uid)
+            let stays = |name: &str, handle: &MemberHandle| {
+                members.get(&Key::new(None, name)).is_some_and(|now| now.uid == handle.registered.uid)
             };
-            let left = seats.iter().filter(|(name, seat)| !stays(name, seat)).map(|(name, _)| name.clone()).collect();
-            let opened = members::reseat(seats, members, &self.channel, &notify);
+            let left =
+                handles.iter().filter(|(name, handle)| !stays(name, handle)).map(|(name, _)| name.clone()).collect();
+            let opened = members::update_handles(handles, members, &self.sync_spec, &notify);
             for (key, tracked) in objects {
                 tracked.forget_members(&left);
                 tracked.decided = false;
                 // An edit that waits for its members must not wait for their lists too.
-                let is_waiting = tracked.decision.as_ref().is_some_and(|decision| decision.lull.is_some());
-                self.dispatch.push(key.clone(), if is_waiting { tracked.object.urgency() } else { Priority::Low });
+                let is_waiting = tracked.decision.as_ref().is_some_and(|decision| decision.pause.is_some());
+                self.plan_queue.push(key.clone(), if is_waiting { tracked.object.priority() } else { Priority::Low });
             }
             drop(state);
             self.input_listed(Input::Fleet);
@@ -133,11 +137,12 @@ impl Controller {
     }
 
     fn notifier(&self) -> Notify {
-        let (dispatch, settle, is_namespace) = (self.dispatch.clone(), self.settle.clone(), self.target.is_namespace());
+        let (plan_queue, host_queue, is_namespace) =
+            (self.plan_queue.clone(), self.host_queue.clone(), self.target.is_namespace());
         let key_of = move |copy: &Key| if is_namespace { key_for(copy.name()) } else { copy.clone() };
         Arc::new(move |notice| match notice {
-            Notice::Progress(copy) => settle.push(key_of(copy), Priority::Low),
-            Notice::Unplanned(copy) => dispatch.push(key_of(copy), Priority::Low),
+            Notice::Progress(copy) => host_queue.push(key_of(copy), Priority::Low),
+            Notice::Unplanned(copy) => plan_queue.push(key_of(copy), Priority::Low),
             Notice::Minor(_) | Notice::Listed => {}
         })
     }

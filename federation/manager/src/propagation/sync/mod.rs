@@ -1,26 +1,26 @@
 //! The sync controller of one type.
 //!
-//! Two queues drive it. `dispatch` plans an object and gives each member its order, and never waits. `settle` makes the
+//! Two queues drive it. `plan_queue` plans an object and gives each member its order, and never waits. `host_queue` makes the
 //! one call to the host that the members' reports ask for. Everything runs in one task, so dropping it stops it whole.
 
+mod approvals;
+mod debounce;
+mod decide;
+mod decision;
 mod definition;
-mod dispatch;
 mod evidence;
 mod garbage;
 mod gauges;
-mod holds;
+mod host_calls;
 mod inputs;
 mod newest_policies;
-mod object;
 mod objects;
 mod orphaning;
-mod patience;
 mod policies;
 mod preferences;
-mod settle;
+mod removal;
 mod summary;
 mod tombstones;
-mod verdict;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -34,18 +34,18 @@ use federation_runtime::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::{gauges::Gauges, object::Tracked};
+use self::{decision::Tracked, gauges::Gauges};
 use super::guard::Guard;
 use crate::{
     framework::metrics::Reconciles,
     host::Host,
     shared::{
         fleet::Fleet,
-        garbage::Register,
-        members::{Seats, channel_spec},
-        namespaces::{FederatedNamespace, Namespaces, Role, key_for},
-        preferences::{Preference, Scheduler},
-        rollouts::{Desk, Policies, Releases, StoredTombstone},
+        garbage::GarbageSources,
+        members::{MemberHandles, type_sync_spec},
+        namespaces::{FederatedNamespace, NamespaceRole, Namespaces, key_for},
+        preferences::{Preference, SchedulerHandle},
+        rollouts::{Policies, RolloutReporter, Rollouts, StoredTombstone},
     },
 };
 
@@ -53,35 +53,35 @@ use crate::{
 pub(crate) struct Inputs {
     pub host: Arc<Host>,
     pub fleet: Fleet,
-    pub garbage: Register,
+    pub garbage: GarbageSources,
     pub guard: Arc<Guard>,
     /// `None` where no namespace has a say: for cluster-scoped types other than Namespace.
     pub namespaces: Option<Namespaces>,
     /// `None` while replica scheduling is switched off.
-    pub scheduler: Option<Scheduler>,
-    pub releases: Releases,
+    pub scheduler: Option<SchedulerHandle>,
+    pub rollouts: Rollouts,
 }
 
 struct Controller {
     host: Arc<Host>,
     target: Target,
-    channel: TypeSyncSpec,
+    sync_spec: TypeSyncSpec,
     federated: Resource,
     federated_kind: String,
     guard: Arc<Guard>,
     gauges: Gauges,
-    role: Role,
-    /// Only for `Role::Gated`.
+    role: NamespaceRole,
+    /// Only for `NamespaceRole::Namespaced`.
     namespace_resource: Option<Resource>,
     /// An object is delivered only once its FederatedNamespace has our finalizer.
     awaits_namespace_finalizer: bool,
     /// `None` where no ReplicaSchedulingPreference has a say.
-    scheduler: Option<Scheduler>,
+    scheduler: Option<SchedulerHandle>,
     /// `None` where no RolloutPolicy has a say: for cluster-scoped types, and FederatedNamespaces.
-    desk: Option<Desk>,
+    reporter: Option<RolloutReporter>,
     state: Mutex<State>,
-    dispatch: Arc<Queue>,
-    settle: Arc<Queue>,
+    plan_queue: Arc<Queue>,
+    host_queue: Arc<Queue>,
     /// The namespaces whose policies are to be listed, for [`State::unconfirmed`].
     policy_checks: Queue,
     events: Events,
@@ -93,7 +93,7 @@ struct Controller {
 #[derive(Default)]
 struct State {
     objects: HashMap<Key, Box<Tracked>>,
-    seats: Seats,
+    handles: MemberHandles,
     namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
     /// Only those that concern this type.
     preferences: BTreeMap<Key, Arc<Preference>>,
@@ -109,40 +109,41 @@ struct State {
     kept_strays: HashSet<Key>,
     /// Objects whose deletion waits for a member.
     blocked: HashSet<Key>,
-    inputs: inputs::Knowledge,
+    inputs: inputs::InputStatus,
 }
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
 pub(crate) async fn run(
-    Inputs { host, fleet, garbage, guard, namespaces, scheduler, releases }: Inputs,
+    Inputs { host, fleet, garbage, guard, namespaces, scheduler, rollouts }: Inputs,
     spec: FederatedTypeConfigSpec,
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
 ) {
     let collects_status = spec.collects_status() && host.config.is_enabled(Feature::RawResourceStatusCollection);
-    let channel = channel_spec(&host, &spec.target_type);
-    let channel = TypeSyncSpec { collects_status, target: channel.target.with_health(spec.health.as_ref()), ..channel };
+    let sync_spec = type_sync_spec(&host, &spec.target_type);
+    let sync_spec =
+        TypeSyncSpec { collects_status, target: sync_spec.target.with_health(spec.health.as_ref()), ..sync_spec };
     let may_scale = Scaling::may_apply_to(&spec.target_type);
     let federated_kind = spec.federated_type.kind;
     let name = federated_kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
-    let role = Role::of(&spec.target_type, host.config.scope);
-    let gating = namespaces.as_ref().filter(|_| matches!(role, Role::Gated(_)));
+    let role = NamespaceRole::of(&spec.target_type, host.config.scope);
+    let gating = namespaces.as_ref().filter(|_| matches!(role, NamespaceRole::Namespaced(_)));
     let controller = Controller {
         guard,
         gauges: Gauges::new(&federated_kind),
         role,
-        target: channel.target.clone(),
-        channel,
-        desk: spec.target_type.is_namespaced().then(|| Desk::new(releases, &federated.qualified_name())),
+        target: sync_spec.target.clone(),
+        sync_spec,
+        reporter: spec.target_type.is_namespaced().then(|| RolloutReporter::new(rollouts, &federated.qualified_name())),
         federated,
         federated_kind,
         namespace_resource: gating.map(|it| it.resource.clone()),
         awaits_namespace_finalizer: gating.is_some_and(|it| it.are_propagated),
         scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
-        dispatch: Queue::named(&name).into(),
-        settle: Queue::named(&format!("{name}-host")).into(),
+        plan_queue: Queue::named(&name).into(),
+        host_queue: Queue::named(&format!("{name}-host")).into(),
         policy_checks: Queue::default(),
         reconciles: Reconciles::of_federated_type(&name, host.api.limiter()),
         events,
@@ -154,11 +155,11 @@ pub(crate) async fn run(
             controller.inputs_changed.notified().await;
         }
         tokio::join!(
-            controller.dispatch.drain(|key, priority| {
+            controller.plan_queue.drain(|key, priority| {
                 controller.plan_and_order(&key, priority);
-                controller.state.lock().seats.len()
+                controller.state.lock().handles.len()
             }),
-            controller.settle.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
+            controller.host_queue.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
             controller.policy_checks.work(controller.host.api.limiter(), |key, _| controller.confirm_policies(key)),
             controller.watch_for_lost_definition(),
             garbage.answer(|deleted_before| controller.garbage(deleted_before)),

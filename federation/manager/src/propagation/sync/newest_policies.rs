@@ -82,7 +82,7 @@ impl Controller {
             if let Some(tracked) = objects.get_mut(&key).filter(|it| it.object.declared.uid == edit.uid) {
                 tracked.confirmed_generation = edit.generation;
                 if !tracked.decided {
-                    self.dispatch.push(key, Priority::High);
+                    self.plan_queue.push(key, Priority::High);
                 }
             }
         }

@@ -10,7 +10,7 @@ use federation_runtime::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Controller, State, inputs::Input, object::Tracked};
+use super::{Controller, State, decision::Tracked, inputs::Input};
 use crate::shared::federated::HostObject;
 
 /// A watch that breaks now and then is routine.
@@ -129,7 +129,7 @@ impl Controller {
         let key = objects.get_key_value(&key).map_or(key, |(kept, _)| kept.clone());
         let Some(tracked) = objects.get_mut(&key).filter(|tracked| *tracked.object.declared.uid == meta.uid) else {
             let object = HostObject::decode(meta, json);
-            self.replan(inputs, &key, object.urgency());
+            self.replan(inputs, &key, object.priority());
             objects.insert(key, Box::new(Tracked { is_ahead: via == Via::ReadAhead, ..Tracked::new(object) }));
             return;
         };
@@ -151,7 +151,7 @@ impl Controller {
             tracked.decided = false;
             self.replan(inputs, &key, Priority::Low);
         } else if inputs.allow_plans() {
-            self.settle.push(key, Priority::Low);
+            self.host_queue.push(key, Priority::Low);
         }
     }
 

@@ -37,7 +37,7 @@ impl Controller {
         {
             let message = format!(
                 "the object was deleted with --cascade=orphan, and stays until it has the annotation {ORPHAN_ANNOTATION}: {}",
-                self.safe_words(error)
+                self.redact(error)
             );
             decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
         }

@@ -10,47 +10,47 @@ use federation_plan::{
 };
 use federation_runtime::{ApiError, Key, Priority, controller::reflector::differences};
 
-use super::{Controller, State, inputs::Input, object::Tracked};
+use super::{Controller, State, decision::Tracked, inputs::Input};
 use crate::{
     host::Host,
     shared::{
         federated::Declared,
-        rollouts::{CopyFinding, Findings, Policies, Policy, Posting, by_age},
+        rollouts::{CopyReport, DeliveryReport, PlannedObject, Policies, Policy, by_age},
     },
 };
 
 /// What the policies have to say about an object.
-pub(super) enum Say {
-    Mandate(Mandate),
+pub(super) enum PolicySelection {
+    Assignment(Assignment),
     Unselected,
     /// No policy can select an object of this type.
-    OutOfReach,
+    NotApplicable,
     /// Its policy's grants are not known yet, or a successor to its deleted policy may yet come. Either brings a dispatch.
     Unknown,
 }
 
 /// The say that a policy has over an object.
-pub(super) struct Mandate {
+pub(super) struct Assignment {
     pub key: Key,
     pub policy: Arc<Policy>,
     pub object: Selected,
-    pub grants: Result<Arc<RevisionAssignments>, Problem>,
+    pub assignments: Result<Arc<RevisionAssignments>, Problem>,
 }
 
-impl Mandate {
+impl Assignment {
     /// From then on, members may differ from each other.
     pub fn is_in_a_revision(&self) -> bool {
-        self.grants.as_ref().is_ok_and(|grants| grants.has(&self.object))
+        self.assignments.as_ref().is_ok_and(|assignments| assignments.has(&self.object))
     }
 
     /// The grants as the host has them now, unless the policy no longer has a say over an object with these labels.
-    pub async fn refresh_grants(
+    pub async fn refresh_assignments(
         &self,
         host: &Host,
         labels: &BTreeMap<String, String>,
     ) -> Result<Option<RevisionAssignments>, ApiError> {
-        let Ok(known) = &self.grants else { return Ok(None) };
-        host.refresh_grants(&self.key, &self.policy.uid, known, labels).await
+        let Ok(known) = &self.assignments else { return Ok(None) };
+        host.refresh_assignments(&self.key, &self.policy.uid, known, labels).await
     }
 }
 
@@ -60,7 +60,7 @@ fn labels_of(declared: &Declared) -> BTreeMap<String, String> {
 
 impl Controller {
     pub(super) async fn follow_policies(&self, report: &impl Fn(Option<String>)) {
-        let Some(mut store) = self.desk.as_ref().map(|desk| desk.releases.policies.subscribe()) else {
+        let Some(mut store) = self.reporter.as_ref().map(|reporter| reporter.rollouts.policies.subscribe()) else {
             return self.input_listed(Input::Policies);
         };
         loop {
@@ -92,15 +92,17 @@ impl Controller {
     }
 
     /// Tells the policies that select the object of it, and returns the say of the oldest.
-    pub(super) fn consult_policies(
+    pub(super) fn select_policy(
         &self,
         policies: &Policies,
         key: &Key,
         tracked: &Tracked,
         status: &FederatedStatus,
         count_path: Option<&str>,
-    ) -> Say {
-        let (Some(desk), Some(namespace)) = (&self.desk, key.namespace()) else { return Say::OutOfReach };
+    ) -> PolicySelection {
+        let (Some(reporter), Some(namespace)) = (&self.reporter, key.namespace()) else {
+            return PolicySelection::NotApplicable;
+        };
         let Tracked { object, released, is_new, .. } = tracked;
         let Declared { uid, generation, deleting, spec, .. } = &object.declared;
         let mut selecting = by_age(policies, namespace);
@@ -114,13 +116,13 @@ impl Controller {
             !deleting && if has_successor { is_unreleased(status, *generation) } else { has_had_policy(status) };
         selecting.retain(|(_, policy)| !policy.is_gone || lingers);
         let Some((owner, policy)) = selecting.first() else {
-            desk.post(key, None);
+            reporter.set_object(key, None);
             let is_edited = !deleting && status.observed_generation != Some(*generation);
-            return if was_selected && is_edited { Say::Unknown } else { Say::Unselected };
+            return if was_selected && is_edited { PolicySelection::Unknown } else { PolicySelection::Unselected };
         };
         let selected = Selected {
             uid: uid.to_string(),
-            name: self.name_for_people(key),
+            name: self.display_name(key),
             resource: self.federated.qualified_name(),
             spec: spec.clone(),
             released: released.clone(),
@@ -133,33 +135,41 @@ impl Controller {
             is_deleted: *deleting,
         };
         let policies = selecting.iter().map(|(key, policy)| ((*key).clone(), policy.uid.clone())).collect();
-        desk.post(key, Some(Posting { policies, generation: *generation, labels, object: selected.clone() }));
+        reporter.set_object(
+            key,
+            Some(PlannedObject { policies, generation: *generation, labels, object: selected.clone() }),
+        );
         let unusable = |cause| {
             let message =
                 format!("copies stay as they are, because RolloutPolicy {:?} cannot work: {cause}", owner.name());
             Problem::transient(Reason::RolloutPending, message)
         };
-        let Some(grants) = policy.grants.clone() else { return Say::Unknown };
+        let Some(assignments) = policy.assignments.clone() else { return PolicySelection::Unknown };
         let (key, policy) = ((*owner).clone(), Arc::clone(policy));
-        Say::Mandate(Mandate { key, policy, object: selected, grants: grants.map_err(unusable) })
+        PolicySelection::Assignment(Assignment {
+            key,
+            policy,
+            object: selected,
+            assignments: assignments.map_err(unusable),
+        })
     }
 
     /// Tells the policies that no object has this name.
     pub(super) fn withdraw_from_policies(&self, key: &Key) {
-        if let Some(desk) = &self.desk {
-            desk.post(key, None);
+        if let Some(reporter) = &self.reporter {
+            reporter.set_object(key, None);
         }
     }
 
     pub(super) fn report_to_policy(&self, key: &Key, summary: &Summary) {
-        let (Some(desk), Some(release)) = (&self.desk, &summary.release) else { return };
-        let name = self.name_for_people(key);
+        let (Some(reporter), Some(release)) = (&self.reporter, &summary.release) else { return };
+        let name = self.display_name(key);
         let copies = summary.entries.iter().filter_map(|entry| {
             let (revision, _) = release.members.get(&entry.member)?;
-            Some(CopyFinding {
+            Some(CopyReport {
                 member: entry.member.clone(),
                 revision: *revision,
-                sight: entry.delivery_state(&name),
+                state: entry.delivery_state(&name),
                 health: entry.observed.as_ref().and_then(|observed| observed.health),
                 may_lag: entry.observed.as_ref().is_some_and(|observed| observed.may_lag),
                 has_replicas: entry.observed.as_ref().and_then(|observed| observed.has_replicas),
@@ -167,10 +177,10 @@ impl Controller {
         });
         let failure = summary.failure.as_ref().map(|problem| format!("{name}: {problem}"));
         let copies = copies.collect();
-        desk.report(key, Findings { object: name, failure, copies });
+        reporter.report(key, DeliveryReport { object: name, failure, copies });
     }
 
-    fn name_for_people(&self, key: &Key) -> String {
+    fn display_name(&self, key: &Key) -> String {
         format!("{}/{}", self.federated_kind, key.name())
     }
 }

@@ -66,7 +66,7 @@ impl Controller {
     /// Once the CRD has gone, reading a preference fails, which holds the removal too.
     async fn preferences_are_going(&self) -> Result<bool, ApiError> {
         let preferences = Preference::resource();
-        Ok(self.reaches_definition(&preferences).await?
+        Ok(self.may_read_definition(&preferences).await?
             && self.definition(&preferences).await?.is_none_or(|definition| definition.is_deleting()))
     }
 }

@@ -13,76 +13,82 @@ use federation_plan::{
 };
 use federation_runtime::Key;
 
-use super::object::{Decision, Intent, Pair};
+use super::decision::{Decision, Intent, MemberDecision};
 use crate::shared::{
     federated::HostObject,
-    fleet::Link,
-    members::{Seat, Seats},
+    fleet::Connectivity,
+    members::{MemberHandle, MemberHandles},
 };
 
 /// How much less a ConfigMap holds than a federated object, so that a status has that much less room in a tombstone.
 const TOMBSTONE_SHORTFALL: usize = 512 << 10;
 
-pub(super) struct Survey {
+pub(super) struct Reports {
     pub summary: Summary,
     /// The members with a copy to remove and no permit.
     pub awaiting_permit: Vec<(Arc<str>, Action)>,
 }
 
 /// Also strikes from the ledger each member that has confirmed that it holds no copy.
-pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, seats: &Seats) -> Survey {
-    let mut entries = Vec::with_capacity(decision.pairs.len());
+pub(super) fn gather_reports(
+    copy: &Key,
+    object: &HostObject,
+    decision: &mut Decision,
+    handles: &MemberHandles,
+) -> Reports {
+    let mut entries = Vec::with_capacity(decision.members.len());
     let mut awaiting_permit = Vec::new();
-    decision.pairs.retain_mut(|Pair { member, intent, ledger, refusal, .. }| {
-        let seat = seats.get(member);
-        let report = seat.map_or(SyncStatus::Pending, |seat| report_of(seat, copy));
-        if matches!(intent, Intent::Vacate { stays_listed: false, .. }) && report == SyncStatus::Gone {
-            *ledger = InventoryState::Clear;
-            seat.and_then(Seat::channel)
+    decision.members.retain_mut(|MemberDecision { member, intent, inventory, refusal, .. }| {
+        let handle = handles.get(member);
+        let report = handle.map_or(SyncStatus::Pending, |handle| status_of(handle, copy));
+        if matches!(intent, Intent::Absent { stays_listed: false, .. }) && report == SyncStatus::Gone {
+            *inventory = InventoryState::Clear;
+            handle
+                .and_then(MemberHandle::type_sync)
                 .into_iter()
-                .for_each(|channel| channel.set_desired(copy, None, decision.priority));
+                .for_each(|type_sync| type_sync.set_desired(copy, None, decision.priority));
         }
         let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
         let state = match (&*intent, report) {
-            (Intent::Unmet, _) | (Intent::Vacate { stays_listed: true, .. }, SyncStatus::Gone) => refused(),
+            (Intent::Undeliverable, _) | (Intent::Absent { stays_listed: true, .. }, SyncStatus::Gone) => refused(),
             (Intent::Ran { succeeded }, _) => State::Ran { succeeded: *succeeded },
             (Intent::Compare, SyncStatus::Problem(_) | SyncStatus::AwaitingPermit) => refused(),
-            (Intent::Vacate { denied: None, .. }, _) if *ledger == InventoryState::Clear => return false,
-            (Intent::Vacate { denied: Some(reason), .. }, _) if *ledger == InventoryState::Clear => {
-                State::Problem(denial(*reason, seat))
+            (Intent::Absent { denied: None, .. }, _) if *inventory == InventoryState::Clear => return false,
+            (Intent::Absent { denied: Some(reason), .. }, _) if *inventory == InventoryState::Clear => {
+                State::Problem(denial(*reason, handle))
             }
             (Intent::Frozen, _) => State::Problem(Problem::transient(
                 Reason::Pending,
                 "any copy is left as it is until the object is usable",
             )),
             (_, SyncStatus::AwaitingPermit) => {
-                let action = if matches!(intent, Intent::Hold) { Action::Replace } else { Action::Remove };
-                if refusal.as_ref().is_none_or(|refusal| !refusal.is_settled) {
+                let action = if matches!(intent, Intent::Present) { Action::Replace } else { Action::Remove };
+                if refusal.as_ref().is_none_or(|refusal| !refusal.is_final) {
                     awaiting_permit.push((member.clone(), action));
                 }
                 refused()
             }
             (_, SyncStatus::Problem(problem)) => State::Problem(problem),
-            (Intent::Hold | Intent::Compare, SyncStatus::InSync) => State::InSync,
-            (Intent::Hold | Intent::Compare, SyncStatus::Finished) => State::Finished,
+            (Intent::Present | Intent::Compare, SyncStatus::InSync) => State::InSync,
+            (Intent::Present | Intent::Compare, SyncStatus::Finished) => State::Finished,
             _ => State::Pending,
         };
         // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
         let state = match state {
-            _ if *ledger != InventoryState::Unaccounted => state,
+            _ if *inventory != InventoryState::Unaccounted => state,
             State::Problem(problem) if !problem.held_for.is_empty() => {
                 State::Problem(Problem { held_for: problem.held_for | Cause::Unaccounted.into(), ..problem })
             }
             State::Pending => State::Unaccounted,
             _ => State::Problem(unaccounted_copy()),
         };
-        let wanted = !matches!(intent, Intent::Frozen | Intent::Vacate { denied: None | Some(Reason::Removed), .. });
+        let wanted = !matches!(intent, Intent::Frozen | Intent::Absent { denied: None | Some(Reason::Removed), .. });
         let course = match *intent {
-            Intent::Vacate { departure, .. } if *ledger != InventoryState::Clear => Disposition::Leaves(departure),
+            Intent::Absent { departure, .. } if *inventory != InventoryState::Clear => Disposition::Leaves(departure),
             Intent::Frozen => Disposition::Unknown,
             _ => Disposition::Stays,
         };
-        let observed = seat.and_then(Seat::channel).and_then(|channel| channel.observed(copy));
+        let observed = handle.and_then(MemberHandle::type_sync).and_then(|type_sync| type_sync.observed(copy));
         let baseline = decision.member_baselines.binary_search_by(|(name, _)| name.cmp(member));
         let baseline = baseline.map(|at| decision.member_baselines[at].1).unwrap_or_default();
         entries.push(Entry { member: member.clone(), wanted, disposition: course, state, observed, baseline });
@@ -105,11 +111,11 @@ pub(super) fn survey(copy: &Key, object: &HostObject, decision: &mut Decision, s
         unreleased: decision.unreleased.clone(),
         entries,
     };
-    Survey { summary, awaiting_permit }
+    Reports { summary, awaiting_permit }
 }
 
-fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
-    match (reason, seat.map(|seat| &seat.registered.member.admits)) {
+fn denial(reason: Reason, handle: Option<&MemberHandle>) -> Problem {
+    match (reason, handle.map(|handle| &handle.registered.cluster.admits)) {
         (Reason::Removed, _) => Problem::transient(reason, "the object is deleted, and this member has no copy"),
         (Reason::NamespaceNotFederated, _) => Problem::transient(
             reason,
@@ -125,11 +131,11 @@ fn denial(reason: Reason, seat: Option<&Seat>) -> Problem {
     }
 }
 
-pub(super) fn report_of(seat: &Seat, copy: &Key) -> SyncStatus {
-    match (seat.channel(), &seat.registered.link) {
-        (Some(channel), _) => channel.status(copy),
+pub(super) fn status_of(handle: &MemberHandle, copy: &Key) -> SyncStatus {
+    match (handle.type_sync(), &handle.registered.connectivity) {
+        (Some(type_sync), _) => type_sync.status(copy),
         // Only the reason, which is stable: each change of this text is a write for every object on the member.
-        (None, Link::Down(reason)) => SyncStatus::Problem(Problem::transient(
+        (None, Connectivity::Down(reason)) => SyncStatus::Problem(Problem::transient(
             Reason::ClusterNotReady,
             format!("the member is not ready ({reason}); its KubeFedCluster gives the cause"),
         )),

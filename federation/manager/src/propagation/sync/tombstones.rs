@@ -16,22 +16,22 @@ use serde_json::json;
 
 use super::{
     Controller, State,
+    decision::{Decision, Tracked},
     inputs::Input,
-    object::{Decision, Tracked},
-    policies::Mandate,
+    policies::Assignment,
 };
 use crate::shared::{federated::HostObject, rollouts::StoredTombstone};
 
 /// What a decision keeps of the policy that stages its object's deletion.
 pub(super) struct StagedDeletion {
-    pub mandate: Mandate,
+    pub assignment: Assignment,
     /// The part of the spec that no revision has.
     pub unstaged: FederatedSpec,
 }
 
 /// What an object that is being deleted waits for before it can go.
 #[derive(PartialEq)]
-pub(super) enum Farewell {
+pub(super) enum DeletionStep {
     /// Its copies, its policy or a person.
     Wait,
     /// A status for its tombstone to start from.
@@ -40,7 +40,7 @@ pub(super) enum Farewell {
     Ready,
 }
 
-impl Farewell {
+impl DeletionStep {
     /// `tombstone` is the one that is stored under the object's name.
     pub fn of(object: &HostObject, decision: &Decision, tombstone: Option<&StoredTombstone>) -> Self {
         let options = &object.declared.options;
@@ -108,7 +108,7 @@ impl State {
 
 impl Controller {
     pub(super) async fn follow_tombstones(&self, report: &impl Fn(Option<String>)) {
-        let Some(mut store) = self.desk.as_ref().map(|desk| desk.releases.tombstones.subscribe()) else {
+        let Some(mut store) = self.reporter.as_ref().map(|reporter| reporter.rollouts.tombstones.subscribe()) else {
             return self.input_listed(Input::Tombstones);
         };
         let resource = self.federated.qualified_name();
@@ -165,8 +165,8 @@ impl Controller {
             resource: self.federated.qualified_name(),
             object: Tombstone::remains(&object, deletion.unstaged.clone()),
             status: object["status"].to_string(),
-            policy: Some(deletion.mandate.key.name().into()),
-            selector: deletion.mandate.policy.label_selector(),
+            policy: Some(deletion.assignment.key.name().into()),
+            selector: deletion.assignment.policy.label_selector(),
         };
         let stored = self.state.lock().tombstones.get(key).cloned();
         let outcome = match stored {

@@ -1,7 +1,7 @@
 //! What a namespace and its FederatedNamespace mean for the objects inside.
 
 mod marks;
-mod surroundings;
+mod state;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub(crate) use self::marks::Marks;
-pub use self::surroundings::{Declaration, Role, surroundings};
+pub use self::state::{Declaration, NamespaceRole, namespace_state};
 use super::federated::{deletion_of, options_of};
 use crate::host::{Host, namespaces};
 
@@ -43,7 +43,7 @@ impl PartialEq for Namespaces {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct FederatedNamespace {
-    pub gate: NamespacePlacement,
+    pub placement: NamespacePlacement,
     pub marks: Marks,
     pub deletion: Deletion,
     /// It is in force, and lacks our finalizer. A deletion would remove it before its marks are on the Namespace.
@@ -59,7 +59,7 @@ impl FederatedNamespace {
     pub fn decode(meta: Meta, object: &[u8]) -> Self {
         let (parts, options) = (Parts::of(object), options_of(&meta));
         Self {
-            gate: if meta.is_deleting() {
+            placement: if meta.is_deleting() {
                 NamespacePlacement::NotFederated
             } else {
                 NamespacePlacement::of(parts.spec())
@@ -75,7 +75,7 @@ impl FederatedNamespace {
 
     fn labelled(&self, labels: NamespaceLabels) -> Self {
         Self {
-            gate: self.gate.clone().labelled(labels.clone()),
+            placement: self.placement.clone().labelled(labels.clone()),
             marks: self.marks,
             deletion: self.deletion,
             lacks_finalizer: self.lacks_finalizer,

@@ -11,11 +11,11 @@ use federation_runtime::{Key, Priority, Queue, Resource, controller::reflector::
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use self::index::Board;
+use self::index::RolloutIndex;
 pub(crate) use self::{
-    index::{CopyFinding, Desk, Entry, Findings, Posting},
+    index::{CopyReport, DeliveryReport, IndexEntry, PlannedObject, RolloutReporter},
     policies::{Policies, StoredPolicy},
-    revisions::{DATA_KEY, LARGEST_REVISION, PART_BYTES, Parcel, part_path, stem},
+    revisions::{DATA_KEY, LARGEST_REVISION, PART_BYTES, PackedRevision, part_path, stem},
     tombstones::Tombstones,
 };
 pub use self::{
@@ -28,30 +28,30 @@ pub(crate) const POLICY_QUEUE: &str = "rolloutpolicy";
 
 /// The other controllers' handle to rollouts.
 #[derive(Clone)]
-pub(crate) struct Releases {
+pub(crate) struct Rollouts {
     /// Known only on the leader.
     pub policies: watch::Sender<Contents<Policy>>,
     /// Likewise. `None` stands for a ConfigMap that cannot be decoded.
     pub tombstones: watch::Sender<Contents<Option<Arc<StoredTombstone>>>>,
-    pub board: Arc<Mutex<Board>>,
+    pub index: Arc<Mutex<RolloutIndex>>,
     pub queue: Arc<Queue>,
     /// The federated types whose objects a policy can select. `None` until the type configs have been listed.
     pub types: Arc<Mutex<Option<Vec<Resource>>>>,
 }
 
-impl Default for Releases {
+impl Default for Rollouts {
     fn default() -> Self {
         Self {
             policies: watch::Sender::new(Contents::Unknown(None)),
             tombstones: watch::Sender::new(Contents::Unknown(None)),
-            board: Arc::default(),
+            index: Arc::default(),
             queue: Queue::named(POLICY_QUEUE).into(),
             types: Arc::default(),
         }
     }
 }
 
-impl Releases {
+impl Rollouts {
     pub fn set_types(&self, types: Vec<Resource>) {
         if self.types.lock().replace(types.clone()) != Some(types) {
             self.wake_where(|_| true);

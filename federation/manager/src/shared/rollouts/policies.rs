@@ -17,7 +17,7 @@ use federation_runtime::{
 use futures::{StreamExt, channel::mpsc};
 use tokio_util::time::DelayQueue;
 
-use super::Releases;
+use super::Rollouts;
 use crate::host::Host;
 
 /// How long a deleted policy stays in force for objects that are not deleted. When it goes together with its objects or
@@ -36,7 +36,7 @@ pub struct Policy {
     pub is_for_agents: bool,
     pub is_gone: bool,
     /// `None` until its revisions have been read. The error says why they will not be.
-    pub grants: Option<Result<Arc<RevisionAssignments>, Arc<str>>>,
+    pub assignments: Option<Result<Arc<RevisionAssignments>, Arc<str>>>,
 }
 
 pub(crate) type StoredPolicy = Object<RolloutPolicySpec, RolloutPolicyStatus>;
@@ -63,7 +63,7 @@ impl Policy {
             selector,
             is_for_agents,
             is_gone: false,
-            grants: None,
+            assignments: None,
         }
     }
 
@@ -90,7 +90,7 @@ pub fn by_age<'a>(policies: &'a Policies, namespace: &str) -> Vec<(&'a Key, &'a 
 
 impl Host {
     /// `known` as the host has them now for an object with these labels, unless the policy is gone or lets the object go.
-    pub async fn refresh_grants(
+    pub async fn refresh_assignments(
         &self,
         policy: &Key,
         uid: &str,
@@ -105,7 +105,7 @@ impl Host {
     }
 }
 
-impl Releases {
+impl Rollouts {
     /// Keeps `policies` current. Where no controller will grant anything, `unattended` says why.
     pub async fn follow(&self, host: &Host, unattended: Option<Arc<str>>) {
         // A standby's cache could lack a new policy at the very moment that it takes over.
@@ -114,7 +114,7 @@ impl Releases {
         let (tell_gone, mut gone) = mpsc::unbounded();
         let decode = |json: &[u8]| {
             let meta = <Meta>::of(json).ok()?;
-            Some((meta.key(), Policy { grants: unattended.clone().map(Err), ..Policy::decode(meta, json) }))
+            Some((meta.key(), Policy { assignments: unattended.clone().map(Err), ..Policy::decode(meta, json) }))
         };
         let mut listed = BTreeMap::new();
         let query = Query::all(Policy::resource(), host.confined_to());
@@ -174,7 +174,7 @@ impl Releases {
             let mut all = contents.known().unwrap_or_default();
             for (key, mut policy) in policies {
                 if let Some(known) = all.get(&key).filter(|known| known.uid == policy.uid) {
-                    policy.grants.clone_from(&known.grants);
+                    policy.assignments.clone_from(&known.assignments);
                 }
                 self.wake(&key);
                 all.insert(key, policy.into());
@@ -196,13 +196,16 @@ impl Releases {
     }
 
     /// An error replaces no grants: members keep to the last that are known.
-    pub(crate) fn publish(&self, key: &Key, uid: &str, grants: Result<Arc<RevisionAssignments>, Arc<str>>) {
+    pub(crate) fn publish(&self, key: &Key, uid: &str, assignments: Result<Arc<RevisionAssignments>, Arc<str>>) {
         self.policies.send_if_modified(|contents| {
             let Contents::Synced(all) = contents else { return false };
             let Some(policy) = all.get_mut(key).filter(|policy| *policy.uid == *uid) else { return false };
-            let is_news = policy.grants.as_ref().is_none_or(|old| *old != grants && (grants.is_ok() || old.is_err()));
+            let is_news = policy
+                .assignments
+                .as_ref()
+                .is_none_or(|old| *old != assignments && (assignments.is_ok() || old.is_err()));
             if is_news {
-                Arc::make_mut(policy).grants = Some(grants);
+                Arc::make_mut(policy).assignments = Some(assignments);
             }
             is_news
         });

@@ -22,12 +22,12 @@ pub(crate) const PART_BYTES: usize = 768 << 10;
 pub(crate) const LARGEST_REVISION: usize = 16 << 20;
 
 /// A revision on its way to the host.
-pub(crate) struct Parcel {
+pub(crate) struct PackedRevision {
     pub record: RevisionRecord,
     pub packed: Vec<u8>,
 }
 
-impl Parcel {
+impl PackedRevision {
     /// `None` if it is too large.
     pub fn of(number: i64, revision: &Revision) -> Option<Self> {
         let json = serde_json::to_vec(revision).ok().filter(|json| json.len() <= LARGEST_REVISION)?;
@@ -82,9 +82,9 @@ mod tests {
 
     #[test]
     fn a_revision_is_read_back_whole_or_not_at_all() {
-        let Parcel { record, packed } = Parcel::of(2, &serde_json::from_str(STORED).unwrap()).unwrap();
+        let PackedRevision { record, packed } = PackedRevision::of(2, &serde_json::from_str(STORED).unwrap()).unwrap();
         assert_eq!(serde_json::to_string(&unpack(&packed, &record).unwrap()).unwrap(), STORED);
         assert!(unpack(&packed[..packed.len() - 1], &record).is_none());
-        assert!(unpack(&Parcel::of(2, &Revision::default()).unwrap().packed, &record).is_none());
+        assert!(unpack(&PackedRevision::of(2, &Revision::default()).unwrap().packed, &record).is_none());
     }
 }

@@ -20,7 +20,7 @@ use federation_runtime::{
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
-use super::Releases;
+use super::Rollouts;
 use crate::{host::Host, shared::federated::HostObject};
 
 /// A tombstone with the ConfigMap that holds it.
@@ -119,7 +119,7 @@ impl Host {
     }
 }
 
-impl Releases {
+impl Rollouts {
     /// Keeps `tombstones` current, once this replica leads. A standby's cache could lack the last leader's last one.
     pub async fn mirror_tombstones(&self, host: &Host) {
         self.tombstones.send_replace(Contents::Unknown(None));

@@ -31,7 +31,7 @@ use tokio::time::Instant;
 use crate::{
     framework::{
         controller::Context,
-        owned_reconciler::{Pass, Setback, Upkeep},
+        owned_reconciler::{OwnedReconciler, ReconcileError, ReconcileResult},
     },
     host::ignore_missing,
     shared::{preferences::Preference, type_configs::decode_type_config},
@@ -46,9 +46,9 @@ pub(super) fn resource() -> Resource {
 
 /// All that is kept of each CRD on the host.
 #[derive(PartialEq)]
-struct Head {
+struct DefinitionMeta {
     /// It changes with the spec.
-    edition: (String, i64),
+    version: (String, i64),
     is_deleting: bool,
     /// The type config for which `enable` made it.
     made_for: Option<String>,
@@ -56,43 +56,47 @@ struct Head {
 
 /// One of our CRDs.
 #[derive(Clone)]
-struct Known {
+struct OwnDefinition {
     /// `None` for the fixed kinds.
     federated: Option<FederatedType>,
     made_by_enable: bool,
-    found_whole: Option<(String, i64)>,
+    found_complete: Option<(String, i64)>,
     missing_since: Option<Instant>,
 }
 
-struct Healer<'a> {
-    upkeep: Upkeep<'a>,
-    heads: Store<Head>,
+struct DefinitionReconciler<'a> {
+    reconciler: OwnedReconciler<'a>,
+    on_host: Store<DefinitionMeta>,
     /// The type configs whose propagation is on.
     enabled: Store<Option<FederatedTypeConfigSpec>>,
-    known: Mutex<HashMap<String, Known>>,
+    known: Mutex<HashMap<String, OwnDefinition>>,
 }
 
 pub(super) async fn keep(context: &Context) {
-    let upkeep = Upkeep::new(context, "DefinitionNotKept");
-    upkeep.await_reach(&resource()).await;
-    let head = |meta: Meta, _: &[u8]| Head {
+    let reconciler = OwnedReconciler::new(context, "DefinitionNotKept");
+    reconciler.await_access(&resource()).await;
+    let decode = |meta: Meta, _: &[u8]| DefinitionMeta {
         is_deleting: meta.is_deleting(),
         made_for: meta.annotation(TARGET_TYPE_ANNOTATION).map(Into::into),
-        edition: (meta.uid, meta.generation),
+        version: (meta.uid, meta.generation),
     };
     let api = || context.host.api.clone();
-    let (heads, follow_heads) = reflector(api(), Query { metadata_only: true, ..Query::all(resource(), None) }, head);
+    let (on_host, follow_definitions) =
+        reflector(api(), Query { metadata_only: true, ..Query::all(resource(), None) }, decode);
     let (enabled, follow_configs) = reflector(api(), configs(context), enabled_spec);
 
-    let mut known: HashMap<_, _> = fixed_definitions().map(|crd| (crd.name_any(), Known::new(None, false))).collect();
-    known.extend(default_types().into_iter().map(|each| (name_of(&each.config.spec), Known::new(Some(each), false))));
-    let healer = Healer { upkeep, heads, enabled, known: known.into() };
+    let mut known: HashMap<_, _> =
+        fixed_definitions().map(|crd| (crd.name_any(), OwnDefinition::new(None, false))).collect();
+    known.extend(
+        default_types().into_iter().map(|each| (name_of(&each.config.spec), OwnDefinition::new(Some(each), false))),
+    );
+    let definitions = DefinitionReconciler { reconciler, on_host, enabled, known: known.into() };
     tokio::join!(
-        follow_heads,
+        follow_definitions,
         follow_configs,
-        healer.upkeep.notice(healer.heads.clone()),
-        healer.upkeep.notice(healer.enabled.clone()),
-        healer.upkeep.repeat(|| healer.pass()),
+        definitions.reconciler.notice(definitions.on_host.clone()),
+        definitions.reconciler.notice(definitions.enabled.clone()),
+        definitions.reconciler.repeat(|| definitions.reconcile()),
     );
 }
 
@@ -109,9 +113,9 @@ fn name_of(spec: &FederatedTypeConfigSpec) -> String {
     spec.federated_type.qualified_name()
 }
 
-impl Known {
+impl OwnDefinition {
     fn new(federated: Option<FederatedType>, made_by_enable: bool) -> Self {
-        Self { federated, made_by_enable, found_whole: None, missing_since: None }
+        Self { federated, made_by_enable, found_complete: None, missing_since: None }
     }
 
     fn definition(&self, name: &str) -> Value {
@@ -136,20 +140,20 @@ impl Known {
     }
 }
 
-impl Healer<'_> {
-    async fn pass(&self) -> Pass {
-        let Ok(heads) = self.heads.borrow().known() else { return Ok(None) };
+impl DefinitionReconciler<'_> {
+    async fn reconcile(&self) -> ReconcileResult {
+        let Ok(on_host) = self.on_host.borrow().known() else { return Ok(None) };
         // Unknown while their own CRD is missing.
         let enabled = self.enabled.borrow().known().unwrap_or_default();
         let enabled: Vec<_> = enabled.values().filter_map(|spec| (**spec).as_ref()).collect();
-        let (mut soonest, mut setback) = (None, None);
-        for (name, mut known) in self.survey(&heads, &enabled) {
+        let (mut soonest, mut first_error) = (None, None);
+        for (name, mut known) in self.own_definitions(&on_host, &enabled) {
             let is_wanted = known.federated.is_none() || enabled.iter().any(|spec| name_of(spec) == name);
             let missing_since = known.missing_since.take();
-            let outcome = match heads.get(&Key::new(None, &name)) {
-                Some(head) if head.is_deleting || known.found_whole.as_ref() == Some(&head.edition) => Ok(()),
-                Some(head) => {
-                    self.check(&name, &mut known).await.map(|()| known.found_whole = Some(head.edition.clone()))
+            let outcome = match on_host.get(&Key::new(None, &name)) {
+                Some(found) if found.is_deleting || known.found_complete.as_ref() == Some(&found.version) => Ok(()),
+                Some(found) => {
+                    self.check(&name, &mut known).await.map(|()| known.found_complete = Some(found.version.clone()))
                 }
                 None if !is_wanted => Ok(()),
                 None if missing_since.is_some_and(|since| since.elapsed() >= ABSENCE) => {
@@ -163,34 +167,38 @@ impl Healer<'_> {
                 }
             };
             self.known.lock().insert(name, known);
-            setback = setback.or(outcome.err());
+            first_error = first_error.or(outcome.err());
         }
-        setback.map_or(Ok(soonest), Err)
+        first_error.map_or(Ok(soonest), Err)
     }
 
     /// A type config can name any CRD, so one counts as ours only once it was seen with the mark of `enable`.
-    fn survey(&self, heads: &BTreeMap<Key, Arc<Head>>, enabled: &[&FederatedTypeConfigSpec]) -> HashMap<String, Known> {
+    fn own_definitions(
+        &self,
+        on_host: &BTreeMap<Key, Arc<DefinitionMeta>>,
+        enabled: &[&FederatedTypeConfigSpec],
+    ) -> HashMap<String, OwnDefinition> {
         let mut known = self.known.lock();
         known.retain(|name, known| !known.made_by_enable || enabled.iter().any(|spec| name_of(spec) == *name));
         for spec in enabled {
             let (name, target) = (name_of(spec), spec.target_type.qualified_name());
-            if heads.get(&Key::new(None, &name)).is_some_and(|head| head.made_for.as_ref() == Some(&target)) {
+            if on_host.get(&Key::new(None, &name)).is_some_and(|found| found.made_for.as_ref() == Some(&target)) {
                 let federated = FederatedType::new(FederatedTypeConfig::new(&target, (*spec).clone()));
-                known.entry(name).or_insert_with(|| Known::new(Some(federated), true));
+                known.entry(name).or_insert_with(|| OwnDefinition::new(Some(federated), true));
             }
         }
         known.clone()
     }
 
-    async fn check(&self, name: &str, known: &mut Known) -> Result<(), Setback> {
-        let (api, path) = (&self.upkeep.context.host.api, resource().path(&Key::new(None, name)));
-        let failed = |error: ApiError| self.setback(name, &error);
+    async fn check(&self, name: &str, known: &mut OwnDefinition) -> Result<(), ReconcileError> {
+        let (api, path) = (&self.reconciler.context.host.api, resource().path(&Key::new(None, name)));
+        let failed = |error: ApiError| self.error_for(name, &error);
         let Some(json) = api.find(Request::get(&path)).await.map_err(failed)? else { return Ok(()) };
         let mut stored: Value = serde_json::from_slice(&json).map_err(|error| failed(error.into()))?;
         known.learn(&stored);
         if stored["metadata"]["deletionTimestamp"].is_null() && repair::repair(&mut stored, &known.definition(name)) {
-            self.upkeep.confirm_installed().await?;
-            self.upkeep.note_write(name, &stored["spec"]);
+            self.reconciler.confirm_installed().await?;
+            self.reconciler.note_write(name, &stored["spec"]);
             let replace = Request::replace(path, FIELD_MANAGER, stored.to_string().into_bytes());
             api.send(replace.metadata()).await.map_err(failed)?;
             tracing::warn!("gave CustomResourceDefinition {name} back the parts that it lacked");
@@ -198,21 +206,21 @@ impl Healer<'_> {
         Ok(())
     }
 
-    async fn restore(&self, name: &str, known: &mut Known) -> Result<(), Setback> {
-        let host = &self.upkeep.context.host;
-        let failed = |error: ApiError| self.setback(name, &error);
-        self.upkeep.confirm_installed().await?;
+    async fn restore(&self, name: &str, known: &mut OwnDefinition) -> Result<(), ReconcileError> {
+        let host = &self.reconciler.context.host;
+        let failed = |error: ApiError| self.error_for(name, &error);
+        self.reconciler.confirm_installed().await?;
         // Afresh, because `disable` and `uninstall` turn a type off just before they delete its CRD.
         let mut enabled = Vec::new();
         let collect = |json: &[u8]| enabled.extend(Meta::of(json).ok().and_then(|meta| enabled_spec(meta, json)));
-        ignore_missing(list(&host.api, &configs(self.upkeep.context), collect).await).map_err(failed)?;
+        ignore_missing(list(&host.api, &configs(self.reconciler.context), collect).await).map_err(failed)?;
         if known.federated.is_some() && !enabled.iter().any(|spec| name_of(spec) == name) {
             return Ok(());
         }
         if name == Preference::resource().qualified_name()
             && let Some(workload) = splits::first_dependent(host, &enabled).await.map_err(failed)?
         {
-            return Err(Setback::Failed(format!(
+            return Err(ReconcileError::Failed(format!(
                 "the CRD {name} is missing, and is not made again because {workload} would then lose copies that only \
                  its preference placed; add those members to its placement"
             )));
@@ -225,7 +233,7 @@ impl Healer<'_> {
         Ok(())
     }
 
-    fn setback(&self, name: &str, error: &ApiError) -> Setback {
-        self.upkeep.setback(format!("CustomResourceDefinition {name}"), true, error)
+    fn error_for(&self, name: &str, error: &ApiError) -> ReconcileError {
+        self.reconciler.error_for(format!("CustomResourceDefinition {name}"), true, error)
     }
 }

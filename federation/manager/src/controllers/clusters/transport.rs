@@ -9,16 +9,16 @@ use federation_runtime::ApiError;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 #[derive(Clone)]
-pub(super) enum Route {
+pub(super) enum Transport {
     Push(Connection),
     Pull(Arc<Peer>),
 }
 
-impl Route {
+impl Transport {
     pub async fn probe(&self, system_namespace: &str, timeout: Duration) -> Result<Probe, ProbeError> {
         match self {
             Self::Push(connection) => connection.probe(system_namespace, timeout).await,
-            Self::Pull(line) => line.probe(timeout).await,
+            Self::Pull(peer) => peer.probe(timeout).await,
         }
     }
 
@@ -27,7 +27,7 @@ impl Route {
             Self::Push(connection) => {
                 tokio::time::timeout(deadline, connection.topology()).await.unwrap_or(Err(ApiError::Deadline(deadline)))
             }
-            Self::Pull(line) => line.topology(deadline).await,
+            Self::Pull(peer) => peer.topology(deadline).await,
         }
     }
 
@@ -35,8 +35,8 @@ impl Route {
     pub fn deliver(&self) -> (Arc<dyn MemberClient>, Option<Delivery>) {
         match self {
             Self::Push(connection) => (Arc::new(PushMember::new(connection)), None),
-            Self::Pull(line) => {
-                let delivery = line.deliver();
+            Self::Pull(peer) => {
+                let delivery = peer.deliver();
                 (delivery.member(), Some(delivery))
             }
         }
@@ -44,8 +44,8 @@ impl Route {
 
     /// Ends when an agent connects where none is now, which is worth a probe at once.
     pub async fn agent_arrived(&self) {
-        if let Self::Pull(line) = self {
-            let mut connected = line.connected();
+        if let Self::Pull(peer) = self {
+            let mut connected = peer.connected();
             if !*connected.borrow_and_update() && connected.wait_for(|connected| *connected).await.is_ok() {
                 return;
             }
@@ -55,8 +55,8 @@ impl Route {
 
     /// Until this manager has heard from an agent, what `earlier` says stands.
     pub fn agent_status(&self, earlier: Option<AgentStatus>) -> Option<AgentStatus> {
-        let Self::Pull(line) = self else { return None };
-        let Some(Contact { agent, last_heard }) = line.contact() else { return earlier };
+        let Self::Pull(peer) = self else { return None };
+        let Some(Contact { agent, last_heard }) = peer.contact() else { return earlier };
         let time = |seconds| jiff::Timestamp::from_second(seconds).ok().map(Time);
         let mut status = AgentStatus::default();
         status.version = Some(agent.release);

@@ -20,7 +20,7 @@ use futures::StreamExt;
 use serde_json::json;
 use tokio::net::TcpStream;
 
-use super::{Reception, keys::Keys, lobby::Place};
+use super::{AgentServer, handshakes::HandshakeSlot, keys::Keys};
 
 fn denied(denial: Denial) -> Refusal {
     Refusal { revoked: denial.revokes(), ..Refusal::new(denial) }
@@ -31,36 +31,36 @@ fn host_failed(error: ApiError) -> Refusal {
 }
 
 /// `None` for a KubeFedCluster that is being deleted.
-pub(super) fn seat(meta: Meta, json: &[u8]) -> Option<AgentRegistration> {
+pub(super) fn decode_registration(meta: Meta, json: &[u8]) -> Option<AgentRegistration> {
     let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
     let (is_pull, probed_id) = (spec.is_ok_and(|spec| spec.is_pull()), status.and_then(|status| status.cluster_id));
     (!meta.is_deleting()).then(|| AgentRegistration::new(&meta.uid, is_pull, &meta.annotations, probed_id.as_deref()))
 }
 
-impl Reception {
-    pub(super) async fn admit(&self, socket: TcpStream, place: Place) {
-        let peer = socket.peer_addr().ok();
-        let Some(Some((hello, certificate, pipe))) = place.wait(self.greet(socket)).await else { return };
+impl AgentServer {
+    pub(super) async fn admit(&self, socket: TcpStream, slot: HandshakeSlot) {
+        let address = socket.peer_addr().ok();
+        let Some(Some((hello, certificate, pipe))) = slot.wait(self.greet(socket)).await else { return };
         if let Some(certificate) =
             certificate.as_ref().filter(|it| it.common_name().as_deref() == Some(QUERY_CLIENT_NAME))
         {
-            drop(place);
-            return self.serve_inquirer(certificate, pipe).await;
+            drop(slot);
+            return self.serve_query_client(certificate, pipe).await;
         }
-        let last = match place.wait(self.judge(&hello, certificate.as_ref())).await {
-            Some(Ok(Verdict::Enrolled(trust))) => ToAgent::Trust(trust),
-            Some(Ok(Verdict::Admitted(pass))) => {
-                drop(place);
-                return self.stay(pass, pipe).await;
+        let last = match slot.wait(self.authenticate(&hello, certificate.as_ref())).await {
+            Some(Ok(Authentication::Enrolled(trust))) => ToAgent::Trust(trust),
+            Some(Ok(Authentication::Admitted(admitted))) => {
+                drop(slot);
+                return self.serve_agent(admitted, pipe).await;
             }
             Some(Err(refusal)) => {
                 self.refusals.increment();
-                tracing::debug!(?peer, "refused a caller: {}", refusal.message);
+                tracing::debug!(peer = ?address, "refused a caller: {}", refusal.message);
                 ToAgent::Refusal(refusal)
             }
             None => return,
         };
-        place.wait(pipe.close_with(last.into())).await;
+        slot.wait(pipe.close_with(last.into())).await;
     }
 
     async fn greet(&self, socket: TcpStream) -> Option<(Hello, Option<Certificate>, Pipe<Up, Down>)> {
@@ -75,7 +75,7 @@ impl Reception {
         }
     }
 
-    async fn judge(&self, hello: &Hello, certificate: Option<&Certificate>) -> Result<Verdict, Refusal> {
+    async fn authenticate(&self, hello: &Hello, certificate: Option<&Certificate>) -> Result<Authentication, Refusal> {
         // They go into a path and an annotation.
         let is_plain = |text: &str| {
             (1..=253).contains(&text.len())
@@ -87,13 +87,13 @@ impl Reception {
         }
         let key = Key::new(Some(&self.host.system_namespace), &hello.member);
         match (&hello.enrolment, certificate) {
-            (Some(enrolment), _) => self.enrol(&key, hello, enrolment).await.map(Verdict::Enrolled),
+            (Some(enrolment), _) => self.enrol(&key, hello, enrolment).await.map(Authentication::Enrolled),
             (None, Some(certificate)) => {
                 let subject = certificate.common_name().unwrap_or_default();
                 let uid = self.confirm(&key, &subject, &hello.cluster_id).await?;
-                let version = hello.agree(&VERSIONS).map_err(|cause| self.tell_member(&uid, Refusal::new(cause)))?;
+                let version = hello.agree(&VERSIONS).map_err(|cause| self.record_refusal(&uid, Refusal::new(cause)))?;
                 let (hello, certificate) = (hello.clone(), certificate.clone());
-                Ok(Verdict::Admitted(Box::new(Pass { key, uid, subject, version, hello, certificate })))
+                Ok(Authentication::Admitted(Box::new(AdmittedAgent { key, uid, subject, version, hello, certificate })))
             }
             (None, None) => Err(Refusal::new("the caller has neither a certificate nor a join token")),
         }
@@ -101,23 +101,26 @@ impl Reception {
 
     /// Gives the member's UID. It asks the host and not a cache, so a revocation is certain and holds at once.
     pub(super) async fn confirm(&self, key: &Key, subject: &str, cluster_id: &str) -> Result<String, Refusal> {
-        let seat = self.read(key).await?.map(|(seat, _)| seat).unwrap_or_default();
-        match seat.admit(subject, cluster_id) {
-            Ok(()) => Ok(seat.uid),
+        let registration = self.read(key).await?.map(|(registration, _)| registration).unwrap_or_default();
+        match registration.admit(subject, cluster_id) {
+            Ok(()) => Ok(registration.uid),
             // A mistyped name must not pass for a revocation.
             Err(Denial::NoMember) if self.is_for_another(key, subject, cluster_id) => {
                 Err(Refusal::new("the certificate is for a member of another name; correct the join Secret"))
             }
             Err(denial @ (Denial::NoMember | Denial::Replaced)) => Err(denied(denial)),
-            Err(denial) => Err(self.tell_member(&seat.uid, denied(denial))),
+            Err(denial) => Err(self.record_refusal(&registration.uid, denied(denial))),
         }
     }
 
     fn is_for_another(&self, key: &Key, subject: &str, cluster_id: &str) -> bool {
         let members = self.members.borrow();
         let mut others = members.synced().into_iter().flatten().filter(|(other, _)| *other != key);
-        others.any(|(_, seat)| {
-            seat.as_ref().as_ref().is_some_and(|seat| seat.admit(subject, cluster_id) != Err(Denial::NoMember))
+        others.any(|(_, registration)| {
+            registration
+                .as_ref()
+                .as_ref()
+                .is_some_and(|registration| registration.admit(subject, cluster_id) != Err(Denial::NoMember))
         })
     }
 
@@ -126,19 +129,27 @@ impl Reception {
         let applicant = Applicant { token, public_key, cluster_id: &hello.cluster_id };
         // The cache first, so that strangers put no load on the host.
         let fleet = self.members.borrow().known().map_err(|_| Refusal::new("the manager is starting"))?;
-        let judge = |seat: &AgentRegistration| {
-            let others = fleet.iter().filter(|(other, _)| *other != key).filter_map(|(_, seat)| seat.as_ref().as_ref());
-            seat.enrol(&applicant, others, now()).map_err(|denial| match denial {
+        let check = |registration: &AgentRegistration| {
+            let others = fleet
+                .iter()
+                .filter(|(other, _)| *other != key)
+                .filter_map(|(_, registration)| registration.as_ref().as_ref());
+            registration.enrol(&applicant, others, now()).map_err(|denial| match denial {
                 Denial::UnknownToken => denied(denial),
-                _ => self.tell_member(&seat.uid, denied(denial)),
+                _ => self.record_refusal(&registration.uid, denied(denial)),
             })
         };
-        judge(fleet.get(key).and_then(|seat| seat.as_ref().as_ref()).ok_or(denied(Denial::UnknownToken))?)?;
+        check(
+            fleet
+                .get(key)
+                .and_then(|registration| registration.as_ref().as_ref())
+                .ok_or(denied(Denial::UnknownToken))?,
+        )?;
 
-        let (seat, version) = self.read(key).await?.ok_or(denied(Denial::UnknownToken))?;
-        let enrolment = judge(&seat)?;
-        let (trust, _) = self.issue(&seat.subject(&enrolment), public_key)?;
-        if seat.enrolment.as_ref() != Some(&enrolment) {
+        let (registration, version) = self.read(key).await?.ok_or(denied(Denial::UnknownToken))?;
+        let enrolment = check(&registration)?;
+        let (trust, _) = self.issue(&registration.subject(&enrolment), public_key)?;
+        if registration.enrolment.as_ref() != Some(&enrolment) {
             // Of two callers with one token, only one write holds.
             let patch = json!({"metadata": {"resourceVersion": version.to_string(), "annotations": {
                 ENROLMENT_ANNOTATION: enrolment.annotation(),
@@ -160,23 +171,23 @@ impl Reception {
 
     async fn read(&self, key: &Key) -> Result<Option<(AgentRegistration, Version)>, Refusal> {
         let found = self.host.find(&Resource::of::<KubeFedCluster>(), key).await.map_err(host_failed)?;
-        Ok(found.and_then(|(meta, json)| Some((seat(meta.clone(), &json)?, meta.resource_version))))
+        Ok(found.and_then(|(meta, json)| Some((decode_registration(meta.clone(), &json)?, meta.resource_version))))
     }
 
     /// Puts a refusal into the member's status. It is for callers who hold that member's token or certificate.
-    fn tell_member(&self, uid: &str, refusal: Refusal) -> Refusal {
-        self.lines.peer(uid, &self.host.member_conduct.fence).turned_away(refusal.message.clone());
+    fn record_refusal(&self, uid: &str, refusal: Refusal) -> Refusal {
+        self.peers.peer(uid, &self.host.member_options.fence).turned_away(refusal.message.clone());
         refusal
     }
 }
 
-enum Verdict {
+enum Authentication {
     Enrolled(Trust),
-    Admitted(Box<Pass>),
+    Admitted(Box<AdmittedAgent>),
 }
 
 /// An agent that may speak for a member.
-pub(super) struct Pass {
+pub(super) struct AdmittedAgent {
     pub key: Key,
     pub uid: String,
     pub subject: String,

@@ -10,30 +10,30 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 /// Room for a large fleet that calls at once after a failover.
-const PLACES: usize = 512;
-const LONGEST_STAY: Duration = Duration::from_secs(10);
+const SLOTS: usize = 512;
+const DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(super) struct Lobby(VecDeque<CancellationToken>);
+pub(super) struct Handshakes(VecDeque<CancellationToken>);
 
 /// It is given up by dropping it.
-pub(super) struct Place {
+pub(super) struct HandshakeSlot {
     lost: CancellationToken,
     deadline: Instant,
 }
 
-impl Lobby {
+impl Handshakes {
     /// Never returns. Dropping it ends every connection.
-    pub async fn serve<Visit>(listener: TcpListener, receive: impl Fn(TcpStream, Place) -> Visit)
+    pub async fn serve<Work>(listener: TcpListener, receive: impl Fn(TcpStream, HandshakeSlot) -> Work)
     where
-        Visit: Future<Output = ()> + Send + 'static,
+        Work: Future<Output = ()> + Send + 'static,
     {
-        let (mut lobby, mut visits) = (Self::default(), JoinSet::new());
+        let (mut handshakes, mut connections) = (Self::default(), JoinSet::new());
         loop {
             tokio::select! {
-                Some(_ended) = visits.join_next() => {}
+                Some(_ended) = connections.join_next() => {}
                 accepted = listener.accept() => match accepted {
-                    Ok((socket, _)) => drop(visits.spawn(receive(socket, lobby.enter()))),
+                    Ok((socket, _)) => drop(connections.spawn(receive(socket, handshakes.enter()))),
                     // Most likely the process has run out of file descriptors, and trying again at once would spin.
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept an agent's connection");
@@ -45,25 +45,25 @@ impl Lobby {
     }
 
     /// When it is full the earliest caller makes way, so that silent ones cannot lock out an agent.
-    fn enter(&mut self) -> Place {
-        self.0.retain(|place| !place.is_cancelled());
-        if self.0.len() >= PLACES {
+    fn enter(&mut self) -> HandshakeSlot {
+        self.0.retain(|slot| !slot.is_cancelled());
+        if self.0.len() >= SLOTS {
             self.0.pop_front().inspect(CancellationToken::cancel);
         }
         let lost = CancellationToken::new();
         self.0.push_back(lost.clone());
-        Place { lost, deadline: Instant::now() + LONGEST_STAY }
+        HandshakeSlot { lost, deadline: Instant::now() + DEADLINE }
     }
 }
 
-impl Place {
+impl HandshakeSlot {
     /// `None` if the place is lost before the work is done.
     pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.lost.run_until_cancelled(timeout_at(self.deadline, work)).await?.ok()
     }
 }
 
-impl Drop for Place {
+impl Drop for HandshakeSlot {
     fn drop(&mut self) {
         self.lost.cancel();
     }
@@ -74,15 +74,15 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn the_earliest_caller_makes_way_and_nobody_stays_for_long() {
-        let mut lobby = Lobby::default();
-        let mut places: VecDeque<_> = (0..PLACES).map(|_| lobby.enter()).collect();
-        places.pop_back();
-        places.push_back(lobby.enter());
-        assert!(places[0].wait(sleep(Duration::from_secs(1))).await.is_some(), "a place that was given up is free");
-        places.push_back(lobby.enter());
-        assert!(places[0].wait(sleep(Duration::from_secs(1))).await.is_none());
-        assert!(places[1].wait(sleep(Duration::from_secs(1))).await.is_some());
-        assert!(places[1].wait(sleep(LONGEST_STAY)).await.is_none());
+    async fn the_earliest_handshake_is_dropped_for_a_new_one_and_none_lasts_long() {
+        let mut handshakes = Handshakes::default();
+        let mut slots: VecDeque<_> = (0..SLOTS).map(|_| handshakes.enter()).collect();
+        slots.pop_back();
+        slots.push_back(handshakes.enter());
+        assert!(slots[0].wait(sleep(Duration::from_secs(1))).await.is_some(), "a place that was given up is free");
+        slots.push_back(handshakes.enter());
+        assert!(slots[0].wait(sleep(Duration::from_secs(1))).await.is_none());
+        assert!(slots[1].wait(sleep(Duration::from_secs(1))).await.is_some());
+        assert!(slots[1].wait(sleep(DEADLINE)).await.is_none());
     }
 }

@@ -16,19 +16,19 @@ use crate::{
 const AT_ONCE: usize = 8;
 
 /// Takes our finalizer off every object. A controller that starts again puts it back.
-pub(super) async fn release_objects(host: &Host, resource: &Resource) -> Result<(), ApiError> {
-    let mut held = Vec::new();
+pub(super) async fn remove_sync_finalizers(host: &Host, resource: &Resource) -> Result<(), ApiError> {
+    let mut with_finalizer = Vec::new();
     let query = Query { metadata_only: true, ..Query::all(resource.clone(), host.confined_to()) };
     let listed = list(&host.api, &query, |object| {
         let meta = <Meta>::of(object).ok().filter(|meta| meta.finalizers.iter().any(|each| each == SYNC_FINALIZER));
-        held.extend(meta.map(|meta| {
+        with_finalizer.extend(meta.map(|meta| {
             let finalizers = without_overdue_orphan(&meta.finalizers, deleted_at(&meta), now().0.as_second());
             (meta.key(), finalizers, meta.resource_version)
         }));
     });
     ignore_missing(listed.await)?;
-    let release = |(key, finalizers, version): (_, Vec<String>, _)| async move {
+    let remove = |(key, finalizers, version): (_, Vec<String>, _)| async move {
         ignore_missing(host.set_finalizer(resource.path(&key), (&finalizers, version), SYNC_FINALIZER, false).await)
     };
-    stream::iter(held).map(Ok).try_for_each_concurrent(AT_ONCE, release).await
+    stream::iter(with_finalizer).map(Ok).try_for_each_concurrent(AT_ONCE, remove).await
 }

@@ -14,10 +14,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::Value;
 use tokio::{sync::SemaphorePermit, time::timeout};
 
-use super::fleet::Seat;
+use super::fleet::ScheduledMember;
 use crate::{
     host::{Host, now},
-    shared::fleet::Link,
+    shared::fleet::Connectivity,
 };
 
 /// For the wait for a turn, and then for each question.
@@ -25,38 +25,38 @@ const DEADLINE: Duration = Duration::from_secs(5);
 
 /// The copies of one workload.
 #[derive(Clone, Copy)]
-pub(super) struct Scaled<'a> {
+pub(super) struct ScaledCopy<'a> {
     pub target: &'a Resource,
     pub key: &'a Key,
     /// Where a copy has its number of replicas, as a JSON Pointer.
     pub path: &'a str,
 }
 
-impl Seat {
+impl ScheduledMember {
     pub fn is_up(&self) -> bool {
-        matches!(self.registered.link, Link::Up { .. })
+        matches!(self.registered.connectivity, Connectivity::Up { .. })
     }
 
     /// Counts the replicas of one copy. `refused_since` is that of the member's last share, as a Unix time.
-    pub async fn look(&self, host: &Host, copy: Scaled<'_>, refused_since: Option<i64>) -> CountResult {
-        let Some((member, _turn)) = self.take_turn().await else { return CountResult::Unasked };
-        let counted = count(host, member, copy, refused_since).await;
+    pub async fn count_replicas(&self, host: &Host, copy: ScaledCopy<'_>, refused_since: Option<i64>) -> CountResult {
+        let Some((client, _slot)) = self.acquire_slot().await else { return CountResult::Unasked };
+        let counted = count(host, client, copy, refused_since).await;
         counted.map_or_else(|error| CountResult::Failed(error.to_string()), CountResult::Counted)
     }
 
-    async fn take_turn(&self) -> Option<(&dyn MemberClient, SemaphorePermit<'_>)> {
-        let Link::Up { member, .. } = &self.registered.link else { return None };
-        Some((&**member, timeout(DEADLINE, self.turns.acquire()).await.ok()?.ok()?))
+    async fn acquire_slot(&self) -> Option<(&dyn MemberClient, SemaphorePermit<'_>)> {
+        let Connectivity::Up { client, .. } = &self.registered.connectivity else { return None };
+        Some((&**client, timeout(DEADLINE, self.query_slots.acquire()).await.ok()?.ok()?))
     }
 }
 
 async fn count(
     host: &Host,
-    member: &dyn MemberClient,
-    Scaled { target, key, path }: Scaled<'_>,
+    client: &dyn MemberClient,
+    ScaledCopy { target, key, path }: ScaledCopy<'_>,
     refused_since: Option<i64>,
 ) -> Result<Count, ApiError> {
-    let ask = |query| member.query(query, DEADLINE);
+    let ask = |query| client.query(query, DEADLINE);
     let Answer::Object(copy) = ask(Query::Object { resource: target.clone(), key: key.clone() }).await? else {
         return Ok(Count::default());
     };
@@ -92,7 +92,11 @@ fn may_be_ours(host: &Host, meta: Meta) -> bool {
 
 /// Where the type keeps its replicas. For a custom type the host's CRD decides, since the answer is written to every
 /// member. Without one, the first member whose CRD has a scale subresource does.
-pub(super) async fn replicas_path(host: &Host, target: &Resource, seats: &[&Seat]) -> Result<String, ReadyCondition> {
+pub(super) async fn replicas_path(
+    host: &Host,
+    target: &Resource,
+    scheduled: &[&ScheduledMember],
+) -> Result<String, ReadyCondition> {
     let name = target.qualified_name();
     let not_scalable = || {
         let message = format!("{name} has no scale subresource; correct spec.targetKind, or delete this preference");
@@ -109,7 +113,7 @@ pub(super) async fn replicas_path(host: &Host, target: &Resource, seats: &[&Seat
     if let Some(definition) = hosts_definition(host, &name).await.map_err(|error| unread(error.to_string()))? {
         return replicas_path_in(&definition, &target.version).ok_or_else(not_scalable);
     }
-    let mut answers: FuturesUnordered<_> = seats.iter().map(|seat| definition(seat, &name)).collect();
+    let mut answers: FuturesUnordered<_> = scheduled.iter().map(|member| definition(member, &name)).collect();
     let (mut answered, mut failures) = (false, Vec::new());
     while let Some(answer) = answers.next().await {
         match answer {
@@ -138,9 +142,9 @@ async fn hosts_definition(host: &Host, name: &str) -> Result<Option<Value>, ApiE
     Ok(found.map(|(_, json)| serde_json::from_slice(&json)).transpose()?)
 }
 
-async fn definition(seat: &Seat, name: &str) -> Option<Result<Answer, String>> {
-    let (member, _turn) = seat.take_turn().await?;
+async fn definition(member: &ScheduledMember, name: &str) -> Option<Result<Answer, String>> {
+    let (client, _slot) = member.acquire_slot().await?;
     let resource = Resource::of::<CustomResourceDefinition>();
-    let answer = member.query(Query::Object { resource, key: Key::new(None, name) }, DEADLINE).await;
-    Some(answer.map_err(|error| format!("in {}: {error}", seat.registered.member.name)))
+    let answer = client.query(Query::Object { resource, key: Key::new(None, name) }, DEADLINE).await;
+    Some(answer.map_err(|error| format!("in {}: {error}", member.registered.cluster.name)))
 }

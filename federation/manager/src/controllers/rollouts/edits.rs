@@ -18,25 +18,25 @@ use federation_runtime::{
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
-use super::{Controller, reconcile::Memory};
+use super::{Controller, reconcile::PolicyState};
 use crate::{
     host::{ignore_missing, now},
-    shared::rollouts::{Entry, LARGEST_REVISION, Parcel},
+    shared::rollouts::{IndexEntry, LARGEST_REVISION, PackedRevision},
 };
 
 /// Edits with less than this between them make one revision.
 pub(super) const QUIET: Duration = Duration::from_secs(2);
 /// For a change that makes no revision, so that a burst of them is checked against the host once.
-const CALM: Duration = Duration::from_millis(100);
+const BRIEF_QUIET: Duration = Duration::from_millis(100);
 /// Edits that never cease are taken in this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const RECHECK: Duration = Duration::from_secs(1);
 
-pub(super) enum Intake {
+pub(super) enum Collection {
     /// Status accounts for every object as it is declared.
-    Whole,
-    /// `verdict` is what to say of it, unless it is too brief to mention.
-    Waiting { verdict: Option<ReadyCondition>, pause: Duration },
+    Complete,
+    /// `ready` is what to say of it, unless it is too brief to mention.
+    Waiting { ready: Option<ReadyCondition>, pause: Duration },
 }
 
 /// What a policy selects, going by the board.
@@ -44,7 +44,7 @@ pub(super) struct Selection<'a> {
     pub selector: &'a Selector,
     /// The same as JSON.
     pub selected_by: String,
-    pub entries: &'a [Entry],
+    pub entries: &'a [IndexEntry],
     /// Those that no older policy has.
     pub objects: &'a [&'a Selected],
 }
@@ -58,105 +58,113 @@ struct Listed {
 
 impl Controller {
     /// No list of federated objects shows a deleted one, so the tombstones tell whether the board has them all.
-    fn has_posted_tombstones(&self, policy: &Meta, selector: &Selector, types: &[Resource], entries: &[Entry]) -> bool {
-        let Some(mut expected) = self.releases.tombstones_in(policy.namespace.as_deref()) else { return false };
+    fn has_indexed_tombstones(
+        &self,
+        policy: &Meta,
+        selector: &Selector,
+        types: &[Resource],
+        entries: &[IndexEntry],
+    ) -> bool {
+        let Some(mut expected) = self.rollouts.tombstones_in(policy.namespace.as_deref()) else { return false };
         expected.retain(|it| {
             selector.matches(&it.object.labels) && types.iter().any(|type_| type_.qualified_name() == it.data.resource)
         });
-        let on_board: BTreeSet<_> = entries.iter().map(|entry| &entry.posting.object.uid).collect();
-        expected.iter().all(|it| on_board.contains(&it.object.uid))
+        let indexed: BTreeSet<_> = entries.iter().map(|entry| &entry.planned.object.uid).collect();
+        expected.iter().all(|it| indexed.contains(&it.object.uid))
     }
 
-    pub(super) async fn take_in(
+    pub(super) async fn collect_edits(
         &self,
         policy: &Meta,
         Selection { selector, selected_by, entries, objects }: Selection<'_>,
         status: &mut Status,
-        memory: &mut Memory,
-    ) -> Intake {
-        let Some(types) = self.releases.types.lock().clone() else {
-            return Intake::Waiting { verdict: None, pause: RECHECK };
+        policy_state: &mut PolicyState,
+    ) -> Collection {
+        let Some(types) = self.rollouts.types.lock().clone() else {
+            return Collection::Waiting { ready: None, pause: RECHECK };
         };
-        if !self.has_posted_tombstones(policy, selector, &types, entries) {
-            return Intake::Waiting { verdict: None, pause: RECHECK };
+        if !self.has_indexed_tombstones(policy, selector, &types, entries) {
+            return Collection::Waiting { ready: None, pause: RECHECK };
         }
-        let posted: Vec<_> = types.iter().map(|resource| posted(resource, entries)).collect();
-        let library = memory.library(status);
-        let changes = library.changes(objects);
-        let is_accounted_for = posted == status.selected && status.selected_by.as_ref() == Some(&selected_by);
-        if changes.is_some() || !is_accounted_for || library.has_new_absences(objects) {
+        let in_index: Vec<_> = types.iter().map(|resource| in_index(resource, entries)).collect();
+        let revisions = policy_state.revisions(status);
+        let changes = revisions.changes(objects);
+        let is_accounted_for = in_index == status.selected && status.selected_by.as_ref() == Some(&selected_by);
+        if changes.is_some() || !is_accounted_for || revisions.has_new_absences(objects) {
             let collecting = changes
                 .as_ref()
                 .map(|names| ReadyCondition::waiting("Collecting", format!("collecting edits of {names}")));
-            let latest = *memory.behind_since.get_or_insert_with(Instant::now) + LONGEST_WAIT;
-            let edited = self.releases.board.lock().edited.get(&policy.key()).copied();
-            let rest = if changes.is_some() { QUIET } else { CALM };
+            let latest = *policy_state.behind_since.get_or_insert_with(Instant::now) + LONGEST_WAIT;
+            let edited = self.rollouts.index.lock().edited.get(&policy.key()).copied();
+            let rest = if changes.is_some() { QUIET } else { BRIEF_QUIET };
             let pause = edited.map_or(Duration::ZERO, |edited| latest.min(edited + rest) - Instant::now());
             if !pause.is_zero() {
-                return Intake::Waiting { verdict: collecting, pause };
+                return Collection::Waiting { ready: collecting, pause };
             }
             // The board is of several watches, any of which may lag. Half an edit must not become a revision.
             let listed = try_join_all(types.iter().map(|resource| self.listed(resource, policy, selector))).await;
             let obstacle = listed.map_or_else(
                 |error| Some(format!("cannot list the selected objects: {error}")),
                 |listed| {
-                    let on_board: BTreeSet<_> = entries.iter().map(|entry| &entry.posting.object.uid).collect();
-                    let (_, lagging) = listed.iter().zip(&posted).find(|(listed, posted)| {
-                        listed.living != **posted || listed.terminating.iter().any(|uid| !on_board.contains(uid))
+                    let indexed: BTreeSet<_> = entries.iter().map(|entry| &entry.planned.object.uid).collect();
+                    let (_, lagging) = listed.iter().zip(&in_index).find(|(listed, in_index)| {
+                        listed.living != **in_index || listed.terminating.iter().any(|uid| !indexed.contains(uid))
                     })?;
                     Some(format!("waiting for the controller of {}; see its FederatedTypeConfig", lagging.resource))
                 },
             );
             if let Some(message) = obstacle {
                 let stuck = (latest < Instant::now()).then(|| ReadyCondition::waiting("Collecting", message));
-                return Intake::Waiting { verdict: stuck.or(collecting), pause: RECHECK };
+                return Collection::Waiting { ready: stuck.or(collecting), pause: RECHECK };
             }
         }
-        let intake = self.cut(policy, objects, status, memory).await;
-        if matches!(intake, Intake::Whole) {
-            (status.selected, status.selected_by, memory.behind_since) = (posted, Some(selected_by), None);
+        let collection = self.create_revision(policy, objects, status, policy_state).await;
+        if matches!(collection, Collection::Complete) {
+            (status.selected, status.selected_by, policy_state.behind_since) = (in_index, Some(selected_by), None);
         }
-        intake
+        collection
     }
 
     /// Makes a revision of `objects` if they call for one. They must be all that the policy has.
-    pub(super) async fn cut(
+    pub(super) async fn create_revision(
         &self,
         policy: &Meta,
         objects: &[&Selected],
         status: &mut Status,
-        memory: &mut Memory,
-    ) -> Intake {
-        let library = memory.library(status);
-        let reverted = || library.is_reverted(objects, status.stable_revision).then(|| "objects were removed".into());
-        let Some(changes) = library.changes(objects).or_else(reverted) else {
-            account_for(status, &library, objects);
-            return Intake::Whole;
+        policy_state: &mut PolicyState,
+    ) -> Collection {
+        let revisions = policy_state.revisions(status);
+        let reverted = || revisions.is_reverted(objects, status.stable_revision).then(|| "objects were removed".into());
+        let Some(changes) = revisions.changes(objects).or_else(reverted) else {
+            account_for(status, &revisions, objects);
+            return Collection::Complete;
         };
-        let stalled = |reason, message| Intake::Waiting {
-            verdict: Some(ReadyCondition::stalled(reason, message)),
+        let stalled = |reason, message| Collection::Waiting {
+            ready: Some(ReadyCondition::stalled(reason, message)),
             pause: LONGEST_WAIT,
         };
-        let revision = library.next(objects, oldest(status));
-        let Some(mut parcel) = Parcel::of(status.latest_revision + 1, &revision) else {
+        let revision = revisions.next(objects, oldest(status));
+        let Some(mut packed) = PackedRevision::of(status.latest_revision + 1, &revision) else {
             let limit = LARGEST_REVISION >> 20;
             let message =
                 format!("the objects make a revision of over {limit} MiB; divide them among several policies");
             return stalled("LimitExceeded", message);
         };
-        if let Err(error) = self.store(policy, &parcel).await {
+        if let Err(error) = self.store(policy, &packed).await {
             let message = format!("cannot store a Secret in the system namespace: {}", error.without_values());
             return match error.code() {
                 Some(400 | 403 | 422) => stalled("RevisionRefused", message),
-                _ => Intake::Waiting { verdict: Some(ReadyCondition::waiting("Collecting", message)), pause: RECHECK },
+                _ => {
+                    Collection::Waiting { ready: Some(ReadyCondition::waiting("Collecting", message)), pause: RECHECK }
+                }
             };
         }
-        (parcel.record.changes, parcel.record.creation_time) = (changes, Some(now()));
-        memory.revisions.insert(parcel.record.number, (parcel.record.digest.clone(), revision.into()));
-        let is_proven = library.is_proven(objects, status.stable_revision);
-        record(status, parcel.record, is_proven, simulation::now());
-        account_for(status, &memory.library(status), objects);
-        Intake::Whole
+        (packed.record.changes, packed.record.creation_time) = (changes, Some(now()));
+        policy_state.revisions.insert(packed.record.number, (packed.record.digest.clone(), revision.into()));
+        let is_proven = revisions.is_proven(objects, status.stable_revision);
+        record(status, packed.record, is_proven, simulation::now());
+        account_for(status, &policy_state.revisions(status), objects);
+        Collection::Complete
     }
 
     async fn listed(&self, resource: &Resource, policy: &Meta, selector: &Selector) -> Result<Listed, ApiError> {
@@ -175,11 +183,11 @@ impl Controller {
     }
 }
 
-fn posted(resource: &Resource, entries: &[Entry]) -> SelectedType {
+fn in_index(resource: &Resource, entries: &[IndexEntry]) -> SelectedType {
     let name = resource.qualified_name();
-    let postings = entries.iter().filter(|entry| *entry.type_name == name).map(|entry| &entry.posting);
-    let living = postings.filter(|posting| !posting.object.is_deleted);
-    selected_type(resource, living.map(|posting| (&*posting.object.uid, posting.generation)))
+    let planned = entries.iter().filter(|entry| *entry.type_name == name).map(|entry| &entry.planned);
+    let living = planned.filter(|planned| !planned.object.is_deleted);
+    selected_type(resource, living.map(|planned| (&*planned.object.uid, planned.generation)))
 }
 
 fn selected_type<'a>(resource: &Resource, objects: impl Iterator<Item = (&'a str, i64)>) -> SelectedType {

@@ -8,36 +8,36 @@ use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
 
 use super::{
-    object::{Decision, Intent, Lull},
-    summary::report_of,
+    decision::{Decision, Intent, Pause},
+    summary::status_of,
 };
-use crate::shared::{federated::Declared, members::Seats};
+use crate::shared::{federated::Declared, members::MemberHandles};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const STATUS_WAIT: Duration = Duration::from_secs(1);
 /// A long status is dear to write, so it waits once more for each so many members.
-const MEMBERS_PER_PATIENCE: u32 = 250;
+const MEMBERS_PER_WAIT: u32 = 250;
 const MANY_MEMBERS: u32 = 50;
 /// A survey goes through every member, so one for each answer would grow with the square of their number.
-const LULL_PER_MEMBER: Duration = Duration::from_micros(250);
+const PAUSE_PER_MEMBER: Duration = Duration::from_micros(250);
 
 fn members(summary: &Summary) -> u32 {
     summary.entries.len().try_into().unwrap_or(u32::MAX)
 }
 
 /// Among many members, those that come and go do so in droves, and each would rewrite every status.
-pub(super) fn gathers_news(summary: &Summary, decision: &Decision) -> bool {
+pub(super) fn batches_changes(summary: &Summary, decision: &Decision) -> bool {
     members(summary) >= MANY_MEMBERS && decision.priority == Priority::Low
 }
 
 /// `None` while the wait has not begun: among many members, no status is written only to say that none has answered.
 /// One that is given up on counts as an answer.
-pub(super) fn allowed(summary: &Summary) -> Option<Duration> {
+pub(super) fn longest_wait(summary: &Summary) -> Option<Duration> {
     let is_silent = summary.entries.iter().all(|entry| entry.state == State::Pending);
     let members = members(summary);
-    (members < MANY_MEMBERS || !is_silent).then(|| PATIENCE * (1 + members / MEMBERS_PER_PATIENCE))
+    (members < MANY_MEMBERS || !is_silent).then(|| STATUS_WAIT * (1 + members / MEMBERS_PER_WAIT))
 }
 
-impl Lull {
+impl Pause {
     /// `left` is what remains of the status's wait, once that has begun.
     pub fn after(summary: &Summary, decision: &Decision, declared: &Declared, left: Option<Duration>) -> Option<Self> {
         // Members get their orders by name, so the last one is likely to answer last.
@@ -48,16 +48,17 @@ impl Lull {
         // A rollout and the gate act on each member's answer, and must not wait for another's.
         let is_only_for_status = decision.release.is_none()
             && !declared.options.apply.recreate_if_immutable
-            && !decision.pairs.iter().any(|pair| matches!(pair.intent, Intent::Vacate { .. }));
-        let brief = LULL_PER_MEMBER * members(summary);
+            && !decision.members.iter().any(|decided| matches!(decided.intent, Intent::Absent { .. }));
+        let brief = PAUSE_PER_MEMBER * members(summary);
         let length =
             left.map_or(brief, |left| if is_only_for_status && last.is_some() { left } else { left.min(brief) });
         Some(Self { member: last.map(|last| last.member.clone()), until: Instant::now() + length })
     }
 
     /// `None` once it is over.
-    pub fn left(&self, copy: &Key, seats: &Seats) -> Option<Duration> {
-        let is_silent = |member| seats.get(member).is_some_and(|seat| report_of(seat, copy) == SyncStatus::Pending);
+    pub fn left(&self, copy: &Key, handles: &MemberHandles) -> Option<Duration> {
+        let is_silent =
+            |member| handles.get(member).is_some_and(|handle| status_of(handle, copy) == SyncStatus::Pending);
         Some(self.until - Instant::now()).filter(|left| self.member.as_ref().is_none_or(is_silent) && !left.is_zero())
     }
 }
@@ -82,7 +83,7 @@ mod tests {
                 observed: None,
             };
             let summary = Summary { entries: (0..members).map(entry).collect(), ..Summary::default() };
-            assert_eq!(allowed(&summary), seconds.map(Duration::from_secs), "{answered} of {members}");
+            assert_eq!(longest_wait(&summary), seconds.map(Duration::from_secs), "{answered} of {members}");
         }
     }
 }

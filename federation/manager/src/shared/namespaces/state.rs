@@ -17,20 +17,21 @@ use crate::shared::federated::{deleted_at, options_of};
 
 /// How a type's objects relate to FederatedNamespaces.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum NamespaceRole {
     /// A cluster-scoped type.
-    Ungated,
+    ClusterScoped,
     /// A namespaced type, in an installation of this scope.
-    Gated(Scope),
-    Itself,
+    Namespaced(Scope),
+    /// The type Namespace, whose federated objects are the FederatedNamespaces themselves.
+    Namespace,
 }
 
-impl Role {
+impl NamespaceRole {
     pub fn of(target: &ApiResource, scope: Scope) -> Self {
         match target.is_namespaced() {
-            true => Self::Gated(scope),
-            false if Target::new(&target.group, &target.version, &target.kind).is_namespace() => Self::Itself,
-            false => Self::Ungated,
+            true => Self::Namespaced(scope),
+            false if Target::new(&target.group, &target.version, &target.kind).is_namespace() => Self::Namespace,
+            false => Self::ClusterScoped,
         }
     }
 }
@@ -54,26 +55,26 @@ impl Declaration {
     }
 
     /// Where it places a namespace that has these labels on the host.
-    pub(crate) fn gate(&self, labels: NamespaceLabels) -> NamespacePlacement {
-        self.federated.gate.clone().labelled(labels)
+    pub(crate) fn placement(&self, labels: NamespaceLabels) -> NamespacePlacement {
+        self.federated.placement.clone().labelled(labels)
     }
 }
 
 /// `namespace` is to be read second, because its marks are set before the FederatedNamespace goes.
-pub fn surroundings(role: Role, declaration: Option<&Declaration>, namespace: &Meta) -> NamespaceState {
+pub fn namespace_state(role: NamespaceRole, declaration: Option<&Declaration>, namespace: &Meta) -> NamespaceState {
     let labels = || Some(Arc::new(namespace.labels.clone()));
-    let mut around = NamespaceState { deleted_at: deleted_at(namespace), ..NamespaceState::NONE };
+    let mut state = NamespaceState { deleted_at: deleted_at(namespace), ..NamespaceState::NONE };
     match role {
-        Role::Ungated => {}
-        Role::Itself => around.placement = NamespacePlacement::Itself(labels()),
-        Role::Gated(scope) => {
+        NamespaceRole::ClusterScoped => {}
+        NamespaceRole::Namespace => state.placement = NamespacePlacement::Itself(labels()),
+        NamespaceRole::Namespaced(scope) => {
             let marks = declaration.map_or_else(|| Marks::on(namespace), |it| it.federated.marks);
-            let gate = declaration.map_or(NamespacePlacement::NotFederated, |it| it.gate(labels()));
-            around.placement = gate.in_scope(scope);
-            (around.declared, around.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
-            around.orphaned = marks.orphan && around.is_going();
-            (around.keeps_copies, around.paused) = (marks.orphan, declaration.is_some_and(|it| it.federated.is_paused));
+            let placement = declaration.map_or(NamespacePlacement::NotFederated, |it| it.placement(labels()));
+            state.placement = placement.in_scope(scope);
+            (state.declared, state.protected) = (declaration.map(|it| it.declared.clone()), marks.protect);
+            state.orphaned = marks.orphan && state.is_going();
+            (state.keeps_copies, state.paused) = (marks.orphan, declaration.is_some_and(|it| it.federated.is_paused));
         }
     }
-    around
+    state
 }

@@ -18,14 +18,14 @@ use tokio::time::Instant;
 
 use super::{
     Controller, State,
-    object::{Decision, Intent, Pair},
-    policies::{Mandate, Say},
+    decision::{Decision, Intent, MemberDecision},
+    policies::{Assignment, PolicySelection},
     tombstones::{StagedDeletion, predecessor},
 };
 use crate::shared::{
     federated::Declared,
-    members::{Seat, Seats},
-    namespaces::{Role, key_for},
+    members::{MemberHandle, MemberHandles},
+    namespaces::{NamespaceRole, key_for},
 };
 
 /// How long an object waits for its FederatedNamespace's finalizer before its status says so. Objects that are created
@@ -33,16 +33,16 @@ use crate::shared::{
 const UNREPORTED_WAIT: Duration = Duration::from_secs(5);
 
 /// One dispatch in progress.
-struct Dispatch<'a> {
+struct DecisionBuilder<'a> {
     copy: &'a Key,
-    seats: &'a Seats,
+    handles: &'a MemberHandles,
     /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
-    previous: Option<Vec<Pair>>,
+    previous: Option<Vec<MemberDecision>>,
     stored: Inventory<'a>,
     /// No write of ours can still replace the stored status.
     is_stored_certain: bool,
     /// The next member most likely gets the same.
-    last_order: Option<Arc<Desired>>,
+    last_desired: Option<Arc<Desired>>,
     decision: Decision,
 }
 
@@ -52,7 +52,7 @@ impl Controller {
         state.track_tombstone(key);
         let State {
             objects,
-            seats,
+            handles,
             namespaces,
             preferences,
             policies,
@@ -71,10 +71,10 @@ impl Controller {
             }
             self.withdraw_from_policies(key);
             let Some(copy) = copy else { return };
-            let channels = || seats.values().filter_map(Seat::channel);
-            channels().for_each(|channel| channel.set_desired(&copy, None, priority));
-            if channels().any(|channel| channel.has_copy(&copy)) && strays.insert(key.clone()) {
-                self.settle.push(key.clone(), Priority::Low);
+            let type_syncs = || handles.values().filter_map(MemberHandle::type_sync);
+            type_syncs().for_each(|type_sync| type_sync.set_desired(&copy, None, priority));
+            if type_syncs().any(|type_sync| type_sync.has_copy(&copy)) && strays.insert(key.clone()) {
+                self.host_queue.push(key.clone(), Priority::Low);
             }
             return;
         };
@@ -85,28 +85,30 @@ impl Controller {
             preferences.get(key).and_then(|preference| preference.claim.replicas_path(&self.federated_kind));
         let inherits = predecessor(tombstones, key, &tracked.object).is_some();
         tracked.is_new &= !inherits;
-        let say = self.consult_policies(policies, key, tracked, &status, count_path);
+        let selection = self.select_policy(policies, key, tracked, &status, count_path);
         let Declared { uid, generation, .. } = &tracked.object.declared;
         let is_confirmed =
             status.observed_generation == Some(*generation) || tracked.confirmed_generation == *generation;
-        let may_lack_policy = matches!(say, Say::Unselected) && !is_confirmed;
+        let may_lack_policy = matches!(selection, PolicySelection::Unselected) && !is_confirmed;
         if may_lack_policy && tracked.asked_generation != *generation {
             tracked.asked_generation = *generation;
             self.ask_for_policies(unconfirmed, key, uid, *generation);
         }
         // The last orders stand, and what is waited for brings the next dispatch. The finalizer can be added meanwhile.
-        if matches!(say, Say::Unknown) || ((may_lack_policy || inherits) && tracked.object.has_finalizer()) {
+        if matches!(selection, PolicySelection::Unknown)
+            || ((may_lack_policy || inherits) && tracked.object.has_finalizer())
+        {
             tracked.decided = false;
             if inherits {
                 // The next decision reads the inventory from the inherited status.
                 tracked.decision = None;
-                self.settle.push(key.clone(), priority);
+                self.host_queue.push(key.clone(), priority);
             }
             return;
         }
-        let home = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
+        let federated_namespace = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
         let awaits_namespace_finalizer = self.awaits_namespace_finalizer
-            && home.is_some_and(|home| home.lacks_finalizer)
+            && federated_namespace.is_some_and(|federated_namespace| federated_namespace.lacks_finalizer)
             && !tracked.object.declared.deleting;
         tracked.awaiting_namespace_since =
             awaits_namespace_finalizer.then(|| tracked.awaiting_namespace_since.unwrap_or_else(Instant::now));
@@ -114,20 +116,20 @@ impl Controller {
             && !left.is_zero()
         {
             tracked.decided = false;
-            return self.dispatch.push_after(key.clone(), left, Priority::Low);
+            return self.plan_queue.push_after(key.clone(), left, Priority::Low);
         }
-        let is_unselected = matches!(say, Say::Unselected);
-        let mandate = if let Say::Mandate(mandate) = say { Some(mandate) } else { None };
+        let is_unselected = matches!(selection, PolicySelection::Unselected);
+        let assignment = if let PolicySelection::Assignment(assignment) = selection { Some(assignment) } else { None };
 
         let object = &tracked.object;
         let Declared { uid, generation, deleting, options, .. } = &object.declared;
         let stored = object.inventory(&status);
-        let mut dispatch = Dispatch {
+        let mut plan_queue = DecisionBuilder {
             copy: copy.as_ref().unwrap_or(key),
-            seats,
-            previous: tracked.decision.take().map(|decision| decision.pairs),
+            handles,
+            previous: tracked.decision.take().map(|decision| decision.members),
             is_stored_certain: tracked.unanswered != Some(object.version),
-            last_order: None,
+            last_desired: None,
             stored,
             decision: Decision {
                 source: Arc::new(
@@ -144,25 +146,27 @@ impl Controller {
                 expects_member_back: false,
                 member_baselines: Vec::new(),
                 is_nowhere: false,
-                release: mandate.as_ref().map(|mandate| Release::unplanned(mandate.key.name()).into()),
+                release: assignment.as_ref().map(|assignment| Release::unplanned(assignment.key.name()).into()),
                 staged_deletion: None,
                 unreleased: None,
-                pairs: Vec::new(),
-                lull: None,
+                members: Vec::new(),
+                pause: None,
             },
         };
 
         let namespace = &NamespaceState::of(match self.role {
-            Role::Gated(scope) => {
-                home.map_or(NamespacePlacement::NotFederated, |home| home.gate.clone()).in_scope(scope)
-            }
-            Role::Itself => NamespacePlacement::Itself(home.and_then(|home| home.labels.clone())),
-            Role::Ungated => NamespacePlacement::Open,
+            NamespaceRole::Namespaced(scope) => federated_namespace
+                .map_or(NamespacePlacement::NotFederated, |federated_namespace| federated_namespace.placement.clone())
+                .in_scope(scope),
+            NamespaceRole::Namespace => NamespacePlacement::Itself(
+                federated_namespace.and_then(|federated_namespace| federated_namespace.labels.clone()),
+            ),
+            NamespaceRole::ClusterScoped => NamespacePlacement::Open,
         });
-        let members: Vec<_> = seats.values().map(|seat| &seat.registered.member).collect();
+        let members: Vec<_> = handles.values().map(|handle| &handle.registered.cluster).collect();
         let world = World {
             schedule: preferences.get(key).map(|preference| &preference.claim),
-            rollout: mandate.as_ref().map(|it| Rollout { assignments: &it.grants, object: &it.object }),
+            rollout: assignment.as_ref().map(|it| Rollout { assignments: &it.assignments, object: &it.object }),
             is_unselected,
             awaits_namespace_finalizer,
             approvals,
@@ -173,36 +177,36 @@ impl Controller {
         // No copy is written before the finalizer is there, and a misnamed FederatedNamespace never gets one. One that
         // only bounds its contents needs it, so that it cannot go before its orphan mark is on the Namespace.
         if !stored.has_finalizer && copy.is_some() {
-            dispatch.decision.needs_finalizer = !deleting;
-            dispatch.freeze();
+            plan_queue.decision.needs_finalizer = !deleting;
+            plan_queue.freeze();
         } else {
             let plan = plan(source, world, stored);
-            dispatch.follow(&plan);
-            tracked.is_new &= mandate.is_some();
-            match (plan.placement(), &mandate) {
-                (Some(placement), Some(Mandate { grants: Ok(grants), object, .. })) if *deleting => {
-                    let unstaged = grants.unstaged_part(object, &placement.spec);
-                    dispatch.decision.staged_deletion =
-                        mandate.map(|mandate| StagedDeletion { mandate, unstaged }.into());
+            plan_queue.follow(&plan);
+            tracked.is_new &= assignment.is_some();
+            match (plan.placement(), &assignment) {
+                (Some(placement), Some(Assignment { assignments: Ok(assignments), object, .. })) if *deleting => {
+                    let unstaged = assignments.unstaged_part(object, &placement.spec);
+                    plan_queue.decision.staged_deletion =
+                        assignment.map(|assignment| StagedDeletion { assignment, unstaged }.into());
                 }
-                (Some(_), _) if dispatch.decision.gives_spec_to_all() && options.apply.paused.is_none() => {
+                (Some(_), _) if plan_queue.decision.gives_spec_to_all() && options.apply.paused.is_none() => {
                     tracked.released = Some(object.declared.spec.clone());
                 }
-                (Some(_), Some(mandate)) if mandate.is_in_a_revision() => tracked.released = None,
+                (Some(_), Some(assignment)) if assignment.is_in_a_revision() => tracked.released = None,
                 _ => {}
             }
         }
-        dispatch.decision.pairs.shrink_to_fit();
-        tracked.decision = Some(dispatch.decision);
+        plan_queue.decision.members.shrink_to_fit();
+        tracked.decision = Some(plan_queue.decision);
         tracked.decided = true;
-        self.settle.push(key.clone(), priority);
+        self.host_queue.push(key.clone(), priority);
     }
 }
 
-impl Dispatch<'_> {
+impl DecisionBuilder<'_> {
     /// `plan` has one member for each seat, in the same order.
     fn follow(&mut self, plan: &Plan<'_>) {
-        let mut orders = PlanRenderer::new(plan, self.decision.source.clone());
+        let mut renderer = PlanRenderer::new(plan, self.decision.source.clone());
         self.decision.unreleased = plan.unreleased.clone().map(Arc::new);
         match &plan.phase {
             Phase::Unusable(problem) => {
@@ -220,26 +224,26 @@ impl Dispatch<'_> {
             }
             Phase::Deleting | Phase::Placed(_) => {}
         }
-        for (seat, planned) in self.seats.values().zip(&plan.members) {
+        for (handle, planned) in self.handles.values().zip(&plan.members) {
             match planned.outcome {
                 // A deleted object has no business with a member that it was never placed on.
-                Outcome::Unchanged if self.stored.deleting && self.ledger(seat) == InventoryState::Clear => {
-                    self.give(seat, None, Intent::Frozen, InventoryState::Clear);
+                Outcome::Unchanged if self.stored.deleting && self.inventory(handle) == InventoryState::Clear => {
+                    self.give(handle, None, Intent::Frozen, InventoryState::Clear);
                 }
-                Outcome::Present | Outcome::Unchanged => self.deliver(seat, plan, planned, &mut orders),
-                Outcome::Absent => self.vacate(seat, plan, planned, &orders),
+                Outcome::Present | Outcome::Unchanged => self.deliver(handle, plan, planned, &mut renderer),
+                Outcome::Absent => self.withdraw(handle, plan, planned, &renderer),
             }
             if !planned.baseline.is_empty() {
                 self.decision.member_baselines.push((planned.member.name.clone(), planned.baseline));
             }
         }
         if let Some(placement) = plan.placement() {
-            self.describe(plan, placement, &orders);
+            self.describe(plan, placement, &renderer);
         }
     }
 
     /// Notes what status is to say of the object as a whole.
-    fn describe(&mut self, plan: &Plan<'_>, placement: &Placement, orders: &PlanRenderer<'_>) {
+    fn describe(&mut self, plan: &Plan<'_>, placement: &Placement, renderer: &PlanRenderer<'_>) {
         let decision = &mut self.decision;
         decision.chosen_by = ChosenBy::of(&placement.spec);
         // Most objects have an empty one, and had none before.
@@ -258,52 +262,64 @@ impl Dispatch<'_> {
             decision.failure = Some(Problem::transient(Reason::NamespaceNotFederated, message).into());
             return;
         }
-        decision.pairs.extend(plan.unknown_member_problems().map(|(name, problem)| Pair {
+        decision.members.extend(plan.unknown_member_problems().map(|(name, problem)| MemberDecision {
             member: name.into(),
-            intent: Intent::Unmet,
-            ledger: InventoryState::Clear,
+            intent: Intent::Undeliverable,
+            inventory: InventoryState::Clear,
             recorded: false,
             refusal: Some(Box::new(problem.into())),
         }));
-        decision.pairs.sort_by(|one, other| one.member.cmp(&other.member));
+        decision.members.sort_by(|one, other| one.member.cmp(&other.member));
         decision.is_nowhere = plan.why_nowhere().is_some();
-        let remarks: Vec<String> = orders.remark().map(String::from).into_iter().chain(plan.remarks()).collect();
+        let remarks: Vec<String> = renderer.remark().map(String::from).into_iter().chain(plan.remarks()).collect();
         decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
     }
 
-    fn deliver(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &mut PlanRenderer<'_>) {
-        let observed = || seat.channel().filter(|_| plan.source.target.runs_once())?.observed(self.copy);
-        match orders.present(planned, self.ledger(seat)) {
+    fn deliver(
+        &mut self,
+        handle: &MemberHandle,
+        plan: &Plan<'_>,
+        planned: &MemberPlan<'_>,
+        renderer: &mut PlanRenderer<'_>,
+    ) {
+        let observed = || handle.type_sync().filter(|_| plan.source.target.runs_once())?.observed(self.copy);
+        match renderer.present(planned, self.inventory(handle)) {
             // Status lists a member before its first copy is written, so that the next manager knows where to look.
-            Ok(_) if !self.is_recorded(seat) || plan.records_first(planned) => {
-                self.give(seat, None, Intent::Announce, InventoryState::Listed)
+            Ok(_) if !self.is_recorded(handle) || plan.records_first(planned) => {
+                self.give(handle, None, Intent::RecordFirst, InventoryState::Listed)
             }
-            Ok(order) if let Some(run) = orders.repeated_run(planned.member, &order, observed().as_deref()) => {
-                self.give(seat, None, Intent::Ran { succeeded: run.succeeded }, InventoryState::Listed);
+            Ok(desired) if let Some(run) = renderer.repeated_run(planned.member, &desired, observed().as_deref()) => {
+                self.give(handle, None, Intent::Ran { succeeded: run.succeeded }, InventoryState::Listed);
             }
-            Ok(order) => match plan.hold_unless_equal(planned.member) {
-                Some(hold) => self.give_with_refusal(seat, Some(order), Intent::Compare, hold),
-                None => self.give(seat, Some(order), Intent::Hold, InventoryState::Listed),
+            Ok(desired) => match plan.hold_unless_equal(planned.member) {
+                Some(hold) => self.give_with_refusal(handle, Some(desired), Intent::Compare, hold),
+                None => self.give(handle, Some(desired), Intent::Present, InventoryState::Listed),
             },
-            Err(problem) => self.give_with_refusal(seat, None, Intent::Unmet, problem),
+            Err(problem) => self.give_with_refusal(handle, None, Intent::Undeliverable, problem),
         }
     }
 
-    fn give_with_refusal(&mut self, seat: &Seat, order: Option<Desired>, intent: Intent, refusal: Problem) {
-        self.give(seat, order, intent, InventoryState::Listed);
-        if let Some(pair) = self.decision.pairs.last_mut() {
-            pair.refusal = Some(Box::new(refusal.into()));
+    fn give_with_refusal(&mut self, handle: &MemberHandle, desired: Option<Desired>, intent: Intent, refusal: Problem) {
+        self.give(handle, desired, intent, InventoryState::Listed);
+        if let Some(decided) = self.decision.members.last_mut() {
+            decided.refusal = Some(Box::new(refusal.into()));
         }
     }
 
     /// Touches no member, and keeps the ledger.
     fn freeze(&mut self) {
-        for seat in self.seats.values() {
-            self.give(seat, None, Intent::Frozen, self.ledger(seat));
+        for handle in self.handles.values() {
+            self.give(handle, None, Intent::Frozen, self.inventory(handle));
         }
     }
 
-    fn vacate(&mut self, seat: &Seat, plan: &Plan<'_>, planned: &MemberPlan<'_>, orders: &PlanRenderer<'_>) {
+    fn withdraw(
+        &mut self,
+        handle: &MemberHandle,
+        plan: &Plan<'_>,
+        planned: &MemberPlan<'_>,
+        renderer: &PlanRenderer<'_>,
+    ) {
         let denied = match planned.why {
             Why::Placement(Placed::OutsideNamespace) => Some(Reason::NamespaceNotFederated),
             Why::Placement(Placed::Barred) => Some(Reason::NamespaceNotAllowed),
@@ -314,65 +330,66 @@ impl Dispatch<'_> {
         // The member stays in status, so that it takes part in the rollout and its Jobs' runs are remembered.
         let removed = (planned.why == Why::StagedDeletion(Placed::Yes)).then_some(Reason::Removed);
         let denied = if self.stored.deleting { removed } else { denied };
-        let ledger = orders.accounted(planned.member, self.ledger_or_sighting(seat));
+        let inventory = renderer.accounted(planned.member, self.inventory_or_found(handle));
         let departure = match planned.slip {
             Some(_) => Departure::Slip,
-            None if ledger != InventoryState::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
+            None if inventory != InventoryState::Clear && plan.has_unplaced(planned) => Departure::Unplaced,
             None => Departure::Other,
         };
         self.decision.expects_member_back |= departure == Departure::Slip && self.decision.release.is_some();
-        let hold = plan.standing_hold(planned).filter(|_| ledger == InventoryState::Listed);
-        let intent = Intent::Vacate { denied, departure, stays_listed: hold.is_some() };
-        self.give(seat, orders.absent(planned.member, ledger), intent, ledger);
-        if let Some((hold, pair)) = hold.zip(self.decision.pairs.last_mut()) {
-            pair.refusal = Some(Box::new(hold.into()));
+        let hold = plan.standing_hold(planned).filter(|_| inventory == InventoryState::Listed);
+        let intent = Intent::Absent { denied, departure, stays_listed: hold.is_some() };
+        self.give(handle, renderer.absent(planned.member, inventory), intent, inventory);
+        if let Some((hold, decided)) = hold.zip(self.decision.members.last_mut()) {
+            decided.refusal = Some(Box::new(hold.into()));
         }
     }
 
-    fn give(&mut self, seat: &Seat, order: Option<Desired>, intent: Intent, ledger: InventoryState) {
-        if let Some(channel) = seat.channel() {
-            channel.set_desired(self.copy, order.map(|order| self.share(order)), self.decision.priority);
+    fn give(&mut self, handle: &MemberHandle, desired: Option<Desired>, intent: Intent, inventory: InventoryState) {
+        if let Some(type_sync) = handle.type_sync() {
+            type_sync.set_desired(self.copy, desired.map(|desired| self.share(desired)), self.decision.priority);
         }
-        if ledger != InventoryState::Clear || matches!(intent, Intent::Vacate { denied: Some(_), .. }) {
-            self.decision.pairs.push(Pair {
-                member: seat.registered.member.name.clone(),
+        if inventory != InventoryState::Clear || matches!(intent, Intent::Absent { denied: Some(_), .. }) {
+            self.decision.members.push(MemberDecision {
+                member: handle.registered.cluster.name.clone(),
                 intent,
-                ledger,
-                recorded: self.is_recorded(seat),
+                inventory,
+                recorded: self.is_recorded(handle),
                 refusal: None,
             });
         }
     }
 
-    fn share(&mut self, order: Desired) -> Arc<Desired> {
-        self.last_order.take_if(|last| **last != order);
-        self.last_order.get_or_insert_with(|| order.into()).clone()
+    fn share(&mut self, desired: Desired) -> Arc<Desired> {
+        self.last_desired.take_if(|last| **last != desired);
+        self.last_desired.get_or_insert_with(|| desired.into()).clone()
     }
 
-    fn ledger_or_sighting(&self, seat: &Seat) -> InventoryState {
-        let found = seat.channel().is_some_and(|channel| channel.has_copy(self.copy));
-        self.ledger(seat).max(if found { InventoryState::Unaccounted } else { InventoryState::Clear })
+    fn inventory_or_found(&self, handle: &MemberHandle) -> InventoryState {
+        let found = handle.type_sync().is_some_and(|type_sync| type_sync.has_copy(self.copy));
+        self.inventory(handle).max(if found { InventoryState::Unaccounted } else { InventoryState::Clear })
     }
 
-    fn ledger(&self, seat: &Seat) -> InventoryState {
+    fn inventory(&self, handle: &MemberHandle) -> InventoryState {
         match self.previous {
-            None => self.stored_ledger(seat),
-            Some(_) => self.previous_pair(seat).map_or(InventoryState::Clear, |pair| pair.ledger),
+            None => self.stored_inventory(handle),
+            Some(_) => self.previous_decision(handle).map_or(InventoryState::Clear, |decided| decided.inventory),
         }
     }
 
     /// Once it is, it stays so while it is in the ledger, since every status that we write lists it.
-    fn is_recorded(&self, seat: &Seat) -> bool {
-        self.previous_pair(seat).is_some_and(|pair| pair.recorded && pair.ledger != InventoryState::Clear)
-            || (self.is_stored_certain && self.stored_ledger(seat) != InventoryState::Clear)
+    fn is_recorded(&self, handle: &MemberHandle) -> bool {
+        self.previous_decision(handle)
+            .is_some_and(|decided| decided.recorded && decided.inventory != InventoryState::Clear)
+            || (self.is_stored_certain && self.stored_inventory(handle) != InventoryState::Clear)
     }
 
-    fn stored_ledger(&self, seat: &Seat) -> InventoryState {
-        self.stored.state_of(&seat.registered.member.name, &seat.registered.created)
+    fn stored_inventory(&self, handle: &MemberHandle) -> InventoryState {
+        self.stored.state_of(&handle.registered.cluster.name, &handle.registered.created)
     }
 
-    fn previous_pair(&self, seat: &Seat) -> Option<&Pair> {
-        let pairs = self.previous.as_ref()?;
-        pairs.get(pairs.binary_search_by(|pair| pair.member.cmp(&seat.registered.member.name)).ok()?)
+    fn previous_decision(&self, handle: &MemberHandle) -> Option<&MemberDecision> {
+        let members = self.previous.as_ref()?;
+        members.get(members.binary_search_by(|decided| decided.member.cmp(&handle.registered.cluster.name)).ok()?)
     }
 }

@@ -6,38 +6,38 @@ use federation_crds::marks::CLUSTER_ID_ANNOTATION;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::shared::fleet::{Cluster, Link};
+use crate::shared::fleet::{ClusterObject, Connectivity};
 
 #[derive(Default)]
-pub(super) struct Board {
-    links: Mutex<HashMap<String, Link>>,
+pub(super) struct ProbeResults {
+    connectivity: Mutex<HashMap<String, Connectivity>>,
     /// Under two names a cluster would be told to hold a copy and to remove it. So each has one name: the first.
     names_by_id: Mutex<HashMap<String, String>>,
     changed: Notify,
 }
 
-impl Board {
+impl ProbeResults {
     pub async fn changed(&self) {
         self.changed.notified().await;
     }
 
-    pub fn link(&self, name: &str) -> Link {
-        self.links.lock().get(name).cloned().unwrap_or(Link::Probing)
+    pub fn connectivity(&self, name: &str) -> Connectivity {
+        self.connectivity.lock().get(name).cloned().unwrap_or(Connectivity::Probing)
     }
 
-    pub fn set_link(&self, name: &str, link: Link) {
-        if self.links.lock().insert(name.into(), link.clone()) != Some(link) {
+    pub fn set_connectivity(&self, name: &str, connectivity: Connectivity) {
+        if self.connectivity.lock().insert(name.into(), connectivity.clone()) != Some(connectivity) {
             self.changed.notify_one();
         }
     }
 
     pub fn remove(&self, name: &str) {
-        self.links.lock().remove(name);
+        self.connectivity.lock().remove(name);
         self.names_by_id.lock().retain(|_, holder| holder != name);
     }
 
     /// Enters the identities on record before any probe, so that after a restart no newcomer wins by answering first.
-    pub fn admit<'a>(&self, clusters: impl Iterator<Item = &'a Cluster>) {
+    pub fn reserve_recorded_ids<'a>(&self, clusters: impl Iterator<Item = &'a ClusterObject>) {
         let mut recorded: Vec<_> = clusters
             .filter_map(|cluster| {
                 let probed = cluster.status.as_ref().and_then(|status| status.cluster_id.as_deref());

@@ -17,7 +17,7 @@ pub(super) enum Recency {
 }
 
 /// Reads one thing at a time, so that a burst of reviews shares each read.
-pub(super) struct Memory<K, V> {
+pub(super) struct ReadCache<K, V> {
     life: Duration,
     /// A fact this young is never read again.
     rest: Duration,
@@ -25,12 +25,12 @@ pub(super) struct Memory<K, V> {
     reading: Arc<tokio::sync::Mutex<()>>,
 }
 
-impl<K: Eq + Hash + Send + 'static, V: Clone + Send + 'static> Memory<K, V> {
+impl<K: Eq + Hash + Send + 'static, V: Clone + Send + 'static> ReadCache<K, V> {
     pub fn new(life: Duration, rest: Duration) -> Arc<Self> {
         Arc::new(Self { life, rest, known: Mutex::default(), reading: Arc::default() })
     }
 
-    pub async fn recall(
+    pub async fn get(
         self: &Arc<Self>,
         key: K,
         recency: Recency,
@@ -39,17 +39,17 @@ impl<K: Eq + Hash + Send + 'static, V: Clone + Send + 'static> Memory<K, V> {
         if let Some(known) = self.known(&key, recency) {
             return known;
         }
-        let memory = self.clone();
+        let cache = self.clone();
         let refresh = async move {
-            let turn = memory.reading.clone().lock_owned().await;
-            if let Some(known) = memory.known(&key, recency) {
+            let turn = cache.reading.clone().lock_owned().await;
+            if let Some(known) = cache.known(&key, recency) {
                 return known;
             }
             // Apart from the review, so that a slow read still serves the next one.
             let finish = tokio::spawn(async move {
                 let (began, value) = (Instant::now(), read.await);
-                let mut known = memory.known.lock();
-                known.retain(|_, (read, _)| read.elapsed() < memory.life);
+                let mut known = cache.known.lock();
+                known.retain(|_, (read, _)| read.elapsed() < cache.life);
                 known.insert(key, (began, value.clone()));
                 drop(turn);
                 value
@@ -82,18 +82,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_shares_one_read_and_a_slow_read_serves_the_next_review() {
-        let (memory, reads) = (Memory::new(LIFE, Duration::ZERO), Arc::new(AtomicU32::new(0)));
-        let recall = |recency, takes: Duration| {
+        let (cache, reads) = (ReadCache::new(LIFE, Duration::ZERO), Arc::new(AtomicU32::new(0)));
+        let get = |recency, takes: Duration| {
             let reads = reads.clone();
-            memory.recall((), recency, async move {
+            cache.get((), recency, async move {
                 sleep(takes).await;
                 Some(reads.fetch_add(1, Ordering::Relaxed) + 1)
             })
         };
         let (quick, slow) = (DEADLINE / 10, DEADLINE * 3 / 2);
-        assert_eq!(futures::future::join_all([(); 5].map(|()| recall(Recency::Recent, quick))).await, [Some(1); 5]);
-        assert_eq!(recall(Recency::Since(Instant::now()), quick).await, Some(2));
+        assert_eq!(futures::future::join_all([(); 5].map(|()| get(Recency::Recent, quick))).await, [Some(1); 5]);
+        assert_eq!(get(Recency::Since(Instant::now()), quick).await, Some(2));
         sleep(LIFE).await;
-        assert_eq!([recall(Recency::Recent, slow).await, recall(Recency::Recent, slow).await], [None, Some(3)]);
+        assert_eq!([get(Recency::Recent, slow).await, get(Recency::Recent, slow).await], [None, Some(3)]);
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct Workload {
 
 impl Controller {
     pub(super) async fn read(&self, resource: &Resource, key: &Key) -> Result<Option<(Meta, Bytes)>, ApiError> {
-        let _turn = self.host_calls.acquire().await;
+        let _slot = self.host_calls.acquire().await;
         self.host.find(resource, key).await
     }
 
@@ -50,7 +50,7 @@ impl Controller {
     }
 
     async fn patch(&self, path: String, version: Version, part: &str, change: Value) -> Result<Version, ApiError> {
-        let _turn = self.host_calls.acquire().await;
+        let _slot = self.host_calls.acquire().await;
         let patch = json!({"metadata": {"resourceVersion": version.to_string()}, part: change});
         Ok(self.host.patch(path, &patch).await?.resource_version)
     }

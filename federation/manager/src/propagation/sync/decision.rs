@@ -86,7 +86,7 @@ impl Tracked {
     /// These members have left. The ledger knows nothing of any that join under their names.
     pub fn forget_members(&mut self, names: &BTreeSet<Arc<str>>) {
         if let Some(decision) = self.decision.as_mut().filter(|_| !names.is_empty()) {
-            decision.pairs.retain(|pair| !names.contains(&pair.member));
+            decision.members.retain(|decided| !names.contains(&decided.member));
         }
     }
 }
@@ -115,12 +115,12 @@ pub(super) struct Decision {
     /// After it has left a RolloutPolicy before its spec was through.
     pub unreleased: Option<Arc<Unreleased>>,
     /// The members that were asked for or may hold a copy, sorted by name.
-    pub pairs: Vec<Pair>,
-    pub lull: Option<Box<Lull>>,
+    pub members: Vec<MemberDecision>,
+    pub pause: Option<Box<Pause>>,
 }
 
 /// A time in which the members' answers are not gone through one by one.
-pub(super) struct Lull {
+pub(super) struct Pause {
     /// Its answer ends the lull early.
     pub member: Option<Arc<str>>,
     pub until: Instant,
@@ -134,26 +134,26 @@ impl Decision {
     }
 
     pub fn may_have_copies(&self) -> bool {
-        self.pairs.iter().any(|pair| pair.ledger != InventoryState::Clear)
+        self.members.iter().any(|decided| decided.inventory != InventoryState::Clear)
     }
 
-    pub fn pair_mut(&mut self, member: &str) -> Option<&mut Pair> {
-        let place = self.pairs.binary_search_by(|pair| (*pair.member).cmp(member)).ok()?;
-        self.pairs.get_mut(place)
+    pub fn member_mut(&mut self, member: &str) -> Option<&mut MemberDecision> {
+        let place = self.members.binary_search_by(|decided| (*decided.member).cmp(member)).ok()?;
+        self.members.get_mut(place)
     }
 
-    pub fn announces(&self) -> bool {
-        self.pairs.iter().any(|pair| matches!(pair.intent, Intent::Announce))
+    pub fn must_record_first(&self) -> bool {
+        self.members.iter().any(|decided| matches!(decided.intent, Intent::RecordFirst))
     }
 }
 
-pub(super) struct Pair {
+pub(super) struct MemberDecision {
     pub member: Arc<str>,
     pub intent: Intent,
-    pub ledger: InventoryState,
+    pub inventory: InventoryState,
     /// A manager that took over now would count the member as a possible holder.
     pub recorded: bool,
-    /// Why the gate gave no permit, or why the intent is `Unmet`.
+    /// Why the gate gave no permit, or why the intent is `Undeliverable`.
     pub refusal: Option<Box<Refusal>>,
 }
 
@@ -161,17 +161,17 @@ pub(super) struct Pair {
 pub(super) struct Refusal {
     pub problem: Problem,
     /// Only a new decision can end it, so the gate need not be asked again.
-    pub is_settled: bool,
+    pub is_final: bool,
 }
 
 impl From<Problem> for Refusal {
     fn from(problem: Problem) -> Self {
-        Self { problem, is_settled: false }
+        Self { problem, is_final: false }
     }
 }
 
 pub(super) enum Intent {
-    Hold,
+    Present,
     /// Wanted, but the order only compares the copy with the manifest. The refusal is the hold for one that differs.
     Compare,
     /// Wanted, but it runs once and has run there before. Any copy stays as it is.
@@ -179,12 +179,12 @@ pub(super) enum Intent {
         succeeded: bool,
     },
     /// Wanted, but the order waits until status lists the member.
-    Announce,
+    RecordFirst,
     /// Wanted, but there is nothing to send or nowhere to send it. Any copy stays as it is.
-    Unmet,
+    Undeliverable,
     /// Nobody can tell whether it is wanted. Any copy stays as it is.
     Frozen,
-    Vacate {
+    Absent {
         /// Why the member gets no copy although the object asks for it by name, or that a staged deletion has taken it.
         denied: Option<Reason>,
         departure: Departure,

@@ -13,7 +13,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 
 use super::Controller;
-use crate::shared::rollouts::{DATA_KEY, PART_BYTES, Parcel, part_path, stem};
+use crate::shared::rollouts::{DATA_KEY, PART_BYTES, PackedRevision, part_path, stem};
 
 const FORMAT: &str = "v1";
 
@@ -23,7 +23,11 @@ fn label_of(policy: &Key) -> String {
 }
 
 impl Controller {
-    pub(super) async fn store(&self, policy: &Meta, Parcel { record, packed }: &Parcel) -> Result<(), ApiError> {
+    pub(super) async fn store(
+        &self,
+        policy: &Meta,
+        PackedRevision { record, packed }: &PackedRevision,
+    ) -> Result<(), ApiError> {
         let collection = Resource::of::<Secret>().collection_path(Some(&self.host.system_namespace));
         for (index, part) in packed.chunks(PART_BYTES).enumerate() {
             let secret = json!({
@@ -50,7 +54,11 @@ impl Controller {
     }
 
     /// Deletes what the policy of this name has no use for. `present` is its UID and stored status, if it exists.
-    pub(super) async fn sweep(&self, key: &Key, present: Option<(&str, &RolloutPolicyStatus)>) -> Result<(), ApiError> {
+    pub(super) async fn delete_unused_revisions(
+        &self,
+        key: &Key,
+        present: Option<(&str, &RolloutPolicyStatus)>,
+    ) -> Result<(), ApiError> {
         let is_wanted = |name: &str| {
             let Some((uid, status)) = present else { return false };
             let number =
@@ -77,7 +85,7 @@ impl Controller {
             match self.parts(format!("{REVISION_LABEL}={FORMAT}")).await {
                 Ok(parts) => {
                     let owners = parts.iter().filter_map(|part| part.annotation(POLICY_MARK)?.split_once('/'));
-                    return owners.for_each(|(namespace, name)| self.releases.wake(&Key::new(Some(namespace), name)));
+                    return owners.for_each(|(namespace, name)| self.rollouts.wake(&Key::new(Some(namespace), name)));
                 }
                 Err(error) => tracing::warn!("cannot list the stored revisions: {error}"),
             }

@@ -14,7 +14,7 @@ use federation_runtime::{
 use futures::StreamExt;
 use tokio::{sync::mpsc, time::sleep};
 
-use super::{Reception, admission::Pass};
+use super::{AgentServer, authentication::AdmittedAgent};
 use crate::framework::version::BUILD;
 
 /// Early, so that most of a certificate's life is left for an outage.
@@ -33,11 +33,15 @@ static LIFETIME: Family<Gauge, 1> = Family::new(
     ["cluster"],
 );
 
-impl Reception {
-    pub(super) async fn stay(&self, pass: Box<Pass>, Pipe { mut incoming, outgoing }: Pipe<Up, Down>) {
-        let (Pass { hello, certificate, .. }, cluster) = (&*pass, pass.key.name());
-        let line = self.lines.peer(&pass.uid, &self.host.member_conduct.fence);
-        let welcome = Welcome { version: pass.version, release: BUILD.version.into() };
+impl AgentServer {
+    pub(super) async fn serve_agent(
+        &self,
+        admitted: Box<AdmittedAgent>,
+        Pipe { mut incoming, outgoing }: Pipe<Up, Down>,
+    ) {
+        let (AdmittedAgent { hello, certificate, .. }, cluster) = (&*admitted, admitted.key.name());
+        let peer = self.peers.peer(&admitted.uid, &self.host.member_options.fence);
+        let welcome = Welcome { version: admitted.version, release: BUILD.version.into() };
         if outgoing.send(ToAgent::Welcome(welcome).into()).await.is_err() {
             return;
         }
@@ -55,21 +59,21 @@ impl Reception {
         let agent = Agent { release, cluster_id, certificate_expiry: certificate.expires };
         let refusal = tokio::select! {
             biased;
-            refusal = self.revocation(&pass) => refusal,
-            refusal = self.keep_certified(&pass, &line, offered_keys, &outgoing) => refusal,
-            cause = line.serve(agent, sorted, &outgoing) => Refusal::new(cause),
+            refusal = self.revocation(&admitted) => refusal,
+            refusal = self.keep_certified(&admitted, &peer, offered_keys, &outgoing) => refusal,
+            cause = peer.serve(agent, sorted, &outgoing) => Refusal::new(cause),
         };
         tracing::info!(cluster, "the link to the member's agent has ended: {}", refusal.message);
         Pipe { incoming, outgoing }.close_with(ToAgent::Refusal(refusal).into()).await;
     }
 
     /// The cache only says when to ask the host.
-    async fn revocation(&self, Pass { key, subject, hello, .. }: &Pass) -> Refusal {
+    async fn revocation(&self, AdmittedAgent { key, subject, hello, .. }: &AdmittedAgent) -> Refusal {
         let mut members = self.members.clone();
         loop {
             let is_in_doubt = members.borrow_and_update().synced().is_some_and(|fleet| {
-                let seat = fleet.get(key).and_then(|seat| seat.as_ref().as_ref());
-                seat.is_none_or(|seat| seat.admit(subject, &hello.cluster_id).is_err())
+                let registration = fleet.get(key).and_then(|registration| registration.as_ref().as_ref());
+                registration.is_none_or(|registration| registration.admit(subject, &hello.cluster_id).is_err())
             });
             if is_in_doubt && let Err(refusal) = self.confirm(key, subject, &hello.cluster_id).await {
                 return refusal;
@@ -83,14 +87,14 @@ impl Reception {
     /// Sends each new bundle and certificate. It returns when the certificate has expired.
     async fn keep_certified(
         &self,
-        pass: &Pass,
-        line: &Peer,
+        admitted: &AdmittedAgent,
+        peer: &Peer,
         mut offered_keys: mpsc::Receiver<Vec<u8>>,
         outgoing: &mpsc::Sender<Down>,
     ) -> Refusal {
-        let (mut keys, mut certificate) = (self.keys.clone(), pass.certificate.clone());
+        let (mut keys, mut certificate) = (self.keys.clone(), admitted.certificate.clone());
         let (mut sent_authorities, mut has_asked) = (None, false);
-        let (time_left, lifetime) = (TIME_LEFT.with([pass.key.name()]), LIFETIME.with([pass.key.name()]));
+        let (time_left, lifetime) = (TIME_LEFT.with([admitted.key.name()]), LIFETIME.with([admitted.key.name()]));
         // The line notices a stream that has ended, or whose other end reads nothing.
         let send = async |message: ToAgent| drop(outgoing.send(message.into()).await);
         loop {
@@ -115,11 +119,11 @@ impl Reception {
                 Ok(()) = keys.changed() => {}
                 Some(key) = offered_keys.recv() => if std::mem::take(&mut has_asked) {
                     let trust;
-                    (trust, certificate) = match self.issue(&pass.subject, &key) {
+                    (trust, certificate) = match self.issue(&admitted.subject, &key) {
                         Ok(issued) => issued,
                         Err(refusal) => return refusal,
                     };
-                    line.renewed(certificate.expires);
+                    peer.renewed(certificate.expires);
                     send(ToAgent::Trust(trust)).await;
                 },
             }

@@ -15,7 +15,7 @@ use federation_runtime::{
 };
 use tokio::time::timeout;
 
-use super::memory::{DEADLINE, Memory, Recency};
+use super::cache::{DEADLINE, ReadCache, Recency};
 use crate::{
     host::{Host, resource_of},
     shared::{
@@ -29,18 +29,19 @@ const SHAPE_LIFE: Duration = Duration::from_secs(3600);
 /// A document can have some MiB, so even a doubt does not have it fetched more often.
 const SHAPE_RECHECK: Duration = Duration::from_secs(15);
 
-pub(super) struct Facts {
+pub(super) struct HostReader {
     host: Arc<Host>,
-    members: Arc<Memory<(), Arc<[Cluster]>>>,
-    gates: Arc<Memory<String, NamespacePlacement>>,
-    shapes: Arc<Memory<ApiResource, Arc<Shape>>>,
+    members: Arc<ReadCache<(), Arc<[Cluster]>>>,
+    placements: Arc<ReadCache<String, NamespacePlacement>>,
+    shapes: Arc<ReadCache<ApiResource, Arc<Shape>>>,
 }
 
-impl Facts {
+impl HostReader {
     pub fn new(host: Arc<Host>) -> Self {
-        let shapes = Memory::new(SHAPE_LIFE, SHAPE_RECHECK);
-        let (members, gates) = (Memory::new(FLEET_LIFE, Duration::ZERO), Memory::new(FLEET_LIFE, Duration::ZERO));
-        Self { host, members, gates, shapes }
+        let shapes = ReadCache::new(SHAPE_LIFE, SHAPE_RECHECK);
+        let (members, placements) =
+            (ReadCache::new(FLEET_LIFE, Duration::ZERO), ReadCache::new(FLEET_LIFE, Duration::ZERO));
+        Self { host, members, placements, shapes }
     }
 
     pub async fn members(&self, recency: Recency) -> Option<Arc<[Cluster]>> {
@@ -50,19 +51,24 @@ impl Facts {
             let member = |meta: Meta, json: &[u8]| Some(read_member(meta, json));
             list_living(&host, clusters, member).await.map(Into::into)
         };
-        self.members.recall((), recency, read).await
+        self.members.get((), recency, read).await
     }
 
     /// `federated` is the type of FederatedNamespaces.
-    pub async fn gate(&self, federated: Resource, namespace: &str, recency: Recency) -> Option<NamespacePlacement> {
+    pub async fn placement(
+        &self,
+        federated: Resource,
+        namespace: &str,
+        recency: Recency,
+    ) -> Option<NamespacePlacement> {
         let (host, path) = (self.host.clone(), federated.path(&key_for(namespace)));
         let read = async move {
             let Some(json) = host.api.find(Request::get(path)).await.ok()? else {
                 return Some(NamespacePlacement::NotFederated);
             };
-            Some(FederatedNamespace::decode(Meta::of(&json).ok()?, &json).gate)
+            Some(FederatedNamespace::decode(Meta::of(&json).ok()?, &json).placement)
         };
-        self.gates.recall(namespace.into(), recency, read).await
+        self.placements.get(namespace.into(), recency, read).await
     }
 
     pub async fn shape(&self, of: &ApiResource, recency: Recency) -> Option<Arc<Shape>> {
@@ -73,7 +79,7 @@ impl Facts {
             host.api.download(path, |piece| document.push(piece)).await.ok()?;
             Shape::of(document.json(), &target).map(Arc::new)
         };
-        self.shapes.recall(of.clone(), recency, read).await
+        self.shapes.get(of.clone(), recency, read).await
     }
 
     /// The objects as they are now, without those that are being deleted.

@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Controller, State,
-    object::{Decision, Lull, Tracked},
-    orphaning, patience,
-    summary::{Survey, survey},
-    tombstones::{Farewell, StagedDeletion, inheritance, predecessor},
-    verdict::Question,
+    Controller, State, debounce,
+    decision::{Decision, Pause, Tracked},
+    orphaning,
+    removal::RemovalRequest,
+    summary::{Reports, gather_reports},
+    tombstones::{DeletionStep, StagedDeletion, inheritance, predecessor},
 };
 use crate::{
     framework::metrics::{Outcome, Reconcile},
@@ -34,7 +34,7 @@ enum Call {
     RecordOrphaning(Value),
     WriteTombstone { version: Version, deletion: Arc<StagedDeletion> },
     DeleteTombstone { stored: Arc<StoredTombstone>, version: Version },
-    AskGate(Question),
+    ReviewRemovals(RemovalRequest),
     WriteStatus { version: Version, status: Box<FederatedStatus>, warning: Option<Warning> },
     CheckStray,
 }
@@ -65,7 +65,7 @@ impl Controller {
             tracked.failures
         });
         if let Err(retry_after) = outcome {
-            self.settle.push_after(key, Backoff::DEFAULT.after(failures).max(retry_after), Priority::Low);
+            self.host_queue.push_after(key, Backoff::DEFAULT.after(failures).max(retry_after), Priority::Low);
         }
     }
 
@@ -75,17 +75,17 @@ impl Controller {
         let tracked = state.objects.get(key).filter(|tracked| tracked.decided);
         let Some(decision) = tracked.and_then(|tracked| tracked.decision.as_ref()) else { return Some(0) };
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
-        if let Some(left) = decision.lull.as_ref().and_then(|lull| lull.left(&copy, &state.seats)) {
-            self.settle.push_after(key.clone(), left, decision.priority);
+        if let Some(left) = decision.pause.as_ref().and_then(|pause| pause.left(&copy, &state.handles)) {
+            self.host_queue.push_after(key.clone(), left, decision.priority);
             return None;
         }
-        Some(decision.pairs.len())
+        Some(decision.members.len())
     }
 
     /// Without `any_call`, only a status write is considered.
     fn next_call(&self, key: &Key, any_call: bool) -> Option<Call> {
         let mut state = self.state.lock();
-        let State { objects, seats, strays, blocked, inputs, tombstones, .. } = &mut *state;
+        let State { objects, handles, strays, blocked, inputs, tombstones, .. } = &mut *state;
         let is_stray = any_call && strays.remove(key);
         let Some(tracked) = objects.get_mut(key) else { return is_stray.then_some(Call::CheckStray) };
         // This comes first, because the gate reads the host and knows nothing of what the watch has seen.
@@ -106,7 +106,7 @@ impl Controller {
         let decision = decision.as_mut().filter(|_| *decided)?;
         let (declared, version) = (&object.declared, object.version);
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
-        decision.lull = None;
+        decision.pause = None;
         blocked.remove(key);
         if declared.deleting && !object.has_finalizer() {
             return None;
@@ -115,20 +115,22 @@ impl Controller {
             return any_call.then(|| Call::AddFinalizer { finalizers: object.finalizers.clone(), version });
         }
 
-        let Survey { summary, awaiting_permit } = survey(&copy, object, decision, seats);
+        let Reports { summary, awaiting_permit } = gather_reports(&copy, object, decision, handles);
         self.report_to_policy(key, &summary);
         let tombstone = tombstones.get(key);
-        let farewell = declared.deleting.then(|| match abandoned {
-            true => Farewell::Ready,
-            false => Farewell::of(object, decision, tombstone.map(Arc::as_ref)),
+        let step = declared.deleting.then(|| match abandoned {
+            true => DeletionStep::Ready,
+            false => DeletionStep::of(object, decision, tombstone.map(Arc::as_ref)),
         });
-        let last_call = match (&farewell, tombstone.filter(|_| declared.tombstone.is_some())) {
-            (Some(Farewell::Ready), Some(stored)) => Some(Call::DeleteTombstone { stored: stored.clone(), version }),
-            (Some(Farewell::Ready), None) => {
+        let last_call = match (&step, tombstone.filter(|_| declared.tombstone.is_some())) {
+            (Some(DeletionStep::Ready), Some(stored)) => {
+                Some(Call::DeleteTombstone { stored: stored.clone(), version })
+            }
+            (Some(DeletionStep::Ready), None) => {
                 let marks = Marks::of(&declared.options);
                 Some(Call::RemoveFinalizer { finalizers: object.finalizers.clone(), version, marks })
             }
-            (Some(Farewell::NeedsTombstone), _) => {
+            (Some(DeletionStep::NeedsTombstone), _) => {
                 decision.staged_deletion.clone().map(|deletion| Call::WriteTombstone { version, deletion })
             }
             _ => None,
@@ -136,14 +138,14 @@ impl Controller {
         if last_call.is_some() && (any_call || decision.failure.is_none()) {
             return last_call.filter(|_| any_call);
         }
-        if farewell == Some(Farewell::Wait) && declared.tombstone.is_none() {
+        if step == Some(DeletionStep::Wait) && declared.tombstone.is_none() {
             blocked.insert(key.clone());
         }
         *removing_since = (!awaiting_permit.is_empty()).then(|| removing_since.unwrap_or_else(Instant::now));
         // Nothing is removed on half a list. Its end brings the object here again.
-        let needs_status = farewell == Some(Farewell::NeedsStatus);
+        let needs_status = step == Some(DeletionStep::NeedsStatus);
         if any_call && inputs.is_complete() && !needs_status && !awaiting_permit.is_empty() {
-            return Some(Call::AskGate(Question {
+            return Some(Call::ReviewRemovals(RemovalRequest {
                 source: decision.source.clone(),
                 version,
                 members: awaiting_permit,
@@ -156,13 +158,13 @@ impl Controller {
         let previous = object.status();
         let composed = || compose(&previous, &summary, &now().0.to_string());
         let waits =
-            summary.is_in_motion(&previous) || (patience::gathers_news(&summary, decision) && composed().is_some());
-        if waits && !decision.announces() && !needs_status {
-            let left = patience::allowed(&summary)
+            summary.is_in_motion(&previous) || (debounce::batches_changes(&summary, decision) && composed().is_some());
+        if waits && !decision.must_record_first() && !needs_status {
+            let left = debounce::longest_wait(&summary)
                 .map(|it| *waiting_since.get_or_insert_with(Instant::now) + it - Instant::now());
             if left != Some(Duration::ZERO) {
-                decision.lull = Lull::after(&summary, decision, declared, left).map(Box::new);
-                self.settle.push_after(key.clone(), left?, decision.priority);
+                decision.pause = Pause::after(&summary, decision, declared, left).map(Box::new);
+                self.host_queue.push_after(key.clone(), left?, decision.priority);
                 return None;
             }
         }
@@ -173,7 +175,7 @@ impl Controller {
         self.gauges.set(key, counted.filter(|it| declared.tombstone.is_none() || holds(it).next().is_some()));
         // An unchanged status is written too: an earlier write that timed out may still land, and drop the member from the
         // inventory. A write that succeeds at this version rules that out.
-        let status = status.or_else(|| decision.announces().then(|| previous.clone()))?;
+        let status = status.or_else(|| decision.must_record_first().then(|| previous.clone()))?;
         *unanswered = Some(version);
         let warning = warning(&status).filter(|new| Some(*new) != warning(&previous)).map(|(reason, message)| {
             Warning::new(&self.federated, &self.federated_kind, key, &declared.uid, reason, message.into())
@@ -204,8 +206,8 @@ impl Controller {
                 ("delete the tombstone", self.host.delete_tombstone(&stored, version).await)
             }
             Call::CheckStray => ("look for the object", self.check_stray(key).await),
-            Call::AskGate(question) => {
-                let decided = self.ask_gate(key, &question).await;
+            Call::ReviewRemovals(request) => {
+                let decided = self.review_removals(key, &request).await;
                 reconcile.note(if decided { Outcome::Success } else { Outcome::NeedsRecheck });
                 return if decided { Ok(()) } else { Err(Duration::ZERO) };
             }
@@ -214,7 +216,7 @@ impl Controller {
             reconcile.note(Outcome::of(&error));
             // In both cases the watch is about to bring the news.
             if !error.is_conflict() && !error.is_missing() {
-                tracing::warn!(kind = self.federated_kind, %key, "cannot {doing}: {}", self.safe_words(&error));
+                tracing::warn!(kind = self.federated_kind, %key, "cannot {doing}: {}", self.redact(&error));
             }
             error.retry_after()
         })
@@ -231,12 +233,11 @@ impl Controller {
                 (tracked.object.version, tracked.object.finalizers) = (meta.resource_version, meta.finalizers);
                 tracked.decided = false;
                 let priority = tracked.decision.as_ref().map_or(Priority::High, |decision| decision.priority);
-                self.dispatch.push(key.clone(), priority);
+                self.plan_queue.push(key.clone(), priority);
                 Ok(())
             }
             (Some(Tracked { decision: Some(decision), .. }), Err(error)) if !error.is_conflict() => {
-                let message =
-                    format!("nothing is propagated until the finalizer is added: {}", self.safe_words(&error));
+                let message = format!("nothing is propagated until the finalizer is added: {}", self.redact(&error));
                 decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
                 Err(error)
             }
@@ -267,13 +268,13 @@ impl Controller {
                 tracked.object.finalizers.retain(|finalizer| finalizer != SYNC_FINALIZER);
                 // Its tombstone takes over, and its policy must hear of it otherwise.
                 if tracked.decision.as_ref().is_some_and(|decision| decision.release.is_some()) {
-                    self.dispatch.push(key.clone(), Priority::High);
+                    self.plan_queue.push(key.clone(), Priority::High);
                 }
             }
             (Some(Tracked { decision: Some(decision), .. }), Err(error))
                 if !error.is_conflict() && !error.is_missing() =>
             {
-                let message = format!("the object stays until the finalizer is removed: {}", self.safe_words(error));
+                let message = format!("the object stays until the finalizer is removed: {}", self.redact(error));
                 decision.failure = Some(Problem::transient(Reason::EnsureFinalizerError, message).into());
             }
             _ => {}
@@ -320,12 +321,12 @@ impl Controller {
             let decision = tracked.decision.as_ref();
             let priority = decision.map_or(Priority::High, |it| it.priority);
             // The next plan follows from this status. An object that has just inherited one is undecided.
-            if !tracked.decided || is_outgrown || decision.is_some_and(Decision::announces) {
+            if !tracked.decided || is_outgrown || decision.is_some_and(Decision::must_record_first) {
                 tracked.decided = false;
-                self.dispatch.push(key.clone(), priority);
+                self.plan_queue.push(key.clone(), priority);
             } else if decision.is_some_and(|it| it.staged_deletion.is_some()) {
                 // Its tombstone may have waited for this status, and the echo of the write will be skipped.
-                self.settle.push(key.clone(), priority);
+                self.host_queue.push(key.clone(), priority);
             }
         }
         warning.into_iter().for_each(|warning| self.events.warn(warning));
@@ -353,7 +354,7 @@ impl Controller {
     fn warn_of_refused_status(&self, key: &Key, error: &ApiError) {
         let cause = match error.code() {
             _ if error.is_too_large() => "the host cannot store so large an object; shorten its annotations".into(),
-            Some(400 | 403 | 422) => self.safe_words(error),
+            Some(400 | 403 | 422) => self.redact(error),
             _ => return,
         };
         if let Some(tracked) = self.state.lock().objects.get(key) {
@@ -371,17 +372,18 @@ impl Controller {
         }
         if let (None, None, Some(copy)) = (found?, state.objects.get(key), self.copy_key(key)) {
             state.kept_strays.insert(key.clone());
-            let channels = state.seats.values().filter_map(|seat| Some((&seat.registered.member, seat.channel()?)));
-            for (member, channel) in channels.filter(|(_, channel)| channel.has_copy(&copy)) {
+            let type_syncs =
+                state.handles.values().filter_map(|handle| Some((&handle.registered.cluster, handle.type_sync()?)));
+            for (member, type_sync) in type_syncs.filter(|(_, type_sync)| type_sync.has_copy(&copy)) {
                 tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
-                channel.set_desired(&copy, (!member.paused).then(|| Desired::Disown.into()), Priority::Low);
+                type_sync.set_desired(&copy, (!member.paused).then(|| Desired::Disown.into()), Priority::Low);
             }
         }
         Ok(())
     }
 
     /// An admission webhook on the host may quote the object that it refuses.
-    pub(super) fn safe_words(&self, error: &ApiError) -> String {
+    pub(super) fn redact(&self, error: &ApiError) -> String {
         if self.target.has_secret_values() { error.without_values() } else { error.to_string() }
     }
 }

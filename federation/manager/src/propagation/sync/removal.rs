@@ -18,21 +18,21 @@ use tokio::time::Instant;
 
 use super::{
     Controller, State,
-    evidence::{Evidence, Reading},
-    object::{Intent, Refusal},
+    decision::{Intent, Refusal},
+    evidence::{Evidence, FreshState},
     tombstones::StagedDeletion,
 };
 use crate::{
-    propagation::guard::{FreshRead, Stamp},
-    shared::{fleet::Link, members::Seat},
+    propagation::guard::{FreshRead, InputVersions},
+    shared::{fleet::Connectivity, members::MemberHandle},
 };
 
 const MEMBERS_AT_ONCE: usize = 8;
 const OCCUPANTS_DEADLINE: Duration = Duration::from_secs(15);
 /// One `kubectl delete` or `apply` takes no longer than this to reach the rest of an application's objects.
-const SETTLING: Duration = Duration::from_secs(2);
+const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
-pub(super) struct Question {
+pub(super) struct RemovalRequest {
     /// That of the decision which asks.
     pub source: Arc<SourceMark>,
     /// The latest that the object is known to have had.
@@ -48,14 +48,14 @@ pub(super) struct Question {
 /// One question while it is being answered.
 struct ReviewContext<'a> {
     key: &'a Key,
-    question: &'a Question,
+    request: &'a RemovalRequest,
     evidence: &'a Evidence,
     plan: Plan<'a>,
     /// The host as it is after a slow look-up.
-    second_reading: FreshRead<Reading>,
+    second_read: FreshRead<FreshState>,
 }
 
-type Verdict = Result<Removal, Refusal>;
+type Reviewed = Result<Removal, Refusal>;
 
 fn unconfirmed(who: &str, cause: impl Display) -> Problem {
     Problem::transient(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
@@ -72,35 +72,38 @@ fn not_yet(cause: &str) -> Problem {
 
 impl Controller {
     /// Returns whether the matter is settled. If not, it must be asked again.
-    pub(super) async fn ask_gate(&self, key: &Key, question: &Question) -> bool {
-        let evidence = match self.read_host(key, question).await {
-            Reading::Evidence(evidence) => evidence,
-            Reading::Outdated => return false,
-            Reading::Abandon => {
-                self.abandon(key, question.source.uid());
+    pub(super) async fn review_removals(&self, key: &Key, request: &RemovalRequest) -> bool {
+        let evidence = match self.read_host(key, request).await {
+            FreshState::Evidence(evidence) => evidence,
+            FreshState::Outdated => return false,
+            FreshState::Abandon => {
+                self.abandon(key, request.source.uid());
                 return true;
             }
-            Reading::Unusable(problem) => {
-                for (member, _) in &question.members {
-                    self.pass_on(key, question, member, Err(problem.clone().into()));
+            FreshState::Unusable(problem) => {
+                for (member, _) in &request.members {
+                    self.apply_review(key, request, member, Err(problem.clone().into()));
                 }
                 return false;
             }
         };
         let members = evidence.members.all();
         let plan = self.plan_from(key, &evidence, &members);
-        let context = &ReviewContext { key, question, evidence: &evidence, plan, second_reading: FreshRead::default() };
+        let context = &ReviewContext { key, request, evidence: &evidence, plan, second_read: FreshRead::default() };
         // Each verdict takes effect as it comes, so that no member waits for another's answer.
-        let judge = |(member, action): (Arc<str>, Action)| async move {
-            self.pass_on(key, question, &member, self.judge(context, &member, action).await)
+        let review_removal_from = |(member, action): (Arc<str>, Action)| async move {
+            self.apply_review(key, request, &member, self.review_removal_from(context, &member, action).await)
         };
-        let outcomes: Vec<bool> =
-            stream::iter(question.members.clone()).map(judge).buffer_unordered(MEMBERS_AT_ONCE).collect().await;
+        let outcomes: Vec<bool> = stream::iter(request.members.clone())
+            .map(review_removal_from)
+            .buffer_unordered(MEMBERS_AT_ONCE)
+            .collect()
+            .await;
         let settled = !outcomes.contains(&false);
         if settled {
             let priority =
                 self.state.lock().objects.get(key).and_then(|tracked| Some(tracked.decision.as_ref()?.priority));
-            self.settle.push(key.clone(), priority.unwrap_or(Priority::Low));
+            self.host_queue.push(key.clone(), priority.unwrap_or(Priority::Low));
         }
         settled
     }
@@ -109,65 +112,65 @@ impl Controller {
         let mut state = self.state.lock();
         if let Some(tracked) = state.objects.get_mut(key).filter(|it| *it.object.declared.uid == *uid) {
             tracked.abandoned = true;
-            self.settle.push(key.clone(), Priority::High);
+            self.host_queue.push(key.clone(), Priority::High);
         }
     }
 
     /// A verdict counts only for the decision that asked for it. Returns whether it is final.
-    fn pass_on(&self, key: &Key, question: &Question, member: &str, verdict: Verdict) -> bool {
+    fn apply_review(&self, key: &Key, request: &RemovalRequest, member: &str, reviewed: Reviewed) -> bool {
         let mut state = self.state.lock();
-        let State { objects, seats, .. } = &mut *state;
+        let State { objects, handles, .. } = &mut *state;
         let decision = objects.get_mut(key).filter(|tracked| tracked.decided).and_then(|it| it.decision.as_mut());
-        let decision = decision.filter(|decision| Arc::ptr_eq(&decision.source, &question.source));
-        let pair = decision.and_then(|decision| decision.pair_mut(member));
-        let (Some(pair), Some(channel), Some(copy)) =
-            (pair, seats.get(member).and_then(Seat::channel), self.copy_key(key))
+        let decision = decision.filter(|decision| Arc::ptr_eq(&decision.source, &request.source));
+        let decided = decision.and_then(|decision| decision.member_mut(member));
+        let (Some(decided), Some(type_sync), Some(copy)) =
+            (decided, handles.get(member).and_then(MemberHandle::type_sync), self.copy_key(key))
         else {
             return true;
         };
-        match verdict {
+        match reviewed {
             Ok(removal) => {
-                pair.refusal = None;
-                channel.permit(&copy, removal);
+                decided.refusal = None;
+                type_sync.permit(&copy, removal);
                 true
             }
             // A standing hold outlasts a failed review. If the copy went meanwhile, no other review would bring it back.
             Err(refusal)
                 if refusal.problem.held_for.is_empty()
-                    && matches!(pair.intent, Intent::Vacate { stays_listed: true, .. }) =>
+                    && matches!(decided.intent, Intent::Absent { stays_listed: true, .. }) =>
             {
                 false
             }
             Err(refusal) => {
-                let is_settled = refusal.is_settled;
-                pair.refusal = (refusal.problem.reason != Reason::Pending).then(|| refusal.into());
-                is_settled
+                let is_final = refusal.is_final;
+                decided.refusal = (refusal.problem.reason != Reason::Pending).then(|| refusal.into());
+                is_final
             }
         }
     }
 
-    async fn judge(&self, context: &ReviewContext<'_>, name: &str, action: Action) -> Verdict {
-        let ReviewContext { key, question, plan, .. } = context;
-        let link = self.state.lock().seats.get(name).map(|seat| seat.registered.link.clone());
-        let Some(Link::Up { member, is_host }) = link else { return Err(not_yet("the member is away").into()) };
-        let findings = Findings { is_quiet: question.since.elapsed() >= SETTLING, ..Findings::default() };
+    async fn review_removal_from(&self, context: &ReviewContext<'_>, name: &str, action: Action) -> Reviewed {
+        let ReviewContext { key, request, plan, .. } = context;
+        let link = self.state.lock().handles.get(name).map(|handle| handle.registered.connectivity.clone());
+        let Some(Connectivity::Up { client, is_host }) = link else { return Err(not_yet("the member is away").into()) };
+        let findings = Findings { is_quiet: request.since.elapsed() >= QUIET_PERIOD, ..Findings::default() };
         let mut facts = RemovalFacts { settings: &self.host.config.deletion_guard, is_host, findings };
         let mut has_looked_up = false;
         let look_up = |fact| {
             has_looked_up = true;
-            self.look_up(context, name, &*member, fact)
+            self.look_up(context, name, &*client, fact)
         };
         match review_with_look_ups(plan, name, action, &mut facts, look_up).await? {
             Ok(removal) if !has_looked_up => return Ok(removal),
             Ok(_) => {}
             Err(problem) => {
-                let is_settled = !problem.held_for.is_empty() && !plan.may_clear_unnoticed(problem.held_for);
-                return Err(Refusal { problem, is_settled });
+                let is_final = !problem.held_for.is_empty() && !plan.may_clear_unnoticed(problem.held_for);
+                return Err(Refusal { problem, is_final });
             }
         }
         // A look-up can take seconds. The removal may have been taken back meanwhile, with our watches lagging.
-        match context.second_reading.after(Instant::now(), self.read_host(key, question)).await {
-            Reading::Evidence(evidence) => {
+        match context.second_read.after(Instant::now(), self.read_host(key, request)).await {
+            FreshState::Evidence(evidence) => {
                 let members = evidence.members.all();
                 let later = self.plan_from(key, &evidence, &members);
                 // A count is of one cause, and says nothing of another that has taken its place.
@@ -177,14 +180,14 @@ impl Controller {
                     _ => Err(not_yet("the host has changed").into()),
                 }
             }
-            Reading::Unusable(problem) => Err(problem.into()),
-            Reading::Outdated | Reading::Abandon => Err(not_yet("the host has changed").into()),
+            FreshState::Unusable(problem) => Err(problem.into()),
+            FreshState::Outdated | FreshState::Abandon => Err(not_yet("the host has changed").into()),
         }
     }
 
     async fn look_up(
         &self,
-        ReviewContext { key, question, evidence, .. }: &ReviewContext<'_>,
+        ReviewContext { key, request, evidence, .. }: &ReviewContext<'_>,
         name: &str,
         member: &dyn federation_deliver::MemberClient,
         fact: Fact,
@@ -195,8 +198,13 @@ impl Controller {
         }
         match fact {
             Fact::Count(group) => {
-                let stamp = Stamp { member: evidence.members.version_of(name), namespace: evidence.namespace_version };
-                self.guard.size(group, name, stamp, evidence.asked).await.map(LookUp::Size).map_err(unconfirmed_by_host)
+                let versions =
+                    InputVersions { member: evidence.members.version_of(name), namespace: evidence.namespace_version };
+                self.guard
+                    .size(group, name, versions, evidence.asked)
+                    .await
+                    .map(LookUp::Size)
+                    .map_err(unconfirmed_by_host)
             }
             Fact::Inside => {
                 let index = self.guard.index(Some(key.name()), evidence.asked).await.map_err(unconfirmed_by_host)?;
@@ -204,7 +212,11 @@ impl Controller {
                 Ok(LookUp::Names(Vec::from_iter(inside.map(|copies| copies.example.clone()))))
             }
             _ => {
-                self.settle.push_after((*key).clone(), question.since + SETTLING - Instant::now(), Priority::Low);
+                self.host_queue.push_after(
+                    (*key).clone(),
+                    request.since + QUIET_PERIOD - Instant::now(),
+                    Priority::Low,
+                );
                 Ok(LookUp::Unavailable(not_yet("other objects may be going too")))
             }
         }
