@@ -153,7 +153,9 @@ impl Controller {
         let ReviewContext { key, request, plan, .. } = context;
         let link = self.state.lock().handles.get(name).map(|handle| handle.registered.connectivity.clone());
         let Some(Connectivity::Up { client, is_host }) = link else { return Err(not_yet("the member is away").into()) };
-        let findings = Findings { is_quiet: request.since.elapsed() >= QUIET_PERIOD, ..Findings::default() };
+        // Only reads that began after the quiet period can show what arrived during it, however long they took.
+        let is_quiet = context.evidence.asked >= request.since + QUIET_PERIOD;
+        let findings = Findings { is_quiet, ..Findings::default() };
         let mut facts = RemovalFacts { settings: &self.host.config.deletion_guard, is_host, findings };
         let mut has_looked_up = false;
         let look_up = |fact| {
@@ -175,8 +177,11 @@ impl Controller {
                 let later = self.plan_from(key, &evidence, &members);
                 // A count is of one cause, and says nothing of another that has taken its place.
                 let cause = |plan: &Plan<'_>| plan.member(name).map(|planned| plan.indirect_cause(planned.member));
+                // The count has read the member by itself, and may have seen labels that were changed and changed back.
+                let is_count_current = facts.findings.batch.is_none()
+                    || evidence.members.version_of(name) == context.evidence.members.version_of(name);
                 match review_removal(&later, name, action, &facts) {
-                    RemovalDecision::Permit(removal) if cause(plan) == cause(&later) => Ok(removal),
+                    RemovalDecision::Permit(removal) if is_count_current && cause(plan) == cause(&later) => Ok(removal),
                     _ => Err(not_yet("the host has changed").into()),
                 }
             }
