@@ -212,6 +212,8 @@ async fn neither_drift_nor_a_policys_words_delete_a_copy() {
     let restored = f.a.create(&queued).await;
     assert_mentions(wait_for_reason(&f, &declared, "a", "UpdateFailed").await, "has already run");
     assert_eq!(uid_in(&f.a, &queued).await, Some(uid(&restored)));
+    // The next manager has only this to tell it so.
+    assert_eq!(member_status(&f.host.get(&declared).await.unwrap(), "a")["createdDigest"], *digest);
 }
 
 #[tokio::test]

@@ -60,9 +60,15 @@ impl Entry {
         (entry.name, entry.hold, entry.unplaced) = (self.member.to_string(), hold, unplaced);
         entry.baseline = baseline;
         entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room));
-        // Whatever else happens to the member, this is what keeps a Job from running again.
-        entry.created_digest =
-            observed.and_then(|observed| Some(observed.ran?.to_string())).or_else(|| old?.created_digest.clone());
+        // Whatever else happens to the member, this is what keeps a Job from running again. A Job that stands in the way
+        // of an unchanged template has come back from a backup, and is not the latest that has run.
+        let is_in_the_way = match &self.state {
+            State::Problem(problem) => problem.reason == Reason::UpdateFailed,
+            state => *state == State::Pending,
+        };
+        let recorded = old.and_then(|old| old.created_digest.clone());
+        let seen = observed.and_then(|observed| Some(observed.ran?.to_string()));
+        entry.created_digest = if current && is_in_the_way { recorded.or(seen) } else { seen.or(recorded) };
         entry.runs = match old {
             _ if summary.release.is_some() => runs_after(old, observed, collected_room / 2),
             // Without a policy they matter only until an edit has run.
