@@ -44,6 +44,10 @@ impl Case<'_> {
             return Some(Fact::Count(removal_group(cause, self.namespace)));
         }
         let is_namespace = self.target.is_namespace();
+        // This comes before the occupants, since a claim could go between the two look-ups.
+        if findings.inside.is_none() && self.may_go_with_its_contents() {
+            return Some(Fact::Inside);
+        }
         if findings.occupants.is_none() && self.settings.is_enabled() && (is_namespace || self.target.is_definition()) {
             return Some(if is_namespace && self.indirect.is_some() { Fact::OwnObjects } else { Fact::Occupants });
         }
@@ -57,7 +61,9 @@ impl Case<'_> {
             && (held_for.has(Cause::KeptContents) || outcome.is_ok());
         match &findings.inside {
             None if needs_contents => return Some(Fact::Inside),
-            Some(inside) if inside.is_empty() && findings.kept_copies.is_none() => return Some(Fact::KeptCopies),
+            Some(inside) if needs_contents && inside.is_empty() && findings.kept_copies.is_none() => {
+                return Some(Fact::KeptCopies);
+            }
             _ => {}
         }
         // The objects of one application are deleted one after the other, in any order.
@@ -75,7 +81,11 @@ impl Case<'_> {
     pub fn review(&self, findings: &Findings) -> Result<(), Problem> {
         let grounds = self.grounds(findings);
         let causes: Causes = grounds.iter().map(|(cause, _)| *cause).collect();
-        if !self.precedent.approved().covers(causes) {
+        // The occupants may be copies of claims that are being deleted too, each with a review of its own.
+        let awaits_contents = self.may_go_with_its_contents()
+            && causes == Cause::InUse.into()
+            && findings.inside.as_ref().is_some_and(|inside| !inside.is_empty());
+        if !self.precedent.approved().covers(causes) && !awaits_contents {
             let fate = match self.action {
                 _ if self.target.is_namespace() => "the Namespace would be deleted with all that is in it",
                 _ if self.target.is_definition() => "the CRD would be deleted with all its instances",
@@ -138,6 +148,15 @@ impl Case<'_> {
             grounds.push((Cause::NamespaceTypeLost, "its FederatedNamespace was only lost with its CRD".into()));
         }
         grounds
+    }
+
+    /// Whether this is a deleted FederatedNamespace that has met no hold yet, as when a whole application is deleted.
+    fn may_go_with_its_contents(&self) -> bool {
+        self.target.is_namespace()
+            && self.is_deleted
+            && self.settings.is_enabled()
+            && self.precedent.held_for.is_empty()
+            && self.precedent.approved().is_empty()
     }
 
     /// Whether the judgement would change if the copy owned claims. The member is asked for them only then.

@@ -111,7 +111,7 @@ async fn a_namespace_that_is_unplaced_or_deleted_stays_around_its_held_copies() 
     assert_no_deletes(&f);
     f.cli(["approve", &held[0]]).await.success();
     wait_until_all_gone(&f.a, &targets[..3]).await;
-    f.a.wait_for(&targets[3], |copy| !copy["metadata"]["deletionTimestamp"].is_null()).await;
+    wait_until_deleted(&f.a, &targets[3]).await;
 
     f.host.delete(&targets[3]).await;
     wait_for_holds(&f, &["b Remove NamespaceDeletion 4"]).await;

@@ -26,7 +26,7 @@ async fn a_namespace_stays_while_it_holds_claims_or_the_members_own_workloads() 
     assert!(!is_going(&f.a.get(&namespace_object(&namespace)).await.unwrap()));
     f.b.delete(&own).await;
     f.manager.restart().await;
-    f.b.wait_for(&namespace_object(&namespace), is_going).await;
+    wait_until_deleted(&f.b, &namespace_object(&namespace)).await;
     wait_for_holds(&f, &["a Remove InUse 1"]).await;
 }
 

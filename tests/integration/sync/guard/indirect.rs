@@ -27,7 +27,7 @@ async fn a_mistyped_label_takes_no_claim_no_majority_and_no_namespace_with_the_m
     deliver_to_prod(&f, &homes).await;
     let own = f.a.create(&settings(homes[0]["metadata"]["name"].as_str().unwrap(), "own")).await;
     set_env(&f, "a", Some("prdo")).await;
-    f.a.wait_for(&homes[1], |copy| !copy["metadata"]["deletionTimestamp"].is_null()).await;
+    wait_until_deleted(&f.a, &homes[1]).await;
     wait_for_holds(&f, &["a Remove InUse 1", "a Remove InUse 1"]).await;
     assert_mentions(f.cli(["holds"]).await.success(), "it holds ConfigMap own");
     assert_eq!(f.a.get(&own).await, Some(own));
@@ -68,6 +68,7 @@ async fn a_snapshot_and_whatever_owns_claims_in_the_member_are_volumes() {
         declared["spec"]["placement"] = selecting("prod");
         f.host.create(declared).await;
         f.a.wait_for(target, |_| true).await;
+        f.host.wait_for(&*declared, |it| is_propagated(it) && it["status"]["placedClusters"] == 1).await;
     }
     f.a.wait_for(&claim(&namespace, "data-db-0"), |claim| claim["metadata"]["ownerReferences"][0].is_object()).await;
     f.a.wait_for(&claim(&namespace, "data-kept-0"), |_| true).await;

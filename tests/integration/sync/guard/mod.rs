@@ -27,3 +27,10 @@ fn claim(namespace: &str, name: &str) -> Value {
     claim["spec"] = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     claim
 }
+
+/// Waits until the object is terminating or gone. An empty Namespace is terminating for only a few seconds.
+async fn wait_until_deleted(cluster: &federation_testkit::Cluster, target: &Value) {
+    let is_deleted =
+        |found: &Option<Value>| found.as_ref().is_none_or(|it| it["metadata"]["deletionTimestamp"].is_string());
+    eventually("the object is deleted", async || cluster.get(target).await, is_deleted).await;
+}

@@ -1,5 +1,7 @@
 //! Ordinary work, which must meet no hold: a guard that cries wolf gets switched off.
 
+use federation_testkit::member_status;
+
 use super::*;
 
 /// Looks at every status that was written, so a hold counts however briefly it stood.
@@ -44,14 +46,18 @@ async fn a_whole_application_is_deleted_with_its_namespace_and_its_claim() {
     let declared = join_all(targets.iter().map(|target| place(&f, target, &["*"]))).await;
 
     // In the order of a file that begins with the Namespace.
-    for object in [namespace_object(&namespace), federated_namespace(&namespace)].iter().chain(&declared) {
-        f.host.delete(object).await;
+    let slow_member = f.b.relay.on(|it| it.method == "DELETE" && it.resource == "persistentvolumeclaims").stall();
+    for object in [namespace_object(&namespace), federated_namespace(&namespace)] {
+        f.host.delete(&object).await;
     }
+    join_all(declared.iter().map(|object| f.host.delete(object))).await;
+    slow_member.wait_for_hits(1).await;
+    let says_so = |found: &Value| member_status(found, "b")["message"].to_string().contains("stays until the copy of");
+    f.host.wait_for(&federated_namespace(&namespace), says_so).await;
+    slow_member.lift();
     for member in [&f.a, &f.b] {
         wait_until_all_gone(member, &targets).await;
-        let is_going =
-            |copy: &Option<Value>| copy.as_ref().is_none_or(|it| !it["metadata"]["deletionTimestamp"].is_null());
-        eventually("the Namespace goes", async || member.get(&namespace_object(&namespace)).await, is_going).await;
+        wait_until_deleted(member, &namespace_object(&namespace)).await;
     }
     assert_nothing_was_held(&f, &namespace).await;
 }

@@ -175,6 +175,13 @@ fn a_deletion_is_held_for_every_cause_that_applies() {
             "KeptContents",
         ),
         (namespace().delete().change(|host| host.findings.occupants = names("Pod own")), "InUse"),
+        (
+            namespace()
+                .delete()
+                .change(|host| host.findings.occupants = names("PersistentVolumeClaim data"))
+                .change(|host| host.findings.inside = names("Kind data")),
+            "WaitingForRemoval",
+        ),
         (with_own().delete(), "deleted"),
         (with_own().mislabelled(), "InUse"),
     ] {
