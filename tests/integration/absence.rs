@@ -54,6 +54,9 @@ async fn a_bare_404_does_not_tell_a_new_leader_that_there_is_no_rollout_policy()
     wait_for_reason(&f, &declared, "b", "RolloutPending").await;
     assert_eq!(modes(&f, &config).await, ["second", "first"]);
     assert_eq!(f.b.relay.writes().len(), 0);
+    // A repair shows what the new leader wants of the member that is behind.
+    f.b.patch(&config, json!({"data": {"mode": "by hand"}})).await;
+    f.b.wait_for(&config, |copy| copy["data"]["mode"] == "first").await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Policies, and waits on their rollouts.
 
-use federation_testkit::{Federation, Output, federated, member_status, object};
+use federation_testkit::{Federation, Output, Rule, federated, member_status, object};
 use serde_json::{Value, json};
 
 /// A stage of the one member with this label.
@@ -54,4 +54,9 @@ pub async fn modes(f: &Federation, target: &Value) -> Vec<String> {
         modes.extend(member.get(target).await.map(|copy| copy["data"]["mode"].as_str().unwrap().to_owned()));
     }
     modes
+}
+
+/// Keeps the manager from taking in edits until the rule is lifted, so that they make one revision however slow they are.
+pub fn gather_edits(f: &Federation) -> Rule {
+    f.host.relay.on(|it| it.resource == "rolloutpolicies" && it.method == "GET" && !it.name.is_empty()).stall()
 }

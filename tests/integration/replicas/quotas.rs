@@ -1,6 +1,6 @@
 //! Members that do not let a workload create its Pods.
 
-use federation_testkit::{eventually, federated, member_status, object};
+use federation_testkit::{eventually, federated, member_status, object, unique};
 use serde_json::{Value, json};
 
 use super::{fixtures::*, preference, wait_for_replicas, wait_for_split};
@@ -9,10 +9,12 @@ use super::{fixtures::*, preference, wait_for_replicas, wait_for_split};
 async fn replicas_leave_a_member_whose_quota_admits_one_pod_of_three() {
     let (f, namespace) = start().await;
     let mut quota = object("v1", "ResourceQuota", &namespace, "pods");
-    quota["spec"] = json!({"hard": {"pods": "1"}});
+    quota["spec"] = json!({"hard": {"pods": "1", "secrets": "0"}});
     f.b.wait_for(&format!("/api/v1/namespaces/{namespace}"), |_| true).await;
     f.b.create(&quota).await;
     f.b.wait_for(&quota, |found| found["status"]["used"]["pods"] == "0").await;
+    let probe = async || f.b.try_create(&object("v1", "Secret", &namespace, &unique("probe"))).await.code;
+    eventually("admission knows of the quota", probe, |code| *code == 403).await;
     let target = workload("Deployment", &namespace, "web");
     let wanted = f.host.create(&preference(&target, 6, json!({}))).await;
     f.host.create(&federated(&target, &["*"])).await;

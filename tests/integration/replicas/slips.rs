@@ -47,6 +47,7 @@ async fn a_mistyped_name_or_a_deleted_preference_takes_no_replica_and_scaling_in
 
     f.host.create(&preference(&web, 2, weights)).await;
     wait_for_replicas(&f, &web, &[1, 1]).await;
+    assert_no_deletes(&f);
     f.cli(["approve", "--all"]).await.success();
     f.b.wait_until_gone(&api).await;
 }

@@ -29,9 +29,11 @@ async fn a_pruned_object_stays_in_members_that_are_behind_and_comes_back_in_a_ro
     let ([old, _], [old_object, app_object]) = deliver_all(&f, &namespace, ["conf-old", "app"]).await;
     let policy = gated_policy(&f, &namespace).await;
     let new = settings(&namespace, "conf-new");
+    let gathering = gather_edits(&f);
     let new_object = f.host.create(&in_shop(&new, &["*"])).await;
     f.host.patch(&app_object, set_mode("second")).await;
     f.host.delete(&old_object).await;
+    gathering.lift();
     f.host.wait_until_gone(&old_object).await;
     let found = wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;
     assert_mentions(&found["status"]["message"], "kept in members that are behind: FederatedConfigMap/conf-old");
@@ -50,9 +52,11 @@ async fn a_pruned_object_stays_in_members_that_are_behind_and_comes_back_in_a_ro
     assert_eq!((modes(&f, &old).await.len(), modes(&f, &new).await.len()), (3, 1));
 
     // The revert makes a new object, which inherits the copies, and needs no stage.
+    let gathering = gather_edits(&f);
     f.host.create(&old_object).await;
     f.host.patch(&app_object, set_mode("first")).await;
     f.host.delete(&new_object).await;
+    gathering.lift();
     wait_for_phase(&f, &policy, "Complete", 3).await;
     f.host.wait_for(&old_object, is_ready).await;
     f.a.wait_until_gone(&new).await;
@@ -87,9 +91,11 @@ async fn a_staged_removal_passes_the_same_check_as_any_other() {
     let policy = gated_policy(&f, &namespace).await;
     f.host.patch(&objects[2], annotate("kubefed.io/paused", Some("true"))).await;
     f.forget_requests();
+    let gathering = gather_edits(&f);
     for object in &objects[..5] {
         f.host.delete(object).await;
     }
+    gathering.lift();
     wait_for_held(&f, &["a Remove Protected protected"]).await;
     f.a.wait_until_gone(&plain).await;
     f.a.wait_for(&orphaned, |copy| copy["metadata"]["labels"][MANAGED].is_null()).await;

@@ -35,14 +35,19 @@ async fn neither_an_undo_nor_a_revert_runs_a_job_again() {
     let policy = f.host.create(&policy(&namespace, json!({}))).await;
     wait_for_phase(&f, &policy, "Complete", 1).await;
 
+    let gathering = gather_edits(&f);
     f.host.delete(&declared[2]).await;
     for object in &declared[..2] {
         f.host.patch(object, set_image("migrate:3")).await;
     }
+    gathering.lift();
     for job in &jobs[..2] {
         f.a.wait_for(job, |copy| image(copy) == "migrate:3").await;
     }
     f.a.wait_until_gone(&jobs[2]).await;
+    for object in &declared[..2] {
+        f.host.wait_for(object, |found| member_status(found, "a")["runs"][1].is_object()).await;
+    }
     f.forget_requests();
     rollout(&f, &policy, &["undo"]).await.success();
     wait_for_phase(&f, &policy, "RolledBack", 2).await;
@@ -53,10 +58,12 @@ async fn neither_an_undo_nor_a_revert_runs_a_job_again() {
 
     // The revert and the end of the policy meet a manager that has only the host to go by.
     f.restart().await;
+    let gathering = gather_edits(&f);
     f.host.create(&declared[2]).await;
     for object in &declared[..2] {
         f.host.patch(object, set_image("migrate:2")).await;
     }
+    gathering.lift();
     wait_for_phase(&f, &policy, "Complete", 3).await;
     f.host.delete(&policy).await;
     for object in &declared {

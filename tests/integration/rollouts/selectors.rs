@@ -78,7 +78,7 @@ async fn what_a_deleted_policy_leaves_unreleased_is_held_and_shown() {
 
     // The manager has seen the deletion before the edit of the settled object comes.
     f.host.delete(&policy).await;
-    f.settle().await;
+    wait_for_held(&f, &["b Remove Unreleased old"]).await;
     f.host.patch(&object, set_mode("second")).await;
     wait_for_held(&f, &["a Update Unreleased app", "b Remove Unreleased old", "b Update Unreleased app"]).await;
     assert_eq!(modes(&f, &config).await, ["first"; 2]);

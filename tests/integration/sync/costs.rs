@@ -76,7 +76,8 @@ async fn a_restart_writes_nothing_even_with_objects_in_trouble() {
 async fn members_are_watched_by_label_and_metadata_over_two_connections() {
     let (f, namespace) = start().await;
     place(&f, &settings(&namespace, "flags"), &["*"]).await;
-    let watches = f.a.relay.requests_where(|request| request.is_watch());
+    let watches = async || f.a.relay.requests_where(|request| request.is_watch());
+    let watches = eventually("every type is watched", watches, |all| all.len() >= 10).await;
     assert_eq!(watches.len(), 10);
     for watch in watches {
         assert_eq!(watch.parameter("labelSelector"), Some("kubefed.io/managed=true"));

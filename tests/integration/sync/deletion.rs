@@ -352,13 +352,15 @@ async fn without_the_policy_a_running_manager_remembers_cascade_orphan_and_recor
     lose_touch(&f, "b").await;
     refusal.lift();
     for each in &declared {
+        // An edit ends the backoff, which has grown to half a minute.
+        f.host.patch(each, label("edited", Some("true"))).await;
         f.host.wait_for(each, |found| found["metadata"]["annotations"]["kubefed.io/orphan"] == "true").await;
     }
     f.manager.kill().await;
     regain_touch(&f.b);
     f.manager.start();
     for each in &declared {
-        f.host.wait_until_gone(each).await;
+        wait_until_collected(&f, each).await;
     }
     assert_released(&f, &[&flags, &home, &inside]).await;
 }

@@ -111,6 +111,7 @@ async fn an_autoscaler_that_is_scaled_back_again_and_again_is_named_with_the_rem
     let (f, namespace) = start().await;
     let target = workload("Deployment", &namespace, "web");
     let declared = place(&f, &target, &["a"]).await;
+    f.a.wait_for(&target, |copy| copy["status"]["replicas"] == 2).await;
     // This is how often a HorizontalPodAutoscaler acts.
     let mut turns = tokio::time::interval(std::time::Duration::from_secs(15));
     turns.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);

@@ -124,6 +124,9 @@ async fn deleting_a_host_namespace_removes_its_copies_unless_it_is_orphaned() {
 async fn a_built_in_namespace_gates_but_is_never_synced() {
     let f = two_members().start().await;
     let placed = place(&f, &namespace_object("default"), &["a"]).await;
+    // Another test orphans a FederatedNamespace of this name.
+    let is_unmarked = |home: &Value| home["metadata"]["annotations"]["kubefed.io/keep-contents"].is_null();
+    f.host.wait_for(&namespace_object("default"), is_unmarked).await;
     let target = settings("default", "flags");
     let declared = place(&f, &target, &["*"]).await;
     assert_eq!(declared["status"]["clusters"], json!([{"name": "a"}]));

@@ -25,6 +25,7 @@ async fn a_mistyped_edit_is_held_across_a_restart_and_ends_when_it_is_corrected(
     join_all(["a", "b"].map(|member| set_env(&f, member, Some("prod")))).await;
     let targets = config_maps(&namespace, "slip", 5);
     let declared = deliver_to_prod(&f, &targets).await;
+    join_all(declared.iter().map(|object| f.host.wait_for(object, |it| it["status"]["placedClusters"] == 2))).await;
     edit(&f, &declared[2], place_by(place_on(&["a", "b"])["spec"]["placement"].take())).await;
     edit(&f, &declared[3], override_for("b")).await;
     f.forget_requests();
@@ -42,13 +43,15 @@ async fn a_mistyped_edit_is_held_across_a_restart_and_ends_when_it_is_corrected(
     f.manager.stop().await;
     join_all(declared.iter().zip(&slips).skip(1).map(|(object, (slip, ..))| f.host.patch(object, slip.clone()))).await;
     f.manager.start();
-    for _ in 0..2 {
+    for restarts in 0..3 {
+        if restarts > 0 {
+            f.manager.restart().await;
+            f.settle().await;
+        }
         for (object, (_, reason, words, _)) in declared.iter().zip(&slips) {
             assert_mentions(wait_for_reason(&f, object, "b", reason).await, words);
             assert!(!is_ready(&f.host.get(object).await.unwrap()));
         }
-        f.manager.restart().await;
-        f.settle().await;
     }
     let listed = f.cli(["holds"]).await.success();
     for words in ["the copy would lose overrides", "federation approve", "--keep", "kubectl annotate --overwrite"] {
@@ -68,6 +71,7 @@ async fn an_editor_approves_the_holds_of_their_own_edit_and_the_selector_is_then
     join_all(["a", "b"].map(|member| set_env(&f, member, Some("prod")))).await;
     let targets = config_maps(&namespace, "moved", 1);
     let declared = &deliver_to_prod(&f, &targets).await[0];
+    f.host.wait_for(declared, |it| it["status"]["placedClusters"] == 2).await;
     f.host.patch(declared, place_by(selecting("edge"))).await;
     wait_for_holds(&f, &["a Remove UnknownName 1", "b Remove UnknownName 1"]).await;
 
