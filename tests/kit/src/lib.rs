@@ -11,6 +11,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a harness fails its test by panicking")]
 
 mod cluster;
+mod failure;
 mod federation;
 mod fleet;
 mod metrics;

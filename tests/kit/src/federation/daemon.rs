@@ -10,7 +10,6 @@ use rustix::process::Signal;
 use super::cli_command;
 use crate::{Output, Process, Visitor, eventually};
 
-/// Few enough that the failure itself, which comes first, survives in the tail of a CI log.
 const LINES_SHOWN_ON_FAILURE: usize = 40;
 
 /// Starts and stops `federation manager` or `member-agent`. Its log is printed if the test fails.

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 
 pub use self::daemon::Daemon;
 pub use self::setup::Setup;
+use crate::failure::FailureSummary;
 use crate::fleet::Turn;
 use crate::{Cluster, Output, Process, Relay, Wire, condition, federated, is_ready, object, unique};
 
@@ -66,6 +67,8 @@ pub struct Federation {
     kubectl: PathBuf,
     files: Tether,
     _turn: Turn,
+    // Last, so that it follows the logs.
+    _summary: FailureSummary,
 }
 
 impl Federation {

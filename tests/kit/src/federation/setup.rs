@@ -7,6 +7,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{Daemon, Federation, Site, leftovers, pull};
+use crate::failure::FailureSummary;
 use crate::fleet::Fleet;
 use crate::{Cluster, Relay, Wire, unique};
 
@@ -177,6 +178,7 @@ impl Setup {
             kubectl: fleet.programs.kubectl.clone(),
             files,
             _turn: turn,
+            _summary: FailureSummary::new(),
         }
     }
 
