@@ -157,13 +157,18 @@ async fn a_replica_lives_without_its_host_and_its_ports_and_log_follow_the_confi
     eventually("it logs in JSON at the new level", entries, |entries: &Vec<_>| entries.iter().any(is_wanted)).await;
 
     let metrics = f.manager.port("metrics").await;
-    let keep_busy = async {
+    let keep_busy = async || {
         loop {
             metrics.get("/metrics").await;
         }
     };
-    let cpu = tokio::select! { cpu = health.get("/debug/pprof/profile?seconds=1") => cpu, never = keep_busy => never };
-    assert!(cpu.code == 200 && cpu.text().contains("federation_runtime::telemetry::metrics::render"), "{cpu:?}");
+    // On a busy machine, a second has only a few samples.
+    let profile = async || {
+        let cpu =
+            tokio::select! { cpu = health.get("/debug/pprof/profile?seconds=1") => cpu, never = keep_busy() => never };
+        (cpu.code, cpu.text().contains("federation_runtime::telemetry::metrics::"))
+    };
+    eventually("a profile shows the scrapes", profile, |seen| *seen == (200, true)).await;
     assert_eq!(health.get("/debug/pprof/profile?seconds=301").await.code, 400);
     let heap = health.get("/debug/pprof/heap").await;
     assert!(["inuse_space", "federation_manager::"].iter().all(|word| heap.text().contains(word)), "{heap:?}");
