@@ -82,7 +82,7 @@ fn marks_decide_what_happens_to_an_existing_object() {
         ("true", "us/other/1", false, ADOPT, "UpdateHeld", "RemovalHeld"),
         ("true", "us/other/1", true, ADOPT, "Update", "RemovalHeld"),
         ("", "", false, HOST, "Update", "Gone"),
-        ("true", "us/uid/5", true, HOST, "InSync", "Release"),
+        ("true", "us/uid/5", true, HOST, "InSync", "Orphan"),
     ] {
         let outcomes = [hold(), delete()].map(|order| outcome(&order, copy(label, source, same_content), policy));
         assert_eq!(outcomes, [held, deleted], "label {label:?}, source {source:?}, {policy:?}");
@@ -150,7 +150,7 @@ fn only_a_direct_read_shows_that_a_copy_is_gone() {
 fn a_stray_loses_its_label_only_if_no_federation_marked_it() {
     let outcomes =
         ["", "us/uid/5", "them/uid/5"].map(|source| outcome(&Desired::Disown, copy("true", source, true), ADOPT));
-    assert_eq!(outcomes, ["Release", "Gone", "Gone"]);
+    assert_eq!(outcomes, ["Orphan", "Gone", "Gone"]);
 }
 
 proptest! {
