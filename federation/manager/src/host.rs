@@ -65,21 +65,33 @@ impl Host {
         Ok(found.map(|object| Meta::of(&object)).transpose()?)
     }
 
-    /// Adds or removes one finalizer. The list is written whole, so the write holds only at the version it was read at.
-    pub async fn set_finalizer(
-        &self,
-        path: String,
-        (finalizers, version): (&[String], Version),
-        finalizer: &str,
-        present: bool,
-    ) -> Result<Meta, ApiError> {
-        let others = finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
-        let finalizers: Vec<&str> = others.chain(present.then_some(finalizer)).collect();
-        self.patch(path, &json!({"metadata": {"resourceVersion": version.to_string(), "finalizers": finalizers}})).await
+    pub async fn add_finalizer(&self, path: String, read: &Finalizers, name: &str) -> Result<Meta, ApiError> {
+        self.patch(path, &read.patch(read.without(name).chain([name]))).await
+    }
+
+    pub async fn remove_finalizer(&self, path: String, read: &Finalizers, name: &str) -> Result<Meta, ApiError> {
+        self.patch(path, &read.patch(read.without(name))).await
     }
 
     pub async fn patch(&self, path: String, patch: &Value) -> Result<Meta, ApiError> {
         Ok(Meta::of(&self.api.send(Request::merge_patch(path, FIELD_MANAGER, patch).metadata()).await?)?)
+    }
+}
+
+/// An object's finalizers, with the version at which they were read. The list is written whole, so a write of it succeeds
+/// only at that version.
+pub(crate) struct Finalizers {
+    pub names: Vec<String>,
+    pub version: Version,
+}
+
+impl Finalizers {
+    fn without(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str).filter(move |other| *other != name)
+    }
+
+    fn patch<'a>(&self, names: impl Iterator<Item = &'a str>) -> Value {
+        json!({"metadata": {"resourceVersion": self.version.to_string(), "finalizers": Vec::from_iter(names)}})
     }
 }
 

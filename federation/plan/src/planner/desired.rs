@@ -10,7 +10,7 @@ use crate::{
     copy::{Desired, History, Observed, Replace},
     fleet::Cluster,
     guard::Action,
-    inventory::{InventoryState, stored_entry},
+    inventory::{Inventory, InventoryState, stored_entry},
     render::{Manifest, Renderer, SourceMark},
     rollout::{StagedRenderer, earlier_run},
     source::{ApplyOptions, PausedOn},
@@ -27,9 +27,14 @@ pub struct PlanRenderer<'p> {
 impl Plan<'_> {
     /// The mark that this federation's writes for the plan leave on a copy.
     pub fn mark(&self, federation: Arc<str>) -> Arc<SourceMark> {
-        SourceMark::new(federation, self.source.uid, self.inventory.generation)
-            .ignoring(self.inventory.status.ignored_fields.clone())
-            .into()
+        self.inventory.mark(federation, self.source.uid)
+    }
+}
+
+impl Inventory<'_> {
+    /// The same mark as [`Plan::mark`], for the object with this UID before it has a plan.
+    pub fn mark(&self, federation: Arc<str>, uid: &str) -> Arc<SourceMark> {
+        SourceMark::new(federation, uid, self.generation).ignoring(self.status.ignored_fields.clone()).into()
     }
 }
 

@@ -9,7 +9,7 @@ use federation_runtime::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    host::{Host, ignore_missing, now},
+    host::{Finalizers, Host, ignore_missing, now},
     shared::federated::deleted_at,
 };
 
@@ -22,13 +22,13 @@ pub(super) async fn remove_sync_finalizers(host: &Host, resource: &Resource) -> 
     let listed = list(&host.api, &query, |object| {
         let meta = <Meta>::of(object).ok().filter(|meta| meta.finalizers.iter().any(|each| each == SYNC_FINALIZER));
         with_finalizer.extend(meta.map(|meta| {
-            let finalizers = without_overdue_orphan(&meta.finalizers, deleted_at(&meta), now().0.as_second());
-            (meta.key(), finalizers, meta.resource_version)
+            let names = without_overdue_orphan(&meta.finalizers, deleted_at(&meta), now().0.as_second());
+            (meta.key(), Finalizers { names, version: meta.resource_version })
         }));
     });
     ignore_missing(listed.await)?;
-    let remove = |(key, finalizers, version): (_, Vec<String>, _)| async move {
-        ignore_missing(host.set_finalizer(resource.path(&key), (&finalizers, version), SYNC_FINALIZER, false).await)
+    let remove = |(key, finalizers)| async move {
+        ignore_missing(host.remove_finalizer(resource.path(&key), &finalizers, SYNC_FINALIZER).await)
     };
     stream::iter(with_finalizer).map(Ok).try_for_each_concurrent(AT_ONCE, remove).await
 }

@@ -34,7 +34,7 @@ use crate::{
         controller::Context,
         metrics::{Outcome, Reconciles},
     },
-    host::{Host, now},
+    host::{Finalizers, Host, now},
     propagation::{guard::Guard, sync},
     shared::{
         fleet::Fleet,
@@ -182,14 +182,8 @@ impl Controller {
         }
         let resource = Resource::of::<FederatedTypeConfig>();
         let mut version = meta.resource_version;
-        let set_finalizer = |version, present| {
-            self.host.set_finalizer(
-                resource.path(&meta.key()),
-                (&meta.finalizers, version),
-                TYPE_CONFIG_FINALIZER,
-                present,
-            )
-        };
+        let (path, finalizers) =
+            (|| resource.path(&meta.key()), |version| Finalizers { names: meta.finalizers.clone(), version });
         let has_finalizer = meta.finalizers.iter().any(|each| each == TYPE_CONFIG_FINALIZER);
         let accepted = config.spec.as_ref().ok().filter(|_| !matches!(enablement, Enablement::Refused { .. }));
         if !self.host.leads() {
@@ -201,7 +195,8 @@ impl Controller {
             };
         }
         if accepted.is_some() && !has_finalizer && !meta.is_deleting() {
-            version = *progress.written.insert(set_finalizer(version, true).await?.resource_version);
+            let written = self.host.add_finalizer(path(), &finalizers(version), TYPE_CONFIG_FINALIZER).await?;
+            version = *progress.written.insert(written.resource_version);
         }
 
         let collects = self.run_controllers(config, enablement, namespaces).await?;
@@ -237,7 +232,7 @@ impl Controller {
             progress.finalizer_failure = None;
         }
         if has_finalizer && meta.is_deleting() {
-            set_finalizer(version, false).await?;
+            self.host.remove_finalizer(path(), &finalizers(version), TYPE_CONFIG_FINALIZER).await?;
         }
         Ok(())
     }
@@ -279,7 +274,7 @@ impl Controller {
 
         let (host, fleet) = (&self.host, &self.fleet);
         if *enablement == Enablement::Run {
-            let inputs = sync::Inputs {
+            let inputs = sync::Dependencies {
                 scheduler: self.scheduler.clone(),
                 rollouts: self.rollouts.clone(),
                 host: host.clone(),

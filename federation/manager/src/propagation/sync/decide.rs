@@ -1,211 +1,38 @@
-//! Plans one object, and gives each member its order.
+//! Turns a plan into a desired state for each member, and into the decision that is kept of it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use federation_plan::{
     Problem, Reason,
     copy::Desired,
     inventory::{Inventory, InventoryState},
-    planner::{MemberPlan, Outcome, Phase, Placement, Plan, PlanRenderer, Rollout, Why, World, plan},
-    render::SourceMark,
-    rollout::Release,
-    schedule::{NamespacePlacement, NamespaceState, Placed, Selection},
+    planner::{MemberPlan, Outcome, Phase, Placement, Plan, PlanRenderer, Why},
+    schedule::{NamespacePlacement, Placed, Selection},
     source::ChosenBy,
     status::Departure,
 };
-use federation_runtime::{Key, Priority};
-use tokio::time::Instant;
+use federation_runtime::Key;
 
-use super::{
-    Controller, State,
-    decision::{Decision, Intent, MemberDecision},
-    policies::{Assignment, PolicySelection},
-    tombstones::{StagedDeletion, predecessor},
-};
-use crate::shared::{
-    federated::Declared,
-    members::{MemberHandle, MemberHandles},
-    namespaces::{NamespaceRole, key_for},
-};
+use super::decision::{Decision, Intent, MemberDecision};
+use crate::shared::members::{MemberHandle, MemberHandles};
 
-/// How long an object waits for its FederatedNamespace's finalizer before its status says so. Objects that are created
-/// together with their FederatedNamespace all wait for a moment, which is not worth a write for each.
-const UNREPORTED_WAIT: Duration = Duration::from_secs(5);
-
-/// One dispatch in progress.
-struct DecisionBuilder<'a> {
-    copy: &'a Key,
-    handles: &'a MemberHandles,
-    /// The pairs of the last decision, which hold the ledger. At the first dispatch, the stored status does.
-    previous: Option<Vec<MemberDecision>>,
-    stored: Inventory<'a>,
+/// A decision while it is being made.
+pub struct DecisionBuilder<'a> {
+    pub copy: &'a Key,
+    pub handles: &'a MemberHandles,
+    /// The members of the last decision, which are the inventory. Without one, the stored status is.
+    pub previous: Option<Vec<MemberDecision>>,
+    pub stored: Inventory<'a>,
     /// No write of ours can still replace the stored status.
-    is_stored_certain: bool,
-    /// The next member most likely gets the same.
-    last_desired: Option<Arc<Desired>>,
-    decision: Decision,
-}
-
-impl Controller {
-    pub(super) fn plan_and_order(&self, key: &Key, priority: Priority) {
-        let mut state = self.state.lock();
-        state.track_tombstone(key);
-        let State {
-            objects,
-            handles,
-            namespaces,
-            preferences,
-            policies,
-            approvals,
-            strays,
-            inputs,
-            unconfirmed,
-            tombstones,
-            ..
-        } = &mut *state;
-        let copy = self.copy_key(key);
-        let Some(tracked) = objects.get_mut(key) else {
-            if !inputs.is_complete() {
-                inputs.awaiting_list.insert(key.clone());
-                return;
-            }
-            self.withdraw_from_policies(key);
-            let Some(copy) = copy else { return };
-            let type_syncs = || handles.values().filter_map(MemberHandle::type_sync);
-            type_syncs().for_each(|type_sync| type_sync.set_desired(&copy, None, priority));
-            if type_syncs().any(|type_sync| type_sync.has_copy(&copy)) && strays.insert(key.clone()) {
-                self.host_queue.push(key.clone(), Priority::Low);
-            }
-            return;
-        };
-
-        let status = tracked.object.status();
-        tracked.recall_release(&status);
-        let count_path =
-            preferences.get(key).and_then(|preference| preference.claim.replicas_path(&self.federated_kind));
-        let inherits = predecessor(tombstones, key, &tracked.object).is_some();
-        tracked.is_new &= !inherits;
-        let selection = self.select_policy(policies, key, tracked, &status, count_path);
-        let Declared { uid, generation, .. } = &tracked.object.declared;
-        let is_confirmed =
-            status.observed_generation == Some(*generation) || tracked.confirmed_generation == *generation;
-        let may_lack_policy = matches!(selection, PolicySelection::Unselected) && !is_confirmed;
-        if may_lack_policy && tracked.asked_generation != *generation {
-            tracked.asked_generation = *generation;
-            self.ask_for_policies(unconfirmed, key, uid, *generation);
-        }
-        // The last orders stand, and what is waited for brings the next dispatch. The finalizer can be added meanwhile.
-        if matches!(selection, PolicySelection::Unknown)
-            || ((may_lack_policy || inherits) && tracked.object.has_finalizer())
-        {
-            tracked.decided = false;
-            if inherits {
-                // The next decision reads the inventory from the inherited status.
-                tracked.decision = None;
-                self.host_queue.push(key.clone(), priority);
-            }
-            return;
-        }
-        let federated_namespace = key.namespace().and_then(|name| namespaces.get(&key_for(name)));
-        let awaits_namespace_finalizer = self.awaits_namespace_finalizer
-            && federated_namespace.is_some_and(|federated_namespace| federated_namespace.lacks_finalizer)
-            && !tracked.object.declared.deleting;
-        tracked.awaiting_namespace_since =
-            awaits_namespace_finalizer.then(|| tracked.awaiting_namespace_since.unwrap_or_else(Instant::now));
-        if let Some(left) = tracked.awaiting_namespace_since.and_then(|it| UNREPORTED_WAIT.checked_sub(it.elapsed()))
-            && !left.is_zero()
-        {
-            tracked.decided = false;
-            return self.plan_queue.push_after(key.clone(), left, Priority::Low);
-        }
-        let is_unselected = matches!(selection, PolicySelection::Unselected);
-        let assignment = if let PolicySelection::Assignment(assignment) = selection { Some(assignment) } else { None };
-
-        let object = &tracked.object;
-        let Declared { uid, generation, deleting, options, .. } = &object.declared;
-        let stored = object.inventory(&status);
-        let mut plan_queue = DecisionBuilder {
-            copy: copy.as_ref().unwrap_or(key),
-            handles,
-            previous: tracked.decision.take().map(|decision| decision.members),
-            is_stored_certain: tracked.unanswered != Some(object.version),
-            last_desired: None,
-            stored,
-            decision: Decision {
-                source: Arc::new(
-                    SourceMark::new(self.host.federation_id.clone(), uid, *generation)
-                        .ignoring(status.ignored_fields.clone()),
-                ),
-                priority,
-                needs_finalizer: false,
-                failure: None,
-                remark: None,
-                chosen_by: ChosenBy::Nothing,
-                baseline: None,
-                is_baseline_behind: false,
-                expects_member_back: false,
-                member_baselines: Vec::new(),
-                is_nowhere: false,
-                release: assignment.as_ref().map(|assignment| Release::unplanned(assignment.key.name()).into()),
-                staged_deletion: None,
-                unreleased: None,
-                members: Vec::new(),
-                pause: None,
-            },
-        };
-
-        let namespace = &NamespaceState::of(match self.role {
-            NamespaceRole::Namespaced(scope) => federated_namespace
-                .map_or(NamespacePlacement::NotFederated, |federated_namespace| federated_namespace.placement.clone())
-                .in_scope(scope),
-            NamespaceRole::Namespace => NamespacePlacement::Itself(
-                federated_namespace.and_then(|federated_namespace| federated_namespace.labels.clone()),
-            ),
-            NamespaceRole::ClusterScoped => NamespacePlacement::Open,
-        });
-        let members: Vec<_> = handles.values().map(|handle| &handle.registered.cluster).collect();
-        let world = World {
-            schedule: preferences.get(key).map(|preference| &preference.claim),
-            rollout: assignment.as_ref().map(|it| Rollout { assignments: &it.assignments, object: &it.object }),
-            is_unselected,
-            awaits_namespace_finalizer,
-            approvals,
-            ..World::new(&members, &self.host.system_namespace, namespace)
-        };
-        let source = object.source(key, &self.federated_kind, &self.target);
-
-        // No copy is written before the finalizer is there, and a misnamed FederatedNamespace never gets one. One that
-        // only bounds its contents needs it, so that it cannot go before its orphan mark is on the Namespace.
-        if !stored.has_finalizer && copy.is_some() {
-            plan_queue.decision.needs_finalizer = !deleting;
-            plan_queue.freeze();
-        } else {
-            let plan = plan(source, world, stored);
-            plan_queue.follow(&plan);
-            tracked.is_new &= assignment.is_some();
-            match (plan.placement(), &assignment) {
-                (Some(placement), Some(Assignment { assignments: Ok(assignments), object, .. })) if *deleting => {
-                    let unstaged = assignments.unstaged_part(object, &placement.spec);
-                    plan_queue.decision.staged_deletion =
-                        assignment.map(|assignment| StagedDeletion { assignment, unstaged }.into());
-                }
-                (Some(_), _) if plan_queue.decision.gives_spec_to_all() && options.apply.paused.is_none() => {
-                    tracked.released = Some(object.declared.spec.clone());
-                }
-                (Some(_), Some(assignment)) if assignment.is_in_a_revision() => tracked.released = None,
-                _ => {}
-            }
-        }
-        plan_queue.decision.members.shrink_to_fit();
-        tracked.decision = Some(plan_queue.decision);
-        tracked.decided = true;
-        self.host_queue.push(key.clone(), priority);
-    }
+    pub is_stored_certain: bool,
+    /// The desired state of the member before, which the next one most likely shares.
+    pub last_desired: Option<Arc<Desired>>,
+    pub decision: Decision,
 }
 
 impl DecisionBuilder<'_> {
-    /// `plan` has one member for each seat, in the same order.
-    fn follow(&mut self, plan: &Plan<'_>) {
+    /// Decides for every member. `plan` has one entry for each member handle, in the same order.
+    pub fn follow(&mut self, plan: &Plan<'_>) {
         let mut renderer = PlanRenderer::new(plan, self.decision.source.clone());
         self.decision.unreleased = plan.unreleased.clone().map(Arc::new);
         match &plan.phase {
@@ -226,7 +53,7 @@ impl DecisionBuilder<'_> {
         }
         for (handle, planned) in self.handles.values().zip(&plan.members) {
             match planned.outcome {
-                // A deleted object has no business with a member that it was never placed on.
+                // A deleted object lists no member that it was never placed on.
                 Outcome::Unchanged if self.stored.deleting && self.inventory(handle) == InventoryState::Clear => {
                     self.give(handle, None, Intent::Frozen, InventoryState::Clear);
                 }
@@ -242,11 +69,16 @@ impl DecisionBuilder<'_> {
         }
     }
 
+    pub fn finish(mut self) -> Decision {
+        self.decision.members.shrink_to_fit();
+        self.decision
+    }
+
     /// Notes what status is to say of the object as a whole.
     fn describe(&mut self, plan: &Plan<'_>, placement: &Placement, renderer: &PlanRenderer<'_>) {
         let decision = &mut self.decision;
         decision.chosen_by = ChosenBy::of(&placement.spec);
-        // Most objects have an empty one, and had none before.
+        // Most objects have an empty baseline and had none before, so there is nothing to keep.
         let baseline =
             placement.baseline.as_ref().filter(|it| !(it.is_empty() && self.stored.status.baseline.is_empty()));
         decision.baseline = baseline.cloned().map(Arc::new);
@@ -275,6 +107,7 @@ impl DecisionBuilder<'_> {
         decision.remark = (!remarks.is_empty()).then(|| remarks.join("; ").into());
     }
 
+    /// Decides for a member that the object is placed on.
     fn deliver(
         &mut self,
         handle: &MemberHandle,
@@ -306,13 +139,14 @@ impl DecisionBuilder<'_> {
         }
     }
 
-    /// Touches no member, and keeps the ledger.
-    fn freeze(&mut self) {
+    /// Leaves every copy as it is, and keeps the inventory.
+    pub fn freeze(&mut self) {
         for handle in self.handles.values() {
             self.give(handle, None, Intent::Frozen, self.inventory(handle));
         }
     }
 
+    /// Decides for a member that is to have no copy. The member removes one only with a permit.
     fn withdraw(
         &mut self,
         handle: &MemberHandle,
@@ -345,6 +179,7 @@ impl DecisionBuilder<'_> {
         }
     }
 
+    /// Hands a member its desired state, and enters the member in the decision if status has to list it.
     fn give(&mut self, handle: &MemberHandle, desired: Option<Desired>, intent: Intent, inventory: InventoryState) {
         if let Some(type_sync) = handle.type_sync() {
             type_sync.set_desired(self.copy, desired.map(|desired| self.share(desired)), self.decision.priority);
@@ -360,6 +195,7 @@ impl DecisionBuilder<'_> {
         }
     }
 
+    /// Members with equal results share one allocation, which is most of what a copy would otherwise cost.
     fn share(&mut self, desired: Desired) -> Arc<Desired> {
         self.last_desired.take_if(|last| **last != desired);
         self.last_desired.get_or_insert_with(|| desired.into()).clone()
@@ -377,7 +213,8 @@ impl DecisionBuilder<'_> {
         }
     }
 
-    /// Once it is, it stays so while it is in the ledger, since every status that we write lists it.
+    /// Whether the stored status lists the member. It then does for as long as the member is in the inventory, since
+    /// every status that we write lists it.
     fn is_recorded(&self, handle: &MemberHandle) -> bool {
         self.previous_decision(handle)
             .is_some_and(|decided| decided.recorded && decided.inventory != InventoryState::Clear)

@@ -1,132 +1,83 @@
-//! What the controller keeps for one federated object, and what was last decided for it.
+//! What was last decided for one federated object.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::federated::{Baseline, ClusterBaseline, FederatedStatus};
+use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec};
 use federation_plan::{
     Problem, Reason,
     inventory::InventoryState,
     render::SourceMark,
-    rollout::{Release, Unreleased},
+    rollout::{Release, RevisionAssignments, Selected, Unreleased},
     source::ChosenBy,
-    status::{Departure, is_released},
+    status::Departure,
 };
-use federation_runtime::{Priority, Version};
+use federation_runtime::{ApiError, Key, Priority};
 use tokio::time::Instant;
 
-use super::tombstones::StagedDeletion;
-use crate::shared::federated::{Declared, HostObject};
+use crate::{host::Host, shared::rollouts::Policy};
 
-pub(super) struct Tracked {
-    pub object: HostObject,
-    /// `None` until the first dispatch, which reads the ledger from the stored status.
-    pub decision: Option<Decision>,
-    /// The decision is for the object as it is now. Until then, nothing is written to the host.
-    pub decided: bool,
-    /// The last spec that every member was given. A RolloutPolicy that takes the object on starts from it.
-    pub released: Option<Arc<str>>,
-    /// It has been seen from its creation on, has inherited nothing, and has had no copy outside a RolloutPolicy.
-    pub is_new: bool,
-    /// The last generation after which the namespace's policies have been listed.
-    pub confirmed_generation: i64,
-    /// The last generation for which that list has been asked for, so that no edit asks twice.
-    pub asked_generation: i64,
-    /// The version that it had when the list in progress began, until that list has shown it.
-    pub unlisted: Option<Version>,
-    /// It was read ahead of the first list, which may so bring earlier states, as may the watch after it.
-    pub is_ahead: bool,
-    /// Its CRD is being deleted, so it goes and its copies stay.
-    pub abandoned: bool,
-    /// Since when a status write has been put off for results that are due.
-    pub waiting_since: Option<Instant>,
-    /// Since when it has waited for its FederatedNamespace to get our finalizer.
-    pub awaiting_namespace_since: Option<Instant>,
-    /// The version at which a status write has gone unanswered. While that is the object's, the write may yet land.
-    pub unanswered: Option<Version>,
-    /// Since when a removal has waited for a verdict.
-    pub removing_since: Option<Instant>,
-    /// Calls to the host that failed in a row.
-    pub failures: u32,
-}
-
-impl Tracked {
-    pub fn new(object: HostObject) -> Self {
-        Self {
-            is_new: !object.has_finalizer() && object.status().observed_generation.is_none_or(|it| it <= 0),
-            confirmed_generation: 0,
-            asked_generation: 0,
-            object,
-            decision: None,
-            decided: false,
-            released: None,
-            unlisted: None,
-            is_ahead: false,
-            abandoned: false,
-            waiting_since: None,
-            awaiting_namespace_since: None,
-            unanswered: None,
-            removing_since: None,
-            failures: 0,
-        }
-    }
-
-    /// Whether the list or the watch is behind what was read ahead, in showing the object at this version.
-    pub fn is_ahead_of(&self, version: Version) -> bool {
-        self.is_ahead && !version.supersedes(self.object.version)
-    }
-
-    /// Until the first decision, only status can tell.
-    pub fn recall_release(&mut self, status: &FederatedStatus) {
-        let Declared { generation, deleting, .. } = self.object.declared;
-        if self.decision.is_none() && !deleting && is_released(status, generation) {
-            self.released = Some(self.object.declared.spec.clone());
-        }
-    }
-
-    /// These members have left. The ledger knows nothing of any that join under their names.
-    pub fn forget_members(&mut self, names: &BTreeSet<Arc<str>>) {
-        if let Some(decision) = self.decision.as_mut().filter(|_| !names.is_empty()) {
-            decision.members.retain(|decided| !names.contains(&decided.member));
-        }
-    }
-}
-
-pub(super) struct Decision {
-    /// Each dispatch makes a new one, so its address also tells whether a permit is still for this decision.
+/// The result of planning one object. It is all that is kept of the plan.
+pub struct Decision {
+    /// The mark that our writes leave on a copy. Each decision allocates its own, so its address also tells whether a
+    /// review is still for this decision.
     pub source: Arc<SourceMark>,
     pub priority: Priority,
     pub needs_finalizer: bool,
     pub failure: Option<Box<Problem>>,
     pub remark: Option<Box<str>>,
     pub chosen_by: ChosenBy,
-    /// `None` keeps the one in status.
+    /// The baseline for the next status. `None` keeps the stored one.
     pub baseline: Option<Arc<Baseline>>,
     /// The baseline waits for a member's copy to go, and then needs a new plan.
     pub is_baseline_behind: bool,
     /// The release counts a member that a slip leaves out. The next status may end the slip, and then needs a new plan.
     pub expects_member_back: bool,
-    /// Those that are not empty, sorted by member. Most members have none, so they are kept out of the pairs.
+    /// The members' baselines that are not empty, sorted by member. Most members have none, so they are kept out of
+    /// `members`.
     pub member_baselines: Vec<(Arc<str>, ClusterBaseline)>,
     /// The placement asks for no member.
     pub is_nowhere: bool,
-    /// Under a RolloutPolicy.
+    /// Which revision each member gets, if a RolloutPolicy selects the object.
     pub release: Option<Arc<Release>>,
     pub staged_deletion: Option<Arc<StagedDeletion>>,
-    /// After it has left a RolloutPolicy before its spec was through.
+    /// Set if the object has left a RolloutPolicy before its spec had reached every member.
     pub unreleased: Option<Arc<Unreleased>>,
     /// The members that were asked for or may hold a copy, sorted by name.
     pub members: Vec<MemberDecision>,
+    /// While it lasts, the members' results are not gathered.
     pub pause: Option<Box<Pause>>,
 }
 
-/// A time in which the members' answers are not gone through one by one.
-pub(super) struct Pause {
-    /// Its answer ends the lull early.
+/// A time in which the members' results are not gone through one by one.
+pub struct Pause {
+    /// The member whose result ends the pause early.
     pub member: Option<Arc<str>>,
     pub until: Instant,
 }
 
 impl Decision {
+    /// A decision that concerns no member yet.
+    pub fn new(source: Arc<SourceMark>, priority: Priority) -> Self {
+        Self {
+            source,
+            priority,
+            needs_finalizer: false,
+            failure: None,
+            remark: None,
+            chosen_by: ChosenBy::Nothing,
+            baseline: None,
+            is_baseline_behind: false,
+            expects_member_back: false,
+            member_baselines: Vec::new(),
+            is_nowhere: false,
+            release: None,
+            staged_deletion: None,
+            unreleased: None,
+            members: Vec::new(),
+            pause: None,
+        }
+    }
+
     pub fn gives_spec_to_all(&self) -> bool {
         self.failure.is_none()
             && self.unreleased.is_none()
@@ -147,20 +98,22 @@ impl Decision {
     }
 }
 
-pub(super) struct MemberDecision {
+/// The part of a decision that concerns one member.
+pub struct MemberDecision {
     pub member: Arc<str>,
     pub intent: Intent,
     pub inventory: InventoryState,
-    /// A manager that took over now would count the member as a possible holder.
+    /// The stored status lists the member, so a manager that took over now would look for a copy there.
     pub recorded: bool,
-    /// Why the gate gave no permit, or why the intent is `Undeliverable`.
+    /// Why a review gave no permit, or why the intent is `Undeliverable`.
     pub refusal: Option<Box<Refusal>>,
 }
 
+/// Why a member does not get what the object asks for.
 #[derive(Clone)]
-pub(super) struct Refusal {
+pub struct Refusal {
     pub problem: Problem,
-    /// Only a new decision can end it, so the gate need not be asked again.
+    /// Only a new decision can end the refusal, so the review need not be repeated.
     pub is_final: bool,
 }
 
@@ -170,25 +123,59 @@ impl From<Problem> for Refusal {
     }
 }
 
-pub(super) enum Intent {
+/// What is meant to become of the copy in one member.
+pub enum Intent {
+    /// The copy is to equal its manifest.
     Present,
-    /// Wanted, but the order only compares the copy with the manifest. The refusal is the hold for one that differs.
+    /// The member only compares its copy with the manifest. The refusal is the hold for a copy that differs.
     Compare,
-    /// Wanted, but it runs once and has run there before. Any copy stays as it is.
-    Ran {
-        succeeded: bool,
-    },
-    /// Wanted, but the order waits until status lists the member.
+    /// The object runs once, and has run in this member before. Any copy stays as it is.
+    Ran { succeeded: bool },
+    /// The member gets its desired state only once the stored status lists it.
     RecordFirst,
-    /// Wanted, but there is nothing to send or nowhere to send it. Any copy stays as it is.
+    /// The object is placed on the member, but there is no manifest or no such member. Any copy stays as it is.
     Undeliverable,
-    /// Nobody can tell whether it is wanted. Any copy stays as it is.
+    /// Nobody can tell whether the object is placed on the member. Any copy stays as it is.
     Frozen,
+    /// The member is to have no copy.
     Absent {
         /// Why the member gets no copy although the object asks for it by name, or that a staged deletion has taken it.
         denied: Option<Reason>,
         departure: Departure,
-        /// The pair's refusal is a hold that status keeps even if the member has no copy.
+        /// The refusal is a hold that status keeps even if the member has no copy.
         stays_listed: bool,
     },
+}
+
+/// An object's place under the RolloutPolicy that releases it.
+pub struct Assignment {
+    pub key: Key,
+    pub policy: Arc<Policy>,
+    pub object: Selected,
+    pub revisions: Result<Arc<RevisionAssignments>, Problem>,
+}
+
+impl Assignment {
+    /// Whether a stored revision has the object. From then on, its members may differ from each other.
+    pub fn is_in_a_revision(&self) -> bool {
+        self.revisions.as_ref().is_ok_and(|revisions| revisions.has(&self.object))
+    }
+
+    /// The members' revisions as the host has them now, unless the policy no longer selects an object with these
+    /// labels.
+    pub async fn refresh_assignments(
+        &self,
+        host: &Host,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Option<RevisionAssignments>, ApiError> {
+        let Ok(known) = &self.revisions else { return Ok(None) };
+        host.refresh_assignments(&self.key, &self.policy.uid, known, labels).await
+    }
+}
+
+/// What a decision keeps of the policy that stages its object's deletion.
+pub struct StagedDeletion {
+    pub assignment: Assignment,
+    /// The part of the spec that no revision has.
+    pub unstaged: FederatedSpec,
 }

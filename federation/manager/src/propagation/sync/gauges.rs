@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use crate::framework::metrics::{HOLDS, STALLED};
 
-pub(super) struct Gauges {
-    /// Each object's part of the totals, unless it has none.
+pub struct Gauges {
+    /// The number of each object's holds, and whether it is stalled. An object with neither has no entry.
     shares: Mutex<HashMap<Key, [usize; 2]>>,
     totals: [Arc<Gauge>; 2],
 }
@@ -22,7 +22,7 @@ impl Gauges {
         Self { shares: Mutex::default(), totals }
     }
 
-    /// `None` for an object that has gone.
+    /// Counts an object by its status, which is `None` once it has gone.
     pub fn set(&self, key: &Key, status: Option<&FederatedStatus>) {
         let now = status.map_or([0; 2], |status| [holds(status).count(), is_stalled(status).into()]);
         let mut shares = self.shares.lock();

@@ -1,40 +1,40 @@
-//! The sync controller of one type.
+//! The sync controller of one type. It delivers each federated object to its members, and removes the copies that are no
+//! longer wanted.
 //!
-//! Two queues drive it. `plan_queue` plans an object and gives each member its order, and never waits. `host_queue` makes the
-//! one call to the host that the members' reports ask for. Everything runs in one task, so dropping it stops it whole.
+//! An edit passes these modules in turn:
+//!
+//! 1. [`inputs`] sees it on a watch, updates the [`State`], and puts the object on the plan queue.
+//! 2. [`planning`] runs the planner, and [`decide`] hands each member its desired state. Neither waits for anything. The
+//!    crate `federation_deliver` then writes the copies.
+//! 3. Each member's result puts the object on the host queue. [`host_calls`] makes the one call to the host that is due:
+//!    it adds or removes the finalizer, or writes the status.
+//!
+//! A desired state of "absent" removes nothing by itself. The member waits for a permit, which only [`removal`] gives,
+//! after it has read the host afresh and planned again.
+//!
+//! Everything runs in one task, so dropping that task stops every watch and request.
 
-mod approvals;
-mod debounce;
 mod decide;
 mod decision;
-mod definition;
-mod evidence;
 mod garbage;
 mod gauges;
 mod host_calls;
 mod inputs;
-mod newest_policies;
-mod objects;
-mod orphaning;
-mod policies;
-mod preferences;
+mod planning;
 mod removal;
-mod summary;
-mod tombstones;
+mod state;
+mod tracked;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use federation_crds::core::{Feature, FederatedTypeConfigSpec};
 use federation_deliver::TypeSyncSpec;
-use federation_plan::{guard::Approvals, kinds::Target, replicas::Scaling};
-use federation_runtime::{
-    Events, Key, Queue, Resource,
-    hash::{HashMap, HashSet},
-};
+use federation_plan::{kinds::Target, replicas::Scaling};
+use federation_runtime::{ApiError, Events, Key, Queue, Resource};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::{decision::Tracked, gauges::Gauges};
+use self::{gauges::Gauges, state::State};
 use super::guard::Guard;
 use crate::{
     framework::metrics::Reconciles,
@@ -42,20 +42,21 @@ use crate::{
     shared::{
         fleet::Fleet,
         garbage::GarbageSources,
-        members::{MemberHandles, type_sync_spec},
-        namespaces::{FederatedNamespace, NamespaceRole, Namespaces, key_for},
-        preferences::{Preference, SchedulerHandle},
-        rollouts::{Policies, RolloutReporter, Rollouts, StoredTombstone},
+        members::type_sync_spec,
+        namespaces::{NamespaceRole, Namespaces, key_for},
+        preferences::SchedulerHandle,
+        rollouts::{RolloutReporter, Rollouts},
     },
 };
 
+/// What the controller `types` gives to the sync controller of each type.
 #[derive(Clone)]
-pub(crate) struct Inputs {
+pub(crate) struct Dependencies {
     pub host: Arc<Host>,
     pub fleet: Fleet,
     pub garbage: GarbageSources,
     pub guard: Arc<Guard>,
-    /// `None` where no namespace has a say: for cluster-scoped types other than Namespace.
+    /// `None` for cluster-scoped types other than Namespace, which no FederatedNamespace concerns.
     pub namespaces: Option<Namespaces>,
     /// `None` while replica scheduling is switched off.
     pub scheduler: Option<SchedulerHandle>,
@@ -71,50 +72,30 @@ struct Controller {
     guard: Arc<Guard>,
     gauges: Gauges,
     role: NamespaceRole,
-    /// Only for `NamespaceRole::Namespaced`.
+    /// The type of FederatedNamespaces, if this type is namespaced.
     namespace_resource: Option<Resource>,
     /// An object is delivered only once its FederatedNamespace has our finalizer.
     awaits_namespace_finalizer: bool,
-    /// `None` where no ReplicaSchedulingPreference has a say.
+    /// `None` for a type that no ReplicaSchedulingPreference can schedule.
     scheduler: Option<SchedulerHandle>,
-    /// `None` where no RolloutPolicy has a say: for cluster-scoped types, and FederatedNamespaces.
+    /// `None` for the types that no RolloutPolicy can select: cluster-scoped ones, and FederatedNamespaces.
     reporter: Option<RolloutReporter>,
     state: Mutex<State>,
+    /// The objects that need a new plan.
     plan_queue: Arc<Queue>,
+    /// The objects that may need a call to the host.
     host_queue: Arc<Queue>,
     /// The namespaces whose policies are to be listed, for [`State::unconfirmed`].
     policy_checks: Queue,
     events: Events,
     reconciles: Reconciles,
-    /// Woken when an input has become known or has failed.
+    /// Notified when an input has been listed for the first time.
     inputs_changed: Notify,
-}
-
-#[derive(Default)]
-struct State {
-    objects: HashMap<Key, Box<Tracked>>,
-    handles: MemberHandles,
-    namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
-    /// Only those that concern this type.
-    preferences: BTreeMap<Key, Arc<Preference>>,
-    policies: Policies,
-    /// By namespace, the objects with an edit that waits until the policies are known to be as new as the edit.
-    unconfirmed: HashMap<Key, newest_policies::Unconfirmed>,
-    /// Those of this type, by the key of the deleted object.
-    tombstones: BTreeMap<Key, Arc<StoredTombstone>>,
-    approvals: Arc<Approvals>,
-    /// Names of copies that have no federated object, and are yet to be looked into.
-    strays: HashSet<Key>,
-    /// Those that the host has confirmed to have none.
-    kept_strays: HashSet<Key>,
-    /// Objects whose deletion waits for a member.
-    blocked: HashSet<Key>,
-    inputs: inputs::InputStatus,
 }
 
 /// Runs for ever. `report_trouble` learns why the controller cannot work, or that it can.
 pub(crate) async fn run(
-    Inputs { host, fleet, garbage, guard, namespaces, scheduler, rollouts }: Inputs,
+    Dependencies { host, fleet, garbage, guard, namespaces, scheduler, rollouts }: Dependencies,
     spec: FederatedTypeConfigSpec,
     federated: Resource,
     report_trouble: impl Fn(Option<String>),
@@ -128,7 +109,7 @@ pub(crate) async fn run(
     let name = federated_kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let role = NamespaceRole::of(&spec.target_type, host.config.scope);
-    let gating = namespaces.as_ref().filter(|_| matches!(role, NamespaceRole::Namespaced(_)));
+    let enclosing = namespaces.as_ref().filter(|_| matches!(role, NamespaceRole::Namespaced(_)));
     let controller = Controller {
         guard,
         gauges: Gauges::new(&federated_kind),
@@ -138,8 +119,8 @@ pub(crate) async fn run(
         reporter: spec.target_type.is_namespaced().then(|| RolloutReporter::new(rollouts, &federated.qualified_name())),
         federated,
         federated_kind,
-        namespace_resource: gating.map(|it| it.resource.clone()),
-        awaits_namespace_finalizer: gating.is_some_and(|it| it.are_propagated),
+        namespace_resource: enclosing.map(|it| it.resource.clone()),
+        awaits_namespace_finalizer: enclosing.is_some_and(|it| it.are_propagated),
         scheduler: scheduler.filter(|_| may_scale),
         state: Mutex::default(),
         plan_queue: Queue::named(&name).into(),
@@ -156,10 +137,10 @@ pub(crate) async fn run(
         }
         tokio::join!(
             controller.plan_queue.drain(|key, priority| {
-                controller.plan_and_order(&key, priority);
+                controller.plan_object(&key, priority);
                 controller.state.lock().handles.len()
             }),
-            controller.host_queue.work(controller.host.api.limiter(), |key, _| controller.settle_on_host(key)),
+            controller.host_queue.work(controller.host.api.limiter(), |key, _| controller.reconcile_on_host(key)),
             controller.policy_checks.work(controller.host.api.limiter(), |key, _| controller.confirm_policies(key)),
             controller.watch_for_lost_definition(),
             garbage.answer(|deleted_before| controller.garbage(deleted_before)),
@@ -179,7 +160,13 @@ pub(crate) async fn run(
 }
 
 impl Controller {
-    /// The name of an object's copies. Only a FederatedNamespace has another, and a misnamed one has no copies.
+    /// The text of an error, fit for a log or a status. An admission webhook on the host may quote the object that it refuses.
+    fn redact(&self, error: &ApiError) -> String {
+        if self.target.has_secret_values() { error.without_values() } else { error.to_string() }
+    }
+
+    /// The key of an object's copies. It differs from the object's only for a FederatedNamespace, and a misnamed one
+    /// has no copies.
     fn copy_key(&self, key: &Key) -> Option<Key> {
         match self.target.is_namespace() {
             true => (*key == key_for(key.name())).then(|| Key::new(None, key.name())),

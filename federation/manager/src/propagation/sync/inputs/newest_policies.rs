@@ -5,51 +5,53 @@
 
 use std::time::Duration;
 
+use federation_crds::federated::FederatedStatus;
 use federation_runtime::{
     ApiError, Backoff, Key, Meta, Priority,
     controller::watch::{Query, list},
     hash::HashMap,
 };
 
-use super::{Controller, State};
-use crate::{host::ignore_missing, shared::rollouts::Policy};
+use crate::{
+    host::ignore_missing,
+    propagation::sync::{
+        Controller,
+        state::{Edit, State, Unconfirmed},
+        tracked::Tracked,
+    },
+    shared::{federated::Declared, rollouts::Policy},
+};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(5) };
 
 /// The pause after a list that served several edits. Without it a burst would cost the host a list for every few objects.
 const PAUSE_IN_BURST: Duration = Duration::from_millis(50);
 
-/// The edits in one namespace that wait.
-#[derive(Default)]
-pub(super) struct Unconfirmed {
-    edits: HashMap<Key, Edit>,
-    failures: u32,
-    /// The next list has its time, which a further edit does not bring forward.
-    is_scheduled: bool,
-}
-
-struct Edit {
-    uid: Box<str>,
-    generation: i64,
-}
-
 impl Controller {
-    pub(super) fn ask_for_policies(
+    /// Whether the object's generation still waits for a list of its namespace's policies. The first call asks for one.
+    pub fn awaits_policy_list(
         &self,
         unconfirmed: &mut HashMap<Key, Unconfirmed>,
         key: &Key,
-        uid: &str,
-        generation: i64,
-    ) {
-        let namespace = Key::new(None, key.namespace().unwrap_or_default());
-        let waiting = unconfirmed.entry(namespace.clone()).or_default();
-        waiting.edits.insert(key.clone(), Edit { uid: uid.into(), generation });
-        if !waiting.is_scheduled {
-            self.policy_checks.push(namespace, Priority::High);
+        tracked: &mut Tracked,
+        status: &FederatedStatus,
+    ) -> bool {
+        let Declared { ref uid, generation, .. } = tracked.object.declared;
+        if status.observed_generation == Some(generation) || tracked.confirmed_generation == generation {
+            return false;
         }
+        if std::mem::replace(&mut tracked.asked_generation, generation) != generation {
+            let namespace = Key::new(None, key.namespace().unwrap_or_default());
+            let waiting = unconfirmed.entry(namespace.clone()).or_default();
+            waiting.edits.insert(key.clone(), Edit { uid: uid.clone(), generation });
+            if !waiting.is_scheduled {
+                self.policy_checks.push(namespace, Priority::High);
+            }
+        }
+        true
     }
 
-    pub(super) async fn confirm_policies(&self, namespace: Key) {
+    pub async fn confirm_policies(&self, namespace: Key) {
         // Only a list that begins after an edit was seen says anything about that edit.
         let Some(Unconfirmed { edits, failures, .. }) = self.state.lock().unconfirmed.remove(&namespace) else {
             return;
@@ -81,7 +83,7 @@ impl Controller {
         for (key, edit) in edits {
             if let Some(tracked) = objects.get_mut(&key).filter(|it| it.object.declared.uid == edit.uid) {
                 tracked.confirmed_generation = edit.generation;
-                if !tracked.decided {
+                if !tracked.plan_state.is_current() {
                     self.plan_queue.push(key, Priority::High);
                 }
             }

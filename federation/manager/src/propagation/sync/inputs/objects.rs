@@ -10,18 +10,30 @@ use federation_runtime::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Controller, State, decision::Tracked, inputs::Input};
-use crate::shared::federated::HostObject;
+use crate::{
+    propagation::sync::{
+        Controller,
+        state::{Input, InputStatus, State},
+        tracked::{Tracked, WatchState},
+    },
+    shared::federated::HostObject,
+};
 
 /// A watch that breaks now and then is routine.
 const FAILURES_TO_REPORT: u32 = 3;
 
-/// How a state of an object has come.
+/// Where a state of an object has come from.
 #[derive(Clone, Copy, PartialEq)]
 enum Via {
     List,
     Watch,
     ReadAhead,
+}
+
+impl Via {
+    fn watch_state(self) -> WatchState {
+        if self == Self::ReadAhead { WatchState::ReadAhead } else { WatchState::InStep }
+    }
 }
 
 /// One try at a first list that has several pages.
@@ -32,7 +44,7 @@ struct FirstList {
 }
 
 impl Controller {
-    pub(super) async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
+    pub async fn follow_objects(&self, report: &impl Fn(Option<String>)) {
         let query = Query::all(self.federated.clone(), self.host.confined_to());
         let (announce, initial_lists) = watch::channel(FirstList::default());
         let (mut is_first, mut under_way) = (true, None);
@@ -41,7 +53,7 @@ impl Controller {
                 for tracked in
                     self.state.lock().objects.values_mut().filter(|it| it.object.declared.tombstone.is_none())
                 {
-                    (tracked.unlisted, tracked.is_ahead) = (Some(tracked.object.version), false);
+                    tracked.watch = WatchState::Unlisted(tracked.object.version);
                 }
                 under_way = None;
             }
@@ -71,7 +83,7 @@ impl Controller {
         tokio::join!(follow, self.read_ahead(&query, initial_lists));
     }
 
-    /// A failure here only leaves an edit to the list.
+    /// Reads each object that changes during a first list. After a failure here, the edit only waits for the list.
     async fn read_ahead(&self, query: &Query, mut initial_lists: watch::Receiver<FirstList>) {
         while initial_lists.changed().await.is_ok() {
             let (list, changed) = (&initial_lists.borrow_and_update().clone(), Queue::default());
@@ -90,8 +102,14 @@ impl Controller {
 
     fn list_done(&self) {
         let mut state = self.state.lock();
-        let unlisted = state.objects.iter().filter(|(_, it)| it.unlisted.is_some()).map(|(key, _)| key.clone());
-        unlisted.collect::<Vec<_>>().into_iter().for_each(|key| self.object_gone(&mut state, key));
+        let unlisted = state
+            .objects
+            .iter()
+            .filter(|(_, it)| matches!(it.watch, WatchState::Unlisted(_)))
+            .map(|(key, _)| key.clone());
+        for key in unlisted.collect::<Vec<_>>() {
+            self.object_gone(&mut state, key);
+        }
         // A later list is also the resync.
         if state.inputs.has_listed(Input::Objects) {
             self.replan_all(&state);
@@ -115,40 +133,53 @@ impl Controller {
             objects.remove(&key);
         }
         if let Some(tracked) = objects.get_mut(&key) {
-            if tracked.unlisted.take().is_some_and(|known| known != version && known.supersedes(version)) {
-                // Left at the version that the host has forgotten, the object passes neither the gate nor a status write.
-                return self.report_restore(&key);
+            if let WatchState::Unlisted(known) = tracked.watch {
+                tracked.watch = WatchState::InStep;
+                if known != version && known.supersedes(version) {
+                    // Left at the version that the host has forgotten, the object gets neither a permit nor a status write.
+                    return self.report_restore(&key);
+                }
             }
-            tracked.is_ahead |= via == Via::ReadAhead;
+            if via == Via::ReadAhead {
+                tracked.watch = WatchState::ReadAhead;
+            }
             if tracked.is_ahead_of(version) {
                 return;
             }
-            tracked.is_ahead = via == Via::ReadAhead;
+            tracked.watch = via.watch_state();
         }
-        // The key that is kept already, so that every member's table shares it.
+        // The stored key is reused, so that every member's cache shares its allocation.
         let key = objects.get_key_value(&key).map_or(key, |(kept, _)| kept.clone());
         let Some(tracked) = objects.get_mut(&key).filter(|tracked| *tracked.object.declared.uid == meta.uid) else {
             let object = HostObject::decode(meta, json);
             self.replan(inputs, &key, object.priority());
-            objects.insert(key, Box::new(Tracked { is_ahead: via == Via::ReadAhead, ..Tracked::new(object) }));
+            objects.insert(key, Box::new(Tracked { watch: via.watch_state(), ..Tracked::new(object) }));
             return;
         };
-        // An event may be the echo of our own write. A list is believed even when older, and the watch brings the rest.
+        // An event may be the echo of our own write. A list is believed even if it is older, since the watch brings the
+        // rest.
         let known = tracked.object.version;
         if via != Via::List && (version == known || !version.supersedes(known)) {
             return;
         }
-        let before = std::mem::replace(&mut tracked.object, HostObject::decode(meta, json));
+        self.object_changed(inputs, key, tracked, HostObject::decode(meta, json));
+    }
+
+    /// Takes on another state of a tracked object, and queues the object for as much as that calls for.
+    fn object_changed(&self, inputs: &InputStatus, key: Key, tracked: &mut Tracked, object: HostObject) {
+        let (known, version) = (tracked.object.version, object.version);
+        let before = std::mem::replace(&mut tracked.object, object);
         tracked.object.declared.deletion = tracked.object.declared.deletion.after(before.declared.deletion);
         if version == known && version.precondition().is_some() && before.declared != tracked.object.declared {
             // A restored host has given the same version to another state of the object.
             self.report_restore(&key);
         } else if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer()
         {
-            (tracked.decided, tracked.removing_since) = (false, None);
+            tracked.plan_state.invalidate();
+            tracked.removing_since = None;
             self.replan(inputs, &key, Priority::High);
         } else if self.has_outgrown_plan(tracked, &before, &tracked.object.status()) {
-            tracked.decided = false;
+            tracked.plan_state.invalidate();
             self.replan(inputs, &key, Priority::Low);
         } else if inputs.allow_plans() {
             self.host_queue.push(key, Priority::Low);
@@ -170,7 +201,7 @@ impl Controller {
         }
     }
 
-    pub(super) fn object_gone(&self, state: &mut State, key: Key) {
+    pub fn object_gone(&self, state: &mut State, key: Key) {
         state.objects.remove(&key);
         state.blocked.remove(&key);
         self.gauges.set(&key, None);

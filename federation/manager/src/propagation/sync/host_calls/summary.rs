@@ -1,7 +1,5 @@
 //! Joins the last decision for an object with what the members report.
 
-use std::sync::Arc;
-
 use federation_deliver::SyncStatus;
 use federation_plan::{
     Cause, Problem, Reason,
@@ -13,43 +11,42 @@ use federation_plan::{
 };
 use federation_runtime::Key;
 
-use super::decision::{Decision, Intent, MemberDecision};
-use crate::shared::{
-    federated::HostObject,
-    fleet::Connectivity,
-    members::{MemberHandle, MemberHandles},
+use crate::{
+    propagation::sync::{
+        decision::{Decision, Intent, MemberDecision},
+        removal::evidence::PendingRemoval,
+    },
+    shared::{
+        federated::HostObject,
+        fleet::Connectivity,
+        members::{MemberHandle, MemberHandles},
+    },
 };
 
 /// How much less a ConfigMap holds than a federated object, so that a status has that much less room in a tombstone.
 const TOMBSTONE_SHORTFALL: usize = 512 << 10;
 
-pub(super) struct Reports {
+pub struct Reports {
     pub summary: Summary,
     /// The members with a copy to remove and no permit.
-    pub awaiting_permit: Vec<(Arc<str>, Action)>,
+    pub awaiting_permit: Vec<PendingRemoval>,
 }
 
-/// Also strikes from the ledger each member that has confirmed that it holds no copy.
-pub(super) fn gather_reports(
-    copy: &Key,
-    object: &HostObject,
-    decision: &mut Decision,
-    handles: &MemberHandles,
-) -> Reports {
+/// Collects each member's result. It also drops from the inventory each member that has confirmed that it has no copy.
+pub fn gather_reports(copy: &Key, object: &HostObject, decision: &mut Decision, handles: &MemberHandles) -> Reports {
     let mut entries = Vec::with_capacity(decision.members.len());
     let mut awaiting_permit = Vec::new();
     decision.members.retain_mut(|MemberDecision { member, intent, inventory, refusal, .. }| {
         let handle = handles.get(member);
-        let report = handle.map_or(SyncStatus::Pending, |handle| status_of(handle, copy));
-        if matches!(intent, Intent::Absent { stays_listed: false, .. }) && report == SyncStatus::Gone {
+        let status = handle.map_or(SyncStatus::Pending, |handle| status_of(handle, copy));
+        if matches!(intent, Intent::Absent { stays_listed: false, .. }) && status == SyncStatus::Gone {
             *inventory = InventoryState::Clear;
-            handle
-                .and_then(MemberHandle::type_sync)
-                .into_iter()
-                .for_each(|type_sync| type_sync.set_desired(copy, None, decision.priority));
+            if let Some(type_sync) = handle.and_then(MemberHandle::type_sync) {
+                type_sync.set_desired(copy, None, decision.priority);
+            }
         }
         let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
-        let state = match (&*intent, report) {
+        let state = match (&*intent, status) {
             (Intent::Undeliverable, _) | (Intent::Absent { stays_listed: true, .. }, SyncStatus::Gone) => refused(),
             (Intent::Ran { succeeded }, _) => State::Ran { succeeded: *succeeded },
             (Intent::Compare, SyncStatus::Problem(_) | SyncStatus::AwaitingPermit) => refused(),
@@ -64,7 +61,7 @@ pub(super) fn gather_reports(
             (_, SyncStatus::AwaitingPermit) => {
                 let action = if matches!(intent, Intent::Present) { Action::Replace } else { Action::Remove };
                 if refusal.as_ref().is_none_or(|refusal| !refusal.is_final) {
-                    awaiting_permit.push((member.clone(), action));
+                    awaiting_permit.push(PendingRemoval { member: member.clone(), action });
                 }
                 refused()
             }
@@ -73,15 +70,7 @@ pub(super) fn gather_reports(
             (Intent::Present | Intent::Compare, SyncStatus::Finished) => State::Finished,
             _ => State::Pending,
         };
-        // Status is the ledger. Under any other reason, the next manager would take this copy for one that we placed.
-        let state = match state {
-            _ if *inventory != InventoryState::Unaccounted => state,
-            State::Problem(problem) if !problem.held_for.is_empty() => {
-                State::Problem(Problem { held_for: problem.held_for | Cause::Unaccounted.into(), ..problem })
-            }
-            State::Pending => State::Unaccounted,
-            _ => State::Problem(unaccounted_copy()),
-        };
+        let state = if *inventory == InventoryState::Unaccounted { as_unaccounted(state) } else { state };
         let wanted = !matches!(intent, Intent::Frozen | Intent::Absent { denied: None | Some(Reason::Removed), .. });
         let course = match *intent {
             Intent::Absent { departure, .. } if *inventory != InventoryState::Clear => Disposition::Leaves(departure),
@@ -94,9 +83,13 @@ pub(super) fn gather_reports(
         entries.push(Entry { member: member.clone(), wanted, disposition: course, state, observed, baseline });
         true
     });
+    Reports { summary: summarize(object, decision, entries), awaiting_permit }
+}
+
+fn summarize(object: &HostObject, decision: &Decision, entries: Vec<Entry>) -> Summary {
     let declared = &object.declared;
     let is_staged = declared.tombstone.is_some() || decision.staged_deletion.is_some();
-    let summary = Summary {
+    Summary {
         uid: declared.uid.to_string(),
         version: object.version.to_string(),
         baseline: decision.baseline.clone(),
@@ -110,8 +103,19 @@ pub(super) fn gather_reports(
         release: decision.release.clone(),
         unreleased: decision.unreleased.clone(),
         entries,
-    };
-    Reports { summary, awaiting_permit }
+    }
+}
+
+/// The state of a copy that this federation did not place. Status is the inventory, so under any other reason the next
+/// manager would take the copy for one that we placed.
+fn as_unaccounted(state: State) -> State {
+    match state {
+        State::Problem(problem) if !problem.held_for.is_empty() => {
+            State::Problem(Problem { held_for: problem.held_for | Cause::Unaccounted.into(), ..problem })
+        }
+        State::Pending => State::Unaccounted,
+        _ => State::Problem(unaccounted_copy()),
+    }
 }
 
 fn denial(reason: Reason, handle: Option<&MemberHandle>) -> Problem {
@@ -131,10 +135,11 @@ fn denial(reason: Reason, handle: Option<&MemberHandle>) -> Problem {
     }
 }
 
-pub(super) fn status_of(handle: &MemberHandle, copy: &Key) -> SyncStatus {
+pub fn status_of(handle: &MemberHandle, copy: &Key) -> SyncStatus {
     match (handle.type_sync(), &handle.registered.connectivity) {
         (Some(type_sync), _) => type_sync.status(copy),
-        // Only the reason, which is stable: each change of this text is a write for every object on the member.
+        // The message has only the reason, which is stable: each change of it is a write for every object on the
+        // member.
         (None, Connectivity::Down(reason)) => SyncStatus::Problem(Problem::transient(
             Reason::ClusterNotReady,
             format!("the member is not ready ({reason}); its KubeFedCluster gives the cause"),

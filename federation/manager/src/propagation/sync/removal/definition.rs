@@ -7,13 +7,13 @@ use federation_runtime::{ApiError, Key, Meta, Priority, Request, Resource};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::json;
 
-use super::Controller;
+use crate::{propagation::sync::Controller, shared::preferences::Preference};
 
 const DEFINITION_POLL: Duration = Duration::from_secs(2);
 
 impl Controller {
     /// Lets go of objects that were already waiting for a member when their CRD was deleted. No event tells of that.
-    pub(super) async fn watch_for_lost_definition(&self) {
+    pub async fn watch_for_lost_definition(&self) {
         loop {
             tokio::time::sleep(DEFINITION_POLL).await;
             if self.state.lock().blocked.is_empty() || !matches!(self.definition_is_going(None).await, Ok(true)) {
@@ -29,8 +29,9 @@ impl Controller {
         }
     }
 
-    /// A CRD that is younger than an object's deletion has gone and been made again, and may have caused it.
-    pub(super) async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
+    /// Whether the type's CRD is gone or being deleted. One that is younger than an object's deletion counts too: it
+    /// has gone and been made again, and may have caused that deletion.
+    pub async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
         if !self.may_read_definition(&self.federated).await? {
             return self.type_takes_no_objects().await;
         }
@@ -42,7 +43,8 @@ impl Controller {
         }
     }
 
-    /// For credentials that may not read CRDs: a server refuses any create, even a dry run, while the CRD is being deleted.
+    /// Answers the same question for credentials that may not read CRDs. A server refuses any create, even a dry run,
+    /// while the CRD is being deleted.
     async fn type_takes_no_objects(&self) -> Result<bool, ApiError> {
         let (api_version, kind) = (self.federated.api_version(), &self.federated_kind);
         let trial =
@@ -61,11 +63,19 @@ impl Controller {
         }
     }
 
-    pub(super) async fn may_read_definition(&self, of: &Resource) -> Result<bool, ApiError> {
+    /// Whether the CRD of preferences is being deleted. Once it has gone, reading a preference fails, which holds the
+    /// removal too.
+    pub async fn preferences_are_going(&self) -> Result<bool, ApiError> {
+        let preferences = Preference::resource();
+        Ok(self.may_read_definition(&preferences).await?
+            && self.definition(&preferences).await?.is_none_or(|definition| definition.is_deleting()))
+    }
+
+    async fn may_read_definition(&self, of: &Resource) -> Result<bool, ApiError> {
         self.host.may_access("get", &Resource::of::<CustomResourceDefinition>(), Some(&of.qualified_name())).await
     }
 
-    pub(super) async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
+    pub async fn definition(&self, of: &Resource) -> Result<Option<Meta>, ApiError> {
         let definitions = Resource::of::<CustomResourceDefinition>();
         self.host.find_meta(&definitions, &Key::new(None, &of.qualified_name())).await
     }

@@ -1,6 +1,13 @@
-//! Has each removal reviewed, looks up what the review needs, and turns its answer into a permit or a refusal.
+//! Decides each removal of a copy.
+//!
+//! The caches only say when to ask. [`evidence`] reads the object and its inputs from the host afresh, the planner plans
+//! from those alone, and [`review_removal`] permits or refuses. This module looks up the facts that the review asks for,
+//! and passes its permit on to the member. No other code gives a permit.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+mod definition;
+pub mod evidence;
+
+use std::{sync::Arc, time::Duration};
 
 use federation_deliver::{Answer, Query};
 use federation_plan::{
@@ -10,17 +17,16 @@ use federation_plan::{
     index::Group,
     planner::Plan,
     prune::{Fact, Findings, LookUp, RemovalDecision, RemovalFacts, review_removal, review_with_look_ups},
-    render::SourceMark,
 };
-use federation_runtime::{Key, Priority, Version};
+use federation_runtime::{Key, Priority};
 use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
+use self::evidence::{Evidence, FreshState, PendingRemoval, RemovalRequest, unconfirmed, unconfirmed_by_host};
 use super::{
-    Controller, State,
+    Controller,
     decision::{Intent, Refusal},
-    evidence::{Evidence, FreshState},
-    tombstones::StagedDeletion,
+    state::State,
 };
 use crate::{
     propagation::guard::{FreshRead, InputVersions},
@@ -32,19 +38,6 @@ const OCCUPANTS_DEADLINE: Duration = Duration::from_secs(15);
 /// One `kubectl delete` or `apply` takes no longer than this to reach the rest of an application's objects.
 const QUIET_PERIOD: Duration = Duration::from_secs(2);
 
-pub(super) struct RemovalRequest {
-    /// That of the decision which asks.
-    pub source: Arc<SourceMark>,
-    /// The latest that the object is known to have had.
-    pub version: Version,
-    pub members: Vec<(Arc<str>, Action)>,
-    /// When the first of these removals was asked for.
-    pub since: Instant,
-    /// The object is tracked through its tombstone.
-    pub is_of_tombstone: bool,
-    pub staged: Option<Arc<StagedDeletion>>,
-}
-
 /// One question while it is being answered.
 struct ReviewContext<'a> {
     key: &'a Key,
@@ -55,14 +48,12 @@ struct ReviewContext<'a> {
     second_read: FreshRead<FreshState>,
 }
 
-type Reviewed = Result<Removal, Refusal>;
-
-fn unconfirmed(who: &str, cause: impl Display) -> Problem {
-    Problem::transient(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
-}
-
-pub(super) fn unconfirmed_by_host(cause: impl Display) -> Problem {
-    unconfirmed("the host confirms its removal", cause)
+#[derive(PartialEq)]
+pub enum ReviewOutcome {
+    /// Only a new decision can change the answer.
+    Final,
+    /// The review has to be repeated.
+    Repeat,
 }
 
 /// A refusal that status does not show, and that is followed by another try.
@@ -71,44 +62,40 @@ fn not_yet(cause: &str) -> Problem {
 }
 
 impl Controller {
-    /// Returns whether the matter is settled. If not, it must be asked again.
-    pub(super) async fn review_removals(&self, key: &Key, request: &RemovalRequest) -> bool {
+    pub async fn review_removals(&self, key: &Key, request: &RemovalRequest) -> ReviewOutcome {
         let evidence = match self.read_host(key, request).await {
             FreshState::Evidence(evidence) => evidence,
-            FreshState::Outdated => return false,
+            FreshState::Outdated => return ReviewOutcome::Repeat,
             FreshState::Abandon => {
                 self.abandon(key, request.source.uid());
-                return true;
+                return ReviewOutcome::Final;
             }
             FreshState::Unusable(problem) => {
-                for (member, _) in &request.members {
+                for PendingRemoval { member, .. } in &request.removals {
                     self.apply_review(key, request, member, Err(problem.clone().into()));
                 }
-                return false;
+                return ReviewOutcome::Repeat;
             }
         };
         let members = evidence.members.all();
         let plan = self.plan_from(key, &evidence, &members);
         let context = &ReviewContext { key, request, evidence: &evidence, plan, second_read: FreshRead::default() };
-        // Each verdict takes effect as it comes, so that no member waits for another's answer.
-        let review_removal_from = |(member, action): (Arc<str>, Action)| async move {
+        // Each review takes effect as it ends, so that no member waits for another's answer.
+        let review = |PendingRemoval { member, action }| async move {
             self.apply_review(key, request, &member, self.review_removal_from(context, &member, action).await)
         };
-        let outcomes: Vec<bool> = stream::iter(request.members.clone())
-            .map(review_removal_from)
-            .buffer_unordered(MEMBERS_AT_ONCE)
-            .collect()
-            .await;
-        let settled = !outcomes.contains(&false);
-        if settled {
-            let priority =
-                self.state.lock().objects.get(key).and_then(|tracked| Some(tracked.decision.as_ref()?.priority));
-            self.host_queue.push(key.clone(), priority.unwrap_or(Priority::Low));
+        let outcomes: Vec<_> =
+            stream::iter(request.removals.clone()).map(review).buffer_unordered(MEMBERS_AT_ONCE).collect().await;
+        if outcomes.contains(&ReviewOutcome::Repeat) {
+            return ReviewOutcome::Repeat;
         }
-        settled
+        let priority = self.state.lock().objects.get(key).and_then(|it| Some(it.plan_state.last()?.priority));
+        self.host_queue.push(key.clone(), priority.unwrap_or(Priority::Low));
+        ReviewOutcome::Final
     }
 
-    pub(super) fn abandon(&self, key: &Key, uid: &str) {
+    /// Lets an object go without its copies, because only the deletion of its CRD has deleted it.
+    pub fn abandon(&self, key: &Key, uid: &str) {
         let mut state = self.state.lock();
         if let Some(tracked) = state.objects.get_mut(key).filter(|it| *it.object.declared.uid == *uid) {
             tracked.abandoned = true;
@@ -116,43 +103,56 @@ impl Controller {
         }
     }
 
-    /// A verdict counts only for the decision that asked for it. Returns whether it is final.
-    fn apply_review(&self, key: &Key, request: &RemovalRequest, member: &str, reviewed: Reviewed) -> bool {
+    /// Passes a permit on to the member, or records a refusal. Either counts only for the decision that asked for it.
+    fn apply_review(
+        &self,
+        key: &Key,
+        request: &RemovalRequest,
+        member: &str,
+        reviewed: Result<Removal, Refusal>,
+    ) -> ReviewOutcome {
         let mut state = self.state.lock();
         let State { objects, handles, .. } = &mut *state;
-        let decision = objects.get_mut(key).filter(|tracked| tracked.decided).and_then(|it| it.decision.as_mut());
+        let decision = objects.get_mut(key).and_then(|tracked| tracked.plan_state.current_mut());
         let decision = decision.filter(|decision| Arc::ptr_eq(&decision.source, &request.source));
         let decided = decision.and_then(|decision| decision.member_mut(member));
         let (Some(decided), Some(type_sync), Some(copy)) =
             (decided, handles.get(member).and_then(MemberHandle::type_sync), self.copy_key(key))
         else {
-            return true;
+            return ReviewOutcome::Final;
         };
         match reviewed {
             Ok(removal) => {
                 decided.refusal = None;
                 type_sync.permit(&copy, removal);
-                true
+                ReviewOutcome::Final
             }
             // A standing hold outlasts a failed review. If the copy went meanwhile, no other review would bring it back.
             Err(refusal)
                 if refusal.problem.held_for.is_empty()
                     && matches!(decided.intent, Intent::Absent { stays_listed: true, .. }) =>
             {
-                false
+                ReviewOutcome::Repeat
             }
             Err(refusal) => {
-                let is_final = refusal.is_final;
+                let outcome = if refusal.is_final { ReviewOutcome::Final } else { ReviewOutcome::Repeat };
                 decided.refusal = (refusal.problem.reason != Reason::Pending).then(|| refusal.into());
-                is_final
+                outcome
             }
         }
     }
 
-    async fn review_removal_from(&self, context: &ReviewContext<'_>, name: &str, action: Action) -> Reviewed {
-        let ReviewContext { key, request, plan, .. } = context;
-        let link = self.state.lock().handles.get(name).map(|handle| handle.registered.connectivity.clone());
-        let Some(Connectivity::Up { client, is_host }) = link else { return Err(not_yet("the member is away").into()) };
+    async fn review_removal_from(
+        &self,
+        context: &ReviewContext<'_>,
+        name: &str,
+        action: Action,
+    ) -> Result<Removal, Refusal> {
+        let ReviewContext { request, plan, .. } = context;
+        let connectivity = self.state.lock().handles.get(name).map(|handle| handle.registered.connectivity.clone());
+        let Some(Connectivity::Up { client, is_host }) = connectivity else {
+            return Err(not_yet("the member is away").into());
+        };
         // Only reads that began after the quiet period can show what arrived during it, however long they took.
         let is_quiet = context.evidence.asked >= request.since + QUIET_PERIOD;
         let findings = Findings { is_quiet, ..Findings::default() };
@@ -170,7 +170,19 @@ impl Controller {
                 return Err(Refusal { problem, is_final });
             }
         }
-        // A look-up can take seconds. The removal may have been taken back meanwhile, with our watches lagging.
+        self.review_again(context, name, action, &facts).await
+    }
+
+    /// Repeats a review on a second read of the host. A look-up can take seconds, in which the removal may have been taken
+    /// back without our watches showing it yet.
+    async fn review_again(
+        &self,
+        context: &ReviewContext<'_>,
+        name: &str,
+        action: Action,
+        facts: &RemovalFacts<'_>,
+    ) -> Result<Removal, Refusal> {
+        let ReviewContext { key, request, plan, .. } = context;
         match context.second_read.after(Instant::now(), self.read_host(key, request)).await {
             FreshState::Evidence(evidence) => {
                 let members = evidence.members.all();
@@ -180,7 +192,7 @@ impl Controller {
                 // The count has read the member by itself, and may have seen labels that were changed and changed back.
                 let is_count_current = facts.findings.batch.is_none()
                     || evidence.members.version_of(name) == context.evidence.members.version_of(name);
-                match review_removal(&later, name, action, &facts) {
+                match review_removal(&later, name, action, facts) {
                     RemovalDecision::Permit(removal) if is_count_current && cause(plan) == cause(&later) => Ok(removal),
                     _ => Err(not_yet("the host has changed").into()),
                 }
@@ -194,11 +206,11 @@ impl Controller {
         &self,
         ReviewContext { key, request, evidence, .. }: &ReviewContext<'_>,
         name: &str,
-        member: &dyn federation_deliver::MemberClient,
+        client: &dyn federation_deliver::MemberClient,
         fact: Fact,
     ) -> Result<LookUp, Problem> {
         if let Some(query) = Query::of_fact(&fact, &self.target, key.name(), &self.host.federation_id) {
-            let names = member.query(query, OCCUPANTS_DEADLINE).await.and_then(Answer::into_occupants);
+            let names = client.query(query, OCCUPANTS_DEADLINE).await.and_then(Answer::into_occupants);
             return names.map(LookUp::Names).map_err(|error| unconfirmed("the member says what is in it", error));
         }
         match fact {

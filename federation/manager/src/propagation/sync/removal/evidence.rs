@@ -1,13 +1,14 @@
-//! Reads the host afresh before any removal. The caches say when to ask, but only what is read here can permit.
+//! Reads an object and the inputs of its plan afresh from the host. Only what is read here can permit a removal.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
-    Problem,
+    Problem, Reason,
     fleet::Cluster,
-    guard::Approvals,
+    guard::{Action, Approvals},
     planner::{Plan, Rollout, World, plan},
+    render::SourceMark,
     rollout::RevisionAssignments,
     schedule::{NamespacePlacement, NamespaceState},
     source::Deletion,
@@ -15,14 +16,12 @@ use federation_plan::{
 use federation_runtime::{ApiError, Key, Meta, Version};
 use tokio::time::Instant;
 
-use super::{
-    Controller,
-    removal::{RemovalRequest, unconfirmed_by_host},
-    tombstones::StagedDeletion,
-};
 use crate::{
     host::namespaces,
-    propagation::guard::ListedMembers,
+    propagation::{
+        guard::ListedMembers,
+        sync::{Controller, decision::StagedDeletion},
+    },
     shared::{
         federated::{HostObject, deletion_of},
         namespaces::{Declaration, key_for, namespace_state},
@@ -30,8 +29,30 @@ use crate::{
     },
 };
 
+/// The removals of one object that wait for a permit.
+pub struct RemovalRequest {
+    /// The mark of the decision that asks, which identifies that decision.
+    pub source: Arc<SourceMark>,
+    /// The latest version that the object is known to have had.
+    pub version: Version,
+    pub removals: Vec<PendingRemoval>,
+    /// When the first of these removals was asked for.
+    pub since: Instant,
+    /// The object is tracked through its tombstone.
+    pub is_of_tombstone: bool,
+    pub staged: Option<Arc<StagedDeletion>>,
+}
+
 #[derive(Clone)]
-pub(super) enum FreshState {
+pub struct PendingRemoval {
+    pub member: Arc<str>,
+    /// Whether the copy goes for good, or to be created anew.
+    pub action: Action,
+}
+
+/// What a fresh read of the host has found.
+#[derive(Clone)]
+pub enum FreshState {
     Evidence(Arc<Evidence>),
     /// The host could not be read, or nobody can tell where the object belongs.
     Unusable(Problem),
@@ -42,7 +63,7 @@ pub(super) enum FreshState {
 }
 
 /// The inputs of an object's plan, as the host has them.
-pub(super) struct Evidence {
+pub struct Evidence {
     object: HostObject,
     status: FederatedStatus,
     preference: Option<Preference>,
@@ -50,9 +71,9 @@ pub(super) struct Evidence {
     approvals: Arc<Approvals>,
     staging: Option<Staging>,
     pub members: Arc<ListedMembers>,
-    /// That of the FederatedNamespace.
+    /// The version of the FederatedNamespace.
     pub namespace_version: Version,
-    /// When the reading began.
+    /// When the read began.
     pub asked: Instant,
 }
 
@@ -63,13 +84,8 @@ struct Staging {
 }
 
 impl Controller {
-    /// `members` are those of the evidence.
-    pub(super) fn plan_from<'a>(
-        &'a self,
-        key: &'a Key,
-        evidence: &'a Evidence,
-        members: &'a [&'a Cluster],
-    ) -> Plan<'a> {
+    /// Plans from the evidence alone. `members` must be those of the evidence.
+    pub fn plan_from<'a>(&'a self, key: &'a Key, evidence: &'a Evidence, members: &'a [&'a Cluster]) -> Plan<'a> {
         let Evidence { object, status, preference, namespace, approvals, staging, .. } = evidence;
         let world = World {
             schedule: preference.as_ref().map(|preference| &preference.claim),
@@ -83,7 +99,7 @@ impl Controller {
         plan(object.source(key, &self.federated_kind, &self.target), world, object.inventory(status))
     }
 
-    pub(super) async fn read_host(&self, key: &Key, request: &RemovalRequest) -> FreshState {
+    pub async fn read_host(&self, key: &Key, request: &RemovalRequest) -> FreshState {
         let fresh = self.try_read_host(key, request).await;
         fresh.unwrap_or_else(|error| FreshState::Unusable(unconfirmed_by_host(error)))
     }
@@ -91,7 +107,7 @@ impl Controller {
     async fn try_read_host(&self, key: &Key, request: &RemovalRequest) -> Result<FreshState, ApiError> {
         let (asked, RemovalRequest { source, version, .. }) = (Instant::now(), request);
         let Some((meta, object)) = self.read_object(key, request).await? else { return Ok(FreshState::Outdated) };
-        // An older version than ours means a restored host, of which our ledger knows too much.
+        // An older version than ours means a restored host, which lacks part of what our inventory knows.
         if (meta.uid.as_str(), meta.generation) != (source.uid(), source.generation())
             || version.supersedes(meta.resource_version)
         {
@@ -113,11 +129,16 @@ impl Controller {
 
         let mut preference = None;
         if !object.declared.deleting {
-            preference = match self.read_preference(key).await? {
-                Ok(found) => found,
-                Err(problem) => return Ok(FreshState::Unusable(problem)),
-            };
-        // Read after the object, so that a CRD which caused the deletion is seen going.
+            if self.scheduler.is_some() {
+                let found = self.host.find(&Preference::resource(), key).await?;
+                preference = found.map(|(meta, json)| Preference::decode(meta, &json));
+                if preference.is_none() && self.preferences_are_going().await? {
+                    let message =
+                        "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
+                    return Ok(FreshState::Unusable(Problem::transient(Reason::RemovalHeld, message)));
+                }
+            }
+        // The CRD is read after the object, so that a CRD which caused the deletion is seen going.
         } else if self.definition_is_going(deleted).await? {
             return Ok(FreshState::Abandon);
         }
@@ -138,7 +159,8 @@ impl Controller {
         Ok(FreshState::Evidence(evidence.into()))
     }
 
-    /// A tombstone counts only while no other object has its name, since that one inherits the copies.
+    /// Reads the object or its tombstone. A tombstone counts only while no other object has its name, since that object
+    /// inherits the copies.
     async fn read_object(&self, key: &Key, request: &RemovalRequest) -> Result<Option<(Meta, HostObject)>, ApiError> {
         let found = self.host.find(&self.federated, key).await?;
         if !request.is_of_tombstone {
@@ -178,4 +200,12 @@ impl Controller {
         }
         Ok(Some((namespace, version)))
     }
+}
+
+pub fn unconfirmed(who: &str, cause: impl Display) -> Problem {
+    Problem::transient(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
+}
+
+pub fn unconfirmed_by_host(cause: impl Display) -> Problem {
+    unconfirmed("the host confirms its removal", cause)
 }

@@ -5,53 +5,33 @@ use std::{collections::BTreeMap, sync::Arc};
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
     Problem, Reason,
-    rollout::{Arrival, RevisionAssignments, Selected, Unreleased, has_had_policy, is_unreleased},
+    rollout::{Arrival, Selected, Unreleased, has_had_policy, is_unreleased},
     status::Summary,
 };
-use federation_runtime::{ApiError, Key, Priority, controller::reflector::differences};
+use federation_runtime::{Key, Priority, controller::reflector::differences};
 
-use super::{Controller, State, decision::Tracked, inputs::Input};
 use crate::{
-    host::Host,
+    propagation::sync::{
+        Controller,
+        decision::Assignment,
+        state::{Input, State},
+        tracked::Tracked,
+    },
     shared::{
         federated::Declared,
-        rollouts::{CopyReport, DeliveryReport, PlannedObject, Policies, Policy, by_age},
+        rollouts::{CopyReport, DeliveryReport, PlannedObject, Policies, by_age},
     },
 };
 
-/// What the policies have to say about an object.
-pub(super) enum PolicySelection {
-    Assignment(Assignment),
+/// Whether a RolloutPolicy selects an object.
+pub enum PolicySelection {
+    Assigned(Assignment),
     Unselected,
     /// No policy can select an object of this type.
     NotApplicable,
-    /// Its policy's grants are not known yet, or a successor to its deleted policy may yet come. Either brings a dispatch.
+    /// The policy's revisions are not known yet, or a successor to a deleted policy may yet come. Either queues the
+    /// object again.
     Unknown,
-}
-
-/// The say that a policy has over an object.
-pub(super) struct Assignment {
-    pub key: Key,
-    pub policy: Arc<Policy>,
-    pub object: Selected,
-    pub assignments: Result<Arc<RevisionAssignments>, Problem>,
-}
-
-impl Assignment {
-    /// From then on, members may differ from each other.
-    pub fn is_in_a_revision(&self) -> bool {
-        self.assignments.as_ref().is_ok_and(|assignments| assignments.has(&self.object))
-    }
-
-    /// The grants as the host has them now, unless the policy no longer has a say over an object with these labels.
-    pub async fn refresh_assignments(
-        &self,
-        host: &Host,
-        labels: &BTreeMap<String, String>,
-    ) -> Result<Option<RevisionAssignments>, ApiError> {
-        let Ok(known) = &self.assignments else { return Ok(None) };
-        host.refresh_assignments(&self.key, &self.policy.uid, known, labels).await
-    }
 }
 
 fn labels_of(declared: &Declared) -> BTreeMap<String, String> {
@@ -59,21 +39,9 @@ fn labels_of(declared: &Declared) -> BTreeMap<String, String> {
 }
 
 impl Controller {
-    pub(super) async fn follow_policies(&self, report: &impl Fn(Option<String>)) {
-        let Some(mut store) = self.reporter.as_ref().map(|reporter| reporter.rollouts.policies.subscribe()) else {
-            return self.input_listed(Input::Policies);
-        };
-        loop {
-            let known = store.borrow_and_update().known();
-            self.input_trouble(Input::Policies, known.as_ref().err().cloned().flatten(), report);
-            if let Ok(current) = known {
-                self.replace_policies(current);
-                self.input_listed(Input::Policies);
-            }
-            if store.changed().await.is_err() {
-                return;
-            }
-        }
+    pub async fn follow_policies(&self, report: &impl Fn(Option<String>)) {
+        let store = self.reporter.as_ref().map(|reporter| reporter.rollouts.policies.subscribe());
+        self.follow_input(Input::Policies, store, report, |current| self.replace_policies(current)).await;
     }
 
     fn replace_policies(&self, current: Policies) {
@@ -83,7 +51,7 @@ impl Controller {
             for (key, tracked) in objects.iter_mut().filter(|(key, _)| key.namespace() == changed.namespace()) {
                 let labels = labels_of(&tracked.object.declared);
                 if policies.get(changed).into_iter().chain(current.get(changed)).any(|it| it.selects(&labels)) {
-                    tracked.decided = false;
+                    tracked.plan_state.invalidate();
                     self.replan(inputs, key, Priority::High);
                 }
             }
@@ -91,8 +59,8 @@ impl Controller {
         *policies = current;
     }
 
-    /// Tells the policies that select the object of it, and returns the say of the oldest.
-    pub(super) fn select_policy(
+    /// Enters the object in the rollout index, and returns its assignment under the oldest policy that selects it.
+    pub fn select_policy(
         &self,
         policies: &Policies,
         key: &Key,
@@ -146,22 +114,22 @@ impl Controller {
         };
         let Some(assignments) = policy.assignments.clone() else { return PolicySelection::Unknown };
         let (key, policy) = ((*owner).clone(), Arc::clone(policy));
-        PolicySelection::Assignment(Assignment {
+        PolicySelection::Assigned(Assignment {
             key,
             policy,
             object: selected,
-            assignments: assignments.map_err(unusable),
+            revisions: assignments.map_err(unusable),
         })
     }
 
-    /// Tells the policies that no object has this name.
-    pub(super) fn withdraw_from_policies(&self, key: &Key) {
+    /// Takes an object that has gone out of the rollout index.
+    pub fn withdraw_from_policies(&self, key: &Key) {
         if let Some(reporter) = &self.reporter {
             reporter.set_object(key, None);
         }
     }
 
-    pub(super) fn report_to_policy(&self, key: &Key, summary: &Summary) {
+    pub fn report_to_policy(&self, key: &Key, summary: &Summary) {
         let (Some(reporter), Some(release)) = (&self.reporter, &summary.release) else { return };
         let name = self.display_name(key);
         let copies = summary.entries.iter().filter_map(|entry| {

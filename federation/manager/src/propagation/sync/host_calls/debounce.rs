@@ -7,45 +7,47 @@ use federation_plan::status::{State, Summary};
 use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
 
-use super::{
-    decision::{Decision, Intent, Pause},
-    summary::status_of,
+use super::summary::status_of;
+use crate::{
+    propagation::sync::decision::{Decision, Intent, Pause},
+    shared::{federated::Declared, members::MemberHandles},
 };
-use crate::shared::{federated::Declared, members::MemberHandles};
 
 const STATUS_WAIT: Duration = Duration::from_secs(1);
-/// A long status is dear to write, so it waits once more for each so many members.
+/// A long status is expensive to write, so it waits one more `STATUS_WAIT` for each so many members.
 const MEMBERS_PER_WAIT: u32 = 250;
 const MANY_MEMBERS: u32 = 50;
-/// A survey goes through every member, so one for each answer would grow with the square of their number.
+/// Gathering the results goes through every member, so doing it for each result would grow with the square of their
+/// number.
 const PAUSE_PER_MEMBER: Duration = Duration::from_micros(250);
 
 fn members(summary: &Summary) -> u32 {
     summary.entries.len().try_into().unwrap_or(u32::MAX)
 }
 
-/// Among many members, those that come and go do so in droves, and each would rewrite every status.
-pub(super) fn batches_changes(summary: &Summary, decision: &Decision) -> bool {
+/// Whether changes that no edit has caused are batched too. In a large fleet many members come and go together, and
+/// each would rewrite every status.
+pub fn batches_changes(summary: &Summary, decision: &Decision) -> bool {
     members(summary) >= MANY_MEMBERS && decision.priority == Priority::Low
 }
 
-/// `None` while the wait has not begun: among many members, no status is written only to say that none has answered.
-/// One that is given up on counts as an answer.
-pub(super) fn longest_wait(summary: &Summary) -> Option<Duration> {
+/// How long the status may wait. `None` while the wait has not begun: among many members, no status is written only to
+/// say that none has answered. A member that is given up on counts as having answered.
+pub fn longest_wait(summary: &Summary) -> Option<Duration> {
     let is_silent = summary.entries.iter().all(|entry| entry.state == State::Pending);
     let members = members(summary);
     (members < MANY_MEMBERS || !is_silent).then(|| STATUS_WAIT * (1 + members / MEMBERS_PER_WAIT))
 }
 
 impl Pause {
-    /// `left` is what remains of the status's wait, once that has begun.
+    /// The pause that follows this summary, if any. `left` is what remains of the status's wait, once that has begun.
     pub fn after(summary: &Summary, decision: &Decision, declared: &Declared, left: Option<Duration>) -> Option<Self> {
-        // Members get their orders by name, so the last one is likely to answer last.
+        // Members get their desired state in the order of their names, so the last one is likely to answer last.
         let last = summary.entries.iter().rfind(|entry| entry.state == State::Pending);
         if last.is_none() && members(summary) < MANY_MEMBERS {
             return None;
         }
-        // A rollout and the gate act on each member's answer, and must not wait for another's.
+        // A rollout and a removal act on each member's result, and must not wait for another member's.
         let is_only_for_status = decision.release.is_none()
             && !declared.options.apply.recreate_if_immutable
             && !decision.members.iter().any(|decided| matches!(decided.intent, Intent::Absent { .. }));
@@ -55,7 +57,7 @@ impl Pause {
         Some(Self { member: last.map(|last| last.member.clone()), until: Instant::now() + length })
     }
 
-    /// `None` once it is over.
+    /// What remains of the pause, or `None` once it is over.
     pub fn left(&self, copy: &Key, handles: &MemberHandles) -> Option<Duration> {
         let is_silent =
             |member| handles.get(member).is_some_and(|handle| status_of(handle, copy) == SyncStatus::Pending);
