@@ -5,18 +5,23 @@ use std::{
     time::Duration,
 };
 
-use federation_plan::{
-    copy::{Desired, Observed, Removal},
-    kinds::Shape,
-};
-use federation_runtime::{Api, ApiError, Key, Priority, Queue, Resource};
+use federation_crds::marks::FIELDS_ANNOTATION;
+use federation_plan::copy::{Desired, Observed, Removal, ownership::is_sole_owner};
+use federation_runtime::{Api, ApiError, Key, Priority, Queue};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::{OnceCell, broadcast};
 
 use crate::{
-    Answer, Connection, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec,
-    storage_classes::StorageClasses, table::CopyCache,
+    cache::{CopyCache, Observation, StorageClasses},
+    connection::Connection,
+    inspect::{
+        claims_of, definition_occupants, failing_apis, kept_copies, list_copies, list_pods, namespace_occupants,
+        own_objects, read_object, read_scale,
+    },
+    interface::{Answer, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec},
+    syncer::{Arrival, Syncer},
 };
 
 pub struct PushMember {
@@ -24,39 +29,16 @@ pub struct PushMember {
     arrivals: broadcast::Sender<Arrival>,
 }
 
-/// Something that other copies may be waiting for has appeared in the member.
-#[derive(Clone, Debug)]
-pub(crate) enum Arrival {
-    /// The namespace itself, or a ServiceAccount in it.
-    InNamespace(Box<str>),
-    Definition,
-}
-
-/// One type in one member: a watch fills the table, and a lane works through the queue.
-pub(crate) struct Copies {
-    pub api: Api,
-    pub spec: Arc<TypeSyncSpec>,
-    pub table: Mutex<CopyCache>,
-    pub queue: Arc<Queue>,
-    /// The type at a version that this member serves, for all that does not depend on the version.
-    pub served: Mutex<Resource>,
-    pub refuses_create_only: AtomicBool,
-    /// The type's fields, read when a misspelt one is first refused. `None` if the member publishes none.
-    pub shape: OnceCell<Option<Shape>>,
-    pub arrivals: broadcast::Sender<Arrival>,
-    pub storage_classes: StorageClasses,
-}
-
 impl PushMember {
     pub fn new(connection: &Connection) -> Self {
         Self { api: connection.api.clone(), arrivals: broadcast::Sender::new(16) }
     }
 
-    pub(crate) fn copies(&self, spec: Arc<TypeSyncSpec>, queue: Arc<Queue>, notify: Notify) -> Copies {
-        Copies {
+    pub(crate) fn syncer(&self, spec: Arc<TypeSyncSpec>, queue: Arc<Queue>, notify: Notify) -> Syncer {
+        Syncer {
             api: self.api.clone(),
             storage_classes: StorageClasses::new(notify.clone()),
-            table: Mutex::new(CopyCache::new(spec.clone(), queue.clone(), notify)),
+            cache: Mutex::new(CopyCache::new(spec.clone(), queue.clone(), notify)),
             queue,
             served: Mutex::new(spec.resource.clone()),
             shape: OnceCell::new(),
@@ -70,11 +52,11 @@ impl PushMember {
 impl MemberClient for PushMember {
     fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let queue = Queue::named(&format!("{}-members", spec.resource.qualified_name()));
-        let copies = Arc::new(self.copies(spec, queue.into(), notify));
-        let channel = copies.clone();
+        let syncer = Arc::new(self.syncer(spec, queue.into(), notify));
+        let channel = syncer.clone();
         let run = async move {
-            let lane = copies.queue.work(copies.api.limiter(), |key, _| copies.deliver(key));
-            tokio::join!(lane, copies.observe(), copies.wake_on_namespaces(), copies.look_up_storage_classes());
+            let lane = syncer.queue.work(syncer.api.limiter(), |key, _| syncer.reconcile(key));
+            tokio::join!(lane, syncer.watch_copies(), syncer.wake_on_namespaces(), syncer.look_up_storage_classes());
         };
         (channel, Box::pin(run))
     }
@@ -84,45 +66,32 @@ impl MemberClient for PushMember {
     }
 }
 
-impl Copies {
-    async fn wake_on_namespaces(&self) {
-        let mut arrivals = self.arrivals.subscribe();
-        loop {
-            match arrivals.recv().await {
-                Ok(Arrival::InNamespace(namespace)) => self.table.lock().retry_failed(Some(&namespace)),
-                Ok(Arrival::Definition) => {}
-                Err(_missed_some) => self.table.lock().retry_failed(None),
-            }
-        }
-    }
-}
-
-impl TypeSync for Copies {
-    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, priority: Priority) {
-        self.table.lock().order(key, order, priority);
+impl TypeSync for Syncer {
+    fn set_desired(&self, key: &Key, desired: Option<Arc<Desired>>, priority: Priority) {
+        self.cache.lock().set_desired(key, desired, priority);
     }
 
     fn permit(&self, key: &Key, removal: Removal) {
-        self.table.lock().permit(key, removal);
+        self.cache.lock().permit(key, removal);
     }
 
     fn observed(&self, key: &Key) -> Option<Arc<Observed>> {
-        let observed = self.table.lock().observed(key)?;
+        let observed = self.cache.lock().observed(key)?;
         Some(self.storage_classes.complete(key, observed))
     }
 
     fn is_listed(&self) -> bool {
-        self.table.lock().is_listed()
+        self.cache.lock().is_listed()
     }
 
     fn keys(&self) -> Vec<Key> {
-        self.table.lock().keys()
+        self.cache.lock().keys()
     }
 
     fn status(&self, key: &Key) -> SyncStatus {
-        let table = self.table.lock();
-        let awaits_class = || table.observed(key).is_some_and(|it| self.storage_classes.is_awaited(key, &it));
-        match table.report(key) {
+        let cache = self.cache.lock();
+        let awaits_class = || cache.observed(key).is_some_and(|it| self.storage_classes.is_awaited(key, &it));
+        match cache.status(key) {
             // A report before the class is known would be taken back at once, and cost status writes at every restart.
             SyncStatus::InSync if self.spec.target.is_volume_claim() && awaits_class() => SyncStatus::Pending,
             report => report,
@@ -130,6 +99,46 @@ impl TypeSync for Copies {
     }
 
     fn has_copy(&self, key: &Key) -> bool {
-        self.table.lock().has_copy(key)
+        self.cache.lock().has_copy(key)
+    }
+}
+
+impl Query {
+    pub(crate) async fn answer(self, member: &PushMember, deadline: Duration) -> Result<Answer, ApiError> {
+        let api = &member.api;
+        let answer = async {
+            match self {
+                Self::Object { resource, key } => read_object(api, resource.path(&key)).await,
+                Self::Scale { resource, key } => read_scale(api, resource.path(&key) + "/scale").await,
+                Self::Pods { namespace, selector } => list_pods(api, &namespace, selector).await,
+                Self::DryRun { spec, key, desired } => {
+                    let syncer = member.syncer(spec, Arc::default(), Arc::new(|_| {}));
+                    Ok(Answer::Object(json!(syncer.dry_run(&key, desired).await?)))
+                }
+                Self::Copies(spec) => list_copies(api, &spec, |_| true).await,
+                Self::UncheckedCopies(spec) => {
+                    let may_be_wrong = |copy: &Observation| {
+                        copy.meta.annotation(FIELDS_ANNOTATION).is_none()
+                            && (spec.target.has_defaults() || !is_sole_owner(&copy.meta.managed_fields))
+                    };
+                    list_copies(api, &spec, may_be_wrong).await
+                }
+                Self::FailingApis => failing_apis(api).await.map(Answer::FailingApis),
+                Self::NamespaceOccupants { name, federation_id } => {
+                    namespace_occupants(api, &name, &federation_id).await.map(Answer::Occupants)
+                }
+                Self::OwnObjects { namespace, federation } => {
+                    own_objects(api, &namespace, &federation).await.map(Answer::Occupants)
+                }
+                Self::KeptCopies { namespace, judged } => {
+                    kept_copies(api, &namespace, &judged).await.map(Answer::Occupants)
+                }
+                Self::DependentClaims { group, kind, key } => {
+                    claims_of(api, &group, &kind, &key).await.map(Answer::Occupants)
+                }
+                Self::DefinitionOccupants { name } => definition_occupants(api, &name).await.map(Answer::Occupants),
+            }
+        };
+        tokio::time::timeout(deadline, answer).await.unwrap_or(Err(ApiError::Deadline(deadline)))
     }
 }

@@ -1,0 +1,93 @@
+//! Dry runs that ask what the member would store for a whole object in the place of a copy.
+
+use federation_crds::marks::FIELD_MANAGER;
+use federation_plan::{
+    copy::clear_allocations,
+    json::escape,
+    render::{Manifest, Preconditions},
+};
+use federation_runtime::{ApiError, Key, Request};
+use serde_json::{Value, json};
+
+use super::write::Write;
+use crate::{
+    cache::Decision,
+    quirks::is_rejected,
+    syncer::{LiveObject, Syncer},
+};
+
+/// Leaves room for a suffix within the shortest limit on a name, which is a CronJob's.
+const TRIAL_NAME_PREFIX: usize = 44;
+
+/// The copy that is to be updated, and the write that it is due.
+pub(crate) struct DryRunner<'a> {
+    pub syncer: &'a Syncer,
+    pub key: &'a Key,
+    pub decision: &'a Decision,
+    pub write: &'a Write<'a>,
+    pub live: &'a LiveObject,
+}
+
+/// What the member would store, or why it would refuse the object.
+pub(crate) type DryRunOutcome = Result<Value, ApiError>;
+
+impl DryRunner<'_> {
+    /// The manifest with our marks.
+    pub fn body(&self, manifest: &Manifest) -> Result<Value, ApiError> {
+        Ok(serde_json::from_slice(&manifest.body(self.write.source, &Preconditions::default()))?)
+    }
+
+    /// Tries a plain update, which sets all defaults anew.
+    pub async fn update(&self, object: Value) -> Result<DryRunOutcome, ApiError> {
+        let operations = self.replacement(&object).into();
+        self.syncer.send_dry_run(Request::json_patch(self.write.path.into(), FIELD_MANAGER, &operations)).await
+    }
+
+    /// Tries a creation. `None` if the member would refuse it.
+    pub async fn create(&self, object: Value) -> Result<Option<Value>, ApiError> {
+        Ok(self.syncer.create_under_another_name(self.key, self.decision, object, &self.live.object).await?.ok())
+    }
+
+    /// The operations of a JSON Patch that gives the copy the content of `object`. Unlike a `PUT` they need no version,
+    /// so a controller that writes the copy's status meanwhile does not fail them.
+    pub fn replacement(&self, object: &Value) -> Vec<Value> {
+        let live = &self.live.object;
+        let names = [object, live].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+        let content = names.filter(|name| !["apiVersion", "kind", "metadata", "status"].contains(&name.as_str()));
+        let mut pointers: Vec<_> = content.map(|name| format!("/{}", escape(name))).collect();
+        pointers.extend(["annotations", "finalizers", "labels"].map(|name| format!("/metadata/{name}")));
+        pointers.sort();
+        pointers.dedup();
+        let operation = |path: String| match object.pointer(&path) {
+            Some(value) => Some(json!({"op": "add", "path": path, "value": value})),
+            None => live.pointer(&path).map(|_| json!({"op": "remove", "path": path})),
+        };
+        pointers.into_iter().filter_map(operation).collect()
+    }
+}
+
+impl Syncer {
+    /// Makes a write as a dry run. The outer error is a failure to ask.
+    pub(crate) async fn send_dry_run(&self, request: Request) -> Result<DryRunOutcome, ApiError> {
+        match self.api.send(request.dry_run()).await {
+            Ok(stored) => Ok(Ok(serde_json::from_slice(&stored)?)),
+            Err(error) if is_rejected(&error) || error.already_exists() => Ok(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// What the member's admission would make of a new copy in the place of `live`.
+    pub(crate) async fn create_under_another_name(
+        &self,
+        key: &Key,
+        decision: &Decision,
+        mut object: Value,
+        live: &Value,
+    ) -> Result<DryRunOutcome, ApiError> {
+        clear_allocations(&self.spec.target, &mut object, live);
+        let prefix = format!("{:.TRIAL_NAME_PREFIX$}", key.name());
+        object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
+        let collection = self.written_to(decision).collection_path(key.namespace());
+        self.send_dry_run(Request::create(collection, FIELD_MANAGER, object.to_string().into())).await
+    }
+}

@@ -1,0 +1,33 @@
+//! One write of a manifest, with its preconditions.
+
+use federation_crds::marks::FIELD_MANAGER;
+use federation_plan::{
+    copy::CopyRecord,
+    render::{Manifest, Preconditions, SourceMark},
+};
+use federation_runtime::{Request, Version};
+
+/// One manifest on its way to one copy.
+#[derive(Clone)]
+pub(crate) struct Write<'a> {
+    pub path: &'a str,
+    pub manifest: &'a Manifest,
+    pub source: &'a SourceMark,
+    /// The object that is there, if any.
+    pub copy: Option<&'a CopyRecord>,
+    pub preconditions: Preconditions,
+}
+
+impl Write<'_> {
+    /// The same write, for the copy at this version.
+    pub fn at(&self, version: Version) -> Self {
+        Self {
+            preconditions: Preconditions { resource_version: version.precondition(), ..self.preconditions.clone() },
+            ..*self
+        }
+    }
+
+    pub fn apply(&self, manifest: &Manifest) -> Request {
+        Request::apply(self.path.into(), FIELD_MANAGER, manifest.body(self.source, &self.preconditions))
+    }
+}

@@ -1,0 +1,89 @@
+//! Takes one copy step by step to where its order wants it.
+
+use std::time::Duration;
+
+use federation_plan::copy::{Desired, Removal, Step, ownership::Integrity};
+use federation_runtime::{ApiError, Key, Priority, Request};
+
+use crate::{
+    cache::{Decision, Observation},
+    syncer::{Failure, Syncer},
+};
+
+/// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
+const MAX_STEPS: usize = 8;
+
+impl Syncer {
+    pub(crate) async fn reconcile(&self, key: Key) {
+        let mut conflict = None;
+        for taken in 0..=MAX_STEPS {
+            let decision = {
+                let mut cache = self.cache.lock();
+                let Some(decision) = cache.decide(&key, taken == 0) else { return cache.went_idle(&key) };
+                decision
+            };
+            if taken == MAX_STEPS {
+                return match conflict {
+                    Some(problem) => self.cache.lock().failed(&key, &decision, problem, Duration::ZERO),
+                    None => self.queue.push(key, Priority::High),
+                };
+            }
+            match self.take_step(&key, &decision).await {
+                Ok(()) if self.cache.lock().take_stop(&key) => return,
+                Ok(()) => {}
+                // Every write states what it was decided on. Where that no longer holds, decide again.
+                Err(Failure::Api(error)) if error.is_conflict() || error.is_absent() => {
+                    conflict = Some(self.problem_of(&decision, &error));
+                    self.cache.lock().outdated(&key, &decision);
+                }
+                Err(Failure::Declined(problem)) => {
+                    return self.cache.lock().failed(&key, &decision, problem, Duration::ZERO);
+                }
+                Err(Failure::Api(error)) => {
+                    let problem = self.problem_of(&decision, &error);
+                    tracing::debug!(%key, reason = problem.reason.as_str(), "{problem}");
+                    return self.cache.lock().failed(&key, &decision, problem, error.retry_after());
+                }
+            }
+        }
+    }
+
+    async fn take_step(&self, key: &Key, decision: &Decision) -> Result<(), Failure> {
+        let _timer = crate::metrics::time(&decision.step);
+        match (&decision.step, &decision.desired, &decision.copy) {
+            (Step::Create, Desired::Present { manifest, source, .. }, _) => {
+                self.create(key, decision, manifest, source).await
+            }
+            (Step::Update, Desired::Present { manifest, source, .. }, Some(copy)) => {
+                self.update(key, decision, copy, manifest, source).await
+            }
+            (Step::Delete, desired, Some(copy)) if let Some(Removal::Delete(options)) = desired.permit() => {
+                if let Desired::Present { options: apply_options, .. } = desired {
+                    // The deletion's precondition is this version, so a claim cannot be bound in between.
+                    let path = self.written_to(decision).path(key);
+                    let Some(live) = self.read_if_unchanged(key, decision, &path).await? else { return Ok(()) };
+                    self.check_replacement(key, *apply_options, &live, options).await?;
+                }
+                Ok(self.delete(key, decision, copy, options).await?)
+            }
+            (Step::Orphan, _, Some(copy)) => Ok(self.orphan(key, decision, copy).await?),
+            _ => Ok(self.read_copy(key, decision).await?),
+        }
+    }
+
+    async fn read_copy(&self, key: &Key, decision: &Decision) -> Result<(), ApiError> {
+        let doubtful = decision.copy.as_ref().is_some_and(|copy| matches!(copy.integrity, Integrity::Doubtful { .. }));
+        let request = match doubtful {
+            true => Request::get(self.written_to(decision).path(key)),
+            false => self.metadata_if_enough(Request::get(self.served.lock().path(key))),
+        };
+        match self.api.find(request).await? {
+            None => self.cache.lock().not_found(key, decision),
+            Some(object) => {
+                let whole = doubtful.then(|| serde_json::from_slice(&object)).transpose()?;
+                self.cache.lock().read(key, decision, Observation::decode(&self.spec, &object)?, whole.as_ref());
+            }
+        }
+        Ok(())
+    }
+}

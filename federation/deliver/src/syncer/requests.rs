@@ -1,0 +1,78 @@
+//! The requests that several steps have in common.
+
+use federation_crds::marks::FIELD_MANAGER;
+use federation_plan::copy::{Desired, ownership::FieldsEntry};
+use federation_runtime::{ApiError, Key, Request, Resource, Version};
+use serde_json::{Value, json};
+
+use super::state::Syncer;
+use crate::cache::{Decision, Observation};
+
+impl Syncer {
+    /// Asks for no more of the copy than a sighting needs.
+    pub(crate) fn metadata_if_enough(&self, request: Request) -> Request {
+        if self.spec.reads_bodies() { request } else { request.metadata() }
+    }
+
+    /// Makes a request that is answered with the copy.
+    pub(crate) async fn send(&self, request: Request) -> Result<Observation, ApiError> {
+        Observation::decode(&self.spec, &self.api.send(self.metadata_if_enough(request)).await?)
+    }
+}
+
+/// An object as a read has just shown it.
+pub(crate) struct LiveObject {
+    pub observation: Observation,
+    pub object: Value,
+}
+
+impl LiveObject {
+    pub fn entries(&self) -> &[FieldsEntry] {
+        &self.observation.meta.managed_fields
+    }
+}
+
+impl Syncer {
+    /// The copy, if it is still at the version that the job was decided on. If not, the table takes what was read.
+    pub(crate) async fn read_if_unchanged(
+        &self,
+        key: &Key,
+        decision: &Decision,
+        path: &str,
+    ) -> Result<Option<LiveObject>, ApiError> {
+        let live = self.read_whole(path).await?;
+        if live.observation.meta.resource_version == decision.version {
+            return Ok(Some(live));
+        }
+        self.cache.lock().read(key, decision, live.observation, Some(&live.object));
+        Ok(None)
+    }
+
+    pub(crate) async fn read_whole(&self, path: &str) -> Result<LiveObject, ApiError> {
+        self.decode_live(&self.api.send(Request::get(path)).await?)
+    }
+
+    pub(crate) fn decode_live(&self, json: &[u8]) -> Result<LiveObject, ApiError> {
+        Ok(LiveObject { observation: Observation::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
+    }
+
+    pub(crate) async fn set_managed_fields(
+        &self,
+        path: &str,
+        at: Version,
+        entries: &[FieldsEntry],
+    ) -> Result<Observation, ApiError> {
+        let patch = json!({"metadata": {"resourceVersion": at.to_string(), "managedFields": entries}});
+        self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
+    }
+}
+
+impl Syncer {
+    /// The type at the version of the job's manifest.
+    pub(crate) fn written_to(&self, decision: &Decision) -> Resource {
+        match &decision.desired {
+            Desired::Present { manifest, .. } => self.spec.resource.at_version(manifest.version()),
+            _ => self.spec.resource.clone(),
+        }
+    }
+}

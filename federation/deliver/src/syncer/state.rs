@@ -1,0 +1,36 @@
+//! The state that the tasks of one type in one member share.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use federation_plan::kinds::Shape;
+use federation_runtime::{Api, Queue, Resource};
+use parking_lot::Mutex;
+use tokio::sync::{OnceCell, broadcast};
+
+use crate::{
+    cache::{CopyCache, StorageClasses},
+    interface::TypeSyncSpec,
+};
+
+/// Something that other copies may be waiting for has appeared in the member.
+#[derive(Clone, Debug)]
+pub(crate) enum Arrival {
+    /// The namespace itself, or a ServiceAccount in it.
+    InNamespace(Box<str>),
+    Definition,
+}
+
+/// One type in one member: a watch fills the table, and a lane works through the queue.
+pub(crate) struct Syncer {
+    pub api: Api,
+    pub spec: Arc<TypeSyncSpec>,
+    pub cache: Mutex<CopyCache>,
+    pub queue: Arc<Queue>,
+    /// The type at a version that this member serves, for all that does not depend on the version.
+    pub served: Mutex<Resource>,
+    pub refuses_create_only: AtomicBool,
+    /// The type's fields, read when a misspelt one is first refused. `None` if the member publishes none.
+    pub shape: OnceCell<Option<Shape>>,
+    pub arrivals: broadcast::Sender<Arrival>,
+    pub storage_classes: StorageClasses,
+}
