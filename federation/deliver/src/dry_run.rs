@@ -1,4 +1,5 @@
-//! What an order would do to a copy. It takes the lane's own decision, and makes each write as a dry run.
+//! What a desired state would do to a copy. The step is the one that the reconcile loop would take, and each write is a
+//! dry run.
 
 use federation_plan::{
     copy::{Desired, Removal, Seen, Step, is_adoption, next_step, ownership::Integrity},
@@ -29,7 +30,7 @@ impl ExtraFields {
 }
 
 impl Syncer {
-    /// The gate and the guard are the caller's to ask.
+    /// Finds the effect of `desired`. A removal counts as permitted, so the caller has to review it.
     pub(crate) async fn dry_run(&self, key: &Key, mut desired: Desired) -> Result<DryRunResult, ApiError> {
         desired.attach_permit(Removal::Delete(DeleteOptions::default()));
         let mut decision =
@@ -84,7 +85,7 @@ impl Syncer {
             _ => Ok(DryRunResult { extras: Some(ExtraFields::default()), ..DryRunResult::default() }),
         };
         let mut result = match outcome {
-            // With these the question has failed, and not the write.
+            // These errors are failures of the request, and say nothing about the write.
             Err(Failure::Api(error))
                 if matches!(error.code(), None | Some(401 | 429 | 502..)) || lacks_right(&error) =>
             {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use federation_plan::copy::Step;
 use federation_runtime::telemetry::metrics::{Family, Histogram, Timer};
 
-/// Queries may name a bound, so KubeFed's histograms keep theirs.
+/// The bounds of KubeFed's histograms. Users' queries may name a bound, so they must not change.
 pub const KUBEFED_BUCKETS: &[f64] = &[
     0.01, 0.05, 0.1, 0.5, 1.0, 2.5, 5.0, 7.5, 10.0, 12.5, 15.0, 17.5, 20.0, 22.5, 25.0, 27.5, 30.0, 50.0, 75.0, 100.0,
     1000.0,

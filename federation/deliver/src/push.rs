@@ -24,6 +24,7 @@ use crate::{
     syncer::{Arrival, Syncer},
 };
 
+/// A [`MemberClient`] that makes its own requests to the member's API server.
 pub struct PushMember {
     pub(crate) api: Api,
     arrivals: broadcast::Sender<Arrival>,
@@ -53,12 +54,17 @@ impl MemberClient for PushMember {
     fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let queue = Queue::named(&format!("{}-members", spec.resource.qualified_name()));
         let syncer = Arc::new(self.syncer(spec, queue.into(), notify));
-        let channel = syncer.clone();
+        let type_sync = syncer.clone();
         let run = async move {
-            let lane = syncer.queue.work(syncer.api.limiter(), |key, _| syncer.reconcile(key));
-            tokio::join!(lane, syncer.watch_copies(), syncer.wake_on_namespaces(), syncer.look_up_storage_classes());
+            let reconcile = syncer.queue.work(syncer.api.limiter(), |key, _| syncer.reconcile(key));
+            tokio::join!(
+                reconcile,
+                syncer.watch_copies(),
+                syncer.wake_on_namespaces(),
+                syncer.look_up_storage_classes()
+            );
         };
-        (channel, Box::pin(run))
+        (type_sync, Box::pin(run))
     }
 
     fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
@@ -92,9 +98,9 @@ impl TypeSync for Syncer {
         let cache = self.cache.lock();
         let awaits_class = || cache.observed(key).is_some_and(|it| self.storage_classes.is_awaited(key, &it));
         match cache.status(key) {
-            // A report before the class is known would be taken back at once, and cost status writes at every restart.
+            // `InSync` before the class is known would be taken back at once, and cost status writes at every restart.
             SyncStatus::InSync if self.spec.target.is_volume_claim() && awaits_class() => SyncStatus::Pending,
-            report => report,
+            status => status,
         }
     }
 

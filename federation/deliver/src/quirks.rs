@@ -1,4 +1,8 @@
-//! Tells the kinds of a member's refusals apart.
+//! Every decision that rests on the wording of an API server's error.
+//!
+//! Kubernetes gives many different refusals one code and no typed cause, so only the message tells them apart. A new
+//! version of Kubernetes may change that text, and this file is then the place to look. The field paths in a refusal
+//! for which [`is_shape_error`] holds are matched against the manifest by [`federation_plan::copy::flaws`].
 
 use federation_plan::copy::flaws::is_shape_refusal;
 use federation_runtime::ApiError;
@@ -7,10 +11,10 @@ use kube::core::response::StatusCause;
 /// How an API server words a refusal by admission. A webhook chooses its own code, which is 400 unless it does, and a
 /// policy's is 422 by default, so the code does not tell these from an invalid object.
 const BY_ADMISSION: [&str; 2] = ["admission webhook \"", "ValidatingAdmissionPolicy '"];
-/// How it says that another Service has the node port or the address.
-const TAKEN: &str = "is already allocated";
+/// How an API server says that another Service has the node port or the address.
+const ALREADY_ALLOCATED: &str = "is already allocated";
 
-/// How it says, with the code 500, that two ports of one Service have one node port.
+/// How an API server says, with the code 500, that two ports of one Service have the same node port.
 const REPEATED_NODE_PORT: &str = "duplicate nodePort";
 
 /// Whether the member has found the object invalid.
@@ -32,7 +36,7 @@ pub(crate) fn is_transient(error: &ApiError) -> bool {
     let mut invalid_fields = causes().filter(|cause| !cause.field.is_empty()).peekable();
     match invalid_fields.peek() {
         _ if status.message.starts_with(BY_ADMISSION[0]) => true,
-        Some(_) => invalid_fields.all(|cause| cause.message.ends_with(TAKEN)),
+        Some(_) => invalid_fields.all(|cause| cause.message.ends_with(ALREADY_ALLOCATED)),
         None => BY_ADMISSION.iter().any(|words| status.message.contains(words)),
     }
 }
@@ -62,8 +66,8 @@ pub(crate) fn without_quoted_values(error: &ApiError) -> String {
     causes(error).map(describe).collect::<Vec<_>>().join("; ")
 }
 
-/// The words in which a cause says that its field cannot be changed, if it does.
-pub(crate) fn immutability<'a>(cause_type: &str, message: &'a str) -> Option<&'a str> {
+/// The part of a cause's message that says that its field cannot be changed, if there is one.
+fn immutability<'a>(cause_type: &str, message: &'a str) -> Option<&'a str> {
     // The refused value, and a diff on further lines, come from the template and may hold any word.
     let detail = match cause_type {
         "FieldValueForbidden" => message.trim_start_matches("Forbidden: ").lines().next(),
@@ -81,7 +85,7 @@ pub(crate) fn causes(error: &ApiError) -> impl Iterator<Item = &StatusCause> {
     details.into_iter().flat_map(|details| &details.causes)
 }
 
-/// Whether the refusal is a ResourceQuota's. A webhook's or a policy's message has other words in this place.
+/// Whether a ResourceQuota has refused the object. A webhook or a policy has other words after "is forbidden".
 pub(crate) fn is_over_quota(error: &ApiError) -> bool {
     let message = error.to_string();
     error.code() == Some(403)
@@ -89,6 +93,7 @@ pub(crate) fn is_over_quota(error: &ApiError) -> bool {
         && message.split_once(" is forbidden: ").is_some_and(|(_, why)| why.starts_with("exceeded quota: "))
 }
 
+/// Whether an apply failed because the manifest does not fit the type's schema. The server answers that with a 500.
 pub(crate) fn is_shape_error(error: &ApiError) -> bool {
     error.code() == Some(500) && is_shape_refusal(&error.to_string())
 }
@@ -96,23 +101,34 @@ pub(crate) fn is_shape_error(error: &ApiError) -> bool {
 /// How a server says that `managedFields` names a version which the type's CRD no longer has.
 const RETIRED_VERSION: &str = "request to convert CR to an invalid group/version: ";
 
-/// The version that an apply has failed over, if it has failed in that way.
+/// The API version that made an apply fail, because `managedFields` names it and the CRD no longer has it.
 pub(crate) fn retired_version(error: &ApiError) -> Option<String> {
     let message = error.to_string();
     let is_part = |letter: char| letter.is_ascii_alphanumeric() || "-./".contains(letter);
     message.split_once(RETIRED_VERSION)?.1.split(|letter| !is_part(letter)).next().map(Into::into)
 }
 
-/// A refusal by RBAC is about who asks, who need not be the manager.
+/// Whether RBAC has refused the patch. That says something about the caller, and nothing about the object.
 pub(crate) fn lacks_right(error: &ApiError) -> bool {
     error.code() == Some(403) && error.to_string().contains(" cannot patch resource ")
 }
 
-/// How many fields the member's validation has refused. `None` for any other refusal, which no removal can end.
+/// How many fields the member's validation has refused. `None` for any other refusal, which removing a field cannot
+/// end.
 pub(crate) fn count_invalid_fields(error: &ApiError) -> Option<usize> {
     let ApiError::Refused(status) = error else { return None };
     let causes = status.details.iter().flat_map(|details| &details.causes);
     (is_invalid(error) && !is_immutable(error)).then(|| causes.count().max(1))
+}
+
+/// Whether the server refuses an apply that names a resource version for an object that does not exist yet.
+pub(crate) fn refuses_version_on_create(error: &ApiError) -> bool {
+    !error.is_conflict() && error.to_string().contains("resourceVersion should not be set")
+}
+
+/// Whether every cause of the refusal is an immutable field, so that the rest of the object has passed validation.
+pub(crate) fn has_only_immutable_causes(error: &ApiError) -> bool {
+    causes(error).all(|cause| immutability(&cause.reason, &cause.message).is_some())
 }
 
 #[cfg(test)]

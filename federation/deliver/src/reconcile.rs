@@ -1,4 +1,4 @@
-//! Takes one copy step by step to where its order wants it.
+//! The reconcile loop, which takes one copy step by step to its desired state.
 
 use std::time::Duration;
 
@@ -6,20 +6,23 @@ use federation_plan::copy::{Desired, Removal, Step, ownership::Integrity};
 use federation_runtime::{ApiError, Key, Priority, Request};
 
 use crate::{
-    cache::{Decision, Observation},
+    cache::{Decision, Knowledge, Observation},
     syncer::{Failure, Syncer},
 };
 
-/// Enough for an adoption that meets a conflict. An object that needs more goes to the back of the queue.
+/// The most steps in one turn, which is enough for an adoption that meets a conflict. A copy that needs more goes to
+/// the back of the queue.
 const MAX_STEPS: usize = 8;
 
 impl Syncer {
+    /// One turn of a copy from the work queue. It ends when the copy needs no request, or a step fails.
     pub(crate) async fn reconcile(&self, key: Key) {
         let mut conflict = None;
         for taken in 0..=MAX_STEPS {
             let decision = {
                 let mut cache = self.cache.lock();
-                let Some(decision) = cache.decide(&key, taken == 0) else { return cache.went_idle(&key) };
+                let knowledge = if taken == 0 { Knowledge::FromEarlierTurn } else { Knowledge::FromThisTurn };
+                let Some(decision) = cache.decide(&key, knowledge) else { return cache.went_idle(&key) };
                 decision
             };
             if taken == MAX_STEPS {
@@ -31,7 +34,7 @@ impl Syncer {
             match self.take_step(&key, &decision).await {
                 Ok(()) if self.cache.lock().take_stop(&key) => return,
                 Ok(()) => {}
-                // Every write states what it was decided on. Where that no longer holds, decide again.
+                // The write's preconditions failed, so the copy is read and the step decided again.
                 Err(Failure::Api(error)) if error.is_conflict() || error.is_absent() => {
                     conflict = Some(self.problem_of(&decision, &error));
                     self.cache.lock().outdated(&key, &decision);
@@ -59,7 +62,7 @@ impl Syncer {
             }
             (Step::Delete, desired, Some(copy)) if let Some(Removal::Delete(options)) = desired.permit() => {
                 if let Desired::Present { options: apply_options, .. } = desired {
-                    // The deletion's precondition is this version, so a claim cannot be bound in between.
+                    // The deletion's precondition is this version, so a volume claim cannot be bound in between.
                     let path = self.written_to(decision).path(key);
                     let Some(live) = self.read_if_unchanged(key, decision, &path).await? else { return Ok(()) };
                     self.check_replacement(key, *apply_options, &live, options).await?;
@@ -71,6 +74,7 @@ impl Syncer {
         }
     }
 
+    /// Reads the copy into the cache. Values are read only where `managedFields` cannot show drift.
     async fn read_copy(&self, key: &Key, decision: &Decision) -> Result<(), ApiError> {
         let doubtful = decision.copy.as_ref().is_some_and(|copy| matches!(copy.integrity, Integrity::Doubtful { .. }));
         let request = match doubtful {

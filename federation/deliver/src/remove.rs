@@ -1,4 +1,4 @@
-//! The only code that deletes a copy or lets go of one. A deletion takes the options in a permit from the gate.
+//! The only code that deletes or orphans a copy. A deletion takes its options from the permit.
 
 use federation_crds::marks::{
     DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, FIELDS_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL,
@@ -19,7 +19,8 @@ use crate::{
 };
 
 impl Syncer {
-    /// Deletes the very object and version that were judged, so that neither a namesake nor a late opt-out is hit.
+    /// Deletes the copy at the UID and version of the decision, so that neither a later object of its name nor a late
+    /// opt-out is hit.
     pub(crate) async fn delete(
         &self,
         key: &Key,
@@ -43,12 +44,12 @@ impl Syncer {
         let path = self.served.lock().path(key);
         self.api.send(Request::delete(path, &json!(options))).await?;
         tracing::info!(kind = self.spec.target.kind, %key, uid = copy.uid.to_string(), "deleted a copy");
-        // It may linger for its finalizers. A read tells.
+        // Finalizers may keep the object, so only a read can confirm that it is gone.
         self.cache.lock().outdated(key, decision);
         Ok(())
     }
 
-    /// Takes our marks off, and leaves the object.
+    /// Removes our label and annotations, and leaves the object in the member.
     pub(crate) async fn orphan(&self, key: &Key, decision: &Decision, copy: &CopyRecord) -> Result<(), ApiError> {
         let mut patch = json!({"metadata": {
             "uid": copy.uid.to_string(),
@@ -64,9 +65,7 @@ impl Syncer {
         self.cache.lock().orphaned(key, decision, orphaned);
         Ok(())
     }
-}
 
-impl Syncer {
     /// Declines the deletion of `live` with these options, if that would take a volume and nobody has approved it.
     pub(crate) async fn check_replacement(
         &self,

@@ -1,4 +1,4 @@
-//! Keeps the table current from a watch of the objects that carry our label.
+//! The tasks that keep the cache current: the watch of the objects with our label, and the reads of StorageClasses.
 
 use std::time::Duration;
 
@@ -15,11 +15,14 @@ use crate::{
     syncer::{Arrival, Syncer, not_served},
 };
 
+/// The backoff between checks for a type that the member does not serve.
 const MISSING_TYPE: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(10) };
-/// A few failures are routine, and not worth a status write for every object.
+/// A watch's failure is reported once it has failed so often in a row. Fewer are routine, and not worth a status write
+/// for every object.
 const FAILURES_TO_REPORT: u32 = 4;
 
 impl Syncer {
+    /// Watches the type for ever, at whichever version the member serves.
     pub(crate) async fn watch_copies(&self) {
         let mut misses = 0;
         loop {
@@ -34,7 +37,7 @@ impl Syncer {
                 if matches!(event, Event::Watching) {
                     misses = 0;
                 }
-                self.take(event);
+                self.on_event(event);
             })
             .await;
             misses += 1;
@@ -50,7 +53,7 @@ impl Syncer {
         }
     }
 
-    fn take(&self, event: Event<'_>) {
+    fn on_event(&self, event: Event<'_>) {
         let decoded = |object| {
             Observation::decode(&self.spec, object)
                 .inspect_err(|_| tracing::warn!("skipping undecodable metadata"))
@@ -58,7 +61,11 @@ impl Syncer {
         };
         match event {
             Event::ListStarted => self.cache.lock().list_started(),
-            Event::Listed(object) => decoded(object).into_iter().for_each(|copy| self.cache.lock().listed(copy)),
+            Event::Listed(object) => {
+                if let Some(copy) = decoded(object) {
+                    self.cache.lock().listed(copy);
+                }
+            }
             Event::ListContinues { .. } => {}
             Event::ListDone => self.cache.lock().list_done(),
             Event::Watching => self.cache.lock().set_outage(None),
@@ -71,10 +78,16 @@ impl Syncer {
                     _ => None,
                 };
                 self.cache.lock().changed(copy);
-                // Nobody may be listening, which is fine.
-                let _ = arrival.map(|arrival| self.arrivals.send(arrival));
+                if let Some(arrival) = arrival {
+                    // Sending fails only if no task is listening.
+                    let _ = self.arrivals.send(arrival);
+                }
             }
-            Event::Deleted(object) => decoded(object).into_iter().for_each(|copy| self.cache.lock().left_watch(copy)),
+            Event::Deleted(object) => {
+                if let Some(copy) = decoded(object) {
+                    self.cache.lock().left_watch(copy);
+                }
+            }
             Event::Failed { error, failures } => self.watch_failed(error, failures),
         }
     }
@@ -83,13 +96,13 @@ impl Syncer {
         let name = self.spec.resource.qualified_name();
         tracing::debug!(%error, "cannot watch {name}");
         let mut cache = self.cache.lock();
-        let report = match error.code() {
+        let is_reported = match error.code() {
             Some(403) => true,
             // The health probe reports a member that is down or refuses us, once and not for each object.
             None | Some(401) if cache.is_listed() => false,
             _ => failures >= FAILURES_TO_REPORT,
         };
-        if report {
+        if is_reported {
             let message = format!("cannot watch {name} in the member: {error}");
             cache.set_outage(Some(Outage::WatchFailed(Problem::transient(Reason::CachedRetrievalFailed, message))));
         }
@@ -99,10 +112,8 @@ impl Syncer {
         let mut arrivals = self.arrivals.subscribe();
         while matches!(arrivals.recv().await, Ok(Arrival::InNamespace(_))) {}
     }
-}
 
-impl Syncer {
-    /// Runs for ever.
+    /// Reads the class of each new pending volume claim, for ever.
     pub(crate) async fn look_up_storage_classes(&self) {
         let classes = &self.storage_classes;
         loop {
@@ -112,21 +123,11 @@ impl Syncer {
             } else {
                 new_claim.await;
             }
-            for class in self.classes_of_pending_claims() {
+            let pending = classes.of_pending_claims(&self.cache.lock());
+            for class in pending {
                 classes.record(&class, self.read_binding(&class).await);
             }
         }
-    }
-
-    /// Also forgets the claims that are no longer pending, and the classes that are left with none.
-    fn classes_of_pending_claims(&self) -> Vec<Box<str>> {
-        let cache = self.cache.lock();
-        let mut by_name = self.storage_classes.by_name.lock();
-        by_name.retain(|class, lookup| {
-            lookup.claims.retain(|key| cache.observed(key).is_some_and(|it| it.storage_class.as_ref() == Some(class)));
-            !lookup.claims.is_empty()
-        });
-        by_name.keys().cloned().collect()
     }
 
     async fn read_binding(&self, class: &str) -> VolumeBinding {
@@ -139,9 +140,8 @@ impl Syncer {
             Ok(Err(_)) | Err(_) => VolumeBinding::Unanswered,
         }
     }
-}
 
-impl Syncer {
+    /// Retries the failed copies of a namespace as soon as the namespace, or a ServiceAccount in it, appears.
     pub(crate) async fn wake_on_namespaces(&self) {
         let mut arrivals = self.arrivals.subscribe();
         loop {

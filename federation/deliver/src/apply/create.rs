@@ -1,4 +1,4 @@
-//! Writes copies, by server-side apply.
+//! Creates a copy.
 
 use std::sync::atomic::Ordering;
 
@@ -9,11 +9,12 @@ use federation_runtime::{Key, Request, Resource};
 use super::write::Write;
 use crate::{
     cache::Decision,
-    quirks::is_shape_error,
+    quirks::{is_shape_error, refuses_version_on_create},
     syncer::{Failure, Syncer},
 };
 
-/// An apply compares the version only if the object exists, and no object has this one. So it can only create.
+/// A resource version that makes an apply create-only: the server compares it only if the object exists, and no object
+/// has it.
 const CREATE_ONLY: &str = "1";
 
 impl Syncer {
@@ -54,15 +55,13 @@ impl Syncer {
                     return Ok(());
                 }
                 Err(_) if annotated.is_some() => {}
-                Err(error)
-                    if !error.is_conflict() && error.to_string().contains("resourceVersion should not be set") =>
-                {
+                Err(error) if refuses_version_on_create(&error) => {
                     self.refuses_create_only.store(true, Ordering::Relaxed);
                 }
                 Err(error) => return Err(error.into()),
             }
         }
-        // The result has no apply of ours on record, so the next step is an update, which mends that.
+        // A plain create leaves no apply of ours in `managedFields`, so the next step is an update, which adds one.
         let body = annotated.as_ref().unwrap_or(manifest).body(source, &Preconditions::default());
         let request = Request::create(resource.collection_path(key.namespace()), FIELD_MANAGER, body);
         let created = self.send(request).await?;

@@ -10,7 +10,7 @@ use crate::{
     syncer::{Failure, Syncer},
 };
 
-/// What the member would store.
+/// What the member would store for an apply.
 pub(crate) struct DryRunApply {
     pub object: Value,
     /// The `managedFields` of `object`.
@@ -19,7 +19,7 @@ pub(crate) struct DryRunApply {
 }
 
 impl DryRunApply {
-    /// Says what the member would ignore.
+    /// The warning about the manifest's flaws, if it has any.
     pub fn warning(&self) -> Option<String> {
         self.flaws.as_ref().map(|flaws| flaws.record().warning())
     }

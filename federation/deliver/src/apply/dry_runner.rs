@@ -16,10 +16,10 @@ use crate::{
     syncer::{LiveObject, Syncer},
 };
 
-/// Leaves room for a suffix within the shortest limit on a name, which is a CronJob's.
-const TRIAL_NAME_PREFIX: usize = 44;
+/// How much of a copy's name a dry run's name keeps. The suffix then fits the shortest limit on a name, a CronJob's.
+const KEPT_NAME_LENGTH: usize = 44;
 
-/// The copy that is to be updated, and the write that it is due.
+/// Makes the dry runs for the update of one copy.
 pub(crate) struct DryRunner<'a> {
     pub syncer: &'a Syncer,
     pub key: &'a Key,
@@ -67,7 +67,7 @@ impl DryRunner<'_> {
 }
 
 impl Syncer {
-    /// Makes a write as a dry run. The outer error is a failure to ask.
+    /// Makes a write as a dry run. The outer error is a failure of the request, and the inner one the member's refusal.
     pub(crate) async fn send_dry_run(&self, request: Request) -> Result<DryRunOutcome, ApiError> {
         match self.api.send(request.dry_run()).await {
             Ok(stored) => Ok(Ok(serde_json::from_slice(&stored)?)),
@@ -85,7 +85,7 @@ impl Syncer {
         live: &Value,
     ) -> Result<DryRunOutcome, ApiError> {
         clear_allocations(&self.spec.target, &mut object, live);
-        let prefix = format!("{:.TRIAL_NAME_PREFIX$}", key.name());
+        let prefix = format!("{:.KEPT_NAME_LENGTH$}", key.name());
         object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
         let collection = self.written_to(decision).collection_path(key.namespace());
         self.send_dry_run(Request::create(collection, FIELD_MANAGER, object.to_string().into())).await

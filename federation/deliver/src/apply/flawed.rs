@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Syncer {
-    /// The flaws of a manifest that may be written all the same. Declines one with a new unknown field.
+    /// Finds the manifest's flaws. Declines the write if one is an unknown field that has not synced before.
     pub(crate) async fn accepted_flaws(&self, write: &Write<'_>) -> Result<Flaws, Failure> {
         let flaws = self.learn_flaws(write).await?;
         let reason = if write.copy.is_some() { Reason::UpdateFailed } else { Reason::CreationFailed };
@@ -49,7 +49,8 @@ impl Syncer {
         Err(unknown_fields_refusal(reason, target, fields, shape).into())
     }
 
-    /// Rehearses the apply until the member has no more to say about its shape. It names one unknown field a map.
+    /// Repeats the dry run of the apply until the member names no further flaw. It names one unknown field for each map
+    /// at a time.
     async fn learn_flaws(&self, write: &Write<'_>) -> Result<Flaws, ApiError> {
         let mut flaws = Flaws::default();
         loop {
@@ -79,7 +80,7 @@ impl Syncer {
         let mut object: Value = serde_json::from_slice(&self.api.send(apply.dry_run()).await?)?;
         flaws.restore_repeats(write.manifest, &mut object);
         let written = self.send(Request::replace(write.path.into(), FIELD_MANAGER, object.to_string().into())).await?;
-        // Until this is done the copy reads as drifted, so a crash here only brings us back.
+        // Until this patch succeeds the copy reads as drifted, so after a crash the update is simply repeated.
         match flaws.set_repeats_apart(write.manifest, &written.meta.managed_fields) {
             Some(entries) => Ok(self.set_managed_fields(write.path, written.meta.resource_version, &entries).await?),
             None => Ok(written),

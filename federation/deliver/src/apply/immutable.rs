@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::write::Write;
 use crate::{
     cache::Decision,
-    quirks::{causes, immutability, is_immutable, is_over_quota},
+    quirks::{causes, has_only_immutable_causes, is_immutable, is_over_quota},
     syncer::{Failure, Syncer},
 };
 
@@ -37,7 +37,7 @@ pub(crate) struct Refused<'a> {
 }
 
 impl Syncer {
-    /// Makes only dry runs.
+    /// Finds out how the copy can still be brought up to date, by dry runs alone.
     pub(crate) async fn find_remedy(
         &self,
         key: &Key,
@@ -48,13 +48,13 @@ impl Syncer {
         let (Some(copy), Some(ordered)) = (write.copy, decision.desired.manifest()) else { return Err(error.into()) };
         let is_unedited = copy.digest.is_some_and(|digest| has_same_content(ordered, digest, live, entries));
         let new: Value = serde_json::from_slice(&ordered.body(write.source, &Preconditions::default()))?;
-        let dry_runner = if is_unedited {
+        let first_delivery = if is_unedited {
             None
         } else {
             let tried = self.create_under_another_name(key, decision, new.clone(), live).await?;
             tried.ok().or_else(|| infer_created(ordered, copy.digest?, live, entries))
         };
-        let created = if is_unedited { Some(live) } else { dry_runner.as_ref() };
+        let created = if is_unedited { Some(live) } else { first_delivery.as_ref() };
 
         let kept = keep_rewritten(write.manifest, live, created.unwrap_or(&Value::Null), entries);
         let kept = Some(kept).filter(|kept| created.is_some() && kept != write.manifest);
@@ -91,7 +91,7 @@ impl Syncer {
     ) -> Result<(), ApiError> {
         let mut object = replacement.new.clone();
         // The refused update has validated the ports and addresses that this dry run leaves out.
-        if causes(refused_update).all(|cause| immutability(&cause.reason, &cause.message).is_some()) {
+        if has_only_immutable_causes(refused_update) {
             clear_allocations(&self.spec.target, &mut object, replacement.live);
         }
         let collection = self.written_to(decision).collection_path(key.namespace());

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Bounds the dry runs that look for the foreign fields beside which a manifest is invalid.
-const MOST_SUSPECTS: usize = 64;
+const MOST_CANDIDATES: usize = 64;
 /// The field manager of a dry run that only has the server describe an object.
 const DESCRIBER: &str = "federation-dry-run";
 
@@ -32,13 +32,14 @@ pub(crate) struct PreparedUpdate<'a> {
     /// What the apply sends.
     pub manifest: Manifest,
     pub extras: Extras<'a>,
-    /// The paths of what an earlier release has left in the copy. Only an edit of the template removes it.
+    /// The paths of the fields that an earlier version of ours has left in the copy. Only an edit of the template
+    /// removes them.
     pub leftovers: Vec<String>,
     /// An apply alone would not give the right object.
     pub needs_plain_update: bool,
     /// The `managedFields` before the extras are claimed.
     entries: Vec<FieldsEntry>,
-    /// Those differ from the copy's.
+    /// `entries` differs from the copy's `managedFields`.
     has_moved_fields: bool,
 }
 
@@ -136,20 +137,22 @@ impl DryRunner<'_> {
     pub(crate) async fn resolve_conflicts(&self, prepared: &mut PreparedUpdate<'_>) -> Result<DryRunOutcome, ApiError> {
         let (body, mut extras) = (self.body(&prepared.manifest)?, prepared.extras.clone());
         let first = self.update(extras.with_kept_fields(body.clone())).await?;
-        let Some(mut faults) = first.as_ref().err().and_then(count_invalid_fields) else { return Ok(first) };
-        let suspects = extras.foreign_fields();
-        if suspects.is_empty() || self.update(extras.with_protected_fields(body.clone())).await?.is_err() {
+        let Some(mut invalid_fields) = first.as_ref().err().and_then(count_invalid_fields) else { return Ok(first) };
+        let candidates = extras.foreign_fields();
+        if candidates.is_empty() || self.update(extras.with_protected_fields(body.clone())).await?.is_err() {
             return Ok(first);
         }
-        for suspect in suspects.iter().take(MOST_SUSPECTS) {
-            let rest = extras.without(suspect);
+        for candidate in candidates.iter().take(MOST_CANDIDATES) {
+            let rest = extras.without(candidate);
             match self.update(rest.with_kept_fields(body.clone())).await? {
                 Ok(stored) => {
                     prepared.extras = rest;
                     return Ok(Ok(stored));
                 }
-                Err(error) if let Some(fewer) = count_invalid_fields(&error).filter(|count| *count < faults) => {
-                    (extras, faults) = (rest, fewer);
+                Err(error)
+                    if let Some(fewer) = count_invalid_fields(&error).filter(|count| *count < invalid_fields) =>
+                {
+                    (extras, invalid_fields) = (rest, fewer);
                 }
                 Err(_) => {}
             }

@@ -29,7 +29,7 @@ use crate::{
 const TRIES: usize = 4;
 
 impl Syncer {
-    /// Updates the very object and version that were judged, so that an opt-out set a moment ago still wins.
+    /// Updates the copy at the UID and version of the decision, so that an opt-out set a moment ago still wins.
     pub(crate) async fn update(
         &self,
         key: &Key,
@@ -51,7 +51,9 @@ impl Syncer {
             && !self.needs_first_write_check(copy, options);
         let outcome = match is_plain {
             true => self.try_applies(key, decision, &write, decision.version).await.map(|written| {
-                written.into_iter().for_each(|written| self.cache.lock().applied(key, decision, written, manifest));
+                if let Some(written) = written {
+                    self.cache.lock().applied(key, decision, written, manifest);
+                }
             }),
             // The rare steps are boxed, since every request in flight would otherwise have room for them.
             false => Box::pin(self.prepare_and_apply(key, decision, &write)).await,
@@ -161,7 +163,7 @@ impl Syncer {
         }
     }
 
-    /// Applies, and once more if the member's refusal has a remedy. `None` if the table has been told of another step.
+    /// Applies, and once more if the member's refusal has a remedy. `None` if the cache has been told of another step.
     async fn try_applies(
         &self,
         key: &Key,
@@ -177,6 +179,8 @@ impl Syncer {
         }
     }
 
+    /// Handles an apply that the member has refused as invalid: an immutable field, or a foreign field that is in the
+    /// way.
     async fn remedy(
         &self,
         key: &Key,
@@ -222,6 +226,7 @@ fn differs_only_in_status(one: &Value, other: &Value) -> bool {
 }
 
 impl Syncer {
+    /// Sends the apply, by way of [`Self::update_flawed`] if the manifest has or had flaws.
     pub(crate) async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Observation, Failure> {
         if write.copy.is_some_and(|copy| copy.flaws.is_some()) {
             return self.update_flawed(write.clone(), at).await;

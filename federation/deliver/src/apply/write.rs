@@ -7,13 +7,13 @@ use federation_plan::{
 };
 use federation_runtime::{Request, Version};
 
-/// One manifest on its way to one copy.
+/// One manifest and the copy that it is written to.
 #[derive(Clone)]
 pub(crate) struct Write<'a> {
     pub path: &'a str,
     pub manifest: &'a Manifest,
     pub source: &'a SourceMark,
-    /// The object that is there, if any.
+    /// The object that is in the member, if any.
     pub copy: Option<&'a CopyRecord>,
     pub preconditions: Preconditions,
 }

@@ -1,4 +1,4 @@
-//! The standing order and the last sighting of every copy of one type in one member.
+//! The desired state and the last observation of every copy of one type in one member.
 
 use std::sync::Arc;
 
@@ -12,25 +12,29 @@ use federation_runtime::{
 };
 
 use super::{
-    decision::{Decision, needs_request},
+    decision::{Decision, Knowledge, needs_request},
     retry_state::RetryState,
     slots::{Slot, Slots},
 };
 use crate::interface::{Notice, Notify, SyncStatus, TypeSyncSpec};
 
-/// Past this many, strays keep their label until the channel is opened again.
+/// Bounds [`CopyCache::disowned`]. Further strays keep their label until the type is opened again.
 const MAX_DISOWNED: usize = 4096;
 
+/// The state of all copies of one type in one member. Each change queues the copy if it needs a request, and notifies
+/// the controller if its status has changed.
 pub(crate) struct CopyCache {
     pub(super) spec: Arc<TypeSyncSpec>,
     pub(super) queue: Arc<Queue>,
     pub(super) notify: Notify,
     pub(super) slots: Slots,
-    /// These two are kept apart, because few copies have one.
+    /// Kept outside the slots, like `repairs`, because few copies have one.
     pub(super) retries: HashMap<Key, RetryState>,
+    /// The last repair of each copy that has had one.
     pub(super) repairs: HashMap<Key, Arc<Repair>>,
     /// The UIDs of strays that have lost our label. Operators that copy labels to what they create would put it back.
     pub(super) disowned: HashSet<Uid>,
+    /// The first list has completed.
     pub(super) synced: bool,
     pub(super) outage: Option<Outage>,
 }
@@ -38,7 +42,9 @@ pub(crate) struct CopyCache {
 /// Why nothing of this type can be delivered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Outage {
+    /// The member does not serve the type.
     NotServed(Problem),
+    /// The type cannot be listed or watched, so the cache may be out of date.
     WatchFailed(Problem),
 }
 
@@ -57,7 +63,8 @@ impl CopyCache {
         }
     }
 
-    /// A type that the member lacks has no copies, which is as good as a list.
+    /// Whether the cache knows of every copy. A type that the member does not serve has none, which is as good as a
+    /// list.
     pub fn is_listed(&self) -> bool {
         self.synced || matches!(self.outage, Some(Outage::NotServed(_)))
     }
@@ -88,7 +95,7 @@ impl CopyCache {
         });
     }
 
-    /// The member will not change the copy into the job's manifest, but would create it.
+    /// Records that the member refuses to update the copy to the decision's manifest, but would create it.
     pub fn needs_replacing(&mut self, key: &Key, decision: &Decision) {
         self.change(key, |slot| {
             if let Some(desired) = slot.desired.as_mut().filter(|desired| desired.is_like(&decision.desired)) {
@@ -106,7 +113,7 @@ impl CopyCache {
         let desired = desired.filter(|desired| **desired != Desired::Disown || self.may_disown(key));
         match self.slots.get_mut(key) {
             None if desired.is_none() => return,
-            // Taking the new one all the same lets all members share one manifest.
+            // The state is the same, but storing the new `Arc` lets all members share one manifest.
             Some(slot) if same_desired(slot.desired.as_deref(), desired.as_deref()) => {
                 slot.desired = desired;
                 return slot.revise_desired();
@@ -115,11 +122,12 @@ impl CopyCache {
         }
         self.retries.remove(key);
         self.update(key, |slot| {
-            // The caller's key is shared by all members. One that came from a list is this member's own.
+            // The caller's key shares its allocation with all members, and a key from a list does not.
             slot.key = key.clone();
-            // A write under the old order may be in flight, so only a later read can show that nothing of ours is there.
+            // A write for the old desired state may be in flight, so only a later read can confirm that no copy is
+            // there.
             let unconfirmed = matches!(slot.seen, Seen::Absent) || slot.is_unwatched();
-            // What people added was passed over when the copy was last checked.
+            // The last check of the copy ignored fields that people had added, so it is repeated once those are to go.
             let undoes =
                 |desired: &Option<Arc<Desired>>| desired.as_ref().map(|desired| desired.options().undo_hand_edits);
             if unconfirmed || (undoes(&slot.desired), undoes(&desired)) == (Some(false), Some(true)) {
@@ -151,11 +159,13 @@ impl CopyCache {
         }
     }
 
-    /// The request that the copy needs now, if any. With `recheck`, an object that the watch does not show is read anew.
-    pub fn decide(&self, key: &Key, recheck: bool) -> Option<Decision> {
+    /// The step that the copy needs now, if that takes a request.
+    pub fn decide(&self, key: &Key, knowledge: Knowledge) -> Option<Decision> {
         let slot = self.slots.get(key).filter(|_| self.outage.is_none())?;
         let step = match self.step(slot)? {
-            Step::Blocked(_) | Step::Update if recheck && slot.is_unwatched() => Step::Read,
+            Step::Blocked(_) | Step::Update if knowledge == Knowledge::FromEarlierTurn && slot.is_unwatched() => {
+                Step::Read
+            }
             step if needs_request(&step) && !self.is_repair_delayed(key) => step,
             _ => return None,
         };
@@ -194,52 +204,52 @@ impl CopyCache {
         slot.desired.as_ref().map(|desired| next_step(desired, &slot.seen, self.spec.policy))
     }
 
-    /// Applies a change from outside the lane, and queues the copy if it now needs a request.
+    /// Applies a change from the controller or the watch, and queues the copy if it now needs a request.
     pub(super) fn update(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) {
-        let held = self.has_copy(key);
+        let had_copy = self.has_copy(key);
         let Some(priority) = self.change(key, change) else { return };
-        // Catch-up work waits for the list, which answers for all copies at once.
+        // Work of low priority waits for the list, which answers for all copies at once.
         let may_start = self.synced || priority == Priority::High;
-        // A busy object must not defeat the backoff, but its coming or going is worth a new try.
-        let backing_off = self.retries.get(key).is_some_and(RetryState::is_failing) && held == self.has_copy(key);
+        // Frequent changes to the object must not defeat the backoff, but its creation or deletion is worth a new try.
+        let backing_off = self.retries.get(key).is_some_and(RetryState::is_failing) && had_copy == self.has_copy(key);
         if may_start && !backing_off {
             self.queue.push(key.clone(), priority);
         }
     }
 
-    /// Applies a change and announces its effect. Returns how urgent a request is, if the copy needs one.
+    /// Applies a change and announces its effect. Returns the priority of the copy's next request, if it needs one.
     pub(super) fn change(&mut self, key: &Key, change: impl FnOnce(&mut Slot)) -> Option<Priority> {
-        let (reported, held, observed) = (self.status(key), self.has_copy(key), self.observed(key));
+        let (earlier_status, had_copy, observed) = (self.status(key), self.has_copy(key), self.observed(key));
         let slot = self.slots.get_or_add(key, if self.synced { Seen::Unlisted } else { Seen::Unknown });
         change(slot);
         slot.revise_desired();
-        // Nobody withdraws an order about a stray, so it ends by itself.
+        // The controller never withdraws `Disown`, so it ends once the stray has no label.
         slot.desired.take_if(|desired| {
             **desired == Desired::Disown && next_step(desired, &slot.seen, self.spec.policy) == Step::Gone
         });
 
-        let urgency = slot.check(&self.spec);
+        let priority = slot.check(&self.spec);
 
         if slot.desired.is_none() && !self.has_copy(key) {
             self.slots.remove(key);
             self.repairs.remove(key);
-        } else if !held && self.slots.get(key).is_some_and(|slot| slot.desired.is_none()) {
+        } else if !had_copy && self.slots.get(key).is_some_and(|slot| slot.desired.is_none()) {
             (self.notify)(Notice::Unplanned(key));
         }
-        if self.has_copy(key) != held {
+        if self.has_copy(key) != had_copy {
             (self.notify)(Notice::Minor(key));
         }
         if self.observed(key) != observed {
             (self.notify)(Notice::Progress(key));
         }
-        self.announce(key, &reported);
-        urgency
+        self.announce(key, &earlier_status);
+        priority
     }
 
-    pub(super) fn announce(&self, key: &Key, reported: &SyncStatus) {
-        let report = self.status(key);
-        if report != *reported {
-            (self.notify)(if report == SyncStatus::Pending { Notice::Minor(key) } else { Notice::Progress(key) });
+    pub(super) fn announce(&self, key: &Key, earlier_status: &SyncStatus) {
+        let status = self.status(key);
+        if status != *earlier_status {
+            (self.notify)(if status == SyncStatus::Pending { Notice::Minor(key) } else { Notice::Progress(key) });
         }
     }
 }

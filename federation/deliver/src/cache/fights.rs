@@ -1,17 +1,17 @@
-//! Tells a fight with another writer from a change now and then.
+//! Tells a *fight*, in which another writer keeps undoing a copy, from an occasional change.
 
 use std::time::Duration;
 
 use federation_crds::marks::IGNORE_FIELDS_ANNOTATION;
-use federation_plan::{Problem, Reason};
+use federation_plan::{Problem, Reason, render::Manifest};
 use federation_runtime::Backoff;
 use tokio::time::Instant;
 
-/// Repairs that make a quick fight, when the copy is never left alone for `QUIET_PERIOD` between them. Its repairs are slowed.
+/// So many repairs make a quick fight, if no `QUIET_PERIOD` lies between them. Further repairs are delayed.
 const FIGHT_ROUNDS: u32 = 30;
 const QUIET_PERIOD: Duration = Duration::from_secs(10);
 const FIGHT: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
-/// Repairs after one writer that make a slow fight, as with an autoscaler, once they span `SLOW_FIGHT_SPAN`.
+/// So many repairs of one writer's changes make a slow fight, as with an autoscaler, once they span `SLOW_FIGHT_SPAN`.
 const SLOW_FIGHT_ROUNDS: u32 = 4;
 const SLOW_FIGHT_SPAN: Duration = Duration::from_secs(40);
 /// How long a repair is remembered. It is more than the five minutes after which many controllers write again.
@@ -19,25 +19,26 @@ const RETENTION: Duration = Duration::from_secs(330);
 
 /// The recent repairs of one copy.
 pub(super) struct Repairs {
-    /// Those since the last truce.
+    /// The number of repairs since the last quiet period.
     quick_rounds: u32,
-    /// Those since `first`, which all came after `writer`.
+    /// The number of repairs since `first`, all of which undid a change by `writer`.
     rounds: u32,
     first: Instant,
     last: Instant,
-    /// No repair is made before this.
+    /// The earliest time for the next repair.
     pub next: Instant,
     writer: Option<Box<str>>,
-    /// The manifest sets the count of replicas, so the rival may be an autoscaler.
+    /// The manifest sets the count of replicas, so the other writer may be an autoscaler.
     sets_replicas: bool,
 }
 
 impl Repairs {
-    pub fn none(now: Instant, sets_replicas: bool) -> Self {
+    pub fn new(now: Instant, manifest: Option<&Manifest>) -> Self {
+        let sets_replicas = manifest.is_some_and(Manifest::sets_replicas);
         Self { quick_rounds: 0, rounds: 0, first: now, last: now, next: now, writer: None, sets_replicas }
     }
 
-    /// Counts a repair. `writer` is the writer of the change, if that has left a trace.
+    /// Counts a repair. `writer` is the field manager of the change, if `managedFields` shows one.
     pub fn count(&mut self, now: Instant, writer: Option<&str>) {
         if let Some(writer) = writer
             && self.writer.replace(writer.into()).is_some_and(|earlier| *earlier != *writer)
@@ -50,17 +51,18 @@ impl Repairs {
         }
     }
 
-    /// What is still remembered of a copy that needs no repair now.
+    /// The record of a copy that needs no repair now, less what has expired. `None` once all of it has.
     pub fn left_alone(self, now: Instant) -> Option<Self> {
         let quick_rounds = if now < self.last + QUIET_PERIOD { self.quick_rounds } else { 0 };
         (now < self.end()).then_some(Self { quick_rounds, ..self })
     }
 
-    /// When [`Self::left_alone`] next has something to forget.
+    /// When the next part of the record expires.
     pub fn next_check(&self) -> Instant {
         if self.quick_rounds == 0 { self.end() } else { self.last + QUIET_PERIOD }
     }
 
+    /// The problem to report, if the repairs amount to a fight.
     pub fn fight(&self) -> Option<Problem> {
         if !self.is_quick_fight() && !self.is_slow_fight() {
             return None;
@@ -83,7 +85,8 @@ impl Repairs {
         self.rounds >= SLOW_FIGHT_ROUNDS && self.last - self.first >= SLOW_FIGHT_SPAN
     }
 
-    /// When they are forgotten, unless another follows. A fight is over once the rival has missed three of its turns.
+    /// When the record expires, unless another repair follows. A slow fight is over once the other writer has missed
+    /// three of its turns.
     fn end(&self) -> Instant {
         let turns = || ((self.last - self.first) * 3 / (self.rounds - 1)).clamp(QUIET_PERIOD, RETENTION);
         self.last

@@ -13,16 +13,18 @@ use super::{copies::CopyCache, decision::Decision, observation::Observation, slo
 use crate::interface::Notice;
 
 impl CopyCache {
+    /// Begins a list, after which `list_done` can tell which copies it has left out.
     pub fn list_started(&mut self) {
         self.slots.iter_mut().for_each(|slot| slot.listed = false);
     }
 
+    /// Records one object of a list.
     pub fn listed(&mut self, copy: Observation) {
         let federation = self.spec.federation_id.clone();
         self.update(&copy.meta.key(), |slot| {
             slot.listed = true;
             if copy.meta.resource_version.supersedes(slot.version) || slot.desired.is_none() {
-                slot.see(&federation, copy);
+                slot.record_observation(&federation, copy);
             } else if copy.meta.resource_version != slot.version {
                 // Either we wrote after the list was taken, or the member was restored.
                 slot.forget();
@@ -30,7 +32,7 @@ impl CopyCache {
         });
     }
 
-    /// A list tells of deletions only by leaving objects out.
+    /// Ends a list. A list tells of deletions only by leaving objects out, so each copy that it lacks is read again.
     pub fn list_done(&mut self) {
         self.synced = true;
         for key in self.keys() {
@@ -38,39 +40,41 @@ impl CopyCache {
                 _ if slot.listed => {}
                 Seen::Present(_) => slot.forget(),
                 Seen::Unknown if slot.version == Version::default() => slot.seen = Seen::Unlisted,
-                // Versions from before the list may be those of a past that the member no longer has.
+                // The member may have been restored, so a version from before the list may be later than any that it
+                // now has.
                 _ => slot.version = Version::default(),
             });
         }
         (self.notify)(Notice::Listed);
     }
 
+    /// Records a watch event for an object that was added or modified.
     pub fn changed(&mut self, copy: Observation) {
         let (key, federation) = (copy.meta.key(), self.spec.federation_id.clone());
-        if self.is_news(&key, copy.meta.resource_version) {
-            self.update(&key, |slot| slot.see(&federation, copy));
-            // A custom kind may count its replicas in fields of which its health says nothing.
+        if self.is_later(&key, copy.meta.resource_version) {
+            self.update(&key, |slot| slot.record_observation(&federation, copy));
+            // A custom kind may count its replicas in fields that its health ignores, so every change is announced.
             if !self.spec.target.is_built_in() {
                 (self.notify)(Notice::Progress(&key));
             }
         }
     }
 
-    /// The object was deleted or lost our label. Only a read tells which.
+    /// Records that the object was deleted or lost our label. Only a read tells which.
     pub fn left_watch(&mut self, copy: Observation) {
         let key = copy.meta.key();
-        if self.is_news(&key, copy.meta.resource_version) {
+        if self.is_later(&key, copy.meta.resource_version) {
             self.update(&key, |slot| {
                 (slot.seen, slot.version, slot.observed) = (Seen::Unknown, copy.meta.resource_version, copy.observed);
             });
         }
     }
 
-    /// Takes the answer to a read. `whole` is the object, if more than its metadata was read.
+    /// Records the answer to a read. `whole` is the object, if more than its metadata was read.
     pub fn read(&mut self, key: &Key, decision: &Decision, copy: Observation, whole: Option<&Value>) {
         let spec = self.spec.clone();
         self.answered(key, decision, Some(copy.meta.resource_version), |slot| {
-            slot.see(&spec.federation_id, copy);
+            slot.record_observation(&spec.federation_id, copy);
             if let (Some(Desired::Present { manifest, options, .. }), Seen::Present(copy), Some(whole)) =
                 (slot.desired.as_deref(), &mut slot.seen, whole)
                 && copy.digest == Some(manifest.digest())
@@ -80,7 +84,7 @@ impl CopyCache {
         });
     }
 
-    /// Takes the answer to an apply of `manifest`.
+    /// Records the answer to an apply of `manifest`.
     pub fn applied(&mut self, key: &Key, decision: &Decision, copy: Observation, manifest: &Manifest) {
         let integrity = Integrity::written(&copy.meta.managed_fields, manifest);
         let seen = Seen::Present(copy.record(&self.spec.federation_id, integrity));
@@ -99,7 +103,7 @@ impl CopyCache {
         }
     }
 
-    /// Takes the answer to taking our marks off.
+    /// Records the answer to the patch that removes our marks.
     pub fn orphaned(&mut self, key: &Key, decision: &Decision, copy: Observation) {
         let marks_stay = copy.record(&self.spec.federation_id, Integrity::Drifted { by: None }).is_ours();
         if decision.desired == Desired::Disown {
@@ -112,11 +116,12 @@ impl CopyCache {
         }
     }
 
+    /// Records that a read has confirmed the object's absence.
     pub fn not_found(&mut self, key: &Key, decision: &Decision) {
         self.answered(key, decision, None, |slot| slot.seen = Seen::Absent);
     }
 
-    /// The object is no longer as the job saw it.
+    /// Records that the object has changed since the decision, so that it is read again.
     pub fn outdated(&mut self, key: &Key, decision: &Decision) {
         self.answered(key, decision, None, |slot| slot.seen = Seen::Unknown);
     }
@@ -132,13 +137,13 @@ impl CopyCache {
         });
     }
 
-    fn is_news(&self, key: &Key, version: Version) -> bool {
+    fn is_later(&self, key: &Key, version: Version) -> bool {
         self.slots.get(key).is_none_or(|slot| version.supersedes(slot.version))
     }
 }
 
 impl Slot {
-    fn see(&mut self, federation: &str, mut observation: Observation) {
+    fn record_observation(&mut self, federation: &str, mut observation: Observation) {
         self.has_inherited_marks = observation.has_inherited_marks();
         let entries = std::mem::take(&mut observation.meta.managed_fields);
         let mut copy = observation.record(federation, Integrity::Drifted { by: None });
@@ -153,7 +158,7 @@ impl Slot {
     }
 }
 
-/// `None` for a write that brought news from the host.
+/// The repair that an apply has made. `None` if the apply brought a change from the host.
 fn repair_by(decision: &Decision, manifest: &Manifest) -> Option<Repair> {
     let by = match decision.copy.as_ref().map(|copy| (&copy.integrity, copy.digest == Some(manifest.digest()))) {
         Some((Integrity::Drifted { by }, true)) if decision.is_repair || by.is_some() => by.as_deref().map(Into::into),

@@ -1,4 +1,4 @@
-//! What we take from a member's JSON of a copy. The rest is dropped at once.
+//! The parts of a member's JSON that the cache uses. The rest is dropped at once.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use federation_runtime::{ApiError, Meta, controller::reflector::Parts};
 
 use crate::interface::TypeSyncSpec;
 
+/// One object in a member, as a watch event or the answer to a request shows it.
 pub(crate) struct Observation {
     pub meta: Meta<Vec<FieldsEntry>>,
     pub observed: Option<Arc<Observed>>,

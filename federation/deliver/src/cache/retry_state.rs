@@ -7,12 +7,12 @@ use super::fights::Repairs;
 
 #[derive(Default)]
 pub(super) struct RetryState {
-    /// Tries in a row that failed, or found an object in the way.
+    /// The number of tries in a row that failed, or found an object in the way.
     pub(super) tries: u32,
     pub(super) failure: Option<Problem>,
     /// The version of the object that the failure is about.
     pub(super) version: Version,
-    /// The lane has yet to learn of the failure.
+    /// The failure has yet to end the copy's turn in the reconcile loop.
     pub(super) stops_turn: bool,
     pub(super) repairs: Option<Repairs>,
 }
@@ -26,7 +26,7 @@ impl RetryState {
         self.failure.clone().or_else(|| self.fight())
     }
 
-    /// Stands between repairs too, so that status does not flap with every round.
+    /// The fight over the copy, if there is one. It is reported between repairs too, so that status does not flap.
     pub fn fight(&self) -> Option<Problem> {
         self.repairs.as_ref()?.fight()
     }

@@ -1,4 +1,5 @@
-//! What is kept for each copy. There is one slot for each pair, so its size decides how large a fleet fits.
+//! What the cache keeps for each copy. There is one slot for each object in each member, so its size limits the
+//! fleet's.
 
 use std::{hash::BuildHasher, sync::Arc};
 
@@ -12,7 +13,7 @@ use hashbrown::HashTable;
 use super::decision::needs_request;
 use crate::interface::TypeSyncSpec;
 
-/// Holds only pointers, because up to half of a table's room is empty.
+/// A hash table of slots by key. It stores pointers, because up to half of a hash table's buckets are empty.
 #[derive(Default)]
 pub(super) struct Slots {
     table: HashTable<Box<Slot>>,
@@ -23,16 +24,17 @@ pub(super) struct Slot {
     pub key: Key,
     pub desired: Option<Arc<Desired>>,
     pub seen: Seen,
-    /// From the last sighting. It outlasts the copy, for one that runs once.
+    /// The health and status in the last observation. For a kind that runs once, they outlast the copy.
     pub observed: Option<Arc<Observed>>,
     /// The latest version seen, also of a deletion. Watch events and answers arrive in any order.
     pub version: Version,
     pub priority: Priority,
-    /// The order has been met once, so a further write undoes somebody's change.
+    /// The copy has been in its desired state once, so a further write undoes somebody's change.
     pub delivered: bool,
     /// The list in progress has shown the object.
     pub listed: bool,
-    /// The object that was last seen has our marks from its owner, so it counts as a copy only while there is an order.
+    /// The object has our marks only because an operator copied them from its owner, so it counts as a copy only while
+    /// it has a desired state.
     pub has_inherited_marks: bool,
 }
 
@@ -45,7 +47,7 @@ impl Slots {
         self.table.find_mut(self.salt.hash_one(key), |slot| slot.key == *key).map(Box::as_mut)
     }
 
-    /// `seen` is what is known of a name that has no slot yet.
+    /// The slot for this key. A new one starts as `seen`.
     pub fn get_or_add(&mut self, key: &Key, seen: Seen) -> &mut Slot {
         let hash = |key: &Key| self.salt.hash_one(key);
         let entry = self.table.entry(hash(key), |slot| slot.key == *key, |slot| hash(&slot.key));
@@ -83,17 +85,19 @@ impl Slot {
         }
     }
 
-    /// Notes in the order what has become of the copy since it was given.
+    /// Notes in the desired state what has become of the copy since the controller set it.
     pub fn revise_desired(&mut self) {
         let Some(desired) = &mut self.desired else { return };
-        self.observed.iter().for_each(|observed| desired.note_run(observed));
-        // A permit is for the copy that was refused, and not for whatever comes after it.
+        if let Some(observed) = &self.observed {
+            desired.note_run(observed);
+        }
+        // A permit to replace is for the copy whose update was refused, and not for a later object of that name.
         if !matches!(self.seen, Seen::Present(_)) {
             desired.set_replace(Replace::No);
         }
     }
 
-    /// Checks the copy against the order. Returns how urgent a request is, if it needs one.
+    /// Checks the copy for drift. Returns the priority of its next request, if it needs one.
     pub fn check(&mut self, spec: &TypeSyncSpec) -> Option<Priority> {
         let desired = self.desired.as_deref()?;
         if let (Desired::Present { manifest, options, .. }, Seen::Present(copy)) = (desired, &mut self.seen)
@@ -106,7 +110,7 @@ impl Slot {
         needs_request(&step).then_some(if self.delivered { Priority::High } else { self.priority })
     }
 
-    /// The problem that blocks the copy, with what a terminating Namespace itself says of the cause.
+    /// Adds to `problem` what a terminating Namespace's own status says of the cause.
     pub fn explain(&self, spec: &TypeSyncSpec, problem: Problem) -> Problem {
         let message = self.observed.as_ref().and_then(|observed| observed.message.as_deref());
         match message.filter(|_| spec.target.is_namespace()) {
@@ -122,7 +126,7 @@ impl Slot {
         }
     }
 
-    /// The object lacks our label, so no event will tell of a change.
+    /// Whether the object lacks our label, so that no watch event will tell of a change.
     pub fn is_unwatched(&self) -> bool {
         self.copy().is_some_and(|copy| copy.label != Label::Managed)
     }

@@ -1,4 +1,4 @@
-//! The orders of arrival that real servers produce too rarely to test there.
+//! The orders of events that real servers produce too rarely to test there.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::{
     copies::{CopyCache, Outage},
+    decision::Knowledge,
     observation::Observation,
 };
 use crate::interface::{Notify, SyncStatus, TypeSyncSpec};
@@ -33,7 +34,7 @@ fn manifest(value: &str) -> Arc<Manifest> {
     Renderer::new(&Target::new("", "v1", "ConfigMap"), Some("shop"), "flags", &spec).render(&member).unwrap()
 }
 
-fn hold(cache: &mut CopyCache, value: &str) {
+fn want_present(cache: &mut CopyCache, value: &str) {
     let desired = Desired::Present {
         manifest: manifest(value),
         source: source(),
@@ -44,7 +45,7 @@ fn hold(cache: &mut CopyCache, value: &str) {
     cache.set_desired(&key(), Some(desired.into()), Priority::High);
 }
 
-fn vacate(cache: &mut CopyCache) {
+fn want_absent(cache: &mut CopyCache) {
     cache.set_desired(
         &key(),
         Some(
@@ -92,18 +93,18 @@ fn synced_for(target: Target, notify: Notify) -> CopyCache {
 }
 
 fn next(cache: &CopyCache) -> Option<Step> {
-    cache.decide(&key(), false).map(|decision| decision.step)
+    cache.decide(&key(), Knowledge::FromThisTurn).map(|decision| decision.step)
 }
 
 fn write(cache: &mut CopyCache, value: &str, version: u64) {
-    let decision = cache.decide(&key(), false).unwrap();
+    let decision = cache.decide(&key(), Knowledge::FromThisTurn).unwrap();
     cache.applied(&key(), &decision, stored(value, version, false), &manifest(value));
     cache.went_idle(&key());
 }
 
 fn delivered(version: u64) -> CopyCache {
     let mut cache = synced();
-    hold(&mut cache, "one");
+    want_present(&mut cache, "one");
     write(&mut cache, "one", version);
     cache
 }
@@ -111,7 +112,7 @@ fn delivered(version: u64) -> CopyCache {
 #[test]
 fn a_late_event_does_not_undo_the_answer_to_a_write() {
     let mut cache = delivered(5);
-    hold(&mut cache, "two");
+    want_present(&mut cache, "two");
     write(&mut cache, "two", 6);
     cache.changed(stored("one", 5, false));
     assert_eq!((cache.status(&key()), next(&cache)), (SyncStatus::InSync, None));
@@ -120,8 +121,8 @@ fn a_late_event_does_not_undo_the_answer_to_a_write() {
 #[test]
 fn a_late_answer_does_not_bring_back_a_deleted_copy() {
     let mut cache = synced();
-    hold(&mut cache, "one");
-    let create = cache.decide(&key(), false).unwrap();
+    want_present(&mut cache, "one");
+    let create = cache.decide(&key(), Knowledge::FromThisTurn).unwrap();
     cache.changed(stored("one", 5, false));
     cache.left_watch(stored("one", 6, false));
     cache.applied(&key(), &create, stored("one", 5, false), &manifest("one"));
@@ -129,7 +130,7 @@ fn a_late_answer_does_not_bring_back_a_deleted_copy() {
 }
 
 #[test]
-fn a_permit_for_one_member_is_none_for_another_with_the_same_order() {
+fn a_permit_for_one_member_is_none_for_another_with_the_same_desired_state() {
     let desired =
         Arc::new(Desired::Absent { source: source(), options: ApplyOptions::default(), permit: None, accounted: true });
     let mut caches = [delivered(5), delivered(5)];
@@ -143,20 +144,20 @@ fn a_permit_for_one_member_is_none_for_another_with_the_same_order() {
 #[test]
 fn a_late_not_found_does_not_hide_a_copy() {
     let mut cache = synced();
-    vacate(&mut cache);
-    let read_copy = cache.decide(&key(), false).unwrap();
+    want_absent(&mut cache);
+    let read = cache.decide(&key(), Knowledge::FromThisTurn).unwrap();
     cache.changed(stored("one", 5, false));
-    cache.not_found(&key(), &read_copy);
+    cache.not_found(&key(), &read);
     assert_eq!(cache.status(&key()), SyncStatus::AwaitingPermit);
 }
 
 #[test]
 fn an_absence_seen_before_a_create_does_not_confirm_a_removal() {
     let mut cache = synced();
-    hold(&mut cache, "one");
-    let decision = cache.decide(&key(), false).unwrap();
+    want_present(&mut cache, "one");
+    let decision = cache.decide(&key(), Knowledge::FromThisTurn).unwrap();
     cache.not_found(&key(), &decision);
-    vacate(&mut cache);
+    want_absent(&mut cache);
     assert_eq!((cache.status(&key()), next(&cache)), (SyncStatus::Pending, Some(Step::Read)));
 }
 
@@ -174,10 +175,10 @@ fn a_relist_finds_deletions_and_restored_members() {
 #[test]
 fn a_type_that_cannot_be_watched_is_never_called_gone() {
     let mut cache = delivered(5);
-    vacate(&mut cache);
-    let blind = Problem::transient(Reason::CachedRetrievalFailed, "forbidden");
-    cache.set_outage(Some(Outage::WatchFailed(blind.clone())));
-    assert_eq!((cache.status(&key()), next(&cache)), (SyncStatus::Problem(blind), None));
+    want_absent(&mut cache);
+    let failure = Problem::transient(Reason::CachedRetrievalFailed, "forbidden");
+    cache.set_outage(Some(Outage::WatchFailed(failure.clone())));
+    assert_eq!((cache.status(&key()), next(&cache)), (SyncStatus::Problem(failure), None));
 }
 
 #[test]
@@ -196,9 +197,9 @@ fn any_change_to_a_copy_of_a_custom_kind_is_announced() {
 #[test]
 fn a_label_that_the_member_keeps_on_ends_the_turn_and_is_reported() {
     let mut cache = delivered(5);
-    vacate(&mut cache);
+    want_absent(&mut cache);
     cache.permit(&key(), Removal::Orphan);
-    let decision = cache.decide(&key(), false).unwrap();
+    let decision = cache.decide(&key(), Knowledge::FromThisTurn).unwrap();
     cache.orphaned(&key(), &decision, stored("one", 6, false));
     assert!(cache.take_stop(&key()));
     assert!(
@@ -207,11 +208,11 @@ fn a_label_that_the_member_keeps_on_ends_the_turn_and_is_reported() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_arrival_hastens_only_failures_that_may_pass() {
+async fn an_arrival_hastens_only_transient_failures() {
     for (stalled, expected) in [(false, 1), (true, 0)] {
         let mut cache = synced();
-        hold(&mut cache, "one");
-        let decision = cache.decide(&key(), false).unwrap();
+        want_present(&mut cache, "one");
+        let decision = cache.decide(&key(), Knowledge::FromThisTurn).unwrap();
         cache.queue = Arc::default();
         cache.failed(
             &key(),
@@ -235,7 +236,7 @@ async fn an_arrival_hastens_only_failures_that_may_pass() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fight_is_slowed_and_reported_until_the_rival_stops() {
+async fn a_fight_is_slowed_and_reported_until_the_other_writer_stops() {
     let mut cache = delivered(1);
     let mut version = 1;
     let mut rounds = 0;
@@ -260,7 +261,7 @@ async fn a_fight_is_slowed_and_reported_until_the_rival_stops() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_slow_fight_is_reported_until_the_rival_has_missed_three_turns() {
+async fn a_slow_fight_is_reported_until_the_other_writer_has_missed_three_turns() {
     for (pause, reported_from) in [(1, None), (15, Some(4)), (300, Some(4)), (600, None)] {
         let (mut cache, pause) = (delivered(1), Duration::from_secs(pause));
         for round in 1..=8 {

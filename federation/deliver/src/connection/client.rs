@@ -1,4 +1,4 @@
-//! From a KubeFedCluster and its Secret to a client.
+//! Makes a client from a KubeFedCluster and its Secret.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use federation_crds::core::{KubeFedClusterSpec, TlsValidation};
@@ -10,7 +10,7 @@ use federation_runtime::{
 
 use super::credentials::{Credentials, SettingsError};
 
-/// The way to one member's API server. Probes and deliveries share it, so that a probe proves what delivery needs.
+/// A client for one member's API server. Probes and writes share it, so that a probe tests the path that writes take.
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) api: Api,
@@ -52,7 +52,7 @@ impl Connection {
         Ok(Self { api: Api::with_options(dialer, conduct), token })
     }
 
-    /// For a cluster that the process has a client for already, such as the host.
+    /// Wraps a client that the process already has, such as the one for the host.
     pub fn over(api: Api) -> Self {
         Self { api, token: None }
     }
@@ -63,7 +63,7 @@ impl Connection {
     }
 }
 
-/// The error leaves the text out, because a proxy URL may hold a password.
+/// Parses an address. The error leaves the text out, because a proxy URL may contain a password.
 fn address(text: &str, field: &'static str) -> Result<http::Uri, SettingsError> {
     text.parse::<http::Uri>().ok().filter(|uri| uri.host().is_some()).ok_or(SettingsError::Address(field))
 }

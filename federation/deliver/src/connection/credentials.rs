@@ -1,4 +1,4 @@
-//! What a member's Secret holds, and whose it is to renew.
+//! The credentials in a member's Secret, and whether we renew them.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub struct Credentials {
     token: Option<String>,
     pub(crate) certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
-    /// What was asked for, if we stored this very token.
+    /// The lifetime that we requested, if we stored this very token.
     lifetime: Option<Lifetime>,
 }
 
@@ -27,7 +27,8 @@ impl Credentials {
             return Err(SettingsError::NoCredential(secret.metadata.name.clone().unwrap_or_default()));
         }
         let annotation = |name| secret.metadata.annotations.as_ref()?.get(name);
-        // Beside a certificate, a token could not be proven: the server would go by the certificate.
+        // A token beside a certificate is never renewed: the server would go by the certificate, so no request could
+        // test the new token.
         let is_ours = certificate_and_key.is_none()
             && token.as_ref().is_some_and(|token| annotation(TOKEN_DIGEST_ANNOTATION) == Some(&digest(token)));
         let lifetime = annotation(TOKEN_LIFETIME_ANNOTATION).filter(|_| is_ours).and_then(|text| text.parse().ok());
@@ -39,7 +40,7 @@ impl Credentials {
         Self { token: Some(token.trim().into()), certificate_and_key: None, lifetime: Some(lifetime) }
     }
 
-    /// The fields of a Secret that holds the token, marked as ours.
+    /// The fields of a Secret that stores the token and marks it as ours.
     pub fn secret_fields(&self) -> Value {
         let token = self.token().unwrap_or_default();
         let lifetime = self.lifetime.map(|lifetime| lifetime.to_string());
@@ -63,7 +64,8 @@ impl Credentials {
         Some((self.claims()?, requested))
     }
 
-    /// `None` if they never expire, or do not say when. Of a certificate and a token, a server looks at the former.
+    /// When the credentials expire. `None` if they never do, or do not say. A certificate takes precedence over a
+    /// token, as it does for the server.
     pub fn term(&self) -> Option<Expiry> {
         let validity = match &self.certificate_and_key {
             Some((certificate, _)) => validity_of_certificate(certificate)?,
@@ -72,7 +74,8 @@ impl Credentials {
         Some(Expiry { validity, requested: self.renewable().map(|(_, requested)| requested) })
     }
 
-    /// Whether these stand for the same account as `earlier`, so that what was opened with those may stay open.
+    /// Whether these credentials are for the same account as `earlier`, so that connections opened with `earlier` may
+    /// stay open.
     pub fn continues(&self, earlier: &Self) -> bool {
         let same_account = self.claims().zip(earlier.claims()).is_some_and(|(new, old)| new.is_same_account(&old));
         self.certificate_and_key == earlier.certificate_and_key && (same_account || self.token == earlier.token)
@@ -86,6 +89,7 @@ fn validity_of_certificate(pem: &[u8]) -> Option<Validity> {
     Some(Validity { from: time(leaf.validity().not_before), until: time(leaf.validity().not_after) })
 }
 
+/// Why no client can be made from a KubeFedCluster and its Secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SettingsError {
     #[error("secret {0:?} needs a key \"token\", or the keys \"tls.crt\" and \"tls.key\"")]

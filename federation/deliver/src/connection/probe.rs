@@ -21,6 +21,7 @@ pub struct Probe {
     pub kubernetes_version: String,
 }
 
+/// Why a member failed its probe.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ProbeError {
     #[error("/healthz responded without ok")]
@@ -37,6 +38,7 @@ impl From<ApiError> for ProbeError {
     }
 }
 
+/// Where a member's nodes run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     pub zones: BTreeSet<String>,
@@ -45,10 +47,11 @@ pub struct Topology {
 }
 
 impl Connection {
-    /// `/healthz` is open to anyone, so this also reads the system namespace, which takes working credentials.
+    /// Checks the member's health. `/healthz` is open to anyone, so the probe also reads the system namespace, which
+    /// takes working credentials.
     pub async fn probe(&self, system_namespace: &str, timeout: Duration) -> Result<Probe, ProbeError> {
         let get = |request| self.api.send_within(request, timeout);
-        // Alone and first, so that a cold pool opens one connection and not three.
+        // This request goes first and alone, so that a cold pool opens one connection and not three.
         if !get(Request::get("/healthz")).await?.eq_ignore_ascii_case(b"ok") {
             return Err(ProbeError::Unhealthy);
         }

@@ -1,4 +1,4 @@
-//! Gets a member's next token, and proves it.
+//! Requests a member's next token, and tests it before it is stored.
 
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use super::{
     probe::ProbeError,
 };
 
+/// Why a member's token was not renewed.
 #[derive(Debug, thiserror::Error)]
 pub enum RenewalError {
     #[error("the member issued no token: {0}")]
@@ -54,8 +55,8 @@ impl Connection {
             return Err(RenewalError::Unusable);
         }
 
-        let trial = open(&next)?;
-        let seen = trial.probe(joined.system_namespace, REQUEST_DEADLINE).await?.cluster_id;
+        let candidate = open(&next)?;
+        let seen = candidate.probe(joined.system_namespace, REQUEST_DEADLINE).await?.cluster_id;
         if seen.is_none() || joined.cluster_id.is_some_and(|id| seen.as_deref() != Some(id)) {
             return Err(RenewalError::OtherCluster);
         }
@@ -64,9 +65,10 @@ impl Connection {
             "namespace": current.namespace, "name": current.account,
         });
         let everything = json!({"verb": "*", "group": "*", "resource": "*", "namespace": joined.confined_to});
-        // Measured against the old token, so that an account whose role was narrowed on purpose does not run out.
+        // The new token needs only the rights that the old one has. Otherwise the token of an account whose role was
+        // narrowed on purpose would expire.
         for action in [renewing, everything] {
-            if !trial.may(&action).await? && self.may(&action).await? {
+            if !candidate.may(&action).await? && self.may(&action).await? {
                 return Err(RenewalError::Rights);
             }
         }

@@ -3,7 +3,7 @@
 use federation_runtime::{Api, ApiError, Meta, Request};
 use serde::Deserialize;
 
-/// A server marks as stale what the extension server behind a group version does not answer for.
+/// The API group versions that discovery marks as stale, because their extension server does not answer.
 pub(crate) async fn failing_apis(api: &Api) -> Result<Vec<String>, ApiError> {
     #[derive(Default, Deserialize)]
     #[serde(default)]

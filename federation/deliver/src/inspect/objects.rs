@@ -16,6 +16,7 @@ pub(crate) async fn read_object(api: &Api, path: String) -> Result<Answer, ApiEr
     Ok(Answer::Object(serde_json::from_slice(&json)?))
 }
 
+/// The keys of this federation's copies for which `is_wanted` is true.
 pub(crate) async fn list_copies(
     api: &Api,
     spec: &TypeSyncSpec,

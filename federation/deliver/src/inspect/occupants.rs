@@ -1,4 +1,4 @@
-//! What would be lost with a Namespace or a CRD.
+//! Finds the objects that would be deleted with a Namespace or a CRD.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde::Deserialize;
 
 const LISTS_AT_ONCE: usize = 8;
-/// Enough to tell a person what is at stake.
+/// How many objects an answer names. That is enough to tell a person what is at stake.
 const NAMED: usize = 3;
 
 const WORKLOADS: [(&str, &str, &str); 8] = [
@@ -38,7 +38,7 @@ const RECORDS: [(&str, &str); 5] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Head {
+struct Metadata {
     name: String,
     namespace: Option<String>,
     deletion_timestamp: Option<String>,
@@ -63,11 +63,11 @@ struct Owner {
 
 #[derive(Deserialize)]
 struct Item {
-    metadata: Head,
+    metadata: Metadata,
 }
 
-impl Head {
-    /// What another workload has made is judged by that one.
+impl Metadata {
+    /// Whether the workload is no copy. One that another workload owns does not count, since its owner does.
     fn is_members_own(&self, federation: &str) -> bool {
         let is_workload = |owner: &Owner| {
             let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
@@ -82,13 +82,13 @@ impl Head {
     }
 }
 
-/// Volume claims, and workloads that this federation has not placed.
+/// The volume claims in a namespace, and the workloads that this federation has not placed.
 pub(crate) async fn namespace_occupants(api: &Api, namespace: &str, federation: &str) -> Result<Vec<String>, ApiError> {
-    let mut found = Found::default();
+    let mut found = FirstNames::default();
     let claims = Resource::new("", "v1", "persistentvolumeclaims");
     found.add(api, claims, Some(namespace), |head| Some(format!("PersistentVolumeClaim {}", head.name))).await?;
     for (group, plural, kind) in WORKLOADS {
-        let describe = |head: &Head| head.is_members_own(federation).then(|| format!("{kind} {}", head.name));
+        let describe = |head: &Metadata| head.is_members_own(federation).then(|| format!("{kind} {}", head.name));
         found.add(api, Resource::new(group, "v1", plural), Some(namespace), describe).await?;
     }
     Ok(found.0)
@@ -104,8 +104,8 @@ pub(crate) async fn own_objects(api: &Api, namespace: &str, federation: &str) ->
         !is_listed && !RECORDS.contains(&name)
     };
     let list = |(resource, kind): (Resource, String)| async move {
-        let (mut found, group) = (Found::default(), resource.group.clone());
-        let describe = |head: &Head| {
+        let (mut found, group) = (FirstNames::default(), resource.group.clone());
+        let describe = |head: &Metadata| {
             let is_own = head.owner_references.is_empty()
                 && !head.is_copy(federation)
                 && !is_in_every_namespace(&group, &kind, &head.name, &head.labels, &head.annotations);
@@ -119,6 +119,7 @@ pub(crate) async fn own_objects(api: &Api, namespace: &str, federation: &str) ->
     Ok(first_few(own, &discovered.unanswered))
 }
 
+/// The instances of a CRD.
 pub(crate) async fn definition_occupants(api: &Api, name: &str) -> Result<Vec<String>, ApiError> {
     let path = Resource::of::<CustomResourceDefinition>().path(&Key::new(None, name));
     let Some(json) = api.find(Request::get(path)).await? else { return Ok(Vec::new()) };
@@ -128,20 +129,22 @@ pub(crate) async fn definition_occupants(api: &Api, name: &str) -> Result<Vec<St
     else {
         return Ok(vec!["what cannot be listed, because no version is served".into()]);
     };
-    let mut found = Found::default();
+    let mut found = FirstNames::default();
     let describe =
-        |head: &Head| Some(format!("{} {}", spec.names.kind, Key::new(head.namespace.as_deref(), &head.name)));
+        |head: &Metadata| Some(format!("{} {}", spec.names.kind, Key::new(head.namespace.as_deref(), &head.name)));
     found.add(api, Resource::new(&spec.group, &version.name, &spec.names.plural), None, describe).await?;
     Ok(found.0)
 }
 
-/// A copy that was let go has no mark left but our entry in its `managedFields`. One that had no content, such as a bare
+/// The answer to [`Query::KeptCopies`](crate::Query).
+///
+/// An orphaned copy has no mark left but our entry in its `managedFields`. One that had no content, such as a bare
 /// ServiceAccount, has no entry at all.
 pub(crate) async fn kept_copies(api: &Api, namespace: &str, judged: &[String]) -> Result<Vec<String>, ApiError> {
     let look = |(resource, kind): (Resource, String)| async move {
-        let (mut found, is_judged) = (Found::default(), judged.contains(&resource.qualified_name()));
+        let (mut found, is_judged) = (FirstNames::default(), judged.contains(&resource.qualified_name()));
         let group = resource.group.clone();
-        let describe = |head: &Head| {
+        let describe = |head: &Metadata| {
             let is_bare = head.managed_fields.is_empty()
                 && head.owner_references.is_empty()
                 && kind != "Event"
@@ -161,21 +164,21 @@ pub(crate) async fn kept_copies(api: &Api, namespace: &str, judged: &[String]) -
     Ok(first_few(all, &discovered.unanswered))
 }
 
-/// The first few `names`. What an API group version that does not answer may hold is unknown, and so is named too.
+/// The first few `names`. The objects of an API group version that does not answer are unknown, so it is named too.
 fn first_few(names: Vec<String>, unanswered: &[String]) -> Vec<String> {
     let unknown = unanswered.iter().map(|version| format!("unknown objects of {version}, which does not answer"));
-    let mut found = Found::default();
+    let mut found = FirstNames::default();
     for name in names.into_iter().chain(unknown) {
         found.note(name);
     }
     found.0
 }
 
-/// The first few names, and a last item if there are others. No count, which would change a status too often.
+/// The first few names, and a last item if there are others. It has no count, which would change a status too often.
 #[derive(Default)]
-struct Found(Vec<String>);
+struct FirstNames(Vec<String>);
 
-impl Found {
+impl FirstNames {
     fn note(&mut self, name: String) {
         if self.0.len() <= NAMED {
             self.0.push(if self.0.len() == NAMED { "and more".into() } else { name });
@@ -187,18 +190,20 @@ impl Found {
         api: &Api,
         resource: Resource,
         namespace: Option<&str>,
-        describe: impl Fn(&Head) -> Option<String>,
+        describe: impl Fn(&Metadata) -> Option<String>,
     ) -> Result<(), ApiError> {
         let query = watch::Query { metadata_only: true, ..watch::Query::all(resource, namespace) };
-        let mut fault = None;
+        let mut decode_error = None;
         let look = |json: &[u8]| match serde_json::from_slice::<Item>(json) {
             Ok(Item { metadata }) if metadata.deletion_timestamp.is_none() => {
-                describe(&metadata).into_iter().for_each(|name| self.note(name));
+                if let Some(name) = describe(&metadata) {
+                    self.note(name);
+                }
             }
             Ok(_) => {}
-            Err(error) => fault = Some(error),
+            Err(error) => decode_error = Some(error),
         };
         watch::list(api, &query, look).await?;
-        fault.map_or(Ok(()), |error| Err(error.into()))
+        decode_error.map_or(Ok(()), |error| Err(error.into()))
     }
 }

@@ -45,16 +45,16 @@ pub(crate) async fn dependent_claims(
     is_owner: impl Fn(&OwnerReference) -> bool,
 ) -> Result<Vec<String>, ApiError> {
     let all = watch::Query::all(Resource::new("", "v1", "persistentvolumeclaims"), namespace);
-    let (mut owned, mut fault) = (Vec::new(), None);
+    let (mut owned, mut decode_error) = (Vec::new(), None);
     let keep = |json: &[u8]| match serde_json::from_slice(json) {
         Ok(Item { metadata: ObjectMeta { name: Some(name), namespace, owner_references: Some(owners), .. } }) => {
             owned.push((name, Dependent { namespace, owners }));
         }
         Ok(_) => {}
-        Err(error) => fault = Some(error),
+        Err(error) => decode_error = Some(error),
     };
     watch::list(api, &watch::Query { metadata_only: true, ..all }, keep).await?;
-    fault.map_or(Ok(()), Err)?;
+    decode_error.map_or(Ok(()), Err)?;
 
     let (mut cache, mut taken) = (OwnerCache::new(api), Vec::new());
     for (name, claim) in owned {

@@ -10,8 +10,9 @@ use super::{
     type_sync::{Notify, TypeSync, TypeSyncSpec},
 };
 
+/// One member, whether this process reaches its API server or its agent.
 pub trait MemberClient: Send + Sync {
-    /// Starts delivering one type. The channel works while the future is polled, and dropping that ends every request.
+    /// Starts syncing one type. The returned future does the work, and dropping it cancels every request.
     fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>);
 
     /// Asks one question, and gives up after `deadline`.

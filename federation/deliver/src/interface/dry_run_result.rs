@@ -4,7 +4,9 @@ use federation_plan::Problem;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// It crosses the link as JSON, so its names are protocol. A Secret's values are masked before it is made.
+/// What a desired state would do to one copy.
+///
+/// It crosses the link as JSON, so its field names are protocol. A Secret's values are masked before it is made.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DryRunResult {
@@ -24,14 +26,15 @@ pub struct DryRunResult {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ExtraFields {
-    /// The member has added these, and they stay.
+    /// Fields that the member has added, and that stay.
     pub foreign: Vec<String>,
-    /// These foreign ones may be from an earlier template, which an earlier release failed to remove.
+    /// Foreign fields that may come from an earlier template, which an earlier version of ours failed to remove.
     pub doubtful: Vec<String>,
-    /// An earlier release has left these, and the next edit removes them.
+    /// Fields that an earlier version of ours has left, and that the next edit removes.
     pub leftover: Vec<String>,
 }
 
+/// The kind of change in a [`DryRunResult`]. The variants' serialised names are protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Effect {
     #[default]
@@ -40,16 +43,17 @@ pub enum Effect {
     /// An object of the member's own becomes a copy.
     Adopt,
     Change,
-    /// Deleted and created again.
+    /// The copy is deleted and created again.
     Replace,
     Remove,
-    /// It stays, without our marks.
+    /// The copy stays, without our marks.
     #[serde(rename = "Release")]
     Orphan,
-    /// It would wait for an approval.
+    /// The change would wait for an approval.
     Held,
     /// A pause, or somebody else's object, is in the way.
     Blocked,
+    /// The member, or our own check of the manifest, would refuse the write.
     Refused,
 }
 
@@ -58,6 +62,7 @@ impl DryRunResult {
         Self { effect, message, ..Self::default() }
     }
 
+    /// The result for a change that meets `problem`. Its effect is `Held` for a hold, and else `otherwise`.
     pub fn of_problem(problem: Problem, otherwise: Effect) -> Self {
         let effect = if problem.held_for.is_empty() { otherwise } else { Effect::Held };
         Self { causes: problem.held_for.names(), ..Self::of(effect, Some(problem.message)) }

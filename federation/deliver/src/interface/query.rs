@@ -8,8 +8,10 @@ use serde_json::Value;
 
 use super::type_sync::TypeSyncSpec;
 
+/// The most Pods that [`Query::Pods`] returns. More are an error.
 pub const MAX_PODS: usize = 20_000;
 
+/// A read-only question to a member.
 #[derive(Clone, Debug)]
 pub enum Query {
     Object {
@@ -27,7 +29,7 @@ pub enum Query {
     },
     /// The API group versions whose discovery fails.
     FailingApis,
-    /// Some of the claims, and of the workloads that this federation has not placed, in a namespace.
+    /// The first few volume claims in a namespace, and workloads that this federation has not placed.
     NamespaceOccupants {
         name: String,
         federation_id: String,
@@ -39,7 +41,7 @@ pub enum Query {
         namespace: String,
         federation: String,
     },
-    /// Some of the objects in a namespace that a federation has written, whether or not it has let go of them since.
+    /// The first few objects in a namespace that a federation has written, including those that it has orphaned since.
     KeptCopies {
         namespace: String,
         /// The types, as `plural.group`, whose labelled copies the caller judges itself. They are left out.
@@ -55,7 +57,8 @@ pub enum Query {
         kind: String,
         key: Key,
     },
-    /// What this order would do, by dry runs. The answer is an object that decodes as a [`DryRunResult`](crate::Forecast).
+    /// What this desired state would do, found by dry runs. The answer is an object that decodes as a
+    /// [`DryRunResult`](crate::DryRunResult).
     DryRun {
         spec: Arc<TypeSyncSpec>,
         key: Key,
@@ -63,11 +66,11 @@ pub enum Query {
     },
     /// The keys of this federation's copies of a type, as a JSON list. `Absent` if the member does not serve the type.
     Copies(Arc<TypeSyncSpec>),
-    /// The same, for those that were last written by a release which could leave stale fields in them.
+    /// As `Copies`, but only those last written by a version of ours that could leave stale fields in them.
     UncheckedCopies(Arc<TypeSyncSpec>),
 }
 
-/// It has no `Debug`, because an object may be a Secret.
+/// The answer to a [`Query`]. It has no `Debug`, because an object may be a Secret.
 #[derive(Clone)]
 pub enum Answer {
     /// The member confirmed that there is no such object.
@@ -94,7 +97,7 @@ impl Answer {
 }
 
 impl Query {
-    /// The question that finds a fact about the copy of this name, if it is the member that knows.
+    /// The query that looks up a fact about the copy of this name. `None` for a fact that the host knows.
     pub fn of_fact(fact: &Fact, target: &Target, name: &str, federation_id: &str) -> Option<Self> {
         let (name, federation_id) = (name.to_owned(), federation_id.to_owned());
         match fact {

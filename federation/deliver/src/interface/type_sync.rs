@@ -1,4 +1,4 @@
-//! What the host's controllers ask of a member, however it is reached.
+//! The interface through which a controller syncs the copies of one type to one member.
 
 use std::sync::Arc;
 
@@ -9,30 +9,31 @@ use federation_plan::{
 };
 use federation_runtime::{Key, Priority, Resource};
 
-/// The copies of one type in one member. No method waits, so a member cannot hold up its caller.
+/// The copies of one type in one member. No method waits, so a slow member cannot delay the caller.
 pub trait TypeSync: Send + Sync {
-    /// Replaces the standing order for a copy. With `None`, whatever is there is left alone.
+    /// Replaces the desired state of a copy. With `None`, the object in the member is left alone.
     fn set_desired(&self, key: &Key, desired: Option<Arc<Desired>>, priority: Priority);
 
-    /// Passes on the gate's answer to a report of `AwaitingPermit`. Any new order voids it.
+    /// Allows the removal that [`SyncStatus::AwaitingPermit`] has asked for. A new desired state voids the permit.
     fn permit(&self, key: &Key, removal: Removal);
 
-    /// How far the standing order has got.
+    /// How far the copy has got towards its desired state.
     fn status(&self, key: &Key) -> SyncStatus;
 
-    /// Whether an object that this federation manages is known to be there.
+    /// Whether the member is known to have an object of this name that this federation manages.
     fn has_copy(&self, key: &Key) -> bool;
 
-    /// The health and status of that object, for types that have them.
+    /// The copy's health and collected status, for types that have them.
     fn observed(&self, key: &Key) -> Option<Arc<Observed>>;
 
-    /// Whether the member has said which copies it holds, so that any other is not there.
+    /// Whether the member's copies have been listed, so that a name without a copy is known to have none.
     fn is_listed(&self) -> bool;
 
-    /// Every name that has an order or a copy.
+    /// Every name that has a desired state or a copy.
     fn keys(&self) -> Vec<Key>;
 }
 
+/// The type that a [`TypeSync`] is for, and the settings that hold for all its copies.
 #[derive(Clone, Debug)]
 pub struct TypeSyncSpec {
     pub target: Target,
@@ -42,40 +43,44 @@ pub struct TypeSyncSpec {
     pub federation_id: Arc<str>,
     pub policy: AdoptionPolicy,
     pub collects_status: bool,
-    /// No order will come, so nothing that only orders need is kept.
+    /// The caller sets no desired state, so the cache keeps nothing that only writes need.
     pub observes_only: bool,
 }
 
+/// How far one copy has got towards its desired state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SyncStatus {
+    /// There is no result for the present desired state yet.
     Pending,
     InSync,
     /// The copy runs once, has been created, and is gone.
     Finished,
     /// The member confirmed that it holds no copy.
     Gone,
-    /// There is a copy to remove, and the gate has not yet permitted it.
+    /// The copy has to be removed or replaced, and waits for [`TypeSync::permit`].
     AwaitingPermit,
     Problem(Problem),
 }
 
+/// A change that a [`TypeSync`] announces to its controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice<'a> {
-    /// The report or what is observed has changed, or anything in a copy of a custom kind.
+    /// The copy's [`SyncStatus`] or [`Observed`] state has changed, or any field of a copy of a custom kind.
     Progress(&'a Key),
-    /// A copy turned up for which there is no order.
+    /// A copy has appeared that has no desired state.
     Unplanned(&'a Key),
-    /// The copy has come or gone, or its report is `Pending` again. Only who mirrors the channel needs to know.
+    /// The copy has appeared or gone, or its status is `Pending` again. Only an agent needs this, to keep the manager's
+    /// cache current.
     Minor(&'a Key),
-    /// The channel has come to be listed.
+    /// The answer of [`TypeSync::is_listed`] may have changed.
     Listed,
 }
 
-/// Called with the channel locked, so it must not call back into it.
+/// Receives each [`Notice`]. It is called with the cache locked, so it must not call the [`TypeSync`].
 pub type Notify = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 
 impl TypeSyncSpec {
-    /// Whether metadata is not enough. It does not show the order of a list.
+    /// Whether watches and reads need whole objects. Metadata shows neither health nor the order of a list.
     pub(crate) fn reads_bodies(&self) -> bool {
         self.collects_status
             || self.target.has_health()

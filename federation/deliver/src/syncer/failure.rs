@@ -30,6 +30,7 @@ impl From<serde_json::Error> for Failure {
 }
 
 impl Syncer {
+    /// Turns the failure of a step's request into the problem that status shows.
     pub(crate) fn problem_of(&self, decision: &Decision, error: &ApiError) -> Problem {
         let (failed, timed_out) = match decision.step {
             Step::Create => (Reason::CreationFailed, Reason::CreationTimedOut),
@@ -38,7 +39,7 @@ impl Syncer {
             Step::Orphan => (Reason::LabelRemovalFailed, Reason::LabelRemovalTimedOut),
             _ => (Reason::RetrievalFailed, Reason::RetrievalFailed),
         };
-        // Admission sees the stored object on a delete too, and may quote it.
+        // Admission sees the stored object even on a delete, and its refusal may quote a Secret's values.
         let message = match error {
             _ if self.spec.target.has_secret_values() => error.without_values(),
             _ if is_immutable(error) => without_quoted_values(error),

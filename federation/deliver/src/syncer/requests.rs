@@ -9,7 +9,7 @@ use super::state::Syncer;
 use crate::cache::{Decision, Observation};
 
 impl Syncer {
-    /// Asks for no more of the copy than a sighting needs.
+    /// Narrows the request to metadata, unless an [`Observation`] of this type needs more.
     pub(crate) fn metadata_if_enough(&self, request: Request) -> Request {
         if self.spec.reads_bodies() { request } else { request.metadata() }
     }
@@ -33,7 +33,7 @@ impl LiveObject {
 }
 
 impl Syncer {
-    /// The copy, if it is still at the version that the job was decided on. If not, the table takes what was read.
+    /// Reads the copy, and returns it if it is still at the decision's version. If not, the cache is updated instead.
     pub(crate) async fn read_if_unchanged(
         &self,
         key: &Key,
@@ -56,6 +56,7 @@ impl Syncer {
         Ok(LiveObject { observation: Observation::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
     }
 
+    /// Replaces the `managedFields` of the copy at version `at`.
     pub(crate) async fn set_managed_fields(
         &self,
         path: &str,
@@ -65,10 +66,8 @@ impl Syncer {
         let patch = json!({"metadata": {"resourceVersion": at.to_string(), "managedFields": entries}});
         self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
     }
-}
 
-impl Syncer {
-    /// The type at the version of the job's manifest.
+    /// The type at the API version of the decision's manifest.
     pub(crate) fn written_to(&self, decision: &Decision) -> Resource {
         match &decision.desired {
             Desired::Present { manifest, .. } => self.spec.resource.at_version(manifest.version()),

@@ -12,22 +12,24 @@ use crate::{
     interface::TypeSyncSpec,
 };
 
-/// Something that other copies may be waiting for has appeared in the member.
+/// An object that has appeared in the member, and that other copies may be waiting for.
 #[derive(Clone, Debug)]
 pub(crate) enum Arrival {
     /// The namespace itself, or a ServiceAccount in it.
     InNamespace(Box<str>),
+    /// A CRD.
     Definition,
 }
 
-/// One type in one member: a watch fills the table, and a lane works through the queue.
+/// Syncs one type to one member. A watch fills the cache, and the reconcile loop works through the queue.
 pub(crate) struct Syncer {
     pub api: Api,
     pub spec: Arc<TypeSyncSpec>,
     pub cache: Mutex<CopyCache>,
     pub queue: Arc<Queue>,
-    /// The type at a version that this member serves, for all that does not depend on the version.
+    /// The type at a version that this member serves, for the requests that do not depend on the version.
     pub served: Mutex<Resource>,
+    /// The member's server refuses an apply with a resource version for a new object, so copies are created by `POST`.
     pub refuses_create_only: AtomicBool,
     /// The type's fields, read when a misspelt one is first refused. `None` if the member publishes none.
     pub shape: OnceCell<Option<Shape>>,
