@@ -26,18 +26,26 @@ use crate::{
 
 /// A [`MemberClient`] that makes its own requests to the member's API server.
 pub struct PushMember {
-    pub(crate) api: Api,
+    api: Api,
+    name: Option<Arc<str>>,
     arrivals: broadcast::Sender<Arrival>,
 }
 
 impl PushMember {
     pub fn new(connection: &Connection) -> Self {
-        Self { api: connection.api.clone(), arrivals: broadcast::Sender::new(16) }
+        Self { api: connection.api.clone(), name: None, arrivals: broadcast::Sender::new(16) }
     }
 
-    pub(crate) fn syncer(&self, spec: Arc<TypeSyncSpec>, queue: Arc<Queue>, notify: Notify) -> Syncer {
+    /// Names the member in log lines. An agent has only one member, and needs no name for it.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    fn syncer(&self, spec: Arc<TypeSyncSpec>, queue: Arc<Queue>, notify: Notify) -> Syncer {
         Syncer {
             api: self.api.clone(),
+            member: self.name.clone(),
             storage_classes: StorageClasses::new(notify.clone()),
             cache: Mutex::new(CopyCache::new(spec.clone(), queue.clone(), notify)),
             queue,

@@ -7,7 +7,7 @@ use federation_runtime::{ApiError, Key, Priority, Request};
 
 use crate::{
     cache::{Decision, Knowledge, Observation},
-    syncer::{Failure, Syncer},
+    syncer::{Failure, Syncer, log::log_in_span},
 };
 
 /// The most steps in one turn, which is enough for an adoption that meets a conflict. A copy that needs more goes to
@@ -44,7 +44,7 @@ impl Syncer {
                 }
                 Err(Failure::Api(error)) => {
                     let problem = self.problem_of(&decision, &error);
-                    tracing::debug!(%key, reason = problem.reason.as_str(), "{problem}");
+                    log_in_span!(DEBUG, self, Some(&key), reason = problem.reason.as_str(), "{problem}");
                     return self.cache.lock().failed(&key, &decision, problem, error.retry_after());
                 }
             }

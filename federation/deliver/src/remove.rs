@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::{
     cache::Decision,
     inspect::dependent_claims,
-    syncer::{Failure, LiveObject, Syncer},
+    syncer::{Failure, LiveObject, Syncer, log::log_in_span},
 };
 
 impl Syncer {
@@ -43,7 +43,7 @@ impl Syncer {
         }
         let path = self.served.lock().path(key);
         self.api.send(Request::delete(path, &json!(options))).await?;
-        tracing::info!(kind = self.spec.target.kind, %key, uid = copy.uid.to_string(), "deleted a copy");
+        log_in_span!(INFO, self, Some(key), uid = copy.uid.to_string(), "deleted a copy");
         // Finalizers may keep the object, so only a read can confirm that it is gone.
         self.cache.lock().outdated(key, decision);
         Ok(())
@@ -61,7 +61,7 @@ impl Syncer {
         }
         let path = self.served.lock().path(key);
         let orphaned = self.send(Request::merge_patch(path, FIELD_MANAGER, &patch)).await?;
-        tracing::info!(kind = self.spec.target.kind, %key, "let go of a copy");
+        log_in_span!(INFO, self, Some(key), "let go of a copy");
         self.cache.lock().orphaned(key, decision, orphaned);
         Ok(())
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{
     cache::{Observation, Outage, RETRY_PERIOD},
-    syncer::{Arrival, Syncer, not_served},
+    syncer::{Arrival, Syncer, log::log_in_span, not_served},
 };
 
 /// The backoff between checks for a type that the member does not serve.
@@ -56,7 +56,7 @@ impl Syncer {
     fn on_event(&self, event: Event<'_>) {
         let decoded = |object| {
             Observation::decode(&self.spec, object)
-                .inspect_err(|_| tracing::warn!("skipping undecodable metadata"))
+                .inspect_err(|_| log_in_span!(WARN, self, None, "skipping undecodable metadata"))
                 .ok()
         };
         match event {
@@ -94,7 +94,7 @@ impl Syncer {
 
     fn watch_failed(&self, error: &ApiError, failures: u32) {
         let name = self.spec.resource.qualified_name();
-        tracing::debug!(%error, "cannot watch {name}");
+        log_in_span!(DEBUG, self, None, %error, "cannot watch {name}");
         let mut cache = self.cache.lock();
         let is_reported = match error.code() {
             Some(403) => true,

@@ -33,6 +33,9 @@ async fn deletion_waits_only_for_members_that_may_hold_a_copy() {
     regain_touch(&f.b);
     f.host.wait_until_gone(&once_on_b).await;
     assert_eq!(f.b.get(&target).await, None);
+    if !f.is_pull() {
+        f.manager.wait_for_log(&format!(r#"sync{{cluster="b" kind="ConfigMap" key={namespace}/once-on-b}}"#)).await;
+    }
 }
 
 #[tokio::test]

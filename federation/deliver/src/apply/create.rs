@@ -51,7 +51,7 @@ impl Syncer {
             }
             match outcome {
                 Ok(created) => {
-                    self.cache.lock().applied(key, decision, created, manifest);
+                    self.record_apply(key, decision, created, manifest);
                     return Ok(());
                 }
                 Err(_) if annotated.is_some() => {}

@@ -52,7 +52,7 @@ impl Syncer {
         let outcome = match is_plain {
             true => self.try_applies(key, decision, &write, decision.version).await.map(|written| {
                 if let Some(written) = written {
-                    self.cache.lock().applied(key, decision, written, manifest);
+                    self.record_apply(key, decision, written, manifest);
                 }
             }),
             // The rare steps are boxed, since every request in flight would otherwise have room for them.
@@ -116,7 +116,7 @@ impl Syncer {
                 outcome => written = outcome?,
             }
         }
-        self.cache.lock().applied(key, decision, written, manifest);
+        self.record_apply(key, decision, written, manifest);
         Ok(())
     }
 

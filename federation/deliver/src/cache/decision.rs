@@ -1,6 +1,6 @@
 //! The step that a copy needs next, and the state that it was decided on.
 
-use federation_plan::copy::{CopyRecord, Desired, Step};
+use federation_plan::copy::{CopyRecord, Desired, Step, ownership::Integrity};
 use federation_runtime::Version;
 
 /// The next step for one copy, with the state that it was decided on. A write names that state in its preconditions.
@@ -24,4 +24,14 @@ pub(super) fn needs_request(step: &Step) -> bool {
 pub(crate) enum Knowledge {
     FromEarlierTurn,
     FromThisTurn,
+}
+
+impl Decision {
+    /// The field manager whose change has made the copy drift, if `managedFields` shows one.
+    pub fn other_writer(&self) -> Option<&str> {
+        match &self.copy.as_ref()?.integrity {
+            Integrity::Drifted { by } => by.as_deref(),
+            _ => None,
+        }
+    }
 }

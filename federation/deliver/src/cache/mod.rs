@@ -15,7 +15,6 @@ mod storage_classes;
 #[cfg(test)]
 mod tests;
 
-pub use self::storage_classes::{needs_retry, of_pending_claims};
 pub(crate) use self::{
     copies::{CopyCache, Outage},
     decision::{Decision, Knowledge},

@@ -3,10 +3,7 @@
 
 use std::time::Duration;
 
-use federation_plan::{
-    Cause, Problem,
-    copy::{Step, ownership::Integrity},
-};
+use federation_plan::{Cause, Problem, copy::Step};
 use federation_runtime::{Backoff, Key, Priority};
 use tokio::time::Instant;
 
@@ -103,14 +100,10 @@ impl CopyCache {
             return;
         }
         let (earlier_status, now) = (self.status(key), Instant::now());
-        let writer = match decision.copy.as_ref().map(|copy| &copy.integrity) {
-            Some(Integrity::Drifted { by }) => by.as_deref(),
-            _ => None,
-        };
-        tracing::debug!(%key, writer, "undid a change to a copy");
+
         let manifest = decision.desired.manifest().map(AsRef::as_ref);
         let repairs = &mut self.retries.entry(key.clone()).or_default().repairs;
-        repairs.get_or_insert_with(|| Repairs::new(now, manifest)).count(now, writer);
+        repairs.get_or_insert_with(|| Repairs::new(now, manifest)).count(now, decision.other_writer());
         self.announce(key, &earlier_status);
     }
 }

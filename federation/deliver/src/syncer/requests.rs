@@ -1,11 +1,14 @@
 //! The requests that several steps have in common.
 
 use federation_crds::marks::FIELD_MANAGER;
-use federation_plan::copy::{Desired, ownership::FieldsEntry};
+use federation_plan::{
+    copy::{Desired, ownership::FieldsEntry},
+    render::Manifest,
+};
 use federation_runtime::{ApiError, Key, Request, Resource, Version};
 use serde_json::{Value, json};
 
-use super::state::Syncer;
+use super::{log::log_in_span, state::Syncer};
 use crate::cache::{Decision, Observation};
 
 impl Syncer {
@@ -54,6 +57,14 @@ impl Syncer {
 
     pub(crate) fn decode_live(&self, json: &[u8]) -> Result<LiveObject, ApiError> {
         Ok(LiveObject { observation: Observation::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
+    }
+
+    /// Gives the cache the answer to an apply of `manifest`.
+    pub(crate) fn record_apply(&self, key: &Key, decision: &Decision, copy: Observation, manifest: &Manifest) {
+        if decision.is_repair {
+            log_in_span!(DEBUG, self, Some(key), writer = decision.other_writer(), "undid a change to a copy");
+        }
+        self.cache.lock().applied(key, decision, copy, manifest);
     }
 
     /// Replaces the `managedFields` of the copy at version `at`.

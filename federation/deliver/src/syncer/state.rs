@@ -24,6 +24,8 @@ pub(crate) enum Arrival {
 /// Syncs one type to one member. A watch fills the cache, and the reconcile loop works through the queue.
 pub(crate) struct Syncer {
     pub api: Api,
+    /// The member's name for the log, if this process syncs to several clusters.
+    pub member: Option<Arc<str>>,
     pub spec: Arc<TypeSyncSpec>,
     pub cache: Mutex<CopyCache>,
     pub queue: Arc<Queue>,

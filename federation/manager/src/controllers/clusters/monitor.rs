@@ -214,7 +214,7 @@ impl Monitor {
     fn start_delivery(&self, transport: &Transport, probe: &Probe) -> Option<Delivery> {
         tracing::info!(cluster = self.name(), version = ?probe.kubernetes_version, "the member is ready");
         let is_host = probe.cluster_id.as_ref() == Some(&self.host.cluster_id);
-        let (client, delivery) = transport.deliver();
+        let (client, delivery) = transport.deliver(self.name());
         self.results.set_connectivity(self.name(), Connectivity::Up { client, is_host });
         delivery
     }

@@ -32,9 +32,9 @@ impl Transport {
     }
 
     /// The member for the controllers and, for an agent, what keeps it following them.
-    pub fn deliver(&self) -> (Arc<dyn MemberClient>, Option<Delivery>) {
+    pub fn deliver(&self, name: &str) -> (Arc<dyn MemberClient>, Option<Delivery>) {
         match self {
-            Self::Push(connection) => (Arc::new(PushMember::new(connection)), None),
+            Self::Push(connection) => (Arc::new(PushMember::new(connection).named(name)), None),
             Self::Pull(peer) => {
                 let delivery = peer.deliver();
                 (delivery.member(), Some(delivery))
