@@ -1,5 +1,5 @@
 # A ConfigMap that is released to staging first, and to production after an approval. It fits `federation demo`, whose
-# members have the label `env`. See docs/reference/rollouts.md.
+# members have the label `env`. See docs/guides/rollouts.md.
 #
 # The policy comes first, so that the objects are under it from the start.
 apiVersion: scheduling.kubefed.io/v1alpha1
