@@ -5,14 +5,14 @@ use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process:
 use federation_testkit::{Federation, Process, Visitor, eventually};
 use kube::config::Kubeconfig;
 
-use crate::BINARY;
+use crate::{BINARY, manual::tutorial};
 
 fn demo(dir: &Path) -> Process {
     Process::spawn(Command::new(BINARY).args(["demo", "--dir"]).arg(dir))
 }
 
 #[tokio::test]
-async fn the_demo_delivers_its_example_and_its_suggestions_work_and_it_stops_cleanly() {
+async fn the_demo_delivers_its_example_and_the_tutorial_and_its_suggestions_work_and_it_stops_cleanly() {
     // Keeps other tests from running, and timing out, while four more control planes start.
     let _turn = Federation::setup(BINARY).without_install().start().await;
     let folder = tempfile::Builder::new().prefix("my demo's").tempdir().unwrap();
@@ -43,6 +43,8 @@ async fn the_demo_delivers_its_example_and_its_suggestions_work_and_it_stops_cle
 
     let suggestions: Vec<_> = shown.lines().map(str::trim).collect();
     let export = suggestions.iter().find(|line| line.starts_with("export ")).unwrap();
+    tutorial::follow(export, folder.path()).await;
+
     let run = async |line: &str| {
         let mut shell = Command::new("sh");
         Process::spawn(shell.args(["-c", &format!("{export}; {line}")]).env("HOME", folder.path())).wait().await

@@ -20,6 +20,7 @@ mod invocation;
 mod join;
 mod kubeconfig;
 mod limits;
+mod manual;
 mod membership;
 mod namespace_scope;
 mod own_objects;
