@@ -19,9 +19,10 @@ pub(crate) struct Host {
     pub cluster_id: String,
     pub federation_id: Arc<str>,
     pub config: KubeFedConfigSpec,
-    /// For clients of members, whose writes must be fenced too.
+    /// The options for clients of members, whose writes are fenced too.
     pub member_options: ClientOptions,
-    /// Cancel it on finding that the host has gone back. That ends the term, since any cache may be of the undone future.
+    /// To be cancelled on finding that the host has gone back in time. That ends the term, since any cache may show
+    /// what the host has forgotten.
     pub restored: CancellationToken,
 }
 
@@ -31,8 +32,8 @@ impl Host {
         (self.config.scope == Scope::Namespaced).then_some(&self.system_namespace)
     }
 
-    /// Whether a cluster-scoped resource is within reach. A confined installation asks and does not try, since a refused
-    /// request looks like an intrusion in the host's audit log.
+    /// Whether the manager may use a cluster-scoped resource. A confined installation asks and does not try, since a
+    /// refused request looks like an intrusion in the host's audit log.
     pub async fn may_access(&self, verb: &str, resource: &Resource, name: Option<&str>) -> Result<bool, ApiError> {
         if self.confined_to().is_none() {
             return Ok(true);
@@ -78,6 +79,19 @@ impl Host {
     }
 }
 
+/// One generation of one object. It changes with every edit of the spec, and when the object is made anew.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Generation {
+    uid: String,
+    number: i64,
+}
+
+impl Generation {
+    pub fn of(meta: &Meta) -> Self {
+        Self { uid: meta.uid.clone(), number: meta.generation }
+    }
+}
+
 /// An object's finalizers, with the version at which they were read. The list is written whole, so a write of it succeeds
 /// only at that version.
 pub(crate) struct Finalizers {
@@ -95,7 +109,7 @@ impl Finalizers {
     }
 }
 
-/// For a call that has nothing to do where the object, or its whole type, is proved not to be there.
+/// Treats a call as done if the object, or its whole type, is proved not to be there.
 pub(crate) fn ignore_missing<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
     match outcome {
         Err(error) if !error.is_missing() => Err(error),

@@ -3,7 +3,7 @@
 use federation_crds::core::Scope;
 use federation_runtime::{ApiError, client::ConnectError};
 
-use crate::framework::process::Process;
+use crate::framework::{configuration::TimingError, process::Process};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -24,7 +24,7 @@ pub enum Error {
     )]
     ScopeDiffers(Scope, Scope),
     #[error("the --leader-elect flags do not fit each other or the KubeFedConfig: {0}")]
-    ElectionFlags(String),
+    ElectionFlags(TimingError),
     #[error("{0}; that is fatal because of --fatal-controller-errors")]
     ControllerFailed(String),
 }

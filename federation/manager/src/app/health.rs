@@ -2,40 +2,39 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
-use federation_runtime::{ApiError, Request, controller::conditions::Aspect};
+use federation_runtime::{ApiError, Request, controller::conditions::Aspect, server::health::Check};
 use k8s_openapi::apimachinery::pkg::version::Info;
 use tokio::time::{Instant, sleep};
 
 use crate::framework::process::{Health, Installation, Process};
 
 const HOST_PROBE_PERIOD: Duration = Duration::from_secs(5);
-/// Longer than the gap between one list's end and the start of the lists that it leads to.
+/// How often to look whether every cache is filled. It is longer than the gap between one list's end and the start of
+/// the lists that it leads to.
 const SYNC_POLL: Duration = Duration::from_millis(250);
 
-pub(crate) struct Check {
-    pub name: &'static str,
-    /// Whether a restart would help. The others only say that this replica should get no traffic.
-    pub is_liveness: bool,
-    pub outcome: Result<(), String>,
-}
-
 impl Process {
-    pub fn checks(&self) -> Vec<Check> {
-        let Health { host_failure, has_synced, election_due } = &self.health;
-        let unless = |failure: Option<String>| failure.map_or(Ok(()), Err);
-        let is_stuck = election_due.lock().is_some_and(|due| due < Instant::now());
+    /// The checks whose failure a restart would mend.
+    pub fn liveness_checks(&self) -> Vec<Check> {
+        let is_stuck = self.health.election_due.lock().is_some_and(|due| due < Instant::now());
+        let failure = is_stuck.then(|| "the election has stopped making rounds".into());
+        vec![Check::PING, Check { name: "leader-election", failure }]
+    }
+
+    /// The checks whose failure says that this replica should get no traffic. They include those for liveness.
+    pub fn readiness_checks(&self) -> Vec<Check> {
+        let Health { host_failure, has_synced, .. } = &self.health;
         let not_started = self.installation.get().is_none().then(|| "the host has not answered yet".to_owned());
         let unsynced = (!has_synced.load(Ordering::Relaxed)).then(|| self.unsynced().unwrap_or("starting".into()));
         let failing = self.findings.current().into_iter().find(|finding| finding.aspect == Aspect::Unavailable);
-        [
-            ("leader-election", true, is_stuck.then(|| "the election has stopped making rounds".into())),
-            ("host-api", false, not_started.or_else(|| host_failure.lock().clone())),
-            ("cache-sync", false, unsynced),
-            ("controllers", false, failing.map(|finding| finding.message)),
-            ("shutdown", false, self.stopping.is_cancelled().then(|| "the manager is stopping".into())),
-        ]
-        .map(|(name, is_liveness, failure)| Check { name, is_liveness, outcome: unless(failure) })
-        .into()
+        let mut checks = self.liveness_checks();
+        checks.extend([
+            Check { name: "host-api", failure: not_started.or_else(|| host_failure.lock().clone()) },
+            Check { name: "cache-sync", failure: unsynced },
+            Check { name: "controllers", failure: failing.map(|finding| finding.message) },
+            Check { name: "shutdown", failure: self.stopping.is_cancelled().then(|| "the manager is stopping".into()) },
+        ]);
+        checks
     }
 
     /// Keeps the checks current, for ever.

@@ -13,7 +13,7 @@ mod term;
 use std::sync::{Arc, Weak};
 
 use federation_link::server::Peers;
-use federation_runtime::controller::conditions::Aspect;
+use federation_runtime::{Failure, controller::conditions::Aspect};
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -29,9 +29,9 @@ pub struct Settings {
     pub system_namespace: String,
     pub options: Options,
     /// The options after each change of their file, or what is wrong with it.
-    pub reloads: BoxStream<'static, Result<Options, String>>,
+    pub reloads: BoxStream<'static, Result<Options, Failure>>,
     pub initial_config: InitialConfig,
-    /// Each term publishes the lines of its pull members here, so that a simulation can connect agents without a port.
+    /// Each term publishes the peers of its pull members here, so that a simulation can connect agents without a port.
     pub peers: watch::Sender<Weak<Peers>>,
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the configuration in step with the `--config` file and the KubeFedConfig.
 
-use federation_runtime::controller::conditions::Aspect;
+use federation_runtime::{Failure, controller::conditions::Aspect};
 use futures::{StreamExt, stream::BoxStream};
 
 use crate::{
@@ -47,15 +47,17 @@ pub(super) async fn follow_configuration(process: &Process, installation: &Insta
     }
 }
 
-/// Never returns.
-pub(super) async fn follow_reloads(process: &Process, mut reloads: BoxStream<'static, Result<Options, String>>) {
+/// Applies each reload of the `--config` file, or reports why it cannot be used. It never returns.
+pub(super) async fn follow_reloads(process: &Process, mut reloads: BoxStream<'static, Result<Options, Failure>>) {
     let conditions = process.findings.reporter("configuration");
     while let Some(reloaded) = reloads.next().await {
         let problem = reloaded.as_ref().err().map(|cause| format!("the last good settings stay in force: {cause}"));
         conditions.set_certain(Aspect::Degraded, "InvalidConfigFile", problem.clone());
         let blocker = problem.as_ref().map(|_| "a new replica would not start with this --config file".into());
         conditions.set_certain(Aspect::NotUpgradeable, "InvalidConfigFile", blocker);
-        problem.inspect(|problem| tracing::warn!("{problem}"));
+        if let Some(problem) = problem {
+            tracing::warn!("{problem}");
+        }
         if let Ok(options) = reloaded {
             tracing::info!("reloaded the --config file");
             process.options.send_replace(options.into());

@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::framework::{owned::Owned, process::Installation};
 
-/// The least that a server grants, so that none can cut it short.
+/// The lifetime of a token. It is the least that a server grants, so that none can cut it short.
 const LIFETIME: Duration = Duration::from_secs(600);
-/// An account that was deleted and made again voids its tokens, and nothing announces that.
+/// How often the account is read. Deleting it and making it again voids its tokens, and nothing announces that.
 const CHECK_PERIOD: Duration = Duration::from_secs(30);
 const WAIT_FOR_ACCOUNT: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(2) };
 const ROUNDS_TO_WARN: u32 = 8;

@@ -40,6 +40,13 @@ pub enum InitialConfig {
     Given(Box<KubeFedConfigSpec>),
 }
 
+/// What the manager must have read of the host before any controller starts.
+struct HostFacts {
+    kubernetes_version: String,
+    cluster_id: String,
+    configuration: Configuration,
+}
+
 struct Startup<'a> {
     process: &'a Process,
     api: &'a Api,
@@ -56,7 +63,7 @@ pub(crate) async fn load(
     let dialer = Dialer::load(&config).await.map_err(Error::Connect)?;
     let api = Api::new(dialer.named("manager"));
     let startup = Startup { process, api: &api, initial, key: config_key(&process.system_namespace) };
-    let (kubernetes_version, cluster_id, configuration) = startup.read_with_retries().await?;
+    let HostFacts { kubernetes_version, cluster_id, configuration } = startup.read_with_retries().await?;
     tracing::info!(federation_id = configuration.spec.federation_id, "Using valid KubeFedConfig \"{}\"", startup.key);
 
     let query = Query::one(Resource::of::<KubeFedConfig>(), &startup.key);
@@ -80,7 +87,7 @@ fn failed(action: impl Into<String>) -> impl FnOnce(ApiError) -> Error {
 
 impl Startup<'_> {
     /// Tries until the start-up timeout, unless the host gives an answer that waiting cannot change.
-    async fn read_with_retries(&self) -> Result<(String, String, Configuration), Error> {
+    async fn read_with_retries(&self) -> Result<HostFacts, Error> {
         let limit = *self.process.options.borrow().startup_timeout;
         let deadline = Instant::now() + limit;
         let (mut last, mut failures) = (failed("call the API server")(ApiError::Deadline(limit)), 0);
@@ -100,7 +107,7 @@ impl Startup<'_> {
         Err(last)
     }
 
-    async fn read_all(&self) -> Result<(String, String, Configuration), Error> {
+    async fn read_all(&self) -> Result<HostFacts, Error> {
         // A server that is still starting says of every custom resource that it does not exist.
         self.api.send(Request::get("/readyz")).await.map_err(failed("call the API server"))?;
         self.api.send(Request::get("/apis")).await.map_err(failed("read discovery"))?;
@@ -115,19 +122,20 @@ impl Startup<'_> {
         let cluster_id = namespace.map_err(failed(format!("read namespace {name:?}")))?.uid;
         let configuration = self.configure(&stored, &cluster_id)?;
         if stored.spec.as_ref().is_ok_and(|spec| spec.federation_id.as_ref().is_none_or(String::is_empty)) {
-            // Before any copy bears it.
+            // The federation id is stored before any copy carries it.
             let patched = self.patch(&stored, json!({"federationID": configuration.spec.federation_id})).await?;
             if patched.spec.is_ok_and(|spec| spec.federation_id.is_none()) {
                 return Err(Error::DefinitionsOutdated);
             }
         }
-        Ok((version.git_version, cluster_id, configuration))
+        Ok(HostFacts { kubernetes_version: version.git_version, cluster_id, configuration })
     }
 
     fn configure(&self, stored: &StoredConfig, cluster_id: &str) -> Result<Configuration, Error> {
         let invalid = |cause| Error::InvalidConfig { namespace: self.process.system_namespace.clone(), cause };
         let options = self.process.options.borrow().clone();
-        // From the status, so that a bad value which the last leader withstood does not keep the next from starting.
+        // The last good settings come from the status, so that a bad value which the last leader withstood does not
+        // keep the next from starting.
         let last_good = stored.status.as_ref().map(|status| json!(status.effective_configuration));
         let last_good = last_good.and_then(|spec| serde_json::from_value::<KubeFedConfigSpec>(spec).ok());
         let is_first = last_good.is_none();
@@ -137,7 +145,7 @@ impl Startup<'_> {
             (None, Err(cause)) => return Err(invalid(cause.clone())),
         };
         base.scope = stored.spec.as_ref().map_or(base.scope, |spec| spec.scope);
-        // Derived and not random, so that losing the field does not make every copy somebody else's.
+        // The id is derived and not random, so that losing the field does not make every copy somebody else's.
         base.federation_id.get_or_insert_with(|| cluster_id.into());
 
         let mut configuration = Configuration::new(self.process.system_namespace.clone(), options.clone(), base);

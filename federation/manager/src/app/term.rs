@@ -10,6 +10,7 @@ use federation_runtime::{
 use futures::future::join_all;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::service_account::Account;
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
         configuration::Configuration,
         controller::{Context, Descriptor},
         process::{Installation, Process},
+        spans,
     },
     host::Host,
     shared::Shared,
@@ -25,6 +27,7 @@ use crate::{
 
 const DISCOVERY_RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
 
+/// One run of all controllers, from standing by to the loss of the lead.
 pub(crate) struct Term {
     process: Arc<Process>,
     fence: Fence,
@@ -33,6 +36,7 @@ pub(crate) struct Term {
     tasks: Vec<Task>,
 }
 
+/// Runs one controller during a term.
 struct Runner {
     descriptor: &'static Descriptor,
     process: Arc<Process>,
@@ -47,7 +51,7 @@ impl Term {
         let (shared, broken_watches) = (Arc::<Shared>::default(), BrokenWatches::default());
         process.peers.send_replace(Arc::downgrade(&shared.peers));
         let (interval, mut delay) = (*process.options.borrow().controller_start_interval, Duration::ZERO);
-        let start = |descriptor| {
+        let start = |descriptor: &'static Descriptor| {
             let runner = Runner {
                 descriptor,
                 process: process.clone(),
@@ -56,7 +60,10 @@ impl Term {
                 restored: restored.clone(),
                 broken_watches: broken_watches.clone(),
             };
-            let task = Task::spawn(&process.finished, runner.keep_running(delay));
+            let task = Task::spawn(
+                &process.finished,
+                runner.keep_running(delay).instrument(spans::controller(descriptor.name)),
+            );
             delay += interval.mul_f64(1.0 + fastrand::f64());
             task
         };
@@ -64,13 +71,14 @@ impl Term {
         Self { process: process.clone(), fence, restored, broken_watches, tasks }
     }
 
-    /// Caches of unknown age must not be led from: a copy whose object is long gone would be made again.
-    pub async fn drop_doubtful_caches(&mut self, was_out_of_touch: bool) {
-        if was_out_of_touch || self.broken_watches.any() {
-            tracing::info!("listing the host again before leading, because the caches may be behind");
-            self.end().await;
-            *self = Self::begin(&self.process, self.fence.clone(), self.restored.clone());
-        }
+    pub fn has_broken_watches(&self) -> bool {
+        self.broken_watches.any()
+    }
+
+    /// Starts every controller again, with empty caches.
+    pub async fn restart(&mut self) {
+        self.end().await;
+        *self = Self::begin(&self.process, self.fence.clone(), self.restored.clone());
     }
 
     pub async fn end(&mut self) {
@@ -79,6 +87,7 @@ impl Term {
 }
 
 impl Runner {
+    /// Starts the controller after `delay`, and again whenever its part of the configuration changes.
     async fn keep_running(self, delay: Duration) {
         let Some(installation) = self.process.installation.get() else { return };
         let starting = self.process.initial_lists.begin(format!("what {} watches", self.descriptor.name));
@@ -101,6 +110,7 @@ impl Runner {
         }
     }
 
+    /// The part of the configuration whose change restarts the controller.
     fn restarts_for(&self, configuration: &Configuration) -> impl PartialEq + Send + Sync + use<> {
         let Configuration { options, spec, .. } = configuration;
         let common = (
@@ -119,7 +129,7 @@ impl Runner {
         let name = self.descriptor.name;
         if let Some(reason) = configuration.why_off(name) {
             (self.descriptor.withdraw)(&self.shared, configuration);
-            return tracing::info!(controller = name, "not running: {reason}");
+            return tracing::info!("not running: {reason}");
         }
         let conditions = self.process.findings.reporter(name);
         self.await_apis(&installation.api, &conditions).await;
@@ -128,7 +138,8 @@ impl Runner {
         self.process.supervisor.supervise(&format!("the controller {name}"), report, attempt).await;
     }
 
-    /// Only a clear answer holds a controller back. It can cope with a host that gives none.
+    /// Waits until the host serves the controller's APIs. Only a clear "no" makes it wait, since a controller can cope
+    /// with a host that does not answer.
     async fn await_apis(&self, api: &Api, conditions: &Reporter) {
         for resource in (self.descriptor.apis)() {
             let mut rounds = 0;
@@ -162,7 +173,7 @@ impl Runner {
     ) -> Result<(), Failure> {
         let Descriptor { name, rights, run, .. } = self.descriptor;
         let start = |dialer: &Dialer| {
-            tracing::debug!(controller = name, "starting");
+            tracing::debug!("starting");
             run(Context {
                 host: self.host(installation, configuration, dialer.named(name)).into(),
                 configuration: configuration.clone(),
@@ -184,8 +195,9 @@ impl Runner {
         }
     }
 
-    /// The replica is unready meanwhile, unless it is a standby whose account is missing: the leader may have other
-    /// flags and never make it, and a rolling update keeps that leader until this replica is ready.
+    /// Waits for the controller's service account. The replica is unready meanwhile, unless it is a standby whose
+    /// account is missing: the leader may have other flags and never make it, and a rolling update keeps that leader
+    /// until this replica is ready.
     async fn sign_in(&self, installation: &Installation, namespace: &str) -> Result<Account, Failure> {
         let name = self.descriptor.name;
         let be_unready = || {

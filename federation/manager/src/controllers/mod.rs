@@ -17,7 +17,10 @@ pub mod static_resources;
 mod types;
 mod webhook;
 
-use crate::framework::{controller::Descriptor, owned::Owned};
+use crate::framework::{
+    controller::Descriptor,
+    owned::{Owned, RoleKind},
+};
 
 /// In the order in which they start.
 pub(crate) static CONTROLLERS: &[Descriptor] = &[
@@ -43,7 +46,7 @@ pub fn owned_objects(system_namespace: &str) -> Vec<Owned> {
     // The webhook configuration goes first, so that the API server does not call a Service that is gone.
     objects.sort_by_key(|object| object.collection() != Owned::webhooks(system_namespace).collection());
     for Descriptor { name, .. } in CONTROLLERS.iter().filter(|controller| controller.rights.is_some()) {
-        objects.extend([false, true].into_iter().flat_map(|is_wide| Owned::grant(system_namespace, name, is_wide)));
+        objects.extend(RoleKind::ALL.into_iter().flat_map(|kind| Owned::grant(system_namespace, name, kind)));
         objects.push(Owned::account(system_namespace, name));
     }
     objects

@@ -24,7 +24,8 @@ use crate::{
     host::{namespaces, now},
 };
 
-/// Findings ripen with time, so they are polled. This is also the most often that the status is written.
+/// How often the findings are read, since they become conditions only with time. This is also the most often that the
+/// status is written.
 const PERIOD: Duration = Duration::from_millis(500);
 
 pub(crate) const CONTROLLER: Descriptor = Descriptor {
@@ -51,7 +52,7 @@ async fn run(context: Context) -> Result<(), Failure> {
         inertia.observed_for = began.elapsed();
         caches.set(Aspect::Progressing, "Syncing", context.process.unsynced());
         let stored = installation.stored.borrow().synced().and_then(|all| all.values().next().cloned());
-        // Until the cache has our last write, it would be made again.
+        // A status that is older than our last write is skipped, or that write would be made again.
         if let Some(stored) = stored.filter(|stored| replaced != Some(stored.meta.resource_version)) {
             match publish(&context, installation, &stored, &mut inertia).await {
                 Ok(wrote) => (failures, replaced) = (0, wrote),
@@ -67,7 +68,7 @@ async fn run(context: Context) -> Result<(), Failure> {
     }
 }
 
-/// Returns the version that it replaced, if it wrote.
+/// Writes the status if it has changed. Returns the version that it replaced, if it wrote.
 async fn publish(
     Context { host, process, controllers, .. }: &Context,
     installation: &Installation,
@@ -91,7 +92,7 @@ async fn publish(
     if status == previous {
         return Ok(None);
     }
-    // Replaced whole, because a merge would keep settings that the spec has dropped.
+    // The status is replaced whole, because a merge would keep settings that the spec has dropped.
     let mut metadata = unchanged;
     metadata["name"] = key.name().into();
     let object =

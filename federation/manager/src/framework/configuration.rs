@@ -11,7 +11,8 @@ use federation_runtime::{
 
 use super::options::Options;
 
-/// Anything shorter is a typing error, and would have the manager call a server in a tight loop.
+/// The shortest period for probes and retries. Anything shorter is a typing error, and would have the manager call a
+/// server in a tight loop.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
 
 /// The name of the Lease, and of KubeFed's lock.
@@ -23,7 +24,7 @@ pub(crate) type StoredConfig = Object<KubeFedConfigSpec, KubeFedConfigStatus>;
 pub(crate) struct Configuration {
     pub system_namespace: String,
     pub options: Arc<Options>,
-    /// It always has a federation id.
+    /// The KubeFedConfig's spec. It always has a federation id.
     pub spec: KubeFedConfigSpec,
     pub election: Timing,
     /// Why each controller is switched off, or `None` for one that runs. It follows from the other fields.
@@ -61,7 +62,7 @@ impl Configuration {
         self.spec.scope == Scope::Namespaced
     }
 
-    /// Takes on all that is good of new settings, and says what is not.
+    /// Takes on every valid value of the new settings, and returns a message for each invalid one.
     pub fn update(&mut self, options: Arc<Options>, spec: Result<&KubeFedConfigSpec, &str>) -> Vec<String> {
         let mut problems = Vec::new();
         let mut next = spec.inspect_err(|cause| problems.push((*cause).into())).unwrap_or(&self.spec).clone();
@@ -99,18 +100,30 @@ fn stored_timing(spec: &KubeFedConfigSpec) -> Timing {
     }
 }
 
-pub(crate) fn timing(options: &Options, spec: &KubeFedConfigSpec) -> Result<Timing, String> {
+/// Why the durations of leader election do not fit each other.
+#[derive(Debug, thiserror::Error)]
+pub enum TimingError {
+    #[error("the lease duration ({lease_duration:?}) must exceed the renew deadline ({renew_deadline:?})")]
+    LeaseDuration { lease_duration: Duration, renew_deadline: Duration },
+    #[error("the renew deadline ({renew_deadline:?}) must exceed 1.2 retry periods ({retry_period:?})")]
+    RenewDeadline { renew_deadline: Duration, retry_period: Duration },
+    #[error("the retry period must be at least {SHORTEST_PERIOD:?}")]
+    RetryPeriod,
+}
+
+/// The durations of leader election. A flag wins over the KubeFedConfig.
+pub(crate) fn timing(options: &Options, spec: &KubeFedConfigSpec) -> Result<Timing, TimingError> {
     let stored = stored_timing(spec);
     let or = |flag: Option<Period>, stored| flag.map_or(stored, |flag| *flag);
     let lease_duration = or(options.leader_elect_lease_duration, stored.lease_duration);
     let renew_deadline = or(options.leader_elect_renew_deadline, stored.renew_deadline);
     let retry_period = or(options.leader_elect_retry_period, stored.retry_period);
     if lease_duration <= renew_deadline {
-        Err(format!("the lease duration ({lease_duration:?}) must exceed the renew deadline ({renew_deadline:?})"))
+        Err(TimingError::LeaseDuration { lease_duration, renew_deadline })
     } else if renew_deadline <= retry_period.mul_f64(1.2) {
-        Err(format!("the renew deadline ({renew_deadline:?}) must exceed 1.2 retry periods ({retry_period:?})"))
+        Err(TimingError::RenewDeadline { renew_deadline, retry_period })
     } else if retry_period < SHORTEST_PERIOD {
-        Err(format!("the retry period must be at least {SHORTEST_PERIOD:?}"))
+        Err(TimingError::RetryPeriod)
     } else {
         Ok(Timing { lease_duration, renew_deadline, retry_period })
     }

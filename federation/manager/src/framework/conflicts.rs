@@ -7,31 +7,38 @@ use federation_runtime::Backoff;
 use serde_json::Value;
 use tokio::time::Instant;
 
-/// As many repairs as a person might cause in a row.
+/// How many equal writes in a row are no conflict yet. A person might cause that many.
 const TOLERATED: u32 = 5;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub(super) struct ConflictDetector {
-    /// By object: what was last written, when, and how often in a row.
-    writes: HashMap<String, (Digest, Instant, u32)>,
+    /// The last write of each object.
+    writes: HashMap<String, LastWrite>,
     pause: Duration,
 }
 
+struct LastWrite {
+    digest: Digest,
+    at: Instant,
+    /// How often in a row this content was written.
+    count: u32,
+}
+
 impl ConflictDetector {
-    /// Returns whether this write is the one that shows a quarrel.
+    /// Records a write. Returns whether it is the first that shows a conflict.
     pub fn note(&mut self, name: &str, wanted: &Value) -> bool {
         let digest = Digest::of(wanted.to_string().as_bytes());
-        self.writes.retain(|_, (_, at, _)| at.elapsed() < FORGOTTEN_AFTER);
-        let count = self.writes.get(name).filter(|(last, ..)| *last == digest).map_or(0, |(.., count)| *count) + 1;
-        self.writes.insert(name.into(), (digest, Instant::now(), count));
+        self.writes.retain(|_, last| last.at.elapsed() < FORGOTTEN_AFTER);
+        let count = self.writes.get(name).filter(|last| last.digest == digest).map_or(0, |last| last.count) + 1;
+        self.writes.insert(name.into(), LastWrite { digest, at: Instant::now(), count });
         if count > TOLERATED {
             self.pause = Backoff::DEFAULT.after(count - TOLERATED);
         }
         count == TOLERATED + 1
     }
 
-    /// How long to stay away after the last pass.
+    /// How long to wait after the last reconcile.
     pub fn take_pause(&mut self) -> Duration {
         std::mem::take(&mut self.pause)
     }

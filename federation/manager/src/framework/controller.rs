@@ -1,4 +1,4 @@
-//! What the registry knows of a controller, and what it gives one.
+//! What a controller declares, and what it is given.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,9 +14,10 @@ use crate::{host::Host, shared::Shared};
 type Run = fn(Context) -> BoxFuture<'static, Result<(), Failure>>;
 
 pub(crate) struct Descriptor {
-    /// In `--controllers`, the user agent, the service account and the conditions.
+    /// Its name in `--controllers`, the user agent, the service account, the log and the conditions.
     pub name: &'static str,
-    /// It runs on every replica, and must wait for [`Host::leading`] before it writes. An error has it restarted.
+    /// Its main function. That runs on every replica, and must wait for [`Host::leading`] before it writes. After an
+    /// error it is restarted.
     pub run: Run,
     /// Whether the installation is unavailable while it fails.
     pub is_essential: bool,
@@ -67,16 +68,16 @@ impl Descriptor {
 
 /// One run of one controller.
 pub(crate) struct Context {
-    /// With a client of its own, whose writes fail unless this replica leads.
+    /// The host, with a client of the controller's own whose writes fail unless this replica leads.
     pub host: Arc<Host>,
-    /// As it was at the start of this run.
+    /// The configuration as it was at the start of this run.
     pub configuration: Arc<Configuration>,
     pub process: Arc<Process>,
     /// Every controller of this manager, whether it runs or not.
     pub controllers: &'static [Descriptor],
     pub shared: Arc<Shared>,
     pub conditions: Reporter,
-    /// The parent for its tasks.
+    /// The parent token for the tasks that the controller spawns.
     pub alive: CancellationToken,
 }
 
@@ -109,7 +110,8 @@ fn why_off(controller: &Descriptor, all: &[Descriptor], configuration: &Configur
     })
 }
 
-/// The first mention of the name decides, and otherwise `*` does. A list that only takes away implies it.
+/// Whether `--controllers` chooses a controller. The first mention of its name decides, and otherwise `*` does. A list
+/// that only takes away implies `*`.
 fn is_chosen(name: &str, choices: &[String]) -> bool {
     let mention = choices.iter().find(|choice| choice.strip_prefix('-').unwrap_or(choice) == name);
     let by_default = choices.iter().any(|choice| choice == "*") || choices.iter().all(|choice| choice.starts_with('-'));

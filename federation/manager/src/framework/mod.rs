@@ -9,4 +9,5 @@ pub mod owned;
 pub mod owned_reconciler;
 pub mod process;
 pub mod rights;
+pub mod spans;
 pub mod version;

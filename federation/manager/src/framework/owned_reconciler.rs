@@ -1,8 +1,9 @@
-//! The loop that keeps one of the manager's own objects: on the leader, whenever it changes, while still installed.
+//! The loop that reconciles the manager's own objects: on the leader, whenever one changes, and only while the
+//! federation is installed.
 
 use std::{fmt::Display, time::Duration};
 
-use federation_crds::core::KubeFedConfig;
+use federation_crds::core::{KubeFedConfig, Scope};
 use federation_runtime::{
     ApiError, Backoff, Resource,
     controller::{
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::host::config_key;
 
-/// Makes one pass of a burst of changes.
+/// The pause after each reconcile, which merges a burst of changes into one.
 const BETWEEN_RECONCILES: Duration = Duration::from_millis(200);
 const UNINSTALLED_POLL: Duration = Duration::from_secs(5);
 const RIGHTS_POLL: Duration = Duration::from_secs(60);
@@ -33,13 +34,13 @@ pub(crate) const KEEP: &[&str] = &["get", "list", "watch", "create", "update"];
 
 pub(crate) struct OwnedReconciler<'a> {
     pub context: &'a Context,
-    /// Of the condition that a lasting failure raises.
+    /// The reason of the condition that a lasting failure raises.
     reason: &'static str,
     due: Notify,
     conflicts: Mutex<ConflictDetector>,
 }
 
-/// Why a pass ended early.
+/// Why a reconcile ended early.
 pub(crate) enum ReconcileError {
     /// The object changed after it was read.
     Outdated,
@@ -49,7 +50,7 @@ pub(crate) enum ReconcileError {
     Failed(String),
 }
 
-/// How soon the next pass is due if nothing changes.
+/// How soon the next reconcile is due if nothing changes.
 pub(crate) type ReconcileResult = Result<Option<Duration>, ReconcileError>;
 
 impl<'a> OwnedReconciler<'a> {
@@ -57,19 +58,19 @@ impl<'a> OwnedReconciler<'a> {
         Self { context, reason, due: Notify::new(), conflicts: Mutex::default() }
     }
 
-    /// What every user of this loop needs.
+    /// The right that every controller with such a loop needs.
     pub fn right() -> Right {
         Right::new(RightScope::System, Resource::of::<KubeFedConfig>(), &["get"])
     }
 
-    /// Makes a pass due whenever the value changes.
+    /// Makes a reconcile due whenever the value changes.
     pub async fn notice<T>(&self, mut value: watch::Receiver<T>) {
         while value.changed().await.is_ok() {
             self.due.notify_one();
         }
     }
 
-    /// Makes a pass due whenever what the query matches changes, for ever.
+    /// Makes a reconcile due whenever an object that the query matches changes. It never returns.
     pub async fn watch(&self, query: Query) {
         let query = Query { metadata_only: true, ..query };
         follow(&self.context.host.api, &query, |event| {
@@ -80,7 +81,7 @@ impl<'a> OwnedReconciler<'a> {
         .await;
     }
 
-    /// Makes passes for ever, once this replica leads.
+    /// Reconciles for ever, once this replica leads.
     pub async fn repeat<Work: Future<Output = ReconcileResult>>(&self, reconcile: impl Fn() -> Work) {
         self.context.host.leading().await;
         let (mut failures, mut skipped) = (0, None);
@@ -91,7 +92,9 @@ impl<'a> OwnedReconciler<'a> {
                 _ => None,
             };
             failures = if trouble.is_some() { failures + 1 } else { 0 };
-            trouble.iter().for_each(|message| tracing::warn!("{message}"));
+            if let Some(message) = &trouble {
+                tracing::warn!("{message}");
+            }
             self.context.conditions.set(Aspect::Degraded, self.reason, trouble);
             let pause = match outcome {
                 Ok(pause) => pause.unwrap_or(Duration::MAX),
@@ -128,12 +131,13 @@ impl<'a> OwnedReconciler<'a> {
         }
     }
 
-    /// `uninstall` deletes the KubeFedConfig before any of these objects, so this is read afresh before each write.
+    /// Confirms that the KubeFedConfig still exists. `uninstall` deletes it before any of these objects, so it is read
+    /// afresh before each write.
     pub async fn confirm_installed(&self) -> Result<(), ReconcileError> {
         let host = &self.context.host;
         match host.find_meta(&Resource::of::<KubeFedConfig>(), &config_key(&host.system_namespace)).await {
             Ok(Some(config)) if !config.is_deleting() => Ok(()),
-            Err(error) if !error.is_missing() => Err(self.error_for("the KubeFedConfig", false, &error)),
+            Err(error) if !error.is_missing() => Err(self.error_for("the KubeFedConfig", Scope::Namespaced, &error)),
             _ => Err(ReconcileError::Uninstalled),
         }
     }
@@ -150,7 +154,7 @@ impl<'a> OwnedReconciler<'a> {
         object.write(&self.context.host.api, &revised).await.map_err(|error| self.error_for_object(object, &error))
     }
 
-    /// Slows the passes down if the same has to be written again and again.
+    /// Slows the loop down if the same content has to be written again and again.
     pub fn note_write(&self, name: &str, wanted: &Value) {
         if self.conflicts.lock().note(name, wanted) {
             tracing::warn!("another writer keeps undoing {name}; see its managedFields");
@@ -165,10 +169,11 @@ impl<'a> OwnedReconciler<'a> {
         }
     }
 
-    pub fn error_for(&self, what: impl Display, is_cluster_scoped: bool, error: &ApiError) -> ReconcileError {
+    /// Classifies a failed call for `what`, which is of this scope.
+    pub fn error_for(&self, what: impl Display, scope: Scope, error: &ApiError) -> ReconcileError {
         match error.code() {
             Some(409) => ReconcileError::Outdated,
-            Some(403) if is_cluster_scoped && self.context.configuration.is_confined() => {
+            Some(403) if scope == Scope::Cluster && self.context.configuration.is_confined() => {
                 ReconcileError::NotPermitted(what.to_string())
             }
             _ => ReconcileError::Failed(format!("cannot keep {what}: {error}")),
@@ -176,7 +181,8 @@ impl<'a> OwnedReconciler<'a> {
     }
 
     fn error_for_object(&self, object: &Owned, error: &ApiError) -> ReconcileError {
-        match self.error_for(object, object.namespace.is_none(), error) {
+        let scope = if object.namespace.is_none() { Scope::Cluster } else { Scope::Namespaced };
+        match self.error_for(object, scope, error) {
             ReconcileError::Failed(_) if object.resource.kind == "Secret" => {
                 ReconcileError::Failed(format!("cannot keep {object}: {}", error.without_values()))
             }

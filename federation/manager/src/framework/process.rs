@@ -35,7 +35,7 @@ pub(crate) struct Process {
     pub health: Health,
     pub certificates: Arc<ServingCertificate>,
     pub reviewer: Mutex<Option<Weak<dyn Admission>>>,
-    /// The lines of the current term.
+    /// The pull members' peers in the current term.
     pub peers: watch::Sender<Weak<Peers>>,
     /// Cancelled when the process has been asked to stop.
     pub stopping: CancellationToken,
@@ -46,7 +46,8 @@ pub(crate) struct Process {
 #[derive(Default)]
 pub(crate) struct Health {
     pub host_failure: Mutex<Option<String>>,
-    /// It stays set, so that enabling a type does not take the replica out of its Service.
+    /// Whether every cache has been filled once. It stays set, so that enabling a type does not take the replica out of
+    /// its Service.
     pub has_synced: AtomicBool,
     /// By when the election must have begun its next round.
     pub election_due: Mutex<Option<Instant>>,
@@ -59,11 +60,11 @@ pub(crate) trait Admission: Send + Sync {
 }
 
 pub(crate) struct Installation {
-    /// With the manager's own credentials.
+    /// Connects to the host with the manager's own credentials.
     pub dialer: Dialer,
     /// How to reach the host, without any credentials.
     pub address: kube::Config,
-    /// Not fenced, so it is for reads and reviews only.
+    /// A client that is not fenced, and so is for reads and reviews only.
     pub api: Api,
     /// The UID of the system namespace.
     pub cluster_id: String,

@@ -19,7 +19,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    framework::metrics::{Outcome, Reconciles},
+    framework::{
+        metrics::{Outcome, Reconciles},
+        spans,
+    },
     host::{Host, resource_of},
     shared::{
         fleet::{Connectivity, Fleet},
@@ -90,7 +93,8 @@ pub(crate) async fn run(
         controller.host.leading().await;
         let follow_host = controller.follow_host(report_trouble);
         let write = async {
-            // Before that, every member would seem to have left. An error means that the manager is stopping.
+            // Before the fleet is listed, every member would seem to have left. An error means that the manager is
+            // stopping.
             if fleet.clone().wait_for(|fleet| fleet.synced().is_some()).await.is_ok() {
                 controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key)).await;
             }
@@ -146,7 +150,7 @@ impl Controller {
         if let Err(error) = self.write(&key, &uid, written).await {
             reconcile.note(Outcome::of(&error));
             let message = format!("cannot write the {}: {error}", self.status_type.kind);
-            tracing::warn!(%key, "{message}");
+            spans::object(&self.federated.kind, &key).in_scope(|| tracing::warn!("{message}"));
             let federated = resource_of(&self.federated);
             self.events.warn(Warning::new(&federated, &self.federated.kind, &key, &uid, "StatusUpdateFailed", message));
             self.queue.push_after(key, RETRY.after(1), Priority::Low);
@@ -157,7 +161,7 @@ impl Controller {
         let path = resource_of(&self.status_type).path(key);
         let mut statuses = self.collect(key);
         if statuses.iter().any(|(_, status)| status.is_none()) {
-            // A member that has not answered yet keeps its entry, and holds up no other.
+            // A member that has not answered yet keeps its entry, and delays no other.
             let stored = self.host.api.find(Request::get(&path)).await?;
             let stored: Value = stored.map(|json| serde_json::from_slice(&json)).transpose()?.unwrap_or_default();
             for (name, status) in statuses.iter_mut().filter(|(_, status)| status.is_none()) {

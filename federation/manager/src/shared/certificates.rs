@@ -25,7 +25,7 @@ pub fn identity(secret: &Value) -> Option<Identity> {
     identity_at(secret, CURRENT)
 }
 
-/// All of the state but the serving certificate.
+/// Decodes the signer's Secret, which has all of the state but the serving certificate.
 pub(crate) fn signers(secret: &Value) -> State {
     let certificates = |key| Certificate::all_in(&bytes(secret, key)).unwrap_or_default();
     let successor = identity_at(secret, SUCCESSOR);
@@ -56,13 +56,14 @@ pub(crate) fn serving_secret(state: &State, stored: Option<&Value>) -> Value {
     secret(entries(CURRENT, state.serving.as_ref()), stored)
 }
 
-/// Agents trust no provided authority, which may vouch for any number of other servers.
-pub(crate) fn bundle_map(state: &State, takes_agents: bool) -> Value {
-    let mut data = json!({AUTHORITIES: Certificate::to_pem(&state.bundle())});
-    if takes_agents {
-        data[AGENT_AUTHORITIES_KEY] = Certificate::to_pem(&state.authorities).into();
-    }
-    json!({"data": data})
+pub(crate) fn bundle_map(state: &State) -> Value {
+    json!({"data": {AUTHORITIES: Certificate::to_pem(&state.bundle())}})
+}
+
+/// Adds the authorities that agents trust to the bundle. No provided one is among them, since it may vouch for any number
+/// of other servers.
+pub(crate) fn add_agent_authorities(bundle_map: &mut Value, state: &State) {
+    bundle_map["data"][AGENT_AUTHORITIES_KEY] = Certificate::to_pem(&state.authorities).into();
 }
 
 fn entries([chain, key]: [&'static str; 2], identity: Option<&Identity>) -> Vec<(&'static str, String)> {

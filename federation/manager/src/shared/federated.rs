@@ -14,8 +14,8 @@ use federation_runtime::{Key, Meta, Priority, Version, controller::reflector::Pa
 use serde::Deserialize;
 use serde_json::json;
 
-/// Spec and status stay JSON, which takes a fraction of the memory of their decoded forms. It has no `Debug`, because
-/// the spec may hold a Secret.
+/// A federated object. Its spec and status stay JSON, which takes a fraction of the memory of their decoded forms. It
+/// has no `Debug`, because the spec may hold a Secret.
 pub struct HostObject {
     pub version: Version,
     pub finalizers: Vec<String>,
@@ -32,10 +32,10 @@ pub struct Declared {
     pub generation: i64,
     pub deleting: bool,
     pub deletion: Deletion,
-    /// The host has let it go, and it was read from its tombstone.
+    /// Set if the host has let the object go, and it was read from its tombstone.
     pub tombstone: Option<TombstoneState>,
     pub options: Options,
-    /// JSON, or empty for none.
+    /// The labels as JSON, or empty for none.
     pub labels: Box<str>,
     pub spec: Arc<str>,
 }
@@ -65,7 +65,7 @@ impl HostObject {
         decode_status(&self.status)
     }
 
-    /// `kind` is the object's own, and `target` that of its copies.
+    /// The object as the planner's source. `kind` is the object's own, and `target` is the type of its copies.
     pub fn source<'a>(&'a self, key: &'a Key, kind: &'a str, target: &'a Target) -> Source<'a> {
         let Declared { uid, spec, options, .. } = &self.declared;
         Source {
@@ -81,13 +81,13 @@ impl HostObject {
         }
     }
 
-    /// `status` is the object's own, decoded.
+    /// The members that may have a copy. `status` is the object's own, decoded.
     pub fn inventory<'a>(&self, status: &'a FederatedStatus) -> Inventory<'a> {
         let Declared { generation, deleting, .. } = self.declared;
         Inventory { status, generation, deleting, has_finalizer: self.has_finalizer() }
     }
 
-    /// One whose status is behind goes ahead of those that only need checking.
+    /// An object whose status is behind goes ahead of those that only need checking.
     pub fn priority(&self) -> Priority {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]

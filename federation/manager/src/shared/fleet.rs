@@ -17,7 +17,18 @@ use k8s_openapi::api::core::v1::Secret;
 pub(crate) type ClusterObject = Object<KubeFedClusterSpec, KubeFedClusterStatus>;
 
 /// Credentials, or why there are none.
-pub(crate) type Access = Result<Credentials, String>;
+pub(crate) type Access = Result<Credentials, ConfigError>;
+
+/// Why a member's KubeFedCluster or Secret cannot be used. It keeps only the text of the cause, so that two can be compared.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct ConfigError(String);
+
+impl ConfigError {
+    pub fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
 
 /// Every registered member, by name.
 pub(crate) type Fleet = Store<RegisteredMember>;
@@ -33,9 +44,9 @@ pub(crate) struct RegisteredMember {
 
 #[derive(Clone)]
 pub(crate) enum Connectivity {
-    /// Not yet reached, and not yet given up on.
+    /// The member has neither been reached nor been given up on.
     Probing,
-    /// Not ready, with the reason of its condition.
+    /// The member is not ready, for this reason of its condition.
     Down(Arc<str>),
     Up {
         client: Arc<dyn MemberClient>,
@@ -71,9 +82,10 @@ pub(crate) fn to_cluster(ClusterObject { meta, spec, .. }: &ClusterObject) -> fe
     }
 }
 
-/// Keeps the credentials only: the namespace may hold large Secrets that are none of our business.
+/// Decodes a member's Secret. Only the credentials are kept, since the namespace may have large Secrets that are none
+/// of our business.
 pub(crate) fn read_secret(meta: Meta, object: &[u8]) -> Access {
     let secret: Secret =
-        serde_json::from_slice(object).map_err(|_| format!("secret {:?} cannot be decoded", meta.name))?;
-    Credentials::from_secret(&secret).map_err(|error| error.to_string())
+        serde_json::from_slice(object).map_err(|_| ConfigError(format!("secret {:?} cannot be decoded", meta.name)))?;
+    Credentials::from_secret(&secret).map_err(ConfigError::new)
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use tokio::sync::{broadcast, mpsc};
 
-/// It holds no findings: each census asks whoever runs at that moment, so nothing outlives its controller.
+/// The controllers that can be asked for garbage. No answer is kept: each collection asks those that run at that
+/// moment, so nothing outlives its controller.
 #[derive(Clone)]
 pub(crate) struct GarbageSources(broadcast::Sender<Request>);
 
@@ -14,7 +15,7 @@ struct Request {
     answers: mpsc::UnboundedSender<Garbage>,
 }
 
-/// Descriptions, in the order in which they are shown.
+/// Descriptions of garbage, in the order in which they are shown.
 #[derive(Default)]
 pub(crate) struct Garbage {
     pub stuck: BTreeSet<String>,
@@ -28,7 +29,7 @@ impl Default for GarbageSources {
 }
 
 impl GarbageSources {
-    /// Answers every census, for ever. `find` gets the Unix time before which a deletion counts as stuck.
+    /// Answers every collection, for ever. `find` gets the Unix time before which a deletion counts as stuck.
     pub async fn answer(&self, find: impl Fn(i64) -> Garbage) {
         let mut requests = self.0.subscribe();
         loop {
@@ -39,7 +40,7 @@ impl GarbageSources {
         }
     }
 
-    /// Ends when the last of those who were asked has answered or stopped.
+    /// Asks every running controller, and returns once each has answered or stopped.
     pub(crate) async fn collect(&self, deleted_before: i64) -> Garbage {
         let (answers, mut answered) = mpsc::unbounded_channel();
         drop(self.0.send(Request { deleted_before, answers }));

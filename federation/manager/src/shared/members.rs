@@ -1,4 +1,4 @@
-//! One type's channels: one to each ready member.
+//! A controller's handles to the members, each with a [`TypeSync`] for the controller's type while its member is ready.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,10 +17,10 @@ use crate::host::{Host, resource_of};
 
 pub(crate) type MemberHandles = BTreeMap<Arc<str>, MemberHandle>;
 pub(crate) type FleetSnapshot = BTreeMap<Key, Arc<RegisteredMember>>;
-/// What drives a channel until it is closed.
+/// The future that drives a [`TypeSync`] until it is closed.
 type Work = Abortable<BoxFuture<'static, ()>>;
 
-/// A registered member and, while it is ready, the channel to it.
+/// A registered member and, while it is ready, its [`TypeSync`].
 pub(crate) struct MemberHandle {
     pub registered: Arc<RegisteredMember>,
     type_sync: Option<(Arc<dyn TypeSync>, AbortHandle)>,
@@ -32,7 +32,7 @@ impl MemberHandle {
     }
 }
 
-/// A channel that delivers and collects no status.
+/// The spec of a [`TypeSync`] that delivers copies, and does not collect their status.
 pub(crate) fn type_sync_spec(host: &Host, target: &ApiResource) -> TypeSyncSpec {
     TypeSyncSpec {
         target: Target::new(&target.group, &target.version, &target.kind),
@@ -50,7 +50,7 @@ pub(crate) fn type_sync_spec(host: &Host, target: &ApiResource) -> TypeSyncSpec 
     }
 }
 
-/// Tells `changed` of each state of the fleet, or of why it is unknown, and drives the channels that it opens.
+/// Tells `changed` of each state of the fleet, or of why it is unknown, and drives the futures that `changed` returns.
 pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<FleetSnapshot, Option<String>>) -> Vec<Work>) {
     let mut type_syncs = FuturesUnordered::new();
     loop {
@@ -59,7 +59,8 @@ pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<FleetSnapsh
         loop {
             tokio::select! {
                 biased;
-                // First, because busy channels use up the task's turn, and a pause must not wait for their rest.
+                // The fleet comes first: busy members use up the task's turn, and pausing a member must not wait until
+                // they rest.
                 changed = fleet.changed() => if changed.is_ok() { break } else { return },
                 Some(_closed) = type_syncs.next() => {}
             }
@@ -67,7 +68,8 @@ pub(crate) async fn follow(mut fleet: Fleet, changed: impl Fn(Result<FleetSnapsh
     }
 }
 
-/// Opens and closes channels to match the members, and keeps those whose link is the same.
+/// Makes the handles match the members, and returns the futures of each new [`TypeSync`]. A member whose connectivity
+/// is the same keeps its own.
 pub(crate) fn update_handles(
     handles: &mut MemberHandles,
     members: FleetSnapshot,

@@ -24,7 +24,7 @@ use self::{
 
 /// What controllers tell each other. It lasts for a term, so that one can restart without the others.
 pub(crate) struct Shared {
-    /// Known only on the leader.
+    /// The registered members. They are known only on the leader.
     pub fleet: watch::Sender<Contents<RegisteredMember>>,
     pub scheduler: SchedulerHandle,
     pub rollouts: Rollouts,

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::namespaces::Namespaces;
-use crate::host::Host;
+use crate::host::{Generation, Host};
 
 pub(crate) const PREFERENCE_QUEUE: &str = "replicaschedulingpreference";
 
@@ -27,8 +27,8 @@ pub(crate) type StoredPreference = Object<ReplicaSchedulingPreferenceSpec, Repli
 #[derive(PartialEq)]
 pub struct Preference {
     pub claim: ReplicaSchedule,
-    /// UID and generation, so that every edit shows as a change.
-    revision: (String, i64),
+    /// Kept so that every edit shows as a change.
+    generation: Generation,
 }
 
 impl Preference {
@@ -41,7 +41,7 @@ impl Preference {
         let follows_selector = spec.as_ref().is_ok_and(|spec| spec.intersect_with_cluster_selector);
         let target_kind = spec.map(|spec| spec.target_kind).unwrap_or_default();
         let claim = ReplicaSchedule { target_kind, split: status.as_ref().and_then(Split::of), follows_selector };
-        Self { claim, revision: (meta.uid, meta.generation) }
+        Self { claim, generation: Generation::of(&meta) }
     }
 }
 
@@ -80,7 +80,7 @@ impl SchedulerHandle {
         reflect_into(self.preferences.clone(), host.api.clone(), query, Preference::decode)
     }
 
-    /// Tells that the workload of this name, its namespace or one of its copies has changed.
+    /// Queues the preference of this name, because its workload, its namespace or one of its copies has changed.
     pub fn wake(&self, key: &Key) {
         self.queue.push(key.clone(), Priority::Low);
     }

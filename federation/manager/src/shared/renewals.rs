@@ -1,4 +1,4 @@
-//! Which renewals fail, and the condition that a member's monitor writes from that.
+//! Which members' tokens cannot be renewed, and the condition that a member's monitor writes from that.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -27,7 +27,8 @@ impl Renewals {
         ExpiryState::of(expiry, now, self.0.lock().contains_key(member))
     }
 
-    /// It names the end and not the time left, which would be a write at every probe.
+    /// The condition `CredentialsExpiring`. It names the time of expiry and not the time left, which would be a write
+    /// at every probe.
     pub fn condition(&self, member: &str, expiry: Expiry, now: &Time) -> ClusterCondition {
         let failure = self.0.lock().get(member).cloned();
         let state = ExpiryState::of(expiry, now.0.as_duration().unsigned_abs(), failure.is_some());

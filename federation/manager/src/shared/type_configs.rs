@@ -16,11 +16,11 @@ pub type TypeConfig = Object<FederatedTypeConfigSpec, FederatedTypeConfigStatus>
 #[derive(Clone, Debug, PartialEq)]
 pub enum Enablement {
     Run,
-    /// Switched off or being deleted: its objects must be able to go without it.
+    /// The type is switched off or being deleted, so its objects must be able to go without a controller.
     Off,
-    /// It would run, but for the missing `namespaces` type.
+    /// The type would run, but the type `namespaces` is missing.
     Waiting,
-    /// It never ran as it stands, and has no say over any object.
+    /// The config is invalid. It never ran as it stands, and affects no object.
     Refused {
         reason: &'static str,
         message: String,

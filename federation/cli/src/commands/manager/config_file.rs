@@ -37,7 +37,7 @@ const COMMAND_LINE_ONLY: [&str; 7] = [
 #[derive(Clone)]
 pub struct Flags(BTreeMap<String, Vec<OsString>>);
 
-type Reloads = BoxStream<'static, Result<Options, String>>;
+type Reloads = BoxStream<'static, Result<Options, federation_runtime::Failure>>;
 
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
@@ -75,7 +75,7 @@ impl Flags {
         let options = self.over(read(&path)?)?;
         let reloads = stream::unfold((self, path, file), |(flags, path, mut file)| async move {
             file.changed().await;
-            let options = read(&path).and_then(|keys| flags.over(keys)).map_err(|error| format!("{error:#}"));
+            let options = read(&path).and_then(|keys| flags.over(keys)).map_err(|error| format!("{error:#}").into());
             Some((options, (flags, path, file)))
         });
         Ok((options, reloads.boxed()))

@@ -68,13 +68,13 @@ impl KubeFedLock {
         api: &Api,
         identity: &str,
         configuration: watch::Receiver<Arc<Configuration>>,
-        under_lease: bool,
+        lease: Option<&Key>,
     ) -> Self {
         Self([(ResourceLock::ConfigMaps, "configmaps"), (ResourceLock::Endpoints, "endpoints")].map(
             |(form, plural)| Lock {
                 api: api.clone(),
                 configuration: configuration.clone(),
-                under_lease,
+                under_lease: lease.is_some(),
                 identity: identity.into(),
                 resource: Resource::new("", "v1", plural),
                 form,
@@ -97,7 +97,7 @@ impl KubeFedLock {
         }
     }
 
-    /// Renews the lock and keeps the bolt open, until acting is no longer safe.
+    /// Renews the lock and keeps its handle on the fence open, until acting is no longer safe.
     pub async fn keep(&mut self, handle: FenceHandle) {
         while self.may_act() {
             let deadline = self.0.iter().filter_map(Lock::ours_until).min();
@@ -178,7 +178,7 @@ impl Lock {
             record.leader_transitions = record.leader_transitions.saturating_add(1);
         }
         record.lease_duration_seconds = self.timing().lease_seconds();
-        // Counted from before the request: others count from when they see its effect, which is later.
+        // Our time counts from before the request. Others count from when they see its effect, which is later.
         let until = Instant::now() + self.timing().renew_deadline;
         self.write(&meta, record).await?;
         if self.ours_until().is_none() {
@@ -218,7 +218,7 @@ impl Lock {
         }
     }
 
-    /// Holds only at the version that was read, so of two contenders one fails.
+    /// The write succeeds only at the version that was read, so of two contenders one fails.
     async fn write(&self, read: &Meta, record: Record) -> Result<(), ApiError> {
         let record = json!(Record { renew_time: Some(time_stamp()), ..record }).to_string();
         let version = read.resource_version.to_string();
@@ -245,7 +245,7 @@ impl Lock {
         self.resource.path(&Key::new(Some(&self.configuration.borrow().system_namespace), LOCK_NAME))
     }
 
-    /// The form that the KubeFedConfig does not name is ignored where we may not read it.
+    /// Whether the KubeFedConfig names this form of the lock. The other form is ignored where we may not read it.
     fn is_configured(&self) -> bool {
         self.form == self.configuration.borrow().spec.leader_elect.resource_lock()
     }
@@ -271,7 +271,7 @@ impl Record {
     }
 }
 
-/// With fractions of a second, because others see a renewal only as a change of the record.
+/// The time for a record. It has fractions of a second, because others see a renewal only as a change of the record.
 fn time_stamp() -> String {
     format!("{:.6}", federation_runtime::simulation::now())
 }

@@ -11,7 +11,7 @@ use axum::{
 use federation_runtime::{
     server::{
         self, Address, Authorizer, BodyError, BodyReader, Denial, Request, Response, content, get,
-        health::{self, Check, Reasons, Report},
+        health::{self, Reasons, Report},
         post, query, text,
     },
     telemetry::profiling::{self, ProfileError},
@@ -19,7 +19,7 @@ use federation_runtime::{
 use http::{HeaderMap, HeaderValue, StatusCode, Uri, header, uri::Authority};
 use serde_json::json;
 
-use crate::framework::{options::Door, process::Process, version::BUILD};
+use crate::framework::{options::PortKind, process::Process, version::BUILD};
 
 /// A review holds an object and its predecessor, each of up to 3 MiB.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -86,13 +86,13 @@ impl Page {
         }
     }
 
-    fn audience(self, door: Door, is_local: bool) -> Audience {
-        match (self, door) {
-            (Self::Liveness | Self::Readiness, Door::Health | Door::Tls) | (Self::Admission, Door::Tls) => {
+    fn audience(self, port_kind: PortKind, is_local: bool) -> Audience {
+        match (self, port_kind) {
+            (Self::Liveness | Self::Readiness, PortKind::Health | PortKind::Tls) | (Self::Admission, PortKind::Tls) => {
                 Audience::Anyone
             }
-            (_, Door::Tls) => Audience::TokenHolders,
-            (Self::Metrics, Door::Metrics) | (Self::Version, _) => Audience::Anyone,
+            (_, PortKind::Tls) => Audience::TokenHolders,
+            (Self::Metrics, PortKind::Metrics) | (Self::Version, _) => Audience::Anyone,
             (Self::Configuration | Self::CpuProfile | Self::HeapProfile, _) if is_local => Audience::Anyone,
             _ => Audience::Nobody,
         }
@@ -122,7 +122,7 @@ pub(super) struct Routes {
 struct Endpoint {
     routes: Arc<Routes>,
     page: Page,
-    door: Door,
+    port_kind: PortKind,
     bound: Address,
 }
 
@@ -133,9 +133,9 @@ impl Routes {
     }
 
     /// Returns the router for one port. It checks the port first, then the method, and then the token.
-    pub fn router(self: &Arc<Self>, door: Door, bound: Address) -> Router {
+    pub fn router(self: &Arc<Self>, port_kind: PortKind, bound: Address) -> Router {
         route_pages(|page| {
-            let endpoint = Endpoint { routes: self.clone(), page, door, bound };
+            let endpoint = Endpoint { routes: self.clone(), page, port_kind, bound };
             page.handler()
                 .route_layer(from_fn_with_state(endpoint.clone(), require_token))
                 .layer(from_fn_with_state(endpoint.clone(), require_port))
@@ -156,11 +156,11 @@ fn route_pages(handler_for: impl Fn(Page) -> MethodRouter) -> Router {
 
 impl Endpoint {
     fn is_local(&self, headers: &HeaderMap) -> bool {
-        self.door != Door::Tls && is_local(self.bound, headers.get(header::HOST))
+        self.port_kind != PortKind::Tls && is_local(self.bound, headers.get(header::HOST))
     }
 
     fn audience(&self, headers: &HeaderMap) -> Audience {
-        self.page.audience(self.door, self.is_local(headers))
+        self.page.audience(self.port_kind, self.is_local(headers))
     }
 
     async fn check_token(&self, headers: &HeaderMap, uri: &Uri) -> Result<(), Denial> {
@@ -184,13 +184,11 @@ async fn require_token(State(endpoint): State<Endpoint>, request: Request, next:
 }
 
 async fn probe(State(endpoint): State<Endpoint>, headers: HeaderMap, uri: Uri) -> Report {
-    let all = endpoint.routes.process.checks().into_iter();
-    let asked = all.filter(|check| check.is_liveness || endpoint.page == Page::Readiness);
-    let asked = asked.map(|check| Check { name: check.name, failure: check.outcome.err() });
-    let checks: Vec<_> = [Check::PING].into_iter().chain(asked).collect();
+    let process = &endpoint.routes.process;
+    let checks = if endpoint.page == Page::Readiness { process.readiness_checks() } else { process.liveness_checks() };
     let has_reasons = checks.iter().any(|check| check.failure.is_some());
     let is_trusted = endpoint.is_local(&headers)
-        || (has_reasons && endpoint.door == Door::Tls && endpoint.check_token(&headers, &uri).await.is_ok());
+        || (has_reasons && endpoint.port_kind == PortKind::Tls && endpoint.check_token(&headers, &uri).await.is_ok());
     let mut report = health::report(&uri, &checks, if is_trusted { Reasons::Shown } else { Reasons::Withheld });
     // KubeFed answers in capitals.
     if report.body == "ok" && uri.path() == "/healthz" {
@@ -265,9 +263,14 @@ mod tests {
             ("/admit", [Nobody, Nobody, Nobody, Anyone]),
         ];
         for (path, expected) in cases {
-            let doors = [(Door::Health, false), (Door::Metrics, false), (Door::Health, true), (Door::Tls, false)];
+            let port_kinds = [
+                (PortKind::Health, false),
+                (PortKind::Metrics, false),
+                (PortKind::Health, true),
+                (PortKind::Tls, false),
+            ];
             let page = page_at(path).await.unwrap();
-            assert_eq!(doors.map(|(door, local)| page.audience(door, local)), expected, "{path}");
+            assert_eq!(port_kinds.map(|(port_kind, local)| page.audience(port_kind, local)), expected, "{path}");
         }
         for path in ["/healthz/../configz", "//configz", "/metrics/", "*"] {
             assert_eq!(page_at(path).await, None, "{path}");

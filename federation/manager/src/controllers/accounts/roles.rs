@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use crate::framework::{
     configuration::Configuration,
     controller::Descriptor,
-    owned::Owned,
+    owned::{Owned, RoleKind},
     rights::{EnabledTypes, Right, RightScope},
 };
 
-/// Roles, bindings and last the account, so that whoever can sign in has the rights already. Each has its fields, or
-/// `None` if it is not to exist: a controller that is switched off keeps no right.
+/// A controller's roles, their bindings and its account. The account comes last, so that whoever can sign in has the
+/// rights already. Each object has its fields, or `None` if it is not to exist: a controller that is switched off keeps
+/// no right.
 pub(super) fn objects(
     configuration: &Configuration,
     controller: &Descriptor,
@@ -19,14 +20,17 @@ pub(super) fn objects(
     let Some(rights) = controller.rights.map(|rights| rights()) else { return Vec::new() };
     let (namespace, is_confined) = (&configuration.system_namespace, configuration.is_confined());
     let (account, runs) = (Owned::account(namespace, controller.name), configuration.runs(controller.name));
-    let is_wide =
-        |right: &Right| right.scope == RightScope::Cluster || (right.scope == RightScope::Federated && !is_confined);
+    let kind_for = |right: &Right| match right.scope {
+        RightScope::System => RoleKind::Role,
+        RightScope::Federated if is_confined => RoleKind::Role,
+        RightScope::Federated | RightScope::Cluster => RoleKind::ClusterRole,
+    };
 
     let mut objects = Vec::new();
-    for wide in [false, true].into_iter().filter(|wide| !(*wide && is_confined)) {
-        let granted = rights.iter().filter(|right| runs && is_wide(right) == wide);
+    for kind in RoleKind::ALL.into_iter().filter(|kind| *kind == RoleKind::Role || !is_confined) {
+        let granted = rights.iter().filter(|right| runs && kind_for(right) == kind);
         let rules: Vec<Value> = granted.flat_map(|right| right.rules(types)).collect();
-        let [role, binding] = Owned::grant(namespace, controller.name, wide);
+        let [role, binding] = Owned::grant(namespace, controller.name, kind);
         let bound = json!({
             "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": role.name},
             "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account.name}],

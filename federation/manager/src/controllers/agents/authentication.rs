@@ -1,4 +1,4 @@
-//! From a connection to a certificate, a welcome or a refusal.
+//! Authenticates a caller. It gets a certificate for its join token, a session for its certificate, or a refusal.
 
 use federation_crds::{
     core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus},
@@ -19,8 +19,10 @@ use federation_runtime::{
 use futures::StreamExt;
 use serde_json::json;
 use tokio::net::TcpStream;
+use tracing::Instrument;
 
 use super::{AgentServer, handshakes::HandshakeSlot, keys::Keys};
+use crate::framework::spans;
 
 fn denied(denial: Denial) -> Refusal {
     Refusal { revoked: denial.revokes(), ..Refusal::new(denial) }
@@ -30,7 +32,7 @@ fn host_failed(error: ApiError) -> Refusal {
     Refusal::new(format_args!("the manager cannot use the member's KubeFedCluster at the moment: {error}"))
 }
 
-/// `None` for a KubeFedCluster that is being deleted.
+/// What a KubeFedCluster says of its agent, or `None` if it is being deleted.
 pub(super) fn decode_registration(meta: Meta, json: &[u8]) -> Option<AgentRegistration> {
     let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
     let (is_pull, probed_id) = (spec.is_ok_and(|spec| spec.is_pull()), status.and_then(|status| status.cluster_id));
@@ -40,7 +42,7 @@ pub(super) fn decode_registration(meta: Meta, json: &[u8]) -> Option<AgentRegist
 impl AgentServer {
     pub(super) async fn admit(&self, socket: TcpStream, slot: HandshakeSlot) {
         let address = socket.peer_addr().ok();
-        let Some(Some((hello, certificate, pipe))) = slot.wait(self.greet(socket)).await else { return };
+        let Some(Some(Caller { hello, certificate, pipe })) = slot.wait(self.greet(socket)).await else { return };
         if let Some(certificate) =
             certificate.as_ref().filter(|it| it.common_name().as_deref() == Some(QUERY_CLIENT_NAME))
         {
@@ -51,7 +53,8 @@ impl AgentServer {
             Some(Ok(Authentication::Enrolled(trust))) => ToAgent::Trust(trust),
             Some(Ok(Authentication::Admitted(admitted))) => {
                 drop(slot);
-                return self.serve_agent(admitted, pipe).await;
+                let span = spans::member(admitted.key.name());
+                return self.serve_agent(admitted, pipe).instrument(span).await;
             }
             Some(Err(refusal)) => {
                 self.refusals.increment();
@@ -63,20 +66,20 @@ impl AgentServer {
         slot.wait(pipe.close_with(last.into())).await;
     }
 
-    async fn greet(&self, socket: TcpStream) -> Option<(Hello, Option<Certificate>, Pipe<Up, Down>)> {
+    async fn greet(&self, socket: TcpStream) -> Option<Caller> {
         let keys = self.keys.clone().wait_for(Option::is_some).await.ok()?.clone()?;
         let accepted = keys.acceptor.accept(socket).await;
         let socket = accepted.inspect_err(|error| tracing::debug!(%error, "a caller's TLS handshake failed")).ok()?;
         let certificate = mutual::client_certificate(socket.get_ref().1);
         let mut pipe = transport::accept(socket, certificate.is_some()).await?;
         match pipe.incoming.next().await?.ok()?.message? {
-            ToManager::Hello(hello) => Some((hello, certificate, pipe)),
+            ToManager::Hello(hello) => Some(Caller { hello, certificate, pipe }),
             _ => None,
         }
     }
 
     async fn authenticate(&self, hello: &Hello, certificate: Option<&Certificate>) -> Result<Authentication, Refusal> {
-        // They go into a path and an annotation.
+        // The member's name and the cluster id go into a path and an annotation.
         let is_plain = |text: &str| {
             (1..=253).contains(&text.len())
                 && text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
@@ -99,7 +102,8 @@ impl AgentServer {
         }
     }
 
-    /// Gives the member's UID. It asks the host and not a cache, so a revocation is certain and holds at once.
+    /// Confirms that a certificate is that of the member, and returns the member's UID. It asks the host and not a
+    /// cache, so a revocation is certain and takes effect at once.
     pub(super) async fn confirm(&self, key: &Key, subject: &str, cluster_id: &str) -> Result<String, Refusal> {
         let registration = self.read(key).await?.map(|(registration, _)| registration).unwrap_or_default();
         match registration.admit(subject, cluster_id) {
@@ -127,7 +131,7 @@ impl AgentServer {
     async fn enrol(&self, key: &Key, hello: &Hello, enrolment: &Enrolment) -> Result<Trust, Refusal> {
         let Enrolment { token, public_key } = enrolment;
         let applicant = Applicant { token, public_key, cluster_id: &hello.cluster_id };
-        // The cache first, so that strangers put no load on the host.
+        // The cache is asked first, so that strangers put no load on the host.
         let fleet = self.members.borrow().known().map_err(|_| Refusal::new("the manager is starting"))?;
         let check = |registration: &AgentRegistration| {
             let others = fleet
@@ -148,9 +152,9 @@ impl AgentServer {
 
         let (registration, version) = self.read(key).await?.ok_or(denied(Denial::UnknownToken))?;
         let enrolment = check(&registration)?;
-        let (trust, _) = self.issue(&registration.subject(&enrolment), public_key)?;
+        let Issued { trust, .. } = self.issue(&registration.subject(&enrolment), public_key)?;
         if registration.enrolment.as_ref() != Some(&enrolment) {
-            // Of two callers with one token, only one write holds.
+            // Of two callers with one token, only one write succeeds.
             let patch = json!({"metadata": {"resourceVersion": version.to_string(), "annotations": {
                 ENROLMENT_ANNOTATION: enrolment.annotation(),
                 CLUSTER_ID_ANNOTATION: hello.cluster_id,
@@ -161,12 +165,13 @@ impl AgentServer {
         Ok(trust)
     }
 
-    pub(super) fn issue(&self, subject: &str, public_key: &[u8]) -> Result<(Trust, Certificate), Refusal> {
+    pub(super) fn issue(&self, subject: &str, public_key: &[u8]) -> Result<Issued, Refusal> {
         let keys = self.keys.borrow().clone().ok_or_else(|| Refusal::new("the manager has no signer"))?;
         let Keys { signer, authorities, .. } = &*keys;
         let issued = signer.issue_for_client(subject, public_key, now(), self.certificate_life);
         let issued = issued.map_err(Refusal::new)?;
-        Ok((Trust { authorities: authorities.clone(), certificate: Some(Certificate::to_pem([&issued])) }, issued))
+        let trust = Trust { authorities: authorities.clone(), certificate: Some(Certificate::to_pem([&issued])) };
+        Ok(Issued { trust, certificate: issued })
     }
 
     async fn read(&self, key: &Key) -> Result<Option<(AgentRegistration, Version)>, Refusal> {
@@ -179,6 +184,20 @@ impl AgentServer {
         self.peers.peer(uid, &self.host.member_options.fence).turned_away(refusal.message.clone());
         refusal
     }
+}
+
+/// A connection that has got as far as its hello.
+struct Caller {
+    hello: Hello,
+    certificate: Option<Certificate>,
+    pipe: Pipe<Up, Down>,
+}
+
+/// A new certificate for an agent.
+pub(super) struct Issued {
+    pub certificate: Certificate,
+    /// The message that gives it to the agent.
+    pub trust: Trust,
 }
 
 enum Authentication {

@@ -1,4 +1,4 @@
-//! Bounds the callers who have yet to prove who they are. Those who have are out of its reach.
+//! Bounds the callers that have yet to prove who they are, in number and in time. Authenticated ones do not count.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -9,21 +9,21 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-/// Room for a large fleet that calls at once after a failover.
+/// The most handshakes at once. That is room for a large fleet that calls at once after a failover.
 const SLOTS: usize = 512;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Handshakes(VecDeque<CancellationToken>);
 
-/// It is given up by dropping it.
+/// One caller's permission to be in a handshake. Dropping it frees the slot.
 pub(super) struct HandshakeSlot {
     lost: CancellationToken,
     deadline: Instant,
 }
 
 impl Handshakes {
-    /// Never returns. Dropping it ends every connection.
+    /// Accepts connections for ever. Dropping the future ends every connection.
     pub async fn serve<Work>(listener: TcpListener, receive: impl Fn(TcpStream, HandshakeSlot) -> Work)
     where
         Work: Future<Output = ()> + Send + 'static,
@@ -44,11 +44,14 @@ impl Handshakes {
         }
     }
 
-    /// When it is full the earliest caller makes way, so that silent ones cannot lock out an agent.
+    /// Takes a slot. If none is free, the earliest caller loses its own, so that silent callers cannot lock out an
+    /// agent.
     fn enter(&mut self) -> HandshakeSlot {
         self.0.retain(|slot| !slot.is_cancelled());
-        if self.0.len() >= SLOTS {
-            self.0.pop_front().inspect(CancellationToken::cancel);
+        if self.0.len() >= SLOTS
+            && let Some(earliest) = self.0.pop_front()
+        {
+            earliest.cancel();
         }
         let lost = CancellationToken::new();
         self.0.push_back(lost.clone());
@@ -57,7 +60,7 @@ impl Handshakes {
 }
 
 impl HandshakeSlot {
-    /// `None` if the place is lost before the work is done.
+    /// Runs one step of the handshake. `None` if the slot is lost or its time is up first.
     pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.lost.run_until_cancelled(timeout_at(self.deadline, work)).await?.ok()
     }

@@ -14,7 +14,7 @@ use crate::{framework::owned::Owned, host::Host, shared::certificates};
 pub(super) struct Keys {
     pub acceptor: TlsAcceptor,
     pub signer: Identity,
-    /// PEM: the signer, its predecessors and its successor.
+    /// The signer, its predecessors and its successor, as PEM.
     pub authorities: String,
 }
 
@@ -25,7 +25,7 @@ impl Keys {
     }
 }
 
-/// Publishes each usable pair, for ever. The last one stays while a part is missing.
+/// Publishes the keys whenever they change. While a Secret is missing or unusable, the last keys stay.
 pub(super) async fn follow(host: &Host, publish: watch::Sender<Option<Arc<Keys>>>) {
     let decode = |json: &[u8]| serde_json::from_slice(json).unwrap_or_default();
     let (api, namespace) = (&host.api, &host.system_namespace);

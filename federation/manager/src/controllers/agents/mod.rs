@@ -1,4 +1,5 @@
-//! The port that agents dial. The leader admits them to their members' lines, and a standby passes them on.
+//! The port that agents dial. The leader authenticates each and connects it to its member's peer. A standby relays them
+//! to the leader.
 
 mod authentication;
 mod handshakes;
@@ -144,7 +145,7 @@ async fn run(context: Context) -> Result<(), Failure> {
 
 impl AgentServer {
     async fn receive(self: Arc<Self>, mut socket: TcpStream, slot: HandshakeSlot) {
-        // Without it answers are only slower.
+        // A failure only makes answers slower.
         let _ = socket.set_nodelay(true);
         let Some(Ok(is_relayed)) = slot.wait(relay::is_relayed(&mut socket)).await else { return };
         if self.host.leads() {

@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{AgentServer, handshakes::HandshakeSlot};
 
-/// Goes before a relayed connection, which is never relayed again. No TLS record begins with it.
+/// The byte that goes before a relayed connection, which is never relayed again. No TLS record begins with it.
 const RELAYED: u8 = 0;
 
 pub(super) fn leader_address(_: Meta, json: &[u8]) -> Option<SocketAddr> {
@@ -28,7 +28,8 @@ pub(super) async fn is_relayed(socket: &mut TcpStream) -> io::Result<bool> {
 }
 
 impl AgentServer {
-    /// It ends when another replica takes the lead, so that the agent need not wait for silence to tell.
+    /// Relays a connection. That ends when another replica takes the lead, so that the agent need not wait for a
+    /// timeout.
     pub(super) async fn relay_to_leader(&self, mut caller: TcpStream, slot: HandshakeSlot) {
         let mut leader = self.leader.clone();
         let Some(Some(address)) = only(&mut leader) else { return };
@@ -41,7 +42,7 @@ impl AgentServer {
         let Some(Ok(mut onward)) = slot.wait(call).await else { return };
         let ((from_caller, to_caller), (mut from_leader, to_leader)) = (caller.split(), onward.split());
         let back = async {
-            // From its first answer on, the leader's own lobby bounds the caller.
+            // From the leader's first answer on, its own limit on handshakes bounds the caller.
             slot.wait(from_leader.peek(&mut [0])).await?.ok()?;
             drop(slot);
             copy(from_leader, to_caller).await
@@ -54,7 +55,7 @@ impl AgentServer {
     }
 }
 
-/// Both ends of a live stream speak well within the limit.
+/// Copies bytes until the stream ends or is idle for too long. Both ends of a live stream speak well within that limit.
 async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Option<()> {
     let mut buffer = vec![0; 8 << 10];
     loop {

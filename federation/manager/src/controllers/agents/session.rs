@@ -1,4 +1,5 @@
-//! An admitted agent's stream: its line carries the orders, while its certificate is renewed and its right is watched.
+//! An admitted agent's session. Its peer carries the desired state, while its certificate is renewed and checked for
+//! revocation.
 
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ use tokio::{sync::mpsc, time::sleep};
 use super::{AgentServer, authentication::AdmittedAgent};
 use crate::framework::version::BUILD;
 
-/// Early, so that most of a certificate's life is left for an outage.
+/// A certificate is renewed after this part of its life, so that most of it is left for an outage.
 const RENEWALS_PER_LIFE: Seconds = 7;
-/// Timers stand still while a machine is suspended, and do not follow a clock that is set.
+/// The longest sleep. Timers stand still while a machine is suspended, and do not follow a clock that is set.
 const LONGEST_PAUSE: Seconds = 60;
 
 static TIME_LEFT: Family<Gauge, 1> = Family::new(
@@ -39,17 +40,17 @@ impl AgentServer {
         admitted: Box<AdmittedAgent>,
         Pipe { mut incoming, outgoing }: Pipe<Up, Down>,
     ) {
-        let (AdmittedAgent { hello, certificate, .. }, cluster) = (&*admitted, admitted.key.name());
+        let AdmittedAgent { hello, certificate, .. } = &*admitted;
         let peer = self.peers.peer(&admitted.uid, &self.host.member_options.fence);
         let welcome = Welcome { version: admitted.version, release: BUILD.version.into() };
         if outgoing.send(ToAgent::Welcome(welcome).into()).await.is_err() {
             return;
         }
-        tracing::info!(cluster, "the member's agent has connected");
+        tracing::info!("the member's agent has connected");
         let (offer_key, offered_keys) = mpsc::channel(1);
         let sorted = incoming.by_ref().map(|message| match message {
             Ok(Up { message: Some(ToManager::PublicKey(key)) }) => {
-                // One that nobody asked for is not waited for either.
+                // A key that nobody asked for is not waited for either.
                 let _ = offer_key.try_send(key);
                 Ok(Up::default())
             }
@@ -63,11 +64,11 @@ impl AgentServer {
             refusal = self.keep_certified(&admitted, &peer, offered_keys, &outgoing) => refusal,
             cause = peer.serve(agent, sorted, &outgoing) => Refusal::new(cause),
         };
-        tracing::info!(cluster, "the link to the member's agent has ended: {}", refusal.message);
+        tracing::info!("the link to the member's agent has ended: {}", refusal.message);
         Pipe { incoming, outgoing }.close_with(ToAgent::Refusal(refusal).into()).await;
     }
 
-    /// The cache only says when to ask the host.
+    /// Returns when the agent's certificate has been revoked. The cache only says when to ask the host.
     async fn revocation(&self, AdmittedAgent { key, subject, hello, .. }: &AdmittedAgent) -> Refusal {
         let mut members = self.members.clone();
         loop {
@@ -95,7 +96,7 @@ impl AgentServer {
         let (mut keys, mut certificate) = (self.keys.clone(), admitted.certificate.clone());
         let (mut sent_authorities, mut has_asked) = (None, false);
         let (time_left, lifetime) = (TIME_LEFT.with([admitted.key.name()]), LIFETIME.with([admitted.key.name()]));
-        // The line notices a stream that has ended, or whose other end reads nothing.
+        // A failed send is ignored here: the peer notices a stream that has ended, or whose other end reads nothing.
         let send = async |message: ToAgent| drop(outgoing.send(message.into()).await);
         loop {
             let expires = certificate.expires;
@@ -118,13 +119,13 @@ impl AgentServer {
                 () = sleep(Duration::from_secs((due - now()).clamp(1, LONGEST_PAUSE).unsigned_abs())) => {}
                 Ok(()) = keys.changed() => {}
                 Some(key) = offered_keys.recv() => if std::mem::take(&mut has_asked) {
-                    let trust;
-                    (trust, certificate) = match self.issue(&admitted.subject, &key) {
+                    let issued = match self.issue(&admitted.subject, &key) {
                         Ok(issued) => issued,
                         Err(refusal) => return refusal,
                     };
+                    certificate = issued.certificate;
                     peer.renewed(certificate.expires);
-                    send(ToAgent::Trust(trust)).await;
+                    send(ToAgent::Trust(issued.trust)).await;
                 },
             }
         }

@@ -26,7 +26,7 @@ use crate::{
     shared::certificates,
 };
 
-/// Timers stand still while a machine is suspended, and do not follow a clock that is set.
+/// The longest sleep. Timers stand still while a machine is suspended, and do not follow a clock that is set.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
@@ -71,12 +71,12 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     ..Descriptor::new("certificates", |context| Box::pin(run(context)))
 };
 
-/// In the order in which they are written.
+/// The signer, the bundle and the serving certificate, in the order in which they are written.
 fn objects(namespace: &str) -> [Owned; 3] {
     [Owned::signer(namespace), Owned::bundle(namespace), Owned::serving(namespace)]
 }
 
-/// The loopback names are for `kubectl port-forward`.
+/// The names in the serving certificate. The loopback names are for `kubectl port-forward`.
 fn names(configuration: &Configuration, more: &[String]) -> Vec<String> {
     let (options, namespace) = (&configuration.options, &configuration.system_namespace);
     let service = format!("{}.{namespace}", Owned::service(namespace).name);
@@ -131,9 +131,11 @@ async fn rotate(
     let (published, began) = (old_bundle.map(certificates::published).unwrap_or_default(), now());
     let steps = state.advance(&policy, &published, began).map_err(|error| ReconcileError::Failed(error.to_string()))?;
     reconciler.store(signer, old_signer, certificates::signer_secret(&state, old_signer)).await?;
-    reconciler
-        .store(bundle, old_bundle, certificates::bundle_map(&state, configuration.options.endpoints.accepts_agents()))
-        .await?;
+    let mut bundle_map = certificates::bundle_map(&state);
+    if configuration.options.endpoints.accepts_agents() {
+        certificates::add_agent_authorities(&mut bundle_map, &state);
+    }
+    reconciler.store(bundle, old_bundle, bundle_map).await?;
     reconciler.store(serving, old_serving, certificates::serving_secret(&state, old_serving)).await?;
     if !steps.is_empty() {
         tracing::info!(?steps, "rotated the certificates");

@@ -22,11 +22,12 @@ use crate::{
     shared::certificates,
 };
 
-/// For the folder, in which a mounted Secret changes by a swap of links, and for what becomes true with time.
+/// How often to look at the folder, in which a mounted Secret changes by a swap of links, and at what becomes true with
+/// time.
 const POLL: Duration = Duration::from_secs(1);
-/// For an API server to act on a new bundle.
+/// How long an API server takes to act on a new bundle.
 const SETTLING: Duration = Duration::from_secs(1);
-/// For the leader's own mount to catch up, which takes a kubelet a minute or two.
+/// The longest wait for the leader's own mount to catch up, which takes a kubelet a minute or two.
 const LONGEST_WAIT: Duration = Duration::from_secs(180);
 
 static TIME_LEFT: Family<Gauge, 1> = Family::new(
@@ -79,7 +80,9 @@ impl<'a> Folder<'a> {
             }
             Err(cause) => Some(format!("{folder} is unusable, so the last good certificate stays: {cause}")),
         };
-        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+        if let Some(problem) = &problem {
+            tracing::warn!("{problem}");
+        }
         self.context.conditions.set(Aspect::Degraded, "InvalidCertificate", problem);
     }
 }
@@ -100,7 +103,9 @@ pub(super) async fn keep_presenting(context: &Context, provided: &watch::Receive
         let [serving_gauges, signer_gauges] = ["serving", "signer"].map(Gauges::new);
         loop {
             let (bundle, signer) = only(&mut signers).unzip();
-            bundle.inspect(|bundle| served.set_bundle(bundle));
+            if let Some(bundle) = &bundle {
+                served.set_bundle(bundle);
+            }
             let signer = signer.flatten();
             let has_early_signer = signer.as_ref().is_some_and(|signer| signer.is_early_at(now()));
             signer_gauges.show(signer);
@@ -155,7 +160,7 @@ struct Offer {
     bundle: Vec<Certificate>,
 }
 
-/// Holds a provided certificate back until clients can know its authority, as long as the present one still serves.
+/// Delays a provided certificate until clients can know its authority, as long as the present one still serves.
 #[derive(Default)]
 struct Chooser(Option<Waiting>);
 

@@ -13,7 +13,8 @@ const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
 
 type Clusters = BTreeMap<Key, Arc<ClusterObject>>;
 
-/// Lets changes to `seen` gather. It ends early for one that an edit must not overtake, such as the pause of a member.
+/// Waits for more changes after `seen`. It ends early for a change that an edit must not overtake, such as the pause of
+/// a member.
 pub(super) async fn pause(seen: &Clusters, mut clusters: Store<ClusterObject>) {
     let length = PAUSE_PER_MEMBER * seen.len().try_into().unwrap_or(u32::MAX);
     let urgent = clusters.wait_for(|now| now.synced().is_some_and(|now| is_urgent(seen, now)));

@@ -23,19 +23,21 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use self::{
-    monitor::{Monitor, Settings},
+    monitor::{Monitor, Settings, Start},
     probe_results::ProbeResults,
 };
 use crate::{
     framework::{
         controller::{Context, Descriptor, related},
         rights::{READ, Right, RightScope},
+        spans,
     },
     host::Host,
     shared::{
-        fleet::{Access, ClusterObject, Connectivity, RegisteredMember, read_secret, to_cluster},
+        fleet::{Access, ClusterObject, ConfigError, Connectivity, RegisteredMember, read_secret, to_cluster},
         renewals::Renewals,
     },
 };
@@ -128,7 +130,8 @@ fn has_gone_back(earlier: &BTreeMap<Key, Arc<ClusterObject>>, now: &BTreeMap<Key
     })
 }
 
-/// Lost members degrade the installation, but never make it unavailable: the manager still does all that it can.
+/// Raises the fleet's conditions. Lost members degrade the installation, but never make it unavailable: the manager
+/// still does all that it can.
 fn report(conditions: &Reporter, fleet: &Contents<RegisteredMember>) {
     let members = |chosen: fn(&Connectivity) -> bool, state: &str| {
         let mut names = fleet
@@ -187,9 +190,13 @@ impl Controller {
 
     /// Starts the cluster's monitor, anew if its spec or its Secret calls for another connection.
     async fn keep_monitored(&mut self, key: Key, cluster: &Arc<ClusterObject>, secrets: &BTreeMap<Key, Arc<Access>>) {
-        let access = cluster.spec.as_ref().map_err(Clone::clone).and_then(|spec| {
+        let access = cluster.spec.as_ref().map_err(ConfigError::new).and_then(|spec| {
             let secret = Key::new(key.namespace(), &spec.secret_ref.name);
-            let missing = || Err(format!("secret \"{secret}\" does not exist; create it, or join the member again"));
+            let missing = || {
+                Err(ConfigError::new(format_args!(
+                    "secret \"{secret}\" does not exist; create it, or join the member again"
+                )))
+            };
             secrets.get(&secret).map_or_else(missing, |access| (**access).clone())
         });
         let is_pull = cluster.spec.as_ref().is_ok_and(KubeFedClusterSpec::is_pull);
@@ -198,7 +205,7 @@ impl Controller {
             return;
         }
         let replaced = self.monitors.remove(&key);
-        let settings_changed = replaced.is_some();
+        let start = if replaced.is_some() { Start::Afresh } else { Start::FromStatus };
         if let Some(replaced) = replaced {
             replaced.task.stop().await;
         }
@@ -211,7 +218,7 @@ impl Controller {
             cluster: cluster.clone(),
         };
         let (settings, current) = watch::channel(settings);
-        let task = Task::spawn(&self.alive, monitor.start(current, settings_changed));
+        let task = Task::spawn(&self.alive, monitor.start(current, start).instrument(spans::member(key.name())));
         self.monitors.insert(key, Running { uid: cluster.meta.uid.clone(), settings, task });
     }
 }

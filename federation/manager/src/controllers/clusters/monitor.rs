@@ -16,23 +16,23 @@ use tokio::{
 
 use super::{
     probe_results::ProbeResults,
-    status::{self, Unready},
+    status::{self, Change, Unready},
     transport::Transport,
 };
 use crate::{
     framework::metrics::MemberHealth,
     host::{Host, now},
     shared::{
-        fleet::{Access, ClusterObject, Connectivity},
+        fleet::{Access, ClusterObject, ConfigError, Connectivity},
         renewals::Renewals,
     },
 };
 
 /// An unchanged status is rewritten this often, so that `lastProbeTime` shows a manager that has stopped.
 const REFRESH: Duration = Duration::from_secs(300);
-/// One fault can give another error at every probe, which is not worth a write each.
+/// A new message alone is written at most once in so many periods. One fault can give another error at every probe.
 const PERIODS_PER_REWORDING: u32 = 6;
-/// Listing nodes is dear in a large member, so it waits one more period for each so many of them.
+/// Listing nodes is expensive in a large member, so the next list waits one more period for each so many nodes.
 const NODES_PER_PERIOD: u32 = 25;
 
 pub(super) struct Monitor {
@@ -47,13 +47,38 @@ pub(super) struct Monitor {
 #[derive(Clone)]
 pub(super) struct Settings {
     pub cluster: Arc<ClusterObject>,
-    /// `None` for a pull member.
+    /// The member's credentials, or `None` for a pull member.
     pub access: Option<Access>,
 }
 
+/// What a new monitor takes for the member's readiness.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    /// The thresholds count from the published status, so that a restart of the manager flips nothing.
+    FromStatus,
+    /// The settings have changed, so the first probe decides.
+    Afresh,
+}
+
+/// The status that the host has, as far as the monitor knows.
+struct Published {
+    status: KubeFedClusterStatus,
+    version: Version,
+    /// When the monitor last wrote it.
+    written_at: Option<Instant>,
+    /// When it is written again even if nothing has changed.
+    refresh_at: Instant,
+}
+
+/// The connection to a ready member, for as long as the same cluster answers.
+struct Delivering {
+    cluster_id: Option<String>,
+    _agent: Option<Delivery>,
+}
+
 impl Settings {
-    /// Hands them to a running monitor, unless they need another connection. A renewed token and a new latency profile
-    /// do not, and so cost no relist.
+    /// Hands the settings to a running monitor, and returns whether that worked. It does not if they need another
+    /// connection. A renewed token and a new latency profile need none, and so cost no relist.
     pub fn offer_to(&self, running: &watch::Sender<Self>) -> bool {
         let old = running.borrow().clone();
         if old.cluster.meta.generation == self.cluster.meta.generation && old.access == self.access {
@@ -68,7 +93,7 @@ impl Settings {
             (Some(Ok(new)), Some(Ok(old))) => new.continues(old),
             (new, old) => new.is_none() && old.is_none(),
         };
-        let fits = same_account && self.transport() == old.transport();
+        let fits = same_account && self.connection_spec() == old.connection_spec();
         if fits {
             running.send_replace(self.clone());
         }
@@ -76,26 +101,21 @@ impl Settings {
     }
 
     /// All of the spec that a connection depends on.
-    fn transport(&self) -> Result<KubeFedClusterSpec, String> {
-        let mut spec = self.cluster.spec.clone()?;
+    fn connection_spec(&self) -> Result<KubeFedClusterSpec, ConfigError> {
+        let mut spec = self.cluster.spec.clone().map_err(ConfigError::new)?;
         spec.latency_profile = None;
         Ok(spec)
     }
 }
 
 impl Monitor {
-    /// The first probe of new settings decides. Otherwise the thresholds count from the published state, so that a restart
-    /// flips nothing.
-    pub fn start(
-        self,
-        settings: watch::Receiver<Settings>,
-        settings_changed: bool,
-    ) -> impl Future<Output = ()> + use<> {
+    /// Publishes what is known of the member so far, and returns the future that probes it.
+    pub fn start(self, settings: watch::Receiver<Settings>, start: Start) -> impl Future<Output = ()> + use<> {
         let health = MemberHealth::new(self.name());
         let transport = self.open(settings.borrow().access.as_ref(), &health);
         let published = self.cluster.status.as_ref().filter(|status| {
             let current = status.observed_generation.is_none_or(|seen| seen == self.cluster.meta.generation);
-            current && !settings_changed && !status.conditions.is_empty()
+            current && start == Start::FromStatus && !status.conditions.is_empty()
         });
         let unready = published.map(status::unready_reason);
         let ready = unready.map(|reason| reason.is_none());
@@ -103,93 +123,104 @@ impl Monitor {
             self.name(),
             unready.flatten().map_or(Connectivity::Probing, |reason| Connectivity::Down(reason.into())),
         );
-        unready.inspect(|reason| health.show(*reason));
+        if let Some(reason) = unready {
+            health.show(reason);
+        }
         self.run(transport, settings, Readiness::starting_from(ready), health)
     }
 
-    fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Transport, String> {
+    fn open(&self, access: Option<&Access>, health: &MemberHealth) -> Result<Transport, ConfigError> {
         let options = &self.host.member_options;
         let Some(access) = access else {
             return Ok(Transport::Pull(self.peers.peer(&self.cluster.meta.uid, &options.fence)));
         };
-        let (credentials, spec) = (access.as_ref()?, self.cluster.spec.as_ref()?);
+        let (credentials, spec) =
+            (access.as_ref().map_err(Clone::clone)?, self.cluster.spec.as_ref().map_err(ConfigError::new)?);
         let _timer = health.connection_time.time();
-        Connection::open(spec, credentials, options.clone()).map(Transport::Push).map_err(|error| error.to_string())
+        Connection::open(spec, credentials, options.clone()).map(Transport::Push).map_err(ConfigError::new)
     }
 
     async fn run(
         mut self,
-        opened: Result<Transport, String>,
+        opened: Result<Transport, ConfigError>,
         mut settings: watch::Receiver<Settings>,
         mut readiness: Readiness,
         health: MemberHealth,
     ) {
-        let mut published = self.cluster.status.clone().unwrap_or_default();
-        let mut status = published.clone();
-        let (mut published_at, mut topology_at) = (None::<Instant>, Instant::now());
-        let mut published_version = self.cluster.meta.resource_version;
-        let started = Instant::now();
-        let (mut delivering, mut answered_at) = (None, started);
+        let mut status = self.cluster.status.clone().unwrap_or_default();
+        let mut published = Published {
+            status: status.clone(),
+            version: self.cluster.meta.resource_version,
+            written_at: None,
+            refresh_at: Instant::now() + REFRESH,
+        };
+        let (mut delivering, mut answered_at, mut topology_at) = (None::<Delivering>, Instant::now(), Instant::now());
         loop {
             let Settings { cluster, access } = settings.borrow_and_update().clone();
             self.cluster = cluster;
-            let transport = opened.clone().and_then(|transport| {
-                if let (Transport::Push(connection), Some(access)) = (&transport, &access) {
-                    connection.carry_on_with(access.as_ref()?).map_err(|error| error.to_string())?;
-                }
-                Ok(transport)
-            });
+            let transport = opened.clone().and_then(|transport| transport.with_renewed(access.as_ref()));
             let schedule = self.schedule();
             let timer = health.probe_time.time();
             let outcome = self.probe(&transport).await;
             drop(timer);
-            if outcome.as_ref().is_err_and(Unready::is_certain) {
-                readiness = Readiness::starting_from(Some(false));
+            match &outcome {
+                Ok(_) => answered_at = Instant::now(),
+                Err(unready) if unready.is_certain() => readiness = Readiness::starting_from(Some(false)),
+                Err(_) => {}
             }
-            if outcome.is_ok() {
-                answered_at = Instant::now();
-            }
+            // A probe that contradicts the member's readiness counts only once a threshold is reached.
             if readiness.observe_with_grace(outcome.is_ok(), answered_at.elapsed(), schedule) == outcome.is_ok() {
                 health.show(outcome.as_ref().err().map(Unready::reason));
-                match (&outcome, &transport) {
-                    (Ok(probe), Ok(transport)) => {
-                        if delivering.as_ref().is_none_or(|(cluster_id, _)| *cluster_id != probe.cluster_id) {
-                            delivering = Some((probe.cluster_id.clone(), self.start_delivery(transport, probe)));
-                        }
-                        if Instant::now() >= topology_at {
-                            topology_at = Instant::now() + self.read_topology(transport, &mut status).await;
-                        }
+                if let Err(unready) = &outcome {
+                    delivering = None;
+                    self.results.set_connectivity(self.name(), Connectivity::Down(unready.reason().into()));
+                } else if let (Ok(probe), Ok(transport)) = (&outcome, &transport) {
+                    if delivering.as_ref().is_none_or(|it| it.cluster_id != probe.cluster_id) {
+                        delivering = Some(self.start_delivery(transport, probe));
                     }
-                    (Ok(_), Err(_)) => {}
-                    (Err(unready), _) => {
-                        delivering = None;
-                        self.results.set_connectivity(self.name(), Connectivity::Down(unready.reason().into()));
+                    if Instant::now() >= topology_at {
+                        topology_at = Instant::now() + self.read_topology(transport, &mut status).await;
                     }
                 }
                 let expiry = access.iter().flatten().find_map(Credentials::term);
                 let expiry = expiry.map(|expiry| self.renewals.condition(self.name(), expiry, &now()));
                 status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
-                transport.iter().for_each(|transport| status.agent = transport.agent_status(status.agent.take()));
-                let to_the_word = published_at.is_none_or(|at| at.elapsed() >= schedule.period * PERIODS_PER_REWORDING);
-                let news = !status::says_the_same(&status, &published, to_the_word)
-                    || self.host_contradicts(&status, published_version);
-                if (news || published_at.unwrap_or(started).elapsed() >= REFRESH)
-                    && let Some(version) = self.publish(&status).await
-                {
-                    if let Err(unready) = &outcome
-                        && !status::says_the_same(&status, &published, false)
-                    {
-                        self.warn(unready);
-                    }
-                    (published, published_at, published_version) = (status.clone(), Some(Instant::now()), version);
+                if let Ok(transport) = &transport {
+                    status.agent = transport.agent_status(status.agent.take());
                 }
+                self.publish_if_due(&status, outcome.as_ref().err(), &mut published).await;
             }
+            let agent_arrived = OptionFuture::from(transport.as_ref().ok().map(Transport::agent_arrived));
             tokio::select! {
                 biased;
                 () = sleep(schedule.period.mul_f64(1.0 - fastrand::f64() / 10.0)) => {}
                 Ok(()) = settings.changed() => {}
-                Some(()) = OptionFuture::from(transport.as_ref().ok().map(Transport::agent_arrived)), if outcome.is_err() => {}
+                Some(()) = agent_arrived, if outcome.is_err() => {}
             }
+        }
+    }
+
+    /// Writes the status if it says something new, or has not been written for long.
+    async fn publish_if_due(
+        &self,
+        status: &KubeFedClusterStatus,
+        unready: Option<&Unready>,
+        published: &mut Published,
+    ) {
+        let change = Change::between(&published.status, status);
+        let may_reword =
+            published.written_at.is_none_or(|at| at.elapsed() >= self.schedule().period * PERIODS_PER_REWORDING);
+        let is_due = change == Change::State
+            || (change == Change::Wording && may_reword)
+            || self.host_contradicts(status, published.version)
+            || Instant::now() >= published.refresh_at;
+        if is_due && let Some(version) = self.publish(status).await {
+            if let Some(unready) = unready.filter(|_| change == Change::State) {
+                self.warn(unready);
+            }
+            let now = Instant::now();
+            *published =
+                Published { status: status.clone(), version, written_at: Some(now), refresh_at: now + REFRESH };
         }
     }
 
@@ -198,7 +229,7 @@ impl Monitor {
         ProbeSchedule::of(profile.unwrap_or_default(), &self.host.config.cluster_health_check)
     }
 
-    async fn probe(&self, transport: &Result<Transport, String>) -> Result<Probe, Unready> {
+    async fn probe(&self, transport: &Result<Transport, ConfigError>) -> Result<Probe, Unready> {
         let transport = transport.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
         let timeout = self.host.config.cluster_health_check.timeout();
         let probe = transport.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
@@ -206,20 +237,21 @@ impl Monitor {
             error => Unready::Unreachable(error.to_string()),
         })?;
         if let Some(id) = &probe.cluster_id {
-            self.results.claim(self.name(), id).map_err(Unready::Duplicate)?;
+            self.results.claim(self.name(), id)?;
         }
         Ok(probe)
     }
 
-    fn start_delivery(&self, transport: &Transport, probe: &Probe) -> Option<Delivery> {
-        tracing::info!(cluster = self.name(), version = ?probe.kubernetes_version, "the member is ready");
+    fn start_delivery(&self, transport: &Transport, probe: &Probe) -> Delivering {
+        tracing::info!(version = ?probe.kubernetes_version, "the member is ready");
         let is_host = probe.cluster_id.as_ref() == Some(&self.host.cluster_id);
         let (client, delivery) = transport.deliver(self.name());
         self.results.set_connectivity(self.name(), Connectivity::Up { client, is_host });
-        delivery
+        Delivering { cluster_id: probe.cluster_id.clone(), _agent: delivery }
     }
 
-    /// Returns how long the result is good for. Zones are a courtesy, so a failure keeps the last ones.
+    /// Reads the member's zones and region into `status`, and returns how long they are good for. Nothing depends on
+    /// them, so a failure keeps the last ones.
     async fn read_topology(&self, transport: &Transport, status: &mut KubeFedClusterStatus) -> Duration {
         let (timeout, period) = (self.host.config.cluster_health_check.timeout(), self.schedule().period);
         match transport.topology(timeout * 5).await {
@@ -228,7 +260,7 @@ impl Monitor {
                 (period * (topology.nodes / NODES_PER_PERIOD)).min(REFRESH)
             }
             failure => {
-                tracing::debug!(cluster = self.name(), ?failure, "cannot read zones and region from the nodes");
+                tracing::debug!(?failure, "cannot read zones and region from the nodes");
                 (period * 6).min(REFRESH)
             }
         }
@@ -241,7 +273,7 @@ impl Monitor {
             && stored.as_ref().map(status::unready_reason) != Some(status::unready_reason(status))
     }
 
-    /// Gives the version that has the status, or `None` if the write has failed.
+    /// Writes the status, and returns the version that has it, or `None` if the write has failed.
     async fn publish(&self, status: &KubeFedClusterStatus) -> Option<Version> {
         // In a merge patch, only null clears a field.
         let patch = json!({"metadata": {"uid": self.cluster.meta.uid}, "status": {
@@ -256,14 +288,14 @@ impl Monitor {
         let path = Resource::of::<KubeFedCluster>().status_path(&self.cluster.meta.key());
         let written = self.host.patch(path, &patch).await;
         written
-            .inspect_err(|error| tracing::warn!(cluster = self.name(), %error, "cannot write the member's status"))
+            .inspect_err(|error| tracing::warn!(%error, "cannot write the member's status"))
             .ok()
             .map(|meta| meta.resource_version)
     }
 
     fn warn(&self, unready: &Unready) {
         let message = unready.message();
-        tracing::warn!(cluster = self.name(), "the member is not ready: {message}");
+        tracing::warn!("the member is not ready: {message}");
         let reason = if unready.is_certain() { "MalformedClusterConfig" } else { "RetrievingClusterHealthFailed" };
         let (resource, meta) = (Resource::of::<KubeFedCluster>(), &self.cluster.meta);
         self.events.warn(Warning::new(&resource, "KubeFedCluster", &meta.key(), &meta.uid, reason, message));

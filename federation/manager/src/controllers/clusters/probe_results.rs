@@ -1,4 +1,4 @@
-//! What the monitors have found: the link to each member, and which cluster each name stands for.
+//! What the monitors have found: each member's connectivity, and which cluster each name stands for.
 
 use std::collections::HashMap;
 
@@ -6,12 +6,14 @@ use federation_crds::marks::CLUSTER_ID_ANNOTATION;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::status::Unready;
 use crate::shared::fleet::{ClusterObject, Connectivity};
 
 #[derive(Default)]
 pub(super) struct ProbeResults {
     connectivity: Mutex<HashMap<String, Connectivity>>,
-    /// Under two names a cluster would be told to hold a copy and to remove it. So each has one name: the first.
+    /// The one name of each cluster, which is the first. Under two names, a cluster would be told both to have a copy
+    /// and to remove it.
     names_by_id: Mutex<HashMap<String, String>>,
     changed: Notify,
 }
@@ -52,12 +54,12 @@ impl ProbeResults {
         }
     }
 
-    /// Records that `name` stands for the cluster `id`, or returns the name that does already.
-    pub fn claim(&self, name: &str, id: &str) -> Result<(), String> {
+    /// Records that `name` stands for the cluster `id`. It fails if another name does already.
+    pub fn claim(&self, name: &str, id: &str) -> Result<(), Unready> {
         let mut names = self.names_by_id.lock();
         match names.get(id) {
             Some(holder) if holder == name => {}
-            Some(holder) => return Err(holder.clone()),
+            Some(holder) => return Err(Unready::Duplicate(holder.clone())),
             None => {
                 names.retain(|_, holder| holder != name);
                 names.insert(id.into(), name.into());

@@ -5,9 +5,11 @@ use federation_deliver::Probe;
 use federation_plan::shorten;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use crate::shared::fleet::ConfigError;
+
 #[derive(Clone, Debug)]
 pub(super) enum Unready {
-    Malformed(String),
+    Malformed(ConfigError),
     /// The same cluster is registered under this other name.
     Duplicate(String),
     Unreachable(String),
@@ -15,7 +17,7 @@ pub(super) enum Unready {
 }
 
 impl Unready {
-    /// Whether more probes could not change the verdict, so that no threshold applies.
+    /// Whether more probes could not change the result, so that no threshold applies.
     pub fn is_certain(&self) -> bool {
         matches!(self, Self::Malformed(_) | Self::Duplicate(_))
     }
@@ -90,16 +92,28 @@ pub(super) fn record(
     }
 }
 
-/// Whether two statuses differ in their times of probe and contact at most or, unless `to_the_word`, in their messages.
-pub(super) fn says_the_same(one: &KubeFedClusterStatus, other: &KubeFedClusterStatus, to_the_word: bool) -> bool {
-    let timeless = |status: &KubeFedClusterStatus| {
-        let mut status = status.clone();
-        for condition in &mut status.conditions {
-            condition.last_probe_time = None;
-            condition.message.take_if(|_| !to_the_word);
+/// How two statuses differ, apart from the times of the last probe and the last contact.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Change {
+    None,
+    /// Only the messages of the conditions differ.
+    Wording,
+    State,
+}
+
+impl Change {
+    pub fn between(one: &KubeFedClusterStatus, other: &KubeFedClusterStatus) -> Self {
+        let mut both = [one.clone(), other.clone()];
+        for status in &mut both {
+            status.conditions.iter_mut().for_each(|condition| condition.last_probe_time = None);
+            if let Some(agent) = &mut status.agent {
+                agent.last_contact_time = None;
+            }
         }
-        status.agent.iter_mut().for_each(|agent| agent.last_contact_time = None);
-        status
-    };
-    timeless(one) == timeless(other)
+        if both[0] == both[1] {
+            return Self::None;
+        }
+        both.iter_mut().flat_map(|status| &mut status.conditions).for_each(|condition| condition.message = None);
+        if both[0] == both[1] { Self::Wording } else { Self::State }
+    }
 }

@@ -8,6 +8,8 @@ use federation_link::server::{Contact, Delivery, Peer};
 use federation_runtime::ApiError;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use crate::shared::fleet::{Access, ConfigError};
+
 #[derive(Clone)]
 pub(super) enum Transport {
     Push(Connection),
@@ -15,6 +17,14 @@ pub(super) enum Transport {
 }
 
 impl Transport {
+    /// Has a push member's connection go on with its renewed token.
+    pub fn with_renewed(self, access: Option<&Access>) -> Result<Self, ConfigError> {
+        if let (Self::Push(connection), Some(access)) = (&self, access) {
+            connection.carry_on_with(access.as_ref().map_err(Clone::clone)?).map_err(ConfigError::new)?;
+        }
+        Ok(self)
+    }
+
     pub async fn probe(&self, system_namespace: &str, timeout: Duration) -> Result<Probe, ProbeError> {
         match self {
             Self::Push(connection) => connection.probe(system_namespace, timeout).await,
@@ -31,7 +41,7 @@ impl Transport {
         }
     }
 
-    /// The member for the controllers and, for an agent, what keeps it following them.
+    /// The member's client for the controllers and, for a pull member, the guard that keeps its agent following them.
     pub fn deliver(&self, name: &str) -> (Arc<dyn MemberClient>, Option<Delivery>) {
         match self {
             Self::Push(connection) => (Arc::new(PushMember::new(connection).named(name)), None),
@@ -53,7 +63,7 @@ impl Transport {
         std::future::pending().await
     }
 
-    /// Until this manager has heard from an agent, what `earlier` says stands.
+    /// The agent's part of the status. Until this manager has heard from an agent, `earlier` stands.
     pub fn agent_status(&self, earlier: Option<AgentStatus>) -> Option<AgentStatus> {
         let Self::Pull(peer) = self else { return None };
         let Some(Contact { agent, last_heard }) = peer.contact() else { return earlier };

@@ -23,6 +23,7 @@ use federation_runtime::{
 use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 use serde_json::json;
+use tracing::Instrument;
 
 use self::renewer::Renewer;
 use crate::{
@@ -30,11 +31,12 @@ use crate::{
         controller::{Context, Descriptor},
         options::Flags,
         rights::{READ, Right, RightScope},
+        spans,
     },
     shared::{fleet::read_secret, renewals::Renewals},
 };
 
-/// No watch tells that credentials have aged.
+/// How often the conditions and metrics are updated. No watch tells that credentials have aged.
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
 
 static REMAINING: Family<Gauge, 1> = Family::new(
@@ -128,7 +130,8 @@ impl Inputs {
     }
 }
 
-/// It has watches and connections of its own, so that tokens are renewed whatever becomes of the other controllers.
+/// The controller has watches and connections of its own, so that tokens are renewed whatever becomes of the other
+/// controllers.
 async fn run(Context { host, configuration, shared, conditions, alive, .. }: Context) -> Result<(), Failure> {
     let query = |resource| Query::all(resource, Some(&host.system_namespace));
     let (clusters, watch_clusters) = reflector(host.api.clone(), query(Resource::of::<KubeFedCluster>()), registration);
@@ -146,7 +149,10 @@ async fn run(Context { host, configuration, shared, conditions, alive, .. }: Con
                     let (host, renewals, cluster) = (host.clone(), shared.renewals.clone(), key.clone());
                     let renewer = Renewer { host, renewals, cluster, renewal_age };
                     Supervised {
-                        _renewer: Task::spawn(&alive, renewer.run(inputs.clone())),
+                        _renewer: Task::spawn(
+                            &alive,
+                            renewer.run(inputs.clone()).instrument(spans::member(key.name())),
+                        ),
                         remaining: REMAINING.with([key.name()]),
                         expiring: EXPIRING.with([key.name()]),
                     }
@@ -165,7 +171,7 @@ async fn run(Context { host, configuration, shared, conditions, alive, .. }: Con
 
 fn registration(meta: Meta, json: &[u8]) -> Option<Arc<Registration>> {
     let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
-    // What `join` saw goes first: status follows whichever cluster answers at the address.
+    // The id that `join` saw goes first, because the one in status is that of whichever cluster answers at the address.
     let joined = meta.annotation(CLUSTER_ID_ANNOTATION).filter(|id| !id.is_empty()).map(String::from);
     let cluster_id = joined.or(status.and_then(|status| status.cluster_id));
     Some(Registration { spec: spec.ok().filter(|spec| !meta.is_deleting() && !spec.is_pull())?, cluster_id }.into())

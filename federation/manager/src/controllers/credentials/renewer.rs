@@ -1,4 +1,4 @@
-//! Keeps one member's token young.
+//! Renews one member's token.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,9 +12,10 @@ use super::{ExpiringMember, Inputs, wall_clock};
 use crate::{host::Host, shared::renewals::Renewals};
 
 const RETRY: Backoff = Backoff { longest: Duration::from_secs(60), ..Backoff::DEFAULT };
-/// There are days to spare, so a brief fault is no news.
+/// So many renewals must fail in a row before that is reported. There are days to spare, so a brief fault does not
+/// matter.
 const FAILURES_TO_REPORT: u32 = 5;
-/// Timers stand still while a machine is suspended, and a token ages all the same.
+/// The longest sleep. Timers stand still while a machine is suspended, and a token ages all the same.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub(super) struct Renewer {
@@ -57,7 +58,7 @@ impl Renewer {
             }
             match self.renew(&member, renewable).await {
                 Ok(issued) => {
-                    tracing::info!(cluster = self.name(), "renewed the member's token");
+                    tracing::info!("renewed the member's token");
                     last_issued = Some((issued, wall_clock()));
                     self.renewals.set_failure(self.name(), None);
                     // The watch is about to bring the new Secret, which ends this pause.
@@ -67,7 +68,7 @@ impl Renewer {
                     failures += 1;
                     not_before = Instant::now() + RETRY.after(failures);
                     if failures >= FAILURES_TO_REPORT {
-                        tracing::warn!(cluster = self.name(), "cannot renew the member's token: {failure}");
+                        tracing::warn!("cannot renew the member's token: {failure}");
                         self.renewals.set_failure(self.name(), Some(failure.to_string()));
                     }
                 }
@@ -90,7 +91,8 @@ impl Renewer {
         let current = open(&stored.credentials).map_err(RenewalError::from)?;
         let next = current.renew((&claims, lifetime), &joined, open).await?;
 
-        // Only at the version that was judged, so that a token which somebody has stored meanwhile stays.
+        // The write succeeds only at the version that was read, so that a token which somebody has stored meanwhile
+        // stays.
         let mut patch = next.secret_fields();
         patch["metadata"]["resourceVersion"] = stored.version.to_string().into();
         self.host.patch(Resource::of::<Secret>().path(&stored.key), &patch).await.map_err(RenewError::Host)?;

@@ -26,11 +26,11 @@ use crate::{
     },
 };
 
-/// Discovery documents are large, and a census costs no call.
+/// Discovery is read less often than the rest: its documents are large, while asking the controllers costs no call.
 const CHECKS_PER_DISCOVERY: u32 = 4;
 const DISCOVERIES_AT_ONCE: usize = 8;
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(10);
-/// Ten of each of the three findings have to fit into one condition.
+/// Names are cut to this length, because ten of each of the three findings have to fit into one condition.
 const LONGEST_NAME: usize = 120;
 
 #[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
@@ -65,7 +65,7 @@ async fn run(Context { host, configuration, shared, conditions, .. }: Context) -
     host.leading().await;
     let mut failing = BTreeSet::new();
     for check in (0..CHECKS_PER_DISCOVERY).cycle() {
-        // First, so that a new leader's controllers have listed the members before they are asked.
+        // The wait comes first, so that a new leader's controllers have listed the members before they are asked.
         sleep(*garbage_check_period).await;
         if check == 0 {
             failing = failing_discovery(&host, &fleet).await;
@@ -78,7 +78,8 @@ async fn run(Context { host, configuration, shared, conditions, .. }: Context) -
     Ok(())
 }
 
-/// A member that is not ready is left out: its own condition tells of that.
+/// The APIs whose discovery fails, on the host and in the members. A member that is not ready is left out, since its
+/// own condition tells of that.
 async fn failing_discovery(host: &Host, fleet: &Fleet) -> BTreeSet<String> {
     let itself: Arc<dyn MemberClient> = Arc::new(PushMember::new(&Connection::over(host.api.clone())));
     let mut clusters = vec![("the host".to_owned(), itself)];

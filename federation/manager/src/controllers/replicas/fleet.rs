@@ -12,7 +12,7 @@ const QUERIES_PER_MEMBER: usize = 16;
 
 /// The fleet at one moment.
 pub(super) struct FleetView {
-    pub scheduled: BTreeMap<Arc<str>, ScheduledMember>,
+    pub members: BTreeMap<Arc<str>, ScheduledMember>,
     pub frozen: bool,
 }
 
@@ -53,12 +53,12 @@ impl Controller {
         let scheduled = members.filter_map(|registered| {
             let name = registered.cluster.name.clone();
             let query_slots =
-                before.as_ref().and_then(|before| before.scheduled.get(&name)).map(|member| member.query_slots.clone());
+                before.as_ref().and_then(|before| before.members.get(&name)).map(|member| member.query_slots.clone());
             let query_slots = query_slots.unwrap_or_else(|| Semaphore::new(QUERIES_PER_MEMBER).into());
             let availability = *availability.standings.get(&name)?;
             Some((name, ScheduledMember { registered, availability, query_slots }))
         });
-        *self.fleet.lock() = Some(Arc::new(FleetView { scheduled: scheduled.collect(), frozen: availability.frozen }));
+        *self.fleet.lock() = Some(Arc::new(FleetView { members: scheduled.collect(), frozen: availability.frozen }));
         self.scheduler.wake_all();
     }
 }

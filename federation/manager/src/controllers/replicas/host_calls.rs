@@ -1,7 +1,10 @@
 //! The scheduler's reads and writes on the host.
 
 use bytes::Bytes;
-use federation_crds::{federated::FederatedSpec, scheduling::ReplicaSchedulingPreferenceStatus};
+use federation_crds::{
+    federated::{FederatedSpec, FederatedStatus},
+    scheduling::ReplicaSchedulingPreferenceStatus,
+};
 use federation_plan::schedule::{Split, overlay};
 use federation_runtime::{ApiError, Key, Meta, Resource, Version};
 use serde_json::{Value, json};
@@ -14,6 +17,7 @@ pub(super) struct Workload {
     pub path: String,
     pub version: Version,
     pub spec: FederatedSpec,
+    pub status: FederatedStatus,
 }
 
 impl Controller {
@@ -22,7 +26,8 @@ impl Controller {
         self.host.find(resource, key).await
     }
 
-    /// Writes the status if it is news, and says whether it was. It holds only for the preference as it was read.
+    /// Writes the status if it has changed, and returns whether it has. The write succeeds only for the preference as
+    /// it was read.
     pub(super) async fn write_status(
         &self,
         stored: &mut StoredPreference,
@@ -37,7 +42,8 @@ impl Controller {
         Ok(true)
     }
 
-    /// The overrides are written whole, so the write holds only for the workload as it was read.
+    /// Writes the split into the workload's placement and overrides. Those are written whole, so the write succeeds
+    /// only for the workload as it was read.
     pub(super) async fn mirror(&self, workload: Workload, split: &Split) -> Result<(), ApiError> {
         let mut spec = workload.spec.clone();
         overlay(&mut spec, split);

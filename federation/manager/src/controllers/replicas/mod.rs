@@ -1,6 +1,6 @@
 //! Keeps the split of each ReplicaSchedulingPreference in its status, from where the sync controllers take it.
 //!
-//! The caches only say when to look. Each pass reads the preference and its workload afresh, and asks the members.
+//! The caches only say when to look. Each reconcile reads the preference and its workload afresh, and asks the members.
 
 mod fleet;
 mod host_calls;
@@ -23,6 +23,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Semaphore;
+use tracing::Instrument;
 
 use self::{fleet::FleetView, reconcile::Reconciled};
 use crate::{
@@ -30,6 +31,7 @@ use crate::{
         controller::{Context, Descriptor, Requirement, related},
         metrics::{Outcome, Reconciles},
         rights::{READ, Right, RightScope},
+        spans,
     },
     host::Host,
     shared::{
@@ -38,7 +40,8 @@ use crate::{
     },
 };
 
-/// Far more than a server takes at once: most passes only wait for a member, and must not keep others from starting.
+/// This is far more than a server takes at once. Most reconciles only wait for a member, and must not keep others from
+/// starting.
 const RECONCILES_AT_ONCE: usize = 1024;
 const HOST_CALLS_AT_ONCE: usize = 8;
 const RECHECK: Backoff = Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(10) };
@@ -50,7 +53,7 @@ struct Controller {
     fleet: Mutex<Option<Arc<FleetView>>>,
     host_calls: Semaphore,
     reconciles: Reconciles,
-    /// For each unsettled preference, the passes in a row that changed nothing.
+    /// For each preference that is being rechecked, how many reconciles in a row have changed nothing.
     idle_reconciles: Mutex<HashMap<Key, u32>>,
 }
 
@@ -93,8 +96,11 @@ async fn run(Context { host, shared, .. }: Context) {
     let work = async {
         controller.host.leading().await;
 
-        let passes = controller.scheduler.queue.work(&limiter, |key, _| controller.handle(key));
-        tokio::join!(passes, controller.follow_preferences(), controller.follow_fleet(shared.fleet.subscribe()));
+        let reconciles = controller.scheduler.queue.work(&limiter, |key, _| {
+            let span = spans::object("ReplicaSchedulingPreference", &key);
+            controller.handle(key).instrument(span)
+        });
+        tokio::join!(reconciles, controller.follow_preferences(), controller.follow_fleet(shared.fleet.subscribe()));
     };
     tokio::join!(watch, work);
 }
@@ -112,16 +118,16 @@ impl Controller {
 
     async fn handle(&self, key: Key) {
         let mut reconcile = self.reconciles.begin();
-        let pass = self.reconcile(&key).await.unwrap_or_else(|error| {
+        let reconciled = self.reconcile(&key).await.unwrap_or_else(|error| {
             reconcile.note(Outcome::of(&error));
             if !error.is_conflict() && !error.is_missing() {
-                tracing::warn!(%key, %error, "cannot reconcile the ReplicaSchedulingPreference");
+                tracing::warn!(%error, "cannot reconcile the ReplicaSchedulingPreference");
             }
             Reconciled { needs_recheck: true, wrote: false }
         });
         let mut idle_reconciles = self.idle_reconciles.lock();
-        let idle = idle_reconciles.remove(&key).filter(|_| !pass.wrote).unwrap_or(0).saturating_add(1);
-        if pass.needs_recheck {
+        let idle = idle_reconciles.remove(&key).filter(|_| !reconciled.wrote).unwrap_or(0).saturating_add(1);
+        if reconciled.needs_recheck {
             reconcile.note(Outcome::NeedsRecheck);
             idle_reconciles.insert(key.clone(), idle);
             self.scheduler.queue.push_after(key, RECHECK.after(idle), Priority::Low);

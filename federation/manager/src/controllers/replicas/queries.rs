@@ -8,7 +8,7 @@ use federation_plan::{
     copy::{CopyRecord, ownership::Integrity},
     replicas::{Count, CountResult, Scaling, Shortfall, replicas_path_in},
 };
-use federation_runtime::{ApiError, Key, Meta, Resource};
+use federation_runtime::{ApiError, Failure, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
@@ -20,7 +20,7 @@ use crate::{
     shared::fleet::Connectivity,
 };
 
-/// For the wait for a turn, and then for each question.
+/// The deadline for the wait for a slot, and then for each query.
 const DEADLINE: Duration = Duration::from_secs(5);
 
 /// The copies of one workload.
@@ -122,18 +122,18 @@ pub(super) async fn replicas_path(
                 None => answered = true,
             },
             Some(Ok(_)) => answered = true,
-            Some(Err(failure)) => failures.push(failure),
+            Some(Err(failure)) => failures.push(failure.to_string()),
             None => {}
         }
     }
-    // The least and not the first, so that the message does not depend on who was quicker.
+    // The least failure is shown and not the first, so that the message does not depend on which member was quicker.
     Err(match failures.into_iter().min() {
         None if answered => not_scalable(),
         cause => unread(cause.unwrap_or_else(|| "no member is ready".into())),
     })
 }
 
-/// An installation of scope Namespaced may not read it.
+/// The host's CRD of this name. An installation of scope Namespaced may not read it, and gets `None`.
 async fn hosts_definition(host: &Host, name: &str) -> Result<Option<Value>, ApiError> {
     if host.confined_to().is_some() {
         return Ok(None);
@@ -142,9 +142,10 @@ async fn hosts_definition(host: &Host, name: &str) -> Result<Option<Value>, ApiE
     Ok(found.map(|(_, json)| serde_json::from_slice(&json)).transpose()?)
 }
 
-async fn definition(member: &ScheduledMember, name: &str) -> Option<Result<Answer, String>> {
+/// Asks a member for a CRD. `None` if the member cannot be asked now.
+async fn definition(member: &ScheduledMember, name: &str) -> Option<Result<Answer, Failure>> {
     let (client, _slot) = member.acquire_slot().await?;
     let resource = Resource::of::<CustomResourceDefinition>();
     let answer = client.query(Query::Object { resource, key: Key::new(None, name) }, DEADLINE).await;
-    Some(answer.map_err(|error| format!("in {}: {error}", member.registered.cluster.name)))
+    Some(answer.map_err(|error| format!("in {}: {error}", member.registered.cluster.name).into()))
 }

@@ -1,4 +1,4 @@
-//! One pass over one preference.
+//! Reconciles one preference.
 
 use federation_crds::scheduling::{ClusterShare, ReplicaSchedulingPreferenceStatus as Status};
 use federation_plan::{
@@ -37,7 +37,7 @@ pub(super) struct Reconciled {
 }
 
 struct Scheduled {
-    /// `None` where the split stands and too little is known to say anything new about it.
+    /// The `Ready` condition. `None` where the split stands and too little is known to say anything new about it.
     ready: Option<ReadyCondition>,
     needs_recheck: bool,
     to_mirror: Option<Workload>,
@@ -45,9 +45,9 @@ struct Scheduled {
 
 /// Why there is no new split. The last one stays in force.
 enum NoSplit {
-    /// An input has not been listed yet. Its arrival brings another pass.
+    /// An input has not been listed yet. Its arrival queues the preference again.
     NotSynced,
-    /// Its cause ends with an event that brings another pass.
+    /// The cause ends with an event that queues the preference again.
     Blocked(ReadyCondition),
     Retry(ReadyCondition),
 }
@@ -75,7 +75,7 @@ impl Controller {
         if let Some(ready) = ready {
             set_conditions(&mut status, &ready, stored.meta.generation, &now());
         }
-        // Status first: a mirror of a split that was never stored would outlive the preference.
+        // The status is written first, because a mirror of a split that was never stored would outlive the preference.
         let wrote = self.write_status(&mut stored, &status).await?;
 
         let mirrored = match to_mirror.zip(Split::of(&status)) {
@@ -99,16 +99,16 @@ impl Controller {
         // An invalid spec is reported before whatever else is missing.
         Preferences::of(spec)?;
         let kind = self.workload_type(&spec.target_kind)?;
-        let (workload, workload_status) = self.read_workload(&kind, key).await?;
+        let workload = self.read_workload(&kind, key).await?;
         let fleet = self.fleet.lock().clone().ok_or(NoSplit::NotSynced)?;
-        let members: Vec<_> = fleet.scheduled.values().map(|member| &member.registered.cluster).collect();
+        let members: Vec<_> = fleet.members.values().map(|member| &member.registered.cluster).collect();
         let before = status.clone();
         let namespace = &self.namespace_state(&kind, key, &members).await?;
-        let planned = replicas::Workload { spec: &workload.spec, status: &decode_status(&workload_status), namespace };
+        let planned = replicas::Workload { spec: &workload.spec, status: &workload.status, namespace };
         let round = Round::begin(spec, stored.meta.generation, &before, planned, &members)?;
         let (preferences, trigger) = (&round.preferences, round.occasion);
         let scheduled: Vec<&ScheduledMember> =
-            round.eligible.iter().filter_map(|member| fleet.scheduled.get(&member.name)).collect();
+            round.eligible.iter().filter_map(|member| fleet.members.get(&member.name)).collect();
 
         let look_up = || replicas_path(&self.host, &kind.target, &scheduled);
         let path = match round.stored_path() {
@@ -120,27 +120,17 @@ impl Controller {
             member.availability == Availability::Probing && preferences.covers(&member.registered.cluster.name)
         };
         if trigger == Trigger::First && scheduled.iter().any(is_awaited) {
-            // A first split that did not know what runs there could move it.
+            // A first split that did not know what runs in that member could move those replicas.
             return Err(ReadyCondition::waiting("Pending", "waiting for the first health check of a member").into());
         }
         let previous = round.previous(&path);
 
-        let candidates = join_all(scheduled.iter().map(|member| async {
-            let name = member.registered.cluster.name.clone();
-            let may_run_replicas = match trigger {
-                Trigger::First => preferences.covers(&name),
-                _ => replicas_of(&previous, &name) > 0,
-            };
-            let count = if member.is_up() && !may_run_replicas {
-                CountResult::Counted(Count::default())
-            } else {
-                let refused_since = share_of(&previous, &name).and_then(|share| share.pods_refused_since.as_ref());
-                let copy = ScaledCopy { target: &kind.target, key, path: &path };
-                member.count_replicas(&self.host, copy, refused_since.map(|since| since.0.as_second())).await
-            };
-            Candidate { name, availability: member.availability, count: count }
-        }))
-        .await;
+        let copy = ScaledCopy { target: &kind.target, key, path: &path };
+        let may_run_replicas = |name: &str| match trigger {
+            Trigger::First => preferences.covers(name),
+            _ => replicas_of(&previous, name) > 0,
+        };
+        let candidates = self.count_candidates(&scheduled, copy, &previous, may_run_replicas).await;
         let shares = schedule(preferences, &key.to_string(), trigger, &previous, &candidates);
         if shares.is_empty() {
             let message = "no eligible member has been ready for availableDelay; their KubeFedClusters give the cause";
@@ -153,20 +143,36 @@ impl Controller {
             return Err(ReadyCondition::waiting("Pending", message).into());
         }
 
-        let is_up = |each: &&Candidate| matches!(each.availability, Availability::Recent | Availability::Available);
-        let needs_recheck = candidates.iter().filter(is_up).any(|each| {
-            let at_rest = Count { ready: replicas_of(&shares, &each.name), ..Count::default() };
-            each.count != CountResult::Counted(at_rest)
-        });
-        // Otherwise each start of the manager would reword the conditions, and then word them back.
-        let partly_known = candidates.iter().any(|each| each.availability == Availability::Probing)
-            || candidates.iter().filter(is_up).any(|each| each.count == CountResult::Unasked);
-        let is_news = trigger != Trigger::Routine || shares != previous || !partly_known;
+        // With members unknown, an unchanged split keeps its conditions. Each start of the manager would otherwise reword them,
+        // and then word them back.
+        let is_news = trigger != Trigger::Routine || shares != previous || !is_partly_known(&candidates);
+        let needs_recheck = !is_at_rest(&candidates, &shares);
         let ready = is_news.then(|| ready_condition(preferences, &shares, &candidates, fleet.frozen));
 
         // No event tells the scheduler that the hold on a FederatedNamespace has been answered.
         *status = round.finish(&path, &previous, shares).map_err(NoSplit::Retry)?;
         Ok(Scheduled { ready, needs_recheck, to_mirror: (spec.mirror != Some(false)).then_some(workload) })
+    }
+
+    /// Counts the workload's replicas in each member. A ready member that cannot have any is not asked.
+    async fn count_candidates(
+        &self,
+        members: &[&ScheduledMember],
+        copy: ScaledCopy<'_>,
+        previous: &[ClusterShare],
+        may_run_replicas: impl Fn(&str) -> bool,
+    ) -> Vec<Candidate> {
+        let candidates = members.iter().map(|member| async {
+            let name = member.registered.cluster.name.clone();
+            let count = if member.is_up() && !may_run_replicas(&name) {
+                CountResult::Counted(Count::default())
+            } else {
+                let refused_since = share_of(previous, &name).and_then(|share| share.pods_refused_since.as_ref());
+                member.count_replicas(&self.host, copy, refused_since.map(|since| since.0.as_second())).await
+            };
+            Candidate { name, availability: member.availability, count }
+        });
+        join_all(candidates).await
     }
 
     /// What the workload's namespace says. Only where the cached placement leaves a member out is the FederatedNamespace
@@ -213,8 +219,7 @@ impl Controller {
         Err(ReadyCondition::stalled("UnknownTargetKind", message).into())
     }
 
-    /// The workload, and the JSON of its status.
-    async fn read_workload(&self, kind: &WorkloadType, key: &Key) -> Result<(Workload, String), NoSplit> {
+    async fn read_workload(&self, kind: &WorkloadType, key: &Key) -> Result<Workload, NoSplit> {
         let name = format!("{} \"{key}\"", kind.federated_kind);
         let found = self.read(&kind.federated, key).await.map_err(|error| {
             NoSplit::Retry(ReadyCondition::waiting(
@@ -231,12 +236,30 @@ impl Controller {
         let parts = Parts::of(&json);
         let spec = decode_spec(parts.spec())
             .map_err(|problem| ReadyCondition::stalled("ComputePlacementFailed", format!("{name}: {problem}")))?;
-        let workload = Workload { path: kind.federated.path(key), version: meta.resource_version, spec };
-        Ok((workload, parts.status().unwrap_or_default().into()))
+        let status = decode_status(parts.status().unwrap_or_default());
+        Ok(Workload { path: kind.federated.path(key), version: meta.resource_version, spec, status })
     }
 }
 
-/// Shares are sorted by name.
+fn is_up(candidate: &Candidate) -> bool {
+    matches!(candidate.availability, Availability::Recent | Availability::Available)
+}
+
+/// Whether every member that is up runs exactly its share, with all of it ready.
+fn is_at_rest(candidates: &[Candidate], shares: &[ClusterShare]) -> bool {
+    candidates.iter().filter(|each| is_up(each)).all(|each| {
+        each.count == CountResult::Counted(Count { ready: replicas_of(shares, &each.name), ..Count::default() })
+    })
+}
+
+/// Whether a member has yet to be probed, or is up and was not asked.
+fn is_partly_known(candidates: &[Candidate]) -> bool {
+    candidates
+        .iter()
+        .any(|each| each.availability == Availability::Probing || (is_up(each) && each.count == CountResult::Unasked))
+}
+
+/// `shares` must be sorted by name.
 fn share_of<'a>(shares: &'a [ClusterShare], member: &str) -> Option<&'a ClusterShare> {
     shares.binary_search_by(|share| share.name.as_str().cmp(member)).ok().map(|at| &shares[at])
 }

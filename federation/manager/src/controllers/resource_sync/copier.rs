@@ -42,23 +42,24 @@ use crate::{
     },
 };
 
-/// A burst of reports is one pass.
+/// The pause after each round, which merges a burst of results into one.
 const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PROBLEM: usize = 300;
 
-/// `None` for an object that no entry names.
+/// The objects of the system namespace. One that no entry names is `None`.
 type Sources = Store<Option<Result<Content, String>>>;
 
 pub(super) struct Copier {
     spec: Arc<TypeSyncSpec>,
-    /// The same for every copy and for all time, so that a source which is made anew still updates its copies.
+    /// The mark on the copies. It is the same for every copy and for all time, so that a source which is made anew
+    /// still updates its copies.
     source: Arc<SourceMark>,
     routes: Vec<Route>,
     invalid_entries: BTreeSet<String>,
     system_namespace: String,
     on_host: Option<Arc<dyn TypeSync>>,
     handles: Mutex<MemberHandles>,
-    /// Every name that was ordered, or that a channel has found a copy under.
+    /// Every name that has had a desired state, or under which a copy was found.
     known: Arc<Mutex<BTreeSet<Key>>>,
     wake: Arc<tokio::sync::Notify>,
     conditions: Reporter,
@@ -186,7 +187,8 @@ impl Copier {
         manifests
     }
 
-    /// An order that is given again changes nothing, so this also serves to collect the reports.
+    /// Gives every destination its desired state. Giving the same again changes nothing, so this also serves to collect
+    /// the results.
     fn set_desired(&self, manifests: &BTreeMap<Key, Arc<Manifest>>) {
         let known = {
             let mut known = self.known.lock();
@@ -200,7 +202,8 @@ impl Copier {
                     manifest: manifest.clone(),
                     source: self.source.clone(),
                     options: ApplyOptions { paused: paused.then_some(PausedOn::Cluster), ..ApplyOptions::default() },
-                    // With no ledger, only a look spares a refused write at each start where a namesake is in the way.
+                    // There is no inventory, so the copy is read first. That spares a refused write at each start where
+                    // another object has the name.
                     history: History::Namesake,
                     replace: Replace::No,
                 });
@@ -268,7 +271,8 @@ impl Copier {
     }
 }
 
-/// The channel's remedy for an immutable field is an annotation on a federated object, and here there is none.
+/// The text of a problem. The usual remedy for an immutable field is an annotation on a federated object, and here
+/// there is none.
 fn explain(problem: &Problem) -> String {
     match problem.to_string() {
         words if words.contains(ON_IMMUTABLE_ANNOTATION) => "it cannot be changed; delete it to get a new one".into(),

@@ -1,7 +1,7 @@
 //! Keeps ConfigMaps and Secrets of the system namespace copied to other namespaces, on the host and in members.
 //!
-//! Copies go through the same channels as those of federated objects, but no federated object stands for them, which
-//! tenants could read. No order to remove one is ever given.
+//! Copies are delivered in the same way as those of federated objects, but no federated object stands for them, which
+//! tenants could read. No copy is ever removed.
 
 mod copier;
 
@@ -39,7 +39,7 @@ fn resource_of(kind: SyncedKind) -> Resource {
     Resource::new("", "v1", kind.plural())
 }
 
-/// Whoever turns that gate off expects no write to any member.
+/// Whether copies go to members too. Whoever turns the feature gate off expects no write to any member.
 fn reaches_members(spec: &KubeFedConfigSpec) -> bool {
     spec.is_enabled(Feature::PushReconciler)
 }

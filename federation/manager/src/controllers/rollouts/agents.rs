@@ -3,29 +3,27 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_crds::rollout::MemberState;
-use federation_plan::rollout::{DeliveryState, RevisionCache, Selected, is_in_flight};
+use federation_plan::rollout::{DeliveryState, Participant, RevisionCache, Selected, is_in_flight};
 use futures::{StreamExt, stream};
 
 use super::{
     Controller,
-    members::{MemberContext, Participants, unavailability},
+    members::{MemberContext, Participants, paused, unavailability},
+    state::{ConfirmedAgent, ConfirmedAgents},
 };
-use crate::shared::fleet::{Connectivity, RegisteredMember};
+use crate::shared::fleet::RegisteredMember;
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(3);
 const AGENTS_AT_ONCE: usize = 64;
 const WHILE_UPDATING: Duration = Duration::from_secs(1);
 const WHILE_SILENT: Duration = Duration::from_secs(30);
 
-/// The agents that need no asking while their revision and their link stay the same, and whether they take part.
-pub(super) type ConfirmedAgents = BTreeMap<Arc<str>, (i64, Connectivity, bool)>;
-
-/// The one object of such a policy.
+/// The one object of a policy that upgrades agents.
 pub(super) fn selected(image: &str) -> Selected {
     Selected { uid: "agents".into(), name: image.into(), spec: image.into(), ..Selected::default() }
 }
 
-/// One round of questions.
+/// One round of asking the agents.
 pub(super) struct AgentPoll<'a> {
     pub context: MemberContext<'a>,
     pub policy_uid: &'a str,
@@ -33,13 +31,14 @@ pub(super) struct AgentPoll<'a> {
     pub object: &'a Selected,
 }
 
+pub(super) struct PollResult {
+    pub participants: Participants,
+    pub next_poll: Option<Duration>,
+}
+
 impl Controller {
-    /// Tells each agent the image that it has been granted. Also returns when to ask again.
-    pub(super) async fn ask_agents(
-        &self,
-        poll: &AgentPoll<'_>,
-        confirmed: &mut ConfirmedAgents,
-    ) -> (Participants, Option<Duration>) {
+    /// Tells each agent the image that is assigned to it, and learns how far it has got.
+    pub(super) async fn ask_agents(&self, poll: &AgentPoll<'_>, confirmed: &mut ConfirmedAgents) -> PollResult {
         let MemberContext { fleet, assignments, status, .. } = poll.context;
         let known = &std::mem::take(confirmed);
         let by_name = &status.clusters.iter().map(|it| (it.name.as_str(), it)).collect::<BTreeMap<_, _>>();
@@ -50,15 +49,16 @@ impl Controller {
             let is_ahead = progress.is_some_and(|member| member.ahead);
             let state = match known
                 .get(name)
-                .filter(|(at, connectivity, _)| (*at, connectivity) == (revision, &registered.connectivity))
+                .filter(|it| it.revision == revision && it.connectivity == registered.connectivity)
             {
                 // Asking would set the failed image again, over whatever a person has put there.
                 _ if is_ahead && progress.is_some_and(|member| member.state == MemberState::Failed) => {
                     Some(DeliveryState::Unknown)
                 }
-                Some((.., takes_part)) if !is_updating => takes_part.then_some(DeliveryState::Healthy),
+                Some(agent) if !is_updating => agent.takes_part.then_some(DeliveryState::Healthy),
                 _ => match self.ask_agent(poll, &registered, revision).await {
-                    // Silence is what a bad image looks like, so it runs into the deadline.
+                    // A bad image shows as an agent that does not answer, so that counts as progress and runs into the
+                    // deadline.
                     Some(DeliveryState::Unreachable(cause)) if is_updating || is_ahead => {
                         Some(DeliveryState::Progressing(cause))
                     }
@@ -76,32 +76,40 @@ impl Controller {
             let name = &registered.cluster.name;
             match &state {
                 None | Some(DeliveryState::Healthy) => {
-                    confirmed.insert(name.clone(), (revision, registered.connectivity.clone(), state.is_some()));
+                    confirmed.insert(
+                        name.clone(),
+                        ConfirmedAgent {
+                            revision,
+                            connectivity: registered.connectivity.clone(),
+                            takes_part: state.is_some(),
+                        },
+                    );
                 }
                 Some(_) => pauses.push(WHILE_SILENT),
             }
             if let Some(state) = state {
                 let excused = matches!(state, DeliveryState::Unreachable(_) | DeliveryState::Paused(_))
                     && revision != status.revision;
-                participants.insert(name.to_string(), poll.context.participant(&registered, state, excused));
+                participants
+                    .insert(name.to_string(), Participant { excused, ..poll.context.participant(&registered, state) });
             }
         }
-        (participants, pauses.into_iter().min())
+        PollResult { participants, next_poll: pauses.into_iter().min() }
     }
 
-    /// `None` for an agent that does not run from a Deployment.
+    /// Asks one agent. `None` for an agent that does not run from a Deployment.
     async fn ask_agent(
         &self,
         poll: &AgentPoll<'_>,
         registered: &RegisteredMember,
         revision: i64,
     ) -> Option<DeliveryState> {
-        if let Some(state) = unavailability(registered, registered.cluster.paused) {
+        if let Some(state) = registered.cluster.paused.then(paused).or_else(|| unavailability(registered)) {
             return Some(state);
         }
         let image = poll.revisions.spec(poll.object, revision);
         if image.is_none() && revision > 0 {
-            // Its revision is lost, so it stays as it is.
+            // The agent's revision is lost, so it stays as it is.
             return Some(DeliveryState::Healthy);
         }
         let peer = self.peers.peer(&registered.uid, &self.host.member_options.fence);

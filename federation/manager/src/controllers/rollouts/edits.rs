@@ -1,4 +1,4 @@
-//! Takes edits in: waits until they are all there, and makes one revision of them.
+//! Collects edits: waits until they are all there, and makes one revision of them.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -18,7 +18,10 @@ use federation_runtime::{
 use futures::future::try_join_all;
 use tokio::time::Instant;
 
-use super::{Controller, reconcile::PolicyState};
+use super::{
+    Controller,
+    state::{LoadedRevision, PolicyState},
+};
 use crate::{
     host::{ignore_missing, now},
     shared::rollouts::{IndexEntry, LARGEST_REVISION, PackedRevision},
@@ -26,26 +29,26 @@ use crate::{
 
 /// Edits with less than this between them make one revision.
 pub(super) const QUIET: Duration = Duration::from_secs(2);
-/// For a change that makes no revision, so that a burst of them is checked against the host once.
+/// The wait after a change that makes no revision, so that a burst of them is checked against the host once.
 const BRIEF_QUIET: Duration = Duration::from_millis(100);
-/// Edits that never cease are taken in this often.
+/// Edits that never cease make a revision this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub(super) enum Collection {
     /// Status accounts for every object as it is declared.
     Complete,
-    /// `ready` is what to say of it, unless it is too brief to mention.
+    /// Edits are still being collected. `ready` is the condition that says so, unless the wait is too brief to mention.
     Waiting { ready: Option<ReadyCondition>, pause: Duration },
 }
 
-/// What a policy selects, going by the board.
+/// What a policy selects, according to the rollout index.
 pub(super) struct Selection<'a> {
     pub selector: &'a Selector,
-    /// The same as JSON.
+    /// The selector as JSON.
     pub selected_by: String,
     pub entries: &'a [IndexEntry],
-    /// Those that no older policy has.
+    /// The objects of those entries that no older policy selects.
     pub objects: &'a [&'a Selected],
 }
 
@@ -57,7 +60,8 @@ struct Listed {
 }
 
 impl Controller {
-    /// No list of federated objects shows a deleted one, so the tombstones tell whether the board has them all.
+    /// Whether the index has every deleted object that the policy selects. No list of federated objects shows those, so
+    /// the tombstones tell.
     fn has_indexed_tombstones(
         &self,
         policy: &Meta,
@@ -101,7 +105,7 @@ impl Controller {
             if !pause.is_zero() {
                 return Collection::Waiting { ready: collecting, pause };
             }
-            // The board is of several watches, any of which may lag. Half an edit must not become a revision.
+            // The index is filled from several watches, any of which may lag. Half an edit must not become a revision.
             let listed = try_join_all(types.iter().map(|resource| self.listed(resource, policy, selector))).await;
             let obstacle = listed.map_or_else(
                 |error| Some(format!("cannot list the selected objects: {error}")),
@@ -160,7 +164,10 @@ impl Controller {
             };
         }
         (packed.record.changes, packed.record.creation_time) = (changes, Some(now()));
-        policy_state.revisions.insert(packed.record.number, (packed.record.digest.clone(), revision.into()));
+        policy_state.revisions.insert(
+            packed.record.number,
+            LoadedRevision { digest: packed.record.digest.clone(), revision: revision.into() },
+        );
         let is_proven = revisions.is_proven(objects, status.stable_revision);
         record(status, packed.record, is_proven, simulation::now());
         account_for(status, &policy_state.revisions(status), objects);

@@ -19,21 +19,22 @@ use crate::shared::{
 
 pub(super) type Participants = BTreeMap<String, Participant>;
 
-/// What a member is judged by.
+/// What a member's part in a rollout depends on.
 #[derive(Clone, Copy)]
 pub(super) struct MemberContext<'a> {
     pub fleet: &'a FleetSnapshot,
     pub rules: &'a Rules,
-    /// As it is stored.
+    /// The policy's status, as it is stored.
     pub status: &'a RolloutPolicyStatus,
-    /// Of that status.
+    /// The assignments of that status.
     pub assignments: &'a RevisionAssignments,
 }
 
 impl MemberContext<'_> {
-    /// The members on which any of the objects is placed. `None` while one has not been heard of.
+    /// The members on which any of the objects is placed. `None` while an object has no report.
     ///
-    /// `next` is the status that this pass is making, which may have a new revision, and `revisions` belongs to it.
+    /// `next` is the status that this reconcile is making, which may have a new revision, and `revisions` belongs to
+    /// it.
     pub fn participants(
         &self,
         policy_uid: &str,
@@ -56,23 +57,29 @@ impl MemberContext<'_> {
                     is_idle,
                     may_lag: *may_lag,
                 });
-                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, state: state });
+                index.insert(group.clone(), member, IndexedCopy { kind, name, revision: *revision, state });
             }
         }
         let participant = |(name, copies): (&Arc<str>, &GroupCopies)| {
             let registered = self.fleet.get(&Key::new(None, name))?;
             let given = self.assignments.revision_of(&registered.cluster);
             let is_passed_over = registered.cluster.paused && given != self.status.revision;
-            let state = unavailability(registered, is_passed_over).or(copies.state_at(given).cloned())?;
+            let state = is_passed_over
+                .then(paused)
+                .or_else(|| unavailability(registered))
+                .or(copies.state_at(given).cloned())?;
             let coverage = *coverage.get(&**name)?;
-            Some((name.to_string(), Participant { coverage, ..self.participant(registered, state, is_passed_over) }))
+            Some((
+                name.to_string(),
+                Participant { coverage, excused: is_passed_over, ..self.participant(registered, state) },
+            ))
         };
         Some(index.members(&group).filter_map(participant).collect())
     }
 
-    pub fn participant(&self, registered: &RegisteredMember, state: DeliveryState, excused: bool) -> Participant {
+    pub fn participant(&self, registered: &RegisteredMember, state: DeliveryState) -> Participant {
         let stage = self.rules.stage_of(&registered.cluster.labels).into();
-        Participant { stage, state: state, excused, coverage: Coverage::FULL }
+        Participant { stage, state, excused: false, coverage: Coverage::FULL }
     }
 }
 
@@ -85,10 +92,13 @@ pub(super) fn healths<'a>(entries: &[&'a IndexEntry]) -> Vec<CopyHealth<'a>> {
     healths
 }
 
+pub(super) fn paused() -> DeliveryState {
+    DeliveryState::Paused("its KubeFedCluster is paused".into())
+}
+
 /// Why nothing can be asked of the member now.
-pub(super) fn unavailability(registered: &RegisteredMember, is_paused: bool) -> Option<DeliveryState> {
+pub(super) fn unavailability(registered: &RegisteredMember) -> Option<DeliveryState> {
     match &registered.connectivity {
-        _ if is_paused => Some(DeliveryState::Paused("its KubeFedCluster is paused".into())),
         Connectivity::Probing => Some(DeliveryState::Unknown),
         Connectivity::Down(reason) => Some(DeliveryState::Unreachable(format!("the member is not ready ({reason})"))),
         Connectivity::Up { .. } => None,

@@ -1,7 +1,8 @@
 //! Takes each RolloutPolicy's rollout step by step, and keeps its revisions.
 //!
-//! The sync controllers post the selected objects on a board, and deliver by the grants that come back. Grants are only
-//! ever made from a stored status, so no member has a revision that the next leader would not know of.
+//! The sync controllers enter the selected objects in the rollout index, and deliver by the assignments that come back.
+//! Assignments are only ever made from a stored status, so no member has a revision that the next leader would not know
+//! of.
 
 mod agents;
 mod edits;
@@ -9,6 +10,7 @@ mod members;
 mod reconcile;
 mod revisions;
 mod selector_edits;
+mod state;
 mod tombstones;
 
 use std::{sync::Arc, time::Duration};
@@ -18,13 +20,15 @@ use federation_runtime::{Backoff, Events, Key, Limiter, Priority, Resource, hash
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
+use tracing::Instrument;
 
-use self::reconcile::PolicyState;
+use self::state::PolicyState;
 use crate::{
     framework::{
         controller::{Context, Descriptor, Requirement, related},
         metrics::{Outcome, Reconciles},
         rights::{Right, RightScope},
+        spans,
     },
     host::Host,
     shared::{
@@ -77,9 +81,12 @@ async fn run(Context { host, shared, .. }: Context) {
         reconciles: Reconciles::new(POLICY_QUEUE, &limiter),
         policy_states: Mutex::default(),
     };
-    let passes = controller.rollouts.queue.work(&limiter, |key, _| controller.handle(key));
+    let reconciles = controller.rollouts.queue.work(&limiter, |key, _| {
+        let span = spans::object("RolloutPolicy", &key);
+        controller.handle(key).instrument(span)
+    });
     tokio::join!(
-        passes,
+        reconciles,
         controller.follow_fleet(),
         controller.follow_tombstones(),
         controller.wake_owners_of_revisions(),
@@ -107,7 +114,7 @@ impl Controller {
             Err(error) => {
                 reconcile.note(Outcome::of(&error));
                 if !error.is_conflict() && !error.is_missing() {
-                    tracing::warn!(%key, "cannot reconcile the RolloutPolicy: {}", error.without_values());
+                    tracing::warn!("cannot reconcile the RolloutPolicy: {}", error.without_values());
                 }
                 policy_state.failures += 1;
                 Some(RETRY.after(policy_state.failures).max(error.retry_after()))

@@ -1,4 +1,4 @@
-//! One pass over one policy.
+//! Reconciles one policy.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -6,44 +6,29 @@ use federation_crds::rollout::{RolloutPolicy, RolloutPolicySpec, RolloutPolicySt
 use federation_plan::{
     ReadyCondition,
     rollout::{
-        Requests, Revision, RevisionAssignments, RevisionCache, RolloutInput, Rules, advance, describe, forget, needed,
-        not_judged, prune, refuse, set_overlap,
+        Requests, RevisionAssignments, RolloutInput, Rules, advance, describe, forget, needed, not_judged, prune,
+        refuse, set_overlap,
     },
 };
 use federation_runtime::{ApiError, Key, Meta, Warning, controller::reflector::Parts, simulation};
 use kube::Resource as _;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::{
     Controller,
-    agents::{self, AgentPoll, ConfirmedAgents},
+    agents::{self, AgentPoll, PollResult},
     edits::{Collection, Selection},
     members::{MemberContext, Participants, healths},
-    selector_edits::{Noticed, SLIP_POLL, SelectorEdit},
+    revisions::LivePolicy,
+    selector_edits::{SLIP_POLL, SelectorEdit},
+    state::{LoadedRevision, PolicyState},
 };
 use crate::{
     host::now,
     shared::rollouts::{Policy, StoredPolicy, by_age, read_revision},
 };
 
-/// What is kept of a policy between passes. None of it is needed after a restart.
-#[derive(Default)]
-pub(super) struct PolicyState {
-    pub uid: String,
-    pub failures: u32,
-    /// By number, each with its digest.
-    pub revisions: BTreeMap<i64, (String, Arc<Revision>)>,
-    /// Since when status has not accounted for every object.
-    pub behind_since: Option<Instant>,
-    pub narrowing: Option<Noticed>,
-    /// The digests in status when the stored revisions were last swept.
-    cleaned_up_for: Option<Vec<String>>,
-    agents: ConfirmedAgents,
-    listening_since: Option<jiff::Timestamp>,
-}
-
-/// What a pass has found, apart from the policy itself.
+/// What a reconcile has found, apart from the policy itself.
 struct Observations {
     collection: Collection,
     members: Option<Participants>,
@@ -55,16 +40,8 @@ struct Observations {
     pause: Option<Duration>,
 }
 
-impl PolicyState {
-    pub fn revisions(&self, status: &Status) -> RevisionCache {
-        let at_hand =
-            needed(status).into_iter().filter_map(|number| Some((number, self.revisions.get(&number)?.1.clone())));
-        RevisionCache::new(status, at_hand.collect())
-    }
-}
-
 impl Controller {
-    /// Returns when the next pass is due.
+    /// Returns when the next reconcile is due.
     pub(super) async fn reconcile(
         &self,
         key: &Key,
@@ -122,8 +99,8 @@ impl Controller {
                         let Ok(fleet) = self.fleet.borrow().known() else { return Ok(None) };
                         let context =
                             MemberContext { fleet: &fleet, rules, status: &stored, assignments: &assignments };
-                        let observe = self.observe(&meta, spec, context, &mut status, policy_state).await;
-                        pause = step(&meta, context, observe, &mut status, policy_state);
+                        let observations = self.observe(&meta, spec, context, &mut status, policy_state).await;
+                        pause = step(&meta, context, observations, &mut status, policy_state);
                     }
                 }
             }
@@ -132,15 +109,26 @@ impl Controller {
             self.write_status(&meta, &stored, &status).await?;
             assign(&status, policy_state);
         }
-        let digests: Vec<_> = status.revisions.iter().map(|record| record.digest.clone()).collect();
-        if policy_state.cleaned_up_for.as_ref() != Some(&digests) {
-            self.delete_unused_revisions(key, Some((&meta.uid, &status))).await?;
-            policy_state.cleaned_up_for = Some(digests);
-        }
+        self.clean_up_revisions(&meta, &status, policy_state).await?;
         Ok(pause)
     }
 
-    /// Has those at hand that members are served from, and the one that an undo asks for.
+    /// Deletes the stored revisions that `status` no longer names, if its revisions have changed since the last time.
+    async fn clean_up_revisions(
+        &self,
+        policy: &Meta,
+        status: &Status,
+        policy_state: &mut PolicyState,
+    ) -> Result<(), ApiError> {
+        let digests: Vec<_> = status.revisions.iter().map(|record| record.digest.clone()).collect();
+        if policy_state.cleaned_up_for.as_ref() != Some(&digests) {
+            self.delete_unused_revisions(&policy.key(), Some(LivePolicy { uid: &policy.uid, status })).await?;
+            policy_state.cleaned_up_for = Some(digests);
+        }
+        Ok(())
+    }
+
+    /// Reads the revisions that members are served from, and the one that an undo asks for.
     async fn load_revisions(
         &self,
         policy: &Meta,
@@ -152,7 +140,7 @@ impl Controller {
         let records: Vec<_> = status.revisions.iter().filter(|it| wanted.contains(&it.number)).cloned().collect();
         policy_state
             .revisions
-            .retain(|number, (digest, _)| records.iter().any(|it| (it.number, &it.digest) == (*number, &*digest)));
+            .retain(|number, loaded| records.iter().any(|it| it.number == *number && it.digest == loaded.digest));
         for record in records {
             if policy_state.revisions.contains_key(&record.number) {
                 continue;
@@ -160,7 +148,9 @@ impl Controller {
             if let Some(revision) =
                 read_revision(&self.host.api, &self.host.system_namespace, &policy.uid, &record).await?
             {
-                policy_state.revisions.insert(record.number, (record.digest, revision.into()));
+                policy_state
+                    .revisions
+                    .insert(record.number, LoadedRevision { digest: record.digest, revision: revision.into() });
             } else {
                 forget(status, record.number);
                 let message =
@@ -188,38 +178,26 @@ impl Controller {
         policy_state: &mut PolicyState,
     ) -> Observations {
         let Some(selector) = &context.rules.selector else {
-            let object = &agents::selected(spec.agent_image.as_deref().unwrap_or_default());
-            let poll =
-                AgentPoll { context, policy_uid: &policy.uid, revisions: &policy_state.revisions(status), object };
-            let (members, pause) = self.ask_agents(&poll, &mut policy_state.agents).await;
-            let collection = self.create_revision(policy, &[object], status, policy_state).await;
-            (status.selected, status.selected_by) = (Vec::new(), None);
-            return Observations {
-                collection,
-                members: Some(members),
-                blocked: None,
-                can_return: true,
-                lacking: BTreeMap::new(),
-                undeleted: None,
-                pause,
-            };
+            return self.observe_agents(policy, spec, context, status, policy_state).await;
         };
         let mut entries = self.rollouts.index.lock().selected_by(&policy.key(), &policy.uid);
-        // The board has the objects of the earlier selector too, until status has the edited one.
+        // The index has the objects of the earlier selector too, until status has the edited one.
         entries.retain(|entry| selector.matches(&entry.planned.labels));
         let entries = &entries;
         let (own, taken): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|entry| *entry.planned.policies[0].1 == policy.uid);
+            entries.iter().partition(|entry| *entry.planned.policies[0].uid == policy.uid);
         let objects = &own.iter().map(|entry| &entry.planned.object).collect::<Vec<_>>();
         let selection = Selection { selector, selected_by: json!(spec.selector).to_string(), entries, objects };
         let collection = self.collect_edits(policy, selection, status, policy_state).await;
         let is_complete = matches!(collection, Collection::Complete);
         if is_complete {
-            let taken = taken.iter().map(|it| (it.planned.object.name.clone(), it.planned.policies[0].0.name().into()));
+            let taken =
+                taken.iter().map(|it| (it.planned.object.name.clone(), it.planned.policies[0].key.name().into()));
             set_overlap(status, &taken.collect::<Vec<_>>(), &now());
         }
         let revisions = policy_state.revisions(status);
-        // What fails meanwhile is a failure all the same.
+        // The members are still followed while edits are collected, since what fails meanwhile is a failure all the
+        // same.
         let is_collecting = matches!(collection, Collection::Waiting { ready: Some(_), .. });
         let unusable = own.iter().find_map(|entry| entry.report.as_ref()?.failure.clone());
         let members =
@@ -227,23 +205,45 @@ impl Controller {
         if members.is_some() {
             status.not_judged = not_judged(&status.not_judged, healths(&own).into_iter());
         }
+        let earliest = status.clusters.iter().map(|it| it.revision).min();
         Observations {
             collection,
             members,
             blocked: unusable.or(is_collecting.then(|| "an edit is being taken in".into())),
             can_return: objects.iter().any(|object| revisions.spec(object, status.stable_revision).is_some()),
             lacking: revisions.lacking(objects),
-            undeleted: status
-                .clusters
-                .iter()
-                .map(|it| it.revision)
-                .min()
-                .and_then(|at| revisions.undeleted(objects, at)),
+            undeleted: earliest.and_then(|at| revisions.undeleted(objects, at)),
             pause: None,
         }
     }
 
-    /// Holds only for the policy as it was read. This write is what gives a member its revision.
+    /// The same for a policy that upgrades agents, whose one object is their image.
+    async fn observe_agents(
+        &self,
+        policy: &Meta,
+        spec: &RolloutPolicySpec,
+        context: MemberContext<'_>,
+        status: &mut Status,
+        policy_state: &mut PolicyState,
+    ) -> Observations {
+        let object = &agents::selected(spec.agent_image.as_deref().unwrap_or_default());
+        let poll = AgentPoll { context, policy_uid: &policy.uid, revisions: &policy_state.revisions(status), object };
+        let PollResult { participants, next_poll } = self.ask_agents(&poll, &mut policy_state.agents).await;
+        let collection = self.create_revision(policy, &[object], status, policy_state).await;
+        (status.selected, status.selected_by) = (Vec::new(), None);
+        Observations {
+            collection,
+            members: Some(participants),
+            blocked: None,
+            can_return: true,
+            lacking: BTreeMap::new(),
+            undeleted: None,
+            pause: next_poll,
+        }
+    }
+
+    /// Writes the status, which is what gives a member its revision. The write succeeds only for the policy as it was
+    /// read.
     async fn write_status(&self, policy: &Meta, stored: &Status, status: &Status) -> Result<(), ApiError> {
         let mut change = json!(status);
         for (field, _) in json!(stored).as_object().into_iter().flatten() {
@@ -257,7 +257,7 @@ impl Controller {
             self.warn(policy, "RolloutFailed", failure.clone());
         }
         if (status.phase, status.revision) != (stored.phase, stored.revision) {
-            tracing::info!(policy = %policy.key(), "{}", status.message);
+            tracing::info!("{}", status.message);
         }
         Ok(())
     }
@@ -272,11 +272,11 @@ impl Controller {
 fn step(
     policy: &Meta,
     context: MemberContext<'_>,
-    observe: Observations,
+    observations: Observations,
     status: &mut Status,
     policy_state: &mut PolicyState,
 ) -> Option<Duration> {
-    let Observations { collection, members, blocked, can_return, lacking, undeleted, pause } = observe;
+    let Observations { collection, members, blocked, can_return, lacking, undeleted, pause } = observations;
     let (upcoming, next_collection) = match collection {
         Collection::Complete => (None, None),
         Collection::Waiting { ready, pause } => (ready, Some(pause)),
@@ -284,7 +284,7 @@ fn step(
     let is_listening = members.is_some() && blocked.is_none();
     policy_state.listening_since = is_listening.then(|| policy_state.listening_since.unwrap_or_else(simulation::now));
     let fleet: Vec<_> = context.fleet.values().map(|registered| &registered.cluster).collect();
-    let facts = RolloutInput {
+    let input = RolloutInput {
         fleet: &fleet,
         listening_since: policy_state.listening_since,
         rules: context.rules,
@@ -296,13 +296,13 @@ fn step(
         requests: &Requests::read(&policy.annotations, &policy.uid, status.run),
         now: simulation::now(),
     };
-    let due = advance(status, &facts).map(|due| due.duration_since(facts.now).try_into().unwrap_or_default());
-    // A restart is at rest: while the objects are being read again, what status says still stands.
+    let due = advance(status, &input).map(|due| due.duration_since(input.now).try_into().unwrap_or_default());
+    // A restart writes nothing: while the objects are being read again, what status says still stands.
     if upcoming.is_some() || members.is_some() || status != context.status {
         prune(status, context.rules);
         let reading =
             || members.is_none().then(|| ReadyCondition::waiting("Collecting", "reading the selected objects"));
-        describe(status, &facts, upcoming.or_else(reading), &now());
+        describe(status, &input, upcoming.or_else(reading), &now());
     }
     [due, next_collection, pause].into_iter().flatten().min()
 }

@@ -17,9 +17,15 @@ use crate::shared::rollouts::{DATA_KEY, PART_BYTES, PackedRevision, part_path, s
 
 const FORMAT: &str = "v1";
 
-/// A policy's key may be too long for a label.
+/// The label value that stands for a policy, whose key may be too long for a label.
 fn label_of(policy: &Key) -> String {
     Digest::of(policy.to_string().as_bytes()).short()
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LivePolicy<'a> {
+    pub uid: &'a str,
+    pub status: &'a RolloutPolicyStatus,
 }
 
 impl Controller {
@@ -43,7 +49,7 @@ impl Controller {
                 "data": {DATA_KEY: ByteString(part.to_vec())},
             });
             let create = Request::create(collection.clone(), FIELD_MANAGER, secret.to_string().into_bytes());
-            // One of this name has this content, and is from an earlier attempt.
+            // A Secret of this name has the same content, and is from an earlier attempt.
             if let Err(error) = self.host.api.send(create.metadata()).await
                 && !error.already_exists()
             {
@@ -53,17 +59,18 @@ impl Controller {
         Ok(())
     }
 
-    /// Deletes what the policy of this name has no use for. `present` is its UID and stored status, if it exists.
+    /// Deletes the stored revisions that the policy of this name has no use for. `present` is `None` if it no longer
+    /// exists.
     pub(super) async fn delete_unused_revisions(
         &self,
         key: &Key,
-        present: Option<(&str, &RolloutPolicyStatus)>,
+        present: Option<LivePolicy<'_>>,
     ) -> Result<(), ApiError> {
         let is_wanted = |name: &str| {
-            let Some((uid, status)) = present else { return false };
+            let Some(LivePolicy { uid, status }) = present else { return false };
             let number =
                 name.strip_prefix(&format!("revision-{uid}-")).and_then(|rest| rest.split('-').next()?.parse().ok());
-            // A status write that has gone unanswered may yet name a later one.
+            // A status write that has gone unanswered may yet name a later revision.
             number.is_some_and(|number: i64| number > status.latest_revision)
                 || status.revisions.iter().any(|record| name.starts_with(&stem(uid, record)))
         };
@@ -79,7 +86,8 @@ impl Controller {
         Ok(())
     }
 
-    /// A policy that was deleted while no manager ran is known only by what it has left.
+    /// Queues the policy of every stored revision. One that was deleted while no manager ran is known only by what it
+    /// has left.
     pub(super) async fn wake_owners_of_revisions(&self) {
         for failures in 1.. {
             match self.parts(format!("{REVISION_LABEL}={FORMAT}")).await {

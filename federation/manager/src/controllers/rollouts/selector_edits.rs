@@ -13,25 +13,23 @@ use federation_runtime::{
 };
 use tokio::time::Instant;
 
-use super::{Controller, edits::QUIET, reconcile::PolicyState};
+use super::{
+    Controller,
+    edits::QUIET,
+    state::{Noticed, PolicyState},
+};
 use crate::host::ignore_missing;
 
 /// How often a slip is judged again. An object that neither selector matches can end it, and wakes no policy.
 pub(super) const SLIP_POLL: Duration = Duration::from_secs(10);
 
 pub(super) enum SelectorEdit {
-    /// There is none, or it can be taken in.
+    /// The selector has not been edited, or the edit can take effect.
     Accepted,
-    /// It lets objects go, and the rest of the same apply may still arrive for this long.
+    /// The edit lets objects go, and the rest of the same apply may still arrive for this long.
     Recent(Duration),
-    /// With the cause and the remedy.
+    /// The edit looks like a mistake. The text has the cause and the remedy.
     Slip(String),
-}
-
-/// When a generation of the policy was first found to let objects go.
-pub(super) struct Noticed {
-    generation: i64,
-    at: Instant,
 }
 
 impl Controller {

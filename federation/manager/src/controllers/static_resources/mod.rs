@@ -1,4 +1,5 @@
-//! Heals what the manager needs on the host: its CRDs, its admission policy, its Service and its PodDisruptionBudget.
+//! Restores what the manager needs on the host: its CRDs, its admission policy, its Service and its
+//! PodDisruptionBudget.
 
 pub(crate) mod definitions;
 mod orphan_policy;
@@ -46,7 +47,7 @@ fn rights() -> Vec<Right> {
         Right::new(RightScope::Cluster, bindings, KEEP),
         Right::new(RightScope::Cluster, definitions::resource(), KEEP),
         Right::new(RightScope::System, Resource::of::<FederatedTypeConfig>(), READ),
-        // To see whether the return of a CRD would remove copies.
+        // The members are listed to see whether the return of a CRD would remove copies.
         Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), &["list"]),
         Right::on_federated_types(&["list"]),
         Right::new(RightScope::Cluster, Owned::webhooks("").collection(), &["get", "delete"]),
@@ -68,7 +69,8 @@ async fn run(context: Context) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Left in place, they would have the API server call nobody before every write.
+/// Removes the webhook configuration while the webhook is off. Left in place, it would have the API server call nobody
+/// before every write.
 async fn remove_stale_webhooks(context: &Context) {
     if !has_webhook(&context.configuration) {
         let (reconciler, stale) =

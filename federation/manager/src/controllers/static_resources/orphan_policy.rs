@@ -84,7 +84,7 @@ pub(super) async fn keep(context: &Context) {
     );
 }
 
-/// `types` is `None` until they have been listed, which brings another pass.
+/// Stores the policy and its binding. `types` is `None` until they have been listed, which brings another reconcile.
 async fn store(reconciler: &OwnedReconciler<'_>, types: Option<Vec<Resource>>) -> ReconcileResult {
     let Some(types) = types else { return Ok(None) };
     let Context { host, configuration, .. } = reconciler.context;

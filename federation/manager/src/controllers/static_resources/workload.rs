@@ -1,5 +1,6 @@
 //! The Service and the PodDisruptionBudget that follow from the manager's own Deployment.
 
+use federation_crds::core::Scope;
 use federation_runtime::{
     Key, Request, Resource,
     controller::watch::{Query, list},
@@ -29,7 +30,7 @@ pub(super) async fn keep(context: &Context) {
     );
 }
 
-/// `None` also for a port that the system chooses, which differs from replica to replica.
+/// The number of the TLS port. `None` also for a port that the system chooses, which differs from replica to replica.
 pub(super) fn tls_port(configuration: &Configuration) -> Option<u16> {
     let port = match configuration.options.serving.tls_address() {
         Address::Off => 0,
@@ -46,7 +47,7 @@ fn budgets(namespace: &str) -> Query {
 async fn reconcile(reconciler: &OwnedReconciler<'_>, name: &str) -> ReconcileResult {
     let Context { host, configuration, .. } = reconciler.context;
     let (namespace, key) = (&host.system_namespace, Key::new(Some(&host.system_namespace), name));
-    let failed = |error| reconciler.error_for(format!("what belongs to Deployment {key}"), false, &error);
+    let failed = |error| reconciler.error_for(format!("what belongs to Deployment {key}"), Scope::Namespaced, &error);
     let found = host.api.find(Request::get(Resource::of::<Deployment>().path(&key))).await.map_err(failed)?;
     let Some(deployment) = found.and_then(|json| serde_json::from_slice::<Value>(&json).ok()) else {
         return Err(ReconcileError::Failed(format!(
@@ -75,7 +76,8 @@ fn service(deployment: &Value, port: u16) -> Value {
     json!({"metadata": owned_by(deployment), "spec": {"selector": selector, "ports": ports}})
 }
 
-/// A budget for a lone replica would block every drain of its node, and so would two budgets for one pod.
+/// The PodDisruptionBudget, if there is to be one. A budget for a lone replica would block every drain of its node, and
+/// so would two budgets for one pod.
 fn budget(deployment: &Value, others: &[Value]) -> Option<Value> {
     let spec = &deployment["spec"];
     let labels = serde_json::from_value(spec["template"]["metadata"]["labels"].clone()).unwrap_or_default();

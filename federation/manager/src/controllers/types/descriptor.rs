@@ -1,4 +1,4 @@
-//! The entry of the controller `types` in the registry.
+//! The descriptor of the controller `types`.
 
 use federation_crds::core::{Feature, FederatedTypeConfig, KubeFedCluster};
 use federation_runtime::Resource;
@@ -36,7 +36,8 @@ pub(crate) const CONTROLLER: Descriptor = Descriptor {
     ..Descriptor::new("types", |context| Box::pin(super::run(context).map(Ok)))
 };
 
-/// Stored splits stay in force without the controller that makes them: leaving it out must remove no copy.
+/// Whether stored replica splits are in force. They are even without the controller that makes them, since leaving that
+/// out must remove no copy.
 pub(super) fn honours_splits(configuration: &Configuration) -> bool {
     configuration.spec.is_enabled(Feature::SchedulerPreferences)
 }
@@ -45,7 +46,8 @@ pub(super) fn schedules(configuration: &Configuration) -> bool {
     configuration.runs("replicas")
 }
 
-/// Why no rollout will move. The policies hold all the same: leaving their controller out must release nothing.
+/// Why no rollout will move. The policies stay in force all the same, since leaving their controller out must release
+/// nothing.
 pub(super) fn unattended_policies(configuration: &Configuration) -> Option<String> {
     configuration.why_off("rollouts").map(|cause| format!("the controller rollouts is off, as {cause}"))
 }
@@ -61,7 +63,7 @@ fn rights() -> Vec<Right> {
         Right::new(RightScope::System, default_namespace_resource(), READ),
         Right::on_status_types(&["get", "list", "watch", "create", "patch"]),
         Right::events(RightScope::Federated),
-        // The gate's fresh reads. Where it may not read a CRD, a dry run of a create stands in.
+        // The fresh reads before a removal. Where a CRD may not be read, a dry run of a create stands in.
         Right::new(RightScope::System, Resource::of::<KubeFedCluster>(), &["get", "list"]),
         Right::new(RightScope::System, crate::host::namespaces(), &["get"]),
         Right::new(RightScope::Federated, Preference::resource(), READ),

@@ -10,9 +10,12 @@ use std::{
     sync::Arc,
 };
 
-use federation_crds::{core::FederatedTypeConfig, marks::TYPE_CONFIG_FINALIZER};
+use federation_crds::{
+    core::{ControllerState, FederatedTypeConfig, FederatedTypeConfigSpec},
+    marks::TYPE_CONFIG_FINALIZER,
+};
 use federation_runtime::{
-    ApiError, Backoff, Key, Priority, Queue, Resource, Task, Version,
+    ApiError, Backoff, Key, Meta, Priority, Queue, Resource, Task, Version,
     controller::{
         conditions::{Aspect, Reporter, some_of},
         reflector::{Contents, Store, reflector},
@@ -23,6 +26,7 @@ use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 pub(crate) use self::descriptor::CONTROLLER;
 use self::{
@@ -33,8 +37,9 @@ use crate::{
     framework::{
         controller::Context,
         metrics::{Outcome, Reconciles},
+        spans,
     },
-    host::{Finalizers, Host, now},
+    host::{Finalizers, Generation, Host, now},
     propagation::{guard::Guard, sync},
     shared::{
         fleet::Fleet,
@@ -66,13 +71,14 @@ struct Controller {
     progress: Mutex<HashMap<Key, Progress>>,
 }
 
+/// What is kept of one config between reconciles.
 #[derive(Clone, Default)]
 struct Progress {
     failures: u32,
-    /// Our last write. Until the cache has it, a decision would repeat that write.
+    /// The version of our last write. Until the cache has it, a reconcile would repeat that write.
     written: Option<Version>,
-    /// The UID and generation for which the objects have been let go.
-    finalizers_removed: Option<(String, i64)>,
+    /// The generation for which our finalizer has been removed from the objects.
+    finalizers_removed: Option<Generation>,
     finalizer_failure: Option<String>,
 }
 
@@ -80,7 +86,7 @@ async fn run(Context { host, configuration, process, shared, conditions, alive, 
     let query = Query::all(Resource::of::<FederatedTypeConfig>(), Some(&host.system_namespace));
     let (configs, watch) = reflector(host.api.clone(), query, decode_type_config);
     let queue = Arc::new(Queue::named("federatedtypeconfig"));
-    let (guard, follow_approvals) = Guard::follow(host.clone(), configs.clone(), honours_splits(&configuration));
+    let (guard, follow_approvals) = Guard::follow(host.clone(), configs.clone());
     let controller = Controller {
         guard,
         reconciles: Reconciles::new("federatedtypeconfig", host.api.limiter()),
@@ -97,15 +103,20 @@ async fn run(Context { host, configuration, process, shared, conditions, alive, 
         namespaces: Mutex::default(),
         progress: Mutex::default(),
     };
-    let work = controller.queue.work(controller.host.api.limiter(), |key, _| controller.handle(key));
+    let work = controller.queue.work(controller.host.api.limiter(), |key, _| {
+        let span = spans::object("FederatedTypeConfig", &key);
+        controller.handle(key).instrument(span)
+    });
     let take_the_lead = async {
         controller.host.leading().await;
         let configs = controller.configs.borrow().known().unwrap_or_default();
         configs.into_keys().for_each(|key| controller.queue.push(key, Priority::High));
     };
     let unscheduled = controller.scheduler.as_ref().filter(|_| !schedules(&configuration));
-    // What was followed before the gate went off may be of any age.
-    unscheduled.inspect(|scheduler| drop(scheduler.preferences.send_replace(Contents::Unknown(None))));
+    // The preferences that were cached before the feature gate went off may be of any age.
+    if let Some(scheduler) = unscheduled {
+        scheduler.preferences.send_replace(Contents::Unknown(None));
+    }
     let follow_splits = OptionFuture::from(unscheduled.map(|scheduler| scheduler.follow(&controller.host)));
     let follow_policies =
         controller.rollouts.follow(&controller.host, unattended_policies(&configuration).map(Into::into));
@@ -119,7 +130,7 @@ fn status_name(name: &str) -> String {
 }
 
 impl Controller {
-    /// Configs depend on each other and are few, so any change has all of them looked at.
+    /// Queues all configs at any change, because they are few and depend on each other.
     async fn notice_changes(&self) {
         let (mut configs, mut known) = (self.configs.clone(), BTreeMap::new());
         while configs.changed().await.is_ok() {
@@ -151,7 +162,7 @@ impl Controller {
             Ok(()) => progress.failures = 0,
             Err(error) => {
                 if !error.is_conflict() && !error.is_missing() {
-                    tracing::warn!(r#type = key.name(), %error, "cannot reconcile the FederatedTypeConfig");
+                    tracing::warn!(%error, "cannot reconcile the FederatedTypeConfig");
                 }
                 reconcile.note(Outcome::of(&error));
                 progress.failures += 1;
@@ -199,37 +210,27 @@ impl Controller {
             version = *progress.written.insert(written.resource_version);
         }
 
-        let collects = self.run_controllers(config, enablement, namespaces).await?;
+        let status_controller = self.run_controllers(config, enablement, namespaces).await?;
         let trouble =
             self.controllers.trouble(&meta.name).or_else(|| self.controllers.trouble(&status_name(&meta.name)));
         let status = status::compose(
             config,
             enablement,
-            collects,
+            status_controller,
             trouble.as_deref().or(progress.finalizer_failure.as_deref()),
             now(),
         );
         if config.status.as_ref() != Some(&status) {
             let patch = json!({"metadata": {"resourceVersion": version.to_string()}, "status": status});
-            version = *progress
-                .written
-                .insert(self.host.patch(resource.status_path(&meta.key()), &patch).await?.resource_version);
+            let written = self.host.patch(resource.status_path(&meta.key()), &patch).await?;
+            version = *progress.written.insert(written.resource_version);
         }
 
-        let this = Some((meta.uid.clone(), meta.generation));
-        if let Some(spec) = accepted.filter(|_| *enablement == Enablement::Off && progress.finalizers_removed != this) {
-            let finalizers_removed = finalizers::remove_sync_finalizers(&self.host, &federated_resource(spec)).await;
-            let failure = finalizers_removed
-                .as_ref()
-                .err()
-                .map(|error| format!("cannot remove finalizers: {}", error.without_values()));
-            if std::mem::replace(&mut progress.finalizer_failure, failure.clone()) != failure {
-                self.queue.push(meta.key(), Priority::High);
-            }
-            finalizers_removed?;
-            progress.finalizers_removed = this;
-        } else {
-            progress.finalizer_failure = None;
+        match accepted
+            .filter(|_| *enablement == Enablement::Off && progress.finalizers_removed != Some(Generation::of(meta)))
+        {
+            Some(spec) => self.let_objects_go(meta, spec, progress).await?,
+            None => progress.finalizer_failure = None,
         }
         if has_finalizer && meta.is_deleting() {
             self.host.remove_finalizer(path(), &finalizers(version), TYPE_CONFIG_FINALIZER).await?;
@@ -237,13 +238,32 @@ impl Controller {
         Ok(())
     }
 
-    /// Starts, restarts or stops the config's two controllers. Returns whether the one for status runs.
+    /// Removes our finalizer from the objects of a type that is switched off, so that they can be deleted without it.
+    async fn let_objects_go(
+        &self,
+        config: &Meta,
+        spec: &FederatedTypeConfigSpec,
+        progress: &mut Progress,
+    ) -> Result<(), ApiError> {
+        let outcome = finalizers::remove_sync_finalizers(&self.host, &federated_resource(spec)).await;
+        let failure =
+            outcome.as_ref().err().map(|error| format!("cannot remove finalizers: {}", error.without_values()));
+        if std::mem::replace(&mut progress.finalizer_failure, failure.clone()) != failure {
+            // The next reconcile puts the failure, or its end, into the status.
+            self.queue.push(config.key(), Priority::High);
+        }
+        outcome?;
+        progress.finalizers_removed = Some(Generation::of(config));
+        Ok(())
+    }
+
+    /// Starts, restarts or stops the config's two controllers. Returns the state of the status controller.
     async fn run_controllers(
         &self,
         config: &TypeConfig,
         enablement: &Enablement,
         namespaces: Option<Namespaces>,
-    ) -> Result<bool, ApiError> {
+    ) -> Result<ControllerState, ApiError> {
         let (meta, sync_name, status_name) = (&config.meta, &config.meta.name, status_name(&config.meta.name));
         let Some(spec) = config
             .spec
@@ -252,7 +272,7 @@ impl Controller {
             .filter(|_| matches!(enablement, Enablement::Run | Enablement::Off) && !meta.is_deleting())
         else {
             self.stop(sync_name).await;
-            return Ok(false);
+            return Ok(ControllerState::NotRunning);
         };
         let parameters = StartParameters {
             config: meta.key(),
@@ -291,14 +311,14 @@ impl Controller {
         }
         let Some(status_type) = spec.status_type.clone().filter(|_| spec.collects_status()) else {
             self.controllers.stop(&status_name).await;
-            return Ok(false);
+            return Ok(ControllerState::NotRunning);
         };
         let (host, fleet, spec) = (host.clone(), fleet.clone(), spec.clone());
         let start = move |report| {
             crate::propagation::status::run(host.clone(), fleet.clone(), spec.clone(), status_type.clone(), report)
         };
         self.controllers.keep_running(&status_name, &parameters, start).await;
-        Ok(true)
+        Ok(ControllerState::Running)
     }
 
     async fn stop(&self, name: &str) {

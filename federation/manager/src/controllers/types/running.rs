@@ -7,8 +7,9 @@ use federation_runtime::{Key, Priority, Queue, Resource, Supervisor, Task};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use crate::shared::namespaces::Namespaces;
+use crate::{framework::spans, shared::namespaces::Namespaces};
 
 /// What a controller was started with. A change of any part restarts it.
 #[derive(Clone, PartialEq)]
@@ -27,14 +28,14 @@ pub(super) struct Controllers {
     /// Each task has a child of this token.
     alive: CancellationToken,
     supervisor: Supervisor,
-    /// Takes the config of a controller whose trouble has changed.
+    /// The queue of configs, which gets the config of each controller whose trouble has changed.
     queue: Arc<Queue>,
     running: DashMap<String, Running>,
 }
 
 struct Running {
     parameters: StartParameters,
-    /// Its last failure, and then what it reports itself.
+    /// The controller's last failure, and the trouble that it reports itself.
     troubles: Arc<Mutex<[Option<String>; 2]>>,
     task: Task,
 }
@@ -52,7 +53,7 @@ impl Controllers {
         self.running.get(name).and_then(|running| running.troubles.lock().iter().flatten().next().cloned())
     }
 
-    /// The names of those with trouble, sorted.
+    /// The names of the controllers with trouble, sorted.
     pub fn troubled(&self) -> Vec<String> {
         let troubled = self.running.iter().filter(|running| running.troubles.lock().iter().any(Option::is_some));
         let mut names: Vec<_> = troubled.map(|running| running.key().clone()).collect();
@@ -60,7 +61,7 @@ impl Controllers {
         names
     }
 
-    /// Leaves a controller that has this launch alone, and replaces any other.
+    /// Starts a controller. One that runs with the same parameters is left alone, and any other is replaced.
     pub async fn keep_running<Work>(
         &self,
         name: &str,
@@ -83,11 +84,12 @@ impl Controllers {
                 }
             }
         };
-        // Supervised one by one, so that one type's panic restarts no other.
+        // Each controller is supervised by itself, so that one type's panic restarts no other.
         let (supervisor, label) = (self.supervisor.clone(), format!("the controller of {name}"));
         let (report_failure, report) = (reporter(0), reporter(1));
         let attempt = move |_| start(Box::new(report.clone())).map(Ok);
-        let task = Task::spawn(&self.alive, async move { supervisor.supervise(&label, report_failure, attempt).await });
+        let supervised = async move { supervisor.supervise(&label, report_failure, attempt).await };
+        let task = Task::spawn(&self.alive, supervised.instrument(spans::controller(name)));
         self.running.insert(name.into(), Running { parameters: parameters.clone(), troubles, task });
     }
 

@@ -10,7 +10,7 @@ use crate::shared::type_configs::{Enablement, TypeConfig};
 pub(super) fn compose(
     config: &TypeConfig,
     enablement: &Enablement,
-    collects: bool,
+    status_controller: ControllerState,
     trouble: Option<&str>,
     now: Time,
 ) -> FederatedTypeConfigStatus {
@@ -29,9 +29,9 @@ pub(super) fn compose(
 
     let mut status = FederatedTypeConfigStatus::default();
     status.observed_generation = config.meta.generation;
-    let state = |runs| if runs { ControllerState::Running } else { ControllerState::NotRunning };
-    (status.propagation_controller, status.status_controller) =
-        (state(*enablement == Enablement::Run), Some(state(collects)));
+    status.propagation_controller =
+        if *enablement == Enablement::Run { ControllerState::Running } else { ControllerState::NotRunning };
+    status.status_controller = Some(status_controller);
     status.conditions = vec![Condition {
         type_: "Ready".into(),
         status: ready.into(),

@@ -5,7 +5,7 @@ use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-/// A review reads twice at most, and the API server waits for three seconds.
+/// The deadline of one read. A review reads twice at most, and the API server waits for three seconds.
 pub(super) const DEADLINE: Duration = Duration::from_millis(1200);
 
 /// How recent a fact must be.
@@ -45,7 +45,7 @@ impl<K: Eq + Hash + Send + 'static, V: Clone + Send + 'static> ReadCache<K, V> {
             if let Some(known) = cache.known(&key, recency) {
                 return known;
             }
-            // Apart from the review, so that a slow read still serves the next one.
+            // The read is a task of its own, so that a slow one still serves the next review.
             let finish = tokio::spawn(async move {
                 let (began, value) = (Instant::now(), read.await);
                 let mut known = cache.known.lock();

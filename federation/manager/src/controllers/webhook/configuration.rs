@@ -1,7 +1,7 @@
 //! The ValidatingWebhookConfiguration: which requests the API server sends, and where.
 
 use federation_crds::{
-    core::{FederatedTypeConfig, KubeFedCluster, KubeFedConfig},
+    core::{FederatedTypeConfig, KubeFedCluster, KubeFedConfig, Scope},
     marks::FIELD_MANAGER,
     rollout::RolloutPolicy,
     scheduling::ReplicaSchedulingPreference,
@@ -9,7 +9,8 @@ use federation_crds::{
 use federation_runtime::Resource;
 use serde_json::{Value, json};
 
-/// With `failurePolicy: Ignore`, this is all that a hung replica costs a write.
+/// How long the API server waits for the webhook. With `failurePolicy: Ignore`, this is all that a hung replica costs a
+/// write.
 const TIMEOUT_SECONDS: u32 = 3;
 
 pub(super) struct Wanted<'a> {
@@ -17,7 +18,7 @@ pub(super) struct Wanted<'a> {
     pub client: Value,
     pub system_namespace: &'a str,
     pub system_namespace_uid: &'a str,
-    pub confined: bool,
+    pub scope: Scope,
     pub federated: Vec<Resource>,
 }
 
@@ -30,11 +31,13 @@ impl Wanted<'_> {
         let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": self.system_namespace, "uid": self.system_namespace_uid});
         json!({
             "metadata": {"ownerReferences": [owner]},
-            "webhooks": [self.hook("objects", &self.federated, self.confined), self.hook("settings", &settings, true)],
+            "webhooks": [self.hook("objects", &self.federated, self.scope), self.hook("settings", &settings, Scope::Namespaced)],
         })
     }
 
-    fn hook(&self, name: &str, resources: &[Resource], system_namespace_only: bool) -> Value {
+    /// One webhook. With the scope `Namespaced` it gets only the requests for the system namespace.
+    fn hook(&self, name: &str, resources: &[Resource], scope: Scope) -> Value {
+        let system_namespace_only = scope == Scope::Namespaced;
         // A plural alone matches no subresource, so status is never sent.
         let rule = |resource: &Resource| {
             json!({
@@ -45,7 +48,7 @@ impl Wanted<'_> {
                 "scope": if system_namespace_only { "Namespaced" } else { "*" },
             })
         };
-        // Otherwise null, which clears the label that an installation of the other scope has left.
+        // A null clears the label that an installation of the other scope has left.
         let only_namespace = system_namespace_only.then_some(self.system_namespace);
         json!({
             "name": format!("{name}.admission.kubefed.io"),
@@ -63,8 +66,9 @@ impl Wanted<'_> {
     }
 }
 
-/// The generation moves exactly when the spec does, and comparing it costs the same for any size of object. The only
-/// create that the manager makes of these types is a dry run; the CLI's, under the same field manager, are reviewed.
+/// The CEL expression that selects the requests to review. The generation moves exactly when the spec does, and
+/// comparing it costs the same for any size of object. The only create that the manager makes of these types is a dry
+/// run. The CLI's creates, under the same field manager, are reviewed.
 fn is_edit_by_others() -> String {
     let is_ours = format!("(has(request.options.fieldManager) && request.options.fieldManager == '{FIELD_MANAGER}')");
     format!(

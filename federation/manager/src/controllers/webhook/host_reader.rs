@@ -26,7 +26,8 @@ use crate::{
 
 const FLEET_LIFE: Duration = Duration::from_secs(5);
 const SHAPE_LIFE: Duration = Duration::from_secs(3600);
-/// A document can have some MiB, so even a doubt does not have it fetched more often.
+/// The least time between two reads of a schema. A document can have some MiB, so even a doubt does not have it fetched
+/// more often.
 const SHAPE_RECHECK: Duration = Duration::from_secs(15);
 
 pub(super) struct HostReader {
@@ -54,7 +55,7 @@ impl HostReader {
         self.members.get((), recency, read).await
     }
 
-    /// `federated` is the type of FederatedNamespaces.
+    /// Where a namespace's FederatedNamespace places it. `federated` is the type of FederatedNamespaces.
     pub async fn placement(
         &self,
         federated: Resource,

@@ -93,7 +93,7 @@ async fn register(reconciler: &OwnedReconciler<'_>, object: &Owned, reviewer: &R
         client: client(configuration, &bundle),
         system_namespace: &host.system_namespace,
         system_namespace_uid: &host.cluster_id,
-        confined: configuration.is_confined(),
+        scope: configuration.spec.scope,
         federated: types.iter().map(|spec| resource_of(&spec.federated_type)).collect(),
     };
     reconciler.keep(object, Some(wanted.manifest())).await.map(|()| None)

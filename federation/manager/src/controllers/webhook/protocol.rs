@@ -47,13 +47,13 @@ impl<'a> AdmissionRequest<'a> {
     }
 }
 
-/// For a body that is no AdmissionReview. It says nothing of the body, which may hold a Secret.
+/// The answer to a body that is no AdmissionReview. It says nothing of the body, which may hold a Secret.
 pub(super) fn unreadable() -> Vec<u8> {
     let status = json!({"code": 400, "message": "the body is not an admission.k8s.io/v1 AdmissionReview"});
     envelope(&json!({"uid": "", "allowed": false, "status": status}))
 }
 
-/// With 403, as KubeFed's webhook refuses.
+/// The status of a refusal. Its code is 403, as with KubeFed's webhook.
 fn refusal(message: &str) -> serde_json::Value {
     json!({"code": 403, "reason": "Forbidden", "message": message})
 }
@@ -62,7 +62,8 @@ fn envelope(response: &serde_json::Value) -> Vec<u8> {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string().into()
 }
 
-/// Findings quote the author's keys and paths, and end up in a header and on a terminal.
+/// Limits findings in number and length, and replaces control characters. They quote the author's keys and paths, and
+/// end up in a header and on a terminal.
 fn shown(findings: &[String], longest: usize) -> Vec<String> {
     let inert = |letter: char| if letter.is_control() { char::REPLACEMENT_CHARACTER } else { letter };
     let lines = findings.iter().take(MOST_SHOWN).map(|finding| finding.chars().map(inert).take(longest).collect());

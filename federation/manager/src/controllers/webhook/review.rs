@@ -71,7 +71,7 @@ impl<'a> ObjectState<'a> {
         Some(Self { meta: Meta::of(json).ok()?, json })
     }
 
-    /// An object with no spec places nothing, which the controllers report.
+    /// The spec as JSON. An object with no spec places nothing, which the controllers report.
     fn spec(&self) -> &'a str {
         Some(Parts::of(self.json).spec()).filter(|spec| *spec != "null").unwrap_or("{}")
     }
@@ -131,7 +131,7 @@ impl Reviewer {
         } else if is(Resource::of::<FederatedTypeConfig>()) {
             return self.review_type(change).await;
         }
-        // Nobody is told anything on the strength of remembered facts.
+        // A review that finds something is repeated on fresh reads, so that no warning or refusal rests on a cache.
         let arrived = Instant::now();
         match self.review_tenants_object(resource, change, Recency::Recent).await {
             review if review == Review::default() => review,

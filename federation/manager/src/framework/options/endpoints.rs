@@ -7,7 +7,7 @@ use std::net::IpAddr;
 pub(crate) const SERVICE_PORT: u16 = 443;
 
 pub(crate) const ADMISSION_PATH: &str = "/admit";
-/// The name in KubeFed's chart.
+/// The name of the manager's Deployment in KubeFed's chart.
 const DEPLOYMENT: &str = "kubefed-controller-manager";
 
 #[derive(clap::Args, Clone, Debug, PartialEq, Serialize)]
@@ -35,7 +35,7 @@ impl EndpointOptions {
         host_of(&self.webhook_url.as_ref()?.parse().ok()?)
     }
 
-    /// `None` outside a pod.
+    /// The name of the manager's own Deployment, or `None` outside a pod.
     pub(crate) fn deployment(&self) -> Option<&str> {
         let is_in_pod = || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         self.deployment.as_deref().or_else(|| is_in_pod().then_some(DEPLOYMENT)).filter(|name| !name.is_empty())
@@ -54,7 +54,7 @@ fn host_of(url: &http::Uri) -> Option<String> {
     server_name(url.host()?.trim_matches(['[', ']'])).ok()
 }
 
-/// A URL with a path is taken as it is, for a proxy that strips a prefix.
+/// Parses `--webhook-url`. A URL with a path is taken as it is, for a proxy that strips a prefix.
 fn url(text: &str) -> Result<String, &'static str> {
     let is_usable = |url: &http::Uri| {
         let authority = url.authority().map_or("", http::uri::Authority::as_str);

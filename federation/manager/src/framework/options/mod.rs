@@ -17,10 +17,11 @@ use self::serving::ServingOptions;
 pub(crate) use self::{
     endpoints::{ADMISSION_PATH, EndpointOptions, SERVICE_PORT, server_name},
     per_controller::{ControllerOptions, Flags},
-    serving::Door,
+    serving::PortKind,
 };
 
-/// Renewal at 80% must leave a second or two, which is all the precision that a certificate has.
+/// The shortest lifetime of a certificate. Renewal at 80% must leave a second or two, which is all the precision that a
+/// certificate has.
 const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize)]

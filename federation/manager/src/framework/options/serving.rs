@@ -8,7 +8,7 @@ use federation_runtime::{
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Door {
+pub(crate) enum PortKind {
     Health,
     Metrics,
     Tls,
@@ -56,19 +56,19 @@ impl ServingOptions {
 
     /// Where the TLS port is meant to be, if anywhere.
     pub(crate) fn tls_address(&self) -> Address {
-        self.address(Door::Tls)
+        self.address(PortKind::Tls)
     }
 
-    pub(crate) fn binding(&self, door: Door) -> Binding {
-        Binding { address: self.address(door), http2: self.http2 && door == Door::Tls }
+    pub(crate) fn binding(&self, port_kind: PortKind) -> Binding {
+        Binding { address: self.address(port_kind), http2: self.http2 && port_kind == PortKind::Tls }
     }
 
-    fn address(&self, door: Door) -> Address {
-        match door {
+    fn address(&self, port_kind: PortKind) -> Address {
+        match port_kind {
             _ if !self.serving => Address::Off,
-            Door::Health => self.healthz_addr,
-            Door::Metrics => self.metrics_addr,
-            Door::Tls => self.listen,
+            PortKind::Health => self.healthz_addr,
+            PortKind::Metrics => self.metrics_addr,
+            PortKind::Tls => self.listen,
         }
     }
 }

@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 /// Fields to which nobody can add without changing what ours mean.
 const WHOLE: [&str; 4] = ["clientConfig", "data", "objectSelector", "selector"];
 
-/// Defaults, and the fields that others add, are no difference: some providers add a selector to every webhook.
+/// Whether `stored` has every wanted field. Defaults and the fields that others add are no difference: some providers
+/// add a selector to every webhook.
 pub(super) fn covers(stored: &Value, wanted: &Value) -> bool {
     match (stored, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match WHOLE.contains(&name.as_str()) {
@@ -19,7 +20,8 @@ pub(super) fn covers(stored: &Value, wanted: &Value) -> bool {
     }
 }
 
-/// A null unsets a field. A list becomes ours, but an item that has a name keeps what others added to it.
+/// Writes the wanted fields into `stored`. A null unsets a field. A list is replaced, but an item that has a name keeps
+/// what others added to it.
 pub(super) fn merge(stored: &mut Value, wanted: Value) {
     *stored = match (stored.take(), wanted) {
         (old, Value::Object(fields)) => {

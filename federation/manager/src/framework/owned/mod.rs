@@ -23,6 +23,17 @@ use serde_json::{Value, json};
 
 use self::fields::{covers, merge};
 
+/// Whether a role counts in the system namespace or in the whole cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RoleKind {
+    Role,
+    ClusterRole,
+}
+
+impl RoleKind {
+    pub const ALL: [Self; 2] = [Self::Role, Self::ClusterRole];
+}
+
 /// One object of one installation. The names are stored format.
 #[derive(Clone, Debug)]
 pub struct Owned {
@@ -38,8 +49,8 @@ impl Owned {
     }
 
     /// The role of a controller's account, and its binding: for the whole cluster, or for the system namespace.
-    pub(crate) fn grant(installation: &str, controller: &str, is_wide: bool) -> [Self; 2] {
-        if is_wide {
+    pub(crate) fn grant(installation: &str, controller: &str, kind: RoleKind) -> [Self; 2] {
+        if kind == RoleKind::ClusterRole {
             let name = format!("federation:{installation}:{controller}");
             [Self::new::<ClusterRole>, Self::new::<ClusterRoleBinding>]
                 .map(|new| Self { namespace: None, ..new(installation, &name) })
@@ -77,7 +88,7 @@ impl Owned {
         Self::new::<Secret>(installation, "federation-serving-cert")
     }
 
-    /// Its holder is the address at which the leader takes agents from the other replicas.
+    /// The Lease whose holder is the address at which the leader takes agents from the other replicas.
     pub(crate) fn agent_address(installation: &str) -> Self {
         Self::new::<Lease>(installation, "federation-agents")
     }
@@ -135,7 +146,7 @@ impl Owned {
         })
     }
 
-    /// Stores a revision, which holds only at the version that it was made from.
+    /// Stores the result of [`Self::revise`]. The write succeeds only at the version that it was made from.
     pub(crate) async fn write(&self, api: &Api, object: &Value) -> Result<(), ApiError> {
         let (resource, body) = (self.collection(), object.to_string().into_bytes());
         let request = match object["metadata"].get("resourceVersion") {

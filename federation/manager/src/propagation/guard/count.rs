@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use federation_crds::core::KubeFedCluster;
+use federation_crds::core::{Feature, KubeFedCluster};
 use federation_plan::{
     index::Index,
     kinds::Target,
@@ -32,7 +32,7 @@ fn failed(resource: &Resource, cause: ApiError) -> ListError {
 }
 
 impl Guard {
-    /// A member whose KubeFedCluster is being deleted has left.
+    /// Lists the members. One whose KubeFedCluster is being deleted has left.
     pub(super) async fn list_members(&self) -> Result<ListedMembers, ListError> {
         let mut members = Vec::new();
         let keep = |meta: Meta, json: &[u8]| {
@@ -57,7 +57,7 @@ impl Guard {
         }
         let host_namespaces = self.host_namespaces(scope).await?;
         let mut preferences = HashMap::new();
-        if self.honours_splits {
+        if self.host.config.is_enabled(Feature::SchedulerPreferences) {
             let keep = |meta: Meta, json: &[u8]| drop(preferences.insert(meta.key(), Preference::decode(meta, json)));
             self.each(Query::all(Preference::resource(), scope), keep).await?;
         }
@@ -96,14 +96,16 @@ impl Guard {
         Ok(index)
     }
 
-    /// An installation that is confined to one may read that one, but list none.
+    /// The host's Namespaces in `scope`. A confined installation may read its own, but may list none.
     async fn host_namespaces(&self, scope: Option<&str>) -> Result<HashMap<String, Meta>, ListError> {
         let mut all = HashMap::new();
         let mut keep = |meta: Meta| drop(all.insert(meta.name.clone(), meta));
         match scope {
             Some(name) => {
                 let found = self.host.find_meta(&namespaces(), &Key::new(None, name)).await;
-                found.map_err(|error| failed(&namespaces(), error))?.into_iter().for_each(keep);
+                if let Some(namespace) = found.map_err(|error| failed(&namespaces(), error))? {
+                    keep(namespace);
+                }
             }
             None => {
                 self.each(Query { metadata_only: true, ..Query::all(namespaces(), None) }, |meta, _| keep(meta)).await?
@@ -112,10 +114,13 @@ impl Guard {
         Ok(all)
     }
 
-    /// A type that is not served has no objects.
+    /// Calls `handle` for each object of a list. A type that is not served has no objects.
     async fn each(&self, query: Query, mut handle: impl FnMut(Meta, &[u8])) -> Result<(), ListError> {
-        let listed =
-            list(&self.host.api, &query, |json| Meta::of(json).into_iter().for_each(|meta| handle(meta, json)));
+        let listed = list(&self.host.api, &query, |json| {
+            if let Ok(meta) = Meta::of(json) {
+                handle(meta, json);
+            }
+        });
         ignore_missing(listed.await).map_err(|error| failed(&query.resource, error))
     }
 }

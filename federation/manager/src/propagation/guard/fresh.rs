@@ -12,7 +12,7 @@ impl<T> Default for FreshRead<T> {
 }
 
 impl<T: Clone> FreshRead<T> {
-    /// The result of a read that began after `asked`. An earlier one could miss what the asker has already seen.
+    /// The result of a read that began after `asked`. An earlier read could miss what the caller has already seen.
     pub async fn after(&self, asked: Instant, read: impl Future<Output = T>) -> T {
         let mut last = self.0.lock().await;
         if let Some((_, result)) = last.as_ref().filter(|(began, _)| *began > asked) {

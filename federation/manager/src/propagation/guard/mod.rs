@@ -72,22 +72,17 @@ impl ListedMembers {
 pub(crate) struct Guard {
     host: Arc<Host>,
     configs: Store<TypeConfig>,
-    honours_splits: bool,
-    /// Empty until they are listed, which only holds more.
+    /// The stored approvals. There are none until they are listed, which can only hold more removals.
     pub approvals: watch::Receiver<Arc<Approvals>>,
     members: FreshList<ListedMembers>,
-    /// By namespace, for as long as someone waits.
+    /// The count of each namespace, kept for as long as a caller waits for it.
     indexes: Mutex<HashMap<Scope, Arc<FreshList<Index>>>>,
     large: Mutex<HashMap<(Group, Box<str>), LargeBatch>>,
 }
 
 impl Guard {
     /// The handle, and the future that keeps the approvals current.
-    pub fn follow(
-        host: Arc<Host>,
-        configs: Store<TypeConfig>,
-        honours_splits: bool,
-    ) -> (Arc<Self>, impl Future<Output = ()>) {
+    pub fn follow(host: Arc<Host>, configs: Store<TypeConfig>) -> (Arc<Self>, impl Future<Output = ()>) {
         let mut query = Query::all(Resource::of::<ConfigMap>(), Some(&host.system_namespace));
         query.label_selector = Some(approval_selector());
         let (mut stored, watch) = reflector(host.api.clone(), query, |_: Meta, object: &[u8]| {
@@ -102,7 +97,7 @@ impl Guard {
             }
         };
         let (members, indexes, large) = Default::default();
-        let guard = Self { host, configs, honours_splits, approvals, members, indexes, large };
+        let guard = Self { host, configs, approvals, members, indexes, large };
         (guard.into(), futures::future::join(watch, merge).map(drop))
     }
 
@@ -111,7 +106,8 @@ impl Guard {
         self.members.after(asked, async { self.list_members().await.map(Arc::new) }).await
     }
 
-    /// Only a count that began after `asked` can let a batch go. An earlier one can still hold it.
+    /// The size of a batch of removals from one member. Only a count that began after `asked` can let a batch go. An
+    /// earlier one can still hold it.
     pub async fn size(
         &self,
         group: Group,

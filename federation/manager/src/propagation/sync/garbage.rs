@@ -45,7 +45,7 @@ impl Controller {
             let type_syncs =
                 state.handles.values().filter_map(|handle| Some((&handle.registered.cluster, handle.type_sync()?)));
             for (member, type_sync) in type_syncs.filter(|(_, type_sync)| type_sync.has_copy(&copy)) {
-                tracing::warn!(cluster = &*member.name, kind = self.target.kind, %copy, "a copy has no federated object, and is kept");
+                tracing::warn!(cluster = &*member.name, %copy, "a copy has no federated object, and is kept");
                 type_sync.set_desired(&copy, (!member.paused).then(|| Desired::Disown.into()), Priority::Low);
             }
         }

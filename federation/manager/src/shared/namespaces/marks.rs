@@ -15,7 +15,8 @@ use crate::{
     shared::federated::options_of,
 };
 
-/// Not the manager of our applies: where the host is a member, its Namespaces are copies too.
+/// The field manager of the marks. It differs from that of our applies, because a Namespace is also a copy where the
+/// host is a member.
 const MARK_MANAGER: &str = "federation-orphaning";
 /// How long a mark that was changed on the Namespace stays so. It bounds the rate of a conflict with another writer.
 const REPAIR_DELAY: Duration = Duration::from_secs(1);
@@ -27,7 +28,7 @@ pub(crate) struct Marks {
 }
 
 impl Marks {
-    /// Those that a FederatedNamespace with these options sets.
+    /// The marks that a FederatedNamespace with these options sets.
     pub fn of(options: &Options) -> Self {
         Self { orphan: options.orphan, protect: options.protection.is_some() }
     }
@@ -44,7 +45,7 @@ impl Marks {
         }
     }
 
-    /// The write holds only at the version of `namespace`, so that it undoes no later mark.
+    /// The write succeeds only at the version of `namespace`, so that it undoes no later mark.
     async fn write(self, host: &Host, namespace: &Meta) -> Result<(), ApiError> {
         if Self::on(namespace) == self {
             return Ok(());
@@ -110,7 +111,7 @@ pub(super) async fn keep_current(
     tokio::join!(notice, work);
 }
 
-/// By FederatedNamespace. `None` until both types have been listed.
+/// The cached marks, by the key of the FederatedNamespace. `None` until both types have been listed.
 fn cached_marks(
     declared: &mut Store<FederatedNamespace>,
     recorded: &mut Store<HostNamespace>,

@@ -46,9 +46,10 @@ pub(crate) struct FederatedNamespace {
     pub placement: NamespacePlacement,
     pub marks: Marks,
     pub deletion: Deletion,
-    /// It is in force, and lacks our finalizer. A deletion would remove it before its marks are on the Namespace.
+    /// The FederatedNamespace is in force, and lacks our finalizer. A deletion would remove it before its marks are on
+    /// the Namespace.
     pub lacks_finalizer: bool,
-    /// Those of the host's Namespace.
+    /// The labels of the host's Namespace.
     pub labels: NamespaceLabels,
     /// Its annotation `kubefed.io/approve`, which may end the holds on what is in the namespace.
     approve: Option<Box<str>>,
@@ -107,7 +108,8 @@ pub(crate) fn key_for(namespace: &str) -> Key {
 impl Namespaces {
     /// The handle, and the future that keeps it current.
     pub fn follow(host: Arc<Host>, resource: Resource) -> (Self, impl Future<Output = ()>) {
-        // In scope Namespaced they only limit placement. The host need not serve them, and its Namespaces are out of reach.
+        // In scope Namespaced, FederatedNamespaces only limit placement. The host need not serve them, and the manager
+        // may not list its Namespaces.
         if let Some(namespace) = host.confined_to() {
             let query = Query::one(resource.clone(), &key_for(namespace));
             let (store, watch) = reflector_if_served(host.api.clone(), query, remembering_decoder());
@@ -127,7 +129,8 @@ impl Namespaces {
     }
 }
 
-/// Decodes each state that a watch brings. A store shows only the last, which may have lost the finalizer `orphan`.
+/// A decoder that remembers a deletion with `--cascade=orphan`. It sees each state that a watch brings, while a store
+/// shows only the last, which may have lost the finalizer `orphan`.
 fn remembering_decoder() -> impl Fn(Meta, &[u8]) -> FederatedNamespace {
     let unrecorded_uids = Mutex::new(BTreeSet::new());
     move |meta, object| {

@@ -60,7 +60,8 @@ impl Declaration {
     }
 }
 
-/// `namespace` is to be read second, because its marks are set before the FederatedNamespace goes.
+/// The state of a namespace from fresh reads. `namespace` must be read after `declaration`, because its marks are set
+/// before the FederatedNamespace goes.
 pub fn namespace_state(role: NamespaceRole, declaration: Option<&Declaration>, namespace: &Meta) -> NamespaceState {
     let labels = || Some(Arc::new(namespace.labels.clone()));
     let mut state = NamespaceState { deleted_at: deleted_at(namespace), ..NamespaceState::NONE };

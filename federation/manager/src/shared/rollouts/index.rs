@@ -1,4 +1,4 @@
-//! What the sync controllers tell of the objects that policies select.
+//! The rollout index: the objects that policies select, and how their copies are. The sync controllers fill it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,11 +14,17 @@ use super::Rollouts;
 /// An object, as it was last planned.
 #[derive(PartialEq)]
 pub(crate) struct PlannedObject {
-    /// The key and UID of each policy that selects it. The first releases it.
-    pub policies: Vec<(Key, Arc<str>)>,
+    /// The policies that select the object, the oldest first. The oldest releases it.
+    pub policies: Vec<PolicyRef>,
     pub generation: i64,
     pub labels: BTreeMap<String, String>,
     pub object: Selected,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct PolicyRef {
+    pub key: Key,
+    pub uid: Arc<str>,
 }
 
 /// How an object's copies are.
@@ -31,14 +37,14 @@ pub(crate) struct DeliveryReport {
     pub copies: Vec<CopyReport>,
 }
 
-/// The revision that one member was ordered to hold, and what has come of that.
+/// The revision that one member was given, and what has come of that.
 #[derive(PartialEq)]
 pub(crate) struct CopyReport {
     pub member: Arc<str>,
     pub revision: i64,
     pub state: DeliveryState,
     pub health: Option<Health>,
-    /// That health may be from before the last write.
+    /// The health may be from before the last write.
     pub may_lag: bool,
     /// For a workload, whether the copy has any replica.
     pub has_replicas: Option<bool>,
@@ -59,7 +65,7 @@ pub(crate) struct RolloutIndex {
     pub edited: BTreeMap<Key, Instant>,
 }
 
-/// One type's place on the board. Its objects are taken down when it is dropped.
+/// One sync controller's handle to the index. Dropping it takes the objects of its type out.
 pub(crate) struct RolloutReporter {
     pub rollouts: Rollouts,
     type_name: Arc<str>,
@@ -71,7 +77,7 @@ impl RolloutIndex {
         let first = (Key::new(policy.namespace(), ""), Arc::from(""));
         let near = self.entries.range(first..).take_while(|((key, _), _)| key.namespace() == policy.namespace());
         let entries = near.map(|(_, entry)| entry);
-        entries.filter(|entry| entry.planned.policies.iter().any(|(_, each)| **each == *uid)).cloned().collect()
+        entries.filter(|entry| entry.planned.policies.iter().any(|each| *each.uid == *uid)).cloned().collect()
     }
 }
 
@@ -80,21 +86,23 @@ impl RolloutReporter {
         Self { rollouts, type_name: type_name.into() }
     }
 
-    /// With `None`, no policy selects the object, or it is going.
+    /// Enters an object. `None` takes it out, because no policy selects it or it has gone.
     pub fn set_object(&self, key: &Key, planned: Option<PlannedObject>) {
         let mut index = self.rollouts.index.lock();
-        let place = (key.clone(), self.type_name.clone());
-        if index.entries.get(&place).map(|entry| &*entry.planned) == planned.as_ref() {
+        let slot = (key.clone(), self.type_name.clone());
+        if index.entries.get(&slot).map(|entry| &*entry.planned) == planned.as_ref() {
             return;
         }
-        let (old, new) = (index.entries.remove(&place), planned.map(Arc::new));
+        let (old, new) = (index.entries.remove(&slot), planned.map(Arc::new));
         let is_same = |old: &&IndexEntry| {
             new.as_ref()
                 .is_some_and(|new| (&new.object.uid, &new.policies) == (&old.planned.object.uid, &old.planned.policies))
         };
         let same = old.as_ref().filter(is_same);
         let is_edit = same.map(|old| old.planned.generation) != new.as_ref().map(|new| new.generation) || new.is_none();
-        for (policy, _) in old.iter().map(|old| &old.planned).chain(&new).flat_map(|planned| &planned.policies) {
+        for PolicyRef { key: policy, .. } in
+            old.iter().map(|old| &old.planned).chain(&new).flat_map(|planned| &planned.policies)
+        {
             if is_edit {
                 index.edited.insert(policy.clone(), Instant::now());
             }
@@ -102,7 +110,7 @@ impl RolloutReporter {
         }
         let report = same.and_then(|old| old.report.clone());
         if let Some(planned) = new {
-            index.entries.insert(place, IndexEntry { type_name: self.type_name.clone(), planned, report });
+            index.entries.insert(slot, IndexEntry { type_name: self.type_name.clone(), planned, report });
         }
     }
 
@@ -112,7 +120,9 @@ impl RolloutReporter {
             && entry.report.as_deref() != Some(&report)
         {
             entry.report = Some(report.into());
-            entry.planned.policies.iter().take(1).for_each(|(policy, _)| self.rollouts.wake(policy));
+            if let Some(policy) = entry.planned.policies.first() {
+                self.rollouts.wake(&policy.key);
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use self::index::RolloutIndex;
 pub(crate) use self::{
-    index::{CopyReport, DeliveryReport, IndexEntry, PlannedObject, RolloutReporter},
+    index::{CopyReport, DeliveryReport, IndexEntry, PlannedObject, PolicyRef, RolloutReporter},
     policies::{Policies, StoredPolicy},
     revisions::{DATA_KEY, LARGEST_REVISION, PART_BYTES, PackedRevision, part_path, stem},
     tombstones::Tombstones,
@@ -26,12 +26,12 @@ pub use self::{
 
 pub(crate) const POLICY_QUEUE: &str = "rolloutpolicy";
 
-/// The other controllers' handle to rollouts.
+/// The policies, the tombstones, the rollout index and the queue of the controller `rollouts`.
 #[derive(Clone)]
 pub(crate) struct Rollouts {
-    /// Known only on the leader.
+    /// The policies. They are known only on the leader.
     pub policies: watch::Sender<Contents<Policy>>,
-    /// Likewise. `None` stands for a ConfigMap that cannot be decoded.
+    /// The tombstones, which are known only on the leader too. `None` stands for a ConfigMap that cannot be decoded.
     pub tombstones: watch::Sender<Contents<Option<Arc<StoredTombstone>>>>,
     pub index: Arc<Mutex<RolloutIndex>>,
     pub queue: Arc<Queue>,

@@ -1,4 +1,5 @@
-//! The RolloutPolicies as the sync controllers see them: what each selects, and what it has granted.
+//! The RolloutPolicies as the sync controllers see them: what each selects, and which revision it assigns to each
+//! member.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -35,7 +36,7 @@ pub struct Policy {
     earlier: Option<Selector>,
     pub is_for_agents: bool,
     pub is_gone: bool,
-    /// `None` until its revisions have been read. The error says why they will not be.
+    /// Which revision each member gets. `None` until the revisions have been read. An error says why they will not be.
     pub assignments: Option<Result<Arc<RevisionAssignments>, Arc<str>>>,
 }
 
@@ -67,7 +68,7 @@ impl Policy {
         }
     }
 
-    /// As the `labelSelector` of a request.
+    /// The selector, as the `labelSelector` of a request.
     pub(crate) fn label_selector(&self) -> String {
         self.selector.as_ref().map(ToString::to_string).unwrap_or_default()
     }
@@ -89,7 +90,8 @@ pub fn by_age<'a>(policies: &'a Policies, namespace: &str) -> Vec<(&'a Key, &'a 
 }
 
 impl Host {
-    /// `known` as the host has them now for an object with these labels, unless the policy is gone or lets the object go.
+    /// Brings the `known` assignments up to date with a fresh read of the policy. `None` if the policy is gone, or no
+    /// longer selects an object with these labels.
     pub async fn refresh_assignments(
         &self,
         policy: &Key,
@@ -106,7 +108,7 @@ impl Host {
 }
 
 impl Rollouts {
-    /// Keeps `policies` current. Where no controller will grant anything, `unattended` says why.
+    /// Keeps `policies` current. If no controller will assign revisions, `unattended` says why.
     pub async fn follow(&self, host: &Host, unattended: Option<Arc<str>>) {
         // A standby's cache could lack a new policy at the very moment that it takes over.
         self.policies.send_replace(Contents::Unknown(None));
@@ -123,7 +125,11 @@ impl Rollouts {
             Event::ListStarted => listed.clear(),
             Event::Listed(json) => listed.extend(decode(json)),
             Event::Changed(json) => self.enter(decode(json)),
-            Event::Deleted(json) => decode(json).into_iter().for_each(|(gone, _)| linger(&|key| *key == gone)),
+            Event::Deleted(json) => {
+                if let Some((gone, _)) = decode(json) {
+                    linger(&|key| *key == gone);
+                }
+            }
             Event::ListDone => {
                 linger(&|key| !listed.contains_key(key));
                 self.enter(std::mem::take(&mut listed));
@@ -145,7 +151,9 @@ impl Rollouts {
             loop {
                 tokio::select! {
                     biased;
-                    Some(all) = gone.next() => all.into_iter().for_each(|each| { lingering.insert(each, LINGER); }),
+                    Some(all) = gone.next() => for each in all {
+                        lingering.insert(each, LINGER);
+                    },
                     Some(due) = lingering.next() => self.remove(due.get_ref()),
                 }
             }
@@ -153,7 +161,7 @@ impl Rollouts {
         tokio::join!(watch, let_go);
     }
 
-    /// Returns those that had not been marked.
+    /// Marks policies as deleted, and returns the keys of those that were not marked yet.
     fn mark_gone(&self, is_gone: impl Fn(&Key) -> bool) -> Vec<Key> {
         let mut marked = Vec::new();
         self.policies.send_if_modified(|contents| {
@@ -168,7 +176,7 @@ impl Rollouts {
         marked
     }
 
-    /// The first call must have every policy.
+    /// Adds or updates policies. The first call must have all of them.
     fn enter(&self, policies: impl IntoIterator<Item = (Key, Policy)>) {
         self.policies.send_if_modified(|contents| {
             let mut all = contents.known().unwrap_or_default();
@@ -195,7 +203,8 @@ impl Rollouts {
         self.wake_where(|policy| policy.is_for_agents);
     }
 
-    /// An error replaces no grants: members keep to the last that are known.
+    /// Gives the sync controllers a policy's assignments. An error does not replace earlier assignments, so members
+    /// keep to the last that are known.
     pub(crate) fn publish(&self, key: &Key, uid: &str, assignments: Result<Arc<RevisionAssignments>, Arc<str>>) {
         self.policies.send_if_modified(|contents| {
             let Contents::Synced(all) = contents else { return false };

@@ -18,17 +18,17 @@ pub(crate) const DATA_KEY: &str = "part";
 
 pub(crate) const PART_BYTES: usize = 768 << 10;
 
-/// As JSON.
+/// The most bytes that a revision may have as JSON.
 pub(crate) const LARGEST_REVISION: usize = 16 << 20;
 
-/// A revision on its way to the host.
+/// A revision, compressed for storing.
 pub(crate) struct PackedRevision {
     pub record: RevisionRecord,
     pub packed: Vec<u8>,
 }
 
 impl PackedRevision {
-    /// `None` if it is too large.
+    /// Packs a revision, or returns `None` if it is too large.
     pub fn of(number: i64, revision: &Revision) -> Option<Self> {
         let json = serde_json::to_vec(revision).ok().filter(|json| json.len() <= LARGEST_REVISION)?;
         let mut packed = Vec::new();
@@ -46,7 +46,8 @@ fn unpack(packed: &[u8], record: &RevisionRecord) -> Option<Revision> {
     serde_json::from_slice(&json).ok().filter(|_| Digest::of(packed).short() == record.digest)
 }
 
-/// The digest keeps apart two attempts at one number, of which only one comes to count.
+/// The start of the names of a revision's parts. The digest keeps apart two attempts at one number, of which only one
+/// comes to count.
 pub(crate) fn stem(policy_uid: &str, record: &RevisionRecord) -> String {
     format!("revision-{policy_uid}-{}-{}-", record.number, record.digest)
 }
@@ -55,7 +56,7 @@ pub(crate) fn part_path(system_namespace: &str, name: &str) -> String {
     Resource::of::<Secret>().path(&Key::new(Some(system_namespace), name))
 }
 
-/// `None` if the host confirms that a part is missing, or the parts are not what was stored.
+/// Reads a revision. `None` if the host confirms that a part is missing, or if the parts are not what was stored.
 pub async fn read_revision(
     host: &Api,
     system_namespace: &str,

@@ -35,7 +35,7 @@ pub struct StoredTombstone {
     config_map_uid: String,
 }
 
-/// By the key of the ConfigMap. `None` stands for one that cannot be decoded.
+/// All tombstones, by the key of their ConfigMap. `None` stands for one that cannot be decoded.
 pub(crate) type Tombstones = BTreeMap<Key, Arc<Option<Arc<StoredTombstone>>>>;
 
 impl StoredTombstone {

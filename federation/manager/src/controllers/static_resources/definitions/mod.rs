@@ -10,7 +10,7 @@ use std::{
 };
 
 use federation_crds::{
-    core::{FederatedTypeConfig, FederatedTypeConfigSpec},
+    core::{FederatedTypeConfig, FederatedTypeConfigSpec, Scope},
     federated::{FederatedType, default_types},
     fixed_definitions,
     marks::{FIELD_MANAGER, TARGET_TYPE_ANNOTATION},
@@ -33,11 +33,12 @@ use crate::{
         controller::Context,
         owned_reconciler::{OwnedReconciler, ReconcileError, ReconcileResult},
     },
-    host::ignore_missing,
+    host::{Generation, ignore_missing},
     shared::{preferences::Preference, type_configs::decode_type_config},
 };
 
-/// The removal gate knows a CRD that was lost by its being younger than an object, in whole seconds.
+/// How long a CRD stays missing before it is made again. The review of a removal knows a CRD that was lost by its being
+/// younger than an object, in whole seconds.
 const ABSENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn resource() -> Resource {
@@ -47,20 +48,21 @@ pub(super) fn resource() -> Resource {
 /// All that is kept of each CRD on the host.
 #[derive(PartialEq)]
 struct DefinitionMeta {
-    /// It changes with the spec.
-    version: (String, i64),
+    /// Which generation of the CRD this is.
+    generation: Generation,
     is_deleting: bool,
     /// The type config for which `enable` made it.
     made_for: Option<String>,
 }
 
 /// One of our CRDs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct OwnDefinition {
-    /// `None` for the fixed kinds.
+    /// The federated type that the CRD defines, or `None` for the fixed kinds.
     federated: Option<FederatedType>,
     made_by_enable: bool,
-    found_complete: Option<(String, i64)>,
+    /// The last generation that lacked nothing.
+    found_complete: Option<Generation>,
     missing_since: Option<Instant>,
 }
 
@@ -78,18 +80,15 @@ pub(super) async fn keep(context: &Context) {
     let decode = |meta: Meta, _: &[u8]| DefinitionMeta {
         is_deleting: meta.is_deleting(),
         made_for: meta.annotation(TARGET_TYPE_ANNOTATION).map(Into::into),
-        version: (meta.uid, meta.generation),
+        generation: Generation::of(&meta),
     };
     let api = || context.host.api.clone();
     let (on_host, follow_definitions) =
         reflector(api(), Query { metadata_only: true, ..Query::all(resource(), None) }, decode);
     let (enabled, follow_configs) = reflector(api(), configs(context), enabled_spec);
 
-    let mut known: HashMap<_, _> =
-        fixed_definitions().map(|crd| (crd.name_any(), OwnDefinition::new(None, false))).collect();
-    known.extend(
-        default_types().into_iter().map(|each| (name_of(&each.config.spec), OwnDefinition::new(Some(each), false))),
-    );
+    let mut known: HashMap<_, _> = fixed_definitions().map(|crd| (crd.name_any(), OwnDefinition::default())).collect();
+    known.extend(default_types().into_iter().map(|each| (name_of(&each.config.spec), OwnDefinition::federated(each))));
     let definitions = DefinitionReconciler { reconciler, on_host, enabled, known: known.into() };
     tokio::join!(
         follow_definitions,
@@ -114,8 +113,8 @@ fn name_of(spec: &FederatedTypeConfigSpec) -> String {
 }
 
 impl OwnDefinition {
-    fn new(federated: Option<FederatedType>, made_by_enable: bool) -> Self {
-        Self { federated, made_by_enable, found_complete: None, missing_since: None }
+    fn federated(federated: FederatedType) -> Self {
+        Self { federated: Some(federated), ..Self::default() }
     }
 
     fn definition(&self, name: &str) -> Value {
@@ -143,7 +142,7 @@ impl OwnDefinition {
 impl DefinitionReconciler<'_> {
     async fn reconcile(&self) -> ReconcileResult {
         let Ok(on_host) = self.on_host.borrow().known() else { return Ok(None) };
-        // Unknown while their own CRD is missing.
+        // The type configs are unknown while their own CRD is missing.
         let enabled = self.enabled.borrow().known().unwrap_or_default();
         let enabled: Vec<_> = enabled.values().filter_map(|spec| (**spec).as_ref()).collect();
         let (mut soonest, mut first_error) = (None, None);
@@ -151,9 +150,9 @@ impl DefinitionReconciler<'_> {
             let is_wanted = known.federated.is_none() || enabled.iter().any(|spec| name_of(spec) == name);
             let missing_since = known.missing_since.take();
             let outcome = match on_host.get(&Key::new(None, &name)) {
-                Some(found) if found.is_deleting || known.found_complete.as_ref() == Some(&found.version) => Ok(()),
+                Some(found) if found.is_deleting || known.found_complete.as_ref() == Some(&found.generation) => Ok(()),
                 Some(found) => {
-                    self.check(&name, &mut known).await.map(|()| known.found_complete = Some(found.version.clone()))
+                    self.check(&name, &mut known).await.map(|()| known.found_complete = Some(found.generation.clone()))
                 }
                 None if !is_wanted => Ok(()),
                 None if missing_since.is_some_and(|since| since.elapsed() >= ABSENCE) => {
@@ -172,7 +171,8 @@ impl DefinitionReconciler<'_> {
         first_error.map_or(Ok(soonest), Err)
     }
 
-    /// A type config can name any CRD, so one counts as ours only once it was seen with the mark of `enable`.
+    /// Brings the set of our CRDs up to date. A type config can name any CRD, so one counts as ours only once it was
+    /// seen with the mark of `enable`.
     fn own_definitions(
         &self,
         on_host: &BTreeMap<Key, Arc<DefinitionMeta>>,
@@ -184,7 +184,9 @@ impl DefinitionReconciler<'_> {
             let (name, target) = (name_of(spec), spec.target_type.qualified_name());
             if on_host.get(&Key::new(None, &name)).is_some_and(|found| found.made_for.as_ref() == Some(&target)) {
                 let federated = FederatedType::new(FederatedTypeConfig::new(&target, (*spec).clone()));
-                known.entry(name).or_insert_with(|| OwnDefinition::new(Some(federated), true));
+                known
+                    .entry(name)
+                    .or_insert_with(|| OwnDefinition { made_by_enable: true, ..OwnDefinition::federated(federated) });
             }
         }
         known.clone()
@@ -210,7 +212,8 @@ impl DefinitionReconciler<'_> {
         let host = &self.reconciler.context.host;
         let failed = |error: ApiError| self.error_for(name, &error);
         self.reconciler.confirm_installed().await?;
-        // Afresh, because `disable` and `uninstall` turn a type off just before they delete its CRD.
+        // The configs are listed afresh, because `disable` and `uninstall` turn a type off just before they delete its
+        // CRD.
         let mut enabled = Vec::new();
         let collect = |json: &[u8]| enabled.extend(Meta::of(json).ok().and_then(|meta| enabled_spec(meta, json)));
         ignore_missing(list(&host.api, &configs(self.reconciler.context), collect).await).map_err(failed)?;
@@ -234,6 +237,6 @@ impl DefinitionReconciler<'_> {
     }
 
     fn error_for(&self, name: &str, error: &ApiError) -> ReconcileError {
-        self.reconciler.error_for(format!("CustomResourceDefinition {name}"), true, error)
+        self.reconciler.error_for(format!("CustomResourceDefinition {name}"), Scope::Cluster, error)
     }
 }

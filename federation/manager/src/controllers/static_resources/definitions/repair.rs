@@ -49,7 +49,9 @@ fn widen(stored: &mut Value, ours: &Value) {
         if stored["properties"].is_null() {
             fill(stored, ours, beneath);
         }
-        stored.get_mut(beneath).into_iter().for_each(|stored| widen(stored, &ours[beneath]));
+        if let Some(stored) = stored.get_mut(beneath) {
+            widen(stored, &ours[beneath]);
+        }
     }
     if stored["additionalProperties"].is_null() {
         for (name, field) in ours["properties"].as_object().into_iter().flatten() {

@@ -1,7 +1,8 @@
 //! Whether the CRD of ReplicaSchedulingPreferences can come back without removing a copy.
 //!
-//! While it is missing, the removal gate cannot learn whether an object has a preference, and permits nothing. Once it is
-//! back, and empty, each workload falls back on its own placement, which an unmirrored split may have gone beyond.
+//! While it is missing, the review of a removal cannot learn whether an object has a preference, and permits nothing.
+//! Once it is back, and empty, each workload falls back on its own placement, which an unmirrored split may have gone
+//! beyond.
 
 use std::collections::HashSet;
 

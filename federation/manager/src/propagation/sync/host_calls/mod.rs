@@ -11,10 +11,14 @@ use std::time::Duration;
 
 use federation_plan::status::warning as warning_of;
 use federation_runtime::{Backoff, Key, Priority, consume_budget_for};
+use tracing::Instrument;
 
 use self::next_call::{Allowed, Call};
 use super::{Controller, removal::ReviewOutcome};
-use crate::framework::metrics::{Outcome, Reconcile};
+use crate::framework::{
+    metrics::{Outcome, Reconcile},
+    spans,
+};
 
 /// A name without an object has no count of failures. It is retried as after this many.
 const FAILURES_OF_UNTRACKED: u32 = 6;
@@ -32,14 +36,15 @@ impl Controller {
         consume_budget_for(members).await;
         let Some(call) = self.next_call(&key, Allowed::AnyCall) else { return };
         let writes_status = matches!(call, Call::WriteStatus { .. });
-        let outcome = self.make(&key, call, &mut reconcile).await;
+        let span = spans::object(&self.federated_kind, &key);
+        let outcome = self.make(&key, call, &mut reconcile).instrument(span.clone()).await;
         // Why the finalizer or a removal did not go through belongs in status.
         if outcome.is_err()
             && !writes_status
             && let Some(call) = self.next_call(&key, Allowed::StatusOnly)
         {
             // The retry below covers a failure of this write too.
-            let _ = self.make(&key, call, &mut reconcile).await;
+            let _ = self.make(&key, call, &mut reconcile).instrument(span).await;
         }
 
         let failures = self.state.lock().objects.get_mut(&key).map_or(FAILURES_OF_UNTRACKED, |tracked| {
@@ -97,7 +102,7 @@ impl Controller {
             reconcile.note(Outcome::of(&error));
             // After a conflict or a deletion, the watch is about to bring the change.
             if !error.is_conflict() && !error.is_missing() {
-                tracing::warn!(kind = self.federated_kind, %key, "cannot {doing}: {}", self.redact(&error));
+                tracing::warn!("cannot {doing}: {}", self.redact(&error));
             }
             RetryAfter(error.retry_after())
         })

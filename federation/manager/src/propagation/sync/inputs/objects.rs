@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    framework::spans,
     propagation::sync::{
         Controller,
         state::{Input, InputStatus, State},
@@ -187,7 +188,8 @@ impl Controller {
     }
 
     fn report_restore(&self, key: &Key) {
-        tracing::warn!(kind = self.federated_kind, %key, "an object has gone back, as after a restore of the host");
+        let _span = spans::object(&self.federated_kind, key).entered();
+        tracing::warn!("an object has gone back, as after a restore of the host");
         self.host.restored.cancel();
     }
 

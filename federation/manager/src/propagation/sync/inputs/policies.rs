@@ -19,7 +19,7 @@ use crate::{
     },
     shared::{
         federated::Declared,
-        rollouts::{CopyReport, DeliveryReport, PlannedObject, Policies, by_age},
+        rollouts::{CopyReport, DeliveryReport, PlannedObject, Policies, PolicyRef, by_age},
     },
 };
 
@@ -102,7 +102,8 @@ impl Controller {
             },
             is_deleted: *deleting,
         };
-        let policies = selecting.iter().map(|(key, policy)| ((*key).clone(), policy.uid.clone())).collect();
+        let policies =
+            selecting.iter().map(|(key, policy)| PolicyRef { key: (*key).clone(), uid: policy.uid.clone() }).collect();
         reporter.set_object(
             key,
             Some(PlannedObject { policies, generation: *generation, labels, object: selected.clone() }),
