@@ -7,15 +7,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{common::Cause, rollout::DeliveryState};
 
-/// Federated objects, of any types, that are judged together.
+/// A set of federated objects, of any types, that a decision is about as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Group {
     All,
-    /// Those in a namespace, apart from its FederatedNamespace.
+    /// The objects in a namespace, apart from its FederatedNamespace.
     Namespace(Arc<str>),
-    /// Those that the RolloutPolicy with this UID releases.
+    /// The objects that the RolloutPolicy with this UID selects.
     Rollout(Arc<str>),
-    /// Those whose copies one indirect cause removes. A cause that concerns one namespace names it.
+    /// The objects whose copies one indirect cause removes. A cause that concerns one namespace names it.
     Removal {
         cause: Cause,
         namespace: Option<Arc<str>>,
@@ -37,7 +37,7 @@ pub struct IndexedCopy<'a> {
 /// The copies of one group in one member.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct GroupCopies {
-    /// How many the member is known to have been given.
+    /// How many copies the member is known to have been given.
     pub known: usize,
     /// How many more it may have.
     pub unknown: usize,
@@ -48,13 +48,13 @@ pub struct GroupCopies {
 }
 
 impl GroupCopies {
-    /// The state of the worst copy, where a copy of any other revision is yet to be heard of.
+    /// The state of the worst copy. A copy of any other revision counts as `Unknown`.
     pub fn state_at(&self, revision: i64) -> Option<&DeliveryState> {
         self.worst.iter().map(|(given, state)| if *given == revision { state } else { &DeliveryState::Unknown }).max()
     }
 }
 
-/// Its size follows the groups and the members, and not the number of copies.
+/// The copies of each group in each member. Its size follows the groups and the members, and not the number of copies.
 #[derive(Debug, Default)]
 pub struct Index(BTreeMap<Group, BTreeMap<Arc<str>, GroupCopies>>);
 
@@ -94,8 +94,8 @@ mod tests {
         ] {
             index.insert(group.clone(), &member.into(), IndexedCopy { kind: "Kind", name: "web", revision, state });
         }
-        let sights: Vec<_> = index.members(&group).map(|(name, copies)| (&**name, copies.state_at(2))).collect();
-        assert_eq!(sights, [("a", Some(&slow)), ("b", Some(&DeliveryState::Unknown))]);
+        let states: Vec<_> = index.members(&group).map(|(name, copies)| (&**name, copies.state_at(2))).collect();
+        assert_eq!(states, [("a", Some(&slow)), ("b", Some(&DeliveryState::Unknown))]);
         assert_eq!(index.get(&group, "a").map(|copies| (copies.known, &*copies.example)), Some((2, "Kind web")));
         assert_eq!(index.get(&Group::All, "a"), None);
     }

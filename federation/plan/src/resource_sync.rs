@@ -24,7 +24,7 @@ const COPIED_FIELDS: [&str; 3] = ["data", "binaryData", "type"];
 pub struct Content(FederatedSpec);
 
 impl Content {
-    /// The error says why the object is not to be copied.
+    /// Takes the copied fields from a source's JSON, unless the source must not be copied.
     pub fn of(kind: SyncedKind, json: &[u8]) -> Result<Self, String> {
         let Ok(Value::Object(mut fields)) = serde_json::from_slice(json) else {
             return Err("it cannot be decoded".into());
@@ -85,7 +85,7 @@ impl Route {
         self.host_namespaces.union(&self.member_namespaces).map(String::as_str)
     }
 
-    /// The host's system namespace has the source itself, and so gets no copy.
+    /// The host's namespaces that get a copy. Its system namespace has the source itself, and so gets none.
     pub fn on_host(&self) -> impl Iterator<Item = &str> {
         self.host_namespaces.iter().map(String::as_str).filter(|namespace| *namespace != self.system_namespace)
     }

@@ -59,7 +59,7 @@ pub fn admit(
     target: &Target,
     spec: &str,
     members: Option<&[Cluster]>,
-    gate: &NamespacePlacement,
+    namespace: &NamespacePlacement,
     shape: Option<&Shape>,
 ) -> Review {
     let (options, status) = (&Options::default(), &Default::default());
@@ -78,6 +78,6 @@ pub fn admit(
     review_federated(
         source,
         inventory,
-        AdmissionContext { members, system_namespace: "system", namespace: gate, shape },
+        AdmissionContext { members, system_namespace: "system", namespace: namespace, shape },
     )
 }

@@ -19,7 +19,7 @@ use crate::{
 /// A review renders about this much at most, however many members there are.
 const RENDERED_BYTES: usize = 1 << 20;
 
-/// What is known around the object. What is not known raises no doubt.
+/// What is known of the object's surroundings. What is not known raises no doubt.
 #[derive(Clone, Copy)]
 pub struct AdmissionContext<'a> {
     pub members: Option<&'a [Cluster]>,
@@ -28,11 +28,11 @@ pub struct AdmissionContext<'a> {
     pub shape: Option<&'a Shape>,
 }
 
-/// `inventory` has the status that the object keeps through the edit.
-pub fn review_federated(subject: Source<'_>, inventory: Inventory<'_>, setting: AdmissionContext<'_>) -> Review {
+/// Reviews a federated object. `inventory` has the status that the object keeps through the edit.
+pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: AdmissionContext<'_>) -> Review {
     let mut review = Review::default();
-    subject.options.unknown.iter().for_each(|unknown| review.doubt(&**unknown));
-    let spec = match decode_spec(subject.spec) {
+    source.options.unknown.iter().for_each(|unknown| review.doubt(&**unknown));
+    let spec = match decode_spec(source.spec) {
         Ok(spec) => spec,
         Err(problem) => {
             review.fault(problem.message);
@@ -47,21 +47,22 @@ pub fn review_federated(subject: Source<'_>, inventory: Inventory<'_>, setting: 
         Selection::Named(BTreeSet::new())
     });
 
-    let strangers = check_names(&spec, &selection, setting.members, &mut review);
-    let mut members: Vec<&Cluster> = setting.members.into_iter().flatten().collect();
+    let unjoined = check_names(&spec, &selection, context.members, &mut review);
+    let mut members: Vec<&Cluster> = context.members.into_iter().flatten().collect();
     members.sort_by_key(|member| &member.name);
-    let namespace = NamespaceState::of(setting.namespace.clone());
-    let plan = plan(subject, World::new(&members, setting.system_namespace, &namespace), inventory);
+    let namespace = NamespaceState::of(context.namespace.clone());
+    let plan = plan(source, World::new(&members, context.system_namespace, &namespace), inventory);
     check_plan(&plan, &mut review);
     if can_render && !matches!(&plan.phase, Phase::Unusable(problem) if problem.reason == Reason::LimitExceeded) {
         // The namespace may be placed on a member later, so every member that the object asks for is tried.
-        let asked_for = members.iter().copied().chain(&strangers).filter(|member| selection.includes(member));
-        check_copies(subject, &spec, asked_for, setting.shape, &mut review);
+        let asked_for = members.iter().copied().chain(&unjoined).filter(|member| selection.includes(member));
+        check_copies(source, &spec, asked_for, context.shape, &mut review);
     }
     review
 }
 
-/// Returns stand-ins for the members that the placement names and that have not joined.
+/// Checks the members' names in the spec. Returns stand-ins for those that the placement names and that have not
+/// joined.
 fn check_names(
     spec: &FederatedSpec,
     selection: &Selection,
@@ -78,9 +79,9 @@ fn check_names(
     }
 
     let joined: HashSet<&str> = members.into_iter().flatten().map(|member| &*member.name).collect();
-    let strangers: Vec<_> = selection.names().filter(|name| !joined.contains(name)).collect();
+    let unjoined: Vec<_> = selection.names().filter(|name| !joined.contains(name)).collect();
     if members.is_some() {
-        strangers
+        unjoined
             .iter()
             .take(MOST_FINDINGS)
             .for_each(|name| review.doubt(not_a_member("spec.placement.clusters", name, members)));
@@ -96,7 +97,7 @@ fn check_names(
             _ => {}
         }
     }
-    strangers.into_iter().map(stand_in).collect()
+    unjoined.into_iter().map(stand_in).collect()
 }
 
 fn check_plan(plan: &Plan<'_>, review: &mut Review) {
@@ -135,15 +136,15 @@ fn check_plan(plan: &Plan<'_>, review: &mut Review) {
 }
 
 fn check_copies<'a>(
-    subject: Source<'_>,
+    source: Source<'_>,
     spec: &FederatedSpec,
     placed: impl Iterator<Item = &'a Cluster>,
     shape: Option<&Shape>,
     review: &mut Review,
 ) {
-    let (target, namespace, name) = (subject.target, subject.copy_namespace(), subject.name);
+    let (target, namespace, name) = (source.target, source.copy_namespace(), source.name);
     let entries = spec.overrides.as_deref().unwrap_or_default();
-    let mut renderer = Renderer::new(target, namespace, name, spec).ignoring(subject.options, None);
+    let mut renderer = Renderer::new(target, namespace, name, spec).ignoring(source.options, None);
     renderer.remark().into_iter().for_each(|remark| review.doubt(remark));
 
     // Without overrides every member gets the same, also one that is placed later.
@@ -153,7 +154,7 @@ fn check_copies<'a>(
     let is_certain = !entries.iter().any(depends_on_labels);
     let (mut checked, mut failures) = (HashSet::new(), HashSet::new());
     for member in members {
-        if (checked.len() + failures.len()) * subject.spec.len() > RENDERED_BYTES {
+        if (checked.len() + failures.len()) * source.spec.len() > RENDERED_BYTES {
             break;
         }
         match renderer.render(member) {

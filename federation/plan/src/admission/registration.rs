@@ -22,9 +22,10 @@ impl Registration {
     }
 }
 
-pub fn review_registration(subject: &Registration, all: &[Registration]) -> Review {
+/// Reviews one KubeFedCluster. `all` may include it.
+pub fn review_registration(reviewed: &Registration, all: &[Registration]) -> Review {
     let mut review = Review::default();
-    match NamespaceSelector::of(subject.spec.namespace_selector.as_ref()) {
+    match NamespaceSelector::of(reviewed.spec.namespace_selector.as_ref()) {
         NamespaceSelector::Invalid(cause) => review.fault(cause),
         // The server has pruned any labels that were typed straight under it.
         NamespaceSelector::Matching(selector) if selector.is_empty() => {
@@ -33,11 +34,11 @@ pub fn review_registration(subject: &Registration, all: &[Registration]) -> Revi
         }
         _ => {}
     }
-    for other in all.iter().filter(|other| other.name != subject.name) {
-        let same_route = !subject.spec.is_pull() && !other.spec.is_pull() && other.route() == subject.route();
+    for other in all.iter().filter(|other| other.name != reviewed.name) {
+        let same_route = !reviewed.spec.is_pull() && !other.spec.is_pull() && other.route() == reviewed.route();
         // A gateway can lead to many clusters from one address, by the credentials.
-        let same_access = same_route && other.spec.secret_ref == subject.spec.secret_ref;
-        if same_access || (subject.id.is_some() && subject.id == other.id) {
+        let same_access = same_route && other.spec.secret_ref == reviewed.spec.secret_ref;
+        if same_access || (reviewed.id.is_some() && reviewed.id == other.id) {
             review.fault(format!("this cluster is already joined as {:?}; unjoin that name first", other.name));
         } else if same_route {
             review.doubt(format!("{:?} has the same spec.apiEndpoint, and a cluster can join only once", other.name));

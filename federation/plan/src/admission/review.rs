@@ -34,7 +34,7 @@ impl Review {
     }
 }
 
-/// More would not be read, and finding repeats among them would take long.
+/// Bounds the faults and the doubts. Nobody would read more, and finding repeats among them would take long.
 pub(super) const MOST_FINDINGS: usize = 200;
 
 fn add_once(all: &mut Vec<String>, message: String) {
@@ -43,7 +43,8 @@ fn add_once(all: &mut Vec<String>, message: String) {
     }
 }
 
-/// A fault stays the same when an edit moves it within its list, or changes the figure that it gives.
+/// The message without list indexes and figures, so that a fault stays the same when an edit moves it or changes its
+/// size.
 fn without_positions(message: &str) -> String {
     let message =
         [" (its length is ", FOUND].iter().fold(message, |text, figure| text.split(figure).next().unwrap_or(text));

@@ -5,6 +5,7 @@ use federation_crds::rollout::RolloutPolicySpec;
 use super::review::Review;
 use crate::{fleet::Cluster, rollout::Rules};
 
+/// Reviews a RolloutPolicy. Without `members`, its stages are not matched against the fleet.
 pub fn review_policy(spec: &RolloutPolicySpec, in_system_namespace: bool, members: Option<&[Cluster]>) -> Review {
     let mut review = Review::default();
     match (Rules::of(spec, in_system_namespace), members) {

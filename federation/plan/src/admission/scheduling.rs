@@ -5,15 +5,15 @@ use federation_crds::scheduling::ReplicaSchedulingPreferenceSpec;
 use super::review::{Review, not_a_member};
 use crate::{fleet::Cluster, replicas::Preferences};
 
-/// `kinds` are the enabled federated kinds that live in a namespace.
+/// Reviews a ReplicaSchedulingPreference. `kinds` are the enabled federated kinds that live in a namespace.
 pub fn review_preference(
     spec: &ReplicaSchedulingPreferenceSpec,
     kinds: &[&str],
     members: Option<&[Cluster]>,
 ) -> Review {
     let mut review = Review::default();
-    if let Err(verdict) = Preferences::of(spec) {
-        review.fault(verdict.message);
+    if let Err(invalid) = Preferences::of(spec) {
+        review.fault(invalid.message);
     }
     if !kinds.contains(&spec.target_kind.as_str()) {
         review.doubt(format!(
@@ -21,8 +21,8 @@ pub fn review_preference(
             spec.target_kind
         ));
     }
-    let is_stranger = |name: &&String| members.is_some_and(|all| all.iter().all(|member| *member.name != ***name));
-    for name in spec.clusters.keys().filter(|name| *name != "*").filter(is_stranger) {
+    let is_unjoined = |name: &&String| members.is_some_and(|all| all.iter().all(|member| *member.name != ***name));
+    for name in spec.clusters.keys().filter(|name| *name != "*").filter(is_unjoined) {
         review.doubt(not_a_member("spec.clusters", name, members));
     }
 

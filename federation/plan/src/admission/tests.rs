@@ -38,8 +38,8 @@ fn shape(kind: &str) -> Option<Shape> {
     Shape::of(document.to_string().as_bytes(), &target("", kind))
 }
 
-fn review_in(gate: &NamespacePlacement, target: &Target, spec: &Value) -> Review {
-    admit(target, &spec.to_string(), Some(&members()), gate, shape(&target.kind).as_ref())
+fn review_in(namespace: &NamespacePlacement, target: &Target, spec: &Value) -> Review {
+    admit(target, &spec.to_string(), Some(&members()), namespace, shape(&target.kind).as_ref())
 }
 
 fn review(spec: &Value) -> Review {
@@ -113,14 +113,14 @@ fn refuses_what_cannot_work_and_doubts_what_may_not() {
 #[test]
 fn the_namespace_is_doubted_only_where_it_thwarts_the_author() {
     let on_a = NamespacePlacement::of(&on(&["a"]).to_string());
-    for (gate, spec, expected) in [
+    for (namespace, spec, expected) in [
         (&on_a, on(&["a"]), ""),
         (&on_a, on_all(json!([])), ""),
         (&on_a, on(&["a", "b"]), "doubt: \"b\" gets no copy"),
         (&NamespacePlacement::NotFederated, on(&["a"]), "doubt: the namespace is not federated"),
         (&NamespacePlacement::of("3"), on(&["a"]), "doubt: FederatedNamespace of this namespace is unusable"),
     ] {
-        assert_finds(review_in(gate, &target("", "Box"), &spec), expected);
+        assert_finds(review_in(namespace, &target("", "Box"), &spec), expected);
     }
     assert_finds(
         review_in(&NamespacePlacement::Open, &target("", "Namespace"), &on(&[])),

@@ -1,4 +1,4 @@
-//! Why an action waits for a person.
+//! The causes for which the deletion guard holds a removal or an update until a person approves it.
 
 use std::ops::BitOr;
 
@@ -6,7 +6,7 @@ use federation_crds::federated::Hold;
 
 macro_rules! causes {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {
-        /// Their names are stored in status.
+        /// One cause of a hold. The variants' names are stored in status, so renaming one breaks stored holds.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Cause { $($(#[$doc])* $name),* }
 
@@ -50,21 +50,22 @@ causes! {
     VolumeLoss,
 }
 
+/// A set of [`Cause`]s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Causes(u32);
 
 impl Causes {
     pub const NONE: Self = Self(0);
-    /// Those that hold a removal only when they take many copies.
+    /// The causes that hold a removal only when they take many copies.
     pub const BULK: Self = Self::from_list(&[
         Cause::MemberLabels,
         Cause::NamespaceSelector,
         Cause::NamespacePlacement,
         Cause::NamespaceDeletion,
     ]);
-    /// Those that an object's own edit brings about, so that its editor may approve them.
+    /// The causes that an object's own edit brings about, so that its editor may approve them.
     pub const OWN_EDIT: Self = Self::from_list(&[Cause::UnknownName, Cause::MissingField, Cause::VolumeLoss]);
-    /// Those that are found by looking at the copy, after the gate has let the action through.
+    /// The causes that only the copy shows. They are found in the member's step, after any permit was issued.
     pub const OF_THE_COPY: Self =
         Self::from_list(&[Cause::NewerCopy, Cause::Unaccounted, Cause::Adoption, Cause::VolumeLoss]);
 
@@ -75,11 +76,12 @@ impl Causes {
         }
     }
 
+    /// The causes of a stored hold.
     pub fn of(hold: &Hold) -> Self {
         Self::parse(&hold.causes)
     }
 
-    /// Leaves out names that this release does not know.
+    /// Reads stored names, and leaves out those that this version does not know.
     pub fn parse(names: &[String]) -> Self {
         Cause::ALL.iter().copied().filter(|cause| names.iter().any(|name| name == cause.as_str())).collect()
     }
@@ -92,10 +94,12 @@ impl Causes {
         self.covers(cause.into())
     }
 
+    /// Whether this set has every cause in `other`.
     pub fn covers(self, other: Self) -> bool {
         self.among(other) == other
     }
 
+    /// The intersection with `others`.
     pub fn among(self, others: Self) -> Self {
         Self(self.0 & others.0)
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Identifies the content of a manifest. It is stored on copies, so a change to how it is computed needs a new prefix.
+/// A hash of content, such as a manifest. It is stored on copies, so a change to how it is computed needs a new prefix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Digest([u8; 16]);
 

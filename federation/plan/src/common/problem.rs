@@ -4,7 +4,7 @@ use super::cause::Causes;
 
 macro_rules! reasons {
     ($($name:ident),* $(,)?) => {
-        /// Reasons appear in status, where scripts read them, so renaming one breaks users.
+        /// The machine-readable reason of a [`Problem`]. Scripts read it from status, so renaming one breaks users.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Reason { $($name),* }
 
@@ -65,15 +65,16 @@ pub fn without_remedy(message: &str) -> &str {
     message.split_once(SEE_HOLDS).map_or(message, |(cause, _)| cause)
 }
 
+/// Why an object or a copy is not as declared, in the form in which status shows it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub reason: Reason,
     /// The cause and, where there is one, the remedy.
     pub message: String,
-    /// Whether it will last until a person acts.
+    /// The problem is terminal: it lasts until a person acts.
     pub stalled: bool,
-    /// Not empty if an approval would end it.
+    /// The causes for which the deletion guard holds the action. It is empty if the problem is no hold.
     pub held_for: Causes,
 }
 
@@ -93,7 +94,7 @@ impl Problem {
         without_remedy(&self.message)
     }
 
-    /// An action that waits for an approval. `words` say what would happen and why.
+    /// A hold: an action that waits for an approval. `words` say what would happen and why.
     pub fn held(reason: Reason, causes: impl Into<Causes>, words: &str) -> Self {
         Self { held_for: causes.into(), ..Self::terminal(reason, format!("{words}{SEE_HOLDS}")) }
     }

@@ -8,18 +8,20 @@ use std::{collections::BTreeMap, fmt};
 use federation_crds::marks::MANAGED_LABEL;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 
-/// For finding what we store for ourselves. A copy may have any label, and must not be taken for that and deleted.
+/// Narrows a label selector to objects that are no copies. A copy may have any label, and must not be taken for an
+/// object that we store for ourselves, and deleted.
 pub fn without_copies(selector: &str) -> String {
     format!("{selector},!{MANAGED_LABEL}")
 }
 
+/// A valid label selector.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selector(Vec<Requirement>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Requirement {
     key: String,
-    /// Empty for any value.
+    /// The values that the label may have. It is empty for any value.
     values: Vec<String>,
     negated: bool,
 }
@@ -48,23 +50,23 @@ impl Selector {
 
     /// Whether these labels miss a requirement on this key.
     pub(crate) fn misses_key(&self, key: &str, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().any(|requirement| requirement.key == key && !requirement.holds(labels))
+        self.0.iter().any(|requirement| requirement.key == key && !requirement.is_met_by(labels))
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|requirement| requirement.holds(labels))
+        self.0.iter().all(|requirement| requirement.is_met_by(labels))
     }
 
-    /// The first requirement that these labels miss, in words.
+    /// Describes the first requirement that these labels do not meet.
     pub fn miss(&self, labels: &BTreeMap<String, String>) -> Option<String> {
-        let missed @ Requirement { key, .. } = self.0.iter().find(|requirement| !requirement.holds(labels))?;
+        let missed @ Requirement { key, .. } = self.0.iter().find(|requirement| !requirement.is_met_by(labels))?;
         let found =
             labels.get(key).map_or(format!("there is no label {key}"), |value| format!("the label is {key}={value}"));
         Some(format!("asks for {}, and {found}", Self(vec![missed.clone()])))
     }
 }
 
-/// As the `labelSelector` of a request.
+/// Writes the selector as the `labelSelector` parameter of a request.
 impl fmt::Display for Selector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let write = |Requirement { key, values, negated }: &Requirement| match (&values[..], negated) {
@@ -79,7 +81,7 @@ impl fmt::Display for Selector {
 }
 
 impl Requirement {
-    fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
+    fn is_met_by(&self, labels: &BTreeMap<String, String>) -> bool {
         labels.get(&self.key).is_some_and(|value| self.values.is_empty() || self.values.contains(value)) != self.negated
     }
 

@@ -1,6 +1,7 @@
 //! Pieces of messages: shortened text, lists of names, and suggestions for a mistyped name.
 
-/// Messages quote users and servers, and end up in terminals: control characters become spaces.
+/// Cuts a message to `room` bytes. Control characters become spaces, because messages quote users and servers, and end
+/// up in terminals.
 pub fn shorten(message: &str, room: usize) -> String {
     const MARK: &str = "...";
     let message = message.replace(char::is_control, " ");
@@ -12,7 +13,7 @@ pub fn shorten(message: &str, room: usize) -> String {
 
 pub(crate) const LIST_BYTES: usize = 200;
 
-/// Names for a message, if there are any.
+/// Joins names for a message, up to [`LIST_BYTES`]. `None` if there are none.
 pub(crate) fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
     let names: Vec<_> = names.collect();
     (!names.is_empty()).then(|| shorten(&names.join(", "), LIST_BYTES))
@@ -21,7 +22,7 @@ pub(crate) fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
 /// How many paths or claims a message names.
 const NAMED: usize = 3;
 
-/// The first few names, in order.
+/// Joins the first few names, in sorted order.
 pub(crate) fn some_of(mut names: Vec<String>) -> String {
     names.sort();
     names.dedup();

@@ -1,4 +1,4 @@
-//! What the host wants of a member.
+//! The state that the host wants for one copy in one member.
 
 use std::sync::Arc;
 
@@ -11,10 +11,11 @@ use crate::{
     source::{ApplyOptions, DeleteOptions},
 };
 
-/// Members that are given the same share one, until one of them has something to note in it.
+/// The desired state of one copy. Members with equal states share one `Arc`, until one of them has something to note in
+/// it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Desired {
-    /// Hold this manifest.
+    /// The member is to have a copy of this manifest.
     Present {
         manifest: Arc<Manifest>,
         source: Arc<SourceMark>,
@@ -22,24 +23,24 @@ pub enum Desired {
         history: History,
         replace: Replace,
     },
-    /// Hold no copy. Without a permit from the gate, this only finds out whether there is one. `accounted` is false for
-    /// a copy that the ledger knows nothing of.
+    /// The member is to have no copy. Without a `permit`, it only finds out whether it has one. `accounted` is false
+    /// for a copy that the inventory does not list.
     Absent { source: Arc<SourceMark>, options: ApplyOptions, permit: Option<Arc<Removal>>, accounted: bool },
-    /// No federated object has this name: take the label off an object that no federation has marked.
+    /// No federated object has this name, so our label is taken off an object that no federation has marked.
     Disown,
 }
 
-/// What the ledger says of this manifest in this member.
+/// What the inventory says of this manifest in this member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum History {
     Nothing,
-    /// Somebody else's object was in the way, so look before creating.
+    /// Somebody else's object was in the way, so the name is read before a create.
     Namesake,
-    /// It runs once, and has been created.
+    /// The manifest is of a kind that runs once, and has been created.
     Ran,
 }
 
-/// Whether the copy has to go, because the member will not change it into the manifest.
+/// Whether the copy has to be deleted and created again, because the member refuses to update it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Replace {
     No,
@@ -62,6 +63,7 @@ impl Desired {
         }
     }
 
+    /// The removal that has been permitted, if any.
     pub fn permit(&self) -> Option<&Removal> {
         match self {
             Self::Present { replace: Replace::Permitted(permit), .. } | Self::Absent { permit: Some(permit), .. } => {
@@ -71,7 +73,7 @@ impl Desired {
         }
     }
 
-    /// Attaches the gate's permit, if the order waits for one.
+    /// Attaches a permit, if this state waits for one.
     pub fn attach_permit(&mut self, removal: Removal) {
         match self {
             Self::Present { replace: replace @ Replace::Needed, .. } => *replace = Replace::Permitted(removal.into()),
@@ -80,7 +82,7 @@ impl Desired {
         }
     }
 
-    /// Takes note if what was observed is a run of this very manifest.
+    /// Records that the manifest has run, if `observed` is a run of this very manifest.
     pub fn note_run(self: &mut Arc<Self>, observed: &Observed) {
         if matches!(&**self, Self::Present { manifest, .. } if observed.ran == Some(manifest.digest()))
             && let Self::Present { history, .. } = Arc::make_mut(self)
@@ -89,7 +91,7 @@ impl Desired {
         }
     }
 
-    /// Takes note that the copy has to go, or no longer has to.
+    /// Records whether the copy has to be replaced.
     pub fn set_replace(self: &mut Arc<Self>, found: Replace) {
         if matches!(&**self, Self::Present { replace, .. } if *replace != found)
             && let Self::Present { replace, .. } = Arc::make_mut(self)
@@ -98,7 +100,7 @@ impl Desired {
         }
     }
 
-    /// Whether both ask for the same. History is only advice, and comparing digests spares comparing manifests.
+    /// Whether both states ask for the same. History is only advice, and comparing digests spares comparing manifests.
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (
@@ -110,26 +112,30 @@ impl Desired {
     }
 }
 
+/// A permit from [`review_removal`](crate::prune::review_removal): how a member may remove its copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Removal {
     Delete(DeleteOptions),
-    /// Keep the object, and take our marks off it.
+    /// The object stays, and loses our marks.
     Orphan,
 }
 
-/// What holds for all objects of a type in a member.
+/// Which objects of one type in one member count as ours, or may become ours.
 #[derive(Clone, Copy, Debug)]
 pub struct AdoptionPolicy {
+    /// An object of the member's own that has a copy's name becomes the copy.
     pub adopt: bool,
     /// An adoption may change the values of the member's object.
     pub overwrite: bool,
-    /// These are the host's own Namespaces, which hold the federated objects: always adopted, never deleted.
+    /// The objects are the host's own Namespaces, which contain the federated objects. They are always adopted and
+    /// never deleted.
     pub host_namespaces: bool,
     /// Even our label does not make an object ours: only our source annotation does.
     pub marked_only: bool,
 }
 
 impl AdoptionPolicy {
+    /// Whether the object is a copy of ours under this policy.
     pub fn owns(self, copy: &CopyRecord) -> bool {
         copy.is_ours() && !(self.marked_only && copy.origin == Origin::Unmarked)
     }

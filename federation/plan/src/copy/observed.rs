@@ -19,21 +19,22 @@ const CUT_MARK: &str = "kubefed.io/truncated";
 /// What a collected status takes in a member's entry even when all of it is cut.
 const LEAST_BYTES: usize = r#","remoteStatus":{"":true}"#.len() + CUT_MARK.len();
 
+/// A copy's health, collected status and last repair.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Observed {
     pub health: Option<Health>,
-    /// Why it is not healthy.
+    /// Why the copy is not healthy, and any warning about it.
     pub message: Option<Box<str>>,
-    /// Its `status` as JSON, where that is collected.
+    /// The copy's `status` as JSON, where that is collected.
     pub status: Option<Box<str>>,
-    /// For a kind that runs once, the manifest that it was created from.
+    /// For a kind that runs once, the manifest that the copy was created from.
     pub ran: Option<Digest>,
     pub repair: Option<Arc<Repair>>,
-    /// The unknown fields that it was written without.
+    /// The unknown fields that the copy was written without.
     pub ignored_fields: Box<[String]>,
     /// For a workload, whether it has any replica. One that is paused before it has run its spec counts as having none.
     pub has_replicas: Option<bool>,
-    /// Its status names no generation, so `health` may be from before its controller has seen the last write.
+    /// The copy's status names no generation, so `health` may be from before its controller saw the last write.
     pub may_lag: bool,
     /// For a pending claim, the StorageClass that tells whether it only waits for a Pod. See [`Self::with_binding`].
     pub storage_class: Option<Box<str>>,
@@ -62,7 +63,8 @@ pub struct Repair {
 }
 
 impl Repair {
-    /// What status says once it knows of this. A fight over a copy must not become a stream of writes to the host.
+    /// The next `lastDrift` in status. A repeat within a minute changes nothing, so that a fight over a copy does not
+    /// become a stream of writes to the host.
     pub(crate) fn recorded(&self, old: Option<&Drift>) -> Option<Drift> {
         let is_repeat = |old: &&Drift| {
             (old.manager.as_deref(), old.deleted) == (self.by.as_deref(), self.deleted)
@@ -91,21 +93,21 @@ impl Observed {
         let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let spec = target.has_health().then(|| serde_json::from_str::<SpecFields>(copy.spec).ok());
         let spec = &spec.flatten().unwrap_or_default();
-        let subject = HealthInput { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
-        let assessment = target.health.assess(&subject);
+        let input = HealthInput { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
+        let assessment = target.health.assess(&input);
         let health = assessment.as_ref().map(|assessment| assessment.health);
-        let is_stopped = health == Some(Health::NotJudged) && subject.is_paused();
+        let is_stopped = health == Some(Health::NotJudged) && input.is_paused();
         let is_plain_claim = target.is_volume_claim() && target.declared_health().is_none();
         let collects_status = collects_status && !target.has_secret_values();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
             health,
             message: assessment.filter(|it| !it.message.is_empty()).map(|it| shorten(&it.message, 1024).into()),
-            may_lag: health.is_some_and(|health| target.may_lag(&subject, health)),
-            storage_class: subject.deciding_storage_class().filter(|_| is_plain_claim).map(Into::into),
+            may_lag: health.is_some_and(|health| target.may_lag(&input, health)),
+            storage_class: input.deciding_storage_class().filter(|_| is_plain_claim).map(Into::into),
             status: collected.map(|fields| cut(fields, COLLECTED_BYTES_OF_ONE).to_string().into()),
             ran: copy.digest.filter(|_| target.rules.runs_once),
-            has_replicas: if is_stopped { Some(false) } else { subject.has_replicas() },
+            has_replicas: if is_stopped { Some(false) } else { input.has_replicas() },
             ..Self::default()
         }
     }
@@ -147,12 +149,13 @@ pub(crate) fn is_cut(status: &Value) -> bool {
     status.get(CUT_MARK).is_some()
 }
 
-/// Keeps whole top-level fields, the smallest first: those are the counters and conditions that people look for.
+/// Cuts a status to `room` bytes. It keeps whole top-level fields, the smallest first: those are the counters and
+/// conditions that people look for.
 fn cut(fields: &Map<String, Value>, room: usize) -> Value {
     let shallow = fields.iter().filter_map(|(name, value)| {
         let json = value.to_string();
         let size = stored_length(&Value::from(name.as_str()).to_string()) + stored_length(&json) + 2;
-        // A deeper one could make the status that holds it unreadable.
+        // A deeper field could make the federated object's status undecodable.
         (nesting(&json) < NESTING.most).then_some((size, name, value))
     });
     let mut sized: Vec<_> = shallow.collect();

@@ -1,4 +1,4 @@
-//! What we remember of an object in a member, and what we write on it to remember.
+//! What we keep in memory of an object in a member.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -18,12 +18,10 @@ use crate::{
 /// What the source annotation says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// There is none: KubeFed or a person made the object.
+    /// The object has no such annotation, so KubeFed or a person made it.
     Unmarked,
-    Ours {
-        object: u64,
-        generation: i64,
-    },
+    /// This federation wrote it, for this generation of the federated object whose UID has this hash.
+    Ours { object: u64, generation: i64 },
     /// Another federation's id, or an annotation that we cannot read.
     Elsewhere(Box<str>),
 }
@@ -46,7 +44,7 @@ pub enum Label {
     Missing,
 }
 
-/// A copy's UID. There is one for each pair, so the usual form takes no allocation.
+/// A copy's UID. There is one for each object in each member, so the usual form takes no allocation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Uid {
     Usual(Uuid),
@@ -113,11 +111,12 @@ impl CopyRecord {
         }
     }
 
-    /// Settles the integrity as far as metadata can, and with the `whole` copy altogether. `manifest` has its digest.
+    /// Checks the copy for drift, as far as metadata can tell, or completely if the `whole` copy is given. `manifest`
+    /// must have the copy's digest.
     pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool, whole: Option<&Value>) {
         let mut applied = None;
         if let Some(flaws) = self.flaws.as_ref().filter(|_| !matches!(self.integrity, Integrity::Intact { .. })) {
-            if matches!(&self.integrity, Integrity::Unchecked(owners) if !flaws.repeats_stand(&owners.entries)) {
+            if matches!(&self.integrity, Integrity::Unchecked(owners) if !flaws.repeats_are_intact(&owners.entries)) {
                 self.integrity = Integrity::Drifted { by: None };
             }
             applied = Some(flaws.applicable(manifest));

@@ -1,4 +1,4 @@
-//! Judges whether a member would accept a new copy once the old one is deleted.
+//! Decides whether a member would accept a new copy once the old one is deleted.
 //!
 //! A dry run cannot delete first, so it meets the old copy's node ports, its address and its share of each quota.
 
@@ -9,27 +9,29 @@ use crate::kinds::Target;
 
 const CLASS_SUFFIX: &str = ".storageclass.storage.k8s.io";
 
-/// Leaves it to the member to allocate the node ports and addresses that `object` asks for and `live` holds.
+/// Removes from `object` the node ports and addresses that `live` has, so that the member allocates others for a dry
+/// run.
 ///
 /// Validating admission runs after the allocation, and so sees a Service with all of them either way.
 pub fn clear_allocations(target: &Target, object: &mut Value, live: &Value) {
     if !(target.group.is_empty() && target.kind == "Service") {
         return;
     }
-    let (Some(Value::Object(spec)), held) = (object.get_mut("spec"), &live["spec"]) else { return };
-    let held_ports = items(&held["ports"]).iter().map(|port| &port["nodePort"]).chain([&held["healthCheckNodePort"]]);
-    let is_held_port = |port: &Value| held_ports.clone().any(|held| held == port);
-    let is_held_address = |address: &Value| address != "None" && items(&held["clusterIPs"]).contains(address);
+    let (Some(Value::Object(spec)), allocated) = (object.get_mut("spec"), &live["spec"]) else { return };
+    let allocated_ports =
+        items(&allocated["ports"]).iter().map(|port| &port["nodePort"]).chain([&allocated["healthCheckNodePort"]]);
+    let is_allocated_port = |port: &Value| allocated_ports.clone().any(|allocated| allocated == port);
+    let is_allocated_address = |address: &Value| address != "None" && items(&allocated["clusterIPs"]).contains(address);
 
     spec.retain(|field, value| match field.as_str() {
-        "healthCheckNodePort" => !is_held_port(value),
-        "clusterIP" => !is_held_address(value),
-        "clusterIPs" => !items(value).iter().all(is_held_address),
+        "healthCheckNodePort" => !is_allocated_port(value),
+        "clusterIP" => !is_allocated_address(value),
+        "clusterIPs" => !items(value).iter().all(is_allocated_address),
         _ => true,
     });
     let ports = spec.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
     for port in ports.filter_map(Value::as_object_mut) {
-        port.retain(|field, value| field != "nodePort" || !is_held_port(value));
+        port.retain(|field, value| field != "nodePort" || !is_allocated_port(value));
     }
 }
 
@@ -119,7 +121,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_the_old_service_holds_is_released() {
+    fn only_what_the_old_service_has_is_cleared() {
         let live = json!({"spec": {
             "clusterIPs": ["127.96.0.9"], "healthCheckNodePort": 30_002, "ports": [{"port": 80, "nodePort": 30_001}],
         }});

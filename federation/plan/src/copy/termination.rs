@@ -55,15 +55,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_condition_that_holds_is_blamed() {
-        for (type_, holds, expected) in [
+    fn only_a_true_condition_is_an_obstacle() {
+        for (type_, truth, expected) in [
             ("NamespaceDeletionDiscoveryFailure", "True", Some("that APIService (words)")),
             ("NamespaceDeletionDiscoveryFailure", "False", None),
             ("NamespaceDeletionContentFailure", "True", Some("status there says why")),
             ("NamespaceFinalizersRemaining", "True", Some("its contents wait (words)")),
             ("NamespaceContentRemaining", "True", None),
         ] {
-            let status = json!({"conditions": [{"type": type_, "status": holds, "message": "words"}]});
+            let status = json!({"conditions": [{"type": type_, "status": truth, "message": "words"}]});
             match (namespace_obstacle(&status.to_string()), expected) {
                 (Some(found), Some(expected)) => assert!(found.ends_with(expected), "{found}"),
                 (found, expected) => assert_eq!(found.as_deref(), expected, "{type_}"),

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::common::Selector;
 
-/// A registered member. Its readiness plays no part in placement.
+/// A member, as its KubeFedCluster declares it. Its readiness plays no part in placement.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cluster {
     pub name: Arc<str>,
@@ -18,13 +18,13 @@ pub struct Cluster {
 /// The labels of a host Namespace, if they are known.
 pub type NamespaceLabels = Option<Arc<BTreeMap<String, String>>>;
 
-/// Which host namespaces may place objects on a member.
+/// A member's `spec.namespaceSelector`, which says which host namespaces may place objects on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum NamespaceSelector {
     #[default]
     All,
     Matching(Selector),
-    /// Nothing is placed on the member, and nothing is removed for it, for this reason.
+    /// The selector is invalid, for this reason. Nothing is placed on the member, and nothing is removed from it.
     Invalid(String),
 }
 
@@ -46,7 +46,7 @@ impl NamespaceSelector {
     }
 }
 
-/// `members` are sorted by name.
+/// Whether a member has this name. `members` are sorted by name.
 pub(crate) fn is_member(members: &[&Cluster], name: &str) -> bool {
     members.binary_search_by(|member| (*member.name).cmp(name)).is_ok()
 }

@@ -31,9 +31,11 @@ struct Thresholds {
     successes: u32,
 }
 
+/// Whether one member is ready. The answer flips only after enough probes in a row contradict it.
 #[derive(Clone, Copy, Debug)]
 pub struct Readiness {
     ready: Option<bool>,
+    /// How many probes in a row have contradicted `ready`.
     against: u32,
 }
 
@@ -44,9 +46,9 @@ impl Readiness {
     }
 
     /// Takes the result of a probe that ended `silence` after the last good one, and returns whether the member is ready.
-    pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, cadence: ProbeSchedule) -> bool {
-        let forgiven = self.ready == Some(true) && silence < cadence.grace;
-        self.observe(succeeded || forgiven, cadence.thresholds)
+    pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, schedule: ProbeSchedule) -> bool {
+        let forgiven = self.ready == Some(true) && silence < schedule.grace;
+        self.observe(succeeded || forgiven, schedule.thresholds)
     }
 
     fn observe(&mut self, succeeded: bool, thresholds: Thresholds) -> bool {
@@ -68,16 +70,16 @@ mod tests {
         for (profile, period, unready_after) in
             [(LatencyProfile::Default, 10, 30), (LatencyProfile::Medium, 20, 120), (LatencyProfile::Slow, 60, 300)]
         {
-            let cadence = ProbeSchedule::of(profile, &ClusterHealthCheck::default());
+            let schedule = ProbeSchedule::of(profile, &ClusterHealthCheck::default());
             let mut readiness = Readiness::starting_from(Some(true));
-            let mut silences = (1..100).map(|probes| cadence.period * probes);
-            let flipped = silences.find(|silence| !readiness.observe_with_grace(false, *silence, cadence));
-            assert_eq!((cadence.period.as_secs(), flipped), (period, Some(Duration::from_secs(unready_after))));
+            let mut silences = (1..100).map(|probes| schedule.period * probes);
+            let flipped = silences.find(|silence| !readiness.observe_with_grace(false, *silence, schedule));
+            assert_eq!((schedule.period.as_secs(), flipped), (period, Some(Duration::from_secs(unready_after))));
 
             for never_ready in [None, Some(false)] {
-                assert!(!Readiness::starting_from(never_ready).observe_with_grace(false, Duration::ZERO, cadence));
+                assert!(!Readiness::starting_from(never_ready).observe_with_grace(false, Duration::ZERO, schedule));
             }
-            assert!(readiness.observe_with_grace(true, Duration::MAX, cadence));
+            assert!(readiness.observe_with_grace(true, Duration::MAX, schedule));
         }
     }
 

@@ -32,13 +32,14 @@ fn with_damage(whole: impl Strategy<Value = String>) -> impl Strategy<Value = (S
     whole.prop_flat_map(|whole| (Just(whole.clone()), damaged(Just(whole))))
 }
 
-fn seat(annotations: &[(&str, &str)]) -> AgentRegistration {
+fn registration(annotations: &[(&str, &str)]) -> AgentRegistration {
     let annotations: BTreeMap<_, _> = annotations.iter().map(|&(key, text)| (key.into(), text.into())).collect();
     AgentRegistration::new("uid", true, &annotations, Some("cluster"))
 }
 
-fn enrol(seat: &AgentRegistration, token: &str, key: &[u8], now: i64) -> Result<String, Denial> {
-    let enrolment = seat.enrol(&Applicant { token, public_key: key, cluster_id: "cluster" }, [].into_iter(), now)?;
+fn enrol(registration: &AgentRegistration, token: &str, key: &[u8], now: i64) -> Result<String, Denial> {
+    let enrolment =
+        registration.enrol(&Applicant { token, public_key: key, cluster_id: "cluster" }, [].into_iter(), now)?;
     Ok(enrolment.annotation())
 }
 
@@ -86,22 +87,22 @@ proptest! {
     ) {
         let annotation = Invitation::new(&token, expires).to_string();
         let expected = if offered != token { Some(Denial::UnknownToken) } else { (now >= expires).then_some(Denial::TokenExpired) };
-        prop_assert_eq!(enrol(&seat(&[(JOIN_TOKEN_ANNOTATION, &annotation)]), &offered, b"key", now).err(), expected);
+        prop_assert_eq!(enrol(&registration(&[(JOIN_TOKEN_ANNOTATION, &annotation)]), &offered, b"key", now).err(), expected);
         prop_assert!(!annotation.contains(&token));
     }
 
     #[test]
     fn damaged_records_of_a_join_admit_no_stranger(
         invitation in damaged(Just(Invitation::new("token", 9).to_string())),
-        enrolment in damaged(Just(enrol(&seat(&[(JOIN_TOKEN_ANNOTATION, &Invitation::new("token", 9).to_string())]), "token", b"key", 0).unwrap())),
+        enrolment in damaged(Just(enrol(&registration(&[(JOIN_TOKEN_ANNOTATION, &Invitation::new("token", 9).to_string())]), "token", b"key", 0).unwrap())),
         subject in damaged("uid/v1:[0-9a-f]{24}|uid/"),
     ) {
-        let seat = seat(&[(JOIN_TOKEN_ANNOTATION, &invitation), (ENROLMENT_ANNOTATION, &enrolment)]);
+        let registration = registration(&[(JOIN_TOKEN_ANNOTATION, &invitation), (ENROLMENT_ANNOTATION, &enrolment)]);
         for guess in ["", "other", &invitation, invitation.split('/').next().unwrap()] {
-            prop_assert_eq!(enrol(&seat, guess, b"key", 0), Err(Denial::UnknownToken));
+            prop_assert_eq!(enrol(&registration, guess, b"key", 0), Err(Denial::UnknownToken));
         }
-        let issued = seat.enrolment.as_ref().map(|enrolment| seat.subject(enrolment));
-        prop_assert_eq!(seat.admit(&subject, "cluster").is_ok(), issued == Some(subject));
+        let issued = registration.enrolment.as_ref().map(|enrolment| registration.subject(enrolment));
+        prop_assert_eq!(registration.admit(&subject, "cluster").is_ok(), issued == Some(subject));
     }
 
     #[test]

@@ -19,21 +19,23 @@ use crate::{
 /// The value of the approval label.
 pub const APPROVAL_FORMAT: &str = "v1";
 
-/// Where the host is a member, a copy could pose as an approval.
+/// The label selector for the ConfigMaps with approvals. It leaves out copies, which could pose as one where the host
+/// is a member.
 pub fn approval_selector() -> String {
     without_copies(&format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}"))
 }
 
-/// Where both are given, the later wins.
+/// A person's answer to a hold. Where both are given, `Keep` wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ApprovalAnswer {
+    /// Carry out the held action.
     Proceed,
-    /// Leave the copy in the member, and let go of it.
+    /// Orphan the copy, so that it stays in the member.
     Keep,
 }
 
 impl ApprovalAnswer {
-    /// The key of its lines in the ConfigMap.
+    /// The key in the ConfigMap under which the holds with this answer are listed.
     pub fn key(self) -> &'static str {
         match self {
             Self::Proceed => "proceed",
@@ -42,7 +44,7 @@ impl ApprovalAnswer {
     }
 }
 
-/// The line that stands for a hold.
+/// The line that stands for one hold on one copy in a ConfigMap of approvals.
 pub fn approval_key(uid: &str, generation: i64, member: &str, hold: &Hold) -> String {
     format!("{uid}/{generation}/{member}/{}", hold.id)
 }
@@ -80,11 +82,12 @@ impl HeldObject<'_> {
             && self.has_id(&edit_id(self.uid, self.generation, cause.into()))
     }
 
-    /// The annotation may have the ID in status, or the one that `federation holds` gives to this copy by itself.
-    fn approves(&self, hold: &Hold, ticket: &str) -> bool {
+    /// Whether the editor has approved the hold. The annotation may have the ID in status, or the one that `federation
+    /// holds` gives to this copy by itself.
+    fn approves(&self, hold: &Hold, line: &str) -> bool {
         self.approve.is_some()
             && self.is_own(hold)
-            && (self.has_id(&hold.id) || self.has_id(&Digest::of(ticket.as_bytes()).short()))
+            && (self.has_id(&hold.id) || self.has_id(&Digest::of(line.as_bytes()).short()))
     }
 
     fn has_id(&self, id: &str) -> bool {
@@ -93,10 +96,11 @@ impl HeldObject<'_> {
     }
 }
 
+/// The administrators' answers, by [`approval_key`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Approvals(BTreeMap<Box<str>, ApprovalAnswer>);
 
-/// What has become of the hold that status has for one copy.
+/// The hold that status has for one copy, and any answer to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HoldState {
     pub held_for: Causes,
@@ -104,6 +108,7 @@ pub struct HoldState {
 }
 
 impl HoldState {
+    /// The causes that a person has approved.
     pub fn approved(self) -> Causes {
         if self.answer == Some(ApprovalAnswer::Proceed) { self.held_for } else { Causes::NONE }
     }
@@ -125,14 +130,14 @@ impl Approvals {
         }
     }
 
-    pub fn answer(&self, ticket: &str) -> Option<ApprovalAnswer> {
-        self.0.get(ticket).copied()
+    pub fn answer(&self, line: &str) -> Option<ApprovalAnswer> {
+        self.0.get(line).copied()
     }
 
     /// Whether any answer is about the object with this UID.
     pub fn concern(&self, uid: &str) -> bool {
         let prefix = format!("{uid}/");
-        self.0.keys().any(|ticket| ticket.starts_with(&prefix))
+        self.0.keys().any(|line| line.starts_with(&prefix))
     }
 
     /// The UIDs of the objects for which the two differ.
@@ -143,19 +148,20 @@ impl Approvals {
         only_in(self, other).chain(only_in(other, self)).filter_map(|line| line.split('/').next())
     }
 
-    pub fn precedent(&self, object: HeldObject<'_>, member: &str, action: Action) -> HoldState {
+    /// The member's hold on this kind of action, with any answer to it.
+    pub fn hold_state(&self, object: HeldObject<'_>, member: &str, action: Action) -> HoldState {
         let hold = stored_entry(object.status, member).and_then(|entry| entry.hold.as_ref());
         // An update that is approved may turn out to need a replacement, and must stay approved then.
         let is_alike = |held: Action| (held == Action::Remove) == (action == Action::Remove);
         hold.filter(|hold| Action::of(hold).is_some_and(is_alike)).map_or_else(HoldState::default, |hold| {
-            let ticket = approval_key(object.uid, object.generation, member, hold);
-            let answer = self.answer(&ticket).or(object.approves(hold, &ticket).then_some(ApprovalAnswer::Proceed));
+            let line = approval_key(object.uid, object.generation, member, hold);
+            let answer = self.answer(&line).or(object.approves(hold, &line).then_some(ApprovalAnswer::Proceed));
             HoldState { held_for: Causes::of(hold), answer }
         })
     }
 }
 
-/// What is held.
+/// The action that a hold delays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
     Remove,

@@ -1,4 +1,7 @@
-//! Where a copy may exist, as far as a stored status can tell.
+//! The *inventory* of a federated object: the members that may have a copy, as recorded in its `status.clusters`.
+//!
+//! A member is listed before its first copy is written, and dropped only after a read confirms that the copy is gone.
+//! So a new leader always knows where to look.
 
 mod stored;
 
@@ -13,16 +16,18 @@ use crate::{
     copy::History,
 };
 
-/// What the ledger says of one member. It goes back to `Clear` only on confirmed absence.
+/// What the inventory says of one member. It goes back to `Clear` only once a read has confirmed that no copy is there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum InventoryState {
+    /// The member has no copy.
     Clear,
     /// There may be a copy, but nothing says that it was placed on the member as it is now registered.
     Unaccounted,
+    /// The member may have a copy that was placed there.
     Listed,
 }
 
-/// An object as a new manager finds it.
+/// An object's stored status, with the metadata that says how far that status can be trusted.
 #[derive(Clone, Copy, Debug)]
 pub struct Inventory<'a> {
     pub status: &'a FederatedStatus,
@@ -32,7 +37,8 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    /// `registered` is the RFC 3339 time at which the member's KubeFedCluster was created.
+    /// What the inventory says of the member. `registered` is the RFC 3339 time at which its KubeFedCluster was
+    /// created.
     pub fn state_of(&self, member: &str, registered: &str) -> InventoryState {
         let entry = self.listed_entry(member);
         let written = condition(self.status, PROPAGATION).and_then(|condition| condition.last_update_time.as_deref());
@@ -97,12 +103,12 @@ pub(crate) fn may_have_copy(entry: &ClusterStatus) -> bool {
     !nowhere.iter().any(|reason| has_reason(entry, *reason))
 }
 
-/// Whether a member that may hold a copy by the `earlier` status holds none by the `later` one.
+/// Whether a member that may have a copy by the `earlier` status has none by the `later` one.
 pub fn has_dropped_member(earlier: &FederatedStatus, later: &FederatedStatus) -> bool {
     earlier.clusters.iter().any(|old| may_have_copy(old) && listed_entry(later, &old.name).is_none())
 }
 
-/// A removal that is held for no stated cause counts too.
+/// Whether the entry's removal is held as unaccounted. One that is held for no stated cause counts too.
 fn is_unaccounted(entry: &ClusterStatus) -> bool {
     has_reason(entry, Reason::RemovalHeld)
         && entry.hold.as_ref().is_none_or(|hold| Causes::of(hold).has(Cause::Unaccounted))
@@ -115,7 +121,7 @@ mod tests {
     use super::{InventoryState::*, *};
 
     #[test]
-    fn only_a_status_that_is_missing_or_is_kubefeds_and_behind_makes_every_member_a_possible_holder() {
+    fn every_member_may_have_a_copy_only_if_status_is_missing_or_is_kubefeds_and_behind() {
         let at = |observed: i64| {
             json!({
                 "observedGeneration": observed,

@@ -11,6 +11,7 @@ pub fn decode_status(json: &str) -> FederatedStatus {
     status
 }
 
+/// The member's entry in a status whose members are sorted.
 pub(crate) fn stored_entry<'a>(status: &'a FederatedStatus, member: &str) -> Option<&'a ClusterStatus> {
     status.clusters.binary_search_by(|entry| entry.name.as_str().cmp(member)).ok().map(|at| &status.clusters[at])
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::pointer::unescape;
 use crate::limits::NESTING;
 
+/// The operations that an override may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Op {
     Add,
@@ -25,6 +26,7 @@ impl Op {
     }
 }
 
+/// Applies one operation. The document is unchanged if that fails.
 pub(crate) fn apply(document: &mut Value, op: Op, path: &str, value: Value) -> Result<(), String> {
     if path.is_empty() && op != Op::Remove {
         *document = value;

@@ -1,5 +1,6 @@
 //! The segments of a JSON Pointer.
 
+/// Writes a field's name as a segment.
 pub fn escape(name: &str) -> String {
     name.replace('~', "~0").replace('/', "~1")
 }

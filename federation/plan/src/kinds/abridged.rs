@@ -2,6 +2,7 @@
 //!
 //! It is cut down as it arrives, because an allocator keeps the memory that the whole would once have taken.
 
+/// Collects the document piece by piece.
 #[derive(Default)]
 pub struct Abridged {
     kept: Vec<u8>,

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-/// An exported Job has a selector and labels that were generated from its UID there.
+/// Removes a Job's selector and the labels that go with it. In an exported Job they were generated from its UID in the
+/// other cluster.
 pub(super) fn leave_the_selector_to_the_member(job: &mut Map<String, Value>) -> Result<(), String> {
     const GENERATED: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
     let Some(spec) = job.get_mut("spec").filter(|spec| spec["manualSelector"] != true) else { return Ok(()) };
@@ -18,7 +19,7 @@ pub(super) fn leave_the_selector_to_the_member(job: &mut Map<String, Value>) -> 
     Ok(())
 }
 
-/// An exported claim names the volume that its own cluster bound it to. One that a person chose stays.
+/// Removes the `volumeName` to which another cluster has bound an exported claim. A name that a person chose stays.
 pub(super) fn leave_binding_to_the_member(claim: &mut Map<String, Value>) -> Result<(), String> {
     let annotations = claim.get("metadata").map_or(&Value::Null, |metadata| &metadata["annotations"]);
     let was_bound = annotations.get("pv.kubernetes.io/bound-by-controller").is_some();
@@ -28,6 +29,7 @@ pub(super) fn leave_binding_to_the_member(claim: &mut Map<String, Value>) -> Res
     Ok(())
 }
 
+/// Removes a Service's empty addresses and ports, which we would otherwise own.
 pub(super) fn leave_blanks_to_the_allocator(service: &mut Map<String, Value>) -> Result<(), String> {
     if let Some(Value::Object(spec)) = service.get_mut("spec") {
         for field in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
@@ -47,6 +49,7 @@ pub(super) fn leave_secrets_to_the_member(account: &mut Map<String, Value>) -> R
     Ok(())
 }
 
+/// Removes the rules of an aggregated ClusterRole, which a controller writes.
 pub(super) fn leave_aggregated_rules(role: &mut Map<String, Value>) -> Result<(), String> {
     if role.contains_key("aggregationRule") {
         role.remove("rules");

@@ -11,16 +11,17 @@ use crate::{common::nearest, json::unescape};
 /// The node that accepts any value.
 const ANYTHING: usize = 0;
 const MOST_UNKNOWN_FIELDS: usize = 20;
-/// A schema is somebody else's, and must not exhaust the stack.
+/// The depth beyond which a schema allows anything. A schema comes from a member, and must not exhaust the stack.
 const DEEPEST: usize = 100;
 
+/// The field names of one kind, as a graph.
 #[derive(Debug)]
 pub struct Shape {
     nodes: Vec<Node>,
     root: usize,
 }
 
-/// Children are indexes, so that a schema which is referred to often, or by itself, is kept once.
+/// One schema. Children are indexes, so that a schema which is referred to often, or by itself, is kept once.
 #[derive(Debug)]
 enum Node {
     Anything,
@@ -68,7 +69,8 @@ struct Builder<'a> {
 }
 
 impl Shape {
-    /// From the OpenAPI v3 document of the target's group and version. `None` if that does not describe it.
+    /// Reads the target's schema from the OpenAPI v3 document of its group and version. `None` if the document lacks
+    /// it.
     pub fn of(document: &[u8], target: &Target) -> Option<Self> {
         let schemas = serde_json::from_slice::<Document<'_>>(document).ok()?.components.schemas;
         let is_target = |kind: &Value| kind["kind"] == target.kind && kind["group"] == target.group;
@@ -128,7 +130,7 @@ impl Shape {
 }
 
 impl<'a> Schema<'a> {
-    /// What cannot be read, such as `true`, allows anything.
+    /// Decodes one level. A schema that cannot be decoded, such as `true`, allows anything.
     fn of(json: &'a RawValue) -> Self {
         serde_json::from_str(json.get()).unwrap_or_default()
     }

@@ -1,4 +1,5 @@
-//! Secrets. What a member says of one must be withheld, so the usual mistakes are named here, with no value.
+//! The checks and rewrites for a Secret. A member's messages about one are withheld, so the usual mistakes are named
+//! here, without any value.
 
 use base64::{
     Engine, alphabet,
@@ -27,7 +28,8 @@ pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), String> {
     require_storable_data(secret)
 }
 
-/// The account is looked up with the member's credentials, and a gateway in front of it may resolve `..` in a path.
+/// Checks the name of a token's ServiceAccount. The name goes into a request's path, in which a gateway in front of the
+/// member may resolve `..`.
 fn require_account_name(secret: &Map<String, Value>) -> Result<(), String> {
     let is_label = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     match secret.get("metadata").and_then(|metadata| metadata["annotations"][ACCOUNT_NAME].as_str()) {
@@ -42,7 +44,7 @@ fn entries(map: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
     map.and_then(Value::as_object).into_iter().flatten()
 }
 
-/// An invalid key is not quoted, since it may be a line such as `password=…`.
+/// Checks the keys. The error does not quote an invalid key, since that may be a line such as `password=…`.
 fn require_valid_keys(secret: &Map<String, Value>) -> Result<(), String> {
     let is_valid = |key: &str| {
         (1..=LONGEST_KEY).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -78,13 +80,14 @@ fn require_storable_data(secret: &Map<String, Value>) -> Result<(), String> {
     }
 }
 
-/// The member deletes a token Secret whose account it does not have.
+/// The ServiceAccount that a token Secret is for. The member deletes such a Secret if it lacks the account.
 pub(super) fn account_of_token(secret: &Value) -> Option<(&'static str, &str)> {
     let account = secret["metadata"]["annotations"][ACCOUNT_NAME].as_str()?;
     (secret["type"] == TOKEN_TYPE).then_some(("serviceaccounts", account))
 }
 
-/// We would own `stringData`, which the server never stores, and so miss every edit of `data`.
+/// Moves `stringData` into `data`. Otherwise we would own `stringData`, which the server never stores, and miss every
+/// edit of `data`.
 fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
     let Some(plain) = secret.remove("stringData") else {
         return Ok(());

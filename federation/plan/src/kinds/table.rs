@@ -10,25 +10,34 @@ use super::{
 /// Gives the plural and name of a core object that must be in the namespace before the copy is created.
 type Prerequisite = fn(&Value) -> Option<(&'static str, &str)>;
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WriteOnlyField {
+    pub name: &'static str,
+    pub stored_in: &'static str,
+}
+
+/// What is special about one kind. [`ORDINARY`] is the default for each field.
 #[derive(Debug)]
 pub(crate) struct Rules {
-    /// Allocated by the member, or fixed at creation. Where a template sets one, an existing copy keeps its own value.
+    /// Fields that the member allocates, or that are fixed at creation. Where a template sets one, an existing copy
+    /// keeps its own value.
     pub allocated: &'static [&'static str],
-    /// Filled in by the member where no template sets them, with a value that two objects need not share.
+    /// Fields that the member fills in where no template sets them, with a value that two objects need not share.
     pub generated: &'static [&'static str],
-    /// Written by the member's controllers, and found in templates that were exported from a live cluster.
+    /// Annotations that the member's controllers write, and that templates exported from a live cluster contain.
     pub controller_annotations: &'static [&'static str],
+    /// Rewrites a manifest into the form in which the member would store it.
     pub normalise: fn(&mut Map<String, Value>) -> Result<(), String>,
     pub prerequisite: Option<Prerequisite>,
-    /// A write-only field, and the field that it changes without taking it over.
-    pub side_door: Option<(&'static str, &'static str)>,
+    /// A write-only field, which changes another field without taking ownership of it.
+    pub write_only: Option<WriteOnlyField>,
     pub health: Option<Rule>,
-    /// Its status does not say which generation it describes.
+    /// The kind's status does not say which generation it describes.
     pub names_no_generation: bool,
     pub has_secret_values: bool,
-    /// Creating it again would do its work again.
+    /// Creating a copy again would do its work again.
     pub runs_once: bool,
-    /// Deleting it deletes other objects' data, so it is never deleted just to be changed.
+    /// Deleting a copy deletes other objects, so it is never deleted just to be changed.
     pub contains_others: bool,
 }
 
@@ -38,7 +47,7 @@ pub(super) const ORDINARY: Rules = Rules {
     controller_annotations: &[],
     normalise: |_| Ok(()),
     prerequisite: None,
-    side_door: None,
+    write_only: None,
     health: None,
     names_no_generation: false,
     has_secret_values: false,
@@ -73,7 +82,7 @@ pub(super) const KINDS: &[(&str, &str, Rules)] = &[
         controller_annotations: &["kubernetes.io/service-account.uid"],
         normalise: secret::normalise,
         prerequisite: Some(secret::account_of_token),
-        side_door: Some(("stringData", "data")),
+        write_only: Some(WriteOnlyField { name: "stringData", stored_in: "data" }),
         has_secret_values: true,
         ..ORDINARY
     }),
@@ -161,7 +170,7 @@ pub(crate) fn is_allocation(value: &Value) -> bool {
     value != "None" && value[0] != "None"
 }
 
-/// The group of a custom resource always has a dot.
+/// Whether the API group is Kubernetes's own. The group of a custom resource always has a dot.
 pub(crate) fn is_built_in(group: &str) -> bool {
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
 }

@@ -31,7 +31,7 @@ impl Target {
         Self { group: group.into(), version: version.into(), kind: kind.into(), rules, health, declared_health: None }
     }
 
-    /// The type, judged by the `spec.health` of its FederatedTypeConfig if that has one.
+    /// The type with the `spec.health` of its FederatedTypeConfig, if that has one, in place of the built-in rule.
     #[must_use]
     pub fn with_health(self, declared: Option<&Value>) -> Self {
         let Some(declared) = declared.filter(|_| !self.runs_once()) else { return self };
@@ -70,7 +70,7 @@ impl Target {
         !self.is_built_in() || (self.group == "apps" && self.kind == "StatefulSet")
     }
 
-    /// Whether a server's words about such an object must be withheld.
+    /// Whether objects of this kind contain secret values, so that a server's messages about them must be withheld.
     pub fn has_secret_values(&self) -> bool {
         self.rules.has_secret_values
     }
@@ -81,11 +81,11 @@ impl Target {
     }
 
     /// Whether the copy's controller may have yet to react to the last write, with no sign of that in the status.
-    pub(crate) fn may_lag(&self, subject: &HealthInput<'_>, health: Health) -> bool {
-        self.health.may_lag(subject, health) || (self.rules.names_no_generation && health == Health::Healthy)
+    pub(crate) fn may_lag(&self, input: &HealthInput<'_>, health: Health) -> bool {
+        self.health.may_lag(input, health) || (self.rules.names_no_generation && health == Health::Healthy)
     }
 
-    /// Whether a copy may hold defaults that an edit makes stale. Such kinds also have lists whose order matters.
+    /// Whether a copy may have defaults that an edit makes stale. Such kinds also have lists whose order matters.
     pub fn has_defaults(&self) -> bool {
         !WITHOUT_DEFAULTS.contains(&(&self.group, &self.kind))
     }
@@ -95,11 +95,12 @@ impl Target {
         self.rules.runs_once
     }
 
+    /// Whether a copy may be deleted and created again to change an immutable field.
     pub fn may_be_recreated(&self) -> bool {
         !self.rules.contains_others
     }
 
-    /// The plural and name of a core object that must be in the copy's namespace first.
+    /// The plural and name of a core object that must be in the copy's namespace first. `manifest` is JSON.
     pub fn prerequisite(&self, manifest: &str) -> Option<(&'static str, String)> {
         let rule = self.rules.prerequisite?;
         rule(&serde_json::from_str(manifest).ok()?).map(|(plural, name)| (plural, name.to_owned()))

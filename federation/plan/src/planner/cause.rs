@@ -32,10 +32,10 @@ impl Plan<'_> {
 
 /// The indirect cause that takes an object's copy from a member, if there is one. An object that is being deleted has
 /// no `choice`.
-fn indirect_cause(choice: Option<&Choice>, around: &NamespaceState, member: &Cluster) -> Option<Cause> {
-    let Some(choice) = choice else { return around.deleted_at.map(|_| Cause::NamespaceDeletion) };
-    match (choice.exclusion(member), around.departure(member)) {
-        (Some(Exclusion::Owner), _) if around.deleted_at.is_none() => None,
+fn indirect_cause(choice: Option<&Choice>, namespace: &NamespaceState, member: &Cluster) -> Option<Cause> {
+    let Some(choice) = choice else { return namespace.deleted_at.map(|_| Cause::NamespaceDeletion) };
+    match (choice.exclusion(member), namespace.departure(member)) {
+        (Some(Exclusion::Owner), _) if namespace.deleted_at.is_none() => None,
         (Some(Exclusion::Labels), None) => Some(Cause::MemberLabels),
         (_, departure) => departure,
     }

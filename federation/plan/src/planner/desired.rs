@@ -1,4 +1,4 @@
-//! Turns a plan into the order for each member.
+//! Turns a plan into the desired state of each member.
 
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ impl Inventory<'_> {
 impl<'p> PlanRenderer<'p> {
     pub fn new(plan: &'p Plan<'p>, source: Arc<SourceMark>) -> Self {
         let object = plan.source;
-        let count = plan.world.schedule.and_then(|claim| claim.replicas_path(object.kind));
+        let count = plan.world.schedule.and_then(|schedule| schedule.replicas_path(object.kind));
         let renderer = plan.placement().map(|placement| {
             StagedRenderer::new(&placement.spec, placement.variants.as_ref(), |spec| {
                 Renderer::new(object.target, object.copy_namespace(), object.name, spec).ignoring(object.options, count)
@@ -72,59 +72,59 @@ impl<'p> PlanRenderer<'p> {
         Err(Problem::held(Reason::UpdateHeld, unreleased | slip.cause().into(), &words))
     }
 
-    /// The run that `order` would repeat, if a rollout has returned the member to a Job that has run there. The member
-    /// then gets no order. `observed` is what it last reported of its copy.
-    pub fn repeated_run(&self, member: &Cluster, order: &Desired, observed: Option<&Observed>) -> Option<Run> {
+    /// The run that `desired` would repeat, if a rollout has returned the member to a Job that has run there. The
+    /// member then gets no desired state. `observed` is what it last reported of its copy.
+    pub fn repeated_run(&self, member: &Cluster, desired: &Desired, observed: Option<&Observed>) -> Option<Run> {
         let release = self.plan.placement()?.variants.as_ref().map(|variants| &variants.release);
         let entry = stored_entry(self.plan.inventory.status, &member.name)?;
-        earlier_run(entry, observed, order.manifest()?.digest())
+        earlier_run(entry, observed, desired.manifest()?.digest())
             .filter(|_| release.is_none_or(|release| !release.brings_edit_to(&member.name)))
     }
 
-    /// The order to hold a copy. `ledger` is what the inventory says of the member.
-    pub fn present(&mut self, planned: &MemberPlan<'_>, ledger: InventoryState) -> Result<Desired, Problem> {
+    /// The desired state of a member that is to have a copy. `listed` is what the inventory says of the member.
+    pub fn present(&mut self, planned: &MemberPlan<'_>, listed: InventoryState) -> Result<Desired, Problem> {
         let manifest = self.render(planned)?;
-        // A status that is yet to be rewritten may list a copy that has since been removed. That of a deleted object
-        // comes back only in a rollback, which repeats no run.
-        let history = match ledger {
+        // A status that is yet to be rewritten may list a copy that has since been removed. The copy of a deleted
+        // object comes back only in a rollback, which repeats no run.
+        let history = match listed {
             InventoryState::Clear if !self.plan.inventory.deleting => History::Nothing,
             _ => self.plan.inventory.history(&planned.member.name, manifest.digest()),
         };
-        let mut terms = self.terms(planned.member, Action::Update);
-        terms.paused = terms.paused.or(self.plan.hold_unless_equal(planned.member).map(|_| PausedOn::Object));
-        Ok(Desired::Present { manifest, source: self.source.clone(), options: terms, history, replace: Replace::No })
+        let mut options = self.options(planned.member, Action::Update);
+        options.paused = options.paused.or(self.plan.hold_unless_equal(planned.member).map(|_| PausedOn::Object));
+        Ok(Desired::Present { manifest, source: self.source.clone(), options, history, replace: Replace::No })
     }
 
     /// What the inventory says of a member that is to have no copy, once deletion and approvals are counted in.
-    pub fn accounted(&self, member: &Cluster, ledger: InventoryState) -> InventoryState {
-        let is_approved = || self.plan.precedent(&member.name, Action::Remove).approved().has(Cause::Unaccounted);
+    pub fn accounted(&self, member: &Cluster, listed: InventoryState) -> InventoryState {
+        let is_approved = || self.plan.hold_state(&member.name, Action::Remove).approved().has(Cause::Unaccounted);
         // Whoever deletes an object means every copy of it.
-        if ledger == InventoryState::Unaccounted && (self.plan.inventory.deleting || is_approved()) {
+        if listed == InventoryState::Unaccounted && (self.plan.inventory.deleting || is_approved()) {
             InventoryState::Listed
         } else {
-            ledger
+            listed
         }
     }
 
-    /// The order to hold no copy, unless the member is known to have none. It never carries a permit, so any change to
-    /// an input has the removal reviewed again.
-    pub fn absent(&self, member: &Cluster, ledger: InventoryState) -> Option<Desired> {
-        (ledger != InventoryState::Clear).then(|| Desired::Absent {
+    /// The desired state of a member that is to have no copy. `None` if it is known to have none. The state never
+    /// carries a permit, so any change to an input has the removal reviewed again.
+    pub fn absent(&self, member: &Cluster, listed: InventoryState) -> Option<Desired> {
+        (listed != InventoryState::Clear).then(|| Desired::Absent {
             source: self.source.clone(),
-            options: self.terms(member, Action::Remove),
+            options: self.options(member, Action::Remove),
             permit: None,
-            accounted: self.accounted(member, ledger) == InventoryState::Listed,
+            accounted: self.accounted(member, listed) == InventoryState::Listed,
         })
     }
 
-    fn terms(&self, member: &Cluster, action: Action) -> ApplyOptions {
+    fn options(&self, member: &Cluster, action: Action) -> ApplyOptions {
         let own = self.plan.source.options.apply;
         let is_inherited = stored_entry(self.plan.inventory.status, &member.name).is_some_and(|entry| entry.inherited);
         // A copy that was written for the deleted object of this name is no sign of a restore.
         let inherited = if is_inherited { Cause::NewerCopy.into() } else { Causes::NONE };
         ApplyOptions {
             paused: own.paused.or(member.paused.then_some(PausedOn::Cluster)),
-            approved: self.plan.precedent(&member.name, action).approved().among(Causes::OF_THE_COPY) | inherited,
+            approved: self.plan.hold_state(&member.name, action).approved().among(Causes::OF_THE_COPY) | inherited,
             ..own
         }
     }

@@ -12,7 +12,7 @@ use crate::{
 const MOST_SUGGESTIONS: usize = 10;
 
 impl Plan<'_> {
-    /// Why the member is, or is not, to hold a copy.
+    /// Why the member is, or is not, to have a copy.
     pub fn because(&self, MemberPlan { member, why, outcome, .. }: &MemberPlan<'_>) -> String {
         let (placement, placed) = match (self.placement(), why) {
             (Some(placement), Why::Placement(placed)) => (placement, *placed),
@@ -33,16 +33,16 @@ impl Plan<'_> {
             (Placed::Yes | Placed::No, ..) => match &placement.spec.placement {
                 _ if !has_placement(&placement.spec) => "the object has no placement".into(),
                 Some(both) if both.clusters.is_some() && both.cluster_selector.is_some() => {
-                    format!("spec.{}, and clusterSelector is ignored beside it", verdict(selection, member))
+                    format!("spec.{}, and clusterSelector is ignored beside it", explain_selection(selection, member))
                 }
-                _ => format!("spec.{}", verdict(selection, member)),
+                _ => format!("spec.{}", explain_selection(selection, member)),
             },
             (
                 Placed::OutsideNamespace,
                 NamespacePlacement::Placed(namespace, _) | NamespacePlacement::Limited(namespace),
                 _,
             ) => {
-                format!("the object asks for it, but the FederatedNamespace's {}", verdict(namespace, member))
+                format!("the object asks for it, but the FederatedNamespace's {}", explain_selection(namespace, member))
             }
             (Placed::OutsideNamespace, ..) => {
                 "the object asks for it, but its namespace has no FederatedNamespace".into()
@@ -102,7 +102,8 @@ impl Plan<'_> {
     }
 }
 
-fn verdict(selection: &Selection, member: &Cluster) -> String {
+/// Says why the selection includes the member, or why it does not.
+fn explain_selection(selection: &Selection, member: &Cluster) -> String {
     match selection {
         Selection::Named(_) if selection.includes(member) => "placement.clusters names it".into(),
         Selection::Named(_) => "placement.clusters does not name it".into(),

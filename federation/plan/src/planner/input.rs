@@ -18,21 +18,22 @@ use crate::{
 pub struct Source<'a> {
     /// The type of its copies.
     pub target: &'a Target,
-    /// Its own kind, such as `FederatedDeployment`.
+    /// The object's own kind, such as `FederatedDeployment`.
     pub kind: &'a str,
     pub namespace: Option<&'a str>,
     pub name: &'a str,
     pub uid: &'a str,
     /// When its deletion was asked for, as Unix time.
     pub deleted_at: Option<i64>,
-    /// The host has let it go. Its templates are then in its policy's revisions, and `spec` has only the rest.
+    /// Set if the object is gone from the host, and only its tombstone is left. Its templates are then in its policy's
+    /// revisions, and `spec` has only the rest.
     pub tombstone: Option<TombstoneState>,
     /// Its spec as JSON.
     pub spec: &'a str,
     pub options: &'a Options,
 }
 
-/// All else that has a say in where the object goes.
+/// Everything outside the object that decides where it goes.
 #[derive(Clone, Copy)]
 pub struct World<'a> {
     /// Every member, sorted by name.
@@ -42,9 +43,9 @@ pub struct World<'a> {
     pub namespace: &'a NamespaceState,
     /// The object's FederatedNamespace has yet to get our finalizer. Until then it could be orphaned and gone unseen.
     pub awaits_namespace_finalizer: bool,
-    /// The say of the ReplicaSchedulingPreference with the object's name.
+    /// What the ReplicaSchedulingPreference with the object's name has decided.
     pub schedule: Option<&'a ReplicaSchedule>,
-    /// The say of the RolloutPolicy that selects the object. Without it, every member is planned at the declared spec.
+    /// The RolloutPolicy that selects the object. Without one, every member is planned at the declared spec.
     pub rollout: Option<Rollout<'a>>,
     /// It is known that no RolloutPolicy selects the object.
     pub is_unselected: bool,
@@ -53,6 +54,7 @@ pub struct World<'a> {
     pub purged: Option<&'a Arc<str>>,
 }
 
+/// An object's place in the RolloutPolicy that selects it.
 #[derive(Clone, Copy)]
 pub struct Rollout<'a> {
     /// Which revision each member is given, or why the policy cannot say.
@@ -61,7 +63,7 @@ pub struct Rollout<'a> {
 }
 
 impl<'a> World<'a> {
-    /// A world in which only the members and the namespace have a say.
+    /// A world with only members and a namespace: no preference, policy or approval.
     pub fn new(members: &'a [&'a Cluster], system_namespace: &'a str, namespace: &'a NamespaceState) -> Self {
         let approvals = Approvals::none();
         Self {

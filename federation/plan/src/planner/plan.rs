@@ -22,15 +22,17 @@ pub struct Plan<'a> {
     pub world: World<'a>,
     pub inventory: Inventory<'a>,
     pub phase: Phase,
-    /// The object has left its RolloutPolicy before its spec, or its deletion, was through.
+    /// Set if the object has left its RolloutPolicy before its spec, or its deletion, had reached every member.
     pub unreleased: Option<Unreleased>,
     /// One for each of the world's members, in their order.
     pub members: Vec<MemberPlan<'a>>,
 }
 
+/// The state of the object as a whole.
 pub enum Phase {
-    /// This includes an object whose deletion a RolloutPolicy stages.
+    /// The object has a usable placement. That includes an object whose deletion a RolloutPolicy stages.
     Placed(Box<Placement>),
+    /// The object is being deleted, and every copy with it.
     Deleting,
     /// A FederatedNamespace of a namespace that every cluster has. It has no copies, and its placement only bounds the
     /// objects in it.
@@ -39,7 +41,7 @@ pub enum Phase {
     Unusable(Problem),
 }
 
-/// The spec of a usable object, with all that has a say in it.
+/// The spec of a usable object, after preferences and rollouts have been applied.
 pub struct Placement {
     /// The declared spec, with any preference's split in it.
     pub spec: FederatedSpec,
@@ -48,7 +50,8 @@ pub struct Placement {
     pub variants: Option<Variants>,
     /// What status is to record. `None` keeps the stored baseline.
     pub baseline: Option<Baseline>,
-    /// The baseline stays behind the spec for a member that may hold a copy, and moves on once status says that it has none.
+    /// The baseline stays behind the spec for a member that may have a copy, and moves on once status says that it has
+    /// none.
     pub is_baseline_behind: bool,
 }
 
@@ -59,6 +62,7 @@ pub struct Bounds {
     pub baseline: Option<Baseline>,
 }
 
+/// What is to become of the object in one member.
 #[derive(Clone, Debug)]
 pub struct MemberPlan<'a> {
     pub member: &'a Cluster,
@@ -70,15 +74,17 @@ pub struct MemberPlan<'a> {
     pub baseline: ClusterBaseline,
 }
 
+/// Whether a member is to have a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Present,
-    /// Any copy is to be removed, if [`review_removal`] permits it.
+    /// Any copy is to be removed, if [`review_removal`](crate::prune::review_removal) permits it.
     Absent,
     /// Any copy stays as it is.
     Unchanged,
 }
 
+/// What has decided a member's [`Outcome`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Why {
     /// The answer of the placement, the namespace and the member's `namespaceSelector` together.
@@ -88,7 +94,7 @@ pub enum Why {
     StagedDeletion(Placed),
     /// The member is being unjoined together with its copies.
     Purge,
-    /// The phase has the reason.
+    /// No member was planned, and [`Plan::phase`] says why.
     NotPlanned,
 }
 
@@ -101,7 +107,7 @@ pub fn plan<'a>(source: Source<'a>, world: World<'a>, inventory: Inventory<'a>) 
         plan.unusable(Problem::terminal(Reason::InvalidName, message))
     } else if source.has_no_copies(world.system_namespace) {
         (Phase::BoundsOnly(plan.bounds().into()), plan.all(Outcome::Unchanged, Why::NotPlanned))
-    } else if let Some(rollout) = plan.stager_of_deletion().filter(|_| inventory.deleting) {
+    } else if let Some(rollout) = plan.rollout_of_deletion().filter(|_| inventory.deleting) {
         plan.stage_deletion(rollout).unwrap_or_else(|problem| plan.unusable(problem))
     } else if inventory.deleting {
         (Phase::Deleting, plan.all(Outcome::Absent, Why::Deleting))
@@ -158,23 +164,23 @@ impl<'a> Plan<'a> {
             && gains_overrides(self.stored_baseline(planned.member), planned.baseline)
     }
 
-    /// What has become of the hold that status has for the member.
-    pub fn precedent(&self, member: &str, action: Action) -> HoldState {
-        self.world.approvals.precedent(self.source.held(self.inventory), member, action)
+    /// The hold that status has for the member, with any answer to it.
+    pub fn hold_state(&self, member: &str, action: Action) -> HoldState {
+        self.world.approvals.hold_state(self.source.held(self.inventory), member, action)
     }
 
     /// As [`Self::precedent`], with an approval of the slip that came before status had the hold.
-    pub(crate) fn precedent_of_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> HoldState {
-        let precedent = self.precedent(member, action);
+    pub(crate) fn hold_state_with_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> HoldState {
+        let hold_state = self.hold_state(member, action);
         let is_approved = |cause: &Cause| self.source.held(self.inventory).approves_edit(*cause);
         // Any other cause of an earlier hold is judged afresh, so it does not keep the approval from counting.
         let is_in_batch = || self.member(member).is_some_and(|it| self.indirect_cause(it.member).is_some());
         let remembered = || Causes::OF_THE_COPY | if is_in_batch() { Causes::BULK } else { Causes::NONE };
         match slip.map(Slip::cause).filter(is_approved).map(Causes::from) {
-            Some(held_for) if precedent.answer.is_none() && precedent.held_for.among(remembered()).is_empty() => {
+            Some(held_for) if hold_state.answer.is_none() && hold_state.held_for.among(remembered()).is_empty() => {
                 HoldState { held_for, answer: Some(ApprovalAnswer::Proceed) }
             }
-            _ => precedent,
+            _ => hold_state,
         }
     }
 
@@ -200,13 +206,13 @@ impl<'a> Plan<'a> {
     fn place(&self) -> Result<Decided<'a>, Problem> {
         let Self { source, world, inventory, .. } = *self;
         let declared = decode_spec(source.spec)?;
-        let claim = world.schedule.filter(|claim| claim.concerns(source.kind));
-        let scheduled = claim.map(|claim| claim.apply(source.kind, declared.clone())).transpose()?;
-        let placer = claim.map_or(Placer::Owner, |it| Placer::Preference { follows_selector: it.follows_selector });
+        let schedule = world.schedule.filter(|schedule| schedule.concerns(source.kind));
+        let scheduled = schedule.map(|schedule| schedule.apply(source.kind, declared.clone())).transpose()?;
+        let placer = schedule.map_or(Placer::Owner, |it| Placer::Preference { follows_selector: it.follows_selector });
         let spec = scheduled.as_ref().unwrap_or(&declared);
         let choice = Choice::of(spec, placer, inventory.status, inventory.generation)?;
 
-        let split = claim.and_then(|claim| claim.split_of(source.kind));
+        let split = schedule.and_then(|schedule| schedule.split_of(source.kind));
         let content = ContentCheck::new(&declared, split, inventory, world.members, source.target);
         let members = self.place_members(&choice, &content)?;
         let not_followed = members.iter().filter(|it| !follows_spec(it.why, it.slip.as_deref()));
@@ -219,8 +225,8 @@ impl<'a> Plan<'a> {
             Some(Rollout { assignments, object }) => {
                 // A member that a slip leaves out is expected back, and the rollout must not end without it.
                 let slipped = members.iter().filter(|it| it.outcome == Outcome::Absent && it.slip.is_some());
-                let holders = placed.chain(slipped.map(|it| it.member));
-                Some(assignments.clone()?.variants(object, (spec, choice.selection()), holders))
+                let expected = placed.chain(slipped.map(|it| it.member));
+                Some(assignments.clone()?.variants(object, (spec, choice.selection()), expected))
             }
             None => None,
         };
@@ -238,7 +244,7 @@ impl<'a> Plan<'a> {
             let (outcome, slip, given) = if why == Why::Placement(Placed::Yes) {
                 let given = content.baseline_of(member);
                 let is_approved = |slip: &Slip| {
-                    self.precedent_of_slip(&member.name, Action::Update, Some(slip)).approved().has(slip.cause())
+                    self.hold_state_with_slip(&member.name, Action::Update, Some(slip)).approved().has(slip.cause())
                 };
                 let slip = content.slip(member, given).filter(|slip| !is_approved(slip));
                 (if slip.is_some() { Outcome::Unchanged } else { Outcome::Present }, slip, given)
@@ -253,7 +259,8 @@ impl<'a> Plan<'a> {
         Ok(self.world.members.iter().map(plan_member).collect())
     }
 
-    /// With no entries in status, the baseline itself has to say which members the last placement had.
+    /// Plans a FederatedNamespace that has no copies. Its status has no entries, so the baseline has to say which
+    /// members the last placement had.
     fn bounds(&self) -> Bounds {
         let remark = String::from("this namespace is never synced; its placement gates the objects in it");
         let Inventory { status, generation, .. } = self.inventory;

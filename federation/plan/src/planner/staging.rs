@@ -15,19 +15,20 @@ use crate::{
 
 impl<'a> Plan<'a> {
     /// The rollout that stages the deletion. An object that goes together with its FederatedNamespace needs none.
-    pub(super) fn stager_of_deletion(&self) -> Option<Rollout<'a>> {
+    pub(super) fn rollout_of_deletion(&self) -> Option<Rollout<'a>> {
         let is_unfederated = self.world.namespace.placement == NamespacePlacement::NotFederated;
         self.world.rollout.filter(|_| self.source.tombstone.is_some() || !is_unfederated)
     }
 
-    /// A member loses the copy in its turn, or like any other copy when the namespace leaves it. Until then the object's
-    /// own placement only says whether the copy is repaired.
+    /// Plans a deletion that a RolloutPolicy stages. A member loses the copy in its turn, or like any other copy when
+    /// the namespace leaves it. Until then the object's own placement only says whether the copy is repaired.
     pub(super) fn stage_deletion(&self, Rollout { assignments, object }: Rollout<'_>) -> Result<Decided<'a>, Problem> {
         let Self { source, world, inventory, .. } = *self;
         // A spec that is unusable must not keep its object from being deleted.
         let declared = decode_spec(source.spec).unwrap_or_default();
-        let claim = world.schedule.filter(|claim| claim.concerns(source.kind) && source.tombstone.is_none());
-        let mut spec = claim.and_then(|claim| claim.apply(source.kind, declared.clone()).ok()).unwrap_or(declared);
+        let schedule = world.schedule.filter(|schedule| schedule.concerns(source.kind) && source.tombstone.is_none());
+        let mut spec =
+            schedule.and_then(|schedule| schedule.apply(source.kind, declared.clone()).ok()).unwrap_or(declared);
         let choose = |spec: &_| Choice::of(spec, Placer::Owner, inventory.status, inventory.generation);
         let choice = choose(&spec).or_else(|_| {
             spec.placement = None;
@@ -70,7 +71,8 @@ impl<'a> Plan<'a> {
         (!is_over).then_some(unreleased)
     }
 
-    /// The hold on the member's copy, unless that turns out to match the spec. Its order then only compares the two.
+    /// The hold on the member's copy, unless the copy turns out to match the spec. Its desired state is then paused, so
+    /// that the member only compares the two.
     pub fn hold_unless_equal(&self, member: &Cluster) -> Option<Problem> {
         let is_paused = self.source.options.apply.paused.is_some() || member.paused;
         let unreleased = self.unreleased.as_ref().filter(|_| !is_paused && !self.may_skip_stages(&member.name))?;
@@ -78,6 +80,6 @@ impl<'a> Plan<'a> {
     }
 
     fn may_skip_stages(&self, member: &str) -> bool {
-        self.precedent(member, Action::Update).approved().has(Cause::Unreleased)
+        self.hold_state(member, Action::Update).approved().has(Cause::Unreleased)
     }
 }

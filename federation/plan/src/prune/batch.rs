@@ -7,7 +7,7 @@ use crate::{
     index::{Group, Index},
 };
 
-/// A member's labels are held for taking most of its copies, once those are this many.
+/// A change of labels that takes most of a member's copies is held only if it takes at least this many.
 const FEWEST_FOR_MAJORITY: usize = 5;
 
 /// The group that the cause takes from a member, together with an object of this namespace.
@@ -16,6 +16,7 @@ pub fn removal_group(cause: Cause, namespace: Option<&str>) -> Group {
     Group::Removal { cause, namespace: namespace.filter(|_| is_confined).map(Into::into) }
 }
 
+/// How many copies one cause would take from one member.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BatchSize {
     /// The copies that statuses list.
@@ -27,7 +28,7 @@ pub struct BatchSize {
 }
 
 impl BatchSize {
-    /// `index` must have every object that can be in `group`.
+    /// Reads the size from `index`, which must have every object that can be in `group`.
     pub fn of(index: &Index, group: &Group, member: &str) -> Self {
         let copies = index.get(group, member);
         let is_member_wide =
@@ -39,6 +40,7 @@ impl BatchSize {
         }
     }
 
+    /// Whether the listed copies are more than the guard lets go without an approval.
     pub fn exceeds(self, settings: &DeletionGuard) -> bool {
         let is_majority = self.listed >= FEWEST_FOR_MAJORITY && self.among.is_some_and(|all| self.listed * 2 > all);
         is_majority || u32::try_from(self.listed).map_or(true, |listed| listed > settings.bulk_limit())

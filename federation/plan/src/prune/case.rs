@@ -1,4 +1,4 @@
-//! The guard's judgement of one deletion.
+//! The deletion guard: decides whether one deletion waits for a person's approval.
 
 use federation_crds::core::DeletionGuard;
 
@@ -14,7 +14,7 @@ use crate::{
     schedule::{NamespacePlacement, NamespaceState},
 };
 
-/// One copy that the host asks to delete.
+/// One copy that the host asks to delete, with all that the guard considers.
 #[derive(Clone, Debug)]
 pub(crate) struct Case<'a> {
     pub settings: &'a DeletionGuard,
@@ -23,21 +23,22 @@ pub(crate) struct Case<'a> {
     pub action: Action,
     /// Why the federated object is protected, in words that follow its name.
     pub protection: Option<String>,
-    /// That of the federated object, which for a Namespace is its own name.
+    /// The federated object's namespace, which for a Namespace is its own name.
     pub namespace: Option<&'a str>,
-    pub around: &'a NamespaceState,
+    pub namespace_state: &'a NamespaceState,
     /// The federated object is being deleted.
     pub is_deleted: bool,
+    /// What takes the copy, if the object's owner did not ask for that.
     pub indirect: Option<Cause>,
     /// The deletion leaves the objects that the copy owns.
     pub orphans_dependents: bool,
-    /// The slip behind the removal, and its words.
+    /// The slip behind the removal, if there is one.
     pub slip: Option<(Cause, String)>,
-    pub precedent: HoldState,
+    pub hold_state: HoldState,
 }
 
 impl Case<'_> {
-    /// The next fact without which [`Self::review`] must not be believed.
+    /// The next fact to look up. The result of [`Self::review`] counts only once there is none.
     pub fn next_fact(&self, findings: &Findings) -> Option<Fact> {
         // A batch that has been held stays held however it shrinks, or it would go piece by piece.
         if let Some(cause) = self.batch_cause().filter(|_| findings.batch.is_none() && !self.stays_in_batch()) {
@@ -55,9 +56,9 @@ impl Case<'_> {
             return Some(Fact::VolumeClaims { namespace: self.namespace.map(Into::into) });
         }
         let outcome = self.review(findings);
-        let held_for = self.precedent.held_for;
+        let held_for = self.hold_state.held_for;
         let needs_contents = is_namespace
-            && !self.precedent.approved().has(Cause::KeptContents)
+            && !self.hold_state.approved().has(Cause::KeptContents)
             && (held_for.has(Cause::KeptContents) || outcome.is_ok());
         match &findings.inside {
             None if needs_contents => return Some(Fact::Inside),
@@ -68,16 +69,16 @@ impl Case<'_> {
         }
         // The objects of one application are deleted one after the other, in any order.
         let may_change = match outcome {
-            Ok(()) => self.around.protected && held_for.is_empty(),
+            Ok(()) => self.namespace_state.protected && held_for.is_empty(),
             Err(problem) => {
-                let is_going = self.around.is_going() || (is_namespace && self.is_deleted);
+                let is_going = self.namespace_state.is_going() || (is_namespace && self.is_deleted);
                 is_going && !problem.held_for.is_empty() && held_for.is_empty()
             }
         };
         (may_change && self.action == Action::Remove && !findings.is_quiet).then_some(Fact::QuietPeriod)
     }
 
-    /// Lets the deletion through, or says what it waits for.
+    /// Allows the deletion, or says what it waits for.
     pub fn review(&self, findings: &Findings) -> Result<(), Problem> {
         let grounds = self.grounds(findings);
         let causes: Causes = grounds.iter().map(|(cause, _)| *cause).collect();
@@ -85,7 +86,7 @@ impl Case<'_> {
         let awaits_contents = self.may_go_with_its_contents()
             && causes == Cause::InUse.into()
             && findings.inside.as_ref().is_some_and(|inside| !inside.is_empty());
-        if !self.precedent.approved().covers(causes) && !awaits_contents {
+        if !self.hold_state.approved().covers(causes) && !awaits_contents {
             let fate = match self.action {
                 _ if self.target.is_namespace() => "the Namespace would be deleted with all that is in it",
                 _ if self.target.is_definition() => "the CRD would be deleted with all its instances",
@@ -108,17 +109,18 @@ impl Case<'_> {
         })
     }
 
+    /// Each reason to hold the deletion.
     fn grounds(&self, findings: &Findings) -> Vec<(Cause, String)> {
         let listed = |names: &Option<Vec<String>>| names.as_ref().filter(|it| !it.is_empty()).map(|it| it.join(", "));
         let goes_with_namespace = !self.target.is_namespace()
             && self.action == Action::Remove
-            && (self.around.departure(self.member).is_some() || self.indirect == Some(Cause::Purge));
+            && (self.namespace_state.departure(self.member).is_some() || self.indirect == Some(Cause::Purge));
         let takes_volumes = self.lost_data(findings).is_some();
         let mut grounds = Vec::from_iter(self.slip.clone());
         if let Some(words) = &self.protection {
             grounds.push((Cause::Protected, format!("the federated object {words}")));
         }
-        if self.around.protected && (goes_with_namespace || takes_volumes) {
+        if self.namespace_state.protected && (goes_with_namespace || takes_volumes) {
             grounds.push((Cause::NamespaceProtected, "its FederatedNamespace is protected".into()));
         }
         if let Some(names) = listed(&findings.kept_copies) {
@@ -128,23 +130,27 @@ impl Case<'_> {
             grounds.push((Cause::InUse, format!("it holds {names}")));
         }
         if let Some(cause) = self.indirect.filter(|_| takes_volumes && self.settings.is_enabled()) {
-            grounds.push((Cause::InUse, format!("only {} would take it", subject_of(cause))));
+            grounds.push((Cause::InUse, format!("only {} would take it", describe_cause(cause))));
         }
         if let Some(cause) = self.batch_cause()
             && (self.stays_in_batch() || findings.batch.is_some_and(|size| size.exceeds(self.settings)))
         {
-            grounds.push((cause, format!("{} would take {}", subject_of(cause), too_many(cause))));
+            grounds.push((cause, format!("{} would take {}", describe_cause(cause), too_many(cause))));
         }
-        // In scope Namespaced a FederatedNamespace has no status, so nothing tells an edit of it from a limit that was
-        // there when the copy was delivered by a release which did not read it.
-        let is_limited = matches!(self.around.placement, NamespacePlacement::Limited(_))
-            && self.around.placement.leaves_out(self.member);
+        // In scope Namespaced a FederatedNamespace has no status. So nothing tells an edit of its placement from a
+        // limit that was already there when an earlier version of ours, which ignored it, delivered the copy.
+        let is_limited = matches!(self.namespace_state.placement, NamespacePlacement::Limited(_))
+            && self.namespace_state.placement.leaves_out(self.member);
         if let Some(cause) =
             self.batch_cause().filter(|cause| is_limited && grounds.iter().all(|(other, _)| other != cause))
         {
             grounds.push((cause, "only the FederatedNamespace leaves the member out".into()));
         }
-        if goes_with_namespace && self.indirect.is_some() && self.around.type_lost && self.around.deleted_at.is_none() {
+        if goes_with_namespace
+            && self.indirect.is_some()
+            && self.namespace_state.type_lost
+            && self.namespace_state.deleted_at.is_none()
+        {
             grounds.push((Cause::NamespaceTypeLost, "its FederatedNamespace was only lost with its CRD".into()));
         }
         grounds
@@ -155,13 +161,13 @@ impl Case<'_> {
         self.target.is_namespace()
             && self.is_deleted
             && self.settings.is_enabled()
-            && self.precedent.held_for.is_empty()
-            && self.precedent.approved().is_empty()
+            && self.hold_state.held_for.is_empty()
+            && self.hold_state.approved().is_empty()
     }
 
-    /// Whether the judgement would change if the copy owned claims. The member is asked for them only then.
+    /// Whether the result would change if the copy owned volume claims. The member is asked for them only then.
     fn depends_on_claims(&self) -> bool {
-        let guards_volumes = self.around.protected || (self.indirect.is_some() && self.settings.is_enabled());
+        let guards_volumes = self.namespace_state.protected || (self.indirect.is_some() && self.settings.is_enabled());
         guards_volumes && self.target.may_own_durable_claims() && !self.target.is_storage() && !self.orphans_dependents
     }
 
@@ -174,19 +180,20 @@ impl Case<'_> {
         Some(format!("the data in {}", some_of(claims)))
     }
 
-    /// A Namespace that its owner removes is not in the batch that follows, but would take all of it along. Whoever
-    /// purges a member has been shown the whole batch.
+    /// The cause whose batch this deletion is counted with. A Namespace that its owner removes is not in the batch that
+    /// follows, but would take all of it along. A purge has no batch, since whoever purges a member has been shown
+    /// every copy.
     fn batch_cause(&self) -> Option<Cause> {
         let own_contents = self.target.is_namespace().then_some(Cause::NamespacePlacement);
         self.indirect.or(own_contents).filter(|cause| *cause != Cause::Purge && self.settings.is_enabled())
     }
 
     fn stays_in_batch(&self) -> bool {
-        self.indirect.is_some() && !self.precedent.held_for.among(Causes::BULK).is_empty()
+        self.indirect.is_some() && !self.hold_state.held_for.among(Causes::BULK).is_empty()
     }
 }
 
-fn subject_of(cause: Cause) -> &'static str {
+fn describe_cause(cause: Cause) -> &'static str {
     match cause {
         Cause::MemberLabels => "the member's labels",
         Cause::NamespaceSelector => "the member's namespaceSelector",

@@ -3,7 +3,7 @@
 use super::batch::BatchSize;
 use crate::index::Group;
 
-/// Something that a judgement depends on, and that is too dear to look up for every removal.
+/// Something that the review depends on, and that is too costly to look up for every removal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
     /// The size of this group in the member, for [`Findings::batch`].
@@ -13,17 +13,19 @@ pub enum Fact {
     /// Anything of the member's own in a Namespace, also for [`Findings::occupants`].
     OwnObjects,
     /// The claims that the copy in this namespace owns, directly or through other objects, for [`Findings::claims`].
-    VolumeClaims {
-        namespace: Option<String>,
-    },
+    VolumeClaims { namespace: Option<String> },
+    /// The federated objects that may still have a copy in a Namespace, for [`Findings::inside`].
     Inside,
+    /// The copies in a Namespace that are meant to stay, for [`Findings::kept_copies`].
     KeptCopies,
+    /// A short wait for related changes on the host, for [`Findings::is_quiet`].
     QuietPeriod,
 }
 
 /// The facts that have been looked up. Each list has only the first few names.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
+    /// The size of the batch that the removal is part of.
     pub batch: Option<BatchSize>,
     /// What would be lost with a Namespace or a CRD.
     pub occupants: Option<Vec<String>>,

@@ -23,7 +23,7 @@ use crate::{
     source::{DeleteOptions, PausedOn, Propagation, decode_spec},
 };
 
-/// What the caller knows beyond the plan.
+/// What the review needs to know beyond the plan.
 #[derive(Clone, Debug)]
 pub struct RemovalFacts<'a> {
     pub settings: &'a DeletionGuard,
@@ -32,8 +32,10 @@ pub struct RemovalFacts<'a> {
     pub findings: Findings,
 }
 
+/// The result of [`review_removal`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RemovalDecision {
+    /// The member may remove the copy in this way.
     Permit(Removal),
     /// The copy stays. If the problem has causes it is a hold, which an approval ends.
     Refuse(Problem),
@@ -84,12 +86,13 @@ pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Rem
         Ok(removal) => removal,
         Err(problem) => return RemovalDecision::Refuse(problem),
     };
-    let precedent = plan.precedent_of_slip(member, action, planned.slip.as_deref());
-    if precedent.answer == Some(ApprovalAnswer::Keep) && action == Action::Remove {
+    let hold_state = plan.hold_state_with_slip(member, action, planned.slip.as_deref());
+    if hold_state.answer == Some(ApprovalAnswer::Keep) && action == Action::Remove {
         return RemovalDecision::Permit(Removal::Orphan);
     }
-    let slip = plan.slip_in_words(planned, precedent.held_for).filter(|_| action == Action::Remove);
-    // The host's own Namespace is only let go. A slip holds that too, since the objects in it are judged by its status.
+    let slip = plan.slip_in_words(planned, hold_state.held_for).filter(|_| action == Action::Remove);
+    // The host's own Namespace is only orphaned. A slip holds that too, since the removal of each object in it is
+    // reviewed against its status.
     if facts.is_host && plan.source.target.is_namespace() && slip.is_none() {
         return RemovalDecision::Permit(removal);
     }
@@ -100,12 +103,12 @@ pub fn review_removal(plan: &Plan<'_>, member: &str, action: Action, facts: &Rem
         action,
         protection: plan.protection(),
         namespace: plan.source.namespace,
-        around: plan.world.namespace,
+        namespace_state: plan.world.namespace,
         is_deleted: plan.inventory.deleting,
         indirect: plan.indirect_cause(planned.member).filter(|_| action == Action::Remove),
         orphans_dependents: matches!(&removal, Removal::Delete(it) if it.propagation_policy == Propagation::Orphan),
         slip,
-        precedent,
+        hold_state,
     };
     match (case.next_fact(&facts.findings), case.review(&facts.findings)) {
         (Some(fact), _) => RemovalDecision::Need(fact),
@@ -123,17 +126,17 @@ impl Plan<'_> {
         source.target.is_namespace() || source.target.is_definition() || world.namespace.type_lost || may_be_for_claims
     }
 
-    /// The hold that a FederatedNamespace's slip keeps in status even if the Namespace is not ours to delete, until it
-    /// is answered. What is in the namespace is judged by that status.
+    /// The hold for a FederatedNamespace's slip, which stays in status until it is answered, even if the Namespace is
+    /// not ours to delete. The removal of each object in the namespace is reviewed against that status.
     pub fn standing_hold(&self, planned: &MemberPlan<'_>) -> Option<Problem> {
         let (member, slip) = (planned.member, planned.slip.as_deref().filter(|_| self.source.target.is_namespace())?);
         self.inventory.listed_entry(&member.name)?;
         let words = format!("the namespace would leave the member, but {}", slip.describe(member, self.world.members));
-        let is_answered = self.precedent_of_slip(&member.name, Action::Remove, Some(slip)).answer.is_some();
+        let is_answered = self.hold_state_with_slip(&member.name, Action::Remove, Some(slip)).answer.is_some();
         (!is_answered).then(|| Problem::held(Reason::RemovalHeld, slip.cause(), &words))
     }
 
-    /// What the host asks for, before the guard has its say.
+    /// The removal that the host asks for, before the deletion guard is applied.
     fn removal(&self, planned: &MemberPlan<'_>, action: Action) -> Result<Removal, Problem> {
         let (options, namespace) = (self.source.options, self.world.namespace);
         if let Some(paused) = options.apply.paused.or(planned.member.paused.then_some(PausedOn::Cluster)) {

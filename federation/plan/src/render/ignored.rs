@@ -49,7 +49,7 @@ pub(crate) fn parse_ignored(annotation: &str) -> Result<Vec<Box<str>>, BadIgnore
     Ok(paths)
 }
 
-/// Takes a pointer, or a path with dots as `kubectl explain` has it.
+/// Parses a JSON Pointer, or a path with dots as `kubectl explain` has it.
 fn parse_path(word: &str) -> Result<Box<str>, BadIgnoredFields> {
     // This is how JSONPath is written for kubectl.
     let word = word.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(word);

@@ -11,14 +11,14 @@ use crate::{common::Digest, json::FieldPaths};
 /// How every body begins, so that what differs between writes can be spliced in.
 const OPENING: &str = r#"{"metadata":{"annotations":{"#;
 
-/// What a member should hold.
+/// The object that one member is sent, as JSON with its digest.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Manifest {
     json: Box<str>,
     digest: Digest,
     version: Box<str>,
     retained: Box<[Box<str>]>,
-    /// A write leaves the record of the fields that it has sent.
+    /// A write adds the annotation `kubefed.io/fields`, which records the fields that it has sent.
     is_recorded: bool,
 }
 
@@ -30,7 +30,7 @@ pub struct Preconditions {
 }
 
 impl Manifest {
-    /// `object` has a `metadata` map, whose `annotations`, if any, are a map without our own.
+    /// Serialises `object`. It must have a `metadata` map, whose `annotations`, if any, are a map without our own.
     pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<Box<str>>) -> Self {
         let mut object = Value::Object(object);
         object.sort_all_objects();
@@ -118,7 +118,7 @@ impl Manifest {
         body.into_bytes()
     }
 
-    /// What is sent in this manifest's place, under its digest.
+    /// A manifest with this one's digest and other content, to be sent in its place.
     pub(crate) fn with_content(&self, object: Value) -> Self {
         Self {
             json: serialise(object, self.digest),
@@ -129,7 +129,8 @@ impl Manifest {
         }
     }
 
-    /// For a copy that may keep fields of an earlier template. The lack of a record has them looked for again.
+    /// Leaves `kubefed.io/fields` out of writes, for a copy that may keep fields of an earlier template. Without the
+    /// annotation, the next update looks for them again.
     pub fn withhold_record(&mut self) {
         self.is_recorded = false;
     }
@@ -142,7 +143,7 @@ impl fmt::Debug for Manifest {
     }
 }
 
-/// The keys of `object` are sorted.
+/// Hashes an object whose keys are sorted, together with its retained paths.
 fn digest_of(object: &Value, retained: &str) -> Digest {
     Digest::of((object.to_string() + retained).as_bytes())
 }
@@ -165,7 +166,7 @@ pub fn apply_body(object: &Value) -> Vec<u8> {
     escape_for_yaml(object.to_string()).into_bytes()
 }
 
-/// The server reads an apply as YAML, which refuses or folds some characters that JSON lets stand in a string.
+/// Escapes the characters that JSON allows in a string and YAML refuses or folds. The server reads an apply as YAML.
 fn escape_for_yaml(json: String) -> String {
     let is_unsafe =
         |letter| matches!(letter, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');

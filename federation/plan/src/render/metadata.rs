@@ -4,7 +4,8 @@ use federation_crds::marks::{
     DIGEST_ANNOTATION, FIELDS_ANNOTATION, FLAWS_ANNOTATION, PAUSED_ANNOTATION, SOURCE_ANNOTATION,
 };
 
-/// Found in templates that were exported from a live cluster. An apply that holds them is refused or never settles.
+/// The fields that a server writes. Templates exported from a live cluster have them, and an apply with them is refused
+/// or never converges.
 pub(crate) const SERVER_METADATA: [&str; 10] = [
     "creationTimestamp",
     "deletionGracePeriodSeconds",
@@ -18,7 +19,8 @@ pub(crate) const SERVER_METADATA: [&str; 10] = [
     "uid",
 ];
 
-/// A pause is among them, because no later write could take it off the copy again.
+/// The annotations that we or kubectl write on an object. `kubefed.io/paused` is among them, because no later write
+/// could take it off the copy again.
 pub(crate) const TOOL_ANNOTATIONS: [&str; 6] = [
     DIGEST_ANNOTATION,
     FIELDS_ANNOTATION,

@@ -44,7 +44,8 @@ impl<'a> Overrides<'a> {
         overrides
     }
 
-    /// The indexes of entries that do what is meant for this member, in the order in which they apply.
+    /// The indexes of the entries to apply for this member, in order. An equal entry of another member may stand for
+    /// its own.
     pub fn for_member(&self, member: &Cluster) -> Result<Vec<usize>, Problem> {
         let faulty = |cause: String| Problem::terminal(Reason::ApplyOverridesFailed, cause);
         let mut chosen = Vec::new();
@@ -71,7 +72,7 @@ impl<'a> Overrides<'a> {
         chosen.flat_map(|index| entries[index].cluster_overrides.iter().flatten().map(move |it| (index, it))).collect()
     }
 
-    /// Names the member's own entry in a problem that was found in one like it.
+    /// Rewrites a problem that was found in an equal entry, so that it names the member's own.
     pub fn as_meant_for(&self, member: &Cluster, mut problem: Problem) -> Problem {
         if let Ok(Some(own)) = self.named(&member.name)
             && let Some(first) = self.first_alike.get(&own)

@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub(super) const REPLICAS: &str = "/spec/replicas";
-/// A version is a DNS label. It also travels beside the manifest, in a message of limited size.
+/// The longest API version, which is a DNS label. It also travels beside the manifest, in a message of limited size.
 const LONGEST_VERSION: usize = 63;
 
 /// Renders one federated object. Members with equal results share one manifest.
@@ -70,6 +70,7 @@ impl<'a> Renderer<'a> {
         self.overrides.meant_for(member)
     }
 
+    /// The member's manifest.
     pub fn render(&mut self, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
         let chosen = self.overrides.for_member(member)?;
         self.render_chosen(chosen, member).map_err(|problem| self.overrides.as_meant_for(member, problem))
@@ -92,7 +93,8 @@ impl<'a> Renderer<'a> {
         let mut object = Value::Object(self.base().map_err(bad_template)?);
         let exported_owners = object["metadata"]["ownerReferences"].clone();
         self.overrides.apply(chosen, member, &mut object).map_err(bad_override)?;
-        // A member deletes an object whose owner it lacks, and that removal would pass no gate.
+        // A member's garbage collector deletes an object whose owner it lacks, and nobody would have reviewed that
+        // removal.
         let owners = &object["metadata"]["ownerReferences"];
         if !owners[0].is_null() && *owners != exported_owners {
             return Err(bad_override("an override cannot set ownerReferences; set them in the member".into()));
@@ -105,7 +107,7 @@ impl<'a> Renderer<'a> {
         let Value::Object(mut fields) = object else {
             return Err(bad_override("the overrides leave no object".into()));
         };
-        let version = self.settle_identity(&mut fields).map_err(bad_override)?;
+        let version = self.set_identity(&mut fields).map_err(bad_override)?;
         (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
         let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
         let manifest = Manifest::new(fields, &version, retained);
@@ -127,20 +129,20 @@ impl<'a> Renderer<'a> {
         // So that an override can add one key, whether or not the template has others.
         map_at(metadata, "labels")?;
         map_at(metadata, "annotations")?;
-        self.settle_identity(&mut fields)?;
+        self.set_identity(&mut fields)?;
         Ok(fields)
     }
 
     /// Fills in what says which object this is, refuses anything else there, and returns the API version.
     ///
     /// It looks at the result and not at override paths, so replacing a parent gets round nothing.
-    fn settle_identity(&self, fields: &mut Map<String, Value>) -> Result<String, String> {
+    fn set_identity(&self, fields: &mut Map<String, Value>) -> Result<String, String> {
         let Target { group, version, kind, .. } = self.target;
-        fix(fields, "kind", Some(kind))?;
+        require(fields, "kind", Some(kind))?;
         let metadata = map_at(fields, "metadata")?;
-        fix(metadata, "name", Some(self.name))?;
-        fix(metadata, "namespace", self.namespace)?;
-        fix(metadata, "generateName", None)?;
+        require(metadata, "name", Some(self.name))?;
+        require(metadata, "namespace", self.namespace)?;
+        require(metadata, "generateName", None)?;
 
         let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
         let api_version = fields.entry("apiVersion").or_insert(Value::Null);
@@ -156,6 +158,7 @@ impl<'a> Renderer<'a> {
             .ok_or_else(|| format!("apiVersion must stay in the type's API group, as {prefix}{version} is"))
     }
 
+    /// Adds our label, and removes the status and the metadata that is not a template's to set.
     fn mark(&self, fields: &mut Map<String, Value>) -> Result<(), String> {
         fields.remove("status");
         let metadata = map_at(fields, "metadata")?;
@@ -168,6 +171,7 @@ impl<'a> Renderer<'a> {
         Ok(())
     }
 
+    /// The fields that the manifest sets at creation only. An override of such a field makes it ours for good.
     fn retained(&self, chosen: &[usize], fields: &Map<String, Value>) -> Vec<&'static str> {
         let is_set = |pointer: &&str| {
             let value = pointer[1..].split_once('/').and_then(|(parent, name)| fields.get(parent)?.get(name));
@@ -195,7 +199,8 @@ fn map_at<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut 
     value.as_object_mut().ok_or_else(|| format!("{name} must be a map"))
 }
 
-fn fix(fields: &mut Map<String, Value>, name: &str, required: Option<&str>) -> Result<(), String> {
+/// Sets or removes a field that identifies the object, and refuses any other value there.
+fn require(fields: &mut Map<String, Value>, name: &str, required: Option<&str>) -> Result<(), String> {
     let found = match required {
         Some(required) => fields.insert(name.into(), required.into()),
         None => fields.remove(name),
@@ -208,7 +213,8 @@ fn fix(fields: &mut Map<String, Value>, name: &str, required: Option<&str>) -> R
     }
 }
 
-/// To a built-in kind null means unset, yet an apply would claim the field and take it from whoever fills it.
+/// Removes null fields. To a built-in kind null means unset, yet an apply would claim the field and take it from
+/// whoever fills it.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {

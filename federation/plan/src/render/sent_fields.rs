@@ -10,11 +10,13 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use federation_crds::marks::FIELDS_ANNOTATION;
 use serde_json::Value;
 
-/// The record is stored on copies, so a change to how it is computed needs a new prefix.
+/// The version of the record. It is stored on copies, so a change to how it is computed needs a new prefix.
 const PREFIX: &str = "v1:";
-/// The outermost fields come first. Deeper ones, as in the schema of a CRD, are left to `managedFields`.
+/// How many fields are recorded, the outermost first. Deeper ones, as in the schema of a CRD, are left to
+/// `managedFields`.
 const MOST_FIELDS: usize = 512;
 
+/// A decoded record.
 pub(crate) struct SentFields(Vec<[u8; 4]>);
 
 /// The hash of a path.
@@ -80,7 +82,7 @@ pub(crate) fn record_of(object: &Value) -> String {
 }
 
 impl SentFields {
-    /// `None` for an object that has no record which can be read.
+    /// Reads the record from a copy. `None` if the copy has none that can be read.
     pub fn on(copy: &Value) -> Option<Self> {
         let text = copy["metadata"]["annotations"][FIELDS_ANNOTATION].as_str()?.strip_prefix(PREFIX)?;
         Some(Self(BASE64_STANDARD_NO_PAD.decode(text).ok()?.as_chunks().0.to_vec()))

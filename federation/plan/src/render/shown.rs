@@ -10,6 +10,7 @@ pub const MASK: &str = "***";
 /// All that a Secret has besides its values.
 const OPEN_FIELDS: [&str; 5] = ["apiVersion", "immutable", "kind", "metadata", "type"];
 
+/// One copy, without bookkeeping and secret values.
 pub fn alone(target: &Target, object: Value) -> Value {
     let [_, shown] = side_by_side(target, [None, Some(object)]);
     shown.unwrap_or_default()

@@ -25,7 +25,7 @@ impl SourceMark {
         }
     }
 
-    /// With the object's `status.ignoredFields`.
+    /// Adds the object's `status.ignoredFields`.
     #[must_use]
     pub fn ignoring(self, ignored_fields: Vec<String>) -> Self {
         Self { ignored_fields, ..self }

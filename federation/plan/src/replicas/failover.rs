@@ -1,6 +1,6 @@
 //! When a member that is not ready is given up, and when one that is ready again is trusted.
 //!
-//! This is judged once for the whole fleet, so that all workloads agree. Times are spans since any fixed start.
+//! This is decided once for the whole fleet, so that all workloads agree. Times are spans since any fixed start.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -12,17 +12,21 @@ pub enum Reachability {
     Down,
 }
 
+/// Whether a member may be given replicas, going by its reachability over time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Availability {
+    /// No probe has ended yet.
     Probing,
     /// Ready, but not yet for `availableDelay`.
     Recent,
     Available,
     /// Not ready, and not yet given up.
     Unreachable,
+    /// Not ready for `unavailableDelay`, so its replicas move.
     Lost,
 }
 
+/// The availability of every member.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FleetAvailability {
     pub standings: BTreeMap<Arc<str>, Availability>,
@@ -30,12 +34,14 @@ pub struct FleetAvailability {
     pub frozen: bool,
 }
 
+/// Tracks the members' reachability over time.
 #[derive(Debug)]
 pub struct Failover {
     available_delay: Duration,
     unavailable_delay: Duration,
     members: BTreeMap<Arc<str>, Record>,
-    /// The last loss or thaw. The next loss comes a whole `unavailableDelay` later at the earliest.
+    /// When a member was last given up, or a freeze ended. The next member is given up a whole `unavailableDelay` later
+    /// at the earliest.
     calm_since: Duration,
     frozen: bool,
 }
@@ -52,7 +58,8 @@ impl Failover {
         Self { available_delay, unavailable_delay, members: BTreeMap::new(), calm_since: Duration::ZERO, frozen: false }
     }
 
-    /// Takes the whole fleet. Returns how it stands, and the time at which that changes by itself.
+    /// Takes the reachability of every member. Returns their availability, and the time at which that changes by
+    /// itself.
     pub fn observe(
         &mut self,
         now: Duration,
@@ -113,10 +120,12 @@ mod tests {
             let fleet = reaches.char_indices().map(|(index, sign)| {
                 (index.to_string().into(), if sign == '+' { Reachability::Up } else { Reachability::Down })
             });
-            let (outlook, changes_at) = failover.observe(Duration::from_secs(*now), fleet);
-            let initials =
-                outlook.standings.values().filter_map(|availability| format!("{availability:?}").chars().next());
-            let found: String = initials.chain(outlook.frozen.then_some('!')).collect();
+            let (fleet_availability, changes_at) = failover.observe(Duration::from_secs(*now), fleet);
+            let initials = fleet_availability
+                .standings
+                .values()
+                .filter_map(|availability| format!("{availability:?}").chars().next());
+            let found: String = initials.chain(fleet_availability.frozen.then_some('!')).collect();
             assert_eq!((&*found, changes_at), (*standings, next.map(Duration::from_secs)), "at {now}");
         }
     }

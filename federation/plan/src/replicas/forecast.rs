@@ -13,11 +13,11 @@ use crate::fleet::Cluster;
 /// A split rests within a few rounds: one to add replicas, and one to take away those that they replace.
 const ROUNDS: usize = 8;
 
-/// `members` are the eligible ones, each with whether it is ready.
+/// Repeats [`schedule`] until the split stops changing. `members` are the eligible ones, each with whether it is ready.
 pub fn forecast(
     preferences: &Preferences,
     key: &str,
-    mut occasion: Trigger,
+    mut trigger: Trigger,
     mut shares: Vec<ClusterShare>,
     members: &[(&Cluster, bool)],
 ) -> Vec<ClusterShare> {
@@ -35,11 +35,11 @@ pub fn forecast(
             };
             Candidate { name: member.name.clone(), availability, count }
         };
-        let next = schedule(preferences, key, occasion, &shares, &members.iter().map(candidate).collect::<Vec<_>>());
+        let next = schedule(preferences, key, trigger, &shares, &members.iter().map(candidate).collect::<Vec<_>>());
         if std::mem::replace(&mut shares, next) == shares {
             break;
         }
-        occasion = Trigger::Routine;
+        trigger = Trigger::Routine;
     }
     shares
 }

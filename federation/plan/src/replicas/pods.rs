@@ -15,6 +15,7 @@ pub enum Pod {
     Unschedulable(i64),
 }
 
+/// The replicas of one workload in one member.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Count {
     pub ready: u32,
@@ -54,7 +55,7 @@ struct Condition {
 }
 
 impl Pod {
-    /// `None` for a Pod that has finished or is being deleted, which is no replica.
+    /// Decodes a Pod. `None` for one that has finished or is being deleted, which is no replica.
     pub fn decode(json: &[u8]) -> Result<Option<Self>, serde_json::Error> {
         let PodFields { metadata, status: Status { phase, conditions } } = serde_json::from_slice(json)?;
         if metadata.deletion_timestamp.is_some() || phase == "Succeeded" || phase == "Failed" {
@@ -71,7 +72,7 @@ impl Pod {
 }
 
 impl Count {
-    /// `wanted` is what the copy is set to, and `now` is Unix time.
+    /// Counts the Pods. `wanted` is what the copy is set to, and `now` is Unix time.
     ///
     /// Capacity is the Pods that did find a place. Going by those that did not would count a Pod that a StatefulSet has
     /// yet to create, or one that has only just been refused, as room.

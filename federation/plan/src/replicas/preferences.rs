@@ -15,7 +15,7 @@ use crate::{
 
 const EVERY_OTHER: &str = "*";
 
-/// A valid spec.
+/// The valid spec of a ReplicaSchedulingPreference.
 #[derive(Clone, Debug)]
 pub struct Preferences {
     pub(super) total: u32,
@@ -31,7 +31,7 @@ pub(super) struct Preference {
 }
 
 impl Preferences {
-    /// The CRD refuses the same faults, but KubeFed's let them be stored.
+    /// Checks a spec. Our CRD refuses the same faults, but KubeFed's let them be stored.
     pub fn of(spec: &ReplicaSchedulingPreferenceSpec) -> Result<Self, ReadyCondition> {
         let invalid = |message| ReadyCondition::stalled("InvalidSpec", message);
         let total =
@@ -52,7 +52,8 @@ impl Preferences {
         self.for_member(member).is_some()
     }
 
-    /// Names that all miss are a typing error far more often than a wish to stop every replica.
+    /// Fails if the preference covers no eligible member. That is a typing error far more often than a wish to stop
+    /// every replica.
     pub fn require_any(&self, eligible: &[&Cluster]) -> Result<(), ReadyCondition> {
         if self.total == 0 || eligible.iter().any(|member| self.covers(&member.name)) {
             return Ok(());
@@ -148,7 +149,7 @@ pub(super) mod tests {
         let members = [member("a", &[("env", "prod")]), member("b", &[]), member("c", &[("env", "prod")])];
         let listed = NamespacePlacement::of(r#"{"placement": {"clusters": [{"name": "a"}, {"name": "b"}]}}"#);
         let having = |key| json!({"clusters": [], "clusterSelector": {"matchExpressions": [{"key": key, "operator": "Exists"}]}});
-        for (placement, intersect, gate, expected) in [
+        for (placement, intersect, namespace, expected) in [
             (having("env"), false, &listed, "ab"),
             (having("env"), true, &listed, "a"),
             (having("env"), true, &NamespacePlacement::Open, "ac"),
@@ -158,9 +159,9 @@ pub(super) mod tests {
             (json!({}), false, &NamespacePlacement::NotFederated, "NamespaceNotFederated"),
         ] {
             let spec = decode_spec(&json!({"placement": placement}).to_string()).unwrap();
-            let found: String = match eligible(members.iter(), &spec, intersect, gate) {
+            let found: String = match eligible(members.iter(), &spec, intersect, namespace) {
                 Ok(members) => members.iter().map(|member| &*member.name).collect(),
-                Err(verdict) => verdict.reason.into(),
+                Err(condition) => condition.reason.into(),
             };
             assert_eq!(found, expected, "{placement} {intersect}");
         }

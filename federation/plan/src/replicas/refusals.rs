@@ -14,7 +14,7 @@ pub struct Shortfall {
 }
 
 impl Shortfall {
-    /// `wanted` is what the copy is set to.
+    /// Reads the shortfall from a copy that is set to `wanted` replicas, if it has one.
     pub fn of(copy: &Value, wanted: u32) -> Option<Self> {
         let status = &copy["status"];
         let count = |field: &str| status[field].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0);

@@ -30,6 +30,7 @@ pub struct Workload<'a> {
     pub namespace: &'a NamespaceState,
 }
 
+/// The checked inputs for the next split of one preference.
 pub struct Round<'a> {
     spec: &'a Spec,
     generation: i64,
@@ -40,7 +41,7 @@ pub struct Round<'a> {
     pub preferences: Preferences,
     /// The members that can get replicas. There is at least one.
     pub eligible: Vec<&'a Cluster>,
-    pub occasion: Trigger,
+    pub trigger: Trigger,
 }
 
 impl Trigger {
@@ -55,7 +56,7 @@ impl Trigger {
 }
 
 impl<'a> Round<'a> {
-    /// Fails where there can be no new split. The stored one then stays in force.
+    /// Checks the inputs. It fails where there can be no new split, and the stored one then stays in force.
     pub fn begin(
         spec: &'a Spec,
         generation: i64,
@@ -71,18 +72,18 @@ impl<'a> Round<'a> {
             &workload.namespace.placement,
         )?;
         preferences.require_any(&eligible)?;
-        let occasion = Trigger::of(spec, generation, stored);
-        Ok(Self { spec, generation, stored, workload, members, preferences, eligible, occasion })
+        let trigger = Trigger::of(spec, generation, stored);
+        Ok(Self { spec, generation, stored, workload, members, preferences, eligible, trigger })
     }
 
     /// Where a copy has its replicas, if a split for this kind has been stored.
     pub fn stored_path(&self) -> Option<&'a str> {
-        self.stored.replicas_path.as_deref().filter(|_| self.occasion != Trigger::First)
+        self.stored.replicas_path.as_deref().filter(|_| self.trigger != Trigger::First)
     }
 
     /// The shares that the round starts from.
     pub fn previous(&self, path: &str) -> Vec<ClusterShare> {
-        match self.occasion {
+        match self.trigger {
             Trigger::First => inherit(self.workload.spec, self.workload.status, path, &self.eligible),
             _ => self.stored.clusters.clone(),
         }
@@ -136,7 +137,7 @@ impl<'a> Round<'a> {
     fn refuse_empty_entry(&self, name: &str) -> Result<(), ReadyCondition> {
         let entry = self.spec.clusters.get_key_value(name).or(self.spec.clusters.get_key_value("*"));
         let is_empty = |entry: &ClusterPreference| entry.weight.or(entry.min_replicas).or(entry.max_replicas).is_none();
-        let Some((key, _)) = entry.filter(|(_, entry)| is_empty(entry) && self.occasion == Trigger::Edited) else {
+        let Some((key, _)) = entry.filter(|(_, entry)| is_empty(entry) && self.trigger == Trigger::Edited) else {
             return Ok(());
         };
         let message =
@@ -145,12 +146,12 @@ impl<'a> Round<'a> {
     }
 
     fn mistyped_name(&self, member: &Cluster) -> Option<(&'static str, UnknownName)> {
-        let named = self.stored.named_clusters.as_ref().filter(|_| self.occasion != Trigger::First);
+        let named = self.stored.named_clusters.as_ref().filter(|_| self.trigger != Trigger::First);
         let was_named = |name: &str| named.is_some_and(|named| named.iter().any(|it| it == name));
         let is_dropped = !self.spec.clusters.contains_key(&*member.name)
             && (was_named(&member.name) || !self.preferences.covers(&member.name));
         let mut new = self.preferences.names().filter(|name| !is_member(self.members, name) && !was_named(name));
-        let unknown = (is_dropped && self.occasion != Trigger::Routine).then(|| new.next())??;
+        let unknown = (is_dropped && self.trigger != Trigger::Routine).then(|| new.next())??;
         Some(("spec.clusters", UnknownName::Member(unknown.into())))
     }
 
@@ -185,7 +186,7 @@ mod tests {
         let (spec, members) = (serde_json::from_value(spec).unwrap(), Vec::from_iter(&members));
         let round = Round::begin(&spec, stored.scheduled_generation.unwrap_or(0) + 1, stored, workload, &members)?;
         let (previous, ready) = (round.previous("/r"), Vec::from_iter(round.eligible.iter().map(|it| (*it, true))));
-        round.finish("/r", &previous, forecast(&round.preferences, "key", round.occasion, previous.clone(), &ready))
+        round.finish("/r", &previous, forecast(&round.preferences, "key", round.trigger, previous.clone(), &ready))
     }
 
     #[test]
@@ -200,7 +201,7 @@ mod tests {
             (serde_json::from_value(spec).unwrap(), Status::default(), Vec::from_iter(&members));
         let round = Round::begin(&spec, 1, &stored, workload, &members).unwrap();
         let (previous, ready) = (round.previous("/r"), Vec::from_iter(members.iter().map(|it| (*it, true))));
-        let shares = forecast(&round.preferences, "key", round.occasion, previous.clone(), &ready);
+        let shares = forecast(&round.preferences, "key", round.trigger, previous.clone(), &ready);
         assert_eq!(round.finish("/r", &previous, shares).unwrap_err().reason, "UnknownName");
     }
 
@@ -221,7 +222,8 @@ mod tests {
             (&weights(&[("gone", 1), ("lima", 1), ("oslo", 1)]), weights(&[("gone", 1), ("lima", 1)]), both, "lima=6"),
         ] {
             let stored = next(&Status::default(), before, both).unwrap();
-            let found = next(&stored, &after, cities).map_or_else(|verdict| verdict.message, |it| it.summary.unwrap());
+            let found =
+                next(&stored, &after, cities).map_or_else(|condition| condition.message, |it| it.summary.unwrap());
             assert!(found.contains(expected), "{after}: {found}");
         }
     }

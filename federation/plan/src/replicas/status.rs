@@ -13,7 +13,7 @@ use crate::common::{Conditions, LIST_BYTES, ReadyCondition, list, shorten};
 
 const MIRROR_FAILED: &str = "MirrorFailed";
 
-/// The most pressing thing to say about a split.
+/// The preference's `Ready` condition, which gives the most pressing thing to say about the split.
 pub fn ready_condition(
     preferences: &Preferences,
     shares: &[ClusterShare],
@@ -27,8 +27,8 @@ pub fn ready_condition(
             let remedy = "restore the links, or unjoin members that are gone for good";
             ReadyCondition::waiting("FailoverFrozen", format!("{cause}; {remedy}. Not ready: {names}"))
         } else {
-            let outlook = "replicas move after unavailableDelay, for one member at a time";
-            ReadyCondition::waiting("ClusterNotReady", format!("not ready: {names}; {outlook}"))
+            let next = "replicas move after unavailableDelay, for one member at a time";
+            ReadyCondition::waiting("ClusterNotReady", format!("not ready: {names}; {next}"))
         };
     }
     for Candidate { name, count, .. } in candidates {
@@ -39,18 +39,18 @@ pub fn ready_condition(
 
     let total = preferences.total;
     let eligible: HashSet<&str> = candidates.iter().map(|each| &*each.name).collect();
-    let strangers = list(preferences.names().filter(|name| !eligible.contains(name)));
-    let strangers = strangers.map(|names| format!("; not joined, or outside the namespace or the selector: {names}"));
-    let strangers = strangers.unwrap_or_default();
+    let ineligible = list(preferences.names().filter(|name| !eligible.contains(name)));
+    let ineligible = ineligible.map(|names| format!("; not joined, or outside the namespace or the selector: {names}"));
+    let ineligible = ineligible.unwrap_or_default();
     let unplaced = unplaced(preferences, shares);
     if unplaced > 0 {
         let remedy = "raise a weight, a maximum or a quota, or add a ready member or nodes";
-        let message = format!("{unplaced} of {total} replicas fit nowhere; {remedy}{strangers}");
+        let message = format!("{unplaced} of {total} replicas fit nowhere; {remedy}{ineligible}");
         return ReadyCondition::waiting("ReplicasUnplaced", message);
     }
     if let Some(names) = named(|share| share.pods_refused_since.is_some() && share.capacity.is_none()) {
-        let outlook = "the rest move if that lasts for a minute. The workload's status or Events there give the cause";
-        return ReadyCondition::waiting("PodsRefused", format!("not all Pods can be created in {names}; {outlook}"));
+        let next = "the rest move if that lasts for a minute. The workload's status or Events there give the cause";
+        return ReadyCondition::waiting("PodsRefused", format!("not all Pods can be created in {names}; {next}"));
     }
     if let Some(names) = named(|share| share.replicas > share.target_replicas) {
         return ReadyCondition::waiting(
@@ -59,7 +59,7 @@ pub fn ready_condition(
         );
     }
     let rule = "minimums are served first; only the rest goes by weight, rounded up from the heaviest member down";
-    ReadyCondition::ready("Scheduled", format!("{total} replicas are placed: {rule}{strangers}"))
+    ReadyCondition::ready("Scheduled", format!("{total} replicas are placed: {rule}{ineligible}"))
 }
 
 /// The split in one line.
@@ -70,17 +70,17 @@ pub(super) fn summarise(shares: &[ClusterShare]) -> String {
 
 pub fn set_conditions(
     status: &mut ReplicaSchedulingPreferenceStatus,
-    verdict: &ReadyCondition,
+    ready: &ReadyCondition,
     generation: i64,
     now: &Time,
 ) {
     status.observed_generation = Some(generation);
-    conditions(status, now).state(verdict);
+    conditions(status, now).set_ready(ready);
 }
 
 pub fn set_mirror_failure(status: &mut ReplicaSchedulingPreferenceStatus, cause: Option<&str>, now: &Time) {
     let message = cause.map(|cause| format!("the split is in force, but cannot be written to the workload: {cause}"));
-    conditions(status, now).set(MIRROR_FAILED, message.as_deref().map(|message| (true, "UpdateFailed", message)));
+    conditions(status, now).set_abnormal(MIRROR_FAILED, "UpdateFailed", message.as_deref());
 }
 
 fn conditions<'a>(status: &'a mut ReplicaSchedulingPreferenceStatus, now: &'a Time) -> Conditions<'a> {

@@ -3,9 +3,9 @@
 /// How much of a revision one member's copies put to the test.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
-    /// Among the objects that the revision changes.
+    /// The most activity among the objects that the revision changes.
     pub(super) changed: Option<Activity>,
-    /// Among the objects that have replicas, whether or not the revision changes them.
+    /// The most activity among the objects that have replicas, whether or not the revision changes them.
     pub(super) workloads: Option<Activity>,
     /// The health of some changed object may be from before the change.
     pub(super) may_lag: bool,
@@ -32,7 +32,7 @@ pub struct PlacedObject {
 }
 
 impl Coverage {
-    /// Of a member that runs what the revision changes.
+    /// The coverage of a member that runs what the revision changes.
     pub const FULL: Self = Self { changed: Some(Activity::Active), workloads: Some(Activity::Active), may_lag: false };
 
     pub fn add(&mut self, object: PlacedObject) {

@@ -13,7 +13,7 @@ pub fn is_collecting(status: &Status) -> bool {
     status.conditions.iter().any(|condition| condition.reason == "Collecting")
 }
 
-/// Whether it is `Complete` only because no member takes part.
+/// Whether the policy is `Complete` only because no member takes part.
 pub fn reaches_no_member(status: &Status) -> bool {
     status.phase == Some(Phase::Complete) && status.clusters.is_empty()
 }

@@ -7,10 +7,10 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{
     rules::Rules,
-    run::{begin, find_record, is_settled, turn_back},
+    run::{begin, find_record, is_stable, roll_back},
 };
 
-/// Enters a revision that has been stored, and begins its run. One that `is_proven` has the content of the stable
+/// Adds a revision that has been stored, and begins its run. One that `is_proven` has the content of the stable
 /// revision, and takes its place without a run.
 pub fn record(status: &mut Status, mut record: RevisionRecord, is_proven: bool, now: Timestamp) {
     let number = record.number;
@@ -25,21 +25,21 @@ pub fn record(status: &mut Status, mut record: RevisionRecord, is_proven: bool, 
     let stable = std::mem::replace(&mut status.stable_revision, number);
     status.clusters.iter_mut().filter(|member| member.revision == stable).for_each(|member| member.revision = number);
     status.failure = None;
-    turn_back(status, now);
+    roll_back(status, now);
 }
 
 /// The revisions that members are served from, or would be after a failure.
 pub fn needed(status: &Status) -> BTreeSet<i64> {
-    let held = status.clusters.iter().map(|member| member.revision);
-    held.chain([status.revision, status.stable_revision, status.latest_revision]).collect()
+    let given = status.clusters.iter().map(|member| member.revision);
+    given.chain([status.revision, status.stable_revision, status.latest_revision]).collect()
 }
 
-/// The oldest revision that a member holds, or could be given by a rollback or an undo.
+/// The oldest revision that a member has, or could be given by a rollback or an undo.
 pub fn oldest(status: &Status) -> i64 {
     needed(status).into_iter().chain(status.revisions.first().map(|record| record.number)).min().unwrap_or(0)
 }
 
-/// Strikes out the oldest that nobody needs, down to the limit.
+/// Drops the oldest revisions that nobody needs from the list, down to the limit.
 pub fn prune(status: &mut Status, rules: &Rules) {
     let needed = needed(status);
     let mut surplus = status.revisions.len().saturating_sub(rules.history);
@@ -50,14 +50,14 @@ pub fn prune(status: &mut Status, rules: &Rules) {
     });
 }
 
-/// Strikes out one that is no longer stored. Members that hold it keep their copies as they are.
+/// Drops a revision that is no longer stored from the list. Members that have it keep their copies as they are.
 pub fn forget(status: &mut Status, number: i64) {
     status.revisions.retain(|record| record.number != number);
 }
 
-/// Where a plain undo leads.
+/// The revision that an undo without a number returns to.
 pub fn previous_good(status: &Status) -> Option<i64> {
-    if !is_settled(status) {
+    if !is_stable(status) {
         return Some(status.stable_revision);
     }
     let earlier = status.revisions.iter().rev().filter(|record| record.number < status.revision);

@@ -7,6 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::{coverage::Coverage, delivery_state::DeliveryState, requests::Requests, rules::Rules};
 use crate::fleet::Cluster;
 
+/// All that one step of a rollout depends on, beside the policy's status.
 pub struct RolloutInput<'a> {
     pub rules: &'a Rules,
     /// Every registered member.
@@ -27,12 +28,14 @@ pub struct RolloutInput<'a> {
     pub now: Timestamp,
 }
 
+/// A member that has, or is to get, a copy of one of the policy's objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Participant {
     pub stage: String,
-    /// Under the revision that status gives it.
+    /// The member's state under the revision that status gives it.
     pub state: DeliveryState,
-    /// It is away for a reason that says nothing of its workloads, so it does not count against `maxConcurrent`.
+    /// The member is away for a reason that says nothing of its workloads, so it does not count against
+    /// `maxConcurrent`.
     pub excused: bool,
     pub coverage: Coverage,
 }

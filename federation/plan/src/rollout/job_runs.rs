@@ -4,7 +4,7 @@ use federation_crds::federated::{ClusterStatus, FederatedStatus, Run};
 
 use crate::{common::Digest, copy::Observed, inventory::stored_entry, kinds::Health};
 
-/// One for each revision that a policy can keep, and the one on trial.
+/// The most runs in one entry: one for each revision that a policy can keep, and the one on trial.
 const MOST_RUNS: usize = 21;
 /// The stable revision's run and the one on trial are kept however little room a status has.
 const FEWEST_RUNS: usize = 2;

@@ -8,12 +8,12 @@ use k8s_openapi::{
 
 use super::{
     delivery_state::DeliveryState,
-    run::{give, rest},
+    run::{give, set_idle},
 };
 use crate::common::{LIST_BYTES, shorten};
 
-/// What a member is held to.
-pub(super) struct Standard {
+/// What a member has to meet to be done with a revision.
+pub(super) struct Criteria {
     pub revision: i64,
     /// The revision is not the stable one, so even a member that is done can fail it.
     pub on_trial: bool,
@@ -24,9 +24,9 @@ pub(super) struct Standard {
     pub now: Timestamp,
 }
 
-impl Standard {
-    /// Returns the cause in full if the member has just failed.
-    pub fn judge(&self, member: &mut MemberProgress, delivery: &DeliveryState) -> Option<String> {
+impl Criteria {
+    /// Updates the member's state. Returns the cause in full if the member has just failed.
+    pub fn update(&self, member: &mut MemberProgress, delivery: &DeliveryState) -> Option<String> {
         use MemberState::{Done, Failed, Paused, Unreachable, Updating, Waiting};
         let brief = |words: &str| Some(shorten(words, LIST_BYTES));
         let is_given = member.revision == self.revision;
@@ -39,18 +39,18 @@ impl Standard {
             (Done, DeliveryState::Failed(cause) | DeliveryState::Refused(cause)) if is_given && self.on_trial => {
                 failure = Some(cause.clone());
             }
-            // It needs no second soak, or a fleet with autoscalers would never be through.
+            // A member that was done needs no second soak, or a fleet with autoscalers would never finish.
             (Done, DeliveryState::Progressing(cause)) if is_given && self.on_trial => {
                 member.start_time.get_or_insert(MicroTime(self.now));
                 member.message = brief(cause);
                 failure = self.due(member).filter(|due| *due <= self.now).map(|_| self.late(cause));
             }
-            (Done, _) if is_given => rest(member, Done, None),
+            (Done, _) if is_given => set_idle(member, Done, None),
             // On trial, the failure stands until a person answers it.
             (Failed, delivery) if is_given && (self.on_trial || *delivery != DeliveryState::Healthy) => {}
-            (_, DeliveryState::Unreachable(cause)) => rest(member, Unreachable, brief(cause)),
-            (_, DeliveryState::Paused(cause)) => rest(member, Paused, brief(cause)),
-            _ if !is_given => rest(member, Waiting, None),
+            (_, DeliveryState::Unreachable(cause)) => set_idle(member, Unreachable, brief(cause)),
+            (_, DeliveryState::Paused(cause)) => set_idle(member, Paused, brief(cause)),
+            _ if !is_given => set_idle(member, Waiting, None),
             (state, delivery) => {
                 if matches!(state, Unreachable | Paused | Waiting | Failed) {
                     give(member, self.revision, member.recovering, self.now);
@@ -66,14 +66,15 @@ impl Standard {
                 }
             }
         }
-        failure.inspect(|cause| rest(member, Failed, brief(cause)))
+        failure.inspect(|cause| set_idle(member, Failed, brief(cause)))
     }
 
     fn late(&self, cause: &str) -> String {
         format!("not healthy within {:#}: {cause}", self.deadline)
     }
 
-    /// A new leader has heard nothing yet, which is no fault of the member's.
+    /// When a member that has reported nothing fails. The deadline counts from when this leader began to listen, since
+    /// a new leader's ignorance is no fault of the member's.
     pub fn end_of_silence(&self, member: &MemberProgress) -> Option<Timestamp> {
         let due = self.due(member).filter(|_| member.state == MemberState::Updating)?;
         Some(due.max(self.listening_since?.checked_add(self.deadline).ok()?))
@@ -85,11 +86,12 @@ impl Standard {
             (member.message, member.recovering) = (None, false);
         }
         if self.due(member).is_none_or(|due| due <= self.now) {
-            rest(member, MemberState::Done, None);
+            set_idle(member, MemberState::Done, None);
         }
     }
 
-    /// When the member's soak is over, or its time is up. A soak that was broken off is not held against it.
+    /// When the member's soak is over, or its time is up. A soak that was broken off does not count against the
+    /// deadline.
     pub fn due(&self, member: &MemberProgress) -> Option<Timestamp> {
         let (from, span) = match (member.state, &member.soak_time) {
             (MemberState::Soaking, since) => (since, self.soak),

@@ -43,7 +43,7 @@ pub use self::{
     requests::{Requests, address, promotion},
     revisions::{Arrival, Revision, RevisionCache, Selected, account_for, fingerprint},
     rules::Rules,
-    run::{is_in_flight, is_settled},
+    run::{is_in_flight, is_stable},
     tombstone::{TOMBSTONE_FORMAT, Tombstone, TombstoneState, inherit},
     unreleased::{Unreleased, has_had_policy, is_unreleased},
     variants::{DeletionProgress, Release, StagedRenderer, Variants},

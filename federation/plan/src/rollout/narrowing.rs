@@ -1,4 +1,4 @@
-//! Judges an edit of a policy's selector by the objects that it lets go.
+//! Tells a mistyped edit of a policy's selector from an ordinary one, by the objects that it drops.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,8 @@ pub enum Narrowing {
 }
 
 impl Narrowing {
-    /// `objects` are the labels of each federated object in the namespace. `None` if the edit lets no object go.
+    /// Classifies the edit. `objects` are the labels of each federated object in the namespace. `None` if the edit
+    /// drops no object.
     pub fn of(earlier: &Selector, edited: &Selector, objects: &[Labels]) -> Option<Self> {
         objects.iter().find(|labels| earlier.matches(labels) && !edited.matches(labels))?;
         let selects_nothing = !objects.iter().any(|labels| edited.matches(labels));

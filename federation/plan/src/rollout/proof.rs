@@ -21,17 +21,17 @@ pub(super) enum Lack {
 
 /// What keeps the stage from passing without a person's word, once its members are through. A stage counts as the last,
 /// and needs no proof, if the revision changes nothing in any later one.
-pub(super) fn lack_of_proof(status: &Status, stage: &Stage, facts: &RolloutInput<'_>) -> Option<Lack> {
+pub(super) fn lack_of_proof(status: &Status, stage: &Stage, input: &RolloutInput<'_>) -> Option<Lack> {
     if stage.optional || is_known_good(status) || status.passed_stages.contains(&stage.name) {
         return None;
     }
-    let members = facts.members?;
+    let members = input.members?;
     let coverage_of = |name: &str| Some(members.get(name)?.coverage);
-    let later = facts.rules.stages_after(stage).flat_map(|later| in_stage(status, later));
+    let later = input.rules.stages_after(stage).flat_map(|later| in_stage(status, later));
     let later = later.filter_map(|member| coverage_of(&member.name)).fold(Coverage::default(), Coverage::merge);
     let done = in_stage(status, stage).filter(|member| member.state == MemberState::Done);
     let own = done.filter_map(|member| coverage_of(&member.name)).fold(Coverage::default(), Coverage::merge);
-    let is_staffed = || facts.fleet.iter().any(|member| facts.rules.stage_of(&member.labels) == stage.name);
+    let is_staffed = || input.fleet.iter().any(|member| input.rules.stage_of(&member.labels) == stage.name);
 
     later.changed?;
     match own.changed {
@@ -47,12 +47,12 @@ pub(super) fn lack_of_proof(status: &Status, stage: &Stage, facts: &RolloutInput
 
 /// Whether the revision on trial changes nothing in any member, as when its objects are placed nowhere. It must not
 /// become the stable one, or a later placement would give it to every stage at once.
-pub(super) fn has_no_audience(status: &Status, facts: &RolloutInput<'_>) -> bool {
+pub(super) fn has_no_audience(status: &Status, input: &RolloutInput<'_>) -> bool {
     let is_untouched =
         |members: &BTreeMap<String, Participant>| members.values().all(|it| it.coverage.changed.is_none());
     let is_in_step = |member: &MemberProgress| [status.stable_revision, status.revision].contains(&member.revision);
-    facts.rules.selector.is_some()
+    input.rules.selector.is_some()
         && !is_known_good(status)
-        && facts.members.is_some_and(is_untouched)
+        && input.members.is_some_and(is_untouched)
         && status.clusters.iter().all(is_in_step)
 }

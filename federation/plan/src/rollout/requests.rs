@@ -7,6 +7,7 @@ use federation_crds::{
     rollout::RolloutPolicyStatus as Status,
 };
 
+/// The requests that apply to the present run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requests {
     pub paused: bool,
@@ -17,12 +18,14 @@ pub struct Requests {
     pub retry: bool,
 }
 
-/// The value of an annotation. It holds for one run of one policy, so a copy in Git or in a backup does nothing.
-pub fn address(uid: &str, run: i64, subject: impl Display) -> String {
-    format!("{uid}/{run}/{subject}")
+/// The value of a request's annotation. It names one run of one policy, so that a copy of it in Git or in a backup does
+/// nothing.
+pub fn address(uid: &str, run: i64, argument: impl Display) -> String {
+    format!("{uid}/{run}/{argument}")
 }
 
-/// What a promotion of the stage names now. Leave to begin a stage is no leave to pass it without proof.
+/// The argument that promotes the stage now. It changes once the stage is open, because leave to begin a stage is no
+/// leave to pass it without proof.
 pub fn promotion(status: &Status, stage: &str) -> String {
     if status.open_stages.iter().any(|open| open == stage) { format!("{stage}/unproven") } else { stage.into() }
 }
@@ -30,12 +33,12 @@ pub fn promotion(status: &Status, stage: &str) -> String {
 impl Requests {
     pub fn read(annotations: &BTreeMap<String, String>, uid: &str, run: i64) -> Self {
         let prefix = address(uid, run, "");
-        let subject = |name: &str| annotations.get(name)?.strip_prefix(&prefix);
+        let argument = |name: &str| annotations.get(name)?.strip_prefix(&prefix);
         Self {
             paused: is_set(annotations.get(PAUSED_ANNOTATION).map(String::as_str)),
-            promote: subject(PROMOTE_ANNOTATION).map(Into::into),
-            undo: subject(UNDO_ANNOTATION).and_then(|number| number.parse().ok()),
-            retry: subject(RETRY_ANNOTATION).is_some(),
+            promote: argument(PROMOTE_ANNOTATION).map(Into::into),
+            undo: argument(UNDO_ANNOTATION).and_then(|number| number.parse().ok()),
+            retry: argument(RETRY_ANNOTATION).is_some(),
         }
     }
 }

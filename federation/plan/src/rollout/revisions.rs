@@ -1,4 +1,4 @@
-//! What revisions hold, and how the next one is made.
+//! What revisions contain, and how the next one is made.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::content::is_same;
 use crate::common::{Digest, list};
 
-/// A stored format. It has no `Debug`, because a spec may hold a Secret.
+/// The specs of a policy's objects at one time. It is a stored format, and has no `Debug`, because a spec may contain a
+/// Secret.
 #[derive(Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
-    /// By UID.
+    /// The objects, by UID.
     objects: BTreeMap<String, Entry>,
     /// By UID, the objects that this revision or an earlier one deletes, for as long as a member may return to them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -25,10 +26,10 @@ pub struct Revision {
 #[serde(rename_all = "camelCase")]
 struct Entry {
     name: String,
-    /// Empty in revisions of the first release.
+    /// The `plural.group` of the object's type. It is empty in revisions that our first version stored.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     resource: String,
-    /// JSON. It is empty for a deleted object.
+    /// The object's spec as JSON. It is empty for a deleted object.
     spec: Arc<str>,
     /// The revision from which an object of this name has been under the policy without a break.
     since: i64,
@@ -43,7 +44,7 @@ struct Entry {
     deleted_in: Option<i64>,
 }
 
-/// An object as it is declared now.
+/// An object that a policy selects, as it is declared now.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Selected {
     pub uid: String,
@@ -73,7 +74,7 @@ pub enum Arrival {
     Returned,
 }
 
-/// The revisions of one policy that are at hand.
+/// The revisions of one policy that have been read from the host.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct RevisionCache {
     revisions: BTreeMap<i64, Arc<Revision>>,
@@ -143,7 +144,8 @@ impl RevisionCache {
         }
     }
 
-    /// It outlasts the preference, whose last counts stay behind in the overrides and must not look like an edit.
+    /// Where a preference sets, or has set, the object's replicas. The path outlasts the preference, whose last counts
+    /// stay behind in the overrides and must not look like an edit.
     pub(super) fn count_path<'a>(&'a self, object: &'a Selected) -> Option<&'a str> {
         object.count_path.as_ref().or_else(|| self.count_paths.get(&object.uid)).map(String::as_str)
     }
@@ -224,7 +226,7 @@ impl RevisionCache {
         stored.filter(|uid| !present.contains(uid)).collect()
     }
 
-    /// The revision after the latest. `oldest` is the oldest that a member holds or may be given.
+    /// The revision after the latest. `oldest` is the oldest that a member has or may be given.
     pub fn next(&self, objects: &[&Selected], oldest: i64) -> Revision {
         let mut revision = Revision::default();
         for object in objects {
@@ -249,12 +251,12 @@ impl RevisionCache {
 }
 
 /// Notes in status which objects have left and which are scheduled. `objects` must be all that the policy has.
-pub fn account_for(status: &mut Status, library: &RevisionCache, objects: &[&Selected]) {
+pub fn account_for(status: &mut Status, cache: &RevisionCache, objects: &[&Selected]) {
     (status.departed, status.absent) =
-        library.missing(objects).into_iter().cloned().partition(|uid| library.departed.contains(uid));
+        cache.missing(objects).into_iter().cloned().partition(|uid| cache.departed.contains(uid));
     let scheduled = |object: &&Selected| {
         let mut scheduled = ScheduledObject::default();
-        (scheduled.replicas_path, scheduled.uid) = (library.count_path(object)?.into(), object.uid.clone());
+        (scheduled.replicas_path, scheduled.uid) = (cache.count_path(object)?.into(), object.uid.clone());
         Some(scheduled)
     };
     let mut all: Vec<_> = objects.iter().filter_map(scheduled).collect();
@@ -262,7 +264,7 @@ pub fn account_for(status: &mut Status, library: &RevisionCache, objects: &[&Sel
     status.scheduled = all;
 }
 
-/// Stands for these UIDs at these generations, in any order. `None` for no object.
+/// A short hash of these UIDs at these generations, in any order. `None` if there is no object.
 pub fn fingerprint<'a>(objects: impl IntoIterator<Item = (&'a str, i64)>) -> Option<String> {
     let sorted: BTreeSet<String> =
         objects.into_iter().map(|(uid, generation)| format!("{uid}/{generation},")).collect();

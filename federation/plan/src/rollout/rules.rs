@@ -13,11 +13,12 @@ use crate::common::Selector;
 const DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 const HISTORY: usize = 5;
 
+/// The valid spec of a RolloutPolicy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
-    /// `None` for agents.
+    /// The selector of the policy's objects. `None` for a policy that upgrades agents.
     pub selector: Option<Selector>,
-    /// The last takes every member.
+    /// The stages in order. The last takes every member that is left.
     pub(super) stages: Vec<Stage>,
     pub(super) deadline: SignedDuration,
     pub(super) rolls_back: bool,

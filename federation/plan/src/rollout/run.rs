@@ -1,24 +1,26 @@
-//! How a run begins and ends.
+//! How a *run*, which brings the members to one revision, begins and ends.
 
 use federation_crds::rollout::{MemberProgress, MemberState, Outcome, RevisionRecord, RolloutPolicyStatus as Status};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 
 use super::rules::Stage;
 
-/// No revision is on trial. Members that have missed the stable one may still be catching up.
-pub fn is_settled(status: &Status) -> bool {
+/// Whether no revision is on trial. Members that have missed the stable one may still be catching up.
+pub fn is_stable(status: &Status) -> bool {
     status.revision == status.stable_revision
 }
 
+/// Whether the revision on trial has failed, and nothing has rolled it back.
 pub(super) fn is_halted(status: &Status) -> bool {
-    status.failure.is_some() && !is_settled(status)
+    status.failure.is_some() && !is_stable(status)
 }
 
+/// Whether the member has been given the revision, and is not done with it yet.
 pub fn is_in_flight(member: &MemberProgress) -> bool {
     matches!(member.state, MemberState::Updating | MemberState::Soaking)
 }
 
-/// It is done, but is not healthy at the moment.
+/// Whether the member is done, but is not healthy at the moment.
 pub(super) fn has_lapsed(member: &MemberProgress) -> bool {
     member.state == MemberState::Done && member.start_time.is_some()
 }
@@ -29,12 +31,14 @@ pub(super) fn revision_of_stage(status: &Status, stage: &str) -> i64 {
     if is_given { status.revision } else { status.stable_revision }
 }
 
+/// Gives the member a revision, and starts its deadline.
 pub(super) fn give(member: &mut MemberProgress, revision: i64, recovering: bool, now: Timestamp) {
     (member.revision, member.state, member.recovering) = (revision, MemberState::Updating, recovering);
     (member.start_time, member.soak_time, member.message) = (Some(MicroTime(now)), None, None);
 }
 
-pub(super) fn rest(member: &mut MemberProgress, state: MemberState, message: Option<String>) {
+/// Puts the member into a state that has no deadline.
+pub(super) fn set_idle(member: &mut MemberProgress, state: MemberState, message: Option<String>) {
     (member.state, member.message, member.start_time, member.soak_time) = (state, message, None, None);
 }
 
@@ -52,18 +56,18 @@ pub(super) fn begin(status: &mut Status, revision: i64, now: Timestamp) {
     for member in &mut status.clusters {
         match member.state {
             MemberState::Unreachable | MemberState::Paused => {}
-            _ if member.revision != revision => rest(member, MemberState::Waiting, None),
+            _ if member.revision != revision => set_idle(member, MemberState::Waiting, None),
             MemberState::Failed | MemberState::Waiting => give(member, revision, true, now),
             _ => {}
         }
     }
-    if is_settled(status) {
-        settle(status, now);
+    if is_stable(status) {
+        finish_run(status, now);
     }
 }
 
-/// Ends the run with `revision` as the stable one. Whoever holds an unproven revision gets this one at once.
-pub(super) fn settle(status: &mut Status, now: Timestamp) {
+/// Ends the run with its revision as the stable one. A member that has an unproven revision gets this one at once.
+pub(super) fn finish_run(status: &mut Status, now: Timestamp) {
     let revision = status.revision;
     status.stable_revision = revision;
     status.open_stages.clear();
@@ -77,11 +81,11 @@ pub(super) fn settle(status: &mut Status, now: Timestamp) {
 }
 
 /// Returns every updated member to the stable revision.
-pub(super) fn turn_back(status: &mut Status, now: Timestamp) {
+pub(super) fn roll_back(status: &mut Status, now: Timestamp) {
     let (stable, failure) = (status.stable_revision, status.failure.take());
-    // They were never touched, so there is nothing to wait for.
+    // These members still have the stable revision, so there is nothing to wait for.
     for member in status.clusters.iter_mut().filter(|it| (it.revision, it.state) == (stable, MemberState::Waiting)) {
-        rest(member, MemberState::Done, None);
+        set_idle(member, MemberState::Done, None);
     }
     begin(status, stable, now);
     status.failure = failure;
@@ -91,9 +95,9 @@ pub(super) fn in_stage<'a>(status: &'a Status, stage: &'a Stage) -> impl Iterato
     status.clusters.iter().filter(|member| member.stage == stage.name)
 }
 
-/// A revision that has passed every stage before needs neither soak nor approval.
+/// Whether the run's revision has passed every stage before, so that it needs neither soak nor approval.
 pub(super) fn is_known_good(status: &Status) -> bool {
-    is_settled(status)
+    is_stable(status)
         || find_record(status, status.revision).is_some_and(|record| record.outcome == Some(Outcome::Complete))
 }
 

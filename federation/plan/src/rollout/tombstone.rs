@@ -1,4 +1,4 @@
-//! What is kept of an object whose deletion is staged, once the host has let the object go.
+//! What is kept of an object whose deletion is staged, once the object is gone from the host.
 //!
 //! The revisions have its templates. They cannot change and they go with their policy, so its inventory and its holds
 //! are kept in a ConfigMap of the system namespace. That never has a template's data, which may be a Secret's.
@@ -52,7 +52,7 @@ impl Tombstone {
         if self.policy.is_some() { TombstoneState::Staged } else { TombstoneState::Freed }
     }
 
-    /// Where the host is a member, a copy could pose as a tombstone.
+    /// The label selector for tombstones. It leaves out copies, which could pose as one where the host is a member.
     pub fn label_selector() -> String {
         without_copies(&format!("{TOMBSTONE_LABEL}={TOMBSTONE_FORMAT}"))
     }
@@ -72,7 +72,8 @@ impl Tombstone {
         serde_json::from_slice::<ConfigMap>(config_map).ok().map(|it| it.data)
     }
 
-    /// What to keep of a deleted object: all that its removal is judged by. `unstaged` has its placement and counts.
+    /// What to keep of a deleted object: all that the review of its removal reads. `unstaged` has its placement and
+    /// counts.
     pub fn remains(object: &Value, mut unstaged: FederatedSpec) -> String {
         let options = |metadata: &Value| -> BTreeMap<String, Value> {
             let annotations = metadata["annotations"].as_object().into_iter().flatten();

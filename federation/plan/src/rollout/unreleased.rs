@@ -31,7 +31,7 @@ pub fn has_had_policy(status: &FederatedStatus) -> bool {
 }
 
 impl Unreleased {
-    /// For an object that no policy selects.
+    /// Reads from the status of an object that no policy selects whether it has left one too early.
     pub fn of(status: &FederatedStatus, generation: i64) -> Option<Self> {
         is_unreleased(status, generation).then(|| Self { policy: last_policy(status).unwrap_or_default().into() })
     }
@@ -87,7 +87,7 @@ impl Unreleased {
     }
 }
 
-/// Every message of the condition quotes the policy's name first.
+/// The name of the policy that the object was last under. Every message of the condition `Released` quotes it first.
 fn last_policy(status: &FederatedStatus) -> Option<&str> {
     condition(status, RELEASED)?.message.as_deref()?.split('"').nth(1)
 }

@@ -10,8 +10,9 @@ use crate::{
     render::{Manifest, Renderer},
 };
 
+/// The specs that the members get of one object.
 pub struct Variants {
-    /// By revision, where that is not the declared spec. `None` leaves any copy as it is.
+    /// The spec at each revision where that is not the declared one. `None` leaves any copy as it is.
     pub(super) earlier: BTreeMap<i64, Option<FederatedSpec>>,
     pub release: Arc<Release>,
 }
@@ -26,12 +27,12 @@ pub struct Release {
     pub(super) is_proven: bool,
     /// The revision on trial, if it changes the object.
     pub(super) changed_in: Option<i64>,
-    /// For an object that is deleted.
+    /// How far the deletion has got, for an object that is deleted.
     pub deletion: Option<DeletionProgress>,
     /// The object is back under the policy that it had left, and the policy has yet to take note.
     pub(crate) is_returning: bool,
-    /// `None` once the rollout is over and has left no member behind.
-    pub verdict: Option<ReadyCondition>,
+    /// What the rollout adds to the object's `Ready` condition. `None` once it is over and has left no member behind.
+    pub condition: Option<ReadyCondition>,
 }
 
 /// How far the deletion of an object has got in its policy.
@@ -53,6 +54,7 @@ pub struct StagedRenderer<'a> {
 }
 
 impl Release {
+    /// The state of an object of which no member has been given anything yet.
     pub fn unplanned(policy: &str) -> Self {
         Self {
             policy: policy.into(),
@@ -61,7 +63,7 @@ impl Release {
             changed_in: None,
             deletion: None,
             is_returning: false,
-            verdict: None,
+            condition: None,
         }
     }
 
@@ -98,7 +100,7 @@ impl Variants {
 }
 
 impl<'a> StagedRenderer<'a> {
-    /// Without `variants`, every member gets the declared spec.
+    /// Makes one renderer for each revision. Without `variants`, every member gets the declared spec.
     pub fn new(
         declared: &'a FederatedSpec,
         variants: Option<&'a Variants>,

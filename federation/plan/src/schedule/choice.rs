@@ -53,7 +53,7 @@ pub(crate) enum Exclusion {
 }
 
 impl Choice {
-    /// `spec` has any preference's split in it.
+    /// The choice that `spec` makes, which has any preference's split in it. `status` supplies the past.
     pub fn of(
         spec: &FederatedSpec,
         placer: Placer,
@@ -99,7 +99,8 @@ impl Choice {
         self.exclusion(member) == Some(Exclusion::Owner)
     }
 
-    /// Where both a selector and the labels have changed, it was the labels unless the old selector still matches.
+    /// What leaves the member out, if anything does. Where both the selector and the labels have changed, it was the
+    /// labels unless the old selector still matches.
     pub(crate) fn exclusion(&self, member: &Cluster) -> Option<Exclusion> {
         Some(match (&self.selection, &self.past) {
             _ if self.selection.includes(member) => return None,

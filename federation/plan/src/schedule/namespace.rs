@@ -22,8 +22,8 @@ pub struct DeclaredNamespace {
     pub choice: Option<Choice>,
 }
 
-/// What the host says of the namespace that an object is in. Only `placement` decides where copies go. The rest is for judging
-/// a removal.
+/// What the host says of the namespace that an object is in. Only `placement` decides where copies go. The other fields
+/// are for the review of a removal.
 #[derive(Clone, Debug)]
 pub struct NamespaceState {
     pub placement: NamespacePlacement,
@@ -43,6 +43,7 @@ pub struct NamespaceState {
 }
 
 impl NamespaceState {
+    /// The state for an object that is in no namespace.
     pub const NONE: Self = Self::of(NamespacePlacement::Open);
 
     pub const fn of(placement: NamespacePlacement) -> Self {

@@ -1,4 +1,4 @@
-//! Which members should hold a copy.
+//! Intersects an object's placement with that of its namespace.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -17,7 +17,7 @@ pub enum Selection {
     Matching(Selector),
 }
 
-/// What the object's namespace allows.
+/// The members that an object's namespace allows it on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NamespacePlacement {
     /// The object is not subject to a namespace.
@@ -26,6 +26,7 @@ pub enum NamespacePlacement {
     Itself(NamespaceLabels),
     /// The FederatedNamespace is confirmed absent, or is being deleted.
     NotFederated,
+    /// The FederatedNamespace's placement, and the labels that a member's `namespaceSelector` is matched against.
     Placed(Arc<Selection>, NamespaceLabels),
     /// As `Placed`, in scope Namespaced, where a member's `namespaceSelector` has no say.
     Limited(Arc<Selection>),
@@ -33,7 +34,7 @@ pub enum NamespacePlacement {
     Invalid(String),
 }
 
-/// The answer for one member.
+/// Whether an object belongs on one member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placed {
     Yes,
@@ -45,6 +46,7 @@ pub enum Placed {
 }
 
 impl Selection {
+    /// The placement of a FederatedNamespace with this spec.
     pub fn of(spec: &FederatedSpec) -> Result<Self, Problem> {
         let placement = spec.placement.as_ref();
         match placement.map(|placement| (&placement.clusters, &placement.cluster_selector)) {
@@ -82,7 +84,7 @@ impl NamespacePlacement {
         }
     }
 
-    /// Without its labels, a namespace is admitted only where all are.
+    /// Adds the host Namespace's labels. Without them, only members with no `namespaceSelector` admit the namespace.
     pub fn labelled(self, labels: NamespaceLabels) -> Self {
         match self {
             Self::Placed(selection, _) => Self::Placed(selection, labels),
@@ -90,12 +92,13 @@ impl NamespacePlacement {
         }
     }
 
-    /// In scope Namespaced every member has the namespace, so a FederatedNamespace is optional and only limits placement.
+    /// Adjusts the placement to the installation's scope. In scope Namespaced every member has the namespace, so a
+    /// FederatedNamespace is optional and only limits placement.
     pub fn in_scope(self, scope: Scope) -> Self {
         match (self, scope) {
             (Self::NotFederated, Scope::Namespaced) => Self::Open,
             (Self::Placed(selection, _), Scope::Namespaced) => Self::Limited(selection),
-            (gate, _) => gate,
+            (namespace_placement, _) => namespace_placement,
         }
     }
 
@@ -113,17 +116,17 @@ impl NamespacePlacement {
 /// The rule that says, for any member, whether the object belongs there.
 pub fn place<'a>(
     selection: &'a Selection,
-    gate: &'a NamespacePlacement,
+    namespace_placement: &'a NamespacePlacement,
 ) -> Result<impl Fn(&Cluster) -> Placed + 'a, Problem> {
-    if let NamespacePlacement::Invalid(cause) = gate {
+    if let NamespacePlacement::Invalid(cause) = namespace_placement {
         let message = format!("the FederatedNamespace of this namespace is unusable: {cause}");
         return Err(Problem::terminal(Reason::ComputePlacementFailed, message));
     }
-    Ok(move |member: &Cluster| match gate {
+    Ok(move |member: &Cluster| match namespace_placement {
         _ if !selection.includes(member) => Placed::No,
         NamespacePlacement::NotFederated => Placed::OutsideNamespace,
-        _ if gate.leaves_out(member) => Placed::OutsideNamespace,
-        _ if gate.is_barred_from(member) => Placed::Barred,
+        _ if namespace_placement.leaves_out(member) => Placed::OutsideNamespace,
+        _ if namespace_placement.is_barred_from(member) => Placed::Barred,
         _ => Placed::Yes,
     })
 }
@@ -139,20 +142,21 @@ mod tests {
         testing::{member, seeded},
     };
 
-    fn selected(placement: &Value, gate: &NamespacePlacement) -> Result<String, Problem> {
+    fn selected(placement: &Value, namespace_placement: &NamespacePlacement) -> Result<String, Problem> {
         let members = [member("a", &[("env", "prod")]), member("b", &[("env", "dev")]), member("c", &[])];
         let selection = Selection::of(&decode_spec(&json!({"placement": placement}).to_string())?)?;
-        let rule = place(&selection, gate)?;
+        let rule = place(&selection, namespace_placement)?;
         Ok(members.iter().filter(|member| rule(member) == Placed::Yes).map(|member| &*member.name).collect())
     }
 
-    fn gate(placement: &Value) -> NamespacePlacement {
+    fn namespace_placement(placement: &Value) -> NamespacePlacement {
         NamespacePlacement::of(&json!({"placement": placement}).to_string())
     }
 
     #[test]
     fn in_scope_namespaced_a_federated_namespace_is_optional_and_only_limits() {
-        let (everywhere, on_a) = (json!({"clusterSelector": {}}), gate(&json!({"clusters": [{"name": "a"}]})));
+        let (everywhere, on_a) =
+            (json!({"clusterSelector": {}}), namespace_placement(&json!({"clusters": [{"name": "a"}]})));
         for (namespace, scope, expected) in [
             (NamespacePlacement::NotFederated, Scope::Cluster, ""),
             (NamespacePlacement::NotFederated, Scope::Namespaced, "abc"),
@@ -188,7 +192,7 @@ mod tests {
     fn an_unusable_placement_is_an_error_whoever_has_it() {
         let (good, bad) = (json!({"clusterSelector": {}}), json!({"clusterSelector": broken()}));
         assert!(selected(&bad, &NamespacePlacement::NotFederated).is_err());
-        assert!(selected(&good, &gate(&bad)).unwrap_err().message.contains("FederatedNamespace"));
+        assert!(selected(&good, &namespace_placement(&bad)).unwrap_err().message.contains("FederatedNamespace"));
         assert_eq!(selected(&good, &NamespacePlacement::NotFederated).unwrap(), "");
     }
 
@@ -206,7 +210,7 @@ mod tests {
         ] {
             let admits = NamespaceSelector::of(serde_json::from_value::<Option<_>>(selector.clone()).unwrap().as_ref());
             let (member, own) = (Cluster { admits, ..member("a", &[]) }, Selection::Named(["a".into()].into()));
-            let everywhere = gate(&json!({"clusterSelector": {}})).labelled(labels.clone());
+            let everywhere = namespace_placement(&json!({"clusterSelector": {}})).labelled(labels.clone());
             for namespace in [everywhere, NamespacePlacement::Itself(labels)] {
                 assert_eq!(place(&own, &namespace).unwrap()(&member), expected, "{selector} {namespace:?}");
             }
@@ -238,7 +242,7 @@ mod tests {
         fn an_object_goes_exactly_where_both_it_and_its_namespace_do(own in placements(), namespace in placements()) {
             let allowed = selected(&namespace, &NamespacePlacement::Open).unwrap();
             let both: String = selected(&own, &NamespacePlacement::Open).unwrap().chars().filter(|m| allowed.contains(*m)).collect();
-            prop_assert_eq!(selected(&own, &gate(&namespace)).unwrap(), both);
+            prop_assert_eq!(selected(&own, &namespace_placement(&namespace)).unwrap(), both);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Puts a split into the spec of a workload. The sync controller, the removal gate and the mirror all go through here.
+//! Puts a split of replicas into the spec of a workload. The planner and the scheduler's mirror both do that here.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use federation_crds::{
 
 use crate::common::{Problem, Reason};
 
-/// The members that hold a copy, and the replicas of each.
+/// The members that get a copy of a workload, and the replicas of each.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Split {
     kind: String,
@@ -17,7 +17,7 @@ pub struct Split {
     replicas: BTreeMap<String, u32>,
 }
 
-/// The say that a preference has over workloads of its name.
+/// What a ReplicaSchedulingPreference decides for the workload of its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReplicaSchedule {
     pub target_kind: String,
@@ -53,7 +53,8 @@ impl ReplicaSchedule {
         self.split.as_ref().filter(|split| split.kind == kind)
     }
 
-    /// A split holds until another replaces it, so that a mistyped `targetKind` moves nothing.
+    /// Whether the preference applies to workloads of this kind. A split stays in force until another replaces it, so
+    /// that a mistyped `targetKind` moves nothing.
     pub fn concerns(&self, kind: &str) -> bool {
         self.target_kind == kind || self.split.as_ref().is_some_and(|split| split.kind == kind)
     }
@@ -150,9 +151,9 @@ mod tests {
     }
 
     #[test]
-    fn a_retargeted_preference_keeps_its_old_workload_and_holds_the_new_one() {
-        let claim = ReplicaSchedule { target_kind: "New".into(), split: Some(split()), follows_selector: false };
-        let placed = |kind| claim.apply(kind, FederatedSpec::default()).map(|spec| spec.placement.is_some()).ok();
+    fn a_retargeted_preference_keeps_its_old_workload_and_freezes_the_new_one() {
+        let schedule = ReplicaSchedule { target_kind: "New".into(), split: Some(split()), follows_selector: false };
+        let placed = |kind| schedule.apply(kind, FederatedSpec::default()).map(|spec| spec.placement.is_some()).ok();
         assert_eq!(["K", "New", "Other"].map(placed), [Some(true), None, Some(false)]);
     }
 }

@@ -7,8 +7,8 @@ use federation_crds::federated::FederatedSpec;
 use super::placement::Selection;
 use crate::{common::Problem, fleet::Cluster, limits::VARIANTS, render::Overrides, source::check_members};
 
-/// Whether an object with so long a spec can go to the members that it is `placed` on, and to any others that it names.
-/// Nothing is rendered to find that out.
+/// Checks that an object with a spec of this size can go to the members that it is `placed` on, and to any others that
+/// it names. Nothing is rendered to find that out.
 pub fn check_spread<'a>(
     spec_bytes: usize,
     spec: &FederatedSpec,

@@ -10,11 +10,13 @@ use federation_crds::marks::{
 use super::delete_options::{DeleteOptions, Propagation};
 use crate::common::{Cause, Causes};
 
-/// How an order is to be carried out.
+/// How a member is to reach a desired state. Most options come from the federated object's annotations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ApplyOptions {
     pub paused: Option<PausedOn>,
+    /// A copy may be deleted and created again to change an immutable field.
     pub recreate_if_immutable: bool,
+    /// Fields that people have added to the copy are removed.
     pub undo_hand_edits: bool,
     /// An adoption may change the values of the member's object.
     pub overwrite: bool,
@@ -22,10 +24,11 @@ pub struct ApplyOptions {
     pub orphans_dependents: bool,
     /// The holds of this copy that a person has approved.
     pub approved: Causes,
-    /// An agent follows the order from memory, and the host may since have given a later one.
+    /// An agent follows the desired state from its own store, and the host may have a later one by now.
     pub remembered: bool,
 }
 
+/// Which object has the annotation `kubefed.io/paused`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PausedOn {
     Object,
@@ -50,7 +53,8 @@ impl ApplyOptions {
         }
     }
 
-    /// An approval counts only while a manager vouches for the order.
+    /// Whether a person has approved the hold for this cause. An approval counts only while a manager confirms the
+    /// desired state.
     pub fn approves(self, cause: Cause) -> bool {
         self.approved.has(cause) && !self.remembered
     }

@@ -16,6 +16,7 @@ pub struct DeleteOptions {
     pub preconditions: DeletePreconditions,
 }
 
+/// What a deletion does to the copy's dependents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Propagation {
     #[default]
@@ -24,6 +25,7 @@ pub enum Propagation {
     Orphan,
 }
 
+/// The UID and version that a copy must have to be deleted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct DeletePreconditions {

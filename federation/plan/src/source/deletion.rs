@@ -13,6 +13,7 @@ use super::options::ORPHAN_FINALIZER;
 /// elect a new leader first.
 const COLLECTOR_SECONDS: i64 = 20;
 
+/// Whether a federated object is being deleted, and whether its copies are to stay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deletion {
     NotRequested,

@@ -40,7 +40,7 @@ const MISTYPED_WITHIN: usize = 3;
 /// More would not fit into a condition's message.
 const MOST_REPORTED: usize = 3;
 
-/// The options of one federated object. What we do not understand in them counts on the safe side.
+/// The options of one federated object. An annotation that we do not understand counts on the safe side.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub apply: ApplyOptions,
@@ -53,7 +53,7 @@ pub struct Options {
     pub approve: Option<Box<str>>,
     /// The value of `kubefed.io/ignore-fields`.
     pub ignore_fields: Option<Box<str>>,
-    /// The keys and values that we do not know, in words.
+    /// A message about the keys and values that we do not know.
     pub unknown: Option<Box<str>>,
 }
 
@@ -111,7 +111,7 @@ fn is_mistyped(key: &str) -> bool {
         && (domain == DOMAIN || KNOWN.iter().any(|(known, _)| is_near(known)))
 }
 
-/// What becomes of a value that the key does not take.
+/// Says what becomes of a value that the key does not take. `None` for a valid value.
 fn describe_value(key: &str, value: &str, values: &[&str]) -> Option<String> {
     let shown = &value[..value.floor_char_boundary(40)];
     match values {

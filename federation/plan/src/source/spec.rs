@@ -53,14 +53,14 @@ pub(crate) fn has_placement(spec: &FederatedSpec) -> bool {
     spec.placement.as_ref().is_some_and(|it| it.clusters.is_some() || it.cluster_selector.is_some())
 }
 
-/// How the members were chosen.
+/// How a spec chooses its members, for `status.selectedBy`.
 #[derive(Clone, Debug, Default)]
 pub enum ChosenBy {
-    /// They were not, so the last choice stands.
+    /// No choice was made, so status keeps the last one.
     #[default]
     Nothing,
     Name,
-    /// Its JSON.
+    /// By this selector, as JSON.
     Selector(Arc<str>),
 }
 

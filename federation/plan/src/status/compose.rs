@@ -17,11 +17,12 @@ use crate::{
     source::ChosenBy,
 };
 
-/// A field stays on record until every copy is up to date and none lacks it, so that it outlasts an outage or a move.
+/// The next `status.ignoredFields`. A field stays listed until every copy is up to date and none lacks it, so that it
+/// outlasts an outage or a move.
 fn ignored_fields(previous: &FederatedStatus, entries: &[Entry]) -> Vec<String> {
-    let is_settled = !entries.is_empty() && entries.iter().all(|entry| entry.state == State::InSync);
+    let is_all_in_sync = !entries.is_empty() && entries.iter().all(|entry| entry.state == State::InSync);
     let observed = entries.iter().filter_map(|entry| entry.observed.as_deref()).flat_map(|it| &it.ignored_fields);
-    for_status(previous.ignored_fields.iter().filter(|_| !is_settled).chain(observed))
+    for_status(previous.ignored_fields.iter().filter(|_| !is_all_in_sync).chain(observed))
 }
 
 /// The status to write, or `None` if `previous` says the same. `now` is an RFC 3339 time.

@@ -9,18 +9,19 @@ use super::{
     summary::Summary,
 };
 use crate::{
-    common::{ReadyCondition, Reason, shorten},
+    common::{Problem, ReadyCondition, Reason, shorten},
     inventory::{PROPAGATION, READY, RECONCILING, RELEASED, STALLED, has_reason},
     kinds::Health,
     rollout::NO_POLICY,
 };
 
-/// `Propagation` comes first, where scripts written for KubeFed look for it. It means delivered; `Ready` means healthy too.
+/// The object's conditions. `Propagation` comes first, where scripts written for KubeFed look for it. It means
+/// delivered, and `Ready` means healthy too.
 pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled: bool) -> Vec<FederatedCondition> {
-    let make = |type_: &str, holds: bool, reason: Option<&str>, message: Option<&str>| {
+    let make = |type_: &str, is_true: bool, reason: Option<&str>, message: Option<&str>| {
         let mut condition = FederatedCondition::default();
         condition.type_ = type_.into();
-        condition.status = if holds { "True" } else { "False" }.into();
+        condition.status = if is_true { "True" } else { "False" }.into();
         condition.reason = reason.map(Into::into);
         condition.message = message.map(|message| shorten(message, LONGEST_MESSAGE));
         condition.observed_generation = Some(summary.generation);
@@ -28,22 +29,23 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
     };
     let undelivered = undelivered(summary, clusters);
     let propagation = match &undelivered {
-        Some((overall, _, message)) => make(PROPAGATION, false, Some(overall.as_str()), Some(message)),
+        Some(Undelivered { overall, message, .. }) => make(PROPAGATION, false, Some(overall.as_str()), Some(message)),
         None => make(PROPAGATION, true, None, None),
     };
-    let verdict = summary.release.as_ref().and_then(|release| release.verdict.as_ref());
-    let of_rollout = verdict.map(|verdict| (verdict.reason, verdict.message.clone()));
-    let is_set_back = verdict.is_some_and(ReadyCondition::is_stalled);
-    let trouble = match undelivered.map(|(_, reason, message)| (reason, message)) {
-        _ if is_set_back => of_rollout,
-        Some((reason, _)) if reason == Reason::RolloutPending.as_str() && verdict.is_some() => of_rollout,
+    let of_policy = summary.release.as_ref().and_then(|release| release.condition.as_ref());
+    let of_rollout = of_policy.map(|of_policy| (of_policy.reason, of_policy.message.clone()));
+    let has_rollout_stalled = of_policy.is_some_and(ReadyCondition::is_stalled);
+    let trouble = match undelivered.map(|it| (it.particular, it.message)) {
+        _ if has_rollout_stalled => of_rollout,
+        Some((reason, _)) if reason == Reason::RolloutPending.as_str() && of_policy.is_some() => of_rollout,
         undelivered => undelivered.or_else(|| unhealthy(clusters)).or(of_rollout),
     };
     let mut all = vec![propagation];
     if let Some((reason, message)) = trouble {
         let has_failed = |entry| has_health(entry, Health::Failed) && !has_reason(entry, Reason::RolloutPending);
-        let stalled = stalled || is_set_back || clusters.iter().any(has_failed);
-        let abnormal = |type_, holds: bool| make(type_, holds, holds.then_some(reason), holds.then_some(&message));
+        let stalled = stalled || has_rollout_stalled || clusters.iter().any(has_failed);
+        let abnormal =
+            |type_, is_true: bool| make(type_, is_true, is_true.then_some(reason), is_true.then_some(&message));
         all.extend([
             make(READY, false, Some(reason), Some(&message)),
             abnormal(RECONCILING, !stalled),
@@ -72,10 +74,19 @@ pub(super) fn conditions(summary: &Summary, clusters: &[ClusterStatus], stalled:
     all
 }
 
-/// KubeFed's overall reason, the most telling particular one, and a message.
-fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(Reason, &'a str, String)> {
+struct Undelivered<'a> {
+    /// KubeFed's reason for the object as a whole.
+    overall: Reason,
+    /// The most telling reason of any member.
+    particular: &'a str,
+    message: String,
+}
+
+/// Why the object is not delivered everywhere, if it is not.
+fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<Undelivered<'a>> {
     if let Some(failure) = &summary.failure {
-        return Some((failure.reason, failure.reason.as_str(), failure.message.clone()));
+        let Problem { reason, message, .. } = failure;
+        return Some(Undelivered { overall: *reason, particular: reason.as_str(), message: message.clone() });
     }
     // Members that a rollout spares do not share the trouble of those that it has reached.
     let (spared, troubled): (Vec<_>, Vec<_>) = clusters
@@ -85,7 +96,11 @@ fn undelivered<'a>(summary: &Summary, clusters: &'a [ClusterStatus]) -> Option<(
     let troubled = if troubled.is_empty() { spared } else { troubled };
     let (worst, message) = worst_of(troubled, |entry| (is_held(entry), !is_waiting(entry)))?;
     let lead = if summary.deleting { "deletion waits for " } else { "" };
-    Some((Reason::CheckClusters, worst.status.as_deref()?, format!("{lead}{message}")))
+    Some(Undelivered {
+        overall: Reason::CheckClusters,
+        particular: worst.status.as_deref()?,
+        message: format!("{lead}{message}"),
+    })
 }
 
 fn unhealthy(clusters: &[ClusterStatus]) -> Option<(&str, String)> {

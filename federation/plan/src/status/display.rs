@@ -10,7 +10,7 @@ use crate::{
     kinds::Health,
 };
 
-/// The gravest first.
+/// How much attention an object or a copy needs, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Level {
     Problem,
@@ -18,6 +18,7 @@ pub enum Level {
     Ok,
 }
 
+/// A status in the one line that the command line and the dashboard show.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct DisplayStatus {
     pub level: Level,
@@ -37,6 +38,7 @@ impl DisplayStatus {
         self.reason == Health::NotJudged.as_str()
     }
 
+    /// The status of the copy that this entry is about.
     pub fn of_copy(entry: &ClusterStatus) -> Self {
         let (level, reason) = match (entry.status.as_deref(), entry.health.as_deref().and_then(Health::parse)) {
             (Some(reason), _) if is_waiting(entry) || has_reason(entry, Reason::WaitingForRemoval) => {
@@ -52,7 +54,8 @@ impl DisplayStatus {
         Self::new(level, reason, entry.message.as_deref())
     }
 
-    /// A copy of an object that is now at `generation`. A copy that was well at an earlier generation may not be now.
+    /// As [`Self::of_copy`], for an object that is now at `generation`. A copy that was well at an earlier generation
+    /// may not be now.
     pub fn of_copy_at(entry: &ClusterStatus, status: &FederatedStatus, generation: i64) -> Self {
         match Self::of_copy(entry) {
             stored if stored.level > Level::Waiting && status.observed_generation != Some(generation) => {
@@ -62,6 +65,7 @@ impl DisplayStatus {
         }
     }
 
+    /// The status of an object that is now at `generation`.
     pub fn of_object(status: &FederatedStatus, generation: i64) -> Self {
         let overall = condition(status, READY).or(condition(status, PROPAGATION));
         let Some(overall) = overall.filter(|_| status.observed_generation == Some(generation)) else {
@@ -94,7 +98,7 @@ mod tests {
 
     #[test]
     fn an_object_is_as_its_gravest_copy_unless_it_is_at_fault_or_unseen() {
-        for (observed, (type_, holds, reason), entry, expected) in [
+        for (observed, (type_, truth, reason), entry, expected) in [
             (2, ("Ready", "True", "Healthy"), json!({"health": "Healthy"}), Level::Ok),
             (1, ("Ready", "True", "Healthy"), json!({}), Level::Waiting),
             (2, ("Ready", "False", "Progressing"), json!({"health": "Progressing"}), Level::Waiting),
@@ -106,7 +110,7 @@ mod tests {
         ] {
             let mut status = json!({
                 "observedGeneration": observed,
-                "conditions": [{"type": type_, "status": holds, "reason": reason}],
+                "conditions": [{"type": type_, "status": truth, "reason": reason}],
                 "clusters": [entry],
             });
             status["clusters"][0]["name"] = json!("a");

@@ -11,9 +11,11 @@ use crate::{
     rollout::DeliveryState,
 };
 
+/// What the manager knows of one member's copy.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub member: Arc<str>,
+    /// The member counts in `status.wantedClusters`.
     pub wanted: bool,
     pub disposition: Disposition,
     pub state: State,
@@ -39,6 +41,7 @@ pub enum Departure {
     Other,
 }
 
+/// How far the copy has got.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     InSync,
@@ -50,13 +53,13 @@ pub enum State {
     },
     /// No result yet. What status last said at this generation still stands.
     Pending,
-    /// As `Pending`, for a copy that the ledger does not account for.
+    /// As `Pending`, for a copy that the inventory does not account for.
     Unaccounted,
     Problem(Problem),
 }
 
 impl Entry {
-    /// `object` names the federated object in messages.
+    /// The copy's state as a rollout sees it. `object` names the federated object in messages.
     pub fn delivery_state(&self, object: &str) -> DeliveryState {
         let observed = self.observed.as_deref();
         let words = || format!("{object}: {}", observed.and_then(|it| it.message.as_deref()).unwrap_or("not healthy"));

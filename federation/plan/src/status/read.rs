@@ -8,10 +8,10 @@ use crate::{
     kinds::Health,
 };
 
-/// Reasons that say less than any other.
+/// The reasons that say less than any other.
 pub(super) const WAITING: [Reason; 2] = [Reason::Pending, Reason::RolloutPending];
 
-/// The `Ready` condition, if it is false for a reason that an Event should draw attention to.
+/// The reason and message of the `Ready` condition, if it is false for a reason that an Event should draw attention to.
 pub fn warning(status: &FederatedStatus) -> Option<(&str, &str)> {
     // A lost member gets one Event of its own, not one for each object.
     let routine = [

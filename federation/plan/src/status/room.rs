@@ -13,7 +13,8 @@ const BASELINE_BYTES: usize = 80;
 
 const MESSAGE_BYTES: usize = 64 << 10;
 
-/// What all members together may add to an object's status. Both shrink as the object nears its limit.
+/// How many bytes of messages and of collected statuses all members together may add. Both shrink as the object nears
+/// its limit.
 pub(crate) struct StatusRoom {
     pub messages: usize,
     pub collected: usize,

@@ -12,7 +12,7 @@ use crate::{
     source::ChosenBy,
 };
 
-/// What is known of an object now.
+/// All that the next status of an object is composed from.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub generation: i64,
@@ -23,7 +23,7 @@ pub struct Summary {
     /// The resource version that is written over. New holds get their IDs from it.
     pub version: String,
     pub chosen_by: ChosenBy,
-    /// `None` keeps the stored one.
+    /// The baseline to record. `None` keeps the stored one.
     pub baseline: Option<Arc<Baseline>>,
     /// The placement asks for no member.
     pub is_nowhere: bool,
@@ -31,16 +31,16 @@ pub struct Summary {
     pub failure: Option<Problem>,
     /// What a user should know although nothing is wrong.
     pub remark: Option<String>,
-    /// Under a RolloutPolicy.
+    /// How the object stands in its RolloutPolicy, if one selects it.
     pub release: Option<Arc<Release>>,
-    /// After it has left one before its spec was through.
+    /// Set if the object has left its RolloutPolicy before its spec had reached every member.
     pub unreleased: Option<Arc<Unreleased>>,
-    /// Sorted by member.
+    /// One entry for each member concerned, sorted by member.
     pub entries: Vec<Entry>,
 }
 
 impl Summary {
-    /// Whether more news is due, so that writing now would mean writing twice.
+    /// Whether more results are due, so that writing now would mean writing twice.
     ///
     /// Delivery is reported as soon as it is complete. After that, members that are still on their way report in bursts.
     pub fn is_in_motion(&self, previous: &FederatedStatus) -> bool {

@@ -19,10 +19,10 @@ use crate::{
     rollout::{has_succeeded, runs_after},
 };
 
-/// With the longest name of a field manager that is kept.
+/// The size of `lastDrift`, with the longest name of a field manager that is kept.
 const DRIFT_BYTES: usize = 256;
 
-/// What an entry is written against.
+/// The previous status and the limits that one entry is written against.
 pub(super) struct Context<'a> {
     pub old: Option<&'a ClusterStatus>,
     /// `old` is about the present generation.
@@ -36,7 +36,7 @@ pub(super) struct Context<'a> {
 }
 
 impl Entry {
-    /// The entry as it is stored, and whether it needs a person.
+    /// The entry as it is stored, and whether it is stalled.
     pub(super) fn write(
         &self,
         Context { old, current, was_stalled, message_room, collected_room, summary, delay }: Context<'_>,
@@ -80,7 +80,7 @@ impl Entry {
         entry.inherited = old.is_some_and(|old| old.inherited) && self.state != State::InSync;
         let old_drift = old.and_then(|old| old.last_drift.as_ref());
         let drift = observed.and_then(|observed| observed.repair.as_ref()?.recorded(old_drift)).or(old_drift.cloned());
-        // It has the lowest claim to the room that is left.
+        // `lastDrift` is the first thing to be left out when room is short.
         entry.last_drift = drift.filter(|_| collected_room >= DRIFT_BYTES);
         if entry.last_drift.is_some() {
             entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room - DRIFT_BYTES));
@@ -124,7 +124,7 @@ impl Entry {
             }
             State::Problem(problem) => (Some(problem.reason), None, Some(problem.message.clone()), problem.stalled),
         };
-        // What an earlier revision does in the member is no verdict on this generation.
+        // A problem with an earlier revision in the member does not stall this generation.
         let stalled = stalled && (delay.is_none() || entry.hold.is_some());
         let (reason, message) = match delay.filter(|_| reason.is_none()) {
             Some(delay) => {
@@ -145,7 +145,8 @@ impl Entry {
         (entry, stalled)
     }
 
-    /// A hold outlasts outages and its own approval, for as long as its action is asked for and not done.
+    /// The hold to store. A hold outlasts outages and its own approval, for as long as its action is asked for and not
+    /// done.
     fn hold(&self, old: Option<&Hold>, current: bool, summary: &Summary) -> Option<Hold> {
         let is_removal = |hold: &Hold| Action::of(hold) == Some(Action::Remove);
         let old = old.filter(|old| match self.disposition {
@@ -154,7 +155,7 @@ impl Entry {
                     && !is_removal(old)
                     && !matches!(self.state, State::InSync | State::Finished | State::Ran { .. })
             }
-            // The ledger is read from it.
+            // The inventory reads from this hold that the copy is unaccounted.
             _ if self.state == State::Unaccounted => is_removal(old) && Causes::of(old).has(Cause::Unaccounted),
             Disposition::Leaves(_) => is_removal(old),
             Disposition::Unknown => true,
@@ -190,6 +191,7 @@ impl Summary {
     }
 }
 
+/// The health and message for a copy that has run and is gone.
 fn outcome(observed: Option<&Observed>, old: Option<&ClusterStatus>) -> (Health, &'static str) {
     let succeeded = match observed {
         Some(observed) => observed.health == Some(Health::Healthy),

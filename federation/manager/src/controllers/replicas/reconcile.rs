@@ -106,7 +106,7 @@ impl Controller {
         let namespace = &self.namespace_state(&kind, key, &members).await?;
         let planned = replicas::Workload { spec: &workload.spec, status: &workload.status, namespace };
         let round = Round::begin(spec, stored.meta.generation, &before, planned, &members)?;
-        let (preferences, trigger) = (&round.preferences, round.occasion);
+        let (preferences, trigger) = (&round.preferences, round.trigger);
         let scheduled: Vec<&ScheduledMember> =
             round.eligible.iter().filter_map(|member| fleet.members.get(&member.name)).collect();
 

@@ -1,4 +1,5 @@
-//! What a plain update accepts in a manifest and an apply refuses: unknown fields, and list items that share a key.
+//! A *flaw* is what a plain update accepts in a manifest and an apply refuses: an unknown field, or list items that
+//! share a key.
 //!
 //! Only the member knows its schema, so flaws are learnt from its refusals. An unknown field is a mistake, and the
 //! write is refused, unless the template has synced with that field before. Otherwise the apply goes without the flaws,
@@ -20,8 +21,9 @@ use crate::{json::unescape, render::Manifest};
 const REFUSAL: &str = "failed to create typed patch object";
 const UNKNOWN: &str = ": field not declared in schema";
 const REPEATED: &str = ": duplicate entries for key ";
-/// Bounds the rounds of learning, and the annotation. A manifest with more is of the wrong kind altogether.
+/// Bounds the dry runs that find flaws, and the annotation. A manifest with more is of the wrong kind altogether.
 const MOST_FLAWS: usize = 50;
+/// How the message about a copy's flaws begins.
 pub const WARNING_LEAD: &str = "warning: ";
 pub(super) const FLAWS_IN_WARNING: usize = 3;
 
@@ -32,7 +34,8 @@ pub struct Flaws {
     repeated: Vec<Repeated>,
 }
 
-/// What a copy remembers of its flaws, so that a restart needs no request. JSON Pointers into the manifest: no values.
+/// The annotation `kubefed.io/flaws`, with which a restart needs no request to know a copy's flaws. It has JSON
+/// Pointers into the manifest, and no values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FlawRecord {
@@ -87,8 +90,8 @@ impl Flaws {
         repeated::restore(&self.repeated, &manifest.to_value(), object);
     }
 
-    /// Entries with which an apply leaves the repeated items alone, and removes those that are repeated no more. `None`
-    /// if these will do.
+    /// The `managedFields` with which an apply leaves the repeated items alone, and removes those that are no longer
+    /// repeated. `None` if `entries` will do.
     pub fn set_repeats_apart(&self, manifest: &Manifest, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
         let paths: Vec<_> = self.repeated.iter().map(|repeated| repeated.steps.as_slice()).collect();
         repeats::set_apart(entries, manifest, &paths)
@@ -107,7 +110,7 @@ impl Flaws {
 }
 
 impl FlawRecord {
-    /// A record that cannot be read is no record, and the copy then reads as drifted.
+    /// Decodes the annotation. One that cannot be decoded counts as missing, and the copy then reads as drifted.
     pub fn parse(annotation: &str) -> Option<Self> {
         serde_json::from_str(annotation).ok().filter(|record| *record != Self::default())
     }
@@ -128,8 +131,8 @@ impl FlawRecord {
     }
 
     /// Whether nobody has touched the repeated items.
-    pub(crate) fn repeats_stand(&self, entries: &[FieldsEntry]) -> bool {
-        repeats::count_held(entries) == self.repeated.len()
+    pub(crate) fn repeats_are_intact(&self, entries: &[FieldsEntry]) -> bool {
+        repeats::count_owned(entries) == self.repeated.len()
     }
 
     pub(crate) fn applicable(&self, manifest: &Manifest) -> Manifest {

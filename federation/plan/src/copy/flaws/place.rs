@@ -9,6 +9,7 @@ use crate::json::escape;
 /// The fields that identify an item of a list, with their values.
 pub(super) type ItemKey = Map<String, Value>;
 
+/// One field or item of a manifest.
 #[derive(Clone, Default)]
 pub(super) struct Place {
     pub pointer: String,
@@ -17,7 +18,7 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// Every place that fits. There are several beneath items that share a key.
+    /// Every place that fits the path. There are several beneath items that share a key.
     pub fn find(object: &Value, path: &str) -> Vec<Self> {
         let mut found = Vec::new();
         Self::default().descend(object, path, &mut found);
@@ -69,7 +70,8 @@ pub(super) fn parse_key(text: &str) -> Option<(ItemKey, &str)> {
     }
 }
 
-/// A key carries defaults that an item may leave out. Among built-in kinds there is one.
+/// Whether the item has this key. A key includes defaults that an item may leave out, and among built-in kinds that is
+/// only `protocol`.
 pub(super) fn has_key(item: &Value, key: &ItemKey) -> bool {
     key.iter().all(|(name, value)| item.get(name).map_or(name != "protocol" || value == "TCP", |own| own == value))
 }

@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{json::FieldPaths, render::Manifest};
 
-/// How the field managers of interactive tools begin. A list of these, and not of controllers, errs towards keeping.
+/// How the field managers of interactive tools begin. Listing tools, and not controllers, errs towards keeping a field.
 const TOOLS: [&str; 8] =
     ["curl", "dashboard", "headlamp", "k9s", "kubectl", "Mozilla", "node-fetch", "OpenAPI-Generator"];
-/// KubeFed kept the first two, and removing the third would change what is garbage-collected. The last is the trace of
-/// `kubectl rollout restart`, and removing it would restart the pods a second time.
+/// The fields that stay even if a person added them. KubeFed kept the first two, and removing the third would change
+/// what is garbage-collected. The last is the trace of `kubectl rollout restart`, and removing it would restart the
+/// pods a second time.
 const KEPT: [&str; 4] = [
     "/metadata/annotations",
     "/metadata/finalizers",
@@ -22,7 +23,8 @@ const KEPT: [&str; 4] = [
     "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt",
 ];
 
-/// Entries in which we own what people added, so that the next apply drops it. `None` if they added nothing.
+/// The `managedFields` in which we own what people added, so that the next apply drops it. `None` if they added
+/// nothing.
 pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
     let is_a_persons = |entry: &&mut FieldsEntry| {
         entry.subresource.is_none() && TOOLS.iter().any(|tool| entry.manager.starts_with(tool))

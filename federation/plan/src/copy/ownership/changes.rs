@@ -12,6 +12,7 @@ use crate::json::escape;
 /// The top-level fields that are not compared. Of the metadata, an apply changes only labels and annotations.
 const NOT_COMPARED: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 
+/// One value that an apply would change or remove.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Change {
     /// A JSON Pointer into the object as it is now.
@@ -53,7 +54,7 @@ fn compared(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten().filter(|(name, _)| !NOT_COMPARED.contains(&name.as_str()))
 }
 
-/// `tree` is what we own at this place after the apply, or null.
+/// Adds the changes at one place. `tree` is what we own there after the apply, or null.
 fn compare(live: &Value, applied: Option<&Value>, tree: &Value, pointer: String, changes: &mut Vec<Change>) {
     match (live, applied) {
         _ if live.is_null() || applied == Some(live) => {}
@@ -78,7 +79,7 @@ fn compare(live: &Value, applied: Option<&Value>, tree: &Value, pointer: String,
     }
 }
 
-/// Whether `live` holds all of `sent`, and perhaps defaults beside it.
+/// Whether `live` has all of `sent`, and perhaps defaults beside it.
 pub fn contains(live: &Value, sent: &Value) -> bool {
     match (sent, live) {
         (Value::Null, _) => true,

@@ -34,16 +34,20 @@ struct Walk {
 struct Place<'a> {
     pointer: String,
     /// The other managers' field sets that have something there.
-    rivals: Vec<&'a Value>,
+    other_writers: Vec<&'a Value>,
     retained: FieldPaths<'a>,
 }
 
 impl Coverage {
     pub fn of(target: &Target, manifest: &Manifest, entries: &[FieldsEntry]) -> Self {
-        let rivals: Vec<Value> = entries.iter().filter(|entry| entry.is_rival()).map(FieldsEntry::tree).collect();
+        let other_writers: Vec<Value> =
+            entries.iter().filter(|entry| entry.is_other_writer()).map(FieldsEntry::tree).collect();
         let mut walk = Walk { schemaless_maps: !target.is_built_in(), doubts: Vec::new() };
-        let root =
-            Place { pointer: String::new(), rivals: rivals.iter().collect(), retained: manifest.retained_paths() };
+        let root = Place {
+            pointer: String::new(),
+            other_writers: other_writers.iter().collect(),
+            retained: manifest.retained_paths(),
+        };
         let sent = manifest.to_value();
         let is_in_order = |ours: &FieldsEntry| {
             let wanted = orders_in(&sent, &unretained_tree(ours, manifest));
@@ -59,7 +63,11 @@ impl Walk {
     fn fields(&mut self, sent: &Value, ours: &Value, map: &Place<'_>) -> bool {
         sent.as_object().into_iter().flatten().all(|(name, sent)| {
             let (pointer, step) = (format!("{}/{}", map.pointer, escape(name)), format!("f:{name}"));
-            let field = Place { pointer, rivals: descend(&map.rivals, &step), retained: map.retained.field(name) };
+            let field = Place {
+                pointer,
+                other_writers: descend(&map.other_writers, &step),
+                retained: map.retained.field(name),
+            };
             UNTRACKED.contains(&field.pointer.as_str())
                 || field.retained.is_reached()
                 || self.value(sent, ours.get(&step), field)
@@ -70,7 +78,9 @@ impl Walk {
         match (sent, ours) {
             (Value::Null, None) => true,
             // An empty keyed list is never recorded. An empty atomic one is, until somebody else takes it.
-            (Value::Array(items), None) => items.is_empty() && !place.rivals.iter().any(|rival| is_leaf(rival)),
+            (Value::Array(items), None) => {
+                items.is_empty() && !place.other_writers.iter().any(|other_writer| is_leaf(other_writer))
+            }
             (Value::Object(fields), None) => !fields.is_empty() && self.fields(sent, &Value::Null, &place),
             (_, None) => false,
             (Value::Object(fields), Some(ours)) if is_leaf(ours) => {
@@ -85,7 +95,7 @@ impl Walk {
                     let (pointer, retained) = (format!("{}/{index}", place.pointer), place.retained.item(items, index));
                     retained.is_reached()
                         || step.is_some_and(|step| {
-                            let place = Place { pointer, rivals: descend(&place.rivals, step), retained };
+                            let place = Place { pointer, other_writers: descend(&place.other_writers, step), retained };
                             // An atomic item is a leaf; a keyed one always owns at least its key.
                             is_leaf(&ours[step]) || self.fields(item, &ours[step], &place)
                         })

@@ -21,12 +21,13 @@ pub struct FieldsEntry {
     pub(super) fields_type: String,
     #[serde(rename = "fieldsV1")]
     pub(super) fields: Option<Box<RawValue>>,
-    /// Only in our own entry, and only if the copy was read whole.
+    /// The order of our items in each list. It is set only in our own entry, and only if the copy was read whole.
     #[serde(skip)]
     pub(super) orders: Vec<ListOrder>,
 }
 
 impl FieldsEntry {
+    /// An empty entry with our field manager and the manifest's API version.
     pub(super) fn under_our_name(operation: &str, manifest: &Manifest) -> Self {
         Self {
             manager: FIELD_MANAGER.into(),
@@ -53,7 +54,8 @@ impl FieldsEntry {
         self.manager == FIELD_MANAGER && self.operation == "Apply" && self.subresource.is_none()
     }
 
-    pub(super) fn is_rival(&self) -> bool {
+    /// Whether the entry is another manager's, or that of a plain update of ours, and owns more than status.
+    pub(super) fn is_other_writer(&self) -> bool {
         !self.is_ours() && self.subresource.as_deref() != Some("status")
     }
 
@@ -69,7 +71,7 @@ impl FieldsEntry {
         self.fields = serde_json::value::to_raw_value(tree).ok();
     }
 
-    /// `None` if it would own nothing.
+    /// The entry with this field set. `None` if it would own nothing.
     pub(super) fn with_tree(mut self, tree: &Value) -> Option<Self> {
         self.set_tree(tree);
         (!field_set::is_empty(tree)).then_some(self)
@@ -88,9 +90,10 @@ pub fn has_our_entry(entries: &[FieldsEntry]) -> bool {
 
 /// Whether we have applied the object, and no other manager has a part in it.
 pub fn is_sole_owner(entries: &[FieldsEntry]) -> bool {
-    has_our_entry(entries) && !entries.iter().any(FieldsEntry::is_rival)
+    has_our_entry(entries) && !entries.iter().any(FieldsEntry::is_other_writer)
 }
 
+/// The field set of our applies, or null.
 pub(super) fn our_tree(entries: &[FieldsEntry]) -> Value {
     entries.iter().find(|entry| entry.is_ours()).map(FieldsEntry::tree).unwrap_or_default()
 }
@@ -106,7 +109,7 @@ pub(super) fn with_ours(mut entries: Vec<FieldsEntry>, manifest: &Manifest, fiel
     entries
 }
 
-/// A field manager's name as it is kept. Any client can choose one.
+/// A field manager's name, made safe to store and show. Any client can choose one.
 pub fn writer_name(manager: &str) -> Box<str> {
     let plain = |letter: char| if letter.is_ascii_alphanumeric() || " -_./:@".contains(letter) { letter } else { '?' };
     manager.chars().take(128).map(plain).collect::<String>().into()

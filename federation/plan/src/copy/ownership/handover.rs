@@ -17,7 +17,7 @@ pub fn without_shared_fields(entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>
     let (ours, mut was_shared) = (our_tree(entries), false);
     let take = |entry: &FieldsEntry| {
         let mut tree = entry.tree();
-        let shares = entry.is_rival() && entry.subresource.is_none() && subtract(&mut tree, &ours);
+        let shares = entry.is_other_writer() && entry.subresource.is_none() && subtract(&mut tree, &ours);
         was_shared |= shares;
         if shares { entry.clone().with_tree(&tree) } else { Some(entry.clone()) }
     };
@@ -27,8 +27,9 @@ pub fn without_shared_fields(entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>
 
 /// The field sets of the other managers that share a field with us.
 pub(super) fn sharing_trees(entries: &[FieldsEntry]) -> Vec<Value> {
-    let (ours, rivals) = (our_tree(entries), entries.iter().filter(|it| it.is_rival() && it.subresource.is_none()));
-    rivals.map(FieldsEntry::tree).filter(|tree| subtract(&mut tree.clone(), &ours)).collect()
+    let (ours, other_writers) =
+        (our_tree(entries), entries.iter().filter(|it| it.is_other_writer() && it.subresource.is_none()));
+    other_writers.map(FieldsEntry::tree).filter(|tree| subtract(&mut tree.clone(), &ours)).collect()
 }
 
 /// The entries with an owner for these fields, so that no apply of ours removes them.
@@ -47,7 +48,8 @@ pub(super) fn with_unknown_owner(
     entries
 }
 
-/// Disowns our label until the apply. If that never comes, the claimed fields must not pass for part of an intact copy.
+/// Gives up our ownership of our label until the apply. If the apply never comes, the copy then reads as drifted, and
+/// the claimed fields do not pass for part of it.
 pub(super) fn unfinished(mut entries: Vec<FieldsEntry>) -> Vec<FieldsEntry> {
     let label = ["f:metadata".into(), "f:labels".into(), format!("f:{MANAGED_LABEL}")];
     for ours in entries.iter_mut().filter(|entry| entry.is_ours()) {

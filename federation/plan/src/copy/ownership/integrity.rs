@@ -13,19 +13,21 @@ use super::{
 };
 use crate::{common::fingerprint, kinds::Target, render::Manifest};
 
-/// Whether a copy still holds what its digest stands for.
+/// Whether a copy still has the content that its digest stands for.
 #[derive(Clone, Debug)]
 pub enum Integrity {
-    /// Not yet compared with a manifest.
+    /// The copy has not been compared with a manifest yet.
     Unchecked(Box<Owners>),
-    /// `owned` is a hash of the fields that we own, and of the order of our items.
+    /// The copy has not drifted. `owned` is a hash of the fields that we own, and of the order of our items.
     Intact { owned: u64 },
     /// Ownership cannot tell for these fields, so their values must be read.
     Doubtful(Box<Doubts>),
-    /// `by` is the last other writer, if one left a trace. Its pointer is thin, because each pair has room for it.
+    /// The copy has drifted. `by` is the last other writer, if one left a trace. Its pointer is thin, because every
+    /// copy's slot has room for it.
     Drifted { by: Option<ArcStr> },
 }
 
+/// The `managedFields` of an unchecked copy.
 #[derive(Clone, Debug)]
 pub struct Owners {
     pub(crate) entries: Box<[FieldsEntry]>,
@@ -33,6 +35,7 @@ pub struct Owners {
     baseline: Option<u64>,
 }
 
+/// The fields of a copy whose values have to be compared.
 #[derive(Clone, Debug)]
 pub struct Doubts {
     owned: u64,
@@ -40,9 +43,10 @@ pub struct Doubts {
 }
 
 impl Integrity {
-    /// For an object as a watch or a read shows it. `before` is the last state of the same copy at the same digest.
+    /// The state of an object as a watch or a read shows it. `before` is the last state of the same copy at the same
+    /// digest.
     pub fn observed(mut entries: Vec<FieldsEntry>, before: Option<&Self>) -> Self {
-        entries.retain(|entry| entry.is_ours() || entry.is_rival());
+        entries.retain(|entry| entry.is_ours() || entry.is_other_writer());
         let baseline = match before {
             Some(Self::Intact { owned }) => Some(*owned),
             Some(Self::Unchecked(owners)) => owners.baseline,
@@ -51,16 +55,16 @@ impl Integrity {
         Self::Unchecked(Owners { entries: entries.into(), baseline }.into())
     }
 
-    /// For the server's answer to our own write, which is intact by definition.
+    /// The state of the server's answer to our own write, which is intact by definition.
     pub fn written(entries: &[FieldsEntry], manifest: &Manifest) -> Self {
         Self::Intact { owned: owned(entries, manifest) }
     }
 
-    /// Settles `Unchecked`, given the manifest that has the copy's digest.
+    /// Resolves `Unchecked`, given the manifest that has the copy's digest.
     pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool) {
         let Self::Unchecked(owners) = self else { return };
         let Owners { entries, baseline } = &**owners;
-        let rivals = || entries.iter().filter(|entry| entry.is_rival());
+        let other_writers = || entries.iter().filter(|entry| entry.is_other_writer());
         let owned = owned(entries, manifest);
         let doubts = match baseline {
             Some(baseline) => (*baseline == owned).then(Vec::new),
@@ -69,14 +73,13 @@ impl Integrity {
                 coverage.complete.then_some(coverage.doubts)
             }
         };
-        let side_door = target
-            .rules
-            .side_door
-            .filter(|(door, _)| rivals().any(|rival| rival.tree().get(format!("f:{door}")).is_some()));
+        let write_only = target.rules.write_only.filter(|field| {
+            other_writers().any(|other_writer| other_writer.tree().get(format!("f:{}", field.name)).is_some())
+        });
         *self = match doubts.filter(|_| !undo_hand_edits || claim_hand_edits(manifest, entries).is_none()) {
             None => Self::Drifted { by: last_writer(entries, manifest) },
             Some(mut pointers) => {
-                pointers.extend(side_door.map(|(_, field)| format!("/{field}")));
+                pointers.extend(write_only.map(|field| format!("/{}", field.stored_in)));
                 if pointers.is_empty() {
                     Self::Intact { owned }
                 } else {
@@ -86,16 +89,16 @@ impl Integrity {
         };
     }
 
-    /// Settles `Doubtful`, given the whole copy.
+    /// Resolves `Doubtful`, given the whole copy.
     pub fn compare(&mut self, manifest: &Manifest, live: &Value) {
         if let Self::Doubtful(doubts) = self {
             let Doubts { owned, pointers } = &**doubts;
             let sent = with_retained_values(manifest, live).to_value();
-            let holds = |pointer: &String| {
+            let is_equal = |pointer: &String| {
                 sent.pointer(pointer).is_none_or(|sent| contains(live.pointer(pointer).unwrap_or(&Value::Null), sent))
             };
             *self =
-                if pointers.iter().all(holds) { Self::Intact { owned: *owned } } else { Self::Drifted { by: None } };
+                if pointers.iter().all(is_equal) { Self::Intact { owned: *owned } } else { Self::Drifted { by: None } };
         }
     }
 }
@@ -112,9 +115,10 @@ fn owned(entries: &[FieldsEntry], manifest: &Manifest) -> u64 {
     orders.fold(fingerprint(tree.to_string().as_bytes()), with_order)
 }
 
+/// The other field manager that has written last.
 fn last_writer(entries: &[FieldsEntry], manifest: &Manifest) -> Option<ArcStr> {
-    let rivals = entries.iter().filter(|entry| entry.is_rival());
+    let other_writers = entries.iter().filter(|entry| entry.is_other_writer());
     // A write to the scale subresource leaves no time.
     let has_scaled = |entry: &FieldsEntry| entry.subresource.as_deref() == Some("scale") && manifest.sets_replicas();
-    rivals.max_by_key(|entry| (has_scaled(entry), &entry.time)).map(|entry| writer_name(&entry.manager).into())
+    other_writers.max_by_key(|entry| (has_scaled(entry), &entry.time)).map(|entry| writer_name(&entry.manager).into())
 }

@@ -1,7 +1,8 @@
 //! Who owns list items that share a key.
 //!
-//! An apply cannot send them, and would remove them if it owned them. So the entry of our plain updates holds those
-//! and nothing else. The server counts all items of one key as one field, and takes it from us when any of them changes.
+//! An apply cannot send such items, and would remove them if it owned them. So the entry of our plain updates owns them
+//! and nothing else. The server counts all items of one key as one field, and takes it from us when any of them
+//! changes.
 
 use serde_json::{Value, json};
 
@@ -31,15 +32,15 @@ pub(crate) fn set_apart(entries: &[FieldsEntry], manifest: &Manifest, paths: &[&
     let others = entries.iter().filter(|entry| !entry.is_ours() && !entry.is_our_update());
     let mut entries = with_ours(others.cloned().collect(), manifest, rest);
     if !is_empty(&repeated) {
-        let mut holder = FieldsEntry::under_our_name("Update", manifest);
-        holder.set_tree(&repeated);
-        entries.push(holder);
+        let mut updates = FieldsEntry::under_our_name("Update", manifest);
+        updates.set_tree(&repeated);
+        entries.push(updates);
     }
     Some(entries)
 }
 
 /// How many repeated keys still stand as we wrote them.
-pub(crate) fn count_held(entries: &[FieldsEntry]) -> usize {
+pub(crate) fn count_owned(entries: &[FieldsEntry]) -> usize {
     let trees: Vec<Value> = entries.iter().filter(|entry| entry.is_our_update()).map(FieldsEntry::tree).collect();
     trees.iter().map(count_leaves).sum()
 }

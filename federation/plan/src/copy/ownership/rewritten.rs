@@ -104,8 +104,8 @@ pub fn keep_taken(manifest: &Manifest, live: &Value, entries: &[FieldsEntry]) ->
     // Without an entry of ours, as after a restore by a backup tool, no field has been taken from it.
     let Some(our_entry) = entries.iter().find(|entry| entry.is_ours()) else { return manifest.with_content(sent) };
     // An apply takes every field that it sends, so an earlier writer has only fields that we have never sent.
-    for rival in entries.iter().filter(|entry| entry.is_rival() && entry.time >= our_entry.time) {
-        keep_content(&mut sent, Place { live, created: live, owned: &rival.tree(), excepted: &ours });
+    for other_writer in entries.iter().filter(|entry| entry.is_other_writer() && entry.time >= our_entry.time) {
+        keep_content(&mut sent, Place { live, created: live, owned: &other_writer.tree(), excepted: &ours });
     }
     manifest.with_content(sent)
 }

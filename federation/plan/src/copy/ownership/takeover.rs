@@ -20,7 +20,7 @@ use super::{
 };
 use crate::render::Manifest;
 
-/// A Go program's field manager is its file name, and KubeFed's one binary runs under both.
+/// KubeFed's field managers. A Go program's field manager is its file name, and KubeFed's one binary runs under both.
 const KUBEFED_MANAGERS: [&str; 2] = ["controller-manager", "hyperfed"];
 const NEVER_ERASED_BY_KUBEFED: [&str; 2] = ["f:annotations", "f:finalizers"];
 
@@ -35,10 +35,10 @@ pub fn kubefed_owns_fields(entries: &[FieldsEntry], manifest: &Manifest) -> bool
 
 /// The entries after the takeover.
 ///
-/// `rehearsed` has what the member would store for `manifest`, in a plain update and in a new object. A field that we do
+/// `dry_runs` has what the member would store for `manifest`, in a plain update and in a new object. A field that we do
 /// not send is a default if all of them have its value. For a kind without defaults, [`Value::Null`] stands for them. If
 /// the member would refuse both, every such field stays as it is.
-pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, live: &Value, rehearsed: &[Value]) -> Vec<FieldsEntry> {
+pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, live: &Value, dry_runs: &[Value]) -> Vec<FieldsEntry> {
     let sent = manifest.to_value();
     let last_write = entries.iter().filter(|entry| is_kubefeds(entry)).map(|entry| &entry.time).max().unwrap_or(&None);
     // The maker of an object that KubeFed adopted still owns the fields that its updates happened not to change.
@@ -49,8 +49,8 @@ pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, live: &Value, reh
     for mut entry in old {
         let mut tree = entry.tree();
         let left = split_off_marks(&mut tree, &sent);
-        let rehearsed: Vec<_> = rehearsed.iter().filter(|_| is_kubefeds(&entry)).map(Some).collect();
-        let claimed = claim(&tree, Some(&sent), Some(live), &rehearsed);
+        let dry_runs: Vec<_> = dry_runs.iter().filter(|_| is_kubefeds(&entry)).map(Some).collect();
+        let claimed = claim(&tree, Some(&sent), Some(live), &dry_runs);
         entries = with_ours(entries, manifest, claimed);
         if !is_empty(&left) {
             entry.set_tree(&json!({"f:metadata": left}));
@@ -88,12 +88,12 @@ fn split_off_marks(tree: &mut Value, sent: &Value) -> Value {
     left
 }
 
-/// The part of `tree` that we send, or that a rehearsal lacks or has another value for.
-fn claim(tree: &Value, sent: Option<&Value>, live: Option<&Value>, rehearsed: &[Option<&Value>]) -> Value {
+/// The part of `tree` that we send, or that a dry run's result lacks or has another value for.
+fn claim(tree: &Value, sent: Option<&Value>, live: Option<&Value>, dry_runs: &[Option<&Value>]) -> Value {
     let mut claimed = Map::new();
     for (step, below) in tree.as_object().into_iter().flatten().filter(|(step, _)| *step != ".") {
         let sent = sent.and_then(|sent| child(sent, tree, step));
-        let kept: Vec<_> = rehearsed.iter().map(|rehearsed| child((*rehearsed)?, tree, step)).collect();
+        let kept: Vec<_> = dry_runs.iter().map(|dry_runs| child((*dry_runs)?, tree, step)).collect();
         let live = live.and_then(|live| child(live, tree, step));
         let was_dropped =
             sent.is_none() && kept.iter().any(|kept| kept.is_none() || (is_empty(below) && *kept != live));
@@ -148,12 +148,12 @@ mod tests {
         let entries = [kubefed, entry("cloud", json!({"f:spec": {"f:loadBalancerClass": {}}}))];
         let template = json!({"metadata": {"annotations": {"sent": "1"}}, "spec": {"ports": [{"port": 80}]}});
         let manifest = manifest("", "Service", template);
-        let mut rehearsed = manifest.to_value();
-        rehearsed["spec"] = json!({"type": "ClusterIP", "ports": [{"port": 80, "protocol": "TCP"}]});
+        let mut dry_runs = manifest.to_value();
+        dry_runs["spec"] = json!({"type": "ClusterIP", "ports": [{"port": 80, "protocol": "TCP"}]});
         assert!(kubefed_owns_fields(&entries, &manifest));
 
-        let mut live = rehearsed.clone();
-        let after = take_over(&entries, &manifest, &live, std::slice::from_ref(&rehearsed));
+        let mut live = dry_runs.clone();
+        let after = take_over(&entries, &manifest, &live, std::slice::from_ref(&dry_runs));
         let mut ours = json!({
             "f:metadata": {"f:labels": labels, "f:annotations": {"f:sent": {}}},
             "f:spec": {"f:externalIPs": {}, "f:ports": {port: {".": {}, "f:port": {}}}},
@@ -164,7 +164,7 @@ mod tests {
         assert!(!kubefed_owns_fields(&after, &manifest));
 
         live["spec"]["type"] = "LoadBalancer".into();
-        assert!(owns(&take_over(&entries, &manifest, &live, std::slice::from_ref(&rehearsed)), "/spec/type"));
+        assert!(owns(&take_over(&entries, &manifest, &live, std::slice::from_ref(&dry_runs)), "/spec/type"));
 
         ours["f:spec"].as_object_mut().unwrap().remove("f:externalIPs");
         assert_eq!(our_tree(&take_over(&entries, &manifest, &live, &[])), ours);

@@ -13,12 +13,12 @@ use crate::{
     testing::{ignoring, manifest, member, render, target},
 };
 
-fn entries(mut ours: Value, rival: Value) -> Vec<FieldsEntry> {
+fn entries(mut ours: Value, other_writer: Value) -> Vec<FieldsEntry> {
     ours["f:metadata"] =
         json!({"f:annotations": {"f:kubefed.io/digest": {}}, "f:labels": {"f:kubefed.io/managed": {}}});
     let entries = json!([
         {"manager": "federation", "operation": "Apply", "fieldsV1": ours},
-        {"manager": "kubectl-edit", "operation": "Update", "time": "2026-01-01T00:00:00Z", "fieldsV1": rival},
+        {"manager": "kubectl-edit", "operation": "Update", "time": "2026-01-01T00:00:00Z", "fieldsV1": other_writer},
         {"manager": "kubelet", "subresource": "status", "time": "2026-02-01T00:00:00Z", "fieldsV1": {"f:status": {}}},
     ]);
     serde_json::from_str(&entries.to_string()).unwrap()
@@ -40,7 +40,7 @@ fn without_a_baseline_our_entry_must_cover_what_we_sent() {
     let (tcp, udp) = (r#"k:{"port":53,"protocol":"TCP"}"#, r#"k:{"port":53,"protocol":"UDP"}"#);
     let ports = json!({"ports": [{"port": 53}, {"port": 53, "protocol": "UDP"}]});
     let (port, full_port) = (json!({".": {}, "f:port": {}}), json!({".": {}, "f:port": {}, "f:protocol": {}}));
-    for (sent, ours, rival, intact) in [
+    for (sent, ours, other_writer, intact) in [
         (json!({"a": 1, "b": 2}), json!({"f:a": {}, "f:b": {}}), json!({"f:c": {}}), true),
         (json!({"a": 1, "b": 2}), json!({"f:a": {}}), json!({"f:b": {}}), false),
         (json!({"selector": {"app": "x"}}), json!({"f:selector": {}}), json!({}), true),
@@ -54,7 +54,7 @@ fn without_a_baseline_our_entry_must_cover_what_we_sent() {
         (json!({"a": 1, "ingress": []}), json!({"f:a": {}}), json!({"f:ingress": {}}), false),
     ] {
         let manifest = manifest("apps", "Thing", json!({"spec": sent}));
-        let seen = entries(json!({"f:spec": ours}), json!({"f:spec": rival}));
+        let seen = entries(json!({"f:spec": ours}), json!({"f:spec": other_writer}));
         match checked(&target("apps", "Thing"), &manifest, seen, None) {
             Integrity::Intact { .. } => assert!(intact, "{sent} under {ours}"),
             Integrity::Drifted { by } => assert_eq!((intact, by.as_deref()), (false, Some("kubectl-edit")), "{sent}"),
@@ -79,21 +79,21 @@ fn after_a_write_only_a_change_to_our_entry_is_drift() {
 
 #[test]
 fn values_decide_where_ownership_cannot() {
-    for (group, kind, field, ours, rival) in [
+    for (group, kind, field, ours, other_writer) in [
         ("", "Secret", "data", json!({"f:data": {"f:k": {}}}), json!({"f:stringData": {"f:k": {}}})),
         ("example.com", "Widget", "spec", json!({"f:spec": {}}), json!({})),
     ] {
         let manifest = manifest(group, kind, json!({field: {"k": "eA=="}}));
-        let listed = checked(&target(group, kind), &manifest, entries(ours.clone(), rival.clone()), None);
-        let doubtful = checked(&target(group, kind), &manifest, entries(ours, rival), Some(&listed));
-        let verdict = |live| {
+        let listed = checked(&target(group, kind), &manifest, entries(ours.clone(), other_writer.clone()), None);
+        let doubtful = checked(&target(group, kind), &manifest, entries(ours, other_writer), Some(&listed));
+        let condition = |live| {
             let mut integrity = doubtful.clone();
             integrity.compare(&manifest, &json!({field: live}));
             integrity
         };
-        assert!(matches!(verdict(json!({"k": "eA==", "local": "eQ=="})), Integrity::Intact { .. }), "{kind}");
-        assert!(matches!(verdict(json!({"k": "eQ=="})), Integrity::Drifted { .. }), "{kind}");
-        assert!(matches!(verdict(json!({})), Integrity::Drifted { .. }), "{kind}");
+        assert!(matches!(condition(json!({"k": "eA==", "local": "eQ=="})), Integrity::Intact { .. }), "{kind}");
+        assert!(matches!(condition(json!({"k": "eQ=="})), Integrity::Drifted { .. }), "{kind}");
+        assert!(matches!(condition(json!({})), Integrity::Drifted { .. }), "{kind}");
     }
 }
 

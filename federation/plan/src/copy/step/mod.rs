@@ -24,9 +24,10 @@ pub enum Seen {
     Present(CopyRecord),
 }
 
+/// What to do next about one copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// The copy is as ordered.
+    /// The copy is in its desired state.
     InSync,
     /// The copy runs once, has been created, and is gone.
     Finished,
@@ -37,13 +38,15 @@ pub enum Step {
     Create,
     Update,
     Delete,
-    /// Take our marks off.
+    /// Remove our marks, and leave the object.
     Orphan,
+    /// The copy has to be deleted, and no permit has come.
     AwaitPermit,
     /// Nothing can be done until the object in the member changes.
     Blocked(Problem),
 }
 
+/// Chooses the next step for one object in one member. An object that has not been seen is read, and never written.
 pub fn next_step(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
     let step = step_unless_paused(order, seen, policy);
     let copy_paused = matches!(seen, Seen::Present(copy) if copy.paused).then_some(PausedOn::Copy);
@@ -57,12 +60,12 @@ pub fn next_step(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
 }
 
 pub(crate) fn paused_problem(paused: PausedOn, difference: &str) -> Problem {
-    let holder = match paused {
+    let annotated = match paused {
         PausedOn::Object => "the federated object",
         PausedOn::Cluster => "the KubeFedCluster",
         PausedOn::Copy => "the copy",
     };
-    Problem::terminal(Reason::Paused, format!("{difference}, but {holder} has the annotation {PAUSED_ANNOTATION}"))
+    Problem::terminal(Reason::Paused, format!("{difference}, but {annotated} has the annotation {PAUSED_ANNOTATION}"))
 }
 
 fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
@@ -73,7 +76,7 @@ fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> S
         | (Desired::Present { .. }, Seen::Absent) => Step::Create,
         (_, Seen::Unknown | Seen::Unlisted) => Step::Read,
         (Desired::Present { manifest, source, replace, options, .. }, Seen::Present(copy)) => {
-            match (hold(manifest, source, *options, copy, policy), replace) {
+            match (step_towards_present(manifest, source, *options, copy, policy), replace) {
                 (Step::Update, _) if options.remembered && may_be_later(copy, manifest, source) => Step::Blocked(
                     Problem::transient(Reason::UpdateHeld, "the copy may be newer than the agent's memory"),
                 ),
@@ -83,7 +86,7 @@ fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> S
             }
         }
         (Desired::Absent { source, options, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
-            vacate(source, *options, order.permit(), *accounted, copy, policy)
+            step_towards_absent(source, *options, order.permit(), *accounted, copy, policy)
         }
         (Desired::Disown, Seen::Present(copy))
             if policy.owns(copy) && copy.origin == Origin::Unmarked && !copy.terminating =>
@@ -94,7 +97,7 @@ fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> S
     }
 }
 
-fn hold(
+fn step_towards_present(
     manifest: &Manifest,
     source: &SourceMark,
     options: ApplyOptions,
@@ -127,7 +130,7 @@ fn hold(
         let message = "the copy is being deleted in the member, and will be created again once it is gone";
         return Step::Blocked(Problem::transient(Reason::WaitingForRemoval, message));
     }
-    if !same_content && let Some(problem) = host_went_back(source, options, copy, Reason::UpdateHeld) {
+    if !same_content && let Some(problem) = newer_copy_hold(source, options, copy, Reason::UpdateHeld) {
         return Step::Blocked(problem);
     }
     let stamped = matches!(copy.origin, Origin::Ours { object, .. } if object == source.object);
@@ -139,13 +142,14 @@ fn hold(
     }
 }
 
-/// One generation can give several manifests, as when a member's labels or a replica split change.
+/// Whether the copy may be from a later manifest than this one. One generation can give several manifests, as when a
+/// member's labels or a replica split change.
 fn may_be_later(copy: &CopyRecord, manifest: &Manifest, source: &SourceMark) -> bool {
     copy.digest.is_some_and(|digest| digest != manifest.digest())
         && matches!(copy.origin, Origin::Ours { generation, .. } if generation >= source.generation)
 }
 
-fn vacate(
+fn step_towards_absent(
     source: &SourceMark,
     options: ApplyOptions,
     permit: Option<&Removal>,
@@ -165,7 +169,7 @@ fn vacate(
         }
         Some(Removal::Delete(_)) => {
             let unaccounted = (!accounted).then(unaccounted_copy);
-            let holds = host_went_back(source, options, copy, Reason::RemovalHeld).into_iter().chain(unaccounted);
+            let holds = newer_copy_hold(source, options, copy, Reason::RemovalHeld).into_iter().chain(unaccounted);
             let both =
                 |first: Problem, second: Problem| Problem { held_for: first.held_for | second.held_for, ..first };
             holds.reduce(both).map_or(Step::Delete, Step::Blocked)
@@ -173,15 +177,16 @@ fn vacate(
     }
 }
 
-/// A member that joins again has lost its labels, and perhaps its name. That is no request to empty it.
+/// The hold on the removal of a copy that the inventory does not list. A member that joins again has lost its labels,
+/// and perhaps its name, and that is no request to empty it.
 pub fn unaccounted_copy() -> Problem {
     let words =
         "the copy would be deleted, but it was not placed on the member since that joined or the host was restored";
     Problem::held(Reason::RemovalHeld, Cause::Unaccounted, words)
 }
 
-/// A copy that is newer than its source means that the host was restored, and what it says may be out of date.
-fn host_went_back(source: &SourceMark, options: ApplyOptions, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
+/// The hold on a copy that is newer than its source. That means that the host was restored, and may be out of date.
+fn newer_copy_hold(source: &SourceMark, options: ApplyOptions, copy: &CopyRecord, reason: Reason) -> Option<Problem> {
     let writer = match copy.origin {
         _ if options.approves(Cause::NewerCopy) => return None,
         Origin::Ours { object, .. } if object != source.object => "another federated object of this name".into(),

@@ -25,7 +25,7 @@ fn source() -> Arc<SourceMark> {
     Arc::new(SourceMark::new("us".into(), "uid", 5))
 }
 
-fn hold() -> Desired {
+fn present() -> Desired {
     hold_with(ApplyOptions::default(), History::Nothing, Replace::No)
 }
 
@@ -33,7 +33,7 @@ fn hold_with(options: ApplyOptions, history: History, replace: Replace) -> Desir
     Desired::Present { manifest: wanted(), source: source(), options, history, replace }
 }
 
-fn vacate(permit: Option<Removal>) -> Desired {
+fn absent(permit: Option<Removal>) -> Desired {
     Desired::Absent {
         source: source(),
         options: ApplyOptions::default(),
@@ -43,7 +43,7 @@ fn vacate(permit: Option<Removal>) -> Desired {
 }
 
 fn delete() -> Desired {
-    vacate(Some(Removal::Delete(DeleteOptions::default())))
+    absent(Some(Removal::Delete(DeleteOptions::default())))
 }
 
 /// An empty `label` or `source` is absent.
@@ -84,7 +84,7 @@ fn marks_decide_what_happens_to_an_existing_object() {
         ("", "", false, HOST, "Update", "Gone"),
         ("true", "us/uid/5", true, HOST, "InSync", "Orphan"),
     ] {
-        let outcomes = [hold(), delete()].map(|order| outcome(&order, copy(label, source, same_content), policy));
+        let outcomes = [present(), delete()].map(|order| outcome(&order, copy(label, source, same_content), policy));
         assert_eq!(outcomes, [held, deleted], "label {label:?}, source {source:?}, {policy:?}");
     }
 }
@@ -92,7 +92,7 @@ fn marks_decide_what_happens_to_an_existing_object() {
 #[test]
 fn a_terminating_copy_is_no_success_and_is_waited_for() {
     let terminating = || CopyRecord { terminating: true, ..copy("true", "us/uid/5", true) };
-    assert_eq!(outcome(&hold(), terminating(), ADOPT), "WaitingForRemoval");
+    assert_eq!(outcome(&present(), terminating(), ADOPT), "WaitingForRemoval");
     assert_eq!(outcome(&delete(), terminating(), ADOPT), "WaitingForRemoval");
     assert_eq!(outcome(&delete(), terminating(), HOST), "Gone");
 }
@@ -115,7 +115,7 @@ fn a_pause_stops_every_write_and_hides_no_difference() {
     assert!(
         matches!(next_step(&paused, &Seen::Absent, ADOPT), Step::Blocked(problem) if problem.message.contains("missing"))
     );
-    for order in [hold(), delete(), vacate(Some(Removal::Orphan)), Desired::Disown] {
+    for order in [present(), delete(), absent(Some(Removal::Orphan)), Desired::Disown] {
         assert_eq!(outcome(&order, CopyRecord { paused: true, ..copy("true", "", false) }, ADOPT), "Paused");
     }
 }
@@ -143,7 +143,7 @@ fn only_a_direct_read_shows_that_a_copy_is_gone() {
     let steps =
         |order: &Desired| [Seen::Unknown, Seen::Unlisted, Seen::Absent].map(|seen| next_step(order, &seen, ADOPT));
     assert_eq!(steps(&delete()), [Step::Read, Step::Read, Step::Gone]);
-    assert_eq!(steps(&hold()), [Step::Read, Step::Create, Step::Create]);
+    assert_eq!(steps(&present()), [Step::Read, Step::Create, Step::Create]);
 }
 
 #[test]
@@ -157,7 +157,7 @@ proptest! {
     #![proptest_config(seeded())]
     #[test]
     fn nothing_is_deleted_without_a_permit_and_nothing_foreign_is_written(
-        order in select(vec![hold(), vacate(None), vacate(Some(Removal::Orphan)), delete(), Desired::Disown]),
+        order in select(vec![present(), absent(None), absent(Some(Removal::Orphan)), delete(), Desired::Disown]),
         label in "true|false|yes|",
         source in "((us|them)/(uid|other)/[4-6])?",
         policy in select(vec![ADOPT, STRICT, HOST]),
@@ -181,7 +181,7 @@ proptest! {
 #[test]
 fn where_only_marked_objects_are_ours_nothing_else_is_written_to() {
     let step = |label, source| {
-        next_step(&hold(), &Seen::Present(copy(label, source, false)), AdoptionPolicy { marked_only: true, ..ADOPT })
+        next_step(&present(), &Seen::Present(copy(label, source, false)), AdoptionPolicy { marked_only: true, ..ADOPT })
     };
     for (label, source) in [("", ""), ("true", ""), ("true", "them/uid/1")] {
         let refused = matches!(step(label, source), Step::Blocked(Problem { reason: Reason::AlreadyExists, .. }));

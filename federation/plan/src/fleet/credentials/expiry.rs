@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// When a token or a certificate is good.
+/// The period in which a token or a certificate is valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Validity {
     pub from: Duration,
@@ -29,15 +29,15 @@ impl Validity {
 
     /// How long to wait before renewing: until the age `wanted`, or a quarter of the life if that comes first.
     ///
-    /// `held_for` is the time since this process got the token, if it did. It goes before the token's own dates, so
+    /// `owned_for` is the time since this process got the token, if it did. It goes before the token's own dates, so
     /// that a member whose clock is behind, and whose tokens are born old, is not asked without pause.
-    pub fn renewal_in(self, wanted: Duration, now: Duration, held_for: Option<Duration>) -> Duration {
-        let age = held_for.unwrap_or(now.saturating_sub(self.from));
+    pub fn renewal_in(self, wanted: Duration, now: Duration, owned_for: Option<Duration>) -> Duration {
+        let age = owned_for.unwrap_or(now.saturating_sub(self.from));
         wanted.min(self.length() / 4).saturating_sub(age)
     }
 }
 
-/// Credentials that expire.
+/// The validity of credentials that expire, and whether we renew them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Expiry {
     pub validity: Validity,
@@ -45,7 +45,7 @@ pub struct Expiry {
     pub requested: Option<Duration>,
 }
 
-/// The names appear in a condition, so renaming one breaks users.
+/// How near credentials are to expiring. The variants' names appear in a condition, so renaming one breaks users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExpiryState {
     RenewedAutomatically,

@@ -8,11 +8,12 @@ use serde_json::Value;
 
 use super::expiry::Validity;
 
-/// API servers refuse a request for less, or for more.
+/// The bounds on a token's lifetime outside which API servers refuse the request.
 const SHORTEST: Duration = Duration::from_mins(10);
 const LONGEST: Duration = Duration::from_secs(1 << 32);
 
-/// The claims of a token from TokenRequest. Its signature is not checked: only the member can, and a proof asks it to.
+/// The claims of a token from TokenRequest. Its signature is not checked: only the member can do that, when the token
+/// is tested.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenClaims {
     pub namespace: String,
@@ -22,7 +23,7 @@ pub struct TokenClaims {
 }
 
 impl TokenClaims {
-    /// `None` for any other token, such as a permanent one.
+    /// Decodes a token from TokenRequest. `None` for any other, such as a permanent one.
     pub fn of(token: &str) -> Option<Self> {
         let payload = payload(token)?;
         let text = |pointer| Some(payload.pointer(pointer)?.as_str()?.to_owned());
@@ -53,7 +54,7 @@ fn payload(token: &str) -> Option<Value> {
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
 }
 
-/// Tells a token from any other, and gives nothing of it away.
+/// A hash that identifies a token, and reveals nothing of it.
 pub fn digest(token: &str) -> String {
     format!("v1:{}", &blake3::hash(token.as_bytes()).to_hex()[..32])
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::fleet::credentials::digest;
 
-/// The token cannot be had from it.
+/// The hash of a join token, and when the token expires. The token cannot be recovered from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invitation {
     pub token_digest: String,

@@ -37,6 +37,7 @@ pub struct Applicant<'a> {
     pub cluster_id: &'a str,
 }
 
+/// Why an agent is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denial {
     /// All that a caller without the token or a certificate learns, even whether the member exists.
@@ -61,7 +62,8 @@ pub enum Denial {
 }
 
 impl Denial {
-    /// Whether the agent is to stop repairing too. One that was only replaced has a successor in its own cluster.
+    /// Whether the agent has to stop repairing drift too. One that was only replaced has a successor in its own
+    /// cluster.
     pub fn revokes(self) -> bool {
         matches!(self, Self::NoMember | Self::NotPull | Self::OtherCluster)
     }
@@ -105,7 +107,7 @@ impl AgentRegistration {
         if self.enrolment.as_ref().is_some_and(|last| last.token_digest == wanted.token_digest && *last != wanted) {
             return Err(Denial::TokenUsed);
         }
-        let is_theirs = |seat: &Self| seat.cluster_id.as_deref() == Some(applicant.cluster_id);
+        let is_theirs = |registration: &Self| registration.cluster_id.as_deref() == Some(applicant.cluster_id);
         match &self.cluster_id {
             _ if now >= expires => Err(Denial::TokenExpired),
             Some(_) if !is_theirs(self) => Err(Denial::OtherCluster),
@@ -114,7 +116,7 @@ impl AgentRegistration {
         }
     }
 
-    /// The common name of a certificate under this enrolment. It is stored format.
+    /// The common name of a certificate under this enrolment. It is a stored format.
     pub fn subject(&self, enrolment: &Enrolment) -> String {
         format!("{}/{:.27}", self.uid, enrolment.token_digest)
     }

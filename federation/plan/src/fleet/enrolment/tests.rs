@@ -11,9 +11,9 @@ fn applicant<'a>(token: &'a str, key: &'a str, cluster_id: &'a str) -> Applicant
     Applicant { token, public_key: key.as_bytes(), cluster_id }
 }
 
-fn enrolled(seat: AgentRegistration, token: &str) -> AgentRegistration {
-    let stored = seat.enrol(&applicant(token, "key", "oslo"), [].iter(), 0).unwrap().annotation();
-    AgentRegistration { enrolment: Enrolment::parse(&stored), cluster_id: Some("oslo".into()), ..seat }
+fn enrolled(registration: AgentRegistration, token: &str) -> AgentRegistration {
+    let stored = registration.enrol(&applicant(token, "key", "oslo"), [].iter(), 0).unwrap().annotation();
+    AgentRegistration { enrolment: Enrolment::parse(&stored), cluster_id: Some("oslo".into()), ..registration }
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn a_token_serves_one_key_in_one_cluster_until_it_expires() {
     let used = enrolled(fresh.clone(), "token");
     let invited_again = AgentRegistration { invitation: Some(Invitation::new("next", EXPIRY)), ..used.clone() };
     let others = [invited("v", "theirs", Some("lima"))];
-    for (seat, (token, key, cluster_id), now, expected) in [
+    for (registration, (token, key, cluster_id), now, expected) in [
         (&fresh, ("token", "key", "oslo"), EXPIRY - 1, None),
         (&fresh, ("token", "key", "oslo"), EXPIRY, Some(TokenExpired)),
         (&fresh, ("theirs", "key", "oslo"), 0, Some(UnknownToken)),
@@ -36,28 +36,28 @@ fn a_token_serves_one_key_in_one_cluster_until_it_expires() {
         (&invited_again, ("token", "key", "oslo"), 0, Some(UnknownToken)),
         (&AgentRegistration::default(), ("", "", ""), 0, Some(UnknownToken)),
     ] {
-        let verdict = seat.enrol(&applicant(token, key, cluster_id), others.iter(), now);
-        assert_eq!(verdict.err(), expected, "{token} {key} {cluster_id} at {now} for {seat:?}");
+        let condition = registration.enrol(&applicant(token, key, cluster_id), others.iter(), now);
+        assert_eq!(condition.err(), expected, "{token} {key} {cluster_id} at {now} for {registration:?}");
     }
 }
 
 #[test]
 fn a_certificate_counts_for_its_own_object_cluster_and_enrolment() {
     let uid = "6f1c1c1e-7a0b-4d53-9c35-0e6f4c1b2a90";
-    let seat = enrolled(invited(uid, "token", None), "token");
-    let subject = seat.subject(seat.enrolment.as_ref().unwrap());
+    let registration = enrolled(invited(uid, "token", None), "token");
+    let subject = registration.subject(registration.enrolment.as_ref().unwrap());
     assert!(subject.len() <= 64, "X.509 allows no longer common name");
-    let invited_again = AgentRegistration { invitation: Some(Invitation::new("next", EXPIRY)), ..seat.clone() };
-    for (seat, cluster_id, expected) in [
-        (seat.clone(), "oslo", None),
-        (seat.clone(), "lima", Some(OtherCluster)),
+    let invited_again = AgentRegistration { invitation: Some(Invitation::new("next", EXPIRY)), ..registration.clone() };
+    for (registration, cluster_id, expected) in [
+        (registration.clone(), "oslo", None),
+        (registration.clone(), "lima", Some(OtherCluster)),
         (invited_again.clone(), "oslo", None),
         (enrolled(invited_again, "next"), "oslo", Some(Replaced)),
-        (AgentRegistration { enrolment: None, ..seat.clone() }, "oslo", Some(Replaced)),
-        (AgentRegistration { uid: "recreated".into(), ..seat.clone() }, "oslo", Some(NoMember)),
-        (AgentRegistration { is_pull: false, ..seat.clone() }, "oslo", Some(NotPull)),
+        (AgentRegistration { enrolment: None, ..registration.clone() }, "oslo", Some(Replaced)),
+        (AgentRegistration { uid: "recreated".into(), ..registration.clone() }, "oslo", Some(NoMember)),
+        (AgentRegistration { is_pull: false, ..registration.clone() }, "oslo", Some(NotPull)),
     ] {
-        assert_eq!(seat.admit(&subject, cluster_id).err(), expected, "{cluster_id} for {seat:?}");
+        assert_eq!(registration.admit(&subject, cluster_id).err(), expected, "{cluster_id} for {registration:?}");
     }
     assert_eq!(AgentRegistration::default().admit("", ""), Err(NoMember));
 }

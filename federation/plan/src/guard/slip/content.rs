@@ -14,10 +14,10 @@ use crate::{
     schedule::{DeclaredReplicas, Selection, Split},
 };
 
-/// So many unknown names of overrides are kept in status. Any beyond them count as new, which only holds more.
+/// How many unknown names of overrides status keeps. Any beyond them count as new, which errs towards a hold.
 const MOST_RECORDED: usize = 100;
 const LONGEST_RECORDED: usize = 80;
-/// Every reader of JSON keeps a number of this many bits exact.
+/// The size of the Bloom filter. Every reader of JSON keeps a number of this many bits exact.
 const FILTER_BITS: u8 = 53;
 const BITS_PER_PATH: usize = 4;
 
@@ -62,7 +62,7 @@ struct OverrideCheck<'a> {
 }
 
 impl<'a> OverrideCheck<'a> {
-    /// The operations at `count_path` are a preference's, and are not counted.
+    /// Sums up the entries. The operations at `count_path` are a preference's, and are not counted.
     pub fn new(entries: &'a [Override], count_path: Option<&str>, members: &[&Cluster]) -> Self {
         let mut check = Self {
             by_name: HashMap::new(),
@@ -149,10 +149,10 @@ pub(crate) fn gains_overrides(stored: ClusterBaseline, given: ClusterBaseline) -
 
 /// Compares what a spec gives each member with what status says that it was given.
 pub(crate) struct ContentCheck<'a> {
-    stored: Inventory<'a>,
+    inventory: Inventory<'a>,
     overrides: OverrideCheck<'a>,
     /// The first name in the overrides that points at nothing and is new since the baseline.
-    suspect: Option<Slip>,
+    new_dangling: Option<Slip>,
     lacks_template: bool,
     split: Option<&'a Split>,
     /// The spec's own placement and replicas, where a split is or was in force.
@@ -161,23 +161,23 @@ pub(crate) struct ContentCheck<'a> {
 }
 
 impl<'a> ContentCheck<'a> {
-    /// `spec` is as its owner wrote it, without the split.
+    /// Prepares the comparison. `spec` is as its owner wrote it, without the split.
     pub fn new(
         spec: &'a FederatedSpec,
         split: Option<&'a Split>,
-        stored: Inventory<'a>,
+        inventory: Inventory<'a>,
         members: &[&Cluster],
         target: &Target,
     ) -> Self {
-        let baseline = &stored.status.baseline;
+        let baseline = &inventory.status.baseline;
         let path = split.map(Split::path).or(baseline.replicas_path.as_deref());
         let overrides =
             OverrideCheck::new(spec.overrides.as_deref().unwrap_or_default(), split.map(Split::path), members);
         let is_edited = overrides.targets != baseline.override_targets;
         let new = overrides.dangling.iter().find(|(name, _)| is_edited && !baseline.unknown_names.contains(name));
         Self {
-            stored,
-            suspect: new.map(|(_, slip)| slip.clone()),
+            inventory,
+            new_dangling: new.map(|(_, slip)| slip.clone()),
             overrides,
             // A Namespace is complete without a template.
             lacks_template: spec.template.is_none() && !target.is_namespace(),
@@ -201,8 +201,8 @@ impl<'a> ContentCheck<'a> {
     /// What to record for the object. The stored names stand while a listed member keeps its own stored baseline: that
     /// member is yet to be compared with this spec, as when one typo is in both the placement and an override.
     pub fn baseline<'m>(&self, mut not_followed: impl Iterator<Item = &'m Cluster>) -> Baseline {
-        let mut baseline = self.stored.status.baseline.clone();
-        if !not_followed.any(|member| self.stored.listed_entry(&member.name).is_some()) {
+        let mut baseline = self.inventory.status.baseline.clone();
+        if !not_followed.any(|member| self.inventory.listed_entry(&member.name).is_some()) {
             baseline.override_targets.clone_from(&self.overrides.targets);
             baseline.unknown_names = self.overrides.dangling.keys().take(MOST_RECORDED).cloned().collect();
             baseline.replicas_path = None;
@@ -213,16 +213,16 @@ impl<'a> ContentCheck<'a> {
 
     /// The slip that would take something out of the member's copy. `now` is what the spec gives it.
     pub fn slip(&self, member: &Cluster, now: ClusterBaseline) -> Option<Slip> {
-        let entry = stored_entry(self.stored.status, &member.name)?;
+        let entry = stored_entry(self.inventory.status, &member.name)?;
         let loses_overrides = Operations::of(now).lacks_some_of(Operations::of(entry.baseline));
         // KubeFed's status has no baseline.
-        let is_edited = self.stored.is_ours() && self.stored.is_behind();
+        let is_edited = self.inventory.is_ours() && self.inventory.is_behind();
         let is_held = entry.hold.as_ref().is_some_and(|hold| Causes::of(hold).has(Cause::MissingField));
         let loses_template = now.no_template && !entry.baseline.no_template && (is_edited || is_held);
         // An operation with no value drops a field, so a new one takes something from each member that gets it.
-        let loses_field = self.overrides.drops_field(member, &self.stored.status.baseline) && (is_edited || is_held);
+        let loses_field = self.overrides.drops_field(member, &self.inventory.status.baseline) && (is_edited || is_held);
         (self.lost_split(member))
-            .or_else(|| self.suspect.clone().filter(|_| loses_overrides))
+            .or_else(|| self.new_dangling.clone().filter(|_| loses_overrides))
             .or(loses_field.then_some(Slip::IncompleteOverride))
             .or(loses_template.then_some(Slip::NoTemplate))
     }
@@ -230,7 +230,7 @@ impl<'a> ContentCheck<'a> {
     /// The loss of a preference that had given the member more than the spec does by itself.
     pub fn lost_split(&self, member: &Cluster) -> Option<Slip> {
         let replicas =
-            stored_entry(self.stored.status, &member.name)?.baseline.replicas.filter(|_| self.split.is_none())?;
+            stored_entry(self.inventory.status, &member.name)?.baseline.replicas.filter(|_| self.split.is_none())?;
         self.falls_below(member, replicas).then_some(Slip::PreferenceGone { replicas })
     }
 

@@ -5,7 +5,7 @@ use crate::{
     fleet::{Cluster, UnknownName},
 };
 
-/// What looks like a mistake.
+/// An edit that looks like a mistake.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Slip {
     /// The placement has a new name that points at nothing.
@@ -25,6 +25,7 @@ pub enum Slip {
 }
 
 impl Slip {
+    /// The cause for which the guard holds what the slip would do.
     pub fn cause(&self) -> Cause {
         match self {
             Self::PlacementName(_) | Self::NoMatch | Self::OverrideName(_) => Cause::UnknownName,

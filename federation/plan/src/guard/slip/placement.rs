@@ -11,7 +11,7 @@ use crate::{
     schedule::{Choice, DeclaredNamespace, Placer, Selection},
 };
 
-/// What is suspect in one placement, whichever member is asked about.
+/// The signs of a slip in one placement, whichever member is asked about.
 pub(crate) struct PlacementCheck {
     /// The names that are new since the baseline, and point at nothing.
     unknown: Vec<UnknownName>,
@@ -20,7 +20,7 @@ pub(crate) struct PlacementCheck {
 }
 
 impl PlacementCheck {
-    /// `status` is that of the object whose placement `choice` is.
+    /// Compares `choice` with the `status` of the object whose placement it is.
     pub fn new(choice: &Choice, status: &FederatedStatus, members: &[&Cluster]) -> Self {
         let (mut unknown, mut general) = (Vec::new(), None);
         match choice.selection() {
@@ -49,9 +49,8 @@ impl PlacementCheck {
     /// The slip that leaves the member out, unless an earlier edit had taken it out on purpose.
     pub fn slip(&self, choice: &Choice, status: &FederatedStatus, member: &Cluster) -> Option<Slip> {
         let selection = choice.selection();
-        let is_suspect = !self.unknown.is_empty() || self.general.is_some();
-        if !is_suspect || selection.includes(member) || stored_entry(status, &member.name).is_some_and(|it| it.unplaced)
-        {
+        let has_slip = !self.unknown.is_empty() || self.general.is_some();
+        if !has_slip || selection.includes(member) || stored_entry(status, &member.name).is_some_and(|it| it.unplaced) {
             return None;
         }
         let excludes = |name: &&UnknownName| match selection {
@@ -71,7 +70,7 @@ impl DeclaredNamespace {
         // Once the Namespace has been kept its status moves on, and what was held with it has to stay held.
         let no_status = FederatedStatus::default();
         let still_held = || slip_since(&no_status).filter(|slip| held_for.has(slip.cause()));
-        let approved = Approvals::none().precedent(self.held(), &member.name, Action::Remove).approved();
+        let approved = Approvals::none().hold_state(self.held(), &member.name, Action::Remove).approved();
         let is_approved = |slip: &Slip| approved.has(slip.cause()) || self.held().approves_edit(slip.cause());
         slip_since(&self.status).or_else(still_held).filter(|slip| !is_approved(slip))
     }

@@ -1,11 +1,12 @@
 //! The result of a health check.
 
+/// Whether a copy does what it is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     Healthy,
     Progressing,
     Failed,
-    /// The copy is delivered, and nothing tells whether it works. It holds nothing up, and is never called healthy.
+    /// The copy is delivered, and nothing tells whether it works. Nothing waits for it, and it is never called healthy.
     NotJudged,
 }
 
@@ -48,7 +49,8 @@ impl Assessment {
         Self { health: Health::NotJudged, message: message.into() }
     }
 
-    /// For a copy that a person or a queue keeps from progressing, so that waiting for it would only run into a deadline.
+    /// Turns `Progressing` into `NotJudged`, for a copy that a person or a queue has stopped. Waiting for it would only
+    /// run into a deadline.
     pub(super) fn excused(self, cause: &str) -> Self {
         if self.health == Health::Progressing { Self::not_judged(format!("{cause}: {}", self.message)) } else { self }
     }

@@ -18,7 +18,8 @@ impl HealthInput<'_> {
         self.spec.replicas.as_i64().unwrap_or(1)
     }
 
-    /// A workload's controller always sets `observedGeneration`, so a status without it is one that it has not written.
+    /// `Progressing` until the status is of this generation. A workload's controller always sets `observedGeneration`,
+    /// so a status without it is not the controller's.
     fn workload_unobserved(&self) -> Option<Assessment> {
         (self.count("observedGeneration") != self.generation).then(|| Assessment::progressing(UNOBSERVED))
     }
@@ -64,12 +65,12 @@ pub(crate) fn replica_set(it: &HealthInput<'_>) -> Assessment {
 
 pub(crate) fn stateful_set(it: &HealthInput<'_>) -> Assessment {
     let strategy = &it.spec.update_strategy;
-    let held_back = match strategy["type"].as_str() {
+    let not_updated = match strategy["type"].as_str() {
         Some("OnDelete") => it.replicas(),
         _ => strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0),
     };
     it.workload_unobserved()
-        .or_else(|| it.short_of(it.replicas().saturating_sub(held_back), "updatedReplicas", "replicas are updated"))
+        .or_else(|| it.short_of(it.replicas().saturating_sub(not_updated), "updatedReplicas", "replicas are updated"))
         .unwrap_or_else(|| after_updates(it, it.replicas(), "updatedReplicas", it.replica_counts()))
 }
 
@@ -82,7 +83,8 @@ pub(crate) fn daemon_set(it: &HealthInput<'_>) -> Assessment {
         .unwrap_or_else(|| after_updates(it, nodes, "updatedNumberScheduled", Assessment::HEALTHY))
 }
 
-/// Where the update strategy keeps every Pod at an earlier template, their health says nothing of the present one.
+/// Turns `Healthy` into `NotJudged` where the update strategy keeps every Pod at an earlier template, since their
+/// health says nothing of the present one.
 fn after_updates(it: &HealthInput<'_>, wanted: i64, updated: &str, assessment: Assessment) -> Assessment {
     if assessment.health == Health::Healthy && wanted > 0 && it.count(updated) == 0 {
         return Assessment::not_judged("the update strategy keeps every Pod at an earlier template");
@@ -122,13 +124,13 @@ pub(crate) fn service(it: &HealthInput<'_>) -> Assessment {
     }
 }
 
-/// Some ingress controllers never publish an address, so its absence is no fault.
+/// An Ingress is healthy once it has an address. Some controllers never publish one, so its absence is no fault.
 pub(crate) fn ingress(it: &HealthInput<'_>) -> Assessment {
     if has_address(it) { Assessment::HEALTHY } else { Assessment::not_judged("no controller has given it an address") }
 }
 
-/// Metrics come only from running Pods and lapse with every restart, so their absence is no fault of the autoscaler.
-/// The message is fixed, since the conditions' own words change with each attempt.
+/// An autoscaler is healthy while it scales. Its metrics come only from running Pods and lapse with every restart, so
+/// their absence is no fault. The message is fixed, since the conditions' own messages change with each attempt.
 pub(crate) fn autoscaler(it: &HealthInput<'_>) -> Assessment {
     match it.is_true("AbleToScale") && it.is_true("ScalingActive") {
         true => Assessment::HEALTHY,

@@ -11,7 +11,7 @@ use super::{
     operators,
 };
 
-/// How the copies of one type are judged.
+/// The health check for the copies of one type.
 #[derive(Clone, Debug)]
 pub(crate) enum Check {
     /// The type has no health.
@@ -19,7 +19,7 @@ pub(crate) enum Check {
     BuiltIn(Rule),
     Custom(Rule),
     Declared(Arc<HealthRules>),
-    /// Why the declared rules cannot be read. The type is still delivered, and no copy passes for healthy.
+    /// The declared rules cannot be read, for this reason. The type is still delivered, and no copy counts as healthy.
     Invalid(String),
 }
 
@@ -28,25 +28,26 @@ impl Check {
         Self::Custom(operators::rule(group, kind).unwrap_or(conventions::assess))
     }
 
-    pub fn assess(&self, subject: &HealthInput<'_>) -> Option<Assessment> {
+    pub fn assess(&self, input: &HealthInput<'_>) -> Option<Assessment> {
         let assessment = match self {
             Self::None => return None,
-            Self::BuiltIn(rule) => return Some(rule(subject)),
+            Self::BuiltIn(rule) => return Some(rule(input)),
             Self::Invalid(cause) => return Some(Assessment::progressing(format!("its FederatedTypeConfig's {cause}"))),
-            Self::Custom(rule) => rule(subject),
-            Self::Declared(rules) => declared::assess(rules, subject),
+            Self::Custom(rule) => rule(input),
+            Self::Declared(rules) => declared::assess(rules, input),
         };
-        Some(if subject.is_paused() { assessment.excused("its spec pauses it") } else { assessment })
+        Some(if input.is_paused() { assessment.excused("its spec pauses it") } else { assessment })
     }
 
-    /// Whether the status of a custom kind, or one that `spec.health` judges, may be from before the last write.
-    pub fn may_lag(&self, subject: &HealthInput<'_>, health: Health) -> bool {
+    /// Whether the status may be from before the last write. Only a custom kind, or one with `spec.health`, is doubted
+    /// here.
+    pub fn may_lag(&self, input: &HealthInput<'_>, health: Health) -> bool {
         let may_be_outdated = match health {
-            Health::Healthy => subject.generation > 1,
+            Health::Healthy => input.generation > 1,
             Health::NotJudged => true,
             Health::Progressing | Health::Failed => false,
         };
-        may_be_outdated && matches!(self, Self::Custom(_) | Self::Declared(_)) && !subject.names_generation()
+        may_be_outdated && matches!(self, Self::Custom(_) | Self::Declared(_)) && !input.names_generation()
     }
 }
 

@@ -43,7 +43,8 @@ pub(super) fn assess(it: &HealthInput<'_>) -> Assessment {
     read(it, None).unwrap_or_else(|| Assessment::not_judged(NO_SIGN))
 }
 
-/// `None` if the status shows nothing either way. `summary` is a further type of condition that means health in this kind.
+/// Assesses the copy by its conditions. `None` if they show nothing either way. `summary` is a further type of
+/// condition that means health in this kind.
 pub(super) fn read(it: &HealthInput<'_>, summary: Option<&str>) -> Option<Assessment> {
     let meaning = |condition: Condition<'_>| match summary == Some(condition.type_()) {
         true => Some(Meaning::Summary),
@@ -88,7 +89,8 @@ fn nested_conditions<'a>(it: &HealthInput<'a>) -> Vec<Condition<'a>> {
     attachments.into_iter().chain(items(&status["listeners"])).flat_map(Condition::all_in).collect()
 }
 
-/// No word in a phase is trusted to mean health, but a few mean trouble in any kind.
+/// The trouble that `status.phase` or `status.state` shows. No phase is trusted to mean health, but a few mean trouble
+/// in any kind.
 fn bad_phase(status: &Value) -> Option<Assessment> {
     ["phase", "state"].into_iter().find_map(|field| {
         let word = status[field].as_str()?;

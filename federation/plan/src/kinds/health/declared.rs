@@ -13,18 +13,18 @@ pub(super) fn assess(rules: &HealthRules, it: &HealthInput<'_>) -> Assessment {
         HealthTest::Condition { type_, .. } => it.condition(type_).is_some_and(|condition| it.is_outdated(condition)),
         HealthTest::Field { .. } => false,
     };
-    let failures = || rules.failed.iter().filter(|test| holds(test, it));
+    let failures = || rules.failed.iter().filter(|test| is_met(test, it));
     if let Some(failure) = failures().find(|test| !is_outdated(test)).filter(|_| it.unobserved().is_none()) {
         return describe(failure, it, Health::Failed);
     }
     if it.unobserved().is_some() || rules.healthy.iter().chain(failures()).any(is_outdated) {
         return Assessment::progressing(UNOBSERVED);
     }
-    let unmet = rules.healthy.iter().find(|test| !holds(test, it));
+    let unmet = rules.healthy.iter().find(|test| !is_met(test, it));
     unmet.map_or(Assessment::HEALTHY, |test| describe(test, it, Health::Progressing))
 }
 
-fn holds(test: &HealthTest, it: &HealthInput<'_>) -> bool {
+fn is_met(test: &HealthTest, it: &HealthInput<'_>) -> bool {
     match test {
         HealthTest::Condition { type_, status, reason } => it.condition(type_).is_some_and(|condition| {
             condition.status().eq_ignore_ascii_case(status)

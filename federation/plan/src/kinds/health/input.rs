@@ -9,7 +9,8 @@ use super::assessment::{Assessment, Health};
 
 pub(super) const UNOBSERVED: &str = "the member's controller has not seen this generation";
 
-/// What the rules read of a spec. Decoding its pod template too would be most of the cost of a change in status.
+/// The fields of a spec that the rules read. Decoding its pod template too would be most of the cost of a change in
+/// status.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct SpecFields {
@@ -25,6 +26,7 @@ pub(crate) struct SpecFields {
     paused: Value,
 }
 
+/// One copy, as a health rule sees it.
 pub(crate) struct HealthInput<'a> {
     pub generation: i64,
     pub annotations: &'a BTreeMap<String, String>,
@@ -50,7 +52,7 @@ impl<'a> Condition<'a> {
         self.text("reason")
     }
 
-    /// Some controllers write a boolean where the convention asks for a string.
+    /// The condition's status. Some controllers write a boolean where the convention asks for a string.
     pub fn status(self) -> &'a str {
         match self.0["status"].as_bool() {
             Some(true) => "True",
@@ -63,7 +65,7 @@ impl<'a> Condition<'a> {
         self.status().eq_ignore_ascii_case("True")
     }
 
-    /// `health`, in the condition's own words.
+    /// An assessment of `health`, with the condition's own message.
     pub fn means(self, health: Health) -> Assessment {
         let words = [self.text("message"), self.reason()].into_iter().find(|text| !text.is_empty());
         let message = words.map_or_else(|| format!("{} is {}", self.type_(), self.status()), Into::into);
@@ -80,13 +82,14 @@ pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The `observedGeneration` of a status or a condition. Argo Rollouts, for one, writes it as a string.
-fn observed_generation(holder: &Value) -> Option<i64> {
-    let observed = &holder["observedGeneration"];
+fn observed_generation(part: &Value) -> Option<i64> {
+    let observed = &part["observedGeneration"];
     observed.as_i64().or_else(|| observed.as_str()?.parse().ok())
 }
 
 impl<'a> HealthInput<'a> {
-    /// `None` for what is no workload. A DaemonSet tells in its status, and so may a custom kind.
+    /// Whether the workload has any replica. `None` for a copy that is no workload. A DaemonSet has its count in its
+    /// status, and so may a custom kind.
     pub fn has_replicas(&self) -> Option<bool> {
         let counts = [&self.spec.replicas, &self.status["desiredNumberScheduled"], &self.status["replicas"]];
         counts.into_iter().find_map(Value::as_i64).map(|count| count > 0)
@@ -104,7 +107,7 @@ impl<'a> HealthInput<'a> {
         self.condition(type_).is_some_and(Condition::is_true)
     }
 
-    /// `health`, in the condition's own words, if the condition has this status.
+    /// An assessment of `health`, with the condition's own message, if the condition has this status.
     pub(super) fn when(&self, type_: &str, status: &str, health: Health) -> Option<Assessment> {
         self.condition(type_).filter(|condition| condition.status() == status).map(|condition| condition.means(health))
     }
@@ -125,8 +128,9 @@ impl<'a> HealthInput<'a> {
     pub(super) fn names_generation(&self) -> bool {
         let parts = items(&self.status["parents"]).chain(items(&self.status["ancestors"])).chain([self.status]);
         let conditions = parts.flat_map(|part| items(&part["conditions"]));
-        conditions.chain([self.status]).any(|holder| observed_generation(holder) == Some(self.generation))
+        conditions.chain([self.status]).any(|part| observed_generation(part) == Some(self.generation))
     }
 }
 
+/// The health rule for one kind.
 pub(crate) type Rule = fn(&HealthInput<'_>) -> Assessment;

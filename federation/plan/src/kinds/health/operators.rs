@@ -47,7 +47,7 @@ fn reported(it: &HealthInput<'_>, summary: Option<&str>) -> Assessment {
     conventions::read(it, summary).unwrap_or_else(|| Assessment::progressing(SILENT))
 }
 
-/// Flux does not reconcile a repository of the type `oci`.
+/// A HelmRepository goes by its conditions, unless it is of the type `oci`, which Flux does not reconcile.
 fn helm_repository(it: &HealthInput<'_>) -> Assessment {
     if it.spec.type_ == "oci" {
         Assessment::not_judged("Flux does not check an OCI repository")
@@ -56,7 +56,8 @@ fn helm_repository(it: &HealthInput<'_>) -> Assessment {
     }
 }
 
-/// `Available` stays true through an aborted update, so only the phase tells. A pause at a step is an unfinished update.
+/// An Argo Rollout goes by its phase, since `Available` stays true through an aborted update. A pause at a step is an
+/// unfinished update.
 fn argo_rollout(it: &HealthInput<'_>) -> Assessment {
     let words = |phase| it.status["message"].as_str().map_or_else(|| format!("its phase is {phase}"), Into::into);
     it.unobserved().unwrap_or_else(|| match it.status["phase"].as_str() {
@@ -67,7 +68,8 @@ fn argo_rollout(it: &HealthInput<'_>) -> Assessment {
     })
 }
 
-/// An Application's conditions have no status: each is there only while it holds.
+/// An Argo CD Application goes by its health and sync status. Its conditions have no status: each is there only while
+/// it is true.
 fn argo_application(it: &HealthInput<'_>) -> Assessment {
     if let Some(error) = Condition::all_in(it.status).find(|condition| condition.type_().ends_with("Error")) {
         return error.means(Health::Progressing);
@@ -83,7 +85,8 @@ fn argo_application(it: &HealthInput<'_>) -> Assessment {
     }
 }
 
-/// Yellow counts as healthy: every shard is served, and a cluster of one node has nowhere to put replicas of them.
+/// An Elasticsearch cluster goes by its phase and colour. Yellow counts as healthy: every shard is served, and a
+/// cluster of one node has nowhere to put replicas.
 fn elasticsearch(it: &HealthInput<'_>) -> Assessment {
     it.unobserved().unwrap_or_else(|| match (it.status["phase"].as_str(), it.status["health"].as_str()) {
         (Some("Ready"), Some("green" | "yellow")) => Assessment::HEALTHY,

@@ -6,19 +6,23 @@ use crate::fleet::NamespaceSelector;
 #[test]
 fn each_answer_names_the_field_that_decides_it() {
     let env = |env: &str| json!({"clusterSelector": {"matchLabels": {"env": env}}});
-    let gate = |placement| NamespacePlacement::of(&json!({"placement": placement}).to_string());
+    let namespace_placement = |placement| NamespacePlacement::of(&json!({"placement": placement}).to_string());
     let open = || NamespacePlacement::Open;
-    for (placement, gate, words) in [
+    for (placement, namespace_placement, words) in [
         (json!(null), open(), "has no placement"),
         (env("prod"), open(), "matches its labels: env=prod"),
         (env("canary"), open(), "asks for env=canary, and the label is env=prod"),
         (json!({"clusters": [], "clusterSelector": {}}), open(), "does not name it, and clusterSelector is ignored"),
         (env("prod"), NamespacePlacement::NotFederated, "has no FederatedNamespace"),
-        (env("prod"), gate(on(&[])), "the FederatedNamespace's placement.clusters does not name it"),
-        (env("prod"), gate(env("prod")).labelled(Some(Arc::default())), "asks for team=a, and there is no label team"),
+        (env("prod"), namespace_placement(on(&[])), "the FederatedNamespace's placement.clusters does not name it"),
+        (
+            env("prod"),
+            namespace_placement(env("prod")).labelled(Some(Arc::default())),
+            "asks for team=a, and there is no label team",
+        ),
     ] {
         let mut host = Host::with(placement);
-        host.namespace.placement = gate;
+        host.namespace.placement = namespace_placement;
         host.members[1].admits =
             NamespaceSelector::of(Some(&serde_json::from_value(json!({"matchLabels": {"team": "a"}})).unwrap()));
         let given = host.planned(|plan| plan.because(plan.member("oslo").unwrap()));

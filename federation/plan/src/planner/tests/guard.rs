@@ -90,12 +90,12 @@ fn only_positive_evidence_permits_a_removal() {
     .into_iter()
     .enumerate()
     {
-        let verdict = match host.planned(|plan| host.review(plan, "oslo", Action::Remove).0) {
+        let condition = match host.planned(|plan| host.review(plan, "oslo", Action::Remove).0) {
             Ok(Removal::Delete(options)) => format!("{:?}", options.propagation_policy),
             Ok(Removal::Orphan) => "Release".into(),
             Err(problem) => problem.reason.as_str().into(),
         };
-        assert_eq!(verdict, expected, "row {row}");
+        assert_eq!(condition, expected, "row {row}");
     }
 }
 
@@ -291,7 +291,7 @@ fn an_approval_is_for_one_hold_of_one_action_on_one_object() {
     let held = config_map().annotate("protect", "true").delete().synced().answer(ApprovalAnswer::Proceed);
     let answer = |uid, host: &Host, action| {
         let object = HeldObject { uid, generation: host.generation, status: &host.status, approve: None };
-        host.approvals.precedent(object, "oslo", action).answer
+        host.approvals.hold_state(object, "oslo", action).answer
     };
     assert_eq!(answer("uid", &held, Action::Remove), Some(ApprovalAnswer::Proceed));
     assert_eq!(answer("another", &held, Action::Remove), None);

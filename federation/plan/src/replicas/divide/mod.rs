@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::preferences::{Preference, Preferences};
 
-/// What the planner knows of one member.
+/// What the division needs to know of one member.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Site<'a> {
     pub name: &'a str,
@@ -24,7 +24,7 @@ pub(super) struct Allotment {
     pub kept: u32,
 }
 
-struct Bidder {
+struct Recipient {
     site: usize,
     preference: Preference,
     capacity: u32,
@@ -34,10 +34,11 @@ struct Bidder {
     is_full: bool,
 }
 
-/// One allotment for each site, in their order. `key` breaks ties, so that workloads do not all favour one member.
+/// Divides `total` into one allotment for each site, in their order. `key` breaks ties, so that workloads do not all
+/// favour one member.
 pub(super) fn divide(preferences: &Preferences, total: u32, key: &str, sites: &[Site<'_>]) -> Vec<Allotment> {
-    let bidder = |(index, site): (usize, &Site<'_>)| {
-        Some(Bidder {
+    let recipient = |(index, site): (usize, &Site<'_>)| {
+        Some(Recipient {
             site: index,
             preference: preferences.for_member(site.name)?,
             capacity: site.capacity.unwrap_or(u32::MAX),
@@ -46,20 +47,20 @@ pub(super) fn divide(preferences: &Preferences, total: u32, key: &str, sites: &[
             is_full: false,
         })
     };
-    let mut bidders: Vec<Bidder> = sites.iter().enumerate().filter_map(bidder).collect();
-    bidders.sort_by_cached_key(|bidder| {
-        let name = sites[bidder.site].name;
-        (Reverse(bidder.preference.weight), fnv1(name.bytes().chain(key.bytes())), name)
+    let mut recipients: Vec<Recipient> = sites.iter().enumerate().filter_map(recipient).collect();
+    recipients.sort_by_cached_key(|recipient| {
+        let name = sites[recipient.site].name;
+        (Reverse(recipient.preference.weight), fnv1(name.bytes().chain(key.bytes())), name)
     });
 
     let mut left = total;
-    for Bidder { preference, capacity, allotment, .. } in &mut bidders {
+    for Recipient { preference, capacity, allotment, .. } in &mut recipients {
         allotment.minimum = preference.min.min(*capacity).min(left);
         allotment.planned = allotment.minimum;
         left -= allotment.minimum;
     }
     if !preferences.rebalance {
-        for Bidder { site, preference, capacity, allotment, credit, .. } in &mut bidders {
+        for Recipient { site, preference, capacity, allotment, credit, .. } in &mut recipients {
             let staying = sites[*site].current.min(preference.max).min(*capacity);
             allotment.kept = staying.saturating_sub(allotment.planned).min(left);
             allotment.planned += allotment.kept;
@@ -67,10 +68,10 @@ pub(super) fn divide(preferences: &Preferences, total: u32, key: &str, sites: &[
             left -= allotment.kept;
         }
     }
-    while left > 0 && share_by_weight(&mut bidders, &mut left) {}
+    while left > 0 && share_by_weight(&mut recipients, &mut left) {}
 
     let mut allotments = vec![Allotment::default(); sites.len()];
-    for Bidder { site, mut allotment, .. } in bidders {
+    for Recipient { site, mut allotment, .. } in recipients {
         if !preferences.rebalance {
             allotment.overflow = allotment.overflow.min(left);
         }
@@ -79,30 +80,30 @@ pub(super) fn divide(preferences: &Preferences, total: u32, key: &str, sites: &[
     allotments
 }
 
-/// One round. Returns whether anyone was left to take part.
-fn share_by_weight(bidders: &mut [Bidder], left: &mut u32) -> bool {
+/// Hands out one round of the replicas that are `left`. Returns whether any member could still take some.
+fn share_by_weight(recipients: &mut [Recipient], left: &mut u32) -> bool {
     let mut open: Vec<_> =
-        bidders.iter_mut().filter(|bidder| !bidder.is_full && bidder.preference.weight > 0).collect();
-    let weights: u128 = open.iter().map(|bidder| u128::from(bidder.preference.weight)).sum();
-    let pot = *left;
-    let due = |bidder: &Bidder| {
-        let due = (u128::from(pot) * u128::from(bidder.preference.weight)).div_ceil(weights);
-        u32::try_from(due).unwrap_or(pot)
+        recipients.iter_mut().filter(|recipient| !recipient.is_full && recipient.preference.weight > 0).collect();
+    let weights: u128 = open.iter().map(|recipient| u128::from(recipient.preference.weight)).sum();
+    let to_divide = *left;
+    let due = |recipient: &Recipient| {
+        let due = (u128::from(to_divide) * u128::from(recipient.preference.weight)).div_ceil(weights);
+        u32::try_from(due).unwrap_or(to_divide)
     };
     // Rounds that credit pays in full are all alike, and there could be billions of them.
-    let Some(idle_rounds) = open.iter().map(|bidder| bidder.credit / due(bidder)).min() else { return false };
-    for bidder in &mut open {
-        bidder.credit -= idle_rounds * due(bidder);
-        let share = due(bidder).min(*left);
-        let paid = share.min(bidder.credit);
-        bidder.credit -= paid;
+    let Some(idle_rounds) = open.iter().map(|recipient| recipient.credit / due(recipient)).min() else { return false };
+    for recipient in &mut open {
+        recipient.credit -= idle_rounds * due(recipient);
+        let share = due(recipient).min(*left);
+        let paid = share.min(recipient.credit);
+        recipient.credit -= paid;
 
-        let offered = bidder.allotment.planned + (share - paid);
-        let allowed = offered.min(bidder.preference.max);
-        let taken = allowed.min(bidder.capacity);
-        bidder.is_full = taken < offered;
-        *left -= taken - bidder.allotment.planned;
-        (bidder.allotment.planned, bidder.allotment.overflow) = (taken, allowed - taken);
+        let offered = recipient.allotment.planned + (share - paid);
+        let allowed = offered.min(recipient.preference.max);
+        let taken = allowed.min(recipient.capacity);
+        recipient.is_full = taken < offered;
+        *left -= taken - recipient.allotment.planned;
+        (recipient.allotment.planned, recipient.allotment.overflow) = (taken, allowed - taken);
     }
     true
 }

@@ -20,7 +20,7 @@ pub struct Candidate {
     pub count: CountResult,
 }
 
-/// What is known of the copy in a member.
+/// The result of counting the replicas in a member.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CountResult {
     Counted(Count),
@@ -29,15 +29,18 @@ pub enum CountResult {
     Failed(String),
 }
 
+/// Why a preference is scheduled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
     /// There is no split yet, and the previous shares are inherited.
     First,
+    /// The preference has been edited since the last split.
     Edited,
     /// The preference is as it was for the last split.
     Routine,
 }
 
+/// A member that is in the next split, with what is known of it.
 struct MemberShare<'a> {
     name: &'a str,
     state: ShareState,
@@ -57,35 +60,35 @@ enum Assurance {
 pub fn schedule(
     preferences: &Preferences,
     key: &str,
-    occasion: Trigger,
+    trigger: Trigger,
     previous: &[ClusterShare],
     candidates: &[Candidate],
 ) -> Vec<ClusterShare> {
     let by_name: HashMap<&str, _> = previous.iter().map(|share| (share.name.as_str(), share)).collect();
-    let seats: Vec<_> = candidates
+    let members: Vec<_> = candidates
         .iter()
-        .filter_map(|each| MemberShare::new(each, by_name.get(&*each.name).copied(), occasion))
+        .filter_map(|each| MemberShare::new(each, by_name.get(&*each.name).copied(), trigger))
         .collect();
-    let mut shares: Vec<_> = seats.iter().map(MemberShare::carried_over).collect();
+    let mut shares: Vec<_> = members.iter().map(MemberShare::carried_over).collect();
 
-    let routine = occasion == Trigger::Routine;
-    let taking_part = || seats.iter().filter(|seat| seat.state.takes_part());
-    let gained = taking_part().any(|seat| !seat.took_part());
+    let routine = trigger == Trigger::Routine;
+    let taking_part = || members.iter().filter(|member| member.state.takes_part());
+    let gained = taking_part().any(|member| !member.took_part());
     let changed = gained
         || taking_part().count() != previous.iter().filter(|share| share.state.takes_part()).count()
-        || taking_part().any(|seat| seat.capacity() != seat.previous.and_then(|share| share.capacity));
+        || taking_part().any(|member| member.capacity() != member.previous.and_then(|share| share.capacity));
     // Planning around a silent member could round differently, so silence alone is no reason to plan.
-    if !routine || changed || taking_part().all(|seat| seat.count.is_some()) {
-        let current = |seat: &MemberShare<'_>| match (seat.count, occasion) {
-            (None, _) => seat.last_target(),
+    if !routine || changed || taking_part().all(|member| member.count.is_some()) {
+        let current = |member: &MemberShare<'_>| match (member.count, trigger) {
+            (None, _) => member.last_target(),
             // Replicas on their way count as running, or a move would be taken back before it is done.
-            (Some(_), Trigger::Routine) if !gained => seat.last_target(),
-            (Some(_), Trigger::First) if is_whole_mirror(previous, preferences) => seat.last_target(),
+            (Some(_), Trigger::Routine) if !gained => member.last_target(),
+            (Some(_), Trigger::First) if is_whole_mirror(previous, preferences) => member.last_target(),
             (Some(count), _) => count.ready,
         };
-        set_targets(preferences, key, routine, &seats, current, &mut shares);
+        set_targets(preferences, key, trigger, &members, current, &mut shares);
     }
-    keep_until_replaced(preferences.total, routine, &seats, &mut shares);
+    keep_until_replaced(preferences.total, trigger, &members, &mut shares);
     shares
 }
 
@@ -94,44 +97,49 @@ fn is_whole_mirror(inherited: &[ClusterShare], preferences: &Preferences) -> boo
         && inherited.iter().map(|share| u64::from(share.replicas)).sum::<u64>() == u64::from(preferences.total)
 }
 
-/// Only an edit changes the share of a silent member: failing over to it would help nobody.
+/// Sets the number of replicas that each member is meant to end up with. Only an edit changes the share of a member
+/// that does not answer: failing over to it would help nobody.
 fn set_targets(
     preferences: &Preferences,
     key: &str,
-    routine: bool,
-    seats: &[MemberShare<'_>],
+    trigger: Trigger,
+    members: &[MemberShare<'_>],
     current: impl Fn(&MemberShare<'_>) -> u32,
     shares: &mut [ClusterShare],
 ) {
-    let taking_part = seats.iter().zip(shares).filter(|(seat, _)| seat.state.takes_part());
-    let (pinned, free): (Vec<_>, Vec<_>) = taking_part.partition(|(seat, _)| routine && seat.count.is_none());
+    let routine = trigger == Trigger::Routine;
+    let taking_part = members.iter().zip(shares).filter(|(member, _)| member.state.takes_part());
+    let (pinned, free): (Vec<_>, Vec<_>) = taking_part.partition(|(member, _)| routine && member.count.is_none());
     let total = pinned.iter().fold(preferences.total, |left, (_, share)| left.saturating_sub(fitting(share)));
     let sites: Vec<_> = free
         .iter()
-        .map(|(seat, _)| Site { name: seat.name, current: current(seat), capacity: seat.capacity() })
+        .map(|(member, _)| Site { name: member.name, current: current(member), capacity: member.capacity() })
         .collect();
-    for ((seat, share), allotment) in free.into_iter().zip(divide(preferences, total, key, &sites)) {
+    for ((member, share), allotment) in free.into_iter().zip(divide(preferences, total, key, &sites)) {
         share.target_replicas = allotment.planned.saturating_add(allotment.overflow);
         let as_before = |last: &ClusterShare| {
             last.state.takes_part() && (last.target_replicas, last.capacity) == (share.target_replicas, share.capacity)
         };
         // The reason that a number came about stays its reason, though by now it is merely being kept.
-        if !(routine && seat.previous.is_some_and(as_before)) {
+        if !(routine && member.previous.is_some_and(as_before)) {
             share.message = explain(preferences, share, allotment);
         }
     }
 }
 
-/// Growth is at once. A member gives up replicas that may be serving only as fast as others become ready, unless an
-/// edit asks for it.
-fn keep_until_replaced(total: u32, routine: bool, seats: &[MemberShare<'_>], shares: &mut [ClusterShare]) {
+/// Sets the number of replicas that each member has now. Growth is at once. A member gives up replicas that may be
+/// serving only as fast as others become ready, unless an edit asks for it.
+fn keep_until_replaced(total: u32, trigger: Trigger, members: &[MemberShare<'_>], shares: &mut [ClusterShare]) {
+    let routine = trigger == Trigger::Routine;
     let serving =
-        seats.iter().zip(&*shares).filter_map(|(seat, share)| Some(seat.count?.ready.min(share.target_replicas)));
+        members.iter().zip(&*shares).filter_map(|(member, share)| Some(member.count?.ready.min(share.target_replicas)));
     let mut missing = serving.fold(total, u32::saturating_sub);
     shares.iter_mut().for_each(|share| share.replicas = share.target_replicas);
     for assurance in [Assurance::Ready, Assurance::Unseen, Assurance::GivenUp] {
-        for (seat, share) in seats.iter().zip(&mut *shares).filter(|(seat, _)| routine || !seat.state.takes_part()) {
-            let kept = seat.had(assurance).saturating_sub(share.replicas).min(missing);
+        for (member, share) in
+            members.iter().zip(&mut *shares).filter(|(member, _)| routine || !member.state.takes_part())
+        {
+            let kept = member.had(assurance).saturating_sub(share.replicas).min(missing);
             missing -= kept;
             share.replicas += kept;
         }
@@ -182,12 +190,13 @@ fn explain(preferences: &Preferences, share: &ClusterShare, allotment: Allotment
 }
 
 impl<'a> MemberShare<'a> {
-    /// A member that is in the split stays in it, whatever its health. One that is not enters only to take part.
-    fn new(candidate: &'a Candidate, previous: Option<&'a ClusterShare>, occasion: Trigger) -> Option<Self> {
+    /// The candidate's place in the split. A member that is in the split stays in it, whatever its health. Any other
+    /// enters only to take part.
+    fn new(candidate: &'a Candidate, previous: Option<&'a ClusterShare>, trigger: Trigger) -> Option<Self> {
         let took_part = previous.is_some_and(|share| share.state.takes_part());
         let state = match candidate.availability {
             Availability::Available => ShareState::Active,
-            Availability::Probing | Availability::Recent if occasion == Trigger::First => ShareState::Active,
+            Availability::Probing | Availability::Recent if trigger == Trigger::First => ShareState::Active,
             Availability::Probing => previous?.state,
             Availability::Recent if took_part => ShareState::Active,
             Availability::Recent => ShareState::Returning,
@@ -206,7 +215,7 @@ impl<'a> MemberShare<'a> {
         self.previous.map_or(0, |share| share.target_replicas)
     }
 
-    /// Its replicas in the last split, as far as they have this assurance.
+    /// The member's replicas in the last split, as far as they have this assurance.
     fn had(&self, assurance: Assurance) -> u32 {
         let had = self.previous.map_or(0, |last| last.replicas);
         match (assurance, self.count, self.state.takes_part()) {

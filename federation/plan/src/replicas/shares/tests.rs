@@ -30,8 +30,8 @@ impl Story {
         Self { wishes: preferences(total, rebalance, clusters).unwrap(), shares: Vec::new() }
     }
 
-    fn next(&mut self, occasion: Trigger, members: &[Seen]) -> Vec<u32> {
-        self.shares = schedule(&self.wishes, "shop/web", occasion, &self.shares, &candidates(members));
+    fn next(&mut self, trigger: Trigger, members: &[Seen]) -> Vec<u32> {
+        self.shares = schedule(&self.wishes, "shop/web", trigger, &self.shares, &candidates(members));
         self.shares.iter().map(|share| share.replicas).collect()
     }
 }

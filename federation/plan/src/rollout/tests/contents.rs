@@ -49,21 +49,21 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn library(&self) -> RevisionCache {
+    fn cache(&self) -> RevisionCache {
         RevisionCache::new(&self.status, self.revisions.clone())
     }
 
     /// Returns whether that made a revision.
     fn take_in(&mut self, objects: &[&Selected]) -> bool {
-        let is_changed = self.library().changes(objects).is_some();
+        let is_changed = self.cache().changes(objects).is_some();
         if is_changed {
             let mut new = RevisionRecord::default();
             new.number = self.status.latest_revision + 1;
-            self.revisions.insert(new.number, self.library().next(objects, 0).into());
+            self.revisions.insert(new.number, self.cache().next(objects, 0).into());
             record(&mut self.status, new, false, Timestamp::UNIX_EPOCH);
         }
-        let library = self.library();
-        account_for(&mut self.status, &library, objects);
+        let cache = self.cache();
+        account_for(&mut self.status, &cache, objects);
         is_changed
     }
 
@@ -72,7 +72,7 @@ impl Shelf {
         let mut status = self.status.clone();
         status.stable_revision = revision;
         let (live, a, target) = (decode_spec(&object.spec).unwrap(), member("a", &[]), target("example.com", "Thing"));
-        let assignments = RevisionAssignments::new("shop", &status, None, self.library());
+        let assignments = RevisionAssignments::new("shop", &status, None, self.cache());
         let variants = assignments.variants(object, (&live, &Selection::of(&live).unwrap()), [&a].into_iter());
         if variants.release.deletes_from("a") {
             return Some("deleted".into());
@@ -125,7 +125,7 @@ fn a_spec_that_is_placed_nowhere_is_not_thereby_released() {
     let live = decode_spec(&object.spec).unwrap();
     for stable in [0, 1] {
         shelf.status.stable_revision = stable;
-        let assignments = RevisionAssignments::new("shop", &shelf.status, None, shelf.library());
+        let assignments = RevisionAssignments::new("shop", &shelf.status, None, shelf.cache());
         let variants = assignments.variants(&object, (&live, &Selection::of(&live).unwrap()), [].into_iter());
         assert_eq!(variants.release.is_whole(), stable == 1);
     }
@@ -137,7 +137,7 @@ fn losing_what_a_revision_added_is_a_revert() {
     let added = named("added", &old);
     shelf.take_in(&[&old]);
     shelf.take_in(&[&old, &added]);
-    let is_reverted = |objects: &[&Selected], stable| shelf.library().is_reverted(objects, stable);
+    let is_reverted = |objects: &[&Selected], stable| shelf.cache().is_reverted(objects, stable);
     assert_eq!(
         [is_reverted(&[&old], 1), is_reverted(&[&old], 2), is_reverted(&[&old, &added], 1), is_reverted(&[&added], 1)],
         [true, false, false, false]
@@ -153,7 +153,7 @@ fn a_deleted_object_lives_on_in_earlier_revisions_and_a_new_one_of_its_name_inhe
     shelf.take_in(&[&old]);
     let gone = deleted(&old);
     assert_eq!(copies(&shelf, &gone), ["v1 x1"], "no member loses it before a revision says so");
-    assert_eq!(shelf.library().changes(&[&gone]).unwrap(), "FederatedThing/web (deleted)");
+    assert_eq!(shelf.cache().changes(&[&gone]).unwrap(), "FederatedThing/web (deleted)");
     assert!(shelf.take_in(&[&gone]) && !shelf.take_in(&[&gone]));
     assert!(shelf.take_in(&[&gone, &named("other", &old)]));
     assert_eq!(copies(&shelf, &gone), ["v1 x1", "deleted", "deleted"]);
@@ -173,8 +173,8 @@ fn a_deletion_needs_no_stages_only_if_the_stable_revision_is_known_to_do_without
         shelf.take_in(&[&old]);
         shelf.take_in(&[&deleted(&old), &added]);
         let again = Selected { uid: "again".into(), ..old.clone() };
-        assert_eq!(shelf.library().is_proven(&[&again, &deleted(&added)], 1), expected, "{arrival:?}");
-        assert!(!shelf.library().is_proven(&[&deleted(&old), &deleted(&added)], 1));
+        assert_eq!(shelf.cache().is_proven(&[&again, &deleted(&added)], 1), expected, "{arrival:?}");
+        assert!(!shelf.cache().is_proven(&[&deleted(&old), &deleted(&added)], 1));
     }
 }
 
@@ -195,7 +195,7 @@ fn an_object_that_was_held_while_it_was_away_takes_up_its_place_unless_the_rollo
     let mut shelf = Shelf::default();
     let [first, second] = ["v1", "v2"].map(|image| object(&spec(image, &[]), None));
     assert!(shelf.take_in(&[&first]) && shelf.take_in(&[&second]) && !shelf.take_in(&[]));
-    assert!(!shelf.library().is_reverted(&[], 1));
+    assert!(!shelf.cache().is_reverted(&[], 1));
     let back = Selected { arrival: Arrival::Returned, ..second.clone() };
     assert_eq!(shelf.copy(&back, 1).unwrap(), "v1 x1");
     let mut moved_on = Fleet::new(json!({}), &["rest"]);

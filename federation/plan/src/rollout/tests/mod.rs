@@ -32,7 +32,7 @@ use crate::testing::member;
 struct Fleet {
     rules: Rules,
     status: Status,
-    sights: BTreeMap<String, DeliveryState>,
+    states: BTreeMap<String, DeliveryState>,
     /// Full, for a member that is not named.
     coverage: BTreeMap<String, Coverage>,
     requests: Requests,
@@ -68,10 +68,10 @@ fn unreachable() -> DeliveryState {
 impl Fleet {
     /// Settled at revision 1.
     fn new(spec: Value, members: &[&str]) -> Self {
-        let sights = members.iter().map(|name| ((*name).into(), DeliveryState::Healthy)).collect();
+        let states = members.iter().map(|name| ((*name).into(), DeliveryState::Healthy)).collect();
         let (status, requests, now) = (Status::default(), Requests::default(), Timestamp::UNIX_EPOCH);
         let (rules, coverage) = (rules(spec).unwrap(), BTreeMap::new());
-        let mut fleet = Self { rules, status, sights, coverage, requests, blocked: None, listening_since: now, now };
+        let mut fleet = Self { rules, status, states, coverage, requests, blocked: None, listening_since: now, now };
         let mut selected = SelectedType::default();
         selected.digest = fingerprint([("uid", 1)]);
         fleet.status.selected.push(selected);
@@ -93,11 +93,11 @@ impl Fleet {
             let coverage = self.coverage.get(name).copied().unwrap_or(Coverage::FULL);
             (name.clone(), Participant { stage: stage_of(name).into(), state: state.clone(), excused: false, coverage })
         };
-        let registered: Vec<_> = self.sights.keys().map(|name| member(name, &[("ring", stage_of(name))])).collect();
-        let members = self.sights.iter().map(participant).collect();
+        let registered: Vec<_> = self.states.keys().map(|name| member(name, &[("ring", stage_of(name))])).collect();
+        let members = self.states.iter().map(participant).collect();
         let Self { rules, status, requests, now, blocked, listening_since, .. } = self;
         let listening_since = Some(*listening_since);
-        let facts = RolloutInput {
+        let input = RolloutInput {
             rules,
             fleet: &registered.iter().collect::<Vec<_>>(),
             members: Some(&members),
@@ -110,15 +110,15 @@ impl Fleet {
             now: *now,
         };
         let run = status.run;
-        let due = advance(status, &facts);
+        let due = advance(status, &input);
         prune(status, rules);
-        describe(status, &facts, None, &Time(*now));
+        describe(status, &input, None, &Time(*now));
         if status.run != run {
             *requests = Requests { paused: requests.paused, ..Requests::default() };
         }
         for old in before {
             if self.member(&old.name).is_some_and(|new| new.revision != old.revision) {
-                self.sights.entry(old.name).and_modify(|state| {
+                self.states.entry(old.name).and_modify(|state| {
                     if *state != unreachable() {
                         *state = DeliveryState::Unknown;
                     }
@@ -129,7 +129,7 @@ impl Fleet {
     }
 
     fn see(&mut self, member: &str, state: DeliveryState) -> String {
-        self.sights.insert(member.into(), state);
+        self.states.insert(member.into(), state);
         self.step();
         self.picture()
     }
@@ -142,8 +142,8 @@ impl Fleet {
 
     /// All members are well, and every approval is given, until nothing changes.
     fn heal(&mut self) {
-        for _ in 0..8 + 4 * self.sights.len() {
-            self.sights.values_mut().for_each(|state| *state = DeliveryState::Healthy);
+        for _ in 0..8 + 4 * self.states.len() {
+            self.states.values_mut().for_each(|state| *state = DeliveryState::Healthy);
             self.requests.promote.clone_from(&self.status.stage);
             self.wait(30);
         }

@@ -20,7 +20,7 @@ fn holding(fleet: &mut Fleet, member: &str, objects: &[PlacedObject]) {
 
 #[test]
 fn a_canary_must_run_some_of_what_later_stages_get() {
-    for (canary, rest, lack) in [
+    for (canary, set_idle, lack) in [
         (vec![CHANGED_CONFIG, WEB], vec![CHANGED_CONFIG, WEB], None),
         (vec![CHANGED_CONFIG], vec![CHANGED_CONFIG, CHANGED_CONFIG], None),
         (vec![CHANGED_CONFIG, idle(WEB)], vec![CHANGED_CONFIG, idle(WEB)], None),
@@ -32,11 +32,11 @@ fn a_canary_must_run_some_of_what_later_stages_get() {
     ] {
         let mut fleet = Fleet::new(json!({"stages": [{"name": "canary"}]}), &["canary", "rest"]);
         holding(&mut fleet, "canary", &canary);
-        holding(&mut fleet, "rest", &rest);
+        holding(&mut fleet, "rest", &set_idle);
         fleet.edit(false);
         fleet.step();
         let expected = lack.map_or("Progressing: 2Done 2Updating", |_| "AwaitingApproval: 2Done 1Waiting");
-        assert_eq!(fleet.see("canary", DeliveryState::Healthy), expected, "{canary:?} {rest:?}");
+        assert_eq!(fleet.see("canary", DeliveryState::Healthy), expected, "{canary:?} {set_idle:?}");
         assert!(fleet.status.message.contains(lack.unwrap_or("releasing")), "{}", fleet.status.message);
     }
 }
@@ -106,6 +106,6 @@ fn a_revision_that_is_placed_nowhere_is_staged_once_it_is_placed() {
     let mut fleet = Fleet::new(json!({"stages": [{"name": "canary"}]}), &[]);
     fleet.edit(false);
     assert_eq!(fleet.wait(0), "Complete:");
-    fleet.sights.insert("rest".into(), DeliveryState::Healthy);
+    fleet.states.insert("rest".into(), DeliveryState::Healthy);
     assert_eq!(fleet.see("canary", DeliveryState::Healthy), "Progressing: 2Updating 1Waiting");
 }

@@ -26,10 +26,10 @@ enum Event {
 }
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
-    let sights = select(vec![DeliveryState::Healthy, DeliveryState::Unknown, unhealthy(), failed(), unreachable()]);
+    let states = select(vec![DeliveryState::Healthy, DeliveryState::Unknown, unhealthy(), failed(), unreachable()]);
     let event = prop_oneof![
         2 => proptest::bool::weighted(0.2).prop_map(|is_proven| Event::Edit { is_proven }),
-        5 => (select(&MEMBERS[..]), sights).prop_map(|(member, state)| Event::See(member, state)),
+        5 => (select(&MEMBERS[..]), states).prop_map(|(member, state)| Event::See(member, state)),
         1 => select(&MEMBERS[..]).prop_map(Event::Leave),
         5 => (0..40_i64).prop_map(Event::Wait),
         12 => Just(Event::Recover),
@@ -48,10 +48,10 @@ fn happen(fleet: &mut Fleet, event: Event) {
             fleet.edit(is_proven);
             fleet.requests.promote = None;
         }
-        Event::See(member, state) => drop(fleet.sights.insert(member.into(), state)),
-        Event::Leave(member) => drop(fleet.sights.remove(member)),
+        Event::See(member, state) => drop(fleet.states.insert(member.into(), state)),
+        Event::Leave(member) => drop(fleet.states.remove(member)),
         Event::Wait(seconds) => fleet.now += SignedDuration::from_secs(seconds),
-        Event::Recover => fleet.sights.values_mut().for_each(|state| *state = DeliveryState::Healthy),
+        Event::Recover => fleet.states.values_mut().for_each(|state| *state = DeliveryState::Healthy),
         Event::Promote(stage) => fleet.requests.promote = Some(stage.into()),
         Event::Pause(paused) => fleet.requests.paused = paused,
         Event::Undo(revision) => fleet.requests.undo = Some(revision),
@@ -61,7 +61,7 @@ fn happen(fleet: &mut Fleet, event: Event) {
 
 /// Checks one pass against the state before it.
 fn check_step(fleet: &mut Fleet) {
-    let (before, sights, requests) = (fleet.status.clone(), fleet.sights.clone(), fleet.requests.clone());
+    let (before, states, requests) = (fleet.status.clone(), fleet.states.clone(), fleet.requests.clone());
     fleet.step();
     let after = &fleet.status;
     let is_stored = |number: i64| after.revisions.iter().any(|record| record.number == number);
@@ -75,9 +75,9 @@ fn check_step(fleet: &mut Fleet) {
     {
         assert!(moved.revision == after.revision && after.open_stages.contains(&moved.stage));
         assert!(!requests.paused && after.failure.is_none());
-        let is_down = |member: &&MemberProgress| is_in_flight(member) || sights[&member.name] != DeliveryState::Healthy;
+        let is_down = |member: &&MemberProgress| is_in_flight(member) || states[&member.name] != DeliveryState::Healthy;
         let down = after.clusters.iter().filter(|member| member.stage == "prod").filter(is_down).count();
-        assert!(moved.stage != "prod" || sights[&moved.name] != DeliveryState::Healthy || down <= PROD_LIMIT);
+        assert!(moved.stage != "prod" || states[&moved.name] != DeliveryState::Healthy || down <= PROD_LIMIT);
     }
     if after.open_stages.contains(&"prod".into()) && !before.open_stages.contains(&"prod".into()) {
         let canaries: Vec<_> = after.clusters.iter().filter(|it| it.stage == "canary").map(|it| it.state).collect();

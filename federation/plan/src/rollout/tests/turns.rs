@@ -30,7 +30,7 @@ fn a_member_is_done_after_an_unbroken_soak_and_the_next_stage_waits_for_its_appr
 #[test]
 fn unavailable_members_go_first_and_count_against_the_limit() {
     let well = || DeliveryState::Healthy;
-    for (limit, sights, expected) in [
+    for (limit, states, expected) in [
         (json!(2), [well(), well(), well(), well()], "2Updating 2Updating 1Waiting 1Waiting"),
         (json!("49%"), [well(), well(), well(), well()], "2Updating 1Waiting 1Waiting 1Waiting"),
         (json!("1%"), [well(), well(), well(), failed()], "1Waiting 1Waiting 1Waiting 2Updating"),
@@ -43,7 +43,7 @@ fn unavailable_members_go_first_and_count_against_the_limit() {
     ] {
         let stages = json!([{"name": "all", "maxConcurrent": limit}]);
         let mut fleet = releasing(json!({"stages": stages}), &["all1", "all2", "all3", "all4"]);
-        fleet.sights.values_mut().zip(sights).for_each(|(seen, state)| *seen = state);
+        fleet.states.values_mut().zip(states).for_each(|(seen, state)| *seen = state);
         assert_eq!(fleet.wait(0), format!("Progressing: {expected}"), "{limit}");
     }
 }
@@ -53,7 +53,7 @@ fn after_a_new_edit_those_that_were_updating_go_first() {
     let mut fleet = releasing(json!({"stages": [{"name": "all", "maxConcurrent": 1}]}), &["all1", "all2", "all3"]);
     assert_eq!(fleet.see("all3", unhealthy()), "Progressing: 1Waiting 1Waiting 2Updating");
     fleet.edit(false);
-    fleet.sights.insert("all2".into(), unhealthy());
+    fleet.states.insert("all2".into(), unhealthy());
     assert_eq!(fleet.see("all3", unhealthy()), "Progressing: 1Waiting 1Waiting 3Updating");
 }
 
@@ -62,7 +62,7 @@ fn a_canary_that_is_away_proves_nothing_but_a_last_stage_may_catch_up_later() {
     let mut fleet = releasing(json!({"stages": [{"name": "canary"}]}), &["canary", "rest"]);
     assert_eq!(fleet.see("canary", unreachable()), "Progressing: 1Unreachable 1Waiting");
     assert_eq!(fleet.wait(9999), "Progressing: 1Unreachable 1Waiting");
-    fleet.sights.insert("rest".into(), unreachable());
+    fleet.states.insert("rest".into(), unreachable());
     fleet.see("canary", DeliveryState::Healthy);
     assert_eq!(fleet.see("canary", DeliveryState::Healthy), "Complete: 2Done 1Unreachable");
     assert_eq!(fleet.status.message, "revision 2 is released; unreachable: rest");
@@ -86,7 +86,7 @@ fn each_kind_of_failure_pauses_or_returns() {
         let mut fleet = releasing(spec, &["canary", "prod", "rest"]);
         fleet.step();
         fleet.see("canary", DeliveryState::Healthy);
-        fleet.sights.insert("prod".into(), state);
+        fleet.states.insert("prod".into(), state);
         assert_eq!(fleet.wait(seconds), expected);
     }
 }
@@ -115,7 +115,7 @@ fn a_canary_that_lapses_after_its_soak_holds_the_next_stage_until_it_recovers_or
         fleet.requests.promote = Some("prod".into());
         fleet.see("canary", unhealthy());
         assert_eq!(fleet.wait(599), "Progressing: 2Done 1Waiting");
-        fleet.sights.insert("canary".into(), recovery);
+        fleet.states.insert("canary".into(), recovery);
         assert_eq!(fleet.wait(1), expected);
     }
 }

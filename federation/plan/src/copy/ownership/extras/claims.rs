@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::fields::{Extra, Extras, Fate, Holder};
+use super::fields::{Extra, Extras, Fate, Owner};
 use crate::{
     copy::ownership::{
         entry::{FieldsEntry, our_tree, with_ours},
@@ -29,15 +29,15 @@ impl Extras<'_> {
     /// The entries to set before the apply, or `None` if these will do.
     pub fn claims(&self, manifest: &Manifest, entries: &[FieldsEntry]) -> Option<Vec<FieldsEntry>> {
         let mut ours = our_tree(entries);
-        let (rivals, others): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(FieldsEntry::is_rival);
-        let mut trees: Vec<Value> = rivals.iter().map(FieldsEntry::tree).collect();
+        let (other_writers, others): (Vec<_>, Vec<_>) = entries.iter().cloned().partition(FieldsEntry::is_other_writer);
+        let mut trees: Vec<Value> = other_writers.iter().map(FieldsEntry::tree).collect();
 
         // An apply removes what we own, and what nobody owns inside a map that we drop.
         let going = self.fields.iter().filter(|extra| extra.fate.goes());
         let going: HashSet<_> = going.map(Extra::outermost_steps).collect();
         let is_dropped = |parent: &[String]| has(&ours, parent) || going.contains(parent);
         let is_at_risk = |extra: &&Extra<'_>| match extra.fate {
-            Fate::Protected | Fate::Foreign if extra.holder == Holder::Nobody => is_dropped(extra.outermost_steps()),
+            Fate::Protected | Fate::Foreign if extra.owner == Owner::Nobody => is_dropped(extra.outermost_steps()),
             Fate::Protected | Fate::Foreign => has(&ours, &extra.steps),
             _ => false,
         };
@@ -65,7 +65,7 @@ impl Extras<'_> {
             return None;
         }
         let mut entries: Vec<_> = others.into_iter().filter(|entry| !entry.is_ours()).collect();
-        entries.extend(rivals.into_iter().zip(&trees).filter_map(|(entry, tree)| entry.with_tree(tree)));
+        entries.extend(other_writers.into_iter().zip(&trees).filter_map(|(entry, tree)| entry.with_tree(tree)));
         unite(&mut claimed, ours);
         Some(unfinished(with_ours(with_unknown_owner(entries, manifest, handed_over), manifest, claimed)))
     }

@@ -13,7 +13,7 @@ use crate::{
     json::escape,
 };
 
-/// It has no `Debug`, because a value may be a secret.
+/// The extras of one copy. It has no `Debug`, because a value may be a secret.
 #[derive(Clone)]
 pub struct Extras<'a> {
     pub(super) live: &'a Value,
@@ -35,7 +35,7 @@ pub(super) struct Extra<'a> {
     pub(super) pointer: String,
     /// `None` for a map that we sent empty, whose content is listed by itself.
     pub(super) value: Option<&'a Value>,
-    pub(super) holder: Holder,
+    pub(super) owner: Owner,
     pub(super) fate: Fate,
     /// The member fills it in anew if we stop sending it.
     pub(super) is_generated: bool,
@@ -45,7 +45,7 @@ pub(super) struct Extra<'a> {
 
 /// Who has put an extra there, as far as the copy tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Holder {
+pub(super) enum Owner {
     Us,
     /// The server, or a webhook.
     Nobody,
@@ -55,6 +55,7 @@ pub(super) enum Holder {
     Request,
 }
 
+/// What the update does to an extra.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fate {
     Undecided,
@@ -102,12 +103,13 @@ impl<'a> Extras<'a> {
         }
     }
 
-    /// `stored` is what the member would store for the manifest.
+    /// Marks the extras that are defaults. `stored` is what the member would store for the manifest.
     pub fn find_defaults(&mut self, stored: &Value) {
         self.decide(Fate::Default, |extra| extra.is_in(stored));
     }
 
-    /// `stored` is what the member would store for [`Self::earlier_object`].
+    /// Marks the extras that are defaults of the earlier template. `stored` is what the member would store for
+    /// [`Self::earlier_object`].
     pub fn find_stale(&mut self, stored: &Value) {
         self.decide(Fate::Stale, |extra| extra.is_in(stored));
     }
@@ -133,15 +135,15 @@ impl<'a> Extras<'a> {
 
     /// Whether an undecided extra has no owner, so that only the server or a webhook can have set it.
     pub fn has_unowned(&self) -> bool {
-        self.fields.iter().any(|extra| extra.fate == Fate::Undecided && extra.holder == Holder::Nobody)
+        self.fields.iter().any(|extra| extra.fate == Fate::Undecided && extra.owner == Owner::Nobody)
     }
 
-    /// Whether an undecided extra may be what an earlier release has left.
+    /// Whether an undecided extra may be a leftover, which an earlier version of ours has failed to remove.
     pub fn may_have_leftovers(&self) -> bool {
         self.is_unrecorded && self.has_unowned()
     }
 
-    /// For a write that is no edit of the template. Nobody expects that to restart pods.
+    /// Keeps the leftovers, for a write that is no edit of the template. Nobody expects such a write to restart pods.
     pub fn keep_leftovers(&mut self) {
         self.fields.iter_mut().filter(|it| it.fate == Fate::Leftover).for_each(|it| it.fate = Fate::Protected);
     }
@@ -153,11 +155,12 @@ impl<'a> Extras<'a> {
         going.any(|extra| value_at(stored, &extra.steps[..extra.outermost - 1]).is_some())
     }
 
-    /// `updated` and `created` are what the member would store for the manifest. They differ in what a webhook adds at
-    /// creation, which nobody owns either.
+    /// Marks the unowned extras that neither an update nor a new object would have. `updated` and `created` are what
+    /// the member would store for the manifest. They differ in what a webhook adds at creation, which nobody owns
+    /// either.
     pub fn find_leftovers(&mut self, updated: &Value, created: &Value) {
         let agree = |extra: &Extra<'_>| value_at(updated, &extra.steps) == value_at(created, &extra.steps);
-        self.decide(Fate::Leftover, |extra| extra.holder == Holder::Nobody && agree(extra));
+        self.decide(Fate::Leftover, |extra| extra.owner == Owner::Nobody && agree(extra));
     }
 
     /// Ends the dry runs: what none of them has explained is the member's.
@@ -165,20 +168,19 @@ impl<'a> Extras<'a> {
         self.decide(Fate::Foreign, |_| true);
     }
 
-    /// For a member that has refused a dry run. What nobody owns goes with a parent that we drop, as in any apply.
+    /// Lets each unowned extra go with a parent that we drop, as in any apply. It is for a member that has refused a
+    /// dry run.
     pub fn leave_to_the_apply(&mut self) {
-        let dropped = self.fields.iter().filter(|extra| extra.holder == Holder::Us);
+        let dropped = self.fields.iter().filter(|extra| extra.owner == Owner::Us);
         let parents: Vec<Vec<String>> = dropped.map(|extra| extra.outermost_steps().into()).collect();
-        self.decide(Fate::Stale, |it| {
-            it.holder == Holder::Nobody && parents.iter().any(|up| up == it.outermost_steps())
-        });
+        self.decide(Fate::Stale, |it| it.owner == Owner::Nobody && parents.iter().any(|up| up == it.outermost_steps()));
     }
 
     fn decide(&mut self, fate: Fate, applies: impl Fn(&Extra<'a>) -> bool) {
         self.fields.iter_mut().filter(|it| it.fate == Fate::Undecided && applies(it)).for_each(|it| it.fate = fate);
     }
 
-    /// The ways to remove one outermost field that the member has added, for a manifest that is invalid beside it.
+    /// The outermost fields in which the member has added something. Removing one may make an invalid manifest valid.
     pub fn foreign_fields(&self) -> Vec<ForeignField> {
         let foreign = self.fields.iter().filter(|extra| extra.fate == Fate::Foreign && !extra.is_metadata());
         let mut fields: Vec<_> = foreign.map(|extra| ForeignField(extra.outermost_steps().into())).collect();
@@ -186,6 +188,7 @@ impl<'a> Extras<'a> {
         fields
     }
 
+    /// The same extras, with those in `field` marked for removal.
     #[must_use]
     pub fn without(&self, field: &ForeignField) -> Self {
         let mut rest = self.clone();
@@ -214,7 +217,7 @@ impl<'a> Extras<'a> {
         self.paths(|extra| extra.fate == Fate::Foreign)
     }
 
-    /// The paths of what an edit under an earlier release has left behind.
+    /// The paths of the leftovers.
     pub fn leftover_paths(&self) -> Vec<String> {
         self.paths(|extra| extra.fate == Fate::Leftover)
     }
@@ -261,7 +264,7 @@ impl Extra<'_> {
         self.value.is_some() && value_at(object, &self.steps) == self.value
     }
 
-    /// Its path as an override or `kubefed.io/ignore-fields` would write it.
+    /// The extra's path as an override or `kubefed.io/ignore-fields` would write it.
     fn path(&self) -> String {
         let segment = |(step, index): (&String, &str)| {
             let key: Value = step.strip_prefix("k:").and_then(|key| serde_json::from_str(key).ok()).unwrap_or_default();

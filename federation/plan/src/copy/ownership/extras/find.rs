@@ -1,10 +1,10 @@
-//! Walks a copy beside the manifest, and finds its extras and who holds each.
+//! Walks a copy beside the manifest, and finds its extras and who owns each.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::fields::{Extra, Extras, Fate, Holder};
+use super::fields::{Extra, Extras, Fate, Owner};
 use crate::{
     copy::ownership::{
         entry::{FieldsEntry, has_our_entry, owns},
@@ -16,7 +16,7 @@ use crate::{
     render::{Manifest, PathHash, SentFields, TOOL_ANNOTATIONS},
 };
 
-/// Tools and controllers keep their own books here, which nobody wants listed.
+/// The metadata that tools and controllers keep for themselves, and that is never listed as foreign.
 const CONTROLLERS_METADATA: [&str; 5] = [
     "/metadata/annotations/meta.helm.sh~1release-name",
     "/metadata/annotations/meta.helm.sh~1release-namespace",
@@ -44,12 +44,12 @@ struct Place<'a, 'w> {
     outermost: Option<usize>,
     pointer: String,
     /// The field sets that have something there.
-    trees: Vec<(Holder, &'w Value)>,
+    trees: Vec<(Owner, &'w Value)>,
     /// Another manager owns a parent as a leaf, and so perhaps all that is in it.
-    is_in_rivals_leaf: bool,
+    is_in_foreign_leaf: bool,
     /// The manifest has the parent of the outermost field, with nothing in it.
     is_in_emptied: bool,
-    /// Its path in the record, if our last write sent it.
+    /// The place's path in the record, if our last write sent it.
     recorded: Option<PathHash>,
     retained: FieldPaths<'w>,
     allocated: FieldPaths<'w>,
@@ -57,13 +57,13 @@ struct Place<'a, 'w> {
 }
 
 fn extras<'a>(target: &Target, manifest: &Manifest, live: &'a Value, entries: &[FieldsEntry]) -> Extras<'a> {
-    let holder = |entry: &FieldsEntry| match (entry.is_ours(), entry.is_plain_update()) {
-        (true, _) => Holder::Us,
-        (false, true) => Holder::Update,
-        (false, false) => Holder::Request,
+    let owner = |entry: &FieldsEntry| match (entry.is_ours(), entry.is_plain_update()) {
+        (true, _) => Owner::Us,
+        (false, true) => Owner::Update,
+        (false, false) => Owner::Request,
     };
-    let owners = entries.iter().filter(|entry| entry.is_ours() || entry.is_rival());
-    let (trees, sent) = (Vec::from_iter(owners.map(|entry| (holder(entry), entry.tree()))), manifest.to_value());
+    let owners = entries.iter().filter(|entry| entry.is_ours() || entry.is_other_writer());
+    let (trees, sent) = (Vec::from_iter(owners.map(|entry| (owner(entry), entry.tree()))), manifest.to_value());
     let record = SentFields::on(live);
     let is_unrecorded = record.is_none() && owns(entries, "/metadata/annotations/kubefed.io~1digest");
     let knows_sent = record.is_some() || has_our_entry(entries);
@@ -74,8 +74,8 @@ fn extras<'a>(target: &Target, manifest: &Manifest, live: &'a Value, entries: &[
         steps: Vec::new(),
         outermost: None,
         pointer: String::new(),
-        trees: trees.iter().map(|(holder, tree)| (*holder, tree)).collect(),
-        is_in_rivals_leaf: false,
+        trees: trees.iter().map(|(owner, tree)| (*owner, tree)).collect(),
+        is_in_foreign_leaf: false,
         is_in_emptied: false,
         recorded: Some(PathHash::default()),
         retained: manifest.retained_paths(),
@@ -102,7 +102,7 @@ impl<'a> Walk<'a, '_> {
             _ if place.sent.is_none() && !is_field => self.add(place, Some(place.live)),
             Value::Object(fields) if !fields.is_empty() && !self.is_atomic(place) => {
                 fields.iter().for_each(|(name, live)| self.visit(&self.field(place, name, live)));
-                let has_ours = self.found[before..].iter().any(|extra| extra.holder == Holder::Us);
+                let has_ours = self.found[before..].iter().any(|extra| extra.owner == Owner::Us);
                 if place.sent.is_none() && place.is_ours() && !has_ours {
                     self.add(place, None);
                 }
@@ -150,7 +150,8 @@ impl<'a> Walk<'a, '_> {
         self.record.as_ref()?.find(map.recorded?.field(name))
     }
 
-    /// A field set has an atomic map as a leaf, but also a map that was applied empty and has been filled since.
+    /// Whether the map is one atomic value. A field set has such a map as a leaf, but also a map that was applied empty
+    /// and has been filled since.
     fn is_atomic(&self, map: &Place<'_, '_>) -> bool {
         let names = || map.live.as_object().into_iter().flatten().map(|(name, _)| name);
         // Without a record, a map that we drop goes whole in either case.
@@ -158,27 +159,27 @@ impl<'a> Walk<'a, '_> {
             Some(_) => names().any(|name| self.recorded_field(map, name).is_some()),
             None => map.sent.is_none(),
         };
-        let is_proof = |holder: &Holder| *holder == Holder::Update || (*holder == Holder::Us && was_sent_full());
-        map.trees.iter().all(|(_, tree)| is_leaf(tree)) && map.trees.iter().map(|(holder, _)| holder).any(is_proof)
+        let is_proof = |owner: &Owner| *owner == Owner::Update || (*owner == Owner::Us && was_sent_full());
+        map.trees.iter().all(|(_, tree)| is_leaf(tree)) && map.trees.iter().map(|(owner, _)| owner).any(is_proof)
     }
 
     fn add(&mut self, place: &Place<'a, '_>, value: Option<&'a Value>) {
-        let holds = |holder: &Holder| place.trees.iter().any(|(other, _)| other == holder);
-        let rival = [Holder::Request, Holder::Update]
+        let is_owned_by = |owner: &Owner| place.trees.iter().any(|(other, _)| other == owner);
+        let other_writer = [Owner::Request, Owner::Update]
             .into_iter()
-            .find(holds)
-            .or(place.is_in_rivals_leaf.then_some(Holder::Update));
-        let holder = if place.is_ours() { Holder::Us } else { rival.unwrap_or(Holder::Nobody) };
+            .find(is_owned_by)
+            .or(place.is_in_foreign_leaf.then_some(Owner::Update));
+        let owner = if place.is_ours() { Owner::Us } else { other_writer.unwrap_or(Owner::Nobody) };
         let is_allocated = place.allocated.is_reached() && is_allocation(place.live);
         let may_be_default = self.target.has_defaults() && place.steps[0] != "f:metadata";
         let is_controllers = |name: &&str| place.pointer.strip_prefix("/metadata/annotations/") == Some(&escape(name));
         let is_generated =
             place.generated.is_reached() || self.target.rules.controller_annotations.iter().any(is_controllers);
-        let fate = match holder {
+        let fate = match owner {
             _ if place.retained.is_reached() || is_allocated => Fate::Protected,
-            Holder::Us => Fate::Dropped,
+            Owner::Us => Fate::Dropped,
             _ if is_generated => Fate::Protected,
-            Holder::Nobody | Holder::Update if may_be_default => Fate::Undecided,
+            Owner::Nobody | Owner::Update if may_be_default => Fate::Undecided,
             _ => Fate::Foreign,
         };
         let (steps, pointer) = (place.steps.clone(), place.pointer.clone());
@@ -187,7 +188,7 @@ impl<'a> Walk<'a, '_> {
             steps,
             pointer,
             value,
-            holder,
+            owner,
             fate,
             is_generated,
             is_in_emptied: place.is_in_emptied,
@@ -211,7 +212,7 @@ fn is_bookkeeping(steps: &[String]) -> bool {
 
 impl<'a, 'w> Place<'a, 'w> {
     fn is_ours(&self) -> bool {
-        self.recorded.is_some() || self.trees.iter().any(|(holder, _)| *holder == Holder::Us)
+        self.recorded.is_some() || self.trees.iter().any(|(owner, _)| *owner == Owner::Us)
     }
 
     /// The child, as yet with no record and no paths.
@@ -219,12 +220,12 @@ impl<'a, 'w> Place<'a, 'w> {
         Self {
             live,
             sent,
-            trees: self.trees.iter().filter_map(|(holder, tree)| Some((*holder, tree.get(&step)?))).collect(),
+            trees: self.trees.iter().filter_map(|(owner, tree)| Some((*owner, tree.get(&step)?))).collect(),
             outermost: self.outermost.or(sent.is_none().then_some(self.steps.len() + 1)),
             steps: self.steps.iter().cloned().chain([step]).collect(),
             pointer: format!("{}/{segment}", self.pointer),
-            is_in_rivals_leaf: self.is_in_rivals_leaf
-                || self.trees.iter().any(|(holder, tree)| *holder != Holder::Us && is_leaf(tree)),
+            is_in_foreign_leaf: self.is_in_foreign_leaf
+                || self.trees.iter().any(|(owner, tree)| *owner != Owner::Us && is_leaf(tree)),
             is_in_emptied: self.sent.map_or(self.is_in_emptied, is_empty_container),
             recorded: None,
             retained: FieldPaths::default(),
@@ -235,7 +236,8 @@ impl<'a, 'w> Place<'a, 'w> {
 }
 
 impl<'a> Extras<'a> {
-    /// `manifest` is what the apply will send, and `entries` the `managedFields` that it will meet.
+    /// Finds the extras of `live`. `manifest` is what the apply will send, and `entries` the `managedFields` that it
+    /// will meet.
     pub fn of(target: &Target, manifest: &Manifest, live: &'a Value, entries: &[FieldsEntry]) -> Self {
         extras(target, manifest, live, entries)
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::fields::{Extra, Extras, Fate, Holder, value_at};
+use super::fields::{Extra, Extras, Fate, Owner, value_at};
 use crate::{
     copy::ownership::items::position,
     render::{Manifest, SERVER_METADATA},
@@ -32,7 +32,7 @@ impl Extras<'_> {
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
         }
-        self.with(object, |extra| extra.holder == Holder::Us)
+        self.with(object, |extra| extra.owner == Owner::Us)
     }
 
     /// The earlier object with the manifest's fields where it has none. Somebody may have removed a required one.

@@ -221,11 +221,11 @@ proptest! {
         extras.keep_undecided();
         let after = extras.claims(&manifest("apps", "Thing", json!({})), &entries).unwrap_or(entries.into());
 
-        let (ours, rivals) = (our_tree(&after), Vec::from_iter(after.iter().filter(|it| it.is_rival()).map(FieldsEntry::tree)));
+        let (ours, other_writers) = (our_tree(&after), Vec::from_iter(after.iter().filter(|it| it.is_other_writer()).map(FieldsEntry::tree)));
         for field in (0..9).filter(|field| !is_sent(field)) {
             let path = ["f:spec".into(), format!("f:{}", field / 3), format!("f:{}", field % 3)];
             let is_parent_sent = (0..9).any(|other| other / 3 == field / 3 && is_sent(&other));
-            let goes = |path: &[String]| has(&ours, path) && !rivals.iter().any(|tree| has(tree, path));
+            let goes = |path: &[String]| has(&ours, path) && !other_writers.iter().any(|tree| has(tree, path));
             prop_assert_eq!(goes(&path) || (!is_parent_sent && goes(&path[..2])), was_sent(&field), "field {}", field);
         }
     }
