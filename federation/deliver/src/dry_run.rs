@@ -54,7 +54,7 @@ impl Syncer {
             if let Some(manifest) =
                 decision.desired.manifest().filter(|manifest| copy.digest == Some(manifest.digest()))
             {
-                copy.check(&self.spec.target, manifest, decision.desired.options().undo_hand_edits, Some(object));
+                copy.check(&self.spec.target, manifest, decision.desired.options(), Some(object));
             }
             copy
         });

@@ -65,6 +65,6 @@ pub mod status;
 mod testing;
 
 pub use self::common::{
-    Cause, Causes, Digest, Problem, ReadyCondition, Reason, Selector, did_you_mean, nearest, shorten, without_copies,
-    without_remedy,
+    Cause, Causes, Digest, InvalidSelector, Problem, ReadyCondition, Reason, Selector, did_you_mean, nearest, shorten,
+    without_copies, without_remedy,
 };

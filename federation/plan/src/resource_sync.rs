@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::{
-    core::{SyncedKind, SyncedResource},
+    core::{Scope, SyncedKind, SyncedResource},
     federated::FederatedSpec,
     marks::{ACCOUNT_ANNOTATION, ALLOW_SYNC_ANNOTATION},
 };
 use serde_json::Value;
 
 use crate::{
-    common::Selector,
+    common::{InvalidSelector, Problem, Selector},
     fleet::Cluster,
     kinds::Target,
     render::{Manifest, Renderer},
@@ -19,25 +19,45 @@ use crate::{
 /// Labels and annotations stay behind, since they may tell tools that the object is theirs.
 const COPIED_FIELDS: [&str; 3] = ["data", "binaryData", "type"];
 
+/// Why a source is not copied.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SourceRefusal {
+    #[error("it cannot be decoded")]
+    Undecodable,
+    #[error("it holds the credentials of a member or a ServiceAccount, which are never copied")]
+    Credentials,
+    #[error("it lacks the annotation {ALLOW_SYNC_ANNOTATION}=true")]
+    NotAllowed,
+}
+
+/// Why an entry of the KubeFedConfig cannot be followed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidRoute {
+    #[error("namespace {0:?} is out of reach in scope Namespaced; take it out of the entry")]
+    OutOfScope(String),
+    #[error("clusterSelector: {0}")]
+    Selector(InvalidSelector),
+}
+
 /// The part of a source that is copied. It has no `Debug`, because it may be a secret.
 #[derive(PartialEq)]
 pub struct Content(FederatedSpec);
 
 impl Content {
     /// Takes the copied fields from a source's JSON, unless the source must not be copied.
-    pub fn of(kind: SyncedKind, json: &[u8]) -> Result<Self, String> {
+    pub fn of(kind: SyncedKind, json: &[u8]) -> Result<Self, SourceRefusal> {
         let Ok(Value::Object(mut fields)) = serde_json::from_slice(json) else {
-            return Err("it cannot be decoded".into());
+            return Err(SourceRefusal::Undecodable);
         };
         if kind == SyncedKind::Secret {
             let annotation = |name| fields.get("metadata")?.get("annotations")?.get(name)?.as_str();
             let is_token = fields.get("type").is_some_and(|found| found == "kubernetes.io/service-account-token");
             if is_token || annotation(ACCOUNT_ANNOTATION).is_some() {
-                return Err("it holds the credentials of a member or a ServiceAccount, which are never copied".into());
+                return Err(SourceRefusal::Credentials);
             }
             // The right to edit the KubeFedConfig must not amount to reading the Secrets beside it.
             if annotation(ALLOW_SYNC_ANNOTATION) != Some("true") {
-                return Err(format!("it lacks the annotation {ALLOW_SYNC_ANNOTATION}=true"));
+                return Err(SourceRefusal::NotAllowed);
             }
         }
         fields.retain(|field, _| COPIED_FIELDS.contains(&field.as_str()));
@@ -47,9 +67,9 @@ impl Content {
     }
 
     /// The copy for one namespace, which is the same in every cluster.
-    pub fn render(&self, target: &Target, namespace: &str, name: &str) -> Result<Arc<Manifest>, String> {
+    pub fn render(&self, target: &Target, namespace: &str, name: &str) -> Result<Arc<Manifest>, Problem> {
         let anyone = Cluster::default();
-        Renderer::new(target, Some(namespace), name, &self.0).render(&anyone).map_err(|problem| problem.to_string())
+        Renderer::new(target, Some(namespace), name, &self.0).render(&anyone)
     }
 }
 
@@ -64,18 +84,19 @@ pub struct Route {
 }
 
 impl Route {
-    /// `confined`: the installation has the scope Namespaced.
-    pub fn of(entry: &SyncedResource, system_namespace: &str, confined: bool) -> Result<Self, String> {
+    /// Checks an entry. In scope Namespaced it may name only the system namespace.
+    pub fn of(entry: &SyncedResource, system_namespace: &str, scope: Scope) -> Result<Self, InvalidRoute> {
         let mut namespaces = entry.host_namespaces.iter().chain(&entry.member_namespaces);
-        if let Some(outside) = namespaces.find(|namespace| confined && *namespace != system_namespace) {
-            return Err(format!("namespace {outside:?} is out of reach in scope Namespaced; take it out of the entry"));
+        if let Some(outside) = namespaces.find(|namespace| scope == Scope::Namespaced && *namespace != system_namespace)
+        {
+            return Err(InvalidRoute::OutOfScope(outside.clone()));
         }
         let selector = Selector::parse(&entry.cluster_selector.clone().unwrap_or_default());
         Ok(Self {
             name: entry.name.clone(),
             host_namespaces: entry.host_namespaces.iter().cloned().collect(),
             member_namespaces: entry.member_namespaces.iter().cloned().collect(),
-            selector: selector.map_err(|cause| format!("clusterSelector: {cause}"))?,
+            selector: selector.map_err(InvalidRoute::Selector)?,
             system_namespace: system_namespace.into(),
         })
     }
@@ -104,7 +125,7 @@ mod tests {
     use super::*;
     use crate::testing::{member, target};
 
-    fn content(kind: SyncedKind, object: &Value) -> Result<Content, String> {
+    fn content(kind: SyncedKind, object: &Value) -> Result<Content, SourceRefusal> {
         Content::of(kind, object.to_string().as_bytes())
     }
 
@@ -121,7 +142,7 @@ mod tests {
             let secret = json!({"metadata": {"annotations": annotations}, "type": type_});
             match (content(SyncedKind::Secret, &secret), refusal) {
                 (Ok(_), None) => {}
-                (Err(found), Some(words)) if found.contains(words) => {}
+                (Err(found), Some(words)) if found.to_string().contains(words) => {}
                 (found, _) => panic!("{secret} gave {:?}", found.err()),
             }
         }
@@ -140,24 +161,24 @@ mod tests {
 
     #[test]
     fn a_route_spares_the_source_and_keeps_to_its_scope_and_its_members() {
-        let route = |selector: Value, confined| {
+        let route = |selector: Value, scope| {
             let both = ["shop", "system"];
             let entry = json!({
                 "kind": "Secret", "name": "pull",
                 "hostNamespaces": both, "memberNamespaces": both, "clusterSelector": selector,
             });
-            Route::of(&serde_json::from_value(entry).unwrap(), "system", confined)
+            Route::of(&serde_json::from_value(entry).unwrap(), "system", scope)
         };
         let (edge, other) = (member("a", &[("tier", "edge")]), member("b", &[]));
-        let chosen = route(json!({"matchLabels": {"tier": "edge"}}), false).unwrap();
+        let chosen = route(json!({"matchLabels": {"tier": "edge"}}), Scope::Cluster).unwrap();
         assert!(chosen.on_host().eq(["shop"]));
         assert!(chosen.on_member(&edge, false).eq(["shop", "system"]));
         assert!(chosen.on_member(&edge, true).eq(["shop"]));
         assert_eq!(chosen.on_member(&other, false).count(), 0);
-        assert_eq!(route(Value::Null, false).unwrap().on_member(&other, false).count(), 2);
+        assert_eq!(route(Value::Null, Scope::Cluster).unwrap().on_member(&other, false).count(), 2);
 
-        assert!(route(Value::Null, true).unwrap_err().contains("\"shop\" is out of reach"));
+        assert!(route(Value::Null, Scope::Namespaced).unwrap_err().to_string().contains("\"shop\" is out of reach"));
         let broken = json!({"matchExpressions": [{"key": "tier", "operator": "NotIn"}]});
-        assert!(route(broken, false).unwrap_err().contains("needs at least one value"));
+        assert!(route(broken, Scope::Cluster).unwrap_err().to_string().contains("needs at least one value"));
     }
 }

@@ -15,7 +15,7 @@ use federation_plan::{
     inventory::decode_status,
     planner::{Outcome, Phase, Plan, PlanRenderer, Rollout, World},
     render::{Renderer, shown, value_for},
-    rollout::{RevisionAssignments, RevisionCache, Rules, Selected, needed},
+    rollout::{PolicyNamespace, RevisionAssignments, RevisionCache, Rules, Selected, needed},
     schedule::Placer,
     status::DisplayStatus,
 };
@@ -159,7 +159,7 @@ async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Res
     let grants = RevisionAssignments::new(
         policy.metadata.name.as_deref().unwrap_or_default(),
         &status,
-        Rules::of(&policy.spec, false).ok(),
+        Rules::of(&policy.spec, PolicyNamespace::Other).ok(),
         library,
     );
     Ok(grants.into())

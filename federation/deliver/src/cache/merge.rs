@@ -79,7 +79,7 @@ impl CopyCache {
                 (slot.desired.as_deref(), &mut slot.seen, whole)
                 && copy.digest == Some(manifest.digest())
             {
-                copy.check(&spec.target, manifest, options.undo_hand_edits, Some(whole));
+                copy.check(&spec.target, manifest, *options, Some(whole));
             }
         });
     }

@@ -6,7 +6,7 @@ use federation_crds::marks::{DIGEST_ANNOTATION, FLAWS_ANNOTATION};
 use federation_plan::{
     Digest,
     copy::{
-        Contents, CopyRecord, Observed,
+        Contents, CopyMetadata, CopyRecord, Observed,
         flaws::FlawRecord,
         has_inherited_marks, namespace_obstacle,
         ownership::{FieldsEntry, Integrity, is_sole_owner, note_order},
@@ -26,8 +26,16 @@ pub(crate) struct Observation {
 impl Observation {
     pub fn record(&self, federation: &str, integrity: Integrity) -> CopyRecord {
         let meta = &self.meta;
-        let record =
-            CopyRecord::read(federation, &meta.uid, &meta.labels, &meta.annotations, meta.is_deleting(), integrity);
+        let record = CopyRecord::read(
+            federation,
+            CopyMetadata {
+                uid: &meta.uid,
+                labels: &meta.labels,
+                annotations: &meta.annotations,
+                terminating: meta.is_deleting(),
+            },
+            integrity,
+        );
         CopyRecord { is_sole_owner: self.is_sole_owner, ..record }
     }
 
@@ -47,8 +55,15 @@ impl Observation {
             let parts = Parts::of(object);
             let digest = meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
             let (generation, annotations) = (meta.generation, &meta.annotations);
-            let copy = Contents { generation, digest, annotations, spec: parts.spec(), status: parts.status() };
-            Observed::of(&spec.target, &copy, spec.collects_status)
+            let copy = Contents {
+                generation,
+                digest,
+                annotations,
+                spec: parts.spec(),
+                status: parts.status(),
+                collects_status: spec.collects_status,
+            };
+            Observed::of(&spec.target, &copy)
         });
         if let Some(flaws) = meta.annotation(FLAWS_ANNOTATION).and_then(FlawRecord::parse) {
             let observed = observed.get_or_insert_default();

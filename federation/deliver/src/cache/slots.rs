@@ -103,7 +103,7 @@ impl Slot {
         if let (Desired::Present { manifest, options, .. }, Seen::Present(copy)) = (desired, &mut self.seen)
             && copy.digest == Some(manifest.digest())
         {
-            copy.check(&spec.target, manifest, options.undo_hand_edits, None);
+            copy.check(&spec.target, manifest, *options, None);
         }
         let step = next_step(desired, &self.seen, spec.policy);
         self.delivered |= step == Step::InSync;

@@ -42,7 +42,8 @@ impl Connection {
     /// Returns proven credentials to follow `current`, which this connection uses. The member stores nothing for it.
     pub async fn renew(
         &self,
-        (current, lifetime): (&TokenClaims, Duration),
+        current: &TokenClaims,
+        lifetime: Duration,
         joined: &Joined<'_>,
         open: impl FnOnce(&Credentials) -> Result<Self, SettingsError>,
     ) -> Result<Credentials, RenewalError> {

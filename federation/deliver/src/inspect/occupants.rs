@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use federation_crds::marks::{FIELD_MANAGER, MANAGED_LABEL};
 use federation_plan::{
-    copy::{CopyRecord, ownership::Integrity},
+    copy::{CopyMetadata, CopyRecord, ownership::Integrity},
     kinds::ambient::is_in_every_namespace,
 };
 use federation_runtime::{Api, ApiError, Key, Request, Resource, controller::watch};
@@ -78,7 +78,12 @@ impl Metadata {
 
     fn is_copy(&self, federation: &str) -> bool {
         let integrity = Integrity::Drifted { by: None };
-        CopyRecord::read(federation, "", &self.labels, &self.annotations, false, integrity).is_ours()
+        CopyRecord::read(
+            federation,
+            CopyMetadata { uid: "", labels: &self.labels, annotations: &self.annotations, terminating: false },
+            integrity,
+        )
+        .is_ours()
     }
 }
 

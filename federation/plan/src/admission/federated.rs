@@ -40,7 +40,7 @@ pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: A
         }
     };
     let entries = spec.overrides.as_deref().unwrap_or_default();
-    Overrides::new(entries).faults().into_iter().for_each(|fault| review.fault(fault));
+    Overrides::new(entries).faults().into_iter().for_each(|fault| review.fault(fault.to_string()));
     let can_render = review.faults.is_empty();
     let selection = Selection::of(&spec).unwrap_or_else(|problem| {
         review.fault(problem.message);

@@ -12,7 +12,7 @@ pub use self::{
     conditions::ReadyCondition,
     digest::Digest,
     problem::{Problem, Reason, without_remedy},
-    selector::{Selector, without_copies},
+    selector::{InvalidSelector, Selector, without_copies},
     text::{did_you_mean, nearest, shorten},
 };
 pub(crate) use self::{

@@ -18,6 +18,23 @@ pub fn without_copies(selector: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selector(Vec<Requirement>);
 
+const LABEL_RULE: &str = "use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+
+/// Why a label selector cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidSelector {
+    #[error("operator {operator} on key {key:?} needs at least one value")]
+    NoValues { operator: String, key: String },
+    #[error("operator {operator} on key {key:?} takes no values")]
+    UnwantedValues { operator: String, key: String },
+    #[error("{0:?} is not an operator; use In, NotIn, Exists or DoesNotExist")]
+    Operator(String),
+    #[error("{0:?} is not a label key; after an optional DNS prefix and '/', {LABEL_RULE}")]
+    Key(String),
+    #[error("{0:?} is not a label value; {LABEL_RULE}")]
+    Value(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Requirement {
     key: String,
@@ -31,9 +48,9 @@ impl Selector {
         self.0.is_empty()
     }
 
-    pub fn parse(selector: &LabelSelector) -> Result<Self, String> {
+    pub fn parse(selector: &LabelSelector) -> Result<Self, InvalidSelector> {
         let labels = selector.match_labels.iter().flatten();
-        let labels = labels.map(|(key, value)| Requirement::new(key, vec![value.clone()], false));
+        let labels = labels.map(|(key, value)| Requirement::new(key, vec![value.clone()]));
         let expressions = selector.match_expressions.iter().flatten().map(Requirement::parse);
         labels.chain(expressions).collect::<Result<_, _>>().map(Self)
     }
@@ -85,26 +102,29 @@ impl Requirement {
         labels.get(&self.key).is_some_and(|value| self.values.is_empty() || self.values.contains(value)) != self.negated
     }
 
-    fn parse(LabelSelectorRequirement { key, operator, values }: &LabelSelectorRequirement) -> Result<Self, String> {
+    fn parse(
+        LabelSelectorRequirement { key, operator, values }: &LabelSelectorRequirement,
+    ) -> Result<Self, InvalidSelector> {
         let values = values.clone().unwrap_or_default();
         match (operator.as_str(), values.is_empty()) {
-            ("In", false) | ("Exists", true) => Self::new(key, values, false),
-            ("NotIn", false) | ("DoesNotExist", true) => Self::new(key, values, true),
-            ("In" | "NotIn", true) => Err(format!("operator {operator} on key {key:?} needs at least one value")),
-            ("Exists" | "DoesNotExist", false) => Err(format!("operator {operator} on key {key:?} takes no values")),
-            _ => Err(format!("{operator:?} is not an operator; use In, NotIn, Exists or DoesNotExist")),
+            ("In", false) | ("Exists", true) => Self::new(key, values),
+            ("NotIn", false) | ("DoesNotExist", true) => Ok(Self { negated: true, ..Self::new(key, values)? }),
+            ("In" | "NotIn", true) => Err(InvalidSelector::NoValues { operator: operator.clone(), key: key.clone() }),
+            ("Exists" | "DoesNotExist", false) => {
+                Err(InvalidSelector::UnwantedValues { operator: operator.clone(), key: key.clone() })
+            }
+            _ => Err(InvalidSelector::Operator(operator.clone())),
         }
     }
 
-    fn new(key: &str, values: Vec<String>, negated: bool) -> Result<Self, String> {
-        const RULE: &str = "use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+    fn new(key: &str, values: Vec<String>) -> Result<Self, InvalidSelector> {
         if !is_label_key(key) {
-            return Err(format!("{key:?} is not a label key; after an optional DNS prefix and '/', {RULE}"));
+            return Err(InvalidSelector::Key(key.into()));
         }
         if let Some(value) = values.iter().find(|value| !value.is_empty() && !is_label_name(value)) {
-            return Err(format!("{value:?} is not a label value; {RULE}"));
+            return Err(InvalidSelector::Value(value.clone()));
         }
-        Ok(Self { key: key.into(), values, negated })
+        Ok(Self { key: key.into(), values, negated: false })
     }
 }
 
@@ -138,7 +158,7 @@ mod tests {
         json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
     }
 
-    fn parse(selector: Value) -> Result<Selector, String> {
+    fn parse(selector: Value) -> Result<Selector, InvalidSelector> {
         Selector::parse(&serde_json::from_value(selector).unwrap())
     }
 
@@ -175,7 +195,7 @@ mod tests {
             (json!({"matchLabels": {"env": "prod, dev"}}), "is not a label value"),
             (json!({"matchLabels": {"env": "prod "}}), "is not a label value"),
         ] {
-            assert!(parse(selector.clone()).unwrap_err().contains(words), "{selector}");
+            assert!(parse(selector.clone()).unwrap_err().to_string().contains(words), "{selector}");
         }
     }
 }

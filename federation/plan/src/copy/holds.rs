@@ -69,13 +69,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{copy::ownership::Integrity, testing::target};
+    use crate::{
+        copy::{ownership::Integrity, record::CopyMetadata},
+        testing::target,
+    };
 
     #[test]
     fn an_adoption_is_checked_unless_somebody_has_allowed_it() {
         let copy = |label: Option<&str>| {
             let labels = label.map(|value| ("kubefed.io/managed".into(), value.into())).into_iter().collect();
-            CopyRecord::read("us", "uid", &labels, &BTreeMap::new(), false, Integrity::Drifted { by: None })
+            CopyRecord::read(
+                "us",
+                CopyMetadata { uid: "uid", labels: &labels, annotations: &BTreeMap::new(), terminating: false },
+                Integrity::Drifted { by: None },
+            )
         };
         let policy = AdoptionPolicy { adopt: true, overwrite: false, host_namespaces: false, marked_only: false };
         let annotated = |value: &str| ApplyOptions::of(&[("kubefed.io/adopt".into(), value.into())].into());

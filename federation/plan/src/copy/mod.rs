@@ -20,7 +20,7 @@ pub use self::{
     holds::{adoption_hold, checks_adoption, is_adoption, may_own_volumes, stores_data, volume_hold},
     inherited::has_inherited_marks,
     observed::{Contents, Observed, Repair, VolumeBinding},
-    record::{CopyRecord, Label, Origin, Uid, may_be_kubefeds},
+    record::{CopyMetadata, CopyRecord, Label, Origin, Uid, may_be_kubefeds},
     replacement::{Replacement, clear_allocations},
     step::{Seen, Step, next_step, unaccounted_copy},
     termination::{namespace_obstacle, with_obstacle},

@@ -86,10 +86,12 @@ pub struct Contents<'a> {
     pub annotations: &'a BTreeMap<String, String>,
     pub spec: &'a str,
     pub status: Option<&'a str>,
+    /// The type's FederatedTypeConfig asks for statuses to be collected.
+    pub collects_status: bool,
 }
 
 impl Observed {
-    pub fn of(target: &Target, copy: &Contents<'_>, collects_status: bool) -> Self {
+    pub fn of(target: &Target, copy: &Contents<'_>) -> Self {
         let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let spec = target.has_health().then(|| serde_json::from_str::<SpecFields>(copy.spec).ok());
         let spec = &spec.flatten().unwrap_or_default();
@@ -98,7 +100,7 @@ impl Observed {
         let health = assessment.as_ref().map(|assessment| assessment.health);
         let is_stopped = health == Some(Health::NotJudged) && input.is_paused();
         let is_plain_claim = target.is_volume_claim() && target.declared_health().is_none();
-        let collects_status = collects_status && !target.has_secret_values();
+        let collects_status = copy.collects_status && !target.has_secret_values();
         let collected = status.as_object().filter(|fields| collects_status && !fields.is_empty());
         Self {
             health,
@@ -183,10 +185,20 @@ mod tests {
     fn a_large_status_keeps_its_small_fields_and_is_marked() {
         let status = json!({"phase": "Up", "log": "x".repeat(800 << 10), "peers": "y".repeat(9_000)}).to_string();
         let annotations = &BTreeMap::new();
-        let copy = Contents { generation: 1, digest: None, annotations, spec: "{}", status: Some(&status) };
-        let observed = Observed::of(&target("example.com", "Widget"), &copy, true);
+        let copy = Contents {
+            generation: 1,
+            digest: None,
+            annotations,
+            spec: "{}",
+            status: Some(&status),
+            collects_status: true,
+        };
+        let observed = Observed::of(&target("example.com", "Widget"), &copy);
         assert_eq!(observed.status_among(3), Some(json!({"phase": "Up", "peers": "y".repeat(9_000), CUT_MARK: true})));
         assert_eq!(observed.status_among(1_000), Some(json!({"phase": "Up", CUT_MARK: true})));
-        assert_eq!(Observed::of(&target("example.com", "Widget"), &copy, false).status, None);
+        assert_eq!(
+            Observed::of(&target("example.com", "Widget"), &Contents { collects_status: false, ..copy }).status,
+            None
+        );
     }
 }

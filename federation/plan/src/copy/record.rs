@@ -13,6 +13,7 @@ use crate::{
     common::{Digest, fingerprint},
     kinds::Target,
     render::Manifest,
+    source::ApplyOptions,
 };
 
 /// What the source annotation says.
@@ -84,16 +85,19 @@ pub struct CopyRecord {
     pub flaws: Option<Box<FlawRecord>>,
 }
 
+/// The metadata of an object in a member, as far as a [`CopyRecord`] is read from it.
+#[derive(Clone, Copy)]
+pub struct CopyMetadata<'a> {
+    pub uid: &'a str,
+    pub labels: &'a BTreeMap<String, String>,
+    pub annotations: &'a BTreeMap<String, String>,
+    pub terminating: bool,
+}
+
 impl CopyRecord {
     /// Reads our marks from an object's labels and annotations.
-    pub fn read(
-        federation: &str,
-        uid: &str,
-        labels: &BTreeMap<String, String>,
-        annotations: &BTreeMap<String, String>,
-        terminating: bool,
-        integrity: Integrity,
-    ) -> Self {
+    pub fn read(federation: &str, metadata: CopyMetadata<'_>, integrity: Integrity) -> Self {
+        let CopyMetadata { uid, labels, annotations, terminating } = metadata;
         Self {
             uid: uid.into(),
             label: match labels.get(MANAGED_LABEL).map(String::as_str) {
@@ -113,7 +117,7 @@ impl CopyRecord {
 
     /// Checks the copy for drift, as far as metadata can tell, or completely if the `whole` copy is given. `manifest`
     /// must have the copy's digest.
-    pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool, whole: Option<&Value>) {
+    pub fn check(&mut self, target: &Target, manifest: &Manifest, options: ApplyOptions, whole: Option<&Value>) {
         let mut applied = None;
         if let Some(flaws) = self.flaws.as_ref().filter(|_| !matches!(self.integrity, Integrity::Intact { .. })) {
             if matches!(&self.integrity, Integrity::Unchecked(owners) if !flaws.repeats_are_intact(&owners.entries)) {
@@ -122,7 +126,7 @@ impl CopyRecord {
             applied = Some(flaws.applicable(manifest));
         }
         let manifest = applied.as_ref().unwrap_or(manifest);
-        self.integrity.check(target, manifest, undo_hand_edits);
+        self.integrity.check(target, manifest, options);
         if let Some(whole) = whole {
             self.integrity.compare(manifest, whole);
         }

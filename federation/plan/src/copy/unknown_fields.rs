@@ -91,7 +91,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{copy::ownership::Integrity, testing::manifest};
+    use crate::{
+        copy::{ownership::Integrity, record::CopyMetadata},
+        testing::manifest,
+    };
 
     fn flaws(unknown: &str) -> Flaws {
         let mut flaws = Flaws::default();
@@ -103,7 +106,11 @@ mod tests {
         let mut annotations = BTreeMap::from([("kubefed.io/flaws".into(), json!({"unknown": recorded}).to_string())]);
         annotations.extend(source.map(|source| ("kubefed.io/source".into(), source.into())));
         let labels = [("kubefed.io/managed".into(), "true".into())].into();
-        Some(CopyRecord::read("us", "uid", &labels, &annotations, false, Integrity::Drifted { by: None }))
+        Some(CopyRecord::read(
+            "us",
+            CopyMetadata { uid: "uid", labels: &labels, annotations: &annotations, terminating: false },
+            Integrity::Drifted { by: None },
+        ))
     }
 
     #[test]

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::inputs::*;
 use crate::{
     common::Digest,
-    copy::{CopyRecord, Origin, ownership::Integrity},
+    copy::{CopyMetadata, CopyRecord, Origin, ownership::Integrity},
     fleet::{
         credentials::{Lifetime, TokenClaims},
         enrolment::{AgentRegistration, Applicant, Denial, Invitation},
@@ -24,7 +24,11 @@ use crate::{
 
 fn read(federation: &str, annotation: &str, text: &str) -> CopyRecord {
     let (labels, annotations) = ([(MANAGED_LABEL.into(), "true".into())], [(annotation.into(), text.into())]);
-    CopyRecord::read(federation, "uid", &labels.into(), &annotations.into(), false, Integrity::Drifted { by: None })
+    CopyRecord::read(
+        federation,
+        CopyMetadata { uid: "uid", labels: &labels.into(), annotations: &annotations.into(), terminating: false },
+        Integrity::Drifted { by: None },
+    )
 }
 
 /// A text, and what damage has made of it.

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::inputs::*;
 use crate::{
     copy::{
-        CopyRecord,
+        CopyMetadata, CopyRecord,
         flaws::{FlawRecord, Flaws},
         ownership::Integrity,
     },
     render::Manifest,
+    source::ApplyOptions,
     testing::{manifest, target},
 };
 
@@ -86,8 +87,8 @@ proptest! {
             .prop_map(|pointers| json!({"unknown": pointers, "repeated": pointers.chunks(2).skip(1).collect::<Vec<_>>()}).to_string())),
     ) {
         let annotations = [(FLAWS_ANNOTATION.into(), annotation)].into();
-        let mut copy = CopyRecord::read("us", "uid", &[].into(), &annotations, false, Integrity::observed(Vec::new(), None));
-        copy.check(&target("example.com", "Widget"), &widget(json!({})), false, None);
+        let mut copy = CopyRecord::read("us", CopyMetadata { uid: "uid", labels: &[].into(), annotations: &annotations, terminating: false }, Integrity::observed(Vec::new(), None));
+        copy.check(&target("example.com", "Widget"), &widget(json!({})), ApplyOptions::default(), None);
         prop_assert!(matches!(copy.integrity, Integrity::Drifted { .. }), "{copy:?}");
         prop_assert!(copy.flaws.is_none_or(|flaws| flaws.warning().len() < 6_000));
     }

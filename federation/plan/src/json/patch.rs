@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::pointer::unescape;
-use crate::limits::NESTING;
+use crate::{common::Problem, limits::NESTING};
 
 /// The operations that an override may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,30 +15,49 @@ pub(crate) enum Op {
     Replace,
 }
 
+/// Why an operation cannot be applied.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum PatchError {
+    #[error("{0:?} is not an operation; use add, remove or replace")]
+    UnknownOp(String),
+    #[error("the path must begin with \"/\"")]
+    RelativePath,
+    #[error(transparent)]
+    TooDeep(Problem),
+    #[error("/{0} does not exist in the template")]
+    MissingParent(String),
+    #[error("there is nothing to remove at that path")]
+    NothingToRemove,
+    #[error("the list has no item {item} (its length is {length})")]
+    MissingItem { item: String, length: usize },
+    #[error("/{0} is neither an object nor a list")]
+    ScalarParent(String),
+}
+
 impl Op {
-    pub fn parse(op: Option<&str>) -> Result<Self, String> {
+    pub fn parse(op: Option<&str>) -> Result<Self, PatchError> {
         match op.unwrap_or_default() {
             "add" => Ok(Self::Add),
             "remove" => Ok(Self::Remove),
             "" | "replace" => Ok(Self::Replace),
-            other => Err(format!("{other:?} is not an operation; use add, remove or replace")),
+            other => Err(PatchError::UnknownOp(other.into())),
         }
     }
 }
 
 /// Applies one operation. The document is unchanged if that fails.
-pub(crate) fn apply(document: &mut Value, op: Op, path: &str, value: Value) -> Result<(), String> {
+pub(crate) fn apply(document: &mut Value, op: Op, path: &str, value: Value) -> Result<(), PatchError> {
     if path.is_empty() && op != Op::Remove {
         *document = value;
         return Ok(());
     }
-    let segments: Vec<&str> = path.strip_prefix('/').ok_or("the path must begin with \"/\"")?.split('/').collect();
+    let segments: Vec<&str> = path.strip_prefix('/').ok_or(PatchError::RelativePath)?.split('/').collect();
     // One operation after another could otherwise nest until the stack is full.
-    NESTING.check("the path", segments.len()).map_err(|problem| problem.message)?;
+    NESTING.check("the path", segments.len()).map_err(PatchError::TooDeep)?;
     let Some((last, parents)) = segments.split_last() else { return Ok(()) };
     let mut parent = document;
     for (depth, segment) in parents.iter().enumerate() {
-        let missing = || format!("/{} does not exist in the template", segments[..=depth].join("/"));
+        let missing = || PatchError::MissingParent(segments[..=depth].join("/"));
         parent = match parent {
             Value::Object(fields) => fields.get_mut(&unescape(segment)),
             Value::Array(items) => position(items, segment, 0).and_then(|index| items.get_mut(index)),
@@ -48,20 +67,20 @@ pub(crate) fn apply(document: &mut Value, op: Op, path: &str, value: Value) -> R
     }
     match (parent, op) {
         (Value::Object(fields), Op::Remove) => {
-            fields.remove(&unescape(last)).ok_or("there is nothing to remove at that path")?;
+            fields.remove(&unescape(last)).ok_or(PatchError::NothingToRemove)?;
         }
         (Value::Object(fields), _) => drop(fields.insert(unescape(last), value)),
         (Value::Array(items), Op::Add) if *last == "-" => items.push(value),
         (Value::Array(items), _) => {
             let index = position(items, last, usize::from(op == Op::Add))
-                .ok_or_else(|| format!("the list has no item {last} (its length is {})", items.len()))?;
+                .ok_or_else(|| PatchError::MissingItem { item: (*last).into(), length: items.len() })?;
             match op {
                 Op::Add => items.insert(index, value),
                 Op::Remove => drop(items.remove(index)),
                 Op::Replace => items[index] = value,
             }
         }
-        _ => return Err(format!("/{} is neither an object nor a list", parents.join("/"))),
+        _ => return Err(PatchError::ScalarParent(parents.join("/"))),
     }
     Ok(())
 }
@@ -134,7 +153,7 @@ mod tests {
             (Add, "map", "must begin with"),
             (Remove, "", "must begin with"),
         ] {
-            let error = apply(&mut document(), op, path, json!(9)).unwrap_err();
+            let error = apply(&mut document(), op, path, json!(9)).unwrap_err().to_string();
             assert!(error.contains(words), "{op:?} {path}: {error}");
         }
     }

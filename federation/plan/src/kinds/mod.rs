@@ -14,5 +14,6 @@ mod target;
 pub use self::{abridged::Abridged, health::Health, schema::Shape, target::Target};
 pub(crate) use self::{
     health::{HealthInput, SpecFields},
+    secret::InvalidSecret,
     table::{is_allocation, is_built_in},
 };

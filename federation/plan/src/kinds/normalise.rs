@@ -2,16 +2,17 @@
 
 use serde_json::{Map, Value};
 
+use super::secret::InvalidSecret;
+
 /// Removes a Job's selector and the labels that go with it. In an exported Job they were generated from its UID in the
 /// other cluster.
-pub(super) fn leave_the_selector_to_the_member(job: &mut Map<String, Value>) -> Result<(), String> {
+pub(super) fn leave_the_selector_to_the_member(job: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     const GENERATED: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
     let Some(spec) = job.get_mut("spec").filter(|spec| spec["manualSelector"] != true) else { return Ok(()) };
     let forget = |labels: Option<&mut Value>| {
-        labels
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|labels| labels.retain(|key, _| !GENERATED.contains(&key.as_str())));
+        if let Some(Value::Object(labels)) = labels {
+            labels.retain(|key, _| !GENERATED.contains(&key.as_str()));
+        }
     };
     forget(spec.pointer_mut("/template/metadata/labels"));
     spec.as_object_mut().and_then(|spec| spec.remove("selector"));
@@ -20,7 +21,7 @@ pub(super) fn leave_the_selector_to_the_member(job: &mut Map<String, Value>) -> 
 }
 
 /// Removes the `volumeName` to which another cluster has bound an exported claim. A name that a person chose stays.
-pub(super) fn leave_binding_to_the_member(claim: &mut Map<String, Value>) -> Result<(), String> {
+pub(super) fn leave_binding_to_the_member(claim: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     let annotations = claim.get("metadata").map_or(&Value::Null, |metadata| &metadata["annotations"]);
     let was_bound = annotations.get("pv.kubernetes.io/bound-by-controller").is_some();
     if let Some(Value::Object(spec)) = claim.get_mut("spec") {
@@ -30,7 +31,7 @@ pub(super) fn leave_binding_to_the_member(claim: &mut Map<String, Value>) -> Res
 }
 
 /// Removes a Service's empty addresses and ports, which we would otherwise own.
-pub(super) fn leave_blanks_to_the_allocator(service: &mut Map<String, Value>) -> Result<(), String> {
+pub(super) fn leave_blanks_to_the_allocator(service: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     if let Some(Value::Object(spec)) = service.get_mut("spec") {
         for field in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
             remove_if_blank(spec, field);
@@ -44,13 +45,13 @@ pub(super) fn leave_blanks_to_the_allocator(service: &mut Map<String, Value>) ->
     Ok(())
 }
 
-pub(super) fn leave_secrets_to_the_member(account: &mut Map<String, Value>) -> Result<(), String> {
+pub(super) fn leave_secrets_to_the_member(account: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     remove_if_blank(account, "secrets");
     Ok(())
 }
 
 /// Removes the rules of an aggregated ClusterRole, which a controller writes.
-pub(super) fn leave_aggregated_rules(role: &mut Map<String, Value>) -> Result<(), String> {
+pub(super) fn leave_aggregated_rules(role: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     if role.contains_key("aggregationRule") {
         role.remove("rules");
     }

@@ -13,7 +13,24 @@ const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 const LONGEST_KEY: usize = 253;
 const MOST_BYTES: usize = 1 << 20;
 
-pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), String> {
+/// Why a member would refuse a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum InvalidSecret {
+    #[error("annotation {ACCOUNT_NAME} must be the name of a ServiceAccount in this namespace")]
+    AccountName,
+    #[error("a key in {0} is invalid; use up to {LONGEST_KEY} letters, digits, -, _ and .")]
+    Key(&'static str),
+    #[error("{0} must be a string; put it in quotes")]
+    NotAString(String),
+    #[error("data.{0} is not base64; encode it, or put it under stringData")]
+    NotBase64(String),
+    #[error("the values are over the {MOST_BYTES} bytes that a Secret may hold; split it")]
+    TooLarge,
+    #[error("data and stringData must be maps")]
+    NotMaps,
+}
+
+pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     require_valid_keys(secret)?;
     require_text_in_metadata(secret)?;
     encode_string_data(secret)?;
@@ -30,12 +47,10 @@ pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), String> {
 
 /// Checks the name of a token's ServiceAccount. The name goes into a request's path, in which a gateway in front of the
 /// member may resolve `..`.
-fn require_account_name(secret: &Map<String, Value>) -> Result<(), String> {
+fn require_account_name(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
     let is_label = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     match secret.get("metadata").and_then(|metadata| metadata["annotations"][ACCOUNT_NAME].as_str()) {
-        Some(name) if !name.split('.').all(is_label) => {
-            Err(format!("annotation {ACCOUNT_NAME} must be the name of a ServiceAccount in this namespace"))
-        }
+        Some(name) if !name.split('.').all(is_label) => Err(InvalidSecret::AccountName),
         _ => Ok(()),
     }
 }
@@ -45,38 +60,37 @@ fn entries(map: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// Checks the keys. The error does not quote an invalid key, since that may be a line such as `password=…`.
-fn require_valid_keys(secret: &Map<String, Value>) -> Result<(), String> {
+fn require_valid_keys(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
     let is_valid = |key: &str| {
         (1..=LONGEST_KEY).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     match ["data", "stringData"].into_iter().find(|field| !entries(secret.get(*field)).all(|(key, _)| is_valid(key))) {
-        Some(field) => Err(format!("a key in {field} is invalid; use up to {LONGEST_KEY} letters, digits, -, _ and .")),
+        Some(field) => Err(InvalidSecret::Key(field)),
         None => Ok(()),
     }
 }
 
-fn require_text_in_metadata(secret: &Map<String, Value>) -> Result<(), String> {
+fn require_text_in_metadata(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
     for field in ["labels", "annotations"] {
         let mut entries = entries(secret.get("metadata").and_then(|metadata| metadata.get(field)));
         if let Some((key, _)) = entries.find(|(_, value)| !value.is_string()) {
-            return Err(format!("metadata.{field}.{key} must be a string; put it in quotes"));
+            return Err(InvalidSecret::NotAString(format!("metadata.{field}.{key}")));
         }
     }
     Ok(())
 }
 
-fn require_storable_data(secret: &Map<String, Value>) -> Result<(), String> {
+fn require_storable_data(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
     // As lenient as Go's decoder.
     let decoder = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
     let mut bytes = 0;
     for (key, value) in entries(secret.get("data")) {
         let decoded = value.as_str().and_then(|text| decoder.decode(text.replace(['\r', '\n'], "")).ok());
-        bytes +=
-            decoded.ok_or_else(|| format!("data.{key} is not base64; encode it, or put it under stringData"))?.len();
+        bytes += decoded.ok_or_else(|| InvalidSecret::NotBase64(key.clone()))?.len();
     }
     match bytes {
         ..=MOST_BYTES => Ok(()),
-        _ => Err(format!("the values are over the {MOST_BYTES} bytes that a Secret may hold; split it")),
+        _ => Err(InvalidSecret::TooLarge),
     }
 }
 
@@ -88,16 +102,16 @@ pub(super) fn account_of_token(secret: &Value) -> Option<(&'static str, &str)> {
 
 /// Moves `stringData` into `data`. Otherwise we would own `stringData`, which the server never stores, and miss every
 /// edit of `data`.
-fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
+fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
     let Some(plain) = secret.remove("stringData") else {
         return Ok(());
     };
     let data = secret.entry("data").or_insert_with(|| Map::new().into());
     let (Value::Object(plain), Value::Object(data)) = (plain, data) else {
-        return Err("data and stringData must be maps".into());
+        return Err(InvalidSecret::NotMaps);
     };
     for (key, value) in plain {
-        let text = value.as_str().ok_or_else(|| format!("stringData.{key} must be a string; put it in quotes"))?;
+        let text = value.as_str().ok_or_else(|| InvalidSecret::NotAString(format!("stringData.{key}")))?;
         data.insert(key, STANDARD.encode(text).into());
     }
     Ok(())

@@ -4,7 +4,8 @@ use serde_json::{Map, Value};
 
 use super::{
     health::{Rule, built_in},
-    normalise, secret,
+    normalise,
+    secret::{self, InvalidSecret},
 };
 
 /// Gives the plural and name of a core object that must be in the namespace before the copy is created.
@@ -27,7 +28,7 @@ pub(crate) struct Rules {
     /// Annotations that the member's controllers write, and that templates exported from a live cluster contain.
     pub controller_annotations: &'static [&'static str],
     /// Rewrites a manifest into the form in which the member would store it.
-    pub normalise: fn(&mut Map<String, Value>) -> Result<(), String>,
+    pub normalise: fn(&mut Map<String, Value>) -> Result<(), InvalidSecret>,
     pub prerequisite: Option<Prerequisite>,
     /// A write-only field, which changes another field without taking ownership of it.
     pub write_only: Option<WriteOnlyField>,

@@ -226,7 +226,7 @@ impl<'a> Plan<'a> {
                 // A member that a slip leaves out is expected back, and the rollout must not end without it.
                 let slipped = members.iter().filter(|it| it.outcome == Outcome::Absent && it.slip.is_some());
                 let expected = placed.chain(slipped.map(|it| it.member));
-                Some(assignments.clone()?.variants(object, (spec, choice.selection()), expected))
+                Some(assignments.clone()?.variants(object, spec, choice.selection(), expected))
             }
             None => None,
         };

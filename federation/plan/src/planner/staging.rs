@@ -34,8 +34,7 @@ impl<'a> Plan<'a> {
             spec.placement = None;
             choose(&spec)
         })?;
-        let variants =
-            assignments.clone()?.variants(object, (&spec, choice.selection()), world.members.iter().copied());
+        let variants = assignments.clone()?.variants(object, &spec, choice.selection(), world.members.iter().copied());
         let everywhere = Selection::Named(world.members.iter().map(|member| member.name.to_string()).collect());
         let by_namespace = place(&everywhere, &world.namespace.placement)?;
         let plan_member = |member: &&'a Cluster| {

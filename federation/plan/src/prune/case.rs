@@ -14,6 +14,14 @@ use crate::{
     schedule::{NamespacePlacement, NamespaceState},
 };
 
+/// One reason to hold a deletion.
+#[derive(Clone, Debug)]
+pub(crate) struct Ground {
+    pub cause: Cause,
+    /// The clause that follows "but" in the hold's message.
+    pub words: String,
+}
+
 /// One copy that the host asks to delete, with all that the guard considers.
 #[derive(Clone, Debug)]
 pub(crate) struct Case<'a> {
@@ -33,7 +41,7 @@ pub(crate) struct Case<'a> {
     /// The deletion leaves the objects that the copy owns.
     pub orphans_dependents: bool,
     /// The slip behind the removal, if there is one.
-    pub slip: Option<(Cause, String)>,
+    pub slip: Option<Ground>,
     pub hold_state: HoldState,
 }
 
@@ -81,7 +89,7 @@ impl Case<'_> {
     /// Allows the deletion, or says what it waits for.
     pub fn review(&self, findings: &Findings) -> Result<(), Problem> {
         let grounds = self.grounds(findings);
-        let causes: Causes = grounds.iter().map(|(cause, _)| *cause).collect();
+        let causes: Causes = grounds.iter().map(|ground| ground.cause).collect();
         // The occupants may be copies of claims that are being deleted too, each with a review of its own.
         let awaits_contents = self.may_go_with_its_contents()
             && causes == Cause::InUse.into()
@@ -94,7 +102,7 @@ impl Case<'_> {
                 _ => "the copy would be deleted",
             };
             let loss = self.lost_data(findings).map_or_else(String::new, |data| format!(", with {data}"));
-            let grounds: Vec<String> = grounds.into_iter().map(|(_, words)| words).collect();
+            let grounds: Vec<String> = grounds.into_iter().map(|ground| ground.words).collect();
             let words = format!("{fate}{loss}, but {}", grounds.join(", and "));
             return Err(Problem::held(Reason::RemovalHeld, causes, &words));
         }
@@ -110,7 +118,7 @@ impl Case<'_> {
     }
 
     /// Each reason to hold the deletion.
-    fn grounds(&self, findings: &Findings) -> Vec<(Cause, String)> {
+    fn grounds(&self, findings: &Findings) -> Vec<Ground> {
         let listed = |names: &Option<Vec<String>>| names.as_ref().filter(|it| !it.is_empty()).map(|it| it.join(", "));
         let goes_with_namespace = !self.target.is_namespace()
             && self.action == Action::Remove
@@ -118,40 +126,48 @@ impl Case<'_> {
         let takes_volumes = self.lost_data(findings).is_some();
         let mut grounds = Vec::from_iter(self.slip.clone());
         if let Some(words) = &self.protection {
-            grounds.push((Cause::Protected, format!("the federated object {words}")));
+            grounds.push(Ground { cause: Cause::Protected, words: format!("the federated object {words}") });
         }
         if self.namespace_state.protected && (goes_with_namespace || takes_volumes) {
-            grounds.push((Cause::NamespaceProtected, "its FederatedNamespace is protected".into()));
+            grounds
+                .push(Ground { cause: Cause::NamespaceProtected, words: "its FederatedNamespace is protected".into() });
         }
         if let Some(names) = listed(&findings.kept_copies) {
-            grounds.push((Cause::KeptContents, format!("it holds copies that were to stay: {names}")));
+            grounds.push(Ground {
+                cause: Cause::KeptContents,
+                words: format!("it holds copies that were to stay: {names}"),
+            });
         }
         if let Some(names) = listed(&findings.occupants) {
-            grounds.push((Cause::InUse, format!("it holds {names}")));
+            grounds.push(Ground { cause: Cause::InUse, words: format!("it holds {names}") });
         }
         if let Some(cause) = self.indirect.filter(|_| takes_volumes && self.settings.is_enabled()) {
-            grounds.push((Cause::InUse, format!("only {} would take it", describe_cause(cause))));
+            grounds
+                .push(Ground { cause: Cause::InUse, words: format!("only {} would take it", describe_cause(cause)) });
         }
         if let Some(cause) = self.batch_cause()
             && (self.stays_in_batch() || findings.batch.is_some_and(|size| size.exceeds(self.settings)))
         {
-            grounds.push((cause, format!("{} would take {}", describe_cause(cause), too_many(cause))));
+            grounds.push(Ground { cause, words: format!("{} would take {}", describe_cause(cause), too_many(cause)) });
         }
         // In scope Namespaced a FederatedNamespace has no status. So nothing tells an edit of its placement from a
         // limit that was already there when an earlier version of ours, which ignored it, delivered the copy.
         let is_limited = matches!(self.namespace_state.placement, NamespacePlacement::Limited(_))
             && self.namespace_state.placement.leaves_out(self.member);
         if let Some(cause) =
-            self.batch_cause().filter(|cause| is_limited && grounds.iter().all(|(other, _)| other != cause))
+            self.batch_cause().filter(|cause| is_limited && grounds.iter().all(|other| other.cause != *cause))
         {
-            grounds.push((cause, "only the FederatedNamespace leaves the member out".into()));
+            grounds.push(Ground { cause, words: "only the FederatedNamespace leaves the member out".into() });
         }
         if goes_with_namespace
             && self.indirect.is_some()
             && self.namespace_state.type_lost
             && self.namespace_state.deleted_at.is_none()
         {
-            grounds.push((Cause::NamespaceTypeLost, "its FederatedNamespace was only lost with its CRD".into()));
+            grounds.push(Ground {
+                cause: Cause::NamespaceTypeLost,
+                words: "its FederatedNamespace was only lost with its CRD".into(),
+            });
         }
         grounds
     }

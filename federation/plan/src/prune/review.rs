@@ -10,7 +10,7 @@ use federation_crds::{
 
 use super::{
     batch::BatchSize,
-    case::Case,
+    case::{Case, Ground},
     facts::{Fact, Findings},
 };
 use crate::{
@@ -181,16 +181,21 @@ impl Plan<'_> {
     }
 
     /// The slip behind a removal, in the object or in its FederatedNamespace.
-    fn slip_in_words(&self, planned: &MemberPlan<'_>, held_for: Causes) -> Option<(Cause, String)> {
+    fn slip_in_words(&self, planned: &MemberPlan<'_>, held_for: Causes) -> Option<Ground> {
         match &planned.slip {
-            Some(slip) => Some((slip.cause(), slip.describe(planned.member, self.world.members))),
+            Some(slip) => {
+                Some(Ground { cause: slip.cause(), words: slip.describe(planned.member, self.world.members) })
+            }
             None if let Some(unreleased) = self.unreleased.as_ref().filter(|_| planned.why == Why::Deleting) => {
-                Some((Cause::Unreleased, unreleased.held_removal()))
+                Some(Ground { cause: Cause::Unreleased, words: unreleased.held_removal() })
             }
             None if matches!(planned.why, Why::Placement(_)) && !self.has_unplaced(planned) => {
                 let (member, members) = (planned.member, self.world.members);
                 let slip = self.world.namespace.declared.as_ref()?.slip(member, members, held_for)?;
-                Some((slip.cause(), format!("the FederatedNamespace's {}", slip.describe(member, members))))
+                Some(Ground {
+                    cause: slip.cause(),
+                    words: format!("the FederatedNamespace's {}", slip.describe(member, members)),
+                })
             }
             None => None,
         }

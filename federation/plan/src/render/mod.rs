@@ -2,6 +2,7 @@
 //!
 //! [`Renderer`] is the entry point. A manifest is serialised once, and shared by all members that get the same.
 
+mod error;
 mod ignored;
 mod manifest;
 mod metadata;
@@ -16,6 +17,7 @@ mod tests;
 #[cfg(test)]
 pub(crate) use self::sent_fields::record_of;
 pub use self::{
+    error::InvalidValueTemplate,
     manifest::{Manifest, Preconditions, apply_body},
     overrides::value_for,
     renderer::Renderer,

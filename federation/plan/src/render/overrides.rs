@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use federation_crds::federated::{Override, PatchOperation};
 use serde_json::{Value, json};
 
+use super::error::{InvalidOperation, InvalidOverride, InvalidValueTemplate};
 use crate::{
-    common::{Problem, Reason, Selector, is_label_key},
+    common::{InvalidSelector, Problem, Reason, Selector, is_label_key},
     fleet::Cluster,
     json::patch::{self, Op},
     limits,
@@ -20,7 +21,7 @@ const LONGEST_LABEL_VALUE: usize = 63;
 pub(crate) struct Overrides<'a> {
     entries: &'a [Override],
     by_name: HashMap<&'a str, Vec<usize>>,
-    by_selector: Vec<(usize, Result<Selector, String>)>,
+    by_selector: Vec<(usize, Result<Selector, InvalidSelector>)>,
     /// For each named entry, the first that has the same operations. Their members need one rendering between them.
     first_alike: HashMap<usize, usize>,
 }
@@ -47,7 +48,7 @@ impl<'a> Overrides<'a> {
     /// The indexes of the entries to apply for this member, in order. An equal entry of another member may stand for
     /// its own.
     pub fn for_member(&self, member: &Cluster) -> Result<Vec<usize>, Problem> {
-        let faulty = |cause: String| Problem::terminal(Reason::ApplyOverridesFailed, cause);
+        let faulty = |cause: InvalidOverride| Problem::terminal(Reason::ApplyOverridesFailed, cause.to_string());
         let mut chosen = Vec::new();
         for entry in self.selectors() {
             // Nobody can tell whom an invalid selector was meant for, so it fails every member.
@@ -104,34 +105,35 @@ impl<'a> Overrides<'a> {
     }
 
     /// What is wrong whatever the template and the members are.
-    pub fn faults(&self) -> Vec<String> {
+    pub fn faults(&self) -> Vec<InvalidOverride> {
         let mut faults: Vec<_> = self.selectors().filter_map(Result::err).collect();
         for (index, entry) in self.entries.iter().enumerate() {
             faults.extend(entry.cluster_name.as_ref().and_then(|name| self.named(name).err()));
-            for (operation, repeated, at) in self.steps(index) {
-                let filled = operation.value_template.as_ref().map(|template| fill(template, "", |_| Some("")));
-                faults.extend(check(operation, repeated).and(filled.transpose()).err().map(at));
+            for step in self.steps(index) {
+                let filled = step.operation.value_template.as_ref().map(|template| fill(template, "", |_| Some("")));
+                let fault = step.check().and(filled.transpose().map_err(Into::into)).err();
+                faults.extend(fault.map(|cause| step.locate(cause)));
             }
         }
         faults
     }
 
-    fn selectors(&self) -> impl Iterator<Item = Result<(usize, &Selector), String>> {
+    fn selectors(&self) -> impl Iterator<Item = Result<(usize, &Selector), InvalidOverride>> {
         self.by_selector.iter().map(|(index, selector)| match selector {
             Ok(selector) => Ok((*index, selector)),
-            Err(cause) => Err(format!("spec.overrides[{index}].clusterSelector: {cause:.500}")),
+            Err(cause) => Err(InvalidOverride::Selector { index: *index, cause: cause.clone() }),
         })
     }
 
-    fn named(&self, name: &str) -> Result<Option<usize>, String> {
+    fn named(&self, name: &str) -> Result<Option<usize>, InvalidOverride> {
         match self.by_name.get(name).map(Vec::as_slice).unwrap_or_default() {
             [] => Ok(None),
             [index] if self.entries[*index].cluster_selector.is_some() => {
-                Err(format!("spec.overrides[{index}] has both clusterName and clusterSelector; keep one"))
+                Err(InvalidOverride::BothTargets { index: *index })
             }
             [index] => Ok(Some(*index)),
             [first, second, ..] => {
-                Err(format!("spec.overrides[{first}] and [{second}] both name cluster {name:.253}; merge them"))
+                Err(InvalidOverride::SameCluster { first: *first, second: *second, name: name.into() })
             }
         }
     }
@@ -148,22 +150,20 @@ impl<'a> Overrides<'a> {
         self.operations(chosen).any(|operation| covers(&operation.path))
     }
 
-    pub fn apply(&self, chosen: &[usize], member: &Cluster, object: &mut Value) -> Result<(), String> {
-        for (operation, repeated, at) in chosen.iter().flat_map(|index| self.steps(*index)) {
-            apply_one(operation, repeated, member, object).map_err(at)?;
+    pub fn apply(&self, chosen: &[usize], member: &Cluster, object: &mut Value) -> Result<(), InvalidOverride> {
+        for step in chosen.iter().flat_map(|index| self.steps(*index)) {
+            step.apply(member, object).map_err(|cause| step.locate(cause))?;
         }
         Ok(())
     }
 
-    /// Each operation of an entry, whether its path came before, and what puts its place in front of a cause.
-    fn steps(&self, index: usize) -> impl Iterator<Item = (&PatchOperation, bool, impl Fn(String) -> String)> {
+    fn steps(&self, index: usize) -> impl Iterator<Item = OverrideStep<'_>> {
         let mut paths = BTreeSet::new();
-        self.entries[index].cluster_overrides.iter().flatten().enumerate().map(move |(step, operation)| {
-            let path = &operation.path;
-            let at = move |cause| {
-                format!("spec.overrides[{index}].clusterOverrides[{step}], path {path:.300}: {cause:.500}")
-            };
-            (operation, !paths.insert(path), at)
+        self.entries[index].cluster_overrides.iter().flatten().enumerate().map(move |(step, operation)| OverrideStep {
+            operation,
+            index,
+            step,
+            is_repeated: !paths.insert(&operation.path),
         })
     }
 
@@ -172,47 +172,67 @@ impl<'a> Overrides<'a> {
     }
 }
 
-fn check(operation: &PatchOperation, repeated: bool) -> Result<Op, String> {
-    let (op, path) = (Op::parse(operation.op.as_deref())?, operation.path.as_str());
-    if FORBIDDEN_PATHS.contains(&path) {
-        return Err("an override cannot change which object this is".into());
-    }
-    // Adding to or removing from a list twice at one place makes sense. Any other repeat hides a mistake.
-    let in_list = path.rsplit('/').next().is_some_and(|last| last == "-" || last.parse::<isize>().is_ok());
-    if repeated && (op == Op::Replace || !in_list) {
-        return Err("the path occurs twice in this entry; keep one".into());
-    }
-    if operation.value.is_some() && operation.value_template.is_some() {
-        return Err("it has both value and valueTemplate; keep one".into());
-    }
-    Ok(op)
+/// One operation, with its place in `spec.overrides`.
+struct OverrideStep<'a> {
+    operation: &'a PatchOperation,
+    index: usize,
+    step: usize,
+    /// An earlier operation of the same entry has the same path.
+    is_repeated: bool,
 }
 
-fn apply_one(operation: &PatchOperation, repeated: bool, member: &Cluster, object: &mut Value) -> Result<(), String> {
-    let op = check(operation, repeated)?;
-    patch::apply(object, op, &operation.path, value_for(operation, member)?.unwrap_or_default())
+impl OverrideStep<'_> {
+    fn check(&self) -> Result<Op, InvalidOperation> {
+        let operation = self.operation;
+        let (op, path) = (Op::parse(operation.op.as_deref())?, operation.path.as_str());
+        if FORBIDDEN_PATHS.contains(&path) {
+            return Err(InvalidOperation::Identity);
+        }
+        // Adding to or removing from a list twice at one place makes sense. Any other repeat hides a mistake.
+        let in_list = path.rsplit('/').next().is_some_and(|last| last == "-" || last.parse::<isize>().is_ok());
+        if self.is_repeated && (op == Op::Replace || !in_list) {
+            return Err(InvalidOperation::RepeatedPath);
+        }
+        if operation.value.is_some() && operation.value_template.is_some() {
+            return Err(InvalidOperation::BothValues);
+        }
+        Ok(op)
+    }
+
+    fn apply(&self, member: &Cluster, object: &mut Value) -> Result<(), InvalidOperation> {
+        let op = self.check()?;
+        Ok(patch::apply(object, op, &self.operation.path, value_for(self.operation, member)?.unwrap_or_default())?)
+    }
+
+    fn locate(&self, cause: InvalidOperation) -> InvalidOverride {
+        InvalidOverride::Operation { index: self.index, step: self.step, path: self.operation.path.clone(), cause }
+    }
 }
 
 /// The value that an operation has for this member, or why its template cannot be filled in.
-pub fn value_for(operation: &PatchOperation, member: &Cluster) -> Result<Option<Value>, String> {
+pub fn value_for(operation: &PatchOperation, member: &Cluster) -> Result<Option<Value>, InvalidValueTemplate> {
     let Some(template) = &operation.value_template else { return Ok(operation.value.clone()) };
     fill(template, &member.name, |key| member.labels.get(key).map(String::as_str)).map(|text| Some(text.into()))
 }
 
 /// Fills in `${cluster...}`. Other `${...}` are left alone, because scripts and configuration files are full of them.
-fn fill<'a>(template: &str, name: &str, label: impl Fn(&str) -> Option<&'a str>) -> Result<String, String> {
+fn fill<'a>(
+    template: &str,
+    name: &str,
+    label: impl Fn(&str) -> Option<&'a str>,
+) -> Result<String, InvalidValueTemplate> {
     let mut pieces = template.split(VARIABLE);
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let (variable, rest) = piece.split_once('}').ok_or("valueTemplate has a \"${cluster.\" with no \"}\"")?;
+        let (variable, rest) = piece.split_once('}').ok_or(InvalidValueTemplate::Unclosed)?;
         filled += match variable.strip_prefix("labels.") {
             // With its brace forgotten, a variable runs on into text that may be a secret.
             Some(key) if !is_label_key(key) => {
-                return Err("valueTemplate has no label key after \"${cluster.labels.\"".into());
+                return Err(InvalidValueTemplate::NoLabelKey);
             }
-            Some(key) => label(key).ok_or_else(|| format!("the cluster has no label {key:?}"))?,
+            Some(key) => label(key).ok_or_else(|| InvalidValueTemplate::MissingLabel(key.into()))?,
             None if variable == "name" => name,
-            None => return Err("valueTemplate knows only ${cluster.name} and ${cluster.labels.KEY}".into()),
+            None => return Err(InvalidValueTemplate::UnknownVariable),
         };
         filled += rest;
     }

@@ -9,6 +9,7 @@ use federation_crds::{
 use serde_json::{Map, Value};
 
 use super::{
+    error::InvalidObject,
     ignored::{BadIgnoredFields, check_against, parse_ignored},
     manifest::Manifest,
     metadata::{SERVER_METADATA, TOOL_ANNOTATIONS},
@@ -52,7 +53,9 @@ impl<'a> Renderer<'a> {
     #[must_use]
     pub fn ignoring(mut self, options: &Options, scheduled_count: Option<&str>) -> Self {
         self.ignored = parse_ignored(options.ignore_fields.as_deref().unwrap_or_default());
-        self.ignored.iter_mut().for_each(|paths| paths.retain(|path| Some(&**path) != scheduled_count));
+        if let Ok(paths) = &mut self.ignored {
+            paths.retain(|path| Some(&**path) != scheduled_count);
+        }
         self
     }
 
@@ -97,7 +100,7 @@ impl<'a> Renderer<'a> {
         // removal.
         let owners = &object["metadata"]["ownerReferences"];
         if !owners[0].is_null() && *owners != exported_owners {
-            return Err(bad_override("an override cannot set ownerReferences; set them in the member".into()));
+            return Err(bad_override(InvalidObject::OwnerReferences));
         }
         if self.target.is_built_in() {
             drop_nulls(&mut object);
@@ -105,20 +108,21 @@ impl<'a> Renderer<'a> {
         let ignored = self.ignored.clone().and_then(|paths| check_against(&paths, &object).map(|()| paths));
         let ignored = ignored.map_err(|bad| Problem::terminal(Reason::ComputeResourceFailed, bad.to_string()))?;
         let Value::Object(mut fields) = object else {
-            return Err(bad_override("the overrides leave no object".into()));
+            return Err(bad_override(InvalidObject::NothingLeft));
         };
         let version = self.set_identity(&mut fields).map_err(bad_override)?;
-        (self.target.rules.normalise)(&mut fields).and_then(|()| self.mark(&mut fields)).map_err(bad_template)?;
+        (self.target.rules.normalise)(&mut fields).map_err(|cause| bad_template(cause.into()))?;
+        self.mark(&mut fields).map_err(bad_template)?;
         let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
         let manifest = Manifest::new(fields, &version, retained);
         check_manifest(&manifest).map(|()| manifest)
     }
 
     /// The template as overrides see it.
-    fn base(&self) -> Result<Map<String, Value>, String> {
+    fn base(&self) -> Result<Map<String, Value>, InvalidObject> {
         let mut fields = match &self.spec.template {
             Some(Value::Object(fields)) => fields.clone(),
-            Some(_) => return Err("it is not an object".into()),
+            Some(_) => return Err(InvalidObject::NotAnObject),
             None => Map::new(),
         };
         fields.remove("kind");
@@ -136,7 +140,7 @@ impl<'a> Renderer<'a> {
     /// Fills in what says which object this is, refuses anything else there, and returns the API version.
     ///
     /// It looks at the result and not at override paths, so replacing a parent gets round nothing.
-    fn set_identity(&self, fields: &mut Map<String, Value>) -> Result<String, String> {
+    fn set_identity(&self, fields: &mut Map<String, Value>) -> Result<String, InvalidObject> {
         let Target { group, version, kind, .. } = self.target;
         require(fields, "kind", Some(kind))?;
         let metadata = map_at(fields, "metadata")?;
@@ -153,13 +157,11 @@ impl<'a> Renderer<'a> {
             (1..=LONGEST_VERSION).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
         };
         let chosen = api_version.as_str().and_then(|text| text.strip_prefix(&prefix)).filter(is_version);
-        chosen
-            .map(Into::into)
-            .ok_or_else(|| format!("apiVersion must stay in the type's API group, as {prefix}{version} is"))
+        chosen.map(Into::into).ok_or_else(|| InvalidObject::ApiVersion(format!("{prefix}{version}")))
     }
 
     /// Adds our label, and removes the status and the metadata that is not a template's to set.
-    fn mark(&self, fields: &mut Map<String, Value>) -> Result<(), String> {
+    fn mark(&self, fields: &mut Map<String, Value>) -> Result<(), InvalidObject> {
         fields.remove("status");
         let metadata = map_at(fields, "metadata")?;
         metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
@@ -183,31 +185,34 @@ impl<'a> Renderer<'a> {
     }
 }
 
-fn bad_override(cause: String) -> Problem {
-    Problem::terminal(Reason::ApplyOverridesFailed, cause)
+fn bad_override(cause: impl ToString) -> Problem {
+    Problem::terminal(Reason::ApplyOverridesFailed, cause.to_string())
 }
 
-fn bad_template(cause: String) -> Problem {
-    Problem::terminal(Reason::ComputeResourceFailed, format!("the template is unusable: {cause:.500}"))
+fn bad_template(cause: InvalidObject) -> Problem {
+    Problem::terminal(Reason::ComputeResourceFailed, format!("the template is unusable: {:.500}", cause.to_string()))
 }
 
-fn map_at<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {
+fn map_at<'a>(
+    parent: &'a mut Map<String, Value>,
+    name: &'static str,
+) -> Result<&'a mut Map<String, Value>, InvalidObject> {
     let value = parent.entry(name).or_insert(Value::Null);
     if value.is_null() {
         *value = Map::new().into();
     }
-    value.as_object_mut().ok_or_else(|| format!("{name} must be a map"))
+    value.as_object_mut().ok_or_else(|| InvalidObject::NotAMap(name))
 }
 
 /// Sets or removes a field that identifies the object, and refuses any other value there.
-fn require(fields: &mut Map<String, Value>, name: &str, required: Option<&str>) -> Result<(), String> {
+fn require(fields: &mut Map<String, Value>, name: &'static str, required: Option<&str>) -> Result<(), InvalidObject> {
     let found = match required {
         Some(required) => fields.insert(name.into(), required.into()),
         None => fields.remove(name),
     };
     match found {
         Some(found) if !found.is_null() && found != "" && found.as_str() != required => {
-            Err(format!("an override cannot change the object's {name}"))
+            Err(InvalidObject::Identity(name))
         }
         _ => Ok(()),
     }

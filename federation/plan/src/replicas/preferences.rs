@@ -71,15 +71,23 @@ impl Preferences {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum InvalidPreference {
+    #[error("{0} must not be negative")]
+    Negative(&'static str),
+    #[error("minReplicas must not be above maxReplicas")]
+    CrossedBounds,
+}
+
 impl Preference {
-    fn of(preference: &ClusterPreference) -> Result<Self, String> {
-        let read = |field: &str, value: Option<i64>, absent: u64| {
-            value.map_or(Ok(absent), u64::try_from).map_err(|_| format!("{field} must not be negative"))
+    fn of(preference: &ClusterPreference) -> Result<Self, InvalidPreference> {
+        let read = |field: &'static str, value: Option<i64>, absent: u64| {
+            value.map_or(Ok(absent), u64::try_from).map_err(|_| InvalidPreference::Negative(field))
         };
         let min = read("minReplicas", preference.min_replicas, 0)?;
         let max = read("maxReplicas", preference.max_replicas, u64::MAX)?;
         if min > max {
-            return Err("minReplicas must not be above maxReplicas".into());
+            return Err(InvalidPreference::CrossedBounds);
         }
         let [min, max] = [min, max].map(|bound| bound.try_into().unwrap_or(u32::MAX));
         Ok(Self { min, max, weight: read("weight", preference.weight, 0)? })

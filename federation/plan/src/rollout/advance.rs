@@ -14,7 +14,7 @@ use super::{
     requests::{Requests, promotion},
     rules::{Rules, Stage},
     run::{
-        begin, finish_run, give, has_lapsed, in_stage, is_halted, is_in_flight, is_known_good, is_stable,
+        Start, begin, finish_run, give, has_lapsed, in_stage, is_halted, is_in_flight, is_known_good, is_stable,
         revision_of_stage, roll_back, set_outcome,
     },
 };
@@ -72,7 +72,7 @@ fn list_members(status: &mut Status, members: &BTreeMap<String, Participant>, in
             let mut member = MemberProgress::default();
             (member.name, member.revision) = (name.clone(), revision_of_stage(status, &participant.stage));
             if member.revision == status.revision {
-                give(&mut member, status.revision, false, input.now);
+                give(&mut member, status.revision, Start::Normal, input.now);
                 member.ahead = !is_stable(status);
             }
             member
@@ -230,7 +230,7 @@ fn take_turns(status: &mut Status, stage: &Stage, members: &BTreeMap<String, Par
         };
         if in_flight + others < limit {
             (in_flight, unavailable) = (in_flight + 1, unavailable.saturating_sub(is_down.into()));
-            give(member, revision, has_failed, now);
+            give(member, revision, if has_failed { Start::Recovering } else { Start::Normal }, now);
             member.ahead = on_trial;
         }
     }

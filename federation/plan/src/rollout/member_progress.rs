@@ -8,7 +8,7 @@ use k8s_openapi::{
 
 use super::{
     delivery_state::DeliveryState,
-    run::{give, set_idle},
+    run::{Start, give, set_idle},
 };
 use crate::common::{LIST_BYTES, shorten};
 
@@ -53,7 +53,8 @@ impl Criteria {
             _ if !is_given => set_idle(member, Waiting, None),
             (state, delivery) => {
                 if matches!(state, Unreachable | Paused | Waiting | Failed) {
-                    give(member, self.revision, member.recovering, self.now);
+                    let start = if member.recovering { Start::Recovering } else { Start::Normal };
+                    give(member, self.revision, start, self.now);
                 }
                 match delivery {
                     DeliveryState::Refused(cause) => failure = Some(cause.clone()),

@@ -42,7 +42,7 @@ pub use self::{
     not_judged::{CopyHealth, not_judged},
     requests::{Requests, address, promotion},
     revisions::{Arrival, Revision, RevisionCache, Selected, account_for, fingerprint},
-    rules::Rules,
+    rules::{InvalidPolicy, InvalidStage, PolicyNamespace, Rules},
     run::{is_in_flight, is_stable},
     tombstone::{TOMBSTONE_FORMAT, Tombstone, TombstoneState, inherit},
     unreleased::{Unreleased, has_had_policy, is_unreleased},

@@ -8,7 +8,7 @@ use federation_crds::{
 };
 use k8s_openapi::{apimachinery::pkg::util::intstr::IntOrString, jiff::SignedDuration};
 
-use crate::common::Selector;
+use crate::common::{InvalidSelector, Selector};
 
 const DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 const HISTORY: usize = 5;
@@ -41,18 +41,53 @@ enum Pace {
     Percent(usize),
 }
 
+/// Where a RolloutPolicy is. Only one in the system namespace may upgrade agents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PolicyNamespace {
+    System,
+    Other,
+}
+
+/// Why a RolloutPolicy cannot be followed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidPolicy {
+    #[error("spec.selector: {:.500}", .0.to_string())]
+    Selector(InvalidSelector),
+    #[error("spec.agentImage: only a policy in the system namespace upgrades agents; move it")]
+    AgentsElsewhere,
+    #[error("spec.selector: set it or agentImage, but not both")]
+    NotOneTarget,
+    #[error("spec.stages[{index}].{:.500}", .cause.to_string())]
+    Stage { index: usize, cause: InvalidStage },
+}
+
+/// A fault in one stage of a RolloutPolicy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidStage {
+    #[error("name: {0:?} is taken; choose another")]
+    NameTaken(String),
+    #[error("clusterSelector: {0}")]
+    Selector(InvalidSelector),
+    #[error("maxConcurrent: must be a number above zero, or a percentage from 1% to 100%")]
+    MaxConcurrent,
+}
+
+impl PolicyNamespace {
+    pub fn of(namespace: Option<&str>, system_namespace: &str) -> Self {
+        if namespace == Some(system_namespace) { Self::System } else { Self::Other }
+    }
+}
+
 impl Rules {
-    /// The error names the field.
-    pub fn of(spec: &RolloutPolicySpec, in_system_namespace: bool) -> Result<Self, String> {
+    /// Checks a spec, and fills in its defaults.
+    pub fn of(spec: &RolloutPolicySpec, namespace: PolicyNamespace) -> Result<Self, InvalidPolicy> {
         let selector = match (&spec.selector, &spec.agent_image) {
-            (Some(selector), None) => {
-                Some(Selector::parse(selector).map_err(|cause| format!("spec.selector: {cause:.500}"))?)
-            }
-            (None, Some(_)) if in_system_namespace => None,
+            (Some(selector), None) => Some(Selector::parse(selector).map_err(InvalidPolicy::Selector)?),
+            (None, Some(_)) if namespace == PolicyNamespace::System => None,
             (None, Some(_)) => {
-                return Err("spec.agentImage: only a policy in the system namespace upgrades agents; move it".into());
+                return Err(InvalidPolicy::AgentsElsewhere);
             }
-            _ => return Err("spec.selector: set it or agentImage, but not both".into()),
+            _ => return Err(InvalidPolicy::NotOneTarget),
         };
         let pace = if selector.is_some() { Pace::Percent(100) } else { Pace::Members(1) };
         let mut names = BTreeSet::from([LAST_STAGE]);
@@ -60,9 +95,9 @@ impl Rules {
         for (index, stage) in spec.stages.iter().enumerate() {
             let checked = match names.insert(&stage.name) {
                 true => Stage::of(stage, pace),
-                false => Err(format!("name: {:?} is taken; choose another", stage.name)),
+                false => Err(InvalidStage::NameTaken(stage.name.clone())),
             };
-            stages.push(checked.map_err(|cause| format!("spec.stages[{index}].{cause:.500}"))?);
+            stages.push(checked.map_err(|cause| InvalidPolicy::Stage { index, cause })?);
         }
         stages.push(Stage {
             name: LAST_STAGE.into(),
@@ -93,15 +128,15 @@ impl Rules {
 }
 
 impl Stage {
-    fn of(stage: &rollout::Stage, default_pace: Pace) -> Result<Self, String> {
-        let selector = Selector::parse(&stage.cluster_selector).map_err(|cause| format!("clusterSelector: {cause}"))?;
+    fn of(stage: &rollout::Stage, default_pace: Pace) -> Result<Self, InvalidStage> {
+        let selector = Selector::parse(&stage.cluster_selector).map_err(InvalidStage::Selector)?;
         let pace = match &stage.max_concurrent {
             None => Some(default_pace),
             Some(IntOrString::Int(members)) => usize::try_from(*members).ok().map(Pace::Members),
             Some(IntOrString::String(text)) => text.strip_suffix('%').and_then(|it| it.parse().ok()).map(Pace::Percent),
         };
         let Some(pace @ (Pace::Members(1..) | Pace::Percent(1..=100))) = pace else {
-            return Err("maxConcurrent: must be a number above zero, or a percentage from 1% to 100%".into());
+            return Err(InvalidStage::MaxConcurrent);
         };
         let soak = stage.soak.map_or(SignedDuration::ZERO, duration);
         let (approval, optional) = (stage.approval, stage.optional);

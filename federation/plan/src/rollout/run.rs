@@ -31,9 +31,17 @@ pub(super) fn revision_of_stage(status: &Status, stage: &str) -> i64 {
     if is_given { status.revision } else { status.stable_revision }
 }
 
+/// How a member is when it is given a revision.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    Normal,
+    /// It may have failed already, so a failure that it reports does not count before the deadline.
+    Recovering,
+}
+
 /// Gives the member a revision, and starts its deadline.
-pub(super) fn give(member: &mut MemberProgress, revision: i64, recovering: bool, now: Timestamp) {
-    (member.revision, member.state, member.recovering) = (revision, MemberState::Updating, recovering);
+pub(super) fn give(member: &mut MemberProgress, revision: i64, start: Start, now: Timestamp) {
+    (member.revision, member.state, member.recovering) = (revision, MemberState::Updating, start == Start::Recovering);
     (member.start_time, member.soak_time, member.message) = (Some(MicroTime(now)), None, None);
 }
 
@@ -57,7 +65,7 @@ pub(super) fn begin(status: &mut Status, revision: i64, now: Timestamp) {
         match member.state {
             MemberState::Unreachable | MemberState::Paused => {}
             _ if member.revision != revision => set_idle(member, MemberState::Waiting, None),
-            MemberState::Failed | MemberState::Waiting => give(member, revision, true, now),
+            MemberState::Failed | MemberState::Waiting => give(member, revision, Start::Recovering, now),
             _ => {}
         }
     }
@@ -75,7 +83,7 @@ pub(super) fn finish_run(status: &mut Status, now: Timestamp) {
     set_outcome(status, revision, |_| Some(Outcome::Complete));
     for member in &mut status.clusters {
         if std::mem::take(&mut member.ahead) && member.revision != revision {
-            give(member, revision, true, now);
+            give(member, revision, Start::Recovering, now);
         }
     }
 }

@@ -14,7 +14,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use federation_deliver::{Answer, Connection, MemberClient as _, PushMember, Query};
 use federation_plan::{
     Problem, Reason,
-    copy::{AdoptionPolicy, CopyRecord, Removal, Seen, Step, has_inherited_marks, next_step, ownership::Integrity},
+    copy::{
+        AdoptionPolicy, CopyMetadata, CopyRecord, Removal, Seen, Step, has_inherited_marks, next_step,
+        ownership::Integrity,
+    },
     guard::{Action, Approvals},
     inventory::InventoryState,
     planner::{Plan, PlanRenderer, World},
@@ -246,7 +249,11 @@ impl<'a> Purge<'a> {
         let (metadata, none) = (&copy.metadata, BTreeMap::new());
         let [labels, annotations] = [&metadata.labels, &metadata.annotations].map(|it| it.as_ref().unwrap_or(&none));
         let (federation, terminating) = (self.installation.federation_id(), metadata.deletion_timestamp.is_some());
-        CopyRecord::read(federation, copy.uid(), labels, annotations, terminating, Integrity::Drifted { by: None })
+        CopyRecord::read(
+            federation,
+            CopyMetadata { uid: copy.uid(), labels, annotations, terminating },
+            Integrity::Drifted { by: None },
+        )
     }
 
     fn note_stays(&self, object: &ObjectRef, cause: &str) {

@@ -89,7 +89,7 @@ impl Renewer {
             confined_to: self.host.confined_to(),
         };
         let current = open(&stored.credentials).map_err(RenewalError::from)?;
-        let next = current.renew((&claims, lifetime), &joined, open).await?;
+        let next = current.renew(&claims, lifetime, &joined, open).await?;
 
         // The write succeeds only at the version that was read, so that a token which somebody has stored meanwhile
         // stays.

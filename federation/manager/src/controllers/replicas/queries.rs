@@ -5,7 +5,7 @@ use std::time::Duration;
 use federation_deliver::{Answer, MemberClient, Query};
 use federation_plan::{
     ReadyCondition,
-    copy::{CopyRecord, ownership::Integrity},
+    copy::{CopyMetadata, CopyRecord, ownership::Integrity},
     replicas::{Count, CountResult, Scaling, Shortfall, replicas_path_in},
 };
 use federation_runtime::{ApiError, Failure, Key, Meta, Resource};
@@ -85,8 +85,11 @@ async fn count(
 
 fn may_be_ours(host: &Host, meta: Meta) -> bool {
     let (terminating, integrity) = (meta.is_deleting(), Integrity::Drifted { by: None });
-    let copy =
-        CopyRecord::read(&host.federation_id, &meta.uid, &meta.labels, &meta.annotations, terminating, integrity);
+    let copy = CopyRecord::read(
+        &host.federation_id,
+        CopyMetadata { uid: &meta.uid, labels: &meta.labels, annotations: &meta.annotations, terminating },
+        integrity,
+    );
     !copy.terminating && copy.may_be_ours(host.config.sync_controller.adopts_resources())
 }
 

@@ -16,7 +16,7 @@ use federation_plan::{
     copy::{AdoptionPolicy, Desired, History, Replace},
     kinds::Target,
     render::{Manifest, SourceMark},
-    resource_sync::{Content, Route},
+    resource_sync::{Content, Route, SourceRefusal},
     shorten,
     source::{ApplyOptions, PausedOn},
 };
@@ -47,7 +47,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PROBLEM: usize = 300;
 
 /// The objects of the system namespace. One that no entry names is `None`.
-type Sources = Store<Option<Result<Content, String>>>;
+type Sources = Store<Option<Result<Content, SourceRefusal>>>;
 
 pub(super) struct Copier {
     spec: Arc<TypeSyncSpec>,
@@ -109,7 +109,7 @@ impl Copier {
     fn new(host: &Host, kind: SyncedKind, conditions: Reporter) -> Self {
         let (mut routes, mut invalid_entries) = (Vec::new(), BTreeSet::new());
         for entry in host.config.resource_sync.iter().filter(|entry| entry.kind == kind) {
-            match Route::of(entry, &host.system_namespace, host.confined_to().is_some()) {
+            match Route::of(entry, &host.system_namespace, host.config.scope) {
                 Ok(route) => routes.push(route),
                 Err(cause) => drop(invalid_entries.insert(format!("{} {} ({cause})", kind.name(), entry.name))),
             }
@@ -164,20 +164,23 @@ impl Copier {
     }
 
     /// The manifest of every copy whose source is there and may be copied.
-    fn render(&self, sources: &Contents<Option<Result<Content, String>>>) -> BTreeMap<Key, Arc<Manifest>> {
+    fn render(&self, sources: &Contents<Option<Result<Content, SourceRefusal>>>) -> BTreeMap<Key, Arc<Manifest>> {
         let (mut manifests, mut unusable) = (BTreeMap::new(), self.invalid_entries.clone());
         for route in &self.routes {
             let key = Key::new(Some(&self.system_namespace), &route.name);
             let content = match sources {
                 Contents::Unknown(None) => continue,
-                Contents::Unknown(Some(cause)) => Err(cause.as_str()),
+                Contents::Unknown(Some(cause)) => Err(cause.to_string()),
                 Contents::Synced(all) => match all.get(&key).and_then(|found| found.as_ref().as_ref()) {
-                    Some(found) => found.as_ref().map_err(String::as_str),
-                    None => Err("it is not in the system namespace"),
+                    Some(found) => found.as_ref().map_err(ToString::to_string),
+                    None => Err("it is not in the system namespace".into()),
                 },
             };
             let rendered = route.namespaces().try_for_each(|namespace| {
-                let manifest = content?.render(&self.spec.target, namespace, &route.name)?;
+                let manifest = content
+                    .clone()?
+                    .render(&self.spec.target, namespace, &route.name)
+                    .map_err(|problem| problem.message)?;
                 manifests.insert(Key::new(Some(namespace), &route.name), manifest);
                 Ok::<_, String>(())
             });

@@ -6,8 +6,8 @@ use federation_crds::rollout::{RolloutPolicy, RolloutPolicySpec, RolloutPolicySt
 use federation_plan::{
     ReadyCondition,
     rollout::{
-        Requests, RevisionAssignments, RolloutInput, Rules, advance, describe, forget, needed, not_judged, prune,
-        refuse, set_overlap,
+        PolicyNamespace, Requests, RevisionAssignments, RolloutInput, Rules, advance, describe, forget, needed,
+        not_judged, prune, refuse, set_overlap,
     },
 };
 use federation_runtime::{ApiError, Key, Meta, Warning, controller::reflector::Parts, simulation};
@@ -69,8 +69,9 @@ impl Controller {
             self.rollouts.publish(key, &meta.uid, Err(cause.into()));
             return Err(error);
         }
-        let in_system_namespace = key.namespace() == Some(&self.host.system_namespace);
-        let usable = spec.and_then(|spec| Ok((Rules::of(&spec, in_system_namespace)?, spec)));
+        let policy_namespace = PolicyNamespace::of(key.namespace(), &self.host.system_namespace);
+        let usable =
+            spec.and_then(|spec| Ok((Rules::of(&spec, policy_namespace).map_err(|error| error.to_string())?, spec)));
         let assign = |status: &Status, policy_state: &PolicyState| {
             let rules = usable.as_ref().ok().map(|(rules, _)| rules.clone());
             let assignments =

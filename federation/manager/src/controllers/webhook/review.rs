@@ -15,6 +15,7 @@ use federation_plan::{
     },
     kinds::Target,
     planner::Source,
+    rollout::PolicyNamespace,
     schedule::NamespacePlacement,
 };
 use federation_runtime::{
@@ -154,9 +155,10 @@ impl Reviewer {
 
         if resource == Policy::resource().qualified_name() {
             let members = self.reader.members(recency).await;
-            let in_system_namespace = change.new.meta.namespace.as_ref() == Some(&self.host.system_namespace);
+            let policy_namespace =
+                PolicyNamespace::of(change.new.meta.namespace.as_deref(), &self.host.system_namespace);
             return change.review(|state| match serde_json::from_str(state.spec()) {
-                Ok(spec) => review_policy(&spec, in_system_namespace, members.as_deref()),
+                Ok(spec) => review_policy(&spec, policy_namespace, members.as_deref()),
                 Err(_) => Review::default(),
             });
         }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use federation_crds::rollout::{RolloutPolicy, RolloutPolicySpec, RolloutPolicyStatus};
 use federation_plan::{
     Selector,
-    rollout::{RevisionAssignments, Rules},
+    rollout::{PolicyNamespace, RevisionAssignments, Rules},
 };
 use federation_runtime::{
     ApiError, Key, Meta, Resource,
@@ -102,7 +102,7 @@ impl Host {
         let Some((meta, json)) = self.find(&Policy::resource(), policy).await? else { return Ok(None) };
         let is_same = meta.uid == uid && Policy::decode(meta.clone(), &json).selects(labels);
         let StoredPolicy { spec, status, .. } = StoredPolicy::decode(meta, &json);
-        let rules = spec.ok().and_then(|spec| Rules::of(&spec, false).ok());
+        let rules = spec.ok().and_then(|spec| Rules::of(&spec, PolicyNamespace::Other).ok());
         Ok(status.filter(|_| is_same).map(|status| known.refreshed(&status, rules)))
     }
 }

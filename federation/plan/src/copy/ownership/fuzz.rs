@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     fuzz::inputs::*,
+    source::ApplyOptions,
     testing::{manifest, target},
 };
 
@@ -115,7 +116,7 @@ proptest! {
         let manifest = manifest("", "Box", json!({"spec": spec}));
         let is_intact = |tree: &Value| {
             let mut integrity = Integrity::observed(vec![entry(FIELD_MANAGER, "Apply", tree)], None);
-            integrity.check(&target("", "Box"), &manifest, false);
+            integrity.check(&target("", "Box"), &manifest, ApplyOptions::default());
             matches!(integrity, Integrity::Intact { .. })
         };
         let mut tree = recorded(&manifest.to_value());
@@ -132,7 +133,7 @@ proptest! {
         let ports = |spec| json!({"spec": {"clusterIP": "10.0.0.1", "ports": [{"name": "a", "rest": spec}, spec]}});
         let (manifest, live) = (manifest("", "Service", ports(&spec)), ports(&live));
         let mut integrity = Integrity::observed(entries.clone(), None);
-        integrity.check(&target("", "Service"), &manifest, undo_hand_edits);
+        integrity.check(&target("", "Service"), &manifest, ApplyOptions { undo_hand_edits, ..ApplyOptions::default() });
         integrity.compare(&manifest, &live);
         // Only an entry that owns our label and annotations whole could cover them.
         let owns_marks = owns(&entries, "/metadata");

@@ -11,7 +11,7 @@ use super::{
     field_set,
     retained::{unretained_tree, with_retained_values},
 };
-use crate::{common::fingerprint, kinds::Target, render::Manifest};
+use crate::{common::fingerprint, kinds::Target, render::Manifest, source::ApplyOptions};
 
 /// Whether a copy still has the content that its digest stands for.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Integrity {
     }
 
     /// Resolves `Unchecked`, given the manifest that has the copy's digest.
-    pub fn check(&mut self, target: &Target, manifest: &Manifest, undo_hand_edits: bool) {
+    pub fn check(&mut self, target: &Target, manifest: &Manifest, options: ApplyOptions) {
         let Self::Unchecked(owners) = self else { return };
         let Owners { entries, baseline } = &**owners;
         let other_writers = || entries.iter().filter(|entry| entry.is_other_writer());
@@ -76,7 +76,7 @@ impl Integrity {
         let write_only = target.rules.write_only.filter(|field| {
             other_writers().any(|other_writer| other_writer.tree().get(format!("f:{}", field.name)).is_some())
         });
-        *self = match doubts.filter(|_| !undo_hand_edits || claim_hand_edits(manifest, entries).is_none()) {
+        *self = match doubts.filter(|_| !options.undo_hand_edits || claim_hand_edits(manifest, entries).is_none()) {
             None => Self::Drifted { by: last_writer(entries, manifest) },
             Some(mut pointers) => {
                 pointers.extend(write_only.map(|field| format!("/{}", field.stored_in)));

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     kinds::Target,
     render::Manifest,
+    source::ApplyOptions,
     testing::{ignoring, manifest, member, render, target},
 };
 
@@ -31,7 +32,7 @@ pub(super) fn entry(manager: &str, operation: &str, tree: Value) -> FieldsEntry 
 
 fn checked(target: &Target, manifest: &Manifest, entries: Vec<FieldsEntry>, before: Option<&Integrity>) -> Integrity {
     let mut integrity = Integrity::observed(entries, before);
-    integrity.check(target, manifest, false);
+    integrity.check(target, manifest, ApplyOptions::default());
     integrity
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
+    copy::record::CopyMetadata,
     source::DeleteOptions,
     testing::{manifest, seeded},
 };
@@ -53,7 +54,16 @@ fn copy(label: &str, source: &str, same_content: bool) -> CopyRecord {
     };
     let digest = if same_content { wanted().digest().to_string() } else { "v1:0".into() };
     let annotations = map(&[(SOURCE_ANNOTATION, source), (DIGEST_ANNOTATION, &digest)]);
-    CopyRecord::read("us", "copy", &map(&[(MANAGED_LABEL, label)]), &annotations, false, Integrity::Intact { owned: 0 })
+    CopyRecord::read(
+        "us",
+        CopyMetadata {
+            uid: "copy",
+            labels: &map(&[(MANAGED_LABEL, label)]),
+            annotations: &annotations,
+            terminating: false,
+        },
+        Integrity::Intact { owned: 0 },
+    )
 }
 
 fn outcome(order: &Desired, copy: CopyRecord, policy: AdoptionPolicy) -> String {

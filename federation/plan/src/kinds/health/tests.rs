@@ -36,8 +36,15 @@ fn seen_at(generation: impl Into<Value>, list: &str) -> Value {
 
 fn observe(target: &Target, spec: &Value, status: &Value) -> Observed {
     let (spec, status, annotations) = (&spec.to_string(), &status.to_string(), &BTreeMap::new());
-    let copy = Contents { generation: GENERATION, digest: None, annotations, spec, status: Some(status) };
-    Observed::of(target, &copy, false)
+    let copy = Contents {
+        generation: GENERATION,
+        digest: None,
+        annotations,
+        spec,
+        status: Some(status),
+        collects_status: false,
+    };
+    Observed::of(target, &copy)
 }
 
 /// `kind` is written as `Kind.group`.
@@ -152,7 +159,10 @@ fn only_a_claim_whose_class_waits_for_a_consumer_is_excused() {
     }
     let annotations = &[("volume.kubernetes.io/selected-node".into(), "node".into())].into();
     let (spec, status) = (r#"{"storageClassName":"zonal"}"#, Some(r#"{"phase":"Pending"}"#));
-    let consumed = Observed::of(&claims, &Contents { generation: 0, digest: None, annotations, spec, status }, false);
+    let consumed = Observed::of(
+        &claims,
+        &Contents { generation: 0, digest: None, annotations, spec, status, collects_status: false },
+    );
     assert_eq!((consumed.health, consumed.storage_class), (Some(Progressing), None));
 }
 

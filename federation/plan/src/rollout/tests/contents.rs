@@ -73,7 +73,7 @@ impl Shelf {
         status.stable_revision = revision;
         let (live, a, target) = (decode_spec(&object.spec).unwrap(), member("a", &[]), target("example.com", "Thing"));
         let assignments = RevisionAssignments::new("shop", &status, None, self.cache());
-        let variants = assignments.variants(object, (&live, &Selection::of(&live).unwrap()), [&a].into_iter());
+        let variants = assignments.variants(object, &live, &Selection::of(&live).unwrap(), [&a].into_iter());
         if variants.release.deletes_from("a") {
             return Some("deleted".into());
         }
@@ -126,7 +126,7 @@ fn a_spec_that_is_placed_nowhere_is_not_thereby_released() {
     for stable in [0, 1] {
         shelf.status.stable_revision = stable;
         let assignments = RevisionAssignments::new("shop", &shelf.status, None, shelf.cache());
-        let variants = assignments.variants(&object, (&live, &Selection::of(&live).unwrap()), [].into_iter());
+        let variants = assignments.variants(&object, &live, &Selection::of(&live).unwrap(), [].into_iter());
         assert_eq!(variants.release.is_whole(), stable == 1);
     }
 }

@@ -23,7 +23,7 @@ use super::{
     input::{Participant, RolloutInput},
     requests::Requests,
     revisions::fingerprint,
-    rules::Rules,
+    rules::{PolicyNamespace, Rules},
     *,
 };
 use crate::testing::member;
@@ -46,7 +46,7 @@ fn rules(mut spec: Value) -> Result<Rules, String> {
     for stage in spec.get_mut("stages").and_then(Value::as_array_mut).into_iter().flatten() {
         stage["clusterSelector"] = json!({"matchLabels": {"ring": stage["name"]}});
     }
-    Rules::of(&serde_json::from_value(spec).unwrap(), false)
+    Rules::of(&serde_json::from_value(spec).unwrap(), PolicyNamespace::Other)
 }
 
 fn stage_of(member: &str) -> &str {
