@@ -162,7 +162,7 @@ impl Syncer {
         let warning = applied.as_ref().ok().and_then(|result| result.warning());
         // A dry run of the apply cannot show what a claim brings about, since the claim is a write. A plain update can.
         let needs_claims = match &applied {
-            Ok(_) => prepared.claims().is_some() || prepared.needs_plain_update,
+            Ok(_) => prepared.needs_earlier_write(),
             Err(Failure::Api(error)) => (is_invalid(error) && !is_immutable(error)) || retired_version(error).is_some(),
             Err(Failure::Declined(_)) => false,
         };

@@ -2,7 +2,7 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
-    copy::clear_allocations,
+    copy::{clear_allocations, ownership::DryRuns},
     json::escape,
     render::{Manifest, Preconditions},
 };
@@ -41,11 +41,6 @@ impl DryRunner<'_> {
     pub async fn update(&self, object: Value) -> Result<DryRunOutcome, ApiError> {
         let operations = self.replacement(&object).into();
         self.syncer.send_dry_run(Request::json_patch(self.write.path.into(), FIELD_MANAGER, &operations)).await
-    }
-
-    /// Tries a creation. `None` if the member would refuse it.
-    pub async fn create(&self, object: Value) -> Result<Option<Value>, ApiError> {
-        Ok(self.syncer.create_under_another_name(self.key, self.decision, object, &self.live.object).await?.ok())
     }
 
     /// The operations of a JSON Patch that gives the copy the content of `object`. Unlike a `PUT` they need no version,
@@ -89,5 +84,50 @@ impl Syncer {
         object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
         let collection = self.written_to(decision).collection_path(key.namespace());
         self.send_dry_run(Request::create(collection, FIELD_MANAGER, object.to_string().into())).await
+    }
+}
+
+/// A [`DryRunner`] that recalls the two dry runs of a takeover. The search for defaults often asks for the same again.
+pub(super) struct RecallingDryRunner<'r> {
+    dry_runner: &'r DryRunner<'r>,
+    update: Option<Remembered>,
+    creation: Option<Remembered>,
+}
+
+struct Remembered {
+    object: Value,
+    stored: Option<Value>,
+}
+
+impl<'r> RecallingDryRunner<'r> {
+    pub fn new(dry_runner: &'r DryRunner<'r>) -> Self {
+        Self { dry_runner, update: None, creation: None }
+    }
+
+    /// Tries an update and a creation, and returns what the member would store for those that it accepts.
+    pub async fn try_and_remember(&mut self, update: Value, creation: Value) -> Result<Vec<Value>, ApiError> {
+        let (updated, created) = (self.update(update.clone()).await?, self.create(creation.clone()).await?);
+        self.update = Some(Remembered { object: update, stored: updated.clone() });
+        self.creation = Some(Remembered { object: creation, stored: created.clone() });
+        Ok(updated.into_iter().chain(created).collect())
+    }
+}
+
+impl DryRuns for RecallingDryRunner<'_> {
+    type Error = ApiError;
+
+    async fn update(&self, object: Value) -> Result<Option<Value>, ApiError> {
+        match self.update.as_ref().filter(|earlier| earlier.object == object) {
+            Some(earlier) => Ok(earlier.stored.clone()),
+            None => Ok(self.dry_runner.update(object).await?.ok()),
+        }
+    }
+
+    async fn create(&self, object: Value) -> Result<Option<Value>, ApiError> {
+        let DryRunner { syncer, key, decision, live, .. } = *self.dry_runner;
+        match self.creation.as_ref().filter(|earlier| earlier.object == object) {
+            Some(earlier) => Ok(earlier.stored.clone()),
+            None => Ok(syncer.create_under_another_name(key, decision, object, &live.object).await?.ok()),
+        }
     }
 }

@@ -4,7 +4,7 @@ use federation_plan::{
     copy::{
         Origin, may_be_kubefeds,
         ownership::{
-            Extras, FieldsEntry, claim_hand_edits, retaining,
+            Extras, FieldsEntry, UpdateMethod, claim_hand_edits, retaining,
             takeover::{kubefed_owns_fields, take_over},
             with_retained_values,
         },
@@ -15,7 +15,7 @@ use federation_plan::{
 use federation_runtime::{ApiError, Key, Request, Resource};
 use serde_json::{Value, json};
 
-use super::dry_runner::{DryRunOutcome, DryRunner};
+use super::dry_runner::{DryRunOutcome, DryRunner, RecallingDryRunner};
 use crate::{
     cache::Decision,
     quirks::count_invalid_fields,
@@ -35,8 +35,9 @@ pub(crate) struct PreparedUpdate<'a> {
     /// The paths of the fields that an earlier version of ours has left in the copy. Only an edit of the template
     /// removes them.
     pub leftovers: Vec<String>,
-    /// An apply alone would not give the right object.
-    pub needs_plain_update: bool,
+    pub method: UpdateMethod,
+    /// The `managedFields` that must be set before the apply, if any.
+    pub claims: Option<Vec<FieldsEntry>>,
     /// The `managedFields` before the extras are claimed.
     entries: Vec<FieldsEntry>,
     /// `entries` differs from the copy's `managedFields`.
@@ -44,60 +45,62 @@ pub(crate) struct PreparedUpdate<'a> {
 }
 
 impl PreparedUpdate<'_> {
-    /// The `managedFields` that must be set before the apply, if any.
-    pub fn claims(&self) -> Option<Vec<FieldsEntry>> {
-        self.extras
-            .claims(&self.manifest, &self.entries)
-            .or_else(|| self.has_moved_fields.then(|| self.entries.clone()))
+    /// Brings `claims` up to date with `extras`.
+    fn compute_claims(&mut self) {
+        let moved = || self.has_moved_fields.then(|| self.entries.clone());
+        self.claims = self.extras.claims(&self.manifest, &self.entries).or_else(moved);
+    }
+
+    /// Whether a write has to come before the apply.
+    pub fn needs_earlier_write(&self) -> bool {
+        self.claims.is_some() || self.method == UpdateMethod::PlainUpdateFirst
     }
 }
 
 impl Syncer {
+    /// Works out the update of the dry runner's copy.
     pub(crate) async fn prepare<'a>(&self, dry_runner: &DryRunner<'a>) -> Result<PreparedUpdate<'a>, ApiError> {
         let DryRunner { decision, write, live, .. } = *dry_runner;
+        let target = &self.spec.target;
+        let mut member = RecallingDryRunner::new(dry_runner);
         let mut moved = None;
-        if live.entries().is_empty() && self.spec.target.has_defaults() {
+        if live.entries().is_empty() && target.has_defaults() {
             moved = Some(self.describe_fields(write.path, live).await?);
         }
         if write.copy.is_some_and(may_be_kubefeds) && kubefed_owns_fields(live.entries(), write.manifest) {
-            let stored = match self.spec.target.has_defaults() {
+            let stored = match target.has_defaults() {
                 true => {
-                    let updated = dry_runner
-                        .update(dry_runner.body(&with_retained_values(write.manifest, &live.object))?)
-                        .await?;
-                    updated.into_iter().chain(dry_runner.create(dry_runner.body(write.manifest)?).await?).collect()
+                    let update = dry_runner.body(&with_retained_values(write.manifest, &live.object))?;
+                    member.try_and_remember(update, dry_runner.body(write.manifest)?).await?
                 }
                 false => vec![Value::Null],
             };
             moved = Some(take_over(live.entries(), write.manifest, &live.object, &stored));
         }
         let entries = moved.as_deref().unwrap_or(live.entries());
-        let manifest = retaining(write.manifest, &live.object, entries);
+        let mut manifest = retaining(write.manifest, &live.object, entries);
         let moved =
             claim_hand_edits(write.manifest, entries).filter(|_| decision.desired.options().undo_hand_edits).or(moved);
         let (has_moved_fields, entries) = (moved.is_some(), moved.unwrap_or_else(|| live.entries().into()));
 
-        let mut extras = Extras::of(&self.spec.target, &manifest, &live.object, &entries);
+        let mut extras = Extras::of(target, &manifest, &live.object, &entries);
         if let Some(pointer) = self.count_path(decision, &extras).await? {
             extras.keep_count(&pointer, &entries);
         }
-        let mut prepared = PreparedUpdate {
-            manifest,
-            extras,
-            leftovers: Vec::new(),
-            needs_plain_update: false,
-            entries,
-            has_moved_fields,
-        };
-        if self.spec.target.has_defaults() {
-            sort_out_defaults(dry_runner, &mut prepared).await?;
+        let mut method = UpdateMethod::Apply;
+        if target.has_defaults() && extras.needs_dry_runs() {
+            let body = dry_runner.body(&manifest)?;
+            method = extras.classify_defaults(&mut manifest, body, &member).await?;
         }
-        prepared.extras.keep_undecided();
-        prepared.leftovers = prepared.extras.leftover_paths();
-        if !prepared.leftovers.is_empty() && !is_edit(dry_runner) {
-            prepared.extras.keep_leftovers();
-            prepared.manifest.withhold_record();
+        extras.keep_undecided();
+        let leftovers = extras.leftover_paths();
+        if !leftovers.is_empty() && !is_edit(dry_runner) {
+            extras.keep_leftovers();
+            manifest.withhold_record();
         }
+        let mut prepared =
+            PreparedUpdate { manifest, extras, leftovers, method, claims: None, entries, has_moved_fields };
+        prepared.compute_claims();
         Ok(prepared)
     }
 
@@ -147,6 +150,7 @@ impl DryRunner<'_> {
             match self.update(rest.with_kept_fields(body.clone())).await? {
                 Ok(stored) => {
                     prepared.extras = rest;
+                    prepared.compute_claims();
                     return Ok(Ok(stored));
                 }
                 Err(error)
@@ -167,66 +171,4 @@ fn is_edit(DryRunner { write, .. }: &DryRunner<'_>) -> bool {
         copy.digest != Some(write.manifest.digest())
             && !matches!(copy.origin, Origin::Ours { generation, .. } if generation == write.source.generation())
     })
-}
-
-/// Finds the defaults among the extras, and those that no longer hold. One dry run does for a copy that has no others.
-async fn sort_out_defaults(dry_runner: &DryRunner<'_>, prepared: &mut PreparedUpdate<'_>) -> Result<(), ApiError> {
-    let PreparedUpdate { manifest, extras, needs_plain_update, .. } = prepared;
-    if !extras.has_undecided() && !extras.has_dropped() {
-        return Ok(());
-    }
-    let body = dry_runner.body(manifest)?;
-    let updated = dry_runner.update(extras.with_protected_fields(body.clone())).await?.ok();
-    // A refused update tells no defaults, but a new object does. An immutable one may then be found to differ.
-    let mut created = if updated.is_none() { dry_runner.create(body.clone()).await? } else { None };
-    let mut is_explained = false;
-    if let Some(stored) = updated.as_ref().or(created.as_ref()) {
-        extras.find_defaults(stored);
-        is_explained = !extras.has_undecided() || find_stale(dry_runner, extras, manifest, updated.as_ref()).await?;
-    }
-    if let Some(updated) = updated.as_ref().filter(|updated| extras.may_suppress_default(updated)) {
-        let with_defaults = dry_runner.update(extras.with_kept_fields(body.clone())).await?.ok();
-        extras.renew_suppressing_defaults(updated, with_defaults.as_ref());
-    }
-    // Without an answer about the earlier object, a new one still tells a stale default from a webhook's field.
-    let mut has_suspects = extras.may_have_leftovers() || (!is_explained && extras.has_unowned());
-    if let Some(updated) = &updated
-        && (has_suspects || extras.has_dropped())
-    {
-        created = dry_runner.create(body).await?;
-        if let Some(created) = created.as_ref().filter(|_| has_suspects) {
-            extras.find_leftovers(updated, created);
-            has_suspects = false;
-        }
-    }
-    if let Some(created) = &created {
-        *manifest = extras.as_first_delivered(manifest, updated.as_ref(), created);
-    }
-    if !is_explained {
-        extras.leave_to_the_apply();
-    }
-    if has_suspects {
-        manifest.withhold_record();
-    }
-    *needs_plain_update = updated.is_some_and(|updated| extras.would_nullify(&updated));
-    Ok(())
-}
-
-/// Tries the fields that we sent before, in an update if the manifest was `updated`, or else in a new object. Returns
-/// whether the member accepts them.
-async fn find_stale(
-    dry_runner: &DryRunner<'_>,
-    extras: &mut Extras<'_>,
-    manifest: &Manifest,
-    updated: Option<&Value>,
-) -> Result<bool, ApiError> {
-    let store = async |object: Value| match updated {
-        Some(_) => Ok(dry_runner.update(extras.with_protected_fields(object)).await?.ok()),
-        None => dry_runner.create(object).await,
-    };
-    let earlier = match store(extras.earlier_object()).await? {
-        None => store(extras.completed_earlier_object(manifest)).await?,
-        stored => stored,
-    };
-    Ok(earlier.map(|stored| extras.find_stale(&stored)).is_some())
 }

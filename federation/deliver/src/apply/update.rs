@@ -5,7 +5,8 @@ use federation_plan::{
     copy::{
         CopyRecord,
         ownership::{
-            at_version, contains, has_other_version, has_our_entry, without_our_updates, without_shared_fields,
+            UpdateMethod, at_version, contains, has_other_version, has_our_entry, without_our_updates,
+            without_shared_fields,
         },
     },
     render::{Manifest, Preconditions, SourceMark},
@@ -78,7 +79,7 @@ impl Syncer {
         let mut prepared = self.prepare(dry_runner).await?;
         self.check_first_write(dry_runner, &mut prepared).await?;
         let manifest = &prepared.manifest;
-        let mut is_claimed = prepared.claims().is_none() && !prepared.needs_plain_update;
+        let mut is_claimed = !prepared.needs_earlier_write();
         // The member has changed only a retained part of an atomic value, so the apply counts as no repair.
         let undoes_nothing =
             is_claimed && !manifest.retained().is_empty() && contains(&live.object, &manifest.to_value());
@@ -130,19 +131,19 @@ impl Syncer {
         prepared: &PreparedUpdate<'_>,
         at: Version,
     ) -> Result<Version, Failure> {
-        let PreparedUpdate { manifest, extras, needs_plain_update, .. } = prepared;
-        let (write, entries) =
-            (dry_runner.write, prepared.claims().unwrap_or_else(|| dry_runner.live.entries().into()));
+        let PreparedUpdate { manifest, extras, method, claims, .. } = prepared;
+        let needs_plain_update = *method == UpdateMethod::PlainUpdateFirst;
+        let (write, entries) = (dry_runner.write, claims.as_deref().unwrap_or(dry_runner.live.entries()));
         // A plain update would drop an unknown field, and any patch would lose `managedFields` over a retired version.
         let check_shape = async || match self.dry_run_apply(&Write { manifest, ..write.at(at) }).await {
             Err(Failure::Api(error)) if is_rejected(&error) => Ok(()),
             outcome => outcome.map(drop),
         };
-        if has_other_version(&entries, manifest) {
+        if has_other_version(entries, manifest) {
             check_shape().await?;
         }
         if !needs_plain_update {
-            match self.set_managed_fields(write.path, at, &entries).await {
+            match self.set_managed_fields(write.path, at, entries).await {
                 Err(error) if is_rejected(&error) => {}
                 outcome => return Ok(outcome?.meta.resource_version),
             }
@@ -150,16 +151,31 @@ impl Syncer {
         check_shape().await?;
         let mut operations = dry_runner.replacement(&extras.with_kept_fields(dry_runner.body(manifest)?));
         for (name, value) in
-            [("resourceVersion", json!(at.to_string())), ("managedFields", json!(extras.disowned(entries.clone())))]
+            [("resourceVersion", json!(at.to_string())), ("managedFields", json!(extras.disowned(entries.to_vec())))]
         {
             operations.push(json!({"op": "add", "path": format!("/metadata/{name}"), "value": value}));
         }
         match self.send(Request::json_patch(write.path.into(), FIELD_MANAGER, &operations.into())).await {
             // The apply meets the same refusal, and knows its remedies.
-            Err(error) if is_invalid(&error) && *needs_plain_update => {
-                Ok(self.set_managed_fields(write.path, at, &entries).await?.meta.resource_version)
+            Err(error) if is_invalid(&error) && needs_plain_update => {
+                Ok(self.set_managed_fields(write.path, at, entries).await?.meta.resource_version)
             }
             outcome => Ok(outcome?.meta.resource_version),
+        }
+    }
+
+    /// Sends the apply, by way of [`Self::update_flawed`] if the manifest has or had flaws.
+    pub(crate) async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Observation, Failure> {
+        if write.copy.is_some_and(|copy| copy.flaws.is_some()) {
+            return self.update_flawed(write.clone(), at).await;
+        }
+        let written = match self.send(write.apply(write.manifest)).await {
+            Err(error) if is_shape_error(&error) => return self.update_flawed(write.clone(), at).await,
+            outcome => outcome?,
+        };
+        match without_our_updates(&written.meta.managed_fields) {
+            Some(entries) => Ok(self.set_managed_fields(write.path, written.meta.resource_version, &entries).await?),
+            None => Ok(written),
         }
     }
 
@@ -204,8 +220,8 @@ impl Syncer {
         }
         let dry_runner = DryRunner { syncer: self, key, decision, write, live: &live };
         let mut prepared = self.prepare(&dry_runner).await?;
-        let can_remove = prepared.claims().is_some() || !prepared.extras.foreign_fields().is_empty();
-        if !can_remove || dry_runner.resolve_conflicts(&mut prepared).await?.is_err() || prepared.claims().is_none() {
+        let can_remove = prepared.claims.is_some() || !prepared.extras.foreign_fields().is_empty();
+        if !can_remove || dry_runner.resolve_conflicts(&mut prepared).await?.is_err() || prepared.claims.is_none() {
             return Err(error.into());
         }
         let version = self.write_claims(&dry_runner, &prepared, at).await?;
@@ -223,21 +239,4 @@ fn differs_only_in_status(one: &Value, other: &Value) -> bool {
         object
     };
     decided_on(one) == decided_on(other)
-}
-
-impl Syncer {
-    /// Sends the apply, by way of [`Self::update_flawed`] if the manifest has or had flaws.
-    pub(crate) async fn apply(&self, write: &Write<'_>, at: Version) -> Result<Observation, Failure> {
-        if write.copy.is_some_and(|copy| copy.flaws.is_some()) {
-            return self.update_flawed(write.clone(), at).await;
-        }
-        let written = match self.send(write.apply(write.manifest)).await {
-            Err(error) if is_shape_error(&error) => return self.update_flawed(write.clone(), at).await,
-            outcome => outcome?,
-        };
-        match without_our_updates(&written.meta.managed_fields) {
-            Some(entries) => Ok(self.set_managed_fields(write.path, written.meta.resource_version, &entries).await?),
-            None => Ok(written),
-        }
-    }
 }

@@ -28,7 +28,7 @@ pub use self::{
     by_hand::claim_hand_edits,
     changes::{Change, changed_values, contains, differing_values},
     entry::{FieldsEntry, has_our_entry, is_sole_owner, owns, writer_name},
-    extras::{Extras, ForeignField},
+    extras::{DryRuns, Extras, ForeignField, UpdateMethod},
     handover::{without_our_updates, without_shared_fields},
     integrity::{Doubts, Integrity, Owners},
     order::note_order,

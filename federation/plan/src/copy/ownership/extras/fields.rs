@@ -80,12 +80,12 @@ impl Fate {
 
 impl<'a> Extras<'a> {
     /// Whether a dry run can still change what becomes of an extra.
-    pub fn has_undecided(&self) -> bool {
+    pub(super) fn has_undecided(&self) -> bool {
         self.fields.iter().any(|extra| extra.fate == Fate::Undecided)
     }
 
     /// Whether the template has dropped a field that the member might fill in differently in a new object.
-    pub fn has_dropped(&self) -> bool {
+    pub(super) fn has_dropped(&self) -> bool {
         self.fields.iter().any(Extra::is_dropped_content)
     }
 
@@ -104,19 +104,19 @@ impl<'a> Extras<'a> {
     }
 
     /// Marks the extras that are defaults. `stored` is what the member would store for the manifest.
-    pub fn find_defaults(&mut self, stored: &Value) {
+    pub(super) fn find_defaults(&mut self, stored: &Value) {
         self.decide(Fate::Default, |extra| extra.is_in(stored));
     }
 
     /// Marks the extras that are defaults of the earlier template. `stored` is what the member would store for
     /// [`Self::earlier_object`].
-    pub fn find_stale(&mut self, stored: &Value) {
+    pub(crate) fn find_stale(&mut self, stored: &Value) {
         self.decide(Fate::Stale, |extra| extra.is_in(stored));
     }
 
     /// Whether the member fills in a dropped field in `stored`, its result for the manifest, and the copy has defaults that
     /// could keep it from doing so. A Job gets `completions` only while it has no `parallelism`.
-    pub fn may_suppress_default(&self, stored: &Value) -> bool {
+    pub(super) fn may_suppress_default(&self, stored: &Value) -> bool {
         let mut refilled = self.fields.iter().filter(|it| it.is_dropped_content() && it.has_value_in(stored));
         let defaults = || self.fields.iter().filter(|extra| extra.fate == Fate::Default);
         refilled.any(|dropped| defaults().any(|default| default.parent_steps() == dropped.parent_steps()))
@@ -124,7 +124,7 @@ impl<'a> Extras<'a> {
 
     /// Has the member set all defaults anew, if keeping them changes what a dropped field becomes. `stored` is its result
     /// for the manifest, and `with_defaults` that for the manifest and the kept fields, or `None` for a refusal.
-    pub fn renew_suppressing_defaults(&mut self, stored: &Value, with_defaults: Option<&Value>) {
+    pub(super) fn renew_suppressing_defaults(&mut self, stored: &Value, with_defaults: Option<&Value>) {
         let differs = |extra: &Extra<'_>| {
             with_defaults.is_none_or(|other| value_at(other, &extra.steps) != value_at(stored, &extra.steps))
         };
@@ -134,12 +134,12 @@ impl<'a> Extras<'a> {
     }
 
     /// Whether an undecided extra has no owner, so that only the server or a webhook can have set it.
-    pub fn has_unowned(&self) -> bool {
+    pub(super) fn has_unowned(&self) -> bool {
         self.fields.iter().any(|extra| extra.fate == Fate::Undecided && extra.owner == Owner::Nobody)
     }
 
     /// Whether an undecided extra may be a leftover, which an earlier version of ours has failed to remove.
-    pub fn may_have_leftovers(&self) -> bool {
+    pub(super) fn may_have_leftovers(&self) -> bool {
         self.is_unrecorded && self.has_unowned()
     }
 
@@ -150,7 +150,7 @@ impl<'a> Extras<'a> {
 
     /// Whether the apply might turn into null a map or list that the manifest has empty, and `stored` has too. The
     /// server does that when it removes the last field that has an owner.
-    pub fn would_nullify(&self, stored: &Value) -> bool {
+    pub(super) fn would_nullify(&self, stored: &Value) -> bool {
         let mut going = self.fields.iter().filter(|extra| extra.is_in_emptied && extra.fate.goes());
         going.any(|extra| value_at(stored, &extra.steps[..extra.outermost - 1]).is_some())
     }
@@ -158,7 +158,7 @@ impl<'a> Extras<'a> {
     /// Marks the unowned extras that neither an update nor a new object would have. `updated` and `created` are what
     /// the member would store for the manifest. They differ in what a webhook adds at creation, which nobody owns
     /// either.
-    pub fn find_leftovers(&mut self, updated: &Value, created: &Value) {
+    pub(super) fn find_leftovers(&mut self, updated: &Value, created: &Value) {
         let agree = |extra: &Extra<'_>| value_at(updated, &extra.steps) == value_at(created, &extra.steps);
         self.decide(Fate::Leftover, |extra| extra.owner == Owner::Nobody && agree(extra));
     }
@@ -170,7 +170,7 @@ impl<'a> Extras<'a> {
 
     /// Lets each unowned extra go with a parent that we drop, as in any apply. It is for a member that has refused a
     /// dry run.
-    pub fn leave_to_the_apply(&mut self) {
+    pub(super) fn leave_to_the_apply(&mut self) {
         let dropped = self.fields.iter().filter(|extra| extra.owner == Owner::Us);
         let parents: Vec<Vec<String>> = dropped.map(|extra| extra.outermost_steps().into()).collect();
         self.decide(Fate::Stale, |it| it.owner == Owner::Nobody && parents.iter().any(|up| up == it.outermost_steps()));

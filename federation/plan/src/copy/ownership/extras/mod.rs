@@ -13,10 +13,14 @@
 //! | Anything else | Kept, unless it makes the manifest invalid |
 
 mod claims;
+mod defaults;
 mod fields;
 mod find;
 mod objects;
 #[cfg(test)]
 mod tests;
 
-pub use self::fields::{Extras, ForeignField};
+pub use self::{
+    defaults::{DryRuns, UpdateMethod},
+    fields::{Extras, ForeignField},
+};

@@ -23,7 +23,7 @@ impl Extras<'_> {
 
     /// The copy with only the fields that we have sent, at the values that they have now. For an object that we adopt,
     /// those are the fields that we are about to send.
-    pub fn earlier_object(&self) -> Value {
+    pub(super) fn earlier_object(&self) -> Value {
         let mut object = self.live.clone();
         for path in self.fields.iter().map(Extra::outermost_steps).chain(self.newly_sent.iter().map(Vec::as_slice)) {
             remove(&mut object, path);
@@ -36,7 +36,7 @@ impl Extras<'_> {
     }
 
     /// The earlier object with the manifest's fields where it has none. Somebody may have removed a required one.
-    pub fn completed_earlier_object(&self, manifest: &Manifest) -> Value {
+    pub(crate) fn completed_earlier_object(&self, manifest: &Manifest) -> Value {
         let mut object = self.earlier_object();
         complete(&mut object, &manifest.to_value());
         object
@@ -45,7 +45,7 @@ impl Extras<'_> {
     /// The manifest with the value of a first delivery in each dropped field that an update would fill in otherwise. The
     /// server puts a Service's `ipFamilyPolicy` back, and gives only a new Ingress the default class. `updated` is `None`
     /// if the member refuses a plain update.
-    pub fn as_first_delivered(&self, manifest: &Manifest, updated: Option<&Value>, created: &Value) -> Manifest {
+    pub(super) fn as_first_delivered(&self, manifest: &Manifest, updated: Option<&Value>, created: &Value) -> Manifest {
         let mut object = manifest.to_value();
         // `created` has another name than the copy, and a webhook may have made a value from that.
         let is_from_name =

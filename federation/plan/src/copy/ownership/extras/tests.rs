@@ -2,7 +2,10 @@ use federation_crds::marks::FIELDS_ANNOTATION;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::fields::Extras;
+use super::{
+    defaults::{DryRuns, UpdateMethod},
+    fields::Extras,
+};
 use crate::{
     copy::ownership::{
         entry::{FieldsEntry, our_tree},
@@ -228,5 +231,54 @@ proptest! {
             let goes = |path: &[String]| has(&ours, path) && !other_writers.iter().any(|tree| has(tree, path));
             prop_assert_eq!(goes(&path) || (!is_parent_sent && goes(&path[..2])), was_sent(&field), "field {}", field);
         }
+    }
+}
+
+/// A member that answers dry runs from a list, and notes the kind of each.
+struct Scripted {
+    answers: std::cell::RefCell<std::vec::IntoIter<Option<Value>>>,
+    asked: std::cell::RefCell<Vec<&'static str>>,
+}
+
+impl Scripted {
+    fn answer(&self, kind: &'static str) -> std::future::Ready<Result<Option<Value>, ()>> {
+        self.asked.borrow_mut().push(kind);
+        std::future::ready(self.answers.borrow_mut().next().ok_or(()))
+    }
+}
+
+impl DryRuns for Scripted {
+    type Error = ();
+
+    fn update(&self, _: Value) -> impl Future<Output = Result<Option<Value>, ()>> + Send {
+        self.answer("update")
+    }
+
+    fn create(&self, _: Value) -> impl Future<Output = Result<Option<Value>, ()>> + Send {
+        self.answer("create")
+    }
+}
+
+#[test]
+fn each_further_dry_run_is_made_only_for_what_the_earlier_ones_leave_open() {
+    let live = copy(&json!({"a": 1, "b": "old"}), &json!({"a": 1}));
+    let entries = [owning("federation", "Apply", json!({"f:a": {}}))];
+    let stored = |b: &str| Some(json!({"spec": {"a": 2, "b": b}}));
+    for (answers, expected, is_removed) in [
+        (vec![stored("old")], "update", false),
+        (vec![stored("new"), stored("old")], "update update", true),
+        (vec![stored("new"), stored("other")], "update update", false),
+        (vec![None, stored("new"), stored("old")], "update create create", true),
+        (vec![stored("new"), None, None, stored("new")], "update update update create", true),
+        (vec![None, None], "update create", false),
+    ] {
+        let member = Scripted { answers: answers.into_iter().into(), asked: Default::default() };
+        let mut extras = extras(&json!({"a": 2}), &live, &entries);
+        let mut sent = (*manifest("apps", "Thing", json!({"spec": {"a": 2}}))).clone();
+        let body = sent.to_value();
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        let outcome = std::pin::pin!(extras.classify_defaults(&mut sent, body, &member)).poll(&mut context);
+        assert_eq!(outcome, std::task::Poll::Ready(Ok(UpdateMethod::Apply)), "{expected}");
+        assert_eq!((&*member.asked.borrow().join(" "), !extras.lost().is_empty()), (expected, is_removed));
     }
 }
