@@ -8,8 +8,8 @@
 //! TypeSync::status <-------------+
 //! ```
 //!
-//! A copy is deleted only in `remove`, and only with a permit that [`federation_plan::prune::review_removal`] has issued
-//! and the caller has passed to [`TypeSync::permit`].
+//! A copy is deleted only in `remove`, and only with a permit that [`federation_plan::prune::review_removal`] has
+//! issued and the caller has passed to [`TypeSync::permit`].
 //!
 //! Each module imports only from those above it.
 //!

@@ -2,7 +2,7 @@
 //!
 //! Kubernetes gives many different refusals one code and no typed cause, so only the message tells them apart. A new
 //! version of Kubernetes may change that text, and this file is then the place to look. The field paths in a refusal
-//! for which [`is_shape_error`] holds are matched against the manifest by [`federation_plan::copy::flaws`].
+//! for which [`is_shape_error`] is true are matched against the manifest by [`federation_plan::copy::flaws`].
 
 use federation_plan::copy::flaws::is_shape_refusal;
 use federation_runtime::ApiError;
@@ -32,7 +32,7 @@ pub(crate) fn is_rejected(error: &ApiError) -> bool {
 pub(crate) fn is_transient(error: &ApiError) -> bool {
     let ApiError::Refused(status) = error else { return false };
     let causes = || status.details.iter().flat_map(|details| &details.causes);
-    // A cause with a field is the server's own validation, whose message quotes values that may hold any words.
+    // A cause with a field is the server's own validation, whose message quotes values that may contain any words.
     let mut invalid_fields = causes().filter(|cause| !cause.field.is_empty()).peekable();
     match invalid_fields.peek() {
         _ if status.message.starts_with(BY_ADMISSION[0]) => true,
@@ -48,8 +48,8 @@ const IMMUTABLE: [&str; 6] =
 /// How an API server begins a webhook's refusal, whose causes it passes on unread.
 const WEBHOOK: &str = "admission webhook \"";
 
-/// Whether the member's own validation has refused a change to a field. An admission policy's refusal has the same code,
-/// but its cause has no type and no field.
+/// Whether the member's own validation has refused a change to a field. An admission policy's refusal has the same
+/// code, but its cause has no type and no field.
 pub(crate) fn is_immutable(error: &ApiError) -> bool {
     let ApiError::Refused(status) = error else { return false };
     status.code == 422
@@ -57,8 +57,8 @@ pub(crate) fn is_immutable(error: &ApiError) -> bool {
         && causes(error).any(|cause| !cause.field.is_empty() && immutability(&cause.reason, &cause.message).is_some())
 }
 
-/// A refusal for which [`is_immutable`] holds, without the values that the server quotes. For a Job those are its whole
-/// Pod template, which differs from member to member.
+/// A refusal for which [`is_immutable`] is true, without the values that the server quotes. For a Job those are its
+/// whole Pod template, which differs from member to member.
 pub(crate) fn without_quoted_values(error: &ApiError) -> String {
     let describe = |cause: &StatusCause| {
         format!("{}: {}", cause.field, immutability(&cause.reason, &cause.message).unwrap_or(&cause.message))
@@ -68,7 +68,7 @@ pub(crate) fn without_quoted_values(error: &ApiError) -> String {
 
 /// The part of a cause's message that says that its field cannot be changed, if there is one.
 fn immutability<'a>(cause_type: &str, message: &'a str) -> Option<&'a str> {
-    // The refused value, and a diff on further lines, come from the template and may hold any word.
+    // The refused value, and a diff on further lines, come from the template and may contain any word.
     let detail = match cause_type {
         "FieldValueForbidden" => message.trim_start_matches("Forbidden: ").lines().next(),
         "FieldValueInvalid" => message.rsplit_once(": ").map(|(_, detail)| detail),

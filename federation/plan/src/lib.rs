@@ -12,7 +12,8 @@
 //! # Where a removal is decided
 //!
 //! In [`prune::review_removal`], and nowhere else. A plan can only mark a copy as unwanted. `next_step` then waits for
-//! a permit, which `review_removal` issues for a plan made from fresh reads, unless the deletion guard holds the removal.
+//! a permit, which `review_removal` issues for a plan made from fresh reads, unless the deletion guard holds the
+//! removal.
 //!
 //! # Modules
 //!

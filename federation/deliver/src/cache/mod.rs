@@ -1,7 +1,7 @@
 //! The desired and the observed state of every copy of one type in one member. Nothing here makes a request.
 //!
-//! [`CopyCache`] is the one type that the rest of the crate uses. `merge` feeds it with watch events and answers, and `retry`
-//! paces the copies that fail.
+//! [`CopyCache`] is the one type that the rest of the crate uses. `merge` feeds it with watch events and answers, and
+//! `retry` paces the copies that fail.
 
 mod copies;
 mod decision;

@@ -73,7 +73,8 @@ impl StorageClasses {
         }
     }
 
-    /// The classes to read. It also forgets the claims that are no longer pending, and the classes that are left with none.
+    /// The classes to read. It also forgets the claims that are no longer pending, and the classes that are left with
+    /// none.
     pub fn of_pending_claims(&self, cache: &CopyCache) -> Vec<Box<str>> {
         let mut by_name = self.by_name.lock();
         by_name.retain(|class, lookup| {

@@ -1,7 +1,7 @@
 //! Finds the volumes that would be lost if a copy were removed or replaced.
 //!
-//! The member's garbage collector follows owner references, so those decide, whatever the copy's kind: a StatefulSet with
-//! `whenDeleted: Delete`, a workload whose Pods have ephemeral volumes, or an operator's database.
+//! The member's garbage collector follows owner references, so those decide, whatever the copy's kind: a StatefulSet
+//! with `whenDeleted: Delete`, a workload whose Pods have ephemeral volumes, or an operator's database.
 
 use std::collections::BTreeMap;
 

@@ -44,7 +44,7 @@ pub enum Query {
     /// The first few objects in a namespace that a federation has written, including those that it has orphaned since.
     KeptCopies {
         namespace: String,
-        /// The types, as `plural.group`, whose labelled copies the caller judges itself. They are left out.
+        /// The types, as `plural.group`, whose labelled copies the caller reviews itself. They are left out.
         judged: Vec<String>,
     },
     /// Some of the instances of a CRD.

@@ -55,7 +55,7 @@ pub enum SyncStatus {
     InSync,
     /// The copy runs once, has been created, and is gone.
     Finished,
-    /// The member confirmed that it holds no copy.
+    /// The member confirmed that it has no copy.
     Gone,
     /// The copy has to be removed or replaced, and waits for [`TypeSync::permit`].
     AwaitingPermit,

@@ -11,18 +11,6 @@ use serde_json::{Value, json};
 use super::{log::log_in_span, state::Syncer};
 use crate::cache::{Decision, Observation};
 
-impl Syncer {
-    /// Narrows the request to metadata, unless an [`Observation`] of this type needs more.
-    pub(crate) fn metadata_if_enough(&self, request: Request) -> Request {
-        if self.spec.reads_bodies() { request } else { request.metadata() }
-    }
-
-    /// Makes a request that is answered with the copy.
-    pub(crate) async fn send(&self, request: Request) -> Result<Observation, ApiError> {
-        Observation::decode(&self.spec, &self.api.send(self.metadata_if_enough(request)).await?)
-    }
-}
-
 /// An object as a read has just shown it.
 pub(crate) struct LiveObject {
     pub observation: Observation,
@@ -36,6 +24,16 @@ impl LiveObject {
 }
 
 impl Syncer {
+    /// Narrows the request to metadata, unless an [`Observation`] of this type needs more.
+    pub(crate) fn metadata_if_enough(&self, request: Request) -> Request {
+        if self.spec.reads_bodies() { request } else { request.metadata() }
+    }
+
+    /// Makes a request that is answered with the copy.
+    pub(crate) async fn send(&self, request: Request) -> Result<Observation, ApiError> {
+        Observation::decode(&self.spec, &self.api.send(self.metadata_if_enough(request)).await?)
+    }
+
     /// Reads the copy, and returns it if it is still at the decision's version. If not, the cache is updated instead.
     pub(crate) async fn read_if_unchanged(
         &self,

@@ -31,7 +31,9 @@ pub struct AdmissionContext<'a> {
 /// Reviews a federated object. `inventory` has the status that the object keeps through the edit.
 pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: AdmissionContext<'_>) -> Review {
     let mut review = Review::default();
-    source.options.unknown.iter().for_each(|unknown| review.doubt(&**unknown));
+    if let Some(unknown) = source.options.unknown.as_deref() {
+        review.doubt(unknown);
+    }
     let spec = match decode_spec(source.spec) {
         Ok(spec) => spec,
         Err(problem) => {
@@ -40,7 +42,9 @@ pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: A
         }
     };
     let entries = spec.overrides.as_deref().unwrap_or_default();
-    Overrides::new(entries).faults().into_iter().for_each(|fault| review.fault(fault.to_string()));
+    for fault in Overrides::new(entries).faults() {
+        review.fault(fault.to_string());
+    }
     let can_render = review.faults.is_empty();
     let selection = Selection::of(&spec).unwrap_or_else(|problem| {
         review.fault(problem.message);
@@ -145,7 +149,9 @@ fn check_copies<'a>(
     let (target, namespace, name) = (source.target, source.copy_namespace(), source.name);
     let entries = spec.overrides.as_deref().unwrap_or_default();
     let mut renderer = Renderer::new(target, namespace, name, spec).ignoring(source.options, None);
-    renderer.remark().into_iter().for_each(|remark| review.doubt(remark));
+    if let Some(remark) = renderer.remark() {
+        review.doubt(remark);
+    }
 
     // Without overrides every member gets the same, also one that is placed later.
     let anyone = stand_in("");

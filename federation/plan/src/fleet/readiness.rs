@@ -45,7 +45,8 @@ impl Readiness {
         Self { ready, against: 0 }
     }
 
-    /// Takes the result of a probe that ended `silence` after the last good one, and returns whether the member is ready.
+    /// Takes the result of a probe that ended `silence` after the last good one, and returns whether the member is
+    /// ready.
     pub fn observe_with_grace(&mut self, succeeded: bool, silence: Duration, schedule: ProbeSchedule) -> bool {
         let forgiven = self.ready == Some(true) && silence < schedule.grace;
         self.observe(succeeded || forgiven, schedule.thresholds)

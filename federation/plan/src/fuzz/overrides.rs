@@ -145,7 +145,7 @@ proptest! {
                 prop_assert_eq!(patched.to_string().matches("\"new\"").count(), 1);
                 prop_assert!(patched.to_string().len() <= document.to_string().len() + json!(path).to_string().len() + 7);
             }
-            Err(error) => prop_assert!(patched == document && (!error.contains(CANARY) || path.contains("hunte")), "{error}"),
+            Err(error) => prop_assert!(patched == document && (!error.to_string().contains(CANARY) || path.contains("hunte")), "{error}"),
         }
     }
 

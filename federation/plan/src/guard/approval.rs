@@ -1,7 +1,7 @@
 //! People's answers to holds.
 //!
-//! An administrator's are lines in ConfigMaps of the system namespace, each for one hold on one copy. An editor's are IDs
-//! in an annotation of the object. A hold that ends takes its ID along, so an old answer approves nothing.
+//! An administrator's are lines in ConfigMaps of the system namespace, each for one hold on one copy. An editor's are
+//! IDs in an annotation of the object. A hold that ends takes its ID along, so an old answer approves nothing.
 
 use std::collections::BTreeMap;
 

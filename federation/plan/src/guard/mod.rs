@@ -1,6 +1,7 @@
 //! The deletion guard's part in a plan: which edits are slips, and which holds a person has approved.
 //!
-//! A *hold* is a removal or an update that waits for an approval. [`prune`](crate::prune) decides which removals are held.
+//! A *hold* is a removal or an update that waits for an approval. [`prune`](crate::prune) decides which removals are
+//! held.
 
 mod approval;
 mod slip;

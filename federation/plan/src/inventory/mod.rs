@@ -62,8 +62,9 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    /// Whether copies may have been written that the status does not list. That is so before our first status. From then
-    /// on a member is listed before its copy is written, so a copy in any other was placed before a restore of the host.
+    /// Whether copies may have been written that the status does not list. That is so before our first status. From
+    /// then on a member is listed before its copy is written, so a copy in any other was placed before a restore of the
+    /// host.
     pub(crate) fn may_omit_copies(&self) -> bool {
         self.is_behind() && !self.is_ours()
     }

@@ -4,7 +4,8 @@ use federation_crds::federated::{ClusterStatus, FederatedCondition, FederatedSta
 
 use crate::common::Reason;
 
-/// Decodes a stored status, with its members sorted, as KubeFed's are not. One that cannot be decoded counts as missing.
+/// Decodes a stored status, with its members sorted, as KubeFed's are not. One that cannot be decoded counts as
+/// missing.
 pub fn decode_status(json: &str) -> FederatedStatus {
     let mut status: FederatedStatus = serde_json::from_str(json).unwrap_or_default();
     status.clusters.sort_by(|one, other| one.name.cmp(&other.name));

@@ -165,8 +165,8 @@ const BUILT_IN_GROUPS: [&str; 14] = [
     "storage",
 ];
 
-/// Whether the value of an allocated field is an allocation. "None" asks for a headless Service, and a member that refuses
-/// to change it should say so.
+/// Whether the value of an allocated field is an allocation. "None" asks for a headless Service, and a member that
+/// refuses to change it should say so.
 pub(crate) fn is_allocation(value: &Value) -> bool {
     value != "None" && value[0] != "None"
 }

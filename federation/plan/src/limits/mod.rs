@@ -1,4 +1,5 @@
-//! What a federated object may ask for. `docs/reference/limits.md` gives the same figures, with the real use that they exceed.
+//! What a federated object may ask for. `docs/reference/limits.md` gives the same figures, with the real use that they
+//! exceed.
 //!
 //! Beyond a limit an object, or one member's copy, is unusable. Nothing is then written or removed for it.
 

@@ -36,7 +36,7 @@ fn review(spec: &str, members: &[Cluster]) -> Review {
 }
 
 /// What the controller finds wrong with the object as a whole. The webhook must refuse it in the same words.
-fn condition(spec: &Value, fleet: &[String]) -> Result<(), String> {
+fn plan_and_check(spec: &Value, fleet: &[String]) -> Result<(), String> {
     let (json, members) = (spec.to_string(), fleet.iter().map(|name| member(name, &[])).collect::<Vec<_>>());
     let outcome = decode_spec(&json).and_then(|spec| {
         let selection = Selection::of(&spec)?;
@@ -50,12 +50,12 @@ fn condition(spec: &Value, fleet: &[String]) -> Result<(), String> {
     })
 }
 
-/// `judge` gets the figure that its object is to have.
+/// `check` gets the figure that its object is to have.
 #[track_caller]
-fn assert_holds_exactly(limit: &Limit, judge: impl Fn(usize) -> Result<(), String>) {
+fn assert_is_exact(limit: &Limit, check: impl Fn(usize) -> Result<(), String>) {
     let Limit { most, counted, remedy } = limit;
-    assert_eq!(judge(*most), Ok(()));
-    let refusal = judge(most + 1).unwrap_err();
+    assert_eq!(check(*most), Ok(()));
+    let refusal = check(most + 1).unwrap_err();
     assert!(refusal.ends_with(&format!("limit of {most} {counted} (it has {}); {remedy}", most + 1)), "{refusal}");
 }
 
@@ -69,25 +69,25 @@ fn padded(mut spec: Value, bytes: usize) -> Value {
 fn the_size_of_an_object_counts_the_status_of_its_members() {
     let fleet = names(100);
     let entries = 100 * (ENTRY_BYTES + fleet[0].len());
-    assert_holds_exactly(&OBJECT, |bytes| condition(&padded(json!({}), bytes), &[]));
+    assert_is_exact(&OBJECT, |bytes| plan_and_check(&padded(json!({}), bytes), &[]));
     for (placement, entries) in [(on(&fleet), entries), (json!({"clusterSelector": {}}), entries + "\"{}\"".len())] {
-        assert_holds_exactly(&OBJECT, |bytes| {
-            condition(&padded(json!({"placement": placement}), bytes - entries), &fleet)
+        assert_is_exact(&OBJECT, |bytes| {
+            plan_and_check(&padded(json!({"placement": placement}), bytes - entries), &fleet)
         });
     }
 }
 
 #[test]
 fn members_count_whether_named_or_selected() {
-    assert_holds_exactly(&MEMBERS, |count| condition(&json!({"placement": on(&names(count))}), &[]));
-    assert_holds_exactly(&MEMBERS, |count| condition(&json!({"placement": {"clusterSelector": {}}}), &names(count)));
+    assert_is_exact(&MEMBERS, |count| plan_and_check(&json!({"placement": on(&names(count))}), &[]));
+    assert_is_exact(&MEMBERS, |count| plan_and_check(&json!({"placement": {"clusterSelector": {}}}), &names(count)));
 }
 
 #[test]
 fn overrides_are_counted_by_entry_and_by_the_operations_of_one_member() {
     let entries = |count| names(count).iter().map(|name| json!({"clusterName": name})).collect::<Value>();
-    assert_holds_exactly(&OVERRIDES, |count| condition(&json!({"overrides": entries(count)}), &[]));
-    assert_holds_exactly(&OPERATIONS, |count| {
+    assert_is_exact(&OVERRIDES, |count| plan_and_check(&json!({"overrides": entries(count)}), &[]));
+    assert_is_exact(&OPERATIONS, |count| {
         let operations = (1..count).map(|number| json!({"path": format!("/{number}"), "value": 1})).collect();
         let shared = json!({"clusterSelector": {}, "clusterOverrides": [{"path": "/0", "value": 1}]});
         let spec = json!({"overrides": [shared, entry("a", operations)]});
@@ -102,8 +102,8 @@ fn rendered(spec: &Value, name: &str) -> Result<Arc<Manifest>, String> {
 
 #[test]
 fn nesting_counts_in_the_spec_and_again_after_the_overrides() {
-    assert_holds_exactly(&NESTING, |levels| condition(&json!({"template": nested(levels - 1)}), &[]));
-    assert_holds_exactly(&NESTING, |levels| {
+    assert_is_exact(&NESTING, |levels| plan_and_check(&json!({"template": nested(levels - 1)}), &[]));
+    assert_is_exact(&NESTING, |levels| {
         let deeper = json!([{"path": "/a".repeat(50), "value": nested(levels - 50)}]);
         rendered(&json!({"template": nested(50), "overrides": [entry("a", deeper)]}), "a").map(drop)
     });
@@ -119,7 +119,7 @@ fn a_value_template_cannot_grow_a_manifest_beyond_a_request() {
         json!({"overrides": [entry(&name, json!([{"path": "/hosts", "valueTemplate": template}]))]})
     };
     let least = rendered(&spec(0), &name).unwrap().json().len();
-    assert_holds_exactly(&MANIFEST, |bytes| rendered(&spec(bytes - least), &name).map(drop));
+    assert_is_exact(&MANIFEST, |bytes| rendered(&spec(bytes - least), &name).map(drop));
 }
 
 #[test]
@@ -132,16 +132,16 @@ fn different_manifests_add_up_and_equal_ones_do_not() {
         json!({"template": template, "placement": on(&fleet), "overrides": entries})
     };
     let fitting = (1 << 20) - "/n100".len();
-    assert_eq!(condition(&spec(fitting, &|number| json!(100 + number)), &fleet), Ok(()));
+    assert_eq!(plan_and_check(&spec(fitting, &|number| json!(100 + number)), &fleet), Ok(()));
     for joined in [&fleet[..], &[]] {
-        let refusal = condition(&spec(fitting, &|number| json!(873 + number)), joined).unwrap_err();
+        let refusal = plan_and_check(&spec(fitting, &|number| json!(873 + number)), joined).unwrap_err();
         assert!(refusal.contains(&format!("different manifests (it has {})", VARIANTS.most + 1)), "{refusal}");
     }
-    assert_eq!(condition(&spec(1_400_000, &|number| json!(number % 3)), &fleet), Ok(()));
+    assert_eq!(plan_and_check(&spec(1_400_000, &|number| json!(number % 3)), &fleet), Ok(()));
 
     let growing = json!([{"path": "/n", "valueTemplate": "${cluster.name}".repeat(20_000)}]);
     let overrides = json!([{"clusterSelector": {}, "clusterOverrides": growing}]);
-    assert!(condition(&json!({"placement": on(&fleet), "overrides": overrides}), &fleet).is_err());
+    assert!(plan_and_check(&json!({"placement": on(&fleet), "overrides": overrides}), &fleet).is_err());
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn real_use_is_within_the_limits() {
         (sized((1_usize << 20).div_ceil(3) * 4), &fleet[..500], json!([])),
     ] {
         let spec = json!({"template": template, "placement": on(members), "overrides": overrides});
-        assert_eq!(condition(&spec, &fleet), Ok(()));
+        assert_eq!(plan_and_check(&spec, &fleet), Ok(()));
         assert!(rendered(&spec, &fleet[0]).is_ok());
     }
 }

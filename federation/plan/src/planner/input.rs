@@ -13,7 +13,7 @@ use crate::{
     source::Options,
 };
 
-/// One federated object. It has no `Debug`, because its spec may hold a Secret.
+/// One federated object. It has no `Debug`, because its spec may contain a Secret.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     /// The type of its copies.

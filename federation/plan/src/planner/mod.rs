@@ -1,8 +1,8 @@
 //! The planner: which members get a copy of one federated object, and why.
 //!
-//! The sync controller, the review of a removal, the guard's count, admission, `diff`, `explain` and `unjoin --purge` all
-//! call [`plan`]. They differ only in where its inputs come from: caches, fresh reads or files. A [`Plan`] borrows its
-//! inputs and renders nothing. [`PlanRenderer`] turns it into the desired state of each member.
+//! The sync controller, the review of a removal, the guard's count, admission, `diff`, `explain` and `unjoin --purge`
+//! all call [`plan`]. They differ only in where its inputs come from: caches, fresh reads or files. A [`Plan`] borrows
+//! its inputs and renders nothing. [`PlanRenderer`] turns it into the desired state of each member.
 
 mod cause;
 mod desired;

@@ -156,8 +156,8 @@ impl<'a> Plan<'a> {
         planned.slip.is_none() && self.placement().is_some_and(|it| it.choice.has_unplaced(planned.member))
     }
 
-    /// Whether the edit gives the member an override that status has to record before the copy is written. A crash could
-    /// otherwise leave a copy with an override whose loss to the next edit would not be noticed.
+    /// Whether the edit gives the member an override that status has to record before the copy is written. A crash
+    /// could otherwise leave a copy with an override whose loss to the next edit would not be noticed.
     pub fn records_first(&self, planned: &MemberPlan<'_>) -> bool {
         self.inventory.is_ours()
             && self.inventory.is_behind()
@@ -169,11 +169,11 @@ impl<'a> Plan<'a> {
         self.world.approvals.hold_state(self.source.held(self.inventory), member, action)
     }
 
-    /// As [`Self::precedent`], with an approval of the slip that came before status had the hold.
+    /// As [`Self::hold_state`], with an approval of the slip that came before status had the hold.
     pub(crate) fn hold_state_with_slip(&self, member: &str, action: Action, slip: Option<&Slip>) -> HoldState {
         let hold_state = self.hold_state(member, action);
         let is_approved = |cause: &Cause| self.source.held(self.inventory).approves_edit(*cause);
-        // Any other cause of an earlier hold is judged afresh, so it does not keep the approval from counting.
+        // Any other cause of an earlier hold is reviewed afresh, so it does not keep the approval from counting.
         let is_in_batch = || self.member(member).is_some_and(|it| self.indirect_cause(it.member).is_some());
         let remembered = || Causes::OF_THE_COPY | if is_in_batch() { Causes::BULK } else { Causes::NONE };
         match slip.map(Slip::cause).filter(is_approved).map(Causes::from) {

@@ -8,7 +8,8 @@ use crate::index::Group;
 pub enum Fact {
     /// The size of this group in the member, for [`Findings::batch`].
     Count(Group),
-    /// The claims and the member's own workloads in a Namespace, or the instances of a CRD, for [`Findings::occupants`].
+    /// The claims and the member's own workloads in a Namespace, or the instances of a CRD, for
+    /// [`Findings::occupants`].
     Occupants,
     /// Anything of the member's own in a Namespace, also for [`Findings::occupants`].
     OwnObjects,

@@ -174,8 +174,8 @@ impl Plan<'_> {
         }
     }
 
-    /// Whether only a split that is out of date leaves the member out. Every eligible member gets a share, if only of 0,
-    /// but the scheduler hears that a namespace or a label has been corrected no sooner than the guard does.
+    /// Whether only a split that is out of date leaves the member out. Every eligible member gets a share, if only of
+    /// 0, but the scheduler hears that a namespace or a label has been corrected no sooner than the guard does.
     fn awaits_share(&self, member: &Cluster) -> bool {
         self.placement().is_some_and(|it| it.choice.placer() != Placer::Owner) && self.indirect_cause(member).is_none()
     }

@@ -1,5 +1,5 @@
-//! The annotation `kubefed.io/ignore-fields`. A path that was meant and does not apply would let a write take what is the
-//! member's, so anything doubtful stops the write.
+//! The annotation `kubefed.io/ignore-fields`. A path that was meant and does not apply would let a write take what is
+//! the member's, so anything doubtful stops the write.
 
 use federation_crds::marks::IGNORE_FIELDS_ANNOTATION;
 use serde_json::Value;
@@ -86,8 +86,8 @@ fn parse_path(word: &str) -> Result<Box<str>, BadIgnoredFields> {
     Ok(format!("/{}", segments.join("/")).into())
 }
 
-/// Refuses a path that misses the manifest and nearly names one of its fields. A path may well name a field that only the
-/// member sets, so one that is near nothing stands.
+/// Refuses a path that misses the manifest and nearly names one of its fields. A path may well name a field that only
+/// the member sets, so one that is near nothing stands.
 pub(crate) fn check_against(paths: &[Box<str>], manifest: &Value) -> Result<(), BadIgnoredFields> {
     let is_federated = manifest["apiVersion"].as_str().is_some_and(|version| version.contains("kubefed.io/"));
     if !is_federated && manifest["metadata"]["annotations"].get(IGNORE_FIELDS_ANNOTATION).is_some() {

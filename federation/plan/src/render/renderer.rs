@@ -42,7 +42,7 @@ pub struct Renderer<'a> {
 }
 
 impl<'a> Renderer<'a> {
-    /// `namespace` and `name` are those of the copies.
+    /// A renderer for `spec`. `namespace` and `name` are those of the copies.
     pub fn new(target: &'a Target, namespace: Option<&'a str>, name: &'a str, spec: &'a FederatedSpec) -> Self {
         let overrides = Overrides::new(spec.overrides.as_deref().unwrap_or_default());
         let (by_overrides, by_digest) = Default::default();

@@ -1,8 +1,8 @@
 //! The record, on a copy, of the fields that our last write sent.
 //!
 //! `managedFields` forgets that we sent a field when somebody changes it, or when a backup tool creates the copy again.
-//! The record does not, so such a field still goes when the template drops it. It is a sorted list of four-byte hashes of
-//! paths. Only the member knows the key of a list, so each plain value of an item is hashed too.
+//! The record does not, so such a field still goes when the template drops it. It is a sorted list of four-byte hashes
+//! of paths. Only the member knows the key of a list, so each plain value of an item is hashed too.
 
 use std::collections::VecDeque;
 

@@ -4,7 +4,8 @@ use std::{fmt, sync::Arc};
 
 use crate::common::fingerprint;
 
-/// The federated object, at one generation, on whose behalf we write. Each write leaves it on the copy as an annotation.
+/// The federated object, at one generation, on whose behalf we write. Each write leaves it on the copy as an
+/// annotation.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SourceMark {
     federation: Arc<str>,

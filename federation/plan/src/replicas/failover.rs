@@ -29,7 +29,7 @@ pub enum Availability {
 /// The availability of every member.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FleetAvailability {
-    pub standings: BTreeMap<Arc<str>, Availability>,
+    pub by_member: BTreeMap<Arc<str>, Availability>,
     /// Most members are unreachable at once. The fault is then more likely the host's, so none is given up.
     pub frozen: bool,
 }
@@ -85,7 +85,7 @@ impl Failover {
         }
 
         let mut changes_at = Vec::from_iter(self.next_loss().map(|(due, _)| due));
-        let standings = self.members.iter().map(|(name, record)| {
+        let by_member = self.members.iter().map(|(name, record)| {
             let trusted_at = record.since.saturating_add(self.available_delay);
             let availability = match record.reach {
                 Reachability::Unknown => Availability::Probing,
@@ -99,7 +99,7 @@ impl Failover {
             };
             (name.clone(), availability)
         });
-        (FleetAvailability { standings: standings.collect(), frozen }, changes_at.into_iter().min())
+        (FleetAvailability { by_member: by_member.collect(), frozen }, changes_at.into_iter().min())
     }
 
     fn next_loss(&mut self) -> Option<(Duration, &mut Record)> {
@@ -113,20 +113,21 @@ impl Failover {
 mod tests {
     use super::*;
 
-    /// Each step is a time, each member's reach, the initials of their standings (`!` if frozen), and the next change.
+    /// Each step is a time, each member's reach, the initials of their availability (`!` if frozen), and the next
+    /// change.
     fn play(steps: &[(u64, &str, &str, Option<u64>)]) {
         let mut failover = Failover::new(Duration::from_secs(20), Duration::from_secs(60));
-        for (now, reaches, standings, next) in steps {
+        for (now, reaches, by_member, next) in steps {
             let fleet = reaches.char_indices().map(|(index, sign)| {
                 (index.to_string().into(), if sign == '+' { Reachability::Up } else { Reachability::Down })
             });
             let (fleet_availability, changes_at) = failover.observe(Duration::from_secs(*now), fleet);
             let initials = fleet_availability
-                .standings
+                .by_member
                 .values()
                 .filter_map(|availability| format!("{availability:?}").chars().next());
             let found: String = initials.chain(fleet_availability.frozen.then_some('!')).collect();
-            assert_eq!((&*found, changes_at), (*standings, next.map(Duration::from_secs)), "at {now}");
+            assert_eq!((&*found, changes_at), (*by_member, next.map(Duration::from_secs)), "at {now}");
         }
     }
 

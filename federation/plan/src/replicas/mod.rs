@@ -1,8 +1,8 @@
 //! How a ReplicaSchedulingPreference splits the replicas of a workload among members.
 //!
-//! A [`Round`] checks the inputs and the result. `failover` tracks which members are available, and `pods` and `refusals`
-//! count what runs and fits in each. `shares` computes the next split with the arithmetic of `divide`, and `status`
-//! explains it. The planner then reads the stored [`Split`](crate::schedule::Split).
+//! A [`Round`] checks the inputs and the result. `failover` tracks which members are available, and `pods` and
+//! `refusals` count what runs and fits in each. `shares` computes the next split with the arithmetic of `divide`, and
+//! `status` explains it. The planner then reads the stored [`Split`](crate::schedule::Split).
 
 mod divide;
 mod failover;

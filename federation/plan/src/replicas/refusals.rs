@@ -1,5 +1,5 @@
-//! Finds a member that does not let a workload create its Pods, as under a full ResourceQuota. Such Pods never exist, so
-//! only the workload's own status tells.
+//! Finds a member that does not let a workload create its Pods, as under a full ResourceQuota. Such Pods never exist,
+//! so only the workload's own status tells.
 
 use serde_json::Value;
 
@@ -39,8 +39,8 @@ impl Shortfall {
 }
 
 impl Count {
-    /// Takes a member for full once a shortfall has lasted as long as a Pod may wait for a node, since a quota may be about
-    /// to be raised. `since` is `refused_since` of the count before. Times are Unix times.
+    /// Takes a member for full once a shortfall has lasted as long as a Pod may wait for a node, since a quota may be
+    /// about to be raised. `since` is `refused_since` of the count before. Times are Unix times.
     #[must_use]
     pub fn with_shortfall(self, shortfall: Option<Shortfall>, since: Option<i64>, now: i64) -> Self {
         let Some(Shortfall { created, is_updating }) = shortfall else { return self };

@@ -1,5 +1,5 @@
-//! One round of scheduling for one preference, apart from how the members are counted. The scheduler and `federation diff`
-//! both go through here.
+//! One round of scheduling for one preference, apart from how the members are counted. The scheduler and `federation
+//! diff` both go through here.
 
 use federation_crds::{
     federated::{FederatedSpec, FederatedStatus},
@@ -133,7 +133,8 @@ impl<'a> Round<'a> {
         Err(ReadyCondition::stalled("UnknownName", message))
     }
 
-    /// Fails if the member, which loses all its replicas, has an entry with no field, as when the server prunes a misspelt one.
+    /// Fails if the member, which loses all its replicas, has an entry with no field, as when the server prunes a
+    /// misspelt one.
     fn refuse_empty_entry(&self, name: &str) -> Result<(), ReadyCondition> {
         let entry = self.spec.clusters.get_key_value(name).or(self.spec.clusters.get_key_value("*"));
         let is_empty = |entry: &ClusterPreference| entry.weight.or(entry.min_replicas).or(entry.max_replicas).is_none();

@@ -27,7 +27,7 @@ impl Scaling {
         if BUILT_IN.contains(&(group, plural)) {
             Self::At("/spec/replicas")
         } else if is_built_in(group) {
-            // Or a preference could hold back a policy or a role binding that its author has no right to change.
+            // Otherwise a preference could freeze a policy or a role binding that its author has no right to change.
             Self::Never
         } else {
             Self::AsDefined

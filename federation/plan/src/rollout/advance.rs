@@ -220,7 +220,8 @@ fn take_turns(status: &mut Status, stage: &Stage, members: &BTreeMap<String, Par
     let mut waiting: Vec<_> = seen.filter(|(state, _)| **state != DeliveryState::Unknown).collect();
     waiting.sort_by_key(|(state, member)| (!member.ahead, **state == DeliveryState::Healthy));
     for (state, member) in waiting {
-        // Updating one that is down takes nothing more down. One that progresses may be taking over an absent one's load.
+        // Updating one that is down takes nothing more down. One that progresses may be taking over an absent one's
+        // load.
         let (is_down, has_failed) =
             (*state != DeliveryState::Healthy, matches!(state, DeliveryState::Failed(_) | DeliveryState::Refused(_)));
         let others = match (has_failed, is_down) {

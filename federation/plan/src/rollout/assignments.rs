@@ -14,7 +14,7 @@ use super::{
     revisions::{RevisionCache, Selected},
     rules::Rules,
     run::revision_of_stage,
-    variants::{DeletionProgress, Release, Variants},
+    variants::{DeletionProgress, MemberRevision, Release, Variants},
 };
 use crate::{
     common::{ReadyCondition, Reason},
@@ -104,12 +104,15 @@ impl RevisionAssignments {
             is_returning: self.revisions.is_returning(object),
             ..Release::unplanned(&self.policy)
         };
-        // A preference that was deleted with its workload may have left no counts, and the template's are no substitute.
+        // A preference that was deleted with its workload may have left no counts, and the template's are no
+        // substitute.
         let count_path = self.revisions.count_path(object);
         let has_lost_counts = object.is_deleted && count_path.is_some_and(|path| !has_counts(live, path));
         for (revision, members) in by_revision {
             let is_behind = !self.revisions.is_current(object, revision);
-            release.members.extend(members.iter().map(|member| (member.name.clone(), (revision, is_behind))));
+            release
+                .members
+                .extend(members.iter().map(|member| (member.name.clone(), MemberRevision { revision, is_behind })));
             if is_behind {
                 // The limits may refuse what they refused when it was declared. That must not stop a later revision.
                 let usable = self.revisions.spec(object, revision).filter(|_| !has_lost_counts).and_then(|json| {

@@ -1,8 +1,8 @@
 //! Staged rollouts: what a revision contains, and which member is given which revision.
 //!
 //! A policy's status is the whole state. [`advance`] takes it one step further. Once that status is stored,
-//! [`RevisionAssignments`] tells the planner each member's revision. To *release* a spec is to give it to members in this
-//! way, as in the condition `Released`.
+//! [`RevisionAssignments`] tells the planner each member's revision. To *release* a spec is to give it to members in
+//! this way, as in the condition `Released`.
 
 mod advance;
 mod assignments;
@@ -46,7 +46,7 @@ pub use self::{
     run::{is_in_flight, is_stable},
     tombstone::{TOMBSTONE_FORMAT, Tombstone, TombstoneState, inherit},
     unreleased::{Unreleased, has_had_policy, is_unreleased},
-    variants::{DeletionProgress, Release, StagedRenderer, Variants},
+    variants::{DeletionProgress, MemberRevision, Release, StagedRenderer, Variants},
 };
 pub(crate) use self::{
     job_runs::{earlier_run, has_succeeded, runs_after},

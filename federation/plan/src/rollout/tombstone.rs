@@ -148,7 +148,7 @@ mod tests {
         });
         let kept = Tombstone::remains(&object, FederatedSpec::default());
         assert!(!kept.contains("hunter2") && !kept.contains("example.com"), "{kept}");
-        // The format `v1`. Every later release has to read it.
+        // The format `v1`. Every later version has to read it.
         let stored =
             json!({"data": {"resource": "r", "object": kept, "status": "{}", "policy": "shop", "selector": ""}});
         let read = Tombstone::decode(stored.to_string().as_bytes()).unwrap().to_object("7").unwrap();

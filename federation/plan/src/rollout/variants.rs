@@ -21,8 +21,8 @@ pub struct Variants {
 #[derive(Clone, Debug)]
 pub struct Release {
     pub policy: String,
-    /// Each member's revision, and whether that is behind the declared spec.
-    pub members: BTreeMap<Arc<str>, (i64, bool)>,
+    /// The revision that each member is given.
+    pub members: BTreeMap<Arc<str>, MemberRevision>,
     /// The stable revision has the declared spec.
     pub(super) is_proven: bool,
     /// The revision on trial, if it changes the object.
@@ -33,6 +33,14 @@ pub struct Release {
     pub(crate) is_returning: bool,
     /// What the rollout adds to the object's `Ready` condition. `None` once it is over and has left no member behind.
     pub condition: Option<ReadyCondition>,
+}
+
+/// The revision of one member, as it concerns one object.
+#[derive(Clone, Copy, Debug)]
+pub struct MemberRevision {
+    pub revision: i64,
+    /// The revision does not have the object as it is declared.
+    pub is_behind: bool,
 }
 
 /// How far the deletion of an object has got in its policy.
@@ -69,22 +77,22 @@ impl Release {
 
     /// Whether the member's revision deletes the object.
     pub fn deletes_from(&self, member: &str) -> bool {
-        self.deletion.is_some() && self.members.get(member).is_some_and(|(_, is_behind)| !is_behind)
+        self.deletion.is_some() && self.members.get(member).is_some_and(|given| !given.is_behind)
     }
 
     /// Whether the member is being given an edit of the object, and is not being returned to an earlier one.
     pub fn brings_edit_to(&self, member: &str) -> bool {
-        self.members.get(member).is_some_and(|(revision, _)| Some(*revision) == self.changed_in)
+        self.members.get(member).is_some_and(|given| Some(given.revision) == self.changed_in)
     }
 
     /// Whether every member has the declared spec, and any other would get it.
     pub fn is_whole(&self) -> bool {
-        self.is_proven && self.members.values().all(|(_, is_behind)| !is_behind)
+        self.is_proven && self.members.values().all(|given| !given.is_behind)
     }
 
     /// Why the member's copy is not the declared one, if it is not.
     pub fn delay(&self, member: &str) -> Option<String> {
-        let (revision, _) = self.members.get(member).filter(|(_, is_behind)| *is_behind)?;
+        let revision = self.members.get(member).filter(|given| given.is_behind)?.revision;
         Some(format!("RolloutPolicy {:?} keeps this member at revision {revision}", self.policy))
     }
 }
@@ -93,7 +101,7 @@ impl Variants {
     /// The spec that the member is served from, if any. `declared` is the one that these were made for.
     pub fn spec_of<'a>(&'a self, member: &str, declared: &'a FederatedSpec) -> Option<&'a FederatedSpec> {
         match self.release.members.get(member) {
-            Some((revision, true)) => self.earlier.get(revision)?.as_ref(),
+            Some(MemberRevision { revision, is_behind: true }) => self.earlier.get(revision)?.as_ref(),
             _ => Some(declared),
         }
     }
@@ -112,7 +120,8 @@ impl<'a> StagedRenderer<'a> {
     }
 
     pub fn render(&mut self, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
-        let Some((release, (revision, true))) = self.release.and_then(|it| Some((it, it.members.get(&member.name)?)))
+        let Some((release, MemberRevision { revision, is_behind: true })) =
+            self.release.and_then(|it| Some((it, it.members.get(&member.name)?)))
         else {
             return self.declared.render(member);
         };

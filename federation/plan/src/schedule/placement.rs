@@ -46,7 +46,7 @@ pub enum Placed {
 }
 
 impl Selection {
-    /// The placement of a FederatedNamespace with this spec.
+    /// Reads the placement of a spec. A list of names takes precedence over a selector, and neither means no member.
     pub fn of(spec: &FederatedSpec) -> Result<Self, Problem> {
         let placement = spec.placement.as_ref();
         match placement.map(|placement| (&placement.clusters, &placement.cluster_selector)) {
@@ -76,7 +76,7 @@ impl Selection {
 }
 
 impl NamespacePlacement {
-    /// The gate that a FederatedNamespace with this spec sets.
+    /// The placement of a FederatedNamespace with this spec.
     pub fn of(spec_json: &str) -> Self {
         match decode_spec(spec_json).and_then(|spec| Selection::of(&spec)) {
             Ok(selection) => Self::Placed(Arc::new(selection), None),

@@ -87,7 +87,11 @@ pub fn overlay(spec: &mut FederatedSpec, split: &Split) {
         let Some(name) = entry.cluster_name.as_ref().filter(|name| !name.is_empty()) else { continue };
         match without_entry.remove(name) {
             Some(replicas) => set_replicas(entry, &split.path, replicas),
-            None => entry.cluster_overrides.iter_mut().for_each(|all| all.retain(|each| each.path != split.path)),
+            None => {
+                if let Some(operations) = &mut entry.cluster_overrides {
+                    operations.retain(|each| each.path != split.path);
+                }
+            }
         }
     }
     for (name, replicas) in without_entry {

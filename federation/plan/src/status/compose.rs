@@ -8,7 +8,7 @@ use super::{
     read::{WAITING, is_held, is_stalled, is_waiting},
     room::StatusRoom,
     summary::Summary,
-    write_entry::Context,
+    write_entry::{Context, Written},
 };
 use crate::{
     common::{Problem, Reason},
@@ -54,7 +54,7 @@ pub fn compose(previous: &FederatedStatus, summary: &Summary, now: &str) -> Opti
         let gravity = |problem: &Problem| (!problem.held_for.is_empty(), !WAITING.contains(&problem.reason));
         let is_graver = matches!(&entry.state, State::Problem(problem) if gravity(problem) > gravest);
         let message_room = if is_graver { LONGEST_MESSAGE } else { message_share };
-        let (mut written, stalls) = entry.write(Context {
+        let Written { entry: mut written, is_stalled: stalls } = entry.write(Context {
             old,
             current,
             was_stalled,

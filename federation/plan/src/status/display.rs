@@ -114,8 +114,8 @@ mod tests {
                 "clusters": [entry],
             });
             status["clusters"][0]["name"] = json!("a");
-            let standing = DisplayStatus::of_object(&serde_json::from_value(status.clone()).unwrap(), 2);
-            assert_eq!(standing.level, expected, "{status}");
+            let shown = DisplayStatus::of_object(&serde_json::from_value(status.clone()).unwrap(), 2);
+            assert_eq!(shown.level, expected, "{status}");
         }
     }
 }

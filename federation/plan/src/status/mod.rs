@@ -1,7 +1,7 @@
 //! The status of a federated object.
 //!
-//! [`compose`] writes it from a [`Summary`], which has an [`Entry`] for each member. [`DisplayStatus`] reads it for people,
-//! and [`inventory`](crate::inventory) reads from it where copies may exist.
+//! [`compose`] writes it from a [`Summary`], which has an [`Entry`] for each member. [`DisplayStatus`] reads it for
+//! people, and [`inventory`](crate::inventory) reads from it where copies may exist.
 
 mod compose;
 mod conditions;

@@ -42,7 +42,8 @@ pub struct Summary {
 impl Summary {
     /// Whether more results are due, so that writing now would mean writing twice.
     ///
-    /// Delivery is reported as soon as it is complete. After that, members that are still on their way report in bursts.
+    /// Delivery is reported as soon as it is complete. After that, members that are still on their way report in
+    /// bursts.
     pub fn is_in_motion(&self, previous: &FederatedStatus) -> bool {
         let reported = previous.observed_generation == Some(self.generation);
         self.entries.iter().any(|entry| match (&entry.state, &entry.observed) {

@@ -4,6 +4,7 @@ use federation_crds::{
     federated::{ClusterStatus, Hold},
     marks::APPROVE_ANNOTATION,
 };
+use serde_json::Value;
 
 use super::{
     entry::{Departure, Disposition, Entry, State},
@@ -35,12 +36,38 @@ pub(super) struct Context<'a> {
     pub delay: Option<String>,
 }
 
+/// One entry as it is stored.
+pub(super) struct Written {
+    pub entry: ClusterStatus,
+    /// The entry's problem lasts until a person acts.
+    pub is_stalled: bool,
+}
+
+/// What an entry says of its copy.
+#[derive(Default)]
+struct Description {
+    reason: Option<Reason>,
+    health: Option<Health>,
+    message: Option<String>,
+    stalled: bool,
+}
+
+impl Description {
+    fn of_health(health: Health, message: String) -> Self {
+        Self { health: Some(health), message: Some(message), ..Self::default() }
+    }
+
+    fn of_reason(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason: Some(reason), message: Some(message.into()), ..Self::default() }
+    }
+}
+
 impl Entry {
-    /// The entry as it is stored, and whether it is stalled.
+    /// Writes the entry.
     pub(super) fn write(
         &self,
         Context { old, current, was_stalled, message_room, collected_room, summary, delay }: Context<'_>,
-    ) -> (ClusterStatus, bool) {
+    ) -> Written {
         let hold = self.hold(old.and_then(|old| old.hold.as_ref()), current, summary);
         let unplaced = match self.disposition {
             Disposition::Unknown => old.is_some_and(|old| old.unplaced),
@@ -53,15 +80,15 @@ impl Entry {
         if let Some(old) = old.filter(|_| self.state == State::Pending).filter(still_stands) {
             let mut entry = old.clone();
             entry.baseline = baseline;
-            return (entry, was_stalled && old.status.is_some());
+            return Written { entry, is_stalled: was_stalled && old.status.is_some() };
         }
         let observed = self.observed.as_deref();
         let mut entry = ClusterStatus::default();
         (entry.name, entry.hold, entry.unplaced) = (self.member.to_string(), hold, unplaced);
         entry.baseline = baseline;
         entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room));
-        // Whatever else happens to the member, this is what keeps a Job from running again. A Job that stands in the way
-        // of an unchanged template has come back from a backup, and is not the latest that has run.
+        // Whatever else happens to the member, this is what keeps a Job from running again. A Job that stands in the
+        // way of an unchanged template has come back from a backup, and is not the latest that has run.
         let is_in_the_way = match &self.state {
             State::Problem(problem) => problem.reason == Reason::UpdateFailed,
             state => *state == State::Pending,
@@ -86,44 +113,11 @@ impl Entry {
             entry.remote_status = observed.and_then(|observed| observed.status_within(collected_room - DRIFT_BYTES));
         }
 
-        let (reason, health, message, stalled) = match &self.state {
-            State::InSync => {
-                let cut = entry
-                    .remote_status
-                    .as_ref()
-                    .filter(|status| is_cut(status))
-                    .map(|_| "remoteStatus is too large, and is cut");
-                let message = observed.and_then(|observed| observed.message.as_deref()).or(cut);
-                (None, observed.and_then(|observed| observed.health), message.map(Into::into), false)
-            }
-            State::Finished => {
-                let (health, message) = outcome(observed, old);
-                entry.remote_status = entry.remote_status.take().or_else(|| old?.remote_status.clone());
-                (None, Some(health), Some(message.into()), false)
-            }
-            State::Ran { succeeded } => {
-                let (health, words) = match succeeded {
-                    true => (Health::Healthy, "it has run here before"),
-                    false => (Health::Failed, "it was not seen to succeed when it ran here before"),
-                };
-                let message = format!("{words}, and is not run again; any copy stays until the template changes");
-                (None, Some(health), Some(message), false)
-            }
-            State::Pending if self.wanted => {
-                (Some(Reason::Pending), None, Some("waiting for the member to confirm the copy".into()), false)
-            }
-            State::Pending => (
-                Some(Reason::WaitingForRemoval),
-                None,
-                Some("waiting for the member to confirm that it holds no copy".into()),
-                false,
-            ),
-            State::Unaccounted => {
-                let held = old.filter(|old| has_reason(old, Reason::RemovalHeld)).and_then(|old| old.message.clone());
-                (Some(Reason::RemovalHeld), None, Some(held.unwrap_or_else(|| unaccounted_copy().message)), true)
-            }
-            State::Problem(problem) => (Some(problem.reason), None, Some(problem.message.clone()), problem.stalled),
-        };
+        if self.state == State::Finished {
+            entry.remote_status = entry.remote_status.take().or_else(|| old?.remote_status.clone());
+        }
+
+        let Description { reason, health, message, stalled } = self.describe(old, entry.remote_status.as_ref());
         // A problem with an earlier revision in the member does not stall this generation.
         let stalled = stalled && (delay.is_none() || entry.hold.is_some());
         let (reason, message) = match delay.filter(|_| reason.is_none()) {
@@ -142,7 +136,44 @@ impl Entry {
         let own_hold = entry.hold.as_ref().filter(|hold| is_held && hold.id == summary.edit_id(Causes::of(hold)));
         let remedy = own_hold.map(|hold| format!(", or go ahead with the annotation {APPROVE_ANNOTATION}={}", hold.id));
         entry.message = message.map(|message: String| shorten(&(message + &remedy.unwrap_or_default()), message_room));
-        (entry, stalled)
+        Written { entry, is_stalled: stalled }
+    }
+
+    /// Puts the copy's state into words. `remote_status` is the collected status that the entry stores.
+    fn describe(&self, old: Option<&ClusterStatus>, remote_status: Option<&Value>) -> Description {
+        let observed = self.observed.as_deref();
+        match &self.state {
+            State::InSync => {
+                let cut =
+                    remote_status.filter(|status| is_cut(status)).map(|_| "remoteStatus is too large, and is cut");
+                let message = observed.and_then(|observed| observed.message.as_deref()).or(cut).map(Into::into);
+                Description { health: observed.and_then(|observed| observed.health), message, ..Description::default() }
+            }
+            State::Finished => describe_finished(observed, old),
+            State::Ran { succeeded } => {
+                let (health, words) = match succeeded {
+                    true => (Health::Healthy, "it has run here before"),
+                    false => (Health::Failed, "it was not seen to succeed when it ran here before"),
+                };
+                let message = format!("{words}, and is not run again; any copy stays until the template changes");
+                Description::of_health(health, message)
+            }
+            State::Pending if self.wanted => {
+                Description::of_reason(Reason::Pending, "waiting for the member to confirm the copy")
+            }
+            State::Pending => Description::of_reason(
+                Reason::WaitingForRemoval,
+                "waiting for the member to confirm that it holds no copy",
+            ),
+            State::Unaccounted => {
+                let held = old.filter(|old| has_reason(old, Reason::RemovalHeld)).and_then(|old| old.message.clone());
+                let message = held.unwrap_or_else(|| unaccounted_copy().message);
+                Description { stalled: true, ..Description::of_reason(Reason::RemovalHeld, message) }
+            }
+            State::Problem(problem) => {
+                Description { stalled: problem.stalled, ..Description::of_reason(problem.reason, &problem.message) }
+            }
+        }
     }
 
     /// The hold to store. A hold outlasts outages and its own approval, for as long as its action is asked for and not
@@ -192,13 +223,16 @@ impl Summary {
 }
 
 /// The health and message for a copy that has run and is gone.
-fn outcome(observed: Option<&Observed>, old: Option<&ClusterStatus>) -> (Health, &'static str) {
+fn describe_finished(observed: Option<&Observed>, old: Option<&ClusterStatus>) -> Description {
     let succeeded = match observed {
         Some(observed) => observed.health == Some(Health::Healthy),
         None => old.is_some_and(|old| has_succeeded(old).unwrap_or_else(|| has_health(old, Health::Healthy))),
     };
     match succeeded {
-        true => (Health::Healthy, "it ran and has been cleaned up"),
-        false => (Health::Failed, "it is gone and was not seen to succeed; change the template to run it again"),
+        true => Description::of_health(Health::Healthy, "it ran and has been cleaned up".into()),
+        false => Description::of_health(
+            Health::Failed,
+            "it is gone and was not seen to succeed; change the template to run it again".into(),
+        ),
     }
 }

@@ -55,7 +55,7 @@ impl Controller {
             let query_slots =
                 before.as_ref().and_then(|before| before.members.get(&name)).map(|member| member.query_slots.clone());
             let query_slots = query_slots.unwrap_or_else(|| Semaphore::new(QUERIES_PER_MEMBER).into());
-            let availability = *availability.standings.get(&name)?;
+            let availability = *availability.by_member.get(&name)?;
             Some((name, ScheduledMember { registered, availability, query_slots }))
         });
         *self.fleet.lock() = Some(Arc::new(FleetView { members: scheduled.collect(), frozen: availability.frozen }));

@@ -1,7 +1,7 @@
 //! Matches the items of a list with the steps that stand for them in a field set.
 //!
-//! A step is `k:` with the fields of an item's key, or `v:` with the item itself. A key carries its defaults, which an item
-//! of a manifest may leave out.
+//! A step is `k:` with the fields of an item's key, or `v:` with the item itself. A key carries its defaults, which an
+//! item of a manifest may leave out.
 
 use std::collections::HashMap;
 
@@ -70,7 +70,8 @@ pub(super) fn position(items: &[Value], step: &str) -> Option<usize> {
     exact.or_else(|| items.iter().position(|item| has_key_but_for_defaults(item, &key)))
 }
 
-/// The step of each item of a stored list. `None` unless one of the list's field sets has an item, and so shows its key.
+/// The step of each item of a stored list. `None` unless one of the list's field sets has an item, and so shows its
+/// key.
 pub(super) fn item_steps(items: &[Value], trees: &[&Value]) -> Option<Vec<String>> {
     let mut steps = trees.iter().filter_map(|tree| tree.as_object()).flat_map(Map::keys);
     let example = steps.find(|step| step.starts_with("k:") || step.starts_with("v:"))?;

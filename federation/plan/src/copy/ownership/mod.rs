@@ -1,8 +1,8 @@
 //! What `managedFields` says of a copy: whether it has drifted, and which fields an apply would remove.
 //!
-//! Whoever changes or removes a field takes it out of our entry. So metadata alone shows whether a copy still has what we
-//! sent, whatever the server defaulted or a webhook rewrote: see [`Integrity`]. Most other files here rewrite the entries,
-//! so that the next apply removes the right fields.
+//! Whoever changes or removes a field takes it out of our entry. So metadata alone shows whether a copy still has what
+//! we sent, whatever the server defaulted or a webhook rewrote: see [`Integrity`]. Most other files here rewrite the
+//! entries, so that the next apply removes the right fields.
 
 mod by_hand;
 mod changes;

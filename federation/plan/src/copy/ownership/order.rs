@@ -1,5 +1,5 @@
-//! The order of our items in the keyed lists and the sets of a copy. Ownership does not show it, and it matters: init containers run
-//! in order, and a variable can only refer to those before it.
+//! The order of our items in the keyed lists and the sets of a copy. Ownership does not show it, and it matters: init
+//! containers run in order, and a variable can only refer to those before it.
 
 use serde_json::Value;
 

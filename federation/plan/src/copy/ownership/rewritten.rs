@@ -1,7 +1,8 @@
-//! Tells an edit of the template from what the member has made of a field, when the member refuses an apply as immutable.
+//! Tells an edit of the template from what the member has made of a field, when the member refuses an apply as
+//! immutable.
 //!
-//! A field that admission rewrote at creation is still in our `managedFields` entry. One that somebody changed later is in
-//! that writer's entry.
+//! A field that admission rewrote at creation is still in our `managedFields` entry. One that somebody changed later is
+//! in that writer's entry.
 
 use federation_crds::marks::MANAGED_LABEL;
 use serde_json::{Map, Value};
@@ -37,8 +38,8 @@ pub fn has_same_content(manifest: &Manifest, digest: Digest, live: &Value, entri
 
 /// What the member would make of `manifest` at creation, for when it refuses the dry run, as a full quota does.
 ///
-/// A field of ours differs from the manifest because of an edit, or because the member has rewritten it. The copy's digest
-/// tells which, once a guess at the earlier manifest matches it. `None` if no guess does.
+/// A field of ours differs from the manifest because of an edit, or because the member has rewritten it. The copy's
+/// digest tells which, once a guess at the earlier manifest matches it. `None` if no guess does.
 pub fn infer_created(manifest: &Manifest, digest: Digest, live: &Value, entries: &[FieldsEntry]) -> Option<Value> {
     let (sent, mut owned) = (manifest.to_value(), our_tree(entries));
     owned.as_object_mut()?.remove("f:metadata");
@@ -90,8 +91,8 @@ fn project(live: &Value, sent: &Value, owned: &Value, choices: &mut Choices) -> 
     }
 }
 
-/// The manifest with the copy's value in each field of ours that is the same in `created`, which is what the member makes
-/// of this manifest at creation.
+/// The manifest with the copy's value in each field of ours that is the same in `created`, which is what the member
+/// makes of this manifest at creation.
 pub fn keep_rewritten(manifest: &Manifest, live: &Value, created: &Value, entries: &[FieldsEntry]) -> Manifest {
     let mut sent = manifest.to_value();
     keep_content(&mut sent, Place { live, created, owned: &our_tree(entries), excepted: &Value::Null });

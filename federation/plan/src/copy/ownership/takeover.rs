@@ -1,7 +1,7 @@
 //! Moves the fields of a copy from KubeFed's `managedFields` entry to ours.
 //!
-//! KubeFed wrote with plain updates, so its entry also owns all that the server defaulted. While it stands, no field that
-//! we stop sending can go. One write ends it, before our first apply, so a crash in between loses nothing:
+//! KubeFed wrote with plain updates, so its entry also owns all that the server defaulted. While it stands, no field
+//! that we stop sending can go. One write ends it, before our first apply, so a crash in between loses nothing:
 //!
 //! | KubeFed's field | Becomes |
 //! |---|---|
@@ -36,8 +36,8 @@ pub fn kubefed_owns_fields(entries: &[FieldsEntry], manifest: &Manifest) -> bool
 /// The entries after the takeover.
 ///
 /// `dry_runs` has what the member would store for `manifest`, in a plain update and in a new object. A field that we do
-/// not send is a default if all of them have its value. For a kind without defaults, [`Value::Null`] stands for them. If
-/// the member would refuse both, every such field stays as it is.
+/// not send is a default if all of them have its value. For a kind without defaults, [`Value::Null`] stands for them.
+/// If the member would refuse both, every such field stays as it is.
 pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, live: &Value, dry_runs: &[Value]) -> Vec<FieldsEntry> {
     let sent = manifest.to_value();
     let last_write = entries.iter().filter(|entry| is_kubefeds(entry)).map(|entry| &entry.time).max().unwrap_or(&None);

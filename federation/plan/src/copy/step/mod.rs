@@ -47,16 +47,16 @@ pub enum Step {
 }
 
 /// Chooses the next step for one object in one member. An object that has not been seen is read, and never written.
-pub fn next_step(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
-    let step = step_unless_paused(order, seen, policy);
+pub fn next_step(desired: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
+    let step = step_unless_paused(desired, seen, policy);
     let copy_paused = matches!(seen, Seen::Present(copy) if copy.paused).then_some(PausedOn::Copy);
-    let difference = match (order, &step) {
+    let difference = match (desired, &step) {
         (_, Step::InSync | Step::Finished | Step::Gone | Step::Read | Step::Blocked(_)) => return step,
         (Desired::Present { .. }, Step::Create) => "the copy is missing",
         (Desired::Present { .. }, _) => "the copy differs from what would be written",
         _ => "the copy is to be removed",
     };
-    order.options().paused.or(copy_paused).map_or(step, |paused| Step::Blocked(paused_problem(paused, difference)))
+    desired.options().paused.or(copy_paused).map_or(step, |paused| Step::Blocked(paused_problem(paused, difference)))
 }
 
 pub(crate) fn paused_problem(paused: PausedOn, difference: &str) -> Problem {
@@ -68,8 +68,8 @@ pub(crate) fn paused_problem(paused: PausedOn, difference: &str) -> Problem {
     Problem::terminal(Reason::Paused, format!("{difference}, but {annotated} has the annotation {PAUSED_ANNOTATION}"))
 }
 
-fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
-    match (order, seen) {
+fn step_unless_paused(desired: &Desired, seen: &Seen, policy: AdoptionPolicy) -> Step {
+    match (desired, seen) {
         (Desired::Present { history: History::Ran, .. }, Seen::Unlisted | Seen::Absent) => Step::Finished,
         (Desired::Present { history: History::Ran, .. }, Seen::Present(copy)) if copy.terminating => Step::Finished,
         (Desired::Present { history: History::Nothing, .. }, Seen::Unlisted)
@@ -86,7 +86,7 @@ fn step_unless_paused(order: &Desired, seen: &Seen, policy: AdoptionPolicy) -> S
             }
         }
         (Desired::Absent { source, options, accounted, .. }, Seen::Present(copy)) if policy.owns(copy) => {
-            step_towards_absent(source, *options, order.permit(), *accounted, copy, policy)
+            step_towards_absent(source, *options, desired.permit(), *accounted, copy, policy)
         }
         (Desired::Disown, Seen::Present(copy))
             if policy.owns(copy) && copy.origin == Origin::Unmarked && !copy.terminating =>

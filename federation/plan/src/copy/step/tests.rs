@@ -66,8 +66,8 @@ fn copy(label: &str, source: &str, same_content: bool) -> CopyRecord {
     )
 }
 
-fn outcome(order: &Desired, copy: CopyRecord, policy: AdoptionPolicy) -> String {
-    match next_step(order, &Seen::Present(copy), policy) {
+fn outcome(desired: &Desired, copy: CopyRecord, policy: AdoptionPolicy) -> String {
+    match next_step(desired, &Seen::Present(copy), policy) {
         Step::Blocked(problem) => problem.reason.as_str().into(),
         step => format!("{step:?}"),
     }
@@ -94,7 +94,8 @@ fn marks_decide_what_happens_to_an_existing_object() {
         ("", "", false, HOST, "Update", "Gone"),
         ("true", "us/uid/5", true, HOST, "InSync", "Orphan"),
     ] {
-        let outcomes = [present(), delete()].map(|order| outcome(&order, copy(label, source, same_content), policy));
+        let outcomes =
+            [present(), delete()].map(|desired| outcome(&desired, copy(label, source, same_content), policy));
         assert_eq!(outcomes, [held, deleted], "label {label:?}, source {source:?}, {policy:?}");
     }
 }
@@ -110,9 +111,9 @@ fn a_terminating_copy_is_no_success_and_is_waited_for() {
 #[test]
 fn a_copy_that_the_ledger_does_not_account_for_is_kept() {
     let permit = Some(Arc::new(Removal::Delete(DeleteOptions::default())));
-    let order = Desired::Absent { source: source(), options: ApplyOptions::default(), permit, accounted: false };
+    let desired = Desired::Absent { source: source(), options: ApplyOptions::default(), permit, accounted: false };
     assert_eq!(
-        ["us/uid/5", ""].map(|source| outcome(&order, copy("true", source, true), ADOPT)),
+        ["us/uid/5", ""].map(|source| outcome(&desired, copy("true", source, true), ADOPT)),
         ["RemovalHeld", "RemovalHeld"]
     );
 }
@@ -125,8 +126,8 @@ fn a_pause_stops_every_write_and_hides_no_difference() {
     assert!(
         matches!(next_step(&paused, &Seen::Absent, ADOPT), Step::Blocked(problem) if problem.message.contains("missing"))
     );
-    for order in [present(), delete(), absent(Some(Removal::Orphan)), Desired::Disown] {
-        assert_eq!(outcome(&order, CopyRecord { paused: true, ..copy("true", "", false) }, ADOPT), "Paused");
+    for desired in [present(), delete(), absent(Some(Removal::Orphan)), Desired::Disown] {
+        assert_eq!(outcome(&desired, CopyRecord { paused: true, ..copy("true", "", false) }, ADOPT), "Paused");
     }
 }
 
@@ -142,7 +143,7 @@ fn a_copy_is_replaced_only_with_a_permit_and_only_if_it_is_ours_and_outdated() {
         ("", "", false, ["Update", "Update"]),
     ] {
         assert_eq!(
-            [&needed, &permitted].map(|order| outcome(order, copy(label, source, same_content), ADOPT)),
+            [&needed, &permitted].map(|desired| outcome(desired, copy(label, source, same_content), ADOPT)),
             expected
         );
     }
@@ -151,7 +152,7 @@ fn a_copy_is_replaced_only_with_a_permit_and_only_if_it_is_ours_and_outdated() {
 #[test]
 fn only_a_direct_read_shows_that_a_copy_is_gone() {
     let steps =
-        |order: &Desired| [Seen::Unknown, Seen::Unlisted, Seen::Absent].map(|seen| next_step(order, &seen, ADOPT));
+        |desired: &Desired| [Seen::Unknown, Seen::Unlisted, Seen::Absent].map(|seen| next_step(desired, &seen, ADOPT));
     assert_eq!(steps(&delete()), [Step::Read, Step::Read, Step::Gone]);
     assert_eq!(steps(&present()), [Step::Read, Step::Create, Step::Create]);
 }
@@ -167,7 +168,7 @@ proptest! {
     #![proptest_config(seeded())]
     #[test]
     fn nothing_is_deleted_without_a_permit_and_nothing_foreign_is_written(
-        order in select(vec![present(), absent(None), absent(Some(Removal::Orphan)), delete(), Desired::Disown]),
+        desired in select(vec![present(), absent(None), absent(Some(Removal::Orphan)), delete(), Desired::Disown]),
         label in "true|false|yes|",
         source in "((us|them)/(uid|other)/[4-6])?",
         policy in select(vec![ADOPT, STRICT, HOST]),
@@ -177,9 +178,9 @@ proptest! {
         if drifted {
             copy.integrity = Integrity::Drifted { by: None };
         }
-        let step = next_step(&order, &Seen::Present(copy), policy);
+        let step = next_step(&desired, &Seen::Present(copy), policy);
         if step == Step::Delete {
-            prop_assert!(order == delete() && label == "true" && !policy.host_namespaces);
+            prop_assert!(desired == delete() && label == "true" && !policy.host_namespaces);
             prop_assert!(["", "us/uid/4", "us/uid/5"].contains(&source.as_str()));
         }
         if label == "false" || source.starts_with("them") {
@@ -221,10 +222,10 @@ fn a_newer_copy_is_overruled_only_by_an_approval_that_a_manager_vouches_for() {
         [(true, false, "Update"), (true, true, "UpdateHeld"), (false, false, "UpdateHeld")]
     {
         let approved = if is_approved { Cause::NewerCopy } else { Cause::Adoption }.into();
-        let order =
+        let desired =
             hold_with(ApplyOptions { approved, remembered, ..ApplyOptions::default() }, History::Nothing, Replace::No);
         for source in ["us/uid/6", "us/other/1"] {
-            assert_eq!(outcome(&order, copy("true", source, false), ADOPT), expected, "{source}");
+            assert_eq!(outcome(&desired, copy("true", source, false), ADOPT), expected, "{source}");
         }
     }
 }

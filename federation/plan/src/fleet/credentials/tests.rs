@@ -13,7 +13,7 @@ use crate::testing::seeded;
 const ISSUED: Duration = Duration::from_secs(1_800_000_000);
 const HOUR: Duration = Duration::from_hours(1);
 
-fn lasting(length: Duration) -> Validity {
+fn valid_for(length: Duration) -> Validity {
     Validity { from: ISSUED, until: ISSUED + length }
 }
 
@@ -23,11 +23,11 @@ fn token(payload: &Value) -> String {
 
 #[test]
 fn renewal_comes_at_the_wanted_age_or_sooner_for_a_short_token() {
-    for (length, age, held_for, wait) in
+    for (length, age, owned_for, wait) in
         [(168, 0, None, 24), (168, 20, None, 4), (168, 200, None, 0), (24, 0, None, 6), (168, 30, Some(1), 23)]
     {
-        let held_for = held_for.map(|hours| hours * HOUR);
-        let found = lasting(length * HOUR).renewal_in(24 * HOUR, ISSUED + age * HOUR, held_for);
+        let owned_for = owned_for.map(|hours| hours * HOUR);
+        let found = valid_for(length * HOUR).renewal_in(24 * HOUR, ISSUED + age * HOUR, owned_for);
         assert_eq!(found, wait * HOUR, "{length} h long, {age} h old");
     }
 }
@@ -35,7 +35,7 @@ fn renewal_comes_at_the_wanted_age_or_sooner_for_a_short_token() {
 #[test]
 fn the_outlook_says_who_has_to_act() {
     use ExpiryState::*;
-    for (requested, age, fails, outlook, alarms) in [
+    for (requested, age, fails, state, alarms) in [
         (Some(100), 25, false, RenewedAutomatically, false),
         (Some(168), 25, false, LifetimeCapped, false),
         (Some(100), 25, true, RenewalFailed, true),
@@ -45,9 +45,9 @@ fn the_outlook_says_who_has_to_act() {
         (None, 81, false, ExpiresSoon, true),
         (None, 101, false, Expired, true),
     ] {
-        let term = Expiry { validity: lasting(100 * HOUR), requested: requested.map(|hours| hours * HOUR) };
-        let found = ExpiryState::of(term, ISSUED + age * HOUR, fails);
-        assert_eq!((found, found.needs_attention()), (outlook, alarms));
+        let expiry = Expiry { validity: valid_for(100 * HOUR), requested: requested.map(|hours| hours * HOUR) };
+        let found = ExpiryState::of(expiry, ISSUED + age * HOUR, fails);
+        assert_eq!((found, found.needs_attention()), (state, alarms));
     }
 }
 
@@ -86,10 +86,10 @@ proptest! {
         length in 1u64..100_000_000,
         wanted in 1u64..100_000_000,
     ) {
-        let validity = lasting(Duration::from_secs(length));
+        let validity = valid_for(Duration::from_secs(length));
         let due = ISSUED + validity.renewal_in(Duration::from_secs(wanted), ISSUED, None);
         prop_assert!(due > ISSUED && validity.left(due) >= validity.length() * 3 / 4);
-        let term = Expiry { validity, requested: Some(168 * HOUR) };
-        prop_assert!(!ExpiryState::of(term, due, false).needs_attention());
+        let expiry = Expiry { validity, requested: Some(168 * HOUR) };
+        prop_assert!(!ExpiryState::of(expiry, due, false).needs_attention());
     }
 }

@@ -37,7 +37,8 @@ impl HealthInput<'_> {
         self.short_of(self.replicas(), "availableReplicas", "replicas are available").unwrap_or(Assessment::HEALTHY)
     }
 
-    /// For a claim that is pending and may be waiting for its first consumer, the StorageClass that tells whether it is.
+    /// For a claim that is pending and may be waiting for its first consumer, the StorageClass that tells whether it
+    /// is.
     pub fn deciding_storage_class(&self) -> Option<&str> {
         let is_untouched = self.status["phase"] == "Pending"
             && self.spec.volume_name.as_str().is_none_or(str::is_empty)

@@ -10,7 +10,8 @@ use super::{
 };
 
 const NO_SIGN: &str = "its status shows no health; the FederatedTypeConfig's spec.health can say what to read";
-/// The lists in which the Gateway API gives a route or a policy one set of conditions for each thing that it attaches to.
+/// The lists in which the Gateway API gives a route or a policy one set of conditions for each thing that it attaches
+/// to.
 const ATTACHMENTS: [&str; 2] = ["parents", "ancestors"];
 
 /// What a type of condition says about its object.
@@ -56,7 +57,8 @@ pub(super) fn read(it: &HealthInput<'_>, summary: Option<&str>) -> Option<Assess
     let needed = || with(Meaning::Summary).chain(with(Meaning::Requirement));
     let raised = |meaning| with(meaning).find(|condition| condition.is_true());
 
-    // A controller may leave a false `Stalled` or the like as it is for generations, so only a raised one has to be current.
+    // A controller may leave a false `Stalled` or the like as it is for generations, so only a raised one has to be
+    // current.
     let mut deciding = needed().chain(raised(Meaning::Failure)).chain(raised(Meaning::Trouble));
     if it.unobserved().is_some() || deciding.any(|condition| it.is_outdated(condition)) {
         return Some(Assessment::progressing(UNOBSERVED));
@@ -79,7 +81,8 @@ pub(super) fn read(it: &HealthInput<'_>, summary: Option<&str>) -> Option<Assess
 }
 
 /// The conditions of a Gateway's listeners, and of what a route or a policy attaches to. An attachment of an earlier
-/// generation is left out once another is current, since a controller that has lost the object may never remove its own.
+/// generation is left out once another is current, since a controller that has lost the object may never remove its
+/// own.
 fn nested_conditions<'a>(it: &HealthInput<'a>) -> Vec<Condition<'a>> {
     let status = it.status;
     let attachments = ATTACHMENTS.iter().flat_map(|list| items(&status[*list]));

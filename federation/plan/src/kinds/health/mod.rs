@@ -1,7 +1,7 @@
 //! Whether a copy does what it is for, going by its status.
 //!
-//! `built_in` has the rules for Kubernetes's own kinds. A custom kind is checked by `conventions`, unless `operators` has
-//! a rule for it. The `spec.health` of a FederatedTypeConfig, which `declared` evaluates, replaces any of these.
+//! `built_in` has the rules for Kubernetes's own kinds. A custom kind is checked by `conventions`, unless `operators`
+//! has a rule for it. The `spec.health` of a FederatedTypeConfig, which `declared` evaluates, replaces any of these.
 
 mod assessment;
 pub(crate) mod built_in;

@@ -63,7 +63,8 @@ fn env_in(values: &[&str]) -> Value {
 }
 
 impl Host {
-    /// A ConfigMap that has been delivered to those of oslo, lima (both `env=prod`) and rome (`env=stage`) that it asks for.
+    /// A ConfigMap that has been delivered to those of oslo, lima (both `env=prod`) and rome (`env=stage`) that it asks
+    /// for.
     fn with(placement: Value) -> Self {
         Self::of("ConfigMap", json!({"template": {}, "placement": placement}))
     }
@@ -216,13 +217,13 @@ impl Host {
     fn sync(&mut self) -> String {
         let (summary, events) = self.planned(|plan| {
             let (mut entries, mut events) = (Vec::new(), Vec::new());
-            let mut orders = PlanRenderer::new(plan, plan.mark("federation".into()));
+            let mut renderer = PlanRenderer::new(plan, plan.mark("federation".into()));
             for planned in plan.members.iter().filter(|it| it.why != Why::NotPlanned) {
                 let (member, is_absent) = (planned.member.name.clone(), planned.outcome == Outcome::Absent);
                 let outcome = match stored_entry(&self.status, &member) {
-                    _ if !is_absent => {
-                        orders.render(planned).and_then(|_| plan.hold_unless_equal(planned.member).map_or(Ok(()), Err))
-                    }
+                    _ if !is_absent => renderer
+                        .render(planned)
+                        .and_then(|_| plan.hold_unless_equal(planned.member).map_or(Ok(()), Err)),
                     None => continue,
                     Some(_) => match self.review(plan, &member, Action::Remove).0 {
                         Ok(removal) => {
@@ -295,8 +296,9 @@ impl Host {
     #[track_caller]
     fn expect(mut self, expected: &str) -> Self {
         assert_eq!(self.sync(), expected, "{}", self.spec);
-        let lasting = expected.split(", ").filter(|event| !event.ends_with("deleted") && !event.ends_with(" released"));
-        assert_eq!(self.sync(), lasting.collect::<Vec<_>>().join(", "), "in the next sync of {}", self.spec);
+        let persistent =
+            expected.split(", ").filter(|event| !event.ends_with("deleted") && !event.ends_with(" released"));
+        assert_eq!(self.sync(), persistent.collect::<Vec<_>>().join(", "), "in the next sync of {}", self.spec);
         self
     }
 

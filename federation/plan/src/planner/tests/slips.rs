@@ -51,9 +51,9 @@ fn a_placement_is_held_only_if_its_edit_both_points_at_nothing_and_takes_a_copy(
         let held = host.status.clusters.iter().filter(|entry| entry.hold.is_some());
         held.for_each(|entry| assert!(entry.message.as_ref().unwrap().contains(words), "{entry:?}"));
         // An edit of something else changes nothing about it, and the correction ends it.
-        let lasting = if expected.contains("deleted") { "" } else { expected };
-        let host = host.edit("template", json!({"data": {}})).expect(lasting);
-        if !lasting.is_empty() {
+        let persistent = if expected.contains("deleted") { "" } else { expected };
+        let host = host.edit("template", json!({"data": {}})).expect(persistent);
+        if !persistent.is_empty() {
             host.edit("placement", before).expect("");
         }
     }

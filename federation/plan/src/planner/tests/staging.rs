@@ -1,7 +1,7 @@
 //! Objects that have lost their RolloutPolicy. Every copy is taken to differ from a spec that is not released.
 
 use super::*;
-use crate::rollout::Release;
+use crate::rollout::{MemberRevision, Release};
 
 const ALL_HELD: &str = "lima Unreleased, oslo Unreleased";
 
@@ -9,7 +9,8 @@ impl Host {
     /// Gives it the status that a policy leaves, which has or has not given this generation to every member.
     fn staged(mut self, is_through: bool) -> Self {
         let mut release = Release::unplanned("shop");
-        release.members = ["lima", "oslo"].map(|name| (name.into(), (1, true))).into();
+        release.members =
+            ["lima", "oslo"].map(|name| (name.into(), MemberRevision { revision: 1, is_behind: true })).into();
         let entry = |member: &Arc<str>| Entry {
             member: member.clone(),
             wanted: true,

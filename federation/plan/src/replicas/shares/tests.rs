@@ -152,9 +152,9 @@ proptest! {
             }
             // Replicas that wait for room may be dealt once more, now that the others count as placed.
             story.next(Routine, &members);
-            let settled = story.shares.clone();
+            let at_rest = story.shares.clone();
             story.next(Routine, &members);
-            prop_assert_eq!(&story.shares, &settled);
+            prop_assert_eq!(&story.shares, &at_rest);
         }
     }
 }

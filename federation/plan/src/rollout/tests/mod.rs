@@ -23,7 +23,7 @@ use super::{
     input::{Participant, RolloutInput},
     requests::Requests,
     revisions::fingerprint,
-    rules::{PolicyNamespace, Rules},
+    rules::{InvalidPolicy, PolicyNamespace, Rules},
     *,
 };
 use crate::testing::member;
@@ -41,7 +41,7 @@ struct Fleet {
     now: Timestamp,
 }
 
-fn rules(mut spec: Value) -> Result<Rules, String> {
+fn rules(mut spec: Value) -> Result<Rules, InvalidPolicy> {
     spec["selector"] = json!({});
     for stage in spec.get_mut("stages").and_then(Value::as_array_mut).into_iter().flatten() {
         stage["clusterSelector"] = json!({"matchLabels": {"ring": stage["name"]}});
@@ -66,7 +66,7 @@ fn unreachable() -> DeliveryState {
 }
 
 impl Fleet {
-    /// Settled at revision 1.
+    /// A fleet whose stable revision is 1.
     fn new(spec: Value, members: &[&str]) -> Self {
         let states = members.iter().map(|name| ((*name).into(), DeliveryState::Healthy)).collect();
         let (status, requests, now) = (Status::default(), Requests::default(), Timestamp::UNIX_EPOCH);

@@ -192,6 +192,6 @@ fn an_unusable_spec_is_refused_with_its_field() {
         (json!([{"name": "a", "maxConcurrent": 0}]), "spec.stages[0].maxConcurrent"),
         (json!([{"name": "a", "maxConcurrent": "101%"}]), "spec.stages[0].maxConcurrent"),
     ] {
-        assert!(rules(json!({"stages": stages})).unwrap_err().starts_with(field), "{stages}");
+        assert!(rules(json!({"stages": stages})).unwrap_err().to_string().starts_with(field), "{stages}");
     }
 }

@@ -134,7 +134,7 @@ impl Controller {
         let (Some(reporter), Some(release)) = (&self.reporter, &summary.release) else { return };
         let name = self.display_name(key);
         let copies = summary.entries.iter().filter_map(|entry| {
-            let (revision, _) = release.members.get(&entry.member)?;
+            let revision = &release.members.get(&entry.member)?.revision;
             Some(CopyReport {
                 member: entry.member.clone(),
                 revision: *revision,

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::fields::Extras;
 use crate::render::Manifest;
 
-/// The dry runs that a member makes for one copy. Each returns what the member would store, or `None` if it would refuse
-/// the object.
+/// The dry runs that a member makes for one copy. Each returns what the member would store, or `None` if it would
+/// refuse the object.
 pub trait DryRuns {
     /// A failure of the request, which says nothing about the object.
     type Error;
@@ -27,9 +27,11 @@ pub enum UpdateMethod {
 }
 
 impl Extras<'_> {
-    /// Finds the defaults among the extras, and those that are stale. One dry run is enough for a copy that has no others.
+    /// Finds the defaults among the extras, and those that are stale. One dry run is enough for a copy that has no
+    /// others.
     ///
-    /// `body` is `manifest` with the marks that a write adds. `manifest` gains the values that only a new object would get.
+    /// `body` is `manifest` with the marks that a write adds. `manifest` gains the values that only a new object would
+    /// get.
     pub async fn classify_defaults<Member: DryRuns>(
         &mut self,
         manifest: &mut Manifest,
@@ -77,7 +79,8 @@ impl Extras<'_> {
         self.has_undecided() || self.has_dropped()
     }
 
-    /// Finds the stale defaults by a dry run of the fields that we sent before, and returns whether the member accepts those.
+    /// Finds the stale defaults by a dry run of the fields that we sent before, and returns whether the member accepts
+    /// those.
     async fn try_earlier_object<Member: DryRuns>(
         &mut self,
         manifest: &Manifest,
@@ -91,8 +94,8 @@ impl Extras<'_> {
         Ok(stored.map(|stored| self.find_stale(&stored)).is_some())
     }
 
-    /// Tries `object` in the way in which the member has accepted the manifest: in an update if that gave `updated`, or else
-    /// as a new object.
+    /// Tries `object` in the way in which the member has accepted the manifest: in an update if that gave `updated`, or
+    /// else as a new object.
     async fn try_like<Member: DryRuns>(
         &self,
         updated: Option<&Value>,

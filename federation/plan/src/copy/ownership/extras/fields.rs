@@ -94,7 +94,8 @@ impl<'a> Extras<'a> {
         self.fields.iter().any(|extra| extra.fate == Fate::Dropped && extra.value.is_some_and(Value::is_u64))
     }
 
-    /// Keeps the count of replicas for an autoscaler. Our own count of zero goes, since no autoscaler scales up from it.
+    /// Keeps the count of replicas for an autoscaler. Our own count of zero goes, since no autoscaler scales up from
+    /// it.
     pub fn keep_count(&mut self, pointer: &str, entries: &[FieldsEntry]) {
         for extra in self.fields.iter_mut().filter(|extra| extra.pointer == pointer) {
             if !(extra.value.is_some_and(|count| count == 0) && owns(entries, pointer)) {
@@ -114,16 +115,16 @@ impl<'a> Extras<'a> {
         self.decide(Fate::Stale, |extra| extra.is_in(stored));
     }
 
-    /// Whether the member fills in a dropped field in `stored`, its result for the manifest, and the copy has defaults that
-    /// could keep it from doing so. A Job gets `completions` only while it has no `parallelism`.
+    /// Whether the member fills in a dropped field in `stored`, its result for the manifest, and the copy has defaults
+    /// that could keep it from doing so. A Job gets `completions` only while it has no `parallelism`.
     pub(super) fn may_suppress_default(&self, stored: &Value) -> bool {
         let mut refilled = self.fields.iter().filter(|it| it.is_dropped_content() && it.has_value_in(stored));
         let defaults = || self.fields.iter().filter(|extra| extra.fate == Fate::Default);
         refilled.any(|dropped| defaults().any(|default| default.parent_steps() == dropped.parent_steps()))
     }
 
-    /// Has the member set all defaults anew, if keeping them changes what a dropped field becomes. `stored` is its result
-    /// for the manifest, and `with_defaults` that for the manifest and the kept fields, or `None` for a refusal.
+    /// Has the member set all defaults anew, if keeping them changes what a dropped field becomes. `stored` is its
+    /// result for the manifest, and `with_defaults` that for the manifest and the kept fields, or `None` for a refusal.
     pub(super) fn renew_suppressing_defaults(&mut self, stored: &Value, with_defaults: Option<&Value>) {
         let differs = |extra: &Extra<'_>| {
             with_defaults.is_none_or(|other| value_at(other, &extra.steps) != value_at(stored, &extra.steps))

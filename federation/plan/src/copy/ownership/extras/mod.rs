@@ -1,8 +1,8 @@
 //! The *extras* of a copy are its fields that the manifest lacks. This module decides which of them an update removes.
 //!
 //! An apply removes only what we alone own, so that a copy would keep defaults of an earlier template, and fields that
-//! another manager shares. Dry runs tell such fields from the member's own, and we claim them before the apply. The server
-//! then removes them and sets its defaults anew, in one generation.
+//! another manager shares. Dry runs tell such fields from the member's own, and we claim them before the apply. The
+//! server then removes them and sets its defaults anew, in one generation.
 //!
 //! | An extra | Is |
 //! |---|---|

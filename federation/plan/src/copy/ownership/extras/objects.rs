@@ -42,9 +42,9 @@ impl Extras<'_> {
         object
     }
 
-    /// The manifest with the value of a first delivery in each dropped field that an update would fill in otherwise. The
-    /// server puts a Service's `ipFamilyPolicy` back, and gives only a new Ingress the default class. `updated` is `None`
-    /// if the member refuses a plain update.
+    /// The manifest with the value of a first delivery in each dropped field that an update would fill in otherwise.
+    /// The server puts a Service's `ipFamilyPolicy` back, and gives only a new Ingress the default class. `updated` is
+    /// `None` if the member refuses a plain update.
     pub(super) fn as_first_delivered(&self, manifest: &Manifest, updated: Option<&Value>, created: &Value) -> Manifest {
         let mut object = manifest.to_value();
         // `created` has another name than the copy, and a webhook may have made a value from that.
@@ -97,7 +97,9 @@ fn insert(object: &mut Value, steps: &[String], value: &Value, index: usize) {
             items.insert(index.min(items.len()), value.clone())
         }
         (Value::Array(items), None, Some(_)) => {
-            position(items, step).into_iter().for_each(|at| insert(&mut items[at], rest, value, index));
+            if let Some(at) = position(items, step) {
+                insert(&mut items[at], rest, value, index);
+            }
         }
         _ => {}
     }
@@ -107,7 +109,11 @@ fn remove(object: &mut Value, steps: &[String]) {
     let Some((step, rest)) = steps.split_first() else { return };
     match (object, step.strip_prefix("f:")) {
         (Value::Object(fields), Some(name)) if rest.is_empty() => drop(fields.remove(name)),
-        (Value::Object(fields), Some(name)) => fields.get_mut(name).into_iter().for_each(|field| remove(field, rest)),
+        (Value::Object(fields), Some(name)) => {
+            if let Some(field) = fields.get_mut(name) {
+                remove(field, rest);
+            }
+        }
         (Value::Array(items), None) => match position(items, step) {
             Some(at) if rest.is_empty() => drop(items.remove(at)),
             Some(at) => remove(&mut items[at], rest),
