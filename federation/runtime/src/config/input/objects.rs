@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::{Document, Origin, read};
+use super::{budget::Budget, document::Document, file::read_within, origin::Origin};
 use crate::terminal::inert;
 
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
@@ -33,10 +33,10 @@ pub fn require_name(object: &Value, origin: &Origin) -> Result<()> {
 
 /// As [`read_objects`], but an object may lack a name, as a hook with `generateName` does.
 pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Document>> {
-    let mut objects = Vec::new();
+    let (mut objects, mut budget) = (Vec::new(), Budget::default());
     for path in paths {
         for file in files_at(path).with_context(|| format!("cannot read the folder {}", path.display()))? {
-            for document in read(&file, "the file")? {
+            for document in read_within(&file, "the file", &mut budget)? {
                 collect(document, &mut objects)?;
             }
         }

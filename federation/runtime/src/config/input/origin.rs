@@ -5,7 +5,7 @@ use std::{fmt, rc::Rc};
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
-use super::parse::yaml_options;
+use super::value::yaml_options;
 
 #[derive(Clone)]
 pub struct Origin {
@@ -20,8 +20,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub(super) fn new(file: &str, document: usize, line: usize, text: &str) -> Self {
-        Self { file: file.to_owned(), document, line, text: text.into(), path: Vec::new() }
+    pub(super) fn new(file: &str, document: usize, line: usize, text: Rc<str>) -> Self {
+        Self { file: file.to_owned(), document, line, text, path: Vec::new() }
     }
 
     /// The origin of a field beneath this one.

@@ -4,15 +4,35 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+use serde_saphyr::{DuplicateKeyPolicy, Options};
+
+use super::budget::{ALIAS_VALUE_LIMIT, DEPTH_LIMIT, VALUE_LIMIT, charge};
 
 /// Above this, a float no longer holds every integer.
 const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
+
+pub(super) fn yaml_options() -> Options {
+    serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        emit_comments: false,
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIAS_VALUE_LIMIT },
+        budget: serde_saphyr::budget! {
+            max_depth: DEPTH_LIMIT,
+            max_nodes: VALUE_LIMIT,
+            max_events: VALUE_LIMIT * 2,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
 
 /// Keys are typed first and spelled afterwards (`on` is `"true"`), the last of equal keys wins, and `2.0` is `2`.
 pub(super) struct Coerced(pub Value);
 
 impl<'de> Deserialize<'de> for Coerced {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        charge::<D::Error>(|budget| budget.values += 1)?;
         deserializer.deserialize_any(Coercion).map(Self)
     }
 }
@@ -46,7 +66,8 @@ impl<'de> Visitor<'de> for Coercion {
         Ok(if value.fract() == 0.0 && value.abs() <= EXACT_INTEGERS { (value as i64).into() } else { value.into() })
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+    fn visit_str<E: Error>(self, value: &str) -> Result<Value, E> {
+        charge::<E>(|budget| budget.string_bytes += value.len())?;
         Ok(value.into())
     }
 
@@ -59,6 +80,7 @@ impl<'de> Visitor<'de> for Coercion {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<Value, A::Error> {
+        charge::<A::Error>(|budget| budget.mappings += 1)?;
         let mut fields = Map::new();
         while let Some((Coerced(key), Coerced(value))) = mapping.next_entry()? {
             let key = match key {
