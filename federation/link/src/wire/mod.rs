@@ -6,6 +6,8 @@
 mod delivery;
 mod handshake;
 mod questions;
+#[cfg(test)]
+mod tests;
 
 pub use delivery::*;
 pub use handshake::*;
