@@ -22,8 +22,8 @@ static TIME_LEFT: Family<Gauge, 0> =
 
 pub struct AgentHealth {
     /// Why there are no usable join settings.
-    pub unjoined: Mutex<Option<String>>,
-    /// By when the election must have begun its next round.
+    pub join_problem: Mutex<Option<String>>,
+    /// The time by which the election must have begun its next round.
     pub election_due: Mutex<Option<Instant>>,
     stopping: CancellationToken,
     pub leading: Arc<Gauge>,
@@ -34,14 +34,14 @@ pub struct AgentHealth {
 }
 
 /// Keeps a gauge at 1 until it is dropped.
-pub struct Raised<'a>(&'a Gauge);
+pub struct GaugeGuard<'a>(&'a Gauge);
 
 impl AgentHealth {
     pub fn new(stopping: CancellationToken) -> Self {
         let certificate_left = TIME_LEFT.with([]);
         certificate_left.follow(|| None);
         Self {
-            unjoined: Mutex::new(Some("the member has not answered yet".into())),
+            join_problem: Mutex::new(Some("the member has not answered yet".into())),
             election_due: Mutex::default(),
             stopping,
             leading: LEADING.with([]),
@@ -58,22 +58,23 @@ impl AgentHealth {
         vec![Check::PING, Check { name: "leader-election", failure }]
     }
 
-    /// The link is no part of it: a standby has none, and an agent without its host still does its job.
+    /// Returns the checks for readiness. The link is not among them: a standby has none, and an agent without its host
+    /// still does its job.
     pub fn readiness(&self) -> Vec<Check> {
         let stopping = self.stopping.is_cancelled().then(|| "the agent is stopping".into());
-        let joined = Check { name: "joined", failure: self.unjoined.lock().clone() };
-        [self.liveness(), vec![joined, Check { name: "shutdown", failure: stopping }]].concat()
+        let join_secret = Check { name: "joined", failure: self.join_problem.lock().clone() };
+        [self.liveness(), vec![join_secret, Check { name: "shutdown", failure: stopping }]].concat()
     }
 }
 
-impl<'a> Raised<'a> {
+impl<'a> GaugeGuard<'a> {
     pub fn new(gauge: &'a Gauge) -> Self {
         gauge.set(1.0);
         Self(gauge)
     }
 }
 
-impl Drop for Raised<'_> {
+impl Drop for GaugeGuard<'_> {
     fn drop(&mut self) {
         self.0.set(0.0);
     }

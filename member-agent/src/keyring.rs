@@ -1,5 +1,6 @@
 //! The agent's key and certificate, and the authorities that it pins. Nothing is used before it is stored.
 
+use anyhow::Result;
 use federation_runtime::{
     ApiError,
     pki::{Certificate, Identity, NewKey},
@@ -11,8 +12,8 @@ use tokio::{
 };
 
 use crate::{
-    joined::Route,
-    secrets::{Data, RESTORE_AFTER, Secrets, text},
+    join_secret::Route,
+    secrets::{RESTORE_AFTER, SecretData, Secrets, text},
 };
 
 pub const SECRET: &str = "member-agent-identity";
@@ -29,7 +30,7 @@ const NEXT_KEY: &str = "next.key";
 pub struct Credentials {
     pub identity: Identity,
     pub authorities: Vec<Certificate>,
-    /// Of the join token from which the certificate stems.
+    /// The digest of the join token from which the certificate stems.
     pub token_digest: String,
     /// The last route by which the manager has answered.
     pub route: Option<Route>,
@@ -38,7 +39,7 @@ pub struct Credentials {
 pub struct Keyring<'a> {
     secrets: &'a Secrets,
     pub credentials: watch::Sender<Option<Credentials>>,
-    /// Locked for each write of the Secret.
+    /// The key in PEM that an enrolment is using, if any. This lock is held for each write of the Secret.
     next_key: Mutex<String>,
 }
 
@@ -52,18 +53,18 @@ impl<'a> Keyring<'a> {
         })
     }
 
-    pub async fn key_for_enrolment(&self) -> Result<NewKey, String> {
+    pub async fn key_for_enrolment(&self) -> Result<NewKey> {
         let mut next_key = self.next_key.lock().await;
         if let Ok(key) = NewKey::from_pem(&next_key) {
             return Ok(key);
         }
-        let (key, current) = (NewKey::generate().map_err(|error| error.to_string())?, self.current());
+        let (key, current) = (NewKey::generate()?, self.current());
         self.store(current.as_ref(), &key.to_pem()).await?;
         *next_key = key.to_pem();
         Ok(key)
     }
 
-    pub async fn enrolled(&self, credentials: Credentials) -> Result<(), String> {
+    pub async fn enrolled(&self, credentials: Credentials) -> Result<()> {
         let mut next_key = self.next_key.lock().await;
         self.store(Some(&credentials), "").await?;
         next_key.clear();
@@ -71,23 +72,24 @@ impl<'a> Keyring<'a> {
         Ok(())
     }
 
-    /// Takes what a stream under the token with this digest has brought, unless a later token has been used since.
+    /// Stores the authorities and certificate that a stream under the token with this digest has brought, unless a
+    /// later token has been used since.
     pub async fn renewed(
         &self,
         token_digest: &str,
         authorities: Vec<Certificate>,
         identity: Option<Identity>,
-    ) -> Result<(), String> {
+    ) -> Result<()> {
         let renew = |old: Credentials| Credentials { identity: identity.unwrap_or(old.identity), authorities, ..old };
         self.update(token_digest, renew).await
     }
 
     /// Notes that the manager has welcomed the certificate of the token with this digest by `route`.
-    pub async fn reached(&self, token_digest: &str, route: &Route) -> Result<(), String> {
+    pub async fn reached(&self, token_digest: &str, route: &Route) -> Result<()> {
         self.update(token_digest, |old| Credentials { route: Some(route.clone()), ..old }).await
     }
 
-    async fn update(&self, token_digest: &str, change: impl FnOnce(Credentials) -> Credentials) -> Result<(), String> {
+    async fn update(&self, token_digest: &str, change: impl FnOnce(Credentials) -> Credentials) -> Result<()> {
         let next_key = self.next_key.lock().await;
         let Some(old) = self.current().filter(|old| old.token_digest == token_digest) else { return Ok(()) };
         let new = change(old.clone());
@@ -116,8 +118,8 @@ impl<'a> Keyring<'a> {
         self.credentials.borrow().clone()
     }
 
-    async fn store(&self, credentials: Option<&Credentials>, next_key: &str) -> Result<(), String> {
-        let held = credentials.into_iter().flat_map(|Credentials { identity, authorities, token_digest, route }| {
+    async fn store(&self, credentials: Option<&Credentials>, next_key: &str) -> Result<()> {
+        let entries = credentials.into_iter().flat_map(|Credentials { identity, authorities, token_digest, route }| {
             [
                 (CHAIN, identity.chain_pem()),
                 (KEY, identity.key_pem().into()),
@@ -127,14 +129,15 @@ impl<'a> Keyring<'a> {
                 (PROXY, route.as_ref().and_then(|route| route.proxy_url.clone()).unwrap_or_default()),
             ]
         });
-        let filled = held.chain([(NEXT_KEY, next_key.into())]).filter(|(_, text)| !text.is_empty());
-        self.secrets
+        let filled = entries.chain([(NEXT_KEY, next_key.into())]).filter(|(_, text)| !text.is_empty());
+        Ok(self
+            .secrets
             .write(SECRET, "identity", filled.map(|(key, text)| (key.into(), ByteString(text.into()))).collect())
-            .await
+            .await?)
     }
 }
 
-fn decode(data: &Data) -> Option<Credentials> {
+fn decode(data: &SecretData) -> Option<Credentials> {
     let bytes = |key| text(data, key).as_bytes();
     Some(Credentials {
         identity: Identity::from_pem(bytes(CHAIN), bytes(KEY)).ok()?,

@@ -9,36 +9,41 @@ use federation_runtime::{
     controller::election::{Election, new_identity},
 };
 use tokio::{sync::watch, time::Instant};
+use tracing::Instrument;
 
 use crate::{
-    Agent, duty,
-    health::Raised,
-    joined::{self, Joined},
+    agent::Agent,
+    health::GaugeGuard,
+    join_secret::{self, JoinSecret},
+    term,
 };
 
 /// A Lease that cannot be released in this time is left to expire.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
 
-/// Returns when the process is to end, with its orders stored and its Lease released.
+/// Runs terms until the process is to end. The desired state is then stored, and the Lease released.
 pub async fn run(agent: &Agent) -> Result<()> {
-    let (publish, joined) = watch::channel(None);
+    let (publish, join_secret) = watch::channel(None);
     tokio::select! {
-        outcome = run_terms(agent, joined) => outcome,
-        () = joined::follow(agent, publish) => Ok(()),
+        outcome = run_terms(agent, join_secret) => outcome,
+        () = join_secret::follow(agent, publish) => Ok(()),
     }
 }
 
-async fn run_terms(agent: &Agent, mut joined: watch::Receiver<Option<Joined>>) -> Result<()> {
-    // A connection of its own with no rate limit, so that no other load can delay a renewal.
+async fn run_terms(agent: &Agent, mut join_secret: watch::Receiver<Option<JoinSecret>>) -> Result<()> {
+    // The election has a connection of its own with no rate limit, so that no other load can delay a renewal.
     let api = Api::new(agent.dialer.named("agent-leader-election"));
     let (lease, identity) = (Key::new(Some(&agent.system_namespace), AGENT_NAME), new_identity(AGENT_NAME));
     let mut election = agent.options.leader_elect.then(|| Election::new(api, lease, identity));
-    while let Some(Ok(Some(Joined { uid, .. }))) =
-        agent.stopping.run_until_cancelled(async { joined.wait_for(Option::is_some).await.map(|it| it.clone()) }).await
+    while let Some(Ok(Some(JoinSecret { uid, settings, .. }))) = agent
+        .stopping
+        .run_until_cancelled(async { join_secret.wait_for(Option::is_some).await.map(|it| it.clone()) })
+        .await
     {
-        let mut later = joined.clone();
+        let span = tracing::warn_span!("agent", member = %settings.member);
+        let mut later = join_secret.clone();
         let outcome = tokio::select! {
-            outcome = lead(agent, election.as_mut(), &uid, joined.clone()) => outcome,
+            outcome = lead(agent, election.as_mut(), &uid, join_secret.clone()).instrument(span) => outcome,
             _ = later.wait_for(|now| now.as_ref().is_none_or(|now| now.uid != uid)) => Ok(()),
         };
         *agent.health.election_due.lock() = None;
@@ -52,19 +57,19 @@ async fn run_terms(agent: &Agent, mut joined: watch::Receiver<Option<Joined>>) -
     Ok(())
 }
 
-/// Takes the Lease and does the agent's duty, until the Lease is lost or the process is to stop.
+/// Takes the Lease and runs a term, until the Lease is lost or the process is to stop.
 async fn lead(
     agent: &Agent,
     election: Option<&mut Election>,
     join_uid: &str,
-    joined: watch::Receiver<Option<Joined>>,
+    join_secret: watch::Receiver<Option<JoinSecret>>,
 ) -> Result<()> {
     let fence = Fence::default();
     let act = async {
         fence.opened().await;
-        let _leading = Raised::new(&agent.health.leading);
+        let _leading = GaugeGuard::new(&agent.health.leading);
         tracing::info!("promoted as leader");
-        Box::pin(duty::run(agent, &fence, join_uid, joined)).await;
+        Box::pin(term::run(agent, &fence, join_uid, join_secret)).await;
     };
     let Some(election) = election else {
         act.await;
@@ -75,11 +80,11 @@ async fn lead(
         *agent.health.election_due.lock() = Some(Instant::now() + timing.lease_duration * 4);
         timing
     };
-    let bolt = fence.add_handle();
+    let lease = fence.add_handle();
     let Some(acquired) = agent.stopping.run_until_cancelled(election.acquire(timing)).await else { return Ok(()) };
     let until = acquired.map_err(|cause| anyhow!("cannot use the agent's Lease: {cause}; check the agent's rights"))?;
     tokio::select! {
-        () = election.keep(until, bolt, timing) => tracing::warn!("stopped acting, because the lead is no longer safely ours"),
+        () = election.keep(until, lease, timing) => tracing::warn!("stopped acting, because the lead is no longer safely ours"),
         () = act => {}
     }
     Ok(())

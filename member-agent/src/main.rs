@@ -1,12 +1,17 @@
 //! The `member-agent` command.
+//!
+//! `leadership` waits for the `join_secret` and the Lease, and then runs a `term`. In a term, the `connector` keeps a
+//! stream to the manager open with the certificate in the `keyring`, the link's `Client` applies what the manager
+//! sends, and `state` stores that in the member. `serving` has the ports.
 
-mod caller;
-mod duty;
-mod joined;
+mod agent;
+mod connector;
+mod join_secret;
 mod keyring;
 mod leadership;
 mod options;
 mod serving;
+mod term;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -20,18 +25,8 @@ use federation_runtime::{
     telemetry::logging,
     terminal::inert,
 };
-use tokio_util::sync::CancellationToken;
 
-use crate::{health::AgentHealth, options::Options};
-
-/// What lasts as long as the process.
-struct Agent {
-    options: Options,
-    system_namespace: String,
-    dialer: Dialer,
-    health: Arc<AgentHealth>,
-    stopping: CancellationToken,
-}
+use crate::{agent::Agent, health::AgentHealth, options::Options};
 
 fn main() -> ExitCode {
     let options = Options::parse_checked();

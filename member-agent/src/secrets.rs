@@ -12,10 +12,18 @@ use federation_runtime::{
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 
-/// Before a deleted Secret is written again. If it went with the join Secret, the term has ended by then.
+/// The pause before a deleted Secret is written again. If it went with the join Secret, the term has ended by then.
 pub const RESTORE_AFTER: Duration = Duration::from_secs(2);
 
-pub type Data = BTreeMap<String, ByteString>;
+pub type SecretData = BTreeMap<String, ByteString>;
+
+/// The cause is without the server's message, which could quote the Secret's data.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write Secret {name:?}: {cause}")]
+pub struct WriteError {
+    name: String,
+    cause: String,
+}
 
 pub struct Secrets {
     pub api: Api,
@@ -28,15 +36,15 @@ impl Secrets {
         Self { api, namespace: namespace.into(), owner_uid: owner_uid.into() }
     }
 
-    /// One that is left from an earlier join counts as absent.
-    pub async fn read(&self, name: &str) -> Result<Option<Data>, ApiError> {
+    /// Reads a Secret's data. A Secret that is left from an earlier join counts as absent.
+    pub async fn read(&self, name: &str) -> Result<Option<SecretData>, ApiError> {
         let Some(json) = self.api.find(Request::get(self.path(name))).await? else { return Ok(None) };
         let Secret { metadata, data, .. } = serde_json::from_slice(&json)?;
         Ok(data.filter(|_| metadata.owner_references.iter().flatten().any(|owner| owner.uid == self.owner_uid)))
     }
 
-    /// `content` is the value of the label. The error holds none of the data.
-    pub async fn write(&self, name: &str, content: &str, data: Data) -> Result<(), String> {
+    /// Writes a Secret. `content` is the value of its label.
+    pub async fn write(&self, name: &str, content: &str, data: SecretData) -> Result<(), WriteError> {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": data, "metadata": {
             "name": name,
             "labels": {AGENT_DATA_LABEL: content},
@@ -44,10 +52,10 @@ impl Secrets {
         }});
         let request = Request::apply(self.path(name), FIELD_MANAGER, secret.to_string().into_bytes());
         let written = self.api.send(request.metadata()).await;
-        written.map(drop).map_err(|error| format!("cannot write Secret {name:?}: {}", error.without_values()))
+        written.map(drop).map_err(|error| WriteError { name: name.into(), cause: error.without_values() })
     }
 
-    /// The UID of each Secret with this content, by name.
+    /// Returns the UID of each Secret with this content, by name.
     pub async fn list(&self, content: &str) -> Result<BTreeMap<String, String>, ApiError> {
         let query = self.labelled(format!("{AGENT_DATA_LABEL}={content}"));
         let mut found = BTreeMap::new();
@@ -55,11 +63,13 @@ impl Secrets {
         Ok(found)
     }
 
-    /// Tells the name of each that is deleted, for ever.
+    /// Calls `deleted` with the name of each of these Secrets that is deleted. It never returns.
     pub async fn follow_deletions(&self, deleted: impl Fn(String)) {
         follow(&self.api, &self.labelled(AGENT_DATA_LABEL.into()), |event| {
-            if let Event::Deleted(json) = event {
-                <Meta>::of(json).into_iter().for_each(|meta| deleted(meta.name));
+            if let Event::Deleted(json) = event
+                && let Ok(meta) = <Meta>::of(json)
+            {
+                deleted(meta.name);
             }
         })
         .await;
@@ -79,6 +89,6 @@ impl Secrets {
     }
 }
 
-pub fn text<'a>(data: &'a Data, key: &str) -> &'a str {
+pub fn text<'a>(data: &'a SecretData, key: &str) -> &'a str {
     data.get(key).and_then(|value| str::from_utf8(&value.0).ok()).unwrap_or_default()
 }

@@ -14,7 +14,7 @@ use http::Uri;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Agent, health::AgentHealth};
+use crate::{agent::Agent, health::AgentHealth};
 
 /// Serves both ports. It never returns.
 pub async fn run(agent: &Agent) {

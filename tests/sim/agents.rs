@@ -3,12 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use federation_link::{
-    Pipe,
+    LinkError, Pipe,
     agent::Client,
     server::Agent,
     wire::{Down, Up},
 };
-use federation_member_agent::{health::AgentHealth, secrets::Secrets, state::State};
+use federation_member_agent::{
+    health::AgentHealth,
+    secrets::Secrets,
+    state::{Loaded, StateStore},
+};
 use federation_runtime::{Api, client::Dialer};
 use futures::{StreamExt, stream};
 use tokio::{
@@ -72,40 +76,40 @@ fn freeze_agent(world: &mut World) -> Option<()> {
     Some(())
 }
 
-/// One term of the agent, as its `duty` runs it.
+/// One term of the agent, as its `term` runs it.
 pub async fn main(world: Shared, process: Arc<Process>, member: usize) {
     world.lock().agents.insert(member, RunningAgent { process: process.clone(), linked_since: None });
     let api = Api::new(Dialer::load(&process::config(member)).await.unwrap());
     let secrets = Secrets::new(api.clone(), SYSTEM, "the-join-secret");
-    let (mut state, memory) = loop {
-        match State::load(&secrets).await {
+    let Loaded { mut store, stored } = loop {
+        match StateStore::load(&secrets).await {
             Ok(loaded) => break loaded,
             Err(_) => sleep(Duration::from_secs(1)).await,
         }
     };
-    if !memory.is_empty() {
+    if !stored.is_empty() {
         world.lock().count("agent starts with stored orders");
     }
-    let deputy = Client::new(federation_deliver::Connection::over(api), SYSTEM, memory);
-    let (vitals, (_none_is_deleted, deleted)) = (AgentHealth::new(process.stop.clone()), mpsc::channel(1));
+    let client = Client::new(federation_deliver::Connection::over(api), SYSTEM, stored);
+    let (health, (_none_is_deleted, deleted)) = (AgentHealth::new(process.stop.clone()), mpsc::channel(1));
     let work = async {
-        tokio::join!(deputy.run(), stay_linked(&world, &deputy, member), state.keep(&deputy, deleted, &vitals))
+        tokio::join!(client.run(), stay_linked(&world, &client, member), store.keep(&client, deleted, &health))
     };
     process.stop.run_until_cancelled(work).await;
-    let _ = timeout(LAST_SAVE, state.save(&deputy)).await;
+    let _ = timeout(LAST_SAVE, store.save(&client)).await;
     process.kill();
 }
 
-async fn stay_linked(world: &Shared, deputy: &Client, member: usize) {
+async fn stay_linked(world: &Shared, client: &Client, member: usize) {
     let note = |since| world.lock().agents.get_mut(&member).unwrap().linked_since = since;
     loop {
         if let Some((Pipe { incoming, outgoing }, _carrier)) = dial(world, member) {
             note(Some(Instant::now()));
-            let cause = deputy.serve(incoming, &outgoing).await;
+            let cause = client.serve(incoming, &outgoing).await;
             note(None);
             world.lock().trace(format_args!("agent  {} has lost its link: {cause}", CLUSTERS[member]));
         }
-        deputy.act_alone();
+        client.act_alone();
         let pause = world.lock().millis(100..1500);
         sleep(pause).await;
     }
@@ -153,7 +157,7 @@ fn dial(shared: &Shared, member: usize) -> Option<(Pipe<Down, Up>, AbortOnDropHa
     Some((Pipe { incoming: from_manager, outgoing: to_manager }, AbortOnDropHandle::new(carrier)))
 }
 
-type Incoming<Message> = stream::BoxStream<'static, Result<Message, String>>;
+type Incoming<Message> = stream::BoxStream<'static, Result<Message, LinkError>>;
 
 /// The two ends of one direction of a link, and the future that moves messages between them until the link breaks.
 fn one_way<Message: Send + 'static>(

@@ -3,11 +3,11 @@
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};
 
-/// Of the agent's Deployment, ServiceAccount and Lease.
+/// The name of the agent's Deployment, ServiceAccount and Lease.
 pub const AGENT_NAME: &str = "member-agent";
 /// The Secret that holds the [`JoinSettings`]. It owns all that the agent stores.
 pub const JOIN_SECRET: &str = "member-agent-join";
-/// On each Secret that the agent writes for itself. The value says what it holds.
+/// The label on each Secret that the agent writes for itself. The value says what the Secret holds.
 pub const AGENT_DATA_LABEL: &str = "kubefed.io/agent-data";
 /// The key, in the host's CA bundle, of the authorities that agents pin.
 pub const AGENT_AUTHORITIES_KEY: &str = "agent-ca.crt";
@@ -18,7 +18,11 @@ const TOKEN: &str = "token";
 const AUTHORITIES: &str = "ca.crt";
 const PROXY: &str = "proxy-url";
 
-/// It has no `Debug`, because of the token and the proxy's password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("Secret {JOIN_SECRET:?} has no key {0:?}; run `federation join --pull` again")]
+pub struct MissingKey(&'static str);
+
+/// The content of the join Secret. It has no `Debug`, because of the token and the proxy's password.
 #[derive(Clone, PartialEq, Eq)]
 pub struct JoinSettings {
     /// The name of the KubeFedCluster.
@@ -26,21 +30,18 @@ pub struct JoinSettings {
     /// `HOST:PORT`
     pub manager_address: String,
     pub token: String,
-    /// PEM.
+    /// The authorities that vouch for the manager, in PEM.
     pub authorities: String,
     pub proxy_url: Option<String>,
 }
 
 impl JoinSettings {
-    pub fn from_secret(secret: &Secret) -> Result<Self, String> {
-        let optional = |key| {
+    pub fn from_secret(secret: &Secret) -> Result<Self, MissingKey> {
+        let optional = |key: &str| {
             let text = String::from_utf8_lossy(&secret.data.as_ref()?.get(key)?.0);
             Some(text.trim().to_owned()).filter(|text| !text.is_empty())
         };
-        let needed = |key| {
-            optional(key)
-                .ok_or(format!("Secret {JOIN_SECRET:?} has no key {key:?}; run `federation join --pull` again"))
-        };
+        let needed = |key| optional(key).ok_or(MissingKey(key));
         Ok(Self {
             member: needed(MEMBER)?,
             manager_address: needed(ADDRESS)?,
@@ -50,7 +51,7 @@ impl JoinSettings {
         })
     }
 
-    /// The Secret's `data`. Every key is there, so that it replaces an earlier one however it is applied.
+    /// Returns the Secret's `data`. Every key is there, so that it replaces an earlier Secret however it is applied.
     pub fn secret_data(&self) -> Value {
         let encoded = |text: &str| ByteString(text.into());
         json!({

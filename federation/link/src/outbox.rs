@@ -1,31 +1,40 @@
-//! What is yet to be sent. It holds subjects and not messages, so a slow peer costs no more than a fast one.
+//! The queue of what is yet to be sent. Its items name what a message is about, and the message is made only when it
+//! can be sent. So a slow peer costs no more than a fast one.
 
 use std::{
     collections::{HashSet, VecDeque},
     hash::Hash,
-    time::Duration,
 };
 
+use federation_runtime::Priority;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, mpsc},
     time::timeout,
 };
 
-/// How long either end waits for the other to speak or to read.
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+use crate::error::{IDLE_TIMEOUT, LinkError};
 
-/// An earlier lane is emptied first. Each is first in, first out.
+/// The outbox has a first-in, first-out queue for each priority, and empties an earlier one first.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum SendPriority {
     Control,
     High,
     Low,
 }
 
-/// It takes nothing until it is opened.
+impl From<Priority> for SendPriority {
+    fn from(priority: Priority) -> Self {
+        match priority {
+            Priority::High => Self::High,
+            Priority::Low => Self::Low,
+        }
+    }
+}
+
+/// An outbox drops all items until it is opened.
 pub(crate) struct Outbox<T> {
-    lanes: Mutex<Option<[Waiting<T>; 3]>>,
+    queues: Mutex<Option<[Waiting<T>; 3]>>,
     wake: Notify,
 }
 
@@ -36,41 +45,41 @@ struct Waiting<T> {
 
 impl<T: Clone + Eq + Hash> Outbox<T> {
     pub fn new() -> Self {
-        Self { lanes: Mutex::new(None), wake: Notify::new() }
+        Self { queues: Mutex::new(None), wake: Notify::new() }
     }
 
     pub fn open(&self) {
-        *self.lanes.lock() = Some([(); 3].map(|()| Waiting { in_order: VecDeque::new(), all: HashSet::new() }));
+        *self.queues.lock() = Some([(); 3].map(|()| Waiting { in_order: VecDeque::new(), all: HashSet::new() }));
     }
 
     pub fn close(&self) {
-        *self.lanes.lock() = None;
+        *self.queues.lock() = None;
     }
 
-    /// A subject that waits in this lane already keeps its place.
-    pub fn push(&self, lane: Lane, subject: T) {
-        if let Some(waiting) = self.lanes.lock().as_mut().map(|lanes| &mut lanes[lane as usize])
-            && waiting.all.insert(subject.clone())
+    /// Queues an item. One that already waits at this priority keeps its place.
+    pub fn push(&self, priority: SendPriority, item: T) {
+        if let Some(waiting) = self.queues.lock().as_mut().map(|queues| &mut queues[priority as usize])
+            && waiting.all.insert(item.clone())
         {
-            waiting.in_order.push_back(subject);
+            waiting.in_order.push_back(item);
             self.wake.notify_one();
         }
     }
 
-    /// Words each subject only when there is room for it. Returns why it had to stop.
+    /// Sends the message for each item, which it makes only when `outgoing` has room. Returns why it had to stop.
     pub async fn send_all<Message>(
         &self,
         outgoing: &mpsc::Sender<Message>,
-        mut word: impl FnMut(T) -> Result<Option<Message>, String>,
-    ) -> String {
+        mut message_for: impl FnMut(T) -> Result<Option<Message>, LinkError>,
+    ) -> LinkError {
         loop {
             let room = match timeout(IDLE_TIMEOUT, outgoing.reserve()).await {
                 Ok(Ok(room)) => room,
                 // The reading side learns why the stream has ended.
                 Ok(Err(_)) => return std::future::pending().await,
-                Err(_) => return format!("the other end has read nothing for {IDLE_TIMEOUT:?}"),
+                Err(_) => return LinkError::NotReading,
             };
-            match self.pop().map(&mut word) {
+            match self.pop().map(&mut message_for) {
                 Some(Ok(Some(message))) => room.send(message),
                 Some(Ok(None)) => {}
                 Some(Err(cause)) => return cause,
@@ -84,14 +93,14 @@ impl<T: Clone + Eq + Hash> Outbox<T> {
     }
 
     fn pop(&self) -> Option<T> {
-        self.lanes.lock().iter_mut().flatten().find_map(|Waiting { in_order, all }| {
-            let subject = in_order.pop_front()?;
-            all.remove(&subject);
+        self.queues.lock().iter_mut().flatten().find_map(|Waiting { in_order, all }| {
+            let item = in_order.pop_front()?;
+            all.remove(&item);
             if in_order.is_empty() {
                 in_order.shrink_to(16);
                 all.shrink_to(16);
             }
-            Some(subject)
+            Some(item)
         })
     }
 }

@@ -20,17 +20,18 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Pipe,
     convert::questions::{read_answer, write_query},
+    error::LinkError,
+    pipe::Pipe,
     wire::{self, Down, Hello, ToAgent, ToManager, Up},
 };
 
 /// The common name in a command's certificate. An agent's has a slash.
 pub const QUERY_CLIENT_NAME: &str = "inquirer";
-/// Added to a deadline, so that the manager's own account of a timeout can arrive.
+/// This is added to a deadline, so that the manager's own report of a timeout can arrive.
 const ROUND_TRIP: Duration = Duration::from_secs(3);
 
-/// By number. `None` once the stream has ended.
+/// The askers that await a reply, by the number of their question. It is `None` once the stream has ended.
 type Waiting = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<wire::Answer>>>>>;
 
 pub struct QueryClient {
@@ -41,13 +42,13 @@ pub struct QueryClient {
 }
 
 impl QueryClient {
-    /// The deadline is the caller's to set.
-    pub async fn connect(Pipe { mut incoming, outgoing }: Pipe<Down, Up>) -> Result<Self, String> {
+    /// Greets the manager over `pipe`. It sets no deadline.
+    pub async fn connect(Pipe { mut incoming, outgoing }: Pipe<Down, Up>) -> Result<Self, LinkError> {
         // A failure shows in what is read next.
         let _ = outgoing.send(ToManager::Hello(Hello::new(QUERY_CLIENT_NAME, QUERY_CLIENT_NAME, None)).into()).await;
         match incoming.next().await.transpose()?.and_then(|down| down.message) {
             Some(ToAgent::Welcome(_)) => {}
-            _ => return Err("the manager takes no questions for agents; upgrade it".into()),
+            _ => return Err(LinkError::QueriesUnsupported),
         }
         let waiting = Waiting::new(Mutex::new(Some(HashMap::new())));
         let listened_for = waiting.clone();
@@ -73,7 +74,7 @@ impl QueryClient {
         let ((asker, reply), number) = (oneshot::channel(), self.asked.fetch_add(1, Ordering::Relaxed));
         self.waiting.lock().as_mut().map(|waiting| waiting.insert(number, asker));
         let deadline_millis = deadline.as_millis().try_into().unwrap_or(u32::MAX);
-        let question = Some(wire::Question { number, deadline_millis, subject: Some(write_query(query)) });
+        let question = Some(wire::Question { number, deadline_millis, query: Some(write_query(query)) });
         let exchange = async {
             self.outgoing
                 .send(ToManager::Inquiry(wire::Inquiry { member: member.into(), question }).into())

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use federation_runtime::{client::dial, describe};
+use federation_runtime::{client::dial, describe, pki::Certificate};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{Uri, uri::PathAndQuery};
 use hyper::{body::Incoming, client, server, service::service_fn};
@@ -19,15 +19,17 @@ use tonic::{Status, Streaming, body::Body};
 use tonic_prost::ProstCodec;
 
 use crate::{
-    IDLE_TIMEOUT, Pipe,
+    error::{IDLE_TIMEOUT, LinkError},
+    pipe::Pipe,
     wire::{Down, LARGEST_MESSAGE, METHOD, Up},
 };
 
-/// Enough for a burst to share its frames. It is also what a peer that never reads can make us hold.
+/// The send queue is long enough for a burst to share its frames. It is also what a peer that never reads can make us
+/// hold.
 const QUEUED_MESSAGES: usize = 8;
 const WINDOW_BYTES: u32 = 1 << 20;
-/// A caller without a certificate has only a hello to say.
-const STRANGER_BYTES: u32 = 16 << 10;
+/// The limit for a caller without a certificate, which has only a hello to send.
+const ANONYMOUS_BYTES: u32 = 16 << 10;
 const HEAD_BYTES: u32 = 8 << 10;
 
 /// Where an agent finds the manager.
@@ -53,18 +55,18 @@ impl Destination {
         })
     }
 
-    /// The agent's end.
-    pub async fn open(&self, tls: ClientConfig) -> Result<Pipe<Down, Up>, String> {
-        let way = self.proxy.as_ref().and_then(Uri::host).map(|proxy| format!("through the proxy {proxy}: "));
+    /// Connects to the manager, and returns the agent's end of the stream.
+    pub async fn open(&self, tls: ClientConfig) -> Result<Pipe<Down, Up>, LinkError> {
+        let route = self.proxy.as_ref().and_then(Uri::host).map(|proxy| format!("through the proxy {proxy}: "));
         let socket = dial(self.server.clone(), self.proxy.as_ref(), tls).await;
-        let socket = socket.map_err(|cause| format!("{}{cause}", way.unwrap_or_default()))?;
+        let socket = socket.map_err(|cause| LinkError::Transport(format!("{}{cause}", route.unwrap_or_default())))?;
         let opening = async {
             let (mut sender, connection) = client::conn::http2::Builder::new(TokioExecutor::new())
                 .initial_stream_window_size(WINDOW_BYTES)
                 .initial_connection_window_size(WINDOW_BYTES)
                 .handshake(socket)
                 .await
-                .map_err(|error| describe(&error))?;
+                .map_err(|error| LinkError::Transport(describe(&error)))?;
             let connection = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
             let service = tower::service_fn(move |request: http::Request<Body>| sender.send_request(request));
             let mut grpc = tonic::client::Grpc::with_origin(service, self.server.clone())
@@ -72,21 +74,22 @@ impl Destination {
             let (outgoing, mut queue) = mpsc::channel(QUEUED_MESSAGES);
             let request = tonic::Request::new(stream::poll_fn(move |context| queue.poll_recv(context)));
             let response = grpc.streaming(request, PathAndQuery::from_static(METHOD), ProstCodec::default()).await;
-            Ok(pipe(response.map_err(cause)?.into_inner(), outgoing, connection))
+            Ok(pipe(response.map_err(link_error)?.into_inner(), outgoing, connection))
         };
-        timeout(IDLE_TIMEOUT, opening)
-            .await
-            .unwrap_or_else(|_| Err(format!("it gave no answer within {IDLE_TIMEOUT:?}")))
+        timeout(IDLE_TIMEOUT, opening).await.unwrap_or(Err(LinkError::OpenTimedOut))
     }
 }
 
-/// The manager's end, once the caller has opened its stream. The deadline for that is the caller's to set.
+/// Returns the manager's end, once the caller has opened its stream. It sets no deadline.
 pub async fn accept(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    has_certificate: bool,
+    client_certificate: Option<&Certificate>,
 ) -> Option<Pipe<Up, Down>> {
-    let (window, largest) =
-        if has_certificate { (WINDOW_BYTES, LARGEST_MESSAGE) } else { (STRANGER_BYTES, STRANGER_BYTES as usize) };
+    let (window, largest) = if client_certificate.is_some() {
+        (WINDOW_BYTES, LARGEST_MESSAGE)
+    } else {
+        (ANONYMOUS_BYTES, ANONYMOUS_BYTES as usize)
+    };
     let (hand_over, handed_over) = oneshot::channel();
     let hand_over = Arc::new(Mutex::new(Some(hand_over)));
     let service = service_fn(move |request: http::Request<Incoming>| {
@@ -117,18 +120,18 @@ fn pipe<In: Send + 'static, Out>(
     outgoing: mpsc::Sender<Out>,
     connection: AbortOnDropHandle<()>,
 ) -> Pipe<In, Out> {
-    // It ends with the connection, so that whoever waits for that knows that a last message has left.
-    let incoming = messages.map_err(cause).chain(stream::once(connection).filter_map(async |_| None));
+    // The stream ends only with the connection, so that whoever waits for its end knows that a last message has left.
+    let incoming = messages.map_err(link_error).chain(stream::once(connection).filter_map(async |_| None));
     Pipe { incoming: incoming.boxed(), outgoing }
 }
 
-/// The text may be the other end's own.
-fn cause(status: Status) -> String {
+/// Converts a gRPC status. Its text may come from the other end, so it is cleaned and bounded.
+fn link_error(status: Status) -> LinkError {
     let text = std::error::Error::source(&status).map_or_else(|| status.message().into(), describe);
     if text.contains("close_notify") {
-        return "the other end has closed the connection".into();
+        return LinkError::Transport("the other end has closed the connection".into());
     }
-    text.chars().filter(|letter| !letter.is_control()).take(300).collect()
+    LinkError::Transport(text.chars().filter(|letter| !letter.is_control()).take(300).collect())
 }
 
 #[cfg(test)]

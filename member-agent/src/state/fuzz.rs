@@ -3,7 +3,7 @@
 #[path = "../../../tests/fuzz/inputs.rs"]
 mod inputs;
 
-use federation_link::wire::{Hold, Order, Remembered, Wish};
+use federation_link::wire::{DesiredCopy, DesiredState, Present, StoredType};
 use proptest::prelude::*;
 use prost::Message;
 use serde_json::json;
@@ -11,12 +11,16 @@ use serde_json::json;
 use self::inputs::*;
 use super::format::*;
 
-fn remembered(manifests: Vec<Vec<u8>>) -> Remembered {
-    let order = |(number, json): (usize, Vec<u8>)| {
-        let hold = Hold { json: Some(json.into()), ..Hold::default() };
-        Order { key: format!("shop/{number}-{}", hold.encoded_len()), wish: Some(Wish::Hold(hold)), ..Order::default() }
+fn stored_type(manifests: Vec<Vec<u8>>) -> StoredType {
+    let copy = |(number, json): (usize, Vec<u8>)| {
+        let present = Present { json: Some(json.into()), ..Present::default() };
+        DesiredCopy {
+            key: format!("shop/{number}-{}", present.encoded_len()),
+            state: Some(DesiredState::Present(present)),
+            ..DesiredCopy::default()
+        }
     };
-    Remembered { spec: None, orders: manifests.into_iter().enumerate().map(order).collect() }
+    StoredType { spec: None, copies: manifests.into_iter().enumerate().map(copy).collect() }
 }
 
 fn contents() -> impl Strategy<Value = Vec<u8>> {
@@ -24,18 +28,19 @@ fn contents() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn indexes() -> impl Strategy<Value = String> {
-    let run = prop::collection::vec((0..3_u8).prop_map(|part| digest("salt", &[part])), 0..8);
-    prop::collection::vec(run, 0..3).prop_map(|mut index| {
+    let segment = prop::collection::vec((0..3_u8).prop_map(|part| digest("salt", &[part])), 0..8);
+    prop::collection::vec(segment, 0..3).prop_map(|mut index| {
         index.sort();
         json!(index).to_string()
     })
 }
 
 #[test]
-fn the_largest_run_has_an_index_that_reads() {
-    let run =
-        runs(remembered(vec![vec![0; 500 << 10], vec![0; federation_plan::limits::MANIFEST.most]])).last().unwrap();
-    let index = vec![parts(&run).map(|part| digest("salt", part)).collect::<Vec<_>>()];
+fn the_largest_segment_has_an_index_that_reads() {
+    let segment = segments(stored_type(vec![vec![0; 500 << 10], vec![0; federation_plan::limits::MANIFEST.most]]))
+        .last()
+        .unwrap();
+    let index = vec![parts(&segment).map(|part| digest("salt", part)).collect::<Vec<_>>()];
     assert_eq!(read_index(&json!(index).to_string()), Some(index));
 }
 
@@ -44,14 +49,14 @@ proptest! {
 
     #[test]
     fn what_is_stored_is_read_back(manifests in prop::collection::vec(contents(), 0..30)) {
-        let (stored, mut index, mut read) = (remembered(manifests), Index::new(), Vec::new());
-        for run in runs(stored.clone()) {
-            index.push(parts(&run).map(|part| digest("salt", part)).collect());
-            let unpacked = parts(&run).flat_map(|part| unpack_as(&digest("salt", part), "salt", &pack(part).unwrap()).unwrap());
-            read.extend(Remembered::decode(&unpacked.collect::<Vec<_>>()[..]).unwrap().orders);
+        let (stored, mut index, mut read) = (stored_type(manifests), Index::new(), Vec::new());
+        for segment in segments(stored.clone()) {
+            index.push(parts(&segment).map(|part| digest("salt", part)).collect());
+            let unpacked = parts(&segment).flat_map(|part| unpack_as(&digest("salt", part), "salt", &pack(part).unwrap()).unwrap());
+            read.extend(StoredType::decode(&unpacked.collect::<Vec<_>>()[..]).unwrap().copies);
         }
         index.sort();
-        prop_assert!(read == stored.orders);
+        prop_assert!(read == stored.copies);
         prop_assert_eq!(read_index(&json!(index).to_string()), Some(index));
     }
 
@@ -65,9 +70,9 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_index_names_only_possible_secrets_and_no_run_twice(text in damaged(indexes())) {
+    fn a_damaged_index_names_only_possible_secrets_and_no_segment_twice(text in damaged(indexes())) {
         let index = read_index(&text).unwrap_or_default();
         prop_assert!(index.iter().flatten().all(|name| name.len() == 32 && name.chars().all(char::is_alphanumeric)));
-        prop_assert!(index.iter().all(|run| run.len() <= 6 && index.iter().filter(|other| *other == run).count() == 1));
+        prop_assert!(index.iter().all(|segment| segment.len() <= 6 && index.iter().filter(|other| *other == segment).count() == 1));
     }
 }

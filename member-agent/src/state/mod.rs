@@ -1,4 +1,4 @@
-//! Keeps the orders in the member, so that an agent that starts without its host knows what to repair.
+//! Stores the desired state in the member, so that an agent that starts without its host knows what to repair.
 
 mod format;
 #[cfg(test)]
@@ -6,7 +6,10 @@ mod fuzz;
 
 use std::time::Duration;
 
-use federation_link::{agent::Client, wire::Remembered};
+use federation_link::{
+    agent::{Client, Snapshot},
+    wire::StoredType,
+};
 use federation_runtime::{ApiError, Backoff};
 use k8s_openapi::ByteString;
 use prost::Message;
@@ -18,7 +21,7 @@ use tokio::{
 use self::format::Index;
 use crate::{
     health::AgentHealth,
-    secrets::{Data, RESTORE_AFTER, Secrets, text},
+    secrets::{RESTORE_AFTER, SecretData, Secrets, WriteError, text},
 };
 
 const INDEX_SECRET: &str = "member-agent-state";
@@ -28,55 +31,72 @@ const PART_KEY: &str = "orders.gz";
 const PART_LABEL: &str = "orders";
 /// Changes within this time share one save.
 const COALESCING: Duration = Duration::from_secs(2);
-/// The same for removals, which wait for the save.
+/// The coalescing time for removals, which wait for the save.
 const URGENT_COALESCING: Duration = Duration::from_millis(20);
 /// A pause lasts so many times as long as the last save, so that saving takes little from a burst of deliveries.
 const PAUSE_PER_SAVE: u32 = 9;
 const RETRY: Backoff = Backoff { longest: Duration::from_secs(10), ..Backoff::DEFAULT };
 
-pub struct State<'a> {
+pub struct StateStore<'a> {
     secrets: &'a Secrets,
-    /// What is stored, unless that is in doubt.
+    /// The index that is stored, or `None` if that is in doubt.
     index: Option<Index>,
-    /// The revision of the orders that are stored.
+    /// The revision of the desired state that is stored.
     revision: Option<u64>,
     copies: usize,
 }
 
-impl<'a> State<'a> {
-    /// What is missing or damaged is left out: an order that is not there removes nothing.
-    pub async fn load(secrets: &'a Secrets) -> Result<(Self, Vec<Remembered>), ApiError> {
+/// What a start finds in the member.
+pub struct Loaded<'a> {
+    pub store: StateStore<'a>,
+    pub stored: Vec<StoredType>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    #[error("cannot list Secrets: {0}")]
+    List(ApiError),
+    #[error(transparent)]
+    Compress(#[from] std::io::Error),
+    #[error(transparent)]
+    Write(#[from] WriteError),
+}
+
+impl<'a> StateStore<'a> {
+    /// Loads the stored state. What is missing or damaged is left out, which is safe: a copy without a desired state is
+    /// left alone.
+    pub async fn load(secrets: &'a Secrets) -> Result<Loaded<'a>, ApiError> {
         let mut index = secrets.read(INDEX_SECRET).await?.map_or(Some(Index::new()), |data| decode_index(&data));
-        let mut memory = Vec::new();
+        let mut types = Vec::new();
         for digests in index.clone().unwrap_or_default() {
-            match read_run(secrets, &digests).await? {
-                Some(run) => memory.push(run),
+            match read_segment(secrets, &digests).await? {
+                Some(segment) => types.push(segment),
                 None => index = None,
             }
         }
         if index.is_none() {
             tracing::warn!("some stored orders are damaged, or from a later release; the manager will give them again");
         }
-        Ok((Self { secrets, index, revision: Some(0), copies: count(&memory) }, memory))
+        Ok(Loaded { store: Self { secrets, index, revision: Some(0), copies: count(&types) }, stored: types })
     }
 
-    /// Never returns. `deleted` has the names of Secrets that have gone.
+    /// Saves after each change, and never returns. `deleted` has the names of Secrets that have gone.
     pub async fn keep(&mut self, client: &Client, mut deleted: mpsc::Receiver<String>, health: &AgentHealth) {
         let (mut unsaved, mut pause, mut failures) = (client.unsaved(), COALESCING, 0);
         loop {
             health.copies.set(self.copies as f64);
             let saved = self.revision;
             tokio::select! {
-            biased;
-                            _ = async { unsaved.wait_for(|now| Some(now.revision) != saved).await.is_ok() } => {}
-                            Some(name) = deleted.recv() => {
-                                if !self.uses(&name) {
-                                    continue;
-                                }
-                                tracing::warn!("storing the orders again, because Secret {name:?} was deleted");
-                                (self.index, self.revision, pause) = (None, None, RESTORE_AFTER);
-                            }
-                        }
+                biased;
+                _ = async { unsaved.wait_for(|now| Some(now.revision) != saved).await.is_ok() } => {}
+                Some(name) = deleted.recv() => {
+                    if !self.uses(&name) {
+                        continue;
+                    }
+                    tracing::warn!("storing the orders again, because Secret {name:?} was deleted");
+                    (self.index, self.revision, pause) = (None, None, RESTORE_AFTER);
+                }
+            }
             let _ = timeout(pause, async { unsaved.wait_for(|unsaved| unsaved.is_urgent).await.is_ok() }).await;
             sleep(URGENT_COALESCING).await;
             let began = Instant::now();
@@ -86,7 +106,7 @@ impl<'a> State<'a> {
             failures = if outcome.is_err() { failures + 1 } else { 0 };
             if let Err(cause) = outcome {
                 tracing::warn!("cannot store the orders: {cause}");
-                client.cannot_save(cause);
+                client.cannot_save(cause.to_string());
                 sleep(RETRY.after(failures)).await;
             }
         }
@@ -96,21 +116,22 @@ impl<'a> State<'a> {
         secret == INDEX_SECRET || self.index.iter().flatten().flatten().any(|digest| part_name(digest) == secret)
     }
 
-    /// New parts, then the index, then the deletion of old parts: wherever it stops, the stored state is whole.
-    pub async fn save(&mut self, client: &Client) -> Result<(), String> {
+    /// Writes the new parts, then the index, and then deletes the old parts. Wherever it stops, the stored state is
+    /// whole.
+    pub async fn save(&mut self, client: &Client) -> Result<(), SaveError> {
         if Some(client.unsaved().borrow().revision) == self.revision {
             return Ok(());
         }
-        let (revision, memory) = client.snapshot();
-        let copies = count(&memory);
-        let stored = self.secrets.list(PART_LABEL).await.map_err(|error| format!("cannot list Secrets: {error}"))?;
+        let Snapshot { revision, types } = client.snapshot();
+        let copies = count(&types);
+        let stored = self.secrets.list(PART_LABEL).await.map_err(SaveError::List)?;
         let mut index = Index::new();
-        for run in memory.into_iter().flat_map(format::runs) {
+        for segment in types.into_iter().flat_map(format::segments) {
             let mut digests = Vec::new();
-            for part in format::parts(&run) {
+            for part in format::parts(&segment) {
                 let digest = format::digest(&self.secrets.owner_uid, part);
                 if !stored.contains_key(&part_name(&digest)) || self.index.is_none() {
-                    let packed = format::pack(part).map_err(|error| error.to_string())?;
+                    let packed = format::pack(part)?;
                     self.secrets
                         .write(&part_name(&digest), PART_LABEL, [(PART_KEY.into(), ByteString(packed))].into())
                         .await?;
@@ -141,30 +162,30 @@ impl<'a> State<'a> {
     }
 }
 
-fn count(memory: &[Remembered]) -> usize {
-    memory.iter().map(|each| each.orders.len()).sum()
+fn count(types: &[StoredType]) -> usize {
+    types.iter().map(|each| each.copies.len()).sum()
 }
 
 fn part_name(digest: &str) -> String {
     format!("{INDEX_SECRET}-{digest}")
 }
 
-async fn read_run(secrets: &Secrets, digests: &[String]) -> Result<Option<Remembered>, ApiError> {
-    let mut run = Vec::new();
+async fn read_segment(secrets: &Secrets, digests: &[String]) -> Result<Option<StoredType>, ApiError> {
+    let mut segment = Vec::new();
     for digest in digests {
         let data = secrets.read(&part_name(digest)).await?.unwrap_or_default();
         let part = data.get(PART_KEY).and_then(|packed| format::unpack_as(digest, &secrets.owner_uid, &packed.0));
         let Some(part) = part else { return Ok(None) };
-        run.extend(part);
+        segment.extend(part);
     }
-    Ok(Remembered::decode(&run[..]).ok())
+    Ok(StoredType::decode(&segment[..]).ok())
 }
 
-fn decode_index(data: &Data) -> Option<Index> {
+fn decode_index(data: &SecretData) -> Option<Index> {
     format::read_index(text(data, INDEX_KEY)).filter(|_| text(data, VERSION_KEY) == format::VERSION)
 }
 
-fn encode_index(index: &Index) -> Data {
+fn encode_index(index: &Index) -> SecretData {
     let entries = [(VERSION_KEY, format::VERSION.into()), (INDEX_KEY, serde_json::json!(index).to_string())];
     entries.map(|(key, text)| (key.into(), ByteString(text.into()))).into()
 }

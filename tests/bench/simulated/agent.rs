@@ -35,18 +35,18 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self, member: Access, world: Arc<World>) {
         let connection = Connection::over(Api::new(Dialer::new(member.config(), Default::default()).unwrap()));
-        let deputy = Client::new(connection, &self.system_namespace, Vec::new());
+        let client = Client::new(connection, &self.system_namespace, Vec::new());
         let stay_linked = async {
             let identity = self.enrol().await;
             loop {
                 let (answer, Pipe { incoming, outgoing }) = self.call(Some(&identity), None).await;
                 assert!(matches!(answer, ToAgent::Welcome(_)));
                 world.counts.lock().welcomes += 1;
-                deputy.serve(incoming, &outgoing).await;
+                client.serve(incoming, &outgoing).await;
                 tokio::time::sleep(RETRY.after(1)).await;
             }
         };
-        tokio::join!(deputy.run(), stay_linked);
+        tokio::join!(client.run(), stay_linked);
     }
 
     async fn enrol(&self) -> Identity {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use federation_link::wire::{Answer, Down, Progress, Question, Reply, Sighting, ToAgent, ToManager, Want};
+use federation_link::wire::{Answer, CopyStatus, Down, ManifestRequest, Progress, Question, Reply, ToAgent, ToManager};
 use federation_plan::fleet::enrolment::Invitation;
 use federation_testkit::{Federation, config_map, eventually, federated, is_ready, member_status};
 use futures::future::join_all;
@@ -124,20 +124,25 @@ async fn an_agent_gets_only_its_own_copies_and_reports_only_for_itself() {
         let message = next(&mut pipe).await.unwrap();
         heard.extend(Down::from(message.clone()).encode_to_vec());
         let replies = match message {
-            ToAgent::Open(open) if open.spec.as_ref().unwrap().plural == "configmaps" => {
-                config_maps = Some(open.channel);
+            ToAgent::Subscribe(open) if open.spec.as_ref().unwrap().plural == "configmaps" => {
+                config_maps = Some(open.subscription);
                 vec![]
             }
             ToAgent::Question(question) => vec![healthy(&question)],
-            ToAgent::Order(order) if order.key == ours && !has_lied => {
+            ToAgent::Desired(order) if order.key == ours && !has_lied => {
                 has_lied = true;
-                let channel = config_maps.unwrap();
-                let gone =
-                    Sighting { channel, key: theirs.clone(), progress: Progress::Gone.into(), ..Sighting::default() };
-                let wants = [&theirs, &ours].map(|key| ToManager::Want(Want { channel, key: key.clone() }));
-                [ToManager::Sighting(gone)].into_iter().chain(wants).collect()
+                let subscription = config_maps.unwrap();
+                let gone = CopyStatus {
+                    subscription,
+                    key: theirs.clone(),
+                    progress: Progress::Gone.into(),
+                    ..CopyStatus::default()
+                };
+                let wants = [&theirs, &ours]
+                    .map(|key| ToManager::ManifestRequest(ManifestRequest { subscription, key: key.clone() }));
+                [ToManager::Status(gone)].into_iter().chain(wants).collect()
             }
-            ToAgent::Order(order) => {
+            ToAgent::Desired(order) => {
                 has_got_manifest = has_lied && String::from_utf8_lossy(&order.encode_to_vec()).contains("first");
                 vec![]
             }

@@ -201,7 +201,9 @@ impl Finder<'_> {
         let (destination, tls) =
             (Destination::new(address, None).map_err(anyhow::Error::msg)?, mutual::client(Some(&own), &authorities)?);
         let call = timeout(CONTACT_DEADLINE, async { QueryClient::connect(destination.open(tls).await?).await }).await;
-        let call = call.unwrap_or_else(|_| Err(format!("no answer within {CONTACT_DEADLINE:?}")));
+        let call = call.unwrap_or_else(|_| {
+            Err(federation_link::LinkError::Transport(format!("no answer within {CONTACT_DEADLINE:?}")))
+        });
         call.map_err(|cause| {
             anyhow!("its agent cannot be asked through the manager at {address} (see --manager-address): {cause}")
         })

@@ -7,43 +7,54 @@ use federation_runtime::ApiError;
 use prost::Message;
 use tokio::time::timeout;
 
-use super::Client;
+use super::client::Client;
 use crate::{
     convert::questions::{read_query, write_answer, write_topology},
-    wire::{self, Answer, LARGEST_MESSAGE, Subject, ToManager, Up},
+    wire::{self, Answer, LARGEST_MESSAGE, Query, ToManager, Up},
 };
 
+/// Why a question has no answer. The text goes to the manager.
+#[derive(Debug, thiserror::Error)]
+enum AnswerError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("the member refuses its agent ({0}); restore the agent's rights, or join it again")]
+    Refused(ApiError),
+    #[error("its agent cannot reach the API server: {0}")]
+    Unreachable(ApiError),
+    #[error("cannot change the agent's Deployment: {0}")]
+    Upgrade(ApiError),
+    #[error("{}", wire::UNKNOWN_QUESTION)]
+    UnknownQuestion,
+}
+
 impl Client {
-    pub(super) async fn reply(&self, wire::Question { number, deadline_millis, subject }: wire::Question) -> Up {
+    pub(super) async fn reply(&self, wire::Question { number, deadline_millis, query }: wire::Question) -> Up {
         let deadline = Duration::from_millis(deadline_millis.into());
-        let answer = timeout(deadline, self.answer(subject, deadline)).await;
-        let answer = answer.unwrap_or_else(|_| Err(ApiError::Deadline(deadline).to_string()));
+        let answer = timeout(deadline, self.answer(query, deadline)).await;
+        let answer = answer.unwrap_or(Err(ApiError::Deadline(deadline).into()));
         let reply = |answer| Up::from(ToManager::Reply(wire::Reply { number, answer: Some(answer) }));
-        Some(reply(answer.unwrap_or_else(Answer::Failed)))
+        Some(reply(answer.unwrap_or_else(|error| Answer::Failed(error.to_string()))))
             .filter(|reply| reply.encoded_len() <= LARGEST_MESSAGE)
             .unwrap_or_else(|| reply(Answer::Failed("the answer is too large for the link".into())))
     }
 
-    async fn answer(&self, subject: Option<Subject>, deadline: Duration) -> Result<Answer, String> {
-        match subject {
-            Some(Subject::Probe(())) => match self.connection.probe(&self.system_namespace, deadline).await {
+    async fn answer(&self, query: Option<Query>, deadline: Duration) -> Result<Answer, AnswerError> {
+        match query {
+            Some(Query::Probe(())) => match self.connection.probe(&self.system_namespace, deadline).await {
                 Ok(probe) => Ok(Answer::Healthy(probe.kubernetes_version)),
                 Err(ProbeError::Unhealthy) => Ok(Answer::Unhealthy(())),
-                Err(ProbeError::Credentials(error)) => {
-                    Err(format!("the member refuses its agent ({error}); restore the agent's rights, or join it again"))
-                }
-                Err(ProbeError::Unreachable(error)) => Err(format!("its agent cannot reach the API server: {error}")),
+                Err(ProbeError::Credentials(error)) => Err(AnswerError::Refused(error)),
+                Err(ProbeError::Unreachable(error)) => Err(AnswerError::Unreachable(error)),
             },
-            Some(Subject::Topology(())) => {
-                let topology = self.connection.topology().await.map_err(|error| error.to_string())?;
+            Some(Query::Topology(())) => {
+                let topology = self.connection.topology().await?;
                 Ok(Answer::Topology(write_topology(topology)))
             }
-            Some(Subject::Upgrade(upgrade)) => {
-                self.upgrade(&upgrade).await.map_err(|error| format!("cannot change the agent's Deployment: {error}"))
-            }
-            subject => {
-                let query = subject.and_then(read_query).ok_or(wire::UNKNOWN_QUESTION)?;
-                self.member.query(query, deadline).await.map(write_answer).map_err(|error| error.to_string())
+            Some(Query::Upgrade(upgrade)) => self.upgrade(&upgrade).await.map_err(AnswerError::Upgrade),
+            query => {
+                let query = query.and_then(read_query).ok_or(AnswerError::UnknownQuestion)?;
+                Ok(write_answer(self.member.query(query, deadline).await?))
             }
         }
     }

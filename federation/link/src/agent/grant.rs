@@ -1,4 +1,4 @@
-//! Whether the manager at the other end is sure to be the leader still.
+//! Tracks whether the manager at the other end is sure to be the leader still.
 //!
 //! Each grant counts from when its ping left, on our own clock, so no delay and no difference of clocks can stretch it.
 
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{outbox::IDLE_TIMEOUT, wire};
+use crate::{error::IDLE_TIMEOUT, wire};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -28,24 +28,24 @@ impl Grants {
         Self { until: now, last_received: now, pings: 0, next: Next::Ping { at: now } }
     }
 
-    pub fn holds(&self, now: Instant) -> bool {
+    pub fn is_valid(&self, now: Instant) -> bool {
         now < self.until
     }
 
-    /// When the stream is given up on, whatever else arrives.
-    pub fn patience(&self) -> Instant {
+    /// Returns when the stream is given up on for lack of a grant, whatever else arrives.
+    pub fn deadline(&self) -> Instant {
         self.last_received + IDLE_TIMEOUT
     }
 
-    /// When there is next something to do.
+    /// Returns when the next ping or the deadline is due.
     pub fn due(&self) -> Instant {
         match self.next {
             Next::Ping { at } => at,
-            Next::Grant { .. } => self.patience(),
+            Next::Grant { .. } => self.deadline(),
         }
     }
 
-    /// The number of the ping to send now, if one is due.
+    /// Returns the number of the ping to send now, if one is due.
     pub fn ping(&mut self, now: Instant) -> Option<u64> {
         matches!(self.next, Next::Ping { at } if at <= now).then(|| {
             self.next = Next::Grant { asked: now };
@@ -54,7 +54,7 @@ impl Grants {
         })
     }
 
-    pub fn take(&mut self, grant: &wire::Grant, now: Instant) {
+    pub fn receive(&mut self, grant: &wire::Grant, now: Instant) {
         if let Next::Grant { asked } = self.next
             && grant.ping == self.pings
         {

@@ -6,16 +6,18 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Client, Subject, grant::Grants};
+use super::{client::Client, grant::Grants, outgoing::Outgoing};
 use crate::{
-    outbox::{IDLE_TIMEOUT, Lane},
+    error::LinkError,
+    outbox::SendPriority,
     pipe::Incoming,
     wire::{Down, Question, ToAgent, Up},
 };
 
-/// What may wait for a grant. A leader sends that ahead of all else, so only what was under way can pile up.
-const MOST_HELD_BYTES: usize = 32 << 20;
-const HELD_OVERHEAD: usize = size_of::<ToAgent>();
+/// How much may wait for a grant. A leader sends a grant ahead of all else, so only what was already in flight can pile
+/// up.
+const MAX_BUFFERED_BYTES: usize = 32 << 20;
+const MESSAGE_OVERHEAD: usize = size_of::<ToAgent>();
 const QUESTIONS_AT_ONCE: usize = 64;
 const QUESTIONS_WAITING: usize = 1024;
 
@@ -23,74 +25,76 @@ struct Attached<'a>(&'a Client);
 
 impl Client {
     /// Runs a stream that has been welcomed, and returns why it ended. After that the agent acts alone.
-    pub async fn serve(&self, incoming: impl Incoming<Down>, outgoing: &mpsc::Sender<Up>) -> String {
+    pub async fn serve(&self, incoming: impl Incoming<Down>, outgoing: &mpsc::Sender<Up>) -> LinkError {
         self.outbox.open();
         let _attached = Attached(self);
-        let (pose, mut posed) = mpsc::channel(QUESTIONS_WAITING);
-        let posed = futures::stream::poll_fn(|context| posed.poll_recv(context));
-        let answer_all = posed.for_each_concurrent(QUESTIONS_AT_ONCE, async |question| {
+        let (questions, mut waiting_questions) = mpsc::channel(QUESTIONS_WAITING);
+        let waiting_questions = futures::stream::poll_fn(|context| waiting_questions.poll_recv(context));
+        let answer_all = waiting_questions.for_each_concurrent(QUESTIONS_AT_ONCE, async |question| {
             // The stream's end is noticed by those who read and write it.
             let _ = outgoing.send(self.reply(question).await).await;
         });
         tokio::select! {
             biased;
-            cause = self.listen(incoming, &pose) => cause,
-            cause = self.outbox.send_all(outgoing, |subject| Ok(self.state.lock().word(subject).map(Up::from))) => cause,
-            () = answer_all => String::new(),
+            cause = self.listen(incoming, &questions) => cause,
+            cause = self.outbox.send_all(outgoing, |item| Ok(self.state.lock().message_for(item).map(Up::from))) => cause,
+            () = answer_all => LinkError::ManagerClosed,
         }
     }
 
-    /// A message counts only under a grant. One that came without waits for the next, which vouches for it too.
-    async fn listen(&self, mut incoming: impl Incoming<Down>, pose: &mpsc::Sender<Question>) -> String {
-        let (mut grants, mut held, mut held_bytes) = (Grants::new(Instant::now()), Vec::new(), 0);
+    /// Reads the stream. A message is acted on only under a grant. One that came without a grant waits for the next,
+    /// which vouches for it too.
+    async fn listen(&self, mut incoming: impl Incoming<Down>, questions: &mpsc::Sender<Question>) -> LinkError {
+        let (mut grants, mut buffered, mut buffered_bytes) = (Grants::new(Instant::now()), Vec::new(), 0);
         loop {
             if let Some(number) = grants.ping(Instant::now()) {
-                self.outbox.push(Lane::Control, Subject::Ping(number));
+                self.outbox.push(SendPriority::Control, Outgoing::Ping(number));
             }
             let next = timeout_at(grants.due(), incoming.next()).await;
             let now = Instant::now();
-            // First, because what waited in the socket while this process was paused is as old as the pause.
-            if now >= grants.patience() || held_bytes > MOST_HELD_BYTES {
-                return format!("the manager has not confirmed for {IDLE_TIMEOUT:?} that it leads");
+            // This is checked first, because what waited in the socket while this process was paused is as old as the
+            // pause.
+            if now >= grants.deadline() || buffered_bytes > MAX_BUFFERED_BYTES {
+                return LinkError::NoGrant;
             }
             match next {
-                Ok(Some(Ok(Down { message: Some(ToAgent::Grant(grant)) }))) => grants.take(&grant, now),
+                Ok(Some(Ok(Down { message: Some(ToAgent::Grant(grant)) }))) => grants.receive(&grant, now),
                 Ok(Some(Ok(Down { message: Some(message) }))) => {
-                    held_bytes += HELD_OVERHEAD + message.encoded_len();
-                    held.push(message);
+                    buffered_bytes += MESSAGE_OVERHEAD + message.encoded_len();
+                    buffered.push(message);
                 }
                 Ok(Some(Ok(Down { message: None }))) | Err(_) => {}
                 Ok(Some(Err(cause))) => return cause,
-                Ok(None) => return "the manager closed the stream".into(),
+                Ok(None) => return LinkError::ManagerClosed,
             }
-            if grants.holds(now) {
-                held_bytes = 0;
-                if let Err(cause) = held.drain(..).try_for_each(|message| self.take(message, pose)) {
+            if grants.is_valid(now) {
+                buffered_bytes = 0;
+                if let Err(cause) = buffered.drain(..).try_for_each(|message| self.receive(message, questions)) {
                     return cause;
                 }
-                held.shrink_to(1);
+                buffered.shrink_to(1);
             }
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    fn take(&self, message: ToAgent, pose: &mpsc::Sender<Question>) -> Result<(), String> {
+    fn receive(&self, message: ToAgent, questions: &mpsc::Sender<Question>) -> Result<(), LinkError> {
         let mut state = self.state.lock();
         match message {
-            ToAgent::Order(order) => return state.order(&order),
-            ToAgent::CaughtUp(channel) => state.caught_up(channel),
-            ToAgent::Close(channel) => state.close(channel),
-            ToAgent::Adjourn(()) => state.act_alone(),
+            ToAgent::Desired(desired) => return state.set_desired(&desired),
+            ToAgent::CaughtUp(subscription) => state.caught_up(subscription),
+            ToAgent::Unsubscribe(subscription) => state.unsubscribe(subscription),
+            ToAgent::End(()) => state.act_alone(),
             ToAgent::Begin(()) => {
                 state.begin();
                 self.wake.notify_one();
             }
-            ToAgent::Open(open) => {
-                state.open(open.channel, open.spec.unwrap_or_default());
+            ToAgent::Subscribe(subscribe) => {
+                state.subscribe(subscribe.subscription, subscribe.spec.unwrap_or_default());
                 self.wake.notify_one();
             }
-            // Without room, the manager's deadline passes.
-            ToAgent::Question(question) => drop(pose.try_send(question)),
+            // If the queue is full, the question is dropped, and the manager's deadline for it passes.
+            ToAgent::Question(question) => drop(questions.try_send(question)),
             ToAgent::Welcome(_)
             | ToAgent::Refusal(_)
             | ToAgent::Trust(_)

@@ -1,35 +1,47 @@
-//! All of an agent's desks, and which of the manager's channels each one serves.
+//! The state of all types in the agent, and which of the manager's subscriptions each one serves.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_deliver::MemberClient;
-use futures::future::{Abortable, BoxFuture};
 use tokio::{sync::Notify, time::Instant};
 
-use super::{FORGET_AFTER, Subject, memory::Memory, type_state::TypeState};
+use super::{
+    outgoing::{Outgoing, TypeId},
+    saves::SaveTracker,
+    type_state::{TypeState, Work},
+};
 use crate::{
+    error::LinkError,
     outbox::Outbox,
     wire::{self, ToManager},
 };
 
-pub(super) type Work = Abortable<BoxFuture<'static, ()>>;
+/// How long after a manager's `Begin` the agent forgets the copies that the manager has not named. They are not
+/// repaired meanwhile, and forgetting one removes nothing.
+pub(super) const FORGET_AFTER: Duration = Duration::from_secs(60);
+
+/// What there is to store at one revision.
+pub struct Snapshot {
+    pub revision: u64,
+    pub types: Vec<wire::StoredType>,
+}
 
 pub(super) struct State {
     member: Arc<dyn MemberClient>,
-    outbox: Arc<Outbox<Subject>>,
+    outbox: Arc<Outbox<Outgoing>>,
     wake: Arc<Notify>,
-    desks: BTreeMap<u32, TypeState>,
-    last_desk: u32,
+    types: BTreeMap<TypeId, TypeState>,
+    last_id: TypeId,
     opened: Vec<Work>,
     mode: Mode,
-    pub memory: Memory,
+    pub saves: SaveTracker,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// A manager may be about to speak, and to say that what was stored no longer holds.
+    /// Nothing is written yet. A manager may be about to connect, and to say that what was stored is out of date.
     Starting,
-    Guided {
+    Connected {
         forget_at: Option<Instant>,
     },
     Alone,
@@ -38,16 +50,19 @@ enum Mode {
 impl State {
     pub fn new(
         member: Arc<dyn MemberClient>,
-        outbox: Arc<Outbox<Subject>>,
+        outbox: Arc<Outbox<Outgoing>>,
         wake: Arc<Notify>,
-        stored: Vec<wire::Remembered>,
+        stored: Vec<wire::StoredType>,
     ) -> Self {
-        let (desks, opened, memory) = Default::default();
-        let mut state = Self { member, outbox, wake, desks, last_desk: 0, opened, mode: Mode::Starting, memory };
-        for wire::Remembered { spec, orders } in stored {
+        let (types, opened, saves) = Default::default();
+        let mut state =
+            Self { member, outbox, wake, types, last_id: TypeId::default(), opened, mode: Mode::Starting, saves };
+        for wire::StoredType { spec, copies } in stored {
             let Some(spec) = spec else { continue };
-            let number = state.desk_for(spec);
-            state.desks.get_mut(&number).into_iter().for_each(|desk| desk.recall(&orders));
+            let id = state.type_for(spec);
+            if let Some(type_state) = state.types.get_mut(&id) {
+                type_state.restore(&copies);
+            }
         }
         state
     }
@@ -57,115 +72,120 @@ impl State {
     }
 
     pub fn note_runs(&mut self) {
-        for desk in self.desks.values_mut() {
-            desk.note_runs(&mut self.memory);
+        for type_state in self.types.values_mut() {
+            type_state.note_runs(&mut self.saves);
         }
     }
 
     pub fn forget_at(&self) -> Option<Instant> {
         match self.mode {
-            Mode::Guided { forget_at } => forget_at,
+            Mode::Connected { forget_at } => forget_at,
             _ => None,
         }
     }
 
     pub fn begin(&mut self) {
-        self.mode = Mode::Guided { forget_at: Some(Instant::now() + FORGET_AFTER) };
-        self.desks.values_mut().for_each(TypeState::suspend);
+        self.mode = Mode::Connected { forget_at: Some(Instant::now() + FORGET_AFTER) };
+        self.types.values_mut().for_each(TypeState::suspend);
     }
 
     pub fn act_alone(&mut self) {
         if std::mem::replace(&mut self.mode, Mode::Alone) != Mode::Alone {
-            // A desk that only observes is of no use without a manager.
-            self.desks.retain(|_, desk| !desk.spec.observes_only);
-            self.desks.values_mut().for_each(TypeState::act_alone);
+            // A type that is only observed is of no use without a manager.
+            self.types.retain(|_, type_state| !type_state.spec.observes_only);
+            self.types.values_mut().for_each(TypeState::act_alone);
         }
     }
 
     pub fn forget_unconfirmed(&mut self) {
         if self.forget_at().is_some_and(|at| at <= Instant::now()) {
-            self.mode = Mode::Guided { forget_at: None };
-            self.dismiss(|desk| desk.channel_number().is_none());
-            self.desks.values_mut().for_each(|desk| desk.forget_unconfirmed(&mut self.memory));
+            self.mode = Mode::Connected { forget_at: None };
+            self.remove_types(|type_state| type_state.subscription_id().is_none());
+            self.types.values_mut().for_each(|type_state| type_state.forget_unconfirmed(&mut self.saves));
         }
     }
 
     pub fn forget_all(&mut self) {
-        self.dismiss(|_| true);
+        self.remove_types(|_| true);
     }
 
-    pub fn open(&mut self, channel: u32, spec: wire::Spec) {
-        if matches!(self.mode, Mode::Guided { .. }) {
-            let number = self.desk_for(spec);
-            self.desks.get_mut(&number).into_iter().for_each(|desk| desk.bind(channel));
-            // What this desk held for an earlier channel may now go unnamed.
-            self.mode = Mode::Guided { forget_at: Some(Instant::now() + FORGET_AFTER) };
+    pub fn subscribe(&mut self, subscription: u32, spec: wire::TypeSpec) {
+        if matches!(self.mode, Mode::Connected { .. }) {
+            let id = self.type_for(spec);
+            if let Some(type_state) = self.types.get_mut(&id) {
+                type_state.subscribe(subscription);
+            }
+            // The new subscription may not name all copies that this type had under an earlier one.
+            self.mode = Mode::Connected { forget_at: Some(Instant::now() + FORGET_AFTER) };
         }
     }
 
-    pub fn close(&mut self, channel: u32) {
-        self.dismiss(|desk| desk.channel_number() == Some(channel));
+    pub fn unsubscribe(&mut self, subscription: u32) {
+        self.remove_types(|type_state| type_state.subscription_id() == Some(subscription));
     }
 
-    pub fn caught_up(&mut self, channel: u32) {
-        serving(&mut self.desks, channel).into_iter().for_each(TypeState::caught_up);
+    pub fn caught_up(&mut self, subscription: u32) {
+        if let Some(type_state) = subscribed(&mut self.types, subscription) {
+            type_state.caught_up();
+        }
     }
 
-    pub fn order(&mut self, order: &wire::Order) -> Result<(), String> {
-        serving(&mut self.desks, order.channel).map_or(Ok(()), |desk| desk.order(order, &mut self.memory))
+    pub fn set_desired(&mut self, message: &wire::DesiredCopy) -> Result<(), LinkError> {
+        subscribed(&mut self.types, message.subscription)
+            .map_or(Ok(()), |type_state| type_state.set_desired(message, &mut self.saves))
     }
 
-    pub fn change_memory(&mut self, change: impl FnOnce(&mut Memory)) {
-        change(&mut self.memory);
-        self.desks.values_mut().for_each(|desk| desk.resume_removals(&self.memory));
+    pub fn update_saves(&mut self, change: impl FnOnce(&mut SaveTracker)) {
+        change(&mut self.saves);
+        self.types.values_mut().for_each(|type_state| type_state.resume_removals(&self.saves));
     }
 
-    pub fn snapshot(&self) -> (u64, Vec<wire::Remembered>) {
-        let remembered = self.desks.values().map(TypeState::snapshot).filter(|each| !each.orders.is_empty());
-        (self.memory.revision(), remembered.collect())
+    pub fn snapshot(&self) -> Snapshot {
+        let types = self.types.values().map(TypeState::snapshot).filter(|each| !each.copies.is_empty());
+        Snapshot { revision: self.saves.revision(), types: types.collect() }
     }
 
-    pub fn word(&mut self, subject: Subject) -> Option<ToManager> {
-        match subject {
-            Subject::Ping(number) => Some(ToManager::Ping(number)),
-            Subject::Copy(desk, key) => self.desks.get_mut(&desk)?.word(&key, false, &self.memory),
-            Subject::Stirred(desk, key) => self.desks.get_mut(&desk)?.word(&key, true, &self.memory),
-            Subject::Listed { channel } => Some(ToManager::Listed(channel)),
-            Subject::Sweep(desk) => {
-                self.desks.get(&desk)?.sweep();
+    pub fn message_for(&mut self, item: Outgoing) -> Option<ToManager> {
+        match item {
+            Outgoing::Ping(id) => Some(ToManager::Ping(id)),
+            Outgoing::Copy(id, key, mode) => self.types.get_mut(&id)?.message_for(&key, mode, &self.saves),
+            Outgoing::Listed { subscription } => Some(ToManager::Listed(subscription)),
+            Outgoing::Sweep(id) => {
+                self.types.get(&id)?.sweep();
                 None
             }
         }
     }
 
-    /// The desk with this very spec. One for the same copies under other settings hands its orders on.
-    fn desk_for(&mut self, spec: wire::Spec) -> u32 {
-        let earlier = self.desks.iter().find(|(_, desk)| desk.is_for_the_same_copies(&spec));
+    /// Finds or opens the type with exactly this spec. A type for the same copies under other settings is replaced, and
+    /// hands on its desired state.
+    fn type_for(&mut self, spec: wire::TypeSpec) -> TypeId {
+        let earlier = self.types.iter().find(|(_, type_state)| type_state.is_for_the_same_copies(&spec));
         let earlier = match earlier {
-            Some((number, desk)) if desk.spec == spec => return *number,
-            earlier => earlier.map(|(number, _)| *number).and_then(|number| self.desks.remove(&number)),
+            Some((id, type_state)) if type_state.spec == spec => return *id,
+            earlier => earlier.map(|(id, _)| *id).and_then(|id| self.types.remove(&id)),
         };
-        self.last_desk += 1;
-        let (mut desk, work) =
-            TypeState::open(self.last_desk, spec, &*self.member, self.outbox.clone(), self.wake.clone());
-        if let Some(orders) = earlier.map(|earlier| earlier.snapshot().orders).filter(|orders| !orders.is_empty()) {
-            desk.recall(&orders);
-            self.memory.changed();
+        self.last_id = self.last_id.next();
+        let (mut type_state, work) =
+            TypeState::open(self.last_id, spec, &*self.member, self.outbox.clone(), self.wake.clone());
+        if let Some(copies) = earlier.map(|earlier| earlier.snapshot().copies).filter(|copies| !copies.is_empty()) {
+            type_state.restore(&copies);
+            self.saves.changed();
         }
         self.opened.push(work);
-        self.desks.insert(self.last_desk, desk);
-        self.last_desk
+        self.types.insert(self.last_id, type_state);
+        self.last_id
     }
 
-    fn dismiss(&mut self, is_chosen: impl Fn(&TypeState) -> bool) {
-        for (_, desk) in self.desks.extract_if(.., |_, desk| is_chosen(desk)) {
-            if desk.holds().next().is_some() {
-                self.memory.withdrew();
+    fn remove_types(&mut self, is_chosen: impl Fn(&TypeState) -> bool) {
+        for (_, type_state) in self.types.extract_if(.., |_, type_state| is_chosen(type_state)) {
+            if type_state.present_copies().next().is_some() {
+                self.saves.withdrew();
             }
         }
     }
 }
 
-fn serving(desks: &mut BTreeMap<u32, TypeState>, channel: u32) -> Option<&mut TypeState> {
-    desks.values_mut().find(|desk| desk.channel_number() == Some(channel))
+fn subscribed(types: &mut BTreeMap<TypeId, TypeState>, subscription: u32) -> Option<&mut TypeState> {
+    types.values_mut().find(|type_state| type_state.subscription_id() == Some(subscription))
 }

@@ -1,4 +1,4 @@
-//! One type in the agent: the orders that it has, and the channel of `deliver` that carries them out.
+//! One type in the agent: the desired state of its copies, and the `TypeSync` that applies it.
 
 use std::sync::Arc;
 
@@ -11,60 +11,65 @@ use federation_runtime::{
     Key, Priority,
     hash::{HashMap, HashSet},
 };
-use futures::future::{AbortHandle, abortable};
+use futures::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tracing::{Instrument, Span, instrument::Instrumented};
 
 use super::{
-    Subject,
-    memory::Memory,
+    fallback::{for_storage, remembered, suspended},
+    outgoing::{Outgoing, Report, TypeId},
     runs::SucceededRuns,
-    stand_ins::{lasting, remembered, suspended},
-    state::Work,
+    saves::SaveTracker,
 };
 use crate::{
     convert::{
-        orders::{Unread, read_order, read_permit, read_spec, write_order},
-        read_key, sightings,
+        desired::{Payload, ReadError, read_desired, read_permit, read_spec, write_desired},
+        read_key, status,
     },
-    outbox::{Lane, Outbox},
+    error::LinkError,
+    outbox::{Outbox, SendPriority},
     wire::{self, ToManager},
 };
 
+/// The future that drives one type's watch and writes. It ends when its [`TypeState`] is dropped.
+pub(super) type Work = Instrumented<Abortable<BoxFuture<'static, ()>>>;
+
 pub(super) struct TypeState {
-    number: u32,
-    pub spec: wire::Spec,
-    local: Arc<TypeSyncSpec>,
-    channel: Arc<dyn TypeSync>,
+    id: TypeId,
+    pub spec: wire::TypeSpec,
+    sync_spec: Arc<TypeSyncSpec>,
+    sync: Arc<dyn TypeSync>,
     stop: AbortHandle,
-    outbox: Arc<Outbox<Subject>>,
-    /// To hold or to vacate. Only the former outlast a manager's subscription.
-    orders: HashMap<Key, Desired>,
+    outbox: Arc<Outbox<Outgoing>>,
+    /// The copies that are to be present or absent. Only the former outlast a subscription.
+    desired: HashMap<Key, Desired>,
     succeeded: SucceededRuns,
     /// The copies that run once and have changed since [`Self::note_runs`].
     changed_runs: Arc<Mutex<HashSet<Key>>>,
     subscription: Option<Subscription>,
 }
 
-/// What one channel of the manager has said, and been told.
+/// What the manager has sent for this type in one subscription, and what it has been told.
 struct Subscription {
-    channel: u32,
+    id: u32,
     is_caught_up: bool,
-    copies: HashMap<Key, Exchange>,
-    /// Orders that wait until a revision has been stored.
+    copies: HashMap<Key, CopySync>,
+    /// The desired states that may remove a copy, and so wait until a revision has been stored.
     deferred: HashMap<Key, Deferred>,
 }
 
 #[derive(Default)]
-struct Exchange {
-    standing: Standing,
-    /// The fingerprint of the sighting that the manager has.
-    seen: u64,
+struct CopySync {
+    confirmation: Confirmation,
+    /// The fingerprint of the status that the manager has.
+    known_fingerprint: u64,
 }
 
+/// Whether the present subscription has stated the desired state of a copy.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Standing {
-    /// Any order that we have is from before, and is not followed.
+enum Confirmation {
+    /// Any desired state that the agent has is from before this subscription, and is not followed.
     #[default]
     Unconfirmed,
     LacksManifest {
@@ -82,87 +87,89 @@ struct Deferred {
 }
 
 impl TypeState {
-    /// `wake` is notified when there is work for [`Self::note_runs`].
+    /// Opens the type's `TypeSync`. `wake` is notified when there is work for [`Self::note_runs`].
     pub fn open(
-        number: u32,
-        spec: wire::Spec,
+        id: TypeId,
+        spec: wire::TypeSpec,
         member: &dyn MemberClient,
-        outbox: Arc<Outbox<Subject>>,
+        outbox: Arc<Outbox<Outgoing>>,
         wake: Arc<Notify>,
     ) -> (Self, Work) {
-        let local = Arc::new(read_spec(&spec));
-        let (notices, is_custom) = (outbox.clone(), !local.target.is_built_in() && !spec.observes_only);
+        let sync_spec = Arc::new(read_spec(&spec));
+        let (notices, is_custom) = (outbox.clone(), !sync_spec.target.is_built_in() && !spec.observes_only);
         let changed_runs = Arc::<Mutex<HashSet<Key>>>::default();
-        let runs = (local.target.runs_once() && !spec.observes_only).then(|| changed_runs.clone());
+        let runs = (sync_spec.target.runs_once() && !spec.observes_only).then(|| changed_runs.clone());
         let notify = move |notice: Notice<'_>| {
             if let (Some(runs), Notice::Progress(key)) = (&runs, notice) {
                 runs.lock().insert(key.clone());
                 wake.notify_one();
             }
-            let subject = match notice {
-                Notice::Progress(key) if is_custom => Subject::Stirred(number, key.clone()),
+            let item = match notice {
+                Notice::Progress(key) if is_custom => Outgoing::Copy(id, key.clone(), Report::Always),
                 Notice::Progress(key) | Notice::Unplanned(key) | Notice::Minor(key) => {
-                    Subject::Copy(number, key.clone())
+                    Outgoing::Copy(id, key.clone(), Report::IfChanged)
                 }
-                Notice::Listed => Subject::Sweep(number),
+                Notice::Listed => Outgoing::Sweep(id),
             };
-            notices.push(Lane::High, subject);
+            notices.push(SendPriority::High, item);
         };
-        let (channel, work) = member.open(local.clone(), Arc::new(notify));
+        let (sync, work) = member.open(sync_spec.clone(), Arc::new(notify));
         let (work, stop) = abortable(work);
-        let (orders, succeeded) = Default::default();
-        (Self { number, spec, local, channel, stop, outbox, orders, succeeded, changed_runs, subscription: None }, work)
+        let work = work.instrument(span(&sync_spec));
+        let (desired, succeeded) = Default::default();
+        (Self { id, spec, sync_spec, sync, stop, outbox, desired, succeeded, changed_runs, subscription: None }, work)
     }
 
-    /// Has each run stored that has succeeded since the last call.
-    pub fn note_runs(&mut self, memory: &mut Memory) {
+    /// Records each run that has succeeded since the last call, and has it stored at once.
+    pub fn note_runs(&mut self, saves: &mut SaveTracker) {
         let changed = std::mem::take(&mut *self.changed_runs.lock());
         for key in changed {
-            if let (Some(order), Some(observed)) = (self.orders.get(&key), self.channel.observed(&key))
-                && self.succeeded.note(&key, order, &observed)
+            if let (Some(desired), Some(observed)) = (self.desired.get(&key), self.sync.observed(&key))
+                && self.succeeded.note(&key, desired, &observed)
             {
-                memory.changed_urgently();
+                saves.changed_urgently();
             }
         }
     }
 
-    pub fn is_for_the_same_copies(&self, spec: &wire::Spec) -> bool {
+    pub fn is_for_the_same_copies(&self, spec: &wire::TypeSpec) -> bool {
         let own = &self.spec;
         (&own.federation_id, &own.group, &own.plural, own.observes_only)
             == (&spec.federation_id, &spec.group, &spec.plural, spec.observes_only)
     }
 
-    pub fn channel_number(&self) -> Option<u32> {
-        self.subscription.as_ref().map(|subscription| subscription.channel)
+    pub fn subscription_id(&self) -> Option<u32> {
+        self.subscription.as_ref().map(|subscription| subscription.id)
     }
 
-    pub fn holds(&self) -> impl Iterator<Item = (&Key, &Desired)> {
-        self.orders.iter().filter(|(_, order)| is_hold(order))
+    pub fn present_copies(&self) -> impl Iterator<Item = (&Key, &Desired)> {
+        self.desired.iter().filter(|(_, desired)| is_present(desired))
     }
 
-    pub fn snapshot(&self) -> wire::Remembered {
-        let write = |(key, order)| {
-            let mut message = write_order(key, Some(&lasting(order)), true);
-            if let Some(wire::Wish::Hold(hold)) = &mut message.wish {
-                hold.succeeded = self.succeeded.contains(key);
+    pub fn snapshot(&self) -> wire::StoredType {
+        let write = |(key, desired)| {
+            let mut message = write_desired(key, Some(&for_storage(desired)), Payload::WithManifest);
+            if let Some(wire::DesiredState::Present(present)) = &mut message.state {
+                present.succeeded = self.succeeded.contains(key);
             }
             message
         };
-        let mut orders: Vec<_> = self.holds().map(write).collect();
-        orders.sort_unstable_by(|one, other| one.key.cmp(&other.key));
-        wire::Remembered { spec: Some(self.spec.clone()), orders }
+        let mut copies: Vec<_> = self.present_copies().map(write).collect();
+        copies.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        wire::StoredType { spec: Some(self.spec.clone()), copies }
     }
 
-    /// Takes stored orders, and follows none of them yet.
-    pub fn recall(&mut self, stored: &[wire::Order]) {
+    /// Takes stored desired states, and follows none of them yet.
+    pub fn restore(&mut self, stored: &[wire::DesiredCopy]) {
+        let _span = span(&self.sync_spec).entered();
         for message in stored {
-            match (read_key(&message.key), read_order(message, &self.local, None)) {
-                (Ok(key), Ok(Some(order))) if is_hold(&order) => {
-                    if matches!(&message.wish, Some(wire::Wish::Hold(hold)) if hold.succeeded) {
-                        self.succeeded.insert(&key, &order);
+            match (read_key(&message.key), read_desired(message, &self.sync_spec, None)) {
+                (Ok(key), Ok(Some(desired))) if is_present(&desired) => {
+                    if matches!(&message.state, Some(wire::DesiredState::Present(present)) if present.succeeded) {
+                        self.succeeded.insert(&key, &desired);
                     }
-                    self.channel.set_desired(&key, suspended(&order), Priority::Low);
-                    self.orders.insert(key, order);
+                    self.sync.set_desired(&key, suspended(&desired), Priority::Low);
+                    self.desired.insert(key, desired);
                 }
                 _ => tracing::warn!(key = ?message.key, "skipping a stored order that cannot be read"),
             }
@@ -170,162 +177,178 @@ impl TypeState {
     }
 
     pub fn suspend(&mut self) {
-        self.unbind(suspended);
+        self.unsubscribe(suspended);
     }
 
     pub fn act_alone(&mut self) {
-        let runs_once = self.local.target.runs_once();
-        self.unbind(|order| remembered(order, runs_once));
+        let runs_once = self.sync_spec.target.runs_once();
+        self.unsubscribe(|desired| remembered(desired, runs_once));
     }
 
-    /// Ends every removal, and has the channel follow what `stand_in` makes of each order.
-    fn unbind(&mut self, stand_in: impl Fn(&Desired) -> Option<Arc<Desired>>) {
+    /// Ends the subscription and every removal, and has the `TypeSync` follow the `fallback` of each desired state.
+    fn unsubscribe(&mut self, fallback: impl Fn(&Desired) -> Option<Arc<Desired>>) {
         self.subscription = None;
-        self.orders.retain(|key, order| {
-            self.channel.set_desired(key, stand_in(order), Priority::Low);
-            is_hold(order)
+        self.desired.retain(|key, desired| {
+            self.sync.set_desired(key, fallback(desired), Priority::Low);
+            is_present(desired)
         });
     }
 
-    pub fn bind(&mut self, channel: u32) {
+    pub fn subscribe(&mut self, id: u32) {
         if self.subscription.is_some() {
             self.suspend();
         }
-        self.subscription = Some(Subscription {
-            channel,
-            is_caught_up: false,
-            copies: HashMap::default(),
-            deferred: HashMap::default(),
-        });
+        self.subscription =
+            Some(Subscription { id, is_caught_up: false, copies: HashMap::default(), deferred: HashMap::default() });
     }
 
     pub fn caught_up(&mut self) {
-        self.subscription.iter_mut().for_each(|subscription| subscription.is_caught_up = true);
+        if let Some(subscription) = &mut self.subscription {
+            subscription.is_caught_up = true;
+        }
         self.sweep();
     }
 
-    pub fn forget_unconfirmed(&mut self, memory: &mut Memory) {
+    pub fn forget_unconfirmed(&mut self, saves: &mut SaveTracker) {
         let Some(subscription) = &self.subscription else { return };
         let is_unconfirmed =
-            |key: &Key| subscription.copies.get(key).is_none_or(|exchange| exchange.standing == Standing::Unconfirmed);
-        for (key, _) in self.orders.extract_if(|key, _| is_unconfirmed(key)) {
-            self.channel.set_desired(&key, None, Priority::Low);
+            |key: &Key| subscription.copies.get(key).is_none_or(|copy| copy.confirmation == Confirmation::Unconfirmed);
+        for (key, _) in self.desired.extract_if(|key, _| is_unconfirmed(key)) {
+            self.sync.set_desired(&key, None, Priority::Low);
             self.succeeded.remove(&key);
-            memory.withdrew();
+            saves.withdrew();
         }
     }
 
-    pub fn order(&mut self, message: &wire::Order, memory: &mut Memory) -> Result<(), String> {
+    /// Takes the manager's desired state for one copy. One that may remove the copy waits until the manifest that it
+    /// replaces is no longer stored.
+    pub fn set_desired(&mut self, message: &wire::DesiredCopy, saves: &mut SaveTracker) -> Result<(), LinkError> {
         let key = read_key(&message.key)?;
         let Some(subscription) = &mut self.subscription else { return Ok(()) };
-        let (priority, lane) = if message.fresh { (Priority::High, Lane::High) } else { (Priority::Low, Lane::Low) };
-        // Later on, a sighting may be on its way that the manager did not have when it wrote.
-        let seen = if subscription.is_caught_up { 0 } else { message.seen };
-        let exchange = subscription.copies.entry(key.clone()).or_insert(Exchange { seen, ..Exchange::default() });
-        let was_confirmed = matches!(exchange.standing, Standing::Confirmed { .. });
-        self.outbox.push(lane, Subject::Copy(self.number, key.clone()));
+        let priority = if message.high_priority { Priority::High } else { Priority::Low };
+        // Once caught up, the agent ignores the manager's fingerprint: a status may be in flight that the manager did
+        // not have when it wrote.
+        let known_fingerprint = if subscription.is_caught_up { 0 } else { message.known_fingerprint };
+        let copy =
+            subscription.copies.entry(key.clone()).or_insert(CopySync { known_fingerprint, ..CopySync::default() });
+        let was_confirmed = matches!(copy.confirmation, Confirmation::Confirmed { .. });
+        self.outbox.push(priority.into(), Outgoing::Copy(self.id, key.clone(), Report::IfChanged));
 
-        let earlier = self.orders.remove(&key);
+        let earlier = self.desired.remove(&key);
         let was_deferred = subscription.deferred.remove(&key).is_some();
-        let mut order = match read_order(message, &self.local, earlier.as_ref()) {
-            Ok(order) => order,
-            Err(unread) => {
-                exchange.standing = Standing::LacksManifest { has_asked: false };
-                self.channel.set_desired(&key, earlier.as_ref().and_then(suspended), priority);
-                self.orders.extend(earlier.filter(is_hold).map(|earlier| (key.clone(), earlier)));
-                return match unread {
-                    Unread::NeedsManifest => Ok(()),
-                    Unread::Malformed => Err(format!("the order for {key} cannot be read; upgrade the agent")),
+        let mut desired = match read_desired(message, &self.sync_spec, earlier.as_ref()) {
+            Ok(desired) => desired,
+            Err(error) => {
+                copy.confirmation = Confirmation::LacksManifest { has_asked: false };
+                self.sync.set_desired(&key, earlier.as_ref().and_then(suspended), priority);
+                self.desired.extend(earlier.filter(is_present).map(|earlier| (key.clone(), earlier)));
+                return match error {
+                    ReadError::NeedsManifest => Ok(()),
+                    ReadError::Malformed => Err(LinkError::UnreadableDesired(key)),
                 };
             }
         };
-        self.succeeded.reconcile(&key, order.as_mut());
-        let is_unchanged = earlier.as_ref().zip(order.as_ref()).is_some_and(|(old, new)| old.is_like(new));
-        match (earlier.as_ref().is_some_and(is_hold), order.as_ref().is_some_and(is_hold)) {
-            (true, false) => memory.withdrew(),
-            (true, true) if !is_unchanged && order.as_ref().is_some_and(may_remove) => memory.withdrew(),
-            (_, true) if !is_unchanged => memory.changed(),
+        self.succeeded.reconcile(&key, desired.as_mut());
+        let is_unchanged = earlier.as_ref().zip(desired.as_ref()).is_some_and(|(old, new)| old.is_like(new));
+        match (earlier.as_ref().is_some_and(is_present), desired.as_ref().is_some_and(is_present)) {
+            (true, false) => saves.withdrew(),
+            (true, true) if !is_unchanged && desired.as_ref().is_some_and(may_remove) => saves.withdrew(),
+            (_, true) if !is_unchanged => saves.changed(),
             _ => {}
         }
-        let standing = order.clone().filter(|order| *order != Desired::Disown);
-        exchange.standing =
-            if standing.is_some() { Standing::Confirmed { serial: message.serial } } else { Standing::Unconfirmed };
-        self.orders.extend(standing.map(|order| (key.clone(), order)));
+        let lasting = desired.clone().filter(|desired| *desired != Desired::Disown);
+        copy.confirmation = if lasting.is_some() {
+            Confirmation::Confirmed { serial: message.serial }
+        } else {
+            Confirmation::Unconfirmed
+        };
+        self.desired.extend(lasting.map(|desired| (key.clone(), desired)));
 
         let permit = message.permit.as_ref().and_then(read_permit);
         let is_in_force = is_unchanged && was_confirmed && !was_deferred;
-        if order.as_ref().is_some_and(may_remove)
+        if desired.as_ref().is_some_and(may_remove)
             && !is_in_force
-            && let Some(revision) = memory.await_withdrawals()
+            && let Some(revision) = saves.await_withdrawals()
         {
-            self.channel.set_desired(&key, order.as_ref().and_then(suspended), priority);
+            self.sync.set_desired(&key, desired.as_ref().and_then(suspended), priority);
             subscription.deferred.insert(key, Deferred { revision, priority, permit });
             return Ok(());
         }
-        // Giving the order again would void the channel's finding that the copy must be replaced.
+        // Setting the desired state again would void the `TypeSync`'s finding that the copy must be replaced.
         if !(is_in_force && permit.is_some()) {
-            self.channel.set_desired(&key, order.map(Arc::new), priority);
+            self.sync.set_desired(&key, desired.map(Arc::new), priority);
         }
-        permit.into_iter().for_each(|removal| self.channel.permit(&key, removal));
+        if let Some(removal) = permit {
+            self.sync.permit(&key, removal);
+        }
         Ok(())
     }
 
-    pub fn resume_removals(&mut self, memory: &Memory) {
+    /// Applies the deferred desired states whose revision has been stored, and reports on all deferred ones.
+    pub fn resume_removals(&mut self, saves: &SaveTracker) {
         let Some(subscription) = &mut self.subscription else { return };
         subscription.deferred.retain(|key, Deferred { revision, priority, permit }| {
-            self.outbox.push(Lane::High, Subject::Copy(self.number, key.clone()));
-            if memory.has(*revision) {
-                self.channel.set_desired(key, self.orders.get(key).cloned().map(Arc::new), *priority);
-                permit.take().into_iter().for_each(|removal| self.channel.permit(key, removal));
+            self.outbox.push(SendPriority::High, Outgoing::Copy(self.id, key.clone(), Report::IfChanged));
+            if saves.has(*revision) {
+                self.sync.set_desired(key, self.desired.get(key).cloned().map(Arc::new), *priority);
+                if let Some(removal) = permit.take() {
+                    self.sync.permit(key, removal);
+                }
             }
-            !memory.has(*revision)
+            !saves.has(*revision)
         });
     }
 
-    /// Has every copy looked at, and then the manager told that there are no others.
+    /// Queues the status of every copy, and then the message that there are no others.
     pub fn sweep(&self) {
-        let Some(subscription) = self.subscription.as_ref().filter(|it| it.is_caught_up && self.channel.is_listed())
+        let Some(subscription) = self.subscription.as_ref().filter(|it| it.is_caught_up && self.sync.is_listed())
         else {
             return;
         };
-        for key in subscription.copies.keys().cloned().chain(self.channel.keys()) {
-            self.outbox.push(Lane::Low, Subject::Copy(self.number, key));
+        for key in subscription.copies.keys().cloned().chain(self.sync.keys()) {
+            self.outbox.push(SendPriority::Low, Outgoing::Copy(self.id, key, Report::IfChanged));
         }
-        self.outbox.push(Lane::Low, Subject::Listed { channel: subscription.channel });
+        self.outbox.push(SendPriority::Low, Outgoing::Listed { subscription: subscription.id });
     }
 
-    /// What the manager should hear of this copy. Unless `is_stirred`, that is nothing which it has heard before.
-    pub fn word(&mut self, key: &Key, is_stirred: bool, memory: &Memory) -> Option<ToManager> {
+    /// Returns the message that the manager should get about this copy, if any.
+    pub fn message_for(&mut self, key: &Key, mode: Report, saves: &SaveTracker) -> Option<ToManager> {
         let subscription = self.subscription.as_mut().filter(|it| it.is_caught_up || it.copies.contains_key(key))?;
-        let (channel, exchange) = (subscription.channel, subscription.copies.entry(key.clone()).or_default());
-        let (serial, report) = match exchange.standing {
-            Standing::LacksManifest { has_asked: false } => {
-                exchange.standing = Standing::LacksManifest { has_asked: true };
-                return Some(ToManager::Want(wire::Want { channel, key: key.to_string() }));
+        let (id, copy) = (subscription.id, subscription.copies.entry(key.clone()).or_default());
+        let (serial, sync_status) = match copy.confirmation {
+            Confirmation::LacksManifest { has_asked: false } => {
+                copy.confirmation = Confirmation::LacksManifest { has_asked: true };
+                return Some(ToManager::ManifestRequest(wire::ManifestRequest {
+                    subscription: id,
+                    key: key.to_string(),
+                }));
             }
-            Standing::LacksManifest { has_asked: true } => return None,
-            Standing::Unconfirmed => (0, SyncStatus::Pending),
-            Standing::Confirmed { serial } if subscription.deferred.contains_key(key) => {
-                (serial, awaiting_save(memory))
+            Confirmation::LacksManifest { has_asked: true } => return None,
+            Confirmation::Unconfirmed => (0, SyncStatus::Pending),
+            Confirmation::Confirmed { serial } if subscription.deferred.contains_key(key) => {
+                (serial, awaiting_save(saves))
             }
-            Standing::Confirmed { serial } => (serial, self.channel.status(key)),
+            Confirmation::Confirmed { serial } => (serial, self.sync.status(key)),
         };
-        // Until the list, what the manager has is better than what we know.
-        if report == SyncStatus::Pending && !self.channel.is_listed() {
+        // Until the type is listed, the status that the manager has is better than ours.
+        if sync_status == SyncStatus::Pending && !self.sync.is_listed() {
             return None;
         }
         let observed = self
-            .channel
+            .sync
             .observed(key)
-            .or_else(|| self.succeeded.observed(key).filter(|_| report == SyncStatus::Finished));
-        let sighting = sightings::write(serial, report, self.channel.has_copy(key), observed.as_deref());
-        let fingerprint = sightings::fingerprint(&sighting);
-        let is_news = std::mem::replace(&mut exchange.seen, fingerprint) != fingerprint;
-        if fingerprint == 0 && exchange.standing == Standing::Unconfirmed && subscription.is_caught_up {
+            .or_else(|| self.succeeded.observed(key).filter(|_| sync_status == SyncStatus::Finished));
+        let status = wire::CopyStatus {
+            has_copy: self.sync.has_copy(key),
+            ..status::write(serial, sync_status, observed.as_deref())
+        };
+        let fingerprint = status::fingerprint(&status);
+        let is_news = std::mem::replace(&mut copy.known_fingerprint, fingerprint) != fingerprint;
+        if fingerprint == 0 && copy.confirmation == Confirmation::Unconfirmed && subscription.is_caught_up {
             subscription.copies.remove(key);
         }
-        (is_news || is_stirred)
-            .then(|| ToManager::Sighting(wire::Sighting { channel, key: key.to_string(), ..sighting }))
+        (is_news || mode == Report::Always)
+            .then(|| ToManager::Status(wire::CopyStatus { subscription: id, key: key.to_string(), ..status }))
     }
 }
 
@@ -335,17 +358,22 @@ impl Drop for TypeState {
     }
 }
 
-fn is_hold(order: &Desired) -> bool {
-    order.manifest().is_some()
+fn span(spec: &TypeSyncSpec) -> Span {
+    tracing::warn_span!("sync", r#type = %spec.resource.qualified_name())
 }
 
-/// Such an order waits for a save, or a restart could make the old copy again from the order before it.
-fn may_remove(order: &Desired) -> bool {
-    matches!(order, Desired::Absent { .. }) || order.options().recreate_if_immutable
+fn is_present(desired: &Desired) -> bool {
+    desired.manifest().is_some()
 }
 
-fn awaiting_save(memory: &Memory) -> SyncStatus {
-    memory.failure.as_ref().map_or(SyncStatus::Pending, |cause| {
+/// Whether applying this may delete the copy. It then waits for a save, or a restart could create the old copy again
+/// from the stored desired state.
+fn may_remove(desired: &Desired) -> bool {
+    matches!(desired, Desired::Absent { .. }) || desired.options().recreate_if_immutable
+}
+
+fn awaiting_save(saves: &SaveTracker) -> SyncStatus {
+    saves.failure.as_ref().map_or(SyncStatus::Pending, |cause| {
         let message = format!("the copy stays until the agent can store its state in the member: {cause}");
         SyncStatus::Problem(Problem::transient(Reason::DeletionFailed, message))
     })

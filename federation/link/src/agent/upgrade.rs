@@ -4,7 +4,7 @@ use federation_crds::marks::{EARLIER_IMAGE_ANNOTATION, FIELD_MANAGER};
 use federation_runtime::{ApiError, Key, Request, Resource};
 use serde_json::{Value, json};
 
-use super::Client;
+use super::client::Client;
 use crate::{
     joining::AGENT_NAME,
     wire::{Answer, Upgrade},

@@ -1,4 +1,4 @@
-//! Questions and their answers.
+//! Converts questions and their answers.
 
 use std::iter::repeat_n;
 
@@ -7,79 +7,84 @@ use federation_plan::{replicas::Pod, shorten};
 use federation_runtime::{ApiError, Key, Resource};
 
 use super::{
-    orders::{read_order, read_spec, write_order, write_spec},
-    read_key,
+    desired::{Payload, read_desired, read_spec, write_desired, write_spec},
+    key::read_key,
 };
-use crate::wire::{self, Subject};
+use crate::wire;
 
 /// Names from an agent end up in statuses on the host, so their length and number are bounded.
 const LONGEST_NAME: usize = 253;
 const MOST_NAMES: usize = 256;
 
-pub(crate) fn write_query(query: Query) -> Subject {
-    let reference = |Resource { group, version, plural }, key: Key| wire::Reference {
+pub(crate) fn write_query(query: Query) -> wire::Query {
+    let reference = |Resource { group, version, plural }, key: Key| wire::ObjectRef {
         group,
         version,
         plural,
         key: key.to_string(),
     };
     match query {
-        Query::Object { resource, key } => Subject::Object(reference(resource, key)),
-        Query::Scale { resource, key } => Subject::Scale(reference(resource, key)),
-        Query::Pods { namespace, selector } => Subject::Pods(wire::PodSelector { namespace, selector }),
-        Query::FailingApis => Subject::FailingApis(()),
+        Query::Object { resource, key } => wire::Query::Object(reference(resource, key)),
+        Query::Scale { resource, key } => wire::Query::Scale(reference(resource, key)),
+        Query::Pods { namespace, selector } => wire::Query::Pods(wire::PodSelector { namespace, selector }),
+        Query::FailingApis => wire::Query::FailingApis(()),
         Query::NamespaceOccupants { name, federation_id } => {
-            Subject::NamespaceOccupants(wire::Occupied { name, federation_id })
+            wire::Query::NamespaceOccupants(wire::NamespaceRef { name, federation_id })
         }
         Query::OwnObjects { namespace, federation } => {
-            Subject::OwnObjects(wire::Occupied { name: namespace, federation_id: federation })
+            wire::Query::OwnObjects(wire::NamespaceRef { name: namespace, federation_id: federation })
         }
-        Query::KeptCopies { namespace, judged } if judged.is_empty() => Subject::Leftovers(namespace),
-        Query::KeptCopies { namespace, judged } => Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }),
-        Query::DefinitionOccupants { name } => Subject::DefinitionOccupants(name),
+        Query::KeptCopies { namespace, judged } if judged.is_empty() => wire::Query::KeptCopies(namespace),
+        Query::KeptCopies { namespace, judged } => {
+            wire::Query::OtherKeptCopies(wire::OtherKeptCopies { namespace, judged })
+        }
+        Query::DefinitionOccupants { name } => wire::Query::DefinitionOccupants(name),
         Query::DependentClaims { group, kind, key } => {
-            Subject::DependentClaims(wire::Owner { group, kind, key: key.to_string() })
+            wire::Query::DependentClaims(wire::Owner { group, kind, key: key.to_string() })
         }
-        Query::DryRun { spec, key, desired: order } => {
-            let (spec, order) = (Some(write_spec(&spec)), Some(write_order(&key, Some(&order), true)));
-            Subject::Rehearse(wire::Rehearsal { spec, order }.into())
+        Query::DryRun { spec, key, desired } => {
+            let (spec, desired) =
+                (Some(write_spec(&spec)), Some(write_desired(&key, Some(&desired), Payload::WithManifest)));
+            wire::Query::DryRun(wire::DryRun { spec, desired }.into())
         }
-        Query::Copies(spec) => Subject::Copies(write_spec(&spec)),
-        Query::UncheckedCopies(spec) => Subject::UncheckedCopies(write_spec(&spec)),
+        Query::Copies(spec) => wire::Query::Copies(write_spec(&spec)),
+        Query::UncheckedCopies(spec) => wire::Query::UncheckedCopies(write_spec(&spec)),
     }
 }
 
-/// `None` for a subject that is no query.
-pub(crate) fn read_query(subject: Subject) -> Option<Query> {
-    let resource = |named: &wire::Reference| Resource::new(&named.group, &named.version, &named.plural);
-    Some(match subject {
-        Subject::Object(named) => Query::Object { resource: resource(&named), key: read_key(&named.key).ok()? },
-        Subject::Scale(named) => Query::Scale { resource: resource(&named), key: read_key(&named.key).ok()? },
-        Subject::Pods(wire::PodSelector { namespace, selector }) => Query::Pods { namespace, selector },
-        Subject::FailingApis(()) => Query::FailingApis,
-        Subject::NamespaceOccupants(wire::Occupied { name, federation_id }) => {
+/// Returns `None` for a malformed query, and for those that the agent answers without its `MemberClient`.
+pub(crate) fn read_query(query: wire::Query) -> Option<Query> {
+    let resource = |named: &wire::ObjectRef| Resource::new(&named.group, &named.version, &named.plural);
+    Some(match query {
+        wire::Query::Object(named) => Query::Object { resource: resource(&named), key: read_key(&named.key).ok()? },
+        wire::Query::Scale(named) => Query::Scale { resource: resource(&named), key: read_key(&named.key).ok()? },
+        wire::Query::Pods(wire::PodSelector { namespace, selector }) => Query::Pods { namespace, selector },
+        wire::Query::FailingApis(()) => Query::FailingApis,
+        wire::Query::NamespaceOccupants(wire::NamespaceRef { name, federation_id }) => {
             Query::NamespaceOccupants { name, federation_id }
         }
-        Subject::OwnObjects(wire::Occupied { name, federation_id }) => {
+        wire::Query::OwnObjects(wire::NamespaceRef { name, federation_id }) => {
             Query::OwnObjects { namespace: name, federation: federation_id }
         }
-        Subject::Leftovers(namespace) => Query::KeptCopies { namespace, judged: Vec::new() },
-        Subject::OtherLeftovers(wire::OtherLeftovers { namespace, judged }) => Query::KeptCopies { namespace, judged },
-        Subject::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
-        Subject::DependentClaims(wire::Owner { group, kind, key }) => {
+        wire::Query::KeptCopies(namespace) => Query::KeptCopies { namespace, judged: Vec::new() },
+        wire::Query::OtherKeptCopies(wire::OtherKeptCopies { namespace, judged }) => {
+            Query::KeptCopies { namespace, judged }
+        }
+        wire::Query::DefinitionOccupants(name) => Query::DefinitionOccupants { name },
+        wire::Query::DependentClaims(wire::Owner { group, kind, key }) => {
             Query::DependentClaims { group, kind, key: read_key(&key).ok()? }
         }
-        Subject::Rehearse(rehearsal) => {
-            let (spec, order) = (read_spec(&rehearsal.spec?), rehearsal.order?);
+        wire::Query::DryRun(dry_run) => {
+            let (spec, desired) = (read_spec(&dry_run.spec?), dry_run.desired?);
             Query::DryRun {
-                key: read_key(&order.key).ok()?,
-                desired: read_order(&order, &spec, None).ok()??,
+                key: read_key(&desired.key).ok()?,
+                desired: read_desired(&desired, &spec, None).ok()??,
                 spec: spec.into(),
             }
         }
-        Subject::Copies(spec) => Query::Copies(read_spec(&spec).into()),
-        Subject::UncheckedCopies(spec) => Query::UncheckedCopies(read_spec(&spec).into()),
-        Subject::Probe(()) | Subject::Topology(()) | Subject::Upgrade(_) => return None,
+        wire::Query::Copies(spec) => Query::Copies(read_spec(&spec).into()),
+        wire::Query::UncheckedCopies(spec) => Query::UncheckedCopies(read_spec(&spec).into()),
+        wire::Query::Probe(()) | wire::Query::Topology(()) | wire::Query::Upgrade(_) => return None,
     })
 }
 
@@ -128,7 +133,7 @@ pub(crate) fn read_topology(wire::Topology { zones, region, nodes }: wire::Topol
     Topology { zones: read_names(zones).collect(), region: region.as_deref().map(read_name), nodes }
 }
 
-/// For an answer that is not of the kind that was asked for.
+/// Returns the error for an answer that is not of the kind that was asked for.
 pub(crate) fn read_failure(answer: wire::Answer) -> ApiError {
     ApiError::Transport(match answer {
         wire::Answer::Failed(cause) => shorten(&cause, 1024),

@@ -7,13 +7,18 @@ use federation_plan::copy::{Desired, Observed, Removal};
 use federation_runtime::{ApiError, Key, Priority};
 use futures::future::BoxFuture;
 
-use super::{Peer, RemoteCache, State, Subject};
-use crate::{convert::questions, outbox::Lane};
+use super::{
+    peer::Peer,
+    remote_cache::RemoteCache,
+    state::{Outgoing, State},
+};
+use crate::{convert::questions, outbox::SendPriority};
 
-/// While this lasts, the agent follows the controllers. After it, the agent goes on with what it was last told.
+/// The controllers' use of a pull member. While it lasts, the agent follows them. After it, the agent goes on with the
+/// desired state that it has.
 ///
-/// A channel that closes within it stands for a type that is no longer delivered. So drop this first when the member
-/// is given up on.
+/// A `TypeSync` that closes during the delivery stands for a type that is no longer delivered, which the agent then
+/// forgets. So drop the delivery first when the member is given up on.
 pub struct Delivery(PullMember);
 
 #[derive(Clone)]
@@ -22,12 +27,12 @@ struct PullMember {
     delivery: u32,
 }
 
-struct PullChannel {
+struct RemoteTypeSync {
     peer: Arc<Peer>,
     number: u32,
 }
 
-struct CloseOnDrop(Arc<PullChannel>);
+struct CloseOnDrop(Arc<RemoteTypeSync>);
 
 impl Peer {
     pub fn deliver(self: &Arc<Self>) -> Delivery {
@@ -35,7 +40,7 @@ impl Peer {
         let delivery = state.next_number();
         state.caches.clear();
         state.delivery = Some(delivery);
-        state.tell(Lane::Control, Subject::Begin(delivery));
+        state.enqueue(SendPriority::Control, Outgoing::Begin(delivery));
         Delivery(PullMember { peer: self.clone(), delivery })
     }
 }
@@ -51,7 +56,7 @@ impl Drop for Delivery {
         let mut state = self.0.peer.state.lock();
         if let Some(delivery) = state.delivery.take_if(|delivery| *delivery == self.0.delivery) {
             state.caches.clear();
-            state.tell(Lane::Control, Subject::Adjourn(delivery));
+            state.enqueue(SendPriority::Control, Outgoing::End(delivery));
         }
     }
 }
@@ -62,15 +67,15 @@ impl MemberClient for PullMember {
         let number = state.next_number();
         if state.delivery == Some(self.delivery) {
             state.caches.insert(number, RemoteCache::new(spec, notify));
-            state.announce_channel(number);
+            state.subscribe(number);
         }
-        let channel = Arc::new(PullChannel { peer: self.peer.clone(), number });
-        let close = CloseOnDrop(channel.clone());
+        let sync = Arc::new(RemoteTypeSync { peer: self.peer.clone(), number });
+        let close = CloseOnDrop(sync.clone());
         let stay_open = async move {
             let _close = close;
             std::future::pending().await
         };
-        (channel, Box::pin(stay_open))
+        (sync, Box::pin(stay_open))
     }
 
     fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
@@ -82,17 +87,17 @@ impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         let mut state = self.0.peer.state.lock();
         if state.caches.remove(&self.0.number).is_some() {
-            state.tell(Lane::Control, Subject::Close(self.0.number));
+            state.enqueue(SendPriority::Control, Outgoing::Unsubscribe(self.0.number));
         }
     }
 }
 
-impl PullChannel {
+impl RemoteTypeSync {
     fn read<T>(&self, read: impl FnOnce(&RemoteCache) -> T) -> Option<T> {
         self.peer.state.lock().caches.get(&self.number).map(read)
     }
 
-    /// `change` returns whether the agent must be told.
+    /// Changes the cache's entry for `key`. `change` returns whether the agent must be told.
     fn change(&self, key: &Key, priority: Priority, change: impl FnOnce(&mut RemoteCache) -> bool) {
         let state: &mut State = &mut self.peer.state.lock();
         let is_connected = state.session.is_some();
@@ -101,16 +106,15 @@ impl PullChannel {
             return;
         }
         if !is_connected {
-            return cache.drop_if_blank(key);
+            return cache.drop_if_empty(key);
         }
-        let lane = if priority == Priority::High { Lane::High } else { Lane::Low };
-        state.tell(lane, Subject::Order(self.number, key.clone()));
+        state.enqueue(priority.into(), Outgoing::Desired(self.number, key.clone()));
     }
 }
 
-impl TypeSync for PullChannel {
-    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, priority: Priority) {
-        self.change(key, priority, |cache| cache.order(key, order, priority));
+impl TypeSync for RemoteTypeSync {
+    fn set_desired(&self, key: &Key, desired: Option<Arc<Desired>>, priority: Priority) {
+        self.change(key, priority, |cache| cache.set_desired(key, desired, priority));
     }
 
     fn permit(&self, key: &Key, removal: Removal) {
@@ -118,7 +122,7 @@ impl TypeSync for PullChannel {
     }
 
     fn status(&self, key: &Key) -> SyncStatus {
-        self.read(|cache| cache.report(key)).unwrap_or(SyncStatus::Pending)
+        self.read(|cache| cache.status(key)).unwrap_or(SyncStatus::Pending)
     }
 
     fn has_copy(&self, key: &Key) -> bool {

@@ -32,11 +32,11 @@ fn every_field_keeps_its_tag_and_encoding() {
         message: Some(ToAgent::Rekey(())) => "2200",
         message: Some(ToAgent::Grant(Grant::default())) => "2a00",
         message: Some(ToAgent::Begin(())) => "3200",
-        message: Some(ToAgent::Adjourn(())) => "3a00",
-        message: Some(ToAgent::Open(Open::default())) => "4200",
-        message: Some(ToAgent::Order(Order::default())) => "4a00",
+        message: Some(ToAgent::End(())) => "3a00",
+        message: Some(ToAgent::Subscribe(Subscribe::default())) => "4200",
+        message: Some(ToAgent::Desired(DesiredCopy::default())) => "4a00",
         message: Some(ToAgent::CaughtUp(u32::MAX)) => "50ffffffff0f",
-        message: Some(ToAgent::Close(u32::MAX)) => "58ffffffff0f",
+        message: Some(ToAgent::Unsubscribe(u32::MAX)) => "58ffffffff0f",
         message: Some(ToAgent::Question(Question::default())) => "6200",
         message: Some(ToAgent::Reply(Reply::default())) => "6a00",
     });
@@ -44,8 +44,8 @@ fn every_field_keeps_its_tag_and_encoding() {
         message: Some(ToManager::Hello(Hello::default())) => "0a00",
         message: Some(ToManager::PublicKey(vec![255])) => "1201ff",
         message: Some(ToManager::Ping(u64::MAX)) => "18ffffffffffffffffff01",
-        message: Some(ToManager::Sighting(Sighting::default())) => "2200",
-        message: Some(ToManager::Want(Want::default())) => "2a00",
+        message: Some(ToManager::Status(CopyStatus::default())) => "2200",
+        message: Some(ToManager::ManifestRequest(ManifestRequest::default())) => "2a00",
         message: Some(ToManager::Listed(u32::MAX)) => "30ffffffff0f",
         message: Some(ToManager::Reply(Reply::default())) => "3a00",
         message: Some(ToManager::Inquiry(Inquiry::default())) => "4200",
@@ -78,11 +78,11 @@ fn every_field_keeps_its_tag_and_encoding() {
         ping: u64::MAX => "08ffffffffffffffffff01",
         millis: u32::MAX => "10ffffffff0f",
     });
-    pin!(Open {
-        channel: u32::MAX => "08ffffffff0f",
-        spec: Some(Spec::default()) => "1200",
+    pin!(Subscribe {
+        subscription: u32::MAX => "08ffffffff0f",
+        spec: Some(TypeSpec::default()) => "1200",
     });
-    pin!(Spec {
+    pin!(TypeSpec {
         group: "a".into() => "0a0161",
         version: "a".into() => "120161",
         kind: "a".into() => "1a0161",
@@ -101,22 +101,22 @@ fn every_field_keeps_its_tag_and_encoding() {
         adopt: true => "0801",
         overwrite: true => "1001",
     });
-    pin!(Order {
-        channel: u32::MAX => "08ffffffff0f",
+    pin!(DesiredCopy {
+        subscription: u32::MAX => "08ffffffff0f",
         key: "a".into() => "120161",
         serial: u64::MAX => "18ffffffffffffffffff01",
-        seen: 1 => "210100000000000000",
-        fresh: true => "2801",
+        known_fingerprint: 1 => "210100000000000000",
+        high_priority: true => "2801",
         source_uid: "a".into() => "320161",
         source_generation: -2 => "38feffffffffffffffff01",
-        terms: Some(Terms::default()) => "4200",
+        options: Some(ApplyOptions::default()) => "4200",
         permit: Some(Permit::default()) => "4a00",
-        wish: Some(Wish::Hold(Hold::default())) => "5200",
-        wish: Some(Wish::Vacate(true)) => "5801",
-        wish: Some(Wish::Disown(())) => "6200",
+        state: Some(DesiredState::Present(Present::default())) => "5200",
+        state: Some(DesiredState::Absent(true)) => "5801",
+        state: Some(DesiredState::Disown(())) => "6200",
         ignored_fields: vec!["a".into(); 2] => "6a01616a0161",
     });
-    pin!(Hold {
+    pin!(Present {
         digest: "a".into() => "0a0161",
         json: Some(vec![255].into()) => "1201ff",
         version: "a".into() => "1a0161",
@@ -125,7 +125,7 @@ fn every_field_keeps_its_tag_and_encoding() {
         namesake: true => "3001",
         succeeded: true => "3801",
     });
-    pin!(Terms {
+    pin!(ApplyOptions {
         paused: true => "0801",
         paused_on_cluster: true => "1001",
         recreate_unchecked: true => "1801",
@@ -139,23 +139,23 @@ fn every_field_keeps_its_tag_and_encoding() {
     });
     pin!(Permit {
         removal: Some(Removal::Delete("a".into())) => "0a0161",
-        removal: Some(Removal::Release(())) => "1200",
+        removal: Some(Removal::Orphan(())) => "1200",
     });
-    pin!(Want {
-        channel: u32::MAX => "08ffffffff0f",
+    pin!(ManifestRequest {
+        subscription: u32::MAX => "08ffffffff0f",
         key: "a".into() => "120161",
     });
-    pin!(Sighting {
-        channel: u32::MAX => "08ffffffff0f",
+    pin!(CopyStatus {
+        subscription: u32::MAX => "08ffffffff0f",
         key: "a".into() => "120161",
         serial: u64::MAX => "18ffffffffffffffffff01",
         progress: Progress::Pending.into() => "",
         progress: Progress::InSync.into() => "2001",
-        progress: Progress::Spent.into() => "2002",
+        progress: Progress::Finished.into() => "2002",
         progress: Progress::Gone.into() => "2003",
         progress: Progress::AwaitingPermit.into() => "2004",
         problem: Some(Problem::default()) => "2a00",
-        holds_copy: true => "3001",
+        has_copy: true => "3001",
         observed: Some(Observed::default()) => "3a00",
     });
     pin!(Problem {
@@ -180,31 +180,31 @@ fn every_field_keeps_its_tag_and_encoding() {
         by: Some("a".into()) => "120161",
         deleted: true => "1801",
     });
-    pin!(Remembered {
-        spec: Some(Spec::default()) => "0a00",
-        orders: vec![Order::default(); 2] => "12001200",
+    pin!(StoredType {
+        spec: Some(TypeSpec::default()) => "0a00",
+        copies: vec![DesiredCopy::default(); 2] => "12001200",
     });
     pin!(Question {
         number: u64::MAX => "08ffffffffffffffffff01",
         deadline_millis: u32::MAX => "10ffffffff0f",
-        subject: Some(Subject::Probe(())) => "1a00",
-        subject: Some(Subject::Topology(())) => "2200",
-        subject: Some(Subject::Object(Reference::default())) => "2a00",
-        subject: Some(Subject::Scale(Reference::default())) => "3200",
-        subject: Some(Subject::Pods(PodSelector::default())) => "3a00",
-        subject: Some(Subject::FailingApis(())) => "4200",
-        subject: Some(Subject::NamespaceOccupants(Occupied::default())) => "4a00",
-        subject: Some(Subject::DefinitionOccupants("a".into())) => "520161",
-        subject: Some(Subject::Leftovers("a".into())) => "5a0161",
-        subject: Some(Subject::Upgrade(Upgrade::default())) => "6200",
-        subject: Some(Subject::Rehearse(Box::new(Rehearsal::default()))) => "6a00",
-        subject: Some(Subject::Copies(Spec::default())) => "7200",
-        subject: Some(Subject::OwnObjects(Occupied::default())) => "7a00",
-        subject: Some(Subject::DependentClaims(Owner::default())) => "820100",
-        subject: Some(Subject::OtherLeftovers(OtherLeftovers::default())) => "8a0100",
-        subject: Some(Subject::UncheckedCopies(Spec::default())) => "a20100",
+        query: Some(Query::Probe(())) => "1a00",
+        query: Some(Query::Topology(())) => "2200",
+        query: Some(Query::Object(ObjectRef::default())) => "2a00",
+        query: Some(Query::Scale(ObjectRef::default())) => "3200",
+        query: Some(Query::Pods(PodSelector::default())) => "3a00",
+        query: Some(Query::FailingApis(())) => "4200",
+        query: Some(Query::NamespaceOccupants(NamespaceRef::default())) => "4a00",
+        query: Some(Query::DefinitionOccupants("a".into())) => "520161",
+        query: Some(Query::KeptCopies("a".into())) => "5a0161",
+        query: Some(Query::Upgrade(Upgrade::default())) => "6200",
+        query: Some(Query::DryRun(Box::new(DryRun::default()))) => "6a00",
+        query: Some(Query::Copies(TypeSpec::default())) => "7200",
+        query: Some(Query::OwnObjects(NamespaceRef::default())) => "7a00",
+        query: Some(Query::DependentClaims(Owner::default())) => "820100",
+        query: Some(Query::OtherKeptCopies(OtherKeptCopies::default())) => "8a0100",
+        query: Some(Query::UncheckedCopies(TypeSpec::default())) => "a20100",
     });
-    pin!(OtherLeftovers {
+    pin!(OtherKeptCopies {
         namespace: "a".into() => "0a0161",
         judged: vec!["a".into(); 2] => "120161120161",
     });
@@ -213,9 +213,9 @@ fn every_field_keeps_its_tag_and_encoding() {
         kind: "a".into() => "120161",
         key: "a".into() => "1a0161",
     });
-    pin!(Rehearsal {
-        spec: Some(Spec::default()) => "0a00",
-        order: Some(Order::default()) => "1200",
+    pin!(DryRun {
+        spec: Some(TypeSpec::default()) => "0a00",
+        desired: Some(DesiredCopy::default()) => "1200",
     });
     pin!(Inquiry {
         member: "a".into() => "0a0161",
@@ -225,11 +225,11 @@ fn every_field_keeps_its_tag_and_encoding() {
         policy: "a".into() => "0a0161",
         image: Some("a".into()) => "120161",
     });
-    pin!(Occupied {
+    pin!(NamespaceRef {
         name: "a".into() => "0a0161",
         federation_id: "a".into() => "120161",
     });
-    pin!(Reference {
+    pin!(ObjectRef {
         group: "a".into() => "0a0161",
         version: "a".into() => "120161",
         plural: "a".into() => "1a0161",

@@ -28,20 +28,20 @@ enum Event {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Wish {
-    Hold(u8),
-    Vacate,
+enum Goal {
+    Present(u8),
+    Absent,
     /// The member has confirmed that the copy is gone.
     Done,
 }
 
 struct World {
-    cluster: Obedient,
+    cluster: FakeMember,
     leader: Leader,
     process: Process,
     stream: Option<Stream>,
-    stored: Vec<crate::wire::Remembered>,
-    wishes: BTreeMap<&'static str, Wish>,
+    stored: Vec<crate::wire::StoredType>,
+    goals: BTreeMap<&'static str, Goal>,
     permits: usize,
     removals: usize,
 }
@@ -53,8 +53,8 @@ impl World {
             settle().await;
         }
         match event {
-            Event::Place(name, content) => self.wish(name, Wish::Hold(content), Priority::High),
-            Event::Unplace(name) => self.wish(name, Wish::Vacate, Priority::High),
+            Event::Place(name, content) => self.set_goal(name, Goal::Present(content), Priority::High),
+            Event::Unplace(name) => self.set_goal(name, Goal::Absent, Priority::High),
             Event::Reconcile => self.reconcile(),
             Event::Save => self.stored = self.process.save(),
             Event::Flow { down, up } => self.stream.iter().for_each(|stream| {
@@ -69,7 +69,7 @@ impl World {
             }
             Event::Failover => {
                 self.leader = Leader::new();
-                self.wishes.clone().into_iter().for_each(|(name, wish)| self.wish(name, wish, Priority::Low));
+                self.goals.clone().into_iter().for_each(|(name, goal)| self.set_goal(name, goal, Priority::Low));
             }
         }
         settle().await;
@@ -77,28 +77,28 @@ impl World {
         for (name, before) in NAMES.into_iter().zip(before) {
             let now = self.cluster.has(name);
             self.removals += usize::from(before.is_some() && now.is_none());
-            assert!(now.is_none() || self.wishes[name] != Wish::Done, "{name} is there after it was confirmed gone");
+            assert!(now.is_none() || self.goals[name] != Goal::Done, "{name} is there after it was confirmed gone");
         }
         assert!(self.removals <= self.permits, "a copy went without a permit");
     }
 
-    fn wish(&mut self, name: &'static str, wish: Wish, priority: Priority) {
-        self.wishes.insert(name, wish);
-        match wish {
-            Wish::Hold(content) => self.leader.hold(name, content, priority),
-            Wish::Vacate => self.leader.vacate(name),
-            Wish::Done => self.leader.channel.set_desired(&key(name), None, priority),
+    fn set_goal(&mut self, name: &'static str, goal: Goal, priority: Priority) {
+        self.goals.insert(name, goal);
+        match goal {
+            Goal::Present(content) => self.leader.place(name, content, priority),
+            Goal::Absent => self.leader.remove(name),
+            Goal::Done => self.leader.sync.set_desired(&key(name), None, priority),
         }
     }
 
     fn reconcile(&mut self) {
         for name in NAMES {
-            match self.leader.report(name) {
+            match self.leader.status(name) {
                 SyncStatus::AwaitingPermit => {
                     self.permits += 1;
                     self.leader.permit(name);
                 }
-                SyncStatus::Gone => self.wish(name, Wish::Done, Priority::High),
+                SyncStatus::Gone => self.set_goal(name, Goal::Done, Priority::High),
                 _ => {}
             }
         }
@@ -106,21 +106,21 @@ impl World {
 }
 
 async fn live_through(events: Vec<Event>) {
-    let cluster = Obedient::default();
+    let cluster = FakeMember::default();
     let (leader, process) = (Leader::new(), Process::start(&cluster, &[]));
-    let (stored, wishes) = Default::default();
-    let mut world = World { cluster, leader, process, stream: None, stored, wishes, permits: 0, removals: 0 };
+    let (stored, goals) = Default::default();
+    let mut world = World { cluster, leader, process, stream: None, stored, goals, permits: 0, removals: 0 };
     let calm = [Event::Connect, Event::Flow { down: true, up: true }, Event::Save, Event::Reconcile, Event::Reconcile];
     for event in [Event::Connect].into_iter().chain(events).chain(calm) {
         world.undergo(event).await;
     }
-    for (name, wish) in world.wishes {
-        let expected = match wish {
-            Wish::Hold(content) => (Some(digest(content)), true, SyncStatus::InSync),
-            Wish::Done => (None, false, SyncStatus::Pending),
-            Wish::Vacate => panic!("the removal of {name} has not ended"),
+    for (name, goal) in world.goals {
+        let expected = match goal {
+            Goal::Present(content) => (Some(digest(content)), true, SyncStatus::InSync),
+            Goal::Done => (None, false, SyncStatus::Pending),
+            Goal::Absent => panic!("the removal of {name} has not ended"),
         };
-        let found = (world.cluster.has(name), world.leader.channel.has_copy(&key(name)), world.leader.report(name));
+        let found = (world.cluster.has(name), world.leader.sync.has_copy(&key(name)), world.leader.status(name));
         assert_eq!(found, expected, "{name}");
     }
 }

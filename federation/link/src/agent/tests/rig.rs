@@ -21,25 +21,25 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Pipe,
-    agent::Client,
+    LinkError, Pipe,
+    agent::{Client, Snapshot},
     server::{Agent, Delivery, Peer, Peers},
     wire::{self, Down, Up},
 };
 
-/// The copies, and the standing orders of the one channel.
+/// The copies of the one type, and their desired state.
 #[derive(Default)]
 pub struct Cluster {
     pub copies: BTreeMap<Key, Digest>,
-    pub orders: HashMap<Key, Desired>,
+    pub desired: HashMap<Key, Desired>,
     pub writes: usize,
     notify: Option<Notify>,
 }
 
 #[derive(Clone, Default)]
-pub struct Obedient(pub Arc<Mutex<Cluster>>);
+pub struct FakeMember(pub Arc<Mutex<Cluster>>);
 
-impl Obedient {
+impl FakeMember {
     pub fn has(&self, name: &str) -> Option<Digest> {
         self.0.lock().copies.get(&key(name)).copied()
     }
@@ -52,9 +52,9 @@ impl Obedient {
         let mut cluster = self.0.lock();
         change(&mut cluster);
         let before = cluster.copies.get(key).copied();
-        let after = match cluster.orders.get(key).filter(|order| order.options().paused.is_none()) {
-            Some(Desired::Present { manifest, options: terms, .. }) => {
-                before.filter(|_| terms.remembered).or(Some(manifest.digest()))
+        let after = match cluster.desired.get(key).filter(|desired| desired.options().paused.is_none()) {
+            Some(Desired::Present { manifest, options, .. }) => {
+                before.filter(|_| options.remembered).or(Some(manifest.digest()))
             }
             Some(Desired::Absent { permit: Some(_), .. }) => None,
             _ => before,
@@ -66,10 +66,10 @@ impl Obedient {
     }
 }
 
-impl MemberClient for Obedient {
+impl MemberClient for FakeMember {
     fn open(&self, _: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let mut cluster = self.0.lock();
-        (cluster.orders, cluster.notify) = (HashMap::new(), Some(notify));
+        (cluster.desired, cluster.notify) = (HashMap::new(), Some(notify));
         (Arc::new(self.clone()), Box::pin(std::future::pending()))
     }
 
@@ -85,21 +85,21 @@ impl MemberClient for Obedient {
     }
 }
 
-impl TypeSync for Obedient {
-    fn set_desired(&self, key: &Key, order: Option<Arc<Desired>>, _: Priority) {
+impl TypeSync for FakeMember {
+    fn set_desired(&self, key: &Key, desired: Option<Arc<Desired>>, _: Priority) {
         self.change(key, |cluster| {
-            cluster.orders.remove(key);
-            cluster.orders.extend(order.map(|order| (key.clone(), Arc::unwrap_or_clone(order))));
+            cluster.desired.remove(key);
+            cluster.desired.extend(desired.map(|desired| (key.clone(), Arc::unwrap_or_clone(desired))));
         });
     }
 
     fn permit(&self, key: &Key, removal: Removal) {
-        self.change(key, |cluster| _ = cluster.orders.get_mut(key).map(|order| order.attach_permit(removal)));
+        self.change(key, |cluster| _ = cluster.desired.get_mut(key).map(|desired| desired.attach_permit(removal)));
     }
 
     fn status(&self, key: &Key) -> SyncStatus {
         let cluster = self.0.lock();
-        match (cluster.orders.get(key), cluster.copies.get(key)) {
+        match (cluster.desired.get(key), cluster.copies.get(key)) {
             (Some(Desired::Present { manifest, .. }), Some(digest)) if manifest.digest() == *digest => {
                 SyncStatus::InSync
             }
@@ -128,18 +128,18 @@ impl TypeSync for Obedient {
 
 /// One term of one leader, with one type.
 pub struct Leader {
-    pub line: Arc<Peer>,
-    pub bolt: FenceHandle,
+    pub peer: Arc<Peer>,
+    pub lease: FenceHandle,
     pub delivery: Option<Delivery>,
-    pub channel: Arc<dyn TypeSync>,
+    pub sync: Arc<dyn TypeSync>,
     pub open: Option<BoxFuture<'static, ()>>,
 }
 
 impl Leader {
     pub fn new() -> Self {
         let fence = Fence::default();
-        let (line, bolt) = (Peers::default().peer("uid", &fence), fence.add_handle());
-        bolt.open(None);
+        let (peer, lease) = (Peers::default().peer("uid", &fence), fence.add_handle());
+        lease.open(None);
         let spec = TypeSyncSpec {
             target: Target::new("", "v1", "ConfigMap"),
             resource: Resource::new("", "v1", "configmaps"),
@@ -149,44 +149,44 @@ impl Leader {
             collects_status: false,
             observes_only: false,
         };
-        let delivery = line.deliver();
-        let (channel, open) = delivery.member().open(spec.into(), Arc::new(|_| ()));
-        Self { line, bolt, delivery: Some(delivery), channel, open: Some(open) }
+        let delivery = peer.deliver();
+        let (sync, open) = delivery.member().open(spec.into(), Arc::new(|_| ()));
+        Self { peer, lease, delivery: Some(delivery), sync, open: Some(open) }
     }
 
-    pub fn hold(&self, name: &str, content: u8, priority: Priority) {
-        self.hold_on_terms(name, content, ApplyOptions::default(), priority);
+    pub fn place(&self, name: &str, content: u8, priority: Priority) {
+        self.place_with(name, content, ApplyOptions::default(), priority);
     }
 
-    pub fn hold_on_terms(&self, name: &str, content: u8, terms: ApplyOptions, priority: Priority) {
+    pub fn place_with(&self, name: &str, content: u8, options: ApplyOptions, priority: Priority) {
         let json = format!(r#"{{"metadata":{{"annotations":{{"n":"{content}"}}}}}}"#);
         let manifest = Manifest::from_parts(json.as_bytes(), digest(content), "v1", &[]).unwrap().into();
         let (history, replace) = (History::Nothing, Replace::No);
-        self.channel.set_desired(
+        self.sync.set_desired(
             &key(name),
-            Some(Desired::Present { manifest, source: source(), options: terms, history, replace }.into()),
+            Some(Desired::Present { manifest, source: source(), options, history, replace }.into()),
             priority,
         );
     }
 
-    pub fn vacate(&self, name: &str) {
-        let order =
+    pub fn remove(&self, name: &str) {
+        let desired =
             Desired::Absent { source: source(), options: ApplyOptions::default(), permit: None, accounted: true };
-        self.channel.set_desired(&key(name), Some(order.into()), Priority::High);
+        self.sync.set_desired(&key(name), Some(desired.into()), Priority::High);
     }
 
     pub fn permit(&self, name: &str) {
-        self.channel.permit(&key(name), Removal::Delete(Default::default()));
+        self.sync.permit(&key(name), Removal::Delete(Default::default()));
     }
 
-    pub fn report(&self, name: &str) -> SyncStatus {
-        self.channel.status(&key(name))
+    pub fn status(&self, name: &str) -> SyncStatus {
+        self.sync.status(&key(name))
     }
 
-    pub fn serve(&self, pipe: Pipe<Up, Down>) -> AbortOnDropHandle<String> {
-        let (line, agent) =
-            (self.line.clone(), Agent { release: "1".into(), cluster_id: "id".into(), certificate_expiry: 0 });
-        AbortOnDropHandle::new(tokio::spawn(async move { line.serve(agent, pipe.incoming, &pipe.outgoing).await }))
+    pub fn serve(&self, pipe: Pipe<Up, Down>) -> AbortOnDropHandle<LinkError> {
+        let (peer, agent) =
+            (self.peer.clone(), Agent { release: "1".into(), cluster_id: "id".into(), certificate_expiry: 0 });
+        AbortOnDropHandle::new(tokio::spawn(async move { peer.serve(agent, pipe.incoming, &pipe.outgoing).await }))
     }
 }
 
@@ -197,8 +197,8 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(cluster: &Obedient, stored: &[wire::Remembered]) -> Self {
-        cluster.0.lock().orders.clear();
+    pub fn start(cluster: &FakeMember, stored: &[wire::StoredType]) -> Self {
+        cluster.0.lock().desired.clear();
         let mut unused = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         // Spares loading the system's roots.
         unused.root_cert = Some(Vec::new());
@@ -209,8 +209,8 @@ impl Process {
         Self { client, _running: AbortOnDropHandle::new(tokio::spawn(async move { running.run().await })) }
     }
 
-    pub fn save(&self) -> Vec<wire::Remembered> {
-        let (revision, stored) = self.client.snapshot();
+    pub fn save(&self) -> Vec<wire::StoredType> {
+        let Snapshot { revision, types: stored } = self.client.snapshot();
         self.client.saved(revision);
         stored
     }
@@ -220,8 +220,8 @@ impl Process {
 pub struct Stream {
     pub down: Direction<Down>,
     pub up: Direction<Up>,
-    pub at_agent: AbortOnDropHandle<String>,
-    _at_leader: AbortOnDropHandle<String>,
+    pub at_agent: AbortOnDropHandle<LinkError>,
+    _at_leader: AbortOnDropHandle<LinkError>,
 }
 
 pub struct Direction<T> {
@@ -239,7 +239,7 @@ impl Stream {
     }
 }
 
-pub type Incoming<T> = futures::stream::BoxStream<'static, Result<T, String>>;
+pub type Incoming<T> = futures::stream::BoxStream<'static, Result<T, LinkError>>;
 
 pub fn direction<T: Clone + Send + 'static>() -> (mpsc::Sender<T>, Incoming<T>, Direction<T>) {
     let (sender, mut receiver) = mpsc::channel::<T>(64);

@@ -71,7 +71,7 @@ impl AgentServer {
         let accepted = keys.acceptor.accept(socket).await;
         let socket = accepted.inspect_err(|error| tracing::debug!(%error, "a caller's TLS handshake failed")).ok()?;
         let certificate = mutual::client_certificate(socket.get_ref().1);
-        let mut pipe = transport::accept(socket, certificate.is_some()).await?;
+        let mut pipe = transport::accept(socket, certificate.as_ref()).await?;
         match pipe.incoming.next().await?.ok()?.message? {
             ToManager::Hello(hello) => Some(Caller { hello, certificate, pipe }),
             _ => None,

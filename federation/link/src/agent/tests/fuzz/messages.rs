@@ -37,59 +37,71 @@ fn numbers() -> impl Strategy<Value = u32> {
     prop_oneof![8 => Just(2), 2 => 0..4_u32, 1 => Just(u32::MAX)]
 }
 
-pub fn spec(plural: &str) -> Spec {
+pub fn spec(plural: &str) -> TypeSpec {
     let (version, kind, federation_id) = ("v1".into(), "ConfigMap".into(), "us".into());
-    Spec { version, kind, plural: plural.into(), federation_id, ..Spec::default() }
+    TypeSpec { version, kind, plural: plural.into(), federation_id, ..TypeSpec::default() }
 }
 
-pub fn hold(digest: &str, rest: &str) -> Wish {
+pub fn present(digest: &str, rest: &str) -> DesiredState {
     let json = Some(Bytes::from(format!(r#"{{"metadata":{{"annotations":{{"n":"1"}}{rest}}}"#)));
-    Wish::Hold(Hold { digest: digest.into(), json, retained: vec!["/spec/a".into()], ..Hold::default() })
+    DesiredState::Present(Present {
+        digest: digest.into(),
+        json,
+        retained: vec!["/spec/a".into()],
+        ..Present::default()
+    })
 }
 
-fn orders() -> impl Strategy<Value = Shown<Order>> {
+fn desired_copies() -> impl Strategy<Value = Shown<DesiredCopy>> {
     let rest = one_of(&["}", r#","name":"flags"},"spec":{"a":1}"#, r#"},"metadata":3"#, r#","annotations":[]}"#]);
     let rest = prop_oneof![3 => rest.clone(), 1 => damaged(rest)];
     let options = damaged(Just(r#"{"propagationPolicy":"Orphan","preconditions":{"uid":"1"}}"#.to_owned()));
     let place = (numbers(), keys(), any::<(u64, i64, [bool; 3])>());
     (place, 0..6_u8, one_of(&["v1:1", "v1:2"]), rest, option::weighted(0.3, options)).prop_map(
-        |((channel, key, (serial, source_generation, flags)), wish, digest, rest, options)| {
-            let wishes = [None, Some(Wish::Disown(())), Some(Wish::Vacate(true)), Some(Wish::Vacate(false))];
-            Shown(Order {
-                channel,
+        |((subscription, key, (serial, source_generation, flags)), state, digest, rest, options)| {
+            let states = [
+                None,
+                Some(DesiredState::Disown(())),
+                Some(DesiredState::Absent(true)),
+                Some(DesiredState::Absent(false)),
+            ];
+            Shown(DesiredCopy {
+                subscription,
                 key,
                 serial,
                 source_generation,
-                terms: Some(Terms {
+                options: Some(ApplyOptions {
                     paused: flags[0] && flags[1],
                     recreate_if_immutable: flags[2],
-                    ..Terms::default()
+                    ..ApplyOptions::default()
                 }),
                 permit: options.map(|options| Permit { removal: Some(Removal::Delete(options)) }),
-                wish: wishes.get(usize::from(wish)).cloned().unwrap_or_else(|| Some(hold(&digest, &rest))),
-                ..Order::default()
+                state: states.get(usize::from(state)).cloned().unwrap_or_else(|| Some(present(&digest, &rest))),
+                ..DesiredCopy::default()
             })
         },
     )
 }
 
-pub fn received_orders() -> impl Strategy<Value = Shown<Order>> {
-    shown(orders())
+pub fn received_desired_copies() -> impl Strategy<Value = Shown<DesiredCopy>> {
+    shown(desired_copies())
 }
 
 pub fn downs() -> impl Strategy<Value = Shown<Down>> {
-    let control = (0..8_u8, numbers(), one_of(&["configmaps", "secrets"])).prop_map(|(kind, channel, plural)| {
+    let control = (0..8_u8, numbers(), one_of(&["configmaps", "secrets"])).prop_map(|(kind, subscription, plural)| {
         Shown(Down::from(match kind {
             0 => ToAgent::Begin(()),
-            1 => ToAgent::Adjourn(()),
-            2 => ToAgent::Close(channel),
-            3 => ToAgent::CaughtUp(channel),
-            4 => ToAgent::Grant(Grant { ping: channel.into(), millis: u32::MAX }),
+            1 => ToAgent::End(()),
+            2 => ToAgent::Unsubscribe(subscription),
+            3 => ToAgent::CaughtUp(subscription),
+            4 => ToAgent::Grant(Grant { ping: subscription.into(), millis: u32::MAX }),
             5 => ToAgent::Refusal(Refusal::new(plural)),
-            _ => ToAgent::Open(Open { channel, spec: Some(spec(&plural)) }),
+            _ => ToAgent::Subscribe(Subscribe { subscription, spec: Some(spec(&plural)) }),
         }))
     });
-    shown(prop_oneof![1 => control, 3 => orders().prop_map(|order| Shown(ToAgent::Order(order.0).into()))])
+    shown(
+        prop_oneof![1 => control, 3 => desired_copies().prop_map(|desired| Shown(ToAgent::Desired(desired.0).into()))],
+    )
 }
 
 fn answers() -> impl Strategy<Value = Shown<Reply>> {
@@ -114,37 +126,41 @@ pub fn received_replies() -> impl Strategy<Value = Shown<Reply>> {
 
 pub fn received_questions() -> impl Strategy<Value = Shown<Question>> {
     shown((damaged(keys()), any::<bool>()).prop_map(|(key, of_scale)| {
-        let reference = Reference { version: "v1".into(), plural: "pods".into(), key, ..Reference::default() };
-        let subject = if of_scale { Subject::Scale(reference) } else { Subject::Object(reference) };
-        Shown(Question { subject: Some(subject), ..Question::default() })
+        let reference = ObjectRef { version: "v1".into(), plural: "pods".into(), key, ..ObjectRef::default() };
+        let query = if of_scale { Query::Scale(reference) } else { Query::Object(reference) };
+        Shown(Question { query: Some(query), ..Question::default() })
     }))
 }
 
 pub fn ups() -> impl Strategy<Value = Shown<Up>> {
     let place = (numbers(), keys(), 0..4_u64, -1..7_i32, any::<bool>());
-    let sightings = (place, option::weighted(0.3, words()), option::of(words())).prop_map(
-        |((channel, key, serial, progress, holds_copy), problem, seen)| {
+    let statuses = (place, option::weighted(0.3, words()), option::of(words())).prop_map(
+        |((subscription, key, serial, progress, has_copy), problem, known_fingerprint)| {
             let problem = problem.map(|text| Problem {
                 reason: text.clone(),
                 message: text,
                 held_for: vec!["InUse".into(), "NewerCopy".into()],
                 stalled: true,
             });
-            let observed =
-                Some(Observed { health: seen.clone(), message: seen.clone(), status: seen, ..Observed::default() });
-            let sighting = Sighting { channel, key, serial, progress, problem, observed, ..Sighting::default() };
-            Shown(Up::from(ToManager::Sighting(Sighting { holds_copy, ..sighting })))
+            let observed = Some(Observed {
+                health: known_fingerprint.clone(),
+                message: known_fingerprint.clone(),
+                status: known_fingerprint,
+                ..Observed::default()
+            });
+            let status = CopyStatus { subscription, key, serial, progress, problem, observed, ..CopyStatus::default() };
+            Shown(Up::from(ToManager::Status(CopyStatus { has_copy, ..status })))
         },
     );
-    let others = (0..4_u8, numbers(), keys()).prop_map(|(kind, channel, key)| {
+    let others = (0..4_u8, numbers(), keys()).prop_map(|(kind, subscription, key)| {
         Shown(Up::from(match kind {
-            0 => ToManager::Ping(channel.into()),
-            1 => ToManager::Listed(channel),
+            0 => ToManager::Ping(subscription.into()),
+            1 => ToManager::Listed(subscription),
             2 => ToManager::Hello(Hello::new(&key, &key, None)),
-            _ => ToManager::Want(Want { channel, key }),
+            _ => ToManager::ManifestRequest(ManifestRequest { subscription, key }),
         }))
     });
     shown(
-        prop_oneof![4 => sightings, 2 => others, 1 => answers().prop_map(|reply| Shown(ToManager::Reply(reply.0).into()))],
+        prop_oneof![4 => statuses, 2 => others, 1 => answers().prop_map(|reply| Shown(ToManager::Reply(reply.0).into()))],
     )
 }

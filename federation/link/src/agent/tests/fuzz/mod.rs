@@ -19,10 +19,10 @@ use self::{inputs::*, messages::*};
 use super::rig::*;
 use crate::{
     Pipe,
-    convert::{orders, questions, read_key},
+    convert::{desired, questions, read_key},
     joining::JoinSettings,
     transport::Destination,
-    wire::{self, Down, ToAgent, ToManager, Up, Wish},
+    wire::{self, DesiredState, Down, ToAgent, ToManager, Up},
 };
 
 fn on_virtual_time(test: impl Future<Output = ()>) {
@@ -34,16 +34,20 @@ fn is_inert(text: &str, room: usize) -> bool {
 }
 
 async fn agent_hears(messages: Vec<Shown<Down>>) {
-    let cluster = Obedient::default();
+    let cluster = FakeMember::default();
     let process = Process::start(&cluster, &[]);
     let ((to_agent, incoming, _down), (outgoing, mut from_agent)) = (direction(), mpsc::channel::<Up>(10_000));
     let script = async {
         let Some(ToManager::Ping(ping)) = from_agent.recv().await.unwrap().message else { panic!("it pings first") };
-        let flags =
-            wire::Order { channel: 2, key: "shop/flags".into(), wish: Some(hold("v1:1", "}")), ..Default::default() };
-        let open = wire::Open { channel: 2, spec: Some(spec("configmaps")) };
+        let flags = wire::DesiredCopy {
+            subscription: 2,
+            key: "shop/flags".into(),
+            state: Some(present("v1:1", "}")),
+            ..Default::default()
+        };
+        let open = wire::Subscribe { subscription: 2, spec: Some(spec("configmaps")) };
         let grant = wire::Grant { ping, millis: 10_000 };
-        for message in [ToAgent::Grant(grant), ToAgent::Begin(()), ToAgent::Open(open), ToAgent::Order(flags)] {
+        for message in [ToAgent::Grant(grant), ToAgent::Begin(()), ToAgent::Subscribe(open), ToAgent::Desired(flags)] {
             to_agent.send(message.into()).await.unwrap();
         }
         settle().await;
@@ -51,8 +55,8 @@ async fn agent_hears(messages: Vec<Shown<Down>>) {
         // This member has no server to put a question to.
         for Shown(down) in messages.into_iter().filter(|it| !matches!(it.0.message, Some(ToAgent::Question(_)))) {
             let permitted = match &down.message {
-                Some(ToAgent::Order(order)) => {
-                    order.permit.as_ref().and_then(orders::read_permit).map(|_| order.key.clone())
+                Some(ToAgent::Desired(desired)) => {
+                    desired.permit.as_ref().and_then(desired::read_permit).map(|_| desired.key.clone())
                 }
                 _ => None,
             };
@@ -69,24 +73,26 @@ async fn agent_hears(messages: Vec<Shown<Down>>) {
     tokio::select! {
         biased;
         cause = process.client.serve(incoming, &outgoing) => {
-            assert!(cause.contains("cannot exist") || cause.contains("cannot be read"), "{cause}");
+            assert!(cause.to_string().contains("cannot exist") || cause.to_string().contains("cannot be read"), "{cause}");
         }
         () = script => {}
     }
     let stored = process.save();
-    let orders = || stored.iter().flat_map(|remembered| &remembered.orders);
-    assert!(orders().all(|order| order.permit.is_none() && matches!(order.wish, Some(Wish::Hold(_)))));
-    assert!(Process::start(&Obedient::default(), &stored).save() == stored, "a restart lost or changed an order");
+    let desired = || stored.iter().flat_map(|remembered| &remembered.copies);
+    assert!(
+        desired().all(|desired| desired.permit.is_none() && matches!(desired.state, Some(DesiredState::Present(_))))
+    );
+    assert!(Process::start(&FakeMember::default(), &stored).save() == stored, "a restart lost or changed an order");
 }
 
 async fn manager_hears(messages: Vec<Shown<Up>>) {
     let leader = Leader::new();
-    leader.hold("flags", 1, Priority::High);
-    leader.vacate("old");
+    leader.place("flags", 1, Priority::High);
+    leader.remove("old");
     let serial_of_old = 2;
     let says_gone = |Shown(up): &Shown<Up>| {
-        let Some(ToManager::Sighting(it)) = &up.message else { return false };
-        (it.channel, &*it.key, it.serial, it.progress()) == (2, "shop/old", serial_of_old, wire::Progress::Gone)
+        let Some(ToManager::Status(it)) = &up.message else { return false };
+        (it.subscription, &*it.key, it.serial, it.progress()) == (2, "shop/old", serial_of_old, wire::Progress::Gone)
     };
     let (may_be_gone, count) = (messages.iter().any(says_gone), messages.len());
     let (outgoing, mut from_manager) = mpsc::channel::<Down>(10_000);
@@ -95,21 +101,21 @@ async fn manager_hears(messages: Vec<Shown<Up>>) {
         Ok(up)
     });
     let cause = leader.serve(Pipe { incoming: incoming.boxed(), outgoing }).await.unwrap();
-    assert!(cause.contains("closed it") || cause.contains("cannot exist"), "{cause}");
+    assert!(cause.to_string().contains("closed it") || cause.to_string().contains("cannot exist"), "{cause}");
 
     assert!(from_manager.len() <= count + 5, "{} answers to {count} messages", from_manager.len());
     while let Ok(Down { message }) = from_manager.try_recv() {
-        let Some(ToAgent::Order(order)) = message else { continue };
+        let Some(ToAgent::Desired(desired)) = message else { continue };
         let is_as_given = matches!(
-            (&*order.key, &order.wish),
-            ("shop/flags", Some(Wish::Hold(_))) | ("shop/old", Some(Wish::Vacate(_)))
+            (&*desired.key, &desired.state),
+            ("shop/flags", Some(DesiredState::Present(_))) | ("shop/old", Some(DesiredState::Absent(_)))
         );
-        assert!(is_as_given && order.permit.is_none() && order.channel == 2);
+        assert!(is_as_given && desired.permit.is_none() && desired.subscription == 2);
     }
-    assert!(may_be_gone || leader.report("old") != SyncStatus::Gone);
-    for key in leader.channel.keys() {
-        assert!(!matches!(leader.channel.status(&key), SyncStatus::Problem(it) if !is_inert(&it.message, 4096)));
-        let observed = leader.channel.observed(&key).unwrap_or_default();
+    assert!(may_be_gone || leader.status("old") != SyncStatus::Gone);
+    for key in leader.sync.keys() {
+        assert!(!matches!(leader.sync.status(&key), SyncStatus::Problem(it) if !is_inert(&it.message, 4096)));
+        let observed = leader.sync.observed(&key).unwrap_or_default();
         assert!(observed.status.is_none() && observed.message.iter().all(|message| is_inert(message, 4096)));
     }
 }
@@ -123,21 +129,21 @@ proptest! {
     }
 
     #[test]
-    fn whatever_an_agent_says_changes_no_order(messages in prop::collection::vec(ups(), 0..10)) {
+    fn whatever_an_agent_says_changes_no_desired_state(messages in prop::collection::vec(ups(), 0..10)) {
         on_virtual_time(manager_hears(messages));
     }
 
     #[test]
-    fn an_order_that_is_read_can_be_carried_out_and_passed_on(Shown(message) in received_orders()) {
-        let channel = orders::read_spec(&spec("configmaps"));
-        if let Some(removal) = message.permit.as_ref().and_then(orders::read_permit) {
-            prop_assert_eq!(orders::read_permit(&orders::write_permit(&removal)), Some(removal));
+    fn a_desired_state_that_is_read_can_be_carried_out_and_passed_on(Shown(message) in received_desired_copies()) {
+        let spec = desired::read_spec(&spec("configmaps"));
+        if let Some(removal) = message.permit.as_ref().and_then(desired::read_permit) {
+            prop_assert_eq!(desired::read_permit(&desired::write_permit(&removal)), Some(removal));
         }
-        if let Ok(Some(order)) = orders::read_order(&message, &channel, None) {
-            prop_assert!(order.permit().is_none());
-            let written = orders::write_order(&key("flags"), Some(&order), true);
-            prop_assert_eq!(orders::read_order(&written, &channel, None), Ok(Some(order.clone())));
-            if let Some(manifest) = order.manifest() {
+        if let Ok(Some(desired)) = desired::read_desired(&message, &spec, None) {
+            prop_assert!(desired.permit().is_none());
+            let written = desired::write_desired(&key("flags"), Some(&desired), desired::Payload::WithManifest);
+            prop_assert_eq!(desired::read_desired(&written, &spec, None), Ok(Some(desired.clone())));
+            if let Some(manifest) = desired.manifest() {
                 for sent in [manifest, &retaining(manifest, &Value::Null, &[]).into()] {
                     let body = sent.body(&SourceMark::new("us".into(), "uid", 1), &Preconditions::default());
                     prop_assert!(serde_json::from_slice::<Value>(&body).is_ok_and(|body| body["metadata"].is_object()));
@@ -148,7 +154,7 @@ proptest! {
 
     #[test]
     fn a_question_stays_within_one_object(Shown(question) in received_questions()) {
-        if let Some(Query::Object { resource, key } | Query::Scale { resource, key }) = question.subject.and_then(questions::read_query) {
+        if let Some(Query::Object { resource, key } | Query::Scale { resource, key }) = question.query.and_then(questions::read_query) {
             prop_assert_eq!(&read_key(&key.to_string()).unwrap(), &key);
             let path = resource.path(&key);
             let name = path.strip_prefix(&format!("{}/", resource.collection_path(key.namespace()))).unwrap();
@@ -186,7 +192,7 @@ proptest! {
                 let is_usable = Destination::new(&settings.manager_address, settings.proxy_url.as_deref()).is_ok();
                 prop_assert!(!is_usable || !settings.manager_address.contains(['/', '@', ' ', '?', '#']));
             }
-            Err(error) => prop_assert!(!has_all && !error.contains(CANARY)),
+            Err(error) => prop_assert!(!has_all && !error.to_string().contains(CANARY)),
         }
     }
 }

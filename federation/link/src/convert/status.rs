@@ -1,4 +1,4 @@
-//! What an agent says of a copy.
+//! Converts the status of a copy.
 
 use federation_deliver::SyncStatus;
 use federation_plan::{
@@ -11,17 +11,17 @@ use prost::Message;
 
 use crate::wire::{self, Progress};
 
-/// More than a status has room for.
+/// The bound on a message is more than an object's status has room for.
 const LONGEST_MESSAGE: usize = 4096;
-/// Twice what `Observed` keeps.
+/// The bound on a collected status is twice what `Observed` keeps.
 const LARGEST_STATUS: usize = 128 << 10;
 
-/// All of the message but the names of the channel and the copy.
-pub(crate) fn write(serial: u64, report: SyncStatus, holds_copy: bool, observed: Option<&Observed>) -> wire::Sighting {
-    let (progress, problem) = match report {
+/// Writes the status of a copy. The caller adds the subscription, the key and `has_copy`.
+pub(crate) fn write(serial: u64, sync_status: SyncStatus, observed: Option<&Observed>) -> wire::CopyStatus {
+    let (progress, problem) = match sync_status {
         SyncStatus::Pending => (Progress::Pending, None),
         SyncStatus::InSync => (Progress::InSync, None),
-        SyncStatus::Finished => (Progress::Spent, None),
+        SyncStatus::Finished => (Progress::Finished, None),
         SyncStatus::Gone => (Progress::Gone, None),
         SyncStatus::AwaitingPermit => (Progress::AwaitingPermit, None),
         SyncStatus::Problem(Problem { reason, message, stalled, held_for }) => {
@@ -51,22 +51,23 @@ pub(crate) fn write(serial: u64, report: SyncStatus, holds_copy: bool, observed:
             }),
         }
     });
-    wire::Sighting { serial, progress: progress.into(), problem, holds_copy, observed, ..wire::Sighting::default() }
+    wire::CopyStatus { serial, progress: progress.into(), problem, observed, ..wire::CopyStatus::default() }
 }
 
-/// Of a message without its names. That of one which says nothing is 0, like that of none at all.
-pub(crate) fn fingerprint(sighting: &wire::Sighting) -> u64 {
-    if *sighting == wire::Sighting::default() {
+/// Hashes a status that has no subscription and no key. An empty status has the fingerprint 0, which also stands for
+/// none at all.
+pub(crate) fn fingerprint(status: &wire::CopyStatus) -> u64 {
+    if *status == wire::CopyStatus::default() {
         return 0;
     }
     let mut short = [0; 8];
-    blake3::Hasher::new().update(&sighting.encode_to_vec()).finalize_xof().fill(&mut short);
+    blake3::Hasher::new().update(&status.encode_to_vec()).finalize_xof().fill(&mut short);
     u64::from_le_bytes(short)
 }
 
 /// A progress that this release does not know reads as `Pending`.
-pub(crate) fn read_report(sighting: &wire::Sighting) -> SyncStatus {
-    if let Some(wire::Problem { reason, message, stalled, held_for }) = &sighting.problem {
+pub(crate) fn read_sync_status(status: &wire::CopyStatus) -> SyncStatus {
+    if let Some(wire::Problem { reason, message, stalled, held_for }) = &status.problem {
         let reason = Reason::parse(reason).unwrap_or(Reason::UpdateFailed);
         // The other causes are the host's to find.
         let held_for = Causes::parse(held_for).among(Causes::OF_THE_COPY);
@@ -77,31 +78,32 @@ pub(crate) fn read_report(sighting: &wire::Sighting) -> SyncStatus {
             held_for,
         });
     }
-    match sighting.progress() {
+    match status.progress() {
         Progress::Pending => SyncStatus::Pending,
         Progress::InSync => SyncStatus::InSync,
-        Progress::Spent => SyncStatus::Finished,
+        Progress::Finished => SyncStatus::Finished,
         Progress::Gone => SyncStatus::Gone,
         Progress::AwaitingPermit => SyncStatus::AwaitingPermit,
     }
 }
 
-/// Takes back what an agent says of a copy's health without knowing the rules for its type. Trouble that it sees stands.
-pub(crate) fn discount_health(sighting: &mut wire::Sighting, target: &Target) {
+/// Discards the health that an agent reports without knowing the rules for the copy's type. A failure that it sees
+/// stands.
+pub(crate) fn discount_health(status: &mut wire::CopyStatus, target: &Target) {
     const UPGRADE: &str = "the agent is too old to judge this type; upgrade the agent";
-    let observed = sighting.observed.as_ref();
+    let observed = status.observed.as_ref();
     // No agent judges a copy that it has yet to write, so silence counts only for one that is in sync.
-    let is_judgement = sighting.progress() == Progress::InSync || observed.is_some_and(|it| it.health.is_some());
+    let is_judgement = status.progress() == Progress::InSync || observed.is_some_and(|it| it.health.is_some());
     if !is_judgement || observed.is_some_and(|observed| observed.knows_type_health) {
         return;
     }
     if !target.has_health() {
-        if let Some(observed) = sighting.observed.as_mut().filter(|observed| observed.health.is_some()) {
+        if let Some(observed) = status.observed.as_mut().filter(|observed| observed.health.is_some()) {
             (observed.health, observed.message) = (None, None);
         }
         return;
     }
-    let observed = sighting.observed.get_or_insert_default();
+    let observed = status.observed.get_or_insert_default();
     match observed.health.as_deref().and_then(Health::parse) {
         Some(_) if target.is_built_in() && target.declared_health().is_none() => return,
         Some(Health::Progressing | Health::Failed) => {}
@@ -149,19 +151,19 @@ mod tests {
             (&widgets, Some(Failed), Some(Failed)),
             (&without_health, Some(Progressing), None),
         ] {
-            let health_after = |mut sighting: wire::Sighting| {
-                discount_health(&mut sighting, target);
-                sighting.observed.and_then(|observed| read_observed(observed, false).health)
+            let health_after = |mut status: wire::CopyStatus| {
+                discount_health(&mut status, target);
+                status.observed.and_then(|observed| read_observed(observed, false).health)
             };
             let observed = reported.map(|health| Observed { health: Some(health), ..Observed::default() });
-            let mut sighting = write(1, SyncStatus::InSync, true, observed.as_ref());
+            let mut status = write(1, SyncStatus::InSync, observed.as_ref());
             if reported.is_some() {
-                assert_eq!(health_after(sighting.clone()), reported);
+                assert_eq!(health_after(status.clone()), reported);
             }
-            if let Some(observed) = &mut sighting.observed {
+            if let Some(observed) = &mut status.observed {
                 observed.knows_type_health = false;
             }
-            assert_eq!(health_after(sighting), expected, "{target:?} {reported:?}");
+            assert_eq!(health_after(status), expected, "{target:?} {reported:?}");
         }
     }
 }

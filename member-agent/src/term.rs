@@ -12,23 +12,24 @@ use tokio::{
 };
 
 use crate::{
-    Agent,
-    caller::Caller,
-    joined::Joined,
+    agent::Agent,
+    connector::Connector,
+    join_secret::JoinSecret,
     keyring::{self, Keyring},
     secrets::Secrets,
-    state::State,
+    state::{Loaded, StateStore},
 };
 
 const LOAD_RETRY: Backoff = Backoff { longest: Duration::from_secs(5), ..Backoff::DEFAULT };
-/// Well within the grace period of a pod.
+/// The time for the save at a stop, which is well within the grace period of a pod.
 const LAST_SAVE: Duration = Duration::from_secs(5);
-/// Most are the agent's own, during a save. What is missed is written at the next one.
+/// How many deletions of Secrets may wait. Most are the agent's own, during a save. A Secret whose deletion is missed
+/// is written at the next save.
 const DELETIONS_WAITING: usize = 1024;
 const DRAIN: Duration = Duration::from_millis(500);
 
-/// Returns once the process is to stop, and nothing writes any more.
-pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Receiver<Option<Joined>>) {
+/// Runs one term. It returns once the process is to stop, and nothing writes any more.
+pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, join_secret: watch::Receiver<Option<JoinSecret>>) {
     let api = |name, pace| {
         Api::with_options(
             agent.dialer.named(name),
@@ -39,7 +40,8 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Re
     let load = async {
         let mut failures = 0;
         loop {
-            match tokio::try_join!(cluster_id(agent, &secrets.api), Keyring::load(&secrets), State::load(&secrets)) {
+            match tokio::try_join!(cluster_id(agent, &secrets.api), Keyring::load(&secrets), StateStore::load(&secrets))
+            {
                 Ok(loaded) => return loaded,
                 Err(error) => tracing::warn!("cannot read what the agent has stored in the member: {error}"),
             }
@@ -47,12 +49,13 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Re
             sleep(LOAD_RETRY.after(failures)).await;
         }
     };
-    let Some((cluster_id, keyring, (mut state, memory))) = agent.stopping.run_until_cancelled(load).await else {
+    let Some((cluster_id, keyring, Loaded { mut store, stored })) = agent.stopping.run_until_cancelled(load).await
+    else {
         return;
     };
     let connection = Connection::over(api("agent", agent.options.pace()));
-    let client = Client::new(connection, &agent.system_namespace, memory);
-    let caller = Caller { client: &client, keyring, cluster_id, health: &agent.health };
+    let client = Client::new(connection, &agent.system_namespace, stored);
+    let connector = Connector { client: &client, keyring, cluster_id, health: &agent.health };
     let (identity_deleted, (tell_state, state_deleted)) = (Notify::new(), mpsc::channel(DELETIONS_WAITING));
     let sort_deletion = |name: String| match name == keyring::SECRET {
         true => identity_deleted.notify_one(),
@@ -61,15 +64,15 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, joined: watch::Re
     let work = async {
         tokio::join!(
             client.run(),
-            caller.run(joined),
-            caller.keyring.restore(&identity_deleted),
-            state.keep(&client, state_deleted, &agent.health),
+            connector.run(join_secret),
+            connector.keyring.restore(&identity_deleted),
+            store.keep(&client, state_deleted, &agent.health),
             secrets.follow_deletions(sort_deletion),
         )
     };
     agent.stopping.run_until_cancelled(work).await;
 
-    if !matches!(timeout(LAST_SAVE, state.save(&client)).await, Ok(Ok(()))) {
+    if !matches!(timeout(LAST_SAVE, store.save(&client)).await, Ok(Ok(()))) {
         tracing::warn!("stopping with the latest orders not stored; the manager will give them again");
     }
     fence.drain(DRAIN).await;

@@ -1,4 +1,4 @@
-//! Channels and orders.
+//! Converts the specs of types, and the desired state of copies.
 
 use std::sync::Arc;
 
@@ -14,21 +14,29 @@ use federation_plan::{
 };
 use federation_runtime::{Key, Resource};
 
-use crate::wire::{self, Wish};
+use crate::wire::{self, DesiredState};
 
 /// Lets a message share a manifest's text.
-struct Text(Arc<Manifest>);
+struct SharedJson(Arc<Manifest>);
 
-impl AsRef<[u8]> for Text {
+impl AsRef<[u8]> for SharedJson {
     fn as_ref(&self) -> &[u8] {
         self.0.json().as_bytes()
     }
 }
 
-pub(crate) fn write_spec(spec: &TypeSyncSpec) -> wire::Spec {
+/// Whether a message carries the manifest, or only its digest.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Payload {
+    #[default]
+    DigestOnly,
+    WithManifest,
+}
+
+pub(crate) fn write_spec(spec: &TypeSyncSpec) -> wire::TypeSpec {
     let TypeSyncSpec { target, resource, namespace, federation_id, policy, collects_status, observes_only } = spec;
     let AdoptionPolicy { adopt, overwrite, host_namespaces, marked_only } = *policy;
-    wire::Spec {
+    wire::TypeSpec {
         group: resource.group.clone(),
         version: resource.version.clone(),
         kind: target.kind.clone(),
@@ -45,9 +53,9 @@ pub(crate) fn write_spec(spec: &TypeSyncSpec) -> wire::Spec {
     }
 }
 
-pub(crate) fn read_spec(spec: &wire::Spec) -> TypeSyncSpec {
+pub(crate) fn read_spec(spec: &wire::TypeSpec) -> TypeSyncSpec {
     let stored = wire::Adoption { adopt: spec.adopt_unchecked, overwrite: false };
-    let wire::Adoption { adopt, overwrite } = spec.adoption.clone().unwrap_or(stored);
+    let wire::Adoption { adopt, overwrite } = spec.adoption.unwrap_or(stored);
     // Text that is not JSON becomes null, which is no valid setting either, so that no such copy is healthy.
     let health = spec.health.as_deref().map(|json| serde_json::from_str::<serde_json::Value>(json).unwrap_or_default());
     TypeSyncSpec {
@@ -66,37 +74,37 @@ pub(crate) fn read_spec(spec: &wire::Spec) -> TypeSyncSpec {
     }
 }
 
-/// All of the message but its place in the stream, and its permit.
-pub(crate) fn write_order(key: &Key, order: Option<&Desired>, with_manifest: bool) -> wire::Order {
-    let (wish, source) = match order {
+/// Writes the desired state of a copy. The caller adds the subscription, the serial and any permit.
+pub(crate) fn write_desired(key: &Key, desired: Option<&Desired>, payload: Payload) -> wire::DesiredCopy {
+    let (state, source) = match desired {
         None => (None, None),
-        Some(Desired::Disown) => (Some(Wish::Disown(())), None),
-        Some(Desired::Absent { source, accounted, .. }) => (Some(Wish::Vacate(*accounted)), Some(source)),
+        Some(Desired::Disown) => (Some(DesiredState::Disown(())), None),
+        Some(Desired::Absent { source, accounted, .. }) => (Some(DesiredState::Absent(*accounted)), Some(source)),
         Some(Desired::Present { manifest, source, history, .. }) => {
-            let hold = wire::Hold {
+            let present = wire::Present {
                 digest: manifest.digest().to_string(),
-                json: with_manifest.then(|| Bytes::from_owner(Text(manifest.clone()))),
+                json: (payload == Payload::WithManifest).then(|| Bytes::from_owner(SharedJson(manifest.clone()))),
                 version: manifest.version().into(),
                 retained: manifest.retained().iter().map(ToString::to_string).collect(),
                 ran: *history == History::Ran,
                 namesake: *history == History::Namesake,
                 succeeded: false,
             };
-            (Some(Wish::Hold(hold)), Some(source))
+            (Some(DesiredState::Present(present)), Some(source))
         }
     };
-    wire::Order {
+    wire::DesiredCopy {
         key: key.to_string(),
         source_uid: source.map(|source| source.uid().into()).unwrap_or_default(),
         source_generation: source.map_or(0, |source| source.generation()),
         ignored_fields: source.map(|source| source.ignored_fields().into()).unwrap_or_default(),
-        terms: order.map(write_terms),
-        wish,
-        ..wire::Order::default()
+        options: desired.map(write_options),
+        state,
+        ..wire::DesiredCopy::default()
     }
 }
 
-fn write_terms(order: &Desired) -> wire::Terms {
+fn write_options(desired: &Desired) -> wire::ApplyOptions {
     let ApplyOptions {
         paused,
         recreate_if_immutable,
@@ -105,13 +113,13 @@ fn write_terms(order: &Desired) -> wire::Terms {
         orphans_dependents,
         approved,
         remembered: _,
-    } = order.options();
-    let paused_for_ignored_fields = paused.is_none() && ignores_fields(order);
-    wire::Terms {
+    } = desired.options();
+    let paused_for_ignored_fields = paused.is_none() && ignores_fields(desired);
+    wire::ApplyOptions {
         paused: paused.is_some() || paused_for_ignored_fields,
         paused_for_ignored_fields,
         paused_on_cluster: paused == Some(PausedOn::Cluster),
-        recreate_unchecked: recreate_if_immutable && order.manifest().is_some_and(|it| !may_own_volumes(it)),
+        recreate_unchecked: recreate_if_immutable && desired.manifest().is_some_and(|it| !may_own_volumes(it)),
         recreate_if_immutable,
         undo_hand_edits,
         overwrite,
@@ -121,23 +129,24 @@ fn write_terms(order: &Desired) -> wire::Terms {
     }
 }
 
-/// Whether the order retains a field that an older agent may overwrite. Such an agent is trusted only with those
-/// directly under `spec`.
-fn ignores_fields(order: &Desired) -> bool {
+/// Whether the manifest retains a field that an older agent may overwrite. Such an agent is trusted only with the
+/// fields directly under `spec`.
+fn ignores_fields(desired: &Desired) -> bool {
     let is_plain = |path: &str| path.strip_prefix("/spec/").is_some_and(|name| name.chars().all(char::is_alphanumeric));
-    order.manifest().is_some_and(|manifest| !manifest.retained().iter().all(|path| is_plain(path)))
+    desired.manifest().is_some_and(|manifest| !manifest.retained().iter().all(|path| is_plain(path)))
 }
 
-/// An agent that cannot check an adoption or a replacement is not asked for one, and so reports it as switched off.
-pub(crate) fn explain_withheld(report: &mut SyncStatus, spec: &TypeSyncSpec, order: Option<&Desired>) {
-    let SyncStatus::Problem(problem) = report else { return };
-    let may_recreate = order.is_some_and(|order| order.options().recreate_if_immutable);
+/// Rewords a problem that an upgrade would solve. An agent that cannot check an adoption or a replacement is not asked
+/// for one, and so reports it as switched off.
+pub(crate) fn explain_withheld(status: &mut SyncStatus, spec: &TypeSyncSpec, desired: Option<&Desired>) {
+    let SyncStatus::Problem(problem) = status else { return };
+    let may_recreate = desired.is_some_and(|desired| desired.options().recreate_if_immutable);
     let unchecked = match problem.reason {
         Reason::AlreadyExists if spec.policy.adopt => {
             "an object of this name exists, and the agent cannot check its values"
         }
         Reason::Paused
-            if order.is_some_and(|order| order.options().paused.is_none() && ignores_fields(order))
+            if desired.is_some_and(|desired| desired.options().paused.is_none() && ignores_fields(desired))
                 && problem.message.contains("the federated object") =>
         {
             "the copy is not written, since the agent cannot leave the ignored fields to the member"
@@ -152,42 +161,42 @@ pub(crate) fn explain_withheld(report: &mut SyncStatus, spec: &TypeSyncSpec, ord
     problem.message = format!("{unchecked}; upgrade the agent");
 }
 
-/// Why a message gives no order.
+/// Why a message gives no desired state.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Unread {
+pub(crate) enum ReadError {
     NeedsManifest,
     Malformed,
 }
 
-/// `earlier` may have the manifest that the message leaves out. The order has no permit.
-pub(crate) fn read_order(
-    message: &wire::Order,
+/// Reads the desired state of a copy, without its permit. `earlier` may have the manifest that the message leaves out.
+pub(crate) fn read_desired(
+    message: &wire::DesiredCopy,
     spec: &TypeSyncSpec,
     earlier: Option<&Desired>,
-) -> Result<Option<Desired>, Unread> {
+) -> Result<Option<Desired>, ReadError> {
     let source = || {
         Arc::new(
             SourceMark::new(spec.federation_id.clone(), &message.source_uid, message.source_generation)
                 .ignoring(message.ignored_fields.clone()),
         )
     };
-    let terms = read_terms(message.terms.clone().unwrap_or_default());
-    Ok(Some(match &message.wish {
+    let options = read_options(message.options.clone().unwrap_or_default());
+    Ok(Some(match &message.state {
         None => return Ok(None),
-        Some(Wish::Disown(())) => Desired::Disown,
-        Some(Wish::Vacate(accounted)) => {
-            Desired::Absent { source: source(), options: terms, permit: None, accounted: *accounted }
+        Some(DesiredState::Disown(())) => Desired::Disown,
+        Some(DesiredState::Absent(accounted)) => {
+            Desired::Absent { source: source(), options, permit: None, accounted: *accounted }
         }
-        Some(Wish::Hold(hold)) => {
-            let history = match (hold.ran, hold.namesake) {
+        Some(DesiredState::Present(present)) => {
+            let history = match (present.ran, present.namesake) {
                 (true, _) => History::Ran,
                 (_, true) => History::Namesake,
                 _ => History::Nothing,
             };
             Desired::Present {
-                manifest: read_manifest(hold, earlier)?,
+                manifest: read_manifest(present, earlier)?,
                 source: source(),
-                options: terms,
+                options,
                 history,
                 replace: Replace::No,
             }
@@ -195,45 +204,45 @@ pub(crate) fn read_order(
     }))
 }
 
-fn read_terms(terms: wire::Terms) -> ApplyOptions {
+fn read_options(options: wire::ApplyOptions) -> ApplyOptions {
     ApplyOptions {
-        paused: (terms.paused && !terms.paused_for_ignored_fields).then_some(if terms.paused_on_cluster {
+        paused: (options.paused && !options.paused_for_ignored_fields).then_some(if options.paused_on_cluster {
             PausedOn::Cluster
         } else {
             PausedOn::Object
         }),
-        recreate_if_immutable: terms.recreate_if_immutable || terms.recreate_unchecked,
-        undo_hand_edits: terms.undo_hand_edits,
-        overwrite: terms.overwrite,
-        orphans_dependents: terms.orphans_dependents,
-        approved: Causes::parse(&terms.approved)
-            | if terms.overrules_newer { Cause::NewerCopy.into() } else { Causes::NONE },
+        recreate_if_immutable: options.recreate_if_immutable || options.recreate_unchecked,
+        undo_hand_edits: options.undo_hand_edits,
+        overwrite: options.overwrite,
+        orphans_dependents: options.orphans_dependents,
+        approved: Causes::parse(&options.approved)
+            | if options.overrules_newer { Cause::NewerCopy.into() } else { Causes::NONE },
         remembered: false,
     }
 }
 
-fn read_manifest(hold: &wire::Hold, earlier: Option<&Desired>) -> Result<Arc<Manifest>, Unread> {
-    let digest = Digest::parse(&hold.digest).ok_or(Unread::Malformed)?;
+fn read_manifest(present: &wire::Present, earlier: Option<&Desired>) -> Result<Arc<Manifest>, ReadError> {
+    let digest = Digest::parse(&present.digest).ok_or(ReadError::Malformed)?;
     if let Some(known) = earlier.and_then(Desired::manifest).filter(|known| known.digest() == digest) {
         return Ok(known.clone());
     }
-    let json = hold.json.as_ref().ok_or(Unread::NeedsManifest)?;
-    Manifest::from_parts(json, digest, &hold.version, &hold.retained).map(Arc::new).ok_or(Unread::Malformed)
+    let json = present.json.as_ref().ok_or(ReadError::NeedsManifest)?;
+    Manifest::from_parts(json, digest, &present.version, &present.retained).map(Arc::new).ok_or(ReadError::Malformed)
 }
 
 pub(crate) fn write_permit(removal: &Removal) -> wire::Permit {
     let removal = match removal {
         Removal::Delete(options) => wire::Removal::Delete(serde_json::json!(options).to_string()),
-        Removal::Orphan => wire::Removal::Release(()),
+        Removal::Orphan => wire::Removal::Orphan(()),
     };
     wire::Permit { removal: Some(removal) }
 }
 
-/// What cannot be read permits nothing.
+/// Reads a permit. One that cannot be read permits nothing.
 pub(crate) fn read_permit(permit: &wire::Permit) -> Option<Removal> {
     match permit.removal.as_ref()? {
         wire::Removal::Delete(options) => serde_json::from_str(options).ok().map(Removal::Delete),
-        wire::Removal::Release(()) => Some(Removal::Orphan),
+        wire::Removal::Orphan(()) => Some(Removal::Orphan),
     }
 }
 
@@ -250,10 +259,11 @@ mod tests {
             ("Namespace", false, false, false),
         ] {
             let adoption = Some(wire::Adoption { adopt, overwrite });
-            let written = write_spec(&read_spec(&wire::Spec { kind: kind.into(), adoption, ..wire::Spec::default() }));
+            let written =
+                write_spec(&read_spec(&wire::TypeSpec { kind: kind.into(), adoption, ..wire::TypeSpec::default() }));
             assert_eq!(written.adopt_unchecked, expected, "{kind} {adopt} {overwrite}");
         }
-        let stored = read_spec(&wire::Spec { adopt_unchecked: true, ..wire::Spec::default() }).policy;
+        let stored = read_spec(&wire::TypeSpec { adopt_unchecked: true, ..wire::TypeSpec::default() }).policy;
         assert!(stored.adopt && !stored.overwrite);
     }
 
@@ -266,7 +276,7 @@ mod tests {
             (r#""apiVersion":"example.com/v1","kind":"Database""#, false),
         ] {
             let json = format!(r#"{{"metadata":{{"annotations":{{"a":"b"}}}},{content}}}"#);
-            let order = Desired::Present {
+            let desired = Desired::Present {
                 manifest: Manifest::from_parts(json.as_bytes(), Digest::of(b""), "v1", &[]).unwrap().into(),
                 source: SourceMark::new("us".into(), "uid", 1).into(),
                 options: ApplyOptions {
@@ -277,9 +287,9 @@ mod tests {
                 history: History::Nothing,
                 replace: Replace::No,
             };
-            let written = write_terms(&order);
+            let written = write_options(&desired);
             assert_eq!(written.recreate_unchecked, expected, "{content}");
-            assert_eq!(read_terms(written), order.options());
+            assert_eq!(read_options(written), desired.options());
         }
     }
 
@@ -289,15 +299,15 @@ mod tests {
             [("/spec/replicas", false), ("/webhooks/*/caBundle", true), ("/spec/a/b", true)]
         {
             let json = br#"{"metadata":{"annotations":{"a":"b"}}}"#;
-            let order = Desired::Present {
+            let desired = Desired::Present {
                 manifest: Manifest::from_parts(json, Digest::of(b""), "v1", &[path.into()]).unwrap().into(),
                 source: SourceMark::new("us".into(), "uid", 1).into(),
                 options: ApplyOptions::default(),
                 history: History::Nothing,
                 replace: Replace::No,
             };
-            let written = write_terms(&order);
-            assert_eq!((written.paused, read_terms(written)), (stops_older_agent, ApplyOptions::default()), "{path}");
+            let written = write_options(&desired);
+            assert_eq!((written.paused, read_options(written)), (stops_older_agent, ApplyOptions::default()), "{path}");
         }
     }
 }

@@ -1,9 +1,7 @@
 //! The member's join Secret, which says where the manager is and who the agent is to be.
 
-use std::fmt::Display;
-
 use federation_link::{
-    joining::{JOIN_SECRET, JoinSettings},
+    joining::{JOIN_SECRET, JoinSettings, MissingKey},
     transport::Destination,
 };
 use federation_runtime::{
@@ -12,19 +10,19 @@ use federation_runtime::{
         reflector::{Contents, Store, reflector},
         watch::Query,
     },
-    pki::Certificate,
+    pki::{self, Certificate},
 };
 use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::watch;
 
-use crate::Agent;
+use crate::agent::Agent;
 
 #[derive(Clone, PartialEq)]
-pub struct Joined {
+pub struct JoinSecret {
     pub uid: String,
     pub settings: JoinSettings,
     pub route: Route,
-    /// What the manager's certificate must stem from while the token is used.
+    /// The authorities that must vouch for the manager while the token is used.
     pub authorities: Vec<Certificate>,
 }
 
@@ -45,38 +43,52 @@ impl Route {
 }
 
 /// Publishes each usable state of the Secret, for ever.
-pub async fn follow(agent: &Agent, publish: watch::Sender<Option<Joined>>) {
+pub async fn follow(agent: &Agent, publish: watch::Sender<Option<JoinSecret>>) {
     let key = Key::new(Some(&agent.system_namespace), JOIN_SECRET);
     let api = Api::new(agent.dialer.named("agent-state"));
     let (secret, follow_secret) = reflector(api, Query::one(Resource::of::<Secret>(), &key), decode);
-    tokio::join!(follow_secret, announce(agent, secret, publish));
+    tokio::join!(follow_secret, publish_changes(agent, secret, publish));
 }
 
-fn decode(meta: Meta, json: &[u8]) -> Result<Joined, String> {
-    let secret = serde_json::from_slice(json).map_err(|_| format!("Secret {JOIN_SECRET:?} cannot be decoded"))?;
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+enum JoinSecretError {
+    #[error("Secret {JOIN_SECRET:?} cannot be decoded")]
+    Undecodable,
+    #[error(transparent)]
+    Incomplete(#[from] MissingKey),
+    #[error("Secret {JOIN_SECRET:?} is unusable: {0}")]
+    Route(&'static str),
+    #[error("Secret {JOIN_SECRET:?} is unusable: as for ca.crt, {0}")]
+    Authorities(pki::Error),
+}
+
+fn decode(meta: Meta, json: &[u8]) -> Result<JoinSecret, JoinSecretError> {
+    let secret = serde_json::from_slice(json).map_err(|_| JoinSecretError::Undecodable)?;
     let settings = JoinSettings::from_secret(&secret)?;
-    let unusable = |cause: &dyn Display| format!("Secret {JOIN_SECRET:?} is unusable: {cause}");
-    let route = Route::new(&settings.manager_address, settings.proxy_url.as_deref());
-    let authorities = Certificate::all_in(settings.authorities.as_bytes());
-    Ok(Joined {
+    Ok(JoinSecret {
         uid: meta.uid,
-        route: route.map_err(|remedy| unusable(&remedy))?,
-        authorities: authorities.map_err(|error| unusable(&format_args!("as for ca.crt, {error}")))?,
+        route: Route::new(&settings.manager_address, settings.proxy_url.as_deref()).map_err(JoinSecretError::Route)?,
+        authorities: Certificate::all_in(settings.authorities.as_bytes()).map_err(JoinSecretError::Authorities)?,
         settings,
     })
 }
 
-/// A bad edit leaves the last good settings in force. Only the Secret's deletion takes them away.
-async fn announce(agent: &Agent, mut secret: Store<Result<Joined, String>>, publish: watch::Sender<Option<Joined>>) {
+/// Publishes each usable state of the Secret. A bad edit leaves the last good settings in force, and only the Secret's
+/// deletion takes them away.
+async fn publish_changes(
+    agent: &Agent,
+    mut secret: Store<Result<JoinSecret, JoinSecretError>>,
+    publish: watch::Sender<Option<JoinSecret>>,
+) {
     while secret.changed().await.is_ok() {
         let problem = match &*secret.borrow_and_update() {
             Contents::Unknown(cause) => cause.clone(),
             Contents::Synced(found) => match found.values().next().map(|found| (**found).clone()) {
-                Some(Ok(joined)) => {
-                    publish.send_replace(Some(joined));
+                Some(Ok(join_secret)) => {
+                    publish.send_replace(Some(join_secret));
                     None
                 }
-                Some(Err(problem)) => Some(problem),
+                Some(Err(error)) => Some(error.to_string()),
                 None => {
                     publish.send_replace(None);
                     let namespace = &agent.system_namespace;
@@ -87,7 +99,9 @@ async fn announce(agent: &Agent, mut secret: Store<Result<Joined, String>>, publ
                 }
             },
         };
-        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-        *agent.health.unjoined.lock() = problem;
+        if let Some(problem) = &problem {
+            tracing::warn!("{problem}");
+        }
+        *agent.health.join_problem.lock() = problem;
     }
 }

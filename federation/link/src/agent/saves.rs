@@ -1,20 +1,20 @@
-//! How far the stored orders are behind those in force.
+//! Tracks how far the stored desired state is behind the one in force.
 
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Unsaved {
-    /// Counts the changes since the orders were loaded.
+    /// Counts the changes since the desired state was loaded.
     pub revision: u64,
-    /// A removal waits for the save, or it has the result of a run.
+    /// Whether a removal waits for the save, or the save has the result of a run.
     pub is_urgent: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct SaveTracker {
     unsaved: watch::Sender<Unsaved>,
     saved: u64,
-    /// The last revision that dropped an order to hold.
+    /// The last revision in which a copy stopped being desired.
     withdrawn: u64,
     /// The last revision that is to be saved at once.
     awaited: u64,
@@ -22,7 +22,7 @@ pub(super) struct Memory {
     pub failure: Option<String>,
 }
 
-impl Memory {
+impl SaveTracker {
     pub fn unsaved(&self) -> watch::Receiver<Unsaved> {
         self.unsaved.subscribe()
     }
@@ -35,20 +35,21 @@ impl Memory {
         self.unsaved.send_modify(|unsaved| unsaved.revision += 1);
     }
 
-    /// For a change that nobody could tell the agent again after a crash.
+    /// Records a change that nobody could tell the agent again after a crash.
     pub fn changed_urgently(&mut self) {
         self.changed();
         self.awaited = self.revision();
         self.update_urgency();
     }
 
+    /// Records that a manifest is no longer desired.
     pub fn withdrew(&mut self) {
         self.changed();
         self.withdrawn = self.revision();
     }
 
-    /// The revision that must be stored before a copy may go, or `None` if it is. Otherwise an agent that restarts
-    /// without its host could make the copy again.
+    /// Returns the revision that must be stored before a copy may be removed, or `None` if it is stored. Otherwise an
+    /// agent that restarts without its host could create the copy again.
     pub fn await_withdrawals(&mut self) -> Option<u64> {
         self.awaited = self.awaited.max(self.withdrawn);
         self.update_urgency();

@@ -1,0 +1,101 @@
+//! What the manager knows of one pull member, and what it has yet to send to its agent.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use federation_runtime::Key;
+use tokio::sync::oneshot;
+use tokio_util::sync::DropGuard;
+
+use super::remote_cache::RemoteCache;
+use crate::{
+    outbox::{Outbox, SendPriority},
+    wire,
+};
+
+/// An agent that has proved who it is.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub release: String,
+    pub cluster_id: String,
+    /// When the agent's certificate expires, in Unix time.
+    pub certificate_expiry: i64,
+}
+
+/// The agent that connected last.
+#[derive(Clone, Debug)]
+pub struct Contact {
+    pub agent: Agent,
+    pub last_heard: SystemTime,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub session: Option<Session>,
+    pub contact: Option<Contact>,
+    /// Why no agent is connected, if more is known than that none has called.
+    pub disconnect_cause: Option<String>,
+    /// The number of the [`Delivery`] in force.
+    pub delivery: Option<u32>,
+    /// The cache of each open type, by the number of its subscription.
+    pub caches: BTreeMap<u32, RemoteCache>,
+    last_number: u32,
+}
+
+/// An item in the outbox. Its message is made only when it is sent, from the state at that moment.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Outgoing {
+    Grant,
+    /// `Begin` and `End` carry the number of their delivery, so that the outbox merges neither with an earlier one. The
+    /// next four carry the number of their subscription.
+    Begin(u32),
+    End(u32),
+    Subscribe(u32),
+    Desired(u32, Key),
+    CaughtUp(u32),
+    Unsubscribe(u32),
+    Question(u32),
+}
+
+/// The stream of the agent that is connected.
+pub(super) struct Session {
+    pub number: u32,
+    pub outbox: Arc<Outbox<Outgoing>>,
+    /// The questions that await a reply, by number.
+    pub questions: HashMap<u32, OpenQuestion>,
+    pub last_ping: u64,
+    /// Ends the stream when a newer session replaces this one.
+    pub _end_on_drop: DropGuard,
+}
+
+pub(super) struct OpenQuestion {
+    pub question: wire::Question,
+    pub asker: oneshot::Sender<wire::Answer>,
+}
+
+impl State {
+    /// Returns a new number for a session, a delivery, a subscription or a question.
+    pub fn next_number(&mut self) -> u32 {
+        self.last_number = self.last_number.wrapping_add(1);
+        self.last_number
+    }
+
+    /// Queues an item. Without a session it is dropped, because the next session states everything anew.
+    pub fn enqueue(&self, priority: SendPriority, item: Outgoing) {
+        if let Some(session) = &self.session {
+            session.outbox.push(priority, item);
+        }
+    }
+
+    /// Queues a subscription, and the desired state of all its copies.
+    pub fn subscribe(&mut self, subscription: u32) {
+        self.enqueue(SendPriority::Control, Outgoing::Subscribe(subscription));
+        for key in self.caches.get_mut(&subscription).map(RemoteCache::restate).unwrap_or_default() {
+            self.enqueue(SendPriority::Low, Outgoing::Desired(subscription, key));
+        }
+        self.enqueue(SendPriority::Low, Outgoing::CaughtUp(subscription));
+    }
+}
