@@ -35,16 +35,16 @@ async fn run_terms(agent: &Agent, mut join_secret: watch::Receiver<Option<JoinSe
     let api = Api::new(agent.dialer.named("agent-leader-election"));
     let (lease, identity) = (Key::new(Some(&agent.system_namespace), AGENT_NAME), new_identity(AGENT_NAME));
     let mut election = agent.options.leader_elect.then(|| Election::new(api, lease, identity));
-    while let Some(Ok(Some(JoinSecret { uid, settings, .. }))) = agent
+    while let Some(Ok(Some(current))) = agent
         .stopping
         .run_until_cancelled(async { join_secret.wait_for(Option::is_some).await.map(|it| it.clone()) })
         .await
     {
-        let span = tracing::warn_span!("agent", member = %settings.member);
+        let span = tracing::warn_span!("agent", cluster = current.settings.member);
         let mut later = join_secret.clone();
         let outcome = tokio::select! {
-            outcome = lead(agent, election.as_mut(), &uid, join_secret.clone()).instrument(span) => outcome,
-            _ = later.wait_for(|now| now.as_ref().is_none_or(|now| now.uid != uid)) => Ok(()),
+            outcome = lead(agent, election.as_mut(), &current, join_secret.clone()).instrument(span) => outcome,
+            _ = later.wait_for(|now| now.as_ref().is_none_or(|now| now.uid != current.uid)) => Ok(()),
         };
         *agent.health.election_due.lock() = None;
         if let Some(election) = &election
@@ -61,7 +61,7 @@ async fn run_terms(agent: &Agent, mut join_secret: watch::Receiver<Option<JoinSe
 async fn lead(
     agent: &Agent,
     election: Option<&mut Election>,
-    join_uid: &str,
+    current: &JoinSecret,
     join_secret: watch::Receiver<Option<JoinSecret>>,
 ) -> Result<()> {
     let fence = Fence::default();
@@ -69,7 +69,7 @@ async fn lead(
         fence.opened().await;
         let _leading = GaugeGuard::new(&agent.health.leading);
         tracing::info!("promoted as leader");
-        Box::pin(term::run(agent, &fence, join_uid, join_secret)).await;
+        Box::pin(term::run(agent, &fence, current, join_secret)).await;
     };
     let Some(election) = election else {
         act.await;

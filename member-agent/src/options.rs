@@ -87,7 +87,7 @@ impl Options {
         }
     }
 
-    pub fn pace(&self) -> ClientLimits {
+    pub fn limits(&self) -> ClientLimits {
         ClientLimits::new(self.member_qps, self.member_burst, self.member_workers, *self.resync_period)
     }
 }

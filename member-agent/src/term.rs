@@ -28,15 +28,16 @@ const LAST_SAVE: Duration = Duration::from_secs(5);
 const DELETIONS_WAITING: usize = 1024;
 const DRAIN: Duration = Duration::from_millis(500);
 
-/// Runs one term. It returns once the process is to stop, and nothing writes any more.
-pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, join_secret: watch::Receiver<Option<JoinSecret>>) {
-    let api = |name, pace| {
+/// Runs one term, which began with the `current` join Secret. It returns once the process is to stop, and nothing
+/// writes any more.
+pub async fn run(agent: &Agent, fence: &Fence, current: &JoinSecret, join_secret: watch::Receiver<Option<JoinSecret>>) {
+    let api = |name, limits| {
         Api::with_options(
             agent.dialer.named(name),
-            ClientOptions { limits: pace, fence: fence.clone(), ..ClientOptions::default() },
+            ClientOptions { limits, fence: fence.clone(), ..ClientOptions::default() },
         )
     };
-    let secrets = Secrets::new(api("agent-state", Default::default()), &agent.system_namespace, join_uid);
+    let secrets = Secrets::new(api("agent-state", Default::default()), &agent.system_namespace, &current.uid);
     let load = async {
         let mut failures = 0;
         loop {
@@ -53,8 +54,8 @@ pub async fn run(agent: &Agent, fence: &Fence, join_uid: &str, join_secret: watc
     else {
         return;
     };
-    let connection = Connection::over(api("agent", agent.options.pace()));
-    let client = Client::new(connection, &agent.system_namespace, stored);
+    let connection = Connection::over(api("agent", agent.options.limits()));
+    let client = Client::new(connection, &current.settings.member, &agent.system_namespace, stored);
     let connector = Connector { client: &client, keyring, cluster_id, health: &agent.health };
     let (identity_deleted, (tell_state, state_deleted)) = (Notify::new(), mpsc::channel(DELETIONS_WAITING));
     let sort_deletion = |name: String| match name == keyring::SECRET {

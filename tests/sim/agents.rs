@@ -90,7 +90,7 @@ pub async fn main(world: Shared, process: Arc<Process>, member: usize) {
     if !stored.is_empty() {
         world.lock().count("agent starts with stored orders");
     }
-    let client = Client::new(federation_deliver::Connection::over(api), SYSTEM, stored);
+    let client = Client::new(federation_deliver::Connection::over(api), CLUSTERS[member], SYSTEM, stored);
     let (health, (_none_is_deleted, deleted)) = (AgentHealth::new(process.stop.clone()), mpsc::channel(1));
     let work = async {
         tokio::join!(client.run(), stay_linked(&world, &client, member), store.keep(&client, deleted, &health))

@@ -36,7 +36,7 @@ impl PushMember {
         Self { api: connection.api.clone(), name: None, arrivals: broadcast::Sender::new(16) }
     }
 
-    /// Names the member in log lines. An agent has only one member, and needs no name for it.
+    /// Names the member in log lines.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }

@@ -35,7 +35,7 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self, member: Access, world: Arc<World>) {
         let connection = Connection::over(Api::new(Dialer::new(member.config(), Default::default()).unwrap()));
-        let client = Client::new(connection, &self.system_namespace, Vec::new());
+        let client = Client::new(connection, &member_name(self.number), &self.system_namespace, Vec::new());
         let stay_linked = async {
             let identity = self.enrol().await;
             loop {

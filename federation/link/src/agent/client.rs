@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{outbox::Outbox, wire};
 
+/// The agent's end of the link. It outlasts every stream.
 pub struct Client {
     pub(super) connection: Connection,
     pub(super) system_namespace: String,
@@ -30,8 +31,13 @@ pub struct Client {
 impl Client {
     /// Makes a client from the desired state that was stored, which may be split in any way. Nothing is written before
     /// `serve` or `act_alone`.
-    pub fn new(connection: Connection, system_namespace: &str, stored: Vec<wire::StoredType>) -> Self {
-        let member = Arc::new(PushMember::new(&connection));
+    pub fn new(
+        connection: Connection,
+        member_name: &str,
+        system_namespace: &str,
+        stored: Vec<wire::StoredType>,
+    ) -> Self {
+        let member = Arc::new(PushMember::new(&connection).named(member_name));
         Self::over(member, connection, system_namespace, stored)
     }
 

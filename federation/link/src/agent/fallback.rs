@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use federation_plan::{
-    Causes,
+    Causes, Target,
     copy::{Desired, History},
     source::PausedOn,
 };
@@ -29,10 +29,10 @@ pub(super) fn suspended(desired: &Desired) -> Option<Arc<Desired>> {
 
 /// Returns the desired state for an agent that is alone. Only the host knows whether a copy that runs once has run, so
 /// no such copy is created.
-pub(super) fn remembered(desired: &Desired, runs_once: bool) -> Option<Arc<Desired>> {
+pub(super) fn while_alone(desired: &Desired, target: &Target) -> Option<Arc<Desired>> {
     let mut desired = desired.clone();
     let Desired::Present { options, history, .. } = &mut desired else { return None };
     options.remembered = true;
-    *history = if runs_once { History::Ran } else { History::Namesake };
+    *history = if target.runs_once() { History::Ran } else { History::Namesake };
     Some(desired.into())
 }

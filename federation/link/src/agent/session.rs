@@ -21,6 +21,7 @@ const MESSAGE_OVERHEAD: usize = size_of::<ToAgent>();
 const QUESTIONS_AT_ONCE: usize = 64;
 const QUESTIONS_WAITING: usize = 1024;
 
+/// Closes the outbox and has the client act alone when the stream ends, also if its future is dropped.
 struct Attached<'a>(&'a Client);
 
 impl Client {

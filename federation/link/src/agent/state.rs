@@ -147,7 +147,7 @@ impl State {
 
     pub fn message_for(&mut self, item: Outgoing) -> Option<ToManager> {
         match item {
-            Outgoing::Ping(id) => Some(ToManager::Ping(id)),
+            Outgoing::Ping(number) => Some(ToManager::Ping(number)),
             Outgoing::Copy(id, key, mode) => self.types.get_mut(&id)?.message_for(&key, mode, &self.saves),
             Outgoing::Listed { subscription } => Some(ToManager::Listed(subscription)),
             Outgoing::Sweep(id) => {

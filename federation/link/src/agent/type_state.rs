@@ -14,10 +14,9 @@ use federation_runtime::{
 use futures::future::{AbortHandle, Abortable, BoxFuture, abortable};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tracing::{Instrument, Span, instrument::Instrumented};
 
 use super::{
-    fallback::{for_storage, remembered, suspended},
+    fallback::{for_storage, suspended, while_alone},
     outgoing::{Outgoing, Report, TypeId},
     runs::SucceededRuns,
     saves::SaveTracker,
@@ -33,7 +32,7 @@ use crate::{
 };
 
 /// The future that drives one type's watch and writes. It ends when its [`TypeState`] is dropped.
-pub(super) type Work = Instrumented<Abortable<BoxFuture<'static, ()>>>;
+pub(super) type Work = Abortable<BoxFuture<'static, ()>>;
 
 pub(super) struct TypeState {
     id: TypeId,
@@ -115,7 +114,6 @@ impl TypeState {
         };
         let (sync, work) = member.open(sync_spec.clone(), Arc::new(notify));
         let (work, stop) = abortable(work);
-        let work = work.instrument(span(&sync_spec));
         let (desired, succeeded) = Default::default();
         (Self { id, spec, sync_spec, sync, stop, outbox, desired, succeeded, changed_runs, subscription: None }, work)
     }
@@ -161,7 +159,7 @@ impl TypeState {
 
     /// Takes stored desired states, and follows none of them yet.
     pub fn restore(&mut self, stored: &[wire::DesiredCopy]) {
-        let _span = span(&self.sync_spec).entered();
+        let _span = tracing::warn_span!("sync", kind = self.spec.kind).entered();
         for message in stored {
             match (read_key(&message.key), read_desired(message, &self.sync_spec, None)) {
                 (Ok(key), Ok(Some(desired))) if is_present(&desired) => {
@@ -181,8 +179,8 @@ impl TypeState {
     }
 
     pub fn act_alone(&mut self) {
-        let runs_once = self.sync_spec.target.runs_once();
-        self.unsubscribe(|desired| remembered(desired, runs_once));
+        let spec = self.sync_spec.clone();
+        self.unsubscribe(|desired| while_alone(desired, &spec.target));
     }
 
     /// Ends the subscription and every removal, and has the `TypeSync` follow the `fallback` of each desired state.
@@ -356,10 +354,6 @@ impl Drop for TypeState {
     fn drop(&mut self) {
         self.stop.abort();
     }
-}
-
-fn span(spec: &TypeSyncSpec) -> Span {
-    tracing::warn_span!("sync", r#type = %spec.resource.qualified_name())
 }
 
 fn is_present(desired: &Desired) -> bool {

@@ -29,18 +29,19 @@ struct PullMember {
 
 struct RemoteTypeSync {
     peer: Arc<Peer>,
-    number: u32,
+    subscription: u32,
 }
 
 struct CloseOnDrop(Arc<RemoteTypeSync>);
 
 impl Peer {
+    /// Starts a delivery, in place of any earlier one.
     pub fn deliver(self: &Arc<Self>) -> Delivery {
         let mut state = self.state.lock();
         let delivery = state.next_number();
         state.caches.clear();
         state.delivery = Some(delivery);
-        state.enqueue(SendPriority::Control, Outgoing::Begin(delivery));
+        state.enqueue(SendPriority::Control, Outgoing::Begin { delivery });
         Delivery(PullMember { peer: self.clone(), delivery })
     }
 }
@@ -56,7 +57,7 @@ impl Drop for Delivery {
         let mut state = self.0.peer.state.lock();
         if let Some(delivery) = state.delivery.take_if(|delivery| *delivery == self.0.delivery) {
             state.caches.clear();
-            state.enqueue(SendPriority::Control, Outgoing::End(delivery));
+            state.enqueue(SendPriority::Control, Outgoing::End { delivery });
         }
     }
 }
@@ -64,12 +65,12 @@ impl Drop for Delivery {
 impl MemberClient for PullMember {
     fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let mut state = self.peer.state.lock();
-        let number = state.next_number();
+        let subscription = state.next_number();
         if state.delivery == Some(self.delivery) {
-            state.caches.insert(number, RemoteCache::new(spec, notify));
-            state.subscribe(number);
+            state.caches.insert(subscription, RemoteCache::new(spec, notify));
+            state.subscribe(subscription);
         }
-        let sync = Arc::new(RemoteTypeSync { peer: self.peer.clone(), number });
+        let sync = Arc::new(RemoteTypeSync { peer: self.peer.clone(), subscription });
         let close = CloseOnDrop(sync.clone());
         let stay_open = async move {
             let _close = close;
@@ -86,29 +87,29 @@ impl MemberClient for PullMember {
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         let mut state = self.0.peer.state.lock();
-        if state.caches.remove(&self.0.number).is_some() {
-            state.enqueue(SendPriority::Control, Outgoing::Unsubscribe(self.0.number));
+        if state.caches.remove(&self.0.subscription).is_some() {
+            state.enqueue(SendPriority::Control, Outgoing::Unsubscribe { subscription: self.0.subscription });
         }
     }
 }
 
 impl RemoteTypeSync {
     fn read<T>(&self, read: impl FnOnce(&RemoteCache) -> T) -> Option<T> {
-        self.peer.state.lock().caches.get(&self.number).map(read)
+        self.peer.state.lock().caches.get(&self.subscription).map(read)
     }
 
     /// Changes the cache's entry for `key`. `change` returns whether the agent must be told.
     fn change(&self, key: &Key, priority: Priority, change: impl FnOnce(&mut RemoteCache) -> bool) {
         let state: &mut State = &mut self.peer.state.lock();
         let is_connected = state.session.is_some();
-        let Some(cache) = state.caches.get_mut(&self.number) else { return };
+        let Some(cache) = state.caches.get_mut(&self.subscription) else { return };
         if !change(cache) {
             return;
         }
         if !is_connected {
             return cache.drop_if_empty(key);
         }
-        state.enqueue(priority.into(), Outgoing::Desired(self.number, key.clone()));
+        state.enqueue(priority.into(), Outgoing::Desired { subscription: self.subscription, key: key.clone() });
     }
 }
 

@@ -37,6 +37,7 @@ impl Peers {
     }
 }
 
+/// The manager's end of the link to one pull member. It outlasts every stream.
 pub struct Peer {
     pub(super) fence: Fence,
     pub(super) state: Mutex<State>,

@@ -141,7 +141,7 @@ impl Peer {
             return Err(self.not_connected());
         };
         session.questions.insert(number, OpenQuestion { question, asker });
-        state.enqueue(SendPriority::Control, Outgoing::Question(number));
+        state.enqueue(SendPriority::Control, Outgoing::Question { number });
         Ok(PendingQuestion { peer: self, number })
     }
 

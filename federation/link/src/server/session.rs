@@ -19,6 +19,7 @@ use crate::{
     wire::{self, Down, ToAgent, ToManager, Up},
 };
 
+/// One session's access to its peer. It ends the session when it is dropped, unless a newer one has replaced it.
 struct Attached<'a> {
     peer: &'a Peer,
     number: u32,
@@ -54,7 +55,7 @@ impl Peer {
         });
         (state.contact, state.disconnect_cause) = (Some(Contact { agent, last_heard: now().into() }), None);
         if let Some(delivery) = state.delivery {
-            state.enqueue(SendPriority::Control, Outgoing::Begin(delivery));
+            state.enqueue(SendPriority::Control, Outgoing::Begin { delivery });
             let subscriptions: Vec<u32> = state.caches.keys().copied().collect();
             for subscription in subscriptions {
                 state.subscribe(subscription);
@@ -132,7 +133,7 @@ fn receive(state: &mut State, message: Option<ToManager>) -> Result<(), LinkErro
         Some(ToManager::ManifestRequest(wire::ManifestRequest { subscription, key })) => {
             let key = read_key(&key)?;
             if state.caches.get_mut(&subscription).is_some_and(|cache| cache.resend_with_manifest(&key)) {
-                state.enqueue(SendPriority::Low, Outgoing::Desired(subscription, key));
+                state.enqueue(SendPriority::Low, Outgoing::Desired { subscription, key });
             }
         }
         Some(ToManager::Reply(wire::Reply { number, answer })) => {
@@ -150,19 +151,19 @@ fn message_for(state: &mut State, item: Outgoing, leading_millis: u32) -> Option
         Outgoing::Grant => {
             ToAgent::Grant(wire::Grant { ping: state.session.as_ref()?.last_ping, millis: leading_millis })
         }
-        Outgoing::Begin(_) => ToAgent::Begin(()),
-        Outgoing::End(_) => ToAgent::End(()),
-        Outgoing::Subscribe(subscription) => ToAgent::Subscribe(wire::Subscribe {
+        Outgoing::Begin { .. } => ToAgent::Begin(()),
+        Outgoing::End { .. } => ToAgent::End(()),
+        Outgoing::Subscribe { subscription } => ToAgent::Subscribe(wire::Subscribe {
             subscription,
             spec: Some(desired::write_spec(&state.caches.get(&subscription)?.spec)),
         }),
-        Outgoing::Desired(subscription, key) => ToAgent::Desired(wire::DesiredCopy {
+        Outgoing::Desired { subscription, key } => ToAgent::Desired(wire::DesiredCopy {
             subscription,
             ..state.caches.get_mut(&subscription)?.take_unsent(&key)?
         }),
-        Outgoing::CaughtUp(subscription) => ToAgent::CaughtUp(subscription),
-        Outgoing::Unsubscribe(subscription) => ToAgent::Unsubscribe(subscription),
-        Outgoing::Question(number) => {
+        Outgoing::CaughtUp { subscription } => ToAgent::CaughtUp(subscription),
+        Outgoing::Unsubscribe { subscription } => ToAgent::Unsubscribe(subscription),
+        Outgoing::Question { number } => {
             ToAgent::Question(state.session.as_ref()?.questions.get(&number)?.question.clone())
         }
     })

@@ -38,7 +38,7 @@ pub(super) struct State {
     pub contact: Option<Contact>,
     /// Why no agent is connected, if more is known than that none has called.
     pub disconnect_cause: Option<String>,
-    /// The number of the [`Delivery`] in force.
+    /// The number of the `Delivery` in force.
     pub delivery: Option<u32>,
     /// The cache of each open type, by the number of its subscription.
     pub caches: BTreeMap<u32, RemoteCache>,
@@ -49,15 +49,29 @@ pub(super) struct State {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Outgoing {
     Grant,
-    /// `Begin` and `End` carry the number of their delivery, so that the outbox merges neither with an earlier one. The
-    /// next four carry the number of their subscription.
-    Begin(u32),
-    End(u32),
-    Subscribe(u32),
-    Desired(u32, Key),
-    CaughtUp(u32),
-    Unsubscribe(u32),
-    Question(u32),
+    /// `Begin` and `End` name their delivery, so that the outbox merges neither with an earlier one.
+    Begin {
+        delivery: u32,
+    },
+    End {
+        delivery: u32,
+    },
+    Subscribe {
+        subscription: u32,
+    },
+    Desired {
+        subscription: u32,
+        key: Key,
+    },
+    CaughtUp {
+        subscription: u32,
+    },
+    Unsubscribe {
+        subscription: u32,
+    },
+    Question {
+        number: u32,
+    },
 }
 
 /// The stream of the agent that is connected.
@@ -92,10 +106,10 @@ impl State {
 
     /// Queues a subscription, and the desired state of all its copies.
     pub fn subscribe(&mut self, subscription: u32) {
-        self.enqueue(SendPriority::Control, Outgoing::Subscribe(subscription));
+        self.enqueue(SendPriority::Control, Outgoing::Subscribe { subscription });
         for key in self.caches.get_mut(&subscription).map(RemoteCache::restate).unwrap_or_default() {
-            self.enqueue(SendPriority::Low, Outgoing::Desired(subscription, key));
+            self.enqueue(SendPriority::Low, Outgoing::Desired { subscription, key });
         }
-        self.enqueue(SendPriority::Low, Outgoing::CaughtUp(subscription));
+        self.enqueue(SendPriority::Low, Outgoing::CaughtUp { subscription });
     }
 }

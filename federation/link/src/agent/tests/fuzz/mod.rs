@@ -82,7 +82,10 @@ async fn agent_hears(messages: Vec<Shown<Down>>) {
     assert!(
         desired().all(|desired| desired.permit.is_none() && matches!(desired.state, Some(DesiredState::Present(_))))
     );
-    assert!(Process::start(&FakeMember::default(), &stored).save() == stored, "a restart lost or changed an order");
+    assert!(
+        Process::start(&FakeMember::default(), &stored).save() == stored,
+        "a restart lost or changed a desired state"
+    );
 }
 
 async fn manager_hears(messages: Vec<Shown<Up>>) {
