@@ -1,6 +1,6 @@
 //! The flags that every command takes, and the error for flags that contradict each other.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 use federation_crds::marks::DEFAULT_SYSTEM_NAMESPACE;
 
@@ -32,13 +32,6 @@ impl Global {
 }
 
 /// A command line that parses but cannot be carried out as it is. The exit code is 2.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct UsageError(pub String);
-
-impl fmt::Display for UsageError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for UsageError {}

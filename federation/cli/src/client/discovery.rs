@@ -2,10 +2,11 @@
 
 use anyhow::{Result, bail};
 use federation_crds::core::{ApiResource, Scope};
+use federation_runtime::Request;
 use serde::Deserialize;
 
-use super::{Cluster, Head};
-use crate::{fleet::reader::Reader, terminal::output::inert};
+use super::{connection::Client, object::PartialObject};
+use crate::terminal::output::inert;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -33,7 +34,7 @@ struct Groups {
 #[derive(Deserialize)]
 struct Group {
     #[serde(flatten)]
-    head: Head,
+    head: PartialObject,
     #[serde(default)]
     versions: Vec<Version>,
 }
@@ -77,25 +78,16 @@ impl Served {
 }
 
 impl Catalog {
-    pub async fn read(host: &Cluster<'_>) -> Result<Self> {
-        let (core, named): (Groups, Groups) =
-            tokio::try_join!(host.fetch("/api", AGGREGATED), host.fetch("/apis", AGGREGATED))?;
-        Ok(Self::of(core, named))
-    }
-
-    pub async fn read_with(reader: &Reader) -> Result<Self> {
-        let (core, named) = tokio::try_join!(reader.discover("/api"), reader.discover("/apis"))?;
-        Ok(Self::of(core, named))
-    }
-
-    fn of(core: Groups, named: Groups) -> Self {
+    pub async fn read(host: &Client) -> Result<Self> {
+        let read = |root| host.get_document::<Groups>(Request::get(root).accept(AGGREGATED));
+        let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
         let mut catalog = Self { types: Vec::new(), unavailable: Vec::new() };
         for Group { head, versions } in core.items.into_iter().chain(named.items) {
             for version in versions {
                 catalog.add(head.name(), version);
             }
         }
-        catalog
+        Ok(catalog)
     }
 
     fn add(&mut self, group: &str, Version { version, freshness, resources }: Version) {

@@ -1,9 +1,10 @@
 //! What a command did, object by object.
 
-use std::{cell::RefCell, fmt::Display};
+use std::{fmt::Display, sync::Arc};
 
 use anyhow::Result;
 use federation_runtime::config::flags::Switch;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::object::ObjectRef;
@@ -44,17 +45,30 @@ struct Change {
     action: &'static str,
 }
 
-/// Shows each step as it happens, and keeps the steps for `--output`. The default one shows nothing.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+/// Shows each step as it happens, and keeps the steps for `--output`. Clones share the steps.
+///
+/// The default report shows nothing, and is for commands that only read.
+#[derive(Clone, Default)]
 pub struct Report {
     dry_run: bool,
-    changes: RefCell<Vec<Change>>,
-    notes: RefCell<Vec<String>>,
-    #[serde(skip)]
     shows_steps: bool,
-    #[serde(skip)]
     format: Option<Format>,
+    steps: Arc<Mutex<Steps>>,
+}
+
+#[derive(Default)]
+struct Steps {
+    changes: Vec<Change>,
+    notes: Vec<String>,
+}
+
+/// What `--output` prints.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Printed<'a> {
+    dry_run: bool,
+    changes: &'a [Change],
+    notes: &'a [String],
 }
 
 impl Report {
@@ -97,9 +111,9 @@ impl Report {
         if self.shows_steps {
             output::note(format_args!("{context}: {object} {action}{}", self.caveat()));
         }
-        self.changes.borrow_mut().push(Change {
+        self.steps.lock().changes.push(Change {
             context: context.to_owned(),
-            kind: object.resource.kind.clone(),
+            kind: object.kind.clone(),
             namespace: object.namespace.clone(),
             name: object.name.clone(),
             action,
@@ -111,12 +125,15 @@ impl Report {
         if self.shows_steps {
             output::note(&text);
         }
-        self.notes.borrow_mut().push(text);
+        self.steps.lock().notes.push(text);
     }
 
     pub fn finish(&self, summary: &str) -> Result<()> {
         match self.format {
-            Some(format) => return format.print(self),
+            Some(format) => {
+                let Steps { changes, notes } = &*self.steps.lock();
+                return format.print(&Printed { dry_run: self.dry_run, changes, notes });
+            }
             None if self.dry_run => output::note("This was a dry run: nothing was changed."),
             None => output::note(summary),
         }

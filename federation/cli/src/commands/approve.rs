@@ -6,7 +6,7 @@ use federation_runtime::config::{flags::Switch, kubeconfig::Kubeconfig};
 
 use crate::{
     args::global::Global,
-    client::report::{Report, ReportOptions},
+    client::{Report, ReportOptions},
     fleet::{
         holds::{self, HeldCopy, Listing, approvals},
         host::Host,

@@ -5,7 +5,7 @@ use federation_runtime::signals::stop_signal;
 
 use crate::{
     args::global::Global,
-    client::report::Report,
+    client::Report,
     dashboard::{Dashboard, DashboardOptions},
     fleet::host,
     terminal::output,

@@ -13,11 +13,7 @@ use kube::ResourceExt;
 
 use crate::{
     args::{global::Global, names::dotted_group},
-    client::{
-        Cluster, Head,
-        discovery::Catalog,
-        report::{DryRun, Report},
-    },
+    client::{Client, DryRun, PartialObject, Report, discovery::Catalog, resource_of},
     fleet::{
         host,
         types::{configs::definition_ref, federated_api::own_group},
@@ -95,12 +91,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 }
 
 /// The federated type to delete when no config names it.
-async fn left_behind(
-    host: &Cluster<'_>,
-    catalog: &Catalog,
-    name: &str,
-    options: &Options,
-) -> Result<Option<ApiResource>> {
+async fn left_behind(host: &Client, catalog: &Catalog, name: &str, options: &Options) -> Result<Option<ApiResource>> {
     if !options.delete_crd {
         return Ok(None);
     }
@@ -112,7 +103,7 @@ async fn left_behind(
         None if catalog.find(&in_own_group, None).is_ok() => in_own_group,
         None => in_group(DEFAULT_GROUP),
     };
-    let Some(found) = host.get::<Head>(&definition_ref(&definition)).await? else {
+    let Some(found) = host.get::<PartialObject>(&definition_ref(&definition)).await? else {
         return host.report.say(format_args!("customresourcedefinition {definition:?} does not exist")).map(|()| None);
     };
     let mut defaults = default_types().into_iter().map(|default| default.config);
@@ -125,7 +116,7 @@ async fn left_behind(
 }
 
 async fn check_deletable(
-    host: &Cluster<'_>,
+    host: &Client,
     retirement: &Retirement<'_>,
     federated: &ApiResource,
     force: bool,
@@ -134,7 +125,7 @@ async fn check_deletable(
     if let Some(reason) = retirement.reason_to_keep(federated).await? {
         bail!("the CRD {name} cannot be deleted, because {reason}\nLeave out --delete-crd.");
     }
-    let count = host.list_all::<Head>(&federated.into(), None).await?.len();
+    let count = host.list::<PartialObject>(&resource_of(federated), None).await?.len();
     if count > 0 && !force {
         bail!(
             "the CRD {name} still has objects ({count}), so nothing was changed\nPass --force to delete them with it. \

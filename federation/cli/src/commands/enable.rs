@@ -16,12 +16,7 @@ use crate::{
         global::Global,
         names::{dns_label, dotted_group},
     },
-    client::{
-        Head,
-        discovery::Catalog,
-        if_allowed,
-        report::{DryRun, Report},
-    },
+    client::{DryRun, PartialObject, Report, discovery::Catalog, if_allowed},
     fleet::{
         host,
         types::{configs::visible_configs, custom, federated_api::FederatedApi},
@@ -70,7 +65,7 @@ struct Wish {
 #[derive(Deserialize)]
 struct Directive {
     #[serde(flatten)]
-    head: Head,
+    head: PartialObject,
     spec: Option<DirectiveSpec>,
 }
 

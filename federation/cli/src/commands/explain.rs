@@ -6,14 +6,13 @@ use federation_runtime::Key;
 
 use crate::{
     args::{global::Global, names::dns_label},
-    client::{if_allowed, report::Report},
+    client::{Report, if_allowed},
     fleet::{
         explanation::{Account, Explanation, Setting, explain},
         host,
         installation::Installation,
         leader::Leader,
         lookup::type_and_name,
-        reader::Reader,
     },
     terminal::{
         output::Format,
@@ -46,11 +45,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let (type_name, Some(name)) = type_and_name(&options.type_name, options.name.as_deref()) else {
         bail!("name the object too, as in `federation explain deployment web`");
     };
-    let report = Report::default();
-    let host = host::connect(global, &report).await?;
-    let installation = Installation::read(Reader::new(&host), global.system_namespace()).await?;
-    let type_ = installation.find_type(&host, type_name).await?;
-    let implied = if type_.is_namespace() { name } else { &host.context.config.default_namespace };
+    let host = host::connect(global, &Report::default()).await?;
+    let installation = Installation::read(&host, global.system_namespace()).await?;
+    let type_ = installation.find_type(type_name).await?;
+    let implied = if type_.is_namespace() { name } else { host.default_namespace() };
     let namespace = options.namespace.as_deref().unwrap_or(implied);
     let key = Key::new(type_.federated.is_namespaced().then_some(namespace), name);
     let mut explanation = explain(&installation, &type_, &key).await?;

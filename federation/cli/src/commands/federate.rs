@@ -15,18 +15,13 @@ use crate::{
         names::{dns_label, dns_subdomain},
     },
     client::{
-        Cluster, Head,
+        Client, DryRun, ObjectRef, PartialObject, Report,
         discovery::{Catalog, Served},
-        if_allowed, is_missing, refusal_code,
-        report::{DryRun, Report},
-        wait_for,
+        if_allowed, is_missing, status_code, wait_for,
     },
     fleet::{
         host,
-        types::{
-            configs::{self, object_ref},
-            federated_api::FederatedApi,
-        },
+        types::{configs, federated_api::FederatedApi},
     },
     operations::{
         enable,
@@ -144,7 +139,7 @@ fn config_for<'c>(configs: &'c [FederatedTypeConfig], name: &str) -> Option<&'c 
 
 /// The named object comes first.
 async fn read_sources<'c>(
-    host: &Cluster<'_>,
+    host: &Client,
     catalog: &'c Catalog,
     type_name: &str,
     name: &str,
@@ -155,8 +150,8 @@ async fn read_sources<'c>(
     if options.contents {
         contents::check_applies_to(&served.resource)?;
     }
-    let namespace = options.namespace.as_deref().unwrap_or(&host.context.config.default_namespace);
-    let address = object_ref(&served.resource, Some(namespace), name);
+    let namespace = options.namespace.as_deref().unwrap_or(host.default_namespace());
+    let address = ObjectRef::new(&served.resource, Some(namespace), name);
     let source = host.get::<Value>(&address).await?;
     let source = source.with_context(|| format!("there is no {address}: check the name and --namespace"))?;
     if let Some(hook) = Hook::of(&source).filter(|hook| !hook.runs_at_install) {
@@ -200,7 +195,7 @@ fn missing_types<'c>(
 }
 
 /// One that exists does not stop the others, so that a second run finishes what a first one began.
-async fn create_all(host: &Cluster<'_>, drafts: &[Draft]) -> Result<()> {
+async fn create_all(host: &Client, drafts: &[Draft]) -> Result<()> {
     let attempt = async |draft| (draft, create(host, draft).await);
     // A namespace goes ahead of its contents.
     let (first, rest) = drafts.split_at(drafts.len().min(1));
@@ -215,7 +210,7 @@ async fn create_all(host: &Cluster<'_>, drafts: &[Draft]) -> Result<()> {
         let progress = if total > 1 { format!(" ({}/{total})", done + 1) } else { String::new() };
         if is_new {
             let name = address.namespace.iter().chain([&address.name]).cloned().collect::<Vec<_>>().join("/");
-            let (kind, caveat) = (&address.resource.kind, host.report.caveat());
+            let (kind, caveat) = (&address.kind, host.report.caveat());
             output::note(format_args!("Successfully created {kind} {name:?} from {source_kind}{progress}{caveat}"));
         } else {
             existing.push(address);
@@ -236,18 +231,18 @@ async fn create_all(host: &Cluster<'_>, drafts: &[Draft]) -> Result<()> {
 }
 
 /// Returns whether the object is new.
-async fn create(host: &Cluster<'_>, draft: &Draft) -> Result<bool> {
+async fn create(host: &Client, draft: &Draft) -> Result<bool> {
     if host.report.is_dry_run() {
-        return Ok(host.get::<Head>(&draft.address).await?.is_none());
+        return Ok(host.get::<PartialObject>(&draft.address).await?.is_none());
     }
     // A new type may come to be served between the 404 and the question to discovery, so any 404 is tried again.
     let mut other_cause = None;
     let attempt = async || match host.create(&draft.address, draft.fields.clone()).await {
-        Err(error) if refusal_code(&error) == Some(404) => {
+        Err(error) if status_code(&error) == Some(404) => {
             other_cause = Some(error).filter(|error| !is_missing(error));
             Ok(None)
         }
-        Err(error) if refusal_code(&error) == Some(409) => Ok(Some(false)),
+        Err(error) if status_code(&error) == Some(409) => Ok(Some(false)),
         outcome => outcome.map(|_| Some(true)),
     };
     let created = wait_for(NEW_TYPE_LIMIT, attempt).await?;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     args::global::Global,
-    client::{if_allowed, report::Report},
+    client::{Report, if_allowed},
     fleet::{
         holds::{self, Listing, approvals::Stored},
         host::Host,
@@ -29,8 +29,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    let report = Report::default();
-    let host = Host::open(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, &report).await?;
+    let host = Host::open(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, &Report::default()).await?;
     let approvals = Stored::read(&host).await?.approvals();
     let all = holds::group(holds::read(&host, &approvals).await?.waiting);
     let (shown, copies_shown) = match options.ids.as_slice() {

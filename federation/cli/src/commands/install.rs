@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     args::global::Global,
-    client::report::{Report, ReportOptions},
+    client::{Report, ReportOptions},
     fleet::host,
     operations::{
         deploy::{manager::Shape, options::DeployOptions, ownership::Maker},

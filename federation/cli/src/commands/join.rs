@@ -7,7 +7,7 @@ use federation_runtime::config::{flags::Switch, kubeconfig::Kubeconfig};
 
 use crate::{
     args::global::{Global, UsageError},
-    client::report::{Report, ReportOptions},
+    client::{Report, ReportOptions},
     fleet::host::Host,
     operations::{
         deploy::options::DeployOptions,

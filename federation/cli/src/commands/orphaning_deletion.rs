@@ -9,12 +9,8 @@ use crate::{
         global::Global,
         names::{dns_label, dns_subdomain},
     },
-    client::{
-        Head,
-        discovery::Catalog,
-        report::{DryRun, Report},
-    },
-    fleet::{host, types::configs::object_ref},
+    client::{DryRun, ObjectRef, PartialObject, Report, discovery::Catalog},
+    fleet::host,
     terminal::output,
 };
 
@@ -55,9 +51,9 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             resource.kind
         ))?;
     }
-    let namespace = options.namespace.as_deref().unwrap_or(&host.context.config.default_namespace);
-    let object = object_ref(resource, Some(namespace), &options.name);
-    let found = host.get::<Head>(&object).await?;
+    let namespace = options.namespace.as_deref().unwrap_or(host.default_namespace());
+    let object = ObjectRef::new(resource, Some(namespace), &options.name);
+    let found = host.get::<PartialObject>(&object).await?;
     let found = found.with_context(|| format!("there is no {object}: check the name and --namespace"))?;
     let current = found.annotation(ORPHAN_ANNOTATION);
     let wanted = match options.action {
@@ -68,7 +64,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         Action::Disable => None,
     };
     if current != wanted {
-        host.amend(&object, json!({"metadata": {"annotations": {ORPHAN_ANNOTATION: wanted}}})).await?;
+        host.merge_unreported(&object, json!({"metadata": {"annotations": {ORPHAN_ANNOTATION: wanted}}})).await?;
     }
     Ok(())
 }

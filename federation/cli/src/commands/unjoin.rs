@@ -11,10 +11,7 @@ use kube::ResourceExt;
 
 use crate::{
     args::global::Global,
-    client::{
-        Cluster, Head,
-        report::{Report, ReportOptions},
-    },
+    client::{Client, PartialObject, Report, ReportOptions},
     fleet::host::Host,
     operations::membership::{
         account::Account,
@@ -42,8 +39,8 @@ pub struct Options {
 }
 
 /// The cluster that the context leads to, and what to remove from it.
-struct Departing<'r> {
-    cluster: Cluster<'r>,
+struct Departing {
+    cluster: Client,
     account: String,
     /// Its id, if it is known to be the cluster that was joined. Only then do unsigned objects go, which are KubeFed's.
     confirmed_id: Option<String>,
@@ -146,12 +143,12 @@ fn forgive(error: anyhow::Error, force: bool, report: &Report) -> Result<()> {
     Ok(())
 }
 
-async fn identify<'a>(
-    membership: &Membership<'a>,
-    cluster: Cluster<'a>,
-    secrets: &[Head],
+async fn identify(
+    membership: &Membership<'_>,
+    cluster: Client,
+    secrets: &[PartialObject],
     force: bool,
-) -> Result<Departing<'a>> {
+) -> Result<Departing> {
     let recorded = |key| secrets.iter().find_map(|secret| secret.annotation(key).filter(|text| !text.is_empty()));
     let account = match membership.recorded_account().or(recorded(ACCOUNT_ANNOTATION)) {
         Some(account) => account.to_owned(),
@@ -159,7 +156,7 @@ async fn identify<'a>(
         None => membership.requested_account()?,
     };
     let namespace = membership.host.namespace_ref();
-    let id = cluster.get::<Head>(&namespace).await?.map(|home| home.uid().to_owned());
+    let id = cluster.get::<PartialObject>(&namespace).await?.map(|home| home.uid().to_owned());
 
     let registered = membership.registered.as_ref();
     let joined_id = registered.and_then(KubeFedCluster::cluster_id).or(recorded(CLUSTER_ID_ANNOTATION));
@@ -186,11 +183,11 @@ async fn identify<'a>(
 }
 
 /// KubeFed's Secrets say nothing of their member, so without this a rerun would not know what is left to remove.
-async fn leave_record(membership: &Membership<'_>, member: &Departing<'_>, secrets: &mut Vec<Head>) -> Result<()> {
+async fn leave_record(membership: &Membership<'_>, member: &Departing, secrets: &mut Vec<PartialObject>) -> Result<()> {
     let host = &membership.host.cluster;
     let Some(id) = member.confirmed_id.as_deref() else { return Ok(()) };
     let record = membership.record(Some(id), &member.account);
-    let is_current = |secret: &Head| {
+    let is_current = |secret: &PartialObject| {
         membership.maker(secret) == Maker::ThisJoin && secret.annotation(CLUSTER_ID_ANNOTATION) == Some(id)
     };
     for secret in secrets.iter().filter(|secret| !is_current(secret)) {
@@ -203,7 +200,7 @@ async fn leave_record(membership: &Membership<'_>, member: &Departing<'_>, secre
     Ok(())
 }
 
-async fn remove_account(membership: &Membership<'_>, member: &Departing<'_>, removed: &mut Vec<String>) -> Result<()> {
+async fn remove_account(membership: &Membership<'_>, member: &Departing, removed: &mut Vec<String>) -> Result<()> {
     agent::remove(membership, &member.cluster, removed).await?;
     if member.account == AGENT_NAME {
         return Ok(());

@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 
 use super::state::{State, Tone};
 use crate::{
-    client::{Cluster, if_allowed},
-    fleet::{installation::Installation, leader::kubefed_leads, lease::is_held, reader::Reader},
+    client::{Client, if_allowed},
+    fleet::{installation::Installation, leader::kubefed_leads, lease::is_held},
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ const PERIOD: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub(super) struct Freshness {
-    reader: Reader,
+    host: Client,
     /// The system namespace.
     namespace: String,
     /// How far the clock of the host's API server is ahead of this machine's.
@@ -39,11 +39,11 @@ pub(super) fn out_of_date(cause: &str) -> State {
 }
 
 impl Freshness {
-    pub async fn start(host: &Cluster<'_>, installation: &Installation) -> Self {
+    pub async fn start(installation: &Installation) -> Self {
         let freshness = Self {
-            reader: installation.reader.clone(),
+            host: installation.host.clone(),
             namespace: installation.namespace.clone(),
-            clock_lead: host.server_time().await.map_or(0, |time| time - now()),
+            clock_lead: installation.host.server_time().await.map_or(0, |time| time - now()),
             state: out_of_date("it has not been read yet").into(),
         };
         freshness.update().await;
@@ -73,8 +73,9 @@ impl Freshness {
     }
 
     async fn read(&self) -> Result<State> {
-        let get =
-            async |resource, name| if_allowed(self.reader.get(&resource, &Key::new(Some(&self.namespace), name)).await);
+        let get = async |resource, name| {
+            if_allowed(self.host.get_raw(&resource, &Key::new(Some(&self.namespace), name)).await)
+        };
         let asked_at = now() + self.clock_lead;
         let Some(lease) = get(Resource::of::<Lease>(), LOCK_NAME).await? else {
             let message = format!(
@@ -83,7 +84,7 @@ impl Freshness {
             );
             return Ok(State::new(Tone::Unknown, "Manager unknown", message));
         };
-        if kubefed_leads(&self.reader, &self.namespace, asked_at).await? {
+        if kubefed_leads(&self.host, &self.namespace, asked_at).await? {
             let message = "KubeFed delivers the objects, and its statuses say nothing of health.";
             return Ok(State::new(Tone::Unknown, "KubeFed leads", message));
         }

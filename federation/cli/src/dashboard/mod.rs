@@ -21,8 +21,8 @@ use tokio::net::TcpListener;
 use self::{freshness::Freshness, site::Site, suggestions::Commands};
 use crate::{
     args::{global::Global, names::dns_label},
-    client::Cluster,
-    fleet::{installation::Installation, live::Live, overview::Scope, reader::Reader},
+    client::Client,
+    fleet::{installation::Installation, live::Live, overview::Scope},
 };
 
 const USUAL_PORT: u16 = 8070;
@@ -44,7 +44,7 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    pub async fn open(host: &Cluster<'_>, global: &Global, options: &DashboardOptions) -> Result<Self> {
+    pub async fn open(host: &Client, global: &Global, options: &DashboardOptions) -> Result<Self> {
         let bind = |port| TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
         let port = options.port.unwrap_or(USUAL_PORT);
         let listener = match bind(port).await {
@@ -52,14 +52,10 @@ impl Dashboard {
             outcome => outcome,
         };
         let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
-        let installation = Installation::read(Reader::new(host), global.system_namespace()).await?;
-        let scope = Scope {
-            namespace: options.namespace.clone(),
-            only: None,
-            home: host.context.config.default_namespace.clone(),
-        };
+        let installation = Installation::read(host, global.system_namespace()).await?;
+        let scope = Scope { namespace: options.namespace.clone(), only: None, home: host.default_namespace().into() };
         let site = Site {
-            freshness: Freshness::start(host, &installation).await,
+            freshness: Freshness::start(&installation).await,
             commands: Commands::new(global),
             live: Live::start(installation, scope).await?,
             context: host.name().into(),

@@ -26,11 +26,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 use tokio::{sync::OnceCell, time::timeout};
 
-use super::{
-    installation::Installation,
-    types::enabled::{Type, resource_of},
-};
-use crate::client::{Cluster, report::Report};
+use super::{installation::Installation, types::enabled::Type};
+use crate::client::{Client, Report, resource_of};
 
 const CONTACT_DEADLINE: Duration = Duration::from_secs(5);
 const ANSWER_DEADLINE: Duration = Duration::from_secs(20);
@@ -138,7 +135,7 @@ impl ConnectionOptions {
 
 impl Finder<'_> {
     async fn stored(&self, resource: &Resource, key: &Key) -> Result<Value> {
-        let found = self.installation.reader.get(resource, key).await?;
+        let found = self.installation.host.get_raw(resource, key).await?;
         Ok(serde_json::from_slice(&found.with_context(|| format!("the host has no {} {key}", resource.plural))?.json)?)
     }
 
@@ -157,7 +154,7 @@ impl Finder<'_> {
             .kubeconfig
             .context(Some(&name), "")
             .map_err(|_| anyhow!("your kubeconfig has no usable context {name:?}"))?;
-        let connection = Connection::over(Cluster::connect(context, &Report::default()).await?.api());
+        let connection = Connection::over(Client::connect(context, &Report::default()).await?.api().clone());
         self.check(&connection, cluster).await.with_context(|| format!("your context {name:?} cannot be used"))?;
         Ok(Way::Direct(PushMember::new(&connection)))
     }

@@ -23,10 +23,8 @@ use federation_runtime::{Key, controller::reflector::Parts};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    installation::Installation, lookup::no_such_object, reader::Raw, snapshot::Declared, types::enabled::Type,
-};
-use crate::client::{if_allowed, refusal_code};
+use super::{installation::Installation, lookup::no_such_object, snapshot::Declared, types::enabled::Type};
+use crate::client::{RawObject, if_allowed, status_code};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,17 +82,17 @@ struct Influences {
 }
 
 pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Result<Explanation> {
-    let reader = &installation.reader;
+    let host = &installation.host;
     let mut declared = Declared::default();
-    declared.add(type_, Vec::from_iter(reader.get(&type_.resource(), key).await?));
+    declared.add(type_, Vec::from_iter(host.get_raw(&type_.resource(), key).await?));
     if declared.object(type_, key).is_none() {
         declared.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
     }
     let Some(raw) = declared.object(type_, key).cloned() else {
-        let anywhere = if_allowed(reader.list(&type_.resource(), None).await)?;
+        let anywhere = if_allowed(host.list_raw(&type_.resource(), None).await)?;
         let others = match anywhere {
             Some(all) => all,
-            None => if_allowed(reader.list(&type_.resource(), key.namespace()).await)?.unwrap_or_default(),
+            None => if_allowed(host.list_raw(&type_.resource(), key.namespace()).await)?.unwrap_or_default(),
         };
         return Err(no_such_object(type_, key, Vec::from_iter(others.iter().map(|it| it.meta.key())).iter()));
     };
@@ -109,7 +107,7 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
     let read = read.await;
     let influences = explanation.read_influences(&declared, type_, &raw);
     if let Err(error) = read {
-        if refusal_code(&error) != Some(403) {
+        if status_code(&error) != Some(403) {
             return Err(error);
         }
         let cause = error.to_string();
@@ -148,12 +146,11 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
 
 async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Result<Arc<RevisionAssignments>> {
     let (status, uid) = (policy.status.clone().unwrap_or_default(), policy.metadata.uid.as_deref().unwrap_or_default());
-    let (reader, needed, mut revisions) = (&installation.reader, needed(&status), Vec::new());
+    let (host, needed, mut revisions) = (&installation.host, needed(&status), Vec::new());
     for record in status.revisions.iter().filter(|record| needed.contains(&record.number)) {
-        let read = read_revision(&reader.api, &installation.namespace, uid, record).await;
-        revisions.extend(
-            read.map_err(|error| reader.explain("read a revision", &error))?.map(|it| (record.number, it.into())),
-        );
+        let read = read_revision(host.api(), &installation.namespace, uid, record).await;
+        revisions
+            .extend(read.map_err(|error| host.error("read a revision", &error))?.map(|it| (record.number, it.into())));
     }
     let library = RevisionCache::new(&status, revisions.into_iter().collect());
     let grants = RevisionAssignments::new(
@@ -166,7 +163,7 @@ async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Res
 }
 
 impl Explanation {
-    fn from_status(type_: &Type, raw: &Raw) -> Self {
+    fn from_status(type_: &Type, raw: &RawObject) -> Self {
         let status = decode_status(Parts::of(&raw.json).status().unwrap_or_default());
         let account = |entry: &ClusterStatus| Account {
             name: entry.name.clone(),
@@ -195,7 +192,7 @@ impl Explanation {
         }
     }
 
-    fn read_influences(&mut self, declared: &Declared, type_: &Type, raw: &Raw) -> Influences {
+    fn read_influences(&mut self, declared: &Declared, type_: &Type, raw: &RawObject) -> Influences {
         let mut influences = Influences::default();
         let preference = declared.preferences.get(&raw.meta.key());
         let preference = preference.and_then(|it| serde_json::from_slice::<ReplicaSchedulingPreference>(&it.json).ok());

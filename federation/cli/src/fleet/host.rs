@@ -8,21 +8,21 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::types::configs::settings_ref;
 use crate::{
     args::global::{CONTEXT_FLAG, Global},
-    client::{Cluster, Head, object::ObjectRef, report::Report},
+    client::{Client, ObjectRef, PartialObject, Report},
 };
 
 /// Connects to the host, whether or not anything is installed there.
-pub async fn connect<'r>(global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
+pub async fn connect(global: &Global, report: &Report) -> Result<Client> {
     connect_with(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, report).await
 }
 
 /// For a command that needs the kubeconfig for members too.
-pub async fn connect_with<'r>(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Cluster<'r>> {
-    Cluster::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, report).await
+pub async fn connect_with(kubeconfig: &Kubeconfig, global: &Global, report: &Report) -> Result<Client> {
+    Client::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, report).await
 }
 
-pub struct Host<'r> {
-    pub cluster: Cluster<'r>,
+pub struct Host {
+    pub cluster: Client,
     /// The system namespace, which has this name in the members too.
     pub namespace: String,
     /// The UID of the system namespace.
@@ -30,13 +30,13 @@ pub struct Host<'r> {
     pub scope: Scope,
 }
 
-impl<'r> Host<'r> {
-    pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &'r Report) -> Result<Self> {
+impl Host {
+    pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &Report) -> Result<Self> {
         let cluster = connect_with(kubeconfig, global, report).await?;
         let namespace = global.system_namespace().to_owned();
         let config_ref = settings_ref(&namespace);
         let config = cluster.get::<KubeFedConfig>(&config_ref).await?;
-        let home = cluster.get::<Head>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
+        let home = cluster.get::<PartialObject>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
         let (Some(config), Some(home)) = (config, home) else {
             bail!(
                 "federation is not installed in context {:?}: there is no {config_ref}\nRun `federation install` \

@@ -11,15 +11,16 @@ use federation_manager::reading::{Enablement, NamespaceRole, decode_type_config,
 use federation_runtime::{Key, Resource, controller::conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
 
-use super::{
-    reader::Reader,
-    types::{enabled::Type, inference},
+use super::types::{enabled::Type, inference};
+use crate::{
+    args::global::CONTEXT_FLAG,
+    client::{Client, if_allowed},
+    terminal::suggest::suggestion,
 };
-use crate::{args::global::CONTEXT_FLAG, client::if_allowed, terminal::suggest::suggestion};
 
 #[derive(Clone)]
 pub struct Installation {
-    pub reader: Reader,
+    pub host: Client,
     /// The system namespace.
     pub namespace: String,
     /// The defaults, for a user who may not read them.
@@ -38,10 +39,11 @@ pub struct Installation {
 }
 
 impl Installation {
-    pub async fn read(reader: Reader, namespace: &str) -> Result<Self> {
+    pub async fn read(host: &Client, namespace: &str) -> Result<Self> {
         let (of_settings, of_types) = (Resource::of::<KubeFedConfig>(), Resource::of::<FederatedTypeConfig>());
         let key = Key::new(Some(namespace), KubeFedConfig::NAME);
-        let (settings, configs) = tokio::join!(reader.get(&of_settings, &key), reader.list(&of_types, Some(namespace)));
+        let (settings, configs) =
+            tokio::join!(host.get_raw(&of_settings, &key), host.list_raw(&of_types, Some(namespace)));
         let settings = if_allowed(settings)?;
         let settings_are_assumed = settings.is_none();
         let settings = match settings {
@@ -77,12 +79,12 @@ impl Installation {
                 "you may not list the FederatedTypeConfigs in {namespace}, so every federated type that the host \
                  serves is taken to be synced"
             ));
-            types = inference::served_types(&reader).await?;
+            types = inference::served_types(host).await?;
         }
         let types = types.into_iter().map(Arc::new).collect();
         let limiting_type = namespace_type(&all, settings.scope).filter(|_| is_confined).map(Type::of).map(Arc::new);
         Ok(Self {
-            reader,
+            host: host.clone(),
             namespace: namespace.into(),
             settings,
             settings_are_assumed,
@@ -117,14 +119,14 @@ impl Installation {
     /// Passes for a user who may not look.
     pub async fn require_namespace(&self, name: Option<&str>) -> Result<()> {
         let Some(name) = name else { return Ok(()) };
-        match if_allowed(self.reader.get(&Resource::of::<Namespace>(), &Key::new(None, name)).await)? {
+        match if_allowed(self.host.get_raw(&Resource::of::<Namespace>(), &Key::new(None, name)).await)? {
             Some(None) => bail!(self.no_such_namespace(name).await),
             _ => Ok(()),
         }
     }
 
     pub async fn no_such_namespace(&self, name: &str) -> String {
-        let known = self.reader.list(&Resource::of::<Namespace>(), None).await.unwrap_or_default();
+        let known = self.host.list_raw(&Resource::of::<Namespace>(), None).await.unwrap_or_default();
         let known = known.iter().map(|home| (&*home.meta.name, &*home.meta.name));
         format!("the host has no namespace {name:?}.{}", suggestion(name, known))
     }

@@ -8,11 +8,8 @@ use federation_runtime::{
 };
 use k8s_openapi::api::coordination::v1::Lease;
 
-use super::{
-    lease::{CLOCK_SECONDS, Renewal, is_held},
-    reader::Reader,
-};
-use crate::client::{Cluster, Head, if_allowed, object::ObjectRef};
+use super::lease::{CLOCK_SECONDS, Renewal, is_held};
+use crate::client::{Client, ObjectRef, PartialObject, if_allowed};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Leader {
@@ -26,12 +23,12 @@ pub enum Leader {
 }
 
 impl Leader {
-    pub async fn read(host: &Cluster<'_>, namespace: &str) -> Result<Self> {
+    pub async fn read(host: &Client, namespace: &str) -> Result<Self> {
         let time = host.server_time().await.unwrap_or_else(now);
         let of_lease = ObjectRef::namespaced::<Lease>(namespace, LOCK_NAME);
-        let reader = Reader::new(host);
+
         let (lease, kubefed_leads) =
-            tokio::try_join!(host.get::<Lease>(&of_lease), kubefed_leads(&reader, namespace, time))?;
+            tokio::try_join!(host.get::<Lease>(&of_lease), kubefed_leads(host, namespace, time))?;
         let lease = lease.unwrap_or_default();
         Ok(match is_held(&lease, time) {
             _ if kubefed_leads => Self::KubeFed,
@@ -56,18 +53,18 @@ impl Leader {
 }
 
 /// Whether KubeFed has lately renewed its lock, in either form.
-pub async fn kubefed_leads(reader: &Reader, namespace: &str, server_time: Seconds) -> Result<bool> {
+pub async fn kubefed_leads(host: &Client, namespace: &str, server_time: Seconds) -> Result<bool> {
     let [in_config_map, in_endpoints] =
-        ["configmaps", "endpoints"].map(|it| is_kubefeds(reader, namespace, it, server_time));
+        ["configmaps", "endpoints"].map(|it| is_kubefeds(host, namespace, it, server_time));
     let (in_config_map, in_endpoints) = tokio::try_join!(in_config_map, in_endpoints)?;
     Ok(in_config_map || in_endpoints)
 }
 
 /// Whether KubeFed has lately renewed its lock in this form. The API server dates that write in `managedFields`.
-async fn is_kubefeds(reader: &Reader, namespace: &str, plural: &str, server_time: Seconds) -> Result<bool> {
+async fn is_kubefeds(host: &Client, namespace: &str, plural: &str, server_time: Seconds) -> Result<bool> {
     let (resource, key) = (Resource::new("", "v1", plural), Key::new(Some(namespace), LOCK_NAME));
-    let Some(lock) = if_allowed(reader.get(&resource, &key).await)?.flatten() else { return Ok(false) };
-    let entries = serde_json::from_slice::<Head>(&lock.json)?.metadata.managed_fields.unwrap_or_default();
+    let Some(lock) = if_allowed(host.get_raw(&resource, &key).await)?.flatten() else { return Ok(false) };
+    let entries = serde_json::from_slice::<PartialObject>(&lock.json)?.metadata.managed_fields.unwrap_or_default();
     let written = entries.into_iter().filter_map(|entry| Some(entry.time?.0.as_second())).max();
     let renewal = kubefed_lease_seconds(&lock.meta).zip(written);
     Ok(renewal.is_some_and(|(seconds, written)| server_time - written <= i64::from(seconds) + CLOCK_SECONDS))

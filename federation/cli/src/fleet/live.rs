@@ -18,7 +18,7 @@ use super::{
     installation::Installation,
     overview::{Overview, Scope, Source},
 };
-use crate::client::is_passing;
+use crate::client::is_transient;
 
 /// Types are rarely enabled. Asking for them also shows a host that has gone silent, which a watch would not.
 const TYPES_PERIOD: Duration = Duration::from_secs(10);
@@ -64,7 +64,7 @@ impl Live {
         loop {
             sleep(TYPES_PERIOD).await;
             let read = async {
-                let installation = Installation::read(known.reader.clone(), &known.namespace).await?;
+                let installation = Installation::read(&known.host, &known.namespace).await?;
                 if installation.types == known.types {
                     return Ok(None);
                 }
@@ -75,7 +75,7 @@ impl Live {
                 Ok(Some(view)) => return view,
                 Ok(None) => self.set_trouble("", None),
                 Err(error) => {
-                    let lead = if is_passing(&error) { "the host does not answer: " } else { "" };
+                    let lead = if is_transient(&error) { "the host does not answer: " } else { "" };
                     self.set_trouble("", Some(format!("{lead}{}", error.to_string().replace('\n', ". "))));
                 }
             }
@@ -85,7 +85,7 @@ impl Live {
     async fn follow(&self, installation: &Installation, source: &Source, namespace: Option<&str>) {
         let query = Query::all(source.resource(), namespace);
         let (name, mut unlisted) = (query.resource.qualified_name(), HashSet::new());
-        follow(&installation.reader.api, &query, |event| match event {
+        follow(installation.host.api(), &query, |event| match event {
             Event::ListStarted => unlisted = self.view.borrow().overview.keys(source).into_iter().collect(),
             // Readers are told once, at the end of the list.
             Event::Listed(json) => drop(self.view.send_if_modified(|view| {

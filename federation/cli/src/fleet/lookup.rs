@@ -7,14 +7,11 @@ use federation_crds::{core::ApiResource, federated::DEFAULT_GROUP};
 use federation_runtime::Key;
 
 use super::{installation::Installation, types::enabled::Type};
-use crate::{
-    client::{Cluster, discovery::Catalog},
-    terminal::suggest::suggestion,
-};
+use crate::{client::discovery::Catalog, terminal::suggest::suggestion};
 
 impl Installation {
     /// By any name of the federated type or of its target, short names included.
-    pub async fn find_type(&self, host: &Cluster<'_>, typed: &str) -> Result<Arc<Type>> {
+    pub async fn find_type(&self, typed: &str) -> Result<Arc<Type>> {
         let spellings = |each: &'_ Type| {
             let of = |it: &ApiResource| [it.qualified_name(), it.plural_name.clone(), it.kind.clone()];
             [of(&each.target), of(&each.federated)].concat()
@@ -23,7 +20,7 @@ impl Installation {
         let spelt = known.iter().filter(|(names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(typed)));
         let mut found: Vec<_> = spelt.map(|(_, each)| *each).collect();
         if found.is_empty() {
-            let catalog = Catalog::read(host).await?;
+            let catalog = Catalog::read(&self.host).await?;
             let served: Vec<_> =
                 catalog.preferred().filter(|it| it.answers_to(typed)).map(|it| it.resource.qualified_name()).collect();
             found.extend(

@@ -12,6 +12,5 @@ pub mod lease;
 pub mod live;
 pub mod lookup;
 pub mod overview;
-pub mod reader;
 pub mod snapshot;
 pub mod types;

@@ -179,7 +179,8 @@ impl Overview {
         let overview = Mutex::new(Self { notes: installation.notes.clone(), ..Self::default() });
         let list = async |source: &Source, within: Option<&str>| {
             let resource = source.resource();
-            let listed = installation.reader.each(&resource, within, |json| drop(overview.lock().put(source, json)));
+            let listed =
+                installation.host.for_each_raw(&resource, within, |json| drop(overview.lock().put(source, json)));
             anyhow::Ok(if_allowed(listed.await)?.is_some())
         };
         let read = async |(source, within): (Source, Option<&str>)| {

@@ -18,10 +18,10 @@ use federation_plan::{
 use federation_runtime::{Key, Meta, Resource, controller::watch::list};
 use futures::future::try_join_all;
 
-use super::{installation::Installation, reader::Raw, types::enabled::Type};
-use crate::client::if_allowed;
+use super::{installation::Installation, types::enabled::Type};
+use crate::client::{RawObject, if_allowed};
 
-pub type Objects = BTreeMap<Key, Raw>;
+pub type Objects = BTreeMap<Key, RawObject>;
 
 #[derive(Clone, Default)]
 pub struct Declared {
@@ -29,7 +29,7 @@ pub struct Declared {
     /// What a plan needs of `clusters`.
     pub members: BTreeMap<Arc<str>, Cluster>,
     /// The host's Namespaces.
-    pub homes: BTreeMap<String, Raw>,
+    pub homes: BTreeMap<String, RawObject>,
     /// By the name of their type.
     pub objects: BTreeMap<String, Objects>,
     pub preferences: Objects,
@@ -43,7 +43,7 @@ pub struct Declared {
 /// One federated object, with the inputs of its plan.
 pub struct Subject<'a> {
     pub type_: &'a Type,
-    pub raw: &'a Raw,
+    pub raw: &'a RawObject,
     pub key: Key,
     pub status: FederatedStatus,
     object: HostObject,
@@ -55,22 +55,22 @@ pub struct Subject<'a> {
     system_namespace: &'a str,
 }
 
-fn by_key(all: Vec<Raw>) -> Objects {
+fn by_key(all: Vec<RawObject>) -> Objects {
     all.into_iter().map(|raw| (raw.meta.key(), raw)).collect()
 }
 
 impl Declared {
     /// All but the objects themselves, for one namespace or for all.
     pub async fn read_surroundings(&mut self, installation: &Installation, namespace: Option<&str>) -> Result<()> {
-        let (reader, of_homes) = (&installation.reader, Resource::new("", "v1", "namespaces"));
+        let (host, of_homes) = (&installation.host, Resource::new("", "v1", "namespaces"));
         let list = async |resource: Option<Resource>| match resource {
-            Some(resource) => reader.list(&resource, namespace).await,
+            Some(resource) => host.list_raw(&resource, namespace).await,
             None => Ok(Vec::new()),
         };
         let homes = async {
             match namespace {
-                Some(name) => Ok(Vec::from_iter(reader.get(&of_homes, &Key::new(None, name)).await?)),
-                None => reader.list(&of_homes, None).await,
+                Some(name) => Ok(Vec::from_iter(host.get_raw(&of_homes, &Key::new(None, name)).await?)),
+                None => host.list_raw(&of_homes, None).await,
             }
         };
         let gates = installation.namespace_type();
@@ -96,16 +96,16 @@ impl Declared {
     ) -> Result<()> {
         let mut found = Vec::new();
         let keep = |json: &[u8]| found.extend(Meta::of(json).ok().and_then(|meta| StoredTombstone::decode(meta, json)));
-        let listed = list(&installation.reader.api, &StoredTombstone::query(&installation.namespace), keep).await;
-        if_allowed(listed.map_err(|error| installation.reader.explain("list the tombstones", &error)))?;
+        let listed = list(installation.host.api(), &StoredTombstone::query(&installation.namespace), keep).await;
+        if_allowed(listed.map_err(|error| installation.host.error("list the tombstones", &error)))?;
         for stored in found {
             let key = stored.object.key();
             let type_ = installation.types.iter().find(|it| it.resource().qualified_name() == stored.data.resource);
             let Some(type_) = type_.filter(|type_| is_wanted(type_, &key)) else { continue };
             let is_gone =
-                |raw: &Raw| raw.meta.uid == stored.object.uid && !raw.decode(HostObject::decode).has_finalizer();
+                |raw: &RawObject| raw.meta.uid == stored.object.uid && !raw.decode(HostObject::decode).has_finalizer();
             if self.object(type_, &key).is_none_or(is_gone) {
-                self.add(type_, Vec::from_iter(Raw::of(&stored.object_json())));
+                self.add(type_, Vec::from_iter(RawObject::of(&stored.object_json())));
             }
             self.tombstones.insert((type_.name.clone(), key), stored);
         }
@@ -114,22 +114,22 @@ impl Declared {
 
     /// One object, with its namespace and its FederatedNamespace.
     pub async fn read_object(&mut self, installation: &Installation, type_: &Type, key: &Key) -> Result<()> {
-        let reader = &installation.reader;
-        self.add(type_, Vec::from_iter(reader.get(&type_.resource(), key).await?));
+        let host = &installation.host;
+        self.add(type_, Vec::from_iter(host.get_raw(&type_.resource(), key).await?));
         let Some(name) = key.namespace() else { return Ok(()) };
         if self.object(type_, key).is_none() {
             self.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
         }
         if let Some(gates) = installation.namespace_type().filter(|_| !type_.is_namespace()) {
-            self.add(gates, Vec::from_iter(reader.get(&gates.resource(), &Key::new(Some(name), name)).await?));
+            self.add(gates, Vec::from_iter(host.get_raw(&gates.resource(), &Key::new(Some(name), name)).await?));
         }
-        let home = reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, name)).await?;
+        let home = host.get_raw(&Resource::new("", "v1", "namespaces"), &Key::new(None, name)).await?;
         self.homes.extend(home.map(|home| (name.into(), home)));
         Ok(())
     }
 
     pub async fn read_members(&mut self, installation: &Installation) -> Result<()> {
-        let all = installation.reader.list(&Resource::of::<KubeFedCluster>(), Some(&installation.namespace)).await?;
+        let all = installation.host.list_raw(&Resource::of::<KubeFedCluster>(), Some(&installation.namespace)).await?;
         all.into_iter().filter(|cluster| !cluster.meta.is_deleting()).for_each(|cluster| self.put_member(cluster));
         Ok(())
     }
@@ -144,8 +144,8 @@ impl Declared {
         let list = async |type_: &Arc<Type>| {
             if_allowed(
                 installation
-                    .reader
-                    .list(&type_.resource(), namespace.filter(|_| type_.federated.is_namespaced()))
+                    .host
+                    .list_raw(&type_.resource(), namespace.filter(|_| type_.federated.is_namespaced()))
                     .await,
             )
         };
@@ -159,11 +159,11 @@ impl Declared {
         Ok(denied)
     }
 
-    pub fn add(&mut self, type_: &Type, objects: Vec<Raw>) {
+    pub fn add(&mut self, type_: &Type, objects: Vec<RawObject>) {
         self.objects.entry(type_.name.clone()).or_default().extend(by_key(objects));
     }
 
-    pub fn put_member(&mut self, cluster: Raw) {
+    pub fn put_member(&mut self, cluster: RawObject) {
         self.members.insert(cluster.meta.name.as_str().into(), cluster.decode(read_member));
         self.clusters.insert(Key::new(None, &cluster.meta.name), cluster);
     }
@@ -172,7 +172,7 @@ impl Declared {
         serde_json::from_slice(&self.clusters.get(&Key::new(None, name))?.json).ok()
     }
 
-    pub fn object(&self, type_: &Type, key: &Key) -> Option<&Raw> {
+    pub fn object(&self, type_: &Type, key: &Key) -> Option<&RawObject> {
         self.objects.get(&type_.name)?.get(key)
     }
 
@@ -203,7 +203,7 @@ impl Declared {
             .state_of(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
     }
 
-    pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a Raw) -> Subject<'a> {
+    pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a RawObject) -> Subject<'a> {
         let (key, mut object) = (raw.meta.key(), raw.decode(HostObject::decode));
         let mut status = object.status();
         match self.tombstones.get(&(type_.name.clone(), key.clone())) {
@@ -237,7 +237,7 @@ impl Declared {
     }
 
     /// The policy that releases the object.
-    pub fn policy_of(&self, type_: &Type, object: &Meta) -> Option<&Raw> {
+    pub fn policy_of(&self, type_: &Type, object: &Meta) -> Option<&RawObject> {
         let namespace = object.namespace.as_deref().filter(|_| type_.target.is_namespaced())?;
         let near = self.policies.iter().filter(|(key, _)| key.namespace() == Some(namespace));
         let policies = near.map(|(key, raw)| (key.clone(), Arc::new(raw.decode(Policy::decode)))).collect();

@@ -18,9 +18,9 @@ use serde_json::json;
 
 use super::deploy::rights::revoke_type;
 use crate::{
-    client::{Cluster, Head, if_allowed, is_missing, object::ObjectRef, refusal_code, wait_for},
+    client::{Client, ObjectRef, PartialObject, if_allowed, is_missing, resource_of, status_code, wait_for},
     fleet::types::configs::{
-        NOT_FEDERATED, config_ref, configs, definition_ref, full_name, is_federated, list, object_ref, settings_ref,
+        NOT_FEDERATED, config_ref, configs, definition_ref, full_name, is_federated, settings_ref,
     },
 };
 
@@ -29,7 +29,7 @@ const REMOVAL_LIMIT: Duration = Duration::from_secs(90);
 
 /// An installation from which types are leaving, and what else on the host depends on them.
 pub struct Retirement<'a> {
-    host: &'a Cluster<'a>,
+    host: &'a Client,
     namespace: &'a str,
     pub settings: Option<KubeFedConfig>,
     pub leaving: Vec<FederatedTypeConfig>,
@@ -40,9 +40,9 @@ pub struct Retirement<'a> {
 }
 
 impl<'a> Retirement<'a> {
-    pub async fn survey(host: &'a Cluster<'a>, namespace: &'a str, leaves: impl Fn(&str) -> bool) -> Result<Self> {
+    pub async fn survey(host: &'a Client, namespace: &'a str, leaves: impl Fn(&str) -> bool) -> Result<Self> {
         let settings = host.get(&settings_ref(namespace)).await?;
-        let everywhere = if_allowed(tokio::try_join!(configs(host, None), list::<KubeFedConfig>(host, None)))?;
+        let everywhere = if_allowed(tokio::try_join!(configs(host, None), host.list_valid::<KubeFedConfig>(None)))?;
         let (all, installations) = match everywhere {
             Some((all, installations)) => (all, Some(installations)),
             None => (configs(host, Some(namespace)).await?, None),
@@ -84,7 +84,7 @@ impl<'a> Retirement<'a> {
         self.staying.iter().filter(move |config| config.spec.federated_type.qualified_name() == name)
     }
 
-    fn is_synced_by_others(&self, federated: &ApiResource, object: &Head) -> bool {
+    fn is_synced_by_others(&self, federated: &ApiResource, object: &PartialObject) -> bool {
         self.users(federated).filter(|config| config.spec.propagation.is_enabled()).any(|config| {
             let home = &config.metadata.namespace;
             let mut installations = self.installations.iter().flatten().chain(&self.settings);
@@ -100,7 +100,7 @@ impl<'a> Retirement<'a> {
     /// Turns propagation off. Returns whether, within `limit`, no controller is said to be running any more.
     pub async fn stop(&self, limit: Duration) -> Result<bool> {
         for config in self.leaving.iter().filter(|config| config.spec.propagation.is_enabled()) {
-            self.host.amend(&self.config_ref(config), json!({"spec": {"propagation": "Disabled"}})).await?;
+            self.host.merge_unreported(&self.config_ref(config), json!({"spec": {"propagation": "Disabled"}})).await?;
         }
         let runs = |config: &FederatedTypeConfig| {
             self.leaving.iter().any(|leaving| leaving.uid() == config.uid())
@@ -128,10 +128,10 @@ impl<'a> Retirement<'a> {
 
     /// Returns whether there was nothing to do.
     async fn sweep(&self, federated: &ApiResource, namespace: Option<&str>) -> Result<bool> {
-        let mut held: Vec<Head> = self.host.list_all(&federated.into(), namespace).await?;
+        let mut held: Vec<PartialObject> = self.host.list(&resource_of(federated), namespace).await?;
         held.retain(|object| has_finalizer(object, SYNC_FINALIZER) && !self.is_synced_by_others(federated, object));
-        let release = async |object: &Head| {
-            let address = object_ref(federated, object.metadata.namespace.as_deref(), object.name());
+        let release = async |object: &PartialObject| {
+            let address = ObjectRef::new(federated, object.metadata.namespace.as_deref(), object.name());
             remove_finalizer(self.host, &address, object, SYNC_FINALIZER).await
         };
         stream::iter(&held).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, release).await?;
@@ -141,7 +141,7 @@ impl<'a> Retirement<'a> {
     /// Deletes a CRD, and with it every object of the type. Returns whether there was one.
     pub async fn remove_definition(&self, definition: &ApiResource) -> Result<bool> {
         let object = definition_ref(&definition.qualified_name());
-        let Some(found) = self.host.get::<Head>(&object).await? else { return Ok(false) };
+        let Some(found) = self.host.get::<PartialObject>(&object).await? else { return Ok(false) };
         self.host.delete(&object, found.uid()).await?;
         self.wait_until_gone(&object, async |_| self.sweep(definition, None).await.map(drop)).await?;
         Ok(true)
@@ -158,11 +158,15 @@ impl<'a> Retirement<'a> {
         revoke_type(self.host, self.namespace, scope, &config.spec).await
     }
 
-    async fn wait_until_gone(&self, object: &ObjectRef, help: impl AsyncFn(&Head) -> Result<()>) -> Result<()> {
+    async fn wait_until_gone(
+        &self,
+        object: &ObjectRef,
+        help: impl AsyncFn(&PartialObject) -> Result<()>,
+    ) -> Result<()> {
         if self.host.report.is_dry_run() {
             return Ok(());
         }
-        let is_gone = async || match self.host.get::<Head>(object).await? {
+        let is_gone = async || match self.host.get::<PartialObject>(object).await? {
             Some(found) if found.metadata.deletion_timestamp.is_some() => help(&found).await.map(|()| None),
             _ => Ok(Some(())),
         };
@@ -175,12 +179,12 @@ impl<'a> Retirement<'a> {
     }
 }
 
-fn has_finalizer(object: &Head, finalizer: &str) -> bool {
+fn has_finalizer(object: &PartialObject, finalizer: &str) -> bool {
     object.metadata.finalizers.iter().flatten().any(|each| each == finalizer)
 }
 
 /// Loses quietly to another writer, such as a manager that does the same: the caller looks again.
-async fn remove_finalizer(host: &Cluster<'_>, address: &ObjectRef, object: &Head, finalizer: &str) -> Result<()> {
+async fn remove_finalizer(host: &Client, address: &ObjectRef, object: &PartialObject, finalizer: &str) -> Result<()> {
     if !has_finalizer(object, finalizer) {
         return Ok(());
     }
@@ -189,8 +193,8 @@ async fn remove_finalizer(host: &Cluster<'_>, address: &ObjectRef, object: &Head
     let mut others = without_overdue_orphan(finalizers, deleted_at, Timestamp::now().as_second());
     others.retain(|each| each != finalizer);
     let patch = json!({"metadata": {"finalizers": others, "resourceVersion": object.metadata.resource_version}});
-    match host.amend(address, patch).await {
-        Err(error) if is_missing(&error) || refusal_code(&error) == Some(409) => Ok(()),
+    match host.merge_unreported(address, patch).await {
+        Err(error) if is_missing(&error) || status_code(&error) == Some(409) => Ok(()),
         outcome => outcome,
     }
 }

@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use super::deploy::rights::grant_type;
 use crate::{
     client::{
-        Cluster,
+        Client,
         discovery::{Catalog, Served},
-        if_allowed, refusal_code, wait_for,
+        if_allowed, status_code, wait_for,
     },
     fleet::types::{
         configs::{config_ref, definition_ref, full_name, settings_ref, visible_configs},
@@ -30,12 +30,7 @@ use crate::{
 const SERVING_LIMIT: Duration = Duration::from_secs(30);
 const OTHER_GROUP: &str = "Give this type a group of its own with `federation enable --federated-group`.";
 
-pub async fn describe(
-    host: &Cluster<'_>,
-    catalog: &Catalog,
-    target: &Served,
-    api: FederatedApi,
-) -> Result<FederatedType> {
+pub async fn describe(host: &Client, catalog: &Catalog, target: &Served, api: FederatedApi) -> Result<FederatedType> {
     if let Some(verb) = ["create", "list", "watch", "patch", "delete"].into_iter().find(|verb| !target.allows(verb)) {
         bail!("{} cannot be federated, because its API has no {verb}", target.resource.qualified_name());
     }
@@ -60,7 +55,7 @@ pub fn definition(described: &FederatedType) -> Value {
     json!(definition)
 }
 
-pub async fn enable(host: &Cluster<'_>, namespace: &str, catalog: &Catalog, types: &[FederatedType]) -> Result<()> {
+pub async fn enable(host: &Client, namespace: &str, catalog: &Catalog, types: &[FederatedType]) -> Result<()> {
     let Some(settings) = host.get::<KubeFedConfig>(&settings_ref(namespace)).await? else {
         bail!(
             "federation is not installed in namespace {namespace} of context {:?}\nRun `federation install` there, or \
@@ -95,7 +90,7 @@ pub async fn enable(host: &Cluster<'_>, namespace: &str, catalog: &Catalog, type
         let object = config_ref(namespace, &name);
         // A merge, so that the status settings stay.
         let done = match own_config(described) {
-            Some(_) => host.amend(&object, json!({"spec": spec})).await.map(|()| "updated")?,
+            Some(_) => host.merge_unreported(&object, json!({"spec": spec})).await.map(|()| "updated")?,
             None => host.create(&object, json!({"spec": spec})).await.map(|_| "created")?,
         };
         host.report.say(format_args!("federatedtypeconfig.core.kubefed.io/{name} {done} in namespace {namespace}"))?;
@@ -146,7 +141,7 @@ fn check_rivals<'c>(
 
 /// Returns whether the CRD exists.
 async fn check_definition(
-    host: &Cluster<'_>,
+    host: &Client,
     catalog: &Catalog,
     wanted: &FederatedTypeConfig,
     is_enabled: bool,
@@ -172,12 +167,12 @@ async fn check_definition(
     Ok(true)
 }
 
-async fn write_definition(host: &Cluster<'_>, described: &FederatedType, was_defined: bool) -> Result<()> {
+async fn write_definition(host: &Client, described: &FederatedType, was_defined: bool) -> Result<()> {
     let federated = &described.config.spec.federated_type;
     let object = definition_ref(&federated.qualified_name());
     match host.apply(&object, definition(described)).await {
         // Someone with rights in one namespace can use a CRD that an administrator has made.
-        Err(error) if was_defined && refusal_code(&error) == Some(403) => {
+        Err(error) if was_defined && status_code(&error) == Some(403) => {
             output::note(format_args!("{object} is used as it is, because this context may not update it"));
             return Ok(());
         }

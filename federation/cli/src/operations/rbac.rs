@@ -4,7 +4,7 @@ use federation_crds::core::Scope;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use serde_json::{Value, json};
 
-use crate::client::object::ObjectRef;
+use crate::client::ObjectRef;
 
 /// A role that reaches as far as `scope`, and its binding to the ServiceAccount `account` in `namespace`.
 pub fn grant(namespace: &str, account: &str, scope: Scope, name: &str, rules: &[Value]) -> [(ObjectRef, Value); 2] {
@@ -17,7 +17,7 @@ pub fn grant(namespace: &str, account: &str, scope: Scope, name: &str, rules: &[
         }
     };
     let bound = json!({
-        "roleRef": {"apiGroup": role.resource.group, "kind": role.resource.kind, "name": name},
+        "roleRef": {"apiGroup": role.resource.group, "kind": role.kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
     });
     [(role, json!({"rules": rules})), (binding, bound)]

@@ -12,6 +12,7 @@ use std::{
 use bytes::Bytes;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http_body_util::{BodyExt, Limited};
+use k8s_openapi::jiff::fmt::rfc2822::DateTimeParser;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
@@ -113,6 +114,13 @@ impl Api {
         });
         let call = within(deadline, exchange);
         if is_write { self.0.options.fence.pass(call).await } else { call.await }
+    }
+
+    /// The Unix time by the server's clock, if it answers in time and with a `Date` header. A refusal has one too.
+    pub async fn server_time(&self, deadline: Duration) -> Option<i64> {
+        let request = Request::get("/version").into_http().ok()?;
+        let response = timeout(deadline, self.0.calls.clone().oneshot(request)).await.ok()?.ok()?;
+        Some(DateTimeParser::new().parse_timestamp(response.headers().get(http::header::DATE)?).ok()?.as_second())
     }
 
     /// Reads one object. `None` means that the server confirmed its absence.

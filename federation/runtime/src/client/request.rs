@@ -137,19 +137,25 @@ impl Request {
 
     /// Asks for every API group with its resources and freshness. A server before 1.30 lists only the names.
     pub fn aggregated_discovery() -> Self {
-        Self::aggregated_discovery_at("/apis")
+        Self { accept: DISCOVERY, ..Self::get("/apis") }
     }
 
-    /// As [`Self::aggregated_discovery`], beneath `root`, which is `/api` for the core group.
-    pub fn aggregated_discovery_at(root: &str) -> Self {
-        Self { accept: DISCOVERY, ..Self::get(root) }
+    /// Asks for the answer in another media type, such as a table.
+    pub fn accept(self, media_type: &'static str) -> Self {
+        Self { accept: media_type, ..self }
     }
 
-    pub(crate) fn path(&self) -> &str {
+    pub fn method(&self) -> &Method {
+        &self.method
+    }
+
+    /// The path, without the query.
+    pub fn path(&self) -> &str {
         self.uri.split_once('?').map_or(&self.uri, |(path, _)| path)
     }
 
-    pub(crate) fn metadata_list(mut self) -> Self {
+    /// Asks a list for the metadata of its items only.
+    pub fn metadata_list(mut self) -> Self {
         self.accept = METADATA_LIST;
         self
     }

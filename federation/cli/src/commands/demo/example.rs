@@ -4,18 +4,21 @@ use std::{fmt::Write, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use federation_crds::core::plural_of;
-use federation_runtime::config::{input, kubeconfig::Kubeconfig};
+use federation_runtime::{
+    Resource,
+    config::{input, kubeconfig::Kubeconfig},
+};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
 use kube::{
     ResourceExt,
-    core::{ApiResource, DynamicObject, GroupVersionKind},
+    core::{DynamicObject, GroupVersionKind},
 };
 use serde_json::json;
 
 use super::clusters::{HOST, MEMBERS};
 use crate::{
     args::global::CONTEXT_FLAG,
-    client::{Cluster, object::ObjectRef, report::Report, wait_for},
+    client::{Client, ObjectRef, Report, wait_for},
     terminal::output::{inert, shell_word},
 };
 
@@ -27,14 +30,14 @@ const DELIVERY_LIMIT: Duration = Duration::from_secs(90);
 /// Declares the example on the host, and returns a table of what the members then hold.
 pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
     let report = Report::default();
-    let connect = async |name| Cluster::connect(kubeconfig.context(Some(name), CONTEXT_FLAG)?, &report).await;
+    let connect = async |name| Client::connect(kubeconfig.context(Some(name), CONTEXT_FLAG)?, &report).await;
     let host = connect(HOST).await?;
     for document in input::documents(MANIFESTS, "the example")? {
         let object: DynamicObject = document.decode()?;
         let kind = GroupVersionKind::try_from(object.types.as_ref().context("an example has no kind")?)?;
-        let resource = ApiResource::from_gvk_with_plural(&kind, &plural_of(&kind.kind));
-        host.create(&ObjectRef { resource, namespace: object.namespace(), name: object.name_any() }, json!(object))
-            .await?;
+        let resource = Resource::new(&kind.group, &kind.version, &plural_of(&kind.kind));
+        let address = ObjectRef { resource, kind: kind.kind, namespace: object.namespace(), name: object.name_any() };
+        host.create(&address, json!(object)).await?;
     }
 
     let mut table = format!("A ConfigMap and a Deployment, both {NAME}/{NAME}, as read back from the members:\n\n");
@@ -52,7 +55,7 @@ pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
     Ok(table)
 }
 
-async fn read_back(member: &Cluster<'_>) -> Result<Option<(i32, String)>> {
+async fn read_back(member: &Client) -> Result<Option<(i32, String)>> {
     let deployment = member.get::<Deployment>(&ObjectRef::namespaced::<Deployment>(NAME, NAME)).await?;
     let config_map = member.get::<ConfigMap>(&ObjectRef::namespaced::<ConfigMap>(NAME, NAME)).await?;
     let replicas = deployment.and_then(|deployment| deployment.spec?.replicas);

@@ -22,7 +22,7 @@ use self::{
 };
 use crate::{
     args::global::{CONTEXT_FLAG, Global, UsageError},
-    client::{Cluster, report::Report},
+    client::{Client, Report},
     dashboard::{Dashboard, DashboardOptions},
     fleet::host::Host,
     operations::{
@@ -92,9 +92,14 @@ async fn start_fleet(global: &Global) -> Result<Fleet> {
 
     output::note("Installing federation on the host.");
     let (kubeconfig, report) = (Kubeconfig::from(file.clone()), Report::default());
-    let cluster = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
+    let cluster = Client::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
     install::install(&cluster, global.system_namespace(), &InstallSettings::default(), None).await?;
-    Ok(Fleet { kubectl: programs.kubectl.clone(), planes, kubeconfig: file, host_config: cluster.context.config })
+    Ok(Fleet {
+        kubectl: programs.kubectl.clone(),
+        planes,
+        kubeconfig: file,
+        host_config: cluster.context.config.clone(),
+    })
 }
 
 async fn join_members(kubeconfig: &Kubeconfig, agent: Option<&Agent>, global: &Global) -> Result<()> {
@@ -124,8 +129,7 @@ async fn present(fleet: &Fleet, agent: Option<&Agent>, folder: &Folder, global: 
     let pull_member = fleet.planes.iter().find(|plane| plane.access().name == PULL_MEMBER);
     let mut agent = agent.zip(pull_member).map(|(agent, member)| agent.start(member, global)).transpose()?;
     let delivered = example::deliver(&kubeconfig).await?;
-    let report = Report::default();
-    let host = Cluster::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
+    let host = Client::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &Report::default()).await?;
     let dashboard = Dashboard::open(&host, global, &DashboardOptions::default()).await?;
     let kubeconfig = folder.write_kubeconfig(&fleet.kubeconfig)?;
     output::print(format_args!(

@@ -9,13 +9,12 @@ use federation_runtime::config::{input, kubeconfig::Kubeconfig};
 
 use crate::{
     args::{global::Global, names::dns_label},
-    client::report::Report,
+    client::Report,
     fleet::{
         connection::ConnectionOptions,
         diff::{comparison, proposal::Proposal},
         host,
         installation::Installation,
-        reader::Reader,
     },
     terminal::{output::Format, screen},
 };
@@ -39,7 +38,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let documents = if options.files.is_empty() { Vec::new() } else { input::read_objects(&options.files)? };
     let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
     let host = host::connect_with(&kubeconfig, global, &report).await?;
-    let installation = &Installation::read(Reader::new(&host), global.system_namespace()).await?;
+    let installation = &Installation::read(&host, global.system_namespace()).await?;
     installation.require_settings()?;
     installation.require_type_configs()?;
     let proposal = match documents.is_empty() {
@@ -48,7 +47,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
             Proposal::of_host(installation, options.namespace.as_deref()).await?
         }
         false => {
-            let namespace = options.namespace.as_ref().unwrap_or(&host.context.config.default_namespace);
+            let namespace = options.namespace.as_deref().unwrap_or(host.default_namespace());
             Proposal::of_files(installation, documents, namespace).await?
         }
     };

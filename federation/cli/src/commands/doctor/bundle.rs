@@ -14,12 +14,14 @@ use federation_manager::{
 use federation_runtime::{Resource, client::without_tokens, pki::now};
 use flate2::{Compression, write::GzEncoder};
 use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::{finding::Finding, input::Patient};
-use crate::{fleet::overview::Overview, operations::deploy::wait::read_log};
+use crate::{
+    client::{ListFilter, PartialObject},
+    fleet::overview::Overview,
+};
 
 const METADATA: [&str; 8] =
     ["name", "namespace", "uid", "generation", "creationTimestamp", "deletionTimestamp", "finalizers", "labels"];
@@ -27,7 +29,7 @@ const ANNOTATIONS: [&str; 3] = [ORPHAN_ANNOTATION, PAUSED_ANNOTATION, PROTECT_AN
 const WHOLE: [&str; 2] = ["spec", "status"];
 const OF_EVENTS: [&str; 6] = ["involvedObject", "reason", "message", "count", "firstTimestamp", "lastTimestamp"];
 const MANAGER_PODS: &str = "kubefed-control-plane=controller-manager";
-const LOG_LINES: i64 = 5000;
+const LOG_LINES: u32 = 5000;
 
 pub(super) async fn write(
     path: &Path,
@@ -50,16 +52,19 @@ pub(super) async fn write(
     for (resource, namespace, parts) in lists {
         let mut kept = Vec::new();
         let keep = |json: &[u8]| kept.extend(serde_json::from_slice(json).map(|object| redacted(&object, parts)));
-        match installation.reader.each(&resource, namespace, keep).await {
+        match installation.host.for_each_raw(&resource, namespace, keep).await {
             Ok(()) => files.push((format!("{}.json", resource.qualified_name()), serde_json::to_string_pretty(&kept)?)),
             Err(error) => omitted.push(error.to_string()),
         }
     }
-    let of_managers = ListParams::default().labels(MANAGER_PODS);
-    match host.list_heads(&ApiResource::erase::<Pod>(&()), &installation.namespace, &of_managers).await {
+
+    match host
+        .select::<PartialObject>(&Resource::of::<Pod>(), &installation.namespace, ListFilter::Labels(MANAGER_PODS))
+        .await
+    {
         Ok(pods) => {
             for pod in pods {
-                match read_log(host, &installation.namespace, pod.name(), LOG_LINES).await {
+                match host.pod_log(&installation.namespace, pod.name(), LOG_LINES).await {
                     Some(log) => files.push((format!("{}.log", pod.name()), log)),
                     None => omitted.push(format!("cannot read the log of {}", pod.name())),
                 }

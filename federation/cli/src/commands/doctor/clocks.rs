@@ -6,7 +6,7 @@ use federation_runtime::pki::{Seconds, now};
 use k8s_openapi::api::coordination::v1::Lease;
 
 use super::{finding::Finding, input::Patient};
-use crate::{client::object::ObjectRef, fleet::lease::Renewal};
+use crate::{client::ObjectRef, fleet::lease::Renewal};
 
 /// Well above the time that a request takes, and well below the five minutes by which certificates are backdated.
 const TOLERANCE: Seconds = 60;

@@ -37,10 +37,8 @@ pub(super) async fn check(
     let Some(secrets) = installation.types.iter().find(|it| it.rules().has_secret_values()) else {
         return Ok(Vec::new());
     };
-    let (reader, federated) = (&installation.reader, secrets.federated.qualified_name());
-    let metrics =
-        reader.api.send(Request::get("/metrics")).await.map_err(|error| reader.explain("read /metrics", &error))?;
-    let metrics = String::from_utf8_lossy(&metrics);
+    let (host, federated) = (&installation.host, secrets.federated.qualified_name());
+    let metrics = host.get_text(Request::get("/metrics")).await?;
     let remedy = format!(
         "list {federated} in the API server's EncryptionConfiguration, and write each object again. Where you cannot, \
          keep the values in a Secret, and deliver that with resource sync"

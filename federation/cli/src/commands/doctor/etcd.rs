@@ -1,10 +1,10 @@
 //! Whether the host's etcd takes writes.
 
-use federation_runtime::{Request, Resource};
 use k8s_openapi::api::core::v1::ServiceAccount;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{finding::Finding, input::Patient};
+use crate::client::ObjectRef;
 
 const OUT_OF_SPACE: &str = "database space exceeded";
 
@@ -12,11 +12,9 @@ const OUT_OF_SPACE: &str = "database space exceeded";
 ///
 /// This asks to create a ServiceAccount that every namespace has. A sound host answers that it exists and stores nothing,
 /// while etcd checks its quota before it looks at the name.
-pub(super) async fn lack_of_space(Patient { installation, .. }: &Patient<'_>) -> Option<Finding> {
-    let accounts = Resource::of::<ServiceAccount>().collection_path(Some(&installation.namespace));
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
-    let request = Request::create(accounts, "federation-doctor", account.to_string().into_bytes());
-    let refusal = installation.reader.api.send(request).await.err()?;
+pub(super) async fn lack_of_space(Patient { host, installation, .. }: &Patient<'_>) -> Option<Finding> {
+    let account = ObjectRef::namespaced::<ServiceAccount>(&installation.namespace, "default");
+    let refusal = host.send::<Value>(account.create_request("federation-doctor", json!({}))).await.err()?;
     refusal.to_string().contains(OUT_OF_SPACE).then(|| {
         Finding::failure(
             "the host's etcd is at its quota and takes no write, so no manager can renew its Lease",

@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::{finding::Finding, input::Patient};
-use crate::client::{if_allowed, object::ObjectRef};
+use crate::client::{ObjectRef, if_allowed};
 
 const DAY: Seconds = 86_400;
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
-    client::is_passing,
+    client::is_transient,
     terminal::screen::{Cell, Tone, table},
 };
 
@@ -43,7 +43,7 @@ impl Finding {
     pub fn of_error(error: &anyhow::Error) -> Self {
         let text = format!("{error:#}");
         let (cause, remedy) = text.split_once('\n').map_or((&*text, None), |(cause, remedy)| (cause, Some(remedy)));
-        match is_passing(error) {
+        match is_transient(error) {
             true => Self::failure(cause, remedy.unwrap_or("check the host's API server, and run this again")),
             false => Self { remedy: remedy.map(Into::into), ..Self::skipped(cause) },
         }

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use federation_crds::core::{KubeFedCluster, KubeFedConfigStatus};
 
-use crate::{client::Cluster, fleet::installation::Installation};
+use crate::{client::Client, fleet::installation::Installation};
 
 /// What every check starts from.
 pub struct Patient<'a> {
-    pub host: &'a Cluster<'a>,
+    pub host: &'a Client,
     pub installation: &'a Installation,
     /// As the leader last wrote it.
     pub status: KubeFedConfigStatus,

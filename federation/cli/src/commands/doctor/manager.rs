@@ -3,15 +3,14 @@
 use anyhow::Result;
 use federation_crds::{core::ControllerState, rollout::RolloutPolicy};
 use federation_manager::{Owned, reading::LOCK_NAME};
-use federation_runtime::{REQUEST_DEADLINE, controller::conditions::some_of};
+use federation_runtime::controller::conditions::some_of;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview};
-use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::{etcd, finding::Finding, input::Patient};
 use crate::{
-    client::{Head, object::ObjectRef},
+    client::{ObjectRef, PartialObject},
     fleet::leader::Leader,
     operations::deploy::{
         ownership::{Maker, runs_manager},
@@ -52,14 +51,11 @@ pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> 
     ];
     let federated: Vec<_> = installation.types.iter().map(|each| &each.federated).collect();
     let lacks = async |need: Value| {
-        let question = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": need}});
-        let answer = host.review(&ObjectRef::cluster_scoped::<SubjectAccessReview>(""), question).await?;
+        let spec = json!({"user": user, "groups": groups, "resourceAttributes": need});
+        let is_allowed = host.is_allowed::<SubjectAccessReview>(spec).await?;
         let [verb, resource, part] =
             ["verb", "resource", "subresource"].map(|field| need[field].as_str().unwrap_or_default());
-        anyhow::Ok(
-            (answer["status"]["allowed"] != true)
-                .then(|| format!("{verb} {}", format!("{resource}/{part}").trim_end_matches('/'))),
-        )
+        anyhow::Ok((!is_allowed).then(|| format!("{verb} {}", format!("{resource}/{part}").trim_end_matches('/'))))
     };
     let needs = stream::iter(needs_of_manager(namespace, installation.settings.scope, &federated)?);
     let lacking: Vec<_> = needs.map(lacks).buffered(REVIEWS_AT_ONCE).try_collect().await?;
@@ -122,9 +118,8 @@ pub(super) async fn webhook(Patient { host, installation, status, .. }: &Patient
             controller.message.as_deref().unwrap_or("configured")
         ))]);
     }
-    let Owned { resource, namespace, name, .. } = Owned::webhooks(&installation.namespace);
-    let configuration = ObjectRef { resource, namespace, name };
-    if host.get::<Head>(&configuration).await?.is_none() {
+    let configuration = ObjectRef::from(Owned::webhooks(&installation.namespace));
+    if host.get::<PartialObject>(&configuration).await?.is_none() {
         let remedy = format!("a leader with --listen makes it; read {}", logs(&installation.namespace));
         return Ok(vec![Finding::warning(
             format!("there is no {configuration}, so mistakes show only in status"),
@@ -132,11 +127,10 @@ pub(super) async fn webhook(Patient { host, installation, status, .. }: &Patient
         )]);
     }
     let trial = ObjectRef::namespaced::<RolloutPolicy>(&installation.namespace, "doctor-trial");
-    let faulty = trial.manifest(json!({"spec": {"selector": {"matchLabels": {"not a key": ""}}}}));
-    let options = PostParams { dry_run: true, field_manager: Some("federation-doctor".into()) };
-    match host.send::<Value>(trial.requests().create(&options, serde_json::to_vec(&faulty)?)?, REQUEST_DEADLINE).await {
+    let faulty = json!({"spec": {"selector": {"matchLabels": {"not a key": ""}}}});
+    match host.send::<Value>(trial.create_request("federation-doctor", faulty).dry_run()).await {
         Err(refusal) if refusal.to_string().contains(".admission.kubefed.io") => Ok(Vec::new()),
-        Err(error) => Err(host.explain("try it with a dry run", &error, false)),
+        Err(error) => Err(host.error("try it with a dry run", &error)),
         Ok(_) => Ok(vec![Finding::failure(
             "the API server does not reach it: a faulty object passed a dry run",
             "check that a manager is ready, and that the API server may connect to the Service federation-webhook or to --webhook-url",

@@ -26,13 +26,12 @@ use self::{
 };
 use crate::{
     args::global::Global,
-    client::{if_allowed, report::Report},
+    client::{Report, if_allowed},
     fleet::{
         connection::{self, ConnectionOptions},
         copies, host,
         installation::Installation,
         overview::{Overview, Scope},
-        reader::Reader,
         types::configs,
     },
     terminal::{
@@ -59,10 +58,10 @@ pub struct Options {
 pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let (kubeconfig, report) = (Kubeconfig::load(global.kubeconfig.as_deref())?, Report::default());
     let host = &host::connect_with(&kubeconfig, global, &report).await?;
-    let installation = &Installation::read(Reader::new(host), global.system_namespace()).await?;
+    let installation = &Installation::read(host, global.system_namespace()).await?;
     let config =
         if_allowed(host.get::<KubeFedConfig>(&configs::settings_ref(&installation.namespace)).await)?.flatten();
-    let clusters = if_allowed(configs::list(host, Some(&installation.namespace)).await)?;
+    let clusters = if_allowed(host.list_valid(Some(&installation.namespace)).await)?;
     let patient =
         &Patient { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
 
@@ -71,7 +70,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         connection::find(installation, &kubeconfig, &options.reach, patient.clusters.as_deref().unwrap_or_default())
             .await;
     let stock = &copies::take(installation, &installation.types, None, &ways).await;
-    let scope = Scope { namespace: None, only: None, home: host.context.config.default_namespace.clone() };
+    let scope = Scope { namespace: None, only: None, home: host.default_namespace().into() };
     let overview = Overview::read(installation, &scope).await;
     let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
         Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))

@@ -14,10 +14,7 @@ use serde_json::json;
 use super::policy::{self, Named};
 use crate::{
     args::global::Global,
-    client::{
-        report::{Action, Report, ReportOptions},
-        wait_for,
-    },
+    client::{Action, Report, ReportOptions, wait_for},
     fleet::host,
 };
 
@@ -64,7 +61,7 @@ pub async fn run(steering: Steering, options: Options, global: &Global) -> Resul
     let (policy, before) = policy::read(&host, &object).await?;
     let Request { annotation, value, effect, summary } = request(steering, &policy, &before)?;
     let is_news = policy.annotations().get(annotation) != value.as_ref();
-    host.amend(&object, json!({"metadata": {"annotations": {annotation: value}}})).await?;
+    host.merge_unreported(&object, json!({"metadata": {"annotations": {annotation: value}}})).await?;
     report.record(host.name(), &object, if is_news { Action::Configured } else { Action::Unchanged });
     if !report.is_dry_run() {
         let has_acted = |now: &Status| match effect {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::policy::{self, Named};
 use crate::{
     args::global::Global,
-    client::report::Report,
+    client::Report,
     fleet::host,
     terminal::{
         output::{self, Format},
@@ -25,8 +25,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    let report = Report::default();
-    let host = host::connect(global, &report).await?;
+    let host = host::connect(global, &Report::default()).await?;
     let (_, status) = policy::read(&host, &options.named.on(&host)).await?;
     let holders = |record: &RevisionRecord| -> Vec<&str> {
         status.clusters.iter().filter(|member| member.revision == record.number).map(|it| &*it.name).collect()

@@ -12,12 +12,9 @@ use federation_plan::{
 };
 use federation_runtime::{Meta, Resource, controller::reflector::Parts};
 use futures::future::try_join_all;
-use kube::{ResourceExt, api::ListParams, core::ApiResource};
+use kube::ResourceExt;
 
-use crate::{
-    client::{Cluster, Head, if_allowed, is_missing},
-    fleet::reader::Reader,
-};
+use crate::client::{Client, ListFilter, PartialObject, if_allowed, is_missing};
 
 /// What keeps the objects from their members although the policy has nothing left to release.
 #[derive(Default)]
@@ -43,18 +40,15 @@ fn resource_of(selected: &SelectedType) -> Resource {
 
 /// Whether status is about the present generations of the selected objects. A type that cannot be listed passes here,
 /// and [`leftovers`] names it.
-pub async fn are_accounted_for(host: &Cluster<'_>, policy: &RolloutPolicy, status: &Status) -> Result<bool> {
+pub async fn are_accounted_for(host: &Client, policy: &RolloutPolicy, status: &Status) -> Result<bool> {
     let Some(selector) = selector_of(policy) else { return Ok(true) };
-    let (which, namespace) = (ListParams::default().labels(&selector.to_string()), policy.namespace());
+    let (labels, namespace) = (selector.to_string(), policy.namespace().unwrap_or_default());
     let agrees = async |selected: &SelectedType| {
-        let Resource { group, version, plural } = resource_of(selected);
-        let api_version = selected.api_version.clone();
-        let resource = ApiResource { group, version, api_version, kind: String::new(), plural };
-        let heads = match host.list_heads(&resource, namespace.as_deref().unwrap_or_default(), &which).await {
+        let heads = match host.select(&resource_of(selected), &namespace, ListFilter::Labels(&labels)).await {
             Err(error) if is_missing(&error) => Ok(Vec::new()),
             outcome => outcome,
         };
-        anyhow::Ok(if_allowed(heads)?.is_none_or(|heads: Vec<Head>| {
+        anyhow::Ok(if_allowed(heads)?.is_none_or(|heads: Vec<PartialObject>| {
             let living = heads.iter().filter(|head| head.metadata.deletion_timestamp.is_none());
             fingerprint(living.map(|head| (head.uid(), head.metadata.generation.unwrap_or_default())))
                 == selected.digest
@@ -63,11 +57,11 @@ pub async fn are_accounted_for(host: &Cluster<'_>, policy: &RolloutPolicy, statu
     Ok(!try_join_all(status.selected.iter().map(agrees)).await?.contains(&false))
 }
 
-pub async fn leftovers(host: &Cluster<'_>, policy: &RolloutPolicy, status: &Status) -> Result<Leftovers> {
+pub async fn leftovers(host: &Client, policy: &RolloutPolicy, status: &Status) -> Result<Leftovers> {
     let mut found = Leftovers::default();
     let Some(selector) = selector_of(policy) else { return Ok(found) };
-    let (reader, namespace, name) = (Reader::new(host), policy.namespace(), policy.name_any());
-    let list = async |selected| if_allowed(reader.list(&resource_of(selected), namespace.as_deref()).await);
+    let (namespace, name) = (policy.namespace(), policy.name_any());
+    let list = async |selected| if_allowed(host.list_raw(&resource_of(selected), namespace.as_deref()).await);
     let lists = try_join_all(status.selected.iter().map(list)).await?;
     let has_departures = !status.departed.is_empty() || !status.absent.is_empty();
     for (selected, objects) in status.selected.iter().zip(lists) {

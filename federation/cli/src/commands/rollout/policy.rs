@@ -6,7 +6,7 @@ use federation_runtime::controller::conditions::some_of;
 
 use crate::{
     args::names::{dns_label, dns_subdomain},
-    client::{Cluster, Head, if_allowed, object::ObjectRef},
+    client::{Client, ObjectRef, PartialObject, if_allowed},
 };
 
 #[derive(clap::Args)]
@@ -27,20 +27,20 @@ fn policy_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Named {
-    pub fn on(&self, host: &Cluster<'_>) -> ObjectRef {
-        let namespace = self.namespace.as_deref().unwrap_or(&host.context.config.default_namespace);
+    pub fn on(&self, host: &Client) -> ObjectRef {
+        let namespace = self.namespace.as_deref().unwrap_or(host.default_namespace());
         ObjectRef::namespaced::<RolloutPolicy>(namespace, &self.policy)
     }
 }
 
-pub async fn read(host: &Cluster<'_>, object: &ObjectRef) -> Result<(RolloutPolicy, RolloutPolicyStatus)> {
+pub async fn read(host: &Client, object: &ObjectRef) -> Result<(RolloutPolicy, RolloutPolicyStatus)> {
     if let Some(mut policy) = host.get::<RolloutPolicy>(object).await? {
         let status = policy.status.take().unwrap_or_default();
         return Ok((policy, status));
     }
-    let others = if_allowed(host.list_all::<Head>(&object.resource, object.namespace.as_deref()).await)?;
+    let others = if_allowed(host.list::<PartialObject>(&object.resource, object.namespace.as_deref()).await)?;
     match others.unwrap_or_default().as_slice() {
         [] => bail!("there is no {object}: check the name and --namespace"),
-        others => bail!("there is no {object}; that namespace has {}", some_of(others.iter().map(Head::name))),
+        others => bail!("there is no {object}; that namespace has {}", some_of(others.iter().map(PartialObject::name))),
     }
 }

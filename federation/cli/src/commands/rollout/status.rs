@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     args::global::Global,
-    client::{Cluster, is_passing, object::ObjectRef, report::Report},
+    client::{Client, ObjectRef, Report, is_transient},
     fleet::host,
     terminal::output::{self, Format},
 };
@@ -58,8 +58,7 @@ struct Progress {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    let report = Report::default();
-    let host = host::connect(global, &report).await?;
+    let host = host::connect(global, &Report::default()).await?;
     let object = options.named.on(&host);
     let mut display = Display::default();
     let (started, mut answered) = (Instant::now(), Instant::now());
@@ -93,7 +92,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         sleep(POLL_PERIOD).await;
         match Progress::read(&host, &object, Some(&progress)).await {
             Ok(found) => (progress, answered) = (found, Instant::now()),
-            Err(error) if is_passing(&error) && answered.elapsed() < OUTAGE_LIMIT => {}
+            Err(error) if is_transient(&error) && answered.elapsed() < OUTAGE_LIMIT => {}
             Err(error) => return Err(error),
         }
     }
@@ -101,7 +100,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 
 impl Progress {
     /// Right after an edit, status still tells of the rollout before it. That must not pass for this one's progress.
-    async fn read(host: &Cluster<'_>, object: &ObjectRef, before: Option<&Self>) -> Result<Self> {
+    async fn read(host: &Client, object: &ObjectRef, before: Option<&Self>) -> Result<Self> {
         let (policy, mut status) = policy::read(host, object).await?;
         let uid = policy.uid().unwrap_or_default();
         let undo = run_of_undo(policy.annotations(), &uid, &status);

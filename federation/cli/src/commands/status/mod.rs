@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::shown::Shown;
 use crate::{
     args::{global::Global, names::dns_label},
-    client::{if_allowed, report::Report},
+    client::{Report, if_allowed},
     fleet::{
         host,
         installation::Installation,
@@ -21,7 +21,6 @@ use crate::{
         live::Live,
         lookup::{no_such_object, type_and_name},
         overview::{Overview, Scope},
-        reader::Reader,
     },
     terminal::{
         output::{self, Format},
@@ -63,14 +62,13 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         let (type_name, name) = type_and_name(&first, options.name.as_deref());
         (options.type_name, options.name) = (Some(type_name.into()), name.map(Into::into));
     }
-    let report = Report::default();
-    let host = host::connect(global, &report).await?;
-    let installation = Installation::read(Reader::new(&host), global.system_namespace()).await?;
+    let host = host::connect(global, &Report::default()).await?;
+    let installation = Installation::read(&host, global.system_namespace()).await?;
     let only = match &options.type_name {
-        Some(name) => Some(installation.find_type(&host, name).await?),
+        Some(name) => Some(installation.find_type(name).await?),
         None => None,
     };
-    let home = host.context.config.default_namespace.clone();
+    let home = host.default_namespace().into();
     let read_leader = async || if_allowed(Leader::read(&host, global.system_namespace()).await);
     let (mut leader, mut leader_read_at) = (read_leader().await?, Instant::now());
     let live =

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use federation_crds::core::ApiResource;
 
 use crate::{
-    client::{Cluster, Head},
+    client::{Client, PartialObject},
     terminal::output,
 };
 
@@ -23,7 +23,7 @@ pub(super) struct Losses {
 }
 
 impl Losses {
-    pub fn add(&mut self, resource: &ApiResource, objects: Vec<Head>) {
+    pub fn add(&mut self, resource: &ApiResource, objects: Vec<PartialObject>) {
         for object in objects.iter().filter(|object| self.uids.insert(object.uid().into())) {
             let namespace = object.metadata.namespace.as_ref().map(|namespace| format!("{namespace}/"));
             self.names
@@ -46,8 +46,8 @@ impl Losses {
         })
     }
 
-    pub fn ask(&self, host: &Cluster<'_>) -> Result<()> {
-        let what = format!("the federated objects above ({}) from {}", self.uids.len(), host.place());
+    pub fn ask(&self, host: &Client) -> Result<()> {
+        let what = format!("the federated objects above ({}) from {}", self.uids.len(), host.description());
         if !stdin().is_terminal() {
             bail!("nothing was changed, because there is no terminal to ask on\nTo delete {what}, add --yes.");
         }

@@ -10,24 +10,17 @@ use federation_crds::{
     core::KubeFedCluster,
     marks::{ACCOUNT_ANNOTATION, APPROVAL_LABEL, INSTALLATION_LABEL, REVISION_LABEL, TOMBSTONE_LABEL},
 };
-use federation_manager::{Owned, owned_objects};
+use federation_manager::owned_objects;
 use federation_plan::{guard::APPROVAL_FORMAT, without_copies};
 use federation_runtime::config::flags::Switch;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 
 use self::plan::{Departure, Fate, Plan};
 use crate::{
     args::global::Global,
-    client::{
-        Cluster, Head, if_allowed,
-        object::ObjectRef,
-        report::{Report, ReportOptions},
-    },
-    fleet::{
-        host,
-        types::configs::{self, settings_ref},
-    },
+    client::{Client, ListFilter, ObjectRef, PartialObject, Report, ReportOptions, if_allowed},
+    fleet::{host, types::configs::settings_ref},
     operations::deploy::{manager, ownership::Maker},
     terminal::output,
 };
@@ -118,19 +111,11 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 }
 
 /// After the KubeFedConfig, without which a running manager does not make them again. Their names are fixed.
-async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> Result<()> {
-    for Owned { resource, namespace, name, .. } in owned_objects(system_namespace) {
-        let object = ObjectRef { resource, namespace, name };
+async fn remove_managers_objects(host: &Client, system_namespace: &str) -> Result<()> {
+    for object in owned_objects(system_namespace).into_iter().map(ObjectRef::from) {
         // With rights in one namespace only, the manager has not made a cluster-scoped one either.
-        let found = if_allowed(host.get::<Head>(&object).await)?.flatten();
-        let is_ours = |found: &Head| {
-            found
-                .metadata
-                .labels
-                .as_ref()
-                .and_then(|all| all.get(INSTALLATION_LABEL))
-                .is_some_and(|it| it == system_namespace)
-        };
+        let found = if_allowed(host.get::<PartialObject>(&object).await)?.flatten();
+        let is_ours = |found: &PartialObject| found.label(INSTALLATION_LABEL) == Some(system_namespace);
         if let Some(found) = found.filter(is_ours) {
             host.delete(&object, found.uid()).await?;
         }
@@ -139,21 +124,21 @@ async fn remove_managers_objects(host: &Cluster<'_>, system_namespace: &str) -> 
 }
 
 /// Of the type, and in the namespace, of `like`.
-async fn remove_labelled(host: &Cluster<'_>, like: &ObjectRef, selector: &str) -> Result<()> {
+async fn remove_labelled(host: &Client, like: &ObjectRef, selector: &str) -> Result<()> {
     let namespace = like.namespace.as_deref().unwrap_or_default();
-    let which = ListParams::default().labels(&without_copies(selector));
-    for found in host.list_heads(&like.resource, namespace, &which).await? {
+    let selector = without_copies(selector);
+    for found in host.select::<PartialObject>(&like.resource, namespace, ListFilter::Labels(&selector)).await? {
         host.delete(&ObjectRef { name: found.name().into(), ..like.clone() }, found.uid()).await?;
     }
     Ok(())
 }
 
 /// Only the host's side: a member's context is not known here.
-async fn remove_members(host: &Cluster<'_>, namespace: &str) -> Result<()> {
-    for member in configs::list::<KubeFedCluster>(host, Some(namespace)).await? {
+async fn remove_members(host: &Client, namespace: &str) -> Result<()> {
+    for member in host.list_valid::<KubeFedCluster>(Some(namespace)).await? {
         let secret = ObjectRef::namespaced::<Secret>(namespace, &member.spec.secret_ref.name);
         if !secret.name.is_empty()
-            && let Some(found) = host.get::<Head>(&secret).await?
+            && let Some(found) = host.get::<PartialObject>(&secret).await?
         {
             match found.annotation(ACCOUNT_ANNOTATION) {
                 Some(_) => host.delete(&secret, found.uid()).await?,

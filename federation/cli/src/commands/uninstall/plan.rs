@@ -8,12 +8,13 @@ use federation_crds::{
     definitions,
     marks::TARGET_TYPE_ANNOTATION,
 };
+use federation_runtime::Resource;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 
 use super::confirm::Losses;
 use crate::{
-    client::{Cluster, Head},
+    client::{Client, PartialObject, resource_of},
     fleet::types::configs::{definition_ref, is_federated},
     operations::disable::Retirement,
 };
@@ -42,10 +43,10 @@ pub(super) enum Fate {
 }
 
 impl<'a> Plan<'a> {
-    pub async fn read(host: &'a Cluster<'a>, namespace: &'a str) -> Result<Self> {
+    pub async fn read(host: &'a Client, namespace: &'a str) -> Result<Self> {
         let retirement = Retirement::survey(host, namespace, |_| true).await?;
         let is_alone = retirement.other_installation().is_none();
-        let mut others: BTreeMap<_, _> = definitions().iter().map(|crd| (crd.name_any(), resource_of(crd))).collect();
+        let mut others: BTreeMap<_, _> = definitions().iter().map(|crd| (crd.name_any(), type_of(crd))).collect();
         let mut departures = Vec::new();
         for config in &retirement.leaving {
             let federated = &config.spec.federated_type;
@@ -67,14 +68,14 @@ impl<'a> Plan<'a> {
         Ok(Self { retirement, departures, other_definitions: others.into_values().collect() })
     }
 
-    pub async fn federated_objects(&self, host: &Cluster<'_>) -> Result<Losses> {
+    pub async fn federated_objects(&self, host: &Client) -> Result<Losses> {
         let deleted = self.departures.iter().filter(|departure| departure.definition == Fate::Deleted);
         let mut losses = Losses::default();
         for definition in deleted.map(|departure| &departure.config.spec.federated_type).chain(&self.other_definitions)
         {
             let stored = host.get(&definition_ref(&definition.qualified_name())).await?;
-            if let Some(resource) = stored.filter(is_federated).as_ref().map(resource_of) {
-                losses.add(&resource, host.list_all(&(&resource).into(), None).await?);
+            if let Some(resource) = stored.filter(is_federated).as_ref().map(type_of) {
+                losses.add(&resource, host.list(&resource_of(&resource), None).await?);
             }
         }
         Ok(losses)
@@ -82,20 +83,20 @@ impl<'a> Plan<'a> {
 }
 
 /// The CRDs that `enable` made and `disable` left.
-async fn disabled_earlier(host: &Cluster<'_>, retirement: &Retirement<'_>) -> Result<Vec<(String, ApiResource)>> {
+async fn disabled_earlier(host: &Client, retirement: &Retirement<'_>) -> Result<Vec<(String, ApiResource)>> {
     let is_handled =
         |name: &str| retirement.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
     let mut found = Vec::new();
-    for head in host.list_all::<Head>(&definition_ref("").resource, None).await? {
+    for head in host.list::<PartialObject>(&Resource::of::<CustomResourceDefinition>(), None).await? {
         if head.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(head.name()) {
             let definition = host.get::<CustomResourceDefinition>(&definition_ref(head.name())).await?;
-            found.extend(definition.map(|crd| (crd.name_any(), resource_of(&crd))));
+            found.extend(definition.map(|crd| (crd.name_any(), type_of(&crd))));
         }
     }
     Ok(found)
 }
 
-fn resource_of(definition: &CustomResourceDefinition) -> ApiResource {
+fn type_of(definition: &CustomResourceDefinition) -> ApiResource {
     let spec = &definition.spec;
     let version = spec.versions.first().map_or("", |version| &version.name);
     let scope = if spec.scope == "Namespaced" { Scope::Namespaced } else { Scope::Cluster };

@@ -87,8 +87,10 @@ pub async fn compare(
     }
     ways.extend(find(&|name| proposal.before.is_some() && questions.contains_key(name)).await);
 
-    let home =
-        installation.reader.get(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace)).await;
+    let home = installation
+        .host
+        .get_raw(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace))
+        .await;
     let host_id = if_allowed(home)?.flatten().map(|home| home.meta.uid);
     let mut index = Index::default();
     match &proposal.counted {

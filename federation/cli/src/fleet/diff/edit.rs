@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::merge;
-use crate::fleet::reader::Raw;
+use crate::client::RawObject;
 
 const TOP_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
@@ -22,10 +22,10 @@ pub fn required_spec<Spec: DeserializeOwned>(document: &Document) -> Result<Spec
 
 /// The stored object with the document applied. A note names what stays in the spec although the document lacks it.
 pub fn edited<Spec: DeserializeOwned + Serialize>(
-    stored: Option<&Raw>,
+    stored: Option<&RawObject>,
     document: &Document,
     notes: &mut Vec<String>,
-) -> Result<Raw> {
+) -> Result<RawObject> {
     let (given, understood) = (&document.value, json!(document.decode::<WithSpec<Spec>>()?.spec));
     let at_top = given.as_object().into_iter().flatten().find(|(name, _)| !TOP_FIELDS.contains(&name.as_str()));
     let in_spec = || Some([vec!["spec".to_owned()], unknown_field(&given["spec"], &understood)?].concat());
@@ -56,7 +56,8 @@ pub fn edited<Spec: DeserializeOwned + Serialize>(
             some_of(&kept)
         ));
     }
-    Raw::of(object.to_string().as_bytes()).ok_or_else(|| anyhow!("{}: the metadata cannot be decoded", document.origin))
+    RawObject::of(object.to_string().as_bytes())
+        .ok_or_else(|| anyhow!("{}: the metadata cannot be decoded", document.origin))
 }
 
 /// The way to a field that decoding has dropped. A misspelt placement would otherwise read as none, and as a removal.

@@ -278,7 +278,7 @@ async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)])
             _ => Vec::new(),
         };
         for type_ in concerned {
-            declared.add(type_, Vec::from_iter(installation.reader.get(&type_.resource(), &key).await?));
+            declared.add(type_, Vec::from_iter(installation.host.get_raw(&type_.resource(), &key).await?));
         }
     }
     Ok(Concerned { declared, listed, unlisted })

@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::proposal::Proposal;
 use crate::{
-    client::if_allowed,
-    fleet::{installation::Installation, reader::Raw, snapshot::Declared, types::enabled::Type},
+    client::{RawObject, if_allowed},
+    fleet::{installation::Installation, snapshot::Declared, types::enabled::Type},
 };
 
 /// Why a preference is given no new split.
@@ -43,7 +43,7 @@ pub async fn forecast_all(installation: &Installation, proposal: &mut Proposal, 
                 proposal
                     .after
                     .preferences
-                    .extend(Raw::of(json!(preference).to_string().as_bytes()).map(|raw| (key, raw)));
+                    .extend(RawObject::of(json!(preference).to_string().as_bytes()).map(|raw| (key, raw)));
             }
             Err(NoSplit::Refused(cause)) if proposal.named_preferences.contains(&key) => {
                 proposal.refused_preferences.insert(key, cause);
@@ -66,7 +66,7 @@ pub async fn forecast_all(installation: &Installation, proposal: &mut Proposal, 
 /// Where a custom type has its replicas, going by its CRD on the host. `None` if it has no scale subresource.
 async fn defined_path(installation: &Installation, type_: &Type) -> Result<Option<String>, NoSplit> {
     let (definitions, key) = (Resource::of::<CustomResourceDefinition>(), Key::new(None, &type_.name));
-    let found = if_allowed(installation.reader.get(&definitions, &key).await).map_err(NoSplit::Failed)?.flatten();
+    let found = if_allowed(installation.host.get_raw(&definitions, &key).await).map_err(NoSplit::Failed)?.flatten();
     let definition = found.and_then(|raw| serde_json::from_slice(&raw.json).ok());
     Ok(replicas_path_in(&definition.ok_or_else(|| NoSplit::Unknown(type_.name.clone()))?, &type_.target.version))
 }

@@ -9,10 +9,13 @@ use federation_plan::{
     guard::{APPROVAL_FORMAT, ApprovalAnswer, Approvals, approval_selector},
 };
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 use serde_json::json;
 
-use crate::{client::object::ObjectRef, fleet::host::Host};
+use crate::{
+    client::{ListFilter, ObjectRef},
+    fleet::host::Host,
+};
 
 /// With the longest member names, still less than the 1 MiB that a ConfigMap holds.
 const TICKETS_PER_CONFIG_MAP: usize = 3000;
@@ -20,8 +23,8 @@ const TICKETS_PER_CONFIG_MAP: usize = 3000;
 pub struct Stored(Vec<ConfigMap>);
 
 impl Stored {
-    pub async fn read(host: &Host<'_>) -> Result<Self> {
-        host.cluster.list(&host.namespace, &ListParams::default().labels(&approval_selector())).await.map(Self)
+    pub async fn read(host: &Host) -> Result<Self> {
+        host.cluster.select_valid(&host.namespace, ListFilter::Labels(&approval_selector())).await.map(Self)
     }
 
     pub fn approvals(&self) -> Approvals {
@@ -31,7 +34,7 @@ impl Stored {
     }
 
     /// Deletes those whose holds have all ended. `open_tickets` must have been read later than these.
-    pub async fn prune(&self, host: &Host<'_>, open_tickets: &[String]) -> Result<()> {
+    pub async fn prune(&self, host: &Host, open_tickets: &[String]) -> Result<()> {
         let open: HashSet<&str> = open_tickets.iter().map(String::as_str).collect();
         for each in &self.0 {
             let mut tickets = each.data.iter().flatten().flat_map(|(_, lines)| lines.split_whitespace());
@@ -43,7 +46,7 @@ impl Stored {
     }
 }
 
-pub async fn store(host: &Host<'_>, answer: ApprovalAnswer, tickets: &[&str]) -> Result<()> {
+pub async fn store(host: &Host, answer: ApprovalAnswer, tickets: &[&str]) -> Result<()> {
     for tickets in tickets.chunks(TICKETS_PER_CONFIG_MAP) {
         let lines = tickets.join("\n");
         let name = format!("approval-{}-{}", answer.key(), Digest::of(lines.as_bytes()).short());
@@ -53,6 +56,6 @@ pub async fn store(host: &Host<'_>, answer: ApprovalAnswer, tickets: &[&str]) ->
     Ok(())
 }
 
-fn reference(host: &Host<'_>, name: &str) -> ObjectRef {
+fn reference(host: &Host, name: &str) -> ObjectRef {
     ObjectRef::namespaced::<ConfigMap>(&host.namespace, name)
 }

@@ -13,13 +13,13 @@ use federation_plan::{
 };
 use federation_runtime::Key;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ListParams, ObjectMeta};
+use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::grouping::{HeldCopy, Listing, group};
 use super::{host::Host, types::configs};
-use crate::client::Listed;
+use crate::client::{ListFilter, ListItem, resource_of};
 
 #[derive(Deserialize)]
 struct Federated {
@@ -28,9 +28,7 @@ struct Federated {
     status: Value,
 }
 
-impl Listed for Federated {
-    const METADATA_ONLY: bool = false;
-}
+impl ListItem for Federated {}
 
 /// What the host has.
 #[derive(Default)]
@@ -40,10 +38,10 @@ pub struct Found {
     pub open_tickets: Vec<String>,
 }
 
-pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
+pub async fn read(host: &Host, approvals: &Approvals) -> Result<Found> {
     let mut found = Found::default();
-    let selector = ListParams::default().labels(&Tombstone::label_selector());
-    let stored: Vec<ConfigMap> = host.cluster.list(&host.namespace, &selector).await?;
+    let selector = Tombstone::label_selector();
+    let stored: Vec<ConfigMap> = host.cluster.select_valid(&host.namespace, ListFilter::Labels(&selector)).await?;
     let tombstones: Vec<Tombstone> =
         stored.iter().filter_map(|it| serde_json::from_value(json!(it.data)).ok()).collect();
     for config in configs::configs(&host.cluster, Some(&host.namespace)).await? {
@@ -54,7 +52,7 @@ pub async fn read(host: &Host<'_>, approvals: &Approvals) -> Result<Found> {
         let deleted = tombstones.iter().filter(|it| it.resource == federated.qualified_name());
         let deleted: Vec<Federated> =
             deleted.filter_map(|it| serde_json::from_slice(&it.to_object("")?).ok()).collect();
-        let mut objects: Vec<Federated> = host.cluster.list_all(&federated.into(), host.confined_to()).await?;
+        let mut objects: Vec<Federated> = host.cluster.list(&resource_of(federated), host.confined_to()).await?;
         // An object that another finalizer keeps on the host has only its last status.
         objects.retain(|object| deleted.iter().all(|it| it.metadata.uid != object.metadata.uid));
         for Federated { metadata, status } in objects.into_iter().chain(deleted) {

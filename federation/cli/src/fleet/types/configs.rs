@@ -1,13 +1,12 @@
 //! The host's types: which it serves, and how one comes to be federated or ceases to be.
 
 use anyhow::Result;
-use federation_crds::core::{ApiResource, FederatedTypeConfig, KubeFedConfig};
+use federation_crds::core::{FederatedTypeConfig, KubeFedConfig};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Resource, ResourceExt};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use kube::ResourceExt;
+use serde_json::json;
 
-use crate::client::{Cluster, if_allowed, object::ObjectRef};
+use crate::client::{Client, ObjectRef, if_allowed};
 
 pub fn config_ref(namespace: &str, name: &str) -> ObjectRef {
     ObjectRef::namespaced::<FederatedTypeConfig>(namespace, name)
@@ -33,18 +32,13 @@ pub fn settings_ref(namespace: &str) -> ObjectRef {
     ObjectRef::namespaced::<KubeFedConfig>(namespace, KubeFedConfig::NAME)
 }
 
-pub fn object_ref(resource: &ApiResource, namespace: Option<&str>, name: &str) -> ObjectRef {
-    let namespace = namespace.filter(|_| resource.is_namespaced()).map(str::to_owned);
-    ObjectRef { resource: resource.into(), namespace, name: name.to_owned() }
-}
-
 /// The type configs of one installation or, without a namespace, of all.
-pub async fn configs(host: &Cluster<'_>, namespace: Option<&str>) -> Result<Vec<FederatedTypeConfig>> {
-    Ok(list(host, namespace).await?.into_iter().map(FederatedTypeConfig::with_defaults).collect())
+pub async fn configs(host: &Client, namespace: Option<&str>) -> Result<Vec<FederatedTypeConfig>> {
+    Ok(host.list_valid(namespace).await?.into_iter().map(FederatedTypeConfig::with_defaults).collect())
 }
 
 /// The type configs of every installation, or of this one if we may not see the others. This one's come first.
-pub async fn visible_configs(host: &Cluster<'_>, namespace: &str) -> Result<Vec<FederatedTypeConfig>> {
+pub async fn visible_configs(host: &Client, namespace: &str) -> Result<Vec<FederatedTypeConfig>> {
     match if_allowed(configs(host, None).await)? {
         Some(mut all) => {
             all.sort_by_key(|config| config.metadata.namespace.as_deref() != Some(namespace));
@@ -57,13 +51,4 @@ pub async fn visible_configs(host: &Cluster<'_>, namespace: &str) -> Result<Vec<
 /// `namespace/name`, as KubeFed prints it.
 pub fn full_name(config: &FederatedTypeConfig) -> String {
     format!("{}/{}", config.namespace().unwrap_or_default(), config.name_any())
-}
-
-/// Leaves out what does not decode, which the manager does not act on either.
-pub async fn list<K>(host: &Cluster<'_>, namespace: Option<&str>) -> Result<Vec<K>>
-where
-    K: Resource<DynamicType = ()> + DeserializeOwned,
-{
-    let items: Vec<Value> = host.list_all(&kube::core::ApiResource::erase::<K>(&()), namespace).await?;
-    Ok(items.into_iter().filter_map(|item| serde_json::from_value(item).ok()).collect())
 }

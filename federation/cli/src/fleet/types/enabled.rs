@@ -4,16 +4,14 @@ use federation_crds::core::{ApiResource, FederatedTypeConfig, FederatedTypeConfi
 use federation_plan::kinds::Target;
 use federation_runtime::{Key, Resource};
 
+use crate::client::resource_of;
+
 #[derive(PartialEq)]
 pub struct Type {
     /// That of its FederatedTypeConfig.
     pub name: String,
     pub target: ApiResource,
     pub federated: ApiResource,
-}
-
-pub fn resource_of(resource: &ApiResource) -> Resource {
-    Resource::new(&resource.group, &resource.version, &resource.plural_name)
 }
 
 impl Type {

@@ -7,20 +7,17 @@ use federation_crds::{
     core::{ApiResource, FederatedTypeConfig},
     federated::default_types,
 };
-use federation_runtime::Resource;
+use federation_runtime::{Request, Resource};
 use serde_json::Value;
 
 use super::{built_in, enabled::Type, federated_api::own_group};
-use crate::{
-    client::{discovery::Catalog, if_allowed},
-    fleet::reader::Reader,
-};
+use crate::client::{Client, discovery::Catalog, if_allowed};
 
 const KIND_PREFIX: &str = "Federated";
 
 /// Every federated type that the host serves, the default ones first. Discovery does not say which are being synced.
-pub async fn served_types(reader: &Reader) -> Result<Vec<Type>> {
-    let catalog = Catalog::read_with(reader).await?;
+pub async fn served_types(host: &Client) -> Result<Vec<Type>> {
+    let catalog = Catalog::read(host).await?;
     let served: Vec<_> = catalog.preferred().map(|it| &it.resource).collect();
     let defaults: Vec<_> = default_types().into_iter().map(|each| each.config.spec).collect();
     let (mut types, mut schemas) = (Vec::new(), BTreeMap::new());
@@ -32,7 +29,10 @@ pub async fn served_types(reader: &Reader) -> Result<Vec<Type>> {
         if !federated.group.ends_with(".kubefed.io") {
             let path = format!("/openapi/v3/apis/{}", federated.api_version());
             if !schemas.contains_key(&path) {
-                schemas.insert(path.clone(), if_allowed(reader.fetch::<Value>(&path).await)?.unwrap_or_default());
+                schemas.insert(
+                    path.clone(),
+                    if_allowed(host.get_document::<Value>(Request::get(&path)).await)?.unwrap_or_default(),
+                );
             }
             if !schemas.get(&path).is_some_and(|document| has_federated_spec(document, &federated.kind)) {
                 continue;

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use federation_crds::core::ApiResource;
+use federation_runtime::Request;
 use serde_json::Value;
 
 use super::configs::definition_ref;
-use crate::client::{Cluster, if_allowed};
+use crate::client::{Client, if_allowed};
 
 /// Whether `spec.replicas` is an int32.
-pub async fn has_replicas(host: &Cluster<'_>, target: &ApiResource) -> Result<bool> {
+pub async fn has_replicas(host: &Client, target: &ApiResource) -> Result<bool> {
     let is_count = |field: &Value| field["type"] == "integer" && field["format"] == "int32";
     // The CRD comes first, because OpenAPI lags behind a new one.
     let definition = if_allowed(host.get::<Value>(&definition_ref(&target.qualified_name())).await)?;
@@ -21,7 +22,7 @@ pub async fn has_replicas(host: &Cluster<'_>, target: &ApiResource) -> Result<bo
     }
 
     let root = if target.group.is_empty() { "api" } else { "apis" };
-    let api: Value = host.fetch(&format!("/openapi/v3/{root}/{}", target.api_version()), "application/json").await?;
+    let api: Value = host.get_document(Request::get(format!("/openapi/v3/{root}/{}", target.api_version()))).await?;
     let mut schemas = api["components"]["schemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
     let is_target = |schema: &&Value| {
         let mut kinds = schema["x-kubernetes-group-version-kind"].as_array().into_iter().flatten();

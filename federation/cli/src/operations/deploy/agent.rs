@@ -10,7 +10,7 @@ use super::{
     options::DeployOptions,
     wait::wait_until_ready,
 };
-use crate::client::{Cluster, object::ObjectRef};
+use crate::client::{Client, ObjectRef};
 
 const BASE: &str = include_str!("../../../../../config/chart/base/agent.yaml");
 
@@ -27,7 +27,7 @@ pub fn agent_deployment(namespace: &str, options: &DeployOptions, running: &Valu
 }
 
 /// Creates or upgrades the Deployment, and waits until it is ready.
-pub async fn deploy_agent(member: &Cluster<'_>, namespace: &str, options: &DeployOptions) -> Result<()> {
+pub async fn deploy_agent(member: &Client, namespace: &str, options: &DeployOptions) -> Result<()> {
     let object = ObjectRef::namespaced::<Deployment>(namespace, AGENT_NAME);
     let running = member.get::<Value>(&object).await?.unwrap_or_default();
     member.apply(&object, agent_deployment(namespace, options, &running)?).await?;

@@ -3,18 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use federation_crds::{
-    core::{FederatedTypeConfig, KubeFedConfigSpec, Scope},
-    marks::FIELD_MANAGER,
-};
-use federation_runtime::REQUEST_DEADLINE;
+use federation_crds::core::{FederatedTypeConfig, KubeFedConfigSpec, Scope};
+use federation_runtime::Resource;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     coordination::v1::Lease,
     core::v1::{Pod, Service, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
-use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{
@@ -24,7 +20,7 @@ use super::{
     rights,
     wait::wait_until_ready,
 };
-use crate::client::{Cluster, Head, if_allowed, object::ObjectRef, wait_for};
+use crate::client::{Client, ListFilter, ObjectRef, PartialObject, if_allowed, wait_for};
 
 const DEPLOYMENT: &str = include_str!("../../../../../config/chart/base/manager.yaml");
 const SERVICES: &str = include_str!("../../../../../config/chart/base/services.yaml");
@@ -55,7 +51,7 @@ pub struct Plan {
 
 impl Plan {
     pub async fn make(
-        host: &Cluster<'_>,
+        host: &Client,
         namespace: &str,
         (settings, types): (&KubeFedConfigSpec, &[FederatedTypeConfig]),
         (options, shape): (&DeployOptions, &Shape),
@@ -75,7 +71,7 @@ impl Plan {
         }
         if settings.scope == Scope::Cluster {
             for (object, role) in rights::of_users()? {
-                match host.get::<Head>(&object).await?.map(|found| Maker::of(&found.metadata, namespace)) {
+                match host.get::<PartialObject>(&object).await?.map(|found| Maker::of(&found.metadata, namespace)) {
                     None | Some(Maker::Command) => objects.push((object, role)),
                     Some(_) => host.report.note(format!("{}: {object} is kept as another made it", host.name())),
                 }
@@ -99,7 +95,7 @@ impl Plan {
         Ok(Self { namespace: namespace.into(), objects, serves_agents: agents.is_some() })
     }
 
-    pub async fn carry_out(self, host: &Cluster<'_>, options: &DeployOptions) -> Result<()> {
+    pub async fn carry_out(self, host: &Client, options: &DeployOptions) -> Result<()> {
         for (object, fields) in self.objects {
             host.apply(&object, fields).await?;
         }
@@ -128,7 +124,7 @@ fn services(namespace: &str, agents: Option<&str>) -> Result<Vec<(ObjectRef, Val
     Ok(wanted.into_iter().flatten().map(|service| (address(&service), service)).collect())
 }
 
-fn refuse_anothers(running: &Head, namespace: &str) -> Result<()> {
+fn refuse_anothers(running: &PartialObject, namespace: &str) -> Result<()> {
     let object = deployment_ref(namespace);
     match Maker::of(&running.metadata, namespace) {
         Maker::Command => Ok(()),
@@ -144,21 +140,19 @@ fn refuse_anothers(running: &Head, namespace: &str) -> Result<()> {
 }
 
 /// A dry run finds missing rights, a role that grants more than the caller has, and the refusals of admission rules.
-async fn rehearse(host: &Cluster<'_>, object: &ObjectRef, fields: &Value) -> Result<()> {
-    let options = PatchParams::apply(FIELD_MANAGER).force().dry_run();
-    let request = object.requests().patch(&object.name, &options, &Patch::Apply(object.manifest(fields.clone())))?;
-    match host.send::<Head>(request, REQUEST_DEADLINE).await {
+async fn rehearse(host: &Client, object: &ObjectRef, fields: &Value) -> Result<()> {
+    match host.send::<PartialObject>(object.apply_request(fields.clone())?.dry_run()).await {
         // Its namespace, or the role that it binds, is still to come.
         Err(error) if error.missing_object().is_none() && !error.is_not_served() => {
-            Err(host.explain(&format!("write {object}"), &error, false))
+            Err(host.error(&format!("write {object}"), &error))
         }
         _ => Ok(()),
     }
 }
 
 /// Removes what `install` deployed, and the Leases. Returns who made the Deployment, if there was one.
-pub async fn remove(host: &Cluster<'_>, namespace: &str) -> Result<Option<Maker>> {
-    let deployment = if_allowed(host.get::<Head>(&deployment_ref(namespace)).await)?.flatten();
+pub async fn remove(host: &Client, namespace: &str) -> Result<Option<Maker>> {
+    let deployment = if_allowed(host.get::<PartialObject>(&deployment_ref(namespace)).await)?.flatten();
     let maker = deployment.map(|found| Maker::of(&found.metadata, namespace));
     if maker == Some(Maker::Command) {
         remove_if_ours(host, namespace, &deployment_ref(namespace)).await?;
@@ -173,23 +167,24 @@ pub async fn remove(host: &Cluster<'_>, namespace: &str) -> Result<Option<Maker>
         ObjectRef::namespaced::<Role>(namespace, ""),
         ObjectRef::namespaced::<ServiceAccount>(namespace, ""),
     ] {
-        let all = if_allowed(host.list_all::<Head>(&kind.resource, kind.namespace.as_deref()).await)?;
+        let all = if_allowed(host.list::<PartialObject>(&kind.resource, kind.namespace.as_deref()).await)?;
         for found in all.iter().flatten().filter(|found| Maker::of(&found.metadata, namespace) == Maker::Command) {
             host.delete(&ObjectRef { name: found.name().into(), ..kind.clone() }, found.uid()).await?;
         }
     }
     for lease in [NAME, AGENTS].map(|name| ObjectRef::namespaced::<Lease>(namespace, name)) {
-        if let Some(found) = if_allowed(host.get::<Head>(&lease).await)?.flatten() {
+        if let Some(found) = if_allowed(host.get::<PartialObject>(&lease).await)?.flatten() {
             host.delete(&lease, found.uid()).await?;
         }
     }
     Ok(maker)
 }
 
-async fn wait_until_stopped(host: &Cluster<'_>, namespace: &str) -> Result<()> {
-    let (pods, ours) = (ObjectRef::namespaced::<Pod>(namespace, "").resource, ListParams::default().labels(PODS));
+async fn wait_until_stopped(host: &Client, namespace: &str) -> Result<()> {
     let have_gone = async || {
-        let left = if_allowed(host.list_heads(&pods, namespace, &ours).await)?;
+        let left = if_allowed(
+            host.select::<PartialObject>(&Resource::of::<Pod>(), namespace, ListFilter::Labels(PODS)).await,
+        )?;
         Ok(left.is_none_or(|left| left.is_empty()).then_some(()))
     };
     if !host.report.is_dry_run() && wait_for(STOP_LIMIT, have_gone).await?.is_none() {

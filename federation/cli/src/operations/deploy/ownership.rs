@@ -5,7 +5,7 @@ use federation_crds::marks::INSTALLATION_LABEL;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::client::{Cluster, Head, object::ObjectRef};
+use crate::client::{Client, ObjectRef, PartialObject};
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
 const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -50,8 +50,8 @@ pub fn labelled(mut object: Value, namespace: &str) -> Value {
     object
 }
 
-pub async fn remove_if_ours(host: &Cluster<'_>, namespace: &str, object: &ObjectRef) -> Result<()> {
-    match host.get::<Head>(object).await? {
+pub async fn remove_if_ours(host: &Client, namespace: &str, object: &ObjectRef) -> Result<()> {
+    match host.get::<PartialObject>(object).await? {
         Some(found) if Maker::of(&found.metadata, namespace) == Maker::Command => {
             host.delete(object, found.uid()).await
         }

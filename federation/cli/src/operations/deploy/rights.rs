@@ -16,7 +16,7 @@ use super::{
     ownership::{Maker, labelled, remove_if_ours},
 };
 use crate::{
-    client::{Cluster, Head, if_allowed, object::ObjectRef},
+    client::{Client, ObjectRef, PartialObject, if_allowed},
     operations::rbac::grant,
     terminal::output,
 };
@@ -122,17 +122,12 @@ pub(super) fn of_type(
 }
 
 /// Lets a manager that the chart or `install` deployed work on a type. Any other has rights that we know nothing of.
-pub async fn grant_type(
-    host: &Cluster<'_>,
-    namespace: &str,
-    scope: Scope,
-    spec: &FederatedTypeConfigSpec,
-) -> Result<()> {
+pub async fn grant_type(host: &Client, namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<()> {
     let objects = of_type(namespace, scope, spec)?;
     if objects.is_empty() {
         return Ok(());
     }
-    let found = if_allowed(host.get::<Head>(&account(namespace)).await)?.flatten();
+    let found = if_allowed(host.get::<PartialObject>(&account(namespace)).await)?.flatten();
     if found.is_none_or(|found| Maker::of(&found.metadata, namespace) == Maker::Stranger) {
         return Ok(());
     }
@@ -150,12 +145,7 @@ pub async fn grant_type(
     Ok(())
 }
 
-pub async fn revoke_type(
-    host: &Cluster<'_>,
-    namespace: &str,
-    scope: Scope,
-    spec: &FederatedTypeConfigSpec,
-) -> Result<()> {
+pub async fn revoke_type(host: &Client, namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<()> {
     for (object, _) in of_type(namespace, scope, spec)? {
         if_allowed(remove_if_ours(host, namespace, &object).await)?;
     }

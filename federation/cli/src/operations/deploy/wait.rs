@@ -3,22 +3,21 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use federation_runtime::REQUEST_DEADLINE;
+use federation_runtime::Resource;
 use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
-use kube::api::LogParams;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::readiness::{self, Hindrance};
-use crate::client::{Cluster, if_allowed, object::ObjectRef};
+use crate::client::{Client, ObjectRef, if_allowed};
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
-pub const LOG_LINES: i64 = 50;
+pub const LOG_LINES: u32 = 50;
 
 /// Returns when every pod is of the present revision and available. A dry run and a zero `limit` do not wait.
 ///
 /// Most hindrances can pass, or be mended meanwhile, so each is told when it appears and the wait goes on.
-pub async fn wait_until_ready(cluster: &Cluster<'_>, deployment: &ObjectRef, limit: Duration) -> Result<()> {
+pub async fn wait_until_ready(cluster: &Client, deployment: &ObjectRef, limit: Duration) -> Result<()> {
     if cluster.report.is_dry_run() || limit.is_zero() {
         return Ok(());
     }
@@ -31,7 +30,8 @@ pub async fn wait_until_ready(cluster: &Cluster<'_>, deployment: &ObjectRef, lim
         let mut hindrance = look_into(cluster, deployment, &found).await?;
         if started.elapsed() >= limit || matches!(hindrance, Hindrance::InvalidImage(_)) {
             if let Hindrance::NotReady { pod, log } = &mut hindrance {
-                *log = read_log(cluster, deployment.namespace.as_deref().unwrap_or_default(), pod, LOG_LINES)
+                *log = cluster
+                    .pod_log(deployment.namespace.as_deref().unwrap_or_default(), pod, LOG_LINES)
                     .await
                     .unwrap_or_default();
             }
@@ -57,17 +57,9 @@ pub async fn wait_until_ready(cluster: &Cluster<'_>, deployment: &ObjectRef, lim
     }
 }
 
-async fn look_into(cluster: &Cluster<'_>, deployment: &ObjectRef, found: &Value) -> Result<Hindrance> {
-    let list = async |kind: ObjectRef| {
-        if_allowed(cluster.list_all::<Value>(&kind.resource, deployment.namespace.as_deref()).await)
-    };
-    let sets = list(ObjectRef::cluster_scoped::<ReplicaSet>("")).await?;
-    let pods = list(ObjectRef::cluster_scoped::<Pod>("")).await?;
+async fn look_into(cluster: &Client, deployment: &ObjectRef, found: &Value) -> Result<Hindrance> {
+    let list = async |resource| if_allowed(cluster.list::<Value>(&resource, deployment.namespace.as_deref()).await);
+    let sets = list(Resource::of::<ReplicaSet>()).await?;
+    let pods = list(Resource::of::<Pod>()).await?;
     Ok(sets.zip(pods).map_or(Hindrance::Hidden, |(sets, pods)| readiness::find(found, &sets, &pods)))
-}
-
-pub async fn read_log(cluster: &Cluster<'_>, namespace: &str, pod: &str, lines: i64) -> Option<String> {
-    let pods = ObjectRef::namespaced::<Pod>(namespace, pod).requests();
-    let request = pods.logs(pod, &LogParams { tail_lines: Some(lines), ..LogParams::default() }).ok()?;
-    timeout(REQUEST_DEADLINE, cluster.client().request_text(request)).await.ok()?.ok()
 }

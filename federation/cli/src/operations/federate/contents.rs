@@ -16,9 +16,9 @@ use super::{
 use crate::{
     args::{global::UsageError, names::dns_subdomain},
     client::{
-        Cluster,
+        Client,
         discovery::{Catalog, Served},
-        if_allowed,
+        if_allowed, resource_of,
     },
     operations::membership::registration::JOINED_BY_ANNOTATION,
     terminal::output,
@@ -34,7 +34,7 @@ pub type Batch<'c> = (&'c Served, Vec<Value>);
 
 /// `skipped` holds names of types and of API groups.
 pub async fn read<'c>(
-    host: &Cluster<'_>,
+    host: &Client,
     catalog: &'c Catalog,
     namespace: &str,
     system_namespace: &str,
@@ -58,7 +58,7 @@ pub async fn read<'c>(
     }
 
     let list = async |served: &'c Served| {
-        let objects = host.list_all(&(&served.resource).into(), Some(namespace)).await;
+        let objects = host.list(&resource_of(&served.resource), Some(namespace)).await;
         let name = served.resource.qualified_name();
         anyhow::Ok((
             served,
@@ -98,9 +98,9 @@ fn holds_declarations(served: &Served) -> bool {
 }
 
 /// A StatefulSet's claims have no owner, and are known only by their names. That holds for a skipped set too.
-async fn claim_prefixes(host: &Cluster<'_>, namespace: &str) -> Result<Vec<String>> {
+async fn claim_prefixes(host: &Client, namespace: &str) -> Result<Vec<String>> {
     let resource = ApiResource::new("apps", "v1", "StatefulSet", Scope::Namespaced);
-    let sets: Option<Vec<Value>> = if_allowed(host.list_all(&(&resource).into(), Some(namespace)).await)?;
+    let sets: Option<Vec<Value>> = if_allowed(host.list(&resource_of(&resource), Some(namespace)).await)?;
     let prefixes = sets.iter().flatten().flat_map(|set| {
         let claims = set["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
         claims.map(move |claim| format!("{}-{}-", name_of(claim), name_of(set)))

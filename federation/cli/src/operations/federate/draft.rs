@@ -8,7 +8,7 @@ use super::{
     fields::{marks_of, name_of},
     metadata, template,
 };
-use crate::{args::names::dns_subdomain, client::object::ObjectRef, fleet::types::configs::object_ref};
+use crate::{args::names::dns_subdomain, client::ObjectRef};
 
 /// A federated object that is yet to be created or printed.
 pub struct Draft {
@@ -26,7 +26,7 @@ impl Draft {
         }
         let own_namespace = source["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty());
         let namespace = if types.targets_namespaces() { Some(name) } else { own_namespace };
-        let address = object_ref(&types.federated_type, namespace, name);
+        let address = ObjectRef::new(&types.federated_type, namespace, name);
         let head = json!({"metadata": source["metadata"]});
         let template = template::of(source, &types.target_type);
         let mut fields = json!({"metadata": metadata::of(&head, &template), "spec": {"placement": placement}});

@@ -6,7 +6,7 @@ use federation_plan::{fleet::Cluster, kinds::Target, render::Renderer, source::d
 use serde_json::{Value, json, value::RawValue};
 
 use super::existing::Existing;
-use crate::terminal::output::inert;
+use crate::{client::resource_of, terminal::output::inert};
 
 pub async fn announce(installation: &Existing<'_>) -> Result<()> {
     for config in installation.types.iter().filter(|config| config.spec.propagation.is_enabled()) {
@@ -23,7 +23,7 @@ async fn announce_type(installation: &Existing<'_>, config: &FederatedTypeConfig
     let target = Target::new(&target.group, &target.version, &target.kind);
     let within = (scope == Scope::Namespaced).then_some(namespace);
     // Decoded one by one, so that one which is nested too deeply stops no installation.
-    let items: Vec<Box<RawValue>> = host.list_all(&federated.into(), within).await?;
+    let items: Vec<Box<RawValue>> = host.list(&resource_of(federated), within).await?;
     let objects = items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok());
     for object in objects.filter(|object| !is_taken_over(object)) {
         let keys = arriving(&target, &object);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use federation_crds::{definitions, federated::FederatedType};
-use federation_runtime::{REQUEST_DEADLINE, Resource};
+use federation_runtime::{Request, Resource};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition as Definition, CustomResourceDefinitionVersion,
 };
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::existing::Existing;
 use crate::{
-    client::{Cluster, object::ObjectRef, wait_for},
+    client::{Client, ObjectRef, wait_for},
     fleet::types::configs::{NOT_FEDERATED, definition_ref, has_spec_field, is_federated},
     terminal::output::inert,
 };
@@ -21,7 +21,7 @@ use crate::{
 const ESTABLISH_LIMIT: Duration = Duration::from_secs(60);
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
-pub async fn may_change(host: &Cluster<'_>) -> Result<bool> {
+pub async fn may_change(host: &Client) -> Result<bool> {
     host.may("patch", &definition_ref("")).await
 }
 
@@ -72,10 +72,9 @@ pub async fn require_current(installation: &Existing<'_>) -> Result<()> {
         let Some(version) = definition.spec.versions.first() else { continue };
         let Some(columns) = &version.additional_printer_columns else { continue };
         let resource = Resource::new(&definition.spec.group, &version.name, &definition.spec.names.plural);
-        let request = http::Request::get(format!("{}?limit=1", resource.collection_path(Some(namespace))));
+        let request = Request::get(resource.collection_path(Some(namespace))).query("limit", "1").accept(TABLE);
         let name = definition.name_any();
-        match host.send::<Value>(request.header(http::header::ACCEPT, TABLE).body(Vec::new())?, REQUEST_DEADLINE).await
-        {
+        match host.send::<Value>(request).await {
             Ok(table) => {
                 let served = || table["columnDefinitions"].as_array().into_iter().flatten();
                 if !columns.iter().all(|column| served().any(|served| served["name"] == column.name)) {
@@ -84,7 +83,7 @@ pub async fn require_current(installation: &Existing<'_>) -> Result<()> {
             }
             Err(error) if error.is_not_served() => missing.push(name),
             Err(error) if error.code() == Some(403) => forbidden.push(name),
-            Err(error) => return Err(host.explain(&format!("list {name} in {namespace}"), &error, false)),
+            Err(error) => return Err(host.error(&format!("list {name} in {namespace}"), &error)),
         }
     }
     let context = host.name();
@@ -142,7 +141,7 @@ fn upgrade(stored: Definition, mut ours: Definition) -> Definition {
     ours
 }
 
-async fn is_established(host: &Cluster<'_>, object: &ObjectRef) -> Result<bool> {
+async fn is_established(host: &Client, object: &ObjectRef) -> Result<bool> {
     let definition = host.get::<Definition>(object).await?;
     let conditions = definition.and_then(|definition| definition.status?.conditions).unwrap_or_default();
     let find = |type_, status| conditions.iter().find(|found| found.type_ == type_ && found.status == status);

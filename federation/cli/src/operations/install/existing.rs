@@ -2,11 +2,11 @@
 
 use federation_crds::core::{FederatedTypeConfig, Scope};
 
-use crate::client::Cluster;
+use crate::client::Client;
 
 /// What is on the host before the first write.
 pub struct Existing<'a> {
-    pub host: &'a Cluster<'a>,
+    pub host: &'a Client,
     pub namespace: &'a str,
     pub scope: Scope,
     pub types: Vec<FederatedTypeConfig>,

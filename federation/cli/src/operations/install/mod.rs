@@ -24,7 +24,7 @@ use super::deploy::{
 };
 use crate::{
     args::names::{dns_label, scope_name},
-    client::{Cluster, object::ObjectRef, report::Action},
+    client::{Action, Client, ListFilter, ObjectRef},
     fleet::types::configs,
 };
 
@@ -41,7 +41,7 @@ pub struct InstallSettings {
 
 /// Deploys the manager too, if told how. Returns who made the installation.
 pub async fn install(
-    host: &Cluster<'_>,
+    host: &Client,
     namespace: &str,
     settings: &InstallSettings,
     deployed: Option<(&DeployOptions, &Shape)>,
@@ -54,7 +54,7 @@ pub async fn install(
 
     let scope = existing.as_ref().map_or(settings.scope.unwrap_or_default(), |existing| existing.spec.scope);
     let types = match existing {
-        Some(_) => host.list::<FederatedTypeConfig>(namespace, &Default::default()).await?,
+        Some(_) => host.select_valid::<FederatedTypeConfig>(namespace, ListFilter::All).await?,
         None => Vec::new(),
     };
     let maker = match &existing {

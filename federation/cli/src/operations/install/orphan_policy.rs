@@ -3,30 +3,28 @@
 use anyhow::Result;
 use federation_crds::core::Scope;
 use federation_manager::{OrphanPolicy, Owned};
-use federation_runtime::Resource;
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::existing::Existing;
-use crate::client::{Head, object::ObjectRef};
+use crate::client::{ObjectRef, PartialObject, resource_of};
 
 pub async fn apply(Existing { host, namespace, scope, types, .. }: &Existing<'_>) -> Result<()> {
-    let address = |Owned { resource, namespace, name, .. }| ObjectRef { resource, namespace, name };
-    for object in Owned::orphan_policy(namespace).map(address) {
+    for object in Owned::orphan_policy(namespace).map(ObjectRef::from) {
         if !(host.may("create", &object).await? && host.may("patch", &object).await?) {
             return Ok(());
         }
     }
     // In a dry run, the namespace may be still to come.
-    let home = host.get::<Head>(&ObjectRef::cluster_scoped::<Namespace>(namespace)).await?;
+    let home = host.get::<PartialObject>(&ObjectRef::cluster_scoped::<Namespace>(namespace)).await?;
     let federated = types.iter().map(|config| &config.spec.federated_type);
     let policy = OrphanPolicy {
         system_namespace: namespace,
-        system_namespace_uid: home.as_ref().map_or("", Head::uid),
+        system_namespace_uid: home.as_ref().map_or("", PartialObject::uid),
         is_confined: *scope == Scope::Namespaced,
-        types: federated.map(|it| Resource::new(&it.group, &it.version, &it.plural_name)).collect(),
+        types: federated.map(resource_of).collect(),
     };
     for (object, fields) in policy.objects()? {
-        host.apply(&address(object), fields).await?;
+        host.apply(&object.into(), fields).await?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 use serde_json::Value;
 
 use super::existing::Existing;
-use crate::client::{Cluster, Head, object::ObjectRef};
+use crate::client::{Client, ObjectRef, PartialObject};
 
 const SERVICE: &str = "kubefed-admission-webhook";
 
@@ -38,7 +38,7 @@ pub async fn remove(installation: &Existing<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn remove_if_ours(host: &Cluster<'_>, object: &ObjectRef, namespace: &str, has_our_name: bool) -> Result<()> {
+async fn remove_if_ours(host: &Client, object: &ObjectRef, namespace: &str, has_our_name: bool) -> Result<()> {
     let Some(found) = host.get::<Value>(object).await? else { return Ok(()) };
     let hooks = found["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
     let mut homes = hooks.iter().filter_map(|hook| hook["clientConfig"]["service"]["namespace"].as_str()).peekable();
@@ -51,6 +51,6 @@ async fn remove_if_ours(host: &Cluster<'_>, object: &ObjectRef, namespace: &str,
     Ok(())
 }
 
-async fn has_webhook_server(host: &Cluster<'_>, namespace: &str) -> Result<bool> {
-    Ok(host.get::<Head>(&ObjectRef::namespaced::<Service>(namespace, SERVICE)).await?.is_some())
+async fn has_webhook_server(host: &Client, namespace: &str) -> Result<bool> {
+    Ok(host.get::<PartialObject>(&ObjectRef::namespaced::<Service>(namespace, SERVICE)).await?.is_some())
 }

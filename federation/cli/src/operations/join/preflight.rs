@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::settings::JoinOptions;
 use crate::{
-    client::{Cluster, Head, object::ObjectRef},
+    client::{Client, ObjectRef, PartialObject},
     operations::membership::registration::{Maker, Membership, has_endpoint},
 };
 
 pub(super) fn refuse_clashes(
     membership: &Membership<'_>,
-    member: &Cluster<'_>,
+    member: &Client,
     id: Option<&str>,
     settings: &JoinOptions,
 ) -> Result<()> {
@@ -57,20 +57,20 @@ pub(super) fn refuse_departing(membership: &Membership<'_>) -> Result<()> {
 /// `member` has the objects that the join would make there, if it can be reached.
 pub(super) async fn refuse_foreign_objects(
     membership: &Membership<'_>,
-    member: Option<(&Cluster<'_>, &[(ObjectRef, Value)])>,
+    member: Option<(&Client, &[(ObjectRef, Value)])>,
     settings: &JoinOptions,
 ) -> Result<()> {
     if !settings.error_on_existing {
         return Ok(());
     }
     let host = membership.host;
-    let mut objects: Vec<(&Cluster<'_>, ObjectRef)> = vec![(&host.cluster, host.member_ref(membership.name()))];
+    let mut objects: Vec<(&Client, ObjectRef)> = vec![(&host.cluster, host.member_ref(membership.name()))];
     objects.extend(settings.secret_name.iter().map(|name| (&host.cluster, membership.secret_ref(name))));
     if let Some((member, made)) = member {
         objects.extend(made.iter().map(|(object, _)| (member, object.clone())));
     }
     for (cluster, object) in objects {
-        let maker = match cluster.get::<Head>(&object).await?.map(|found| membership.maker(&found)) {
+        let maker = match cluster.get::<PartialObject>(&object).await?.map(|found| membership.maker(&found)) {
             None | Some(Maker::ThisJoin) => continue,
             Some(Maker::AnotherJoin) => "belongs to another join (another --host-cluster-name would avoid it)",
             Some(Maker::Unknown) => "was not made by this join",

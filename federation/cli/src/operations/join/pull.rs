@@ -26,7 +26,7 @@ use super::{
     settings::JoinOptions,
 };
 use crate::{
-    client::{Cluster, Head, object::ObjectRef, wait_for},
+    client::{Client, ObjectRef, PartialObject, wait_for},
     fleet::host::Host,
     operations::{
         deploy::{
@@ -58,7 +58,7 @@ pub struct Pull {
 
 /// Each run has a new token, whose use replaces the agent's key. A push member stays one until its agent has called.
 pub async fn join(
-    host: &Host<'_>,
+    host: &Host,
     kubeconfig: &Kubeconfig,
     who: &MemberOptions,
     settings: &JoinOptions,
@@ -67,7 +67,7 @@ pub async fn join(
     let membership = Membership::read(host, who).await?;
     let member = membership.connect(kubeconfig).await?;
     let home = namespace::settled(&membership, &member).await?;
-    refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
+    refuse_clashes(&membership, &member, home.as_ref().map(PartialObject::uid), settings)?;
     let (mut join_settings, invitation) = prepare(&membership, settings, pull).await?;
     if pull.proxy_url.is_none() {
         join_settings.proxy_url =
@@ -77,14 +77,14 @@ pub async fn join(
     Account::leave_out_forbidden(&member, host.scope, &mut objects).await?;
     refuse_foreign_objects(&membership, Some((&member, &objects)), settings).await?;
 
-    let home = namespace::ensure(&membership, &member, home).await?;
+    let home = namespace::create_if_absent(&membership, &member, home).await?;
     let limit = pull.workload.as_ref().map(|workload| *workload.timeout);
     let limit = limit.filter(|limit| !limit.is_zero() && !member.report.is_dry_run());
     // Other commands reach the member through the recorded address, so a new one is recorded once it has worked.
     let recorded =
         membership.registered.as_ref().and_then(|cluster| cluster.annotations().get(MANAGER_ADDRESS_ANNOTATION));
     let address = recorded.filter(|_| limit.is_some()).unwrap_or(&pull.manager_address);
-    invite(&membership, address, home.as_ref().map(Head::uid), &invitation).await?;
+    invite(&membership, address, home.as_ref().map(PartialObject::uid), &invitation).await?;
     for (object, fields) in objects {
         member.apply(&object, membership.signed(fields)).await?;
     }
@@ -97,7 +97,7 @@ pub async fn join(
     await_agent(&membership, &member, limit, "has not called the manager", has_enrolled).await?;
     if *address != pull.manager_address {
         let fields = json!({"metadata": {"annotations": {MANAGER_ADDRESS_ANNOTATION: pull.manager_address}}});
-        host.cluster.amend(&host.member_ref(membership.name()), fields).await?;
+        host.cluster.merge_unreported(&host.member_ref(membership.name()), fields).await?;
     }
     leave_push_mode(&membership, Some(&member)).await?;
     await_agent(&membership, &member, limit, "has called, but the member is not ready", is_ready).await?;
@@ -110,7 +110,7 @@ pub async fn join(
 
 /// Registers the member on the host, and gives the manifests for somebody to apply in it.
 pub async fn invite_from_afar(
-    host: &Host<'_>,
+    host: &Host,
     who: &MemberOptions,
     settings: &JoinOptions,
     pull: &Pull,
@@ -155,7 +155,7 @@ async fn prepare(
 }
 
 /// A manager publishes them only while it takes agents.
-async fn authorities(host: &Host<'_>) -> Result<String> {
+async fn authorities(host: &Host) -> Result<String> {
     let bundle = ObjectRef::namespaced::<ConfigMap>(&host.namespace, &Owned::bundle(&host.namespace).name);
     let read = async || {
         Ok(host.cluster.get::<ConfigMap>(&bundle).await?.and_then(|it| it.data?.remove(AGENT_AUTHORITIES_KEY)))
@@ -194,12 +194,12 @@ async fn invite(
 
 /// The mode goes first, so that the manager lets go before its credentials fail. What names them goes last, for
 /// a rerun.
-async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Cluster<'_>>) -> Result<()> {
+async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Client>) -> Result<()> {
     if membership.secret_in_use().is_none() {
         return Ok(());
     }
     let (host, object) = (membership.host, membership.host.member_ref(membership.name()));
-    host.cluster.amend(&object, json!({"spec": KubeFedClusterSpec::pull()})).await?;
+    host.cluster.merge_unreported(&object, json!({"spec": KubeFedClusterSpec::pull()})).await?;
     let name = membership.recorded_account().map(String::from).or_else(|| membership.requested_account().ok());
     match (member, &name) {
         (Some(member), Some(name)) => {
@@ -228,7 +228,7 @@ fn is_ready(cluster: &KubeFedCluster) -> bool {
 /// Without a limit it does not wait.
 async fn await_agent(
     membership: &Membership<'_>,
-    member: &Cluster<'_>,
+    member: &Client,
     limit: Option<Duration>,
     complaint: &str,
     is_done: impl Fn(&KubeFedCluster) -> bool,

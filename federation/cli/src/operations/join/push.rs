@@ -16,7 +16,7 @@ use super::{
     settings::JoinOptions,
 };
 use crate::{
-    client::{Head, report::Action},
+    client::{Action, PartialObject},
     fleet::host::Host,
     operations::membership::{
         account::Account,
@@ -27,31 +27,31 @@ use crate::{
 };
 
 /// All refusals come before the first write, and the KubeFedCluster comes only after the proof.
-pub async fn join(host: &Host<'_>, kubeconfig: &Kubeconfig, who: &MemberOptions, settings: &JoinOptions) -> Result<()> {
+pub async fn join(host: &Host, kubeconfig: &Kubeconfig, who: &MemberOptions, settings: &JoinOptions) -> Result<()> {
     let membership = Membership::read(host, who).await?;
     let account_name = choose_account(&membership)?;
     let account = Account { namespace: &host.namespace, name: &account_name };
     let member = membership.connect(kubeconfig).await?;
     let home = namespace::settled(&membership, &member).await?;
-    refuse_clashes(&membership, &member, home.as_ref().map(Head::uid), settings)?;
+    refuse_clashes(&membership, &member, home.as_ref().map(PartialObject::uid), settings)?;
     let stored = stored_secret(&membership).await?;
     let lifetime = settings.token_lifetime.or(stored.as_ref().and_then(token::recorded_lifetime)).unwrap_or_default();
     let account_objects = account.objects(&member, host.scope, lifetime).await?;
     refuse_foreign_objects(&membership, Some((&member, &account_objects)), settings).await?;
     let earlier_secrets = membership.host_secrets().await?;
 
-    let home = namespace::ensure(&membership, &member, home).await?;
+    let home = namespace::create_if_absent(&membership, &member, home).await?;
     for (object, fields) in account_objects {
         member.apply(&object, membership.signed(fields)).await?;
     }
 
-    let cluster_id = home.as_ref().map(Head::uid);
+    let cluster_id = home.as_ref().map(PartialObject::uid);
     let secret = membership.secret_ref(&choose_secret(&membership, cluster_id, settings));
     let record = membership.record(cluster_id, &account_name);
     let mut spec = verify::spec_from_context(&member, &secret.name);
     let kept = token::still_good(&account, &member, stored.as_ref(), lifetime).await?;
     if host.cluster.report.is_dry_run() {
-        let exists = host.cluster.get::<Head>(&secret).await?.is_some();
+        let exists = host.cluster.get::<PartialObject>(&secret).await?.is_some();
         let stays = match lifetime {
             Lifetime::Limited(_) => kept.is_some(),
             Lifetime::Unlimited => stored.as_ref().and_then(token::recorded_lifetime) == Some(lifetime),

@@ -4,16 +4,16 @@ use anyhow::Result;
 use federation_crds::core::Scope;
 use federation_link::joining::AGENT_NAME;
 use federation_plan::fleet::credentials::Lifetime;
+use federation_runtime::Resource;
 use k8s_openapi::api::{
     core::v1::{Secret, ServiceAccount},
     rbac::v1::ClusterRoleBinding,
 };
-use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
 
 use super::registration::{Maker, Membership};
 use crate::{
-    client::{Cluster, Head, object::ObjectRef},
+    client::{Client, ListFilter, ObjectRef, PartialObject},
     operations::rbac::grant,
 };
 
@@ -27,12 +27,7 @@ pub struct Account<'a> {
 
 impl Account<'_> {
     /// Every object with its fields, in the order in which to create them.
-    pub async fn objects(
-        &self,
-        member: &Cluster<'_>,
-        scope: Scope,
-        lifetime: Lifetime,
-    ) -> Result<Vec<(ObjectRef, Value)>> {
+    pub async fn objects(&self, member: &Client, scope: Scope, lifetime: Lifetime) -> Result<Vec<(ObjectRef, Value)>> {
         let account = json!({
             "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
             "automountServiceAccountToken": false,
@@ -49,7 +44,7 @@ impl Account<'_> {
 
     /// Credentials of one namespace can join without the objects outside it.
     pub async fn leave_out_forbidden(
-        member: &Cluster<'_>,
+        member: &Client,
         scope: Scope,
         objects: &mut Vec<(ObjectRef, Value)>,
     ) -> Result<()> {
@@ -70,7 +65,7 @@ impl Account<'_> {
     pub async fn remove(
         &self,
         membership: &Membership<'_>,
-        member: &Cluster<'_>,
+        member: &Client,
         is_confirmed: bool,
         removed: &mut Vec<String>,
     ) -> Result<()> {
@@ -89,7 +84,7 @@ impl Account<'_> {
     }
 
     /// What there is of the account, in the order in which to delete it.
-    async fn find(&self, member: &Cluster<'_>, scope: Scope) -> Result<Vec<(ObjectRef, Head)>> {
+    async fn find(&self, member: &Client, scope: Scope) -> Result<Vec<(ObjectRef, PartialObject)>> {
         let mut grants = self.grants(Scope::Namespaced);
         // The names of these say nothing of the namespace, so in scope Namespaced they are another installation's.
         if scope == Scope::Cluster {
@@ -106,15 +101,17 @@ impl Account<'_> {
 
         let mut found = Vec::new();
         for object in candidates {
-            found.extend(member.get::<Head>(&object).await?.map(|head| (object, head)));
+            found.extend(member.get::<PartialObject>(&object).await?.map(|head| (object, head)));
         }
         Ok(found)
     }
 
     /// The Secrets that hold tokens of the account. Before Kubernetes 1.24 they had generated names.
-    pub async fn permanent_tokens(&self, member: &Cluster<'_>) -> Result<Vec<(ObjectRef, Head)>> {
-        let which = ListParams::default().fields(&format!("type={TOKEN_TYPE}"));
-        let mut tokens = member.list_heads(&ApiResource::erase::<Secret>(&()), self.namespace, &which).await?;
+    pub async fn permanent_tokens(&self, member: &Client) -> Result<Vec<(ObjectRef, PartialObject)>> {
+        let of_type = format!("type={TOKEN_TYPE}");
+        let mut tokens = member
+            .select::<PartialObject>(&Resource::of::<Secret>(), self.namespace, ListFilter::Fields(&of_type))
+            .await?;
         tokens.retain(|token| token.annotation(TOKEN_OWNER_ANNOTATION) == Some(self.name));
         Ok(tokens.into_iter().map(|token| (self.token_ref(token.name()), token)).collect())
     }

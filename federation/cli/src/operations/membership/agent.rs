@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use federation_link::joining::{AGENT_DATA_LABEL, AGENT_NAME, JOIN_SECRET, JoinSettings};
 use federation_plan::without_copies;
+use federation_runtime::Resource;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     coordination::v1::Lease,
     core::v1::{Pod, Secret},
 };
-use kube::{api::ListParams, core::ApiResource};
 use serde_json::{Value, json};
 
 use super::{
@@ -18,9 +18,9 @@ use super::{
     registration::{Maker, Membership},
 };
 use crate::{
-    client::{Cluster, Head, object::ObjectRef, wait_for},
+    client::{Client, ListFilter, ObjectRef, PartialObject, wait_for},
     fleet::host::Host,
-    operations::deploy::wait::{LOG_LINES, read_log},
+    operations::deploy::wait::LOG_LINES,
 };
 
 const PODS: &str = "kubefed-control-plane=member-agent";
@@ -28,7 +28,7 @@ const PODS: &str = "kubefed-control-plane=member-agent";
 const STOP_LIMIT: Duration = Duration::from_secs(20);
 
 /// All but the Deployment, in the order in which to create them.
-pub fn objects(host: &Host<'_>, settings: &JoinSettings) -> Vec<(ObjectRef, Value)> {
+pub fn objects(host: &Host, settings: &JoinSettings) -> Vec<(ObjectRef, Value)> {
     let account = account(host);
     let mut objects = vec![(account.account_ref(), json!({"automountServiceAccountToken": false}))];
     objects.extend(account.grants(host.scope));
@@ -38,17 +38,17 @@ pub fn objects(host: &Host<'_>, settings: &JoinSettings) -> Vec<(ObjectRef, Valu
 }
 
 /// What an earlier join has left for the agent.
-pub async fn settings(member: &Cluster<'_>, namespace: &str) -> Result<Option<JoinSettings>> {
+pub async fn settings(member: &Client, namespace: &str) -> Result<Option<JoinSettings>> {
     let secret = member.get(&ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET)).await?;
     Ok(secret.and_then(|secret| JoinSettings::from_secret(&secret).ok()))
 }
 
 /// Removes the agent, if this join made it, and adds the UIDs to `removed`. The account goes last, and tells a rerun
 /// that there is more to do.
-pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: &mut Vec<String>) -> Result<()> {
+pub async fn remove(membership: &Membership<'_>, member: &Client, removed: &mut Vec<String>) -> Result<()> {
     let (account, namespace) = (account(membership.host), membership.host.namespace.as_str());
     let join_secret = ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET);
-    let marked = [member.get::<Head>(&account.account_ref()).await?, member.get(&join_secret).await?];
+    let marked = [member.get::<PartialObject>(&account.account_ref()).await?, member.get(&join_secret).await?];
     if !marked.iter().flatten().any(|found| membership.maker(found) == Maker::ThisJoin) {
         if marked[1].is_some() {
             member.report.note(format!(
@@ -60,7 +60,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: 
         return Ok(());
     }
     let mut delete = async |object: ObjectRef| {
-        let Some(found) = member.get::<Head>(&object).await? else { return Ok(()) };
+        let Some(found) = member.get::<PartialObject>(&object).await? else { return Ok(()) };
         removed.push(found.uid().to_owned());
         member.delete(&object, found.uid()).await
     };
@@ -70,8 +70,10 @@ pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: 
         wait_for(STOP_LIMIT, async || Ok(pods(member, namespace).await?.is_empty().then_some(()))).await?;
     }
     delete(join_secret).await?;
-    let own_data = ListParams::default().labels(&without_copies(AGENT_DATA_LABEL));
-    for found in member.list_heads(&ApiResource::erase::<Secret>(&()), namespace, &own_data).await? {
+    let own_data = without_copies(AGENT_DATA_LABEL);
+    for found in
+        member.select::<PartialObject>(&Resource::of::<Secret>(), namespace, ListFilter::Labels(&own_data)).await?
+    {
         delete(ObjectRef::namespaced::<Secret>(namespace, found.name())).await?;
     }
     delete(ObjectRef::namespaced::<Lease>(namespace, AGENT_NAME)).await?;
@@ -79,9 +81,9 @@ pub async fn remove(membership: &Membership<'_>, member: &Cluster<'_>, removed: 
 }
 
 /// The last complaint in the log of any of the agent's pods.
-pub async fn last_warning(member: &Cluster<'_>, namespace: &str) -> Option<String> {
+pub async fn last_warning(member: &Client, namespace: &str) -> Option<String> {
     for pod in pods(member, namespace).await.ok()? {
-        let log = read_log(member, namespace, pod.name(), LOG_LINES).await;
+        let log = member.pod_log(namespace, pod.name(), LOG_LINES).await;
         if let Some(line) = log.unwrap_or_default().lines().rfind(|line| line.contains("WARN")) {
             return Some(line.into());
         }
@@ -89,10 +91,10 @@ pub async fn last_warning(member: &Cluster<'_>, namespace: &str) -> Option<Strin
     None
 }
 
-fn account<'a>(host: &'a Host<'_>) -> Account<'a> {
+fn account<'a>(host: &'a Host) -> Account<'a> {
     Account { namespace: &host.namespace, name: AGENT_NAME }
 }
 
-async fn pods(member: &Cluster<'_>, namespace: &str) -> Result<Vec<Head>> {
-    member.list_heads(&ApiResource::erase::<Pod>(&()), namespace, &ListParams::default().labels(PODS)).await
+async fn pods(member: &Client, namespace: &str) -> Result<Vec<PartialObject>> {
+    member.select::<PartialObject>(&Resource::of::<Pod>(), namespace, ListFilter::Labels(PODS)).await
 }

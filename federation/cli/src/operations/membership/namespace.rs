@@ -2,34 +2,29 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use federation_runtime::REQUEST_DEADLINE;
-use kube::{
-    Discovery,
-    discovery::{Scope, verbs},
-};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use tokio::time::timeout;
 
 use super::registration::{Maker, Membership};
 use crate::{
-    client::{Cluster, Head, wait_for},
+    client::{Client, PartialObject, wait_for},
     terminal::output::inert,
 };
 
 const TERMINATION_LIMIT: Duration = Duration::from_secs(45);
 
 /// Reads the namespace. One that an `unjoin` has just deleted takes no new objects, so it is waited out.
-pub async fn settled(membership: &Membership<'_>, member: &Cluster<'_>) -> Result<Option<Head>> {
+pub async fn settled(membership: &Membership<'_>, member: &Client) -> Result<Option<PartialObject>> {
     let namespace = membership.host.namespace_ref();
-    let is_going = |found: &Option<Head>| found.as_ref().is_some_and(|head| head.metadata.deletion_timestamp.is_some());
-    let found = member.get::<Head>(&namespace).await?;
+    let is_going =
+        |found: &Option<PartialObject>| found.as_ref().is_some_and(|head| head.metadata.deletion_timestamp.is_some());
+    let found = member.get::<PartialObject>(&namespace).await?;
     if !is_going(&found) {
         return Ok(found);
     }
     member.report.note(format!("{}: waiting for the deletion of {namespace} to finish", member.name()));
     let outcome = wait_for(TERMINATION_LIMIT, async || {
-        let found = member.get::<Head>(&namespace).await?;
+        let found = member.get::<PartialObject>(&namespace).await?;
         Ok((!is_going(&found)).then_some(found))
     });
     outcome.await?.with_context(|| {
@@ -42,7 +37,11 @@ pub async fn settled(membership: &Membership<'_>, member: &Cluster<'_>) -> Resul
 }
 
 /// Creates the namespace, unless it was `found`. A dry run may so give none.
-pub async fn ensure(membership: &Membership<'_>, member: &Cluster<'_>, found: Option<Head>) -> Result<Option<Head>> {
+pub async fn create_if_absent(
+    membership: &Membership<'_>,
+    member: &Client,
+    found: Option<PartialObject>,
+) -> Result<Option<PartialObject>> {
     match found {
         None => member.create(&membership.host.namespace_ref(), membership.signed(json!({}))).await,
         found => Ok(found),
@@ -51,9 +50,10 @@ pub async fn ensure(membership: &Membership<'_>, member: &Cluster<'_>, found: Op
 
 /// Deletes the namespace if this join made it and it holds nothing but the objects with the UIDs in `leaving`, and
 /// what those own.
-pub async fn remove_if_unused(membership: &Membership<'_>, member: &Cluster<'_>, leaving: &[String]) -> Result<()> {
+pub async fn remove_if_unused(membership: &Membership<'_>, member: &Client, leaving: &[String]) -> Result<()> {
     let namespace = membership.host.namespace_ref();
-    let Some(found) = member.get::<Head>(&namespace).await?.filter(|head| head.metadata.deletion_timestamp.is_none())
+    let Some(found) =
+        member.get::<PartialObject>(&namespace).await?.filter(|head| head.metadata.deletion_timestamp.is_none())
     else {
         return Ok(());
     };
@@ -72,27 +72,25 @@ pub async fn remove_if_unused(membership: &Membership<'_>, member: &Cluster<'_>,
     Ok(())
 }
 
-async fn first_tenant(member: &Cluster<'_>, namespace: &str, leaving: &[String]) -> Result<Option<String>> {
-    let discovery = timeout(REQUEST_DEADLINE, Discovery::new(member.client()).run()).await??;
-    for (resource, abilities) in discovery.groups().flat_map(|group| group.resources_by_stability()) {
-        if abilities.scope != Scope::Namespaced || !abilities.supports_operation(verbs::LIST) {
-            continue;
-        }
-        let objects = member.list_all::<Head>(&resource, Some(namespace)).await?;
-        let is_furniture = |object: &Head| {
+async fn first_tenant(member: &Client, namespace: &str, leaving: &[String]) -> Result<Option<String>> {
+    let served = member.api().namespaced_types().await?;
+    ensure!(served.unanswered.is_empty(), "the server of {} does not answer", served.unanswered.join(", "));
+    for (resource, kind) in served.types {
+        let objects = member.list::<PartialObject>(&resource, Some(namespace)).await?;
+        let is_furniture = |object: &PartialObject| {
             matches!(
-                (resource.group.as_str(), resource.kind.as_str(), object.name()),
+                (resource.group.as_str(), kind.as_str(), object.name()),
                 ("", "ServiceAccount", "default")
                     | ("", "ConfigMap", "kube-root-ca.crt")
                     | ("" | "events.k8s.io", "Event", _)
             )
         };
-        let is_leaving = |object: &Head| {
+        let is_leaving = |object: &PartialObject| {
             let owners = object.metadata.owner_references.iter().flatten().map(|owner| owner.uid.as_str());
             owners.chain([object.uid()]).any(|uid| leaving.iter().any(|leaving| leaving == uid))
         };
         if let Some(tenant) = objects.iter().find(|object| !is_furniture(object) && !is_leaving(object)) {
-            return Ok(Some(inert(&format!("{} {}", resource.kind, tenant.name()))));
+            return Ok(Some(inert(&format!("{} {}", kind, tenant.name()))));
         }
     }
     Ok(None)

@@ -26,14 +26,9 @@ use federation_plan::{
 use federation_runtime::{Key, REQUEST_DEADLINE};
 
 use crate::{
-    client::{Cluster, Deletion, Head, object::ObjectRef},
+    client::{Client, Deletion, ObjectRef, PartialObject, resource_of},
     fleet::{
-        holds::approvals::Stored,
-        host::Host,
-        installation::Installation,
-        reader::Reader,
-        snapshot::Declared,
-        types::{configs::object_ref, enabled::Type},
+        holds::approvals::Stored, host::Host, installation::Installation, snapshot::Declared, types::enabled::Type,
     },
     terminal::output,
 };
@@ -43,8 +38,8 @@ const TRIES: usize = 5;
 
 /// The copies that were listed for deletion. Those that contain others come last.
 pub struct Purge<'a> {
-    host: &'a Host<'a>,
-    cluster: &'a Cluster<'a>,
+    host: &'a Host,
+    cluster: &'a Client,
     installation: Installation,
     member: federation_plan::fleet::Cluster,
     is_host: bool,
@@ -74,8 +69,8 @@ enum Outcome {
 
 impl<'a> Purge<'a> {
     /// Works out what goes from the member of this name, and says so. It changes nothing.
-    pub async fn plan(host: &'a Host<'a>, cluster: &'a Cluster<'a>, name: &str, cluster_id: &str) -> Result<Self> {
-        let installation = Installation::read(Reader::new(&host.cluster), &host.namespace).await?;
+    pub async fn plan(host: &'a Host, cluster: &'a Client, name: &str, cluster_id: &str) -> Result<Self> {
+        let installation = Installation::read(&host.cluster, &host.namespace).await?;
         let (mut declared, scope) = (Declared::default(), host.confined_to());
         declared.read_surroundings(&installation, scope).await?;
         if let Some(denied) = declared.read_objects(&installation, &installation.types, scope).await?.first() {
@@ -91,12 +86,12 @@ impl<'a> Purge<'a> {
         let (mut types, mut staying) = (purge.installation.types.clone(), BTreeMap::new());
         types.sort_by_key(|type_| !type_.rules().may_be_recreated());
         for type_ in types {
-            for copy in cluster.list_all::<Head>(&(&type_.target).into(), scope).await? {
+            for copy in cluster.list::<PartialObject>(&resource_of(&type_.target), scope).await? {
                 let record = purge.record(&copy);
                 if !record.is_ours() || record.terminating || inherits_marks(&copy) {
                     continue;
                 }
-                let object = object_ref(&type_.target, copy.metadata.namespace.as_deref(), copy.name());
+                let object = ObjectRef::new(&type_.target, copy.metadata.namespace.as_deref(), copy.name());
                 let evidence = Evidence { declared: &declared, approvals, staying: Some(&staying) };
                 if let Outcome::Kept(cause) = purge.review(&evidence, &type_, &object, record).await? {
                     purge.note_stays(&object, &cause);
@@ -148,7 +143,7 @@ impl<'a> Purge<'a> {
             return self.cluster.delete(object, uid).await.map(|()| Outcome::Deleted);
         }
         for _ in 0..TRIES {
-            let Some(copy) = self.cluster.get::<Head>(object).await? else { return Ok(Outcome::Deleted) };
+            let Some(copy) = self.cluster.get::<PartialObject>(object).await? else { return Ok(Outcome::Deleted) };
             let record = self.record(&copy);
             if copy.uid() != uid {
                 return Ok(Outcome::Kept("it is not the object that was listed".into()));
@@ -222,7 +217,7 @@ impl<'a> Purge<'a> {
         object: &ObjectRef,
         fact: Fact,
     ) -> Result<LookUp> {
-        let (connection, attempt) = (Connection::over(self.cluster.api()), format!("look into {object}"));
+        let (connection, attempt) = (Connection::over(self.cluster.api().clone()), format!("look into {object}"));
         let (query, mut names) = match (&fact, evidence.staying) {
             (Fact::Count(_), _) => {
                 let cause = "it is among those that its namespace's deletion takes";
@@ -240,12 +235,12 @@ impl<'a> Purge<'a> {
         if let Some(query) = query {
             let found =
                 PushMember::new(&connection).query(query, REQUEST_DEADLINE).await.and_then(Answer::into_occupants);
-            names.extend(found.map_err(|error| self.cluster.explain(&attempt, &error, false))?);
+            names.extend(found.map_err(|error| self.cluster.error(&attempt, &error))?);
         }
         Ok(LookUp::Names(names))
     }
 
-    fn record(&self, copy: &Head) -> CopyRecord {
+    fn record(&self, copy: &PartialObject) -> CopyRecord {
         let (metadata, none) = (&copy.metadata, BTreeMap::new());
         let [labels, annotations] = [&metadata.labels, &metadata.annotations].map(|it| it.as_ref().unwrap_or(&none));
         let (federation, terminating) = (self.installation.federation_id(), metadata.deletion_timestamp.is_some());
@@ -261,7 +256,7 @@ impl<'a> Purge<'a> {
     }
 }
 
-fn inherits_marks(Head { metadata }: &Head) -> bool {
+fn inherits_marks(PartialObject { metadata }: &PartialObject) -> bool {
     let managers = metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_deref());
     has_inherited_marks(metadata.owner_references.as_ref().map_or(0, Vec::len), managers)
 }

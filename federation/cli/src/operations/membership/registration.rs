@@ -5,14 +5,14 @@ use federation_crds::{
     core::KubeFedCluster,
     marks::{ACCOUNT_ANNOTATION, CLUSTER_ID_ANNOTATION},
 };
-use federation_runtime::config::kubeconfig::Kubeconfig;
+use federation_runtime::{Resource, config::kubeconfig::Kubeconfig};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{ResourceExt, api::ListParams, core::ApiResource};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::{
     args::{global::UsageError, names::dns_subdomain},
-    client::{Cluster, Head, object::ObjectRef},
+    client::{Client, ListFilter, ObjectRef, PartialObject},
     fleet::host::Host,
 };
 
@@ -35,7 +35,7 @@ pub struct MemberOptions {
 
 /// One name in one federation, whether or not a cluster has it yet.
 pub struct Membership<'a> {
-    pub host: &'a Host<'a>,
+    pub host: &'a Host,
     pub options: &'a MemberOptions,
     pub registered: Option<KubeFedCluster>,
     /// The rest of the federation.
@@ -52,9 +52,9 @@ pub enum Maker {
 }
 
 impl<'a> Membership<'a> {
-    pub async fn read(host: &'a Host<'a>, options: &'a MemberOptions) -> Result<Self> {
+    pub async fn read(host: &'a Host, options: &'a MemberOptions) -> Result<Self> {
         let registered = host.cluster.get(&host.member_ref(&options.name)).await?;
-        let mut others = host.cluster.list::<KubeFedCluster>(&host.namespace, &Default::default()).await?;
+        let mut others = host.cluster.select_valid::<KubeFedCluster>(&host.namespace, ListFilter::All).await?;
         others.retain(|other| other.name_any() != options.name);
         Ok(Self { host, options, registered, others })
     }
@@ -67,9 +67,9 @@ impl<'a> Membership<'a> {
         self.registered.as_ref().is_some_and(|registered| registered.spec.is_pull())
     }
 
-    pub async fn connect(&self, kubeconfig: &Kubeconfig) -> Result<Cluster<'a>> {
+    pub async fn connect(&self, kubeconfig: &Kubeconfig) -> Result<Client> {
         let name = self.options.cluster_context.as_deref().filter(|name| !name.is_empty()).unwrap_or(self.name());
-        Cluster::connect(kubeconfig.context(Some(name), "--cluster-context")?, self.host.cluster.report).await
+        Client::connect(kubeconfig.context(Some(name), "--cluster-context")?, &self.host.cluster.report).await
     }
 
     /// The account that the KubeFedCluster says it was joined with.
@@ -105,7 +105,7 @@ impl<'a> Membership<'a> {
         self.signed(json!({"metadata": {"annotations": annotations}}))
     }
 
-    pub fn maker(&self, object: &Head) -> Maker {
+    pub fn maker(&self, object: &PartialObject) -> Maker {
         match object.annotation(JOINED_BY_ANNOTATION) {
             Some(signature) if signature == self.signature() => Maker::ThisJoin,
             Some(_) => Maker::AnotherJoin,
@@ -128,9 +128,12 @@ impl<'a> Membership<'a> {
     }
 
     /// The host's Secrets that serve this member alone: the one in use, and any that an unfinished command left.
-    pub async fn host_secrets(&self) -> Result<Vec<Head>> {
-        let (all, resource) = (ListParams::default(), ApiResource::erase::<Secret>(&()));
-        let mut secrets = self.host.cluster.list_heads(&resource, &self.host.namespace, &all).await?;
+    pub async fn host_secrets(&self) -> Result<Vec<PartialObject>> {
+        let mut secrets = self
+            .host
+            .cluster
+            .select::<PartialObject>(&Resource::of::<Secret>(), &self.host.namespace, ListFilter::All)
+            .await?;
         let in_use = self.secret_in_use();
         secrets.retain(|secret| {
             // A host that is its own member also has the account's token here, which is signed but is no record.

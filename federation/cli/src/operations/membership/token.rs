@@ -3,19 +3,19 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use federation_crds::marks::TOKEN_LIFETIME_ANNOTATION;
+use federation_crds::marks::{FIELD_MANAGER, TOKEN_LIFETIME_ANNOTATION};
 use federation_deliver::Credentials;
 use federation_plan::fleet::credentials::Lifetime;
-use federation_runtime::REQUEST_DEADLINE;
+use federation_runtime::Request;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{ResourceExt, api::PostParams};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
     account::Account,
     registration::{Maker, Membership},
 };
-use crate::client::{Cluster, Head, wait_for};
+use crate::client::{Client, PartialObject, wait_for};
 
 const ISSUE_LIMIT: Duration = Duration::from_secs(15);
 
@@ -27,7 +27,7 @@ pub fn recorded_lifetime(secret: &Secret) -> Option<Lifetime> {
 /// The stored token, if it is what this join would ask for and has most of its life left.
 pub async fn still_good(
     account: &Account<'_>,
-    member: &Cluster<'_>,
+    member: &Client,
     stored: Option<&Secret>,
     lifetime: Lifetime,
 ) -> Result<Option<Credentials>> {
@@ -35,12 +35,12 @@ pub async fn still_good(
     let Some((claims, requested)) = stored.renewable() else { return Ok(None) };
     // A trial would not show this at once: a server remembers a deleted account's tokens for some seconds.
     let is_live =
-        member.get::<Head>(&account.account_ref()).await?.is_some_and(|live| live.uid() == claims.account_uid);
+        member.get::<PartialObject>(&account.account_ref()).await?.is_some_and(|live| live.uid() == claims.account_uid);
     let is_young = !claims.validity.is_half_spent(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
     Ok((is_live && is_young && Lifetime::Limited(requested) == lifetime).then_some(stored))
 }
 
-pub async fn issue(account: &Account<'_>, member: &Cluster<'_>, lifetime: Lifetime) -> Result<Credentials> {
+pub async fn issue(account: &Account<'_>, member: &Client, lifetime: Lifetime) -> Result<Credentials> {
     let token = match lifetime {
         Lifetime::Limited(duration) => request(account, member, duration).await?,
         Lifetime::Unlimited => await_permanent(account, member).await?,
@@ -48,18 +48,17 @@ pub async fn issue(account: &Account<'_>, member: &Cluster<'_>, lifetime: Lifeti
     Ok(Credentials::issued(&token, lifetime))
 }
 
-async fn request(account: &Account<'_>, member: &Cluster<'_>, lifetime: Duration) -> Result<String> {
+async fn request(account: &Account<'_>, member: &Client, lifetime: Duration) -> Result<String> {
     let object = account.account_ref();
     let body = json!({"spec": {"expirationSeconds": lifetime.as_secs()}}).to_string().into_bytes();
-    let request = object.requests().create_subresource("token", &object.name, &PostParams::default(), body)?;
-    let answer = member.send::<Value>(request, REQUEST_DEADLINE).await;
-    let answer = answer.map_err(|error| member.explain(&format!("request a token for {object}"), &error, false))?;
+    let answer = member.send::<Value>(Request::create(object.path()? + "/token", FIELD_MANAGER, body)).await;
+    let answer = answer.map_err(|error| member.error(&format!("request a token for {object}"), &error))?;
     answer["status"]["token"].as_str().map(Into::into).with_context(|| {
         format!("context {:?} answered a request for a token with none\nTry --token-lifetime=unlimited.", member.name())
     })
 }
 
-async fn await_permanent(account: &Account<'_>, member: &Cluster<'_>) -> Result<String> {
+async fn await_permanent(account: &Account<'_>, member: &Client) -> Result<String> {
     let secret = account.token_ref(account.name);
     let issued = wait_for(ISSUE_LIMIT, async || {
         let found = member.get::<Secret>(&secret).await?;
@@ -75,7 +74,7 @@ async fn await_permanent(account: &Account<'_>, member: &Cluster<'_>) -> Result<
 }
 
 /// A member that shortens tokens also shortens the outage that the federation survives.
-pub fn warn_if_capped(member: &Cluster<'_>, credentials: &Credentials) {
+pub fn warn_if_capped(member: &Client, credentials: &Credentials) {
     if let Some((claims, _)) = credentials.renewable().filter(|(claims, asked)| claims.validity.is_capped(*asked)) {
         member.report.note(format!(
             "warning: {} limits tokens to {}. If the manager cannot reach it for three quarters of that, it may have \
@@ -87,7 +86,7 @@ pub fn warn_if_capped(member: &Cluster<'_>, credentials: &Credentials) {
 }
 
 /// Revokes the permanent tokens that a short-lived one has replaced, if this join made them.
-pub async fn retire_permanent(membership: &Membership<'_>, account: &Account<'_>, member: &Cluster<'_>) -> Result<()> {
+pub async fn retire_permanent(membership: &Membership<'_>, account: &Account<'_>, member: &Client) -> Result<()> {
     for (object, found) in account.permanent_tokens(member).await? {
         if membership.maker(&found) == Maker::ThisJoin {
             member.delete(&object, found.uid()).await?;

@@ -15,7 +15,7 @@ use pem::{EncodeConfig, LineEnding, Pem};
 use serde_json::json;
 
 use crate::{
-    client::{Cluster, object::ObjectRef, wait_for},
+    client::{Client, ObjectRef, wait_for},
     fleet::host::Host,
     terminal::output::inert,
 };
@@ -25,8 +25,8 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 const SETTLE_LIMIT: Duration = Duration::from_secs(5);
 
 /// The spec that reaches the member as its context does.
-pub fn spec_from_context(member: &Cluster<'_>, secret_name: &str) -> KubeFedClusterSpec {
-    let Context { config, own_proxy, .. } = &member.context;
+pub fn spec_from_context(member: &Client, secret_name: &str) -> KubeFedClusterSpec {
+    let Context { config, own_proxy, .. } = &*member.context;
     let mut spec = KubeFedClusterSpec::new(member.endpoint(), secret_name);
     spec.proxy_url.clone_from(own_proxy);
     spec.tls_server_name.clone_from(&config.tls_server_name);
@@ -42,11 +42,7 @@ pub fn spec_from_context(member: &Cluster<'_>, secret_name: &str) -> KubeFedClus
 }
 
 /// The specs to try, the best first.
-pub async fn candidates(
-    host: &Host<'_>,
-    member: &Cluster<'_>,
-    spec: KubeFedClusterSpec,
-) -> Result<Vec<KubeFedClusterSpec>> {
+pub async fn candidates(host: &Host, member: &Client, spec: KubeFedClusterSpec) -> Result<Vec<KubeFedClusterSpec>> {
     if spec.ca_bundle.is_some() || spec.skips(TlsValidation::All) {
         return Ok(vec![spec]);
     }
@@ -63,8 +59,8 @@ pub async fn candidates(
 
 /// Returns the first spec with which `token` reaches the cluster `cluster_id` and has the rights that the manager needs.
 pub async fn prove(
-    host: &Host<'_>,
-    member: &Cluster<'_>,
+    host: &Host,
+    member: &Client,
     cluster_id: &str,
     candidates: &[KubeFedClusterSpec],
     token: &Credentials,
@@ -95,12 +91,7 @@ pub async fn prove(
     })
 }
 
-async fn check_connection(
-    host: &Host<'_>,
-    cluster_id: &str,
-    spec: &KubeFedClusterSpec,
-    token: &Credentials,
-) -> Result<()> {
+async fn check_connection(host: &Host, cluster_id: &str, spec: &KubeFedClusterSpec, token: &Credentials) -> Result<()> {
     let connection = Connection::open(spec, token, Default::default())?;
     let probe = connection.probe(&host.namespace, PROBE_DEADLINE).await?;
     let seen = probe.cluster_id.with_context(|| format!("the account cannot read the namespace {}", host.namespace))?;
@@ -108,17 +99,17 @@ async fn check_connection(
     Ok(())
 }
 
-async fn check_rights(host: &Host<'_>, member: &Cluster<'_>, token: &Credentials) -> Result<()> {
+async fn check_rights(host: &Host, member: &Client, token: &Credentials) -> Result<()> {
     let mut config = member.context.config.clone();
     config.auth_info = AuthInfo { token: token.token().map(Into::into), ..AuthInfo::default() };
     config.headers.clear();
     let context = Context { name: member.name().to_owned(), config, own_proxy: None };
-    let as_account = Cluster::connect(context, member.report).await?;
+    let as_account = Client::connect(context, &member.report).await?;
 
     let namespace = (host.scope == Scope::Namespaced).then_some(&host.namespace);
     let everything = json!({"group": "*", "resource": "*", "verb": "*", "namespace": namespace});
-    let question = json!({"spec": {"resourceAttributes": everything}});
-    let answer = as_account.review(&ObjectRef::cluster_scoped::<SelfSubjectAccessReview>(""), question).await?;
-    ensure!(answer["status"]["allowed"] == true, "the cluster does not give the account the rights of its role");
+    let is_allowed =
+        as_account.is_allowed::<SelfSubjectAccessReview>(json!({"resourceAttributes": everything})).await?;
+    ensure!(is_allowed, "the cluster does not give the account the rights of its role");
     Ok(())
 }
