@@ -11,7 +11,7 @@ use crate::terminal::output::inert;
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// One version of one type.
-pub struct Served {
+pub struct ServedType {
     pub resource: ApiResource,
     pub short_names: Vec<String>,
     singular: String,
@@ -20,8 +20,8 @@ pub struct Served {
     is_preferred: bool,
 }
 
-pub struct Catalog {
-    types: Vec<Served>,
+pub struct Discovery {
+    types: Vec<ServedType>,
     /// API versions whose server does not answer, so that their types are unknown.
     pub unavailable: Vec<String>,
 }
@@ -63,7 +63,7 @@ struct Kind {
     kind: String,
 }
 
-impl Served {
+impl ServedType {
     pub fn allows(&self, verb: &str) -> bool {
         self.verbs.iter().any(|allowed| allowed == verb)
     }
@@ -77,17 +77,17 @@ impl Served {
     }
 }
 
-impl Catalog {
+impl Discovery {
     pub async fn read(host: &Client) -> Result<Self> {
         let read = |root| host.get_document::<Groups>(Request::get(root).accept(AGGREGATED));
         let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
-        let mut catalog = Self { types: Vec::new(), unavailable: Vec::new() };
+        let mut discovery = Self { types: Vec::new(), unavailable: Vec::new() };
         for Group { head, versions } in core.items.into_iter().chain(named.items) {
             for version in versions {
-                catalog.add(head.name(), version);
+                discovery.add(head.name(), version);
             }
         }
-        Ok(catalog)
+        Ok(discovery)
     }
 
     fn add(&mut self, group: &str, Version { version, freshness, resources }: Version) {
@@ -99,9 +99,10 @@ impl Catalog {
             let scope = if entry.scope == "Namespaced" { Scope::Namespaced } else { Scope::Cluster };
             let mut resource = ApiResource::new(group, &version, &kind, scope);
             resource.plural_name = entry.resource;
-            let same =
-                |other: &Served| other.resource.group == group && other.resource.plural_name == resource.plural_name;
-            self.types.push(Served {
+            let same = |other: &ServedType| {
+                other.resource.group == group && other.resource.plural_name == resource.plural_name
+            };
+            self.types.push(ServedType {
                 is_preferred: !self.types.iter().any(same),
                 resource,
                 short_names: entry.short_names,
@@ -112,14 +113,14 @@ impl Catalog {
     }
 
     /// Each type once, in its preferred version.
-    pub fn preferred(&self) -> impl Iterator<Item = &Served> {
+    pub fn preferred(&self) -> impl Iterator<Item = &ServedType> {
         self.types.iter().filter(|served| served.is_preferred)
     }
 
     /// The one type with this name. The core group wins over others, which can be told apart by their group.
-    pub fn find(&self, name: &str, version: Option<&str>) -> Result<&Served> {
+    pub fn find(&self, name: &str, version: Option<&str>) -> Result<&ServedType> {
         let has_version =
-            |served: &Served| version.map_or(served.is_preferred, |asked| served.resource.version == asked);
+            |served: &ServedType| version.map_or(served.is_preferred, |asked| served.resource.version == asked);
         let matches: Vec<_> =
             self.types.iter().filter(|served| has_version(served) && served.answers_to(name)).collect();
         if let Some(core) = matches.iter().find(|served| served.resource.group.is_empty()) {

@@ -16,7 +16,7 @@ mod write;
 pub use self::{
     connection::Client,
     error::{if_allowed, is_missing, is_transient, status_code},
-    object::{ObjectRef, PartialObject, RawObject, resource_of},
+    object::{NewObject, ObjectRef, PartialObject, RawObject, resource_of},
     poll::wait_for,
     read::{ListFilter, ListItem},
     report::{Action, DryRun, Report, ReportOptions},

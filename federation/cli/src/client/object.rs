@@ -51,6 +51,10 @@ impl ObjectRef {
         fields
     }
 
+    pub fn with(self, fields: Value) -> NewObject {
+        NewObject { object: self, fields }
+    }
+
     pub fn create_request(&self, field_manager: &str, fields: Value) -> Request {
         let collection = self.resource.collection_path(self.namespace.as_deref());
         Request::create(collection, field_manager, self.manifest(fields).to_string().into_bytes())
@@ -74,6 +78,12 @@ impl fmt::Display for ObjectRef {
             None => write!(f, "{} {}", self.kind, self.name),
         }
     }
+}
+
+/// An object that is to be written, with all its fields except its type, namespace and name.
+pub struct NewObject {
+    pub object: ObjectRef,
+    pub fields: Value,
 }
 
 /// The part of a type that a URL names.

@@ -8,7 +8,7 @@ use crate::{
     args::global::Global,
     client::{Report, ReportOptions},
     fleet::{
-        holds::{self, HeldCopy, Listing, approvals},
+        holds::{self, HeldCopy, HoldGroup, approvals},
         host::Host,
     },
 };
@@ -31,22 +31,22 @@ pub struct Options {
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = Host::open(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, &report).await?;
-    let stored = approvals::Stored::read(&host).await?;
+    let stored = approvals::StoredApprovals::read(&host).await?;
     let found = holds::read(&host, &stored.approvals()).await?;
-    let all = holds::group(found.waiting);
+    let all = holds::group_holds(found.waiting);
     let mut chosen = if options.all { all.clone() } else { holds::choose(&all, &options.ids)? };
 
     let answer = if options.keep { ApprovalAnswer::Keep } else { ApprovalAnswer::Proceed };
-    for listing in chosen.extract_if(.., |listing| objection(listing, answer).is_some()) {
-        let refusal = format!("{}: {}", listing.headline(), objection(&listing, answer).unwrap_or_default());
+    for group in chosen.extract_if(.., |group| objection(group, answer).is_some()) {
+        let refusal = format!("{}: {}", group.headline(), objection(&group, answer).unwrap_or_default());
         if !options.all {
             bail!("nothing was approved, because of {refusal}");
         }
         report.note(format!("skipping {refusal}"));
     }
-    let mut copies: Vec<&HeldCopy> = chosen.iter().flat_map(|listing| &listing.copies).collect();
+    let mut copies: Vec<&HeldCopy> = chosen.iter().flat_map(|group| &group.copies).collect();
     let verb = if options.keep { "keeping" } else { "approving" };
-    chosen.iter().for_each(|listing| report.note(format!("{verb} {}", listing.headline())));
+    chosen.iter().for_each(|group| report.note(format!("{verb} {}", group.headline())));
     if options.keep {
         for namespace in namespaces_around(&copies, &all) {
             report.note(format!(
@@ -57,8 +57,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         }
     }
 
-    approvals::store(&host, answer, &copies.iter().map(|copy| &*copy.ticket).collect::<Vec<_>>()).await?;
-    stored.prune(&host, &found.open_tickets).await?;
+    approvals::store(&host, answer, &copies.iter().map(|copy| &*copy.approval_key).collect::<Vec<_>>()).await?;
+    stored.prune(&host, &found.open_keys).await?;
     report.finish(&match (copies.len(), answer) {
         (0, _) => "Nothing was approved.".into(),
         (count, ApprovalAnswer::Proceed) => format!("The manager goes ahead with {}.", count_of(count)),
@@ -72,13 +72,13 @@ fn count_of(copies: usize) -> String {
     format!("{copies} {}", if copies == 1 { "copy" } else { "copies" })
 }
 
-fn objection(listing: &Listing, answer: ApprovalAnswer) -> Option<&'static str> {
+fn objection(group: &HoldGroup, answer: ApprovalAnswer) -> Option<&'static str> {
     match answer {
-        ApprovalAnswer::Keep if listing.action != Action::Remove.as_str() => Some(
+        ApprovalAnswer::Keep if group.action != Action::Remove.as_str() => Some(
             "the copy is still placed there, and stays as it is while it is held. To keep it for good, edit the \
              federated object to match it",
         ),
-        ApprovalAnswer::Proceed if listing.answer == Some(ApprovalAnswer::Keep.key()) => {
+        ApprovalAnswer::Proceed if group.answer == Some(ApprovalAnswer::Keep.key()) => {
             Some("it has been answered with --keep")
         }
         _ => None,
@@ -86,12 +86,14 @@ fn objection(listing: &Listing, answer: ApprovalAnswer) -> Option<&'static str> 
 }
 
 /// The held Namespaces that have some of `kept` in them, and are not among them.
-fn namespaces_around<'a>(kept: &[&HeldCopy], all: &'a [Listing]) -> Vec<&'a HeldCopy> {
-    let held = all.iter().flat_map(|listing| &listing.copies);
+fn namespaces_around<'a>(kept: &[&HeldCopy], all: &'a [HoldGroup]) -> Vec<&'a HeldCopy> {
+    let held = all.iter().flat_map(|group| &group.copies);
     let namespaces = held.filter(|copy| copy.is_namespace && copy.action == Action::Remove);
     let needs_keeping = |namespace: &&HeldCopy| {
-        let mut there =
-            kept.iter().filter(|copy| copy.member == namespace.member && copy.home() == namespace.home()).peekable();
+        let mut there = kept
+            .iter()
+            .filter(|copy| copy.member == namespace.member && copy.own_namespace() == namespace.own_namespace())
+            .peekable();
         there.peek().is_some() && there.all(|copy| !copy.is_namespace)
     };
     namespaces.filter(needs_keeping).collect()

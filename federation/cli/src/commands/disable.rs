@@ -13,16 +13,16 @@ use kube::ResourceExt;
 
 use crate::{
     args::{global::Global, names::dotted_group},
-    client::{Client, DryRun, PartialObject, Report, discovery::Catalog, resource_of},
+    client::{Client, DryRun, PartialObject, Report, discovery::Discovery, resource_of},
     fleet::{
         host,
-        types::{configs::definition_ref, federated_api::own_group},
+        types::{configs::crd_ref, federated_api::own_group},
     },
-    operations::disable::Retirement,
+    operations::disable::TypeRemoval,
     terminal::output::inert,
 };
 
-const STOP_LIMIT: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
@@ -48,50 +48,55 @@ pub struct Options {
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::unlisted(options.dry_run);
     let host = host::connect(global, &report).await?;
-    let catalog = Catalog::read(&host).await?;
+    let discovery = Discovery::read(&host).await?;
     // The config of a type that the host no longer serves must still be removable.
-    let name = match catalog.find(&options.name, options.version.as_deref()) {
+    let name = match discovery.find(&options.name, options.version.as_deref()) {
         Ok(served) => served.resource.qualified_name(),
         Err(_) if options.name.contains('.') => options.name.to_lowercase(),
         Err(error) => return Err(error),
     };
     let full_name = format!("{}/{name}", global.system_namespace());
-    let retirement = Retirement::survey(&host, global.system_namespace(), |config| config == name).await?;
-    let config = retirement.leaving.first();
+    let removal = TypeRemoval::read(&host, global.system_namespace(), |config| config == name).await?;
+    let config = removal.leaving.first();
     let federated = match config {
         Some(config) => Some(config.spec.federated_type.clone()),
         None => {
             report.say(format_args!("FederatedTypeConfig {full_name:?} does not exist"))?;
-            left_behind(&host, &catalog, &name, &options).await?
+            left_behind(&host, &discovery, &name, &options).await?
         }
     };
     let Some(federated) = federated else { return Ok(()) };
     if options.delete_crd {
-        check_deletable(&host, &retirement, &federated, options.force).await?;
+        check_deletable(&host, &removal, &federated, &options).await?;
     }
 
     if config.is_some() {
-        if !retirement.stop(STOP_LIMIT).await? && !options.force {
+        if !removal.stop(STOP_TIMEOUT).await? && !options.force {
             bail!(
                 "propagation of {name} is now Disabled, but the manager has not confirmed that within \
-                 {STOP_LIMIT:?}\nStart the manager and run the command again, or pass --force."
+                 {STOP_TIMEOUT:?}\nStart the manager and run the command again, or pass --force."
             );
         }
         report.say(format_args!("Disabled propagation for FederatedTypeConfig {full_name:?}"))?;
-        retirement.release(&federated).await?;
+        removal.remove_finalizers(&federated).await?;
     }
-    if options.delete_crd && retirement.remove_definition(&federated).await? {
+    if options.delete_crd && removal.remove_crd(&federated).await? {
         report.say(format_args!("customresourcedefinition {:?} deleted", federated.qualified_name()))?;
     }
     if let Some(config) = config {
-        retirement.remove_config(config).await?;
+        removal.remove_config(config).await?;
         report.say(format_args!("federatedtypeconfig {full_name:?} deleted"))?;
     }
     Ok(())
 }
 
 /// The federated type to delete when no config names it.
-async fn left_behind(host: &Client, catalog: &Catalog, name: &str, options: &Options) -> Result<Option<ApiResource>> {
+async fn left_behind(
+    host: &Client,
+    discovery: &Discovery,
+    name: &str,
+    options: &Options,
+) -> Result<Option<ApiResource>> {
     if !options.delete_crd {
         return Ok(None);
     }
@@ -100,10 +105,10 @@ async fn left_behind(host: &Client, catalog: &Catalog, name: &str, options: &Opt
     let in_own_group = in_group(&own_group(target_group));
     let definition = match &options.federated_group {
         Some(group) => in_group(group),
-        None if catalog.find(&in_own_group, None).is_ok() => in_own_group,
+        None if discovery.find(&in_own_group, None).is_ok() => in_own_group,
         None => in_group(DEFAULT_GROUP),
     };
-    let Some(found) = host.get::<PartialObject>(&definition_ref(&definition)).await? else {
+    let Some(found) = host.get::<PartialObject>(&crd_ref(&definition)).await? else {
         return host.report.say(format_args!("customresourcedefinition {definition:?} does not exist")).map(|()| None);
     };
     let mut defaults = default_types().into_iter().map(|default| default.config);
@@ -112,21 +117,21 @@ async fn left_behind(host: &Client, catalog: &Catalog, name: &str, options: &Opt
     if let Some(other) = target.filter(|target| target != name) {
         bail!("the CRD {definition} belongs to {other}\nName the group of this type's CRD with --federated-group.");
     }
-    Ok(Some(catalog.find(&definition, None)?.resource.clone()))
+    Ok(Some(discovery.find(&definition, None)?.resource.clone()))
 }
 
 async fn check_deletable(
     host: &Client,
-    retirement: &Retirement<'_>,
+    removal: &TypeRemoval<'_>,
     federated: &ApiResource,
-    force: bool,
+    options: &Options,
 ) -> Result<()> {
     let name = federated.qualified_name();
-    if let Some(reason) = retirement.reason_to_keep(federated).await? {
+    if let Some(reason) = removal.reason_to_keep(federated).await? {
         bail!("the CRD {name} cannot be deleted, because {reason}\nLeave out --delete-crd.");
     }
     let count = host.list::<PartialObject>(&resource_of(federated), None).await?.len();
-    if count > 0 && !force {
+    if count > 0 && !options.force {
         bail!(
             "the CRD {name} still has objects ({count}), so nothing was changed\nPass --force to delete them with it. \
              Their copies stay in the members."

@@ -16,7 +16,7 @@ use crate::{
         global::Global,
         names::{dns_label, dotted_group},
     },
-    client::{DryRun, PartialObject, Report, discovery::Catalog, if_allowed},
+    client::{DryRun, PartialObject, Report, discovery::Discovery, if_allowed},
     fleet::{
         host,
         types::{configs::visible_configs, custom, federated_api::FederatedApi},
@@ -52,7 +52,7 @@ pub struct Options {
     dry_run: DryRun,
 }
 
-struct Wish {
+struct TypeRequest {
     name: String,
     version: Option<String>,
     federated_group: Option<String>,
@@ -78,25 +78,28 @@ struct DirectiveSpec {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    let wishes = wishes(&options)?;
+    let requests = type_requests(&options)?;
     let report = Report::unlisted(options.dry_run);
     let host = host::connect(global, &report).await?;
-    let catalog = Catalog::read(&host).await?;
-    let find = |wish: &Wish| match (catalog.find(&wish.name, wish.version.as_deref()), &wish.origin) {
-        (target, Some(origin)) => target.with_context(|| origin.to_string()),
-        (target, None) => target,
-    };
-    let target_of = |wish: &Wish| match (find(wish), &wish.custom) {
+    let discovery = Discovery::read(&host).await?;
+    let find =
+        |request: &TypeRequest| match (discovery.find(&request.name, request.version.as_deref()), &request.origin) {
+            (target, Some(origin)) => target.with_context(|| origin.to_string()),
+            (target, None) => target,
+        };
+    let target_of = |request: &TypeRequest| match (find(request), &request.custom) {
         (Ok(served), _) => Ok((served.resource.clone(), Some(served))),
         (Err(_), Some(custom)) => Ok((custom.clone(), None)),
         (Err(error), None) => Err(error),
     };
-    let targets = wishes.iter().map(target_of).collect::<Result<Vec<_>>>()?;
+    let targets = requests.iter().map(target_of).collect::<Result<Vec<_>>>()?;
     let requested: Vec<_> = targets.iter().map(|(target, _)| target).collect();
     // Printing needs no rights on type configs.
     let enabled = if_allowed(visible_configs(&host, global.system_namespace()).await)?.unwrap_or_default();
     let mut types = Vec::<FederatedType>::new();
-    for (Wish { name, federated_group, federated_version, .. }, (target, served)) in wishes.into_iter().zip(&targets) {
+    for (TypeRequest { name, federated_group, federated_version, .. }, (target, served)) in
+        requests.into_iter().zip(&targets)
+    {
         let default = FederatedApi::default_for(target, &requested, &enabled);
         if federated_group.is_none() && default.group != DEFAULT_GROUP {
             output::note(format_args!(
@@ -109,7 +112,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             version: federated_version.unwrap_or(default.version),
         };
         let described = match served {
-            Some(served) => enable::describe(&host, &catalog, served, api).await?,
+            Some(served) => enable::describe(&host, &discovery, served, api).await?,
             // With no schema to ask, `retainReplicas` is offered in case the type has replicas.
             None => api.federate(target).with_replicas(),
         };
@@ -124,11 +127,11 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             let objects = types.iter().flat_map(|described| [json!(described.config), enable::definition(described)]);
             format.print_objects(&objects.collect::<Vec<_>>())
         }
-        None => enable::enable(&host, global.system_namespace(), &catalog, &types).await,
+        None => enable::enable(&host, global.system_namespace(), &discovery, &types).await,
     }
 }
 
-fn wishes(options: &Options) -> Result<Vec<Wish>> {
+fn type_requests(options: &Options) -> Result<Vec<TypeRequest>> {
     if !options.filename.is_empty() {
         let Options { version, federated_group, federated_version, .. } = options;
         if version.is_some() || federated_group.is_some() || federated_version.is_some() {
@@ -136,7 +139,7 @@ fn wishes(options: &Options) -> Result<Vec<Wish>> {
         }
         return input::read_objects(&options.filename)?.iter().map(read_directive).collect();
     }
-    let wish = |name: &String| Wish {
+    let request = |name: &String| TypeRequest {
         name: name.clone(),
         version: options.version.clone().filter(|version| !version.is_empty()),
         federated_group: options.federated_group.clone(),
@@ -144,15 +147,15 @@ fn wishes(options: &Options) -> Result<Vec<Wish>> {
         origin: None,
         custom: None,
     };
-    let custom = |type_: &ApiResource| Wish {
+    let custom = |type_: &ApiResource| TypeRequest {
         version: Some(type_.version.clone()),
         custom: Some(type_.clone()),
-        ..wish(&type_.qualified_name())
+        ..request(&type_.qualified_name())
     };
-    Ok(options.names.iter().map(wish).chain(options.crd.iter().map(custom)).collect())
+    Ok(options.names.iter().map(request).chain(options.crd.iter().map(custom)).collect())
 }
 
-fn read_directive(document: &Document) -> Result<Wish> {
+fn read_directive(document: &Document) -> Result<TypeRequest> {
     let origin = &document.origin;
     if document.value["kind"] != "EnableTypeDirective" {
         bail!("{origin}: the kind must be EnableTypeDirective. To enable a CRD's type, give its name in place of -f");
@@ -170,7 +173,7 @@ fn read_directive(document: &Document) -> Result<Wish> {
         .map(dns_label)
         .transpose()
         .map_err(|remedy| anyhow!("{origin}: for spec.federatedVersion, {remedy}"))?;
-    Ok(Wish {
+    Ok(TypeRequest {
         name: head.name().to_owned(),
         version: stated(spec.target_version),
         federated_group,

@@ -8,15 +8,15 @@ use crate::{
     args::{global::Global, names::dns_label},
     client::{Report, if_allowed},
     fleet::{
-        explanation::{Account, Explanation, Setting, explain},
+        explanation::{AppliedOverride, Explanation, MemberExplanation, explain},
         host,
         installation::Installation,
         leader::Leader,
-        lookup::type_and_name,
+        lookup::TypeAndName,
     },
     terminal::{
         output::Format,
-        screen::{self, Tone, paint},
+        screen::{self, Style, paint},
         suggest::suggestion,
     },
 };
@@ -42,7 +42,8 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
-    let (type_name, Some(name)) = type_and_name(&options.type_name, options.name.as_deref()) else {
+    let TypeAndName { type_name, name: Some(name) } = TypeAndName::of(&options.type_name, options.name.as_deref())
+    else {
         bail!("name the object too, as in `federation explain deployment web`");
     };
     let host = host::connect(global, &Report::default()).await?;
@@ -55,7 +56,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let leader = if_allowed(Leader::read(&host, global.system_namespace()).await)?;
     explanation.notes.extend(Leader::caveat(leader).map(String::from));
     if let Some(name) = &options.cluster {
-        let names = explanation.clusters.iter().map(|account| (&*account.name, &*account.name));
+        let names = explanation.clusters.iter().map(|member| (&*member.name, &*member.name));
         if names.clone().all(|(known, _)| known != name) {
             let suggestion = suggestion(name, names);
             if explanation.has_every_member {
@@ -63,7 +64,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             }
             bail!("the object's status names no member {name:?}, and you may not list the others.{suggestion}");
         }
-        explanation.clusters.retain(|account| account.name == *name);
+        explanation.clusters.retain(|member| member.name == *name);
     }
     match options.output {
         Some(format) => format.print(&explanation),
@@ -72,7 +73,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 }
 
 fn field(name: &str, text: Option<impl AsRef<str>>) -> Option<String> {
-    Some(paint(&format!("  {name:10}{}", text?.as_ref()), Tone::Plain))
+    Some(paint(&format!("  {name:10}{}", text?.as_ref()), Style::Plain))
 }
 
 fn with_message(reason: &str, message: &str) -> String {
@@ -80,9 +81,9 @@ fn with_message(reason: &str, message: &str) -> String {
 }
 
 fn lines(key: &Key, explanation: &Explanation) -> Result<Vec<String>> {
-    let Explanation { kind, standing, frozen_because, replicas, rollout, clusters, notes, .. } = explanation;
-    let state = paint(&with_message(&standing.reason, &standing.message), standing.into());
-    let mut lines = vec![format!("{} is {state}", paint(&format!("{kind} {key}"), Tone::Strong))];
+    let Explanation { kind, status, frozen_because, replicas, rollout, clusters, notes, .. } = explanation;
+    let state = paint(&with_message(&status.reason, &status.message), status.into());
+    let mut lines = vec![format!("{} is {state}", paint(&format!("{kind} {key}"), Style::Strong))];
     lines.extend(
         [
             field("Frozen", frozen_because.as_ref()),
@@ -93,43 +94,43 @@ fn lines(key: &Key, explanation: &Explanation) -> Result<Vec<String>> {
         .flatten(),
     );
     lines.extend(notes.iter().filter_map(|note| field("Note", Some(note))));
-    lines.extend(clusters.iter().flat_map(account));
+    lines.extend(clusters.iter().flat_map(member_lines));
 
     let mut manifests: Vec<(_, Vec<&str>)> = Vec::new();
-    for (manifest, name) in clusters.iter().filter_map(|account| Some((account.manifest.as_ref()?, &account.name))) {
+    for (manifest, name) in clusters.iter().filter_map(|member| Some((member.manifest.as_ref()?, &member.name))) {
         match manifests.iter_mut().find(|(known, _)| *known == manifest) {
             Some((_, names)) => names.push(name),
             None => manifests.push((manifest, vec![name])),
         }
     }
     for (manifest, names) in manifests {
-        lines.extend([String::new(), paint(&format!("Manifest for {}", names.join(", ")), Tone::Strong)]);
-        lines.extend(Format::Yaml.render(manifest)?.lines().map(|line| paint(&format!("  {line}"), Tone::Plain)));
+        lines.extend([String::new(), paint(&format!("Manifest for {}", names.join(", ")), Style::Strong)]);
+        lines.extend(Format::Yaml.render(manifest)?.lines().map(|line| paint(&format!("  {line}"), Style::Plain)));
     }
     Ok(lines)
 }
 
-fn account(account: &Account) -> Vec<String> {
-    let verdict = match account.chosen {
-        Some(chosen) => format!(" is {}chosen: {}", if chosen { "" } else { "not " }, account.because),
+fn member_lines(member: &MemberExplanation) -> Vec<String> {
+    let summary = match member.chosen {
+        Some(chosen) => format!(" is {}chosen: {}", if chosen { "" } else { "not " }, member.because),
         None => String::new(),
     };
-    let mut lines = vec![String::new(), paint(&account.name, Tone::Strong) + &paint(&verdict, Tone::Plain)];
-    let state = account.status.as_ref().map(|it| paint(&with_message(&it.reason, &it.message), it.into()));
+    let mut lines = vec![String::new(), paint(&member.name, Style::Strong) + &paint(&summary, Style::Plain)];
+    let state = member.status.as_ref().map(|it| paint(&with_message(&it.reason, &it.message), it.into()));
     lines.extend(state.map(|state| format!("  {:10}{state}", "Status")));
-    lines.extend(account.overrides.iter().filter_map(|it| field("Override", Some(setting(it)))));
+    lines.extend(member.overrides.iter().filter_map(|it| field("Override", Some(applied_override(it)))));
     let fields = [
-        field("Replicas", account.replicas.as_ref().map(|share| format!("{}: {}", share.replicas, share.message))),
-        field("Drift", account.last_drift.as_ref().map(drift)),
-        field("Hold", account.hold.as_ref()),
-        field("Rollout", account.rollout.as_ref()),
-        field("Manifest", account.no_manifest_because.as_ref().map(|cause| format!("none: {cause}"))),
+        field("Replicas", member.replicas.as_ref().map(|share| format!("{}: {}", share.replicas, share.message))),
+        field("Drift", member.last_drift.as_ref().map(drift)),
+        field("Hold", member.hold.as_ref()),
+        field("Rollout", member.rollout.as_ref()),
+        field("Manifest", member.no_manifest_because.as_ref().map(|cause| format!("none: {cause}"))),
     ];
     lines.extend(fields.into_iter().flatten());
     lines
 }
 
-fn setting(Setting { source, op, path, value }: &Setting) -> String {
+fn applied_override(AppliedOverride { source, op, path, value }: &AppliedOverride) -> String {
     let value =
         value.as_ref().map(|value| format!(" = {}", federation_plan::shorten(&value.to_string(), LONGEST_VALUE)));
     format!("{op} {path}{} ({source})", value.unwrap_or_default())

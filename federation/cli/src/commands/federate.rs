@@ -16,7 +16,7 @@ use crate::{
     },
     client::{
         Client, DryRun, ObjectRef, PartialObject, Report,
-        discovery::{Catalog, Served},
+        discovery::{Discovery, ServedType},
         if_allowed, is_missing, status_code, wait_for,
     },
     fleet::{
@@ -38,7 +38,7 @@ use crate::{
 
 const CREATES_AT_ONCE: usize = 16;
 /// With several API servers, one may not yet serve a CRD that another does.
-const NEW_TYPE_LIMIT: Duration = Duration::from_secs(10);
+const NEW_TYPE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[allow(clippy::duplicated_attributes, reason = "one function serves two flags")]
@@ -89,26 +89,26 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
     let report = Report::unlisted(options.dry_run);
     let host = host::connect(global, &report).await?;
-    let (catalog, configs) =
-        tokio::join!(Catalog::read(&host), configs::configs(&host, Some(global.system_namespace())));
+    let (discovery, configs) =
+        tokio::join!(Discovery::read(&host), configs::configs(&host, Some(global.system_namespace())));
     let configs = if options.output.is_some() { if_allowed(configs)?.unwrap_or_default() } else { configs? };
-    let catalog = catalog?;
+    let discovery = discovery?;
 
-    let batches = read_sources(&host, &catalog, type_name, name, global.system_namespace(), &options).await?;
-    let requested: Vec<_> = batches.iter().map(|(served, _)| &served.resource).collect();
-    let api_for = |served: &Served| FederatedApi::default_for(&served.resource, &requested, &configs);
+    let batches = read_sources(&host, &discovery, type_name, name, global.system_namespace(), &options).await?;
+    let requested: Vec<_> = batches.iter().map(|batch| &batch.served.resource).collect();
+    let api_for = |served: &ServedType| FederatedApi::default_for(&served.resource, &requested, &configs);
     if options.output.is_none() {
-        let missing = missing_types(global.system_namespace(), &configs, &batches, options.enable_type)?;
+        let missing = missing_types(global.system_namespace(), &configs, &batches, &options)?;
         let mut described = Vec::new();
         for served in missing {
-            described.push(enable::describe(&host, &catalog, served, api_for(served)).await?);
+            described.push(enable::describe(&host, &discovery, served, api_for(served)).await?);
         }
         if !described.is_empty() {
-            enable::enable(&host, global.system_namespace(), &catalog, &described).await?;
+            enable::enable(&host, global.system_namespace(), &discovery, &described).await?;
         }
     }
     let mut drafts = Vec::new();
-    for (served, objects) in batches {
+    for Batch { served, objects } in batches {
         let types = match config_for(&configs, &served.resource.qualified_name()) {
             Some(types) => types.clone(),
             None => api_for(served).federate(&served.resource).config.spec,
@@ -140,13 +140,13 @@ fn config_for<'c>(configs: &'c [FederatedTypeConfig], name: &str) -> Option<&'c 
 /// The named object comes first.
 async fn read_sources<'c>(
     host: &Client,
-    catalog: &'c Catalog,
+    discovery: &'c Discovery,
     type_name: &str,
     name: &str,
     system_namespace: &str,
     options: &Options,
 ) -> Result<Vec<Batch<'c>>> {
-    let served = catalog.find(type_name, None)?;
+    let served = discovery.find(type_name, None)?;
     if options.contents {
         contents::check_applies_to(&served.resource)?;
     }
@@ -161,9 +161,9 @@ async fn read_sources<'c>(
             hook.description
         );
     }
-    let mut batches = vec![(served, vec![source])];
+    let mut batches = vec![Batch { served, objects: vec![source] }];
     if options.contents {
-        batches.extend(contents::read(host, catalog, name, system_namespace, &options.skip_api_resources).await?);
+        batches.extend(contents::read(host, discovery, name, system_namespace, &options.skip_api_resources).await?);
     }
     Ok(batches)
 }
@@ -173,10 +173,10 @@ fn missing_types<'c>(
     namespace: &str,
     configs: &[FederatedTypeConfig],
     batches: &[Batch<'c>],
-    may_enable: bool,
-) -> Result<Vec<&'c Served>> {
+    options: &Options,
+) -> Result<Vec<&'c ServedType>> {
     let mut missing = Vec::new();
-    for (served, _) in batches {
+    for Batch { served, .. } in batches {
         let name = served.resource.qualified_name();
         match config_for(configs, &name) {
             None => missing.push(*served),
@@ -184,7 +184,7 @@ fn missing_types<'c>(
             Some(_) => output::note(format_args!("warning: {name} reach no member until `federation enable {name}`")),
         }
     }
-    if !missing.is_empty() && !may_enable {
+    if !missing.is_empty() && !options.enable_type {
         let names: Vec<_> = missing.iter().map(|served| served.resource.qualified_name()).collect();
         bail!(
             "not enabled in {namespace}, so nothing was created: {}\nPass --enable-type, or run `federation enable` first.",
@@ -245,7 +245,7 @@ async fn create(host: &Client, draft: &Draft) -> Result<bool> {
         Err(error) if status_code(&error) == Some(409) => Ok(Some(false)),
         outcome => outcome.map(|_| Some(true)),
     };
-    let created = wait_for(NEW_TYPE_LIMIT, attempt).await?;
+    let created = wait_for(NEW_TYPE_TIMEOUT, attempt).await?;
     if let (None, Some(error)) = (created, other_cause) {
         return Err(error);
     }

@@ -7,7 +7,7 @@ use crate::{
     client::{Report, ReportOptions},
     fleet::host,
     operations::{
-        deploy::{manager::Shape, options::DeployOptions, ownership::Maker},
+        deploy::{manager::ManagerOptions, ownership::Installer},
         install::{InstallSettings, install},
     },
 };
@@ -19,10 +19,9 @@ pub struct Options {
     no_workload: bool,
     #[command(flatten)]
     settings: InstallSettings,
+
     #[command(flatten)]
-    workload: DeployOptions,
-    #[command(flatten)]
-    shape: Shape,
+    manager: ManagerOptions,
     #[command(flatten)]
     report: ReportOptions,
 }
@@ -30,16 +29,16 @@ pub struct Options {
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
-    let deployed = (!options.no_workload).then_some((&options.workload, &options.shape));
-    let maker = install(&host, global.system_namespace(), &options.settings, deployed).await?;
-    report.finish(match (options.no_workload, maker) {
-        (false, _) if options.workload.timeout.is_zero() => "Installed, without waiting for the manager.",
+    let deployed = (!options.no_workload).then_some(&options.manager);
+    let installer = install(&host, global.system_namespace(), &options.settings, deployed).await?;
+    report.finish(match (options.no_workload, installer) {
+        (false, _) if options.manager.deploy.timeout.is_zero() => "Installed, without waiting for the manager.",
         (false, _) => "Installed, and the manager is ready. Next, run `federation join NAME` for each member.",
-        (true, Maker::Chart) => "The CRDs are up to date. The rest is the Helm chart's, and is left as it is.",
-        (true, Maker::Command) => {
+        (true, Installer::Chart) => "The CRDs are up to date. The rest is the Helm chart's, and is left as it is.",
+        (true, Installer::Command) => {
             "Installed. Next, run `federation manager`, and `federation join NAME` for each member."
         }
-        (true, Maker::Stranger) => {
+        (true, Installer::Other) => {
             "Installed over KubeFed, whose members stay joined. To cut over one at a time, annotate each \
              KubeFedCluster with kubefed.io/paused=true. Then run `federation manager`, and stop KubeFed."
         }

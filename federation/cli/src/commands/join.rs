@@ -12,7 +12,7 @@ use crate::{
     operations::{
         deploy::options::DeployOptions,
         join::{
-            pull::{self, Pull},
+            pull::{self, PullSettings},
             push,
             settings::JoinOptions,
         },
@@ -45,7 +45,7 @@ pub async fn run(Options { member, settings, report, pull }: Options, global: &G
         }
         (Some(pull), None) => pull::join(&host, &kubeconfig, &member, &settings, pull).await?,
         (Some(pull), Some(format)) => {
-            format.print_objects(&pull::invite_from_afar(&host, &member, &settings, pull).await?)?;
+            format.print_objects(&pull::register_and_render(&host, &member, &settings, pull).await?)?;
             "Apply the manifests in that cluster. They hold a join token, which serves once."
         }
     };
@@ -74,7 +74,7 @@ struct PullOptions {
 
 impl PullOptions {
     /// `None` for a push member.
-    fn check(self, settings: &JoinOptions) -> Result<Option<Pull>, UsageError> {
+    fn check(self, settings: &JoinOptions) -> Result<Option<PullSettings>, UsageError> {
         let Self { pull, manager_address, proxy_url, no_workload, workload } = self;
         let misuse = |words: &str| Err(UsageError(words.into()));
         let manager_address = match (pull, manager_address) {
@@ -91,6 +91,6 @@ impl PullOptions {
         }
         let proxy = proxy_url.as_deref().filter(|url| !url.is_empty());
         Destination::new(&manager_address, proxy).map_err(|remedy| UsageError(remedy.into()))?;
-        Ok(Some(Pull { manager_address, proxy_url, workload: (!no_workload).then_some(workload) }))
+        Ok(Some(PullSettings { manager_address, proxy_url, workload: (!no_workload).then_some(workload) }))
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         global::Global,
         names::{dns_label, dns_subdomain},
     },
-    client::{DryRun, ObjectRef, PartialObject, Report, discovery::Catalog},
+    client::{DryRun, ObjectRef, PartialObject, Report, discovery::Discovery},
     fleet::host,
     terminal::output,
 };
@@ -43,8 +43,8 @@ enum Action {
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::unlisted(options.dry_run);
     let host = host::connect(global, &report).await?;
-    let catalog = Catalog::read(&host).await?;
-    let resource = &catalog.find(&options.type_name, None)?.resource;
+    let discovery = Discovery::read(&host).await?;
+    let resource = &discovery.find(&options.type_name, None)?.resource;
     if !resource.kind.starts_with("Federated") {
         output::print(format_args!(
             "Warning: {0} may not be a federated type. Did you mean Federated{0}?",

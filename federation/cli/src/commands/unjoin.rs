@@ -14,10 +14,10 @@ use crate::{
     client::{Client, PartialObject, Report, ReportOptions},
     fleet::host::Host,
     operations::membership::{
-        account::Account,
+        account::{Account, Unmarked},
         agent, namespace,
         purge::Purge,
-        registration::{Maker, MemberOptions, Membership, has_endpoint},
+        registration::{Creator, MemberOptions, Membership, has_endpoint},
     },
 };
 
@@ -38,9 +38,16 @@ pub struct Options {
     report: ReportOptions,
 }
 
+/// What to do if the member cannot be reached, identified or cleaned up.
+#[derive(Clone, Copy, PartialEq)]
+enum OnFailure {
+    Stop,
+    Warn,
+}
+
 /// The cluster that the context leads to, and what to remove from it.
-struct Departing {
-    cluster: Client,
+struct LeavingMember {
+    client: Client,
     account: String,
     /// Its id, if it is known to be the cluster that was joined. Only then do unsigned objects go, which are KubeFed's.
     confirmed_id: Option<String>,
@@ -55,6 +62,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let membership = Membership::read(&host, &options.member).await?;
     let name = membership.name();
     let mut secrets = membership.host_secrets().await?;
+    let on_failure = if options.force { OnFailure::Warn } else { OnFailure::Stop };
     let was_joined = membership.registered.is_some() || !secrets.is_empty();
 
     if options.purge && !was_joined {
@@ -64,19 +72,19 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
 
     let found = match membership.connect(&kubeconfig).await {
-        Ok(cluster) => identify(&membership, cluster, &secrets, options.force).await.map(Some),
+        Ok(client) => identify(&membership, client, &secrets, on_failure).await.map(Some),
         // Its certificate must be revoked, and it is usual that such a member cannot be reached.
-        Err(error) if membership.is_pull() => forgive(error, true, &report).map(|()| None),
+        Err(error) if membership.is_pull() => handle_failure(error, OnFailure::Warn, &report).map(|()| None),
         Err(error) => Err(error),
     };
     let member = match found {
         Ok(member) => member,
-        Err(error) if was_joined || options.force => forgive(error, options.force, &report).map(|()| None)?,
+        Err(error) if was_joined || options.force => handle_failure(error, on_failure, &report).map(|()| None)?,
         Err(error) => return Err(error.context(format!("{name} is not a member, and cannot be checked for leftovers"))),
     };
 
     let purge = match member.as_ref().filter(|_| options.purge) {
-        Some(Departing { cluster, confirmed_id: Some(id), .. }) => Some(Purge::plan(&host, cluster, name, id).await?),
+        Some(LeavingMember { client, confirmed_id: Some(id), .. }) => Some(Purge::plan(&host, client, name, id).await?),
         _ if options.purge => bail!(
             "nothing was changed, because --purge needs a context that is known to lead to the member {name}\nName it \
              with --cluster-context, or leave out --purge."
@@ -84,15 +92,18 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         _ => None,
     };
     if let Some(purge) = purge.as_ref().filter(|_| !options.yes && !report.is_dry_run()) {
-        purge.confirm(options.report.output.is_none())?;
-        refuse_paused(host.cluster.get(&host.member_ref(name)).await?.as_ref())?;
+        if options.report.output.is_some() {
+            purge.print_listed();
+        }
+        purge.confirm()?;
+        refuse_paused(host.client.get(&host.member_ref(name)).await?.as_ref())?;
     }
 
     if let Some(registered) = &membership.registered {
         if let Some(member) = &member {
-            leave_record(&membership, member, &mut secrets).await?;
+            record_in_secrets(&membership, member, &mut secrets).await?;
         }
-        host.cluster.delete(&host.member_ref(name), &registered.uid().unwrap_or_default()).await?;
+        host.client.delete(&host.member_ref(name), &registered.uid().unwrap_or_default()).await?;
     }
     let (mut removed, mut deleted) = (Vec::new(), 0);
     if let Some(member) = &member {
@@ -102,15 +113,15 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             outcome?;
             deleted = purge.carry_out().await?;
         } else {
-            outcome.or_else(|error| forgive(error, options.force, &report))?;
+            outcome.or_else(|error| handle_failure(error, on_failure, &report))?;
         }
     }
     for secret in &secrets {
-        host.cluster.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
+        host.client.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
     }
     if let Some(member) = &member {
-        let outcome = namespace::remove_if_unused(&membership, &member.cluster, &removed).await;
-        outcome.or_else(|error| forgive(error, options.force, &report))?;
+        let outcome = namespace::remove_if_unused(&membership, &member.client, &removed).await;
+        outcome.or_else(|error| handle_failure(error, on_failure, &report))?;
     }
     report.finish(&match purge {
         Some(_) => format!("Unjoined {name}, and deleted {deleted} of its copies."),
@@ -132,8 +143,8 @@ fn refuse_paused(registered: Option<&KubeFedCluster>) -> Result<()> {
 }
 
 /// A failure in the member stops the command, unless it is forced.
-fn forgive(error: anyhow::Error, force: bool, report: &Report) -> Result<()> {
-    if !force {
+fn handle_failure(error: anyhow::Error, on_failure: OnFailure, report: &Report) -> Result<()> {
+    if on_failure == OnFailure::Stop {
         bail!("{error:#}\nTo remove the member from the host all the same, pass --force.");
     }
     let text = format!("{error:#}");
@@ -145,10 +156,10 @@ fn forgive(error: anyhow::Error, force: bool, report: &Report) -> Result<()> {
 
 async fn identify(
     membership: &Membership<'_>,
-    cluster: Client,
+    client: Client,
     secrets: &[PartialObject],
-    force: bool,
-) -> Result<Departing> {
+    on_failure: OnFailure,
+) -> Result<LeavingMember> {
     let recorded = |key| secrets.iter().find_map(|secret| secret.annotation(key).filter(|text| !text.is_empty()));
     let account = match membership.recorded_account().or(recorded(ACCOUNT_ANNOTATION)) {
         Some(account) => account.to_owned(),
@@ -156,55 +167,60 @@ async fn identify(
         None => membership.requested_account()?,
     };
     let namespace = membership.host.namespace_ref();
-    let id = cluster.get::<PartialObject>(&namespace).await?.map(|home| home.uid().to_owned());
+    let id = client.get::<PartialObject>(&namespace).await?.map(|system_namespace| system_namespace.uid().to_owned());
 
     let registered = membership.registered.as_ref();
     let joined_id = registered.and_then(KubeFedCluster::cluster_id).or(recorded(CLUSTER_ID_ANNOTATION));
     let difference = match (joined_id, registered) {
         (Some(_), _) if id.is_none() => Some(format!("it has no {namespace}")),
         (Some(_), _) => (id.as_deref() != joined_id).then(|| format!("its {namespace} is a different one")),
-        (None, Some(registered)) if !membership.is_pull() => (!has_endpoint(registered, &cluster.endpoint()))
+        (None, Some(registered)) if !membership.is_pull() => (!has_endpoint(registered, &client.endpoint()))
             .then(|| format!("that one is at {}", registered.spec.api_endpoint)),
         // The host knows of no cluster, but a join may have stopped before it got that far.
-        (None, _) => return Ok(Departing { cluster, account, confirmed_id: None }),
+        (None, _) => return Ok(LeavingMember { client, account, confirmed_id: None }),
     };
-    if let Some(evidence) = &difference {
+    if let Some(difference) = &difference {
         let mismatch = format!(
-            "context {:?} is not the cluster that was joined as {:?}: {evidence}",
-            cluster.name(),
+            "context {:?} is not the cluster that was joined as {:?}: {difference}",
+            client.name(),
             membership.name()
         );
-        if !force {
+        if on_failure == OnFailure::Stop {
             bail!("{mismatch}\nName the right one with --cluster-context.");
         }
-        cluster.report.note(format!("warning: the member may keep its account: {mismatch}"));
+        client.report.note(format!("warning: the member may keep its account: {mismatch}"));
     }
-    Ok(Departing { cluster, account, confirmed_id: id.filter(|_| difference.is_none()) })
+    Ok(LeavingMember { client, account, confirmed_id: id.filter(|_| difference.is_none()) })
 }
 
 /// KubeFed's Secrets say nothing of their member, so without this a rerun would not know what is left to remove.
-async fn leave_record(membership: &Membership<'_>, member: &Departing, secrets: &mut Vec<PartialObject>) -> Result<()> {
-    let host = &membership.host.cluster;
+async fn record_in_secrets(
+    membership: &Membership<'_>,
+    member: &LeavingMember,
+    secrets: &mut Vec<PartialObject>,
+) -> Result<()> {
+    let host = &membership.host.client;
     let Some(id) = member.confirmed_id.as_deref() else { return Ok(()) };
     let record = membership.record(Some(id), &member.account);
     let is_current = |secret: &PartialObject| {
-        membership.maker(secret) == Maker::ThisJoin && secret.annotation(CLUSTER_ID_ANNOTATION) == Some(id)
+        membership.creator(secret) == Creator::ThisJoin && secret.annotation(CLUSTER_ID_ANNOTATION) == Some(id)
     };
     for secret in secrets.iter().filter(|secret| !is_current(secret)) {
         host.merge(&membership.secret_ref(secret.name()), record.clone()).await?;
     }
     if secrets.is_empty() {
-        let stand_in = membership.secret_ref(&format!("{}-{id:.8}-unjoin", membership.name()));
-        secrets.extend(host.create(&stand_in, record).await?);
+        let placeholder = membership.secret_ref(&format!("{}-{id:.8}-unjoin", membership.name()));
+        secrets.extend(host.create(&placeholder, record).await?);
     }
     Ok(())
 }
 
-async fn remove_account(membership: &Membership<'_>, member: &Departing, removed: &mut Vec<String>) -> Result<()> {
-    agent::remove(membership, &member.cluster, removed).await?;
+async fn remove_account(membership: &Membership<'_>, member: &LeavingMember, removed: &mut Vec<String>) -> Result<()> {
+    agent::remove(membership, &member.client, removed).await?;
     if member.account == AGENT_NAME {
         return Ok(());
     }
     let account = Account { namespace: &membership.host.namespace, name: &member.account };
-    account.remove(membership, &member.cluster, member.confirmed_id.is_some(), removed).await
+    let unmarked = if member.confirmed_id.is_some() { Unmarked::Delete } else { Unmarked::Keep };
+    account.remove(membership, &member.client, unmarked, removed).await
 }

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use federation_plan::{copy::flaws::WARNING_LEAD, status::DisplayStatus};
-use federation_runtime::server::query;
+use federation_runtime::{Key, server::query};
 use http::Uri;
 use serde::Serialize;
 
 use super::{
-    state::{State, Tone, quotes_member},
-    suggestions::Commands,
+    state::{Badge, Indicator, repeats_copy},
+    suggestions::Suggestions,
 };
-use crate::fleet::overview::{CopyRow, ObjectRow, Overview};
+use crate::fleet::{
+    overview::Overview,
+    rows::{CopyRow, ObjectRow, has_notable_message},
+};
 
 const ROWS: usize = 50;
 /// More members than this get no column each, and are listed by their state.
@@ -50,7 +52,7 @@ struct Row<'a> {
     name: &'a str,
     deleting: bool,
     #[serde(flatten)]
-    state: State,
+    state: Badge,
     /// The gravest first.
     groups: Vec<Group<'a>>,
 }
@@ -58,7 +60,7 @@ struct Row<'a> {
 /// The copies of one object that have the same reason.
 #[derive(Serialize)]
 struct Group<'a> {
-    level: Tone,
+    level: Indicator,
     reason: &'a str,
     #[serde(flatten)]
     members: Names<'a>,
@@ -95,14 +97,14 @@ impl Filter {
     }
 
     /// With a member chosen, the level is that of its copy, and `None` if it has no copy.
-    fn level_of(&self, row: &ObjectRow) -> Option<Tone> {
+    fn level_of(&self, row: &ObjectRow) -> Option<Indicator> {
         match self.member.is_empty() {
-            true => Some(Tone::of_object(row)),
-            false => self.copies(row).next().map(|copy| Tone::of(&copy.standing)),
+            true => Some(Indicator::of_object(row)),
+            false => self.copies(row).next().map(|copy| Indicator::of(&copy.status)),
         }
     }
 
-    fn admits(&self, row: &ObjectRow, level: Tone) -> bool {
+    fn admits(&self, row: &ObjectRow, level: Indicator) -> bool {
         (self.kind.is_empty() || row.kind == self.kind)
             && (self.namespace.is_empty() || row.namespace.as_ref() == Some(&self.namespace))
             && (self.level.is_empty() || format!("{level:?}") == self.level)
@@ -111,8 +113,8 @@ impl Filter {
 
     fn has_words(&self, row: &ObjectRow) -> bool {
         let title = row.title();
-        let mut texts = vec![&*title, &row.standing.reason, own_message(row)];
-        texts.extend(self.copies(row).flat_map(|it| [&*it.name, &it.standing.reason, &it.standing.message]));
+        let mut texts = vec![&*title, &row.status.reason, own_message(row)];
+        texts.extend(self.copies(row).flat_map(|it| [&*it.name, &it.status.reason, &it.status.message]));
         let text = texts.join("\n").to_lowercase();
         self.words.iter().all(|word| text.contains(word))
     }
@@ -124,7 +126,7 @@ impl Filter {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(overview: &'a Overview, filter: &Filter, commands: &Commands) -> Self {
+    pub fn new(overview: &'a Overview, filter: &Filter, suggestions: &Suggestions) -> Self {
         let levelled = overview.rows().filter_map(|row| Some((filter.level_of(row)?, row)));
         let mut matching: Vec<_> = levelled.filter(|(level, row)| filter.admits(row, *level)).collect();
         matching.sort_by_key(|(level, _)| *level);
@@ -136,22 +138,22 @@ impl<'a> Grid<'a> {
         if columns.len() > COLUMNS {
             columns.clear();
         }
-        let rows = rows.into_iter().map(|row| Row::new(row, filter, commands)).collect();
+        let rows = rows.into_iter().map(|row| Row::new(row, overview.policy_of(row), filter, suggestions)).collect();
         Self { columns, rows, page, first, total: matching.len() }
     }
 }
 
 impl<'a> Row<'a> {
-    fn new(row: &'a ObjectRow, filter: &Filter, commands: &Commands) -> Self {
-        let complete = |message: &str| commands.complete(message, row.namespace.as_deref());
+    fn new(row: &'a ObjectRow, policy: Option<&Key>, filter: &Filter, suggestions: &Suggestions) -> Self {
+        let complete = |message: &str| suggestions.complete(message, policy);
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for copy in filter.copies(row) {
-            by_reason.entry((Tone::of(&copy.standing), &*copy.standing.reason)).or_default().push(copy);
+            by_reason.entry((Indicator::of(&copy.status), &*copy.status.reason)).or_default().push(copy);
         }
-        let group = |((level, reason), copies): ((Tone, &'a str), Vec<&'a CopyRow>)| {
+        let group = |((level, reason), copies): ((Indicator, &'a str), Vec<&'a CopyRow>)| {
             let mut by_message = BTreeMap::<&str, Vec<_>>::new();
-            for copy in copies.iter().filter(|copy| is_notable(&copy.standing)) {
-                by_message.entry(&copy.standing.message).or_default().push(*copy);
+            for copy in copies.iter().filter(|copy| has_notable_message(&copy.status)) {
+                by_message.entry(&copy.status.message).or_default().push(*copy);
             }
             let mut messages: Vec<_> = by_message.into_iter().collect();
             // A message that the search has found must not be among those that are left out.
@@ -171,7 +173,7 @@ impl<'a> Row<'a> {
             namespace: row.namespace.as_deref(),
             name: &row.name,
             deleting: row.deletion_timestamp.is_some(),
-            state: State::new(Tone::of_object(row), &row.standing.reason, complete(own_message(row))),
+            state: Badge::new(Indicator::of_object(row), &row.status.reason, complete(own_message(row))),
             groups: by_reason.into_iter().map(group).collect(),
         }
     }
@@ -185,12 +187,8 @@ impl<'a> Names<'a> {
 
 /// The object's message, unless it only repeats that of a member.
 fn own_message(row: &ObjectRow) -> &str {
-    let message = &row.standing.message;
-    let is_repeated = |copy: &CopyRow| quotes_member(message, &copy.name) || copy.standing.message == *message;
+    let message = &row.status.message;
+    let is_repeated =
+        |copy: &CopyRow| repeats_copy(&row.status, &copy.name, &copy.status) || copy.status.message == *message;
     if row.clusters.iter().any(is_repeated) { "" } else { message }
-}
-
-/// The message of a copy that is well is worth a line only as a warning.
-fn is_notable(copy: &DisplayStatus) -> bool {
-    copy.message.contains(WARNING_LEAD) || (Tone::of(copy) != Tone::Ok && !copy.message.is_empty())
 }

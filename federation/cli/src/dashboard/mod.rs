@@ -1,5 +1,7 @@
 //! The read-only web page of the fleet: its server, the JSON that it is sent, and its files in `page`.
 
+mod access;
+mod files;
 mod freshness;
 mod grid;
 mod pages;
@@ -18,11 +20,11 @@ use anyhow::{Context, Result};
 use federation_runtime::{pki::random_token, server::serve_plain};
 use tokio::net::TcpListener;
 
-use self::{freshness::Freshness, site::Site, suggestions::Commands};
+use self::{freshness::Freshness, site::Site, suggestions::Suggestions};
 use crate::{
     args::{global::Global, names::dns_label},
     client::Client,
-    fleet::{installation::Installation, live::Live, overview::Scope},
+    fleet::{installation::Installation, live::Live, overview::Selection},
 };
 
 const USUAL_PORT: u16 = 8070;
@@ -53,11 +55,15 @@ impl Dashboard {
         };
         let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
         let installation = Installation::read(host, global.system_namespace()).await?;
-        let scope = Scope { namespace: options.namespace.clone(), only: None, home: host.default_namespace().into() };
+        let selection = Selection {
+            namespace: options.namespace.clone(),
+            only: None,
+            context_namespace: host.default_namespace().into(),
+        };
         let site = Site {
             freshness: Freshness::start(&installation).await,
-            commands: Commands::new(global),
-            live: Live::start(installation, scope).await?,
+            suggestions: Suggestions::new(global),
+            live: Live::start(installation, selection).await?,
             context: host.name().into(),
             port: listener.local_addr()?.port(),
             secret: random_token()?,
@@ -72,8 +78,7 @@ impl Dashboard {
 
     /// Never returns.
     pub async fn serve(self) {
-        let site = self.site.clone();
-        let answer = serve_plain(self.listener, axum::Router::new().fallback(move |request| site.answer(request)));
+        let answer = serve_plain(self.listener, routes::router(self.site.clone()));
         tokio::join!(self.site.live.run(), self.site.freshness.run(), answer);
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{freshness::Freshness, suggestions::Commands};
+use super::{freshness::Freshness, suggestions::Suggestions};
 use crate::fleet::live::Live;
 
 pub(super) struct Site {
     pub live: Arc<Live>,
     pub freshness: Freshness,
-    pub commands: Commands,
+    pub suggestions: Suggestions,
     /// The name of the host's context.
     pub context: String,
     pub port: u16,

@@ -4,11 +4,14 @@ use federation_crds::rollout::{MemberProgress, MemberState, Phase};
 use federation_plan::status::{DisplayStatus, Level};
 use serde::Serialize;
 
-use crate::fleet::overview::{ObjectRow, RolloutRow};
+use crate::fleet::{
+    conditions,
+    rows::{NOT_OBSERVED, ObjectRow, RolloutRow},
+};
 
 /// The colour of a state, the gravest first. Only `Ok` is green.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) enum Tone {
+pub(super) enum Indicator {
     Problem,
     Waiting,
     /// Nothing is known to be wrong, and nothing shows that it is well.
@@ -17,27 +20,27 @@ pub(super) enum Tone {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub(super) struct State {
-    pub level: Tone,
+pub(super) struct Badge {
+    pub level: Indicator,
     pub reason: String,
     pub message: String,
 }
 
-impl Tone {
+impl Indicator {
     pub const ALL: [Self; 4] = [Self::Problem, Self::Waiting, Self::Unknown, Self::Ok];
 
-    pub fn of(standing: &DisplayStatus) -> Self {
-        match standing.level {
+    pub fn of(status: &DisplayStatus) -> Self {
+        match status.level {
             Level::Problem => Self::Problem,
             Level::Waiting => Self::Waiting,
-            Level::Ok if standing.is_not_judged() => Self::Unknown,
+            Level::Ok if status.is_not_judged() => Self::Unknown,
             Level::Ok => Self::Ok,
         }
     }
 
     /// An object is no better than its gravest copy.
     pub fn of_object(row: &ObjectRow) -> Self {
-        row.clusters.iter().map(|copy| Self::of(&copy.standing)).fold(Self::of(&row.standing), Self::min)
+        row.clusters.iter().map(|copy| Self::of(&copy.status)).fold(Self::of(&row.status), Self::min)
     }
 
     pub fn of_progress(member: &MemberProgress) -> Self {
@@ -49,41 +52,48 @@ impl Tone {
     }
 }
 
-impl State {
-    pub fn new(level: Tone, reason: &str, message: impl Into<String>) -> Self {
+impl Badge {
+    pub fn new(level: Indicator, reason: &str, message: impl Into<String>) -> Self {
         Self { level, reason: reason.into(), message: message.into() }
     }
 
-    pub fn of(standing: &DisplayStatus) -> Self {
-        Self::new(Tone::of(standing), &standing.reason, &standing.message)
+    pub fn of(status: &DisplayStatus) -> Self {
+        Self::new(Indicator::of(status), &status.reason, &status.message)
     }
 
     /// The phase `Complete` is green only if there are members, all of them are done, and all health could be read.
-    pub fn of_rollout(RolloutRow { generation, status, .. }: &RolloutRow) -> Self {
-        let Some(phase) = status.phase.filter(|_| status.observed_generation == Some(*generation)) else {
-            return Self::new(Tone::Waiting, "NotObserved", "no manager has reported on this generation yet");
+    pub fn of_rollout(row: &RolloutRow) -> Self {
+        let status = &row.status;
+        let Some(phase) = status.phase.filter(|_| row.is_observed()) else {
+            return Self::new(Indicator::Waiting, "NotObserved", NOT_OBSERVED);
         };
-        let ready = status.conditions.iter().find(|condition| condition.type_ == "Ready");
-        let (level, reason) = match (phase, status.clusters.iter().map(Tone::of_progress).min()) {
-            (Phase::Failed | Phase::RolledBack, _) => (Tone::Problem, None),
-            (Phase::Complete, None) => (Tone::Unknown, Some(ready.map_or("NoMembers", |it| &it.reason))),
-            (Phase::Complete, Some(Tone::Ok)) if !status.not_judged.is_empty() => (Tone::Unknown, Some("NotJudged")),
-            (Phase::Complete, Some(Tone::Ok)) => match ready.filter(|it| it.reason != "Complete") {
-                Some(qualified) => (Tone::Unknown, Some(&*qualified.reason)),
-                None => (Tone::Ok, None),
+        let ready = conditions::find(&status.conditions, "Ready");
+        let (level, reason) = match (phase, status.clusters.iter().map(Indicator::of_progress).min()) {
+            (Phase::Failed | Phase::RolledBack, _) => (Indicator::Problem, None),
+            (Phase::Complete, None) => (Indicator::Unknown, Some(ready.map_or("NoMembers", |it| &it.reason))),
+            (Phase::Complete, Some(Indicator::Ok)) if !status.not_judged.is_empty() => {
+                (Indicator::Unknown, Some("NotJudged"))
+            }
+            (Phase::Complete, Some(Indicator::Ok)) => match ready.filter(|it| it.reason != "Complete") {
+                Some(qualified) => (Indicator::Unknown, Some(&*qualified.reason)),
+                None => (Indicator::Ok, None),
             },
-            (Phase::Complete, Some(_)) => (Tone::Waiting, Some("MembersBehind")),
-            _ => (Tone::Waiting, None),
+            (Phase::Complete, Some(_)) => (Indicator::Waiting, Some("MembersBehind")),
+            _ => (Indicator::Waiting, None),
         };
         Self::new(level, reason.unwrap_or(&format!("{phase:?}")), &status.message)
     }
 }
 
-/// Whether an object's message quotes one member, as in `oslo (and 2 more): ...`. The page leaves such a message out,
-/// since it would read as true of the others too, and shows each member's own.
-pub(super) fn quotes_member(message: &str, member: &str) -> bool {
-    let rest = message.strip_prefix("deletion waits for ").unwrap_or(message).strip_prefix(member);
-    rest.is_some_and(|rest| rest.starts_with(": ") || rest.starts_with(" (and "))
+/// Whether an object's message only passes on that of its copy in `member`. The page leaves such a message out, since it
+/// would read as true of the other members too, and shows each member's own.
+///
+/// The message of an object that is not judged adds that the copies are delivered, and so stays.
+pub(super) fn repeats_copy(object: &DisplayStatus, member: &str, copy: &DisplayStatus) -> bool {
+    !object.is_not_judged()
+        && object.reason == copy.reason
+        && object.message.contains(member)
+        && object.message.ends_with(&copy.message)
 }
 
 #[cfg(test)]
@@ -93,17 +103,36 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_message_of_an_object_is_left_out_only_if_it_passes_on_that_of_a_copy() {
+        let status = |reason, message| DisplayStatus::new(Level::Waiting, reason, Some(message));
+        for (object, copy, expected) in [
+            (status("UpdateFailed", "oslo (and 2 more): refused"), status("UpdateFailed", "refused"), true),
+            (status("RemovalHeld", "deletion waits for oslo: in use"), status("RemovalHeld", "in use"), true),
+            (status("Progressing", "oslo: "), status("Progressing", ""), true),
+            (status("UpdateFailed", "lima: refused"), status("UpdateFailed", "refused"), false),
+            (status("RolloutPending", "RolloutPolicy oslo is paused"), status("InSync", ""), false),
+            (
+                status("NotJudged", "delivered, but health is not judged in oslo: why"),
+                status("NotJudged", "why"),
+                false,
+            ),
+        ] {
+            assert_eq!(repeats_copy(&object, "oslo", &copy), expected, "{object:?}");
+        }
+    }
+
+    #[test]
     fn a_rollout_is_green_only_when_every_member_has_its_present_generation() {
         for (observed, phase, ready, members, level, reason) in [
-            (2, "Complete", "Complete", &["Done", "Done"][..], Tone::Ok, "Complete"),
-            (1, "Complete", "Complete", &["Done"], Tone::Waiting, "NotObserved"),
-            (2, "Complete", "Complete", &["Done", "Unreachable"], Tone::Waiting, "MembersBehind"),
-            (2, "Complete", "Complete", &["Paused"], Tone::Waiting, "MembersBehind"),
-            (2, "Complete", "NoObjects", &[], Tone::Unknown, "NoObjects"),
-            (2, "Complete", "NoMembers", &["Done"], Tone::Unknown, "NoMembers"),
-            (2, "Complete", "Complete", &["Done"], Tone::Unknown, "NotJudged"),
-            (2, "RolledBack", "RolledBack", &["Done"], Tone::Problem, "RolledBack"),
-            (2, "Progressing", "Progressing", &["Done"], Tone::Waiting, "Progressing"),
+            (2, "Complete", "Complete", &["Done", "Done"][..], Indicator::Ok, "Complete"),
+            (1, "Complete", "Complete", &["Done"], Indicator::Waiting, "NotObserved"),
+            (2, "Complete", "Complete", &["Done", "Unreachable"], Indicator::Waiting, "MembersBehind"),
+            (2, "Complete", "Complete", &["Paused"], Indicator::Waiting, "MembersBehind"),
+            (2, "Complete", "NoObjects", &[], Indicator::Unknown, "NoObjects"),
+            (2, "Complete", "NoMembers", &["Done"], Indicator::Unknown, "NoMembers"),
+            (2, "Complete", "Complete", &["Done"], Indicator::Unknown, "NotJudged"),
+            (2, "RolledBack", "RolledBack", &["Done"], Indicator::Problem, "RolledBack"),
+            (2, "Progressing", "Progressing", &["Done"], Indicator::Waiting, "Progressing"),
         ] {
             let member = |state| json!({"name": "a", "stage": "rest", "revision": 1, "state": state});
             let ready = json!({
@@ -121,7 +150,7 @@ mod tests {
                 generation: 2,
                 status: serde_json::from_value(status.clone()).unwrap(),
             };
-            let state = State::of_rollout(&row);
+            let state = Badge::of_rollout(&row);
             assert_eq!((state.level, &*state.reason), (level, reason), "{status}");
         }
     }

@@ -2,19 +2,19 @@
 
 use federation_crds::rollout::Phase;
 use federation_plan::{guard::Action, rollout::previous_good};
+use federation_runtime::Key;
 use serde::Serialize;
 
 use crate::{
-    args::{
-        global::{CONTEXT_FLAG, Global},
-        names::dns_subdomain,
-    },
-    fleet::{holds::Listing, overview::RolloutRow},
+    args::global::{CONTEXT_FLAG, Global},
+    fleet::{holds::HoldGroup, rows::RolloutRow},
     terminal::output::shell_word,
 };
 
+const ROLLOUT_VERBS: [&str; 3] = ["promote", "undo", "resume"];
+
 /// The global options that the dashboard was started with, each after a space.
-pub(super) struct Commands {
+pub(super) struct Suggestions {
     /// Those that choose the host.
     host: String,
     /// The same, as kubectl spells them.
@@ -24,12 +24,12 @@ pub(super) struct Commands {
 }
 
 #[derive(Serialize)]
-pub(super) struct Offer {
+pub(super) struct Suggestion {
     purpose: &'static str,
     command: String,
 }
 
-impl Commands {
+impl Suggestions {
     pub fn new(global: &Global) -> Self {
         let flag =
             |name, value: Option<&str>| value.map(|it| format!(" {name} {}", shell_word(it))).unwrap_or_default();
@@ -44,28 +44,28 @@ impl Commands {
     }
 
     /// The answer that deletes nothing comes first.
-    pub fn for_hold(&self, listing: &Listing) -> Vec<Offer> {
-        let approve = |purpose, keep| Offer {
+    pub fn for_hold(&self, group: &HoldGroup) -> Vec<Suggestion> {
+        let approve = |purpose, keep| Suggestion {
             purpose,
-            command: format!("federation approve {}{keep}{}{}", listing.id, self.host, self.installation),
+            command: format!("federation approve {}{keep}{}{}", group.id, self.host, self.installation),
         };
-        match listing.action == Action::Remove.as_str() {
+        match group.action == Action::Remove.as_str() {
             true => vec![approve("Keep the copies, unmanaged", " --keep"), approve("Delete the copies", "")],
             false => vec![approve("Go ahead", "")],
         }
     }
 
     /// For a user who may not list all that a hold can cover. An ID made of what they see would be refused.
-    pub fn for_partly_seen_hold(&self, listing: &Listing) -> Vec<Offer> {
-        let list = Offer {
-            purpose: match listing.action == Action::Remove.as_str() {
+    pub fn for_partly_seen_hold(&self, group: &HoldGroup) -> Vec<Suggestion> {
+        let list = Suggestion {
+            purpose: match group.action == Action::Remove.as_str() {
                 true => "An administrator can keep the copies with approve --keep, and gets the ID from",
                 false => "An administrator gets its ID from",
             },
             command: format!("federation holds{}", self.installation),
         };
-        let own = listing.copies.iter().find_map(|copy| copy.editor_command.as_ref()).map(|command| Offer {
-            purpose: match listing.action == Action::Remove.as_str() {
+        let own = group.copies.iter().find_map(|copy| copy.editor_command.as_ref()).map(|command| Suggestion {
+            purpose: match group.action == Action::Remove.as_str() {
                 true => "Delete the copies, as the object's editor",
                 false => "Go ahead, as the object's editor",
             },
@@ -74,7 +74,7 @@ impl Commands {
         [list].into_iter().chain(own).collect()
     }
 
-    pub fn for_rollout(&self, rollout: &RolloutRow) -> Vec<Offer> {
+    pub fn for_rollout(&self, rollout: &RolloutRow) -> Vec<Suggestion> {
         let status = &rollout.status;
         let is_ahead = status.revision == status.latest_revision;
         let undo =
@@ -88,37 +88,35 @@ impl Commands {
             Some(Phase::Failed | Phase::RolledBack) => [undo, retry],
             _ => [None, None],
         };
-        let namespace = rollout.namespace.as_deref().unwrap_or_default();
-        let offer = |(purpose, verb)| Offer { purpose, command: self.rollout(verb, &rollout.name, namespace) };
-        steps.into_iter().flatten().map(offer).collect()
+        let policy = Key::new(rollout.namespace.as_deref(), &rollout.name);
+        let suggest = |(purpose, verb)| Suggestion { purpose, command: self.rollout(verb, &policy) };
+        steps.into_iter().flatten().map(suggest).collect()
     }
 
-    /// Gives each rollout command in a policy's message the name and namespace of that policy.
-    pub fn complete_for(&self, message: &str, policy: &str, namespace: &str) -> String {
-        let message = message.replace(
-            "`federation rollout undo` or `resume`",
-            "`federation rollout undo` or `federation rollout resume`",
-        );
-        ["promote", "undo", "resume"].into_iter().fold(message, |message, verb| {
-            message.replace(
-                &format!("`federation rollout {verb}`"),
-                &format!("`{}`", self.rollout(verb, policy, namespace)),
-            )
-        })
-    }
-
-    /// The same for the message of an object or a copy, which names its RolloutPolicy.
-    pub fn complete(&self, message: &str, namespace: Option<&str>) -> String {
-        let word = message.split_once("RolloutPolicy ").and_then(|(_, rest)| rest.split(' ').next());
-        let policy = word.and_then(|word| dns_subdomain(word.trim_matches(['"', ':'])).ok());
-        match policy.zip(namespace) {
-            Some((policy, namespace)) => self.complete_for(message, &policy, namespace),
-            None => message.into(),
+    /// Makes each rollout command that a message quotes in backticks ready to paste, by naming `policy` and the host.
+    pub fn complete(&self, message: &str, policy: Option<&Key>) -> String {
+        let Some(policy) = policy else { return message.into() };
+        let mut parts: Vec<String> = message.split('`').map(String::from).collect();
+        let mut follows_command = false;
+        for quoted in parts.iter_mut().skip(1).step_by(2) {
+            // Of two alternatives, the second may be a bare verb.
+            let verb = quoted.strip_prefix("federation rollout ").or(follows_command.then_some(quoted.as_str()));
+            let command = verb.filter(|verb| ROLLOUT_VERBS.contains(verb)).map(|verb| self.rollout(verb, policy));
+            follows_command = command.is_some();
+            if let Some(command) = command {
+                *quoted = command;
+            }
         }
+        parts.join("`")
     }
 
-    fn rollout(&self, verb: &str, policy: &str, namespace: &str) -> String {
-        format!("federation rollout {verb} {policy} -n {namespace}{}", self.host)
+    fn rollout(&self, verb: &str, policy: &Key) -> String {
+        format!(
+            "federation rollout {verb} {} -n {}{}",
+            policy.name(),
+            policy.namespace().unwrap_or_default(),
+            self.host
+        )
     }
 }
 
@@ -144,9 +142,11 @@ mod tests {
                 "RolloutPolicy web: use `federation rollout undo` or `resume`",
                 format!("RolloutPolicy web: use {} or {}", command("undo"), command("resume")),
             ),
-            ("RolloutPolicy $(x): `federation rollout undo`", "RolloutPolicy $(x): `federation rollout undo`".into()),
+            ("the field `resume` is unknown", "the field `resume` is unknown".into()),
+            ("RolloutPolicy $(x): `federation rollout undo`", format!("RolloutPolicy $(x): {}", command("undo"))),
         ] {
-            assert_eq!(Commands::new(&global).complete(message, Some("shop")), expected);
+            assert_eq!(Suggestions::new(&global).complete(message, Some(&Key::new(Some("shop"), "web"))), expected);
+            assert_eq!(Suggestions::new(&global).complete(message, None), message);
         }
     }
 }

@@ -26,11 +26,11 @@ use kube::ResourceExt;
 use serde_json::Value;
 use tokio::{sync::OnceCell, time::timeout};
 
-use super::{installation::Installation, types::enabled::Type};
+use super::{installation::Installation, types::enabled::EnabledType};
 use crate::client::{Client, Report, resource_of};
 
-const CONTACT_DEADLINE: Duration = Duration::from_secs(5);
-const ANSWER_DEADLINE: Duration = Duration::from_secs(20);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const QUERY_DEADLINE: Duration = Duration::from_secs(20);
 const CERTIFICATE_SECONDS: i64 = 3600;
 
 #[derive(clap::Args)]
@@ -41,88 +41,88 @@ pub struct ConnectionOptions {
     manager_address: Option<String>,
 }
 
-pub enum Way {
+pub enum MemberConnection {
     Direct(PushMember),
-    Agent { inquirer: Arc<QueryClient>, member: String },
+    Agent { client: Arc<QueryClient>, member: String },
 }
 
-/// By member: the way there, or why there is none.
-pub type Ways = BTreeMap<String, Result<Way, String>>;
+/// The connection to each member, by its name.
+pub type MemberConnections = BTreeMap<String, Result<MemberConnection, Unreachable>>;
 
-struct Finder<'a> {
+/// Why a member cannot be queried, in one line.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(pub String);
+
+struct Connector<'a> {
     installation: &'a Installation,
     kubeconfig: &'a Kubeconfig,
     /// By address. Agents that share one share a connection.
-    inquirers: BTreeMap<String, OnceCell<Result<Arc<QueryClient>, String>>>,
+    query_clients: BTreeMap<String, OnceCell<Result<Arc<QueryClient>, Unreachable>>>,
     options: &'a ConnectionOptions,
 }
 
-impl Way {
-    pub async fn ask(&self, query: Query) -> Result<Answer, ApiError> {
+impl MemberConnection {
+    pub async fn query(&self, query: Query) -> Result<Answer, ApiError> {
         match self {
-            Self::Direct(member) => member.query(query, ANSWER_DEADLINE).await,
-            Self::Agent { inquirer, member } => inquirer.ask(member, query, ANSWER_DEADLINE).await,
+            Self::Direct(member) => member.query(query, QUERY_DEADLINE).await,
+            Self::Agent { client, member } => client.ask(member, query, QUERY_DEADLINE).await,
         }
     }
 
-    pub async fn rehearse(&self, spec: Arc<TypeSyncSpec>, key: Key, order: Desired) -> Result<DryRunResult, ApiError> {
-        match self.ask(Query::DryRun { spec, key, desired: order }).await? {
-            Answer::Object(forecast) => Ok(serde_json::from_value(forecast)?),
+    pub async fn dry_run(&self, spec: TypeSyncSpec, key: Key, desired: Desired) -> Result<DryRunResult, ApiError> {
+        match self.query(Query::DryRun { spec: spec.into(), key, desired }).await? {
+            Answer::Object(result) => Ok(serde_json::from_value(result)?),
             _ => Err(ApiError::Transport("its answer does not fit the question".into())),
         }
     }
 }
 
 /// As the type's sync controller has it.
-pub fn channel_spec(installation: &Installation, type_: &Type, is_host: bool) -> Arc<TypeSyncSpec> {
+pub fn sync_spec(installation: &Installation, type_: &EnabledType) -> TypeSyncSpec {
     let adopt = installation.settings.sync_controller.adopts_resources();
     let overwrite = installation.settings.sync_controller.overwrites_resources();
-    Arc::new(TypeSyncSpec {
+    TypeSyncSpec {
         target: type_.rules(),
         resource: resource_of(&type_.target),
         namespace: installation.confined_to().map(Into::into),
-        federation_id: installation.settings.federation_id.as_deref().unwrap_or_default().into(),
-        policy: AdoptionPolicy {
-            adopt,
-            overwrite,
-            host_namespaces: is_host && type_.is_namespace(),
-            marked_only: false,
-        },
+        federation_id: installation.federation_id().into(),
+        policy: AdoptionPolicy { adopt, overwrite, host_namespaces: false, marked_only: false },
         collects_status: false,
         observes_only: false,
-    })
+    }
 }
 
 /// Goes the manager's way, so that the member judges a dry run as it would the write. Failing that, it takes the user's
 /// own context of the member's name.
-pub async fn find(
+pub async fn connect_all(
     installation: &Installation,
     kubeconfig: &Kubeconfig,
     options: &ConnectionOptions,
     clusters: &[KubeFedCluster],
-) -> Ways {
+) -> MemberConnections {
     let addresses = clusters.iter().filter_map(|cluster| options.address_for(cluster));
-    let finder = Finder {
+    let connector = Connector {
         installation,
         kubeconfig,
         options,
-        inquirers: addresses.map(|it| (it.into(), OnceCell::new())).collect(),
+        query_clients: addresses.map(|it| (it.into(), OnceCell::new())).collect(),
     };
     let find = async |cluster: &KubeFedCluster| {
         let managers = if cluster.spec.is_pull() {
-            finder.through_agent(cluster).await
+            connector.through_agent(cluster).await
         } else {
-            finder.with_stored_credentials(cluster).await
+            connector.with_stored_credentials(cluster).await
         };
-        let way = match managers {
-            Ok(way) => Ok(way),
-            Err(first) => finder.with_own_context(cluster).await.map_err(|second| {
+        let connection = match managers {
+            Ok(connection) => Ok(connection),
+            Err(first) => connector.with_own_context(cluster).await.map_err(|second| {
                 let [first, second] =
                     [first, second].map(|error| format!("{error:#}").lines().next().unwrap_or_default().to_owned());
-                format!("{first}; and {second}")
+                Unreachable(format!("{first}; and {second}"))
             }),
         };
-        (cluster.name_any(), way)
+        (cluster.name_any(), connection)
     };
     join_all(clusters.iter().map(find)).await.into_iter().collect()
 }
@@ -133,22 +133,22 @@ impl ConnectionOptions {
     }
 }
 
-impl Finder<'_> {
+impl Connector<'_> {
     async fn stored(&self, resource: &Resource, key: &Key) -> Result<Value> {
         let found = self.installation.host.get_raw(resource, key).await?;
         Ok(serde_json::from_slice(&found.with_context(|| format!("the host has no {} {key}", resource.plural))?.json)?)
     }
 
-    async fn with_stored_credentials(&self, cluster: &KubeFedCluster) -> Result<Way> {
+    async fn with_stored_credentials(&self, cluster: &KubeFedCluster) -> Result<MemberConnection> {
         let key = Key::new(Some(&self.installation.namespace), &cluster.spec.secret_ref.name);
         let secret = serde_json::from_value(self.stored(&Resource::of::<Secret>(), &key).await?);
         let credentials = Credentials::from_secret(&secret.map_err(|_| anyhow!("Secret {key} cannot be decoded"))?)?;
         let connection = Connection::open(&cluster.spec, &credentials, ClientOptions::default())?;
         self.check(&connection, cluster).await.context("its API server cannot be used with the stored credentials")?;
-        Ok(Way::Direct(PushMember::new(&connection)))
+        Ok(MemberConnection::Direct(PushMember::new(&connection)))
     }
 
-    async fn with_own_context(&self, cluster: &KubeFedCluster) -> Result<Way> {
+    async fn with_own_context(&self, cluster: &KubeFedCluster) -> Result<MemberConnection> {
         let name = cluster.name_any();
         let context = self
             .kubeconfig
@@ -156,13 +156,13 @@ impl Finder<'_> {
             .map_err(|_| anyhow!("your kubeconfig has no usable context {name:?}"))?;
         let connection = Connection::over(Client::connect(context, &Report::default()).await?.api().clone());
         self.check(&connection, cluster).await.with_context(|| format!("your context {name:?} cannot be used"))?;
-        Ok(Way::Direct(PushMember::new(&connection)))
+        Ok(MemberConnection::Direct(PushMember::new(&connection)))
     }
 
     /// That it answers and, where the credentials may tell, that it is the cluster that has joined.
     async fn check(&self, connection: &Connection, cluster: &KubeFedCluster) -> Result<()> {
-        let home = Resource::new("", "v1", "namespaces").path(&Key::new(None, &self.installation.namespace));
-        let id = match connection.api().send_within(Request::get(home).metadata(), CONTACT_DEADLINE).await {
+        let path = Resource::new("", "v1", "namespaces").path(&Key::new(None, &self.installation.namespace));
+        let id = match connection.api().send_within(Request::get(path).metadata(), CONNECT_DEADLINE).await {
             Ok(found) => Some(<federation_runtime::Meta>::of(&found)?.uid),
             Err(error) if error.code() == Some(403) => return Ok(()),
             Err(error) if error.is_absent() => None,
@@ -172,13 +172,13 @@ impl Finder<'_> {
         Ok(())
     }
 
-    async fn through_agent(&self, cluster: &KubeFedCluster) -> Result<Way> {
-        let known = self.options.address_for(cluster).and_then(|address| self.inquirers.get_key_value(address));
-        let (address, inquirer) =
-            known.context("the manager's address for agents is unknown; give --manager-address")?;
-        let connect = async || self.call_manager(address).await.map(Arc::new).map_err(|error| format!("{error:#}"));
-        let inquirer = inquirer.get_or_init(connect).await.clone().map_err(anyhow::Error::msg)?;
-        Ok(Way::Agent { inquirer, member: cluster.name_any() })
+    async fn through_agent(&self, cluster: &KubeFedCluster) -> Result<MemberConnection> {
+        let known = self.options.address_for(cluster).and_then(|address| self.query_clients.get_key_value(address));
+        let (address, client) = known.context("the manager's address for agents is unknown; give --manager-address")?;
+        let connect =
+            async || self.call_manager(address).await.map(Arc::new).map_err(|error| Unreachable(format!("{error:#}")));
+        let client = client.get_or_init(connect).await.clone()?;
+        Ok(MemberConnection::Agent { client, member: cluster.name_any() })
     }
 
     async fn call_manager(&self, address: &str) -> Result<QueryClient> {
@@ -197,9 +197,9 @@ impl Finder<'_> {
         )?)?;
         let (destination, tls) =
             (Destination::new(address, None).map_err(anyhow::Error::msg)?, mutual::client(Some(&own), &authorities)?);
-        let call = timeout(CONTACT_DEADLINE, async { QueryClient::connect(destination.open(tls).await?).await }).await;
+        let call = timeout(CONNECT_DEADLINE, async { QueryClient::connect(destination.open(tls).await?).await }).await;
         let call = call.unwrap_or_else(|_| {
-            Err(federation_link::LinkError::Transport(format!("no answer within {CONTACT_DEADLINE:?}")))
+            Err(federation_link::LinkError::Transport(format!("no answer within {CONNECT_DEADLINE:?}")))
         });
         call.map_err(|cause| {
             anyhow!("its agent cannot be asked through the manager at {address} (see --manager-address): {cause}")

@@ -1,93 +1,117 @@
-//! The copies that members hold, whatever the host has on record.
+//! Lists the copies that members have, whatever the host has on record.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use federation_deliver::{Answer, Query, TypeSyncSpec};
+use federation_deliver::{Answer, Query};
 use federation_runtime::{ApiError, Key};
 use futures::future::{join_all, try_join_all};
+use serde_json::Value;
 
 use super::{
-    connection::{Way, Ways, channel_spec},
+    connection::{MemberConnection, MemberConnections, Unreachable, sync_spec},
     installation::Installation,
-    types::enabled::Type,
+    types::enabled::EnabledType,
 };
 
-/// By type: the keys that our copies' federated objects would have, or `None` if it is not served.
-pub type Holdings = BTreeMap<String, Option<BTreeSet<Key>>>;
-/// By member. The error says why it is unknown.
-pub type Stock = BTreeMap<String, Result<Holdings, String>>;
+/// Which of our copies to list.
+#[derive(Clone, Copy)]
+pub enum CopyFilter {
+    All,
+    /// Only the copies in which an earlier release may have left stale fields.
+    Unchecked,
+}
 
-/// Makes the query that lists some copies of a type.
-type Listing = fn(Arc<TypeSyncSpec>) -> Query;
+/// The copies of one type in one member, each by the key of its federated object. `None` if the type is not served.
+pub type CopyKeys = Option<BTreeSet<Key>>;
 
-/// One member's holdings of one type.
+/// The copies of some types in every member.
+pub struct FleetCopies {
+    /// By the name of the member, and then by that of the type.
+    members: BTreeMap<String, Result<BTreeMap<String, CopyKeys>, Unreachable>>,
+}
+
+/// One member's answer for one type.
+pub struct TypeCopies<'a> {
+    pub member: &'a str,
+    pub type_name: &'a str,
+    pub keys: &'a CopyKeys,
+}
+
+impl FleetCopies {
+    /// Asks all members at once. A member that fails for one type counts as unreachable for all.
+    pub async fn read(
+        installation: &Installation,
+        connections: &MemberConnections,
+        types: &[Arc<EnabledType>],
+        namespace: Option<&str>,
+        filter: CopyFilter,
+    ) -> Self {
+        let of_type = async |connection: &MemberConnection, type_: &EnabledType| match list(
+            installation,
+            connection,
+            type_,
+            namespace,
+            filter,
+        )
+        .await
+        {
+            Ok(keys) => Ok((type_.name.clone(), keys)),
+            Err(error) => Err(Unreachable(format!("cannot list {}: {error}", type_.name))),
+        };
+        let of_member = async |(name, connection): (&String, &Result<MemberConnection, Unreachable>)| {
+            let by_type = match connection {
+                Ok(connection) => try_join_all(types.iter().map(|type_| of_type(connection, type_))).await,
+                Err(cause) => Err(cause.clone()),
+            };
+            (name.clone(), by_type.map(BTreeMap::from_iter))
+        };
+        Self { members: join_all(connections.iter().map(of_member)).await.into_iter().collect() }
+    }
+
+    /// The copies of a type in a member. The set is empty if they are unknown.
+    pub fn keys(&self, member: &str, type_: &EnabledType) -> &BTreeSet<Key> {
+        static NONE: BTreeSet<Key> = BTreeSet::new();
+        self.members.get(member).and_then(|types| types.as_ref().ok()?.get(&type_.name)?.as_ref()).unwrap_or(&NONE)
+    }
+
+    /// What the members that could be queried have answered.
+    pub fn answers(&self) -> impl Iterator<Item = TypeCopies<'_>> {
+        self.members.iter().flat_map(|(member, types)| {
+            types.iter().flatten().map(move |(type_name, keys)| TypeCopies { member, type_name, keys })
+        })
+    }
+
+    pub fn has_answers(&self) -> bool {
+        self.members.values().any(Result::is_ok)
+    }
+
+    /// The members that could not be queried, by name.
+    pub fn unreachable(&self) -> BTreeMap<&str, &Unreachable> {
+        self.members.iter().filter_map(|(member, types)| Some((&**member, types.as_ref().err()?))).collect()
+    }
+}
+
+/// Lists one member's copies of one type.
 pub async fn list(
     installation: &Installation,
-    way: &Way,
-    type_: &Type,
+    connection: &MemberConnection,
+    type_: &EnabledType,
     namespace: Option<&str>,
-) -> Result<Option<BTreeSet<Key>>, ApiError> {
-    list_by(Query::Copies, installation, way, type_, namespace).await
-}
-
-async fn list_by(
-    query: Listing,
-    installation: &Installation,
-    way: &Way,
-    type_: &Type,
-    namespace: Option<&str>,
-) -> Result<Option<BTreeSet<Key>>, ApiError> {
-    let spec = Arc::unwrap_or_clone(channel_spec(installation, type_, false));
-    let namespace = namespace.map(String::from).or(spec.namespace.clone());
-    let Answer::Object(copies) = way.ask(query(TypeSyncSpec { namespace, ..spec }.into())).await? else {
-        return Ok(None);
+    filter: CopyFilter,
+) -> Result<CopyKeys, ApiError> {
+    let mut spec = sync_spec(installation, type_);
+    spec.namespace = namespace.map(String::from).or(spec.namespace);
+    let query = match filter {
+        CopyFilter::All => Query::Copies(spec.into()),
+        CopyFilter::Unchecked => Query::UncheckedCopies(spec.into()),
     };
-    let copies = copies.as_array().into_iter().flatten().filter_map(|copy| copy.as_str());
-    Ok(Some(copies.map(|copy| federated_key(type_, copy)).collect()))
-}
-
-pub async fn take(installation: &Installation, types: &[Arc<Type>], namespace: Option<&str>, ways: &Ways) -> Stock {
-    take_by(Query::Copies, installation, types, namespace, ways).await
-}
-
-/// Only the copies in which an earlier release may have left stale fields.
-pub async fn take_unchecked(installation: &Installation, ways: &Ways) -> Stock {
-    take_by(Query::UncheckedCopies, installation, &installation.types, None, ways).await
-}
-
-async fn take_by(
-    query: Listing,
-    installation: &Installation,
-    types: &[Arc<Type>],
-    namespace: Option<&str>,
-    ways: &Ways,
-) -> Stock {
-    let of_type = async |way: &Way, type_: &Type| match list_by(query, installation, way, type_, namespace).await {
-        Ok(keys) => Ok((type_.name.clone(), keys)),
-        Err(error) => Err(format!("cannot list {}: {error}", type_.name)),
+    let Answer::Object(copies) = connection.query(query).await? else { return Ok(None) };
+    let federated_key = |copy: &str| match copy.split_once('/') {
+        Some((namespace, name)) => type_.federated_key(Some(namespace), name),
+        None => type_.federated_key(None, copy),
     };
-    let of_member = async |(name, way): (&String, &Result<Way, String>)| {
-        let holdings = match way {
-            Ok(way) => try_join_all(types.iter().map(|type_| of_type(way, type_))).await.map(BTreeMap::from_iter),
-            Err(cause) => Err(cause.clone()),
-        };
-        (name.clone(), holdings)
-    };
-    join_all(ways.iter().map(of_member)).await.into_iter().collect()
-}
-
-/// Empty where they are unknown.
-pub fn copies<'a>(stock: &'a Stock, member: &str, type_: &Type) -> &'a BTreeSet<Key> {
-    static NONE: BTreeSet<Key> = BTreeSet::new();
-    stock.get(member).and_then(|holdings| holdings.as_ref().ok()?.get(&type_.name)?.as_ref()).unwrap_or(&NONE)
-}
-
-fn federated_key(type_: &Type, copy: &str) -> Key {
-    match copy.split_once('/') {
-        Some((namespace, name)) => Key::new(Some(namespace), name),
-        None => Key::new(type_.is_namespace().then_some(copy), copy),
-    }
+    Ok(Some(copies.as_array().into_iter().flatten().filter_map(Value::as_str).map(federated_key).collect()))
 }

@@ -23,7 +23,9 @@ use federation_runtime::{Key, controller::reflector::Parts};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{installation::Installation, lookup::no_such_object, snapshot::Declared, types::enabled::Type};
+use super::{
+    conditions, installation::Installation, lookup::no_such_object, snapshot::Snapshot, types::enabled::EnabledType,
+};
 use crate::client::{RawObject, if_allowed, status_code};
 
 #[derive(Serialize)]
@@ -33,12 +35,12 @@ pub struct Explanation {
     pub namespace: Option<String>,
     pub name: String,
     #[serde(flatten)]
-    pub standing: DisplayStatus,
+    pub status: DisplayStatus,
     /// Why no member is touched.
     pub frozen_because: Option<String>,
     pub replicas: Option<String>,
     pub rollout: Option<String>,
-    pub clusters: Vec<Account>,
+    pub clusters: Vec<MemberExplanation>,
     /// Otherwise `clusters` has only the members that status names.
     #[serde(skip)]
     pub has_every_member: bool,
@@ -48,13 +50,13 @@ pub struct Explanation {
 /// One member's part.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Account {
+pub struct MemberExplanation {
     pub name: String,
     /// `None` where nobody can tell.
     pub chosen: Option<bool>,
     pub because: String,
     pub status: Option<DisplayStatus>,
-    pub overrides: Vec<Setting>,
+    pub overrides: Vec<AppliedOverride>,
     pub replicas: Option<ClusterShare>,
     pub last_drift: Option<Drift>,
     pub hold: Option<String>,
@@ -66,7 +68,7 @@ pub struct Account {
 
 /// One operation of an override.
 #[derive(Serialize)]
-pub struct Setting {
+pub struct AppliedOverride {
     pub source: String,
     pub op: String,
     pub path: String,
@@ -75,20 +77,20 @@ pub struct Setting {
 
 /// What has a say in the object besides its own spec.
 #[derive(Default)]
-struct Influences {
+struct Related {
     shares: Vec<ClusterShare>,
     count_path: Option<String>,
     policy: Option<RolloutPolicy>,
 }
 
-pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Result<Explanation> {
+pub async fn explain(installation: &Installation, type_: &EnabledType, key: &Key) -> Result<Explanation> {
     let host = &installation.host;
-    let mut declared = Declared::default();
-    declared.add(type_, Vec::from_iter(host.get_raw(&type_.resource(), key).await?));
-    if declared.object(type_, key).is_none() {
-        declared.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
+    let mut snapshot = Snapshot::default();
+    snapshot.add(type_, Vec::from_iter(host.get_raw(&type_.resource(), key).await?));
+    if snapshot.object(type_, key).is_none() {
+        snapshot.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
     }
-    let Some(raw) = declared.object(type_, key).cloned() else {
+    let Some(raw) = snapshot.object(type_, key).cloned() else {
         let anywhere = if_allowed(host.list_raw(&type_.resource(), None).await)?;
         let others = match anywhere {
             Some(all) => all,
@@ -100,12 +102,12 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
     explanation.notes.clone_from(&installation.notes);
     let read = async {
         if key.namespace().is_some() {
-            declared.read_surroundings(installation, key.namespace()).await?;
+            snapshot.read_context(installation, key.namespace()).await?;
         }
-        declared.read_members(installation).await
+        snapshot.read_members(installation).await
     };
     let read = read.await;
-    let influences = explanation.read_influences(&declared, type_, &raw);
+    let related = explanation.read_related(&snapshot, type_, &raw);
     if let Err(error) = read {
         if status_code(&error) != Some(403) {
             return Err(error);
@@ -115,19 +117,19 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
             .notes
             .push(format!("placement and manifests are left out: {}", cause.lines().next().unwrap_or_default()));
     } else {
-        let subject = declared.subject(installation, type_, &raw);
+        let federated = snapshot.federated(installation, type_, &raw);
         explanation.has_every_member = true;
-        if key.namespace().is_some() && !declared.knows_policies {
+        if key.namespace().is_some() && !snapshot.knows_policies {
             let unread = "you may not list the RolloutPolicies, so the manifests are those at the end of any rollout";
             explanation.notes.push(unread.into());
         }
-        let mut grants = None;
-        if let Some(policy) = &influences.policy {
-            grants = if_allowed(read_grants(installation, policy).await)?.map(Ok::<_, Problem>);
+        let mut assignments = None;
+        if let Some(policy) = &related.policy {
+            assignments = if_allowed(read_assignments(installation, policy).await)?.map(Ok::<_, Problem>);
             let unread = "you may not read the revisions, so the manifests are those at the end of the rollout";
-            explanation.notes.extend(grants.is_none().then(|| unread.into()));
+            explanation.notes.extend(assignments.is_none().then(|| unread.into()));
         }
-        let (spec, count_path) = (Parts::of(&raw.json).spec().into(), influences.count_path.clone());
+        let (spec, count_path) = (Parts::of(&raw.json).spec().into(), related.count_path.clone());
         let object = &Selected {
             uid: raw.meta.uid.clone(),
             name: format!("{}/{}", type_.federated.kind, raw.meta.name),
@@ -137,14 +139,14 @@ pub async fn explain(installation: &Installation, type_: &Type, key: &Key) -> Re
             count_path,
             ..Selected::default()
         };
-        let rollout = grants.as_ref().map(|grants| Rollout { assignments: grants, object });
-        explanation.add_plan(&subject.plan_in(World { rollout, ..subject.world() }), &influences);
+        let rollout = assignments.as_ref().map(|assignments| Rollout { assignments, object });
+        explanation.add_plan(&federated.plan_in(World { rollout, ..federated.world() }), &related);
     }
-    explanation.clusters.iter_mut().for_each(|account| account.add_influences(&influences));
+    explanation.clusters.iter_mut().for_each(|member| member.add_related(&related));
     Ok(explanation)
 }
 
-async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Result<Arc<RevisionAssignments>> {
+async fn read_assignments(installation: &Installation, policy: &RolloutPolicy) -> Result<Arc<RevisionAssignments>> {
     let (status, uid) = (policy.status.clone().unwrap_or_default(), policy.metadata.uid.as_deref().unwrap_or_default());
     let (host, needed, mut revisions) = (&installation.host, needed(&status), Vec::new());
     for record in status.revisions.iter().filter(|record| needed.contains(&record.number)) {
@@ -152,20 +154,20 @@ async fn read_grants(installation: &Installation, policy: &RolloutPolicy) -> Res
         revisions
             .extend(read.map_err(|error| host.error("read a revision", &error))?.map(|it| (record.number, it.into())));
     }
-    let library = RevisionCache::new(&status, revisions.into_iter().collect());
-    let grants = RevisionAssignments::new(
+    let cache = RevisionCache::new(&status, revisions.into_iter().collect());
+    let assignments = RevisionAssignments::new(
         policy.metadata.name.as_deref().unwrap_or_default(),
         &status,
         Rules::of(&policy.spec, PolicyNamespace::Other).ok(),
-        library,
+        cache,
     );
-    Ok(grants.into())
+    Ok(assignments.into())
 }
 
 impl Explanation {
-    fn from_status(type_: &Type, raw: &RawObject) -> Self {
+    fn from_status(type_: &EnabledType, raw: &RawObject) -> Self {
         let status = decode_status(Parts::of(&raw.json).status().unwrap_or_default());
-        let account = |entry: &ClusterStatus| Account {
+        let member = |entry: &ClusterStatus| MemberExplanation {
             name: entry.name.clone(),
             status: Some(DisplayStatus::of_copy_at(entry, &status, raw.meta.generation)),
             last_drift: entry.last_drift.clone(),
@@ -176,46 +178,46 @@ impl Explanation {
                     hold.causes.join(", ")
                 )
             }),
-            ..Account::default()
+            ..MemberExplanation::default()
         };
         Self {
             kind: type_.federated.kind.clone(),
             namespace: raw.meta.namespace.clone(),
             name: raw.meta.name.clone(),
-            standing: DisplayStatus::of_object(&status, raw.meta.generation),
+            status: DisplayStatus::of_object(&status, raw.meta.generation),
             frozen_because: None,
             replicas: None,
             rollout: None,
-            clusters: status.clusters.iter().map(account).collect(),
+            clusters: status.clusters.iter().map(member).collect(),
             has_every_member: false,
             notes: Vec::new(),
         }
     }
 
-    fn read_influences(&mut self, declared: &Declared, type_: &Type, raw: &RawObject) -> Influences {
-        let mut influences = Influences::default();
-        let preference = declared.preferences.get(&raw.meta.key());
+    fn read_related(&mut self, snapshot: &Snapshot, type_: &EnabledType, raw: &RawObject) -> Related {
+        let mut related = Related::default();
+        let preference = snapshot.preferences.get(&raw.meta.key());
         let preference = preference.and_then(|it| serde_json::from_slice::<ReplicaSchedulingPreference>(&it.json).ok());
         if let Some(preference) = preference.filter(|it| it.spec.target_kind == type_.federated.kind) {
             let status = preference.status.unwrap_or_default();
-            let verdict =
-                status.conditions.iter().find(|it| it.type_ == "Ready").map_or("no split yet", |it| &it.message);
+            let readiness = conditions::find(&status.conditions, "Ready").map_or("no split yet", |it| &it.message);
             let (total, summary) = (preference.spec.total_replicas, status.summary.as_deref().unwrap_or("none"));
-            self.replicas = Some(format!("a ReplicaSchedulingPreference splits {total} as {summary}; {verdict}"));
-            (influences.shares, influences.count_path) = (status.clusters, status.replicas_path);
+            self.replicas = Some(format!("a ReplicaSchedulingPreference splits {total} as {summary}; {readiness}"));
+            (related.shares, related.count_path) = (status.clusters, status.replicas_path);
         }
-        influences.policy = declared.policy_of(type_, &raw.meta).and_then(|it| serde_json::from_slice(&it.json).ok());
-        self.rollout = influences.policy.as_ref().map(|policy| {
+        related.policy = snapshot.policy_of(type_, &raw.meta).and_then(|it| serde_json::from_slice(&it.json).ok());
+        self.rollout = related.policy.as_ref().map(|policy| {
             let message = policy.status.as_ref().map_or("", |status| &status.message);
             format!("RolloutPolicy {}: {message}", policy.metadata.name.as_deref().unwrap_or_default())
         });
-        influences
+        related
     }
 
-    fn add_plan(&mut self, plan: &Plan<'_>, influences: &Influences) {
+    fn add_plan(&mut self, plan: &Plan<'_>, related: &Related) {
         let names = plan.world.members.iter().map(|member| &*member.name);
-        let unlisted = names.filter(|name| self.clusters.iter().all(|account| account.name != *name));
-        let new: Vec<_> = unlisted.map(|name| Account { name: name.into(), ..Account::default() }).collect();
+        let unlisted = names.filter(|name| self.clusters.iter().all(|member| member.name != *name));
+        let new: Vec<_> =
+            unlisted.map(|name| MemberExplanation { name: name.into(), ..MemberExplanation::default() }).collect();
         self.clusters.extend(new);
         self.clusters.sort_by(|one, other| one.name.cmp(&other.name));
         let ignored = plan.source.options.ignore_fields.as_deref();
@@ -229,39 +231,39 @@ impl Explanation {
             Phase::BoundsOnly(bounds) => return self.frozen_because = Some(bounds.remark.clone()),
             Phase::Deleting | Phase::Placed(_) => {}
         }
-        let mut orders = PlanRenderer::new(plan, plan.mark("".into()));
-        for account in &mut self.clusters {
-            let Some(planned) = plan.member(&account.name) else {
-                (account.chosen, account.because) = (Some(false), "no KubeFedCluster has this name".into());
+        let mut renderer = PlanRenderer::new(plan, plan.mark("".into()));
+        for member in &mut self.clusters {
+            let Some(planned) = plan.member(&member.name) else {
+                (member.chosen, member.because) = (Some(false), "no KubeFedCluster has this name".into());
                 continue;
             };
-            (account.chosen, account.because) = (Some(planned.outcome != Outcome::Absent), plan.because(planned));
+            (member.chosen, member.because) = (Some(planned.outcome != Outcome::Absent), plan.because(planned));
             let Some(placement) = plan.placement().filter(|_| planned.outcome != Outcome::Absent) else { continue };
             let variants = placement.variants.as_ref();
-            let Some(spec) = variants.map_or(Some(&placement.spec), |it| it.spec_of(&account.name, &placement.spec))
+            let Some(spec) = variants.map_or(Some(&placement.spec), |it| it.spec_of(&member.name, &placement.spec))
             else {
-                account.no_manifest_because = Some("its revision lacks this object".into());
+                member.no_manifest_because = Some("its revision lacks this object".into());
                 continue;
             };
-            let count_path = influences.count_path.as_deref().filter(|_| placement.choice.placer() != Placer::Owner);
-            account.add_overrides(plan, spec, planned.member, count_path);
-            match orders.render(planned) {
-                Ok(manifest) => account.manifest = Some(shown::alone(plan.source.target, manifest.to_value())),
-                Err(problem) => account.no_manifest_because = Some(problem.cause().into()),
+            let count_path = related.count_path.as_deref().filter(|_| placement.choice.placer() != Placer::Owner);
+            member.add_overrides(plan, spec, planned.member, count_path);
+            match renderer.render(planned) {
+                Ok(manifest) => member.manifest = Some(shown::alone(plan.source.target, manifest.to_value())),
+                Err(problem) => member.no_manifest_because = Some(problem.cause().into()),
             }
         }
     }
 }
 
-impl Account {
+impl MemberExplanation {
     fn add_overrides(&mut self, plan: &Plan<'_>, spec: &FederatedSpec, member: &Cluster, count_path: Option<&str>) {
         let target = plan.source.target;
         let renderer = Renderer::new(target, plan.source.copy_namespace(), plan.source.name, spec);
-        let setting = |(index, operation): (usize, &PatchOperation)| {
+        let applied_override = |(index, operation): (usize, &PatchOperation)| {
             let is_named = spec.overrides.iter().flatten().nth(index).is_some_and(|entry| entry.cluster_name.is_some());
             let value =
                 value_for(operation, member).unwrap_or_else(|_| operation.value_template.clone().map(Into::into));
-            Setting {
+            AppliedOverride {
                 source: match count_path == Some(&operation.path) && is_named {
                     true => "the ReplicaSchedulingPreference".into(),
                     false => format!("spec.overrides[{index}], by {}", if is_named { "name" } else { "selector" }),
@@ -271,13 +273,12 @@ impl Account {
                 value: value.map(|value| if target.has_secret_values() { shown::MASK.into() } else { value }),
             }
         };
-        self.overrides = renderer.overrides_of(member).into_iter().map(setting).collect();
+        self.overrides = renderer.overrides_of(member).into_iter().map(applied_override).collect();
     }
 
-    fn add_influences(&mut self, influences: &Influences) {
-        self.replicas = influences.shares.iter().find(|share| share.name == self.name).cloned();
-        let mut progress =
-            influences.policy.iter().flat_map(|policy| &policy.status).flat_map(|status| &status.clusters);
+    fn add_related(&mut self, related: &Related) {
+        self.replicas = related.shares.iter().find(|share| share.name == self.name).cloned();
+        let mut progress = related.policy.iter().flat_map(|policy| &policy.status).flat_map(|status| &status.clusters);
         self.rollout = progress.find(|member| member.name == self.name).map(|member| {
             let cause = member.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
             format!("stage {}, {:?} at revision {}{cause}", member.stage, member.state, member.revision)

@@ -22,7 +22,7 @@ pub async fn connect_with(kubeconfig: &Kubeconfig, global: &Global, report: &Rep
 }
 
 pub struct Host {
-    pub cluster: Client,
+    pub client: Client,
     /// The system namespace, which has this name in the members too.
     pub namespace: String,
     /// The UID of the system namespace.
@@ -32,19 +32,19 @@ pub struct Host {
 
 impl Host {
     pub async fn open(kubeconfig: &Kubeconfig, global: &Global, report: &Report) -> Result<Self> {
-        let cluster = connect_with(kubeconfig, global, report).await?;
+        let client = connect_with(kubeconfig, global, report).await?;
         let namespace = global.system_namespace().to_owned();
         let config_ref = settings_ref(&namespace);
-        let config = cluster.get::<KubeFedConfig>(&config_ref).await?;
-        let home = cluster.get::<PartialObject>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
-        let (Some(config), Some(home)) = (config, home) else {
+        let config = client.get::<KubeFedConfig>(&config_ref).await?;
+        let system_namespace = client.get::<PartialObject>(&ObjectRef::cluster_scoped::<Namespace>(&namespace)).await?;
+        let (Some(config), Some(system_namespace)) = (config, system_namespace) else {
             bail!(
                 "federation is not installed in context {:?}: there is no {config_ref}\nRun `federation install` \
                  there, or name the installation with {CONTEXT_FLAG} and --kubefed-namespace.",
-                cluster.name()
+                client.name()
             );
         };
-        Ok(Self { id: home.uid().to_owned(), scope: config.spec.scope, cluster, namespace })
+        Ok(Self { id: system_namespace.uid().to_owned(), scope: config.spec.scope, client, namespace })
     }
 
     /// The only namespace that the installation federates, if it is confined to one.

@@ -3,15 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use federation_crds::core::{
-    Feature, FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, KubeFedConfigSpec, Scope,
-};
+use federation_crds::core::{Feature, FederatedTypeConfig, KubeFedConfig, KubeFedConfigSpec, Scope};
 use federation_deliver::Query;
 use federation_manager::reading::{Enablement, NamespaceRole, decode_type_config, enablement, namespace_type};
 use federation_runtime::{Key, Resource, controller::conditions::some_of};
 use k8s_openapi::api::core::v1::Namespace;
 
-use super::types::{enabled::Type, inference};
+use super::types::{configs::is_in_use, enabled::EnabledType, inference};
 use crate::{
     args::global::CONTEXT_FLAG,
     client::{Client, if_allowed},
@@ -27,13 +25,13 @@ pub struct Installation {
     pub settings: KubeFedConfigSpec,
     settings_are_assumed: bool,
     /// Those that are being synced, by name.
-    pub types: Vec<Arc<Type>>,
+    pub types: Vec<Arc<EnabledType>>,
     /// The user may not list the type configs, so `types` are those that the host serves.
     pub types_are_inferred: bool,
     /// The names of the types that are enabled, and yet are not being synced.
     pub unsynced: Vec<String>,
     /// That of FederatedNamespaces in scope Namespaced, where they limit placement although they are not synced.
-    limiting_type: Option<Arc<Type>>,
+    limiting_type: Option<Arc<EnabledType>>,
     /// What had to be assumed, or is left out.
     pub notes: Vec<String>,
 }
@@ -60,14 +58,10 @@ impl Installation {
         let all: BTreeMap<_, _> =
             configs.iter().flatten().map(|it| (it.meta.key(), Arc::new(it.decode(decode_type_config)))).collect();
         for (key, config) in &all {
-            // An installation of one namespace has the same default configs, and uses none that is cluster-scoped.
-            let is_unused = |spec: &FederatedTypeConfigSpec| {
-                !spec.propagation.is_enabled() || (is_confined && !spec.target_type.is_namespaced())
-            };
             match enablement(config, &all, settings.scope) {
-                Enablement::Run => types.extend(config.spec.clone().map(Type::of)),
+                Enablement::Run => types.extend(config.spec.clone().map(EnabledType::of)),
                 Enablement::Off => {}
-                _ if config.spec.as_ref().is_ok_and(is_unused) => {}
+                _ if config.spec.as_ref().is_ok_and(|spec| !is_in_use(spec, settings.scope)) => {}
                 Enablement::Waiting | Enablement::Refused { .. } => unsynced.push(key.name().to_owned()),
             }
         }
@@ -82,7 +76,8 @@ impl Installation {
             types = inference::served_types(host).await?;
         }
         let types = types.into_iter().map(Arc::new).collect();
-        let limiting_type = namespace_type(&all, settings.scope).filter(|_| is_confined).map(Type::of).map(Arc::new);
+        let limiting_type =
+            namespace_type(&all, settings.scope).filter(|_| is_confined).map(EnabledType::of).map(Arc::new);
         Ok(Self {
             host: host.clone(),
             namespace: namespace.into(),
@@ -127,12 +122,12 @@ impl Installation {
 
     pub async fn no_such_namespace(&self, name: &str) -> String {
         let known = self.host.list_raw(&Resource::of::<Namespace>(), None).await.unwrap_or_default();
-        let known = known.iter().map(|home| (&*home.meta.name, &*home.meta.name));
+        let known = known.iter().map(|found| (&*found.meta.name, &*found.meta.name));
         format!("the host has no namespace {name:?}.{}", suggestion(name, known))
     }
 
     /// The question for the copies in a namespace that are not labelled copies of these types.
-    pub fn leftovers_query(&self, namespace: &str) -> Query {
+    pub fn kept_copies_query(&self, namespace: &str) -> Query {
         Query::KeptCopies { namespace: namespace.into(), judged: self.types.iter().map(|it| it.name.clone()).collect() }
     }
 
@@ -144,15 +139,15 @@ impl Installation {
         (self.settings.scope == Scope::Namespaced).then_some(&self.namespace)
     }
 
-    pub fn namespace_type(&self) -> Option<&Arc<Type>> {
+    pub fn namespace_type(&self) -> Option<&Arc<EnabledType>> {
         self.types.iter().find(|each| each.is_namespace()).or(self.limiting_type.as_ref())
     }
 
-    pub fn role_of(&self, type_: &Type) -> NamespaceRole {
+    pub fn role_of(&self, type_: &EnabledType) -> NamespaceRole {
         NamespaceRole::of(&type_.target, self.settings.scope)
     }
 
-    pub fn honours_splits(&self) -> bool {
+    pub fn schedules_replicas(&self) -> bool {
         self.settings.is_enabled(Feature::SchedulerPreferences)
     }
 }

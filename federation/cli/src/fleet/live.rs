@@ -16,7 +16,7 @@ use tokio::{sync::watch, time::sleep};
 
 use super::{
     installation::Installation,
-    overview::{Overview, Scope, Source},
+    overview::{HostList, Overview, Selection},
 };
 use crate::client::is_transient;
 
@@ -27,40 +27,40 @@ pub struct View {
     pub installation: Installation,
     pub overview: Overview,
     /// Why the overview may be out of date, by what has failed.
-    pub troubles: BTreeMap<String, String>,
+    pub errors: BTreeMap<String, String>,
 }
 
 pub struct Live {
-    scope: Scope,
+    selection: Selection,
     pub view: watch::Sender<View>,
 }
 
 impl Live {
-    pub async fn start(installation: Installation, scope: Scope) -> Result<Arc<Self>> {
-        installation.require_namespace(scope.namespace.as_deref()).await?;
-        let overview = Overview::read(&installation, &scope).await?;
+    pub async fn start(installation: Installation, selection: Selection) -> Result<Arc<Self>> {
+        installation.require_namespace(selection.namespace.as_deref()).await?;
+        let overview = Overview::read(&installation, &selection).await?;
         Ok(Arc::new(Self {
-            scope,
-            view: watch::Sender::new(View { installation, overview, troubles: BTreeMap::new() }),
+            selection,
+            view: watch::Sender::new(View { installation, overview, errors: BTreeMap::new() }),
         }))
     }
 
     /// Never returns.
     pub async fn run(&self) {
         loop {
-            let (installation, sources) = {
+            let (installation, lists) = {
                 let view = self.view.borrow();
-                (view.installation.clone(), view.overview.sources.clone())
+                (view.installation.clone(), view.overview.lists.clone())
             };
-            let watches = sources.iter().map(|(source, within)| self.follow(&installation, source, within.as_deref()));
+            let watches = lists.iter().map(|read| self.follow(&installation, &read.list, read.namespace.as_deref()));
             tokio::select! {
                 _ = join_all(watches) => {}
-                view = self.view_of_other_types(&installation) => drop(self.view.send_replace(view)),
+                view = self.next_view_with_other_types(&installation) => drop(self.view.send_replace(view)),
             }
         }
     }
 
-    async fn view_of_other_types(&self, known: &Installation) -> View {
+    async fn next_view_with_other_types(&self, known: &Installation) -> View {
         loop {
             sleep(TYPES_PERIOD).await;
             let read = async {
@@ -68,51 +68,51 @@ impl Live {
                 if installation.types == known.types {
                     return Ok(None);
                 }
-                let overview = Overview::read(&installation, &self.scope).await?;
-                anyhow::Ok(Some(View { installation, overview, troubles: BTreeMap::new() }))
+                let overview = Overview::read(&installation, &self.selection).await?;
+                anyhow::Ok(Some(View { installation, overview, errors: BTreeMap::new() }))
             };
             match read.await {
                 Ok(Some(view)) => return view,
-                Ok(None) => self.set_trouble("", None),
+                Ok(None) => self.set_error("", None),
                 Err(error) => {
                     let lead = if is_transient(&error) { "the host does not answer: " } else { "" };
-                    self.set_trouble("", Some(format!("{lead}{}", error.to_string().replace('\n', ". "))));
+                    self.set_error("", Some(format!("{lead}{}", error.to_string().replace('\n', ". "))));
                 }
             }
         }
     }
 
-    async fn follow(&self, installation: &Installation, source: &Source, namespace: Option<&str>) {
-        let query = Query::all(source.resource(), namespace);
+    async fn follow(&self, installation: &Installation, list: &HostList, namespace: Option<&str>) {
+        let query = Query::all(list.resource(), namespace);
         let (name, mut unlisted) = (query.resource.qualified_name(), HashSet::new());
         follow(installation.host.api(), &query, |event| match event {
-            Event::ListStarted => unlisted = self.view.borrow().overview.keys(source).into_iter().collect(),
+            Event::ListStarted => unlisted = self.view.borrow().overview.keys(list).into_iter().collect(),
             // Readers are told once, at the end of the list.
             Event::Listed(json) => drop(self.view.send_if_modified(|view| {
-                view.overview.put(source, json).map(|key| unlisted.remove(&key));
+                view.overview.put(list, json).map(|key| unlisted.remove(&key));
                 false
             })),
             Event::ListContinues { .. } => {}
             Event::ListDone => {
-                self.view.send_modify(|view| unlisted.drain().for_each(|key| view.overview.remove(source, key)))
+                self.view.send_modify(|view| unlisted.drain().for_each(|key| view.overview.remove(list, key)))
             }
-            Event::Changed(json) => self.view.send_modify(|view| drop(view.overview.put(source, json))),
+            Event::Changed(json) => self.view.send_modify(|view| drop(view.overview.put(list, json))),
             Event::Deleted(json) => {
-                self.view.send_modify(|view| {
-                    <Meta>::of(json).into_iter().for_each(|it| view.overview.remove(source, it.key()))
-                });
+                if let Ok(meta) = <Meta>::of(json) {
+                    self.view.send_modify(|view| view.overview.remove(list, meta.key()));
+                }
             }
-            Event::Watching => self.set_trouble(&name, None),
+            Event::Watching => self.set_error(&name, None),
             Event::Failed { error, .. } if error.is_not_served() => {}
-            Event::Failed { error, .. } => self.set_trouble(&name, Some(format!("cannot watch {name}: {error}"))),
+            Event::Failed { error, .. } => self.set_error(&name, Some(format!("cannot watch {name}: {error}"))),
         })
         .await;
     }
 
-    fn set_trouble(&self, subject: &str, trouble: Option<String>) {
-        self.view.send_if_modified(|view| match trouble {
-            Some(trouble) => view.troubles.insert(subject.into(), trouble).is_none(),
-            None => view.troubles.remove(subject).is_some(),
+    fn set_error(&self, origin: &str, error: Option<String>) {
+        self.view.send_if_modified(|view| match error {
+            Some(error) => view.errors.insert(origin.into(), error).is_none(),
+            None => view.errors.remove(origin).is_some(),
         });
     }
 }

@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 use federation_crds::{core::ApiResource, federated::DEFAULT_GROUP};
 use federation_runtime::Key;
 
-use super::{installation::Installation, types::enabled::Type};
-use crate::{client::discovery::Catalog, terminal::suggest::suggestion};
+use super::{installation::Installation, types::enabled::EnabledType};
+use crate::{client::discovery::Discovery, terminal::suggest::suggestion};
 
 impl Installation {
     /// By any name of the federated type or of its target, short names included.
-    pub async fn find_type(&self, typed: &str) -> Result<Arc<Type>> {
-        let spellings = |each: &'_ Type| {
+    pub async fn find_type(&self, typed: &str) -> Result<Arc<EnabledType>> {
+        let spellings = |each: &'_ EnabledType| {
             let of = |it: &ApiResource| [it.qualified_name(), it.plural_name.clone(), it.kind.clone()];
             [of(&each.target), of(&each.federated)].concat()
         };
@@ -20,9 +20,12 @@ impl Installation {
         let spelt = known.iter().filter(|(names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(typed)));
         let mut found: Vec<_> = spelt.map(|(_, each)| *each).collect();
         if found.is_empty() {
-            let catalog = Catalog::read(&self.host).await?;
-            let served: Vec<_> =
-                catalog.preferred().filter(|it| it.answers_to(typed)).map(|it| it.resource.qualified_name()).collect();
+            let discovery = Discovery::read(&self.host).await?;
+            let served: Vec<_> = discovery
+                .preferred()
+                .filter(|it| it.answers_to(typed))
+                .map(|it| it.resource.qualified_name())
+                .collect();
             found.extend(
                 known.iter().filter(|(names, _)| served.iter().any(|it| names.contains(it))).map(|(_, each)| *each),
             );
@@ -31,7 +34,7 @@ impl Installation {
             }
         }
         // Discovery also shows the federated types of other installations, and those that were disabled.
-        let is_usual = |each: &&Arc<Type>| each.federated.group == DEFAULT_GROUP;
+        let is_usual = |each: &&Arc<EnabledType>| each.federated.group == DEFAULT_GROUP;
         if self.types_are_inferred && found.iter().any(is_usual) {
             found.retain(is_usual);
         }
@@ -58,13 +61,24 @@ impl Installation {
     }
 }
 
-/// Takes kubectl's `TYPE/NAME` as well as the two words.
-pub fn type_and_name<'a>(first: &'a str, second: Option<&'a str>) -> (&'a str, Option<&'a str>) {
-    first.split_once('/').filter(|_| second.is_none()).map_or((first, second), |(type_, name)| (type_, Some(name)))
+/// A type and perhaps an object's name, as they were typed.
+pub struct TypeAndName<'a> {
+    pub type_name: &'a str,
+    pub name: Option<&'a str>,
+}
+
+impl<'a> TypeAndName<'a> {
+    /// Takes kubectl's `TYPE/NAME` as well as two arguments.
+    pub fn of(first: &'a str, second: Option<&'a str>) -> Self {
+        match first.split_once('/').filter(|_| second.is_none()) {
+            Some((type_name, name)) => Self { type_name, name: Some(name) },
+            None => Self { type_name: first, name: second },
+        }
+    }
 }
 
 /// The error for an object that is not among `known`.
-pub fn no_such_object<'a>(type_: &Type, typed: &Key, known: impl Iterator<Item = &'a Key>) -> anyhow::Error {
+pub fn no_such_object<'a>(type_: &EnabledType, typed: &Key, known: impl Iterator<Item = &'a Key>) -> anyhow::Error {
     let how_to_name = |key: &Key| match key.namespace().filter(|_| key.namespace() != typed.namespace()) {
         Some(namespace) => format!("{} -n {namespace}", key.name()),
         None => key.name().to_owned(),

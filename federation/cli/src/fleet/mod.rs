@@ -1,5 +1,6 @@
 //! The fleet as the commands that only look see it. Nothing in here stores anything in a cluster.
 
+pub mod conditions;
 pub mod connection;
 pub mod copies;
 pub mod diff;
@@ -12,5 +13,6 @@ pub mod lease;
 pub mod live;
 pub mod lookup;
 pub mod overview;
+pub mod rows;
 pub mod snapshot;
 pub mod types;

@@ -17,19 +17,23 @@ use federation_plan::{
 };
 use federation_runtime::{Key, Meta, Resource, controller::watch::list};
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Namespace;
 
-use super::{installation::Installation, types::enabled::Type};
+use super::{
+    installation::Installation,
+    types::enabled::{EnabledType, ObjectId},
+};
 use crate::client::{RawObject, if_allowed};
 
 pub type Objects = BTreeMap<Key, RawObject>;
 
 #[derive(Clone, Default)]
-pub struct Declared {
+pub struct Snapshot {
     pub clusters: Objects,
     /// What a plan needs of `clusters`.
     pub members: BTreeMap<Arc<str>, Cluster>,
     /// The host's Namespaces.
-    pub homes: BTreeMap<String, RawObject>,
+    pub namespaces: BTreeMap<String, RawObject>,
     /// By the name of their type.
     pub objects: BTreeMap<String, Objects>,
     pub preferences: Objects,
@@ -37,12 +41,12 @@ pub struct Declared {
     /// The user may list policies, so an object that none of them selects has none.
     pub knows_policies: bool,
     /// By the name of their type, and the key of the deleted object.
-    tombstones: BTreeMap<(String, Key), Arc<StoredTombstone>>,
+    tombstones: BTreeMap<ObjectId, Arc<StoredTombstone>>,
 }
 
 /// One federated object, with the inputs of its plan.
-pub struct Subject<'a> {
-    pub type_: &'a Type,
+pub struct FederatedObject<'a> {
+    pub type_: &'a EnabledType,
     pub raw: &'a RawObject,
     pub key: Key,
     pub status: FederatedStatus,
@@ -59,29 +63,31 @@ fn by_key(all: Vec<RawObject>) -> Objects {
     all.into_iter().map(|raw| (raw.meta.key(), raw)).collect()
 }
 
-impl Declared {
+impl Snapshot {
     /// All but the objects themselves, for one namespace or for all.
-    pub async fn read_surroundings(&mut self, installation: &Installation, namespace: Option<&str>) -> Result<()> {
-        let (host, of_homes) = (&installation.host, Resource::new("", "v1", "namespaces"));
+    pub async fn read_context(&mut self, installation: &Installation, namespace: Option<&str>) -> Result<()> {
+        let (host, of_namespaces) = (&installation.host, Resource::of::<Namespace>());
         let list = async |resource: Option<Resource>| match resource {
             Some(resource) => host.list_raw(&resource, namespace).await,
             None => Ok(Vec::new()),
         };
-        let homes = async {
+        let namespaces = async {
             match namespace {
-                Some(name) => Ok(Vec::from_iter(host.get_raw(&of_homes, &Key::new(None, name)).await?)),
-                None => host.list_raw(&of_homes, None).await,
+                Some(name) => Ok(Vec::from_iter(host.get_raw(&of_namespaces, &Key::new(None, name)).await?)),
+                None => host.list_raw(&of_namespaces, None).await,
             }
         };
-        let gates = installation.namespace_type();
-        let (homes, declarations, preferences, policies) = tokio::try_join!(
-            homes,
-            list(gates.map(|gates| gates.resource())),
-            list(installation.honours_splits().then(Preference::resource)),
+        let namespace_type = installation.namespace_type();
+        let (namespaces, declarations, preferences, policies) = tokio::try_join!(
+            namespaces,
+            list(namespace_type.map(|namespace_type| namespace_type.resource())),
+            list(installation.schedules_replicas().then(Preference::resource)),
             async { if_allowed(list(Some(Policy::resource())).await) },
         )?;
-        self.homes.extend(homes.into_iter().map(|home| (home.meta.name.clone(), home)));
-        gates.into_iter().zip([declarations]).for_each(|(gates, all)| self.add(gates, all));
+        self.namespaces.extend(namespaces.into_iter().map(|found| (found.meta.name.clone(), found)));
+        if let Some(namespace_type) = namespace_type {
+            self.add(namespace_type, declarations);
+        }
         self.preferences.extend(by_key(preferences));
         self.knows_policies = policies.is_some();
         self.policies.extend(by_key(policies.unwrap_or_default()));
@@ -92,7 +98,7 @@ impl Declared {
     pub async fn read_tombstones(
         &mut self,
         installation: &Installation,
-        is_wanted: impl Fn(&Type, &Key) -> bool,
+        is_wanted: impl Fn(&EnabledType, &Key) -> bool,
     ) -> Result<()> {
         let mut found = Vec::new();
         let keep = |json: &[u8]| found.extend(Meta::of(json).ok().and_then(|meta| StoredTombstone::decode(meta, json)));
@@ -107,24 +113,27 @@ impl Declared {
             if self.object(type_, &key).is_none_or(is_gone) {
                 self.add(type_, Vec::from_iter(RawObject::of(&stored.object_json())));
             }
-            self.tombstones.insert((type_.name.clone(), key), stored);
+            self.tombstones.insert(type_.id(&key), stored);
         }
         Ok(())
     }
 
     /// One object, with its namespace and its FederatedNamespace.
-    pub async fn read_object(&mut self, installation: &Installation, type_: &Type, key: &Key) -> Result<()> {
+    pub async fn read_object(&mut self, installation: &Installation, type_: &EnabledType, key: &Key) -> Result<()> {
         let host = &installation.host;
         self.add(type_, Vec::from_iter(host.get_raw(&type_.resource(), key).await?));
         let Some(name) = key.namespace() else { return Ok(()) };
         if self.object(type_, key).is_none() {
             self.read_tombstones(installation, |it, deleted| it.name == type_.name && deleted == key).await?;
         }
-        if let Some(gates) = installation.namespace_type().filter(|_| !type_.is_namespace()) {
-            self.add(gates, Vec::from_iter(host.get_raw(&gates.resource(), &Key::new(Some(name), name)).await?));
+        if let Some(namespace_type) = installation.namespace_type().filter(|_| !type_.is_namespace()) {
+            self.add(
+                namespace_type,
+                Vec::from_iter(host.get_raw(&namespace_type.resource(), &Key::new(Some(name), name)).await?),
+            );
         }
-        let home = host.get_raw(&Resource::new("", "v1", "namespaces"), &Key::new(None, name)).await?;
-        self.homes.extend(home.map(|home| (name.into(), home)));
+        let found = host.get_raw(&Resource::of::<Namespace>(), &Key::new(None, name)).await?;
+        self.namespaces.extend(found.map(|found| (name.into(), found)));
         Ok(())
     }
 
@@ -138,10 +147,10 @@ impl Declared {
     pub async fn read_objects(
         &mut self,
         installation: &Installation,
-        types: &[Arc<Type>],
+        types: &[Arc<EnabledType>],
         namespace: Option<&str>,
     ) -> Result<Vec<String>> {
-        let list = async |type_: &Arc<Type>| {
+        let list = async |type_: &Arc<EnabledType>| {
             if_allowed(
                 installation
                     .host
@@ -159,7 +168,7 @@ impl Declared {
         Ok(denied)
     }
 
-    pub fn add(&mut self, type_: &Type, objects: Vec<RawObject>) {
+    pub fn add(&mut self, type_: &EnabledType, objects: Vec<RawObject>) {
         self.objects.entry(type_.name.clone()).or_default().extend(by_key(objects));
     }
 
@@ -172,41 +181,48 @@ impl Declared {
         serde_json::from_slice(&self.clusters.get(&Key::new(None, name))?.json).ok()
     }
 
-    pub fn object(&self, type_: &Type, key: &Key) -> Option<&RawObject> {
+    pub fn object(&self, type_: &EnabledType, key: &Key) -> Option<&RawObject> {
         self.objects.get(&type_.name)?.get(key)
     }
 
-    pub fn surroundings(&self, installation: &Installation, type_: &Type, key: &Key) -> NamespaceState {
+    pub fn namespace_state(&self, installation: &Installation, type_: &EnabledType, key: &Key) -> NamespaceState {
         let Some(name) = key.namespace() else { return NamespaceState::NONE };
-        let declared = installation.namespace_type().and_then(|gates| self.object(gates, &Key::new(Some(name), name)));
-        let declared = declared.map(|raw| raw.decode(Declaration::decode));
+        let declaration = installation
+            .namespace_type()
+            .and_then(|namespace_type| self.object(namespace_type, &Key::new(Some(name), name)));
+        let declaration = declaration.map(|raw| raw.decode(Declaration::decode));
         namespace_state(
             installation.role_of(type_),
-            declared.as_ref(),
-            self.homes.get(name).map_or(&Meta::default(), |home| &home.meta),
+            declaration.as_ref(),
+            self.namespaces.get(name).map_or(&Meta::default(), |found| &found.meta),
         )
     }
 
     /// Every object that has been read, in the order of the types.
-    pub fn subjects<'a>(&'a self, installation: &'a Installation) -> Vec<Subject<'a>> {
-        let of_type = |type_: &'a Arc<Type>| {
+    pub fn federated_objects<'a>(&'a self, installation: &'a Installation) -> Vec<FederatedObject<'a>> {
+        let of_type = |type_: &'a Arc<EnabledType>| {
             let objects = self.objects.get(&type_.name).into_iter().flat_map(Objects::values);
-            objects.map(move |raw| self.subject(installation, type_, raw))
+            objects.map(move |raw| self.federated(installation, type_, raw))
         };
         installation.types.iter().flat_map(of_type).collect()
     }
 
     /// What the object's inventory says of the member.
-    pub fn ledger(&self, plan: &Plan<'_>, member: &str) -> InventoryState {
+    pub fn inventory_state(&self, plan: &Plan<'_>, member: &str) -> InventoryState {
         let cluster = self.clusters.get(&Key::new(None, member));
         plan.inventory
             .state_of(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
     }
 
-    pub fn subject<'a>(&'a self, installation: &'a Installation, type_: &'a Type, raw: &'a RawObject) -> Subject<'a> {
+    pub fn federated<'a>(
+        &'a self,
+        installation: &'a Installation,
+        type_: &'a EnabledType,
+        raw: &'a RawObject,
+    ) -> FederatedObject<'a> {
         let (key, mut object) = (raw.meta.key(), raw.decode(HostObject::decode));
         let mut status = object.status();
-        match self.tombstones.get(&(type_.name.clone(), key.clone())) {
+        match self.tombstones.get(&type_.id(&key)) {
             Some(stored) if stored.object.resource_version == raw.meta.resource_version && raw.meta.is_deleting() => {
                 object = stored.host_object();
             }
@@ -217,14 +233,14 @@ impl Declared {
             }
             _ => {}
         }
-        Subject {
+        FederatedObject {
             type_,
             raw,
             status,
             is_unselected: self.knows_policies && self.policy_of(type_, &raw.meta).is_none(),
             object,
             target: type_.rules(),
-            namespace: self.surroundings(installation, type_, &key),
+            namespace: self.namespace_state(installation, type_, &key),
             preference: self
                 .preferences
                 .get(&key)
@@ -237,16 +253,24 @@ impl Declared {
     }
 
     /// The policy that releases the object.
-    pub fn policy_of(&self, type_: &Type, object: &Meta) -> Option<&RawObject> {
+    pub fn policy_of(&self, type_: &EnabledType, object: &Meta) -> Option<&RawObject> {
         let namespace = object.namespace.as_deref().filter(|_| type_.target.is_namespaced())?;
-        let near = self.policies.iter().filter(|(key, _)| key.namespace() == Some(namespace));
-        let policies = near.map(|(key, raw)| (key.clone(), Arc::new(raw.decode(Policy::decode)))).collect();
-        let (key, _) = by_age(&policies, namespace).into_iter().find(|(_, policy)| policy.selects(&object.labels))?;
-        self.policies.get(key)
+        let in_namespace = self.policies.iter().filter(|(key, _)| key.namespace() == Some(namespace));
+        let policies = in_namespace.map(|(key, raw)| (key.clone(), Arc::new(raw.decode(Policy::decode)))).collect();
+        self.policies.get(selecting_policy(&policies, namespace, &object.labels)?)
     }
 }
 
-impl Subject<'_> {
+/// The key of the RolloutPolicy that selects an object with these labels. Of several, the oldest wins.
+pub fn selecting_policy<'a>(
+    policies: &'a BTreeMap<Key, Arc<Policy>>,
+    namespace: &'a str,
+    labels: &BTreeMap<String, String>,
+) -> Option<&'a Key> {
+    by_age(policies, namespace).into_iter().find(|(_, policy)| policy.selects(labels)).map(|(key, _)| key)
+}
+
+impl FederatedObject<'_> {
     /// The world with no rollout in it, in which every member gets the declared spec.
     pub fn world(&self) -> World<'_> {
         let schedule = self.preference.as_ref().map(|preference| &preference.claim);

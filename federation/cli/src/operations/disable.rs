@@ -19,16 +19,14 @@ use serde_json::json;
 use super::deploy::rights::revoke_type;
 use crate::{
     client::{Client, ObjectRef, PartialObject, if_allowed, is_missing, resource_of, status_code, wait_for},
-    fleet::types::configs::{
-        NOT_FEDERATED, config_ref, configs, definition_ref, full_name, is_federated, settings_ref,
-    },
+    fleet::types::configs::{NOT_FEDERATED, config_ref, configs, crd_ref, full_name, is_federated, settings_ref},
 };
 
 const WRITES_AT_ONCE: usize = 16;
-const REMOVAL_LIMIT: Duration = Duration::from_secs(90);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// An installation from which types are leaving, and what else on the host depends on them.
-pub struct Retirement<'a> {
+pub struct TypeRemoval<'a> {
     host: &'a Client,
     namespace: &'a str,
     pub settings: Option<KubeFedConfig>,
@@ -39,8 +37,8 @@ pub struct Retirement<'a> {
     installations: Option<Vec<KubeFedConfig>>,
 }
 
-impl<'a> Retirement<'a> {
-    pub async fn survey(host: &'a Client, namespace: &'a str, leaves: impl Fn(&str) -> bool) -> Result<Self> {
+impl<'a> TypeRemoval<'a> {
+    pub async fn read(host: &'a Client, namespace: &'a str, leaves: impl Fn(&str) -> bool) -> Result<Self> {
         let settings = host.get(&settings_ref(namespace)).await?;
         let everywhere = if_allowed(tokio::try_join!(configs(host, None), host.list_valid::<KubeFedConfig>(None)))?;
         let (all, installations) = match everywhere {
@@ -58,9 +56,12 @@ impl<'a> Retirement<'a> {
         let Some(installations) = &self.installations else {
             return Some("this context may not look for other installations".into());
         };
-        let homes =
+        let namespaces =
             installations.iter().map(ResourceExt::namespace).chain(self.staying.iter().map(ResourceExt::namespace));
-        homes.flatten().find(|home| home != self.namespace).map(|home| format!("there is an installation in {home}"))
+        namespaces
+            .flatten()
+            .find(|namespace| namespace != self.namespace)
+            .map(|namespace| format!("there is an installation in {namespace}"))
     }
 
     /// Why the CRD of a federated type must stay, if it must.
@@ -69,7 +70,7 @@ impl<'a> Retirement<'a> {
             return Ok(Some(reason));
         }
         // Deleting a stranger's CRD would delete its objects.
-        let stored = self.host.get(&definition_ref(&federated.qualified_name())).await?;
+        let stored = self.host.get(&crd_ref(&federated.qualified_name())).await?;
         Ok(stored.is_some_and(|stored| !is_federated(&stored)).then(|| NOT_FEDERATED.into()))
     }
 
@@ -86,10 +87,11 @@ impl<'a> Retirement<'a> {
 
     fn is_synced_by_others(&self, federated: &ApiResource, object: &PartialObject) -> bool {
         self.users(federated).filter(|config| config.spec.propagation.is_enabled()).any(|config| {
-            let home = &config.metadata.namespace;
+            let namespace = &config.metadata.namespace;
             let mut installations = self.installations.iter().flatten().chain(&self.settings);
-            *home == object.metadata.namespace
-                || installations.any(|found| found.metadata.namespace == *home && found.spec.scope == Scope::Cluster)
+            *namespace == object.metadata.namespace
+                || installations
+                    .any(|found| found.metadata.namespace == *namespace && found.spec.scope == Scope::Cluster)
         })
     }
 
@@ -114,36 +116,39 @@ impl<'a> Retirement<'a> {
     }
 
     /// Takes our finalizer off the objects that no other installation syncs, so that nothing waits for a manager.
-    pub async fn release(&self, federated: &ApiResource) -> Result<()> {
+    pub async fn remove_finalizers(&self, federated: &ApiResource) -> Result<()> {
         let confined = self.settings.as_ref().is_some_and(|settings| settings.spec.scope == Scope::Namespaced);
         if self.host.report.is_dry_run() || (confined && !federated.is_namespaced()) {
             return Ok(());
         }
-        let sweep = async || Ok(self.sweep(federated, confined.then_some(self.namespace)).await?.then_some(()));
-        wait_for(REMOVAL_LIMIT, sweep).await?.with_context(|| {
+        let is_done = async || {
+            Ok(self.remove_finalizers_once(federated, confined.then_some(self.namespace)).await?.then_some(()))
+        };
+        wait_for(REMOVAL_TIMEOUT, is_done).await?.with_context(|| {
             let name = federated.qualified_name();
             format!("the finalizers of {name} keep coming back: stop the manager, and run the command again")
         })
     }
 
     /// Returns whether there was nothing to do.
-    async fn sweep(&self, federated: &ApiResource, namespace: Option<&str>) -> Result<bool> {
-        let mut held: Vec<PartialObject> = self.host.list(&resource_of(federated), namespace).await?;
-        held.retain(|object| has_finalizer(object, SYNC_FINALIZER) && !self.is_synced_by_others(federated, object));
-        let release = async |object: &PartialObject| {
+    async fn remove_finalizers_once(&self, federated: &ApiResource, namespace: Option<&str>) -> Result<bool> {
+        let mut finalized: Vec<PartialObject> = self.host.list(&resource_of(federated), namespace).await?;
+        finalized
+            .retain(|object| has_finalizer(object, SYNC_FINALIZER) && !self.is_synced_by_others(federated, object));
+        let remove_finalizers = async |object: &PartialObject| {
             let address = ObjectRef::new(federated, object.metadata.namespace.as_deref(), object.name());
             remove_finalizer(self.host, &address, object, SYNC_FINALIZER).await
         };
-        stream::iter(&held).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, release).await?;
-        Ok(held.is_empty())
+        stream::iter(&finalized).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, remove_finalizers).await?;
+        Ok(finalized.is_empty())
     }
 
     /// Deletes a CRD, and with it every object of the type. Returns whether there was one.
-    pub async fn remove_definition(&self, definition: &ApiResource) -> Result<bool> {
-        let object = definition_ref(&definition.qualified_name());
+    pub async fn remove_crd(&self, definition: &ApiResource) -> Result<bool> {
+        let object = crd_ref(&definition.qualified_name());
         let Some(found) = self.host.get::<PartialObject>(&object).await? else { return Ok(false) };
         self.host.delete(&object, found.uid()).await?;
-        self.wait_until_gone(&object, async |_| self.sweep(definition, None).await.map(drop)).await?;
+        self.wait_until_gone(&object, async |_| self.remove_finalizers_once(definition, None).await.map(drop)).await?;
         Ok(true)
     }
 
@@ -161,18 +166,18 @@ impl<'a> Retirement<'a> {
     async fn wait_until_gone(
         &self,
         object: &ObjectRef,
-        help: impl AsyncFn(&PartialObject) -> Result<()>,
+        unblock: impl AsyncFn(&PartialObject) -> Result<()>,
     ) -> Result<()> {
         if self.host.report.is_dry_run() {
             return Ok(());
         }
         let is_gone = async || match self.host.get::<PartialObject>(object).await? {
-            Some(found) if found.metadata.deletion_timestamp.is_some() => help(&found).await.map(|()| None),
+            Some(found) if found.metadata.deletion_timestamp.is_some() => unblock(&found).await.map(|()| None),
             _ => Ok(Some(())),
         };
-        wait_for(REMOVAL_LIMIT, is_gone).await?.with_context(|| {
+        wait_for(REMOVAL_TIMEOUT, is_gone).await?.with_context(|| {
             format!(
-                "{object} is still being deleted after {REMOVAL_LIMIT:?}\nLook for other controllers' finalizers on it \
+                "{object} is still being deleted after {REMOVAL_TIMEOUT:?}\nLook for other controllers' finalizers on it \
                  or on its objects, and run the command again."
             )
         })

@@ -16,36 +16,44 @@ use super::deploy::rights::grant_type;
 use crate::{
     client::{
         Client,
-        discovery::{Catalog, Served},
+        discovery::{Discovery, ServedType},
         if_allowed, status_code, wait_for,
     },
     fleet::types::{
-        configs::{config_ref, definition_ref, full_name, settings_ref, visible_configs},
+        configs::{config_ref, crd_ref, full_name, settings_ref, visible_configs},
         federated_api::FederatedApi,
         replicas::has_replicas,
     },
     terminal::output::{self, inert},
 };
 
-const SERVING_LIMIT: Duration = Duration::from_secs(30);
+const SERVING_TIMEOUT: Duration = Duration::from_secs(30);
 const OTHER_GROUP: &str = "Give this type a group of its own with `federation enable --federated-group`.";
 
-pub async fn describe(host: &Client, catalog: &Catalog, target: &Served, api: FederatedApi) -> Result<FederatedType> {
+pub async fn describe(
+    host: &Client,
+    discovery: &Discovery,
+    target: &ServedType,
+    api: FederatedApi,
+) -> Result<FederatedType> {
     if let Some(verb) = ["create", "list", "watch", "patch", "delete"].into_iter().find(|verb| !target.allows(verb)) {
         bail!("{} cannot be federated, because its API has no {verb}", target.resource.qualified_name());
     }
     let mut described = api.federate(&target.resource);
     let federated = &described.config.spec.federated_type;
     // A server refuses a whole CRD for one short name that its group has already.
-    let is_free =
-        |short: &&String| !neighbours(catalog, federated).any(|other| other.short_names.contains(&format!("f{short}")));
+    let is_free = |short: &&String| {
+        !others_in_group(discovery, federated).any(|other| other.short_names.contains(&format!("f{short}")))
+    };
     described.target_short_names = target.short_names.iter().filter(is_free).cloned().collect();
     described.has_replicas = has_replicas(host, &target.resource).await?;
     Ok(described)
 }
 
-fn neighbours<'c>(catalog: &'c Catalog, of: &'c ApiResource) -> impl Iterator<Item = &'c Served> {
-    catalog.preferred().filter(|other| other.resource.group == of.group && other.resource.plural_name != of.plural_name)
+fn others_in_group<'c>(discovery: &'c Discovery, of: &'c ApiResource) -> impl Iterator<Item = &'c ServedType> {
+    discovery
+        .preferred()
+        .filter(|other| other.resource.group == of.group && other.resource.plural_name != of.plural_name)
 }
 
 /// The CRD, marked with its target, so that a type of the same name cannot take it once the type config is gone.
@@ -55,7 +63,7 @@ pub fn definition(described: &FederatedType) -> Value {
     json!(definition)
 }
 
-pub async fn enable(host: &Client, namespace: &str, catalog: &Catalog, types: &[FederatedType]) -> Result<()> {
+pub async fn enable(host: &Client, namespace: &str, discovery: &Discovery, types: &[FederatedType]) -> Result<()> {
     let Some(settings) = host.get::<KubeFedConfig>(&settings_ref(namespace)).await? else {
         bail!(
             "federation is not installed in namespace {namespace} of context {:?}\nRun `federation install` there, or \
@@ -68,7 +76,7 @@ pub async fn enable(host: &Client, namespace: &str, catalog: &Catalog, types: &[
         let name = format!("{namespace}/{}", described.config.name_any());
         configs.iter().find(|config| full_name(config) == name)
     };
-    let mut were_defined = Vec::new();
+    let mut crd_states = Vec::new();
     for described in types {
         let spec = &described.config.spec;
         if settings.spec.scope == Scope::Namespaced && spec.federated_scope() == Scope::Cluster {
@@ -79,13 +87,17 @@ pub async fn enable(host: &Client, namespace: &str, catalog: &Catalog, types: &[
             );
         }
         check_config(&described.config, own_config(described))?;
-        check_rivals(&described.config, configs.iter().chain(types.iter().map(|other| &other.config)), catalog)?;
-        were_defined.push(check_definition(host, catalog, &described.config, own_config(described).is_some()).await?);
+        check_name_conflicts(
+            &described.config,
+            configs.iter().chain(types.iter().map(|other| &other.config)),
+            discovery,
+        )?;
+        crd_states.push(check_crd(host, discovery, &described.config, own_config(described)).await?);
     }
 
-    for (described, was_defined) in types.iter().zip(were_defined) {
+    for (described, crd) in types.iter().zip(crd_states) {
         grant_type(host, namespace, settings.spec.scope, &described.config.spec).await?;
-        write_definition(host, described, was_defined).await?;
+        write_crd(host, described, crd).await?;
         let (name, spec) = (described.config.name_any(), &described.config.spec);
         let object = config_ref(namespace, &name);
         // A merge, so that the status settings stay.
@@ -115,10 +127,10 @@ fn check_config(wanted: &FederatedTypeConfig, existing: Option<&FederatedTypeCon
     Ok(())
 }
 
-fn check_rivals<'c>(
+fn check_name_conflicts<'c>(
     wanted: &FederatedTypeConfig,
     configs: impl Iterator<Item = &'c FederatedTypeConfig>,
-    catalog: &Catalog,
+    discovery: &Discovery,
 ) -> Result<()> {
     let federated = &wanted.spec.federated_type;
     let clashes = |other: &ApiResource| {
@@ -127,36 +139,45 @@ fn check_rivals<'c>(
     let defaults = default_types();
     let configs: Vec<_> = configs.collect();
     let mut configs = configs.into_iter().chain(defaults.iter().map(|default| &default.config));
-    let rival = configs.find(|other| other.name_any() != wanted.name_any() && clashes(&other.spec.federated_type));
-    let rival = rival.map(ResourceExt::name_any).or_else(|| {
-        neighbours(catalog, federated)
+    let owner = configs.find(|other| other.name_any() != wanted.name_any() && clashes(&other.spec.federated_type));
+    let owner = owner.map(ResourceExt::name_any).or_else(|| {
+        others_in_group(discovery, federated)
             .find(|other| clashes(&other.resource))
             .map(|other| other.resource.qualified_name())
     });
-    match rival {
-        Some(rival) => bail!("{} in {} already belongs to {rival}\n{OTHER_GROUP}", federated.kind, federated.group),
+    match owner {
+        Some(owner) => bail!("{} in {} already belongs to {owner}\n{OTHER_GROUP}", federated.kind, federated.group),
         None => Ok(()),
     }
 }
 
-/// Returns whether the CRD exists.
-async fn check_definition(
+/// Whether the CRD of a federated type is there before `enable` writes it.
+#[derive(Clone, Copy, PartialEq)]
+enum CrdState {
+    Absent,
+    Present,
+}
+
+/// Checks that an existing CRD is this type's to update. `own_config` is the type's config, if it is enabled already.
+async fn check_crd(
     host: &Client,
-    catalog: &Catalog,
+    discovery: &Discovery,
     wanted: &FederatedTypeConfig,
-    is_enabled: bool,
-) -> Result<bool> {
+    own_config: Option<&FederatedTypeConfig>,
+) -> Result<CrdState> {
     let federated = &wanted.spec.federated_type;
-    let object = definition_ref(&federated.qualified_name());
+    let object = crd_ref(&federated.qualified_name());
     let Some(readable) = if_allowed(host.get::<CustomResourceDefinition>(&object).await)? else {
-        return Ok(catalog.find(&object.name, Some(&federated.version)).is_ok());
+        return Ok(discovery
+            .find(&object.name, Some(&federated.version))
+            .map_or(CrdState::Absent, |_| CrdState::Present));
     };
-    let Some(existing) = readable else { return Ok(false) };
+    let Some(existing) = readable else { return Ok(CrdState::Absent) };
     if existing.metadata.deletion_timestamp.is_some() {
         bail!("{object} is being deleted\nRun the command again when it has gone.");
     }
     let target = existing.annotations().get(TARGET_TYPE_ANNOTATION);
-    if let Some(other) = target.filter(|target| !is_enabled && **target != wanted.name_any()) {
+    if let Some(other) = target.filter(|target| own_config.is_none() && **target != wanted.name_any()) {
         bail!("{object} already belongs to {}\n{OTHER_GROUP}", inert(other));
     }
     let spec = &existing.spec;
@@ -164,15 +185,15 @@ async fn check_definition(
     if !same_shape || spec.versions.iter().any(|version| version.name != federated.version) {
         bail!("{object} exists with another kind, scope or version\n{OTHER_GROUP}");
     }
-    Ok(true)
+    Ok(CrdState::Present)
 }
 
-async fn write_definition(host: &Client, described: &FederatedType, was_defined: bool) -> Result<()> {
+async fn write_crd(host: &Client, described: &FederatedType, crd: CrdState) -> Result<()> {
     let federated = &described.config.spec.federated_type;
-    let object = definition_ref(&federated.qualified_name());
+    let object = crd_ref(&federated.qualified_name());
     match host.apply(&object, definition(described)).await {
         // Someone with rights in one namespace can use a CRD that an administrator has made.
-        Err(error) if was_defined && status_code(&error) == Some(403) => {
+        Err(error) if crd == CrdState::Present && status_code(&error) == Some(403) => {
             output::note(format_args!("{object} is used as it is, because this context may not update it"));
             return Ok(());
         }
@@ -181,11 +202,11 @@ async fn write_definition(host: &Client, described: &FederatedType, was_defined:
     if !host.report.is_dry_run() {
         // Discovery, because that is where a `kubectl apply` straight after this will look.
         let is_served =
-            async || Ok(Catalog::read(host).await?.find(&object.name, Some(&federated.version)).ok().map(drop));
-        wait_for(SERVING_LIMIT, is_served)
+            async || Ok(Discovery::read(host).await?.find(&object.name, Some(&federated.version)).ok().map(drop));
+        wait_for(SERVING_TIMEOUT, is_served)
             .await?
-            .with_context(|| format!("{object} is not served after {SERVING_LIMIT:?}: look at its status"))?;
+            .with_context(|| format!("{object} is not served after {SERVING_TIMEOUT:?}: look at its status"))?;
     }
-    let done = if was_defined { "updated" } else { "created" };
+    let done = if crd == CrdState::Present { "updated" } else { "created" };
     host.report.say(format_args!("customresourcedefinition.apiextensions.k8s.io/{} {done}", object.name))
 }

@@ -4,10 +4,10 @@ use federation_crds::core::Scope;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use serde_json::{Value, json};
 
-use crate::client::ObjectRef;
+use crate::client::{NewObject, ObjectRef};
 
 /// A role that reaches as far as `scope`, and its binding to the ServiceAccount `account` in `namespace`.
-pub fn grant(namespace: &str, account: &str, scope: Scope, name: &str, rules: &[Value]) -> [(ObjectRef, Value); 2] {
+pub fn grant(namespace: &str, account: &str, scope: Scope, name: &str, rules: &[Value]) -> [NewObject; 2] {
     let (role, binding) = match scope {
         Scope::Cluster => {
             (ObjectRef::cluster_scoped::<ClusterRole>(name), ObjectRef::cluster_scoped::<ClusterRoleBinding>(name))
@@ -20,5 +20,5 @@ pub fn grant(namespace: &str, account: &str, scope: Scope, name: &str, rules: &[
         "roleRef": {"apiGroup": role.resource.group, "kind": role.kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
     });
-    [(role, json!({"rules": rules})), (binding, bound)]
+    [role.with(json!({"rules": rules})), binding.with(bound)]
 }

@@ -2,5 +2,6 @@
 //! control the terminal.
 
 pub mod output;
+pub mod prompt;
 pub mod screen;
 pub mod suggest;

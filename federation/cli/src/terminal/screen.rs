@@ -11,7 +11,7 @@ use federation_plan::status::{DisplayStatus, Level};
 use super::output::{inert, write_result};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Tone {
+pub enum Style {
     Plain,
     Strong,
     Good,
@@ -19,18 +19,18 @@ pub enum Tone {
     Bad,
 }
 
-pub struct Cell(pub String, pub Tone);
+pub struct Cell(pub String, pub Style);
 
 impl<Text: Into<String>> From<Text> for Cell {
     fn from(text: Text) -> Self {
-        Self(text.into(), Tone::Plain)
+        Self(text.into(), Style::Plain)
     }
 }
 
-impl From<&DisplayStatus> for Tone {
-    fn from(standing: &DisplayStatus) -> Self {
-        match standing.level {
-            Level::Ok if standing.is_not_judged() => Self::Plain,
+impl From<&DisplayStatus> for Style {
+    fn from(status: &DisplayStatus) -> Self {
+        match status.level {
+            Level::Ok if status.is_not_judged() => Self::Plain,
             Level::Ok => Self::Good,
             Level::Waiting => Self::Warning,
             Level::Problem => Self::Bad,
@@ -44,13 +44,13 @@ pub fn is_terminal() -> bool {
 }
 
 /// One line, in colour if standard output takes it.
-pub fn paint(text: &str, tone: Tone) -> String {
-    let code = match tone {
-        Tone::Plain => return inert(text),
-        Tone::Strong => "1",
-        Tone::Good => "32",
-        Tone::Warning => "33",
-        Tone::Bad => "31",
+pub fn paint(text: &str, style: Style) -> String {
+    let code = match style {
+        Style::Plain => return inert(text),
+        Style::Strong => "1",
+        Style::Good => "32",
+        Style::Warning => "33",
+        Style::Bad => "31",
     };
     static HAS_COLOUR: std::sync::LazyLock<bool> =
         std::sync::LazyLock::new(|| is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
@@ -58,7 +58,7 @@ pub fn paint(text: &str, tone: Tone) -> String {
 }
 
 pub fn heading<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Cell> {
-    names.into_iter().map(|name| Cell(name.into(), Tone::Strong)).collect()
+    names.into_iter().map(|name| Cell(name.into(), Style::Strong)).collect()
 }
 
 /// One line for each row, with the columns aligned.

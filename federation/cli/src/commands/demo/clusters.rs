@@ -1,7 +1,17 @@
 //! The names and labels of the demo's clusters.
 
 pub const HOST: &str = "host";
-/// Each member's name, and its labels `region` and `env`.
-pub const MEMBERS: [(&str, &str, &str); 3] =
-    [("member1", "europe", "staging"), ("member2", "europe", "prod"), ("member3", "asia", "prod")];
-pub const PULL_MEMBER: &str = MEMBERS[2].0;
+pub const MEMBERS: [DemoMember; 3] = [
+    DemoMember { name: "member1", region: "europe", env: "staging" },
+    DemoMember { name: "member2", region: "europe", env: "prod" },
+    DemoMember { name: "member3", region: "asia", env: "prod" },
+];
+/// The member that is joined in pull mode, if the agent is installed.
+pub const PULL_MEMBER: &str = MEMBERS[2].name;
+
+/// A member's name, and the values of its two labels.
+pub struct DemoMember {
+    pub name: &'static str,
+    pub region: &'static str,
+    pub env: &'static str,
+}

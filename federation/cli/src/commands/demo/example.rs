@@ -15,7 +15,7 @@ use kube::{
 };
 use serde_json::json;
 
-use super::clusters::{HOST, MEMBERS};
+use super::clusters::{DemoMember, HOST, MEMBERS};
 use crate::{
     args::global::CONTEXT_FLAG,
     client::{Client, ObjectRef, Report, wait_for},
@@ -25,7 +25,7 @@ use crate::{
 const MANIFESTS: &str = include_str!("../../../../../config/examples/hello.yaml");
 /// The name of the example's namespace, and of each object in it.
 const NAME: &str = "hello";
-const DELIVERY_LIMIT: Duration = Duration::from_secs(90);
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Declares the example on the host, and returns a table of what the members then hold.
 pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
@@ -42,12 +42,12 @@ pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
 
     let mut table = format!("A ConfigMap and a Deployment, both {NAME}/{NAME}, as read back from the members:\n\n");
     writeln!(table, "  {:9}{:28}{:10}GREETING", "MEMBER", "LABELS", "REPLICAS")?;
-    for (name, region, env) in MEMBERS {
+    for DemoMember { name, region, env } in MEMBERS {
         let member = connect(name).await?;
         let (replicas, greeting) =
-            wait_for(DELIVERY_LIMIT, async || read_back(&member).await).await?.with_context(|| {
+            wait_for(DELIVERY_TIMEOUT, async || read_back(&member).await).await?.with_context(|| {
                 format!(
-                    "the example did not reach {name} within {DELIVERY_LIMIT:?}: run with -v 2 for the manager's log"
+                    "the example did not reach {name} within {DELIVERY_TIMEOUT:?}: run with -v 2 for the manager's log"
                 )
             })?;
         writeln!(table, "  {name:9}{:28}{replicas:<10}{}", format!("region={region},env={env}"), inert(&greeting))?;

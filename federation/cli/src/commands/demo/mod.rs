@@ -17,7 +17,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use self::{
     agent::Agent,
-    clusters::{HOST, MEMBERS, PULL_MEMBER},
+    clusters::{DemoMember, HOST, MEMBERS, PULL_MEMBER},
     folder::Folder,
 };
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
     operations::{
         install::{self, InstallSettings},
         join::{
-            pull::{self, Pull},
+            pull::{self, PullSettings},
             push,
             settings::JoinOptions,
         },
@@ -38,7 +38,7 @@ use crate::{
 };
 
 const MANAGER_FLAGS: [&str; 2] = ["--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
-const STOP_LIMIT: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -79,13 +79,13 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         outcome = present(&fleet, agent.as_ref(), &folder, global) => return outcome,
     }
     output::note("Stopping.");
-    timeout(STOP_LIMIT, manager).await.context("the manager did not stop in time")?.context("the manager failed")
+    timeout(STOP_TIMEOUT, manager).await.context("the manager did not stop in time")?.context("the manager failed")
 }
 
 async fn start_fleet(global: &Global) -> Result<Fleet> {
     let programs = spawn_blocking(Programs::locate).await??;
     output::note("Starting four Kubernetes control planes: a host and three members.");
-    let names = [HOST].into_iter().chain(MEMBERS.map(|(name, ..)| name));
+    let names = [HOST].into_iter().chain(MEMBERS.map(|member| member.name));
     let planes = try_join_all(names.map(|name| ControlPlane::start(&programs, name, None))).await?;
     let file: kube::config::Kubeconfig =
         serde_json::from_value(federation_sandbox::kubeconfig(planes.iter().map(ControlPlane::access)))?;
@@ -105,18 +105,22 @@ async fn start_fleet(global: &Global) -> Result<Fleet> {
 async fn join_members(kubeconfig: &Kubeconfig, agent: Option<&Agent>, global: &Global) -> Result<()> {
     let (report, settings) = (Report::default(), JoinOptions::default());
     let host = Host::open(kubeconfig, global, &report).await?;
-    let joins = MEMBERS.map(async |(name, region, env)| {
+    let joins = MEMBERS.map(async |DemoMember { name, region, env }| {
         let member = MemberOptions { name: name.into(), cluster_context: None, host_cluster_name: None };
         match agent.filter(|_| name == PULL_MEMBER) {
             Some(agent) => {
                 output::note(format_args!("{name} is in pull mode: its agent calls the manager."));
-                let pull = Pull { manager_address: agent.manager_address.to_string(), proxy_url: None, workload: None };
+                let pull = PullSettings {
+                    manager_address: agent.manager_address.to_string(),
+                    proxy_url: None,
+                    workload: None,
+                };
                 pull::join(&host, kubeconfig, &member, &settings, &pull).await?;
             }
             None => push::join(&host, kubeconfig, &member, &settings).await?,
         }
         let labels = json!({"metadata": {"labels": {"region": region, "env": env}}});
-        host.cluster.merge(&host.member_ref(name), labels).await
+        host.client.merge(&host.member_ref(name), labels).await
     });
     try_join_all(joins).await.map(drop)
 }

@@ -12,7 +12,7 @@ use crate::{
     client::Report,
     fleet::{
         connection::ConnectionOptions,
-        diff::{comparison, proposal::Proposal},
+        diff::{comparison::Comparer, proposal::Proposal},
         host,
         installation::Installation,
     },
@@ -28,7 +28,7 @@ pub struct Options {
     #[arg(short, long, value_parser = dns_label)]
     namespace: Option<String>,
     #[command(flatten)]
-    reach: ConnectionOptions,
+    connection: ConnectionOptions,
     /// Print the changes in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -51,15 +51,19 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
             Proposal::of_files(installation, documents, namespace).await?
         }
     };
-    let outcome = comparison::compare(installation, &proposal, &kubeconfig, &options.reach, None).await?;
+    let comparison = Comparer { installation, kubeconfig: &kubeconfig, options: &options.connection }
+        .compare(&proposal, None)
+        .await?;
     match options.output {
-        Some(format) => format.print(&outcome)?,
-        None => screen::show(&text::lines(&outcome))?,
+        Some(format) => format.print(&comparison)?,
+        None => screen::show(&text::lines(&comparison))?,
     }
-    if !outcome.is_complete() {
+    if !comparison.is_complete() {
         bail!("the comparison is not complete");
     }
     Ok(ExitCode::from(u8::from(
-        !outcome.changes.is_empty() || outcome.wrong_copies() > 0 || outcome.nowhere.iter().any(|object| object.is_new),
+        !comparison.changes.is_empty()
+            || comparison.stale_copies() > 0
+            || comparison.nowhere.iter().any(|object| object.is_new),
     )))
 }

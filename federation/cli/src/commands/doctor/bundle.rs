@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{finding::Finding, input::Patient};
+use super::{finding::Finding, input::CheckInput};
 use crate::{
     client::{ListFilter, PartialObject},
     fleet::overview::Overview,
@@ -33,11 +33,11 @@ const LOG_LINES: u32 = 5000;
 
 pub(super) async fn write(
     path: &Path,
-    patient: &Patient<'_>,
+    input: &CheckInput<'_>,
     findings: &[Finding],
     overview: Option<&Overview>,
 ) -> Result<()> {
-    let (host, installation) = (patient.host, patient.installation);
+    let (host, installation) = (input.host, input.installation);
     let (system, scope) = (Some(&*installation.namespace), installation.confined_to());
     let mut lists = vec![
         (Resource::of::<KubeFedConfig>(), system, &WHOLE[..]),

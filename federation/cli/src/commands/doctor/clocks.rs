@@ -5,13 +5,13 @@ use federation_manager::reading::LOCK_NAME;
 use federation_runtime::pki::{Seconds, now};
 use k8s_openapi::api::coordination::v1::Lease;
 
-use super::{finding::Finding, input::Patient};
+use super::{finding::Finding, input::CheckInput};
 use crate::{client::ObjectRef, fleet::lease::Renewal};
 
 /// Well above the time that a request takes, and well below the five minutes by which certificates are backdated.
 const TOLERANCE: Seconds = 60;
 
-pub(super) async fn check(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn check(CheckInput { host, installation, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let server_time = host.server_time().await.context("the host's API server does not tell its time")?;
     let mut findings = Vec::from_iter(compare("this machine", now() - server_time));
     let lease = host.get::<Lease>(&ObjectRef::namespaced::<Lease>(&installation.namespace, LOCK_NAME)).await?;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use federation_runtime::Request;
 
-use super::{finding::Finding, input::Patient};
+use super::{finding::Finding, input::CheckInput};
 use crate::fleet::overview::Overview;
 
 const TRANSFORMATIONS: &str = "apiserver_storage_transformation_operations_total{";
@@ -31,7 +31,7 @@ fn encryption_of(resource: &str, metrics: &str) -> Encryption {
 }
 
 pub(super) async fn check(
-    Patient { installation, .. }: &Patient<'_>,
+    CheckInput { installation, .. }: &CheckInput<'_>,
     overview: Option<&Overview>,
 ) -> Result<Vec<Finding>> {
     let Some(secrets) = installation.types.iter().find(|it| it.rules().has_secret_values()) else {

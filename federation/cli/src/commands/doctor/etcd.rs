@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::ServiceAccount;
 use serde_json::{Value, json};
 
-use super::{finding::Finding, input::Patient};
+use super::{finding::Finding, input::CheckInput};
 use crate::client::ObjectRef;
 
 const OUT_OF_SPACE: &str = "database space exceeded";
@@ -12,7 +12,7 @@ const OUT_OF_SPACE: &str = "database space exceeded";
 ///
 /// This asks to create a ServiceAccount that every namespace has. A sound host answers that it exists and stores nothing,
 /// while etcd checks its quota before it looks at the name.
-pub(super) async fn lack_of_space(Patient { host, installation, .. }: &Patient<'_>) -> Option<Finding> {
+pub(super) async fn check_quota(CheckInput { host, installation, .. }: &CheckInput<'_>) -> Option<Finding> {
     let account = ObjectRef::namespaced::<ServiceAccount>(&installation.namespace, "default");
     let refusal = host.send::<Value>(account.create_request("federation-doctor", json!({}))).await.err()?;
     refusal.to_string().contains(OUT_OF_SPACE).then(|| {

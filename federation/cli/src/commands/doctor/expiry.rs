@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use federation_crds::core::ClusterCondition;
 use federation_deliver::Credentials;
 use federation_manager::{Owned, reading::identity};
 use federation_plan::fleet::credentials::ExpiryState;
@@ -12,13 +11,16 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::{finding::Finding, input::Patient};
-use crate::client::{ObjectRef, if_allowed};
+use super::{finding::Finding, input::CheckInput};
+use crate::{
+    client::{ObjectRef, if_allowed},
+    fleet::conditions,
+};
 
 const DAY: Seconds = 86_400;
 
 /// Each is renewed long before its end, so one that is near it shows that renewal fails.
-fn judge(what: &str, left: Seconds, margin: Seconds, remedy: &str) -> Option<Finding> {
+fn check_expiry(what: &str, left: Seconds, margin: Seconds, remedy: &str) -> Option<Finding> {
     match left {
         ..=0 => Some(Finding::failure(format!("{what} has expired"), remedy)),
         _ if left < margin => Some(Finding::warning(format!("{what} expires in {} minutes", left / 60), remedy)),
@@ -26,7 +28,7 @@ fn judge(what: &str, left: Seconds, margin: Seconds, remedy: &str) -> Option<Fin
     }
 }
 
-pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn check(input @ CheckInput { host, installation, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let (mut findings, mut is_whole) = (Vec::new(), true);
     let mut read = async |name: &str| {
         let found =
@@ -44,10 +46,10 @@ pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient
                 return Some(Finding::warning(format!("the certificate in Secret {name} is not valid yet"), remedy));
             }
             let margin = (certificate.expires - certificate.made()) / 10;
-            judge(&format!("the certificate in Secret {name}"), certificate.expires - now(), margin, remedy)
+            check_expiry(&format!("the certificate in Secret {name}"), certificate.expires - now(), margin, remedy)
         }));
     }
-    for cluster in patient.clusters()? {
+    for cluster in input.clusters()? {
         let name = cluster.name_any();
         if cluster.spec.is_pull() {
             let agent =
@@ -56,7 +58,7 @@ pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient
                 format!("let its agent connect; once it has expired, run `federation join {name} --pull` again");
             let margin = if cluster.is_ready() { 0 } else { 3 * DAY };
             findings.extend(agent.and_then(|end| {
-                judge(&format!("the certificate of {name}'s agent"), end.0.as_second() - now(), margin, &remedy)
+                check_expiry(&format!("the certificate of {name}'s agent"), end.0.as_second() - now(), margin, &remedy)
             }));
             continue;
         }
@@ -64,9 +66,9 @@ pub(super) async fn check(patient @ Patient { host, installation, .. }: &Patient
         let term = secret.and_then(|secret| Credentials::from_secret(&secret).ok()?.term());
         let time = Duration::from_secs(now().try_into().unwrap_or(0));
         let remedy = format!("have a manager reach it, or run `federation join {name}` again");
-        let reported = cluster.condition(ClusterCondition::CREDENTIALS_EXPIRING).filter(|it| it.status == "True");
+        let reported = conditions::expiring_credentials(cluster);
         findings.extend(match term.filter(|term| ExpiryState::of(*term, time, false).needs_attention()) {
-            Some(term) => judge(
+            Some(term) => check_expiry(
                 &format!("the token of {name}"),
                 term.validity.left(time).as_secs().try_into()?,
                 Seconds::MAX,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     client::is_transient,
-    terminal::screen::{Cell, Tone, table},
+    terminal::screen::{Cell, Style, table},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -51,7 +51,7 @@ impl Finding {
 }
 
 /// A check that has found nothing says so, and one that could not be made says why.
-pub(super) fn conclude(check: &'static str, outcome: Result<Vec<Finding>>, all_well: &str) -> Vec<Finding> {
+pub(super) fn findings_of(check: &'static str, outcome: Result<Vec<Finding>>, all_well: &str) -> Vec<Finding> {
     let findings = match outcome {
         Ok(none) if none.is_empty() => vec![Finding { severity: Severity::Ok, ..Finding::skipped(all_well) }],
         Ok(findings) => findings,
@@ -62,13 +62,13 @@ pub(super) fn conclude(check: &'static str, outcome: Result<Vec<Finding>>, all_w
 
 pub(super) fn lines(findings: &[Finding]) -> Vec<String> {
     table(findings.iter().flat_map(|Finding { check, severity, message, remedy }| {
-        let (word, tone) = match severity {
-            Severity::Ok => ("ok", Tone::Good),
-            Severity::Skipped => ("skipped", Tone::Plain),
-            Severity::Warning => ("WARNING", Tone::Warning),
-            Severity::Failure => ("FAILURE", Tone::Bad),
+        let (word, style) = match severity {
+            Severity::Ok => ("ok", Style::Good),
+            Severity::Skipped => ("skipped", Style::Plain),
+            Severity::Warning => ("WARNING", Style::Warning),
+            Severity::Failure => ("FAILURE", Style::Bad),
         };
         let remedy = remedy.as_ref().map(|remedy| ["".into(), "".into(), format!("Remedy: {remedy}").into()]);
-        [[Cell(word.into(), tone), (*check).into(), message.as_str().into()]].into_iter().chain(remedy)
+        [[Cell(word.into(), style), (*check).into(), message.as_str().into()]].into_iter().chain(remedy)
     }))
 }

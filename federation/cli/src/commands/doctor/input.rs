@@ -6,7 +6,7 @@ use federation_crds::core::{KubeFedCluster, KubeFedConfigStatus};
 use crate::{client::Client, fleet::installation::Installation};
 
 /// What every check starts from.
-pub struct Patient<'a> {
+pub struct CheckInput<'a> {
     pub host: &'a Client,
     pub installation: &'a Installation,
     /// As the leader last wrote it.
@@ -15,7 +15,7 @@ pub struct Patient<'a> {
     pub clusters: Option<Vec<KubeFedCluster>>,
 }
 
-impl Patient<'_> {
+impl CheckInput<'_> {
     pub fn clusters(&self) -> Result<&[KubeFedCluster]> {
         self.clusters.as_deref().ok_or_else(|| anyhow::anyhow!("you may not list the KubeFedClusters"))
     }

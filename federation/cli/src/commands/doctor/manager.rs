@@ -3,17 +3,20 @@
 use anyhow::Result;
 use federation_crds::{core::ControllerState, rollout::RolloutPolicy};
 use federation_manager::{Owned, reading::LOCK_NAME};
-use federation_runtime::controller::conditions::some_of;
+use federation_runtime::{ApiError, controller::conditions::some_of};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::{apps::v1::Deployment, authorization::v1::SubjectAccessReview};
+use k8s_openapi::api::{
+    admissionregistration::v1::ValidatingWebhookConfiguration, apps::v1::Deployment,
+    authorization::v1::SubjectAccessReview,
+};
 use serde_json::{Value, json};
 
-use super::{etcd, finding::Finding, input::Patient};
+use super::{etcd, finding::Finding, input::CheckInput};
 use crate::{
-    client::{ObjectRef, PartialObject},
+    client::ObjectRef,
     fleet::leader::Leader,
     operations::deploy::{
-        ownership::{Maker, runs_manager},
+        ownership::{Installer, runs_manager},
         rights::needs_of_manager,
     },
 };
@@ -24,19 +27,19 @@ fn logs(namespace: &str) -> String {
     format!("`kubectl -n {namespace} logs deployment/{LOCK_NAME}`")
 }
 
-pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn rights(CheckInput { host, installation, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let namespace = &installation.namespace;
     let Some(deployment) = host.get::<Value>(&ObjectRef::namespaced::<Deployment>(namespace, LOCK_NAME)).await? else {
         return Ok(vec![Finding::skipped(format!(
             "there is no Deployment {LOCK_NAME}, so the manager's account is unknown"
         ))]);
     };
-    let remedy = match Maker::of(&serde_json::from_value(deployment["metadata"].clone())?, namespace) {
-        Maker::Command => "restore its roles with `federation install`",
-        Maker::Chart => "restore its roles with `helm upgrade`",
-        Maker::Stranger if runs_manager(&deployment) => "grant it the rights in the chart's base/rights.yaml",
+    let remedy = match Installer::of(&serde_json::from_value(deployment["metadata"].clone())?, namespace) {
+        Installer::Command => "restore its roles with `federation install`",
+        Installer::Chart => "restore its roles with `helm upgrade`",
+        Installer::Other if runs_manager(&deployment) => "grant it the rights in the chart's base/rights.yaml",
         // KubeFed's has the same name.
-        Maker::Stranger => {
+        Installer::Other => {
             return Ok(vec![Finding::skipped(format!(
                 "the Deployment {LOCK_NAME} runs another program, such as KubeFed, so the manager's account is unknown"
             ))]);
@@ -64,7 +67,9 @@ pub(super) async fn rights(Patient { host, installation, .. }: &Patient<'_>) -> 
     Ok(Vec::from_iter((!lacking.is_empty()).then_some(finding)))
 }
 
-pub(super) async fn leader(patient @ Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn leader(
+    input @ CheckInput { host, installation, status, .. }: &CheckInput<'_>,
+) -> Result<Vec<Finding>> {
     let namespace = &installation.namespace;
     match Leader::read(host, namespace).await? {
         Leader::Manager => {}
@@ -80,7 +85,7 @@ pub(super) async fn leader(patient @ Patient { host, installation, status, .. }:
             let message = format!("no manager leads{since}; nothing is delivered, and every status may be out of date");
             let remedy =
                 format!("start one, or read {}. One with --leader-elect=false holds no Lease", logs(namespace));
-            return Ok(vec![etcd::lack_of_space(patient).await.unwrap_or_else(|| Finding::failure(message, remedy))]);
+            return Ok(vec![etcd::check_quota(input).await.unwrap_or_else(|| Finding::failure(message, remedy))]);
         }
     }
     if status.conditions.is_empty() {
@@ -109,7 +114,7 @@ pub(super) async fn leader(patient @ Patient { host, installation, status, .. }:
 }
 
 /// Its failure policy is `Ignore`, so only a refusal shows that it is reached. This one is of a dry run.
-pub(super) async fn webhook(Patient { host, installation, status, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn webhook(CheckInput { host, installation, status, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let switched_off =
         status.controllers.iter().find(|it| it.name == "webhook" && it.state == ControllerState::NotRunning);
     if let Some(controller) = switched_off {
@@ -119,17 +124,19 @@ pub(super) async fn webhook(Patient { host, installation, status, .. }: &Patient
         ))]);
     }
     let configuration = ObjectRef::from(Owned::webhooks(&installation.namespace));
-    if host.get::<PartialObject>(&configuration).await?.is_none() {
+    let Some(stored) = host.get::<ValidatingWebhookConfiguration>(&configuration).await? else {
         let remedy = format!("a leader with --listen makes it; read {}", logs(&installation.namespace));
         return Ok(vec![Finding::warning(
             format!("there is no {configuration}, so mistakes show only in status"),
             remedy,
         )]);
-    }
+    };
+    let names_our_webhook =
+        |refusal: &ApiError| stored.webhooks.iter().flatten().any(|it| refusal.to_string().contains(&it.name));
     let trial = ObjectRef::namespaced::<RolloutPolicy>(&installation.namespace, "doctor-trial");
     let faulty = json!({"spec": {"selector": {"matchLabels": {"not a key": ""}}}});
     match host.send::<Value>(trial.create_request("federation-doctor", faulty).dry_run()).await {
-        Err(refusal) if refusal.to_string().contains(".admission.kubefed.io") => Ok(Vec::new()),
+        Err(refusal) if names_our_webhook(&refusal) => Ok(Vec::new()),
         Err(error) => Err(host.error("try it with a dry run", &error)),
         Ok(_) => Ok(vec![Finding::failure(
             "the API server does not reach it: a faulty object passed a dry run",

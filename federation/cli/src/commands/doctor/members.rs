@@ -1,40 +1,39 @@
 //! The members: whether they answer, what they serve and hold, and their versions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
-use federation_crds::core::ClusterCondition;
+use anyhow::{Context, Result, ensure};
 use federation_manager::BUILD;
-use federation_runtime::{Key, controller::conditions::some_of};
+use federation_runtime::controller::conditions::some_of;
 use kube::ResourceExt;
 
-use super::{finding::Finding, input::Patient, objects};
+use super::{finding::Finding, input::CheckInput, objects};
 use crate::fleet::{
-    copies::Stock,
+    conditions,
+    copies::{FleetCopies, TypeCopies},
     installation::Installation,
-    overview::{Overview, Source},
+    overview::{HostList, Overview},
 };
 
 /// More minor versions than this apart, and templates that one server takes may not suit the other.
 const KUBERNETES_SKEW: u32 = 3;
 
-pub(super) fn reachability(patient: &Patient<'_>, stock: &Stock) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    for cluster in patient.clusters()? {
+pub(super) fn reachability(input: &CheckInput<'_>, copies: &FleetCopies) -> Result<Vec<Finding>> {
+    let (mut findings, unreachable) = (Vec::new(), copies.unreachable());
+    for cluster in input.clusters()? {
         let name = cluster.name_any();
-        let report =
-            cluster.condition(ClusterCondition::READY).or(cluster.status.as_ref().and_then(|it| it.conditions.first()));
+        let report = conditions::readiness(cluster);
         if !cluster.is_ready() {
             let cause = report.and_then(|it| it.message.as_deref()).unwrap_or("no manager has reported on it");
-            let way = if cluster.spec.is_pull() {
+            let place = if cluster.spec.is_pull() {
                 "its agent's pod and log"
             } else {
                 "the way from the host to its API server"
             };
             let remedy =
-                format!("check {way}; if the cluster is gone for good, run `federation unjoin {name} --force`");
+                format!("check {place}; if the cluster is gone for good, run `federation unjoin {name} --force`");
             findings.push(Finding::failure(format!("{name} is not ready: {cause}"), remedy));
-        } else if let Some(Err(cause)) = stock.get(&name) {
+        } else if let Some(cause) = unreachable.get(&*name) {
             let remedy = format!("to check its types and strays, add a context named {name} to your kubeconfig");
             findings.push(Finding::warning(
                 format!("{name} is reported ready, but cannot be asked from here: {cause}"),
@@ -43,32 +42,32 @@ pub(super) fn reachability(patient: &Patient<'_>, stock: &Stock) -> Result<Vec<F
         }
     }
     let none = || Finding::warning("there is no member", "add one with `federation join`");
-    findings.extend(patient.clusters()?.is_empty().then(none));
+    findings.extend(input.clusters()?.is_empty().then(none));
     Ok(findings)
 }
 
-fn answers(stock: &Stock) -> Result<impl Iterator<Item = (&String, &String, &Option<BTreeSet<Key>>)>> {
-    anyhow::ensure!(stock.values().any(Result::is_ok), "no member could be asked");
-    Ok(stock.iter().flat_map(|(member, types)| types.iter().flatten().map(move |(type_, keys)| (member, type_, keys))))
+fn answers(copies: &FleetCopies) -> Result<impl Iterator<Item = TypeCopies<'_>>> {
+    ensure!(copies.has_answers(), "no member could be asked");
+    Ok(copies.answers())
 }
 
 /// Says so if some members, or some objects, are missing from a check that compares the two.
-fn gaps(stock: &Stock, overview: &Overview) -> Vec<Finding> {
-    let silent = some_of(stock.iter().filter(|(_, holdings)| holdings.is_err()).map(|(member, _)| member));
-    let members = (!silent.is_empty()).then(|| Finding::skipped(format!("these could not be asked: {silent}")));
-    members.into_iter().chain(objects::gap(overview)).collect()
+fn omissions(copies: &FleetCopies, overview: &Overview) -> Vec<Finding> {
+    let unreachable = some_of(copies.unreachable().into_keys());
+    let members =
+        (!unreachable.is_empty()).then(|| Finding::skipped(format!("these could not be asked: {unreachable}")));
+    members.into_iter().chain(objects::omission(overview)).collect()
 }
 
 /// A type that a member lacks matters only if an object of it is placed there.
-pub(super) fn served_types(stock: &Stock, overview: Option<&Overview>) -> Result<Vec<Finding>> {
+pub(super) fn served_types(copies: &FleetCopies, overview: Option<&Overview>) -> Result<Vec<Finding>> {
     let overview = overview.context("the federated objects cannot be listed")?;
-    let is_placed = |member: &String, type_: &String| {
+    let is_placed = |member: &str, type_: &str| {
         overview.rows().any(|row| row.type_name == *type_ && row.clusters.iter().any(|copy| copy.name == *member))
     };
     let mut lacking = BTreeMap::<_, Vec<_>>::new();
-    for (member, type_, _) in answers(stock)?.filter(|(member, type_, keys)| keys.is_none() && is_placed(member, type_))
-    {
-        lacking.entry(type_).or_default().push(member);
+    for answer in answers(copies)?.filter(|it| it.keys.is_none() && is_placed(it.member, it.type_name)) {
+        lacking.entry(answer.type_name).or_default().push(answer.member);
     }
     let finding = |(type_, members): (_, Vec<_>)| {
         Finding::warning(
@@ -76,16 +75,20 @@ pub(super) fn served_types(stock: &Stock, overview: Option<&Overview>) -> Result
             "install its CRD there, or place no such object there",
         )
     };
-    Ok(lacking.into_iter().map(finding).chain(gaps(stock, overview)).collect())
+    Ok(lacking.into_iter().map(finding).chain(omissions(copies, overview)).collect())
 }
 
-pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Option<&Overview>) -> Result<Vec<Finding>> {
+pub(super) fn strays(
+    installation: &Installation,
+    copies: &FleetCopies,
+    overview: Option<&Overview>,
+) -> Result<Vec<Finding>> {
     installation.require_settings()?;
     let overview = overview.context("the federated objects cannot be listed")?;
     let mut strays = Vec::new();
-    for (member, type_name, keys) in answers(stock)? {
-        let listed = overview.sources.iter().find_map(|(source, within)| match source {
-            Source::Objects(type_) if type_.name == *type_name => Some((type_, within.as_deref())),
+    for TypeCopies { member, type_name, keys } in answers(copies)? {
+        let listed = overview.lists.iter().find_map(|read| match &read.list {
+            HostList::Objects(type_) if type_.name == *type_name => Some((type_, read.namespace.as_deref())),
             _ => None,
         });
         let Some((type_, within)) = listed else { continue };
@@ -104,15 +107,15 @@ pub(super) fn strays(installation: &Installation, stock: &Stock, overview: Optio
     let message = format!("these copies have no federated object, and are kept: {}", some_of(&strays));
     let found =
         (!strays.is_empty()).then(|| Finding::warning(message, "declare each again, or delete it in the member"));
-    Ok(found.into_iter().chain(gaps(stock, overview)).collect())
+    Ok(found.into_iter().chain(omissions(copies, overview)).collect())
 }
 
 fn minor(version: &str) -> Option<u32> {
     version.split('.').nth(1)?.trim_end_matches('+').parse().ok()
 }
 
-pub(super) fn skew(patient: &Patient<'_>) -> Result<Vec<Finding>> {
-    let version = |name: &str| patient.status.versions.iter().find(|it| it.name == name).map(|it| &*it.version);
+pub(super) fn skew(input: &CheckInput<'_>) -> Result<Vec<Finding>> {
+    let version = |name: &str| input.status.versions.iter().find(|it| it.name == name).map(|it| &*it.version);
     let manager =
         version("manager").context("the manager's version is not in the KubeFedConfig, or you may not read that")?;
     let mut findings = Vec::new();
@@ -124,7 +127,7 @@ pub(super) fn skew(patient: &Patient<'_>) -> Result<Vec<Finding>> {
         ));
     }
     let (mut agents, mut servers) = (Vec::new(), Vec::new());
-    for (name, status) in patient.clusters()?.iter().filter_map(|it| Some((it.name_any(), it.status.as_ref()?))) {
+    for (name, status) in input.clusters()?.iter().filter_map(|it| Some((it.name_any(), it.status.as_ref()?))) {
         let agent = status.agent.as_ref().and_then(|agent| agent.version.as_deref());
         agents.extend(agent.filter(|agent| *agent != manager).map(|agent| format!("{name} ({agent})")));
         let is_far = |its: &&str| {

@@ -21,17 +21,19 @@ use federation_runtime::{config::kubeconfig::Kubeconfig, controller::conditions:
 use serde_json::json;
 
 use self::{
-    finding::{Finding, Severity, conclude},
-    input::Patient,
+    finding::{Finding, Severity, findings_of},
+    input::CheckInput,
 };
 use crate::{
     args::global::Global,
     client::{Report, if_allowed},
     fleet::{
         connection::{self, ConnectionOptions},
-        copies, host,
+        copies::{CopyFilter, FleetCopies},
+        diff::comparison::Comparer,
+        host,
         installation::Installation,
-        overview::{Overview, Scope},
+        overview::{Overview, Selection},
         types::configs,
     },
     terminal::{
@@ -49,7 +51,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
     #[command(flatten)]
-    reach: ConnectionOptions,
+    connection: ConnectionOptions,
     /// Print the findings in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -62,61 +64,69 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let config =
         if_allowed(host.get::<KubeFedConfig>(&configs::settings_ref(&installation.namespace)).await)?.flatten();
     let clusters = if_allowed(host.list_valid(Some(&installation.namespace)).await)?;
-    let patient =
-        &Patient { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
+    let input =
+        &CheckInput { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
 
     // Copies before objects, so that the copy of a new object cannot pass for a stray.
-    let ways =
-        connection::find(installation, &kubeconfig, &options.reach, patient.clusters.as_deref().unwrap_or_default())
-            .await;
-    let stock = &copies::take(installation, &installation.types, None, &ways).await;
-    let scope = Scope { namespace: None, only: None, home: host.default_namespace().into() };
-    let overview = Overview::read(installation, &scope).await;
+    let connections = connection::connect_all(
+        installation,
+        &kubeconfig,
+        &options.connection,
+        input.clusters.as_deref().unwrap_or_default(),
+    )
+    .await;
+    let copies = &FleetCopies::read(installation, &connections, &installation.types, None, CopyFilter::All).await;
+    let selection = Selection { namespace: None, only: None, context_namespace: host.default_namespace().into() };
+    let overview = Overview::read(installation, &selection).await;
     let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
         Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))
     };
     let (crds, rights, leader, webhook, expiry, clocks, types, encryption) = tokio::join!(
-        types::crds(patient),
-        manager::rights(patient),
-        manager::leader(patient),
-        manager::webhook(patient),
-        expiry::check(patient),
-        clocks::check(patient),
-        types::type_configs(patient),
-        encryption::check(patient, overview.as_ref().ok()),
+        types::crds(input),
+        manager::rights(input),
+        manager::leader(input),
+        manager::webhook(input),
+        expiry::check(input),
+        clocks::check(input),
+        types::type_configs(input),
+        encryption::check(input, overview.as_ref().ok()),
     );
     let findings = [
-        conclude("crds", crds, "every CRD is served, with the fields of this release"),
-        conclude("types", types, "every enabled type is being synced"),
-        conclude("rights", rights, "the manager's account has what it needs"),
-        conclude("leader", leader, "a manager leads, and reports no fault"),
-        conclude("webhook", webhook, "the API server reaches it"),
-        conclude("expiry", expiry, "no certificate or token is about to expire"),
-        conclude("clocks", clocks, "the leader and this machine agree with the host's API server"),
-        conclude("encryption", encryption, "the host encrypts FederatedSecrets at rest, or else no Secret either"),
-        conclude("members", members::reachability(patient, stock), "every member is ready, and answers"),
-        conclude(
+        findings_of("crds", crds, "every CRD is served, with the fields of this release"),
+        findings_of("types", types, "every enabled type is being synced"),
+        findings_of("rights", rights, "the manager's account has what it needs"),
+        findings_of("leader", leader, "a manager leads, and reports no fault"),
+        findings_of("webhook", webhook, "the API server reaches it"),
+        findings_of("expiry", expiry, "no certificate or token is about to expire"),
+        findings_of("clocks", clocks, "the leader and this machine agree with the host's API server"),
+        findings_of("encryption", encryption, "the host encrypts FederatedSecrets at rest, or else no Secret either"),
+        findings_of("members", members::reachability(input, copies), "every member is ready, and answers"),
+        findings_of(
             "served",
-            members::served_types(stock, overview.as_ref().ok()),
+            members::served_types(copies, overview.as_ref().ok()),
             "every member serves the types of its objects",
         ),
-        conclude(
+        findings_of(
             "versions",
-            members::skew(patient),
+            members::skew(input),
             "the command, the manager, the agents and Kubernetes fit each other",
         ),
-        conclude(
+        findings_of(
             "strays",
-            members::strays(installation, stock, overview.as_ref().ok()),
+            members::strays(installation, copies, overview.as_ref().ok()),
             "every copy has its federated object",
         ),
-        conclude(
+        findings_of(
             "copies",
-            stale_fields::check(installation, &kubeconfig, &options.reach, &ways).await,
+            stale_fields::check(
+                &Comparer { installation, kubeconfig: &kubeconfig, options: &options.connection },
+                &connections,
+            )
+            .await,
             "no earlier release has left a field in one",
         ),
-        conclude("deletions", of_objects(objects::stuck_deletions), "none is stuck"),
-        conclude("objects", of_objects(objects::troubles), "none has a problem, and nothing is held"),
+        findings_of("deletions", of_objects(objects::stuck_deletions), "none is stuck"),
+        findings_of("objects", of_objects(objects::problems), "none has a problem, and nothing is held"),
     ]
     .concat();
     match options.output {
@@ -124,7 +134,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         None => screen::show(&finding::lines(&findings))?,
     }
     if let Some(path) = &options.bundle {
-        bundle::write(path, patient, &findings, overview.as_ref().ok()).await?;
+        bundle::write(path, input, &findings, overview.as_ref().ok()).await?;
         output::note(format_args!(
             "Wrote {}. It names your clusters and objects, so read it before you share it.",
             path.display()

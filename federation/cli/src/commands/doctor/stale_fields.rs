@@ -3,36 +3,31 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use federation_runtime::{config::kubeconfig::Kubeconfig, controller::conditions::some_of};
+use federation_runtime::controller::conditions::some_of;
 
 use super::finding::Finding;
 use crate::fleet::{
-    connection::{ConnectionOptions, Ways},
-    copies,
-    diff::{comparison::compare_copies, extras::CopiesWithExtras},
-    installation::Installation,
+    connection::MemberConnections,
+    copies::{CopyFilter, FleetCopies},
+    diff::{comparison::Comparer, extras::CopiesWithExtras, proposal::Proposal},
 };
 
-pub(super) async fn check(
-    installation: &Installation,
-    kubeconfig: &Kubeconfig,
-    reach: &ConnectionOptions,
-    ways: &Ways,
-) -> Result<Vec<Finding>> {
-    let unchecked = copies::take_unchecked(installation, ways).await;
-    let mut unasked: BTreeSet<_> =
-        unchecked.iter().filter(|(_, it)| it.is_err()).map(|(name, _)| name.clone()).collect();
+pub(super) async fn check(comparer: &Comparer<'_>, connections: &MemberConnections) -> Result<Vec<Finding>> {
+    let installation = comparer.installation;
+    let unchecked =
+        FleetCopies::read(installation, connections, &installation.types, None, CopyFilter::Unchecked).await;
+    let mut unreachable: BTreeSet<_> = unchecked.unreachable().into_keys().map(String::from).collect();
     let mut found = Vec::new();
-    if unchecked.values().flatten().flat_map(|holdings| holdings.values().flatten()).any(|keys| !keys.is_empty()) {
-        let outcome = compare_copies(installation, kubeconfig, reach, &unchecked).await?;
-        unasked.extend(outcome.unasked.iter().map(|member| member.cluster.to_string()));
-        found = outcome.extra_fields;
+    if unchecked.answers().any(|answer| answer.keys.as_ref().is_some_and(|keys| !keys.is_empty())) {
+        let comparison = comparer.compare(&Proposal::of_host(installation, None).await?, Some(&unchecked)).await?;
+        unreachable.extend(comparison.unasked.iter().map(|member| member.cluster.to_string()));
+        found = comparison.extra_fields;
     }
     let titles = |is_wanted: fn(&CopiesWithExtras) -> bool| {
         let titles = some_of(found.iter().filter(|copies| is_wanted(copies)).map(CopiesWithExtras::title));
         (!titles.is_empty()).then_some(titles)
     };
-    let wrong = titles(CopiesWithExtras::are_wrong).map(|titles| {
+    let stale = titles(CopiesWithExtras::have_stale_fields).map(|titles| {
         let remedy = "`federation diff` names the fields; any edit of the template removes them, and may restart pods";
         Finding::failure(format!("these keep fields of an earlier template: {titles}"), remedy)
     });
@@ -40,7 +35,8 @@ pub(super) async fn check(
         let remedy = "`federation diff` names the fields; if one should go, delete it in the member";
         Finding::warning(format!("these were adopted, and may keep fields of an earlier template: {titles}"), remedy)
     });
-    let unasked = (!unasked.is_empty())
-        .then(|| Finding::skipped(format!("these do not answer, or their agents are too old: {}", some_of(&unasked))));
-    Ok([wrong, doubtful, unasked].into_iter().flatten().collect())
+    let unreachable = (!unreachable.is_empty()).then(|| {
+        Finding::skipped(format!("these do not answer, or their agents are too old: {}", some_of(&unreachable)))
+    });
+    Ok([stale, doubtful, unreachable].into_iter().flatten().collect())
 }

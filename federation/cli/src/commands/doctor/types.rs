@@ -9,27 +9,30 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{finding::Finding, input::Patient};
+use super::{finding::Finding, input::CheckInput};
 use crate::{
-    client::{discovery::Catalog, if_allowed},
-    fleet::types::configs::{self, definition_ref},
+    client::{discovery::Discovery, if_allowed},
+    fleet::{
+        conditions,
+        types::configs::{self, crd_ref, is_in_use},
+    },
 };
 
 const INSTALL: &str =
     "run this release's `federation install --no-workload`, or `federation enable` for a type of your own";
 
-pub(super) async fn crds(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn crds(CheckInput { host, installation, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let of_types = installation.types.iter().map(|each| {
         let mut federated = FederatedType::for_target(each.target.clone());
         federated.config.spec.federated_type = each.federated.clone();
         federated.definition()
     });
-    let catalog = Catalog::read(host).await?;
-    let is_served =
-        |ours: &CustomResourceDefinition| catalog.preferred().any(|it| it.resource.qualified_name() == ours.name_any());
+    let discovery = Discovery::read(host).await?;
+    let is_served = |ours: &CustomResourceDefinition| {
+        discovery.preferred().any(|it| it.resource.qualified_name() == ours.name_any())
+    };
     let (served, missing): (Vec<_>, Vec<_>) = fixed_definitions().chain(of_types).partition(is_served);
-    let read =
-        async |ours: &CustomResourceDefinition| if_allowed(host.get::<Value>(&definition_ref(&ours.name_any())).await);
+    let read = async |ours: &CustomResourceDefinition| if_allowed(host.get::<Value>(&crd_ref(&ours.name_any())).await);
     let stored = try_join_all(served.iter().map(read)).await?;
     let mut findings = Vec::new();
     if !missing.is_empty() {
@@ -51,11 +54,11 @@ pub(super) async fn crds(Patient { host, installation, .. }: &Patient<'_>) -> Re
     Ok(findings)
 }
 
-pub(super) async fn type_configs(Patient { host, installation, .. }: &Patient<'_>) -> Result<Vec<Finding>> {
+pub(super) async fn type_configs(CheckInput { host, installation, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let mut unreported = Vec::new();
-    let trouble = |config: &FederatedTypeConfig| {
-        let mut conditions = config.status.iter().flat_map(|status| &status.conditions);
-        let Some(ready) = conditions.find(|it| it.type_ == "Ready") else {
+    let failure_of = |config: &FederatedTypeConfig| {
+        let Some(ready) = config.status.as_ref().and_then(|status| conditions::find(&status.conditions, "Ready"))
+        else {
             unreported.push(config.name_any());
             return None;
         };
@@ -63,13 +66,9 @@ pub(super) async fn type_configs(Patient { host, installation, .. }: &Patient<'_
         let remedy = format!("mend that, or stop federating it with `federation disable {}`", config.name_any());
         Some(Finding::failure(format!("{}: {}", config.name_any(), ready.message), remedy))
     };
-    // An installation of one namespace has the same default configs, and uses none that is cluster-scoped.
-    let is_in_use = |config: &&FederatedTypeConfig| {
-        config.spec.propagation.is_enabled()
-            && (installation.confined_to().is_none() || config.spec.target_type.is_namespaced())
-    };
+    let is_used = |config: &&FederatedTypeConfig| is_in_use(&config.spec, installation.settings.scope);
     let configs = configs::configs(host, Some(&installation.namespace)).await?;
-    let mut findings: Vec<_> = configs.iter().filter(is_in_use).filter_map(trouble).collect();
+    let mut findings: Vec<_> = configs.iter().filter(is_used).filter_map(failure_of).collect();
     if !unreported.is_empty() {
         findings.push(Finding::skipped(format!("no manager has reported on {}", some_of(&unreported))));
     }

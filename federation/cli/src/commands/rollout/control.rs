@@ -11,7 +11,7 @@ use federation_plan::rollout::{Requests, address, previous_good, promotion};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::policy::{self, Named};
+use super::policy::{self, PolicyName};
 use crate::{
     args::global::Global,
     client::{Action, Report, ReportOptions, wait_for},
@@ -19,18 +19,18 @@ use crate::{
 };
 
 /// Long enough for another manager to take over.
-const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    named: Named,
+    policy_name: PolicyName,
     #[command(flatten)]
     report: ReportOptions,
 }
 
 #[derive(Clone, Copy)]
-pub enum Steering {
+pub enum Verb {
     Promote,
     Pause,
     Resume,
@@ -54,15 +54,15 @@ enum Effect {
     },
 }
 
-pub async fn run(steering: Steering, options: Options, global: &Global) -> Result<()> {
+pub async fn run(verb: Verb, options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
-    let object = options.named.on(&host);
+    let object = options.policy_name.on(&host);
     let (policy, before) = policy::read(&host, &object).await?;
-    let Request { annotation, value, effect, summary } = request(steering, &policy, &before)?;
-    let is_news = policy.annotations().get(annotation) != value.as_ref();
+    let Request { annotation, value, effect, summary } = request(verb, &policy, &before)?;
+    let is_change = policy.annotations().get(annotation) != value.as_ref();
     host.merge_unreported(&object, json!({"metadata": {"annotations": {annotation: value}}})).await?;
-    report.record(host.name(), &object, if is_news { Action::Configured } else { Action::Unchanged });
+    report.record(host.name(), &object, if is_change { Action::Configured } else { Action::Unchanged });
     if !report.is_dry_run() {
         let has_acted = |now: &Status| match effect {
             Effect::None => true,
@@ -72,7 +72,8 @@ pub async fn run(steering: Steering, options: Options, global: &Global) -> Resul
             }
             Effect::NewRun { .. } => now.run != before.run,
         };
-        let after = wait_for(ANSWER_LIMIT, async || Ok(Some(policy::read(&host, &object).await?.1).filter(has_acted)));
+        let after =
+            wait_for(MANAGER_TIMEOUT, async || Ok(Some(policy::read(&host, &object).await?.1).filter(has_acted)));
         let after = after.await?.context("no manager has answered; the request stands, and the next one acts on it")?;
         if let Effect::NewRun { revision } = effect
             && after.latest_revision != before.latest_revision
@@ -89,15 +90,15 @@ pub async fn run(steering: Steering, options: Options, global: &Global) -> Resul
     report.finish(&summary)
 }
 
-fn request(steering: Steering, policy: &RolloutPolicy, status: &Status) -> Result<Request> {
+fn request(verb: Verb, policy: &RolloutPolicy, status: &Status) -> Result<Request> {
     let uid = policy.uid().unwrap_or_default();
     let is_paused = Requests::read(policy.annotations(), &uid, status.run).paused;
-    let to_this_run = |subject: &str| Some(address(&uid, status.run, subject));
-    let standing = if status.message.is_empty() { "no manager has seen the policy yet" } else { &status.message };
-    let (annotation, value, effect, summary) = match steering {
-        Steering::Promote => {
+    let to_this_run = |target: &str| Some(address(&uid, status.run, target));
+    let state = if status.message.is_empty() { "no manager has seen the policy yet" } else { &status.message };
+    let (annotation, value, effect, summary) = match verb {
+        Verb::Promote => {
             let stage = status.stage.as_deref().filter(|_| status.phase == Some(Phase::AwaitingApproval));
-            let stage = stage.with_context(|| format!("no stage waits for approval: {standing}"))?;
+            let stage = stage.with_context(|| format!("no stage waits for approval: {state}"))?;
             let summary = match status.open_stages.iter().any(|open| open == stage) {
                 true => format!("Revision {} goes on, although stage {stage} has not proven it.", status.revision),
                 false => format!("Stage {stage} gets revision {}.", status.revision),
@@ -105,27 +106,27 @@ fn request(steering: Steering, policy: &RolloutPolicy, status: &Status) -> Resul
             let value = to_this_run(&promotion(status, stage));
             (PROMOTE_ANNOTATION, value, Effect::LeavesPhase(Phase::AwaitingApproval), summary)
         }
-        Steering::Pause => {
+        Verb::Pause => {
             let summary = "No further member is updated until `federation rollout resume`.";
             (PAUSED_ANNOTATION, Some("true".into()), Effect::None, summary.into())
         }
-        Steering::Resume if is_paused => {
-            let summary = match is_set_back(status) {
+        Verb::Resume if is_paused => {
+            let summary = match is_rolled_back(status) {
                 true => "The pause is over. Resume once more to release the declared revision again.",
                 false => "The pause is over.",
             };
             (PAUSED_ANNOTATION, None, Effect::LeavesPhase(Phase::Paused), summary.into())
         }
-        Steering::Undo(Some(asked)) if asked == status.latest_revision && asked != status.revision => {
+        Verb::Undo(Some(asked)) if asked == status.latest_revision && asked != status.revision => {
             bail!("revision {asked} is the declared one; `federation rollout resume` releases it again")
         }
-        Steering::Resume if is_set_back(status) => {
+        Verb::Resume if is_rolled_back(status) => {
             let revision = status.latest_revision;
             let summary = format!("Revision {revision} is being released again.");
             (RETRY_ANNOTATION, to_this_run(&revision.to_string()), Effect::NewRun { revision }, summary)
         }
-        Steering::Resume => (PAUSED_ANNOTATION, None, Effect::None, format!("There is nothing to resume: {standing}")),
-        Steering::Undo(asked) => {
+        Verb::Resume => (PAUSED_ANNOTATION, None, Effect::None, format!("There is nothing to resume: {state}")),
+        Verb::Undo(asked) => {
             let revision = undo_target(status, asked)?;
             let waits = if is_paused && revision != status.stable_revision { " once the pause is over" } else { "" };
             let summary = format!(
@@ -139,14 +140,14 @@ fn request(steering: Steering, policy: &RolloutPolicy, status: &Status) -> Resul
     Ok(Request { annotation, value, effect, summary })
 }
 
-fn is_set_back(status: &Status) -> bool {
+fn is_rolled_back(status: &Status) -> bool {
     status.failure.is_some() || status.revision != status.latest_revision
 }
 
 fn undo_target(status: &Status, asked: Option<i64>) -> Result<i64> {
     const SEE: &str = "see `federation rollout history`";
     let revision = asked.or_else(|| previous_good(status));
-    let already = if is_set_back(status) { "members have been turned back already, and " } else { "" };
+    let already = if is_rolled_back(status) { "members have been turned back already, and " } else { "" };
     let revision = revision
         .with_context(|| format!("{already}no other good revision before {} is stored; {SEE}", status.revision))?;
     let is_stored = revision == status.stable_revision || status.revisions.iter().any(|it| it.number == revision);

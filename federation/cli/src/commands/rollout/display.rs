@@ -16,18 +16,18 @@ const MEMBERS_SHOWN: usize = 10;
 const MESSAGE_WIDTH: usize = 80;
 
 #[derive(Default)]
-pub struct Display {
+pub struct ProgressView {
     shown: Vec<String>,
 }
 
-impl Display {
+impl ProgressView {
     pub fn show(&mut self, spec: &RolloutPolicySpec, status: &Status) -> Result<()> {
         if !is_terminal() {
             let lines = log(status);
             let before = std::mem::replace(&mut self.shown, lines);
             return self.shown.iter().filter(|line| !before.contains(line)).try_for_each(output::print);
         }
-        let lines = picture(spec, status);
+        let lines = frame(spec, status);
         if lines != self.shown {
             let erase = if self.shown.is_empty() { String::new() } else { format!("\x1b[{}F\x1b[J", self.shown.len()) };
             // Wrapping is off meanwhile, so that each line is one row.
@@ -42,17 +42,17 @@ fn headline(status: &Status) -> String {
     inert(&format!("{}: {}", status.phase.map_or("Pending".into(), |phase| format!("{phase:?}")), status.message))
 }
 
-fn standing(member: &MemberProgress) -> String {
+fn describe(member: &MemberProgress) -> String {
     let cause = member.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
     format!("{:?} at revision {}{cause}", member.state, member.revision)
 }
 
 fn log(status: &Status) -> Vec<String> {
-    let line = |member: &MemberProgress| inert(&format!("  {} ({}): {}", member.name, member.stage, standing(member)));
+    let line = |member: &MemberProgress| inert(&format!("  {} ({}): {}", member.name, member.stage, describe(member)));
     status.clusters.iter().map(line).chain([headline(status)]).collect()
 }
 
-fn picture(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
+fn frame(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
     let stages = spec.stages.iter().map(|stage| &*stage.name).chain([LAST_STAGE]);
     let stage_row = |name: &str| {
         let states: Vec<_> = status.clusters.iter().filter(|member| member.stage == name).map(|it| it.state).collect();
@@ -65,7 +65,7 @@ fn picture(spec: &RolloutPolicySpec, status: &Status) -> Vec<String> {
         status.clusters.iter().filter(|it| !matches!(it.state, MemberState::Done | MemberState::Waiting)).collect();
     notable.sort_by_key(|member| member.state != MemberState::Failed);
     lines.extend(table(
-        notable.iter().take(MEMBERS_SHOWN).map(|member| [format!("  {}", member.name), standing(member)]),
+        notable.iter().take(MEMBERS_SHOWN).map(|member| [format!("  {}", member.name), describe(member)]),
     ));
     lines.extend(notable.len().checked_sub(MEMBERS_SHOWN + 1).map(|more| format!("  and {} more", more + 1)));
     lines.extend(textwrap::wrap(&headline(status), MESSAGE_WIDTH).into_iter().map(Into::into));
@@ -79,7 +79,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_picture_has_a_bar_for_each_stage_and_names_who_is_not_at_rest() {
+    fn a_frame_has_a_bar_for_each_stage_and_names_the_members_that_are_busy() {
         let stage = |name| json!({"name": name, "clusterSelector": {}});
         let spec = json!({"stages": [stage("canary"), stage("empty"), stage("prod")]});
         let status = json!({"phase": "Progressing", "message": "releasing revision 2", "clusters": [
@@ -96,6 +96,6 @@ mod tests {
             r"  c   Updating at revision 2: 0 of 1\u{1b}[2J",
             "Progressing: releasing revision 2",
         ];
-        assert_eq!(picture(&serde_json::from_value(spec).unwrap(), &serde_json::from_value(status).unwrap()), expected);
+        assert_eq!(frame(&serde_json::from_value(spec).unwrap(), &serde_json::from_value(status).unwrap()), expected);
     }
 }

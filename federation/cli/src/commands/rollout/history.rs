@@ -4,7 +4,7 @@ use anyhow::Result;
 use federation_crds::rollout::RevisionRecord;
 use serde_json::json;
 
-use super::policy::{self, Named};
+use super::policy::{self, PolicyName};
 use crate::{
     args::global::Global,
     client::Report,
@@ -18,7 +18,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    named: Named,
+    policy_name: PolicyName,
     /// Print the revisions in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -26,7 +26,7 @@ pub struct Options {
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let host = host::connect(global, &Report::default()).await?;
-    let (_, status) = policy::read(&host, &options.named.on(&host)).await?;
+    let (_, status) = policy::read(&host, &options.policy_name.on(&host)).await?;
     let holders = |record: &RevisionRecord| -> Vec<&str> {
         status.clusters.iter().filter(|member| member.revision == record.number).map(|it| &*it.name).collect()
     };

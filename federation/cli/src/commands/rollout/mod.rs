@@ -9,7 +9,7 @@ mod status;
 
 use anyhow::Result;
 
-use self::control::Steering;
+use self::control::Verb;
 use crate::args::global::Global;
 
 #[derive(clap::Subcommand)]
@@ -39,10 +39,10 @@ impl Command {
         match self {
             Self::Status(options) => status::run(options, global).await,
             Self::History(options) => history::run(options, global).await,
-            Self::Promote(options) => control::run(Steering::Promote, options, global).await,
-            Self::Pause(options) => control::run(Steering::Pause, options, global).await,
-            Self::Resume(options) => control::run(Steering::Resume, options, global).await,
-            Self::Undo { options, to_revision } => control::run(Steering::Undo(to_revision), options, global).await,
+            Self::Promote(options) => control::run(Verb::Promote, options, global).await,
+            Self::Pause(options) => control::run(Verb::Pause, options, global).await,
+            Self::Resume(options) => control::run(Verb::Resume, options, global).await,
+            Self::Undo { options, to_revision } => control::run(Verb::Undo(to_revision), options, global).await,
         }
     }
 }

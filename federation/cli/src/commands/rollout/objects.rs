@@ -18,7 +18,7 @@ use crate::client::{Client, ListFilter, PartialObject, if_allowed, is_missing};
 
 /// What keeps the objects from their members although the policy has nothing left to release.
 #[derive(Default)]
-pub struct Leftovers {
+pub struct Unfinished {
     /// The selected objects with a copy that waits for an approval.
     pub held: Vec<String>,
     /// The objects that have left the policy before their spec was through, and wait for a person.
@@ -39,26 +39,26 @@ fn resource_of(selected: &SelectedType) -> Resource {
 }
 
 /// Whether status is about the present generations of the selected objects. A type that cannot be listed passes here,
-/// and [`leftovers`] names it.
+/// and [`unfinished`] names it.
 pub async fn are_accounted_for(host: &Client, policy: &RolloutPolicy, status: &Status) -> Result<bool> {
     let Some(selector) = selector_of(policy) else { return Ok(true) };
     let (labels, namespace) = (selector.to_string(), policy.namespace().unwrap_or_default());
     let agrees = async |selected: &SelectedType| {
-        let heads = match host.select(&resource_of(selected), &namespace, ListFilter::Labels(&labels)).await {
+        let objects = match host.select(&resource_of(selected), &namespace, ListFilter::Labels(&labels)).await {
             Err(error) if is_missing(&error) => Ok(Vec::new()),
             outcome => outcome,
         };
-        anyhow::Ok(if_allowed(heads)?.is_none_or(|heads: Vec<PartialObject>| {
-            let living = heads.iter().filter(|head| head.metadata.deletion_timestamp.is_none());
-            fingerprint(living.map(|head| (head.uid(), head.metadata.generation.unwrap_or_default())))
+        anyhow::Ok(if_allowed(objects)?.is_none_or(|objects: Vec<PartialObject>| {
+            let living = objects.iter().filter(|object| object.metadata.deletion_timestamp.is_none());
+            fingerprint(living.map(|object| (object.uid(), object.metadata.generation.unwrap_or_default())))
                 == selected.digest
         }))
     };
     Ok(!try_join_all(status.selected.iter().map(agrees)).await?.contains(&false))
 }
 
-pub async fn leftovers(host: &Client, policy: &RolloutPolicy, status: &Status) -> Result<Leftovers> {
-    let mut found = Leftovers::default();
+pub async fn unfinished(host: &Client, policy: &RolloutPolicy, status: &Status) -> Result<Unfinished> {
+    let mut found = Unfinished::default();
     let Some(selector) = selector_of(policy) else { return Ok(found) };
     let (namespace, name) = (policy.namespace(), policy.name_any());
     let list = async |selected| if_allowed(host.list_raw(&resource_of(selected), namespace.as_deref()).await);

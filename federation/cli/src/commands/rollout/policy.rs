@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-pub struct Named {
+pub struct PolicyName {
     /// The name of the RolloutPolicy
     #[arg(value_parser = policy_name)]
     policy: String,
@@ -26,7 +26,7 @@ fn policy_name(text: &str) -> Result<String, &'static str> {
     )
 }
 
-impl Named {
+impl PolicyName {
     pub fn on(&self, host: &Client) -> ObjectRef {
         let namespace = self.namespace.as_deref().unwrap_or(host.default_namespace());
         ObjectRef::namespaced::<RolloutPolicy>(namespace, &self.policy)

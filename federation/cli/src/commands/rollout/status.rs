@@ -15,9 +15,9 @@ use kube::ResourceExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    display::Display,
-    objects::{self, Leftovers},
-    policy::{self, Named},
+    display::ProgressView,
+    objects::{self, Unfinished},
+    policy::{self, PolicyName},
 };
 use crate::{
     args::global::Global,
@@ -28,12 +28,12 @@ use crate::{
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
 /// A rollout may take hours, and a restart of the host's API server is not its failure.
-const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    named: Named,
+    policy_name: PolicyName,
     /// Follow until the rollout ends. With --watch=false, show how it stands now
     #[arg(short, long, switch = true)]
     watch: bool,
@@ -54,13 +54,13 @@ struct Progress {
     undo: Option<i64>,
     /// Whether status has been about the objects as they were declared, at this look or an earlier one.
     has_caught_up: bool,
-    leftovers: Leftovers,
+    unfinished: Unfinished,
 }
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let host = host::connect(global, &Report::default()).await?;
-    let object = options.named.on(&host);
-    let mut display = Display::default();
+    let object = options.policy_name.on(&host);
+    let mut display = ProgressView::default();
     let (started, mut answered) = (Instant::now(), Instant::now());
     let mut progress = Progress::read(&host, &object, None).await?;
     // Only an undo that was asked for before this command began counts as a success.
@@ -81,10 +81,10 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
             bail!("the rollout has not ended after {limit}, and goes on: {}", status.message);
         }
         if is_last {
-            if !progress.leftovers.unlisted.is_empty() {
+            if !progress.unfinished.unlisted.is_empty() {
                 output::note(format_args!(
                     "warning: you may not list {}, so neither a new edit nor a hold of those is seen",
-                    some_of(&progress.leftovers.unlisted)
+                    some_of(&progress.unfinished.unlisted)
                 ));
             }
             return Ok(());
@@ -92,7 +92,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
         sleep(POLL_PERIOD).await;
         match Progress::read(&host, &object, Some(&progress)).await {
             Ok(found) => (progress, answered) = (found, Instant::now()),
-            Err(error) if is_transient(&error) && answered.elapsed() < OUTAGE_LIMIT => {}
+            Err(error) if is_transient(&error) && answered.elapsed() < OUTAGE_TIMEOUT => {}
             Err(error) => return Err(error),
         }
     }
@@ -104,7 +104,7 @@ impl Progress {
         let (policy, mut status) = policy::read(host, object).await?;
         let uid = policy.uid().unwrap_or_default();
         let undo = run_of_undo(policy.annotations(), &uid, &status);
-        let (mut has_caught_up, mut leftovers) = (before.is_some_and(|it| it.has_caught_up), Leftovers::default());
+        let (mut has_caught_up, mut unfinished) = (before.is_some_and(|it| it.has_caught_up), Unfinished::default());
         let awaited = if status.observed_generation != policy.metadata.generation {
             Some("waiting for the manager to take in an edit".to_owned())
         } else if cannot_record_edits(&status) {
@@ -119,9 +119,9 @@ impl Progress {
         } else {
             has_caught_up = true;
             if matches!(status.phase, Some(Phase::Complete | Phase::RolledBack)) && !selects_nothing(&status) {
-                leftovers = objects::leftovers(host, &policy, &status).await?;
+                unfinished = objects::unfinished(host, &policy, &status).await?;
             }
-            let undecided = Some(&leftovers.undecided).filter(|names| !names.is_empty());
+            let undecided = Some(&unfinished.undecided).filter(|names| !names.is_empty());
             undecided.map(|names| format!("waiting for the status of what has left the policy: {}", some_of(names)))
         };
         if let Some(message) = awaited {
@@ -130,12 +130,12 @@ impl Progress {
             status.clusters.clear();
             status.conditions.clear();
         }
-        Ok(Self { policy, status, undo, has_caught_up, leftovers })
+        Ok(Self { policy, status, undo, has_caught_up, unfinished })
     }
 
     /// Fails if the rollout has ended without bringing the members what was asked for.
     fn conclude(&self, object: &ObjectRef, followed_undo: Option<i64>) -> Result<()> {
-        let Self { status, undo, leftovers: Leftovers { held, departed, .. }, .. } = self;
+        let Self { status, undo, unfinished: Unfinished { held, departed, .. }, .. } = self;
         match status.phase {
             _ if !has_ended(status) => Ok(()),
             Some(Phase::Failed) => bail!("the rollout of {object} has failed"),

@@ -10,7 +10,7 @@ use anyhow::Result;
 use federation_runtime::{Key, config::flags::Switch};
 use tokio::time::{Instant, sleep, timeout};
 
-use self::shown::Shown;
+use self::{shown::Shown, text::Length};
 use crate::{
     args::{global::Global, names::dns_label},
     client::{Report, if_allowed},
@@ -19,8 +19,8 @@ use crate::{
         installation::Installation,
         leader::Leader,
         live::Live,
-        lookup::{no_such_object, type_and_name},
-        overview::{Overview, Scope},
+        lookup::{TypeAndName, no_such_object},
+        overview::{Overview, Selection},
     },
     terminal::{
         output::{self, Format},
@@ -59,7 +59,7 @@ pub struct Options {
 
 pub async fn run(mut options: Options, global: &Global) -> Result<()> {
     if let Some(first) = options.type_name.take() {
-        let (type_name, name) = type_and_name(&first, options.name.as_deref());
+        let TypeAndName { type_name, name } = TypeAndName::of(&first, options.name.as_deref());
         (options.type_name, options.name) = (Some(type_name.into()), name.map(Into::into));
     }
     let host = host::connect(global, &Report::default()).await?;
@@ -68,11 +68,14 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         Some(name) => Some(installation.find_type(name).await?),
         None => None,
     };
-    let home = host.default_namespace().into();
+    let context_namespace = host.default_namespace().into();
     let read_leader = async || if_allowed(Leader::read(&host, global.system_namespace()).await);
     let (mut leader, mut leader_read_at) = (read_leader().await?, Instant::now());
-    let live =
-        Live::start(installation, Scope { namespace: options.namespace.clone(), only: only.clone(), home }).await?;
+    let live = Live::start(
+        installation,
+        Selection { namespace: options.namespace.clone(), only: only.clone(), context_namespace },
+    )
+    .await?;
     let mut view = live.view.subscribe();
     if let Some((type_, name)) = only.zip(options.name.as_ref()) {
         let overview = &view.borrow().overview;
@@ -80,7 +83,7 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
             return Err(no_such_object(
                 &type_,
                 &Key::new(options.namespace.as_deref(), name),
-                overview.objects.keys().map(|(key, _)| key),
+                overview.objects.keys().map(|id| &id.key),
             ));
         }
     }
@@ -96,8 +99,7 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
         loop {
             let text = {
                 let view = view.borrow_and_update();
-                options
-                    .render(&view.overview, &options.select(&view.overview, leader, view.troubles.values().next()))?
+                options.render(&view.overview, &options.select(&view.overview, leader, view.errors.values().next()))?
             };
             if text != shown {
                 let lead = match options.output {
@@ -124,8 +126,8 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
 }
 
 impl Options {
-    fn select<'a>(&self, overview: &'a Overview, leader: Option<Leader>, trouble: Option<&'a String>) -> Shown<'a> {
-        let notes = trouble.into_iter().chain(&overview.notes).map(String::as_str);
+    fn select<'a>(&self, overview: &'a Overview, leader: Option<Leader>, error: Option<&'a String>) -> Shown<'a> {
+        let notes = error.into_iter().chain(&overview.notes).map(String::as_str);
         let is_named = |name: &String| self.name.as_ref().is_none_or(|wanted| name == wanted);
         Shown {
             members: overview.members.values().collect(),
@@ -142,9 +144,10 @@ impl Options {
     fn render(&self, overview: &Overview, shown: &Shown<'_>) -> Result<String> {
         match self.output {
             Some(format) => format.render(shown),
-            None => Ok(text::lines(shown, &overview.columns(&shown.objects), self.all || self.type_name.is_some())
-                .join("\n")
-                + "\n"),
+            None => {
+                let length = if self.all || self.type_name.is_some() { Length::Full } else { Length::Abridged };
+                Ok(text::lines(shown, &overview.columns(&shown.objects), length).join("\n") + "\n")
+            }
         }
     }
 }

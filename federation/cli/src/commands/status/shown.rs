@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::fleet::{
-    holds::Listing,
-    overview::{MemberRow, ObjectRow, PreferenceRow, RolloutRow},
+    holds::HoldGroup,
+    rows::{MemberRow, ObjectRow, PreferenceRow, RolloutRow},
 };
 
 #[derive(Serialize)]
@@ -13,7 +13,7 @@ pub struct Shown<'a> {
     pub objects: Vec<&'a ObjectRow>,
     pub rollouts: Vec<&'a RolloutRow>,
     pub preferences: Vec<&'a PreferenceRow>,
-    pub holds: Vec<Listing>,
+    pub holds: Vec<HoldGroup>,
     /// Some objects may be missing, and a note says why.
     pub partial: bool,
     /// No manager keeps the statuses current.

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use federation_plan::{
-    copy::flaws::WARNING_LEAD,
-    status::{DisplayStatus, Level},
-};
+use federation_plan::status::{DisplayStatus, Level};
 use federation_runtime::controller::conditions::some_of;
 
 use super::{check::is_at_rest, shown::Shown};
 use crate::{
-    fleet::overview::{MemberRow, ObjectRow},
-    terminal::screen::{Cell, Tone, heading, paint, table},
+    fleet::rows::{MemberRow, NOT_OBSERVED, ObjectRow, has_notable_message},
+    terminal::screen::{Cell, Style, heading, paint, table},
 };
 
 /// So that the problems above them stay on the screen.
@@ -19,20 +16,27 @@ const WELL_OBJECTS_SHOWN: usize = 20;
 /// With more members than fit a line, each object gets counts instead.
 const MOST_COLUMNS: usize = 8;
 
-pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec<String> {
+/// How many of the healthy objects are listed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Length {
+    Full,
+    Abridged,
+}
+
+pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], length: Length) -> Vec<String> {
     let mut parts = vec![members(&shown.members)];
     let unfinished = shown.rollouts.iter().filter(|rollout| !is_at_rest(rollout));
     let rollouts = unfinished.map(|it| {
-        let is_current = it.status.observed_generation == Some(it.generation);
-        let message = if is_current { &it.status.message } else { "no manager has reported on this generation yet" };
+        let message = if it.is_observed() { &it.status.message } else { NOT_OBSERVED };
         format!("RolloutPolicy {}/{}: {message}", it.namespace.as_deref().unwrap_or_default(), it.name)
     });
-    let preferences = shown.preferences.iter().filter(|it| it.standing.level != Level::Ok);
-    let preferences = preferences.map(|it| format!("{}: {}", it.title(), it.standing.message));
-    let holds = shown.holds.iter().map(|listing| format!("Hold {}", listing.headline()));
+    let preferences = shown.preferences.iter().filter(|it| it.status.level != Level::Ok);
+    let preferences = preferences.map(|it| format!("{}: {}", it.title(), it.status.message));
+    let holds = shown.holds.iter().map(|group| format!("Hold {}", group.headline()));
     let notes = shown.notes.iter().map(|note| format!("Note: {note}"));
-    parts.push(rollouts.chain(preferences).chain(holds).chain(notes).map(|line| paint(&line, Tone::Warning)).collect());
-    let mut objects = objects(&shown.objects, columns, lists_all);
+    parts
+        .push(rollouts.chain(preferences).chain(holds).chain(notes).map(|line| paint(&line, Style::Warning)).collect());
+    let mut objects = objects(&shown.objects, columns, length);
     if let Some(summary) = objects.last_mut() {
         summary.push_str(if shown.partial { "; others are left out, as noted above" } else { "" });
         summary.push_str(if shown.stale { "; all as last reported, since no manager leads" } else { "" });
@@ -42,8 +46,8 @@ pub(super) fn lines(shown: &Shown<'_>, columns: &[&str], lists_all: bool) -> Vec
     parts.join(&String::new())
 }
 
-fn cell(standing: &DisplayStatus) -> Cell {
-    Cell(standing.reason.clone(), standing.into())
+fn cell(status: &DisplayStatus) -> Cell {
+    Cell(status.reason.clone(), status.into())
 }
 
 fn members(members: &[&MemberRow]) -> Vec<String> {
@@ -51,7 +55,7 @@ fn members(members: &[&MemberRow]) -> Vec<String> {
         return Vec::new();
     }
     let mut members = members.to_vec();
-    members.sort_by_key(|member| member.standing.level);
+    members.sort_by_key(|member| member.status.level);
     let row = |member: &&MemberRow| {
         let mode = member
             .agent_version
@@ -62,37 +66,34 @@ fn members(members: &[&MemberRow]) -> Vec<String> {
         vec![
             member.name.as_str().into(),
             ready.into(),
-            cell(&member.standing),
+            cell(&member.status),
             version.into(),
             Cell::from(mode),
-            member.standing.message.as_str().into(),
+            member.status.message.as_str().into(),
         ]
     };
     table([heading(["MEMBER", "READY", "STATE", "VERSION", "MODE"])].into_iter().chain(members.iter().map(row)))
 }
 
-fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String> {
-    let count = |level| all.iter().filter(|row| row.standing.level == level).count();
-    let not_judged = all.iter().filter(|row| row.standing.level == Level::Ok && row.standing.is_not_judged()).count();
+fn objects(all: &[&ObjectRow], columns: &[&str], length: Length) -> Vec<String> {
+    let count = |level| all.iter().filter(|row| row.status.level == level).count();
+    let not_judged = all.iter().filter(|row| row.status.level == Level::Ok && row.status.is_not_judged()).count();
     let (problems, waiting, well) = (count(Level::Problem), count(Level::Waiting), count(Level::Ok) - not_judged);
     let shown = problems + waiting + not_judged + well.min(WELL_OBJECTS_SHOWN);
-    let rows = &all[..if lists_all { all.len() } else { shown }];
+    let rows = &all[..if length == Length::Full { all.len() } else { shown }];
     let is_grid = columns.len() <= MOST_COLUMNS;
     let row = |row: &&ObjectRow| {
         let of = |member: &&str| {
-            row.clusters.iter().find(|copy| copy.name == *member).map_or("-".into(), |copy| cell(&copy.standing))
+            row.clusters.iter().find(|copy| copy.name == *member).map_or("-".into(), |copy| cell(&copy.status))
         };
-        let well = row
-            .clusters
-            .iter()
-            .filter(|copy| copy.standing.level == Level::Ok && !copy.standing.is_not_judged())
-            .count();
+        let well =
+            row.clusters.iter().filter(|copy| copy.status.level == Level::Ok && !copy.status.is_not_judged()).count();
         let copies = if is_grid {
             columns.iter().map(of).collect()
         } else {
             vec![format!("{well}/{}", row.clusters.len()).into()]
         };
-        [row.title().into(), cell(&row.standing)].into_iter().chain(copies).collect()
+        [row.title().into(), cell(&row.status)].into_iter().chain(copies).collect()
     };
     let header =
         heading(["OBJECT", "STATE"].into_iter().chain(if is_grid { columns } else { &["WELL"] }.iter().copied()));
@@ -105,7 +106,7 @@ fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String>
         alike += 1;
         if rows_with_messages.peek().is_none_or(|(_, next)| *next != messages) {
             let scope = if alike > 1 { format!(" (these {alike} objects)") } else { String::new() };
-            lines.extend(messages.iter().map(|message| paint(&format!("    {message}{scope}"), Tone::Plain)));
+            lines.extend(messages.iter().map(|message| paint(&format!("    {message}{scope}"), Style::Plain)));
             alike = 0;
         }
     }
@@ -120,16 +121,13 @@ fn objects(all: &[&ObjectRow], columns: &[&str], lists_all: bool) -> Vec<String>
 
 /// Members with the same message share a line. A copy that is well has one only as a warning.
 fn messages(row: &ObjectRow) -> Vec<String> {
-    let is_notable = |it: &DisplayStatus| {
-        it.message.contains(WARNING_LEAD) || ((it.level != Level::Ok || it.is_not_judged()) && !it.message.is_empty())
-    };
     let mut by_message = BTreeMap::<_, Vec<&str>>::new();
-    for copy in row.clusters.iter().filter(|copy| is_notable(&copy.standing)) {
-        by_message.entry((copy.standing.level, &copy.standing.message)).or_default().push(&copy.name);
+    for copy in row.clusters.iter().filter(|copy| has_notable_message(&copy.status)) {
+        by_message.entry((copy.status.level, &copy.status.message)).or_default().push(&copy.name);
     }
-    let own = &row.standing.message;
+    let own = &row.status.message;
     let is_news =
-        row.standing.level != Level::Ok && !own.is_empty() && !by_message.keys().any(|(_, it)| own.ends_with(*it));
+        row.status.level != Level::Ok && !own.is_empty() && !by_message.keys().any(|(_, it)| own.ends_with(*it));
     let of_copies = by_message.iter().map(|((_, message), members)| format!("{}: {message}", some_of(members)));
     is_news.then(|| own.clone()).into_iter().chain(of_copies).collect()
 }

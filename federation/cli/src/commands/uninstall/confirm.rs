@@ -1,28 +1,25 @@
 //! Shows the federated objects that an uninstall deletes, and asks.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io::{IsTerminal, stdin},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use federation_crds::core::ApiResource;
 
 use crate::{
     client::{Client, PartialObject},
-    terminal::output,
+    terminal::prompt,
 };
 
 const NAMES_SHOWN: usize = 10;
 
 #[derive(Default)]
-pub(super) struct Losses {
+pub(super) struct ObjectsToDelete {
     /// `namespace/name` of each object, by the name of its type.
     names: BTreeMap<String, Vec<String>>,
     uids: BTreeSet<String>,
 }
 
-impl Losses {
+impl ObjectsToDelete {
     pub fn add(&mut self, resource: &ApiResource, objects: Vec<PartialObject>) {
         for object in objects.iter().filter(|object| self.uids.insert(object.uid().into())) {
             let namespace = object.metadata.namespace.as_ref().map(|namespace| format!("{namespace}/"));
@@ -48,13 +45,9 @@ impl Losses {
 
     pub fn ask(&self, host: &Client) -> Result<()> {
         let what = format!("the federated objects above ({}) from {}", self.uids.len(), host.description());
-        if !stdin().is_terminal() {
-            bail!("nothing was changed, because there is no terminal to ask on\nTo delete {what}, add --yes.");
-        }
-        output::note(format_args!("Delete {what}? Their copies stay in the members. [y/N]"));
-        let mut typed = String::new();
-        stdin().read_line(&mut typed).context("cannot read the answer")?;
-        if !["y", "yes"].contains(&typed.trim().to_lowercase().as_str()) {
+        let question = format!("Delete {what}? Their copies stay in the members. [y/N]");
+        let typed = prompt::ask(&question, &format!("delete {what}"))?;
+        if !["y", "yes"].contains(&typed.to_lowercase().as_str()) {
             bail!("the answer was not yes, so nothing was changed");
         }
         Ok(())

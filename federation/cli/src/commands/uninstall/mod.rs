@@ -16,17 +16,17 @@ use federation_runtime::config::flags::Switch;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 
-use self::plan::{Departure, Fate, Plan};
+use self::plan::{CrdAction, LeavingType, Uninstall};
 use crate::{
     args::global::Global,
     client::{Client, ListFilter, ObjectRef, PartialObject, Report, ReportOptions, if_allowed},
     fleet::{host, types::configs::settings_ref},
-    operations::deploy::{manager, ownership::Maker},
+    operations::deploy::{manager, ownership::Installer},
     terminal::output,
 };
 
 /// Short, since there may be no manager, and a late one deletes no copy either.
-const STOP_LIMIT: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,46 +43,46 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
     let namespace = global.system_namespace();
-    let mut plan = Plan::read(&host, namespace).await?;
-    let losses = plan.federated_objects(&host).await?;
-    losses.summary().for_each(|line| report.note(line));
-    if !losses.is_empty() && !options.yes && !report.is_dry_run() {
+    let mut plan = Uninstall::read(&host, namespace).await?;
+    let to_delete = plan.federated_objects(&host).await?;
+    to_delete.summary().for_each(|line| report.note(line));
+    if !to_delete.is_empty() && !options.yes && !report.is_dry_run() {
         if options.report.output.is_some() {
             // The report prints its notes only at the end.
-            losses.summary().for_each(output::note);
+            to_delete.summary().for_each(output::note);
         }
-        losses.ask(&host)?;
+        to_delete.ask(&host)?;
         // The question may have been open for long, and the answer covers only what was shown.
-        plan = Plan::read(&host, namespace).await?;
-        losses.check_covers(&plan.federated_objects(&host).await?)?;
+        plan = Uninstall::read(&host, namespace).await?;
+        to_delete.check_covers(&plan.federated_objects(&host).await?)?;
     }
-    let retirement = &plan.retirement;
-    if let Some(id) = retirement.settings.as_ref().and_then(|settings| settings.spec.federation_id.as_deref()) {
+    let removal = &plan.removal;
+    if let Some(id) = removal.settings.as_ref().and_then(|settings| settings.spec.federation_id.as_deref()) {
         report
             .note(format!("The federation id is {id}. To manage the copies again, install with --federation-id {id}"));
     }
 
-    if !retirement.stop(STOP_LIMIT).await? {
+    if !removal.stop(STOP_TIMEOUT).await? {
         report.note("No manager has answered; going on without one.".into());
     }
     let deployed_by = manager::remove(&host, namespace).await?;
-    for Departure { config, definition } in &plan.departures {
+    for LeavingType { config, definition } in &plan.leaving {
         let federated = &config.spec.federated_type;
-        retirement.release(federated).await?;
+        removal.remove_finalizers(federated).await?;
         match definition {
-            Fate::Deleted => drop(retirement.remove_definition(federated).await?),
-            Fate::Kept(reason) => {
+            CrdAction::Delete => drop(removal.remove_crd(federated).await?),
+            CrdAction::Keep(reason) => {
                 report.note(format!(
                     "The CRD {} and its objects are kept, because {reason}.",
                     federated.qualified_name()
                 ));
             }
-            Fate::Common => {}
+            CrdAction::KeepShared => {}
         }
-        retirement.remove_config(config).await?;
+        removal.remove_config(config).await?;
     }
     remove_members(&host, namespace).await?;
-    if let Some(settings) = &retirement.settings {
+    if let Some(settings) = &removal.settings {
         host.delete(&settings_ref(namespace), &settings.uid().unwrap_or_default()).await?;
     }
 
@@ -93,18 +93,18 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), &approvals).await?;
     remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), TOMBSTONE_LABEL).await?;
 
-    if let Some(reason) = retirement.other_installation() {
+    if let Some(reason) = removal.other_installation() {
         report.note(format!("The common CRDs and their objects are kept, because {reason}."));
     }
-    for definition in &plan.other_definitions {
-        retirement.remove_definition(definition).await?;
+    for definition in &plan.other_crds {
+        removal.remove_crd(definition).await?;
     }
     let rest = match deployed_by {
-        Some(Maker::Command) => "",
-        Some(Maker::Chart) => " Remove the manager with `helm uninstall`.",
-        Some(Maker::Stranger) | None => " Stop any manager that still runs.",
+        Some(Installer::Command) => "",
+        Some(Installer::Chart) => " Remove the manager with `helm uninstall`.",
+        Some(Installer::Other) | None => " Stop any manager that still runs.",
     };
-    report.finish(&match retirement.settings {
+    report.finish(&match removal.settings {
         Some(_) => format!("Uninstalled. Every copy stays, and so does the namespace {namespace}.{rest}"),
         None => format!("Nothing is installed in the namespace {namespace}."),
     })

@@ -12,84 +12,83 @@ use federation_runtime::Resource;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 
-use super::confirm::Losses;
+use super::confirm::ObjectsToDelete;
 use crate::{
     client::{Client, PartialObject, resource_of},
-    fleet::types::configs::{definition_ref, is_federated},
-    operations::disable::Retirement,
+    fleet::types::configs::{crd_ref, is_federated},
+    operations::disable::TypeRemoval,
 };
 
-pub(super) struct Plan<'a> {
-    pub retirement: Retirement<'a>,
+pub(super) struct Uninstall<'a> {
+    pub removal: TypeRemoval<'a>,
     /// FederatedNamespaces come last: until then they say where the other objects belong.
-    pub departures: Vec<Departure>,
+    pub leaving: Vec<LeavingType>,
     /// The CRDs that go once every type has.
-    pub other_definitions: Vec<ApiResource>,
+    pub other_crds: Vec<ApiResource>,
 }
 
 /// An enabled type, and what becomes of its CRD.
-pub(super) struct Departure {
+pub(super) struct LeavingType {
     pub config: FederatedTypeConfig,
-    pub definition: Fate,
+    pub definition: CrdAction,
 }
 
 #[derive(PartialEq)]
-pub(super) enum Fate {
-    Deleted,
-    /// With the reason.
-    Kept(String),
-    /// Kept for another installation, along with all CRDs that `install` makes.
-    Common,
+pub(super) enum CrdAction {
+    Delete,
+    /// Keep it, for this reason.
+    Keep(String),
+    /// Keep it for another installation, along with all CRDs that `install` creates.
+    KeepShared,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Uninstall<'a> {
     pub async fn read(host: &'a Client, namespace: &'a str) -> Result<Self> {
-        let retirement = Retirement::survey(host, namespace, |_| true).await?;
-        let is_alone = retirement.other_installation().is_none();
+        let removal = TypeRemoval::read(host, namespace, |_| true).await?;
+        let is_alone = removal.other_installation().is_none();
         let mut others: BTreeMap<_, _> = definitions().iter().map(|crd| (crd.name_any(), type_of(crd))).collect();
-        let mut departures = Vec::new();
-        for config in &retirement.leaving {
+        let mut leaving = Vec::new();
+        for config in &removal.leaving {
             let federated = &config.spec.federated_type;
             let is_common = others.contains_key(&federated.qualified_name());
             let definition = match is_common && !is_alone {
-                true => Fate::Common,
-                false => retirement.reason_to_keep(federated).await?.map_or(Fate::Deleted, Fate::Kept),
+                true => CrdAction::KeepShared,
+                false => removal.reason_to_keep(federated).await?.map_or(CrdAction::Delete, CrdAction::Keep),
             };
-            departures.push(Departure { config: config.clone(), definition });
+            leaving.push(LeavingType { config: config.clone(), definition });
         }
-        for Departure { config, .. } in &departures {
+        for LeavingType { config, .. } in &leaving {
             others.remove(&config.spec.federated_type.qualified_name());
         }
-        departures.sort_by_key(|departure| departure.config.spec.targets_namespaces());
+        leaving.sort_by_key(|leaving_type| leaving_type.config.spec.targets_namespaces());
         match is_alone {
-            true => others.extend(disabled_earlier(host, &retirement).await?),
+            true => others.extend(disabled_earlier(host, &removal).await?),
             false => others.clear(),
         }
-        Ok(Self { retirement, departures, other_definitions: others.into_values().collect() })
+        Ok(Self { removal, leaving, other_crds: others.into_values().collect() })
     }
 
-    pub async fn federated_objects(&self, host: &Client) -> Result<Losses> {
-        let deleted = self.departures.iter().filter(|departure| departure.definition == Fate::Deleted);
-        let mut losses = Losses::default();
-        for definition in deleted.map(|departure| &departure.config.spec.federated_type).chain(&self.other_definitions)
-        {
-            let stored = host.get(&definition_ref(&definition.qualified_name())).await?;
+    pub async fn federated_objects(&self, host: &Client) -> Result<ObjectsToDelete> {
+        let deleted = self.leaving.iter().filter(|leaving_type| leaving_type.definition == CrdAction::Delete);
+        let mut to_delete = ObjectsToDelete::default();
+        for definition in deleted.map(|leaving_type| &leaving_type.config.spec.federated_type).chain(&self.other_crds) {
+            let stored = host.get(&crd_ref(&definition.qualified_name())).await?;
             if let Some(resource) = stored.filter(is_federated).as_ref().map(type_of) {
-                losses.add(&resource, host.list(&resource_of(&resource), None).await?);
+                to_delete.add(&resource, host.list(&resource_of(&resource), None).await?);
             }
         }
-        Ok(losses)
+        Ok(to_delete)
     }
 }
 
 /// The CRDs that `enable` made and `disable` left.
-async fn disabled_earlier(host: &Client, retirement: &Retirement<'_>) -> Result<Vec<(String, ApiResource)>> {
+async fn disabled_earlier(host: &Client, removal: &TypeRemoval<'_>) -> Result<Vec<(String, ApiResource)>> {
     let is_handled =
-        |name: &str| retirement.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
+        |name: &str| removal.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
     let mut found = Vec::new();
     for head in host.list::<PartialObject>(&Resource::of::<CustomResourceDefinition>(), None).await? {
         if head.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(head.name()) {
-            let definition = host.get::<CustomResourceDefinition>(&definition_ref(head.name())).await?;
+            let definition = host.get::<CustomResourceDefinition>(&crd_ref(head.name())).await?;
             found.extend(definition.map(|crd| (crd.name_any(), type_of(&crd))));
         }
     }

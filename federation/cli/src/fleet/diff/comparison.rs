@@ -1,4 +1,4 @@
-//! Asks each member what its orders would do, and folds equal answers together.
+//! Compares a proposal with the members: plans every object, dry-runs what could differ, and sums up the results.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,316 +9,230 @@ use anyhow::Result;
 use federation_crds::federated::ClusterStatus;
 use federation_deliver::{DryRunResult, Effect};
 use federation_plan::{
-    Reason,
+    Problem, Reason,
     copy::Desired,
     index::Index,
-    inventory::InventoryState,
     planner::{Phase, Plan},
 };
-use federation_runtime::{ApiError, Key, Resource, config::kubeconfig::Kubeconfig};
-use futures::{StreamExt, future::join_all, stream};
-use serde_json::Value;
-use similar::TextDiff;
+use federation_runtime::{Key, Resource, config::kubeconfig::Kubeconfig};
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Namespace;
 
 use super::{
-    desired::{is_alike, wishes},
-    extras::Found,
-    guard::{Contents, Reviewer, refusal},
-    outcome::{Change, Outcome, Unasked},
+    changes::{self, CopyResult},
+    desired::{DesiredStates, desired_states, is_same},
+    dry_runs::{DryRunRequest, DryRunner, MemberResults},
+    extras::ExtrasByObject,
+    guard::refusal,
+    outcome::{Comparison, UnreachableMember},
     proposal::Proposal,
     strays, unplaced,
 };
 use crate::{
     client::if_allowed,
     fleet::{
-        connection::{self, ConnectionOptions, Way, channel_spec},
-        copies::{self, Stock},
+        connection::{self, ConnectionOptions, MemberConnections},
+        copies::{CopyFilter, FleetCopies},
         installation::Installation,
-        snapshot::{Declared, Subject},
+        snapshot::{FederatedObject, Snapshot},
     },
-    terminal::output::Format,
 };
 
-const QUESTIONS_PER_MEMBER: usize = 8;
-/// After so many failures in a row, a member is not asked the rest.
-const PATIENCE: usize = QUESTIONS_PER_MEMBER;
-
-/// For one subject, by its place among all.
-type Question = (usize, Desired);
-/// By subject, then by member. An object that is frozen has no member.
-type Forecasts = BTreeMap<usize, Vec<(Option<Arc<str>>, DryRunResult)>>;
-
-struct Survey<'a> {
-    installation: &'a Installation,
-    declared: &'a Declared,
-    subjects: &'a [Subject<'a>],
-    /// One for each subject.
-    plans: &'a [Plan<'a>],
-    index: Index,
-    /// The UID of the host's system namespace, if the user may read it.
-    host_id: Option<String>,
+/// What a comparison reads the fleet with.
+pub struct Comparer<'a> {
+    pub installation: &'a Installation,
+    pub kubeconfig: &'a Kubeconfig,
+    pub options: &'a ConnectionOptions,
 }
 
-/// With `only`, no member is asked about any other copy.
-pub async fn compare(
-    installation: &Installation,
-    proposal: &Proposal,
-    kubeconfig: &Kubeconfig,
-    reach: &ConnectionOptions,
-    only: Option<&Stock>,
-) -> Result<Outcome> {
-    let declared = &proposal.after;
-    let subjects = &declared.subjects(installation);
-    let plans = &subjects.iter().map(Subject::plan).collect::<Vec<_>>();
-    let find = async |is_wanted: &dyn Fn(&str) -> bool| {
-        let names = declared.members.keys().filter(|name| is_wanted(name));
-        connection::find(installation, kubeconfig, reach, &Vec::from_iter(names.filter_map(|it| declared.cluster(it))))
-            .await
-    };
-    // Without files, every member is searched for copies that the host has no record of.
-    let mut ways = find(&|_| proposal.before.is_none()).await;
-    let stock =
-        copies::take(installation, &proposal.searched(installation), proposal.namespace.as_deref(), &ways).await;
-    let (mut questions, mut forecasts) = concerned(installation, proposal, subjects, plans, &stock);
-    if let Some(only) = only {
-        for (member, questions) in &mut questions {
-            questions.retain(|(at, _)| copies::copies(only, member, subjects[*at].type_).contains(&subjects[*at].key));
-        }
-    }
-    ways.extend(find(&|name| proposal.before.is_some() && questions.contains_key(name)).await);
+/// The copies that a proposal could change.
+#[derive(Default)]
+struct Candidates {
+    /// The dry runs to make, by member.
+    requests: BTreeMap<Arc<str>, Vec<DryRunRequest>>,
+    /// The results that are known so far, by the index of the object.
+    results: BTreeMap<usize, Vec<CopyResult>>,
+}
 
-    let home = installation
-        .host
-        .get_raw(&Resource::new("", "v1", "namespaces"), &Key::new(None, &installation.namespace))
-        .await;
-    let host_id = if_allowed(home)?.flatten().map(|home| home.meta.uid);
-    let mut index = Index::default();
-    match &proposal.counted {
-        Some(counted) => counted.subjects(installation).iter().for_each(|it| it.plan().count_into(&mut index)),
-        None => plans.iter().for_each(|plan| plan.count_into(&mut index)),
-    }
-    let survey = Survey { installation, declared, subjects, plans, index, host_id };
-    let ask = async |(member, questions): (Arc<str>, Vec<Question>)| {
-        let copies = questions.len();
-        let (answers, cause) = match ways.get(&*member) {
-            Some(Ok(way)) => survey.ask_member(&member, way, questions).await,
-            Some(Err(cause)) => (Vec::new(), Some(cause.clone())),
-            None => (Vec::new(), Some("its KubeFedCluster cannot be decoded".into())),
+impl Comparer<'_> {
+    /// Compares the proposal with the members. With `only`, no other copy gets a dry run.
+    pub async fn compare(&self, proposal: &Proposal, only: Option<&FleetCopies>) -> Result<Comparison> {
+        let (installation, snapshot) = (self.installation, &proposal.after);
+        let objects = &snapshot.federated_objects(installation);
+        let plans = &objects.iter().map(FederatedObject::plan).collect::<Vec<_>>();
+
+        // Without files, every member is searched for copies that the host has no record of.
+        let has_files = proposal.before.is_some();
+        let mut connections = self.connect(snapshot, |_| !has_files).await;
+        let (types, namespace) = (proposal.searched(installation), proposal.namespace.as_deref());
+        let copies = FleetCopies::read(installation, &connections, &types, namespace, CopyFilter::All).await;
+        let Candidates { mut requests, mut results } = self.candidates(proposal, objects, plans, &copies);
+        if let Some(only) = only {
+            for (member, requests) in &mut requests {
+                requests.retain(|it| only.keys(member, objects[it.object].type_).contains(&objects[it.object].key));
+            }
+        }
+        connections.extend(self.connect(snapshot, |name| has_files && requests.contains_key(name)).await);
+
+        let (index, host_id) = (self.index(proposal, plans), self.host_id().await?);
+        let runner = DryRunner { installation, snapshot, objects, plans, index, host_id };
+        let run = async |(member, requests): (Arc<str>, Vec<DryRunRequest>)| {
+            let failed = |cause: String| MemberResults { failure: Some(cause), ..MemberResults::default() };
+            let count = requests.len();
+            let answered = match connections.get(&*member) {
+                Some(Ok(connection)) => runner.run(&member, connection, requests).await,
+                Some(Err(cause)) => failed(cause.to_string()),
+                None => failed("its KubeFedCluster cannot be decoded".into()),
+            };
+            (member, count, answered)
         };
-        let unasked = cause.map(|cause| Unasked { cluster: member.clone(), copies: copies - answers.len(), cause });
-        (member, answers, unasked)
-    };
-    let is_named = |subject: &Subject<'_>| proposal.named.contains(&(subject.type_.name.clone(), subject.key.clone()));
-    let named = subjects.iter().zip(plans).filter(|(subject, _)| is_named(subject));
-    let mut outcome = Outcome {
-        changes: proposal.refused_preferences.iter().map(refused_preference).collect(),
-        unchanged: 0,
-        nowhere: named.filter_map(|(subject, plan)| unplaced::judge(subject, plan)).collect(),
+        let (mut comparison, mut extras) = (known_from_host(proposal, objects, plans), ExtrasByObject::default());
+        for (member, count, answered) in join_all(requests.into_iter().map(run)).await {
+            if let Some(cause) = answered.failure {
+                let copies = count - answered.results.len();
+                comparison.add_unreachable(UnreachableMember { cluster: member.clone(), copies, cause });
+            }
+            if answered.results.iter().any(|(object, result)| is_from_old_agent(&objects[*object], result)) {
+                comparison.unknown.push(format!("whether copies in {member} keep stale defaults: upgrade its agent"));
+            }
+            for (object, mut result) in answered.results {
+                let fields = result.extras.take().unwrap_or_default();
+                match result.effect {
+                    Effect::Unchanged => comparison.unchanged += usize::from(fields.leftover.is_empty()),
+                    _ => results.entry(object).or_default().push(CopyResult { member: Some(member.clone()), result }),
+                }
+                extras.add(object, &member, fields);
+            }
+        }
+        comparison.extra_fields = extras.into_list(objects);
+        comparison.notes.extend(rollout_notes(snapshot, results.keys().map(|object| &objects[*object])));
+        for (object, results) in results {
+            comparison.changes.extend(changes::of_object(&objects[object], results)?);
+        }
+
+        let strays = strays::dry_run(installation, snapshot, &connections, &copies).await;
+        comparison.changes.extend(strays.changes);
+        for member in strays.unreachable {
+            comparison.add_unreachable(member);
+        }
+        for (member, cause) in copies.unreachable() {
+            comparison.add_unreachable(UnreachableMember {
+                cluster: member.into(),
+                copies: 0,
+                cause: cause.to_string(),
+            });
+        }
+        Ok(comparison)
+    }
+
+    async fn connect(&self, snapshot: &Snapshot, is_wanted: impl Fn(&str) -> bool) -> MemberConnections {
+        let names = snapshot.members.keys().filter(|name| is_wanted(name));
+        let clusters: Vec<_> = names.filter_map(|name| snapshot.cluster(name)).collect();
+        connection::connect_all(self.installation, self.kubeconfig, self.options, &clusters).await
+    }
+
+    /// The UID of the host's system namespace, if the user may read it.
+    async fn host_id(&self) -> Result<Option<String>> {
+        let Installation { host, namespace, .. } = self.installation;
+        let found = host.get_raw(&Resource::of::<Namespace>(), &Key::new(None, namespace)).await;
+        Ok(if_allowed(found)?.flatten().map(|namespace| namespace.meta.uid))
+    }
+
+    /// Counts the copies as the deletion guard would, with the proposal applied.
+    fn index(&self, proposal: &Proposal, plans: &[Plan<'_>]) -> Index {
+        let mut index = Index::default();
+        match &proposal.counted {
+            Some(counted) => {
+                counted.federated_objects(self.installation).iter().for_each(|it| it.plan().count_into(&mut index));
+            }
+            None => plans.iter().for_each(|plan| plan.count_into(&mut index)),
+        }
+        index
+    }
+
+    /// Finds the copies that need a dry run. An object that the files do not name is compared with its earlier plan, and
+    /// needs one only where the two differ.
+    fn candidates(
+        &self,
+        proposal: &Proposal,
+        objects: &[FederatedObject<'_>],
+        plans: &[Plan<'_>],
+        copies: &FleetCopies,
+    ) -> Candidates {
+        let (installation, mut candidates) = (self.installation, Candidates::default());
+        for (index, (object, plan)) in objects.iter().zip(plans).enumerate() {
+            let id = object.type_.id(&object.key);
+            if proposal.unknown_splits.contains(&id) {
+                continue;
+            }
+            let (mut earlier_states, mut earlier_problem) = (DesiredStates::new(), None);
+            if let Some(before) = proposal.before.as_ref().filter(|_| !proposal.named.contains(&id))
+                && let Some(raw) = before.object(object.type_, &object.key)
+            {
+                let object = before.federated(installation, object.type_, raw);
+                let plan = object.plan();
+                earlier_states = desired_states(installation, before, &object, &plan, copies);
+                earlier_problem = frozen_by(&plan).cloned();
+            }
+            if let Some(problem) = frozen_by(plan).filter(|problem| earlier_problem.as_ref() != Some(problem)) {
+                let result = DryRunResult::of(Effect::Refused, Some(format!("no member would be touched: {problem}")));
+                candidates.results.entry(index).or_default().push(CopyResult { member: None, result });
+            }
+            for (member, desired) in desired_states(installation, &proposal.after, object, plan, copies) {
+                // Even with the same desired state, a pending removal may now go ahead or be held for other causes, and
+                // a copy that could not be created may now get its namespace.
+                let has_failed = |entry: &ClusterStatus| {
+                    *entry.name == *member && entry.status.as_deref() == Some(Reason::CreationFailed.as_str())
+                };
+                let is_pending =
+                    matches!(desired, Ok(Desired::Absent { .. })) || object.status.clusters.iter().any(has_failed);
+                if !is_pending && is_same(earlier_states.get(&member), &desired) {
+                    continue;
+                }
+                match desired {
+                    Ok(desired) => {
+                        candidates.requests.entry(member).or_default().push(DryRunRequest { object: index, desired })
+                    }
+                    Err(problem) => {
+                        let result = refusal(plan, &member, problem, Effect::Refused);
+                        candidates.results.entry(index).or_default().push(CopyResult { member: Some(member), result });
+                    }
+                }
+            }
+        }
+        candidates
+    }
+}
+
+/// The part of a comparison that needs no member.
+fn known_from_host(proposal: &Proposal, objects: &[FederatedObject<'_>], plans: &[Plan<'_>]) -> Comparison {
+    let named = objects.iter().zip(plans).filter(|(object, _)| proposal.named.contains(&object.type_.id(&object.key)));
+    let refused = proposal.refused_preferences.iter().map(|(key, cause)| changes::of_refused_preference(key, cause));
+    Comparison {
+        changes: refused.collect(),
+        nowhere: named.filter_map(|(object, plan)| unplaced::find(object, plan)).collect(),
         unknown: proposal.unknown.clone(),
-        extra_fields: Vec::new(),
-        unasked: Vec::new(),
         unlisted: proposal.unlisted.clone(),
         notes: proposal.notes.clone(),
-    };
-    let mut extras = Found::default();
-    for (member, answers, unasked) in join_all(questions.into_iter().map(ask)).await {
-        outcome.unasked.extend(unasked);
-        let is_unproven = |(at, forecast): &(usize, DryRunResult)| {
-            forecast.effect == Effect::Unchanged
-                && forecast.extras.is_none()
-                && subjects[*at].type_.rules().has_defaults()
-        };
-        if answers.iter().any(is_unproven) {
-            outcome.unknown.push(format!("whether copies in {member} keep stale defaults: upgrade its agent"));
-        }
-        for (at, mut forecast) in answers {
-            let fields = forecast.extras.take().unwrap_or_default();
-            match forecast.effect {
-                Effect::Unchanged => outcome.unchanged += usize::from(fields.leftover.is_empty()),
-                _ => forecasts.entry(at).or_default().push((Some(member.clone()), forecast)),
-            }
-            extras.add(at, &member, fields);
-        }
-    }
-    outcome.extra_fields = extras.into_list(subjects);
-    let (strays, unasked) = strays::released(installation, declared, (&ways, &stock)).await;
-    let unsearched = stock.iter().filter_map(|(member, holdings)| {
-        Some(Unasked { cluster: (**member).into(), copies: 0, cause: holdings.as_ref().err()?.clone() })
-    });
-    for member in unasked.into_iter().chain(unsearched) {
-        if outcome.unasked.iter().all(|named| named.cluster != member.cluster) {
-            outcome.unasked.push(member);
-        }
-    }
-    let policies: BTreeSet<_> = forecasts
-        .keys()
-        .filter_map(|at| declared.policy_of(subjects[*at].type_, &subjects[*at].raw.meta))
-        .map(|it| it.meta.key())
-        .collect();
-    outcome.notes.extend(
-        policies.iter().map(|key| format!("RolloutPolicy {key} releases edits in stages; this is where they end")),
-    );
-    for (at, forecasts) in forecasts {
-        outcome.changes.extend(fold(&subjects[at], forecasts)?);
-    }
-    outcome.changes.extend(strays);
-    Ok(outcome)
-}
-
-/// The questions for each member, and what is known without asking.
-fn concerned(
-    installation: &Installation,
-    proposal: &Proposal,
-    subjects: &[Subject<'_>],
-    plans: &[Plan<'_>],
-    stock: &Stock,
-) -> (BTreeMap<Arc<str>, Vec<Question>>, Forecasts) {
-    let (mut questions, mut forecasts) = (BTreeMap::<_, Vec<_>>::new(), Forecasts::new());
-    for (at, (subject, plan)) in subjects.iter().zip(plans).enumerate() {
-        let key = subject.raw.meta.key();
-        if proposal.unknown_splits.contains(&(subject.type_.name.clone(), key.clone())) {
-            continue;
-        }
-        let before =
-            proposal.before.as_ref().filter(|_| !proposal.named.contains(&(subject.type_.name.clone(), key.clone())));
-        let before = before.and_then(|before| {
-            Some((before, before.subject(installation, subject.type_, before.object(subject.type_, &key)?)))
-        });
-        let before = before.as_ref().map(|(declared, subject)| (*declared, subject, subject.plan()));
-        if let Phase::Unusable(problem) = &plan.phase
-            && !before
-                .as_ref()
-                .is_some_and(|(.., before)| matches!(&before.phase, Phase::Unusable(it) if it == problem))
-        {
-            let message = format!("no member would be touched: {problem}");
-            forecasts.entry(at).or_default().push((None, DryRunResult::of(Effect::Refused, Some(message))));
-        }
-        let earlier = before.map(|(declared, subject, plan)| wishes(installation, declared, subject, &plan, stock));
-        let earlier = earlier.unwrap_or_default();
-        for (member, wish) in wishes(installation, &proposal.after, subject, plan, stock) {
-            // Although its order is the same, a removal that waits may go ahead or be held for other causes, and a copy
-            // that could not be created may get its namespace.
-            let has_failed = |entry: &ClusterStatus| {
-                *entry.name == *member && entry.status.as_deref() == Some(Reason::CreationFailed.as_str())
-            };
-            let is_waiting =
-                matches!(wish, Ok(Desired::Absent { .. })) || subject.status.clusters.iter().any(has_failed);
-            match wish {
-                wish if is_alike(earlier.get(&member), &wish) && !is_waiting => {}
-                Ok(order) => questions.entry(member).or_default().push((at, order)),
-                Err(problem) => {
-                    let forecast = refusal(plan, &member, problem, Effect::Refused);
-                    forecasts.entry(at).or_default().push((Some(member), forecast));
-                }
-            }
-        }
-    }
-    (questions, forecasts)
-}
-
-impl Survey<'_> {
-    /// Also returns why some have no answer.
-    async fn ask_member(
-        &self,
-        member: &str,
-        way: &Way,
-        questions: Vec<Question>,
-    ) -> (Vec<(usize, DryRunResult)>, Option<String>) {
-        let is_host = self.host_id.is_some()
-            && self.declared.cluster(member).is_some_and(|it| it.cluster_id() == self.host_id.as_deref());
-        let (mut answers, mut cause, mut failures) = (Vec::new(), None, 0);
-        // Namespaces last, since what stays in one keeps it.
-        let rounds: (Vec<_>, Vec<_>) =
-            questions.into_iter().partition(|(at, _)| !self.subjects[*at].type_.is_namespace());
-        for questions in [rounds.0, rounds.1] {
-            let frozen = self.plans.iter().filter(|plan| {
-                matches!(plan.phase, Phase::Unusable(_)) && self.declared.ledger(plan, member) != InventoryState::Clear
-            });
-            let answered = answers.iter().map(|(at, forecast)| (&self.plans[*at], forecast));
-            let contents = &Contents::of(answered).with_frozen(frozen);
-            let reviewer =
-                &Reviewer { installation: self.installation, index: &self.index, member, is_host, way, contents };
-            let ask = |(at, order): Question| async move { (at, self.ask(at, reviewer, order).await) };
-            let mut outcomes = stream::iter(questions).map(ask).buffer_unordered(QUESTIONS_PER_MEMBER);
-            while failures < PATIENCE
-                && let Some((at, outcome)) = outcomes.next().await
-            {
-                failures = if outcome.is_ok() { 0 } else { failures + 1 };
-                match outcome {
-                    Ok(forecast) => answers.push((at, forecast)),
-                    Err(error) => cause = Some(error.to_string()),
-                }
-            }
-        }
-        (answers, cause)
-    }
-
-    async fn ask(&self, at: usize, reviewer: &Reviewer<'_>, order: Desired) -> Result<DryRunResult, ApiError> {
-        let Subject { type_, key, .. } = &self.subjects[at];
-        let spec = channel_spec(self.installation, type_, reviewer.is_host);
-        let is_removal = matches!(order, Desired::Absent { .. });
-        let forecast = reviewer.way.rehearse(spec, type_.copy_key(key), order).await?;
-        let planned = self.plans[at].member(reviewer.member).filter(|_| !is_removal);
-        match forecast.effect {
-            Effect::Unchanged => Ok(forecast),
-            _ if let Some(hold) = planned.and_then(|it| self.plans[at].hold_unless_equal(it.member)) => {
-                Ok(DryRunResult::of_problem(hold, Effect::Held))
-            }
-            Effect::Create if forecast.lacks_namespace && self.plans[at].world.namespace.paused => {
-                let message =
-                    "the member lacks the namespace, and will not get it while the FederatedNamespace is paused";
-                Ok(DryRunResult::of(Effect::Refused, Some(message.into())))
-            }
-            Effect::Remove | Effect::Replace => reviewer.review(&self.plans[at], forecast).await,
-            // The host's own Namespace is let go in place of a deletion.
-            Effect::Orphan if is_removal => reviewer.review(&self.plans[at], forecast).await,
-            _ => Ok(forecast),
-        }
+        ..Comparison::default()
     }
 }
 
-fn refused_preference((key, cause): (&Key, &String)) -> Change {
-    Change {
-        kind: "ReplicaSchedulingPreference".into(),
-        object: key.to_string(),
-        clusters: Vec::new(),
-        effect: Effect::Refused,
-        causes: Vec::new(),
-        message: Some(format!("it gets no new split: {cause}")),
-        diff: None,
+fn frozen_by<'a>(plan: &'a Plan<'_>) -> Option<&'a Problem> {
+    match &plan.phase {
+        Phase::Unusable(problem) => Some(problem),
+        _ => None,
     }
 }
 
-fn fold(subject: &Subject<'_>, forecasts: Vec<(Option<Arc<str>>, DryRunResult)>) -> Result<Vec<Change>> {
-    let mut alike = BTreeMap::<_, Vec<_>>::new();
-    for (member, DryRunResult { effect, before, after, message, causes, .. }) in forecasts {
-        let diff = after.is_some().then(|| unified(before.as_ref(), after.as_ref())).transpose()?;
-        alike.entry((effect, causes, message, diff)).or_default().extend(member);
-    }
-    let change = |((effect, causes, message, diff), mut clusters): (_, Vec<Arc<str>>)| {
-        clusters.sort();
-        let (kind, object) =
-            (subject.type_.target.kind.clone(), subject.type_.copy_key(&subject.raw.meta.key()).to_string());
-        Change { kind, object, clusters, effect, causes, message, diff }
-    };
-    let mut changes: Vec<_> = alike.into_iter().map(change).collect();
-    changes.sort_by(|one, other| one.clusters.cmp(&other.clusters));
-    Ok(changes)
+/// Whether the result comes from an agent that is too old to look for stale defaults, in a kind that may have some.
+fn is_from_old_agent(object: &FederatedObject<'_>, result: &DryRunResult) -> bool {
+    result.effect == Effect::Unchanged && result.extras.is_none() && object.type_.rules().has_defaults()
 }
 
-fn unified(before: Option<&Value>, after: Option<&Value>) -> Result<String> {
-    let [before, after] =
-        [before, after].map(|side| side.map_or(Ok(String::new()), |object| Format::Yaml.render(object)));
-    Ok(TextDiff::from_lines(&before?, &after?).unified_diff().header("live", "planned").to_string())
-}
-
-/// Compares some copies with what the host declares now.
-pub async fn compare_copies(
-    installation: &Installation,
-    kubeconfig: &Kubeconfig,
-    reach: &ConnectionOptions,
-    copies: &Stock,
-) -> Result<Outcome> {
-    let proposal = Proposal::of_host(installation, None).await?;
-    compare(installation, &proposal, kubeconfig, reach, Some(copies)).await
+/// One note for each RolloutPolicy that selects some of the changed objects.
+fn rollout_notes<'a>(snapshot: &Snapshot, changed: impl Iterator<Item = &'a FederatedObject<'a>>) -> Vec<String> {
+    let policies = changed.filter_map(|object| snapshot.policy_of(object.type_, &object.raw.meta));
+    let keys: BTreeSet<_> = policies.map(|policy| policy.meta.key()).collect();
+    keys.iter().map(|key| format!("RolloutPolicy {key} releases edits in stages; this is where they end")).collect()
 }

@@ -10,52 +10,53 @@ use federation_plan::{
 };
 
 use crate::fleet::{
-    copies::{self, Stock},
+    copies::FleetCopies,
     installation::Installation,
-    snapshot::{Declared, Subject},
+    snapshot::{FederatedObject, Snapshot},
 };
 
 /// By member. One that is to have no copy, and has none on record or in stock, is left out.
-pub type Wishes = BTreeMap<Arc<str>, Result<Desired, Problem>>;
+pub type DesiredStates = BTreeMap<Arc<str>, Result<Desired, Problem>>;
 
 /// Empty for an object that is frozen.
-pub fn wishes(
+pub fn desired_states(
     installation: &Installation,
-    declared: &Declared,
-    subject: &Subject<'_>,
+    snapshot: &Snapshot,
+    federated: &FederatedObject<'_>,
     plan: &Plan<'_>,
-    stock: &Stock,
-) -> Wishes {
-    let mut wishes = Wishes::new();
+    copies: &FleetCopies,
+) -> DesiredStates {
+    let mut states = DesiredStates::new();
     if matches!(plan.phase, Phase::Unusable(_) | Phase::BoundsOnly(_)) {
-        return wishes;
+        return states;
     }
-    let mut orders = PlanRenderer::new(plan, plan.mark(installation.federation_id().into()));
+    let mut renderer = PlanRenderer::new(plan, plan.mark(installation.federation_id().into()));
     for planned in &plan.members {
         let name = &planned.member.name;
-        let ledger = declared.ledger(plan, name);
-        let wish = if planned.outcome == Outcome::Absent {
-            let is_found = copies::copies(stock, name, subject.type_).contains(&subject.key);
-            orders
+        let inventory_state = snapshot.inventory_state(plan, name);
+        let desired = if planned.outcome == Outcome::Absent {
+            let is_found = copies.keys(name, federated.type_).contains(&federated.key);
+            renderer
                 .absent(
                     planned.member,
-                    ledger.max(if is_found { InventoryState::Unaccounted } else { InventoryState::Clear }),
+                    inventory_state.max(if is_found { InventoryState::Unaccounted } else { InventoryState::Clear }),
                 )
                 .map(Ok)
         } else {
-            let wish = orders.present(planned, ledger);
-            let is_repeat = wish.as_ref().is_ok_and(|order| orders.repeated_run(planned.member, order, None).is_some());
-            (!is_repeat).then_some(wish)
+            let desired = renderer.present(planned, inventory_state);
+            let is_repeat =
+                desired.as_ref().is_ok_and(|desired| renderer.repeated_run(planned.member, desired, None).is_some());
+            (!is_repeat).then_some(desired)
         };
-        wishes.extend(wish.map(|wish| (name.clone(), wish)));
+        states.extend(desired.map(|desired| (name.clone(), desired)));
     }
-    wishes
+    states
 }
 
 /// Whether both would leave the same in the member.
-pub fn is_alike(one: Option<&Result<Desired, Problem>>, other: &Result<Desired, Problem>) -> bool {
-    let essence = |wish: &Result<Desired, Problem>| {
-        wish.clone().map(|order| (order.manifest().map(|it| it.digest()), order.options()))
+pub fn is_same(one: Option<&Result<Desired, Problem>>, other: &Result<Desired, Problem>) -> bool {
+    let content = |desired: &Result<Desired, Problem>| {
+        desired.clone().map(|desired| (desired.manifest().map(|it| it.digest()), desired.options()))
     };
-    one.map(essence) == Some(essence(other))
+    one.map(content) == Some(content(other))
 }

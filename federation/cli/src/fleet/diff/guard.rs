@@ -14,27 +14,31 @@ use federation_plan::{
 };
 use federation_runtime::ApiError;
 
-use crate::fleet::{connection::Way, copies, installation::Installation};
+use crate::fleet::{
+    connection::MemberConnection,
+    copies::{self, CopyFilter},
+    installation::Installation,
+};
 
-const LEFTOVERS_NAMED: usize = 3;
+const KEPT_COPIES_NAMED: usize = 3;
 
 /// What would become of the copies in one member's namespaces, by namespace.
 #[derive(Default)]
-pub struct Contents {
+pub struct NamespaceContents {
     /// The federated objects whose removal would wait.
     waiting: BTreeMap<String, String>,
     /// The copies that would be deleted, and so would no longer keep their Namespace.
     removed: BTreeSet<(String, String)>,
 }
 
-impl Contents {
-    pub fn of<'a>(forecasts: impl Iterator<Item = (&'a Plan<'a>, &'a DryRunResult)>) -> Self {
+impl NamespaceContents {
+    pub fn of<'a>(results: impl Iterator<Item = (&'a Plan<'a>, &'a DryRunResult)>) -> Self {
         let mut contents = Self::default();
-        for (Plan { source, .. }, forecast) in forecasts {
+        for (Plan { source, .. }, result) in results {
             let namespace = source.namespace.unwrap_or_default().to_owned();
-            if matches!(forecast.effect, Effect::Held | Effect::Blocked) {
+            if matches!(result.effect, Effect::Held | Effect::Blocked) {
                 contents.waiting.insert(namespace, format!("{} {}", source.kind, source.name));
-            } else if forecast.effect == Effect::Remove {
+            } else if result.effect == Effect::Remove {
                 contents.removed.insert((namespace, format!("{} {}", source.target.kind, source.name)));
             }
         }
@@ -52,27 +56,27 @@ impl Contents {
 }
 
 /// Reviews the removals from one member.
-pub struct Reviewer<'a> {
+pub struct RemovalReviewer<'a> {
     pub installation: &'a Installation,
     pub index: &'a Index,
     pub member: &'a str,
     pub is_host: bool,
-    pub way: &'a Way,
-    pub contents: &'a Contents,
+    pub connection: &'a MemberConnection,
+    pub contents: &'a NamespaceContents,
 }
 
-impl Reviewer<'_> {
-    /// `forecast` is of a removal or a replacement, and comes back as it is if that would go ahead.
-    pub async fn review(&self, plan: &Plan<'_>, forecast: DryRunResult) -> Result<DryRunResult, ApiError> {
-        let action = if forecast.effect == Effect::Replace { Action::Replace } else { Action::Remove };
+impl RemovalReviewer<'_> {
+    /// `result` is of a removal or a replacement, and comes back as it is if that would go ahead.
+    pub async fn review(&self, plan: &Plan<'_>, result: DryRunResult) -> Result<DryRunResult, ApiError> {
+        let action = if result.effect == Effect::Replace { Action::Replace } else { Action::Remove };
         let findings = Findings { is_quiet: true, ..Findings::default() };
         let mut facts =
             RemovalFacts { settings: &self.installation.settings.deletion_guard, is_host: self.is_host, findings };
         match review_with_look_ups(plan, self.member, action, &mut facts, |fact| self.look_up(plan, fact)).await? {
-            Ok(Removal::Delete(_)) => Ok(forecast),
+            Ok(Removal::Delete(_)) => Ok(result),
             Ok(Removal::Orphan) => Ok(DryRunResult::of(Effect::Orphan, None)),
             // The manager only waits for statuses to catch up, and then goes ahead.
-            Err(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => Ok(forecast),
+            Err(problem) if problem.reason == Reason::WaitingForRemoval && awaits_count(&facts) => Ok(result),
             Err(problem) => Ok(refusal(plan, self.member, problem, Effect::Blocked)),
         }
     }
@@ -82,21 +86,24 @@ impl Reviewer<'_> {
         let names = match (&fact, Query::of_fact(&fact, plan.source.target, name, self.installation.federation_id())) {
             (Fact::Count(group), _) => return Ok(LookUp::Size(BatchSize::of(self.index, group, self.member))),
             (Fact::Inside, _) => Vec::from_iter(self.contents.waiting.get(name).cloned()),
-            (Fact::KeptCopies, _) => self.leftovers(name).await?,
-            (_, Some(query)) => self.not_removed(name, self.way.ask(query).await?.into_occupants()?),
+            (Fact::KeptCopies, _) => self.kept_copies(name).await?,
+            (_, Some(query)) => self.not_removed(name, self.connection.query(query).await?.into_occupants()?),
             (_, None) => Vec::new(),
         };
         Ok(LookUp::Names(names))
     }
 
     /// The copies that would still be in a namespace once those that the plans remove are gone.
-    async fn leftovers(&self, namespace: &str) -> Result<Vec<String>, ApiError> {
-        let mut names = self.way.ask(self.installation.leftovers_query(namespace)).await?.into_occupants()?;
+    async fn kept_copies(&self, namespace: &str) -> Result<Vec<String>, ApiError> {
+        let mut names =
+            self.connection.query(self.installation.kept_copies_query(namespace)).await?.into_occupants()?;
         for type_ in self.installation.types.iter().filter(|it| it.target.is_namespaced()) {
-            let copies = copies::list(self.installation, self.way, type_, Some(namespace)).await?.unwrap_or_default();
+            let copies = copies::list(self.installation, self.connection, type_, Some(namespace), CopyFilter::All)
+                .await?
+                .unwrap_or_default();
             names.extend(copies.iter().map(|key| format!("{} {}", type_.target.kind, key.name())));
         }
-        Ok(self.not_removed(namespace, names).into_iter().take(LEFTOVERS_NAMED).collect())
+        Ok(self.not_removed(namespace, names).into_iter().take(KEPT_COPIES_NAMED).collect())
     }
 
     fn not_removed(&self, namespace: &str, mut names: Vec<String>) -> Vec<String> {

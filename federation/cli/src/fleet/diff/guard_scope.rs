@@ -8,32 +8,32 @@ use federation_plan::{Cause, index::Group, inventory::InventoryState, planner::O
 use super::proposal::Proposal;
 use crate::{
     client::if_allowed,
-    fleet::{installation::Installation, snapshot::Declared},
+    fleet::{installation::Installation, snapshot::Snapshot},
 };
 
 /// How much of the host has been listed, or has to be.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Extent {
+pub enum ListScope {
     Namespace(String),
     Host,
 }
 
 /// The objects of a namespace are compared too, since a Namespace waits for them. Those beyond are only counted.
-pub async fn read(installation: &Installation, proposal: &mut Proposal, listed: &BTreeSet<Extent>) -> Result<()> {
-    if listed.contains(&Extent::Host) {
+pub async fn read(installation: &Installation, proposal: &mut Proposal, listed: &BTreeSet<ListScope>) -> Result<()> {
+    if listed.contains(&ListScope::Host) {
         return Ok(());
     }
     let mut is_complete = true;
     let namespaced: Vec<_> = installation.types.iter().filter(|it| it.target.is_namespaced()).cloned().collect();
-    for extent in needed(installation, &proposal.after).difference(listed) {
-        let Extent::Namespace(name) = extent else { continue };
-        let mut stored = Declared::default();
+    for scope in needed(installation, &proposal.after).difference(listed) {
+        let ListScope::Namespace(name) = scope else { continue };
+        let mut stored = Snapshot::default();
         is_complete &= stored.read_objects(installation, &namespaced, Some(name)).await?.is_empty();
-        proposal.before.iter_mut().chain([&mut proposal.after]).for_each(|declared| fill(declared, &stored));
+        proposal.before.iter_mut().chain([&mut proposal.after]).for_each(|snapshot| fill(snapshot, &stored));
     }
-    if needed(installation, &proposal.after).contains(&Extent::Host) {
-        let (mut stored, scope) = (Declared::default(), installation.confined_to());
-        is_complete &= if_allowed(stored.read_surroundings(installation, scope).await)?.is_some()
+    if needed(installation, &proposal.after).contains(&ListScope::Host) {
+        let (mut stored, scope) = (Snapshot::default(), installation.confined_to());
+        is_complete &= if_allowed(stored.read_context(installation, scope).await)?.is_some()
             && stored.read_objects(installation, &installation.types, scope).await?.is_empty();
         fill(proposal.counted.insert(proposal.after.clone()), &stored);
     }
@@ -45,31 +45,32 @@ pub async fn read(installation: &Installation, proposal: &mut Proposal, listed: 
 }
 
 /// What the review of each pending removal looks at, beyond the object itself.
-fn needed(installation: &Installation, declared: &Declared) -> BTreeSet<Extent> {
-    let mut extents = BTreeSet::new();
-    for subject in declared.subjects(installation) {
-        let plan = subject.plan();
+fn needed(installation: &Installation, snapshot: &Snapshot) -> BTreeSet<ListScope> {
+    let mut scopes = BTreeSet::new();
+    for federated in snapshot.federated_objects(installation) {
+        let plan = federated.plan();
         let leaving = plan.members.iter().filter(|planned| {
-            planned.outcome == Outcome::Absent && declared.ledger(&plan, &planned.member.name) != InventoryState::Clear
+            planned.outcome == Outcome::Absent
+                && snapshot.inventory_state(&plan, &planned.member.name) != InventoryState::Clear
         });
-        let own_contents = subject.type_.is_namespace().then_some(Cause::NamespacePlacement);
+        let own_contents = federated.type_.is_namespace().then_some(Cause::NamespacePlacement);
         for cause in leaving.flat_map(|planned| [plan.indirect_cause(planned.member), own_contents]).flatten() {
-            extents.insert(match removal_group(cause, plan.source.namespace) {
-                Group::Removal { namespace: Some(name), .. } => Extent::Namespace(name.to_string()),
-                _ => Extent::Host,
+            scopes.insert(match removal_group(cause, plan.source.namespace) {
+                Group::Removal { namespace: Some(name), .. } => ListScope::Namespace(name.to_string()),
+                _ => ListScope::Host,
             });
         }
     }
-    extents
+    scopes
 }
 
-/// Adds what `declared` lacks. What it has may have been edited, and stays.
-fn fill(declared: &mut Declared, stored: &Declared) {
+/// Adds what `snapshot` lacks. What it has may have been edited, and stays.
+fn fill(snapshot: &mut Snapshot, stored: &Snapshot) {
     let mut all = stored.clone();
-    for (type_name, objects) in std::mem::take(&mut declared.objects) {
+    for (type_name, objects) in std::mem::take(&mut snapshot.objects) {
         all.objects.entry(type_name).or_default().extend(objects);
     }
-    all.homes.append(&mut declared.homes);
-    all.preferences.append(&mut declared.preferences);
-    (declared.objects, declared.homes, declared.preferences) = (all.objects, all.homes, all.preferences);
+    all.namespaces.append(&mut snapshot.namespaces);
+    all.preferences.append(&mut snapshot.preferences);
+    (snapshot.objects, snapshot.namespaces, snapshot.preferences) = (all.objects, all.namespaces, all.preferences);
 }

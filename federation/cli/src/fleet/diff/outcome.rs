@@ -7,25 +7,32 @@ use serde::Serialize;
 
 use super::extras::CopiesWithExtras;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
+pub struct Comparison {
     pub changes: Vec<Change>,
     /// The number of copies that were compared and would stay as they are.
     pub unchanged: usize,
-    pub nowhere: Vec<Nowhere>,
+    pub nowhere: Vec<Unplaced>,
     pub extra_fields: Vec<CopiesWithExtras>,
-    pub unasked: Vec<Unasked>,
+    pub unasked: Vec<UnreachableMember>,
     pub unlisted: Vec<String>,
     /// What else could not be foretold, and why.
     pub unknown: Vec<String>,
     pub notes: Vec<String>,
 }
 
-impl Outcome {
+impl Comparison {
     /// How many copies differ from their templates although no write is due.
-    pub fn wrong_copies(&self) -> usize {
-        self.extra_fields.iter().filter(|copies| copies.are_wrong()).map(|copies| copies.clusters.len()).sum()
+    pub fn stale_copies(&self) -> usize {
+        self.extra_fields.iter().filter(|copies| copies.have_stale_fields()).map(|copies| copies.clusters.len()).sum()
+    }
+
+    /// Lists a member as not fully compared. Only its first failure is kept.
+    pub fn add_unreachable(&mut self, member: UnreachableMember) {
+        if self.unasked.iter().all(|known| known.cluster != member.cluster) {
+            self.unasked.push(member);
+        }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -36,7 +43,7 @@ impl Outcome {
 /// An object in the files that no member would get.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Nowhere {
+pub struct Unplaced {
     pub kind: String,
     pub object: String,
     /// The host does not have it yet.
@@ -60,7 +67,7 @@ pub struct Change {
 }
 
 #[derive(Serialize)]
-pub struct Unasked {
+pub struct UnreachableMember {
     pub cluster: Arc<str>,
     pub copies: usize,
     pub cause: String,

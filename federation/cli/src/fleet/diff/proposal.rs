@@ -5,281 +5,46 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, anyhow, bail};
-use federation_crds::{
-    core::{KubeFedCluster, KubeFedClusterSpec},
-    federated::FederatedSpec,
-    marks::IGNORE_FIELDS_ANNOTATION,
-    scheduling::ReplicaSchedulingPreferenceSpec,
-};
-use federation_manager::reading::Preference;
-use federation_plan::{fleet::NamespaceSelector, replicas::Preferences};
-use federation_runtime::{Key, Resource, config::input::Document};
-use serde_json::{Value, json};
+use federation_runtime::Key;
 
-use super::{
-    edit::{edited, required_spec},
-    guard_scope::{self, Extent},
-    splits,
-};
-use crate::{
-    fleet::{installation::Installation, snapshot::Declared, types::enabled::Type},
-    terminal::suggest::suggestion,
+use crate::fleet::{
+    installation::Installation,
+    snapshot::Snapshot,
+    types::enabled::{EnabledType, ObjectId},
 };
 
 #[derive(Default)]
 pub struct Proposal {
     /// `None` without files, when every object is compared.
-    pub before: Option<Declared>,
-    pub after: Declared,
+    pub before: Option<Snapshot>,
+    pub after: Snapshot,
     /// `after` with the rest of the host, where the guard would count copies beyond those that are compared.
-    pub counted: Option<Declared>,
+    pub counted: Option<Snapshot>,
     /// Without files: the only namespace that is compared.
     pub namespace: Option<String>,
     /// The objects in the files, by the name of their type. They are compared even if the files change nothing.
-    pub named: BTreeSet<(String, Key)>,
+    pub named: BTreeSet<ObjectId>,
     /// The types that matter, but that the user may not list.
     pub unlisted: Vec<String>,
+    /// Whether the files have more than preferences, and so may change which members a split can use.
+    pub may_move_members: bool,
     /// The preferences in the files.
     pub named_preferences: BTreeSet<Key>,
     /// Those of them that the scheduler would refuse, each with the cause.
     pub refused_preferences: BTreeMap<Key, String>,
     /// The workloads whose split cannot be foretold, by the name of their type. They are not compared.
-    pub unknown_splits: BTreeSet<(String, Key)>,
+    pub unknown_splits: BTreeSet<ObjectId>,
     /// What cannot be foretold, and why.
     pub unknown: Vec<String>,
     pub notes: Vec<String>,
 }
 
-enum Kind {
-    Federated(Arc<Type>),
-    Preference,
-    Cluster,
-    Namespace,
-}
-
 impl Proposal {
-    pub async fn of_host(installation: &Installation, namespace: Option<&str>) -> Result<Self> {
-        let namespace = namespace.or(installation.confined_to());
-        let types: Vec<_> = installation
-            .types
-            .iter()
-            .filter(|it| namespace.is_none() || it.federated.is_namespaced())
-            .cloned()
-            .collect();
-        let (mut after, notes) = (Declared::default(), installation.notes.clone());
-        after.read_members(installation).await?;
-        after.read_surroundings(installation, namespace).await?;
-        let unlisted = after.read_objects(installation, &types, namespace).await?;
-        let is_compared = |type_: &Type, key: &Key| {
-            namespace.is_none_or(|it| key.namespace() == Some(it)) && !unlisted.contains(&type_.federated.plural_name)
-        };
-        after.read_tombstones(installation, is_compared).await?;
-        let mut proposal = Self { after, namespace: namespace.map(Into::into), unlisted, notes, ..Self::default() };
-        let unsynced = installation
-            .unsynced
-            .iter()
-            .map(|name| format!("what the copies of {name} are like, since it is not synced"));
-        proposal.unknown.extend(unsynced);
-        let listed = namespace.filter(|_| installation.confined_to().is_none());
-        let listed = listed.map_or(Extent::Host, |name| Extent::Namespace(name.into()));
-        guard_scope::read(installation, &mut proposal, &[listed].into()).await?;
-        splits::forecast_all(installation, &mut proposal, false).await?;
-        Ok(proposal)
-    }
-
-    pub async fn of_files(installation: &Installation, documents: Vec<Document>, namespace: &str) -> Result<Self> {
-        let (mut edits, mut notes) = (Vec::new(), installation.notes.clone());
-        for mut document in documents {
-            let Some(kind) = kind_of(installation, &document)? else {
-                notes.push(format!(
-                    "{}: a {} is not compared",
-                    document.origin,
-                    document.value["kind"].as_str().unwrap_or_default()
-                ));
-                continue;
-            };
-            let home = &mut document.value["metadata"]["namespace"];
-            *home = match &kind {
-                Kind::Federated(type_) if !type_.federated.is_namespaced() => Value::Null,
-                Kind::Namespace => Value::Null,
-                _ if home.as_str().is_some_and(|name| !name.is_empty()) => home.take(),
-                Kind::Cluster => json!(installation.namespace),
-                _ => json!(namespace),
-            };
-            edits.push((kind, document));
-        }
-        if edits.is_empty() {
-            bail!(
-                "the input holds no federated object, preference or KubeFedCluster; `federation federate -f` converts ordinary ones"
-            );
-        }
-        let Concerned { declared: before, listed, unlisted } = read_concerned(installation, &edits).await?;
-        let mut proposal = Self { after: before.clone(), before: Some(before), unlisted, notes, ..Self::default() };
-        for (kind, document) in &edits {
-            proposal.apply(installation, kind, document)?;
-        }
-        for (kind, document) in &edits {
-            let is_homeless = |name: &&str| !matches!(kind, Kind::Cluster) && !proposal.after.homes.contains_key(*name);
-            if let Some(name) = key_of(document).namespace().filter(is_homeless) {
-                bail!("{}: {}", document.origin, installation.no_such_namespace(name).await);
-            }
-        }
-        // A new object inherits the copies of a deleted one.
-        let Self { after, named, .. } = &mut proposal;
-        after.read_tombstones(installation, |type_, key| named.contains(&(type_.name.clone(), key.clone()))).await?;
-        guard_scope::read(installation, &mut proposal, &listed).await?;
-        let moves_members = edits.iter().any(|(kind, _)| !matches!(kind, Kind::Preference));
-        splits::forecast_all(installation, &mut proposal, moves_members).await?;
-        Ok(proposal)
-    }
-
     /// The types of which every object in `namespace` has been read.
-    pub fn searched(&self, installation: &Installation) -> Vec<Arc<Type>> {
-        let is_read = |type_: &&Arc<Type>| {
+    pub fn searched(&self, installation: &Installation) -> Vec<Arc<EnabledType>> {
+        let is_read = |type_: &&Arc<EnabledType>| {
             self.after.objects.contains_key(&type_.name) && (self.namespace.is_none() || type_.target.is_namespaced())
         };
         installation.types.iter().filter(is_read).cloned().collect()
     }
-
-    fn apply(&mut self, installation: &Installation, kind: &Kind, document: &Document) -> Result<()> {
-        let (key, after) = (key_of(document), &mut self.after);
-        match kind {
-            Kind::Federated(type_) => {
-                let edited = edited::<FederatedSpec>(after.object(type_, &key), document, &mut self.notes)?;
-                let spec: FederatedSpec = required_spec(document)?;
-                let placed = spec.placement.iter().flat_map(|it| it.clusters.iter().flatten()).map(|it| &it.name);
-                let overridden = spec.overrides.iter().flatten().filter_map(|it| it.cluster_name.as_ref());
-                self.notes.extend(unknown_members(after, document, placed.chain(overridden)));
-                let ignored = edited.meta.annotation(IGNORE_FIELDS_ANNOTATION);
-                self.notes.extend(ignored.map(|paths| format!("existing copies of {key} keep their own {paths:.200}")));
-                after.add(type_, vec![edited]);
-                self.named.insert((type_.name.clone(), key));
-            }
-            Kind::Preference => {
-                let edited =
-                    edited::<ReplicaSchedulingPreferenceSpec>(after.preferences.get(&key), document, &mut self.notes)?;
-                let spec: ReplicaSchedulingPreferenceSpec = required_spec(document)?;
-                Preferences::of(&spec).map_err(|verdict| anyhow!("{}: {}", document.origin, verdict.message))?;
-                self.notes.extend(unknown_members(after, document, spec.clusters.keys().filter(|name| *name != "*")));
-                after.preferences.insert(key.clone(), edited);
-                self.named_preferences.insert(key);
-            }
-            Kind::Cluster => {
-                let stored = after
-                    .clusters
-                    .get(&Key::new(None, key.name()))
-                    .filter(|_| key.namespace() == Some(&installation.namespace));
-                let known = after.members.keys().map(|name| (&**name, &**name));
-                let stored = stored.ok_or_else(|| {
-                    anyhow!(
-                        "{}: {key} is not a member; join it first.{}",
-                        document.origin,
-                        suggestion(key.name(), known)
-                    )
-                })?;
-                after.put_member(edited::<KubeFedClusterSpec>(Some(stored), document, &mut self.notes)?);
-            }
-            Kind::Namespace => {
-                let mut home = edited::<Value>(after.homes.get(key.name()), document, &mut self.notes)?;
-                // The API server sets it.
-                home.meta.labels.insert("kubernetes.io/metadata.name".into(), key.name().into());
-                after.homes.insert(key.name().into(), home);
-            }
-        }
-        Ok(())
-    }
-}
-
-fn unknown_members<'a>(host: &Declared, document: &Document, names: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let unknown: BTreeSet<_> = names.filter(|name| !host.members.contains_key(name.as_str())).collect();
-    let note = |name: &String| {
-        let known = host.members.keys().map(|name| (&**name, &**name));
-        format!("{}: there is no member {name:?}.{}", document.origin, suggestion(name, known))
-    };
-    unknown.into_iter().map(note).collect()
-}
-
-fn key_of(document: &Document) -> Key {
-    let metadata = &document.value["metadata"];
-    Key::new(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default())
-}
-
-/// `None` for a kind that is none of ours.
-fn kind_of(installation: &Installation, Document { value, origin }: &Document) -> Result<Option<Kind>> {
-    let [api_version, kind] = ["apiVersion", "kind"].map(|field| value[field].as_str().unwrap_or_default());
-    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-    let mut types = installation.types.iter().chain(installation.namespace_type());
-    let federated = types.find(|it| it.federated.kind == kind && it.resource().api_version() == api_version);
-    Ok(match (federated, kind) {
-        (Some(type_), _) => Some(Kind::Federated(type_.clone())),
-        (_, "ReplicaSchedulingPreference") if group == Preference::resource().group => {
-            installation.honours_splits().then_some(Kind::Preference)
-        }
-        (_, "KubeFedCluster") if group == Resource::of::<KubeFedCluster>().group => Some(Kind::Cluster),
-        (_, "Namespace") if group.is_empty() => Some(Kind::Namespace),
-        (_, "FederatedTypeConfig" | "KubeFedConfig" | "RolloutPolicy") => None,
-        _ if kind.starts_with("Federated") || group.ends_with(".kubefed.io") => {
-            let known: Vec<_> = installation
-                .types
-                .iter()
-                .map(|it| (&*it.federated.kind, format!("{} of {}", it.federated.kind, it.resource().api_version())))
-                .collect();
-            let suggestion = suggestion(kind, known.iter().map(|(kind, words)| (*kind, words.as_str())));
-            bail!("{origin}: {kind} of {api_version} is no enabled federated type.{suggestion}");
-        }
-        _ => None,
-    })
-}
-
-struct Concerned {
-    declared: Declared,
-    listed: BTreeSet<Extent>,
-    /// The types that the user may not list.
-    unlisted: Vec<String>,
-}
-
-/// Reads no more than the edits can affect, so that it takes no more rights.
-async fn read_concerned(installation: &Installation, edits: &[(Kind, Document)]) -> Result<Concerned> {
-    let (mut declared, mut unlisted) = (Declared::default(), Vec::new());
-    declared.read_members(installation).await?;
-    // What a member's labels or its namespaceSelector take is judged against all of the member's copies.
-    let has_namespace_selector = declared.members.values().any(|member| member.admits != NamespaceSelector::All);
-    let is_member_wide =
-        |kind: &Kind| matches!(kind, Kind::Cluster) || (matches!(kind, Kind::Namespace) && has_namespace_selector);
-    if edits.iter().any(|(kind, _)| is_member_wide(kind)) {
-        declared.read_surroundings(installation, installation.confined_to()).await?;
-        unlisted = declared.read_objects(installation, &installation.types, installation.confined_to()).await?;
-        return Ok(Concerned { declared, listed: [Extent::Host].into(), unlisted });
-    }
-    let namespaced: Vec<_> = installation.types.iter().filter(|it| it.target.is_namespaced()).cloned().collect();
-    let (mut surrounded, mut listed) = (BTreeSet::new(), BTreeSet::new());
-    for (kind, document) in edits {
-        let key = key_of(document);
-        let namespace = if matches!(kind, Kind::Namespace) { Some(key.name()) } else { key.namespace() };
-        if namespace.is_some_and(|name| surrounded.insert(name.to_owned())) {
-            declared.read_surroundings(installation, namespace).await?;
-        }
-        let concerned: Vec<_> = match kind {
-            Kind::Federated(type_) if !type_.is_namespace() => vec![type_],
-            // A preference that gets another `targetKind` also lets go of the workload that it had.
-            Kind::Preference => {
-                let stored = declared.preferences.get(&key).map(|raw| raw.decode(Preference::decode));
-                let is_concerned = |kind: &str| {
-                    document.value["spec"]["targetKind"] == kind
-                        || stored.as_ref().is_some_and(|it| it.claim.concerns(kind))
-                };
-                namespaced.iter().filter(|it| is_concerned(&it.federated.kind)).collect()
-            }
-            _ if listed.insert(Extent::Namespace(namespace.unwrap_or_default().into())) => {
-                unlisted.extend(declared.read_objects(installation, &namespaced, namespace).await?);
-                Vec::new()
-            }
-            _ => Vec::new(),
-        };
-        for type_ in concerned {
-            declared.add(type_, Vec::from_iter(installation.host.get_raw(&type_.resource(), &key).await?));
-        }
-    }
-    Ok(Concerned { declared, listed, unlisted })
 }

@@ -14,7 +14,10 @@ use serde_json::json;
 use super::proposal::Proposal;
 use crate::{
     client::{RawObject, if_allowed},
-    fleet::{installation::Installation, snapshot::Declared, types::enabled::Type},
+    fleet::{
+        installation::Installation,
+        types::enabled::{EnabledType, ObjectId},
+    },
 };
 
 /// Why a preference is given no new split.
@@ -33,10 +36,10 @@ impl From<String> for NoSplit {
 }
 
 /// A split that is current stays, unless `moves_members` and the eligible ones are no longer those that it was made for.
-pub async fn forecast_all(installation: &Installation, proposal: &mut Proposal, moves_members: bool) -> Result<()> {
+pub async fn update_all(installation: &Installation, proposal: &mut Proposal) -> Result<()> {
     for (key, raw) in proposal.after.preferences.clone() {
         let Ok(mut preference) = serde_json::from_slice::<ReplicaSchedulingPreference>(&raw.json) else { continue };
-        match next_status(installation, &proposal.after, &key, &preference, moves_members).await {
+        match next_status(installation, proposal, &key, &preference).await {
             Ok(None) => {}
             Ok(status) => {
                 preference.status = status;
@@ -55,7 +58,7 @@ pub async fn forecast_all(installation: &Installation, proposal: &mut Proposal, 
                 proposal.unknown.push(format!(
                     "the first split of ReplicaSchedulingPreference {key}: the host does not show you the CRD {type_name}"
                 ));
-                proposal.unknown_splits.insert((type_name, key));
+                proposal.unknown_splits.insert(ObjectId { key, type_name });
             }
             Err(NoSplit::Failed(error)) => return Err(error),
         }
@@ -64,7 +67,7 @@ pub async fn forecast_all(installation: &Installation, proposal: &mut Proposal, 
 }
 
 /// Where a custom type has its replicas, going by its CRD on the host. `None` if it has no scale subresource.
-async fn defined_path(installation: &Installation, type_: &Type) -> Result<Option<String>, NoSplit> {
+async fn defined_path(installation: &Installation, type_: &EnabledType) -> Result<Option<String>, NoSplit> {
     let (definitions, key) = (Resource::of::<CustomResourceDefinition>(), Key::new(None, &type_.name));
     let found = if_allowed(installation.host.get_raw(&definitions, &key).await).map_err(NoSplit::Failed)?.flatten();
     let definition = found.and_then(|raw| serde_json::from_slice(&raw.json).ok());
@@ -73,15 +76,15 @@ async fn defined_path(installation: &Installation, type_: &Type) -> Result<Optio
 
 async fn next_status(
     installation: &Installation,
-    declared: &Declared,
+    proposal: &Proposal,
     key: &Key,
     preference: &ReplicaSchedulingPreference,
-    moves_members: bool,
 ) -> Result<Option<ReplicaSchedulingPreferenceStatus>, NoSplit> {
+    let snapshot = &proposal.after;
     let (spec, stored) = (&preference.spec, preference.status.clone().unwrap_or_default());
     let generation = preference.metadata.generation.unwrap_or_default();
-    let occasion = Trigger::of(spec, generation, &stored);
-    if occasion == Trigger::Routine && !moves_members {
+    let trigger = Trigger::of(spec, generation, &stored);
+    if trigger == Trigger::Routine && !proposal.may_move_members {
         return Ok(None);
     }
     let mut types =
@@ -90,18 +93,18 @@ async fn next_status(
     if types.next().is_some() {
         return Err(format!("several enabled types have the kind {:?}", spec.target_kind).into());
     }
-    let Some(workload) = declared.object(type_, key) else {
-        let is_edited = occasion == Trigger::Edited || preference.metadata.uid.is_none();
+    let Some(workload) = snapshot.object(type_, key) else {
+        let is_edited = trigger == Trigger::Edited || preference.metadata.uid.is_none();
         return if is_edited { Err(format!("there is no {} of its name", spec.target_kind).into()) } else { Ok(None) };
     };
     let parts = Parts::of(&workload.json);
     let workload = Workload {
         spec: &decode_spec(parts.spec()).map_err(|problem| problem.message)?,
         status: &decode_status(parts.status().unwrap_or_default()),
-        namespace: &declared.surroundings(installation, type_, key),
+        namespace: &snapshot.namespace_state(installation, type_, key),
     };
-    let members: Vec<_> = declared.members.values().collect();
-    let round = Round::begin(spec, generation, &stored, workload, &members).map_err(|verdict| verdict.message)?;
+    let members: Vec<_> = snapshot.members.values().collect();
+    let round = Round::begin(spec, generation, &stored, workload, &members).map_err(|refusal| refusal.message)?;
     let path = match (Scaling::of(&type_.target.group, &type_.target.plural_name), round.stored_path()) {
         (Scaling::At(path), _) | (Scaling::AsDefined, Some(path)) => Some(path.to_owned()),
         (Scaling::AsDefined, None) => defined_path(installation, type_).await?,
@@ -113,11 +116,11 @@ async fn next_status(
         && eligible.iter().all(|member| {
             !round.preferences.covers(&member.name) || previous.iter().any(|it| *it.name == *member.name)
         });
-    if occasion == Trigger::Routine && is_same_fleet {
+    if trigger == Trigger::Routine && is_same_fleet {
         return Ok(None);
     }
     let ready: Vec<_> =
-        eligible.iter().map(|it| (*it, declared.cluster(&it.name).is_some_and(|it| it.is_ready()))).collect();
-    let shares = forecast(&round.preferences, &key.to_string(), occasion, previous.clone(), &ready);
-    round.finish(path, &previous, shares).map(Some).map_err(|verdict| verdict.message.into())
+        eligible.iter().map(|it| (*it, snapshot.cluster(&it.name).is_some_and(|it| it.is_ready()))).collect();
+    let shares = forecast(&round.preferences, &key.to_string(), trigger, previous.clone(), &ready);
+    round.finish(path, &previous, shares).map(Some).map_err(|refusal| refusal.message.into())
 }

@@ -2,10 +2,10 @@
 
 use federation_plan::planner::{Outcome, Plan};
 
-use super::outcome::Nowhere;
-use crate::fleet::snapshot::Subject;
+use super::outcome::Unplaced;
+use crate::fleet::snapshot::FederatedObject;
 
-pub fn judge(subject: &Subject<'_>, plan: &Plan<'_>) -> Option<Nowhere> {
+pub fn find(federated: &FederatedObject<'_>, plan: &Plan<'_>) -> Option<Unplaced> {
     if plan.placement().is_none() || plan.members.iter().any(|planned| planned.outcome != Outcome::Absent) {
         return None;
     }
@@ -14,10 +14,10 @@ pub fn judge(subject: &Subject<'_>, plan: &Plan<'_>) -> Option<Nowhere> {
     if causes.is_empty() {
         causes.extend(plan.members.first().map(|planned| plan.because(planned)));
     }
-    Some(Nowhere {
-        kind: subject.type_.target.kind.clone(),
-        object: subject.type_.copy_key(&subject.key).to_string(),
-        is_new: subject.raw.meta.uid.is_empty(),
+    Some(Unplaced {
+        kind: federated.type_.target.kind.clone(),
+        object: federated.type_.copy_key(&federated.key).to_string(),
+        is_new: federated.raw.meta.uid.is_empty(),
         because: causes.join("; "),
     })
 }

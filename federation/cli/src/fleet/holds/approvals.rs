@@ -18,13 +18,13 @@ use crate::{
 };
 
 /// With the longest member names, still less than the 1 MiB that a ConfigMap holds.
-const TICKETS_PER_CONFIG_MAP: usize = 3000;
+const KEYS_PER_CONFIG_MAP: usize = 3000;
 
-pub struct Stored(Vec<ConfigMap>);
+pub struct StoredApprovals(Vec<ConfigMap>);
 
-impl Stored {
+impl StoredApprovals {
     pub async fn read(host: &Host) -> Result<Self> {
-        host.cluster.select_valid(&host.namespace, ListFilter::Labels(&approval_selector())).await.map(Self)
+        host.client.select_valid(&host.namespace, ListFilter::Labels(&approval_selector())).await.map(Self)
     }
 
     pub fn approvals(&self) -> Approvals {
@@ -33,29 +33,29 @@ impl Stored {
         approvals
     }
 
-    /// Deletes those whose holds have all ended. `open_tickets` must have been read later than these.
-    pub async fn prune(&self, host: &Host, open_tickets: &[String]) -> Result<()> {
-        let open: HashSet<&str> = open_tickets.iter().map(String::as_str).collect();
+    /// Deletes those whose holds have all ended. `open_keys` must have been read later than these.
+    pub async fn prune(&self, host: &Host, open_keys: &[String]) -> Result<()> {
+        let open: HashSet<&str> = open_keys.iter().map(String::as_str).collect();
         for each in &self.0 {
-            let mut tickets = each.data.iter().flatten().flat_map(|(_, lines)| lines.split_whitespace());
-            if !tickets.any(|ticket| open.contains(ticket)) {
-                host.cluster.delete(&reference(host, &each.name_any()), &each.uid().unwrap_or_default()).await?;
+            let mut approval_keys = each.data.iter().flatten().flat_map(|(_, lines)| lines.split_whitespace());
+            if !approval_keys.any(|approval_key| open.contains(approval_key)) {
+                host.client.delete(&config_map_ref(host, &each.name_any()), &each.uid().unwrap_or_default()).await?;
             }
         }
         Ok(())
     }
 }
 
-pub async fn store(host: &Host, answer: ApprovalAnswer, tickets: &[&str]) -> Result<()> {
-    for tickets in tickets.chunks(TICKETS_PER_CONFIG_MAP) {
-        let lines = tickets.join("\n");
+pub async fn store(host: &Host, answer: ApprovalAnswer, approval_keys: &[&str]) -> Result<()> {
+    for approval_keys in approval_keys.chunks(KEYS_PER_CONFIG_MAP) {
+        let lines = approval_keys.join("\n");
         let name = format!("approval-{}-{}", answer.key(), Digest::of(lines.as_bytes()).short());
         let fields = json!({"metadata": {"labels": {APPROVAL_LABEL: APPROVAL_FORMAT}}, "data": {answer.key(): lines}});
-        host.cluster.create_if_absent(&reference(host, &name), fields).await?;
+        host.client.create_if_absent(&config_map_ref(host, &name), fields).await?;
     }
     Ok(())
 }
 
-fn reference(host: &Host, name: &str) -> ObjectRef {
+fn config_map_ref(host: &Host, name: &str) -> ObjectRef {
     ObjectRef::namespaced::<ConfigMap>(&host.namespace, name)
 }

@@ -37,7 +37,7 @@ pub struct HeldCopy {
     #[serde(skip)]
     pub message: String,
     #[serde(skip)]
-    pub ticket: String,
+    pub approval_key: String,
     #[serde(skip)]
     pub answer: Option<ApprovalAnswer>,
     /// The command with which the object's editor can go ahead, for a hold that the object's own edit caused.
@@ -47,7 +47,7 @@ pub struct HeldCopy {
 
 impl HeldCopy {
     /// The namespace that it is or is in.
-    pub fn home(&self) -> Option<&str> {
+    pub fn own_namespace(&self) -> Option<&str> {
         if self.is_namespace { Some(&self.name) } else { self.namespace.as_deref() }
     }
 }
@@ -63,7 +63,7 @@ impl fmt::Display for HeldCopy {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Listing {
+pub struct HoldGroup {
     /// A digest of the very holds, so that nobody approves more than was shown.
     pub id: String,
     pub member: String,
@@ -77,14 +77,14 @@ pub struct Listing {
     pub copies: Vec<HeldCopy>,
 }
 
-impl Listing {
+impl HoldGroup {
     /// This listing as a view of one namespace shows it, for each namespace that has some of its copies.
     pub fn parts(&self) -> Vec<Self> {
         let mut by_namespace = BTreeMap::<_, Vec<HeldCopy>>::new();
-        for copy in self.copies.iter().filter(|copy| copy.home().is_some()) {
-            by_namespace.entry(copy.home()).or_default().push(copy.clone());
+        for copy in self.copies.iter().filter(|copy| copy.own_namespace().is_some()) {
+            by_namespace.entry(copy.own_namespace()).or_default().push(copy.clone());
         }
-        by_namespace.into_values().flat_map(group).collect()
+        by_namespace.into_values().flat_map(group_holds).collect()
     }
 
     pub fn headline(&self) -> String {
@@ -96,7 +96,7 @@ impl Listing {
     }
 }
 
-pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
+pub fn group_holds(mut copies: Vec<HeldCopy>) -> Vec<HoldGroup> {
     copies.sort_by_cached_key(|copy| (!copy.is_namespace, copy.to_string()));
     let mut groups = BTreeMap::<_, Vec<HeldCopy>>::new();
     for copy in copies {
@@ -106,7 +106,7 @@ pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
             _ if copy.editor_command.is_some() && !copy.is_namespace => Some(copy.to_string()),
             causes if causes.has(Cause::PreferenceDeleted) => Some(copy.to_string()),
             causes if MEMBER_WIDE.covers(causes) => None,
-            _ => copy.home().map(Into::into),
+            _ => copy.own_namespace().map(Into::into),
         };
         groups.entry((copy.member.clone(), scope, copy.action, copy.causes, copy.answer)).or_default().push(copy);
     }
@@ -114,10 +114,10 @@ pub fn group(mut copies: Vec<HeldCopy>) -> Vec<Listing> {
         (String, _, Action, Causes, Option<ApprovalAnswer>),
         Vec<HeldCopy>,
     )| {
-        let tickets: Vec<&str> = copies.iter().map(|copy| &*copy.ticket).collect();
+        let approval_keys: Vec<&str> = copies.iter().map(|copy| &*copy.approval_key).collect();
         let message = copies.last().map_or("", |copy| &copy.message);
-        Listing {
-            id: Digest::of(tickets.join("\n").as_bytes()).short(),
+        HoldGroup {
+            id: Digest::of(approval_keys.join("\n").as_bytes()).short(),
             member,
             action: action.as_str(),
             causes: causes.names(),
@@ -143,7 +143,7 @@ mod tests {
             action: Action::Remove,
             causes: cause.into(),
             message: String::new(),
-            ticket: format!("{member}{namespace}{name}"),
+            approval_key: format!("{member}{namespace}{name}"),
             answer: None,
             editor_command: None,
         }
@@ -161,16 +161,16 @@ mod tests {
             held("d", "shop", "one", Cause::Protected),
             held("d", "shop", "two", Cause::Protected),
         ];
-        let before = group(copies.clone());
+        let before = group_holds(copies.clone());
         let sizes: Vec<_> = before.iter().map(|each| format!("{}{}", each.member, each.copies.len())).collect();
         assert_eq!(sizes, ["a2", "b1", "c1", "c2", "d1", "d1"]);
 
         let parts: Vec<_> = before[0].parts().into_iter().map(|part| part.id).collect();
-        assert_eq!(parts, [1, 0].map(|at| group(vec![copies[at].clone()]).remove(0).id));
+        assert_eq!(parts, [1, 0].map(|at| group_holds(vec![copies[at].clone()]).remove(0).id));
 
         copies.reverse();
         copies.push(held("b", "lab", "late", Cause::MemberLabels));
-        let after = group(copies);
+        let after = group_holds(copies);
         assert_eq!([before[0].id == after[0].id, before[1].id == after[1].id], [true, false]);
     }
 }

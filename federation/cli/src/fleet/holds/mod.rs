@@ -17,8 +17,11 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::grouping::{HeldCopy, Listing, group};
-use super::{host::Host, types::configs};
+pub use self::grouping::{HeldCopy, HoldGroup, group_holds};
+use super::{
+    host::Host,
+    types::configs::{self, is_in_use},
+};
 use crate::client::{ListFilter, ListItem, resource_of};
 
 #[derive(Deserialize)]
@@ -32,39 +35,46 @@ impl ListItem for Federated {}
 
 /// What the host has.
 #[derive(Default)]
-pub struct Found {
+pub struct Holds {
     pub waiting: Vec<HeldCopy>,
     /// Also of holds that are being carried out, or whose member is away.
-    pub open_tickets: Vec<String>,
+    pub open_keys: Vec<String>,
 }
 
-pub async fn read(host: &Host, approvals: &Approvals) -> Result<Found> {
-    let mut found = Found::default();
+pub async fn read(host: &Host, approvals: &Approvals) -> Result<Holds> {
+    let mut found = Holds::default();
     let selector = Tombstone::label_selector();
-    let stored: Vec<ConfigMap> = host.cluster.select_valid(&host.namespace, ListFilter::Labels(&selector)).await?;
+    let stored: Vec<ConfigMap> = host.client.select_valid(&host.namespace, ListFilter::Labels(&selector)).await?;
     let tombstones: Vec<Tombstone> =
         stored.iter().filter_map(|it| serde_json::from_value(json!(it.data)).ok()).collect();
-    for config in configs::configs(&host.cluster, Some(&host.namespace)).await? {
+    for config in configs::configs(&host.client, Some(&host.namespace)).await? {
         let (target, federated) = (&config.spec.target_type, &config.spec.federated_type);
-        if !config.spec.propagation.is_enabled() || (host.confined_to().is_some() && !target.is_namespaced()) {
+        if !is_in_use(&config.spec, host.scope) {
             continue;
         }
         let deleted = tombstones.iter().filter(|it| it.resource == federated.qualified_name());
         let deleted: Vec<Federated> =
             deleted.filter_map(|it| serde_json::from_slice(&it.to_object("")?).ok()).collect();
-        let mut objects: Vec<Federated> = host.cluster.list(&resource_of(federated), host.confined_to()).await?;
+        let mut objects: Vec<Federated> = host.client.list(&resource_of(federated), host.confined_to()).await?;
         // An object that another finalizer keeps on the host has only its last status.
         objects.retain(|object| deleted.iter().all(|it| it.metadata.uid != object.metadata.uid));
         for Federated { metadata, status } in objects.into_iter().chain(deleted) {
             let status: FederatedStatus = serde_json::from_value(status).unwrap_or_default();
-            let object = (metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default());
+            let (uid, generation) =
+                (metadata.uid.as_deref().unwrap_or_default(), metadata.generation.unwrap_or_default());
             let open = status
                 .clusters
                 .iter()
-                .filter_map(|it| Some(approval_key(object.0, object.1, &it.name, it.hold.as_ref()?)));
-            found.open_tickets.extend(open);
+                .filter_map(|it| Some(approval_key(uid, generation, &it.name, it.hold.as_ref()?)));
+            found.open_keys.extend(open);
             let key = Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default());
-            found.waiting.extend(held_copies(target, federated, &key, object, &status, approvals));
+            found.waiting.extend(held_copies(
+                target,
+                federated,
+                &key,
+                &HeldObject { uid, generation, status: &status, approve: None },
+                approvals,
+            ));
         }
     }
     Ok(found)
@@ -75,15 +85,15 @@ pub fn held_copies(
     target: &ApiResource,
     federated: &ApiResource,
     key: &Key,
-    (uid, generation): (&str, i64),
-    status: &FederatedStatus,
+    object: &HeldObject<'_>,
     approvals: &Approvals,
 ) -> Vec<HeldCopy> {
+    let HeldObject { uid, generation, status, .. } = *object;
     // A hold of an earlier generation says nothing of what would happen now.
     let current = holds(status).filter(|_| status.observed_generation == Some(generation));
     let copies = current.filter_map(|(entry, hold)| {
-        let ticket = approval_key(uid, generation, &entry.name, hold);
-        let editor_command = HeldObject { uid, generation, status, approve: None }.is_own(hold).then(|| {
+        let approval_key = approval_key(uid, generation, &entry.name, hold);
+        let editor_command = object.is_own(hold).then(|| {
             let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
             let object = format!("{} {}{namespace}", federated.qualified_name(), key.name());
             format!("kubectl annotate --overwrite {object} {APPROVE_ANNOTATION}={}", hold.id)
@@ -98,8 +108,8 @@ pub fn held_copies(
             action: Action::of(hold)?,
             causes: Causes::of(hold),
             message: entry.message.clone().unwrap_or_default(),
-            answer: approvals.answer(&ticket),
-            ticket,
+            answer: approvals.answer(&approval_key),
+            approval_key,
         })
     });
     copies.collect()
@@ -107,20 +117,20 @@ pub fn held_copies(
 
 /// The listings with these ids, or an error if one is not there. An id that `status -n` or `dashboard -n` has shown
 /// chooses only that namespace's part of a listing.
-pub fn choose(all: &[Listing], ids: &[String]) -> Result<Vec<Listing>> {
-    let has_id = |listing: &Listing, id: &String| listing.id.eq_ignore_ascii_case(id);
-    let is_named = |listing: &Listing| ids.iter().any(|id| has_id(listing, id));
+pub fn choose(all: &[HoldGroup], ids: &[String]) -> Result<Vec<HoldGroup>> {
+    let has_id = |group: &HoldGroup, id: &String| group.id.eq_ignore_ascii_case(id);
+    let is_named = |group: &HoldGroup| ids.iter().any(|id| has_id(group, id));
     let (mut chosen, mut covered) = (Vec::new(), Vec::new());
-    for listing in all {
-        let parts = listing.parts().into_iter().filter(is_named);
-        if is_named(listing) {
-            chosen.push(listing.clone());
+    for group in all {
+        let parts = group.parts().into_iter().filter(is_named);
+        if is_named(group) {
+            chosen.push(group.clone());
             covered.extend(parts);
         } else {
             chosen.extend(parts);
         }
     }
-    if let Some(unknown) = ids.iter().find(|id| !chosen.iter().chain(&covered).any(|listing| has_id(listing, id))) {
+    if let Some(unknown) = ids.iter().find(|id| !chosen.iter().chain(&covered).any(|group| has_id(group, id))) {
         bail!(
             "there is no hold {unknown:?}: it has ended, or no longer covers the same copies\nRun `federation holds` \
              for the present ones."

@@ -75,9 +75,9 @@ pub fn check_kind(group: &str, kind: &str) -> Result<()> {
     // The group of a custom resource always has a dot.
     let is_closed = !group.contains('.');
     match group_of(kind) {
-        Some(home) if home == group => return Ok(()),
-        Some(home) if known.is_some() || is_closed || distance(home, group) <= 1 => {
-            bail!("{kind} is in the API group {home:?}, not in {group:?}: correct apiVersion")
+        Some(own_group) if own_group == group => return Ok(()),
+        Some(own_group) if known.is_some() || is_closed || distance(own_group, group) <= 1 => {
+            bail!("{kind} is in the API group {own_group:?}, not in {group:?}: correct apiVersion")
         }
         _ => {}
     }

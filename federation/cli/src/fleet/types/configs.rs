@@ -1,7 +1,7 @@
 //! The host's types: which it serves, and how one comes to be federated or ceases to be.
 
 use anyhow::Result;
-use federation_crds::core::{FederatedTypeConfig, KubeFedConfig};
+use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, Scope};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 use serde_json::json;
@@ -12,7 +12,7 @@ pub fn config_ref(namespace: &str, name: &str) -> ObjectRef {
     ObjectRef::namespaced::<FederatedTypeConfig>(namespace, name)
 }
 
-pub fn definition_ref(name: &str) -> ObjectRef {
+pub fn crd_ref(name: &str) -> ObjectRef {
     ObjectRef::cluster_scoped::<CustomResourceDefinition>(name)
 }
 
@@ -46,6 +46,12 @@ pub async fn visible_configs(host: &Client, namespace: &str) -> Result<Vec<Feder
         }
         None => configs(host, Some(namespace)).await,
     }
+}
+
+/// Whether an installation of this scope syncs the type. One of scope Namespaced has the same default configs, and uses
+/// none that is cluster-scoped.
+pub fn is_in_use(spec: &FederatedTypeConfigSpec, scope: Scope) -> bool {
+    spec.propagation.is_enabled() && (scope == Scope::Cluster || spec.target_type.is_namespaced())
 }
 
 /// `namespace/name`, as KubeFed prints it.

@@ -7,14 +7,22 @@ use federation_runtime::{Key, Resource};
 use crate::client::resource_of;
 
 #[derive(PartialEq)]
-pub struct Type {
+pub struct EnabledType {
     /// That of its FederatedTypeConfig.
     pub name: String,
     pub target: ApiResource,
     pub federated: ApiResource,
 }
 
-impl Type {
+/// A federated object of any type. Ids sort by namespace and name first.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectId {
+    pub key: Key,
+    /// The name of its [`EnabledType`].
+    pub type_name: String,
+}
+
+impl EnabledType {
     pub fn of(spec: FederatedTypeConfigSpec) -> Self {
         Self { name: spec.target_type.qualified_name(), target: spec.target_type, federated: spec.federated_type }
     }
@@ -29,6 +37,16 @@ impl Type {
 
     pub fn is_namespace(&self) -> bool {
         self.name == FederatedTypeConfig::NAMESPACES
+    }
+
+    /// Names one federated object of this type among those of all types.
+    pub fn id(&self, key: &Key) -> ObjectId {
+        ObjectId { key: key.clone(), type_name: self.name.clone() }
+    }
+
+    /// The key of the federated object that a copy comes from. A FederatedNamespace lives in the namespace of its name.
+    pub fn federated_key(&self, namespace: Option<&str>, name: &str) -> Key {
+        Key::new(if self.is_namespace() { Some(name) } else { namespace }, name)
     }
 
     /// The key of the copies of the federated object with this key.

@@ -10,15 +10,15 @@ use federation_crds::{
 use federation_runtime::{Request, Resource};
 use serde_json::Value;
 
-use super::{built_in, enabled::Type, federated_api::own_group};
-use crate::client::{Client, discovery::Catalog, if_allowed};
+use super::{built_in, enabled::EnabledType, federated_api::own_group};
+use crate::client::{Client, discovery::Discovery, if_allowed};
 
 const KIND_PREFIX: &str = "Federated";
 
 /// Every federated type that the host serves, the default ones first. Discovery does not say which are being synced.
-pub async fn served_types(host: &Client) -> Result<Vec<Type>> {
-    let catalog = Catalog::read(host).await?;
-    let served: Vec<_> = catalog.preferred().map(|it| &it.resource).collect();
+pub async fn served_types(host: &Client) -> Result<Vec<EnabledType>> {
+    let discovery = Discovery::read(host).await?;
+    let served: Vec<_> = discovery.preferred().map(|it| &it.resource).collect();
     let defaults: Vec<_> = default_types().into_iter().map(|each| each.config.spec).collect();
     let (mut types, mut schemas) = (Vec::new(), BTreeMap::new());
     for federated in served.iter().copied().filter(|it| is_candidate(it, &served)) {
@@ -40,9 +40,9 @@ pub async fn served_types(host: &Client) -> Result<Vec<Type>> {
         }
         // Two such types may have one target, and the name of a type has to be its own.
         let (name, target) = (federated.qualified_name(), target_of(federated, &served));
-        types.push(Type { name, target, federated: federated.clone() });
+        types.push(EnabledType { name, target, federated: federated.clone() });
     }
-    Ok(defaults.into_iter().map(Type::of).chain(types).collect())
+    Ok(defaults.into_iter().map(EnabledType::of).chain(types).collect())
 }
 
 /// Whether its name is that of a federated type, and not of a type config or of a type for collected status.
@@ -65,10 +65,10 @@ fn has_federated_spec(document: &Value, kind: &str) -> bool {
 /// The served type that `enable` would have named so. If there is none, only its kind and plural are known.
 fn target_of(federated: &ApiResource, served: &[&ApiResource]) -> ApiResource {
     let kind = federated.kind.strip_prefix(KIND_PREFIX).unwrap_or(&federated.kind);
-    let namesakes = served.iter().filter(|it| it.kind == kind);
+    let same_kind = served.iter().filter(|it| it.kind == kind);
     let rank =
         |it: &&&ApiResource| (own_group(&it.group) != federated.group, built_in::group_of(kind) != Some(&it.group));
-    namesakes.min_by_key(rank).map_or_else(
+    same_kind.min_by_key(rank).map_or_else(
         || {
             let mut target = federated.clone();
             target.kind = kind.into();

@@ -5,14 +5,14 @@ use federation_crds::core::ApiResource;
 use federation_runtime::Request;
 use serde_json::Value;
 
-use super::configs::definition_ref;
+use super::configs::crd_ref;
 use crate::client::{Client, if_allowed};
 
 /// Whether `spec.replicas` is an int32.
 pub async fn has_replicas(host: &Client, target: &ApiResource) -> Result<bool> {
     let is_count = |field: &Value| field["type"] == "integer" && field["format"] == "int32";
     // The CRD comes first, because OpenAPI lags behind a new one.
-    let definition = if_allowed(host.get::<Value>(&definition_ref(&target.qualified_name())).await)?;
+    let definition = if_allowed(host.get::<Value>(&crd_ref(&target.qualified_name())).await)?;
     if let Some(definition) = definition.flatten() {
         let mut versions = definition["spec"]["versions"].as_array().into_iter().flatten();
         let schema = versions.find(|version| version["name"] == target.version).map(|version| &version["schema"]);

@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 use super::{
     base::{add_arguments, read_base},
     options::DeployOptions,
-    ownership::{Maker, labelled, remove_if_ours},
+    ownership::{Installer, labelled, remove_if_ours},
     rights,
     wait::wait_until_ready,
 };
-use crate::client::{Client, ListFilter, ObjectRef, PartialObject, if_allowed, wait_for};
+use crate::client::{Client, ListFilter, NewObject, ObjectRef, PartialObject, if_allowed, wait_for};
 
 const DEPLOYMENT: &str = include_str!("../../../../../config/chart/base/manager.yaml");
 const SERVICES: &str = include_str!("../../../../../config/chart/base/services.yaml");
@@ -29,11 +29,13 @@ const AGENTS: &str = "federation-agents";
 const PODS: &str = "kubefed-control-plane=controller-manager,app.kubernetes.io/name=federation";
 const NO_AGENTS: &str = "None";
 /// A little more than a pod's grace period.
-const STOP_LIMIT: Duration = Duration::from_secs(40);
+const STOP_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
-#[group(id = "manager-workload")]
-pub struct Shape {
+#[group(id = "manager-workload", args = ["replicas", "agent_service_type"])]
+pub struct ManagerOptions {
+    #[command(flatten)]
+    pub deploy: DeployOptions,
     /// How many managers run [default: as deployed, else 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     replicas: Option<u16>,
@@ -43,26 +45,29 @@ pub struct Shape {
 }
 
 /// All that is to be written, which the host has agreed to as far as it can in advance.
-pub struct Plan {
+pub struct ManagerManifests {
     namespace: String,
-    objects: Vec<(ObjectRef, Value)>,
+    objects: Vec<NewObject>,
     serves_agents: bool,
+    /// How long to wait for the pods.
+    timeout: Duration,
 }
 
-impl Plan {
-    pub async fn make(
+impl ManagerManifests {
+    pub async fn prepare(
         host: &Client,
         namespace: &str,
-        (settings, types): (&KubeFedConfigSpec, &[FederatedTypeConfig]),
-        (options, shape): (&DeployOptions, &Shape),
+        settings: &KubeFedConfigSpec,
+        types: &[FederatedTypeConfig],
+        options: &ManagerOptions,
     ) -> Result<Self> {
         let running = host.get::<Value>(&deployment_ref(namespace)).await?;
         if let Some(running) = &running {
-            refuse_anothers(&serde_json::from_value(running.clone())?, namespace)?;
+            check_installer(&serde_json::from_value(running.clone())?, namespace)?;
         }
         let running = running.unwrap_or_default();
         let service = host.get::<Value>(&agents_ref(namespace)).await?.unwrap_or_default();
-        let agents = shape.agent_service_type.as_deref().or(service["spec"]["type"].as_str());
+        let agents = options.agent_service_type.as_deref().or(service["spec"]["type"].as_str());
         let agents = agents.filter(|kind| *kind != NO_AGENTS);
 
         let mut objects = rights::of_manager(namespace, settings)?;
@@ -70,9 +75,9 @@ impl Plan {
             objects.extend(rights::of_type(namespace, settings.scope, &config.spec)?);
         }
         if settings.scope == Scope::Cluster {
-            for (object, role) in rights::of_users()? {
-                match host.get::<PartialObject>(&object).await?.map(|found| Maker::of(&found.metadata, namespace)) {
-                    None | Some(Maker::Command) => objects.push((object, role)),
+            for NewObject { object, fields: role } in rights::of_users()? {
+                match host.get::<PartialObject>(&object).await?.map(|found| Installer::of(&found.metadata, namespace)) {
+                    None | Some(Installer::Command) => objects.push(object.with(role)),
                     Some(_) => host.report.note(format!("{}: {object} is kept as another made it", host.name())),
                 }
             }
@@ -80,29 +85,34 @@ impl Plan {
         objects.extend(services(namespace, agents)?);
 
         let mut deployment: Value = read_base(DEPLOYMENT)?;
-        let replicas = shape.replicas.map(u64::from).or(running["spec"]["replicas"].as_u64().filter(|n| *n > 0));
+        let replicas = options.replicas.map(u64::from).or(running["spec"]["replicas"].as_u64().filter(|n| *n > 0));
         deployment["spec"]["replicas"] = json!(replicas.unwrap_or(2));
-        options.complete(&mut deployment, &running);
+        options.deploy.complete(&mut deployment, &running);
         add_arguments(&mut deployment, [format!("--kubefed-namespace={namespace}"), "--v=2".into()]);
         add_arguments(&mut deployment, agents.map(|_| "--agent-listen=:8444".into()));
-        objects.push((deployment_ref(namespace), deployment));
+        objects.push(deployment_ref(namespace).with(deployment));
 
         let objects: Vec<_> =
-            objects.into_iter().map(|(object, fields)| (object, labelled(fields, namespace))).collect();
-        for (object, fields) in &objects {
-            rehearse(host, object, fields).await?;
+            objects.into_iter().map(|NewObject { object, fields }| object.with(labelled(fields, namespace))).collect();
+        for NewObject { object, fields } in &objects {
+            dry_run(host, object, fields).await?;
         }
-        Ok(Self { namespace: namespace.into(), objects, serves_agents: agents.is_some() })
+        Ok(Self {
+            namespace: namespace.into(),
+            objects,
+            serves_agents: agents.is_some(),
+            timeout: *options.deploy.timeout,
+        })
     }
 
-    pub async fn carry_out(self, host: &Client, options: &DeployOptions) -> Result<()> {
-        for (object, fields) in self.objects {
+    pub async fn apply(self, host: &Client) -> Result<()> {
+        for NewObject { object, fields } in self.objects {
             host.apply(&object, fields).await?;
         }
         if !self.serves_agents {
             remove_if_ours(host, &self.namespace, &agents_ref(&self.namespace)).await?;
         }
-        wait_until_ready(host, &deployment_ref(&self.namespace), *options.timeout).await
+        wait_until_ready(host, &deployment_ref(&self.namespace), self.timeout).await
     }
 }
 
@@ -114,25 +124,25 @@ fn agents_ref(namespace: &str) -> ObjectRef {
     ObjectRef::namespaced::<Service>(namespace, AGENTS)
 }
 
-fn services(namespace: &str, agents: Option<&str>) -> Result<Vec<(ObjectRef, Value)>> {
+fn services(namespace: &str, agents: Option<&str>) -> Result<Vec<NewObject>> {
     let mut base: Value = read_base(SERVICES)?;
     base["agents"]["spec"]["type"] = json!(agents);
     let wanted = [Some(base["metrics"].take()), agents.map(|_| base["agents"].take())];
     let address = |service: &Value| {
         ObjectRef::namespaced::<Service>(namespace, service["metadata"]["name"].as_str().unwrap_or_default())
     };
-    Ok(wanted.into_iter().flatten().map(|service| (address(&service), service)).collect())
+    Ok(wanted.into_iter().flatten().map(|service| address(&service).with(service)).collect())
 }
 
-fn refuse_anothers(running: &PartialObject, namespace: &str) -> Result<()> {
+fn check_installer(running: &PartialObject, namespace: &str) -> Result<()> {
     let object = deployment_ref(namespace);
-    match Maker::of(&running.metadata, namespace) {
-        Maker::Command => Ok(()),
-        Maker::Chart => bail!(
+    match Installer::of(&running.metadata, namespace) {
+        Installer::Command => Ok(()),
+        Installer::Chart => bail!(
             "{object} comes from the Helm chart\nUpgrade it with Helm. With --no-workload, this command updates the \
              CRDs and leaves it alone."
         ),
-        Maker::Stranger => bail!(
+        Installer::Other => bail!(
             "{object} exists, and this command did not make it\nIf it is KubeFed's, pass --no-workload, and deploy the \
              manager once you have deleted it."
         ),
@@ -140,7 +150,7 @@ fn refuse_anothers(running: &PartialObject, namespace: &str) -> Result<()> {
 }
 
 /// A dry run finds missing rights, a role that grants more than the caller has, and the refusals of admission rules.
-async fn rehearse(host: &Client, object: &ObjectRef, fields: &Value) -> Result<()> {
+async fn dry_run(host: &Client, object: &ObjectRef, fields: &Value) -> Result<()> {
     match host.send::<PartialObject>(object.apply_request(fields.clone())?.dry_run()).await {
         // Its namespace, or the role that it binds, is still to come.
         Err(error) if error.missing_object().is_none() && !error.is_not_served() => {
@@ -151,10 +161,10 @@ async fn rehearse(host: &Client, object: &ObjectRef, fields: &Value) -> Result<(
 }
 
 /// Removes what `install` deployed, and the Leases. Returns who made the Deployment, if there was one.
-pub async fn remove(host: &Client, namespace: &str) -> Result<Option<Maker>> {
+pub async fn remove(host: &Client, namespace: &str) -> Result<Option<Installer>> {
     let deployment = if_allowed(host.get::<PartialObject>(&deployment_ref(namespace)).await)?.flatten();
-    let maker = deployment.map(|found| Maker::of(&found.metadata, namespace));
-    if maker == Some(Maker::Command) {
+    let installer = deployment.map(|found| Installer::of(&found.metadata, namespace));
+    if installer == Some(Installer::Command) {
         remove_if_ours(host, namespace, &deployment_ref(namespace)).await?;
         // They keep their rights until then, so that they stop cleanly.
         wait_until_stopped(host, namespace).await?;
@@ -168,7 +178,9 @@ pub async fn remove(host: &Client, namespace: &str) -> Result<Option<Maker>> {
         ObjectRef::namespaced::<ServiceAccount>(namespace, ""),
     ] {
         let all = if_allowed(host.list::<PartialObject>(&kind.resource, kind.namespace.as_deref()).await)?;
-        for found in all.iter().flatten().filter(|found| Maker::of(&found.metadata, namespace) == Maker::Command) {
+        for found in
+            all.iter().flatten().filter(|found| Installer::of(&found.metadata, namespace) == Installer::Command)
+        {
             host.delete(&ObjectRef { name: found.name().into(), ..kind.clone() }, found.uid()).await?;
         }
     }
@@ -177,7 +189,7 @@ pub async fn remove(host: &Client, namespace: &str) -> Result<Option<Maker>> {
             host.delete(&lease, found.uid()).await?;
         }
     }
-    Ok(maker)
+    Ok(installer)
 }
 
 async fn wait_until_stopped(host: &Client, namespace: &str) -> Result<()> {
@@ -187,8 +199,8 @@ async fn wait_until_stopped(host: &Client, namespace: &str) -> Result<()> {
         )?;
         Ok(left.is_none_or(|left| left.is_empty()).then_some(()))
     };
-    if !host.report.is_dry_run() && wait_for(STOP_LIMIT, have_gone).await?.is_none() {
-        host.report.note(format!("The manager's pods have not gone after {STOP_LIMIT:?}; going on."));
+    if !host.report.is_dry_run() && wait_for(STOP_TIMEOUT, have_gone).await?.is_none() {
+        host.report.note(format!("The manager's pods have not gone after {STOP_TIMEOUT:?}; going on."));
     }
     Ok(())
 }

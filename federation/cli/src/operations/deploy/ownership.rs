@@ -13,20 +13,20 @@ pub const PRODUCT: &str = "federation";
 
 /// Who put an object of an installation there.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Maker {
+pub enum Installer {
     Command,
     Chart,
     /// Such as KubeFed, or another installation.
-    Stranger,
+    Other,
 }
 
-impl Maker {
+impl Installer {
     pub fn of(object: &ObjectMeta, namespace: &str) -> Self {
         let has = |key, value| object.labels.as_ref().and_then(|all| all.get(key)).is_some_and(|found| found == value);
         match (has(NAME_LABEL, PRODUCT) && has(INSTALLATION_LABEL, namespace), has(MANAGED_BY_LABEL, PRODUCT)) {
             (true, true) => Self::Command,
             (true, false) => Self::Chart,
-            (false, _) => Self::Stranger,
+            (false, _) => Self::Other,
         }
     }
 }
@@ -52,7 +52,7 @@ pub fn labelled(mut object: Value, namespace: &str) -> Value {
 
 pub async fn remove_if_ours(host: &Client, namespace: &str, object: &ObjectRef) -> Result<()> {
     match host.get::<PartialObject>(object).await? {
-        Some(found) if Maker::of(&found.metadata, namespace) == Maker::Command => {
+        Some(found) if Installer::of(&found.metadata, namespace) == Installer::Command => {
             host.delete(object, found.uid()).await
         }
         _ => Ok(()),

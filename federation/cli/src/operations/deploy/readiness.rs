@@ -12,7 +12,7 @@ const LONGEST_QUOTE: usize = 600;
 
 /// The most telling come first.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hindrance {
+pub enum UnreadyCause {
     InvalidImage(String),
     CannotPull {
         image: String,
@@ -60,53 +60,53 @@ fn is_observed(deployment: &Value) -> bool {
 }
 
 /// Only the present revision counts: the pods of an earlier one may fail for what has just been mended.
-pub fn find(deployment: &Value, sets: &[Value], pods: &[Value]) -> Hindrance {
+pub fn find(deployment: &Value, sets: &[Value], pods: &[Value]) -> UnreadyCause {
     if deployment["spec"]["paused"] == true {
-        return Hindrance::Paused;
+        return UnreadyCause::Paused;
     }
     let revision = |object: &Value| object["metadata"]["annotations"][REVISION].clone();
     let present = sets.iter().find(|set| is_owned_by(set, deployment) && revision(set) == revision(deployment));
-    let Some(present) = present.filter(|_| is_observed(deployment)) else { return Hindrance::Unobserved };
-    let refusal = condition(present, "ReplicaFailure", "True").map(|it| Hindrance::Refused(text(&it["message"])));
+    let Some(present) = present.filter(|_| is_observed(deployment)) else { return UnreadyCause::Unobserved };
+    let refusal = condition(present, "ReplicaFailure", "True").map(|it| UnreadyCause::Refused(text(&it["message"])));
     let pods = pods.iter().filter(|pod| is_owned_by(pod, present) && pod["metadata"]["deletionTimestamp"].is_null());
-    pods.filter_map(of_pod).chain(refusal).min().unwrap_or(Hindrance::Rolling)
+    pods.filter_map(of_pod).chain(refusal).min().unwrap_or(UnreadyCause::Rolling)
 }
 
-fn of_pod(found: &Value) -> Option<Hindrance> {
+fn of_pod(found: &Value) -> Option<UnreadyCause> {
     let pod = text(&found["metadata"]["name"]);
     if condition(found, "Ready", "True").is_some() {
         return None;
     }
     if let Some(unscheduled) = condition(found, "PodScheduled", "False") {
-        return Some(Hindrance::Unschedulable { pod, cause: text(&unscheduled["message"]) });
+        return Some(UnreadyCause::Unschedulable { pod, cause: text(&unscheduled["message"]) });
     }
     let containers =
         items(&found["status"]["initContainerStatuses"]).chain(items(&found["status"]["containerStatuses"]));
     let worst = containers.filter(|each| each["ready"] != true).map(|each| of_container(pod.clone(), each)).min();
     let is_placed = found["spec"]["nodeName"].is_string();
-    worst.or(Some(if is_placed { Hindrance::Starting { pod } } else { Hindrance::NoNode { pod } }))
+    worst.or(Some(if is_placed { UnreadyCause::Starting { pod } } else { UnreadyCause::NoNode { pod } }))
 }
 
-fn of_container(pod: String, status: &Value) -> Hindrance {
+fn of_container(pod: String, status: &Value) -> UnreadyCause {
     let (image, waiting) = (text(&status["image"]), &status["state"]["waiting"]);
     let cause = format!("{}: {}", text(&waiting["reason"]), text(&waiting["message"]));
     let ended = status["state"].get("terminated").or(status["lastState"].get("terminated"));
     match (waiting["reason"].as_str(), ended) {
-        (Some("InvalidImageName"), _) => Hindrance::InvalidImage(image),
+        (Some("InvalidImageName"), _) => UnreadyCause::InvalidImage(image),
         (Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "RegistryUnavailable"), _) => {
-            Hindrance::CannotPull { image, cause }
+            UnreadyCause::CannotPull { image, cause }
         }
-        (Some(reason), _) if reason.ends_with("Error") => Hindrance::CannotStart { pod, cause },
+        (Some(reason), _) if reason.ends_with("Error") => UnreadyCause::CannotStart { pod, cause },
         (_, Some(ended)) => {
             let exit = format!("{} ({})", ended["exitCode"], text(&ended["reason"]));
-            Hindrance::Crashes { pod, exit, log: text(&ended["message"]) }
+            UnreadyCause::Crashes { pod, exit, log: text(&ended["message"]) }
         }
-        _ if status["state"]["running"].is_object() => Hindrance::NotReady { pod, log: String::new() },
-        _ => Hindrance::Starting { pod },
+        _ if status["state"]["running"].is_object() => UnreadyCause::NotReady { pod, log: String::new() },
+        _ => UnreadyCause::Starting { pod },
     }
 }
 
-impl Hindrance {
+impl UnreadyCause {
     /// Whether it is more than a stage of every rollout.
     pub fn is_fault(&self) -> bool {
         !matches!(
@@ -121,7 +121,7 @@ impl Hindrance {
             Self::CannotPull { .. } => {
                 "Name an image that the nodes can pull with --image, or give --image-pull-secret."
             }
-            Self::Crashes { log, .. } | Self::NotReady { log, .. } if complaint(log).contains("forbidden") => {
+            Self::Crashes { log, .. } | Self::NotReady { log, .. } if last_error_line(log).contains("forbidden") => {
                 "Its service account lacks that right: look for what removes or overrides its roles."
             }
             Self::Crashes { .. } | Self::NotReady { .. } => "Read the rest with `kubectl logs`.",
@@ -136,9 +136,10 @@ impl Hindrance {
     }
 }
 
-impl fmt::Display for Hindrance {
+impl fmt::Display for UnreadyCause {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quote = |log| Some(complaint(log)).filter(|line| !line.is_empty()).map(|line| format!("; it says: {line}"));
+        let quote =
+            |log| Some(last_error_line(log)).filter(|line| !line.is_empty()).map(|line| format!("; it says: {line}"));
         let said = match self {
             Self::InvalidImage(image) => format!("{image} is not the name of an image"),
             Self::CannotPull { image, cause } => format!("the image {image} cannot be pulled: {cause}"),
@@ -161,10 +162,10 @@ impl fmt::Display for Hindrance {
 }
 
 /// The last line of a log that reports trouble or, without one, its last line.
-fn complaint(log: &str) -> &str {
+fn last_error_line(log: &str) -> &str {
     let mut lines = log.lines().map(str::trim).filter(|line| !line.is_empty()).rev();
-    let is_trouble = |line: &&str| line.starts_with("error") || line.contains(" ERROR ") || line.contains(" WARN ");
-    lines.clone().find(is_trouble).or(lines.next()).unwrap_or_default()
+    let is_error = |line: &&str| line.starts_with("error") || line.contains(" ERROR ") || line.contains(" WARN ");
+    lines.clone().find(is_error).or(lines.next()).unwrap_or_default()
 }
 
 fn is_owned_by(object: &Value, owner: &Value) -> bool {

@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 
 use super::{
     base::read_base,
-    ownership::{Maker, labelled, remove_if_ours},
+    ownership::{Installer, labelled, remove_if_ours},
 };
 use crate::{
-    client::{Client, ObjectRef, PartialObject, if_allowed},
+    client::{Client, NewObject, ObjectRef, PartialObject, if_allowed},
     operations::rbac::grant,
     terminal::output,
 };
@@ -46,7 +46,7 @@ fn account(namespace: &str) -> ObjectRef {
     ObjectRef::namespaced::<ServiceAccount>(namespace, ACCOUNT)
 }
 
-pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Result<Vec<(ObjectRef, Value)>> {
+pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Result<Vec<NewObject>> {
     let rights: Rights = read_base(&RIGHTS.replace("SYSTEM_NAMESPACE", namespace))?;
     let on_types = json!({"apiGroups": [DEFAULT_GROUP], "resources": ["*"], "verbs": rights.type_verbs});
     let mut purposes = vec![rights.always, Purpose { scope: vec![on_types], ..Purpose::default() }, rights.tls_port];
@@ -61,7 +61,7 @@ pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Resul
             Scope::Namespaced => local.extend(scope),
         }
     }
-    let mut objects = vec![(account(namespace), json!({}))];
+    let mut objects = vec![account(namespace).with(json!({}))];
     objects.extend(grant(namespace, ACCOUNT, Scope::Namespaced, "federation-manager", &local));
     if !wide.is_empty() {
         objects.extend(grant(namespace, ACCOUNT, Scope::Cluster, &format!("federation:{namespace}:manager"), &wide));
@@ -78,12 +78,12 @@ pub fn needs_of_manager(namespace: &str, scope: Scope, federated: &[&ApiResource
             .scope
             .push(json!({"apiGroups": [group], "resources": [format!("{plural_name}/status")], "verbs": ["patch"]}));
     }
-    let reaches = match scope {
+    let scoped_rules = match scope {
         Scope::Cluster => vec![(purpose.system, namespace), (purpose.scope, ""), (purpose.cluster, "")],
         Scope::Namespaced => vec![(purpose.system, namespace), (purpose.scope, namespace)],
     };
     let mut needs = Vec::new();
-    for (rule, within) in reaches.iter().flat_map(|(rules, within)| rules.iter().map(move |rule| (rule, within))) {
+    for (rule, within) in scoped_rules.iter().flat_map(|(rules, within)| rules.iter().map(move |rule| (rule, within))) {
         let each = |field: &str| rule[field].as_array().into_iter().flatten().filter_map(Value::as_str);
         for (resource, part) in each("resources").map(|name| name.split_once('/').unwrap_or((name, ""))) {
             needs.extend(each("verbs").map(|verb| {
@@ -97,17 +97,13 @@ pub fn needs_of_manager(namespace: &str, scope: Scope, federated: &[&ApiResource
     Ok(needs)
 }
 
-pub(super) fn of_users() -> Result<Vec<(ObjectRef, Value)>> {
+pub(super) fn of_users() -> Result<Vec<NewObject>> {
     let roles: BTreeMap<String, Value> = read_base(USER_ROLES)?;
-    Ok(roles.into_iter().map(|(name, role)| (ObjectRef::cluster_scoped::<ClusterRole>(&name), role)).collect())
+    Ok(roles.into_iter().map(|(name, role)| ObjectRef::cluster_scoped::<ClusterRole>(&name).with(role)).collect())
 }
 
 /// What a type needs beyond the manager's own roles: nothing, unless it is in a group of its own.
-pub(super) fn of_type(
-    namespace: &str,
-    scope: Scope,
-    spec: &FederatedTypeConfigSpec,
-) -> Result<Vec<(ObjectRef, Value)>> {
+pub(super) fn of_type(namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<Vec<NewObject>> {
     let verbs = read_base::<Rights>(RIGHTS)?.type_verbs;
     let rules: Vec<_> = std::iter::once(&spec.federated_type)
         .chain(&spec.status_type)
@@ -128,10 +124,10 @@ pub async fn grant_type(host: &Client, namespace: &str, scope: Scope, spec: &Fed
         return Ok(());
     }
     let found = if_allowed(host.get::<PartialObject>(&account(namespace)).await)?.flatten();
-    if found.is_none_or(|found| Maker::of(&found.metadata, namespace) == Maker::Stranger) {
+    if found.is_none_or(|found| Installer::of(&found.metadata, namespace) == Installer::Other) {
         return Ok(());
     }
-    for (object, fields) in objects {
+    for NewObject { object, fields } in objects {
         if if_allowed(host.apply(&object, labelled(fields, namespace)).await)?.is_none() {
             output::note(format_args!(
                 "warning: this context may not write {object}, so the manager may lack its rights on this type. Add {} \
@@ -146,7 +142,7 @@ pub async fn grant_type(host: &Client, namespace: &str, scope: Scope, spec: &Fed
 }
 
 pub async fn revoke_type(host: &Client, namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<()> {
-    for (object, _) in of_type(namespace, scope, spec)? {
+    for NewObject { object, .. } in of_type(namespace, scope, spec)? {
         if_allowed(remove_if_ours(host, namespace, &object).await)?;
     }
     Ok(())

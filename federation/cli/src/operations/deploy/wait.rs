@@ -8,7 +8,7 @@ use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::readiness::{self, Hindrance};
+use super::readiness::{self, UnreadyCause};
 use crate::client::{Client, ObjectRef, if_allowed};
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
@@ -27,39 +27,39 @@ pub async fn wait_until_ready(cluster: &Client, deployment: &ObjectRef, limit: D
         if readiness::is_rolled_out(&found) {
             return Ok(());
         }
-        let mut hindrance = look_into(cluster, deployment, &found).await?;
-        if started.elapsed() >= limit || matches!(hindrance, Hindrance::InvalidImage(_)) {
-            if let Hindrance::NotReady { pod, log } = &mut hindrance {
+        let mut cause = diagnose(cluster, deployment, &found).await?;
+        if started.elapsed() >= limit || matches!(cause, UnreadyCause::InvalidImage(_)) {
+            if let UnreadyCause::NotReady { pod, log } = &mut cause {
                 *log = cluster
                     .pod_log(deployment.namespace.as_deref().unwrap_or_default(), pod, LOG_LINES)
                     .await
                     .unwrap_or_default();
             }
             bail!(
-                "{deployment} in context {:?} is not ready after {}s: {hindrance}\n{} It stays deployed, and the \
+                "{deployment} in context {:?} is not ready after {}s: {cause}\n{} It stays deployed, and the \
                  command can be run again.",
                 cluster.name(),
                 started.elapsed().as_secs(),
-                hindrance.remedy()
+                cause.remedy()
             );
         }
-        let kind = std::mem::discriminant(&hindrance);
+        let kind = std::mem::discriminant(&cause);
         if told.is_empty() {
             cluster.report.note(format!("{}: waiting up to {limit:?} for {deployment}", cluster.name()));
         }
         if !told.contains(&kind) {
             told.push(kind);
-            if hindrance.is_fault() {
-                cluster.report.note(format!("{}: still waiting: {hindrance}", cluster.name()));
+            if cause.is_fault() {
+                cluster.report.note(format!("{}: still waiting: {cause}", cluster.name()));
             }
         }
         sleep(POLL_PERIOD).await;
     }
 }
 
-async fn look_into(cluster: &Client, deployment: &ObjectRef, found: &Value) -> Result<Hindrance> {
+async fn diagnose(cluster: &Client, deployment: &ObjectRef, found: &Value) -> Result<UnreadyCause> {
     let list = async |resource| if_allowed(cluster.list::<Value>(&resource, deployment.namespace.as_deref()).await);
     let sets = list(Resource::of::<ReplicaSet>()).await?;
     let pods = list(Resource::of::<Pod>()).await?;
-    Ok(sets.zip(pods).map_or(Hindrance::Hidden, |(sets, pods)| readiness::find(found, &sets, &pods)))
+    Ok(sets.zip(pods).map_or(UnreadyCause::Hidden, |(sets, pods)| readiness::find(found, &sets, &pods)))
 }

@@ -17,7 +17,7 @@ use crate::{
     args::{global::UsageError, names::dns_subdomain},
     client::{
         Client,
-        discovery::{Catalog, Served},
+        discovery::{Discovery, ServedType},
         if_allowed, resource_of,
     },
     operations::membership::registration::JOINED_BY_ANNOTATION,
@@ -30,20 +30,23 @@ const LISTS_AT_ONCE: usize = 8;
 const RECORDS: [&str; 4] = ["endpoints", "events", "events.events.k8s.io", "leases.coordination.k8s.io"];
 
 /// The objects of one type.
-pub type Batch<'c> = (&'c Served, Vec<Value>);
+pub struct Batch<'c> {
+    pub served: &'c ServedType,
+    pub objects: Vec<Value>,
+}
 
 /// `skipped` holds names of types and of API groups.
 pub async fn read<'c>(
     host: &Client,
-    catalog: &'c Catalog,
+    discovery: &'c Discovery,
     namespace: &str,
     system_namespace: &str,
     skipped: &[String],
 ) -> Result<Vec<Batch<'c>>> {
-    let mut types: Vec<_> = catalog.preferred().filter(|served| holds_declarations(served)).collect();
+    let mut types: Vec<_> = discovery.preferred().filter(|served| holds_declarations(served)).collect();
     for name in skipped.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
-        let is_meant = |served: &Served| served.answers_to(name) || served.resource.group == name;
-        if !catalog.preferred().any(is_meant) {
+        let is_meant = |served: &ServedType| served.answers_to(name) || served.resource.group == name;
+        if !discovery.preferred().any(is_meant) {
             output::note(format_args!("warning: the host has no type or group {name:?} to skip"));
         }
         types.retain(|served| !is_meant(served));
@@ -53,22 +56,22 @@ pub async fn read<'c>(
         types.retain(|served| served.resource.qualified_name() != "secrets");
         output::note("warning: the system namespace's Secrets are left out; federate your own among them by name");
     }
-    for api in &catalog.unavailable {
+    for api in &discovery.unavailable {
         output::note(format_args!("warning: objects of {api} are left out, because its server does not answer"));
     }
 
-    let list = async |served: &'c Served| {
+    let list = async |served: &'c ServedType| {
         let objects = host.list(&resource_of(&served.resource), Some(namespace)).await;
         let name = served.resource.qualified_name();
-        anyhow::Ok((
-            served,
-            objects.with_context(|| format!("cannot read {name}, which --skip-api-resources would leave out"))?,
-        ))
+        let objects =
+            objects.with_context(|| format!("cannot read {name}, which --skip-api-resources would leave out"))?;
+        anyhow::Ok(Batch { served, objects })
     };
     let mut batches: Vec<Batch> = stream::iter(types).map(list).buffered(LISTS_AT_ONCE).try_collect().await?;
-    let has_claims = batches.iter().any(|(served, objects)| served.resource.kind == CLAIM && !objects.is_empty());
+    let has_claims =
+        batches.iter().any(|Batch { served, objects }| served.resource.kind == CLAIM && !objects.is_empty());
     let claim_prefixes = if has_claims { claim_prefixes(host, namespace).await? } else { Vec::new() };
-    for (Served { resource, .. }, objects) in &mut batches {
+    for Batch { served: ServedType { resource, .. }, objects } in &mut batches {
         objects.retain(|object| {
             !is_ours(object, resource)
                 && !is_generated(object, resource, &claim_prefixes)
@@ -76,7 +79,7 @@ pub async fn read<'c>(
                 && has_usable_name(object, resource)
         });
     }
-    batches.retain(|(_, objects)| !objects.is_empty());
+    batches.retain(|batch| !batch.objects.is_empty());
     Ok(batches)
 }
 
@@ -87,7 +90,7 @@ pub fn check_applies_to(target: &ApiResource) -> Result<()> {
     Ok(())
 }
 
-fn holds_declarations(served: &Served) -> bool {
+fn holds_declarations(served: &ServedType) -> bool {
     let resource = &served.resource;
     resource.is_namespaced()
         && served.allows("list")

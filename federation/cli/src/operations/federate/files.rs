@@ -48,7 +48,7 @@ pub struct Conversion<'a> {
 }
 
 /// An object of the input, and its type.
-struct Source {
+struct InputObject {
     object: Value,
     origin: Origin,
     target: ApiResource,
@@ -58,8 +58,8 @@ struct Source {
     is_for_host: bool,
 }
 
-impl Source {
-    fn subject(&self) -> String {
+impl InputObject {
+    fn title(&self) -> String {
         let metadata = &self.object["metadata"];
         let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
         inert(&format!("{} {name}", self.target.kind))
@@ -74,21 +74,21 @@ impl Conversion<'_> {
         let defined_here = sources.iter().filter(|source| source.is_defined_here);
         let defined_here: BTreeSet<_> = defined_here.map(|source| type_name(&source.target)).collect();
         for source in sources {
-            let subject = source.subject();
-            let Source { object, origin, target, is_for_host, .. } = source;
+            let title = source.title();
+            let InputObject { object, origin, target, is_for_host, .. } = source;
             if is_for_host {
-                manifests.add(object, origin, &subject)?;
+                manifests.add(object, origin, &title)?;
                 continue;
             }
-            for loss in losses(&object, &target) {
-                output::note(format_args!("warning: {origin}: {subject} {loss}"));
+            for warning in warnings(&object, &target) {
+                output::note(format_args!("warning: {origin}: {title} {warning}"));
             }
             let types = types.get(&type_name(&target)).context("a type of the input was overlooked")?;
             let draft = Draft::new(object, types, self.placement).with_context(|| origin.to_string())?;
             if types.targets_namespaces() {
-                manifests.add(draft.host_namespace(), origin.clone(), &subject)?;
+                manifests.add(draft.host_namespace(), origin.clone(), &title)?;
             }
-            manifests.add(draft.manifest(), origin, &subject)?;
+            manifests.add(draft.manifest(), origin, &title)?;
         }
         self.note_types_to_enable(&types, &defined_here);
         // kubectl applies in order, and nothing can be created before its namespace.
@@ -97,7 +97,7 @@ impl Conversion<'_> {
     }
 
     /// The objects that are not skipped, each in its namespace.
-    fn sources(&self, documents: Vec<Document>) -> Result<Vec<Source>> {
+    fn sources(&self, documents: Vec<Document>) -> Result<Vec<InputObject>> {
         let definitions = documents.iter().map(|document| &document.value).filter(|object| {
             object["kind"] == "CustomResourceDefinition" && group_and_version(object).0 == "apiextensions.k8s.io"
         });
@@ -119,9 +119,9 @@ impl Conversion<'_> {
             }
             let is_for_host = is_ours(&object, &target)
                 || (type_name(&target) == "Namespace" && federated_namespaces.contains(name_of(&object)));
-            let source = Source { object, origin, target, is_defined_here, is_for_host };
+            let source = InputObject { object, origin, target, is_defined_here, is_for_host };
             match reason_to_skip(&source.object, &source.target) {
-                Some(reason) => output::note(format_args!("Skipped {}, {reason}", source.subject())),
+                Some(reason) => output::note(format_args!("Skipped {}, {reason}", source.title())),
                 None => {
                     require_name(&source.object, &source.origin)?;
                     sources.push(source);
@@ -132,7 +132,7 @@ impl Conversion<'_> {
     }
 
     /// The federated type of each type in the input, by [`type_name`].
-    fn types(&self, sources: &[Source]) -> Result<BTreeMap<String, FederatedTypeConfigSpec>> {
+    fn types(&self, sources: &[InputObject]) -> Result<BTreeMap<String, FederatedTypeConfigSpec>> {
         let mut seen = BTreeSet::new();
         let ordinary = sources.iter().filter(|source| !source.is_for_host);
         let first_of_type: Vec<_> = ordinary.filter(|source| seen.insert(type_name(&source.target))).collect();
@@ -140,23 +140,23 @@ impl Conversion<'_> {
         let defaults = default_types().into_iter().map(|default| default.config.spec);
         let mut known: Vec<_> = defaults.collect();
         let mut types = BTreeMap::new();
-        for Source { origin, target, .. } in first_of_type {
+        for InputObject { origin, target, .. } in first_of_type {
             let mut api = FederatedApi::default_for(target, &requested, &[]);
             if let Some(group) = self.chosen_group(target) {
                 api.group = group.into();
             }
             let spec = api.federate(target).config.spec;
             let federated = &spec.federated_type;
-            let is_rival = |other: &&FederatedTypeConfigSpec| {
+            let conflicts = |other: &&FederatedTypeConfigSpec| {
                 type_name(&other.federated_type) == type_name(federated) && other.target_type.group != target.group
             };
-            if let Some(rival) = known.iter().find(is_rival) {
+            if let Some(other) = known.iter().find(conflicts) {
                 bail!(
                     "{origin}: {} in {} would stand for both {} and {}\nName a group for each with --federated-group \
                      API_GROUP=GROUP, or leave that flag out.",
                     inert(&federated.kind),
                     inert(&federated.group),
-                    inert(&type_name(&rival.target_type)),
+                    inert(&type_name(&other.target_type)),
                     inert(&type_name(target)),
                 );
             }
@@ -203,7 +203,7 @@ struct Manifests {
 
 impl Manifests {
     /// An exact repeat is dropped.
-    fn add(&mut self, manifest: Value, origin: Origin, subject: &str) -> Result<()> {
+    fn add(&mut self, manifest: Value, origin: Origin, title: &str) -> Result<()> {
         let [kind, namespace] =
             [&manifest["kind"], &manifest["metadata"]["namespace"]].map(|field| field.as_str().unwrap_or_default());
         let identity = [group_and_version(&manifest).0, kind, namespace, name_of(&manifest)].map(String::from);
@@ -216,7 +216,7 @@ impl Manifests {
                 let (index, earlier) = place.get();
                 if self.all[*index] != manifest {
                     bail!(
-                        "{origin}: {subject} is also declared, with other content, in {earlier}\nRemove or rename one \
+                        "{origin}: {title} is also declared, with other content, in {earlier}\nRemove or rename one \
                          of the two."
                     );
                 }
@@ -257,18 +257,18 @@ fn definition_of<'a>(object: &Value, definitions: &[&'a Value]) -> Option<&'a Va
 }
 
 /// What the author asked for, and the federated object will not do.
-fn losses(object: &Value, target: &ApiResource) -> Vec<String> {
+fn warnings(object: &Value, target: &ApiResource) -> Vec<String> {
     let hook = Hook::of(object).map(|hook| format!("is {}: it will be created at once, and kept", hook.description));
-    let mut losses = Vec::from_iter(hook);
+    let mut warnings = Vec::from_iter(hook);
     if target.group.is_empty() && target.kind == "Service" && object["metadata"]["uid"].is_null() {
         let spec = &object["spec"];
         let has_address = spec["clusterIP"].as_str().is_some_and(|address| !["", "None"].contains(&address));
         let mut ports = spec["ports"].as_array().into_iter().flatten();
         if has_address || ports.any(|port| port["nodePort"].as_u64().is_some_and(|number| number > 0)) {
-            losses.push(
+            warnings.push(
                 "loses its clusterIP and nodePorts: to fix them in every member, add them to the template".into(),
             );
         }
     }
-    losses
+    warnings
 }

@@ -34,12 +34,11 @@ fn selector(text: &str) -> Result<Value, &'static str> {
         letter == ',' && !in_set
     };
     for term in text.split(ends_term) {
-        match requirement(term.trim()).ok_or(SELECTOR_FORMS)? {
-            (key, "In", values) if values.len() == 1 && !labels.contains_key(key) => {
-                labels.insert(key.into(), values[0].into());
-            }
-            (key, operator, values) if values.is_empty() => expressions.push(json!({"key": key, "operator": operator})),
-            (key, operator, values) => expressions.push(json!({"key": key, "operator": operator, "values": values})),
+        let Requirement { key, operator, values } = requirement(term.trim()).ok_or(SELECTOR_FORMS)?;
+        match values[..] {
+            [value] if operator == "In" && !labels.contains_key(key) => drop(labels.insert(key.into(), value.into())),
+            [] => expressions.push(json!({"key": key, "operator": operator})),
+            _ => expressions.push(json!({"key": key, "operator": operator, "values": values})),
         }
     }
     let mut selector = json!({"matchLabels": labels});
@@ -49,7 +48,14 @@ fn selector(text: &str) -> Result<Value, &'static str> {
     Ok(selector)
 }
 
-fn requirement(term: &str) -> Option<(&str, &'static str, Vec<&str>)> {
+/// One term of a label selector.
+struct Requirement<'a> {
+    key: &'a str,
+    operator: &'static str,
+    values: Vec<&'a str>,
+}
+
+fn requirement(term: &str) -> Option<Requirement<'_>> {
     let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
         let (key, word) = head.trim_end().rsplit_once(' ')?;
         let operator = [("in", "In"), ("notin", "NotIn")].into_iter().find(|known| known.0 == word)?.1;
@@ -64,7 +70,7 @@ fn requirement(term: &str) -> Option<(&str, &'static str, Vec<&str>)> {
     let (key, values): (_, Vec<_>) = (key.trim(), values.into_iter().map(str::trim).collect());
     let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     let is_key = key.splitn(2, '/').all(|part| !part.is_empty() && is_word(part));
-    (is_key && values.iter().copied().all(is_word)).then_some((key, operator, values))
+    (is_key && values.iter().copied().all(is_word)).then_some(Requirement { key, operator, values })
 }
 
 #[cfg(test)]

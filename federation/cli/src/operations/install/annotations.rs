@@ -6,19 +6,17 @@ use federation_plan::{fleet::Cluster, kinds::Target, render::Renderer, source::d
 use serde_json::{Value, json, value::RawValue};
 
 use super::existing::Existing;
-use crate::{client::resource_of, terminal::output::inert};
+use crate::{client::resource_of, fleet::types::configs::is_in_use, terminal::output::inert};
 
-pub async fn announce(installation: &Existing<'_>) -> Result<()> {
-    for config in installation.types.iter().filter(|config| config.spec.propagation.is_enabled()) {
-        if installation.scope == Scope::Cluster || config.spec.target_type.is_namespaced() {
-            announce_type(installation, &config.spec).await?;
-        }
+pub async fn report_dropped(found: &Existing<'_>) -> Result<()> {
+    for config in found.types.iter().filter(|config| is_in_use(&config.spec, found.scope)) {
+        report_type(found, &config.spec).await?;
     }
     Ok(())
 }
 
-async fn announce_type(installation: &Existing<'_>, config: &FederatedTypeConfigSpec) -> Result<()> {
-    let Existing { host, namespace, scope, .. } = *installation;
+async fn report_type(found: &Existing<'_>, config: &FederatedTypeConfigSpec) -> Result<()> {
+    let Existing { host, namespace, scope, .. } = *found;
     let FederatedTypeConfigSpec { federated_type: federated, target_type: target, .. } = config;
     let target = Target::new(&target.group, &target.version, &target.kind);
     let within = (scope == Scope::Namespaced).then_some(namespace);
@@ -26,7 +24,7 @@ async fn announce_type(installation: &Existing<'_>, config: &FederatedTypeConfig
     let items: Vec<Box<RawValue>> = host.list(&resource_of(federated), within).await?;
     let objects = items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok());
     for object in objects.filter(|object| !is_taken_over(object)) {
-        let keys = arriving(&target, &object);
+        let keys = delivered_keys(&target, &object);
         if !keys.is_empty() {
             let name: Vec<_> =
                 ["namespace", "name"].iter().filter_map(|part| object["metadata"][part].as_str()).collect();
@@ -48,12 +46,12 @@ fn is_taken_over(object: &Value) -> bool {
 }
 
 /// The keys of the template's annotations that rendering keeps. Overrides may still remove one for some members.
-fn arriving(target: &Target, object: &Value) -> Vec<String> {
+fn delivered_keys(target: &Target, object: &Value) -> Vec<String> {
     let declared = &object["spec"]["template"]["metadata"]["annotations"];
     let Some(keys) = declared.as_object().map(|annotations| annotations.keys()) else { return Vec::new() };
-    let anyone = Cluster::default();
+    let any_member = Cluster::default();
     let rendered = decode_spec(&json!({"template": {"metadata": {"annotations": declared}}}).to_string())
-        .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&anyone))
+        .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&any_member))
         .map(|manifest| manifest.to_value())
         .unwrap_or_default();
     keys.filter(|key| rendered["metadata"]["annotations"][key] == declared[key]).cloned().collect()

@@ -14,29 +14,29 @@ use serde_json::{Value, json};
 use super::existing::Existing;
 use crate::{
     client::{Client, ObjectRef, wait_for},
-    fleet::types::configs::{NOT_FEDERATED, definition_ref, has_spec_field, is_federated},
+    fleet::types::configs::{NOT_FEDERATED, crd_ref, has_spec_field, is_federated},
     terminal::output::inert,
 };
 
-const ESTABLISH_LIMIT: Duration = Duration::from_secs(60);
+const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
 pub async fn may_change(host: &Client) -> Result<bool> {
-    host.may("patch", &definition_ref("")).await
+    host.may("patch", &crd_ref("")).await
 }
 
-pub async fn apply(installation: &Existing<'_>) -> Result<()> {
-    let host = installation.host;
+pub async fn apply(found: &Existing<'_>) -> Result<()> {
+    let host = found.host;
     let mut wanted = Vec::new();
     for ours in definitions() {
-        let stored = host.get::<Definition>(&definition_ref(&ours.name_any())).await?;
+        let stored = host.get::<Definition>(&crd_ref(&ours.name_any())).await?;
         wanted.push(match stored {
             Some(stored) => upgrade(stored, ours),
             None => ours,
         });
     }
-    for federated in other_types(installation) {
-        let object = definition_ref(&federated.definition().name_any());
+    for federated in other_types(found) {
+        let object = crd_ref(&federated.definition().name_any());
         let Some(stored) = host.get::<Definition>(&object).await? else { continue };
         // Replacing the schema of a stranger's CRD would prune its objects.
         if is_federated(&stored) {
@@ -49,13 +49,13 @@ pub async fn apply(installation: &Existing<'_>) -> Result<()> {
     }
 
     for definition in &wanted {
-        host.apply(&definition_ref(&definition.name_any()), json!(definition)).await?;
+        host.apply(&crd_ref(&definition.name_any()), json!(definition)).await?;
     }
     if !host.report.is_dry_run() {
-        for object in wanted.iter().map(|definition| definition_ref(&definition.name_any())) {
-            wait_for(ESTABLISH_LIMIT, async || Ok(is_established(host, &object).await?.then_some(())))
+        for object in wanted.iter().map(|definition| crd_ref(&definition.name_any())) {
+            wait_for(ESTABLISH_TIMEOUT, async || Ok(is_established(host, &object).await?.then_some(())))
                 .await?
-                .with_context(|| format!("{object} is not served after {ESTABLISH_LIMIT:?}: look at its status"))?;
+                .with_context(|| format!("{object} is not served after {ESTABLISH_TIMEOUT:?}: look at its status"))?;
         }
     }
     Ok(())
@@ -63,10 +63,10 @@ pub async fn apply(installation: &Existing<'_>) -> Result<()> {
 
 /// For credentials that may not even read a CRD. A list in table form shows whether one is served, and whether it has
 /// our printer columns, which KubeFed's lack.
-pub async fn require_current(installation: &Existing<'_>) -> Result<()> {
-    let Existing { host, namespace, .. } = installation;
+pub async fn require_current(found: &Existing<'_>) -> Result<()> {
+    let Existing { host, namespace, .. } = found;
     let mut needed = definitions();
-    needed.extend(other_types(installation).iter().map(FederatedType::definition));
+    needed.extend(other_types(found).iter().map(FederatedType::definition));
     let (mut missing, mut outdated, mut forbidden) = (Vec::new(), Vec::new(), Vec::new());
     for definition in needed.iter().filter(|definition| definition.spec.scope == "Namespaced") {
         let Some(version) = definition.spec.versions.first() else { continue };
@@ -108,10 +108,10 @@ pub async fn require_current(installation: &Existing<'_>) -> Result<()> {
 }
 
 /// The installation's federated types that have no CRD among the default ones, once each.
-fn other_types(installation: &Existing<'_>) -> Vec<FederatedType> {
+fn other_types(found: &Existing<'_>) -> Vec<FederatedType> {
     let mut known: Vec<_> = definitions().iter().map(ResourceExt::name_any).collect();
     let mut others = Vec::new();
-    for config in &installation.types {
+    for config in &found.types {
         let name = config.spec.federated_type.qualified_name();
         if !known.contains(&name) {
             known.push(name);
@@ -144,7 +144,7 @@ fn upgrade(stored: Definition, mut ours: Definition) -> Definition {
 async fn is_established(host: &Client, object: &ObjectRef) -> Result<bool> {
     let definition = host.get::<Definition>(object).await?;
     let conditions = definition.and_then(|definition| definition.status?.conditions).unwrap_or_default();
-    let find = |type_, status| conditions.iter().find(|found| found.type_ == type_ && found.status == status);
+    let find = |type_, status| conditions.iter().find(|it| it.type_ == type_ && it.status == status);
     if let Some(refusal) = find("NamesAccepted", "False") {
         let cause = inert(refusal.message.as_deref().unwrap_or_default());
         bail!("the host refuses the names of {object}: {cause}\nRemove the CRD that has them, and install again.");

@@ -10,5 +10,7 @@ pub struct Existing<'a> {
     pub namespace: &'a str,
     pub scope: Scope,
     pub types: Vec<FederatedTypeConfig>,
+    /// Whether the namespace has a KubeFedConfig.
+    pub is_installed: bool,
     pub made_by_kubefed: bool,
 }

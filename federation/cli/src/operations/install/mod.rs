@@ -18,9 +18,8 @@ use serde_json::json;
 
 use self::existing::Existing;
 use super::deploy::{
-    manager::{Plan, Shape},
-    options::DeployOptions,
-    ownership::Maker,
+    manager::{ManagerManifests, ManagerOptions},
+    ownership::Installer,
 };
 use crate::{
     args::names::{dns_label, scope_name},
@@ -44,12 +43,12 @@ pub async fn install(
     host: &Client,
     namespace: &str,
     settings: &InstallSettings,
-    deployed: Option<(&DeployOptions, &Shape)>,
-) -> Result<Maker> {
+    deployed: Option<&ManagerOptions>,
+) -> Result<Installer> {
     let config_ref = configs::settings_ref(namespace);
     let existing = host.get::<KubeFedConfig>(&config_ref).await?;
     if let Some(existing) = &existing {
-        refuse_contradictions(&existing.spec, settings, namespace)?;
+        check_settings(&existing.spec, settings, namespace)?;
     }
 
     let scope = existing.as_ref().map_or(settings.scope.unwrap_or_default(), |existing| existing.spec.scope);
@@ -57,42 +56,43 @@ pub async fn install(
         Some(_) => host.select_valid::<FederatedTypeConfig>(namespace, ListFilter::All).await?,
         None => Vec::new(),
     };
-    let maker = match &existing {
-        Some(config) if Maker::of(&config.metadata, namespace) == Maker::Chart => Maker::Chart,
-        Some(config) if !is_our_work(config) => Maker::Stranger,
-        _ => Maker::Command,
+    let installer = match &existing {
+        Some(config) if Installer::of(&config.metadata, namespace) == Installer::Chart => Installer::Chart,
+        Some(config) if !was_created_by_install(config) => Installer::Other,
+        _ => Installer::Command,
     };
-    let installation = Existing {
+    let found = Existing {
         host,
         namespace,
         scope,
         types: types.into_iter().map(FederatedTypeConfig::with_defaults).collect(),
-        made_by_kubefed: maker == Maker::Stranger,
+        is_installed: existing.is_some(),
+        made_by_kubefed: installer == Installer::Other,
     };
 
     // Every refusal comes before the first write.
     let changes_definitions = crds::may_change(host).await?;
     if !changes_definitions {
-        refuse_scope_beyond_rights(&installation).await?;
-        crds::require_current(&installation).await?;
+        check_scope_rights(&found).await?;
+        crds::require_current(&found).await?;
     }
-    let mut plan = None;
-    if let Some(how) = deployed {
+    let mut manifests = None;
+    if let Some(options) = deployed {
         let spec = existing.as_ref().map_or_else(|| KubeFedConfigSpec::new(scope), |config| config.spec.clone());
-        plan = Some(Plan::make(host, namespace, (&spec, &installation.types), how).await?);
+        manifests = Some(ManagerManifests::prepare(host, namespace, &spec, &found.types, options).await?);
     }
-    if installation.made_by_kubefed {
-        annotations::announce(&installation).await?;
+    if found.made_by_kubefed {
+        annotations::report_dropped(&found).await?;
     }
-    webhooks::remove(&installation).await?;
+    webhooks::remove(&found).await?;
     if changes_definitions {
-        crds::apply(&installation).await?;
+        crds::apply(&found).await?;
     }
     host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
-    orphan_policy::apply(&installation).await?;
+    orphan_policy::apply(&found).await?;
     // The chart's values say which types its installation has.
-    if plan.is_some() || maker != Maker::Chart {
-        add_default_types(&installation, existing.is_some()).await?;
+    if manifests.is_some() || installer != Installer::Chart {
+        add_default_types(&found).await?;
     }
 
     // After the types, because the other commands take the KubeFedConfig for a finished installation.
@@ -109,24 +109,24 @@ pub async fn install(
         }
         (Some(_), _) => host.report.record(host.name(), &config_ref, Action::Unchanged),
     }
-    if let Some((plan, (options, _))) = plan.zip(deployed) {
-        plan.carry_out(host, options).await?;
+    if let Some(manifests) = manifests {
+        manifests.apply(host).await?;
     }
-    Ok(maker)
+    Ok(installer)
 }
 
 /// Whether `install` created the config. We set its scope then, and never again.
-fn is_our_work(config: &KubeFedConfig) -> bool {
+fn was_created_by_install(config: &KubeFedConfig) -> bool {
     let ours = config.managed_fields().iter().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
     ours.filter_map(|entry| entry.fields_v1.as_ref()).any(|fields| fields.0.pointer("/f:spec/f:scope").is_some())
 }
 
-async fn add_default_types(installation: &Existing<'_>, was_installed: bool) -> Result<()> {
-    let Existing { host, namespace, types, .. } = installation;
+async fn add_default_types(found: &Existing<'_>) -> Result<()> {
+    let Existing { host, namespace, types, .. } = found;
     for mut config in default_types().into_iter().map(|federated| federated.config) {
         let object = configs::config_ref(namespace, &config.name_any());
         // `disable` deletes the config and leaves the objects, which must not start to propagate now.
-        if was_installed && !types.iter().any(|known| known.name_any() == object.name) {
+        if found.is_installed && !types.iter().any(|known| known.name_any() == object.name) {
             config.spec.propagation = Toggle::Disabled;
             host.report.note(format!("{}: {object} is added as Disabled, because it was not enabled", host.name()));
         }
@@ -136,20 +136,20 @@ async fn add_default_types(installation: &Existing<'_>, was_installed: bool) -> 
 }
 
 /// The scope cannot be changed later, so a forgotten flag must not fix it at one that these credentials cannot run.
-async fn refuse_scope_beyond_rights(installation: &Existing<'_>) -> Result<()> {
-    let host = installation.host;
-    if installation.scope == Scope::Cluster && !host.may("list", &ObjectRef::cluster_scoped::<Namespace>("")).await? {
+async fn check_scope_rights(found: &Existing<'_>) -> Result<()> {
+    let host = found.host;
+    if found.scope == Scope::Cluster && !host.may("list", &ObjectRef::cluster_scoped::<Namespace>("")).await? {
         bail!(
             "context {:?} may not list namespaces, and the scope Cluster spans all of them\nPass --scope Namespaced to \
              federate {} only, or use an administrator's context.",
             host.name(),
-            installation.namespace
+            found.namespace
         );
     }
     Ok(())
 }
 
-fn refuse_contradictions(existing: &KubeFedConfigSpec, settings: &InstallSettings, namespace: &str) -> Result<()> {
+fn check_settings(existing: &KubeFedConfigSpec, settings: &InstallSettings, namespace: &str) -> Result<()> {
     if settings.scope.is_some_and(|scope| scope != existing.scope) {
         bail!(
             "the installation in {namespace} has the scope {}, which cannot be changed\nLeave out --scope, or install \

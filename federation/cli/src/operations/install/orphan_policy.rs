@@ -15,11 +15,11 @@ pub async fn apply(Existing { host, namespace, scope, types, .. }: &Existing<'_>
         }
     }
     // In a dry run, the namespace may be still to come.
-    let home = host.get::<PartialObject>(&ObjectRef::cluster_scoped::<Namespace>(namespace)).await?;
+    let system_namespace = host.get::<PartialObject>(&ObjectRef::cluster_scoped::<Namespace>(namespace)).await?;
     let federated = types.iter().map(|config| &config.spec.federated_type);
     let policy = OrphanPolicy {
         system_namespace: namespace,
-        system_namespace_uid: home.as_ref().map_or("", PartialObject::uid),
+        system_namespace_uid: system_namespace.as_ref().map_or("", PartialObject::uid),
         is_confined: *scope == Scope::Namespaced,
         types: federated.map(resource_of).collect(),
     };

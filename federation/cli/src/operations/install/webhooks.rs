@@ -14,10 +14,9 @@ use crate::client::{Client, ObjectRef, PartialObject};
 
 const SERVICE: &str = "kubefed-admission-webhook";
 
-pub async fn remove(installation: &Existing<'_>) -> Result<()> {
-    let Existing { host, namespace, scope, made_by_kubefed, .. } = *installation;
+pub async fn remove(found: &Existing<'_>) -> Result<()> {
+    let Existing { host, namespace, .. } = *found;
     for (named_for, suffix) in [(Scope::Cluster, String::new()), (Scope::Namespaced, format!("-{namespace}"))] {
-        let has_our_name = made_by_kubefed && named_for == scope;
         for object in [
             ObjectRef::cluster_scoped::<ValidatingWebhookConfiguration>(&format!(
                 "validations.core.kubefed.io{suffix}"
@@ -25,8 +24,8 @@ pub async fn remove(installation: &Existing<'_>) -> Result<()> {
             ObjectRef::cluster_scoped::<MutatingWebhookConfiguration>(&format!("mutation.core.kubefed.io{suffix}")),
         ] {
             if host.may("get", &object).await? {
-                remove_if_ours(host, &object, namespace, has_our_name).await?;
-            } else if has_our_name && has_webhook_server(host, namespace).await? {
+                remove_if_ours(found, &object, named_for).await?;
+            } else if has_our_name(found, named_for) && has_webhook_server(host, namespace).await? {
                 bail!(
                     "KubeFed's webhook is installed in {namespace}, and context {:?} may not remove {object}\nHave an \
                      administrator run this same command once, or delete it and the Service {SERVICE}.",
@@ -38,14 +37,22 @@ pub async fn remove(installation: &Existing<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn remove_if_ours(host: &Client, object: &ObjectRef, namespace: &str, has_our_name: bool) -> Result<()> {
-    let Some(found) = host.get::<Value>(object).await? else { return Ok(()) };
-    let hooks = found["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
-    let mut homes = hooks.iter().filter_map(|hook| hook["clientConfig"]["service"]["namespace"].as_str()).peekable();
+/// Whether KubeFed, as installed here, names its configurations as it does in the scope `named_for`.
+fn has_our_name(found: &Existing<'_>, named_for: Scope) -> bool {
+    found.made_by_kubefed && named_for == found.scope
+}
+
+async fn remove_if_ours(found: &Existing<'_>, object: &ObjectRef, named_for: Scope) -> Result<()> {
+    let Existing { host, namespace, .. } = *found;
+    let Some(stored) = host.get::<Value>(object).await? else { return Ok(()) };
+    let hooks = stored["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut namespaces =
+        hooks.iter().filter_map(|hook| hook["clientConfig"]["service"]["namespace"].as_str()).peekable();
     // Hooks that are called by URL name no namespace, and then only the configuration's name tells.
-    let is_ours = if homes.peek().is_some() { homes.all(|home| home == namespace) } else { has_our_name };
+    let is_ours =
+        if namespaces.peek().is_some() { namespaces.all(|it| it == namespace) } else { has_our_name(found, named_for) };
     if is_ours {
-        return host.delete(object, found["metadata"]["uid"].as_str().unwrap_or_default()).await;
+        return host.delete(object, stored["metadata"]["uid"].as_str().unwrap_or_default()).await;
     }
     host.report.note(format!("{}: {object} is kept, because it serves another installation", host.name()));
     Ok(())

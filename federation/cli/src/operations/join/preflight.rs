@@ -2,35 +2,34 @@
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
-use serde_json::Value;
 
 use super::settings::JoinOptions;
 use crate::{
-    client::{Client, ObjectRef, PartialObject},
-    operations::membership::registration::{Maker, Membership, has_endpoint},
+    client::{Client, NewObject, ObjectRef, PartialObject},
+    operations::membership::registration::{Creator, Membership, has_endpoint},
 };
 
-pub(super) fn refuse_clashes(
+pub(super) fn check_conflicts(
     membership: &Membership<'_>,
     member: &Client,
     id: Option<&str>,
     settings: &JoinOptions,
 ) -> Result<()> {
     let (name, context) = (membership.name(), member.name());
-    let twin = membership.others.iter().find(|other| match other.cluster_id() {
+    let duplicate = membership.others.iter().find(|other| match other.cluster_id() {
         Some(other_id) => id == Some(other_id),
         None => has_endpoint(other, &member.endpoint()),
     });
-    if let Some(twin) = twin.map(ResourceExt::name_any) {
+    if let Some(duplicate) = duplicate.map(ResourceExt::name_any) {
         bail!(
-            "the cluster of context {context:?} is already joined as {twin:?}\nA cluster can have one name only: keep \
-             that one, or unjoin {twin} first."
+            "the cluster of context {context:?} is already joined as {duplicate:?}\nA cluster can have one name only: keep \
+             that one, or unjoin {duplicate} first."
         );
     }
     if let Some(secret) = settings.secret_name.as_ref().filter(|secret| membership.is_shared(secret)) {
         bail!("the Secret {secret:?} holds another member's token\nChoose another --secret-name.");
     }
-    refuse_departing(membership)?;
+    check_not_deleting(membership)?;
     let Some(registered) = &membership.registered else { return Ok(()) };
     if let Some(holder) = registered.cluster_id().filter(|holder| id != Some(holder)) {
         let place = if registered.spec.is_pull() {
@@ -46,7 +45,7 @@ pub(super) fn refuse_clashes(
     Ok(())
 }
 
-pub(super) fn refuse_departing(membership: &Membership<'_>) -> Result<()> {
+pub(super) fn check_not_deleting(membership: &Membership<'_>) -> Result<()> {
     if membership.registered.as_ref().is_some_and(|registered| registered.metadata.deletion_timestamp.is_some()) {
         let name = membership.name();
         bail!("the KubeFedCluster {name:?} is being deleted\nWait until it has gone, and run the command again.");
@@ -54,29 +53,41 @@ pub(super) fn refuse_departing(membership: &Membership<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `member` has the objects that the join would make there, if it can be reached.
-pub(super) async fn refuse_foreign_objects(
+/// Refuses to take over an object that this join did not create: on the host, or among `objects` in the member.
+pub(super) async fn check_existing_objects(
     membership: &Membership<'_>,
-    member: Option<(&Client, &[(ObjectRef, Value)])>,
+    member: &Client,
+    objects: &[NewObject],
+    settings: &JoinOptions,
+) -> Result<()> {
+    check_existing_on_host(membership, settings).await?;
+    check_creators(membership, member, objects.iter().map(|new| new.object.clone()), settings).await
+}
+
+/// The same for the host alone, when the member cannot be reached.
+pub(super) async fn check_existing_on_host(membership: &Membership<'_>, settings: &JoinOptions) -> Result<()> {
+    let secret = settings.secret_name.iter().map(|name| membership.secret_ref(name));
+    let objects = [membership.host.member_ref(membership.name())].into_iter().chain(secret);
+    check_creators(membership, &membership.host.client, objects, settings).await
+}
+
+async fn check_creators(
+    membership: &Membership<'_>,
+    cluster: &Client,
+    objects: impl Iterator<Item = ObjectRef>,
     settings: &JoinOptions,
 ) -> Result<()> {
     if !settings.error_on_existing {
         return Ok(());
     }
-    let host = membership.host;
-    let mut objects: Vec<(&Client, ObjectRef)> = vec![(&host.cluster, host.member_ref(membership.name()))];
-    objects.extend(settings.secret_name.iter().map(|name| (&host.cluster, membership.secret_ref(name))));
-    if let Some((member, made)) = member {
-        objects.extend(made.iter().map(|(object, _)| (member, object.clone())));
-    }
-    for (cluster, object) in objects {
-        let maker = match cluster.get::<PartialObject>(&object).await?.map(|found| membership.maker(&found)) {
-            None | Some(Maker::ThisJoin) => continue,
-            Some(Maker::AnotherJoin) => "belongs to another join (another --host-cluster-name would avoid it)",
-            Some(Maker::Unknown) => "was not made by this join",
+    for object in objects {
+        let creator = match cluster.get::<PartialObject>(&object).await?.map(|found| membership.creator(&found)) {
+            None | Some(Creator::ThisJoin) => continue,
+            Some(Creator::AnotherJoin) => "belongs to another join (another --host-cluster-name would avoid it)",
+            Some(Creator::Unknown) => "was not made by this join",
         };
         bail!(
-            "{object} already exists in context {:?}, and {maker}\nTo take it over, pass --error-on-existing=false.",
+            "{object} already exists in context {:?}, and {creator}\nTo take it over, pass --error-on-existing=false.",
             cluster.name()
         );
     }

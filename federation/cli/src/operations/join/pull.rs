@@ -22,11 +22,11 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    preflight::{refuse_clashes, refuse_departing, refuse_foreign_objects},
+    preflight::{check_conflicts, check_existing_objects, check_existing_on_host, check_not_deleting},
     settings::JoinOptions,
 };
 use crate::{
-    client::{Client, ObjectRef, PartialObject, wait_for},
+    client::{Client, NewObject, ObjectRef, PartialObject, wait_for},
     fleet::host::Host,
     operations::{
         deploy::{
@@ -34,7 +34,7 @@ use crate::{
             options::DeployOptions,
         },
         membership::{
-            account::Account,
+            account::{Account, Unmarked},
             agent, namespace,
             registration::{MemberOptions, Membership},
         },
@@ -44,13 +44,13 @@ use crate::{
 
 const TOKEN_LIFETIME: Duration = Duration::from_hours(24);
 /// For a manager that has only just been started.
-const MANAGER_PATIENCE: Duration = Duration::from_secs(20);
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(20);
 /// All of the spec that leads to an API server.
 const PUSH_FIELDS: [&str; 6] =
     ["apiEndpoint", "caBundle", "disabledTLSValidations", "proxyURL", "secretRef", "tlsServerName"];
 
 /// How the agent is to run.
-pub struct Pull {
+pub struct PullSettings {
     pub manager_address: String,
     pub proxy_url: Option<String>,
     pub workload: Option<DeployOptions>,
@@ -60,33 +60,34 @@ pub struct Pull {
 pub async fn join(
     host: &Host,
     kubeconfig: &Kubeconfig,
-    who: &MemberOptions,
+    options: &MemberOptions,
     settings: &JoinOptions,
-    pull: &Pull,
+    pull: &PullSettings,
 ) -> Result<&'static str> {
-    let membership = Membership::read(host, who).await?;
+    let membership = Membership::read(host, options).await?;
     let member = membership.connect(kubeconfig).await?;
-    let home = namespace::settled(&membership, &member).await?;
-    refuse_clashes(&membership, &member, home.as_ref().map(PartialObject::uid), settings)?;
-    let (mut join_settings, invitation) = prepare(&membership, settings, pull).await?;
+    let system_namespace = namespace::read_unless_terminating(&membership, &member).await?;
+    check_conflicts(&membership, &member, system_namespace.as_ref().map(PartialObject::uid), settings)?;
+    let mut join_settings = join_settings_for(&membership, pull).await?;
+    let invitation = invitation_for(&join_settings, settings);
     if pull.proxy_url.is_none() {
         join_settings.proxy_url =
             agent::settings(&member, &host.namespace).await?.and_then(|earlier| earlier.proxy_url);
     }
     let mut objects = agent::objects(host, &join_settings);
     Account::leave_out_forbidden(&member, host.scope, &mut objects).await?;
-    refuse_foreign_objects(&membership, Some((&member, &objects)), settings).await?;
+    check_existing_objects(&membership, &member, &objects, settings).await?;
 
-    let home = namespace::create_if_absent(&membership, &member, home).await?;
+    let system_namespace = namespace::create_if_absent(&membership, &member, system_namespace).await?;
     let limit = pull.workload.as_ref().map(|workload| *workload.timeout);
     let limit = limit.filter(|limit| !limit.is_zero() && !member.report.is_dry_run());
     // Other commands reach the member through the recorded address, so a new one is recorded once it has worked.
     let recorded =
         membership.registered.as_ref().and_then(|cluster| cluster.annotations().get(MANAGER_ADDRESS_ANNOTATION));
     let address = recorded.filter(|_| limit.is_some()).unwrap_or(&pull.manager_address);
-    invite(&membership, address, home.as_ref().map(PartialObject::uid), &invitation).await?;
-    for (object, fields) in objects {
-        member.apply(&object, membership.signed(fields)).await?;
+    register(&membership, address, system_namespace.as_ref().map(PartialObject::uid), &invitation).await?;
+    for NewObject { object, fields } in objects {
+        member.apply(&object, membership.marked(fields)).await?;
     }
     if let Some(workload) = &pull.workload {
         deploy_agent(&member, &host.namespace, workload).await?;
@@ -97,7 +98,7 @@ pub async fn join(
     await_agent(&membership, &member, limit, "has not called the manager", has_enrolled).await?;
     if *address != pull.manager_address {
         let fields = json!({"metadata": {"annotations": {MANAGER_ADDRESS_ANNOTATION: pull.manager_address}}});
-        host.cluster.merge_unreported(&host.member_ref(membership.name()), fields).await?;
+        host.client.merge_unreported(&host.member_ref(membership.name()), fields).await?;
     }
     leave_push_mode(&membership, Some(&member)).await?;
     await_agent(&membership, &member, limit, "has called, but the member is not ready", is_ready).await?;
@@ -109,79 +110,81 @@ pub async fn join(
 }
 
 /// Registers the member on the host, and gives the manifests for somebody to apply in it.
-pub async fn invite_from_afar(
+pub async fn register_and_render(
     host: &Host,
-    who: &MemberOptions,
+    options: &MemberOptions,
     settings: &JoinOptions,
-    pull: &Pull,
+    pull: &PullSettings,
 ) -> Result<Vec<Value>> {
-    let membership = Membership::read(host, who).await?;
-    refuse_departing(&membership)?;
-    refuse_foreign_objects(&membership, None, settings).await?;
-    let (join_settings, invitation) = prepare(&membership, settings, pull).await?;
-    let signed =
-        agent::objects(host, &join_settings).into_iter().map(|(object, fields)| (object, membership.signed(fields)));
+    let membership = Membership::read(host, options).await?;
+    check_not_deleting(&membership)?;
+    check_existing_on_host(&membership, settings).await?;
+    let join_settings = join_settings_for(&membership, pull).await?;
+    let invitation = invitation_for(&join_settings, settings);
+    let marked = agent::objects(host, &join_settings)
+        .into_iter()
+        .map(|NewObject { object, fields }| object.with(membership.marked(fields)));
     // Unsigned, because it may be there already, and `unjoin` deletes a namespace that a join made.
-    let mut objects: Vec<_> = [(host.namespace_ref(), json!({}))].into_iter().chain(signed).collect();
+    let mut objects: Vec<_> = [host.namespace_ref().with(json!({}))].into_iter().chain(marked).collect();
     // A team with one namespace could not apply the rest.
-    objects.retain(|(object, _)| host.scope == Scope::Cluster || object.namespace.is_some());
-    let mut manifests: Vec<_> = objects.into_iter().map(|(object, fields)| object.manifest(fields)).collect();
+    objects.retain(|NewObject { object, .. }| host.scope == Scope::Cluster || object.namespace.is_some());
+    let mut manifests: Vec<_> =
+        objects.into_iter().map(|NewObject { object, fields }| object.manifest(fields)).collect();
     if let Some(workload) = &pull.workload {
         manifests.push(agent_deployment(&host.namespace, workload, &Value::Null)?);
     }
-    invite(&membership, &pull.manager_address, None, &invitation).await?;
+    register(&membership, &pull.manager_address, None, &invitation).await?;
     leave_push_mode(&membership, None).await?;
     Ok(manifests)
 }
 
-async fn prepare(
-    membership: &Membership<'_>,
-    settings: &JoinOptions,
-    pull: &Pull,
-) -> Result<(JoinSettings, Invitation)> {
-    let lifetime = match settings.token_lifetime {
-        Some(Lifetime::Limited(lifetime)) => lifetime,
-        _ => TOKEN_LIFETIME,
-    };
-    let join_settings = JoinSettings {
+/// What the agent needs to enrol, with a new join token.
+async fn join_settings_for(membership: &Membership<'_>, pull: &PullSettings) -> Result<JoinSettings> {
+    Ok(JoinSettings {
         member: membership.name().into(),
         manager_address: pull.manager_address.clone(),
         token: random_token()?,
         authorities: authorities(membership.host).await?,
         proxy_url: pull.proxy_url.clone(),
+    })
+}
+
+/// What the host stores of the join token: its hash, and when it expires.
+fn invitation_for(join_settings: &JoinSettings, settings: &JoinOptions) -> Invitation {
+    let lifetime = match settings.token_lifetime {
+        Some(Lifetime::Limited(lifetime)) => lifetime,
+        _ => TOKEN_LIFETIME,
     };
-    let invitation = Invitation::new(&join_settings.token, now().saturating_add_unsigned(lifetime.as_secs()));
-    Ok((join_settings, invitation))
+    Invitation::new(&join_settings.token, now().saturating_add_unsigned(lifetime.as_secs()))
 }
 
 /// A manager publishes them only while it takes agents.
 async fn authorities(host: &Host) -> Result<String> {
     let bundle = ObjectRef::namespaced::<ConfigMap>(&host.namespace, &Owned::bundle(&host.namespace).name);
-    let read = async || {
-        Ok(host.cluster.get::<ConfigMap>(&bundle).await?.and_then(|it| it.data?.remove(AGENT_AUTHORITIES_KEY)))
-    };
+    let read =
+        async || Ok(host.client.get::<ConfigMap>(&bundle).await?.and_then(|it| it.data?.remove(AGENT_AUTHORITIES_KEY)));
     if let Some(authorities) = read().await? {
         return Ok(authorities);
     }
-    host.cluster.report.note(format!("{}: waiting for a manager that takes agents", host.cluster.name()));
-    wait_for(MANAGER_PATIENCE, read).await?.with_context(|| {
+    host.client.report.note(format!("{}: waiting for a manager that takes agents", host.client.name()));
+    wait_for(MANAGER_TIMEOUT, read).await?.with_context(|| {
         format!(
             "no manager in context {:?} takes agents: {bundle} has no key {AGENT_AUTHORITIES_KEY}\nStart the manager \
              with --agent-listen (in the chart, controllermanager.agents.enabled), and run the command again.",
-            host.cluster.name()
+            host.client.name()
         )
     })
 }
 
-async fn invite(
+async fn register(
     membership: &Membership<'_>,
     manager_address: &str,
     cluster_id: Option<&str>,
     invitation: &Invitation,
 ) -> Result<()> {
-    let (host, object) = (&membership.host.cluster, membership.host.member_ref(membership.name()));
+    let (host, object) = (&membership.host.client, membership.host.member_ref(membership.name()));
     let mut fields =
-        membership.signed(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string(), MANAGER_ADDRESS_ANNOTATION: manager_address}}}));
+        membership.marked(json!({"metadata": {"annotations": {JOIN_TOKEN_ANNOTATION: invitation.to_string(), MANAGER_ADDRESS_ANNOTATION: manager_address}}}));
     if let Some(id) = cluster_id {
         fields["metadata"]["annotations"][CLUSTER_ID_ANNOTATION] = json!(id);
     }
@@ -199,24 +202,26 @@ async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Client>) -
         return Ok(());
     }
     let (host, object) = (membership.host, membership.host.member_ref(membership.name()));
-    host.cluster.merge_unreported(&object, json!({"spec": KubeFedClusterSpec::pull()})).await?;
+    host.client.merge_unreported(&object, json!({"spec": KubeFedClusterSpec::pull()})).await?;
     let name = membership.recorded_account().map(String::from).or_else(|| membership.requested_account().ok());
     match (member, &name) {
         (Some(member), Some(name)) => {
-            Account { namespace: &host.namespace, name }.remove(membership, member, true, &mut Vec::new()).await?;
+            Account { namespace: &host.namespace, name }
+                .remove(membership, member, Unmarked::Delete, &mut Vec::new())
+                .await?;
         }
-        _ => host.cluster.report.note(format!(
+        _ => host.client.report.note(format!(
             "warning: {} keeps the ServiceAccount {} of push mode and its roles; delete them there",
             membership.name(),
             name.unwrap_or_default()
         )),
     }
     for secret in membership.host_secrets().await? {
-        host.cluster.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
+        host.client.delete(&membership.secret_ref(secret.name()), secret.uid()).await?;
     }
     let mut spec = json!(KubeFedClusterSpec::pull());
     PUSH_FIELDS.into_iter().for_each(|field| spec[field] = Value::Null);
-    host.cluster.merge(&object, json!({"metadata": {"annotations": {ACCOUNT_ANNOTATION: null}}, "spec": spec})).await
+    host.client.merge(&object, json!({"metadata": {"annotations": {ACCOUNT_ANNOTATION: null}}, "spec": spec})).await
 }
 
 fn is_ready(cluster: &KubeFedCluster) -> bool {
@@ -230,13 +235,13 @@ async fn await_agent(
     membership: &Membership<'_>,
     member: &Client,
     limit: Option<Duration>,
-    complaint: &str,
+    failure: &str,
     is_done: impl Fn(&KubeFedCluster) -> bool,
 ) -> Result<()> {
     let (Some(limit), host) = (limit, membership.host) else { return Ok(()) };
     let (object, mut last) = (host.member_ref(membership.name()), None);
     let check = async || {
-        last = host.cluster.get::<KubeFedCluster>(&object).await?;
+        last = host.client.get::<KubeFedCluster>(&object).await?;
         Ok(last.as_ref().is_some_and(&is_done).then_some(()))
     };
     if wait_for(limit, check).await?.is_some() {
@@ -247,7 +252,7 @@ async fn await_agent(
     let on_host = on_host.unwrap_or_else(|| "nothing".into());
     let in_log = agent::last_warning(member, &host.namespace).await.unwrap_or_else(|| "nothing".into());
     bail!(
-        "after {limit:?}, the agent in context {:?} {complaint}\nIts log says: {}\nThe host says: {}\nCheck that \
+        "after {limit:?}, the agent in context {:?} {failure}\nIts log says: {}\nThe host says: {}\nCheck that \
          --manager-address leads from that cluster's pods to the manager, and run the command again. Until then, an \
          agent that was connected keeps to the address that worked.",
         member.name(),

@@ -12,11 +12,11 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::{
-    preflight::{refuse_clashes, refuse_foreign_objects},
+    preflight::{check_conflicts, check_existing_objects},
     settings::JoinOptions,
 };
 use crate::{
-    client::{Action, PartialObject},
+    client::{Action, NewObject, PartialObject},
     fleet::host::Host,
     operations::membership::{
         account::Account,
@@ -27,65 +27,66 @@ use crate::{
 };
 
 /// All refusals come before the first write, and the KubeFedCluster comes only after the proof.
-pub async fn join(host: &Host, kubeconfig: &Kubeconfig, who: &MemberOptions, settings: &JoinOptions) -> Result<()> {
-    let membership = Membership::read(host, who).await?;
+pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions, settings: &JoinOptions) -> Result<()> {
+    let membership = Membership::read(host, options).await?;
     let account_name = choose_account(&membership)?;
     let account = Account { namespace: &host.namespace, name: &account_name };
     let member = membership.connect(kubeconfig).await?;
-    let home = namespace::settled(&membership, &member).await?;
-    refuse_clashes(&membership, &member, home.as_ref().map(PartialObject::uid), settings)?;
+    let system_namespace = namespace::read_unless_terminating(&membership, &member).await?;
+    check_conflicts(&membership, &member, system_namespace.as_ref().map(PartialObject::uid), settings)?;
     let stored = stored_secret(&membership).await?;
     let lifetime = settings.token_lifetime.or(stored.as_ref().and_then(token::recorded_lifetime)).unwrap_or_default();
     let account_objects = account.objects(&member, host.scope, lifetime).await?;
-    refuse_foreign_objects(&membership, Some((&member, &account_objects)), settings).await?;
+    check_existing_objects(&membership, &member, &account_objects, settings).await?;
     let earlier_secrets = membership.host_secrets().await?;
 
-    let home = namespace::create_if_absent(&membership, &member, home).await?;
-    for (object, fields) in account_objects {
-        member.apply(&object, membership.signed(fields)).await?;
+    let system_namespace = namespace::create_if_absent(&membership, &member, system_namespace).await?;
+    for NewObject { object, fields } in account_objects {
+        member.apply(&object, membership.marked(fields)).await?;
     }
 
-    let cluster_id = home.as_ref().map(PartialObject::uid);
+    let cluster_id = system_namespace.as_ref().map(PartialObject::uid);
     let secret = membership.secret_ref(&choose_secret(&membership, cluster_id, settings));
     let record = membership.record(cluster_id, &account_name);
     let mut spec = verify::spec_from_context(&member, &secret.name);
-    let kept = token::still_good(&account, &member, stored.as_ref(), lifetime).await?;
-    if host.cluster.report.is_dry_run() {
-        let exists = host.cluster.get::<PartialObject>(&secret).await?.is_some();
+    let kept = token::reusable(&account, &member, stored.as_ref(), lifetime).await?;
+    if host.client.report.is_dry_run() {
+        let exists = host.client.get::<PartialObject>(&secret).await?.is_some();
         let stays = match lifetime {
             Lifetime::Limited(_) => kept.is_some(),
             Lifetime::Unlimited => stored.as_ref().and_then(token::recorded_lifetime) == Some(lifetime),
         };
         let if_there = if stays { Action::Unchanged } else { Action::Configured };
-        host.cluster.report.record(host.cluster.name(), &secret, if exists { if_there } else { Action::Created });
+        host.client.report.record(host.client.name(), &secret, if exists { if_there } else { Action::Created });
     } else {
         let candidates = verify::candidates(host, &member, spec).await?;
-        let prove = async |credentials: Credentials| {
-            let proven = verify::prove(host, &member, cluster_id.unwrap_or_default(), &candidates, &credentials).await;
-            proven.map(|spec| (spec, credentials))
+        let verify_with = async |credentials: Credentials| {
+            let verified =
+                verify::first_working(host, &member, cluster_id.unwrap_or_default(), &candidates, &credentials).await;
+            verified.map(|spec| (spec, credentials))
         };
         let credentials;
         (spec, credentials) = match kept {
-            Some(kept) if let Ok(proven) = prove(kept.clone()).await => proven,
-            _ => prove(token::issue(&account, &member, lifetime).await?).await?,
+            Some(kept) if let Ok(verified) = verify_with(kept.clone()).await => verified,
+            _ => verify_with(token::issue(&account, &member, lifetime).await?).await?,
         };
         token::warn_if_capped(&member, &credentials);
-        host.cluster.apply(&secret, secret_fields(&credentials, &record)).await?;
+        host.client.apply(&secret, secret_fields(&credentials, &record)).await?;
     }
     register(&membership, record, &spec).await?;
 
     for stale in earlier_secrets.iter().filter(|earlier| earlier.name() != secret.name) {
-        host.cluster.delete(&membership.secret_ref(stale.name()), stale.uid()).await?;
+        host.client.delete(&membership.secret_ref(stale.name()), stale.uid()).await?;
     }
     if lifetime != Lifetime::Unlimited {
-        token::retire_permanent(&membership, &account, &member).await?;
+        token::revoke_permanent(&membership, &account, &member).await?;
     }
     agent::remove(&membership, &member, &mut Vec::new()).await
 }
 
 async fn stored_secret(membership: &Membership<'_>) -> Result<Option<Secret>> {
     let Some(name) = membership.secret_in_use() else { return Ok(None) };
-    membership.host.cluster.get(&membership.secret_ref(name)).await
+    membership.host.client.get(&membership.secret_ref(name)).await
 }
 
 fn secret_fields(credentials: &Credentials, record: &Value) -> Value {
@@ -123,7 +124,7 @@ async fn register(membership: &Membership<'_>, mut fields: Value, spec: &KubeFed
     let object = host.member_ref(membership.name());
     fields["spec"] = json!(spec);
     if membership.registered.is_none() {
-        return host.cluster.create(&object, fields).await.map(drop);
+        return host.client.create(&object, fields).await.map(drop);
     }
     // A null removes a setting that the context no longer has.
     for optional in ["caBundle", "disabledTLSValidations", "mode", "proxyURL", "tlsServerName"] {
@@ -135,5 +136,5 @@ async fn register(membership: &Membership<'_>, mut fields: Value, spec: &KubeFed
     for mark in [JOIN_TOKEN_ANNOTATION, ENROLMENT_ANNOTATION] {
         fields["metadata"]["annotations"][mark] = Value::Null;
     }
-    host.cluster.merge(&object, fields).await
+    host.client.merge(&object, fields).await
 }

@@ -9,11 +9,11 @@ use k8s_openapi::api::{
     core::v1::{Secret, ServiceAccount},
     rbac::v1::ClusterRoleBinding,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::registration::{Maker, Membership};
+use super::registration::{Creator, Membership};
 use crate::{
-    client::{Client, ListFilter, ObjectRef, PartialObject},
+    client::{Client, ListFilter, NewObject, ObjectRef, PartialObject},
     operations::rbac::grant,
 };
 
@@ -25,17 +25,31 @@ pub struct Account<'a> {
     pub name: &'a str,
 }
 
+/// What [`Account::remove`] does with objects that no join has marked, such as KubeFed's.
+#[derive(Clone, Copy)]
+pub enum Unmarked {
+    /// Delete them. This is only for a cluster that is confirmed to be the one that was joined.
+    Delete,
+    Keep,
+}
+
+/// An object of an account that exists in the member.
+pub struct FoundObject {
+    pub object: ObjectRef,
+    pub found: PartialObject,
+}
+
 impl Account<'_> {
     /// Every object with its fields, in the order in which to create them.
-    pub async fn objects(&self, member: &Client, scope: Scope, lifetime: Lifetime) -> Result<Vec<(ObjectRef, Value)>> {
+    pub async fn objects(&self, member: &Client, scope: Scope, lifetime: Lifetime) -> Result<Vec<NewObject>> {
         let account = json!({
             "metadata": {"annotations": {"kubernetes.io/enforce-mountable-secrets": "true"}},
             "automountServiceAccountToken": false,
         });
-        let mut objects = vec![(self.account_ref(), account)];
+        let mut objects = vec![self.account_ref().with(account)];
         if lifetime == Lifetime::Unlimited {
             let token = json!({"metadata": {"annotations": {TOKEN_OWNER_ANNOTATION: self.name}}, "type": TOKEN_TYPE});
-            objects.push((self.token_ref(self.name), token));
+            objects.push(self.token_ref(self.name).with(token));
         }
         objects.extend(self.grants(scope));
         Self::leave_out_forbidden(member, scope, &mut objects).await?;
@@ -43,14 +57,10 @@ impl Account<'_> {
     }
 
     /// Credentials of one namespace can join without the objects outside it.
-    pub async fn leave_out_forbidden(
-        member: &Client,
-        scope: Scope,
-        objects: &mut Vec<(ObjectRef, Value)>,
-    ) -> Result<()> {
+    pub async fn leave_out_forbidden(member: &Client, scope: Scope, objects: &mut Vec<NewObject>) -> Result<()> {
         if scope == Scope::Namespaced && !member.may("create", &any_cluster_binding()).await? {
             // Only zones and region need these: anyone may ask a server for its health and version.
-            objects.retain(|(object, _)| object.namespace.is_some());
+            objects.retain(|NewObject { object, .. }| object.namespace.is_some());
             member.report.note(format!(
                 "{}: the account cannot list nodes, because this context may not create ClusterRoleBindings; the \
                  member's zones and region will not be reported",
@@ -60,18 +70,17 @@ impl Account<'_> {
         Ok(())
     }
 
-    /// Adds the UIDs to `removed`. Unsigned objects, which are KubeFed's, go only from a cluster that `is_confirmed` to
-    /// be the one that was joined.
+    /// Deletes the account with its tokens and roles, and adds their UIDs to `removed`.
     pub async fn remove(
         &self,
         membership: &Membership<'_>,
         member: &Client,
-        is_confirmed: bool,
+        unmarked: Unmarked,
         removed: &mut Vec<String>,
     ) -> Result<()> {
-        for (object, found) in self.find(member, membership.host.scope).await? {
-            match (membership.maker(&found), is_confirmed) {
-                (Maker::ThisJoin, _) | (Maker::Unknown, true) => {
+        for FoundObject { object, found } in self.find(member, membership.host.scope).await? {
+            match (membership.creator(&found), unmarked) {
+                (Creator::ThisJoin, _) | (Creator::Unknown, Unmarked::Delete) => {
                     member.delete(&object, found.uid()).await?;
                     removed.push(found.uid().to_owned());
                 }
@@ -84,36 +93,37 @@ impl Account<'_> {
     }
 
     /// What there is of the account, in the order in which to delete it.
-    async fn find(&self, member: &Client, scope: Scope) -> Result<Vec<(ObjectRef, PartialObject)>> {
+    async fn find(&self, member: &Client, scope: Scope) -> Result<Vec<FoundObject>> {
         let mut grants = self.grants(Scope::Namespaced);
         // The names of these say nothing of the namespace, so in scope Namespaced they are another installation's.
         if scope == Scope::Cluster {
             grants.splice(..0, self.grants(Scope::Cluster));
         } else if !member.may("delete", &any_cluster_binding()).await? {
-            for (object, _) in grants.extract_if(.., |(object, _)| object.namespace.is_none()) {
+            for NewObject { object, .. } in grants.extract_if(.., |NewObject { object, .. }| object.namespace.is_none())
+            {
                 let context = member.name();
                 member.report.note(format!("{context}: {object} stays if it exists: this context may not delete it"));
             }
         }
-        let mut candidates: Vec<_> = grants.into_iter().map(|(object, _)| object).rev().collect();
-        candidates.extend(self.permanent_tokens(member).await?.into_iter().map(|(token, _)| token));
+        let mut candidates: Vec<_> = grants.into_iter().map(|NewObject { object, .. }| object).rev().collect();
+        candidates.extend(self.permanent_tokens(member).await?.into_iter().map(|token| token.object));
         candidates.push(self.account_ref());
 
-        let mut found = Vec::new();
+        let mut all = Vec::new();
         for object in candidates {
-            found.extend(member.get::<PartialObject>(&object).await?.map(|head| (object, head)));
+            all.extend(member.get::<PartialObject>(&object).await?.map(|found| FoundObject { object, found }));
         }
-        Ok(found)
+        Ok(all)
     }
 
     /// The Secrets that hold tokens of the account. Before Kubernetes 1.24 they had generated names.
-    pub async fn permanent_tokens(&self, member: &Client) -> Result<Vec<(ObjectRef, PartialObject)>> {
+    pub async fn permanent_tokens(&self, member: &Client) -> Result<Vec<FoundObject>> {
         let of_type = format!("type={TOKEN_TYPE}");
         let mut tokens = member
             .select::<PartialObject>(&Resource::of::<Secret>(), self.namespace, ListFilter::Fields(&of_type))
             .await?;
         tokens.retain(|token| token.annotation(TOKEN_OWNER_ANNOTATION) == Some(self.name));
-        Ok(tokens.into_iter().map(|token| (self.token_ref(token.name()), token)).collect())
+        Ok(tokens.into_iter().map(|found| FoundObject { object: self.token_ref(found.name()), found }).collect())
     }
 
     pub fn account_ref(&self) -> ObjectRef {
@@ -124,7 +134,7 @@ impl Account<'_> {
         ObjectRef::namespaced::<Secret>(self.namespace, name)
     }
 
-    pub fn grants(&self, scope: Scope) -> Vec<(ObjectRef, Value)> {
+    pub fn grants(&self, scope: Scope) -> Vec<NewObject> {
         let Self { namespace, name } = *self;
         // Every agent's account has one name, so its roles are named for the installation too.
         let role = match name {

@@ -11,29 +11,30 @@ use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{Pod, Secret},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    account::Account,
-    registration::{Maker, Membership},
+    account::{Account, Unmarked},
+    registration::{Creator, Membership},
 };
 use crate::{
-    client::{Client, ListFilter, ObjectRef, PartialObject, wait_for},
+    client::{Client, ListFilter, NewObject, ObjectRef, PartialObject, wait_for},
     fleet::host::Host,
     operations::deploy::wait::LOG_LINES,
 };
 
 const PODS: &str = "kubefed-control-plane=member-agent";
 /// An agent stops within seconds. A pod that takes longer is on a node that is gone.
-const STOP_LIMIT: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// All but the Deployment, in the order in which to create them.
-pub fn objects(host: &Host, settings: &JoinSettings) -> Vec<(ObjectRef, Value)> {
+pub fn objects(host: &Host, settings: &JoinSettings) -> Vec<NewObject> {
     let account = account(host);
-    let mut objects = vec![(account.account_ref(), json!({"automountServiceAccountToken": false}))];
+    let mut objects = vec![account.account_ref().with(json!({"automountServiceAccountToken": false}))];
     objects.extend(account.grants(host.scope));
-    objects
-        .push((ObjectRef::namespaced::<Secret>(&host.namespace, JOIN_SECRET), json!({"data": settings.secret_data()})));
+    objects.push(
+        ObjectRef::namespaced::<Secret>(&host.namespace, JOIN_SECRET).with(json!({"data": settings.secret_data()})),
+    );
     objects
 }
 
@@ -49,7 +50,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Client, removed: &mut 
     let (account, namespace) = (account(membership.host), membership.host.namespace.as_str());
     let join_secret = ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET);
     let marked = [member.get::<PartialObject>(&account.account_ref()).await?, member.get(&join_secret).await?];
-    if !marked.iter().flatten().any(|found| membership.maker(found) == Maker::ThisJoin) {
+    if !marked.iter().flatten().any(|found| membership.creator(found) == Creator::ThisJoin) {
         if marked[1].is_some() {
             member.report.note(format!(
                 "warning: {} has the agent of another join, which goes on restoring its own copies; if that \
@@ -67,7 +68,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Client, removed: &mut 
     delete(ObjectRef::namespaced::<Deployment>(namespace, AGENT_NAME)).await?;
     if !member.report.is_dry_run() {
         // So that it stops cleanly, with its rights.
-        wait_for(STOP_LIMIT, async || Ok(pods(member, namespace).await?.is_empty().then_some(()))).await?;
+        wait_for(STOP_TIMEOUT, async || Ok(pods(member, namespace).await?.is_empty().then_some(()))).await?;
     }
     delete(join_secret).await?;
     let own_data = without_copies(AGENT_DATA_LABEL);
@@ -77,7 +78,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Client, removed: &mut 
         delete(ObjectRef::namespaced::<Secret>(namespace, found.name())).await?;
     }
     delete(ObjectRef::namespaced::<Lease>(namespace, AGENT_NAME)).await?;
-    account.remove(membership, member, false, removed).await
+    account.remove(membership, member, Unmarked::Keep, removed).await
 }
 
 /// The last complaint in the log of any of the agent's pods.

@@ -5,31 +5,31 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::registration::{Maker, Membership};
+use super::registration::{Creator, Membership};
 use crate::{
     client::{Client, PartialObject, wait_for},
     terminal::output::inert,
 };
 
-const TERMINATION_LIMIT: Duration = Duration::from_secs(45);
+const TERMINATION_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Reads the namespace. One that an `unjoin` has just deleted takes no new objects, so it is waited out.
-pub async fn settled(membership: &Membership<'_>, member: &Client) -> Result<Option<PartialObject>> {
+pub async fn read_unless_terminating(membership: &Membership<'_>, member: &Client) -> Result<Option<PartialObject>> {
     let namespace = membership.host.namespace_ref();
-    let is_going =
+    let is_terminating =
         |found: &Option<PartialObject>| found.as_ref().is_some_and(|head| head.metadata.deletion_timestamp.is_some());
     let found = member.get::<PartialObject>(&namespace).await?;
-    if !is_going(&found) {
+    if !is_terminating(&found) {
         return Ok(found);
     }
     member.report.note(format!("{}: waiting for the deletion of {namespace} to finish", member.name()));
-    let outcome = wait_for(TERMINATION_LIMIT, async || {
+    let outcome = wait_for(TERMINATION_TIMEOUT, async || {
         let found = member.get::<PartialObject>(&namespace).await?;
-        Ok((!is_going(&found)).then_some(found))
+        Ok((!is_terminating(&found)).then_some(found))
     });
     outcome.await?.with_context(|| {
         format!(
-            "{namespace} in context {:?} is still being deleted after {TERMINATION_LIMIT:?}\nCheck its status and that \
+            "{namespace} in context {:?} is still being deleted after {TERMINATION_TIMEOUT:?}\nCheck its status and that \
              the cluster's kube-controller-manager is running, and run the command again.",
             member.name()
         )
@@ -43,7 +43,7 @@ pub async fn create_if_absent(
     found: Option<PartialObject>,
 ) -> Result<Option<PartialObject>> {
     match found {
-        None => member.create(&membership.host.namespace_ref(), membership.signed(json!({}))).await,
+        None => member.create(&membership.host.namespace_ref(), membership.marked(json!({}))).await,
         found => Ok(found),
     }
 }
@@ -59,12 +59,12 @@ pub async fn remove_if_unused(membership: &Membership<'_>, member: &Client, leav
     };
     let reason = if found.uid() == membership.host.id {
         "it is the host's".to_owned()
-    } else if membership.maker(&found) != Maker::ThisJoin {
+    } else if membership.creator(&found) != Creator::ThisJoin {
         "this join did not create it".to_owned()
     } else {
-        match first_tenant(member, &namespace.name, leaving).await {
+        match first_occupant(member, &namespace.name, leaving).await {
             Ok(None) => return member.delete(&namespace, found.uid()).await,
-            Ok(Some(tenant)) => format!("it holds {tenant}"),
+            Ok(Some(occupant)) => format!("it holds {occupant}"),
             Err(error) => format!("its contents cannot all be seen: {}", inert(&error.to_string())),
         }
     };
@@ -72,12 +72,12 @@ pub async fn remove_if_unused(membership: &Membership<'_>, member: &Client, leav
     Ok(())
 }
 
-async fn first_tenant(member: &Client, namespace: &str, leaving: &[String]) -> Result<Option<String>> {
+async fn first_occupant(member: &Client, namespace: &str, leaving: &[String]) -> Result<Option<String>> {
     let served = member.api().namespaced_types().await?;
     ensure!(served.unanswered.is_empty(), "the server of {} does not answer", served.unanswered.join(", "));
     for (resource, kind) in served.types {
         let objects = member.list::<PartialObject>(&resource, Some(namespace)).await?;
-        let is_furniture = |object: &PartialObject| {
+        let is_built_in = |object: &PartialObject| {
             matches!(
                 (resource.group.as_str(), kind.as_str(), object.name()),
                 ("", "ServiceAccount", "default")
@@ -89,8 +89,8 @@ async fn first_tenant(member: &Client, namespace: &str, leaving: &[String]) -> R
             let owners = object.metadata.owner_references.iter().flatten().map(|owner| owner.uid.as_str());
             owners.chain([object.uid()]).any(|uid| leaving.iter().any(|leaving| leaving == uid))
         };
-        if let Some(tenant) = objects.iter().find(|object| !is_furniture(object) && !is_leaving(object)) {
-            return Ok(Some(inert(&format!("{} {}", kind, tenant.name()))));
+        if let Some(occupant) = objects.iter().find(|object| !is_built_in(object) && !is_leaving(object)) {
+            return Ok(Some(inert(&format!("{} {}", kind, occupant.name()))));
         }
     }
     Ok(None)

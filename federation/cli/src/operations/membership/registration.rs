@@ -44,7 +44,7 @@ pub struct Membership<'a> {
 
 /// Who made an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Maker {
+pub enum Creator {
     ThisJoin,
     AnotherJoin,
     /// A person, or KubeFed, which left no mark.
@@ -53,8 +53,8 @@ pub enum Maker {
 
 impl<'a> Membership<'a> {
     pub async fn read(host: &'a Host, options: &'a MemberOptions) -> Result<Self> {
-        let registered = host.cluster.get(&host.member_ref(&options.name)).await?;
-        let mut others = host.cluster.select_valid::<KubeFedCluster>(&host.namespace, ListFilter::All).await?;
+        let registered = host.client.get(&host.member_ref(&options.name)).await?;
+        let mut others = host.client.select_valid::<KubeFedCluster>(&host.namespace, ListFilter::All).await?;
         others.retain(|other| other.name_any() != options.name);
         Ok(Self { host, options, registered, others })
     }
@@ -69,7 +69,7 @@ impl<'a> Membership<'a> {
 
     pub async fn connect(&self, kubeconfig: &Kubeconfig) -> Result<Client> {
         let name = self.options.cluster_context.as_deref().filter(|name| !name.is_empty()).unwrap_or(self.name());
-        Client::connect(kubeconfig.context(Some(name), "--cluster-context")?, &self.host.cluster.report).await
+        Client::connect(kubeconfig.context(Some(name), "--cluster-context")?, &self.host.client.report).await
     }
 
     /// The account that the KubeFedCluster says it was joined with.
@@ -79,7 +79,7 @@ impl<'a> Membership<'a> {
 
     /// The account that the command line calls for.
     pub fn requested_account(&self) -> Result<String, UsageError> {
-        let host = self.options.host_cluster_name.as_deref().unwrap_or(self.host.cluster.name());
+        let host = self.options.host_cluster_name.as_deref().unwrap_or(self.host.client.name());
         let account = format!("{}-{host}", self.name());
         dns_subdomain(&account).map_err(|rule| {
             UsageError(format!(
@@ -89,27 +89,27 @@ impl<'a> Membership<'a> {
         })
     }
 
-    fn signature(&self) -> String {
+    fn join_id(&self) -> String {
         format!("{}/{}", self.host.id, self.name())
     }
 
     /// `fields`, marked as this join's work.
-    pub fn signed(&self, mut fields: Value) -> Value {
-        fields["metadata"]["annotations"][JOINED_BY_ANNOTATION] = json!(self.signature());
+    pub fn marked(&self, mut fields: Value) -> Value {
+        fields["metadata"]["annotations"][JOINED_BY_ANNOTATION] = json!(self.join_id());
         fields
     }
 
     /// The metadata of the KubeFedCluster and its Secret, from either of which `unjoin` finds the rest.
     pub fn record(&self, cluster_id: Option<&str>, account: &str) -> Value {
         let annotations = json!({CLUSTER_ID_ANNOTATION: cluster_id.unwrap_or_default(), ACCOUNT_ANNOTATION: account});
-        self.signed(json!({"metadata": {"annotations": annotations}}))
+        self.marked(json!({"metadata": {"annotations": annotations}}))
     }
 
-    pub fn maker(&self, object: &PartialObject) -> Maker {
+    pub fn creator(&self, object: &PartialObject) -> Creator {
         match object.annotation(JOINED_BY_ANNOTATION) {
-            Some(signature) if signature == self.signature() => Maker::ThisJoin,
-            Some(_) => Maker::AnotherJoin,
-            None => Maker::Unknown,
+            Some(join_id) if join_id == self.join_id() => Creator::ThisJoin,
+            Some(_) => Creator::AnotherJoin,
+            None => Creator::Unknown,
         }
     }
 
@@ -131,13 +131,14 @@ impl<'a> Membership<'a> {
     pub async fn host_secrets(&self) -> Result<Vec<PartialObject>> {
         let mut secrets = self
             .host
-            .cluster
+            .client
             .select::<PartialObject>(&Resource::of::<Secret>(), &self.host.namespace, ListFilter::All)
             .await?;
         let in_use = self.secret_in_use();
         secrets.retain(|secret| {
             // A host that is its own member also has the account's token here, which is signed but is no record.
-            let is_record = self.maker(secret) == Maker::ThisJoin && secret.annotation(ACCOUNT_ANNOTATION).is_some();
+            let is_record =
+                self.creator(secret) == Creator::ThisJoin && secret.annotation(ACCOUNT_ANNOTATION).is_some();
             (is_record || in_use == Some(secret.name())) && !self.is_shared(secret.name())
         });
         Ok(secrets)

@@ -12,12 +12,12 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    account::Account,
-    registration::{Maker, Membership},
+    account::{Account, FoundObject},
+    registration::{Creator, Membership},
 };
 use crate::client::{Client, PartialObject, wait_for};
 
-const ISSUE_LIMIT: Duration = Duration::from_secs(15);
+const ISSUE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The lifetime that an earlier join chose.
 pub fn recorded_lifetime(secret: &Secret) -> Option<Lifetime> {
@@ -25,7 +25,7 @@ pub fn recorded_lifetime(secret: &Secret) -> Option<Lifetime> {
 }
 
 /// The stored token, if it is what this join would ask for and has most of its life left.
-pub async fn still_good(
+pub async fn reusable(
     account: &Account<'_>,
     member: &Client,
     stored: Option<&Secret>,
@@ -60,13 +60,13 @@ async fn request(account: &Account<'_>, member: &Client, lifetime: Duration) -> 
 
 async fn await_permanent(account: &Account<'_>, member: &Client) -> Result<String> {
     let secret = account.token_ref(account.name);
-    let issued = wait_for(ISSUE_LIMIT, async || {
+    let issued = wait_for(ISSUE_TIMEOUT, async || {
         let found = member.get::<Secret>(&secret).await?;
         Ok(found.and_then(|found| Credentials::from_secret(&found).ok()?.token().map(String::from)))
     });
     issued.await?.with_context(|| {
         format!(
-            "context {:?} put no token into {secret} within {ISSUE_LIMIT:?}\nIts kube-controller-manager issues \
+            "context {:?} put no token into {secret} within {ISSUE_TIMEOUT:?}\nIts kube-controller-manager issues \
              permanent tokens: check that it is running, and run the command again.",
             member.name()
         )
@@ -86,9 +86,9 @@ pub fn warn_if_capped(member: &Client, credentials: &Credentials) {
 }
 
 /// Revokes the permanent tokens that a short-lived one has replaced, if this join made them.
-pub async fn retire_permanent(membership: &Membership<'_>, account: &Account<'_>, member: &Client) -> Result<()> {
-    for (object, found) in account.permanent_tokens(member).await? {
-        if membership.maker(&found) == Maker::ThisJoin {
+pub async fn revoke_permanent(membership: &Membership<'_>, account: &Account<'_>, member: &Client) -> Result<()> {
+    for FoundObject { object, found } in account.permanent_tokens(member).await? {
+        if membership.creator(&found) == Creator::ThisJoin {
             member.delete(&object, found.uid()).await?;
         } else {
             let context = member.name();

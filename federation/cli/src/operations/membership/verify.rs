@@ -22,7 +22,7 @@ use crate::{
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(8);
 /// A new token or role takes a moment to reach the caches of every API server.
-const SETTLE_LIMIT: Duration = Duration::from_secs(5);
+const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The spec that reaches the member as its context does.
 pub fn spec_from_context(member: &Client, secret_name: &str) -> KubeFedClusterSpec {
@@ -48,7 +48,7 @@ pub async fn candidates(host: &Host, member: &Client, spec: KubeFedClusterSpec) 
     }
     // The context trusts this machine's roots, which the manager may not have. The cluster's own CA is surer.
     let published = ObjectRef::namespaced::<ConfigMap>(&host.namespace, "kube-root-ca.crt");
-    let published = wait_for(SETTLE_LIMIT, async || member.get::<ConfigMap>(&published).await).await?;
+    let published = wait_for(PROPAGATION_TIMEOUT, async || member.get::<ConfigMap>(&published).await).await?;
     let pinned = published.and_then(|found| found.data?.remove("ca.crt")).map(|authority| {
         let mut pinned = spec.clone();
         pinned.ca_bundle = Some(ByteString(authority.into_bytes()));
@@ -58,7 +58,7 @@ pub async fn candidates(host: &Host, member: &Client, spec: KubeFedClusterSpec) 
 }
 
 /// Returns the first spec with which `token` reaches the cluster `cluster_id` and has the rights that the manager needs.
-pub async fn prove(
+pub async fn first_working(
     host: &Host,
     member: &Client,
     cluster_id: &str,
@@ -66,7 +66,7 @@ pub async fn prove(
     token: &Credentials,
 ) -> Result<KubeFedClusterSpec> {
     let mut failure = anyhow!("they were not tried");
-    let proven = wait_for(SETTLE_LIMIT, async || {
+    let verified = wait_for(PROPAGATION_TIMEOUT, async || {
         for spec in candidates {
             let attempt = async {
                 check_connection(host, cluster_id, spec, token).await?;
@@ -79,7 +79,7 @@ pub async fn prove(
         }
         Ok(None)
     });
-    proven.await?.ok_or_else(|| {
+    verified.await?.ok_or_else(|| {
         anyhow!(
             "the settings that the manager would use for context {:?} do not work: {}\nIt connects to {} with a \
              ServiceAccount token, through no proxy but the context's proxy-url. Use a context that allows this and \
