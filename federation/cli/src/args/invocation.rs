@@ -9,26 +9,32 @@ use crate::terminal::output;
 
 const KUBECTL_PLUGIN: &str = "kubectl-federation";
 
-/// Flags of Go's log library, which scripts pass to KubeFed. It spells each with dashes or with underscores.
-const LOG_SWITCHES: [(&str, Option<&str>); 6] = [
-    ("add-dir-header", Some("add_dir_header")),
-    ("alsologtostderr", None),
-    ("logtostderr", None),
-    ("one-output", Some("one_output")),
-    ("skip-headers", Some("skip_headers")),
-    ("skip-log-headers", Some("skip_log_headers")),
+/// A flag of Go's log library, which scripts pass to KubeFed.
+struct LogFlag {
+    flag: &'static str,
+    /// The spelling with underscores, which KubeFed takes too.
+    alias: Option<&'static str>,
+}
+
+const LOG_SWITCHES: [LogFlag; 6] = [
+    LogFlag { flag: "add-dir-header", alias: Some("add_dir_header") },
+    LogFlag { flag: "alsologtostderr", alias: None },
+    LogFlag { flag: "logtostderr", alias: None },
+    LogFlag { flag: "one-output", alias: Some("one_output") },
+    LogFlag { flag: "skip-headers", alias: Some("skip_headers") },
+    LogFlag { flag: "skip-log-headers", alias: Some("skip_log_headers") },
 ];
-const LOG_SETTINGS: [(&str, Option<&str>); 7] = [
-    ("log-backtrace-at", Some("log_backtrace_at")),
-    ("log-dir", Some("log_dir")),
-    ("log-file", Some("log_file")),
-    ("log-file-max-size", Some("log_file_max_size")),
-    ("log-flush-frequency", Some("log_flush_frequency")),
-    ("stderrthreshold", None),
-    ("vmodule", None),
+const LOG_SETTINGS: [LogFlag; 7] = [
+    LogFlag { flag: "log-backtrace-at", alias: Some("log_backtrace_at") },
+    LogFlag { flag: "log-dir", alias: Some("log_dir") },
+    LogFlag { flag: "log-file", alias: Some("log_file") },
+    LogFlag { flag: "log-file-max-size", alias: Some("log_file_max_size") },
+    LogFlag { flag: "log-flush-frequency", alias: Some("log_flush_frequency") },
+    LogFlag { flag: "stderrthreshold", alias: None },
+    LogFlag { flag: "vmodule", alias: None },
 ];
 
-/// The name of the link that the program was started through, if it is one that we answer to.
+/// The name that the program was started under, if that is `kubefedctl` or the kubectl plugin's, and else `federation`.
 pub fn program_name() -> &'static str {
     let path = PathBuf::from(env::args_os().next().unwrap_or_default());
     ["kubefedctl", KUBECTL_PLUGIN].into_iter().find(|name| path.ends_with(name)).unwrap_or("federation")
@@ -37,7 +43,7 @@ pub fn program_name() -> &'static str {
 /// Parses the command line, or exits with help or a usage error.
 pub fn parse<Arguments: Parser>() -> Arguments {
     let name = program_name();
-    let hidden = |(flag, alias): (&'static str, Option<&'static str>)| {
+    let hidden = |LogFlag { flag, alias }| {
         Arg::new(flag).long(flag).aliases(alias).global(true).hide(true).action(ArgAction::Set)
     };
     let matches = Arguments::command()
@@ -46,7 +52,7 @@ pub fn parse<Arguments: Parser>() -> Arguments {
         .args(LOG_SWITCHES.map(hidden).map(|flag| flag.switch(false)))
         .args(LOG_SETTINGS.map(hidden))
         .get_matches();
-    for (flag, _) in LOG_SWITCHES.into_iter().chain(LOG_SETTINGS) {
+    for LogFlag { flag, .. } in LOG_SWITCHES.into_iter().chain(LOG_SETTINGS) {
         if !flag.ends_with("logtostderr") && matches.value_source(flag) == Some(ValueSource::CommandLine) {
             output::note(format_args!("warning: --{flag} is ignored: the log goes to standard error, as -v says"));
         }

@@ -7,7 +7,7 @@ pub fn scope_name(text: &str) -> Result<Scope, &'static str> {
     known.into_iter().find(|scope| scope.to_string().eq_ignore_ascii_case(text)).ok_or("use Cluster or Namespaced")
 }
 
-/// An API group that a CRD may have.
+/// Parses an API group that a CRD may have, which must contain a dot.
 pub fn dotted_group(text: &str) -> Result<String, &'static str> {
     dns_subdomain(text).ok().filter(|group| group.contains('.')).ok_or("use a domain name such as types.example.com")
 }

@@ -1,4 +1,4 @@
-//! The types that the host serves, and the names that people call them by.
+//! API discovery: the types that a cluster serves, and the names that people call them by.
 
 use anyhow::{Result, bail};
 use federation_crds::core::{ApiResource, Scope};
@@ -16,10 +16,11 @@ pub struct ServedType {
     pub short_names: Vec<String>,
     singular: String,
     verbs: Vec<String>,
-    /// Whether no version that its group prefers has the type.
+    /// Whether this is the most preferred of the group's versions that have the type.
     is_preferred: bool,
 }
 
+/// The types that a cluster serves, from its aggregated discovery documents.
 pub struct Discovery {
     types: Vec<ServedType>,
     /// API versions whose server does not answer, so that their types are unknown.
@@ -34,7 +35,7 @@ struct Groups {
 #[derive(Deserialize)]
 struct Group {
     #[serde(flatten)]
-    head: PartialObject,
+    partial: PartialObject,
     #[serde(default)]
     versions: Vec<Version>,
 }
@@ -68,7 +69,8 @@ impl ServedType {
         self.verbs.iter().any(|allowed| allowed == verb)
     }
 
-    /// By plural, singular, kind or short name, in any case, and with or without a dot and the group.
+    /// Whether `name` is the type's plural, singular, kind or short name, in any case, and with or without a dot and
+    /// the group.
     pub fn answers_to(&self, name: &str) -> bool {
         let ApiResource { group, kind, plural_name, .. } = &self.resource;
         let (name, asked_group) = name.split_once('.').unwrap_or((name, group));
@@ -82,9 +84,9 @@ impl Discovery {
         let read = |root| host.get_document::<Groups>(Request::get(root).accept(AGGREGATED));
         let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
         let mut discovery = Self { types: Vec::new(), unavailable: Vec::new() };
-        for Group { head, versions } in core.items.into_iter().chain(named.items) {
+        for Group { partial, versions } in core.items.into_iter().chain(named.items) {
             for version in versions {
-                discovery.add(head.name(), version);
+                discovery.add(partial.name(), version);
             }
         }
         Ok(discovery)
@@ -117,7 +119,7 @@ impl Discovery {
         self.types.iter().filter(|served| served.is_preferred)
     }
 
-    /// The one type with this name. The core group wins over others, which can be told apart by their group.
+    /// Finds the one type with this name. The core group wins over others, since those can be named with their group.
     pub fn find(&self, name: &str, version: Option<&str>) -> Result<&ServedType> {
         let has_version =
             |served: &ServedType| version.map_or(served.is_preferred, |asked| served.resource.version == asked);

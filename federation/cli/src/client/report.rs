@@ -1,4 +1,4 @@
-//! What a command did, object by object.
+//! The report of what a command did, object by object, and the flags `--dry-run` and `--output` that control it.
 
 use std::{fmt::Display, sync::Arc};
 
@@ -27,6 +27,7 @@ pub struct ReportOptions {
     pub output: Option<Format>,
 }
 
+/// What a write has done to an object, in kubectl's words.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Created,
@@ -77,23 +78,24 @@ impl Report {
         Self { dry_run, format: output, shows_steps: output.is_none(), ..Self::default() }
     }
 
-    /// For a command whose `--output` is manifests and not changes. The steps still go to standard error.
+    /// A report for a command whose `--output` prints manifests in place of changes. The steps still go to standard
+    /// error.
     pub fn beside_manifests(options: &ReportOptions) -> Self {
         Self { dry_run: options.dry_run.dry_run, shows_steps: true, ..Self::default() }
     }
 
-    /// For commands that tell their steps in KubeFed's words, with [`Self::say`].
+    /// A report that lists no changes, for the commands that print their steps in KubeFed's words with [`Self::say`].
     pub fn unlisted(DryRun { dry_run }: DryRun) -> Self {
         Self { dry_run, ..Self::default() }
     }
 
     /// Prints a step to standard output.
     pub fn say(&self, step: impl Display) -> Result<()> {
-        output::print(format_args!("{step}{}", self.caveat()))
+        output::print(format_args!("{step}{}", self.dry_run_suffix()))
     }
 
-    /// What follows each step that was not really taken.
-    pub fn caveat(&self) -> &'static str {
+    /// The suffix of each step in a dry run, and otherwise nothing.
+    pub fn dry_run_suffix(&self) -> &'static str {
         if self.dry_run { " (dry run)" } else { "" }
     }
 
@@ -109,7 +111,7 @@ impl Report {
             Action::Deleted => "deleted",
         };
         if self.shows_steps {
-            output::note(format_args!("{context}: {object} {action}{}", self.caveat()));
+            output::note(format_args!("{context}: {object} {action}{}", self.dry_run_suffix()));
         }
         self.steps.lock().changes.push(Change {
             context: context.to_owned(),
@@ -128,6 +130,7 @@ impl Report {
         self.steps.lock().notes.push(text);
     }
 
+    /// Prints the report in the format of `--output` or, without one, the summary.
     pub fn finish(&self, summary: &str) -> Result<()> {
         match self.format {
             Some(format) => {

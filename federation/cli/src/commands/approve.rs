@@ -8,9 +8,10 @@ use crate::{
     args::global::Global,
     client::{Report, ReportOptions},
     fleet::{
-        holds::{self, HeldCopy, HoldGroup, approvals},
+        holds::{self, HeldCopy, HoldGroup, approvals::StoredApprovals},
         host::Host,
     },
+    operations::approvals,
 };
 
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ pub struct Options {
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = Host::open(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, &report).await?;
-    let stored = approvals::StoredApprovals::read(&host).await?;
+    let stored = StoredApprovals::read(&host).await?;
     let found = holds::read(&host, &stored.approvals()).await?;
     let all = holds::group_holds(found.waiting);
     let mut chosen = if options.all { all.clone() } else { holds::choose(&all, &options.ids)? };
@@ -58,7 +59,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
 
     approvals::store(&host, answer, &copies.iter().map(|copy| &*copy.approval_key).collect::<Vec<_>>()).await?;
-    stored.prune(&host, &found.open_keys).await?;
+    approvals::prune(&host, &stored, &found.open_keys).await?;
     report.finish(&match (copies.len(), answer) {
         (0, _) => "Nothing was approved.".into(),
         (count, ApprovalAnswer::Proceed) => format!("The manager goes ahead with {}.", count_of(count)),
@@ -85,7 +86,7 @@ fn objection(group: &HoldGroup, answer: ApprovalAnswer) -> Option<&'static str> 
     }
 }
 
-/// The held Namespaces that have some of `kept` in them, and are not among them.
+/// The held Namespaces that contain some of the `kept` copies, and are not kept themselves.
 fn namespaces_around<'a>(kept: &[&HeldCopy], all: &'a [HoldGroup]) -> Vec<&'a HeldCopy> {
     let held = all.iter().flat_map(|group| &group.copies);
     let namespaces = held.filter(|copy| copy.is_namespace && copy.action == Action::Remove);

@@ -90,7 +90,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     Ok(())
 }
 
-/// The federated type to delete when no config names it.
+/// Finds the federated type whose CRD is to be deleted, when no config names it any more.
 async fn left_behind(
     host: &Client,
     discovery: &Discovery,

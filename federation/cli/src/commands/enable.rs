@@ -52,6 +52,7 @@ pub struct Options {
     dry_run: DryRun,
 }
 
+/// One type to enable, from an argument or an EnableTypeDirective.
 struct TypeRequest {
     name: String,
     version: Option<String>,
@@ -65,7 +66,7 @@ struct TypeRequest {
 #[derive(Deserialize)]
 struct Directive {
     #[serde(flatten)]
-    head: PartialObject,
+    partial: PartialObject,
     spec: Option<DirectiveSpec>,
 }
 
@@ -94,7 +95,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     };
     let targets = requests.iter().map(target_of).collect::<Result<Vec<_>>>()?;
     let requested: Vec<_> = targets.iter().map(|(target, _)| target).collect();
-    // Printing needs no rights on type configs.
+    // With `--output` the command only prints, so it must work without the right to list type configs.
     let enabled = if_allowed(visible_configs(&host, global.system_namespace()).await)?.unwrap_or_default();
     let mut types = Vec::<FederatedType>::new();
     for (TypeRequest { name, federated_group, federated_version, .. }, (target, served)) in
@@ -160,7 +161,7 @@ fn read_directive(document: &Document) -> Result<TypeRequest> {
     if document.value["kind"] != "EnableTypeDirective" {
         bail!("{origin}: the kind must be EnableTypeDirective. To enable a CRD's type, give its name in place of -f");
     }
-    let Directive { head, spec } = document.decode()?;
+    let Directive { partial, spec } = document.decode()?;
     let spec = spec.unwrap_or_default();
     let stated = |field: Option<String>| field.filter(|text| !text.is_empty());
     let federated_group = stated(spec.federated_group)
@@ -174,7 +175,7 @@ fn read_directive(document: &Document) -> Result<TypeRequest> {
         .transpose()
         .map_err(|remedy| anyhow!("{origin}: for spec.federatedVersion, {remedy}"))?;
     Ok(TypeRequest {
-        name: head.name().to_owned(),
+        name: partial.name().to_owned(),
         version: stated(spec.target_version),
         federated_group,
         federated_version,

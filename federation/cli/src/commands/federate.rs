@@ -37,7 +37,7 @@ use crate::{
 };
 
 const CREATES_AT_ONCE: usize = 16;
-/// With several API servers, one may not yet serve a CRD that another does.
+/// How long to retry a create of a new type. With several API servers, one may not yet serve a CRD that another does.
 const NEW_TYPE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -137,7 +137,7 @@ fn config_for<'c>(configs: &'c [FederatedTypeConfig], name: &str) -> Option<&'c 
     configs.iter().find(|config| config.name_any() == name).map(|config| &config.spec)
 }
 
-/// The named object comes first.
+/// Reads the objects to federate: the named one first, and then its contents if they are asked for.
 async fn read_sources<'c>(
     host: &Client,
     discovery: &'c Discovery,
@@ -168,7 +168,7 @@ async fn read_sources<'c>(
     Ok(batches)
 }
 
-/// The types that must be enabled first. It is an error if there are any, and they may not be.
+/// The types that must be enabled first. It is an error if there are any, unless `--enable-type` is given.
 fn missing_types<'c>(
     namespace: &str,
     configs: &[FederatedTypeConfig],
@@ -194,10 +194,11 @@ fn missing_types<'c>(
     Ok(missing)
 }
 
-/// One that exists does not stop the others, so that a second run finishes what a first one began.
+/// Creates the federated objects. One that exists does not stop the others, so that a second run finishes what a first
+/// one began.
 async fn create_all(host: &Client, drafts: &[Draft]) -> Result<()> {
     let attempt = async |draft| (draft, create(host, draft).await);
-    // A namespace goes ahead of its contents.
+    // The first draft may be a namespace's, which must exist before its contents.
     let (first, rest) = drafts.split_at(drafts.len().min(1));
     let rest = stream::iter(rest).map(attempt).buffer_unordered(CREATES_AT_ONCE);
     let mut outcomes = std::pin::pin!(stream::iter(first).then(attempt).chain(rest).enumerate());
@@ -210,8 +211,8 @@ async fn create_all(host: &Client, drafts: &[Draft]) -> Result<()> {
         let progress = if total > 1 { format!(" ({}/{total})", done + 1) } else { String::new() };
         if is_new {
             let name = address.namespace.iter().chain([&address.name]).cloned().collect::<Vec<_>>().join("/");
-            let (kind, caveat) = (&address.kind, host.report.caveat());
-            output::note(format_args!("Successfully created {kind} {name:?} from {source_kind}{progress}{caveat}"));
+            let (kind, suffix) = (&address.kind, host.report.dry_run_suffix());
+            output::note(format_args!("Successfully created {kind} {name:?} from {source_kind}{progress}{suffix}"));
         } else {
             existing.push(address);
             if total > 1 {
@@ -230,12 +231,12 @@ async fn create_all(host: &Client, drafts: &[Draft]) -> Result<()> {
     }
 }
 
-/// Returns whether the object is new.
+/// Creates one federated object. Returns false if it exists already.
 async fn create(host: &Client, draft: &Draft) -> Result<bool> {
     if host.report.is_dry_run() {
         return Ok(host.get::<PartialObject>(&draft.address).await?.is_none());
     }
-    // A new type may come to be served between the 404 and the question to discovery, so any 404 is tried again.
+    // A new type may come to be served between the 404 and the check of discovery, so any 404 is retried.
     let mut other_cause = None;
     let attempt = async || match host.create(&draft.address, draft.fields.clone()).await {
         Err(error) if status_code(&error) == Some(404) => {

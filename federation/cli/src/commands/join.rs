@@ -73,7 +73,7 @@ struct PullOptions {
 }
 
 impl PullOptions {
-    /// `None` for a push member.
+    /// Checks the flags against each other. Returns `None` for a push member.
     fn check(self, settings: &JoinOptions) -> Result<Option<PullSettings>, UsageError> {
         let Self { pull, manager_address, proxy_url, no_workload, workload } = self;
         let misuse = |words: &str| Err(UsageError(words.into()));

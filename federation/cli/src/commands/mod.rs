@@ -1,4 +1,7 @@
-//! The subcommands, a file for each.
+//! The subcommands. Each module has one command's flags, the order of its steps and its text, and imports no other
+//! command.
+//!
+//! To add a command, add its module, a variant of [`Command`], and an arm in [`Command::run`].
 
 mod approve;
 mod completion;
@@ -103,12 +106,12 @@ impl Command {
         outcome.map(|()| ExitCode::SUCCESS)
     }
 
-    /// As with `kubectl diff`, 1 is taken there.
+    /// The exit code for an error. `diff` uses 2, because there 1 means that something differs, as with `kubectl diff`.
     pub fn failure_code(&self) -> u8 {
         if matches!(self, Self::Diff(_)) { 2 } else { 1 }
     }
 
-    /// The manager's log is its output. The other commands have their own.
+    /// The log level without `-v`. The log is the manager's only output, whereas the other commands print their own.
     pub fn default_verbosity(&self) -> u8 {
         if matches!(self, Self::Manager(_)) { 2 } else { 0 }
     }

@@ -49,12 +49,13 @@ enum OnFailure {
 struct LeavingMember {
     client: Client,
     account: String,
-    /// Its id, if it is known to be the cluster that was joined. Only then do unsigned objects go, which are KubeFed's.
+    /// The cluster's id, if it is known to be the cluster that was joined. Only then are unmarked objects deleted,
+    /// which are KubeFed's.
     confirmed_id: Option<String>,
 }
 
-/// The KubeFedCluster goes first, so that the manager lets go before its credentials fail. The host's Secret outlasts
-/// the account, and tells a rerun which cluster and account are meant.
+/// Unjoins. The KubeFedCluster is deleted first, so that the manager disconnects before its credentials fail. The
+/// host's Secret is deleted after the account, and tells a rerun which cluster and account are meant.
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let kubeconfig = Kubeconfig::load(global.kubeconfig.as_deref())?;
@@ -73,7 +74,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 
     let found = match membership.connect(&kubeconfig).await {
         Ok(client) => identify(&membership, client, &secrets, on_failure).await.map(Some),
-        // Its certificate must be revoked, and it is usual that such a member cannot be reached.
+        // A pull member often cannot be reached from here, and its certificate must be revoked all the same.
         Err(error) if membership.is_pull() => handle_failure(error, OnFailure::Warn, &report).map(|()| None),
         Err(error) => Err(error),
     };
@@ -108,7 +109,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let (mut removed, mut deleted) = (Vec::new(), 0);
     if let Some(member) = &member {
         let outcome = remove_account(&membership, member, &mut removed).await;
-        // An agent that is left would make the copies again.
+        // A purge needs the agent to be gone, even with `--force`: it would create the copies again.
         if let Some(purge) = &purge {
             outcome?;
             deleted = purge.carry_out().await?;
@@ -130,7 +131,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     })
 }
 
-/// Nothing is purged from a member that is paused.
+/// Fails if the member is paused, since nothing may be purged from such a member.
 fn refuse_paused(registered: Option<&KubeFedCluster>) -> Result<()> {
     let is_paused =
         |cluster: &&KubeFedCluster| is_set(cluster.annotations().get(PAUSED_ANNOTATION).map(String::as_str));
@@ -142,7 +143,7 @@ fn refuse_paused(registered: Option<&KubeFedCluster>) -> Result<()> {
     Ok(())
 }
 
-/// A failure in the member stops the command, unless it is forced.
+/// Returns a failure in the member as an error, or notes it as a warning.
 fn handle_failure(error: anyhow::Error, on_failure: OnFailure, report: &Report) -> Result<()> {
     if on_failure == OnFailure::Stop {
         bail!("{error:#}\nTo remove the member from the host all the same, pass --force.");
@@ -154,6 +155,7 @@ fn handle_failure(error: anyhow::Error, on_failure: OnFailure, report: &Report) 
     Ok(())
 }
 
+/// Finds the member's account, and checks that the context leads to the cluster that was joined.
 async fn identify(
     membership: &Membership<'_>,
     client: Client,
@@ -193,7 +195,8 @@ async fn identify(
     Ok(LeavingMember { client, account, confirmed_id: id.filter(|_| difference.is_none()) })
 }
 
-/// KubeFed's Secrets say nothing of their member, so without this a rerun would not know what is left to remove.
+/// Writes the member's id and account into its Secrets on the host. KubeFed's Secrets have neither, and a rerun needs
+/// both to know what is left to remove.
 async fn record_in_secrets(
     membership: &Membership<'_>,
     member: &LeavingMember,

@@ -1,4 +1,4 @@
-//! Whether the statuses on the host describe the present. They do only while a manager is at work.
+//! Tracks whether the statuses on the host are current. They are only while a manager is at work.
 
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ use crate::{
 };
 
 const PERIOD: Duration = Duration::from_secs(2);
-/// A watch does not notice a host that has gone silent, so this bounds how long the page trusts one.
+/// The deadline of one read. A watch does not notice a host that has gone silent, so this bounds how long the page
+/// trusts one.
 const DEADLINE: Duration = Duration::from_secs(5);
 
 pub(super) struct Freshness {
@@ -32,7 +33,7 @@ pub(super) struct Freshness {
     state: Mutex<Badge>,
 }
 
-/// The state of a page that has lost the host.
+/// The badge of a page that has lost the host.
 pub(super) fn out_of_date(cause: &str) -> Badge {
     let cause = cause.lines().next().unwrap_or_default().trim_end_matches('.');
     Badge::new(Indicator::Problem, "Out of date", format!("The page does not follow the host: {cause}."))
@@ -50,12 +51,12 @@ impl Freshness {
         freshness
     }
 
-    /// The level is `Ok` only while a manager is known to be at work.
+    /// The result of the last read. Its level is `Ok` only while a manager is known to be at work.
     pub fn state(&self) -> Badge {
         self.state.lock().clone()
     }
 
-    /// Never returns.
+    /// Keeps the state current. It never returns.
     pub async fn run(&self) {
         loop {
             sleep(PERIOD).await;

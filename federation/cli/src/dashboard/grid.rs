@@ -16,26 +16,26 @@ use crate::fleet::{
 };
 
 const ROWS: usize = 50;
-/// More members than this get no column each, and are listed by their state.
+/// The most members that get a column each. More are listed by their state.
 const COLUMNS: usize = 6;
 const NAMES: usize = 30;
 const MESSAGES: usize = 3;
 
-/// What the page's address asks for. An empty field asks for all.
+/// The filter in the page's address. An empty field matches every row.
 pub(super) struct Filter {
-    /// In lower case. A row must have every one.
+    /// The search words, in lower case. A row must have every one.
     words: Vec<String>,
     kind: String,
     namespace: String,
     member: String,
     level: String,
-    /// From 1.
+    /// The number of the page, counted from 1.
     page: usize,
 }
 
 #[derive(Serialize)]
 pub(super) struct Grid<'a> {
-    /// Empty if there are too many members.
+    /// The members that get a column. It is empty if there are too many.
     columns: Vec<&'a str>,
     rows: Vec<Row<'a>>,
     page: usize,
@@ -53,7 +53,7 @@ struct Row<'a> {
     deleting: bool,
     #[serde(flatten)]
     state: Badge,
-    /// The gravest first.
+    /// The copies by their reason, the gravest first.
     groups: Vec<Group<'a>>,
 }
 
@@ -96,7 +96,7 @@ impl Filter {
         row.clusters.iter().filter(|copy| self.member.is_empty() || copy.name == self.member)
     }
 
-    /// With a member chosen, the level is that of its copy, and `None` if it has no copy.
+    /// The level of the row or, if the filter names a member, of its copy there. `None` if it has no such copy.
     fn level_of(&self, row: &ObjectRow) -> Option<Indicator> {
         match self.member.is_empty() {
             true => Some(Indicator::of_object(row)),

@@ -76,7 +76,7 @@ impl Dashboard {
         format!("http://{}:{}/{}/", Ipv4Addr::LOCALHOST, self.site.port, self.site.secret)
     }
 
-    /// Never returns.
+    /// Follows the host and answers requests. It never returns.
     pub async fn serve(self) {
         let answer = serve_plain(self.listener, routes::router(self.site.clone()));
         tokio::join!(self.site.live.run(), self.site.freshness.run(), answer);

@@ -1,4 +1,4 @@
-//! What the page is sent.
+//! Builds the JSON documents that the page is sent.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,7 +30,7 @@ use crate::{
 const HOLDS: usize = 50;
 const HELD_COPIES: usize = 10;
 
-/// Which of the page's lists the user's rights leave whole. An empty list that is not whole proves nothing.
+/// Which of the page's lists the user may read in full. An empty list that is not complete proves nothing.
 #[derive(Serialize)]
 struct Completeness {
     members: bool,
@@ -59,6 +59,7 @@ fn namespace(overview: &Overview) -> Option<&str> {
     limits.next()?.filter(|first| limits.all(|limit| limit == Some(*first)))
 }
 
+/// The document for the main page, with the table filtered by the query of `uri`.
 pub(super) fn fleet(site: &Site, view: &View, uri: &Uri) -> Value {
     let (overview, suggestions, complete) = (&view.overview, &site.suggestions, Completeness::of(&view.overview));
     let mut counts = BTreeMap::from(Indicator::ALL.map(|level| (level, 0)));
@@ -126,7 +127,7 @@ fn rollout(row: &RolloutRow, suggestions: &Suggestions) -> Value {
     })
 }
 
-/// An explanation with each manifest as YAML, and each state as the table has it.
+/// The document for one object's explanation, with each manifest as YAML, and each state as the table shows it.
 pub(super) fn explanation(explanation: &Explanation, policy: Option<&Key>, suggestions: &Suggestions) -> Result<Value> {
     let complete = |message: &str| suggestions.complete(message, policy);
     let mut page = json!(explanation);

@@ -1,4 +1,4 @@
-//! The state that the page shows for a member, an object, a copy or a rollout.
+//! The badge that the page shows for a member, an object, a copy or a rollout.
 
 use federation_crds::rollout::{MemberProgress, MemberState, Phase};
 use federation_plan::status::{DisplayStatus, Level};
@@ -9,7 +9,7 @@ use crate::fleet::{
     rows::{NOT_OBSERVED, ObjectRow, RolloutRow},
 };
 
-/// The colour of a state, the gravest first. Only `Ok` is green.
+/// The colour of a badge, the gravest first. Only `Ok` is green.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) enum Indicator {
     Problem,
@@ -19,6 +19,7 @@ pub(super) enum Indicator {
     Ok,
 }
 
+/// A state in colour and words.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(super) struct Badge {
     pub level: Indicator,
@@ -38,7 +39,7 @@ impl Indicator {
         }
     }
 
-    /// An object is no better than its gravest copy.
+    /// The gravest of the indicators of an object and of its copies.
     pub fn of_object(row: &ObjectRow) -> Self {
         row.clusters.iter().map(|copy| Self::of(&copy.status)).fold(Self::of(&row.status), Self::min)
     }
@@ -61,7 +62,8 @@ impl Badge {
         Self::new(Indicator::of(status), &status.reason, &status.message)
     }
 
-    /// The phase `Complete` is green only if there are members, all of them are done, and all health could be read.
+    /// The badge of a rollout. The phase `Complete` is green only if there are members, all of them are done, and all
+    /// health could be read.
     pub fn of_rollout(row: &RolloutRow) -> Self {
         let status = &row.status;
         let Some(phase) = status.phase.filter(|_| row.is_observed()) else {

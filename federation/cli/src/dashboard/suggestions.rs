@@ -1,4 +1,4 @@
-//! The commands that the page offers. Each can be pasted as it is, and acts on the host that the page shows.
+//! The commands that the page suggests. Each can be pasted as it is, and acts on the host that the page shows.
 
 use federation_crds::rollout::Phase;
 use federation_plan::{guard::Action, rollout::previous_good};
@@ -13,13 +13,13 @@ use crate::{
 
 const ROLLOUT_VERBS: [&str; 3] = ["promote", "undo", "resume"];
 
-/// The global options that the dashboard was started with, each after a space.
+/// Makes commands with the global flags that the dashboard was started with. Each flag below has a space before it.
 pub(super) struct Suggestions {
-    /// Those that choose the host.
+    /// The flags that choose the host.
     host: String,
-    /// The same, as kubectl spells them.
+    /// The same flags, as kubectl spells them.
     host_for_kubectl: String,
-    /// The one that names the system namespace.
+    /// The flag that names the system namespace.
     installation: String,
 }
 
@@ -43,7 +43,7 @@ impl Suggestions {
         }
     }
 
-    /// The answer that deletes nothing comes first.
+    /// The commands that answer a hold. The one that deletes nothing comes first.
     pub fn for_hold(&self, group: &HoldGroup) -> Vec<Suggestion> {
         let approve = |purpose, keep| Suggestion {
             purpose,
@@ -55,7 +55,8 @@ impl Suggestions {
         }
     }
 
-    /// For a user who may not list all that a hold can cover. An ID made of what they see would be refused.
+    /// The commands for a user who may not list all that a hold can cover. An ID made only of what they see would be
+    /// refused.
     pub fn for_partly_seen_hold(&self, group: &HoldGroup) -> Vec<Suggestion> {
         let list = Suggestion {
             purpose: match group.action == Action::Remove.as_str() {

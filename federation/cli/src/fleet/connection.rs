@@ -1,4 +1,4 @@
-//! The ways in which a command can put a question to a member.
+//! Connects to members for queries and dry runs: directly, or through the manager to a pull member's agent.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -41,6 +41,7 @@ pub struct ConnectionOptions {
     manager_address: Option<String>,
 }
 
+/// A connection on which one member answers queries.
 pub enum MemberConnection {
     Direct(PushMember),
     Agent { client: Arc<QueryClient>, member: String },
@@ -57,7 +58,7 @@ pub struct Unreachable(pub String);
 struct Connector<'a> {
     installation: &'a Installation,
     kubeconfig: &'a Kubeconfig,
-    /// By address. Agents that share one share a connection.
+    /// One client for each address of the manager. The agents that share an address share its connection.
     query_clients: BTreeMap<String, OnceCell<Result<Arc<QueryClient>, Unreachable>>>,
     options: &'a ConnectionOptions,
 }
@@ -78,7 +79,7 @@ impl MemberConnection {
     }
 }
 
-/// As the type's sync controller has it.
+/// The settings with which the type's sync controller works in a member other than the host.
 pub fn sync_spec(installation: &Installation, type_: &EnabledType) -> TypeSyncSpec {
     let adopt = installation.settings.sync_controller.adopts_resources();
     let overwrite = installation.settings.sync_controller.overwrites_resources();
@@ -93,8 +94,8 @@ pub fn sync_spec(installation: &Installation, type_: &EnabledType) -> TypeSyncSp
     }
 }
 
-/// Goes the manager's way, so that the member judges a dry run as it would the write. Failing that, it takes the user's
-/// own context of the member's name.
+/// Connects to each member as the manager does, so that the member treats a dry run as it would the manager's write. If
+/// that fails, the user's own context of the member's name is used.
 pub async fn connect_all(
     installation: &Installation,
     kubeconfig: &Kubeconfig,
@@ -159,7 +160,7 @@ impl Connector<'_> {
         Ok(MemberConnection::Direct(PushMember::new(&connection)))
     }
 
-    /// That it answers and, where the credentials may tell, that it is the cluster that has joined.
+    /// Checks that the cluster answers and, if the credentials may read its id, that it is the one that has joined.
     async fn check(&self, connection: &Connection, cluster: &KubeFedCluster) -> Result<()> {
         let path = Resource::new("", "v1", "namespaces").path(&Key::new(None, &self.installation.namespace));
         let id = match connection.api().send_within(Request::get(path).metadata(), CONNECT_DEADLINE).await {

@@ -1,4 +1,4 @@
-//! Why one object is as it is in each member.
+//! Explains one federated object: why each member has or lacks it, and which manifest it gets.
 
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ use super::{
 };
 use crate::client::{RawObject, if_allowed, status_code};
 
+/// The explanation of one object, in the form that `--output` prints.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
@@ -41,18 +42,18 @@ pub struct Explanation {
     pub replicas: Option<String>,
     pub rollout: Option<String>,
     pub clusters: Vec<MemberExplanation>,
-    /// Otherwise `clusters` has only the members that status names.
+    /// Whether `clusters` has every member. Otherwise it has only those that the status names.
     #[serde(skip)]
     pub has_every_member: bool,
     pub notes: Vec<String>,
 }
 
-/// One member's part.
+/// The explanation for one member.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct MemberExplanation {
     pub name: String,
-    /// `None` where nobody can tell.
+    /// Whether the object is placed on this member, or `None` if that is unknown.
     pub chosen: Option<bool>,
     pub because: String,
     pub status: Option<DisplayStatus>,
@@ -62,7 +63,7 @@ pub struct MemberExplanation {
     pub hold: Option<String>,
     pub rollout: Option<String>,
     pub manifest: Option<Value>,
-    /// Why there is none for a member that is chosen.
+    /// Why a member that is chosen has no manifest.
     pub no_manifest_because: Option<String>,
 }
 
@@ -75,7 +76,7 @@ pub struct AppliedOverride {
     pub value: Option<Value>,
 }
 
-/// What has a say in the object besides its own spec.
+/// The ReplicaSchedulingPreference and the RolloutPolicy that apply to the object.
 #[derive(Default)]
 struct Related {
     shares: Vec<ClusterShare>,
@@ -83,6 +84,7 @@ struct Related {
     policy: Option<RolloutPolicy>,
 }
 
+/// Reads the object and plans it. If the user may not read what a plan needs, the explanation has only the status.
 pub async fn explain(installation: &Installation, type_: &EnabledType, key: &Key) -> Result<Explanation> {
     let host = &installation.host;
     let mut snapshot = Snapshot::default();

@@ -1,4 +1,4 @@
-//! The installation on the host cluster.
+//! Connects to the host cluster.
 
 use anyhow::{Result, bail};
 use federation_crds::core::{KubeFedCluster, KubeFedConfig, Scope};
@@ -16,11 +16,12 @@ pub async fn connect(global: &Global, report: &Report) -> Result<Client> {
     connect_with(&Kubeconfig::load(global.kubeconfig.as_deref())?, global, report).await
 }
 
-/// For a command that needs the kubeconfig for members too.
+/// Like [`connect`], for a command that has loaded the kubeconfig because it needs the members' contexts too.
 pub async fn connect_with(kubeconfig: &Kubeconfig, global: &Global, report: &Report) -> Result<Client> {
     Client::connect(kubeconfig.context(global.host_cluster_context.as_deref(), CONTEXT_FLAG)?, report).await
 }
 
+/// A host on which federation is installed, for the commands that change the installation and may read all of it.
 pub struct Host {
     pub client: Client,
     /// The system namespace, which has this name in the members too.

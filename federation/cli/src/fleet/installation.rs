@@ -16,23 +16,25 @@ use crate::{
     terminal::suggest::suggestion,
 };
 
+/// An installation as the user may see it, for the commands that a tenant can run too. What the user may not read is
+/// assumed, with a note.
 #[derive(Clone)]
 pub struct Installation {
     pub host: Client,
     /// The system namespace.
     pub namespace: String,
-    /// The defaults, for a user who may not read them.
+    /// The spec of the KubeFedConfig, or the defaults for a user who may not read it.
     pub settings: KubeFedConfigSpec,
     settings_are_assumed: bool,
-    /// Those that are being synced, by name.
+    /// The types that are being synced, sorted by name.
     pub types: Vec<Arc<EnabledType>>,
-    /// The user may not list the type configs, so `types` are those that the host serves.
+    /// Whether the user may not list the type configs, so that `types` are those that the host serves.
     pub types_are_inferred: bool,
     /// The names of the types that are enabled, and yet are not being synced.
     pub unsynced: Vec<String>,
-    /// That of FederatedNamespaces in scope Namespaced, where they limit placement although they are not synced.
+    /// The type of FederatedNamespaces in scope Namespaced, where they limit placement although they are not synced.
     limiting_type: Option<Arc<EnabledType>>,
-    /// What had to be assumed, or is left out.
+    /// Notes on what had to be assumed, or is left out.
     pub notes: Vec<String>,
 }
 
@@ -91,7 +93,8 @@ impl Installation {
         })
     }
 
-    /// Without them, a type that is switched off would pass for one that is delivered.
+    /// Fails if the user may not list the type configs. Without them, a type that is switched off would pass for one
+    /// that is delivered.
     pub fn require_type_configs(&self) -> Result<()> {
         ensure!(
             !self.types_are_inferred,
@@ -101,7 +104,8 @@ impl Installation {
         Ok(())
     }
 
-    /// Without the federation's id, all its copies would pass for another's.
+    /// Fails if the user may not read the KubeFedConfig. Without the federation's id, all its copies would pass for
+    /// another federation's.
     pub fn require_settings(&self) -> Result<()> {
         ensure!(
             !self.settings_are_assumed,
@@ -111,7 +115,7 @@ impl Installation {
         Ok(())
     }
 
-    /// Passes for a user who may not look.
+    /// Fails if the host has no namespace of this name. It passes for a user who may not read namespaces.
     pub async fn require_namespace(&self, name: Option<&str>) -> Result<()> {
         let Some(name) = name else { return Ok(()) };
         match if_allowed(self.host.get_raw(&Resource::of::<Namespace>(), &Key::new(None, name)).await)? {
@@ -126,7 +130,7 @@ impl Installation {
         format!("the host has no namespace {name:?}.{}", suggestion(name, known))
     }
 
-    /// The question for the copies in a namespace that are not labelled copies of these types.
+    /// The query for the copies in a namespace that are not labelled copies of the synced types.
     pub fn kept_copies_query(&self, namespace: &str) -> Query {
         Query::KeptCopies { namespace: namespace.into(), judged: self.types.iter().map(|it| it.name.clone()).collect() }
     }

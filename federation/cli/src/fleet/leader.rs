@@ -1,4 +1,4 @@
-//! Who writes the statuses on the host. Without a leader they stay as they are, however the members change.
+//! Finds out who writes the statuses on the host. Without a leader they stay as they are, however the members change.
 
 use anyhow::Result;
 use federation_manager::reading::{LOCK_NAME, kubefed_lease_seconds};
@@ -11,6 +11,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use super::lease::{CLOCK_SECONDS, Renewal, is_held};
 use crate::client::{Client, ObjectRef, PartialObject, if_allowed};
 
+/// Who leads the installation.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Leader {
     Manager,
@@ -37,7 +38,8 @@ impl Leader {
         })
     }
 
-    /// What a reader of statuses has to know. `leader` is `None` for a user who may not read the Lease.
+    /// The note to print beside statuses, if they may mislead. `leader` is `None` for a user who may not read the
+    /// Lease.
     pub fn caveat(leader: Option<Self>) -> Option<&'static str> {
         match leader {
             Some(Self::Manager) => None,
@@ -52,7 +54,7 @@ impl Leader {
     }
 }
 
-/// Whether KubeFed has lately renewed its lock, in either form.
+/// Whether KubeFed has lately renewed its lock, which is a ConfigMap or an Endpoints.
 pub async fn kubefed_leads(host: &Client, namespace: &str, server_time: Seconds) -> Result<bool> {
     let [in_config_map, in_endpoints] =
         ["configmaps", "endpoints"].map(|it| is_kubefeds(host, namespace, it, server_time));
@@ -60,7 +62,7 @@ pub async fn kubefed_leads(host: &Client, namespace: &str, server_time: Seconds)
     Ok(in_config_map || in_endpoints)
 }
 
-/// Whether KubeFed has lately renewed its lock in this form. The API server dates that write in `managedFields`.
+/// Whether KubeFed has lately renewed the lock of this resource. The API server dates that write in `managedFields`.
 async fn is_kubefeds(host: &Client, namespace: &str, plural: &str, server_time: Seconds) -> Result<bool> {
     let (resource, key) = (Resource::new("", "v1", plural), Key::new(Some(namespace), LOCK_NAME));
     let Some(lock) = if_allowed(host.get_raw(&resource, &key).await)?.flatten() else { return Ok(false) };

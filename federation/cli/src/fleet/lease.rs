@@ -3,7 +3,7 @@
 use federation_runtime::pki::Seconds;
 use k8s_openapi::api::coordination::v1::Lease;
 
-/// Allowed for rounding, and for the difference between the clocks of several API servers.
+/// The margin for rounding, and for the difference between the clocks of several API servers.
 pub const CLOCK_SECONDS: Seconds = 5;
 
 /// Whether a manager leads at `server_time`. That is the API server's time, so that a wrong clock elsewhere does not
@@ -20,7 +20,8 @@ pub struct Renewal {
 }
 
 impl Renewal {
-    /// The API server dates the entry of `managedFields` that owns `renewTime` whenever that field changes.
+    /// Returns `None` if nobody holds the Lease. The server's time is that of the entry of `managedFields` that owns
+    /// `renewTime`.
     pub fn of(lease: &Lease) -> Option<Self> {
         let spec = lease.spec.as_ref()?;
         spec.holder_identity.as_ref().filter(|holder| !holder.is_empty())?;

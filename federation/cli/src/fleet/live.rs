@@ -20,16 +20,20 @@ use super::{
 };
 use crate::client::is_transient;
 
-/// Types are rarely enabled. Asking for them also shows a host that has gone silent, which a watch would not.
+/// How often the type configs are read. They rarely change, but the read also notices a host that has gone silent,
+/// which a watch would not.
 const TYPES_PERIOD: Duration = Duration::from_secs(10);
 
+/// An overview, with the installation that it was read for.
 pub struct View {
     pub installation: Installation,
     pub overview: Overview,
-    /// Why the overview may be out of date, by what has failed.
+    /// Why the overview may be out of date, by the resource whose watch has failed. The empty key is for the read of
+    /// the types.
     pub errors: BTreeMap<String, String>,
 }
 
+/// Publishes a [`View`] that watches keep current, for `status --watch` and the dashboard.
 pub struct Live {
     selection: Selection,
     pub view: watch::Sender<View>,
@@ -45,7 +49,7 @@ impl Live {
         }))
     }
 
-    /// Never returns.
+    /// Keeps the view current. It never returns.
     pub async fn run(&self) {
         loop {
             let (installation, lists) = {
@@ -87,7 +91,7 @@ impl Live {
         let (name, mut unlisted) = (query.resource.qualified_name(), HashSet::new());
         follow(installation.host.api(), &query, |event| match event {
             Event::ListStarted => unlisted = self.view.borrow().overview.keys(list).into_iter().collect(),
-            // Readers are told once, at the end of the list.
+            // Subscribers are notified once, at the end of the list.
             Event::Listed(json) => drop(self.view.send_if_modified(|view| {
                 view.overview.put(list, json).map(|key| unlisted.remove(&key));
                 false

@@ -10,7 +10,7 @@ use super::{installation::Installation, types::enabled::EnabledType};
 use crate::{client::discovery::Discovery, terminal::suggest::suggestion};
 
 impl Installation {
-    /// By any name of the federated type or of its target, short names included.
+    /// Finds a type by any name of the federated type or of its target, short names included.
     pub async fn find_type(&self, typed: &str) -> Result<Arc<EnabledType>> {
         let spellings = |each: &'_ EnabledType| {
             let of = |it: &ApiResource| [it.qualified_name(), it.plural_name.clone(), it.kind.clone()];

@@ -1,4 +1,13 @@
-//! The fleet as the commands that only look see it. Nothing in here stores anything in a cluster.
+//! Reads of the host and the members. Nothing in here stores anything in a cluster.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | [`host`], [`installation`], [`types`], [`lookup`] | The installation, its settings and its types |
+//! | [`overview`], [`rows`], [`live`], [`holds`], [`conditions`] | What the statuses on the host say |
+//! | [`leader`], [`lease`] | Whether a manager keeps those statuses current |
+//! | [`snapshot`], [`explanation`] | The host's objects, planned by `federation_plan` as the controllers would |
+//! | [`connection`], [`copies`] | Queries to members |
+//! | [`diff`] | A plan compared with the members |
 
 pub mod conditions;
 pub mod connection;

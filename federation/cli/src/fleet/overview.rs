@@ -1,4 +1,4 @@
-//! Members, objects and rollouts, as their statuses on the host have them.
+//! Reads members, objects and rollouts into rows, from their statuses on the host.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -51,35 +51,36 @@ pub struct ScopedList {
 
 /// How much of one list the user may read.
 enum Access {
-    /// All that was asked for, which is this namespace or every one.
+    /// The user may read all that was asked for, which is this namespace or, with `None`, every one.
     Whole(Option<String>),
-    /// Only the namespace of the user's context.
+    /// The user may read only the namespace of their context.
     ContextNamespace,
     Denied,
 }
 
-/// What to look at.
+/// Which objects an overview covers.
 #[derive(Clone)]
 pub struct Selection {
-    /// `None` for all.
+    /// The only namespace, or `None` for all.
     pub namespace: Option<String>,
     pub only: Option<Arc<EnabledType>>,
-    /// Where to look if the user may not list across namespaces.
+    /// The namespace to fall back on if the user may not list across namespaces.
     pub context_namespace: String,
 }
 
+/// The fleet as the statuses on the host describe it. No member is contacted.
 #[derive(Default)]
 pub struct Overview {
     pub members: BTreeMap<Key, MemberRow>,
-    /// By the name of the type, too.
+    /// The federated objects of all types.
     pub objects: BTreeMap<ObjectId, ObjectRow>,
     pub rollouts: BTreeMap<Key, RolloutRow>,
     pub preferences: BTreeMap<Key, PreferenceRow>,
-    /// Some federated objects in the scope may be missing from it. A note says why.
+    /// Whether some of the selected objects may be missing. A note says why.
     pub is_partial: bool,
     /// The objects whose deletion is staged, by the key of their tombstone.
     deletions: BTreeMap<Key, ObjectRow>,
-    /// What is missing from it, and why.
+    /// What is missing from the overview, and why.
     pub notes: Vec<String>,
     /// The lists that the overview is made of.
     pub lists: Vec<ScopedList>,
@@ -100,7 +101,7 @@ impl HostList {
 }
 
 impl Overview {
-    /// What the user may not list is left out, with a note.
+    /// Lists the host once. What the user may not list is left out, with a note.
     pub async fn read(installation: &Installation, selection: &Selection) -> Result<Self> {
         let namespace = selection.namespace.as_deref().or(installation.confined_to());
         let overview = Self::read_within(installation, selection, namespace).await?;
@@ -173,7 +174,7 @@ impl Overview {
         Ok(overview)
     }
 
-    /// Returns the key, unless the object cannot be decoded.
+    /// Adds or replaces the row of an object in `list`. Returns its key, unless it cannot be decoded.
     pub fn put(&mut self, list: &HostList, json: &[u8]) -> Option<Key> {
         #[derive(Deserialize)]
         struct WithStatus<'a> {

@@ -45,7 +45,7 @@ pub struct MemberRow {
 pub struct ObjectRow {
     #[serde(rename = "type")]
     pub type_name: String,
-    /// That of its copies.
+    /// The kind of the object's copies.
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,
@@ -72,7 +72,7 @@ pub struct CopyRow {
 pub struct RolloutRow {
     pub namespace: Option<String>,
     pub name: String,
-    /// The declared ones, in order.
+    /// The names of the declared stages, in order.
     pub stages: Vec<String>,
     pub generation: i64,
     pub status: RolloutPolicyStatus,

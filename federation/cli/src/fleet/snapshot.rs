@@ -1,4 +1,4 @@
-//! What the host declares, and the plan that the controllers would make of it.
+//! A snapshot of the host's objects, from which any of them can be planned as the controllers would.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -27,20 +27,22 @@ use crate::client::{RawObject, if_allowed};
 
 pub type Objects = BTreeMap<Key, RawObject>;
 
+/// The part of the host that has been read so far. `diff` edits one, to plan a host that does not exist yet.
 #[derive(Clone, Default)]
 pub struct Snapshot {
     pub clusters: Objects,
-    /// What a plan needs of `clusters`.
+    /// The same members as in `clusters`, decoded for the planner.
     pub members: BTreeMap<Arc<str>, Cluster>,
     /// The host's Namespaces.
     pub namespaces: BTreeMap<String, RawObject>,
-    /// By the name of their type.
+    /// The federated objects, by the name of their type.
     pub objects: BTreeMap<String, Objects>,
     pub preferences: Objects,
     pub policies: Objects,
-    /// The user may list policies, so an object that none of them selects has none.
+    /// Whether the user may list RolloutPolicies, so that an object which none of `policies` selects is known to have
+    /// none.
     pub knows_policies: bool,
-    /// By the name of their type, and the key of the deleted object.
+    /// The tombstones, by the deleted object.
     tombstones: BTreeMap<ObjectId, Arc<StoredTombstone>>,
 }
 
@@ -64,7 +66,7 @@ fn by_key(all: Vec<RawObject>) -> Objects {
 }
 
 impl Snapshot {
-    /// All but the objects themselves, for one namespace or for all.
+    /// Reads the Namespaces, FederatedNamespaces, preferences and policies, for one namespace or for all.
     pub async fn read_context(&mut self, installation: &Installation, namespace: Option<&str>) -> Result<()> {
         let (host, of_namespaces) = (&installation.host, Resource::of::<Namespace>());
         let list = async |resource: Option<Resource>| match resource {
@@ -94,7 +96,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Adds the objects whose deletion is staged, if the user may read them. Each stands in where no object has its name.
+    /// Adds the objects whose deletion is staged, if the user may read their tombstones. Each stands in where no object
+    /// has its name.
     pub async fn read_tombstones(
         &mut self,
         installation: &Installation,
@@ -118,7 +121,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// One object, with its namespace and its FederatedNamespace.
+    /// Reads one object, with its Namespace and its FederatedNamespace.
     pub async fn read_object(&mut self, installation: &Installation, type_: &EnabledType, key: &Key) -> Result<()> {
         let host = &installation.host;
         self.add(type_, Vec::from_iter(host.get_raw(&type_.resource(), key).await?));
@@ -143,7 +146,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Returns the names of the types that the user may not list.
+    /// Reads all objects of these types. Returns the names of the types that the user may not list.
     pub async fn read_objects(
         &mut self,
         installation: &Installation,
@@ -185,6 +188,7 @@ impl Snapshot {
         self.objects.get(&type_.name)?.get(key)
     }
 
+    /// What the object's Namespace and FederatedNamespace mean for its placement.
     pub fn namespace_state(&self, installation: &Installation, type_: &EnabledType, key: &Key) -> NamespaceState {
         let Some(name) = key.namespace() else { return NamespaceState::NONE };
         let declaration = installation
@@ -214,6 +218,7 @@ impl Snapshot {
             .state_of(member, cluster.and_then(|it| it.meta.creation_timestamp.as_deref()).unwrap_or_default())
     }
 
+    /// Gathers the inputs of one object's plan.
     pub fn federated<'a>(
         &'a self,
         installation: &'a Installation,
@@ -252,7 +257,7 @@ impl Snapshot {
         }
     }
 
-    /// The policy that releases the object.
+    /// The RolloutPolicy that selects the object.
     pub fn policy_of(&self, type_: &EnabledType, object: &Meta) -> Option<&RawObject> {
         let namespace = object.namespace.as_deref().filter(|_| type_.target.is_namespaced())?;
         let in_namespace = self.policies.iter().filter(|(key, _)| key.namespace() == Some(namespace));
@@ -271,7 +276,7 @@ pub fn selecting_policy<'a>(
 }
 
 impl FederatedObject<'_> {
-    /// The world with no rollout in it, in which every member gets the declared spec.
+    /// The planner's inputs without any rollout, so that every member gets the declared spec.
     pub fn world(&self) -> World<'_> {
         let schedule = self.preference.as_ref().map(|preference| &preference.claim);
         World {

@@ -1,7 +1,7 @@
 //! Takes types out of an installation, with or without its manager, and keeps their copies.
 //!
-//! Federated objects are never deleted one by one, which a manager would take for an order to delete their copies. They
-//! go only with their CRD, and the manager checks for that before every removal.
+//! Federated objects are never deleted one by one, since a manager would then delete their copies. They go only with
+//! their CRD, and the manager checks for that before every removal.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub struct TypeRemoval<'a> {
     pub leaving: Vec<FederatedTypeConfig>,
     /// The configs of every installation, less those that are leaving.
     staying: Vec<FederatedTypeConfig>,
-    /// `None` if we may not look beyond our namespace.
+    /// The KubeFedConfigs of all installations, or `None` if the user may not list beyond this namespace.
     installations: Option<Vec<KubeFedConfig>>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> TypeRemoval<'a> {
         if let Some(reason) = self.other_user(federated) {
             return Ok(Some(reason));
         }
-        // Deleting a stranger's CRD would delete its objects.
+        // Deleting an unrelated CRD would delete its objects.
         let stored = self.host.get(&crd_ref(&federated.qualified_name())).await?;
         Ok(stored.is_some_and(|stored| !is_federated(&stored)).then(|| NOT_FEDERATED.into()))
     }
@@ -99,7 +99,8 @@ impl<'a> TypeRemoval<'a> {
         config_ref(self.namespace, &config.name_any())
     }
 
-    /// Turns propagation off. Returns whether, within `limit`, no controller is said to be running any more.
+    /// Turns propagation off. Returns whether every config has reported, within `limit`, that its controller has
+    /// stopped.
     pub async fn stop(&self, limit: Duration) -> Result<bool> {
         for config in self.leaving.iter().filter(|config| config.spec.propagation.is_enabled()) {
             self.host.merge_unreported(&self.config_ref(config), json!({"spec": {"propagation": "Disabled"}})).await?;
@@ -130,7 +131,7 @@ impl<'a> TypeRemoval<'a> {
         })
     }
 
-    /// Returns whether there was nothing to do.
+    /// Makes one pass over the objects. Returns whether none had a finalizer to remove.
     async fn remove_finalizers_once(&self, federated: &ApiResource, namespace: Option<&str>) -> Result<bool> {
         let mut finalized: Vec<PartialObject> = self.host.list(&resource_of(federated), namespace).await?;
         finalized
@@ -188,7 +189,8 @@ fn has_finalizer(object: &PartialObject, finalizer: &str) -> bool {
     object.metadata.finalizers.iter().flatten().any(|each| each == finalizer)
 }
 
-/// Loses quietly to another writer, such as a manager that does the same: the caller looks again.
+/// Removes a finalizer. A conflict with another writer, such as a manager that does the same, is ignored, since the
+/// caller looks again.
 async fn remove_finalizer(host: &Client, address: &ObjectRef, object: &PartialObject, finalizer: &str) -> Result<()> {
     if !has_finalizer(object, finalizer) {
         return Ok(());

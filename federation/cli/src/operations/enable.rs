@@ -30,6 +30,7 @@ use crate::{
 const SERVING_TIMEOUT: Duration = Duration::from_secs(30);
 const OTHER_GROUP: &str = "Give this type a group of its own with `federation enable --federated-group`.";
 
+/// Works out the federated type for a type that the host serves.
 pub async fn describe(
     host: &Client,
     discovery: &Discovery,
@@ -63,6 +64,7 @@ pub fn definition(described: &FederatedType) -> Value {
     json!(definition)
 }
 
+/// Writes the roles, the CRD and the type config of each type.
 pub async fn enable(host: &Client, namespace: &str, discovery: &Discovery, types: &[FederatedType]) -> Result<()> {
     let Some(settings) = host.get::<KubeFedConfig>(&settings_ref(namespace)).await? else {
         bail!(
@@ -100,7 +102,7 @@ pub async fn enable(host: &Client, namespace: &str, discovery: &Discovery, types
         write_crd(host, described, crd).await?;
         let (name, spec) = (described.config.name_any(), &described.config.spec);
         let object = config_ref(namespace, &name);
-        // A merge, so that the status settings stay.
+        // An existing config is merged into, so that its settings for status stay.
         let done = match own_config(described) {
             Some(_) => host.merge_unreported(&object, json!({"spec": spec})).await.map(|()| "updated")?,
             None => host.create(&object, json!({"spec": spec})).await.map(|_| "created")?,
@@ -200,7 +202,7 @@ async fn write_crd(host: &Client, described: &FederatedType, crd: CrdState) -> R
         outcome => outcome?,
     }
     if !host.report.is_dry_run() {
-        // Discovery, because that is where a `kubectl apply` straight after this will look.
+        // The wait is for discovery, because that is where a `kubectl apply` straight after this will look.
         let is_served =
             async || Ok(Discovery::read(host).await?.find(&object.name, Some(&federated.version)).ok().map(drop));
         wait_for(SERVING_TIMEOUT, is_served)

@@ -1,5 +1,6 @@
 //! The work of the commands that change clusters.
 
+pub mod approvals;
 pub mod deploy;
 pub mod disable;
 pub mod enable;

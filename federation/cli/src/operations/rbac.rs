@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::client::{NewObject, ObjectRef};
 
-/// A role that reaches as far as `scope`, and its binding to the ServiceAccount `account` in `namespace`.
+/// A role for `scope`, and its binding to the ServiceAccount `account` in `namespace`.
 pub fn grant(namespace: &str, account: &str, scope: Scope, name: &str, rules: &[Value]) -> [NewObject; 2] {
     let (role, binding) = match scope {
         Scope::Cluster => {

@@ -32,7 +32,7 @@ impl Format {
         write_result(&documents.collect::<Result<String>>()?)
     }
 
-    /// Text that reads back as `value`, and cannot steer a terminal.
+    /// Renders text that reads back as `value`, and cannot control a terminal.
     pub fn render(self, value: &impl Serialize) -> Result<String> {
         if matches!(self, Self::Yaml) {
             let yaml = serde_saphyr::to_string(value)?;
@@ -60,7 +60,7 @@ fn opens_block_with_tab(yaml: &str) -> bool {
     lines.clone().zip(lines.skip(1)).any(|(line, next)| is_header(line) && next.starts_with('\t'))
 }
 
-/// Also what kubectl's YAML takes for a line break, or refuses.
+/// Whether the character could control a terminal, or is one that kubectl's YAML takes for a line break or refuses.
 fn needs_escape(character: char) -> bool {
     (steers_terminal(character) && !matches!(character, '\n' | '\t'))
         || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
@@ -88,7 +88,7 @@ pub fn inert_lines(text: impl Display) -> String {
     text.to_string().split('\n').map(inert).collect::<Vec<_>>().join("\n")
 }
 
-/// Text as one word of a POSIX shell, for a command that the user is to run.
+/// Quotes text as one word of a POSIX shell, for a command that the user is to run.
 pub fn shell_word(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
         text.to_owned()

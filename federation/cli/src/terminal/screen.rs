@@ -38,12 +38,12 @@ impl From<&DisplayStatus> for Style {
     }
 }
 
-/// Whether the cursor can be moved.
+/// Whether standard output is a terminal whose cursor can be moved.
 pub fn is_terminal() -> bool {
     stdout().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-/// One line, in colour if standard output takes it.
+/// Escapes one line, and colours it if standard output takes colour.
 pub fn paint(text: &str, style: Style) -> String {
     let code = match style {
         Style::Plain => return inert(text),
@@ -76,7 +76,7 @@ pub fn table(rows: impl IntoIterator<Item: IntoIterator<Item: Into<Cell>>>) -> V
     rows.iter().map(line).collect()
 }
 
-/// Each line must have come from [`paint`] or [`table`].
+/// Prints lines without escaping them, so each must have come from [`paint`] or [`table`].
 pub fn show(lines: &[String]) -> Result<()> {
     write_result(&(lines.join("\n") + "\n"))
 }

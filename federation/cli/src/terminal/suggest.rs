@@ -1,4 +1,4 @@
-//! What a mistyped name may have meant.
+//! Suggests what a mistyped name may have meant.
 
 use federation_plan::nearest;
 

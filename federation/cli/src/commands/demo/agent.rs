@@ -14,11 +14,11 @@ use crate::args::global::Global;
 
 pub struct Agent {
     program: PathBuf,
-    /// For the manager to listen on.
+    /// The address on which the manager listens for this agent.
     pub manager_address: SocketAddr,
 }
 
-/// It ends with this value, or with this process.
+/// A running agent. It is stopped when this value is dropped, or when this process ends.
 pub struct Running {
     child: Child,
     _tether: Tether,
@@ -28,7 +28,8 @@ impl Agent {
     pub fn find() -> Result<Option<Self>> {
         let beside_us = std::env::current_exe().map(|own| own.with_file_name(AGENT_NAME));
         let Some(program) = beside_us.ok().filter(|program| program.is_file()) else { return Ok(None) };
-        // A port that the manager chose would change whenever it lost the lead, as in a laptop's sleep.
+        // The port is chosen here. One that the manager chose would change whenever it lost the lead, as in a laptop's
+        // sleep.
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
         Ok(Some(Self { program, manager_address: free.context("cannot find a free port for the agent to call")? }))
     }

@@ -27,7 +27,7 @@ const MANIFESTS: &str = include_str!("../../../../../config/examples/hello.yaml"
 const NAME: &str = "hello";
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// Declares the example on the host, and returns a table of what the members then hold.
+/// Declares the example on the host, and returns a table of the copies that the members then have.
 pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
     let report = Report::default();
     let connect = async |name| Client::connect(kubeconfig.context(Some(name), CONTEXT_FLAG)?, &report).await;

@@ -38,7 +38,7 @@ impl Folder {
             }
             Err(TryLockError::Error(cause)) => return Err(cause).with_context(unusable),
         }
-        // Better to learn of a read-only folder now than after the clusters have started.
+        // A trial file finds a read-only folder now, and not after the clusters have started.
         NamedTempFile::new_in(&path).with_context(unusable)?;
 
         let folder = Self { path, _lock: lock, _temporary: temporary };
@@ -49,7 +49,8 @@ impl Folder {
         Ok(folder)
     }
 
-    /// The file appears whole and readable by its owner only, so a script can take it as the sign of readiness.
+    /// Writes the kubeconfig. It appears whole and readable by its owner only, so a script can take it as the sign of
+    /// readiness.
     pub fn write_kubeconfig(&self, kubeconfig: &Kubeconfig) -> Result<PathBuf> {
         let mark = NamedExtension { name: MARK.into(), extension: json!({"removed-when-the-demo-stops": true}) };
         let marked = Kubeconfig { extensions: Some(vec![mark]), ..kubeconfig.clone() };
@@ -67,7 +68,7 @@ impl Folder {
         self.path.join("kubeconfig")
     }
 
-    /// A file to which the user has added clusters, users or contexts is no longer ours.
+    /// Deletes the kubeconfig if it is the demo's. One to which the user has added clusters, users or contexts stays.
     fn remove_own_kubeconfig(&self) {
         let is_ours = Kubeconfig::read_from(self.kubeconfig()).is_ok_and(|file| {
             let entries = [file.clusters.len(), file.auth_infos.len(), file.contexts.len()];

@@ -50,7 +50,7 @@ pub struct Options {
 
 struct Fleet {
     kubectl: PathBuf,
-    /// The host, then the members.
+    /// The control planes of the host, and then of the members.
     planes: Vec<ControlPlane>,
     kubeconfig: kube::config::Kubeconfig,
     host_config: kube::Config,

@@ -1,4 +1,4 @@
-//! The comparison, for people.
+//! Renders a comparison as text.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ fn style_of(effect: Effect) -> Style {
 
 pub(super) fn lines(comparison: &Comparison) -> Vec<String> {
     let (mut lines, mut counts) = (Vec::new(), BTreeMap::new());
-    // A message that several in a row share is given once, after the last.
+    // If consecutive changes have the same message, it is printed once, after the last of them.
     let is_same = |one: &Change, next: &Change| {
         (one.effect, &one.message, &one.diff, &next.diff) == (next.effect, &next.message, &None, &None)
     };

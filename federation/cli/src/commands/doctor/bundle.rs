@@ -31,6 +31,12 @@ const OF_EVENTS: [&str; 6] = ["involvedObject", "reason", "message", "count", "f
 const MANAGER_PODS: &str = "kubefed-control-plane=controller-manager";
 const LOG_LINES: u32 = 5000;
 
+/// One file of the archive.
+struct File {
+    name: String,
+    text: String,
+}
+
 pub(super) async fn write(
     path: &Path,
     input: &CheckInput<'_>,
@@ -53,7 +59,10 @@ pub(super) async fn write(
         let mut kept = Vec::new();
         let keep = |json: &[u8]| kept.extend(serde_json::from_slice(json).map(|object| redacted(&object, parts)));
         match installation.host.for_each_raw(&resource, namespace, keep).await {
-            Ok(()) => files.push((format!("{}.json", resource.qualified_name()), serde_json::to_string_pretty(&kept)?)),
+            Ok(()) => files.push(File {
+                name: format!("{}.json", resource.qualified_name()),
+                text: serde_json::to_string_pretty(&kept)?,
+            }),
             Err(error) => omitted.push(error.to_string()),
         }
     }
@@ -65,7 +74,7 @@ pub(super) async fn write(
         Ok(pods) => {
             for pod in pods {
                 match host.pod_log(&installation.namespace, pod.name(), LOG_LINES).await {
-                    Some(log) => files.push((format!("{}.log", pod.name()), log)),
+                    Some(text) => files.push(File { name: format!("{}.log", pod.name()), text }),
                     None => omitted.push(format!("cannot read the log of {}", pod.name())),
                 }
             }
@@ -73,7 +82,7 @@ pub(super) async fn write(
         Err(error) => omitted.push(error.to_string()),
     }
     let summary = json!({"command": BUILD, "findings": findings, "omitted": omitted});
-    files.push(("doctor.json".into(), serde_json::to_string_pretty(&summary)?));
+    files.push(File { name: "doctor.json".into(), text: serde_json::to_string_pretty(&summary)? });
     pack(path, &files)
         .with_context(|| format!("cannot write {}; name a file in a folder that you may write to", path.display()))
 }
@@ -87,19 +96,21 @@ fn redacted(object: &Value, parts: &[&str]) -> Value {
             *path.iter().fold(&mut kept, |place, step| &mut place[step]) = value.clone();
         }
     }
-    // A proxy's URL may hold a password, and a copy's own status anything at all.
-    kept.pointer_mut("/spec/proxyURL").into_iter().for_each(|url| *url = "[redacted]".into());
+    // A proxy's URL may contain a password, and a copy's own status may contain anything.
+    if let Some(url) = kept.pointer_mut("/spec/proxyURL") {
+        *url = "[redacted]".into();
+    }
     let entries = kept.pointer_mut("/status/clusters").and_then(Value::as_array_mut).into_iter().flatten();
     entries.filter_map(Value::as_object_mut).for_each(|entry| drop(entry.remove("remoteStatus")));
     kept
 }
 
-/// The file appears whole or not at all, and only its owner can read it.
-fn pack(path: &Path, files: &[(String, String)]) -> Result<()> {
+/// Writes the archive. The file appears whole or not at all, and only its owner can read it.
+fn pack(path: &Path, files: &[File]) -> Result<()> {
     let mut file =
         NamedTempFile::new_in(path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new(".")))?;
     let mut archive = tar::Builder::new(GzEncoder::new(&mut file, Compression::default()));
-    for (name, text) in files {
+    for File { name, text } in files {
         let (text, mut header) = (without_tokens(text), tar::Header::new_gnu());
         header.set_size(text.len().try_into()?);
         header.set_mode(0o600);

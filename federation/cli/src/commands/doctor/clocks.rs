@@ -1,4 +1,4 @@
-//! The clocks of the leader and of this machine, each against that of the host's API server.
+//! Checks the clocks of the leader and of this machine against that of the host's API server.
 
 use anyhow::{Context, Result};
 use federation_manager::reading::LOCK_NAME;
@@ -8,7 +8,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use super::{finding::Finding, input::CheckInput};
 use crate::{client::ObjectRef, fleet::lease::Renewal};
 
-/// Well above the time that a request takes, and well below the five minutes by which certificates are backdated.
+/// The largest offset that passes. It is well above the time that a request takes, and well below the five minutes by
+/// which certificates are backdated.
 const TOLERANCE: Seconds = 60;
 
 pub(super) async fn check(CheckInput { host, installation, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {

@@ -12,9 +12,9 @@ const TRANSFORMATIONS: &str = "apiserver_storage_transformation_operations_total
 #[derive(Debug, PartialEq)]
 enum Encryption {
     On,
-    /// The server has encrypted or decrypted none since it started.
+    /// The server has neither encrypted nor decrypted an object of this resource since it started.
     Off,
-    /// It encrypts something, and is too old to say what.
+    /// The server encrypts some resource, but is too old to say which.
     Unknown,
 }
 

@@ -1,4 +1,4 @@
-//! Certificates and tokens that run out.
+//! Checks for certificates and tokens that are about to expire.
 
 use std::time::Duration;
 
@@ -19,7 +19,8 @@ use crate::{
 
 const DAY: Seconds = 86_400;
 
-/// Each is renewed long before its end, so one that is near it shows that renewal fails.
+/// Reports a credential that has less than `margin` left. Each is renewed long before it expires, so this shows that
+/// renewal fails.
 fn check_expiry(what: &str, left: Seconds, margin: Seconds, remedy: &str) -> Option<Finding> {
     match left {
         ..=0 => Some(Finding::failure(format!("{what} has expired"), remedy)),

@@ -39,7 +39,8 @@ impl Finding {
         Self { check: "", severity: Severity::Skipped, message: message.into(), remedy: None }
     }
 
-    /// A host that fails to answer is a fault, whereas a lack of rights or of facts is none.
+    /// The finding for a check that has failed with an error. A host that does not answer is a failure, whereas a lack
+    /// of rights or of facts only skips the check.
     pub fn of_error(error: &anyhow::Error) -> Self {
         let text = format!("{error:#}");
         let (cause, remedy) = text.split_once('\n').map_or((&*text, None), |(cause, remedy)| (cause, Some(remedy)));
@@ -50,7 +51,8 @@ impl Finding {
     }
 }
 
-/// A check that has found nothing says so, and one that could not be made says why.
+/// Names the check in its findings. A check that has found nothing gets the finding `all_well`, and one that has failed
+/// gets its error.
 pub(super) fn findings_of(check: &'static str, outcome: Result<Vec<Finding>>, all_well: &str) -> Vec<Finding> {
     let findings = match outcome {
         Ok(none) if none.is_empty() => vec![Finding { severity: Severity::Ok, ..Finding::skipped(all_well) }],

@@ -5,13 +5,13 @@ use federation_crds::core::{KubeFedCluster, KubeFedConfigStatus};
 
 use crate::{client::Client, fleet::installation::Installation};
 
-/// What every check starts from.
+/// The facts that several checks share, read once.
 pub struct CheckInput<'a> {
     pub host: &'a Client,
     pub installation: &'a Installation,
-    /// As the leader last wrote it.
+    /// The status of the KubeFedConfig, as the leader last wrote it.
     pub status: KubeFedConfigStatus,
-    /// `None` if the user may not list them.
+    /// The members, or `None` if the user may not list them.
     pub clusters: Option<Vec<KubeFedCluster>>,
 }
 

@@ -1,4 +1,4 @@
-//! The manager: its rights, its lead and its webhook.
+//! Checks the manager's rights, its leadership and its webhook.
 
 use anyhow::Result;
 use federation_crds::{core::ControllerState, rollout::RolloutPolicy};
@@ -38,7 +38,7 @@ pub(super) async fn rights(CheckInput { host, installation, .. }: &CheckInput<'_
         Installer::Command => "restore its roles with `federation install`",
         Installer::Chart => "restore its roles with `helm upgrade`",
         Installer::Other if runs_manager(&deployment) => "grant it the rights in the chart's base/rights.yaml",
-        // KubeFed's has the same name.
+        // KubeFed's Deployment has the same name as ours.
         Installer::Other => {
             return Ok(vec![Finding::skipped(format!(
                 "the Deployment {LOCK_NAME} runs another program, such as KubeFed, so the manager's account is unknown"
@@ -93,7 +93,7 @@ pub(super) async fn leader(
             "a manager leads, but the KubeFedConfig has no report, or you may not read it",
         )]);
     }
-    // The other checks tell of members, types and garbage first hand.
+    // Other checks look at members, types and garbage directly, so these conditions would only repeat them.
     let is_covered =
         |type_: &str| ["Degraded", "ClustersDegraded", "TypesDegraded", "GarbageDegraded"].contains(&type_);
     let findings = status.conditions.iter().filter_map(|condition| {
@@ -113,7 +113,8 @@ pub(super) async fn leader(
     Ok(findings.collect())
 }
 
-/// Its failure policy is `Ignore`, so only a refusal shows that it is reached. This one is of a dry run.
+/// Checks that the API server reaches the webhook, by a dry run of an invalid object. The webhook's failure policy is
+/// `Ignore`, so only a refusal proves that.
 pub(super) async fn webhook(CheckInput { host, installation, status, .. }: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let switched_off =
         status.controllers.iter().find(|it| it.name == "webhook" && it.state == ControllerState::NotRunning);

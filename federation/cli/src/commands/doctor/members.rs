@@ -1,4 +1,4 @@
-//! The members: whether they answer, what they serve and hold, and their versions.
+//! Checks the members: whether they answer, which types they serve, which copies they have, and their versions.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ use crate::fleet::{
     overview::{HostList, Overview},
 };
 
-/// More minor versions than this apart, and templates that one server takes may not suit the other.
+/// The most minor versions by which a member may differ from the host. Beyond that, a template that one server accepts
+/// may not suit the other.
 const KUBERNETES_SKEW: u32 = 3;
 
 pub(super) fn reachability(input: &CheckInput<'_>, copies: &FleetCopies) -> Result<Vec<Finding>> {
@@ -51,7 +52,7 @@ fn answers(copies: &FleetCopies) -> Result<impl Iterator<Item = TypeCopies<'_>>>
     Ok(copies.answers())
 }
 
-/// Says so if some members, or some objects, are missing from a check that compares the two.
+/// The findings that say which members or objects are missing from a check that compares the two.
 fn omissions(copies: &FleetCopies, overview: &Overview) -> Vec<Finding> {
     let unreachable = some_of(copies.unreachable().into_keys());
     let members =
@@ -59,7 +60,7 @@ fn omissions(copies: &FleetCopies, overview: &Overview) -> Vec<Finding> {
     members.into_iter().chain(objects::omission(overview)).collect()
 }
 
-/// A type that a member lacks matters only if an object of it is placed there.
+/// Finds the types that a member does not serve although an object of that type is placed there.
 pub(super) fn served_types(copies: &FleetCopies, overview: Option<&Overview>) -> Result<Vec<Finding>> {
     let overview = overview.context("the federated objects cannot be listed")?;
     let is_placed = |member: &str, type_: &str| {

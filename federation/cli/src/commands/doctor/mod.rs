@@ -42,7 +42,7 @@ use crate::{
     },
 };
 
-/// The checks without which nobody can call an installation sound.
+/// The checks that must be made in full for the exit code to be 0.
 const ESSENTIAL: [&str; 3] = ["leader", "members", "objects"];
 
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let input =
         &CheckInput { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
 
-    // Copies before objects, so that the copy of a new object cannot pass for a stray.
+    // The copies are read before the objects, so that the copy of a new object cannot pass for a stray.
     let connections = connection::connect_all(
         installation,
         &kubeconfig,

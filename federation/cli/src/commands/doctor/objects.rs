@@ -1,4 +1,4 @@
-//! The federated objects.
+//! Checks the federated objects, by their statuses.
 
 use federation_crds::rollout::Phase;
 use federation_plan::{Reason, status::Level};
@@ -11,7 +11,7 @@ use crate::fleet::{overview::Overview, rows::ObjectRow};
 /// The manager's default for `--stuck-finalizer-age`.
 const STUCK_SECONDS: i64 = 300;
 
-/// One that a member or a hold keeps back is stuck from the start.
+/// Finds deletions that take too long. One that a member or a hold blocks counts as stuck from the start.
 pub(super) fn stuck_deletions(overview: &Overview) -> Vec<Finding> {
     let is_stuck = |row: &ObjectRow| {
         let asked = row.deletion_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
@@ -30,7 +30,7 @@ pub(super) fn stuck_deletions(overview: &Overview) -> Vec<Finding> {
     found.into_iter().chain(omission(overview)).collect()
 }
 
-/// Keeps a check that has found nothing in a part of the objects from passing for all of them.
+/// The finding that some objects are left out, so that a clean check of the others does not pass for a check of all.
 pub(super) fn omission(overview: &Overview) -> Option<Finding> {
     overview.is_partial.then(|| Finding::skipped("some federated objects are left out"))
 }

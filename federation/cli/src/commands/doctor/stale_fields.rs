@@ -1,4 +1,4 @@
-//! Copies in which an earlier release has left fields that their templates have dropped.
+//! Checks for copies in which an earlier release has left fields that their templates have dropped.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The CRDs and the type configs.
+//! Checks the CRDs and the type configs.
 
 use anyhow::Result;
 use federation_crds::{core::FederatedTypeConfig, federated::FederatedType, fixed_definitions};

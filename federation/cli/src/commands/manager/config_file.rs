@@ -67,10 +67,10 @@ impl FromArgMatches for Flags {
 }
 
 impl Flags {
-    /// The options now, and after each change of the file.
+    /// Returns the present options, and a stream of those after each change of the file.
     pub async fn with_file(self, path: Option<PathBuf>) -> Result<(Options, Reloads)> {
         let Some(path) = path else { return Ok((self.over(BTreeMap::new())?, stream::empty().boxed())) };
-        // Before the first read, so that no change falls between the two.
+        // The watch begins before the first read, so that no change falls between the two.
         let file = WatchedFile::new(path.clone()).await;
         let options = self.over(read(&path)?)?;
         let reloads = stream::unfold((self, path, file), |(flags, path, mut file)| async move {
@@ -109,7 +109,7 @@ fn read(path: &Path) -> Result<BTreeMap<String, Vec<OsString>>> {
                 return Err(fault("the list is empty; remove the setting to have its default"));
             }
             match Options::parse(&words) {
-                // That depends on the other settings, which are checked together afterwards.
+                // A required flag may be among the other settings, which are checked together afterwards.
                 Err(error) if error.kind() != ErrorKind::MissingRequiredArgument => {
                     return Err(fault(&explain(&error)));
                 }
@@ -120,7 +120,7 @@ fn read(path: &Path) -> Result<BTreeMap<String, Vec<OsString>>> {
     Ok(flags)
 }
 
-/// In one line, and in words that fit a file.
+/// Rewords clap's error as one line about a setting of the file.
 fn explain(error: &clap::Error) -> String {
     let detail = |kind| error.get(kind).map(ToString::to_string);
     match (error.kind(), error.source(), detail(ContextKind::ValidValue).filter(|values| !values.is_empty())) {

@@ -1,4 +1,5 @@
-//! `federation rollout promote`, `pause`, `resume` and `undo`: each sets one annotation, and sees that it is heeded.
+//! `federation rollout promote`, `pause`, `resume` and `undo`: each sets one annotation, and waits until the manager
+//! has acted on it.
 
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use crate::{
     fleet::host,
 };
 
-/// Long enough for another manager to take over.
+/// How long to wait for the manager to act. It is long enough for another manager to take over.
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
@@ -46,7 +47,8 @@ struct Request {
 
 /// What shows in status once the manager has acted.
 enum Effect {
-    /// The annotation is the effect: the manager's next write holds only for a policy that it has read with it.
+    /// There is nothing to wait for: the manager's next write is conditional on a version of the policy that has the
+    /// annotation.
     None,
     LeavesPhase(Phase),
     NewRun {

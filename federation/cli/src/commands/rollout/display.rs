@@ -11,7 +11,7 @@ use crate::terminal::{
 };
 
 const BAR_WIDTH: usize = 20;
-/// So that the picture fits a window, which redrawing needs.
+/// The most members in one frame. A frame can be redrawn only if it fits the window.
 const MEMBERS_SHOWN: usize = 10;
 const MESSAGE_WIDTH: usize = 80;
 
@@ -30,7 +30,7 @@ impl ProgressView {
         let lines = frame(spec, status);
         if lines != self.shown {
             let erase = if self.shown.is_empty() { String::new() } else { format!("\x1b[{}F\x1b[J", self.shown.len()) };
-            // Wrapping is off meanwhile, so that each line is one row.
+            // Line wrapping is off while the frame is written, so that each line takes one row.
             output::write_result(&format!("{erase}\x1b[?7l{}\n\x1b[?7h", lines.join("\n")))?;
             self.shown = lines;
         }

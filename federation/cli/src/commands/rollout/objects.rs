@@ -16,14 +16,14 @@ use kube::ResourceExt;
 
 use crate::client::{Client, ListFilter, PartialObject, if_allowed, is_missing};
 
-/// What keeps the objects from their members although the policy has nothing left to release.
+/// The objects that have not reached their members, although the policy has nothing left to release.
 #[derive(Default)]
 pub struct Unfinished {
     /// The selected objects with a copy that waits for an approval.
     pub held: Vec<String>,
-    /// The objects that have left the policy before their spec was through, and wait for a person.
+    /// The objects that left the policy before every member had their spec, and that wait for a person.
     pub departed: Vec<String>,
-    /// The objects that have left it, and whose status has yet to say how their copies are.
+    /// The objects that have left the policy, and whose status has yet to report on their copies.
     pub undecided: Vec<String>,
     /// The types that the user may not list, although they may have such objects.
     pub unlisted: BTreeSet<String>,
@@ -38,8 +38,8 @@ fn resource_of(selected: &SelectedType) -> Resource {
     Resource::new(group, version, &selected.resource)
 }
 
-/// Whether status is about the present generations of the selected objects. A type that cannot be listed passes here,
-/// and [`unfinished`] names it.
+/// Whether the policy's status is about the present generations of the selected objects. A type that cannot be listed
+/// passes here, and [`unfinished`] names it.
 pub async fn are_accounted_for(host: &Client, policy: &RolloutPolicy, status: &Status) -> Result<bool> {
     let Some(selector) = selector_of(policy) else { return Ok(true) };
     let (labels, namespace) = (selector.to_string(), policy.namespace().unwrap_or_default());

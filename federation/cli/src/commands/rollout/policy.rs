@@ -19,7 +19,7 @@ pub struct PolicyName {
     namespace: Option<String>,
 }
 
-/// Also as `kubectl get -o name` prints it.
+/// Parses a policy's name, also in the form that `kubectl get -o name` prints.
 fn policy_name(text: &str) -> Result<String, &'static str> {
     dns_subdomain(
         text.split_once('/').filter(|(kind, _)| kind.starts_with("rolloutpolic")).map_or(text, |(_, name)| name),

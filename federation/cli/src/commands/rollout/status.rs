@@ -27,7 +27,8 @@ use crate::{
 };
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
-/// A rollout may take hours, and a restart of the host's API server is not its failure.
+/// How long the host may fail to answer. A rollout may take hours, and a restart of the host's API server does not fail
+/// it.
 const OUTAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -45,14 +46,14 @@ pub struct Options {
     output: Option<Format>,
 }
 
-/// One look at a policy and its objects.
+/// The result of one poll of a policy and its objects.
 struct Progress {
     policy: RolloutPolicy,
-    /// The policy's status, less what it says of a run that an edit or a request has outdated.
+    /// The policy's status, without what it says of a run that an edit or a request has outdated.
     status: Status,
     /// The run that a person's undo has begun or is about to begin.
     undo: Option<i64>,
-    /// Whether status has been about the objects as they were declared, at this look or an earlier one.
+    /// Whether the status has been about the objects' present generations, at this poll or an earlier one.
     has_caught_up: bool,
     unfinished: Unfinished,
 }
@@ -99,7 +100,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
 }
 
 impl Progress {
-    /// Right after an edit, status still tells of the rollout before it. That must not pass for this one's progress.
+    /// Polls once. Right after an edit, the status still describes the previous rollout, which must not pass for the
+    /// progress of this one.
     async fn read(host: &Client, object: &ObjectRef, before: Option<&Self>) -> Result<Self> {
         let (policy, mut status) = policy::read(host, object).await?;
         let uid = policy.uid().unwrap_or_default();
@@ -108,7 +110,7 @@ impl Progress {
         let awaited = if status.observed_generation != policy.metadata.generation {
             Some("waiting for the manager to take in an edit".to_owned())
         } else if cannot_record_edits(&status) {
-            // Such a status never comes to account for the objects.
+            // This status will never cover the objects, so there is nothing to wait for.
             None
         } else if is_collecting(&status) {
             Some(status.message.clone())

@@ -28,9 +28,9 @@ use crate::{
     },
 };
 
-/// Changes within this are shown together.
+/// The least time between two redraws. Changes within it are shown together.
 const REDRAW_PAUSE: Duration = Duration::from_millis(500);
-/// No event tells that a Lease has run out.
+/// How often the Lease is read. No watch event says that a Lease has expired.
 const LEADER_PERIOD: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -114,7 +114,7 @@ pub async fn run(mut options: Options, global: &Global) -> Result<()> {
             sleep(REDRAW_PAUSE).await;
             timeout(LEADER_PERIOD, view.changed()).await.unwrap_or(Ok(()))?;
             if leader_read_at.elapsed() >= LEADER_PERIOD {
-                // The view's own troubles tell of a host that does not answer.
+                // A failure is ignored here, since the view's own errors report a host that does not answer.
                 (leader, leader_read_at) = (read_leader().await.unwrap_or(leader), Instant::now());
             }
         }

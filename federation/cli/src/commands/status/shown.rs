@@ -14,9 +14,9 @@ pub struct Shown<'a> {
     pub rollouts: Vec<&'a RolloutRow>,
     pub preferences: Vec<&'a PreferenceRow>,
     pub holds: Vec<HoldGroup>,
-    /// Some objects may be missing, and a note says why.
+    /// Whether some objects may be missing. A note says why.
     pub partial: bool,
-    /// No manager keeps the statuses current.
+    /// Whether no manager keeps the statuses current.
     pub stale: bool,
     pub notes: Vec<&'a str>,
 }

@@ -1,4 +1,4 @@
-//! The status, for people.
+//! Renders the status as text.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +11,9 @@ use crate::{
     terminal::screen::{Cell, Style, heading, paint, table},
 };
 
-/// So that the problems above them stay on the screen.
+/// The most healthy objects in an abridged list, so that the problems above them stay on the screen.
 const WELL_OBJECTS_SHOWN: usize = 20;
-/// With more members than fit a line, each object gets counts instead.
+/// The most members that get a column each. With more, each object gets a count of its healthy copies.
 const MOST_COLUMNS: usize = 8;
 
 /// How many of the healthy objects are listed.
@@ -119,7 +119,7 @@ fn objects(all: &[&ObjectRow], columns: &[&str], length: Length) -> Vec<String> 
     lines
 }
 
-/// Members with the same message share a line. A copy that is well has one only as a warning.
+/// The messages to print beneath an object. Members with the same message share a line.
 fn messages(row: &ObjectRow) -> Vec<String> {
     let mut by_message = BTreeMap::<_, Vec<&str>>::new();
     for copy in row.clusters.iter().filter(|copy| has_notable_message(&copy.status)) {

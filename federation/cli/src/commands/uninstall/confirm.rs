@@ -1,4 +1,4 @@
-//! Shows the federated objects that an uninstall deletes, and asks.
+//! Lists the federated objects that an uninstall deletes, and has the user confirm that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +12,7 @@ use crate::{
 
 const NAMES_SHOWN: usize = 10;
 
+/// The federated objects that would be deleted with their CRDs.
 #[derive(Default)]
 pub(super) struct ObjectsToDelete {
     /// `namespace/name` of each object, by the name of its type.
@@ -53,6 +54,7 @@ impl ObjectsToDelete {
         Ok(())
     }
 
+    /// Fails if `present` has an object that the user was not shown.
     pub fn check_covers(&self, present: &Self) -> Result<()> {
         if !present.uids.is_subset(&self.uids) {
             bail!("more federated objects were created meanwhile, so nothing was changed\nRun the command again.");

@@ -25,7 +25,8 @@ use crate::{
     terminal::output,
 };
 
-/// Short, since there may be no manager, and a late one deletes no copy either.
+/// How long to wait for the controllers to stop. It is short, since there may be no manager, and a late one deletes no
+/// copy either.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -37,8 +38,8 @@ pub struct Options {
     report: ReportOptions,
 }
 
-/// Each record outlasts what it names, so that a rerun finds the rest: a type config its CRD, a KubeFedCluster its
-/// Secret, and the KubeFedConfig them all.
+/// Uninstalls. Each object is deleted after those that it names, so that a rerun finds the rest: a type config after
+/// its CRD, a KubeFedCluster after its Secret, and the KubeFedConfig after all of those.
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
@@ -87,7 +88,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     }
 
     remove_managers_objects(&host, namespace).await?;
-    // Revisions hold templates, which may be those of Secrets.
+    // Revisions contain templates, which may be those of Secrets.
     remove_labelled(&host, &ObjectRef::namespaced::<Secret>(namespace, ""), REVISION_LABEL).await?;
     let approvals = format!("{APPROVAL_LABEL}={APPROVAL_FORMAT}");
     remove_labelled(&host, &ObjectRef::namespaced::<ConfigMap>(namespace, ""), &approvals).await?;
@@ -110,7 +111,8 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     })
 }
 
-/// After the KubeFedConfig, without which a running manager does not make them again. Their names are fixed.
+/// Deletes the objects that the manager creates for itself, whose names are fixed. The KubeFedConfig must be gone
+/// already, or a running manager would create them again.
 async fn remove_managers_objects(host: &Client, system_namespace: &str) -> Result<()> {
     for object in owned_objects(system_namespace).into_iter().map(ObjectRef::from) {
         // With rights in one namespace only, the manager has not made a cluster-scoped one either.
@@ -123,7 +125,7 @@ async fn remove_managers_objects(host: &Client, system_namespace: &str) -> Resul
     Ok(())
 }
 
-/// Of the type, and in the namespace, of `like`.
+/// Deletes the objects that match `selector`, and have the type and the namespace of `like`. Copies stay.
 async fn remove_labelled(host: &Client, like: &ObjectRef, selector: &str) -> Result<()> {
     let namespace = like.namespace.as_deref().unwrap_or_default();
     let selector = without_copies(selector);
@@ -133,7 +135,8 @@ async fn remove_labelled(host: &Client, like: &ObjectRef, selector: &str) -> Res
     Ok(())
 }
 
-/// Only the host's side: a member's context is not known here.
+/// Deletes each KubeFedCluster and its Secret. The members themselves are not touched, since their contexts are not
+/// known here.
 async fn remove_members(host: &Client, namespace: &str) -> Result<()> {
     for member in host.list_valid::<KubeFedCluster>(Some(namespace)).await? {
         let secret = ObjectRef::namespaced::<Secret>(namespace, &member.spec.secret_ref.name);

@@ -19,11 +19,13 @@ use crate::{
     operations::disable::TypeRemoval,
 };
 
+/// The types and CRDs that an uninstall removes.
 pub(super) struct Uninstall<'a> {
     pub removal: TypeRemoval<'a>,
-    /// FederatedNamespaces come last: until then they say where the other objects belong.
+    /// The enabled types. That of FederatedNamespaces comes last, since until then they say where the other objects
+    /// belong.
     pub leaving: Vec<LeavingType>,
-    /// The CRDs that go once every type has.
+    /// The CRDs to delete once every type has been removed.
     pub other_crds: Vec<ApiResource>,
 }
 
@@ -86,9 +88,9 @@ async fn disabled_earlier(host: &Client, removal: &TypeRemoval<'_>) -> Result<Ve
     let is_handled =
         |name: &str| removal.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
     let mut found = Vec::new();
-    for head in host.list::<PartialObject>(&Resource::of::<CustomResourceDefinition>(), None).await? {
-        if head.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(head.name()) {
-            let definition = host.get::<CustomResourceDefinition>(&crd_ref(head.name())).await?;
+    for partial in host.list::<PartialObject>(&Resource::of::<CustomResourceDefinition>(), None).await? {
+        if partial.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(partial.name()) {
+            let definition = host.get::<CustomResourceDefinition>(&crd_ref(partial.name())).await?;
             found.extend(definition.map(|crd| (crd.name_any(), type_of(&crd))));
         }
     }

@@ -1,4 +1,4 @@
-//! What the sync controller would want of each member.
+//! The desired state that the sync controller would give each member for one object.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,10 +15,11 @@ use crate::fleet::{
     snapshot::{FederatedObject, Snapshot},
 };
 
-/// By member. One that is to have no copy, and has none on record or in stock, is left out.
+/// The desired states of one object's copies, by member. A member that is to have no copy is left out, unless the
+/// inventory lists one there or one was found there.
 pub type DesiredStates = BTreeMap<Arc<str>, Result<Desired, Problem>>;
 
-/// Empty for an object that is frozen.
+/// Renders the plan for each member. The result is empty for an object that is frozen.
 pub fn desired_states(
     installation: &Installation,
     snapshot: &Snapshot,
@@ -53,7 +54,7 @@ pub fn desired_states(
     states
 }
 
-/// Whether both would leave the same in the member.
+/// Whether two desired states would leave the same copy in a member.
 pub fn is_same(one: Option<&Result<Desired, Problem>>, other: &Result<Desired, Problem>) -> bool {
     let content = |desired: &Result<Desired, Problem>| {
         desired.clone().map(|desired| (desired.manifest().map(|it| it.digest()), desired.options()))

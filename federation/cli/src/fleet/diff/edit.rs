@@ -1,4 +1,4 @@
-//! One object, as it would be with its document applied.
+//! Applies a document of the files to the stored object, and refuses unknown fields.
 
 use anyhow::{Result, anyhow, bail};
 use federation_runtime::{config::input::Document, controller::conditions::some_of};
@@ -46,7 +46,7 @@ pub fn edited<Spec: DeserializeOwned + Serialize>(
     if stored.is_none() || object["spec"] != before {
         object["metadata"]["generation"] = json!(stored.map_or(0, |stored| stored.meta.generation) + 1);
     }
-    // A default that the server has filled in is nothing that the file could take away.
+    // A default that the server has filled in would come back, so it is not reported as kept.
     let pointer = |path: &str| path.trim_start_matches("spec").replace('.', "/");
     kept.retain(|path| understood.pointer(&pointer(path)).is_none_or(|it| before.pointer(&pointer(path)) != Some(it)));
     if !kept.is_empty() {
@@ -60,7 +60,8 @@ pub fn edited<Spec: DeserializeOwned + Serialize>(
         .ok_or_else(|| anyhow!("{}: the metadata cannot be decoded", document.origin))
 }
 
-/// The way to a field that decoding has dropped. A misspelt placement would otherwise read as none, and as a removal.
+/// The path of a field that decoding has dropped. A misspelt placement would otherwise read as no placement, and so as
+/// a removal.
 fn unknown_field(given: &Value, understood: &Value) -> Option<Vec<String>> {
     let says_nothing = |value: &Value| [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value);
     let below: Vec<(String, &Value, Option<&Value>)> = match given {
@@ -74,7 +75,8 @@ fn unknown_field(given: &Value, understood: &Value) -> Option<Vec<String>> {
     };
     below.into_iter().find_map(|(step, given, understood)| match understood {
         Some(understood) => unknown_field(given, understood).map(|rest| [vec![step], rest].concat()),
-        // An empty selector says a great deal, and is never dropped if it is spelt right.
+        // An empty object is not harmless: an empty selector matches everything, and is never dropped if it is spelt
+        // right.
         None => (!says_nothing(given) || (given.is_object() && step != "clusters" && step != "secretRef"))
             .then(|| vec![step]),
     })

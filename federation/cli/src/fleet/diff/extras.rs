@@ -1,4 +1,4 @@
-//! The fields of copies that their templates lack.
+//! Collects the extra fields of copies, which are those that their templates lack.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,18 +8,18 @@ use serde::Serialize;
 
 use crate::fleet::snapshot::FederatedObject;
 
-/// The copies of one object that have the same such fields.
+/// The copies of one object that have the same extra fields.
 #[derive(Serialize)]
 pub struct CopiesWithExtras {
     pub kind: String,
-    /// `namespace/name`, or only a name.
+    /// The copies' `namespace/name`, or only their name.
     pub object: String,
     pub clusters: Vec<Arc<str>>,
     #[serde(flatten)]
     pub fields: ExtraFields,
 }
 
-/// Members by the place of a subject among all, and by what its copies have.
+/// The names of members, by the index of an object and by the extra fields that its copies have there.
 #[derive(Default)]
 pub struct ExtrasByObject(BTreeMap<(usize, ExtraFields), Vec<Arc<str>>>);
 

@@ -1,4 +1,4 @@
-//! Has a deletion reviewed as the sync controller would, on the host as it would be with the files applied.
+//! Reviews a removal as the sync controller would, on the host as it would be with the files applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,9 +25,9 @@ const KEPT_COPIES_NAMED: usize = 3;
 /// What would become of the copies in one member's namespaces, by namespace.
 #[derive(Default)]
 pub struct NamespaceContents {
-    /// The federated objects whose removal would wait.
+    /// For each namespace, one federated object in it whose removal would wait.
     waiting: BTreeMap<String, String>,
-    /// The copies that would be deleted, and so would no longer keep their Namespace.
+    /// The namespace and title of each copy that would be deleted, and so would no longer keep its Namespace.
     removed: BTreeSet<(String, String)>,
 }
 
@@ -45,7 +45,7 @@ impl NamespaceContents {
         contents
     }
 
-    /// Adds objects whose copies stay as they are although the member is not asked about them.
+    /// Adds frozen objects. Their copies get no dry run, and stay.
     pub fn with_frozen<'a>(mut self, plans: impl Iterator<Item = &'a Plan<'a>>) -> Self {
         for Plan { source, .. } in plans {
             self.waiting
@@ -66,7 +66,7 @@ pub struct RemovalReviewer<'a> {
 }
 
 impl RemovalReviewer<'_> {
-    /// `result` is of a removal or a replacement, and comes back as it is if that would go ahead.
+    /// Reviews the `result` of a removal or a replacement. It is returned as it is if the deletion would go ahead.
     pub async fn review(&self, plan: &Plan<'_>, result: DryRunResult) -> Result<DryRunResult, ApiError> {
         let action = if result.effect == Effect::Replace { Action::Replace } else { Action::Remove };
         let findings = Findings { is_quiet: true, ..Findings::default() };
@@ -116,7 +116,7 @@ fn awaits_count(RemovalFacts { findings, .. }: &RemovalFacts<'_>) -> bool {
     findings.batch.is_some() && findings.inside.as_ref().is_none_or(Vec::is_empty)
 }
 
-/// The forecast for a problem. A hold that the edit itself would cause comes with the approval that can go into the file.
+/// The result for a problem. A hold that the edit itself would cause comes with the approval that can go into the file.
 pub fn refusal(plan: &Plan<'_>, member: &str, mut problem: Problem, otherwise: Effect) -> DryRunResult {
     let is_own_slip = plan.member(member).is_some_and(|planned| planned.slip.is_some());
     if is_own_slip && !problem.held_for.is_empty() && Causes::OWN_EDIT.covers(problem.held_for) {

@@ -1,4 +1,5 @@
-//! Reads the objects that the files do not name, where the guard would judge a removal together with theirs.
+//! Reads the objects that the files do not name, but that the deletion guard would count together with the files'
+//! removals.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,8 @@ pub enum ListScope {
     Host,
 }
 
-/// The objects of a namespace are compared too, since a Namespace waits for them. Those beyond are only counted.
+/// Adds those objects to the proposal. The objects of a namespace are compared too, since a Namespace waits for them.
+/// Those of the rest of the host are only counted.
 pub async fn read(installation: &Installation, proposal: &mut Proposal, listed: &BTreeSet<ListScope>) -> Result<()> {
     if listed.contains(&ListScope::Host) {
         return Ok(());
@@ -44,7 +46,7 @@ pub async fn read(installation: &Installation, proposal: &mut Proposal, listed: 
     Ok(())
 }
 
-/// What the review of each pending removal looks at, beyond the object itself.
+/// The lists that the review of the pending removals needs, beyond the objects themselves.
 fn needed(installation: &Installation, snapshot: &Snapshot) -> BTreeSet<ListScope> {
     let mut scopes = BTreeSet::new();
     for federated in snapshot.federated_objects(installation) {
@@ -64,7 +66,7 @@ fn needed(installation: &Installation, snapshot: &Snapshot) -> BTreeSet<ListScop
     scopes
 }
 
-/// Adds what `snapshot` lacks. What it has may have been edited, and stays.
+/// Adds the stored objects that `snapshot` lacks. Those that it has may have been edited, and stay.
 fn fill(snapshot: &mut Snapshot, stored: &Snapshot) {
     let mut all = stored.clone();
     for (type_name, objects) in std::mem::take(&mut snapshot.objects) {

@@ -33,6 +33,7 @@ enum Kind {
 }
 
 impl Proposal {
+    /// The proposal to change nothing, which compares the members with the host as it is.
     pub async fn of_host(installation: &Installation, namespace: Option<&str>) -> Result<Self> {
         let namespace = namespace.or(installation.confined_to());
         let types: Vec<_> = installation
@@ -62,6 +63,7 @@ impl Proposal {
         Ok(proposal)
     }
 
+    /// The proposal to apply these documents. `namespace` is that of objects which name none.
     pub async fn of_files(installation: &Installation, documents: Vec<Document>, namespace: &str) -> Result<Self> {
         let (mut edits, mut notes) = (Vec::new(), installation.notes.clone());
         for mut document in documents {
@@ -149,7 +151,7 @@ impl Proposal {
             }
             Kind::Namespace => {
                 let mut object = edited::<Value>(after.namespaces.get(key.name()), document, &mut self.notes)?;
-                // The API server sets it.
+                // The API server sets this label on every Namespace.
                 object.meta.labels.insert("kubernetes.io/metadata.name".into(), key.name().into());
                 after.namespaces.insert(key.name().into(), object);
             }
@@ -172,7 +174,7 @@ fn key_of(document: &Document) -> Key {
     Key::new(metadata["namespace"].as_str(), metadata["name"].as_str().unwrap_or_default())
 }
 
-/// `None` for a kind that is none of ours.
+/// Classifies a document. Returns `None` for a kind that is not compared.
 fn kind_of(installation: &Installation, Document { value, origin }: &Document) -> Result<Option<Kind>> {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| value[field].as_str().unwrap_or_default());
     let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
@@ -206,11 +208,11 @@ struct Affected {
     unlisted: Vec<String>,
 }
 
-/// Reads no more than the edits can affect, so that it takes no more rights.
+/// Reads the objects that the edits can affect, and no more, so that the user needs no more rights.
 async fn read_affected(installation: &Installation, edits: &[(Kind, Document)]) -> Result<Affected> {
     let (mut snapshot, mut unlisted) = (Snapshot::default(), Vec::new());
     snapshot.read_members(installation).await?;
-    // What a member's labels or its namespaceSelector take is judged against all of the member's copies.
+    // A removal for a member's labels or its namespaceSelector is counted against all of the member's copies.
     let has_namespace_selector = snapshot.members.values().any(|member| member.admits != NamespaceSelector::All);
     let is_member_wide =
         |kind: &Kind| matches!(kind, Kind::Cluster) || (matches!(kind, Kind::Namespace) && has_namespace_selector);
@@ -229,7 +231,7 @@ async fn read_affected(installation: &Installation, edits: &[(Kind, Document)]) 
         }
         let affected: Vec<_> = match kind {
             Kind::Federated(type_) if !type_.is_namespace() => vec![type_],
-            // A preference that gets another `targetKind` also lets go of the workload that it had.
+            // A preference that gets another `targetKind` also stops scaling the workload that it had.
             Kind::Preference => {
                 let stored = snapshot.preferences.get(&key).map(|raw| raw.decode(Preference::decode));
                 let is_affected = |kind: &str| {

@@ -1,4 +1,4 @@
-//! The spec, labels and annotations that an object has once a file is applied.
+//! Merges a file into an object's spec, labels and annotations, as an apply would.
 //!
 //! An apply removes a field only if an earlier apply has set it. Maps are merged, and lists are replaced.
 
@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
-/// Helm 3 writes by update, and still removes what its last release had set.
+/// The field manager of Helm 3, which writes by update, and still removes what its last release had set.
 const HELM: &str = "helm";
 const PARTS: [&[&str]; 3] = [&["spec"], &["metadata", "labels"], &["metadata", "annotations"]];
 
@@ -22,7 +22,7 @@ enum Applied<'a> {
 }
 
 impl<'a> Applied<'a> {
-    /// The applier is taken to be the field manager that owns most of what the file sets.
+    /// Finds the record. The applier is taken to be the field manager that owns most of what the file sets.
     fn of(stored: &'a Value, given: &Value, last_applied: &'a Value) -> Self {
         if given["metadata"].get("uid").is_some() {
             return Self::Everything;
@@ -81,7 +81,7 @@ pub fn apply(object: &mut Value, given: &Value) -> Vec<String> {
     kept
 }
 
-/// A value that is no map counts as an empty one.
+/// Merges the map `given` into the map `stored`, at `path`. A value that is no map counts as an empty one.
 fn merge_maps(
     stored: &Value,
     given: &Value,

@@ -17,7 +17,7 @@ pub struct Comparison {
     pub extra_fields: Vec<CopiesWithExtras>,
     pub unasked: Vec<UnreachableMember>,
     pub unlisted: Vec<String>,
-    /// What else could not be foretold, and why.
+    /// What else could not be predicted, and why.
     pub unknown: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -46,26 +46,28 @@ impl Comparison {
 pub struct Unplaced {
     pub kind: String,
     pub object: String,
-    /// The host does not have it yet.
+    /// Whether the host does not have the object yet.
     pub is_new: bool,
     pub because: String,
 }
 
+/// One effect on the copies of one object, in the members where it is the same.
 #[derive(Serialize)]
 pub struct Change {
     pub kind: String,
-    /// `namespace/name`, or only a name.
+    /// The copies' `namespace/name`, or only their name.
     pub object: String,
     pub clusters: Vec<Arc<str>>,
     pub effect: Effect,
-    /// Those of a hold, as status would name them.
+    /// The causes of a hold, as the status would name them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
     pub message: Option<String>,
-    /// Unified.
+    /// A unified diff of the live copy and the planned one.
     pub diff: Option<String>,
 }
 
+/// A member that could not be compared in full.
 #[derive(Serialize)]
 pub struct UnreachableMember {
     pub cluster: Arc<str>,

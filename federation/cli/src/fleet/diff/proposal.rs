@@ -13,16 +13,17 @@ use crate::fleet::{
     types::enabled::{EnabledType, ObjectId},
 };
 
+/// The input of a comparison.
 #[derive(Default)]
 pub struct Proposal {
-    /// `None` without files, when every object is compared.
+    /// The host as it is. It is `None` without files, when every object is compared.
     pub before: Option<Snapshot>,
     pub after: Snapshot,
-    /// `after` with the rest of the host, where the guard would count copies beyond those that are compared.
+    /// `after` with the rest of the host added, if the guard would count copies beyond those that are compared.
     pub counted: Option<Snapshot>,
-    /// Without files: the only namespace that is compared.
+    /// The only namespace that is compared, if there are no files and one is named.
     pub namespace: Option<String>,
-    /// The objects in the files, by the name of their type. They are compared even if the files change nothing.
+    /// The objects in the files. They are compared even if the files change nothing.
     pub named: BTreeSet<ObjectId>,
     /// The types that matter, but that the user may not list.
     pub unlisted: Vec<String>,
@@ -30,11 +31,11 @@ pub struct Proposal {
     pub may_move_members: bool,
     /// The preferences in the files.
     pub named_preferences: BTreeSet<Key>,
-    /// Those of them that the scheduler would refuse, each with the cause.
+    /// The preferences in the files that the scheduler would refuse, each with the cause.
     pub refused_preferences: BTreeMap<Key, String>,
-    /// The workloads whose split cannot be foretold, by the name of their type. They are not compared.
+    /// The workloads whose split cannot be predicted. They are not compared.
     pub unknown_splits: BTreeSet<ObjectId>,
-    /// What cannot be foretold, and why.
+    /// What cannot be predicted, and why.
     pub unknown: Vec<String>,
     pub notes: Vec<String>,
 }

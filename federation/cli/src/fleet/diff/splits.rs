@@ -1,4 +1,4 @@
-//! Gives each preference the split that the scheduler would come to.
+//! Gives each ReplicaSchedulingPreference in a proposal the split that the scheduler would compute.
 
 use anyhow::Result;
 use federation_crds::scheduling::{ReplicaSchedulingPreference, ReplicaSchedulingPreferenceStatus};
@@ -35,7 +35,8 @@ impl From<String> for NoSplit {
     }
 }
 
-/// A split that is current stays, unless `moves_members` and the eligible ones are no longer those that it was made for.
+/// Updates the status of each preference. A current split stays, unless the files change which members are eligible for
+/// it.
 pub async fn update_all(installation: &Installation, proposal: &mut Proposal) -> Result<()> {
     for (key, raw) in proposal.after.preferences.clone() {
         let Ok(mut preference) = serde_json::from_slice::<ReplicaSchedulingPreference>(&raw.json) else { continue };
@@ -66,7 +67,7 @@ pub async fn update_all(installation: &Installation, proposal: &mut Proposal) ->
     Ok(())
 }
 
-/// Where a custom type has its replicas, going by its CRD on the host. `None` if it has no scale subresource.
+/// The path of a custom type's replicas, going by its CRD on the host. `None` if it has no scale subresource.
 async fn defined_path(installation: &Installation, type_: &EnabledType) -> Result<Option<String>, NoSplit> {
     let (definitions, key) = (Resource::of::<CustomResourceDefinition>(), Key::new(None, &type_.name));
     let found = if_allowed(installation.host.get_raw(&definitions, &key).await).map_err(NoSplit::Failed)?.flatten();

@@ -21,7 +21,7 @@ pub struct Strays {
     pub unreachable: Vec<UnreachableMember>,
 }
 
-/// A stray is never deleted, but one that KubeFed left loses its label.
+/// Dry-runs each stray. A stray is never deleted, but one that KubeFed left loses its label.
 pub async fn dry_run(
     installation: &Installation,
     snapshot: &Snapshot,

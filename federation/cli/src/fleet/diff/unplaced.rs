@@ -1,4 +1,4 @@
-//! The objects in the files that no member would get. No member is asked about them, so no answer tells of them.
+//! Finds the objects in the files that no member would get. They get no dry run, so nothing else would mention them.
 
 use federation_plan::planner::{Outcome, Plan};
 

@@ -1,4 +1,4 @@
-//! Puts the copies that one cause holds under one id.
+//! Groups the copies that are held for one cause, and gives each group an id.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -9,7 +9,7 @@ use federation_plan::{
 };
 use serde::Serialize;
 
-/// Causes that are about one object, which a person should judge by itself.
+/// The causes that are about one object, which a person should approve by itself.
 const PARTICULAR: Causes = Causes::from_list(&[
     Cause::Protected,
     Cause::KeptContents,
@@ -20,6 +20,7 @@ const PARTICULAR: Causes = Causes::from_list(&[
 ]);
 const MEMBER_WIDE: Causes = Causes::from_list(&[Cause::MemberLabels, Cause::NamespaceSelector, Cause::Unaccounted]);
 
+/// A copy whose removal, replacement or update waits for an approval.
 #[derive(Clone, Debug, Serialize)]
 pub struct HeldCopy {
     pub kind: String,
@@ -46,7 +47,7 @@ pub struct HeldCopy {
 }
 
 impl HeldCopy {
-    /// The namespace that it is or is in.
+    /// The namespace that the copy is in or, for a Namespace, its name.
     pub fn own_namespace(&self) -> Option<&str> {
         if self.is_namespace { Some(&self.name) } else { self.namespace.as_deref() }
     }
@@ -62,9 +63,10 @@ impl fmt::Display for HeldCopy {
     }
 }
 
+/// The held copies in one member that one `federation approve` answers.
 #[derive(Clone, Serialize)]
 pub struct HoldGroup {
-    /// A digest of the very holds, so that nobody approves more than was shown.
+    /// A digest of exactly these holds, so that nobody approves more than was shown.
     pub id: String,
     pub member: String,
     pub action: &'static str,
@@ -73,12 +75,12 @@ pub struct HoldGroup {
     /// The approval that the manager has yet to act on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<&'static str>,
-    /// Namespaces first.
+    /// The held copies, Namespaces first.
     pub copies: Vec<HeldCopy>,
 }
 
 impl HoldGroup {
-    /// This listing as a view of one namespace shows it, for each namespace that has some of its copies.
+    /// The groups that a view of one namespace would show, for each namespace that has some of this group's copies.
     pub fn parts(&self) -> Vec<Self> {
         let mut by_namespace = BTreeMap::<_, Vec<HeldCopy>>::new();
         for copy in self.copies.iter().filter(|copy| copy.own_namespace().is_some()) {
@@ -102,7 +104,8 @@ pub fn group_holds(mut copies: Vec<HeldCopy>) -> Vec<HoldGroup> {
     for copy in copies {
         let scope = match copy.causes {
             causes if !causes.among(PARTICULAR).is_empty() => Some(copy.to_string()),
-            // Each slip has its own words, except that what is in a namespace shares those of the FederatedNamespace.
+            // Each slip has its own message, except that the objects in a namespace share that of the
+            // FederatedNamespace.
             _ if copy.editor_command.is_some() && !copy.is_namespace => Some(copy.to_string()),
             causes if causes.has(Cause::PreferenceDeleted) => Some(copy.to_string()),
             causes if MEMBER_WIDE.covers(causes) => None,

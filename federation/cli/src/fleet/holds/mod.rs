@@ -1,4 +1,4 @@
-//! The holds that the statuses of federated objects tell of, and the approvals that answer them.
+//! Reads the holds from the statuses of federated objects, and the approvals that answer them.
 
 pub mod approvals;
 mod grouping;
@@ -33,11 +33,11 @@ struct Federated {
 
 impl ListItem for Federated {}
 
-/// What the host has.
+/// All holds on the host.
 #[derive(Default)]
 pub struct Holds {
     pub waiting: Vec<HeldCopy>,
-    /// Also of holds that are being carried out, or whose member is away.
+    /// The approval key of every hold, also of one that is being carried out or whose member is unreachable.
     pub open_keys: Vec<String>,
 }
 
@@ -56,7 +56,7 @@ pub async fn read(host: &Host, approvals: &Approvals) -> Result<Holds> {
         let deleted: Vec<Federated> =
             deleted.filter_map(|it| serde_json::from_slice(&it.to_object("")?).ok()).collect();
         let mut objects: Vec<Federated> = host.client.list(&resource_of(federated), host.confined_to()).await?;
-        // An object that another finalizer keeps on the host has only its last status.
+        // A deleted object that another finalizer keeps on the host has an outdated status, so its tombstone counts.
         objects.retain(|object| deleted.iter().all(|it| it.metadata.uid != object.metadata.uid));
         for Federated { metadata, status } in objects.into_iter().chain(deleted) {
             let status: FederatedStatus = serde_json::from_value(status).unwrap_or_default();
@@ -80,7 +80,7 @@ pub async fn read(host: &Host, approvals: &Approvals) -> Result<Holds> {
     Ok(found)
 }
 
-/// What waits of one object, given its UID and generation.
+/// The copies of one object that wait for an approval, or for the manager to act on one.
 pub fn held_copies(
     target: &ApiResource,
     federated: &ApiResource,
@@ -115,8 +115,8 @@ pub fn held_copies(
     copies.collect()
 }
 
-/// The listings with these ids, or an error if one is not there. An id that `status -n` or `dashboard -n` has shown
-/// chooses only that namespace's part of a listing.
+/// The groups with these ids, or an error if one is not there. An id that `status -n` or `dashboard -n` has shown
+/// chooses only that namespace's part of a group.
 pub fn choose(all: &[HoldGroup], ids: &[String]) -> Result<Vec<HoldGroup>> {
     let has_id = |group: &HoldGroup, id: &String| group.id.eq_ignore_ascii_case(id);
     let is_named = |group: &HoldGroup| ids.iter().any(|id| has_id(group, id));

@@ -16,7 +16,8 @@ const fn group(name: &'static str, namespaced: &'static str, cluster_scoped: &'s
     Group { name, namespaced, cluster_scoped }
 }
 
-/// The Gateway API is among them: it is installed as CRDs, but is the project's own. No kind is in two groups.
+/// The built-in groups. The Gateway API is among them: it is installed as CRDs, but is the Kubernetes project's own. No
+/// kind is in two groups.
 const GROUPS: &[Group] = &[
     group(
         "",

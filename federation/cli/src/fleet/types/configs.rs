@@ -1,4 +1,4 @@
-//! The host's types: which it serves, and how one comes to be federated or ceases to be.
+//! Reads the FederatedTypeConfigs on the host, and recognises the CRDs of federated types.
 
 use anyhow::Result;
 use federation_crds::core::{FederatedTypeConfig, FederatedTypeConfigSpec, KubeFedConfig, Scope};
@@ -16,7 +16,8 @@ pub fn crd_ref(name: &str) -> ObjectRef {
     ObjectRef::cluster_scoped::<CustomResourceDefinition>(name)
 }
 
-/// A config can name any CRD as its federated type, and strangers' CRDs often have one or two of these fields.
+/// Whether a CRD is that of a federated type. A config can name any CRD, and unrelated ones often have one or two of
+/// these fields.
 pub fn is_federated(definition: &CustomResourceDefinition) -> bool {
     ["template", "placement", "overrides"].iter().all(|field| has_spec_field(definition, field))
 }
@@ -37,7 +38,7 @@ pub async fn configs(host: &Client, namespace: Option<&str>) -> Result<Vec<Feder
     Ok(host.list_valid(namespace).await?.into_iter().map(FederatedTypeConfig::with_defaults).collect())
 }
 
-/// The type configs of every installation, or of this one if we may not see the others. This one's come first.
+/// The type configs of every installation, this one's first, or only this one's if the user may not list the others.
 pub async fn visible_configs(host: &Client, namespace: &str) -> Result<Vec<FederatedTypeConfig>> {
     match if_allowed(configs(host, None).await)? {
         Some(mut all) => {

@@ -6,9 +6,10 @@ use federation_runtime::{Key, Resource};
 
 use crate::client::resource_of;
 
+/// A federated type, and the target type of its copies.
 #[derive(PartialEq)]
 pub struct EnabledType {
-    /// That of its FederatedTypeConfig.
+    /// The name of its FederatedTypeConfig.
     pub name: String,
     pub target: ApiResource,
     pub federated: ApiResource,

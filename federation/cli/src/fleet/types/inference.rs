@@ -38,14 +38,14 @@ pub async fn served_types(host: &Client) -> Result<Vec<EnabledType>> {
                 continue;
             }
         }
-        // Two such types may have one target, and the name of a type has to be its own.
+        // Two inferred types may have one target, so each is named for its federated type.
         let (name, target) = (federated.qualified_name(), target_of(federated, &served));
         types.push(EnabledType { name, target, federated: federated.clone() });
     }
     Ok(defaults.into_iter().map(EnabledType::of).chain(types).collect())
 }
 
-/// Whether its name is that of a federated type, and not of a type config or of a type for collected status.
+/// Whether the type is named like a federated type, and is neither the type config nor a type for collected status.
 fn is_candidate(type_: &ApiResource, served: &[&ApiResource]) -> bool {
     let is_status = type_.kind.strip_suffix("Status").is_some_and(|of| served.iter().any(|it| it.kind == of));
     type_.kind.strip_prefix(KIND_PREFIX).is_some_and(|kind| !kind.is_empty())
@@ -62,7 +62,8 @@ fn has_federated_spec(document: &Value, kind: &str) -> bool {
     })
 }
 
-/// The served type that `enable` would have named so. If there is none, only its kind and plural are known.
+/// The served type from which `enable` would have made `federated`. If there is none, only its kind and plural are
+/// known.
 fn target_of(federated: &ApiResource, served: &[&ApiResource]) -> ApiResource {
     let kind = federated.kind.strip_prefix(KIND_PREFIX).unwrap_or(&federated.kind);
     let same_kind = served.iter().filter(|it| it.kind == kind);

@@ -14,7 +14,7 @@ use crate::client::{Client, ObjectRef};
 
 const BASE: &str = include_str!("../../../../../config/chart/base/agent.yaml");
 
-/// `running` is the Deployment that the member has now, or null.
+/// Renders the agent's Deployment. `running` is the one that the member has now, or null.
 pub fn agent_deployment(namespace: &str, options: &DeployOptions, running: &Value) -> Result<Value> {
     let mut deployment: Value = read_base(BASE)?;
     deployment["metadata"]["namespace"] = json!(namespace);

@@ -28,7 +28,7 @@ const NAME: &str = "kubefed-controller-manager";
 const AGENTS: &str = "federation-agents";
 const PODS: &str = "kubefed-control-plane=controller-manager,app.kubernetes.io/name=federation";
 const NO_AGENTS: &str = "None";
-/// A little more than a pod's grace period.
+/// How long to wait for the manager's pods to go. It is a little more than a pod's grace period.
 const STOP_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct ManagerOptions {
     agent_service_type: Option<String>,
 }
 
-/// All that is to be written, which the host has agreed to as far as it can in advance.
+/// The objects that deploy the manager, each of which has passed a dry run on the host.
 pub struct ManagerManifests {
     namespace: String,
     objects: Vec<NewObject>,
@@ -149,10 +149,11 @@ fn check_installer(running: &PartialObject, namespace: &str) -> Result<()> {
     }
 }
 
-/// A dry run finds missing rights, a role that grants more than the caller has, and the refusals of admission rules.
+/// Dry-runs an apply. That finds missing rights, a role that grants more than the caller has, and the refusals of
+/// admission rules.
 async fn dry_run(host: &Client, object: &ObjectRef, fields: &Value) -> Result<()> {
     match host.send::<PartialObject>(object.apply_request(fields.clone())?.dry_run()).await {
-        // Its namespace, or the role that it binds, is still to come.
+        // A 404 is no refusal: the object's namespace, or the role that it binds, is still to come.
         Err(error) if error.missing_object().is_none() && !error.is_not_served() => {
             Err(host.error(&format!("write {object}"), &error))
         }
@@ -166,7 +167,7 @@ pub async fn remove(host: &Client, namespace: &str) -> Result<Option<Installer>>
     let installer = deployment.map(|found| Installer::of(&found.metadata, namespace));
     if installer == Some(Installer::Command) {
         remove_if_ours(host, namespace, &deployment_ref(namespace)).await?;
-        // They keep their rights until then, so that they stop cleanly.
+        // The pods keep their rights until they have stopped, so that they stop cleanly.
         wait_until_stopped(host, namespace).await?;
     }
     for kind in [

@@ -28,7 +28,8 @@ impl DeployOptions {
         self.image.is_some() || self.image_pull_policy.is_some() || !self.image_pull_secret.is_empty()
     }
 
-    /// Sets the image and the resources. What the flags leave open stays as in the `running` Deployment, or null.
+    /// Sets the image and the resources. What the flags leave open stays as in `running`, which is the present
+    /// Deployment or null.
     pub(super) fn complete(&self, deployment: &mut Value, running: &Value) {
         let (pod, earlier) = (&mut deployment["spec"]["template"]["spec"], &running["spec"]["template"]["spec"]);
         let mut containers = earlier["containers"].as_array().into_iter().flatten();
@@ -39,7 +40,7 @@ impl DeployOptions {
         let policy = self.image_pull_policy.as_deref().or(ours["imagePullPolicy"].as_str());
         pod["containers"][0]["image"] = json!(image);
         pod["containers"][0]["imagePullPolicy"] = json!(policy.unwrap_or("IfNotPresent"));
-        // No flag sets them, and a large fleet needs more than the default.
+        // The resources stay as they are: no flag sets them, and a large fleet needs more than the default.
         if let Some(resources) = ours.get("resources") {
             pod["containers"][0]["resources"] = resources.clone();
         }

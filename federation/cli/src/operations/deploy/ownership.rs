@@ -16,7 +16,7 @@ pub const PRODUCT: &str = "federation";
 pub enum Installer {
     Command,
     Chart,
-    /// Such as KubeFed, or another installation.
+    /// Someone else, such as KubeFed or another installation.
     Other,
 }
 

@@ -1,4 +1,4 @@
-//! Tells from a Deployment, its ReplicaSets and its pods why it is not ready.
+//! Works out from a Deployment, its ReplicaSets and its pods why it is not ready.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::terminal::output::inert;
 const REVISION: &str = "deployment.kubernetes.io/revision";
 const LONGEST_QUOTE: usize = 600;
 
-/// The most telling come first.
+/// Why a Deployment is not ready. Where several causes apply, the first in this order is reported.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnreadyCause {
     InvalidImage(String),
@@ -31,7 +31,7 @@ pub enum UnreadyCause {
         pod: String,
         cause: String,
     },
-    /// By Pod Security, a quota or another admission rule.
+    /// Pod Security, a quota or another admission rule refuses the pods.
     Refused(String),
     NotReady {
         pod: String,
@@ -59,7 +59,8 @@ fn is_observed(deployment: &Value) -> bool {
     deployment["status"]["observedGeneration"].as_i64() >= deployment["metadata"]["generation"].as_i64()
 }
 
-/// Only the present revision counts: the pods of an earlier one may fail for what has just been mended.
+/// Finds the cause. Only the present revision counts, since the pods of an earlier one may fail for what has just been
+/// corrected.
 pub fn find(deployment: &Value, sets: &[Value], pods: &[Value]) -> UnreadyCause {
     if deployment["spec"]["paused"] == true {
         return UnreadyCause::Paused;
@@ -107,7 +108,7 @@ fn of_container(pod: String, status: &Value) -> UnreadyCause {
 }
 
 impl UnreadyCause {
-    /// Whether it is more than a stage of every rollout.
+    /// Whether the cause is a fault, and not a step that every rollout passes through.
     pub fn is_fault(&self) -> bool {
         !matches!(
             self,
@@ -161,7 +162,7 @@ impl fmt::Display for UnreadyCause {
     }
 }
 
-/// The last line of a log that reports trouble or, without one, its last line.
+/// The last error or warning in a log or, without one, its last line.
 fn last_error_line(log: &str) -> &str {
     let mut lines = log.lines().map(str::trim).filter(|line| !line.is_empty()).rev();
     let is_error = |line: &&str| line.starts_with("error") || line.contains(" ERROR ") || line.contains(" WARN ");

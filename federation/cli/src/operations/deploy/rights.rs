@@ -102,7 +102,7 @@ pub(super) fn of_users() -> Result<Vec<NewObject>> {
     Ok(roles.into_iter().map(|(name, role)| ObjectRef::cluster_scoped::<ClusterRole>(&name).with(role)).collect())
 }
 
-/// What a type needs beyond the manager's own roles: nothing, unless it is in a group of its own.
+/// The roles that a type needs beyond the manager's own. There are none, unless it is in a group of its own.
 pub(super) fn of_type(namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<Vec<NewObject>> {
     let verbs = read_base::<Rights>(RIGHTS)?.type_verbs;
     let rules: Vec<_> = std::iter::once(&spec.federated_type)
@@ -117,7 +117,8 @@ pub(super) fn of_type(namespace: &str, scope: Scope, spec: &FederatedTypeConfigS
     Ok(if rules.is_empty() { Vec::new() } else { grant(namespace, ACCOUNT, scope, &name, &rules).into() })
 }
 
-/// Lets a manager that the chart or `install` deployed work on a type. Any other has rights that we know nothing of.
+/// Grants a type's roles to a manager that the chart or `install` deployed. The rights of any other manager are
+/// unknown, and are left alone.
 pub async fn grant_type(host: &Client, namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<()> {
     let objects = of_type(namespace, scope, spec)?;
     if objects.is_empty() {
@@ -136,7 +137,7 @@ pub async fn grant_type(host: &Client, namespace: &str, scope: Scope, spec: &Fed
             ));
             return Ok(());
         }
-        output::note(format_args!("{object} lets the manager work on this type{}", host.report.caveat()));
+        output::note(format_args!("{object} lets the manager work on this type{}", host.report.dry_run_suffix()));
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Waits for a Deployment's pods, and says what holds them up.
+//! Waits for a Deployment's pods, and says why they are not ready.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub const LOG_LINES: u32 = 50;
 
 /// Returns when every pod is of the present revision and available. A dry run and a zero `limit` do not wait.
 ///
-/// Most hindrances can pass, or be mended meanwhile, so each is told when it appears and the wait goes on.
+/// Most causes can pass, or be corrected meanwhile, so each is printed when it appears and the wait goes on.
 pub async fn wait_until_ready(cluster: &Client, deployment: &ObjectRef, limit: Duration) -> Result<()> {
     if cluster.report.is_dry_run() || limit.is_zero() {
         return Ok(());

@@ -1,4 +1,4 @@
-//! What people have put in a namespace, as against what controllers made there.
+//! Lists what people have put in a namespace, and leaves out what controllers made there.
 
 use anyhow::{Context, Result, bail};
 use federation_crds::{
@@ -26,7 +26,7 @@ use crate::{
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const LISTS_AT_ONCE: usize = 8;
-/// Records of what goes on in one cluster.
+/// The types that only record what goes on in one cluster.
 const RECORDS: [&str; 4] = ["endpoints", "events", "events.events.k8s.io", "leases.coordination.k8s.io"];
 
 /// The objects of one type.
@@ -35,7 +35,7 @@ pub struct Batch<'c> {
     pub objects: Vec<Value>,
 }
 
-/// `skipped` holds names of types and of API groups.
+/// Lists the contents of a namespace, type by type. `skipped` has the names of types and of API groups to leave out.
 pub async fn read<'c>(
     host: &Client,
     discovery: &'c Discovery,
@@ -51,7 +51,8 @@ pub async fn read<'c>(
         }
         types.retain(|served| !is_meant(served));
     }
-    // Members' tokens and the signer's key must not travel, and those that KubeFed or a person stored bear no mark.
+    // Members' tokens and the signer's key must not be copied to members, and those that KubeFed or a person stored
+    // have no mark to tell them by.
     if namespace == system_namespace {
         types.retain(|served| served.resource.qualified_name() != "secrets");
         output::note("warning: the system namespace's Secrets are left out; federate your own among them by name");
@@ -100,7 +101,8 @@ fn holds_declarations(served: &ServedType) -> bool {
         && !RECORDS.contains(&resource.qualified_name().as_str())
 }
 
-/// A StatefulSet's claims have no owner, and are known only by their names. That holds for a skipped set too.
+/// How the names of the StatefulSets' volume claims begin. Such claims have no owner, and are known only by their
+/// names. The sets are read even if their type is skipped.
 async fn claim_prefixes(host: &Client, namespace: &str) -> Result<Vec<String>> {
     let resource = ApiResource::new("apps", "v1", "StatefulSet", Scope::Namespaced);
     let sets: Option<Vec<Value>> = if_allowed(host.list(&resource_of(&resource), Some(namespace)).await)?;

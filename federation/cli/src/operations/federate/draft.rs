@@ -14,7 +14,7 @@ use crate::{args::names::dns_subdomain, client::ObjectRef};
 pub struct Draft {
     pub address: ObjectRef,
     pub source_kind: String,
-    /// All but the type, name and namespace.
+    /// All fields except the type, name and namespace.
     pub fields: Value,
 }
 

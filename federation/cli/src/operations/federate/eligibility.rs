@@ -39,7 +39,8 @@ pub fn reason_to_skip(object: &Value, resource: &ApiResource) -> Option<String> 
     if let Some(hook) = Hook::of(object).filter(|hook| !hook.runs_at_install) {
         return Some(format!("which is {} and must not run at installation", hook.description));
     }
-    // What a person has written is meant, whatever its name.
+    // Only an object that was exported from a cluster is skipped. One that a person has written is kept, whatever its
+    // name.
     let was_stored = object["metadata"]["uid"].is_string();
     (was_stored && is_in_every_namespace(object, resource))
         .then(|| "which a controller puts into every namespace".into())

@@ -40,8 +40,9 @@ impl GroupChoice {
     }
 }
 
+/// The settings with which files are converted.
 pub struct Conversion<'a> {
-    /// For objects that name none.
+    /// The namespace of objects that name none.
     pub namespace: Option<&'a str>,
     pub groups: &'a [GroupChoice],
     pub placement: &'a Value,
@@ -173,7 +174,8 @@ impl Conversion<'_> {
         for_group.or(for_all).map(|choice| choice.federated_group.as_str())
     }
 
-    /// One `enable` for all types that it puts in the right group by itself, and one for each group that was chosen.
+    /// Prints one `enable` command for all types whose group it chooses rightly by itself, and one for each group that
+    /// the user chose.
     fn note_types_to_enable(&self, types: &BTreeMap<String, FederatedTypeConfigSpec>, defined_here: &BTreeSet<String>) {
         let defaults: Vec<_> =
             default_types().iter().map(|default| type_name(&default.config.spec.target_type)).collect();
@@ -202,7 +204,7 @@ struct Manifests {
 }
 
 impl Manifests {
-    /// An exact repeat is dropped.
+    /// Adds a manifest. An exact repeat is dropped, and any other with the same identity is an error.
     fn add(&mut self, manifest: Value, origin: Origin, title: &str) -> Result<()> {
         let [kind, namespace] =
             [&manifest["kind"], &manifest["metadata"]["namespace"]].map(|field| field.as_str().unwrap_or_default());
@@ -236,7 +238,8 @@ fn group_and_version(object: &Value) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
 }
 
-/// An unknown kind counts as namespaced. That does no harm: a server drops a namespace that a kind does not take.
+/// The type of an object. An unknown kind counts as namespaced, which does no harm: a server drops a namespace that a
+/// kind does not take.
 fn target_of(object: &Value, definitions: &[&Value]) -> ApiResource {
     let ((group, version), kind) = (group_and_version(object), object["kind"].as_str().unwrap_or_default());
     let definition = definition_of(object, definitions);
@@ -256,7 +259,7 @@ fn definition_of<'a>(object: &Value, definitions: &[&'a Value]) -> Option<&'a Va
     definitions.iter().copied().find(|spec| spec["group"] == group && spec["names"]["kind"] == object["kind"])
 }
 
-/// What the author asked for, and the federated object will not do.
+/// Describes what the author asked for and the federated object will not do, as words that follow the object's name.
 fn warnings(object: &Value, target: &ApiResource) -> Vec<String> {
     let hook = Hook::of(object).map(|hook| format!("is {}: it will be created at once, and kept", hook.description));
     let mut warnings = Vec::from_iter(hook);

@@ -6,7 +6,7 @@ use crate::terminal::output::inert;
 
 struct Tool {
     name: &'static str,
-    /// Its value lists the events, with commas between them.
+    /// The annotation whose value lists the events, with commas between them.
     annotation: &'static str,
     /// The events of a first installation, in lower case.
     install_events: &'static [&'static str],
@@ -26,14 +26,16 @@ const TOOLS: [Tool; 2] = [
 ];
 
 pub struct Hook {
-    /// Such as `a Helm hook (pre-delete)`.
+    /// The hook in words, such as `a Helm hook (pre-delete)`.
     pub description: String,
-    /// Whether a first installation creates it. No other hook may be delivered, since a copy is created at once.
+    /// Whether a first installation creates the object. No other hook may be delivered, since a copy is created at
+    /// once.
     pub runs_at_install: bool,
 }
 
 impl Hook {
-    /// An event that we do not know is no installation. Where two tools disagree, the object does not run.
+    /// Returns the hook that the object is, if any. An unknown event does not count as an installation, and where two
+    /// tools disagree, the object does not run.
     pub fn of(object: &Value) -> Option<Self> {
         let hooks = TOOLS.iter().filter_map(|tool| {
             let listed = object["metadata"]["annotations"][tool.annotation].as_str()?;

@@ -26,8 +26,8 @@ const NOT_FOR_FEDERATED_OBJECTS: [&str; 8] = [
     TOKEN_LIFETIME_ANNOTATION,
 ];
 
-/// How the keys of labels begin by which a tool finds what it has applied. It would prune a federated object that has
-/// one and is not in its source, and every copy would go with that.
+/// The prefixes of the labels by which a tool finds what it has applied. The tool would prune a federated object that
+/// has such a label and is not in its source, and every copy would go with that.
 const TRACKING_LABELS: [&str; 7] = [
     "applyset.kubernetes.io/",
     "argocd.argoproj.io/instance",
@@ -62,7 +62,7 @@ const RETENTIONS: [Retention; 9] = [
     Retention { key: "client.lifecycle.config.k8s.io/deletion", value: "detach", equivalent: ORPHAN_ANNOTATION },
 ];
 
-/// The `metadata` of the federated object, less its name and namespace. `template` is the one made of `source`.
+/// The `metadata` of the federated object, without its name and namespace. `template` is the one made of `source`.
 pub(super) fn of(source: &Value, template: &Value) -> Value {
     let mut metadata = json!({});
     for (field, marks) in [("labels", labels(source, template)), ("annotations", annotations(source))] {

@@ -1,4 +1,4 @@
-//! What people declared in an object, less what its cluster and their tools added.
+//! Makes a template: what people declared in an object, without what its cluster and their tools added.
 
 use federation_crds::{
     core::ApiResource,
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 pub(super) const TOKEN_SECRET: &str = "kubernetes.io/service-account-token";
 
-/// How the keys of annotations begin that only tools and controllers write. Some hold a copy of the whole object.
+/// The prefixes of the annotations that only tools and controllers write. Some of those contain the whole object.
 const TOOL_ANNOTATIONS: &[&str] = &[
     DIGEST_ANNOTATION,
     FIELDS_ANNOTATION,
@@ -42,14 +42,15 @@ const TOOL_ANNOTATIONS: &[&str] = &[
 const JOB_LABELS: &[&str] =
     &["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name"];
 
-/// The template keeps `apiVersion`, because its fields have their meaning only in that group and version.
+/// The template for an object. It keeps `apiVersion`, because its fields have their meaning only in that group and
+/// version.
 pub(super) fn of(mut object: Value, target: &ApiResource) -> Value {
     remove_assigned(&mut object, target);
     let mut metadata = Map::new();
     for (field, is_added) in [("labels", is_added_label as fn(&str) -> bool), ("annotations", is_tool_annotation)] {
         if let Some(Value::Object(mut marks)) = object.pointer_mut(&format!("/metadata/{field}")).map(Value::take) {
             marks.retain(|key, _| !is_added(key));
-            // A server stores a mark without a value as an empty one.
+            // A server stores a label or annotation without a value as an empty one.
             marks.values_mut().filter(|value| value.is_null()).for_each(|value| *value = "".into());
             if !marks.is_empty() {
                 metadata.insert(field.into(), marks.into());
@@ -71,7 +72,7 @@ pub(super) fn is_tool_annotation(key: &str) -> bool {
     key.contains("/last-applied") || TOOL_ANNOTATIONS.iter().any(|start| key.starts_with(start))
 }
 
-/// Removes what holds in one cluster only.
+/// Removes the fields that the cluster has assigned, which are valid in that cluster only.
 fn remove_assigned(object: &mut Value, target: &ApiResource) {
     let was_stored = object["metadata"]["uid"].is_string();
     match (target.group.as_str(), target.kind.as_str()) {

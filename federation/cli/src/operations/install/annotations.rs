@@ -20,7 +20,7 @@ async fn report_type(found: &Existing<'_>, config: &FederatedTypeConfigSpec) -> 
     let FederatedTypeConfigSpec { federated_type: federated, target_type: target, .. } = config;
     let target = Target::new(&target.group, &target.version, &target.kind);
     let within = (scope == Scope::Namespaced).then_some(namespace);
-    // Decoded one by one, so that one which is nested too deeply stops no installation.
+    // The objects are decoded one by one, so that one which is nested too deeply does not stop the installation.
     let items: Vec<Box<RawValue>> = host.list(&resource_of(federated), within).await?;
     let objects = items.iter().filter_map(|item| serde_json::from_str::<Value>(item.get()).ok());
     for object in objects.filter(|object| !is_taken_over(object)) {
@@ -40,7 +40,7 @@ async fn report_type(found: &Existing<'_>, config: &FederatedTypeConfigSpec) -> 
     Ok(())
 }
 
-/// KubeFed writes no `Ready` condition.
+/// Whether our manager has written the object's status. KubeFed writes no `Ready` condition.
 fn is_taken_over(object: &Value) -> bool {
     object["status"]["conditions"].as_array().into_iter().flatten().any(|condition| condition["type"] == "Ready")
 }

@@ -38,7 +38,7 @@ pub async fn apply(found: &Existing<'_>) -> Result<()> {
     for federated in other_types(found) {
         let object = crd_ref(&federated.definition().name_any());
         let Some(stored) = host.get::<Definition>(&object).await? else { continue };
-        // Replacing the schema of a stranger's CRD would prune its objects.
+        // Replacing the schema of an unrelated CRD would prune its objects.
         if is_federated(&stored) {
             let federated =
                 if has_spec_field(&stored, "retainReplicas") { federated.with_replicas() } else { federated };
@@ -61,8 +61,8 @@ pub async fn apply(found: &Existing<'_>) -> Result<()> {
     Ok(())
 }
 
-/// For credentials that may not even read a CRD. A list in table form shows whether one is served, and whether it has
-/// our printer columns, which KubeFed's lack.
+/// Fails unless the CRDs are served and current, for credentials that may not even read a CRD. A list in table form
+/// shows whether a type is served, and whether it has our printer columns, which KubeFed's lack.
 pub async fn require_current(found: &Existing<'_>) -> Result<()> {
     let Existing { host, namespace, .. } = found;
     let mut needed = definitions();

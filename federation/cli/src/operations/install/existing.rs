@@ -4,7 +4,7 @@ use federation_crds::core::{FederatedTypeConfig, Scope};
 
 use crate::client::Client;
 
-/// What is on the host before the first write.
+/// The installation as it is, or as it will be if it is new.
 pub struct Existing<'a> {
     pub host: &'a Client,
     pub namespace: &'a str,

@@ -38,7 +38,7 @@ pub struct InstallSettings {
     federation_id: Option<String>,
 }
 
-/// Deploys the manager too, if told how. Returns who made the installation.
+/// Installs, and deploys the manager too if `deployed` is given. Returns who made the installation.
 pub async fn install(
     host: &Client,
     namespace: &str,
@@ -95,7 +95,7 @@ pub async fn install(
         add_default_types(&found).await?;
     }
 
-    // After the types, because the other commands take the KubeFedConfig for a finished installation.
+    // The KubeFedConfig is written after the types, because the other commands take it for a finished installation.
     match (existing, &settings.federation_id) {
         (None, id) => {
             let mut spec = KubeFedConfigSpec::new(scope);
@@ -115,7 +115,7 @@ pub async fn install(
     Ok(installer)
 }
 
-/// Whether `install` created the config. We set its scope then, and never again.
+/// Whether `install` created the config. It sets the scope then, and never again.
 fn was_created_by_install(config: &KubeFedConfig) -> bool {
     let ours = config.managed_fields().iter().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
     ours.filter_map(|entry| entry.fields_v1.as_ref()).any(|fields| fields.0.pointer("/f:spec/f:scope").is_some())
@@ -135,7 +135,8 @@ async fn add_default_types(found: &Existing<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The scope cannot be changed later, so a forgotten flag must not fix it at one that these credentials cannot run.
+/// Fails if these credentials cannot run the scope. It cannot be changed later, so a forgotten flag must not fix it at
+/// Cluster.
 async fn check_scope_rights(found: &Existing<'_>) -> Result<()> {
     let host = found.host;
     if found.scope == Scope::Cluster && !host.may("list", &ObjectRef::cluster_scoped::<Namespace>("")).await? {

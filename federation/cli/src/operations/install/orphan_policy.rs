@@ -1,4 +1,5 @@
-//! Makes the admission policy for `kubectl delete --cascade=orphan`, which a manager of scope Namespaced may not.
+//! Creates the admission policy for `kubectl delete --cascade=orphan`, which a manager of scope Namespaced may not
+//! create itself.
 
 use anyhow::Result;
 use federation_crds::core::Scope;

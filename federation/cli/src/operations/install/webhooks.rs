@@ -48,7 +48,7 @@ async fn remove_if_ours(found: &Existing<'_>, object: &ObjectRef, named_for: Sco
     let hooks = stored["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
     let mut namespaces =
         hooks.iter().filter_map(|hook| hook["clientConfig"]["service"]["namespace"].as_str()).peekable();
-    // Hooks that are called by URL name no namespace, and then only the configuration's name tells.
+    // A webhook that is called by URL names no namespace, and then only the configuration's name says whose it is.
     let is_ours =
         if namespaces.peek().is_some() { namespaces.all(|it| it == namespace) } else { has_our_name(found, named_for) };
     if is_ours {

@@ -1,4 +1,4 @@
-//! What keeps a join from starting. All of it is checked before the first write.
+//! The checks that a join makes before its first write.
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
@@ -9,6 +9,7 @@ use crate::{
     operations::membership::registration::{Creator, Membership, has_endpoint},
 };
 
+/// Fails if the cluster is joined under another name, the name is another cluster's, or the Secret is another member's.
 pub(super) fn check_conflicts(
     membership: &Membership<'_>,
     member: &Client,
@@ -64,7 +65,7 @@ pub(super) async fn check_existing_objects(
     check_creators(membership, member, objects.iter().map(|new| new.object.clone()), settings).await
 }
 
-/// The same for the host alone, when the member cannot be reached.
+/// Like [`check_existing_objects`], for a member that is not contacted.
 pub(super) async fn check_existing_on_host(membership: &Membership<'_>, settings: &JoinOptions) -> Result<()> {
     let secret = settings.secret_name.iter().map(|name| membership.secret_ref(name));
     let objects = [membership.host.member_ref(membership.name())].into_iter().chain(secret);

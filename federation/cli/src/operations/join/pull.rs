@@ -43,9 +43,9 @@ use crate::{
 };
 
 const TOKEN_LIFETIME: Duration = Duration::from_hours(24);
-/// For a manager that has only just been started.
+/// How long to wait for a manager that has only just been started.
 const MANAGER_TIMEOUT: Duration = Duration::from_secs(20);
-/// All of the spec that leads to an API server.
+/// The fields of a KubeFedCluster's spec that say how to reach its API server.
 const PUSH_FIELDS: [&str; 6] =
     ["apiEndpoint", "caBundle", "disabledTLSValidations", "proxyURL", "secretRef", "tlsServerName"];
 
@@ -56,7 +56,8 @@ pub struct PullSettings {
     pub workload: Option<DeployOptions>,
 }
 
-/// Each run has a new token, whose use replaces the agent's key. A push member stays one until its agent has called.
+/// Joins, and returns a sentence on the state of the agent. Each run has a new token, whose use replaces the agent's
+/// key. A push member stays one until its agent has called.
 pub async fn join(
     host: &Host,
     kubeconfig: &Kubeconfig,
@@ -109,7 +110,7 @@ pub async fn join(
     })
 }
 
-/// Registers the member on the host, and gives the manifests for somebody to apply in it.
+/// Registers the member on the host, and returns the manifests for somebody to apply in it.
 pub async fn register_and_render(
     host: &Host,
     options: &MemberOptions,
@@ -124,9 +125,10 @@ pub async fn register_and_render(
     let marked = agent::objects(host, &join_settings)
         .into_iter()
         .map(|NewObject { object, fields }| object.with(membership.marked(fields)));
-    // Unsigned, because it may be there already, and `unjoin` deletes a namespace that a join made.
+    // The Namespace is not marked, because it may be there already, and `unjoin` deletes a namespace that a join made.
     let mut objects: Vec<_> = [host.namespace_ref().with(json!({}))].into_iter().chain(marked).collect();
-    // A team with one namespace could not apply the rest.
+    // In scope Namespaced the cluster-scoped objects are left out, since a team with one namespace could not apply
+    // them.
     objects.retain(|NewObject { object, .. }| host.scope == Scope::Cluster || object.namespace.is_some());
     let mut manifests: Vec<_> =
         objects.into_iter().map(|NewObject { object, fields }| object.manifest(fields)).collect();
@@ -158,7 +160,7 @@ fn invitation_for(join_settings: &JoinSettings, settings: &JoinOptions) -> Invit
     Invitation::new(&join_settings.token, now().saturating_add_unsigned(lifetime.as_secs()))
 }
 
-/// A manager publishes them only while it takes agents.
+/// The CA certificates that an agent must trust. A manager publishes them only while it accepts agents.
 async fn authorities(host: &Host) -> Result<String> {
     let bundle = ObjectRef::namespaced::<ConfigMap>(&host.namespace, &Owned::bundle(&host.namespace).name);
     let read =
@@ -195,8 +197,8 @@ async fn register(
     host.create(&object, fields).await.map(drop)
 }
 
-/// The mode goes first, so that the manager lets go before its credentials fail. What names them goes last, for
-/// a rerun.
+/// Removes what a push member had. The mode changes first, so that the manager disconnects before its credentials fail.
+/// The fields that name the credentials are removed last, so that a rerun finds them.
 async fn leave_push_mode(membership: &Membership<'_>, member: Option<&Client>) -> Result<()> {
     if membership.secret_in_use().is_none() {
         return Ok(());
@@ -230,7 +232,8 @@ fn is_ready(cluster: &KubeFedCluster) -> bool {
     })
 }
 
-/// Without a limit it does not wait.
+/// Waits until the KubeFedCluster `is_done`, or fails with `failure` and the agent's last warning. Without a limit it
+/// does not wait.
 async fn await_agent(
     membership: &Membership<'_>,
     member: &Client,

@@ -26,7 +26,8 @@ use crate::{
     },
 };
 
-/// All refusals come before the first write, and the KubeFedCluster comes only after the proof.
+/// Joins. All checks come before the first write, and the KubeFedCluster is written only after its credentials have
+/// been verified.
 pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions, settings: &JoinOptions) -> Result<()> {
     let membership = Membership::read(host, options).await?;
     let account_name = choose_account(&membership)?;
@@ -98,7 +99,8 @@ fn secret_fields(credentials: &Credentials, record: &Value) -> Value {
     fields
 }
 
-/// A rerun keeps the account, even from a kubeconfig that has another name for the host.
+/// The name of the member's account. A rerun keeps the recorded one, even from a kubeconfig that has another name for
+/// the host.
 fn choose_account(membership: &Membership<'_>) -> Result<String> {
     let Some(recorded) = membership.recorded_account() else {
         return Ok(membership.requested_account()?);
@@ -110,7 +112,8 @@ fn choose_account(membership: &Membership<'_>) -> Result<String> {
     Ok(recorded.to_owned())
 }
 
-/// The same for every run of one join, and different for two clusters that race for one name.
+/// The name of the host's Secret. It is the same for every run of one join, and different for two clusters that race
+/// for one name.
 fn choose_secret(membership: &Membership<'_>, cluster_id: Option<&str>, settings: &JoinOptions) -> String {
     let in_use = membership.secret_in_use().map(String::from);
     settings.secret_name.clone().or(in_use.filter(|name| !membership.is_shared(name))).unwrap_or_else(|| {
@@ -132,7 +135,7 @@ async fn register(membership: &Membership<'_>, mut fields: Value, spec: &KubeFed
             fields["spec"][optional] = Value::Null;
         }
     }
-    // Without these, no certificate of an agent can ever count again.
+    // Without these annotations, the manager accepts no certificate of an earlier agent.
     for mark in [JOIN_TOKEN_ANNOTATION, ENROLMENT_ANNOTATION] {
         fields["metadata"]["annotations"][mark] = Value::Null;
     }

@@ -20,6 +20,7 @@ use crate::{
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 const TOKEN_OWNER_ANNOTATION: &str = "kubernetes.io/service-account.name";
 
+/// A ServiceAccount in a member's system namespace.
 pub struct Account<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
@@ -56,10 +57,11 @@ impl Account<'_> {
         Ok(objects)
     }
 
-    /// Credentials of one namespace can join without the objects outside it.
+    /// Drops the cluster-scoped objects if the user may not create them. Credentials of one namespace can join without
+    /// those.
     pub async fn leave_out_forbidden(member: &Client, scope: Scope, objects: &mut Vec<NewObject>) -> Result<()> {
         if scope == Scope::Namespaced && !member.may("create", &any_cluster_binding()).await? {
-            // Only zones and region need these: anyone may ask a server for its health and version.
+            // Only the report of zones and region needs them: anyone may ask a server for its health and version.
             objects.retain(|NewObject { object, .. }| object.namespace.is_some());
             member.report.note(format!(
                 "{}: the account cannot list nodes, because this context may not create ClusterRoleBindings; the \
@@ -92,10 +94,11 @@ impl Account<'_> {
         Ok(())
     }
 
-    /// What there is of the account, in the order in which to delete it.
+    /// The objects of the account that exist, in the order in which to delete them.
     async fn find(&self, member: &Client, scope: Scope) -> Result<Vec<FoundObject>> {
         let mut grants = self.grants(Scope::Namespaced);
-        // The names of these say nothing of the namespace, so in scope Namespaced they are another installation's.
+        // The names of scope Cluster's roles do not include the namespace, so in scope Namespaced such roles are
+        // another installation's.
         if scope == Scope::Cluster {
             grants.splice(..0, self.grants(Scope::Cluster));
         } else if !member.may("delete", &any_cluster_binding()).await? {

@@ -1,4 +1,4 @@
-//! What a pull member holds for its agent.
+//! The objects that a pull member has for its agent.
 
 use std::time::Duration;
 
@@ -24,10 +24,11 @@ use crate::{
 };
 
 const PODS: &str = "kubefed-control-plane=member-agent";
-/// An agent stops within seconds. A pod that takes longer is on a node that is gone.
+/// How long to wait for the agent's pods to go. An agent stops within seconds, so a pod that takes longer is on a node
+/// that is gone.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// All but the Deployment, in the order in which to create them.
+/// All of the agent's objects except the Deployment, in the order in which to create them.
 pub fn objects(host: &Host, settings: &JoinSettings) -> Vec<NewObject> {
     let account = account(host);
     let mut objects = vec![account.account_ref().with(json!({"automountServiceAccountToken": false}))];
@@ -38,7 +39,7 @@ pub fn objects(host: &Host, settings: &JoinSettings) -> Vec<NewObject> {
     objects
 }
 
-/// What an earlier join has left for the agent.
+/// The settings that an earlier join has left for the agent.
 pub async fn settings(member: &Client, namespace: &str) -> Result<Option<JoinSettings>> {
     let secret = member.get(&ObjectRef::namespaced::<Secret>(namespace, JOIN_SECRET)).await?;
     Ok(secret.and_then(|secret| JoinSettings::from_secret(&secret).ok()))
@@ -67,7 +68,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Client, removed: &mut 
     };
     delete(ObjectRef::namespaced::<Deployment>(namespace, AGENT_NAME)).await?;
     if !member.report.is_dry_run() {
-        // So that it stops cleanly, with its rights.
+        // The agent keeps its rights until it has stopped, so that it stops cleanly.
         wait_for(STOP_TIMEOUT, async || Ok(pods(member, namespace).await?.is_empty().then_some(()))).await?;
     }
     delete(join_secret).await?;
@@ -81,7 +82,7 @@ pub async fn remove(membership: &Membership<'_>, member: &Client, removed: &mut 
     account.remove(membership, member, Unmarked::Keep, removed).await
 }
 
-/// The last complaint in the log of any of the agent's pods.
+/// The last warning in the log of any of the agent's pods.
 pub async fn last_warning(member: &Client, namespace: &str) -> Option<String> {
     for pod in pods(member, namespace).await.ok()? {
         let log = member.pod_log(namespace, pod.name(), LOG_LINES).await;

@@ -13,11 +13,12 @@ use crate::{
 
 const TERMINATION_TIMEOUT: Duration = Duration::from_secs(45);
 
-/// Reads the namespace. One that an `unjoin` has just deleted takes no new objects, so it is waited out.
+/// Reads the namespace. One that an `unjoin` has just deleted takes no new objects, so this waits until it is gone.
 pub async fn read_unless_terminating(membership: &Membership<'_>, member: &Client) -> Result<Option<PartialObject>> {
     let namespace = membership.host.namespace_ref();
-    let is_terminating =
-        |found: &Option<PartialObject>| found.as_ref().is_some_and(|head| head.metadata.deletion_timestamp.is_some());
+    let is_terminating = |found: &Option<PartialObject>| {
+        found.as_ref().is_some_and(|partial| partial.metadata.deletion_timestamp.is_some())
+    };
     let found = member.get::<PartialObject>(&namespace).await?;
     if !is_terminating(&found) {
         return Ok(found);
@@ -36,7 +37,7 @@ pub async fn read_unless_terminating(membership: &Membership<'_>, member: &Clien
     })
 }
 
-/// Creates the namespace, unless it was `found`. A dry run may so give none.
+/// Creates the namespace, unless it was `found`. A dry run then returns `None`.
 pub async fn create_if_absent(
     membership: &Membership<'_>,
     member: &Client,
@@ -48,12 +49,12 @@ pub async fn create_if_absent(
     }
 }
 
-/// Deletes the namespace if this join made it and it holds nothing but the objects with the UIDs in `leaving`, and
+/// Deletes the namespace if this join made it and it contains nothing but the objects with the UIDs in `leaving`, and
 /// what those own.
 pub async fn remove_if_unused(membership: &Membership<'_>, member: &Client, leaving: &[String]) -> Result<()> {
     let namespace = membership.host.namespace_ref();
     let Some(found) =
-        member.get::<PartialObject>(&namespace).await?.filter(|head| head.metadata.deletion_timestamp.is_none())
+        member.get::<PartialObject>(&namespace).await?.filter(|partial| partial.metadata.deletion_timestamp.is_none())
     else {
         return Ok(());
     };

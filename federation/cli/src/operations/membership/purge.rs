@@ -1,8 +1,8 @@
-//! Removes a departing member's copies.
+//! Removes the copies from a member that is being unjoined.
 //!
-//! Each passes the same review as a removal by the manager, and passes it twice: to be listed for the person who is
-//! asked, and on fresh reads just before it is deleted. Nobody can approve a removal once the member has left, so what
-//! would be held stays.
+//! Each copy passes the same review as a removal by the manager, and passes it twice: to be listed for the user to
+//! confirm, and on fresh reads just before it is deleted. Nobody can approve a removal once the member has left, so a
+//! copy that would be held stays.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -54,19 +54,20 @@ struct ListedCopy {
 struct HostState<'a> {
     snapshot: &'a Snapshot,
     approvals: &'a Approvals,
-    /// While the copies are only being listed: by namespace, one that is to stay. All others count as gone.
+    /// For each namespace, one copy in it that is to stay. It is set only while the copies are being listed, when all
+    /// the others count as gone.
     staying: Option<&'a BTreeMap<String, String>>,
 }
 
 #[derive(PartialEq)]
 enum Disposal {
     Deleted,
-    /// The words say why.
+    /// The copy stays, for this reason.
     Kept(String),
 }
 
 impl<'a> Purge<'a> {
-    /// Works out what goes from the member of this name, and says so. It changes nothing.
+    /// Reviews the member's copies, and notes in the report which will be deleted. It changes nothing.
     pub async fn plan(host: &'a Host, client: &'a Client, name: &str, cluster_id: &str) -> Result<Self> {
         let installation = Installation::read(&host.client, &host.namespace).await?;
         let (mut snapshot, scope) = (Snapshot::default(), host.confined_to());
@@ -159,6 +160,7 @@ impl<'a> Purge<'a> {
         Ok(Disposal::Kept("it kept changing".into()))
     }
 
+    /// Has `federation_plan` decide whether the copy may be deleted.
     async fn review(
         &self,
         state: &HostState<'_>,
@@ -172,7 +174,7 @@ impl<'a> Purge<'a> {
             return stays("it has no federated object");
         };
         let (federated, members) = (state.snapshot.federated(&self.installation, type_, raw), &[&self.member]);
-        // A purge takes the copy wherever a preference would have placed it.
+        // The schedule is left out, since a purge takes the copy wherever a preference would have placed it.
         let world = World {
             members,
             schedule: None,
@@ -224,7 +226,7 @@ impl<'a> Purge<'a> {
                 (Query::of_fact(&fact, plan.source.target, &object.name, self.installation.federation_id()), Vec::new())
             }
         };
-        // Whatever is inside a Namespace and has not gone before it is among the leftovers.
+        // `Fact::Inside` has no query: whatever is in a Namespace and has not gone before it is among the kept copies.
         if let Some(query) = query {
             let found =
                 PushMember::new(&connection).query(query, REQUEST_DEADLINE).await.and_then(Answer::into_occupants);

@@ -16,7 +16,7 @@ use crate::{
     fleet::host::Host,
 };
 
-/// On all that a join makes: `<UID of the host's system namespace>/<member name>`.
+/// The annotation on every object that a join creates: `<UID of the host's system namespace>/<member name>`.
 pub const JOINED_BY_ANNOTATION: &str = "kubefed.io/joined-by";
 
 /// Which member a command is about.
@@ -33,12 +33,12 @@ pub struct MemberOptions {
     pub host_cluster_name: Option<String>,
 }
 
-/// One name in one federation, whether or not a cluster has it yet.
+/// One member name in one federation, whether or not a cluster is registered under it yet.
 pub struct Membership<'a> {
     pub host: &'a Host,
     pub options: &'a MemberOptions,
     pub registered: Option<KubeFedCluster>,
-    /// The rest of the federation.
+    /// The KubeFedClusters of the other members.
     pub others: Vec<KubeFedCluster>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Membership<'a> {
             .await?;
         let in_use = self.secret_in_use();
         secrets.retain(|secret| {
-            // A host that is its own member also has the account's token here, which is signed but is no record.
+            // A host that is its own member also has the account's token here, which is marked but is no record.
             let is_record =
                 self.creator(secret) == Creator::ThisJoin && secret.annotation(ACCOUNT_ANNOTATION).is_some();
             (is_record || in_use == Some(secret.name())) && !self.is_shared(secret.name())

@@ -33,7 +33,7 @@ pub async fn reusable(
 ) -> Result<Option<Credentials>> {
     let Some(stored) = stored.and_then(|secret| Credentials::from_secret(secret).ok()) else { return Ok(None) };
     let Some((claims, requested)) = stored.renewable() else { return Ok(None) };
-    // A trial would not show this at once: a server remembers a deleted account's tokens for some seconds.
+    // The account's UID is compared, since a server still accepts a deleted account's tokens for some seconds.
     let is_live =
         member.get::<PartialObject>(&account.account_ref()).await?.is_some_and(|live| live.uid() == claims.account_uid);
     let is_young = !claims.validity.is_half_spent(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
@@ -73,7 +73,7 @@ async fn await_permanent(account: &Account<'_>, member: &Client) -> Result<Strin
     })
 }
 
-/// A member that shortens tokens also shortens the outage that the federation survives.
+/// Warns if the member has shortened the token, which also shortens the outage that the federation survives.
 pub fn warn_if_capped(member: &Client, credentials: &Credentials) {
     if let Some((claims, _)) = credentials.renewable().filter(|(claims, asked)| claims.validity.is_capped(*asked)) {
         member.report.note(format!(

@@ -1,4 +1,4 @@
-//! Works out what to store about a member, and tries it the way the manager will.
+//! Works out how the manager is to reach a member, and verifies that by connecting as the manager will.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::{
 };
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(8);
-/// A new token or role takes a moment to reach the caches of every API server.
+/// How long to retry. A new token or role takes a moment to reach the caches of every API server.
 const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The spec that reaches the member as its context does.
@@ -33,7 +33,7 @@ pub fn spec_from_context(member: &Client, secret_name: &str) -> KubeFedClusterSp
     if config.accept_invalid_certs {
         spec.disabled_tls_validations = vec![TlsValidation::All];
     } else if let Some(authorities) = &config.root_cert {
-        // Encoded afresh, since a CA file may hold a private key too.
+        // The certificates are encoded afresh, since a CA file may contain a private key too.
         let blocks: Vec<_> = authorities.iter().map(|der| Pem::new("CERTIFICATE", der.clone())).collect();
         let bundle = pem::encode_many_config(&blocks, EncodeConfig::new().set_line_ending(LineEnding::LF));
         spec.ca_bundle = Some(ByteString(bundle.into_bytes()));
