@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod forecasts;
 mod integrations;
+mod stale_fields;
 mod status;
 
 use federation_testkit::{Access, Federation, Output, Setup, unique, write_kubeconfig};
