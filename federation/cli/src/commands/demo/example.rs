@@ -44,7 +44,7 @@ pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
     writeln!(table, "  {:9}{:28}{:10}GREETING", "MEMBER", "LABELS", "REPLICAS")?;
     for DemoMember { name, region, env } in MEMBERS {
         let member = connect(name).await?;
-        let (replicas, greeting) =
+        let Delivered { replicas, greeting } =
             wait_for(DELIVERY_TIMEOUT, async || read_back(&member).await).await?.with_context(|| {
                 format!(
                     "the example did not reach {name} within {DELIVERY_TIMEOUT:?}: run with -v 2 for the manager's log"
@@ -55,11 +55,18 @@ pub async fn deliver(kubeconfig: &Kubeconfig) -> Result<String> {
     Ok(table)
 }
 
-async fn read_back(member: &Client) -> Result<Option<(i32, String)>> {
+/// What the example's copies in one member say.
+struct Delivered {
+    replicas: i32,
+    greeting: String,
+}
+
+async fn read_back(member: &Client) -> Result<Option<Delivered>> {
     let deployment = member.get::<Deployment>(&ObjectRef::namespaced::<Deployment>(NAME, NAME)).await?;
     let config_map = member.get::<ConfigMap>(&ObjectRef::namespaced::<ConfigMap>(NAME, NAME)).await?;
     let replicas = deployment.and_then(|deployment| deployment.spec?.replicas);
-    Ok(replicas.zip(config_map.and_then(|config_map| config_map.data?.remove("greeting"))))
+    let greeting = config_map.and_then(|config_map| config_map.data?.remove("greeting"));
+    Ok(replicas.zip(greeting).map(|(replicas, greeting)| Delivered { replicas, greeting }))
 }
 
 pub fn next_steps(kubeconfig: &Path, kubectl: &Path, system_namespace: &str) -> String {

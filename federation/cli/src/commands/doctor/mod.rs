@@ -68,13 +68,8 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         &CheckInput { host, installation, status: config.and_then(|it| it.status).unwrap_or_default(), clusters };
 
     // The copies are read before the objects, so that the copy of a new object cannot pass for a stray.
-    let connections = connection::connect_all(
-        installation,
-        &kubeconfig,
-        &options.connection,
-        input.clusters.as_deref().unwrap_or_default(),
-    )
-    .await;
+    let clusters = input.clusters.as_deref().unwrap_or_default();
+    let connections = connection::connect_all(installation, &kubeconfig, &options.connection, clusters).await;
     let copies = &FleetCopies::read(installation, &connections, &installation.types, None, CopyFilter::All).await;
     let selection = Selection { namespace: None, only: None, context_namespace: host.default_namespace().into() };
     let overview = Overview::read(installation, &selection).await;
@@ -91,6 +86,8 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         types::type_configs(input),
         encryption::check(input, overview.as_ref().ok()),
     );
+    let comparer = Comparer { installation, kubeconfig: &kubeconfig, options: &options.connection };
+    let stale_fields = stale_fields::check(&comparer, &connections).await;
     let findings = [
         findings_of("crds", crds, "every CRD is served, with the fields of this release"),
         findings_of("types", types, "every enabled type is being synced"),
@@ -116,15 +113,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
             members::strays(installation, copies, overview.as_ref().ok()),
             "every copy has its federated object",
         ),
-        findings_of(
-            "copies",
-            stale_fields::check(
-                &Comparer { installation, kubeconfig: &kubeconfig, options: &options.connection },
-                &connections,
-            )
-            .await,
-            "no earlier release has left a field in one",
-        ),
+        findings_of("copies", stale_fields, "no earlier release has left a field in one"),
         findings_of("deletions", of_objects(objects::stuck_deletions), "none is stuck"),
         findings_of("objects", of_objects(objects::problems), "none has a problem, and nothing is held"),
     ]

@@ -37,7 +37,11 @@ const COMMAND_LINE_ONLY: [&str; 7] = [
 #[derive(Clone)]
 pub struct Flags(BTreeMap<String, Vec<OsString>>);
 
-type Reloads = BoxStream<'static, Result<Options, federation_runtime::Failure>>;
+pub struct LoadedOptions {
+    pub options: Options,
+    /// The options after each change of the file, or what is wrong with it.
+    pub reloads: BoxStream<'static, Result<Options, federation_runtime::Failure>>,
+}
 
 impl Args for Flags {
     fn augment_args(command: Command) -> Command {
@@ -67,9 +71,11 @@ impl FromArgMatches for Flags {
 }
 
 impl Flags {
-    /// Returns the present options, and a stream of those after each change of the file.
-    pub async fn with_file(self, path: Option<PathBuf>) -> Result<(Options, Reloads)> {
-        let Some(path) = path else { return Ok((self.over(BTreeMap::new())?, stream::empty().boxed())) };
+    /// Reads the file beneath these flags, and watches it.
+    pub async fn with_file(self, path: Option<PathBuf>) -> Result<LoadedOptions> {
+        let Some(path) = path else {
+            return Ok(LoadedOptions { options: self.over(BTreeMap::new())?, reloads: stream::empty().boxed() });
+        };
         // The watch begins before the first read, so that no change falls between the two.
         let file = WatchedFile::new(path.clone()).await;
         let options = self.over(read(&path)?)?;
@@ -78,7 +84,7 @@ impl Flags {
             let options = read(&path).and_then(|keys| flags.over(keys)).map_err(|error| format!("{error:#}").into());
             Some((options, (flags, path, file)))
         });
-        Ok((options, reloads.boxed()))
+        Ok(LoadedOptions { options, reloads: reloads.boxed() })
     }
 
     fn over(&self, mut from_file: BTreeMap<String, Vec<OsString>>) -> Result<Options> {

@@ -19,7 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::Uri;
 use tokio_util::sync::CancellationToken;
 
-use self::config_file::Flags;
+use self::config_file::{Flags, LoadedOptions};
 use crate::args::{
     global::{CONTEXT_FLAG, Global},
     names::scope_name,
@@ -52,7 +52,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     for path in options.terminate_on_files {
         tokio::spawn(stop_on_change(WatchedFile::new(path.clone()).await, path, stop.clone()));
     }
-    let (manager_options, reloads) = options.flags.with_file(options.config).await?;
+    let LoadedOptions { options: manager_options, reloads } = options.flags.with_file(options.config).await?;
     manager_options.serving.apply_to_log();
     let reloads = reloads.inspect_ok(|options| options.serving.apply_to_log()).boxed();
     let initial_config = match &options.kubefed_config {

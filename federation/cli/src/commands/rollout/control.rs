@@ -12,7 +12,7 @@ use federation_plan::rollout::{Requests, address, previous_good, promotion};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::policy::{self, PolicyName};
+use super::policy::{self, PolicyName, PolicyWithStatus};
 use crate::{
     args::global::Global,
     client::{Action, Report, ReportOptions, wait_for},
@@ -60,7 +60,7 @@ pub async fn run(verb: Verb, options: Options, global: &Global) -> Result<()> {
     let report = Report::new(&options.report);
     let host = host::connect(global, &report).await?;
     let object = options.policy_name.on(&host);
-    let (policy, before) = policy::read(&host, &object).await?;
+    let PolicyWithStatus { policy, status: before } = policy::read(&host, &object).await?;
     let Request { annotation, value, effect, summary } = request(verb, &policy, &before)?;
     let is_change = policy.annotations().get(annotation) != value.as_ref();
     host.merge_unreported(&object, json!({"metadata": {"annotations": {annotation: value}}})).await?;
@@ -75,7 +75,7 @@ pub async fn run(verb: Verb, options: Options, global: &Global) -> Result<()> {
             Effect::NewRun { .. } => now.run != before.run,
         };
         let after =
-            wait_for(MANAGER_TIMEOUT, async || Ok(Some(policy::read(&host, &object).await?.1).filter(has_acted)));
+            wait_for(MANAGER_TIMEOUT, async || Ok(Some(policy::read(&host, &object).await?.status).filter(has_acted)));
         let after = after.await?.context("no manager has answered; the request stands, and the next one acts on it")?;
         if let Effect::NewRun { revision } = effect
             && after.latest_revision != before.latest_revision
@@ -97,7 +97,7 @@ fn request(verb: Verb, policy: &RolloutPolicy, status: &Status) -> Result<Reques
     let is_paused = Requests::read(policy.annotations(), &uid, status.run).paused;
     let to_this_run = |target: &str| Some(address(&uid, status.run, target));
     let state = if status.message.is_empty() { "no manager has seen the policy yet" } else { &status.message };
-    let (annotation, value, effect, summary) = match verb {
+    Ok(match verb {
         Verb::Promote => {
             let stage = status.stage.as_deref().filter(|_| status.phase == Some(Phase::AwaitingApproval));
             let stage = stage.with_context(|| format!("no stage waits for approval: {state}"))?;
@@ -106,18 +106,24 @@ fn request(verb: Verb, policy: &RolloutPolicy, status: &Status) -> Result<Reques
                 false => format!("Stage {stage} gets revision {}.", status.revision),
             };
             let value = to_this_run(&promotion(status, stage));
-            (PROMOTE_ANNOTATION, value, Effect::LeavesPhase(Phase::AwaitingApproval), summary)
+            Request {
+                annotation: PROMOTE_ANNOTATION,
+                value,
+                effect: Effect::LeavesPhase(Phase::AwaitingApproval),
+                summary,
+            }
         }
         Verb::Pause => {
-            let summary = "No further member is updated until `federation rollout resume`.";
-            (PAUSED_ANNOTATION, Some("true".into()), Effect::None, summary.into())
+            let summary = "No further member is updated until `federation rollout resume`.".into();
+            Request { annotation: PAUSED_ANNOTATION, value: Some("true".into()), effect: Effect::None, summary }
         }
         Verb::Resume if is_paused => {
             let summary = match is_rolled_back(status) {
                 true => "The pause is over. Resume once more to release the declared revision again.",
                 false => "The pause is over.",
             };
-            (PAUSED_ANNOTATION, None, Effect::LeavesPhase(Phase::Paused), summary.into())
+            let effect = Effect::LeavesPhase(Phase::Paused);
+            Request { annotation: PAUSED_ANNOTATION, value: None, effect, summary: summary.into() }
         }
         Verb::Undo(Some(asked)) if asked == status.latest_revision && asked != status.revision => {
             bail!("revision {asked} is the declared one; `federation rollout resume` releases it again")
@@ -125,9 +131,13 @@ fn request(verb: Verb, policy: &RolloutPolicy, status: &Status) -> Result<Reques
         Verb::Resume if is_rolled_back(status) => {
             let revision = status.latest_revision;
             let summary = format!("Revision {revision} is being released again.");
-            (RETRY_ANNOTATION, to_this_run(&revision.to_string()), Effect::NewRun { revision }, summary)
+            let value = to_this_run(&revision.to_string());
+            Request { annotation: RETRY_ANNOTATION, value, effect: Effect::NewRun { revision }, summary }
         }
-        Verb::Resume => (PAUSED_ANNOTATION, None, Effect::None, format!("There is nothing to resume: {state}")),
+        Verb::Resume => {
+            let summary = format!("There is nothing to resume: {state}");
+            Request { annotation: PAUSED_ANNOTATION, value: None, effect: Effect::None, summary }
+        }
         Verb::Undo(asked) => {
             let revision = undo_target(status, asked)?;
             let waits = if is_paused && revision != status.stable_revision { " once the pause is over" } else { "" };
@@ -136,10 +146,10 @@ fn request(verb: Verb, policy: &RolloutPolicy, status: &Status) -> Result<Reques
                  too: the next edit releases all that they declare.",
                 if revision == 0 { "what they had before this policy".into() } else { format!("revision {revision}") }
             );
-            (UNDO_ANNOTATION, to_this_run(&revision.to_string()), Effect::NewRun { revision }, summary)
+            let value = to_this_run(&revision.to_string());
+            Request { annotation: UNDO_ANNOTATION, value, effect: Effect::NewRun { revision }, summary }
         }
-    };
-    Ok(Request { annotation, value, effect, summary })
+    })
 }
 
 fn is_rolled_back(status: &Status) -> bool {

@@ -26,7 +26,7 @@ pub struct Options {
 
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     let host = host::connect(global, &Report::default()).await?;
-    let (_, status) = policy::read(&host, &options.policy_name.on(&host)).await?;
+    let status = policy::read(&host, &options.policy_name.on(&host)).await?.status;
     let holders = |record: &RevisionRecord| -> Vec<&str> {
         status.clusters.iter().filter(|member| member.revision == record.number).map(|it| &*it.name).collect()
     };

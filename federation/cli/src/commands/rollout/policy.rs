@@ -33,10 +33,17 @@ impl PolicyName {
     }
 }
 
-pub async fn read(host: &Client, object: &ObjectRef) -> Result<(RolloutPolicy, RolloutPolicyStatus)> {
+/// A policy, with its status taken out. The status is the default one if no manager has written any.
+pub struct PolicyWithStatus {
+    pub policy: RolloutPolicy,
+    pub status: RolloutPolicyStatus,
+}
+
+/// Reads the policy. If there is none, the error names the others in its namespace.
+pub async fn read(host: &Client, object: &ObjectRef) -> Result<PolicyWithStatus> {
     if let Some(mut policy) = host.get::<RolloutPolicy>(object).await? {
         let status = policy.status.take().unwrap_or_default();
-        return Ok((policy, status));
+        return Ok(PolicyWithStatus { policy, status });
     }
     let others = if_allowed(host.list::<PartialObject>(&object.resource, object.namespace.as_deref()).await)?;
     match others.unwrap_or_default().as_slice() {

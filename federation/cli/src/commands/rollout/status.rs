@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     display::ProgressView,
     objects::{self, Unfinished},
-    policy::{self, PolicyName},
+    policy::{self, PolicyName, PolicyWithStatus},
 };
 use crate::{
     args::global::Global,
@@ -103,7 +103,7 @@ impl Progress {
     /// Polls once. Right after an edit, the status still describes the previous rollout, which must not pass for the
     /// progress of this one.
     async fn read(host: &Client, object: &ObjectRef, before: Option<&Self>) -> Result<Self> {
-        let (policy, mut status) = policy::read(host, object).await?;
+        let PolicyWithStatus { policy, mut status } = policy::read(host, object).await?;
         let uid = policy.uid().unwrap_or_default();
         let undo = run_of_undo(policy.annotations(), &uid, &status);
         let (mut has_caught_up, mut unfinished) = (before.is_some_and(|it| it.has_caught_up), Unfinished::default());

@@ -83,11 +83,11 @@ impl<'a> Uninstall<'a> {
     }
 }
 
-/// The CRDs that `enable` made and `disable` left.
-async fn disabled_earlier(host: &Client, removal: &TypeRemoval<'_>) -> Result<Vec<(String, ApiResource)>> {
+/// The CRDs that `enable` made and `disable` left, by name.
+async fn disabled_earlier(host: &Client, removal: &TypeRemoval<'_>) -> Result<BTreeMap<String, ApiResource>> {
     let is_handled =
         |name: &str| removal.leaving.iter().any(|config| config.spec.federated_type.qualified_name() == name);
-    let mut found = Vec::new();
+    let mut found = BTreeMap::new();
     for partial in host.list::<PartialObject>(&Resource::of::<CustomResourceDefinition>(), None).await? {
         if partial.annotation(TARGET_TYPE_ANNOTATION).is_some() && !is_handled(partial.name()) {
             let definition = host.get::<CustomResourceDefinition>(&crd_ref(partial.name())).await?;

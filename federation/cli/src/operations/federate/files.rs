@@ -100,7 +100,7 @@ impl Conversion<'_> {
     /// The objects that are not skipped, each in its namespace.
     fn sources(&self, documents: Vec<Document>) -> Result<Vec<InputObject>> {
         let definitions = documents.iter().map(|document| &document.value).filter(|object| {
-            object["kind"] == "CustomResourceDefinition" && group_and_version(object).0 == "apiextensions.k8s.io"
+            object["kind"] == "CustomResourceDefinition" && group_of(object) == "apiextensions.k8s.io"
         });
         let definitions: Vec<_> = definitions.map(|definition| &definition["spec"]).collect();
         let targets: Vec<_> = documents.iter().map(|document| target_of(&document.value, &definitions)).collect();
@@ -208,7 +208,7 @@ impl Manifests {
     fn add(&mut self, manifest: Value, origin: Origin, title: &str) -> Result<()> {
         let [kind, namespace] =
             [&manifest["kind"], &manifest["metadata"]["namespace"]].map(|field| field.as_str().unwrap_or_default());
-        let identity = [group_and_version(&manifest).0, kind, namespace, name_of(&manifest)].map(String::from);
+        let identity = [group_of(&manifest), kind, namespace, name_of(&manifest)].map(String::from);
         match self.places.entry(identity) {
             Entry::Vacant(place) => {
                 place.insert((self.all.len(), origin));
@@ -233,15 +233,19 @@ fn type_name(resource: &ApiResource) -> String {
     format!("{}.{}", resource.kind, resource.group).trim_end_matches('.').into()
 }
 
-fn group_and_version(object: &Value) -> (&str, &str) {
+fn group_of(object: &Value) -> &str {
+    object["apiVersion"].as_str().and_then(|api_version| api_version.split_once('/')).map_or("", |(group, _)| group)
+}
+
+fn version_of(object: &Value) -> &str {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
-    api_version.split_once('/').unwrap_or(("", api_version))
+    api_version.split_once('/').map_or(api_version, |(_, version)| version)
 }
 
 /// The type of an object. An unknown kind counts as namespaced, which does no harm: a server drops a namespace that a
 /// kind does not take.
 fn target_of(object: &Value, definitions: &[&Value]) -> ApiResource {
-    let ((group, version), kind) = (group_and_version(object), object["kind"].as_str().unwrap_or_default());
+    let (group, version, kind) = (group_of(object), version_of(object), object["kind"].as_str().unwrap_or_default());
     let definition = definition_of(object, definitions);
     let spans_cluster =
         built_in::is_cluster_scoped(group, kind) || definition.is_some_and(|spec| spec["scope"] == "Cluster");
@@ -255,7 +259,7 @@ fn target_of(object: &Value, definitions: &[&Value]) -> ApiResource {
 
 /// The spec of the object's CRD, if that is among `definitions`.
 fn definition_of<'a>(object: &Value, definitions: &[&'a Value]) -> Option<&'a Value> {
-    let group = group_and_version(object).0;
+    let group = group_of(object);
     definitions.iter().copied().find(|spec| spec["group"] == group && spec["names"]["kind"] == object["kind"])
 }
 
