@@ -75,9 +75,5 @@ pub fn admit(
         options,
     };
     let inventory = Inventory { status, generation: 1, deleting: false, has_finalizer: false };
-    review_federated(
-        source,
-        inventory,
-        AdmissionContext { members, system_namespace: "system", namespace: namespace, shape },
-    )
+    review_federated(source, inventory, AdmissionContext { members, system_namespace: "system", namespace, shape })
 }

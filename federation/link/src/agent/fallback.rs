@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use federation_plan::{
-    Causes, Target,
+    Causes,
     copy::{Desired, History},
+    kinds::Target,
     source::PausedOn,
 };
 

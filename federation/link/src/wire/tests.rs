@@ -197,7 +197,7 @@ fn every_field_keeps_its_tag_and_encoding() {
         query: Some(Query::DefinitionOccupants("a".into())) => "520161",
         query: Some(Query::KeptCopies("a".into())) => "5a0161",
         query: Some(Query::Upgrade(Upgrade::default())) => "6200",
-        query: Some(Query::DryRun(Box::new(DryRun::default()))) => "6a00",
+        query: Some(Query::DryRun(Box::default())) => "6a00",
         query: Some(Query::Copies(TypeSpec::default())) => "7200",
         query: Some(Query::OwnObjects(NamespaceRef::default())) => "7a00",
         query: Some(Query::DependentClaims(Owner::default())) => "820100",

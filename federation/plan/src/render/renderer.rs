@@ -201,7 +201,7 @@ fn map_at<'a>(
     if value.is_null() {
         *value = Map::new().into();
     }
-    value.as_object_mut().ok_or_else(|| InvalidObject::NotAMap(name))
+    value.as_object_mut().ok_or(InvalidObject::NotAMap(name))
 }
 
 /// Sets or removes a field that identifies the object, and refuses any other value there.
