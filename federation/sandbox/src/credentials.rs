@@ -5,7 +5,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use ring::rand::SystemRandom;
 
@@ -18,6 +18,11 @@ pub(crate) const SERVING_KEY: &str = "serving.key";
 pub(crate) const TOKEN_SIGNING_KEY: &str = "service-accounts.key";
 pub(crate) const TOKEN_VERIFYING_KEY: &str = "service-accounts.pub";
 pub(crate) const STATIC_TOKENS: &str = "tokens.csv";
+
+/// Returns a P-256 key. With rcgen's default, P-384, a TLS handshake takes several times as long.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
+}
 
 /// A certificate and its key, signed by an authority made for it alone.
 pub struct IssuedCertificate {
@@ -33,11 +38,11 @@ impl IssuedCertificate {
         authority.distinguished_name.push(DnType::CommonName, "federation sandbox authority");
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
         params.distinguished_name.push(DnType::CommonName, "federation sandbox");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = params.signed_by(&key, &authority)?;
         Ok(Self { ca_pem: authority.pem(), certificate_pem: certificate.pem(), key_pem: key.serialize_pem() })
     }
@@ -57,7 +62,7 @@ impl Credentials {
         let mut admin = CertificateParams::default();
         admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
         let admin_certificate = IssuedCertificate::issue(admin)?;
-        let signing = KeyPair::generate()?;
+        let signing = new_key()?;
         let secret = ring::rand::generate::<[u8; 32]>(&SystemRandom::new()).or(Err(rcgen::Error::RingUnspecified))?;
         let admin_token = BASE64_URL_SAFE_NO_PAD.encode(secret.expose());
         for (name, content) in [
