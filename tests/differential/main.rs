@@ -27,7 +27,7 @@ use crate::{fleet::Fleet, kinds::KINDS, tally::Tally};
 /// Every kind three times in the push member, and three times in the pull member.
 const QUICK_SET: Range<u64> = 0..6 * KINDS.len() as u64;
 /// Longer runs have found a fault with each of these.
-const ONCE_FAILED: [u64; 9] = [533, 2930, 3101, 3311, 3557, 3725, 4493, 4514, 4973];
+const ONCE_FAILED: [u64; 10] = [533, 701, 2930, 3101, 3311, 3557, 3725, 4493, 4514, 4973];
 /// Each history holds a watch on the host, and one connection carries 100 streams.
 const IN_FLIGHT: usize = 24;
 const PROGRESS_EVERY: usize = 500;

@@ -8,7 +8,7 @@ use crate::change::set;
 use crate::fleet::Fleet;
 use crate::kinds::{KINDS, Kind, Names};
 use crate::values::UNSERVED_GROUP;
-use crate::writers::has_generated_selector;
+use crate::writers::without_generated_selector;
 
 pub const JSON: &str = "application/json";
 pub const MANAGED_LABEL: &str = "/metadata/labels/kubefed.io~1managed";
@@ -92,10 +92,7 @@ impl<'a> Subject<'a> {
         let mut whole = self.object(template);
         // A Job without labels would get its Pods' labels.
         set(&mut whole, MANAGED_LABEL, json!("true"));
-        // The product leaves out a Job's selector unless it is manual.
-        if has_generated_selector(&whole) {
-            whole["spec"].as_object_mut().map(|spec| spec.remove("selector"));
-        }
+        let whole = without_generated_selector(whole);
         let path = format!("{}?dryRun=All&fieldValidation=Strict", self.collection());
         let reply = self.fleet.reference().request(Method::POST, &path, JSON, &whole).await;
         assert!([201, 400, 403, 422, 500].contains(&reply.code), "{reply:?}");

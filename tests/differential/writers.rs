@@ -55,7 +55,9 @@ impl Creator {
     pub async fn create(self, subject: &Subject<'_>, template: &Value) -> Value {
         let mut whole = changed(&subject.object(template), &self.additions());
         let manager = match self {
-            Self::ServerSideApply => return subject.member.as_manager("kubectl").apply(&whole).await,
+            Self::ServerSideApply => {
+                return subject.member.as_manager("kubectl").apply(&without_generated_selector(whole)).await;
+            }
             Self::Create => "kubectl-create",
             Self::Helm => "helm",
             Self::ClientSideApply => {
@@ -67,7 +69,7 @@ impl Creator {
                 KUBEFED
             }
         };
-        subject.member.as_manager(manager).create(&whole).await
+        subject.member.as_manager(manager).create(&without_generated_selector(whole)).await
     }
 }
 
@@ -190,7 +192,15 @@ pub async fn wipe_managed_fields(subject: &Subject<'_>) -> Value {
     subject.member.patch(&subject.path(), json!({"metadata": {"managedFields": [{}]}})).await
 }
 
-pub fn has_generated_selector(object: &Value) -> bool {
+/// The product leaves out a Job's selector unless it is manual, so a valid draft may have one that a server refuses.
+pub fn without_generated_selector(mut object: Value) -> Value {
+    if has_generated_selector(&object) {
+        remove(&mut object, "/spec/selector");
+    }
+    object
+}
+
+fn has_generated_selector(object: &Value) -> bool {
     object["kind"] == "Job" && object["spec"]["manualSelector"] != true
 }
 
