@@ -110,10 +110,16 @@ async fn a_config_that_cannot_work_says_why() {
 
 #[tokio::test]
 async fn the_push_reconciler_gate_leaves_only_health_checks() {
-    let off = json!({"featureGates": [{"name": "PushReconciler", "configuration": "Disabled"}]});
-    let f = two_members().config(off).start().await;
-    f.host.create(&federated(&object("v1", "Namespace", "", &f.namespace().await), &["*"])).await;
+    let gate = |state| json!({"featureGates": [{"name": "PushReconciler", "configuration": state}]});
+    let f = two_members().config(gate("Disabled")).start().await;
+    let namespace = object("v1", "Namespace", "", &f.namespace().await);
+    f.host.create(&federated(&namespace, &["*"])).await;
     f.stays_quiet().await;
+    assert_eq!(f.a.get(&namespace).await, None);
+
+    // Only the gate was in the way.
+    f.host.patch(&f.system_object("KubeFedConfig", "kubefed"), json!({"spec": gate("Enabled")})).await;
+    f.a.wait_for(&namespace, |_| true).await;
 }
 
 #[tokio::test]

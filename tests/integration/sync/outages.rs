@@ -50,7 +50,13 @@ async fn thresholds_count_in_a_row_and_a_restart_flips_nothing() {
     f.forget_requests();
     f.manager.restart().await;
     failing.wait_for_hits(failing.hits() + 3).await;
-    assert!(published().iter().all(|write| condition(write, "Ready")["status"] == "False"), "{:?}", published());
+    let says_ready = |write: &Value| condition(write, "Ready")["status"] == "True";
+    assert!(!published().iter().any(says_ready), "{:?}", published());
+    assert!(!is_ready(&f.host.get(&f.system_object("KubeFedCluster", "a")).await.unwrap()));
+
+    // The record would have shown a flip.
+    failing.lift();
+    eventually("the recovery is published", async || published(), |writes| writes.iter().any(says_ready)).await;
 }
 
 #[tokio::test]
