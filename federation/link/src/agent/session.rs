@@ -53,8 +53,12 @@ impl Client {
             }
             let next = timeout_at(grants.due(), incoming.next()).await;
             let now = Instant::now();
-            // This is checked first, because what waited in the socket while this process was paused is as old as the
-            // pause.
+            // A refusal counts at any age, because it may be a revocation.
+            if let Ok(Some(Err(refusal @ LinkError::Refused(_)))) = next {
+                return refusal;
+            }
+            // This is checked before any other message, because what waited in the socket while this process was paused
+            // is as old as the pause.
             if now >= grants.deadline() || buffered_bytes > MAX_BUFFERED_BYTES {
                 return LinkError::NoGrant;
             }
