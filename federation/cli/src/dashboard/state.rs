@@ -92,10 +92,12 @@ impl Badge {
 ///
 /// The message of an object that is not judged adds that the copies are delivered, and so stays.
 pub(super) fn repeats_copy(object: &DisplayStatus, member: &str, copy: &DisplayStatus) -> bool {
-    !object.is_not_judged()
-        && object.reason == copy.reason
-        && object.message.contains(member)
-        && object.message.ends_with(&copy.message)
+    // Both messages are cut to the same length, so the object's may lack the end of the copy's.
+    let quotes = |(before, quoted): (&str, &str)| {
+        let is_cut_from_copy = |start| copy.message.starts_with(start);
+        before.contains(member) && (quoted == copy.message || quoted.strip_suffix("...").is_some_and(is_cut_from_copy))
+    };
+    !object.is_not_judged() && object.reason == copy.reason && object.message.split_once(": ").is_some_and(quotes)
 }
 
 #[cfg(test)]
@@ -110,6 +112,7 @@ mod tests {
         for (object, copy, expected) in [
             (status("UpdateFailed", "oslo (and 2 more): refused"), status("UpdateFailed", "refused"), true),
             (status("RemovalHeld", "deletion waits for oslo: in use"), status("RemovalHeld", "in use"), true),
+            (status("UpdateFailed", "oslo: a: lo..."), status("UpdateFailed", "a: long cau..."), true),
             (status("Progressing", "oslo: "), status("Progressing", ""), true),
             (status("UpdateFailed", "lima: refused"), status("UpdateFailed", "refused"), false),
             (status("RolloutPending", "RolloutPolicy oslo is paused"), status("InSync", ""), false),
