@@ -73,7 +73,13 @@ fn filter(ours: &[&str], verbosity: u8) -> EnvFilter {
     };
     let from_environment = std::env::var("RUST_LOG").ok().filter(|directives| !directives.is_empty());
     let by_verbosity = ours.iter().fold("warn".to_owned(), |all, prefix| format!("{all},{prefix}={level}"));
-    EnvFilter::new(from_environment.unwrap_or(by_verbosity))
+    with_error_spans(&from_environment.unwrap_or(by_verbosity))
+}
+
+/// Returns a filter that also enables the spans at the level `ERROR`, which say what a line is about, in modules that
+/// `directives` do not name.
+fn with_error_spans(directives: &str) -> EnvFilter {
+    EnvFilter::new(format!("error,{directives}"))
 }
 
 impl Output {
@@ -126,6 +132,20 @@ mod tests {
         fn flush(&mut self) -> io::Result<()> {
             Ok(())
         }
+    }
+
+    #[test]
+    fn a_line_keeps_its_context_when_only_its_own_module_is_enabled() {
+        let log = Log::default();
+        let writer = log.clone();
+        let subscriber = tracing_subscriber::registry().with(Output::new(move || writer.clone()));
+        tracing::subscriber::with_default(subscriber.with(with_error_spans("chosen=debug")), || {
+            let _span = tracing::error_span!(target: "other", "sync", member = "oslo").entered();
+            tracing::debug!(target: "chosen", "shown");
+            tracing::warn!(target: "other", "hidden");
+        });
+        let lines = log.0.lock();
+        assert!(lines.len() == 1 && lines[0].contains("oslo") && lines[0].contains("shown"), "{lines:?}");
     }
 
     #[test]
