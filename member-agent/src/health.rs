@@ -13,10 +13,9 @@ use tokio_util::sync::CancellationToken;
 static LEADING: Family<Gauge, 0> = Family::new("federation_agent_leading", "Whether this replica acts.", []);
 static CONNECTED: Family<Gauge, 0> =
     Family::new("federation_agent_connected", "Whether the manager has admitted this agent's stream.", []);
-static COPIES: Family<Gauge, 0> =
-    Family::new("federation_agent_copies", "The copies that the stored orders are to hold.", []);
+static COPIES: Family<Gauge, 0> = Family::new("federation_agent_copies", "The copies in the stored desired state.", []);
 static SAVE_FAILING: Family<Gauge, 0> =
-    Family::new("federation_agent_save_failing", "Whether the last attempt to store the orders failed.", []);
+    Family::new("federation_agent_save_failing", "Whether the last attempt to store the desired state failed.", []);
 static TIME_LEFT: Family<Gauge, 0> =
     Family::new("federation_agent_certificate_seconds_left", "Until the agent's certificate expires.", []);
 
@@ -62,8 +61,8 @@ impl AgentHealth {
     /// still does its job.
     pub fn readiness(&self) -> Vec<Check> {
         let stopping = self.stopping.is_cancelled().then(|| "the agent is stopping".into());
-        let join_secret = Check { name: "joined", failure: self.join_problem.lock().clone() };
-        [self.liveness(), vec![join_secret, Check { name: "shutdown", failure: stopping }]].concat()
+        let joined = Check { name: "joined", failure: self.join_problem.lock().clone() };
+        [self.liveness(), vec![joined, Check { name: "shutdown", failure: stopping }]].concat()
     }
 }
 

@@ -74,7 +74,7 @@ pub async fn run(agent: &Agent, fence: &Fence, current: &JoinSecret, join_secret
     agent.stopping.run_until_cancelled(work).await;
 
     if !matches!(timeout(LAST_SAVE, store.save(&client)).await, Ok(Ok(()))) {
-        tracing::warn!("stopping with the latest orders not stored; the manager will give them again");
+        tracing::warn!("stopping with the latest desired state not stored; the manager will send it again");
     }
     fence.drain(DRAIN).await;
 }

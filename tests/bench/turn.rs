@@ -116,7 +116,7 @@ impl<'a> Turn<'a> {
             let stored = async || metrics.metric("federation_agent_copies").await;
             // The namespace and the warm-up are copies too.
             let all = Some(names.len() as f64 + 2.0);
-            eventually_within(SEEDING_LIMIT, "the agent has stored its orders", stored, |stored| *stored == all).await;
+            eventually_within(SEEDING_LIMIT, "the agent has stored its state", stored, |stored| *stored == all).await;
         }
         Writes::when_quiet(federation, QUIET).await;
         for member in federation.members() {

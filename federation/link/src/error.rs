@@ -39,7 +39,7 @@ pub enum LinkError {
     ManagerClosed,
     #[error("the manager has not confirmed for {IDLE_TIMEOUT:?} that it leads")]
     NoGrant,
-    #[error("the order for {0} cannot be read; upgrade the agent")]
+    #[error("the desired state of {0} cannot be read; upgrade the agent")]
     UnreadableDesired(Key),
     #[error("certificates come too fast")]
     CertificateFlood,

@@ -103,8 +103,8 @@ mod tests {
         for segment in segments(StoredType { spec: None, copies: copies.clone() }) {
             let packed: Vec<_> = parts(&segment).map(|part| pack(part).unwrap()).collect();
             assert!(packed.iter().all(|part| part.len() < 800 << 10));
-            let join_secret: Vec<u8> = packed.iter().flat_map(|part| unpack(part).unwrap()).collect();
-            read.extend(StoredType::decode(&join_secret[..]).unwrap().copies);
+            let joined: Vec<u8> = packed.iter().flat_map(|part| unpack(part).unwrap()).collect();
+            read.extend(StoredType::decode(&joined[..]).unwrap().copies);
         }
         assert!(read == copies);
     }

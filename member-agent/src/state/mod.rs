@@ -75,7 +75,7 @@ impl<'a> StateStore<'a> {
             }
         }
         if index.is_none() {
-            tracing::warn!("some stored orders are damaged, or from a later release; the manager will give them again");
+            tracing::warn!("stored desired state is damaged, or from a later release; the manager will send it again");
         }
         Ok(Loaded { store: Self { secrets, index, revision: Some(0), copies: count(&types) }, stored: types })
     }
@@ -93,7 +93,7 @@ impl<'a> StateStore<'a> {
                     if !self.uses(&name) {
                         continue;
                     }
-                    tracing::warn!("storing the orders again, because Secret {name:?} was deleted");
+                    tracing::warn!("storing the desired state again, because Secret {name:?} was deleted");
                     (self.index, self.revision, pause) = (None, None, RESTORE_AFTER);
                 }
             }
@@ -105,7 +105,7 @@ impl<'a> StateStore<'a> {
             pause = COALESCING.max(began.elapsed() * PAUSE_PER_SAVE).min(COALESCING * 15);
             failures = if outcome.is_err() { failures + 1 } else { 0 };
             if let Err(cause) = outcome {
-                tracing::warn!("cannot store the orders: {cause}");
+                tracing::warn!("cannot store the desired state: {cause}");
                 client.cannot_save(cause.to_string());
                 sleep(RETRY.after(failures)).await;
             }

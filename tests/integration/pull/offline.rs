@@ -15,7 +15,7 @@ use crate::membership::RBAC;
 async fn wait_until_stored(member: &Site, copies: u32) {
     let metrics = member.agent.port("metrics").await;
     let stored = async || metrics.metric("federation_agent_copies").await;
-    eventually("the agent has stored its orders", stored, |stored| *stored == Some(copies.into())).await;
+    eventually("the agent has stored its desired state", stored, |stored| *stored == Some(copies.into())).await;
 }
 
 async fn uids(member: &Site, targets: &[Value]) -> Vec<String> {
@@ -105,7 +105,7 @@ async fn damaged_state_costs_only_the_orders_in_it_and_deleted_secrets_come_back
 
     f.a.wire.refuse();
     f.a.agent.start();
-    f.a.agent.wait_for_log("some stored orders are damaged").await;
+    f.a.agent.wait_for_log("stored desired state is damaged").await;
     wait_until_stored(&f.a, 1).await;
     f.a.wire.resume();
     wait_until_stored(&f.a, 3).await;

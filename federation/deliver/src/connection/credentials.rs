@@ -66,7 +66,7 @@ impl Credentials {
 
     /// When the credentials expire. `None` if they never do, or do not say. A certificate takes precedence over a
     /// token, as it does for the server.
-    pub fn term(&self) -> Option<Expiry> {
+    pub fn expiry(&self) -> Option<Expiry> {
         let validity = match &self.certificate_and_key {
             Some((certificate, _)) => validity_of_certificate(certificate)?,
             None => Validity::of_token(self.token()?)?,
@@ -133,7 +133,7 @@ mod tests {
         assert!(stored(Lifetime::Unlimited, &[]).renewable().is_none());
         assert!(stored(week, &[("tls.crt", "theirs"), ("tls.key", "theirs")]).renewable().is_none());
         let replaced = stored(week, &[("token", &token("1", 6))]);
-        assert_eq!(replaced.term().map(|term| term.requested), Some(None));
+        assert_eq!(replaced.expiry().map(|expiry| expiry.requested), Some(None));
     }
 
     #[test]

@@ -169,7 +169,7 @@ impl TypeState {
                     self.sync.set_desired(&key, suspended(&desired), Priority::Low);
                     self.desired.insert(key, desired);
                 }
-                _ => tracing::warn!(key = ?message.key, "skipping a stored order that cannot be read"),
+                _ => tracing::warn!(key = ?message.key, "skipping stored desired state that cannot be read"),
             }
         }
     }

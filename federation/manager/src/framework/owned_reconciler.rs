@@ -169,7 +169,7 @@ impl<'a> OwnedReconciler<'a> {
         }
     }
 
-    /// Classifies a failed call for `what`, which is of this scope.
+    /// Classifies a failed call for the object `what`. `scope` is that object's, and not the installation's.
     pub fn error_for(&self, what: impl Display, scope: Scope, error: &ApiError) -> ReconcileError {
         match error.code() {
             Some(409) => ReconcileError::Outdated,
@@ -186,7 +186,7 @@ impl<'a> OwnedReconciler<'a> {
             ReconcileError::Failed(_) if object.resource.kind == "Secret" => {
                 ReconcileError::Failed(format!("cannot keep {object}: {}", error.without_values()))
             }
-            error_for => error_for,
+            other => other,
         }
     }
 }

@@ -117,7 +117,7 @@ mod tests {
     /// change.
     fn play(steps: &[(u64, &str, &str, Option<u64>)]) {
         let mut failover = Failover::new(Duration::from_secs(20), Duration::from_secs(60));
-        for (now, reaches, by_member, next) in steps {
+        for (now, reaches, expected, next) in steps {
             let fleet = reaches.char_indices().map(|(index, sign)| {
                 (index.to_string().into(), if sign == '+' { Reachability::Up } else { Reachability::Down })
             });
@@ -127,7 +127,7 @@ mod tests {
                 .values()
                 .filter_map(|availability| format!("{availability:?}").chars().next());
             let found: String = initials.chain(fleet_availability.frozen.then_some('!')).collect();
-            assert_eq!((&*found, changes_at), (*by_member, next.map(Duration::from_secs)), "at {now}");
+            assert_eq!((&*found, changes_at), (*expected, next.map(Duration::from_secs)), "at {now}");
         }
     }
 

@@ -64,14 +64,14 @@ pub(super) async fn check(input @ CheckInput { host, installation, .. }: &CheckI
             continue;
         }
         let secret = read(&cluster.spec.secret_ref.name).await?.and_then(|secret| serde_json::from_value(secret).ok());
-        let term = secret.and_then(|secret| Credentials::from_secret(&secret).ok()?.term());
+        let expiry = secret.and_then(|secret| Credentials::from_secret(&secret).ok()?.expiry());
         let time = Duration::from_secs(now().try_into().unwrap_or(0));
         let remedy = format!("have a manager reach it, or run `federation join {name}` again");
         let reported = conditions::expiring_credentials(cluster);
-        findings.extend(match term.filter(|term| ExpiryState::of(*term, time, false).needs_attention()) {
-            Some(term) => check_expiry(
+        findings.extend(match expiry.filter(|expiry| ExpiryState::of(*expiry, time, false).needs_attention()) {
+            Some(expiry) => check_expiry(
                 &format!("the token of {name}"),
-                term.validity.left(time).as_secs().try_into()?,
+                expiry.validity.left(time).as_secs().try_into()?,
                 Seconds::MAX,
                 &remedy,
             ),

@@ -46,9 +46,10 @@ pub(super) async fn check(comparer: &Comparer<'_>, connections: &MemberConnectio
         runs_once && copies.fields.foreign.iter().any(|path| path.starts_with(POD_TEMPLATE))
     };
     let jobs = titles(&is_job_with_extras).map(|titles| {
-let remedy = "`federation diff` names the fields; a Job's pod template cannot change, so they stay until the Job is replaced";
-Finding::warning(format!("these Jobs may keep fields of an earlier template: {titles}"), remedy)
-});
+        let remedy = "`federation diff` names the fields; a Job's pod template cannot change, so they stay until the \
+                      Job is replaced";
+        Finding::warning(format!("these Jobs may keep fields of an earlier template: {titles}"), remedy)
+    });
     let unreachable = (!unreachable.is_empty()).then(|| {
         Finding::skipped(format!("these do not answer, or their agents are too old: {}", some_of(&unreachable)))
     });

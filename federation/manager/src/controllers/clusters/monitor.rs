@@ -182,7 +182,7 @@ impl Monitor {
                         topology_at = Instant::now() + self.read_topology(transport, &mut status).await;
                     }
                 }
-                let expiry = access.iter().flatten().find_map(Credentials::term);
+                let expiry = access.iter().flatten().find_map(Credentials::expiry);
                 let expiry = expiry.map(|expiry| self.renewals.condition(self.name(), expiry, &now()));
                 status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
                 if let Ok(transport) = &transport {

@@ -180,7 +180,7 @@ fn registration(meta: Meta, json: &[u8]) -> Option<Arc<Registration>> {
 fn stored(meta: Meta, json: &[u8]) -> Option<Arc<StoredCredentials>> {
     let (key, version) = (meta.key(), meta.resource_version);
     let credentials = read_secret(meta, json).ok()?;
-    Some(StoredCredentials { key, version, expiry: credentials.term()?, credentials }.into())
+    Some(StoredCredentials { key, version, expiry: credentials.expiry()?, credentials }.into())
 }
 
 fn report(conditions: &Reporter, renewals: &Renewals, members: &BTreeMap<Key, ExpiringMember>) {

@@ -229,7 +229,7 @@ impl Controller {
         match accepted
             .filter(|_| *enablement == Enablement::Off && progress.finalizers_removed != Some(Generation::of(meta)))
         {
-            Some(spec) => self.let_objects_go(meta, spec, progress).await?,
+            Some(spec) => self.remove_objects_finalizers(meta, spec, progress).await?,
             None => progress.finalizer_failure = None,
         }
         if has_finalizer && meta.is_deleting() {
@@ -239,7 +239,7 @@ impl Controller {
     }
 
     /// Removes our finalizer from the objects of a type that is switched off, so that they can be deleted without it.
-    async fn let_objects_go(
+    async fn remove_objects_finalizers(
         &self,
         config: &Meta,
         spec: &FederatedTypeConfigSpec,
