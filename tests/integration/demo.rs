@@ -13,7 +13,7 @@ fn demo(dir: &Path) -> Process {
 
 #[tokio::test]
 async fn the_demo_delivers_its_example_and_the_tutorial_and_its_suggestions_work_and_it_stops_cleanly() {
-    // Keeps other tests from running, and timing out, while four more control planes start.
+    // Takes a turn, so that fewer tests run, and may time out, while four more control planes start.
     let _turn = Federation::setup(BINARY).without_install().start().await;
     let folder = tempfile::Builder::new().prefix("my demo's").tempdir().unwrap();
     let (kubeconfig, notes) = (folder.path().join("kubeconfig"), folder.path().join("notes"));

@@ -1,7 +1,10 @@
 //! Objects and waits that the controller tests share.
 
+use std::time::{Duration, Instant};
+
 use federation_testkit::{
-    Cluster, Federation, Setup, Site, condition, config_map, federated, is_ready, member_status, object, unique,
+    Cluster, Federation, Setup, Site, condition, config_map, consistently, federated, is_ready, member_status, object,
+    unique,
 };
 use serde_json::{Value, json};
 
@@ -140,6 +143,19 @@ pub fn assert_no_deletes(federation: &Federation) {
         let deletes = member.relay.requests_where(|request| request.method == "DELETE");
         assert!(deletes.is_empty(), "{} got {deletes:?}", member.name());
     }
+}
+
+/// How many more statuses a delivery that began at `started` may have cost. The manager waits a second for all members,
+/// and then writes what it knows. A busy machine may take that long.
+pub fn interim_statuses(started: Instant) -> usize {
+    started.elapsed().as_secs() as usize
+}
+
+/// [`assert_no_deletes`], for longer than the manager waits for further edits before it permits a removal.
+pub async fn assert_no_deletes_follow(federation: &Federation) {
+    let deletes = async || federation.members().map(|it| it.relay.requests_where(|it| it.method == "DELETE"));
+    let are_none = |deletes: &[Vec<_>; 3]| deletes.iter().all(Vec::is_empty);
+    consistently(Duration::from_secs(3), "nothing is deleted", deletes, are_none).await;
 }
 
 #[track_caller]

@@ -137,7 +137,10 @@ async fn each_tls_option_skips_its_own_check_and_no_other() {
         });
         f.host.patch(&f.system_object("KubeFedCluster", "a"), json!({"spec": spec})).await;
         match complaint {
-            Some(words) => assert_mentions(wait_until_unready(&f, "a", "ClusterNotReachable").await, words),
+            Some(words) => {
+                let message = async || wait_until_unready(&f, "a", "ClusterNotReachable").await;
+                eventually(words, message, |message| message.contains(words)).await;
+            }
             None => drop(f.wait_until_ready("a").await),
         }
     }

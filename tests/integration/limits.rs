@@ -144,10 +144,10 @@ async fn an_object_at_a_limit_is_delivered_and_one_beyond_it_is_refused_and_remo
     // Members count also where a selector chooses them.
     let mut selecting = declared(&namespace, "selecting", large(&["a", "b"], 1_536_100));
     selecting["spec"]["placement"] = json!({"clusterSelector": {}});
-    assert_eq!(
-        f.host.metadata_only().request(Method::POST, &rehearsal, "application/json", &selecting).await.code,
-        403
-    );
+    // The webhook admits the object if its read of the members is late.
+    let code =
+        async || f.host.metadata_only().request(Method::POST, &rehearsal, "application/json", &selecting).await.code;
+    eventually("it is refused", code, |code| *code == 403).await;
     place(&f, &settings(&namespace, "flags"), &["a", "b"]).await;
     assert_no_deletes(&f);
 

@@ -1,9 +1,6 @@
 //! Health checks, metrics, diagnostics, logs and Events.
 
-use std::{
-    net::{TcpListener, TcpStream},
-    path::Path,
-};
+use std::{net::TcpStream, path::Path};
 
 use federation_testkit::{Federation, Visitor, condition, eventually, object, unique};
 use http::{Method, Version};
@@ -116,7 +113,7 @@ async fn metrics_and_events_follow_the_fleet() {
 #[tokio::test]
 async fn a_replica_lives_without_its_host_and_its_ports_and_log_follow_the_config_file() {
     let f = Federation::setup(crate::BINARY).members(&[]).without_manager().start().await;
-    let (file, taken) = (f.scratch().join("manager.json"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (file, taken) = (f.scratch().join("manager.json"), crate::webhook::Port::occupy());
     let wanted = taken.local_addr().unwrap();
     configure(&file, json!({"listen": wanted, "degraded-inertia": "0s"}));
     f.host.relay.refuse();

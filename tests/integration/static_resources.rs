@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use federation_testkit::{Federation, condition, federated, object, unique};
+use federation_testkit::{Federation, condition, federated, member_status, object, unique};
 use serde_json::{Value, json};
 
 use crate::{fixtures::*, membership::bare_host, webhook::Port};
@@ -80,6 +80,8 @@ async fn a_crd_whose_return_would_remove_copies_keeps_them() {
     f.host.create(&preference).await;
     let declared = place(&f, &web, &["a"]).await;
     let flags = place(&f, &settings(&namespace, "flags"), &["*"]).await;
+    let is_on_b = |found: &Value| is_propagated(found) && member_status(found, "b").is_object();
+    f.host.wait_for(&declared, is_on_b).await;
     assert!(f.b.get(&web).await.is_some());
     f.manager.stop().await;
 

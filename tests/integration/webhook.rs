@@ -1,6 +1,7 @@
 //! The admission webhook, called by the host's own API server on loopback.
 
 use std::net::{SocketAddr, TcpListener};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use federation_testkit::{Daemon, Federation, Reply, eventually, federated, is_ready, object, unique};
 use http::Method;
@@ -17,7 +18,15 @@ pub struct Port(SocketAddr);
 
 impl Port {
     pub fn free() -> Self {
-        Self(TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
+        Self(Self::occupy().local_addr().unwrap())
+    }
+
+    /// Listens on a port below those that the system and the sandbox hand out, so that it stays free once it is released.
+    pub fn occupy() -> TcpListener {
+        static NEXT: AtomicU16 = AtomicU16::new(0);
+        let first = 10_000 + (std::process::id() % 90) as u16 * 100;
+        let ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, Ordering::Relaxed));
+        ports.take(100).find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).expect("a port is free")
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -72,9 +72,8 @@ async fn each_controller_works_with_an_account_of_its_own_and_is_restarted_when_
     let refused = f.host.relay.on(is_token).fail_with(500, "no signer");
     f.manager.start_with_flags(&flags);
     refused.wait_for_hits(3).await;
-    let config = wait_for_condition(&f, "Available", "False").await;
-    assert_mentions(&condition(&config, "TypesDegraded")["message"], "the controller types failed");
-    assert_mentions(&condition(&config, "TypesDegraded")["message"], "no signer");
+    assert_mentions(wait_for_finding(&f, "TypesDegraded", "no signer").await, "the controller types failed");
+    wait_for_condition(&f, "Available", "False").await;
     f.wait_until_ready("a").await;
     refused.lift();
 

@@ -61,9 +61,11 @@ async fn a_warm_standby_takes_over_at_once_after_a_stop_and_within_the_lease_aft
     }
     let written = async || relay.writes().iter().map(Request::json).collect::<Vec<_>>();
     consistently(Duration::from_secs(1), "the handover writes nothing", written, Vec::is_empty).await;
+    let edited = Instant::now();
     edit(&f, &declared, set_mode("third")).await;
     assert_eq!(relay.requests_where(|request| is_config_maps(request) && request.is_list()).len(), 0);
-    assert_eq!((f.a.relay.writes().len(), relay.writes().len()), (1, 1), "{:?}", relay.writes());
+    assert_eq!(f.a.relay.writes().len(), 1);
+    assert!((1..=1 + interim_statuses(edited)).contains(&relay.writes().len()), "{:?}", relay.writes());
 
     // A shorter deadline holds from the first try, which the others may have seen succeed.
     let unanswered = relay.on(is_round).fail(504);

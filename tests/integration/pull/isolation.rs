@@ -62,7 +62,8 @@ async fn a_token_serves_once_and_a_certificate_only_its_own_member() {
         (a.saying(|hello| (hello.oldest_version, hello.newest_version) = (0, 0)), "upgrade the agent"),
         (a.saying(|hello| (hello.oldest_version, hello.newest_version) = (98, 99)), "upgrade the manager"),
     ] {
-        assert_mentions(caller.refusal().await.message, cause);
+        // The manager may not have seen the latest invitation yet.
+        eventually(cause, async || caller.refusal().await.message, |message| message.contains(cause)).await;
     }
 
     assert!(!a.saying(|hello| hello.member = "typo".into()).refusal().await.revoked);
@@ -156,7 +157,8 @@ async fn an_agent_gets_only_its_own_copies_and_reports_only_for_itself() {
     bystander.noticed_nothing(&f, "second").await;
     let reported = f.host.get(&bystander.declared).await.unwrap();
     assert_eq!(reported["status"]["clusters"].as_array().unwrap().len(), 1, "{reported}");
-    assert!(member_status(&f.host.get(&shared).await.unwrap(), "a")["status"].is_null());
+    let shared = f.host.get(&shared).await.unwrap();
+    assert!(member_status(&shared, "a").is_object() && member_status(&shared, "a")["status"].is_null(), "{shared}");
 }
 
 #[tokio::test]

@@ -12,11 +12,12 @@ use super::*;
 #[tokio::test]
 async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes() {
     let f = two_members()
-        .config(json!({"controllerDuration": {"availableDelay": "1s", "unavailableDelay": "1s"}}))
+        .config(json!({"controllerDuration": {"availableDelay": "1s", "unavailableDelay": "3s"}}))
         .start()
         .await;
     let target = workload("Deployment", &f.federated_namespace(&["*"]).await, "web");
     let wanted = f.host.create(&preference(&target, 6, json!({"rebalance": true}))).await;
+    wait_for_split(&f, &wanted, "", "TargetNotFound").await;
     f.host.create(&federated(&target, &["a", "b"])).await;
     wait_for_replicas(&f, &target, &[3, 3]).await;
     tokio::join!(set_pods(&f.a, &target, 3, running()), set_pods(&f.b, &target, 3, running()));
@@ -26,7 +27,7 @@ async fn losing_all_members_moves_nothing_and_losing_one_adds_before_it_removes(
     tokio::join!(lose_touch(&f, "a"), lose_touch(&f, "b"));
     let frozen = wait_for_split(&f, &wanted, "a=3 b=3", "FailoverFrozen").await;
     let status = async || f.host.get(&wanted).await.unwrap()["status"].clone();
-    consistently(Duration::from_millis(1500), "the split is frozen", status, |now| *now == frozen["status"]).await;
+    consistently(Duration::from_millis(3500), "the split is frozen", status, |now| *now == frozen["status"]).await;
 
     regain_touch(&f.a);
     let moving = wait_for_split(&f, &wanted, "a=6 b=3", "Moving").await;
@@ -57,6 +58,7 @@ async fn a_host_that_loses_all_its_links_and_regains_them_moves_and_removes_noth
     let (f, namespace) = start().await;
     let targets = [workload("Deployment", &namespace, "web"), settings(&namespace, "flags")];
     let wanted = f.host.create(&preference(&targets[0], 6, json!({"rebalance": true}))).await;
+    wait_for_split(&f, &wanted, "", "TargetNotFound").await;
     let declared = [place(&f, &targets[0], &["a", "b"]).await, place(&f, &targets[1], &["a", "b"]).await];
     wait_for_split(&f, &wanted, "a=3 b=3", "Scheduled").await;
     let members = [&f.a, &f.b];

@@ -142,6 +142,7 @@ async fn a_split_that_kubefed_mirrored_is_taken_over_as_it_is_and_a_restart_writ
     f.b.relay.wait_for_request(|request| request.resource == "deployments" && request.is_watch()).await;
     f.members_stay_quiet().await;
     unlisted.lift();
+    f.members_stay_quiet().await;
     assert_eq!(sent_replicas(&f, "a"), [0; 0]);
 }
 

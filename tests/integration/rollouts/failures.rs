@@ -54,8 +54,10 @@ async fn a_failed_copy_or_the_deadline_stops_at_the_canary_and_a_new_edit_starts
     f.forget_requests();
     let set = |spec| json!({"spec": {"template": {"spec": spec}}});
 
+    let gathering = gather_edits(&f);
     f.host.patch(&object, set_image("shop:2")).await;
     f.host.patch(&object, set(json!({"replicas": 1, "progressDeadlineSeconds": 1}))).await;
+    gathering.lift();
     let found = wait_for_phase(&f, &policy, "Failed", 2).await;
     assert_mentions(&found["status"]["failure"], "revision 2 failed in a: FederatedDeployment/web: ");
     assert_mentions(&found["status"]["failure"], "timed out progressing");
@@ -67,7 +69,7 @@ async fn a_failed_copy_or_the_deadline_stops_at_the_canary_and_a_new_edit_starts
     let output = rollout(&f, &policy, &["status"]).await;
     assert_mentions(&output.stdout, "revision 3 failed in a: not healthy within 1s");
     output.failure("has failed");
-    assert_eq!(f.a.get(&web).await.unwrap()["spec"]["replicas"], 2);
+    f.a.wait_for(&web, |copy| copy["spec"]["replicas"] == 2).await;
 
     // A revert is the stable revision again, and has nothing to prove.
     f.host
@@ -76,8 +78,10 @@ async fn a_failed_copy_or_the_deadline_stops_at_the_canary_and_a_new_edit_starts
             json!({"spec": {"progressDeadline": null, "stages": [stage("canary", json!({"approval": true}))]}}),
         )
         .await;
+    let gathering = gather_edits(&f);
     f.host.patch(&object, set_image("shop:1")).await;
     f.host.patch(&object, set(json!({"replicas": 0, "progressDeadlineSeconds": null}))).await;
+    gathering.lift();
     wait_for_phase(&f, &policy, "Complete", 4).await;
     assert_eq!(f.a.get(&web).await.unwrap()["spec"]["replicas"], 0);
     assert_eq!(member_writes(&f, "b"), 0);

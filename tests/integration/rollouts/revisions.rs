@@ -31,12 +31,14 @@ async fn a_revision_counts_once_it_is_wholly_stored_and_goes_when_nothing_needs_
     let second_part =
         f.host.relay.on(|request| request.method == "POST" && request.path.ends_with("/secrets")).after(1).stall();
     f.forget_requests();
+    let gathering = gather_edits(&f);
     f.host.patch(&object, set_mode("second")).await;
     let mut large = Vec::new();
     for name in ["one", "two"] {
         let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(600_000).collect();
         large.push(f.host.create(&in_shop(&config_map(&namespace, name, json!({"noise": noise})), &[])).await);
     }
+    gathering.lift();
     second_part.wait_for_hits(1).await;
     f.manager.kill().await;
     second_part.lift();
@@ -49,10 +51,12 @@ async fn a_revision_counts_once_it_is_wholly_stored_and_goes_when_nothing_needs_
     assert_eq!(modes(&f, &config).await, ["second", "first"]);
 
     // Revision 1 is kept beyond the limit, for b. Revision 2 goes once a has left it.
+    let gathering = gather_edits(&f);
     for object in &large {
         f.host.delete(object).await;
     }
     f.host.patch(&object, set_mode("third")).await;
+    gathering.lift();
     wait_for_phase(&f, &policy, "AwaitingApproval", 3).await;
     let parts = eventually("revision 2 is gone", async || stored_parts(&f).await.len(), |parts| *parts == 2).await;
     let listed = rollout(&f, &policy, &["history"]).await.success();

@@ -21,9 +21,11 @@ async fn one_apply_is_one_revision_that_goes_stage_by_stage_and_outlasts_a_resta
     rollout(&f, &policy, &["promote"]).await.failure("no stage waits for approval");
 
     let extra = config_map(&namespace, "extra", json!({"mode": "new"}));
+    let gathering = gather_edits(&f);
     f.host.patch(&objects[0], set_mode("second")).await;
     f.host.patch(&objects[1], set_image("shop:2")).await;
     let added = f.host.create(&in_shop(&extra, &["*"])).await;
+    gathering.lift();
     // Started before the revision is made, it must not take the last rollout's end for this one's.
     let mut follower = Process::spawn(&mut f.cli_command(["rollout", "status", "shop", "-n", &namespace]));
     wait_for_phase(&f, &policy, "AwaitingApproval", 2).await;
@@ -105,8 +107,10 @@ async fn unavailable_members_count_against_the_limit_and_catch_up_while_counts_a
     wait_for_phase(&f, &policy, "Complete", 1).await;
 
     lose_touch(&f, "c").await;
+    let gathering = gather_edits(&f);
     f.host.patch(&settings_object, set_mode("second")).await;
     f.host.patch(&web_object, set_image("shop:2")).await;
+    gathering.lift();
     let says = |words: &'static str| move |found: &Value| found["status"]["message"].as_str().unwrap().contains(words);
     f.host.wait_for(&policy, says("unavailable members use up maxConcurrent: c")).await;
     assert_eq!(modes(&f, &config).await, ["first"; 3]);

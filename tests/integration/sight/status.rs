@@ -89,6 +89,7 @@ async fn status_puts_problems_first_and_explain_says_why_for_push_and_pull_membe
         json!({"targetKind": "FederatedDeployment", "totalReplicas": 3, "clusters": {"a": {"weight": 1}}});
     f.host.create(&preference).await;
     deliver(&f, &federated(&web, &["*"])).await;
+    f.host.wait_for(&preference, |it| it["status"]["summary"].as_str().is_some_and(|it| it.contains("a=3"))).await;
     let told = f.cli(["explain", "deploy", "web", "-n", namespace, "--cluster=a"]).await.success();
     assert_mentions(&told, "splits 3 as a=3");
     assert_mentions(&told, "/spec/replicas = 3 (the ReplicaSchedulingPreference)");

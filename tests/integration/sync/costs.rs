@@ -1,5 +1,7 @@
 //! What the manager asks of the servers.
 
+use std::time::Instant;
+
 use federation_testkit::{Federation, eventually, federated};
 use futures::future::join_all;
 use serde_json::json;
@@ -14,17 +16,28 @@ async fn writes(f: &Federation) -> [usize; 3] {
     counts
 }
 
+/// Asserts that `step` costs each member one write, and the host `host_writes`.
+async fn assert_cost<T>(f: &Federation, host_writes: usize, step: impl Future<Output = T>) -> T {
+    let started = Instant::now();
+    let outcome = step.await;
+    let allowed = host_writes..=host_writes + interim_statuses(started);
+    let [host, a, b] = writes(f).await;
+    assert_eq!([a, b], [1, 1]);
+    assert!(allowed.contains(&host), "the host got {host} writes");
+    outcome
+}
+
 #[tokio::test]
 async fn a_copy_costs_one_member_write_and_an_object_two_host_writes() {
     let (f, namespace) = start().await;
     writes(&f).await;
-    let declared = place(&f, &settings(&namespace, "flags"), &["*"]).await;
-    assert_eq!(writes(&f).await, [2, 1, 1]);
-    edit(&f, &declared, set_mode("second")).await;
-    assert_eq!(writes(&f).await, [1, 1, 1]);
-    f.host.delete(&declared).await;
-    f.host.wait_until_gone(&declared).await;
-    assert_eq!(writes(&f).await, [1, 1, 1]);
+    let declared = assert_cost(&f, 2, place(&f, &settings(&namespace, "flags"), &["*"])).await;
+    assert_cost(&f, 1, edit(&f, &declared, set_mode("second"))).await;
+    assert_cost(&f, 1, async {
+        f.host.delete(&declared).await;
+        f.host.wait_until_gone(&declared).await;
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -25,9 +25,13 @@ async fn renew_as_kubefed(f: &Federation, lock: &Value, round: u32) {
     f.host.as_manager("controller-manager").apply(&lock).await;
 }
 
-async fn wait_for_stops(f: &Federation, count: usize) {
-    let stops = async || f.manager.log().matches("stopped every controller").count();
-    eventually("the manager stops its controllers", stops, |stops| *stops >= count).await;
+/// How often the manager has stopped its controllers. A busy machine can cause a stop too.
+fn stops(f: &Federation) -> usize {
+    f.manager.log().matches("stopped every controller").count()
+}
+
+async fn wait_for_another_stop(f: &Federation, earlier: usize) {
+    eventually("the manager stops its controllers", async || stops(f), |stops| *stops > earlier).await;
 }
 
 #[tokio::test]
@@ -55,16 +59,18 @@ async fn the_manager_writes_only_while_it_safely_holds_the_lock() {
     assert_eq!(f.host.get(&other_form).await, None);
 
     // Renewals hang, while all else would still go through.
+    let earlier = stops(&f);
     let hung = f.host.relay.on(|request| request.name == NAME).stall();
-    wait_for_stops(&f, 1).await;
+    wait_for_another_stop(&f, earlier).await;
     let declared = f.host.create(&federated(&settings(text(&namespace["metadata"]["name"]), "flags"), &["a"])).await;
     f.stays_quiet().await;
     hung.lift();
     f.host.wait_for(&declared, is_ready).await;
 
     // A KubeFed that starts late finds no lock in the form that it uses, and leads at once.
+    let earlier = stops(&f);
     renew_as_kubefed(&f, &other_form, 0).await;
-    wait_for_stops(&f, 2).await;
+    wait_for_another_stop(&f, earlier).await;
     f.host.wait_for(&other_form, |lock| holder(lock).starts_with("federation/")).await;
     edit(&f, &declared, set_mode("second")).await;
 

@@ -32,8 +32,7 @@ async fn an_editor_approves_no_hold_even_where_the_host_is_a_member() {
     let mut smuggled = federated(&approval(&shop, "smuggled"), &["host"]);
     smuggled["spec"]["template"]["metadata"]["namespace"] = f.system_namespace.clone().into();
     editor.wait_for(&editor.create(&smuggled).await, is_ready).await;
-    f.settle().await;
-    assert_no_deletes(&f);
+    assert_no_deletes_follow(&f).await;
 
     // Only the place was wrong.
     f.host.create(&genuine).await;

@@ -67,11 +67,13 @@ async fn a_service_gets_a_loopback_address() {
 #[tokio::test]
 async fn the_api_server_can_be_frozen_and_restarted() {
     let plane = shared().await;
-    let read = || kubectl(&plane, "get --raw /api/v1/namespaces/default/configmaps/kept --request-timeout=2s");
+    let path = "/api/v1/namespaces/default/configmaps/kept";
+    let read_within = |seconds: u32| kubectl(&plane, &format!("get --raw {path} --request-timeout={seconds}s"));
+    let read = || read_within(60);
     kubectl(&plane, "create configmap kept").unwrap();
 
     plane.api_server().freeze();
-    assert!(read().is_err());
+    assert!(read_within(2).is_err());
     plane.api_server().thaw();
     let before = read().unwrap();
 

@@ -144,7 +144,6 @@ async fn a_removal_that_is_taken_back_while_it_is_counted_deletes_nothing() {
     f.host.patch(&home, place_on(&["a", "b"])).await;
     counting.lift();
     f.host.wait_for(&declared, is_propagated).await;
-    f.settle().await;
+    assert_no_deletes_follow(&f).await;
     assert_eq!(uid_in(&f.b, &target).await, before);
-    assert_no_deletes(&f);
 }

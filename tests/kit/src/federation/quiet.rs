@@ -7,6 +7,8 @@ use crate::{Request, consistently, eventually};
 
 /// Longer than the manager puts off a status write.
 const QUIET_WINDOW: Duration = Duration::from_millis(1500);
+/// A longer gap between two looks means that the machine has stalled, and then the manager could not write either.
+const LONGEST_GAP: Duration = Duration::from_millis(150);
 
 impl Federation {
     /// Empties every relay's record.
@@ -42,12 +44,14 @@ impl Federation {
 
     /// Lets the manager finish: waits until it has written nothing for a short while, and fails if it never stops.
     pub async fn settle(&self) {
-        let start = Instant::now();
-        let recent_writes = async || self.writes_since(Instant::now() - QUIET_WINDOW);
-        eventually("the manager goes quiet", recent_writes, |writes| {
-            writes.is_empty() && start.elapsed() > QUIET_WINDOW
-        })
-        .await;
+        let (mut last_look, mut seen, mut quiet) = (Instant::now(), self.writes().len(), Duration::ZERO);
+        let look = async || {
+            let count = self.writes().len();
+            quiet = if count == seen { quiet + LONGEST_GAP.min(last_look.elapsed()) } else { Duration::ZERO };
+            (last_look, seen) = (Instant::now(), count);
+            (quiet, self.writes_since(last_look - QUIET_WINDOW))
+        };
+        eventually("the manager goes quiet", look, |(quiet, _)| *quiet > QUIET_WINDOW).await;
         self.manager.assert_running();
     }
 

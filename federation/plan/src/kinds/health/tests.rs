@@ -390,6 +390,8 @@ fn a_copy_that_is_paused_before_it_has_run_proves_nothing_to_a_rollout() {
 }
 
 proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
     #[test]
     fn no_other_condition_makes_up_for_one_that_is_unmet_or_outdated(
         bad in prop::sample::select(&["Ready=False", "Available=Unknown", "Programmed=False", "Healthy=True@1"][..]),
