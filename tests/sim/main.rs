@@ -7,8 +7,10 @@
 mod actions;
 mod agents;
 mod conformance;
+mod costs;
 mod faults;
 mod invariants;
+mod meter;
 mod network;
 mod plots;
 mod process;

@@ -115,7 +115,11 @@ impl Connection {
         let restores = self.restores();
         let fate = {
             let mut world = self.world.lock();
-            let fate = Fate::draw(&mut world, self.link, call.as_ref().ok().and_then(Option::as_ref), is_write);
+            let parsed = call.as_ref().ok().and_then(Option::as_ref);
+            let mut fate = Fate::draw(&mut world, self.link, parsed, is_write);
+            if let Some(meter) = &mut world.meter {
+                meter.note(self.link.cluster, parsed, &mut fate);
+            }
             if let (Ok(Some(call)), true) = (&call, is_write) {
                 world.witness.activity.note(self.link.cluster, call, &fate);
             } else {

@@ -17,6 +17,7 @@ use crate::{
     agents::RunningAgent,
     faults::Weather,
     invariants::{Violation, Witness, Write, marks::has_orphan_finalizer},
+    meter::Meter,
     network::Watcher,
     process::Process,
     server::{Call, Kind, Object, Server, Verb, kinds::NAMESPACE},
@@ -51,6 +52,8 @@ pub struct World {
     /// Wakes the host's garbage collector.
     pub orphaning: Arc<Notify>,
     pub record: Record,
+    /// Set in a run that measures costs. Such a run checks no invariant, since those know of one namespace only.
+    pub meter: Option<Meter>,
     pub began: Instant,
 }
 
@@ -112,6 +115,7 @@ impl World {
             namespace_deleted: Arc::default(),
             orphaning: Arc::default(),
             record: Record { trace: traced.then(Vec::new), ..Record::default() },
+            meter: None,
             began: Instant::now(),
         }
     }
@@ -170,7 +174,9 @@ impl World {
                 self.orphaning.notify_one();
             }
             self.watchers.retain(|watcher| watcher.tell(cluster, object.kind));
-            Write { cluster, author, change }.check(self);
+            if self.meter.is_none() {
+                Write { cluster, author, change }.check(self);
+            }
         }
         outcome
     }

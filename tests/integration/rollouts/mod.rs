@@ -5,6 +5,7 @@ mod departures;
 mod failures;
 mod health;
 mod jobs;
+mod overlaps;
 mod revisions;
 mod selectors;
 mod stages;

@@ -18,6 +18,7 @@ mod long_list;
 mod namespaces;
 mod outages;
 mod placement;
+mod proportion;
 mod replacement;
 mod secrecy;
 mod slips;

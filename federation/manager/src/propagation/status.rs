@@ -11,7 +11,7 @@ use federation_plan::Digest;
 use federation_runtime::{
     ApiError, Backoff, Events, Key, Meta, Priority, Queue, Request, Warning,
     controller::{
-        reflector::{Store, differences, reflector},
+        reflector::{Store, both_synced, reflector_with_changes},
         watch::Query,
     },
 };
@@ -60,9 +60,11 @@ pub(crate) async fn run(
 ) {
     let query = |of| Query { metadata_only: true, ..Query::all(resource_of(of), host.confined_to()) };
     let owner = |meta: Meta, _: &[u8]| (!meta.is_deleting()).then_some(meta.uid);
-    let (owners, watch_owners) = reflector(host.api.clone(), query(&spec.federated_type), owner);
+    let changed = Queue::default();
+    let note = |key: &Key| changed.push(key.clone(), Priority::Low);
+    let (owners, watch_owners) = reflector_with_changes(host.api.clone(), query(&spec.federated_type), owner, note);
     let digest = |meta: Meta, _: &[u8]| meta.annotation(DIGEST_ANNOTATION).and_then(Digest::parse);
-    let (written, watch_written) = reflector(host.api.clone(), query(&status_type), digest);
+    let (written, watch_written) = reflector_with_changes(host.api.clone(), query(&status_type), digest, note);
     let name = status_type.kind.to_lowercase();
     let (events, write_events) = Events::new(&host.api, format!("{name}-controller"));
     let controller = Controller {
@@ -90,8 +92,8 @@ pub(crate) async fn run(
         opened
     });
     let work = async {
-        controller.host.leading().await;
-        let follow_host = controller.follow_host(report_trouble);
+        changed.discard_until(controller.host.leading()).await;
+        let follow_host = controller.follow_host(&changed, report_trouble);
         let write = async {
             // Before the fleet is listed, every member would seem to have left. An error means that the manager is
             // stopping.
@@ -122,23 +124,17 @@ impl Controller {
         })
     }
 
-    async fn follow_host(&self, report_trouble: impl Fn(Option<String>)) {
-        let (mut owners, mut written) = (self.owners.clone(), self.written.clone());
-        let mut known = (BTreeMap::new(), BTreeMap::new());
-        loop {
-            let current = (owners.borrow_and_update().known(), written.borrow_and_update().known());
-            report_trouble(current.0.as_ref().err().cloned().flatten().or(current.1.as_ref().err().cloned().flatten()));
-            if let (Ok(now_owners), Ok(now_written)) = current {
-                for key in differences(&known.0, &now_owners).chain(differences(&known.1, &now_written)) {
-                    self.queue.push_after(key.clone(), GATHER, Priority::Low);
-                }
-                known = (now_owners, now_written);
-            }
-            tokio::select! {
-                _ = owners.changed() => {}
-                _ = written.changed() => {}
-            }
-        }
+    /// Queues every object once both types are listed, and from then on each key of `changed`.
+    async fn follow_host(&self, changed: &Queue, report_trouble: impl Fn(Option<String>)) {
+        changed.discard_until(both_synced(self.owners.clone(), self.written.clone(), &report_trouble)).await;
+        report_trouble(None);
+        self.notifier()(Notice::Listed);
+        changed
+            .drain(|key, priority| {
+                self.queue.push_after(key, GATHER, priority);
+                1
+            })
+            .await;
     }
 
     async fn handle(&self, key: Key) {

@@ -42,6 +42,14 @@ pub(crate) struct RegisteredMember {
     pub connectivity: Connectivity,
 }
 
+impl RegisteredMember {
+    /// Whether the two differ in nothing but their connectivity.
+    pub fn is_declared_like(&self, other: &Self) -> bool {
+        let Self { cluster, uid, created, is_pull, connectivity: _ } = self;
+        (cluster, uid, created, is_pull) == (&other.cluster, &other.uid, &other.created, &other.is_pull)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Connectivity {
     /// The member has neither been reached nor been given up on.

@@ -9,6 +9,8 @@ use tokio_util::task::TaskTracker;
 const INITIAL_LIMIT: usize = 16;
 /// A response this late means that calls are queueing in the server.
 const SLOW_RESPONSE: Duration = Duration::from_secs(2);
+/// The calls that a namespace may have in flight while none of them ends promptly.
+const STALLED_SHARE: usize = 4;
 
 /// With this many calls in flight, each queue of a [`SharedBudget`] keeps to its share. Each call takes some tens of
 /// KiB.
@@ -44,6 +46,8 @@ pub struct Limiter {
     permits: Semaphore,
     window: Mutex<Window>,
     pub(crate) budget: SharedBudget,
+    /// The most keys of a stalled namespace that a queue works on at once.
+    pub(crate) stalled_share: usize,
 }
 
 struct Window {
@@ -56,11 +60,11 @@ struct Window {
 }
 
 /// The right to one call in flight.
-pub(crate) struct Permit<'a>(&'a Limiter);
+pub struct Permit<'a>(&'a Limiter);
 
 impl Limiter {
     pub(crate) fn adaptive(most: usize) -> Self {
-        Self::new(INITIAL_LIMIT.min(most), most)
+        Self { stalled_share: STALLED_SHARE, ..Self::new(INITIAL_LIMIT.min(most), most) }
     }
 
     pub(crate) fn with_budget(self, budget: SharedBudget) -> Self {
@@ -79,10 +83,12 @@ impl Limiter {
 
     fn new(limit: usize, most: usize) -> Self {
         let window = Window { limit, most, debt: 0, fast_responses: 0, last_decrease: None };
-        Self { permits: Semaphore::new(limit), window: Mutex::new(window), budget: SharedBudget::default() }
+        let (permits, budget) = (Semaphore::new(limit), SharedBudget::default());
+        Self { permits, window: Mutex::new(window), budget, stalled_share: usize::MAX }
     }
 
-    pub(crate) async fn acquire(&self) -> Option<Permit<'_>> {
+    /// Waits for the right to one call. Work on a [`Queue`](crate::Queue) has that right already.
+    pub async fn acquire(&self) -> Option<Permit<'_>> {
         self.permits.acquire().await.ok()?.forget();
         Some(Permit(self))
     }

@@ -28,6 +28,14 @@ impl<T> Contents<T> {
         }
     }
 
+    /// Why no list has succeeded yet, if one has failed.
+    pub fn trouble(&self) -> Option<String> {
+        match self {
+            Self::Unknown(cause) => cause.clone(),
+            Self::Synced(_) => None,
+        }
+    }
+
     pub fn synced(&self) -> Option<&BTreeMap<Key, Arc<T>>> {
         match self {
             Self::Unknown(_) => None,
@@ -42,6 +50,26 @@ pub type Store<T> = watch::Receiver<Contents<T>>;
 /// Returns the object in a store of one name, if it is known to exist, and marks the store as seen.
 pub fn only<T: Clone>(store: &mut Store<T>) -> Option<T> {
     store.borrow_and_update().synced()?.values().next().map(|found| (**found).clone())
+}
+
+/// Waits until two stores have been listed. Meanwhile `report_trouble` learns why either has not, if a list has failed.
+pub async fn both_synced<A, B>(mut one: Store<A>, mut other: Store<B>, report_trouble: impl Fn(Option<String>)) {
+    loop {
+        let trouble = {
+            let (one, other) = (one.borrow_and_update(), other.borrow_and_update());
+            if one.synced().is_some() && other.synced().is_some() {
+                return;
+            }
+            one.trouble().or(other.trouble())
+        };
+        report_trouble(trouble);
+        tokio::select! {
+            biased;
+            Ok(()) = one.changed() => {}
+            Ok(()) = other.changed() => {}
+            else => std::future::pending().await,
+        }
+    }
 }
 
 /// Returns the keys that were added, changed or removed between two snapshots.
@@ -65,6 +93,18 @@ pub fn reflector<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     (store, reflect_into(contents, api, query, project))
 }
 
+/// As [`reflector`], for a resource with many objects. `changed` learns each key that the store has just changed, so
+/// that its readers need not compare snapshots.
+pub fn reflector_with_changes<T: PartialEq, Project: Fn(Meta, &[u8]) -> T, Changed: Fn(&Key)>(
+    api: Api,
+    query: Query,
+    project: Project,
+    changed: Changed,
+) -> (Store<T>, impl Future<Output = ()>) {
+    let (contents, store) = watch::channel(Contents::Unknown(None));
+    (store, reflect(contents, api, query, project, NotServed::IsFailure, changed))
+}
+
 /// As [`reflector`], for a type that is optional. The store is empty while the server is proved not to serve it.
 pub fn reflector_if_served<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     api: Api,
@@ -72,7 +112,7 @@ pub fn reflector_if_served<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     project: Project,
 ) -> (Store<T>, impl Future<Output = ()>) {
     let (contents, store) = watch::channel(Contents::Unknown(None));
-    (store, reflect(contents, api, query, project, NotServed::IsEmpty))
+    (store, reflect(contents, api, query, project, NotServed::IsEmpty, |_| {}))
 }
 
 /// As [`reflector`], into a store that outlives the future, so that its readers need not restart with it.
@@ -82,7 +122,7 @@ pub fn reflect_into<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     query: Query,
     project: Project,
 ) -> impl Future<Output = ()> {
-    reflect(contents, api, query, project, NotServed::IsFailure)
+    reflect(contents, api, query, project, NotServed::IsFailure, |_| {})
 }
 
 /// What it means for a store that the server does not serve its type.
@@ -98,15 +138,19 @@ async fn reflect<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
     query: Query,
     project: Project,
     not_served: NotServed,
+    changed: impl Fn(&Key),
 ) {
     let mut listed = BTreeMap::new();
     let decode = |object: &[u8]| Meta::of(object).ok().map(|meta| (meta.key(), Arc::new(project(meta, object))));
     let replace = |listed: BTreeMap<Key, Arc<T>>| {
+        let mut keys = Vec::new();
         contents.send_if_modified(|contents| {
-            let changed = contents.synced() != Some(&listed);
+            keys.extend(differences(contents.synced().unwrap_or(&BTreeMap::new()), &listed).cloned());
+            let is_news = contents.synced().is_none() || !keys.is_empty();
             *contents = Contents::Synced(listed);
-            changed
+            is_news
         });
+        keys.iter().for_each(&changed);
     };
     follow(&api, &query, |event| match event {
         Event::ListStarted => listed.clear(),
@@ -116,13 +160,15 @@ async fn reflect<T: PartialEq, Project: Fn(Meta, &[u8]) -> T>(
             replace(BTreeMap::new())
         }
         Event::Changed(object) | Event::Deleted(object) => {
-            contents.send_if_modified(|contents| match (contents, decode(object), &event) {
-                (Contents::Synced(all), Some((key, _)), Event::Deleted(_)) => all.remove(&key).is_some(),
-                (Contents::Synced(all), Some((key, projected)), _) => {
-                    all.insert(key, projected.clone()) != Some(projected)
-                }
-                _ => false,
+            let Some((key, projected)) = decode(object) else { return };
+            let is_news = contents.send_if_modified(|contents| match (contents, &event) {
+                (Contents::Synced(all), Event::Deleted(_)) => all.remove(&key).is_some(),
+                (Contents::Synced(all), _) => all.insert(key.clone(), projected.clone()) != Some(projected),
+                (Contents::Unknown(_), _) => false,
             });
+            if is_news {
+                changed(&key);
+            }
         }
         Event::ListContinues { .. } | Event::Watching => {}
         Event::Failed { error, failures } => {

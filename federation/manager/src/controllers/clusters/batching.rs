@@ -1,4 +1,4 @@
-//! Every object is planned anew for each state of the fleet, so a large fleet's changes are published in batches.
+//! Each state of the fleet is passed to every object, so a large fleet's changes are published in batches.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 

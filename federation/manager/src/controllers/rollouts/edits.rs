@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     host::{ignore_missing, now},
-    shared::rollouts::{IndexEntry, LARGEST_REVISION, PackedRevision},
+    shared::rollouts::{IndexEntry, LARGEST_REVISION, PackedRevision, PlannedObject},
 };
 
 /// Edits with less than this between them make one revision.
@@ -90,10 +90,14 @@ impl Controller {
         if !self.has_indexed_tombstones(policy, selector, &types, entries) {
             return Collection::Waiting { ready: None, pause: RECHECK };
         }
-        let in_index: Vec<_> = types.iter().map(|resource| in_index(resource, entries)).collect();
+        let in_index: Vec<_> =
+            types.iter().map(|resource| in_index(resource, entries, |planned| planned.generation)).collect();
         let revisions = policy_state.revisions(status);
         let changes = revisions.changes(objects);
-        let is_accounted_for = in_index == status.selected && status.selected_by.as_ref() == Some(&selected_by);
+        // An edit that an older policy releases makes no revision here, so no list has to confirm it.
+        let extent = extent(policy, &types, entries);
+        let is_accounted_for = (in_index == status.selected || policy_state.confirmed_extent.as_ref() == Some(&extent))
+            && status.selected_by.as_ref() == Some(&selected_by);
         if changes.is_some() || !is_accounted_for || revisions.has_new_absences(objects) {
             let collecting = changes
                 .as_ref()
@@ -125,6 +129,7 @@ impl Controller {
         let collection = self.create_revision(policy, objects, status, policy_state).await;
         if matches!(collection, Collection::Complete) {
             (status.selected, status.selected_by, policy_state.behind_since) = (in_index, Some(selected_by), None);
+            policy_state.confirmed_extent = Some(extent);
         }
         collection
     }
@@ -190,11 +195,18 @@ impl Controller {
     }
 }
 
-fn in_index(resource: &Resource, entries: &[IndexEntry]) -> SelectedType {
+/// The selected objects of each type, with the generations of only those that the policy releases itself.
+fn extent(policy: &Meta, types: &[Resource], entries: &[IndexEntry]) -> Vec<SelectedType> {
+    let generation =
+        |planned: &PlannedObject| if *planned.policies[0].uid == policy.uid { planned.generation } else { 0 };
+    types.iter().map(|resource| in_index(resource, entries, generation)).collect()
+}
+
+fn in_index(resource: &Resource, entries: &[IndexEntry], generation: impl Fn(&PlannedObject) -> i64) -> SelectedType {
     let name = resource.qualified_name();
     let planned = entries.iter().filter(|entry| *entry.type_name == name).map(|entry| &entry.planned);
     let living = planned.filter(|planned| !planned.object.is_deleted);
-    selected_type(resource, living.map(|planned| (&*planned.object.uid, planned.generation)))
+    selected_type(resource, living.map(|planned| (&*planned.object.uid, generation(planned))))
 }
 
 fn selected_type<'a>(resource: &Resource, objects: impl Iterator<Item = (&'a str, i64)>) -> SelectedType {

@@ -13,10 +13,12 @@ mod selector_edits;
 mod state;
 mod tombstones;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use federation_link::server::Peers;
-use federation_runtime::{Backoff, Events, Key, Limiter, Priority, Resource, hash::HashMap};
+use federation_runtime::{
+    Backoff, Events, Key, Limiter, Priority, Resource, controller::reflector::differences, hash::HashMap,
+};
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
@@ -33,6 +35,7 @@ use crate::{
     host::Host,
     shared::{
         fleet::Fleet,
+        members::FleetSnapshot,
         rollouts::{POLICY_QUEUE, Policy, Rollouts, StoredTombstone},
     },
 };
@@ -95,11 +98,22 @@ async fn run(Context { host, shared, .. }: Context) {
 }
 
 impl Controller {
+    /// Wakes the policies that a change to the members concerns. A member's connectivity concerns only those that have
+    /// an object on it, or that upgrade agents.
     async fn follow_fleet(&self) {
-        let mut fleet = self.fleet.clone();
+        let (mut fleet, mut known) = (self.fleet.clone(), None);
         fleet.mark_changed();
         while fleet.changed().await.is_ok() {
-            self.rollouts.wake_where(|_| true);
+            let current = fleet.borrow_and_update().known().ok();
+            match known.as_ref().zip(current.as_ref()).and_then(|(before, now)| only_reconnected(before, now)) {
+                Some(members) => {
+                    let policies = self.rollouts.index.lock().policies_on(&members);
+                    policies.iter().for_each(|policy| self.rollouts.wake(policy));
+                    self.rollouts.wake_where(|policy| policy.is_for_agents);
+                }
+                None => self.rollouts.wake_where(|_| true),
+            }
+            known = current;
         }
     }
 
@@ -127,4 +141,10 @@ impl Controller {
             self.policy_states.lock().insert(key, policy_state);
         }
     }
+}
+
+/// The members whose connectivity has changed, unless anything else has too.
+fn only_reconnected<'a>(before: &'a FleetSnapshot, now: &'a FleetSnapshot) -> Option<BTreeSet<&'a str>> {
+    let name = |key: &'a Key| before.get(key)?.is_declared_like(now.get(key)?).then(|| key.name());
+    differences(before, now).map(name).collect()
 }

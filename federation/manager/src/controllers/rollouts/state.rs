@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::rollout::RolloutPolicyStatus as Status;
+use federation_crds::rollout::{RolloutPolicyStatus as Status, SelectedType};
 use federation_plan::rollout::{Revision, RevisionCache, needed};
 use tokio::time::Instant;
 
@@ -16,6 +16,8 @@ pub(super) struct PolicyState {
     pub revisions: BTreeMap<i64, LoadedRevision>,
     /// Since when status has not accounted for every object.
     pub behind_since: Option<Instant>,
+    /// The selected objects when status last accounted for all, without the generations that an older policy releases.
+    pub confirmed_extent: Option<Vec<SelectedType>>,
     pub narrowing: Option<Noticed>,
     /// The digests in status when unused revisions were last deleted.
     pub cleaned_up_for: Option<Vec<String>>,

@@ -21,13 +21,18 @@ use federation_runtime::{
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::Instant,
+};
 
 pub(crate) use self::fresh::FreshRead;
 use crate::{host::Host, shared::type_configs::TypeConfig};
 
 /// How long a batch that was found too large is not counted again, so that each of its copies costs no lists.
 const LARGE_BATCH_LIFE: Duration = Duration::from_secs(10);
+/// Each count has one list in flight, and lists do not pass the limiter of calls.
+const COUNTS_AT_ONCE: usize = 16;
 
 /// The versions of the member and the FederatedNamespace on which a count depends.
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +83,7 @@ pub(crate) struct Guard {
     /// The count of each namespace, kept for as long as a caller waits for it.
     indexes: Mutex<HashMap<Scope, Arc<FreshList<Index>>>>,
     large: Mutex<HashMap<(Group, Box<str>), LargeBatch>>,
+    counts: Semaphore,
 }
 
 impl Guard {
@@ -97,7 +103,7 @@ impl Guard {
             }
         };
         let (members, indexes, large) = Default::default();
-        let guard = Self { host, configs, approvals, members, indexes, large };
+        let guard = Self { host, configs, approvals, members, indexes, large, counts: Semaphore::new(COUNTS_AT_ONCE) };
         (guard.into(), futures::future::join(watch, merge).map(drop))
     }
 
@@ -139,6 +145,10 @@ impl Guard {
             indexes.retain(|scope, shared| scope.as_deref() == namespace || Arc::strong_count(shared) > 1);
             indexes.entry(namespace.map(Into::into)).or_default().clone()
         };
-        shared.after(asked, async { self.count(namespace).await.map(Arc::new) }).await
+        let count = async {
+            let _turn = self.counts.acquire().await;
+            self.count(namespace).await.map(Arc::new)
+        };
+        shared.after(asked, count).await
     }
 }

@@ -1,6 +1,6 @@
 //! Turns a plan into a desired state for each member, and into the decision that is kept of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use federation_plan::{
     Problem, Reason,
@@ -13,7 +13,10 @@ use federation_plan::{
 };
 use federation_runtime::Key;
 
-use super::decision::{Decision, Intent, MemberDecision};
+use super::{
+    decision::{Decision, Intent, MemberDecision, Review, ReviewRetry},
+    member_changes::{FleetVersion, MemberChanges},
+};
 use crate::shared::members::{MemberHandle, MemberHandles};
 
 /// A decision while it is being made.
@@ -27,7 +30,27 @@ pub struct DecisionBuilder<'a> {
     pub is_stored_certain: bool,
     /// The desired state of the member before, which the next one most likely shares.
     pub last_desired: Option<Arc<Desired>>,
+    /// The distinct desired states with a manifest that this decision has allocated.
+    pub given: Vec<Weak<Desired>>,
+    /// Set if only members have changed since the last decision.
+    pub standing: Option<Standing<'a>>,
     pub decision: Decision,
+}
+
+/// What stays of the last decision when only members have changed.
+pub struct Standing<'a> {
+    changes: &'a MemberChanges,
+    fleet: FleetVersion,
+    /// The desired states that members still have.
+    given: Vec<Arc<Desired>>,
+    review_retry: Option<Box<ReviewRetry>>,
+}
+
+impl<'a> Standing<'a> {
+    pub fn of(last: &mut Decision, changes: &'a MemberChanges) -> Self {
+        let given = last.given.iter().filter_map(Weak::upgrade).collect();
+        Self { changes, fleet: last.fleet, given, review_retry: last.review_retry.take() }
+    }
 }
 
 impl DecisionBuilder<'_> {
@@ -53,6 +76,11 @@ impl DecisionBuilder<'_> {
         }
         for (handle, planned) in self.handles.values().zip(&plan.members) {
             match planned.outcome {
+                _ if let Some(kept) = self.still_standing(handle, plan, planned) => {
+                    let is_slip = matches!(kept.intent, Intent::Absent { departure: Departure::Slip, .. });
+                    self.decision.expects_member_back |= is_slip && self.decision.release.is_some();
+                    self.decision.members.push(kept);
+                }
                 // A deleted object lists no member that it was never placed on.
                 Outcome::Unchanged if self.stored.deleting && self.inventory(handle) == InventoryState::Clear => {
                     self.give(handle, None, Intent::Frozen, InventoryState::Clear);
@@ -70,8 +98,37 @@ impl DecisionBuilder<'_> {
     }
 
     pub fn finish(mut self) -> Decision {
+        if let Some(standing) = self.standing {
+            self.given.extend(standing.given.iter().map(Arc::downgrade));
+            self.decision.review_retry = standing.review_retry;
+        }
+        self.decision.given = self.given.into();
         self.decision.members.shrink_to_fit();
         self.decision
+    }
+
+    /// The last decision for a member, if the changes to other members leave it as it is. The member then keeps its
+    /// desired state, with any permit, and any review goes on.
+    fn still_standing(
+        &self,
+        handle: &MemberHandle,
+        plan: &Plan<'_>,
+        planned: &MemberPlan<'_>,
+    ) -> Option<MemberDecision> {
+        let Standing { changes, fleet, .. } = self.standing.as_ref()?;
+        let last = self.previous_decision(handle).filter(|last| !changes.has_changed(&last.member, *fleet))?;
+        // A member's connectivity has no say in a plan. Its name and labels have, in slips and in a rollout.
+        let is_redeclared = changes.is_redeclared(*fleet);
+        let may_depend_on_others = match (last.intent, planned.outcome) {
+            (Intent::Present, Outcome::Present) => plan.world.rollout.is_some() || plan.unreleased.is_some(),
+            (Intent::Absent { departure, .. }, Outcome::Absent) if last.inventory != InventoryState::Clear => {
+                departure == Departure::Slip
+                    || planned.slip.is_some()
+                    || last.refusal.as_ref().is_some_and(|refusal| refusal.may_be_for_slip())
+            }
+            _ => return None,
+        };
+        (!(is_redeclared && may_depend_on_others)).then(|| last.clone())
     }
 
     /// Notes what status is to say of the object as a whole.
@@ -100,6 +157,7 @@ impl DecisionBuilder<'_> {
             inventory: InventoryState::Clear,
             recorded: false,
             refusal: Some(Box::new(problem.into())),
+            review: Review::None,
         }));
         decision.members.sort_by(|one, other| one.member.cmp(&other.member));
         decision.is_nowhere = plan.why_nowhere().is_some();
@@ -191,14 +249,21 @@ impl DecisionBuilder<'_> {
                 inventory,
                 recorded: self.is_recorded(handle),
                 refusal: None,
+                review: Review::None,
             });
         }
     }
 
     /// Members with equal results share one allocation, which is most of what a copy would otherwise cost.
     fn share(&mut self, desired: Desired) -> Arc<Desired> {
-        self.last_desired.take_if(|last| **last != desired);
-        self.last_desired.get_or_insert_with(|| desired.into()).clone()
+        let earlier = self.standing.iter().flat_map(|standing| &standing.given).filter(|it| it.is_like(&desired));
+        let shared = self.last_desired.iter().chain(earlier).find(|it| ***it == desired).cloned();
+        let shared = shared.unwrap_or_else(|| {
+            let new = Arc::new(desired);
+            self.given.extend(new.manifest().map(|_| Arc::downgrade(&new)));
+            new
+        });
+        self.last_desired.insert(shared).clone()
     }
 
     fn inventory_or_found(&self, handle: &MemberHandle) -> InventoryState {

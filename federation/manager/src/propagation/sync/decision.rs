@@ -1,26 +1,31 @@
 //! What was last decided for one federated object.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::{Arc, Weak};
 
 use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec};
 use federation_plan::{
-    Problem, Reason,
+    Causes, Problem, Reason,
+    copy::Desired,
     inventory::InventoryState,
     render::SourceMark,
     rollout::{Release, RevisionAssignments, Selected, Unreleased},
     source::ChosenBy,
     status::Departure,
 };
-use federation_runtime::{ApiError, Key, Priority};
+use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
 
-use crate::{host::Host, shared::rollouts::Policy};
+use super::member_changes::FleetVersion;
+use crate::shared::rollouts::Policy;
 
 /// The result of planning one object. It is all that is kept of the plan.
 pub struct Decision {
-    /// The mark that our writes leave on a copy. Each decision allocates its own, so its address also tells whether a
-    /// review is still for this decision.
+    /// The mark that our writes leave on a copy.
     pub source: Arc<SourceMark>,
+    /// The state of the members that the decision is for.
+    pub fleet: FleetVersion,
+    /// The desired states with a manifest that members were given. A member that is planned by itself later shares one.
+    pub given: Box<[Weak<Desired>]>,
     pub priority: Priority,
     pub needs_finalizer: bool,
     pub failure: Option<Box<Problem>>,
@@ -46,6 +51,14 @@ pub struct Decision {
     pub members: Vec<MemberDecision>,
     /// While it lasts, the members' results are not gathered.
     pub pause: Option<Box<Pause>>,
+    pub review_retry: Option<Box<ReviewRetry>>,
+}
+
+/// When the reviews that have failed are tried again.
+pub struct ReviewRetry {
+    pub at: Instant,
+    /// The reviews that have failed in a row.
+    pub failures: u32,
 }
 
 /// A time in which the members' results are not gone through one by one.
@@ -57,9 +70,11 @@ pub struct Pause {
 
 impl Decision {
     /// A decision that concerns no member yet.
-    pub fn new(source: Arc<SourceMark>, priority: Priority) -> Self {
+    pub fn new(source: Arc<SourceMark>, fleet: FleetVersion, priority: Priority) -> Self {
         Self {
             source,
+            fleet,
+            given: Box::default(),
             priority,
             needs_finalizer: false,
             failure: None,
@@ -75,6 +90,7 @@ impl Decision {
             unreleased: None,
             members: Vec::new(),
             pause: None,
+            review_retry: None,
         }
     }
 
@@ -93,12 +109,17 @@ impl Decision {
         self.members.get_mut(place)
     }
 
+    pub fn has_any_of(&self, members: &[Arc<str>]) -> bool {
+        members.iter().any(|member| self.members.binary_search_by(|decided| decided.member.cmp(member)).is_ok())
+    }
+
     pub fn must_record_first(&self) -> bool {
         self.members.iter().any(|decided| matches!(decided.intent, Intent::RecordFirst))
     }
 }
 
 /// The part of a decision that concerns one member.
+#[derive(Clone)]
 pub struct MemberDecision {
     pub member: Arc<str>,
     pub intent: Intent,
@@ -107,6 +128,20 @@ pub struct MemberDecision {
     pub recorded: bool,
     /// Why a review gave no permit, or why the intent is `Undeliverable`.
     pub refusal: Option<Box<Refusal>>,
+    pub review: Review,
+}
+
+/// How far the review of a member's removal has got.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Review {
+    /// No review is pending. One is asked for as soon as the member waits for a permit.
+    None,
+    Queued,
+    /// Only in this state does a review's result count. A member that is planned again leaves it, so no result counts
+    /// for any decision but the one that asked for it.
+    UnderWay,
+    /// The review has given neither a permit nor a final refusal, and waits for [`Decision::review_retry`].
+    Failed,
 }
 
 /// Why a member does not get what the object asks for.
@@ -117,6 +152,13 @@ pub struct Refusal {
     pub is_final: bool,
 }
 
+impl Refusal {
+    /// Whether a change to another member can end the refusal. A slip is a name or a label that no member has.
+    pub fn may_be_for_slip(&self) -> bool {
+        !self.problem.held_for.among(Causes::OWN_EDIT).is_empty()
+    }
+}
+
 impl From<Problem> for Refusal {
     fn from(problem: Problem) -> Self {
         Self { problem, is_final: false }
@@ -124,6 +166,7 @@ impl From<Problem> for Refusal {
 }
 
 /// What is meant to become of the copy in one member.
+#[derive(Clone, Copy)]
 pub enum Intent {
     /// The copy is to equal its manifest.
     Present,
@@ -159,17 +202,6 @@ impl Assignment {
     /// Whether a stored revision has the object. From then on, its members may differ from each other.
     pub fn is_in_a_revision(&self) -> bool {
         self.revisions.as_ref().is_ok_and(|revisions| revisions.has(&self.object))
-    }
-
-    /// The members' revisions as the host has them now, unless the policy no longer selects an object with these
-    /// labels.
-    pub async fn refresh_assignments(
-        &self,
-        host: &Host,
-        labels: &BTreeMap<String, String>,
-    ) -> Result<Option<RevisionAssignments>, ApiError> {
-        let Ok(known) = &self.revisions else { return Ok(None) };
-        host.refresh_assignments(&self.key, &self.policy.uid, known, labels).await
     }
 }
 

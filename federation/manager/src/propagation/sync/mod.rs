@@ -10,7 +10,7 @@
 //!    it adds or removes the finalizer, or writes the status.
 //!
 //! A desired state of "absent" removes nothing by itself. The member waits for a permit, which only [`removal`] gives,
-//! after it has read the host afresh and planned again.
+//! after it has read the host afresh and planned again. Reviews have a queue of their own, since they may wait for a member.
 //!
 //! Everything runs in one task, so dropping that task stops every watch and request.
 
@@ -20,6 +20,7 @@ mod garbage;
 mod gauges;
 mod host_calls;
 mod inputs;
+mod member_changes;
 mod planning;
 mod removal;
 mod state;
@@ -34,7 +35,7 @@ use federation_runtime::{ApiError, Events, Key, Queue, Resource};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::{gauges::Gauges, state::State};
+use self::{gauges::Gauges, removal::Reviews, state::State};
 use super::guard::Guard;
 use crate::{
     framework::metrics::Reconciles,
@@ -87,6 +88,7 @@ struct Controller {
     host_queue: Arc<Queue>,
     /// The namespaces whose policies are to be listed, for [`State::unconfirmed`].
     policy_checks: Queue,
+    reviews: Reviews,
     events: Events,
     reconciles: Reconciles,
     /// Notified when an input has been listed for the first time.
@@ -126,6 +128,7 @@ pub(crate) async fn run(
         plan_queue: Queue::named(&name).into(),
         host_queue: Queue::named(&format!("{name}-host")).into(),
         policy_checks: Queue::default(),
+        reviews: Reviews::default(),
         reconciles: Reconciles::of_federated_type(&name, host.api.limiter()),
         events,
         inputs_changed: Notify::new(),
@@ -142,6 +145,7 @@ pub(crate) async fn run(
             }),
             controller.host_queue.work(controller.host.api.limiter(), |key, _| controller.reconcile_on_host(key)),
             controller.policy_checks.work(controller.host.api.limiter(), |key, _| controller.confirm_policies(key)),
+            controller.work_on_reviews(),
             controller.watch_for_lost_definition(),
             garbage.answer(|deleted_before| controller.garbage(deleted_before)),
         );

@@ -1,6 +1,6 @@
 //! Plans one object from the caches, once everything that its plan must wait for has come.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
@@ -13,15 +13,15 @@ use tokio::time::Instant;
 
 use super::{
     Controller,
-    decide::DecisionBuilder,
+    decide::{DecisionBuilder, Standing},
     decision::{Assignment, Decision, StagedDeletion},
     inputs::policies::PolicySelection,
-    state::{State, predecessor},
+    state::{State, namespace_of, predecessor},
     tracked::PlanState,
 };
 use crate::shared::{
     members::MemberHandle,
-    namespaces::{FederatedNamespace, NamespaceRole, key_for},
+    namespaces::{FederatedNamespace, NamespaceRole},
 };
 
 /// How long an object waits for its FederatedNamespace's finalizer before its status says so. Objects that are created
@@ -109,7 +109,7 @@ impl Controller {
 
     /// Runs the planner, hands each member its desired state, and makes the result the object's current decision.
     fn decide(&self, state: &mut State, key: &Key, priority: Priority, prepared: Prepared) {
-        let State { objects, handles, namespaces, preferences, approvals, .. } = state;
+        let State { objects, handles, member_changes, namespaces, preferences, approvals, .. } = state;
         let Some(tracked) = objects.get_mut(key) else { return };
         let Prepared { status, selection, awaits_namespace_finalizer } = prepared;
         let is_unselected = matches!(selection, PolicySelection::Unselected);
@@ -117,16 +117,23 @@ impl Controller {
 
         let (object, copy) = (&tracked.object, self.copy_key(key));
         let stored = object.inventory(&status);
+        let standing = match &mut tracked.plan_state {
+            PlanState::MembersChanged(decision) => Some(Standing::of(decision, member_changes)),
+            _ => None,
+        };
+        let mark = stored.mark(self.host.federation_id.clone(), &object.declared.uid);
         let mut builder = DecisionBuilder {
             copy: copy.as_ref().unwrap_or(key),
             handles,
             previous: tracked.plan_state.take().map(|decision| decision.members),
             stored,
             is_stored_certain: tracked.unanswered != Some(object.version),
+            standing,
             last_desired: None,
+            given: Vec::new(),
             decision: Decision {
                 release: assignment.as_ref().map(|assignment| Release::unplanned(assignment.key.name()).into()),
-                ..Decision::new(stored.mark(self.host.federation_id.clone(), &object.declared.uid), priority)
+                ..Decision::new(mark, member_changes.version(), priority)
             },
         };
         // No copy is written before the finalizer is there, and a misnamed FederatedNamespace never gets one. One that
@@ -178,9 +185,4 @@ impl Controller {
             NamespaceRole::ClusterScoped => NamespacePlacement::Open,
         })
     }
-}
-
-/// The FederatedNamespace of the namespace that an object is in.
-fn namespace_of<'a>(all: &'a BTreeMap<Key, Arc<FederatedNamespace>>, object: &Key) -> Option<&'a FederatedNamespace> {
-    all.get(&key_for(object.namespace()?)).map(Arc::as_ref)
 }

@@ -1,6 +1,6 @@
 //! Everything that the controller knows, under one lock.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use federation_plan::guard::Approvals;
 use federation_runtime::{
@@ -8,11 +8,11 @@ use federation_runtime::{
     hash::{HashMap, HashSet},
 };
 
-use super::tracked::Tracked;
+use super::{member_changes::MemberChanges, tracked::Tracked};
 use crate::shared::{
     federated::HostObject,
     members::MemberHandles,
-    namespaces::FederatedNamespace,
+    namespaces::{FederatedNamespace, key_for},
     preferences::Preference,
     rollouts::{Policies, StoredTombstone},
 };
@@ -21,6 +21,7 @@ use crate::shared::{
 pub struct State {
     pub objects: HashMap<Key, Box<Tracked>>,
     pub handles: MemberHandles,
+    pub member_changes: MemberChanges,
     pub namespaces: BTreeMap<Key, Arc<FederatedNamespace>>,
     /// The preferences that concern this type.
     pub preferences: BTreeMap<Key, Arc<Preference>>,
@@ -58,13 +59,15 @@ pub struct InputStatus {
     pub awaiting_list: HashSet<Key>,
 }
 
-/// The edits in one namespace that wait for a list of its policies.
+/// The edits in one namespace, or the deletions in all, that wait for a list of policies.
 #[derive(Default)]
 pub struct Unconfirmed {
     pub edits: HashMap<Key, Edit>,
     pub failures: u32,
     /// The next list is queued for a certain time, which a further edit does not bring forward.
     pub is_scheduled: bool,
+    /// The pause that the last list has set before the next.
+    pub pause: Duration,
 }
 
 pub struct Edit {
@@ -127,4 +130,12 @@ pub fn predecessor<'a>(
     object: &HostObject,
 ) -> Option<&'a Arc<StoredTombstone>> {
     tombstones.get(key).filter(|it| it.object.uid != *object.declared.uid)
+}
+
+/// The FederatedNamespace of the namespace that an object is in.
+pub fn namespace_of<'a>(
+    all: &'a BTreeMap<Key, Arc<FederatedNamespace>>,
+    object: &Key,
+) -> Option<&'a FederatedNamespace> {
+    all.get(&key_for(object.namespace()?)).map(Arc::as_ref)
 }

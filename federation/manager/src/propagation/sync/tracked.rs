@@ -45,6 +45,8 @@ pub enum PlanState {
     /// An input has changed since this decision. The members still follow it and it still has the inventory, but it
     /// leads to no status write and to no permit.
     Outdated(Decision),
+    /// Only members have changed since this decision. It leads to no status write, but stands for the other members.
+    MembersChanged(Decision),
     /// The decision is for the object and its inputs as they are now.
     Current(Decision),
 }
@@ -67,6 +69,19 @@ impl PlanState {
         }
     }
 
+    /// Notes that members have changed, and nothing else.
+    pub fn invalidate_members(&mut self) {
+        *self = match std::mem::take(self) {
+            Self::Current(decision) => Self::MembersChanged(decision),
+            other => other,
+        };
+    }
+
+    /// The decision, unless an input other than the members has changed since.
+    pub fn reviewable_mut(&mut self) -> Option<&mut Decision> {
+        if let Self::Current(decision) | Self::MembersChanged(decision) = self { Some(decision) } else { None }
+    }
+
     pub fn is_current(&self) -> bool {
         matches!(self, Self::Current(_))
     }
@@ -81,16 +96,26 @@ impl PlanState {
 
     /// The last decision, whether it is current or not.
     pub fn last(&self) -> Option<&Decision> {
-        if let Self::Outdated(decision) | Self::Current(decision) = self { Some(decision) } else { None }
+        if let Self::Outdated(decision) | Self::MembersChanged(decision) | Self::Current(decision) = self {
+            Some(decision)
+        } else {
+            None
+        }
     }
 
     pub fn last_mut(&mut self) -> Option<&mut Decision> {
-        if let Self::Outdated(decision) | Self::Current(decision) = self { Some(decision) } else { None }
+        if let Self::Outdated(decision) | Self::MembersChanged(decision) | Self::Current(decision) = self {
+            Some(decision)
+        } else {
+            None
+        }
     }
 
     /// Takes the last decision, and leaves the object unplanned.
     pub fn take(&mut self) -> Option<Decision> {
-        if let Self::Outdated(decision) | Self::Current(decision) = std::mem::take(self) {
+        if let Self::Outdated(decision) | Self::MembersChanged(decision) | Self::Current(decision) =
+            std::mem::take(self)
+        {
             Some(decision)
         } else {
             None

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use federation_crds::marks::{KEEP_CONTENTS_ANNOTATION, PROTECT_CONTENTS_ANNOTATION};
 use federation_plan::source::Options;
 use federation_runtime::{
-    ApiError, Backoff, Key, Meta, Priority, Queue, Request, Resource, controller::reflector::Store,
+    ApiError, Backoff, Key, Meta, Priority, Queue, Request, Resource,
+    controller::reflector::{Store, both_synced},
 };
 use serde_json::json;
 
@@ -69,33 +70,38 @@ struct CachedMarks {
     recorded: Option<Marks>,
 }
 
-/// Keeps each Namespace's marks equal to those of its FederatedNamespace, whichever of the two changes.
+/// Keeps each Namespace's marks equal to those of its FederatedNamespace. `changed` has the keys for which either has
+/// changed.
 pub(super) async fn keep_current(
     host: Arc<Host>,
     resource: Resource,
-    mut declared: Store<FederatedNamespace>,
-    mut recorded: Store<HostNamespace>,
+    declared: Store<FederatedNamespace>,
+    recorded: Store<HostNamespace>,
+    changed: Arc<Queue>,
 ) {
-    host.leading().await;
+    changed.discard_until(host.leading()).await;
     let queue = Queue::named("namespace-marks");
     let notice = async {
+        changed.discard_until(both_synced(declared.clone(), recorded.clone(), drop)).await;
+        let all = declared.borrow().known().unwrap_or_default();
+        all.into_keys().for_each(|key| changed.push(key, Priority::Low));
         let mut known = BTreeMap::<Key, CachedMarks>::new();
-        loop {
-            if let Some(current) = cached_marks(&mut declared, &mut recorded) {
-                for (key, now) in current.iter().filter(|(key, now)| known.get(key) != Some(now)) {
-                    let differs = now.recorded != Some(now.declared);
-                    match known.get(key) {
-                        // The cache of Namespaces may lag, so an edit is followed up whatever that cache says.
-                        Some(before) if before.declared != now.declared => queue.push(key.clone(), Priority::Low),
-                        Some(_) if differs => queue.push_after(key.clone(), REPAIR_DELAY, Priority::Low),
-                        None if differs => queue.push(key.clone(), Priority::Low),
-                        _ => {}
-                    }
-                }
-                known = current;
+        let compare = |key: Key, _| {
+            let Some(now) = cached_marks(&declared, &recorded, &key) else {
+                known.remove(&key);
+                return 1;
+            };
+            let differs = now.recorded != Some(now.declared);
+            match known.insert(key.clone(), now) {
+                // The cache of Namespaces may lag, so an edit is followed up whatever that cache says.
+                Some(before) if before.declared != now.declared => queue.push(key, Priority::Low),
+                Some(before) if differs && before != now => queue.push_after(key, REPAIR_DELAY, Priority::Low),
+                None if differs => queue.push(key, Priority::Low),
+                _ => {}
             }
-            futures::future::select(Box::pin(declared.changed()), Box::pin(recorded.changed())).await;
-        }
+            1
+        };
+        changed.drain(compare).await;
     };
     let (host, resource, queue) = (&host, &resource, &queue);
     let work = queue.work(host.api.limiter(), |key, priority| async move {
@@ -111,19 +117,15 @@ pub(super) async fn keep_current(
     tokio::join!(notice, work);
 }
 
-/// The cached marks, by the key of the FederatedNamespace. `None` until both types have been listed.
+/// The cached marks of the FederatedNamespace with this key, unless it is absent or misnamed.
 fn cached_marks(
-    declared: &mut Store<FederatedNamespace>,
-    recorded: &mut Store<HostNamespace>,
-) -> Option<BTreeMap<Key, CachedMarks>> {
-    let (declared, recorded) = (declared.borrow_and_update(), recorded.borrow_and_update());
-    let (declared, recorded) = (declared.synced()?, recorded.synced()?);
-    let well_named = declared.iter().filter(|(key, _)| key.namespace() == Some(key.name()));
-    let cached = well_named.map(|(key, federated)| {
-        let recorded = recorded.get(&Key::new(None, key.name())).map(|namespace| namespace.marks);
-        (key.clone(), CachedMarks { declared: federated.marks, recorded })
-    });
-    Some(cached.collect())
+    declared: &Store<FederatedNamespace>,
+    recorded: &Store<HostNamespace>,
+    key: &Key,
+) -> Option<CachedMarks> {
+    let declared = declared.borrow().synced()?.get(key).filter(|_| key.namespace() == Some(key.name()))?.marks;
+    let recorded = recorded.borrow().synced()?.get(&Key::new(None, key.name())).map(|namespace| namespace.marks);
+    Some(CachedMarks { declared, recorded })
 }
 
 /// Reads both objects afresh, the FederatedNamespace last. One that was orphaned and deleted a moment ago may still be in

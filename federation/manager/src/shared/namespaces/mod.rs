@@ -11,26 +11,31 @@ use std::{
 use federation_crds::marks::SYNC_FINALIZER;
 use federation_plan::{fleet::NamespaceLabels, schedule::NamespacePlacement, source::Deletion};
 use federation_runtime::{
-    Key, Meta, Resource,
+    Key, Meta, Priority, Queue, Resource,
     controller::{
-        reflector::{Contents, Parts, Store, reflector, reflector_if_served},
+        reflector::{Contents, Parts, Store, both_synced, reflector_if_served, reflector_with_changes},
         watch::Query,
     },
 };
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 pub(crate) use self::marks::Marks;
 pub use self::state::{Declaration, NamespaceRole, namespace_state};
 use super::federated::{deletion_of, options_of};
 use crate::host::{Host, namespaces};
 
+/// How many changes a reader may be behind before it has to compare all FederatedNamespaces.
+const CHANGES_KEPT: usize = 1024;
+
 /// The FederatedNamespaces of the host.
 #[derive(Clone)]
 pub(crate) struct Namespaces {
     pub resource: Resource,
     pub store: Store<FederatedNamespace>,
+    /// Tells of each key that `store` changes after its first list. `None` where there is only one namespace.
+    pub changes: Option<broadcast::Sender<Key>>,
     /// Their type is propagated, so that each of them gets our finalizer.
     pub are_propagated: bool,
 }
@@ -113,17 +118,23 @@ impl Namespaces {
         if let Some(namespace) = host.confined_to() {
             let query = Query::one(resource.clone(), &key_for(namespace));
             let (store, watch) = reflector_if_served(host.api.clone(), query, remembering_decoder());
-            return (Self { resource, store, are_propagated: false }, watch.left_future());
+            return (Self { resource, store, changes: None, are_propagated: false }, watch.left_future());
         }
+        let (to_join, to_mark) = (Arc::<Queue>::default(), Arc::<Queue>::default());
+        let queues = [to_join.clone(), to_mark.clone()];
+        let note = move |key: &Key| queues.iter().for_each(|queue| queue.push(key.clone(), Priority::Low));
+        let query = Query::all(resource.clone(), None);
         let (declared, watch_declared) =
-            reflector(host.api.clone(), Query::all(resource.clone(), None), remembering_decoder());
+            reflector_with_changes(host.api.clone(), query, remembering_decoder(), note.clone());
         let query = Query { metadata_only: true, ..Query::all(namespaces(), None) };
-        let (on_host, watch_host) = reflector(host.api.clone(), query, HostNamespace::decode);
-        let (joined, store) = watch::channel(Contents::Unknown(None));
-        let mark = marks::keep_current(host, resource.clone(), declared.clone(), on_host.clone());
-        let join = join_labels(declared, on_host, joined);
+        let note = move |namespace: &Key| note(&key_for(namespace.name()));
+        let (on_host, watch_host) = reflector_with_changes(host.api.clone(), query, HostNamespace::decode, note);
+        let ((joined, store), changes) =
+            (watch::channel(Contents::Unknown(None)), broadcast::Sender::new(CHANGES_KEPT));
+        let mark = marks::keep_current(host, resource.clone(), declared.clone(), on_host.clone(), to_mark);
+        let join = join_labels(declared, on_host, to_join, joined, changes.clone());
         (
-            Self { resource, store, are_propagated: false },
+            Self { resource, store, changes: Some(changes), are_propagated: false },
             futures::future::join4(watch_declared, watch_host, join, mark).map(drop).right_future(),
         )
     }
@@ -146,25 +157,38 @@ fn remembering_decoder() -> impl Fn(Meta, &[u8]) -> FederatedNamespace {
     }
 }
 
+/// Keeps in `joined` each FederatedNamespace with the labels of its Namespace. `to_join` has the keys for which either
+/// has changed.
 async fn join_labels(
-    mut declared: Store<FederatedNamespace>,
-    mut labels: Store<HostNamespace>,
+    declared: Store<FederatedNamespace>,
+    labels: Store<HostNamespace>,
+    to_join: Arc<Queue>,
     joined: watch::Sender<Contents<FederatedNamespace>>,
+    changes: broadcast::Sender<Key>,
 ) {
-    loop {
-        let contents = match (declared.borrow_and_update().known(), labels.borrow_and_update().known()) {
-            (Ok(declared), Ok(labels)) => {
-                let label = |(key, found): (Key, Arc<FederatedNamespace>)| {
-                    let labelled = found.labelled(labels.get(&Key::new(None, key.name())).map(|it| it.labels.clone()));
-                    (key, Arc::new(labelled))
-                };
-                Contents::Synced(declared.into_iter().map(label).collect())
-            }
-            (declared, labels) => Contents::Unknown(declared.err().flatten().or(labels.err().flatten())),
-        };
-        if *joined.borrow() != contents {
-            joined.send_replace(contents);
+    let report_trouble = |trouble| {
+        joined.send_if_modified(|contents| std::mem::replace(contents, Contents::Unknown(trouble)) != *contents);
+    };
+    to_join.discard_until(both_synced(declared.clone(), labels.clone(), report_trouble)).await;
+    let join = |key: &Key| {
+        let found = declared.borrow().synced()?.get(key)?.clone();
+        let labels = labels.borrow().synced()?.get(&Key::new(None, key.name())).map(|it| it.labels.clone());
+        Some(Arc::new(found.labelled(labels)))
+    };
+    let keys = declared.borrow().known().unwrap_or_default().into_keys();
+    joined.send_replace(Contents::Synced(keys.filter_map(|key| Some((key.clone(), join(&key)?))).collect()));
+    let update = |key: Key, _| {
+        let now = join(&key);
+        let is_news = joined.send_if_modified(|contents| match (contents, now) {
+            (Contents::Synced(all), Some(now)) => all.insert(key.clone(), now.clone()) != Some(now),
+            (Contents::Synced(all), None) => all.remove(&key).is_some(),
+            (Contents::Unknown(_), _) => false,
+        });
+        if is_news {
+            // There may be no reader yet.
+            let _ = changes.send(key);
         }
-        futures::future::select(Box::pin(declared.changed()), Box::pin(labels.changed())).await;
-    }
+        1
+    };
+    to_join.drain(update).await;
 }

@@ -1,15 +1,23 @@
 //! The rollout index: the objects that policies select, and how their copies are. The sync controllers fill it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use federation_plan::{
     kinds::Health,
     rollout::{DeliveryState, Selected},
 };
-use federation_runtime::Key;
+use federation_runtime::{Key, Priority};
 use tokio::time::Instant;
 
 use super::Rollouts;
+
+/// How long a policy waits before it takes note of an edit that an older policy releases. A burst of edits then costs it
+/// one write, and the older policy goes first.
+const OVERLAP_DELAY: Duration = Duration::from_secs(1);
 
 /// An object, as it was last planned.
 #[derive(PartialEq)]
@@ -79,6 +87,13 @@ impl RolloutIndex {
         let entries = near.map(|(_, entry)| entry);
         entries.filter(|entry| entry.planned.policies.iter().any(|each| *each.uid == *uid)).cloned().collect()
     }
+
+    /// The policies that release an object with a copy on any of these members.
+    pub fn policies_on(&self, members: &BTreeSet<&str>) -> BTreeSet<Key> {
+        let is_on = |report: &Arc<DeliveryReport>| report.copies.iter().any(|copy| members.contains(&*copy.member));
+        let placed = self.entries.values().filter(|entry| entry.report.as_ref().is_some_and(is_on));
+        placed.filter_map(|entry| Some(entry.planned.policies.first()?.key.clone())).collect()
+    }
 }
 
 impl RolloutReporter {
@@ -100,13 +115,21 @@ impl RolloutReporter {
         };
         let same = old.as_ref().filter(is_same);
         let is_edit = same.map(|old| old.planned.generation) != new.as_ref().map(|new| new.generation) || new.is_none();
-        for PolicyRef { key: policy, .. } in
-            old.iter().map(|old| &old.planned).chain(&new).flat_map(|planned| &planned.policies)
-        {
+        // While the object stays with the same policies, all but the oldest only record its generation.
+        let (concerned, overlapping) = match (same, &new) {
+            (Some(old), Some(new)) if old.planned.labels == new.labels && !new.policies.is_empty() => {
+                (Vec::from_iter(&new.policies[..1]), &new.policies[1..])
+            }
+            _ => (old.iter().map(|old| &old.planned).chain(&new).flat_map(|it| &it.policies).collect(), &[][..]),
+        };
+        for PolicyRef { key: policy, .. } in concerned {
             if is_edit {
                 index.edited.insert(policy.clone(), Instant::now());
             }
             self.rollouts.wake(policy);
+        }
+        for PolicyRef { key: policy, .. } in overlapping.iter().filter(|_| is_edit) {
+            self.rollouts.queue.push_after(policy.clone(), OVERLAP_DELAY, Priority::Low);
         }
         let report = same.and_then(|old| old.report.clone());
         if let Some(planned) = new {

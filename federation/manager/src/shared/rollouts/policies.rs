@@ -9,7 +9,7 @@ use federation_plan::{
     rollout::{PolicyNamespace, RevisionAssignments, Rules},
 };
 use federation_runtime::{
-    ApiError, Key, Meta, Resource,
+    Key, Meta, Resource,
     controller::{
         reflector::{Contents, Object},
         watch::{Event, Query, follow, log_failure},
@@ -76,6 +76,21 @@ impl Policy {
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
         self.selector.iter().chain(&self.earlier).any(|selector| selector.matches(labels))
     }
+
+    /// Brings the `known` assignments up to date with a fresh read of this policy. `None` if another policy has its name,
+    /// or it no longer selects an object with these labels.
+    pub(crate) fn refresh_assignments(
+        &self,
+        meta: &Meta,
+        json: &[u8],
+        known: &RevisionAssignments,
+        labels: &BTreeMap<String, String>,
+    ) -> Option<RevisionAssignments> {
+        let is_same = meta.uid == *self.uid && Self::decode(meta.clone(), json).selects(labels);
+        let StoredPolicy { spec, status, .. } = StoredPolicy::decode(meta.clone(), json);
+        let rules = spec.ok().and_then(|spec| Rules::of(&spec, PolicyNamespace::Other).ok());
+        status.filter(|_| is_same).map(|status| known.refreshed(&status, rules))
+    }
 }
 
 /// The policies of a namespace, the oldest first.
@@ -87,24 +102,6 @@ pub fn by_age<'a>(policies: &'a Policies, namespace: &str) -> Vec<(&'a Key, &'a 
     let mut found: Vec<_> = from.take_while(|(key, _)| key.namespace() == Some(namespace)).collect();
     found.sort_by_key(|(_, policy)| &policy.created);
     found
-}
-
-impl Host {
-    /// Brings the `known` assignments up to date with a fresh read of the policy. `None` if the policy is gone, or no
-    /// longer selects an object with these labels.
-    pub async fn refresh_assignments(
-        &self,
-        policy: &Key,
-        uid: &str,
-        known: &RevisionAssignments,
-        labels: &BTreeMap<String, String>,
-    ) -> Result<Option<RevisionAssignments>, ApiError> {
-        let Some((meta, json)) = self.find(&Policy::resource(), policy).await? else { return Ok(None) };
-        let is_same = meta.uid == uid && Policy::decode(meta.clone(), &json).selects(labels);
-        let StoredPolicy { spec, status, .. } = StoredPolicy::decode(meta, &json);
-        let rules = spec.ok().and_then(|spec| Rules::of(&spec, PolicyNamespace::Other).ok());
-        Ok(status.filter(|_| is_same).map(|status| known.refreshed(&status, rules)))
-    }
 }
 
 impl Rollouts {
@@ -179,15 +176,18 @@ impl Rollouts {
     /// Adds or updates policies. The first call must have all of them.
     fn enter(&self, policies: impl IntoIterator<Item = (Key, Policy)>) {
         self.policies.send_if_modified(|contents| {
-            let mut all = contents.known().unwrap_or_default();
+            let (mut all, mut is_news) = match std::mem::replace(contents, Contents::Unknown(None)) {
+                Contents::Synced(all) => (all, false),
+                Contents::Unknown(_) => (BTreeMap::new(), true),
+            };
             for (key, mut policy) in policies {
                 if let Some(known) = all.get(&key).filter(|known| known.uid == policy.uid) {
                     policy.assignments.clone_from(&known.assignments);
                 }
                 self.wake(&key);
+                is_news |= all.get(&key).is_none_or(|known| **known != policy);
                 all.insert(key, policy.into());
             }
-            let is_news = contents.synced() != Some(&all);
             *contents = Contents::Synced(all);
             is_news
         });

@@ -1,20 +1,29 @@
 //! A work queue of keys.
 
 mod metrics;
+mod occupancy;
 
 use std::{
     collections::{BTreeSet, VecDeque},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{
+    FutureExt, StreamExt,
+    future::{Fuse, FusedFuture},
+    stream::FuturesUnordered,
+};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use self::metrics::{KeyTimer, QueueMetrics};
+use self::{
+    metrics::{KeyTimer, QueueMetrics},
+    occupancy::{Occupancy, Running},
+};
 use crate::{
-    client::{Key, Limiter},
+    client::{Key, Limiter, limiter::Permit},
     hash::HashMap,
     task::consume_budget_for,
 };
@@ -97,7 +106,7 @@ impl Queue {
     pub async fn drain(&self, mut handle: impl FnMut(Key, Priority) -> usize) {
         loop {
             self.wait_for_key().await;
-            let next = self.state.lock().pop();
+            let next = self.state.lock().pop(|_| true);
             if let Some((key, priority)) = next {
                 let size = handle(key.clone(), priority);
                 self.state.lock().finish(key);
@@ -106,40 +115,86 @@ impl Queue {
         }
     }
 
+    /// Throws away every key until `ready` ends, for a consumer that then begins by looking at everything.
+    pub async fn discard_until(&self, ready: impl Future<Output = ()>) {
+        tokio::select! {
+            biased;
+            () = ready => {}
+            () = self.drain(|_, _| 1) => {}
+        }
+    }
+
     /// Handles keys concurrently, as far as the limiter allows. It never returns; dropping it drops all work in flight.
     ///
-    /// One key may always run without a permit, so queues that share a limiter cannot lock each other out.
+    /// A namespace with nothing in flight may start one key without a permit. Namespaces take turns at that, and a turn
+    /// is short. So neither a queue that shares the limiter nor a namespace whose calls hang can lock out another.
     pub async fn work<Work: Future<Output = ()>>(&self, limiter: &Limiter, handle: impl Fn(Key, Priority) -> Work) {
         self.state.lock().requeue_abandoned();
-        let (mut running, mut busy) = (FuturesUnordered::new(), None);
+        let (mut running, mut busy, mut occupancy) = (FuturesUnordered::new(), None, Occupancy::default());
         loop {
             let in_flight = running.len();
             busy = (in_flight > 0).then(|| busy.unwrap_or_else(|| limiter.budget.busy_queues.token()));
-            let admitted = async {
-                self.wait_for_key().await;
-                // The budget may have room again by the next push, while our own calls still hang.
-                while !limiter.budget.admits(in_flight) {
-                    self.wake.notified().await;
-                }
-                if in_flight == 0 { None } else { limiter.acquire().await }
-            };
             tokio::select! {
                 biased;
-                Some(key) = running.next() => self.state.lock().finish(key),
-                permit = admitted => {
-                    let next = self.state.lock().pop();
+                Some(ended) = running.next() => self.finish(ended, &mut occupancy),
+                permit = self.admit(limiter, &occupancy, in_flight) => {
+                    let next = self.state.lock().pop(|namespace| match permit {
+                        Some(_) => occupancy.has_room(namespace, limiter.stalled_share),
+                        None => occupancy.is_idle(namespace),
+                    });
                     if let Some((key, priority)) = next {
                         // The work is boxed, because even an empty set holds room for one future, and each member has
                         // many sets.
                         let (work, call) = (Box::pin(handle(key.clone(), priority)), limiter.budget.calls.token());
+                        let begun = Running { key, started: Instant::now() };
+                        occupancy.start(&begun);
+                        if permit.is_none() {
+                            occupancy.take_spare(&begun);
+                        }
                         running.push(async move {
                             work.await;
                             drop((permit, call));
-                            key
+                            begun
                         });
                     }
                     tokio::task::coop::consume_budget().await;
                 }
+            }
+        }
+    }
+
+    fn finish(&self, work: Running, occupancy: &mut Occupancy) {
+        let mut state = self.state.lock();
+        state.finish(work.key.clone());
+        occupancy.finish(&work, |namespace| state.waiting.iter().any(|queue| queue.keys.contains_key(namespace)));
+    }
+
+    /// Waits until a key may start. Without a permit, that key must be of an idle namespace.
+    async fn admit<'a>(&self, limiter: &'a Limiter, occupancy: &Occupancy, in_flight: usize) -> Option<Permit<'a>> {
+        // This future outlasts each wake, so that it keeps its place in the limiter's line.
+        let mut permit = pin!(Fuse::terminated());
+        loop {
+            let (wants_permit, next_look) = {
+                let mut state = self.state.lock();
+                state.fire_timers();
+                let wants_spare =
+                    state.has_key(|it| occupancy.is_idle(it)) && limiter.budget.admits(occupancy.namespaces());
+                let spare_taken_until = occupancy.spare_taken_until().filter(|_| wants_spare);
+                if wants_spare && spare_taken_until.is_none() {
+                    return None;
+                }
+                // The budget may have room again by the next push, while our own calls still hang.
+                let wants_permit = state.has_key(|it| occupancy.has_room(it, limiter.stalled_share))
+                    && limiter.budget.admits(in_flight);
+                (wants_permit, state.next_timer().into_iter().chain(spare_taken_until).min())
+            };
+            if wants_permit == permit.is_terminated() {
+                permit.set(if wants_permit { limiter.acquire().fuse() } else { Fuse::terminated() });
+            }
+            tokio::select! {
+                biased;
+                Some(permit) = &mut permit => return Some(permit),
+                () = self.wait_for_push(next_look) => {}
             }
         }
     }
@@ -149,15 +204,19 @@ impl Queue {
             let next_timer = {
                 let mut state = self.state.lock();
                 state.fire_timers();
-                if state.waiting.iter().any(|queue| !queue.namespaces.is_empty()) {
+                if state.has_key(|_| true) {
                     return;
                 }
-                state.timers.first().map(|(at, _)| *at)
+                state.next_timer()
             };
-            match next_timer {
-                Some(at) => drop(tokio::time::timeout_at(at, self.wake.notified()).await),
-                None => self.wake.notified().await,
-            }
+            self.wait_for_push(next_timer).await;
+        }
+    }
+
+    async fn wait_for_push(&self, at_most_until: Option<Instant>) {
+        match at_most_until {
+            Some(at) => drop(tokio::time::timeout_at(at, self.wake.notified()).await),
+            None => self.wake.notified().await,
         }
     }
 }
@@ -179,14 +238,22 @@ impl State {
         }
     }
 
-    fn pop(&mut self) -> Option<(Key, Priority)> {
+    fn has_key(&self, in_namespace: impl Fn(&str) -> bool) -> bool {
+        self.waiting.iter().flat_map(|queue| &queue.namespaces).any(|namespace| in_namespace(namespace))
+    }
+
+    fn next_timer(&self) -> Option<Instant> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    fn pop(&mut self, in_namespace: impl Fn(&str) -> bool) -> Option<(Key, Priority)> {
         self.turn = (self.turn + 1) % LOW_PRIORITY_SHARE;
         let order = match self.turn {
             0 => [Priority::Low, Priority::High],
             _ => [Priority::High, Priority::Low],
         };
         for priority in order {
-            while let Some(key) = self.waiting[priority as usize].pop() {
+            while let Some(key) = self.waiting[priority as usize].pop(&in_namespace) {
                 if let Some((stage, timer)) = self.stages.get_mut(&key)
                     && *stage == Stage::Waiting(priority)
                 {
@@ -248,8 +315,10 @@ impl FairQueue {
         }
     }
 
-    fn pop(&mut self) -> Option<Key> {
-        let namespace = self.namespaces.pop_front()?;
+    /// A namespace that is passed over keeps its place.
+    fn pop(&mut self, in_namespace: impl Fn(&str) -> bool) -> Option<Key> {
+        let place = self.namespaces.iter().position(|namespace| in_namespace(namespace))?;
+        let namespace = self.namespaces.remove(place)?;
         let keys = self.keys.get_mut(&namespace)?;
         let key = keys.pop_front();
         if keys.is_empty() {
@@ -297,7 +366,7 @@ mod tests {
                 started.set(started.get() + 1);
                 std::future::pending()
             };
-            let mut work = std::pin::pin!(queue.work(&limiter, hang));
+            let mut work = pin!(queue.work(&limiter, hang));
             tokio::time::timeout(Duration::from_secs(60), &mut work).await.unwrap_err();
             assert_eq!(started.get(), share, "beside {others} others");
 
@@ -353,6 +422,47 @@ mod tests {
         });
         tokio::time::timeout(Duration::from_secs(60), work).await.unwrap_err();
         assert_eq!(*starts.lock(), [0, 1]);
+    }
+
+    /// The milliseconds at which each key starts within a minute. The work in a namespace named `hung…` takes 10 s.
+    async fn starts(queue: &Queue, limiter: &Limiter) -> Vec<(Key, u128)> {
+        let (start, starts) = (Instant::now(), Mutex::new(Vec::new()));
+        let work = queue.work(limiter, |key, _| {
+            let millis = if key.to_string().starts_with("hung") { 10_000 } else { 100 };
+            starts.lock().push((key, start.elapsed().as_millis()));
+            tokio::time::sleep(Duration::from_millis(millis))
+        });
+        tokio::time::timeout(Duration::from_secs(60), work).await.unwrap_err();
+        starts.into_inner()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn namespaces_that_hold_every_permit_do_not_delay_another() {
+        for hung in [1, 10] {
+            let queue = Queue::default();
+            (0..150).for_each(|number| queue.push(key(&format!("hung{}/{number}", number % hung)), High));
+            queue.push_after(key("shop/flags"), Duration::from_secs(1), Low);
+            let starts = starts(&queue, &Limiter::adaptive(32)).await;
+            assert!(starts.contains(&(key("shop/flags"), 1000)), "beside {hung}: {starts:?}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stalled_namespace_leaves_most_permits_to_the_others() {
+        let queue = Queue::default();
+        (0..150).for_each(|number| queue.push(key(&format!("hung/{number}")), High));
+        (0..50).for_each(|number| queue.push_after(key(&format!("shop/{number}")), Duration::from_secs(15), High));
+        let starts = starts(&queue, &Limiter::adaptive(32)).await;
+        let at = |millis| starts.iter().filter(|(_, at)| *at == millis).count();
+        assert_eq!([at(0), at(10_000), at(15_000)], [17, 4, 14]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_namespaces_exceed_the_limit_by_one_while_their_work_is_prompt() {
+        let queue = Queue::default();
+        (0..100).for_each(|number| queue.push(key(&format!("shop{number}/flags")), High));
+        let starts = starts(&queue, &Limiter::fixed(4)).await;
+        assert!(starts.iter().zip(0..).all(|((_, at), number)| *at == number / 5 * 100), "{starts:?}");
     }
 
     #[tokio::test(start_paused = true)]

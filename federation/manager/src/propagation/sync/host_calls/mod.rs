@@ -14,7 +14,7 @@ use federation_runtime::{Backoff, Key, Priority, consume_budget_for};
 use tracing::Instrument;
 
 use self::next_call::{Allowed, Call};
-use super::{Controller, removal::ReviewOutcome};
+use super::Controller;
 use crate::framework::{
     metrics::{Outcome, Reconcile},
     spans,
@@ -38,7 +38,7 @@ impl Controller {
         let writes_status = matches!(call, Call::WriteStatus { .. });
         let span = spans::object(&self.federated_kind, &key);
         let outcome = self.make(&key, call, &mut reconcile).instrument(span.clone()).await;
-        // Why the finalizer or a removal did not go through belongs in status.
+        // Why the finalizer did not go through belongs in status.
         if outcome.is_err()
             && !writes_status
             && let Some(call) = self.next_call(&key, Allowed::StatusOnly)
@@ -90,13 +90,6 @@ impl Controller {
                 ("delete the tombstone", self.host.delete_tombstone(&stored, version).await)
             }
             Call::CheckStray => ("look for the object", self.check_stray(key).await),
-            Call::ReviewRemovals(request) => match self.review_removals(key, &request).await {
-                ReviewOutcome::Final => return Ok(()),
-                ReviewOutcome::Repeat => {
-                    reconcile.note(Outcome::NeedsRecheck);
-                    return Err(RetryAfter(Duration::ZERO));
-                }
-            },
         };
         outcome.map_err(|error| {
             reconcile.note(Outcome::of(&error));

@@ -18,8 +18,8 @@ use crate::{
     propagation::sync::{
         Controller,
         decision::{Decision, Pause, StagedDeletion},
-        removal::evidence::RemovalRequest,
-        state::{State, predecessor},
+        removal::ReviewStep,
+        state::{State, namespace_of, predecessor},
         tracked::Tracked,
     },
     shared::{federated::HostObject, namespaces::Marks, rollouts::StoredTombstone},
@@ -31,7 +31,6 @@ pub enum Call {
     RecordOrphaning(Value),
     WriteTombstone { version: Version, deletion: Arc<StagedDeletion> },
     DeleteTombstone { stored: Arc<StoredTombstone>, version: Version },
-    ReviewRemovals(RemovalRequest),
     WriteStatus { version: Version, status: Box<FederatedStatus>, warning: Option<Warning> },
     CheckStray,
 }
@@ -46,7 +45,7 @@ pub enum Allowed {
 
 impl Controller {
     pub fn next_call(&self, key: &Key, allowed: Allowed) -> Option<Call> {
-        let State { objects, handles, strays, blocked, inputs, tombstones, .. } = &mut *self.state.lock();
+        let State { objects, handles, strays, blocked, inputs, tombstones, namespaces, .. } = &mut *self.state.lock();
         let any_call = allowed == Allowed::AnyCall;
         let is_stray = any_call && strays.remove(key);
         let Some(tracked) = objects.get_mut(key) else { return is_stray.then_some(Call::CheckStray) };
@@ -73,7 +72,7 @@ impl Controller {
         }
 
         let copy = self.copy_key(key).unwrap_or_else(|| key.clone());
-        let Reports { summary, awaiting_permit } = gather_reports(&copy, object, decision, handles);
+        let Reports { summary, awaiting } = gather_reports(&copy, object, decision, handles);
         self.report_to_policy(key, &summary);
         let tombstone = tombstones.get(key);
         let step = declared.deleting.then(|| match tracked.abandoned {
@@ -89,20 +88,17 @@ impl Controller {
 
         let needs_status = step == Some(DeletionStep::NeedsStatus);
         tracked.removing_since =
-            (!awaiting_permit.is_empty()).then(|| tracked.removing_since.unwrap_or_else(Instant::now));
+            (!awaiting.members.is_empty()).then(|| tracked.removing_since.unwrap_or_else(Instant::now));
         // Nothing is removed until the first list is complete. The end of that list queues the object again.
-        if let Some(since) = tracked.removing_since.filter(|_| any_call && inputs.is_complete() && !needs_status) {
-            return Some(Call::ReviewRemovals(RemovalRequest {
-                source: decision.source.clone(),
-                version: object.version,
-                removals: awaiting_permit,
-                since,
-                is_of_tombstone: declared.tombstone.is_some(),
-                staged: decision.staged_deletion.clone(),
-            }));
+        if any_call
+            && inputs.is_complete()
+            && !needs_status
+            && self.ask_for_review(key, tracked, &awaiting, namespace_of(namespaces, key)) == ReviewStep::Pending
+        {
+            return None;
         }
 
-        let previous = object.status();
+        let previous = tracked.object.status();
         if !needs_status && self.puts_status_off(key, tracked, &summary, &previous) {
             return None;
         }

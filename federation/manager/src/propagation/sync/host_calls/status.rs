@@ -6,7 +6,11 @@ use federation_runtime::{ApiError, Key, Priority, Version, Warning};
 use serde_json::{Value, json};
 
 use crate::{
-    propagation::sync::{Controller, decision::Decision, tracked::Tracked},
+    propagation::sync::{
+        Controller,
+        decision::Decision,
+        tracked::{PlanState, Tracked},
+    },
     shared::federated::HostObject,
 };
 
@@ -38,7 +42,8 @@ impl Controller {
             let priority = decision.map_or(Priority::High, |it| it.priority);
             // The next plan follows from this status. An object that has just inherited its status has no current
             // decision.
-            if !tracked.plan_state.is_current() || is_outgrown || decision.is_some_and(Decision::must_record_first) {
+            let is_outdated = matches!(tracked.plan_state, PlanState::Unplanned | PlanState::Outdated(_));
+            if is_outdated || is_outgrown || decision.is_some_and(Decision::must_record_first) {
                 tracked.plan_state.invalidate();
                 self.plan_queue.push(key.clone(), priority);
             } else if decision.is_some_and(|it| it.staged_deletion.is_some()) {

@@ -5,7 +5,6 @@ use federation_plan::{
     Cause, Problem, Reason,
     copy::unaccounted_copy,
     fleet::NamespaceSelector,
-    guard::Action,
     inventory::InventoryState,
     status::{Disposition, Entry, State, Summary},
 };
@@ -14,7 +13,7 @@ use federation_runtime::Key;
 use crate::{
     propagation::sync::{
         decision::{Decision, Intent, MemberDecision},
-        removal::evidence::PendingRemoval,
+        removal::Awaiting,
     },
     shared::{
         federated::HostObject,
@@ -28,14 +27,13 @@ const TOMBSTONE_SHORTFALL: usize = 512 << 10;
 
 pub struct Reports {
     pub summary: Summary,
-    /// The members with a copy to remove and no permit.
-    pub awaiting_permit: Vec<PendingRemoval>,
+    pub awaiting: Awaiting,
 }
 
 /// Collects each member's result. It also drops from the inventory each member that has confirmed that it has no copy.
 pub fn gather_reports(copy: &Key, object: &HostObject, decision: &mut Decision, handles: &MemberHandles) -> Reports {
     let mut entries = Vec::with_capacity(decision.members.len());
-    let mut awaiting_permit = Vec::new();
+    let mut awaiting = Awaiting::default();
     decision.members.retain_mut(|MemberDecision { member, intent, inventory, refusal, .. }| {
         let handle = handles.get(member);
         let status = handle.map_or(SyncStatus::Pending, |handle| status_of(handle, copy));
@@ -45,6 +43,8 @@ pub fn gather_reports(copy: &Key, object: &HostObject, decision: &mut Decision, 
                 type_sync.set_desired(copy, None, decision.priority);
             }
         }
+        awaiting.expects_more |= matches!((&*intent, &status), (Intent::Absent { .. }, SyncStatus::Pending))
+            && handle.and_then(MemberHandle::type_sync).is_some_and(|type_sync| type_sync.has_copy(copy));
         let refused = || refusal.as_ref().map_or(State::Pending, |refusal| State::Problem(refusal.problem.clone()));
         let state = match (&*intent, status) {
             (Intent::Undeliverable, _) | (Intent::Absent { stays_listed: true, .. }, SyncStatus::Gone) => refused(),
@@ -59,9 +59,8 @@ pub fn gather_reports(copy: &Key, object: &HostObject, decision: &mut Decision, 
                 "any copy is left as it is until the object is usable",
             )),
             (_, SyncStatus::AwaitingPermit) => {
-                let action = if matches!(intent, Intent::Present) { Action::Replace } else { Action::Remove };
                 if refusal.as_ref().is_none_or(|refusal| !refusal.is_final) {
-                    awaiting_permit.push(PendingRemoval { member: member.clone(), action });
+                    awaiting.members.push(member.clone());
                 }
                 refused()
             }
@@ -83,7 +82,7 @@ pub fn gather_reports(copy: &Key, object: &HostObject, decision: &mut Decision, 
         entries.push(Entry { member: member.clone(), wanted, disposition: course, state, observed, baseline });
         true
     });
-    Reports { summary: summarize(object, decision, entries), awaiting_permit }
+    Reports { summary: summarize(object, decision, entries), awaiting }
 }
 
 fn summarize(object: &HostObject, decision: &Decision, entries: Vec<Entry>) -> Summary {

@@ -16,14 +16,17 @@ use federation_runtime::{
     Key, Priority,
     controller::reflector::{Store, differences},
 };
+use tokio::sync::broadcast::{self, error::TryRecvError};
 
 use super::{
     Controller,
+    member_changes::FleetChange,
     state::{Input, InputStatus, State},
+    tracked::Tracked,
 };
 use crate::shared::{
     fleet::Fleet,
-    members::{self, MemberHandle},
+    members,
     namespaces::{FederatedNamespace, Namespaces, key_for},
 };
 
@@ -88,14 +91,53 @@ impl Controller {
     }
 
     pub async fn follow_namespaces(&self, namespaces: Option<Namespaces>, report: &impl Fn(Option<String>)) {
-        let store = namespaces.map(|namespaces| namespaces.store);
-        self.follow_input(Input::Namespaces, store, report, |current| self.replace_namespaces(current)).await;
+        let replace = |current| self.replace_namespaces(current);
+        let Some(Namespaces { mut store, changes: Some(changes), .. }) = namespaces else {
+            return self.follow_input(Input::Namespaces, namespaces.map(|it| it.store), report, replace).await;
+        };
+        let mut changes = changes.subscribe();
+        loop {
+            let known = store.borrow_and_update().known();
+            self.input_trouble(Input::Namespaces, known.as_ref().err().cloned().flatten(), report);
+            if let Ok(current) = known {
+                replace(current);
+                self.input_listed(Input::Namespaces);
+                // The whole map is compared again only after changes have been missed.
+                while let Some(keys) = changed_keys(&mut changes).await {
+                    self.update_namespaces(&store, &keys);
+                }
+                store.mark_changed();
+            }
+            if store.changed().await.is_err() {
+                return;
+            }
+        }
     }
 
     fn replace_namespaces(&self, current: BTreeMap<Key, Arc<FederatedNamespace>>) {
-        let State { objects, namespaces, inputs, .. } = &mut *self.state.lock();
-        let before = std::mem::replace(namespaces, current);
-        let changed: HashSet<_> = differences(&before, namespaces).map(Key::namespace).collect();
+        let state = &mut *self.state.lock();
+        let before = std::mem::replace(&mut state.namespaces, current);
+        let changed: Vec<_> = differences(&before, &state.namespaces).cloned().collect();
+        self.replan_namespaces(state, &changed);
+    }
+
+    fn update_namespaces(&self, store: &Store<FederatedNamespace>, keys: &[Key]) {
+        let state = &mut *self.state.lock();
+        let mut changed = Vec::new();
+        for key in keys {
+            let now = store.borrow().synced().and_then(|all| all.get(key).cloned());
+            let before = match &now {
+                Some(now) => state.namespaces.insert(key.clone(), now.clone()),
+                None => state.namespaces.remove(key),
+            };
+            changed.extend((before != now).then(|| key.clone()));
+        }
+        self.replan_namespaces(state, &changed);
+    }
+
+    /// Plans the objects in the namespaces of these FederatedNamespaces again.
+    fn replan_namespaces(&self, State { objects, inputs, .. }: &mut State, changed: &[Key]) {
+        let changed: HashSet<_> = changed.iter().map(Key::namespace).collect();
         for (key, tracked) in objects.iter_mut().filter(|(key, _)| changed.contains(&key.namespace())) {
             // A review that is under way is about the namespace as it was, and must not take effect.
             tracked.plan_state.invalidate();
@@ -127,28 +169,39 @@ impl Controller {
             self.input_trouble(Input::Fleet, known.as_ref().err().cloned().flatten(), report);
             let Ok(members) = known else { return Vec::new() };
             let mut state = self.state.lock();
-            let State { handles, objects, .. } = &mut *state;
-            // Members that have left are dropped now, because by the next plan the name may stand for another
-            // registration.
-            let stays = |name: &str, handle: &MemberHandle| {
-                members.get(&Key::new(None, name)).is_some_and(|now| now.uid == handle.registered.uid)
-            };
-            let left =
-                handles.iter().filter(|(name, handle)| !stays(name, handle)).map(|(name, _)| name.clone()).collect();
+            let State { handles, objects, member_changes, .. } = &mut *state;
+            let change = member_changes.record(handles, &members);
             let opened = members::update_handles(handles, members, &self.sync_spec, &notify);
             for (key, tracked) in objects {
-                tracked.forget_members(&left);
-                tracked.plan_state.invalidate();
-                // An edit whose status waits for its members keeps its priority, so that it does not wait for their
-                // lists too.
-                let is_waiting = tracked.plan_state.last().is_some_and(|decision| decision.pause.is_some());
-                self.plan_queue.push(key.clone(), if is_waiting { tracked.object.priority() } else { Priority::Low });
+                self.pass_on_fleet_change(key, tracked, &change);
             }
             drop(state);
             self.input_listed(Input::Fleet);
             opened
         })
         .await;
+    }
+
+    /// Queues an object for as much as a change to the members calls for.
+    fn pass_on_fleet_change(&self, key: &Key, tracked: &mut Tracked, change: &FleetChange) {
+        // Members that have left are dropped now, because by the next plan the name may stand for another registration.
+        tracked.forget_members(&change.left);
+        // An edit whose status waits for its members keeps its priority, so that it does not wait for their lists too.
+        let is_waiting = tracked.plan_state.last().is_some_and(|decision| decision.pause.is_some());
+        let priority = if is_waiting { tracked.object.priority() } else { Priority::Low };
+        match tracked.plan_state.current_mut() {
+            Some(decision) if !change.is_redeclared && !decision.has_any_of(&change.connected) => {
+                // A member that is out of reach takes no desired state, so only the status changes.
+                if decision.has_any_of(&change.disconnected) {
+                    decision.priority = priority;
+                    self.host_queue.push(key.clone(), priority);
+                }
+            }
+            _ => {
+                tracked.plan_state.invalidate_members();
+                self.plan_queue.push(key.clone(), priority);
+            }
+        }
     }
 
     fn notifier(&self) -> Notify {
@@ -160,5 +213,17 @@ impl Controller {
             Notice::Unplanned(copy) => plan_queue.push(key_of(copy), Priority::Low),
             Notice::Minor(_) | Notice::Listed => {}
         })
+    }
+}
+
+/// Waits for a change, and returns all that have come. `None` if some have been missed.
+async fn changed_keys(changes: &mut broadcast::Receiver<Key>) -> Option<Vec<Key>> {
+    let mut keys = vec![changes.recv().await.ok()?];
+    loop {
+        match changes.try_recv() {
+            Ok(key) => keys.push(key),
+            Err(TryRecvError::Empty) => return Some(keys),
+            Err(_) => return None,
+        }
     }
 }

@@ -11,6 +11,25 @@ use crate::{propagation::sync::Controller, shared::preferences::Preference};
 
 const DEFINITION_POLL: Duration = Duration::from_secs(2);
 
+/// The state of a federated type's CRD.
+pub enum DefinitionState {
+    /// The CRD is gone or being deleted.
+    Going,
+    /// The CRD stays. The time of its creation is unknown to credentials that may not read it.
+    InPlace { created: Option<String> },
+}
+
+impl DefinitionState {
+    /// Whether the CRD is going. One that is younger than an object's deletion counts too: it has gone and been made
+    /// again, and may have caused that deletion.
+    pub fn is_going(&self, object_deleted: Option<&String>) -> bool {
+        match self {
+            Self::Going => true,
+            Self::InPlace { created } => object_deleted.is_some() && created.as_ref() > object_deleted,
+        }
+    }
+}
+
 impl Controller {
     /// Lets go of objects that were already waiting for a member when their CRD was deleted. No event tells of that.
     pub async fn watch_for_lost_definition(&self) {
@@ -29,21 +48,27 @@ impl Controller {
         }
     }
 
-    /// Whether the type's CRD is gone or being deleted. One that is younger than an object's deletion counts too: it
-    /// has gone and been made again, and may have caused that deletion.
     pub async fn definition_is_going(&self, object_deleted: Option<String>) -> Result<bool, ApiError> {
-        if !self.may_read_definition(&self.federated).await? {
-            return self.type_takes_no_objects().await;
-        }
-        match self.definition(&self.federated).await {
-            Err(error) if error.code() == Some(403) => self.type_takes_no_objects().await,
-            found => Ok(found?.is_none_or(|definition| {
-                definition.is_deleting() || (object_deleted.is_some() && definition.creation_timestamp > object_deleted)
-            })),
-        }
+        Ok(self.definition_state().await?.is_going(object_deleted.as_ref()))
     }
 
-    /// Answers the same question for credentials that may not read CRDs. A server refuses any create, even a dry run,
+    pub async fn definition_state(&self) -> Result<DefinitionState, ApiError> {
+        if self.may_read_definition(&self.federated).await? {
+            match self.definition(&self.federated).await {
+                Err(error) if error.code() == Some(403) => {}
+                found => {
+                    let staying = found?.filter(|definition| !definition.is_deleting());
+                    let in_place =
+                        |definition: Meta| DefinitionState::InPlace { created: definition.creation_timestamp };
+                    return Ok(staying.map_or(DefinitionState::Going, in_place));
+                }
+            }
+        }
+        let is_going = self.type_takes_no_objects().await?;
+        Ok(if is_going { DefinitionState::Going } else { DefinitionState::InPlace { created: None } })
+    }
+
+    /// Whether the CRD is going, for credentials that may not read CRDs. A server refuses any create, even a dry run,
     /// while the CRD is being deleted.
     async fn type_takes_no_objects(&self) -> Result<bool, ApiError> {
         let (api_version, kind) = (self.federated.api_version(), &self.federated_kind);

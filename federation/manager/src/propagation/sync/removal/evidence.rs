@@ -1,6 +1,6 @@
 //! Reads an object and the inputs of its plan afresh from the host. Only what is read here can permit a removal.
 
-use std::{fmt::Display, sync::Arc};
+use std::sync::Arc;
 
 use federation_crds::federated::FederatedStatus;
 use federation_plan::{
@@ -14,25 +14,25 @@ use federation_plan::{
     source::Deletion,
 };
 use federation_runtime::{ApiError, Key, Meta, Version};
+use futures::future::join_all;
 use tokio::time::Instant;
 
+use super::shared_reads::{SharedReads, Wanted, unconfirmed_by_host};
 use crate::{
-    host::namespaces,
     propagation::{
         guard::ListedMembers,
-        sync::{Controller, decision::StagedDeletion},
+        sync::{Controller, decision::StagedDeletion, member_changes::FleetVersion},
     },
-    shared::{
-        federated::{HostObject, deletion_of},
-        namespaces::{Declaration, key_for, namespace_state},
-        preferences::Preference,
-    },
+    shared::{federated::HostObject, namespaces::key_for, preferences::Preference},
 };
 
 /// The removals of one object that wait for a permit.
 pub struct RemovalRequest {
-    /// The mark of the decision that asks, which identifies that decision.
+    pub key: Key,
+    /// The mark of the decision that asks, which has the object's UID and generation.
     pub source: Arc<SourceMark>,
+    /// The state of the members when the review began.
+    pub fleet: FleetVersion,
     /// The latest version that the object is known to have had.
     pub version: Version,
     pub removals: Vec<PendingRemoval>,
@@ -66,7 +66,7 @@ pub enum FreshState {
 pub struct Evidence {
     object: HostObject,
     status: FederatedStatus,
-    preference: Option<Preference>,
+    preference: Option<Arc<Preference>>,
     namespace: NamespaceState,
     approvals: Arc<Approvals>,
     staging: Option<Staging>,
@@ -81,6 +81,12 @@ pub struct Evidence {
 struct Staging {
     deletion: Arc<StagedDeletion>,
     assignments: Result<Arc<RevisionAssignments>, Problem>,
+}
+
+/// An object that the host has just shown to be the one that its request is about.
+struct ConfirmedObject {
+    meta: Meta,
+    object: HostObject,
 }
 
 impl Controller {
@@ -99,60 +105,83 @@ impl Controller {
         plan(object.source(key, &self.federated_kind, &self.target), world, object.inventory(status))
     }
 
-    pub async fn read_host(&self, key: &Key, request: &RemovalRequest) -> FreshState {
-        let fresh = self.try_read_host(key, request).await;
-        fresh.unwrap_or_else(|error| FreshState::Unusable(unconfirmed_by_host(error)))
+    /// Answers each request, in their order. Every read begins after this call, so none is older than a request. The
+    /// objects are read first, and then all that they share.
+    pub async fn read_host(&self, requests: &[Arc<RemovalRequest>]) -> Vec<FreshState> {
+        let asked = Instant::now();
+        let objects = join_all(requests.iter().map(|request| self.confirm_object(request))).await;
+        let mut wanted = Wanted::default();
+        for (request, confirmed) in requests.iter().zip(&objects) {
+            let Ok(Some(ConfirmedObject { object, .. })) = confirmed else { continue };
+            wanted.members = true;
+            wanted.policies.extend(request.staged.as_ref().map(|deletion| deletion.assignment.key.clone()));
+            wanted.namespaces.extend(request.key.namespace().map(String::from));
+            if object.declared.deleting {
+                wanted.definition = true;
+            } else if self.scheduler.is_some() {
+                wanted.preferences.insert(request.key.clone());
+            }
+        }
+        let shared = self.read_shared(wanted, asked).await;
+        let state = |(request, confirmed): (&Arc<RemovalRequest>, _)| match confirmed {
+            Ok(Some(confirmed)) => self.assemble(request, confirmed, &shared).unwrap_or_else(FreshState::Unusable),
+            Ok(None) => FreshState::Outdated,
+            Err(error) => FreshState::Unusable(unconfirmed_by_host::<ApiError>(error)),
+        };
+        requests.iter().zip(objects).map(state).collect()
     }
 
-    async fn try_read_host(&self, key: &Key, request: &RemovalRequest) -> Result<FreshState, ApiError> {
-        let (asked, RemovalRequest { source, version, .. }) = (Instant::now(), request);
-        let Some((meta, object)) = self.read_object(key, request).await? else { return Ok(FreshState::Outdated) };
-        // An older version than ours means a restored host, which lacks part of what our inventory knows.
-        if (meta.uid.as_str(), meta.generation) != (source.uid(), source.generation())
+    /// `None` if the cache is not what the host has.
+    async fn confirm_object(&self, request: &RemovalRequest) -> Result<Option<ConfirmedObject>, ApiError> {
+        let RemovalRequest { key, source, version, .. } = request;
+        let _turn = self.turn_to_read().await;
+        let Some((meta, object)) = self.read_object(key, request).await? else { return Ok(None) };
+        let is_outdated = (meta.uid.as_str(), meta.generation) != (source.uid(), source.generation())
+            // An older version than ours means a restored host, which lacks part of what our inventory knows.
             || version.supersedes(meta.resource_version)
-        {
-            return Ok(FreshState::Outdated);
-        }
-        let (created, deleted) = (meta.creation_timestamp.clone(), meta.deletion_timestamp.clone());
+            // A state that the watch has yet to bring may have had the finalizer `orphan`.
+            || (object.declared.deletion == Deletion::Cascading && object.version != *version);
+        Ok((!is_outdated).then_some(ConfirmedObject { meta, object }))
+    }
+
+    fn assemble(
+        &self,
+        request: &RemovalRequest,
+        ConfirmedObject { meta, object }: ConfirmedObject,
+        shared: &SharedReads,
+    ) -> Result<FreshState, Problem> {
         let mut staging = None;
         if let Some(deletion) = &request.staged {
-            let Some(assignments) = deletion.assignment.refresh_assignments(&self.host, &meta.labels).await? else {
-                return Ok(FreshState::Outdated);
-            };
+            let assignment = &deletion.assignment;
+            let found = shared.policies.get(&assignment.key)?.zip(assignment.revisions.as_ref().ok());
+            let refreshed = found.and_then(|(policy, known)| {
+                assignment.policy.refresh_assignments(&policy.meta, &policy.json, known, &meta.labels)
+            });
+            let Some(assignments) = refreshed else { return Ok(FreshState::Outdated) };
             staging = Some(Staging { deletion: deletion.clone(), assignments: Ok(assignments.into()) });
         }
 
-        // A state that the watch has yet to bring may have had the finalizer `orphan`.
-        if object.declared.deletion == Deletion::Cascading && object.version != *version {
-            return Ok(FreshState::Outdated);
-        }
-
         let mut preference = None;
-        if !object.declared.deleting {
-            if self.scheduler.is_some() {
-                let found = self.host.find(&Preference::resource(), key).await?;
-                preference = found.map(|(meta, json)| Preference::decode(meta, &json));
-                if preference.is_none() && self.preferences_are_going().await? {
-                    let message =
-                        "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
-                    return Ok(FreshState::Unusable(Problem::transient(Reason::RemovalHeld, message)));
-                }
+        if object.declared.deleting {
+            if shared.definition.get()?.is_going(meta.deletion_timestamp.as_ref()) {
+                return Ok(FreshState::Abandon);
             }
-        // The CRD is read after the object, so that a CRD which caused the deletion is seen going.
-        } else if self.definition_is_going(deleted).await? {
-            return Ok(FreshState::Abandon);
+        } else if self.scheduler.is_some() {
+            preference = shared.preferences.get(&request.key)?.cloned();
+            if preference.is_none() && *shared.preferences_are_going.get()? {
+                let message =
+                    "the CRD of ReplicaSchedulingPreferences is being deleted, and one may have placed this copy";
+                return Err(Problem::transient(Reason::RemovalHeld, message));
+            }
         }
-        let (namespace, namespace_version) = match key.namespace() {
-            Some(namespace) => match self.read_namespace(namespace, created).await? {
+        let (namespace, namespace_version) = match request.key.namespace() {
+            Some(namespace) => match self.namespace_from(shared, namespace, meta.creation_timestamp)? {
                 Some(read) => read,
                 None => return Ok(FreshState::Outdated),
             },
             None => (NamespaceState::NONE, Version::default()),
         };
-        let members = match self.guard.members(asked).await {
-            Ok(members) => members,
-            Err(error) => return Ok(FreshState::Unusable(unconfirmed_by_host(error))),
-        };
+        let (members, asked) = (shared.members.get()?.clone(), shared.asked);
         let (status, approvals) = (object.status(), self.guard.approvals.borrow().clone());
         let evidence =
             Evidence { object, status, preference, namespace, approvals, staging, members, namespace_version, asked };
@@ -174,38 +203,24 @@ impl Controller {
     }
 
     /// `None` while the FederatedNamespace may have been deleted with `--cascade=orphan`, and does not say so yet.
-    async fn read_namespace(
+    fn namespace_from(
         &self,
+        shared: &SharedReads,
         name: &str,
         object_created: Option<String>,
-    ) -> Result<Option<(NamespaceState, Version)>, ApiError> {
-        let (mut declared, mut version) = (None, Version::default());
-        if let Some(resource) = &self.namespace_resource
-            && let Some((meta, json)) = self.host.find(resource, &key_for(name)).await?
-        {
-            let watched = self.state.lock().namespaces.get(&key_for(name)).map(|it| it.deletion);
-            if deletion_of(&meta) == Deletion::Cascading && watched != Some(Deletion::Cascading) {
-                return Ok(None);
-            }
-            version = meta.resource_version;
-            declared = Some(Declaration::decode(meta, &json));
+    ) -> Result<Option<(NamespaceState, Version)>, Problem> {
+        let declared = shared.declarations.get(&key_for(name))?;
+        let watched = self.state.lock().namespaces.get(&key_for(name)).map(|it| it.deletion);
+        if declared.is_some_and(|it| it.deletion == Deletion::Cascading) && watched != Some(Deletion::Cascading) {
+            return Ok(None);
         }
-        let namespace = self.host.find_meta(&namespaces(), &Key::new(None, name)).await?.unwrap_or_default();
-        let mut namespace = namespace_state(self.role, declared.as_ref(), &namespace);
-        if let (Some(resource), NamespacePlacement::NotFederated) = (&self.namespace_resource, &namespace.placement) {
+        let mut namespace = shared.namespace_state(self.role, name)?;
+        if self.namespace_resource.is_some() && namespace.placement == NamespacePlacement::NotFederated {
             // A CRD that is younger than the object was deleted and installed again, and came back empty.
-            namespace.type_lost = self.definition(resource).await?.is_none_or(|definition| {
+            namespace.type_lost = shared.namespace_definition.get()?.as_ref().is_none_or(|definition| {
                 definition.is_deleting() || (declared.is_none() && definition.creation_timestamp > object_created)
             });
         }
-        Ok(Some((namespace, version)))
+        Ok(Some((namespace, declared.map(|it| it.version).unwrap_or_default())))
     }
-}
-
-pub fn unconfirmed(who: &str, cause: impl Display) -> Problem {
-    Problem::transient(Reason::DeletionFailed, format!("the copy is kept until {who}: {cause}"))
-}
-
-pub fn unconfirmed_by_host(cause: impl Display) -> Problem {
-    unconfirmed("the host confirms its removal", cause)
 }

@@ -3,9 +3,14 @@
 //! The caches only say when to ask. [`evidence`] reads the object and its inputs from the host afresh, the planner plans
 //! from those alone, and [`review_removal`] permits or refuses. This module looks up the facts that the review asks for,
 //! and passes its permit on to the member. No other code gives a permit.
+//!
+//! [`schedule`] says when an object's review begins, and [`rounds`] lets the reviews of many objects share their reads.
 
 mod definition;
-pub mod evidence;
+mod evidence;
+mod rounds;
+mod schedule;
+mod shared_reads;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,42 +23,74 @@ use federation_plan::{
     planner::Plan,
     prune::{Fact, Findings, LookUp, RemovalDecision, RemovalFacts, review_removal, review_with_look_ups},
 };
-use federation_runtime::{Key, Priority};
+use federation_runtime::{Key, Limiter, Priority, Queue, hash::HashMap};
 use futures::{StreamExt, stream};
-use tokio::time::Instant;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout},
+};
+use tracing::Instrument;
 
-use self::evidence::{Evidence, FreshState, PendingRemoval, RemovalRequest, unconfirmed, unconfirmed_by_host};
+pub use self::schedule::{Awaiting, ReviewStep};
+use self::{
+    evidence::{Evidence, FreshState, PendingRemoval, RemovalRequest},
+    rounds::{Rounds, Urgency},
+    schedule::QUIET_PERIOD,
+    shared_reads::{unconfirmed, unconfirmed_by_host},
+};
 use super::{
     Controller,
-    decision::{Intent, Refusal},
+    decision::{Intent, Refusal, Review},
     state::State,
 };
 use crate::{
+    framework::spans,
     propagation::guard::{FreshRead, InputVersions},
     shared::{fleet::Connectivity, members::MemberHandle},
 };
 
+/// Each review has its object in memory.
+const REVIEWS_AT_ONCE: usize = 64;
 const MEMBERS_AT_ONCE: usize = 8;
 const OCCUPANTS_DEADLINE: Duration = Duration::from_secs(15);
-/// One `kubectl delete` or `apply` takes no longer than this to reach the rest of an application's objects.
-const QUIET_PERIOD: Duration = Duration::from_secs(2);
+/// A member that does not answer can keep only this many reviews for long. Any other gives up after `QUERY_PATIENCE`,
+/// and is tried again later.
+const QUERIES_PER_MEMBER: usize = 16;
+const QUERY_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The reviews of one type.
+#[derive(Default)]
+pub struct Reviews {
+    /// The objects with a member whose review is [`Review::Queued`].
+    queue: Queue,
+    rounds: Rounds,
+    /// The turn of the one read that needs no permit of the host's limiter.
+    spare_read: tokio::sync::Mutex<()>,
+    /// By member, the limit on its queries, for as long as there is one.
+    queries: Mutex<HashMap<Box<str>, Arc<Semaphore>>>,
+}
+
+impl Reviews {
+    /// The right to one query, unless the member is too slow with the earlier ones.
+    async fn turn_to_query(&self, member: &str) -> Option<OwnedSemaphorePermit> {
+        let limit = {
+            let mut queries = self.queries.lock();
+            queries.retain(|_, limit| Arc::strong_count(limit) > 1);
+            queries.entry(member.into()).or_insert_with(|| Semaphore::new(QUERIES_PER_MEMBER).into()).clone()
+        };
+        timeout(QUERY_PATIENCE, limit.acquire_owned()).await.ok()?.ok()
+    }
+}
 
 /// One question while it is being answered.
 struct ReviewContext<'a> {
     key: &'a Key,
-    request: &'a RemovalRequest,
+    request: &'a Arc<RemovalRequest>,
     evidence: &'a Evidence,
     plan: Plan<'a>,
     /// The host as it is after a slow look-up.
     second_read: FreshRead<FreshState>,
-}
-
-#[derive(PartialEq)]
-pub enum ReviewOutcome {
-    /// Only a new decision can change the answer.
-    Final,
-    /// The review has to be repeated.
-    Repeat,
 }
 
 /// A refusal that status does not show, and that is followed by another try.
@@ -62,19 +99,30 @@ fn not_yet(cause: &str) -> Problem {
 }
 
 impl Controller {
-    pub async fn review_removals(&self, key: &Key, request: &RemovalRequest) -> ReviewOutcome {
-        let evidence = match self.read_host(key, request).await {
-            FreshState::Evidence(evidence) => evidence,
-            FreshState::Outdated => return ReviewOutcome::Repeat,
-            FreshState::Abandon => {
-                self.abandon(key, request.source.uid());
-                return ReviewOutcome::Final;
+    /// Works off the queue of reviews. A review holds a permit of the host's limiter only while it reads the host.
+    pub async fn work_on_reviews(&self) {
+        let limiter = Limiter::fixed(REVIEWS_AT_ONCE);
+        let review = |key: Key, _| async move {
+            if let Some(request) = self.begin_review(&key).map(Arc::new) {
+                self.review_removals(&request).instrument(spans::object(&self.federated_kind, &key)).await;
             }
+            self.end_review(&key);
+        };
+        let read = |requests: Vec<_>| async move { self.read_host(&requests).await };
+        tokio::join!(self.reviews.queue.work(&limiter, review), self.reviews.rounds.serve(read));
+    }
+
+    async fn review_removals(&self, request: &Arc<RemovalRequest>) {
+        let key = &request.key;
+        let evidence = match self.reviews.rounds.read(request, Urgency::MayWait).await {
+            FreshState::Evidence(evidence) => evidence,
+            FreshState::Outdated => return,
+            FreshState::Abandon => return self.abandon(key, request.source.uid()),
             FreshState::Unusable(problem) => {
                 for PendingRemoval { member, .. } in &request.removals {
-                    self.apply_review(key, request, member, Err(problem.clone().into()));
+                    self.apply_review(request, member, Err(problem.clone().into()));
                 }
-                return ReviewOutcome::Repeat;
+                return;
             }
         };
         let members = evidence.members.all();
@@ -82,16 +130,9 @@ impl Controller {
         let context = &ReviewContext { key, request, evidence: &evidence, plan, second_read: FreshRead::default() };
         // Each review takes effect as it ends, so that no member waits for another's answer.
         let review = |PendingRemoval { member, action }| async move {
-            self.apply_review(key, request, &member, self.review_removal_from(context, &member, action).await)
+            self.apply_review(request, &member, self.review_removal_from(context, &member, action).await)
         };
-        let outcomes: Vec<_> =
-            stream::iter(request.removals.clone()).map(review).buffer_unordered(MEMBERS_AT_ONCE).collect().await;
-        if outcomes.contains(&ReviewOutcome::Repeat) {
-            return ReviewOutcome::Repeat;
-        }
-        let priority = self.state.lock().objects.get(key).and_then(|it| Some(it.plan_state.last()?.priority));
-        self.host_queue.push(key.clone(), priority.unwrap_or(Priority::Low));
-        ReviewOutcome::Final
+        stream::iter(request.removals.clone()).for_each_concurrent(MEMBERS_AT_ONCE, review).await;
     }
 
     /// Lets an object go without its copies, because only the deletion of its CRD has deleted it.
@@ -104,40 +145,33 @@ impl Controller {
     }
 
     /// Passes a permit on to the member, or records a refusal. Either counts only for the decision that asked for it.
-    fn apply_review(
-        &self,
-        key: &Key,
-        request: &RemovalRequest,
-        member: &str,
-        reviewed: Result<Removal, Refusal>,
-    ) -> ReviewOutcome {
+    /// A review that has to be repeated stays under way.
+    fn apply_review(&self, request: &RemovalRequest, member: &str, reviewed: Result<Removal, Refusal>) {
         let mut state = self.state.lock();
-        let State { objects, handles, .. } = &mut *state;
-        let decision = objects.get_mut(key).and_then(|tracked| tracked.plan_state.current_mut());
-        let decision = decision.filter(|decision| Arc::ptr_eq(&decision.source, &request.source));
-        let decided = decision.and_then(|decision| decision.member_mut(member));
+        let State { objects, handles, member_changes, .. } = &mut *state;
+        let decision = objects.get_mut(&request.key).and_then(|tracked| tracked.plan_state.reviewable_mut());
+        let decision = decision.filter(|decision| !member_changes.has_changed(member, decision.fleet));
+        let decided = decision.and_then(|it| it.member_mut(member)).filter(|it| it.review == Review::UnderWay);
         let (Some(decided), Some(type_sync), Some(copy)) =
-            (decided, handles.get(member).and_then(MemberHandle::type_sync), self.copy_key(key))
+            (decided, handles.get(member).and_then(MemberHandle::type_sync), self.copy_key(&request.key))
         else {
-            return ReviewOutcome::Final;
+            return;
         };
         match reviewed {
             Ok(removal) => {
-                decided.refusal = None;
+                (decided.refusal, decided.review) = (None, Review::None);
                 type_sync.permit(&copy, removal);
-                ReviewOutcome::Final
             }
             // A standing hold outlasts a failed review. If the copy went meanwhile, no other review would bring it back.
             Err(refusal)
                 if refusal.problem.held_for.is_empty()
-                    && matches!(decided.intent, Intent::Absent { stays_listed: true, .. }) =>
-            {
-                ReviewOutcome::Repeat
-            }
-            Err(refusal) => {
-                let outcome = if refusal.is_final { ReviewOutcome::Final } else { ReviewOutcome::Repeat };
+                    && matches!(decided.intent, Intent::Absent { stays_listed: true, .. }) => {}
+            Err(mut refusal) => {
+                refusal.is_final &= !(refusal.may_be_for_slip() && member_changes.is_redeclared(request.fleet));
+                if refusal.is_final {
+                    decided.review = Review::None;
+                }
                 decided.refusal = (refusal.problem.reason != Reason::Pending).then(|| refusal.into());
-                outcome
             }
         }
     }
@@ -183,7 +217,7 @@ impl Controller {
         facts: &RemovalFacts<'_>,
     ) -> Result<Removal, Refusal> {
         let ReviewContext { key, request, plan, .. } = context;
-        match context.second_read.after(Instant::now(), self.read_host(key, request)).await {
+        match context.second_read.after(Instant::now(), self.reviews.rounds.read(request, Urgency::AtOnce)).await {
             FreshState::Evidence(evidence) => {
                 let members = evidence.members.all();
                 let later = self.plan_from(key, &evidence, &members);
@@ -204,12 +238,15 @@ impl Controller {
 
     async fn look_up(
         &self,
-        ReviewContext { key, request, evidence, .. }: &ReviewContext<'_>,
+        ReviewContext { key, evidence, .. }: &ReviewContext<'_>,
         name: &str,
         client: &dyn federation_deliver::MemberClient,
         fact: Fact,
     ) -> Result<LookUp, Problem> {
         if let Some(query) = Query::of_fact(&fact, &self.target, key.name(), &self.host.federation_id) {
+            let Some(_turn) = self.reviews.turn_to_query(name).await else {
+                return Ok(LookUp::Unavailable(not_yet("the member has yet to answer earlier queries")));
+            };
             let names = client.query(query, OCCUPANTS_DEADLINE).await.and_then(Answer::into_occupants);
             return names.map(LookUp::Names).map_err(|error| unconfirmed("the member says what is in it", error));
         }
@@ -228,14 +265,7 @@ impl Controller {
                 let inside = index.get(&Group::Namespace(key.name().into()), name);
                 Ok(LookUp::Names(Vec::from_iter(inside.map(|copies| copies.example.clone()))))
             }
-            _ => {
-                self.host_queue.push_after(
-                    (*key).clone(),
-                    request.since + QUIET_PERIOD - Instant::now(),
-                    Priority::Low,
-                );
-                Ok(LookUp::Unavailable(not_yet("other objects may be going too")))
-            }
+            _ => Ok(LookUp::Unavailable(not_yet("other objects may be going too"))),
         }
     }
 }
