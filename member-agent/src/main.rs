@@ -22,7 +22,7 @@ use federation_runtime::{
     client::Dialer,
     config::kubeconfig::{OwnCluster, own_cluster},
     signals::stop_signal,
-    telemetry::logging,
+    telemetry::{logging, memory},
     terminal::inert,
 };
 
@@ -44,6 +44,7 @@ fn main() -> ExitCode {
 fn start(options: Options) -> Result<()> {
     // One thread is enough for one member, and spares the memory of more.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    runtime.spawn(memory::release_free_pages());
     let outcome = runtime.block_on(run(options));
     // Dropping the runtime would wait for a credential plugin that we have given up on.
     runtime.shutdown_background();

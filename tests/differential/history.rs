@@ -3,7 +3,7 @@
 use std::{fmt, panic::AssertUnwindSafe};
 
 use fastrand::Rng;
-use federation_plan::copy::ownership::contains;
+use federation_plan::{copy::ownership::contains, json::Value as PlanValue};
 use futures::FutureExt;
 use serde_json::{Value, json};
 
@@ -295,7 +295,9 @@ impl<'a> History<'a> {
                 self.note(editor.event(), listed(&rival.changes));
                 let cause = Cause::of_write(&copy, &edited);
                 // The server has put back what was removed, with a further default. Nothing tells that from an addition.
-                if cause == Cause::Member && edited["spec"] != copy["spec"] && contains(&edited["spec"], &copy["spec"])
+                if cause == Cause::Member
+                    && edited["spec"] != copy["spec"]
+                    && contains(&PlanValue::of(&edited["spec"]), &PlanValue::of(&copy["spec"]))
                 {
                     return Ok(Next::Stop);
                 }

@@ -4,6 +4,7 @@
 
 mod credentials;
 mod fixtures;
+mod memory;
 mod scale;
 mod silent_member;
 mod soak;

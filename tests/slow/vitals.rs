@@ -45,6 +45,13 @@ pub fn peak_kib(daemon: &Daemon) -> u64 {
     status_kib(daemon, "VmHWM:") - status_kib(daemon, "RssFile:")
 }
 
+/// The processor time that the process has used, in hundredths of a second.
+pub fn cpu_ticks(daemon: &Daemon) -> u64 {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", daemon.pid())).expect("it runs, and on Linux");
+    let after_name = stat.rsplit(')').next().unwrap().split_whitespace();
+    after_name.skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+}
+
 fn status_kib(daemon: &Daemon, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).expect("it runs, and on Linux");
     let size = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());

@@ -23,7 +23,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use federation_runtime::telemetry::{logging, profiling};
+use federation_runtime::telemetry::{logging, memory, profiling};
 
 use crate::{
     args::{global::UsageError, invocation},
@@ -46,6 +46,7 @@ fn main() -> ExitCode {
 fn run(Arguments { command, global }: Arguments) -> anyhow::Result<ExitCode> {
     logging::start(&["federation"], global.verbosity.unwrap_or(command.default_verbosity()));
     let runtime = tokio::runtime::Runtime::new().context("cannot start worker threads")?;
+    runtime.spawn(memory::release_free_pages());
     let outcome = runtime.block_on(command.run(&global));
     // Dropping the runtime would wait for a credential plugin or a download that we have given up on.
     runtime.shutdown_background();

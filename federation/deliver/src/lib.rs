@@ -17,6 +17,7 @@
 //! |---|---|
 //! | `interface` | The traits [`MemberClient`] and [`TypeSync`], and the data that crosses them |
 //! | `quirks` | Every decision that rests on the wording of an API server's error |
+//! | `size_budget` | How many large copies are written at one time |
 //! | `metrics` | The duration of writes |
 //! | `connection` | Settings, credentials, probes and token renewal |
 //! | `cache` | The desired and observed state of each copy, and its retries |
@@ -40,6 +41,7 @@ mod push;
 mod quirks;
 mod reconcile;
 mod remove;
+mod size_budget;
 mod syncer;
 mod watch;
 

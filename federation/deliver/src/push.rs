@@ -6,11 +6,13 @@ use std::{
 };
 
 use federation_crds::marks::FIELDS_ANNOTATION;
-use federation_plan::copy::{Desired, Observed, Removal, ownership::is_sole_owner};
+use federation_plan::{
+    copy::{Desired, Observed, Removal, ownership::is_sole_owner},
+    json::Value,
+};
 use federation_runtime::{Api, ApiError, Key, Priority, Queue};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::{OnceCell, broadcast};
 
 use crate::{
@@ -21,6 +23,7 @@ use crate::{
         own_objects, read_object, read_scale,
     },
     interface::{Answer, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec},
+    size_budget::{LONGEST_WAIT, SizeBudget},
     syncer::{Arrival, Syncer},
 };
 
@@ -29,11 +32,17 @@ pub struct PushMember {
     api: Api,
     name: Option<Arc<str>>,
     arrivals: broadcast::Sender<Arrival>,
+    size_budget: SizeBudget,
 }
 
 impl PushMember {
     pub fn new(connection: &Connection) -> Self {
-        Self { api: connection.api.clone(), name: None, arrivals: broadcast::Sender::new(16) }
+        Self {
+            api: connection.api.clone(),
+            name: None,
+            arrivals: broadcast::Sender::new(16),
+            size_budget: SizeBudget::new(),
+        }
     }
 
     /// Names the member in log lines.
@@ -62,9 +71,11 @@ impl MemberClient for PushMember {
     fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
         let queue = Queue::named(&format!("{}-members", spec.resource.qualified_name()));
         let syncer = Arc::new(self.syncer(spec, queue.into(), notify));
-        let type_sync = syncer.clone();
+        let (type_sync, size_budget) = (syncer.clone(), self.size_budget.clone());
         let run = async move {
-            let reconcile = syncer.queue.work(syncer.api.limiter(), |key, _| syncer.reconcile(key));
+            let reconcile = syncer
+                .queue
+                .work(syncer.api.limiter(), |key, priority| syncer.reconcile_within(&size_budget, key, priority));
             tokio::join!(
                 reconcile,
                 syncer.watch_copies(),
@@ -77,6 +88,17 @@ impl MemberClient for PushMember {
 
     fn query(&self, query: Query, deadline: Duration) -> BoxFuture<'_, Result<Answer, ApiError>> {
         Box::pin(query.answer(self, deadline))
+    }
+}
+
+impl Syncer {
+    /// Takes a copy's turn once there is room for its manifest. The turn decides its steps only then, so none is stale.
+    async fn reconcile_within(&self, budget: &SizeBudget, key: Key, priority: Priority) {
+        let weight = self.cache.lock().weight(&key);
+        match budget.reserve(weight).await {
+            Some(_room) => self.reconcile(key).await,
+            None => self.queue.push_after(key, LONGEST_WAIT, priority),
+        }
     }
 }
 
@@ -127,7 +149,7 @@ impl Query {
                 Self::Pods { namespace, selector } => list_pods(api, &namespace, selector).await,
                 Self::DryRun { spec, key, desired } => {
                     let syncer = member.syncer(spec, Arc::default(), Arc::new(|_| {}));
-                    Ok(Answer::Object(json!(syncer.dry_run(&key, desired).await?)))
+                    Ok(Answer::Object(Value::of(&syncer.dry_run(&key, desired).await?)))
                 }
                 Self::Copies(spec) => list_copies(api, &spec, |_| true).await,
                 Self::UncheckedCopies(spec) => {

@@ -23,7 +23,7 @@
 //! |---|---|
 //! | `common` | [`Problem`], [`Digest`], [`Selector`] and the other types at the root of this crate |
 //! | [`limits`] | How large an object may be |
-//! | [`json`] | Pointers, patches and paths |
+//! | [`json`] | Values, pointers, patches and paths |
 //! | [`kinds`] | The rules, health and schema of each kind |
 //! | [`fleet`] | Members, with their readiness, credentials and agents |
 //! | [`source`] | A federated object's spec and annotations |

@@ -4,16 +4,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::{
     core::{Scope, SyncedKind, SyncedResource},
-    federated::FederatedSpec,
     marks::{ACCOUNT_ANNOTATION, ALLOW_SYNC_ANNOTATION},
 };
-use serde_json::Value;
 
 use crate::{
     common::{InvalidSelector, Problem, Selector},
     fleet::Cluster,
+    json::Value,
     kinds::Target,
     render::{Manifest, Renderer},
+    source::Spec,
 };
 
 /// Labels and annotations stay behind, since they may tell tools that the object is theirs.
@@ -41,12 +41,12 @@ pub enum InvalidRoute {
 
 /// The part of a source that is copied. It has no `Debug`, because it may be a secret.
 #[derive(PartialEq)]
-pub struct Content(FederatedSpec);
+pub struct Content(Spec);
 
 impl Content {
     /// Takes the copied fields from a source's JSON, unless the source must not be copied.
     pub fn of(kind: SyncedKind, json: &[u8]) -> Result<Self, SourceRefusal> {
-        let Ok(Value::Object(mut fields)) = serde_json::from_slice(json) else {
+        let Some(mut fields) = Value::parse(json).ok().and_then(Value::into_object) else {
             return Err(SourceRefusal::Undecodable);
         };
         if kind == SyncedKind::Secret {
@@ -61,9 +61,7 @@ impl Content {
             }
         }
         fields.retain(|field, _| COPIED_FIELDS.contains(&field.as_str()));
-        let mut spec = FederatedSpec::default();
-        spec.template = Some(fields.into());
-        Ok(Self(spec))
+        Ok(Self(Spec { template: Some(fields.into()), ..Spec::default() }))
     }
 
     /// The copy for one namespace, which is the same in every cluster.
@@ -120,10 +118,12 @@ impl Route {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
-    use crate::testing::{member, target};
+    use crate::{
+        json::json,
+        testing::{member, target},
+    };
 
     fn content(kind: SyncedKind, object: &Value) -> Result<Content, SourceRefusal> {
         Content::of(kind, object.to_string().as_bytes())
@@ -167,7 +167,7 @@ mod tests {
                 "kind": "Secret", "name": "pull",
                 "hostNamespaces": both, "memberNamespaces": both, "clusterSelector": selector,
             });
-            Route::of(&serde_json::from_value(entry).unwrap(), "system", scope)
+            Route::of(&entry.decode().unwrap(), "system", scope)
         };
         let (edge, other) = (member("a", &[("tier", "edge")]), member("b", &[]));
         let chosen = route(json!({"matchLabels": {"tier": "edge"}}), Scope::Cluster).unwrap();

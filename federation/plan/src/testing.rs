@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -34,16 +35,16 @@ pub fn target(group: &str, kind: &str) -> Target {
     Target::new(group, "v1", kind)
 }
 
-pub fn render(target: &Target, spec: &Value, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
-    Renderer::new(target, Some("shop"), "web", &decode_spec(&spec.to_string())?).render(member)
+pub fn render(target: &Target, spec: &impl Serialize, member: &Cluster) -> Result<Arc<Manifest>, Problem> {
+    Renderer::new(target, Some("shop"), "web", &decode_spec(&serde_json::to_string(spec).unwrap())?).render(member)
 }
 
-pub fn manifest(group: &str, kind: &str, template: Value) -> Arc<Manifest> {
+pub fn manifest(group: &str, kind: &str, template: impl Serialize) -> Arc<Manifest> {
     render(&target(group, kind), &json!({"template": template}), &member("a", &[])).unwrap()
 }
 
 /// The manifest of an object with this value in `kubefed.io/ignore-fields`.
-pub fn ignoring(paths: &str, template: Value) -> Arc<Manifest> {
+pub fn ignoring(paths: &str, template: impl Serialize) -> Arc<Manifest> {
     let (target, spec) = (target("apps", "Thing"), decode_spec(&json!({"template": template}).to_string()).unwrap());
     let options = Options { ignore_fields: Some(paths.into()), ..Options::default() };
     Renderer::new(&target, Some("shop"), "web", &spec).ignoring(&options, None).render(&member("a", &[])).unwrap()

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use federation_testkit::{Federation, Request, federated, is_ready, object};
 use futures::future::join_all;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::fixtures::*;
 

@@ -73,7 +73,7 @@ impl MemberConnection {
 
     pub async fn dry_run(&self, spec: TypeSyncSpec, key: Key, desired: Desired) -> Result<DryRunResult, ApiError> {
         match self.query(Query::DryRun { spec: spec.into(), key, desired }).await? {
-            Answer::Object(result) => Ok(serde_json::from_value(result)?),
+            Answer::Object(result) => Ok(result.decode()?),
             _ => Err(ApiError::Transport("its answer does not fit the question".into())),
         }
     }

@@ -8,7 +8,6 @@ use std::{
 use federation_deliver::{Answer, Query};
 use federation_runtime::{ApiError, Key};
 use futures::future::{join_all, try_join_all};
-use serde_json::Value;
 
 use super::{
     connection::{MemberConnection, MemberConnections, Unreachable, sync_spec},
@@ -113,5 +112,5 @@ pub async fn list(
         Some((namespace, name)) => type_.federated_key(Some(namespace), name),
         None => type_.federated_key(None, copy),
     };
-    Ok(Some(copies.as_array().into_iter().flatten().filter_map(Value::as_str).map(federated_key).collect()))
+    Ok(Some(copies.as_array().into_iter().flatten().filter_map(|key| key.as_str()).map(federated_key).collect()))
 }

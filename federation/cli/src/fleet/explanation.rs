@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use federation_crds::{
-    federated::{ClusterStatus, Drift, FederatedSpec, PatchOperation},
+    federated::{ClusterStatus, Drift},
     rollout::RolloutPolicy,
     scheduling::{ClusterShare, ReplicaSchedulingPreference},
 };
@@ -17,6 +17,7 @@ use federation_plan::{
     render::{Renderer, shown, value_for},
     rollout::{PolicyNamespace, RevisionAssignments, RevisionCache, Rules, Selected, needed},
     schedule::Placer,
+    source::{PatchOperation, Spec},
     status::DisplayStatus,
 };
 use federation_runtime::{Key, controller::reflector::Parts};
@@ -250,7 +251,7 @@ impl Explanation {
             let count_path = related.count_path.as_deref().filter(|_| placement.choice.placer() != Placer::Owner);
             member.add_overrides(plan, spec, planned.member, count_path);
             match renderer.render(planned) {
-                Ok(manifest) => member.manifest = Some(shown::alone(plan.source.target, manifest.to_value())),
+                Ok(manifest) => member.manifest = shown::alone(plan.source.target, manifest.to_value()).decode().ok(),
                 Err(problem) => member.no_manifest_because = Some(problem.cause().into()),
             }
         }
@@ -258,7 +259,7 @@ impl Explanation {
 }
 
 impl MemberExplanation {
-    fn add_overrides(&mut self, plan: &Plan<'_>, spec: &FederatedSpec, member: &Cluster, count_path: Option<&str>) {
+    fn add_overrides(&mut self, plan: &Plan<'_>, spec: &Spec, member: &Cluster, count_path: Option<&str>) {
         let target = plan.source.target;
         let renderer = Renderer::new(target, plan.source.copy_namespace(), plan.source.name, spec);
         let applied_override = |(index, operation): (usize, &PatchOperation)| {
@@ -272,7 +273,9 @@ impl MemberExplanation {
                 },
                 op: operation.op.clone().filter(|op| !op.is_empty()).unwrap_or("replace".into()),
                 path: operation.path.clone(),
-                value: value.map(|value| if target.has_secret_values() { shown::MASK.into() } else { value }),
+                value: value.and_then(|value| {
+                    if target.has_secret_values() { Some(shown::MASK.into()) } else { value.decode().ok() }
+                }),
             }
         };
         self.overrides = renderer.overrides_of(member).into_iter().map(applied_override).collect();

@@ -26,7 +26,7 @@ impl Syncer {
         manifest: &Manifest,
         source: &SourceMark,
     ) -> Result<(), Failure> {
-        if let Some((plural, name)) = self.spec.target.prerequisite(manifest.json()) {
+        if let Some((plural, name)) = self.spec.target.prerequisite(&manifest.json()) {
             let path = Resource::new("", "v1", plural).path(&Key::new(key.namespace(), &name));
             self.api.send(Request::get(path).metadata()).await?;
         }

@@ -1,7 +1,9 @@
 //! The dry run of an apply.
 
-use federation_plan::copy::{flaws::Flaws, ownership::FieldsEntry};
-use serde_json::Value;
+use federation_plan::{
+    copy::{flaws::Flaws, ownership::FieldsEntry},
+    json::Value,
+};
 
 use super::write::Write;
 use crate::{
@@ -35,8 +37,7 @@ impl Syncer {
             }
             outcome => (outcome?, None),
         };
-        let (mut object, entries) =
-            (serde_json::from_slice(&json)?, Observation::decode(&self.spec, &json)?.meta.managed_fields);
+        let (mut object, entries) = (Value::parse(&json)?, Observation::decode(&self.spec, &json)?.meta.managed_fields);
         if let Some(flaws) = flaws.as_ref().filter(|flaws| flaws.has_repeats()) {
             flaws.restore_repeats(write.manifest, &mut object);
         }

@@ -3,11 +3,10 @@
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     copy::{clear_allocations, ownership::DryRuns},
-    json::escape,
+    json::{Value, escape},
     render::{Manifest, Preconditions},
 };
 use federation_runtime::{ApiError, Key, Request};
-use serde_json::{Value, json};
 
 use super::write::Write;
 use crate::{
@@ -34,12 +33,12 @@ pub(crate) type DryRunOutcome = Result<Value, ApiError>;
 impl DryRunner<'_> {
     /// The manifest with our marks.
     pub fn body(&self, manifest: &Manifest) -> Result<Value, ApiError> {
-        Ok(serde_json::from_slice(&manifest.body(self.write.source, &Preconditions::default()))?)
+        Ok(Value::parse(manifest.body(self.write.source, &Preconditions::default()))?)
     }
 
     /// Tries a plain update, which sets all defaults anew.
     pub async fn update(&self, object: Value) -> Result<DryRunOutcome, ApiError> {
-        let operations = self.replacement(&object).into();
+        let operations = Value::from(self.replacement(&object));
         self.syncer.send_dry_run(Request::json_patch(self.write.path.into(), FIELD_MANAGER, &operations)).await
     }
 
@@ -54,18 +53,23 @@ impl DryRunner<'_> {
         pointers.sort();
         pointers.dedup();
         let operation = |path: String| match object.pointer(&path) {
-            Some(value) => Some(json!({"op": "add", "path": path, "value": value})),
-            None => live.pointer(&path).map(|_| json!({"op": "remove", "path": path})),
+            Some(value) => Some(addition(path, value.clone())),
+            None => live.pointer(&path).map(|_| Value::from_iter([("op", "remove"), ("path", &path)])),
         };
         pointers.into_iter().filter_map(operation).collect()
     }
+}
+
+/// The operation of a JSON Patch that sets a field.
+pub(super) fn addition(path: String, value: Value) -> Value {
+    Value::from_iter([("op", "add".into()), ("path", path.into()), ("value", value)])
 }
 
 impl Syncer {
     /// Makes a write as a dry run. The outer error is a failure of the request, and the inner one the member's refusal.
     pub(crate) async fn send_dry_run(&self, request: Request) -> Result<DryRunOutcome, ApiError> {
         match self.api.send(request.dry_run()).await {
-            Ok(stored) => Ok(Ok(serde_json::from_slice(&stored)?)),
+            Ok(stored) => Ok(Ok(Value::parse(&stored)?)),
             Err(error) if is_rejected(&error) || error.already_exists() => Ok(Err(error)),
             Err(error) => Err(error),
         }

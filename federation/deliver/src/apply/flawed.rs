@@ -4,11 +4,11 @@ use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     Reason,
     copy::{flaws::Flaws, unknown_fields_refusal},
+    json::Value,
     kinds::{Abridged, Shape},
     render::Manifest,
 };
 use federation_runtime::{ApiError, Request, Version};
-use serde_json::Value;
 
 use super::write::Write;
 use crate::{

@@ -7,10 +7,10 @@ use federation_plan::{
         Desired, History, Replacement, clear_allocations,
         ownership::{FieldsEntry, has_same_content, infer_created, keep_rewritten, keep_taken},
     },
+    json::Value,
     render::{Manifest, Preconditions},
 };
 use federation_runtime::{ApiError, Key, Request, Resource, controller::watch};
-use serde_json::Value;
 
 use super::write::Write;
 use crate::{

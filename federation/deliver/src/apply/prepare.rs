@@ -9,11 +9,12 @@ use federation_plan::{
             with_retained_values,
         },
     },
+    json::Value,
     render::Manifest,
     replicas::{Scaling, replicas_path_in},
 };
 use federation_runtime::{ApiError, Key, Request, Resource};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::dry_runner::{DryRunOutcome, DryRunner, RecallingDryRunner};
 use crate::{

@@ -9,13 +9,13 @@ use federation_plan::{
             without_shared_fields,
         },
     },
+    json::Value,
     render::{Manifest, Preconditions, SourceMark},
 };
 use federation_runtime::{ApiError, Key, Request, Version};
-use serde_json::{Value, json};
 
 use super::{
-    dry_runner::DryRunner,
+    dry_runner::{DryRunner, addition},
     immutable::{Refused, Remedy},
     prepare::PreparedUpdate,
     write::Write,
@@ -150,12 +150,13 @@ impl Syncer {
         }
         check_shape().await?;
         let mut operations = dry_runner.replacement(&extras.with_kept_fields(dry_runner.body(manifest)?));
-        for (name, value) in
-            [("resourceVersion", json!(at.to_string())), ("managedFields", json!(extras.disowned(entries.to_vec())))]
-        {
-            operations.push(json!({"op": "add", "path": format!("/metadata/{name}"), "value": value}));
+        for (name, value) in [
+            ("resourceVersion", at.to_string().into()),
+            ("managedFields", Value::of(&extras.disowned(entries.to_vec()))),
+        ] {
+            operations.push(addition(format!("/metadata/{name}"), value));
         }
-        match self.send(Request::json_patch(write.path.into(), FIELD_MANAGER, &operations.into())).await {
+        match self.send(Request::json_patch(write.path.into(), FIELD_MANAGER, &Value::from(operations))).await {
             // The apply meets the same refusal, and knows its remedies.
             Err(error) if is_invalid(&error) && needs_plain_update => {
                 Ok(self.set_managed_fields(write.path, at, entries).await?.meta.resource_version)

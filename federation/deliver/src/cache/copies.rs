@@ -69,6 +69,11 @@ impl CopyCache {
         self.synced || matches!(self.outage, Some(Outage::NotServed(_)))
     }
 
+    /// The weight of the copy's manifest, or 0 if it is to have none.
+    pub fn weight(&self, key: &Key) -> usize {
+        self.slots.get(key).and_then(|slot| slot.desired.as_ref()?.manifest()).map_or(0, |manifest| manifest.weight())
+    }
+
     pub fn keys(&self) -> Vec<Key> {
         self.slots.iter().map(|slot| slot.key.clone()).collect()
     }

@@ -4,10 +4,10 @@ use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     Problem, Reason,
     copy::{Desired, Repair, Seen, Step, next_step, ownership::Integrity},
+    json::Value,
     render::Manifest,
 };
 use federation_runtime::{Key, Version, simulation};
-use serde_json::Value;
 
 use super::{copies::CopyCache, decision::Decision, observation::Observation, slots::Slot};
 use crate::interface::Notice;

@@ -1,10 +1,9 @@
 //! Reads single objects, lists of copies, and the replicas of workloads.
 
 use federation_crds::marks::MANAGED_LABEL;
-use federation_plan::{copy::ownership::Integrity, replicas::Pod};
+use federation_plan::{copy::ownership::Integrity, json::Value, replicas::Pod};
 use federation_runtime::{Api, ApiError, Request, Resource, controller::watch};
 use k8s_openapi::api::autoscaling::v1::Scale;
-use serde_json::json;
 
 use crate::{
     cache::Observation,
@@ -13,7 +12,7 @@ use crate::{
 
 pub(crate) async fn read_object(api: &Api, path: String) -> Result<Answer, ApiError> {
     let Some(json) = api.find(Request::get(path)).await? else { return Ok(Answer::Absent) };
-    Ok(Answer::Object(serde_json::from_slice(&json)?))
+    Ok(Answer::Object(Value::parse(&json)?))
 }
 
 /// The keys of this federation's copies for which `is_wanted` is true.
@@ -37,7 +36,7 @@ pub(crate) async fn list_copies(
     };
     match watch::list(api, &query, keep).await {
         Err(error) if error.is_not_served() => Ok(Answer::Absent),
-        outcome => outcome.map(|()| Answer::Object(json!(keys))),
+        outcome => outcome.map(|()| Answer::Object(Value::from_iter(keys))),
     }
 }
 

@@ -1,8 +1,7 @@
 //! The answer to a dry run of a desired state.
 
-use federation_plan::Problem;
+use federation_plan::{Problem, json::Value};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// What a desired state would do to one copy.
 ///

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use federation_plan::{copy::Desired, kinds::Target, prune::Fact, replicas::Pod};
+use federation_plan::{copy::Desired, json::Value, kinds::Target, prune::Fact, replicas::Pod};
 use federation_runtime::{ApiError, Key, Resource};
-use serde_json::Value;
 
 use super::type_sync::TypeSyncSpec;
 

@@ -3,10 +3,10 @@
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     copy::{Desired, ownership::FieldsEntry},
+    json::Value,
     render::Manifest,
 };
 use federation_runtime::{ApiError, Key, Request, Resource, Version};
-use serde_json::{Value, json};
 
 use super::{log::log_in_span, state::Syncer};
 use crate::cache::{Decision, Observation};
@@ -54,7 +54,7 @@ impl Syncer {
     }
 
     pub(crate) fn decode_live(&self, json: &[u8]) -> Result<LiveObject, ApiError> {
-        Ok(LiveObject { observation: Observation::decode(&self.spec, json)?, object: serde_json::from_slice(json)? })
+        Ok(LiveObject { observation: Observation::decode(&self.spec, json)?, object: Value::parse(json)? })
     }
 
     /// Gives the cache the answer to an apply of `manifest`.
@@ -72,7 +72,8 @@ impl Syncer {
         at: Version,
         entries: &[FieldsEntry],
     ) -> Result<Observation, ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": at.to_string(), "managedFields": entries}});
+        let metadata = [("resourceVersion", at.to_string().into()), ("managedFields", Value::of(&entries))];
+        let patch = Value::from_iter([("metadata", Value::from_iter(metadata))]);
         self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
     }
 

@@ -17,11 +17,11 @@ use federation_runtime::{Key, Resource};
 use crate::wire::{self, DesiredState};
 
 /// Lets a message share a manifest's text.
-struct SharedJson(Arc<Manifest>);
+struct SharedJson(Arc<String>);
 
 impl AsRef<[u8]> for SharedJson {
     fn as_ref(&self) -> &[u8] {
-        self.0.json().as_bytes()
+        self.0.as_bytes()
     }
 }
 
@@ -83,7 +83,7 @@ pub(crate) fn write_desired(key: &Key, desired: Option<&Desired>, payload: Paylo
         Some(Desired::Present { manifest, source, history, .. }) => {
             let present = wire::Present {
                 digest: manifest.digest().to_string(),
-                json: (payload == Payload::WithManifest).then(|| Bytes::from_owner(SharedJson(manifest.clone()))),
+                json: (payload == Payload::WithManifest).then(|| Bytes::from_owner(SharedJson(manifest.json()))),
                 version: manifest.version().into(),
                 retained: manifest.retained().iter().map(ToString::to_string).collect(),
                 ran: *history == History::Ran,

@@ -4,6 +4,7 @@ use federation_crds::{
     core::{KubeFedConfig, KubeFedConfigSpec, Scope},
     marks::FIELD_MANAGER,
 };
+use federation_plan::json::Value;
 use federation_runtime::{
     Api, ApiError, Backoff, Key, Meta, Request, Resource,
     client::Dialer,
@@ -182,9 +183,9 @@ impl Startup<'_> {
             }
             (Some(wanted), spec)
                 if matches!(self.initial, InitialConfig::Given(_))
-                    && !spec
-                        .as_ref()
-                        .is_ok_and(|spec| federation_plan::copy::ownership::contains(&json!(spec), &json!(wanted))) =>
+                    && !spec.as_ref().is_ok_and(|spec| {
+                        federation_plan::copy::ownership::contains(&Value::of(spec), &Value::of(&wanted))
+                    }) =>
             {
                 self.patch(&stored, json!(wanted)).await
             }

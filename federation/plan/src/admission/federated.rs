@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use federation_crds::federated::{FederatedSpec, Override};
-
 use super::review::{MOST_FINDINGS, Review, not_a_member};
 use crate::{
     common::Reason,
@@ -13,7 +11,7 @@ use crate::{
     planner::{Outcome, Phase, Plan, Source, Why, World, plan},
     render::{Overrides, Renderer},
     schedule::{NamespacePlacement, NamespaceState, Placed, Selection},
-    source::decode_spec,
+    source::{Override, Spec, decode_spec},
 };
 
 /// A review renders about this much at most, however many members there are.
@@ -67,12 +65,7 @@ pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: A
 
 /// Checks the members' names in the spec. Returns stand-ins for those that the placement names and that have not
 /// joined.
-fn check_names(
-    spec: &FederatedSpec,
-    selection: &Selection,
-    members: Option<&[Cluster]>,
-    review: &mut Review,
-) -> Vec<Cluster> {
+fn check_names(spec: &Spec, selection: &Selection, members: Option<&[Cluster]>, review: &mut Review) -> Vec<Cluster> {
     let placement = spec.placement.clone().unwrap_or_default();
     if placement.clusters.is_some() && placement.cluster_selector.is_some() {
         review.doubt("spec.placement.clusterSelector is ignored, because spec.placement.clusters is set");
@@ -141,7 +134,7 @@ fn check_plan(plan: &Plan<'_>, review: &mut Review) {
 
 fn check_copies<'a>(
     source: Source<'_>,
-    spec: &FederatedSpec,
+    spec: &Spec,
     placed: impl Iterator<Item = &'a Cluster>,
     shape: Option<&Shape>,
     review: &mut Review,

@@ -1,7 +1,5 @@
 //! The holds that only the member's answer to a read or a dry run can show: adoption, and the loss of a volume.
 
-use serde_json::Value;
-
 use super::{
     desired::AdoptionPolicy,
     ownership::{Change, FieldsEntry, takeover::was_federated},
@@ -9,6 +7,7 @@ use super::{
 };
 use crate::{
     common::{Cause, Problem, Reason, some_of},
+    json::Value,
     kinds::Target,
     render::Manifest,
     source::ApplyOptions,
@@ -66,11 +65,10 @@ pub fn volume_hold(volumes: Vec<String>) -> Option<Problem> {
 mod tests {
     use std::collections::BTreeMap;
 
-    use serde_json::json;
-
     use super::*;
     use crate::{
         copy::{ownership::Integrity, record::CopyMetadata},
+        json::json,
         testing::target,
     };
 

@@ -4,11 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::federated::Drift;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Map, Value};
 
 use crate::{
     common::{Digest, shorten},
-    json::{nesting, stored_length},
+    json::{Map, Value, nesting, stored_length},
     kinds::{Health, HealthInput, SpecFields, Target},
     limits::{COLLECTED_BYTES, COLLECTED_BYTES_OF_ONE, NESTING},
 };
@@ -92,7 +91,7 @@ pub struct Contents<'a> {
 
 impl Observed {
     pub fn of(target: &Target, copy: &Contents<'_>) -> Self {
-        let status: Value = copy.status.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let status = copy.status.and_then(|json| Value::parse(json).ok()).unwrap_or_default();
         let spec = target.has_health().then(|| serde_json::from_str::<SpecFields>(copy.spec).ok());
         let spec = &spec.flatten().unwrap_or_default();
         let input = HealthInput { generation: copy.generation, annotations: copy.annotations, spec, status: &status };
@@ -137,23 +136,23 @@ impl Observed {
     }
 
     /// The collected status, cut to the share of one among so many members.
-    pub fn status_among(&self, members: usize) -> Option<Value> {
+    pub fn status_among(&self, members: usize) -> Option<serde_json::Value> {
         self.status_within(COLLECTED_BYTES / members.max(1))
     }
 
-    pub(crate) fn status_within(&self, bytes: usize) -> Option<Value> {
-        let fields: Map<String, Value> = serde_json::from_str(self.status.as_deref()?).ok()?;
-        Some(cut(&fields, bytes.checked_sub(LEAST_BYTES)?))
+    pub(crate) fn status_within(&self, bytes: usize) -> Option<serde_json::Value> {
+        let fields = Value::parse(self.status.as_deref()?).ok()?.into_object()?;
+        cut(&fields, bytes.checked_sub(LEAST_BYTES)?).decode().ok()
     }
 }
 
-pub(crate) fn is_cut(status: &Value) -> bool {
+pub(crate) fn is_cut(status: &serde_json::Value) -> bool {
     status.get(CUT_MARK).is_some()
 }
 
 /// Cuts a status to `room` bytes. It keeps whole top-level fields, the smallest first: those are the counters and
 /// conditions that people look for.
-fn cut(fields: &Map<String, Value>, room: usize) -> Value {
+fn cut(fields: &Map, room: usize) -> Value {
     let shallow = fields.iter().filter_map(|(name, value)| {
         let json = value.to_string();
         let size = stored_length(&Value::from(name.as_str()).to_string()) + stored_length(&json) + 2;
@@ -167,7 +166,7 @@ fn cut(fields: &Map<String, Value>, room: usize) -> Value {
         used += size;
         used <= room
     });
-    let mut kept: Map<String, Value> = fitting.map(|(_, name, value)| (name.clone(), value.clone())).collect();
+    let mut kept: Map = fitting.map(|(_, name, value)| (name.clone(), value.clone())).collect();
     if kept.len() < fields.len() {
         kept.insert(CUT_MARK.into(), true.into());
     }
@@ -176,6 +175,7 @@ fn cut(fields: &Map<String, Value>, room: usize) -> Value {
 
 #[cfg(test)]
 mod tests {
+
     use serde_json::json;
 
     use super::*;

@@ -5,12 +5,12 @@ use std::{collections::BTreeMap, fmt};
 use federation_crds::marks::{
     DIGEST_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION, is_set,
 };
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::{flaws::FlawRecord, ownership::Integrity};
 use crate::{
     common::{Digest, fingerprint},
+    json::Value,
     kinds::Target,
     render::Manifest,
     source::ApplyOptions,

@@ -2,10 +2,8 @@
 //!
 //! A dry run cannot delete first, so it meets the old copy's node ports, its address and its share of each quota.
 
-use serde_json::Value;
-
 use super::ownership::{FieldsEntry, owns};
-use crate::kinds::Target;
+use crate::{json::Value, kinds::Target};
 
 const CLASS_SUFFIX: &str = ".storageclass.storage.k8s.io";
 
@@ -116,9 +114,9 @@ fn amount(quantity: &Value) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
+    use crate::json::json;
 
     #[test]
     fn only_what_the_old_service_has_is_cleared() {

@@ -88,11 +88,10 @@ pub fn unknown_fields_refusal(reason: Reason, target: &Target, fields: &[String]
 mod tests {
     use std::collections::BTreeMap;
 
-    use serde_json::json;
-
     use super::*;
     use crate::{
         copy::{ownership::Integrity, record::CopyMetadata},
+        json::json,
         testing::manifest,
     };
 

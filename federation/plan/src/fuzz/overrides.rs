@@ -1,12 +1,11 @@
 //! Patch paths, value templates and whole specs, which any tenant can write.
 
 use proptest::{prelude::*, sample::Index};
-use serde_json::{Value, json};
 
 use super::inputs::*;
 use crate::{
     json::{
-        nesting,
+        Value, json, nesting,
         patch::{Op, apply},
         stored_length,
     },
@@ -18,6 +17,10 @@ use crate::{
 
 const KEYS: &[&str] = &["a", "name", "0", "-", "", "~1/", "[name=a]", "é\"{"];
 const FIELDS: &[&str] = &["metadata", "name", "labels", "annotations", "data", "stringData", "type", "apiVersion", "a"];
+
+fn value_with(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
+    json_with(keys).prop_map(|value| Value::of(&value))
+}
 
 /// Each place in `value`, as a JSON Pointer and in one of our spellings, which `style` chooses.
 fn places(value: &Value, style: usize) -> Vec<(String, String)> {
@@ -43,7 +46,7 @@ fn places(value: &Value, style: usize) -> Vec<(String, String)> {
 
 /// A document, and one of its places.
 fn targets() -> impl Strategy<Value = (Value, (String, String))> {
-    (json_with(KEYS), json_with(KEYS), any::<Index>(), 0..3_usize).prop_map(|(free, item, chosen, style)| {
+    (value_with(KEYS), value_with(KEYS), any::<Index>(), 0..3_usize).prop_map(|(free, item, chosen, style)| {
         let document = json!({"free": free, "list": [{"name": "a/b=c"}, item, {"name": "~", "a": free}]});
         let place = chosen.get(&places(&document, style)).clone();
         (document, place)
@@ -77,13 +80,13 @@ fn specs() -> impl Strategy<Value = Value> {
         .prop_map(|keys| keys.iter().map(|key| format!("/{key}")).collect::<String>());
     let op = one_of(&["add", "replace", "", "remove", "copy"]);
     let operation =
-        (op, path, json_with(FIELDS)).prop_map(|(op, path, value)| json!({"op": op, "path": path, "value": value}));
-    let operations = prop_oneof![8 => prop::collection::vec(operation, 0..3).prop_map(Value::from), 1 => json_with(FIELDS).prop_map(|junk| json!([{"path": {"a": junk}}])), 1 => Just(json!(CANARY))];
+        (op, path, value_with(FIELDS)).prop_map(|(op, path, value)| json!({"op": op, "path": path, "value": value}));
+    let operations = prop_oneof![8 => prop::collection::vec(operation, 0..3).prop_map(Value::from), 1 => value_with(FIELDS).prop_map(|junk| json!([{"path": {"a": junk}}])), 1 => Just(json!(CANARY))];
     let entry = (one_of(&["a", "b", ""]), operations).prop_map(|(name, operations)| match name.as_str() {
         "" => json!({"clusterSelector": {"matchLabels": {"ring": "1"}}, "clusterOverrides": operations}),
         name => json!({"clusterName": name, "clusterOverrides": operations}),
     });
-    let template = prop_oneof![json_with(FIELDS), Just(json!({"data": {}, "stringData": {"a": CANARY}}))];
+    let template = prop_oneof![value_with(FIELDS), Just(json!({"data": {}, "stringData": {"a": CANARY}}))];
     (template, prop::collection::vec(entry, 0..3))
         .prop_map(|(template, overrides)| json!({"template": template, "placement": {"clusterSelector": {}}, "overrides": overrides}))
 }
@@ -177,9 +180,9 @@ proptest! {
     }
 
     #[test]
-    fn json_is_measured_as_text_as_it_would_be_decoded(text in damaged(json_with(KEYS).prop_map(|value| value.to_string()))) {
+    fn json_is_measured_as_text_as_it_would_be_decoded(text in damaged(value_with(KEYS).prop_map(|value| value.to_string()))) {
         prop_assert!(nesting(&text) <= text.len() && (text.len()..=text.len() * 6).contains(&stored_length(&text)));
-        if let Ok(value) = serde_json::from_str::<Value>(&text) {
+        if let Ok(value) = Value::parse(&text) {
             prop_assert_eq!(nesting(&value.to_string()), depth(&value));
             prop_assert!(nesting(&text) >= depth(&value));
         }

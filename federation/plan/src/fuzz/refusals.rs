@@ -2,7 +2,6 @@
 
 use federation_crds::marks::FLAWS_ANNOTATION;
 use proptest::{prelude::*, sample::Index};
-use serde_json::{Value, json};
 
 use super::inputs::*;
 use crate::{
@@ -11,12 +10,17 @@ use crate::{
         flaws::{FlawRecord, Flaws},
         ownership::Integrity,
     },
+    json::{Value, json},
     render::Manifest,
     source::ApplyOptions,
     testing::{manifest, target},
 };
 
 const KEYS: &[&str] = &["name", "a", "a.b", "b", "x/y~", "[0]", "é"];
+
+fn value_with(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
+    json_with(keys).prop_map(|value| Value::of(&value))
+}
 
 /// Each field, as a server names it and as a JSON Pointer.
 fn fields(value: &Value, path: &str, pointer: &str, found: &mut Vec<(String, String)>) {
@@ -55,7 +59,7 @@ proptest! {
     #![proptest_config(brief())]
 
     #[test]
-    fn any_field_that_a_server_names_is_found(spec in json_with(KEYS), chosen: Index) {
+    fn any_field_that_a_server_names_is_found(spec in value_with(KEYS), chosen: Index) {
         let (manifest, mut places, mut flaws) = (widget(spec), Vec::new(), Flaws::default());
         fields(&manifest.to_value()["spec"], ".spec", "/spec", &mut places);
         let (path, pointer) = chosen.get(&places);
@@ -66,7 +70,7 @@ proptest! {
 
     #[test]
     fn no_refusal_is_learnt_from_twice_or_spoils_the_manifest(
-        spec in json_with(KEYS), said in prop::collection::vec(damaged(complaints()), 1..4), mut live in json_with(&["spec", "env", "name"]),
+        spec in value_with(KEYS), said in prop::collection::vec(damaged(complaints()), 1..4), mut live in value_with(&["spec", "env", "name"]),
     ) {
         let (manifest, refusal, mut flaws) = (widget(spec), refusal(&said.join("\n")), Flaws::default());
         flaws.learn(&manifest, &refusal);

@@ -1,9 +1,7 @@
 //! Paths that name fields of a copy. They are JSON Pointers in which a list's item may also be `[key=value]`, as in an
 //! override, and in which `*` is every item or key.
 
-use serde_json::Value;
-
-use super::{patch::position, pointer::unescape};
+use super::{patch::position, pointer::unescape, value::Value};
 
 /// What remains of a set of paths at one place in an object.
 #[derive(Clone, Default)]

@@ -19,6 +19,12 @@ pub(crate) fn nesting(json: &str) -> usize {
     deepest
 }
 
+/// About how much memory the JSON takes once all of it is decoded.
+pub(crate) fn weight(json: &str) -> usize {
+    const BYTES_PER_VALUE: usize = 64;
+    json.len() + BYTES_PER_VALUE * memchr::memchr3_iter(b',', b'{', b'[', json.as_bytes()).count()
+}
+
 /// The most that a byte of our JSON can take in an API server's.
 pub(crate) const WIDEST_ESCAPE: usize = r"\u003c".len();
 

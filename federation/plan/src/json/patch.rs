@@ -2,9 +2,7 @@
 //!
 //! Errors name paths, never values.
 
-use serde_json::Value;
-
-use super::pointer::unescape;
+use super::{pointer::unescape, value::Value};
 use crate::{common::Problem, limits::NESTING};
 
 /// The operations that an override may use.
@@ -105,10 +103,9 @@ pub(crate) fn position(items: &[Value], segment: &str, spare: usize) -> Option<u
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::{Op::*, *};
-    use crate::testing::seeded;
+    use crate::{json::json, testing::seeded};
 
     fn document() -> Value {
         json!({"map": {"k": 1}, "list": [{"name": "a"}, {"name": "b", "port": 80}]})

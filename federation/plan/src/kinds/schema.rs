@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::target::Target;
-use crate::{common::nearest, json::unescape};
+use crate::{
+    common::nearest,
+    json::{Value, unescape},
+};
 
 /// The node that accepts any value.
 const ANYTHING: usize = 0;

@@ -5,7 +5,8 @@ use base64::{
     Engine, alphabet,
     engine::general_purpose::{GeneralPurpose, PAD, STANDARD},
 };
-use serde_json::{Map, Value};
+
+use crate::json::{Map, Value};
 
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
@@ -30,7 +31,7 @@ pub(crate) enum InvalidSecret {
     NotMaps,
 }
 
-pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
+pub(super) fn normalise(secret: &mut Map) -> Result<(), InvalidSecret> {
     require_valid_keys(secret)?;
     require_text_in_metadata(secret)?;
     encode_string_data(secret)?;
@@ -47,7 +48,7 @@ pub(super) fn normalise(secret: &mut Map<String, Value>) -> Result<(), InvalidSe
 
 /// Checks the name of a token's ServiceAccount. The name goes into a request's path, in which a gateway in front of the
 /// member may resolve `..`.
-fn require_account_name(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
+fn require_account_name(secret: &Map) -> Result<(), InvalidSecret> {
     let is_label = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     match secret.get("metadata").and_then(|metadata| metadata["annotations"][ACCOUNT_NAME].as_str()) {
         Some(name) if !name.split('.').all(is_label) => Err(InvalidSecret::AccountName),
@@ -60,17 +61,17 @@ fn entries(map: Option<&Value>) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// Checks the keys. The error does not quote an invalid key, since that may be a line such as `password=…`.
-fn require_valid_keys(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
+fn require_valid_keys(secret: &Map) -> Result<(), InvalidSecret> {
     let is_valid = |key: &str| {
         (1..=LONGEST_KEY).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    match ["data", "stringData"].into_iter().find(|field| !entries(secret.get(*field)).all(|(key, _)| is_valid(key))) {
+    match ["data", "stringData"].into_iter().find(|field| !entries(secret.get(field)).all(|(key, _)| is_valid(key))) {
         Some(field) => Err(InvalidSecret::Key(field)),
         None => Ok(()),
     }
 }
 
-fn require_text_in_metadata(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
+fn require_text_in_metadata(secret: &Map) -> Result<(), InvalidSecret> {
     for field in ["labels", "annotations"] {
         let mut entries = entries(secret.get("metadata").and_then(|metadata| metadata.get(field)));
         if let Some((key, _)) = entries.find(|(_, value)| !value.is_string()) {
@@ -80,7 +81,7 @@ fn require_text_in_metadata(secret: &Map<String, Value>) -> Result<(), InvalidSe
     Ok(())
 }
 
-fn require_storable_data(secret: &Map<String, Value>) -> Result<(), InvalidSecret> {
+fn require_storable_data(secret: &Map) -> Result<(), InvalidSecret> {
     // As lenient as Go's decoder.
     let decoder = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
     let mut bytes = 0;
@@ -102,7 +103,7 @@ pub(super) fn account_of_token(secret: &Value) -> Option<(&'static str, &str)> {
 
 /// Moves `stringData` into `data`. Otherwise we would own `stringData`, which the server never stores, and miss every
 /// edit of `data`.
-fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), InvalidSecret> {
+fn encode_string_data(secret: &mut Map) -> Result<(), InvalidSecret> {
     let Some(plain) = secret.remove("stringData") else {
         return Ok(());
     };
@@ -110,7 +111,7 @@ fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), InvalidSecr
     let (Value::Object(plain), Value::Object(data)) = (plain, data) else {
         return Err(InvalidSecret::NotMaps);
     };
-    for (key, value) in plain {
+    for (key, value) in plain.into_inner() {
         let text = value.as_str().ok_or_else(|| InvalidSecret::NotAString(format!("stringData.{key}")))?;
         data.insert(key, STANDARD.encode(text).into());
     }

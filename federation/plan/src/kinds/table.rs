@@ -1,12 +1,11 @@
 //! What is special about each built-in kind, in one table.
 
-use serde_json::{Map, Value};
-
 use super::{
     health::{Rule, built_in},
     normalise,
     secret::{self, InvalidSecret},
 };
+use crate::json::{Map, Value};
 
 /// Gives the plural and name of a core object that must be in the namespace before the copy is created.
 type Prerequisite = fn(&Value) -> Option<(&'static str, &str)>;
@@ -28,7 +27,7 @@ pub(crate) struct Rules {
     /// Annotations that the member's controllers write, and that templates exported from a live cluster contain.
     pub controller_annotations: &'static [&'static str],
     /// Rewrites a manifest into the form in which the member would store it.
-    pub normalise: fn(&mut Map<String, Value>) -> Result<(), InvalidSecret>,
+    pub normalise: fn(&mut Map) -> Result<(), InvalidSecret>,
     pub prerequisite: Option<Prerequisite>,
     /// A write-only field, which changes another field without taking ownership of it.
     pub write_only: Option<WriteOnlyField>,

@@ -103,7 +103,7 @@ impl Target {
     /// The plural and name of a core object that must be in the copy's namespace first. `manifest` is JSON.
     pub fn prerequisite(&self, manifest: &str) -> Option<(&'static str, String)> {
         let rule = self.rules.prerequisite?;
-        rule(&serde_json::from_str(manifest).ok()?).map(|(plural, name)| (plural, name.to_owned()))
+        rule(&crate::json::Value::parse(manifest).ok()?).map(|(plural, name)| (plural, name.to_owned()))
     }
 
     pub fn is_built_in(&self) -> bool {

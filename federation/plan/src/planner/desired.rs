@@ -40,11 +40,18 @@ impl Inventory<'_> {
 
 impl<'p> PlanRenderer<'p> {
     pub fn new(plan: &'p Plan<'p>, source: Arc<SourceMark>) -> Self {
+        Self::sharing(plan, source, None)
+    }
+
+    /// A renderer whose manifests share their text with the object's spec, if the caller keeps that in any case.
+    pub fn sharing(plan: &'p Plan<'p>, source: Arc<SourceMark>, kept_spec: Option<&'p Arc<str>>) -> Self {
         let object = plan.source;
         let count = plan.world.schedule.and_then(|schedule| schedule.replicas_path(object.kind));
         let renderer = plan.placement().map(|placement| {
             StagedRenderer::new(&placement.spec, placement.variants.as_ref(), |spec| {
-                Renderer::new(object.target, object.copy_namespace(), object.name, spec).ignoring(object.options, count)
+                Renderer::new(object.target, object.copy_namespace(), object.name, spec)
+                    .ignoring(object.options, count)
+                    .sharing(kept_spec)
             })
         });
         Self { plan, source, renderer }

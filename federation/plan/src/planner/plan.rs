@@ -1,7 +1,7 @@
 //! The function [`plan`] and its result.
 
 use federation_crds::{
-    federated::{Baseline, ClusterBaseline, FederatedSpec},
+    federated::{Baseline, ClusterBaseline},
     marks::{APPROVE_ANNOTATION, SYNC_FINALIZER},
 };
 
@@ -13,7 +13,7 @@ use crate::{
     inventory::{Inventory, stored_entry},
     rollout::{Unreleased, Variants},
     schedule::{Choice, DeclaredNamespace, Placed, Placer, check_spread, place},
-    source::{ChosenBy, decode_spec},
+    source::{ChosenBy, Spec, decode_spec},
 };
 
 /// What is to become of one object in every member.
@@ -44,7 +44,7 @@ pub enum Phase {
 /// The spec of a usable object, after preferences and rollouts have been applied.
 pub struct Placement {
     /// The declared spec, with any preference's split in it.
-    pub spec: FederatedSpec,
+    pub spec: Spec,
     pub choice: Choice,
     /// What each member's revision has, under a RolloutPolicy.
     pub variants: Option<Variants>,

@@ -2,10 +2,9 @@
 //! the member's, so anything doubtful stops the write.
 
 use federation_crds::marks::IGNORE_FIELDS_ANNOTATION;
-use serde_json::Value;
 
 use crate::{
-    json::{escape, patch::position, unescape},
+    json::{Value, escape, patch::position, unescape},
     limits::NESTING,
 };
 
@@ -170,10 +169,9 @@ fn dotted_segment(segment: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::{json::json, testing::seeded};
 
     #[test]
     fn paths_are_read_as_people_write_them() {

@@ -1,12 +1,21 @@
 //! A rendered object, serialised once and shared among members.
 
-use std::fmt::{self, Write};
+use std::{
+    fmt::{self, Write},
+    sync::Arc,
+};
 
 use federation_crds::marks::{DIGEST_ANNOTATION, FIELDS_ANNOTATION, SOURCE_ANNOTATION};
-use serde_json::{Map, Value};
 
-use super::{sent_fields::record_of, source_mark::SourceMark};
-use crate::{common::Digest, json::FieldPaths};
+use super::{
+    sent_fields::record_of,
+    source_mark::SourceMark,
+    text::{SpecIndex, Text},
+};
+use crate::{
+    common::Digest,
+    json::{FieldPaths, Map, Value, weight},
+};
 
 /// How every body begins, so that what differs between writes can be spliced in.
 const OPENING: &str = r#"{"metadata":{"annotations":{"#;
@@ -14,8 +23,9 @@ const OPENING: &str = r#"{"metadata":{"annotations":{"#;
 /// The object that one member is sent, as JSON with its digest.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Manifest {
-    json: Box<str>,
     digest: Digest,
+    json: Text,
+    weight: usize,
     version: Box<str>,
     retained: Box<[Box<str>]>,
     /// A write adds the annotation `kubefed.io/fields`, which records the fields that it has sent.
@@ -31,12 +41,13 @@ pub struct Preconditions {
 
 impl Manifest {
     /// Serialises `object`. It must have a `metadata` map, whose `annotations`, if any, are a map without our own.
-    pub(crate) fn new(object: Map<String, Value>, version: &str, retained: Vec<Box<str>>) -> Self {
-        let mut object = Value::Object(object);
-        object.sort_all_objects();
+    pub(crate) fn new(object: Map, version: &str, retained: Vec<Box<str>>) -> Self {
+        let object = Value::from(object);
         let digest = digest_of(&object, &retained.concat());
+        let json = serialise(object, digest);
         Self {
-            json: serialise(object, digest),
+            weight: weight(&json),
+            json: json.into(),
             digest,
             version: version.into(),
             is_recorded: true,
@@ -49,11 +60,12 @@ impl Manifest {
         let json = str::from_utf8(json).ok()?;
         // A write splices its source in before the first annotation, and edits the decoded form.
         let is_whole = json.strip_prefix(OPENING).is_some_and(|rest| rest.starts_with('"'))
-            && serde_json::from_str::<Value>(json).is_ok_and(|object| object["metadata"]["annotations"].is_object());
+            && Value::parse(json).is_ok_and(|object| object["metadata"]["annotations"].is_object());
         let are_pointers = retained.iter().all(|pointer| pointer.starts_with('/'));
         let retained = retained.iter().map(|pointer| pointer.as_str().into()).collect();
         (is_whole && are_pointers).then(|| Self {
-            json: json.into(),
+            json: json.to_owned().into(),
+            weight: weight(json),
             digest,
             version: version.into(),
             retained,
@@ -61,8 +73,20 @@ impl Manifest {
         })
     }
 
-    pub fn json(&self) -> &str {
-        &self.json
+    pub fn json(&self) -> Arc<String> {
+        self.json.whole()
+    }
+
+    /// About how much memory the manifest takes once all of it is decoded.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// Gives up the text that the spec has too.
+    pub(super) fn borrow_from(&mut self, spec: &SpecIndex<'_>) {
+        if let Some(text) = spec.lend(&self.json()) {
+            self.json = text;
+        }
     }
 
     pub fn digest(&self) -> Digest {
@@ -70,10 +94,9 @@ impl Manifest {
     }
 
     /// The digest that this manifest would have with other labels and annotations.
-    pub(crate) fn digest_with(&self, labels: Map<String, Value>, annotations: Map<String, Value>) -> Digest {
+    pub(crate) fn digest_with(&self, labels: Map, annotations: Map) -> Digest {
         let mut object = self.to_value();
         (object["metadata"]["labels"], object["metadata"]["annotations"]) = (labels.into(), annotations.into());
-        object.sort_all_objects();
         digest_of(&object, &self.retained.concat())
     }
 
@@ -98,12 +121,14 @@ impl Manifest {
     }
 
     pub fn to_value(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        Value::parse(&*self.json()).unwrap_or_default()
     }
 
     /// The body of a write.
     pub fn body(&self, source: &SourceMark, preconditions: &Preconditions) -> Vec<u8> {
-        let mut body = String::with_capacity(self.json.len() + 256);
+        let json = self.json();
+        let record = self.is_recorded.then(|| record_of(&self.to_value()));
+        let mut body = String::with_capacity(json.len() + record.as_ref().map_or(0, String::len) + 384);
         body += r#"{"metadata":{"#;
         for (name, value) in [("uid", &preconditions.uid), ("resourceVersion", &preconditions.resource_version)] {
             if let Some(value) = value {
@@ -111,17 +136,19 @@ impl Manifest {
             }
         }
         body += &format!(r#""annotations":{{"{SOURCE_ANNOTATION}":{},"#, Value::from(source.to_string()));
-        if self.is_recorded {
-            body += &format!(r#""{FIELDS_ANNOTATION}":"{}","#, record_of(&self.to_value()));
+        if let Some(record) = record {
+            body += &format!(r#""{FIELDS_ANNOTATION}":"{record}","#);
         }
-        body += &self.json[OPENING.len()..];
+        body += &json[OPENING.len()..];
         body.into_bytes()
     }
 
     /// A manifest with this one's digest and other content, to be sent in its place.
     pub(crate) fn with_content(&self, object: Value) -> Self {
+        let json = serialise(object, self.digest);
         Self {
-            json: serialise(object, self.digest),
+            weight: weight(&json),
+            json: json.into(),
             digest: self.digest,
             version: self.version.clone(),
             retained: self.retained.clone(),
@@ -143,12 +170,12 @@ impl fmt::Debug for Manifest {
     }
 }
 
-/// Hashes an object whose keys are sorted, together with its retained paths.
+/// Hashes an object together with its retained paths.
 fn digest_of(object: &Value, retained: &str) -> Digest {
     Digest::of((object.to_string() + retained).as_bytes())
 }
 
-fn serialise(mut object: Value, digest: Digest) -> Box<str> {
+fn serialise(mut object: Value, digest: Digest) -> String {
     let take = |parent: &mut Value, name| parent.as_object_mut().and_then(|fields| fields.remove(name));
     let mut metadata = take(&mut object, "metadata").unwrap_or_default();
     let mut annotations = take(&mut metadata, "annotations").filter(Value::is_object).unwrap_or_default();
@@ -157,12 +184,12 @@ fn serialise(mut object: Value, digest: Digest) -> Box<str> {
     // Each map continues the text without its opening brace.
     let [annotations, metadata, object] = [annotations, metadata, object].map(|part| part.to_string());
     let comma = |map: &str| if map == "{}" { "" } else { "," };
-    let rest = [&annotations[1..], comma(&metadata), &metadata[1..], comma(&object), &object[1..]];
-    escape_for_yaml(OPENING.to_owned() + &rest.concat()).into()
+    let parts = [OPENING, &annotations[1..], comma(&metadata), &metadata[1..], comma(&object), &object[1..]];
+    escape_for_yaml(parts.concat())
 }
 
 /// Any object as the body of an apply.
-pub fn apply_body(object: &Value) -> Vec<u8> {
+pub fn apply_body(object: &serde_json::Value) -> Vec<u8> {
     escape_for_yaml(object.to_string()).into_bytes()
 }
 
@@ -187,10 +214,12 @@ fn escape_for_yaml(json: String) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
-    use crate::testing::{manifest, seeded};
+    use crate::{
+        json::json,
+        testing::{manifest, seeded},
+    };
 
     #[test]
     fn the_stored_digest_never_changes() {
@@ -213,7 +242,7 @@ mod tests {
             expected["metadata"]["annotations"][FIELDS_ANNOTATION] = record_of(&expected).into();
             expected["metadata"]["uid"] = uid.into();
             expected["metadata"]["annotations"][SOURCE_ANNOTATION] = "fleet/object-uid/7".into();
-            prop_assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);
+            prop_assert_eq!(Value::parse(&body).unwrap(), expected);
         }
     }
 }

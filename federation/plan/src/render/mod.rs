@@ -13,6 +13,7 @@ pub mod shown;
 mod source_mark;
 #[cfg(test)]
 mod tests;
+mod text;
 
 #[cfg(test)]
 pub(crate) use self::sent_fields::record_of;

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use federation_crds::federated::{Override, PatchOperation};
-use serde_json::{Value, json};
-
 use super::error::{InvalidOperation, InvalidOverride, InvalidValueTemplate};
 use crate::{
     common::{InvalidSelector, Problem, Reason, Selector, is_label_key},
     fleet::Cluster,
-    json::patch::{self, Op},
+    json::{
+        Value,
+        patch::{self, Op},
+    },
     limits,
+    source::{Override, PatchOperation},
 };
 
 const FORBIDDEN_PATHS: [&str; 4] = ["/kind", "/metadata/name", "/metadata/namespace", "/metadata/generateName"];
@@ -35,7 +36,7 @@ impl<'a> Overrides<'a> {
             match (entry.cluster_name.as_deref().filter(|name| !name.is_empty()), &entry.cluster_selector) {
                 (Some(name), _) => {
                     overrides.by_name.entry(name).or_default().push(index);
-                    let first = by_operations.entry(json!(entry.cluster_overrides).to_string()).or_insert(index);
+                    let first = by_operations.entry(serde_json::to_vec(&entry.cluster_overrides).ok()).or_insert(index);
                     overrides.first_alike.insert(index, *first);
                 }
                 (None, Some(selector)) => overrides.by_selector.push((index, Selector::parse(selector))),

@@ -2,11 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use federation_crds::{
-    federated::{FederatedSpec, PatchOperation},
-    marks::MANAGED_LABEL,
-};
-use serde_json::{Map, Value};
+use federation_crds::marks::MANAGED_LABEL;
 
 use super::{
     error::InvalidObject,
@@ -14,14 +10,15 @@ use super::{
     manifest::Manifest,
     metadata::{SERVER_METADATA, TOOL_ANNOTATIONS},
     overrides::Overrides,
+    text::SpecIndex,
 };
 use crate::{
     common::{Digest, Problem, Reason},
     fleet::Cluster,
-    json::nesting,
+    json::{Map, Value, nesting},
     kinds::{Target, is_allocation},
     limits::{MANIFEST, NESTING},
-    source::Options,
+    source::{Options, PatchOperation, Spec},
 };
 
 pub(super) const REPLICAS: &str = "/spec/replicas";
@@ -33,20 +30,37 @@ pub struct Renderer<'a> {
     target: &'a Target,
     namespace: Option<&'a str>,
     name: &'a str,
-    spec: &'a FederatedSpec,
+    spec: &'a Spec,
     overrides: Overrides<'a>,
     /// The paths in `kubefed.io/ignore-fields`.
     ignored: Result<Vec<Box<str>>, BadIgnoredFields>,
     by_overrides: HashMap<Vec<usize>, Result<Arc<Manifest>, Problem>>,
     by_digest: HashMap<Digest, Arc<Manifest>>,
+    kept_spec: Option<SpecIndex<'a>>,
 }
 
 impl<'a> Renderer<'a> {
     /// A renderer for `spec`. `namespace` and `name` are those of the copies.
-    pub fn new(target: &'a Target, namespace: Option<&'a str>, name: &'a str, spec: &'a FederatedSpec) -> Self {
+    pub fn new(target: &'a Target, namespace: Option<&'a str>, name: &'a str, spec: &'a Spec) -> Self {
         let overrides = Overrides::new(spec.overrides.as_deref().unwrap_or_default());
         let (by_overrides, by_digest) = Default::default();
-        Self { target, namespace, name, spec, overrides, ignored: Ok(Vec::new()), by_overrides, by_digest }
+        Self {
+            target,
+            namespace,
+            name,
+            spec,
+            overrides,
+            ignored: Ok(Vec::new()),
+            by_overrides,
+            by_digest,
+            kept_spec: None,
+        }
+    }
+
+    /// Has the manifests share their text with the JSON of a spec, if the caller keeps that in any case.
+    #[must_use]
+    pub fn sharing(self, kept_spec: Option<&'a Arc<str>>) -> Self {
+        Self { kept_spec: kept_spec.and_then(SpecIndex::of), ..self }
     }
 
     /// Leaves to the member the fields that the options name, except a count that a ReplicaSchedulingPreference sets.
@@ -93,7 +107,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn build(&self, chosen: &[usize], member: &Cluster) -> Result<Manifest, Problem> {
-        let mut object = Value::Object(self.base().map_err(bad_template)?);
+        let mut object = Value::from(self.base().map_err(bad_template)?);
         let exported_owners = object["metadata"]["ownerReferences"].clone();
         self.overrides.apply(chosen, member, &mut object).map_err(bad_override)?;
         // A member's garbage collector deletes an object whose owner it lacks, and nobody would have reviewed that
@@ -107,21 +121,25 @@ impl<'a> Renderer<'a> {
         }
         let ignored = self.ignored.clone().and_then(|paths| check_against(&paths, &object).map(|()| paths));
         let ignored = ignored.map_err(|bad| Problem::terminal(Reason::ComputeResourceFailed, bad.to_string()))?;
-        let Value::Object(mut fields) = object else {
+        let Some(mut fields) = object.into_object() else {
             return Err(bad_override(InvalidObject::NothingLeft));
         };
         let version = self.set_identity(&mut fields).map_err(bad_override)?;
         (self.target.rules.normalise)(&mut fields).map_err(|cause| bad_template(cause.into()))?;
         self.mark(&mut fields).map_err(bad_template)?;
         let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
-        let manifest = Manifest::new(fields, &version, retained);
-        check_manifest(&manifest).map(|()| manifest)
+        let mut manifest = Manifest::new(fields, &version, retained);
+        check_manifest(&manifest)?;
+        if let Some(spec) = &self.kept_spec {
+            manifest.borrow_from(spec);
+        }
+        Ok(manifest)
     }
 
     /// The template as overrides see it.
-    fn base(&self) -> Result<Map<String, Value>, InvalidObject> {
+    fn base(&self) -> Result<Map, InvalidObject> {
         let mut fields = match &self.spec.template {
-            Some(Value::Object(fields)) => fields.clone(),
+            Some(Value::Object(fields)) => Map::clone(fields),
             Some(_) => return Err(InvalidObject::NotAnObject),
             None => Map::new(),
         };
@@ -140,7 +158,7 @@ impl<'a> Renderer<'a> {
     /// Fills in what says which object this is, refuses anything else there, and returns the API version.
     ///
     /// It looks at the result and not at override paths, so replacing a parent gets round nothing.
-    fn set_identity(&self, fields: &mut Map<String, Value>) -> Result<String, InvalidObject> {
+    fn set_identity(&self, fields: &mut Map) -> Result<String, InvalidObject> {
         let Target { group, version, kind, .. } = self.target;
         require(fields, "kind", Some(kind))?;
         let metadata = map_at(fields, "metadata")?;
@@ -161,7 +179,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// Adds our label, and removes the status and the metadata that is not a template's to set.
-    fn mark(&self, fields: &mut Map<String, Value>) -> Result<(), InvalidObject> {
+    fn mark(&self, fields: &mut Map) -> Result<(), InvalidObject> {
         fields.remove("status");
         let metadata = map_at(fields, "metadata")?;
         metadata.retain(|field, _| !SERVER_METADATA.contains(&field.as_str()));
@@ -174,7 +192,7 @@ impl<'a> Renderer<'a> {
     }
 
     /// The fields that the manifest sets at creation only. An override of such a field makes it ours for good.
-    fn retained(&self, chosen: &[usize], fields: &Map<String, Value>) -> Vec<&'static str> {
+    fn retained(&self, chosen: &[usize], fields: &Map) -> Vec<&'static str> {
         let is_set = |pointer: &&str| {
             let value = pointer[1..].split_once('/').and_then(|(parent, name)| fields.get(parent)?.get(name));
             value.is_some_and(is_allocation)
@@ -193,10 +211,7 @@ fn bad_template(cause: InvalidObject) -> Problem {
     Problem::terminal(Reason::ComputeResourceFailed, format!("the template is unusable: {:.500}", cause.to_string()))
 }
 
-fn map_at<'a>(
-    parent: &'a mut Map<String, Value>,
-    name: &'static str,
-) -> Result<&'a mut Map<String, Value>, InvalidObject> {
+fn map_at<'a>(parent: &'a mut Map, name: &'static str) -> Result<&'a mut Map, InvalidObject> {
     let value = parent.entry(name).or_insert(Value::Null);
     if value.is_null() {
         *value = Map::new().into();
@@ -205,7 +220,7 @@ fn map_at<'a>(
 }
 
 /// Sets or removes a field that identifies the object, and refuses any other value there.
-fn require(fields: &mut Map<String, Value>, name: &'static str, required: Option<&str>) -> Result<(), InvalidObject> {
+fn require(fields: &mut Map, name: &'static str, required: Option<&str>) -> Result<(), InvalidObject> {
     let found = match required {
         Some(required) => fields.insert(name.into(), required.into()),
         None => fields.remove(name),
@@ -222,6 +237,7 @@ fn require(fields: &mut Map<String, Value>, name: &'static str, required: Option
 /// whoever fills it.
 fn drop_nulls(value: &mut Value) {
     match value {
+        _ if value.as_text().is_some_and(|text| !text.contains(":null")) => {}
         Value::Object(fields) => {
             fields.retain(|_, value| !value.is_null());
             fields.values_mut().for_each(drop_nulls);
@@ -233,5 +249,5 @@ fn drop_nulls(value: &mut Value) {
 
 fn check_manifest(manifest: &Manifest) -> Result<(), Problem> {
     MANIFEST.check("this member's manifest", manifest.json().len())?;
-    NESTING.check("this member's manifest", nesting(manifest.json()))
+    NESTING.check("this member's manifest", nesting(&manifest.json()))
 }

@@ -4,11 +4,12 @@
 //! The record does not, so such a field still goes when the template drops it. It is a sorted list of four-byte hashes
 //! of paths. Only the member knows the key of a list, so each plain value of an item is hashed too.
 
-use std::collections::VecDeque;
+use std::{borrow::Cow, collections::VecDeque};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use federation_crds::marks::FIELDS_ANNOTATION;
-use serde_json::Value;
+
+use crate::json::Value;
 
 /// The version of the record. It is stored on copies, so a change to how it is computed needs a new prefix.
 const PREFIX: &str = "v1:";
@@ -49,36 +50,58 @@ impl PathHash {
 
 /// The value of the annotation for a write of this object.
 pub(crate) fn record_of(object: &Value) -> String {
-    let is_plain = |value: &Value| !value.is_object() && !value.is_array();
-    let (mut hashes, mut waiting) = (Vec::new(), VecDeque::from([(PathHash::default(), object)]));
+    let (mut hashes, mut waiting) = (Vec::new(), VecDeque::from([(PathHash::default(), Cow::Borrowed(object))]));
     while hashes.len() < MOST_FIELDS
         && let Some((path, value)) = waiting.pop_front()
     {
-        for (name, value) in value.as_object().into_iter().flatten().take(MOST_FIELDS) {
-            hashes.push(path.field(name).short());
-            waiting.push_back((path.field(name), value));
-        }
-        for (index, item) in value.as_array().into_iter().flatten().enumerate().take(MOST_FIELDS) {
-            if is_plain(item) {
-                hashes.push(path.with_value(item).short());
-                continue;
+        // Of a large map or list, only as much is decoded as can be recorded.
+        match value.beginning(MOST_FIELDS).map_or(value, Cow::Owned) {
+            Cow::Borrowed(value) => {
+                record_level(path, value, &mut hashes, |path, child| waiting.push_back((path, Cow::Borrowed(child))));
             }
-            // An item is recorded whole or not at all, since a key that is missing reads as a default.
-            if hashes.len() >= MOST_FIELDS {
-                break;
-            }
-            let path = path.item(index);
-            hashes.push(path.short());
-            for (name, value) in item.as_object().into_iter().flatten().take(MOST_FIELDS) {
-                hashes.push(path.field(name).short());
-                hashes.extend(is_plain(value).then(|| path.field(name).with_value(value).short()));
-                waiting.push_back((path.field(name), value));
-            }
+            Cow::Owned(value) => record_level(path, &value, &mut hashes, |path, child| {
+                waiting.push_back((path, Cow::Owned(child.clone())));
+            }),
         }
     }
     hashes.sort_unstable();
     hashes.dedup();
     PREFIX.to_owned() + &BASE64_STANDARD_NO_PAD.encode(hashes.as_flattened())
+}
+
+/// Adds the hashes for one map, or for one list and its items, and passes on the maps and lists beneath.
+fn record_level<'a>(
+    path: PathHash,
+    value: &'a Value,
+    hashes: &mut Vec<[u8; 4]>,
+    mut descend: impl FnMut(PathHash, &'a Value),
+) {
+    let is_plain = |value: &Value| !value.is_object() && !value.is_array();
+    for (name, value) in value.as_object().into_iter().flatten().take(MOST_FIELDS) {
+        hashes.push(path.field(name).short());
+        if !is_plain(value) {
+            descend(path.field(name), value);
+        }
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate().take(MOST_FIELDS) {
+        if is_plain(item) {
+            hashes.push(path.with_value(item).short());
+            continue;
+        }
+        // An item is recorded whole or not at all, since a key that is missing reads as a default.
+        if hashes.len() >= MOST_FIELDS {
+            break;
+        }
+        let path = path.item(index);
+        hashes.push(path.short());
+        for (name, value) in item.as_object().into_iter().flatten().take(MOST_FIELDS) {
+            hashes.push(path.field(name).short());
+            match is_plain(value) {
+                true => hashes.push(path.field(name).with_value(value).short()),
+                false => descend(path.field(name), value),
+            }
+        }
+    }
 }
 
 impl SentFields {
@@ -122,9 +145,9 @@ pub(crate) fn may_be_default(name: &str, value: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
+    use crate::json::json;
 
     fn sent(object: &Value) -> SentFields {
         SentFields::on(&json!({"metadata": {"annotations": {FIELDS_ANNOTATION: record_of(object)}}})).unwrap()

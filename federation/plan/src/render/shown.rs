@@ -1,10 +1,9 @@
 //! Copies as people are shown them: without bookkeeping, and without the values of a Secret.
 
 use federation_crds::marks::PAUSED_ANNOTATION;
-use serde_json::Value;
 
 use super::metadata::{SERVER_METADATA, TOOL_ANNOTATIONS};
-use crate::kinds::Target;
+use crate::{json::Value, kinds::Target};
 
 pub const MASK: &str = "***";
 /// All that a Secret has besides its values.
@@ -31,7 +30,7 @@ pub fn side_by_side(target: &Target, mut sides: [Option<Value>; 2]) -> [Option<V
                 *values = MASK.into();
                 continue;
             };
-            for (key, value) in values {
+            for (key, value) in values.iter_mut() {
                 let differs = other[field].get(key).is_some_and(|other| other != value);
                 *value = if differs { format!("{MASK} ({label})") } else { MASK.into() }.into();
             }
@@ -54,15 +53,13 @@ fn tidy(object: &mut Value) {
         }
         metadata.retain(|_, value| value.as_object().is_none_or(|map| !map.is_empty()));
     }
-    object.sort_all_objects();
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
-    use crate::testing::target;
+    use crate::{json::json, testing::target};
 
     #[test]
     fn a_secret_shows_which_keys_change_and_no_value() {

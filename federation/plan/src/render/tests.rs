@@ -2,7 +2,6 @@ use std::sync::Arc;
 
 use federation_crds::marks::{DIGEST_ANNOTATION, MANAGED_LABEL, PAUSED_ANNOTATION, SOURCE_ANNOTATION};
 use proptest::prelude::*;
-use serde_json::{Value, json};
 
 use super::{
     manifest::Manifest,
@@ -11,6 +10,7 @@ use super::{
 use crate::{
     common::{Problem, Reason},
     fleet::Cluster,
+    json::{Value, json},
     source::decode_spec,
     testing::{manifest, member, render, seeded, target},
 };
@@ -250,9 +250,7 @@ const FIELDS: &str = "kind|apiVersion|metadata|name|namespace|labels|annotations
 
 fn values() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![Just(Value::Null), Just(json!(1)), "|x|v1|apps/v2|batch/v1".prop_map(Value::from)];
-    leaf.prop_recursive(3, 12, 3, |inner| {
-        prop::collection::btree_map(FIELDS, inner, 0..3).prop_map(|fields| Value::Object(fields.into_iter().collect()))
-    })
+    leaf.prop_recursive(3, 12, 3, |inner| prop::collection::btree_map(FIELDS, inner, 0..3).prop_map(Value::from_iter))
 }
 
 proptest! {

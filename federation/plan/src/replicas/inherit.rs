@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use federation_crds::{
-    federated::{FederatedSpec, FederatedStatus},
+    federated::FederatedStatus,
     scheduling::{ClusterShare, ShareState},
 };
 
@@ -11,16 +11,12 @@ use crate::{
     fleet::Cluster,
     inventory::stored_entry,
     schedule::{Declared, DeclaredReplicas, NamespacePlacement, Placed, Selection, place},
+    source::Spec,
 };
 
 /// A share for each member that the spec places. Only one with a number under its own name, as a mirror has it, takes
 /// part. The others are listed so that one which cannot be reached keeps its copy.
-pub(super) fn inherit(
-    spec: &FederatedSpec,
-    status: &FederatedStatus,
-    path: &str,
-    members: &[&Cluster],
-) -> Vec<ClusterShare> {
+pub(super) fn inherit(spec: &Spec, status: &FederatedStatus, path: &str, members: &[&Cluster]) -> Vec<ClusterShare> {
     // An unusable placement does not say where copies are, so any member may have one.
     let selection = Selection::of(spec).ok();
     let placed = selection.as_ref().and_then(|selection| place(selection, &NamespacePlacement::Open).ok());

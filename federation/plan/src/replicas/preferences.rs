@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use federation_crds::{
-    federated::FederatedSpec,
-    scheduling::{ClusterPreference, ReplicaSchedulingPreferenceSpec},
-};
+use federation_crds::scheduling::{ClusterPreference, ReplicaSchedulingPreferenceSpec};
 
 use crate::{
     common::{ReadyCondition, Selector},
     fleet::Cluster,
     schedule::{NamespacePlacement, Placed, Selection, place},
+    source::Spec,
 };
 
 const EVERY_OTHER: &str = "*";
@@ -97,7 +95,7 @@ impl Preference {
 /// The members that the namespace reaches and, with `intersect`, that the workload's selector matches. Never none.
 pub(super) fn eligible<'a>(
     members: impl Iterator<Item = &'a Cluster>,
-    workload: &FederatedSpec,
+    workload: &Spec,
     intersect: bool,
     namespace: &NamespacePlacement,
 ) -> Result<Vec<&'a Cluster>, ReadyCondition> {

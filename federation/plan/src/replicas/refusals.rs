@@ -1,9 +1,8 @@
 //! Finds a member that does not let a workload create its Pods, as under a full ResourceQuota. Such Pods never exist,
 //! so only the workload's own status tells.
 
-use serde_json::Value;
-
 use super::pods::{Count, WAIT_FOR_ROOM_SECONDS};
+use crate::json::Value;
 
 /// A copy has fewer Pods than it is set to, and its controller cannot create more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,9 +51,9 @@ impl Count {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
+    use crate::json::json;
 
     #[test]
     fn a_member_is_full_once_it_has_refused_pods_for_over_a_minute() {

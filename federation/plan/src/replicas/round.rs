@@ -2,7 +2,7 @@
 //! diff` both go through here.
 
 use federation_crds::{
-    federated::{FederatedSpec, FederatedStatus},
+    federated::FederatedStatus,
     scheduling::{
         ClusterPreference, ClusterShare, ReplicaSchedulingPreferenceSpec as Spec,
         ReplicaSchedulingPreferenceStatus as Status,
@@ -20,12 +20,13 @@ use crate::{
     common::{Causes, ReadyCondition, Selector},
     fleet::{Cluster, UnknownName, is_member},
     schedule::{NamespaceState, Split},
+    source,
 };
 
 /// The federated object whose replicas a preference splits.
 #[derive(Clone, Copy)]
 pub struct Workload<'a> {
-    pub spec: &'a FederatedSpec,
+    pub spec: &'a source::Spec,
     pub status: &'a FederatedStatus,
     pub namespace: &'a NamespaceState,
 }
@@ -196,7 +197,7 @@ mod tests {
             json!({"targetKind": "K", "totalReplicas": 6, "clusters": {"lima": {"weight": 1}, "olso": {"weight": 1}}});
         let held = ["lima", "oslo"].map(|name| json!({"name": name, "baseline": {"replicas": 3}}));
         let status = &serde_json::from_value(json!({"clusters": held})).unwrap();
-        let workload = Workload { spec: &FederatedSpec::default(), status, namespace: &NamespaceState::NONE };
+        let workload = Workload { spec: &Default::default(), status, namespace: &NamespaceState::NONE };
         let members = ["lima", "oslo"].map(|name| member(name, &[]));
         let (spec, stored, members) =
             (serde_json::from_value(spec).unwrap(), Status::default(), Vec::from_iter(&members));

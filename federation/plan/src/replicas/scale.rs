@@ -1,9 +1,11 @@
 //! Where a type keeps its number of replicas.
 
 use federation_crds::core::ApiResource;
-use serde_json::Value;
 
-use crate::{json::escape, kinds::is_built_in};
+use crate::{
+    json::{Value, escape},
+    kinds::is_built_in,
+};
 
 const BUILT_IN: [(&str, &str); 4] =
     [("", "replicationcontrollers"), ("apps", "deployments"), ("apps", "replicasets"), ("apps", "statefulsets")];

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use federation_crds::{
-    federated::FederatedSpec,
-    rollout::{Phase, RolloutPolicyStatus as Status},
-};
+use federation_crds::rollout::{Phase, RolloutPolicyStatus as Status};
 
 use super::{
     content::{has_counts, unstaged_part, with_counts},
@@ -20,7 +17,7 @@ use crate::{
     common::{ReadyCondition, Reason},
     fleet::Cluster,
     schedule::{Selection, check_spread},
-    source::decode_spec,
+    source::{Spec, decode_spec},
 };
 
 /// The revision of each member under one policy, with the revisions' content.
@@ -89,7 +86,7 @@ impl RevisionAssignments {
     pub fn variants<'a>(
         &self,
         object: &Selected,
-        live: &FederatedSpec,
+        live: &Spec,
         selection: &Selection,
         members: impl Iterator<Item = &'a Cluster>,
     ) -> Variants {
@@ -127,7 +124,7 @@ impl RevisionAssignments {
     }
 
     /// What a tombstone keeps of a deleted object's spec, which has any split in it. The revisions have the rest.
-    pub fn unstaged_part(&self, object: &Selected, spec: &FederatedSpec) -> FederatedSpec {
+    pub fn unstaged_part(&self, object: &Selected, spec: &Spec) -> Spec {
         unstaged_part(spec, self.revisions.count_path(object))
     }
 

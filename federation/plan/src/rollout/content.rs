@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use federation_crds::federated::{FederatedSpec, Override, PatchOperation};
-
-use crate::source::decode_spec;
+use crate::source::{Override, PatchOperation, Spec, decode_spec};
 
 /// Whether two specs, as JSON, would be the same revision of an object.
 pub(super) fn is_same(one: &str, other: &str, count_path: Option<&str>) -> bool {
@@ -12,7 +10,7 @@ pub(super) fn is_same(one: &str, other: &str, count_path: Option<&str>) -> bool 
     one == other || staged(one).is_some_and(|one| Some(one) == staged(other))
 }
 
-fn staged_part(mut spec: FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
+fn staged_part(mut spec: Spec, count_path: Option<&str>) -> Spec {
     spec.placement = None;
     let entries = spec.overrides.get_or_insert_default();
     take_counts(entries, count_path);
@@ -21,7 +19,7 @@ fn staged_part(mut spec: FederatedSpec, count_path: Option<&str>) -> FederatedSp
 }
 
 /// `earlier` with the counts that `live` has.
-pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
+pub(super) fn with_counts(mut earlier: Spec, live: &Spec, count_path: Option<&str>) -> Spec {
     let entries = earlier.overrides.get_or_insert_default();
     take_counts(entries, count_path);
     // From the end, so that the first of two entries for one member wins.
@@ -29,9 +27,7 @@ pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, coun
         entries.iter().enumerate().rev().filter_map(|(at, entry)| Some((entry.cluster_name.clone()?, at))).collect();
     for (name, counts) in take_counts(&mut live.overrides.clone().unwrap_or_default(), count_path) {
         let at = *places.entry(name).or_insert_with_key(|name| {
-            let mut entry = Override::default();
-            entry.cluster_name = Some(name.clone());
-            entries.push(entry);
+            entries.push(Override { cluster_name: Some(name.clone()), ..Override::default() });
             entries.len() - 1
         });
         entries[at].cluster_overrides.get_or_insert_default().extend(counts);
@@ -40,14 +36,14 @@ pub(super) fn with_counts(mut earlier: FederatedSpec, live: &FederatedSpec, coun
 }
 
 /// The part of a spec that no revision has: its placement and its counts.
-pub(super) fn unstaged_part(spec: &FederatedSpec, count_path: Option<&str>) -> FederatedSpec {
-    let mut part = FederatedSpec::default();
+pub(super) fn unstaged_part(spec: &Spec, count_path: Option<&str>) -> Spec {
+    let mut part = Spec::default();
     part.placement.clone_from(&spec.placement);
     with_counts(part, spec, count_path)
 }
 
 /// Whether a spec sets any member's count.
-pub(super) fn has_counts(spec: &FederatedSpec, count_path: &str) -> bool {
+pub(super) fn has_counts(spec: &Spec, count_path: &str) -> bool {
     let named = spec.overrides.iter().flatten().filter(|entry| entry.cluster_name.is_some());
     named.flat_map(|entry| entry.cluster_overrides.iter().flatten()).any(|operation| operation.path == count_path)
 }

@@ -6,17 +6,18 @@
 use std::collections::BTreeMap;
 
 use federation_crds::{
-    federated::{FederatedSpec, FederatedStatus},
+    federated::FederatedStatus,
     marks::{SYNC_FINALIZER, TOMBSTONE_LABEL},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::unreleased::is_unreleased;
 use crate::{
     common::{Digest, without_copies},
     inventory::{PROPAGATION, RELEASED, may_have_copy},
-    source::is_option,
+    json::Value,
+    source::{Spec, is_option},
 };
 
 /// The value of the tombstone label.
@@ -74,17 +75,17 @@ impl Tombstone {
 
     /// What to keep of a deleted object: all that the review of its removal reads. `unstaged` has its placement and
     /// counts.
-    pub fn remains(object: &Value, mut unstaged: FederatedSpec) -> String {
+    pub fn remains(object: &Value, mut unstaged: Spec) -> String {
         let options = |metadata: &Value| -> BTreeMap<String, Value> {
             let annotations = metadata["annotations"].as_object().into_iter().flatten();
             annotations.filter(|(key, _)| is_option(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
         };
         let (metadata, template) = (&object["metadata"], &object["spec"]["template"]);
         let retention = &template["spec"]["persistentVolumeClaimRetentionPolicy"];
-        unstaged.template = Some(json!({
+        unstaged.template = Some(Value::of(&json!({
             "metadata": {"annotations": options(&template["metadata"])},
             "spec": {"persistentVolumeClaimRetentionPolicy": retention},
-        }));
+        })));
         let mut kept = json!({"annotations": options(metadata), "finalizers": [SYNC_FINALIZER]});
         for field in [
             "name",
@@ -97,7 +98,7 @@ impl Tombstone {
             "labels",
         ] {
             if let Some(value) = metadata.get(field) {
-                kept[field] = value.clone();
+                kept[field] = json!(value);
             }
         }
         json!({"metadata": kept, "spec": unstaged}).to_string()
@@ -105,10 +106,10 @@ impl Tombstone {
 
     /// The object as the host would have it if it were still terminating, at the ConfigMap's resource version.
     pub fn to_object(&self, version: &str) -> Option<Vec<u8>> {
-        let mut object: serde_json::Map<String, Value> = serde_json::from_str(&self.object).ok()?;
+        let mut object = Value::parse(&self.object).ok()?.into_object()?;
         object.get_mut("metadata")?.as_object_mut()?.insert("resourceVersion".into(), version.into());
         object.insert("status".into(), serde_json::from_str(&self.status).ok()?);
-        serde_json::to_vec(&object).ok()
+        serde_json::to_vec(&Value::from(object)).ok()
     }
 }
 
@@ -146,13 +147,13 @@ mod tests {
                 "overrides": [{"clusterName": "a", "clusterOverrides": [{"path": "/data/a", "value": "hunter2"}]}],
             },
         });
-        let kept = Tombstone::remains(&object, FederatedSpec::default());
+        let kept = Tombstone::remains(&Value::of(&object), Spec::default());
         assert!(!kept.contains("hunter2") && !kept.contains("example.com"), "{kept}");
         // The format `v1`. Every later version has to read it.
         let stored =
             json!({"data": {"resource": "r", "object": kept, "status": "{}", "policy": "shop", "selector": ""}});
         let read = Tombstone::decode(stored.to_string().as_bytes()).unwrap().to_object("7").unwrap();
-        let read: Value = serde_json::from_slice(&read).unwrap();
+        let read: serde_json::Value = serde_json::from_slice(&read).unwrap();
         assert_eq!(read["metadata"]["finalizers"], json!([SYNC_FINALIZER]));
         assert_eq!(read["metadata"]["annotations"], json!({"kubefed.io/protected": "true"}));
         assert_eq!(read["spec"]["template"]["metadata"]["annotations"], json!({"kubefed.io/protect": "true"}));

@@ -2,18 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use federation_crds::federated::FederatedSpec;
-
 use crate::{
     common::{Problem, ReadyCondition, Reason},
     fleet::Cluster,
     render::{Manifest, Renderer},
+    source::Spec,
 };
 
 /// The specs that the members get of one object.
 pub struct Variants {
     /// The spec at each revision where that is not the declared one. `None` leaves any copy as it is.
-    pub(super) earlier: BTreeMap<i64, Option<FederatedSpec>>,
+    pub(super) earlier: BTreeMap<i64, Option<Spec>>,
     pub release: Arc<Release>,
 }
 
@@ -99,7 +98,7 @@ impl Release {
 
 impl Variants {
     /// The spec that the member is served from, if any. `declared` is the one that these were made for.
-    pub fn spec_of<'a>(&'a self, member: &str, declared: &'a FederatedSpec) -> Option<&'a FederatedSpec> {
+    pub fn spec_of<'a>(&'a self, member: &str, declared: &'a Spec) -> Option<&'a Spec> {
         match self.release.members.get(member) {
             Some(MemberRevision { revision, is_behind: true }) => self.earlier.get(revision)?.as_ref(),
             _ => Some(declared),
@@ -110,9 +109,9 @@ impl Variants {
 impl<'a> StagedRenderer<'a> {
     /// Makes one renderer for each revision. Without `variants`, every member gets the declared spec.
     pub fn new(
-        declared: &'a FederatedSpec,
+        declared: &'a Spec,
         variants: Option<&'a Variants>,
-        renderer: impl Fn(&'a FederatedSpec) -> Renderer<'a>,
+        renderer: impl Fn(&'a Spec) -> Renderer<'a>,
     ) -> Self {
         let specs = variants.into_iter().flat_map(|variants| &variants.earlier);
         let earlier = specs.filter_map(|(revision, spec)| Some((*revision, renderer(spec.as_ref()?)))).collect();

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use federation_crds::federated::{FederatedSpec, FederatedStatus};
+use federation_crds::federated::FederatedStatus;
 
 use super::placement::Selection;
 use crate::{
     common::{Problem, Selector},
     fleet::Cluster,
-    source::has_placement,
+    source::{Spec, has_placement},
 };
 
 /// Who chooses an object's members.
@@ -54,12 +54,7 @@ pub(crate) enum Exclusion {
 
 impl Choice {
     /// The choice that `spec` makes, which has any preference's split in it. `status` supplies the past.
-    pub fn of(
-        spec: &FederatedSpec,
-        placer: Placer,
-        status: &FederatedStatus,
-        generation: i64,
-    ) -> Result<Self, Problem> {
+    pub fn of(spec: &Spec, placer: Placer, status: &FederatedStatus, generation: i64) -> Result<Self, Problem> {
         let past = match placer {
             Placer::Preference { follows_selector } => {
                 let selector = spec.placement.as_ref().and_then(|placement| placement.cluster_selector.as_ref());

@@ -1,9 +1,11 @@
 //! The replicas that a spec gives each member without a ReplicaSchedulingPreference.
 
-use federation_crds::federated::{FederatedSpec, Override};
-use serde_json::Value;
-
-use crate::{fleet::Cluster, render::Overrides};
+use crate::{
+    fleet::Cluster,
+    json::Value,
+    render::Overrides,
+    source::{Override, Spec},
+};
 
 /// The replicas that a spec by itself gives each member.
 pub(crate) struct DeclaredReplicas<'a> {
@@ -20,7 +22,7 @@ pub(crate) struct Declared {
 }
 
 impl<'a> DeclaredReplicas<'a> {
-    pub fn new(spec: &'a FederatedSpec, path: &'a str) -> Self {
+    pub fn new(spec: &'a Spec, path: &'a str) -> Self {
         let entries = spec.overrides.as_deref().unwrap_or_default();
         let in_template = number(spec.template.as_ref().and_then(|template| template.pointer(path))).unwrap_or(1);
         Self { entries, overrides: Overrides::new(entries), path, in_template }

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use federation_crds::{core::Scope, federated::FederatedSpec};
+use federation_crds::core::Scope;
 
 use crate::{
     common::{Problem, Reason, Selector},
     fleet::{Cluster, NamespaceLabels},
-    source::decode_spec,
+    source::{Spec, decode_spec},
 };
 
 /// A valid `spec.placement`.
@@ -47,7 +47,7 @@ pub enum Placed {
 
 impl Selection {
     /// Reads the placement of a spec. A list of names takes precedence over a selector, and neither means no member.
-    pub fn of(spec: &FederatedSpec) -> Result<Self, Problem> {
+    pub fn of(spec: &Spec) -> Result<Self, Problem> {
         let placement = spec.placement.as_ref();
         match placement.map(|placement| (&placement.clusters, &placement.cluster_selector)) {
             Some((Some(clusters), _)) => Ok(Self::Named(clusters.iter().map(|named| named.name.clone()).collect())),

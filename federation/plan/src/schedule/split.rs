@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use federation_crds::{
-    federated::{ClusterReference, FederatedSpec, Override, PatchOperation},
-    scheduling::ReplicaSchedulingPreferenceStatus,
-};
+use federation_crds::{federated::ClusterReference, scheduling::ReplicaSchedulingPreferenceStatus};
 
-use crate::common::{Problem, Reason};
+use crate::{
+    common::{Problem, Reason},
+    source::{Override, PatchOperation, Spec},
+};
 
 /// The members that get a copy of a workload, and the replicas of each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl ReplicaSchedule {
     }
 
     /// The spec by which a workload of this kind is placed. It fails while a split is due but not known.
-    pub fn apply(&self, kind: &str, mut spec: FederatedSpec) -> Result<FederatedSpec, Problem> {
+    pub fn apply(&self, kind: &str, mut spec: Spec) -> Result<Spec, Problem> {
         match &self.split {
             Some(split) if split.kind == kind => overlay(&mut spec, split),
             _ if self.target_kind == kind => {
@@ -75,7 +75,7 @@ impl ReplicaSchedule {
 }
 
 /// Places the workload on the members of the split, each with its replicas. What is already right keeps its order.
-pub fn overlay(spec: &mut FederatedSpec, split: &Split) {
+pub fn overlay(spec: &mut Spec, split: &Split) {
     let placed = spec.placement.get_or_insert_default().clusters.get_or_insert_default();
     if !placed.iter().map(|each| &each.name).collect::<BTreeSet<_>>().into_iter().eq(split.replicas.keys()) {
         *placed = split.replicas.keys().map(ClusterReference::new).collect();
@@ -95,16 +95,15 @@ pub fn overlay(spec: &mut FederatedSpec, split: &Split) {
         }
     }
     for (name, replicas) in without_entry {
-        let mut entry = Override::default();
-        entry.cluster_name = Some(name);
+        let mut entry = Override { cluster_name: Some(name), ..Override::default() };
         set_replicas(&mut entry, &split.path, replicas);
         entries.push(entry);
     }
 }
 
 fn set_replicas(entry: &mut Override, path: &str, replicas: u32) {
-    let mut wanted = PatchOperation::default();
-    (wanted.path, wanted.value) = (path.into(), Some(replicas.into()));
+    let mut wanted =
+        PatchOperation { path: path.into(), value: Some(i64::from(replicas).into()), ..PatchOperation::default() };
     let operations = entry.cluster_overrides.get_or_insert_default();
     match operations.iter_mut().find(|operation| operation.path == path) {
         Some(found) => {
@@ -157,7 +156,7 @@ mod tests {
     #[test]
     fn a_retargeted_preference_keeps_its_old_workload_and_freezes_the_new_one() {
         let schedule = ReplicaSchedule { target_kind: "New".into(), split: Some(split()), follows_selector: false };
-        let placed = |kind| schedule.apply(kind, FederatedSpec::default()).map(|spec| spec.placement.is_some()).ok();
+        let placed = |kind| schedule.apply(kind, Spec::default()).map(|spec| spec.placement.is_some()).ok();
         assert_eq!(["K", "New", "Other"].map(placed), [Some(true), None, Some(false)]);
     }
 }

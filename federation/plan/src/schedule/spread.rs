@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use federation_crds::federated::FederatedSpec;
-
 use super::placement::Selection;
-use crate::{common::Problem, fleet::Cluster, limits::VARIANTS, render::Overrides, source::check_members};
+use crate::{
+    common::Problem,
+    fleet::Cluster,
+    limits::VARIANTS,
+    render::Overrides,
+    source::{Spec, check_members},
+};
 
 /// Checks that an object with a spec of this size can go to the members that it is `placed` on, and to any others that
 /// it names. Nothing is rendered to find that out.
 pub fn check_spread<'a>(
     spec_bytes: usize,
-    spec: &FederatedSpec,
+    spec: &Spec,
     selection: &Selection,
     placed: impl Iterator<Item = &'a Cluster> + Clone,
 ) -> Result<(), Problem> {

@@ -11,7 +11,7 @@ pub use self::{
     delete_options::{DeleteOptions, DeletePreconditions, Propagation},
     deletion::{Deletion, without_overdue_orphan},
     options::{ORPHAN_FINALIZER, Options},
-    spec::{ChosenBy, decode_spec},
+    spec::{ChosenBy, Override, PatchOperation, Spec, decode_spec},
 };
 pub(crate) use self::{
     options::is_option,

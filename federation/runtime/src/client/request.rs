@@ -1,6 +1,6 @@
 //! Requests for any resource, with bodies and answers as bytes.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -103,12 +103,12 @@ impl Request {
             .query("force", "true")
     }
 
-    pub fn merge_patch(path: String, manager: &str, patch: &Value) -> Self {
+    pub fn merge_patch(path: String, manager: &str, patch: &impl Display) -> Self {
         Self::new(Method::PATCH, path, "application/merge-patch+json", patch.to_string().into_bytes())
             .query("fieldManager", manager)
     }
 
-    pub fn json_patch(path: String, manager: &str, operations: &Value) -> Self {
+    pub fn json_patch(path: String, manager: &str, operations: &impl Display) -> Self {
         Self::new(Method::PATCH, path, "application/json-patch+json", operations.to_string().into_bytes())
             .query("fieldManager", manager)
     }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use federation_deliver::{DryRunResult, Effect};
+use federation_plan::json::Value;
 use federation_runtime::Key;
-use serde_json::Value;
 use similar::TextDiff;
 
 use super::outcome::Change;
@@ -49,7 +49,7 @@ pub fn of_refused_preference(key: &Key, cause: &str) -> Change {
 }
 
 fn unified_diff(before: Option<&Value>, after: Option<&Value>) -> Result<String> {
-    let [before, after] =
-        [before, after].map(|side| side.map_or(Ok(String::new()), |object| Format::Yaml.render(object)));
+    let yaml = |object: &Value| Format::Yaml.render(&object.decode::<serde_json::Value>()?);
+    let [before, after] = [before, after].map(|side| side.map_or(Ok(String::new()), yaml));
     Ok(TextDiff::from_lines(&before?, &after?).unified_diff().header("live", "planned").to_string())
 }

@@ -1,11 +1,11 @@
 //! The scheduler's reads and writes on the host.
 
 use bytes::Bytes;
-use federation_crds::{
-    federated::{FederatedSpec, FederatedStatus},
-    scheduling::ReplicaSchedulingPreferenceStatus,
+use federation_crds::{federated::FederatedStatus, scheduling::ReplicaSchedulingPreferenceStatus};
+use federation_plan::{
+    schedule::{Split, overlay},
+    source::Spec,
 };
-use federation_plan::schedule::{Split, overlay};
 use federation_runtime::{ApiError, Key, Meta, Resource, Version};
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ use crate::shared::preferences::{Preference, StoredPreference};
 pub(super) struct Workload {
     pub path: String,
     pub version: Version,
-    pub spec: FederatedSpec,
+    pub spec: Spec,
     pub status: FederatedStatus,
 }
 

@@ -6,12 +6,12 @@ use federation_deliver::{Answer, MemberClient, Query};
 use federation_plan::{
     ReadyCondition,
     copy::{CopyMetadata, CopyRecord, ownership::Integrity},
+    json::Value,
     replicas::{Count, CountResult, Scaling, Shortfall, replicas_path_in},
 };
 use federation_runtime::{ApiError, Failure, Key, Meta, Resource};
 use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use serde_json::Value;
 use tokio::{sync::SemaphorePermit, time::timeout};
 
 use super::fleet::ScheduledMember;
@@ -61,7 +61,7 @@ async fn count(
         return Ok(Count::default());
     };
     // The Pods of somebody else's namesake replace none of ours.
-    if !may_be_ours(host, serde_json::from_value(copy["metadata"].clone())?) {
+    if !may_be_ours(host, copy["metadata"].decode()?) {
         return Ok(Count::default());
     }
     let number = |path| copy.pointer(path).and_then(Value::as_u64).and_then(|number| u32::try_from(number).ok());

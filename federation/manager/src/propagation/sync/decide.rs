@@ -55,8 +55,8 @@ impl<'a> Standing<'a> {
 
 impl DecisionBuilder<'_> {
     /// Decides for every member. `plan` has one entry for each member handle, in the same order.
-    pub fn follow(&mut self, plan: &Plan<'_>) {
-        let mut renderer = PlanRenderer::new(plan, self.decision.source.clone());
+    pub fn follow(&mut self, plan: &Plan<'_>, spec: &Arc<str>) {
+        let mut renderer = PlanRenderer::sharing(plan, self.decision.source.clone(), Some(spec));
         self.decision.unreleased = plan.unreleased.clone().map(Arc::new);
         match &plan.phase {
             Phase::Unusable(problem) => {

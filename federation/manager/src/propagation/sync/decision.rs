@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Weak};
 
-use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec};
+use federation_crds::federated::{Baseline, ClusterBaseline};
 use federation_plan::{
     Causes, Problem, Reason,
     copy::Desired,
     inventory::InventoryState,
     render::SourceMark,
     rollout::{Release, RevisionAssignments, Selected, Unreleased},
-    source::ChosenBy,
+    source::{ChosenBy, Spec},
     status::Departure,
 };
 use federation_runtime::{Key, Priority};
@@ -209,5 +209,5 @@ impl Assignment {
 pub struct StagedDeletion {
     pub assignment: Assignment,
     /// The part of the spec that no revision has.
-    pub unstaged: FederatedSpec,
+    pub unstaged: Spec,
 }

@@ -156,7 +156,7 @@ impl Controller {
             ..World::new(&members, &self.host.system_namespace, &namespace)
         };
         let plan = plan(object.source(key, &self.federated_kind, &self.target), world, stored);
-        builder.follow(&plan);
+        builder.follow(&plan, &object.declared.spec);
         let mut decision = builder.finish();
 
         // What a rollout needs to know at the next plan, or at the review of a removal.

@@ -12,11 +12,13 @@ use std::collections::BTreeSet;
 
 use federation_crds::marks::FLAWS_ANNOTATION;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use self::{place::Place, repeated::Repeated};
 use super::ownership::{FieldsEntry, repeats};
-use crate::{json::unescape, render::Manifest};
+use crate::{
+    json::{Value, unescape},
+    render::Manifest,
+};
 
 const REFUSAL: &str = "failed to create typed patch object";
 const UNKNOWN: &str = ": field not declared in schema";

@@ -2,12 +2,12 @@
 //!
 //! Such a path escapes nothing, so it is matched against the manifest rather than parsed.
 
-use serde_json::{Deserializer, Map, Value};
+use serde_json::Deserializer;
 
-use crate::json::escape;
+use crate::json::{Map, Value, escape};
 
 /// The fields that identify an item of a list, with their values.
-pub(super) type ItemKey = Map<String, Value>;
+pub(super) type ItemKey = Map;
 
 /// One field or item of a manifest.
 #[derive(Clone, Default)]
@@ -77,7 +77,5 @@ pub(super) fn has_key(item: &Value, key: &ItemKey) -> bool {
 }
 
 pub(super) fn step_of(key: &ItemKey) -> String {
-    let mut key = Value::Object(key.clone());
-    key.sort_all_objects();
-    format!("k:{key}")
+    format!("k:{}", Value::from(key.clone()))
 }

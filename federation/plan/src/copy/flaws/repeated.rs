@@ -1,8 +1,7 @@
 //! List items that share a key. All of them are kept, in order: `$(NAME)` in a variable means the one before it.
 
-use serde_json::Value;
-
 use super::place::{ItemKey, Place, has_key, parse_key, step_of};
+use crate::json::Value;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Repeated {
@@ -32,7 +31,7 @@ impl Repeated {
         self.steps.split_last()?.1.iter().try_fold(object, |value, step| match (value, step.split_at_checked(2)?) {
             (Value::Object(fields), ("f:", name)) => Some(fields.entry(name).or_insert(Value::Null)),
             (Value::Array(items), ("k:", key)) => {
-                let key = serde_json::from_str(key).ok()?;
+                let key = Value::parse(key).ok()?.into_object()?;
                 items.iter_mut().find(|item| has_key(item, &key))
             }
             (Value::Array(items), (_, index)) => items.get_mut(index.parse::<usize>().ok()?),

@@ -1,7 +1,8 @@
-use serde_json::{Value, json};
-
 use super::*;
-use crate::testing::manifest;
+use crate::{
+    json::{Value, json},
+    testing::manifest,
+};
 
 fn refusal(complaints: &[&str]) -> String {
     format!("{REFUSAL} (shop/web; /v1, Kind=Pod): errors:\n  {}", complaints.join("\n  "))

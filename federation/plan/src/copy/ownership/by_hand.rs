@@ -1,14 +1,15 @@
 //! Fields that people added to a copy, for objects that ask to have them removed.
 
-use serde_json::json;
-
 use super::{
     entry::{FieldsEntry, with_ours},
     field_set::unite,
     handover::unfinished,
     retained::split_off,
 };
-use crate::{json::FieldPaths, render::Manifest};
+use crate::{
+    json::{FieldPaths, Value},
+    render::Manifest,
+};
 
 /// How the field managers of interactive tools begin. Listing tools, and not controllers, errs towards keeping a field.
 const TOOLS: [&str; 8] =
@@ -30,11 +31,11 @@ pub fn claim_hand_edits(manifest: &Manifest, entries: &[FieldsEntry]) -> Option<
         entry.subresource.is_none() && TOOLS.iter().any(|tool| entry.manager.starts_with(tool))
     };
     let kept_paths = FieldPaths::new(KEPT.into_iter().chain(manifest.retained().iter().map(AsRef::as_ref)));
-    let (mut entries, mut claimed) = (entries.to_vec(), json!({}));
+    let (mut entries, mut claimed) = (entries.to_vec(), Value::empty_map());
     for entry in entries.iter_mut().filter(is_a_persons) {
         let mut theirs = entry.tree();
         entry.set_tree(&split_off(&mut theirs, &manifest.to_value(), &kept_paths));
         unite(&mut claimed, theirs);
     }
-    (claimed != json!({})).then(|| unfinished(with_ours(entries, manifest, claimed)))
+    (claimed != Value::empty_map()).then(|| unfinished(with_ours(entries, manifest, claimed)))
 }

@@ -1,13 +1,11 @@
 //! Finds the values of an object that an apply would change or remove. What the apply only adds is no change.
 
-use serde_json::Value;
-
 use super::{
     entry::{FieldsEntry, our_tree},
     field_set::is_leaf,
     items::{item_at, steps_for},
 };
-use crate::json::escape;
+use crate::json::{Value, escape};
 
 /// The top-level fields that are not compared. Of the metadata, an apply changes only labels and annotations.
 const NOT_COMPARED: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
@@ -83,6 +81,7 @@ fn compare(live: &Value, applied: Option<&Value>, tree: &Value, pointer: String,
 pub fn contains(live: &Value, sent: &Value) -> bool {
     match (sent, live) {
         (Value::Null, _) => true,
+        _ if sent.as_text().is_some_and(|text| live.as_text() == Some(text)) => true,
         (Value::Object(fields), _) => fields.iter().all(|(name, sent)| contains(&live[name], sent)),
         (Value::Array(sent), Value::Array(live)) => {
             sent.len() == live.len() && live.iter().zip(sent).all(|(live, sent)| contains(live, sent))
@@ -93,9 +92,9 @@ pub fn contains(live: &Value, sent: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
+    use crate::json::json;
 
     #[test]
     fn an_addition_is_a_change_only_inside_an_atomic_value() {

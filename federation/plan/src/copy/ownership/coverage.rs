@@ -2,8 +2,6 @@
 //!
 //! A field set describes itself (`f:` field, `k:` keyed item, `v:` set item), so no schema is needed to walk it.
 
-use serde_json::Value;
-
 use super::{
     entry::{FieldsEntry, our_tree},
     field_set::{descend, is_leaf},
@@ -12,7 +10,7 @@ use super::{
     retained::unretained_tree,
 };
 use crate::{
-    json::{FieldPaths, escape},
+    json::{FieldPaths, Value, escape},
     kinds::Target,
     render::Manifest,
 };

@@ -2,10 +2,10 @@
 
 use federation_crds::marks::FIELD_MANAGER;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::field_set;
-use crate::render::Manifest;
+use crate::{json::Value, render::Manifest};
 
 /// One item of `managedFields`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl FieldsEntry {
     }
 
     pub(super) fn tree(&self) -> Value {
-        serde_json::from_str(self.json()).unwrap_or_default()
+        Value::parse(self.json()).unwrap_or_default()
     }
 
     pub(super) fn set_tree(&mut self, tree: &Value) {

@@ -1,6 +1,6 @@
 //! Arithmetic on the trees in `managedFields`, where an empty map is a member and `.` makes a parent one.
 
-use serde_json::{Map, Value, json};
+use crate::json::{Map, Value};
 
 pub(super) fn is_empty(tree: &Value) -> bool {
     tree.as_object().is_none_or(Map::is_empty)
@@ -8,7 +8,7 @@ pub(super) fn is_empty(tree: &Value) -> bool {
 
 pub(super) fn unite(tree: &mut Value, other: Value) {
     let (Value::Object(tree), Value::Object(other)) = (tree, other) else { return };
-    for (step, other) in other {
+    for (step, other) in other.into_inner() {
         let Some(own) = tree.get_mut(&step) else {
             tree.insert(step, other);
             continue;
@@ -16,14 +16,14 @@ pub(super) fn unite(tree: &mut Value, other: Value) {
         let one_is_leaf = is_empty(own) != is_empty(&other);
         unite(own, other);
         if one_is_leaf && let Value::Object(own) = own {
-            own.insert(".".into(), json!({}));
+            own.insert(".".into(), Value::empty_map());
         }
     }
 }
 
 /// The tree whose only member is at the end of `path`.
 pub(super) fn only(path: &[String]) -> Value {
-    path.iter().rev().fold(json!({}), |below, step| json!({step: below}))
+    path.iter().rev().fold(Value::empty_map(), |below, step| Value::from_iter([(step, below)]))
 }
 
 /// Removes all at the end of `path`, and each parent that would be left to read as a member.

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use federation_crds::marks::FIELD_MANAGER;
 use proptest::{prelude::*, sample::Index};
-use serde_json::{Value, json};
 
 use super::{
     by_hand::claim_hand_edits,
@@ -19,6 +18,7 @@ use super::{
 };
 use crate::{
     fuzz::inputs::*,
+    json::{Value, json},
     source::ApplyOptions,
     testing::{manifest, target},
 };
@@ -31,6 +31,10 @@ const STEPS: &[&str] = &[
     r#"k:{"name":"a"}"#, r#"k:{"name":80}"#, "k:{}", "k:[]", "k:{", "k:", "v:80", "v:", "i:0", "é", "",
 ];
 const FIELDS: &[&str] = &["ports", "name", "clusterIP", ""];
+
+fn value_with(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
+    json_with(keys).prop_map(|value| Value::of(&value))
+}
 
 fn paths() -> impl Strategy<Value = Path> {
     prop::collection::vec(one_of(&["f:a", "f:b", r#"k:{"name":"a"}"#]), 1..4)
@@ -82,10 +86,10 @@ fn entry(manager: &str, operation: &str, tree: &Value) -> FieldsEntry {
 
 fn any_entries() -> impl Strategy<Value = Vec<FieldsEntry>> {
     let tree = prop_oneof![
-        json_with(STEPS),
-        (json_with(STEPS), json_with(STEPS))
+        value_with(STEPS),
+        (value_with(STEPS), value_with(STEPS))
             .prop_map(|(spec, metadata)| json!({"f:spec": spec, "f:metadata": metadata})),
-        json_with(STEPS).prop_map(|ports| json!({"f:spec": {"f:ports": ports}})),
+        value_with(STEPS).prop_map(|ports| json!({"f:spec": {"f:ports": ports}})),
     ];
     let one = (one_of(&[FIELD_MANAGER, "kubectl-edit", "hyperfed", "helm"]), one_of(&["Apply", "Update"]), tree);
     prop::collection::vec(one.prop_map(|(manager, operation, tree)| entry(&manager, &operation, &tree)), 0..4)
@@ -128,7 +132,7 @@ proptest! {
 
     #[test]
     fn nonsense_is_never_intact_and_no_rewrite_of_it_touches_a_bystander(
-        mut entries in any_entries(), spec in json_with(FIELDS), live in json_with(FIELDS), undo_hand_edits: bool,
+        mut entries in any_entries(), spec in value_with(FIELDS), live in value_with(FIELDS), undo_hand_edits: bool,
     ) {
         let ports = |spec| json!({"spec": {"clusterIP": "10.0.0.1", "ports": [{"name": "a", "rest": spec}, spec]}});
         let (manifest, live) = (manifest("", "Service", ports(&spec)), ports(&live));

@@ -1,13 +1,12 @@
 //! Rewrites of `managedFields` that let the next apply do what it otherwise could not.
 
 use federation_crds::marks::MANAGED_LABEL;
-use serde_json::Value;
 
 use super::{
     entry::{FieldsEntry, our_tree},
     field_set::{is_empty, remove, subtract, unite},
 };
-use crate::render::Manifest;
+use crate::{json::Value, render::Manifest};
 
 /// The server's own name for the owner of fields whose writer it does not know.
 const UNKNOWN_OWNER: &str = "before-first-apply";

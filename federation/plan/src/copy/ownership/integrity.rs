@@ -1,7 +1,6 @@
 //! Detects drift from the `managedFields` of a copy.
 
 use arcstr::ArcStr;
-use serde_json::Value;
 
 use super::{
     by_hand::claim_hand_edits,
@@ -11,7 +10,7 @@ use super::{
     field_set,
     retained::{unretained_tree, with_retained_values},
 };
-use crate::{common::fingerprint, kinds::Target, render::Manifest, source::ApplyOptions};
+use crate::{common::fingerprint, json::Value, kinds::Target, render::Manifest, source::ApplyOptions};
 
 /// Whether a copy still has the content that its digest stands for.
 #[derive(Clone, Debug)]

@@ -5,27 +5,28 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
-
-use crate::render::may_be_default;
+use crate::{
+    json::{Map, Value},
+    render::may_be_default,
+};
 
 /// The key or the item in a step.
 fn parse(step: &str) -> Option<Value> {
-    serde_json::from_str(step.strip_prefix("k:").or(step.strip_prefix("v:"))?).ok()
+    Value::parse(step.strip_prefix("k:").or(step.strip_prefix("v:"))?).ok()
 }
 
 /// The names of the fields in a step's key. `None` for the step of a plain item.
-fn key_names(step: &str) -> Option<Map<String, Value>> {
-    serde_json::from_str(step.strip_prefix("k:")?).ok()
+fn key_names(step: &str) -> Option<Map> {
+    Value::parse(step.strip_prefix("k:")?).ok()?.into_object()
 }
 
 /// What would follow the tag in the step of this item.
-fn key_of(item: &Value, names: Option<&Map<String, Value>>) -> String {
+fn key_of(item: &Value, names: Option<&Map>) -> String {
     let Some(names) = names else { return item.to_string() };
     Value::from_iter(names.keys().filter_map(|name| Some((name, item.get(name)?.clone())))).to_string()
 }
 
-fn has_key_but_for_defaults(item: &Value, key: &Map<String, Value>) -> bool {
+fn has_key_but_for_defaults(item: &Value, key: &Map) -> bool {
     key.iter().all(|(name, value)| item.get(name).map_or(may_be_default(name, value), |own| own == value))
 }
 

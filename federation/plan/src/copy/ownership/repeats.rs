@@ -4,20 +4,18 @@
 //! and nothing else. The server counts all items of one key as one field, and takes it from us when any of them
 //! changes.
 
-use serde_json::{Value, json};
-
 use super::{
     entry::{FieldsEntry, our_tree, with_ours},
     field_set::{count_leaves, is_empty, only, remove, unite},
 };
-use crate::render::Manifest;
+use crate::{json::Value, render::Manifest};
 
 /// Entries in which our updates own exactly the items at `paths`, and our applies all else that we wrote. `None` if
 /// that is so already.
 pub(crate) fn set_apart(entries: &[FieldsEntry], manifest: &Manifest, paths: &[&[String]]) -> Option<Vec<FieldsEntry>> {
-    let (mut applied, mut updated, mut repeated) = (our_tree(entries), json!({}), json!({}));
+    let (mut applied, mut updated, mut repeated) = (our_tree(entries), Value::empty_map(), Value::empty_map());
     if applied.is_null() {
-        applied = json!({});
+        applied = Value::empty_map();
     }
     entries.iter().filter(|entry| entry.is_our_update()).for_each(|entry| unite(&mut updated, entry.tree()));
     let mut rest = applied.clone();

@@ -1,7 +1,6 @@
 //! Fields that we set at creation, and that are the member's from then on.
 
 use federation_crds::marks::MANAGED_LABEL;
-use serde_json::{Map, Value};
 
 use super::{
     entry::{FieldsEntry, our_tree},
@@ -9,7 +8,7 @@ use super::{
     items::{counterparts, item_steps, steps_for},
 };
 use crate::{
-    json::FieldPaths,
+    json::{FieldPaths, Map, Value},
     render::{Manifest, TOOL_ANNOTATIONS},
 };
 
@@ -73,8 +72,8 @@ fn retain(sent: &mut Value, place: &Place<'_>, paths: &FieldPaths<'_>) {
     }
 }
 
-fn retain_fields(fields: &mut Map<String, Value>, place: &Place<'_>, paths: &FieldPaths<'_>) {
-    let unsent = place.live.as_object().into_iter().flat_map(Map::keys).filter(|name| !fields.contains_key(*name));
+fn retain_fields(fields: &mut Map, place: &Place<'_>, paths: &FieldPaths<'_>) {
+    let unsent = place.live.as_object().into_iter().flat_map(Map::keys).filter(|name| !fields.contains_key(name));
     for name in Vec::from_iter(unsent.chain(fields.keys()).cloned()) {
         let paths = paths.field(&name);
         if paths.is_empty() {
@@ -89,7 +88,7 @@ fn retain_fields(fields: &mut Map<String, Value>, place: &Place<'_>, paths: &Fie
             }
             // The manifest lacks a parent of the retained field.
             None => {
-                let mut parent = if place.live.is_array() { Value::Array(Vec::new()) } else { Map::new().into() };
+                let mut parent = if place.live.is_array() { Value::from(Vec::new()) } else { Map::new().into() };
                 let empty = parent.clone();
                 retain(&mut parent, &place, &paths);
                 (parent != empty).then_some(parent)
@@ -159,10 +158,9 @@ pub(super) fn unretained_tree(entry: &FieldsEntry, manifest: &Manifest) -> Value
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
-    use crate::{copy::ownership::tests::entry, testing::ignoring};
+    use crate::{copy::ownership::tests::entry, json::json, testing::ignoring};
 
     #[test]
     fn a_retained_field_is_sent_only_where_leaving_it_out_would_remove_it() {

@@ -5,7 +5,6 @@
 //! in that writer's entry.
 
 use federation_crds::marks::MANAGED_LABEL;
-use serde_json::{Map, Value};
 
 use super::{
     entry::{FieldsEntry, our_tree},
@@ -14,6 +13,7 @@ use super::{
 };
 use crate::{
     common::Digest,
+    json::{Map, Value},
     render::{Manifest, TOOL_ANNOTATIONS},
 };
 
@@ -24,7 +24,7 @@ const MOST_DIFFERENCES: u32 = 6;
 /// labels and annotations. False if that cannot be proved.
 pub fn has_same_content(manifest: &Manifest, digest: Digest, live: &Value, entries: &[FieldsEntry]) -> bool {
     let tree = our_tree(entries);
-    let sent = |field: &str| -> Map<String, Value> {
+    let sent = |field: &str| -> Map {
         // Between a claim and its apply, our label has no owner.
         let is_ours = |key: &str| {
             key == MANAGED_LABEL || tree["f:metadata"][format!("f:{field}")].get(format!("f:{key}")).is_some()
@@ -162,7 +162,7 @@ fn keep(sent: &mut Value, place: Place<'_>) {
             was_null || !value.is_null()
         }),
         Value::Array(items) => {
-            for (step, item) in steps_for(items, place.owned).into_iter().zip(items) {
+            for (step, item) in steps_for(items, place.owned).into_iter().zip(items.iter_mut()) {
                 if let Some(place) = step.map(|step| place.item(step)).filter(|place| !place.live.is_null()) {
                     keep(item, place);
                 }
@@ -174,10 +174,9 @@ fn keep(sent: &mut Value, place: Place<'_>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
-    use crate::testing::manifest;
+    use crate::{json::json, testing::manifest};
 
     fn entry(manager: &str, tree: Value) -> FieldsEntry {
         serde_json::from_str(&json!({"manager": manager, "operation": "Apply", "fieldsV1": tree}).to_string()).unwrap()

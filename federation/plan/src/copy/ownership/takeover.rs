@@ -11,14 +11,16 @@
 //! | An annotation or finalizer that we do not send | Left, since a member's controller may have the same manager name |
 
 use federation_crds::marks::FIELD_MANAGER;
-use serde_json::{Map, Value, json};
 
 use super::{
     entry::{FieldsEntry, with_ours},
     field_set::is_empty,
     items::item_at,
 };
-use crate::render::Manifest;
+use crate::{
+    json::{Map, Value},
+    render::Manifest,
+};
 
 /// KubeFed's field managers. A Go program's field manager is its file name, and KubeFed's one binary runs under both.
 const KUBEFED_MANAGERS: [&str; 2] = ["controller-manager", "hyperfed"];
@@ -53,7 +55,7 @@ pub fn take_over(entries: &[FieldsEntry], manifest: &Manifest, live: &Value, dry
         let claimed = claim(&tree, Some(&sent), Some(live), &dry_runs);
         entries = with_ours(entries, manifest, claimed);
         if !is_empty(&left) {
-            entry.set_tree(&json!({"f:metadata": left}));
+            entry.set_tree(&Value::from_iter([("f:metadata", left)]));
             entries.push(entry);
         }
     }
@@ -66,13 +68,13 @@ pub(super) fn is_kubefeds(entry: &FieldsEntry) -> bool {
 
 /// Takes the annotations and finalizers that we do not send out of `tree`, and returns them.
 fn split_off_marks(tree: &mut Value, sent: &Value) -> Value {
-    let mut left = json!({});
+    let mut left = Value::empty_map();
     for field in NEVER_ERASED_BY_KUBEFED {
         let Some(metadata) = tree.get_mut("f:metadata").and_then(Value::as_object_mut) else { break };
         let Some(marks) = metadata.remove(field) else { continue };
         let sent = &sent["metadata"][&field[2..]];
         let steps = marks.as_object().into_iter().flatten().filter(|(step, _)| *step != ".");
-        let (ours, theirs): (Map<_, _>, Map<_, _>) = steps
+        let (ours, theirs): (Map, Map) = steps
             .map(|(step, leaf)| (step.clone(), leaf.clone()))
             .partition(|(step, _)| child(sent, &marks, step).is_some());
         if !ours.is_empty() {
@@ -103,7 +105,7 @@ fn claim(tree: &Value, sent: Option<&Value>, live: Option<&Value>, dry_runs: &[O
         }
     }
     if tree.get(".").is_some() && !claimed.is_empty() {
-        claimed.insert(".".into(), json!({}));
+        claimed.insert(".".into(), Value::empty_map());
     }
     claimed.into()
 }
@@ -126,6 +128,7 @@ mod tests {
     use super::*;
     use crate::{
         copy::ownership::entry::{our_tree, owns},
+        json::json,
         testing::manifest,
     };
 

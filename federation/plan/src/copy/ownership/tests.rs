@@ -1,5 +1,3 @@
-use serde_json::{Value, json};
-
 use super::{
     by_hand::claim_hand_edits,
     entry::{FieldsEntry, our_tree},
@@ -8,6 +6,7 @@ use super::{
     order::note_order,
 };
 use crate::{
+    json::{Value, json},
     kinds::Target,
     render::Manifest,
     source::ApplyOptions,

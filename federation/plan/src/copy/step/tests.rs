@@ -2,11 +2,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::marks::DIGEST_ANNOTATION;
 use proptest::{prelude::*, sample::select};
-use serde_json::json;
 
 use super::*;
 use crate::{
     copy::record::CopyMetadata,
+    json::json,
     source::DeleteOptions,
     testing::{manifest, seeded},
 };

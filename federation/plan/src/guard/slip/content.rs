@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use federation_crds::federated::{Baseline, ClusterBaseline, FederatedSpec, Override, PatchOperation};
+use federation_crds::federated::{Baseline, ClusterBaseline};
 use serde_json::json;
 
 use super::kind::Slip;
@@ -12,6 +12,7 @@ use crate::{
     inventory::{Inventory, stored_entry},
     kinds::Target,
     schedule::{DeclaredReplicas, Selection, Split},
+    source::{Override, PatchOperation, Spec},
 };
 
 /// How many unknown names of overrides status keeps. Any beyond them count as new, which errs towards a hold.
@@ -163,7 +164,7 @@ pub(crate) struct ContentCheck<'a> {
 impl<'a> ContentCheck<'a> {
     /// Prepares the comparison. `spec` is as its owner wrote it, without the split.
     pub fn new(
-        spec: &'a FederatedSpec,
+        spec: &'a Spec,
         split: Option<&'a Split>,
         inventory: Inventory<'a>,
         members: &[&Cluster],

@@ -2,12 +2,11 @@
 //!
 //! Any sign of trouble keeps a copy from being healthy, and only a condition that sums up the whole object makes it so.
 
-use serde_json::Value;
-
 use super::{
     assessment::{Assessment, Health},
     input::{Condition, HealthInput, UNOBSERVED, items},
 };
+use crate::json::Value;
 
 const NO_SIGN: &str = "its status shows no health; the FederatedTypeConfig's spec.health can say what to read";
 /// The lists in which the Gateway API gives a route or a policy one set of conditions for each thing that it attaches

@@ -1,12 +1,12 @@
 //! The health of a copy by the `spec.health` of its FederatedTypeConfig.
 
 use federation_crds::core::{HealthRules, HealthTest};
-use serde_json::Value;
 
 use super::{
     assessment::{Assessment, Health},
     input::{HealthInput, UNOBSERVED},
 };
+use crate::json::Value;
 
 pub(super) fn assess(rules: &HealthRules, it: &HealthInput<'_>) -> Assessment {
     let is_outdated = |test: &HealthTest| match test {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::assessment::{Assessment, Health};
+use crate::json::Value;
 
 pub(super) const UNOBSERVED: &str = "the member's controller has not seen this generation";
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use serde_json::{Value, json};
 
 use super::{Health::*, assessment::Health, input::UNOBSERVED};
 use crate::{
     copy::{Contents, Observed, VolumeBinding},
+    json::{Value, json},
     kinds::target::Target,
     testing::target,
 };
@@ -215,8 +215,8 @@ fn real_operators_are_read_as_they_mean_it() {
     check("Gateway.gateway.networking.k8s.io", any(), [
         (conditions("Accepted=Unknown/Pending Programmed=Unknown/Pending"), Progressing),
         (conditions("Accepted=True@2 Programmed=False/AddressNotAssigned@2"), Progressing),
-        (with(programmed(), "listeners", [conditions("Programmed=True@2 ResolvedRefs=False@2")]), Progressing),
-        (with(programmed(), "listeners", [conditions("Programmed=True@2 Conflicted=False@2")]), Healthy),
+        (with(programmed(), "listeners", vec![conditions("Programmed=True@2 ResolvedRefs=False@2")]), Progressing),
+        (with(programmed(), "listeners", vec![conditions("Programmed=True@2 Conflicted=False@2")]), Healthy),
     ]);
     check("GatewayClass.gateway.networking.k8s.io", any(), [(conditions("Accepted=True@2"), Healthy)]);
     let parents = |lists: &[&str]| json!({"parents": lists.iter().map(|list| conditions(list)).collect::<Vec<_>>()});
@@ -291,7 +291,7 @@ fn real_operators_are_read_as_they_mean_it() {
     ]);
 
     check("Kafka.kafka.strimzi.io", any(), [
-        (with(seen_at(2, "Warning=True Ready=True"), "listeners", [json!({"name": "tls"})]), Healthy),
+        (with(seen_at(2, "Warning=True Ready=True"), "listeners", vec![json!({"name": "tls"})]), Healthy),
         (seen_at(2, "NotReady=True/TimeoutException"), Progressing),
         (seen_at(2, "ReconciliationPaused=True"), NotJudged),
     ]);
@@ -336,7 +336,7 @@ fn real_operators_are_read_as_they_mean_it() {
 
 #[test]
 fn declared_rules_replace_the_built_in_ones() {
-    let widgets = target("example.com", "Widget").with_health(Some(&json!({
+    let widgets = target("example.com", "Widget").with_health(Some(&serde_json::json!({
         "healthy": [{"condition": "Serving"}, {"field": "/status/shards/missing", "values": ["0"]}],
         "failed": [
             {"condition": "Serving", "status": "False", "reason": "BadSpec"},
@@ -359,7 +359,7 @@ fn declared_rules_replace_the_built_in_ones() {
         assert_eq!((observed.health, observed.message.as_deref()), (Some(health), message), "{status}");
     }
 
-    let declaring = |health: Value| target("apps", "Deployment").with_health(Some(&health));
+    let declaring = |health: Value| target("apps", "Deployment").with_health(Some(&health.decode().unwrap()));
     assert!(!declaring(json!("None")).has_health());
     assert_eq!(observe(&declaring(json!({"cel": "true"})), &json!({}), &counts(1, 1, 1)).health, Some(Progressing));
 }

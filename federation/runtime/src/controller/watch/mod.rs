@@ -4,7 +4,9 @@
 //! it, and it keeps retrying a version that a restored server has never seen. Here objects stay bytes, and the handler
 //! decodes them one at a time.
 
-use std::time::Duration;
+mod page;
+
+use std::{pin::pin, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
@@ -16,6 +18,7 @@ use tokio_util::{
     io::StreamReader,
 };
 
+use self::page::{Page, PageBuffer, Position};
 use crate::{
     backoff::Backoff,
     client::{
@@ -33,6 +36,7 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// The fewest events that an API server keeps for a resource.
 const RECENT_WRITES: u64 = 100;
 const MAX_EVENT_BYTES: usize = 32 << 20;
+const LONG_EVENT_BYTES: usize = 64 << 10;
 /// A watch that lasted this long was healthy, so what ended it is a first failure.
 const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 /// How far the server's timer of a watch may differ from ours.
@@ -204,21 +208,6 @@ enum WatchEnd {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Position,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Position {
-    resource_version: String,
-    #[serde(default, rename = "continue")]
-    next_page: String,
-}
-
-#[derive(Deserialize)]
 struct Change<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
@@ -265,9 +254,9 @@ impl Query {
         }
         let mut request = first.clone();
         loop {
-            let body = fetch(client, request, PAGE_DEADLINE).await?;
-            let _turn = budget.turn_to_decode(body.len()).await;
-            let page: Page<'_> = serde_json::from_slice(&body)?;
+            let rest = within(PAGE_DEADLINE, pin!(read_page(client, request, budget, handle))).await?;
+            let _turn = budget.turn_to_decode(rest.bytes().len()).await;
+            let page: Page<'_> = serde_json::from_slice(rest.bytes())?;
             let items = page.items.unwrap_or_default();
             items.iter().for_each(|item| handle(Event::Listed(item.get().as_bytes())));
             // This yields while the turn is held, so that the pages which have arrived meanwhile find it taken.
@@ -317,6 +306,10 @@ impl Query {
         within(lifetime + REQUEST_DEADLINE, async {
             while let Some(line) = lines.next().await {
                 let line = line.map_err(|error| ApiError::Transport(describe(&error)))?;
+                if line.len() > LONG_EVENT_BYTES {
+                    // The buffer would keep its size for as long as the watch lasts.
+                    *lines.read_buffer_mut() = lines.read_buffer()[..].into();
+                }
                 let change: Change<'_> = serde_json::from_str(&line)?;
                 let object = change.object.get().as_bytes();
                 match change.kind {
@@ -339,6 +332,28 @@ impl Query {
         })
         .await
     }
+}
+
+/// Reads a page to its end, and returns it without the items that had to be handled on the way.
+async fn read_page(
+    client: &Pool,
+    request: Request,
+    budget: &SharedBudget,
+    handle: &mut impl FnMut(Event<'_>),
+) -> Result<PageBuffer, ApiError> {
+    let (mut pieces, mut page) = (open(client, request).await?.into_body().into_data_stream(), PageBuffer::default());
+    while let Some(piece) = pieces.next().await {
+        page.push(&piece.map_err(|error| ApiError::Transport(describe(&std::io::Error::other(error))))?);
+        if let Some(batch) = page.take_batch() {
+            let _turn = budget.turn_to_decode(batch.len()).await;
+            let items: Vec<&RawValue> = serde_json::from_slice(&batch)?;
+            items.iter().for_each(|item| handle(Event::Listed(item.get().as_bytes())));
+            consume_budget_for(items.len()).await;
+        } else if page.bytes().len() > MAX_EVENT_BYTES {
+            return Err(ApiError::Transport(format!("an item of the list has more than {MAX_EVENT_BYTES} bytes")));
+        }
+    }
+    Ok(page)
 }
 
 #[cfg(test)]

@@ -147,7 +147,7 @@ proptest! {
             let written = desired::write_desired(&key("flags"), Some(&desired), desired::Payload::WithManifest);
             prop_assert_eq!(desired::read_desired(&written, &spec, None), Ok(Some(desired.clone())));
             if let Some(manifest) = desired.manifest() {
-                for sent in [manifest, &retaining(manifest, &Value::Null, &[]).into()] {
+                for sent in [manifest, &retaining(manifest, &Default::default(), &[]).into()] {
                     let body = sent.body(&SourceMark::new("us".into(), "uid", 1), &Preconditions::default());
                     prop_assert!(serde_json::from_slice::<Value>(&body).is_ok_and(|body| body["metadata"].is_object()));
                 }

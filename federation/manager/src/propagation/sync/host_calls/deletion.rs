@@ -67,7 +67,7 @@ impl Controller {
             self.abandon(key, &meta.uid);
             return Ok(());
         }
-        let object: serde_json::Value = serde_json::from_slice(&json)?;
+        let object = federation_plan::json::Value::parse(&json)?;
         let data = Tombstone {
             resource: self.federated.qualified_name(),
             object: Tombstone::remains(&object, deletion.unstaged.clone()),

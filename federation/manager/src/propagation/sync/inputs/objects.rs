@@ -171,6 +171,10 @@ impl Controller {
         let (known, version) = (tracked.object.version, object.version);
         let before = std::mem::replace(&mut tracked.object, object);
         tracked.object.declared.deletion = tracked.object.declared.deletion.after(before.declared.deletion);
+        if tracked.object.declared.spec == before.declared.spec {
+            // The manifests and any rollout share the earlier text, so it would stay in memory beside this one.
+            tracked.object.declared.spec = before.declared.spec.clone();
+        }
         if version == known && version.precondition().is_some() && before.declared != tracked.object.declared {
             // A restored host has given the same version to another state of the object.
             self.report_restore(&key);

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
-
 use super::fields::{Extra, Extras, Fate, Owner};
 use crate::{
     copy::ownership::{
@@ -11,6 +9,7 @@ use crate::{
         field_set::{has, is_empty, only, remove, unite},
         handover::{unfinished, with_unknown_owner},
     },
+    json::Value,
     render::Manifest,
 };
 
@@ -42,7 +41,7 @@ impl Extras<'_> {
             _ => false,
         };
         let at_risk: Vec<_> = self.fields.iter().filter(is_at_risk).collect();
-        let mut handed_over = json!({});
+        let mut handed_over = Value::empty_map();
         for extra in &at_risk {
             remove(&mut ours, &extra.steps);
             unite(&mut handed_over, only(&extra.steps));
@@ -50,7 +49,7 @@ impl Extras<'_> {
 
         let staying = self.fields.iter().filter(|extra| !extra.fate.goes());
         let staying: HashSet<_> = staying.flat_map(Extra::paths_from_outermost).collect();
-        let mut claimed = json!({});
+        let mut claimed = Value::empty_map();
         for extra in self.fields.iter().filter(|extra| extra.fate.goes()) {
             // The outermost field in which nothing stays goes whole, so that no empty map is left.
             let Some(path) = extra.paths_from_outermost().find(|path| !staying.contains(path)) else { continue };

@@ -1,9 +1,7 @@
 //! Decides which dry runs tell a copy's defaults from its other extras, and what follows from their results.
 
-use serde_json::Value;
-
 use super::fields::Extras;
-use crate::render::Manifest;
+use crate::{json::Value, render::Manifest};
 
 /// The dry runs that a member makes for one copy. Each returns what the member would store, or `None` if it would
 /// refuse the object.

@@ -1,7 +1,5 @@
 //! The extras of one copy, each with its owner and with what the update does to it.
 
-use serde_json::Value;
-
 use crate::{
     copy::ownership::{
         changes::Change,
@@ -10,7 +8,7 @@ use crate::{
         handover::sharing_trees,
         items::position,
     },
-    json::escape,
+    json::{Value, escape},
 };
 
 /// The extras of one copy. It has no `Debug`, because a value may be a secret.
@@ -98,7 +96,7 @@ impl<'a> Extras<'a> {
     /// it.
     pub fn keep_count(&mut self, pointer: &str, entries: &[FieldsEntry]) {
         for extra in self.fields.iter_mut().filter(|extra| extra.pointer == pointer) {
-            if !(extra.value.is_some_and(|count| count == 0) && owns(entries, pointer)) {
+            if !(extra.value.is_some_and(|count| *count == 0) && owns(entries, pointer)) {
                 extra.fate = Fate::Protected;
             }
         }

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
 use super::fields::{Extra, Extras, Fate, Owner};
 use crate::{
     copy::ownership::{
@@ -11,7 +9,7 @@ use crate::{
         field_set::is_leaf,
         items::{counterparts, item_steps},
     },
-    json::{FieldPaths, escape},
+    json::{FieldPaths, Value, escape},
     kinds::{Target, is_allocation},
     render::{Manifest, PathHash, SentFields, TOOL_ANNOTATIONS},
 };
@@ -107,7 +105,11 @@ impl<'a> Walk<'a, '_> {
                     self.add(place, None);
                 }
             }
-            Value::Array(items) if let Some(steps) = item_steps(items, &trees) => {
+            // Without a field set that has items the list is atomic, and need not be decoded.
+            Value::Array(items)
+                if !trees.iter().all(|tree| is_leaf(tree))
+                    && let Some(steps) = item_steps(items, &trees) =>
+            {
                 self.visit_items(place, items, &steps)
             }
             _ if place.sent.is_none() => self.add(place, Some(place.live)),

@@ -1,10 +1,9 @@
 //! The objects that dry runs try, each with some of a copy's extras.
 
-use serde_json::{Map, Value, json};
-
 use super::fields::{Extra, Extras, Fate, Owner, value_at};
 use crate::{
     copy::ownership::items::position,
+    json::{Map, Value},
     render::{Manifest, SERVER_METADATA},
 };
 
@@ -69,7 +68,7 @@ impl Extras<'_> {
     }
 
     fn with(&self, mut object: Value, is_wanted: impl Fn(&Extra<'_>) -> bool) -> Value {
-        let empty = json!({});
+        let empty = Value::empty_map();
         for extra in self.fields.iter().filter(|extra| is_wanted(extra)) {
             insert(&mut object, &extra.steps, extra.value.unwrap_or(&empty), extra.index());
         }
@@ -90,11 +89,12 @@ fn insert(object: &mut Value, steps: &[String], value: &Value, index: usize) {
     match (object, step.strip_prefix("f:"), rest.first()) {
         (Value::Object(fields), Some(name), None) => drop(fields.entry(name).or_insert_with(|| value.clone())),
         (Value::Object(fields), Some(name), Some(next)) => {
-            let parent = || if next.starts_with("f:") { Map::new().into() } else { Value::Array(Vec::new()) };
+            let parent = || if next.starts_with("f:") { Map::new().into() } else { Value::from(Vec::new()) };
             insert(fields.entry(name).or_insert_with(parent), rest, value, index);
         }
         (Value::Array(items), None, None) if !items.contains(value) => {
-            items.insert(index.min(items.len()), value.clone())
+            let index = index.min(items.len());
+            items.insert(index, value.clone());
         }
         (Value::Array(items), None, Some(_)) => {
             if let Some(at) = position(items, step) {

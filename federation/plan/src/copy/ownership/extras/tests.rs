@@ -1,6 +1,5 @@
 use federation_crds::marks::FIELDS_ANNOTATION;
 use proptest::prelude::*;
-use serde_json::{Value, json};
 
 use super::{
     defaults::{DryRuns, UpdateMethod},
@@ -12,6 +11,7 @@ use crate::{
         field_set::has,
         tests::entry,
     },
+    json::{Value, json},
     render::record_of,
     testing::{manifest, seeded, target},
 };

@@ -1,0 +1,173 @@
+//! The JSON of a manifest, which may borrow most of its bytes from the spec that it was rendered from.
+//!
+//! The manager keeps an object's spec and each of its different manifests for as long as the object exists, and all of
+//! them are nearly the same text. The runs that they have in common are found by comparing bytes, so a manifest's JSON is
+//! the same whichever spec it is given.
+
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+/// A shorter spec is not worth the comparison.
+const SHORTEST_SPEC: usize = 4 << 10;
+/// The spec is indexed in blocks of this size. Probes are one byte closer to each other, so that one of them meets a
+/// block in any common run of a kibibyte.
+const BLOCK: usize = 32;
+/// What an API server escapes in a spec, and we do not in a manifest.
+const ESCAPES: [(&str, &str); 3] = [(r"\u003c", "<"), (r"\u003e", ">"), (r"\u0026", "&")];
+
+#[derive(Clone)]
+pub(super) enum Text {
+    Whole(Arc<String>),
+    Borrowing(Arc<Borrowing>),
+}
+
+pub(super) struct Borrowing {
+    spec: Arc<str>,
+    /// The text without the runs.
+    own: Box<str>,
+    runs: Box<[Run]>,
+    /// The whole text while anybody has it, so that the members which are sent it at one time share it.
+    joined: Mutex<Weak<String>>,
+}
+
+/// A part of the unescaped spec, and the place in the manifest's own text where it belongs.
+struct Run {
+    at: usize,
+    of_spec: Range<usize>,
+}
+
+impl Text {
+    pub fn whole(&self) -> Arc<String> {
+        match self {
+            Self::Whole(text) => text.clone(),
+            Self::Borrowing(borrowing) => {
+                let mut joined = borrowing.joined.lock().unwrap_or_else(PoisonError::into_inner);
+                let text = joined.upgrade().unwrap_or_else(|| borrowing.join().into());
+                *joined = Arc::downgrade(&text);
+                text
+            }
+        }
+    }
+}
+
+impl From<String> for Text {
+    fn from(mut text: String) -> Self {
+        text.shrink_to_fit();
+        Self::Whole(text.into())
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        self.whole() == other.whole()
+    }
+}
+
+impl Eq for Text {}
+
+impl Borrowing {
+    fn join(&self) -> String {
+        let (spec, borrowed) = (unescaped(&self.spec), self.runs.iter().map(|run| run.of_spec.len()).sum::<usize>());
+        let (mut text, mut done) = (String::with_capacity(self.own.len() + borrowed), 0);
+        for Run { at, of_spec } in &self.runs {
+            text += &self.own[done..*at];
+            text += &spec[of_spec.clone()];
+            done = *at;
+        }
+        text + &self.own[done..]
+    }
+}
+
+fn unescaped(spec: &str) -> Cow<'_, str> {
+    let replace = |text: Cow<'_, str>, (escape, letter): (&str, &str)| text.replace(escape, letter).into();
+    ESCAPES.into_iter().filter(|(escape, _)| spec.contains(escape)).fold(spec.into(), replace)
+}
+
+/// A spec, prepared for finding its text in manifests.
+pub(super) struct SpecIndex<'a> {
+    spec: &'a Arc<str>,
+    unescaped: Cow<'a, str>,
+    /// The offsets of the blocks, in the order of their bytes.
+    blocks: Vec<usize>,
+}
+
+impl<'a> SpecIndex<'a> {
+    /// `None` for a spec that is too short.
+    pub fn of(spec: &'a Arc<str>) -> Option<Self> {
+        let unescaped = (spec.len() >= SHORTEST_SPEC).then(|| unescaped(spec))?;
+        let mut blocks = Vec::from_iter((0..unescaped.len() / BLOCK).map(|number| number * BLOCK));
+        blocks.sort_by_key(|offset| &unescaped.as_bytes()[*offset..][..BLOCK]);
+        Some(Self { spec, unescaped, blocks })
+    }
+
+    /// The same text, with the runs that the spec has borrowed from there. `None` unless that saves half of it.
+    pub fn lend(&self, text: &str) -> Option<Text> {
+        let (mut own, mut runs, mut done, mut probe) = (String::new(), Vec::new(), 0, 0);
+        while probe + BLOCK <= text.len() {
+            match self.run_around(&text[done..], probe - done) {
+                Some(Run { at, of_spec }) => {
+                    own += &text[done..done + at];
+                    done += at + of_spec.len();
+                    probe = done;
+                    runs.push(Run { at: own.len(), of_spec });
+                }
+                None => probe += BLOCK - 1,
+            }
+        }
+        own += &text[done..];
+        (own.len() + size_of_val(&runs[..]) < text.len() / 2).then(|| {
+            let (spec, joined) = (self.spec.clone(), Mutex::default());
+            Text::Borrowing(Borrowing { spec, own: own.into(), runs: runs.into(), joined }.into())
+        })
+    }
+
+    /// The longest run of whole characters around the block at `probe`, if the spec has that block.
+    fn run_around(&self, text: &str, probe: usize) -> Option<Run> {
+        let (spec, bytes) = (self.unescaped.as_bytes(), text.as_bytes());
+        let (wanted, block) = (&bytes[probe..][..BLOCK], |offset: &usize| &spec[*offset..][..BLOCK]);
+        let first = self.blocks.get(self.blocks.partition_point(|offset| block(offset) < wanted));
+        let found = *first.filter(|offset| block(offset) == wanted)?;
+        let is_equal = |(one, other): &(&u8, &u8)| one == other;
+        let before = bytes[..probe].iter().rev().zip(spec[..found].iter().rev()).take_while(is_equal).count();
+        let after = bytes[probe..].iter().zip(&spec[found..]).take_while(is_equal).count();
+        let (start, end) = (text.ceil_char_boundary(probe - before), text.floor_char_boundary(probe + after));
+        Some(Run { at: start, of_spec: found + start - probe..found + end - probe })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 50, ..seeded() })]
+
+        #[test]
+        fn an_edited_text_borrows_the_rest_and_reads_the_same(
+            parts in prop::collection::vec(("[a-z<&éè€\\\\]{1500}", "[a-zéê€]{0,20}", "[a-zéë₭]{0,20}"), 3..6),
+        ) {
+            let spec: String = parts.iter().flat_map(|(common, in_spec, _)| [&**common, in_spec]).collect();
+            let text: String = parts.iter().flat_map(|(common, _, in_text)| [&**common, in_text]).collect();
+            let spec = spec.replace('<', r"\u003c").replace('&', r"\u0026").into();
+            let Some(Text::Borrowing(lent)) = SpecIndex::of(&spec).unwrap().lend(&text) else { panic!("none is lent") };
+            prop_assert!(lent.own.len() <= parts.iter().map(|(.., in_text)| in_text.len()).sum());
+            prop_assert_eq!(lent.join(), text);
+        }
+    }
+
+    #[test]
+    fn only_a_like_text_keeps_the_spec_and_its_readers_share_one_copy() {
+        let spec = "x".repeat(SHORTEST_SPEC).into();
+        let index = SpecIndex::of(&spec).unwrap();
+        assert!(index.lend(&"y".repeat(SHORTEST_SPEC)).is_none());
+        let text = index.lend(&spec).unwrap();
+        let (one, other) = (text.whole(), text.whole());
+        assert!(Arc::ptr_eq(&one, &other) && Arc::strong_count(&one) == 2);
+    }
+}
