@@ -21,8 +21,9 @@ use federation_member_agent::{health, secrets, state};
 use federation_runtime::{
     client::Dialer,
     config::kubeconfig::{OwnCluster, own_cluster},
+    memory,
     signals::stop_signal,
-    telemetry::{logging, memory},
+    telemetry::logging,
     terminal::inert,
 };
 

@@ -297,7 +297,7 @@ impl<'a> History<'a> {
                 // The server has put back what was removed, with a further default. Nothing tells that from an addition.
                 if cause == Cause::Member
                     && edited["spec"] != copy["spec"]
-                    && contains(&PlanValue::of(&edited["spec"]), &PlanValue::of(&copy["spec"]))
+                    && contains(&PlanValue::of(&edited["spec"]).unwrap(), &PlanValue::of(&copy["spec"]).unwrap())
                 {
                     return Ok(Next::Stop);
                 }

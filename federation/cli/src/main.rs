@@ -23,7 +23,10 @@ mod terminal;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use federation_runtime::telemetry::{logging, memory, profiling};
+use federation_runtime::{
+    memory,
+    telemetry::{logging, profiling},
+};
 
 use crate::{
     args::{global::UsageError, invocation},

@@ -32,7 +32,7 @@ pub struct PushMember {
     api: Api,
     name: Option<Arc<str>>,
     arrivals: broadcast::Sender<Arrival>,
-    size_budget: SizeBudget,
+    size_budget: Arc<SizeBudget>,
 }
 
 impl PushMember {
@@ -41,7 +41,7 @@ impl PushMember {
             api: connection.api.clone(),
             name: None,
             arrivals: broadcast::Sender::new(16),
-            size_budget: SizeBudget::new(),
+            size_budget: SizeBudget::new().into(),
         }
     }
 
@@ -95,9 +95,10 @@ impl Syncer {
     /// Takes a copy's turn once there is room for its manifest. The turn decides its steps only then, so none is stale.
     async fn reconcile_within(&self, budget: &SizeBudget, key: Key, priority: Priority) {
         let weight = self.cache.lock().weight(&key);
-        match budget.reserve(weight).await {
-            Some(_room) => self.reconcile(key).await,
-            None => self.queue.push_after(key, LONGEST_WAIT, priority),
+        let room = budget.reserve(key.namespace().unwrap_or_default(), weight).await;
+        match room {
+            Some(_room) => self.reconcile(key.clone()).await,
+            None => self.queue.push_after(key.clone(), LONGEST_WAIT, priority),
         }
     }
 }
@@ -149,7 +150,7 @@ impl Query {
                 Self::Pods { namespace, selector } => list_pods(api, &namespace, selector).await,
                 Self::DryRun { spec, key, desired } => {
                     let syncer = member.syncer(spec, Arc::default(), Arc::new(|_| {}));
-                    Ok(Answer::Object(Value::of(&syncer.dry_run(&key, desired).await?)))
+                    Ok(Answer::Object(Value::of(&syncer.dry_run(&key, desired).await?)?))
                 }
                 Self::Copies(spec) => list_copies(api, &spec, |_| true).await,
                 Self::UncheckedCopies(spec) => {

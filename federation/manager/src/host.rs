@@ -1,6 +1,6 @@
 //! The host cluster, and the reads and writes that all controllers make there.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use bytes::Bytes;
 use federation_crds::{
@@ -74,7 +74,7 @@ impl Host {
         self.patch(path, &read.patch(read.without(name))).await
     }
 
-    pub async fn patch(&self, path: String, patch: &Value) -> Result<Meta, ApiError> {
+    pub async fn patch(&self, path: String, patch: &impl Display) -> Result<Meta, ApiError> {
         Ok(Meta::of(&self.api.send(Request::merge_patch(path, FIELD_MANAGER, patch).metadata()).await?)?)
     }
 }

@@ -61,6 +61,8 @@ impl Content {
             }
         }
         fields.retain(|field, _| COPIED_FIELDS.contains(&field.as_str()));
+        // A map that stayed text would keep the whole source in memory.
+        fields.values_mut().for_each(|value| _ = value.as_object_mut());
         Ok(Self(Spec { template: Some(fields.into()), ..Spec::default() }))
     }
 
@@ -118,7 +120,6 @@ impl Route {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::{
         json::json,

@@ -19,6 +19,7 @@ pub mod controller;
 #[cfg(test)]
 mod fuzz;
 pub mod hash;
+pub mod memory;
 pub mod pki;
 pub mod server;
 pub mod signals;

@@ -152,7 +152,7 @@ impl Syncer {
         let mut operations = dry_runner.replacement(&extras.with_kept_fields(dry_runner.body(manifest)?));
         for (name, value) in [
             ("resourceVersion", at.to_string().into()),
-            ("managedFields", Value::of(&extras.disowned(entries.to_vec()))),
+            ("managedFields", Value::of(&extras.disowned(entries.to_vec()))?),
         ] {
             operations.push(addition(format!("/metadata/{name}"), value));
         }

@@ -72,7 +72,7 @@ impl Syncer {
         at: Version,
         entries: &[FieldsEntry],
     ) -> Result<Observation, ApiError> {
-        let metadata = [("resourceVersion", at.to_string().into()), ("managedFields", Value::of(&entries))];
+        let metadata = [("resourceVersion", at.to_string().into()), ("managedFields", Value::of(&entries)?)];
         let patch = Value::from_iter([("metadata", Value::from_iter(metadata))]);
         self.send(Request::merge_patch(path.into(), FIELD_MANAGER, &patch)).await
     }

@@ -4,7 +4,7 @@ use federation_crds::{
     core::{KubeFedConfig, KubeFedConfigSpec, Scope},
     marks::FIELD_MANAGER,
 };
-use federation_plan::json::Value;
+use federation_plan::{copy::ownership::contains, json::Value};
 use federation_runtime::{
     Api, ApiError, Backoff, Key, Meta, Request, Resource,
     client::Dialer,
@@ -184,7 +184,7 @@ impl Startup<'_> {
             (Some(wanted), spec)
                 if matches!(self.initial, InitialConfig::Given(_))
                     && !spec.as_ref().is_ok_and(|spec| {
-                        federation_plan::copy::ownership::contains(&Value::of(spec), &Value::of(&wanted))
+                        matches!((Value::of(spec), Value::of(&wanted)), (Ok(spec), Ok(wanted)) if contains(&spec, &wanted))
                     }) =>
             {
                 self.patch(&stored, json!(wanted)).await

@@ -181,10 +181,10 @@ impl Controller {
         let digest = Digest::of(object.to_string().as_bytes());
         if written != Some(digest) {
             object["metadata"]["annotations"] = json!({DIGEST_ANNOTATION: digest.to_string()});
-            self.host
-                .api
-                .send(Request::apply(path, FIELD_MANAGER, federation_plan::render::apply_body(&object)).metadata())
-                .await?;
+            let body = federation_plan::render::apply_body(&object);
+            // The decoded form can be a hundred times as large, so it does not wait for the answer.
+            drop(object);
+            self.host.api.send(Request::apply(path, FIELD_MANAGER, body).metadata()).await?;
         }
         Ok(())
     }

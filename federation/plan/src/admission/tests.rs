@@ -169,7 +169,7 @@ fn a_shape_follows_references_lists_and_maps() {
         "byName": {"lid": {"colour": "red"}},
         "free": {"new": 1}, "any": {"new": {"newer": 1}}, "lost": {"new": 1}, "size": {"wrong": "type"},
     }});
-    let mut found = shape("Box").unwrap().unknown_fields(&crate::json::Value::of(&object));
+    let mut found = shape("Box").unwrap().unknown_fields(&crate::json::Value::of(&object).unwrap());
     found.sort();
     assert_eq!(found, ["spec.byName.lid.colour", "spec.parts[1].parts[0].sise", "typo"]);
     let known = shape("Box").unwrap();

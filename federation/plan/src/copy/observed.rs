@@ -175,7 +175,6 @@ fn cut(fields: &Map, room: usize) -> Value {
 
 #[cfg(test)]
 mod tests {
-
     use serde_json::json;
 
     use super::*;

@@ -114,7 +114,6 @@ fn amount(quantity: &Value) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::json::json;
 

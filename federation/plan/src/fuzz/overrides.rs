@@ -19,7 +19,7 @@ const KEYS: &[&str] = &["a", "name", "0", "-", "", "~1/", "[name=a]", "é\"{"];
 const FIELDS: &[&str] = &["metadata", "name", "labels", "annotations", "data", "stringData", "type", "apiVersion", "a"];
 
 fn value_with(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
-    json_with(keys).prop_map(|value| Value::of(&value))
+    json_with(keys).prop_map(|value| Value::of(&value).unwrap())
 }
 
 /// Each place in `value`, as a JSON Pointer and in one of our spellings, which `style` chooses.

@@ -19,7 +19,7 @@ use crate::{
 const KEYS: &[&str] = &["name", "a", "a.b", "b", "x/y~", "[0]", "é"];
 
 fn value_with(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
-    json_with(keys).prop_map(|value| Value::of(&value))
+    json_with(keys).prop_map(|value| Value::of(&value).unwrap())
 }
 
 /// Each field, as a server names it and as a JSON Pointer.

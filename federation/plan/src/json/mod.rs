@@ -23,7 +23,7 @@ pub use self::{
 #[cfg(test)]
 macro_rules! json {
     ($($json:tt)+) => {
-        $crate::json::Value::of(&serde_json::json!($($json)+))
+        $crate::json::Value::of(&serde_json::json!($($json)+)).unwrap()
     };
 }
 #[cfg(test)]

@@ -83,8 +83,8 @@ impl Manifest {
     }
 
     /// Gives up the text that the spec has too.
-    pub(super) fn borrow_from(&mut self, spec: &SpecIndex<'_>) {
-        if let Some(text) = spec.lend(&self.json()) {
+    pub(super) fn borrow_from(&mut self, spec: &mut SpecIndex) {
+        if let Some(text) = spec.lend_or_follow(&self.json()) {
             self.json = text;
         }
     }

@@ -36,7 +36,7 @@ pub struct Renderer<'a> {
     ignored: Result<Vec<Box<str>>, BadIgnoredFields>,
     by_overrides: HashMap<Vec<usize>, Result<Arc<Manifest>, Problem>>,
     by_digest: HashMap<Digest, Arc<Manifest>>,
-    kept_spec: Option<SpecIndex<'a>>,
+    kept_spec: Option<SpecIndex>,
 }
 
 impl<'a> Renderer<'a> {
@@ -59,7 +59,7 @@ impl<'a> Renderer<'a> {
 
     /// Has the manifests share their text with the JSON of a spec, if the caller keeps that in any case.
     #[must_use]
-    pub fn sharing(self, kept_spec: Option<&'a Arc<str>>) -> Self {
+    pub fn sharing(self, kept_spec: Option<&Arc<str>>) -> Self {
         Self { kept_spec: kept_spec.and_then(SpecIndex::of), ..self }
     }
 
@@ -97,13 +97,22 @@ impl<'a> Renderer<'a> {
         if let Some(rendered) = self.by_overrides.get(&chosen) {
             return rendered.clone();
         }
-        let rendered = self
-            .build(&chosen, member)
-            .map(|manifest| self.by_digest.entry(manifest.digest()).or_insert_with(|| Arc::new(manifest)).clone());
+        let rendered = self.build(&chosen, member).map(|manifest| self.share(manifest));
         if !self.overrides.vary_by_member(&chosen) {
             self.by_overrides.insert(chosen, rendered.clone());
         }
         rendered
+    }
+
+    /// An equal manifest that was rendered earlier, or else this one without the text that the spec has too.
+    fn share(&mut self, mut manifest: Manifest) -> Arc<Manifest> {
+        let shared = self.by_digest.entry(manifest.digest()).or_insert_with(|| {
+            if let Some(spec) = &mut self.kept_spec {
+                manifest.borrow_from(spec);
+            }
+            manifest.into()
+        });
+        shared.clone()
     }
 
     fn build(&self, chosen: &[usize], member: &Cluster) -> Result<Manifest, Problem> {
@@ -128,12 +137,8 @@ impl<'a> Renderer<'a> {
         (self.target.rules.normalise)(&mut fields).map_err(|cause| bad_template(cause.into()))?;
         self.mark(&mut fields).map_err(bad_template)?;
         let retained = self.retained(chosen, &fields).into_iter().map(Into::into).chain(ignored).collect();
-        let mut manifest = Manifest::new(fields, &version, retained);
-        check_manifest(&manifest)?;
-        if let Some(spec) = &self.kept_spec {
-            manifest.borrow_from(spec);
-        }
-        Ok(manifest)
+        let manifest = Manifest::new(fields, &version, retained);
+        check_manifest(&manifest).map(|()| manifest)
     }
 
     /// The template as overrides see it.

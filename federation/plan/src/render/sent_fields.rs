@@ -145,7 +145,6 @@ pub(crate) fn may_be_default(name: &str, value: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::json::json;
 

@@ -57,7 +57,6 @@ fn tidy(object: &mut Value) {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::{json::json, testing::target};
 

@@ -12,8 +12,8 @@ use std::{
 
 /// A shorter spec is not worth the comparison.
 const SHORTEST_SPEC: usize = 4 << 10;
-/// The spec is indexed in blocks of this size. Probes are one byte closer to each other, so that one of them meets a
-/// block in any common run of a kibibyte.
+/// The spec is indexed in blocks of this size. A manifest is searched in steps that are one byte shorter, so that one
+/// step meets the start of a block in any common run of a kibibyte.
 const BLOCK: usize = 32;
 /// What an API server escapes in a spec, and we do not in a manifest.
 const ESCAPES: [(&str, &str); 3] = [(r"\u003c", "<"), (r"\u003e", ">"), (r"\u0026", "&")];
@@ -34,6 +34,7 @@ pub(super) struct Borrowing {
 }
 
 /// A part of the unescaped spec, and the place in the manifest's own text where it belongs.
+#[derive(PartialEq)]
 struct Run {
     at: usize,
     of_spec: Range<usize>,
@@ -62,7 +63,9 @@ impl From<String> for Text {
 
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
-        self.whole() == other.whole()
+        let has_same_parts = matches!((self, other), (Self::Borrowing(one), Self::Borrowing(other))
+            if one.own == other.own && one.runs == other.runs && (Arc::ptr_eq(&one.spec, &other.spec) || one.spec == other.spec));
+        has_same_parts || self.whole() == other.whole()
     }
 }
 
@@ -87,24 +90,36 @@ fn unescaped(spec: &str) -> Cow<'_, str> {
 }
 
 /// A spec, prepared for finding its text in manifests.
-pub(super) struct SpecIndex<'a> {
-    spec: &'a Arc<str>,
-    unescaped: Cow<'a, str>,
+pub(super) struct SpecIndex {
+    spec: Arc<str>,
+    unescaped: Arc<str>,
     /// The offsets of the blocks, in the order of their bytes.
     blocks: Vec<usize>,
 }
 
-impl<'a> SpecIndex<'a> {
+impl SpecIndex {
     /// `None` for a spec that is too short.
-    pub fn of(spec: &'a Arc<str>) -> Option<Self> {
-        let unescaped = (spec.len() >= SHORTEST_SPEC).then(|| unescaped(spec))?;
+    pub fn of(spec: &Arc<str>) -> Option<Self> {
+        let unescaped: Arc<str> = match (spec.len() >= SHORTEST_SPEC).then(|| unescaped(spec))? {
+            Cow::Borrowed(_) => spec.clone(),
+            Cow::Owned(text) => text.into(),
+        };
         let mut blocks = Vec::from_iter((0..unescaped.len() / BLOCK).map(|number| number * BLOCK));
         blocks.sort_by_key(|offset| &unescaped.as_bytes()[*offset..][..BLOCK]);
-        Some(Self { spec, unescaped, blocks })
+        Some(Self { spec: spec.clone(), unescaped, blocks })
+    }
+
+    /// As [`Self::lend`], but a text that is unlike the spec takes the spec's place. The manifests of a Secret with
+    /// `stringData` are like each other, and not like their spec.
+    pub fn lend_or_follow(&mut self, text: &str) -> Option<Text> {
+        self.lend(text).or_else(|| {
+            *self = Self::of(&text.into())?;
+            self.lend(text)
+        })
     }
 
     /// The same text, with the runs that the spec has borrowed from there. `None` unless that saves half of it.
-    pub fn lend(&self, text: &str) -> Option<Text> {
+    fn lend(&self, text: &str) -> Option<Text> {
         let (mut own, mut runs, mut done, mut probe) = (String::new(), Vec::new(), 0, 0);
         while probe + BLOCK <= text.len() {
             match self.run_around(&text[done..], probe - done) {
@@ -159,6 +174,18 @@ mod tests {
             prop_assert!(lent.own.len() <= parts.iter().map(|(.., in_text)| in_text.len()).sum());
             prop_assert_eq!(lent.join(), text);
         }
+    }
+
+    #[test]
+    fn texts_that_are_unlike_the_spec_share_the_first_of_them() {
+        let mut index = SpecIndex::of(&"x".repeat(SHORTEST_SPEC).into()).unwrap();
+        let [first, second] = ["a", "b"].map(|end| {
+            let text = "y".repeat(SHORTEST_SPEC) + end;
+            let Some(Text::Borrowing(lent)) = index.lend_or_follow(&text) else { panic!("none is lent") };
+            assert_eq!(lent.join(), text);
+            lent
+        });
+        assert!(Arc::ptr_eq(&first.spec, &second.spec) && second.own.len() == 1);
     }
 
     #[test]

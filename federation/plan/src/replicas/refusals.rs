@@ -51,7 +51,6 @@ impl Count {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::json::json;
 

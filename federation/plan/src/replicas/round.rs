@@ -4,8 +4,7 @@
 use federation_crds::{
     federated::FederatedStatus,
     scheduling::{
-        ClusterPreference, ClusterShare, ReplicaSchedulingPreferenceSpec as Spec,
-        ReplicaSchedulingPreferenceStatus as Status,
+        ClusterPreference, ClusterShare, ReplicaSchedulingPreferenceSpec, ReplicaSchedulingPreferenceStatus as Status,
     },
 };
 use serde_json::json;
@@ -33,7 +32,7 @@ pub struct Workload<'a> {
 
 /// The checked inputs for the next split of one preference.
 pub struct Round<'a> {
-    spec: &'a Spec,
+    spec: &'a ReplicaSchedulingPreferenceSpec,
     generation: i64,
     stored: &'a Status,
     workload: Workload<'a>,
@@ -47,7 +46,7 @@ pub struct Round<'a> {
 
 impl Trigger {
     /// Why a preference of this generation, with this `stored` status, is scheduled.
-    pub fn of(spec: &Spec, generation: i64, stored: &Status) -> Self {
+    pub fn of(spec: &ReplicaSchedulingPreferenceSpec, generation: i64, stored: &Status) -> Self {
         match Split::of(stored).filter(|_| stored.target_kind.as_ref() == Some(&spec.target_kind)) {
             None => Self::First,
             Some(_) if stored.scheduled_generation == Some(generation) => Self::Routine,
@@ -59,7 +58,7 @@ impl Trigger {
 impl<'a> Round<'a> {
     /// Checks the inputs. It fails where there can be no new split, and the stored one then stays in force.
     pub fn begin(
-        spec: &'a Spec,
+        spec: &'a ReplicaSchedulingPreferenceSpec,
         generation: i64,
         stored: &'a Status,
         workload: Workload<'a>,

@@ -3,14 +3,11 @@
 //! The revisions have its templates. They cannot change and they go with their policy, so its inventory and its holds
 //! are kept in a ConfigMap of the system namespace. That never has a template's data, which may be a Secret's.
 
-use std::collections::BTreeMap;
-
 use federation_crds::{
     federated::FederatedStatus,
     marks::{SYNC_FINALIZER, TOMBSTONE_LABEL},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::unreleased::is_unreleased;
 use crate::{
@@ -75,18 +72,19 @@ impl Tombstone {
 
     /// What to keep of a deleted object: all that the review of its removal reads. `unstaged` has its placement and
     /// counts.
-    pub fn remains(object: &Value, mut unstaged: Spec) -> String {
-        let options = |metadata: &Value| -> BTreeMap<String, Value> {
+    pub fn remains(object: &Value, mut unstaged: Spec) -> serde_json::Result<String> {
+        let options = |metadata: &Value| -> Value {
             let annotations = metadata["annotations"].as_object().into_iter().flatten();
             annotations.filter(|(key, _)| is_option(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
         };
         let (metadata, template) = (&object["metadata"], &object["spec"]["template"]);
-        let retention = &template["spec"]["persistentVolumeClaimRetentionPolicy"];
-        unstaged.template = Some(Value::of(&json!({
-            "metadata": {"annotations": options(&template["metadata"])},
-            "spec": {"persistentVolumeClaimRetentionPolicy": retention},
-        })));
-        let mut kept = json!({"annotations": options(metadata), "finalizers": [SYNC_FINALIZER]});
+        let retention = "persistentVolumeClaimRetentionPolicy";
+        unstaged.template = Some(Value::from_iter([
+            ("metadata", Value::from_iter([("annotations", options(&template["metadata"]))])),
+            ("spec", Value::from_iter([(retention, template["spec"][retention].clone())])),
+        ]));
+        let mut kept =
+            Value::from_iter([("annotations", options(metadata)), ("finalizers", Value::from_iter([SYNC_FINALIZER]))]);
         for field in [
             "name",
             "namespace",
@@ -98,10 +96,10 @@ impl Tombstone {
             "labels",
         ] {
             if let Some(value) = metadata.get(field) {
-                kept[field] = json!(value);
+                kept[field] = value.clone();
             }
         }
-        json!({"metadata": kept, "spec": unstaged}).to_string()
+        Ok(Value::from_iter([("metadata", kept), ("spec", Value::of(&unstaged)?)]).to_string())
     }
 
     /// The object as the host would have it if it were still terminating, at the ConfigMap's resource version.
@@ -132,6 +130,8 @@ pub fn inherit(left: &FederatedStatus, generation: i64) -> Option<FederatedStatu
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -147,7 +147,7 @@ mod tests {
                 "overrides": [{"clusterName": "a", "clusterOverrides": [{"path": "/data/a", "value": "hunter2"}]}],
             },
         });
-        let kept = Tombstone::remains(&Value::of(&object), Spec::default());
+        let kept = Tombstone::remains(&Value::of(&object).unwrap(), Spec::default()).unwrap();
         assert!(!kept.contains("hunter2") && !kept.contains("example.com"), "{kept}");
         // The format `v1`. Every later version has to read it.
         let stored =

@@ -1,6 +1,5 @@
-//! What a process reports about itself: logs, metrics and profiles. It also gives back unused memory.
+//! What a process reports about itself: logs, metrics and profiles.
 
 pub mod logging;
-pub mod memory;
 pub mod metrics;
 pub mod profiling;

@@ -54,7 +54,7 @@ fn delivered_keys(target: &Target, object: &Value) -> Vec<String> {
         .and_then(|spec| Renderer::new(target, None, "any", &spec).render(&any_member))
         .map(|manifest| manifest.to_value())
         .unwrap_or_default();
-    keys.filter(|key| rendered["metadata"]["annotations"][key] == federation_plan::json::Value::of(&declared[key]))
+    keys.filter(|key| declared[key].as_str().is_some_and(|value| rendered["metadata"]["annotations"][key] == value))
         .cloned()
         .collect()
 }

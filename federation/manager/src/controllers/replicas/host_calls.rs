@@ -3,11 +3,12 @@
 use bytes::Bytes;
 use federation_crds::{federated::FederatedStatus, scheduling::ReplicaSchedulingPreferenceStatus};
 use federation_plan::{
+    json::Value,
     schedule::{Split, overlay},
     source::Spec,
 };
 use federation_runtime::{ApiError, Key, Meta, Resource, Version};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Controller;
 use crate::shared::preferences::{Preference, StoredPreference};
@@ -37,7 +38,8 @@ impl Controller {
             return Ok(false);
         }
         let path = Preference::resource().status_path(&stored.meta.key());
-        stored.meta.resource_version = self.patch(path, stored.meta.resource_version, "status", json!(status)).await?;
+        stored.meta.resource_version =
+            self.patch(path, stored.meta.resource_version, "status", Value::of(status)?).await?;
         stored.status = Some(status.clone());
         Ok(true)
     }
@@ -49,7 +51,8 @@ impl Controller {
         overlay(&mut spec, split);
         if spec != workload.spec {
             let clusters = spec.placement.and_then(|placement| placement.clusters);
-            let change = json!({"placement": {"clusters": clusters}, "overrides": spec.overrides});
+            let placement = Value::of(&json!({"clusters": clusters}))?;
+            let change = Value::from_iter([("placement", placement), ("overrides", Value::of(&spec.overrides)?)]);
             self.patch(workload.path, workload.version, "spec", change).await?;
         }
         Ok(())
@@ -57,7 +60,10 @@ impl Controller {
 
     async fn patch(&self, path: String, version: Version, part: &str, change: Value) -> Result<Version, ApiError> {
         let _slot = self.host_calls.acquire().await;
-        let patch = json!({"metadata": {"resourceVersion": version.to_string()}, part: change});
+        let patch = Value::from_iter([
+            ("metadata", Value::from_iter([("resourceVersion", version.to_string())])),
+            (part, change),
+        ]);
         Ok(self.host.patch(path, &patch).await?.resource_version)
     }
 }

@@ -124,6 +124,8 @@ impl DecisionBuilder<'_> {
             (Intent::Absent { departure, .. }, Outcome::Absent) if last.inventory != InventoryState::Clear => {
                 departure == Departure::Slip
                     || planned.slip.is_some()
+                    // Only a review sees a slip of the FederatedNamespace.
+                    || (matches!(planned.why, Why::Placement(_)) && !plan.has_unplaced(planned))
                     || last.refusal.as_ref().is_some_and(|refusal| refusal.may_be_for_slip())
             }
             _ => return None,

@@ -32,6 +32,8 @@ pub struct Tracked {
     pub unanswered: Option<Version>,
     /// Since when a removal has waited for its review.
     pub removing_since: Option<Instant>,
+    /// Until when the status waits for the review that is under way.
+    pub review_awaited_until: Option<Instant>,
     /// Calls to the host that failed in a row.
     pub failures: u32,
 }
@@ -138,6 +140,7 @@ impl Tracked {
             awaiting_namespace_since: None,
             unanswered: None,
             removing_since: None,
+            review_awaited_until: None,
             failures: 0,
         }
     }

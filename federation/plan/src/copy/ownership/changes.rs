@@ -92,7 +92,6 @@ pub fn contains(live: &Value, sent: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::json::json;
 

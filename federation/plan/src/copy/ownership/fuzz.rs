@@ -33,7 +33,7 @@ const STEPS: &[&str] = &[
 const FIELDS: &[&str] = &["ports", "name", "clusterIP", ""];
 
 fn value_with(keys: &'static [&'static str]) -> impl Strategy<Value = Value> {
-    json_with(keys).prop_map(|value| Value::of(&value))
+    json_with(keys).prop_map(|value| Value::of(&value).unwrap())
 }
 
 fn paths() -> impl Strategy<Value = Path> {

@@ -158,7 +158,6 @@ pub(super) fn unretained_tree(entry: &FieldsEntry, manifest: &Manifest) -> Value
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::{copy::ownership::tests::entry, json::json, testing::ignoring};
 

@@ -174,7 +174,6 @@ fn keep(sent: &mut Value, place: Place<'_>) {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
     use crate::{json::json, testing::manifest};
 

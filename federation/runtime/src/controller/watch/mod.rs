@@ -6,13 +6,13 @@
 
 mod page;
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
     io::StreamReader,
@@ -254,7 +254,7 @@ impl Query {
         }
         let mut request = first.clone();
         loop {
-            let rest = within(PAGE_DEADLINE, pin!(read_page(client, request, budget, handle))).await?;
+            let rest = read_page(client, request, budget, handle).await?;
             let _turn = budget.turn_to_decode(rest.bytes().len()).await;
             let page: Page<'_> = serde_json::from_slice(rest.bytes())?;
             let items = page.items.unwrap_or_default();
@@ -341,14 +341,19 @@ async fn read_page(
     budget: &SharedBudget,
     handle: &mut impl FnMut(Event<'_>),
 ) -> Result<PageBuffer, ApiError> {
-    let (mut pieces, mut page) = (open(client, request).await?.into_body().into_data_stream(), PageBuffer::default());
-    while let Some(piece) = pieces.next().await {
+    let (mut deadline, late) = (Instant::now() + PAGE_DEADLINE, |_| ApiError::Deadline(PAGE_DEADLINE));
+    let response = timeout_at(deadline, open(client, request)).await.map_err(late)??;
+    let (mut pieces, mut page) = (response.into_body().into_data_stream(), PageBuffer::default());
+    while let Some(piece) = timeout_at(deadline, pieces.next()).await.map_err(late)? {
         page.push(&piece.map_err(|error| ApiError::Transport(describe(&std::io::Error::other(error))))?);
         if let Some(batch) = page.take_batch() {
+            let paused = Instant::now();
             let _turn = budget.turn_to_decode(batch.len()).await;
             let items: Vec<&RawValue> = serde_json::from_slice(&batch)?;
             items.iter().for_each(|item| handle(Event::Listed(item.get().as_bytes())));
             consume_budget_for(items.len()).await;
+            // The deadline is for the server, and not for our turns with the pages of other servers.
+            deadline += paused.elapsed();
         } else if page.bytes().len() > MAX_EVENT_BYTES {
             return Err(ApiError::Transport(format!("an item of the list has more than {MAX_EVENT_BYTES} bytes")));
         }

@@ -70,7 +70,7 @@ impl Controller {
         let object = federation_plan::json::Value::parse(&json)?;
         let data = Tombstone {
             resource: self.federated.qualified_name(),
-            object: Tombstone::remains(&object, deletion.unstaged.clone()),
+            object: Tombstone::remains(&object, deletion.unstaged.clone())?,
             status: object["status"].to_string(),
             policy: Some(deletion.assignment.key.name().into()),
             selector: deletion.assignment.policy.label_selector(),

@@ -24,9 +24,13 @@ impl Controller {
         status: &FederatedStatus,
         warning: Option<Warning>,
     ) -> Result<(), ApiError> {
-        let mut patch = json!({"metadata": {"resourceVersion": version.to_string()}, "status": status});
-        let text = patch["status"].to_string();
-        clear_empty_fields(&mut patch["status"], status);
+        // Only text waits for the answer, since collected status can be a hundred times as large when it is decoded.
+        let (text, patch) = {
+            let mut patch = json!({"metadata": {"resourceVersion": version.to_string()}, "status": status});
+            let text = patch["status"].to_string();
+            clear_empty_fields(&mut patch["status"], status);
+            (text, patch.to_string())
+        };
         let tombstone = self.state.lock().tracked_tombstone(key);
         let answer = match tombstone {
             Some(stored) => self.host.patch_tombstone(&stored, version, json!({"status": text})).await,

@@ -74,15 +74,20 @@ impl Controller {
         };
         let Some(first) = edits.keys().next() else { return };
         let scope = first.namespace().filter(|name| edits.keys().all(|key| key.namespace() == Some(name)));
-        if let Some(pause) = pause_after(&batch, edits.len(), pause) {
+        let pause = pause_after(&batch, edits.len(), pause);
+        if let Some(pause) = pause {
             let mut state = self.state.lock();
             let next = state.unconfirmed.entry(batch.clone()).or_default();
             (next.is_scheduled, next.pause) = (true, pause);
-            self.policy_checks.push_after(batch.clone(), pause, Priority::High);
         }
         let listed = self.list_policies(scope).await;
-        if let Err(error) = &listed {
-            tracing::warn!(namespace = scope, "edits wait, because the RolloutPolicies cannot be listed: {error}");
+        match (&listed, pause) {
+            (Ok(_), Some(pause)) => self.policy_checks.push_after(batch.clone(), pause, Priority::High),
+            (Ok(_), None) => {}
+            // The retry below sets the time of the next list.
+            (Err(error), _) => {
+                tracing::warn!(namespace = scope, "edits wait, because the RolloutPolicies cannot be listed: {error}");
+            }
         }
         let mut state = self.state.lock();
         let State { objects, policies, unconfirmed, .. } = &mut *state;

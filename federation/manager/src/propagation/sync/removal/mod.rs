@@ -35,7 +35,7 @@ use tracing::Instrument;
 pub use self::schedule::{Awaiting, ReviewStep};
 use self::{
     evidence::{Evidence, FreshState, PendingRemoval, RemovalRequest},
-    rounds::{Rounds, Urgency},
+    rounds::{Pace, Rounds},
     schedule::QUIET_PERIOD,
     shared_reads::{unconfirmed, unconfirmed_by_host},
 };
@@ -54,6 +54,8 @@ use crate::{
 const REVIEWS_AT_ONCE: usize = 64;
 const MEMBERS_AT_ONCE: usize = 8;
 const OCCUPANTS_DEADLINE: Duration = Duration::from_secs(15);
+/// An older look-up permits nothing. A Namespace that was empty then may have been filled since.
+const LOOK_UP_LIFE: Duration = Duration::from_secs(10);
 /// A member that does not answer can keep only this many reviews for long. Any other gives up after `QUERY_PATIENCE`,
 /// and is tried again later.
 const QUERIES_PER_MEMBER: usize = 16;
@@ -64,7 +66,9 @@ const QUERY_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Reviews {
     /// The objects with a member whose review is [`Review::Queued`].
     queue: Queue,
-    rounds: Rounds,
+    first_reads: Rounds,
+    /// The reads after a look-up wait behind no first read, so that what a member has answered does not age.
+    second_reads: Rounds,
     /// The turn of the one read that needs no permit of the host's limiter.
     spare_read: tokio::sync::Mutex<()>,
     /// By member, the limit on its queries, for as long as there is one.
@@ -109,12 +113,17 @@ impl Controller {
             self.end_review(&key);
         };
         let read = |requests: Vec<_>| async move { self.read_host(&requests).await };
-        tokio::join!(self.reviews.queue.work(&limiter, review), self.reviews.rounds.serve(read));
+        let Reviews { queue, first_reads, second_reads, .. } = &self.reviews;
+        tokio::join!(
+            queue.work(&limiter, review),
+            first_reads.serve(Pace::Gathered, read),
+            second_reads.serve(Pace::AtOnce, read),
+        );
     }
 
     async fn review_removals(&self, request: &Arc<RemovalRequest>) {
         let key = &request.key;
-        let evidence = match self.reviews.rounds.read(request, Urgency::MayWait).await {
+        let evidence = match self.reviews.first_reads.read(request).await {
             FreshState::Evidence(evidence) => evidence,
             FreshState::Outdated => return,
             FreshState::Abandon => return self.abandon(key, request.source.uid()),
@@ -149,8 +158,10 @@ impl Controller {
     fn apply_review(&self, request: &RemovalRequest, member: &str, reviewed: Result<Removal, Refusal>) {
         let mut state = self.state.lock();
         let State { objects, handles, member_changes, .. } = &mut *state;
-        let decision = objects.get_mut(&request.key).and_then(|tracked| tracked.plan_state.reviewable_mut());
-        let decision = decision.filter(|decision| !member_changes.has_changed(member, decision.fleet));
+        let Some(tracked) = objects.get_mut(&request.key) else { return };
+        let decision = tracked.plan_state.reviewable_mut().filter(|it| !member_changes.has_changed(member, it.fleet));
+        let may_be_slip = !tracked.object.declared.deleting
+            && decision.as_ref().is_some_and(|decision| member_changes.is_redeclared(decision.fleet));
         let decided = decision.and_then(|it| it.member_mut(member)).filter(|it| it.review == Review::UnderWay);
         let (Some(decided), Some(type_sync), Some(copy)) =
             (decided, handles.get(member).and_then(MemberHandle::type_sync), self.copy_key(&request.key))
@@ -158,6 +169,8 @@ impl Controller {
             return;
         };
         match reviewed {
+            // Only the next plan tells whether the change to another member has made the removal a slip.
+            Ok(_) if may_be_slip => {}
             Ok(removal) => {
                 (decided.refusal, decided.review) = (None, Review::None);
                 type_sync.permit(&copy, removal);
@@ -217,7 +230,11 @@ impl Controller {
         facts: &RemovalFacts<'_>,
     ) -> Result<Removal, Refusal> {
         let ReviewContext { key, request, plan, .. } = context;
-        match context.second_read.after(Instant::now(), self.reviews.rounds.read(request, Urgency::AtOnce)).await {
+        let looked_up = Instant::now();
+        match context.second_read.after(looked_up, self.reviews.second_reads.read(request)).await {
+            FreshState::Evidence(_) if looked_up.elapsed() > LOOK_UP_LIFE => {
+                Err(unconfirmed_by_host("it has answered too slowly").into())
+            }
             FreshState::Evidence(evidence) => {
                 let members = evidence.members.all();
                 let later = self.plan_from(key, &evidence, &members);

@@ -20,10 +20,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// With this many requests, the shared reads no longer count for much.
 const ENOUGH: usize = 32;
 
+/// When a round begins.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Urgency {
-    MayWait,
-    /// What a member has just answered must not age.
+pub enum Pace {
+    /// In a burst, it waits for more requests.
+    Gathered,
+    /// It waits only for the round before.
     AtOnce,
 }
 
@@ -35,27 +37,30 @@ pub struct Rounds {
 
 struct Waiting {
     request: Arc<RemovalRequest>,
-    urgency: Urgency,
     answer: oneshot::Sender<FreshState>,
 }
 
 impl Rounds {
     /// What the next round finds.
-    pub async fn read(&self, request: &Arc<RemovalRequest>, urgency: Urgency) -> FreshState {
+    pub async fn read(&self, request: &Arc<RemovalRequest>) -> FreshState {
         let (answer, answered) = oneshot::channel();
-        self.waiting.lock().push(Waiting { request: request.clone(), urgency, answer });
+        self.waiting.lock().push(Waiting { request: request.clone(), answer });
         self.arrived.notify_one();
         answered.await.unwrap_or(FreshState::Outdated)
     }
 
     /// Runs one round after another, for ever. `read` answers the requests in their order.
-    pub async fn serve<Read: Future<Output = Vec<FreshState>>>(&self, read: impl Fn(Vec<Arc<RemovalRequest>>) -> Read) {
+    pub async fn serve<Read: Future<Output = Vec<FreshState>>>(
+        &self,
+        pace: Pace,
+        read: impl Fn(Vec<Arc<RemovalRequest>>) -> Read,
+    ) {
         let mut last_ended = None::<Instant>;
         loop {
             while self.waiting.lock().is_empty() {
                 self.arrived.notified().await;
             }
-            if last_ended.is_some_and(|ended| ended.elapsed() < BURST) {
+            if pace == Pace::Gathered && last_ended.is_some_and(|ended| ended.elapsed() < BURST) {
                 self.wait_for_more().await;
             }
             let round = std::mem::take(&mut *self.waiting.lock());
@@ -70,10 +75,7 @@ impl Rounds {
 
     async fn wait_for_more(&self) {
         let latest = Instant::now() + LONGEST_WAIT;
-        let is_due = || {
-            let waiting = self.waiting.lock();
-            waiting.len() >= ENOUGH || waiting.iter().any(|it| it.urgency == Urgency::AtOnce)
-        };
+        let is_due = || self.waiting.lock().len() >= ENOUGH;
         while !is_due() && timeout_at(latest.min(Instant::now() + GAP), self.arrived.notified()).await.is_ok() {}
     }
 }

@@ -23,6 +23,8 @@ use crate::{
 pub const QUIET_PERIOD: Duration = Duration::from_secs(2);
 /// How long a review waits for members that have yet to ask for their permit, so that one read serves them all.
 const WAIT_FOR_MEMBERS: Duration = Duration::from_secs(1);
+/// How long the status waits for a review that has begun. Another member's first copy may wait for that status.
+const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The members that wait for a permit for one object.
 #[derive(Default)]
@@ -36,8 +38,8 @@ pub struct Awaiting {
 pub enum ReviewStep {
     /// A review is about to begin or is under way. The status waits for it, and its end queues the object again.
     Pending,
-    /// No review is due now, so the status may say how the last one has ended.
-    NotDue,
+    /// No review is due now, or one takes too long to wait for. The status may say how the last one has ended.
+    NotAwaited,
 }
 
 impl Controller {
@@ -49,19 +51,20 @@ impl Controller {
         awaiting: &Awaiting,
         namespace: Option<&FederatedNamespace>,
     ) -> ReviewStep {
-        let Tracked { object, plan_state, removing_since, .. } = tracked;
+        let Tracked { object, plan_state, removing_since, review_awaited_until, .. } = tracked;
         let (Some(decision), Some(since)) = (plan_state.current_mut(), *removing_since) else {
-            return ReviewStep::NotDue;
+            return ReviewStep::NotAwaited;
         };
         if decision.members.iter().any(|decided| matches!(decided.review, Review::Queued | Review::UnderWay)) {
-            return ReviewStep::Pending;
+            let is_overdue = review_awaited_until.is_some_and(|until| until <= Instant::now());
+            return if is_overdue { ReviewStep::NotAwaited } else { ReviewStep::Pending };
         }
         let has_failed = |member: &Arc<str>| decision.member_mut(member).is_some_and(|it| it.review == Review::Failed);
         if awaiting.members.iter().all(has_failed)
             && let Some(retry) = decision.review_retry.as_ref().filter(|retry| retry.at > Instant::now())
         {
             self.host_queue.push_after(key.clone(), retry.at - Instant::now(), Priority::Low);
-            return ReviewStep::NotDue;
+            return ReviewStep::NotAwaited;
         }
 
         // In a protected namespace, a review before the end of the quiet period could only ask for another one.
@@ -83,6 +86,7 @@ impl Controller {
                 decided.review = Review::Queued;
             }
         }
+        *review_awaited_until = None;
         let is_retry = decision.review_retry.is_some();
         self.reviews.queue.push(key.clone(), if is_retry { Priority::Low } else { decision.priority });
         ReviewStep::Pending
@@ -91,7 +95,7 @@ impl Controller {
     /// Takes on the queued removals that still wait for a permit, if there are any.
     pub(super) fn begin_review(&self, key: &Key) -> Option<RemovalRequest> {
         let State { objects, handles, member_changes, .. } = &mut *self.state.lock();
-        let Tracked { object, plan_state, removing_since, .. } = &mut **objects.get_mut(key)?;
+        let Tracked { object, plan_state, removing_since, review_awaited_until, .. } = &mut **objects.get_mut(key)?;
         let (decision, copy) = (plan_state.reviewable_mut()?, self.copy_key(key)?);
         let mut removals = Vec::new();
         for decided in decision.members.iter_mut().filter(|decided| decided.review == Review::Queued) {
@@ -104,6 +108,8 @@ impl Controller {
                 decided.review = Review::None;
             }
         }
+        *review_awaited_until = Some(Instant::now() + STATUS_PATIENCE);
+        self.host_queue.push_after(key.clone(), STATUS_PATIENCE, decision.priority);
         (!removals.is_empty()).then(|| RemovalRequest {
             key: key.clone(),
             source: decision.source.clone(),
