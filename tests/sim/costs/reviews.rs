@@ -34,7 +34,7 @@ fn a_look_up_permits_nothing_once_the_host_has_let_it_age() {
         fleet.add_namespace("app");
         fleet.settle().await;
         let is_read = |it: &Request| is_on_host(it, &FEDERATED_NAMESPACE) && it.verb == Verb::Get;
-        fleet.add_rule(move |it, fate| fate.way_back += 6 * SECOND * u32::from(is_read(it)));
+        fleet.add_rule(move |it, fate| fate.way_back += 12 * SECOND * u32::from(is_read(it)));
         fleet.patch(&FEDERATED_NAMESPACE, "app", "app", placed_on(&[LIMA, PUNE]));
         let is_kept = |it: &Value| it["metadata"]["name"] == "app" && it["metadata"]["deletionTimestamp"].is_null();
         let says_why = |it: &Value| it["status"].to_string().contains("answered too slowly");

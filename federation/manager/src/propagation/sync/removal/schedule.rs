@@ -56,8 +56,13 @@ impl Controller {
             return ReviewStep::NotAwaited;
         };
         if decision.members.iter().any(|decided| matches!(decided.review, Review::Queued | Review::UnderWay)) {
-            let is_overdue = review_awaited_until.is_some_and(|until| until <= Instant::now());
-            return if is_overdue { ReviewStep::NotAwaited } else { ReviewStep::Pending };
+            match review_awaited_until.map(|until| until.saturating_duration_since(Instant::now())) {
+                Some(Duration::ZERO) => return ReviewStep::NotAwaited,
+                // This pass over the object has cleared the timer that the start of the review set.
+                Some(rest) => self.host_queue.push_after(key.clone(), rest, decision.priority),
+                None => {}
+            }
+            return ReviewStep::Pending;
         }
         let has_failed = |member: &Arc<str>| decision.member_mut(member).is_some_and(|it| it.review == Review::Failed);
         if awaiting.members.iter().all(has_failed)
