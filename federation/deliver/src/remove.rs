@@ -1,4 +1,4 @@
-//! The only code that deletes or orphans a copy. A deletion takes its options from the permit.
+//! The only code in manager or agent that deletes or orphans a copy. A deletion takes its options from the permit.
 
 use federation_crds::marks::{
     DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, FIELDS_ANNOTATION, FLAWS_ANNOTATION, MANAGED_LABEL,
