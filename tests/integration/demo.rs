@@ -77,3 +77,10 @@ async fn the_demo_does_not_replace_a_users_kubeconfig() {
 
     assert_eq!(fs::read_to_string(kubeconfig).unwrap(), "current-context: production\n");
 }
+
+#[tokio::test]
+async fn the_demo_passes_flags_on_to_its_manager() {
+    let refused = Process::spawn(Command::new(BINARY).args(["demo", "--", "--workers=many"])).wait().await;
+    assert_eq!(refused.code, Some(2));
+    assert!(refused.stderr.starts_with("error: invalid value 'many' for '--workers"), "{refused:?}");
+}

@@ -46,6 +46,9 @@ pub struct Options {
     /// Where to write the file `kubeconfig` [default: a temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Further flags for the demo's manager, as for `federation manager`
+    #[arg(last = true, value_name = "MANAGER_FLAG")]
+    manager_flags: Vec<String>,
 }
 
 struct Fleet {
@@ -56,6 +59,12 @@ struct Fleet {
     host_config: kube::Config,
 }
 
+fn wrong_manager_flag(error: clap::Error) -> UsageError {
+    let message = error.to_string();
+    let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+    UsageError(format!("{cause}; `federation manager --help` lists the flags that may follow --"))
+}
+
 pub async fn run(options: Options, global: &Global) -> Result<()> {
     if global.kubeconfig.is_some() || global.host_cluster_context.is_some() {
         bail!(UsageError(format!(
@@ -63,14 +72,20 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
              it writes its kubeconfig"
         )));
     }
+    let manager_options = |agent_flag: Option<&str>| {
+        let flags = MANAGER_FLAGS.into_iter().chain(agent_flag).chain(options.manager_flags.iter().map(String::as_str));
+        federation_manager::Options::parse(flags).map_err(wrong_manager_flag)
+    };
+    // A wrong flag is reported before the control planes take their time to start.
+    manager_options(None)?;
     let stop = stop_signal()?;
     let folder = Folder::claim(options.dir)?;
     let Some(fleet) = stop.run_until_cancelled(start_fleet(global)).await.transpose()? else { return Ok(()) };
 
+    // The agent's port is chosen only now, so that no control plane can take it.
     let agent = Agent::find()?;
     let agent_flag = agent.as_ref().map(|agent| format!("--agent-listen={}", agent.manager_address));
-    let options = federation_manager::Options::parse(MANAGER_FLAGS.into_iter().chain(agent_flag.as_deref()))?;
-    let settings = Settings::new(global.system_namespace().to_owned(), options);
+    let settings = Settings::new(global.system_namespace().to_owned(), manager_options(agent_flag.as_deref())?);
     let mut manager = pin!(federation_manager::run(fleet.host_config.clone(), settings, stop.clone()));
     tokio::select! {
         biased;

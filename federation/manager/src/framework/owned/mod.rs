@@ -97,7 +97,8 @@ impl Owned {
         Self::new::<ConfigMap>(installation, "federation-ca-bundle")
     }
 
-    fn new<K: kube::Resource<DynamicType = ()>>(installation: &str, name: &str) -> Self {
+    /// An object in the installation's namespace. A controller can name one of its own with this.
+    pub(crate) fn new<K: kube::Resource<DynamicType = ()>>(installation: &str, name: &str) -> Self {
         let (resource, namespace) = (ApiResource::erase::<K>(&()), Some(installation.into()));
         Self { resource, namespace, name: name.into(), installation: installation.into() }
     }
