@@ -81,6 +81,7 @@ async fn a_fault_is_placed_without_quoting_the_file_and_nothing_is_printed() {
         ("# note\nhunter2\n", "line 7: this is not an object"),
         ("kind: Secret\napiVersion: v1\n", "line 6: metadata.name is missing"),
         (&format!("{GOOD}  labels:\n    a: b\n    live: yes\n"), "line 12: metadata.labels.live must be text"),
+        ("kind: Kustomization\napiVersion: kustomize.config.k8s.io/v1beta1\n", "line 6: this is a kustomization"),
         (&format!("{GOOD}  namspace: shop\n"), "line 10: metadata.namspace is no field"),
         ("kind: List\nitems:\n\n- {kind: Secret}\n", "line 9: apiVersion is missing"),
         (&GOOD.replace("good", "system:good"), "line 6: the name of Secret"),
@@ -125,6 +126,7 @@ async fn a_charts_output_is_federated_with_a_namespace_and_a_placement() {
         "Skipped Job drop-tables, which is a Helm hook (pre-delete)",
         "Skipped Job migrate, which is an Argo CD hook (PostDelete)",
         "Job migrate is a Helm hook (pre-install,pre-upgrade)",
+        "some of the input stays in other\n",
         "Service web loses its clusterIP and nodePorts",
         "federation enable ingressclass.networking.k8s.io\n",
     ] {

@@ -98,6 +98,8 @@ async fn diff_foretells_what_files_would_do_in_push_and_pull_members_and_writes_
     for (path, value, words) in [
         ("/spec", json!(null), "has no spec"),
         ("/apiVersion", json!("types.kubefed.io/v1"), "is no enabled federated type"),
+        ("/kind", json!("FederatedConfigMpa"), "Did you mean FederatedConfigMap of"),
+        ("/kind", json!("FederatedNetworkPolicy"), "Run `federation enable NetworkPolicy` first"),
         ("/metadata/namespace", json!(format!("{namespace}x")), &*format!("Did you mean {namespace}?")),
         ("/spec/placement/clusters", json!([{"name": "bb"}]), "there is no member \"bb\". Did you mean b?"),
         ("/spec/template", json!({"dta": {}}), "does not know /dta"),

@@ -34,6 +34,12 @@ impl ObjectRef {
         Self { namespace: Some(namespace.to_owned()), ..Self::cluster_scoped::<K>(name) }
     }
 
+    /// The message for an object that the user has named and that does not exist.
+    pub fn not_found(&self) -> String {
+        let flag = if self.namespace.is_some() { " and --namespace" } else { "" };
+        format!("there is no {self}: check the name{flag}")
+    }
+
     /// The path of the object. An empty name is refused, since that path would address the whole collection.
     pub fn path(&self) -> Result<String> {
         ensure!(!self.name.is_empty(), "a {} with an empty name cannot be requested", self.kind);

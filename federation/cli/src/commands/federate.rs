@@ -153,7 +153,7 @@ async fn read_sources<'c>(
     let namespace = options.namespace.as_deref().unwrap_or(host.default_namespace());
     let address = ObjectRef::new(&served.resource, Some(namespace), name);
     let source = host.get::<Value>(&address).await?;
-    let source = source.with_context(|| format!("there is no {address}: check the name and --namespace"))?;
+    let source = source.with_context(|| address.not_found())?;
     if let Some(hook) = Hook::of(&source).filter(|hook| !hook.runs_at_install) {
         bail!(
             "{address} is {}, and its copies would be created at once\nIf that is meant, remove the hook's annotation \

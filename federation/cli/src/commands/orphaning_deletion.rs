@@ -54,7 +54,7 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     let namespace = options.namespace.as_deref().unwrap_or(host.default_namespace());
     let object = ObjectRef::new(resource, Some(namespace), &options.name);
     let found = host.get::<PartialObject>(&object).await?;
-    let found = found.with_context(|| format!("there is no {object}: check the name and --namespace"))?;
+    let found = found.with_context(|| object.not_found())?;
     let current = found.annotation(ORPHAN_ANNOTATION);
     let wanted = match options.action {
         Action::Status => {

@@ -88,10 +88,11 @@ impl Plan<'_> {
 
     /// What a user should know although nothing is wrong.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
-        let absences = [
-            (Placed::OutsideNamespace, "the FederatedNamespace is not placed there"),
-            (Placed::Barred, "of their namespaceSelector"),
-        ];
+        let outside = match self.world.namespace.placement {
+            NamespacePlacement::NotFederated => "the namespace has no FederatedNamespace",
+            _ => "the FederatedNamespace is not placed there",
+        };
+        let absences = [(Placed::OutsideNamespace, outside), (Placed::Barred, "of their namespaceSelector")];
         let absences = absences.into_iter().filter_map(|(placed, cause)| {
             let left_out = self.members.iter().filter(|it| it.why == Why::Placement(placed));
             let names: Vec<&str> = left_out.map(|it| &*it.member.name).collect();

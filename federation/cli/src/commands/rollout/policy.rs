@@ -47,7 +47,7 @@ pub async fn read(host: &Client, object: &ObjectRef) -> Result<PolicyWithStatus>
     }
     let others = if_allowed(host.list::<PartialObject>(&object.resource, object.namespace.as_deref()).await)?;
     match others.unwrap_or_default().as_slice() {
-        [] => bail!("there is no {object}: check the name and --namespace"),
+        [] => bail!(object.not_found()),
         others => bail!("there is no {object}; that namespace has {}", some_of(others.iter().map(PartialObject::name))),
     }
 }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     fleet::{installation::Installation, snapshot::Snapshot, types::enabled::EnabledType},
-    terminal::suggest::suggestion,
+    terminal::{output::inert, suggest::suggestion},
 };
 
 enum Kind {
@@ -87,7 +87,8 @@ impl Proposal {
         }
         if edits.is_empty() {
             bail!(
-                "the input holds no federated object, preference or KubeFedCluster; `federation federate -f` converts ordinary ones"
+                "the input holds no federated object, ReplicaSchedulingPreference, Namespace or KubeFedCluster, and no other \
+                 kind is compared; `federation federate -f` converts ordinary objects"
             );
         }
         let Affected { snapshot: before, listed, unlisted } = read_affected(installation, &edits).await?;
@@ -189,16 +190,24 @@ fn kind_of(installation: &Installation, Document { value, origin }: &Document) -
         (_, "Namespace") if group.is_empty() => Some(Kind::Namespace),
         (_, "FederatedTypeConfig" | "KubeFedConfig" | "RolloutPolicy") => None,
         _ if kind.starts_with("Federated") || group.ends_with(".kubefed.io") => {
-            let known: Vec<_> = installation
-                .types
-                .iter()
-                .map(|it| (&*it.federated.kind, format!("{} of {}", it.federated.kind, it.resource().api_version())))
-                .collect();
-            let suggestion = suggestion(kind, known.iter().map(|(kind, words)| (*kind, words.as_str())));
-            bail!("{origin}: {kind} of {api_version} is no enabled federated type.{suggestion}");
+            let remedy = remedy_for_unknown_kind(installation, kind);
+            bail!("{origin}: {kind} of {api_version} is no enabled federated type.{remedy}");
         }
         _ => None,
     })
+}
+
+/// A sentence to end an error with. Kinds are compared without `Federated`, which would make any two look alike.
+fn remedy_for_unknown_kind(installation: &Installation, kind: &str) -> String {
+    let in_full = |type_: &EnabledType| format!("{} of {}", type_.federated.kind, type_.resource().api_version());
+    let known: Vec<_> = installation.types.iter().map(|it| (without_prefix(&it.federated.kind), in_full(it))).collect();
+    let target = without_prefix(kind);
+    let suggestion = suggestion(target, known.iter().map(|(kind, words)| (*kind, words.as_str())));
+    if suggestion.is_empty() { format!(" Run `federation enable {}` first.", inert(target)) } else { suggestion }
+}
+
+fn without_prefix(kind: &str) -> &str {
+    kind.strip_prefix("Federated").unwrap_or(kind)
 }
 
 struct Affected {

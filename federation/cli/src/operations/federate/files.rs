@@ -7,7 +7,10 @@ use federation_crds::{
     core::{ApiResource, FederatedTypeConfigSpec, Scope},
     federated::default_types,
 };
-use federation_runtime::config::input::{Document, Origin, require_name};
+use federation_runtime::{
+    config::input::{Document, Origin, require_name},
+    controller::conditions::some_of,
+};
 use serde_json::Value;
 
 use super::{
@@ -109,14 +112,17 @@ impl Conversion<'_> {
         // A FederatedNamespace lives in its Namespace, which the host therefore needs too.
         let federated = documents.iter().filter(|document| document.value["kind"] == "FederatedNamespace");
         let federated_namespaces: BTreeSet<_> = federated.map(|document| name_of(&document.value).to_owned()).collect();
-        let mut sources = Vec::new();
+        let (mut sources, mut other_namespaces) = (Vec::new(), BTreeSet::new());
         for ((Document { value: mut object, origin }, target), is_defined_here) in
             documents.into_iter().zip(targets).zip(are_defined)
         {
             built_in::check_kind(&target.group, &target.kind).with_context(|| origin.at(["kind"]).to_string())?;
-            let names_none = object["metadata"]["namespace"].as_str().is_none_or(str::is_empty);
-            if let Some(namespace) = self.namespace.filter(|_| names_none) {
-                object["metadata"]["namespace"] = namespace.into();
+            match (self.namespace, object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty())) {
+                (Some(given), None) => object["metadata"]["namespace"] = given.into(),
+                (Some(given), Some(own)) if own != given && target.is_namespaced() => {
+                    other_namespaces.insert(inert(own));
+                }
+                _ => {}
             }
             let is_for_host = is_ours(&object, &target)
                 || (type_name(&target) == "Namespace" && federated_namespaces.contains(name_of(&object)));
@@ -128,6 +134,13 @@ impl Conversion<'_> {
                     sources.push(source);
                 }
             }
+        }
+        // Charts put a few objects into kube-system on purpose, so this is no error.
+        if !other_namespaces.is_empty() {
+            output::note(format_args!(
+                "warning: --namespace is only for objects that name none, and some of the input stays in {}",
+                some_of(other_namespaces)
+            ));
         }
         Ok(sources)
     }

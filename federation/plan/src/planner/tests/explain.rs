@@ -29,3 +29,16 @@ fn each_answer_names_the_field_that_decides_it() {
         assert!(given.contains(words), "{given}");
     }
 }
+
+#[test]
+fn a_remark_tells_a_missing_federated_namespace_from_one_that_is_placed_elsewhere() {
+    for (namespace_placement, words) in [
+        (NamespacePlacement::NotFederated, "has no FederatedNamespace: oslo"),
+        (NamespacePlacement::of(&json!({"placement": on(&[])}).to_string()), "is not placed there: oslo"),
+    ] {
+        let mut host = Host::with(on(&["oslo"]));
+        host.namespace.placement = namespace_placement;
+        let remarks: Vec<_> = host.planned(|plan| plan.remarks().collect());
+        assert!(remarks.iter().any(|remark| remark.contains(words)), "{remarks:?}");
+    }
+}

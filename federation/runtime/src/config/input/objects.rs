@@ -82,6 +82,9 @@ fn check(object: &Value, origin: &Origin) -> Result<()> {
     if !object.is_object() {
         bail!("{origin}: this is not an object: give a mapping with apiVersion, kind and metadata");
     }
+    if object["apiVersion"].as_str().is_some_and(|version| version.starts_with("kustomize.config.k8s.io/")) {
+        bail!("{origin}: this is a kustomization: pipe the output of `kubectl kustomize FOLDER` into `-f -`");
+    }
     let field = |path: &[&str]| path.iter().fold(object, |value, key| &value[key]);
     let fail = |path: &[&str], fault| bail!("{}: {} {fault}", origin.at(path), inert(&path.join(".")));
     let check_text = |path: &[&str]| match field(path) {
