@@ -104,6 +104,9 @@ impl Requests {
                 if kind.is_federated() && verb < 8 {
                     ask.path = format!("{path}/status{manager}");
                     body = json!({"metadata": preconditions, "status": body["status"]});
+                } else if kind.is_federated() && self.rng.u8(..3) == 0 {
+                    // The manager sends this field to write only to an object that is being deleted.
+                    body["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z".into();
                 }
             }
         }

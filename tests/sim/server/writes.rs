@@ -116,6 +116,8 @@ impl Server {
         let finalizers = |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
         if require(&new["metadata"], "uid", &old).is_err() {
             return Err(Refusal::new(422, "Invalid", "metadata.uid: field is immutable"));
+        } else if !old.is_deleting() && !new["metadata"]["deletionTimestamp"].is_null() {
+            return Err(Refusal::new(422, "Invalid", "metadata.deletionTimestamp: field is immutable"));
         } else if old.is_deleting() && finalizers(&new).iter().any(|new| !finalizers(&old.value).contains(new)) {
             return Err(Refusal::new(422, "Invalid", "no new finalizers can be added if the object is being deleted"));
         }

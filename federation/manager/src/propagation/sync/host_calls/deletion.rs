@@ -10,6 +10,7 @@ use federation_plan::{
     source::{DeleteOptions, Deletion, without_overdue_orphan},
 };
 use federation_runtime::{ApiError, Key, Version};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
@@ -27,8 +28,10 @@ pub fn orphaning_patch(object: &HostObject) -> Option<Value> {
     if object.declared.deletion != Deletion::OrphanUnrecorded || !object.has_finalizer() {
         return None;
     }
-    // The UID is the only precondition, so that the write does not lose to the garbage collector's.
-    let mut metadata = json!({"uid": object.declared.uid, "annotations": {ORPHAN_ANNOTATION: "true"}});
+    // The version is no precondition, so that the write does not lose to the garbage collector's. The server refuses a
+    // `deletionTimestamp` for an object that is not being deleted, as after a restore of the host.
+    let deleted_at = Timestamp::from_second(object.deleted_at?).ok()?;
+    let mut metadata = json!({"uid": object.declared.uid, "deletionTimestamp": deleted_at, "annotations": {ORPHAN_ANNOTATION: "true"}});
     let finalizers = without_overdue_orphan(&object.finalizers, object.deleted_at, now().0.as_second());
     if finalizers != object.finalizers {
         metadata["finalizers"] = finalizers.into();
