@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    faults::Fate,
+    faults::{Fate, Trouble, cast},
     meter::{Meter, Request},
     network::Caller,
     process,
@@ -80,6 +80,19 @@ impl Fleet {
 
     pub fn delete(&self, kind: &'static Kind, namespace: &str, name: &str) {
         self.0.lock().send(HOST, Call::new(Verb::Delete, kind, namespace, name), Value::Null).unwrap();
+    }
+
+    pub fn snapshot_of_host(&self) -> usize {
+        self.0.lock().servers[HOST].history.len()
+    }
+
+    /// Restores the host beneath the running manager, and raises etcd's revision.
+    pub fn restore_host(&self, snapshot: usize) {
+        let world = &mut *self.0.lock();
+        let latest = world.servers[HOST].history.len();
+        world.servers[HOST].restore(snapshot);
+        world.servers[HOST].raise_version(latest + 1);
+        cast(world, HOST, Trouble::Resets);
     }
 
     /// Creates a namespace that is placed on every member.

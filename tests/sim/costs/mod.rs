@@ -1,6 +1,7 @@
 //! What a change costs in requests and in virtual time. With `--nocapture`, each test prints its figures.
 
 mod fleet;
+mod restores;
 mod reviews;
 
 use std::time::Duration;

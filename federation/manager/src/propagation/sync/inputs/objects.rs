@@ -175,8 +175,11 @@ impl Controller {
             // The manifests and any rollout share the earlier text, so it would stay in memory beside this one.
             tracked.object.declared.spec = before.declared.spec.clone();
         }
-        if version == known && version.precondition().is_some() && before.declared != tracked.object.declared {
-            // A restored host has given the same version to another state of the object.
+        // A restored host may give the same version to another state of the object, or a later one to an earlier generation.
+        let is_reused = version == known && before.declared != tracked.object.declared;
+        let has_gone_back =
+            version.supersedes(known) && tracked.object.declared.generation < before.declared.generation;
+        if version.precondition().is_some() && (is_reused || has_gone_back) {
             self.report_restore(&key);
         } else if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer()
         {
