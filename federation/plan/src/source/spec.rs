@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use federation_crds::federated::Placement;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     common::{Problem, Reason},
@@ -35,8 +35,13 @@ pub struct Override {
     pub cluster_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_selector: Option<LabelSelector>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "without_spare_room", skip_serializing_if = "Option::is_none")]
     pub cluster_overrides: Option<Vec<PatchOperation>>,
+}
+
+/// A `Vec` that grows has room for four operations, and most entries have one.
+fn without_spare_room<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<PatchOperation>>, D::Error> {
+    Ok(Option::<Box<[PatchOperation]>>::deserialize(input)?.map(Vec::from))
 }
 
 /// One operation of an [`Override`].
@@ -46,7 +51,7 @@ pub struct PatchOperation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub op: Option<String>,
     pub path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "Value::deserialize_as_text", skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value_template: Option<String>,
@@ -119,6 +124,23 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::decode_spec;
+
+    #[test]
+    fn an_overrides_value_stays_text_unless_it_is_tiny_and_means_the_same() {
+        for (value, is_text) in [
+            (json!(null), false),
+            (json!("a string is never kept as JSON"), false),
+            (json!({"a": [1]}), false),
+            (json!({"requests": {"memory": "64Mi"}}), true),
+            (json!([{"name": "MODE", "value": null}]), true),
+        ] {
+            let spec = json!({"overrides": [{"clusterOverrides": [{"path": "/a", "value": value}]}]});
+            let entries = decode_spec(&format!("{spec:#}")).unwrap().overrides.unwrap();
+            let decoded = &entries[0].cluster_overrides.as_ref().unwrap()[0].value;
+            assert_eq!(decoded.as_ref().is_some_and(|it| it.as_text().is_some()), is_text, "{value}");
+            assert_eq!((json!(decoded), decoded.is_none()), (value.clone(), value.is_null()));
+        }
+    }
 
     #[test]
     fn a_spec_keeps_every_field_that_the_api_has() {

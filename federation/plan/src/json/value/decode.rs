@@ -19,6 +19,8 @@ use crate::json::{
 pub(super) const LARGE_DOCUMENT: usize = 16 << 10;
 /// A map or a list of this size within a large document stays text.
 const LARGE_PART: usize = 256;
+/// A shorter map or list takes about as much memory decoded as it does as text.
+const SHORTEST_TEXT: usize = 24;
 
 impl Value {
     pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Self> {
@@ -29,6 +31,13 @@ impl Value {
         let mut input = serde_json::Deserializer::from_slice(json);
         let value = Builder.deserialize(&mut input)?;
         input.end().map(|()| value)
+    }
+
+    /// Reads an optional field of which a document may have thousands, so even a small map or list stays text.
+    pub(crate) fn deserialize_as_text<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Self>, D::Error> {
+        let Some(raw) = Option::<Box<RawValue>>::deserialize(input)? else { return Ok(None) };
+        let text = Canonical::of(raw.get().as_bytes()).map_err(de::Error::custom)?;
+        Ok(Some(Reader::of(&text).next_value(SHORTEST_TEXT)))
     }
 
     /// For a map or a list that is still text, the same with only its first children. The rest is never decoded.
@@ -54,8 +63,13 @@ impl<'a> Reader<'a> {
 
     /// The next value, which stays text if it is a large map or list.
     fn child(&mut self) -> Value {
+        self.next_value(LARGE_PART)
+    }
+
+    /// The next value, which stays text if it is a map or list of at least `shortest_text` bytes.
+    fn next_value(&mut self, shortest_text: usize) -> Value {
         let (start, length) = (self.text.as_str().len() - self.rest.len(), value_length(self.rest.as_bytes()));
-        if length < LARGE_PART || !self.rest.starts_with(['{', '[']) {
+        if length < shortest_text || !self.rest.starts_with(['{', '[']) {
             return self.whole();
         }
         let text = self.text.part(start..start + length);
