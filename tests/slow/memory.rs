@@ -16,10 +16,12 @@ use crate::{
 };
 
 const ROLES: [&str; 3] = ["leader", "standby", "agent"];
-/// The chart's limits for these roles, less room for the program's code.
+/// The chart's limits for these roles, less room for the program's code. They have to hold twenty objects of any shape.
 const LIMITS_MIB: [f64; 3] = [512.0 - 32.0, 512.0 - 32.0, 256.0 - 32.0];
-/// What a process may keep at rest beside the objects, in the buffers of its connections and the ends of its heaps.
+const OBJECTS_WITHIN_LIMITS: usize = 20;
+/// What a process may hold beside the objects, in the buffers of its connections and the ends of its heaps.
 const SLACK_MIB: f64 = 24.0;
+const MOST_AT_PEAK: f64 = 8.0;
 const MOST_AT_REST: f64 = 1.5;
 /// Leaves room for the placement and the status under the limit on an object's size.
 const BULK_BYTES: usize = 1_500_000;
@@ -67,15 +69,23 @@ async fn twenty_objects_of_owned_fields() {
     measure("Widget", Load::of_widgets(20, fields.collect())).await;
 }
 
-/// The bulk is in as many overrides as there may be, none of which is large enough to stay text.
+#[tokio::test(flavor = "multi_thread")]
+async fn one_object_of_overrides() {
+    measure("Widget", Load { count: 1, spec: most_overrides() }).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_objects_of_overrides() {
+    measure("Widget", Load { count: 20, spec: most_overrides() }).await;
+}
+
+/// A spec whose bulk is in as many overrides as there may be, each with a small value.
+fn most_overrides() -> Value {
     let entry = |number| {
         let operation = json!({"path": "/spec/a", "value": nested_maps(14)});
         json!({"clusterName": format!("m{number}"), "clusterOverrides": [operation]})
     };
-    let spec = json!({"template": {"spec": {}}, "overrides": Value::from_iter((0..10_000).map(entry))});
-    measure("Widget", Load { count: 20, spec }).await;
+    json!({"template": {"spec": {}}, "overrides": Value::from_iter((0..10_000).map(entry))})
 }
 
 /// Each member's manifest differs, so each of them decodes the list whose items take the most memory for their text.
@@ -115,8 +125,11 @@ async fn measure(kind: &str, Load { count, spec }: Load) {
             let line =
                 format!("{step} {size:.1} MiB in {took:.0?}: {role} idle {idle:.0}, peak {peak:.0}, rest {at_rest:.0}");
             println!("{line}");
-            faults
-                .extend((peak > LIMITS_MIB[index] || at_rest > idle + MOST_AT_REST * size + SLACK_MIB).then_some(line));
+            let is_over_limit = count <= OBJECTS_WITHIN_LIMITS && peak > LIMITS_MIB[index];
+            let is_over = |memory: f64, factor: f64| memory > idle + factor * size + SLACK_MIB;
+            if is_over_limit || is_over(peak, MOST_AT_PEAK) || is_over(at_rest, MOST_AT_REST) {
+                faults.push(line);
+            }
             forget_peak(daemon);
         }
     };
@@ -145,7 +158,7 @@ async fn measure(kind: &str, Load { count, spec }: Load) {
     stage.wait_until_delivered(&[newcomer]).await;
     report("restart", start).await;
 
-    assert!(faults.is_empty(), "over the chart's limit, or too large at rest: {faults:#?}");
+    assert!(faults.is_empty(), "over the chart's limit, or out of proportion to the objects: {faults:#?}");
 }
 
 /// A leader that also serves the webhook, a standby, a in push mode and b in pull mode. Both members serve Widgets.
@@ -160,8 +173,14 @@ impl Stage {
     async fn start() -> Self {
         let (f, namespace) = push_and_pull(setup().without_relays()).await;
         for site in [&f.host, &f.a, &f.b] {
+            // The cache keeps every recent version decoded, which for one of these objects is 100 MiB a version.
+            site.plane.api_server().stop();
+            site.plane.start_api_server_with(&["--watch-cache=false"]).await.unwrap();
             site.apply(&widgets()).await;
             site.wait_for("/apis/example.com/v1/widgets", |_| true).await;
+        }
+        for member in ["a", "b"] {
+            f.wait_until_ready(member).await;
         }
         f.cli(["enable", "widgets.example.com"]).await.success();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

@@ -38,6 +38,8 @@ impl Component {
         command.env_clear();
         // Trades memory for processor time, which is scarcer where several control planes share a machine.
         command.env("GOGC", "300");
+        // A server that holds very large objects collects sooner, so that a few of them cannot exhaust the machine.
+        command.env("GOMEMLIMIT", "5GiB");
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }

@@ -150,7 +150,14 @@ impl ControlPlane {
 
     /// Starts the API server if it is stopped, at the same address and with the same data, and waits until it is ready.
     pub async fn start_api_server(&self) -> Result<(), Error> {
-        self.api_server.spawn(&self.tether, flags::api_server(self.port))?;
+        self.start_api_server_with(&[]).await
+    }
+
+    /// As [`start_api_server`](Self::start_api_server), with further flags for this run of it.
+    pub async fn start_api_server_with(&self, further: &[&str]) -> Result<(), Error> {
+        let mut flags = flags::api_server(self.port);
+        flags.extend(further.iter().map(ToString::to_string));
+        self.api_server.spawn(&self.tether, flags)?;
         self.wait_for_path(&self.api_server, "/readyz").await
     }
 
