@@ -12,8 +12,9 @@ pub(crate) struct Fleet {
     pub planes: [ControlPlane; 4],
 }
 
-/// Tests spend half their time waiting, so two at once keep two cores busy. The second starts only when it is needed.
-const FLEETS: usize = 2;
+/// Tests spend half their time waiting, so it takes four at once to keep two cores busy. A fleet starts only when it is
+/// needed.
+const FLEETS: usize = 4;
 
 /// The sole right to use one fleet.
 pub(crate) enum Turn {
