@@ -155,7 +155,7 @@ async fn report(f: &Federation, declared: &Value, members: &[String], refusals: 
         [] => json!({"type": "Ready", "status": "True", "reason": "Propagated"}),
         [(member, message), others @ ..] => {
             let message = format!("{member} (and {} more): {message}", others.len());
-            json!({"type": "Ready", "status": "False", "reason": "CheckClusters", "message": message})
+            json!({"type": "Ready", "status": "False", "reason": "UpdateFailed", "message": message})
         }
     };
     let clusters: Value = members.iter().map(entry).collect();
