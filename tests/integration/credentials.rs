@@ -1,7 +1,7 @@
 //! The renewal of member tokens.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use federation_testkit::{Federation, Request, condition, eventually, object};
+use federation_testkit::{Federation, Proxy, Request, condition, eventually, object};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -36,6 +36,27 @@ async fn supply_token(f: &Federation, member: &str) -> String {
 async fn wait_for_outlook(f: &Federation, member: &str, reason: &str) -> Value {
     let expiry = |cluster: &Value| condition(cluster, "CredentialsExpiring").clone();
     expiry(&f.host.wait_for(&f.system_object("KubeFedCluster", member), |it| expiry(it)["reason"] == reason).await)
+}
+
+#[tokio::test]
+async fn a_proxys_password_is_kept_in_the_secret_alone_and_outlasts_a_renewal() {
+    let f = Federation::setup(BINARY).members(&[]).without_manager().start().await;
+    let proxy = Proxy::http_with_password("gate", "hunter2").await;
+    edit_kubeconfig(&f, "cluster", "a", |cluster| cluster["proxy-url"] = json!(proxy.url()));
+    f.cli(["join", "a", "--token-lifetime=10m"]).await.success();
+    f.manager.start_with_flags(&QUICK);
+
+    let cluster = f.wait_until_ready("a").await;
+    assert_eq!(cluster["spec"]["proxyURL"], proxy.url().replace("gate:hunter2@", ""));
+    assert!(!cluster.to_string().contains("hunter2"));
+    // A renewal tries its token through the proxy, and the second one starts from the Secret that the first has written.
+    next_token(&f, "a").await;
+    next_token(&f, "a").await;
+    assert!(!f.manager.log().contains("hunter2"));
+
+    edit_kubeconfig(&f, "cluster", "a", |cluster| cluster["proxy-url"] = Value::Null);
+    f.cli(["join", "a"]).await.success();
+    assert_eq!(f.host.get(&secret_of(&f, "a").await).await.unwrap()["data"]["proxy-url"], Value::Null);
 }
 
 #[tokio::test]

@@ -46,7 +46,9 @@ mod syncer;
 mod watch;
 
 pub use self::{
-    connection::{Connection, Credentials, Joined, Probe, ProbeError, RenewalError, SettingsError, Topology},
+    connection::{
+        Connection, Credentials, Joined, Probe, ProbeError, RenewalError, SettingsError, Topology, without_login,
+    },
     interface::{
         Answer, DryRunResult, Effect, ExtraFields, MAX_PODS, MemberClient, Notice, Notify, Query, SyncStatus, TypeSync,
         TypeSyncSpec,

@@ -31,7 +31,7 @@ impl Connection {
         let endpoint = spec.api_endpoint.trim();
         let endpoint = if endpoint.contains("://") { endpoint.into() } else { format!("https://{endpoint}") };
         let mut config = kube::Config::new(address(&endpoint, "apiEndpoint")?);
-        config.proxy_url = spec.proxy().map(|proxy| address(proxy, "proxyURL")).transpose()?;
+        config.proxy_url = spec.proxy().map(|proxy| address(credentials.url_for(proxy), "proxyURL")).transpose()?;
         config.tls_server_name = spec.tls_server_name.clone().filter(|name| !name.is_empty());
         config.accept_invalid_certs = spec.skips(TlsValidation::All);
         let bundle = spec.ca_bundle.as_ref().filter(|bundle| !bundle.0.is_empty());

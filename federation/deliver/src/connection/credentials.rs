@@ -8,6 +8,8 @@ use federation_runtime::client::{ConnectError, certificates};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};
 
+const PROXY_KEY: &str = "proxy-url";
+
 /// A bearer token, a client certificate, or both. Never a kubeconfig, which could run programs and read files.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Credentials {
@@ -15,13 +17,23 @@ pub struct Credentials {
     pub(crate) certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
     /// The lifetime that we requested, if we stored this very token.
     lifetime: Option<Lifetime>,
+    /// The URL of a proxy with its user and password. More people may read a KubeFedCluster than its Secret.
+    proxy: Option<String>,
+}
+
+/// A proxy's URL without its user and password.
+pub fn without_login(url: &str) -> String {
+    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+        Some((scheme, address)) => format!("{scheme}://{address}"),
+        None => url.into(),
+    }
 }
 
 impl Credentials {
     pub fn from_secret(secret: &Secret) -> Result<Self, SettingsError> {
         let value =
             |key| secret.data.as_ref()?.get(key).map(|value| value.0.trim_ascii()).filter(|value| !value.is_empty());
-        let token = value("token").map(|token| String::from_utf8_lossy(token).into_owned());
+        let [token, proxy] = ["token", PROXY_KEY].map(|key| Some(String::from_utf8_lossy(value(key)?).into_owned()));
         let certificate_and_key = value("tls.crt").map(<[u8]>::to_vec).zip(value("tls.key").map(<[u8]>::to_vec));
         if token.is_none() && certificate_and_key.is_none() {
             return Err(SettingsError::NoCredential(secret.metadata.name.clone().unwrap_or_default()));
@@ -32,22 +44,42 @@ impl Credentials {
         let is_ours = certificate_and_key.is_none()
             && token.as_ref().is_some_and(|token| annotation(TOKEN_DIGEST_ANNOTATION) == Some(&digest(token)));
         let lifetime = annotation(TOKEN_LIFETIME_ANNOTATION).filter(|_| is_ours).and_then(|text| text.parse().ok());
-        Ok(Self { token, certificate_and_key, lifetime })
+        Ok(Self { token, certificate_and_key, lifetime, proxy })
     }
 
     /// A token that a member has issued at our request.
     pub fn issued(token: &str, lifetime: Lifetime) -> Self {
-        Self { token: Some(token.trim().into()), certificate_and_key: None, lifetime: Some(lifetime) }
+        Self { token: Some(token.trim().into()), certificate_and_key: None, lifetime: Some(lifetime), proxy: None }
+    }
+
+    /// The same credentials with the login in this proxy's URL, or with none if it has none.
+    #[must_use]
+    pub fn with_proxy(self, url: Option<&str>) -> Self {
+        Self { proxy: url.filter(|url| without_login(url) != *url).map(Into::into), ..self }
+    }
+
+    /// The URL of a proxy with its login.
+    pub fn proxy(&self) -> Option<&str> {
+        self.proxy.as_deref()
+    }
+
+    /// The URL by which to reach the proxy that a KubeFedCluster names. No other proxy is sent the login.
+    pub(crate) fn url_for<'a>(&'a self, proxy: &'a str) -> &'a str {
+        self.proxy().filter(|own| without_login(own) == proxy).unwrap_or(proxy)
     }
 
     /// The fields of a Secret that stores the token and marks it as ours.
     pub fn secret_fields(&self) -> Value {
         let token = self.token().unwrap_or_default();
         let lifetime = self.lifetime.map(|lifetime| lifetime.to_string());
-        json!({
+        let mut fields = json!({
             "metadata": {"annotations": {TOKEN_DIGEST_ANNOTATION: digest(token), TOKEN_LIFETIME_ANNOTATION: lifetime}},
             "data": {"token": ByteString(token.into())},
-        })
+        });
+        if let Some(proxy) = self.proxy() {
+            fields["data"][PROXY_KEY] = json!(ByteString(proxy.into()));
+        }
+        fields
     }
 
     pub fn token(&self) -> Option<&str> {
@@ -78,7 +110,9 @@ impl Credentials {
     /// stay open.
     pub fn continues(&self, earlier: &Self) -> bool {
         let same_account = self.claims().zip(earlier.claims()).is_some_and(|(new, old)| new.is_same_account(&old));
-        self.certificate_and_key == earlier.certificate_and_key && (same_account || self.token == earlier.token)
+        self.certificate_and_key == earlier.certificate_and_key
+            && self.proxy == earlier.proxy
+            && (same_account || self.token == earlier.token)
     }
 }
 
@@ -142,5 +176,20 @@ mod tests {
         assert!(with(&token("1", 6)).continues(&with(&token("1", 5))));
         assert!(!with(&token("2", 6)).continues(&with(&token("1", 5))));
         assert!(!with("opaque").continues(&with("other")));
+        assert!(!with("opaque").with_proxy(Some("http://me:new@gate")).continues(&with("opaque")));
+    }
+
+    #[test]
+    fn a_login_goes_only_to_the_proxy_that_it_was_stored_with() {
+        let credentials = stored(Lifetime::default(), &[(PROXY_KEY, "http://me:p@ss@gate:3128\n")]);
+        for (named, used) in [
+            ("http://gate:3128", "http://me:p@ss@gate:3128"),
+            ("http://other:3128", "http://other:3128"),
+            ("socks5://gate:3128", "socks5://gate:3128"),
+            ("http://you:own@gate:3128", "http://you:own@gate:3128"),
+        ] {
+            assert_eq!(credentials.url_for(named), used);
+        }
+        assert_eq!(credentials.with_proxy(Some("http://gate:3128")).proxy(), None);
     }
 }

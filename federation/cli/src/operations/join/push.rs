@@ -62,6 +62,7 @@ pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions,
     } else {
         let candidates = verify::candidates(host, &member, spec).await?;
         let verify_with = async |credentials: Credentials| {
+            let credentials = credentials.with_proxy(member.context.own_proxy.as_deref());
             let verified =
                 verify::first_working(host, &member, cluster_id.unwrap_or_default(), &candidates, &credentials).await;
             verified.map(|spec| (spec, credentials))

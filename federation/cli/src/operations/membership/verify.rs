@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use federation_crds::core::{KubeFedClusterSpec, Scope, TlsValidation};
-use federation_deliver::{Connection, Credentials};
+use federation_deliver::{Connection, Credentials, without_login};
 use federation_runtime::config::kubeconfig::Context;
 use k8s_openapi::{
     ByteString,
@@ -28,7 +28,7 @@ const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(5);
 pub fn spec_from_context(member: &Client, secret_name: &str) -> KubeFedClusterSpec {
     let Context { config, own_proxy, .. } = &*member.context;
     let mut spec = KubeFedClusterSpec::new(member.endpoint(), secret_name);
-    spec.proxy_url.clone_from(own_proxy);
+    spec.proxy_url = own_proxy.as_deref().map(without_login);
     spec.tls_server_name.clone_from(&config.tls_server_name);
     if config.accept_invalid_certs {
         spec.disabled_tls_validations = vec![TlsValidation::All];

@@ -82,14 +82,17 @@ impl Renewer {
         (claims, lifetime): (TokenClaims, Duration),
     ) -> Result<Credentials, RenewError> {
         let ExpiringMember { registration, stored } = member;
-        let open = |with: &Credentials| Connection::open(&registration.spec, with, self.host.member_options.clone());
+        let complete = |credentials: &Credentials| credentials.clone().with_proxy(stored.credentials.proxy());
+        let open = |with: &Credentials| {
+            Connection::open(&registration.spec, &complete(with), self.host.member_options.clone())
+        };
         let joined = Joined {
             system_namespace: &self.host.system_namespace,
             cluster_id: registration.cluster_id.as_deref(),
             confined_to: self.host.confined_to(),
         };
         let current = open(&stored.credentials).map_err(RenewalError::from)?;
-        let next = current.renew(&claims, lifetime, &joined, open).await?;
+        let next = complete(&current.renew(&claims, lifetime, &joined, open).await?);
 
         // The write succeeds only at the version that was read, so that a token which somebody has stored meanwhile
         // stays.
