@@ -82,6 +82,12 @@ impl Fleet {
         self.0.lock().send(HOST, Call::new(Verb::Delete, kind, namespace, name), Value::Null).unwrap();
     }
 
+    /// Deletes as `kubectl delete --cascade=orphan` does.
+    pub fn delete_orphaning(&self, kind: &'static Kind, namespace: &str, name: &str) {
+        let options = json!({"propagationPolicy": "Orphan"});
+        self.0.lock().send(HOST, Call::new(Verb::Delete, kind, namespace, name), options).unwrap();
+    }
+
     pub fn snapshot_of_host(&self) -> usize {
         self.0.lock().servers[HOST].history.len()
     }

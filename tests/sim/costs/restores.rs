@@ -1,4 +1,4 @@
-//! Restores of the host that its Lease does not show, because the Lease was not renewed after the snapshot.
+//! Restores of the host beneath a running manager that its Lease does not show, or not in time.
 
 use super::*;
 
@@ -20,5 +20,25 @@ fn an_earlier_generation_at_a_later_version_is_planned() {
         fleet.restore_host(snapshot);
         fleet.edit_object("app", "flags", "after the restore");
         fleet.time_until("the edit after the restore is observed", || is_observed(2)).await;
+        fleet.settle().await;
+        assert_eq!(fleet.count(OSLO, &CONFIG_MAP, |it| it["data"]["release"] == "third"), 1);
+    });
+}
+
+#[test]
+fn a_late_record_of_an_orphaning_deletion_does_not_mark_the_restored_object() {
+    Fleet::run(async |fleet| {
+        fleet.add_namespace("app");
+        fleet.add_object("app", "flags");
+        fleet.settle().await;
+        let snapshot = fleet.snapshot_of_host();
+        let is_record = |it: &Request| is_on_host(it, &FEDERATED_CONFIG_MAP) && it.verb == Verb::Merge && !it.of_status;
+        fleet.add_rule(move |it, fate| fate.way_there += 15 * SECOND * u32::from(is_record(it)));
+        fleet.delete_orphaning(&FEDERATED_CONFIG_MAP, "app", "flags");
+        sleep(SECOND).await;
+        fleet.restore_host(snapshot);
+        assert!(count(&fleet.settle().await, is_record) > 0);
+        let is_unmarked = |it: &Value| it["metadata"]["annotations"]["kubefed.io/orphan"].is_null();
+        assert_eq!(fleet.count(HOST, &FEDERATED_CONFIG_MAP, is_unmarked), 1);
     });
 }

@@ -31,7 +31,8 @@ pub fn orphaning_patch(object: &HostObject) -> Option<Value> {
     // The version is no precondition, so that the write does not lose to the garbage collector's. The server refuses a
     // `deletionTimestamp` for an object that is not being deleted, as after a restore of the host.
     let deleted_at = Timestamp::from_second(object.deleted_at?).ok()?;
-    let mut metadata = json!({"uid": object.declared.uid, "deletionTimestamp": deleted_at, "annotations": {ORPHAN_ANNOTATION: "true"}});
+    let annotations = json!({ORPHAN_ANNOTATION: "true"});
+    let mut metadata = json!({"uid": object.declared.uid, "deletionTimestamp": deleted_at, "annotations": annotations});
     let finalizers = without_overdue_orphan(&object.finalizers, object.deleted_at, now().0.as_second());
     if finalizers != object.finalizers {
         metadata["finalizers"] = finalizers.into();

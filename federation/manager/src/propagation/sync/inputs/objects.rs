@@ -175,11 +175,14 @@ impl Controller {
             // The manifests and any rollout share the earlier text, so it would stay in memory beside this one.
             tracked.object.declared.spec = before.declared.spec.clone();
         }
-        // A restored host may give the same version to another state of the object, or a later one to an earlier generation.
+        // A restored host may give the same version to another state of the object, or a later one to an earlier
+        // generation.
         let is_reused = version == known && before.declared != tracked.object.declared;
         let has_gone_back =
             version.supersedes(known) && tracked.object.declared.generation < before.declared.generation;
         if version.precondition().is_some() && (is_reused || has_gone_back) {
+            // Until the controller has stopped, the plan of the forgotten state must lead to no write at this version.
+            tracked.plan_state.invalidate();
             self.report_restore(&key);
         } else if before.declared != tracked.object.declared || before.has_finalizer() != tracked.object.has_finalizer()
         {
