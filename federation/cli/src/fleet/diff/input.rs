@@ -203,7 +203,10 @@ fn remedy_for_unknown_kind(installation: &Installation, kind: &str) -> String {
     let known: Vec<_> = installation.types.iter().map(|it| (without_prefix(&it.federated.kind), in_full(it))).collect();
     let target = without_prefix(kind);
     let suggestion = suggestion(target, known.iter().map(|(kind, words)| (*kind, words.as_str())));
-    if suggestion.is_empty() { format!(" Run `federation enable {}` first.", inert(target)) } else { suggestion }
+    if suggestion.is_empty() && target != kind {
+        return format!(" Run `federation enable {}` first.", inert(target));
+    }
+    suggestion
 }
 
 fn without_prefix(kind: &str) -> &str {
