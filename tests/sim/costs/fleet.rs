@@ -98,7 +98,10 @@ impl Fleet {
         let latest = world.servers[HOST].history.len();
         world.servers[HOST].restore(snapshot);
         world.servers[HOST].raise_version(latest + 1);
-        cast(world, HOST, Trouble::Resets);
+    }
+
+    pub fn break_connections_to_host(&self) {
+        cast(&mut self.0.lock(), HOST, Trouble::Resets);
     }
 
     /// Creates a namespace that is placed on every member.

@@ -1,4 +1,4 @@
-//! Restores of the host beneath a running manager that its Lease does not show, or not in time.
+//! Restores of the host beneath a running manager that its Lease does not show, since it was not renewed meanwhile.
 
 use super::*;
 
@@ -18,6 +18,7 @@ fn an_earlier_generation_at_a_later_version_is_planned() {
             fleet.time_until("the edit is observed", || is_observed(generation)).await;
         }
         fleet.restore_host(snapshot);
+        fleet.break_connections_to_host();
         fleet.edit_object("app", "flags", "after the restore");
         fleet.time_until("the edit after the restore is observed", || is_observed(2)).await;
         fleet.settle().await;
@@ -31,12 +32,20 @@ fn a_late_record_of_an_orphaning_deletion_does_not_mark_the_restored_object() {
         fleet.add_namespace("app");
         fleet.add_object("app", "flags");
         fleet.settle().await;
+        sleep(SECOND).await;
         let snapshot = fleet.snapshot_of_host();
         let is_record = |it: &Request| is_on_host(it, &FEDERATED_CONFIG_MAP) && it.verb == Verb::Merge && !it.of_status;
-        fleet.add_rule(move |it, fate| fate.way_there += 15 * SECOND * u32::from(is_record(it)));
+        fleet.add_rule(move |it, fate| {
+            if is_record(it) {
+                refuse(fate)
+            }
+        });
         fleet.delete_orphaning(&FEDERATED_CONFIG_MAP, "app", "flags");
         sleep(SECOND).await;
+        // No watch breaks, so the manager goes on trying the record.
         fleet.restore_host(snapshot);
+        fleet.lift_rules();
+        fleet.settle().await;
         assert!(count(&fleet.settle().await, is_record) > 0);
         let is_unmarked = |it: &Value| it["metadata"]["annotations"]["kubefed.io/orphan"].is_null();
         assert_eq!(fleet.count(HOST, &FEDERATED_CONFIG_MAP, is_unmarked), 1);
