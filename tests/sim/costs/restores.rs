@@ -2,14 +2,19 @@
 
 use super::*;
 
+/// Delivers `app/flags`, and takes a snapshot of the host between two renewals of the Lease.
+async fn snapshot_with_object(fleet: &Fleet) -> usize {
+    fleet.add_namespace("app");
+    fleet.add_object("app", "flags");
+    fleet.settle().await;
+    sleep(SECOND).await;
+    fleet.snapshot_of_host()
+}
+
 #[test]
 fn an_earlier_generation_at_a_later_version_is_planned() {
     Fleet::run(async |fleet| {
-        fleet.add_namespace("app");
-        fleet.add_object("app", "flags");
-        fleet.settle().await;
-        sleep(SECOND).await;
-        let snapshot = fleet.snapshot_of_host();
+        let snapshot = snapshot_with_object(fleet).await;
         let is_observed = |generation: i64| {
             fleet.count(HOST, &FEDERATED_CONFIG_MAP, |it| it["status"]["observedGeneration"] == generation) == 1
         };
@@ -29,11 +34,7 @@ fn an_earlier_generation_at_a_later_version_is_planned() {
 #[test]
 fn a_late_record_of_an_orphaning_deletion_does_not_mark_the_restored_object() {
     Fleet::run(async |fleet| {
-        fleet.add_namespace("app");
-        fleet.add_object("app", "flags");
-        fleet.settle().await;
-        sleep(SECOND).await;
-        let snapshot = fleet.snapshot_of_host();
+        let snapshot = snapshot_with_object(fleet).await;
         let is_record = |it: &Request| is_on_host(it, &FEDERATED_CONFIG_MAP) && it.verb == Verb::Merge && !it.of_status;
         fleet.add_rule(move |it, fate| {
             if is_record(it) {
