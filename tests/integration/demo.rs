@@ -79,7 +79,7 @@ async fn the_demo_does_not_replace_a_users_kubeconfig() {
 }
 
 #[tokio::test]
-async fn the_demo_passes_flags_on_to_its_manager() {
+async fn the_demo_refuses_a_wrong_flag_for_its_manager() {
     let refused = Process::spawn(Command::new(BINARY).args(["demo", "--", "--workers=many"])).wait().await;
     assert_eq!(refused.code, Some(2));
     assert!(refused.stderr.starts_with("error: invalid value 'many' for '--workers"), "{refused:?}");

@@ -82,9 +82,10 @@ impl Renewer {
         (claims, lifetime): (TokenClaims, Duration),
     ) -> Result<Credentials, RenewError> {
         let ExpiringMember { registration, stored } = member;
-        let complete = |credentials: &Credentials| credentials.clone().with_proxy(stored.credentials.proxy());
+        // A new token comes without the login of the proxy, which its trial needs too.
+        let with_login = |credentials: &Credentials| credentials.clone().with_proxy(stored.credentials.proxy());
         let open = |with: &Credentials| {
-            Connection::open(&registration.spec, &complete(with), self.host.member_options.clone())
+            Connection::open(&registration.spec, &with_login(with), self.host.member_options.clone())
         };
         let joined = Joined {
             system_namespace: &self.host.system_namespace,
@@ -92,7 +93,7 @@ impl Renewer {
             confined_to: self.host.confined_to(),
         };
         let current = open(&stored.credentials).map_err(RenewalError::from)?;
-        let next = complete(&current.renew(&claims, lifetime, &joined, open).await?);
+        let next = with_login(&current.renew(&claims, lifetime, &joined, open).await?);
 
         // The write succeeds only at the version that was read, so that a token which somebody has stored meanwhile
         // stays.
