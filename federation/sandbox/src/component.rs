@@ -1,5 +1,6 @@
 //! One process of a control plane.
 
+use std::env;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
@@ -8,6 +9,9 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{Error, Tether, files};
+
+/// The one variable that the servers take from the user: how many threads of a Go program run at once.
+const GO_THREADS: &str = "GOMAXPROCS";
 
 /// etcd, the API server or the controller manager, with the faults that tests inflict on it.
 ///
@@ -35,7 +39,7 @@ impl Component {
         command.args(flags).current_dir(&self.dir);
         command.stdout(log.try_clone().map_err(Error::io("open", self.log()))?).stderr(log);
         // The user's ETCD_*, KUBE_* and proxy variables are meant for other clusters.
-        command.env_clear();
+        command.env_clear().envs(env::var_os(GO_THREADS).map(|threads| (GO_THREADS, threads)));
         // Trades memory for processor time, which is scarcer where several control planes share a machine.
         command.env("GOGC", "300");
         // A server that holds very large objects collects sooner, so that a few of them cannot exhaust the machine.

@@ -31,7 +31,8 @@ pub struct Setup {
 impl Setup {
     pub(super) fn new(binary: PathBuf) -> Self {
         // The timeout stays long next to the period: a busy machine must not pass for a dead member.
-        let quick_probes = json!({"clusterHealthCheck": {"period": "250ms", "timeout": "2s"}});
+        // A shorter period would spend a good part of the machine on probes.
+        let quick_probes = json!({"clusterHealthCheck": {"period": "500ms", "timeout": "2s"}});
         Self {
             binary,
             members: ["a", "b", "c"].map(String::from).into(),
