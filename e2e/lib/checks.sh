@@ -9,6 +9,11 @@ fail() {
   exit 1
 }
 
+misused() {
+  echo "error: $1: see --help" >&2
+  exit 2
+}
+
 step() { printf '%(%T)T   %s\n' -1 "$*" >&2; }
 
 need() {
