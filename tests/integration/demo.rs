@@ -1,11 +1,14 @@
 //! `federation demo`
 
-use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{env, fs, net::TcpStream, os::unix::fs::PermissionsExt, path::Path, process::Command, time::Duration};
 
-use federation_testkit::{Federation, Process, Visitor, eventually};
+use federation_testkit::{Federation, Process, Visitor, eventually, eventually_within};
 use kube::config::Kubeconfig;
 
 use crate::{BINARY, manual::tutorial};
+
+/// How long kind may take, with the download of its image.
+const KIND_LIMIT: Duration = Duration::from_mins(15);
 
 fn demo(dir: &Path) -> Process {
     Process::spawn(Command::new(BINARY).args(["demo", "--dir"]).arg(dir))
@@ -83,4 +86,103 @@ async fn the_demo_refuses_a_wrong_flag_for_its_manager() {
     let refused = Process::spawn(Command::new(BINARY).args(["demo", "--", "--workers=many"])).wait().await;
     assert_eq!(refused.code, Some(2));
     assert!(refused.stderr.starts_with("error: invalid value 'many' for '--workers"), "{refused:?}");
+}
+
+#[tokio::test]
+async fn without_control_planes_the_demo_names_kind_and_without_kind_it_says_where_to_get_it() {
+    let empty = tempfile::tempdir().unwrap();
+    let run = async |arguments: &[&str]| {
+        let mut command = Command::new(BINARY);
+        command.args(arguments).env("FEDERATION_K8S_BIN", empty.path()).env("PATH", empty.path());
+        Process::spawn(&mut command).wait().await
+    };
+    run(&["demo"]).await.failure("run `federation demo --kind`");
+    run(&["demo", "--kind"]).await.failure("needs the program kind on PATH");
+    assert_eq!(run(&["demo", "--node-image", "node:1"]).await.code, Some(2));
+}
+
+/// Stands in for kind, with a file for each cluster. A creation never ends, unless the file `broken` makes it fail.
+const FAKE_KIND: &str = r#"#!/bin/sh
+cd "$(dirname "$0")/clusters" || exit
+case $1 in
+  get) if [ -e ../stopped ]; then echo "Cannot connect to the Docker daemon" >&2; exit 1; fi; ls ;;
+  create) touch "$4"; if [ -e ../broken ]; then echo "ERROR: no space left" >&2; exit 1; fi; exec sleep 600 ;;
+  delete) [ "$3" = --kubeconfig ] && [ ! -e ../stuck ] && shift 4 && rm -f "$@" ;;
+esac
+"#;
+
+#[tokio::test]
+async fn the_demo_deletes_its_own_kind_clusters_and_no_others_however_it_ends() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name);
+    // A shell writes the script, since a file that this process has open for writing may not be run.
+    let mut write = Command::new("sh");
+    write.args(["-c", r#"printf %s "$0" >kind && chmod +x kind && mkdir clusters"#, FAKE_KIND]).current_dir(&folder);
+    Process::spawn(&mut write).wait().await.success();
+    fs::write(file("clusters/federation-demo-other1-host"), "").unwrap();
+    let clusters = async || {
+        let entries = fs::read_dir(file("clusters")).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect::<Vec<_>>()
+    };
+    let is_as_before = |names: &Vec<String>| names == &["federation-demo-other1-host"];
+    let path = format!("{}:{}", folder.path().display(), env::var("PATH").unwrap());
+    let start = || Process::spawn(Command::new(BINARY).args(["demo", "--kind"]).env("PATH", &path));
+    let creating = async || {
+        let running = start();
+        eventually("a cluster is being created", clusters, |names| names.len() == 2).await;
+        running
+    };
+
+    let interrupted = creating().await.interrupt().await;
+    assert!(interrupted.code == Some(0) && !interrupted.stderr.contains("warning"), "{interrupted:?}");
+    assert!(is_as_before(&clusters().await));
+
+    creating().await.kill().await;
+    eventually("the killed demo's cluster has gone", clusters, is_as_before).await;
+
+    fs::write(file("broken"), "").unwrap();
+    start().wait().await.failure("ERROR: no space left");
+    assert!(is_as_before(&clusters().await));
+
+    fs::write(file("stuck"), "").unwrap();
+    start().wait().await.failure("clusters may be left: run `kind delete clusters federation-demo-");
+
+    fs::write(file("stopped"), "").unwrap();
+    start().wait().await.failure("Start Docker");
+}
+
+#[tokio::test]
+#[ignore = "needs kind, kubectl and Docker; FEDERATION_NODE_IMAGE names another image than kind's own"]
+async fn on_kind_the_demo_runs_pods_and_the_tutorial_and_its_suggestions_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let kind_clusters = async || Process::spawn(Command::new("kind").args(["get", "clusters"])).wait().await.success();
+    let before = kind_clusters().await;
+    let node_image = env::var("FEDERATION_NODE_IMAGE").ok().map(|image| format!("--node-image={image}"));
+    let mut running = Process::spawn(Command::new(BINARY).args(["demo", "--kind"]).args(node_image));
+    let observe = async || running.output();
+    let shown = eventually_within(KIND_LIMIT, "the demo is ready", observe, |seen| {
+        seen.code.is_some() || seen.stdout.contains("Press Ctrl-C")
+    })
+    .await;
+    assert_eq!(shown.code, None, "{shown:?}");
+    println!("{}{}", shown.stderr, shown.stdout);
+
+    let suggestions: Vec<_> = shown.stdout.lines().map(str::trim).collect();
+    let export = suggestions.iter().find(|line| line.starts_with("export ")).unwrap();
+    let run = async |line: &str| {
+        let mut shell = Command::new("sh");
+        Process::spawn(shell.args(["-c", &format!("{export}; {line}")]).env("HOME", folder.path())).wait().await
+    };
+    for (member, replicas) in [("member1", "1"), ("member2", "3"), ("member3", "3")] {
+        let read =
+            format!("kubectl --context {member} -n hello get deploy hello -o jsonpath={{.status.readyReplicas}}");
+        eventually_within(KIND_LIMIT, &read, async || run(&read).await, |seen| seen.stdout == replicas).await;
+    }
+    tutorial::follow(export, folder.path()).await;
+    for line in suggestions.iter().filter(|line| line.starts_with("kubectl ")) {
+        eventually(line, async || run(line).await, |output| output.code == Some(0)).await;
+    }
+
+    running.interrupt().await.success();
+    assert_eq!(kind_clusters().await, before);
 }

@@ -21,8 +21,10 @@ use crate::Error;
 
 const SHELL: &str = "/bin/sh";
 const ANCHOR: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
-/// A dying child can still add a file, hence the repeated removal.
+/// Its arguments are the group, the folder, and the clean-up command if there is one. A dying child can still add a
+/// file, hence the repeated removal.
 const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; kill -s KILL -- "-$1"
+[ $# = 2 ] || (cd -- "$2"; shift 2; "$@" >/dev/null)
 for _ in 1 2 3; do rm -rf -- "$2" && break; sleep 1; done"#;
 
 /// A process group and a private folder that end when this value is dropped or this process dies, however it dies.
@@ -43,12 +45,22 @@ impl Tether {
 
     /// Puts the scratch folder in `parent`.
     pub fn new_in(parent: &Path) -> Result<Self, Error> {
+        Self::start(parent, &[])
+    }
+
+    /// Also runs a command at the end, once the children have been killed, to remove what they made elsewhere. It runs
+    /// in the scratch folder, and its output and exit code are lost.
+    pub fn with_cleanup(command: impl IntoIterator<Item = String>) -> Result<Self, Error> {
+        Self::start(&std::env::temp_dir(), &Vec::from_iter(command))
+    }
+
+    fn start(parent: &Path, cleanup: &[String]) -> Result<Self, Error> {
         let scratch = tempfile::Builder::new()
             .prefix("federation-")
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(parent)
             .map_err(Error::io("create a folder in", parent))?;
-        let (anchor, janitor) = spawn_shells(scratch.path()).map_err(Error::io("run", SHELL))?;
+        let (anchor, janitor) = spawn_shells(scratch.path(), cleanup).map_err(Error::io("run", SHELL))?;
         Ok(Self { anchor, janitor, scratch: scratch.keep() })
     }
 
@@ -64,7 +76,7 @@ impl Tether {
     }
 }
 
-fn spawn_shells(scratch: &Path) -> io::Result<(Child, Child)> {
+fn spawn_shells(scratch: &Path, cleanup: &[String]) -> io::Result<(Child, Child)> {
     let shell = |script, name| {
         let mut command = Command::new(SHELL);
         command.args(["-c", script, name]).process_group(0).stdin(Stdio::piped());
@@ -73,8 +85,12 @@ fn spawn_shells(scratch: &Path) -> io::Result<(Child, Child)> {
     };
     let mut anchor = shell(ANCHOR, "federation-anchor").spawn()?;
     let to_anchor = anchor.stdin.take().map_or_else(Stdio::null, Stdio::from);
-    let janitor =
-        shell(JANITOR, "federation-janitor").arg(anchor.id().to_string()).arg(scratch).stdout(to_anchor).spawn()?;
+    let janitor = shell(JANITOR, "federation-janitor")
+        .arg(anchor.id().to_string())
+        .arg(scratch)
+        .args(cleanup)
+        .stdout(to_anchor)
+        .spawn()?;
     Ok((anchor, janitor))
 }
 

@@ -15,7 +15,10 @@ use kube::{
 };
 use serde_json::json;
 
-use super::clusters::{DemoMember, HOST, MEMBERS};
+use super::{
+    clusters::{DemoMember, HOST, MEMBERS},
+    fleet::Fleet,
+};
 use crate::{
     args::global::CONTEXT_FLAG,
     client::{Client, ObjectRef, Report, wait_for},
@@ -69,19 +72,24 @@ async fn read_back(member: &Client) -> Result<Option<Delivered>> {
     Ok(replicas.zip(greeting).map(|(replicas, greeting)| Delivered { replicas, greeting }))
 }
 
-pub fn next_steps(kubeconfig: &Path, kubectl: &Path, system_namespace: &str) -> String {
-    let [kubeconfig, tools] =
-        [kubeconfig, kubectl.parent().unwrap_or(kubectl)].map(|path| shell_word(&path.to_string_lossy()));
+pub fn next_steps(kubeconfig: &Path, fleet: &Fleet, system_namespace: &str) -> String {
+    let word = |path: &Path| shell_word(&path.to_string_lossy());
+    let kubeconfig = word(kubeconfig);
+    let tools = fleet.tools().map(|tools| format!(r#" PATH={}:"$PATH""#, word(tools))).unwrap_or_default();
+    let (pods, pod_steps) = match fleet.runs_pods() {
+        true => ("The members are starting its Pods.", pod_steps()),
+        false => ("The clusters have no nodes, so Pods stay Pending; with --kind they run.", String::new()),
+    };
     let edit = json!({"spec": {"template": {"data": {"greeting": "Hi"}}}});
     format!(
-        r#"The clusters have no nodes, so Pods stay Pending. In another terminal, try:
+        r#"{pods} In another terminal, try:
 
-  export KUBECONFIG={kubeconfig} PATH={tools}:"$PATH"
+  export KUBECONFIG={kubeconfig}{tools}
 
   # The members, and where the example is
   kubectl -n {system_namespace} get kubefedclusters
   kubectl -n {NAME} get federatedconfigmaps,federateddeployments
-
+{pod_steps}
   # Edit on the host, read in a member
   kubectl -n {NAME} patch federatedconfigmap {NAME} --type merge -p '{edit}'
   kubectl --context member1 -n {NAME} get configmap {NAME} -o yaml
@@ -90,5 +98,15 @@ pub fn next_steps(kubeconfig: &Path, kubectl: &Path, system_namespace: &str) -> 
   kubectl --context member2 -n {NAME} delete configmap {NAME} --wait=false
   kubectl --context member2 -n {NAME} get configmap {NAME}
 "#
+    )
+}
+
+fn pod_steps() -> String {
+    format!(
+        "
+  # The host calls the Deployment ready once its Pods are, in every member
+  kubectl -n {NAME} wait federateddeployment {NAME} --for=condition=Ready --timeout=5m
+  kubectl --context member2 -n {NAME} get pods
+"
     )
 }

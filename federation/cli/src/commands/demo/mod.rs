@@ -3,21 +3,23 @@
 mod agent;
 mod clusters;
 mod example;
+mod fleet;
 mod folder;
+mod kind;
 
 use std::{path::PathBuf, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use federation_manager::Settings;
 use federation_runtime::{config::kubeconfig::Kubeconfig, signals::stop_signal};
-use federation_sandbox::{ControlPlane, Programs};
 use futures::future::try_join_all;
 use serde_json::json;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 
 use self::{
     agent::Agent,
     clusters::{DemoMember, HOST, MEMBERS, PULL_MEMBER},
+    fleet::Fleet,
     folder::Folder,
 };
 use crate::{
@@ -43,20 +45,18 @@ const CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Make the clusters with kind, so that Pods run. It needs Docker, and is the way on macOS
+    #[arg(long)]
+    kind: bool,
+    /// The image of kind's nodes, which sets the version of Kubernetes [default: kind's own]
+    #[arg(long, value_name = "IMAGE", requires = "kind")]
+    node_image: Option<String>,
     /// Where to write the file `kubeconfig` [default: a temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
     /// Further flags for the demo's manager, as for `federation manager`
     #[arg(last = true, value_name = "MANAGER_FLAG")]
     manager_flags: Vec<String>,
-}
-
-struct Fleet {
-    kubectl: PathBuf,
-    /// The control planes of the host, and then of the members.
-    planes: Vec<ControlPlane>,
-    kubeconfig: kube::config::Kubeconfig,
-    host_config: kube::Config,
 }
 
 fn wrong_manager_flag(error: clap::Error) -> UsageError {
@@ -79,14 +79,15 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     // A wrong flag is reported before the control planes take their time to start.
     manager_options(None)?;
     let stop = stop_signal()?;
-    let folder = Folder::claim(options.dir)?;
-    let Some(fleet) = stop.run_until_cancelled(start_fleet(global)).await.transpose()? else { return Ok(()) };
+    let folder = Folder::claim(options.dir.clone())?;
+    let started = stop.run_until_cancelled(start_fleet(&options, global)).await;
+    let Some((fleet, host_config)) = started.transpose()? else { return Ok(()) };
 
     // The agent's port is chosen only now, so that no control plane can take it.
     let agent = Agent::find()?;
     let agent_flag = agent.as_ref().map(|agent| format!("--agent-listen={}", agent.manager_address));
     let settings = Settings::new(global.system_namespace().to_owned(), manager_options(agent_flag.as_deref())?);
-    let mut manager = pin!(federation_manager::run(fleet.host_config.clone(), settings, stop.clone()));
+    let mut manager = pin!(federation_manager::run(host_config, settings, stop.clone()));
     tokio::select! {
         biased;
         () = stop.cancelled() => {}
@@ -97,24 +98,17 @@ pub async fn run(options: Options, global: &Global) -> Result<()> {
     timeout(STOP_TIMEOUT, manager).await.context("the manager did not stop in time")?.context("the manager failed")
 }
 
-async fn start_fleet(global: &Global) -> Result<Fleet> {
-    let programs = spawn_blocking(Programs::locate).await??;
-    output::note("Starting four Kubernetes control planes: a host and three members.");
-    let names = [HOST].into_iter().chain(MEMBERS.map(|member| member.name));
-    let planes = try_join_all(names.map(|name| ControlPlane::start(&programs, name, None))).await?;
-    let file: kube::config::Kubeconfig =
-        serde_json::from_value(federation_sandbox::kubeconfig(planes.iter().map(ControlPlane::access)))?;
-
+/// Starts the clusters and installs on the host. It also returns how the manager reaches the host.
+async fn start_fleet(options: &Options, global: &Global) -> Result<(Fleet, kube::Config)> {
+    let fleet = match options.kind {
+        true => Fleet::on_kind(options.node_image.clone()).await?,
+        false => Fleet::of_processes().await?,
+    };
     output::note("Installing federation on the host.");
-    let (kubeconfig, report) = (Kubeconfig::from(file.clone()), Report::default());
+    let (kubeconfig, report) = (Kubeconfig::from(fleet.kubeconfig.clone()), Report::default());
     let cluster = Client::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &report).await?;
     install::install(&cluster, global.system_namespace(), &InstallSettings::default(), None).await?;
-    Ok(Fleet {
-        kubectl: programs.kubectl.clone(),
-        planes,
-        kubeconfig: file,
-        host_config: cluster.context.config.clone(),
-    })
+    Ok((fleet, cluster.context.config.clone()))
 }
 
 async fn join_members(kubeconfig: &Kubeconfig, agent: Option<&Agent>, global: &Global) -> Result<()> {
@@ -145,15 +139,14 @@ async fn present(fleet: &Fleet, agent: Option<&Agent>, folder: &Folder, global: 
     output::note("Running the manager, joining the members, and declaring an example on the host.");
     let kubeconfig = Kubeconfig::from(fleet.kubeconfig.clone());
     join_members(&kubeconfig, agent, global).await?;
-    let pull_member = fleet.planes.iter().find(|plane| plane.access().name == PULL_MEMBER);
-    let mut agent = agent.zip(pull_member).map(|(agent, member)| agent.start(member, global)).transpose()?;
+    let mut agent = agent.map(|agent| agent.start(&fleet.kubeconfig, global)).transpose()?;
     let delivered = example::deliver(&kubeconfig).await?;
     let host = Client::connect(kubeconfig.context(Some(HOST), CONTEXT_FLAG)?, &Report::default()).await?;
     let dashboard = Dashboard::open(&host, global, &DashboardOptions::default()).await?;
     let kubeconfig = folder.write_kubeconfig(&fleet.kubeconfig)?;
     output::print(format_args!(
         "\n{delivered}\n{}\nThe dashboard is at {}\nThe demo is ready. Press Ctrl-C to stop it.",
-        example::next_steps(&kubeconfig, &fleet.kubectl, global.system_namespace()),
+        example::next_steps(&kubeconfig, fleet, global.system_namespace()),
         dashboard.url()
     ))?;
     let mut dashboard = pin!(dashboard.serve());
@@ -163,7 +156,7 @@ async fn present(fleet: &Fleet, agent: Option<&Agent>, folder: &Folder, global: 
         _ = checks.tick() => {}
         () = &mut dashboard => return Ok(()),
         }
-        fleet.planes.iter().try_for_each(ControlPlane::check_running)?;
+        fleet.check_running()?;
         agent.iter_mut().try_for_each(agent::Running::check_running)?;
     }
 }
