@@ -1,6 +1,6 @@
 //! The program's other names, its completions, and the flags that KubeFed's scripts pass.
 
-use std::{os::unix::fs::symlink, process::Command};
+use std::{fs, os::unix::fs::symlink, process::Command};
 
 use federation_testkit::{Process, kubectl_program};
 
@@ -26,7 +26,14 @@ async fn it_answers_as_kubefedctl_and_as_a_kubectl_plugin() {
     let offered = Process::spawn(Command::new("bash").arg("-c").arg(format!("{script}\n{complete}"))).wait().await;
     assert_eq!(offered.success(), "orphaning-deletion\n");
 
-    let mut kubectl = Command::new(kubectl_program());
-    kubectl.args(["federation", "enable", "--help"]).env_clear().env("PATH", folder.path());
-    assert_mentions(Process::spawn(&mut kubectl).wait().await.success(), "Usage: kubectl federation enable");
+    let plugin = async |arguments: &[&str]| {
+        let mut kubectl = Command::new(kubectl_program());
+        Process::spawn(kubectl.arg("federation").args(arguments).env_clear().env("PATH", folder.path())).wait().await
+    };
+    assert_mentions(plugin(&["enable", "--help"]).await.success(), "Usage: kubectl federation enable");
+    // Its advice can be pasted where no `federation` is on the path, and it takes kubectl's flag for a context.
+    plugin(&["explain", "deployment"]).await.failure("`kubectl federation explain deployment web`");
+    let kubeconfig = folder.path().join("kubeconfig");
+    fs::write(&kubeconfig, "{apiVersion: v1, kind: Config, contexts: [{name: a, context: {cluster: a}}]}").unwrap();
+    plugin(&["holds", "--kubeconfig", kubeconfig.to_str().unwrap(), "--context", "hots"]).await.failure("hots");
 }

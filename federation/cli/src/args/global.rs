@@ -15,7 +15,7 @@ pub struct Global {
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The context of the host cluster [default: the current context]
-    #[arg(long, global = true, value_name = "CONTEXT")]
+    #[arg(long, visible_alias = "context", global = true, value_name = "CONTEXT")]
     pub host_cluster_context: Option<String>,
     /// The system namespace [default: kube-federation-system]
     #[arg(long, global = true, value_name = "NAMESPACE", value_parser = dns_label)]

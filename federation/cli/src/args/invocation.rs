@@ -1,13 +1,9 @@
-//! How the program was called: under which name, and with which of KubeFed's log flags.
-
-use std::{env, path::PathBuf};
+//! Parses the command line, under the name that was called and with KubeFed's log flags.
 
 use clap::{Arg, ArgAction, Parser, parser::ValueSource};
 use federation_runtime::config::flags::Switch;
 
-use crate::terminal::output;
-
-const KUBECTL_PLUGIN: &str = "kubectl-federation";
+use crate::terminal::{output, program};
 
 /// A flag of Go's log library, which scripts pass to KubeFed.
 struct LogFlag {
@@ -34,21 +30,14 @@ const LOG_SETTINGS: [LogFlag; 7] = [
     LogFlag { flag: "vmodule", alias: None },
 ];
 
-/// The name that the program was started under, if that is `kubefedctl` or the kubectl plugin's, and else `federation`.
-pub fn program_name() -> &'static str {
-    let path = PathBuf::from(env::args_os().next().unwrap_or_default());
-    ["kubefedctl", KUBECTL_PLUGIN].into_iter().find(|name| path.ends_with(name)).unwrap_or("federation")
-}
-
 /// Parses the command line, or exits with help or a usage error.
 pub fn parse<Arguments: Parser>() -> Arguments {
-    let name = program_name();
     let hidden = |LogFlag { flag, alias }| {
         Arg::new(flag).long(flag).aliases(alias).global(true).hide(true).action(ArgAction::Set)
     };
     let matches = Arguments::command()
-        .name(name)
-        .bin_name(if name == KUBECTL_PLUGIN { "kubectl federation" } else { name })
+        .name(program::name())
+        .bin_name(program::command())
         .args(LOG_SWITCHES.map(hidden).map(|flag| flag.switch(false)))
         .args(LOG_SETTINGS.map(hidden))
         .get_matches();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap_complete::Shell;
 
-use crate::{args::invocation, terminal::output};
+use crate::terminal::{output, program};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -11,8 +11,8 @@ pub struct Options {
     shell: Shell,
 }
 
-pub fn run(options: &Options, program: clap::Command) -> Result<()> {
-    let (name, mut script) = (invocation::program_name(), Vec::new());
-    clap_complete::generate(options.shell, &mut program.name(name), name, &mut script);
+pub fn run(options: &Options, arguments: clap::Command) -> Result<()> {
+    let (name, mut script) = (program::name(), Vec::new());
+    clap_complete::generate(options.shell, &mut arguments.name(name), name, &mut script);
     output::write_result(&String::from_utf8(script)?)
 }

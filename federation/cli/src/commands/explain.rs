@@ -16,6 +16,7 @@ use crate::{
     },
     terminal::{
         output::Format,
+        program::with_own_name,
         screen::{self, Style, paint},
         suggest::suggestion,
     },
@@ -95,6 +96,7 @@ fn lines(key: &Key, explanation: &Explanation) -> Result<Vec<String>> {
     );
     lines.extend(notes.iter().filter_map(|note| field("Note", Some(note))));
     lines.extend(clusters.iter().flat_map(member_lines));
+    lines.iter_mut().for_each(|line| *line = with_own_name(line));
 
     let mut manifests: Vec<(_, Vec<&str>)> = Vec::new();
     for (manifest, name) in clusters.iter().filter_map(|member| Some((member.manifest.as_ref()?, &member.name))) {

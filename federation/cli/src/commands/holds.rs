@@ -13,7 +13,10 @@ use crate::{
         host::Host,
         leader::Leader,
     },
-    terminal::output::{self, Format},
+    terminal::{
+        output::{self, Format},
+        program,
+    },
 };
 
 const COPIES_SHOWN: usize = 10;
@@ -59,11 +62,11 @@ fn describe(group: &HoldGroup, copies_shown: usize) -> String {
     if let more @ 1.. = group.copies.len().saturating_sub(copies_shown) {
         lines.push(format!("  - and {more} more, which `federation holds {}` lists", group.id));
     }
-    lines.push(format!("  To go ahead:        federation approve {}", group.id));
+    lines.push(format!("  To go ahead:        {} approve {}", program::command(), group.id));
     let editor_command = group.copies.iter().find_map(|copy| copy.editor_command.as_ref());
     lines.extend(editor_command.map(|command| format!("  Or, as its editor:  {command}")));
     if group.action == Action::Remove.as_str() {
-        lines.push(format!("  To keep, unmanaged: federation approve {} --keep", group.id));
+        lines.push(format!("  To keep, unmanaged: {} approve {} --keep", program::command(), group.id));
     }
     lines.join("\n")
 }

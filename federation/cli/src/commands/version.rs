@@ -3,9 +3,9 @@
 use anyhow::Result;
 use federation_manager::{BUILD, Build};
 
-use crate::{
-    args::invocation,
-    terminal::output::{self, Format},
+use crate::terminal::{
+    output::{self, Format},
+    program,
 };
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub fn run(options: &Options) -> Result<()> {
     match options.output {
         Some(format) => format.print(&BUILD),
         None => {
-            let name = invocation::program_name();
+            let name = program::name();
             output::print(format_args!("{name} version: {version}, commit {git_commit}, {compiler}, {platform}"))
         }
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::{
     args::global::{CONTEXT_FLAG, Global},
     fleet::{holds::HoldGroup, rows::RolloutRow},
-    terminal::output::shell_word,
+    terminal::{output::shell_word, program},
 };
 
 const ROLLOUT_VERBS: [&str; 3] = ["promote", "undo", "resume"];
@@ -47,7 +47,7 @@ impl Suggestions {
     pub fn for_hold(&self, group: &HoldGroup) -> Vec<Suggestion> {
         let approve = |purpose, keep| Suggestion {
             purpose,
-            command: format!("federation approve {}{keep}{}{}", group.id, self.host, self.installation),
+            command: format!("{} approve {}{keep}{}{}", program::command(), group.id, self.host, self.installation),
         };
         match group.action == Action::Remove.as_str() {
             true => vec![approve("Keep the copies, unmanaged", " --keep"), approve("Delete the copies", "")],
@@ -63,7 +63,7 @@ impl Suggestions {
                 true => "An administrator can keep the copies with approve --keep, and gets the ID from",
                 false => "An administrator gets its ID from",
             },
-            command: format!("federation holds{}", self.installation),
+            command: format!("{} holds{}", program::command(), self.installation),
         };
         let own = group.copies.iter().find_map(|copy| copy.editor_command.as_ref()).map(|command| Suggestion {
             purpose: match group.action == Action::Remove.as_str() {
@@ -113,7 +113,8 @@ impl Suggestions {
 
     fn rollout(&self, verb: &str, policy: &Key) -> String {
         format!(
-            "federation rollout {verb} {} -n {}{}",
+            "{} rollout {verb} {} -n {}{}",
+            program::command(),
             policy.name(),
             policy.namespace().unwrap_or_default(),
             self.host

@@ -2,6 +2,7 @@
 //! control the terminal.
 
 pub mod output;
+pub mod program;
 pub mod prompt;
 pub mod screen;
 pub mod suggest;

@@ -10,6 +10,8 @@ use federation_runtime::terminal::steers_terminal;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::program::with_own_name;
+
 pub use federation_runtime::terminal::inert;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -68,7 +70,7 @@ fn needs_escape(character: char) -> bool {
 
 /// Prints a result.
 pub fn print(text: impl Display) -> Result<()> {
-    write_result(&(inert_lines(text) + "\n"))
+    write_result(&(with_own_name(&inert_lines(text)) + "\n"))
 }
 
 /// Prints text as it is. A reader that has gone, such as `head`, is no failure.
@@ -81,7 +83,7 @@ pub fn write_result(text: &str) -> Result<()> {
 
 /// Prints progress or an error. There is nowhere to report a failure to do so.
 pub fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", inert_lines(text));
+    let _ = writeln!(io::stderr(), "{}", with_own_name(&inert_lines(text)));
 }
 
 pub fn inert_lines(text: impl Display) -> String {

@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use crate::{
     client::is_transient,
-    terminal::screen::{Cell, Style, table},
+    terminal::{
+        program::with_own_name,
+        screen::{Cell, Style, table},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -70,7 +73,8 @@ pub(super) fn lines(findings: &[Finding]) -> Vec<String> {
             Severity::Warning => ("WARNING", Style::Warning),
             Severity::Failure => ("FAILURE", Style::Bad),
         };
-        let remedy = remedy.as_ref().map(|remedy| ["".into(), "".into(), format!("Remedy: {remedy}").into()]);
-        [[Cell(word.into(), style), (*check).into(), message.as_str().into()]].into_iter().chain(remedy)
+        let remedy =
+            remedy.as_ref().map(|remedy| ["".into(), "".into(), format!("Remedy: {}", with_own_name(remedy)).into()]);
+        [[Cell(word.into(), style), (*check).into(), with_own_name(message).into()]].into_iter().chain(remedy)
     }))
 }

@@ -7,6 +7,7 @@ use federation_crds::rollout::{
 
 use crate::terminal::{
     output::{self, inert},
+    program::with_own_name,
     screen::{is_terminal, table},
 };
 
@@ -31,7 +32,7 @@ impl ProgressView {
         if lines != self.shown {
             let erase = if self.shown.is_empty() { String::new() } else { format!("\x1b[{}F\x1b[J", self.shown.len()) };
             // Line wrapping is off while the frame is written, so that each line takes one row.
-            output::write_result(&format!("{erase}\x1b[?7l{}\n\x1b[?7h", lines.join("\n")))?;
+            output::write_result(&format!("{erase}\x1b[?7l{}\n\x1b[?7h", with_own_name(&lines.join("\n"))))?;
             self.shown = lines;
         }
         Ok(())

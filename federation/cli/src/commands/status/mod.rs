@@ -24,6 +24,7 @@ use crate::{
     },
     terminal::{
         output::{self, Format},
+        program::with_own_name,
         screen,
     },
 };
@@ -146,7 +147,7 @@ impl Options {
             Some(format) => format.render(shown),
             None => {
                 let length = if self.all || self.type_name.is_some() { Length::Full } else { Length::Abridged };
-                Ok(text::lines(shown, &overview.columns(&shown.objects), length).join("\n") + "\n")
+                Ok(with_own_name(&text::lines(shown, &overview.columns(&shown.objects), length).join("\n")) + "\n")
             }
         }
     }

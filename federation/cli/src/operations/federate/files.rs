@@ -22,7 +22,10 @@ use super::{
 use crate::{
     args::names::{dns_subdomain, dotted_group},
     fleet::types::{built_in, custom, federated_api::FederatedApi},
-    terminal::output::{self, inert},
+    terminal::{
+        output::{self, inert},
+        program,
+    },
 };
 
 /// One value of `--federated-group`.
@@ -203,7 +206,10 @@ impl Conversion<'_> {
         for (group, names) in by_group {
             let flag = group.map(|group| format!(" --federated-group {group}")).unwrap_or_default();
             let names = inert(&names.join(" "));
-            output::note(format_args!("Beyond the default types, this needs: federation enable {names}{flag}"));
+            output::note(format_args!(
+                "Beyond the default types, this needs: {} enable {names}{flag}",
+                program::command()
+            ));
         }
     }
 }
