@@ -6,10 +6,16 @@ use serde_json::{Value, json};
 use super::ownership::PRODUCT;
 use crate::args::names::dns_subdomain;
 
+/// The image's name without its tag. A release is built with the name that its image is published under.
+const DEFAULT_IMAGE: &str = match option_env!("FEDERATION_IMAGE") {
+    Some(published) => published,
+    None => PRODUCT,
+};
+
 #[derive(clap::Args)]
 #[group(id = "workload")]
 pub struct DeployOptions {
-    /// The image to run [default: federation, or the one that is deployed, at this program's version]
+    /// The image to run [default: the one that is deployed, else the release's, at this program's version]
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     image: Option<String>,
     /// When nodes pull the image [default: as deployed, else IfNotPresent]
@@ -35,7 +41,7 @@ impl DeployOptions {
         let mut containers = earlier["containers"].as_array().into_iter().flatten();
         let ours = containers.find(|each| each["name"] == pod["containers"][0]["name"]).unwrap_or(&Value::Null);
 
-        let name = ours["image"].as_str().map_or(PRODUCT, without_version);
+        let name = ours["image"].as_str().map_or(DEFAULT_IMAGE, without_version);
         let image = self.image.clone().unwrap_or_else(|| format!("{name}:{}", env!("CARGO_PKG_VERSION")));
         let policy = self.image_pull_policy.as_deref().or(ours["imagePullPolicy"].as_str());
         pod["containers"][0]["image"] = json!(image);
