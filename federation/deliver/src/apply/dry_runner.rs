@@ -87,7 +87,7 @@ impl Syncer {
         let prefix = format!("{:.KEPT_NAME_LENGTH$}", key.name());
         object["metadata"]["name"] = format!("{}-dry-run", prefix.trim_end_matches('.')).into();
         let collection = self.written_to(decision).collection_path(key.namespace());
-        self.send_dry_run(Request::create(collection, FIELD_MANAGER, object.to_string().into())).await
+        self.send_dry_run(Request::create(collection, FIELD_MANAGER, object.to_json().into())).await
     }
 }
 

@@ -43,6 +43,11 @@ pub struct Declared {
 impl HostObject {
     pub fn decode(meta: Meta, object: &[u8]) -> Self {
         let parts = Parts::of(object);
+        Self::of_parts(meta, parts.spec(), parts.status())
+    }
+
+    /// The object with this spec and status, as JSON.
+    pub fn of_parts(meta: Meta, spec: &str, status: Option<&str>) -> Self {
         let declared = Declared {
             uid: meta.uid.as_str().into(),
             generation: meta.generation,
@@ -51,9 +56,9 @@ impl HostObject {
             tombstone: None,
             options: options_of(&meta),
             labels: if meta.labels.is_empty() { "".into() } else { json!(meta.labels).to_string().into() },
-            spec: parts.spec().into(),
+            spec: spec.into(),
         };
-        let (status, deleted_at) = (parts.status().unwrap_or_default().into(), deleted_at(&meta));
+        let (status, deleted_at) = (status.unwrap_or_default().into(), deleted_at(&meta));
         Self { version: meta.resource_version, finalizers: meta.finalizers, deleted_at, declared, status }
     }
 

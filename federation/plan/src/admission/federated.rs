@@ -1,6 +1,9 @@
 //! A `Federated<Kind>`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeSet, HashSet},
+};
 
 use super::review::{MOST_FINDINGS, Review, not_a_member};
 use crate::{
@@ -32,7 +35,13 @@ pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: A
     if let Some(unknown) = source.options.unknown.as_deref() {
         review.doubt(unknown);
     }
-    let spec = match decode_spec(source.spec) {
+    let mut members: Vec<&Cluster> = context.members.into_iter().flatten().collect();
+    members.sort_by_key(|member| &member.name);
+    let namespace = NamespaceState::of(context.namespace.clone());
+    let plan = plan(source, World::new(&members, context.system_namespace, &namespace), inventory);
+    // With no preference in the world, a plan's spec is the declared one.
+    let planned = plan.placement().map(|placement| Cow::Borrowed(&placement.spec));
+    let spec = match planned.map_or_else(|| decode_spec(source.spec).map(Cow::Owned), Ok) {
         Ok(spec) => spec,
         Err(problem) => {
             review.fault(problem.message);
@@ -50,10 +59,6 @@ pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: A
     });
 
     let unjoined = check_names(&spec, &selection, context.members, &mut review);
-    let mut members: Vec<&Cluster> = context.members.into_iter().flatten().collect();
-    members.sort_by_key(|member| &member.name);
-    let namespace = NamespaceState::of(context.namespace.clone());
-    let plan = plan(source, World::new(&members, context.system_namespace, &namespace), inventory);
     check_plan(&plan, &mut review);
     if can_render && !matches!(&plan.phase, Phase::Unusable(problem) if problem.reason == Reason::LimitExceeded) {
         // The namespace may be placed on a member later, so every member that the object asks for is tried.

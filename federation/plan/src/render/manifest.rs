@@ -172,7 +172,7 @@ impl fmt::Debug for Manifest {
 
 /// Hashes an object together with its retained paths.
 fn digest_of(object: &Value, retained: &str) -> Digest {
-    Digest::of((object.to_string() + retained).as_bytes())
+    Digest::of((object.to_json() + retained).as_bytes())
 }
 
 fn serialise(mut object: Value, digest: Digest) -> String {
@@ -182,10 +182,12 @@ fn serialise(mut object: Value, digest: Digest) -> String {
     annotations[DIGEST_ANNOTATION] = digest.to_string().into();
 
     // Each map continues the text without its opening brace.
-    let [annotations, metadata, object] = [annotations, metadata, object].map(|part| part.to_string());
+    let [annotations, metadata, mut object] = [annotations, metadata, object].map(|part| part.to_json());
     let comma = |map: &str| if map == "{}" { "" } else { "," };
-    let parts = [OPENING, &annotations[1..], comma(&metadata), &metadata[1..], comma(&object), &object[1..]];
-    escape_for_yaml(parts.concat())
+    let beginning = [OPENING, &annotations[1..], comma(&metadata), &metadata[1..], comma(&object)].concat();
+    // The bulk of the text stays where it is, so that there is never a second copy of it.
+    object.replace_range(..1, &beginning);
+    escape_for_yaml(object)
 }
 
 /// Any object as the body of an apply.

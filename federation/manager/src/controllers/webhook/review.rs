@@ -183,7 +183,9 @@ impl Reviewer {
         };
         let target = &Target::new(&of.group, &of.version, &of.kind);
         change.review(|state| {
-            let (key, object) = (state.meta.key(), HostObject::decode(state.meta.clone(), state.json));
+            // The source borrows its spec from the request, so the object needs no copy of it.
+            let object = HostObject::of_parts(state.meta.clone(), "", Parts::of(state.json).status());
+            let key = state.meta.key();
             let source = Source { spec: state.spec(), ..object.source(&key, &spec.federated_type.kind, target) };
             review_federated(source, object.inventory(&object.status()), context)
         })

@@ -36,7 +36,13 @@ impl Value {
 
     /// Decodes the value into a type of its own.
     pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_str(&self.to_string())
+        serde_json::from_str(&self.to_json())
+    }
+
+    /// The same text as `to_string` gives, without that method's second copy of it.
+    pub fn to_json(&self) -> String {
+        // Only a key that is no string, or text that is no JSON, could fail, and a value has neither.
+        serde_json::to_string(self).unwrap_or_default()
     }
 
     pub fn empty_map() -> Self {
@@ -174,7 +180,7 @@ impl Serialize for Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+        formatter.write_str(&self.to_json())
     }
 }
 
