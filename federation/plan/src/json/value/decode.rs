@@ -12,6 +12,7 @@ use super::{Map, Value};
 use crate::json::{
     canonical::{Canonical, value_length},
     lazy::{Container, Lazy},
+    measure::weight,
     sorted_map::insert_sparingly,
 };
 
@@ -21,6 +22,11 @@ pub(super) const LARGE_DOCUMENT: usize = 16 << 10;
 const LARGE_PART: usize = 256;
 /// A shorter map or list takes about as much memory decoded as it does as text.
 const SHORTEST_TEXT: usize = 24;
+/// A map or a list that would take more than this many times its text when decoded stays text, however short it is.
+/// Names take room, so no real manifest comes near that.
+const MOST_GROWTH: usize = 16;
+/// The memory that it takes to keep a part as text, beside the text itself.
+const COST_OF_TEXT: usize = 128;
 
 impl Value {
     pub fn parse(json: impl AsRef<[u8]>) -> serde_json::Result<Self> {
@@ -66,10 +72,11 @@ impl<'a> Reader<'a> {
         self.next_value(LARGE_PART)
     }
 
-    /// The next value, which stays text if it is a map or list of at least `shortest_text` bytes.
+    /// The next value, which stays text if it is a map or list that has at least `shortest_text` bytes, or is dense.
     fn next_value(&mut self, shortest_text: usize) -> Value {
         let (start, length) = (self.text.as_str().len() - self.rest.len(), value_length(self.rest.as_bytes()));
-        if length < shortest_text || !self.rest.starts_with(['{', '[']) {
+        let is_dense = || weight(&self.rest[..length]) > COST_OF_TEXT.max(MOST_GROWTH * length) + length;
+        if !self.rest.starts_with(['{', '[']) || (length < shortest_text && !is_dense()) {
             return self.whole();
         }
         let text = self.text.part(start..start + length);

@@ -67,6 +67,20 @@ fn an_edit_decodes_only_its_own_path_and_leaves_clones_alone() {
 }
 
 #[test]
+fn the_dense_items_of_a_large_list_stay_text_when_the_list_is_decoded() {
+    for (item, is_text) in [
+        ("[0]", false),
+        ("[[[[0]]]]", true),
+        ("[0,0,0,0]", true),
+        (r#"{"name":"http","port":80}"#, false),
+        (r#"{"a":{"b":{"c":[]}}}"#, false),
+    ] {
+        let list = Value::parse(as_large_document(&format!("[{}]", [item; 200].join(",")))).unwrap();
+        assert_eq!((list[199].as_text().is_some(), &*list[199].to_string()), (is_text, item));
+    }
+}
+
+#[test]
 fn pointers_lead_where_those_of_serde_json_do() {
     let json = r#"{"a/b":[0,{"~":1,"":2}],"0":3}"#;
     let (ours, theirs) = (Value::parse(json).unwrap(), serde_json::from_str::<serde_json::Value>(json).unwrap());
