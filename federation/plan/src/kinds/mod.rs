@@ -14,6 +14,6 @@ mod target;
 pub use self::{abridged::Abridged, health::Health, schema::Shape, target::Target};
 pub(crate) use self::{
     health::{HealthInput, SpecFields},
-    secret::InvalidSecret,
+    secret::{InvalidSecret, encoded_string_data},
     table::{is_allocation, is_built_in},
 };

@@ -101,6 +101,11 @@ pub(super) fn account_of_token(secret: &Value) -> Option<(&'static str, &str)> {
     (secret["type"] == TOKEN_TYPE).then_some(("serviceaccounts", account))
 }
 
+/// The values that a template's `stringData` comes to have in `data`.
+pub(crate) fn encoded_string_data(template: &Value) -> impl Iterator<Item = String> {
+    entries(template.get("stringData")).filter_map(|(_, value)| Some(STANDARD.encode(value.as_str()?)))
+}
+
 /// Moves `stringData` into `data`. Otherwise we would own `stringData`, which the server never stores, and miss every
 /// edit of `data`.
 fn encode_string_data(secret: &mut Map) -> Result<(), InvalidSecret> {

@@ -10,6 +10,8 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
+use crate::{json::Value, kinds::encoded_string_data};
+
 /// A shorter spec is not worth the comparison.
 const SHORTEST_SPEC: usize = 4 << 10;
 /// The spec is indexed in blocks of this size. A manifest is searched in steps that are one byte shorter, so that one
@@ -33,7 +35,7 @@ pub(super) struct Borrowing {
     joined: Mutex<Weak<String>>,
 }
 
-/// A part of the unescaped spec, and the place in the manifest's own text where it belongs.
+/// A part of the spec [as it is rendered](as_rendered), and the place in the manifest's own text where it belongs.
 #[derive(PartialEq)]
 struct Run {
     at: usize,
@@ -73,7 +75,7 @@ impl Eq for Text {}
 
 impl Borrowing {
     fn join(&self) -> String {
-        let (spec, borrowed) = (unescaped(&self.spec), self.runs.iter().map(|run| run.of_spec.len()).sum::<usize>());
+        let (spec, borrowed) = (as_rendered(&self.spec), self.runs.iter().map(|run| run.of_spec.len()).sum::<usize>());
         let (mut text, mut done) = (String::with_capacity(self.own.len() + borrowed), 0);
         for Run { at, of_spec } in &self.runs {
             text += &self.own[done..*at];
@@ -84,15 +86,20 @@ impl Borrowing {
     }
 }
 
-fn unescaped(spec: &str) -> Cow<'_, str> {
+/// The text of a spec as manifests have it: without the server's escapes, and followed by any `stringData` in base64.
+fn as_rendered(spec: &str) -> Cow<'_, str> {
     let replace = |text: Cow<'_, str>, (escape, letter): (&str, &str)| text.replace(escape, letter).into();
-    ESCAPES.into_iter().filter(|(escape, _)| spec.contains(escape)).fold(spec.into(), replace)
+    let mut text = ESCAPES.into_iter().filter(|(escape, _)| spec.contains(escape)).fold(spec.into(), replace);
+    if spec.contains(r#""stringData":"#) {
+        text.to_mut().extend(encoded_string_data(&Value::parse(spec).unwrap_or_default()["template"]));
+    }
+    text
 }
 
 /// A spec, prepared for finding its text in manifests.
 pub(super) struct SpecIndex {
     spec: Arc<str>,
-    unescaped: Arc<str>,
+    rendered: Arc<str>,
     /// The offsets of the blocks, in the order of their bytes.
     blocks: Vec<usize>,
 }
@@ -100,17 +107,17 @@ pub(super) struct SpecIndex {
 impl SpecIndex {
     /// `None` for a spec that is too short.
     pub fn of(spec: &Arc<str>) -> Option<Self> {
-        let unescaped: Arc<str> = match (spec.len() >= SHORTEST_SPEC).then(|| unescaped(spec))? {
+        let rendered: Arc<str> = match (spec.len() >= SHORTEST_SPEC).then(|| as_rendered(spec))? {
             Cow::Borrowed(_) => spec.clone(),
             Cow::Owned(text) => text.into(),
         };
-        let mut blocks = Vec::from_iter((0..unescaped.len() / BLOCK).map(|number| number * BLOCK));
-        blocks.sort_by_key(|offset| &unescaped.as_bytes()[*offset..][..BLOCK]);
-        Some(Self { spec: spec.clone(), unescaped, blocks })
+        let mut blocks = Vec::from_iter((0..rendered.len() / BLOCK).map(|number| number * BLOCK));
+        blocks.sort_by_key(|offset| &rendered.as_bytes()[*offset..][..BLOCK]);
+        Some(Self { spec: spec.clone(), rendered, blocks })
     }
 
-    /// As [`Self::lend`], but a text that is unlike the spec takes the spec's place. The manifests of a Secret with
-    /// `stringData` are like each other, and not like their spec.
+    /// As [`Self::lend`], but a text that is unlike the spec takes the spec's place. Manifests that a `valueTemplate`
+    /// has filled may be like each other, and not like their spec.
     pub fn lend_or_follow(&mut self, text: &str) -> Option<Text> {
         self.lend(text).or_else(|| {
             *self = Self::of(&text.into())?;
@@ -141,7 +148,7 @@ impl SpecIndex {
 
     /// The longest run of whole characters around the block at `probe`, if the spec has that block.
     fn run_around(&self, text: &str, probe: usize) -> Option<Run> {
-        let (spec, bytes) = (self.unescaped.as_bytes(), text.as_bytes());
+        let (spec, bytes) = (self.rendered.as_bytes(), text.as_bytes());
         let (wanted, block) = (&bytes[probe..][..BLOCK], |offset: &usize| &spec[*offset..][..BLOCK]);
         let first = self.blocks.get(self.blocks.partition_point(|offset| block(offset) < wanted));
         let found = *first.filter(|offset| block(offset) == wanted)?;
@@ -158,7 +165,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::{
+        json::json,
+        testing::{manifest, seeded},
+    };
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 50, ..seeded() })]
@@ -174,6 +184,16 @@ mod tests {
             prop_assert!(lent.own.len() <= parts.iter().map(|(.., in_text)| in_text.len()).sum());
             prop_assert_eq!(lent.join(), text);
         }
+    }
+
+    #[test]
+    fn a_secret_borrows_its_encoded_data_from_the_string_data_of_its_spec() {
+        let template = json!({"stringData": {"a": "line <1>\n".repeat(500), "b": "é2".repeat(2_000)}});
+        let spec: Arc<str> = json!({"template": template}).to_string().replace('<', r"\u003c").into();
+        let text = manifest("", "Secret", template).json();
+        let Some(Text::Borrowing(lent)) = SpecIndex::of(&spec).unwrap().lend(&text) else { panic!("none is lent") };
+        assert!(Arc::ptr_eq(&lent.spec, &spec) && lent.own.len() < 500, "{}", lent.own);
+        assert_eq!(lent.join(), *text);
     }
 
     #[test]
