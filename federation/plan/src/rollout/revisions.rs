@@ -11,9 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::content::is_same;
 use crate::common::{Digest, list};
 
+/// A revision is not replaced to save fewer bytes, since its objects are then planned again.
+const LEAST_SHARED: usize = 64 << 10;
+
 /// The specs of a policy's objects at one time. It is a stored format, and has no `Debug`, because a spec may contain a
 /// Secret.
-#[derive(Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
     /// The objects, by UID.
     objects: BTreeMap<String, Entry>,
@@ -77,14 +80,42 @@ pub enum Arrival {
 /// The revisions of one policy that have been read from the host.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct RevisionCache {
-    revisions: BTreeMap<i64, Arc<Revision>>,
+    revisions: BTreeMap<i64, ByAddress>,
     latest: i64,
     departed: BTreeSet<String>,
     absent: BTreeSet<String>,
     count_paths: BTreeMap<String, String>,
 }
 
+/// A revision that equals only itself, so that a cache with [a smaller one](Revision::sharing) replaces the earlier cache.
+#[derive(Clone, Eq)]
+struct ByAddress(Arc<Revision>);
+
+impl PartialEq for ByAddress {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl Revision {
+    /// An equal revision that shares its specs with the declared objects, if that saves much memory. One that has been
+    /// read from the host has a second copy of each.
+    pub fn sharing(&self, objects: &[&Selected]) -> Option<Self> {
+        let is_duplicate = |object: &&&Selected| {
+            let stored = self.objects.get(&object.uid).map(|entry| &entry.spec);
+            stored.is_some_and(|stored| !Arc::ptr_eq(stored, &object.spec) && *stored == object.spec)
+        };
+        let duplicates = Vec::from_iter(objects.iter().filter(is_duplicate));
+        if duplicates.iter().map(|object| object.spec.len()).sum::<usize>() < LEAST_SHARED {
+            return None;
+        }
+        let mut shared = self.clone();
+        for object in duplicates {
+            shared.objects.get_mut(&object.uid)?.spec = object.spec.clone();
+        }
+        Some(shared)
+    }
+
     /// The entry of the object, or of the deleted one whose name it has taken, with the UID that it is stored under.
     fn find(&self, object: &Selected) -> Option<(&String, &Entry)> {
         let is_namesake = |(_, entry): &(&String, &Entry)| {
@@ -98,7 +129,7 @@ impl Revision {
 impl RevisionCache {
     pub fn new(status: &Status, revisions: BTreeMap<i64, Arc<Revision>>) -> Self {
         Self {
-            revisions,
+            revisions: revisions.into_iter().map(|(number, revision)| (number, ByAddress(revision))).collect(),
             latest: status.latest_revision,
             departed: status.departed.iter().cloned().collect(),
             absent: status.absent.iter().cloned().collect(),
@@ -106,9 +137,13 @@ impl RevisionCache {
         }
     }
 
+    fn revision(&self, number: i64) -> Option<&Revision> {
+        self.revisions.get(&number).map(|revision| &*revision.0)
+    }
+
     /// The object's entry in the latest revision, unless members may since have been given something else.
     fn find(&self, object: &Selected) -> Option<(&String, &Entry)> {
-        let (uid, entry) = self.revisions.get(&self.latest)?.find(object)?;
+        let (uid, entry) = self.revision(self.latest)?.find(object)?;
         let has_left =
             self.departed.contains(uid) || (self.absent.contains(uid) && object.arrival != Arrival::Returned);
         (!has_left).then_some((uid, entry))
@@ -138,7 +173,7 @@ impl RevisionCache {
             None => object.released.as_ref(),
             Some(entry) if revision < entry.since => entry.earlier.as_ref(),
             Some(_) => {
-                let (_, entry) = self.revisions.get(&revision)?.find(object)?;
+                let (_, entry) = self.revision(revision)?.find(object)?;
                 entry.deleted_in.is_none().then_some(&entry.spec)
             }
         }
@@ -203,7 +238,7 @@ impl RevisionCache {
     /// Whether the objects that have left were all added since the stable revision, and the rest is as that has it.
     /// `objects` must be all that the policy has.
     pub fn is_reverted(&self, objects: &[&Selected], stable: i64) -> bool {
-        let Some(latest) = self.revisions.get(&self.latest) else { return false };
+        let Some(latest) = self.revision(self.latest) else { return false };
         let missing = self.missing(objects);
         let mut left = missing.iter().filter_map(|uid| latest.objects.get(*uid)).peekable();
         stable != self.latest
@@ -222,7 +257,7 @@ impl RevisionCache {
     /// The UIDs of the latest revision's objects that none of `objects` stands for.
     fn missing(&self, objects: &[&Selected]) -> Vec<&String> {
         let present: BTreeSet<&String> = objects.iter().filter_map(|object| Some(self.find(object)?.0)).collect();
-        let stored = self.revisions.get(&self.latest).into_iter().flat_map(|latest| latest.objects.keys());
+        let stored = self.revision(self.latest).into_iter().flat_map(|latest| latest.objects.keys());
         stored.filter(|uid| !present.contains(uid)).collect()
     }
 

@@ -108,8 +108,8 @@ impl Controller {
         }
         if status != stored {
             self.write_status(&meta, &stored, &status).await?;
-            assign(&status, policy_state);
         }
+        assign(&status, policy_state);
         self.clean_up_revisions(&meta, &status, policy_state).await?;
         Ok(pause)
     }
@@ -188,6 +188,7 @@ impl Controller {
         let (own, taken): (Vec<_>, Vec<_>) =
             entries.iter().partition(|entry| *entry.planned.policies[0].uid == policy.uid);
         let objects = &own.iter().map(|entry| &entry.planned.object).collect::<Vec<_>>();
+        policy_state.share_specs(objects);
         let selection = Selection { selector, selected_by: json!(spec.selector).to_string(), entries, objects };
         let collection = self.collect_edits(policy, selection, status, policy_state).await;
         let is_complete = matches!(collection, Collection::Complete);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use federation_crds::rollout::{RolloutPolicyStatus as Status, SelectedType};
-use federation_plan::rollout::{Revision, RevisionCache, needed};
+use federation_plan::rollout::{Revision, RevisionCache, Selected, needed};
 use tokio::time::Instant;
 
 use crate::shared::fleet::Connectivity;
@@ -48,6 +48,15 @@ pub(super) struct Noticed {
 }
 
 impl PolicyState {
+    /// Drops the revisions' own copies of the specs that `objects` have too.
+    pub fn share_specs(&mut self, objects: &[&Selected]) {
+        for loaded in self.revisions.values_mut() {
+            if let Some(shared) = loaded.revision.sharing(objects) {
+                loaded.revision = shared.into();
+            }
+        }
+    }
+
     pub fn revisions(&self, status: &Status) -> RevisionCache {
         let at_hand = needed(status)
             .into_iter()

@@ -205,3 +205,21 @@ fn an_object_that_was_held_while_it_was_away_takes_up_its_place_unless_the_rollo
     assert_eq!((&moved_on.status.departed, moved_on.status.absent.len()), (&shelf.status.absent, 0));
     assert!(!shelf.take_in(&[&back]) && !shelf.take_in(&[&second]));
 }
+
+#[test]
+fn a_revision_that_was_read_back_shares_the_large_specs_that_are_still_declared() {
+    let large = object(&spec(&"x".repeat(100_000), &[]), None);
+    let (small, edited) = (named("small", &object(&spec("v1", &[]), None)), named("edited", &large));
+    let mut shelf = Shelf::default();
+    shelf.take_in(&[&large, &small, &edited]);
+    let read: Revision = serde_json::from_str(&serde_json::to_string(&shelf.revisions[&1]).unwrap()).unwrap();
+    let edited = Selected { spec: spec(&"y".repeat(100_000), &[]).to_string().into(), ..edited };
+    assert!(read.sharing(&[&small, &edited]).is_none());
+
+    let shared = read.sharing(&[&large, &small, &edited]).unwrap();
+    assert!(shared == read && shared.sharing(&[&large, &small, &edited]).is_none());
+    let earlier = shelf.cache();
+    shelf.revisions.insert(1, shared.into());
+    assert!(Arc::ptr_eq(shelf.cache().spec(&large, 1).unwrap(), &large.spec));
+    assert!(shelf.cache() != earlier && shelf.cache() == shelf.cache());
+}
