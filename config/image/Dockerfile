@@ -8,4 +8,6 @@ FROM scratch
 COPY --from=build /image /
 USER 1001:1001
 ENV PATH=/usr/local/bin
+# By itself glibc raises these thresholds once it has seen a large object, and each thread then keeps that much memory.
+ENV GLIBC_TUNABLES=glibc.malloc.mmap_threshold=262144:glibc.malloc.trim_threshold=524288
 CMD ["federation", "--help"]

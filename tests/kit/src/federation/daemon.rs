@@ -74,6 +74,7 @@ impl Daemon {
         let ours = self.arguments.iter().map(String::as_str).filter(|ours| !is_given(ours));
         let arguments = ours.chain(flags.iter().copied());
         let mut command = cli_command(&self.binary, &self.kubeconfig, &self.system_namespace, arguments);
+        command.env(ALLOCATOR_SETTINGS, allocator_settings());
         let mut process = self.process.lock();
         assert!(process.is_none(), "{} was started twice", self.role);
         *process = Some(Process::spawn(adjust(&mut command)));
@@ -187,4 +188,12 @@ impl Drop for Daemon {
             eprintln!("{}", shown.join("\n"));
         }
     }
+}
+
+const ALLOCATOR_SETTINGS: &str = "GLIBC_TUNABLES";
+
+/// The image's settings for the allocator, so that a daemon takes the memory here that it takes in a cluster.
+fn allocator_settings() -> &'static str {
+    let mut words = include_str!("../../../../config/image/Dockerfile").split_whitespace();
+    words.find_map(|word| word.strip_prefix(ALLOCATOR_SETTINGS)?.strip_prefix('=')).expect("the Dockerfile has them")
 }
