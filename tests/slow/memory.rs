@@ -34,11 +34,17 @@ struct Load {
     count: usize,
     /// The `spec` of a federated object, without its placement.
     spec: Value,
+    /// A RolloutPolicy selects the objects, so the leader holds their revision too.
+    has_policy: bool,
 }
 
 impl Load {
+    fn new(count: usize, spec: Value) -> Self {
+        Self { count, spec, has_policy: false }
+    }
+
     fn of_widgets(count: usize, bulk: Value) -> Self {
-        Self { count, spec: json!({"template": {"spec": {"bulk": bulk}}}) }
+        Self::new(count, json!({"template": {"spec": {"bulk": bulk}}}))
     }
 }
 
@@ -71,12 +77,12 @@ async fn twenty_objects_of_owned_fields() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_object_of_overrides() {
-    measure("Widget", Load { count: 1, spec: most_overrides() }).await;
+    measure("Widget", Load::new(1, most_overrides())).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_objects_of_overrides() {
-    measure("Widget", Load { count: 20, spec: most_overrides() }).await;
+    measure("Widget", Load::new(20, most_overrides())).await;
 }
 
 /// A spec whose bulk is in as many overrides as there may be, each with a small value.
@@ -88,28 +94,59 @@ fn most_overrides() -> Value {
     json!({"template": {"spec": {}}, "overrides": Value::from_iter((0..10_000).map(entry))})
 }
 
-/// Each member's manifest differs, so each of them decodes the list whose items take the most memory for their text.
+#[tokio::test(flavor = "multi_thread")]
+async fn one_object_with_an_override_in_the_bulk() {
+    measure("Widget", with_an_override_in_the_bulk(1)).await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_objects_with_an_override_in_the_bulk() {
-    let nested_lists = (0..40).fold(json!(0), |inner, _| json!([inner]));
-    let mut load = Load::of_widgets(20, list_of(&nested_lists, BULK_BYTES));
+    measure("Widget", with_an_override_in_the_bulk(20)).await;
+}
+
+/// Each member's manifest differs, so each of them decodes the list whose items take the most memory for their text.
+fn with_an_override_in_the_bulk(count: usize) -> Load {
+    let mut load = Load::of_widgets(count, list_of(&json!([[[0]]]), BULK_BYTES));
     let operation = json!({"path": "/spec/bulk/0", "valueTemplate": "${cluster.name}"});
     load.spec["overrides"] = json!([{"clusterSelector": {}, "clusterOverrides": [operation]}]);
-    measure("Widget", load).await;
+    load
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn hundreds_of_large_config_maps() {
-    let payload: String = (0..100_000).map(|number| format!("key{number:06} ")).collect();
-    measure("ConfigMap", Load { count: 240, spec: json!({"template": {"data": {"payload": payload}}}) }).await;
+    measure("ConfigMap", Load::new(240, json!({"template": {"data": {"payload": megabyte()}}}))).await;
+}
+
+/// The copies have the data in base64, so they are unlike their spec. The agent has only the copies, which are a third larger.
+#[tokio::test(flavor = "multi_thread")]
+async fn twenty_secrets_of_string_data() {
+    measure("Secret", Load::new(20, json!({"template": {"stringData": {"payload": megabyte()}}}))).await;
+}
+
+/// These are as many as fit in a revision.
+#[tokio::test(flavor = "multi_thread")]
+async fn sixteen_config_maps_under_a_policy() {
+    let load = Load::new(16, json!({"template": {"data": {"payload": megabyte()}}}));
+    measure("ConfigMap", Load { has_policy: true, ..load }).await;
+}
+
+fn megabyte() -> String {
+    (0..100_000).map(|number| format!("key{number:06} ")).collect()
 }
 
 /// Creates the objects, edits them and restarts every process, and checks the memory of each role on the way.
-async fn measure(kind: &str, Load { count, spec }: Load) {
+async fn measure(kind: &str, Load { count, spec, has_policy }: Load) {
     let stage = Stage::start().await;
     let (f, namespace) = (&stage.f, &stage.namespace);
+    if has_policy {
+        let mut policy = object("scheduling.kubefed.io/v1alpha1", "RolloutPolicy", namespace, "large");
+        let stages = json!([{"name": "all", "clusterSelector": {}}]);
+        policy["spec"] = json!({"selector": {"matchLabels": {"size": "large"}}, "stages": stages});
+        f.host.create(&policy).await;
+    }
     let declared = |name: &str, spec: &Value| {
         let mut declared = federated(&object("v1", kind, namespace, name), &["a", "b"]);
+        declared["metadata"]["labels"] = json!({"size": "large"});
         declared["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
         declared
     };
