@@ -8,16 +8,22 @@ use std::time::Duration;
 pub enum Error {
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("FEDERATION_K8S_BIN is {dir}, which has no executable {program}; add it there, or unset the variable")]
+    #[error("FEDERATION_K8S_BIN leads to {dir}, which has no executable {program}; add it there, or unset the variable")]
     MissingProgram { dir: PathBuf, program: &'static str },
     #[error("there is no cache folder to install Kubernetes into; set HOME, XDG_CACHE_HOME or FEDERATION_K8S_BIN")]
     NoCache,
     #[error(
         "cannot install Kubernetes: {}\nTo use your own copies, set FEDERATION_K8S_BIN to a folder that holds etcd, \
-         kube-apiserver, kube-controller-manager and kubectl",
+         kube-apiserver, kube-controller-manager and kubectl. A test that needs this very version looks in its subfolder \
+         {version}",
         attempts.iter().map(ToString::to_string).collect::<Vec<_>>().join("\nand then: ")
     )]
-    Install { attempts: Vec<Error> },
+    Install { version: String, attempts: Vec<Error> },
+    #[error(
+        "{asked:?} is no version of Kubernetes; FEDERATION_K8S_VERSIONS takes minor versions from 1.29 to 1.34, or \
+         releases such as 1.34.3, with commas between them"
+    )]
+    UnknownVersion { asked: String },
     #[error("Kubernetes publishes no servers for {os} on {arch}; install micromamba to get them from conda-forge")]
     UnsupportedPlatform { os: &'static str, arch: &'static str },
     #[error("cannot download {url}: {cause}")]

@@ -31,5 +31,5 @@ pub use component::Component;
 pub use control_plane::ControlPlane;
 pub use credentials::IssuedCertificate;
 pub use error::Error;
-pub use programs::{ETCD_VERSION, KUBERNETES_VERSION, Programs};
+pub use programs::{ETCD_VERSION, KUBERNETES_VERSION, Programs, Version};
 pub use tether::Tether;

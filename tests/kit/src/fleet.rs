@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use federation_sandbox::{ControlPlane, Error, Programs};
+use federation_sandbox::{ControlPlane, Error, Programs, Version};
 use futures::future::select_all;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
@@ -41,7 +41,7 @@ impl Fleet {
         static STARTED: [OnceCell<Result<Fleet, Error>>; FLEETS] = [const { OnceCell::const_new() }; FLEETS];
         let (turn, index, others) = select_all(TURNS.iter().map(|turn| Box::pin(turn.lock()))).await;
         drop(others);
-        let fleet = STARTED[index].get_or_init(Self::start).await.as_ref().unwrap_or_else(|cause| panic!("{cause}"));
+        let fleet = STARTED[index].get_or_init(|| Self::start(None)).await.as_ref().unwrap_or_else(|cause| panic!("{cause}"));
         for plane in &fleet.planes {
             revive(plane).await.unwrap_or_else(|cause| panic!("{cause}"));
         }
@@ -49,17 +49,24 @@ impl Fleet {
     }
 
     /// Starts a fleet for one test.
-    pub async fn start_own() -> (&'static Self, Turn) {
-        let fleet = Box::leak(Box::new(Self::start().await.unwrap_or_else(|cause| panic!("{cause}"))));
+    pub async fn start_own(versions: Option<Vec<Version>>) -> (&'static Self, Turn) {
+        let fleet = Box::leak(Box::new(Self::start(versions).await.unwrap_or_else(|cause| panic!("{cause}"))));
         (fleet, Turn::Only(fleet))
     }
 
-    async fn start() -> Result<Self, Error> {
-        let programs = Programs::locate()?;
-        let start = |name| ControlPlane::start(&programs, name, None);
-        let planes = tokio::try_join!(start("host"), start("a"), start("b"), start("c"))?.into();
-        Ok(Self { programs, planes })
+    async fn start(versions: Option<Vec<Version>>) -> Result<Self, Error> {
+        let [host, a, b, c] = programs_of(&versions.map_or_else(Version::chosen, Ok)?)?;
+        let start = |programs, name| ControlPlane::start(programs, name, None);
+        let planes = tokio::try_join!(start(&host, "host"), start(&a, "a"), start(&b, "b"), start(&c, "c"))?.into();
+        Ok(Self { programs: host, planes })
     }
+}
+
+/// The programs of the host and of each member. The last version also stands for the members after it.
+fn programs_of(versions: &[Version]) -> Result<[Programs; 4], Error> {
+    assert!(versions.len() <= 4, "a fleet has a host and three members, so give at most four versions of Kubernetes");
+    let of = |index| versions.get(index).or(versions.last()).map_or_else(Programs::locate, Programs::of_version);
+    Ok([of(0)?, of(1)?, of(2)?, of(3)?])
 }
 
 /// The real kubectl, for tests that need no cluster.

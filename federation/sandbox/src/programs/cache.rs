@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::download::Releases;
-use super::{ETCD_VERSION, KUBERNETES_VERSION, Programs, conda, progress};
+use super::{ETCD_VERSION, Programs, Version, conda, progress};
 use crate::{Error, Tether, files};
 
 /// Where an installation can come from, in order of preference.
@@ -15,8 +15,8 @@ pub(super) struct Sources {
 }
 
 /// Returns the programs in `cache`, installing them first unless they are there.
-pub(super) fn provide(cache: &Path, sources: &Sources) -> Result<Programs, Error> {
-    let installed = cache.join(format!("kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"));
+pub(super) fn provide(cache: &Path, version: &Version, sources: &Sources) -> Result<Programs, Error> {
+    let installed = cache.join(format!("kubernetes-{version}-etcd-{ETCD_VERSION}"));
     if let Ok(programs) = Programs::in_dir(&installed) {
         return Ok(programs);
     }
@@ -26,15 +26,15 @@ pub(super) fn provide(cache: &Path, sources: &Sources) -> Result<Programs, Error
         lock.lock().map_err(Error::io("lock", cache))?;
     }
     if Programs::in_dir(&installed).is_err() {
-        install(cache, &installed, sources)?;
+        install(cache, &installed, version, sources)?;
     }
     Programs::in_dir(&installed)
         .map_err(|program| Error::io("run", installed.join(program))(std::io::ErrorKind::PermissionDenied.into()))
 }
 
-fn install(cache: &Path, installed: &Path, sources: &Sources) -> Result<(), Error> {
+fn install(cache: &Path, installed: &Path, version: &Version, sources: &Sources) -> Result<(), Error> {
     progress::say(&format!(
-        "Installing Kubernetes {KUBERNETES_VERSION} and etcd {ETCD_VERSION} into {}, once",
+        "Installing Kubernetes {version} and etcd {ETCD_VERSION} into {}, once",
         installed.display()
     ));
     // Whatever is here was left by a power cut, since we hold the lock.
@@ -45,7 +45,7 @@ fn install(cache: &Path, installed: &Path, sources: &Sources) -> Result<(), Erro
     let bin = tether.scratch().join("bin");
     fs::create_dir(&bin).map_err(Error::io("create", &bin))?;
 
-    fetch(sources, &tether, &bin)?;
+    fetch(version, sources, &tether, &bin)?;
 
     // Unflushed files could come back empty, under their final names, after a power cut.
     let flush = || fs::read_dir(&bin)?.try_for_each(|entry| File::open(entry?.path())?.sync_all());
@@ -55,15 +55,15 @@ fn install(cache: &Path, installed: &Path, sources: &Sources) -> Result<(), Erro
     fs::rename(&bin, installed).map_err(Error::io("create", installed))
 }
 
-fn fetch(sources: &Sources, tether: &Tether, bin: &Path) -> Result<(), Error> {
+fn fetch(version: &Version, sources: &Sources, tether: &Tether, bin: &Path) -> Result<(), Error> {
     let mut attempts = Vec::new();
     if let Some(conda) = &sources.conda {
-        let Err(failure) = conda::fetch(conda, tether, bin) else { return Ok(()) };
+        let Err(failure) = conda::fetch(conda, version, tether, bin) else { return Ok(()) };
         progress::say("  conda-forge did not provide them; trying the official downloads");
         attempts.push(failure);
     }
-    sources.releases.fetch(tether, bin).map_err(|failure| {
+    sources.releases.fetch(version, tether, bin).map_err(|failure| {
         attempts.push(failure);
-        Error::Install { attempts }
+        Error::Install { version: version.to_string(), attempts }
     })
 }

@@ -4,17 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, tool};
+use super::{ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, Version, tool};
 use crate::{Error, Tether};
 
 /// Puts the programs into `bin`. They need no library of the environment, so the rest of it is not kept.
-pub(super) fn fetch(conda: &Path, tether: &Tether, bin: &Path) -> Result<(), Error> {
+pub(super) fn fetch(conda: &Path, version: &Version, tether: &Tether, bin: &Path) -> Result<(), Error> {
     let environment = tether.scratch().join("environment");
     let mut create = Command::new(conda);
     create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(&environment);
     create.args([
-        format!("kubernetes-server={KUBERNETES_VERSION}"),
-        format!("kubernetes-client={KUBERNETES_VERSION}"),
+        format!("kubernetes-server={version}"),
+        format!("kubernetes-client={version}"),
         format!("etcd={ETCD_VERSION}"),
     ]);
     tool::run(&format!("conda-forge, through {}", conda.display()), &mut create, tether)?;

@@ -14,7 +14,7 @@ use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::progress::Progress;
-use super::{ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, tool};
+use super::{ETCD, ETCD_VERSION, KUBERNETES_PROGRAMS, Version, tool};
 use crate::{Error, Tether};
 
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
@@ -38,7 +38,7 @@ impl Releases {
     }
 
     /// Puts the programs into `bin`.
-    pub fn fetch(&self, tether: &Tether, bin: &Path) -> Result<(), Error> {
+    pub fn fetch(&self, version: &Version, tether: &Tether, bin: &Path) -> Result<(), Error> {
         let arch = match self.platform {
             ("linux", "x86_64") => "amd64",
             ("linux", "aarch64") => "arm64",
@@ -46,7 +46,7 @@ impl Releases {
         };
         let agent = self.agent();
         for program in KUBERNETES_PROGRAMS {
-            let url = format!("{}/v{KUBERNETES_VERSION}/bin/linux/{arch}/{program}", self.kubernetes_url);
+            let url = format!("{}/v{version}/bin/linux/{arch}/{program}", self.kubernetes_url);
             let expected = published_checksum(&agent, &format!("{url}.sha256"), program)?;
             let path = bin.join(program);
             download(&agent, &url, expected, &path)?;

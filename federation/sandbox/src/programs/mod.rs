@@ -7,18 +7,19 @@ mod progress;
 #[cfg(test)]
 mod tests;
 mod tool;
+mod version;
 
 use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
+pub use self::version::{KUBERNETES_VERSION, Version};
 use crate::Error;
 
-/// The version of Kubernetes that is installed when none is found.
-pub const KUBERNETES_VERSION: &str = "1.34.3";
-/// The version of etcd that is installed with it.
+/// The version of etcd that is installed with every version of Kubernetes.
 pub const ETCD_VERSION: &str = "3.4.16";
 
+const OWN_PROGRAMS: &str = "FEDERATION_K8S_BIN";
 const ETCD: &str = "etcd";
 const KUBERNETES_PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
 
@@ -32,19 +33,32 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// Looks in `FEDERATION_K8S_BIN`, else on `PATH`, else in the user's cache, installing there if need be.
+    /// Looks in `FEDERATION_K8S_BIN`, else on `PATH`, else in the user's cache, installing there if need be. If
+    /// `FEDERATION_K8S_VERSIONS` is set, it gives the programs [of its first version](Self::of_version) instead.
     ///
     /// An installation blocks, for minutes on a slow link, and shows its progress on standard error. It is safe to
     /// interrupt, and to run from several processes at once.
     pub fn locate() -> Result<Self, Error> {
-        if let Some(dir) = path_variable("FEDERATION_K8S_BIN") {
+        if let Some(version) = Version::chosen()?.first() {
+            return Self::of_version(version);
+        }
+        if let Some(dir) = path_variable(OWN_PROGRAMS) {
             return Self::in_dir(&dir).map_err(|program| Error::MissingProgram { dir, program });
         }
         if let Ok(programs) = Self::find(on_path) {
             return Ok(programs);
         }
+        Self::of_version(&Version::default())
+    }
+
+    /// Looks in the subfolder of `FEDERATION_K8S_BIN` that is named for the version, else in the user's cache,
+    /// installing there if need be.
+    pub fn of_version(version: &Version) -> Result<Self, Error> {
+        if let Some(dir) = path_variable(OWN_PROGRAMS).map(|dir| dir.join(version.to_string())).filter(|dir| dir.is_dir()) {
+            return Self::in_dir(&dir).map_err(|program| Error::MissingProgram { dir, program });
+        }
         let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
-        cache::provide(&cache_dir()?, &cache::Sources { conda, releases: download::Releases::official() })
+        cache::provide(&cache_dir()?, version, &cache::Sources { conda, releases: download::Releases::official() })
     }
 
     fn in_dir(dir: &Path) -> Result<Self, &'static str> {

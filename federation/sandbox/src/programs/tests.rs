@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use tempfile::{TempDir, tempdir};
 
-use super::cache::{Sources, provide};
+use super::cache::Sources;
 use super::download::{Releases, hex};
 use super::*;
 
@@ -48,6 +48,10 @@ impl ReleaseServer {
         let releases = Releases { kubernetes_url, etcd_url, platform: ("linux", "x86_64"), proxy: None };
         Sources { conda: None, releases }
     }
+}
+
+fn provide(cache: &Path, sources: &Sources) -> Result<Programs, Error> {
+    cache::provide(cache, &Version::default(), sources)
 }
 
 fn etcd_archive_name() -> String {
@@ -95,6 +99,17 @@ fn concurrent_installations_download_once() {
     assert_eq!(requests.len(), 8, "{requests:?}");
     assert!(requests.contains(&format!("/kubernetes/v{KUBERNETES_VERSION}/bin/linux/amd64/kubectl")));
     assert!(requests.contains(&format!("/etcd/v{ETCD_VERSION}/{}", etcd_archive_name())));
+}
+
+#[test]
+fn each_version_is_downloaded_into_a_folder_of_its_own() {
+    let (server, cache) = (ReleaseServer::start(), tempdir().unwrap());
+    let newest = provide(cache.path(), &server.sources()).unwrap();
+    let oldest = cache::provide(cache.path(), &"1.30".parse().unwrap(), &server.sources()).unwrap();
+
+    assert_ne!(oldest.api_server, newest.api_server);
+    assert_eq!([&oldest, &newest].map(contents), [ALL_PROGRAMS; 2]);
+    assert!(server.requests.lock().contains(&"/kubernetes/v1.30.3/bin/linux/amd64/kube-apiserver".into()));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use federation_sandbox::{Access, ControlPlane, Tether, write_kubeconfig};
+use federation_sandbox::{Access, ControlPlane, Tether, Version, write_kubeconfig};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -26,6 +26,7 @@ pub struct Setup {
     is_pull: bool,
     takes_agents: bool,
     has_own_fleet: bool,
+    versions: Option<Vec<Version>>,
 }
 
 impl Setup {
@@ -46,6 +47,7 @@ impl Setup {
             is_pull: false,
             takes_agents: false,
             has_own_fleet: false,
+            versions: None,
         }
     }
 
@@ -107,6 +109,13 @@ impl Setup {
         Self { has_own_fleet: true, ..self }
     }
 
+    /// As [`own_fleet`](Self::own_fleet), with these versions of Kubernetes for the host, a, b and c. The last one also
+    /// stands for the members after it.
+    pub fn versions(self, versions: &[&str]) -> Self {
+        let parse = |version: &&str| version.parse().unwrap_or_else(|cause| panic!("{cause}"));
+        Self { versions: Some(versions.iter().map(parse).collect()), ..self.own_fleet() }
+    }
+
     /// Waits for this test's turn, and sets the federation up. The relays' records begin with the manager's start.
     pub async fn start(self) -> Federation {
         let federation = self.assemble().await;
@@ -136,7 +145,7 @@ impl Setup {
     }
 
     async fn assemble(&self) -> Federation {
-        let (fleet, turn) = if self.has_own_fleet { Fleet::start_own().await } else { Fleet::take().await };
+        let (fleet, turn) = if self.has_own_fleet { Fleet::start_own(self.versions.clone()).await } else { Fleet::take().await };
         let files = Tether::new().unwrap_or_else(|cause| panic!("{cause}"));
         let [kubeconfig, direct_kubeconfig] =
             ["kubeconfig", "direct-kubeconfig"].map(|name| files.scratch().join(name));
