@@ -66,10 +66,19 @@ async fn a_cluster_needs_a_usable_endpoint_proxy_and_tls_setting() {
     let stored =
         federation.host.create(&with_spec(&federation, "core.kubefed.io/v1beta1", "KubeFedCluster", spec)).await;
 
+    let table = federation.kubectl(["get", "kubefedclusters", "-n", &federation.system_namespace]).await.success();
+    assert!(table.contains("MODE") && table.contains(" Push"), "{table}");
+
     let valid = ["localhost", "localhost:65535", "127.0.0.1:1", "::1", "[::1]:6443", "http://localhost/k8s/c-1"];
     let invalid = ["", "ftp://localhost", "localhost:0", "localhost:65536", "https://", "two words"];
     let mut cases: Vec<_> = valid.map(|endpoint| (json!({"apiEndpoint": endpoint}), "")).into();
     cases.extend(invalid.map(|endpoint| (json!({"apiEndpoint": endpoint}), "optional port")));
+    let addresses = ["::", "fd00::", "1:2:3:4:5:6:7:8", "1:2:3::5:6:7:8", "1:2:3:4:5:6:7::", "::2:3:4:5:6:7:8"];
+    let malformed = [":::", "1::2::3", "1:2:3", "1:2:3:4::5:6:7:8", "1:2:3:4:5:6:7:8:9", "::12345", "::g", "fe80::1%eth0"];
+    for address in addresses.into_iter().chain(malformed) {
+        let cause = if address.parse::<std::net::Ipv6Addr>().is_ok() { "" } else { "optional port" };
+        cases.push((json!({"apiEndpoint": address}), cause));
+    }
     cases.extend([
         (json!({"apiEndpoint": null}), "set spec.mode to Pull"),
         (json!({"secretRef": null, "mode": "Push"}), "set spec.mode to Pull"),
@@ -196,6 +205,8 @@ async fn an_invalid_rollout_policy_is_refused_with_its_field() {
         (json!({"selector": null, "agentImage": "example.com:5000/agent:1.2@sha256:0a"}), "for good"),
         (stage("maxConcurrent", json!(0)), "spec.stages[0].maxConcurrent"),
         (stage("maxConcurrent", json!("101%")), "spec.stages[0].maxConcurrent"),
+        (stage("maxConcurrent", json!("0%")), "spec.stages[0].maxConcurrent"),
+        (stage("maxConcurrent", json!(1_000_001)), "spec.stages[0].maxConcurrent"),
         (stage("maxConcurrent", json!("2")), "without quotes"),
         (stage("soak", json!("1d")), "spec.stages[0].soak"),
         (stage("soak", json!("-1s")), "spec.stages[0].soak"),

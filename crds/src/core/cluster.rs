@@ -35,8 +35,9 @@ use crate::schema::DNS_SUBDOMAIN;
 #[non_exhaustive]
 pub struct KubeFedClusterSpec {
     /// Who opens the connection. With `Pull`, the member's agent does, and the fields that lead to the API server are
-    /// not used. Absent means `Push`.
+    /// not used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = Mode::Push))]
     pub mode: Option<Mode>,
     /// The API server: a URL, or a host or IP address with an optional port. Without a scheme it is `https`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -100,9 +101,18 @@ fn endpoint_rule() -> serde_json::Value {
     let host = r"[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|\[[0-9A-Fa-f:.]+\]";
     let port = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]";
     serde_json::json!({
-        "rule": format!("isIP(self) || self.matches(r'^(https?://)?({host})(:({port}))?(/.*)?$')"),
+        "rule": format!("self.matches(r'^(https?://)?({host})(:({port}))?(/.*)?$') || {}", is_ipv6()),
         "message": "must be an http or https URL, a host or an IP address, with an optional port from 1 to 65535",
     })
+}
+
+/// Whether `self` is a bare IPv6 address. Kubernetes 1.30 allows no `isIP` in a new rule.
+fn is_ipv6() -> String {
+    let group = "[0-9A-Fa-f]{1,4}";
+    let groups = format!("{group}(:{group})*");
+    // A `::` stands for at least one of the eight groups.
+    let shortened = format!("self.matches('^({groups})?::({groups})?$') && !self.matches('([^:]+:+){{7}}[^:]')");
+    format!("self.matches('^{group}(:{group}){{7}}$') || ({shortened})")
 }
 
 impl KubeFedClusterSpec {

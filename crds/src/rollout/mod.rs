@@ -147,12 +147,16 @@ fn duration(relation_to_zero: &str, message: &str) -> Schema {
     json_schema!({"type": "string", "maxLength": 64, "x-kubernetes-validations": [{"rule": rule, "message": message}]})
 }
 
+/// The range is not in the rule. Before Kubernetes 1.34, the estimated cost of `matches` on such a value is over the
+/// server's budget.
 fn number_or_percentage(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "x-kubernetes-int-or-string": true,
-        "maxLength": 16,
+        "minimum": 1,
+        "maximum": 1_000_000,
+        "pattern": "^(100|[1-9][0-9]?)%$",
         "x-kubernetes-validations": [{
-            "rule": "type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')",
+            "rule": "type(self) == int || self.endsWith('%')",
             "message": "must be a number above zero, without quotes, or a percentage from 1% to 100%",
         }],
     })

@@ -152,7 +152,7 @@ async fn a_member_switches_to_pull_and_back_with_no_copy_written() {
     f.invite("a", &["--dry-run"]).await.success();
     // No node runs the agent's pod, so the member must stay as it is.
     f.invite("a", &["--timeout=1s"]).await.failure("is not ready after");
-    assert!(registration(&f, "a").await.unwrap()["spec"]["mode"].is_null());
+    assert_eq!(registration(&f, "a").await.unwrap()["spec"]["mode"], "Push");
     edit(&f, &declared, set_mode("pushed")).await;
     f.settle().await;
     f.forget_requests();
@@ -175,7 +175,7 @@ async fn a_member_switches_to_pull_and_back_with_no_copy_written() {
 
     f.cli(["join", "a"]).await.success();
     let back = f.host.wait_for(&cluster, |it| is_ready_anew(it) && it["status"]["agent"].is_null()).await;
-    assert!(back["spec"]["mode"].is_null() && back["metadata"]["annotations"]["kubefed.io/enrolment"].is_null());
+    assert!(back["spec"]["mode"] == "Push" && back["metadata"]["annotations"]["kubefed.io/enrolment"].is_null());
     f.a.agent.wait_for_log("waiting for Secret").await;
     wait_for_no_secrets(&f.a, &f.system_namespace).await;
     assert_eq!(agent_role(&f, &f.a).await, None);
