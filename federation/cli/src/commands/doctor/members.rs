@@ -1,9 +1,8 @@
-//! Checks the members: whether they answer, which types they serve, which copies they have, and their versions.
+//! Checks the members: whether they answer, which types they serve, and which copies they have.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use federation_manager::BUILD;
 use federation_runtime::controller::conditions::some_of;
 use kube::ResourceExt;
 
@@ -14,10 +13,6 @@ use crate::fleet::{
     installation::Installation,
     overview::{HostList, Overview},
 };
-
-/// The most minor versions by which a member may differ from the host. Beyond that, a template that one server accepts
-/// may not suit the other.
-const KUBERNETES_SKEW: u32 = 3;
 
 pub(super) fn reachability(input: &CheckInput<'_>, copies: &FleetCopies) -> Result<Vec<Finding>> {
     let (mut findings, unreachable) = (Vec::new(), copies.unreachable());
@@ -109,47 +104,4 @@ pub(super) fn strays(
     let found =
         (!strays.is_empty()).then(|| Finding::warning(message, "declare each again, or delete it in the member"));
     Ok(found.into_iter().chain(omissions(copies, overview)).collect())
-}
-
-fn minor(version: &str) -> Option<u32> {
-    version.split('.').nth(1)?.trim_end_matches('+').parse().ok()
-}
-
-pub(super) fn skew(input: &CheckInput<'_>) -> Result<Vec<Finding>> {
-    let version = |name: &str| input.status.versions.iter().find(|it| it.name == name).map(|it| &*it.version);
-    let manager =
-        version("manager").context("the manager's version is not in the KubeFedConfig, or you may not read that")?;
-    let mut findings = Vec::new();
-    if manager != BUILD.version {
-        let message = format!("this command is of release {}, and the manager of {manager}", BUILD.version);
-        findings.push(Finding::warning(
-            message,
-            "use the manager's release, or `diff` and `explain` may come to other conclusions",
-        ));
-    }
-    let (mut agents, mut servers) = (Vec::new(), Vec::new());
-    for (name, status) in input.clusters()?.iter().filter_map(|it| Some((it.name_any(), it.status.as_ref()?))) {
-        let agent = status.agent.as_ref().and_then(|agent| agent.version.as_deref());
-        agents.extend(agent.filter(|agent| *agent != manager).map(|agent| format!("{name} ({agent})")));
-        let is_far = |its: &&str| {
-            minor(its)
-                .zip(version("kubernetes").and_then(minor))
-                .is_some_and(|(its, host)| its.abs_diff(host) > KUBERNETES_SKEW)
-        };
-        servers.extend(status.kubernetes_version.as_deref().filter(is_far).map(|its| format!("{name} ({its})")));
-    }
-    if !agents.is_empty() {
-        let message = format!("the manager is of release {manager}, but not these agents: {}", some_of(&agents));
-        findings.push(Finding::warning(
-            message,
-            "upgrade them with a RolloutPolicy's agentImage, before the manager's next upgrade",
-        ));
-    }
-    if !servers.is_empty() {
-        let message =
-            format!("Kubernetes is over {KUBERNETES_SKEW} minor versions from the host's in {}", some_of(&servers));
-        findings
-            .push(Finding::warning(message, "upgrade the older side, and until then try edits with `federation diff`"));
-    }
-    Ok(findings)
 }

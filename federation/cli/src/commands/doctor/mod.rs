@@ -12,6 +12,7 @@ mod members;
 mod objects;
 mod stale_fields;
 mod types;
+mod versions;
 
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
@@ -76,7 +77,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
     let of_objects = |check: fn(&Overview) -> Vec<Finding>| {
         Ok(overview.as_ref().map_or_else(|error| vec![Finding::of_error(error)], check))
     };
-    let (crds, rights, leader, webhook, expiry, clocks, types, encryption) = tokio::join!(
+    let (crds, rights, leader, webhook, expiry, clocks, types, encryption, versions) = tokio::join!(
         types::crds(input),
         manager::rights(input),
         manager::leader(input),
@@ -85,6 +86,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         clocks::check(input),
         types::type_configs(input),
         encryption::check(input, overview.as_ref().ok()),
+        versions::check(input),
     );
     let comparer = Comparer { installation, kubeconfig: &kubeconfig, options: &options.connection };
     let stale_fields = stale_fields::check(&comparer, &connections).await;
@@ -105,7 +107,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
         ),
         findings_of(
             "versions",
-            members::skew(input),
+            versions,
             "the command, the manager, the agents and Kubernetes fit each other",
         ),
         findings_of(

@@ -16,11 +16,11 @@ use serde_json::{Value, json};
 use super::{
     base::{add_arguments, read_base},
     options::DeployOptions,
-    ownership::{Installer, labelled, remove_if_ours},
+    ownership::{Installer, labelled, removal_if_ours, remove_if_ours},
     rights,
     wait::wait_until_ready,
 };
-use crate::client::{Client, ListFilter, NewObject, ObjectRef, PartialObject, if_allowed, wait_for};
+use crate::client::{Client, ListFilter, NewObject, ObjectRef, Operation, PartialObject, PlannedWrite, if_allowed, wait_for};
 
 const DEPLOYMENT: &str = include_str!("../../../../../config/chart/base/manager.yaml");
 const SERVICES: &str = include_str!("../../../../../config/chart/base/services.yaml");
@@ -47,8 +47,7 @@ pub struct ManagerOptions {
 /// The objects that deploy the manager, each of which has passed a dry run on the host.
 pub struct ManagerManifests {
     namespace: String,
-    objects: Vec<NewObject>,
-    serves_agents: bool,
+    writes: Vec<PlannedWrite>,
     /// How long to wait for the pods.
     timeout: Duration,
 }
@@ -92,25 +91,24 @@ impl ManagerManifests {
         add_arguments(&mut deployment, agents.map(|_| "--agent-listen=:8444".into()));
         objects.push(deployment_ref(namespace).with(deployment));
 
-        let objects: Vec<_> =
-            objects.into_iter().map(|NewObject { object, fields }| object.with(labelled(fields, namespace))).collect();
-        for NewObject { object, fields } in &objects {
-            dry_run(host, object, fields).await?;
+        let apply = |NewObject { object, fields }| object.planned(Operation::Apply(labelled(fields, namespace)));
+        let mut writes: Vec<_> = objects.into_iter().map(apply).collect();
+        if agents.is_none() {
+            writes.extend(removal_if_ours(host, namespace, agents_ref(namespace)).await?);
+        }
+        for write in &writes {
+            write.dry_run(host).await?;
         }
         Ok(Self {
             namespace: namespace.into(),
-            objects,
-            serves_agents: agents.is_some(),
+            writes,
             timeout: *options.deploy.timeout,
         })
     }
 
     pub async fn apply(self, host: &Client) -> Result<()> {
-        for NewObject { object, fields } in self.objects {
-            host.apply(&object, fields).await?;
-        }
-        if !self.serves_agents {
-            remove_if_ours(host, &self.namespace, &agents_ref(&self.namespace)).await?;
+        for write in self.writes {
+            write.carry_out(host).await?;
         }
         wait_until_ready(host, &deployment_ref(&self.namespace), self.timeout).await
     }
@@ -146,18 +144,6 @@ fn check_installer(running: &PartialObject, namespace: &str) -> Result<()> {
             "{object} exists, and this command did not make it\nIf it is KubeFed's, pass --no-workload, and deploy the \
              manager once you have deleted it."
         ),
-    }
-}
-
-/// Dry-runs an apply. That finds missing rights, a role that grants more than the caller has, and the refusals of
-/// admission rules.
-async fn dry_run(host: &Client, object: &ObjectRef, fields: &Value) -> Result<()> {
-    match host.send::<PartialObject>(object.apply_request(fields.clone())?.dry_run()).await {
-        // A 404 is no refusal: the object's namespace, or the role that it binds, is still to come.
-        Err(error) if error.missing_object().is_none() && !error.is_not_served() => {
-            Err(host.error(&format!("write {object}"), &error))
-        }
-        _ => Ok(()),
     }
 }
 

@@ -5,7 +5,7 @@ use federation_crds::marks::INSTALLATION_LABEL;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::client::{Client, ObjectRef, PartialObject};
+use crate::client::{Client, ObjectRef, Operation, PartialObject, PlannedWrite};
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
 const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
@@ -51,10 +51,15 @@ pub fn labelled(mut object: Value, namespace: &str) -> Value {
 }
 
 pub async fn remove_if_ours(host: &Client, namespace: &str, object: &ObjectRef) -> Result<()> {
-    match host.get::<PartialObject>(object).await? {
-        Some(found) if Installer::of(&found.metadata, namespace) == Installer::Command => {
-            host.delete(object, found.uid()).await
-        }
-        _ => Ok(()),
+    match removal_if_ours(host, namespace, object.clone()).await? {
+        Some(removal) => removal.carry_out(host).await,
+        None => Ok(()),
     }
+}
+
+/// The deletion of the object, if it exists and this command made it.
+pub async fn removal_if_ours(host: &Client, namespace: &str, object: ObjectRef) -> Result<Option<PlannedWrite>> {
+    let found = host.get::<PartialObject>(&object).await?;
+    let ours = found.filter(|found| Installer::of(&found.metadata, namespace) == Installer::Command);
+    Ok(ours.map(|found| object.planned(Operation::Delete { uid: found.uid().into() })))
 }

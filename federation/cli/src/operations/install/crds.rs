@@ -2,38 +2,37 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use federation_crds::{definitions, federated::FederatedType};
 use federation_runtime::{Request, Resource};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition as Definition, CustomResourceDefinitionVersion,
+    CustomResourceDefinition as Definition, CustomResourceDefinitionCondition, CustomResourceDefinitionVersion,
 };
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::existing::Existing;
 use crate::{
-    client::{Client, ObjectRef, wait_for},
+    client::{Client, ObjectRef, Operation, PlannedWrite, wait_for},
     fleet::types::configs::{NOT_FEDERATED, crd_ref, has_spec_field, is_federated},
     terminal::output::inert,
 };
 
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(60);
+const ESTABLISHED: &str = "Established";
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 
 pub async fn may_change(host: &Client) -> Result<bool> {
     host.may("patch", &crd_ref("")).await
 }
 
-pub async fn apply(found: &Existing<'_>) -> Result<()> {
+/// The writes that bring the CRDs up to date, each of which has passed a dry run.
+pub async fn prepare(found: &Existing<'_>) -> Result<Vec<PlannedWrite>> {
     let host = found.host;
-    let mut wanted = Vec::new();
+    let mut writes = Vec::new();
     for ours in definitions() {
         let stored = host.get::<Definition>(&crd_ref(&ours.name_any())).await?;
-        wanted.push(match stored {
-            Some(stored) => upgrade(stored, ours),
-            None => ours,
-        });
+        writes.push(checked_write(host, stored, ours).await?);
     }
     for federated in other_types(found) {
         let object = crd_ref(&federated.definition().name_any());
@@ -42,17 +41,41 @@ pub async fn apply(found: &Existing<'_>) -> Result<()> {
         if is_federated(&stored) {
             let federated =
                 if has_spec_field(&stored, "retainReplicas") { federated.with_replicas() } else { federated };
-            wanted.push(upgrade(stored, federated.definition()));
+            writes.push(checked_write(host, Some(stored), federated.definition()).await?);
         } else {
             host.report.note(format!("{}: {object} is kept as it is, because {NOT_FEDERATED}", host.name()));
         }
     }
+    Ok(writes)
+}
 
-    for definition in &wanted {
-        host.apply(&crd_ref(&definition.name_any()), json!(definition)).await?;
+/// A server compiles a CRD's rules for each request, so an apply that would change nothing is left at its dry run.
+async fn checked_write(host: &Client, stored: Option<Definition>, ours: Definition) -> Result<PlannedWrite> {
+    let object = crd_ref(&ours.name_any());
+    if let Some(stored) = &stored {
+        ensure!(
+            stored.metadata.deletion_timestamp.is_none(),
+            "{object} is being deleted\nWait until it has gone, and run the command again."
+        );
+    }
+    let wanted = match &stored {
+        Some(stored) => upgrade(stored.clone(), ours),
+        None => ours,
+    };
+    let write = object.planned(Operation::Apply(json!(wanted)));
+    let result = write.dry_run(host).await?.and_then(|result| serde_json::from_value(result).ok());
+    let is_current = result == stored && stored.is_some_and(|stored| condition(&stored, ESTABLISHED, "True").is_some());
+    Ok(if is_current { write.object.planned(Operation::Keep) } else { write })
+}
+
+/// Makes the writes, and waits until the CRDs are served.
+pub async fn apply(host: &Client, writes: Vec<PlannedWrite>) -> Result<()> {
+    let written: Vec<_> = writes.iter().filter(|write| write.is_change()).map(|write| write.object.clone()).collect();
+    for write in writes {
+        write.carry_out(host).await?;
     }
     if !host.report.is_dry_run() {
-        for object in wanted.iter().map(|definition| crd_ref(&definition.name_any())) {
+        for object in written {
             wait_for(ESTABLISH_TIMEOUT, async || Ok(is_established(host, &object).await?.then_some(())))
                 .await?
                 .with_context(|| format!("{object} is not served after {ESTABLISH_TIMEOUT:?}: look at its status"))?;
@@ -142,12 +165,14 @@ fn upgrade(stored: Definition, mut ours: Definition) -> Definition {
 }
 
 async fn is_established(host: &Client, object: &ObjectRef) -> Result<bool> {
-    let definition = host.get::<Definition>(object).await?;
-    let conditions = definition.and_then(|definition| definition.status?.conditions).unwrap_or_default();
-    let find = |type_, status| conditions.iter().find(|it| it.type_ == type_ && it.status == status);
-    if let Some(refusal) = find("NamesAccepted", "False") {
+    let Some(definition) = host.get::<Definition>(object).await? else { return Ok(false) };
+    if let Some(refusal) = condition(&definition, "NamesAccepted", "False") {
         let cause = inert(refusal.message.as_deref().unwrap_or_default());
         bail!("the host refuses the names of {object}: {cause}\nRemove the CRD that has them, and install again.");
     }
-    Ok(find("Established", "True").is_some())
+    Ok(condition(&definition, ESTABLISHED, "True").is_some())
+}
+
+fn condition<'a>(definition: &'a Definition, type_: &str, status: &str) -> Option<&'a CustomResourceDefinitionCondition> {
+    definition.status.as_ref()?.conditions.as_ref()?.iter().find(|it| it.type_ == type_ && it.status == status)
 }

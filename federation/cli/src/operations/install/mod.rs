@@ -5,6 +5,7 @@ mod crds;
 mod existing;
 mod orphan_policy;
 mod webhooks;
+mod writes;
 
 use anyhow::{Result, bail};
 use federation_crds::{
@@ -16,14 +17,14 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use serde_json::json;
 
-use self::existing::Existing;
+use self::{existing::Existing, writes::Writes};
 use super::deploy::{
     manager::{ManagerManifests, ManagerOptions},
     ownership::Installer,
 };
 use crate::{
     args::names::{dns_label, scope_name},
-    client::{Action, Client, ListFilter, ObjectRef},
+    client::{Client, ListFilter, ObjectRef, Operation, PartialObject, PlannedWrite},
     fleet::types::configs,
 };
 
@@ -45,6 +46,7 @@ pub async fn install(
     settings: &InstallSettings,
     deployed: Option<&ManagerOptions>,
 ) -> Result<Installer> {
+    host.require_supported_version("host").await?;
     let config_ref = configs::settings_ref(namespace);
     let existing = host.get::<KubeFedConfig>(&config_ref).await?;
     if let Some(existing) = &existing {
@@ -84,35 +86,31 @@ pub async fn install(
     if found.made_by_kubefed {
         annotations::report_dropped(&found).await?;
     }
-    webhooks::remove(&found).await?;
-    if changes_definitions {
-        crds::apply(&found).await?;
-    }
-    host.create_if_absent(&ObjectRef::cluster_scoped::<Namespace>(namespace), json!({})).await?;
-    orphan_policy::apply(&found).await?;
     // The chart's values say which types its installation has.
-    if manifests.is_some() || installer != Installer::Chart {
-        add_default_types(&found).await?;
-    }
-
+    let has_default_types = manifests.is_some() || installer != Installer::Chart;
+    let mut configs = if has_default_types { default_type_writes(&found).await? } else { Vec::new() };
     // The KubeFedConfig is written after the types, because the other commands take it for a finished installation.
+    configs.push(config_ref.planned(config_operation(existing, scope, settings)));
+    let writes = Writes::check(&found, changes_definitions, configs, manifests).await?;
+
+    writes.carry_out(&found).await?;
+    Ok(installer)
+}
+
+fn config_operation(existing: Option<KubeFedConfig>, scope: Scope, settings: &InstallSettings) -> Operation {
     match (existing, &settings.federation_id) {
         (None, id) => {
             let mut spec = KubeFedConfigSpec::new(scope);
             spec.federation_id.clone_from(id);
-            host.create(&config_ref, json!({"spec": spec})).await?;
+            Operation::Create(json!({"spec": spec}))
         }
         (Some(existing), Some(id)) if existing.spec.federation_id.is_none() => {
             // A running manager may be filling in an id of its own.
             let unchanged = json!({"resourceVersion": existing.resource_version()});
-            host.merge(&config_ref, json!({"metadata": unchanged, "spec": {"federationID": id}})).await?;
+            Operation::Merge(json!({"metadata": unchanged, "spec": {"federationID": id}}))
         }
-        (Some(_), _) => host.report.record(host.name(), &config_ref, Action::Unchanged),
+        (Some(_), _) => Operation::Keep,
     }
-    if let Some(manifests) = manifests {
-        manifests.apply(host).await?;
-    }
-    Ok(installer)
 }
 
 /// Whether `install` created the config. It sets the scope then, and never again.
@@ -121,8 +119,9 @@ fn was_created_by_install(config: &KubeFedConfig) -> bool {
     ours.filter_map(|entry| entry.fields_v1.as_ref()).any(|fields| fields.0.pointer("/f:spec/f:scope").is_some())
 }
 
-async fn add_default_types(found: &Existing<'_>) -> Result<()> {
+async fn default_type_writes(found: &Existing<'_>) -> Result<Vec<PlannedWrite>> {
     let Existing { host, namespace, types, .. } = found;
+    let mut writes = Vec::new();
     for mut config in default_types().into_iter().map(|federated| federated.config) {
         let object = configs::config_ref(namespace, &config.name_any());
         // `disable` deletes the config and leaves the objects, which must not start to propagate now.
@@ -130,9 +129,10 @@ async fn add_default_types(found: &Existing<'_>) -> Result<()> {
             config.spec.propagation = Toggle::Disabled;
             host.report.note(format!("{}: {object} is added as Disabled, because it was not enabled", host.name()));
         }
-        host.create_if_absent(&object, json!({"spec": config.spec})).await?;
+        let exists = host.get::<PartialObject>(&object).await?.is_some();
+        writes.push(object.planned(if exists { Operation::Keep } else { Operation::Create(json!({"spec": config.spec})) }));
     }
-    Ok(())
+    Ok(writes)
 }
 
 /// Fails if these credentials cannot run the scope. It cannot be changed later, so a forgotten flag must not fix it at

@@ -1,5 +1,5 @@
-//! Removes KubeFed's webhook configurations. The CRDs now do their work, and once KubeFed's webhook server is gone they
-//! would refuse every change to a cluster, a type or the settings.
+//! Finds KubeFed's webhook configurations, which have to go. The CRDs now do their work, and once KubeFed's webhook
+//! server is gone they would refuse every change to a cluster, a type or the settings.
 
 use anyhow::{Result, bail};
 use federation_crds::core::Scope;
@@ -10,12 +10,13 @@ use k8s_openapi::api::{
 use serde_json::Value;
 
 use super::existing::Existing;
-use crate::client::{Client, ObjectRef, PartialObject};
+use crate::client::{Client, ObjectRef, Operation, PartialObject, PlannedWrite};
 
 const SERVICE: &str = "kubefed-admission-webhook";
 
-pub async fn remove(found: &Existing<'_>) -> Result<()> {
+pub async fn removals(found: &Existing<'_>) -> Result<Vec<PlannedWrite>> {
     let Existing { host, namespace, .. } = *found;
+    let mut removals = Vec::new();
     for (named_for, suffix) in [(Scope::Cluster, String::new()), (Scope::Namespaced, format!("-{namespace}"))] {
         for object in [
             ObjectRef::cluster_scoped::<ValidatingWebhookConfiguration>(&format!(
@@ -24,7 +25,7 @@ pub async fn remove(found: &Existing<'_>) -> Result<()> {
             ObjectRef::cluster_scoped::<MutatingWebhookConfiguration>(&format!("mutation.core.kubefed.io{suffix}")),
         ] {
             if host.may("get", &object).await? {
-                remove_if_ours(found, &object, named_for).await?;
+                removals.extend(removal_if_ours(found, object, named_for).await?);
             } else if has_our_name(found, named_for) && has_webhook_server(host, namespace).await? {
                 bail!(
                     "KubeFed's webhook is installed in {namespace}, and context {:?} may not remove {object}\nHave an \
@@ -34,7 +35,7 @@ pub async fn remove(found: &Existing<'_>) -> Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(removals)
 }
 
 /// Whether KubeFed, as installed here, names its configurations as it does in the scope `named_for`.
@@ -42,9 +43,9 @@ fn has_our_name(found: &Existing<'_>, named_for: Scope) -> bool {
     found.made_by_kubefed && named_for == found.scope
 }
 
-async fn remove_if_ours(found: &Existing<'_>, object: &ObjectRef, named_for: Scope) -> Result<()> {
+async fn removal_if_ours(found: &Existing<'_>, object: ObjectRef, named_for: Scope) -> Result<Option<PlannedWrite>> {
     let Existing { host, namespace, .. } = *found;
-    let Some(stored) = host.get::<Value>(object).await? else { return Ok(()) };
+    let Some(stored) = host.get::<Value>(&object).await? else { return Ok(None) };
     let hooks = stored["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
     let mut namespaces =
         hooks.iter().filter_map(|hook| hook["clientConfig"]["service"]["namespace"].as_str()).peekable();
@@ -52,10 +53,11 @@ async fn remove_if_ours(found: &Existing<'_>, object: &ObjectRef, named_for: Sco
     let is_ours =
         if namespaces.peek().is_some() { namespaces.all(|it| it == namespace) } else { has_our_name(found, named_for) };
     if is_ours {
-        return host.delete(object, stored["metadata"]["uid"].as_str().unwrap_or_default()).await;
+        let uid = stored["metadata"]["uid"].as_str().unwrap_or_default().into();
+        return Ok(Some(object.planned(Operation::Delete { uid })));
     }
     host.report.note(format!("{}: {object} is kept, because it serves another installation", host.name()));
-    Ok(())
+    Ok(None)
 }
 
 async fn has_webhook_server(host: &Client, namespace: &str) -> Result<bool> {

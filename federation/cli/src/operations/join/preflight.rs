@@ -9,6 +9,14 @@ use crate::{
     operations::membership::registration::{Creator, Membership, has_endpoint},
 };
 
+/// Fails if a new member's Kubernetes is too old. One that has joined already may still need new credentials.
+pub(super) async fn check_version(membership: &Membership<'_>, member: &Client) -> Result<()> {
+    match membership.registered {
+        None => member.require_supported_version("member").await,
+        Some(_) => Ok(()),
+    }
+}
+
 /// Fails if the cluster is joined under another name, the name is another cluster's, or the Secret is another member's.
 pub(super) fn check_conflicts(
     membership: &Membership<'_>,

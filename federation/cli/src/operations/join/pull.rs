@@ -22,7 +22,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    preflight::{check_conflicts, check_existing_objects, check_existing_on_host, check_not_deleting},
+    preflight::{check_conflicts, check_existing_objects, check_existing_on_host, check_not_deleting, check_version},
     settings::JoinOptions,
 };
 use crate::{
@@ -67,6 +67,7 @@ pub async fn join(
 ) -> Result<&'static str> {
     let membership = Membership::read(host, options).await?;
     let member = membership.connect(kubeconfig).await?;
+    check_version(&membership, &member).await?;
     let system_namespace = namespace::read_unless_terminating(&membership, &member).await?;
     check_conflicts(&membership, &member, system_namespace.as_ref().map(PartialObject::uid), settings)?;
     let mut join_settings = join_settings_for(&membership, pull).await?;

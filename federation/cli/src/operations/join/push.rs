@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::{
-    preflight::{check_conflicts, check_existing_objects},
+    preflight::{check_conflicts, check_existing_objects, check_version},
     settings::JoinOptions,
 };
 use crate::{
@@ -33,6 +33,7 @@ pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions,
     let account_name = choose_account(&membership)?;
     let account = Account { namespace: &host.namespace, name: &account_name };
     let member = membership.connect(kubeconfig).await?;
+    check_version(&membership, &member).await?;
     let system_namespace = namespace::read_unless_terminating(&membership, &member).await?;
     check_conflicts(&membership, &member, system_namespace.as_ref().map(PartialObject::uid), settings)?;
     let stored = stored_secret(&membership).await?;
