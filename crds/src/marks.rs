@@ -33,6 +33,8 @@ pub const ADOPT_ANNOTATION: &str = "kubefed.io/adopt";
 pub const FOREIGN_FIELDS_ANNOTATION: &str = "kubefed.io/foreign-fields";
 /// Annotation on a federated object: the paths of fields that are set at creation, and are the member's from then on.
 pub const IGNORE_FIELDS_ANNOTATION: &str = "kubefed.io/ignore-fields";
+/// Annotation on a federated object. `"Ignore"` writes a copy without the fields that its member does not know.
+pub const UNKNOWN_FIELDS_ANNOTATION: &str = "kubefed.io/unknown-fields";
 /// Annotation on a host Namespace. `"true"` keeps the copies of its contents when its FederatedNamespace goes.
 pub const KEEP_CONTENTS_ANNOTATION: &str = "kubefed.io/keep-contents";
 /// Annotation on a federated object: JSON `DeleteOptions` for the deletion of its copies.

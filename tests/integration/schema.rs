@@ -74,7 +74,8 @@ async fn a_cluster_needs_a_usable_endpoint_proxy_and_tls_setting() {
     let mut cases: Vec<_> = valid.map(|endpoint| (json!({"apiEndpoint": endpoint}), "")).into();
     cases.extend(invalid.map(|endpoint| (json!({"apiEndpoint": endpoint}), "optional port")));
     let addresses = ["::", "fd00::", "1:2:3:4:5:6:7:8", "1:2:3::5:6:7:8", "1:2:3:4:5:6:7::", "::2:3:4:5:6:7:8"];
-    let malformed = [":::", "1::2::3", "1:2:3", "1:2:3:4::5:6:7:8", "1:2:3:4:5:6:7:8:9", "::12345", "::g", "fe80::1%eth0"];
+    let malformed =
+        [":::", "1::2::3", "1:2:3", "1:2:3:4::5:6:7:8", "1:2:3:4:5:6:7:8:9", "::12345", "::g", "fe80::1%eth0"];
     for address in addresses.into_iter().chain(malformed) {
         let cause = if address.parse::<std::net::Ipv6Addr>().is_ok() { "" } else { "optional port" };
         cases.push((json!({"apiEndpoint": address}), cause));

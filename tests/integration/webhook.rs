@@ -184,6 +184,8 @@ async fn refuses_what_cannot_work_warns_of_the_doubtful_and_is_never_in_the_way(
     assert_mentions(warnings(&f, &edited, &[]).await, "cannot change which object this is");
     let worse = json!([{"op": "add", "path": "/spec/overrides/-", "value": {"clusterName": "a"}}]);
     assert_eq!(f.host.try_patch(&legacy, worse).await.code, 403);
+    let mistyped = f.host.try_patch(&legacy, annotate("kubefed.io/unknown-fields", Some("true"))).await;
+    assert_mentions(&mistyped.body["message"], "takes only the value \\\"Ignore\\\"");
 
     // Of two creates, a label, a deletion, and the finalizers, status and mirror that follow, only the creates are sent.
     let before = calls(&f).await;

@@ -23,8 +23,8 @@ pub struct FederatedStatus {
     /// Every member that was asked for or may still hold a copy, sorted by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterStatus>,
-    /// JSON Pointers to the fields that members do not know and that copies were written without, by KubeFed or by an
-    /// earlier release. A new copy is written without them too. Any other unknown field is refused.
+    /// JSON Pointers to the fields that members do not know and that copies were written without. A new copy is
+    /// written without them too. Any other unknown field is refused, unless the object has `kubefed.io/unknown-fields`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_fields: Vec<String>,
     /// How many members hold an up-to-date copy.

@@ -62,10 +62,11 @@ impl Syncer {
             next_step(&decision.desired, &decision.copy.clone().map_or(Seen::Absent, Seen::Present), self.spec.policy);
 
         let write = match &decision.desired {
-            Desired::Present { manifest, source, .. } => Some(Write {
+            Desired::Present { manifest, source, options, .. } => Some(Write {
                 path,
                 manifest,
                 source,
+                options: *options,
                 copy: decision.copy.as_ref(),
                 preconditions: Preconditions::default(),
             }),

@@ -60,6 +60,7 @@ impl PushMember {
             queue,
             served: Mutex::new(spec.resource.clone()),
             shape: OnceCell::new(),
+            watch_opened: tokio::sync::Notify::new(),
             refuses_create_only: AtomicBool::new(false),
             arrivals: self.arrivals.clone(),
             spec,
@@ -80,6 +81,7 @@ impl MemberClient for PushMember {
                 reconcile,
                 syncer.watch_copies(),
                 syncer.wake_on_namespaces(),
+                syncer.deliver_newly_known_fields(),
                 syncer.look_up_storage_classes()
             );
         };

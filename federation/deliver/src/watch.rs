@@ -36,6 +36,7 @@ impl Syncer {
             follow_while_served(&self.api, &query, |event| {
                 if matches!(event, Event::Watching) {
                     misses = 0;
+                    self.watch_opened.notify_one();
                 }
                 self.on_event(event);
             })

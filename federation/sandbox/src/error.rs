@@ -8,7 +8,9 @@ use std::time::Duration;
 pub enum Error {
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("FEDERATION_K8S_BIN leads to {dir}, which has no executable {program}; add it there, or unset the variable")]
+    #[error(
+        "FEDERATION_K8S_BIN leads to {dir}, which has no executable {program}; add it there, or unset the variable"
+    )]
     MissingProgram { dir: PathBuf, program: &'static str },
     #[error("there is no cache folder to install Kubernetes into; set HOME, XDG_CACHE_HOME or FEDERATION_K8S_BIN")]
     NoCache,

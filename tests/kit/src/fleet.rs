@@ -41,7 +41,8 @@ impl Fleet {
         static STARTED: [OnceCell<Result<Fleet, Error>>; FLEETS] = [const { OnceCell::const_new() }; FLEETS];
         let (turn, index, others) = select_all(TURNS.iter().map(|turn| Box::pin(turn.lock()))).await;
         drop(others);
-        let fleet = STARTED[index].get_or_init(|| Self::start(None)).await.as_ref().unwrap_or_else(|cause| panic!("{cause}"));
+        let fleet =
+            STARTED[index].get_or_init(|| Self::start(None)).await.as_ref().unwrap_or_else(|cause| panic!("{cause}"));
         for plane in &fleet.planes {
             revive(plane).await.unwrap_or_else(|cause| panic!("{cause}"));
         }

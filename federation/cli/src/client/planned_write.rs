@@ -18,7 +18,9 @@ pub enum Operation {
     Create(Value),
     Apply(Value),
     Merge(Value),
-    Delete { uid: String },
+    Delete {
+        uid: String,
+    },
     /// The object is as it should be, and is only reported.
     Keep,
 }

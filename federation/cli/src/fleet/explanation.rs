@@ -228,6 +228,8 @@ impl Explanation {
             ignored
                 .map(|paths| format!("a manifest is that of a new copy; an existing one keeps its own {paths:.200}")),
         );
+        let lenience = "a member that does not know a field of its manifest gets the copy without that field";
+        self.notes.extend(plan.source.options.apply.ignore_unknown_fields.then(|| lenience.into()));
         self.notes.extend(plan.source.options.unknown.as_deref().map(String::from));
         match &plan.phase {
             Phase::Unusable(problem) => return self.frozen_because = Some(problem.message.clone()),

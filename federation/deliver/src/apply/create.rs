@@ -32,8 +32,15 @@ impl Syncer {
         }
         let resource = self.written_to(decision);
         let mut annotated = None;
-        let write =
-            Write { path: &resource.path(key), manifest, source, copy: None, preconditions: Preconditions::default() };
+        let options = decision.desired.options();
+        let write = Write {
+            path: &resource.path(key),
+            manifest,
+            source,
+            options,
+            copy: None,
+            preconditions: Preconditions::default(),
+        };
         if self.refuses_create_only.load(Ordering::Relaxed) {
             // A plain create would drop an unknown field without a word.
             annotated = Some(self.accepted_flaws(&write).await?.annotated(manifest));

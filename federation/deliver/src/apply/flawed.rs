@@ -3,7 +3,7 @@
 use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     Reason,
-    copy::{flaws::Flaws, unknown_fields_refusal},
+    copy::{flaws::Flaws, misspelling_refusal, ownership::changed_values, unknown_fields_refusal},
     json::Value,
     kinds::{Abridged, Shape},
     render::Manifest,
@@ -13,18 +13,35 @@ use federation_runtime::{ApiError, Request, Version};
 use super::write::Write;
 use crate::{
     cache::Observation,
-    quirks::is_shape_error,
+    quirks::{is_invalid, is_shape_error},
     syncer::{Failure, Syncer},
 };
 
 impl Syncer {
-    /// Finds the manifest's flaws. Declines the write if one is an unknown field that has not synced before.
+    /// Finds the manifest's flaws. Declines the write if one is an unknown field that has not synced before, and
+    /// that the object does not ask to ignore.
     pub(crate) async fn accepted_flaws(&self, write: &Write<'_>) -> Result<Flaws, Failure> {
         let flaws = self.learn_flaws(write).await?;
-        let reason = if write.copy.is_some() { Reason::UpdateFailed } else { Reason::CreationFailed };
-        self.refuse_unknown(reason, write.manifest, &flaws.new_fields(write.manifest, write.source, write.copy))
-            .await?;
+        let new_fields = flaws.new_fields(write.manifest, write.source, write.copy);
+        if !write.options.ignore_unknown_fields {
+            let reason = if write.copy.is_some() { Reason::UpdateFailed } else { Reason::CreationFailed };
+            self.refuse_unknown(reason, write.manifest, &new_fields).await?;
+        } else if write.copy.is_some() && !new_fields.is_empty() {
+            Box::pin(self.refuse_misspelling(write, &flaws, &new_fields)).await?;
+        }
         Ok(flaws)
+    }
+
+    /// Declines an update in which one of the `new_fields` is a misspelling that would cost the copy a value.
+    async fn refuse_misspelling(&self, write: &Write<'_>, flaws: &Flaws, new_fields: &[String]) -> Result<(), Failure> {
+        let live = self.read_whole(write.path).await?;
+        let applied = match self.api.send(write.apply(&flaws.applicable(write.manifest)).dry_run()).await {
+            // The write meets the same refusal, and is checked again once that has been remedied.
+            Err(error) if is_invalid(&error) => return Ok(()),
+            outcome => self.decode_live(&outcome?)?,
+        };
+        let changes = changed_values(&live.object, &applied.object, applied.entries());
+        misspelling_refusal(&self.spec.target, new_fields, &changes).map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
     /// Declines the write, unless `fields` is empty.

@@ -1,7 +1,8 @@
 //! Creates and updates copies, by server-side apply.
 //!
 //! `create` and `update` are the entry points. An update that may need more than one apply is first worked out by
-//! `prepare`, with the dry runs of `dry_runner`. `first_write`, `flawed` and `immutable` handle the special cases.
+//! `prepare`, with the dry runs of `dry_runner`. `first_write`, `flawed`, `newly_known` and `immutable` handle the
+//! special cases.
 
 mod create;
 mod dry_run_apply;
@@ -9,6 +10,7 @@ mod dry_runner;
 mod first_write;
 mod flawed;
 mod immutable;
+mod newly_known;
 mod prepare;
 mod update;
 mod write;

@@ -44,8 +44,9 @@ impl Syncer {
         }
         let path = self.written_to(decision).path(key);
         let preconditions = Preconditions { uid: Some(copy.uid.to_string()), resource_version: None };
-        let write = Write { path: &path, manifest, source, copy: Some(copy), preconditions }.at(decision.version);
         let options = decision.desired.options();
+        let write =
+            Write { path: &path, manifest, source, options, copy: Some(copy), preconditions }.at(decision.version);
         let is_plain = copy.is_sole_owner
             && !self.spec.target.has_defaults()
             && manifest.retained().is_empty()

@@ -4,6 +4,7 @@ use federation_crds::marks::FIELD_MANAGER;
 use federation_plan::{
     copy::CopyRecord,
     render::{Manifest, Preconditions, SourceMark},
+    source::ApplyOptions,
 };
 use federation_runtime::{Request, Version};
 
@@ -13,6 +14,7 @@ pub(crate) struct Write<'a> {
     pub path: &'a str,
     pub manifest: &'a Manifest,
     pub source: &'a SourceMark,
+    pub options: ApplyOptions,
     /// The object that is in the member, if any.
     pub copy: Option<&'a CopyRecord>,
     pub preconditions: Preconditions,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use federation_plan::{
     Problem,
-    copy::{CopyRecord, Desired, Observed, Removal, Repair, Replace, Seen, Step, Uid, next_step},
+    copy::{CopyRecord, Desired, Observed, Removal, Repair, Replace, Seen, Step, Uid, next_step, ownership::Integrity},
 };
 use federation_runtime::{
     Key, Priority, Queue,
@@ -105,6 +105,29 @@ impl CopyCache {
         self.change(key, |slot| {
             if let Some(desired) = slot.desired.as_mut().filter(|desired| desired.is_like(&decision.desired)) {
                 desired.set_replace(Replace::Needed);
+            }
+        });
+    }
+
+    /// The copies that are in sync, but were written without some fields under `kubefed.io/unknown-fields`.
+    pub fn copies_that_lack_fields(&self) -> Vec<(Key, Arc<Desired>, CopyRecord)> {
+        let lacking = self.slots.iter().filter_map(|slot| {
+            let desired = slot.desired.as_ref().filter(|desired| desired.options().ignore_unknown_fields)?;
+            let copy = slot.copy().filter(|copy| copy.flaws.as_ref().is_some_and(|it| !it.unknown().is_empty()))?;
+            (self.step(slot) == Some(Step::InSync)).then(|| (slot.key.clone(), desired.clone(), copy.clone()))
+        });
+        let mut lacking: Vec<_> = lacking.collect();
+        lacking.sort_by(|one, other| one.0.cmp(&other.0));
+        lacking
+    }
+
+    /// Has the copy written again, unless it has changed since it was `checked`. The write counts as no repair.
+    pub fn write_again(&mut self, key: &Key, checked: &CopyRecord) {
+        self.update(key, |slot| {
+            if let Seen::Present(copy) = &mut slot.seen
+                && (&copy.uid, &copy.flaws) == (&checked.uid, &checked.flaws)
+            {
+                (copy.integrity, slot.delivered) = (Integrity::Drifted { by: None }, false);
             }
         });
     }

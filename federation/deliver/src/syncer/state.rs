@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use federation_plan::kinds::Shape;
 use federation_runtime::{Api, Queue, Resource};
 use parking_lot::Mutex;
-use tokio::sync::{OnceCell, broadcast};
+use tokio::sync::{Notify, OnceCell, broadcast};
 
 use crate::{
     cache::{CopyCache, StorageClasses},
@@ -35,6 +35,8 @@ pub(crate) struct Syncer {
     pub refuses_create_only: AtomicBool,
     /// The type's fields, read when a misspelt one is first refused. `None` if the member publishes none.
     pub shape: OnceCell<Option<Shape>>,
+    /// Tells that the watch has been opened, after which the member may know more fields.
+    pub watch_opened: Notify,
     pub arrivals: broadcast::Sender<Arrival>,
     pub storage_classes: StorageClasses,
 }

@@ -110,6 +110,7 @@ fn write_options(desired: &Desired) -> wire::ApplyOptions {
         recreate_if_immutable,
         undo_hand_edits,
         overwrite,
+        ignore_unknown_fields,
         orphans_dependents,
         approved,
         remembered: _,
@@ -123,6 +124,7 @@ fn write_options(desired: &Desired) -> wire::ApplyOptions {
         recreate_if_immutable,
         undo_hand_edits,
         overwrite,
+        ignore_unknown_fields,
         orphans_dependents,
         overrules_newer: approved.has(Cause::NewerCopy),
         approved: approved.names(),
@@ -214,6 +216,7 @@ fn read_options(options: wire::ApplyOptions) -> ApplyOptions {
         recreate_if_immutable: options.recreate_if_immutable || options.recreate_unchecked,
         undo_hand_edits: options.undo_hand_edits,
         overwrite: options.overwrite,
+        ignore_unknown_fields: options.ignore_unknown_fields,
         orphans_dependents: options.orphans_dependents,
         approved: Causes::parse(&options.approved)
             | if options.overrules_newer { Cause::NewerCopy.into() } else { Causes::NONE },

@@ -136,6 +136,7 @@ fn every_field_keeps_its_tag_and_encoding() {
         orphans_dependents: true => "4001",
         approved: vec!["a".into(); 2] => "4a01614a0161",
         paused_for_ignored_fields: true => "5001",
+        ignore_unknown_fields: true => "5801",
     });
     pin!(Permit {
         removal: Some(Removal::Delete("a".into())) => "0a0161",

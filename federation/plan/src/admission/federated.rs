@@ -5,6 +5,8 @@ use std::{
     collections::{BTreeSet, HashSet},
 };
 
+use federation_crds::marks::UNKNOWN_FIELDS_ANNOTATION;
+
 use super::review::{MOST_FINDINGS, Review, not_a_member};
 use crate::{
     common::Reason,
@@ -14,7 +16,7 @@ use crate::{
     planner::{Outcome, Phase, Plan, Source, Why, World, plan},
     render::{Overrides, Renderer},
     schedule::{NamespacePlacement, NamespaceState, Placed, Selection},
-    source::{Override, Spec, decode_spec},
+    source::{IGNORE_UNKNOWN_FIELDS, Override, Spec, decode_spec},
 };
 
 /// A review renders about this much at most, however many members there are.
@@ -34,6 +36,11 @@ pub fn review_federated(source: Source<'_>, inventory: Inventory<'_>, context: A
     let mut review = Review::default();
     if let Some(unknown) = source.options.unknown.as_deref() {
         review.doubt(unknown);
+    }
+    if source.options.has_invalid_unknown_fields {
+        review.fault(format!(
+            "annotation {UNKNOWN_FIELDS_ANNOTATION} takes only the value {IGNORE_UNKNOWN_FIELDS:?}; write that, or remove it"
+        ));
     }
     let mut members: Vec<&Cluster> = context.members.into_iter().flatten().collect();
     members.sort_by_key(|member| &member.name);
@@ -164,10 +171,13 @@ fn check_copies<'a>(
         match renderer.render(member) {
             Ok(manifest) if checked.insert(manifest.digest()) && manifest.version() == target.version => {
                 for field in shape.map(|shape| shape.unknown_fields(&manifest.to_value())).unwrap_or_default() {
-                    review.doubt(format!(
-                        "{} has no field {field}, so members will refuse the copy unless it already syncs with that field; correct the template or its overrides",
-                        target.kind
-                    ));
+                    let outcome = match source.options.apply.ignore_unknown_fields {
+                        true => " on the host, and members that lack it too get the copy without it",
+                        false => {
+                            ", so members will refuse the copy unless it already syncs with that field; correct the template or its overrides"
+                        }
+                    };
+                    review.doubt(format!("{} has no field {field}{outcome}", target.kind));
                 }
             }
             Err(problem) if failures.insert(problem.message.clone()) => match is_certain {

@@ -24,6 +24,6 @@ pub use self::{
     replacement::{Replacement, clear_allocations},
     step::{Seen, Step, next_step, unaccounted_copy},
     termination::{namespace_obstacle, with_obstacle},
-    unknown_fields::unknown_fields_refusal,
+    unknown_fields::{misspelling_refusal, unknown_fields_refusal},
 };
 pub(crate) use self::{observed::is_cut, step::paused_problem};

@@ -4,15 +4,18 @@
 
 use std::collections::BTreeSet;
 
+use federation_crds::marks::UNKNOWN_FIELDS_ANNOTATION;
+
 use super::{
     flaws::{FLAWS_IN_WARNING, Flaws, LONGEST_PATH},
     ownership::Change,
     record::{CopyRecord, Origin, may_be_kubefeds},
 };
 use crate::{
-    common::{Problem, Reason},
+    common::{Problem, Reason, nearest},
     kinds::{Shape, Target},
     render::{Manifest, SourceMark},
+    source::IGNORE_UNKNOWN_FIELDS,
 };
 
 impl Flaws {
@@ -73,7 +76,8 @@ pub fn unknown_fields_refusal(reason: Reason, target: &Target, fields: &[String]
     let mut named: Vec<_> = fields.iter().take(FLAWS_IN_WARNING).map(describe).collect();
     named.extend((fields.len() > FLAWS_IN_WARNING).then(|| "and more".into()));
     let message = format!(
-        "the member does not know {}, so nothing is written there; correct the template or its overrides",
+        "the member does not know {}, so nothing is written there; correct the template or its overrides, or give \
+         the federated object the annotation {UNKNOWN_FIELDS_ANNOTATION}={IGNORE_UNKNOWN_FIELDS}",
         named.join(", ")
     );
     if target.is_built_in() {
@@ -84,6 +88,33 @@ pub fn unknown_fields_refusal(reason: Reason, target: &Target, fields: &[String]
     }
 }
 
+/// The refusal of an edit whose new unknown `fields` would be ignored, if one of them takes the place of a field with a
+/// like name. Ignoring `stringdata` would empty every copy of a Secret. `changes` are those of the write without them.
+pub fn misspelling_refusal(target: &Target, fields: &[String], changes: &[Change]) -> Option<Problem> {
+    fields.iter().find_map(|field| {
+        let path = without_positions(field);
+        let (typed, parent) = path.split_last()?;
+        let mut replaced = Vec::new();
+        for change in changes {
+            match without_positions(&change.pointer).strip_prefix(parent) {
+                Some([name]) => replaced.push(*name),
+                Some([name, ..]) if change.is_removal => replaced.push(*name),
+                _ => {}
+            }
+        }
+        // A Secret's `stringData` is stored as `data`.
+        if target.has_secret_values() && replaced.contains(&"data") {
+            replaced.push("stringData");
+        }
+        let meant = nearest(typed, replaced.into_iter().map(|name| (name, name)))?;
+        let message = format!(
+            "the member does not know {field:.LONGEST_PATH$} (did you mean {meant:.LONGEST_PATH$}?), and the same edit \
+             takes that value away, so nothing is written there; correct the template or its overrides, or make two edits"
+        );
+        Some(Problem::terminal(Reason::UpdateFailed, message))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
@@ -92,7 +123,7 @@ mod tests {
     use crate::{
         copy::{ownership::Integrity, record::CopyMetadata},
         json::json,
-        testing::manifest,
+        testing::{manifest, target},
     };
 
     fn flaws(unknown: &str) -> Flaws {
@@ -127,6 +158,23 @@ mod tests {
             ("/typo", copy(None, &[]), ""),
         ] {
             assert_eq!(flaws(unknown).new_fields(&manifest, &source, copy.as_ref()).join(" "), expected, "{copy:?}");
+        }
+    }
+
+    #[test]
+    fn an_ignored_field_is_a_misspelling_only_if_it_replaces_a_value_of_a_like_name() {
+        for (kind, unknown, pointer, is_removal, is_refused) in [
+            ("Secret", "/stringdata", "/data", true, true),
+            ("ConfigMap", "/dta", "/data/mode", true, true),
+            ("ConfigMap", "/dta", "/data/mode", false, false),
+            ("Pod", "/spec/containers/0/envv", "/spec/containers/0/env", true, true),
+            ("Pod", "/spec/dnsPolcy", "/spec/dnsPolicy", false, true),
+            ("Pod", "/spec/resources", "/spec/containers/0/resources", true, false),
+            ("Pod", "/spec/hostnameOverride", "/spec/volumes", true, false),
+        ] {
+            let changes = [Change { pointer: pointer.into(), is_removal }];
+            let refusal = misspelling_refusal(&target("", kind), &[unknown.into()], &changes);
+            assert_eq!(refusal.is_some(), is_refused, "{unknown} {pointer}");
         }
     }
 

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use federation_crds::marks::{
     ADOPT_ANNOTATION, DELETE_OPTION_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, PAUSED_ANNOTATION,
-    is_set,
+    UNKNOWN_FIELDS_ANNOTATION, is_set,
 };
 
 use super::delete_options::{DeleteOptions, Propagation};
 use crate::common::{Cause, Causes};
+
+/// The one value of `kubefed.io/unknown-fields`.
+pub const IGNORE_UNKNOWN_FIELDS: &str = "Ignore";
 
 /// How a member is to reach a desired state. Most options come from the federated object's annotations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +23,8 @@ pub struct ApplyOptions {
     pub undo_hand_edits: bool,
     /// An adoption may change the values of the member's object.
     pub overwrite: bool,
+    /// The copy is written without the fields that the member does not know.
+    pub ignore_unknown_fields: bool,
     /// The object's delete options leave a copy's dependents. A dry run, which has no permit, goes by this.
     pub orphans_dependents: bool,
     /// The holds of this copy that a person has approved.
@@ -47,6 +52,7 @@ impl ApplyOptions {
             recreate_if_immutable: annotation(ON_IMMUTABLE_ANNOTATION) == Some("Recreate"),
             undo_hand_edits: annotation(FOREIGN_FIELDS_ANNOTATION) == Some("Remove"),
             overwrite: annotation(ADOPT_ANNOTATION) == Some("Overwrite"),
+            ignore_unknown_fields: annotation(UNKNOWN_FIELDS_ANNOTATION) == Some(IGNORE_UNKNOWN_FIELDS),
             orphans_dependents: delete_options
                 .is_some_and(|delete_options| delete_options.propagation_policy == Propagation::Orphan),
             ..Self::default()

@@ -7,7 +7,7 @@ mod options;
 mod spec;
 
 pub use self::{
-    apply_options::{ApplyOptions, PausedOn},
+    apply_options::{ApplyOptions, IGNORE_UNKNOWN_FIELDS, PausedOn},
     delete_options::{DeleteOptions, DeletePreconditions, Propagation},
     deletion::{Deletion, without_overdue_orphan},
     options::{ORPHAN_FINALIZER, Options},

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use federation_crds::marks::{
     ADOPT_ANNOTATION, APPROVE_ANNOTATION, DELETE_OPTION_ANNOTATION, DIGEST_ANNOTATION, FIELDS_ANNOTATION,
     FLAWS_ANNOTATION, FOREIGN_FIELDS_ANNOTATION, IGNORE_FIELDS_ANNOTATION, ON_IMMUTABLE_ANNOTATION, ORPHAN_ANNOTATION,
-    PAUSED_ANNOTATION, PROTECT_ANNOTATION, SOURCE_ANNOTATION, is_set,
+    PAUSED_ANNOTATION, PROTECT_ANNOTATION, SOURCE_ANNOTATION, UNKNOWN_FIELDS_ANNOTATION, is_set,
 };
 
-use super::apply_options::ApplyOptions;
+use super::apply_options::{ApplyOptions, IGNORE_UNKNOWN_FIELDS};
 use crate::common::did_you_mean;
 
 type Map = BTreeMap<String, String>;
@@ -26,6 +26,7 @@ const KNOWN: &[(&str, &[&str])] = &[
     (ON_IMMUTABLE_ANNOTATION, &["Recreate"]),
     (FOREIGN_FIELDS_ANNOTATION, &["Remove"]),
     (ADOPT_ANNOTATION, &["Overwrite"]),
+    (UNKNOWN_FIELDS_ANNOTATION, &[IGNORE_UNKNOWN_FIELDS]),
     (DELETE_OPTION_ANNOTATION, &[]),
     (APPROVE_ANNOTATION, &[]),
     (IGNORE_FIELDS_ANNOTATION, &[]),
@@ -53,6 +54,8 @@ pub struct Options {
     pub approve: Option<Box<str>>,
     /// The value of `kubefed.io/ignore-fields`.
     pub ignore_fields: Option<Box<str>>,
+    /// `kubefed.io/unknown-fields` has a value that it does not take.
+    pub has_invalid_unknown_fields: bool,
     /// A message about the keys and values that we do not know.
     pub unknown: Option<Box<str>>,
 }
@@ -87,6 +90,8 @@ impl Options {
             delete_option: annotation(DELETE_OPTION_ANNOTATION).map(Into::into),
             approve: annotation(APPROVE_ANNOTATION).map(Into::into),
             ignore_fields: annotation(IGNORE_FIELDS_ANNOTATION).or_else(mistyped_ignore).map(Into::into),
+            has_invalid_unknown_fields: annotation(UNKNOWN_FIELDS_ANNOTATION)
+                .is_some_and(|it| it != IGNORE_UNKNOWN_FIELDS),
             unknown: (!reported.is_empty()).then(|| reported.join("; ").into()),
         }
     }
@@ -142,6 +147,8 @@ mod tests {
             ("kubefed/protect", "true", true, false, "unknown annotation"),
             ("kubefed.io.protect", "true", true, false, "unknown annotation"),
             ("kubefed.io/on-immutable", "recreate", false, false, r#"no effect; write "Recreate""#),
+            ("kubefed.io/unknown-fields", "Ignore", false, false, ""),
+            ("kubefed.io/unknown-fields", "true", false, false, r#"no effect; write "Ignore""#),
             ("kubefed.io/deleteoption", "{}", false, false, ""),
             ("kubedb.io/paused", "true", false, false, ""),
             ("scheduling.kubefed.io/owner", "x", false, false, ""),

@@ -54,7 +54,9 @@ impl Programs {
     /// Looks in the subfolder of `FEDERATION_K8S_BIN` that is named for the version, else in the user's cache,
     /// installing there if need be.
     pub fn of_version(version: &Version) -> Result<Self, Error> {
-        if let Some(dir) = path_variable(OWN_PROGRAMS).map(|dir| dir.join(version.to_string())).filter(|dir| dir.is_dir()) {
+        if let Some(dir) =
+            path_variable(OWN_PROGRAMS).map(|dir| dir.join(version.to_string())).filter(|dir| dir.is_dir())
+        {
             return Self::in_dir(&dir).map_err(|program| Error::MissingProgram { dir, program });
         }
         let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);

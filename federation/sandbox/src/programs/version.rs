@@ -68,7 +68,8 @@ mod tests {
             ("1.30 1.34", None),
             ("../..", None),
         ] {
-            let found = Version::list(text).ok().map(|all| Vec::from_iter(all.iter().map(ToString::to_string)).join(" "));
+            let found =
+                Version::list(text).ok().map(|all| Vec::from_iter(all.iter().map(ToString::to_string)).join(" "));
             assert_eq!(found.as_deref(), expected, "{text:?}");
         }
     }

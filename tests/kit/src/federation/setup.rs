@@ -145,7 +145,8 @@ impl Setup {
     }
 
     async fn assemble(&self) -> Federation {
-        let (fleet, turn) = if self.has_own_fleet { Fleet::start_own(self.versions.clone()).await } else { Fleet::take().await };
+        let (fleet, turn) =
+            if self.has_own_fleet { Fleet::start_own(self.versions.clone()).await } else { Fleet::take().await };
         let files = Tether::new().unwrap_or_else(|cause| panic!("{cause}"));
         let [kubeconfig, direct_kubeconfig] =
             ["kubeconfig", "direct-kubeconfig"].map(|name| files.scratch().join(name));

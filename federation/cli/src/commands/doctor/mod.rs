@@ -105,11 +105,7 @@ pub async fn run(options: Options, global: &Global) -> Result<ExitCode> {
             members::served_types(copies, overview.as_ref().ok()),
             "every member serves the types of its objects",
         ),
-        findings_of(
-            "versions",
-            versions,
-            "the command, the manager, the agents and Kubernetes fit each other",
-        ),
+        findings_of("versions", versions, "the command, the manager, the agents and Kubernetes fit each other"),
         findings_of(
             "strays",
             members::strays(installation, copies, overview.as_ref().ok()),

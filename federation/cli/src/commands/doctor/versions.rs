@@ -12,7 +12,8 @@ use super::{finding::Finding, input::CheckInput};
 pub(super) async fn check(input: &CheckInput<'_>) -> Result<Vec<Finding>> {
     let clusters = input.clusters.iter().flatten();
     let members: Vec<_> = clusters.filter_map(|it| Some((it.name_any(), it.status.as_ref()?))).collect();
-    let servers = members.iter().filter_map(|(name, status)| Some((name.as_str(), status.kubernetes_version.as_deref()?)));
+    let servers =
+        members.iter().filter_map(|(name, status)| Some((name.as_str(), status.kubernetes_version.as_deref()?)));
     let mut findings = kubernetes(&input.host.kubernetes_version().await?, &servers.collect::<Vec<_>>());
     findings.extend(releases(input, &members).unwrap_or_else(|error| vec![Finding::of_error(&error)]));
     Ok(findings)
@@ -58,7 +59,8 @@ fn releases(input: &CheckInput<'_>, members: &[(String, &KubeFedClusterStatus)])
         ));
     }
     let agents = members.iter().filter_map(|(name, status)| Some((name, status.agent.as_ref()?.version.as_deref()?)));
-    let others = some_of(agents.filter(|(_, agent)| *agent != manager).map(|(name, agent)| format!("{name} ({agent})")));
+    let others =
+        some_of(agents.filter(|(_, agent)| *agent != manager).map(|(name, agent)| format!("{name} ({agent})")));
     if !others.is_empty() {
         findings.push(Finding::warning(
             format!("the manager is of release {manager}, but not these agents: {others}"),

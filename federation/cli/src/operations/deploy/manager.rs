@@ -20,7 +20,9 @@ use super::{
     rights,
     wait::wait_until_ready,
 };
-use crate::client::{Client, ListFilter, NewObject, ObjectRef, Operation, PartialObject, PlannedWrite, if_allowed, wait_for};
+use crate::client::{
+    Client, ListFilter, NewObject, ObjectRef, Operation, PartialObject, PlannedWrite, if_allowed, wait_for,
+};
 
 const DEPLOYMENT: &str = include_str!("../../../../../config/chart/base/manager.yaml");
 const SERVICES: &str = include_str!("../../../../../config/chart/base/services.yaml");
@@ -99,11 +101,7 @@ impl ManagerManifests {
         for write in &writes {
             write.dry_run(host).await?;
         }
-        Ok(Self {
-            namespace: namespace.into(),
-            writes,
-            timeout: *options.deploy.timeout,
-        })
+        Ok(Self { namespace: namespace.into(), writes, timeout: *options.deploy.timeout })
     }
 
     pub async fn apply(self, host: &Client) -> Result<()> {

@@ -173,6 +173,10 @@ async fn is_established(host: &Client, object: &ObjectRef) -> Result<bool> {
     Ok(condition(&definition, ESTABLISHED, "True").is_some())
 }
 
-fn condition<'a>(definition: &'a Definition, type_: &str, status: &str) -> Option<&'a CustomResourceDefinitionCondition> {
+fn condition<'a>(
+    definition: &'a Definition,
+    type_: &str,
+    status: &str,
+) -> Option<&'a CustomResourceDefinitionCondition> {
     definition.status.as_ref()?.conditions.as_ref()?.iter().find(|it| it.type_ == type_ && it.status == status)
 }

@@ -130,7 +130,11 @@ async fn default_type_writes(found: &Existing<'_>) -> Result<Vec<PlannedWrite>> 
             host.report.note(format!("{}: {object} is added as Disabled, because it was not enabled", host.name()));
         }
         let exists = host.get::<PartialObject>(&object).await?.is_some();
-        writes.push(object.planned(if exists { Operation::Keep } else { Operation::Create(json!({"spec": config.spec})) }));
+        writes.push(object.planned(if exists {
+            Operation::Keep
+        } else {
+            Operation::Create(json!({"spec": config.spec}))
+        }));
     }
     Ok(writes)
 }

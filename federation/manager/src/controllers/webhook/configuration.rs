@@ -2,10 +2,11 @@
 
 use federation_crds::{
     core::{FederatedTypeConfig, KubeFedCluster, KubeFedConfig, Scope},
-    marks::FIELD_MANAGER,
+    marks::{FIELD_MANAGER, UNKNOWN_FIELDS_ANNOTATION},
     rollout::RolloutPolicy,
     scheduling::ReplicaSchedulingPreference,
 };
+use federation_plan::source::IGNORE_UNKNOWN_FIELDS;
 use federation_runtime::Resource;
 use serde_json::{Value, json};
 
@@ -68,12 +69,17 @@ impl Wanted<'_> {
 
 /// The CEL expression that selects the requests to review. The generation moves exactly when the spec does, and
 /// comparing it costs the same for any size of object. The only create that the manager makes of these types is a dry
-/// run. The CLI's creates, under the same field manager, are reviewed.
+/// run. The CLI's creates, under the same field manager, are reviewed. So is an update with the one annotation whose
+/// value can be refused, if that value is wrong.
 fn is_edit_by_others() -> String {
     let is_ours = format!("(has(request.options.fieldManager) && request.options.fieldManager == '{FIELD_MANAGER}')");
+    let has_wrong_annotation = format!(
+        "(has(object.metadata.annotations) && '{UNKNOWN_FIELDS_ANNOTATION}' in object.metadata.annotations && \
+         object.metadata.annotations['{UNKNOWN_FIELDS_ANNOTATION}'] != '{IGNORE_UNKNOWN_FIELDS}')"
+    );
     format!(
         "request.operation == 'CREATE' ? !({is_ours} && request.dryRun) : \
-         (object.metadata.generation != oldObject.metadata.generation && \
+         ((object.metadata.generation != oldObject.metadata.generation || {has_wrong_annotation}) && \
          !has(object.metadata.deletionTimestamp) && !{is_ours})"
     )
 }

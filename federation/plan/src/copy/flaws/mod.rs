@@ -2,8 +2,9 @@
 //! share a key.
 //!
 //! Only the member knows its schema, so flaws are learnt from its refusals. An unknown field is a mistake, and the
-//! write is refused, unless the template has synced with that field before. Otherwise the apply goes without the flaws,
-//! and repeated items are put back by a plain update.
+//! write is refused, unless the template has synced with that field before or the object has
+//! `kubefed.io/unknown-fields`. Otherwise the apply goes without the flaws, and repeated items are put back by a plain
+//! update.
 
 mod place;
 mod repeated;
@@ -117,6 +118,11 @@ impl FlawRecord {
         serde_json::from_str(annotation).ok().filter(|record| *record != Self::default())
     }
 
+    /// The JSON Pointers of all unknown fields.
+    pub fn unknown(&self) -> &BTreeSet<String> {
+        &self.unknown
+    }
+
     pub fn unknown_fields(&self) -> Vec<String> {
         for_status(self.unknown.iter())
     }
@@ -129,7 +135,8 @@ impl FlawRecord {
             let more = flaws.split_off(FLAWS_IN_WARNING).len();
             flaws.push(format!("{more} more are in the copy's {FLAWS_ANNOTATION} annotation"));
         }
-        format!("{WARNING_LEAD}{}; correct the template or its overrides", flaws.join("; "))
+        let proviso = if self.repeated.is_empty() { ", unless the member is only too old" } else { "" };
+        format!("{WARNING_LEAD}{}; correct the template or its overrides{proviso}", flaws.join("; "))
     }
 
     /// Whether nobody has touched the repeated items.
