@@ -43,6 +43,8 @@ pub const DELETE_OPTION_ANNOTATION: &str = "kubefed.io/deleteoption";
 pub const CLUSTER_ID_ANNOTATION: &str = "kubefed.io/cluster-id";
 /// Annotation on a KubeFedCluster and its Secret: the ServiceAccount in the member that `join` made.
 pub const ACCOUNT_ANNOTATION: &str = "kubefed.io/service-account";
+/// Annotation on a KubeFedCluster. `"true"` says that `join` was given its address, which a later `join` keeps.
+pub const EXPLICIT_ENDPOINT_ANNOTATION: &str = "kubefed.io/explicit-endpoint";
 /// Annotation on a pull member's KubeFedCluster: `<hash of its join token>/<Unix time at which that expires>`.
 pub const JOIN_TOKEN_ANNOTATION: &str = "kubefed.io/join-token";
 /// Annotation on a pull member's KubeFedCluster: `<hash of the last used join token>/<hash of the key that used it>`.

@@ -173,6 +173,42 @@ async fn nothing_is_registered_when_the_stored_token_would_not_work() {
 }
 
 #[tokio::test]
+async fn a_member_behind_a_gateway_is_joined_at_its_own_address_which_is_tried_before_any_write() {
+    let federation = Federation::setup(BINARY).members(&[]).start().await;
+    let (gateway, own) = (&federation.a.relay, federation.a.plane.access());
+    let persons = format!("Bearer {}", gateway.access().token);
+    gateway.on(move |request| request.headers["authorization"] != persons.as_str()).fail(401);
+    let join = async |flags: &[&str]| federation.cli(["join", "a"].iter().chain(flags)).await;
+    let at = |url: &str| format!("--api-endpoint={url}");
+
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    join(&[&at(&closed)]).await.failure("--skip-endpoint-check");
+    join(&[&at(&federation.b.plane.access().url)]).await.failure("certificate");
+    join(&[&at(&own.url), "--tls-server-name=elsewhere.test"]).await.failure("certificate");
+    join(&[&at("under_score.test"), "--skip-endpoint-check"]).await.failure("spec.apiEndpoint");
+    for flags in [&["--api-endpoint=http://127.0.0.1"][..], &["--skip-endpoint-check"], &[&at(&own.url), "--pull"]] {
+        assert_eq!(join(flags).await.code, Some(2), "{flags:?}");
+    }
+    assert!(gateway.writes().is_empty(), "{:?}", gateway.writes());
+    assert!(registration(&federation, "a").await.is_none());
+
+    join(&[]).await.failure("join again with --api-endpoint");
+    join(&[&at(&own.url)]).await.success();
+    let spec = federation.wait_until_ready("a").await["spec"].take();
+    assert_eq!([&spec["apiEndpoint"], &spec["caBundle"]], [&own.url, &BASE64_STANDARD.encode(&own.ca_pem)]);
+    join(&[]).await.success();
+    assert_eq!(registration(&federation, "a").await.unwrap()["spec"], spec);
+
+    let untried = join(&[&at(&closed), "--skip-endpoint-check"]).await;
+    assert!(untried.code == Some(0) && untried.stderr.contains("was not tried"), "{untried:?}");
+    assert_eq!(registration(&federation, "a").await.unwrap()["spec"]["caBundle"], spec["caBundle"]);
+    gateway.resume();
+    join(&[&at("")]).await.success();
+    join(&[]).await.success();
+    assert_eq!(federation.wait_until_ready("a").await["spec"]["apiEndpoint"], gateway.access().url);
+}
+
+#[tokio::test]
 async fn members_behind_a_proxy_another_server_name_or_an_unchecked_certificate_become_ready() {
     let federation = Federation::setup(BINARY).members(&[]).start().await;
     let proxy = Proxy::http().await;

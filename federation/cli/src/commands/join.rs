@@ -41,7 +41,10 @@ pub async fn run(Options { member, settings, report, pull }: Options, global: &G
     let outcome = match (&pull, manifests) {
         (None, _) => {
             push::join(&host, &kubeconfig, &member, &settings).await?;
-            "Its stored credentials were tried and work."
+            match settings.endpoint.is_unchecked() {
+                false => "Its stored credentials were tried and work.",
+                true => "Its address was not tried: `federation status` shows whether the manager reaches it.",
+            }
         }
         (Some(pull), None) => pull::join(&host, &kubeconfig, &member, &settings, pull).await?,
         (Some(pull), Some(format)) => {

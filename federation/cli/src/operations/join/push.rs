@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use federation_crds::{
     core::KubeFedClusterSpec,
-    marks::{ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION},
+    marks::{ENROLMENT_ANNOTATION, EXPLICIT_ENDPOINT_ANNOTATION, JOIN_TOKEN_ANNOTATION},
 };
 use federation_deliver::Credentials;
 use federation_plan::fleet::credentials::Lifetime;
@@ -16,7 +16,7 @@ use super::{
     settings::JoinOptions,
 };
 use crate::{
-    client::{Action, NewObject, PartialObject},
+    client::{Action, NewObject, Operation, PartialObject, PlannedWrite},
     fleet::host::Host,
     operations::membership::{
         account::Account,
@@ -41,6 +41,12 @@ pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions,
     let account_objects = account.objects(&member, host.scope, lifetime).await?;
     check_existing_objects(&membership, &member, &account_objects, settings).await?;
     let earlier_secrets = membership.host_secrets().await?;
+    let explicit = settings.endpoint.spec(&membership, &member).await?;
+    let is_explicit = explicit.is_some();
+    let mut spec = explicit.unwrap_or_else(|| verify::spec_from_context(&member, ""));
+    // The host's rules may refuse the address, or the user's right to register a member.
+    spec.secret_ref.name = choose_secret(&membership, system_namespace.as_ref().map(PartialObject::uid), settings);
+    registration(&membership, json!({}), &spec, is_explicit).dry_run(&host.client).await?;
 
     let system_namespace = namespace::create_if_absent(&membership, &member, system_namespace).await?;
     for NewObject { object, fields } in account_objects {
@@ -50,7 +56,7 @@ pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions,
     let cluster_id = system_namespace.as_ref().map(PartialObject::uid);
     let secret = membership.secret_ref(&choose_secret(&membership, cluster_id, settings));
     let record = membership.record(cluster_id, &account_name);
-    let mut spec = verify::spec_from_context(&member, &secret.name);
+    spec.secret_ref.name.clone_from(&secret.name);
     let kept = token::reusable(&account, &member, stored.as_ref(), lifetime).await?;
     if host.client.report.is_dry_run() {
         let exists = host.client.get::<PartialObject>(&secret).await?.is_some();
@@ -60,8 +66,16 @@ pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions,
         };
         let if_there = if stays { Action::Unchanged } else { Action::Configured };
         host.client.report.record(host.client.name(), &secret, if exists { if_there } else { Action::Created });
+    } else if settings.endpoint.is_unchecked() {
+        let credentials = match kept {
+            Some(kept) => kept,
+            None => token::issue(&account, &member, lifetime).await?,
+        };
+        let credentials = credentials.with_proxy(member.context.own_proxy.as_deref());
+        token::warn_if_capped(&member, &credentials);
+        host.client.apply(&secret, secret_fields(&credentials, &record)).await?;
     } else {
-        let candidates = verify::candidates(host, &member, spec).await?;
+        let candidates = if is_explicit { vec![spec] } else { verify::candidates(host, &member, spec).await? };
         let verify_with = async |credentials: Credentials| {
             let credentials = credentials.with_proxy(member.context.own_proxy.as_deref());
             let verified =
@@ -76,7 +90,7 @@ pub async fn join(host: &Host, kubeconfig: &Kubeconfig, options: &MemberOptions,
         token::warn_if_capped(&member, &credentials);
         host.client.apply(&secret, secret_fields(&credentials, &record)).await?;
     }
-    register(&membership, record, &spec).await?;
+    registration(&membership, record, &spec, is_explicit).carry_out(&host.client).await?;
 
     for stale in earlier_secrets.iter().filter(|earlier| earlier.name() != secret.name) {
         host.client.delete(&membership.secret_ref(stale.name()), stale.uid()).await?;
@@ -124,12 +138,20 @@ fn choose_secret(membership: &Membership<'_>, cluster_id: Option<&str>, settings
     })
 }
 
-async fn register(membership: &Membership<'_>, mut fields: Value, spec: &KubeFedClusterSpec) -> Result<()> {
-    let host = membership.host;
-    let object = host.member_ref(membership.name());
+/// The write of the KubeFedCluster. `is_explicit` says that its address is not the context's.
+fn registration(
+    membership: &Membership<'_>,
+    mut fields: Value,
+    spec: &KubeFedClusterSpec,
+    is_explicit: bool,
+) -> PlannedWrite {
+    let object = membership.host.member_ref(membership.name());
     fields["spec"] = json!(spec);
+    if is_explicit || membership.registered.is_some() {
+        fields["metadata"]["annotations"][EXPLICIT_ENDPOINT_ANNOTATION] = json!(is_explicit.then_some("true"));
+    }
     if membership.registered.is_none() {
-        return host.client.create(&object, fields).await.map(drop);
+        return object.planned(Operation::Create(fields));
     }
     // A null removes a setting that the context no longer has.
     for optional in ["caBundle", "disabledTLSValidations", "mode", "proxyURL", "tlsServerName"] {
@@ -141,5 +163,5 @@ async fn register(membership: &Membership<'_>, mut fields: Value, spec: &KubeFed
     for mark in [JOIN_TOKEN_ANNOTATION, ENROLMENT_ANNOTATION] {
         fields["metadata"]["annotations"][mark] = Value::Null;
     }
-    host.client.merge(&object, fields).await
+    object.planned(Operation::Merge(fields))
 }

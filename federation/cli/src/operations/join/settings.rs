@@ -1,8 +1,9 @@
-//! The flags of `join` that apply in both modes.
+//! The flags of `join`, apart from those of pull mode.
 
 use federation_plan::fleet::credentials::Lifetime;
 use federation_runtime::config::flags::Switch;
 
+use super::endpoint::EndpointOptions;
 use crate::args::names::dns_subdomain;
 
 #[derive(clap::Args)]
@@ -17,10 +18,12 @@ pub struct JoinOptions {
     /// Refuse to take over objects that this same join did not make
     #[arg(long, switch = true)]
     pub error_on_existing: bool,
+    #[command(flatten)]
+    pub endpoint: EndpointOptions,
 }
 
 impl Default for JoinOptions {
     fn default() -> Self {
-        Self { secret_name: None, token_lifetime: None, error_on_existing: true }
+        Self { secret_name: None, token_lifetime: None, error_on_existing: true, endpoint: EndpointOptions::default() }
     }
 }

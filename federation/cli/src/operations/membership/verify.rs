@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use federation_crds::core::{KubeFedClusterSpec, Scope, TlsValidation};
+use federation_crds::{
+    core::{KubeFedClusterSpec, TlsValidation},
+    marks::FIELD_MANAGER,
+};
 use federation_deliver::{Connection, Credentials, without_login};
 use federation_runtime::config::kubeconfig::Context;
 use k8s_openapi::{
     ByteString,
     api::{authorization::v1::SelfSubjectAccessReview, core::v1::ConfigMap},
 };
-use kube::config::AuthInfo;
 use pem::{EncodeConfig, LineEnding, Pem};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     client::{Client, ObjectRef, wait_for},
@@ -69,8 +71,9 @@ pub async fn first_working(
     let verified = wait_for(PROPAGATION_TIMEOUT, async || {
         for spec in candidates {
             let attempt = async {
-                check_connection(host, cluster_id, spec, token).await?;
-                check_rights(host, member, token).await
+                let connection = Connection::open(spec, token, Default::default())?;
+                check_identity(host, cluster_id, &connection).await?;
+                check_rights(host, &connection).await
             };
             match attempt.await {
                 Ok(()) => return Ok(Some(spec.clone())),
@@ -82,34 +85,28 @@ pub async fn first_working(
     verified.await?.ok_or_else(|| {
         anyhow!(
             "the settings that the manager would use for context {:?} do not work: {}\nIt connects to {} with a \
-             ServiceAccount token, through no proxy but the context's proxy-url. Use a context that allows this and \
-             join again, or run `federation unjoin` to remove the account.",
+             ServiceAccount token, through no proxy but the context's proxy-url. If that is a gateway which takes only \
+             its own tokens, join again with --api-endpoint and the API server's own address, or with --pull. To give \
+             up, run `federation unjoin` to remove the account.",
             member.name(),
             inert(&format!("{failure:#}")),
-            member.endpoint(),
+            candidates.first().map_or("", |spec| &spec.api_endpoint),
         )
     })
 }
 
-async fn check_connection(host: &Host, cluster_id: &str, spec: &KubeFedClusterSpec, token: &Credentials) -> Result<()> {
-    let connection = Connection::open(spec, token, Default::default())?;
+async fn check_identity(host: &Host, cluster_id: &str, connection: &Connection) -> Result<()> {
     let probe = connection.probe(&host.namespace, PROBE_DEADLINE).await?;
     let seen = probe.cluster_id.with_context(|| format!("the account cannot read the namespace {}", host.namespace))?;
     ensure!(seen == cluster_id, "they lead to another cluster ({seen}, not {cluster_id})");
     Ok(())
 }
 
-async fn check_rights(host: &Host, member: &Client, token: &Credentials) -> Result<()> {
-    let mut config = member.context.config.clone();
-    config.auth_info = AuthInfo { token: token.token().map(Into::into), ..AuthInfo::default() };
-    config.headers.clear();
-    let context = Context { name: member.name().to_owned(), config, own_proxy: None };
-    let as_account = Client::connect(context, &member.report).await?;
-
-    let namespace = (host.scope == Scope::Namespaced).then_some(&host.namespace);
-    let everything = json!({"group": "*", "resource": "*", "verb": "*", "namespace": namespace});
-    let is_allowed =
-        as_account.is_allowed::<SelfSubjectAccessReview>(json!({"resourceAttributes": everything})).await?;
-    ensure!(is_allowed, "the cluster does not give the account the rights of its role");
+async fn check_rights(host: &Host, connection: &Connection) -> Result<()> {
+    let everything = json!({"group": "*", "resource": "*", "verb": "*", "namespace": host.confined_to()});
+    let review = ObjectRef::cluster_scoped::<SelfSubjectAccessReview>("")
+        .create_request(FIELD_MANAGER, json!({"spec": {"resourceAttributes": everything}}));
+    let answer: Value = serde_json::from_slice(&connection.api().send_within(review, PROBE_DEADLINE).await?)?;
+    ensure!(answer["status"]["allowed"] == true, "the cluster does not give the account the rights of its role");
     Ok(())
 }
