@@ -42,6 +42,8 @@ controllermanager:
     imagePullPolicy: IfNotPresent
     replicaCount: 2
     logLevel: 2
+    # The TLS port, on which the API server calls the webhook. Empty means 8443, and on GKE 10250.
+    securePort:
     extraArgs: []
     env: {}
     annotations: {}

@@ -34,7 +34,6 @@ spec:
       containers:
       - name: controller-manager
         command: [federation, manager]
-        args: ["--listen=:8443"]
         env:
         - name: POD_IP
           valueFrom:
@@ -42,7 +41,6 @@ spec:
         ports:
         - {name: health, containerPort: 8080}
         - {name: metrics, containerPort: 9090}
-        - {name: https, containerPort: 8443}
         - {name: agents, containerPort: 8444}
         livenessProbe:
           httpGet: {path: /livez, port: health}

@@ -11,7 +11,14 @@
 {{- end }}
 {{- $_ := set $container "image" (printf "%s:%s" $name ($controller.tag | default .Chart.AppVersion)) }}
 
-{{- $args := append $container.args (printf "--kubefed-namespace=%s" .Release.Namespace) }}
+{{- /* The control plane of a private GKE cluster reaches pods only on the ports 443 and 10250. */}}
+{{- $port := $controller.securePort | default (ternary 10250 8443 (contains "-gke" .Capabilities.KubeVersion.Version)) | int }}
+{{- range $container.ports }}
+{{- if eq (int .containerPort) $port }}{{ fail (printf "controllermanager.controller.securePort is %d, which is the pod's port for %s; choose another" $port .name) }}{{ end }}
+{{- end }}
+{{- $_ := set $container "ports" (append $container.ports (dict "name" "https" "containerPort" $port)) }}
+
+{{- $args := list (printf "--listen=:%d" $port) (printf "--kubefed-namespace=%s" .Release.Namespace) }}
 {{- if not (kindIs "invalid" $controller.logLevel) }}{{ $args = append $args (printf "--v=%v" $controller.logLevel) }}{{ end }}
 {{- if ($values.agents).enabled }}{{ $args = append $args "--agent-listen=:8444" }}{{ end }}
 {{- if $controller.useServiceAccountCredentials }}{{ $args = append $args "--use-service-account-credentials" }}{{ end }}

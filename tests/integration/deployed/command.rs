@@ -44,10 +44,10 @@ async fn it_deploys_what_the_chart_does_keeps_its_choices_and_takes_it_all_away(
     assert_eq!(host.get(&object("v1", "Namespace", "", system)).await, None);
 
     f.forget_requests();
-    let choices = ["--replicas=3", "--agent-service-type=NodePort", "--image-pull-secret=pull"];
+    let choices = ["--replicas=3", "--agent-service-type=NodePort", "--image-pull-secret=pull", "--secure-port=10250"];
     f.cli(["install", "--timeout=0", "--image=registry:5000/federation:old"].iter().chain(&choices)).await.success();
     let mut values = json!({"controllermanager": {
-        "controller": {"replicaCount": 3, "repository": "registry:5000", "tag": "old"},
+        "controller": {"replicaCount": 3, "repository": "registry:5000", "tag": "old", "securePort": 10250},
         "imagePullSecrets": [{"name": "pull"}],
         "agents": {"enabled": true, "service": {"type": "NodePort"}},
     }});

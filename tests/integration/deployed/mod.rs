@@ -26,10 +26,14 @@ fn helm_command() -> Command {
 
 /// `helm template`, with these values.
 async fn template(namespace: &str, values: &Value) -> Output {
+    template_for("1.34.0", namespace, values).await
+}
+
+async fn template_for(kubernetes: &str, namespace: &str, values: &Value) -> Output {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, values.to_string()).unwrap();
     let mut command = helm_command();
-    command.args(["template", "federation", CHART, "--kube-version=1.34.0", "--namespace", namespace, "--values"]);
+    command.args(["template", "federation", CHART, "--kube-version", kubernetes, "--namespace", namespace, "--values"]);
     Process::spawn(command.arg(file.path())).wait().await
 }
 

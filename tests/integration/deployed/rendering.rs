@@ -1,9 +1,10 @@
 //! What the chart makes of its values, with no cluster.
 
 use federation_crds::federated::default_types;
+use federation_plan::fleet::KubernetesVersion;
 use serde_json::{Value, json};
 
-use super::{CHART, USER_ROLES, container, render, template};
+use super::{CHART, USER_ROLES, container, render, template, template_for};
 use crate::{fixtures::assert_mentions, membership::text};
 
 fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
@@ -92,6 +93,15 @@ async fn kubefeds_values_reach_their_fields_and_text_stays_text() {
 }
 
 #[tokio::test]
+async fn the_hosts_version_is_refused_only_if_too_old_and_on_gke_chooses_the_webhooks_port() {
+    let on = async |kubernetes| template_for(kubernetes, "system", &json!({})).await;
+    on("v1.29.15").await.failure(&format!(">={}.0-0", KubernetesVersion::OLDEST));
+    assert_mentions(on("v1.30.0-eks-1").await.success(), "--listen=:8443");
+    let on_gke = on("v1.40.1-gke.1172000").await.success();
+    assert!(on_gke.contains("--listen=:10250") && on_gke.contains("containerPort: 10250") && !on_gke.contains("8443"));
+}
+
+#[tokio::test]
 async fn a_wrong_value_is_named() {
     let kubefeds_image = json!({"repository": "registry.example.com/kubernetes-multicluster", "image": "kubefed"});
     for (path, value, named) in [
@@ -102,6 +112,8 @@ async fn a_wrong_value_is_named() {
         ("controllermanager.controller.resources.limits.memory", json!("1GB"), "memory"),
         ("controllermanager.clusterAvailableDelay", json!("20"), "clusterAvailableDelay"),
         ("controllermanager.controller.replicas", json!(3), "replicas"),
+        ("controllermanager.controller.securePort", json!(443), "securePort"),
+        ("controllermanager.controller.securePort", json!(9090), "port for metrics"),
         ("controllermanager.featureGates.PushReconciler", json!(true), "PushReconciler"),
         ("controllermanager.excludedTypes", json!(["jobs"]), "jobs.batch"),
         ("controllermanager.controller", kubefeds_image, "is KubeFed's image"),

@@ -141,7 +141,7 @@ pub(super) async fn webhook(CheckInput { host, installation, status, .. }: &Chec
         Err(error) => Err(host.error("try it with a dry run", &error)),
         Ok(_) => Ok(vec![Finding::failure(
             "the API server does not reach it: a faulty object passed a dry run",
-            "check that a manager is ready, and that the API server may connect to the Service federation-webhook or to --webhook-url",
+            "check that a manager is ready, and that the API server may connect to the Service federation-webhook or to --webhook-url; if its firewall admits only some ports, set --secure-port or controller.securePort to one of them",
         )]),
     }
 }

@@ -17,7 +17,7 @@ use super::{
     base::{add_arguments, read_base},
     options::DeployOptions,
     ownership::{Installer, labelled, removal_if_ours, remove_if_ours},
-    rights,
+    rights, secure_port,
     wait::wait_until_ready,
 };
 use crate::client::{
@@ -34,7 +34,7 @@ const NO_AGENTS: &str = "None";
 const STOP_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(clap::Args)]
-#[group(id = "manager-workload", args = ["replicas", "agent_service_type"])]
+#[group(id = "manager-workload", args = ["replicas", "agent_service_type", "secure_port"])]
 pub struct ManagerOptions {
     #[command(flatten)]
     pub deploy: DeployOptions,
@@ -44,6 +44,9 @@ pub struct ManagerOptions {
     /// The type of the Service federation-agents, by which pull members connect [default: as deployed, else None]
     #[arg(long, value_name = "TYPE", value_parser = ["ClusterIP", "NodePort", "LoadBalancer", NO_AGENTS])]
     agent_service_type: Option<String>,
+    /// The pods' TLS port, on which the API server calls the webhook [default: as deployed, else 8443, and on GKE 10250]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1024..))]
+    secure_port: Option<u16>,
 }
 
 /// The objects that deploy the manager, each of which has passed a dry run on the host.
@@ -89,6 +92,7 @@ impl ManagerManifests {
         let replicas = options.replicas.map(u64::from).or(running["spec"]["replicas"].as_u64().filter(|n| *n > 0));
         deployment["spec"]["replicas"] = json!(replicas.unwrap_or(2));
         options.deploy.complete(&mut deployment, &running);
+        secure_port::set(&mut deployment, options.secure_port, &running, &host.kubernetes_version().await?)?;
         add_arguments(&mut deployment, [format!("--kubefed-namespace={namespace}"), "--v=2".into()]);
         add_arguments(&mut deployment, agents.map(|_| "--agent-listen=:8444".into()));
         objects.push(deployment_ref(namespace).with(deployment));

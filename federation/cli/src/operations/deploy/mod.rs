@@ -7,4 +7,5 @@ pub mod options;
 pub mod ownership;
 mod readiness;
 pub mod rights;
+mod secure_port;
 pub mod wait;
