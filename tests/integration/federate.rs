@@ -186,3 +186,21 @@ async fn the_printed_command_and_output_work_on_a_host_that_has_neither_the_name
     assert_eq!(f.host.get(&crd).await, None);
     f.cli(["disable", &format!("cacti.{group}"), "--delete-crd", "--force"]).await.success();
 }
+
+#[tokio::test]
+async fn the_labels_by_which_argo_cd_and_flux_prune_reach_no_member() {
+    let (federation, namespace) = crate::fixtures::start().await;
+    for (tool, label) in [
+        ("argocd-controller", "app.kubernetes.io/instance"),
+        ("kustomize-controller", "kustomize.toolkit.fluxcd.io/name"),
+    ] {
+        let mut applied = settings(&namespace, tool);
+        applied["metadata"]["labels"] = json!({"team": "shop", label: "shop"});
+        federation.host.as_manager(tool).apply(&applied).await;
+
+        federation.cli(["federate", "configmap", tool, "-n", &namespace]).await.success();
+
+        let copy = federation.a.wait_for(&applied, |_| true).await;
+        assert_eq!(copy["metadata"]["labels"], json!({"team": "shop", "kubefed.io/managed": "true"}));
+    }
+}

@@ -10,7 +10,11 @@ use federation_crds::marks::{
 };
 use serde_json::{Value, json};
 
-use super::{fields::marks_of, template::is_tool_annotation};
+use super::{
+    fields::marks_of,
+    template::is_tool_annotation,
+    tracking::{INSTANCE_LABEL, is_applied_by_argo},
+};
 use crate::operations::membership::registration::JOINED_BY_ANNOTATION;
 
 pub(super) const OUR_PREFIX: &str = "kubefed.io/";
@@ -25,20 +29,6 @@ const NOT_FOR_FEDERATED_OBJECTS: [&str; 8] = [
     TOKEN_DIGEST_ANNOTATION,
     TOKEN_LIFETIME_ANNOTATION,
 ];
-
-/// The prefixes of the labels by which a tool finds what it has applied. The tool would prune a federated object that
-/// has such a label and is not in its source, and every copy would go with that.
-const TRACKING_LABELS: [&str; 7] = [
-    "applyset.kubernetes.io/",
-    "argocd.argoproj.io/instance",
-    "helm.toolkit.fluxcd.io/name",
-    "kapp.k14s.io/",
-    "kustomize.toolkit.fluxcd.io/name",
-    "objectset.rio.cattle.io/",
-    "tanka.dev/environment",
-];
-/// An ordinary label of charts, which is also how Argo CD 2 tracks the objects that it has applied.
-const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 
@@ -75,17 +65,12 @@ pub(super) fn of(source: &Value, template: &Value) -> Value {
 
 fn labels(source: &Value, template: &Value) -> BTreeMap<String, String> {
     let mut labels = marks_of(template, "labels");
-    labels.retain(|key, _| !key.starts_with(OUR_PREFIX) && !TRACKING_LABELS.iter().any(|start| key.starts_with(start)));
+    labels.retain(|key, _| !key.starts_with(OUR_PREFIX));
+    // The template may keep this label. Argo CD could still take the federated object for one that it has applied.
     if is_applied_by_argo(source) {
         labels.remove(INSTANCE_LABEL);
     }
     labels
-}
-
-fn is_applied_by_argo(source: &Value) -> bool {
-    let mut writers = source["metadata"]["managedFields"].as_array().into_iter().flatten();
-    source["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"].is_string()
-        || writers.any(|entry| entry["manager"].as_str().is_some_and(|manager| manager.starts_with("argocd")))
 }
 
 fn annotations(source: &Value) -> BTreeMap<String, String> {
@@ -122,9 +107,7 @@ mod tests {
     fn labels_are_taken_unless_they_would_make_the_object_somebody_elses() {
         let ordinary = json!({"app": "shop", INSTANCE_LABEL: "shop"});
         let mut labels = ordinary.clone();
-        for key in ["kubefed.io/approval", "kustomize.toolkit.fluxcd.io/namespace", "applyset.kubernetes.io/part-of"] {
-            labels[key] = "x".into();
-        }
+        labels["kubefed.io/approval"] = "x".into();
         assert_eq!(taken(json!({"labels": labels})), json!({"labels": ordinary}));
         let by_argo = json!({"labels": labels, "managedFields": [{"manager": "argocd-controller"}]});
         assert_eq!(taken(by_argo), json!({"labels": {"app": "shop"}}));

@@ -9,3 +9,4 @@ pub mod hooks;
 mod metadata;
 pub mod placement;
 mod template;
+mod tracking;

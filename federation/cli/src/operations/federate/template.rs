@@ -9,6 +9,8 @@ use federation_crds::{
 };
 use serde_json::{Map, Value};
 
+use super::tracking;
+
 pub(super) const TOKEN_SECRET: &str = "kubernetes.io/service-account-token";
 
 /// The prefixes of the annotations that only tools and controllers write. Some of those contain the whole object.
@@ -46,6 +48,7 @@ const JOB_LABELS: &[&str] =
 /// version.
 pub(super) fn of(mut object: Value, target: &ApiResource) -> Value {
     remove_assigned(&mut object, target);
+    tracking::remove_labels(&mut object);
     let mut metadata = Map::new();
     for (field, is_added) in [("labels", is_added_label as fn(&str) -> bool), ("annotations", is_tool_annotation)] {
         if let Some(Value::Object(mut marks)) = object.pointer_mut(&format!("/metadata/{field}")).map(Value::take) {
