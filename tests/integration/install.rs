@@ -5,7 +5,7 @@ use std::process::Command;
 use federation_testkit::{Federation, Process, object};
 use serde_json::{Value, json};
 
-use crate::{BINARY, membership::bare_host};
+use crate::{BINARY, fixtures::assert_mentions, membership::bare_host};
 
 async fn type_configs(federation: &Federation) -> Vec<Value> {
     federation.host.list(&federation.system_object("FederatedTypeConfig", "")).await
@@ -80,6 +80,46 @@ async fn an_install_that_failed_halfway_is_no_installation_until_it_is_rerun() {
 
     federation.cli(["install", "--no-workload"]).await.success();
     assert_eq!(type_configs(&federation).await.len(), 10);
+}
+
+#[tokio::test]
+async fn whichever_write_the_host_would_refuse_nothing_is_written() {
+    let federation = bare_host().await;
+    let host = &federation.host;
+    let crd = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "federatedjobs.types.kubefed.io");
+    let make_outdated = async || {
+        host.patch(&crd, json!([{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}])).await;
+    };
+    let elsewhere = ["install", "--timeout=0", "--kubefed-namespace", "never-made"];
+
+    for (resource, name, named) in [
+        ("federatedtypeconfigs", "", "FederatedTypeConfig never-made/"),
+        ("kubefedconfigs", "", "KubeFedConfig never-made/kubefed"),
+        ("customresourcedefinitions", "federatedservices.types.kubefed.io", "CustomResourceDefinition"),
+        ("namespaces", "", "Namespace never-made"),
+        ("validatingadmissionpolicybindings", "", "ValidatingAdmissionPolicyBinding"),
+        ("deployments", "", "Deployment never-made/"),
+    ] {
+        if resource == "customresourcedefinitions" {
+            make_outdated().await;
+        }
+        let is_refused = move |it: &federation_testkit::Request| {
+            it.method != "GET" && it.resource == resource && it.name.starts_with(name)
+        };
+        host.relay.on(is_refused).fail_with(422, "against the rules");
+        federation.cli(elsewhere).await.failure(&format!("cannot write {named}"));
+        assert!(federation.writes().is_empty(), "{resource}: {:?}", federation.writes());
+        host.relay.resume();
+    }
+
+    // While a CRD is out of date, only the right to write a config can be checked.
+    let asks_for_configs =
+        |it: &federation_testkit::Request| it.json()["spec"]["resourceAttributes"]["resource"] == "kubefedconfigs";
+    host.relay.on(asks_for_configs).answer(|_| json!({"status": {"allowed": false}}));
+    federation.cli(elsewhere).await.failure("may not create KubeFedConfig");
+    assert!(federation.writes().is_empty(), "{:?}", federation.writes());
+    host.relay.resume();
+    federation.cli(["install", "--no-workload"]).await.success();
 }
 
 #[tokio::test]

@@ -40,6 +40,7 @@ mod tenants;
 mod types;
 mod uninstall;
 mod unjoin;
+mod versions;
 mod webhook;
 
 /// The program under test.

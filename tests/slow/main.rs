@@ -8,4 +8,5 @@ mod memory;
 mod scale;
 mod silent_member;
 mod soak;
+mod versions;
 mod vitals;
