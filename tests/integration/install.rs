@@ -144,3 +144,13 @@ async fn the_version_is_one_line_or_structured() {
     let fields: Value = serde_json::from_str(&run(&["version", "-o", "json"]).await).unwrap();
     assert_eq!(fields["version"], env!("CARGO_PKG_VERSION"));
 }
+
+#[tokio::test]
+async fn only_an_installation_without_members_is_told_to_join_some() {
+    let federation = bare_host().await;
+    let advice = async || federation.cli(["install", "--no-workload"]).await.stderr;
+    assert_mentions(advice().await, "`federation join NAME`");
+    federation.join("a").await;
+    let advice = advice().await;
+    assert!(advice.contains("members stay joined") && !advice.contains("federation join"), "{advice}");
+}
