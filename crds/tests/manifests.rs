@@ -7,6 +7,12 @@ use serde_json::Value;
 
 const REGENERATE: &str = "UPDATE_MANIFESTS=1 cargo test -p federation-crds --test manifests";
 
+/// The CRD that a server before 1.30 refuses, for its `optionalOldSelf`.
+const NEEDS_1_30: &str = "federatedtypeconfigs.core.kubefed.io";
+/// Helm creates a chart's CRDs in the order of their files, and checks `kubeVersion` only afterwards. With this before
+/// that CRD's name, an old host gets no object, and Helm's error names the cause.
+const FIRST_FILE: &str = "0-needs-kubernetes-1.30-or-later.";
+
 #[test]
 fn the_checked_in_manifests_are_current() {
     let yaml = |documents: Vec<Value>| {
@@ -16,7 +22,8 @@ fn the_checked_in_manifests_are_current() {
     };
     let mut wanted = BTreeMap::new();
     for crd in definitions() {
-        let file = format!("crds/{}.yaml", crd.metadata.name.as_ref().unwrap());
+        let name = crd.metadata.name.as_deref().unwrap();
+        let file = format!("crds/{}{name}.yaml", if name == NEEDS_1_30 { FIRST_FILE } else { "" });
         wanted.insert(file, yaml(vec![sorted(&crd)]));
     }
     wanted.insert("base/default-types.yaml".into(), yaml(default_types().iter().map(|t| sorted(&t.config)).collect()));

@@ -208,7 +208,7 @@ async fn an_invalid_rollout_policy_is_refused_with_its_field() {
         (stage("maxConcurrent", json!("101%")), "spec.stages[0].maxConcurrent"),
         (stage("maxConcurrent", json!("0%")), "spec.stages[0].maxConcurrent"),
         (stage("maxConcurrent", json!(1_000_001)), "spec.stages[0].maxConcurrent"),
-        (stage("maxConcurrent", json!("2")), "without quotes"),
+        (stage("maxConcurrent", json!("2")), "spec.stages[0].maxConcurrent"),
         (stage("soak", json!("1d")), "spec.stages[0].soak"),
         (stage("soak", json!("-1s")), "spec.stages[0].soak"),
         (stage("name", json!("rest")), "spec.stages[0].name"),

@@ -79,7 +79,7 @@ async fn an_older_version_is_refused_as_host_as_member_and_by_the_chart_with_not
     f.cli(["install", "--host-cluster-context=a"]).await.failure("a host needs 1.30 or later");
     f.cli(["join", "a"]).await.failure("a member needs 1.30 or later");
     assert!(f.writes().is_empty(), "{:?}", f.writes());
-    main_job::helm_install(&f, &f.a).await.failure("1.30");
+    main_job::helm_install(&f, &f.a).await.failure("needs-kubernetes-1.30-or-later");
     assert_eq!(f.a.list(&object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "")).await.len(), 0);
     assert_eq!(f.a.get(&object("v1", "Namespace", "", "charted")).await, None);
 }

@@ -99,8 +99,8 @@ pub struct Stage {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "soak")]
     pub soak: Option<GoDuration>,
-    /// How many members may be updating or unavailable at once: a number, or a percentage of the stage, rounded down
-    /// to at least one. Absent means the whole stage, and for agents one.
+    /// How many members may be updating or unavailable at once: a number without quotes, or a percentage of the stage,
+    /// rounded down to at least one. Absent means the whole stage, and for agents one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "number_or_percentage")]
     pub max_concurrent: Option<IntOrString>,
@@ -147,17 +147,13 @@ fn duration(relation_to_zero: &str, message: &str) -> Schema {
     json_schema!({"type": "string", "maxLength": 64, "x-kubernetes-validations": [{"rule": rule, "message": message}]})
 }
 
-/// The range is not in the rule. Before Kubernetes 1.34, the estimated cost of `matches` on such a value is over the
-/// server's budget.
+/// It has no CEL rule. Before Kubernetes 1.34, the cost estimate ignores the `maxLength` of such a value, so any rule that
+/// reads its text is over budget.
 fn number_or_percentage(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "x-kubernetes-int-or-string": true,
         "minimum": 1,
         "maximum": 1_000_000,
         "pattern": "^(100|[1-9][0-9]?)%$",
-        "x-kubernetes-validations": [{
-            "rule": "type(self) == int || self.endsWith('%')",
-            "message": "must be a number above zero, without quotes, or a percentage from 1% to 100%",
-        }],
     })
 }
