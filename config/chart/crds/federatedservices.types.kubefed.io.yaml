@@ -381,8 +381,8 @@ spec:
               ignoredFields:
                 description: >-
                   JSON Pointers to the fields that members do not know and that copies were
-                  written without, by KubeFed or by an earlier release. A new copy is written without
-                  them too. Any other unknown field is refused.
+                  written without. A new copy is written without them too. Any other unknown field is
+                  refused, unless the object has `kubefed.io/unknown-fields`.
                 items:
                   type: string
                 type: array

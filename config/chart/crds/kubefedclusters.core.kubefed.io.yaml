@@ -56,8 +56,7 @@ spec:
                     must be an http or https URL, a host or an IP address, with an optional port
                     from 1 to 65535
                   rule: >-
-                    isIP(self) ||
-                    self.matches(r'^(https?://)?([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/.*)?$')
+                    self.matches(r'^(https?://)?([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9.])?|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/.*)?$') || self.matches('^[0-9A-Fa-f]{1,4}(:[0-9A-Fa-f]{1,4}){7}$') || (self.matches('^([0-9A-Fa-f]{1,4}(:[0-9A-Fa-f]{1,4})*)?::([0-9A-Fa-f]{1,4}(:[0-9A-Fa-f]{1,4})*)?$') && !self.matches('([^:]+:+){7}[^:]'))
               caBundle:
                 description: >-
                   The PEM certificates that the server's certificate must chain to. Without them,
@@ -86,6 +85,7 @@ spec:
                 - Slow
                 type: string
               mode:
+                default: Push
                 description: Which side opens the connection.
                 enum:
                 - Push

@@ -177,12 +177,11 @@ spec:
                           type: object
                       type: object
                     maxConcurrent:
-                      description: "How many members may be updating or unavailable at once: a number, or a percentage of the stage, rounded down to at least one. Absent means the whole stage, and for agents one."
-                      maxLength: 16
+                      description: "How many members may be updating or unavailable at once: a number without quotes, or a percentage of the stage, rounded down to at least one. Absent means the whole stage, and for agents one."
+                      maximum: 1000000.0
+                      minimum: 1.0
+                      pattern: ^(100|[1-9][0-9]?)%$
                       x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: must be a number above zero, without quotes, or a percentage from 1% to 100%
-                        rule: "type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')"
                     name:
                       description: Its name in status.
                       maxLength: 63
