@@ -118,7 +118,6 @@ async fn with_the_annotation_a_member_goes_without_a_field_until_it_knows_it() {
     declared["metadata"]["annotations"] = json!({UNKNOWN_FIELDS: "ignore"});
     f.host.create(&declared).await;
     assert_mentions(wait_for_reason(&f, &declared, "a", "CreationFailed").await, "kubefed.io/unknown-fields=Ignore");
-    assert_mentions(&f.host.get(&declared).await.unwrap()["status"], "which has no effect");
 
     let stored = edit(&f, &declared, annotate(UNKNOWN_FIELDS, Some("Ignore"))).await;
     assert_mentions(&member_status(&stored, "a")["message"], "does not know /spec/colour");

@@ -121,7 +121,9 @@ impl Cluster {
     pub async fn list(&self, target: impl Into<Target<'_>>) -> Vec<Value> {
         let path = self.collection_path(target).await;
         let mut list = self.read(&path).await.success();
-        serde_json::from_value(list["items"].take()).unwrap_or_else(|_| panic!("{path} is not a list"))
+        assert!(text(&list["kind"]).ends_with("List"), "{path} is not a list");
+        // Kubernetes 1.30 leaves `items` out of an empty list of admission policies.
+        serde_json::from_value(list["items"].take()).unwrap_or_default()
     }
 
     /// The changes, from now on, to what [`list`](Self::list) would return.
