@@ -119,7 +119,9 @@ impl Setup {
     /// Waits for this test's turn, and sets the federation up. The relays' records begin with the manager's start.
     pub async fn start(self) -> Federation {
         let federation = self.assemble().await;
-        leftovers::clear(&federation).await;
+        if !self.has_own_fleet {
+            leftovers::clear(&federation).await;
+        }
         if !self.installs {
             return federation;
         }
