@@ -58,7 +58,7 @@ async fn the_demo_delivers_its_example_and_the_tutorial_and_its_suggestions_work
     let read = async || run("kubectl --context member2 -n hello get configmap hello -o yaml").await.stdout;
     eventually("the suggested edit arrives", read, |copy| copy.contains("greeting: Hi\n")).await;
     let modes = run("kubectl get kubefedclusters --all-namespaces -o 'jsonpath={.items[*].spec.mode}'").await;
-    assert_eq!(modes.success(), "Pull");
+    assert_eq!(modes.success(), "Push Push Pull");
     run("kubectl config use-context member1").await.success();
 
     running.interrupt().await.success();
