@@ -18,6 +18,7 @@
 //! | `interface` | The traits [`MemberClient`] and [`TypeSync`], and the data that crosses them |
 //! | `quirks` | Every decision that rests on the wording of an API server's error |
 //! | `size_budget` | How many large copies are written at one time |
+//! | `large_copies` | The queue in which large copies wait, apart from the small ones |
 //! | `metrics` | The duration of writes |
 //! | `connection` | Settings, credentials, probes and token renewal |
 //! | `cache` | The desired and observed state of each copy, and its retries |
@@ -36,6 +37,7 @@ mod connection;
 mod dry_run;
 mod inspect;
 mod interface;
+mod large_copies;
 mod metrics;
 mod push;
 mod quirks;

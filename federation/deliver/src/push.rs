@@ -10,7 +10,7 @@ use federation_plan::{
     copy::{Desired, Observed, Removal, ownership::is_sole_owner},
     json::Value,
 };
-use federation_runtime::{Api, ApiError, Key, Priority, Queue};
+use federation_runtime::{Api, ApiError, Key, Priority, Queue, client::LARGE_BYTES};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, broadcast};
@@ -23,6 +23,7 @@ use crate::{
         own_objects, read_object, read_scale,
     },
     interface::{Answer, MemberClient, Notify, Query, SyncStatus, TypeSync, TypeSyncSpec},
+    large_copies::LargeCopies,
     size_budget::{LONGEST_WAIT, SizeBudget},
     syncer::{Arrival, Syncer},
 };
@@ -70,15 +71,13 @@ impl PushMember {
 
 impl MemberClient for PushMember {
     fn open(&self, spec: Arc<TypeSyncSpec>, notify: Notify) -> (Arc<dyn TypeSync>, BoxFuture<'static, ()>) {
-        let queue = Queue::named(&format!("{}-members", spec.resource.qualified_name()));
+        let name = format!("{}-members", spec.resource.qualified_name());
+        let (queue, large) = (Queue::named(&name), LargeCopies::new(Queue::named(&name)));
         let syncer = Arc::new(self.syncer(spec, queue.into(), notify));
         let (type_sync, size_budget) = (syncer.clone(), self.size_budget.clone());
         let run = async move {
-            let reconcile = syncer
-                .queue
-                .work(syncer.api.limiter(), |key, priority| syncer.reconcile_within(&size_budget, key, priority));
             tokio::join!(
-                reconcile,
+                syncer.work(&large, &size_budget),
                 syncer.watch_copies(),
                 syncer.wake_on_namespaces(),
                 syncer.deliver_newly_known_fields(),
@@ -94,6 +93,24 @@ impl MemberClient for PushMember {
 }
 
 impl Syncer {
+    /// Works through the queue for ever. Large copies wait for the link in a queue of their own.
+    async fn work(&self, large: &LargeCopies, budget: &SizeBudget) {
+        let is_large = move |key: &Key| self.cache.lock().size(key) >= LARGE_BYTES;
+        let small_turn = move |key: Key, priority| async move {
+            if !large.take(&key, priority, is_large(&key)) {
+                self.reconcile_within(budget, key, priority).await;
+            }
+        };
+        let large_turn = move |key: Key, priority| async move {
+            // Copies that wait for a slow link must not hold the room that other members need.
+            if is_large(&key) {
+                self.api.room_for_large_call().await;
+            }
+            self.reconcile_within(budget, key, priority).await;
+        };
+        tokio::join!(self.queue.work(self.api.limiter(), small_turn), large.work(self.api.large_limiter(), large_turn));
+    }
+
     /// Takes a copy's turn once there is room for its manifest. The turn decides its steps only then, so none is stale.
     async fn reconcile_within(&self, budget: &SizeBudget, key: Key, priority: Priority) {
         let weight = self.cache.lock().weight(&key);

@@ -74,12 +74,17 @@ impl Syncer {
         }
     }
 
+    fn served_path(&self, key: &Key) -> String {
+        self.served.lock().path(key)
+    }
+
     /// Reads the copy into the cache. Values are read only where `managedFields` cannot show drift.
     async fn read_copy(&self, key: &Key, decision: &Decision) -> Result<(), ApiError> {
         let doubtful = decision.copy.as_ref().is_some_and(|copy| matches!(copy.integrity, Integrity::Doubtful { .. }));
         let request = match doubtful {
-            true => Request::get(self.written_to(decision).path(key)),
-            false => self.metadata_if_enough(Request::get(self.served.lock().path(key))),
+            true => self.get_whole(key, self.written_to(decision).path(key)),
+            false if self.spec.reads_bodies() => self.get_whole(key, self.served_path(key)),
+            false => Request::get(self.served_path(key)).metadata(),
         };
         match self.api.find(request).await? {
             None => self.cache.lock().not_found(key, decision),

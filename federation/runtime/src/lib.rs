@@ -21,6 +21,7 @@ mod fuzz;
 pub mod hash;
 pub mod memory;
 pub mod pki;
+mod send_window;
 pub mod server;
 pub mod signals;
 pub mod simulation;
@@ -38,4 +39,5 @@ pub use controller::{
     queue::{Priority, Queue},
     supervisor::{Failure, Supervisor},
 };
+pub use send_window::SendWindow;
 pub use task::{Task, consume_budget_for, cooperative};

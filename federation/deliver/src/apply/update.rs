@@ -62,7 +62,7 @@ impl Syncer {
         };
         match outcome {
             Err(Failure::Api(error)) if let Some(retired) = retired_version(&error) => {
-                let live = self.read_whole(&path).await?;
+                let live = self.read_whole(key, &path).await?;
                 let entries = at_version(live.entries(), &retired, manifest).ok_or(error)?;
                 let rewritten =
                     self.set_managed_fields(&path, live.observation.meta.resource_version, &entries).await?;
@@ -99,7 +99,7 @@ impl Syncer {
             };
             match attempt.await {
                 Err(Failure::Api(error)) if error.is_conflict() && tries < TRIES => {
-                    let now = self.read_whole(write.path).await?;
+                    let now = self.read_whole(key, write.path).await?;
                     if !differs_only_in_status(&live.object, &now.object) {
                         return Err(error.into());
                     }
@@ -207,7 +207,7 @@ impl Syncer {
         at: Version,
         error: ApiError,
     ) -> Result<Option<Observation>, Failure> {
-        let live = self.read_whole(write.path).await?;
+        let live = self.read_whole(key, write.path).await?;
         if live.observation.meta.resource_version != at {
             self.cache.lock().read(key, decision, live.observation, Some(&live.object));
             return Ok(None);

@@ -74,6 +74,11 @@ impl CopyCache {
         self.slots.get(key).and_then(|slot| slot.desired.as_ref()?.manifest()).map_or(0, |manifest| manifest.weight())
     }
 
+    /// The bytes of the copy's manifest, or 0 if it is to have none.
+    pub fn size(&self, key: &Key) -> usize {
+        self.slots.get(key).and_then(|slot| slot.desired.as_ref()?.manifest()).map_or(0, |manifest| manifest.size())
+    }
+
     pub fn keys(&self) -> Vec<Key> {
         self.slots.iter().map(|slot| slot.key.clone()).collect()
     }

@@ -41,7 +41,7 @@ impl Syncer {
         decision: &Decision,
         path: &str,
     ) -> Result<Option<LiveObject>, ApiError> {
-        let live = self.read_whole(path).await?;
+        let live = self.read_whole(key, path).await?;
         if live.observation.meta.resource_version == decision.version {
             return Ok(Some(live));
         }
@@ -49,8 +49,13 @@ impl Syncer {
         Ok(None)
     }
 
-    pub(crate) async fn read_whole(&self, path: &str) -> Result<LiveObject, ApiError> {
-        self.decode_live(&self.api.send(Request::get(path)).await?)
+    pub(crate) async fn read_whole(&self, key: &Key, path: &str) -> Result<LiveObject, ApiError> {
+        self.decode_live(&self.api.send(self.get_whole(key, path)).await?)
+    }
+
+    /// Makes the request for a whole copy, which is about as large as its manifest.
+    pub(crate) fn get_whole(&self, key: &Key, path: impl Into<String>) -> Request {
+        Request::get(path).expecting(self.cache.lock().size(key))
     }
 
     pub(crate) fn decode_live(&self, json: &[u8]) -> Result<LiveObject, ApiError> {

@@ -77,6 +77,11 @@ impl Manifest {
         self.json.whole()
     }
 
+    /// The bytes of its JSON.
+    pub fn size(&self) -> usize {
+        self.json.size()
+    }
+
     /// About how much memory the manifest takes once all of it is decoded.
     pub fn weight(&self) -> usize {
         self.weight

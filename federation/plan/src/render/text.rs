@@ -43,6 +43,14 @@ struct Run {
 }
 
 impl Text {
+    /// The length of the whole text, which need not be joined for that.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Whole(text) => text.len(),
+            Self::Borrowing(borrowing) => borrowing.size(),
+        }
+    }
+
     pub fn whole(&self) -> Arc<String> {
         match self {
             Self::Whole(text) => text.clone(),
@@ -74,9 +82,13 @@ impl PartialEq for Text {
 impl Eq for Text {}
 
 impl Borrowing {
+    fn size(&self) -> usize {
+        self.own.len() + self.runs.iter().map(|run| run.of_spec.len()).sum::<usize>()
+    }
+
     fn join(&self) -> String {
-        let (spec, borrowed) = (as_rendered(&self.spec), self.runs.iter().map(|run| run.of_spec.len()).sum::<usize>());
-        let (mut text, mut done) = (String::with_capacity(self.own.len() + borrowed), 0);
+        let spec = as_rendered(&self.spec);
+        let (mut text, mut done) = (String::with_capacity(self.size()), 0);
         for Run { at, of_spec } in &self.runs {
             text += &self.own[done..*at];
             text += &spec[of_spec.clone()];

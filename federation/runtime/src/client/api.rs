@@ -1,9 +1,9 @@
-//! The handle to one API server. Calls have deadlines and share one connection, and watches use other connections.
+//! The handle to one API server. Calls have deadlines and share one connection. Large calls and watches use others.
 
 use std::{
     pin::pin,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -18,6 +18,8 @@ use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
 
 use super::{
+    bulk::{LARGE_BYTES, Transfers},
+    deadline::Deadline,
     dialer::{Dialer, Pool, Protocol, ResponseBody},
     error::{ApiError, describe},
     limiter::Limiter,
@@ -25,7 +27,8 @@ use super::{
     request::Request,
 };
 
-/// How long an ordinary call may take. Admission webhooks get 10 s each by default, and their refusal is worth having.
+/// How long a call may go without progress. Admission webhooks get 10 s each by default, and their refusal is worth
+/// having.
 pub const REQUEST_DEADLINE: Duration = Duration::from_secs(20);
 /// An API server allows 100 streams on a connection by default, and a watch keeps its stream.
 const WATCHES_PER_CONNECTION: usize = 80;
@@ -38,10 +41,14 @@ pub struct Api(Arc<Inner>);
 struct Inner {
     dialer: Dialer,
     calls: Pool,
+    /// Large calls have a connection of their own, so that no probe and no small call waits behind their bytes.
+    large_calls: OnceLock<Pool>,
+    transfers: Arc<Transfers>,
     watches: Mutex<Vec<Arc<Pool>>>,
     /// Whether the last response to a call came over HTTP/2.
     speaks_http2: AtomicBool,
     limiter: Limiter,
+    large_limiter: Limiter,
     rate: Option<DefaultDirectRateLimiter>,
     options: ClientOptions,
 }
@@ -53,12 +60,17 @@ impl Api {
 
     pub fn with_options(dialer: Dialer, options: ClientOptions) -> Self {
         let quota = options.limits.rate.map(|rate| Quota::per_second(rate.qps).allow_burst(rate.burst));
+        let limiter = || Limiter::adaptive(options.limits.workers).with_budget(options.budget.clone());
         Self(Arc::new(Inner {
             calls: dialer.pool(Protocol::Negotiated),
+            large_calls: OnceLock::new(),
+            transfers: Arc::default(),
             dialer,
             watches: Mutex::default(),
             speaks_http2: AtomicBool::new(false),
-            limiter: Limiter::adaptive(options.limits.workers).with_budget(options.budget.clone()),
+            limiter: limiter(),
+            // With one call at a time, the link would be idle while each waits for its answer.
+            large_limiter: limiter().at_least(2),
             rate: quota.map(RateLimiter::direct),
             options,
         }))
@@ -73,6 +85,16 @@ impl Api {
         &self.0.limiter
     }
 
+    /// Returns the limiter for work whose calls carry [`LARGE_BYTES`] or more.
+    pub fn large_limiter(&self) -> &Limiter {
+        &self.0.large_limiter
+    }
+
+    /// Waits until a large call could begin. Whoever waits here first need not hold the call's body meanwhile.
+    pub async fn room_for_large_call(&self) {
+        self.0.transfers.room().await;
+    }
+
     /// Makes a call and returns the body of a successful answer.
     pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
         let path = request.path().to_owned();
@@ -84,35 +106,65 @@ impl Api {
 
     /// Like [`Api::send`], but does not ask discovery about a 404.
     pub(crate) async fn send_undiagnosed(&self, mut request: Request) -> Result<Bytes, ApiError> {
+        if let Some(rate) = &self.0.rate {
+            rate.until_ready().await;
+        }
+        if request.bytes >= LARGE_BYTES {
+            // This is boxed, since every small call would otherwise have room for it.
+            return Box::pin(self.send_large(request)).await;
+        }
         if request.is_write() {
             // The server gives up just before we do, so a write that timed out does not land much later.
             request = request.query("timeout", &format!("{}s", REQUEST_DEADLINE.as_secs() - 1));
         }
-        if let Some(rate) = &self.0.rate {
-            rate.until_ready().await;
-        }
-        let started = Instant::now();
-        let outcome = self.send_within(request, REQUEST_DEADLINE).await;
+        let (started, deadline) = (Instant::now(), Deadline::without_progress(REQUEST_DEADLINE));
+        let outcome = self.call(&self.0.calls, request, &deadline, |_| deadline.note_progress()).await;
         self.0.limiter.observe(started, outcome.as_ref().err().and_then(ApiError::code));
         outcome
+    }
+
+    /// Makes a large call once the link has room. It asks the server for no timeout, which would count the upload.
+    async fn send_large(&self, mut request: Request) -> Result<Bytes, ApiError> {
+        let admitted = self.0.transfers.admit(request.bytes, REQUEST_DEADLINE).await;
+        let (transfer, is_write) = (&admitted.0, request.is_write());
+        request.transfer = Some(transfer.clone());
+        let pool = self.0.large_calls.get_or_init(|| self.0.dialer.pool(Protocol::Negotiated));
+        let outcome = self.call(pool, request, &transfer.deadline, |bytes| transfer.advance(bytes)).await;
+        self.0.large_limiter.observe(transfer.crossed_at(), outcome.as_ref().err().and_then(ApiError::code));
+        outcome.map_err(|error| if is_write { transfer.explain(error) } else { error })
     }
 
     /// Makes a call that must not wait behind others, such as a probe or the renewal of a lock. The rate limit does not
     /// apply, and discovery is not asked about a 404.
     pub async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
+        self.call(&self.0.calls, request, &Deadline::fixed(deadline), |_| ()).await
+    }
+
+    /// Makes a call on `pool`. `received` is told the size of each piece of the answer.
+    async fn call(
+        &self,
+        pool: &Pool,
+        request: Request,
+        deadline: &Deadline,
+        received: impl Fn(usize),
+    ) -> Result<Bytes, ApiError> {
         let is_write = request.is_write();
         // The future is pinned here, or each function that it is passed to would hold room for it twice.
-        let exchange = pin!(async {
-            let response = open(&self.0.calls, request).await?;
+        let exchange = pin!(async move {
+            let response = open(pool, request).await?;
             let speaks_http2 = response.version() == http::Version::HTTP_2;
             if self.0.speaks_http2.swap(speaks_http2, Ordering::Relaxed) && !speaks_http2 {
                 // The watches' pools speak only HTTP/2, so they can no longer connect. Each watch takes a new pool at
                 // its next try.
                 self.0.watches.lock().clear();
             }
-            read(response.into_body()).await
+            let pieces = response.into_body().map_frame(move |frame| {
+                received(frame.data_ref().map_or(0, Bytes::len));
+                frame
+            });
+            read(pieces).await
         });
-        let call = within(deadline, exchange);
+        let call = deadline.bound(exchange);
         if is_write { self.0.options.fence.pass(call).await } else { call.await }
     }
 
@@ -171,7 +223,7 @@ pub(crate) async fn within<T>(
     timeout(deadline, call).await.unwrap_or(Err(ApiError::Deadline(deadline)))
 }
 
-async fn read(body: ResponseBody) -> Result<Bytes, ApiError> {
+async fn read(body: impl hyper::body::Body<Data = Bytes, Error = kube::Error>) -> Result<Bytes, ApiError> {
     let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
     Ok(collected.map_err(|error| ApiError::Transport(describe(error.as_ref())))?.to_bytes())
 }

@@ -55,6 +55,10 @@ fn route(proxy: Option<&Uri>, cluster_tls: &ClientConfig) -> Result<Route, Conne
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(Duration::from_secs(30)));
+    let tcp = tcp.map_response(|socket| {
+        limit_unsent(socket.inner());
+        socket
+    });
 
     let Some(proxy) = proxy else {
         return Ok(plain(tcp));
@@ -89,6 +93,15 @@ fn route(proxy: Option<&Uri>, cluster_tls: &ClientConfig) -> Result<Route, Conne
         tunnel = tunnel.with_auth(header);
     }
     Ok(Route::new(tunnel.map_err(BoxError::from)))
+}
+
+/// Has the kernel take little more than it can send. It would otherwise queue many seconds of a slow link, which a ping
+/// could not pass and which would hide a body's progress. Only Linux is asked, and a failure only leaves that queue.
+fn limit_unsent(socket: &TcpStream) {
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(socket).set_tcp_notsent_lowat(32 << 10);
+    #[cfg(not(target_os = "linux"))]
+    let _ = socket;
 }
 
 fn plain<S>(service: S) -> Route

@@ -20,6 +20,7 @@ use parking_lot::RwLock;
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::{
+    bulk::MeteredBody,
     connector::{self, Connector},
     error::ConnectError,
     metrics::RequestCounters,
@@ -168,7 +169,8 @@ impl Dialer {
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_keep_alive_timeout(PING_INTERVAL)
             .http2_keep_alive_while_idle(true)
-            .build::<_, Body>(connector);
+            .build::<_, MeteredBody>(connector)
+            .map_request(MeteredBody::wrap);
         let (user_agent, token) = (self.user_agent.clone(), self.token.clone());
         let identify = move |mut request: Request<Body>| {
             let headers = request.headers_mut();

@@ -52,6 +52,7 @@ pub struct Limiter {
 
 struct Window {
     limit: usize,
+    least: usize,
     most: usize,
     /// Permits in use that must not come back, because the limit fell.
     debt: usize,
@@ -71,6 +72,12 @@ impl Limiter {
         Self { budget, ..self }
     }
 
+    /// Keeps the limit from falling below `least`.
+    pub(crate) fn at_least(mut self, least: usize) -> Self {
+        self.window.get_mut().least = least;
+        self
+    }
+
     /// Makes a limiter that never adapts, since no responses are reported to it.
     pub fn fixed(limit: usize) -> Self {
         Self::new(limit, limit)
@@ -82,7 +89,7 @@ impl Limiter {
     }
 
     fn new(limit: usize, most: usize) -> Self {
-        let window = Window { limit, most, debt: 0, fast_responses: 0, last_decrease: None };
+        let window = Window { limit, least: 1, most, debt: 0, fast_responses: 0, last_decrease: None };
         let (permits, budget) = (Semaphore::new(limit), SharedBudget::default());
         Self { permits, window: Mutex::new(window), budget, stalled_share: usize::MAX }
     }
@@ -99,7 +106,7 @@ impl Limiter {
         if error_code == Some(429) || started.elapsed() > SLOW_RESPONSE {
             // Calls that were already in flight at the last decrease report the same congestion.
             if window.last_decrease.is_none_or(|cut| started > cut) {
-                let cut = window.limit / 2;
+                let cut = (window.limit / 2).min(window.limit.saturating_sub(window.least));
                 window.limit -= cut;
                 window.debt += cut - self.permits.forget_permits(cut);
                 window.fast_responses = 0;

@@ -5,7 +5,9 @@
 
 mod absence;
 pub(crate) mod api;
+mod bulk;
 mod connector;
+mod deadline;
 pub(crate) mod dialer;
 mod discovery;
 mod download;
@@ -21,6 +23,7 @@ mod request;
 mod tls;
 
 pub use api::{Api, REQUEST_DEADLINE};
+pub use bulk::LARGE_BYTES;
 pub use connector::dial;
 pub use dialer::{Dialer, SharedToken, connect};
 pub use error::{ApiError, ConnectError, describe};

@@ -1,12 +1,15 @@
 //! Requests for any resource, with bodies and answers as bytes.
 
-use std::fmt::{Display, Write};
+use std::{
+    fmt::{Display, Write},
+    sync::Arc,
+};
 
 use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{error::ApiError, key::Key};
+use super::{bulk::Transfer, error::ApiError, key::Key};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const JSON: &str = "application/json";
@@ -77,11 +80,15 @@ pub struct Request {
     accept: &'static str,
     content_type: &'static str,
     body: Vec<u8>,
+    /// About how many bytes the call carries, in its body or in its answer.
+    pub(super) bytes: usize,
+    /// What is told of the progress of a large call.
+    pub(super) transfer: Option<Arc<Transfer>>,
 }
 
 impl Request {
     fn new(method: Method, uri: impl Into<String>, content_type: &'static str, body: Vec<u8>) -> Self {
-        Self { method, uri: uri.into(), accept: JSON, content_type, body }
+        Self { method, uri: uri.into(), accept: JSON, content_type, bytes: body.len(), body, transfer: None }
     }
 
     pub fn get(path: impl Into<String>) -> Self {
@@ -129,6 +136,11 @@ impl Request {
         self.query("dryRun", "All")
     }
 
+    /// Says about how large the answer to a read will be, so that a large one holds up no small call.
+    pub fn expecting(self, bytes: usize) -> Self {
+        Self { bytes, ..self }
+    }
+
     /// Asks for the object's metadata only.
     pub fn metadata(mut self) -> Self {
         self.accept = METADATA;
@@ -170,6 +182,9 @@ impl Request {
             http::Request::builder().method(self.method).uri(self.uri).header(header::ACCEPT, self.accept);
         if !self.body.is_empty() {
             request = request.header(header::CONTENT_TYPE, self.content_type);
+        }
+        if let Some(transfer) = self.transfer {
+            request = request.extension(transfer);
         }
         request.body(self.body.into()).map_err(|error| ApiError::Transport(error.to_string()))
     }
