@@ -6,7 +6,7 @@ use federation_link::{
     LinkError, Pipe,
     agent::Client,
     server::Agent,
-    wire::{Down, Up},
+    wire::{Down, Up, VERSIONS},
 };
 use federation_member_agent::{
     health::AgentHealth,
@@ -127,6 +127,7 @@ fn dial(shared: &Shared, member: usize) -> Option<(Pipe<Down, Up>, AbortOnDropHa
     let line = term.borrow_and_update().upgrade()?.find(&uid(HOST, &CLUSTER, CLUSTERS[member])?)?;
     let agent = Agent {
         release: "simulated".into(),
+        protocol: *VERSIONS.end(),
         cluster_id: uid(member, &NAMESPACE, SYSTEM)?,
         certificate_expiry: 1 << 32,
     };

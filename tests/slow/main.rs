@@ -5,6 +5,8 @@
 mod credentials;
 mod fixtures;
 mod memory;
+#[cfg(target_os = "linux")]
+mod poor_link;
 mod scale;
 mod silent_member;
 mod soak;

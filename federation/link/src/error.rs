@@ -41,6 +41,8 @@ pub enum LinkError {
     NoGrant,
     #[error("the desired state of {0} cannot be read; upgrade the agent")]
     UnreadableDesired(Key),
+    #[error("a message in parts cannot be read")]
+    UnreadableParts,
     #[error("certificates come too fast")]
     CertificateFlood,
     #[error("the manager takes no questions for agents; upgrade it")]

@@ -4,6 +4,7 @@
 use std::{
     collections::{HashSet, VecDeque},
     hash::Hash,
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use federation_runtime::Priority;
@@ -21,6 +22,10 @@ pub(crate) enum SendPriority {
     Control,
     High,
     Low,
+    /// The rest of the large message that is being sent.
+    Part,
+    /// The large messages that have yet to begin.
+    Large,
 }
 
 impl From<Priority> for SendPriority {
@@ -34,7 +39,8 @@ impl From<Priority> for SendPriority {
 
 /// An outbox drops all items until it is opened.
 pub(crate) struct Outbox<T> {
-    queues: Mutex<Option<[Waiting<T>; 3]>>,
+    queues: Mutex<Option<[Waiting<T>; 5]>>,
+    is_held: AtomicBool,
     wake: Notify,
 }
 
@@ -45,15 +51,22 @@ struct Waiting<T> {
 
 impl<T: Clone + Eq + Hash> Outbox<T> {
     pub fn new() -> Self {
-        Self { queues: Mutex::new(None), wake: Notify::new() }
+        Self { queues: Mutex::new(None), is_held: AtomicBool::new(false), wake: Notify::new() }
     }
 
     pub fn open(&self) {
-        *self.queues.lock() = Some([(); 3].map(|()| Waiting { in_order: VecDeque::new(), all: HashSet::new() }));
+        *self.queues.lock() = Some([(); 5].map(|()| Waiting { in_order: VecDeque::new(), all: HashSet::new() }));
     }
 
     pub fn close(&self) {
         *self.queues.lock() = None;
+    }
+
+    /// Sets whether all items but those of [`SendPriority::Control`] have to wait.
+    pub fn hold(&self, is_held: bool) {
+        if self.is_held.swap(is_held, Ordering::Relaxed) && !is_held {
+            self.wake.notify_one();
+        }
     }
 
     /// Queues an item. One that already waits at this priority keeps its place.
@@ -93,7 +106,8 @@ impl<T: Clone + Eq + Hash> Outbox<T> {
     }
 
     fn pop(&self) -> Option<T> {
-        self.queues.lock().iter_mut().flatten().find_map(|Waiting { in_order, all }| {
+        let open_queues = if self.is_held.load(Ordering::Relaxed) { 1 } else { usize::MAX };
+        self.queues.lock().iter_mut().flatten().take(open_queues).find_map(|Waiting { in_order, all }| {
             let item = in_order.pop_front()?;
             all.remove(&item);
             if in_order.is_empty() {

@@ -27,6 +27,8 @@ use crate::{
 /// The send queue is long enough for a burst to share its frames. It is also what a peer that never reads can make us
 /// hold.
 const QUEUED_MESSAGES: usize = 8;
+/// What an agent's connection takes ahead of its socket. A ping may have to wait behind that.
+const UNSENT_BYTES: usize = 32 << 10;
 const WINDOW_BYTES: u32 = 1 << 20;
 /// The limit for a caller without a certificate, which has only a hello to send.
 const ANONYMOUS_BYTES: u32 = 16 << 10;
@@ -64,6 +66,7 @@ impl Destination {
             let (mut sender, connection) = client::conn::http2::Builder::new(TokioExecutor::new())
                 .initial_stream_window_size(WINDOW_BYTES)
                 .initial_connection_window_size(WINDOW_BYTES)
+                .max_send_buf_size(UNSENT_BYTES)
                 .handshake(socket)
                 .await
                 .map_err(|error| LinkError::Transport(describe(&error)))?;

@@ -9,6 +9,7 @@ mod client;
 mod fallback;
 mod grant;
 mod outgoing;
+mod parts;
 mod runs;
 mod saves;
 mod session;

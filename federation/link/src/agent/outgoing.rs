@@ -16,6 +16,7 @@ impl TypeId {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Outgoing {
     Ping(u64),
+    Checkpoint(u64),
     Copy(TypeId, Key, Report),
     /// Every copy of the type is to be queued.
     Sweep(TypeId),

@@ -6,7 +6,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{client::Client, grant::Grants, outgoing::Outgoing};
+use super::{client::Client, grant::Grants, outgoing::Outgoing, parts::Parts};
 use crate::{
     error::LinkError,
     outbox::SendPriority,
@@ -47,6 +47,7 @@ impl Client {
     /// which vouches for it too.
     async fn listen(&self, mut incoming: impl Incoming<Down>, questions: &mpsc::Sender<Question>) -> LinkError {
         let (mut grants, mut buffered, mut buffered_bytes) = (Grants::new(Instant::now()), Vec::new(), 0);
+        let mut parts = Parts::default();
         loop {
             if let Some(number) = grants.ping(Instant::now()) {
                 self.outbox.push(SendPriority::Control, Outgoing::Ping(number));
@@ -62,8 +63,17 @@ impl Client {
             if now >= grants.deadline() || buffered_bytes > MAX_BUFFERED_BYTES {
                 return LinkError::NoGrant;
             }
+            let next = match next {
+                Ok(Some(Ok(Down { message: Some(ToAgent::Part(part)) }))) => {
+                    Ok(Some(parts.add(part).map(Option::unwrap_or_default)))
+                }
+                whole => whole,
+            };
             match next {
                 Ok(Some(Ok(Down { message: Some(ToAgent::Grant(grant)) }))) => grants.receive(&grant, now),
+                Ok(Some(Ok(Down { message: Some(ToAgent::Checkpoint(number)) }))) => {
+                    self.outbox.push(SendPriority::Control, Outgoing::Checkpoint(number));
+                }
                 Ok(Some(Ok(Down { message: Some(message) }))) => {
                     buffered_bytes += MESSAGE_OVERHEAD + message.encoded_len();
                     buffered.push(message);
@@ -105,7 +115,9 @@ impl Client {
             | ToAgent::Trust(_)
             | ToAgent::Rekey(())
             | ToAgent::Grant(_)
-            | ToAgent::Reply(_) => {}
+            | ToAgent::Reply(_)
+            | ToAgent::Part(_)
+            | ToAgent::Checkpoint(_) => {}
         }
         Ok(())
     }

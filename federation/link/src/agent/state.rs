@@ -148,6 +148,7 @@ impl State {
     pub fn message_for(&mut self, item: Outgoing) -> Option<ToManager> {
         match item {
             Outgoing::Ping(number) => Some(ToManager::Ping(number)),
+            Outgoing::Checkpoint(number) => Some(ToManager::Checkpoint(number)),
             Outgoing::Copy(id, key, mode) => self.types.get_mut(&id)?.message_for(&key, mode, &self.saves),
             Outgoing::Listed { subscription } => Some(ToManager::Listed(subscription)),
             Outgoing::Sweep(id) => {

@@ -237,7 +237,8 @@ impl TypeState {
         let mut desired = match read_desired(message, &self.sync_spec, earlier.as_ref()) {
             Ok(desired) => desired,
             Err(error) => {
-                copy.confirmation = Confirmation::LacksManifest { has_asked: false };
+                let follows = matches!(&message.state, Some(wire::DesiredState::Present(present)) if present.follows);
+                copy.confirmation = Confirmation::LacksManifest { has_asked: follows };
                 self.sync.set_desired(&key, earlier.as_ref().and_then(suspended), priority);
                 self.desired.extend(earlier.filter(is_present).map(|earlier| (key.clone(), earlier)));
                 return match error {

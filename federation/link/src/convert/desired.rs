@@ -31,6 +31,8 @@ pub(crate) enum Payload {
     #[default]
     DigestOnly,
     WithManifest,
+    /// Only the digest, with the promise that the manifest will come in a later message.
+    ManifestFollows,
 }
 
 pub(crate) fn write_spec(spec: &TypeSyncSpec) -> wire::TypeSpec {
@@ -89,6 +91,7 @@ pub(crate) fn write_desired(key: &Key, desired: Option<&Desired>, payload: Paylo
                 ran: *history == History::Ran,
                 namesake: *history == History::Namesake,
                 succeeded: false,
+                follows: payload == Payload::ManifestFollows,
             };
             (Some(DesiredState::Present(present)), Some(source))
         }

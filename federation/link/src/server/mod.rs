@@ -5,6 +5,8 @@
 //! [`Peer::serve`] runs the agent's stream, and brings both ends in line after each reconnection.
 
 mod member;
+mod messages;
+mod pacing;
 mod peer;
 mod questions;
 mod remote_cache;

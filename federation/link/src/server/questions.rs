@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use federation_deliver::{Probe, ProbeError, Topology};
-use federation_runtime::ApiError;
+use federation_runtime::{ApiError, client::LARGE_BYTES};
+use prost::Message;
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
@@ -140,8 +141,12 @@ impl Peer {
             drop(state);
             return Err(self.not_connected());
         };
+        let goes_in_parts = session.pacing.is_some() && question.encoded_len() >= LARGE_BYTES;
         session.questions.insert(number, OpenQuestion { question, asker });
-        state.enqueue(SendPriority::Control, Outgoing::Question { number });
+        match goes_in_parts {
+            true => state.enqueue(SendPriority::Large, Outgoing::LargeQuestion { number }),
+            false => state.enqueue(SendPriority::Control, Outgoing::Question { number }),
+        }
         Ok(PendingQuestion { peer: self, number })
     }
 

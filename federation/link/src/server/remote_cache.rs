@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use federation_deliver::{Notice, Notify, SyncStatus, TypeSyncSpec};
 use federation_plan::copy::{Desired, Observed, Removal};
-use federation_runtime::{Key, Priority, hash::HashMap};
+use federation_runtime::{Key, Priority, client::LARGE_BYTES, hash::HashMap};
 
 use crate::{
     convert::{
@@ -36,6 +36,8 @@ struct Entry {
     /// The serial of `desired`, or 0 without a desired state.
     serial: u64,
     unsent: Option<Unsent>,
+    /// The agent has been told that the manifest follows.
+    owes_manifest: bool,
     /// The agent's status for the present serial.
     status: SyncStatus,
     has_copy: bool,
@@ -133,21 +135,41 @@ impl RemoteCache {
     }
 
     /// Returns the message for this copy, without its subscription, unless it has been sent already.
-    pub fn take_unsent(&mut self, key: &Key) -> Option<wire::DesiredCopy> {
+    ///
+    /// If the agent `takes_parts`, a large manifest is left out and [owed](Self::owed). So no desired state waits for a
+    /// manifest, and the agent stops following the one before it at once.
+    pub fn take_unsent(&mut self, key: &Key, takes_parts: bool) -> Option<wire::DesiredCopy> {
         let entry = self.entries.get_mut(key)?;
         let Unsent { high_priority, payload } = entry.unsent.take()?;
         entry.note_run();
-        let message = wire::DesiredCopy {
-            serial: entry.serial,
-            known_fingerprint: entry.known_fingerprint,
-            high_priority,
-            permit: entry.permit.as_deref().map(desired::write_permit),
-            ..desired::write_desired(key, entry.desired.as_deref(), payload)
+        let is_large = entry.desired.as_deref().and_then(Desired::manifest).is_some_and(|it| it.size() >= LARGE_BYTES);
+        let payload = match payload {
+            Payload::DigestOnly if !entry.owes_manifest => Payload::DigestOnly,
+            _ if takes_parts && is_large => Payload::ManifestFollows,
+            _ => Payload::WithManifest,
         };
+        entry.owes_manifest = payload == Payload::ManifestFollows;
+        let message = entry.message(key, payload, high_priority);
         // The controllers never withdraw a `Disown`. It ends by itself in the agent, and so it does here.
         entry.desired.take_if(|desired| **desired == Desired::Disown);
         self.drop_if_empty(key);
         Some(message)
+    }
+
+    pub fn owes_manifest(&self, key: &Key, serial: u64) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.owes_manifest && entry.serial == serial)
+    }
+
+    /// Returns the message with the copy's manifest, without its subscription, if the agent is waiting for that.
+    pub fn owed(&self, key: &Key) -> Option<wire::DesiredCopy> {
+        let entry = self.entries.get(key).filter(|entry| entry.owes_manifest)?;
+        Some(entry.message(key, Payload::WithManifest, true))
+    }
+
+    pub fn manifest_sent(&mut self, key: &Key) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.owes_manifest = false;
+        }
     }
 
     pub fn drop_if_empty(&mut self, key: &Key) {
@@ -169,6 +191,8 @@ impl RemoteCache {
         entry.known_fingerprint = status::fingerprint(&status);
         let is_current = entry.desired.is_some() && status.serial == entry.serial;
         if is_current {
+            // An agent reports on a desired state only once it has the manifest.
+            entry.owes_manifest = false;
             entry.status = status::read_sync_status(&status);
             desired::explain_withheld(&mut entry.status, &self.spec, entry.desired.as_deref());
         }
@@ -207,11 +231,22 @@ impl Entry {
             permit: None,
             serial: 0,
             unsent: None,
+            owes_manifest: false,
             status: SyncStatus::Pending,
             has_copy: false,
             observed: None,
             known_fingerprint: 0,
             charged: 0,
+        }
+    }
+
+    fn message(&self, key: &Key, payload: Payload, high_priority: bool) -> wire::DesiredCopy {
+        wire::DesiredCopy {
+            serial: self.serial,
+            known_fingerprint: self.known_fingerprint,
+            high_priority,
+            permit: self.permit.as_deref().map(desired::write_permit),
+            ..desired::write_desired(key, self.desired.as_deref(), payload)
         }
     }
 
@@ -254,7 +289,7 @@ mod tests {
             let outcome =
                 cache.receive_status(wire::CopyStatus { key: key.to_string(), has_copy: true, ..Default::default() });
             cache.set_desired(&key, Some(Desired::Disown.into()), Priority::Low);
-            cache.take_unsent(&key);
+            cache.take_unsent(&key, true);
             outcome.is_err()
         });
         assert!(refused.is_some_and(|count| count > 100_000), "{refused:?}");

@@ -8,15 +8,16 @@ use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    pacing::Pacing,
     peer::Peer,
     state::{Agent, Contact, Outgoing, Session, State},
 };
 use crate::{
-    convert::{desired, questions::read_name, read_key},
+    convert::{questions::read_name, read_key},
     error::{IDLE_TIMEOUT, LinkError},
     outbox::{Outbox, SendPriority},
     pipe::Incoming,
-    wire::{self, Down, ToAgent, ToManager, Up},
+    wire::{self, Down, PACED_VERSION, ToManager, Up},
 };
 
 /// One session's access to its peer. It ends the session when it is dropped, unless a newer one has replaced it.
@@ -51,6 +52,7 @@ impl Peer {
             outbox,
             questions: HashMap::new(),
             last_ping: 0,
+            pacing: (agent.protocol >= PACED_VERSION).then(Pacing::default),
             _end_on_drop: replaced.drop_guard(),
         });
         (state.contact, state.disconnect_cause) = (Some(Contact { agent, last_heard: now().into() }), None);
@@ -96,7 +98,7 @@ impl Attached<'_> {
             return Err(LinkError::NotLeader);
         }
         let millis = u32::try_from(leading_for.as_millis()).unwrap_or(0);
-        self.with_state(|state| Ok(message_for(state, item, millis).map(Down::from)))
+        self.with_state(|state| Ok(state.message_for(item, millis).map(Down::from)))
     }
 }
 
@@ -122,6 +124,12 @@ fn receive(state: &mut State, message: Option<ToManager>) -> Result<(), LinkErro
             }
             state.enqueue(SendPriority::Control, Outgoing::Grant);
         }
+        Some(ToManager::Checkpoint(checkpoint)) => {
+            if let Some(pacing) = state.pacing() {
+                pacing.confirm(checkpoint);
+            }
+            state.follow_window();
+        }
         Some(ToManager::Status(status)) => {
             state.caches.get_mut(&status.subscription).map(|cache| cache.receive_status(status)).transpose()?;
         }
@@ -144,27 +152,4 @@ fn receive(state: &mut State, message: Option<ToManager>) -> Result<(), LinkErro
         Some(ToManager::Hello(_) | ToManager::Inquiry(_) | ToManager::PublicKey(_)) | None => {}
     }
     Ok(())
-}
-
-fn message_for(state: &mut State, item: Outgoing, leading_millis: u32) -> Option<ToAgent> {
-    Some(match item {
-        Outgoing::Grant => {
-            ToAgent::Grant(wire::Grant { ping: state.session.as_ref()?.last_ping, millis: leading_millis })
-        }
-        Outgoing::Begin { .. } => ToAgent::Begin(()),
-        Outgoing::End { .. } => ToAgent::End(()),
-        Outgoing::Subscribe { subscription } => ToAgent::Subscribe(wire::Subscribe {
-            subscription,
-            spec: Some(desired::write_spec(&state.caches.get(&subscription)?.spec)),
-        }),
-        Outgoing::Desired { subscription, key } => ToAgent::Desired(wire::DesiredCopy {
-            subscription,
-            ..state.caches.get_mut(&subscription)?.take_unsent(&key)?
-        }),
-        Outgoing::CaughtUp { subscription } => ToAgent::CaughtUp(subscription),
-        Outgoing::Unsubscribe { subscription } => ToAgent::Unsubscribe(subscription),
-        Outgoing::Question { number } => {
-            ToAgent::Question(state.session.as_ref()?.questions.get(&number)?.question.clone())
-        }
-    })
 }

@@ -10,7 +10,7 @@ use federation_runtime::Key;
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
 
-use super::remote_cache::RemoteCache;
+use super::{pacing::Pacing, remote_cache::RemoteCache};
 use crate::{
     outbox::{Outbox, SendPriority},
     wire,
@@ -20,6 +20,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Agent {
     pub release: String,
+    /// The version of the protocol that both ends have agreed on.
+    pub protocol: u32,
     pub cluster_id: String,
     /// When the agent's certificate expires, in Unix time.
     pub certificate_expiry: i64,
@@ -49,6 +51,7 @@ pub(super) struct State {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Outgoing {
     Grant,
+    Checkpoint,
     /// `Begin` and `End` name their delivery, so that the outbox merges neither with an earlier one.
     Begin {
         delivery: u32,
@@ -63,6 +66,11 @@ pub(super) enum Outgoing {
         subscription: u32,
         key: Key,
     },
+    /// The desired state once more, with its large manifest.
+    Manifest {
+        subscription: u32,
+        key: Key,
+    },
     CaughtUp {
         subscription: u32,
     },
@@ -72,6 +80,10 @@ pub(super) enum Outgoing {
     Question {
         number: u32,
     },
+    LargeQuestion {
+        number: u32,
+    },
+    NextPart,
 }
 
 /// The stream of the agent that is connected.
@@ -81,6 +93,8 @@ pub(super) struct Session {
     /// The questions that await a reply, by number.
     pub questions: HashMap<u32, OpenQuestion>,
     pub last_ping: u64,
+    /// `None` if the agreed protocol has no checkpoints and no parts.
+    pub pacing: Option<Pacing>,
     /// Ends the stream when a newer session replaces this one.
     pub _end_on_drop: DropGuard,
 }
@@ -101,6 +115,17 @@ impl State {
     pub fn enqueue(&self, priority: SendPriority, item: Outgoing) {
         if let Some(session) = &self.session {
             session.outbox.push(priority, item);
+        }
+    }
+
+    pub fn pacing(&mut self) -> Option<&mut Pacing> {
+        self.session.as_mut()?.pacing.as_mut()
+    }
+
+    /// Holds back all but control messages while the window is full.
+    pub fn follow_window(&self) {
+        if let Some(Session { outbox, pacing: Some(pacing), .. }) = &self.session {
+            outbox.hold(!pacing.has_room());
         }
     }
 

@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use super::messages::{Enrolment, Hello, Refusal};
 
 /// The protocol versions that this release speaks. The range always includes the newest one of the release before.
-pub const VERSIONS: RangeInclusive<u32> = 1..=1;
+pub const VERSIONS: RangeInclusive<u32> = 1..=2;
+/// From this version on, an agent echoes checkpoints and takes a large message in parts.
+pub(crate) const PACED_VERSION: u32 = 2;
 
 impl Hello {
     /// Makes the hello of an agent of this release.

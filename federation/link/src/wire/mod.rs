@@ -8,6 +8,7 @@ mod messages {
     include!(concat!(env!("OUT_DIR"), "/federation.link.v1.rs"));
 }
 
+pub(crate) use handshake::PACED_VERSION;
 pub use handshake::VERSIONS;
 pub use messages::{
     desired_copy::State as DesiredState, down::Message as ToAgent, permit::Removal, question::Query, reply::Answer,

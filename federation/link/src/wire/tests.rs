@@ -39,6 +39,8 @@ fn every_field_keeps_its_tag_and_encoding() {
         message: Some(ToAgent::Unsubscribe(u32::MAX)) => "58ffffffff0f",
         message: Some(ToAgent::Question(Question::default())) => "6200",
         message: Some(ToAgent::Reply(Reply::default())) => "6a00",
+        message: Some(ToAgent::Part(Part::default())) => "7200",
+        message: Some(ToAgent::Checkpoint(u64::MAX)) => "78ffffffffffffffffff01",
     });
     pin!(Up {
         message: Some(ToManager::Hello(Hello::default())) => "0a00",
@@ -49,6 +51,12 @@ fn every_field_keeps_its_tag_and_encoding() {
         message: Some(ToManager::Listed(u32::MAX)) => "30ffffffff0f",
         message: Some(ToManager::Reply(Reply::default())) => "3a00",
         message: Some(ToManager::Inquiry(Inquiry::default())) => "4200",
+        message: Some(ToManager::Checkpoint(u64::MAX)) => "48ffffffffffffffffff01",
+    });
+    pin!(Part {
+        is_first: true => "0801",
+        is_last: true => "1001",
+        bytes: vec![255].into() => "1a01ff",
     });
     pin!(Hello {
         oldest_version: u32::MAX => "08ffffffff0f",
@@ -124,6 +132,7 @@ fn every_field_keeps_its_tag_and_encoding() {
         ran: true => "2801",
         namesake: true => "3001",
         succeeded: true => "3801",
+        follows: true => "4001",
     });
     pin!(ApplyOptions {
         paused: true => "0801",

@@ -3,6 +3,7 @@
 mod fuzz;
 mod random;
 mod rig;
+mod slow_link;
 
 use std::time::Duration;
 

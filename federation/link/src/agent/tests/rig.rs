@@ -159,7 +159,16 @@ impl Leader {
     }
 
     pub fn place_with(&self, name: &str, content: u8, options: ApplyOptions, priority: Priority) {
-        let json = format!(r#"{{"metadata":{{"annotations":{{"n":"{content}"}}}}}}"#);
+        self.place_manifest(name, content, "", options, priority);
+    }
+
+    /// Places a manifest of about so many bytes.
+    pub fn place_padded(&self, name: &str, content: u8, bytes: usize) {
+        self.place_manifest(name, content, &"x".repeat(bytes), ApplyOptions::default(), Priority::High);
+    }
+
+    fn place_manifest(&self, name: &str, content: u8, padding: &str, options: ApplyOptions, priority: Priority) {
+        let json = format!(r#"{{"metadata":{{"annotations":{{"n":"{content}{padding}"}}}}}}"#);
         let manifest = Manifest::from_parts(json.as_bytes(), digest(content), "v1", &[]).unwrap().into();
         let (history, replace) = (History::Nothing, Replace::No);
         self.sync.set_desired(
@@ -184,8 +193,8 @@ impl Leader {
     }
 
     pub fn serve(&self, pipe: Pipe<Up, Down>) -> AbortOnDropHandle<LinkError> {
-        let (peer, agent) =
-            (self.peer.clone(), Agent { release: "1".into(), cluster_id: "id".into(), certificate_expiry: 0 });
+        let (peer, protocol) = (self.peer.clone(), *wire::VERSIONS.end());
+        let agent = Agent { release: "1".into(), protocol, cluster_id: "id".into(), certificate_expiry: 0 };
         AbortOnDropHandle::new(tokio::spawn(async move { peer.serve(agent, pipe.incoming, &pipe.outgoing).await }))
     }
 }

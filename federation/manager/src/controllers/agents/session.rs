@@ -57,7 +57,7 @@ impl AgentServer {
             other => other,
         });
         let (release, cluster_id) = (hello.release.clone(), hello.cluster_id.clone());
-        let agent = Agent { release, cluster_id, certificate_expiry: certificate.expires };
+        let agent = Agent { release, protocol: admitted.version, cluster_id, certificate_expiry: certificate.expires };
         let refusal = tokio::select! {
             biased;
             refusal = self.revocation(&admitted) => refusal,

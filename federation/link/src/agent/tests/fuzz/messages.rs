@@ -88,7 +88,7 @@ pub fn received_desired_copies() -> impl Strategy<Value = Shown<DesiredCopy>> {
 }
 
 pub fn downs() -> impl Strategy<Value = Shown<Down>> {
-    let control = (0..8_u8, numbers(), one_of(&["configmaps", "secrets"])).prop_map(|(kind, subscription, plural)| {
+    let control = (0..10_u8, numbers(), one_of(&["configmaps", "secrets"])).prop_map(|(kind, subscription, plural)| {
         Shown(Down::from(match kind {
             0 => ToAgent::Begin(()),
             1 => ToAgent::End(()),
@@ -96,6 +96,8 @@ pub fn downs() -> impl Strategy<Value = Shown<Down>> {
             3 => ToAgent::CaughtUp(subscription),
             4 => ToAgent::Grant(Grant { ping: subscription.into(), millis: u32::MAX }),
             5 => ToAgent::Refusal(Refusal::new(plural)),
+            6 => ToAgent::Checkpoint(subscription.into()),
+            7 => ToAgent::Part(Part { is_first: subscription > 0, is_last: subscription != 2, bytes: plural.into() }),
             _ => ToAgent::Subscribe(Subscribe { subscription, spec: Some(spec(&plural)) }),
         }))
     });
@@ -152,11 +154,12 @@ pub fn ups() -> impl Strategy<Value = Shown<Up>> {
             Shown(Up::from(ToManager::Status(CopyStatus { has_copy, ..status })))
         },
     );
-    let others = (0..4_u8, numbers(), keys()).prop_map(|(kind, subscription, key)| {
+    let others = (0..5_u8, numbers(), keys()).prop_map(|(kind, subscription, key)| {
         Shown(Up::from(match kind {
             0 => ToManager::Ping(subscription.into()),
             1 => ToManager::Listed(subscription),
             2 => ToManager::Hello(Hello::new(&key, &key, None)),
+            3 => ToManager::Checkpoint(subscription.into()),
             _ => ToManager::ManifestRequest(ManifestRequest { subscription, key }),
         }))
     });
