@@ -110,3 +110,27 @@ async fn namespaces_that_wait_for_a_members_lists_hold_none_of_the_hosts_calls()
     assert!(began.elapsed() < PROMPTLY);
     assert_no_deletes(&f);
 }
+
+#[tokio::test]
+async fn large_copies_that_hang_delay_no_small_one_beside_them() {
+    let (f, namespace) = start().await;
+    let declared = place(&f, &settings(&namespace, "flags"), &["a"]).await;
+    let hanging = f.a.relay.on(|request| request.name.starts_with("large-")).stall();
+    // They are more than a member's calls at once.
+    let large = Vec::from_iter((0..40).map(|number| {
+        let mut target = settings(&namespace, &format!("large-{number}"));
+        target["data"]["payload"] = "x".repeat(100 << 10).into();
+        federated(&target, &["a"])
+    }));
+    join_all(large.iter().map(|each| f.host.create(each))).await;
+    // A write whose body has been sent holds up no other, so these are not sent one at a time.
+    hanging.wait_for_hits(4).await;
+
+    let began = Instant::now();
+    edit(&f, &declared, set_mode("second")).await;
+    assert!(began.elapsed() < PROMPTLY, "the edit took {:?}", began.elapsed());
+    hanging.lift();
+    join_all(large.iter().map(|each| f.host.wait_for(each, is_ready))).await;
+    let writes = f.a.relay.requests_where(|request| request.method == "PATCH" && request.name.starts_with("large-"));
+    assert_eq!(writes.len(), large.len());
+}

@@ -69,8 +69,8 @@ async fn measure(test: &str, congestion_control: &'static str, loss: f64) {
         tokio::join!(
             declare,
             by_plain_tcp(&mut network, conditions, values.as_bytes()),
-            follow(&f, &f.a, &namespace),
-            follow(&f, &f.b, &namespace),
+            follow(&f, &f.a, &namespace, &secrets),
+            follow(&f, &f.b, &namespace, &secrets),
         )
     };
     let ((), floor, push, pull) = timeout(LONGEST_RUN, run).await.expect("the Secrets arrive");
@@ -136,13 +136,14 @@ async fn by_plain_tcp(network: &mut Network, conditions: Conditions, bytes: &[u8
 }
 
 /// Waits until the member has all the large Secrets. Meanwhile it edits a small one, of the same type and namespace.
-async fn follow(f: &Federation, member: &Site, namespace: &str) -> Delivery {
+async fn follow(f: &Federation, member: &Site, namespace: &str, secrets: &[Value]) -> Delivery {
     let (began, took) = (Instant::now(), Cell::new(None));
     let small = object("v1", "Secret", namespace, &format!("small-{}", member.name()));
     let wait_for_all = async {
-        let is_large = |copy: &&Value| name(copy).starts_with("large-");
-        while member.metadata_only().list(&small).await.iter().filter(is_large).count() < SECRETS {
-            sleep(SECOND).await;
+        for secret in secrets {
+            while member.metadata_only().get(secret).await.is_none() {
+                sleep(SECOND / 2).await;
+            }
         }
         took.set(Some(began.elapsed()));
     };
