@@ -85,6 +85,23 @@ async fn printed_manifests_join_a_member_through_a_proxy_and_an_unjoin_from_afar
 }
 
 #[tokio::test]
+async fn the_agent_gets_the_image_of_the_manager_by_default() {
+    let f = two_members().members(&[]).start().await;
+    let mut manager = workload("Deployment", &f.system_namespace, "kubefed-controller-manager");
+    let container =
+        json!({"name": "controller-manager", "image": "hub.example.com/federation:7", "imagePullPolicy": "Never"});
+    manager["spec"]["template"]["spec"]["containers"] = json!([{"name": "sidecar", "image": "other"}, container]);
+    f.host.create(&manager).await;
+    assert_mentions(f.invite("b", &["-o", "yaml"]).await.success(), "hub.example.com/federation:7");
+    for (flags, expected) in [(&[][..], "hub.example.com/federation:7"), (&["--image=mirror/own:8"], "mirror/own:8")] {
+        f.invite("a", &[flags, &["--timeout=0"]].concat()).await.success();
+        let agent = f.a.get(&object("apps/v1", "Deployment", &f.system_namespace, "member-agent")).await.unwrap();
+        let container = &agent["spec"]["template"]["spec"]["containers"][0];
+        assert_eq!([&container["image"], &container["imagePullPolicy"]], [expected, "Never"]);
+    }
+}
+
+#[tokio::test]
 async fn an_unjoin_takes_all_of_the_agent_but_no_copy_and_a_running_agent_waits_for_the_next_join() {
     let (f, namespace) = start().await;
     let target = settings(&namespace, "flags");

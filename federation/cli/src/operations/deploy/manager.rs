@@ -116,7 +116,7 @@ impl ManagerManifests {
     }
 }
 
-fn deployment_ref(namespace: &str) -> ObjectRef {
+pub(super) fn deployment_ref(namespace: &str) -> ObjectRef {
     ObjectRef::namespaced::<Deployment>(namespace, NAME)
 }
 

@@ -12,10 +12,11 @@ const DEFAULT_IMAGE: &str = match option_env!("FEDERATION_IMAGE") {
     None => PRODUCT,
 };
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[group(id = "workload")]
 pub struct DeployOptions {
-    /// The image to run [default: the one that is deployed, else the release's, at this program's version]
+    /// The image to run [default: for an agent the manager's; else the one that is deployed, or the release's, at this
+    /// program's version]
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     image: Option<String>,
     /// When nodes pull the image [default: as deployed, else IfNotPresent]
@@ -34,12 +35,30 @@ impl DeployOptions {
         self.image.is_some() || self.image_pull_policy.is_some() || !self.image_pull_secret.is_empty()
     }
 
+    /// Fills in the image of `manager`, and its pull policy, where the flags leave them open. `agent` is the container
+    /// that runs now, or null. One that runs from another repository keeps to that, as a member with a mirror must.
+    pub(super) fn or_like(&self, manager: &Value, agent: &Value) -> Self {
+        let is_from_elsewhere = |image: &str| {
+            agent["image"]
+                .as_str()
+                .map(without_version)
+                .is_some_and(|own| own != PRODUCT && own != without_version(image))
+        };
+        let mut filled = self.clone();
+        if let Some(image) = manager["image"].as_str().filter(|image| self.image.is_none() && !is_from_elsewhere(image))
+        {
+            let policy = manager["imagePullPolicy"].as_str().filter(|_| agent.is_null());
+            filled.image = Some(image.into());
+            filled.image_pull_policy = filled.image_pull_policy.or(policy.map(Into::into));
+        }
+        filled
+    }
+
     /// Sets the image and the resources. What the flags leave open stays as in `running`, which is the present
     /// Deployment or null.
     pub(super) fn complete(&self, deployment: &mut Value, running: &Value) {
         let (pod, earlier) = (&mut deployment["spec"]["template"]["spec"], &running["spec"]["template"]["spec"]);
-        let mut containers = earlier["containers"].as_array().into_iter().flatten();
-        let ours = containers.find(|each| each["name"] == pod["containers"][0]["name"]).unwrap_or(&Value::Null);
+        let ours = container(running, pod["containers"][0]["name"].as_str().unwrap_or_default());
 
         let name = ours["image"].as_str().map_or(DEFAULT_IMAGE, without_version);
         let image = self.image.clone().unwrap_or_else(|| format!("{name}:{}", env!("CARGO_PKG_VERSION")));
@@ -58,6 +77,12 @@ impl DeployOptions {
     }
 }
 
+/// Returns the Deployment's container of this name, or null.
+pub(super) fn container<'a>(deployment: &'a Value, name: &str) -> &'a Value {
+    let mut containers = deployment["spec"]["template"]["spec"]["containers"].as_array().into_iter().flatten();
+    containers.find(|each| each["name"] == name).unwrap_or(&Value::Null)
+}
+
 fn without_version(image: &str) -> &str {
     let image = image.split_once('@').map_or(image, |(name, _digest)| name);
     // A colon before the last slash is a registry's port.
@@ -74,6 +99,28 @@ fn image(text: &str) -> Result<String, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_agent_gets_the_image_of_the_manager_unless_it_has_a_flag_or_a_repository_of_its_own() {
+        let manager = json!({"image": "hub/federation:2", "imagePullPolicy": "Never"});
+        for (flag, manager, running, expected) in [
+            (None, &manager, None, (Some("hub/federation:2"), Some("Never"))),
+            (None, &manager, Some("hub/federation:1"), (Some("hub/federation:2"), None)),
+            (None, &manager, Some("federation:1"), (Some("hub/federation:2"), None)),
+            (None, &manager, Some("mirror/federation:1"), (None, None)),
+            (Some("own:3"), &manager, None, (Some("own:3"), None)),
+            (None, &Value::Null, None, (None, None)),
+        ] {
+            let (image, timeout) = (flag.map(Into::into), "0".parse().unwrap());
+            let options = DeployOptions { image, image_pull_policy: None, image_pull_secret: Vec::new(), timeout };
+            let filled = options.or_like(manager, &running.map_or(Value::Null, |image| json!({"image": image})));
+            assert_eq!(
+                (filled.image.as_deref(), filled.image_pull_policy.as_deref()),
+                expected,
+                "{flag:?} {running:?}"
+            );
+        }
+    }
 
     #[test]
     fn an_upgrade_keeps_the_registry_and_drops_the_tag_and_digest() {

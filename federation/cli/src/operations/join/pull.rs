@@ -30,7 +30,7 @@ use crate::{
     fleet::host::Host,
     operations::{
         deploy::{
-            agent::{agent_deployment, deploy_agent},
+            agent::{agent_deployment, deploy_agent, manager_container},
             options::DeployOptions,
         },
         membership::{
@@ -79,6 +79,7 @@ pub async fn join(
     let mut objects = agent::objects(host, &join_settings);
     Account::leave_out_forbidden(&member, host.scope, &mut objects).await?;
     check_existing_objects(&membership, &member, &objects, settings).await?;
+    let manager = manager_container(&host.client, &host.namespace).await?;
 
     let system_namespace = namespace::create_if_absent(&membership, &member, system_namespace).await?;
     let limit = pull.workload.as_ref().map(|workload| *workload.timeout);
@@ -92,7 +93,7 @@ pub async fn join(
         member.apply(&object, membership.marked(fields)).await?;
     }
     if let Some(workload) = &pull.workload {
-        deploy_agent(&member, &host.namespace, workload).await?;
+        deploy_agent(&member, &host.namespace, workload, &manager).await?;
     }
     let has_enrolled = |cluster: &KubeFedCluster| {
         cluster.annotations().get(ENROLMENT_ANNOTATION).is_some_and(|used| used.starts_with(&invitation.token_digest))
@@ -134,7 +135,8 @@ pub async fn register_and_render(
     let mut manifests: Vec<_> =
         objects.into_iter().map(|NewObject { object, fields }| object.manifest(fields)).collect();
     if let Some(workload) = &pull.workload {
-        manifests.push(agent_deployment(&host.namespace, workload, &Value::Null)?);
+        let manager = manager_container(&host.client, &host.namespace).await?;
+        manifests.push(agent_deployment(&host.namespace, workload, &manager, &Value::Null)?);
     }
     register(&membership, &pull.manager_address, None, &invitation).await?;
     leave_push_mode(&membership, None).await?;
