@@ -49,6 +49,8 @@ pub const EXPLICIT_ENDPOINT_ANNOTATION: &str = "kubefed.io/explicit-endpoint";
 pub const JOIN_TOKEN_ANNOTATION: &str = "kubefed.io/join-token";
 /// Annotation on a pull member's KubeFedCluster: `<hash of the last used join token>/<hash of the key that used it>`.
 pub const ENROLMENT_ANNOTATION: &str = "kubefed.io/enrolment";
+/// Annotation on a pull member's KubeFedCluster: the ID of the request with which its agent may be readmitted.
+pub const READMIT_ANNOTATION: &str = "kubefed.io/readmit";
 /// Annotation on a pull member's KubeFedCluster: the `HOST:PORT` at which its agent was told to find the manager.
 pub const MANAGER_ADDRESS_ANNOTATION: &str = "kubefed.io/manager-address";
 /// Annotation on a member's Secret: the lifetime to ask for at each renewal, or `unlimited`.

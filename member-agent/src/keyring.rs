@@ -23,7 +23,8 @@ const AUTHORITIES: &str = "ca.crt";
 const TOKEN_DIGEST: &str = "token-digest";
 const ADDRESS: &str = "manager-address";
 const PROXY: &str = "proxy-url";
-/// The key that a join token is being used with. A token serves no other, so a restart must find it again.
+/// The key that a join token is being used with, or that waits to be readmitted. A token or an approval serves no other,
+/// so a restart must find it again.
 const NEXT_KEY: &str = "next.key";
 
 #[derive(Clone, PartialEq)]
@@ -39,7 +40,7 @@ pub struct Credentials {
 pub struct Keyring<'a> {
     secrets: &'a Secrets,
     pub credentials: watch::Sender<Option<Credentials>>,
-    /// The key in PEM that an enrolment is using, if any. This lock is held for each write of the Secret.
+    /// The key in PEM that an enrolment or a readmission is using, if any. This lock is held for each write of the Secret.
     next_key: Mutex<String>,
 }
 
@@ -53,7 +54,7 @@ impl<'a> Keyring<'a> {
         })
     }
 
-    pub async fn key_for_enrolment(&self) -> Result<NewKey> {
+    pub async fn key_to_certify(&self) -> Result<NewKey> {
         let mut next_key = self.next_key.lock().await;
         if let Ok(key) = NewKey::from_pem(&next_key) {
             return Ok(key);
@@ -69,6 +70,17 @@ impl<'a> Keyring<'a> {
         self.store(Some(&credentials), "").await?;
         next_key.clear();
         self.credentials.send_replace(Some(credentials));
+        Ok(())
+    }
+
+    /// Stores the certificate that has replaced an expired one, unless a later token has been used since.
+    pub async fn readmitted(&self, credentials: Credentials) -> Result<()> {
+        let mut next_key = self.next_key.lock().await;
+        if self.current().is_some_and(|old| old.token_digest == credentials.token_digest) {
+            self.store(Some(&credentials), "").await?;
+            next_key.clear();
+            self.credentials.send_replace(Some(credentials));
+        }
         Ok(())
     }
 

@@ -193,6 +193,11 @@ spec:
                       five minutes.
                     format: date-time
                     type: string
+                  readmissionRequest:
+                    description: >-
+                      The ID of its request to be readmitted, if it has called with an expired
+                      certificate since it was last connected.
+                    type: string
                   version:
                     description: Its release.
                     type: string

@@ -238,6 +238,9 @@ pub struct AgentStatus {
     /// When its certificate expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate_expiry_time: Option<Time>,
+    /// The ID of its request to be readmitted, if it has called with an expired certificate since it was last connected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub readmission_request: Option<String>,
 }
 
 /// One aspect of a member's health.
@@ -299,6 +302,11 @@ impl KubeFedCluster {
     /// Whether the status says `Ready`.
     pub fn is_ready(&self) -> bool {
         self.condition(ClusterCondition::READY).is_some_and(|ready| ready.status == "True")
+    }
+
+    /// The ID of the request with which the member's agent waits to be readmitted.
+    pub fn readmission_request(&self) -> Option<&str> {
+        self.status.as_ref()?.agent.as_ref()?.readmission_request.as_deref()
     }
 
     /// The member's identity as the manager last saw it, or else as `join` recorded it.

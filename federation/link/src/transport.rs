@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use federation_runtime::{client::dial, describe, pki::Certificate};
+use federation_runtime::{client::dial, describe, pki::mutual::Client};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{Uri, uri::PathAndQuery};
 use hyper::{body::Incoming, client, server, service::service_fn};
@@ -30,7 +30,7 @@ const QUEUED_MESSAGES: usize = 8;
 /// What an agent's connection takes ahead of its socket. A ping may have to wait behind that.
 const UNSENT_BYTES: usize = 32 << 10;
 const WINDOW_BYTES: u32 = 1 << 20;
-/// The limit for a caller without a certificate, which has only a hello to send.
+/// The limit for a caller without a valid certificate, which has only a hello to send.
 const ANONYMOUS_BYTES: u32 = 16 << 10;
 const HEAD_BYTES: u32 = 8 << 10;
 
@@ -86,9 +86,9 @@ impl Destination {
 /// Returns the manager's end, once the caller has opened its stream. It sets no deadline.
 pub async fn accept(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    client_certificate: Option<&Certificate>,
+    client: &Client,
 ) -> Option<Pipe<Up, Down>> {
-    let (window, largest) = if client_certificate.is_some() {
+    let (window, largest) = if matches!(client, Client::Valid(_)) {
         (WINDOW_BYTES, LARGEST_MESSAGE)
     } else {
         (ANONYMOUS_BYTES, ANONYMOUS_BYTES as usize)

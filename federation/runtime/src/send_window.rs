@@ -69,7 +69,8 @@ mod tests {
         for _ in 0..pieces {
             while window.has_room() && on_the_way.len() < pieces as usize {
                 window.sent(PIECE);
-                link_free_at = link_free_at.max(Instant::now()) + Duration::from_secs_f64(PIECE as f64 / bytes_per_second);
+                link_free_at =
+                    link_free_at.max(Instant::now()) + Duration::from_secs_f64(PIECE as f64 / bytes_per_second);
                 on_the_way.push_back((Instant::now(), link_free_at + round_trip));
             }
             let (sent_at, confirmed_at) = on_the_way.pop_front().unwrap();

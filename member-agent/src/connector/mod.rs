@@ -1,4 +1,5 @@
-//! Calls the manager: once for each new join token, and again whenever the stream ends.
+//! Calls the manager: once for each new join token, and again whenever the stream ends. With an expired certificate,
+//! each call asks to be readmitted.
 
 mod stream;
 
@@ -8,12 +9,12 @@ use anyhow::{Context, Result, bail};
 use federation_link::{
     IDLE_TIMEOUT, Pipe,
     agent::Client,
-    wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Up},
+    wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up},
 };
 use federation_plan::fleet::credentials::digest;
 use federation_runtime::{
     Backoff,
-    pki::{Certificate, Identity, mutual, now},
+    pki::{Certificate, Identity, NewKey, mutual, now},
 };
 use futures::StreamExt;
 use tokio::{
@@ -43,6 +44,13 @@ pub struct Connector<'a> {
 struct Call {
     answer: ToAgent,
     pipe: Pipe<Down, Up>,
+}
+
+/// How a call with a certificate has succeeded.
+enum Outcome {
+    Welcomed(Pipe<Down, Up>),
+    /// The certificate had expired, and a new one has been stored.
+    Readmitted,
 }
 
 /// Pauses between attempts, and logs a cause only when it is another than the last.
@@ -99,16 +107,13 @@ impl Connector<'_> {
     }
 
     async fn enrol(&self, join_secret: &JoinSecret) -> Result<()> {
-        let key = self.keyring.key_for_enrolment().await?;
+        let key = self.keyring.key_to_certify().await?;
         let enrolment = Enrolment { token: join_secret.settings.token.clone(), public_key: key.public_key() };
-        let Call { answer, .. } =
-            self.call(join_secret, &join_secret.route, &join_secret.authorities, None, Some(enrolment)).await?;
-        match answer {
+        let hello = Hello::new(&join_secret.settings.member, &self.cluster_id, Some(enrolment));
+        match call(&join_secret.route, &join_secret.authorities, None, hello).await?.answer {
             ToAgent::Trust(trust) => {
-                let Trusted { authorities, identity } = stream::read_trust(&trust, Some(&key))?;
-                let identity = identity.context("the manager sent no certificate")?;
-                let (token_digest, route) = (digest(&join_secret.settings.token), Some(join_secret.route.clone()));
-                self.keyring.enrolled(Credentials { identity, authorities, token_digest, route }).await
+                let token_digest = digest(&join_secret.settings.token);
+                self.keyring.enrolled(read_credentials(&trust, &key, token_digest, &join_secret.route)?).await
             }
             other => bail!(into_refusal(other).message),
         }
@@ -117,10 +122,19 @@ impl Connector<'_> {
     /// Connects with the current certificate, and again whenever the stream ends. It never returns.
     async fn stay_connected(&self, join_secret: &JoinSecret) {
         let (mut credentials, mut retries) = (self.keyring.credentials.subscribe(), Retries::default());
+        // The manager's clock decides, and ours may be far behind after a long time without power.
+        let mut is_said_to_have_expired = false;
         while let Ok(Some(current)) = credentials.wait_for(Option::is_some).await.map(|current| current.clone()) {
             let began = Instant::now();
-            let Refusal { message, revoked } = match self.link(join_secret, &current).await {
-                Ok(pipe) => {
+            let is_expired =
+                std::mem::take(&mut is_said_to_have_expired) || current.identity.certificate.has_expired_at(now());
+            let Refusal { message, revoked, has_expired } = match self.link(join_secret, &current, is_expired).await {
+                Ok(Outcome::Readmitted) => {
+                    tracing::info!("has been readmitted, with a new certificate");
+                    retries = Retries::default();
+                    continue;
+                }
+                Ok(Outcome::Welcomed(pipe)) => {
                     let ending = self.serve(pipe, &current.token_digest).await;
                     if began.elapsed() >= HEALTHY_AFTER {
                         retries = Retries::default();
@@ -129,6 +143,7 @@ impl Connector<'_> {
                 }
                 Err(refusal) => refusal,
             };
+            is_said_to_have_expired = has_expired;
             if revoked {
                 self.client.forget();
             }
@@ -142,13 +157,20 @@ impl Connector<'_> {
         }
     }
 
-    async fn link(&self, join_secret: &JoinSecret, current: &Credentials) -> Result<Pipe<Down, Up>, Refusal> {
-        if now() >= current.identity.certificate.expires {
-            return Err(Refusal::new("the agent's certificate has expired; run `federation join --pull` again"));
-        }
+    async fn link(
+        &self,
+        join_secret: &JoinSecret,
+        current: &Credentials,
+        is_expired: bool,
+    ) -> Result<Outcome, Refusal> {
+        let next_key = if is_expired { Some(self.keyring.key_to_certify().await.map_err(Refusal::new)?) } else { None };
+        let hello = Hello {
+            readmission_key: next_key.as_ref().map(NewKey::public_key).unwrap_or_default(),
+            ..Hello::new(&join_secret.settings.member, &self.cluster_id, None)
+        };
         let mut causes = Vec::new();
         for route in routes(join_secret, current) {
-            match self.call(join_secret, route, &current.authorities, Some(&current.identity), None).await {
+            match call(route, &current.authorities, Some(&current.identity), hello.clone()).await {
                 Ok(Call { answer: ToAgent::Welcome(welcome), pipe }) => {
                     for cause in &causes {
                         tracing::warn!("no link to the manager {cause}");
@@ -157,35 +179,38 @@ impl Connector<'_> {
                     if let Err(cause) = self.keyring.reached(&current.token_digest, route).await {
                         tracing::warn!("the manager's address is not stored: {cause}");
                     }
-                    return Ok(pipe);
+                    return Ok(Outcome::Welcomed(pipe));
+                }
+                Ok(Call { answer: ToAgent::Trust(trust), .. }) if let Some(key) = &next_key => {
+                    let renewed =
+                        read_credentials(&trust, key, current.token_digest.clone(), route).map_err(Refusal::new)?;
+                    return self.keyring.readmitted(renewed).await.map(|()| Outcome::Readmitted).map_err(Refusal::new);
                 }
                 Ok(Call { answer, .. }) => return Err(into_refusal(answer)),
                 Err(cause) => causes.push(format!("at {}: {cause}", route.address)),
             }
         }
-        Err(Refusal::new(causes.join("; ")))
+        let expiry =
+            if is_expired { "the agent's certificate has expired, and it cannot ask to be readmitted " } else { "" };
+        Err(Refusal::new(format_args!("{expiry}{}", causes.join("; "))))
     }
+}
 
-    /// Opens a stream by `route`, says hello, and waits for the manager's answer.
-    async fn call(
-        &self,
-        join_secret: &JoinSecret,
-        route: &Route,
-        authorities: &[Certificate],
-        identity: Option<&Identity>,
-        enrolment: Option<Enrolment>,
-    ) -> Result<Call> {
-        let tls = mutual::client(identity, authorities)?;
-        let mut pipe = route.destination.open(tls).await?;
-        // If the stream has ended, its other half says why.
-        let _ = pipe
-            .outgoing
-            .send(ToManager::Hello(Hello::new(&join_secret.settings.member, &self.cluster_id, enrolment)).into())
-            .await;
-        let answer = timeout(IDLE_TIMEOUT, pipe.incoming.next()).await.ok().flatten().transpose()?;
-        let answer = answer.and_then(|answer| answer.message).context("the manager did not answer the hello")?;
-        Ok(Call { answer, pipe })
-    }
+/// Opens a stream by `route`, says hello, and waits for the manager's answer.
+async fn call(route: &Route, authorities: &[Certificate], identity: Option<&Identity>, hello: Hello) -> Result<Call> {
+    let mut pipe = route.destination.open(mutual::client(identity, authorities)?).await?;
+    // If the stream has ended, its other half says why.
+    let _ = pipe.outgoing.send(ToManager::Hello(hello).into()).await;
+    let answer = timeout(IDLE_TIMEOUT, pipe.incoming.next()).await.ok().flatten().transpose()?;
+    let answer = answer.and_then(|answer| answer.message).context("the manager did not answer the hello")?;
+    Ok(Call { answer, pipe })
+}
+
+/// Reads the manager's answer to a hello that asked for a certificate for `key`.
+fn read_credentials(trust: &Trust, key: &NewKey, token_digest: String, route: &Route) -> Result<Credentials> {
+    let Trusted { authorities, identity } = stream::read_trust(trust, Some(key))?;
+    let identity = identity.context("the manager sent no certificate")?;
+    Ok(Credentials { identity, authorities, token_digest, route: Some(route.clone()) })
 }
 
 /// Returns the routes to try, in order. A new route that fails leaves the one that last worked in use.

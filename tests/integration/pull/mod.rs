@@ -8,6 +8,7 @@ mod isolation;
 mod joining;
 mod mishaps;
 mod offline;
+mod readmission;
 mod renewal;
 #[cfg(feature = "all-pull-tests")]
 #[path = "../replicas/mod.rs"]

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use federation_runtime::pki::{Identity, now};
-use federation_testkit::{eventually_within, is_ready};
+use federation_testkit::{condition, eventually_within, is_ready};
 use serde_json::json;
 
 use super::{fixtures::*, stand_in::StandIn};
 
 #[tokio::test]
-async fn the_agent_renews_through_a_new_signer_with_no_outage_and_a_join_brings_it_back_after_expiry() {
+async fn the_agent_renews_through_a_new_signer_with_no_outage_and_is_brought_back_after_expiry() {
     let flags = ["--agent-cert-lifetime=10s", "--signer-lifetime=100s", "--use-service-account-credentials"];
     let (f, namespace) = with_namespace(two_members().members(&["a"]).manager_flags(&flags)).await;
     let target = settings(&namespace, "flags");
@@ -41,6 +41,7 @@ async fn the_agent_renews_through_a_new_signer_with_no_outage_and_a_join_brings_
     f.a.wire.resume();
     f.host.wait_for(&cluster, |cluster| !is_ready(cluster)).await;
     drift_is_undone(&f.a, &target, "second").await;
-    f.join("a").await;
+    f.host.wait_for(&cluster, |cluster| condition(cluster, "Ready")["reason"] == "AwaitingReadmission").await;
+    assert_mentions(f.cli(["readmit", "a"]).await.success(), "Readmitted a");
     edit(&f, &declared, set_mode("third")).await;
 }

@@ -19,6 +19,7 @@ mod install;
 mod join;
 mod manager;
 mod orphaning_deletion;
+mod readmit;
 mod rollout;
 mod status;
 mod uninstall;
@@ -45,6 +46,8 @@ pub enum Command {
     Manager(Box<manager::Options>),
     /// Make a cluster a member
     Join(join::Options),
+    /// Let a pull member in again whose agent has called with an expired certificate
+    Readmit(readmit::Options),
     /// Remove a member, leaving its copies in place unless --purge is given
     Unjoin(unjoin::Options),
     /// Make a type federated
@@ -91,6 +94,7 @@ impl Command {
             Self::Install(options) => install::run(options, global).await,
             Self::Manager(options) => manager::run(*options, global).await,
             Self::Join(options) => join::run(options, global).await,
+            Self::Readmit(options) => readmit::run(options, global).await,
             Self::Unjoin(options) => unjoin::run(options, global).await,
             Self::Uninstall(options) => uninstall::run(options, global).await,
             Self::Enable(options) => enable::run(options, global).await,

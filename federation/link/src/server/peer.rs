@@ -60,6 +60,16 @@ impl Peer {
         }
     }
 
+    /// Notes a request to be readmitted, for the KubeFedCluster to show. It is not the member's while an agent is connected.
+    pub fn asks_for_readmission(&self, id: String) {
+        let mut state = self.state.lock();
+        state.readmission_request = state.session.is_none().then_some(id);
+    }
+
+    pub fn readmission_request(&self) -> Option<String> {
+        self.state.lock().readmission_request.clone()
+    }
+
     /// Notes why this member's own agent was refused, for its KubeFedCluster to say.
     pub fn turned_away(&self, cause: String) {
         self.state.lock().disconnect_cause = Some(format!("its agent was refused: {cause}"));

@@ -40,6 +40,8 @@ pub(super) struct State {
     pub contact: Option<Contact>,
     /// Why no agent is connected, if more is known than that none has called.
     pub disconnect_cause: Option<String>,
+    /// The ID of the last request to be readmitted, if no agent has been connected since.
+    pub readmission_request: Option<String>,
     /// The number of the `Delivery` in force.
     pub delivery: Option<u32>,
     /// The cache of each open type, by the number of its subscription.

@@ -14,7 +14,7 @@ impl Hello {
     pub fn new(member: &str, cluster_id: &str, enrolment: Option<Enrolment>) -> Self {
         let (oldest_version, newest_version) = VERSIONS.into_inner();
         let (release, member, cluster_id) = (env!("CARGO_PKG_VERSION").into(), member.into(), cluster_id.into());
-        Self { oldest_version, newest_version, release, member, cluster_id, enrolment }
+        Self { oldest_version, newest_version, release, member, cluster_id, enrolment, readmission_key: Vec::new() }
     }
 
     /// Returns the newest version that both ends speak, or says which end is to be upgraded.
@@ -31,7 +31,7 @@ impl Hello {
 impl Refusal {
     /// Makes a refusal that revokes nothing.
     pub fn new(cause: impl ToString) -> Self {
-        Self { message: cause.to_string(), revoked: false }
+        Self { message: cause.to_string(), ..Self::default() }
     }
 }
 

@@ -65,6 +65,7 @@ fn every_field_keeps_its_tag_and_encoding() {
         member: "a".into() => "220161",
         cluster_id: "a".into() => "2a0161",
         enrolment: Some(Enrolment::default()) => "3200",
+        readmission_key: vec![255] => "3a01ff",
     });
     pin!(Enrolment {
         token: "a".into() => "0a0161",
@@ -77,6 +78,7 @@ fn every_field_keeps_its_tag_and_encoding() {
     pin!(Refusal {
         message: "a".into() => "0a0161",
         revoked: true => "1001",
+        has_expired: true => "1801",
     });
     pin!(Trust {
         authorities: "a".into() => "0a0161",

@@ -164,7 +164,7 @@ impl MemberHealth {
 
     /// Takes the reason why the member is not ready, if it is not.
     pub fn show(&self, unready_reason: Option<&str>) {
-        let is_offline = unready_reason == Some("ClusterNotReachable");
+        let is_offline = matches!(unready_reason, Some("ClusterNotReachable" | "AwaitingReadmission"));
         let holds = [unready_reason.is_none(), unready_reason.is_some() && !is_offline, is_offline];
         self.states.iter().zip(holds).for_each(|(gauge, holds)| gauge.set(holds.into()));
     }

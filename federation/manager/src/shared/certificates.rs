@@ -11,6 +11,7 @@ const SUCCESSOR: [&str; 2] = ["next.crt", "next.key"];
 /// Seconds since 1970.
 const ANNOUNCED: &str = "next.announced";
 const AUTHORITIES: &str = "ca.crt";
+const LINEAGE: &str = "lineage.crt";
 const PROVIDED: &str = "provided-ca.crt";
 
 fn bytes(secret: &Value, key: &str) -> Vec<u8> {
@@ -35,6 +36,7 @@ pub(crate) fn signers(secret: &Value) -> State {
         announced: announced.filter(|_| successor.is_some()),
         successor,
         authorities: certificates(AUTHORITIES),
+        lineage: certificates(LINEAGE),
         provided: certificates(PROVIDED),
         serving: None,
     }
@@ -48,6 +50,7 @@ pub(crate) fn signer_secret(state: &State, stored: Option<&Value>) -> Value {
     let mut entries = [entries(CURRENT, state.signer.as_ref()), entries(SUCCESSOR, state.successor.as_ref())].concat();
     entries.extend(state.announced.map(|at| (ANNOUNCED, at.to_string())));
     entries.push((AUTHORITIES, Certificate::to_pem(&state.authorities)));
+    entries.push((LINEAGE, Certificate::to_pem(&state.lineage)));
     entries.push((PROVIDED, Certificate::to_pem(&state.provided)));
     secret(entries, stored)
 }

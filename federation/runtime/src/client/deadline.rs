@@ -40,10 +40,7 @@ impl Deadline {
     }
 
     /// Fails with [`ApiError::Deadline`] unless `call` ends in time.
-    pub async fn bound<T>(
-        &self,
-        mut call: Pin<&mut impl Future<Output = Result<T, ApiError>>>,
-    ) -> Result<T, ApiError> {
+    pub async fn bound<T>(&self, mut call: Pin<&mut impl Future<Output = Result<T, ApiError>>>) -> Result<T, ApiError> {
         loop {
             let (due, limit) = self.due();
             match timeout_at(due, &mut call).await {

@@ -105,6 +105,15 @@ impl Certificate {
         own.issuer() == signer.subject() && own.verify_signature(Some(signer.public_key())).is_ok()
     }
 
+    pub(super) fn is_authority(&self) -> bool {
+        parse_x509_certificate(&self.der).is_ok_and(|(_, parsed)| parsed.is_ca())
+    }
+
+    pub(super) fn has_key_of(&self, other: &Self) -> bool {
+        let key = |of: &Self| parse_x509_certificate(&of.der).ok().map(|(_, parsed)| parsed.public_key().raw.to_vec());
+        key(self).is_some_and(|own| Some(own) == key(other))
+    }
+
     /// Whether the certificate lists this DNS name or IP address.
     pub(super) fn has_name(&self, name: &str) -> bool {
         let Ok((_, parsed)) = parse_x509_certificate(&self.der) else { return false };
@@ -149,10 +158,16 @@ impl Identity {
         let NewKey(key) = NewKey::generate()?;
         // Signers in one bundle should differ by name, or a client has to try each.
         let name = format!("{name}@{now}-{:08x}", fastrand::u32(..));
-        let mut params = dated(CertificateParams::default(), &name, now, now + life);
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        let params = of_authority(&name, now, now + life);
         Self::from_pem(params.self_signed(&key)?.pem().as_bytes(), key.serialize_pem().as_bytes())
+    }
+
+    /// Signs the name and key of the next signer, also after this one has expired. The endorsement expires with this
+    /// signer, so only a client that follows a lineage on purpose gains from it later.
+    pub(super) fn endorse(&self, successor: &Self) -> Result<Certificate, Error> {
+        let (own, name) = (&self.certificate, successor.certificate.common_name().unwrap_or_default());
+        let (params, key) = (of_authority(&name, own.made(), own.expires), KeyPair::from_pem(&successor.key_pem)?);
+        self.sign_as_given(&params, &key)
     }
 
     /// Issues a server's certificate for these DNS names and IP addresses. It does not outlive this signer.
@@ -175,10 +190,14 @@ impl Identity {
         key: &impl PublicKeyData,
         purpose: ExtendedKeyUsagePurpose,
     ) -> Result<Certificate, Error> {
-        let issuer = Issuer::from_ca_cert_der(&self.certificate.der, KeyPair::from_pem(&self.key_pem)?)?;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![purpose];
         params.use_authority_key_identifier_extension = true;
+        self.sign_as_given(&params, key)
+    }
+
+    fn sign_as_given(&self, params: &CertificateParams, key: &impl PublicKeyData) -> Result<Certificate, Error> {
+        let issuer = Issuer::from_ca_cert_der(&self.certificate.der, KeyPair::from_pem(&self.key_pem)?)?;
         Certificate::from_der(params.signed_by(key, &issuer)?.into()).ok_or(Error::Certificate)
     }
 
@@ -236,6 +255,13 @@ impl NewKey {
     pub fn certified(&self, certificate: &Certificate) -> Result<Identity, Error> {
         Identity::from_pem(Certificate::to_pem([certificate]).as_bytes(), self.to_pem().as_bytes())
     }
+}
+
+fn of_authority(name: &str, made: Seconds, expires: Seconds) -> CertificateParams {
+    let mut params = dated(CertificateParams::default(), name, made, expires);
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    params
 }
 
 fn dated(mut params: CertificateParams, name: &str, made: Seconds, expires: Seconds) -> CertificateParams {

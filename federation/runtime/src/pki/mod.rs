@@ -3,6 +3,7 @@
 mod certificate;
 mod delegation;
 mod early;
+mod lineage;
 pub mod mutual;
 mod provided;
 mod relaxed;

@@ -53,10 +53,10 @@ pub(super) async fn check(input @ CheckInput { host, installation, .. }: &CheckI
     for cluster in input.clusters()? {
         let name = cluster.name_any();
         if cluster.spec.is_pull() {
-            let agent =
-                cluster.status.as_ref().and_then(|status| status.agent.as_ref()?.certificate_expiry_time.as_ref());
+            let agent = cluster.status.as_ref().filter(|_| cluster.readmission_request().is_none());
+            let agent = agent.and_then(|status| status.agent.as_ref()?.certificate_expiry_time.as_ref());
             let remedy =
-                format!("let its agent connect; once it has expired, run `federation join {name} --pull` again");
+                format!("let its agent call; once the certificate has expired, also run `federation readmit {name}`");
             let margin = if cluster.is_ready() { 0 } else { 3 * DAY };
             findings.extend(agent.and_then(|end| {
                 check_expiry(&format!("the certificate of {name}'s agent"), end.0.as_second() - now(), margin, &remedy)

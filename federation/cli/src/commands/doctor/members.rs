@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use federation_crds::{core::KubeFedCluster, marks::READMIT_ANNOTATION};
 use federation_runtime::controller::conditions::some_of;
 use kube::ResourceExt;
 
@@ -19,7 +20,9 @@ pub(super) fn reachability(input: &CheckInput<'_>, copies: &FleetCopies) -> Resu
     for cluster in input.clusters()? {
         let name = cluster.name_any();
         let report = conditions::readiness(cluster);
-        if !cluster.is_ready() {
+        if let Some(waiting) = awaited_readmission(cluster) {
+            findings.push(waiting);
+        } else if !cluster.is_ready() {
             let cause = report.and_then(|it| it.message.as_deref()).unwrap_or("no manager has reported on it");
             let place = if cluster.spec.is_pull() {
                 "its agent's pod and log"
@@ -40,6 +43,21 @@ pub(super) fn reachability(input: &CheckInput<'_>, copies: &FleetCopies) -> Resu
     let none = || Finding::warning("there is no member", "add one with `federation join`");
     findings.extend(input.clusters()?.is_empty().then(none));
     Ok(findings)
+}
+
+fn awaited_readmission(cluster: &KubeFedCluster) -> Option<Finding> {
+    let (name, id) = (cluster.name_any(), cluster.readmission_request()?);
+    let remedy = if cluster.annotations().get(READMIT_ANNOTATION).is_some_and(|approved| approved == id) {
+        "the request has been approved, so let the agent call again".into()
+    } else {
+        format!(
+            "if you expect this member back, run `federation readmit {name}`; if not, `federation unjoin {name} --force`"
+        )
+    };
+    Some(Finding::failure(
+        format!("{name} is not ready: its agent asks to be readmitted, with the request {id}"),
+        remedy,
+    ))
 }
 
 fn answers(copies: &FleetCopies) -> Result<impl Iterator<Item = TypeCopies<'_>>> {

@@ -68,10 +68,8 @@ async fn questions_and_small_edits_pass_a_delivery_that_fills_the_link() {
         while !names.iter().all(|name| leader.status(name) == SyncStatus::InSync) {
             edits += 1;
             leader.place("flags", edits, High);
-            let (query, asked) = (
-                Query::Object { resource: Resource::new("", "v1", "pods"), key: Key::new(None, "a") },
-                Instant::now(),
-            );
+            let (query, asked) =
+                (Query::Object { resource: Resource::new("", "v1", "pods"), key: Key::new(None, "a") }, Instant::now());
             assert!(member.query(query, SECOND * 3).await.is_ok(), "{count} of {bytes}");
             assert!(asked.elapsed() < SECOND * 5 / 2, "{count} of {bytes}: an answer took {:?}", asked.elapsed());
             sleep_until(asked + SECOND * 3).await;

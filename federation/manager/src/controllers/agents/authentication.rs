@@ -1,4 +1,5 @@
-//! Authenticates a caller. It gets a certificate for its join token, a session for its certificate, or a refusal.
+//! Authenticates a caller. It gets a certificate for its join token or for its approved request to be readmitted, a
+//! session for its valid certificate, or a refusal.
 
 use federation_crds::{
     core::{KubeFedCluster, KubeFedClusterSpec, KubeFedClusterStatus},
@@ -10,11 +11,15 @@ use federation_link::{
     transport,
     wire::{Down, Enrolment, Hello, Refusal, ToAgent, ToManager, Trust, Up, VERSIONS},
 };
-use federation_plan::fleet::enrolment::{AgentRegistration, Applicant, Denial};
+use federation_plan::fleet::enrolment::{AgentRegistration, Applicant, Denial, LastContact};
 use federation_runtime::{
     ApiError, Key, Meta, Resource, Version,
     controller::reflector::Object,
-    pki::{Certificate, mutual, now},
+    pki::{
+        Certificate,
+        mutual::{self, Client},
+        now,
+    },
 };
 use futures::StreamExt;
 use serde_json::json;
@@ -35,22 +40,27 @@ fn host_failed(error: ApiError) -> Refusal {
 /// What a KubeFedCluster says of its agent, or `None` if it is being deleted.
 pub(super) fn decode_registration(meta: Meta, json: &[u8]) -> Option<AgentRegistration> {
     let Object { meta, spec, status } = Object::<KubeFedClusterSpec, KubeFedClusterStatus>::decode(meta, json);
-    let (is_pull, probed_id) = (spec.is_ok_and(|spec| spec.is_pull()), status.and_then(|status| status.cluster_id));
-    (!meta.is_deleting()).then(|| AgentRegistration::new(&meta.uid, is_pull, &meta.annotations, probed_id.as_deref()))
+    let (is_pull, status) = (spec.is_ok_and(|spec| spec.is_pull()), status.unwrap_or_default());
+    let last_contact = status.agent.and_then(|agent| {
+        let (at, expiry) = agent.last_contact_time.zip(agent.certificate_expiry_time)?;
+        Some(LastContact { at: at.0.as_second(), certificate_expiry: expiry.0.as_second() })
+    });
+    let registration = AgentRegistration::new(&meta.uid, is_pull, &meta.annotations, status.cluster_id.as_deref());
+    (!meta.is_deleting()).then_some(AgentRegistration { last_contact, ..registration })
 }
 
 impl AgentServer {
     pub(super) async fn admit(&self, socket: TcpStream, slot: HandshakeSlot) {
         let address = socket.peer_addr().ok();
-        let Some(Some(Caller { hello, certificate, pipe })) = slot.wait(self.greet(socket)).await else { return };
-        if let Some(certificate) =
-            certificate.as_ref().filter(|it| it.common_name().as_deref() == Some(QUERY_CLIENT_NAME))
+        let Some(Some(Caller { hello, client, pipe })) = slot.wait(self.greet(socket)).await else { return };
+        if let Client::Valid(certificate) = &client
+            && certificate.common_name().as_deref() == Some(QUERY_CLIENT_NAME)
         {
             drop(slot);
             return self.serve_query_client(certificate, pipe).await;
         }
-        let last = match slot.wait(self.authenticate(&hello, certificate.as_ref())).await {
-            Some(Ok(Authentication::Enrolled(trust))) => ToAgent::Trust(trust),
+        let last = match slot.wait(self.authenticate(&hello, &client)).await {
+            Some(Ok(Authentication::Certified(trust))) => ToAgent::Trust(trust),
             Some(Ok(Authentication::Admitted(admitted))) => {
                 drop(slot);
                 let span = spans::member(admitted.key.name());
@@ -70,15 +80,15 @@ impl AgentServer {
         let keys = self.keys.clone().wait_for(Option::is_some).await.ok()?.clone()?;
         let accepted = keys.acceptor.accept(socket).await;
         let socket = accepted.inspect_err(|error| tracing::debug!(%error, "a caller's TLS handshake failed")).ok()?;
-        let certificate = mutual::client_certificate(socket.get_ref().1);
-        let mut pipe = transport::accept(socket, certificate.as_ref()).await?;
+        let client = mutual::client_of(socket.get_ref().1, &keys.authorities);
+        let mut pipe = transport::accept(socket, &client).await?;
         match pipe.incoming.next().await?.ok()?.message? {
-            ToManager::Hello(hello) => Some(Caller { hello, certificate, pipe }),
+            ToManager::Hello(hello) => Some(Caller { hello, client, pipe }),
             _ => None,
         }
     }
 
-    async fn authenticate(&self, hello: &Hello, certificate: Option<&Certificate>) -> Result<Authentication, Refusal> {
+    async fn authenticate(&self, hello: &Hello, client: &Client) -> Result<Authentication, Refusal> {
         // The member's name and the cluster id go into a path and an annotation.
         let is_plain = |text: &str| {
             (1..=253).contains(&text.len())
@@ -89,25 +99,33 @@ impl AgentServer {
             return Err(Refusal::new("the hello names no member or no cluster"));
         }
         let key = Key::new(Some(&self.host.system_namespace), &hello.member);
-        match (&hello.enrolment, certificate) {
-            (Some(enrolment), _) => self.enrol(&key, hello, enrolment).await.map(Authentication::Enrolled),
-            (None, Some(certificate)) => {
+        match (&hello.enrolment, client) {
+            (Some(enrolment), _) => self.enrol(&key, hello, enrolment).await.map(Authentication::Certified),
+            (None, Client::Expired(certificate)) => {
+                self.readmit(&key, hello, certificate).await.map(Authentication::Certified)
+            }
+            (None, Client::Valid(certificate)) => {
                 let subject = certificate.common_name().unwrap_or_default();
-                let uid = self.confirm(&key, &subject, &hello.cluster_id).await?;
+                let uid = self.confirm(&key, &subject, &hello.cluster_id).await?.uid;
                 let version = hello.agree(&VERSIONS).map_err(|cause| self.record_refusal(&uid, Refusal::new(cause)))?;
                 let (hello, certificate) = (hello.clone(), certificate.clone());
                 Ok(Authentication::Admitted(Box::new(AdmittedAgent { key, uid, subject, version, hello, certificate })))
             }
-            (None, None) => Err(Refusal::new("the caller has neither a certificate nor a join token")),
+            (None, Client::Anonymous) => Err(Refusal::new("the caller has neither a certificate nor a join token")),
         }
     }
 
-    /// Confirms that a certificate is that of the member, and returns the member's UID. It asks the host and not a
+    /// Confirms that a certificate is that of the member, and returns its registration. It asks the host and not a
     /// cache, so a revocation is certain and takes effect at once.
-    pub(super) async fn confirm(&self, key: &Key, subject: &str, cluster_id: &str) -> Result<String, Refusal> {
+    pub(super) async fn confirm(
+        &self,
+        key: &Key,
+        subject: &str,
+        cluster_id: &str,
+    ) -> Result<AgentRegistration, Refusal> {
         let registration = self.read(key).await?.map(|(registration, _)| registration).unwrap_or_default();
         match registration.admit(subject, cluster_id) {
-            Ok(()) => Ok(registration.uid),
+            Ok(()) => Ok(registration),
             // A mistyped name must not pass for a revocation.
             Err(Denial::NoMember) if self.is_for_another(key, subject, cluster_id) => {
                 Err(Refusal::new("the certificate is for a member of another name; correct the join Secret"))
@@ -170,7 +188,8 @@ impl AgentServer {
         let Keys { signer, authorities, .. } = &*keys;
         let issued = signer.issue_for_client(subject, public_key, now(), self.certificate_life);
         let issued = issued.map_err(Refusal::new)?;
-        let trust = Trust { authorities: authorities.clone(), certificate: Some(Certificate::to_pem([&issued])) };
+        let trust =
+            Trust { authorities: Certificate::to_pem(authorities), certificate: Some(Certificate::to_pem([&issued])) };
         Ok(Issued { trust, certificate: issued })
     }
 
@@ -180,7 +199,7 @@ impl AgentServer {
     }
 
     /// Puts a refusal into the member's status. It is for callers who hold that member's token or certificate.
-    fn record_refusal(&self, uid: &str, refusal: Refusal) -> Refusal {
+    pub(super) fn record_refusal(&self, uid: &str, refusal: Refusal) -> Refusal {
         self.peers.peer(uid, &self.host.member_options.fence).turned_away(refusal.message.clone());
         refusal
     }
@@ -189,7 +208,7 @@ impl AgentServer {
 /// A connection that has got as far as its hello.
 struct Caller {
     hello: Hello,
-    certificate: Option<Certificate>,
+    client: Client,
     pipe: Pipe<Up, Down>,
 }
 
@@ -201,7 +220,7 @@ pub(super) struct Issued {
 }
 
 enum Authentication {
-    Enrolled(Trust),
+    Certified(Trust),
     Admitted(Box<AdmittedAgent>),
 }
 

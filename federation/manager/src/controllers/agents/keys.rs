@@ -14,14 +14,14 @@ use crate::{framework::owned::Owned, host::Host, shared::certificates};
 pub(super) struct Keys {
     pub acceptor: TlsAcceptor,
     pub signer: Identity,
-    /// The signer, its predecessors and its successor, as PEM.
-    pub authorities: String,
+    /// The signer, its successor, and those of its predecessors that have not expired.
+    pub authorities: Vec<Certificate>,
 }
 
 impl Keys {
-    fn new(State { signer, authorities, .. }: State, own: &Identity) -> Option<Self> {
-        let acceptor = Arc::new(mutual::server(own, &authorities).ok()?).into();
-        Some(Self { acceptor, signer: signer?, authorities: Certificate::to_pem(&authorities) })
+    fn new(State { signer, authorities, lineage, .. }: State, own: &Identity) -> Option<Self> {
+        let acceptor = Arc::new(mutual::server(own, &authorities, &lineage).ok()?).into();
+        Some(Self { acceptor, signer: signer?, authorities })
     }
 }
 

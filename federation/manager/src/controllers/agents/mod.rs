@@ -5,6 +5,7 @@ mod authentication;
 mod handshakes;
 mod keys;
 mod queries;
+mod readmission;
 mod relay;
 mod session;
 

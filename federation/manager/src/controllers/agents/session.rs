@@ -102,7 +102,7 @@ impl AgentServer {
             let expires = certificate.expires;
             time_left.follow(move || Some((expires - now()) as f64));
             lifetime.set((expires - certificate.made()) as f64);
-            let authorities = keys.borrow_and_update().as_ref().map(|keys| keys.authorities.clone());
+            let authorities = keys.borrow_and_update().as_ref().map(|keys| Certificate::to_pem(&keys.authorities));
             if let Some(authorities) = authorities.filter(|new| sent_authorities.as_ref() != Some(new)) {
                 sent_authorities = Some(authorities.clone());
                 send(ToAgent::Trust(Trust { authorities, certificate: None })).await;

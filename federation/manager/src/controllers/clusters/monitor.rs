@@ -161,8 +161,14 @@ impl Monitor {
             let transport = opened.clone().and_then(|transport| transport.with_renewed(access.as_ref()));
             let schedule = self.schedule();
             let timer = health.probe_time.time();
-            let outcome = self.probe(&transport).await;
+            let mut outcome = self.probe(&transport).await;
             drop(timer);
+            if let Ok(transport) = &transport {
+                status.agent = transport.agent_status(status.agent.take());
+            }
+            if outcome.is_err() && status.agent.as_ref().is_some_and(|agent| agent.readmission_request.is_some()) {
+                outcome = Err(Unready::AwaitingReadmission(self.name().into()));
+            }
             match &outcome {
                 Ok(_) => answered_at = Instant::now(),
                 Err(unready) if unready.is_certain() => readiness = Readiness::starting_from(Some(false)),
@@ -185,9 +191,6 @@ impl Monitor {
                 let expiry = access.iter().flatten().find_map(Credentials::expiry);
                 let expiry = expiry.map(|expiry| self.renewals.condition(self.name(), expiry, &now()));
                 status::record(&mut status, &outcome, expiry, self.cluster.meta.generation, &now());
-                if let Ok(transport) = &transport {
-                    status.agent = transport.agent_status(status.agent.take());
-                }
                 self.publish_if_due(&status, outcome.as_ref().err(), &mut published).await;
             }
             let agent_arrived = OptionFuture::from(transport.as_ref().ok().map(Transport::agent_arrived));
@@ -276,13 +279,18 @@ impl Monitor {
     /// Writes the status, and returns the version that has it, or `None` if the write has failed.
     async fn publish(&self, status: &KubeFedClusterStatus) -> Option<Version> {
         // In a merge patch, only null clears a field.
+        let agent = status.agent.as_ref().map(|agent| {
+            let mut fields = json!(agent);
+            fields["readmissionRequest"] = json!(agent.readmission_request);
+            fields
+        });
         let patch = json!({"metadata": {"uid": self.cluster.meta.uid}, "status": {
             "conditions": status.conditions,
             "kubernetesVersion": status.kubernetes_version,
             "region": status.region,
             "zones": Some(&status.zones).filter(|zones| !zones.is_empty()),
             "clusterID": status.cluster_id,
-            "agent": status.agent,
+            "agent": agent,
             "observedGeneration": status.observed_generation,
         }});
         let path = Resource::of::<KubeFedCluster>().status_path(&self.cluster.meta.key());

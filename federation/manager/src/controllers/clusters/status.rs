@@ -13,6 +13,8 @@ pub(super) enum Unready {
     /// The same cluster is registered under this other name.
     Duplicate(String),
     Unreachable(String),
+    /// The agent of the member with this name has called with an expired certificate.
+    AwaitingReadmission(String),
     Unhealthy,
 }
 
@@ -27,6 +29,7 @@ impl Unready {
             Self::Malformed(_) => "ClusterConfigMalformed",
             Self::Duplicate(_) => "DuplicateCluster",
             Self::Unreachable(_) => "ClusterNotReachable",
+            Self::AwaitingReadmission(_) => "AwaitingReadmission",
             Self::Unhealthy => "ClusterNotReady",
         }
     }
@@ -36,6 +39,11 @@ impl Unready {
             Self::Malformed(cause) => format!("cluster's configuration may be malformed: {cause}"),
             Self::Duplicate(name) => format!("this cluster is already joined as {name:?}; delete this KubeFedCluster"),
             Self::Unreachable(cause) => format!("cluster is not reachable: {cause}"),
+            Self::AwaitingReadmission(name) => {
+                format!(
+                    "its agent has called with an expired certificate; to let it in, run `federation readmit {name}`"
+                )
+            }
             Self::Unhealthy => "/healthz responded without ok".into(),
         };
         shorten(&message, 1024)
@@ -67,7 +75,9 @@ pub(super) fn record(
                 Unready::Malformed(_) | Unready::Duplicate(_) => {
                     vec![because(ClusterCondition::CONFIG_MALFORMED, true), not_ready]
                 }
-                Unready::Unreachable(_) => vec![because(ClusterCondition::OFFLINE, true), not_ready],
+                Unready::Unreachable(_) | Unready::AwaitingReadmission(_) => {
+                    vec![because(ClusterCondition::OFFLINE, true), not_ready]
+                }
                 Unready::Unhealthy => {
                     vec![not_ready, make(ClusterCondition::OFFLINE, false, "ClusterReachable", "cluster is reachable")]
                 }

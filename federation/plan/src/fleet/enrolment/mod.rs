@@ -4,12 +4,16 @@
 //! the object, and when a later token is used.
 
 mod invitation;
+mod readmission;
 
 use std::collections::BTreeMap;
 
-use federation_crds::marks::{CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION};
+use federation_crds::marks::{CLUSTER_ID_ANNOTATION, ENROLMENT_ANNOTATION, JOIN_TOKEN_ANNOTATION, READMIT_ANNOTATION};
 
-pub use self::invitation::Invitation;
+pub use self::{
+    invitation::Invitation,
+    readmission::{LastContact, Readmission, ReadmissionRequest},
+};
 use super::credentials::digest;
 
 /// What a KubeFedCluster that is not being deleted says of its agent.
@@ -21,6 +25,9 @@ pub struct AgentRegistration {
     pub cluster_id: Option<String>,
     pub invitation: Option<Invitation>,
     pub enrolment: Option<Enrolment>,
+    /// The ID of the request for readmission that a person has approved.
+    pub approved_request: Option<String>,
+    pub last_contact: Option<LastContact>,
 }
 
 /// The token that was used last, and the key that used it.
@@ -59,6 +66,10 @@ pub enum Denial {
     NotPull,
     #[error("a later join has replaced this certificate; run `federation join --pull` again")]
     Replaced,
+    #[error(
+        "the certificate has expired, and the member has connected with a later certificate since; run `federation join --pull` again"
+    )]
+    Superseded,
 }
 
 impl Denial {
@@ -89,6 +100,8 @@ impl AgentRegistration {
             cluster_id: annotation(CLUSTER_ID_ANNOTATION).or(probed_id).map(Into::into),
             invitation: annotation(JOIN_TOKEN_ANNOTATION).and_then(Invitation::parse),
             enrolment: annotation(ENROLMENT_ANNOTATION).and_then(Enrolment::parse),
+            approved_request: annotation(READMIT_ANNOTATION).map(Into::into),
+            last_contact: None,
         }
     }
 

@@ -61,3 +61,35 @@ fn a_certificate_counts_for_its_own_object_cluster_and_enrolment() {
     }
     assert_eq!(AgentRegistration::default().admit("", ""), Err(NoMember));
 }
+
+#[test]
+fn an_approval_readmits_one_key_of_the_agent_that_was_last_connected() {
+    let last_contact = Some(LastContact { at: 100, certificate_expiry: 170 });
+    let waiting = AgentRegistration { last_contact, ..enrolled(invited("u", "token", None), "token") };
+    let subject = waiting.subject(waiting.enrolment.as_ref().unwrap());
+    let ask = |registration: &AgentRegistration, (expired, key, cluster_id): (i64, &str, &str)| {
+        registration.readmit(&ReadmissionRequest { subject: &subject, expired, cluster_id, public_key: key.as_bytes() })
+    };
+    let Ok(Readmission::Waits(id)) = ask(&waiting, (170, "new", "oslo")) else { panic!("it needs an approval") };
+    let approved = AgentRegistration { approved_request: Some(id), ..waiting.clone() };
+    let seen = |at, certificate_expiry| AgentRegistration {
+        last_contact: Some(LastContact { at, certificate_expiry }),
+        ..approved.clone()
+    };
+    let joined_again = AgentRegistration { invitation: Some(Invitation::new("next", EXPIRY)), ..approved.clone() };
+    for (case, registration, request, expected) in [
+        ("approved", approved.clone(), (170, "new", "oslo"), Ok(true)),
+        ("another key", approved.clone(), (170, "other", "oslo"), Ok(false)),
+        ("a later absence", seen(900, 970), (970, "new", "oslo"), Ok(false)),
+        ("it missed its last renewal", approved.clone(), (160, "new", "oslo"), Ok(false)),
+        ("it was connected until the expiry", seen(171, 170), (170, "new", "oslo"), Ok(true)),
+        ("an earlier certificate", approved.clone(), (99, "new", "oslo"), Err(Superseded)),
+        ("it has been readmitted", seen(900, 970), (170, "new", "oslo"), Err(Superseded)),
+        ("another cluster", approved.clone(), (170, "new", "lima"), Err(OtherCluster)),
+        ("joined again", enrolled(joined_again, "next"), (170, "new", "oslo"), Err(Replaced)),
+        ("unjoined", AgentRegistration { uid: "v".into(), ..approved.clone() }, (170, "new", "oslo"), Err(NoMember)),
+        ("push", AgentRegistration { is_pull: false, ..approved.clone() }, (170, "new", "oslo"), Err(NotPull)),
+    ] {
+        assert_eq!(ask(&registration, request).map(|it| it == Readmission::Approved), expected, "{case}");
+    }
+}

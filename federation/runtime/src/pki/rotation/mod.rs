@@ -6,7 +6,10 @@
 //!                                           is in the bundle  signs             the bundle
 //! ```
 
-use super::certificate::{Certificate, Error, Identity, Seconds};
+use super::{
+    certificate::{Certificate, Error, Identity, Seconds},
+    lineage::LONGEST_LINEAGE,
+};
 
 /// Bounds the bundle where provided authorities are replaced long before they expire.
 const MAX_REPLACED_AUTHORITIES: usize = 8;
@@ -32,6 +35,9 @@ pub struct State {
     pub announced: Option<Seconds>,
     /// Every signer that has not expired: earlier ones, the present one and its successor.
     pub authorities: Vec<Certificate>,
+    /// The former signers and then the present one, each signed by the one before it. It is empty until a signer has
+    /// been replaced.
+    pub lineage: Vec<Certificate>,
     /// The authorities of provided certificates, oldest first. They vouch for the server, never for a client.
     pub provided: Vec<Certificate>,
     pub serving: Option<Identity>,
@@ -139,11 +145,24 @@ impl State {
         (merge(&self.authorities, &signers), provided)
     }
 
+    /// Makes `next` the signer, and has the old one endorse it. Where that cannot be done, the lineage ends.
+    fn hand_over_to(&mut self, next: Option<Identity>) {
+        let (old, mut lineage) = (std::mem::replace(&mut self.signer, next), std::mem::take(&mut self.lineage));
+        (self.successor, self.announced) = (None, None);
+        let Some((old, next)) = old.zip(self.signer.as_ref()) else { return };
+        let Ok(endorsement) = old.endorse(next) else { return };
+        if !lineage.last().is_some_and(|last| last.has_key_of(&old.certificate)) {
+            lineage = vec![old.certificate];
+        }
+        lineage.push(endorsement);
+        self.lineage = lineage.split_off(lineage.len().saturating_sub(LONGEST_LINEAGE));
+    }
+
     fn take(&mut self, step: Step, policy: &Policy, now: Seconds) -> Result<(), Error> {
         let new_signer = || Identity::new_signer(&policy.signer_name, now, policy.signer_life).map(Some);
         match step {
-            Step::Promote => (self.signer, self.announced) = (self.successor.take(), None),
-            Step::Regenerate => (self.signer, self.successor, self.announced) = (new_signer()?, None, None),
+            Step::Promote => self.hand_over_to(self.successor.clone()),
+            Step::Regenerate => self.hand_over_to(new_signer()?),
             Step::MakeSuccessor => (self.successor, self.announced) = (new_signer()?, None),
             Step::Bundle => (self.authorities, self.provided) = self.bundled(policy, now),
             Step::Announce => self.announced = Some(now),

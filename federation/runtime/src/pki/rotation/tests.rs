@@ -210,3 +210,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn each_signer_endorses_the_next_however_late_and_a_lost_signer_ends_the_lineage() {
+    let mut world = World::new(1_000, 100);
+    let mut signers = vec![world.stored.signer.clone().unwrap().certificate];
+    // The first change comes in its time. Before each later one, the manager is off until the signer has expired.
+    world.settle(800);
+    for age in [900].into_iter().chain((2..30).map(|lives| lives * 2_000)) {
+        world.settle(age);
+        signers.push(world.stored.signer.clone().unwrap().certificate);
+        let (lineage, latest) = (&world.stored.lineage, &signers[signers.len().saturating_sub(LONGEST_LINEAGE)..]);
+        assert_eq!(lineage.len(), latest.len(), "at {age}");
+        assert!(lineage.iter().zip(latest).all(|(link, signer)| link.has_key_of(signer)), "at {age}");
+        assert!(lineage[1..].iter().zip(latest).all(|(link, before)| link.is_signed_by(before)), "at {age}");
+    }
+    world.stored.signer = None;
+    world.settle(60_000);
+    assert_eq!(world.stored.lineage, []);
+}
