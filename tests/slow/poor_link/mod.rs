@@ -78,8 +78,10 @@ async fn measure(test: &str, congestion_control: &'static str, loss: f64) {
     println!("{conditions:?}: plain TCP took {floor:.1?} for {} bytes", values.len());
     for (mode, Delivery { took, edits }) in [("push", &push), ("pull", &pull)] {
         let (ratio, slowest) = (took.div_duration_f64(floor), edits.iter().max().unwrap());
-        let (count, usual) = (edits.len(), median(edits.iter().copied()));
-        println!("{mode}: {took:.1?}, {ratio:.2} times that; {count} small edits: {usual:.1?}, at most {slowest:.1?}");
+        let usual = median(edits.iter().copied());
+        println!(
+            "{mode}: {took:.1?}, {ratio:.2} times that; small edits {usual:.1?}, at most {slowest:.1?}: {edits:.1?}"
+        );
     }
     assert_eq!(ready_since(&f).await, ready_before, "a member did not stay ready");
     assert_eq!(f.manager.log().matches("the member's agent has connected").count(), 1, "the agent's link broke");

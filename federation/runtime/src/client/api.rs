@@ -128,7 +128,7 @@ impl Api {
         let admitted = self.0.transfers.admit(request.bytes, REQUEST_DEADLINE).await;
         let (transfer, is_write) = (&admitted.0, request.is_write());
         request.transfer = Some(transfer.clone());
-        let pool = self.0.large_calls.get_or_init(|| self.0.dialer.pool(Protocol::Negotiated));
+        let pool = self.0.large_calls.get_or_init(|| self.0.dialer.pool_for_large_calls());
         let outcome = self.call(pool, request, &transfer.deadline, |bytes| transfer.advance(bytes)).await;
         self.0.large_limiter.observe(transfer.crossed_at(), outcome.as_ref().err().and_then(ApiError::code));
         outcome.map_err(|error| if is_write { transfer.explain(error) } else { error })

@@ -149,6 +149,15 @@ impl Dialer {
 
     /// Makes a pool that shares no connection with any other.
     pub(crate) fn pool(&self, protocol: Protocol) -> Pool {
+        self.pool_with_ping_timeout(protocol, PING_INTERVAL)
+    }
+
+    /// Makes a pool whose pings may have to wait behind a body. Its calls notice a silent server by their own deadlines.
+    pub(super) fn pool_for_large_calls(&self) -> Pool {
+        self.pool_with_ping_timeout(Protocol::Negotiated, PING_INTERVAL * 3)
+    }
+
+    fn pool_with_ping_timeout(&self, protocol: Protocol, ping_timeout: Duration) -> Pool {
         let connector = match &self.transport {
             Transport::Network(connector) => connector.clone(),
             Transport::Simulated(simulator, server) => {
@@ -167,7 +176,7 @@ impl Dialer {
             // The next write should find a warm connection, however long the fleet was at rest.
             .pool_idle_timeout(None)
             .http2_keep_alive_interval(PING_INTERVAL)
-            .http2_keep_alive_timeout(PING_INTERVAL)
+            .http2_keep_alive_timeout(ping_timeout)
             .http2_keep_alive_while_idle(true)
             .build::<_, MeteredBody>(connector)
             .map_request(MeteredBody::wrap);
