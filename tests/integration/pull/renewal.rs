@@ -42,6 +42,7 @@ async fn the_agent_renews_through_a_new_signer_with_no_outage_and_is_brought_bac
     f.host.wait_for(&cluster, |cluster| !is_ready(cluster)).await;
     drift_is_undone(&f.a, &target, "second").await;
     f.host.wait_for(&cluster, |cluster| condition(cluster, "Ready")["reason"] == "AwaitingReadmission").await;
-    assert_mentions(f.cli(["readmit", "a"]).await.success(), "Readmitted a");
+    f.cli(["readmit", "a"]).await.success();
+    assert!(is_ready(&f.host.get(&cluster).await.unwrap()));
     edit(&f, &declared, set_mode("third")).await;
 }

@@ -6,8 +6,12 @@
 use bytes::Bytes;
 use federation_runtime::{Key, SendWindow};
 use prost::Message;
+use tokio::time::Instant;
 
-use crate::wire::{self, Down, ToAgent};
+use crate::{
+    error::IDLE_TIMEOUT,
+    wire::{self, Down, ToAgent},
+};
 
 const PART_BYTES: usize = 16 << 10;
 /// A checkpoint follows after so many bytes. It must be less than the smallest window, or that could stay full for ever.
@@ -21,6 +25,8 @@ pub(super) struct Pacing {
     sent: u64,
     covered: u64,
     confirmed: u64,
+    /// Since when a checkpoint has been awaited and none has come.
+    waiting_since: Option<Instant>,
     pub transfer: Option<Transfer>,
 }
 
@@ -50,15 +56,24 @@ impl Pacing {
     }
 
     pub fn checkpoint(&mut self) -> u64 {
+        self.waiting_since.get_or_insert_with(Instant::now);
         self.covered = self.sent;
         self.covered
     }
 
     /// Takes the agent's echo of a checkpoint, which may be any number.
     pub fn confirm(&mut self, checkpoint: u64) {
-        let confirmed = checkpoint.min(self.covered).max(self.confirmed);
-        self.window.arrived(usize::try_from(confirmed - self.confirmed).unwrap_or(usize::MAX));
-        self.confirmed = confirmed;
+        let confirmed = checkpoint.min(self.covered);
+        if confirmed > self.confirmed {
+            self.window.arrived(usize::try_from(confirmed - self.confirmed).unwrap_or(usize::MAX));
+            self.confirmed = confirmed;
+            self.waiting_since = (confirmed < self.covered).then(Instant::now);
+        }
+    }
+
+    /// Whether the agent has stopped reading. The window keeps the connection from filling up, which would show that too.
+    pub fn is_stalled(&self) -> bool {
+        self.waiting_since.is_some_and(|since| since.elapsed() >= IDLE_TIMEOUT)
     }
 }
 

@@ -152,5 +152,5 @@ fn receive(state: &mut State, message: Option<ToManager>) -> Result<(), LinkErro
         }
         Some(ToManager::Hello(_) | ToManager::Inquiry(_) | ToManager::PublicKey(_)) | None => {}
     }
-    Ok(())
+    if state.pacing().is_some_and(|pacing| pacing.is_stalled()) { Err(LinkError::NotReading) } else { Ok(()) }
 }
