@@ -87,7 +87,10 @@ async fn measure(test: &str, congestion_control: &'static str, loss: f64) {
     assert_eq!(f.manager.log().matches("the member's agent has connected").count(), 1, "the agent's link broke");
     for Delivery { took, edits } in [push, pull] {
         assert!(took <= floor.mul_f64(1.5), "the Secrets took {took:?}, and plain TCP {floor:?}");
-        assert!(edits.iter().all(|edit| *edit <= SLOWEST_EDIT), "small edits took {edits:.1?}");
+        assert!(
+            edits.len() >= SECRETS && edits.iter().all(|edit| *edit <= SLOWEST_EDIT),
+            "small edits took {edits:.1?}"
+        );
     }
     for secret in &secrets {
         f.host.wait_for(&everywhere(secret), is_propagated).await;
@@ -150,7 +153,13 @@ async fn follow(f: &Federation, member: &Site, namespace: &str, secrets: &[Value
         took.set(Some(began.elapsed()));
     };
     let edit_meanwhile = async {
+        // The edits begin once the manager has read all of this from the host. In a dev build that takes seconds of
+        // processor time, whatever the link is like.
+        let last = everywhere(secrets.last().unwrap());
+        let read = async || f.host.metadata_only().get(&last).await.unwrap_or_default();
+        poll(SECOND, "the last Secret is planned", read, |last| last["metadata"]["finalizers"].is_array()).await;
         let (declared, mut edits) = (f.host.create(&federated(&small, &[member.name()])).await, Vec::new());
+        poll(SECOND, "the small Secret arrives", async || member.get(&small).await, Option::is_some).await;
         while took.get().is_none() {
             sleep(SECOND * 5).await;
             let (value, edited) = (BASE64_STANDARD.encode(edits.len().to_string()), Instant::now());
