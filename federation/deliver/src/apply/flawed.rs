@@ -34,7 +34,8 @@ impl Syncer {
 
     /// Declines an update in which one of the `new_fields` is a misspelling that would cost the copy a value.
     async fn refuse_misspelling(&self, write: &Write<'_>, flaws: &Flaws, new_fields: &[String]) -> Result<(), Failure> {
-        let live = self.read_whole(write.path).await?;
+        let live =
+            self.decode_live(&self.api.send(Request::get(write.path).expecting(write.manifest.size())).await?)?;
         let applied = match self.api.send(write.apply(&flaws.applicable(write.manifest)).dry_run()).await {
             // The write meets the same refusal, and is checked again once that has been remedied.
             Err(error) if is_invalid(&error) => return Ok(()),

@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout};
 use tower::ServiceExt;
 
 use super::{
-    bulk::{LARGE_BYTES, Transfers},
+    bulk::{LARGE_BYTES, LONGEST_WRITE, Transfers},
     deadline::Deadline,
     dialer::{Dialer, Pool, Protocol, ResponseBody},
     error::{ApiError, describe},
@@ -123,10 +123,17 @@ impl Api {
         outcome
     }
 
-    /// Makes a large call once the link has room. It asks the server for no timeout, which would count the upload.
+    /// Makes a large call once the link has room.
     async fn send_large(&self, mut request: Request) -> Result<Bytes, ApiError> {
-        let admitted = self.0.transfers.admit(request.bytes, REQUEST_DEADLINE).await;
-        let (transfer, is_write) = (&admitted.0, request.is_write());
+        let (is_write, mut least) = (request.is_write(), Duration::ZERO);
+        if is_write {
+            // The server's timeout counts the upload, so it is the longest there is. The server still gives up first.
+            request = request.query("timeout", &format!("{}s", LONGEST_WRITE.as_secs()));
+            least = LONGEST_WRITE + Duration::from_secs(1);
+        }
+        let deadline = move || Deadline::without_progress(REQUEST_DEADLINE).once_begun_at_least(least);
+        let admitted = self.0.transfers.admit(request.bytes, deadline).await;
+        let transfer = &admitted.0;
         request.transfer = Some(transfer.clone());
         let pool = self.0.large_calls.get_or_init(|| self.0.dialer.pool_for_large_calls());
         let outcome = self.call(pool, request, &transfer.deadline, |bytes| transfer.advance(bytes)).await;

@@ -21,7 +21,7 @@ use crate::send_window::SendWindow;
 /// An object of this size or more is large. A quarter of a second of a link of 1 Mbit/s carries it.
 pub const LARGE_BYTES: usize = 32 << 10;
 /// The constant `requestTimeoutUpperBound` of an API server, which no flag and no request can raise.
-const LONGEST_WRITE: Duration = Duration::from_secs(34);
+pub(super) const LONGEST_WRITE: Duration = Duration::from_secs(34);
 /// A body's progress is noted after each so many bytes.
 const CHUNK_BYTES: usize = 32 << 10;
 
@@ -57,14 +57,14 @@ impl Transfers {
         }
     }
 
-    /// Waits for room, and begins a call that may go without progress for `patience`.
-    pub async fn admit(self: &Arc<Self>, bytes: usize, patience: Duration) -> Admitted {
+    /// Waits for room, and begins a call whose deadline is made only then.
+    pub async fn admit(self: &Arc<Self>, bytes: usize, deadline: impl FnOnce() -> Deadline) -> Admitted {
         loop {
             self.room().await;
             let mut window = self.window.lock();
             if window.has_room() {
                 window.sent(bytes);
-                let (deadline, began) = (Deadline::without_progress(patience), Instant::now());
+                let (deadline, began) = (deadline(), Instant::now());
                 let left = Mutex::new((bytes, began));
                 return Admitted(Arc::new(Transfer { all: self.clone(), deadline, bytes, began, left }));
             }
@@ -97,14 +97,15 @@ impl Transfer {
         self.left.lock().1
     }
 
-    /// Names the link as the cause, where the server has given up on a write that was still making progress.
+    /// Names the link as the cause, where the server has given up on a write whose body took most of the time.
     pub fn explain(&self, error: ApiError) -> ApiError {
-        let took = self.began.elapsed();
-        if took < LONGEST_WRITE || error.code() != Some(504) {
+        let (left, last_crossed) = *self.left.lock();
+        let took = if left > 0 { self.began.elapsed() } else { last_crossed - self.began };
+        if took < LONGEST_WRITE / 2 || error.code() != Some(504) {
             return error;
         }
         ApiError::Transport(format!(
-            "the link took {} s for {} KiB, and an API server gives a write {LONGEST_WRITE:?}; make the object smaller, \
+            "the link needs over {} s for {} KiB, and an API server gives a write {LONGEST_WRITE:?}; make the object smaller, \
              or join the member in pull mode",
             took.as_secs(),
             self.bytes >> 10
@@ -185,11 +186,14 @@ mod tests {
     use super::*;
 
     const MEBIBYTE: usize = 1 << 20;
-    const PATIENCE: Duration = Duration::from_secs(20);
+
+    fn deadline() -> Deadline {
+        Deadline::without_progress(Duration::from_secs(20))
+    }
 
     /// Sends a mebibyte over a link that takes so long for each chunk, and returns how long that took from its admission.
     async fn upload(transfers: &Arc<Transfers>, link: &tokio::sync::Mutex<Duration>) -> Duration {
-        let (admitted, began) = (transfers.admit(MEBIBYTE, PATIENCE).await, Instant::now());
+        let (admitted, began) = (transfers.admit(MEBIBYTE, deadline).await, Instant::now());
         let mut request = http::Request::new(vec![7; MEBIBYTE].into());
         request.extensions_mut().insert(admitted.0.clone());
         let (mut body, mut received) = (MeteredBody::wrap(request).into_body(), 0);
@@ -214,7 +218,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_write_holds_up_others_only_until_it_has_crossed_or_ended() {
         let transfers = Arc::<Transfers>::default();
-        let admit = || transfers.admit(MEBIBYTE, PATIENCE).now_or_never();
+        let admit = || transfers.admit(MEBIBYTE, deadline).now_or_never();
         let failed = admit().unwrap();
         assert!(admit().is_none());
         drop(failed);
@@ -228,14 +232,17 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_timeout_is_blamed_on_the_link_only_after_the_servers_limit() {
-        let admitted = Arc::<Transfers>::default().admit(MEBIBYTE, PATIENCE).await;
-        let blames_link = |code: u16| {
+    async fn a_timeout_is_blamed_on_the_link_only_if_the_body_was_slow() {
+        let transfers = Arc::<Transfers>::default();
+        let prompt = transfers.admit(MEBIBYTE, deadline).await;
+        prompt.0.advance(MEBIBYTE);
+        let slow = transfers.admit(MEBIBYTE, deadline).await;
+        let blames_link = |admitted: &Admitted, code: u16| {
             let refusal = ApiError::refused(Box::new(kube::core::Status::default().with_code(code)));
             admitted.0.explain(refusal).to_string().contains("for 1024 KiB")
         };
-        assert!(!blames_link(504));
+        assert!(!blames_link(&slow, 504));
         sleep(LONGEST_WRITE).await;
-        assert!(blames_link(504) && !blames_link(409));
+        assert!(blames_link(&slow, 504) && !blames_link(&slow, 409) && !blames_link(&prompt, 504));
     }
 }

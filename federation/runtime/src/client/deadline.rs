@@ -15,8 +15,11 @@ pub(super) struct Deadline {
     patience: Duration,
     /// How long it may take in all.
     longest: Duration,
+    /// How long it has in any case after its first progress.
+    least: Duration,
     began: Instant,
-    last_progress: Mutex<Instant>,
+    /// The first and the last progress.
+    progress: Mutex<Option<(Instant, Instant)>>,
 }
 
 impl Deadline {
@@ -31,12 +34,17 @@ impl Deadline {
     }
 
     fn new(patience: Duration, longest: Duration) -> Self {
-        let began = Instant::now();
-        Self { patience, longest, began, last_progress: Mutex::new(began) }
+        Self { patience, longest, least: Duration::ZERO, began: Instant::now(), progress: Mutex::new(None) }
+    }
+
+    /// Gives the call at least this long once it has made any progress.
+    pub fn once_begun_at_least(self, least: Duration) -> Self {
+        Self { least, ..self }
     }
 
     pub fn note_progress(&self) {
-        *self.last_progress.lock() = Instant::now();
+        let (mut progress, now) = (self.progress.lock(), Instant::now());
+        *progress = Some((progress.map_or(now, |(first, _)| first), now));
     }
 
     /// Fails with [`ApiError::Deadline`] unless `call` ends in time.
@@ -53,7 +61,11 @@ impl Deadline {
 
     /// Returns when the call fails unless it makes progress, and which limit it has then passed.
     fn due(&self) -> (Instant, Duration) {
-        (*self.last_progress.lock() + self.patience, self.patience).min((self.began + self.longest, self.longest))
+        let silent = match *self.progress.lock() {
+            Some((first, last)) => (last + self.patience, self.patience).max((first + self.least, self.least)),
+            None => (self.began + self.patience, self.patience),
+        };
+        silent.min((self.began + self.longest, self.longest))
     }
 }
 
@@ -68,12 +80,17 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_progress_moves_a_deadline_and_not_for_ever() {
         type Make = fn(Duration) -> Deadline;
+        let of_write: Make =
+            |patience| Deadline::without_progress(patience).once_begun_at_least(Duration::from_secs(35));
         // The call makes progress every 5 s, so many times, and then hangs.
         for (make, steps, fails_after) in [
             (Deadline::without_progress as Make, 0, 20),
             (Deadline::without_progress, 8, 60),
             (Deadline::without_progress, 1000, 90),
             (Deadline::fixed, 8, 20),
+            (of_write, 0, 20),
+            (of_write, 1, 40),
+            (of_write, 8, 60),
         ] {
             let (deadline, began) = (make(Duration::from_secs(20)), Instant::now());
             let call = pin!(async {
