@@ -31,7 +31,7 @@ use crate::{
     task::consume_budget_for,
 };
 
-const PAGE_SIZE: &str = "250";
+const PAGE_SIZE: usize = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// The fewest events that an API server keeps for a resource.
 const RECENT_WRITES: u64 = 100;
@@ -169,7 +169,7 @@ pub async fn list(api: &Api, query: &Query, mut handle: impl FnMut(&[u8])) -> Re
         }
     };
     // The caller has a deadline, so this list does not share the budget of the lists that begin watches.
-    let outcome = query.list(&api.watch_client(), &SharedBudget::default(), &mut listed).await;
+    let outcome = query.list_in_pages(PAGE_SIZE, &api.watch_client(), &SharedBudget::default(), &mut listed).await;
     query.diagnosed(api, outcome.map(drop)).await
 }
 
@@ -241,14 +241,41 @@ impl Query {
         }
     }
 
+    /// Lists, and begins again with smaller pages if one was still arriving at its deadline. An API server ends the
+    /// request then too, so waiting longer would not help.
     async fn list(
         &self,
         client: &Pool,
         budget: &SharedBudget,
         handle: &mut impl FnMut(Event<'_>),
     ) -> Result<String, ApiError> {
+        let mut page_size = PAGE_SIZE;
+        loop {
+            let mut arrived = 0_usize;
+            let mut count = |event: Event<'_>| {
+                arrived = if matches!(event, Event::Listed(_)) { arrived + 1 } else { 0 };
+                handle(event);
+            };
+            let began = Instant::now();
+            let outcome = self.list_in_pages(page_size, client, budget, &mut count).await;
+            let is_late = matches!(outcome, Err(ApiError::Deadline(_) | ApiError::Transport(_)))
+                && began.elapsed() >= PAGE_DEADLINE;
+            if !is_late || arrived == 0 || arrived.div_ceil(2) >= page_size {
+                return outcome;
+            }
+            page_size = arrived.div_ceil(2);
+        }
+    }
+
+    async fn list_in_pages(
+        &self,
+        page_size: usize,
+        client: &Pool,
+        budget: &SharedBudget,
+        handle: &mut impl FnMut(Event<'_>),
+    ) -> Result<String, ApiError> {
         handle(Event::ListStarted);
-        let mut first = self.request().query("limit", PAGE_SIZE);
+        let mut first = self.request().query("limit", &page_size.to_string());
         if self.metadata_only {
             first = first.metadata_list();
         }
@@ -361,5 +388,7 @@ async fn read_page(
     Ok(page)
 }
 
+#[cfg(test)]
+mod slow_list_tests;
 #[cfg(test)]
 mod tests;
