@@ -238,9 +238,9 @@ pub struct AgentStatus {
     /// When its certificate expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate_expiry_time: Option<Time>,
-    /// The ID of its request to be readmitted, if it has called with an expired certificate since it was last connected.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub readmission_request: Option<String>,
+    /// The IDs with which callers have asked to be readmitted since it was last connected. One agent has one ID.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readmission_requests: Vec<String>,
 }
 
 /// One aspect of a member's health.
@@ -304,9 +304,10 @@ impl KubeFedCluster {
         self.condition(ClusterCondition::READY).is_some_and(|ready| ready.status == "True")
     }
 
-    /// The ID of the request with which the member's agent waits to be readmitted.
-    pub fn readmission_request(&self) -> Option<&str> {
-        self.status.as_ref()?.agent.as_ref()?.readmission_request.as_deref()
+    /// The IDs of the requests with which callers wait to be readmitted as the member's agent.
+    pub fn readmission_requests(&self) -> &[String] {
+        let agent = self.status.as_ref().and_then(|status| status.agent.as_ref());
+        agent.map(|agent| agent.readmission_requests.as_slice()).unwrap_or_default()
     }
 
     /// The member's identity as the manager last saw it, or else as `join` recorded it.

@@ -64,7 +64,7 @@ async fn is_shut_out(caller: &StandIn) -> bool {
 }
 
 fn request(cluster: &Value) -> Option<&str> {
-    cluster["status"]["agent"]["readmissionRequest"].as_str()
+    cluster["status"]["agent"]["readmissionRequests"][0].as_str()
 }
 
 #[tokio::test]
@@ -113,6 +113,9 @@ async fn one_approval_on_the_host_lets_a_member_in_again_and_nobody_else() {
     f.cli(["readmit", "a", "--request", id, "--timeout=0"]).await.success();
     assert_mentions(f.cli(["doctor"]).await.stdout, "has been approved");
     assert!(matches!(asking(&a).call().await.0, ToAgent::Refusal(_)));
+    f.host.wait_for(&cluster, |cluster| cluster["status"]["agent"]["readmissionRequests"][1].is_string()).await;
+    f.cli(["readmit", "a"]).await.failure("nothing was approved");
+    assert_mentions(f.cli(["doctor"]).await.stdout, "several callers");
     f.a.agent.start();
     f.a.wait_for(&target, |copy| copy["data"]["mode"] == "second").await;
     f.host.wait_for(&cluster, |cluster| is_ready(cluster) && request(cluster).is_none()).await;

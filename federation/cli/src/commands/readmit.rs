@@ -18,7 +18,7 @@ pub struct Options {
     /// The member's name in the federation
     #[arg(value_parser = dns_subdomain)]
     name: String,
-    /// Approve only the request with this ID, which the agent logs [default: the one in the member's status]
+    /// Approve only the request with this ID, which the agent logs [default: the only one]
     #[arg(long, value_name = "ID")]
     request: Option<String>,
     /// How long to wait until the member is ready; 0 does not wait
@@ -41,7 +41,8 @@ pub async fn run(Options { name, request, timeout, report }: Options, global: &G
     if cluster.is_ready() {
         return report.finish(&format!("{name} is ready, so there is nothing to approve."));
     }
-    let Some(id) = cluster.readmission_request() else {
+    let ids = cluster.readmission_requests();
+    let Some(first) = ids.first() else {
         let cause = conditions::readiness(&cluster).and_then(|condition| condition.message.as_deref());
         bail!(
             "no agent has asked to be readmitted as {name}\nThe host says: {}\nAn agent asks when it calls with an \
@@ -49,13 +50,13 @@ pub async fn run(Options { name, request, timeout, report }: Options, global: &G
             inert(cause.unwrap_or("nothing"))
         );
     };
-    if let Some(expected) = request.filter(|expected| expected != id) {
-        bail!(
-            "{name} is asked for by the request {}, and not by {expected:?}, so nothing was approved\nCheck the ID in \
-             the agent's log. If two callers ask, run `federation join {name} --pull` again, which shuts the other out.",
-            inert(id)
-        );
-    }
+    let id = request.as_ref().unwrap_or(first);
+    ensure!(
+        ids.contains(id) && (request.is_some() || ids.len() == 1),
+        "nothing was approved, because the requests for {name} are: {}\nGive --request the ID that is in its agent's \
+         log. Any other caller holds a key of the member, which `federation join {name} --pull` also makes worthless.",
+        inert(&ids.join(", "))
+    );
     host.client
         .merge(&object, json!({"metadata": {"uid": cluster.uid(), "annotations": {READMIT_ANNOTATION: id}}}))
         .await?;

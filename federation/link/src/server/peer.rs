@@ -63,15 +63,34 @@ impl Peer {
     /// Notes a request to be readmitted, for the KubeFedCluster to show. It is not the member's while an agent is connected.
     pub fn asks_for_readmission(&self, id: String) {
         let mut state = self.state.lock();
-        state.readmission_request = state.session.is_none().then_some(id);
+        if state.session.is_none() {
+            add_request(&mut state.readmission_requests, id);
+        }
     }
 
-    pub fn readmission_request(&self) -> Option<String> {
-        self.state.lock().readmission_request.clone()
+    /// Returns the IDs of all requests that are open, given those that the KubeFedCluster has `recorded`.
+    pub fn readmission_requests(&self, recorded: Vec<String>) -> Vec<String> {
+        let state = self.state.lock();
+        let mut all = if state.has_had_agent { Vec::new() } else { recorded };
+        state.readmission_requests.iter().for_each(|id| add_request(&mut all, id.clone()));
+        all
+    }
+
+    /// Notes that an agent has used a new join token, after which no earlier one can be readmitted.
+    pub fn enrolled(&self) {
+        self.state.lock().void_readmission_requests();
     }
 
     /// Notes why this member's own agent was refused, for its KubeFedCluster to say.
     pub fn turned_away(&self, cause: String) {
         self.state.lock().disconnect_cause = Some(format!("its agent was refused: {cause}"));
+    }
+}
+
+/// A later caller never displaces an earlier one, or an approval could go to it unnoticed.
+fn add_request(requests: &mut Vec<String>, id: String) {
+    const MOST_REQUESTS: usize = 8;
+    if requests.len() < MOST_REQUESTS && !requests.contains(&id) {
+        requests.push(id);
     }
 }

@@ -56,7 +56,7 @@ impl Peer {
             _end_on_drop: replaced.drop_guard(),
         });
         (state.contact, state.disconnect_cause) = (Some(Contact { agent, last_heard: now().into() }), None);
-        state.readmission_request = None;
+        state.void_readmission_requests();
         if let Some(delivery) = state.delivery {
             state.enqueue(SendPriority::Control, Outgoing::Begin { delivery });
             let subscriptions: Vec<u32> = state.caches.keys().copied().collect();

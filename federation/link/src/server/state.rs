@@ -40,8 +40,10 @@ pub(super) struct State {
     pub contact: Option<Contact>,
     /// Why no agent is connected, if more is known than that none has called.
     pub disconnect_cause: Option<String>,
-    /// The ID of the last request to be readmitted, if no agent has been connected since.
-    pub readmission_request: Option<String>,
+    /// The IDs of the requests to be readmitted since an agent last connected or enrolled, oldest first.
+    pub readmission_requests: Vec<String>,
+    /// An agent has connected or enrolled, which voids the requests that an earlier leader has recorded.
+    pub has_had_agent: bool,
     /// The number of the `Delivery` in force.
     pub delivery: Option<u32>,
     /// The cache of each open type, by the number of its subscription.
@@ -118,6 +120,10 @@ impl State {
         if let Some(session) = &self.session {
             session.outbox.push(priority, item);
         }
+    }
+
+    pub fn void_readmission_requests(&mut self) {
+        (self.readmission_requests, self.has_had_agent) = (Vec::new(), true);
     }
 
     pub fn pacing(&mut self) -> Option<&mut Pacing> {

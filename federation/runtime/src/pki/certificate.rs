@@ -162,11 +162,11 @@ impl Identity {
         Self::from_pem(params.self_signed(&key)?.pem().as_bytes(), key.serialize_pem().as_bytes())
     }
 
-    /// Signs the name and key of the next signer, also after this one has expired. The endorsement expires with this
-    /// signer, so only a client that follows a lineage on purpose gains from it later.
+    /// Signs the name and key of the next signer, also after this one has expired. The endorsement has the dates of
+    /// that next signer, so it still tells when that expired once its own certificate is gone.
     pub(super) fn endorse(&self, successor: &Self) -> Result<Certificate, Error> {
-        let (own, name) = (&self.certificate, successor.certificate.common_name().unwrap_or_default());
-        let (params, key) = (of_authority(&name, own.made(), own.expires), KeyPair::from_pem(&successor.key_pem)?);
+        let (next, name) = (&successor.certificate, successor.certificate.common_name().unwrap_or_default());
+        let (params, key) = (of_authority(&name, next.made(), next.expires), KeyPair::from_pem(&successor.key_pem)?);
         self.sign_as_given(&params, &key)
     }
 

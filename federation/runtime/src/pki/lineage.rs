@@ -65,6 +65,8 @@ impl ServerCertVerifier for FollowLineage {
 pub(super) struct RecogniseExpired {
     pub present_signers: Arc<dyn ClientCertVerifier>,
     pub all_signers: Arc<dyn ClientCertVerifier>,
+    /// The certificates of `all_signers`, whose dates no verifier looks at.
+    pub signers: Vec<Certificate>,
 }
 
 impl ClientCertVerifier for RecogniseExpired {
@@ -77,6 +79,10 @@ impl ClientCertVerifier for RecogniseExpired {
         let parsed = Certificate::from_der(leaf.clone().into_owned()).ok_or(CertificateError::BadEncoding)?;
         match u64::try_from(parsed.expires).ok().filter(|expires| *expires <= now.as_secs()) {
             None => self.present_signers.verify_client_cert(leaf, &[], now),
+            // No signer issues what outlives it. With its key, a thief could otherwise claim to have expired just now.
+            Some(_) if !self.signers.iter().any(|it| parsed.expires <= it.expires && parsed.is_signed_by(it)) => {
+                Err(CertificateError::UnknownIssuer.into())
+            }
             Some(expired) => {
                 self.all_signers.verify_client_cert(leaf, &[], UnixTime::since_unix_epoch(Duration::from_secs(expired)))
             }

@@ -34,9 +34,11 @@ pub fn server(own: &Identity, authorities: &[Certificate], lineage: &[Certificat
         let clients = WebPkiClientVerifier::builder_with_provider(roots(signers)?, provider());
         clients.allow_unauthenticated().clear_root_hint_subjects().build().map_err(unusable)
     };
+    let signers = [authorities, lineage].concat();
     let clients = RecogniseExpired {
         present_signers: Arc::new(AcceptEarly(signed_by(authorities)?)),
-        all_signers: signed_by(&[authorities, lineage].concat())?,
+        all_signers: signed_by(&signers)?,
+        signers,
     };
     let chain = own.chain().chain(lineage).map(|link| link.der.clone()).collect();
     let mut config = ServerConfig::builder_with_provider(provider())
@@ -158,6 +160,21 @@ mod tests {
             let (server, client) =
                 (server(serving, &authorities, &[]).unwrap(), client(calling, &authorities).unwrap());
             assert_eq!(meet(server, &authorities, client).await, expected, "{case}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_former_signer_vouches_only_for_what_expired_in_its_own_life() {
+        let [first, second, third] =
+            [9000, 6000, 1000].map(|age| Identity::new_signer("ca", now() - age, 2000).unwrap());
+        let lineage = [first.certificate.clone(), first.endorse(&second).unwrap(), second.endorse(&third).unwrap()];
+        let mut stolen = second.clone();
+        stolen.certificate.expires = now() + 1000;
+        for (age, expected) in [(5000, Some("expired")), (600, None), (0, None)] {
+            let authorities = [third.certificate.clone()];
+            let server = server(&for_server(&third, now()), &authorities, &lineage).unwrap();
+            let client = client(Some(&for_client(&stolen, now() - age)), &authorities).unwrap();
+            assert_eq!(meet(server, &authorities, client).await, expected, "made {age} s ago");
         }
     }
 

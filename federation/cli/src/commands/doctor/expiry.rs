@@ -53,7 +53,7 @@ pub(super) async fn check(input @ CheckInput { host, installation, .. }: &CheckI
     for cluster in input.clusters()? {
         let name = cluster.name_any();
         if cluster.spec.is_pull() {
-            let agent = cluster.status.as_ref().filter(|_| cluster.readmission_request().is_none());
+            let agent = cluster.status.as_ref().filter(|_| cluster.readmission_requests().is_empty());
             let agent = agent.and_then(|status| status.agent.as_ref()?.certificate_expiry_time.as_ref());
             let remedy =
                 format!("let its agent call; once the certificate has expired, also run `federation readmit {name}`");

@@ -46,7 +46,19 @@ pub(super) fn reachability(input: &CheckInput<'_>, copies: &FleetCopies) -> Resu
 }
 
 fn awaited_readmission(cluster: &KubeFedCluster) -> Option<Finding> {
-    let (name, id) = (cluster.name_any(), cluster.readmission_request()?);
+    let (name, ids) = (cluster.name_any(), cluster.readmission_requests());
+    let id = ids.first()?;
+    if ids.len() > 1 {
+        return Some(Finding::failure(
+            format!(
+                "{name} is not ready: several callers ask to be readmitted as its agent, with the requests {}",
+                ids.join(", ")
+            ),
+            format!(
+                "a key of the member may be stolen; find the ID in its agent's log, and run `federation readmit {name} --request ID`"
+            ),
+        ));
+    }
     let remedy = if cluster.annotations().get(READMIT_ANNOTATION).is_some_and(|approved| approved == id) {
         "the request has been approved, so let the agent call again".into()
     } else {

@@ -178,6 +178,7 @@ impl AgentServer {
                 CLUSTER_ID_ANNOTATION: hello.cluster_id,
             }}});
             self.host.patch(Resource::of::<KubeFedCluster>().path(key), &patch).await.map_err(host_failed)?;
+            self.peers.peer(&registration.uid, &self.host.member_options.fence).enrolled();
             tracing::info!(cluster = key.name(), "an agent has used its join token");
         }
         Ok(trust)

@@ -166,7 +166,9 @@ impl Monitor {
             if let Ok(transport) = &transport {
                 status.agent = transport.agent_status(status.agent.take());
             }
-            if outcome.is_err() && status.agent.as_ref().is_some_and(|agent| agent.readmission_request.is_some()) {
+            if matches!(outcome, Err(Unready::Unreachable(_)))
+                && status.agent.as_ref().is_some_and(|agent| !agent.readmission_requests.is_empty())
+            {
                 outcome = Err(Unready::AwaitingReadmission(self.name().into()));
             }
             match &outcome {
@@ -281,7 +283,7 @@ impl Monitor {
         // In a merge patch, only null clears a field.
         let agent = status.agent.as_ref().map(|agent| {
             let mut fields = json!(agent);
-            fields["readmissionRequest"] = json!(agent.readmission_request);
+            fields["readmissionRequests"] = json!(Some(&agent.readmission_requests).filter(|ids| !ids.is_empty()));
             fields
         });
         let patch = json!({"metadata": {"uid": self.cluster.meta.uid}, "status": {

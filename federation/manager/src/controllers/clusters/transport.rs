@@ -66,11 +66,11 @@ impl Transport {
     /// The agent's part of the status. Until this manager has heard from an agent, `earlier` stands.
     pub fn agent_status(&self, earlier: Option<AgentStatus>) -> Option<AgentStatus> {
         let Self::Pull(peer) = self else { return None };
-        let request = peer.readmission_request();
+        let recorded = earlier.as_ref().map(|status| status.readmission_requests.clone());
+        let requests = peer.readmission_requests(recorded.unwrap_or_default());
         let Some(Contact { agent, last_heard }) = peer.contact() else {
-            let Some(request) = request else { return earlier };
-            let mut status = earlier.unwrap_or_default();
-            status.readmission_request = Some(request);
+            let mut status = earlier.or_else(|| (!requests.is_empty()).then(AgentStatus::default))?;
+            status.readmission_requests = requests;
             return Some(status);
         };
         let time = |seconds| jiff::Timestamp::from_second(seconds).ok().map(Time);
@@ -78,7 +78,7 @@ impl Transport {
         status.version = Some(agent.release);
         status.last_contact_time = jiff::Timestamp::try_from(last_heard).ok().and_then(|at| time(at.as_second()));
         status.certificate_expiry_time = time(agent.certificate_expiry);
-        status.readmission_request = request;
+        status.readmission_requests = requests;
         Some(status)
     }
 }
