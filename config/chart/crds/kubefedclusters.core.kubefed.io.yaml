@@ -193,11 +193,13 @@ spec:
                       five minutes.
                     format: date-time
                     type: string
-                  readmissionRequest:
+                  readmissionRequests:
                     description: >-
-                      The ID of its request to be readmitted, if it has called with an expired
-                      certificate since it was last connected.
-                    type: string
+                      The IDs with which callers have asked to be readmitted since it was last
+                      connected. One agent has one ID.
+                    items:
+                      type: string
+                    type: array
                   version:
                     description: Its release.
                     type: string
