@@ -19,8 +19,10 @@ const ROLES: [&str; 3] = ["leader", "standby", "agent"];
 /// The chart's limits for these roles, less room for the program's code. They have to hold twenty objects of any shape.
 const LIMITS_MIB: [f64; 3] = [512.0 - 32.0, 512.0 - 32.0, 256.0 - 32.0];
 const OBJECTS_WITHIN_LIMITS: usize = 20;
-/// What a process may hold beside the objects, in the buffers of its connections and the ends of its heaps.
-const SLACK_MIB: f64 = 24.0;
+/// What a process may need beside the objects while it works on one of them.
+const SLACK_AT_PEAK_MIB: f64 = 24.0;
+/// What it may keep beside them, in the buffers of its connections and the ends of its heaps.
+const SLACK_AT_REST_MIB: f64 = 6.0;
 const MOST_AT_PEAK: f64 = 8.0;
 const MOST_AT_REST: f64 = 1.5;
 /// Leaves room for the placement and the status under the limit on an object's size.
@@ -163,8 +165,8 @@ async fn measure(kind: &str, Load { count, spec, has_policy }: Load) {
                 format!("{step} {size:.1} MiB in {took:.0?}: {role} idle {idle:.0}, peak {peak:.0}, rest {at_rest:.0}");
             println!("{line}");
             let is_over_limit = count <= OBJECTS_WITHIN_LIMITS && peak > LIMITS_MIB[index];
-            let is_over = |memory: f64, factor: f64| memory > idle + factor * size + SLACK_MIB;
-            if is_over_limit || is_over(peak, MOST_AT_PEAK) || is_over(at_rest, MOST_AT_REST) {
+            let is_peak_over = peak > idle + MOST_AT_PEAK * size + SLACK_AT_PEAK_MIB;
+            if is_over_limit || is_peak_over || at_rest > idle + MOST_AT_REST * size + SLACK_AT_REST_MIB {
                 faults.push(line);
             }
             forget_peak(daemon);
