@@ -3,13 +3,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use federation_crds::{core::KubeFedClusterSpec, marks::EXPLICIT_ENDPOINT_ANNOTATION};
 use federation_deliver::{Connection, Credentials};
 use federation_plan::fleet::credentials::Lifetime;
-use federation_runtime::{Request, config::flags::Switch};
+use federation_runtime::{ApiError, Request, config::flags::Switch};
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use kube::ResourceExt;
+use serde_json::Value;
 
 use crate::{
     args::names::dns_subdomain,
@@ -101,14 +102,25 @@ async fn own_authority(membership: &Membership<'_>, member: &Client) -> Result<O
     Ok(None)
 }
 
-/// Checks the address and the certificate. The account does not exist yet, so a refusal of the token is the right answer.
+/// Checks the address and the certificate. The account does not exist yet, so a refusal of the token is a right answer.
 async fn try_without_credentials(member: &Client, spec: &KubeFedClusterSpec) -> Result<()> {
     let nobody = Credentials::issued("none", Lifetime::Unlimited).with_proxy(member.context.own_proxy.as_deref());
     let connection = Connection::open(spec, &nobody, Default::default())?;
-    match connection.api().send_within(Request::get("/version"), CONNECT_DEADLINE).await {
-        Err(error) if !matches!(error.code(), Some(401 | 403)) => Err(error.into()),
-        _ => Ok(()),
-    }
+    check_answer(connection.api().send_within(Request::get("/version"), CONNECT_DEADLINE).await.as_deref())
+}
+
+/// Fails unless this is an API server's answer to a request for its version. A mistyped address may be any web site
+/// with a public certificate, and the next request would carry a token with every right in the member.
+fn check_answer(answer: Result<&[u8], &ApiError>) -> Result<()> {
+    let is_api_server = match answer {
+        Ok(body) => serde_json::from_slice::<Value>(body).is_ok_and(|info| info["gitVersion"].is_string()),
+        Err(ApiError::Refused(status)) if matches!(status.code, 401 | 403) => {
+            matches!(&*status.reason, "Unauthorized" | "Forbidden")
+        }
+        Err(error) => return Err(error.clone().into()),
+    };
+    ensure!(is_api_server, "what answers there is not a Kubernetes API server");
+    Ok(())
 }
 
 /// Parses `--api-endpoint`. Plain HTTP is refused, since the manager's token has every right in the member.
@@ -130,6 +142,22 @@ fn endpoint(text: &str) -> Result<String, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_answer_of_an_api_server_passes() {
+        let refusal = |code, reason| ApiError::Refused(kube::core::Status::failure("", reason).with_code(code).into());
+        for (answer, passes) in [
+            (Ok(r#"{"gitVersion": "v1.34.3"}"#), true),
+            (Err(refusal(401, "Unauthorized")), true),
+            (Err(refusal(403, "Forbidden")), true),
+            (Ok("<html>For sale</html>"), false),
+            (Ok("{}"), false),
+            (Err(refusal(403, "")), false),
+            (Err(refusal(404, "NotFound")), false),
+        ] {
+            assert_eq!(check_answer(answer.as_ref().map(|body| body.as_bytes())).is_ok(), passes, "{answer:?}");
+        }
+    }
 
     #[test]
     fn an_endpoint_is_an_https_url_with_no_login() {
