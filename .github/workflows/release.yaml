@@ -22,7 +22,9 @@ jobs:
         persist-credentials: false
     - run: config/release/check "$GITHUB_REF_NAME"
     - id: registry
-      run: echo "name=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >>"$GITHUB_OUTPUT"
+      env:
+        REGISTRY: ${{ vars.REGISTRY }}
+      run: echo "name=${REGISTRY:?set this repository variable}/${GITHUB_REPOSITORY_OWNER,,}" >>"$GITHUB_OUTPUT"
 
   ci:
     needs: check
