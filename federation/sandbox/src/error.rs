@@ -32,6 +32,11 @@ pub enum Error {
     Download { url: String, cause: String },
     #[error("{url} has SHA-256 {actual}, but {expected} is published; it was discarded, so try again")]
     Checksum { url: String, expected: String, actual: String },
+    #[error(
+        "Kubernetes's servers can be installed on Linux only\nIf you have built etcd, kube-apiserver, \
+         kube-controller-manager and kubectl yourself, put them on PATH."
+    )]
+    NotLinux,
     #[error("{program} failed ({status}); its output ends:\n{output}")]
     Tool { program: PathBuf, status: ExitStatus, output: String },
     #[error("{dir} is in use by a running control plane; stop that one, or choose another folder")]

@@ -20,6 +20,10 @@ pub(super) fn provide(cache: &Path, version: &Version, sources: &Sources) -> Res
     if let Ok(programs) = Programs::in_dir(&installed) {
         return Ok(programs);
     }
+    // For macOS, conda-forge has Kubernetes on one architecture only, and this etcd on the other.
+    if sources.releases.platform.0 != "linux" {
+        return Err(Error::NotLinux);
+    }
     let lock = files::lock_file(cache)?;
     if lock.try_lock().is_err() {
         progress::say("Waiting for another process that is installing Kubernetes");

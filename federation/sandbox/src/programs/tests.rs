@@ -158,3 +158,13 @@ fn downloads_stand_in_for_a_failing_conda_and_both_failures_are_reported() {
     server.files.lock().insert("kubectl".into(), kubectl);
     assert_eq!(contents(&provide(cache.path(), &sources).unwrap()), ALL_PROGRAMS);
 }
+
+#[test]
+fn on_macos_no_installation_is_tried() {
+    let (server, cache) = (ReleaseServer::start(), tempdir().unwrap());
+    let mut sources = Sources { conda: on_path("false"), ..server.sources() };
+    sources.releases.platform = ("macos", "aarch64");
+
+    assert!(matches!(provide(cache.path(), &sources), Err(Error::NotLinux)));
+    assert_eq!(fs::read_dir(cache.path()).unwrap().count(), 0);
+}
