@@ -47,7 +47,7 @@ fn start(options: Options) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
     runtime.spawn(memory::release_free_pages());
     let outcome = runtime.block_on(run(options));
-    // Dropping the runtime would wait for a credential plugin that we have given up on.
+    // Dropping the runtime would wait for a name lookup that we have given up on.
     runtime.shutdown_background();
     outcome
 }

@@ -1,5 +1,11 @@
 //! Kubeconfigs in the forms that kubectl accepts.
 
+mod lasting;
+mod programs;
+mod stage;
+mod stand_ins;
+mod table;
+
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -19,6 +25,23 @@ async fn join_with(federation: &Federation, files: &str, member: &str, variables
 fn write_script(path: &Path, body: &str) {
     fs::write(path, format!("#!/bin/sh\n{body}\n")).unwrap();
     fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
+}
+
+/// These are one test, since they share a control plane that no other test can use.
+#[tokio::test]
+async fn we_take_the_kubeconfigs_that_kubectl_takes_and_keep_their_credentials_current() {
+    let stage = &stage::Stage::start().await;
+    let one_by_one = async {
+        table::both_programs_agree(stage).await;
+        lasting::a_plugins_certificate_is_replaced_when_it_ends(stage).await;
+        lasting::a_token_that_never_works_does_not_run_the_plugin_for_each_request(stage).await;
+        lasting::renewed_oidc_tokens_are_left_for_kubectl(stage).await;
+        lasting::no_request_fails_over_a_goaway(stage).await;
+        programs::every_program_takes_unusual_certificates(stage).await;
+    };
+    // This one mostly waits.
+    tokio::join!(lasting::a_refused_token_is_replaced_without_a_failed_request(stage), one_by_one);
+    lasting::a_probe_names_the_check_that_fails(stage).await;
 }
 
 #[tokio::test]

@@ -51,7 +51,7 @@ fn run(Arguments { command, global }: Arguments) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start worker threads")?;
     runtime.spawn(memory::release_free_pages());
     let outcome = runtime.block_on(command.run(&global));
-    // Dropping the runtime would wait for a credential plugin or a download that we have given up on.
+    // Dropping the runtime would wait for a name lookup or a download that we have given up on.
     runtime.shutdown_background();
     outcome
 }

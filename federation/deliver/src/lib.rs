@@ -48,9 +48,7 @@ mod syncer;
 mod watch;
 
 pub use self::{
-    connection::{
-        Connection, Credentials, Joined, Probe, ProbeError, RenewalError, SettingsError, Topology, without_login,
-    },
+    connection::{Connection, Credentials, Joined, Probe, ProbeError, RenewalError, SettingsError, Topology},
     interface::{
         Answer, DryRunResult, Effect, ExtraFields, MAX_PODS, MemberClient, Notice, Notify, Query, SyncStatus, TypeSync,
         TypeSyncSpec,

@@ -4,10 +4,10 @@
 //! |---|---|---|
 //! | [`controller`] | Watches, reflectors, work queues, leader election, Events and conditions | `client`, `telemetry` |
 //! | [`server`] | HTTP ports for health checks, metrics and webhooks | `client`, `pki` |
-//! | [`client`] | Calls to an API server, with deadlines, rate limits and a write fence | `pki`, `telemetry` |
+//! | [`client`] | Calls to an API server, with deadlines, rate limits and a write fence | `config`, `pki`, `telemetry` |
+//! | [`config`] | Flags, manifests and kubeconfigs | `pki` |
 //! | [`pki`] | Certificates and their rotation | |
 //! | [`telemetry`] | Logs, metrics and profiles | |
-//! | [`config`] | Flags, manifests and kubeconfigs | |
 //!
 //! The single files beside these folders are small utilities, and import no folder. The types that nearly every
 //! controller uses are exported from the root too.
@@ -29,6 +29,7 @@ mod task;
 pub mod telemetry;
 pub mod terminal;
 mod token_bucket;
+pub mod url;
 
 pub use backoff::Backoff;
 pub use client::{

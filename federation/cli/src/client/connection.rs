@@ -9,17 +9,17 @@ use federation_runtime::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::sleep;
 
 use super::{error::CallError, report::Report};
 use crate::terminal::output::inert;
 
 /// The deadline of the first request. It is short, so that a wrong address is reported while the user is still looking.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(8);
-/// The deadline of a credential plugin. It is long, since the plugin may be waiting for a login in a browser.
-const PLUGIN_DEADLINE: Duration = Duration::from_secs(120);
-/// The pause before a request is repeated after a 429.
+/// The shortest pause before a request is repeated, for a 429 that names none.
 const THROTTLED_PAUSE: Duration = Duration::from_millis(500);
+/// A request is not repeated again once its pauses add up to this.
+const THROTTLED_LIMIT: Duration = Duration::from_secs(20);
 
 /// A client for one cluster that has answered. Clones share the connections and the report.
 #[derive(Clone)]
@@ -34,11 +34,8 @@ impl Client {
     /// Loads the context's credentials, and checks that its API server answers.
     pub async fn connect(context: Context, report: &Report) -> Result<Self> {
         let name = &context.name;
-        let dialer = timeout(PLUGIN_DEADLINE, Dialer::load(&context.config))
+        let dialer = Dialer::load(&context.config)
             .await
-            .map_err(|_| {
-                anyhow!("the credential plugin of context {name:?} did not finish within {PLUGIN_DEADLINE:?}")
-            })?
             .map_err(|error| anyhow!("cannot use context {name:?} of the kubeconfig: {}", inert(&error.to_string())))?;
         let client = Self { context: context.into(), report: report.clone(), api: Api::new(dialer) };
         let version = client.send_within(Request::get("/version"), CONNECT_DEADLINE).await;
@@ -69,10 +66,10 @@ impl Client {
         format!("context {:?} ({})", self.name(), self.endpoint())
     }
 
-    /// The server's URL, without any login or trailing slash.
+    /// The server's URL, without a trailing slash. A context's URL has no login.
     pub fn endpoint(&self) -> String {
         let url = &self.context.config.cluster_url;
-        let address = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
+        let address = url.authority().map_or("", |authority| authority.as_str());
         format!("{}://{address}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'))
     }
 
@@ -89,13 +86,20 @@ impl Client {
     /// Sends a request, and returns the body of the answer. Every call of this client goes through here.
     pub(super) async fn send_within(&self, request: Request, deadline: Duration) -> Result<Bytes, ApiError> {
         tracing::debug!(context = self.name(), method = %request.method(), path = request.path(), "calling");
-        let started = Instant::now();
-        let may_retry = || started.elapsed() + THROTTLED_PAUSE * 2 < deadline.min(REQUEST_DEADLINE);
+        let asks_to_wait = |error: &ApiError| match error.code() {
+            // A server also answers 429 for a new CRD, until it has filled its cache.
+            Some(429) => true,
+            // A write that ends in a server's error may have been stored.
+            _ => request.method().is_safe() && !error.retry_after().is_zero(),
+        };
+        let mut waited = Duration::ZERO;
         loop {
-            match self.api.send_within(request.clone(), deadline.saturating_sub(started.elapsed())).await {
-                // A server also answers 429 for a new CRD, until it has filled its cache.
-                Err(error) if error.code() == Some(429) && may_retry() => sleep(THROTTLED_PAUSE).await,
-                Err(ApiError::Deadline(_)) => return Err(ApiError::Deadline(deadline)),
+            match self.api.send_within(request.clone(), deadline).await {
+                Err(error) if asks_to_wait(&error) && waited < THROTTLED_LIMIT => {
+                    let pause = error.retry_after().max(THROTTLED_PAUSE);
+                    waited += pause;
+                    sleep(pause).await;
+                }
                 Err(error) => return Err(self.api.diagnose(request.path(), error).await),
                 Ok(body) => return Ok(body),
             }

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use federation_crds::marks::{TOKEN_DIGEST_ANNOTATION, TOKEN_LIFETIME_ANNOTATION};
 use federation_plan::fleet::credentials::{Expiry, Lifetime, TokenClaims, Validity, digest};
-use federation_runtime::client::{ConnectError, certificates};
+use federation_runtime::{
+    client::{ConnectError, certificates},
+    url::split_login,
+};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::{Value, json};
 
@@ -19,14 +22,6 @@ pub struct Credentials {
     lifetime: Option<Lifetime>,
     /// The URL of a proxy with its user and password. More people may read a KubeFedCluster than its Secret.
     proxy: Option<String>,
-}
-
-/// A proxy's URL without its user and password.
-pub fn without_login(url: &str) -> String {
-    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
-        Some((scheme, address)) => format!("{scheme}://{address}"),
-        None => url.into(),
-    }
 }
 
 impl Credentials {
@@ -55,7 +50,7 @@ impl Credentials {
     /// The same credentials with the login in this proxy's URL, or with none if it has none.
     #[must_use]
     pub fn with_proxy(self, url: Option<&str>) -> Self {
-        Self { proxy: url.filter(|url| without_login(url) != *url).map(Into::into), ..self }
+        Self { proxy: url.filter(|url| split_login(url).1.is_some()).map(Into::into), ..self }
     }
 
     /// The URL of a proxy with its login.
@@ -65,7 +60,7 @@ impl Credentials {
 
     /// The URL by which to reach the proxy that a KubeFedCluster names. No other proxy is sent the login.
     pub(crate) fn url_for<'a>(&'a self, proxy: &'a str) -> &'a str {
-        self.proxy().filter(|own| without_login(own) == proxy).unwrap_or(proxy)
+        self.proxy().filter(|own| split_login(own).0 == proxy).unwrap_or(proxy)
     }
 
     /// The fields of a Secret that stores the token and marks it as ours.

@@ -7,7 +7,7 @@ mod renewal;
 
 pub use self::{
     client::Connection,
-    credentials::{Credentials, SettingsError, without_login},
+    credentials::{Credentials, SettingsError},
     probe::{Probe, ProbeError, Topology},
     renewal::{Joined, RenewalError},
 };

@@ -218,7 +218,9 @@ pub(crate) async fn open(client: &Pool, request: Request) -> Result<http::Respon
     if response.status().is_success() {
         return Ok(response);
     }
-    let refusal = ApiError::refusal(response.status(), &read(response.into_body()).await?).with_absence_of(uri.path());
+    let (head, body) = response.into_parts();
+    let refusal = ApiError::refusal(head.status, &read(body).await?).with_headers(&head.headers);
+    let refusal = refusal.with_absence_of(uri.path());
     Err(if is_read { refusal.redact_read(uri.path()) } else { refusal })
 }
 

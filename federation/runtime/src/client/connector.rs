@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderValue, Uri};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
@@ -12,17 +11,23 @@ use hyper_util::{
     },
     rt::TokioIo,
 };
-use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt, timeout::Timeout, util::BoxCloneSyncService};
 
-use super::error::{ConnectError, describe};
+use super::{
+    error::{ConnectError, describe},
+    tls::{self, Identity},
+};
+use crate::{
+    pki::{SkippedChecks, foreign::explain},
+    url::{Login, split_login},
+};
 
 /// The deadline covers the proxy and the TLS handshake too, so that a peer which accepts and stays silent holds no
 /// socket for long.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+const SOCKS_PORT: u16 = 1080;
 
 /// A socket to the server's port, direct or through a proxy, which may itself be behind TLS.
 type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
@@ -36,12 +41,22 @@ pub async fn dial(
     proxy: Option<&Uri>,
     tls: ClientConfig,
 ) -> Result<impl hyper::rt::Read + hyper::rt::Write + Unpin + Send + use<>, ConnectError> {
-    let connector = build(proxy, None, tls)?;
+    let connector = build(route(proxy, || tls::for_proxy(None, None))?, None, tls)?;
     connector.oneshot(server).await.map_err(|error| ConnectError::Unreachable(describe(error.as_ref())))
 }
 
-pub(super) fn build(proxy: Option<&Uri>, name: Option<&String>, tls: ClientConfig) -> Result<Connector, ConnectError> {
-    let route = route(proxy, &tls)?;
+/// Makes the connector for the server of `config`. Its errors about a certificate name the remedy.
+pub(super) fn to_server(
+    config: &kube::Config,
+    skipped: SkippedChecks,
+    identity: Identity,
+) -> Result<Connector, ConnectError> {
+    let route = route(config.proxy_url.as_ref(), || tls::for_proxy(Some(config), identity.clone()))?;
+    let connector = build(route, config.tls_server_name.as_ref(), tls::for_server(config, skipped, identity)?)?;
+    Ok(Connector::new(connector.map_err(|error: BoxError| explain(error.as_ref()).map_or(error, BoxError::from))))
+}
+
+fn build(route: Route, name: Option<&String>, tls: ClientConfig) -> Result<Connector, ConnectError> {
     let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
     if let Some(name) = name {
         let name = name.clone().try_into().map_err(|_| ConnectError::Tls(format!("{name:?} is no server name")))?;
@@ -50,7 +65,10 @@ pub(super) fn build(proxy: Option<&Uri>, name: Option<&String>, tls: ClientConfi
     Ok(Connector::new(Timeout::new(builder.enable_all_versions().wrap_connector(route), CONNECT_DEADLINE)))
 }
 
-fn route(proxy: Option<&Uri>, cluster_tls: &ClientConfig) -> Result<Route, ConnectError> {
+fn route(
+    proxy: Option<&Uri>,
+    proxy_tls: impl FnOnce() -> Result<ClientConfig, ConnectError>,
+) -> Result<Route, ConnectError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -63,23 +81,21 @@ fn route(proxy: Option<&Uri>, cluster_tls: &ClientConfig) -> Result<Route, Conne
     let Some(proxy) = proxy else {
         return Ok(plain(tcp));
     };
-    let login = login(proxy);
+    let (_, login) = split_login(&proxy.to_string());
     let hop = match proxy.scheme_str() {
         Some("socks5" | "socks5h") => {
-            let socks = SocksV5::new(proxy.clone(), tcp);
+            let (host, port) = (proxy.host().unwrap_or_default(), proxy.port_u16().unwrap_or(SOCKS_PORT));
+            let address =
+                format!("socks5://{host}:{port}").parse().map_err(|_| ConnectError::Proxy("it has no host"))?;
+            let socks = SocksV5::new(address, tcp);
             return Ok(plain(match login {
-                Some((user, password)) => socks.with_auth(user, password),
+                Some(Login { user, password }) => socks.with_auth(user, password),
                 None => socks,
             }));
         }
         Some("http") => plain(tcp),
         Some("https") => {
-            // The cluster's CA, client certificate and server name say nothing about the proxy.
-            let tls = ClientConfig::builder_with_provider(cluster_tls.crypto_provider().clone())
-                .with_safe_default_protocol_versions()
-                .and_then(BuilderVerifierExt::with_platform_verifier)
-                .map_err(|error| ConnectError::Tls(error.to_string()))?
-                .with_no_client_auth();
+            let tls = proxy_tls()?;
             Route::new(
                 HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().wrap_connector(tcp),
             )
@@ -87,9 +103,9 @@ fn route(proxy: Option<&Uri>, cluster_tls: &ClientConfig) -> Result<Route, Conne
         _ => return Err(ConnectError::Proxy("its scheme must be http, https or socks5")),
     };
     let mut tunnel = Tunnel::new(proxy.clone(), hop);
-    if let Some((user, password)) = login {
-        let header = format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
-        let header = HeaderValue::from_str(&header).map_err(|_| ConnectError::Proxy("its login cannot be sent"))?;
+    if let Some(login) = login {
+        let header =
+            HeaderValue::from_str(&login.basic()).map_err(|_| ConnectError::Proxy("its login cannot be sent"))?;
         tunnel = tunnel.with_auth(header);
     }
     Ok(Route::new(tunnel.map_err(BoxError::from)))
@@ -111,11 +127,4 @@ where
     S::Future: Send + 'static,
 {
     Route::new(service.map_response(MaybeHttpsStream::Http).map_err(Into::into))
-}
-
-fn login(proxy: &Uri) -> Option<(String, String)> {
-    let (login, _) = proxy.authority()?.as_str().rsplit_once('@')?;
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    Some((decode(user), decode(password)))
 }

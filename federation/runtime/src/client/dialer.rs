@@ -14,17 +14,18 @@ use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{
     Body, ConfigExt,
-    middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
+    middleware::{BaseUriLayer, ExtraHeadersLayer},
 };
 use parking_lot::RwLock;
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::{
+    auth::{Authenticator, bearer},
     bulk::MeteredBody,
     connector::{self, Connector},
     error::ConnectError,
     metrics::RequestCounters,
-    tls,
+    sender::sender,
 };
 use crate::pki::SkippedChecks;
 use crate::simulation::{self, Simulator};
@@ -37,7 +38,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) type Pool = BoxCloneSyncService<Request<Body>, Response<ResponseBody>, kube::Error>;
 pub(crate) type ResponseBody = UnsyncBoxBody<Bytes, kube::Error>;
 
-/// Builds one client with a connection pool of its own. It never retries and sets no deadline.
+/// Builds one client with a connection pool of its own. It sets no deadline.
 pub async fn connect(config: &kube::Config) -> Result<kube::Client, ConnectError> {
     Ok(Dialer::load(config).await?.client())
 }
@@ -47,7 +48,7 @@ pub async fn connect(config: &kube::Config) -> Result<kube::Client, ConnectError
 pub struct Dialer {
     transport: Transport,
     base_uri: BaseUriLayer,
-    auth: Option<Arc<AuthLayer>>,
+    auth: Arc<Authenticator>,
     token: Option<SharedToken>,
     user_agent: HeaderValue,
     headers: ExtraHeadersLayer,
@@ -85,46 +86,26 @@ impl SharedToken {
     }
 }
 
-fn bearer(token: &str) -> Result<HeaderValue, ConnectError> {
-    let mut header = HeaderValue::from_str(&format!("Bearer {}", token.trim())).map_err(|_| ConnectError::Token)?;
-    header.set_sensitive(true);
-    Ok(header)
-}
-
 impl Dialer {
-    /// Makes a dialer from a kubeconfig. It does so on a blocking thread, because an exec plugin may run.
+    /// Makes a dialer from a kubeconfig, and gets its first credential. That may wait for a login.
     pub async fn load(config: &kube::Config) -> Result<Self, ConnectError> {
-        let config = config.clone();
-        if simulation::current().is_some() {
-            // A simulation cannot repeat the moment at which another thread finishes.
-            return Self::new(config, SkippedChecks::default());
-        }
-        tokio::task::spawn_blocking(move || Self::new(config, SkippedChecks::default()))
-            .await
-            .map_err(|_| ConnectError::Interrupted)?
+        let dialer = Self::new(config.clone(), SkippedChecks::default())?;
+        dialer.auth.valid().await?;
+        Ok(dialer)
     }
 
     /// Makes a dialer from a configuration that holds its credentials inline.
-    pub fn new(mut config: kube::Config, skipped: SkippedChecks) -> Result<Self, ConnectError> {
-        // kube panics on a token that is no valid header value.
-        if let Some(token) = &mut config.auth_info.token {
-            let trimmed = secrecy::ExposeSecret::expose_secret(token).trim().to_owned();
-            HeaderValue::from_str(&trimmed).map_err(|_| ConnectError::Token)?;
-            *token = trimmed.into();
-        }
+    pub fn new(config: kube::Config, skipped: SkippedChecks) -> Result<Self, ConnectError> {
+        let auth = Authenticator::of(&config.auth_info)?;
         let transport = match simulation::current() {
             Some(simulator) => Transport::Simulated(simulator, config.cluster_url.clone()),
-            None => Transport::Network(connector::build(
-                config.proxy_url.as_ref(),
-                config.tls_server_name.as_ref(),
-                tls::client_config(&config, skipped)?,
-            )?),
+            None => Transport::Network(connector::to_server(&config, skipped, Some(auth.clone()))?),
         };
         Ok(Self {
             requests: RequestCounters::to(&config.cluster_url),
             transport,
             base_uri: config.base_uri_layer(),
-            auth: config.auth_layer()?.map(Arc::new),
+            auth,
             token: None,
             user_agent: HeaderValue::from_static(PRODUCT),
             headers: config.extra_headers_layer()?,
@@ -140,7 +121,7 @@ impl Dialer {
 
     /// Sends this token, in place of any in the configuration.
     pub fn with_token(self, token: SharedToken) -> Self {
-        Self { token: Some(token), auth: None, ..self }
+        Self { token: Some(token), ..self }
     }
 
     pub fn client(&self) -> kube::Client {
@@ -169,7 +150,8 @@ impl Dialer {
                 return boxed(tower::service_fn(send));
             }
         };
-        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        builder
             .http2_only(protocol == Protocol::Http2)
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
@@ -177,9 +159,11 @@ impl Dialer {
             .pool_idle_timeout(None)
             .http2_keep_alive_interval(PING_INTERVAL)
             .http2_keep_alive_timeout(ping_timeout)
-            .http2_keep_alive_while_idle(true)
-            .build::<_, MeteredBody>(connector)
-            .map_request(MeteredBody::wrap);
+            .http2_keep_alive_while_idle(true);
+        let requests = self.requests.clone();
+        let new_pool = move || {
+            requests.clone().count(builder.build::<_, MeteredBody>(connector.clone()).map_request(MeteredBody::wrap))
+        };
         let (user_agent, token) = (self.user_agent.clone(), self.token.clone());
         let identify = move |mut request: Request<Body>| {
             let headers = request.headers_mut();
@@ -189,11 +173,9 @@ impl Dialer {
         };
         let service = ServiceBuilder::new()
             .layer(self.base_uri.clone())
-            .option_layer(self.auth.as_deref())
             .layer(self.headers.clone())
             .map_request(identify)
-            .map_err(BoxError::from)
-            .service(self.requests.clone().count(pool));
+            .service(sender(self.auth.clone(), new_pool));
         boxed(service)
     }
 }

@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
-use kube::{client::AuthError, core::Status};
+use http::{HeaderMap, header::RETRY_AFTER};
+use kube::core::{
+    Status,
+    response::{StatusCause, StatusDetails},
+};
 
 use super::redaction::without_tokens;
+use crate::pki::foreign::KeyPairError;
 
 /// The reasons that an API server itself gives. A webhook may give any text as its reason.
 const REASONS: &str = "AlreadyExists BadRequest Conflict Expired Forbidden Gone InternalError Invalid MethodNotAllowed \
@@ -12,6 +17,11 @@ const REASONS: &str = "AlreadyExists BadRequest Conflict Expired Forbidden Gone 
     UnsupportedMediaType";
 /// How an API server begins a webhook's refusal.
 const WEBHOOK: &str = "admission webhook \"";
+/// The reason under which a refusal's causes name the health checks that have failed.
+const FAILED_CHECK: &str = "FailedHealthCheck";
+const MOST_FAILED_CHECKS: usize = 10;
+/// The longest wait that a server can ask for, in seconds. An API server itself asks for at most 32.
+const LONGEST_RETRY_AFTER: u32 = 60;
 
 /// Why a call did not succeed. After anything but a refusal, a write may or may not have been stored.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,10 +47,29 @@ impl ApiError {
     /// Makes the error for a response with this code. Proxies answer with anything, so the body need not be a `Status`.
     pub(crate) fn refusal(code: http::StatusCode, body: &[u8]) -> Self {
         let mut status = serde_json::from_slice::<Status>(body).unwrap_or_default().with_code(code.as_u16());
+        if code == http::StatusCode::INTERNAL_SERVER_ERROR {
+            let report =
+                if status.message.is_empty() { String::from_utf8_lossy(body) } else { (&status.message).into() };
+            let cause =
+                |name: &str| StatusCause { reason: FAILED_CHECK.into(), message: name.into(), field: String::new() };
+            for cause in failed_checks_in(&report).map(cause).collect::<Vec<_>>() {
+                details_of(&mut status).causes.push(cause);
+            }
+        }
         if status.message.is_empty() {
             status.message = format!("the server answered {code}");
         }
         Self::refused(Box::new(status))
+    }
+
+    /// Takes over the response's `Retry-After`. The API server's flow control sends it with a body of plain text.
+    pub(crate) fn with_headers(mut self, headers: &HeaderMap) -> Self {
+        if let (Self::Refused(status), Some(seconds)) = (&mut self, retry_after_header(headers))
+            && matches!(status.code, 429 | 500..)
+        {
+            with_retry_after(status, seconds);
+        }
+        self
     }
 
     pub(crate) fn refused(mut status: Box<Status>) -> Self {
@@ -90,7 +119,13 @@ impl ApiError {
     pub fn retry_after(&self) -> Duration {
         let seconds =
             self.status().and_then(|status| status.details.as_ref()).map(|details| details.retry_after_seconds);
-        Duration::from_secs(seconds.unwrap_or(0).min(60).into())
+        Duration::from_secs(seconds.unwrap_or(0).min(LONGEST_RETRY_AFTER).into())
+    }
+
+    /// The checks that an answer of `/healthz` names as failed.
+    pub fn failed_checks(&self) -> Vec<String> {
+        let causes = self.status().into_iter().flat_map(|status| &status.details).flat_map(|details| &details.causes);
+        causes.filter(|cause| cause.reason == FAILED_CHECK).map(|cause| cause.message.clone()).collect()
     }
 
     pub(crate) fn status(&self) -> Option<&Status> {
@@ -142,6 +177,36 @@ impl ApiError {
     }
 }
 
+/// The seconds that a response asks us to wait. Like client-go, it does not read a date.
+pub(super) fn retry_after_header(headers: &HeaderMap) -> Option<u32> {
+    let seconds: u32 = headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(seconds.min(LONGEST_RETRY_AFTER))
+}
+
+pub(super) fn with_retry_after(status: &mut Status, seconds: u32) {
+    let known = &mut details_of(status).retry_after_seconds;
+    *known = seconds.max(*known);
+}
+
+fn details_of(status: &mut Status) -> &mut StatusDetails {
+    status.details.get_or_insert_with(|| StatusDetails {
+        name: String::new(),
+        group: String::new(),
+        kind: String::new(),
+        uid: String::new(),
+        causes: Vec::new(),
+        retry_after_seconds: 0,
+    })
+}
+
+/// The names in lines such as `[-]etcd failed: reason withheld`. Nothing else is kept, since any proxy may have written it.
+fn failed_checks_in(report: &str) -> impl Iterator<Item = &str> {
+    let is_name =
+        |name: &&str| name.len() < 100 && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it));
+    let names = report.lines().filter_map(|line| Some(line.strip_prefix("[-]")?.split_once(" failed")?.0));
+    names.filter(is_name).take(MOST_FAILED_CHECKS)
+}
+
 fn plural_in(path: &str) -> &str {
     let segments: Vec<_> = path.split('?').next().unwrap_or_default().split('/').skip(1).collect();
     let (["api", _, within @ ..] | ["apis", _, _, within @ ..]) = &segments[..] else { return "" };
@@ -152,12 +217,14 @@ fn plural_in(path: &str) -> &str {
 }
 
 /// Why no client can be built from a configuration, or no connection opened.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("the credentials or TLS settings are unusable: {0}")]
     Settings(String),
-    #[error("its credential plugin {0}")]
+    #[error("the credential plugin {0}")]
     Plugin(String),
+    #[error("the OIDC id-token has expired and cannot be renewed: {0}; log in again")]
+    Oidc(String),
     #[error("the bearer token holds characters that cannot be sent in a header")]
     Token,
     #[error("the TLS settings are unusable: {0}")]
@@ -172,7 +239,19 @@ pub enum ConnectError {
 
 impl From<kube::Error> for ConnectError {
     fn from(error: kube::Error) -> Self {
-        credential_plugin_failure(&error).map_or_else(|| Self::Settings(describe(&error)), Self::Plugin)
+        Self::Settings(describe(&error))
+    }
+}
+
+impl From<rustls::Error> for ConnectError {
+    fn from(error: rustls::Error) -> Self {
+        Self::Tls(error.to_string())
+    }
+}
+
+impl From<KeyPairError> for ConnectError {
+    fn from(error: KeyPairError) -> Self {
+        Self::Tls(error.to_string())
     }
 }
 
@@ -184,32 +263,11 @@ impl From<serde_json::Error> for ApiError {
 
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
-        if let Some(failure) = credential_plugin_failure(&error) {
-            return Self::Transport(format!("the credential plugin {failure}"));
-        }
         match error {
             kube::Error::Api(status) => Self::refused(status),
             kube::Error::Service(cause) => Self::Transport(describe(cause.as_ref())),
             other => Self::Transport(describe(&other)),
         }
-    }
-}
-
-/// Describes the failure of a credential plugin. kube's own message quotes the plugin's standard output, which may hold
-/// the credential.
-pub(crate) fn credential_plugin_failure(error: &kube::Error) -> Option<String> {
-    let cause = match error {
-        kube::Error::Auth(cause) => cause,
-        kube::Error::Service(cause) => cause.downcast_ref()?,
-        _ => return None,
-    };
-    match cause {
-        AuthError::AuthExecRun { cmd, out } => {
-            Some(format!("{cmd} failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr).trim()).trim().into())
-        }
-        AuthError::AuthExecParse(_) => Some("printed something other than an ExecCredential".into()),
-        AuthError::AuthExecStart(cause) => Some(format!("cannot be run ({cause}): install it")),
-        _ => None,
     }
 }
 
@@ -269,6 +327,32 @@ mod tests {
             let error = refusal(code, &json!({"message": "hunter2"})).redact_read(path);
             assert_eq!((error.to_string().contains("hunter2"), error.code()), (is_quoted, Some(code)), "{path}");
         }
+    }
+
+    #[test]
+    fn a_wait_is_read_from_the_header_or_the_status_and_has_a_limit() {
+        for (code, header, body, seconds) in [
+            (429, "16", "Too many requests, please try again later.", 16),
+            (503, "2", "<html>", 2),
+            (429, "1", r#"{"details": {"retryAfterSeconds": 4}}"#, 4),
+            (429, "86400", "", 60),
+            (429, "Fri, 31 Dec 1999 23:59:59 GMT", "", 0),
+            (403, "16", "", 0),
+        ] {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, header.parse().unwrap())]);
+            let error = ApiError::refusal(StatusCode::from_u16(code).unwrap(), body.as_bytes()).with_headers(&headers);
+            assert_eq!(error.retry_after().as_secs(), seconds, "{code} {header}");
+        }
+    }
+
+    #[test]
+    fn a_health_report_yields_the_names_of_its_failed_checks_and_nothing_else() {
+        let report = "[+]ping ok\n[-]etcd failed: hunter2\n[-]poststarthook/rbac/bootstrap-roles failed: withheld\n\
+                      [-]\u{1b}[31m failed\nhealthz check failed\n";
+        let error = ApiError::refusal(StatusCode::INTERNAL_SERVER_ERROR, report.as_bytes());
+        assert_eq!(error.failed_checks(), ["etcd", "poststarthook/rbac/bootstrap-roles"]);
+        assert!(!format!("{error:?}").contains("hunter2"));
+        assert!(ApiError::refusal(StatusCode::INTERNAL_SERVER_ERROR, b"<html>").failed_checks().is_empty());
     }
 
     #[test]

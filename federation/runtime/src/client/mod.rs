@@ -5,6 +5,7 @@
 
 mod absence;
 pub(crate) mod api;
+mod auth;
 mod bulk;
 mod connector;
 mod deadline;
@@ -20,6 +21,8 @@ mod metrics;
 mod options;
 mod redaction;
 mod request;
+mod sender;
+mod throttle;
 mod tls;
 
 pub use api::{Api, REQUEST_DEADLINE};

@@ -1,8 +1,11 @@
 //! A signer, its bundle and a serving certificate that renew themselves. Storing them is the caller's part.
+//!
+//! The folder `foreign` judges the certificates of other people's clusters.
 
 mod certificate;
 mod delegation;
 mod early;
+pub(crate) mod foreign;
 mod lineage;
 pub mod mutual;
 mod provided;

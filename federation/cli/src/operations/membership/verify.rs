@@ -7,8 +7,8 @@ use federation_crds::{
     core::{KubeFedClusterSpec, TlsValidation},
     marks::FIELD_MANAGER,
 };
-use federation_deliver::{Connection, Credentials, without_login};
-use federation_runtime::config::kubeconfig::Context;
+use federation_deliver::{Connection, Credentials};
+use federation_runtime::{config::kubeconfig::Context, url::split_login};
 use k8s_openapi::{
     ByteString,
     api::{authorization::v1::SelfSubjectAccessReview, core::v1::ConfigMap},
@@ -30,7 +30,7 @@ const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(5);
 pub fn spec_from_context(member: &Client, secret_name: &str) -> KubeFedClusterSpec {
     let Context { config, own_proxy, .. } = &*member.context;
     let mut spec = KubeFedClusterSpec::new(member.endpoint(), secret_name);
-    spec.proxy_url = own_proxy.as_deref().map(without_login);
+    spec.proxy_url = own_proxy.as_deref().map(|proxy| split_login(proxy).0);
     spec.tls_server_name.clone_from(&config.tls_server_name);
     if config.accept_invalid_certs {
         spec.disabled_tls_validations = vec![TlsValidation::All];
