@@ -113,6 +113,15 @@ async fn new_credentials_endpoint_and_ca_are_used_without_a_restart() {
 }
 
 #[tokio::test]
+async fn a_member_whose_health_check_fails_is_reachable_and_the_check_is_named() {
+    for setup in [two_members(), two_members().pull()] {
+        let f = setup.members(&["a"]).start().await;
+        f.a.relay.on(is_probe).fail_with(500, "[+]ping ok\n[-]etcd failed: reason withheld\nhealthz check failed");
+        assert_mentions(wait_until_unready(&f, "a", "ClusterNotReady").await, "failing checks: etcd");
+    }
+}
+
+#[tokio::test]
 async fn each_tls_option_skips_its_own_check_and_no_other() {
     let f = two_members().members(&["a"]).start().await;
     let upstream = f.a.plane.access();

@@ -24,17 +24,26 @@ pub struct Probe {
 /// Why a member failed its probe.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ProbeError {
-    #[error("/healthz responded without ok")]
-    Unhealthy,
+    /// The member answers, but is not well. These are its checks that fail, if it names any.
+    #[error("/healthz responded without ok{}", failing(.0))]
+    Unhealthy(Vec<String>),
     #[error("the member refuses the stored credentials ({0}); renew them, or join it again")]
     Credentials(ApiError),
     #[error(transparent)]
     Unreachable(ApiError),
 }
 
+fn failing(checks: &[String]) -> String {
+    if checks.is_empty() { String::new() } else { format!("; failing checks: {}", checks.join(", ")) }
+}
+
 impl From<ApiError> for ProbeError {
     fn from(error: ApiError) -> Self {
-        if matches!(error.code(), Some(401 | 403)) { Self::Credentials(error) } else { Self::Unreachable(error) }
+        match (error.code(), error.failed_checks()) {
+            (Some(401 | 403), _) => Self::Credentials(error),
+            (_, checks) if !checks.is_empty() => Self::Unhealthy(checks),
+            _ => Self::Unreachable(error),
+        }
     }
 }
 
@@ -53,7 +62,7 @@ impl Connection {
         let get = |request| self.api.send_within(request, timeout);
         // This request goes first and alone, so that a cold pool opens one connection and not three.
         if !get(Request::get("/healthz")).await?.eq_ignore_ascii_case(b"ok") {
-            return Err(ProbeError::Unhealthy);
+            return Err(ProbeError::Unhealthy(Vec::new()));
         }
         let namespace = Resource::new("", "v1", "namespaces").path(&Key::new(None, system_namespace));
         let (namespace, version) = tokio::join!(get(Request::get(namespace).metadata()), get(Request::get("/version")));

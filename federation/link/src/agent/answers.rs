@@ -43,7 +43,7 @@ impl Client {
         match query {
             Some(Query::Probe(())) => match self.connection.probe(&self.system_namespace, deadline).await {
                 Ok(probe) => Ok(Answer::Healthy(probe.kubernetes_version)),
-                Err(ProbeError::Unhealthy) => Ok(Answer::Unhealthy(())),
+                Err(ProbeError::Unhealthy(names)) => Ok(Answer::Unhealthy(wire::Names { names })),
                 Err(ProbeError::Credentials(error)) => Err(AnswerError::Refused(error)),
                 Err(ProbeError::Unreachable(error)) => Err(AnswerError::Unreachable(error)),
             },

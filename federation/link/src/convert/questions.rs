@@ -145,6 +145,6 @@ pub(crate) fn read_name(name: &str) -> String {
     shorten(name, LONGEST_NAME)
 }
 
-fn read_names(names: Vec<String>) -> impl Iterator<Item = String> {
+pub(crate) fn read_names(names: Vec<String>) -> impl Iterator<Item = String> {
     names.into_iter().take(MOST_NAMES).map(|name| read_name(&name))
 }

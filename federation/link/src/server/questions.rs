@@ -12,7 +12,7 @@ use super::{
     state::{OpenQuestion, Outgoing},
 };
 use crate::{
-    convert::questions::{read_failure, read_name, read_topology},
+    convert::questions::{read_failure, read_name, read_names, read_topology},
     outbox::SendPriority,
     wire::{self, Answer},
 };
@@ -36,7 +36,7 @@ impl Peer {
                 let cluster_id = self.contact().map(|contact| contact.agent.cluster_id);
                 Ok(Probe { cluster_id, kubernetes_version: read_name(&version) })
             }
-            Answer::Unhealthy(()) => Err(ProbeError::Unhealthy),
+            Answer::Unhealthy(checks) => Err(ProbeError::Unhealthy(read_names(checks.names).collect())),
             other => Err(read_failure(other).into()),
         }
     }

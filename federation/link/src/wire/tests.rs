@@ -255,7 +255,7 @@ fn every_field_keeps_its_tag_and_encoding() {
         number: u64::MAX => "08ffffffffffffffffff01",
         answer: Some(Answer::Failed("a".into())) => "120161",
         answer: Some(Answer::Healthy("a".into())) => "1a0161",
-        answer: Some(Answer::Unhealthy(())) => "2200",
+        answer: Some(Answer::Unhealthy(Names::default())) => "2200",
         answer: Some(Answer::Topology(Topology::default())) => "2a00",
         answer: Some(Answer::Absent(())) => "3200",
         answer: Some(Answer::Object("a".into())) => "3a0161",

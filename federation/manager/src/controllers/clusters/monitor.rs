@@ -238,7 +238,7 @@ impl Monitor {
         let transport = transport.as_ref().map_err(|cause| Unready::Malformed(cause.clone()))?;
         let timeout = self.host.config.cluster_health_check.timeout();
         let probe = transport.probe(&self.host.system_namespace, timeout).await.map_err(|error| match error {
-            ProbeError::Unhealthy => Unready::Unhealthy,
+            ProbeError::Unhealthy(_) => Unready::Unhealthy(error.to_string()),
             error => Unready::Unreachable(error.to_string()),
         })?;
         if let Some(id) = &probe.cluster_id {

@@ -15,7 +15,7 @@ pub(super) enum Unready {
     Unreachable(String),
     /// The agent of the member with this name has called with an expired certificate.
     AwaitingReadmission(String),
-    Unhealthy,
+    Unhealthy(String),
 }
 
 impl Unready {
@@ -30,7 +30,7 @@ impl Unready {
             Self::Duplicate(_) => "DuplicateCluster",
             Self::Unreachable(_) => "ClusterNotReachable",
             Self::AwaitingReadmission(_) => "AwaitingReadmission",
-            Self::Unhealthy => "ClusterNotReady",
+            Self::Unhealthy(_) => "ClusterNotReady",
         }
     }
 
@@ -44,7 +44,7 @@ impl Unready {
                     "its agent has called with an expired certificate; to let it in, run `federation readmit {name}`"
                 )
             }
-            Self::Unhealthy => "/healthz responded without ok".into(),
+            Self::Unhealthy(cause) => cause.clone(),
         };
         shorten(&message, 1024)
     }
@@ -78,7 +78,7 @@ pub(super) fn record(
                 Unready::Unreachable(_) | Unready::AwaitingReadmission(_) => {
                     vec![because(ClusterCondition::OFFLINE, true), not_ready]
                 }
-                Unready::Unhealthy => {
+                Unready::Unhealthy(_) => {
                     vec![not_ready, make(ClusterCondition::OFFLINE, false, "ClusterReachable", "cluster is reachable")]
                 }
             }
