@@ -47,6 +47,8 @@ fn a_late_record_of_an_orphaning_deletion_does_not_mark_the_restored_object() {
         fleet.restore_host(snapshot);
         fleet.lift_rules();
         fleet.settle().await;
+        // The pause between two tries can be longer than one period of settling.
+        sleep(federation_runtime::Backoff::DEFAULT.longest).await;
         assert!(count(&fleet.settle().await, is_record) > 0);
         let is_unmarked = |it: &Value| it["metadata"]["annotations"]["kubefed.io/orphan"].is_null();
         assert_eq!(fleet.count(HOST, &FEDERATED_CONFIG_MAP, is_unmarked), 1);
