@@ -34,6 +34,13 @@ struct Rights {
     resource_sync: Purpose,
 }
 
+impl Rights {
+    /// Some rules name objects after the system namespace.
+    fn read(namespace: &str) -> Result<Self> {
+        read_base(&RIGHTS.replace("SYSTEM_NAMESPACE", namespace))
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Purpose {
@@ -47,7 +54,7 @@ fn account(namespace: &str) -> ObjectRef {
 }
 
 pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Result<Vec<NewObject>> {
-    let rights: Rights = read_base(&RIGHTS.replace("SYSTEM_NAMESPACE", namespace))?;
+    let rights = Rights::read(namespace)?;
     let on_types = json!({"apiGroups": [DEFAULT_GROUP], "resources": ["*"], "verbs": rights.type_verbs});
     let mut purposes = vec![rights.always, Purpose { scope: vec![on_types], ..Purpose::default() }, rights.tls_port];
     if !settings.resource_sync.is_empty() {
@@ -71,7 +78,7 @@ pub(super) fn of_manager(namespace: &str, settings: &KubeFedConfigSpec) -> Resul
 
 /// What every manager must be allowed, each as the `resourceAttributes` of an access review.
 pub fn needs_of_manager(namespace: &str, scope: Scope, federated: &[&ApiResource]) -> Result<Vec<Value>> {
-    let Rights { always: mut purpose, type_verbs, .. } = read_base(RIGHTS)?;
+    let Rights { always: mut purpose, type_verbs, .. } = Rights::read(namespace)?;
     for ApiResource { group, plural_name, .. } in federated {
         purpose.scope.push(json!({"apiGroups": [group], "resources": [plural_name], "verbs": type_verbs}));
         purpose
@@ -104,7 +111,7 @@ pub(super) fn of_users() -> Result<Vec<NewObject>> {
 
 /// The roles that a type needs beyond the manager's own. There are none, unless it is in a group of its own.
 pub(super) fn of_type(namespace: &str, scope: Scope, spec: &FederatedTypeConfigSpec) -> Result<Vec<NewObject>> {
-    let verbs = read_base::<Rights>(RIGHTS)?.type_verbs;
+    let verbs = Rights::read(namespace)?.type_verbs;
     let rules: Vec<_> = std::iter::once(&spec.federated_type)
         .chain(&spec.status_type)
         .filter(|each| each.group != DEFAULT_GROUP && each.group != "core.kubefed.io")
@@ -147,4 +154,31 @@ pub async fn revoke_type(host: &Client, namespace: &str, scope: Scope, spec: &Fe
         if_allowed(remove_if_ours(host, namespace, &object).await)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(rule: &Value, need: &Value) -> bool {
+        let lists = |field: &str, wanted: &Value| rule[field].as_array().is_some_and(|all| all.contains(wanted));
+        let resource = format!("{}/{}", need["resource"].as_str().unwrap(), need["subresource"].as_str().unwrap());
+        lists("verbs", &need["verb"])
+            && lists("apiGroups", &need["group"])
+            && lists("resources", &resource.trim_end_matches('/').into())
+            && (rule["resourceNames"].is_null() || lists("resourceNames", &need["name"]))
+    }
+
+    #[test]
+    fn the_roles_of_an_installation_grant_all_that_doctor_asks_for() {
+        for scope in [Scope::Cluster, Scope::Namespaced] {
+            let objects = of_manager("fleet", &KubeFedConfigSpec::new(scope)).unwrap();
+            let rules: Vec<_> = objects.iter().filter_map(|each| each.fields["rules"].as_array()).flatten().collect();
+            let needs = needs_of_manager("fleet", scope, &[]).unwrap();
+            assert!(!needs.is_empty());
+            for need in needs {
+                assert!(rules.iter().any(|rule| allows(rule, &need)), "no rule in scope {scope:?} grants {need}");
+            }
+        }
+    }
 }
