@@ -21,6 +21,8 @@ jobs:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
+        # One case builds the last release from the history.
+        fetch-depth: 0
     - name: Install Rust
       run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
     - name: Install kind

@@ -10,8 +10,9 @@ await host -n "$SYSTEM" federatedtypeconfigs --all --for=jsonpath='{.status.prop
 step "the manager keeps its disruption budget"
 eventually "the budget allows one" prints 1 field host "$SYSTEM" pdb/federation-manager .status.disruptionsAllowed
 
-step "the image has both programs, and no demo"
+step "the image has both programs, and its files are read-only"
 inside=(on host -n "$SYSTEM" exec "$MANAGER" --)
 says 'member-agent' "${inside[@]}" member-agent --help
-refuses 'unrecognized subcommand' "${inside[@]}" federation demo
+# Programs that were given with --binaries may be of any build. The image's own build has no demo.
+[[ $E2E_BINARIES ]] || refuses 'unrecognized subcommand' "${inside[@]}" federation demo
 prints true field host "$SYSTEM" "$MANAGER" '.spec.template.spec.containers[0].securityContext.readOnlyRootFilesystem'

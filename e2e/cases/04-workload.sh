@@ -3,6 +3,7 @@
 step "a Deployment is Ready on the host once its pods are"
 federate_namespace shop
 deploy shop web
+doctor_passes
 
 step "one whose pods cannot start is delivered, but not Ready"
 workload shop broken missing:e2e | on host apply -f -

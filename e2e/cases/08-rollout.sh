@@ -47,13 +47,7 @@ says '2 .* Failed' rollout history
 on host -n shop delete "federateddeployment/$name" "rolloutpolicy/$name" --timeout="${PATIENCE}s"
 
 step "lima's agent is upgraded, and an image that cannot start is taken back"
-"$E2E_PROVIDER" node lima ctr --namespace k8s.io images tag --force docker.io/library/federation:e2e docker.io/library/federation:next
-agent_image() { on lima -n "$SYSTEM" get pods -l kubefed-control-plane=member-agent -o 'jsonpath={.items[*].spec.containers[0].image}'; }
-upgrade_agents() {
-  echo "{apiVersion: scheduling.kubefed.io/v1alpha1, kind: RolloutPolicy, metadata: {namespace: $SYSTEM, name: agents},
-    spec: {agentImage: '$1', progressDeadline: $2, onFailure: Rollback}}" | sed '1i ---' | on host apply -f -
-  federation rollout status agents -n "$SYSTEM" --timeout "${PATIENCE}s"
-}
+node lima ctr --namespace k8s.io images tag --force docker.io/library/federation:e2e docker.io/library/federation:next
 upgrade_agents federation:next "${PATIENCE}s"
 eventually "only the new agent runs" prints federation:next agent_image
 refuses 'was rolled back' upgrade_agents workload:e2e 15s

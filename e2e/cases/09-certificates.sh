@@ -7,9 +7,10 @@ bundle_lacks() { local trusted && trusted=$(bundle) && [[ $trusted && $trusted !
 agents() { on lima -n "$SYSTEM" get pods -l kubefed-control-plane=member-agent -o name; }
 agent_key() { field lima "$SYSTEM" secret/member-agent-identity '.data.tls\.key' | sha256sum; }
 agent_key_is_not() { local key && key=$(agent_key) && [[ $key != "$1" ]]; }
-agent_expires_soon() {
+# agent_has TEST SECONDS: compares the time that the agent's certificate has left, by a test such as -lt.
+agent_has() {
   local expiry && expiry=$(field host "$SYSTEM" kubefedcluster/lima .status.agent.certificateExpiryTime) &&
-    [[ $expiry ]] && (($(date --date "$expiry" +%s) < EPOCHSECONDS + 600))
+    [[ $expiry ]] && test $(($(date --date "$expiry" +%s) - EPOCHSECONDS)) "$1" "$2"
 }
 
 step "the managers are given short lifetimes"
@@ -32,7 +33,7 @@ webhook_refuses shop
 prints "$running" managers
 
 step "the running agent renews its certificate, for a new key"
-eventually "the agent's certificate is a short one" agent_expires_soon
+eventually "the agent's certificate is a short one" agent_has -lt 600
 key=$(agent_key)
 eventually "the agent has a new key" agent_key_is_not "$key"
 delivers shop
@@ -46,4 +47,7 @@ delivers shop
 
 step "the usual lifetimes return"
 release
+# The last short signer would expire under the next case, while that restarts the managers. No certificate outlives its
+# signer, so one with more than two minutes left is from a signer of the usual lifetime.
+eventually "the agent has a certificate from a lasting signer" agent_has -gt 150
 delivers shop

@@ -12,9 +12,10 @@ kind: Service
 metadata: {name: diagnostics}
 spec: {type: NodePort, selector: {${MANAGER_PODS/=/: }}, ports: [{port: 8443, nodePort: 30443}]}
 END
-field host "$SYSTEM" configmap/federation-ca-bundle '.data.ca\.crt' >"$E2E_STATE/ca.crt"
 token=$(on host create token reader)
+# The bundle is read each time, as any client has to, since a signer may be replaced.
 fetch() {
+  field host "$SYSTEM" configmap/federation-ca-bundle '.data.ca\.crt' >"$E2E_STATE/ca.crt" || return
   kubectl --kubeconfig /dev/null --server "https://$(address_of host):30443" --token "$token" \
     --certificate-authority "$E2E_STATE/ca.crt" --tls-server-name "federation-webhook.$SYSTEM.svc" get --raw "$1"
 }

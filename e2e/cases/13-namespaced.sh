@@ -8,6 +8,7 @@ join_members
 
 step "a Deployment in the namespace runs"
 deploy "$SYSTEM" web
+doctor_passes
 before=$(pods "$SYSTEM" web)
 
 step "no account reaches beyond the namespace"

@@ -19,6 +19,7 @@ join_members
 federate_namespace blog
 deploy blog web
 eventually "the webhook answers" webhook_refuses blog
+doctor_passes
 before=$(pods blog web)
 
 step "uninstall removes the managers, and leaves the pods running"

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Finds refused requests in the API servers' audit logs, which cover every service account outside kube-system.
 
-audit_log() { "$E2E_PROVIDER" node "$1" cat /var/log/audit/audit.log; }
+audit_log() { node "$1" cat /var/log/audit/audit.log; }
 
 # audit_from_now CLUSTER...: what has been logged so far no longer counts.
 audit_from_now() {

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
-# Reaching the clusters. The suite's kubeconfig holds these three and no other.
+# Reaching the clusters. The suite's kubeconfig holds the three of them and no other.
 
-CLUSTERS=(host oslo lima)
 export KUBECONFIG=$E2E_STATE/kubeconfig KUBECACHEDIR=$E2E_STATE/cache
 unset "${!HELM_KUBE@}"
 
@@ -29,8 +28,6 @@ field() { on "$1" -n "$2" get "$3" -o "jsonpath={$4}"; }
 # absent CLUSTER ARGUMENT...: the cluster answers, and has no such object.
 absent() { prints '' on "$1" get --ignore-not-found -o name "${@:2}"; }
 
-address_of() { on "$1" get nodes -o 'jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}'; }
-
 ensure() { on "$@" --dry-run=client -o json | on "$1" apply -f -; }
 
 # Secrets are left out, since the logs may be published.
@@ -41,7 +38,7 @@ save_logs() {
     folder=$E2E_STATE/logs/$cluster
     mkdir -p "$folder"
     {
-      "$E2E_PROVIDER" node "$cluster" journalctl --no-pager >"$folder/journal.log"
+      node "$cluster" journalctl --no-pager >"$folder/journal.log"
       audit_log "$cluster" >"$folder/audit.log"
       denials "$cluster" >"$folder/denials.txt"
       local ask=(on "$cluster" --request-timeout=20s)

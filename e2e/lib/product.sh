@@ -30,7 +30,7 @@ lease_holder() { field host "$SYSTEM" lease/kubefed-controller-manager .spec.hol
 leader() { lease_holder | sed -E 's|^federation/(.*)_.*|pod/\1|'; }
 leader_runs() { says "(^|[[:space:]])$(leader)($|[[:space:]])" managers && [[ $(leader) ]]; }
 
-# The agent is given a name from its own cluster's DNS, which shows that names resolve in the image.
+# join_members [AGENT IMAGE]: the agent is given a name from its own cluster's DNS, which shows that names resolve in the image.
 join_members() {
   on lima apply -f - <<END
 {apiVersion: v1, kind: Service, metadata: {name: host, namespace: default}, spec: {clusterIP: None}}
@@ -43,12 +43,23 @@ endpoints: [{addresses: ["$(address_of host)"]}]
 ports: [{port: $AGENT_PORT}]
 END
   federation join oslo
-  federation join lima --pull --image federation:e2e --timeout "${PATIENCE}s" \
+  federation join lima --pull --image "${1:-federation:e2e}" --timeout "${PATIENCE}s" \
     --manager-address "host.default:$(field host "$SYSTEM" service/federation-agents '.spec.ports[0].nodePort')"
   members_ready
 }
 
+doctor_passes() { eventually "doctor finds no problem" federation doctor; }
+
 members_ready() { await host -n "$SYSTEM" --for=condition=Ready "${MEMBERS[@]/#/kubefedcluster/}"; }
+
+agent_image() { on lima -n "$SYSTEM" get pods -l kubefed-control-plane=member-agent -o 'jsonpath={.items[*].spec.containers[0].image}'; }
+
+# upgrade_agents IMAGE DEADLINE
+upgrade_agents() {
+  echo "{apiVersion: scheduling.kubefed.io/v1alpha1, kind: RolloutPolicy, metadata: {namespace: $SYSTEM, name: agents},
+    spec: {agentImage: '$1', progressDeadline: $2, onFailure: Rollback}}" | sed '1i ---' | on host apply -f -
+  federation rollout status agents -n "$SYSTEM" --timeout "${PATIENCE}s"
+}
 
 # federated KIND NAMESPACE NAME TEMPLATE: prints an object that is placed on every member.
 federated() {
@@ -75,6 +86,22 @@ deploy() {
   await host -n "$1" "federateddeployment/$2" --for=condition=Ready
   for member in "${MEMBERS[@]}"; do prints 2 field "$member" "$1" "deployment/$2" .status.readyReplicas; done
 }
+
+# deploy_split NAMESPACE NAME: declares a workload whose four replicas are split between the members, and waits until they run.
+deploy_split() {
+  on host apply -f - <<END
+apiVersion: scheduling.kubefed.io/v1alpha1
+kind: ReplicaSchedulingPreference
+metadata: {namespace: $1, name: $2}
+spec: {targetKind: FederatedDeployment, totalReplicas: 4, rebalance: true}
+END
+  workload "$1" "$2" | on host apply -f -
+  eventually "each member runs two" balanced "$1" "$2"
+}
+
+# runs MEMBER NAMESPACE NAME COUNT
+runs() { prints "$4 $4" field "$1" "$2" "deployment/$3" '.spec.replicas} {.status.readyReplicas'; }
+balanced() { runs oslo "$1" "$2" 2 && runs lima "$1" "$2" 2; }
 
 # pods NAMESPACE NAME: a text that changes if the workload or a pod of it is replaced, restarted or being deleted.
 pods() {

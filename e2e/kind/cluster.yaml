@@ -2,10 +2,9 @@ apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 nodes:
 - role: control-plane
-  # The patch below is in the form that kind uses for this version.
-  image: kindest/node:v1.34.3
   extraMounts:
   - {hostPath: "@POLICY@", containerPath: /etc/audit-policy.yaml, readOnly: true}
+  # The patch is in the form of kubeadm's v1beta3, which kind 0.31 uses.
   kubeadmConfigPatches:
   - |
     kind: ClusterConfiguration
@@ -17,3 +16,8 @@ nodes:
       extraVolumes:
       - {name: audit-policy, hostPath: /etc/audit-policy.yaml, mountPath: /etc/audit-policy.yaml, readOnly: true}
       - {name: audit-log, hostPath: /var/log/audit, mountPath: /var/log/audit, pathType: DirectoryOrCreate}
+    # There is one of each, and on a busy machine it would lose its Lease.
+    controllerManager:
+      extraArgs: {leader-elect: "false"}
+    scheduler:
+      extraArgs: {leader-elect: "false"}
