@@ -72,11 +72,11 @@ fn compacted_server() -> Server {
 async fn define_federated_kind(client: &kube::Client) {
     let request = http::Request::post(collection(&DEFINITION, "")).header("content-type", "application/yaml");
     client.request_text(request.body(DEFINITION_YAML.into()).unwrap()).await.unwrap();
-    // A server answers 429 to a watch until it has filled its cache.
+    // A server answers 429 to a watch until it has filled its cache, and our client then fails it for a second.
     let path = format!("{}?watch=true&resourceVersion=1", collection(&FEDERATED_CONFIG_MAP, "default"));
     let is_served = async {
         let watch = || client.send(http::Request::get(&path).body(Vec::new().into()).unwrap());
-        while !watch().await.unwrap().status().is_success() {
+        while !watch().await.is_ok_and(|response| response.status().is_success()) {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
