@@ -71,9 +71,10 @@ async fn twenty_objects_of_small_maps() {
 }
 
 /// A list is one field, but each of these maps is also in the copy's `managedFields`, and in every walk over those.
+/// With those entries a copy has nearly all that a member's etcd stores.
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_objects_of_owned_fields() {
-    let fields = (0..2_800).map(|number| (number.to_string(), nested_maps(40)));
+    let fields = (0..1_800).map(|number| (number.to_string(), nested_maps(40)));
     measure("Widget", Load::of_widgets(20, fields.collect())).await;
 }
 
